@@ -1,0 +1,165 @@
+"""The GPU cases for quantized weights."""
+
+import importlib.util
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+import mixprec
+from timing import Call, Contender, streaming
+
+Cases = Iterator[tuple[str, dict[str, Contender]]]
+DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+WEIGHTS = [(4096, 4096), (14336, 4096), (4096, 14336), (28672, 8192)]
+KINDS = ["nf4", "nf4 nested", "fp4", "int8", "fp8_block", "mxfp4", "nvfp4"]
+HAS_BITSANDBYTES = importlib.util.find_spec("bitsandbytes") is not None
+
+
+def stream() -> int:
+    return int(torch.cuda.current_stream().cuda_stream)
+
+
+def randn(*shape: int, dtype: str = "bf16") -> Any:
+    return torch.randn(*shape, device="cuda", dtype=DTYPES[dtype])
+
+
+def scratch(size: int) -> Any:
+    return torch.empty(size, device="cuda", dtype=torch.uint8)
+
+
+def bound(operation: str, args: Any, *tensors: object) -> Call:
+    args.kept.extend(tensors)
+    return lambda: mixprec.call(operation, args, stream())
+
+
+def stored_bytes(kind: str, n: int, k: int, experts: int = 0) -> int:
+    return mixprec.size_of("weight_size", mixprec.describe(kind, n, k, experts))
+
+
+def quantizer(kind: str, n: int, k: int, experts: int = 0) -> tuple[Any, Call]:
+    """A fresh weight, and the call that fills it from random bf16 values."""
+    values, memory = randn(max(experts, 1), n, k), scratch(stored_bytes(kind, n, k, experts))
+    weight = mixprec.place(mixprec.describe(kind, n, k, experts), memory.data_ptr(), stream())
+    weight.kept.append(memory)
+    args = mixprec.conversion("input", weight, values.data_ptr(), "bf16")
+    workspace = scratch(mixprec.size_of("quantize_workspace", args, stream()))
+    args.workspace, args.workspace_bytes = workspace.data_ptr(), workspace.numel()
+    return weight, bound("quantize", args, values, workspace)
+
+
+def quantized(kind: str, n: int, k: int, experts: int = 0) -> Any:
+    weight, fill = quantizer(kind, n, k, experts)
+    fill()
+    return weight
+
+
+def with_operands(function: Callable[..., object], operands: Callable[[], Any], moved: float) -> Contender:
+    def make() -> Call:
+        made = operands()
+        return lambda: function(*made)
+
+    return Contender(make, moved)
+
+
+def dequantizing(kind: str, dtype: str, n: int, k: int) -> dict[str, Contender]:
+    def make() -> Call:
+        out = torch.empty(n, k, device="cuda", dtype=DTYPES[dtype])
+        return bound("dequantize", mixprec.conversion("out", quantized(kind, n, k), out.data_ptr(), dtype), out)
+
+    moved = stored_bytes(kind, n, k) + n * k * DTYPES[dtype].itemsize
+    contenders = {"mixprec": Contender(make, moved), "streaming": streaming(moved)}
+    if HAS_BITSANDBYTES and dtype == "bf16" and kind in KINDS[:4]:
+        import bitsandbytes.functional as bnb
+
+        def pack() -> Any:
+            if kind == "int8":
+                return bnb.quantize_blockwise(randn(n, k), blocksize=256)
+            return bnb.quantize_4bit(randn(n, k), blocksize=64, quant_type=kind[:3], compress_statistics=" " in kind)
+
+        contenders["bitsandbytes"] = with_operands(bnb.dequantize_blockwise if kind == "int8" else bnb.dequantize_4bit, pack, moved)
+    return contenders
+
+
+def quantizing(kind: str, n: int, k: int) -> dict[str, Contender]:
+    moved = stored_bytes(kind, n, k) + 2 * n * k
+    return {"mixprec": Contender(lambda: quantizer(kind, n, k)[1], moved), "streaming": streaming(moved)}
+
+
+def convert() -> Cases:
+    n, k = WEIGHTS[1]
+    for kind in KINDS:
+        for dtype in DTYPES:
+            yield f"dequantize {kind} {dtype} {n}x{k}", dequantizing(kind, dtype, n, k)
+    for kind in KINDS:
+        yield f"quantize {kind} bf16 {n}x{k}", quantizing(kind, n, k)
+
+
+def multiplying(kind: str, m: int, n: int, k: int, dtype: str = "bf16", solver: str | None = None) -> Contender:
+    def make() -> Call:
+        x, y = randn(m, k, dtype=dtype), randn(m, n, dtype=dtype)
+        args = mixprec.matmul_args(x.data_ptr(), quantized(kind, n, k), y.data_ptr(), m, dtype, solver=solver and solver.encode())
+        return bound("matmul", args, x, y)
+
+    return Contender(make, stored_bytes(kind, n, k))
+
+
+def dense(m: int, n: int, k: int, dtype: str = "bf16") -> Contender:
+    return with_operands(torch.nn.functional.linear, lambda: (randn(m, k, dtype=dtype), randn(n, k, dtype=dtype)), n * k * DTYPES[dtype].itemsize)
+
+
+def nf4_and_peers(m: int, n: int, k: int) -> dict[str, Contender]:
+    moved = stored_bytes("nf4", n, k)
+    contenders = {"mixprec": multiplying("nf4", m, n, k), "cuBLAS bf16": dense(m, n, k)}
+    if m == 1:
+        contenders["streaming"] = streaming(moved)
+    if HAS_BITSANDBYTES:
+        import bitsandbytes
+
+        def operands() -> Any:
+            packed, state = bitsandbytes.functional.quantize_4bit(randn(n, k), blocksize=64, quant_type="nf4")
+            return randn(m, k), packed.t(), state
+
+        contenders["bitsandbytes"] = with_operands(bitsandbytes.matmul_4bit, operands, moved)
+    return contenders
+
+
+def matmul() -> Cases:
+    for n, k in WEIGHTS:
+        for m in (1, 16, 64, 512):
+            others = {kind: multiplying(kind, m, n, k) for kind in ("nf4 nested", "mxfp4", "nvfp4")}
+            yield f"matmul nf4 M={m} N={n} K={k}", nf4_and_peers(m, n, k) | others
+        fp8 = multiplying("fp8_block", 1, n, k)
+        yield f"matmul fp8_block M=1 N={n} K={k}", {"mixprec": fp8, "streaming": streaming(fp8.moved)}
+
+
+def rows() -> Cases:
+    """The chart's cases."""
+    n, k = WEIGHTS[1]
+    for m in (1 << power for power in range(12)):
+        yield f"rows M={m} N={n} K={k}", nf4_and_peers(m, n, k)
+
+
+def routed(kind: str, experts: int, m: int, n: int, k: int) -> dict[str, Contender]:
+    choices = torch.randint(experts, (m,), generator=torch.Generator().manual_seed(0))
+    ends, used = torch.bincount(choices, minlength=experts).cumsum(0).int().cuda(), choices.unique().numel()
+
+    def make() -> Call:
+        x, y = randn(m, k), randn(m, n)
+        args = mixprec.matmul_args(x.data_ptr(), quantized(kind, n, k, experts), y.data_ptr(), m, "bf16", row_ends=ends.data_ptr())
+        return bound("matmul", args, x, y)
+
+    peer = with_operands(torch._grouped_mm, lambda: (randn(m, k), randn(experts, n, k).transpose(1, 2), ends), 2 * used * n * k)
+    return {"mixprec": Contender(make, used * stored_bytes(kind, n, k)), "torch grouped bf16": peer}
+
+
+def others() -> Cases:
+    """Experts in gpt-oss's shape, FP8 with more rows, and the solvers of other GPUs."""
+    for m in (4, 256, 8192):
+        yield f"experts mxfp4 E=32 M={m} N=5760 K=2880", routed("mxfp4", 32, m, 5760, 2880)
+    n, k = WEIGHTS[1]
+    for m in (16, 64, 512):
+        yield f"fp8_block M={m} N={n} K={k}", {"mixprec": multiplying("fp8_block", m, n, k), "cuBLAS bf16": dense(m, n, k)}
+    for solver, m, dtype in [("stream", 16, "bf16"), ("stream", 64, "bf16"), ("mma", 64, "bf16"), ("mma", 512, "bf16"), ("simt", 1, "f32"), ("simt", 512, "f32")]:
+        ours = multiplying("nf4", m, n, k, dtype, solver)
+        yield f"{solver} nf4 {dtype} M={m} N={n} K={k}", {"mixprec": ours, f"cuBLAS {dtype}": dense(m, n, k, dtype)}

@@ -1,0 +1,36 @@
+"""Runs one section of the benchmark: `run.py SECTION [FILTER]`. Prints tab-separated rows.
+
+The GPU sections need torch. bitsandbytes is timed too where it is installed.
+"""
+
+import subprocess
+import sys
+
+import mixprec
+
+GPU_SECTIONS = ["convert", "matmul", "rows", "others"]
+
+
+def main(section: str = "", wanted: str = "") -> None:
+    if section == "cpu":
+        import cpu
+
+        cpu.main()
+    elif section == "host":
+        subprocess.run([mixprec.built("benches/host_time", "target/c")], check=True)
+    elif section in GPU_SECTIONS:
+        import torch
+
+        import quantized
+        import timing
+
+        print(f"# {torch.cuda.get_device_name()}, torch {torch.__version__}")
+        for case, contenders in getattr(quantized, section)():
+            if wanted in case:
+                timing.report(case, contenders)
+    else:
+        sys.exit(f"{__doc__}\nsections: {', '.join([*GPU_SECTIONS, 'host', 'cpu'])}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

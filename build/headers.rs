@@ -1,0 +1,51 @@
+//! The C and C++ copies of what is written in Rust.
+
+use crate::{Result, entries, stem};
+use cbindgen::{Builder, Config, ItemType, Language};
+use std::fs;
+use std::path::Path;
+
+/// Writes `mixprec.h`, which `make header` copies to `include/`.
+pub fn public(typed: &Path, out: &Path) -> Result<()> {
+    println!("cargo:rerun-if-changed=src/ffi");
+    println!("cargo:rerun-if-changed=cbindgen.toml");
+    let builder = Builder::new().with_config(Config::from_file("cbindgen.toml")?);
+    builder.with_src("src/ffi/mod.rs").with_src(typed).generate()?.write_to_file(out.join("mixprec.h"));
+    Ok(())
+}
+
+/// Writes `params/<family>.h` from each `src/ops/<family>/params.rs`: the kernels' argument structs and constants.
+pub fn kernel_parameters(out: &Path) -> Result<()> {
+    fs::create_dir_all(out.join("params"))?;
+    for family in entries("src/ops")? {
+        let source = family.join("params.rs");
+        if !source.exists() {
+            continue;
+        }
+        println!("cargo:rerun-if-changed={}", source.display());
+        let text = fs::read_to_string(&source)?;
+        let mut config = Config::default();
+        config.language = Language::Cxx;
+        config.pragma_once = true;
+        config.no_includes = true;
+        config.sys_includes = vec!["cstdint".into()];
+        config.includes = imported_families(&text).map(|name| format!("params/{name}.h")).collect();
+        config.namespace = Some("mxp".into());
+        config.documentation = false;
+        config.layout.aligned_n = Some("alignas".into());
+        config.export.item_types = vec![ItemType::Constants, ItemType::Enums, ItemType::Structs];
+        config.export.include = declared_types(&text).map(str::to_owned).collect();
+        let header = Builder::new().with_config(config).with_src(&source).generate()?;
+        header.write_to_file(out.join(format!("params/{}.h", stem(&family))));
+    }
+    Ok(())
+}
+
+fn imported_families(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().filter_map(|line| Some(line.strip_prefix("use crate::ops::")?.split_once("::params")?.0))
+}
+
+fn declared_types(text: &str) -> impl Iterator<Item = &str> {
+    let declarations = text.lines().filter_map(|line| line.strip_prefix("pub struct ").or(line.strip_prefix("pub enum ")));
+    declarations.filter_map(|rest| rest.split_whitespace().next())
+}

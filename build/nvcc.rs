@@ -1,0 +1,92 @@
+//! Finds nvcc and runs it, once per distinct input.
+
+use crate::{Result, setting, stem};
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+const NO_NVCC: &str = "the `cuda` feature needs nvcc, and none was found. Either get one (`make` fetches it; or \
+    install the CUDA toolkit, or set NVCC), or build for the CPU alone with `--no-default-features`.";
+
+pub struct Nvcc {
+    program: PathBuf,
+    version: String,
+    host_compiler: PathBuf,
+    include_folders: [PathBuf; 2],
+    cache: PathBuf,
+}
+
+/// A compiled kernel file.
+pub struct Image {
+    pub path: PathBuf,
+    /// What `ptxas -v` printed.
+    pub report: String,
+}
+
+impl Nvcc {
+    pub fn find(out: &Path) -> Result<Self> {
+        let toolkits = [setting("CUDA_HOME"), setting("CUDA_PATH"), Some("/usr/local/cuda".into())];
+        let path = env::var_os("PATH").unwrap_or_default();
+let mut candidates = env::split_paths(&path)
+            .map(|folder| folder.join("nvcc"))
+            .chain(toolkits.iter().flatten().map(|root| Path::new(root).join("bin/nvcc")))
+            .chain([env::current_dir()?.join(".tools/cuda/nvidia/cu13/bin/nvcc")]);
+        let program = setting("NVCC").map(PathBuf::from).or_else(|| candidates.find(|path| path.is_file()));
+        let program = program.ok_or(NO_NVCC)?;
+        let version = run(Command::new(&program).arg("--version"))?;
+        let host_compiler = cc::Build::new().cpp(true).cargo_metadata(false).try_get_compiler()?.path().to_owned();
+        run(Command::new(&host_compiler).arg("--version")).map_err(|e| format!("nvcc needs a C++ compiler: {e}"))?;
+        let cache = setting("MIXPREC_KERNEL_CACHE").map_or_else(|| out.join("kernels"), PathBuf::from);
+        fs::create_dir_all(&cache)?;
+        let include_folders = ["cuda".into(), out.to_owned()];
+        Ok(Self { program, version, host_compiler, include_folders, cache: cache.canonicalize()? })
+    }
+
+    /// The toolkit's major version, which a driver must match to load its images.
+    pub fn major_version(&self) -> Result<u32> {
+        let release = self.version.split("release ").nth(1).and_then(|rest| rest.split('.').next());
+        Ok(release.ok_or("nvcc --version names no release")?.parse()?)
+    }
+
+    /// Compiles `source` to a compressed fatbin, unless the cache holds one for the same text and flags.
+    pub fn compile(&self, source: &Path, targets: &[String]) -> Result<Image> {
+        let common = ["-fatbin", "-std=c++17", "-O3", "-Xptxas=-v", "-Xfatbin=-compress-all", "-Werror=all-warnings"];
+        let mut hasher = DefaultHasher::new();
+        (&self.version, common, targets).hash(&mut hasher);
+        self.hash_with_includes(source, &mut BTreeSet::new(), &mut hasher)?;
+        let family = stem(source.parent().ok_or("a kernel file lies in no folder")?);
+        let path = self.cache.join(format!("{family}-{}-{:016x}.fatbin", stem(source), hasher.finish()));
+        let log = path.with_extension("log");
+        if !(log.exists() && path.exists()) {
+            let mut command = Command::new(&self.program);
+            command.args(common).args(targets).arg("-ccbin").arg(&self.host_compiler);
+            for folder in &self.include_folders {
+                command.arg("-I").arg(folder);
+            }
+            fs::write(&log, run(command.arg(source).arg("-o").arg(&path))?)?;
+        }
+        Ok(Image { path, report: fs::read_to_string(log)? })
+    }
+
+    fn hash_with_includes(&self, file: &Path, seen: &mut BTreeSet<String>, hasher: &mut DefaultHasher) -> Result<()> {
+        let text = fs::read_to_string(file)?;
+        text.hash(hasher);
+        for name in text.lines().filter_map(|line| line.strip_prefix("#include \"")?.split('"').next()) {
+            if seen.insert(name.to_owned()) {
+                let found = self.include_folders.iter().map(|folder| folder.join(name)).find(|path| path.exists());
+                let found = found.ok_or_else(|| format!("{} includes {name}, which is missing", file.display()))?;
+                self.hash_with_includes(&found, seen, hasher)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Runs a command and returns all that it printed.
+fn run(command: &mut Command) -> Result<String> {
+    let output = command.output().map_err(|error| format!("cannot run {:?}: {error}", command.get_program()))?;
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    if output.status.success() { Ok(text) } else { Err(format!("{command:?} failed:\n{text}").into()) }
+}

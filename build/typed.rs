@@ -1,0 +1,46 @@
+//! Expands `src/ffi/typed/*.rs.in` into one export per dtype and format. cbindgen cannot see macro output.
+//!
+//! A line `//@ T = f32 f16; F = fp4 nf4` opens a template that is repeated for every combination. In it `@T@` is the
+//! name, `@T.tag@` the name in capitals, `@T.variant@` with one capital, and `@T.c@` the type that a buffer of `T` points to.
+
+use crate::{Result, entries};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+pub fn generate(out: &Path) -> Result<PathBuf> {
+    let mut code = String::new();
+    for path in entries("src/ffi/typed")? {
+        for section in fs::read_to_string(&path)?.split("//@ ").skip(1) {
+            let (axes, template) = section.split_once('\n').ok_or("a template is empty")?;
+            code += &expand(axes, template)?;
+        }
+    }
+    let path = out.join("typed.rs");
+    fs::write(&path, code)?;
+    Ok(path)
+}
+
+fn expand(axes: &str, template: &str) -> Result<String> {
+    let mut copies = vec![template.to_owned()];
+    for axis in axes.split(';') {
+        let (key, names) = axis.split_once('=').ok_or_else(|| format!("no '=' in the template axis '{axis}'"))?;
+        let bind_all = |copy: &String| names.split_whitespace().map(|name| bind(copy, key.trim(), name)).collect();
+        copies = copies.iter().flat_map::<Vec<_>, _>(bind_all).collect();
+    }
+    // The first copy carries the documentation, and the others point to it.
+    let first = copies[0].split("fn ").nth(1).and_then(|rest| rest.split('(').next()).ok_or("no fn in a template")?;
+    let mut code = copies[0].clone();
+    for copy in &copies[1..] {
+        code += &format!("/// See `{first}`.\n");
+        code.extend(copy.split_inclusive('\n').filter(|line| !line.starts_with("///")));
+    }
+    Ok(code)
+}
+
+fn bind(template: &str, key: &str, name: &str) -> String {
+    template
+        .replace(&format!("@{key}@"), name)
+        .replace(&format!("@{key}.tag@"), &name.to_uppercase())
+        .replace(&format!("@{key}.variant@"), &(name[..1].to_uppercase() + &name[1..]))
+        .replace(&format!("@{key}.c@"), if matches!(name, "f32" | "f64") { name } else { "c_void" })
+}

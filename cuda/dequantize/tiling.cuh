@@ -1,0 +1,41 @@
+// Where a thread of a dequantize kernel works. The planner's `Tiling` shapes a block's tile to the row length.
+#pragma once
+
+#include "params/dequantize.h"
+#include "tile/kernel.cuh"
+#include "tile/weight.cuh"
+
+namespace mxp {
+
+// A thread's DEQUANTIZE_UNROLL pieces of kValues values, any of which may lie outside the shape.
+template <class T, int kValues>
+struct Pieces {
+  const DequantizeParams &p;
+  const Matrix matrix;
+  const int64_t first_row, first_col;
+
+  __device__ __forceinline__ Pieces(const DequantizeParams &p, Tile tile)
+      : p(p),
+        matrix{p.weight, tile.z},
+        first_row(tile.y * p.tiling.tile_rows + (threadIdx.x >> p.tiling.lane_shift)),
+        first_col(tile.x * p.tiling.tile_cols + (threadIdx.x & ((1 << p.tiling.lane_shift) - 1)) * kValues) {}
+
+  __device__ __forceinline__ int64_t row(int u) const { return first_row + u * p.tiling.step_rows; }
+  __device__ __forceinline__ int64_t col(int u) const { return first_col + u * p.tiling.step_cols; }
+
+  // Whether piece `u` has at least `count` values inside the shape.
+  __device__ __forceinline__ bool has(int u, int count) const {
+    return row(u) < p.shape.rows && col(u) + count <= p.shape.cols;
+  }
+
+  __device__ __forceinline__ int64_t index(int u) const {
+    return matrix.index(first_row, first_col) + u * (p.tiling.step_rows * p.weight.stored_cols + p.tiling.step_cols);
+  }
+
+  __device__ __forceinline__ T *out(int u) const {
+    const int64_t first = matrix.expert * p.out_expert_stride + first_row * p.out_row_stride + first_col;
+    return reinterpret_cast<T *>(p.out) + first + u * (p.tiling.step_rows * p.out_row_stride + p.tiling.step_cols);
+  }
+};
+
+}  // namespace mxp

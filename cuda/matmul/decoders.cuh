@@ -1,0 +1,269 @@
+// The part of the fused kernels that varies with the format: from stored bytes to tensor-core operands, in registers.
+//
+// A 4-bit byte becomes a pair of T by one lookup, in a table with a copy for each bank. A pair of E4M3 is converted.
+// Either pair is then multiplied by its scale, rounded to T.
+//
+// The four lanes of a quad work on the same two rows, a slice of 128 bytes at a time, and share the fetching of its
+// scales. Where a scale covers 32 bytes ("wide"), lane q fetches the one of bytes 32q on. Otherwise it fetches those of
+// the chunks of 16 bytes at 16q and 64 + 16q.
+#pragma once
+
+#include "matmul/work.cuh"
+#include "ptx/shared.cuh"
+
+namespace mxp {
+
+struct Tables {
+  uint32_t pairs[256][32];
+  float nested_code[256];
+};
+static_assert(sizeof(Tables) == TABLE_BYTES);
+
+// The scales of a block's rows of one expert, indexed with 32 bits. Rows and columns count from the block's first.
+struct ScaleSource {
+  const WeightParams &p;
+  const uint8_t *scales;
+  const float *nested_scales;
+  // For flat blocks, the first value's index from the start of those; for tiles, its row and column within its tile.
+  uint32_t origin, origin_col;
+  uint32_t stride;
+  int shift, row_shift, nested_shift;
+
+  static __device__ __forceinline__ int size_shift(ScaleKind kind) {
+    return kind == ScaleKind::F32 ? 2 : kind == ScaleKind::F16 || kind == ScaleKind::BF16 ? 1 : 0;
+  }
+
+  __device__ __forceinline__ ScaleSource(const Matrix &matrix, int64_t first_row, bool tiled)
+      : p(matrix.p), shift(min(p.block_shift, 31)), row_shift(min(p.row_shift, 31)), nested_shift(p.nested_shift) {
+    int64_t first_block;
+    if (tiled) {
+      const int64_t row = p.row_offset + first_row, tile_row = row >> p.row_shift;
+      // A tile taller than 2^31 rows is taken as its last 2^31, or as their start.
+      origin = max(row - (tile_row << p.row_shift) - ((int64_t{1} << p.row_shift) - (int64_t{1} << row_shift)), int64_t{0});
+      origin_col = p.col_offset, stride = p.scale_cols, first_block = tile_row * p.scale_cols;
+    } else {
+      const int64_t index = matrix.index(first_row, 0), group = index >> (shift + nested_shift);
+      origin = index - (group << (shift + nested_shift));
+      stride = p.stored_cols, first_block = group << nested_shift, nested_scales = matrix.nested_scales() + group;
+    }
+    scales = matrix.scales() + (first_block << size_shift(p.scale_kind));
+  }
+
+  template <bool kTiled>
+  __device__ __forceinline__ uint32_t block(int row, int col) const {
+    if constexpr (kTiled) return ((origin + row) >> row_shift) * stride + ((origin_col + col) >> shift);
+    return (origin + row * stride + col) >> shift;
+  }
+
+  template <class Stored>
+  __device__ __forceinline__ Stored read(uint32_t block) const {
+    return reinterpret_cast<const Stored *>(scales)[block];
+  }
+};
+
+// What turning a fetched scale into a number may need.
+struct ScaleContext {
+  const Tables &tables;
+  float offset;
+  ScaleKind kind;
+};
+
+// Each format has a `Raw` scale as it is fetched, so that no arithmetic waits on the load, and `value`, which gives
+// scale number `sub` of the kSubs in it.
+struct FourBit {
+  static constexpr int kPerByte = 2, kSubs = 1;
+  static constexpr bool kTiled = false, kMayNest = false, kHasTensorScale = false;
+};
+
+struct AbsmaxFormat : FourBit {
+  static constexpr bool kWide = true;
+  using Raw = float;
+  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block) { return s.read<float>(block); }
+  static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &) { return raw; }
+};
+
+struct NestedFormat : FourBit {
+  static constexpr bool kWide = true, kMayNest = true;
+  struct Raw {
+    uint32_t index;
+    float scale;
+  };
+  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block) {
+    return {s.read<uint8_t>(block), s.nested_scales[block >> s.nested_shift]};
+  }
+  static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &context) {
+    return Matrix::unnest(context.tables.nested_code[raw.index], raw.scale, context.offset);
+  }
+};
+
+struct FineFormat : NestedFormat {
+  static constexpr bool kWide = false;
+  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block) {
+    return s.p.scale_kind == ScaleKind::Nested ? NestedFormat::fetch(s, block) : Raw{0, s.read<float>(block)};
+  }
+  static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &context) {
+    return context.kind == ScaleKind::Nested ? NestedFormat::value(raw, 0, context) : raw.scale;
+  }
+};
+
+struct Mxfp4Format : FourBit {
+  static constexpr bool kWide = false;
+  using Raw = uint32_t;
+  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block) { return s.read<uint8_t>(block); }
+  static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &) { return from_e8m0(raw); }
+};
+
+// The tensor scale multiplies the finished sums, so that the operands are exact in T.
+struct Nvfp4Format : FourBit {
+  static constexpr int kSubs = 2;
+  static constexpr bool kWide = false, kHasTensorScale = true;
+  using Raw = uint32_t;
+  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block) { return s.read<uint16_t>(block / 2); }
+  static __device__ __forceinline__ float value(Raw raw, int sub, const ScaleContext &) {
+    const float2 both = unpack<f16>(e4m3_pair_to_f16(raw));
+    return sub == 0 ? both.x : both.y;
+  }
+};
+
+struct Fp8Format {
+  static constexpr int kPerByte = 1, kSubs = 1;
+  static constexpr bool kWide = true, kTiled = true, kMayNest = false, kHasTensorScale = false;
+  using Raw = uint32_t;
+  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block) {
+    if (s.p.scale_kind == ScaleKind::F32) return s.read<uint32_t>(block);
+    return s.p.scale_kind == ScaleKind::E8M0 ? s.read<uint8_t>(block) : s.read<uint16_t>(block);
+  }
+  static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &context) {
+    if (context.kind == ScaleKind::F32) return __uint_as_float(raw);
+    if (context.kind == ScaleKind::E8M0) return from_e8m0(raw);
+    return context.kind == ScaleKind::F16 ? unpack<f16>(raw).x : unpack<bf16>(raw).x;
+  }
+};
+
+template <class T, class Format>
+struct Decoder {
+  static constexpr int kPerByte = Format::kPerByte, kSliceValues = SLICE_BYTES * kPerByte;
+  static constexpr int kFetches = Format::kWide ? 1 : 2;
+  // E4M3's scales are a 448th of the weights, and would be subnormal in f16. This much moves from codes to scales.
+  static constexpr float kBoost = kPerByte == 1 && std::is_same_v<T, f16> ? 256.0f : 1.0f;
+
+  // A lane's share of a slice's scales, as fetched for its two rows.
+  struct Fetched {
+    typename Format::Raw raw[kFetches][2];
+  };
+
+  // The same as pairs of T, with the first row's in the low half.
+  struct Scales {
+    uint32_t pairs[kFetches * Format::kSubs];
+
+    // The pair for a byte of the slice that the whole quad is at.
+    __device__ __forceinline__ uint32_t shared(int byte) const {
+      if constexpr (Format::kWide) return __shfl_sync(kWholeWarp, pairs[0], byte / 32, 4);
+      return __shfl_sync(kWholeWarp, own(byte / 64, byte % 16), byte / 16 % 4, 4);
+    }
+
+    // The pair for a byte of this lane's chunk, at 64 * half + 16q.
+    __device__ __forceinline__ uint32_t own(int half, int byte) const {
+      if constexpr (Format::kWide) return __shfl_sync(kWholeWarp, pairs[0], 2 * half + threadIdx.x % 4 / 2, 4);
+      return pairs[half * Format::kSubs + byte * Format::kSubs / 16];
+    }
+
+    // The bytes that one call of those covers.
+    static constexpr int kBytes = Format::kWide ? 32 : 16 / Format::kSubs;
+  };
+
+  const ScaleSource source;
+  const int k;
+  ScaleContext context;
+  // This lane's copy of the byte table. Unset until `finish_tables`, which ties the lookups to its barrier.
+  uint32_t table;
+
+  __device__ __forceinline__ Decoder(const Matrix &matrix, int64_t first_row, int k, const Tables &tables)
+      : source(matrix, first_row, Format::kTiled), k(k), context{tables, 0.0f, matrix.p.scale_kind} {}
+
+  // The block's first 256 threads each write a byte's 32 copies. Reads no global memory.
+  static __device__ __forceinline__ void fill_byte_table(Tables &tables, const WeightParams &p) {
+    if (kPerByte == 1 || threadIdx.x >= 256) return;
+    const float high = p.nibbles[threadIdx.x / 16], low = p.nibbles[threadIdx.x % 16];
+    const uint32_t pair = p.codes == Codes::HighNibbleFirst ? pack<T>(high, low) : pack<T>(low, high);
+#pragma unroll
+    for (int i = 0; i < 8; ++i) reinterpret_cast<uint4 *>(tables.pairs[threadIdx.x])[(i + threadIdx.x) % 8] = {pair, pair, pair, pair};
+  }
+
+  // The same threads call this once global memory may be read. `sync` is a barrier among them.
+  template <class Sync>
+  __device__ __forceinline__ void finish_tables(Tables &tables, const Matrix &matrix, Sync sync) {
+    if (Format::kMayNest && context.kind == ScaleKind::Nested) {
+      context.offset = matrix.scalar();
+      tables.nested_code[threadIdx.x] = matrix.p.nested_code[threadIdx.x];
+    }
+    sync();
+    table = ptx::opaque(ptx::shared_address(&tables.pairs[0][threadIdx.x % 32]));
+  }
+
+  // Starts bringing a row's scales for some columns into L2, shared among `lanes` callers.
+  __device__ __forceinline__ void prefetch_scales(int row, int first_col, int end_col, int lane, int lanes) const {
+    const int size = ScaleSource::size_shift(context.kind);
+    const uint32_t end = source.block<Format::kTiled>(row, min(end_col, k) - 1) << size;
+#pragma unroll 1
+    for (uint32_t at = (source.block<Format::kTiled>(row, first_col) << size) + 64 * lane; at <= end; at += 64 * lanes) {
+      ptx::prefetch_to_l2(source.scales + at);
+    }
+  }
+
+  // Scales past k repeat the row's last. They only ever meet zeros.
+  __device__ __forceinline__ Fetched fetch(const int (&rows)[2], int slice) const {
+    constexpr int kSpan = (Format::kWide ? 32 : 16) * kPerByte;
+    Fetched fetched;
+#pragma unroll
+    for (int i = 0; i < 2 * kFetches; ++i) {
+      const int col = min(slice * kSliceValues + (i / 2 * 4 + static_cast<int>(threadIdx.x % 4)) * kSpan, k - kSpan);
+      fetched.raw[i / 2][i % 2] = Format::fetch(source, source.block<Format::kTiled>(rows[i % 2], col));
+    }
+    return fetched;
+  }
+
+  __device__ __forceinline__ Scales scales(const Fetched &fetched) const {
+    Scales scales;
+#pragma unroll
+    for (int i = 0; i < kFetches * Format::kSubs; ++i) {
+      const auto value = [&](int row) { return Format::value(fetched.raw[i / Format::kSubs][row], i % Format::kSubs, context) * kBoost; };
+      scales.pairs[i] = pack<T>(value(0), value(1));
+    }
+    return scales;
+  }
+
+  // What `pair` takes to pick a byte of a word: its weight in a dot product that gives the table offset.
+  static __device__ __forceinline__ uint32_t pick_byte(int byte) { return sizeof(Tables::pairs[0]) << 8 * byte; }
+
+  // Two scaled values of one of the two rows: the picked byte of `codes`, or for E4M3 its low two bytes.
+  __device__ __forceinline__ uint32_t pair(uint32_t codes, uint32_t pick, uint32_t scales, int row) const {
+    using Pair = std::conditional_t<std::is_same_v<T, f16>, __half2, __nv_bfloat162>;
+    Pair values;
+    if constexpr (kPerByte == 2) {
+      values = bit_cast<Pair>(ptx::load_table_word(__dp4a(codes, pick, table)));
+    } else if constexpr (std::is_same_v<T, f16>) {
+      values = __hmul2(bit_cast<Pair>(e4m3_pair_to_f16(codes)), __float2half2_rn(1 / kBoost));
+    } else {
+      values = __float22bfloat162_rn(unpack<f16>(e4m3_pair_to_f16(codes)));
+    }
+    const Pair both = bit_cast<Pair>(scales);
+    return bit_cast<uint32_t>(__hmul2(values, row == 0 ? Pair(both.x, both.x) : Pair(both.y, both.y)));
+  }
+
+  // What the finished sums are still to be multiplied by.
+  static __device__ __forceinline__ float last_factor(const Matrix &matrix) {
+    return Format::kHasTensorScale ? matrix.scalar() : 1.0f;
+  }
+};
+
+// Applies DEFINE(T, format's name, format, ...) to each 16-bit type and format.
+#define MXP_FOR_DECODERS(DEFINE, ...) \
+  MXP_FOR_HALVES(DEFINE, absmax, AbsmaxFormat, __VA_ARGS__) \
+  MXP_FOR_HALVES(DEFINE, nested, NestedFormat, __VA_ARGS__) \
+  MXP_FOR_HALVES(DEFINE, fine, FineFormat, __VA_ARGS__) \
+  MXP_FOR_HALVES(DEFINE, mxfp4, Mxfp4Format, __VA_ARGS__) \
+  MXP_FOR_HALVES(DEFINE, nvfp4, Nvfp4Format, __VA_ARGS__) \
+  MXP_FOR_HALVES(DEFINE, fp8, Fp8Format, __VA_ARGS__)
+
+}  // namespace mxp

@@ -1,0 +1,56 @@
+// y = x * dequantize(w)^T in plain f32, for a few tokens, any weight and any alignment.
+//
+// A warp takes one row and up to four tokens; its lanes take eight values each in turn, and add up at the end. Issuing
+// the decoding bounds the speed.
+
+#include "matmul/work.cuh"
+
+namespace mxp {
+
+template <class T>
+__device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
+  __shared__ Codebook codebook;
+  ptx::await_earlier_kernels();
+  const Rows rows = Rows::find(p, tile.x, SIMT_THREADS / 32);
+  const RowTile tokens = find_row_tile<SIMT_FEW_TOKENS>(p.groups, tile.y);
+  if (!has_work(p, rows, tokens)) return;
+  fill_codebook(codebook, p, rows);
+  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+  if (warp >= rows.count) return;
+
+  const Matrix matrix{rows.product.weight, tokens.group};
+  const int64_t row[] = {rows.first + warp};
+  float sums[SIMT_FEW_TOKENS] = {};
+  Octets<1> next = {};
+  next.fetch(rows.product, matrix, row, 8 * lane, p.k);
+  for (int64_t col = 8 * lane; col < p.k; col += 8 * 32) {
+    const Octets<1> current = next;
+    next.fetch(rows.product, matrix, row, col + 8 * 32, p.k);
+    current.decode(rows.product, matrix, codebook, row, col, p.k, [&](int, const float(&w)[8]) {
+#pragma unroll
+      for (int t = 0; t < SIMT_FEW_TOKENS; ++t) {
+        if (t >= tokens.count) break;
+        float x[8], dot = 0;
+        read_x<T>(p, tokens.first + t, col, x);
+#pragma unroll
+        for (int i = 0; i < 8; ++i) dot = fmaf(x[i], w[i], dot);
+        sums[t] += dot;
+      }
+    });
+  }
+
+  float mine[1] = {};
+#pragma unroll
+  for (int t = 0; t < SIMT_FEW_TOKENS; ++t) {
+#pragma unroll
+    for (int distance = 16; distance > 0; distance /= 2) sums[t] += __shfl_xor_sync(kWholeWarp, sums[t], distance);
+    if (lane == t) mine[0] = sums[t];
+  }
+  if (lane < tokens.count) Finisher(p.epilogue, rows.product.output, tokens.group).finish(tokens.first + lane, row[0], mine);
+}
+
+#define MXP_DEFINE(T, name) \
+  MXP_KERNEL(name##_##T, MatmulParams, SIMT_THREADS, 2) { multiply<T>(p, this_tile(first)); }
+MXP_FOR_FLOATS(MXP_DEFINE, simt_few)
+
+}  // namespace mxp

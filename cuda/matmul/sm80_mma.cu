@@ -1,0 +1,132 @@
+// y = x * T(dequantize(w))^T on the tensor cores of any GPU from sm_80 on, for any weight and any alignment.
+//
+// A block takes 128 tokens by 64 rows, and each of its four warps 64 by 32. Both operands pass through shared memory in
+// two stages of 64 values of K: while one is multiplied, x is copied and the weight is decoded into the other. Shared
+// memory bounds the speed.
+
+#include "matmul/work.cuh"
+#include "ptx/mma.cuh"
+#include "ptx/shared.cuh"
+
+namespace mxp {
+
+// A line is 64 values of a token or a row, as eight chunks of 16 bytes whose order is swizzled by the line's number.
+struct Stage {
+  uint4 x[MMA_TOKENS][8];
+  uint4 w[MMA_ROWS][8];
+};
+
+constexpr int kStagingPitch = MMA_ROWS + 8;
+
+struct Shared {
+  union {
+    Stage stages[2];
+    float sums[MMA_TOKENS][kStagingPitch];
+  };
+  Codebook codebook;
+};
+static_assert(sizeof(Shared) == MMA_SHARED_BYTES && MMA_DEPTH == 64);
+
+// The lines that the block's threads cover at once, with a chunk each.
+constexpr int kLines = MMA_THREADS / 8;
+
+__device__ __forceinline__ uint4 &chunk_of(uint4 (*lines)[8], int line, int chunk) { return lines[line][chunk ^ line % 8]; }
+
+// Tokens past the tile's last are left as they are: their sums are dropped.
+template <class T>
+__device__ __forceinline__ void load_x(const MatmulParams &p, RowTile tokens, int64_t first_col, Stage &stage) {
+  const int chunk = threadIdx.x % 8;
+  const int64_t col = first_col + 8 * chunk;
+  if (p.x_in_vectors) {
+    const int bytes = 2 * max(min(p.k - col, int64_t{8}), int64_t{0});
+    const T *from = reinterpret_cast<const T *>(p.x) + tokens.first * p.x_row_stride + (bytes > 0 ? col : 0);
+#pragma unroll
+    for (int i = 0; i < MMA_TOKENS / kLines; ++i) {
+      const int line = threadIdx.x / 8 + i * kLines;
+      if (line < tokens.count) ptx::copy_async(ptx::shared_address(&chunk_of(stage.x, line, chunk)), from + line * p.x_row_stride, bytes);
+    }
+    return;
+  }
+#pragma unroll 1
+  for (int line = threadIdx.x / 8; line < tokens.count; line += kLines) {
+    float values[8];
+    read_x<T>(p, tokens.first + line, col, values);
+    chunk_of(stage.x, line, chunk) = pack_vector<T>(values);
+  }
+}
+
+template <class T>
+__device__ __forceinline__ void multiply_stage(Stage &stage, int first_token, int first_row, float (&sums)[4][4][4]) {
+  const int lane = threadIdx.x % 32;
+#pragma unroll
+  for (int step = 0; step < MMA_DEPTH / 16; ++step) {
+    uint32_t a[4], b[2][4];
+#pragma unroll
+    for (int j = 0; j < 2; ++j) {
+      const int line = first_row + 16 * j + lane / 16 * 8 + lane % 8;
+      ptx::load_fragments(b[j], ptx::shared_address(&chunk_of(stage.w, line, 2 * step + lane / 8 % 2)));
+    }
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      ptx::load_fragments(a, ptx::shared_address(&chunk_of(stage.x, first_token + 16 * i + lane % 16, 2 * step + lane / 16)));
+#pragma unroll
+      for (int j = 0; j < 4; ++j) ptx::mma<T>(sums[i][j], a, b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
+    }
+  }
+}
+
+template <class T>
+__device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
+  extern __shared__ uint4 memory[];
+  Shared &shared = *reinterpret_cast<Shared *>(memory);
+  ptx::await_earlier_kernels();
+  const Rows rows = Rows::find(p, tile.x, MMA_ROWS);
+  const RowTile tokens = find_row_tile<MMA_TOKENS>(p.groups, tile.y);
+  if (!has_work(p, rows, tokens)) return;
+  fill_codebook(shared.codebook, p, rows);
+
+  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, line = threadIdx.x / 8, chunk = threadIdx.x % 8;
+  const int first_token = warp / 2 * 64, first_row = warp % 2 * 32;
+  const Matrix matrix{rows.product.weight, tokens.group};
+  int64_t my_rows[MMA_ROWS / kLines];
+#pragma unroll
+  for (int i = 0; i < MMA_ROWS / kLines; ++i) my_rows[i] = rows.first + min(line + i * kLines, rows.count - 1);
+
+  float sums[4][4][4] = {};
+  Octets<MMA_ROWS / kLines> weights = {};
+  // Each turn loads the values from `col` on, and multiplies the ones before.
+  for (int64_t col = 0, side = 0; col < p.k + MMA_DEPTH; col += MMA_DEPTH, side ^= 1) {
+    Stage &loading = shared.stages[side];
+    if (col < p.k) load_x<T>(p, tokens, col, loading);
+    weights.fetch(rows.product, matrix, my_rows, col + 8 * chunk, p.k);
+    if (col > 0 && first_token < tokens.count) multiply_stage<T>(shared.stages[side ^ 1], first_token, first_row, sums);
+    if (col < p.k) {
+      weights.decode(rows.product, matrix, shared.codebook, my_rows, col + 8 * chunk, p.k, [&](int i, const float(&values)[8]) {
+        chunk_of(loading.w, line + i * kLines, chunk) = pack_vector<T>(values);
+      });
+    }
+    ptx::await_copies();
+    __syncthreads();
+  }
+
+#pragma unroll
+  for (int i = 0; i < 32; ++i) {
+    const float *pair = &sums[i / 8][i / 2 % 4][i % 2 * 2];
+    float &to = shared.sums[first_token + i / 8 * 16 + i % 2 * 8 + lane / 4][first_row + i / 2 % 4 * 8 + lane % 4 * 2];
+    reinterpret_cast<float2 &>(to) = {pair[0], pair[1]};
+  }
+  __syncthreads();
+  const Finisher finisher(p.epilogue, rows.product.output, tokens.group);
+#pragma unroll 1
+  for (int token = threadIdx.x / 16; token < tokens.count; token += MMA_THREADS / 16) {
+    float four[4];
+    unpack_vector<f32>(reinterpret_cast<const uint4 &>(shared.sums[token][threadIdx.x % 16 * 4]), four);
+    finisher.finish(tokens.first + token, rows.first + threadIdx.x % 16 * 4, four);
+  }
+}
+
+#define MXP_DEFINE(T, name) \
+  MXP_KERNEL(name##_##T, MatmulParams, MMA_THREADS, 2) { multiply<T>(p, this_tile(first)); }
+MXP_FOR_HALVES(MXP_DEFINE, mma)
+
+}  // namespace mxp

@@ -1,0 +1,195 @@
+// y = x * dequantize(w)^T on Hopper, for 16 to 256 tokens a block.
+//
+// A block takes 128 rows. The copy engine brings the packed weight, a slice of 128 bytes from each row at a time, and x,
+// 64 values at a time, into two rings; a producer thread drives each. Two consumer warpgroups of 64 rows each decode the
+// weight into registers, as `wgmma`'s A operand, while their last products still run. The blocks of a cluster share out
+// K, and add up their sums in a fixed order through each other's shared memory.
+//
+// Shared memory bounds the speed of the narrow tiles, and the tensor cores that of the widest.
+//
+// The planner guarantees what the streaming kernel needs, and that each block of a cluster gets a slice.
+
+#include "matmul/decoders.cuh"
+#include "ptx/wgmma.cuh"
+#include "tile/ring.cuh"
+
+namespace mxp {
+
+constexpr int kConsumerWarps = WGMMA_ROWS / 16, kConsumers = 32 * kConsumerWarps;
+// The values of K in a stage of x.
+constexpr int kStageDepth = 64;
+
+__device__ __forceinline__ void sync_consumers() { ptx::sync_warps<1, kConsumers>(); }
+
+template <class T, class Format, int kTokens>
+struct Pipeline {
+  using Decode = Decoder<T, Format>;
+  static constexpr int kStagesPerSlice = Decode::kSliceValues / kStageDepth;
+
+  const WgmmaParams &p;
+  const Rows &rows;
+  const RowTile tokens;
+  const int rank, first_slice, end_slice;
+  Ring<WGMMA_ROWS * SLICE_BYTES> weights;
+  Ring<kTokens * kStageDepth * sizeof(T)> x;
+
+  // Only with experts has the block already waited for earlier kernels.
+  __device__ __forceinline__ void await_inputs() const {
+    if (!p.matmul.groups.ends) ptx::await_earlier_kernels();
+  }
+
+  __device__ __forceinline__ void produce() {
+    const TensorMap *map = &p.weight_maps[rows.product_index];
+    const int matrix = rows.product.weight.data_pitch == 0 ? 0 : tokens.group;
+    if (threadIdx.x == kConsumers) {
+      for (int slice = first_slice; slice < min(end_slice, first_slice + weights.stages + 1); ++slice) {
+        ptx::prefetch_tile_to_l2(map, slice * SLICE_BYTES, rows.first, matrix);
+      }
+    }
+    if (threadIdx.x == kConsumers + 32) ptx::prefetch_tensor_map(&p.x_map);
+    await_inputs();
+    if (threadIdx.x == kConsumers) {
+      for (int slice = first_slice; slice < end_slice; ++slice) weights.produce(map, slice * SLICE_BYTES, rows.first, matrix);
+    } else if (threadIdx.x == kConsumers + 32) {
+      for (int i = first_slice * kStagesPerSlice; i < end_slice * kStagesPerSlice; ++i) x.produce(&p.x_map, i * kStageDepth, tokens.first, 0);
+    }
+  }
+
+  // Decodes the operands that meet stage `stage` of the slice's x. `line` is the address of this lane's first row.
+  __device__ __forceinline__ void decode(const Decode &decoder, const typename Decode::Scales &scales, uint32_t line, int stage, uint32_t (&a)[4][4]) const {
+    const int g = threadIdx.x % 32 / 4, q = threadIdx.x % 4;
+    const auto address = [&](int row, int byte) { return line + row * 8 * SLICE_BYTES + (byte ^ 16 * g); };
+    uint4 chunks[2];
+    uint32_t scale;
+#pragma unroll
+    for (int step = 0; step < 4; ++step) {
+      const int byte = (stage * kStageDepth + 16 * step) / Decode::kPerByte;
+      if (byte % Decode::Scales::kBytes == 0) scale = scales.shared(byte);
+#pragma unroll
+      for (int r = 0; r < 4; ++r) {
+        uint32_t codes;
+        if constexpr (Decode::kPerByte == 1) {
+          codes = ptx::load_shared_2_bytes(address(r % 2, byte) + r / 2 * 8 + 2 * q);
+        } else {
+          // The quad's lanes read the same words, and each takes byte q of them.
+          uint4 &chunk = chunks[r % 2];
+          if (step % 2 == 0 && r < 2) chunk = ptx::load_shared_16_bytes(address(r, byte));
+          codes = step % 2 == 0 ? (r < 2 ? chunk.x : chunk.y) : (r < 2 ? chunk.z : chunk.w);
+        }
+        a[step][r] = decoder.pair(codes, Decode::pick_byte(q), scale, r % 2);
+      }
+    }
+  }
+
+  __device__ __forceinline__ void multiply(Tables &tables, float (&sums)[kTokens / 2]) {
+    const Matrix matrix{rows.product.weight, tokens.group};
+    Decode decoder(matrix, rows.first, p.matmul.k, tables);
+    const int line = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
+    const int mine[] = {min(line, rows.count - 1), min(line + 8, rows.count - 1)};
+#pragma unroll
+    for (int row : mine) decoder.prefetch_scales(row, first_slice * Decode::kSliceValues, end_slice * Decode::kSliceValues, threadIdx.x % 4, 4);
+    await_inputs();
+    typename Decode::Fetched fetched = decoder.fetch(mine, first_slice);
+    decoder.finish_tables(tables, matrix, sync_consumers);
+
+    // One set of operands is decoded while the products of the other run.
+    uint32_t a[2][4][4], running = 0;
+    for (int slice = first_slice; slice < end_slice; ++slice) {
+      const typename Decode::Scales scales = decoder.scales(fetched);
+      fetched = decoder.fetch(mine, slice + 1);
+      weights.await_full();
+#pragma unroll
+      for (int stage = 0; stage < kStagesPerSlice; ++stage) {
+        decode(decoder, scales, weights.buffer() + line * SLICE_BYTES, stage, a[stage % 2]);
+        x.await_full();
+        ptx::wgmma_fence();
+#pragma unroll
+        for (int step = 0; step < 4; ++step) ptx::wgmma<T>(sums, a[stage % 2][step], ptx::describe_tile(x.buffer()) + 2 * step);
+        ptx::wgmma_commit();
+        if (stage == kStagesPerSlice - 1) release(weights.empty());
+        ptx::wgmma_wait<1>();
+        if (stage > 0 || slice > first_slice) release(running);
+        running = x.empty();
+        x.advance();
+      }
+      weights.advance();
+    }
+    ptx::wgmma_wait<0>();
+    ptx::pin(sums);
+  }
+
+  // The sums go to shared memory by token, over the tables and rings, and each block of the cluster finishes some tokens.
+  __device__ __forceinline__ void finish(float *staging, const float (&sums)[kTokens / 2]) const {
+    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, split = p.shape.split;
+    const Finisher finisher(p.matmul.epilogue, rows.product.output, tokens.group);
+    const float factor = Decode::last_factor(Matrix{rows.product.weight, tokens.group});
+    sync_consumers();
+    float *mine = staging + lane % 4 * 2 * WGMMA_STAGING_PITCH + 16 * warp + lane / 4;
+#pragma unroll
+    for (int i = 0; i < kTokens / 2; ++i) mine[(i / 4 * 8 + i % 2) * WGMMA_STAGING_PITCH + i / 2 % 2 * 8] = sums[i];
+    split > 1 ? ptx::sync_cluster() : sync_consumers();
+#pragma unroll 1
+    for (int token = warp * split + rank; token < tokens.count; token += kConsumerWarps * split) {
+      const float *at = staging + token * WGMMA_STAGING_PITCH + 4 * lane;
+      float four[4] = {};
+      if (split == 1) {
+        unpack_vector<f32>(*reinterpret_cast<const uint4 *>(at), four);
+      } else {
+        float4 parts[8];
+#pragma unroll
+        for (int block = 0; block < 8; ++block) parts[block] = block < split ? ptx::load_from_block(ptx::shared_address(at), block) : float4{};
+#pragma unroll
+        for (const float4 &part : parts) four[0] += part.x, four[1] += part.y, four[2] += part.z, four[3] += part.w;
+      }
+#pragma unroll
+      for (float &sum : four) sum *= factor;
+      finisher.finish(tokens.first + token, rows.first + 4 * lane, four);
+    }
+    // No block may leave while another still reads its shared memory.
+    if (split > 1) ptx::sync_cluster();
+  }
+};
+
+template <class T, class Format, int kTokens, int kBlocks>
+__device__ __forceinline__ void multiply(const WgmmaParams &p, Tile tile) {
+  using Work = Pipeline<T, Format, kTokens>;
+  // The swizzled stages must start on 1024 bytes, as the tables' size keeps them.
+  extern __shared__ __align__(1024) float memory[];
+  static_assert(sizeof(Tables) % 1024 == 0);
+  Tables &tables = *reinterpret_cast<Tables *>(memory);
+  const WgmmaShape &shape = p.shape;
+  const uint32_t block = tile.x, row_tile = block / shape.split, rank = block % shape.split;
+  const Rows rows = Rows::find(p.matmul, row_tile, WGMMA_ROWS);
+  Work::Decode::fill_byte_table(tables, rows.product.weight);
+  if (p.matmul.groups.ends) ptx::await_earlier_kernels();
+  const RowTile tokens = find_row_tile<kTokens>(p.matmul.groups, tile.y);
+  if (!has_work(p.matmul, rows, tokens)) return;
+
+  const uint32_t slices = (static_cast<uint32_t>(p.matmul.k) - 1) / Work::Decode::kSliceValues + 1;
+  const uint32_t base = ptx::shared_address(memory), weights = base + TABLE_BYTES, barriers = base + shape.barriers_at;
+  Work work{p, rows, tokens, static_cast<int>(rank), static_cast<int>(slices * rank / shape.split), static_cast<int>(slices * (rank + 1) / shape.split),
+            {weights, barriers, shape.weight_stages},
+            {weights + shape.weight_stages * WGMMA_ROWS * SLICE_BYTES, barriers + WGMMA_BARRIER_BYTES / 2, shape.x_stages}};
+  work.weights.init(kConsumerWarps);
+  work.x.init(kConsumerWarps);
+  __syncthreads();
+  if (threadIdx.x >= kConsumers) {
+    ptx::shrink_registers<kBlocks == 1 ? 40 : 32>();
+    work.produce();
+  } else {
+    ptx::grow_registers<kBlocks == 1 ? 232 : 104>();
+    float sums[kTokens / 2] = {};
+    work.multiply(tables, sums);
+    work.finish(memory, sums);
+  }
+}
+
+#define MXP_DEFINE(T, name, Format, tokens, blocks) \
+  MXP_KERNEL(wgmma_##name##_##tokens##_##T, WgmmaParams, WGMMA_THREADS, blocks) { multiply<T, Format, tokens, blocks>(p, this_tile(first)); }
+MXP_FOR_DECODERS(MXP_DEFINE, 16, 2)
+MXP_FOR_DECODERS(MXP_DEFINE, 32, 2)
+MXP_FOR_DECODERS(MXP_DEFINE, 64, 1)
+MXP_FOR_DECODERS(MXP_DEFINE, 128, 1)
+MXP_FOR_DECODERS(MXP_DEFINE, 256, 1)
+
+}  // namespace mxp

@@ -1,0 +1,81 @@
+// Hopper's barriers, tensor copies, clusters and register budgets.
+#pragma once
+
+#include <cstdint>
+
+namespace mxp::ptx {
+
+// A barrier's phase completes after `arrivals` arrivals, and once all the bytes that they announced have landed.
+__device__ __forceinline__ void barrier_init(uint32_t barrier, int arrivals) {
+  asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+
+// Orders this thread's earlier accesses to shared memory before later ones by the copy engine and the tensor cores.
+__device__ __forceinline__ void fence_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+__device__ __forceinline__ void barrier_arrive(uint32_t barrier) {
+  asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+__device__ __forceinline__ void barrier_arrive_expecting(uint32_t barrier, int bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
+}
+
+// Waits until the phase of this parity has completed. A new barrier counts as having completed one of parity 1.
+__device__ __forceinline__ void barrier_wait(uint32_t barrier, uint32_t parity) {
+  asm volatile(
+      "{\n.reg .pred done;\nagain:\nmbarrier.try_wait.parity.shared.b64 done, [%0], %1;\n@!done bra again;\n}" ::"r"(barrier),
+      "r"(parity)
+      : "memory");
+}
+
+// Starts copying the tile at (col, row, matrix) of a tensor map. Its bytes, padding included, count on `barrier`.
+__device__ __forceinline__ void copy_tile(uint32_t to, const void *map, int col, int row, int matrix, uint32_t barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(to),
+      "l"(map), "r"(col), "r"(row), "r"(matrix), "r"(barrier)
+      : "memory");
+}
+
+__device__ __forceinline__ void prefetch_tile_to_l2(const void *map, int col, int row, int matrix) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(map), "r"(col), "r"(row), "r"(matrix));
+}
+
+__device__ __forceinline__ void prefetch_tensor_map(const void *map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(map));
+}
+
+// Waits for every thread of the cluster that has not exited, and makes their earlier writes visible.
+__device__ __forceinline__ void sync_cluster() {
+  asm volatile("barrier.cluster.arrive;\n\tbarrier.cluster.wait;" ::: "memory");
+}
+
+// A barrier for some of a block's warps. Number 0 is `__syncthreads`'.
+template <int kNumber, int kThreads>
+__device__ __forceinline__ void sync_warps() {
+  asm volatile("bar.sync %0, %1;" ::"n"(kNumber), "n"(kThreads) : "memory");
+}
+
+// Reads the shared memory of the cluster's block `rank`.
+__device__ __forceinline__ float4 load_from_block(uint32_t address, int rank) {
+  float4 v;
+  asm volatile(
+      "{\n.reg .b32 remote;\nmapa.shared::cluster.u32 remote, %4, %5;\n"
+      "ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [remote];\n}"
+      : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
+      : "r"(address), "r"(rank));
+  return v;
+}
+
+// Move registers from one warpgroup to another. Every thread of the warpgroup calls them.
+template <int kCount>
+__device__ __forceinline__ void shrink_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kCount));
+}
+
+template <int kCount>
+__device__ __forceinline__ void grow_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kCount));
+}
+
+}  // namespace mxp::ptx

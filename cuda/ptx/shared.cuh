@@ -1,0 +1,51 @@
+// Shared memory by its 32-bit addresses, which keeps address arithmetic to one instruction.
+#pragma once
+
+#include <cstdint>
+
+namespace mxp::ptx {
+
+__device__ __forceinline__ uint32_t shared_address(const void *pointer) { return __cvta_generic_to_shared(pointer); }
+
+// The same value, but one that the compiler cannot compute any earlier than this.
+__device__ __forceinline__ uint32_t opaque(uint32_t value) {
+  asm volatile("" : "+r"(value)::"memory");
+  return value;
+}
+
+// For a table that no longer changes: the compiler may order these freely, given their addresses.
+__device__ __forceinline__ uint32_t load_table_word(uint32_t address) {
+  uint32_t word;
+  asm("ld.shared.b32 %0, [%1];" : "=r"(word) : "r"(address));
+  return word;
+}
+
+__device__ __forceinline__ uint32_t load_shared_2_bytes(uint32_t address) {
+  uint32_t word;
+  asm volatile("ld.shared.u16 %0, [%1];" : "=r"(word) : "r"(address));
+  return word;
+}
+
+__device__ __forceinline__ uint4 load_shared_16_bytes(uint32_t address) {
+  uint4 v;
+  asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];" : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "r"(address));
+  return v;
+}
+
+// Copies `bytes`, up to 16, and fills the rest of the 16 with zeros. Needs sm_80.
+__device__ __forceinline__ void copy_async(uint32_t to, const void *from, int bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
+}
+
+// Waits for this thread's `copy_async`s.
+__device__ __forceinline__ void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+// Four 8x8 matrices of 16-bit values, as fragments. Lane l gives the address of row l % 8 of matrix l / 8.
+__device__ __forceinline__ void load_fragments(uint32_t (&to)[4], uint32_t address) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+               : "r"(address)
+               : "memory");
+}
+
+}  // namespace mxp::ptx

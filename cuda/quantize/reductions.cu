@@ -1,0 +1,70 @@
+// The whole-tensor steps of quantizing, for each expert. Reading their input bounds their speed.
+//
+// NVFP4's tensor scale is the largest finite magnitude / (6 * 448). Each block raises it with an integer atomic, which
+// gives the same result in any order.
+//
+// The nested offset is the mean of the absmax values, summed in f64 in a fixed order that the CPU repeats: a block sums
+// each chunk, and then one block sums the chunks.
+
+#include "quantize/source.cuh"
+
+namespace mxp {
+
+MXP_KERNEL(clear_tensor_scale, TensorScaleParams, 32, 1) {
+  ptx::await_earlier_kernels();
+  if (threadIdx.x == 0) *part<float>(p.scale, this_tile(first).y) = 0;
+}
+
+template <class T>
+__device__ __forceinline__ void raise_tensor_scale(const TensorScaleParams &p, Tile tile) {
+  ptx::await_earlier_kernels();
+  Stored<T> pieces[QUANTIZE_UNROLL];
+  load_stretch(p.source, tile, pieces);
+  uint32_t largest[] = {0};
+#pragma unroll
+  for (const Stored<T> &piece : pieces) {
+    float values[QUANTIZE_PIECE];
+    piece.widen_into(values);
+#pragma unroll
+    for (float value : values) largest[0] = max(largest[0], isfinite(value) ? __float_as_uint(fabsf(value)) : 0);
+  }
+  static_assert(QUANTIZE_THREADS == 1 << 8);
+  share_largest(largest, 8);
+  if (threadIdx.x != 0) return;
+  atomicMax(part<uint32_t>(p.scale, tile.y), __float_as_uint(__uint_as_float(largest[0]) / (kE2M1Max * kE4M3Max)));
+}
+
+#define MXP_DEFINE(T, name) \
+  MXP_KERNEL(name##_##T, TensorScaleParams, QUANTIZE_THREADS, 4) { raise_tensor_scale<T>(p, this_tile(first)); }
+MXP_FOR_FLOATS(MXP_DEFINE, raise_tensor_scale)
+
+// Each thread takes every 256th term, and then halves are folded together. Thread 0 gets the sum.
+template <class T>
+__device__ double ordered_sum(const T *terms, int64_t count) {
+  __shared__ double lanes[QUANTIZE_THREADS];
+  double sum = 0;
+  for (int64_t i = threadIdx.x; i < count; i += QUANTIZE_THREADS) sum += terms[i];
+  for (int half = QUANTIZE_THREADS / 2; half > 0; half /= 2) {
+    __syncthreads();
+    lanes[threadIdx.x] = sum;
+    __syncthreads();
+    if (threadIdx.x < half) sum += lanes[threadIdx.x + half];
+  }
+  return sum;
+}
+
+MXP_KERNEL(sum_chunks, MeanParams, QUANTIZE_THREADS, 1) {
+  ptx::await_earlier_kernels();
+  const int64_t chunk = this_tile(first).x, expert = this_tile(first).y, start = chunk * SUM_CHUNK;
+  const double sum = ordered_sum(part<float>(p.values, expert) + start, min(p.count - start, int64_t{SUM_CHUNK}));
+  if (threadIdx.x == 0) part<double>(p.sums, expert)[chunk] = sum;
+}
+
+MXP_KERNEL(finish_mean, MeanParams, QUANTIZE_THREADS, 1) {
+  ptx::await_earlier_kernels();
+  const int64_t expert = this_tile(first).y;
+  const float mean = ordered_sum(part<double>(p.sums, expert), (p.count + SUM_CHUNK - 1) / SUM_CHUNK) / p.count;
+  if (threadIdx.x == 0) *part<uint32_t>(p.mean, expert) = isnan(mean) ? kNanBits : __float_as_uint(mean);
+}
+
+}  // namespace mxp

@@ -1,0 +1,107 @@
+// Reading the values to quantize, and finding the largest magnitude among those of several threads.
+#pragma once
+
+#include "params/quantize.h"
+#include "ptx/global.cuh"
+#include "tile/kernel.cuh"
+
+namespace mxp {
+
+// The flattened values that a block of threads takes at a time. A multiple of every block size.
+constexpr int kStretch = QUANTIZE_THREADS * QUANTIZE_PIECE * QUANTIZE_UNROLL;
+constexpr int kWarps = QUANTIZE_THREADS / 32;
+
+template <class T>
+__device__ __forceinline__ T *part(const Parts &parts, int64_t expert) {
+  return reinterpret_cast<T *>(parts.base + expert * parts.pitch);
+}
+
+// A piece of the input as it was loaded, so that waiting pieces take few registers.
+template <class T>
+struct Stored {
+  static constexpr int kVectors = QUANTIZE_PIECE / kVector<T>;
+  uint4 vectors[kVectors];
+
+  __device__ __forceinline__ void load(const T *from) {
+#pragma unroll
+    for (int v = 0; v < kVectors; ++v) vectors[v] = ptx::load_16_bytes(from + v * kVector<T>);
+  }
+
+  // Loads from position `index` of a flattened matrix, at any alignment. Past the end it reads zeros.
+  __device__ __forceinline__ void gather(const Source &source, const T *matrix, int64_t index) {
+    int64_t row = index / source.cols, col = index - row * source.cols;
+    float values[QUANTIZE_PIECE];
+#pragma unroll
+    for (float &value : values) {
+      value = row < source.rows ? widen(matrix[row * source.row_stride + col]) : 0.0f;
+      if (++col == source.cols) col = 0, ++row;
+    }
+    assign(values);
+  }
+
+  __device__ __forceinline__ void assign(const float (&values)[QUANTIZE_PIECE]) {
+#pragma unroll
+    for (int v = 0; v < kVectors; ++v) vectors[v] = pack_vector<T>(values + v * kVector<T>);
+  }
+
+  __device__ __forceinline__ void widen_into(float (&values)[QUANTIZE_PIECE]) const {
+#pragma unroll
+    for (int v = 0; v < kVectors; ++v) unpack_vector<T>(vectors[v], values + v * kVector<T>);
+  }
+
+  // The bits of the largest magnitude as f32. As integers, NaN is above infinity.
+  __device__ __forceinline__ uint32_t largest() const {
+    const uint32_t mask = sizeof(T) == 4 ? 0x7FFFFFFF : 0x7FFF7FFF;
+    const auto larger = [](uint32_t a, uint32_t b) { return sizeof(T) == 4 ? max(a, b) : __vmaxu2(a, b); };
+    uint32_t most = 0;
+#pragma unroll
+    for (const uint4 &v : vectors) most = larger(larger(larger(most, v.x & mask), larger(v.y & mask, v.z & mask)), v.w & mask);
+    if constexpr (sizeof(T) == 2) most = __float_as_uint(unpack<T>(larger(most, most << 16)).y);
+    return most;
+  }
+};
+
+// The index within a stretch of a thread's piece `u`.
+__device__ __forceinline__ int piece_offset(int u) { return (u * QUANTIZE_THREADS + threadIdx.x) * QUANTIZE_PIECE; }
+
+// Loads a thread's pieces of stretch tile.x of expert tile.y. Tells all threads whether it was full and aligned.
+template <class T>
+__device__ __forceinline__ bool load_stretch(const Source &source, Tile tile, Stored<T> (&pieces)[QUANTIZE_UNROLL]) {
+  const T *matrix = reinterpret_cast<const T *>(source.values) + tile.y * source.expert_stride;
+  const int64_t start = tile.x * kStretch;
+  if (source.vectors && start + kStretch <= source.rows * source.cols) {
+#pragma unroll
+    for (int u = 0; u < QUANTIZE_UNROLL; ++u) pieces[u].load(matrix + start + piece_offset(u));
+    return true;
+  }
+#pragma unroll
+  for (int u = 0; u < QUANTIZE_UNROLL; ++u) pieces[u].gather(source, matrix, start + piece_offset(u));
+  return false;
+}
+
+// Replaces each of `bits` with the maximum over its group. The block's bits[0], then its bits[1] and so on form one
+// sequence, cut into groups of 1 << shift. All threads call this, once.
+template <int kCount>
+__device__ __forceinline__ void share_largest(uint32_t (&bits)[kCount], int shift) {
+#pragma unroll
+  for (int level = 0; level < 5; ++level) {
+    if (level >= shift) return;
+#pragma unroll
+    for (uint32_t &most : bits) most = max(most, __shfl_xor_sync(kWholeWarp, most, 1 << level));
+  }
+  if (shift == 5) return;
+  __shared__ uint32_t of_warp[kCount * kWarps];
+  const int warp = threadIdx.x / 32, warps = 1 << (shift - 5);
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    if (threadIdx.x % 32 == 0) of_warp[i * kWarps + warp] = bits[i];
+  }
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+#pragma unroll 1
+    for (int other = 1; other < warps; ++other) bits[i] = max(bits[i], of_warp[(i * kWarps + warp) ^ other]);
+  }
+}
+
+}  // namespace mxp

@@ -1,0 +1,37 @@
+// How every kernel is declared.
+#pragma once
+
+#include "ptx/grid.cuh"
+#include "tile/numbers.cuh"
+
+// Declares a kernel of `threads` threads that keeps its registers low enough for `blocks` blocks to share a Hopper
+// multiprocessor. Its body sees `p`, and `first`, which `this_tile` takes.
+#define MXP_KERNEL(name, Params, threads, blocks)                                  \
+  extern "C" __global__ void __launch_bounds__(threads, mxp::blocks_on_hopper(blocks)) \
+      name(const __grid_constant__ Params p, const mxp::Tile first)
+
+// Applies DEFINE(T, ...) to each float type, for kernels named <name>_<T>.
+#define MXP_FOR_HALVES(DEFINE, ...) DEFINE(f16, __VA_ARGS__) DEFINE(bf16, __VA_ARGS__)
+#define MXP_FOR_FLOATS(DEFINE, ...) DEFINE(f32, __VA_ARGS__) MXP_FOR_HALVES(DEFINE, __VA_ARGS__)
+
+namespace mxp {
+
+// Elsewhere the compiler may take the registers that it needs.
+constexpr int blocks_on_hopper([[maybe_unused]] int blocks) {
+#if __CUDA_ARCH__ == 900
+  return blocks;
+#else
+  return 1;
+#endif
+}
+
+struct Tile {
+  int64_t x, y, z;
+};
+
+// A problem with more tiles than a grid can hold takes several launches, each from its own first tile.
+__device__ __forceinline__ Tile this_tile(Tile first) {
+  return {first.x + blockIdx.x, first.y + blockIdx.y, first.z + blockIdx.z};
+}
+
+}  // namespace mxp

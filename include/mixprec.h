@@ -1,0 +1,1563 @@
+/* mixprec: quantized and mixed-precision kernels for the GPU and the CPU.
+ * SPDX-License-Identifier: Apache-2.0 OR MIT
+ * Generated from src/ffi by `make header`; do not edit.
+ *
+ * Rules for every call (docs/calls.md has them in full):
+ *  - The stream decides where a call runs: on a CUDA stream it only enqueues, on device pointers; on
+ *    MXP_STREAM_HOST it runs on the CPU, on host pointers, and returns when done.
+ *  - A call returns a status and never exits, aborts or prints. mxp_last_error() says what went wrong. After
+ *    MXP_INVALID_ARGUMENT or MXP_UNSUPPORTED nothing was written or enqueued.
+ *  - Sizes and strides count elements. Zero work succeeds, even with NULL pointers.
+ *  - Pointers need only their element's alignment; 16 bytes gets the fast path.
+ *  - The caller owns every buffer. Structs and strings are read before the call returns.
+ *  - Fill a struct with its mxp_*_init function, giving sizeof the struct, and then set its fields.
+ *  - Any thread may call at any time.
+ */
+
+#ifndef MIXPREC_H
+#define MIXPREC_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/** Runs a call on the CPU, on host pointers. */
+#define MXP_STREAM_HOST ((mxp_stream)-1)
+
+/** Evaluates a call; on failure prints the file, the line and the message, and exits. */
+#define MXP_CHECK(call) \
+  do { \
+    mxp_status mxp_check_status_ = (call); \
+    if (mxp_check_status_ != MXP_OK) { \
+      fprintf(stderr, "%s:%d: %s: %s\n", __FILE__, __LINE__, mxp_status_string(mxp_check_status_), \
+              mxp_last_error()); \
+      exit(EXIT_FAILURE); \
+    } \
+  } while (0)
+
+#define MXP_VERSION_MAJOR 0
+
+#define MXP_VERSION_MINOR 1
+
+#define MXP_VERSION_PATCH 0
+
+typedef struct CUstream_st CUstream_st;
+
+/**
+ * An open checkpoint. Any number of threads may read one at once.
+ */
+typedef struct mxp_checkpoint mxp_checkpoint;
+
+/**
+ * What a call returns: `MXP_OK`, or one of the constants after it.
+ */
+typedef int32_t mxp_status;
+
+/**
+ * A GPU, from `mxp_device_describe`.
+ */
+typedef struct mxp_device_info {
+  size_t struct_size;
+  uint64_t memory_bytes;
+  int32_t compute_capability_major;
+  int32_t compute_capability_minor;
+  int32_t multiprocessors;
+  /**
+   * The CUDA version that the driver supports, as in 13000.
+   */
+  int32_t driver_version;
+  char name[256];
+} mxp_device_info;
+
+/**
+ * A `cudaStream_t` or `CUstream`, or `MXP_STREAM_HOST`.
+ */
+typedef struct CUstream_st *mxp_stream;
+
+/**
+ * An element type: one of the `MXP_DTYPE_` constants, or 0 for unset. Operations compute on f32, f16 and bf16; the
+ * others describe scales, and what a checkpoint holds.
+ */
+typedef int32_t mxp_dtype;
+
+/**
+ * How a weight is stored: one of the `MXP_FORMAT_` constants, or 0 for unset. docs/formats.md defines each.
+ */
+typedef int32_t mxp_format;
+
+/**
+ * A row-major `[rows, cols]` weight, or a stack of them, or a view of some rows and columns of either. It owns nothing.
+ * Every pointer is into the memory of the stream that the weight is used on; those that the format lacks are ignored.
+ */
+typedef struct mxp_weight {
+  size_t struct_size;
+  mxp_format format;
+  /**
+   * A dense weight's element type. For the other formats it is only a record of the original type, and may be unset.
+   */
+  mxp_dtype dtype;
+  /**
+   * The type of `scales`. FP8 blocks take f32 (the default), f16, bf16 or e8m0; the other formats each have one.
+   */
+  mxp_dtype scale_dtype;
+  /**
+   * With int8, fp4 and nf4: 0 for f32 absmax, or how many blocks share a nested scale, which is 256 in checkpoints.
+   */
+  int32_t nested_blocksize;
+  /**
+   * How many matrices are stacked, or 0 for a plain matrix.
+   */
+  int64_t experts;
+  /**
+   * N, the outputs.
+   */
+  int64_t rows;
+  /**
+   * K, the inputs.
+   */
+  int64_t cols;
+  /**
+   * Where a view starts in the stored matrix. The pointers stay at that matrix's start.
+   */
+  int64_t row_offset;
+  int64_t col_offset;
+  /**
+   * The stored matrix's columns, or 0 for `cols`.
+   */
+  int64_t stored_cols;
+  /**
+   * The height of an FP8 tile. 0 or 1 for the other formats.
+   */
+  int64_t block_rows;
+  /**
+   * Values per block, or the width of an FP8 tile. May be 0 where the format fixes it.
+   */
+  int64_t blocksize;
+  /**
+   * The codes, or a dense weight's values.
+   */
+  void *data;
+  /**
+   * One per block: absmax, or when nested its index into `nested_code`.
+   */
+  void *scales;
+  /**
+   * Nested: one per `nested_blocksize` blocks.
+   */
+  float *nested_scales;
+  /**
+   * Nested: one value, added to every decoded absmax.
+   */
+  float *nested_offset;
+  /**
+   * NVFP4: one value, which multiplies every block's scale.
+   */
+  float *tensor_scale;
+  /**
+   * int8: the sorted table of 256 values, shared by all experts.
+   */
+  const float *code;
+  /**
+   * Nested: the sorted table of 256 values, shared by all experts.
+   */
+  const float *nested_code;
+  /**
+   * From one expert to the next, each in its buffer's elements (bytes, for codes). 0 shares a buffer that is read.
+   */
+  int64_t data_expert_stride;
+  int64_t scales_expert_stride;
+  int64_t nested_scales_expert_stride;
+  int64_t nested_offset_expert_stride;
+  int64_t tensor_scale_expert_stride;
+} mxp_weight;
+
+/**
+ * For `mxp_dequantize`: `out[e * out_expert_stride + r * out_row_stride + c]` gets the weight's value at (e, r, c).
+ */
+typedef struct mxp_dequantize_args {
+  size_t struct_size;
+  const struct mxp_weight *weight;
+  void *out;
+  int64_t out_row_stride;
+  int64_t out_expert_stride;
+  /**
+   * f32, f16 or bf16.
+   */
+  mxp_dtype out_dtype;
+  /**
+   * Must be 0.
+   */
+  int32_t reserved;
+  /**
+   * NULL for the best solver, or the name of one to force.
+   */
+  const char *solver;
+} mxp_dequantize_args;
+
+/**
+ * For `mxp_quantize`: the weight's value at (e, r, c) is made from `input[e * input_expert_stride + r * input_row_stride + c]`.
+ */
+typedef struct mxp_quantize_args {
+  size_t struct_size;
+  /**
+   * A whole weight, not a view. Its tables are read, and its other buffers written.
+   */
+  const struct mxp_weight *weight;
+  const void *input;
+  int64_t input_row_stride;
+  int64_t input_expert_stride;
+  /**
+   * f32, f16 or bf16.
+   */
+  mxp_dtype input_dtype;
+  /**
+   * Non-zero rounds each scale up to a power of two: DeepSeek's "ue8m0" for FP8, and no clipping for MXFP4.
+   */
+  int32_t round_scales_up;
+  /**
+   * NVFP4: non-zero reads `tensor_scale` instead of computing it.
+   */
+  int32_t keep_tensor_scale;
+  /**
+   * Must be 0.
+   */
+  int32_t reserved;
+  /**
+   * Nested absmax needs what `mxp_quantize_workspace` says; nothing else needs any.
+   */
+  void *workspace;
+  size_t workspace_bytes;
+  /**
+   * NULL for the best solver, or the name of one to force.
+   */
+  const char *solver;
+} mxp_quantize_args;
+
+/**
+ * One weight of an `mxp_matmul`, and its `[m, weight->rows]` output. Columns are adjacent in every buffer.
+ */
+typedef struct mxp_matmul_product {
+  size_t struct_size;
+  /**
+   * In any quantized format. May be a view, or a stack of experts.
+   */
+  const struct mxp_weight *weight;
+  void *y;
+  int64_t y_row_stride;
+  /**
+   * NULL, or what `beta` multiplies. It may be `y` itself, with the same type and stride.
+   */
+  const void *c;
+  int64_t c_row_stride;
+  /**
+   * NULL, or a value for each column of `y`.
+   */
+  const void *bias;
+  int64_t bias_expert_stride;
+} mxp_matmul_product;
+
+/**
+ * What is applied to each output last: one of the `MXP_ACTIVATION_` constants, or 0 for nothing.
+ */
+typedef int32_t mxp_activation;
+
+/**
+ * For `mxp_matmul`: each product's `y = activation(alpha * x * dequantize(weight)^T + beta * c + bias)`.
+ */
+typedef struct mxp_matmul_args {
+  size_t struct_size;
+  /**
+   * `[m, k]`, where k is every weight's `cols`.
+   */
+  const void *x;
+  int64_t m;
+  int64_t x_row_stride;
+  /**
+   * Each is f32, f16 or bf16. The last two are needed only if a product has that buffer.
+   */
+  mxp_dtype x_dtype;
+  mxp_dtype y_dtype;
+  mxp_dtype c_dtype;
+  mxp_dtype bias_dtype;
+  mxp_activation activation;
+  /**
+   * Non-zero if `alpha` and `beta` point into the stream's memory, to be read when the work runs. Otherwise they
+   * point into the host's, and are read at once.
+   */
+  int32_t scalars_in_stream_memory;
+  /**
+   * NULL means 1.
+   */
+  const float *alpha;
+  /**
+   * NULL means 1. `c` is not read when it is 0.
+   */
+  const float *beta;
+  /**
+   * For stacked weights, one value per expert in the stream's memory: expert e takes x's rows from `row_ends[e - 1]`
+   * up to `row_ends[e]`. Each end is clamped between the one before and `m`. Rows after the last end become zeros.
+   */
+  const int32_t *row_ends;
+  /**
+   * `product_count` structs, from 1 to 64, of `product_size` bytes each, in host memory. Up to four neighbours of one
+   * format share a launch.
+   */
+  const struct mxp_matmul_product *products;
+  int64_t product_count;
+  size_t product_size;
+  /**
+   * See `mxp_matmul_workspace`. May be NULL.
+   */
+  void *workspace;
+  size_t workspace_bytes;
+  /**
+   * NULL for the best solver, or the name of one to force.
+   */
+  const char *solver;
+} mxp_matmul_args;
+
+#define MXP_OK 0
+
+/**
+ * The caller's mistake. Nothing was written or enqueued.
+ */
+#define MXP_INVALID_ARGUMENT 1
+
+/**
+ * A valid request that this library or GPU cannot serve: use your fallback. Nothing was written or enqueued.
+ */
+#define MXP_UNSUPPORTED 2
+
+/**
+ * There is no usable driver or GPU.
+ */
+#define MXP_NO_DEVICE 3
+
+/**
+ * The driver failed. The message has its code and name.
+ */
+#define MXP_CUDA_ERROR 4
+
+/**
+ * A file cannot be read, or is truncated or inconsistent.
+ */
+#define MXP_IO_ERROR 5
+
+#define MXP_OUT_OF_MEMORY 6
+
+/**
+ * A fault in the library.
+ */
+#define MXP_INTERNAL 7
+
+/**
+ * A checkpoint has no weight of that name.
+ */
+#define MXP_NOT_FOUND 8
+
+#define MXP_DTYPE_F32 1
+
+#define MXP_DTYPE_F16 2
+
+#define MXP_DTYPE_BF16 3
+
+#define MXP_DTYPE_F64 4
+
+#define MXP_DTYPE_E4M3 5
+
+#define MXP_DTYPE_E5M2 6
+
+#define MXP_DTYPE_E4M3_FNUZ 7
+
+#define MXP_DTYPE_E8M0 8
+
+#define MXP_DTYPE_U8 9
+
+#define MXP_DTYPE_I8 10
+
+#define MXP_DTYPE_U16 11
+
+#define MXP_DTYPE_I16 12
+
+#define MXP_DTYPE_U32 13
+
+#define MXP_DTYPE_I32 14
+
+#define MXP_DTYPE_U64 15
+
+#define MXP_DTYPE_I64 16
+
+#define MXP_DTYPE_BOOL 17
+
+/**
+ * Plain values of the weight's `dtype`.
+ */
+#define MXP_FORMAT_DENSE 1
+
+/**
+ * bitsandbytes' blockwise 8-bit: indices into a 256-entry table.
+ */
+#define MXP_FORMAT_INT8 2
+
+/**
+ * bitsandbytes' FP4.
+ */
+#define MXP_FORMAT_FP4 3
+
+/**
+ * bitsandbytes' NF4.
+ */
+#define MXP_FORMAT_NF4 4
+
+/**
+ * E4M3 with a scale per tile, as in DeepSeek-V3.
+ */
+#define MXP_FORMAT_FP8_BLOCK 5
+
+/**
+ * E2M1 with an E8M0 scale per 32 values, as in gpt-oss.
+ */
+#define MXP_FORMAT_MXFP4 6
+
+/**
+ * E2M1 with an E4M3 scale per 16 values and an f32 scale per tensor.
+ */
+#define MXP_FORMAT_NVFP4 7
+
+#define MXP_ACTIVATION_RELU 1
+
+/**
+ * The exact form, with erf.
+ */
+#define MXP_ACTIVATION_GELU 2
+
+#define MXP_ACTIVATION_GELU_TANH 3
+
+#define MXP_ACTIVATION_SILU 4
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/**
+ * The message of this thread's last failure, or "" if it has had none. It lasts until the thread's next failure.
+ */
+const char *mxp_last_error(void);
+
+/**
+ * The name of a status, as in "MXP_OK". Never NULL.
+ */
+const char *mxp_status_string(mxp_status status);
+
+/**
+ * The loaded library's version, as major * 10000 + minor * 100 + patch. `MXP_VERSION_MAJOR` and the two after it give
+ * the header's.
+ */
+int32_t mxp_version(void);
+
+/**
+ * The loaded library's version, as in "0.1.0".
+ */
+const char *mxp_version_string(void);
+
+/**
+ * Gives the number of GPUs. With none that is usable it gives 0 and returns `MXP_NO_DEVICE`, and the message says why.
+ */
+mxp_status mxp_device_count(int32_t *count);
+
+/**
+ * Describes GPU number `device`. `size` is `sizeof *info`.
+ */
+mxp_status mxp_device_describe(int32_t device, struct mxp_device_info *info, size_t size);
+
+/**
+ * Creates a non-blocking stream in the primary context of GPU number `device`, which the CUDA runtime uses too.
+ */
+mxp_status mxp_stream_create(int32_t device, mxp_stream *stream);
+
+/**
+ * Waits for a stream's work. A fault in a kernel shows up here. Does nothing for `MXP_STREAM_HOST`.
+ */
+mxp_status mxp_stream_synchronize(mxp_stream stream);
+
+/**
+ * Destroys a stream; work on it still completes. Does nothing for `MXP_STREAM_HOST`.
+ */
+mxp_status mxp_stream_destroy(mxp_stream stream);
+
+/**
+ * Loads every kernel into the stream's context now. Optional: otherwise the driver loads each at its first use, which
+ * takes a moment and may wait for the GPU.
+ */
+mxp_status mxp_preload(mxp_stream stream);
+
+/**
+ * Allocates in the stream's memory, aligned to 256 bytes. 0 bytes, and a failure, give NULL. Not for use in a capture.
+ */
+mxp_status mxp_malloc(void **memory, size_t bytes, mxp_stream stream);
+
+/**
+ * Waits for the stream's work, and frees what `mxp_malloc` gave for the same device. NULL does nothing.
+ */
+mxp_status mxp_free(void *memory, mxp_stream stream);
+
+/**
+ * Copies in stream order. On a GPU stream each side may be host or device memory; synchronize before reading a host
+ * destination, or changing a pinned host source.
+ */
+mxp_status mxp_memcpy(void *to, const void *from, size_t bytes, mxp_stream stream);
+
+/**
+ * Sets how many threads a CPU call uses, the caller's included, from 1 to 1024. 0 restores the default, which is the
+ * number of cores that the process may use. Results do not depend on it.
+ */
+mxp_status mxp_set_num_threads(int32_t count);
+
+/**
+ * How many threads a CPU call uses.
+ */
+int32_t mxp_get_num_threads(void);
+
+/**
+ * A dtype's name, as in "bf16", or "unknown".
+ */
+const char *mxp_dtype_name(mxp_dtype dtype);
+
+/**
+ * A dtype's bytes per element, or 0 for an unknown one.
+ */
+size_t mxp_dtype_size(mxp_dtype dtype);
+
+/**
+ * A format's name, as in "nf4", or "unknown".
+ */
+const char *mxp_format_name(mxp_format format);
+
+/**
+ * Writes what each code of a format means to `values`, in host memory. `count` is 16 for the 4-bit formats and 256 for
+ * the 8-bit ones. For int8 this is the default table, which nested absmax uses too.
+ */
+mxp_status mxp_format_table(mxp_format format, float *values, int64_t count);
+
+/**
+ * The name of an operation's solver number `index`, or NULL past the last. `operation` is its general form's name
+ * without `mxp_`, as in "dequantize".
+ */
+const char *mxp_solver_name(const char *operation, int32_t index);
+
+/**
+ * Fills in the defaults. Here and below, `size` is `sizeof(mxp_weight)`, and a result may overwrite its source.
+ */
+mxp_status mxp_weight_init(struct mxp_weight *weight, size_t size);
+
+/**
+ * Describes `rows` rows from `row` and `cols` columns from `col`, over the same buffers. Any rectangle will do.
+ */
+mxp_status mxp_weight_view(const struct mxp_weight *weight,
+                           int64_t row,
+                           int64_t rows,
+                           int64_t col,
+                           int64_t cols,
+                           struct mxp_weight *view,
+                           size_t size);
+
+/**
+ * Describes `count` experts from `first`, over the same buffers.
+ */
+mxp_status mxp_weight_experts(const struct mxp_weight *weight,
+                              int64_t first,
+                              int64_t count,
+                              struct mxp_weight *view,
+                              size_t size);
+
+/**
+ * Gives the bytes that `mxp_weight_copy` and `mxp_weight_place` need. The weight's pointers may be NULL.
+ */
+mxp_status mxp_weight_size(const struct mxp_weight *weight, size_t *bytes);
+
+/**
+ * Copies all of a weight's buffers into `memory`, as `mxp_memcpy` would, and describes the copy. A view stays a view,
+ * and brings along the whole of the stored rows that it spans; `mxp_weight_shard` leaves the rest behind.
+ */
+mxp_status mxp_weight_copy(const struct mxp_weight *weight,
+                           void *memory,
+                           size_t bytes,
+                           struct mxp_weight *copy,
+                           size_t size,
+                           mxp_stream stream);
+
+/**
+ * Describes a weight of the same shape and format whose buffers lie in `memory`, in the stream's memory, ready for
+ * `mxp_quantize`. Its tables are filled with the default one. The given weight's pointers are ignored.
+ */
+mxp_status mxp_weight_place(const struct mxp_weight *weight,
+                            void *memory,
+                            size_t bytes,
+                            struct mxp_weight *placed,
+                            size_t size,
+                            mxp_stream stream);
+
+/**
+ * Gives the bytes that `mxp_weight_shard` needs. The view's pointers may be NULL.
+ */
+mxp_status mxp_weight_shard_size(const struct mxp_weight *view, size_t *bytes);
+
+/**
+ * Cuts a view that starts on a block boundary out into `memory`, as a whole weight that decodes to the same bits. The
+ * view and `memory` are both in the stream's memory. Nested absmax becomes plain f32 absmax, unless the view is of
+ * whole rows and starts where a nested scale does.
+ */
+mxp_status mxp_weight_shard(const struct mxp_weight *view,
+                            void *memory,
+                            size_t bytes,
+                            struct mxp_weight *shard,
+                            size_t size,
+                            mxp_stream stream);
+
+/**
+ * Maps a safetensors file, a shard index, or a model folder. The files must not change while they are open. A failure
+ * gives NULL.
+ */
+mxp_status mxp_checkpoint_open(const char *path, struct mxp_checkpoint **checkpoint);
+
+/**
+ * Unmaps a checkpoint, which ends the life of its names, shapes and weights. NULL does nothing.
+ */
+mxp_status mxp_checkpoint_close(struct mxp_checkpoint *checkpoint);
+
+/**
+ * Gives the number of weights. A quantized weight and its scales count as one.
+ */
+mxp_status mxp_checkpoint_count(const struct mxp_checkpoint *checkpoint, int64_t *count);
+
+/**
+ * Gives the name of weight number `index`. Names are sorted.
+ */
+mxp_status mxp_checkpoint_name(const struct mxp_checkpoint *checkpoint, int64_t index, const char **name);
+
+/**
+ * Describes a weight over the mapped, read-only bytes, which may be at any alignment: use it on `MXP_STREAM_HOST`, or
+ * move it with `mxp_weight_copy`. A vector is one row, and the axes before the last two are the experts. A weight whose
+ * keys disagree gives `MXP_IO_ERROR`, and one in a scheme that the library lacks gives `MXP_UNSUPPORTED`.
+ */
+mxp_status mxp_checkpoint_get(const struct mxp_checkpoint *checkpoint,
+                              const char *name,
+                              struct mxp_weight *weight,
+                              size_t size);
+
+/**
+ * Gives a weight's shape before it was quantized, as `rank` sizes that the checkpoint owns.
+ */
+mxp_status mxp_checkpoint_shape(const struct mxp_checkpoint *checkpoint,
+                                const char *name,
+                                const int64_t **shape,
+                                int64_t *rank);
+
+/**
+ * Fills in the defaults. `size` is `sizeof *args`.
+ */
+mxp_status mxp_dequantize_args_init(struct mxp_dequantize_args *args, size_t size);
+
+/**
+ * Decodes a weight of any format in one launch; a dense f32, f16 or bf16 one is converted. `out` must not overlap it.
+ */
+mxp_status mxp_dequantize(const struct mxp_dequantize_args *args, mxp_stream stream);
+
+/**
+ * Gives the name of the solver that `mxp_dequantize` would run. Data pointers may be NULL, which counts as aligned.
+ */
+mxp_status mxp_dequantize_solver(const struct mxp_dequantize_args *args, mxp_stream stream, const char **name);
+
+/**
+ * Gives the workspace that `mxp_dequantize` wants, which is none.
+ */
+mxp_status mxp_dequantize_workspace(const struct mxp_dequantize_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * Fills in the defaults. `size` is `sizeof *args`.
+ */
+mxp_status mxp_quantize_args_init(struct mxp_quantize_args *args, size_t size);
+
+/**
+ * Encodes values in any quantized format. The CPU and the GPU give the same bytes. No buffers may overlap.
+ */
+mxp_status mxp_quantize(const struct mxp_quantize_args *args, mxp_stream stream);
+
+/**
+ * Gives the name of the solver that `mxp_quantize` would run. Data pointers may be NULL, which counts as aligned.
+ */
+mxp_status mxp_quantize_solver(const struct mxp_quantize_args *args, mxp_stream stream, const char **name);
+
+/**
+ * Gives the workspace that `mxp_quantize` needs: about 4 bytes per block for nested absmax, and otherwise none. Data
+ * pointers may be NULL.
+ */
+mxp_status mxp_quantize_workspace(const struct mxp_quantize_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * Fills in the defaults. `size` is `sizeof *product`.
+ */
+mxp_status mxp_matmul_product_init(struct mxp_matmul_product *product, size_t size);
+
+/**
+ * Fills in the defaults, among them a `product_count` of 1. `size` is `sizeof *args`.
+ */
+mxp_status mxp_matmul_args_init(struct mxp_matmul_args *args, size_t size);
+
+/**
+ * Multiplies by quantized weights without unpacking them, with f32 sums. On tensor cores the decoded weights are first
+ * rounded to x's type. An output may overlap nothing but its own `c`.
+ */
+mxp_status mxp_matmul(const struct mxp_matmul_args *args, mxp_stream stream);
+
+/**
+ * Gives the name of the solver that `mxp_matmul` would run for the first product. Data pointers may be NULL, which
+ * counts as aligned.
+ */
+mxp_status mxp_matmul_solver(const struct mxp_matmul_args *args, mxp_stream stream, const char **name);
+
+/**
+ * Gives the workspace that the fastest solver wants. Today that is none, since partial sums stay on the chip.
+ */
+mxp_status mxp_matmul_workspace(const struct mxp_matmul_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * `out[i] = table[code i of packed] * absmax[i / blocksize]` for `n` values, rounded once. `code` is int8's table of
+ * 256 values; fp4 and nf4 ignore it. `blocksize` is a power of two from 32 to 4096. `out` must not overlap an input.
+ */
+mxp_status mxp_dequantize_blockwise_f32_int8(const float *code,
+                                             const uint8_t *packed,
+                                             const float *absmax,
+                                             float *out,
+                                             int64_t blocksize,
+                                             int64_t n,
+                                             mxp_stream stream);
+
+/**
+ * See `mxp_dequantize_blockwise_f32_int8`.
+ */
+mxp_status mxp_dequantize_blockwise_f32_fp4(const float *code,
+                                            const uint8_t *packed,
+                                            const float *absmax,
+                                            float *out,
+                                            int64_t blocksize,
+                                            int64_t n,
+                                            mxp_stream stream);
+
+/**
+ * See `mxp_dequantize_blockwise_f32_int8`.
+ */
+mxp_status mxp_dequantize_blockwise_f32_nf4(const float *code,
+                                            const uint8_t *packed,
+                                            const float *absmax,
+                                            float *out,
+                                            int64_t blocksize,
+                                            int64_t n,
+                                            mxp_stream stream);
+
+/**
+ * See `mxp_dequantize_blockwise_f32_int8`.
+ */
+mxp_status mxp_dequantize_blockwise_f16_int8(const float *code,
+                                             const uint8_t *packed,
+                                             const float *absmax,
+                                             void *out,
+                                             int64_t blocksize,
+                                             int64_t n,
+                                             mxp_stream stream);
+
+/**
+ * See `mxp_dequantize_blockwise_f32_int8`.
+ */
+mxp_status mxp_dequantize_blockwise_f16_fp4(const float *code,
+                                            const uint8_t *packed,
+                                            const float *absmax,
+                                            void *out,
+                                            int64_t blocksize,
+                                            int64_t n,
+                                            mxp_stream stream);
+
+/**
+ * See `mxp_dequantize_blockwise_f32_int8`.
+ */
+mxp_status mxp_dequantize_blockwise_f16_nf4(const float *code,
+                                            const uint8_t *packed,
+                                            const float *absmax,
+                                            void *out,
+                                            int64_t blocksize,
+                                            int64_t n,
+                                            mxp_stream stream);
+
+/**
+ * See `mxp_dequantize_blockwise_f32_int8`.
+ */
+mxp_status mxp_dequantize_blockwise_bf16_int8(const float *code,
+                                              const uint8_t *packed,
+                                              const float *absmax,
+                                              void *out,
+                                              int64_t blocksize,
+                                              int64_t n,
+                                              mxp_stream stream);
+
+/**
+ * See `mxp_dequantize_blockwise_f32_int8`.
+ */
+mxp_status mxp_dequantize_blockwise_bf16_fp4(const float *code,
+                                             const uint8_t *packed,
+                                             const float *absmax,
+                                             void *out,
+                                             int64_t blocksize,
+                                             int64_t n,
+                                             mxp_stream stream);
+
+/**
+ * See `mxp_dequantize_blockwise_f32_int8`.
+ */
+mxp_status mxp_dequantize_blockwise_bf16_nf4(const float *code,
+                                             const uint8_t *packed,
+                                             const float *absmax,
+                                             void *out,
+                                             int64_t blocksize,
+                                             int64_t n,
+                                             mxp_stream stream);
+
+/**
+ * The `mxp_` function of the same name with `int` sizes, call-compatible with mistral.rs. A caller that declares it
+ * `void` misses a refusal, after which `out` is unwritten.
+ */
+mxp_status dequantize_blockwise_f32_int8(const float *code,
+                                         const uint8_t *packed,
+                                         const float *absmax,
+                                         float *out,
+                                         int blocksize,
+                                         int n,
+                                         mxp_stream stream);
+
+/**
+ * See `dequantize_blockwise_f32_int8`.
+ */
+mxp_status dequantize_blockwise_f32_fp4(const float *code,
+                                        const uint8_t *packed,
+                                        const float *absmax,
+                                        float *out,
+                                        int blocksize,
+                                        int n,
+                                        mxp_stream stream);
+
+/**
+ * See `dequantize_blockwise_f32_int8`.
+ */
+mxp_status dequantize_blockwise_f32_nf4(const float *code,
+                                        const uint8_t *packed,
+                                        const float *absmax,
+                                        float *out,
+                                        int blocksize,
+                                        int n,
+                                        mxp_stream stream);
+
+/**
+ * See `dequantize_blockwise_f32_int8`.
+ */
+mxp_status dequantize_blockwise_f16_int8(const float *code,
+                                         const uint8_t *packed,
+                                         const float *absmax,
+                                         void *out,
+                                         int blocksize,
+                                         int n,
+                                         mxp_stream stream);
+
+/**
+ * See `dequantize_blockwise_f32_int8`.
+ */
+mxp_status dequantize_blockwise_f16_fp4(const float *code,
+                                        const uint8_t *packed,
+                                        const float *absmax,
+                                        void *out,
+                                        int blocksize,
+                                        int n,
+                                        mxp_stream stream);
+
+/**
+ * See `dequantize_blockwise_f32_int8`.
+ */
+mxp_status dequantize_blockwise_f16_nf4(const float *code,
+                                        const uint8_t *packed,
+                                        const float *absmax,
+                                        void *out,
+                                        int blocksize,
+                                        int n,
+                                        mxp_stream stream);
+
+/**
+ * See `dequantize_blockwise_f32_int8`.
+ */
+mxp_status dequantize_blockwise_bf16_int8(const float *code,
+                                          const uint8_t *packed,
+                                          const float *absmax,
+                                          void *out,
+                                          int blocksize,
+                                          int n,
+                                          mxp_stream stream);
+
+/**
+ * See `dequantize_blockwise_f32_int8`.
+ */
+mxp_status dequantize_blockwise_bf16_fp4(const float *code,
+                                         const uint8_t *packed,
+                                         const float *absmax,
+                                         void *out,
+                                         int blocksize,
+                                         int n,
+                                         mxp_stream stream);
+
+/**
+ * See `dequantize_blockwise_f32_int8`.
+ */
+mxp_status dequantize_blockwise_bf16_nf4(const float *code,
+                                         const uint8_t *packed,
+                                         const float *absmax,
+                                         void *out,
+                                         int blocksize,
+                                         int n,
+                                         mxp_stream stream);
+
+/**
+ * Encodes `n` values: `packed` gets `n` bytes, or `(n + 1) / 2` at 4 bits, and `absmax` one value per block. `code` is
+ * int8's sorted table of 256 values; fp4 and nf4 ignore it. No buffers may overlap.
+ */
+mxp_status mxp_quantize_blockwise_f32_int8(const float *code,
+                                           const float *input,
+                                           uint8_t *packed,
+                                           float *absmax,
+                                           int64_t blocksize,
+                                           int64_t n,
+                                           mxp_stream stream);
+
+/**
+ * See `mxp_quantize_blockwise_f32_int8`.
+ */
+mxp_status mxp_quantize_blockwise_f32_fp4(const float *code,
+                                          const float *input,
+                                          uint8_t *packed,
+                                          float *absmax,
+                                          int64_t blocksize,
+                                          int64_t n,
+                                          mxp_stream stream);
+
+/**
+ * See `mxp_quantize_blockwise_f32_int8`.
+ */
+mxp_status mxp_quantize_blockwise_f32_nf4(const float *code,
+                                          const float *input,
+                                          uint8_t *packed,
+                                          float *absmax,
+                                          int64_t blocksize,
+                                          int64_t n,
+                                          mxp_stream stream);
+
+/**
+ * See `mxp_quantize_blockwise_f32_int8`.
+ */
+mxp_status mxp_quantize_blockwise_f16_int8(const float *code,
+                                           const void *input,
+                                           uint8_t *packed,
+                                           float *absmax,
+                                           int64_t blocksize,
+                                           int64_t n,
+                                           mxp_stream stream);
+
+/**
+ * See `mxp_quantize_blockwise_f32_int8`.
+ */
+mxp_status mxp_quantize_blockwise_f16_fp4(const float *code,
+                                          const void *input,
+                                          uint8_t *packed,
+                                          float *absmax,
+                                          int64_t blocksize,
+                                          int64_t n,
+                                          mxp_stream stream);
+
+/**
+ * See `mxp_quantize_blockwise_f32_int8`.
+ */
+mxp_status mxp_quantize_blockwise_f16_nf4(const float *code,
+                                          const void *input,
+                                          uint8_t *packed,
+                                          float *absmax,
+                                          int64_t blocksize,
+                                          int64_t n,
+                                          mxp_stream stream);
+
+/**
+ * See `mxp_quantize_blockwise_f32_int8`.
+ */
+mxp_status mxp_quantize_blockwise_bf16_int8(const float *code,
+                                            const void *input,
+                                            uint8_t *packed,
+                                            float *absmax,
+                                            int64_t blocksize,
+                                            int64_t n,
+                                            mxp_stream stream);
+
+/**
+ * See `mxp_quantize_blockwise_f32_int8`.
+ */
+mxp_status mxp_quantize_blockwise_bf16_fp4(const float *code,
+                                           const void *input,
+                                           uint8_t *packed,
+                                           float *absmax,
+                                           int64_t blocksize,
+                                           int64_t n,
+                                           mxp_stream stream);
+
+/**
+ * See `mxp_quantize_blockwise_f32_int8`.
+ */
+mxp_status mxp_quantize_blockwise_bf16_nf4(const float *code,
+                                           const void *input,
+                                           uint8_t *packed,
+                                           float *absmax,
+                                           int64_t blocksize,
+                                           int64_t n,
+                                           mxp_stream stream);
+
+/**
+ * Decodes `[n, k]` E4M3 values. `scales` is `[ceil(n / block_rows), ceil(k / blocksize)]`, and multiplies them.
+ */
+mxp_status mxp_dequantize_f32_fp8_block(const void *data,
+                                        const float *scales,
+                                        float *out,
+                                        int64_t n,
+                                        int64_t k,
+                                        int64_t block_rows,
+                                        int64_t blocksize,
+                                        mxp_stream stream);
+
+/**
+ * See `mxp_dequantize_f32_fp8_block`.
+ */
+mxp_status mxp_dequantize_f16_fp8_block(const void *data,
+                                        const float *scales,
+                                        void *out,
+                                        int64_t n,
+                                        int64_t k,
+                                        int64_t block_rows,
+                                        int64_t blocksize,
+                                        mxp_stream stream);
+
+/**
+ * See `mxp_dequantize_f32_fp8_block`.
+ */
+mxp_status mxp_dequantize_bf16_fp8_block(const void *data,
+                                         const float *scales,
+                                         void *out,
+                                         int64_t n,
+                                         int64_t k,
+                                         int64_t block_rows,
+                                         int64_t blocksize,
+                                         mxp_stream stream);
+
+/**
+ * Encodes `[n, k]` values as E4M3, with the scale `max(absmax, 1e-4) / 448` for each `block_rows` by `blocksize` tile.
+ */
+mxp_status mxp_quantize_f32_fp8_block(const float *input,
+                                      void *data,
+                                      float *scales,
+                                      int64_t n,
+                                      int64_t k,
+                                      int64_t block_rows,
+                                      int64_t blocksize,
+                                      mxp_stream stream);
+
+/**
+ * See `mxp_quantize_f32_fp8_block`.
+ */
+mxp_status mxp_quantize_f16_fp8_block(const void *input,
+                                      void *data,
+                                      float *scales,
+                                      int64_t n,
+                                      int64_t k,
+                                      int64_t block_rows,
+                                      int64_t blocksize,
+                                      mxp_stream stream);
+
+/**
+ * See `mxp_quantize_f32_fp8_block`.
+ */
+mxp_status mxp_quantize_bf16_fp8_block(const void *input,
+                                       void *data,
+                                       float *scales,
+                                       int64_t n,
+                                       int64_t k,
+                                       int64_t block_rows,
+                                       int64_t blocksize,
+                                       mxp_stream stream);
+
+/**
+ * Decodes `[n, k]` MXFP4 values. `packed` is `[n, k / 2]` and `scales` is `[n, k / 32]`; `k` is a multiple of 32.
+ */
+mxp_status mxp_dequantize_f32_mxfp4(const uint8_t *packed,
+                                    const uint8_t *scales,
+                                    float *out,
+                                    int64_t n,
+                                    int64_t k,
+                                    mxp_stream stream);
+
+/**
+ * See `mxp_dequantize_f32_mxfp4`.
+ */
+mxp_status mxp_dequantize_f16_mxfp4(const uint8_t *packed,
+                                    const uint8_t *scales,
+                                    void *out,
+                                    int64_t n,
+                                    int64_t k,
+                                    mxp_stream stream);
+
+/**
+ * See `mxp_dequantize_f32_mxfp4`.
+ */
+mxp_status mxp_dequantize_bf16_mxfp4(const uint8_t *packed,
+                                     const uint8_t *scales,
+                                     void *out,
+                                     int64_t n,
+                                     int64_t k,
+                                     mxp_stream stream);
+
+/**
+ * Encodes `[n, k]` values as MXFP4, with the scale `2^(floor(log2 absmax) - 2)` for each 32.
+ */
+mxp_status mxp_quantize_f32_mxfp4(const float *input,
+                                  uint8_t *packed,
+                                  uint8_t *scales,
+                                  int64_t n,
+                                  int64_t k,
+                                  mxp_stream stream);
+
+/**
+ * See `mxp_quantize_f32_mxfp4`.
+ */
+mxp_status mxp_quantize_f16_mxfp4(const void *input,
+                                  uint8_t *packed,
+                                  uint8_t *scales,
+                                  int64_t n,
+                                  int64_t k,
+                                  mxp_stream stream);
+
+/**
+ * See `mxp_quantize_f32_mxfp4`.
+ */
+mxp_status mxp_quantize_bf16_mxfp4(const void *input,
+                                   uint8_t *packed,
+                                   uint8_t *scales,
+                                   int64_t n,
+                                   int64_t k,
+                                   mxp_stream stream);
+
+/**
+ * Decodes `[n, k]` NVFP4 values. `packed` is `[n, k / 2]`, `scales` is E4M3 `[n, k / 16]`, not swizzled, and
+ * `tensor_scale` is one value in the stream's memory; `k` is a multiple of 16.
+ */
+mxp_status mxp_dequantize_f32_nvfp4(const uint8_t *packed,
+                                    const void *scales,
+                                    const float *tensor_scale,
+                                    float *out,
+                                    int64_t n,
+                                    int64_t k,
+                                    mxp_stream stream);
+
+/**
+ * See `mxp_dequantize_f32_nvfp4`.
+ */
+mxp_status mxp_dequantize_f16_nvfp4(const uint8_t *packed,
+                                    const void *scales,
+                                    const float *tensor_scale,
+                                    void *out,
+                                    int64_t n,
+                                    int64_t k,
+                                    mxp_stream stream);
+
+/**
+ * See `mxp_dequantize_f32_nvfp4`.
+ */
+mxp_status mxp_dequantize_bf16_nvfp4(const uint8_t *packed,
+                                     const void *scales,
+                                     const float *tensor_scale,
+                                     void *out,
+                                     int64_t n,
+                                     int64_t k,
+                                     mxp_stream stream);
+
+/**
+ * Encodes `[n, k]` values as NVFP4, and writes `absmax / (6 * 448)` to `tensor_scale`.
+ */
+mxp_status mxp_quantize_f32_nvfp4(const float *input,
+                                  uint8_t *packed,
+                                  void *scales,
+                                  float *tensor_scale,
+                                  int64_t n,
+                                  int64_t k,
+                                  mxp_stream stream);
+
+/**
+ * See `mxp_quantize_f32_nvfp4`.
+ */
+mxp_status mxp_quantize_f16_nvfp4(const void *input,
+                                  uint8_t *packed,
+                                  void *scales,
+                                  float *tensor_scale,
+                                  int64_t n,
+                                  int64_t k,
+                                  mxp_stream stream);
+
+/**
+ * See `mxp_quantize_f32_nvfp4`.
+ */
+mxp_status mxp_quantize_bf16_nvfp4(const void *input,
+                                   uint8_t *packed,
+                                   void *scales,
+                                   float *tensor_scale,
+                                   int64_t n,
+                                   int64_t k,
+                                   mxp_stream stream);
+
+/**
+ * `y[m, n] = x[m, k] * dequantize(w[n, k])^T`, all contiguous; see `mxp_matmul`. Blocks run over the flattened weight
+ * and may span rows. `workspace` may be NULL.
+ */
+mxp_status mxp_matmul_f32_fp4(const float *x,
+                              const uint8_t *packed,
+                              const float *absmax,
+                              float *y,
+                              int64_t m,
+                              int64_t n,
+                              int64_t k,
+                              int64_t blocksize,
+                              void *workspace,
+                              size_t workspace_bytes,
+                              mxp_stream stream);
+
+/**
+ * See `mxp_matmul_f32_fp4`.
+ */
+mxp_status mxp_matmul_f32_nf4(const float *x,
+                              const uint8_t *packed,
+                              const float *absmax,
+                              float *y,
+                              int64_t m,
+                              int64_t n,
+                              int64_t k,
+                              int64_t blocksize,
+                              void *workspace,
+                              size_t workspace_bytes,
+                              mxp_stream stream);
+
+/**
+ * See `mxp_matmul_f32_fp4`.
+ */
+mxp_status mxp_matmul_f16_fp4(const void *x,
+                              const uint8_t *packed,
+                              const float *absmax,
+                              void *y,
+                              int64_t m,
+                              int64_t n,
+                              int64_t k,
+                              int64_t blocksize,
+                              void *workspace,
+                              size_t workspace_bytes,
+                              mxp_stream stream);
+
+/**
+ * See `mxp_matmul_f32_fp4`.
+ */
+mxp_status mxp_matmul_f16_nf4(const void *x,
+                              const uint8_t *packed,
+                              const float *absmax,
+                              void *y,
+                              int64_t m,
+                              int64_t n,
+                              int64_t k,
+                              int64_t blocksize,
+                              void *workspace,
+                              size_t workspace_bytes,
+                              mxp_stream stream);
+
+/**
+ * See `mxp_matmul_f32_fp4`.
+ */
+mxp_status mxp_matmul_bf16_fp4(const void *x,
+                               const uint8_t *packed,
+                               const float *absmax,
+                               void *y,
+                               int64_t m,
+                               int64_t n,
+                               int64_t k,
+                               int64_t blocksize,
+                               void *workspace,
+                               size_t workspace_bytes,
+                               mxp_stream stream);
+
+/**
+ * See `mxp_matmul_f32_fp4`.
+ */
+mxp_status mxp_matmul_bf16_nf4(const void *x,
+                               const uint8_t *packed,
+                               const float *absmax,
+                               void *y,
+                               int64_t m,
+                               int64_t n,
+                               int64_t k,
+                               int64_t blocksize,
+                               void *workspace,
+                               size_t workspace_bytes,
+                               mxp_stream stream);
+
+/**
+ * The same with nested absmax: block j's is `nested_code[absmax[j]] * nested_absmax[j / 256] + *nested_offset`. All four
+ * are in the stream's memory.
+ */
+mxp_status mxp_matmul_nested_f32_fp4(const float *x,
+                                     const uint8_t *packed,
+                                     const uint8_t *absmax,
+                                     const float *nested_absmax,
+                                     const float *nested_code,
+                                     const float *nested_offset,
+                                     float *y,
+                                     int64_t m,
+                                     int64_t n,
+                                     int64_t k,
+                                     int64_t blocksize,
+                                     void *workspace,
+                                     size_t workspace_bytes,
+                                     mxp_stream stream);
+
+/**
+ * See `mxp_matmul_nested_f32_fp4`.
+ */
+mxp_status mxp_matmul_nested_f32_nf4(const float *x,
+                                     const uint8_t *packed,
+                                     const uint8_t *absmax,
+                                     const float *nested_absmax,
+                                     const float *nested_code,
+                                     const float *nested_offset,
+                                     float *y,
+                                     int64_t m,
+                                     int64_t n,
+                                     int64_t k,
+                                     int64_t blocksize,
+                                     void *workspace,
+                                     size_t workspace_bytes,
+                                     mxp_stream stream);
+
+/**
+ * See `mxp_matmul_nested_f32_fp4`.
+ */
+mxp_status mxp_matmul_nested_f16_fp4(const void *x,
+                                     const uint8_t *packed,
+                                     const uint8_t *absmax,
+                                     const float *nested_absmax,
+                                     const float *nested_code,
+                                     const float *nested_offset,
+                                     void *y,
+                                     int64_t m,
+                                     int64_t n,
+                                     int64_t k,
+                                     int64_t blocksize,
+                                     void *workspace,
+                                     size_t workspace_bytes,
+                                     mxp_stream stream);
+
+/**
+ * See `mxp_matmul_nested_f32_fp4`.
+ */
+mxp_status mxp_matmul_nested_f16_nf4(const void *x,
+                                     const uint8_t *packed,
+                                     const uint8_t *absmax,
+                                     const float *nested_absmax,
+                                     const float *nested_code,
+                                     const float *nested_offset,
+                                     void *y,
+                                     int64_t m,
+                                     int64_t n,
+                                     int64_t k,
+                                     int64_t blocksize,
+                                     void *workspace,
+                                     size_t workspace_bytes,
+                                     mxp_stream stream);
+
+/**
+ * See `mxp_matmul_nested_f32_fp4`.
+ */
+mxp_status mxp_matmul_nested_bf16_fp4(const void *x,
+                                      const uint8_t *packed,
+                                      const uint8_t *absmax,
+                                      const float *nested_absmax,
+                                      const float *nested_code,
+                                      const float *nested_offset,
+                                      void *y,
+                                      int64_t m,
+                                      int64_t n,
+                                      int64_t k,
+                                      int64_t blocksize,
+                                      void *workspace,
+                                      size_t workspace_bytes,
+                                      mxp_stream stream);
+
+/**
+ * See `mxp_matmul_nested_f32_fp4`.
+ */
+mxp_status mxp_matmul_nested_bf16_nf4(const void *x,
+                                      const uint8_t *packed,
+                                      const uint8_t *absmax,
+                                      const float *nested_absmax,
+                                      const float *nested_code,
+                                      const float *nested_offset,
+                                      void *y,
+                                      int64_t m,
+                                      int64_t n,
+                                      int64_t k,
+                                      int64_t blocksize,
+                                      void *workspace,
+                                      size_t workspace_bytes,
+                                      mxp_stream stream);
+
+/**
+ * The same for a weight as `mxp_dequantize_f32_fp8_block` takes it.
+ */
+mxp_status mxp_matmul_f32_fp8_block(const float *x,
+                                    const void *data,
+                                    const float *scales,
+                                    float *y,
+                                    int64_t m,
+                                    int64_t n,
+                                    int64_t k,
+                                    int64_t block_rows,
+                                    int64_t blocksize,
+                                    void *workspace,
+                                    size_t workspace_bytes,
+                                    mxp_stream stream);
+
+/**
+ * See `mxp_matmul_f32_fp8_block`.
+ */
+mxp_status mxp_matmul_f16_fp8_block(const void *x,
+                                    const void *data,
+                                    const float *scales,
+                                    void *y,
+                                    int64_t m,
+                                    int64_t n,
+                                    int64_t k,
+                                    int64_t block_rows,
+                                    int64_t blocksize,
+                                    void *workspace,
+                                    size_t workspace_bytes,
+                                    mxp_stream stream);
+
+/**
+ * See `mxp_matmul_f32_fp8_block`.
+ */
+mxp_status mxp_matmul_bf16_fp8_block(const void *x,
+                                     const void *data,
+                                     const float *scales,
+                                     void *y,
+                                     int64_t m,
+                                     int64_t n,
+                                     int64_t k,
+                                     int64_t block_rows,
+                                     int64_t blocksize,
+                                     void *workspace,
+                                     size_t workspace_bytes,
+                                     mxp_stream stream);
+
+/**
+ * The same for a weight as `mxp_dequantize_f32_mxfp4` takes it.
+ */
+mxp_status mxp_matmul_f32_mxfp4(const float *x,
+                                const uint8_t *packed,
+                                const uint8_t *scales,
+                                float *y,
+                                int64_t m,
+                                int64_t n,
+                                int64_t k,
+                                void *workspace,
+                                size_t workspace_bytes,
+                                mxp_stream stream);
+
+/**
+ * See `mxp_matmul_f32_mxfp4`.
+ */
+mxp_status mxp_matmul_f16_mxfp4(const void *x,
+                                const uint8_t *packed,
+                                const uint8_t *scales,
+                                void *y,
+                                int64_t m,
+                                int64_t n,
+                                int64_t k,
+                                void *workspace,
+                                size_t workspace_bytes,
+                                mxp_stream stream);
+
+/**
+ * See `mxp_matmul_f32_mxfp4`.
+ */
+mxp_status mxp_matmul_bf16_mxfp4(const void *x,
+                                 const uint8_t *packed,
+                                 const uint8_t *scales,
+                                 void *y,
+                                 int64_t m,
+                                 int64_t n,
+                                 int64_t k,
+                                 void *workspace,
+                                 size_t workspace_bytes,
+                                 mxp_stream stream);
+
+/**
+ * The same for a weight as `mxp_dequantize_f32_nvfp4` takes it.
+ */
+mxp_status mxp_matmul_f32_nvfp4(const float *x,
+                                const uint8_t *packed,
+                                const void *scales,
+                                const float *tensor_scale,
+                                float *y,
+                                int64_t m,
+                                int64_t n,
+                                int64_t k,
+                                void *workspace,
+                                size_t workspace_bytes,
+                                mxp_stream stream);
+
+/**
+ * See `mxp_matmul_f32_nvfp4`.
+ */
+mxp_status mxp_matmul_f16_nvfp4(const void *x,
+                                const uint8_t *packed,
+                                const void *scales,
+                                const float *tensor_scale,
+                                void *y,
+                                int64_t m,
+                                int64_t n,
+                                int64_t k,
+                                void *workspace,
+                                size_t workspace_bytes,
+                                mxp_stream stream);
+
+/**
+ * See `mxp_matmul_f32_nvfp4`.
+ */
+mxp_status mxp_matmul_bf16_nvfp4(const void *x,
+                                 const uint8_t *packed,
+                                 const void *scales,
+                                 const float *tensor_scale,
+                                 void *y,
+                                 int64_t m,
+                                 int64_t n,
+                                 int64_t k,
+                                 void *workspace,
+                                 size_t workspace_bytes,
+                                 mxp_stream stream);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* MIXPREC_H */

@@ -1,0 +1,32 @@
+"""Packs target/bundle and target/bundle.tar.gz. Reads Cargo's JSON messages, which name the test program."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+LIMIT_BYTES = 50_000_000
+
+
+def main() -> None:
+    messages = [json.loads(line) for line in sys.stdin]
+    suites = [m["executable"] for m in messages if m.get("executable") and m["target"]["name"] == "suite"]
+    if not suites:
+        sys.exit("the test program did not build")
+    bundle = Path("target/bundle")
+    shutil.rmtree(bundle, ignore_errors=True)
+    shutil.copytree("target/c", bundle)
+    for folder in ("benches", "include", "tests/data"):
+        shutil.copytree(folder, bundle / folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(suites[0], bundle / "suite")
+    shutil.copy("target/release/libmixprec.so", bundle / "libmixprec.so.1")
+    shutil.copy("scripts/run_bundle.py", bundle / "run")
+    size = sum(path.stat().st_size for path in bundle.rglob("*") if path.is_file())
+    if size >= LIMIT_BYTES:
+        sys.exit(f"the bundle takes {size} bytes; it must stay under {LIMIT_BYTES}")
+    archive = shutil.make_archive(str(bundle), "gztar", bundle.parent, bundle.name)
+    print(f"{bundle} takes {size / 1e6:.1f} MB; {Path(archive).name} is beside it")
+
+
+if __name__ == "__main__":
+    main()

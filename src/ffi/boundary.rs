@@ -1,0 +1,110 @@
+//! What every export does on the way in and out: contain panics, record failures, and read and write growing structs.
+
+use super::status::record;
+use super::{MXP_OK, MXP_STREAM_HOST, mxp_status, mxp_stream};
+use crate::base::Result;
+use crate::runtime::{Stream, panics};
+use std::ffi::{CStr, c_char};
+use std::mem::MaybeUninit;
+use std::{ptr, slice};
+
+/// No struct will grow this far, so a larger `struct_size` is uninitialized memory.
+const MAX_STRUCT_SIZE: usize = 4096;
+
+/// Runs the body of the export `name`.
+pub(super) fn guard(name: &str, body: impl FnOnce() -> Result<()>) -> mxp_status {
+    panics::contain(body).map_or_else(|error| record(error.within(name)), |()| MXP_OK)
+}
+
+pub(super) fn stream(stream: mxp_stream) -> Stream {
+    if stream == MXP_STREAM_HOST { Stream::Host } else { Stream::Gpu(stream.cast()) }
+}
+
+/// A public struct that starts with `struct_size`.
+///
+/// # Safety
+/// It has no padding, and any bytes are a valid value.
+pub(super) unsafe trait Growing: Copy {
+    /// Its size in the first release that had it. Fields added since read as zero.
+    const OLDEST_SIZE: usize;
+
+    fn zeroed() -> Self {
+        // SAFETY: the trait's contract.
+        unsafe { MaybeUninit::zeroed().assume_init() }
+    }
+}
+
+macro_rules! growing {
+    ($($name:ident: $size:literal),+ $(,)?) => {$(
+        // SAFETY: the fields are numbers and pointers, and `tests/abi` compiles the header with -Wpadded.
+        unsafe impl Growing for super::$name {
+            const OLDEST_SIZE: usize = $size;
+        }
+        const _: () = assert!(size_of::<super::$name>() >= $size);
+    )+};
+}
+
+growing!(mxp_device_info: 288, mxp_weight: 184, mxp_dequantize_args: 56, mxp_quantize_args: 80, mxp_matmul_product: 64, mxp_matmul_args: 128);
+
+pub(super) fn required<T>(name: &str, pointer: *const T) -> Result<()> {
+    ensure!(!pointer.is_null(), InvalidArgument, "{name} is NULL; it is required");
+    Ok(())
+}
+
+pub(super) fn reserved(value: i32) -> Result<()> {
+    ensure!(value == 0, Unsupported, "args.reserved is {value}; this version of the library knows only 0");
+    Ok(())
+}
+
+/// Copies in a struct of the caller's size, older or newer than the library's.
+pub(super) unsafe fn read<T: Growing>(name: &str, pointer: *const T) -> Result<T> {
+    required(name, pointer)?;
+    let (size, oldest) = (pointer.cast::<usize>().read_unaligned(), T::OLDEST_SIZE);
+    let plausible = (oldest..=MAX_STRUCT_SIZE).contains(&size);
+    ensure!(plausible, InvalidArgument, "{name}.struct_size is {size}; it must be the struct's size, at least {oldest}");
+    let (known, unknown) = slice::from_raw_parts(pointer.cast::<u8>(), size).split_at(size.min(size_of::<T>()));
+    if let Some(index) = unknown.iter().position(|&byte| byte != 0) {
+        let offset = known.len() + index;
+        return Err(error!(Unsupported, "{name} sets a field at byte {offset}, which this version of the library lacks"));
+    }
+    let mut value = T::zeroed();
+    ptr::copy_nonoverlapping(known.as_ptr(), (&raw mut value).cast(), known.len());
+    Ok(value)
+}
+
+/// Computes a struct and writes exactly `size` bytes of it, with `size` as its `struct_size`. `compute` runs only if
+/// there is somewhere to write.
+pub(super) unsafe fn write<T: Growing>(name: &str, out: *mut T, size: usize, compute: impl FnOnce() -> Result<T>) -> Result<()> {
+    required(name, out)?;
+    let plausible = (size_of::<usize>()..=MAX_STRUCT_SIZE).contains(&size);
+    ensure!(plausible, InvalidArgument, "the size of {name} is given as {size}; it must be sizeof the struct");
+    let value = compute()?;
+    out.cast::<u8>().write_bytes(0, size);
+    ptr::copy_nonoverlapping((&raw const value).cast::<u8>(), out.cast(), size.min(size_of::<T>()));
+    out.cast::<usize>().write_unaligned(size);
+    Ok(())
+}
+
+/// Computes a value and stores it. `compute` runs only if there is somewhere to store it.
+pub(super) unsafe fn answer<T>(name: &str, out: *mut T, compute: impl FnOnce() -> Result<T>) -> Result<()> {
+    required(name, out)?;
+    out.write_unaligned(compute()?);
+    Ok(())
+}
+
+pub(super) unsafe fn optional_text<'a>(pointer: *const c_char) -> Option<&'a CStr> {
+    (!pointer.is_null()).then(|| CStr::from_ptr(pointer))
+}
+
+pub(super) unsafe fn text<'a>(name: &str, pointer: *const c_char) -> Result<&'a CStr> {
+    required(name, pointer).map(|()| CStr::from_ptr(pointer))
+}
+
+/// Copies as much of `text` as fits, in whole characters, and ends it with a NUL.
+pub(super) fn copy_text(text: &str, out: &mut [c_char]) {
+    let length = (0..=text.len().min(out.len() - 1)).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
+    for (to, byte) in out.iter_mut().zip(text.bytes().take(length)) {
+        *to = if byte == 0 { b'?' } else { byte } as c_char;
+    }
+    out[length] = 0;
+}

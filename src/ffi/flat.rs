@@ -1,0 +1,92 @@
+//! What the typed exports share: they build a whole, contiguous weight from flat arguments.
+
+use super::boundary;
+use super::types::mxp_stream;
+use crate::base::{DType, Format, Result, extent};
+use crate::ops::values::Values;
+use crate::ops::weight::{Buffer, Layout, Plane, Weight};
+use crate::ops::{dequantize, matmul, quantize};
+use crate::ops::epilogue::params::{Element, Epilogue, Output};
+use std::ptr::null;
+use crate::runtime::memory::Workspace;
+
+/// A typed export's weight. Messages use that export's own names for its arguments.
+pub(super) struct Flat {
+    layout: Layout,
+    shape_names: [&'static str; 2],
+    buffers: [(&'static str, Buffer); Plane::ALL.len()],
+}
+
+impl Flat {
+    fn new(layout: Layout, shape_names: [&'static str; 2]) -> Self {
+        Self { layout, shape_names, buffers: [("", Buffer::ABSENT); _] }
+    }
+
+    fn with<T>(mut self, plane: Plane, name: &'static str, pointer: *const T) -> Self {
+        self.buffers[plane as usize] = (name, Buffer::at(pointer));
+        self
+    }
+
+    /// `[n, k]` with plain absmax.
+    pub fn absmax(format: Format, packed: *const u8, absmax: *const f32, n: i64, k: i64, blocksize: i64) -> Self {
+        let flat = Self::new(Layout::matrix(format, n, k, blocksize), ["n", "k"]);
+        flat.with(Plane::Data, "packed", packed).with(Plane::Scales, "absmax", absmax)
+    }
+
+    /// Makes the absmax nested, as checkpoints have it.
+    pub fn nested(mut self, scales: *const f32, code: *const f32, offset: *const f32) -> Self {
+        self.layout.nested_blocksize = 256;
+        let flat = self.with(Plane::NestedScales, "nested_absmax", scales).with(Plane::NestedCode, "nested_code", code);
+        flat.with(Plane::NestedOffset, "nested_offset", offset)
+    }
+
+    /// One run of `n` values with plain absmax.
+    pub fn blockwise(format: Format, code: *const f32, packed: *const u8, absmax: *const f32, blocksize: i64, n: i64) -> Self {
+        Self { shape_names: ["rows", "n"], ..Self::absmax(format, packed, absmax, 1, n, blocksize).with(Plane::Code, "code", code) }
+    }
+
+    pub fn fp8_block(data: *const std::ffi::c_void, scales: *const f32, n: i64, k: i64, block_rows: i64, blocksize: i64) -> Self {
+        let flat = Self::new(Layout { block_rows, ..Layout::matrix(Format::Fp8Block, n, k, blocksize) }, ["n", "k"]);
+        flat.with(Plane::Data, "data", data).with(Plane::Scales, "scales", scales)
+    }
+
+    pub fn mxfp4(packed: *const u8, scales: *const u8, n: i64, k: i64) -> Self {
+        let flat = Self::new(Layout::matrix(Format::Mxfp4, n, k, 0), ["n", "k"]);
+        flat.with(Plane::Data, "packed", packed).with(Plane::Scales, "scales", scales)
+    }
+
+    pub fn nvfp4(packed: *const u8, scales: *const std::ffi::c_void, tensor_scale: *const f32, n: i64, k: i64) -> Self {
+        let flat = Self::new(Layout::matrix(Format::Nvfp4, n, k, 0), ["n", "k"]).with(Plane::Data, "packed", packed);
+        flat.with(Plane::Scales, "scales", scales).with(Plane::TensorScale, "tensor_scale", tensor_scale)
+    }
+
+    /// The weight. Its pointers are checked only if they will be `used`.
+    pub fn weight(&self, used: bool, stream: mxp_stream) -> Result<Weight> {
+        extent::count(self.shape_names[0], self.layout.rows)?;
+        extent::count(self.shape_names[1], self.layout.cols)?;
+        let weight = Weight::new(self.layout, |plane| self.buffers[plane as usize].1)?;
+        if used && !weight.layout.is_empty() {
+            weight.check_named_pointers(boundary::stream(stream).is_host(), |plane| self.buffers[plane as usize].0)?;
+        }
+        Ok(weight)
+    }
+
+    pub unsafe fn dequantize<T>(&self, out: *mut T, dtype: DType, stream: mxp_stream) -> Result<()> {
+        let (weight, out) = (self.weight(true, stream)?, Values::contiguous(out, dtype, self.layout.cols));
+        dequantize::Request { weight, out, solver: None }.run(boundary::stream(stream))
+    }
+
+    pub unsafe fn matmul<T>(&self, x: *const T, y: *mut T, dtype: DType, m: i64, stream: mxp_stream) -> Result<()> {
+        let (weight, n, k) = (self.weight(m > 0, stream)?, self.layout.rows, self.layout.cols);
+        let output = Output { y: y.cast(), c: null(), bias: null(), y_row_stride: n, c_row_stride: 0, bias_group_stride: 0, cols: n };
+        let (parts, epilogue) = (&[matmul::Part { weight, output }], Epilogue::plain(Element::new(dtype, "matmul", "y")?));
+        let request = matmul::Request { x: x.cast(), dtype, m, x_row_stride: k, row_ends: null(), epilogue, parts, solver: None };
+        request.run(boundary::stream(stream))
+    }
+
+    pub unsafe fn quantize<T>(&self, input: *const T, dtype: DType, stream: mxp_stream) -> Result<()> {
+        let (weight, input) = (self.weight(true, stream)?, Values::contiguous(input, dtype, self.layout.cols));
+        let options = quantize::Options::default();
+        quantize::Request { input, weight, options, workspace: Workspace::NONE, solver: None }.run(boundary::stream(stream))
+    }
+}

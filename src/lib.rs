@@ -1,0 +1,21 @@
+//! Quantized and mixed-precision kernels for LLM engines, on NVIDIA GPUs and the CPU.
+//!
+//! The Rust interface is the C one: every item here is also in `include/mixprec.h`, whose opening comment gives the
+//! rules that all calls share. Those rules are each function's safety contract.
+
+// Kernel-side code is raw pointer arithmetic throughout. Each `unsafe fn` states one contract for its whole body.
+#![allow(unsafe_op_in_unsafe_fn)]
+// The planners describe GPU launches even where no GPU back end is built to read them.
+#![cfg_attr(not(feature = "cuda"), allow(dead_code))]
+
+#[macro_use]
+mod base;
+mod checkpoint;
+mod ffi;
+mod ops;
+mod runtime;
+
+pub use ffi::*;
+
+/// The text of `mixprec.h` for this build.
+pub const HEADER: &str = include_str!(concat!(env!("OUT_DIR"), "/mixprec.h"));

@@ -1,0 +1,38 @@
+//! The dequantize kernels' argument. The build script writes the C++ copy.
+
+use crate::ops::weight::params::WeightParams;
+
+pub const DEQUANTIZE_THREADS: i32 = 256;
+/// The pieces that a thread loads before it uses any.
+pub const DEQUANTIZE_UNROLL: i32 = 4;
+
+/// What to decode. Contiguous rows are given as one long row.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    pub experts: i64,
+    pub rows: i64,
+    pub cols: i64,
+}
+
+/// A block's threads form rows of `1 << lane_shift` pieces. A thread's next piece is a step away, in rows or in values.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tiling {
+    pub lane_shift: i32,
+    pub step_rows: i32,
+    pub step_cols: i32,
+    pub tile_rows: i32,
+    pub tile_cols: i32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct DequantizeParams {
+    pub weight: WeightParams,
+    pub out: *mut u8,
+    pub out_row_stride: i64,
+    pub out_expert_stride: i64,
+    pub shape: Shape,
+    pub tiling: Tiling,
+}

@@ -1,0 +1,124 @@
+//! What matrix products share: groups of rows, and the step from f32 sums to the output.
+
+pub mod params;
+
+use crate::base::extent::{self, Axis};
+use crate::base::{DType, Float, Result};
+use params::{Activation, Element, Epilogue, Groups, Output, Scalar};
+use std::ops::Range;
+
+impl Element {
+    pub fn new(dtype: DType, operation: &str, argument: &str) -> Result<Self> {
+        Ok(match dtype.among(DType::FLOATS, operation, argument)? {
+            DType::F16 => Self::F16,
+            DType::BF16 => Self::BF16,
+            _ => Self::F32,
+        })
+    }
+
+    fn dtype(self) -> DType {
+        match self {
+            Self::F32 => DType::F32,
+            Self::F16 => DType::F16,
+            Self::BF16 => DType::BF16,
+        }
+    }
+
+    unsafe fn read(self, base: *const u8, index: i64) -> f32 {
+        with_float!(self.dtype(), T => base.cast::<T>().add(index as usize).read().widen())
+    }
+
+    unsafe fn write(self, base: *mut u8, index: i64, value: f32) {
+        with_float!(self.dtype(), T => base.cast::<T>().add(index as usize).write(T::narrow(value)))
+    }
+}
+
+impl Activation {
+    fn apply(self, x: f32) -> f32 {
+        let times_sigmoid = |of: f32| x / (1.0 + libm::expf(-of));
+        match self {
+            Self::Relu if x < 0.0 => 0.0,
+            Self::Identity | Self::Relu => x,
+            Self::Gelu => 0.5 * x * libm::erfcf(-x * std::f32::consts::FRAC_1_SQRT_2),
+            // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u.
+            Self::GeluTanh => times_sigmoid(1.595_769_2 * x * (1.0 + 0.044715 * x * x)),
+            Self::Silu => times_sigmoid(x),
+        }
+    }
+}
+
+impl Scalar {
+    pub const ONE: Self = Self { at: std::ptr::null(), value: 1.0 };
+
+    unsafe fn get(&self) -> f32 {
+        if self.at.is_null() { self.value } else { self.at.read() }
+    }
+}
+
+impl Epilogue {
+    /// Only rounds.
+    pub const fn plain(y_type: Element) -> Self {
+        Self { alpha: Scalar::ONE, beta: Scalar::ONE, y_type, c_type: y_type, bias_type: y_type, activation: Activation::Identity }
+    }
+
+    pub fn check_pointers(&self, output: &Output) -> Result<()> {
+        extent::check_pointer("y", output.y, self.y_type.dtype().size())?;
+        let optional = [
+            ("c", output.c, self.c_type),
+            ("bias", output.bias, self.bias_type),
+            ("alpha", self.alpha.at.cast(), Element::F32),
+            ("beta", self.beta.at.cast(), Element::F32),
+        ];
+        let mut given = optional.into_iter().filter(|(_, pointer, _)| !pointer.is_null());
+        given.try_for_each(|(name, pointer, element)| extent::check_pointer(name, pointer, element.dtype().size()))
+    }
+
+    /// Finishes consecutive sums of one row on the CPU.
+    ///
+    /// # Safety
+    /// The buffers are in host memory and cover these elements.
+    pub unsafe fn finish(&self, output: &Output, group: i64, row: i64, first_col: i64, sums: &[f32]) {
+        let (alpha, beta) = (self.alpha.get(), if output.c.is_null() { 0.0 } else { self.beta.get() });
+        for (col, sum) in (first_col..).zip(sums) {
+            let mut value = alpha * sum;
+            if beta != 0.0 {
+                value += beta * self.c_type.read(output.c, row * output.c_row_stride + col);
+            }
+            if !output.bias.is_null() {
+                value += self.bias_type.read(output.bias, group * output.bias_group_stride + col);
+            }
+            self.y_type.write(output.y, row * output.y_row_stride + col, self.activation.apply(value));
+        }
+    }
+
+    /// Zeroes rows on the CPU.
+    ///
+    /// # Safety
+    /// `y` is in host memory and has these rows.
+    pub unsafe fn clear(&self, output: &Output, rows: Range<i64>) {
+        let size = self.y_type.dtype().size();
+        rows.for_each(|row| output.y.add((row * output.y_row_stride * size) as usize).write_bytes(0, (output.cols * size) as usize));
+    }
+}
+
+impl Output {
+    pub fn check_strides(&self, groups: &Groups) -> Result<()> {
+        let axis = |stride_name, stride, length| Axis { stride_name, stride, length };
+        extent::check_output(self.cols, [axis("y_row_stride", self.y_row_stride, groups.rows)])?;
+        let bias = axis("bias_expert_stride", self.bias_group_stride, groups.count);
+        extent::check_input(&[axis("c_row_stride", self.c_row_stride, groups.rows), bias])
+    }
+}
+
+impl Groups {
+    /// Each group's rows. An end is clamped between the one before it and the row count.
+    ///
+    /// # Safety
+    /// `ends` is NULL, or in host memory with `count` values.
+    pub unsafe fn ranges(self) -> impl Iterator<Item = Range<i64>> {
+        (0..self.count as usize).scan(0, move |start, group| {
+            let end = if self.ends.is_null() { self.rows } else { i64::from(*self.ends.add(group)).clamp(*start, self.rows) };
+            Some(std::mem::replace(start, end)..end)
+        })
+    }
+}

@@ -1,0 +1,61 @@
+//! What follows a matrix product's sums, as kernels see it. The build script writes the C++ copy.
+
+#[repr(i32)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Element {
+    F32,
+    F16,
+    BF16,
+}
+
+#[repr(i32)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Activation {
+    Identity,
+    Relu,
+    Gelu,
+    GeluTanh,
+    Silu,
+}
+
+/// A number that is read from `at` when the kernel runs, or if that is NULL was given at the call.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Scalar {
+    pub at: *const f32,
+    pub value: f32,
+}
+
+/// `y = activation(alpha * sum + beta * c + bias)`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Epilogue {
+    pub alpha: Scalar,
+    pub beta: Scalar,
+    pub y_type: Element,
+    pub c_type: Element,
+    pub bias_type: Element,
+    pub activation: Activation,
+}
+
+/// One product's buffers. `c` and `bias` may be NULL. Strides count elements.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub y: *mut u8,
+    pub c: *const u8,
+    pub bias: *const u8,
+    pub y_row_stride: i64,
+    pub c_row_stride: i64,
+    pub bias_group_stride: i64,
+    pub cols: i64,
+}
+
+/// How `rows` rows are shared out: group g ends at `ends[g]`. With `ends` NULL there is one group.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Groups {
+    pub ends: *const i32,
+    pub count: i64,
+    pub rows: i64,
+}

@@ -1,0 +1,110 @@
+//! The quantized matmul kernels' arguments and tile shapes. The build script writes the C++ copy.
+//!
+//! A token is a row of x and of y, and a row is one of the weight's.
+
+use crate::ops::epilogue::params::{Epilogue, Groups, Output};
+use crate::ops::weight::params::WeightParams;
+
+/// The most weights in one launch.
+pub const MAX_PRODUCTS: usize = 4;
+
+/// The bytes of a weight's row that the fused kernels take at a time.
+pub const SLICE_BYTES: i32 = 128;
+/// Their tables in shared memory: a copy of the byte table for each bank, and the nested code.
+pub const TABLE_BYTES: i32 = 256 * 128 + 1024;
+
+pub const STREAM_WARPS: i32 = 8;
+pub const STREAM_TILE_ROWS: i32 = 16;
+
+pub const WGMMA_THREADS: i32 = 384;
+pub const WGMMA_ROWS: i32 = 128;
+/// Floats from one token's staged sums to the next, which spreads a fragment over the banks.
+pub const WGMMA_STAGING_PITCH: i32 = WGMMA_ROWS + 4;
+/// Each ring has room for this many stages' barriers.
+pub const WGMMA_MAX_STAGES: i32 = 16;
+pub const WGMMA_BARRIER_BYTES: i32 = 4 * WGMMA_MAX_STAGES * 8;
+
+pub const MMA_THREADS: i32 = 128;
+pub const MMA_TOKENS: i32 = 128;
+pub const MMA_ROWS: i32 = 64;
+pub const MMA_DEPTH: i32 = 64;
+/// Two stages of x and of the decoded weight, and the codebook.
+pub const MMA_SHARED_BYTES: i32 = 2 * (MMA_TOKENS + MMA_ROWS) * MMA_DEPTH * 2 + 1024;
+
+pub const SIMT_THREADS: i32 = 256;
+/// The side of a tile of the kernel for many tokens.
+pub const SIMT_TILE: i32 = 64;
+/// The tokens that a warp takes in the kernel for few.
+pub const SIMT_FEW_TOKENS: i32 = 4;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Product {
+    pub weight: WeightParams,
+    pub output: Output,
+    /// The products' tiles of rows are numbered on from one to the next; this one's end here.
+    pub end_tile: i64,
+    /// Whether every 8 values of a row are aligned, lie in one block, and have that block found by shifts.
+    pub in_pieces: bool,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct MatmulParams {
+    pub x: *const u8,
+    pub x_row_stride: i64,
+    pub k: i64,
+    /// Whether x's rows are aligned to 16 bytes.
+    pub x_in_vectors: bool,
+    pub groups: Groups,
+    pub epilogue: Epilogue,
+    pub products: [Product; MAX_PRODUCTS],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StreamShape {
+    /// The tiles of rows that a block takes.
+    pub tiles: i32,
+    /// `1 << k_shift` warps share out the slices of each tile.
+    pub k_shift: i32,
+    /// The pairs of tokens that partial sums have room for.
+    pub token_pairs: i32,
+    /// How many steps ahead of its loads a warp prefetches.
+    pub lookahead: i32,
+    pub rolling: i32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct StreamParams {
+    pub matmul: MatmulParams,
+    pub shape: StreamShape,
+}
+
+/// Shared memory holds the tables, the weight's ring, x's ring, and at `barriers_at` the barriers.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WgmmaShape {
+    /// The blocks of a cluster, which share out K.
+    pub split: i32,
+    pub weight_stages: i32,
+    pub x_stages: i32,
+    pub barriers_at: i32,
+}
+
+/// A `CUtensorMap`.
+#[repr(C, align(64))]
+#[derive(Clone, Copy)]
+pub struct TensorMap {
+    pub opaque: [u64; 16],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct WgmmaParams {
+    pub x_map: TensorMap,
+    pub weight_maps: [TensorMap; MAX_PRODUCTS],
+    pub matmul: MatmulParams,
+    pub shape: WgmmaShape,
+}

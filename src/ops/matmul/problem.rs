@@ -1,0 +1,91 @@
+//! One launch's worth of a checked matmul: up to four weights that decode alike.
+
+use super::params::MAX_PRODUCTS;
+use crate::base::extent::ceil_div;
+use crate::base::{DType, Format};
+use crate::ops::solver::Verdict;
+use crate::ops::weight::{Layout, Plane, Weight};
+
+/// The part of the fused kernels that varies with the format; see `cuda/matmul/decoders.cuh`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decoder {
+    Absmax,
+    Nested,
+    /// Either of those, where a scale covers only 32 aligned values.
+    Fine,
+    Mxfp4,
+    Nvfp4,
+    Fp8,
+}
+
+/// The fused kernels index a block's part of a weight with 32 bits.
+const MAX_FUSED_COLS: i64 = 1 << 21;
+
+impl Decoder {
+    pub fn of(weight: &Weight) -> Verdict<Self> {
+        let layout = &weight.layout;
+        let runs_of = |values| layout.rows_start_on(values) && layout.cols % values == 0;
+        let in_32s = [layout.cols, layout.col_offset, layout.stored_cols].iter().all(|count| count % 32 == 0);
+        match layout.format {
+            Format::Dense | Format::Int8 => Err("it has no decoder for the weight's format"),
+            _ if layout.cols == 0 || layout.stored_cols > MAX_FUSED_COLS => Err("k is 0, or a stored row has over 2^21 values"),
+            _ if !in_32s => Err("k, weight.col_offset or weight.stored_cols is not a multiple of 32"),
+            _ if weight.alignment(Plane::Data) < 16 => Err("weight.data is not aligned to 16 bytes"),
+            Format::Fp8Block if runs_of(32) && layout.blocks_divide_by_shifts() => Ok(Self::Fp8),
+            Format::Fp8Block => Err("the FP8 tile is under 32 wide, or a side is neither a power of two nor the whole matrix's"),
+            Format::Mxfp4 => Ok(Self::Mxfp4),
+            Format::Nvfp4 if weight.alignment(Plane::Scales) < 2 => Err("weight.scales is not aligned to 2 bytes"),
+            Format::Nvfp4 => Ok(Self::Nvfp4),
+            _ if !runs_of(64) => Ok(Self::Fine),
+            _ if layout.is_nested() => Ok(Self::Nested),
+            _ => Ok(Self::Absmax),
+        }
+    }
+
+    pub fn values_per_byte(self) -> i64 {
+        if self == Self::Fp8 { 1 } else { 2 }
+    }
+}
+
+pub fn in_pieces(weight: &Weight) -> bool {
+    let layout: &Layout = &weight.layout;
+    let aligned = weight.alignment(Plane::Data) >= layout.data_elements(8);
+    aligned && layout.rows_start_on(8) && layout.cols % 8 == 0 && layout.blocks_divide_by_shifts()
+}
+
+#[derive(Clone, Copy)]
+pub struct Problem {
+    pub dtype: DType,
+    pub m: i64,
+    pub k: i64,
+    /// Each weight's rows, and 0 in unused places.
+    pub n: [i64; MAX_PRODUCTS],
+    /// How many experts share out the tokens, if `row_ends` is in use.
+    pub experts: Option<i64>,
+    pub x_in_vectors: bool,
+    /// Whether the tensor copy engine can describe x and the weights: their pitches, and 32-bit coordinates.
+    pub mappable: bool,
+    pub decoder: Verdict<Decoder>,
+}
+
+impl Problem {
+    /// The most tokens that one weight is likely to meet: the mean, when only the GPU knows how they are shared out.
+    pub fn typical_tokens(&self) -> i64 {
+        ceil_div(self.m, self.experts.unwrap_or(1)).max(1)
+    }
+
+    /// The tiles of tokens that there are likely to be.
+    pub fn typical_token_tiles(&self, tokens: i64) -> i64 {
+        ceil_div(self.typical_tokens(), tokens) * self.experts.unwrap_or(1).min(self.m).max(1)
+    }
+
+    /// The most tiles of tokens that there can be. Each expert, and the rows after the last, may end in a short one.
+    pub fn token_tiles(&self, tokens: i64) -> i64 {
+        let groups = self.experts.map_or(1, |experts| self.m.min(experts + 1));
+        groups + (self.m - groups) / tokens
+    }
+
+    pub fn row_tiles(&self, rows: i64) -> i64 {
+        self.n.iter().map(|&n| ceil_div(n, rows)).sum()
+    }
+}

@@ -1,0 +1,21 @@
+//! The GPU runtime, over the driver API alone.
+
+#[macro_use]
+mod driver;
+mod device;
+mod kernel;
+mod queue;
+mod tensor_map;
+
+pub use device::{describe, device_count};
+pub use kernel::ByDType;
+pub use queue::{Queue, create_stream};
+pub use tensor_map::{Tiles, encode_tensor_map};
+
+/// The embedded images and their kernels, listed by the build script.
+pub mod kernels {
+    use super::kernel::{Aligned, ByDType, Image, Kernel};
+    use crate::base::DType;
+
+    include!(concat!(env!("OUT_DIR"), "/kernels.rs"));
+}

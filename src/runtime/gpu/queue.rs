@@ -1,0 +1,192 @@
+//! A stream with its context current: the only way to put work on a GPU.
+
+use super::device::{self, Gpu};
+use super::kernel::{Kernel, LaunchConfig};
+use super::kernels::{ALL, ARCHITECTURES};
+use crate::base::Result;
+use crate::runtime::memory::Rows;
+use crate::runtime::{Cover, Device};
+use cudarc::driver::sys::CUmemorytype::{CU_MEMORYTYPE_DEVICE, CU_MEMORYTYPE_UNIFIED};
+use cudarc::driver::sys::CUpointer_attribute::{CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_MEMORY_TYPE};
+use cudarc::driver::sys::CUstream_flags::CU_STREAM_NON_BLOCKING;
+use cudarc::driver::sys::{CUDA_MEMCPY2D, CUcontext, CUstream};
+use std::ffi::c_void;
+use std::ptr::{self, null_mut};
+
+/// Handles up to this one are the default, legacy and per-thread streams, which exist in every context.
+const LAST_SPECIAL_STREAM: usize = 2;
+const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
+/// `cuMemcpy2DAsync` refuses longer pitches.
+const MAX_PITCH: usize = i32::MAX as usize;
+
+/// Makes a context current, and puts the caller's back when dropped.
+struct Current {
+    pushed: bool,
+}
+
+impl Current {
+    /// `context` must be live.
+    unsafe fn switch(from: CUcontext, context: CUcontext) -> Result<Self> {
+        if from != context {
+            cu!(cuCtxPushCurrent_v2(context))?;
+        }
+        Ok(Self { pushed: from != context })
+    }
+}
+
+impl Drop for Current {
+    fn drop(&mut self) {
+        if self.pushed {
+            // SAFETY: this undoes the push in `switch`. It fails only once the driver is shutting down.
+            let _ = unsafe { cu!(cuCtxPopCurrent_v2(&mut null_mut())) };
+        }
+    }
+}
+
+pub struct Queue {
+    stream: CUstream,
+    gpu: &'static Gpu,
+    device: &'static Device,
+    _current: Current,
+}
+
+/// A non-blocking stream in the GPU's primary context.
+pub fn create_stream(ordinal: i32) -> Result<*mut c_void> {
+    let context = device::by_ordinal(ordinal)?.primary_context()?;
+    let mut stream = null_mut();
+    // SAFETY: the primary context is retained, and the result goes to a local.
+    unsafe {
+        let _current = Current::switch(null_mut(), context)?;
+        cu!(cuStreamCreate(&mut stream, CU_STREAM_NON_BLOCKING as u32))?;
+    }
+    Ok(stream.cast())
+}
+
+/// The GPU whose memory `pointer` lies in, if any.
+fn owner(pointer: *const u8) -> Option<&'static Gpu> {
+    let (mut kind, mut ordinal) = (0u32, -1i32);
+    let mut attributes = [CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL];
+    let mut answers = [(&raw mut kind).cast(), (&raw mut ordinal).cast()];
+    // SAFETY: each answer has its attribute's type. The pointer is looked up, not read.
+    unsafe { cu!(cuPointerGetAttributes(2, attributes.as_mut_ptr(), answers.as_mut_ptr(), pointer as u64)).ok()? };
+    (kind == CU_MEMORYTYPE_DEVICE as u32).then(|| device::by_ordinal(ordinal).ok())?
+}
+
+/// The context for a special stream: the current one if its GPU owns the data, otherwise the owner's primary one.
+fn implied_context(gpus: &'static [Gpu], current: CUcontext, buffers: &[*const u8]) -> Result<CUcontext> {
+    let owner = if gpus.len() > 1 { buffers.iter().find_map(|&pointer| owner(pointer)) } else { None };
+    match owner {
+        None if !current.is_null() => Ok(current),
+        Some(owner) if !current.is_null() && ptr::eq(owner, device::current()?) => Ok(current),
+        _ => owner.unwrap_or(&gpus[0]).primary_context(),
+    }
+}
+
+impl Queue {
+    /// # Safety
+    /// `stream` is special or alive.
+    pub unsafe fn enter(stream: *mut c_void, buffers: &[*const u8]) -> Result<Self> {
+        let gpus = device::all()?;
+        let stream: CUstream = stream.cast();
+        let (mut current, mut context) = (null_mut(), null_mut());
+        cu!(cuCtxGetCurrent(&mut current))?;
+        if stream.addr() <= LAST_SPECIAL_STREAM {
+            context = implied_context(gpus, current, buffers)?;
+        } else {
+            cu!(cuStreamGetCtx(stream, &mut context))?;
+        }
+        let _current = Current::switch(current, context)?;
+        // Not `cuStreamGetDevice`, which fails during graph capture.
+        let gpu = device::current()?;
+        Ok(Self { stream, gpu, device: gpu.device()?, _current })
+    }
+
+    pub fn device(&self) -> Device {
+        *self.device
+    }
+
+    /// Enqueues a kernel that takes `params` and its grid's first tile, as `MXP_KERNEL` declares it.
+    ///
+    /// # Safety
+    /// `P` is that argument's type, and its pointers cover what the kernel touches in these tiles.
+    pub unsafe fn launch<P>(&self, kernel: &Kernel, cover: Cover, params: &P) -> Result<()> {
+        if cover.block.shared_bytes > DEFAULT_SHARED_BYTES {
+            kernel.allow_shared_bytes(self.gpu, self.device.shared_bytes)?;
+        }
+        let function = kernel.handle()?.cast();
+        cover.grids().try_for_each(|(mut first, grid)| {
+            let mut config = LaunchConfig::new(grid, cover.block);
+            if cover.block.cluster > 1 {
+                config = config.with_cluster();
+            }
+            // Only code compiled for sm_90 or later holds the wait that makes an early start safe.
+            if ARCHITECTURES.iter().any(|built| (90..=self.device.architecture).contains(built)) {
+                config = config.with_early_start();
+            }
+            let mut arguments = [ptr::from_ref(params).cast_mut().cast(), first.as_mut_ptr().cast()];
+            config.apply(self.stream, |config| cu!(cuLaunchKernelEx(config, function, arguments.as_mut_ptr(), null_mut())))
+        })
+    }
+
+    /// Loads every kernel that this GPU can run.
+    pub fn preload(&self) -> Result<()> {
+        let mut usable = ALL.iter().copied().flatten().filter(|kernel| kernel.runs_on(self.device));
+        usable.try_for_each(|kernel| kernel.function().map(drop))
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the stream was alive on entry.
+        unsafe { cu!(cuStreamSynchronize(self.stream)) }
+    }
+
+    /// # Safety
+    /// The stream is not used again.
+    pub unsafe fn destroy(self) -> Result<()> {
+        let handle = self.stream.addr();
+        ensure!(handle > LAST_SPECIAL_STREAM, InvalidArgument, "stream is {handle}; a default stream cannot be destroyed");
+        cu!(cuStreamDestroy_v2(self.stream))
+    }
+
+    pub fn allocate(&self, bytes: usize) -> Result<*mut u8> {
+        let mut address = 0;
+        // SAFETY: the result goes to a local.
+        unsafe { cu!(cuMemAlloc_v2(&mut address, bytes)).map_err(|error| error.within(format_args!("{bytes} bytes")))? };
+        Ok(address as *mut u8)
+    }
+
+    /// # Safety
+    /// `memory` came from [`Self::allocate`], and no other stream still uses it.
+    pub unsafe fn free(&self, memory: *mut u8) -> Result<()> {
+        let drained = self.synchronize();
+        cu!(cuMemFree_v2(memory as u64)).and(drained)
+    }
+
+    /// # Safety
+    /// Both sides cover the runs.
+    pub unsafe fn copy(&self, rows: Rows) -> Result<()> {
+        let pitches_fit = [rows.to_pitch, rows.from_pitch].iter().all(|pitch| (rows.bytes..=MAX_PITCH).contains(pitch));
+        if rows.count <= 1 || !pitches_fit {
+            let mut runs = rows.runs();
+            return runs.try_for_each(|(to, from)| cu!(cuMemcpyAsync(to as u64, from as u64, rows.bytes, self.stream)));
+        }
+        let copy = CUDA_MEMCPY2D {
+            srcXInBytes: 0,
+            srcY: 0,
+            srcMemoryType: CU_MEMORYTYPE_UNIFIED,
+            srcHost: ptr::null(),
+            srcDevice: rows.from as u64,
+            srcArray: null_mut(),
+            srcPitch: rows.from_pitch,
+            dstXInBytes: 0,
+            dstY: 0,
+            dstMemoryType: CU_MEMORYTYPE_UNIFIED,
+            dstHost: null_mut(),
+            dstDevice: rows.to as u64,
+            dstArray: null_mut(),
+            dstPitch: rows.to_pitch,
+            WidthInBytes: rows.bytes,
+            Height: rows.count,
+        };
+        cu!(cuMemcpy2DAsync_v2(&copy, self.stream))
+    }
+}

@@ -1,0 +1,95 @@
+//! Allocation and copies in a stream's memory.
+
+use super::Backend;
+use crate::base::Result;
+use std::ptr;
+
+/// What `cuMemAlloc` gives; host allocations match it.
+pub const ALIGNMENT: usize = 256;
+
+/// A copy of `count` runs of `bytes` each. Pitches are in bytes.
+#[derive(Clone, Copy)]
+pub struct Rows {
+    pub to: *mut u8,
+    pub to_pitch: usize,
+    pub from: *const u8,
+    pub from_pitch: usize,
+    pub bytes: usize,
+    pub count: usize,
+}
+
+impl Rows {
+    pub fn single(to: *mut u8, from: *const u8, bytes: usize) -> Self {
+        Self { to, to_pitch: bytes, from, from_pitch: bytes, bytes, count: 1 }
+    }
+
+    /// Each run's destination and source.
+    pub fn runs(self) -> impl Iterator<Item = (*mut u8, *const u8)> {
+        (0..self.count).map(move |i| (self.to.wrapping_add(i * self.to_pitch), self.from.wrapping_add(i * self.from_pitch)))
+    }
+}
+
+impl Backend {
+    pub fn allocate(&self, bytes: usize) -> Result<*mut u8> {
+        match self {
+            Self::Gpu(queue) => queue.allocate(bytes),
+            Self::Cpu => {
+                let mut memory = ptr::null_mut();
+                // SAFETY: the alignment is a power of two, and the result goes to a local.
+                let code = unsafe { libc::posix_memalign(&mut memory, ALIGNMENT, bytes) };
+                ensure!(code == 0, OutOfMemory, "the host cannot allocate {bytes} bytes");
+                Ok(memory.cast())
+            }
+        }
+    }
+
+    /// # Safety
+    /// `memory` came from [`Self::allocate`] on the same kind of back end, and is not used again.
+    pub unsafe fn free(&self, memory: *mut u8) -> Result<()> {
+        match self {
+            Self::Gpu(queue) => queue.free(memory)?,
+            Self::Cpu => libc::free(memory.cast()),
+        }
+        Ok(())
+    }
+
+    /// On a GPU stream, either side may be host or device memory.
+    ///
+    /// # Safety
+    /// Both sides cover the runs.
+    pub unsafe fn copy(&self, mut rows: Rows) -> Result<()> {
+        if rows.to_pitch == rows.bytes && rows.from_pitch == rows.bytes {
+            rows = Rows::single(rows.to, rows.from, rows.bytes * rows.count);
+        }
+        match self {
+            _ if rows.bytes == 0 => {}
+            Self::Gpu(queue) => queue.copy(rows)?,
+            Self::Cpu => rows.runs().for_each(|(to, from)| ptr::copy(from, to, rows.bytes)),
+        }
+        Ok(())
+    }
+}
+
+/// The caller's scratch memory, at any address.
+#[derive(Clone, Copy)]
+pub struct Workspace {
+    pub pointer: *mut u8,
+    pub bytes: usize,
+}
+
+impl Workspace {
+    pub const NONE: Self = Self { pointer: ptr::null_mut(), bytes: 0 };
+
+    /// Refuses less than the minimum that `purpose` has.
+    pub fn require(&self, minimum: usize, purpose: &str) -> Result<()> {
+        let Self { pointer, bytes } = *self;
+        ensure!(minimum == 0 || !pointer.is_null(), InvalidArgument, "workspace is NULL; {purpose} needs {minimum} bytes");
+        ensure!(bytes >= minimum, InvalidArgument, "workspace_bytes is {bytes}; {purpose} needs {minimum}");
+        Ok(())
+    }
+
+    /// The first 16-byte boundary in it. Sizes that are asked for allow for the bytes before that.
+    pub fn aligned(&self) -> *mut u8 {
+        self.pointer.map_addr(|address| address.next_multiple_of(16))
+    }
+}

@@ -1,0 +1,15 @@
+//! The driver, kernel images, launches and the thread pool. Nothing here knows an operation.
+
+pub mod cpu;
+#[cfg(feature = "cuda")]
+pub mod gpu;
+#[cfg(not(feature = "cuda"))]
+#[path = "no_gpu.rs"]
+pub mod gpu;
+pub mod memory;
+pub mod panics;
+mod stream;
+mod target;
+
+pub use stream::{Backend, Stream};
+pub use target::{Block, Cover, Description, Device, MAX_CLUSTER, Target};

@@ -1,0 +1,227 @@
+//! The quantized matmul.
+
+use crate::support::files::Opened;
+use crate::reference::{self, Float, Format, Matrix, Spec, Stored, Window};
+use crate::support::convert::Placement;
+use crate::support::product::{Operand, Setup, matmul_args, product_of};
+use crate::support::{Backend, Buffer, Grid, Uploaded, assert_same, data, made, ok, ran, solver_name, under_sanitizer};
+use mixprec::*;
+use proptest::prelude::*;
+use proptest::sample::select;
+use std::ptr::null_mut;
+
+cases! {
+    every_format_and_type_in_every_tile,
+    both_sides_of_each_threshold: heavy,
+    any_shape_view_and_alignment,
+    the_golden_weights,
+    long_sums_stay_accurate,
+    weights_that_fill_the_card: gpu heavy,
+    small_integers_are_exact_and_repeatable,
+    the_epilogue_in_every_combination,
+    weights_that_share_x,
+    experts_take_their_own_rows,
+    bad_row_ends_are_clamped,
+    with_no_columns_the_sum_is_zero,
+    nan_reaches_only_its_own_row_and_token,
+    the_typed_forms_agree_with_the_general_one,
+}
+
+fn operand(backend: &Backend, spec: Spec, window: Option<Window>, shift: usize) -> (Operand, Uploaded) {
+    let stored = data::weight(spec, spec.count() as u64);
+    let (uploaded, window) = (Uploaded::new(backend, &stored, shift), window.unwrap_or(stored.whole()));
+    (Operand { weight: uploaded.view(window), values: stored.values(window) }, uploaded)
+}
+
+fn check(backend: &Backend, setup: &Setup, spec: Spec) -> Vec<String> {
+    let (operand, _memory) = operand(backend, spec, None, setup.place.shift);
+    setup.check(backend, &[operand])
+}
+
+fn every_format_and_type_in_every_tile(backend: &Backend) {
+    let info = backend.is_gpu().then(|| made::<mxp_device_info>(|info, size| unsafe { mxp_device_describe(0, info, size) }));
+    let has_tensor_cores = info.is_some_and(|info| info.compute_capability_major >= 8);
+    let tokens: &[usize] = if under_sanitizer() { &[3, 40] } else { &[1, 7, 16, 30, 64, 100, 250] };
+    for spec in Spec::every_kind(150, 832) {
+        for (float, &m) in Float::ALL.into_iter().flat_map(|float| tokens.iter().map(move |m| (float, m))) {
+            let solvers = check(backend, &Setup::new(m, float), spec);
+            let fused = has_tensor_cores && float != Float::F32 && spec.format != Format::Int8;
+            assert_eq!(solvers.iter().any(|name| name == "stream"), fused, "{spec:?}");
+        }
+    }
+}
+
+/// The solver changes at 8, 16 and 64 tokens, and the tiles at powers of two.
+fn both_sides_of_each_threshold(backend: &Backend) {
+    for m in [2, 4, 8, 16, 24, 32, 64, 128, 256].into_iter().flat_map(|m| [m, m + 1]) {
+        for (float, rows, cols) in [(Float::BF16, 129, 1024), (Float::F16, 127, 288), (Float::F32, 65, 72)] {
+            check(backend, &Setup::new(m, float), Spec::new(Format::Nf4, rows, cols));
+        }
+    }
+    for (m, rows, slices) in (1..=9).flat_map(|slices| [(5, 17, slices), (33, 300, slices)]) {
+        check(backend, &Setup::new(m, Float::BF16), Spec { blocksize: 4096, nested: true, ..Spec::new(Format::Fp4, rows, 256 * slices) });
+    }
+}
+
+fn any_shape_view_and_alignment(backend: &Backend) {
+    let shape = (1..70usize, 1..200usize, 1..24usize, select(vec![1, 8, 32, 32, 64]), any::<prop::sample::Index>());
+    let rest = (0..140usize, 0..5usize, 0..3usize, select(Float::ALL.to_vec()), select(Placement::ALL.to_vec()));
+    data::property(160, (shape, rest), |((m, rows, units, unit, kind), (row, before, after, float, place))| {
+        let window = Window { row, rows, col: before * unit, cols: units * unit };
+        let spec = *kind.get(&Spec::every_kind(row + rows, (before + units + after) * unit));
+        let (operand, _memory) = operand(backend, spec, Some(window), place.shift);
+        Setup { place, ..Setup::new(m, float) }.check(backend, &[operand]);
+    });
+}
+
+fn the_golden_weights(backend: &Backend) {
+    let checkpoint = Opened::new(data::CHECKPOINT.as_ref()).unwrap();
+    for name in checkpoint.names() {
+        let (weight, _memory) = checkpoint.copy_to(backend, &name);
+        let operand = [Operand { weight, values: checkpoint.decode(&name) }];
+        for (float, m) in Float::ALL.into_iter().flat_map(|float| [(float, 1), (float, 19)]) {
+            Setup::new(m, float).check(backend, &operand);
+        }
+    }
+}
+
+fn long_sums_stay_accurate(backend: &Backend) {
+    for (float, m) in Float::ALL.into_iter().flat_map(|float| [(float, 1), (float, 20)]) {
+        check(backend, &Setup::new(m, float), Spec::new(Format::Nf4, 40, if under_sanitizer() { 4096 } else { 65536 }));
+    }
+}
+
+/// Only here do the planners choose several tiles a warp, and the widest tiles of tokens.
+fn weights_that_fill_the_card(backend: &Backend) {
+    for spec in Spec::every_kind(16900, 320).into_iter().filter(|spec| spec.format != Format::Int8) {
+        let (operand, _memory) = operand(backend, spec, None, 0);
+        let operand = [operand];
+        for (m, float) in [(2, Float::F16), (13, Float::BF16), (31, Float::F16), (63, Float::BF16), (120, Float::F16), (250, Float::BF16)] {
+            Setup::new(m, float).check(backend, &operand);
+        }
+    }
+    check(backend, &Setup::new(3, Float::BF16), Spec::new(Format::Nf4, 9000, 4096));
+    check(backend, &Setup::new(200, Float::F16), Spec::new(Format::Nf4, 4100, 2048));
+}
+
+/// Runs each solver, and gives `judge` its name and f32 result.
+fn each_result(backend: &Backend, stored: &Stored, float: Float, x: &[f32], mut judge: impl FnMut(&str, Vec<f32>)) {
+    let (spec, uploaded) = (stored.spec, Uploaded::new(backend, stored, 0));
+    let (m, x) = (x.len() / spec.cols, Grid::new(backend, float, [x.len() / spec.cols, spec.cols], Some(x), 0, 0));
+    for solver in backend.solvers(c"matmul") {
+        let y = Grid::new(backend, Float::F32, [m, spec.rows], None, 0, 0);
+        let products = [product_of(&uploaded.weight, &y)];
+        if ran(unsafe { mxp_matmul(&mxp_matmul_args { solver, y_dtype: MXP_DTYPE_F32, ..matmul_args(&x, float, m, &products) }, backend.stream) }, solver) {
+            judge(&solver_name(solver), y.read());
+        }
+    }
+}
+
+/// The sums need up to 20 bits, so a 16-bit accumulator anywhere would show.
+fn small_integers_are_exact_and_repeatable(backend: &Backend) {
+    let stored = data::weight(Spec::new(Format::Mxfp4, 140, 2048), 13);
+    let w = stored.values(stored.whole());
+    for (float, m) in [(Float::BF16, 5), (Float::F16, 37)] {
+        let x: Vec<f32> = data::values(float, m * 2048, 14).iter().map(|value| (2.0 * value).round()).collect();
+        let expected: Vec<f32> = x.chunks(2048).flat_map(|x| w.chunks(2048).map(|w| reference::dot(x, w).sum as f32)).collect();
+        each_result(backend, &stored, float, &x, |solver, y| assert_same(Float::F32, &y, &expected, solver));
+        let (x, mut runs) = (data::values(float, m * 2048, 15), [Vec::new(), Vec::new()]);
+        runs.iter_mut().for_each(|run| each_result(backend, &stored, float, &x, |_, y| run.extend(y)));
+        assert_same(Float::F32, &runs[0], &runs[1], "two runs");
+    }
+}
+
+fn the_epilogue_in_every_combination(backend: &Backend) {
+    let float = || select(Float::ALL.to_vec());
+    let types = (float(), float(), prop::option::of(float()), prop::option::of(float()));
+    let scalars = (prop::option::of(-2.0..2.0f32), select(vec![None, Some(0.0), Some(-0.75)]), any::<bool>());
+    let rest = (select(vec![3, 21]), 0..5, any::<bool>(), select(Placement::ALL.to_vec()), select(vec![Format::Nf4, Format::Nvfp4]));
+    data::property(120, (types, scalars, rest), |((x, y, c, bias), (alpha, beta, scalars_in_stream_memory), (m, activation, in_place, place, format))| {
+        let (c_is_y, row_ends) = (in_place && c == Some(y), None);
+        let setup = Setup { m, x, y, place, alpha, beta, scalars_in_stream_memory, c, c_is_y, bias, activation, row_ends };
+        check(backend, &setup, Spec::new(format, 134, 512));
+    });
+}
+
+fn weights_that_share_x(backend: &Backend) {
+    let nf4 = |rows| Spec::new(Format::Nf4, rows, 512);
+    let qkv = vec![nf4(300), Spec { blocksize: 128, ..nf4(70) }, Spec::new(Format::Fp4, 70, 512)];
+    let mixed = vec![nf4(16), nf4(1), nf4(130), nf4(5), nf4(9), Spec::new(Format::Fp8, 40, 512), nf4(0), Spec::new(Format::Mxfp4, 33, 512)];
+    for (specs, m) in [(&qkv, 1), (&qkv, 45), (&mixed, 6)] {
+        let (operands, _memory): (Vec<_>, Vec<_>) = specs.iter().map(|&spec| operand(backend, spec, None, 0)).unzip();
+        Setup { bias: Some(Float::BF16), ..Setup::new(m, Float::BF16) }.check(backend, &operands);
+    }
+}
+
+fn experts_take_their_own_rows(backend: &Backend) {
+    let many: Vec<i32> = (0..70).map(|expert| expert / 3 * 2).collect();
+    let shares = [(2, vec![1, 1, 2]), (4, vec![0, 0, 0]), (150, vec![3, 3, 140, 149]), (9, vec![4]), (50, many)];
+    for (spec, (m, ends)) in Spec::every_kind(131, 320).into_iter().flat_map(|spec| shares.iter().map(move |share| (spec, share))) {
+        if !(under_sanitizer() && spec.nested) {
+            let float = [Float::BF16, Float::F16, Float::F32][(m + spec.format as usize) % 3];
+            let setup = Setup { row_ends: Some(ends.clone()), bias: Some(Float::F32), ..Setup::new(*m, float) };
+            check(backend, &setup, Spec { experts: ends.len(), ..spec });
+        }
+    }
+    // A stride of 0 gives every expert the first one's codes, under its own scales.
+    let mut stored = data::weight(Spec { experts: 2, ..Spec::new(Format::Nf4, 40, 256) }, 16);
+    let uploaded = Uploaded::new(backend, &stored, 0);
+    stored.matrices[1].data = stored.matrices[0].data.clone();
+    let operand = Operand { weight: mxp_weight { data_expert_stride: 0, ..uploaded.weight }, values: stored.values(stored.whole()) };
+    Setup { row_ends: Some(vec![10, 30]), ..Setup::new(30, Float::BF16) }.check(backend, &[operand]);
+}
+
+fn bad_row_ends_are_clamped(backend: &Backend) {
+    for ends in [vec![-5, 20, 7, 30], vec![10, i32::MAX, i32::MIN, 12], vec![i32::MIN; 4]] {
+        check(backend, &Setup { row_ends: Some(ends), ..Setup::new(35, Float::BF16) }, Spec { experts: 4, ..Spec::new(Format::Mxfp4, 40, 64) });
+    }
+}
+
+fn with_no_columns_the_sum_is_zero(backend: &Backend) {
+    for (spec, m) in Spec::every_kind(9, 0).into_iter().flat_map(|spec| [(spec, 2), (spec, 40)]) {
+        let operand = Operand { weight: crate::support::describe(&spec), values: vec![] };
+        Setup { bias: Some(Float::F16), ..Setup::new(m, Float::F16) }.check(backend, &[operand]);
+    }
+}
+
+fn nan_reaches_only_its_own_row_and_token(backend: &Backend) {
+    for (format, float) in [Format::Fp8, Format::Mxfp4, Format::Nvfp4].into_iter().flat_map(|format| Float::ALL.map(|float| (format, float))) {
+        let mut stored = data::weight(Spec::new(format, 20, 96), 17);
+        let Matrix { data, scales, .. } = &mut stored.matrices[0];
+        *if format == Format::Fp8 { &mut data[19 * 96 + 95] } else { scales.last_mut().unwrap() } = 0xFF;
+        let mut x = data::values(float, 3 * 96, 18);
+        x[96] = f32::NAN;
+        each_result(backend, &stored, float, &x, |solver, y| {
+            assert!(y.iter().enumerate().all(|(i, y)| y.is_nan() == (i / 20 == 1 || i % 20 == 19)), "{solver} {format:?} {float:?}: {y:?}");
+        });
+    }
+}
+
+fn the_typed_forms_agree_with_the_general_one(backend: &Backend) {
+    macro_rules! check {
+        ($spec:expr, |$w:ident| $buffers:tt $sizes:tt, $($name:ident)+) => {
+            for (float, call) in Float::ALL.into_iter().zip([$(check!(@call $name, $w, $buffers, $sizes)),+]) {
+                let uploaded = Uploaded::new(backend, &data::weight($spec, 19), 0);
+                let x = Grid::new(backend, float, [5, 160], Some(&data::values(float, 800, 20)), 0, 0);
+                let [typed, general] = [(); 2].map(|()| Grid::new(backend, float, [5, 200], None, 0, 0));
+                ok(call(&x.buffer, &uploaded.weight, &typed.buffer, backend.stream));
+                ok(unsafe { mxp_matmul(&matmul_args(&x, float, 5, &[product_of(&uploaded.weight, &general)]), backend.stream) });
+                assert_eq!(typed.read(), general.read(), "{:?}", $spec);
+            }
+        };
+        (@call $name:ident, $w:ident, ($($buffer:expr),+), ($($size:expr),*)) => {
+            (|x, $w, y, stream| unsafe { $name(x.ptr(), $($buffer.cast(),)+ y.ptr(), 5, 200, 160, $($size,)* null_mut(), 0, stream) })
+                as fn(&Buffer, &mxp_weight, &Buffer, mxp_stream) -> mxp_status
+        };
+    }
+    let (of, nested) = (|format| Spec::new(format, 200, 160), |format| Spec { nested: true, ..Spec::new(format, 200, 160) });
+    check!(of(Format::Nf4), |w| (w.data, w.scales) (64), mxp_matmul_f32_nf4 mxp_matmul_f16_nf4 mxp_matmul_bf16_nf4);
+    check!(of(Format::Fp4), |w| (w.data, w.scales) (64), mxp_matmul_f32_fp4 mxp_matmul_f16_fp4 mxp_matmul_bf16_fp4);
+    check!(nested(Format::Nf4), |w| (w.data, w.scales, w.nested_scales, w.nested_code, w.nested_offset) (64),
+        mxp_matmul_nested_f32_nf4 mxp_matmul_nested_f16_nf4 mxp_matmul_nested_bf16_nf4);
+    check!(nested(Format::Fp4), |w| (w.data, w.scales, w.nested_scales, w.nested_code, w.nested_offset) (64),
+        mxp_matmul_nested_f32_fp4 mxp_matmul_nested_f16_fp4 mxp_matmul_nested_bf16_fp4);
+    check!(of(Format::Fp8), |w| (w.data, w.scales) (128, 128), mxp_matmul_f32_fp8_block mxp_matmul_f16_fp8_block mxp_matmul_bf16_fp8_block);
+    check!(of(Format::Mxfp4), |w| (w.data, w.scales) (), mxp_matmul_f32_mxfp4 mxp_matmul_f16_mxfp4 mxp_matmul_bf16_mxfp4);
+    check!(of(Format::Nvfp4), |w| (w.data, w.scales, w.tensor_scale) (), mxp_matmul_f32_nvfp4 mxp_matmul_f16_nvfp4 mxp_matmul_bf16_nvfp4);
+}
