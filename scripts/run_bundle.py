@@ -26,7 +26,7 @@ def command(part: str) -> list[str]:
     what, _, sanitizer = part.partition("@")
     kind, _, choice = what.partition(":")
     if kind == "test":
-        words = [str(BUNDLE / "suite"), "--format=terse", *([choice] if choice else [])]
+        words = [str(BUNDLE / "suite"), *([choice] if choice else [])]
     elif kind == "example":
         words = [str(BUNDLE / "examples" / (choice or "dequantize"))]
     elif kind == "bench":

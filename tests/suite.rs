@@ -29,7 +29,9 @@ fn trials(case: Case, has_gpu: bool) -> Vec<Trial> {
         let skipped = (gpu && !has_gpu) || (case.heavy && support::under_sanitizer());
         let trial = Trial::test(name.clone(), move || {
             if !case.alone || support::is_fresh_process(&name) {
+                let t = std::time::Instant::now(); //TMP
                 (case.body)(&if gpu { Backend::gpu() } else { Backend::CPU });
+                eprintln!("TIME {name} {:?}", t.elapsed()); //TMP
             }
             Ok(())
         });

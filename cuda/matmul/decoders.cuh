@@ -9,6 +9,7 @@
 #pragma once
 
 #include "matmul/work.cuh"
+#include "ptx/registers.cuh"
 #include "ptx/shared.cuh"
 
 namespace mxp {
@@ -27,14 +28,14 @@ struct ScaleSource {
   // For flat blocks, the first value's index from the start of those; for tiles, its row and column within its tile.
   uint32_t origin, origin_col;
   uint32_t stride;
-  int shift, row_shift, nested_shift;
+  int shift, row_shift, nested_shift, size_shift;
 
-  static __device__ __forceinline__ int size_shift(ScaleKind kind) {
+  static __device__ __forceinline__ int log2_size(ScaleKind kind) {
     return kind == ScaleKind::F32 ? 2 : kind == ScaleKind::F16 || kind == ScaleKind::BF16 ? 1 : 0;
   }
 
   __device__ __forceinline__ ScaleSource(const Matrix &matrix, int64_t first_row, bool tiled)
-      : p(matrix.p), shift(min(p.block_shift, 31)), row_shift(min(p.row_shift, 31)), nested_shift(p.nested_shift) {
+      : p(matrix.p), shift(min(p.block_shift, 31)), row_shift(min(p.row_shift, 31)), nested_shift(p.nested_shift), size_shift(log2_size(p.scale_kind)) {
     int64_t first_block;
     if (tiled) {
       const int64_t row = p.row_offset + first_row, tile_row = row >> p.row_shift;
@@ -46,7 +47,7 @@ struct ScaleSource {
       origin = index - (group << (shift + nested_shift));
       stride = p.stored_cols, first_block = group << nested_shift, nested_scales = matrix.nested_scales() + group;
     }
-    scales = matrix.scales() + (first_block << size_shift(p.scale_kind));
+    scales = matrix.scales() + (first_block << size_shift);
   }
 
   template <bool kTiled>
@@ -130,13 +131,12 @@ struct Fp8Format {
   static constexpr bool kWide = true, kTiled = true, kMayNest = false, kHasTensorScale = false;
   using Raw = uint32_t;
   static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block) {
-    if (s.p.scale_kind == ScaleKind::F32) return s.read<uint32_t>(block);
-    return s.p.scale_kind == ScaleKind::E8M0 ? s.read<uint8_t>(block) : s.read<uint16_t>(block);
+    return ptx::load_unsigned(s.scales + (block << s.size_shift), s.size_shift);
   }
   static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &context) {
-    if (context.kind == ScaleKind::F32) return __uint_as_float(raw);
-    if (context.kind == ScaleKind::E8M0) return from_e8m0(raw);
-    return context.kind == ScaleKind::F16 ? unpack<f16>(raw).x : unpack<bf16>(raw).x;
+    const float as_e8m0 = from_e8m0(raw), as_f16 = unpack<f16>(raw).x;
+    const float value = __uint_as_float(raw << (context.kind == ScaleKind::BF16 ? 16 : 0));
+    return ptx::select(context.kind == ScaleKind::E8M0, as_e8m0, ptx::select(context.kind == ScaleKind::F16, as_f16, value));
   }
 };
 
@@ -157,15 +157,17 @@ struct Decoder {
     uint32_t pairs[kFetches * Format::kSubs];
 
     // The pair for a byte of the slice that the whole quad is at.
-    __device__ __forceinline__ uint32_t shared(int byte) const {
+    __device__ __forceinline__ uint32_t of_byte(int byte) const {
       if constexpr (Format::kWide) return __shfl_sync(kWholeWarp, pairs[0], byte / 32, 4);
-      return __shfl_sync(kWholeWarp, own(byte / 64, byte % 16), byte / 16 % 4, 4);
+      return __shfl_sync(kWholeWarp, pairs[byte / 64 * Format::kSubs + byte % 16 * Format::kSubs / 16], byte / 16 % 4, 4);
     }
 
-    // The pair for a byte of this lane's chunk, at 64 * half + 16q.
-    __device__ __forceinline__ uint32_t own(int half, int byte) const {
-      if constexpr (Format::kWide) return __shfl_sync(kWholeWarp, pairs[0], 2 * half + threadIdx.x % 4 / 2, 4);
-      return pairs[half * Format::kSubs + byte * Format::kSubs / 16];
+    // The pair for word q of the chunk that starts at `byte`.
+    __device__ __forceinline__ uint32_t of_own_word(int byte) const {
+      const uint32_t first = of_byte(byte);
+      if constexpr (Format::kSubs == 1) return first;
+      const uint32_t second = of_byte(byte + 8);
+      return threadIdx.x % 4 < 2 ? first : second;
     }
 
     // The bytes that one call of those covers.
@@ -173,7 +175,7 @@ struct Decoder {
   };
 
   const ScaleSource source;
-  const int k;
+  const int k, q = ptx::keep(threadIdx.x % 4);
   ScaleContext context;
   // This lane's copy of the byte table. Unset until `finish_tables`, which ties the lookups to its barrier.
   uint32_t table;
@@ -198,16 +200,21 @@ struct Decoder {
       tables.nested_code[threadIdx.x] = matrix.p.nested_code[threadIdx.x];
     }
     sync();
-    table = ptx::opaque(ptx::shared_address(&tables.pairs[0][threadIdx.x % 32]));
+    table = ptx::keep(ptx::shared_address(&tables.pairs[0][threadIdx.x % 32]));
   }
 
-  // Starts bringing a row's scales for some columns into L2, shared among `lanes` callers.
-  __device__ __forceinline__ void prefetch_scales(int row, int first_col, int end_col, int lane, int lanes) const {
-    const int size = ScaleSource::size_shift(context.kind);
-    const uint32_t end = source.block<Format::kTiled>(row, min(end_col, k) - 1) << size;
-#pragma unroll 1
-    for (uint32_t at = (source.block<Format::kTiled>(row, first_col) << size) + 64 * lane; at <= end; at += 64 * lanes) {
-      ptx::prefetch_to_l2(source.scales + at);
+  // Starts bringing into L2 the scales from one row and column up to another.
+  __device__ __forceinline__ void prefetch_scales(int first_row, int first_col, int last_row, int end_col) const {
+    const auto address = [&](uint32_t block) { return source.scales + (block << source.size_shift); };
+    ptx::prefetch_to_l2(address(source.block<Format::kTiled>(first_row, first_col)), address(source.block<Format::kTiled>(last_row, min(end_col, k) - 1) + 1));
+  }
+
+  // The same for all of a tile's rows, by as many of the block's first threads as it takes.
+  __device__ __forceinline__ void prefetch_scales(const Rows &rows, int first_col, int end_col) const {
+    if (first_col == 0 && end_col >= source.p.stored_cols) {
+      if (threadIdx.x == 0) prefetch_scales(0, 0, rows.count - 1, k);
+    } else if (threadIdx.x < rows.count) {
+      prefetch_scales(threadIdx.x, first_col, threadIdx.x, end_col);
     }
   }
 
@@ -217,7 +224,7 @@ struct Decoder {
     Fetched fetched;
 #pragma unroll
     for (int i = 0; i < 2 * kFetches; ++i) {
-      const int col = min(slice * kSliceValues + (i / 2 * 4 + static_cast<int>(threadIdx.x % 4)) * kSpan, k - kSpan);
+      const int col = min(slice * kSliceValues + (i / 2 * 4 + q) * kSpan, k - kSpan);
       fetched.raw[i / 2][i % 2] = Format::fetch(source, source.block<Format::kTiled>(rows[i % 2], col));
     }
     return fetched;
@@ -233,19 +240,20 @@ struct Decoder {
     return scales;
   }
 
-  // What `pair` takes to pick a byte of a word: its weight in a dot product that gives the table offset.
-  static __device__ __forceinline__ uint32_t pick_byte(int byte) { return sizeof(Tables::pairs[0]) << 8 * byte; }
+  // What `pair` takes to pick one of a word's pairs. For a byte, that is its weight in a dot product that gives the table
+  // offset.
+  static __device__ __forceinline__ uint32_t pick(int pair) { return kPerByte == 2 ? sizeof(Tables::pairs[0]) << 8 * pair : pair; }
 
-  // Two scaled values of one of the two rows: the picked byte of `codes`, or for E4M3 its low two bytes.
+  // Two scaled values of one of the two rows.
   __device__ __forceinline__ uint32_t pair(uint32_t codes, uint32_t pick, uint32_t scales, int row) const {
     using Pair = std::conditional_t<std::is_same_v<T, f16>, __half2, __nv_bfloat162>;
     Pair values;
     if constexpr (kPerByte == 2) {
       values = bit_cast<Pair>(ptx::load_table_word(__dp4a(codes, pick, table)));
     } else if constexpr (std::is_same_v<T, f16>) {
-      values = __hmul2(bit_cast<Pair>(e4m3_pair_to_f16(codes)), __float2half2_rn(1 / kBoost));
+      values = __hmul2(bit_cast<Pair>(e4m3_pair_to_f16(ptx::half_of(codes, pick))), __float2half2_rn(1 / kBoost));
     } else {
-      values = __float22bfloat162_rn(unpack<f16>(e4m3_pair_to_f16(codes)));
+      values = __float22bfloat162_rn(unpack<f16>(e4m3_pair_to_f16(ptx::half_of(codes, pick))));
     }
     const Pair both = bit_cast<Pair>(scales);
     return bit_cast<uint32_t>(__hmul2(values, row == 0 ? Pair(both.x, both.x) : Pair(both.y, both.y)));

@@ -105,7 +105,8 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
         chunk_of(loading.w, line + i * kLines, chunk) = pack_vector<T>(values);
       });
     }
-    ptx::await_copies();
+    ptx::commit_copies();
+    ptx::await_copies<0>();
     __syncthreads();
   }
 
@@ -116,13 +117,12 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
     reinterpret_cast<float2 &>(to) = {pair[0], pair[1]};
   }
   __syncthreads();
-  const Finisher finisher(p.epilogue, rows.product.output, tokens.group);
-#pragma unroll 1
-  for (int token = threadIdx.x / 16; token < tokens.count; token += MMA_THREADS / 16) {
-    float four[4];
-    unpack_vector<f32>(reinterpret_cast<const uint4 &>(shared.sums[token][threadIdx.x % 16 * 4]), four);
-    finisher.finish(tokens.first + token, rows.first + threadIdx.x % 16 * 4, four);
-  }
+  const int col = threadIdx.x % 16 * 4;
+  const auto read = [&](const int(&lines)[4], float(&out)[4][4]) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) unpack_vector<f32>(reinterpret_cast<const uint4 &>(shared.sums[lines[i]][col]), out[i]);
+  };
+  Finisher(p.epilogue, rows.product.output, tokens.group).finish_columns(tokens, threadIdx.x / 16, MMA_THREADS / 16, rows.first + col, read);
 }
 
 #define MXP_DEFINE(T, name) \

@@ -10,6 +10,8 @@
 // The planner guarantees what the streaming kernel needs, and that each block of a cluster gets a slice.
 
 #include "matmul/decoders.cuh"
+#include "matmul/mapped.cuh"
+#include "ptx/cluster.cuh"
 #include "ptx/wgmma.cuh"
 #include "tile/ring.cuh"
 
@@ -39,8 +41,8 @@ struct Pipeline {
   }
 
   __device__ __forceinline__ void produce() {
-    const TensorMap *map = &p.weight_maps[rows.product_index];
-    const int matrix = rows.product.weight.data_pitch == 0 ? 0 : tokens.group;
+    const TensorMap *map = &p.maps.weights[rows.product_index];
+    const int matrix = mapped_matrix({rows.product.weight, tokens.group});
     if (threadIdx.x == kConsumers) {
       for (int slice = first_slice; slice < min(end_slice, first_slice + weights.stages + 1); ++slice) {
         ptx::prefetch_tile_to_l2(map, slice * SLICE_BYTES, rows.first, matrix);
@@ -49,9 +51,9 @@ struct Pipeline {
     if (threadIdx.x == kConsumers + 32) ptx::prefetch_tensor_map(&p.x_map);
     await_inputs();
     if (threadIdx.x == kConsumers) {
-      for (int slice = first_slice; slice < end_slice; ++slice) weights.produce(map, slice * SLICE_BYTES, rows.first, matrix);
+      for (int slice = first_slice; slice < end_slice; ++slice) weights.produce(map, slice * SLICE_BYTES, rows.first, matrix, weight_policy(p.maps));
     } else if (threadIdx.x == kConsumers + 32) {
-      for (int i = first_slice * kStagesPerSlice; i < end_slice * kStagesPerSlice; ++i) x.produce(&p.x_map, i * kStageDepth, tokens.first, 0);
+      for (int i = first_slice * kStagesPerSlice; i < end_slice * kStagesPerSlice; ++i) x.produce(&p.x_map, i * kStageDepth, tokens.first, 0, ptx::kEvictNormally);
     }
   }
 
@@ -64,7 +66,7 @@ struct Pipeline {
 #pragma unroll
     for (int step = 0; step < 4; ++step) {
       const int byte = (stage * kStageDepth + 16 * step) / Decode::kPerByte;
-      if (byte % Decode::Scales::kBytes == 0) scale = scales.shared(byte);
+      if (byte % Decode::Scales::kBytes == 0) scale = scales.of_byte(byte);
 #pragma unroll
       for (int r = 0; r < 4; ++r) {
         uint32_t codes;
@@ -76,7 +78,7 @@ struct Pipeline {
           if (step % 2 == 0 && r < 2) chunk = ptx::load_shared_16_bytes(address(r, byte));
           codes = step % 2 == 0 ? (r < 2 ? chunk.x : chunk.y) : (r < 2 ? chunk.z : chunk.w);
         }
-        a[step][r] = decoder.pair(codes, Decode::pick_byte(q), scale, r % 2);
+        a[step][r] = decoder.pair(codes, Decode::pick(Decode::kPerByte == 2 ? q : 0), scale, r % 2);
       }
     }
   }
@@ -86,8 +88,7 @@ struct Pipeline {
     Decode decoder(matrix, rows.first, p.matmul.k, tables);
     const int line = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
     const int mine[] = {min(line, rows.count - 1), min(line + 8, rows.count - 1)};
-#pragma unroll
-    for (int row : mine) decoder.prefetch_scales(row, first_slice * Decode::kSliceValues, end_slice * Decode::kSliceValues, threadIdx.x % 4, 4);
+    decoder.prefetch_scales(rows, first_slice * Decode::kSliceValues, end_slice * Decode::kSliceValues);
     await_inputs();
     typename Decode::Fetched fetched = decoder.fetch(mine, first_slice);
     decoder.finish_tables(tables, matrix, sync_consumers);
@@ -121,32 +122,28 @@ struct Pipeline {
   // The sums go to shared memory by token, over the tables and rings, and each block of the cluster finishes some tokens.
   __device__ __forceinline__ void finish(float *staging, const float (&sums)[kTokens / 2]) const {
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, split = p.shape.split;
-    const Finisher finisher(p.matmul.epilogue, rows.product.output, tokens.group);
-    const float factor = Decode::last_factor(Matrix{rows.product.weight, tokens.group});
+    const Finisher finisher(p.matmul.epilogue, rows.product.output, tokens.group, Decode::last_factor(Matrix{rows.product.weight, tokens.group}));
     sync_consumers();
     float *mine = staging + lane % 4 * 2 * WGMMA_STAGING_PITCH + 16 * warp + lane / 4;
 #pragma unroll
     for (int i = 0; i < kTokens / 2; ++i) mine[(i / 4 * 8 + i % 2) * WGMMA_STAGING_PITCH + i / 2 % 2 * 8] = sums[i];
     split > 1 ? ptx::sync_cluster() : sync_consumers();
-#pragma unroll 1
-    for (int token = warp * split + rank; token < tokens.count; token += kConsumerWarps * split) {
-      const float *at = staging + token * WGMMA_STAGING_PITCH + 4 * lane;
-      float four[4] = {};
-      if (split == 1) {
-        unpack_vector<f32>(*reinterpret_cast<const uint4 *>(at), four);
-      } else {
-        float4 parts[8];
+    const auto read = [&](const int(&lines)[4], float(&out)[4][4]) {
+      const auto at = [&](int i) { return staging + lines[i] * WGMMA_STAGING_PITCH + 4 * lane; };
 #pragma unroll
-        for (int block = 0; block < 8; ++block) parts[block] = block < split ? ptx::load_from_block(ptx::shared_address(at), block) : float4{};
+      for (int i = 0; i < 4; ++i) unpack_vector<f32>(split == 1 ? *reinterpret_cast<const uint4 *>(at(i)) : uint4{}, out[i]);
+#pragma unroll 2
+      for (int block = 0; block < (split > 1 ? split : 0); ++block) {
 #pragma unroll
-        for (const float4 &part : parts) four[0] += part.x, four[1] += part.y, four[2] += part.z, four[3] += part.w;
+        for (int i = 0; i < 4; ++i) {
+          const float4 part = ptx::load_from_block(ptx::shared_address(at(i)), block);
+          out[i][0] += part.x, out[i][1] += part.y, out[i][2] += part.z, out[i][3] += part.w;
+        }
       }
-#pragma unroll
-      for (float &sum : four) sum *= factor;
-      finisher.finish(tokens.first + token, rows.first + 4 * lane, four);
-    }
+    };
+    finisher.finish_columns(tokens, warp * split + rank, kConsumerWarps * split, rows.first + 4 * lane, read);
     // No block may leave while another still reads its shared memory.
-    if (split > 1) ptx::sync_cluster();
+    if (split > 1) ptx::sync_cluster_loosely();
   }
 };
 

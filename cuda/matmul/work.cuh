@@ -29,7 +29,7 @@ struct Rows {
 
 // Whether the block has products to compute. If its tokens belong to no expert, it zeroes their outputs instead.
 __device__ __forceinline__ bool has_work(const MatmulParams &p, const Rows &rows, RowTile tokens) {
-  if (tokens.group == kNoGroup) Finisher(p.epilogue, rows.product.output, 0).clear(tokens, rows.first, rows.count);
+  if (tokens.group == kNoGroup) clear(p.epilogue, rows.product.output, tokens, rows.first, rows.count);
   return tokens.group != kNoGroup && tokens.count > 0;
 }
 

@@ -19,15 +19,41 @@ __device__ __forceinline__ uint4 load_16_bytes(const void *from) {
   return v;
 }
 
-// For bytes that are read once, and so should not push others out of the L1 cache.
-__device__ __forceinline__ uint4 load_16_bytes_once(const void *from) {
-  uint4 v;
-  asm volatile("ld.global.L1::no_allocate.v4.b32 {%0, %1, %2, %3}, [%4];" : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "l"(from));
-  return v;
+// Loads 8 or 16 aligned bytes, if they are `wanted`.
+template <int kWords>
+__device__ __forceinline__ void load_words_or_zeros(uint32_t (&words)[kWords], const void *from, bool wanted) {
+  if constexpr (kWords == 4) {
+    const uint4 v = wanted ? load_16_bytes(from) : uint4{};
+    words[0] = v.x, words[1] = v.y, words[2] = v.z, words[3] = v.w;
+  } else {
+    words[0] = words[1] = 0;
+    if (wanted) asm volatile("ld.global.v2.b32 {%0, %1}, [%2];" : "=r"(words[0]), "=r"(words[1]) : "l"(from));
+  }
 }
 
-// Only a hint, and L2 is coherent, so it may come before `await_earlier_kernels`.
-__device__ __forceinline__ void prefetch_to_l2(const void *at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
+// Loads 1 << `log2_size` bytes, up to 4, with no branch.
+__device__ __forceinline__ uint32_t load_unsigned(const void *from, int log2_size) {
+  uint32_t value = 0;
+  asm volatile(
+      "{\n.reg .pred one, two, four;\nsetp.eq.b32 one, %2, 0;\nsetp.eq.b32 two, %2, 1;\nsetp.eq.b32 four, %2, 2;\n"
+      "@one ld.global.u8 %0, [%1];\n@two ld.global.u16 %0, [%1];\n@four ld.global.u32 %0, [%1];\n}"
+      : "+r"(value)
+      : "l"(from), "r"(log2_size));
+  return value;
+}
+
+// Starts bringing the aligned 16-byte pieces between two addresses into L2. Only a hint, and L2 is coherent, so it may
+// come before `await_earlier_kernels`.
+__device__ __forceinline__ void prefetch_to_l2(const void *begin, const void *end) {
+  const uintptr_t first = (reinterpret_cast<uintptr_t>(begin) + 15) & ~uintptr_t{15};
+  const int bytes = static_cast<int>(reinterpret_cast<uintptr_t>(end) - first) & ~15;
+#if __CUDA_ARCH__ >= 900
+  if (bytes > 0) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "r"(bytes));
+#else
+#pragma unroll 1
+  for (int offset = 0; offset < bytes; offset += 128) asm volatile("prefetch.global.L2 [%0];" ::"l"(first + offset));
+#endif
+}
 
 __device__ __forceinline__ void prefetch_to_l1(const void *at) { asm volatile("prefetch.global.L1 [%0];" ::"l"(at)); }
 

@@ -1,9 +1,16 @@
-// Hopper's barriers, tensor copies, clusters and register budgets.
+// Hopper's barriers, tensor copies and register budgets.
 #pragma once
 
 #include <cstdint>
 
 namespace mxp::ptx {
+
+// True in one lane of a whole warp. The compiler knows that, and keeps what the lane uses in uniform registers.
+__device__ __forceinline__ bool elect_one() {
+  int elected;
+  asm volatile("{\n.reg .pred p;\nelect.sync _|p, 0xFFFFFFFF;\nselp.b32 %0, 1, 0, p;\n}" : "=r"(elected));
+  return elected;
+}
 
 // A barrier's phase completes after `arrivals` arrivals, and once all the bytes that they announced have landed.
 __device__ __forceinline__ void barrier_init(uint32_t barrier, int arrivals) {
@@ -29,11 +36,14 @@ __device__ __forceinline__ void barrier_wait(uint32_t barrier, uint32_t parity) 
       : "memory");
 }
 
+// L2 policies: what `createpolicy.fractional` gives for a fraction of 1, as CUTLASS also has them.
+constexpr uint64_t kEvictNormally = 0x1000000000000000, kEvictFirst = 0x12F0000000000000;
+
 // Starts copying the tile at (col, row, matrix) of a tensor map. Its bytes, padding included, count on `barrier`.
-__device__ __forceinline__ void copy_tile(uint32_t to, const void *map, int col, int row, int matrix, uint32_t barrier) {
+__device__ __forceinline__ void copy_tile(uint32_t to, const void *map, int col, int row, int matrix, uint32_t barrier, uint64_t policy) {
   asm volatile(
-      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(to),
-      "l"(map), "r"(col), "r"(row), "r"(matrix), "r"(barrier)
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
+      "l"(map), "r"(col), "r"(row), "r"(matrix), "r"(barrier), "l"(policy)
       : "memory");
 }
 
@@ -45,26 +55,10 @@ __device__ __forceinline__ void prefetch_tensor_map(const void *map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(map));
 }
 
-// Waits for every thread of the cluster that has not exited, and makes their earlier writes visible.
-__device__ __forceinline__ void sync_cluster() {
-  asm volatile("barrier.cluster.arrive;\n\tbarrier.cluster.wait;" ::: "memory");
-}
-
 // A barrier for some of a block's warps. Number 0 is `__syncthreads`'.
 template <int kNumber, int kThreads>
 __device__ __forceinline__ void sync_warps() {
   asm volatile("bar.sync %0, %1;" ::"n"(kNumber), "n"(kThreads) : "memory");
-}
-
-// Reads the shared memory of the cluster's block `rank`.
-__device__ __forceinline__ float4 load_from_block(uint32_t address, int rank) {
-  float4 v;
-  asm volatile(
-      "{\n.reg .b32 remote;\nmapa.shared::cluster.u32 remote, %4, %5;\n"
-      "ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [remote];\n}"
-      : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
-      : "r"(address), "r"(rank));
-  return v;
 }
 
 // Move registers from one warpgroup to another. Every thread of the warpgroup calls them.

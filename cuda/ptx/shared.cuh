@@ -7,12 +7,6 @@ namespace mxp::ptx {
 
 __device__ __forceinline__ uint32_t shared_address(const void *pointer) { return __cvta_generic_to_shared(pointer); }
 
-// The same value, but one that the compiler cannot compute any earlier than this.
-__device__ __forceinline__ uint32_t opaque(uint32_t value) {
-  asm volatile("" : "+r"(value)::"memory");
-  return value;
-}
-
 // For a table that no longer changes: the compiler may order these freely, given their addresses.
 __device__ __forceinline__ uint32_t load_table_word(uint32_t address) {
   uint32_t word;
@@ -37,8 +31,19 @@ __device__ __forceinline__ void copy_async(uint32_t to, const void *from, int by
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
 }
 
-// Waits for this thread's `copy_async`s.
-__device__ __forceinline__ void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+// Copies 16 bytes if they are `wanted`, and otherwise writes zeros and ignores `from`.
+__device__ __forceinline__ void copy_async_or_zeros(uint32_t to, const void *from, bool wanted) {
+  asm volatile("{\n.reg .pred ignore;\nsetp.eq.b32 ignore, %2, 0;\ncp.async.cg.shared.global [%0], [%1], 16, ignore;\n}" ::"r"(to), "l"(from), "r"(int{wanted}) : "memory");
+}
+
+// Closes a batch of this thread's `copy_async`s.
+__device__ __forceinline__ void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits until at most kRunning of this thread's batches are still running.
+template <int kRunning>
+__device__ __forceinline__ void await_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kRunning) : "memory");
+}
 
 // Four 8x8 matrices of 16-bit values, as fragments. Lane l gives the address of row l % 8 of matrix l / 8.
 __device__ __forceinline__ void load_fragments(uint32_t (&to)[4], uint32_t address) {

@@ -20,6 +20,14 @@ __device__ __forceinline__ float activate(Activation activation, float x) {
   return x / (1.0f + expf(-of));
 }
 
+// Calls visit(y) with the output as a pointer to its type.
+template <class Visit>
+__device__ __forceinline__ void with_output_type(Element type, uint8_t *y, Visit visit) {
+  if (type == Element::BF16) return visit(reinterpret_cast<bf16 *>(y));
+  if (type == Element::F16) return visit(reinterpret_cast<f16 *>(y));
+  visit(reinterpret_cast<f32 *>(y));
+}
+
 // Writes one group's rows of one output. It reads global memory, from its constructor on.
 struct Finisher {
   const Epilogue &epilogue;
@@ -29,60 +37,109 @@ struct Finisher {
 
   static __device__ __forceinline__ float value_of(const Scalar &scalar) { return scalar.at ? *scalar.at : scalar.value; }
 
-  __device__ __forceinline__ Finisher(const Epilogue &epilogue, const Output &output, int64_t group)
-      : epilogue(epilogue), output(output), group(group), alpha(value_of(epilogue.alpha)), beta(output.c ? value_of(epilogue.beta) : 0.0f) {}
+  // `factor` is one that the sums still lack.
+  __device__ __forceinline__ Finisher(const Epilogue &epilogue, const Output &output, int64_t group, float factor = 1.0f)
+      : epilogue(epilogue), output(output), group(group), alpha(value_of(epilogue.alpha) * factor), beta(output.c ? value_of(epilogue.beta) : 0.0f) {}
 
-  // Finishes kCount (1 or 4) adjacent sums, leaving out those past the last column.
+  // Finishes sums from anywhere, leaving out those from row `end_row` on or past the last column.
   template <int kCount>
-  __device__ __forceinline__ void finish(int64_t row, int64_t col, float (&sums)[kCount]) const {
-    if (col >= output.cols) return;
-    const int last = min(output.cols - col, int64_t{kCount}) - 1;
-    const auto each = [&](auto change) {
+  __device__ __forceinline__ void finish_scattered(const int64_t (&rows)[kCount], const int64_t (&cols)[kCount], int64_t end_row, float (&sums)[kCount]) const {
+    const auto each = [&](auto visit) {
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) sums[i] = change(sums[i], col + min(i, last));
+      for (int i = 0; i < kCount; ++i) {
+        if (rows[i] < end_row && cols[i] < output.cols) visit(sums[i], rows[i], cols[i]);
+      }
     };
-    each([&](float sum, int64_t) { return alpha * sum; });
+    each([&](float &sum, int64_t, int64_t) { sum = __fmul_rn(sum, alpha); });
     if (beta != 0) {
-      each([&](float sum, int64_t at) { return sum + beta * read_element(epilogue.c_type, output.c, row * output.c_row_stride + at); });
+      each([&](float &sum, int64_t row, int64_t col) { sum += beta * read_element(epilogue.c_type, output.c, row * output.c_row_stride + col); });
     }
-    if (output.bias) {
-      const int64_t start = group * output.bias_group_stride;
-      each([&](float sum, int64_t at) { return sum + read_element(epilogue.bias_type, output.bias, start + at); });
-    }
-    if (epilogue.activation != Activation::Identity) each([&](float sum, int64_t) { return activate(epilogue.activation, sum); });
-    store(row, col, last, sums);
+    if (output.bias) each([&](float &sum, int64_t, int64_t col) { sum += bias(col); });
+    if (epilogue.activation != Activation::Identity) each([&](float &sum, int64_t, int64_t) { sum = activate(epilogue.activation, sum); });
+    with_output_type(epilogue.y_type, output.y, [&](auto *y) {
+      each([&](float sum, int64_t row, int64_t col) { y[row * output.y_row_stride + col] = sum; });
+    });
   }
 
-  // Zeroes `cols` columns from `col` of a tile's rows. All threads of the block call this.
-  __device__ __forceinline__ void clear(RowTile tile, int64_t col, int cols) const {
+  // Finishes the sums of rows `row` and `row + 1` in column `col`, and then in column `col + 8`, as far as there are
+  // `rows` rows and `cols` columns from there on.
+  __device__ __forceinline__ void finish_fragment(int64_t row, int rows, int64_t col, int cols, float (&sums)[4]) const {
+    if (!is_affine() || output.bias) return finish_scattered({row, row + 1, row, row + 1}, {col, col, col + 8, col + 8}, row + rows, sums);
+    const int64_t first = row * output.y_row_stride + col;
+    with_output_type(epilogue.y_type, output.y, [&](auto *y) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        if (i % 2 < rows && i / 2 * 8 < cols) y[first + i % 2 * output.y_row_stride + i / 2 * 8] = sums[i] * alpha;
+      }
+    });
+  }
+
+  __device__ __forceinline__ void finish_four(int64_t row, int64_t col, float (&sums)[4]) const {
+    finish_scattered({row, row, row, row}, {col, col + 1, col + 2, col + 3}, row + 1, sums);
+  }
+
+  // Finishes four columns, from `col` on, of a tile's lines `first`, `first + step` and so on. read(lines, sums) gives
+  // the sums of four lines at a time.
+  template <class Read>
+  __device__ __forceinline__ void finish_columns(RowTile tile, int first, int step, int64_t col, Read read) const {
+    const auto in_fours = [&](auto finish) {
 #pragma unroll 1
-    for (int i = threadIdx.x; i < tile.count * cols; i += blockDim.x) {
-      if (col + i % cols < output.cols) store(tile.first + i / cols, col + i % cols, 0, {0.0f});
+      for (int line = first; line < tile.count; line += 4 * step) {
+        const int last = tile.count - 1;
+        float sums[4][4];
+        read({line, min(line + step, last), min(line + 2 * step, last), min(line + 3 * step, last)}, sums);
+        finish(line, sums);
+      }
+    };
+    const int size = epilogue.y_type == Element::F32 ? 4 : 2;
+    const bool aligned = ((reinterpret_cast<uintptr_t>(output.y) | output.y_row_stride * size) & (4 * size - 1)) == 0;
+    if (!is_affine() || !aligned || col + 4 > output.cols) {
+      return in_fours([&](int line, float(&sums)[4][4]) {
+        // Rolled up, with the lines shifting along, to keep one copy of this long path.
+#pragma unroll 1
+        for (int i = 0; i < 4 && line < tile.count; ++i, line += step) {
+          finish_four(tile.first + line, col, sums[0]);
+#pragma unroll
+          for (int j = 0; j < 12; ++j) sums[j / 4][j % 4] = sums[j / 4 + 1][j % 4];
+        }
+      });
     }
+    // Adding -0 changes nothing, not even a zero's sign.
+    float biases[4];
+#pragma unroll
+    for (int j = 0; j < 4; ++j) biases[j] = output.bias ? bias(col + j) : -0.0f;
+    with_output_type(epilogue.y_type, output.y, [&](auto *y) {
+      using T = std::remove_pointer_t<decltype(y)>;
+      y += tile.first * output.y_row_stride + col;
+      in_fours([&](int line, float(&sums)[4][4]) {
+#pragma unroll
+        for (int i = 0; i < 4; ++i, line += step) {
+          float *four = sums[i];
+#pragma unroll
+          for (int j = 0; j < 4; ++j) four[j] = __fmul_rn(four[j], alpha) + biases[j];
+          if (line >= tile.count) continue;
+          if constexpr (sizeof(T) == 4) ptx::store_16_bytes(y + line * output.y_row_stride, pack_vector<T>(four));
+          if constexpr (sizeof(T) == 2) ptx::store_8_bytes(y + line * output.y_row_stride, {pack<T>(four[0], four[1]), pack<T>(four[2], four[3])});
+        }
+      });
+    });
   }
 
  private:
-  template <int kCount>
-  __device__ __forceinline__ void store(int64_t row, int64_t col, int last, const float (&values)[kCount]) const {
-    const auto as = [&](auto *y) {
-      using T = std::remove_pointer_t<decltype(y)>;
-      y += row * output.y_row_stride + col;
-      if constexpr (kCount == 4) {
-        if (last == 3 && reinterpret_cast<uintptr_t>(y) % (4 * sizeof(T)) == 0) {
-          if constexpr (sizeof(T) == 4) ptx::store_16_bytes(y, pack_vector<T>(values));
-          if constexpr (sizeof(T) == 2) ptx::store_8_bytes(y, {pack<T>(values[0], values[1]), pack<T>(values[2], values[3])});
-          return;
-        }
-      }
-#pragma unroll
-      for (int i = 0; i < kCount; ++i) {
-        if (i <= last) y[i] = narrow<T>(values[i]);
-      }
-    };
-    if (epilogue.y_type == Element::BF16) return as(reinterpret_cast<bf16 *>(output.y));
-    if (epilogue.y_type == Element::F16) return as(reinterpret_cast<f16 *>(output.y));
-    as(reinterpret_cast<f32 *>(output.y));
+  __device__ __forceinline__ bool is_affine() const { return beta == 0 && epilogue.activation == Activation::Identity; }
+
+  __device__ __forceinline__ float bias(int64_t col) const {
+    return read_element(epilogue.bias_type, output.bias, group * output.bias_group_stride + col);
   }
 };
+
+// Zeroes `cols` columns from `col` of a tile's rows. All threads of the block call this.
+__device__ __forceinline__ void clear(const Epilogue &epilogue, const Output &output, RowTile tile, int64_t col, int cols) {
+#pragma unroll 1
+  for (int i = threadIdx.x; i < tile.count * cols; i += blockDim.x) {
+    const int64_t index = (tile.first + i / cols) * output.y_row_stride + col + i % cols;
+    with_output_type(epilogue.y_type, output.y, [&](auto *y) { y[index] = 0.0f; });
+  }
+}
 
 }  // namespace mxp

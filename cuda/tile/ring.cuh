@@ -30,10 +30,10 @@ struct Ring {
   }
 
   // For the one producer thread: waits for the stage to be free, starts filling it, and moves on.
-  __device__ __forceinline__ void produce(const void *map, int col, int row, int matrix) {
+  __device__ __forceinline__ void produce(const void *map, int col, int row, int matrix, uint64_t policy) {
     ptx::barrier_wait(empty(), parity ^ 1);
     ptx::barrier_arrive_expecting(full(), kStageBytes);
-    ptx::copy_tile(buffer(), map, col, row, matrix, full());
+    ptx::copy_tile(buffer(), map, col, row, matrix, full(), policy);
     advance();
   }
 

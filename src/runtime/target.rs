@@ -94,7 +94,7 @@ impl Device {
     pub const RTX_4090: Self = Self::portable(89, 128, 99);
     pub const B200: Self = Self::portable(100, 148, 227);
     pub const H100: Self =
-        Self { hopper: true, clusters: [132, 66, 42, 32, 24, 18, 16, 16], ..Self::portable(90, 132, 227) };
+        Self { hopper: true, clusters: [132, 66, 39, 30, 22, 17, 15, 15], ..Self::portable(90, 132, 227) };
     pub const ALL: [Self; 5] = [Self::T4, Self::A100, Self::RTX_4090, Self::H100, Self::B200];
 }
 

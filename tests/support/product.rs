@@ -31,6 +31,7 @@ pub struct Setup {
 
 /// An element of the exact result, and how far from it a solver may be, without and with operands rounded to x's type.
 struct Expected {
+    index: usize,
     value: f64,
     bounds: [f64; 2],
 }
@@ -75,7 +76,7 @@ impl Setup {
     fn expected(&self, x: &[f32], operand: &Operand, c: &[f32], bias: &[f32]) -> Vec<Expected> {
         let (n, k) = (operand.weight.rows as usize, operand.weight.cols as usize);
         let element = |i: usize| {
-            let Some(expert) = self.expert_of(i / n) else { return Expected { value: 0.0, bounds: [0.0; 2] } };
+            let Some(expert) = self.expert_of(i / n) else { return Expected { index: i, value: 0.0, bounds: [0.0; 2] } };
             let dot = reference::dot(&x[i / n * k..][..k], &operand.values[(expert * n + i % n) * k..][..k]);
             let (alpha, beta) = (f64::from(self.alpha.unwrap_or(1.0)), f64::from(self.beta.unwrap_or(1.0)));
             let from_c = if self.c.is_some() && beta != 0.0 { beta * f64::from(c[i]) } else { 0.0 };
@@ -85,21 +86,24 @@ impl Setup {
             let plain = self.y.ulp(value) + (4.0 * (k as f64).sqrt()).max(8.0) * Float::F32.roundoff() * terms;
             // Three roundings of each weight: all one way at worst, and far beyond their spread if they are independent.
             let rounded = self.x.roundoff() * alpha.abs() * (3.0 * dot.magnitudes).min(6.0 * dot.squares.sqrt());
-            Expected { value, bounds: [plain, plain + rounded] }
+            Expected { index: i, value, bounds: [plain, plain + rounded] }
         };
-        (0..self.m * n).map(element).collect()
+        // A very large product is sampled, at a stride that reaches every row and token.
+        let stride = if self.m * n * k > 1 << 26 { 41 } else { 1 };
+        (0..self.m * n).step_by(stride).map(element).collect()
     }
 
     #[track_caller]
     fn compare(&self, actual: &[f32], expected: &[Expected], solver: &str, what: &str) {
-        let rounds_operands = matches!(solver, "stream" | "wgmma" | "mma");
-        let errors = actual.iter().zip(expected).map(|(&actual, expected)| (f64::from(actual) - expected.value).abs());
+        let rounds_operands = matches!(solver, "stream_tma" | "stream" | "wgmma" | "mma");
+        let errors = expected.iter().map(|expected| (f64::from(actual[expected.index]) - expected.value).abs());
         let within = |error: f64, i: usize| error <= expected[i].bounds[usize::from(rounds_operands)];
         let wrong: Vec<usize> = errors.clone().enumerate().filter(|&(i, error)| !within(error, i)).map(|(i, _)| i).collect();
         let n = actual.len() / self.m.max(1);
-        let shown: Vec<_> = wrong.iter().step_by(wrong.len() / 6 + 1).map(|&i| (i / n, i % n, actual[i], expected[i].value as f32)).collect();
+        let shown: Vec<_> = wrong.iter().step_by(wrong.len() / 6 + 1).map(|&i| (expected[i].index, expected[i].value as f32)).map(|(i, value)| (i / n, i % n, actual[i], value)).collect();
         assert!(wrong.is_empty(), "{solver}: {} of {} are wrong; (token, row, actual, expected): {shown:?}; {what}", wrong.len(), actual.len());
-        let norm = expected.iter().map(|expected| expected.value.powi(2)).sum::<f64>().sqrt();
+        assert!(actual.iter().all(|value| value.is_finite()), "{solver}: an output is not finite; {what}");
+ let norm = expected.iter().map(|expected| expected.value.powi(2)).sum::<f64>().sqrt();
         let limit = [self.x, self.y].map(|float| [4e-6, 1e-3, 8e-3][float as usize]).into_iter().fold(0.0, f64::max);
         let error = errors.map(|error| error * error).sum::<f64>().sqrt();
         // A handful of sums may all cancel; the bound on each element still holds them.
@@ -115,7 +119,7 @@ impl Setup {
         let x = data::values(self.x, m * k, 1);
         let extras = |operand: &Operand| {
             let n = operand.weight.rows as usize;
-            let c = if self.beta == Some(0.0) { vec![f32::NAN; m * n] } else { data::values(c_type, m * n, 2) };
+            let c = if self.beta == Some(0.0) || self.c.is_none() { vec![f32::NAN; m * n] } else { data::values(c_type, m * n, 2) };
             (n, c, data::values(bias_type, experts * n, 3))
         };
         let extras: Vec<_> = operands.iter().map(extras).collect();

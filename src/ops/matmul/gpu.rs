@@ -1,11 +1,11 @@
 //! Launches the matmul kernels.
 
-use super::params::{MAX_PRODUCTS, MatmulParams, Product, StreamParams, TensorMap, WGMMA_ROWS, WgmmaParams, WgmmaShape};
+use super::params::*;
 use super::plan::Kernel;
 use super::problem::Decoder;
 use crate::base::{DType, Result};
 use crate::runtime::Cover;
-use crate::runtime::gpu::kernels::{matmul_simt_few, matmul_simt_many, matmul_sm80_mma, matmul_sm80_stream, matmul_sm90_wgmma};
+use crate::runtime::gpu::kernels::{matmul_simt_few, matmul_simt_many, matmul_sm80_mma, matmul_sm80_stream, matmul_sm90_stream, matmul_sm90_wgmma};
 use crate::runtime::gpu::{Queue, Tiles, encode_tensor_map};
 
 /// The variants of a fused kernel for one decoder, from its narrowest tile of tokens up, each twice the one before.
@@ -17,19 +17,30 @@ macro_rules! by_decoder {
     };
 }
 
+macro_rules! streaming {
+    ($decoder:expr, $module:ident) => {
+        by_decoder!($decoder, $module,
+            Absmax: STREAM_ABSMAX_8 STREAM_ABSMAX_16,
+            Nested: STREAM_NESTED_8 STREAM_NESTED_16,
+            Fine: STREAM_FINE_8 STREAM_FINE_16,
+            Mxfp4: STREAM_MXFP4_8 STREAM_MXFP4_16,
+            Nvfp4: STREAM_NVFP4_8 STREAM_NVFP4_16,
+            Fp8: STREAM_FP8_8 STREAM_FP8_16)
+    };
+}
+
 /// # Safety
 /// `matmul` is a checked problem in the queue's memory, and `kernel` and `cover` are its plan.
 pub unsafe fn launch(queue: &Queue, kernel: Kernel, cover: Cover, dtype: DType, matmul: MatmulParams) -> Result<()> {
     match kernel {
-        Kernel::Stream { decoder, tokens, shape } => {
-            let variants = by_decoder!(decoder, matmul_sm80_stream,
-                Absmax: STREAM_ABSMAX_8 STREAM_ABSMAX_16,
-                Nested: STREAM_NESTED_8 STREAM_NESTED_16,
-                Fine: STREAM_FINE_8 STREAM_FINE_16,
-                Mxfp4: STREAM_MXFP4_8 STREAM_MXFP4_16,
-                Nvfp4: STREAM_NVFP4_8 STREAM_NVFP4_16,
-                Fp8: STREAM_FP8_8 STREAM_FP8_16);
-            queue.launch(variants[(tokens / 8).ilog2() as usize].of(dtype)?, cover, &StreamParams { matmul, shape })
+        Kernel::Stream { decoder, tokens, shape, mapped } => {
+            let variants = if mapped { streaming!(decoder, matmul_sm90_stream) } else { streaming!(decoder, matmul_sm80_stream) };
+            let kernel = variants[(tokens / 8).ilog2() as usize].of(dtype)?;
+            if !mapped {
+                return queue.launch(kernel, cover, &StreamParams { matmul, shape });
+            }
+            let maps = map_weights(queue, &matmul, decoder, STREAM_TILE_ROWS, tokens)?;
+            queue.launch(kernel, cover, &MappedStreamParams { maps, matmul, shape })
         }
         Kernel::Wgmma { decoder, tokens, shape } => {
             let variants = by_decoder!(decoder, matmul_sm90_wgmma,
@@ -39,7 +50,8 @@ pub unsafe fn launch(queue: &Queue, kernel: Kernel, cover: Cover, dtype: DType, 
                 Mxfp4: WGMMA_MXFP4_16 WGMMA_MXFP4_32 WGMMA_MXFP4_64 WGMMA_MXFP4_128 WGMMA_MXFP4_256,
                 Nvfp4: WGMMA_NVFP4_16 WGMMA_NVFP4_32 WGMMA_NVFP4_64 WGMMA_NVFP4_128 WGMMA_NVFP4_256,
                 Fp8: WGMMA_FP8_16 WGMMA_FP8_32 WGMMA_FP8_64 WGMMA_FP8_128 WGMMA_FP8_256);
-            let params = with_tensor_maps(queue, matmul, decoder, tokens, shape)?;
+            let (x_map, maps) = (map_x(queue, &matmul, tokens)?, map_weights(queue, &matmul, decoder, WGMMA_ROWS, tokens)?);
+let params = WgmmaParams { x_map, maps, matmul, shape };
             queue.launch(variants[(tokens / 16).ilog2() as usize].of(dtype)?, cover, &params)
         }
         Kernel::Mma => queue.launch(matmul_sm80_mma::MMA.of(dtype)?, cover, &matmul),
@@ -48,13 +60,16 @@ pub unsafe fn launch(queue: &Queue, kernel: Kernel, cover: Cover, dtype: DType, 
     }
 }
 
-fn with_tensor_maps(queue: &Queue, matmul: MatmulParams, decoder: Decoder, tokens: i64, shape: WgmmaShape) -> Result<WgmmaParams> {
-    let encode = |tiles| encode_tensor_map(queue, &tiles).map(|opaque| TensorMap { opaque });
+fn map_x(queue: &Queue, matmul: &MatmulParams, tile_rows: i64) -> Result<TensorMap> {
     let (m, k) = (matmul.groups.rows, matmul.k);
-    let x_pitch = 2 * if m > 1 { matmul.x_row_stride } else { k };
-    let x_map = encode(Tiles { base: matmul.x, element_size: 2, extents: [k, m, 1], pitches: [x_pitch; 2], tile_rows: tokens })?;
-    let (mut weight_maps, mut start_tile) = ([x_map; MAX_PRODUCTS], 0);
-    for (map, Product { weight, output, end_tile, .. }) in weight_maps.iter_mut().zip(&matmul.products) {
+    let pitch = 2 * if m > 1 { matmul.x_row_stride } else { k };
+    let tiles = Tiles { base: matmul.x, element_size: 2, extents: [k, m, 1], pitches: [pitch; 2], tile_rows };
+    Ok(TensorMap { opaque: encode_tensor_map(queue, &tiles)? })
+}
+
+fn map_weights(queue: &Queue, matmul: &MatmulParams, decoder: Decoder, tile_rows: i32, tokens: i64) -> Result<WeightMaps> {
+    let (mut weights, mut start_tile) = ([TensorMap { opaque: [0; _] }; MAX_PRODUCTS], 0);
+    for (map, Product { weight, output, end_tile, .. }) in weights.iter_mut().zip(&matmul.products) {
         if std::mem::replace(&mut start_tile, *end_tile) == *end_tile {
             break;
         }
@@ -62,8 +77,8 @@ fn with_tensor_maps(queue: &Queue, matmul: MatmulParams, decoder: Decoder, token
         let base = weight.data.wrapping_add(bytes(weight.row_offset * weight.stored_cols + weight.col_offset) as usize);
         // Experts that share their codes are one matrix here, and the kernel asks for that one.
         let (matrices, row_pitch) = (if weight.data_pitch == 0 { 1 } else { matmul.groups.count }, bytes(weight.stored_cols));
-        let pitches = [row_pitch, if matrices > 1 { weight.data_pitch } else { row_pitch }];
-        *map = encode(Tiles { base, element_size: 1, extents: [bytes(k), output.cols, matrices], pitches, tile_rows: WGMMA_ROWS.into() })?;
+        let (extents, pitches) = ([bytes(matmul.k), output.cols, matrices], [row_pitch, if matrices > 1 { weight.data_pitch } else { row_pitch }]);
+        map.opaque = encode_tensor_map(queue, &Tiles { base, element_size: 1, extents, pitches, tile_rows: tile_rows.into() })?;
     }
-    Ok(WgmmaParams { x_map, weight_maps, matmul, shape })
+    Ok(WeightMaps { weights, read_once: matmul.groups.rows <= tokens.saturating_mul(matmul.groups.count) && std::env::var("T_NOEF").is_err() })
 }

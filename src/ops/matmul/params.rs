@@ -15,6 +15,12 @@ pub const TABLE_BYTES: i32 = 256 * 128 + 1024;
 
 pub const STREAM_WARPS: i32 = 8;
 pub const STREAM_TILE_ROWS: i32 = 16;
+pub const STREAM_STEP_BYTES: i32 = STREAM_TILE_ROWS * SLICE_BYTES;
+/// The steps in each warp's ring.
+pub const STREAM_STAGES: i32 = 3;
+/// Shared memory holds the tables, the rings' barriers, the rings, and the partial sums.
+pub const STREAM_RINGS_AT: i32 = TABLE_BYTES + 1024;
+pub const STREAM_PARTIALS_AT: i32 = STREAM_RINGS_AT + STREAM_WARPS * STREAM_STAGES * STREAM_STEP_BYTES;
 
 pub const WGMMA_THREADS: i32 = 384;
 pub const WGMMA_ROWS: i32 = 128;
@@ -68,11 +74,19 @@ pub struct StreamShape {
     pub tiles: i32,
     /// `1 << k_shift` warps share out the slices of each tile.
     pub k_shift: i32,
-    /// The pairs of tokens that partial sums have room for.
-    pub token_pairs: i32,
-    /// How many steps ahead of its loads a warp prefetches.
-    pub lookahead: i32,
-    pub rolling: i32,
+    /// The partial sums have room for `1 << pair_shift` pairs of tokens.
+    pub pair_shift: i32,
+    /// The blocks of a cluster, which share out the slices too.
+    pub split: i32,
+    /// From one of a warp's tiles to the next, and from one of its slices to the next.
+    pub row_step: i32,
+    pub slice_step: i32,
+    /// The steps that a warp prefetches to L2 while the kernel before is still running.
+    pub warm_steps: i32,
+    /// The step at which a warp lets the next kernel start.
+    pub admit_step: i32,
+    pub flags: i32, //TMP
+    pub stamps: i64, //TMP
 }
 
 #[repr(C)]
@@ -102,9 +116,25 @@ pub struct TensorMap {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
+pub struct WeightMaps {
+    pub weights: [TensorMap; MAX_PRODUCTS],
+    /// Whether one tile of tokens is likely to meet each weight.
+    pub read_once: bool,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct MappedStreamParams {
+    pub maps: WeightMaps,
+    pub matmul: MatmulParams,
+    pub shape: StreamShape,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
 pub struct WgmmaParams {
     pub x_map: TensorMap,
-    pub weight_maps: [TensorMap; MAX_PRODUCTS],
+    pub maps: WeightMaps,
     pub matmul: MatmulParams,
     pub shape: WgmmaShape,
 }

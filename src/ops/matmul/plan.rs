@@ -13,7 +13,8 @@ fn tune(name: &str, default: i64) -> i64 {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kernel {
-    Stream { decoder: Decoder, tokens: i64, shape: StreamShape },
+    /// `mapped` has the copy engine bring the weight.
+Stream { decoder: Decoder, tokens: i64, shape: StreamShape, mapped: bool },
     Wgmma { decoder: Decoder, tokens: i64, shape: WgmmaShape },
     Mma,
     SimtFew,
@@ -28,20 +29,14 @@ pub enum Plan {
 }
 
 pub static SOLVERS: Solvers<Problem, Plan> = Solvers(&[
-    Solver { name: c"stream", plan: stream, preferred: has_few_tokens },
+    Solver { name: c"stream_tma", plan: |p, target| stream(p, hopper(p, target)?, true), preferred: |p, _| p.typical_tokens() <= 16 },
     Solver { name: c"wgmma", plan: wgmma, preferred: always },
+    Solver { name: c"stream", plan: |p, target| stream(p, fused(p, target)?, false), preferred: |p, _| p.typical_tokens() <= 64 },
     Solver { name: c"mma", plan: mma, preferred: always },
     Solver { name: c"simt", plan: simt, preferred: always },
     Solver { name: c"cpu_avx2", plan: |_, target| target.cpu(true).map(|()| Plan::Cpu { avx2: true }), preferred: always },
     Solver { name: c"cpu_portable", plan: |_, target| target.cpu(false).map(|()| Plan::Cpu { avx2: false }), preferred: always },
 ]);
-
-/// What a block may use on every GPU with tensor cores.
-const PORTABLE_SHARED_BYTES: i64 = 99 << 10;
-
-fn has_few_tokens(problem: &Problem, target: &Target) -> bool {
-    problem.typical_tokens() <= if wgmma_applies(problem, target).is_ok() { 8 } else { 64 }
-}
 
 fn tensor_cores<'a>(problem: &Problem, target: &'a Target) -> Verdict<&'a Device> {
     match target.gpu()? {
@@ -66,31 +61,51 @@ fn launch(problem: &Problem, kernel: Kernel, tile_rows: i64, tokens: i64, block:
     Plan::Gpu { kernel, tile_rows, cover: Cover { tiles, block } }
 }
 
-fn stream(problem: &Problem, target: &Target) -> Verdict<Plan> {
-    const MAX_TILES: i64 = 16;
-    /// A block's set-up and its final sum take about as long as this many steps of its warps.
-    const OVERHEAD_STEPS: i64 = 2;
-    let (device, decoder) = fused(problem, target)?;
-    let (tokens, warps) = (if problem.typical_tokens() <= 8 { 8 } else { 16 }, i64::from(STREAM_WARPS));
-    let (token_pairs, slices) = (ceil_div(problem.m.clamp(1, tokens), 2), slices(problem, decoder));
-    let tile_rows = i64::from(STREAM_TILE_ROWS);
-    let shared_bytes = |tiles: i64, k_shift: i32| i64::from(TABLE_BYTES) + (tiles << k_shift) * tile_rows * token_pairs * 8;
-    let token_tiles = problem.typical_token_tiles(tokens);
-    // The steps of the busiest warp of the busiest multiprocessor. On a tie, more warps along K read x less often.
-    let cost = |&(tiles, k_shift): &(i64, i32)| {
-        let waves = ceil_div(problem.row_tiles(tiles * tile_rows).saturating_mul(token_tiles).min(1 << 40), device.multiprocessors);
-        let steps = ceil_div(slices, 1 << k_shift) * ceil_div(tiles, warps >> k_shift);
-        (waves * (steps + OVERHEAD_STEPS), -k_shift)
-    };
-    let shapes = (1..=tune("T_TILES", MAX_TILES)).flat_map(|tiles| (0..=warps.ilog2() as i32).map(move |k_shift| (tiles, k_shift)));
-    let fitting = shapes.filter(|&(tiles, k_shift)| shared_bytes(tiles, k_shift) <= PORTABLE_SHARED_BYTES);
-    let (tiles, k_shift) = fitting.min_by_key(cost).ok_or("no tile fits in shared memory")?;
-    let shape = StreamShape { tiles: tiles as i32, k_shift, token_pairs: token_pairs as i32, lookahead: tune("T_AHEAD", 4) as i32, rolling: tune("T_ROLL", 1) as i32 };
-    let block = Block { threads: 32 * warps as u32, shared_bytes: shared_bytes(tiles, k_shift) as u32, cluster: 1 };
-    Ok(launch(problem, Kernel::Stream { decoder, tokens, shape }, tiles * tile_rows, tokens, block))
+/// Narrow tiles leave room for a block of the next launch, which prefetches meanwhile. Each block costs 1 KB more than it
+/// asks for.
+fn half_of_shared_memory(device: &Device) -> i64 {
+    (device.shared_bytes - 1024) / 2
 }
 
-fn wgmma_applies<'a>(problem: &Problem, target: &'a Target) -> Verdict<(&'a Device, Decoder)> {
+fn stream(problem: &Problem, (device, decoder): (&Device, Decoder), mapped: bool) -> Verdict<Plan> {
+    const MAX_TILES: i64 = 16;
+    let (tokens, warps) = (if problem.typical_tokens() <= tune("T_EIGHT", 8) { 8 } else { 16 }, i64::from(STREAM_WARPS));
+    let (token_pairs, slices) = ((ceil_div(problem.m.clamp(1, tokens), 2) as u64).next_power_of_two() as i64, slices(problem, decoder));
+    let (tile_rows, token_tiles) = (i64::from(STREAM_TILE_ROWS), problem.typical_token_tiles(tokens));
+    let budget = if mapped && tokens == 8 { half_of_shared_memory(device) } else { device.shared_bytes };
+    let shared_bytes = |tiles: i64, k_shift: i32| i64::from(STREAM_PARTIALS_AT) + (tiles << k_shift) * tile_rows * token_pairs * 8;
+    let most_split = if mapped { 2 } else { 1 };
+
+    // The time of the busiest warp, in 64ths of a step: its steps, its slices of x, and a block's start and end.
+    let mut best = (i64::MAX, 0, 0, 0);
+    for tiles in 1..=tune("T_TILES", MAX_TILES) {
+        let clusters = problem.row_tiles(tiles * tile_rows).saturating_mul(token_tiles).min(1 << 32);
+        for split_shift in (0..most_split).filter(|&s| tune("T_SPLIT", s + 1) == s + 1) {
+            let waves = ceil_div(clusters << split_shift, device.multiprocessors);
+            let fits = |&k_shift: &i32| shared_bytes(tiles, k_shift) <= budget;
+            for k_shift in (0..=warps.ilog2() as i32).filter(fits) {
+                let passes = ((slices - 1) >> (i64::from(k_shift) + split_shift)) + 1;
+                let steps = ((tiles - 1) >> (warps.ilog2() as i32 - k_shift)) + 1;
+                let time = waves * (passes * (64 * steps + 8 + 10 * token_pairs) + 128 + 64 * split_shift);
+                best = best.min((time, tiles, k_shift, 1 << split_shift));
+            }
+        }
+    }
+    let (_, tiles, k_shift, split) = best;
+    if tiles == 0 {
+        return Err("its tables do not fit in shared memory");
+    }
+    let (pair_shift, warm_steps) = (token_pairs.ilog2() as i32, tune("T_WARM", 4) as i32);
+    let steps = ceil_div(slices, i64::from(split << k_shift)) * ceil_div(tiles, warps >> k_shift);
+    let admit_step = (steps - tune("T_ADMIT", 5)).max(0) as i32;
+    let shape = StreamShape { tiles: tiles as i32, k_shift, pair_shift, admit_step, flags: tune("T_FLAGS", 2) as i32, split, row_step: (STREAM_WARPS >> k_shift) * STREAM_TILE_ROWS, slice_step: split << k_shift, warm_steps, stamps: tune("T_STAMPS", 0) };
+    if tune("T_LOG", 0) > 0 { eprintln!("{shape:?}"); }
+    let shared_bytes = shared_bytes(tiles, k_shift) as u32;
+    let block = Block { threads: 32 * warps as u32, shared_bytes, cluster: split as u32 };
+    Ok(launch(problem, Kernel::Stream { decoder, tokens, shape, mapped }, tiles * tile_rows, tokens, block))
+}
+
+fn hopper<'a>(problem: &Problem, target: &'a Target) -> Verdict<(&'a Device, Decoder)> {
     match fused(problem, target)? {
         (device, _) if !device.hopper => Err("it needs a Hopper GPU, and the library's sm_90a code"),
         _ if !problem.mappable => Err("x's rows overlap, or a size is beyond the tensor copy engine"),
@@ -101,7 +116,7 @@ fn wgmma_applies<'a>(problem: &Problem, target: &'a Target) -> Verdict<(&'a Devi
 /// A model of the kernel's time in cycles, for choosing its tile of tokens and its split of K.
 fn wgmma_cycles(problem: &Problem, device: &Device, decoder: Decoder, tokens: i64, split: i64) -> i64 {
     // Shared memory bounds the narrow tiles, and the tensor cores the widest.
-    let per_16_values = (60 + tokens * 3 / 4).max(tokens);
+    let per_16_values = (108 + tokens / 2).max(tokens + 16);
     let depth = ceil_div(slices(problem, decoder), split) * i64::from(SLICE_BYTES) * decoder.values_per_byte();
     let overhead = 4000 + 10 * tokens + if split > 1 { 1500 } else { 0 };
     let clusters = problem.row_tiles(WGMMA_ROWS.into()).saturating_mul(problem.typical_token_tiles(tokens)).min(1 << 36);
@@ -109,7 +124,7 @@ fn wgmma_cycles(problem: &Problem, device: &Device, decoder: Decoder, tokens: i6
 }
 
 fn wgmma(problem: &Problem, target: &Target) -> Verdict<Plan> {
-    let (device, decoder) = wgmma_applies(problem, target)?;
+    let (device, decoder) = hopper(problem, target)?;
     let splits = (1..=slices(problem, decoder).min(MAX_CLUSTER as i64)).filter(|&split| device.clusters[split as usize - 1] > 0);
     // Experts' shares vary, and one that overflows its tile reads its weight twice.
     let planned = Problem { m: if problem.experts.is_some() { problem.m + problem.m / 2 } else { problem.m }, ..*problem };
@@ -119,8 +134,7 @@ fn wgmma(problem: &Problem, target: &Target) -> Verdict<Plan> {
     let (tokens, split) = (tune("T_TOKENS", tokens), tune("T_SPLIT", split));
     if tune("T_LOG", 0) > 0 { eprintln!("tokens {tokens} split {split} {:?}", device.clusters); }
 
-    // Narrow tiles leave room for a second block, of this launch or the next. Each block costs 1 KB more than it asks.
-    let budget = if tokens <= tune("T_HALF", 32) { (device.shared_bytes - 1024) / 2 } else { device.shared_bytes };
+    let budget = if tokens <= tune("T_HALF", 32) { half_of_shared_memory(device) } else { device.shared_bytes };
     let rings = budget - i64::from(TABLE_BYTES + WGMMA_BARRIER_BYTES);
     let (weight_stage, x_stage) = (i64::from(WGMMA_ROWS * SLICE_BYTES), tokens * 128);
     // Both rings reach about equally far along K: a stage of the weight meets up to four of x.

@@ -86,6 +86,6 @@ impl Problem {
     }
 
     pub fn row_tiles(&self, rows: i64) -> i64 {
-        self.n.iter().map(|&n| ceil_div(n, rows)).sum()
+        self.n.iter().filter(|&&n| n > 0).map(|&n| ceil_div(n, rows)).sum()
     }
 }
