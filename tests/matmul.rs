@@ -58,7 +58,7 @@ fn both_sides_of_each_threshold(backend: &Backend) {
             check(backend, &Setup::new(m, float), Spec::new(Format::Nf4, rows, cols));
         }
     }
-    for (m, rows, slices) in (1..=9).flat_map(|slices| [(5, 17, slices), (33, 300, slices)]) {
+    for (m, rows, slices) in (1..=9).flat_map(|slices| [(5, 17, 4 * slices - 3), (13, 70, 4 * slices), (33, 300, slices)]) {
         check(backend, &Setup::new(m, Float::BF16), Spec { blocksize: 4096, nested: true, ..Spec::new(Format::Fp4, rows, 256 * slices) });
     }
 }

@@ -4,8 +4,7 @@
 // Either pair is then multiplied by its scale, rounded to T.
 //
 // The four lanes of a quad work on the same two rows, a slice of 128 bytes at a time, and share the fetching of its
-// scales. Where a scale covers 32 bytes ("wide"), lane q fetches the one of bytes 32q on. Otherwise it fetches those of
-// the chunks of 16 bytes at 16q and 64 + 16q.
+// scales: lane q fetches those of the span of 32 bytes from 32q on.
 #pragma once
 
 #include "matmul/work.cuh"
@@ -56,6 +55,10 @@ struct ScaleSource {
     return (origin + row * stride + col) >> shift;
   }
 
+  __device__ __forceinline__ uint32_t read_bits(uint32_t block) const {
+    return ptx::load_unsigned(scales + (block << size_shift), size_shift);
+  }
+
   template <class Stored>
   __device__ __forceinline__ Stored read(uint32_t block) const {
     return reinterpret_cast<const Stored *>(scales)[block];
@@ -69,27 +72,26 @@ struct ScaleContext {
   ScaleKind kind;
 };
 
-// Each format has a `Raw` scale as it is fetched, so that no arithmetic waits on the load, and `value`, which gives
-// scale number `sub` of the kSubs in it.
+// Each format has kScales scales in a span. `fetch` gives a row's as they are stored, so that no arithmetic waits on the
+// load, from the blocks of the span's two halves. `value` gives the number of one of them.
 struct FourBit {
-  static constexpr int kPerByte = 2, kSubs = 1;
+  static constexpr int kPerByte = 2, kScales = 1;
   static constexpr bool kTiled = false, kMayNest = false, kHasTensorScale = false;
 };
 
 struct AbsmaxFormat : FourBit {
-  static constexpr bool kWide = true;
   using Raw = float;
-  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block) { return s.read<float>(block); }
+  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) { return s.read<float>(block); }
   static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &) { return raw; }
 };
 
 struct NestedFormat : FourBit {
-  static constexpr bool kWide = true, kMayNest = true;
+  static constexpr bool kMayNest = true;
   struct Raw {
     uint32_t index;
     float scale;
   };
-  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block) {
+  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) {
     return {s.read<uint8_t>(block), s.nested_scales[block >> s.nested_shift]};
   }
   static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &context) {
@@ -97,41 +99,46 @@ struct NestedFormat : FourBit {
   }
 };
 
-struct FineFormat : NestedFormat {
-  static constexpr bool kWide = false;
-  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block) {
-    return s.p.scale_kind == ScaleKind::Nested ? NestedFormat::fetch(s, block) : Raw{0, s.read<float>(block)};
+// Plain or nested absmax, or MXFP4, with each half of the span fetched apart.
+struct FineFormat : FourBit {
+  static constexpr int kScales = 2;
+  static constexpr bool kMayNest = true;
+  struct Raw {
+    NestedFormat::Raw halves[2];
+  };
+  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t first, uint32_t second) {
+    if (s.p.scale_kind == ScaleKind::Nested) return {NestedFormat::fetch(s, first, 0), NestedFormat::fetch(s, second, 0)};
+    return {{{s.read_bits(first)}, {s.read_bits(second)}}};
   }
-  static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &context) {
-    return context.kind == ScaleKind::Nested ? NestedFormat::value(raw, 0, context) : raw.scale;
+  static __device__ __forceinline__ float value(const Raw &raw, int i, const ScaleContext &context) {
+    const uint32_t bits = raw.halves[i].index;
+    if (context.kind == ScaleKind::Nested) return NestedFormat::value(raw.halves[i], 0, context);
+    return context.kind == ScaleKind::E8M0 ? from_e8m0(bits) : __uint_as_float(bits);
   }
 };
 
 struct Mxfp4Format : FourBit {
-  static constexpr bool kWide = false;
+  static constexpr int kScales = 2;
   using Raw = uint32_t;
-  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block) { return s.read<uint8_t>(block); }
-  static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &) { return from_e8m0(raw); }
+  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) { return s.read<uint16_t>(block / 2); }
+  static __device__ __forceinline__ float value(Raw raw, int i, const ScaleContext &) { return from_e8m0(i == 0 ? raw & 255 : raw >> 8); }
 };
 
-// The tensor scale multiplies the finished sums, so that the operands are exact in T.
+// Its four E4M3 codes are widened in pairs, with no `value`. The tensor scale multiplies the finished sums, so that the
+// operands are exact in T.
 struct Nvfp4Format : FourBit {
-  static constexpr int kSubs = 2;
-  static constexpr bool kWide = false, kHasTensorScale = true;
+  static constexpr int kScales = 4;
+  static constexpr bool kHasTensorScale = true;
   using Raw = uint32_t;
-  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block) { return s.read<uint16_t>(block / 2); }
-  static __device__ __forceinline__ float value(Raw raw, int sub, const ScaleContext &) {
-    const float2 both = unpack<f16>(e4m3_pair_to_f16(raw));
-    return sub == 0 ? both.x : both.y;
-  }
+  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) { return s.read<uint32_t>(block / 4); }
 };
 
 struct Fp8Format {
-  static constexpr int kPerByte = 1, kSubs = 1;
-  static constexpr bool kWide = true, kTiled = true, kMayNest = false, kHasTensorScale = false;
+  static constexpr int kPerByte = 1, kScales = 1;
+  static constexpr bool kTiled = true, kMayNest = false, kHasTensorScale = false;
   using Raw = uint32_t;
-  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block) {
-    return ptx::load_unsigned(s.scales + (block << s.size_shift), s.size_shift);
+  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) {
+ return s.read_bits(block);
   }
   static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &context) {
     const float as_e8m0 = from_e8m0(raw), as_f16 = unpack<f16>(raw).x;
@@ -143,35 +150,31 @@ struct Fp8Format {
 template <class T, class Format>
 struct Decoder {
   static constexpr int kPerByte = Format::kPerByte, kSliceValues = SLICE_BYTES * kPerByte;
-  static constexpr int kFetches = Format::kWide ? 1 : 2;
   // E4M3's scales are a 448th of the weights, and would be subnormal in f16. This much moves from codes to scales.
   static constexpr float kBoost = kPerByte == 1 && std::is_same_v<T, f16> ? 256.0f : 1.0f;
 
   // A lane's share of a slice's scales, as fetched for its two rows.
   struct Fetched {
-    typename Format::Raw raw[kFetches][2];
+    typename Format::Raw raw[2];
   };
 
   // The same as pairs of T, with the first row's in the low half.
   struct Scales {
-    uint32_t pairs[kFetches * Format::kSubs];
+    uint32_t pairs[Format::kScales];
 
     // The pair for a byte of the slice that the whole quad is at.
-    __device__ __forceinline__ uint32_t of_byte(int byte) const {
-      if constexpr (Format::kWide) return __shfl_sync(kWholeWarp, pairs[0], byte / 32, 4);
-      return __shfl_sync(kWholeWarp, pairs[byte / 64 * Format::kSubs + byte % 16 * Format::kSubs / 16], byte / 16 % 4, 4);
-    }
+    __device__ __forceinline__ uint32_t of_byte(int byte) const { return of(byte / 16, byte / 8 % 2); }
 
     // The pair for word q of the chunk that starts at `byte`.
-    __device__ __forceinline__ uint32_t of_own_word(int byte) const {
-      const uint32_t first = of_byte(byte);
-      if constexpr (Format::kSubs == 1) return first;
-      const uint32_t second = of_byte(byte + 8);
-      return threadIdx.x % 4 < 2 ? first : second;
+    __device__ __forceinline__ uint32_t of_own_word(int byte) const { return of(byte / 16, threadIdx.x % 4 / 2); }
+
+    __device__ __forceinline__ uint32_t of(int chunk, int half) const {
+      if constexpr (Format::kScales == 4) return __shfl_sync(kWholeWarp, pairs[chunk / 4 * 2 + chunk % 2], 2 * half + chunk / 2 % 2, 4);
+      return __shfl_sync(kWholeWarp, pairs[chunk % Format::kScales], chunk / 2, 4);
     }
 
     // The bytes that one call of those covers.
-    static constexpr int kBytes = Format::kWide ? 32 : 16 / Format::kSubs;
+    static constexpr int kBytes = 32 / Format::kScales;
   };
 
   const ScaleSource source;
@@ -192,12 +195,12 @@ struct Decoder {
     for (int i = 0; i < 8; ++i) reinterpret_cast<uint4 *>(tables.pairs[threadIdx.x])[(i + threadIdx.x) % 8] = {pair, pair, pair, pair};
   }
 
-  // The same threads call this once global memory may be read. `sync` is a barrier among them.
+  // Those threads, at least, call this once global memory may be read. `sync` is a barrier among them.
   template <class Sync>
   __device__ __forceinline__ void finish_tables(Tables &tables, const Matrix &matrix, Sync sync) {
     if (Format::kMayNest && context.kind == ScaleKind::Nested) {
       context.offset = matrix.scalar();
-      tables.nested_code[threadIdx.x] = matrix.p.nested_code[threadIdx.x];
+      if (threadIdx.x < 256) tables.nested_code[threadIdx.x] = matrix.p.nested_code[threadIdx.x];
     }
     sync();
     table = ptx::keep(ptx::shared_address(&tables.pairs[0][threadIdx.x % 32]));
@@ -220,24 +223,33 @@ struct Decoder {
 
   // Scales past k repeat the row's last. They only ever meet zeros.
   __device__ __forceinline__ Fetched fetch(const int (&rows)[2], int slice) const {
-    constexpr int kSpan = (Format::kWide ? 32 : 16) * kPerByte;
-    Fetched fetched;
-#pragma unroll
-    for (int i = 0; i < 2 * kFetches; ++i) {
-      const int col = min(slice * kSliceValues + (i / 2 * 4 + q) * kSpan, k - kSpan);
-      fetched.raw[i / 2][i % 2] = Format::fetch(source, source.block<Format::kTiled>(rows[i % 2], col));
-    }
-    return fetched;
+    constexpr int kSpan = 32 * kPerByte, kWhole = std::is_same_v<Format, FineFormat> ? kSpan / 2 : kSpan;
+    const int col = slice * kSliceValues + q * kSpan, first = min(col, k - kWhole), second = min(col + kSpan / 2, k - kWhole);
+    const auto of_row = [&](int row) { return Format::fetch(source, source.block<Format::kTiled>(row, first), source.block<Format::kTiled>(row, second)); };
+    return {of_row(rows[0]), of_row(rows[1])};
   }
 
   __device__ __forceinline__ Scales scales(const Fetched &fetched) const {
-    Scales scales;
+    const auto &[a, b] = fetched.raw;
+    if constexpr (Format::kScales == 4) {
+      // Lanes q and q ^ 2 trade, so that lane q has half q / 2 of each chunk of the two spans that are as odd as q.
+      const uint32_t kept = __byte_perm(a, b, q < 2 ? 0x6240 : 0x7351);
+      const uint32_t got = __shfl_xor_sync(kWholeWarp, __byte_perm(a, b, q < 2 ? 0x7351 : 0x6240), 2);
+      const uint32_t lower = q < 2 ? kept : got, upper = q < 2 ? got : kept;
+      return {widen_pair(lower, 0), widen_pair(lower, 1), widen_pair(upper, 0), widen_pair(upper, 1)};
+    } else {
+      Scales scales;
 #pragma unroll
-    for (int i = 0; i < kFetches * Format::kSubs; ++i) {
-      const auto value = [&](int row) { return Format::value(fetched.raw[i / Format::kSubs][row], i % Format::kSubs, context) * kBoost; };
-      scales.pairs[i] = pack<T>(value(0), value(1));
+      for (int i = 0; i < Format::kScales; ++i) scales.pairs[i] = pack<T>(Format::value(a, i, context) * kBoost, Format::value(b, i, context) * kBoost);
+      return scales;
     }
-    return scales;
+  }
+
+  // One of a word's two pairs of E4M3 codes, which T holds exactly.
+  static __device__ __forceinline__ uint32_t widen_pair(uint32_t codes, int which) {
+    const uint32_t halves = e4m3_pair_to_f16(ptx::half_of(codes, which));
+    if constexpr (std::is_same_v<T, f16>) return halves;
+    return pack<T>(unpack<f16>(halves).x, unpack<f16>(halves).y);
   }
 
   // What `pair` takes to pick one of a word's pairs. For a byte, that is its weight in a dot product that gives the table
@@ -250,10 +262,9 @@ struct Decoder {
     Pair values;
     if constexpr (kPerByte == 2) {
       values = bit_cast<Pair>(ptx::load_table_word(__dp4a(codes, pick, table)));
-    } else if constexpr (std::is_same_v<T, f16>) {
-      values = __hmul2(bit_cast<Pair>(e4m3_pair_to_f16(ptx::half_of(codes, pick))), __float2half2_rn(1 / kBoost));
     } else {
-      values = __float22bfloat162_rn(unpack<f16>(e4m3_pair_to_f16(ptx::half_of(codes, pick))));
+      values = bit_cast<Pair>(widen_pair(codes, pick));
+      if constexpr (kBoost != 1) values = __hmul2(values, __float2half2_rn(1 / kBoost));
     }
     const Pair both = bit_cast<Pair>(scales);
     return bit_cast<uint32_t>(__hmul2(values, row == 0 ? Pair(both.x, both.x) : Pair(both.y, both.y)));

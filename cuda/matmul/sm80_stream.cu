@@ -11,20 +11,13 @@ class LaneRing {
   // A lane copies 16 bytes of every fourth row.
   const int line_ = ptx::keep(threadIdx.x % 32 / 8), byte_ = ptx::keep(threadIdx.x % 8 * 16);
   const uint32_t write_at_;
-  int slice_ = share_.first_slice, row_ = share_.first_row, stage_ = 0;
+  Cursor ahead_ = share_.start;
+  int stage_ = 0;
 
  public:
-  __device__ __forceinline__ LaneRing(const StreamParams &p, const Share &share, const Matrix &matrix, int per_byte, uint32_t buffers)
+  __device__ __forceinline__ LaneRing(const StreamParams &p, const Share &share, const Matrix &matrix, int per_byte, uint32_t buffers, uint32_t)
       : share_(share), data_(ptx::keep(matrix.data() + matrix.index(share.rows.first, 0) / per_byte)), stride_(matrix.p.stored_cols / per_byte), row_bytes_(p.matmul.k / per_byte),
         write_at_(ptx::keep(buffers + line_ * SLICE_BYTES + (byte_ ^ 16 * line_))) {}
-
-  // Prefetches from lanes cost more than they save.
-  __device__ __forceinline__ void warm_up() const {}
-
-  __device__ __forceinline__ void start() {
-#pragma unroll
-    for (int stage = 0; stage < STREAM_STAGES; ++stage) release();
-  }
 
   __device__ __forceinline__ int await() const {
     ptx::await_copies<STREAM_STAGES - 1>();
@@ -34,22 +27,26 @@ class LaneRing {
 
   __device__ __forceinline__ void release() {
     __syncwarp();
-    const int row = row_ + line_, byte = slice_ * SLICE_BYTES + byte_;
-    const int rows_left = byte < row_bytes_ ? share_.rows.count - row : 0;
+    fill();
+  }
+
+  __device__ __forceinline__ void fill() {
+    const int row = ahead_.row + line_, byte = ahead_.slice * SLICE_BYTES + byte_;
+    const int rows_left = ahead_.steps_left > 0 && byte < row_bytes_ ? share_.rows.count - row : 0;
 #pragma unroll
     for (int i = 0; i < STREAM_TILE_ROWS; i += 4) {
       const uint32_t to = ((write_at_ + stage_) ^ 16 * (i % 8)) + i * SLICE_BYTES;
       ptx::copy_async_or_zeros(to, data_ + static_cast<uint32_t>((row + i) * stride_ + byte), i < rows_left);
     }
     ptx::commit_copies();
-    share_.advance(slice_, row_);
-    stage_ = next_stage(stage_);
+    share_.advance(ahead_);
+    stage_ = stage_ == (STREAM_STAGES - 1) * STREAM_STEP_BYTES ? 0 : stage_ + STREAM_STEP_BYTES;
   }
 };
 
-#define MXP_DEFINE(T, name, Format, tokens, blocks) \
-  MXP_KERNEL(stream_##name##_##tokens##_##T, StreamParams, 32 * STREAM_WARPS, blocks) { stream<T, Format, tokens, LaneRing>(p, this_tile(first)); }
-MXP_FOR_DECODERS(MXP_DEFINE, 8, 1)
-MXP_FOR_DECODERS(MXP_DEFINE, 16, 1)
+#define MXP_DEFINE(T, name, Format, tokens) \
+  MXP_KERNEL(stream_##name##_##tokens##_##T, StreamParams, 32 * STREAM_WARPS, 1) { stream<T, Format, tokens, LaneRing>(p, this_tile(first)); }
+MXP_FOR_DECODERS(MXP_DEFINE, 8)
+MXP_FOR_DECODERS(MXP_DEFINE, 16)
 
 }  // namespace mxp

@@ -1,4 +1,4 @@
-// y = x * dequantize(w)^T on Hopper, for 16 to 256 tokens a block.
+// y = x * dequantize(w)^T on Hopper, for 32 to 256 tokens a block.
 //
 // A block takes 128 rows. The copy engine brings the packed weight, a slice of 128 bytes from each row at a time, and x,
 // 64 values at a time, into two rings; a producer thread drives each. Two consumer warpgroups of 64 rows each decode the
@@ -183,7 +183,6 @@ __device__ __forceinline__ void multiply(const WgmmaParams &p, Tile tile) {
 
 #define MXP_DEFINE(T, name, Format, tokens, blocks) \
   MXP_KERNEL(wgmma_##name##_##tokens##_##T, WgmmaParams, WGMMA_THREADS, blocks) { multiply<T, Format, tokens, blocks>(p, this_tile(first)); }
-MXP_FOR_DECODERS(MXP_DEFINE, 16, 2)
 MXP_FOR_DECODERS(MXP_DEFINE, 32, 2)
 MXP_FOR_DECODERS(MXP_DEFINE, 64, 1)
 MXP_FOR_DECODERS(MXP_DEFINE, 128, 1)

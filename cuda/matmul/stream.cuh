@@ -18,39 +18,38 @@
 
 namespace mxp {
 
-// The offset of the stage after this one.
-__device__ __forceinline__ int next_stage(int offset) {
-  return offset == (STREAM_STAGES - 1) * STREAM_STEP_BYTES ? 0 : offset + STREAM_STEP_BYTES;
-}
+// A warp's place in its steps.
+struct Cursor {
+  int slice, row, steps_left;
+};
 
-// How a block's warps share out its rows and the slices of K. A warp goes through its tiles for each of its slices in turn.
+// How the warps of a cluster share out its steps. In each full pass a warp takes one slice of every tile. The slices that
+// are left over are dealt out evenly, in order, as each warp's tail.
 struct Share {
   const StreamShape &shape;
   const Rows &rows;
-  const int rank, slices;
-  const int warp = __shfl_sync(kWholeWarp, threadIdx.x / 32, 0);
-  const int k_warp = warp & ((1 << shape.k_shift) - 1);
-  const int first_row = (warp >> shape.k_shift) * STREAM_TILE_ROWS;
-  const int first_slice = first_row < rows.count ? (rank << shape.k_shift) + k_warp : slices;
+  const int rank, warp = __shfl_sync(kWholeWarp, threadIdx.x / 32, 0);
+  const int tiles = (rows.count + STREAM_TILE_ROWS - 1) / STREAM_TILE_ROWS;
+  Cursor start, tail;
 
-  // Moves from a step's slice and first row to the next one's.
-  __device__ __forceinline__ void advance(int &slice, int &row) const {
-    row += shape.row_step;
-    if (row >= rows.count) row = first_row, slice += shape.slice_step;
+  __device__ __forceinline__ Share(const StreamShape &shape, const Rows &rows, int rank) : shape(shape), rows(rows), rank(rank) {
+    const uint32_t worker = rank * (blockDim.x / 32) + warp, spare = shape.spare_slices * tiles;
+    const uint32_t first = spare * worker >> shape.worker_shift, end = spare * (worker + 1) >> shape.worker_shift;
+    // Exact for such small numbers, and quicker than dividing integers.
+    const int slice = __fdividef(first + 0.5f, tiles);
+    tail = {(shape.passes << shape.worker_shift) + slice, static_cast<int>(first - slice * tiles) * STREAM_TILE_ROWS, static_cast<int>(end - first)};
+    start = shape.passes == 0 ? tail : Cursor{static_cast<int>(worker), 0, shape.passes * tiles + tail.steps_left};
   }
 
-  // Calls visit(slice, row) for the steps that are worth prefetching.
-  template <class Visit>
-  __device__ __forceinline__ void for_first_steps(Visit visit) const {
-#pragma unroll 1
-    for (int i = 0, slice = first_slice, row = first_row; i < shape.warm_steps && slice < slices; ++i, advance(slice, row)) visit(slice, row);
+  __device__ __forceinline__ void advance(Cursor &at) const {
+    at.row += STREAM_TILE_ROWS;
+    if (at.row >= rows.count) at.row = 0, at.slice += at.steps_left > tail.steps_left ? 1 << shape.worker_shift : 1;
+    if (--at.steps_left == tail.steps_left) at = tail;
   }
 
   // The partial sums are float4s: rows g and g + 8 of a tile by a pair of tokens. One warp's slots for a tile go by octet
   // of tokens, then g, then pair.
-  __device__ __forceinline__ int first_slot(int tile, int k_warp) const {
-    return ((tile << shape.k_shift) + k_warp) << (3 + shape.pair_shift);
-  }
+  __device__ __forceinline__ int first_slot(int warp, int tile) const { return (warp * tiles + tile) << (3 + shape.pair_shift); }
   __device__ __forceinline__ int octet_shift() const { return min(shape.pair_shift, 2); }
 };
 
@@ -72,14 +71,9 @@ struct XSlice {
         lines[octet] = ptx::keep(reinterpret_cast<const T *>(p.x) + token * p.x_row_stride + threadIdx.x % 4 * (kChunk / 4));
       }
     }
-
-    __device__ __forceinline__ void prefetch(int slice) const {
-      const int col = slice * Decode::kSliceValues + threadIdx.x % 4 * (Decode::kSliceValues / 4);
-      if (col < k) ptx::prefetch_to_l1(lines[0] + col);
-    }
   };
 
-  // Values past k are zeros. A slice that is wholly past k is left unloaded.
+  // Values past k are zeros.
   __device__ __forceinline__ void load(const Source &source, int slice) {
     const int col = slice * Decode::kSliceValues, left = source.k - col;
     const auto each = [&](auto inside) {
@@ -88,7 +82,7 @@ struct XSlice {
     };
     if (left >= Decode::kSliceValues) {
       each([](int) { return true; });
-    } else if (left > 0) {
+    } else {
       each([&](int chunk) { return chunk * kChunk < left; });
     }
   }
@@ -114,29 +108,25 @@ __device__ __forceinline__ void multiply_step(const Decode &decoder, const uint3
 // Each block of the cluster adds up and finishes its share of the outputs, a slot for each thread.
 __device__ __forceinline__ void finish(const Finisher &finisher, const Share &share, RowTile tokens, uint32_t partials) {
   const StreamShape &shape = share.shape;
-  const int slot_shift = 3 + shape.pair_shift, octet_shift = share.octet_shift(), parts = min(shape.slice_step, share.slices);
-  const int slots = (share.rows.count + STREAM_TILE_ROWS - 1) / STREAM_TILE_ROWS << slot_shift;
+  const int slots = share.first_slot(1, 0), slot_shift = 3 + shape.pair_shift, octet_shift = share.octet_shift();
   shape.split > 1 ? ptx::sync_cluster() : __syncthreads();
 #pragma unroll 1
-  for (int i = threadIdx.x + share.rank * blockDim.x; i < slots; i += shape.split * blockDim.x) {
-    const int tile = i >> slot_shift, slot = i - (tile << slot_shift);
-    const uint32_t at = partials + sizeof(float4) * (share.first_slot(tile, 0) + slot);
+  for (int i = (share.warp * shape.split + share.rank) * 32 + threadIdx.x % 32; i < slots; i += shape.split * blockDim.x) {
     float sums[4] = {};
-    const auto add = [&](int count, auto read) {
-      float4 terms[STREAM_WARPS];
-#pragma unroll
-      for (int w = 0; w < STREAM_WARPS; ++w) terms[w] = w < count ? read(at + (sizeof(float4) * w << slot_shift)) : float4{};
-#pragma unroll
-      for (const float4 &term : terms) sums[0] += term.x, sums[1] += term.y, sums[2] += term.z, sums[3] += term.w;
-    };
-    if (shape.split == 1) {
-      add(parts, [](uint32_t from) { return bit_cast<float4>(ptx::load_shared_16_bytes(from)); });
-    } else {
+    const auto add_warps = [&](auto read) {
 #pragma unroll 1
-      for (int block = 0; block < shape.split; ++block) {
-        add(min(parts - (block << shape.k_shift), 1 << shape.k_shift), [&](uint32_t from) { return ptx::load_from_block(from, block); });
+      for (int first = 0; first < blockDim.x / 32; first += 8) {
+        float4 terms[8];
+#pragma unroll
+        for (int w = 0; w < 8; ++w) terms[w] = read(partials + sizeof(float4) * ((first + w) * slots + i));
+#pragma unroll
+        for (const float4 &term : terms) sums[0] += term.x, sums[1] += term.y, sums[2] += term.z, sums[3] += term.w;
       }
-    }
+    };
+    if (shape.split == 1) add_warps([](uint32_t from) { return bit_cast<float4>(ptx::load_shared_16_bytes(from)); });
+#pragma unroll 1
+    for (int block = 0; block < (shape.split > 1 ? shape.split : 0); ++block) add_warps([&](uint32_t from) { return ptx::load_from_block(from, block); });
+    const int tile = i >> slot_shift, slot = i - (tile << slot_shift);
     const int token = slot / 32 * 8 + 2 * (slot & ((1 << octet_shift) - 1)), row = tile * STREAM_TILE_ROWS + (slot >> octet_shift) % 8;
     finisher.finish_fragment(tokens.first + token, tokens.count - token, share.rows.first + row, share.rows.count - row, sums);
   }
@@ -144,7 +134,7 @@ __device__ __forceinline__ void finish(const Finisher &finisher, const Share &sh
   if (shape.split > 1) ptx::sync_cluster_loosely();
 }
 
-// A Ring brings a warp's steps into its stages: `warm_up` prefetches, `start` begins copying, `await` gives the next
+// A Ring brings a warp's steps into its stages: `fill` starts the next copy into a fresh one, `await` gives the next
 // step's offset, and `release` comes once all lanes have used it. Chunk c of a step's row r lands at place c ^ r % 8 of
 // the row, and what lies outside the weight as zeros.
 template <class T, class Format, int kTokens, class Ring, class Params>
@@ -154,89 +144,82 @@ __device__ __forceinline__ void stream(const Params &params, Tile tile) {
   stamp(0); //TMP
   using Decode = Decoder<T, Format>;
   constexpr int kOctets = kTokens / 8;
-  using X = XSlice<T, Decode, kOctets>;
-  // The wider kernel has the registers to hold the next slice of x as well; the other brings it as far as L1.
-  constexpr bool kHoldsNextX = kOctets > 1;
   const MatmulParams &p = params.matmul;
   const StreamShape &shape = params.shape;
-  extern __shared__ __align__(1024) float4 memory[];
+  extern __shared__ __align__(1024) uint4 memory[];
   Tables &tables = *reinterpret_cast<Tables *>(memory);
-  float4 *partials = memory + STREAM_PARTIALS_AT / sizeof(float4);
-  const uint32_t block = tile.x;
-  const Rows rows = Rows::find(p, block / shape.split, shape.tiles * STREAM_TILE_ROWS);
-  Decode::fill_byte_table(tables, rows.product.weight);
+  uint4 *partials = memory + shape.partials_at / sizeof(uint4);
+  const Rows rows = Rows::find(p, tile.x >> (shape.split - 1), shape.tiles * STREAM_TILE_ROWS);
   // Only with experts does finding the weight have to wait for earlier kernels.
-  if (p.groups.ends) ptx::await_earlier_kernels_only();
+  if (p.groups.ends) ptx::await_earlier_kernels();
   const RowTile tokens = find_row_tile<kTokens>(p.groups, tile.y);
   if (!has_work(p, rows, tokens)) return;
 
   const Matrix matrix{rows.product.weight, tokens.group};
+  const Share share(shape, rows, tile.x & (shape.split - 1));
+  const uint32_t buffers = ptx::shared_address(memory) + STREAM_RINGS_AT + share.warp * shape.stages * STREAM_STEP_BYTES;
+  Ring ring(params, share, matrix, Decode::kPerByte, buffers, ptx::shared_address(memory) + TABLE_BYTES);
   Decode decoder(matrix, rows.first, p.k, tables);
-  const int row_bytes = decoder.k / Decode::kPerByte;
-  const Share share{shape, rows, static_cast<int>(block % shape.split), (row_bytes + SLICE_BYTES - 1) / SLICE_BYTES};
-  const uint32_t buffers = ptx::shared_address(memory) + STREAM_RINGS_AT + share.warp * STREAM_STAGES * STREAM_STEP_BYTES;
-  Ring ring(params, share, matrix, Decode::kPerByte, buffers);
-  ring.warm_up();
-  if (shape.flags & 2) decoder.prefetch_scales(rows, 0, decoder.k);
-  const typename X::Source x_source(p, tokens);
-  const int g = ptx::keep(threadIdx.x % 32 / 4), q = threadIdx.x % 4;
-  const bool has_slots = q < 1 << shape.pair_shift;
-  const int first_slot = ptx::keep(share.first_slot(share.first_row / STREAM_TILE_ROWS, share.k_warp) + (g << share.octet_shift()) + q);
-  const uint32_t read_at = ptx::keep(buffers + threadIdx.x % 16 * SLICE_BYTES + 16 * (threadIdx.x / 16 % 2 ^ threadIdx.x % 8));
-  stamp(1); //TMP
-  if (!p.groups.ends) ptx::await_earlier_kernels_only();
-  stamp(2); //TMP
-  ring.start();
-
+  const int lane = threadIdx.x % 32, g = ptx::keep(lane / 4), q = lane % 4;
   // Rows past the last repeat its scales, and their sums are dropped.
-  const auto fetch_scales = [&](int slice, int row) { return decoder.fetch({min(row + g, rows.count - 1), min(row + g + 8, rows.count - 1)}, slice); };
-  int slice = share.first_slice, until_admitting = shape.admit_step;
-  X xs[kHoldsNextX ? 2 : 1];
-  xs[0].load(x_source, slice);
-  typename Decode::Fetched fetched = fetch_scales(slice, share.first_row);
+  const auto fetch_scales = [&](Cursor at) { return decoder.fetch({min(at.row + g, rows.count - 1), min(at.row + g + 8, rows.count - 1)}, at.slice); };
+  stamp(1); //TMP
+  if (!p.groups.ends) ptx::await_earlier_kernels();
+  stamp(2); //TMP
+
+  // Requests are served roughly in order, so what the first step needs goes first. The rest of the set-up takes about as
+  // long as those do.
+  Cursor at = share.start;
+  if (shape.flags & 1) ring.fill();
+  typename Decode::Fetched fetched = fetch_scales(at);
+  if (shape.flags & 16) decoder.prefetch_scales(rows, 0, decoder.k);
+  if ((shape.flags & 5) == 4) ring.fill();
+  XSlice<T, Decode, kOctets> x;
+  const typename decltype(x)::Source x_source(p, tokens);
+  x.load(x_source, at.slice);
+  if (!(shape.flags & 5)) ring.fill();
+  if (shape.flags & 8) for (int stage = 1; stage < shape.stages; ++stage) ring.fill();
+  Decode::fill_byte_table(tables, rows.product.weight);
+  const bool has_slots = q < 1 << shape.pair_shift;
+  uint4 *const slots = partials + ptx::keep(share.first_slot(share.warp, 0) + (g << share.octet_shift()) + q);
+  // Without a full pass, a warp may never reach some of its slots.
+#pragma unroll 1
+  for (int i = lane; shape.passes == 0 && i < share.first_slot(1, 0); i += 32) partials[share.first_slot(share.warp, 0) + i] = {};
+  const int first_pass_end = shape.passes == 0 ? INT32_MAX : share.start.steps_left - share.tiles;
+  const uint32_t read_at = ptx::keep(buffers + lane % 16 * SLICE_BYTES + 16 * (lane / 16 ^ lane % 8));
   const Finisher finisher(p.epilogue, rows.product.output, tokens.group, Decode::last_factor(matrix));
   decoder.finish_tables(tables, matrix, [] { __syncthreads(); });
+  if (shape.flags & 2) decoder.prefetch_scales(rows, 0, decoder.k);
+#pragma unroll 1
+  for (int stage = 1; stage < shape.stages && !(shape.flags & 8); ++stage) ring.fill();
 
-  // Takes one slice of each tile. Loads into registers are waited for all together, so a step starts its own only after
-  // it has used the last step's.
-  const auto pass = [&](const X &x, X &next_x) {
-    const bool is_first = slice == share.first_slice;
-    const int next_slice = slice + shape.slice_step;
-    uint4 *slots = reinterpret_cast<uint4 *>(partials) + first_slot;
-    int row = share.first_row;
-    do {
-      const typename Decode::Scales scales = decoder.scales(fetched);
-      if (row == share.first_row) kHoldsNextX ? next_x.load(x_source, next_slice) : x_source.prefetch(next_slice);
-      if (until_admitting-- == 0) ptx::admit_next_kernel();
-      share.advance(slice, row);
-      fetched = fetch_scales(slice, row);
-      // words[i] has chunk 2i of rows g and g + 8, and then chunk 2i + 1 of both.
-      uint32_t words[4][4];
-      const uint32_t step = read_at + ring.await();
+  while (at.steps_left > 0) {
+    // Loads into registers are waited for all together, so the next scales are fetched only after these are used.
+    const typename Decode::Scales scales = decoder.scales(fetched);
+    const Cursor now = at;
+    share.advance(at);
+    fetched = fetch_scales(at);
+    // words[i] has chunk 2i of rows g and g + 8, and then chunk 2i + 1 of both.
+    uint32_t words[4][4];
+    const uint32_t step = read_at + ring.await();
+    if (now.steps_left == share.start.steps_left) stamp(3); //TMP
 #pragma unroll
-      for (int i = 0; i < 4; ++i) ptx::load_fragments(words[i], step ^ 32 * i);
-      float sums[kOctets][4] = {};
+    for (int i = 0; i < 4; ++i) ptx::load_fragments(words[i], step ^ 32 * i);
+    uint4 *slot = slots + (now.row / 2 << shape.pair_shift);
+    float sums[kOctets][4] = {};
 #pragma unroll
-      for (int octet = 0; octet < kOctets; ++octet) {
-        if (has_slots && !is_first) unpack_vector<f32>(slots[32 * octet], sums[octet]);
-      }
-      multiply_step(decoder, words, scales, x, sums);
-      ring.release();
+    for (int octet = 0; octet < kOctets; ++octet) {
+      if (has_slots && now.steps_left <= first_pass_end) unpack_vector<f32>(slot[32 * octet], sums[octet]);
+    }
+    multiply_step(decoder, words, scales, x, sums);
+    if (at.slice != now.slice && at.steps_left > 0) x.load(x_source, at.slice);
+    ring.release();
 #pragma unroll
-      for (int octet = 0; octet < kOctets; ++octet) {
-        if (has_slots) slots[32 * octet] = pack_vector<f32>(sums[octet]);
-      }
-      slots += STREAM_WARPS * 8 << shape.pair_shift;
-    } while (slice != next_slice);
-    if (is_first) stamp(3); //TMP
-    if (!kHoldsNextX) next_x.load(x_source, slice);
-  };
-  while (slice < share.slices) {
-    pass(xs[0], xs[kHoldsNextX]);
-    if (kHoldsNextX && slice < share.slices) pass(xs[kHoldsNextX], xs[0]);
+    for (int octet = 0; octet < kOctets; ++octet) {
+      if (has_slots) slot[32 * octet] = pack_vector<f32>(sums[octet]);
+    }
   }
   stamp(4); //TMP
-  ptx::admit_next_kernel();
   finish(finisher, share, tokens, ptx::shared_address(partials));
   stamp(5); //TMP
 }

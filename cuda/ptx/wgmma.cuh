@@ -65,7 +65,6 @@ __device__ __forceinline__ uint64_t describe_tile(uint32_t address) {
       MXP_WGMMA_AS("bf16", n, sums, inputs); \
     } \
   }
-MXP_WGMMA(16, 8, "{%8, %9, %10, %11}, %12")
 MXP_WGMMA(32, 16, "{%16, %17, %18, %19}, %20")
 MXP_WGMMA(64, 32, "{%32, %33, %34, %35}, %36")
 MXP_WGMMA(128, 64, "{%64, %65, %66, %67}, %68")

@@ -44,15 +44,15 @@ pub unsafe fn launch(queue: &Queue, kernel: Kernel, cover: Cover, dtype: DType, 
         }
         Kernel::Wgmma { decoder, tokens, shape } => {
             let variants = by_decoder!(decoder, matmul_sm90_wgmma,
-                Absmax: WGMMA_ABSMAX_16 WGMMA_ABSMAX_32 WGMMA_ABSMAX_64 WGMMA_ABSMAX_128 WGMMA_ABSMAX_256,
-                Nested: WGMMA_NESTED_16 WGMMA_NESTED_32 WGMMA_NESTED_64 WGMMA_NESTED_128 WGMMA_NESTED_256,
-                Fine: WGMMA_FINE_16 WGMMA_FINE_32 WGMMA_FINE_64 WGMMA_FINE_128 WGMMA_FINE_256,
-                Mxfp4: WGMMA_MXFP4_16 WGMMA_MXFP4_32 WGMMA_MXFP4_64 WGMMA_MXFP4_128 WGMMA_MXFP4_256,
-                Nvfp4: WGMMA_NVFP4_16 WGMMA_NVFP4_32 WGMMA_NVFP4_64 WGMMA_NVFP4_128 WGMMA_NVFP4_256,
-                Fp8: WGMMA_FP8_16 WGMMA_FP8_32 WGMMA_FP8_64 WGMMA_FP8_128 WGMMA_FP8_256);
+                Absmax: WGMMA_ABSMAX_32 WGMMA_ABSMAX_64 WGMMA_ABSMAX_128 WGMMA_ABSMAX_256,
+                Nested: WGMMA_NESTED_32 WGMMA_NESTED_64 WGMMA_NESTED_128 WGMMA_NESTED_256,
+                Fine: WGMMA_FINE_32 WGMMA_FINE_64 WGMMA_FINE_128 WGMMA_FINE_256,
+                Mxfp4: WGMMA_MXFP4_32 WGMMA_MXFP4_64 WGMMA_MXFP4_128 WGMMA_MXFP4_256,
+                Nvfp4: WGMMA_NVFP4_32 WGMMA_NVFP4_64 WGMMA_NVFP4_128 WGMMA_NVFP4_256,
+                Fp8: WGMMA_FP8_32 WGMMA_FP8_64 WGMMA_FP8_128 WGMMA_FP8_256);
             let (x_map, maps) = (map_x(queue, &matmul, tokens)?, map_weights(queue, &matmul, decoder, WGMMA_ROWS, tokens)?);
 let params = WgmmaParams { x_map, maps, matmul, shape };
-            queue.launch(variants[(tokens / 16).ilog2() as usize].of(dtype)?, cover, &params)
+            queue.launch(variants[(tokens / 32).ilog2() as usize].of(dtype)?, cover, &params)
         }
         Kernel::Mma => queue.launch(matmul_sm80_mma::MMA.of(dtype)?, cover, &matmul),
         Kernel::SimtFew => queue.launch(matmul_simt_few::SIMT_FEW.of(dtype)?, cover, &matmul),

@@ -13,14 +13,14 @@ pub const SLICE_BYTES: i32 = 128;
 /// Their tables in shared memory: a copy of the byte table for each bank, and the nested code.
 pub const TABLE_BYTES: i32 = 256 * 128 + 1024;
 
+/// A block's warps and the steps in each one's ring. Only on Hopper may they differ from these.
 pub const STREAM_WARPS: i32 = 8;
+pub const STREAM_STAGES: i32 = 3;
+pub const STREAM_MOST_WARPS: i32 = 16;
 pub const STREAM_TILE_ROWS: i32 = 16;
 pub const STREAM_STEP_BYTES: i32 = STREAM_TILE_ROWS * SLICE_BYTES;
-/// The steps in each warp's ring.
-pub const STREAM_STAGES: i32 = 3;
 /// Shared memory holds the tables, the rings' barriers, the rings, and the partial sums.
 pub const STREAM_RINGS_AT: i32 = TABLE_BYTES + 1024;
-pub const STREAM_PARTIALS_AT: i32 = STREAM_RINGS_AT + STREAM_WARPS * STREAM_STAGES * STREAM_STEP_BYTES;
 
 pub const WGMMA_THREADS: i32 = 384;
 pub const WGMMA_ROWS: i32 = 128;
@@ -72,19 +72,16 @@ pub struct MatmulParams {
 pub struct StreamShape {
     /// The tiles of rows that a block takes.
     pub tiles: i32,
-    /// `1 << k_shift` warps share out the slices of each tile.
-    pub k_shift: i32,
+    /// The blocks of a cluster, 1 or 2, which share out K.
+    pub split: i32,
+    /// The cluster has `1 << worker_shift` warps. K is `passes` slices for each, and `spare_slices` more.
+    pub worker_shift: i32,
+    pub passes: i32,
+    pub spare_slices: i32,
     /// The partial sums have room for `1 << pair_shift` pairs of tokens.
     pub pair_shift: i32,
-    /// The blocks of a cluster, which share out the slices too.
-    pub split: i32,
-    /// From one of a warp's tiles to the next, and from one of its slices to the next.
-    pub row_step: i32,
-    pub slice_step: i32,
-    /// The steps that a warp prefetches to L2 while the kernel before is still running.
-    pub warm_steps: i32,
-    /// The step at which a warp lets the next kernel start.
-    pub admit_step: i32,
+    pub stages: i32,
+    pub partials_at: i32,
     pub flags: i32, //TMP
     pub stamps: i64, //TMP
 }

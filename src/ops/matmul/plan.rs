@@ -69,39 +69,42 @@ fn half_of_shared_memory(device: &Device) -> i64 {
 
 fn stream(problem: &Problem, (device, decoder): (&Device, Decoder), mapped: bool) -> Verdict<Plan> {
     const MAX_TILES: i64 = 16;
-    let (tokens, warps) = (if problem.typical_tokens() <= tune("T_EIGHT", 8) { 8 } else { 16 }, i64::from(STREAM_WARPS));
-    let (token_pairs, slices) = ((ceil_div(problem.m.clamp(1, tokens), 2) as u64).next_power_of_two() as i64, slices(problem, decoder));
-    let (tile_rows, token_tiles) = (i64::from(STREAM_TILE_ROWS), problem.typical_token_tiles(tokens));
-    let budget = if mapped && tokens == 8 { half_of_shared_memory(device) } else { device.shared_bytes };
-    let shared_bytes = |tiles: i64, k_shift: i32| i64::from(STREAM_PARTIALS_AT) + (tiles << k_shift) * tile_rows * token_pairs * 8;
-    let most_split = if mapped { 2 } else { 1 };
-
-    // The time of the busiest warp, in 64ths of a step: its steps, its slices of x, and a block's start and end.
-    let mut best = (i64::MAX, 0, 0, 0);
-    for tiles in 1..=tune("T_TILES", MAX_TILES) {
+    let tokens = if problem.typical_tokens() <= 8 { 8 } else { 16 };
+    let warps = if mapped { tune("T_WARPS", 16) } else { STREAM_WARPS.into() };
+    let pair_shift = (ceil_div(problem.m.clamp(1, tokens), 2) as u64).next_power_of_two().ilog2() as i32;
+    let (tile_rows, token_tiles, slices) = (i64::from(STREAM_TILE_ROWS), problem.typical_token_tiles(tokens), slices(problem, decoder));
+    let budget = if tune("T_HALF", 0) > 0 { half_of_shared_memory(device) } else { device.shared_bytes };
+    let partials_at = |stages: i64| i64::from(STREAM_RINGS_AT) + warps * stages * i64::from(STREAM_STEP_BYTES);
+    let partial_bytes = |tiles: i64| (warps * tiles * tile_rows * 8) << pair_shift;
+    let (least_stages, most_split) = if mapped { (tune("T_STAGES", 2).min(2), 2) } else { (STREAM_STAGES.into(), 1) };
+    let mut best = (i64::MAX, 0, 0);
+    for tiles in (1..=MAX_TILES).take_while(|&tiles| partials_at(least_stages) + partial_bytes(tiles) <= budget) {
         let clusters = problem.row_tiles(tiles * tile_rows).saturating_mul(token_tiles).min(1 << 32);
-        for split_shift in (0..most_split).filter(|&s| tune("T_SPLIT", s + 1) == s + 1) {
-            let waves = ceil_div(clusters << split_shift, device.multiprocessors);
-            let fits = |&k_shift: &i32| shared_bytes(tiles, k_shift) <= budget;
-            for k_shift in (0..=warps.ilog2() as i32).filter(fits) {
-                let passes = ((slices - 1) >> (i64::from(k_shift) + split_shift)) + 1;
-                let steps = ((tiles - 1) >> (warps.ilog2() as i32 - k_shift)) + 1;
-                let time = waves * (passes * (64 * steps + 8 + 10 * token_pairs) + 128 + 64 * split_shift);
-                best = best.min((time, tiles, k_shift, 1 << split_shift));
-            }
+        for split in (1..=most_split).filter(|&s| tune("T_SPLIT", s) == s) {
+            let time = ceil_div(clusters * split, device.multiprocessors) * (slices * (tiles * 8 + (2 << pair_shift)) / split + 300 + 50 * split);
+            best = best.min((time, tiles, split));
         }
     }
-    let (_, tiles, k_shift, split) = best;
+    let (_, tiles, split) = best;
     if tiles == 0 {
         return Err("its tables do not fit in shared memory");
     }
-    let (pair_shift, warm_steps) = (token_pairs.ilog2() as i32, tune("T_WARM", 4) as i32);
-    let steps = ceil_div(slices, i64::from(split << k_shift)) * ceil_div(tiles, warps >> k_shift);
-    let admit_step = (steps - tune("T_ADMIT", 5)).max(0) as i32;
-    let shape = StreamShape { tiles: tiles as i32, k_shift, pair_shift, admit_step, flags: tune("T_FLAGS", 2) as i32, split, row_step: (STREAM_WARPS >> k_shift) * STREAM_TILE_ROWS, slice_step: split << k_shift, warm_steps, stamps: tune("T_STAMPS", 0) };
-    if tune("T_LOG", 0) > 0 { eprintln!("{shape:?}"); }
-    let shared_bytes = shared_bytes(tiles, k_shift) as u32;
-    let block = Block { threads: 32 * warps as u32, shared_bytes, cluster: split as u32 };
+    let stages = (least_stages..=tune("T_STAGES", 2)).rfind(|&stages| partials_at(stages) + partial_bytes(tiles) <= budget).unwrap_or(least_stages);
+    let workers = warps * split;
+    let shape = StreamShape {
+        tiles: tiles as i32,
+        split: split as i32,
+        worker_shift: workers.ilog2() as i32,
+        passes: (slices / workers) as i32,
+        spare_slices: (slices % workers) as i32,
+        pair_shift,
+        stages: stages as i32,
+        
+        partials_at: partials_at(stages) as i32,
+        flags: tune("T_FLAGS", 3) as i32,
+        stamps: tune("T_STAMPS", 0),
+    };
+    let block = Block { threads: 32 * warps as u32, shared_bytes: (partials_at(stages) + partial_bytes(tiles)) as u32, cluster: split as u32 };
     Ok(launch(problem, Kernel::Stream { decoder, tokens, shape, mapped }, tiles * tile_rows, tokens, block))
 }
 
@@ -128,7 +131,7 @@ fn wgmma(problem: &Problem, target: &Target) -> Verdict<Plan> {
     let splits = (1..=slices(problem, decoder).min(MAX_CLUSTER as i64)).filter(|&split| device.clusters[split as usize - 1] > 0);
     // Experts' shares vary, and one that overflows its tile reads its weight twice.
     let planned = Problem { m: if problem.experts.is_some() { problem.m + problem.m / 2 } else { problem.m }, ..*problem };
-    let shapes = [16, 32, 64, 128, 256].into_iter().flat_map(|tokens| splits.clone().map(move |split| (tokens, split)));
+    let shapes = [32, 64, 128, 256].into_iter().flat_map(|tokens| splits.clone().map(move |split| (tokens, split)));
     let best = shapes.min_by_key(|&(tokens, split)| wgmma_cycles(&planned, device, decoder, tokens, split));
     let (tokens, split) = best.ok_or("no cluster fits on this GPU")?;
     let (tokens, split) = (tune("T_TOKENS", tokens), tune("T_SPLIT", split));
