@@ -41,7 +41,9 @@ def main() -> None:
     if peer := bitsandbytes_kernel(weight, out.ctypes.data):
         calls["bitsandbytes dequantize"] = peer
     for m in (1, 4, 64):
-        calls[f"matmul M={m}"] = bound("matmul", mixprec.matmul_args(values.ctypes.data, weight, out.ctypes.data, m, "bf16"))
+        calls[f"matmul M={m}"] = bound(
+            "matmul", mixprec.matmul_args(values.ctypes.data, weight, out.ctypes.data, m, "bf16")
+        )
 
     times: dict[str, list[float]] = {who: [] for who in calls}
     for _ in range(15):

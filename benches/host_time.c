@@ -9,9 +9,11 @@
 /* A batch fits in the driver's queue, so no call waits for the GPU. */
 enum { BATCH = 200, ROUNDS = 101, CONTENDERS = 5 };
 
-static const char kEmptyKernel[] = ".version 7.0\n.target sm_75\n.address_size 64\n.entry empty(.param .align 8 .b8 p[312]) { ret; }";
+static const char kEmptyKernel[] =
+    ".version 7.0\n.target sm_75\n.address_size 64\n.entry empty(.param .align 8 .b8 p[312]) { ret; }";
 
-typedef int (*Launch)(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, mxp_stream, void **, void **);
+typedef int (*Launch)(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, mxp_stream, void **,
+                      void **);
 typedef int (*Call)(void *, const void *, const void *);
 
 static void find(void *function, const char *name) {
@@ -28,10 +30,13 @@ static void call(const char *name, void *a, const void *b, const void *c) {
   exit(EXIT_FAILURE);
 }
 
-static int compare(const void *a, const void *b) { return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b); }
+static int compare(const void *a, const void *b) {
+  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
 
 int main(void) {
-  static const char *const names[CONTENDERS] = {"cuLaunchKernel", "dequantize", "quantize", "matmul, 1 row", "matmul, 64 rows"};
+  static const char *const names[CONTENDERS] = {"cuLaunchKernel", "dequantize", "quantize", "matmul, 1 row",
+                                                "matmul, 64 rows"};
   static double times[CONTENDERS][ROUNDS];
   char arguments[312] = {0};
   void *context, *module, *kernel, *buffers[4], *pointers[] = {arguments};
@@ -53,7 +58,8 @@ int main(void) {
         if (who == 0 && launch(kernel, 1, 1, 1, 256, 1, 1, 0, stream, pointers, NULL) != 0) return EXIT_FAILURE;
         if (who == 1) MXP_CHECK(mxp_dequantize_blockwise_bf16_nf4(NULL, packed, absmax, y, 64, 8192, stream));
         if (who == 2) MXP_CHECK(mxp_quantize_blockwise_bf16_nf4(NULL, x, packed, absmax, 64, 8192, stream));
-        if (who >= 3) MXP_CHECK(mxp_matmul_bf16_nf4(x, packed, absmax, y, who == 3 ? 1 : 64, 256, 1024, 64, NULL, 0, stream));
+        if (who >= 3)
+          MXP_CHECK(mxp_matmul_bf16_nf4(x, packed, absmax, y, who == 3 ? 1 : 64, 256, 1024, 64, NULL, 0, stream));
       }
       times[who][round] = 1e6 * (seconds() - start) / BATCH;
       MXP_CHECK(mxp_stream_synchronize(stream));
@@ -61,7 +67,8 @@ int main(void) {
   }
   for (int who = 0; who < CONTENDERS; ++who) {
     qsort(times[who], ROUNDS, sizeof(double), compare);
-    printf("host time\t%s\t%.2f\t%+.2f\n", names[who], times[who][ROUNDS / 2], times[who][ROUNDS / 2] - times[0][ROUNDS / 2]);
+    printf("host time\t%s\t%.2f\t%+.2f\n", names[who], times[who][ROUNDS / 2],
+           times[who][ROUNDS / 2] - times[0][ROUNDS / 2]);
   }
   return 0;
 }

@@ -78,7 +78,9 @@ def size_of(name: str, *arguments: object) -> int:
 def describe(kind: str, rows: int, cols: int, experts: int = 0) -> Any:
     """A weight with no buffers. `kind` is a format's name, with " nested" after it for nested absmax."""
     name, _, nested = kind.partition(" ")
-    block_rows, blocksize = {"fp8_block": (128, 128), "int8": (1, 256), "nf4": (1, 64), "fp4": (1, 64)}.get(name, (1, 0))
+    block_rows, blocksize = {"fp8_block": (128, 128), "int8": (1, 256), "nf4": (1, 64), "fp4": (1, 64)}.get(
+        name, (1, 0)
+    )
     shape = {"experts": experts, "rows": rows, "cols": cols, "block_rows": block_rows, "blocksize": blocksize}
     return struct("weight", format=constant(f"format_{name}"), nested_blocksize=256 if nested else 0, **shape)
 

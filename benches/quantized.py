@@ -77,7 +77,9 @@ def dequantizing(kind: str, dtype: str, n: int, k: int) -> dict[str, Contender]:
                 return bnb.quantize_blockwise(randn(n, k), blocksize=256)
             return bnb.quantize_4bit(randn(n, k), blocksize=64, quant_type=kind[:3], compress_statistics=" " in kind)
 
-        contenders["bitsandbytes"] = with_operands(bnb.dequantize_blockwise if kind == "int8" else bnb.dequantize_4bit, pack, moved)
+        contenders["bitsandbytes"] = with_operands(
+            bnb.dequantize_blockwise if kind == "int8" else bnb.dequantize_4bit, pack, moved
+        )
     return contenders
 
 
@@ -98,14 +100,20 @@ def convert() -> Cases:
 def multiplying(kind: str, m: int, n: int, k: int, dtype: str = "bf16", solver: str | None = None) -> Contender:
     def make() -> Call:
         x, y = randn(m, k, dtype=dtype), randn(m, n, dtype=dtype)
-        args = mixprec.matmul_args(x.data_ptr(), quantized(kind, n, k), y.data_ptr(), m, dtype, solver=solver and solver.encode())
+        args = mixprec.matmul_args(
+            x.data_ptr(), quantized(kind, n, k), y.data_ptr(), m, dtype, solver=solver and solver.encode()
+        )
         return bound("matmul", args, x, y)
 
     return Contender(make, stored_bytes(kind, n, k))
 
 
 def dense(m: int, n: int, k: int, dtype: str = "bf16") -> Contender:
-    return with_operands(torch.nn.functional.linear, lambda: (randn(m, k, dtype=dtype), randn(n, k, dtype=dtype)), n * k * DTYPES[dtype].itemsize)
+    return with_operands(
+        torch.nn.functional.linear,
+        lambda: (randn(m, k, dtype=dtype), randn(n, k, dtype=dtype)),
+        n * k * DTYPES[dtype].itemsize,
+    )
 
 
 def nf4_and_peers(m: int, n: int, k: int) -> dict[str, Contender]:
@@ -146,10 +154,14 @@ def routed(kind: str, experts: int, m: int, n: int, k: int) -> dict[str, Contend
 
     def make() -> Call:
         x, y = randn(m, k), randn(m, n)
-        args = mixprec.matmul_args(x.data_ptr(), quantized(kind, n, k, experts), y.data_ptr(), m, "bf16", row_ends=ends.data_ptr())
+        args = mixprec.matmul_args(
+            x.data_ptr(), quantized(kind, n, k, experts), y.data_ptr(), m, "bf16", row_ends=ends.data_ptr()
+        )
         return bound("matmul", args, x, y)
 
-    peer = with_operands(torch._grouped_mm, lambda: (randn(m, k), randn(experts, n, k).transpose(1, 2), ends), 2 * used * n * k)
+    peer = with_operands(
+        torch._grouped_mm, lambda: (randn(m, k), randn(experts, n, k).transpose(1, 2), ends), 2 * used * n * k
+    )
     return {"mixprec": Contender(make, used * stored_bytes(kind, n, k)), "torch grouped bf16": peer}
 
 
@@ -159,7 +171,18 @@ def others() -> Cases:
         yield f"experts mxfp4 E=32 M={m} N=5760 K=2880", routed("mxfp4", 32, m, 5760, 2880)
     n, k = WEIGHTS[1]
     for m in (16, 64, 512):
-        yield f"fp8_block M={m} N={n} K={k}", {"mixprec": multiplying("fp8_block", m, n, k), "cuBLAS bf16": dense(m, n, k)}
-    for solver, m, dtype in [("stream", 16, "bf16"), ("stream", 64, "bf16"), ("mma", 64, "bf16"), ("mma", 512, "bf16"), ("simt", 1, "f32"), ("simt", 512, "f32")]:
+        yield (
+            f"fp8_block M={m} N={n} K={k}",
+            {"mixprec": multiplying("fp8_block", m, n, k), "cuBLAS bf16": dense(m, n, k)},
+        )
+    for solver, m, dtype in [
+        ("stream", 1, "bf16"),
+        ("stream", 16, "bf16"),
+        ("stream", 64, "bf16"),
+        ("mma", 64, "bf16"),
+        ("mma", 512, "bf16"),
+        ("simt", 1, "f32"),
+        ("simt", 512, "f32"),
+    ]:
         ours = multiplying("nf4", m, n, k, dtype, solver)
         yield f"{solver} nf4 {dtype} M={m} N={n} K={k}", {"mixprec": ours, f"cuBLAS {dtype}": dense(m, n, k, dtype)}

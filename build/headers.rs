@@ -46,6 +46,7 @@ fn imported_families(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn declared_types(text: &str) -> impl Iterator<Item = &str> {
-    let declarations = text.lines().filter_map(|line| line.strip_prefix("pub struct ").or(line.strip_prefix("pub enum ")));
+    let declarations =
+        text.lines().filter_map(|line| line.strip_prefix("pub struct ").or(line.strip_prefix("pub enum ")));
     declarations.filter_map(|rest| rest.split_whitespace().next())
 }

@@ -29,7 +29,7 @@ impl Nvcc {
     pub fn find(out: &Path) -> Result<Self> {
         let toolkits = [setting("CUDA_HOME"), setting("CUDA_PATH"), Some("/usr/local/cuda".into())];
         let path = env::var_os("PATH").unwrap_or_default();
-let mut candidates = env::split_paths(&path)
+        let mut candidates = env::split_paths(&path)
             .map(|folder| folder.join("nvcc"))
             .chain(toolkits.iter().flatten().map(|root| Path::new(root).join("bin/nvcc")))
             .chain([env::current_dir()?.join(".tools/cuda/nvidia/cu13/bin/nvcc")]);

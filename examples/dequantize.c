@@ -36,10 +36,12 @@ static void report(const mxp_checkpoint *checkpoint, const char *name, mxp_strea
   MXP_CHECK(mxp_weight_size(&weight, &stored_bytes));
   for (size_t axis = 0, used = 0; axis < (size_t)rank; ++axis) {
     out_bytes *= (size_t)sizes[axis];
-    if (used < sizeof shape) used += (size_t)snprintf(shape + used, sizeof shape - used, "%s%lld", axis ? "x" : "", (long long)sizes[axis]);
+    if (used < sizeof shape)
+      used += (size_t)snprintf(shape + used, sizeof shape - used, "%s%lld", axis ? "x" : "", (long long)sizes[axis]);
   }
   const int dense = weight.format == MXP_FORMAT_DENSE;
-  snprintf(format, sizeof format, "%s%s", dense ? mxp_dtype_name(weight.dtype) : mxp_format_name(weight.format), weight.nested_blocksize ? " nested" : "");
+  snprintf(format, sizeof format, "%s%s", dense ? mxp_dtype_name(weight.dtype) : mxp_format_name(weight.format),
+           weight.nested_blocksize ? " nested" : "");
   printf("%-48s %12s  %-10s", name, shape, format);
   if (dense && weight.dtype != MXP_DTYPE_F32 && weight.dtype != MXP_DTYPE_F16 && weight.dtype != MXP_DTYPE_BF16) {
     printf(" left as it is\n");

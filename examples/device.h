@@ -16,7 +16,8 @@ static inline mxp_stream open_best_stream(void) {
     return MXP_STREAM_HOST;
   }
   MXP_CHECK(mxp_device_describe(0, &info, sizeof info));
-  printf("Device: %s, compute capability %d.%d\n", info.name, (int)info.compute_capability_major, (int)info.compute_capability_minor);
+  printf("Device: %s, compute capability %d.%d\n", info.name, (int)info.compute_capability_major,
+         (int)info.compute_capability_minor);
   MXP_CHECK(mxp_stream_create(0, &stream));
   return stream;
 }

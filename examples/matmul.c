@@ -13,7 +13,8 @@ int main(int argc, char **argv) {
   mxp_checkpoint *checkpoint;
   mxp_weight weight, columns;
   MXP_CHECK(mxp_checkpoint_open(argc > 2 ? argv[1] : "tests/data/checkpoint.safetensors", &checkpoint));
-  MXP_CHECK(mxp_checkpoint_get(checkpoint, argc > 2 ? argv[2] : "model.layers.0.self_attn.q_proj.weight", &weight, sizeof weight));
+  MXP_CHECK(mxp_checkpoint_get(checkpoint, argc > 2 ? argv[2] : "model.layers.0.self_attn.q_proj.weight", &weight,
+                               sizeof weight));
   MXP_CHECK(mxp_weight_experts(&weight, 0, 1, &weight, sizeof weight));
   MXP_CHECK(mxp_weight_view(&weight, 0, weight.rows, 0, TOKENS, &columns, sizeof columns));
   const size_t n = (size_t)weight.rows, k = (size_t)weight.cols;
@@ -60,7 +61,8 @@ int main(int argc, char **argv) {
     error = hypot(error, y[i % TOKENS * n + i / TOKENS] - expected[i]);
     norm = hypot(norm, expected[i]);
   }
-  printf("%dx%zu times %s %zux%zu by solver %s: relative error %.1e\n", TOKENS, k, mxp_format_name(weight.format), n, k, solver, error / norm);
+  printf("%dx%zu times %s %zux%zu by solver %s: relative error %.1e\n", TOKENS, k, mxp_format_name(weight.format), n, k,
+         solver, error / norm);
 
   MXP_CHECK(mxp_free(product.y, stream));
   MXP_CHECK(mxp_free(x_memory, stream));

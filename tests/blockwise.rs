@@ -60,9 +60,11 @@ struct Golden {
 fn golden() -> Vec<Golden> {
     let tensors = data::tensors("blockwise");
     let case = |name: &str| {
-        let (part, words) = (|part: &str| tensors[&format!("{name}.{part}")].clone(), name.split('.').collect::<Vec<_>>());
+        let (part, words) =
+            (|part: &str| tensors[&format!("{name}.{part}")].clone(), name.split('.').collect::<Vec<_>>());
         let format = FORMATS.iter().find(|(known, _)| *known == words[0]).unwrap().1;
-        let spec = Spec { blocksize: words[1][1..].parse().unwrap(), ..Spec::new(format, 1, words[2][1..].parse().unwrap()) };
+        let spec =
+            Spec { blocksize: words[1][1..].parse().unwrap(), ..Spec::new(format, 1, words[2][1..].parse().unwrap()) };
         let matrices = vec![Matrix { data: part("packed"), scales: part("absmax"), ..Matrix::default() }];
         let stored = Stored { spec, matrices, table: Float::F32.values(&part("code")) };
         let decoded = Float::ALL.map(|float| float.values(&part(&format!("{float:?}").to_lowercase())));
@@ -83,7 +85,15 @@ fn golden_values_decode_bit_for_bit(backend: &Backend) {
             let outs = [(); 2].map(|()| Buffer::poisoned(backend, spec.cols * float.size(), shift * float.size()));
             let (symbol, packed, absmax) = (3 * float as usize + spec.format as usize, w.data.cast(), w.scales.cast());
             ok(DECODE[symbol](code, packed, absmax, outs[0].ptr(), w.blocksize, w.cols, backend.stream));
-            ok(UNPREFIXED[symbol](code, packed, absmax, outs[1].ptr(), w.blocksize as i32, w.cols as i32, backend.stream));
+            ok(UNPREFIXED[symbol](
+                code,
+                packed,
+                absmax,
+                outs[1].ptr(),
+                w.blocksize as i32,
+                w.cols as i32,
+                backend.stream,
+            ));
             outs.iter().for_each(|out| assert_same(float, &float.values(&out.read()), expected, name));
         }
     }
@@ -96,7 +106,8 @@ fn golden_inputs_encode_as_bitsandbytes_does(backend: &Backend) {
         for float in Float::ALL {
             let values: Vec<f32> = input.iter().map(|&value| float.round(value)).collect();
             let expected = Stored::encode(spec, &values, &theirs.table, Options::default());
-            let (from, out) = (Buffer::new(backend, &float.bytes(&values), 0), Uploaded::poisoned(backend, &expected, 0));
+            let (from, out) =
+                (Buffer::new(backend, &float.bytes(&values), 0), Uploaded::poisoned(backend, &expected, 0));
             let (w, encode) = (out.weight, ENCODE[3 * float as usize + spec.format as usize]);
             ok(encode(w.code, from.ptr(), w.data.cast(), w.scales.cast(), w.blocksize, w.cols, backend.stream));
             out.assert_holds(&expected, &name);
@@ -105,7 +116,11 @@ fn golden_inputs_encode_as_bitsandbytes_does(backend: &Backend) {
         assert_eq!(ours.matrices[0].scales, theirs.matrices[0].scales, "{name}");
         for i in (0..spec.cols).filter(|&i| ours.code(0, i) != theirs.code(0, i)) {
             let (absmax, midpoint) = (ours.scale(0, i / spec.blocksize), (ours.value(0, 0, i) + decoded[0][i]) / 2.0);
-            assert!(absmax == 0.0 || (input[i] - midpoint).abs() <= 1e-6 * input[i].abs(), "{name}: value {i}, {}", input[i]);
+            assert!(
+                absmax == 0.0 || (input[i] - midpoint).abs() <= 1e-6 * input[i].abs(),
+                "{name}: value {i}, {}",
+                input[i]
+            );
         }
     }
 }
@@ -118,13 +133,30 @@ fn the_default_table_is_bitsandbytes_to_rounding(_: &Backend) {
 }
 
 fn any_size_block_and_alignment_matches_the_reference(backend: &Backend) {
-    let shapes = prop_oneof![(Just(1usize), 1..70_000usize), (1..40usize, 1..300usize), (1..300usize, select(vec![64, 192, 2880 / 8]))];
+    let shapes = prop_oneof![
+        (Just(1usize), 1..70_000usize),
+        (1..40usize, 1..300usize),
+        (1..300usize, select(vec![64, 192, 2880 / 8]))
+    ];
     let kinds = (select(FORMATS.to_vec()), 5..=12u32, any::<bool>(), select(Float::ALL.to_vec()));
     data::property(160, (shapes, kinds, 1..3usize, select(Placement::ALL.to_vec()), any::<u64>()), |input| {
         let ((rows, cols), ((_, format), block_bits, nested, float), experts, place, seed) = input;
         let spec = Spec { experts, blocksize: 1 << block_bits, nested, ..Spec::new(format, rows, cols) };
-        let stored = check_encoding(backend, spec, float, place, &data::values(float, experts * spec.count(), seed), Options::default());
-        check_decoding(backend, &Uploaded::new(backend, &stored, place.shift).weight, float, place, &stored.values(stored.whole()));
+        let stored = check_encoding(
+            backend,
+            spec,
+            float,
+            place,
+            &data::values(float, experts * spec.count(), seed),
+            Options::default(),
+        );
+        check_decoding(
+            backend,
+            &Uploaded::new(backend, &stored, place.shift).weight,
+            float,
+            place,
+            &stored.values(stored.whole()),
+        );
     });
 }
 
@@ -132,7 +164,9 @@ fn values_on_and_beside_each_threshold(backend: &Backend) {
     let midpoints = |table: &[f64]| table.windows(2).map(|pair| ((pair[0] + pair[1]) / 2.0) as f32).collect::<Vec<_>>();
     let dynamic: Vec<f64> = data::default_table().into_iter().map(f64::from).collect();
     let fp4 = reference::FP4_STEPS.iter().flat_map(|step| [step.0, -step.0]).chain([0.0]).collect();
-    for (format, thresholds) in [(Format::Nf4, midpoints(&reference::NF4)), (Format::Fp4, fp4), (Format::Int8, midpoints(&dynamic))] {
+    for (format, thresholds) in
+        [(Format::Nf4, midpoints(&reference::NF4)), (Format::Fp4, fp4), (Format::Int8, midpoints(&dynamic))]
+    {
         let values: Vec<f32> = thresholds.iter().flat_map(|&t: &f32| [1.0, t.next_down(), t, t.next_up()]).collect();
         let (stored, _) = round_trip(backend, Spec::new(format, 1, values.len()), &values, Options::default());
         assert!((0..thresholds.len() - 1).all(|i| stored.code(0, 4 * i + 1) != stored.code(0, 4 * i + 3)));
@@ -160,7 +194,8 @@ fn sixteen_values_in_a_block_of_4096(backend: &Backend) {
 
 fn block_257_gets_a_second_nested_scale(backend: &Backend) {
     let values: Vec<f32> = (0..257 * 64).map(|i| if i < 256 * 64 { 1.0 } else { 258.0 }).collect();
-    let (stored, decoded) = round_trip(backend, Spec { nested: true, ..Spec::new(Format::Nf4, 257, 64) }, &values, Options::default());
+    let (stored, decoded) =
+        round_trip(backend, Spec { nested: true, ..Spec::new(Format::Nf4, 257, 64) }, &values, Options::default());
     assert_eq!((stored.matrices[0].scalar, &stored.matrices[0].nested_scales[..]), (2.0, &[1.0, 256.0][..]));
     assert_eq!(decoded[256 * 64], 258.0);
 }
@@ -178,7 +213,9 @@ fn fp4_codes_1_and_9_are_a_192th(backend: &Backend) {
 }
 
 fn an_absmax_too_small_to_invert_gives_no_nan(backend: &Backend) {
-    for ((_, format), bits) in FORMATS.into_iter().flat_map(|format| [1, 1 << 10, 1 << 21, (1 << 21) + 1].map(|bits| (format, bits))) {
+    for ((_, format), bits) in
+        FORMATS.into_iter().flat_map(|format| [1, 1 << 10, 1 << 21, (1 << 21) + 1].map(|bits| (format, bits)))
+    {
         let values = [f32::from_bits(bits), 0.0].repeat(32);
         assert_eq!(round_trip(backend, Spec::new(format, 1, 64), &values, Options::default()).1, values);
     }

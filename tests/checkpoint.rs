@@ -23,7 +23,6 @@ cases! {
     corrupted_headers_end_in_a_status: cpu heavy,
 }
 
-
 const Q: &str = "model.layers.0.self_attn.q_proj.weight";
 const K: &str = "model.layers.0.self_attn.k_proj.weight";
 
@@ -37,17 +36,25 @@ fn the_golden_checkpoint_decodes_bit_for_bit(backend: &Backend) {
     let checkpoint = Opened::new(data::CHECKPOINT.as_ref()).unwrap();
     assert_eq!(checkpoint.names(), data::tensors("checkpoint_expected").into_keys().collect::<Vec<_>>());
     let q = checkpoint.get(Q).unwrap();
-    assert_eq!((q.format, q.dtype, q.rows, q.cols, q.blocksize, q.nested_blocksize), (MXP_FORMAT_NF4, MXP_DTYPE_BF16, 576, 576, 64, 256));
+    assert_eq!(
+        (q.format, q.dtype, q.rows, q.cols, q.blocksize, q.nested_blocksize),
+        (MXP_FORMAT_NF4, MXP_DTYPE_BF16, 576, 576, 64, 256)
+    );
     assert_eq!(checkpoint.shape(K), [192, 576]);
     check_golden(backend, &checkpoint);
     fails(checkpoint.get("absent").unwrap_err(), MXP_NOT_FOUND, &["checkpoint.safetensors", "\"absent\""]);
-    fails(unsafe { mxp_checkpoint_name(checkpoint.0, 3, &mut std::ptr::null()) }, MXP_INVALID_ARGUMENT, &["index is 3"]);
+    fails(
+        unsafe { mxp_checkpoint_name(checkpoint.0, 3, &mut std::ptr::null()) },
+        MXP_INVALID_ARGUMENT,
+        &["index is 3"],
+    );
 }
 
 fn packed_bytes_stored_as_bf16_may_spell_nan(backend: &Backend) {
     let mut bytes = File::golden().0[K].2.clone();
     bytes[..6].copy_from_slice(&[0xFF, 0xFF, 0x81, 0x7F, 0xC0, 0x7F]);
-    let (as_u8, as_bf16) = (File::golden().with(K, "U8", &[55296, 1], &bytes), File::golden().with(K, "BF16", &[27648, 1], &bytes));
+    let (as_u8, as_bf16) =
+        (File::golden().with(K, "U8", &[55296, 1], &bytes), File::golden().with(K, "BF16", &[27648, 1], &bytes));
     as_bf16.open().unwrap().check(backend, K, Float::F32, &as_u8.open().unwrap().decode(K));
 }
 
@@ -58,23 +65,53 @@ fn tensors_at_odd_addresses(backend: &Backend) {
 }
 
 fn block_float_schemes_under_their_own_keys(backend: &Backend) {
-    let all = |stored: &Stored, plane: fn(&crate::reference::Matrix) -> &Vec<u8>| stored.matrices.iter().flat_map(plane).copied().collect::<Vec<_>>();
+    let all = |stored: &Stored, plane: fn(&crate::reference::Matrix) -> &Vec<u8>| {
+        stored.matrices.iter().flat_map(plane).copied().collect::<Vec<_>>()
+    };
     let fp8 = data::weight(Spec::new(Format::Fp8, 130, 300), 1);
     let per_row = data::weight(Spec { block_rows: 1, blocksize: 48, ..Spec::new(Format::Fp8, 6, 48) }, 2);
     let odd_tiles = data::weight(Spec { block_rows: 96, blocksize: 24, ..Spec::new(Format::Fp8, 100, 50) }, 3);
     let mx = data::weight(Spec { experts: 3, ..Spec::new(Format::Mxfp4, 5, 96) }, 4);
     let nv = data::weight(Spec::new(Format::Nvfp4, 5, 48), 5);
     let with_fp8 = |file: File, key: &str, stored: &Stored, grid: &[usize]| {
-        file.with(&format!("{}.weight", &key[..1]), "F8_E4M3", &[stored.spec.rows, stored.spec.cols], &all(stored, |m| &m.data)).with(key, "F32", grid, &all(stored, |m| &m.scales))
+        file.with(
+            &format!("{}.weight", &key[..1]),
+            "F8_E4M3",
+            &[stored.spec.rows, stored.spec.cols],
+            &all(stored, |m| &m.data),
+        )
+        .with(key, "F32", grid, &all(stored, |m| &m.scales))
     };
-    let mut file = with_fp8(with_fp8(File::default(), "a.weight_scale_inv", &fp8, &[2, 3]), "b.weight_scale", &per_row, &[6, 1]);
-    for (blocks, scales) in [("c.mlp1_weight.blocks", "c.mlp1_weight.scales"), ("d.down_proj_blocks", "d.down_proj_scales")] {
-        file = file.with(blocks, "U8", &[3, 5, 3, 16], &all(&mx, |m| &m.data)).with(scales, "U8", &[3, 5, 3], &all(&mx, |m| &m.scales));
+    let mut file =
+        with_fp8(with_fp8(File::default(), "a.weight_scale_inv", &fp8, &[2, 3]), "b.weight_scale", &per_row, &[6, 1]);
+    for (blocks, scales) in
+        [("c.mlp1_weight.blocks", "c.mlp1_weight.scales"), ("d.down_proj_blocks", "d.down_proj_scales")]
+    {
+        file = file.with(blocks, "U8", &[3, 5, 3, 16], &all(&mx, |m| &m.data)).with(
+            scales,
+            "U8",
+            &[3, 5, 3],
+            &all(&mx, |m| &m.scales),
+        );
     }
-    let file = file.with("e.weight", "U8", &[5, 24], &all(&nv, |m| &m.data)).with("e.weight_scale", "F8_E4M3", &[5, 3], &all(&nv, |m| &m.scales));
-    let checkpoint = file.with("e.weight_scale_2", "F32", &[], &nv.matrices[0].scalar.to_le_bytes()).with("e.input_scale", "F32", &[], &[0; 4]).open().unwrap();
-    assert_eq!(checkpoint.names(), ["a.weight", "b.weight", "c.mlp1_weight", "d.down_proj", "e.input_scale", "e.weight"]);
-    for (name, stored) in [("a.weight", &fp8), ("b.weight", &per_row), ("c.mlp1_weight", &mx), ("d.down_proj", &mx), ("e.weight", &nv)] {
+    let file = file.with("e.weight", "U8", &[5, 24], &all(&nv, |m| &m.data)).with(
+        "e.weight_scale",
+        "F8_E4M3",
+        &[5, 3],
+        &all(&nv, |m| &m.scales),
+    );
+    let checkpoint = file
+        .with("e.weight_scale_2", "F32", &[], &nv.matrices[0].scalar.to_le_bytes())
+        .with("e.input_scale", "F32", &[], &[0; 4])
+        .open()
+        .unwrap();
+    assert_eq!(
+        checkpoint.names(),
+        ["a.weight", "b.weight", "c.mlp1_weight", "d.down_proj", "e.input_scale", "e.weight"]
+    );
+    for (name, stored) in
+        [("a.weight", &fp8), ("b.weight", &per_row), ("c.mlp1_weight", &mx), ("d.down_proj", &mx), ("e.weight", &nv)]
+    {
         checkpoint.check(backend, name, Float::F32, &stored.values(stored.whole()));
     }
     assert_eq!(checkpoint.shape("d.down_proj"), [3, 5, 96]);
@@ -93,7 +130,10 @@ fn sharded() -> (Folder, Value) {
         map.insert(key.clone(), format!("part-{}.safetensors", i % 2));
         shards[i % 2].0.insert(key, tensor);
     }
-    (Folder::new().with("part-0.safetensors", shards[0].bytes()).with("part-1.safetensors", shards[1].bytes()), json!({"metadata": {}, "weight_map": map}))
+    (
+        Folder::new().with("part-0.safetensors", shards[0].bytes()).with("part-1.safetensors", shards[1].bytes()),
+        json!({"metadata": {}, "weight_map": map}),
+    )
 }
 
 const INDEX: &str = "model.safetensors.index.json";
@@ -102,20 +142,36 @@ fn a_folder_with_a_weight_split_across_shards(backend: &Backend) {
     let (folder, index) = sharded();
     check_golden(backend, &folder.open().unwrap());
     let config = r#"{"limit": Infinity, "quantization_config": {"quant_method": "bitsandbytes"}}"#;
-    let folder = folder.with(INDEX, format!("\u{FEFF}{index:#}").replace('\n', "\r\n")).with("config.json", config).with("stray.safetensors", "junk");
+    let folder = folder
+        .with(INDEX, format!("\u{FEFF}{index:#}").replace('\n', "\r\n"))
+        .with("config.json", config)
+        .with("stray.safetensors", "junk");
     check_golden(backend, &folder.open().unwrap());
     check_golden(backend, &Opened::new(&folder.0.path().join(INDEX)).unwrap());
 }
 
 fn dense_tensors_of_any_rank(_: &Backend) {
     let values = data::values(Float::F16, 24, 6);
-    let file = File::default().with("stack", "F16", &[2, 2, 2, 3], &Float::F16.bytes(&values)).with("logit", "F32", &[], &2f32.to_le_bytes());
-    let checkpoint = file.with("logit_scale", "F32", &[1], &[0; 4]).with("ids", "I64", &[2], &[0; 16]).with("none", "BF16", &[0, 4, 4], &[]).open().unwrap();
+    let file = File::default().with("stack", "F16", &[2, 2, 2, 3], &Float::F16.bytes(&values)).with(
+        "logit",
+        "F32",
+        &[],
+        &2f32.to_le_bytes(),
+    );
+    let checkpoint = file
+        .with("logit_scale", "F32", &[1], &[0; 4])
+        .with("ids", "I64", &[2], &[0; 16])
+        .with("none", "BF16", &[0, 4, 4], &[])
+        .open()
+        .unwrap();
     let sizes = |name| checkpoint.get(name).map(|w| (w.format, w.dtype, [w.experts, w.rows, w.cols])).unwrap();
     assert_eq!(sizes("stack"), (MXP_FORMAT_DENSE, MXP_DTYPE_F16, [4, 2, 3]));
     assert_eq!(sizes("ids"), (MXP_FORMAT_DENSE, MXP_DTYPE_I64, [0, 1, 2]));
     assert_same(Float::F32, &checkpoint.decode("stack"), &values, "stack");
-    assert_eq!((checkpoint.decode("logit"), checkpoint.decode("none"), checkpoint.shape("logit")), (vec![2.0], vec![], vec![]));
+    assert_eq!(
+        (checkpoint.decode("logit"), checkpoint.decode("none"), checkpoint.shape("logit")),
+        (vec![2.0], vec![], vec![])
+    );
 }
 
 fn open_bytes(bytes: impl AsRef<[u8]>) -> Result<Opened, mxp_status> {
@@ -129,7 +185,11 @@ fn refusal(opened: Result<Opened, mxp_status>) -> mxp_status {
 fn every_truncation_is_reported(_: &Backend) {
     let bytes = fs::read(data::CHECKPOINT).unwrap();
     for length in (0..2000).chain((2000..bytes.len()).step_by(997)).chain([bytes.len() - 1]) {
-        fails(refusal(open_bytes(&bytes[..length])), MXP_IO_ERROR, &["model.safetensors", "truncated", if length < 1896 { "header" } else { "key 'model." }]);
+        fails(
+            refusal(open_bytes(&bytes[..length])),
+            MXP_IO_ERROR,
+            &["model.safetensors", "truncated", if length < 1896 { "header" } else { "key 'model." }],
+        );
     }
 }
 
@@ -141,7 +201,10 @@ fn broken_headers_name_the_file_and_key(_: &Backend) {
         (json!({"w": tensor("U8", json!([4]), 8, 4)}), "key 'w': U8 [4] does not match"),
         (json!({"w": tensor("F24", json!([1]), 0, 8)}), "key 'w': unknown variant `F24`"),
         (json!({"w": tensor("U8", json!([-8]), 0, 8)}), "key 'w'"),
-        (json!({"v": tensor("U8", json!([6]), 0, 6), "w": tensor("U8", json!([4]), 4, 8)}), "key 'w': it starts at byte 4"),
+        (
+            json!({"v": tensor("U8", json!([6]), 0, 6), "w": tensor("U8", json!([4]), 4, 8)}),
+            "key 'w': it starts at byte 4",
+        ),
         (json!({"w": tensor("U8", json!([4]), 0, 4)}), "4 bytes follow"),
         (json!({"a\0b": tensor("U8", json!([8]), 0, 8)}), "NUL"),
         (json!([1]), "not a JSON object"),
@@ -165,7 +228,10 @@ fn inconsistent_weights_name_the_file_and_key(_: &Backend) {
     let files = [
         (without(&format!("{Q}.nested_absmax")), "nested_absmax', which is missing"),
         (without(&state_key), "no key"),
-        (File::golden().with(&format!("{Q}.absmax"), "U8", &[5183], &[0; 5183]), "absmax': it is U8 [5183]; the weight needs 5184"),
+        (
+            File::golden().with(&format!("{Q}.absmax"), "U8", &[5183], &[0; 5183]),
+            "absmax': it is U8 [5183]; the weight needs 5184",
+        ),
         (with_state("[576, 576]", "[576, 577]"), "166176 bytes"),
         (with_state("[576, 576]", "[-576, -576]"), "-576"),
         (with_state("[576, 576]", "[4294967296, 4294967296]"), "2^56"),
@@ -182,7 +248,9 @@ fn inconsistent_weights_name_the_file_and_key(_: &Backend) {
 }
 
 fn schemes_that_we_lack_are_named(_: &Backend) {
-    let pair = |a: &str, dtype: &'static str, b: &str| File::default().with(a, dtype, &[4 / if dtype == "I8" { 1 } else { 4 }], &[0; 4]).with(b, "F32", &[1], &[0; 4]);
+    let pair = |a: &str, dtype: &'static str, b: &str| {
+        File::default().with(a, dtype, &[4 / if dtype == "I8" { 1 } else { 4 }], &[0; 4]).with(b, "F32", &[1], &[0; 4])
+    };
     let files = [
         (pair("l.qweight", "I32", "l.scales"), "l.weight", "GPTQ or AWQ"),
         (pair("l.weight", "I8", "l.SCB"), "l.weight", "LLM.int8"),
@@ -198,28 +266,42 @@ fn schemes_that_we_lack_are_named(_: &Backend) {
 }
 
 fn broken_folders_name_the_cause(_: &Backend) {
-    let listing = [("extra", "part-0.safetensors", "key 'extra': it is not in its shard"), ("extra", "../part-0.safetensors", "outside the folder"), (Q, "gone.safetensors", "gone.safetensors: No such file")];
+    let listing = [
+        ("extra", "part-0.safetensors", "key 'extra': it is not in its shard"),
+        ("extra", "../part-0.safetensors", "outside the folder"),
+        (Q, "gone.safetensors", "gone.safetensors: No such file"),
+    ];
     for (key, shard, words) in listing {
         let (folder, mut index) = sharded();
         index["weight_map"][key] = shard.into();
         fails(refusal(folder.with(INDEX, index.to_string()).open()), MXP_IO_ERROR, &[INDEX, words]);
     }
     fails(refusal(sharded().0.with(INDEX, "{}").open()), MXP_IO_ERROR, &[INDEX, "weight_map"]);
-    fails(refusal(sharded().0.with("copy.safetensors", File::golden().bytes()).open()), MXP_IO_ERROR, &["copy.safetensors", "too"]);
+    fails(
+        refusal(sharded().0.with("copy.safetensors", File::golden().bytes()).open()),
+        MXP_IO_ERROR,
+        &["copy.safetensors", "too"],
+    );
     fails(refusal(Folder::new().open()), MXP_IO_ERROR, &["no safetensors file"]);
 }
 
 /// Whatever still opens must be safe to read to its end.
 fn corrupted_headers_end_in_a_status(_: &Backend) {
     let bytes = fs::read(data::CHECKPOINT).unwrap();
-    let text_at: Vec<usize> = (0..1896).chain(1896 + 119_856..1896 + 119_936).chain(1896 + 291_008..1896 + 291_177).collect();
-    data::property(1500, (proptest::sample::select(text_at), proptest::sample::select(b"0129-.e\"[],_x".to_vec())), |(at, byte)| {
-        let mut bytes = bytes.clone();
-        bytes[at] = byte;
-        let expected = |status| assert!([MXP_IO_ERROR, MXP_UNSUPPORTED].contains(&status), "{}", crate::support::last_error());
-        let Ok(checkpoint) = open_bytes(bytes).map_err(expected) else { return };
-        for name in checkpoint.names().iter().filter(|name| checkpoint.get(name).map_err(expected).is_ok()) {
-            checkpoint.copy_to(&Backend::CPU, name).1.read();
-        }
-    });
+    let text_at: Vec<usize> =
+        (0..1896).chain(1896 + 119_856..1896 + 119_936).chain(1896 + 291_008..1896 + 291_177).collect();
+    data::property(
+        1500,
+        (proptest::sample::select(text_at), proptest::sample::select(b"0129-.e\"[],_x".to_vec())),
+        |(at, byte)| {
+            let mut bytes = bytes.clone();
+            bytes[at] = byte;
+            let expected =
+                |status| assert!([MXP_IO_ERROR, MXP_UNSUPPORTED].contains(&status), "{}", crate::support::last_error());
+            let Ok(checkpoint) = open_bytes(bytes).map_err(expected) else { return };
+            for name in checkpoint.names().iter().filter(|name| checkpoint.get(name).map_err(expected).is_ok()) {
+                checkpoint.copy_to(&Backend::CPU, name).1.read();
+            }
+        },
+    );
 }

@@ -34,12 +34,27 @@ fn check_in_every_type(backend: &Backend, stored: &Stored, expected: &[f32]) {
 fn every_code_decodes_as_ml_dtypes_has_it(backend: &Backend) {
     let tables = data::tensors("minifloats");
     let [e4m3, e2m1, e8m0] = ["e4m3", "e2m1", "e8m0"].map(|name| Float::F32.values(&tables[&format!("{name}.values")]));
-    let (bytes, nibbles) = ((0..=255).collect::<Vec<u8>>(), (0..8).map(|i| (2 * i) | (2 * i + 1) << 4).collect::<Vec<u8>>());
-    check_in_every_type(backend, &stored(Spec::new(Format::Fp8, 2, 128), bytes.clone(), 1f32.to_le_bytes().into()), &e4m3);
-    let products = |scales: &[f32], values: &[f32]| scales.iter().flat_map(|scale| values.iter().map(move |value| value * scale)).collect::<Vec<_>>();
-    check_in_every_type(backend, &stored(Spec::new(Format::Mxfp4, 256, 32), nibbles.repeat(512), bytes.clone()), &products(&e8m0, &e2m1.repeat(2)));
+    let (bytes, nibbles) =
+        ((0..=255).collect::<Vec<u8>>(), (0..8).map(|i| (2 * i) | (2 * i + 1) << 4).collect::<Vec<u8>>());
+    check_in_every_type(
+        backend,
+        &stored(Spec::new(Format::Fp8, 2, 128), bytes.clone(), 1f32.to_le_bytes().into()),
+        &e4m3,
+    );
+    let products = |scales: &[f32], values: &[f32]| {
+        scales.iter().flat_map(|scale| values.iter().map(move |value| value * scale)).collect::<Vec<_>>()
+    };
+    check_in_every_type(
+        backend,
+        &stored(Spec::new(Format::Mxfp4, 256, 32), nibbles.repeat(512), bytes.clone()),
+        &products(&e8m0, &e2m1.repeat(2)),
+    );
     let unsigned_zero: Vec<f32> = e2m1.iter().map(|value| value + 0.0).collect();
-    check_in_every_type(backend, &stored(Spec::new(Format::Nvfp4, 256, 16), nibbles.repeat(256), bytes), &products(&e4m3, &unsigned_zero));
+    check_in_every_type(
+        backend,
+        &stored(Spec::new(Format::Nvfp4, 256, 16), nibbles.repeat(256), bytes),
+        &products(&e4m3, &unsigned_zero),
+    );
 }
 
 /// Each block also holds the format's maximum, which makes its scale 1.
@@ -49,13 +64,17 @@ fn every_16_bit_value_rounds_as_ml_dtypes_does(backend: &Backend) {
         let all = float.values(&(0..=u16::MAX).flat_map(u16::to_le_bytes).collect::<Vec<_>>());
         for (format, name, most) in [(Format::Fp8, "e4m3", 448.0), (Format::Mxfp4, "e2m1", 6.0)] {
             // The sign of an E2M1 code is set only by a value below zero.
-            let in_range: Vec<usize> = (0..all.len()).filter(|&i| all[i].abs() <= most && (i != 0x8000 || format == Format::Fp8)).collect();
+            let in_range: Vec<usize> =
+                (0..all.len()).filter(|&i| all[i].abs() <= most && (i != 0x8000 || format == Format::Fp8)).collect();
             let mut values: Vec<f32> = in_range.iter().flat_map(|&i| [all[i], most]).collect();
             values.resize(values.len().next_multiple_of(128), most);
             let spec = Spec { block_rows: 1, ..Spec::new(format, values.len() / 128, 128) };
             let stored = check_encoding(backend, spec, float, Placement::TIGHT, &values, Options::default());
             let theirs = &tables[&format!("{name}.from_{source}")];
-            in_range.iter().enumerate().for_each(|(at, &i)| assert_eq!(stored.code(0, 2 * at), theirs[i], "{name} of {}", all[i]));
+            in_range
+                .iter()
+                .enumerate()
+                .for_each(|(at, &i)| assert_eq!(stored.code(0, 2 * at), theirs[i], "{name} of {}", all[i]));
         }
     }
 }
@@ -65,25 +84,54 @@ fn check_both_ways(backend: &Backend, spec: Spec, float: Float, place: Placement
     let values = data::values(float, spec.experts * spec.count(), seed).into_iter().enumerate();
     let values: Vec<f32> = values.map(|(i, value)| float.round(value * 0.5f32.powi((i / 48 % 19) as i32))).collect();
     let stored = check_encoding(backend, spec, float, place, &values, Options { round_up, tensor_scale: None });
-    check_decoding(backend, &Uploaded::new(backend, &stored, place.shift).weight, float, place, &stored.values(stored.whole()));
+    check_decoding(
+        backend,
+        &Uploaded::new(backend, &stored, place.shift).weight,
+        float,
+        place,
+        &stored.values(stored.whole()),
+    );
 }
 
 fn any_fp8_tile_and_shape_matches_the_reference(backend: &Backend) {
     let side = || prop_oneof![1..200usize, select(vec![64, 128, 192, 576])];
-    let tiles = select(vec![(128, 128), (1, 128), (128, 1), (32, 32), (1, 1), (3, 48), (5, 7), (1, 1000), (1000, 1000)]);
+    let tiles =
+        select(vec![(128, 128), (1, 128), (128, 1), (32, 32), (1, 1), (3, 48), (5, 7), (1, 1000), (1000, 1000)]);
     let rest = (1..3usize, select(Float::ALL.to_vec()), select(Placement::ALL.to_vec()), any::<bool>(), any::<u64>());
-    data::property(96, (side(), side(), tiles, rest), |(rows, cols, (block_rows, blocksize), (experts, float, place, round_up, seed))| {
-        check_both_ways(backend, Spec { experts, block_rows, blocksize, ..Spec::new(Format::Fp8, rows, cols) }, float, place, round_up, seed);
-    });
+    data::property(
+        96,
+        (side(), side(), tiles, rest),
+        |(rows, cols, (block_rows, blocksize), (experts, float, place, round_up, seed))| {
+            check_both_ways(
+                backend,
+                Spec { experts, block_rows, blocksize, ..Spec::new(Format::Fp8, rows, cols) },
+                float,
+                place,
+                round_up,
+                seed,
+            );
+        },
+    );
 }
 
 fn any_fp4_shape_matches_the_reference(backend: &Backend) {
     let kinds = select(vec![(Format::Mxfp4, false), (Format::Mxfp4, true), (Format::Nvfp4, false)]);
     let rest = (1..4usize, select(Float::ALL.to_vec()), select(Placement::ALL.to_vec()), any::<u64>());
-    data::property(64, (kinds, 1..70usize, 1..20usize, rest), |((format, round_up), rows, blocks, (experts, float, place, seed))| {
-        let spec = Spec::new(format, rows, 0);
-        check_both_ways(backend, Spec { experts, cols: blocks * spec.blocksize, ..spec }, float, place, round_up, seed);
-    });
+    data::property(
+        64,
+        (kinds, 1..70usize, 1..20usize, rest),
+        |((format, round_up), rows, blocks, (experts, float, place, seed))| {
+            let spec = Spec::new(format, rows, 0);
+            check_both_ways(
+                backend,
+                Spec { experts, cols: blocks * spec.blocksize, ..spec },
+                float,
+                place,
+                round_up,
+                seed,
+            );
+        },
+    );
 }
 
 fn the_typed_forms_match_the_reference(backend: &Backend) {
@@ -117,17 +165,27 @@ fn the_typed_forms_match_the_reference(backend: &Backend) {
 fn fp8_scales_may_be_16_bit_or_e8m0(backend: &Backend) {
     use crate::support::product::{Operand, Setup};
     let spec = Spec { block_rows: 2, ..Spec::new(Format::Fp8, 40, 384) };
-    let values: Vec<f32> = data::values(Float::F32, spec.count(), 6).iter().enumerate().map(|(i, value)| value * (1 + i / 128 % 7) as f32).collect();
+    let values: Vec<f32> = data::values(Float::F32, spec.count(), 6)
+        .iter()
+        .enumerate()
+        .map(|(i, value)| value * (1 + i / 128 % 7) as f32)
+        .collect();
     let expected = Stored::encode(spec, &values, &[], Options { round_up: true, tensor_scale: None });
     let (uploaded, scales) = (Uploaded::new(backend, &expected, 0), Float::F32.values(&expected.matrices[0].scales));
     let exponents: Vec<u8> = scales.iter().map(|scale| (scale.to_bits() >> 23) as u8).collect();
-    for (scale_dtype, bytes) in [(MXP_DTYPE_F16, Float::F16.bytes(&scales)), (MXP_DTYPE_BF16, Float::BF16.bytes(&scales)), (MXP_DTYPE_E8M0, exponents.clone())] {
+    for (scale_dtype, bytes) in [
+        (MXP_DTYPE_F16, Float::F16.bytes(&scales)),
+        (MXP_DTYPE_BF16, Float::BF16.bytes(&scales)),
+        (MXP_DTYPE_E8M0, exponents.clone()),
+    ] {
         let scales = Buffer::new(backend, &bytes, 0);
-        let (weight, values) = (mxp_weight { scale_dtype, scales: scales.ptr(), ..uploaded.weight }, expected.values(expected.whole()));
+        let (weight, values) =
+            (mxp_weight { scale_dtype, scales: scales.ptr(), ..uploaded.weight }, expected.values(expected.whole()));
         check_decoding(backend, &weight, Float::F32, Placement::TIGHT, &values);
         Setup::new(3, Float::BF16).check(backend, &[Operand { weight, values }]);
     }
-    let (input, scales) = (Grid::new(backend, Float::F32, [40, 384], Some(&values), 0, 0), Buffer::poisoned(backend, spec.blocks(), 0));
+    let (input, scales) =
+        (Grid::new(backend, Float::F32, [40, 384], Some(&values), 0, 0), Buffer::poisoned(backend, spec.blocks(), 0));
     let weight = mxp_weight { scale_dtype: MXP_DTYPE_E8M0, scales: scales.ptr(), ..uploaded.weight };
     ok(unsafe { mxp_quantize(&quantize_args(&weight, Float::F32, &input), backend.stream) });
     assert_eq!(scales.read(), exponents);
@@ -139,7 +197,10 @@ fn sparse_and_tiny_fp8_tiles_stay_finite(backend: &Backend) {
         let mut values = vec![0.0; 256 * 256];
         values[300] = value;
         let (stored, decoded) = round_trip(backend, Spec::new(Format::Fp8, 256, 256), &values, Options::default());
-        assert!((0..4).all(|tile| stored.scale(0, tile).is_normal()) && stored.matrices[0].data.iter().all(|byte| byte & 0x7F != 0x7F));
+        assert!(
+            (0..4).all(|tile| stored.scale(0, tile).is_normal())
+                && stored.matrices[0].data.iter().all(|byte| byte & 0x7F != 0x7F)
+        );
         assert_eq!((decoded[300], decoded.iter().sum::<f32>()), (back, back));
     }
 }
@@ -154,7 +215,11 @@ fn ragged_fp8_edges_use_their_own_scales(backend: &Backend) {
 
 fn mxfp4_scales_reach_both_ends(backend: &Backend) {
     let expected: Vec<f32> = [2f64.powi(-127) as f32, 128.0, f32::NAN].iter().flat_map(|&value| [value; 32]).collect();
-    check_in_every_type(backend, &stored(Spec::new(Format::Mxfp4, 3, 32), vec![0x22; 48], vec![0, 134, 255]), &expected);
+    check_in_every_type(
+        backend,
+        &stored(Spec::new(Format::Mxfp4, 3, 32), vec![0x22; 48], vec![0, 134, 255]),
+        &expected,
+    );
 }
 
 fn nvfp4_block_scales_saturate(backend: &Backend) {
@@ -164,7 +229,9 @@ fn nvfp4_block_scales_saturate(backend: &Backend) {
 }
 
 fn nan_and_infinity_spoil_only_their_block(backend: &Backend) {
-    for (spec, bad) in Spec::every_kind(2, 256).into_iter().flat_map(|spec| [(spec, f32::NAN), (spec, f32::NEG_INFINITY)]) {
+    for (spec, bad) in
+        Spec::every_kind(2, 256).into_iter().flat_map(|spec| [(spec, f32::NAN), (spec, f32::NEG_INFINITY)])
+    {
         for float in Float::ALL {
             let mut values = data::values(float, 512, 8);
             values[3] = bad;

@@ -1,8 +1,8 @@
 //! The quantized matmul.
 
-use crate::support::files::Opened;
 use crate::reference::{self, Float, Format, Matrix, Spec, Stored, Window};
 use crate::support::convert::Placement;
+use crate::support::files::Opened;
 use crate::support::product::{Operand, Setup, matmul_args, product_of};
 use crate::support::{Backend, Buffer, Grid, Uploaded, assert_same, data, made, ok, ran, solver_name, under_sanitizer};
 use mixprec::*;
@@ -39,7 +39,8 @@ fn check(backend: &Backend, setup: &Setup, spec: Spec) -> Vec<String> {
 }
 
 fn every_format_and_type_in_every_tile(backend: &Backend) {
-    let info = backend.is_gpu().then(|| made::<mxp_device_info>(|info, size| unsafe { mxp_device_describe(0, info, size) }));
+    let info =
+        backend.is_gpu().then(|| made::<mxp_device_info>(|info, size| unsafe { mxp_device_describe(0, info, size) }));
     let has_tensor_cores = info.is_some_and(|info| info.compute_capability_major >= 8);
     let tokens: &[usize] = if under_sanitizer() { &[3, 40] } else { &[1, 7, 16, 30, 64, 100, 250] };
     for spec in Spec::every_kind(150, 832) {
@@ -58,8 +59,14 @@ fn both_sides_of_each_threshold(backend: &Backend) {
             check(backend, &Setup::new(m, float), Spec::new(Format::Nf4, rows, cols));
         }
     }
-    for (m, rows, slices) in (1..=9).flat_map(|slices| [(5, 17, 4 * slices - 3), (13, 70, 4 * slices), (33, 300, slices)]) {
-        check(backend, &Setup::new(m, Float::BF16), Spec { blocksize: 4096, nested: true, ..Spec::new(Format::Fp4, rows, 256 * slices) });
+    for (m, rows, slices) in
+        (1..=9).flat_map(|slices| [(5, 17, 4 * slices - 3), (13, 70, 4 * slices), (33, 300, slices)])
+    {
+        check(
+            backend,
+            &Setup::new(m, Float::BF16),
+            Spec { blocksize: 4096, nested: true, ..Spec::new(Format::Fp4, rows, 256 * slices) },
+        );
     }
 }
 
@@ -96,7 +103,14 @@ fn weights_that_fill_the_card(backend: &Backend) {
     for spec in Spec::every_kind(16900, 320).into_iter().filter(|spec| spec.format != Format::Int8) {
         let (operand, _memory) = operand(backend, spec, None, 0);
         let operand = [operand];
-        for (m, float) in [(2, Float::F16), (13, Float::BF16), (31, Float::F16), (63, Float::BF16), (120, Float::F16), (250, Float::BF16)] {
+        for (m, float) in [
+            (2, Float::F16),
+            (13, Float::BF16),
+            (31, Float::F16),
+            (63, Float::BF16),
+            (120, Float::F16),
+            (250, Float::BF16),
+        ] {
             Setup::new(m, float).check(backend, &operand);
         }
     }
@@ -111,7 +125,15 @@ fn each_result(backend: &Backend, stored: &Stored, float: Float, x: &[f32], mut 
     for solver in backend.solvers(c"matmul") {
         let y = Grid::new(backend, Float::F32, [m, spec.rows], None, 0, 0);
         let products = [product_of(&uploaded.weight, &y)];
-        if ran(unsafe { mxp_matmul(&mxp_matmul_args { solver, y_dtype: MXP_DTYPE_F32, ..matmul_args(&x, float, m, &products) }, backend.stream) }, solver) {
+        if ran(
+            unsafe {
+                mxp_matmul(
+                    &mxp_matmul_args { solver, y_dtype: MXP_DTYPE_F32, ..matmul_args(&x, float, m, &products) },
+                    backend.stream,
+                )
+            },
+            solver,
+        ) {
             judge(&solver_name(solver), y.read());
         }
     }
@@ -123,7 +145,8 @@ fn small_integers_are_exact_and_repeatable(backend: &Backend) {
     let w = stored.values(stored.whole());
     for (float, m) in [(Float::BF16, 5), (Float::F16, 37)] {
         let x: Vec<f32> = data::values(float, m * 2048, 14).iter().map(|value| (2.0 * value).round()).collect();
-        let expected: Vec<f32> = x.chunks(2048).flat_map(|x| w.chunks(2048).map(|w| reference::dot(x, w).sum as f32)).collect();
+        let expected: Vec<f32> =
+            x.chunks(2048).flat_map(|x| w.chunks(2048).map(|w| reference::dot(x, w).sum as f32)).collect();
         each_result(backend, &stored, float, &x, |solver, y| assert_same(Float::F32, &y, &expected, solver));
         let (x, mut runs) = (data::values(float, m * 2048, 15), [Vec::new(), Vec::new()]);
         runs.iter_mut().for_each(|run| each_result(backend, &stored, float, &x, |_, y| run.extend(y)));
@@ -135,18 +158,38 @@ fn the_epilogue_in_every_combination(backend: &Backend) {
     let float = || select(Float::ALL.to_vec());
     let types = (float(), float(), prop::option::of(float()), prop::option::of(float()));
     let scalars = (prop::option::of(-2.0..2.0f32), select(vec![None, Some(0.0), Some(-0.75)]), any::<bool>());
-    let rest = (select(vec![3, 21]), 0..5, any::<bool>(), select(Placement::ALL.to_vec()), select(vec![Format::Nf4, Format::Nvfp4]));
-    data::property(120, (types, scalars, rest), |((x, y, c, bias), (alpha, beta, scalars_in_stream_memory), (m, activation, in_place, place, format))| {
-        let (c_is_y, row_ends) = (in_place && c == Some(y), None);
-        let setup = Setup { m, x, y, place, alpha, beta, scalars_in_stream_memory, c, c_is_y, bias, activation, row_ends };
-        check(backend, &setup, Spec::new(format, 134, 512));
-    });
+    let rest = (
+        select(vec![3, 21]),
+        0..5,
+        any::<bool>(),
+        select(Placement::ALL.to_vec()),
+        select(vec![Format::Nf4, Format::Nvfp4]),
+    );
+    data::property(
+        120,
+        (types, scalars, rest),
+        |((x, y, c, bias), (alpha, beta, scalars_in_stream_memory), (m, activation, in_place, place, format))| {
+            let (c_is_y, row_ends) = (in_place && c == Some(y), None);
+            let setup =
+                Setup { m, x, y, place, alpha, beta, scalars_in_stream_memory, c, c_is_y, bias, activation, row_ends };
+            check(backend, &setup, Spec::new(format, 134, 512));
+        },
+    );
 }
 
 fn weights_that_share_x(backend: &Backend) {
     let nf4 = |rows| Spec::new(Format::Nf4, rows, 512);
     let qkv = vec![nf4(300), Spec { blocksize: 128, ..nf4(70) }, Spec::new(Format::Fp4, 70, 512)];
-    let mixed = vec![nf4(16), nf4(1), nf4(130), nf4(5), nf4(9), Spec::new(Format::Fp8, 40, 512), nf4(0), Spec::new(Format::Mxfp4, 33, 512)];
+    let mixed = vec![
+        nf4(16),
+        nf4(1),
+        nf4(130),
+        nf4(5),
+        nf4(9),
+        Spec::new(Format::Fp8, 40, 512),
+        nf4(0),
+        Spec::new(Format::Mxfp4, 33, 512),
+    ];
     for (specs, m) in [(&qkv, 1), (&qkv, 45), (&mixed, 6)] {
         let (operands, _memory): (Vec<_>, Vec<_>) = specs.iter().map(|&spec| operand(backend, spec, None, 0)).unzip();
         Setup { bias: Some(Float::BF16), ..Setup::new(m, Float::BF16) }.check(backend, &operands);
@@ -156,7 +199,9 @@ fn weights_that_share_x(backend: &Backend) {
 fn experts_take_their_own_rows(backend: &Backend) {
     let many: Vec<i32> = (0..70).map(|expert| expert / 3 * 2).collect();
     let shares = [(2, vec![1, 1, 2]), (4, vec![0, 0, 0]), (150, vec![3, 3, 140, 149]), (9, vec![4]), (50, many)];
-    for (spec, (m, ends)) in Spec::every_kind(131, 320).into_iter().flat_map(|spec| shares.iter().map(move |share| (spec, share))) {
+    for (spec, (m, ends)) in
+        Spec::every_kind(131, 320).into_iter().flat_map(|spec| shares.iter().map(move |share| (spec, share)))
+    {
         if !(under_sanitizer() && spec.nested) {
             let float = [Float::BF16, Float::F16, Float::F32][(m + spec.format as usize) % 3];
             let setup = Setup { row_ends: Some(ends.clone()), bias: Some(Float::F32), ..Setup::new(*m, float) };
@@ -167,13 +212,20 @@ fn experts_take_their_own_rows(backend: &Backend) {
     let mut stored = data::weight(Spec { experts: 2, ..Spec::new(Format::Nf4, 40, 256) }, 16);
     let uploaded = Uploaded::new(backend, &stored, 0);
     stored.matrices[1].data = stored.matrices[0].data.clone();
-    let operand = Operand { weight: mxp_weight { data_expert_stride: 0, ..uploaded.weight }, values: stored.values(stored.whole()) };
+    let operand = Operand {
+        weight: mxp_weight { data_expert_stride: 0, ..uploaded.weight },
+        values: stored.values(stored.whole()),
+    };
     Setup { row_ends: Some(vec![10, 30]), ..Setup::new(30, Float::BF16) }.check(backend, &[operand]);
 }
 
 fn bad_row_ends_are_clamped(backend: &Backend) {
     for ends in [vec![-5, 20, 7, 30], vec![10, i32::MAX, i32::MIN, 12], vec![i32::MIN; 4]] {
-        check(backend, &Setup { row_ends: Some(ends), ..Setup::new(35, Float::BF16) }, Spec { experts: 4, ..Spec::new(Format::Mxfp4, 40, 64) });
+        check(
+            backend,
+            &Setup { row_ends: Some(ends), ..Setup::new(35, Float::BF16) },
+            Spec { experts: 4, ..Spec::new(Format::Mxfp4, 40, 64) },
+        );
     }
 }
 
@@ -185,14 +237,20 @@ fn with_no_columns_the_sum_is_zero(backend: &Backend) {
 }
 
 fn nan_reaches_only_its_own_row_and_token(backend: &Backend) {
-    for (format, float) in [Format::Fp8, Format::Mxfp4, Format::Nvfp4].into_iter().flat_map(|format| Float::ALL.map(|float| (format, float))) {
+    for (format, float) in [Format::Fp8, Format::Mxfp4, Format::Nvfp4]
+        .into_iter()
+        .flat_map(|format| Float::ALL.map(|float| (format, float)))
+    {
         let mut stored = data::weight(Spec::new(format, 20, 96), 17);
         let Matrix { data, scales, .. } = &mut stored.matrices[0];
         *if format == Format::Fp8 { &mut data[19 * 96 + 95] } else { scales.last_mut().unwrap() } = 0xFF;
         let mut x = data::values(float, 3 * 96, 18);
         x[96] = f32::NAN;
         each_result(backend, &stored, float, &x, |solver, y| {
-            assert!(y.iter().enumerate().all(|(i, y)| y.is_nan() == (i / 20 == 1 || i % 20 == 19)), "{solver} {format:?} {float:?}: {y:?}");
+            assert!(
+                y.iter().enumerate().all(|(i, y)| y.is_nan() == (i / 20 == 1 || i % 20 == 19)),
+                "{solver} {format:?} {float:?}: {y:?}"
+            );
         });
     }
 }
@@ -214,7 +272,8 @@ fn the_typed_forms_agree_with_the_general_one(backend: &Backend) {
                 as fn(&Buffer, &mxp_weight, &Buffer, mxp_stream) -> mxp_status
         };
     }
-    let (of, nested) = (|format| Spec::new(format, 200, 160), |format| Spec { nested: true, ..Spec::new(format, 200, 160) });
+    let (of, nested) =
+        (|format| Spec::new(format, 200, 160), |format| Spec { nested: true, ..Spec::new(format, 200, 160) });
     check!(of(Format::Nf4), |w| (w.data, w.scales) (64), mxp_matmul_f32_nf4 mxp_matmul_f16_nf4 mxp_matmul_bf16_nf4);
     check!(of(Format::Fp4), |w| (w.data, w.scales) (64), mxp_matmul_f32_fp4 mxp_matmul_f16_fp4 mxp_matmul_bf16_fp4);
     check!(nested(Format::Nf4), |w| (w.data, w.scales, w.nested_scales, w.nested_code, w.nested_offset) (64),

@@ -26,7 +26,8 @@ cases! {
 fn decode_on(backend: &Backend, stream: mxp_stream, around: impl FnOnce(&(dyn Fn() + Sync))) {
     let stored = data::weight(Spec::new(Format::Nf4, 1, 5000), 1);
     let (uploaded, out) = (Uploaded::new(backend, &stored, 0), Buffer::poisoned(backend, 20000, 0));
-    let [packed, absmax, to, stream] = [uploaded.weight.data as usize, uploaded.weight.scales as usize, out.ptr::<u8>() as usize, stream as usize];
+    let [packed, absmax, to, stream] =
+        [uploaded.weight.data as usize, uploaded.weight.scales as usize, out.ptr::<u8>() as usize, stream as usize];
     around(&|| unsafe {
         ok(mxp_dequantize_blockwise_f32_nf4(null(), packed as _, absmax as _, to as _, 64, 5000, stream as _));
         ok(mxp_stream_synchronize(stream as _));
@@ -59,7 +60,8 @@ fn another_current_context_is_left_as_found(backend: &Backend) {
 fn the_first_kernels_can_be_captured_and_follow_their_inputs(backend: &Backend) {
     const N: usize = 64 * 256;
     driver::use_primary_context();
-    let [input, packed, absmax, out, y] = [2 * N, N / 2, N / 16, 2 * N, 2 * 64 * 64].map(|bytes| driver::get(c"cuMemAlloc_v2", &[bytes]));
+    let [input, packed, absmax, out, y] =
+        [2 * N, N / 2, N / 16, 2 * N, 2 * 64 * 64].map(|bytes| driver::get(c"cuMemAlloc_v2", &[bytes]));
     let stream = backend.stream;
     let graph = Graph::capture(stream, || unsafe {
         ok(mxp_quantize_blockwise_bf16_nf4(null(), input as _, packed as _, absmax as _, 64, N as i64, stream));
@@ -86,8 +88,17 @@ fn the_first_kernels_can_be_captured_and_follow_their_inputs(backend: &Backend) 
 }
 
 fn replays_follow_row_ends_and_scalars(backend: &Backend) {
-    let nested = |rows| Uploaded::new(backend, &data::weight(Spec { experts: 2, nested: true, ..Spec::new(Format::Nf4, rows, 128) }, 2), 0);
-    let (weights, x) = ([nested(40), nested(24), nested(24)], Grid::new(backend, Float::F16, [2, 128], Some(&data::values(Float::F16, 256, 3)), 0, 0));
+    let nested = |rows| {
+        Uploaded::new(
+            backend,
+            &data::weight(Spec { experts: 2, nested: true, ..Spec::new(Format::Nf4, rows, 128) }, 2),
+            0,
+        )
+    };
+    let (weights, x) = (
+        [nested(40), nested(24), nested(24)],
+        Grid::new(backend, Float::F16, [2, 128], Some(&data::values(Float::F16, 256, 3)), 0, 0),
+    );
     let (ends, alpha) = (Buffer::new(backend, &[0; 8], 0), Buffer::floats(backend, &[0.0]));
     let out = output_for(backend, &weights[0].weight, Float::F16, Placement::TIGHT);
     driver::use_primary_context();
@@ -96,7 +107,13 @@ fn replays_follow_row_ends_and_scalars(backend: &Backend) {
     for solver in backend.solvers(c"matmul") {
         let ys = weights.each_ref().map(|w| Grid::new(backend, Float::F16, [2, w.weight.rows as usize], None, 0, 0));
         let products = [0, 1, 2].map(|i| product_of(&weights[i].weight, &ys[i]));
-        let args = mxp_matmul_args { solver, row_ends: ends.ptr(), alpha: alpha.ptr(), scalars_in_stream_memory: 1, ..matmul_args(&x, Float::F16, 2, &products) };
+        let args = mxp_matmul_args {
+            solver,
+            row_ends: ends.ptr(),
+            alpha: alpha.ptr(),
+            scalars_in_stream_memory: 1,
+            ..matmul_args(&x, Float::F16, 2, &products)
+        };
         let call = || unsafe { mxp_matmul(&args, backend.stream) };
         if !ran(call(), solver) {
             continue;
@@ -118,19 +135,54 @@ fn replays_follow_row_ends_and_scalars(backend: &Backend) {
 /// Kernels may start early, so each step here overwrites the weight and x that the one before it has just used.
 fn each_call_sees_what_the_one_before_wrote(backend: &Backend) {
     let (n, stream) = (if backend.is_gpu() && !crate::support::under_sanitizer() { 2048 } else { 256 }, backend.stream);
-    let sources = [1, 2].map(|seed| Buffer::new(backend, &Float::BF16.bytes(&data::values(Float::BF16, n * n, seed).iter().map(|v| v / (n as f32).sqrt()).collect::<Vec<_>>()), 0));
+    let sources = [1, 2].map(|seed| {
+        Buffer::new(
+            backend,
+            &Float::BF16.bytes(
+                &data::values(Float::BF16, n * n, seed).iter().map(|v| v / (n as f32).sqrt()).collect::<Vec<_>>(),
+            ),
+            0,
+        )
+    });
     let [packed, absmax] = [n * n / 2, n * n / 16].map(|bytes| Buffer::poisoned(backend, bytes, 0));
     for m in [1, 40] {
         let results = [true, false].map(|wait| {
-            let xs = [(); 2].map(|()| Buffer::new(backend, &Float::BF16.bytes(&data::values(Float::BF16, m * n, 3)), 0));
-            let pause = |status| [status, if wait { unsafe { mxp_stream_synchronize(stream) } } else { MXP_OK }].into_iter().for_each(ok);
+            let xs =
+                [(); 2].map(|()| Buffer::new(backend, &Float::BF16.bytes(&data::values(Float::BF16, m * n, 3)), 0));
+            let pause = |status| {
+                [status, if wait { unsafe { mxp_stream_synchronize(stream) } } else { MXP_OK }].into_iter().for_each(ok)
+            };
             let size = n as i64;
             for step in 0..24 {
                 if step % 3 == 0 {
-                    pause(unsafe { mxp_quantize_blockwise_bf16_nf4(null(), sources[step % 2].ptr(), packed.ptr(), absmax.ptr(), 64, size * size, stream) });
+                    pause(unsafe {
+                        mxp_quantize_blockwise_bf16_nf4(
+                            null(),
+                            sources[step % 2].ptr(),
+                            packed.ptr(),
+                            absmax.ptr(),
+                            64,
+                            size * size,
+                            stream,
+                        )
+                    });
                 }
                 let (x, y) = (xs[step % 2].ptr(), xs[1 - step % 2].ptr());
-                pause(unsafe { mxp_matmul_bf16_nf4(x, packed.ptr(), absmax.ptr(), y, m as i64, size, size, 64, null_mut(), 0, stream) });
+                pause(unsafe {
+                    mxp_matmul_bf16_nf4(
+                        x,
+                        packed.ptr(),
+                        absmax.ptr(),
+                        y,
+                        m as i64,
+                        size,
+                        size,
+                        64,
+                        null_mut(),
+                        0,
+                        stream,
+                    )
+                });
             }
             Float::BF16.values(&xs[0].read())
         });
@@ -166,7 +218,11 @@ fn whole_cycle(backend: &Backend, rows: usize) -> (usize, Vec<Vec<u8>>) {
     let (uploaded, workspace) = (Uploaded::poisoned(backend, &stored, 0), Buffer::poisoned(backend, rows * 80, 0));
     let grid = Grid::new(backend, Float::BF16, [rows, 1024], Some(&data::values(Float::BF16, rows * 1024, 5)), 0, 0);
     let y = Grid::new(backend, Float::BF16, [30, rows], None, 0, 0);
-    let encode = mxp_quantize_args { workspace: workspace.ptr(), workspace_bytes: rows * 80, ..quantize_args(&uploaded.weight, Float::BF16, &grid) };
+    let encode = mxp_quantize_args {
+        workspace: workspace.ptr(),
+        workspace_bytes: rows * 80,
+        ..quantize_args(&uploaded.weight, Float::BF16, &grid)
+    };
     let before = ALLOCATED.load(Ordering::Relaxed);
     unsafe {
         ok(mxp_quantize(&encode, backend.stream));
@@ -199,7 +255,17 @@ fn flush_to_zero_in_the_caller_changes_nothing(backend: &Backend) {
     let values = [1e-40f32; 64];
     let (stored, decoded) = round_trip(backend, Spec::new(Format::Nf4, 1, 64), &values, Options::default());
     let (matrix, mut out) = (&stored.matrices[0], [0f32; 64]);
-    let mut call = || unsafe { mxp_dequantize_blockwise_f32_nf4(null(), matrix.data.as_ptr(), matrix.scales.as_ptr().cast(), out.as_mut_ptr(), 64, 64, backend.stream) };
+    let mut call = || unsafe {
+        mxp_dequantize_blockwise_f32_nf4(
+            null(),
+            matrix.data.as_ptr(),
+            matrix.scales.as_ptr().cast(),
+            out.as_mut_ptr(),
+            64,
+            64,
+            backend.stream,
+        )
+    };
     #[cfg(target_arch = "x86_64")]
     let mut call = || unsafe {
         let (flushing, default, mut after) = (0x9FC0u32, 0x1F80u32, 0u32);

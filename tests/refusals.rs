@@ -35,17 +35,52 @@ fn check_spoilers<T: Copy>(call_name: &str, valid: T, spoilers: &[Spoiler<T>], c
 fn bad_block_sizes(backend: &Backend) {
     let (input, out, stream) = (Buffer::poisoned(backend, 1024, 0), Buffer::poisoned(backend, 1024, 0), backend.stream);
     for size in [0, -64, 48, 16, 8192] {
-        let refused = |status, call| fails(status, MXP_INVALID_ARGUMENT, &[call, &format!("blocksize is {size}"), "power of two"]);
+        let refused = |status, call| {
+            fails(status, MXP_INVALID_ARGUMENT, &[call, &format!("blocksize is {size}"), "power of two"])
+        };
         unsafe {
-            refused(dequantize_blockwise_f32_nf4(null(), input.ptr(), input.ptr(), out.ptr(), size as i32, 64, stream), "dequantize_blockwise_f32_nf4");
-            refused(mxp_quantize_blockwise_f32_fp4(null(), input.ptr(), out.ptr(), out.ptr(), size, 64, stream), "mxp_quantize_blockwise_f32_fp4");
-            refused(mxp_matmul_f16_nf4(input.ptr(), input.ptr(), input.ptr(), out.ptr(), 1, 1, 64, size, null_mut(), 0, stream), "mxp_matmul_f16_nf4");
+            refused(
+                dequantize_blockwise_f32_nf4(null(), input.ptr(), input.ptr(), out.ptr(), size as i32, 64, stream),
+                "dequantize_blockwise_f32_nf4",
+            );
+            refused(
+                mxp_quantize_blockwise_f32_fp4(null(), input.ptr(), out.ptr(), out.ptr(), size, 64, stream),
+                "mxp_quantize_blockwise_f32_fp4",
+            );
+            refused(
+                mxp_matmul_f16_nf4(
+                    input.ptr(),
+                    input.ptr(),
+                    input.ptr(),
+                    out.ptr(),
+                    1,
+                    1,
+                    64,
+                    size,
+                    null_mut(),
+                    0,
+                    stream,
+                ),
+                "mxp_matmul_f16_nf4",
+            );
         }
     }
     unsafe {
-        fails(mxp_dequantize_blockwise_f32_nf4(null(), input.ptr(), input.ptr(), out.ptr(), 64, -1, stream), MXP_INVALID_ARGUMENT, &["n is -1"]);
-        fails(mxp_dequantize_blockwise_f32_int8(null(), input.ptr(), input.ptr(), out.ptr(), 64, 8, stream), MXP_INVALID_ARGUMENT, &[": code is NULL"]);
-        fails(mxp_dequantize_f32_mxfp4(input.ptr(), input.ptr(), out.ptr(), 2, 48, stream), MXP_INVALID_ARGUMENT, &["48", "multiple of 32"]);
+        fails(
+            mxp_dequantize_blockwise_f32_nf4(null(), input.ptr(), input.ptr(), out.ptr(), 64, -1, stream),
+            MXP_INVALID_ARGUMENT,
+            &["n is -1"],
+        );
+        fails(
+            mxp_dequantize_blockwise_f32_int8(null(), input.ptr(), input.ptr(), out.ptr(), 64, 8, stream),
+            MXP_INVALID_ARGUMENT,
+            &[": code is NULL"],
+        );
+        fails(
+            mxp_dequantize_f32_mxfp4(input.ptr(), input.ptr(), out.ptr(), 2, 48, stream),
+            MXP_INVALID_ARGUMENT,
+            &["48", "multiple of 32"],
+        );
     }
     assert!(out.is_untouched());
 }
@@ -70,7 +105,8 @@ fn zero_work_needs_no_pointers(backend: &Backend) {
 }
 
 fn nested_weight(backend: &Backend) -> (Uploaded, Grid) {
-    let uploaded = Uploaded::new(backend, &data::weight(Spec { experts: 2, nested: true, ..Spec::new(Format::Nf4, 4, 64) }, 1), 0);
+    let uploaded =
+        Uploaded::new(backend, &data::weight(Spec { experts: 2, nested: true, ..Spec::new(Format::Nf4, 4, 64) }, 1), 0);
     let grid = output_for(backend, &uploaded.weight, Float::F32, Placement::TIGHT);
     (uploaded, grid)
 }
@@ -90,9 +126,16 @@ fn bad_weights(backend: &Backend) {
         (|w| w.nested_offset = null_mut(), MXP_INVALID_ARGUMENT, "weight.nested_offset is NULL"),
         (|w| w.scales_expert_stride = i64::MAX, MXP_INVALID_ARGUMENT, "weight.scales_expert_stride"),
     ];
-    let call = |weight: &mxp_weight| unsafe { mxp_dequantize(&mxp_dequantize_args { weight, ..dequantize_args(&uploaded.weight, Float::F32, &out) }, backend.stream) };
+    let call = |weight: &mxp_weight| unsafe {
+        mxp_dequantize(
+            &mxp_dequantize_args { weight, ..dequantize_args(&uploaded.weight, Float::F32, &out) },
+            backend.stream,
+        )
+    };
     check_spoilers("mxp_dequantize", uploaded.weight, spoilers, call);
-    let view = |row, rows| unsafe { mxp_weight_view(&uploaded.weight, row, rows, 0, 64, &mut { uploaded.weight }, size_of::<mxp_weight>()) };
+    let view = |row, rows| unsafe {
+        mxp_weight_view(&uploaded.weight, row, rows, 0, 64, &mut { uploaded.weight }, size_of::<mxp_weight>())
+    };
     fails(view(3, 2), MXP_INVALID_ARGUMENT, &["row is 3 and rows is 2", "has 4"]);
     assert!(out.buffer.is_untouched());
 }
@@ -104,7 +147,11 @@ fn bad_dequantize_arguments(backend: &Backend) {
         (|a| a.out = null_mut(), MXP_INVALID_ARGUMENT, "out is NULL"),
         (|a| a.out = a.out.wrapping_byte_add(2), MXP_INVALID_ARGUMENT, "4-byte elements"),
         (|a| a.out_dtype = 0, MXP_INVALID_ARGUMENT, "out_dtype is 0"),
-        (|a| a.out_dtype = MXP_DTYPE_E4M3, MXP_UNSUPPORTED, "dequantize is not implemented for 'e4m3'; out_dtype may be f32, f16, bf16"),
+        (
+            |a| a.out_dtype = MXP_DTYPE_E4M3,
+            MXP_UNSUPPORTED,
+            "dequantize is not implemented for 'e4m3'; out_dtype may be f32, f16, bf16",
+        ),
         (|a| a.out_row_stride = 63, MXP_INVALID_ARGUMENT, "out_row_stride is 63"),
         (|a| a.out_expert_stride = 0, MXP_INVALID_ARGUMENT, "out_expert_stride is 0"),
         (|a| a.reserved = 1, MXP_UNSUPPORTED, "reserved is 1"),
@@ -113,15 +160,24 @@ fn bad_dequantize_arguments(backend: &Backend) {
     let valid = dequantize_args(&uploaded.weight, Float::F32, &out);
     check_spoilers("mxp_dequantize", valid, spoilers, |args| unsafe { mxp_dequantize(args, backend.stream) });
     let solver = if backend.is_gpu() { c"cpu_portable" } else { c"vector" }.as_ptr();
-    fails(unsafe { mxp_dequantize(&mxp_dequantize_args { solver, ..valid }, backend.stream) }, MXP_UNSUPPORTED, &["MXP_STREAM_HOST"]);
+    fails(
+        unsafe { mxp_dequantize(&mxp_dequantize_args { solver, ..valid }, backend.stream) },
+        MXP_UNSUPPORTED,
+        &["MXP_STREAM_HOST"],
+    );
     fails(unsafe { mxp_dequantize(null(), backend.stream) }, MXP_INVALID_ARGUMENT, &["args is NULL"]);
     assert!(out.buffer.is_untouched());
 }
 
 fn bad_quantize_arguments(backend: &Backend) {
-    let (stored, (_, input)) = (data::weight(Spec { experts: 2, nested: true, ..Spec::new(Format::Nf4, 4, 64) }, 1), nested_weight(backend));
+    let (stored, (_, input)) =
+        (data::weight(Spec { experts: 2, nested: true, ..Spec::new(Format::Nf4, 4, 64) }, 1), nested_weight(backend));
     let (out, workspace) = (Uploaded::poisoned(backend, &stored, 0), Buffer::poisoned(backend, 256, 0));
-    let valid = mxp_quantize_args { workspace: workspace.ptr(), workspace_bytes: 256, ..quantize_args(&out.weight, Float::F32, &input) };
+    let valid = mxp_quantize_args {
+        workspace: workspace.ptr(),
+        workspace_bytes: 256,
+        ..quantize_args(&out.weight, Float::F32, &input)
+    };
     let spoilers: &[Spoiler<mxp_quantize_args>] = &[
         (|a| a.workspace = null_mut(), MXP_INVALID_ARGUMENT, "workspace is NULL"),
         (|a| a.workspace_bytes = 8, MXP_INVALID_ARGUMENT, "workspace_bytes is 8"),
@@ -135,7 +191,9 @@ fn bad_quantize_arguments(backend: &Backend) {
         (|w| (w.cols, w.stored_cols) = (32, 64), MXP_INVALID_ARGUMENT, "is a view"),
         (|w| w.nested_offset_expert_stride = 0, MXP_INVALID_ARGUMENT, "weight.nested_offset_expert_stride is 0"),
     ];
-    check_spoilers("mxp_quantize", out.weight, spoilers, |weight| unsafe { mxp_quantize(&mxp_quantize_args { weight, ..valid }, backend.stream) });
+    check_spoilers("mxp_quantize", out.weight, spoilers, |weight| unsafe {
+        mxp_quantize(&mxp_quantize_args { weight, ..valid }, backend.stream)
+    });
     assert!(out.buffers.iter().all(Buffer::is_untouched) && workspace.is_untouched());
 }
 
@@ -190,14 +248,18 @@ fn structs_may_grow(backend: &Backend) {
 }
 
 fn a_solver_can_be_asked_for_without_pointers(backend: &Backend) {
-    let (weight, grid) = (describe(&Spec::new(Format::Nf4, 4096, 4096)), Grid::new(backend, Float::BF16, [0, 4096], None, 0, 0));
+    let (weight, grid) =
+        (describe(&Spec::new(Format::Nf4, 4096, 4096)), Grid::new(backend, Float::BF16, [0, 4096], None, 0, 0));
     let decode = mxp_dequantize_args { out: null_mut(), ..dequantize_args(&weight, Float::BF16, &grid) };
     let encode = mxp_quantize_args { input: null(), ..quantize_args(&weight, Float::BF16, &grid) };
     let products = [mxp_matmul_product { y: null_mut(), ..product_of(&weight, &grid) }];
     let multiply = mxp_matmul_args { x: null(), ..matmul_args(&grid, Float::BF16, 1, &products) };
     let stream = backend.stream;
     unsafe {
-        for name in [made(|name, _| mxp_dequantize_solver(&decode, stream, name)), made(|name, _| mxp_quantize_solver(&encode, stream, name))] {
+        for name in [
+            made(|name, _| mxp_dequantize_solver(&decode, stream, name)),
+            made(|name, _| mxp_quantize_solver(&encode, stream, name)),
+        ] {
             assert!(text(name).starts_with(if backend.is_gpu() { "vector" } else { "cpu_" }));
         }
         assert_eq!(made(|bytes, _| mxp_dequantize_workspace(&decode, stream, bytes)), 0);
@@ -220,7 +282,13 @@ fn the_last_error_belongs_to_its_thread(_: &Backend) {
 fn names_and_versions(_: &Backend) {
     assert_eq!(text(mxp_version_string()), format!("{MXP_VERSION_MAJOR}.{MXP_VERSION_MINOR}.{MXP_VERSION_PATCH}"));
     assert_eq!(mxp_version(), MXP_VERSION_MAJOR * 10000 + MXP_VERSION_MINOR * 100 + MXP_VERSION_PATCH);
-    let names = [mxp_status_string(8), mxp_status_string(-1), mxp_dtype_name(MXP_DTYPE_BF16), mxp_format_name(MXP_FORMAT_NF4), mxp_format_name(0)];
+    let names = [
+        mxp_status_string(8),
+        mxp_status_string(-1),
+        mxp_dtype_name(MXP_DTYPE_BF16),
+        mxp_format_name(MXP_FORMAT_NF4),
+        mxp_format_name(0),
+    ];
     assert_eq!(names.map(text), ["MXP_NOT_FOUND", "unknown status", "bf16", "nf4", "unknown"]);
     assert_eq!((mxp_dtype_size(MXP_DTYPE_F64), mxp_dtype_size(99)), (8, 0));
 }

@@ -29,9 +29,7 @@ fn trials(case: Case, has_gpu: bool) -> Vec<Trial> {
         let skipped = (gpu && !has_gpu) || (case.heavy && support::under_sanitizer());
         let trial = Trial::test(name.clone(), move || {
             if !case.alone || support::is_fresh_process(&name) {
-                let t = std::time::Instant::now(); //TMP
                 (case.body)(&if gpu { Backend::gpu() } else { Backend::CPU });
-                eprintln!("TIME {name} {:?}", t.elapsed()); //TMP
             }
             Ok(())
         });
@@ -43,7 +41,16 @@ fn trials(case: Case, has_gpu: bool) -> Vec<Trial> {
 fn main() -> std::process::ExitCode {
     let has_gpu = unsafe { mixprec::mxp_device_count(&mut 0) } == mixprec::MXP_OK;
     assert!(has_gpu || std::env::var_os("MIXPREC_REQUIRE_GPU").is_none(), "{}", support::last_error());
-    let families = [blockwise::cases, checkpoint::cases, formats::cases, limits::cases, matmul::cases, process::cases, refusals::cases, weights::cases];
+    let families = [
+        blockwise::cases,
+        checkpoint::cases,
+        formats::cases,
+        limits::cases,
+        matmul::cases,
+        process::cases,
+        refusals::cases,
+        weights::cases,
+    ];
     let trials = families.iter().flat_map(|cases| cases()).flat_map(|case| trials(case, has_gpu)).collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

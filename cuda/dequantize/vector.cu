@@ -13,7 +13,8 @@ namespace mxp {
 
 // Decodes kCount pieces, from piece `first` on. Only a single piece may be short, with `values` values.
 template <bool kNibbles, int kCount, class T, int kValues>
-__device__ __forceinline__ void decode(const Pieces<T, kValues> &pieces, const Codebook &codebook, int first, int values) {
+__device__ __forceinline__ void decode(const Pieces<T, kValues> &pieces, const Codebook &codebook, int first,
+                                       int values) {
   const Matrix &matrix = pieces.matrix;
   PackedCodes<kValues, kNibbles> codes[kCount];
   int64_t blocks[kCount];
@@ -55,7 +56,8 @@ __device__ __forceinline__ void dequantize(const DequantizeParams &p, Tile tile)
   ptx::await_earlier_kernels();
   codebook.fill(p.weight);
   const Pieces<T, kValues> pieces(p, tile);
-  if (pieces.has(DEQUANTIZE_UNROLL - 1, kValues)) return decode<kNibbles, DEQUANTIZE_UNROLL>(pieces, codebook, 0, kValues);
+  if (pieces.has(DEQUANTIZE_UNROLL - 1, kValues))
+    return decode<kNibbles, DEQUANTIZE_UNROLL>(pieces, codebook, 0, kValues);
 #pragma unroll 1
   for (int u = 0; u < DEQUANTIZE_UNROLL && pieces.has(u, 1); ++u) {
     decode<kNibbles, 1>(pieces, codebook, u, min(p.shape.cols - pieces.col(u), int64_t{kValues}));

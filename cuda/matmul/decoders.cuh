@@ -34,12 +34,17 @@ struct ScaleSource {
   }
 
   __device__ __forceinline__ ScaleSource(const Matrix &matrix, int64_t first_row, bool tiled)
-      : p(matrix.p), shift(min(p.block_shift, 31)), row_shift(min(p.row_shift, 31)), nested_shift(p.nested_shift), size_shift(log2_size(p.scale_kind)) {
+      : p(matrix.p),
+        shift(min(p.block_shift, 31)),
+        row_shift(min(p.row_shift, 31)),
+        nested_shift(p.nested_shift),
+        size_shift(log2_size(p.scale_kind)) {
     int64_t first_block;
     if (tiled) {
       const int64_t row = p.row_offset + first_row, tile_row = row >> p.row_shift;
       // A tile taller than 2^31 rows is taken as its last 2^31, or as their start.
-      origin = max(row - (tile_row << p.row_shift) - ((int64_t{1} << p.row_shift) - (int64_t{1} << row_shift)), int64_t{0});
+      origin =
+          max(row - (tile_row << p.row_shift) - ((int64_t{1} << p.row_shift) - (int64_t{1} << row_shift)), int64_t{0});
       origin_col = p.col_offset, stride = p.scale_cols, first_block = tile_row * p.scale_cols;
     } else {
       const int64_t index = matrix.index(first_row, 0), group = index >> (shift + nested_shift);
@@ -72,8 +77,8 @@ struct ScaleContext {
   ScaleKind kind;
 };
 
-// Each format has kScales scales in a span. `fetch` gives a row's as they are stored, so that no arithmetic waits on the
-// load, from the blocks of the span's two halves. `value` gives the number of one of them.
+// Each format has kScales scales in a span. `fetch` gives a row's as they are stored, so that no arithmetic waits on
+// the load, from the blocks of the span's two halves. `value` gives the number of one of them.
 struct FourBit {
   static constexpr int kPerByte = 2, kScales = 1;
   static constexpr bool kTiled = false, kMayNest = false, kHasTensorScale = false;
@@ -81,7 +86,9 @@ struct FourBit {
 
 struct AbsmaxFormat : FourBit {
   using Raw = float;
-  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) { return s.read<float>(block); }
+  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) {
+    return s.read<float>(block);
+  }
   static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &) { return raw; }
 };
 
@@ -107,7 +114,8 @@ struct FineFormat : FourBit {
     NestedFormat::Raw halves[2];
   };
   static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t first, uint32_t second) {
-    if (s.p.scale_kind == ScaleKind::Nested) return {NestedFormat::fetch(s, first, 0), NestedFormat::fetch(s, second, 0)};
+    if (s.p.scale_kind == ScaleKind::Nested)
+      return {NestedFormat::fetch(s, first, 0), NestedFormat::fetch(s, second, 0)};
     return {{{s.read_bits(first)}, {s.read_bits(second)}}};
   }
   static __device__ __forceinline__ float value(const Raw &raw, int i, const ScaleContext &context) {
@@ -120,8 +128,12 @@ struct FineFormat : FourBit {
 struct Mxfp4Format : FourBit {
   static constexpr int kScales = 2;
   using Raw = uint32_t;
-  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) { return s.read<uint16_t>(block / 2); }
-  static __device__ __forceinline__ float value(Raw raw, int i, const ScaleContext &) { return from_e8m0(i == 0 ? raw & 255 : raw >> 8); }
+  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) {
+    return s.read<uint16_t>(block / 2);
+  }
+  static __device__ __forceinline__ float value(Raw raw, int i, const ScaleContext &) {
+    return from_e8m0(i == 0 ? raw & 255 : raw >> 8);
+  }
 };
 
 // Its four E4M3 codes are widened in pairs, with no `value`. The tensor scale multiplies the finished sums, so that the
@@ -130,7 +142,9 @@ struct Nvfp4Format : FourBit {
   static constexpr int kScales = 4;
   static constexpr bool kHasTensorScale = true;
   using Raw = uint32_t;
-  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) { return s.read<uint32_t>(block / 4); }
+  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) {
+    return s.read<uint32_t>(block / 4);
+  }
 };
 
 struct Fp8Format {
@@ -138,12 +152,13 @@ struct Fp8Format {
   static constexpr bool kTiled = true, kMayNest = false, kHasTensorScale = false;
   using Raw = uint32_t;
   static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) {
- return s.read_bits(block);
+    return s.read_bits(block);
   }
   static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &context) {
     const float as_e8m0 = from_e8m0(raw), as_f16 = unpack<f16>(raw).x;
     const float value = __uint_as_float(raw << (context.kind == ScaleKind::BF16 ? 16 : 0));
-    return ptx::select(context.kind == ScaleKind::E8M0, as_e8m0, ptx::select(context.kind == ScaleKind::F16, as_f16, value));
+    return ptx::select(context.kind == ScaleKind::E8M0, as_e8m0,
+                       ptx::select(context.kind == ScaleKind::F16, as_f16, value));
   }
 };
 
@@ -169,7 +184,8 @@ struct Decoder {
     __device__ __forceinline__ uint32_t of_own_word(int byte) const { return of(byte / 16, threadIdx.x % 4 / 2); }
 
     __device__ __forceinline__ uint32_t of(int chunk, int half) const {
-      if constexpr (Format::kScales == 4) return __shfl_sync(kWholeWarp, pairs[chunk / 4 * 2 + chunk % 2], 2 * half + chunk / 2 % 2, 4);
+      if constexpr (Format::kScales == 4)
+        return __shfl_sync(kWholeWarp, pairs[chunk / 4 * 2 + chunk % 2], 2 * half + chunk / 2 % 2, 4);
       return __shfl_sync(kWholeWarp, pairs[chunk % Format::kScales], chunk / 2, 4);
     }
 
@@ -192,7 +208,8 @@ struct Decoder {
     const float high = p.nibbles[threadIdx.x / 16], low = p.nibbles[threadIdx.x % 16];
     const uint32_t pair = p.codes == Codes::HighNibbleFirst ? pack<T>(high, low) : pack<T>(low, high);
 #pragma unroll
-    for (int i = 0; i < 8; ++i) reinterpret_cast<uint4 *>(tables.pairs[threadIdx.x])[(i + threadIdx.x) % 8] = {pair, pair, pair, pair};
+    for (int i = 0; i < 8; ++i)
+      reinterpret_cast<uint4 *>(tables.pairs[threadIdx.x])[(i + threadIdx.x) % 8] = {pair, pair, pair, pair};
   }
 
   // Those threads, at least, call this once global memory may be read. `sync` is a barrier among them.
@@ -209,7 +226,8 @@ struct Decoder {
   // Starts bringing into L2 the scales from one row and column up to another.
   __device__ __forceinline__ void prefetch_scales(int first_row, int first_col, int last_row, int end_col) const {
     const auto address = [&](uint32_t block) { return source.scales + (block << source.size_shift); };
-    ptx::prefetch_to_l2(address(source.block<Format::kTiled>(first_row, first_col)), address(source.block<Format::kTiled>(last_row, min(end_col, k) - 1) + 1));
+    ptx::prefetch_to_l2(address(source.block<Format::kTiled>(first_row, first_col)),
+                        address(source.block<Format::kTiled>(last_row, min(end_col, k) - 1) + 1));
   }
 
   // The same for all of a tile's rows, by as many of the block's first threads as it takes.
@@ -224,8 +242,11 @@ struct Decoder {
   // Scales past k repeat the row's last. They only ever meet zeros.
   __device__ __forceinline__ Fetched fetch(const int (&rows)[2], int slice) const {
     constexpr int kSpan = 32 * kPerByte, kWhole = std::is_same_v<Format, FineFormat> ? kSpan / 2 : kSpan;
-    const int col = slice * kSliceValues + q * kSpan, first = min(col, k - kWhole), second = min(col + kSpan / 2, k - kWhole);
-    const auto of_row = [&](int row) { return Format::fetch(source, source.block<Format::kTiled>(row, first), source.block<Format::kTiled>(row, second)); };
+    const int col = slice * kSliceValues + q * kSpan, first = min(col, k - kWhole),
+              second = min(col + kSpan / 2, k - kWhole);
+    const auto of_row = [&](int row) {
+      return Format::fetch(source, source.block<Format::kTiled>(row, first), source.block<Format::kTiled>(row, second));
+    };
     return {of_row(rows[0]), of_row(rows[1])};
   }
 
@@ -240,7 +261,8 @@ struct Decoder {
     } else {
       Scales scales;
 #pragma unroll
-      for (int i = 0; i < Format::kScales; ++i) scales.pairs[i] = pack<T>(Format::value(a, i, context) * kBoost, Format::value(b, i, context) * kBoost);
+      for (int i = 0; i < Format::kScales; ++i)
+        scales.pairs[i] = pack<T>(Format::value(a, i, context) * kBoost, Format::value(b, i, context) * kBoost);
       return scales;
     }
   }
@@ -252,9 +274,11 @@ struct Decoder {
     return pack<T>(unpack<f16>(halves).x, unpack<f16>(halves).y);
   }
 
-  // What `pair` takes to pick one of a word's pairs. For a byte, that is its weight in a dot product that gives the table
-  // offset.
-  static __device__ __forceinline__ uint32_t pick(int pair) { return kPerByte == 2 ? sizeof(Tables::pairs[0]) << 8 * pair : pair; }
+  // What `pair` takes to pick one of a word's pairs. For a byte, that is its weight in a dot product that gives the
+  // table offset.
+  static __device__ __forceinline__ uint32_t pick(int pair) {
+    return kPerByte == 2 ? sizeof(Tables::pairs[0]) << 8 * pair : pair;
+  }
 
   // Two scaled values of one of the two rows.
   __device__ __forceinline__ uint32_t pair(uint32_t codes, uint32_t pick, uint32_t scales, int row) const {
@@ -277,12 +301,12 @@ struct Decoder {
 };
 
 // Applies DEFINE(T, format's name, format, ...) to each 16-bit type and format.
-#define MXP_FOR_DECODERS(DEFINE, ...) \
+#define MXP_FOR_DECODERS(DEFINE, ...)                       \
   MXP_FOR_HALVES(DEFINE, absmax, AbsmaxFormat, __VA_ARGS__) \
   MXP_FOR_HALVES(DEFINE, nested, NestedFormat, __VA_ARGS__) \
-  MXP_FOR_HALVES(DEFINE, fine, FineFormat, __VA_ARGS__) \
-  MXP_FOR_HALVES(DEFINE, mxfp4, Mxfp4Format, __VA_ARGS__) \
-  MXP_FOR_HALVES(DEFINE, nvfp4, Nvfp4Format, __VA_ARGS__) \
+  MXP_FOR_HALVES(DEFINE, fine, FineFormat, __VA_ARGS__)     \
+  MXP_FOR_HALVES(DEFINE, mxfp4, Mxfp4Format, __VA_ARGS__)   \
+  MXP_FOR_HALVES(DEFINE, nvfp4, Nvfp4Format, __VA_ARGS__)   \
   MXP_FOR_HALVES(DEFINE, fp8, Fp8Format, __VA_ARGS__)
 
 }  // namespace mxp

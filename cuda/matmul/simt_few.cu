@@ -26,7 +26,7 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
   for (int64_t col = 8 * lane; col < p.k; col += 8 * 32) {
     const Octets<1> current = next;
     next.fetch(rows.product, matrix, row, col + 8 * 32, p.k);
-    current.decode(rows.product, matrix, codebook, row, col, p.k, [&](int, const float(&w)[8]) {
+    current.decode(rows.product, matrix, codebook, row, col, p.k, [&](int, const float (&w)[8]) {
 #pragma unroll
       for (int t = 0; t < SIMT_FEW_TOKENS; ++t) {
         if (t >= tokens.count) break;
@@ -46,7 +46,8 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
     for (int distance = 16; distance > 0; distance /= 2) sums[t] += __shfl_xor_sync(kWholeWarp, sums[t], distance);
     if (lane == t) mine[0] = sums[t];
   }
-  Finisher(p.epilogue, rows.product.output, tokens.group).finish_scattered({tokens.first + lane}, row, tokens.first + tokens.count, mine);
+  Finisher(p.epilogue, rows.product.output, tokens.group)
+      .finish_scattered({tokens.first + lane}, row, tokens.first + tokens.count, mine);
 }
 
 #define MXP_DEFINE(T, name) \

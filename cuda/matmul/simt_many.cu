@@ -33,7 +33,7 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
   };
   fetch(0);
   for (int64_t col = 0; col < p.k; col += kDepth) {
-    weights.decode(rows.product, matrix, codebook, row, col + depth, p.k, [&](int, const float(&w)[8]) {
+    weights.decode(rows.product, matrix, codebook, row, col + depth, p.k, [&](int, const float (&w)[8]) {
 #pragma unroll
       for (int i = 0; i < 8; ++i) w_tile[depth + i][line] = w[i], x_tile[depth + i][line] = x[i];
     });
@@ -53,7 +53,7 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
     __syncthreads();
   }
 
-  const auto read = [&](const int(&)[4], float(&out)[4][4]) { memcpy(out, sums, sizeof sums); };
+  const auto read = [&](const int (&)[4], float (&out)[4][4]) { memcpy(out, sums, sizeof sums); };
   const RowTile mine{tokens.group, tokens.first + my_tokens, min(tokens.count - my_tokens, 4)};
   Finisher(p.epilogue, rows.product.output, tokens.group).finish_columns(mine, 0, 1, rows.first + my_rows, read);
 }

@@ -30,7 +30,9 @@ static_assert(sizeof(Shared) == MMA_SHARED_BYTES && MMA_DEPTH == 64);
 // The lines that the block's threads cover at once, with a chunk each.
 constexpr int kLines = MMA_THREADS / 8;
 
-__device__ __forceinline__ uint4 &chunk_of(uint4 (*lines)[8], int line, int chunk) { return lines[line][chunk ^ line % 8]; }
+__device__ __forceinline__ uint4 &chunk_of(uint4 (*lines)[8], int line, int chunk) {
+  return lines[line][chunk ^ line % 8];
+}
 
 // Tokens past the tile's last are left as they are: their sums are dropped.
 template <class T>
@@ -43,7 +45,8 @@ __device__ __forceinline__ void load_x(const MatmulParams &p, RowTile tokens, in
 #pragma unroll
     for (int i = 0; i < MMA_TOKENS / kLines; ++i) {
       const int line = threadIdx.x / 8 + i * kLines;
-      if (line < tokens.count) ptx::copy_async(ptx::shared_address(&chunk_of(stage.x, line, chunk)), from + line * p.x_row_stride, bytes);
+      if (line < tokens.count)
+        ptx::copy_async(ptx::shared_address(&chunk_of(stage.x, line, chunk)), from + line * p.x_row_stride, bytes);
     }
     return;
   }
@@ -68,7 +71,8 @@ __device__ __forceinline__ void multiply_stage(Stage &stage, int first_token, in
     }
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      ptx::load_fragments(a, ptx::shared_address(&chunk_of(stage.x, first_token + 16 * i + lane % 16, 2 * step + lane / 16)));
+      ptx::load_fragments(
+          a, ptx::shared_address(&chunk_of(stage.x, first_token + 16 * i + lane % 16, 2 * step + lane / 16)));
 #pragma unroll
       for (int j = 0; j < 4; ++j) ptx::mma<T>(sums[i][j], a, b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
     }
@@ -101,9 +105,10 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
     weights.fetch(rows.product, matrix, my_rows, col + 8 * chunk, p.k);
     if (col > 0 && first_token < tokens.count) multiply_stage<T>(shared.stages[side ^ 1], first_token, first_row, sums);
     if (col < p.k) {
-      weights.decode(rows.product, matrix, shared.codebook, my_rows, col + 8 * chunk, p.k, [&](int i, const float(&values)[8]) {
-        chunk_of(loading.w, line + i * kLines, chunk) = pack_vector<T>(values);
-      });
+      weights.decode(rows.product, matrix, shared.codebook, my_rows, col + 8 * chunk, p.k,
+                     [&](int i, const float (&values)[8]) {
+                       chunk_of(loading.w, line + i * kLines, chunk) = pack_vector<T>(values);
+                     });
     }
     ptx::commit_copies();
     ptx::await_copies<0>();
@@ -118,11 +123,12 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
   }
   __syncthreads();
   const int col = threadIdx.x % 16 * 4;
-  const auto read = [&](const int(&lines)[4], float(&out)[4][4]) {
+  const auto read = [&](const int (&lines)[4], float (&out)[4][4]) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) unpack_vector<f32>(reinterpret_cast<const uint4 &>(shared.sums[lines[i]][col]), out[i]);
   };
-  Finisher(p.epilogue, rows.product.output, tokens.group).finish_columns(tokens, threadIdx.x / 16, MMA_THREADS / 16, rows.first + col, read);
+  Finisher(p.epilogue, rows.product.output, tokens.group)
+      .finish_columns(tokens, threadIdx.x / 16, MMA_THREADS / 16, rows.first + col, read);
 }
 
 #define MXP_DEFINE(T, name) \

@@ -15,8 +15,14 @@ class LaneRing {
   int stage_ = 0;
 
  public:
-  __device__ __forceinline__ LaneRing(const StreamParams &p, const Share &share, const Matrix &matrix, int per_byte, uint32_t buffers, uint32_t)
-      : share_(share), data_(ptx::keep(matrix.data() + matrix.index(share.rows.first, 0) / per_byte)), stride_(matrix.p.stored_cols / per_byte), row_bytes_(p.matmul.k / per_byte),
+  static constexpr int kWarps = STREAM_PORTABLE_WARPS;
+
+  __device__ __forceinline__ LaneRing(const StreamParams &p, const Share &share, const Matrix &matrix, int per_byte,
+                                      uint32_t buffers, uint32_t)
+      : share_(share),
+        data_(ptx::keep(matrix.data() + matrix.index(share.rows.first, 0) / per_byte)),
+        stride_(matrix.p.stored_cols / per_byte),
+        row_bytes_(p.matmul.k / per_byte),
         write_at_(ptx::keep(buffers + line_ * SLICE_BYTES + (byte_ ^ 16 * line_))) {}
 
   __device__ __forceinline__ int await() const {
@@ -44,8 +50,10 @@ class LaneRing {
   }
 };
 
-#define MXP_DEFINE(T, name, Format, tokens) \
-  MXP_KERNEL(stream_##name##_##tokens##_##T, StreamParams, 32 * STREAM_WARPS, 1) { stream<T, Format, tokens, LaneRing>(p, this_tile(first)); }
+#define MXP_DEFINE(T, name, Format, tokens)                                            \
+  MXP_KERNEL(stream_##name##_##tokens##_##T, StreamParams, 32 * LaneRing::kWarps, 1) { \
+    stream<T, Format, tokens, LaneRing>(p, this_tile(first));                          \
+  }
 MXP_FOR_DECODERS(MXP_DEFINE, 8)
 MXP_FOR_DECODERS(MXP_DEFINE, 16)
 

@@ -16,23 +16,32 @@ class EngineRing {
   uint32_t parity_ = 0;
 
  public:
+  static constexpr int kWarps = STREAM_HOPPER_WARPS;
+
+  __device__ __forceinline__ EngineRing(const MappedStreamParams &p, const Share &share, const Matrix &matrix, int,
+                                        uint32_t buffers, uint32_t barriers)
+      : share_(share),
+        map_(&p.maps.weights[share.rows.product_index]),
+        policy_(weight_policy(p.maps)),
+        first_row_(share.rows.first),
+        matrix_(mapped_matrix(matrix)),
+        buffers_(buffers),
+        barriers_(barriers + 8 * share.warp * STREAM_STAGES) {
+    if (ptx::elect_one()) ptx::prefetch_tensor_map(map_);
+    if (threadIdx.x % 32 < STREAM_STAGES) ptx::barrier_init(barriers_ + threadIdx.x % 32 * 8, 1);
+    ptx::fence_async();
+    __syncwarp();
+  }
+
   __device__ __forceinline__ void fill() {
     if (ahead_.steps_left > 0 && ptx::elect_one()) {
       const uint32_t barrier = barriers_ + 8 * stage_;
       ptx::barrier_arrive_expecting(barrier, STREAM_STEP_BYTES);
-      ptx::copy_tile(buffers_ + stage_ * STREAM_STEP_BYTES, map_, ahead_.slice * SLICE_BYTES, first_row_ + ahead_.row, matrix_, barrier, policy_);
+      ptx::copy_tile(buffers_ + stage_ * STREAM_STEP_BYTES, map_, ahead_.slice * SLICE_BYTES, first_row_ + ahead_.row,
+                     matrix_, barrier, policy_);
     }
     share_.advance(ahead_);
-    if (++stage_ == share_.shape.stages) stage_ = 0;
-  }
-
-  __device__ __forceinline__ EngineRing(const MappedStreamParams &p, const Share &share, const Matrix &matrix, int, uint32_t buffers, uint32_t barriers)
-      : share_(share), map_(&p.maps.weights[share.rows.product_index]), policy_(weight_policy(p.maps)), first_row_(share.rows.first), matrix_(mapped_matrix(matrix)), buffers_(buffers),
-        barriers_(barriers + 8 * share.warp * share.shape.stages) {
-    if (ptx::elect_one()) ptx::prefetch_tensor_map(map_);
-    if (threadIdx.x % 32 < share_.shape.stages) ptx::barrier_init(barriers_ + threadIdx.x % 32 * 8, 1);
-    ptx::fence_async();
-    __syncwarp();
+    if (++stage_ == STREAM_STAGES) stage_ = 0;
   }
 
   __device__ __forceinline__ int await() const {
@@ -47,8 +56,10 @@ class EngineRing {
   }
 };
 
-#define MXP_DEFINE(T, name, Format, tokens) \
-  MXP_KERNEL(stream_##name##_##tokens##_##T, MappedStreamParams, 32 * STREAM_MOST_WARPS, 1) { stream<T, Format, tokens, EngineRing>(p, this_tile(first)); }
+#define MXP_DEFINE(T, name, Format, tokens)                                                    \
+  MXP_KERNEL(stream_##name##_##tokens##_##T, MappedStreamParams, 32 * EngineRing::kWarps, 1) { \
+    stream<T, Format, tokens, EngineRing>(p, this_tile(first));                                \
+  }
 MXP_FOR_DECODERS(MXP_DEFINE, 8)
 MXP_FOR_DECODERS(MXP_DEFINE, 16)
 

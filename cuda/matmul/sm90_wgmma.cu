@@ -1,9 +1,9 @@
 // y = x * dequantize(w)^T on Hopper, for 32 to 256 tokens a block.
 //
-// A block takes 128 rows. The copy engine brings the packed weight, a slice of 128 bytes from each row at a time, and x,
-// 64 values at a time, into two rings; a producer thread drives each. Two consumer warpgroups of 64 rows each decode the
-// weight into registers, as `wgmma`'s A operand, while their last products still run. The blocks of a cluster share out
-// K, and add up their sums in a fixed order through each other's shared memory.
+// A block takes 128 rows. The copy engine brings the packed weight, a slice of 128 bytes from each row at a time, and
+// x, 64 values at a time, into two rings; a producer thread drives each. Two consumer warpgroups of 64 rows each decode
+// the weight into registers, as `wgmma`'s A operand, while their last products still run. The blocks of a cluster share
+// out K, and add up their sums in a fixed order through each other's shared memory.
 //
 // Shared memory bounds the speed of the narrow tiles, and the tensor cores that of the widest.
 //
@@ -51,14 +51,17 @@ struct Pipeline {
     if (threadIdx.x == kConsumers + 32) ptx::prefetch_tensor_map(&p.x_map);
     await_inputs();
     if (threadIdx.x == kConsumers) {
-      for (int slice = first_slice; slice < end_slice; ++slice) weights.produce(map, slice * SLICE_BYTES, rows.first, matrix, weight_policy(p.maps));
+      for (int slice = first_slice; slice < end_slice; ++slice)
+        weights.produce(map, slice * SLICE_BYTES, rows.first, matrix, weight_policy(p.maps));
     } else if (threadIdx.x == kConsumers + 32) {
-      for (int i = first_slice * kStagesPerSlice; i < end_slice * kStagesPerSlice; ++i) x.produce(&p.x_map, i * kStageDepth, tokens.first, 0, ptx::kEvictNormally);
+      for (int i = first_slice * kStagesPerSlice; i < end_slice * kStagesPerSlice; ++i)
+        x.produce(&p.x_map, i * kStageDepth, tokens.first, 0, ptx::kEvictNormally);
     }
   }
 
   // Decodes the operands that meet stage `stage` of the slice's x. `line` is the address of this lane's first row.
-  __device__ __forceinline__ void decode(const Decode &decoder, const typename Decode::Scales &scales, uint32_t line, int stage, uint32_t (&a)[4][4]) const {
+  __device__ __forceinline__ void decode(const Decode &decoder, const typename Decode::Scales &scales, uint32_t line,
+                                         int stage, uint32_t (&a)[4][4]) const {
     const int g = threadIdx.x % 32 / 4, q = threadIdx.x % 4;
     const auto address = [&](int row, int byte) { return line + row * 8 * SLICE_BYTES + (byte ^ 16 * g); };
     uint4 chunks[2];
@@ -105,7 +108,8 @@ struct Pipeline {
         x.await_full();
         ptx::wgmma_fence();
 #pragma unroll
-        for (int step = 0; step < 4; ++step) ptx::wgmma<T>(sums, a[stage % 2][step], ptx::describe_tile(x.buffer()) + 2 * step);
+        for (int step = 0; step < 4; ++step)
+          ptx::wgmma<T>(sums, a[stage % 2][step], ptx::describe_tile(x.buffer()) + 2 * step);
         ptx::wgmma_commit();
         if (stage == kStagesPerSlice - 1) release(weights.empty());
         ptx::wgmma_wait<1>();
@@ -119,19 +123,22 @@ struct Pipeline {
     ptx::pin(sums);
   }
 
-  // The sums go to shared memory by token, over the tables and rings, and each block of the cluster finishes some tokens.
+  // The sums go to shared memory by token, over the tables and rings, and each block of the cluster finishes some
+  // tokens.
   __device__ __forceinline__ void finish(float *staging, const float (&sums)[kTokens / 2]) const {
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, split = p.shape.split;
-    const Finisher finisher(p.matmul.epilogue, rows.product.output, tokens.group, Decode::last_factor(Matrix{rows.product.weight, tokens.group}));
+    const Finisher finisher(p.matmul.epilogue, rows.product.output, tokens.group,
+                            Decode::last_factor(Matrix{rows.product.weight, tokens.group}));
     sync_consumers();
     float *mine = staging + lane % 4 * 2 * WGMMA_STAGING_PITCH + 16 * warp + lane / 4;
 #pragma unroll
     for (int i = 0; i < kTokens / 2; ++i) mine[(i / 4 * 8 + i % 2) * WGMMA_STAGING_PITCH + i / 2 % 2 * 8] = sums[i];
     split > 1 ? ptx::sync_cluster() : sync_consumers();
-    const auto read = [&](const int(&lines)[4], float(&out)[4][4]) {
+    const auto read = [&](const int (&lines)[4], float (&out)[4][4]) {
       const auto at = [&](int i) { return staging + lines[i] * WGMMA_STAGING_PITCH + 4 * lane; };
 #pragma unroll
-      for (int i = 0; i < 4; ++i) unpack_vector<f32>(split == 1 ? *reinterpret_cast<const uint4 *>(at(i)) : uint4{}, out[i]);
+      for (int i = 0; i < 4; ++i)
+        unpack_vector<f32>(split == 1 ? *reinterpret_cast<const uint4 *>(at(i)) : uint4{}, out[i]);
 #pragma unroll 2
       for (int block = 0; block < (split > 1 ? split : 0); ++block) {
 #pragma unroll
@@ -147,7 +154,7 @@ struct Pipeline {
   }
 };
 
-template <class T, class Format, int kTokens, int kBlocks>
+template <class T, class Format, int kTokens>
 __device__ __forceinline__ void multiply(const WgmmaParams &p, Tile tile) {
   using Work = Pipeline<T, Format, kTokens>;
   // The swizzled stages must start on 1024 bytes, as the tables' size keeps them.
@@ -164,28 +171,36 @@ __device__ __forceinline__ void multiply(const WgmmaParams &p, Tile tile) {
 
   const uint32_t slices = (static_cast<uint32_t>(p.matmul.k) - 1) / Work::Decode::kSliceValues + 1;
   const uint32_t base = ptx::shared_address(memory), weights = base + TABLE_BYTES, barriers = base + shape.barriers_at;
-  Work work{p, rows, tokens, static_cast<int>(rank), static_cast<int>(slices * rank / shape.split), static_cast<int>(slices * (rank + 1) / shape.split),
-            {weights, barriers, shape.weight_stages},
-            {weights + shape.weight_stages * WGMMA_ROWS * SLICE_BYTES, barriers + WGMMA_BARRIER_BYTES / 2, shape.x_stages}};
+  Work work{
+      p,
+      rows,
+      tokens,
+      static_cast<int>(rank),
+      static_cast<int>(slices * rank / shape.split),
+      static_cast<int>(slices * (rank + 1) / shape.split),
+      {weights, barriers, shape.weight_stages},
+      {weights + shape.weight_stages * WGMMA_ROWS * SLICE_BYTES, barriers + WGMMA_BARRIER_BYTES / 2, shape.x_stages}};
   work.weights.init(kConsumerWarps);
   work.x.init(kConsumerWarps);
   __syncthreads();
   if (threadIdx.x >= kConsumers) {
-    ptx::shrink_registers<kBlocks == 1 ? 40 : 32>();
+    ptx::shrink_registers<40>();
     work.produce();
   } else {
-    ptx::grow_registers<kBlocks == 1 ? 232 : 104>();
+    ptx::grow_registers<232>();
     float sums[kTokens / 2] = {};
     work.multiply(tables, sums);
     work.finish(memory, sums);
   }
 }
 
-#define MXP_DEFINE(T, name, Format, tokens, blocks) \
-  MXP_KERNEL(wgmma_##name##_##tokens##_##T, WgmmaParams, WGMMA_THREADS, blocks) { multiply<T, Format, tokens, blocks>(p, this_tile(first)); }
-MXP_FOR_DECODERS(MXP_DEFINE, 32, 2)
-MXP_FOR_DECODERS(MXP_DEFINE, 64, 1)
-MXP_FOR_DECODERS(MXP_DEFINE, 128, 1)
-MXP_FOR_DECODERS(MXP_DEFINE, 256, 1)
+#define MXP_DEFINE(T, name, Format, tokens)                                  \
+  MXP_KERNEL(wgmma_##name##_##tokens##_##T, WgmmaParams, WGMMA_THREADS, 1) { \
+    multiply<T, Format, tokens>(p, this_tile(first));                        \
+  }
+MXP_FOR_DECODERS(MXP_DEFINE, 32)
+MXP_FOR_DECODERS(MXP_DEFINE, 64)
+MXP_FOR_DECODERS(MXP_DEFINE, 128)
+MXP_FOR_DECODERS(MXP_DEFINE, 256)
 
 }  // namespace mxp

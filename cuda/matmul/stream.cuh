@@ -1,15 +1,15 @@
 // y = x * dequantize(w)^T for up to 8 or 16 tokens a block: the body of both streaming kernels.
 //
-// The weight is `mma.sync`'s A operand. A step is a slice of 128 bytes from each of 16 rows; each warp copies its own
-// steps ahead into its own ring in shared memory, so the main loop has no barrier. A lane gets one word of every 16 bytes.
-// That is not the order along K that the instruction names, but a sum does not care so long as x is read in the same
-// order. x stays in registers while a warp takes that slice of each of the block's tiles. Warps, and on Hopper the blocks
-// of a cluster, share out K, and their partial sums are added in a fixed order at the end.
+// The weight is `mma.sync`'s A operand. A step is a slice of 128 bytes from each of a tile's 16 rows; each warp copies
+// its own steps ahead into its own ring in shared memory, so the main loop has no block-wide barrier. A lane gets one
+// word of every 16 bytes. That is not the order along K that the instruction names, but a sum does not care so long as
+// x is read in the same order. x stays in registers while a warp takes that slice of each of the block's tiles. Warps,
+// and on Hopper the blocks of a cluster, share out K, and their partial sums are added in a fixed order at the end.
 //
-// Reading the weight bounds the speed, with shared memory and instruction issue close behind.
+// Reading the weight bounds the speed for a few tokens; towards 16, shared memory and every block's reading of x do.
 //
-// The planner guarantees that k is a multiple of 32, that every row of x and the weight is aligned to 16 bytes, and that
-// a block's rows can be indexed with 32 bits.
+// The planner guarantees that k is a multiple of what one fetch of scales covers, that every row of x and the weight is
+// aligned to 16 bytes, and that a block's rows can be indexed with 32 bits.
 #pragma once
 
 #include "matmul/decoders.cuh"
@@ -23,8 +23,8 @@ struct Cursor {
   int slice, row, steps_left;
 };
 
-// How the warps of a cluster share out its steps. In each full pass a warp takes one slice of every tile. The slices that
-// are left over are dealt out evenly, in order, as each warp's tail.
+// How the warps of a cluster share out its steps. In each full pass a warp takes one slice of every tile. The slices
+// that are left over are dealt out evenly, in order, as each warp's tail.
 struct Share {
   const StreamShape &shape;
   const Rows &rows;
@@ -32,12 +32,14 @@ struct Share {
   const int tiles = (rows.count + STREAM_TILE_ROWS - 1) / STREAM_TILE_ROWS;
   Cursor start, tail;
 
-  __device__ __forceinline__ Share(const StreamShape &shape, const Rows &rows, int rank) : shape(shape), rows(rows), rank(rank) {
+  __device__ __forceinline__ Share(const StreamShape &shape, const Rows &rows, int rank)
+      : shape(shape), rows(rows), rank(rank) {
     const uint32_t worker = rank * (blockDim.x / 32) + warp, spare = shape.spare_slices * tiles;
     const uint32_t first = spare * worker >> shape.worker_shift, end = spare * (worker + 1) >> shape.worker_shift;
     // Exact for such small numbers, and quicker than dividing integers.
     const int slice = __fdividef(first + 0.5f, tiles);
-    tail = {(shape.passes << shape.worker_shift) + slice, static_cast<int>(first - slice * tiles) * STREAM_TILE_ROWS, static_cast<int>(end - first)};
+    tail = {(shape.passes << shape.worker_shift) + slice, static_cast<int>(first - slice * tiles) * STREAM_TILE_ROWS,
+            static_cast<int>(end - first)};
     start = shape.passes == 0 ? tail : Cursor{static_cast<int>(worker), 0, shape.passes * tiles + tail.steps_left};
   }
 
@@ -47,9 +49,11 @@ struct Share {
     if (--at.steps_left == tail.steps_left) at = tail;
   }
 
-  // The partial sums are float4s: rows g and g + 8 of a tile by a pair of tokens. One warp's slots for a tile go by octet
-  // of tokens, then g, then pair.
-  __device__ __forceinline__ int first_slot(int warp, int tile) const { return (warp * tiles + tile) << (3 + shape.pair_shift); }
+  // The partial sums are float4s: rows g and g + 8 of a tile by a pair of tokens. One warp's slots for a tile go by
+  // octet of tokens, then g, then pair.
+  __device__ __forceinline__ int first_slot(int warp, int tile) const {
+    return (warp * tiles + tile) << (3 + shape.pair_shift);
+  }
   __device__ __forceinline__ int octet_shift() const { return min(shape.pair_shift, 2); }
 };
 
@@ -68,7 +72,8 @@ struct XSlice {
 #pragma unroll
       for (int octet = 0; octet < kOctets; ++octet) {
         const int64_t token = tokens.first + min(8 * octet + static_cast<int>(threadIdx.x % 32 / 4), tokens.count - 1);
-        lines[octet] = ptx::keep(reinterpret_cast<const T *>(p.x) + token * p.x_row_stride + threadIdx.x % 4 * (kChunk / 4));
+        lines[octet] =
+            ptx::keep(reinterpret_cast<const T *>(p.x) + token * p.x_row_stride + threadIdx.x % 4 * (kChunk / 4));
       }
     }
   };
@@ -78,7 +83,8 @@ struct XSlice {
     const int col = slice * Decode::kSliceValues, left = source.k - col;
     const auto each = [&](auto inside) {
 #pragma unroll
-      for (int i = 0; i < 8 * kOctets; ++i) ptx::load_words_or_zeros(words[i / 8][i % 8], source.lines[i / 8] + col + i % 8 * kChunk, inside(i % 8));
+      for (int i = 0; i < 8 * kOctets; ++i)
+        ptx::load_words_or_zeros(words[i / 8][i % 8], source.lines[i / 8] + col + i % 8 * kChunk, inside(i % 8));
     };
     if (left >= Decode::kSliceValues) {
       each([](int) { return true; });
@@ -89,7 +95,9 @@ struct XSlice {
 };
 
 template <class T, class Decode, int kOctets>
-__device__ __forceinline__ void multiply_step(const Decode &decoder, const uint32_t (&words)[4][4], const typename Decode::Scales &scales, const XSlice<T, Decode, kOctets> &x, float (&sums)[kOctets][4]) {
+__device__ __forceinline__ void multiply_step(const Decode &decoder, const uint32_t (&words)[4][4],
+                                              const typename Decode::Scales &scales,
+                                              const XSlice<T, Decode, kOctets> &x, float (&sums)[kOctets][4]) {
   uint32_t scale;
 #pragma unroll
   for (int chunk = 0; chunk < 8; ++chunk) {
@@ -98,40 +106,48 @@ __device__ __forceinline__ void multiply_step(const Decode &decoder, const uint3
     for (int part = 0; part < Decode::kPerByte; ++part) {
       uint32_t a[4];
 #pragma unroll
-      for (int r = 0; r < 4; ++r) a[r] = decoder.pair(words[chunk / 2][chunk % 2 * 2 + r % 2], Decode::pick(2 * part + r / 2), scale, r % 2);
+      for (int r = 0; r < 4; ++r)
+        a[r] = decoder.pair(words[chunk / 2][chunk % 2 * 2 + r % 2], Decode::pick(2 * part + r / 2), scale, r % 2);
 #pragma unroll
-      for (int octet = 0; octet < kOctets; ++octet) ptx::mma<T>(sums[octet], a, x.words[octet][chunk][2 * part], x.words[octet][chunk][2 * part + 1]);
+      for (int octet = 0; octet < kOctets; ++octet)
+        ptx::mma<T>(sums[octet], a, x.words[octet][chunk][2 * part], x.words[octet][chunk][2 * part + 1]);
     }
   }
 }
 
-// Each block of the cluster adds up and finishes its share of the outputs, a slot for each thread.
-__device__ __forceinline__ void finish(const Finisher &finisher, const Share &share, RowTile tokens, uint32_t partials) {
-  const StreamShape &shape = share.shape;
-  const int slots = share.first_slot(1, 0), slot_shift = 3 + shape.pair_shift, octet_shift = share.octet_shift();
-  shape.split > 1 ? ptx::sync_cluster() : __syncthreads();
-#pragma unroll 1
-  for (int i = (share.warp * shape.split + share.rank) * 32 + threadIdx.x % 32; i < slots; i += shape.split * blockDim.x) {
-    float sums[4] = {};
-    const auto add_warps = [&](auto read) {
-#pragma unroll 1
-      for (int first = 0; first < blockDim.x / 32; first += 8) {
-        float4 terms[8];
-#pragma unroll
-        for (int w = 0; w < 8; ++w) terms[w] = read(partials + sizeof(float4) * ((first + w) * slots + i));
-#pragma unroll
-        for (const float4 &term : terms) sums[0] += term.x, sums[1] += term.y, sums[2] += term.z, sums[3] += term.w;
-      }
-    };
-    if (shape.split == 1) add_warps([](uint32_t from) { return bit_cast<float4>(ptx::load_shared_16_bytes(from)); });
-#pragma unroll 1
-    for (int block = 0; block < (shape.split > 1 ? shape.split : 0); ++block) add_warps([&](uint32_t from) { return ptx::load_from_block(from, block); });
+// Adds up the warps' partial sums and finishes them, a slot for each thread.
+template <int kWarps>
+__device__ __forceinline__ void finish(const Finisher &finisher, const Share &share, RowTile tokens, float4 *partials) {
+  const int slots = share.first_slot(1, 0), slot_shift = 3 + share.shape.pair_shift, octet_shift = share.octet_shift();
+  const auto add = [](float4 a, float4 b) { return float4{a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; };
+  const auto finish_slot = [&](int i, float4 total) {
     const int tile = i >> slot_shift, slot = i - (tile << slot_shift);
-    const int token = slot / 32 * 8 + 2 * (slot & ((1 << octet_shift) - 1)), row = tile * STREAM_TILE_ROWS + (slot >> octet_shift) % 8;
-    finisher.finish_fragment(tokens.first + token, tokens.count - token, share.rows.first + row, share.rows.count - row, sums);
+    const int token = slot / 32 * 8 + 2 * (slot & ((1 << octet_shift) - 1)),
+              row = tile * STREAM_TILE_ROWS + (slot >> octet_shift) % 8;
+    float sums[] = {total.x, total.y, total.z, total.w};
+    finisher.finish_fragment(tokens.first + token, tokens.count - token, share.rows.first + row, share.rows.count - row,
+                             sums);
+  };
+  __syncthreads();
+#pragma unroll 1
+  for (int i = threadIdx.x; i < slots; i += 32 * kWarps) {
+    float4 total = partials[i];
+#pragma unroll
+    for (int warp = 1; warp < kWarps; ++warp) total = add(total, partials[warp * slots + i]);
+    if (share.shape.split == 1) {
+      finish_slot(i, total);
+    } else {
+      partials[i] = total;
+    }
   }
-  // No block may leave while another still reads its shared memory.
-  if (shape.split > 1) ptx::sync_cluster_loosely();
+  if (share.shape.split == 1) return;
+  ptx::sync_cluster();
+#pragma unroll 1
+  for (int i = threadIdx.x + share.rank * slots / 2; i < (share.rank + 1) * slots / 2; i += 32 * kWarps) {
+    finish_slot(i, add(partials[i], ptx::load_from_block(ptx::shared_address(partials + i), 1 - share.rank)));
+  }
+  // No block may leave while the other still reads its shared memory.
+  ptx::sync_cluster_loosely();
 }
 
 // A Ring brings a warp's steps into its stages: `fill` starts the next copy into a fresh one, `await` gives the next
@@ -139,16 +155,13 @@ __device__ __forceinline__ void finish(const Finisher &finisher, const Share &sh
 // the row, and what lies outside the weight as zeros.
 template <class T, class Format, int kTokens, class Ring, class Params>
 __device__ __forceinline__ void stream(const Params &params, Tile tile) {
-  uint64_t *stamps = reinterpret_cast<uint64_t *>(params.shape.stamps) + blockIdx.x * 8; //TMP
-  const auto stamp = [&](int i) { if (params.shape.stamps && threadIdx.x == 0) { uint64_t t; asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(t)); stamps[i] = t; } }; //TMP
-  stamp(0); //TMP
   using Decode = Decoder<T, Format>;
   constexpr int kOctets = kTokens / 8;
   const MatmulParams &p = params.matmul;
   const StreamShape &shape = params.shape;
   extern __shared__ __align__(1024) uint4 memory[];
   Tables &tables = *reinterpret_cast<Tables *>(memory);
-  uint4 *partials = memory + shape.partials_at / sizeof(uint4);
+  uint4 *partials = memory + (STREAM_RINGS_AT + Ring::kWarps * STREAM_RING_BYTES) / sizeof(uint4);
   const Rows rows = Rows::find(p, tile.x >> (shape.split - 1), shape.tiles * STREAM_TILE_ROWS);
   // Only with experts does finding the weight have to wait for earlier kernels.
   if (p.groups.ends) ptx::await_earlier_kernels();
@@ -157,41 +170,39 @@ __device__ __forceinline__ void stream(const Params &params, Tile tile) {
 
   const Matrix matrix{rows.product.weight, tokens.group};
   const Share share(shape, rows, tile.x & (shape.split - 1));
-  const uint32_t buffers = ptx::shared_address(memory) + STREAM_RINGS_AT + share.warp * shape.stages * STREAM_STEP_BYTES;
+  const uint32_t buffers = ptx::shared_address(memory) + STREAM_RINGS_AT + share.warp * STREAM_RING_BYTES;
   Ring ring(params, share, matrix, Decode::kPerByte, buffers, ptx::shared_address(memory) + TABLE_BYTES);
   Decode decoder(matrix, rows.first, p.k, tables);
   const int lane = threadIdx.x % 32, g = ptx::keep(lane / 4), q = lane % 4;
   // Rows past the last repeat its scales, and their sums are dropped.
-  const auto fetch_scales = [&](Cursor at) { return decoder.fetch({min(at.row + g, rows.count - 1), min(at.row + g + 8, rows.count - 1)}, at.slice); };
-  stamp(1); //TMP
-  if (!p.groups.ends) ptx::await_earlier_kernels();
-  stamp(2); //TMP
-
-  // Requests are served roughly in order, so what the first step needs goes first. The rest of the set-up takes about as
-  // long as those do.
-  Cursor at = share.start;
-  if (shape.flags & 1) ring.fill();
-  typename Decode::Fetched fetched = fetch_scales(at);
-  if (shape.flags & 16) decoder.prefetch_scales(rows, 0, decoder.k);
-  if ((shape.flags & 5) == 4) ring.fill();
+  const auto fetch_scales = [&](Cursor at) {
+    return decoder.fetch({min(at.row + g, rows.count - 1), min(at.row + g + 8, rows.count - 1)}, at.slice);
+  };
   XSlice<T, Decode, kOctets> x;
+  // The table is filled while the first loads are under way, unless so much x is among them that it would be held up.
+  constexpr bool kTableFirst = kOctets > 1;
+  if (kTableFirst) Decode::fill_byte_table(tables, rows.product.weight);
+  if (!p.groups.ends) ptx::await_earlier_kernels();
+
+  // Requests are served roughly in order, so only what the first step needs is asked for now.
+  Cursor at = share.start;
+  typename Decode::Fetched fetched = fetch_scales(at);
+  ring.fill();
   const typename decltype(x)::Source x_source(p, tokens);
   x.load(x_source, at.slice);
-  if (!(shape.flags & 5)) ring.fill();
-  if (shape.flags & 8) for (int stage = 1; stage < shape.stages; ++stage) ring.fill();
-  Decode::fill_byte_table(tables, rows.product.weight);
-  const bool has_slots = q < 1 << shape.pair_shift;
+  if (!kTableFirst) Decode::fill_byte_table(tables, rows.product.weight);
+  const bool has_slots = kOctets > 1 || q < 1 << shape.pair_shift;
   uint4 *const slots = partials + ptx::keep(share.first_slot(share.warp, 0) + (g << share.octet_shift()) + q);
   // Without a full pass, a warp may never reach some of its slots.
 #pragma unroll 1
-  for (int i = lane; shape.passes == 0 && i < share.first_slot(1, 0); i += 32) partials[share.first_slot(share.warp, 0) + i] = {};
+  for (int i = lane; shape.passes == 0 && i < share.first_slot(1, 0); i += 32)
+    partials[share.first_slot(share.warp, 0) + i] = {};
   const int first_pass_end = shape.passes == 0 ? INT32_MAX : share.start.steps_left - share.tiles;
   const uint32_t read_at = ptx::keep(buffers + lane % 16 * SLICE_BYTES + 16 * (lane / 16 ^ lane % 8));
-  const Finisher finisher(p.epilogue, rows.product.output, tokens.group, Decode::last_factor(matrix));
+  const float factor = Decode::last_factor(matrix);
   decoder.finish_tables(tables, matrix, [] { __syncthreads(); });
-  if (shape.flags & 2) decoder.prefetch_scales(rows, 0, decoder.k);
-#pragma unroll 1
-  for (int stage = 1; stage < shape.stages && !(shape.flags & 8); ++stage) ring.fill();
+#pragma unroll
+  for (int stage = 1; stage < STREAM_STAGES; ++stage) ring.fill();
 
   while (at.steps_left > 0) {
     // Loads into registers are waited for all together, so the next scales are fetched only after these are used.
@@ -202,7 +213,6 @@ __device__ __forceinline__ void stream(const Params &params, Tile tile) {
     // words[i] has chunk 2i of rows g and g + 8, and then chunk 2i + 1 of both.
     uint32_t words[4][4];
     const uint32_t step = read_at + ring.await();
-    if (now.steps_left == share.start.steps_left) stamp(3); //TMP
 #pragma unroll
     for (int i = 0; i < 4; ++i) ptx::load_fragments(words[i], step ^ 32 * i);
     uint4 *slot = slots + (now.row / 2 << shape.pair_shift);
@@ -219,9 +229,8 @@ __device__ __forceinline__ void stream(const Params &params, Tile tile) {
       if (has_slots) slot[32 * octet] = pack_vector<f32>(sums[octet]);
     }
   }
-  stamp(4); //TMP
-  finish(finisher, share, tokens, ptx::shared_address(partials));
-  stamp(5); //TMP
+  const Finisher finisher(p.epilogue, rows.product.output, tokens.group, factor);
+  finish<Ring::kWarps>(finisher, share, tokens, reinterpret_cast<float4 *>(partials));
 }
 
 }  // namespace mxp

@@ -23,7 +23,8 @@ struct Rows {
       if (tile >= p.products[i].end_tile) index = i + 1, start = p.products[i].end_tile;
     }
     const int64_t first = (tile - start) * tile_rows;
-    return {index, p.products[index], first, static_cast<int>(min(p.products[index].output.cols - first, int64_t{tile_rows}))};
+    return {index, p.products[index], first,
+            static_cast<int>(min(p.products[index].output.cols - first, int64_t{tile_rows}))};
   }
 };
 
@@ -53,7 +54,8 @@ struct Octets {
   uint32_t words[kCount][2];
   float scales[kCount];
 
-  __device__ __forceinline__ void fetch(const Product &product, const Matrix &matrix, const int64_t (&rows)[kCount], int64_t col, int64_t k) {
+  __device__ __forceinline__ void fetch(const Product &product, const Matrix &matrix, const int64_t (&rows)[kCount],
+                                        int64_t col, int64_t k) {
     if (!product.in_pieces || col >= k) return;
     int64_t blocks[kCount];
 #pragma unroll
@@ -72,7 +74,8 @@ struct Octets {
 
   // Calls use(i, values) for each run.
   template <class Use>
-  __device__ __forceinline__ void decode(const Product &product, const Matrix &matrix, const Codebook &codebook, const int64_t (&rows)[kCount], int64_t col, int64_t k, Use use) const {
+  __device__ __forceinline__ void decode(const Product &product, const Matrix &matrix, const Codebook &codebook,
+                                         const int64_t (&rows)[kCount], int64_t col, int64_t k, Use use) const {
     float values[8] = {};
     if (product.in_pieces && col < k) {
 #pragma unroll

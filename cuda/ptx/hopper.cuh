@@ -31,7 +31,8 @@ __device__ __forceinline__ void barrier_arrive_expecting(uint32_t barrier, int b
 // Waits until the phase of this parity has completed. A new barrier counts as having completed one of parity 1.
 __device__ __forceinline__ void barrier_wait(uint32_t barrier, uint32_t parity) {
   asm volatile(
-      "{\n.reg .pred done;\nagain:\nmbarrier.try_wait.parity.shared.b64 done, [%0], %1;\n@!done bra again;\n}" ::"r"(barrier),
+      "{\n.reg .pred done;\nagain:\nmbarrier.try_wait.parity.shared.b64 done, [%0], %1;\n@!done bra again;\n}" ::"r"(
+          barrier),
       "r"(parity)
       : "memory");
 }
@@ -40,15 +41,18 @@ __device__ __forceinline__ void barrier_wait(uint32_t barrier, uint32_t parity) 
 constexpr uint64_t kEvictNormally = 0x1000000000000000, kEvictFirst = 0x12F0000000000000;
 
 // Starts copying the tile at (col, row, matrix) of a tensor map. Its bytes, padding included, count on `barrier`.
-__device__ __forceinline__ void copy_tile(uint32_t to, const void *map, int col, int row, int matrix, uint32_t barrier, uint64_t policy) {
+__device__ __forceinline__ void copy_tile(uint32_t to, const void *map, int col, int row, int matrix, uint32_t barrier,
+                                          uint64_t policy) {
   asm volatile(
-      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1, {%2, %3, "
+      "%4}], [%5], %6;" ::"r"(to),
       "l"(map), "r"(col), "r"(row), "r"(matrix), "r"(barrier), "l"(policy)
       : "memory");
 }
 
 __device__ __forceinline__ void prefetch_tile_to_l2(const void *map, int col, int row, int matrix) {
-  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(map), "r"(col), "r"(row), "r"(matrix));
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(map), "r"(col), "r"(row),
+               "r"(matrix));
 }
 
 __device__ __forceinline__ void prefetch_tensor_map(const void *map) {

@@ -19,7 +19,9 @@ __device__ __forceinline__ Value keep(Value value) {
 // `?:` that never becomes a branch.
 __device__ __forceinline__ float select(bool first, float a, float b) {
   float chosen;
-  asm("{\n.reg .pred p;\nsetp.ne.b32 p, %3, 0;\nselp.f32 %0, %1, %2, p;\n}" : "=f"(chosen) : "f"(a), "f"(b), "r"(int{first}));
+  asm("{\n.reg .pred p;\nsetp.ne.b32 p, %3, 0;\nselp.f32 %0, %1, %2, p;\n}"
+      : "=f"(chosen)
+      : "f"(a), "f"(b), "r"(int{first}));
   return chosen;
 }
 

@@ -33,7 +33,11 @@ __device__ __forceinline__ void copy_async(uint32_t to, const void *from, int by
 
 // Copies 16 bytes if they are `wanted`, and otherwise writes zeros and ignores `from`.
 __device__ __forceinline__ void copy_async_or_zeros(uint32_t to, const void *from, bool wanted) {
-  asm volatile("{\n.reg .pred ignore;\nsetp.eq.b32 ignore, %2, 0;\ncp.async.cg.shared.global [%0], [%1], 16, ignore;\n}" ::"r"(to), "l"(from), "r"(int{wanted}) : "memory");
+  asm volatile(
+      "{\n.reg .pred ignore;\nsetp.eq.b32 ignore, %2, 0;\ncp.async.cg.shared.global [%0], [%1], 16, ignore;\n}" ::"r"(
+          to),
+      "l"(from), "r"(int{wanted})
+      : "memory");
 }
 
 // Closes a batch of this thread's `copy_async`s.

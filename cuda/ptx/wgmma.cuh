@@ -38,32 +38,40 @@ __device__ __forceinline__ uint64_t describe_tile(uint32_t address) {
 #define MXP_SUMS_8 "%0, %1, %2, %3, %4, %5, %6, %7"
 #define MXP_SUMS_16 MXP_SUMS_8 ", %8, %9, %10, %11, %12, %13, %14, %15"
 #define MXP_SUMS_32 MXP_SUMS_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define MXP_SUMS_64 MXP_SUMS_32 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
-  ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define MXP_SUMS_128 MXP_SUMS_64 ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79" \
-  ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95" \
-  ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111" \
-  ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
-#define MXP_BIND_8(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), "+f"(d[i + 4]), "+f"(d[i + 5]), "+f"(d[i + 6]), "+f"(d[i + 7])
+#define MXP_SUMS_64                                                                      \
+  MXP_SUMS_32                                                                            \
+      ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
+      ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define MXP_SUMS_128                                                                                 \
+  MXP_SUMS_64                                                                                        \
+      ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79"             \
+      ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"             \
+      ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111" \
+      ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
+#define MXP_BIND_8(i)                                                                                         \
+  "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), "+f"(d[i + 4]), "+f"(d[i + 5]), "+f"(d[i + 6]), \
+      "+f"(d[i + 7])
 #define MXP_BIND_16(i) MXP_BIND_8(i), MXP_BIND_8(i + 8)
 #define MXP_BIND_32(i) MXP_BIND_16(i), MXP_BIND_16(i + 16)
 #define MXP_BIND_64(i) MXP_BIND_32(i), MXP_BIND_32(i + 32)
 #define MXP_BIND_128(i) MXP_BIND_64(i), MXP_BIND_64(i + 64)
 
-#define MXP_WGMMA_AS(type, n, sums, inputs) \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type " {" MXP_SUMS_##sums "}, " inputs ", 1, 1, 1, 0;" \
-               : MXP_BIND_##sums(0) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
+#define MXP_WGMMA_AS(type, n, sums, inputs)                                                                         \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type " {" MXP_SUMS_##sums "}, " inputs    \
+                                                                                                    ", 1, 1, 1, 0;" \
+               : MXP_BIND_##sums(0)                                                                                 \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
 
-// d[64, n] += a[64, 16] * b[n, 16]^T, with a in registers and b described. Each warp has 16 rows, laid out as for `mma`,
-// with four sums for every 8 columns.
-#define MXP_WGMMA(n, sums, inputs) \
-  template <class T> \
+// d[64, n] += a[64, 16] * b[n, 16]^T, with a in registers and b described. Each warp has 16 rows, laid out as for
+// `mma`, with four sums for every 8 columns.
+#define MXP_WGMMA(n, sums, inputs)                                                              \
+  template <class T>                                                                            \
   __device__ __forceinline__ void wgmma(float (&d)[sums], const uint32_t (&a)[4], uint64_t b) { \
-    if constexpr (std::is_same_v<T, __half>) { \
-      MXP_WGMMA_AS("f16", n, sums, inputs); \
-    } else { \
-      MXP_WGMMA_AS("bf16", n, sums, inputs); \
-    } \
+    if constexpr (std::is_same_v<T, __half>) {                                                  \
+      MXP_WGMMA_AS("f16", n, sums, inputs);                                                     \
+    } else {                                                                                    \
+      MXP_WGMMA_AS("bf16", n, sums, inputs);                                                    \
+    }                                                                                           \
   }
 MXP_WGMMA(32, 16, "{%16, %17, %18, %19}, %20")
 MXP_WGMMA(64, 32, "{%32, %33, %34, %35}, %36")

@@ -65,8 +65,10 @@ __device__ __forceinline__ void quantize(const BlocksParams &p, Tile tile) {
   }
 }
 
-#define MXP_DEFINE(T, name, Encoder) \
-  MXP_KERNEL(name##_##T, BlocksParams, QUANTIZE_THREADS, sizeof(T) == 2 ? 4 : 3) { quantize<T, Encoder>(p, this_tile(first)); }
+#define MXP_DEFINE(T, name, Encoder)                                               \
+  MXP_KERNEL(name##_##T, BlocksParams, QUANTIZE_THREADS, sizeof(T) == 2 ? 4 : 3) { \
+    quantize<T, Encoder>(p, this_tile(first));                                     \
+  }
 MXP_FOR_FLOATS(MXP_DEFINE, quantize_nf4, AbsmaxNibbles<false>)
 MXP_FOR_FLOATS(MXP_DEFINE, quantize_fp4, AbsmaxNibbles<true>)
 MXP_FOR_FLOATS(MXP_DEFINE, quantize_e2m1, E2M1Nibbles)

@@ -28,7 +28,8 @@ struct LaneCells {
   // By way of shared memory, because constant memory serves a warp one address at a time.
   __device__ __forceinline__ explicit LaneCells(const BlocksParams &p) {
     __shared__ uint2 cells[32];
-    if (threadIdx.x < 32) cells[threadIdx.x] = {__float_as_uint(p.cells.thresholds[threadIdx.x]), p.cells.codes[threadIdx.x]};
+    if (threadIdx.x < 32)
+      cells[threadIdx.x] = {__float_as_uint(p.cells.thresholds[threadIdx.x]), p.cells.codes[threadIdx.x]};
     __syncthreads();
     threshold = __uint_as_float(cells[threadIdx.x % 32].x);
     codes = cells[threadIdx.x % 32].y;
@@ -83,7 +84,8 @@ struct E2M1Nibbles : LaneCells {
     return to_e4m3_pair(scale > 0 ? fmaxf(scale, 0x1p-9f) : 1.0f, 0.0f);
   }
 
-  static __device__ __forceinline__ void scale(const BlocksParams &p, Values &values, uint32_t largest, ScaleSlot slot) {
+  static __device__ __forceinline__ void scale(const BlocksParams &p, Values &values, uint32_t largest,
+                                               ScaleSlot slot) {
     const uint32_t byte = scale_byte(p.scaling, largest, slot.tensor_scale);
     if (slot.leader) slot.scales[slot.block] = byte;
     const float scale = p.scaling == Scaling::Nvfp4 ? from_e4m3(byte) * slot.tensor_scale : from_e8m0(byte);

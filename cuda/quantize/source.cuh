@@ -55,7 +55,8 @@ struct Stored {
     const auto larger = [](uint32_t a, uint32_t b) { return sizeof(T) == 4 ? max(a, b) : __vmaxu2(a, b); };
     uint32_t most = 0;
 #pragma unroll
-    for (const uint4 &v : vectors) most = larger(larger(larger(most, v.x & mask), larger(v.y & mask, v.z & mask)), v.w & mask);
+    for (const uint4 &v : vectors)
+      most = larger(larger(larger(most, v.x & mask), larger(v.y & mask, v.z & mask)), v.w & mask);
     if constexpr (sizeof(T) == 2) most = __float_as_uint(unpack<T>(larger(most, most << 16)).y);
     return most;
   }

@@ -37,7 +37,7 @@ __device__ __forceinline__ void quantize_tile(const TilesParams &p, int64_t expe
   };
 
   uint32_t largest[] = {__float_as_uint(kSmallestAbsmax)};
-  for_each_piece([&](const float(&values)[kValues], uint8_t *) {
+  for_each_piece([&](const float (&values)[kValues], uint8_t *) {
 #pragma unroll
     for (float value : values) largest[0] = max(largest[0], __float_as_uint(value) & kNanBits);
   });
@@ -54,7 +54,7 @@ __device__ __forceinline__ void quantize_tile(const TilesParams &p, int64_t expe
       part<float>(p.scales, expert)[tile] = scale;
     }
   }
-  for_each_piece([&](const float(&values)[kValues], uint8_t *out) {
+  for_each_piece([&](const float (&values)[kValues], uint8_t *out) {
     const auto pair = [&](int i) { return to_e4m3_pair(values[i] / scale, values[(i + 1) % kValues] / scale); };
     if constexpr (kValues == 1) {
       *out = pair(0);

@@ -35,15 +35,23 @@ struct Finisher {
   const int64_t group;
   const float alpha, beta;
 
-  static __device__ __forceinline__ float value_of(const Scalar &scalar) { return scalar.at ? *scalar.at : scalar.value; }
+  static __device__ __forceinline__ float value_of(const Scalar &scalar) {
+    return scalar.at ? *scalar.at : scalar.value;
+  }
 
   // `factor` is one that the sums still lack.
-  __device__ __forceinline__ Finisher(const Epilogue &epilogue, const Output &output, int64_t group, float factor = 1.0f)
-      : epilogue(epilogue), output(output), group(group), alpha(value_of(epilogue.alpha) * factor), beta(output.c ? value_of(epilogue.beta) : 0.0f) {}
+  __device__ __forceinline__ Finisher(const Epilogue &epilogue, const Output &output, int64_t group,
+                                      float factor = 1.0f)
+      : epilogue(epilogue),
+        output(output),
+        group(group),
+        alpha(value_of(epilogue.alpha) * factor),
+        beta(output.c ? value_of(epilogue.beta) : 0.0f) {}
 
   // Finishes sums from anywhere, leaving out those from row `end_row` on or past the last column.
   template <int kCount>
-  __device__ __forceinline__ void finish_scattered(const int64_t (&rows)[kCount], const int64_t (&cols)[kCount], int64_t end_row, float (&sums)[kCount]) const {
+  __device__ __forceinline__ void finish_scattered(const int64_t (&rows)[kCount], const int64_t (&cols)[kCount],
+                                                   int64_t end_row, float (&sums)[kCount]) const {
     const auto each = [&](auto visit) {
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
@@ -52,10 +60,13 @@ struct Finisher {
     };
     each([&](float &sum, int64_t, int64_t) { sum = __fmul_rn(sum, alpha); });
     if (beta != 0) {
-      each([&](float &sum, int64_t row, int64_t col) { sum += beta * read_element(epilogue.c_type, output.c, row * output.c_row_stride + col); });
+      each([&](float &sum, int64_t row, int64_t col) {
+        sum += beta * read_element(epilogue.c_type, output.c, row * output.c_row_stride + col);
+      });
     }
     if (output.bias) each([&](float &sum, int64_t, int64_t col) { sum += bias(col); });
-    if (epilogue.activation != Activation::Identity) each([&](float &sum, int64_t, int64_t) { sum = activate(epilogue.activation, sum); });
+    if (epilogue.activation != Activation::Identity)
+      each([&](float &sum, int64_t, int64_t) { sum = activate(epilogue.activation, sum); });
     with_output_type(epilogue.y_type, output.y, [&](auto *y) {
       each([&](float sum, int64_t row, int64_t col) { y[row * output.y_row_stride + col] = sum; });
     });
@@ -63,8 +74,10 @@ struct Finisher {
 
   // Finishes the sums of rows `row` and `row + 1` in column `col`, and then in column `col + 8`, as far as there are
   // `rows` rows and `cols` columns from there on.
-  __device__ __forceinline__ void finish_fragment(int64_t row, int rows, int64_t col, int cols, float (&sums)[4]) const {
-    if (!is_affine() || output.bias) return finish_scattered({row, row + 1, row, row + 1}, {col, col, col + 8, col + 8}, row + rows, sums);
+  __device__ __forceinline__ void finish_fragment(int64_t row, int rows, int64_t col, int cols,
+                                                  float (&sums)[4]) const {
+    if (!is_affine() || output.bias)
+      return finish_scattered({row, row + 1, row, row + 1}, {col, col, col + 8, col + 8}, row + rows, sums);
     const int64_t first = row * output.y_row_stride + col;
     with_output_type(epilogue.y_type, output.y, [&](auto *y) {
 #pragma unroll
@@ -94,8 +107,8 @@ struct Finisher {
     const int size = epilogue.y_type == Element::F32 ? 4 : 2;
     const bool aligned = ((reinterpret_cast<uintptr_t>(output.y) | output.y_row_stride * size) & (4 * size - 1)) == 0;
     if (!is_affine() || !aligned || col + 4 > output.cols) {
-      return in_fours([&](int line, float(&sums)[4][4]) {
-        // Rolled up, with the lines shifting along, to keep one copy of this long path.
+      return in_fours([&](int line, float (&sums)[4][4]) {
+      // Rolled up, with the lines shifting along, to keep one copy of this long path.
 #pragma unroll 1
         for (int i = 0; i < 4 && line < tile.count; ++i, line += step) {
           finish_four(tile.first + line, col, sums[0]);
@@ -111,7 +124,7 @@ struct Finisher {
     with_output_type(epilogue.y_type, output.y, [&](auto *y) {
       using T = std::remove_pointer_t<decltype(y)>;
       y += tile.first * output.y_row_stride + col;
-      in_fours([&](int line, float(&sums)[4][4]) {
+      in_fours([&](int line, float (&sums)[4][4]) {
 #pragma unroll
         for (int i = 0; i < 4; ++i, line += step) {
           float *four = sums[i];
@@ -119,7 +132,8 @@ struct Finisher {
           for (int j = 0; j < 4; ++j) four[j] = __fmul_rn(four[j], alpha) + biases[j];
           if (line >= tile.count) continue;
           if constexpr (sizeof(T) == 4) ptx::store_16_bytes(y + line * output.y_row_stride, pack_vector<T>(four));
-          if constexpr (sizeof(T) == 2) ptx::store_8_bytes(y + line * output.y_row_stride, {pack<T>(four[0], four[1]), pack<T>(four[2], four[3])});
+          if constexpr (sizeof(T) == 2)
+            ptx::store_8_bytes(y + line * output.y_row_stride, {pack<T>(four[0], four[1]), pack<T>(four[2], four[3])});
         }
       });
     });
@@ -134,7 +148,8 @@ struct Finisher {
 };
 
 // Zeroes `cols` columns from `col` of a tile's rows. All threads of the block call this.
-__device__ __forceinline__ void clear(const Epilogue &epilogue, const Output &output, RowTile tile, int64_t col, int cols) {
+__device__ __forceinline__ void clear(const Epilogue &epilogue, const Output &output, RowTile tile, int64_t col,
+                                      int cols) {
 #pragma unroll 1
   for (int i = threadIdx.x; i < tile.count * cols; i += blockDim.x) {
     const int64_t index = (tile.first + i / cols) * output.y_row_stride + col + i % cols;

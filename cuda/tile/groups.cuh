@@ -46,7 +46,8 @@ __device__ __forceinline__ RowTile find_row_tile(const Groups &groups, int64_t i
     const int owner = __ffs(__ballot_sync(kWholeWarp, index < end_tile)) - 1;
     if (owner >= 0) {
       const int64_t within = index - __shfl_sync(kWholeWarp, end_tile - tiles, owner);
-      return tile(base + owner, __shfl_sync(kWholeWarp, start, owner) + within * kRows, __shfl_sync(kWholeWarp, end, owner));
+      return tile(base + owner, __shfl_sync(kWholeWarp, start, owner) + within * kRows,
+                  __shfl_sync(kWholeWarp, end, owner));
     }
     index -= __shfl_sync(kWholeWarp, end_tile, 31);
     last_end = __shfl_sync(kWholeWarp, end, 31);

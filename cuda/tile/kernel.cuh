@@ -6,7 +6,7 @@
 
 // Declares a kernel of `threads` threads that keeps its registers low enough for `blocks` blocks to share a Hopper
 // multiprocessor. Its body sees `p`, and `first`, which `this_tile` takes.
-#define MXP_KERNEL(name, Params, threads, blocks)                                  \
+#define MXP_KERNEL(name, Params, threads, blocks)                                      \
   extern "C" __global__ void __launch_bounds__(threads, mxp::blocks_on_hopper(blocks)) \
       name(const __grid_constant__ Params p, const mxp::Tile first)
 

@@ -72,7 +72,8 @@ fn read(tensor: &Tensor, kind: &str, parts: [Result<Tensor>; 5]) -> Result<Entry
         _ => None,
     };
     let nested_blocksize = state.nested_blocksize.unwrap_or(0);
-    let layout = keys::layout(format, &state.shape, state.blocksize).map(|layout| Layout { dtype, nested_blocksize, ..layout });
+    let layout =
+        keys::layout(format, &state.shape, state.blocksize).map(|layout| Layout { dtype, nested_blocksize, ..layout });
     let mut layout = keys::checked(tensor, layout)?;
     // Blocks run over the whole tensor. Unless each expert starts a new one, the stack is one tall matrix.
     let flat = keys::checked(tensor, Ok(Layout { experts: 0, rows: layout.matrices() * layout.rows, ..layout }))?;
@@ -89,7 +90,8 @@ fn read(tensor: &Tensor, kind: &str, parts: [Result<Tensor>; 5]) -> Result<Entry
     let scale_type = if flat.is_nested() { Dtype::U8 } else { Dtype::F32 };
     pointers[Plane::Scales as usize] = absmax?.holding(scale_type, flat.elements(Plane::Scales))?;
     if let Some(offset) = &offset {
-        pointers[Plane::NestedScales as usize] = nested_absmax?.holding(Dtype::F32, flat.elements(Plane::NestedScales))?;
+        pointers[Plane::NestedScales as usize] =
+            nested_absmax?.holding(Dtype::F32, flat.elements(Plane::NestedScales))?;
         pointers[Plane::NestedCode as usize] = nested_table?.holding(Dtype::F32, 256)?;
         pointers[Plane::NestedOffset as usize] = offset.as_ptr().cast();
     }

@@ -25,10 +25,13 @@ pub fn claim(keys: &mut Keys, key: &str) -> Option<(String, Result<Entry>)> {
     let (data, scales) = (keys.take(&name)?, keys.take(key)?);
     let entry = match stored {
         Dtype::F8_E4M3 => fp8(&data, &scales, keys.fp8_block),
-        Dtype::U8 if scales.dtype == Dtype::F8_E4M3 => {
-            keys.take_for(&data, &format!("{name}_scale_2")).and_then(|tensor_scale| nvfp4(&data, &scales, &tensor_scale))
-        }
-        _ => Err(data.blame(error!(Unsupported, "{stored} with {} scales is not a scheme that this library reads", scales.dtype))),
+        Dtype::U8 if scales.dtype == Dtype::F8_E4M3 => keys
+            .take_for(&data, &format!("{name}_scale_2"))
+            .and_then(|tensor_scale| nvfp4(&data, &scales, &tensor_scale)),
+        _ => Err(data.blame(error!(
+            Unsupported,
+            "{stored} with {} scales is not a scheme that this library reads", scales.dtype
+        ))),
     };
     Some((name, entry))
 }
@@ -40,9 +43,19 @@ fn widened(shape: &[i64], factor: i64) -> Vec<i64> {
     shape
 }
 
-fn entry(layout: Layout, shape: Vec<i64>, data: &Tensor, scales: &Tensor, tensor_scale: Option<&Tensor>) -> Result<Entry> {
+fn entry(
+    layout: Layout,
+    shape: Vec<i64>,
+    data: &Tensor,
+    scales: &Tensor,
+    tensor_scale: Option<&Tensor>,
+) -> Result<Entry> {
     let weight = keys::stacked(layout, |plane| {
-        let tensor = if plane == Plane::Data { data } else { tensor_scale.filter(|_| plane == Plane::TensorScale).unwrap_or(scales) };
+        let tensor = if plane == Plane::Data {
+            data
+        } else {
+            tensor_scale.filter(|_| plane == Plane::TensorScale).unwrap_or(scales)
+        };
         (tensor.bytes.cast(), tensor.bytes.len() as i64 == layout.element_size(plane))
     })?;
     Ok(Entry { weight, shape, _offset: None })
@@ -84,12 +97,16 @@ fn fp8(data: &Tensor, scales: &Tensor, configured: Option<[i64; 2]>) -> Result<E
         Some([]) => Some([1, 1]),
         _ => per_tensor.then_some([1, 1]),
     };
-    let covers = |sides: &[i64; 2]| sides.iter().all(|side| (1..=1 << 40).contains(side)) && grid == Some([ceil_div(rows, sides[0]), ceil_div(cols, sides[1])]);
+    let covers = |sides: &[i64; 2]| {
+        sides.iter().all(|side| (1..=1 << 40).contains(side))
+            && grid == Some([ceil_div(rows, sides[0]), ceil_div(cols, sides[1])])
+    };
     let sides = match configured {
         Some(sides) if covers(&sides) || !per_tensor => Some(sides).filter(covers),
         _ => grid.and_then(|[down, across]| Some([tile_side(rows, down)?, tile_side(cols, across)?])),
     };
-    let tile = configured.map_or("a tile whose size the shapes or a config.json give".into(), |sides| format!("each {sides:?} tile"));
+    let tile = configured
+        .map_or("a tile whose size the shapes or a config.json give".into(), |sides| format!("each {sides:?} tile"));
     scales.expect(sides.is_some(), format_args!("a scale for {tile} of {:?}", data.shape))?;
     let ([block_rows, blocksize], scale_dtype) = (sides.unwrap_or_default(), Some(scales.element_type()?));
     let layout = Layout { experts, block_rows, scale_dtype, ..Layout::matrix(Format::Fp8Block, rows, cols, blocksize) };

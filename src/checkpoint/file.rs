@@ -49,10 +49,19 @@ pub fn open(path: &Path) -> Result<(File, Vec<Tensor>)> {
 
 /// The header and the data.
 fn split(bytes: &[u8]) -> Result<(&[u8], &[u8])> {
-    for (start, what) in [(&b"version https://git-lfs"[..], "a Git LFS pointer; fetch the real file"), (b"GGUF", "a GGUF file"), (b"PK\x03\x04", "a zip or PyTorch archive")] {
-        ensure!(!bytes.starts_with(start) || bytes.get(8) == Some(&b'{'), Io, "it is not a safetensors file but {what}");
+    for (start, what) in [
+        (&b"version https://git-lfs"[..], "a Git LFS pointer; fetch the real file"),
+        (b"GGUF", "a GGUF file"),
+        (b"PK\x03\x04", "a zip or PyTorch archive"),
+    ] {
+        ensure!(
+            !bytes.starts_with(start) || bytes.get(8) == Some(&b'{'),
+            Io,
+            "it is not a safetensors file but {what}"
+        );
     }
-    let (length, rest) = bytes.split_first_chunk().ok_or_else(|| error!(Io, "it is truncated: {} bytes hold no header", bytes.len()))?;
+    let (length, rest) =
+        bytes.split_first_chunk().ok_or_else(|| error!(Io, "it is truncated: {} bytes hold no header", bytes.len()))?;
     let length = u64::from_le_bytes(*length);
     ensure!(length <= MAX_JSON_BYTES, Io, "its header claims {length} bytes; safetensors allows {MAX_JSON_BYTES}");
     let parts = rest.split_at_checked(length as usize);
@@ -88,7 +97,9 @@ fn locate<'a>(info: &TensorInfo, previous_end: usize, data: &'a [u8]) -> Result<
     ensure!(fits, Io, "{dtype} {shape:?} does not match its data offsets [{start}, {end}]");
     ensure!(*start == previous_end, Io, "it starts at byte {start}, but the tensor before it ends at {previous_end}");
     let bytes = data.get(*start..*end);
-    bytes.ok_or_else(|| error!(Io, "the file is truncated: the tensor ends at byte {end} of the data, which has {}", data.len()))
+    bytes.ok_or_else(|| {
+        error!(Io, "the file is truncated: the tensor ends at byte {end} of the data, which has {}", data.len())
+    })
 }
 
 impl Tensor {
@@ -109,7 +120,11 @@ impl Tensor {
     }
 
     pub fn expect(&self, fits: bool, wanted: std::fmt::Arguments) -> Result<()> {
-        if fits { Ok(()) } else { Err(self.blame(error!(Io, "it is {} {:?}; the weight needs {wanted}", self.dtype, self.shape))) }
+        if fits {
+            Ok(())
+        } else {
+            Err(self.blame(error!(Io, "it is {} {:?}; the weight needs {wanted}", self.dtype, self.shape)))
+        }
     }
 
     pub fn element_type(&self) -> Result<DType> {

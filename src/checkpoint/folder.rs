@@ -59,7 +59,9 @@ fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
         let mut bytes = Vec::new();
         open_regular(path)?.take(MAX_JSON_BYTES + 1).read_to_end(&mut bytes).map_err(io_error)?;
         ensure!(bytes.len() as u64 <= MAX_JSON_BYTES, Io, "it is longer than {MAX_JSON_BYTES} bytes");
-        let utf16 = |unit: fn([u8; 2]) -> u16| String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>());
+        let utf16 = |unit: fn([u8; 2]) -> u16| {
+            String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+        };
         let text = match bytes[..] {
             [0xFF, 0xFE, ..] => utf16(u16::from_le_bytes),
             [0xFE, 0xFF, ..] => utf16(u16::from_be_bytes),
@@ -74,14 +76,24 @@ fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
 
 impl Model {
     fn read_configuration(&mut self, folder: &Path) -> Result<()> {
-        for path in ["config.json", "hf_quant_config.json"].map(|name| folder.join(name)).iter().filter(|path| path.exists()) {
+        for path in
+            ["config.json", "hf_quant_config.json"].map(|name| folder.join(name)).iter().filter(|path| path.exists())
+        {
             let config: Config = read_json(path)?;
             for section in [config.quantization_config, config.quantization].into_iter().flatten() {
-                let settings = [("quant_method", section.quant_method, &METHODS[..]), ("quant_algo", section.quant_algo, &ALGORITHMS)];
+                let settings = [
+                    ("quant_method", section.quant_method, &METHODS[..]),
+                    ("quant_algo", section.quant_algo, &ALGORITHMS),
+                ];
                 for (key, value, known) in settings {
-                    if let Some(value) = value.filter(|value| !known.iter().any(|name| name.eq_ignore_ascii_case(value))) {
+                    if let Some(value) =
+                        value.filter(|value| !known.iter().any(|name| name.eq_ignore_ascii_case(value)))
+                    {
                         let (file, known) = (path.display(), known.join(", "));
-                        return Err(error!(Unsupported, "{file}: key '{key}' is '{value}'; this library reads {known}"));
+                        return Err(error!(
+                            Unsupported,
+                            "{file}: key '{key}' is '{value}'; this library reads {known}"
+                        ));
                     }
                 }
                 self.fp8_block = section.weight_block_size.or(self.fp8_block);

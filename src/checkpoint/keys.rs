@@ -11,7 +11,11 @@ use std::collections::BTreeMap;
 const FOREIGN: [(&str, &str, &[&str]); 6] = [
     (".qweight", "GPTQ or AWQ", &[".qzeros", ".scales", ".g_idx"]),
     (".SCB", "bitsandbytes' LLM.int8", &[".weight", ".weight_format"]),
-    (".weight_packed", "compressed-tensors' packed", &[".weight_scale", ".weight_shape", ".weight_zero_point", ".weight_global_scale", ".weight_g_idx"]),
+    (
+        ".weight_packed",
+        "compressed-tensors' packed",
+        &[".weight_scale", ".weight_shape", ".weight_zero_point", ".weight_global_scale", ".weight_g_idx"],
+    ),
     (".W_q", "HQQ", &[".scale", ".zero"]),
     (".biases", "MLX", &[".weight", ".scales"]),
     (".q_weight", "EXL2", &[".q_scale", ".q_scale_max", ".q_groups", ".q_invperm"]),
@@ -58,7 +62,8 @@ impl Keys {
     }
 
     fn foreign(&mut self, key: &str) -> Option<(String, Result<Entry>)> {
-        let (layer, scheme, parts) = FOREIGN.iter().find_map(|(mark, scheme, parts)| Some((key.strip_suffix(mark)?, scheme, parts)))?;
+        let (layer, scheme, parts) =
+            FOREIGN.iter().find_map(|(mark, scheme, parts)| Some((key.strip_suffix(mark)?, scheme, parts)))?;
         // Alone, a key such as `biases` is just a tensor with that name.
         let parts: Vec<Tensor> = parts.iter().filter_map(|part| self.take(&format!("{layer}{part}"))).collect();
         let marker = if parts.is_empty() { None } else { self.take(key) }?;
@@ -83,7 +88,9 @@ pub fn layout(format: Format, shape: &[i64], blocksize: i64) -> Result<Layout> {
 
 /// Blames a file's tensor for a layout that would have been the caller's mistake.
 pub fn checked(owner: &Tensor, layout: Result<Layout>) -> Result<Layout> {
-    let as_io = |error: Error| if error.status == Status::InvalidArgument { Error { status: Status::Io, ..error } } else { error };
+    let as_io = |error: Error| {
+        if error.status == Status::InvalidArgument { Error { status: Status::Io, ..error } } else { error }
+    };
     layout.and_then(Layout::checked).map_err(|error| owner.blame(as_io(error)))
 }
 

@@ -32,7 +32,9 @@ impl Checkpoint {
         let weights = Keys::new(model.tensors, model.fp8_block).into_weights();
         let weights = weights.into_iter().map(|(name, entry)| match CString::new(name) {
             Ok(name) => Ok((name, entry)),
-            Err(error) => Err(error!(Io, "a key has a NUL character: {:?}", String::from_utf8_lossy(&error.into_vec()))),
+            Err(error) => {
+                Err(error!(Io, "a key has a NUL character: {:?}", String::from_utf8_lossy(&error.into_vec())))
+            }
         });
         let weights = weights.collect::<Result<_>>().map_err(|error| error.within(path.display()))?;
         Ok(Self { path: path.to_owned(), weights, _files: model.files })

@@ -61,11 +61,18 @@ pub(super) unsafe fn read<T: Growing>(name: &str, pointer: *const T) -> Result<T
     required(name, pointer)?;
     let (size, oldest) = (pointer.cast::<usize>().read_unaligned(), T::OLDEST_SIZE);
     let plausible = (oldest..=MAX_STRUCT_SIZE).contains(&size);
-    ensure!(plausible, InvalidArgument, "{name}.struct_size is {size}; it must be the struct's size, at least {oldest}");
+    ensure!(
+        plausible,
+        InvalidArgument,
+        "{name}.struct_size is {size}; it must be the struct's size, at least {oldest}"
+    );
     let (known, unknown) = slice::from_raw_parts(pointer.cast::<u8>(), size).split_at(size.min(size_of::<T>()));
     if let Some(index) = unknown.iter().position(|&byte| byte != 0) {
         let offset = known.len() + index;
-        return Err(error!(Unsupported, "{name} sets a field at byte {offset}, which this version of the library lacks"));
+        return Err(error!(
+            Unsupported,
+            "{name} sets a field at byte {offset}, which this version of the library lacks"
+        ));
     }
     let mut value = T::zeroed();
     ptr::copy_nonoverlapping(known.as_ptr(), (&raw mut value).cast(), known.len());
@@ -74,7 +81,12 @@ pub(super) unsafe fn read<T: Growing>(name: &str, pointer: *const T) -> Result<T
 
 /// Computes a struct and writes exactly `size` bytes of it, with `size` as its `struct_size`. `compute` runs only if
 /// there is somewhere to write.
-pub(super) unsafe fn write<T: Growing>(name: &str, out: *mut T, size: usize, compute: impl FnOnce() -> Result<T>) -> Result<()> {
+pub(super) unsafe fn write<T: Growing>(
+    name: &str,
+    out: *mut T,
+    size: usize,
+    compute: impl FnOnce() -> Result<T>,
+) -> Result<()> {
     required(name, out)?;
     let plausible = (size_of::<usize>()..=MAX_STRUCT_SIZE).contains(&size);
     ensure!(plausible, InvalidArgument, "the size of {name} is given as {size}; it must be sizeof the struct");

@@ -46,7 +46,11 @@ pub unsafe extern "C" fn mxp_checkpoint_count(checkpoint: *const mxp_checkpoint,
 
 /// Gives the name of weight number `index`. Names are sorted.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_checkpoint_name(checkpoint: *const mxp_checkpoint, index: i64, name: *mut *const c_char) -> mxp_status {
+pub unsafe extern "C" fn mxp_checkpoint_name(
+    checkpoint: *const mxp_checkpoint,
+    index: i64,
+    name: *mut *const c_char,
+) -> mxp_status {
     guard("mxp_checkpoint_name", || answer("name", name, || Ok(opened(checkpoint)?.name(index)?.as_ptr())))
 }
 
@@ -54,14 +58,24 @@ pub unsafe extern "C" fn mxp_checkpoint_name(checkpoint: *const mxp_checkpoint, 
 /// move it with `mxp_weight_copy`. A vector is one row, and the axes before the last two are the experts. A weight whose
 /// keys disagree gives `MXP_IO_ERROR`, and one in a scheme that the library lacks gives `MXP_UNSUPPORTED`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_checkpoint_get(checkpoint: *const mxp_checkpoint, name: *const c_char, weight: *mut mxp_weight, size: usize) -> mxp_status {
+pub unsafe extern "C" fn mxp_checkpoint_get(
+    checkpoint: *const mxp_checkpoint,
+    name: *const c_char,
+    weight: *mut mxp_weight,
+    size: usize,
+) -> mxp_status {
     let find = || Ok(opened(checkpoint)?.get(text("name", name)?)?.weight);
     guard("mxp_checkpoint_get", || write_weight("weight", weight, size, find))
 }
 
 /// Gives a weight's shape before it was quantized, as `rank` sizes that the checkpoint owns.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_checkpoint_shape(checkpoint: *const mxp_checkpoint, name: *const c_char, shape: *mut *const i64, rank: *mut i64) -> mxp_status {
+pub unsafe extern "C" fn mxp_checkpoint_shape(
+    checkpoint: *const mxp_checkpoint,
+    name: *const c_char,
+    shape: *mut *const i64,
+    rank: *mut i64,
+) -> mxp_status {
     guard("mxp_checkpoint_shape", || {
         required("shape", shape)?;
         let sizes = &opened(checkpoint)?.get(text("name", name)?)?.shape;

@@ -17,7 +17,12 @@ unsafe fn read_dequantize<'a>(args: *const mxp_dequantize_args) -> Result<dequan
     let dtype = DTYPES.parse("out_dtype", args.out_dtype)?;
     Ok(dequantize::Request {
         weight: read_weight(args.weight)?,
-        out: Values { pointer: args.out.cast(), dtype, row_stride: args.out_row_stride, expert_stride: args.out_expert_stride },
+        out: Values {
+            pointer: args.out.cast(),
+            dtype,
+            row_stride: args.out_row_stride,
+            expert_stride: args.out_expert_stride,
+        },
         solver: optional_text(args.solver),
     })
 }
@@ -36,7 +41,11 @@ pub unsafe extern "C" fn mxp_dequantize(args: *const mxp_dequantize_args, stream
 
 /// Gives the name of the solver that `mxp_dequantize` would run. Data pointers may be NULL, which counts as aligned.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_dequantize_solver(args: *const mxp_dequantize_args, stream: mxp_stream, name: *mut *const c_char) -> mxp_status {
+pub unsafe extern "C" fn mxp_dequantize_solver(
+    args: *const mxp_dequantize_args,
+    stream: mxp_stream,
+    name: *mut *const c_char,
+) -> mxp_status {
     let ask = || {
         let request = read_dequantize(args)?;
         dequantize::SOLVERS.ask(&request.problem()?, request.solver, boundary::stream(stream), request.out.pointer)
@@ -46,7 +55,11 @@ pub unsafe extern "C" fn mxp_dequantize_solver(args: *const mxp_dequantize_args,
 
 /// Gives the workspace that `mxp_dequantize` wants, which is none.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_dequantize_workspace(args: *const mxp_dequantize_args, stream: mxp_stream, bytes: *mut usize) -> mxp_status {
+pub unsafe extern "C" fn mxp_dequantize_workspace(
+    args: *const mxp_dequantize_args,
+    stream: mxp_stream,
+    bytes: *mut usize,
+) -> mxp_status {
     let _ = stream;
     guard("mxp_dequantize_workspace", || answer("bytes", bytes, || read_dequantize(args)?.problem().map(|_| 0)))
 }
@@ -58,7 +71,10 @@ unsafe fn read_quantize<'a>(args: *const mxp_quantize_args) -> Result<quantize::
     Ok(quantize::Request {
         input: Values { pointer, dtype, row_stride: args.input_row_stride, expert_stride: args.input_expert_stride },
         weight: read_weight(args.weight)?,
-        options: quantize::Options { round_scales_up: args.round_scales_up != 0, keep_tensor_scale: args.keep_tensor_scale != 0 },
+        options: quantize::Options {
+            round_scales_up: args.round_scales_up != 0,
+            keep_tensor_scale: args.keep_tensor_scale != 0,
+        },
         workspace: Workspace { pointer: args.workspace.cast(), bytes: args.workspace_bytes },
         solver: optional_text(args.solver),
     })
@@ -78,7 +94,11 @@ pub unsafe extern "C" fn mxp_quantize(args: *const mxp_quantize_args, stream: mx
 
 /// Gives the name of the solver that `mxp_quantize` would run. Data pointers may be NULL, which counts as aligned.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_quantize_solver(args: *const mxp_quantize_args, stream: mxp_stream, name: *mut *const c_char) -> mxp_status {
+pub unsafe extern "C" fn mxp_quantize_solver(
+    args: *const mxp_quantize_args,
+    stream: mxp_stream,
+    name: *mut *const c_char,
+) -> mxp_status {
     let ask = || {
         let request = read_quantize(args)?;
         let output = request.weight.pointer(Plane::Data);
@@ -90,7 +110,11 @@ pub unsafe extern "C" fn mxp_quantize_solver(args: *const mxp_quantize_args, str
 /// Gives the workspace that `mxp_quantize` needs: about 4 bytes per block for nested absmax, and otherwise none. Data
 /// pointers may be NULL.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_quantize_workspace(args: *const mxp_quantize_args, stream: mxp_stream, bytes: *mut usize) -> mxp_status {
+pub unsafe extern "C" fn mxp_quantize_workspace(
+    args: *const mxp_quantize_args,
+    stream: mxp_stream,
+    bytes: *mut usize,
+) -> mxp_status {
     let _ = stream;
     guard("mxp_quantize_workspace", || answer("bytes", bytes, || Ok(read_quantize(args)?.problem()?.workspace_bytes())))
 }

@@ -41,7 +41,11 @@ pub unsafe extern "C" fn mxp_stream_create(device: i32, stream: *mut mxp_stream)
     guard("mxp_stream_create", || answer("stream", stream, || Ok(gpu::create_stream(device)?.cast())))
 }
 
-unsafe fn on_gpu(name: &str, stream: mxp_stream, work: impl FnOnce(gpu::Queue) -> crate::base::Result<()>) -> mxp_status {
+unsafe fn on_gpu(
+    name: &str,
+    stream: mxp_stream,
+    work: impl FnOnce(gpu::Queue) -> crate::base::Result<()>,
+) -> mxp_status {
     guard(name, || match boundary::stream(stream).enter(&[])? {
         Backend::Cpu => Ok(()),
         Backend::Gpu(queue) => work(queue),
@@ -83,13 +87,21 @@ pub unsafe extern "C" fn mxp_malloc(memory: *mut *mut c_void, bytes: usize, stre
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_free(memory: *mut c_void, stream: mxp_stream) -> mxp_status {
     let memory = memory.cast::<u8>();
-    guard("mxp_free", || if memory.is_null() { Ok(()) } else { boundary::stream(stream).enter(&[memory])?.free(memory) })
+    guard(
+        "mxp_free",
+        || if memory.is_null() { Ok(()) } else { boundary::stream(stream).enter(&[memory])?.free(memory) },
+    )
 }
 
 /// Copies in stream order. On a GPU stream each side may be host or device memory; synchronize before reading a host
 /// destination, or changing a pinned host source.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_memcpy(to: *mut c_void, from: *const c_void, bytes: usize, stream: mxp_stream) -> mxp_status {
+pub unsafe extern "C" fn mxp_memcpy(
+    to: *mut c_void,
+    from: *const c_void,
+    bytes: usize,
+    stream: mxp_stream,
+) -> mxp_status {
     guard("mxp_memcpy", || {
         if bytes == 0 {
             return Ok(());

@@ -3,12 +3,12 @@
 use super::boundary;
 use super::types::mxp_stream;
 use crate::base::{DType, Format, Result, extent};
+use crate::ops::epilogue::params::{Element, Epilogue, Output};
 use crate::ops::values::Values;
 use crate::ops::weight::{Buffer, Layout, Plane, Weight};
 use crate::ops::{dequantize, matmul, quantize};
-use crate::ops::epilogue::params::{Element, Epilogue, Output};
-use std::ptr::null;
 use crate::runtime::memory::Workspace;
+use std::ptr::null;
 
 /// A typed export's weight. Messages use that export's own names for its arguments.
 pub(super) struct Flat {
@@ -41,11 +41,28 @@ impl Flat {
     }
 
     /// One run of `n` values with plain absmax.
-    pub fn blockwise(format: Format, code: *const f32, packed: *const u8, absmax: *const f32, blocksize: i64, n: i64) -> Self {
-        Self { shape_names: ["rows", "n"], ..Self::absmax(format, packed, absmax, 1, n, blocksize).with(Plane::Code, "code", code) }
+    pub fn blockwise(
+        format: Format,
+        code: *const f32,
+        packed: *const u8,
+        absmax: *const f32,
+        blocksize: i64,
+        n: i64,
+    ) -> Self {
+        Self {
+            shape_names: ["rows", "n"],
+            ..Self::absmax(format, packed, absmax, 1, n, blocksize).with(Plane::Code, "code", code)
+        }
     }
 
-    pub fn fp8_block(data: *const std::ffi::c_void, scales: *const f32, n: i64, k: i64, block_rows: i64, blocksize: i64) -> Self {
+    pub fn fp8_block(
+        data: *const std::ffi::c_void,
+        scales: *const f32,
+        n: i64,
+        k: i64,
+        block_rows: i64,
+        blocksize: i64,
+    ) -> Self {
         let flat = Self::new(Layout { block_rows, ..Layout::matrix(Format::Fp8Block, n, k, blocksize) }, ["n", "k"]);
         flat.with(Plane::Data, "data", data).with(Plane::Scales, "scales", scales)
     }
@@ -78,15 +95,26 @@ impl Flat {
 
     pub unsafe fn matmul<T>(&self, x: *const T, y: *mut T, dtype: DType, m: i64, stream: mxp_stream) -> Result<()> {
         let (weight, n, k) = (self.weight(m > 0, stream)?, self.layout.rows, self.layout.cols);
-        let output = Output { y: y.cast(), c: null(), bias: null(), y_row_stride: n, c_row_stride: 0, bias_group_stride: 0, cols: n };
-        let (parts, epilogue) = (&[matmul::Part { weight, output }], Epilogue::plain(Element::new(dtype, "matmul", "y")?));
-        let request = matmul::Request { x: x.cast(), dtype, m, x_row_stride: k, row_ends: null(), epilogue, parts, solver: None };
+        let output = Output {
+            y: y.cast(),
+            c: null(),
+            bias: null(),
+            y_row_stride: n,
+            c_row_stride: 0,
+            bias_group_stride: 0,
+            cols: n,
+        };
+        let (parts, epilogue) =
+            (&[matmul::Part { weight, output }], Epilogue::plain(Element::new(dtype, "matmul", "y")?));
+        let request =
+            matmul::Request { x: x.cast(), dtype, m, x_row_stride: k, row_ends: null(), epilogue, parts, solver: None };
         request.run(boundary::stream(stream))
     }
 
     pub unsafe fn quantize<T>(&self, input: *const T, dtype: DType, stream: mxp_stream) -> Result<()> {
         let (weight, input) = (self.weight(true, stream)?, Values::contiguous(input, dtype, self.layout.cols));
         let options = quantize::Options::default();
-        quantize::Request { input, weight, options, workspace: Workspace::NONE, solver: None }.run(boundary::stream(stream))
+        quantize::Request { input, weight, options, workspace: Workspace::NONE, solver: None }
+            .run(boundary::stream(stream))
     }
 }

@@ -27,9 +27,21 @@ unsafe fn read_part(args: &mxp_matmul_args, index: usize) -> Result<Part> {
     let (size, stride) = (product.struct_size, args.product_size);
     ensure!(size == stride, InvalidArgument, "product_size is {stride}; it must be each product's struct_size, {size}");
     let weight = read_weight(product.weight)?;
-    let mxp_matmul_product { y, c, bias, y_row_stride, c_row_stride, bias_expert_stride: bias_group_stride, .. } = product;
+    let mxp_matmul_product { y, c, bias, y_row_stride, c_row_stride, bias_expert_stride: bias_group_stride, .. } =
+        product;
     let cols = weight.layout.rows;
-    Ok(Part { weight, output: Output { y: y.cast(), c: c.cast(), bias: bias.cast(), y_row_stride, c_row_stride, bias_group_stride, cols } })
+    Ok(Part {
+        weight,
+        output: Output {
+            y: y.cast(),
+            c: c.cast(),
+            bias: bias.cast(),
+            y_row_stride,
+            c_row_stride,
+            bias_group_stride,
+            cols,
+        },
+    })
 }
 
 unsafe fn read_epilogue(args: &mxp_matmul_args, parts: &[Part]) -> Result<Epilogue> {
@@ -54,13 +66,26 @@ unsafe fn read_epilogue(args: &mxp_matmul_args, parts: &[Part]) -> Result<Epilog
 unsafe fn with_request<T>(args: *const mxp_matmul_args, work: impl FnOnce(&Request) -> Result<T>) -> Result<T> {
     let args = read("args", args)?;
     let count = args.product_count;
-    ensure!((1..=MAX_PRODUCT_COUNT).contains(&count), InvalidArgument, "product_count is {count}; it must be from 1 to {MAX_PRODUCT_COUNT}");
+    ensure!(
+        (1..=MAX_PRODUCT_COUNT).contains(&count),
+        InvalidArgument,
+        "product_count is {count}; it must be from 1 to {MAX_PRODUCT_COUNT}"
+    );
     required("products", args.products)?;
     let part = |index| read_part(&args, index).map_err(|error| error.within(format_args!("products[{index}]")));
     let parts = &(0..count as usize).map(part).collect::<Result<Vec<_>>>()?;
     let mxp_matmul_args { x, m, x_row_stride, row_ends, .. } = args;
     let (dtype, epilogue) = (DTYPES.parse("x_dtype", args.x_dtype)?, read_epilogue(&args, parts)?);
-    work(&Request { x: x.cast(), dtype, m, x_row_stride, row_ends, epilogue, parts, solver: optional_text(args.solver) })
+    work(&Request {
+        x: x.cast(),
+        dtype,
+        m,
+        x_row_stride,
+        row_ends,
+        epilogue,
+        parts,
+        solver: optional_text(args.solver),
+    })
 }
 
 /// Fills in the defaults. `size` is `sizeof *product`.
@@ -72,7 +97,9 @@ pub unsafe extern "C" fn mxp_matmul_product_init(product: *mut mxp_matmul_produc
 /// Fills in the defaults, among them a `product_count` of 1. `size` is `sizeof *args`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_matmul_args_init(args: *mut mxp_matmul_args, size: usize) -> mxp_status {
-    guard("mxp_matmul_args_init", || write("args", args, size, || Ok(mxp_matmul_args { product_count: 1, ..Growing::zeroed() })))
+    guard("mxp_matmul_args_init", || {
+        write("args", args, size, || Ok(mxp_matmul_args { product_count: 1, ..Growing::zeroed() }))
+    })
 }
 
 /// Multiplies by quantized weights without unpacking them, with f32 sums. On tensor cores the decoded weights are first
@@ -85,14 +112,24 @@ pub unsafe extern "C" fn mxp_matmul(args: *const mxp_matmul_args, stream: mxp_st
 /// Gives the name of the solver that `mxp_matmul` would run for the first product. Data pointers may be NULL, which
 /// counts as aligned.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_matmul_solver(args: *const mxp_matmul_args, stream: mxp_stream, name: *mut *const c_char) -> mxp_status {
+pub unsafe extern "C" fn mxp_matmul_solver(
+    args: *const mxp_matmul_args,
+    stream: mxp_stream,
+    name: *mut *const c_char,
+) -> mxp_status {
     let ask = || with_request(args, |request| Ok(request.solver(boundary::stream(stream))?.as_ptr()));
     guard("mxp_matmul_solver", || answer("name", name, ask))
 }
 
 /// Gives the workspace that the fastest solver wants. Today that is none, since partial sums stay on the chip.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_matmul_workspace(args: *const mxp_matmul_args, stream: mxp_stream, bytes: *mut usize) -> mxp_status {
+pub unsafe extern "C" fn mxp_matmul_workspace(
+    args: *const mxp_matmul_args,
+    stream: mxp_stream,
+    bytes: *mut usize,
+) -> mxp_status {
     let _ = stream;
-    guard("mxp_matmul_workspace", || answer("bytes", bytes, || with_request(args, |request| request.check().map(|()| 0))))
+    guard("mxp_matmul_workspace", || {
+        answer("bytes", bytes, || with_request(args, |request| request.check().map(|()| 0)))
+    })
 }

@@ -22,7 +22,8 @@ impl<T: Copy + PartialEq> Tags<T> {
 
     pub fn parse(&self, name: &str, tag: i32) -> Result<T> {
         let prefix = self.prefix;
-        self.find(tag).ok_or_else(|| error!(InvalidArgument, "{name} is {tag}; it must be one of the {prefix} constants"))
+        self.find(tag)
+            .ok_or_else(|| error!(InvalidArgument, "{name} is {tag}; it must be one of the {prefix} constants"))
     }
 
     /// 0 is unset.

@@ -35,7 +35,12 @@ pub(super) unsafe fn read_weight(pointer: *const mxp_weight) -> Result<Weight> {
     })
 }
 
-pub(super) unsafe fn write_weight(name: &str, out: *mut mxp_weight, size: usize, make: impl FnOnce() -> Result<Weight>) -> Result<()> {
+pub(super) unsafe fn write_weight(
+    name: &str,
+    out: *mut mxp_weight,
+    size: usize,
+    make: impl FnOnce() -> Result<Weight>,
+) -> Result<()> {
     write(name, out, size, || {
         let weight = make()?;
         let (layout, stride) = (weight.layout, |plane| weight.buffer(plane).expert_stride);
@@ -77,13 +82,27 @@ pub unsafe extern "C" fn mxp_weight_init(weight: *mut mxp_weight, size: usize) -
 
 /// Describes `rows` rows from `row` and `cols` columns from `col`, over the same buffers. Any rectangle will do.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_weight_view(weight: *const mxp_weight, row: i64, rows: i64, col: i64, cols: i64, view: *mut mxp_weight, size: usize) -> mxp_status {
+pub unsafe extern "C" fn mxp_weight_view(
+    weight: *const mxp_weight,
+    row: i64,
+    rows: i64,
+    col: i64,
+    cols: i64,
+    view: *mut mxp_weight,
+    size: usize,
+) -> mxp_status {
     guard("mxp_weight_view", || write_weight("view", view, size, || read_weight(weight)?.view(row, rows, col, cols)))
 }
 
 /// Describes `count` experts from `first`, over the same buffers.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_weight_experts(weight: *const mxp_weight, first: i64, count: i64, view: *mut mxp_weight, size: usize) -> mxp_status {
+pub unsafe extern "C" fn mxp_weight_experts(
+    weight: *const mxp_weight,
+    first: i64,
+    count: i64,
+    view: *mut mxp_weight,
+    size: usize,
+) -> mxp_status {
     guard("mxp_weight_experts", || write_weight("view", view, size, || read_weight(weight)?.experts(first, count)))
 }
 
@@ -96,7 +115,14 @@ pub unsafe extern "C" fn mxp_weight_size(weight: *const mxp_weight, bytes: *mut 
 /// Copies all of a weight's buffers into `memory`, as `mxp_memcpy` would, and describes the copy. A view stays a view,
 /// and brings along the whole of the stored rows that it spans; `mxp_weight_shard` leaves the rest behind.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_weight_copy(weight: *const mxp_weight, memory: *mut c_void, bytes: usize, copy: *mut mxp_weight, size: usize, stream: mxp_stream) -> mxp_status {
+pub unsafe extern "C" fn mxp_weight_copy(
+    weight: *const mxp_weight,
+    memory: *mut c_void,
+    bytes: usize,
+    copy: *mut mxp_weight,
+    size: usize,
+    stream: mxp_stream,
+) -> mxp_status {
     let make = || read_weight(weight)?.copy(memory.cast(), bytes, boundary::stream(stream));
     guard("mxp_weight_copy", || write_weight("copy", copy, size, make))
 }
@@ -104,7 +130,14 @@ pub unsafe extern "C" fn mxp_weight_copy(weight: *const mxp_weight, memory: *mut
 /// Describes a weight of the same shape and format whose buffers lie in `memory`, in the stream's memory, ready for
 /// `mxp_quantize`. Its tables are filled with the default one. The given weight's pointers are ignored.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_weight_place(weight: *const mxp_weight, memory: *mut c_void, bytes: usize, placed: *mut mxp_weight, size: usize, stream: mxp_stream) -> mxp_status {
+pub unsafe extern "C" fn mxp_weight_place(
+    weight: *const mxp_weight,
+    memory: *mut c_void,
+    bytes: usize,
+    placed: *mut mxp_weight,
+    size: usize,
+    stream: mxp_stream,
+) -> mxp_status {
     let make = || Weight::place(&read_weight(weight)?.layout, memory.cast(), bytes, boundary::stream(stream));
     guard("mxp_weight_place", || write_weight("placed", placed, size, make))
 }
@@ -120,7 +153,14 @@ pub unsafe extern "C" fn mxp_weight_shard_size(view: *const mxp_weight, bytes: *
 /// view and `memory` are both in the stream's memory. Nested absmax becomes plain f32 absmax, unless the view is of
 /// whole rows and starts where a nested scale does.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_weight_shard(view: *const mxp_weight, memory: *mut c_void, bytes: usize, shard: *mut mxp_weight, size: usize, stream: mxp_stream) -> mxp_status {
+pub unsafe extern "C" fn mxp_weight_shard(
+    view: *const mxp_weight,
+    memory: *mut c_void,
+    bytes: usize,
+    shard: *mut mxp_weight,
+    size: usize,
+    stream: mxp_stream,
+) -> mxp_status {
     let make = || shard::run(&read_weight(view)?, memory.cast(), bytes, boundary::stream(stream));
     guard("mxp_weight_shard", || write_weight("shard", shard, size, make))
 }

@@ -3,8 +3,8 @@
 use super::dequantize::{self, params::Shape};
 use super::weight::params::{Codes, WeightParams};
 use super::weight::{Layout, Plane, Weight};
-use crate::base::extent::ceil_div;
 use crate::base::Result;
+use crate::base::extent::ceil_div;
 use crate::runtime::memory::Rows;
 use crate::runtime::{Backend, Stream};
 
@@ -21,7 +21,11 @@ struct Window {
 pub fn layout(view: &Layout) -> Result<Layout> {
     let Layout { row_offset, col_offset, cols, stored_cols, block_rows, blocksize, .. } = *view;
     let aligned = |name: &str, value: i64, block: i64| {
-        ensure!(value % block == 0, InvalidArgument, "{name} is {value}; a shard needs a multiple of the block's {block}");
+        ensure!(
+            value % block == 0,
+            InvalidArgument,
+            "{name} is {value}; a shard needs a multiple of the block's {block}"
+        );
         Ok(())
     };
     if view.is_tiled() {
@@ -44,7 +48,8 @@ pub fn layout(view: &Layout) -> Result<Layout> {
 /// Where the shard's part of a plane lies in the view's.
 fn window(view: &Layout, shard: &Layout, plane: Plane) -> Window {
     let run = |start| Window { start, pitch: 0, rows: 1, cols: shard.elements(plane) };
-    let in_row = |values| if plane == Plane::Data { view.data_elements(values) } else { ceil_div(values, view.blocksize) };
+    let in_row =
+        |values| if plane == Plane::Data { view.data_elements(values) } else { ceil_div(values, view.blocksize) };
     match plane {
         Plane::Data | Plane::Scales if !view.has_whole_rows() => Window {
             start: view.elements_in_rows(plane, view.row_offset) + in_row(view.col_offset),
@@ -63,15 +68,23 @@ unsafe fn copy_window(backend: &Backend, view: &Weight, shard: &Weight, plane: P
         return backend.copy(experts);
     }
     let size = shard.layout.element_size(plane);
-    let (bytes, from_pitch, count) = ((window.cols * size) as usize, (window.pitch * size) as usize, window.rows as usize);
+    let (bytes, from_pitch, count) =
+        ((window.cols * size) as usize, (window.pitch * size) as usize, window.rows as usize);
     experts.runs().try_for_each(|(to, from)| backend.copy(Rows { to, to_pitch: bytes, from, from_pitch, bytes, count }))
 }
 
 /// Nested scales are themselves a weight, of ones, with a block per value.
 unsafe fn decode_scales(backend: &Backend, view: &Weight, shard: &Weight, window: Window) -> Result<()> {
     let (row_offset, col_offset, stored_cols) = (0, window.start, window.pitch);
-    let weight =
-        WeightParams { codes: Codes::Ones, blocksize: 1, block_shift: 0, row_offset, col_offset, stored_cols, ..view.params() };
+    let weight = WeightParams {
+        codes: Codes::Ones,
+        blocksize: 1,
+        block_shift: 0,
+        row_offset,
+        col_offset,
+        stored_cols,
+        ..view.params()
+    };
     let shape = Shape { experts: view.layout.matrices(), rows: window.rows, cols: window.cols };
     dequantize::decode_to_f32(backend, weight, shape, shard.pointer(Plane::Scales))
 }

@@ -38,10 +38,16 @@ impl<Problem, Plan> Solvers<Problem, Plan> {
             return verdict.map_err(|reason| error!(Unsupported, "solver {name:?} does not apply: {reason}"));
         }
         let preferred = self.0.iter().filter(|solver| (solver.preferred)(problem, target));
-        let found = preferred.chain(self.0).find_map(|solver| Some((solver.name, (solver.plan)(problem, target).ok()?)));
+        let found =
+            preferred.chain(self.0).find_map(|solver| Some((solver.name, (solver.plan)(problem, target).ok()?)));
         found.ok_or_else(|| {
-            let refusal = |solver: &Solver<_, _>| Some(format!("{:?}: {}", solver.name, (solver.plan)(problem, target).err()?));
-            error!(Unsupported, "no solver applies: {}", self.0.iter().filter_map(refusal).collect::<Vec<_>>().join("; "))
+            let refusal =
+                |solver: &Solver<_, _>| Some(format!("{:?}: {}", solver.name, (solver.plan)(problem, target).err()?));
+            error!(
+                Unsupported,
+                "no solver applies: {}",
+                self.0.iter().filter_map(refusal).collect::<Vec<_>>().join("; ")
+            )
         })
     }
 
@@ -49,7 +55,13 @@ impl<Problem, Plan> Solvers<Problem, Plan> {
     ///
     /// # Safety
     /// A GPU stream is special or alive.
-    pub unsafe fn ask(&self, problem: &Problem, forced: Option<&CStr>, stream: Stream, output: *const u8) -> Result<&'static CStr> {
+    pub unsafe fn ask(
+        &self,
+        problem: &Problem,
+        forced: Option<&CStr>,
+        stream: Stream,
+        output: *const u8,
+    ) -> Result<&'static CStr> {
         Ok(self.choose(problem, &stream.enter(&[output])?.target(), forced)?.0)
     }
 }

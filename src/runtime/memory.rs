@@ -25,7 +25,8 @@ impl Rows {
 
     /// Each run's destination and source.
     pub fn runs(self) -> impl Iterator<Item = (*mut u8, *const u8)> {
-        (0..self.count).map(move |i| (self.to.wrapping_add(i * self.to_pitch), self.from.wrapping_add(i * self.from_pitch)))
+        (0..self.count)
+            .map(move |i| (self.to.wrapping_add(i * self.to_pitch), self.from.wrapping_add(i * self.from_pitch)))
     }
 }
 
@@ -83,7 +84,11 @@ impl Workspace {
     /// Refuses less than the minimum that `purpose` has.
     pub fn require(&self, minimum: usize, purpose: &str) -> Result<()> {
         let Self { pointer, bytes } = *self;
-        ensure!(minimum == 0 || !pointer.is_null(), InvalidArgument, "workspace is NULL; {purpose} needs {minimum} bytes");
+        ensure!(
+            minimum == 0 || !pointer.is_null(),
+            InvalidArgument,
+            "workspace is NULL; {purpose} needs {minimum} bytes"
+        );
         ensure!(bytes >= minimum, InvalidArgument, "workspace_bytes is {bytes}; {purpose} needs {minimum}");
         Ok(())
     }

@@ -6,7 +6,9 @@ pub const MAX_CLUSTER: usize = 8;
 #[derive(Clone, Copy, Debug)]
 pub enum Target {
     /// `avx2` includes FMA and F16C.
-    Cpu { avx2: bool },
+    Cpu {
+        avx2: bool,
+    },
     Gpu(Device),
 }
 

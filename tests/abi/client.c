@@ -40,12 +40,14 @@ static void refused(void) {
 static void contexts(void) {
   void *driver = dlopen("libcuda.so", RTLD_NOW);
   const uintptr_t *launched_in = dlsym(driver, "mock_launch_context");
-  int (*push)(uintptr_t) = dlsym(driver, "cuCtxPushCurrent_v2"), (*pop)(uintptr_t *) = dlsym(driver, "cuCtxPopCurrent_v2");
+  int (*push)(uintptr_t) = dlsym(driver, "cuCtxPushCurrent_v2"),
+      (*pop)(uintptr_t *) = dlsym(driver, "cuCtxPopCurrent_v2");
   const struct {
     uintptr_t current, stream;
     int data_on;
     uintptr_t runs_in;
-  } cases[] = {{0x100, 0, 1, 0x101}, {0x100, 1, 1, 0x101}, {0x100, 2, 1, 0x101}, {0x201, 0, 1, 0x201}, {0x201, 0, 0, 0x100}, {0, 0, 1, 0x101}, {0x100, 0x2010, 1, 0x201}, {0, 0x1000, 0, 0x100}};
+  } cases[] = {{0x100, 0, 1, 0x101}, {0x100, 1, 1, 0x101}, {0x100, 2, 1, 0x101},      {0x201, 0, 1, 0x201},
+               {0x201, 0, 0, 0x100}, {0, 0, 1, 0x101},     {0x100, 0x2010, 1, 0x201}, {0, 0x1000, 0, 0x100}};
   for (size_t i = 0; i < sizeof cases / sizeof *cases; ++i) {
     uintptr_t after;
     push(cases[i].current);

@@ -21,7 +21,10 @@ fn run(command: &mut Command) -> String {
 }
 
 fn compile(source: &str, output: &Path, flags: &[&str]) {
-    run(Command::new("cc").args(["-Wall", "-Wextra", "-Werror", "-I../../include", source, "-o"]).arg(output).args(flags));
+    run(Command::new("cc")
+        .args(["-Wall", "-Wextra", "-Werror", "-I../../include", source, "-o"])
+        .arg(output)
+        .args(flags));
 }
 
 /// Runs a scenario of `client.c` against a mock driver with these settings.
@@ -67,7 +70,8 @@ fn the_static_library_links_and_mxp_check_reports_and_exits() {
     compile("check_macro.c", &program, &[archive.to_str().unwrap(), "-ldl", "-lm", "-pthread"]);
     let output = Command::new(program).output().unwrap();
     assert_eq!(output.status.code(), Some(1));
-    let expected = "check_macro.c:6: MXP_INVALID_ARGUMENT: mxp_set_num_threads: count is -1; it must be from 0 to 1024\n";
+    let expected =
+        "check_macro.c:6: MXP_INVALID_ARGUMENT: mxp_set_num_threads: count is -1; it must be from 0 to 1024\n";
     assert_eq!(String::from_utf8(output.stderr).unwrap(), expected);
 }
 
@@ -76,7 +80,8 @@ fn the_exports_are_exactly_the_headers_functions() {
     let listing = run(Command::new("nm").args(["-D", "--defined-only"]).arg(library()));
     let exported: BTreeSet<&str> = listing.lines().filter_map(|line| line.split(' ').next_back()).collect();
     let declarations = mixprec::HEADER.lines().filter(|line| !line.starts_with([' ', '#', '/']));
-    let declared: BTreeSet<&str> = declarations.filter_map(|line| line.split_once('(')?.0.rsplit([' ', '*']).next()).collect();
+    let declared: BTreeSet<&str> =
+        declarations.filter_map(|line| line.split_once('(')?.0.rsplit([' ', '*']).next()).collect();
     assert_eq!(exported, declared);
     assert_eq!(exported.iter().filter(|name| !name.starts_with("mxp_")).count(), 9);
 }
@@ -84,7 +89,10 @@ fn the_exports_are_exactly_the_headers_functions() {
 #[test]
 fn the_library_has_its_soname_and_needs_no_cuda_library() {
     let dynamic = run(Command::new("readelf").arg("-d").arg(library()));
-    assert!(dynamic.contains("[libmixprec.so.1]") && dynamic.contains("NODELETE") && !dynamic.contains("libcu"), "{dynamic}");
+    assert!(
+        dynamic.contains("[libmixprec.so.1]") && dynamic.contains("NODELETE") && !dynamic.contains("libcu"),
+        "{dynamic}"
+    );
     assert!(fs::metadata(library()).unwrap().len() <= 25_000_000);
 }
 
@@ -121,7 +129,10 @@ fn with_no_gpu() {
 
 #[test]
 fn with_a_gpu_that_the_library_has_no_code_for() {
-    assert_refused(Some(&["-DLAUNCH_RESULT=209"]), &["MXP_UNSUPPORTED", "CUDA_ERROR_NO_BINARY_FOR_GPU (209)", "MIXPREC_CUDA_ARCHS"]);
+    assert_refused(
+        Some(&["-DLAUNCH_RESULT=209"]),
+        &["MXP_UNSUPPORTED", "CUDA_ERROR_NO_BINARY_FOR_GPU (209)", "MIXPREC_CUDA_ARCHS"],
+    );
 }
 
 #[test]

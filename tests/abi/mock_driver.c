@@ -21,14 +21,19 @@ int cuInit(void) { return INIT_RESULT; }
 int cuDriverGetVersion(int *version) { return *version = VERSION, 0; }
 int cuGetErrorString(int code, const char **text) { return *text = NULL, code; }
 int cuGetErrorName(int code, const char **name) {
-  *name = code == 34 ? "CUDA_ERROR_STUB_LIBRARY" : code == 100 ? "CUDA_ERROR_NO_DEVICE" : code == 209 ? "CUDA_ERROR_NO_BINARY_FOR_GPU" : NULL;
+  *name = code == 34    ? "CUDA_ERROR_STUB_LIBRARY"
+          : code == 100 ? "CUDA_ERROR_NO_DEVICE"
+          : code == 209 ? "CUDA_ERROR_NO_BINARY_FOR_GPU"
+                        : NULL;
   return *name == NULL;
 }
 
 int cuDeviceGetCount(int *count) { return *count = 2, 0; }
 int cuDeviceGet(int *device, int ordinal) { return *device = ordinal, 0; }
 /* Compute capability 8.0, with 100 multiprocessors and as much shared memory as that has. */
-int cuDeviceGetAttribute(int *value, int which) { return *value = which == 75 ? 8 : which == 16 ? 100 : which == 97 ? 163 << 10 : 0, 0; }
+int cuDeviceGetAttribute(int *value, int which) {
+  return *value = which == 75 ? 8 : which == 16 ? 100 : which == 97 ? 163 << 10 : 0, 0;
+}
 int cuDevicePrimaryCtxRetain(uintptr_t *context, int device) { return *context = 0x100 + device, 0; }
 int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) { return *flags = 0, *active = 1, device > 1; }
 

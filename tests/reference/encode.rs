@@ -29,7 +29,9 @@ fn absmax_code(format: Format, table: &[f32], value: f32, absmax: f32) -> u8 {
     let y = if y.is_nan() { 0.0 } else { y };
     match format {
         Format::Nf4 => NF4.windows(2).filter(|pair| (((pair[0] + pair[1]) / 2.0) as f32) < y).count() as u8,
-        Format::Fp4 => FP4_STEPS.iter().rfind(|step| step.0 < y.abs()).map_or(0, |step| step.1) | u8::from(y < 0.0) << 3,
+        Format::Fp4 => {
+            FP4_STEPS.iter().rfind(|step| step.0 < y.abs()).map_or(0, |step| step.1) | u8::from(y < 0.0) << 3
+        }
         _ => nearest(y, 256, |code| table[usize::from(code)]),
     }
 }
@@ -63,19 +65,26 @@ fn encode_matrix(spec: Spec, values: &[f32], table: &[f32], options: Options) ->
         match format {
             Format::Fp8 => to_e4m3(value / scale),
             Format::Mxfp4 | Format::Nvfp4 if (value / scale).is_nan() => u8::from(value < 0.0) << 3,
-            Format::Mxfp4 | Format::Nvfp4 => nearest((value / scale).abs().min(6.0), 8, e2m1) | u8::from(value < 0.0) << 3,
+            Format::Mxfp4 | Format::Nvfp4 => {
+                nearest((value / scale).abs().min(6.0), 8, e2m1) | u8::from(value < 0.0) << 3
+            }
             _ => absmax_code(format, table, value, scale),
         }
     };
     let pair = |index| code(index) << spec.nibble_shift(index) | code(index + 1) << spec.nibble_shift(index + 1);
-    let data = if spec.is_4bit() { (0..values.len()).step_by(2).map(pair).collect() } else { (0..values.len()).map(code).collect() };
+    let data = if spec.is_4bit() {
+        (0..values.len()).step_by(2).map(pair).collect()
+    } else {
+        (0..values.len()).map(code).collect()
+    };
     let matrix = Matrix { data, ..plain.matrices.remove(0) };
     if !spec.nested {
         return matrix;
     }
     let mean = (maxima.iter().copied().map(f64::from).sum::<f64>() / maxima.len() as f64) as f32;
     let centred: Vec<f32> = maxima.iter().map(|absmax| absmax - mean).collect();
-    let second = encode_matrix(Spec { blocksize: 256, ..Spec::new(Format::Int8, 1, maxima.len()) }, &centred, table, options);
+    let second =
+        encode_matrix(Spec { blocksize: 256, ..Spec::new(Format::Int8, 1, maxima.len()) }, &centred, table, options);
     let scalar = if mean.is_nan() { NAN } else { mean };
     Matrix { scales: second.data, nested_scales: Float::F32.values(&second.scales), scalar, ..matrix }
 }

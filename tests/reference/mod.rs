@@ -72,7 +72,10 @@ impl Spec {
 
     pub fn block_of(&self, index: usize) -> usize {
         match self.format {
-            Format::Fp8 => index / self.cols / self.block_rows * self.cols.div_ceil(self.blocksize) + index % self.cols / self.blocksize,
+            Format::Fp8 => {
+                index / self.cols / self.block_rows * self.cols.div_ceil(self.blocksize)
+                    + index % self.cols / self.blocksize
+            }
             _ => index / self.blocksize,
         }
     }
@@ -170,5 +173,9 @@ pub struct Dot {
 
 pub fn dot(a: &[f32], b: &[f32]) -> Dot {
     let terms = a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b));
-    terms.fold(Dot::default(), |dot, term| Dot { sum: dot.sum + term, magnitudes: dot.magnitudes + term.abs(), squares: dot.squares + term * term })
+    terms.fold(Dot::default(), |dot, term| Dot {
+        sum: dot.sum + term,
+        magnitudes: dot.magnitudes + term.abs(),
+        squares: dot.squares + term * term,
+    })
 }

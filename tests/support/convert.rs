@@ -37,8 +37,18 @@ pub fn output_for(backend: &Backend, weight: &mxp_weight, float: Float, place: P
 pub fn check_decoding(backend: &Backend, weight: &mxp_weight, float: Float, place: Placement, expected: &[f32]) {
     for solver in backend.solvers(c"dequantize") {
         let out = output_for(backend, weight, float, place);
-        if ran(unsafe { mxp_dequantize(&mxp_dequantize_args { solver, ..dequantize_args(weight, float, &out) }, backend.stream) }, solver) {
-            assert_same(float, &out.read(), expected, &format!("{} to {float:?} at {place:?} of {weight:?}", solver_name(solver)));
+        if ran(
+            unsafe {
+                mxp_dequantize(&mxp_dequantize_args { solver, ..dequantize_args(weight, float, &out) }, backend.stream)
+            },
+            solver,
+        ) {
+            assert_same(
+                float,
+                &out.read(),
+                expected,
+                &format!("{} to {float:?} at {place:?} of {weight:?}", solver_name(solver)),
+            );
         } else {
             assert!(out.buffer.is_untouched());
         }
@@ -58,9 +68,17 @@ pub fn quantize_args(weight: &mxp_weight, float: Float, input: &Grid) -> mxp_qua
 
 /// Checks that every solver that applies writes exactly the reference's bytes, and returns those.
 #[track_caller]
-pub fn check_encoding(backend: &Backend, spec: Spec, float: Float, place: Placement, values: &[f32], options: Options) -> Stored {
+pub fn check_encoding(
+    backend: &Backend,
+    spec: Spec,
+    float: Float,
+    place: Placement,
+    values: &[f32],
+    options: Options,
+) -> Stored {
     let expected = Stored::encode(spec, values, &data::default_table(), options);
-    let input = Grid::new(backend, float, [spec.experts * spec.rows, spec.cols], Some(values), place.padding, place.shift);
+    let input =
+        Grid::new(backend, float, [spec.experts * spec.rows, spec.cols], Some(values), place.padding, place.shift);
     for solver in backend.solvers(c"quantize") {
         let mut out = Uploaded::poisoned(backend, &expected, place.shift);
         let (round_scales_up, keep_tensor_scale) = (options.round_up.into(), options.tensor_scale.is_some().into());
@@ -68,7 +86,12 @@ pub fn check_encoding(backend: &Backend, spec: Spec, float: Float, place: Placem
             out.buffers[3].write(0, &scale.to_le_bytes());
             out.weight.tensor_scale_expert_stride = 0;
         }
-        let mut args = mxp_quantize_args { solver, round_scales_up, keep_tensor_scale, ..quantize_args(&out.weight, float, &input) };
+        let mut args = mxp_quantize_args {
+            solver,
+            round_scales_up,
+            keep_tensor_scale,
+            ..quantize_args(&out.weight, float, &input)
+        };
         args.workspace_bytes = made(|bytes, _| unsafe { mxp_quantize_workspace(&args, backend.stream, bytes) });
         let workspace = Buffer::poisoned(backend, args.workspace_bytes, place.shift);
         args.workspace = workspace.ptr();

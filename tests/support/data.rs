@@ -13,7 +13,11 @@ pub const CHECKPOINT: &str = "tests/data/checkpoint.safetensors";
 /// The bytes of each tensor of a file in `tests/data`.
 pub fn tensors(name: &str) -> BTreeMap<String, Vec<u8>> {
     let bytes = std::fs::read(format!("tests/data/{name}.safetensors")).unwrap();
-    SafeTensors::deserialize(&bytes).unwrap().iter().map(|(key, tensor)| (key.to_owned(), tensor.data().to_vec())).collect()
+    SafeTensors::deserialize(&bytes)
+        .unwrap()
+        .iter()
+        .map(|(key, tensor)| (key.to_owned(), tensor.data().to_vec()))
+        .collect()
 }
 
 pub fn default_table() -> Vec<f32> {
@@ -43,7 +47,8 @@ pub fn weight(spec: Spec, seed: u64) -> Stored {
             _ => rng.random_range(0.01..0.2f32).to_le_bytes().into(),
         };
         let scales = (0..spec.blocks()).flat_map(&mut scale).collect();
-        let nested_scales = (0..spec.blocks().div_ceil(256) * usize::from(spec.nested)).map(|_| rng.random_range(0.02..0.1)).collect();
+        let nested_scales =
+            (0..spec.blocks().div_ceil(256) * usize::from(spec.nested)).map(|_| rng.random_range(0.02..0.1)).collect();
         let scalar = rng.random_range(0.11..0.2) / if spec.nested { 1.0 } else { 2688.0 };
         Matrix { data, scales, nested_scales, scalar }
     };
@@ -56,5 +61,10 @@ pub fn property<S: proptest::strategy::Strategy>(cases: u32, inputs: S, check: i
     let cases = if super::under_sanitizer() { cases / 8 } else { cases };
     let config = Config { cases, failure_persistence: None, max_shrink_iters: 4, ..Config::default() };
     let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
-    runner.run(&inputs, |input| { check(input); Ok(()) }).unwrap();
+    runner
+        .run(&inputs, |input| {
+            check(input);
+            Ok(())
+        })
+        .unwrap();
 }

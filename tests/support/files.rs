@@ -25,7 +25,9 @@ impl File {
     pub fn golden() -> Self {
         let bytes = fs::read(data::CHECKPOINT).unwrap();
         let tensors = safetensors::SafeTensors::deserialize(&bytes).unwrap();
-        tensors.iter().fold(Self::default(), |file, (key, t)| file.with(key, &t.dtype().to_string(), t.shape(), t.data()))
+        tensors
+            .iter()
+            .fold(Self::default(), |file, (key, t)| file.with(key, &t.dtype().to_string(), t.shape(), t.data()))
     }
 
     pub fn with(mut self, key: &str, dtype: &str, shape: &[usize], bytes: &[u8]) -> Self {
@@ -36,7 +38,8 @@ impl File {
     pub fn bytes(&self) -> Vec<u8> {
         let (mut header, mut data) = (json!({}), Vec::new());
         for (key, (dtype, shape, bytes)) in &self.0 {
-            header[key] = json!({"dtype": dtype, "shape": shape, "data_offsets": [data.len(), data.len() + bytes.len()]});
+            header[key] =
+                json!({"dtype": dtype, "shape": shape, "data_offsets": [data.len(), data.len() + bytes.len()]});
             data.extend(bytes);
         }
         join(&header, &data)
@@ -82,7 +85,9 @@ impl Opened {
 
     pub fn get(&self, name: &str) -> Result<mxp_weight, mxp_status> {
         let mut weight = made(|weight, size| unsafe { mxp_weight_init(weight, size) });
-        match unsafe { mxp_checkpoint_get(self.0, CString::new(name).unwrap().as_ptr(), &mut weight, size_of::<mxp_weight>()) } {
+        match unsafe {
+            mxp_checkpoint_get(self.0, CString::new(name).unwrap().as_ptr(), &mut weight, size_of::<mxp_weight>())
+        } {
             MXP_OK => Ok(weight),
             status => Err(status),
         }
@@ -90,7 +95,9 @@ impl Opened {
 
     pub fn shape(&self, name: &str) -> Vec<i64> {
         let mut rank = 0;
-        let sizes = made(|sizes, _| unsafe { mxp_checkpoint_shape(self.0, CString::new(name).unwrap().as_ptr(), sizes, &mut rank) });
+        let sizes = made(|sizes, _| unsafe {
+            mxp_checkpoint_shape(self.0, CString::new(name).unwrap().as_ptr(), sizes, &mut rank)
+        });
         unsafe { std::slice::from_raw_parts(sizes, rank as usize) }.to_vec()
     }
 
@@ -98,7 +105,10 @@ impl Opened {
         let mapped = self.get(name).unwrap_or_else(|_| panic!("{}", super::last_error()));
         let bytes = made(|bytes, _| unsafe { mxp_weight_size(&mapped, bytes) });
         let memory = Buffer::poisoned(backend, bytes, 0);
-        (made(|copy, size| unsafe { mxp_weight_copy(&mapped, memory.ptr(), bytes, copy, size, backend.stream) }), memory)
+        (
+            made(|copy, size| unsafe { mxp_weight_copy(&mapped, memory.ptr(), bytes, copy, size, backend.stream) }),
+            memory,
+        )
     }
 
     /// From the mapped bytes, on the CPU.
@@ -121,4 +131,3 @@ impl Drop for Opened {
         ok(unsafe { mxp_checkpoint_close(self.0) });
     }
 }
-

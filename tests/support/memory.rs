@@ -44,7 +44,9 @@ impl Buffer {
     }
 
     pub fn write(&self, offset: usize, bytes: &[u8]) {
-        ok(unsafe { mxp_memcpy(self.ptr::<u8>().wrapping_add(offset).cast(), bytes.as_ptr().cast(), bytes.len(), self.stream) });
+        ok(unsafe {
+            mxp_memcpy(self.ptr::<u8>().wrapping_add(offset).cast(), bytes.as_ptr().cast(), bytes.len(), self.stream)
+        });
         ok(unsafe { mxp_stream_synchronize(self.stream) });
     }
 
@@ -92,7 +94,14 @@ pub struct Grid {
 
 impl Grid {
     /// Without `values` it is all NaN. `padding` and `shift` count elements.
-    pub fn new(backend: &Backend, float: Float, [lines, cols]: [usize; 2], values: Option<&[f32]>, padding: usize, shift: usize) -> Self {
+    pub fn new(
+        backend: &Backend,
+        float: Float,
+        [lines, cols]: [usize; 2],
+        values: Option<&[f32]>,
+        padding: usize,
+        shift: usize,
+    ) -> Self {
         let (size, stride) = (float.size(), cols + padding);
         let mut bytes = vec![POISON; (lines * stride).saturating_sub(padding) * size];
         for (line, values) in values.unwrap_or_default().chunks(cols.max(1)).enumerate() {

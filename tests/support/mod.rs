@@ -70,7 +70,8 @@ pub fn is_fresh_process(name: &str) -> bool {
     if env::var_os("MIXPREC_CHILD").is_some() {
         return true;
     }
-    let child = Command::new(env::current_exe().unwrap()).args(["--exact", name]).env("MIXPREC_CHILD", "1").output().unwrap();
+    let child =
+        Command::new(env::current_exe().unwrap()).args(["--exact", name]).env("MIXPREC_CHILD", "1").output().unwrap();
     let printed = String::from_utf8_lossy(&[child.stdout, child.stderr].concat()).into_owned();
     assert!(child.status.success() && printed.contains("1 passed"), "{}:\n{printed}", child.status);
     false
@@ -115,7 +116,13 @@ pub fn assert_same(float: Float, actual: &[f32], expected: &[f32], what: &str) {
     assert_eq!(actual.len(), expected.len(), "{what}");
     let pairs = actual.iter().zip(expected.iter().map(|&value| float.round(value))).enumerate();
     let wrong: Vec<_> = pairs.filter(|(_, (a, b))| a.to_bits() != b.to_bits() && !(a.is_nan() && b.is_nan())).collect();
-    assert!(wrong.is_empty(), "{what}: {} of {} differ; (index, (actual, expected)): {:?}", wrong.len(), actual.len(), &wrong[..wrong.len().min(6)]);
+    assert!(
+        wrong.is_empty(),
+        "{what}: {} of {} differ; (index, (actual, expected)): {:?}",
+        wrong.len(),
+        actual.len(),
+        &wrong[..wrong.len().min(6)]
+    );
 }
 
 pub struct Backend {
@@ -135,7 +142,8 @@ impl Backend {
 
     /// NULL, for the planner's choice, and then each of an operation's solvers for this back end.
     pub fn solvers(&self, operation: &CStr) -> Vec<*const c_char> {
-        let names = (0..).map(|index| unsafe { mxp_solver_name(operation.as_ptr(), index) }).take_while(|name| !name.is_null());
+        let names =
+            (0..).map(|index| unsafe { mxp_solver_name(operation.as_ptr(), index) }).take_while(|name| !name.is_null());
         [ptr::null()].into_iter().chain(names.filter(|&name| text(name).starts_with("cpu_") != self.is_gpu())).collect()
     }
 }

@@ -40,14 +40,21 @@ fn activate(activation: mxp_activation, x: f64) -> f64 {
     match activation {
         MXP_ACTIVATION_RELU => x.max(0.0),
         MXP_ACTIVATION_GELU => 0.5 * x * (1.0 + libm::erf(x / 2f64.sqrt())),
-        MXP_ACTIVATION_GELU_TANH => 0.5 * x * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh()),
+        MXP_ACTIVATION_GELU_TANH => {
+            0.5 * x * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh())
+        }
         MXP_ACTIVATION_SILU => x / (1.0 + (-x).exp()),
         _ => x,
     }
 }
 
 pub fn product_of(weight: &mxp_weight, y: &Grid) -> mxp_matmul_product {
-    mxp_matmul_product { weight, y: y.buffer.ptr(), y_row_stride: y.stride, ..made(|product, size| unsafe { mxp_matmul_product_init(product, size) }) }
+    mxp_matmul_product {
+        weight,
+        y: y.buffer.ptr(),
+        y_row_stride: y.stride,
+        ..made(|product, size| unsafe { mxp_matmul_product_init(product, size) })
+    }
 }
 
 pub fn matmul_args(x: &Grid, float: Float, m: usize, products: &[mxp_matmul_product]) -> mxp_matmul_args {
@@ -66,7 +73,20 @@ pub fn matmul_args(x: &Grid, float: Float, m: usize, products: &[mxp_matmul_prod
 
 impl Setup {
     pub fn new(m: usize, float: Float) -> Self {
-        Self { m, x: float, y: float, place: Placement::TIGHT, alpha: None, beta: None, scalars_in_stream_memory: false, c: None, c_is_y: false, bias: None, activation: 0, row_ends: None }
+        Self {
+            m,
+            x: float,
+            y: float,
+            place: Placement::TIGHT,
+            alpha: None,
+            beta: None,
+            scalars_in_stream_memory: false,
+            c: None,
+            c_is_y: false,
+            bias: None,
+            activation: 0,
+            row_ends: None,
+        }
     }
 
     fn expert_of(&self, token: usize) -> Option<usize> {
@@ -76,7 +96,9 @@ impl Setup {
     fn expected(&self, x: &[f32], operand: &Operand, c: &[f32], bias: &[f32]) -> Vec<Expected> {
         let (n, k) = (operand.weight.rows as usize, operand.weight.cols as usize);
         let element = |i: usize| {
-            let Some(expert) = self.expert_of(i / n) else { return Expected { index: i, value: 0.0, bounds: [0.0; 2] } };
+            let Some(expert) = self.expert_of(i / n) else {
+                return Expected { index: i, value: 0.0, bounds: [0.0; 2] };
+            };
             let dot = reference::dot(&x[i / n * k..][..k], &operand.values[(expert * n + i % n) * k..][..k]);
             let (alpha, beta) = (f64::from(self.alpha.unwrap_or(1.0)), f64::from(self.beta.unwrap_or(1.0)));
             let from_c = if self.c.is_some() && beta != 0.0 { beta * f64::from(c[i]) } else { 0.0 };
@@ -98,39 +120,66 @@ impl Setup {
         let rounds_operands = matches!(solver, "stream_tma" | "stream" | "wgmma" | "mma");
         let errors = expected.iter().map(|expected| (f64::from(actual[expected.index]) - expected.value).abs());
         let within = |error: f64, i: usize| error <= expected[i].bounds[usize::from(rounds_operands)];
-        let wrong: Vec<usize> = errors.clone().enumerate().filter(|&(i, error)| !within(error, i)).map(|(i, _)| i).collect();
+        let wrong: Vec<usize> =
+            errors.clone().enumerate().filter(|&(i, error)| !within(error, i)).map(|(i, _)| i).collect();
         let n = actual.len() / self.m.max(1);
-        let shown: Vec<_> = wrong.iter().step_by(wrong.len() / 6 + 1).map(|&i| (expected[i].index, expected[i].value as f32)).map(|(i, value)| (i / n, i % n, actual[i], value)).collect();
-        assert!(wrong.is_empty(), "{solver}: {} of {} are wrong; (token, row, actual, expected): {shown:?}; {what}", wrong.len(), actual.len());
+        let shown: Vec<_> = wrong
+            .iter()
+            .step_by(wrong.len() / 6 + 1)
+            .map(|&i| (expected[i].index, expected[i].value as f32))
+            .map(|(i, value)| (i / n, i % n, actual[i], value))
+            .collect();
+        assert!(
+            wrong.is_empty(),
+            "{solver}: {} of {} are wrong; (token, row, actual, expected): {shown:?}; {what}",
+            wrong.len(),
+            actual.len()
+        );
         assert!(actual.iter().all(|value| value.is_finite()), "{solver}: an output is not finite; {what}");
- let norm = expected.iter().map(|expected| expected.value.powi(2)).sum::<f64>().sqrt();
+        let norm = expected.iter().map(|expected| expected.value.powi(2)).sum::<f64>().sqrt();
         let limit = [self.x, self.y].map(|float| [4e-6, 1e-3, 8e-3][float as usize]).into_iter().fold(0.0, f64::max);
         let error = errors.map(|error| error * error).sum::<f64>().sqrt();
         // A handful of sums may all cancel; the bound on each element still holds them.
-        assert!(actual.len() < 32 || error <= limit * norm, "{solver}: the relative L2 error is {:e}; {what}", error / norm);
+        assert!(
+            actual.len() < 32 || error <= limit * norm,
+            "{solver}: the relative L2 error is {:e}; {what}",
+            error / norm
+        );
     }
 
     /// Checks every solver that applies on random x, and returns their names.
     #[track_caller]
     pub fn check(&self, backend: &Backend, operands: &[Operand]) -> Vec<String> {
         let (m, k, experts) = (self.m, operands[0].weight.cols as usize, operands[0].weight.experts.max(1) as usize);
-        let grid = |float, shape, values| Grid::new(backend, float, shape, values, self.place.padding, self.place.shift);
+        let grid =
+            |float, shape, values| Grid::new(backend, float, shape, values, self.place.padding, self.place.shift);
         let (c_type, bias_type) = (self.c.unwrap_or(self.y), self.bias.unwrap_or(self.y));
         let x = data::values(self.x, m * k, 1);
         let extras = |operand: &Operand| {
             let n = operand.weight.rows as usize;
-            let c = if self.beta == Some(0.0) || self.c.is_none() { vec![f32::NAN; m * n] } else { data::values(c_type, m * n, 2) };
+            let c = if self.beta == Some(0.0) || self.c.is_none() {
+                vec![f32::NAN; m * n]
+            } else {
+                data::values(c_type, m * n, 2)
+            };
             (n, c, data::values(bias_type, experts * n, 3))
         };
         let extras: Vec<_> = operands.iter().map(extras).collect();
-        let expected: Vec<_> = operands.iter().zip(&extras).map(|(operand, (_, c, bias))| self.expected(&x, operand, c, bias)).collect();
+        let expected: Vec<_> =
+            operands.iter().zip(&extras).map(|(operand, (_, c, bias))| self.expected(&x, operand, c, bias)).collect();
 
         let x = grid(self.x, [m, k], Some(&x));
         let host_scalars = [self.alpha, self.beta].map(Option::unwrap_or_default);
         let scalars = Buffer::floats(backend, &host_scalars);
         let scalars_at = if self.scalars_in_stream_memory { scalars.ptr() } else { host_scalars.as_ptr() };
-        let row_ends = self.row_ends.as_ref().map(|ends| Buffer::new(backend, &ends.iter().flat_map(|end| end.to_le_bytes()).collect::<Vec<_>>(), 0));
-        let inputs: Vec<_> = extras.iter().map(|(n, c, bias)| [grid(c_type, [m, *n], Some(c)), grid(bias_type, [experts, *n], Some(bias))]).collect();
+        let row_ends = self
+            .row_ends
+            .as_ref()
+            .map(|ends| Buffer::new(backend, &ends.iter().flat_map(|end| end.to_le_bytes()).collect::<Vec<_>>(), 0));
+        let inputs: Vec<_> = extras
+            .iter()
+            .map(|(n, c, bias)| [grid(c_type, [m, *n], Some(c)), grid(bias_type, [experts, *n], Some(bias))])
+            .collect();
         let mut names = Vec::new();
         for solver in backend.solvers(c"matmul") {
             let ys: Vec<_> = extras.iter().map(|(n, c, _)| grid(self.y, [m, *n], self.c_is_y.then_some(c))).collect();
@@ -163,7 +212,12 @@ impl Setup {
             }
             let name = text(made(|name, _| unsafe { mxp_matmul_solver(&args, backend.stream, name) }));
             for ((y, expected), operand) in ys.iter().zip(&expected).zip(operands) {
-                self.compare(&y.read(), expected, &name, &format!("asked for {}; {self:?}; {:?}", solver_name(solver), operand.weight));
+                self.compare(
+                    &y.read(),
+                    expected,
+                    &name,
+                    &format!("asked for {}; {self:?}; {:?}", solver_name(solver), operand.weight),
+                );
             }
             names.push(name);
         }

@@ -6,7 +6,8 @@ use mixprec::*;
 
 /// A descriptor with no pointers.
 pub fn describe(spec: &Spec) -> mxp_weight {
-    let formats = [MXP_FORMAT_INT8, MXP_FORMAT_FP4, MXP_FORMAT_NF4, MXP_FORMAT_FP8_BLOCK, MXP_FORMAT_MXFP4, MXP_FORMAT_NVFP4];
+    let formats =
+        [MXP_FORMAT_INT8, MXP_FORMAT_FP4, MXP_FORMAT_NF4, MXP_FORMAT_FP8_BLOCK, MXP_FORMAT_MXFP4, MXP_FORMAT_NVFP4];
     mxp_weight {
         format: formats[spec.format as usize],
         experts: if spec.experts > 1 { spec.experts as i64 } else { 0 },
@@ -53,7 +54,9 @@ impl Uploaded {
 
     fn with(backend: &Backend, stored: &Stored, shift: usize, contents: fn(Vec<u8>) -> Vec<u8>) -> Self {
         let (planes, sizes) = (planes(stored), [1, if stored.spec.has_byte_scales() { 1 } else { 4 }, 4, 4]);
-        let buffers: [_; 4] = std::array::from_fn(|i| Buffer::new(backend, &contents(planes[i].join(&[POISON; GAP][..])), shift * sizes[i]));
+        let buffers: [_; 4] = std::array::from_fn(|i| {
+            Buffer::new(backend, &contents(planes[i].join(&[POISON; GAP][..])), shift * sizes[i])
+        });
         let stride = |i: usize| ((planes[i][0].len() + GAP) / sizes[i]) as i64;
         let table = Buffer::new(backend, &Float::F32.bytes(&stored.table), 4 * shift);
         let weight = mxp_weight {
@@ -75,15 +78,24 @@ impl Uploaded {
     }
 
     pub fn view(&self, Window { row, rows, col, cols }: Window) -> mxp_weight {
-        made(|view, size| unsafe { mxp_weight_view(&self.weight, row as i64, rows as i64, col as i64, cols as i64, view, size) })
+        made(|view, size| unsafe {
+            mxp_weight_view(&self.weight, row as i64, rows as i64, col as i64, cols as i64, view, size)
+        })
     }
 
     #[track_caller]
     pub fn assert_holds(&self, expected: &Stored, what: &str) {
-        for ((buffer, expected), plane) in self.buffers.iter().zip(planes(expected)).zip(["data", "scales", "nested scales", "scalar"]).rev() {
+        for ((buffer, expected), plane) in
+            self.buffers.iter().zip(planes(expected)).zip(["data", "scales", "nested scales", "scalar"]).rev()
+        {
             let (actual, expected) = (buffer.read(), expected.join(&[POISON; GAP][..]));
             let wrong: Vec<_> = actual.iter().zip(&expected).enumerate().filter(|(_, (a, b))| a != b).collect();
-            assert!(wrong.is_empty(), "{what}: {} bytes of the {plane} differ; (index, (actual, expected)): {:x?}", wrong.len(), &wrong[..wrong.len().min(6)]);
+            assert!(
+                wrong.is_empty(),
+                "{what}: {} bytes of the {plane} differ; (index, (actual, expected)): {:x?}",
+                wrong.len(),
+                &wrong[..wrong.len().min(6)]
+            );
         }
     }
 }

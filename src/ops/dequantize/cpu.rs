@@ -34,7 +34,8 @@ pub unsafe fn run<T: Float>(params: DequantizeParams, avx2: bool) {
     let shared = Shared::new(params);
     for_each_task(experts * down * across, |task| {
         let p = shared.get();
-        let (expert, first_row, col) = (task / across / down, task / across % down * task_rows, task % across * TASK_VALUES);
+        let (expert, first_row, col) =
+            (task / across / down, task / across % down * task_rows, task % across * TASK_VALUES);
         let matrix = Matrix::new(&p.weight, expert);
         for row in first_row..rows.min(first_row + task_rows) {
             let out = p.out.cast::<T>().add((expert * p.out_expert_stride + row * p.out_row_stride + col) as usize);

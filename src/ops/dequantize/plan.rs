@@ -22,9 +22,21 @@ pub enum Plan {
 
 pub static SOLVERS: Solvers<Problem, Plan> = Solvers(&[
     Solver { name: c"vector", plan: vector, preferred: always },
-    Solver { name: c"scalar", plan: |p, target| target.gpu().map(|_| tile(p.shape, Kernel::Scalar, 1)), preferred: always },
-    Solver { name: c"cpu_avx2", plan: |_, target| target.cpu(true).map(|()| Plan::Cpu { avx2: true }), preferred: always },
-    Solver { name: c"cpu_portable", plan: |_, target| target.cpu(false).map(|()| Plan::Cpu { avx2: false }), preferred: always },
+    Solver {
+        name: c"scalar",
+        plan: |p, target| target.gpu().map(|_| tile(p.shape, Kernel::Scalar, 1)),
+        preferred: always,
+    },
+    Solver {
+        name: c"cpu_avx2",
+        plan: |_, target| target.cpu(true).map(|()| Plan::Cpu { avx2: true }),
+        preferred: always,
+    },
+    Solver {
+        name: c"cpu_portable",
+        plan: |_, target| target.cpu(false).map(|()| Plan::Cpu { avx2: false }),
+        preferred: always,
+    },
 ]);
 
 fn vector(problem: &Problem, target: &Target) -> Verdict<Plan> {
@@ -59,7 +71,8 @@ pub fn tile(shape: Shape, kernel: Kernel, values: i64) -> Plan {
         let (step_rows, tile_cols) = (DEQUANTIZE_THREADS >> lane_shift, (values as i32) << lane_shift);
         Tiling { lane_shift, step_rows, step_cols: 0, tile_rows: step_rows * DEQUANTIZE_UNROLL, tile_cols }
     };
-    let tiles = [ceil_div(shape.cols, tiling.tile_cols.into()), ceil_div(shape.rows, tiling.tile_rows.into()), shape.experts];
+    let tiles =
+        [ceil_div(shape.cols, tiling.tile_cols.into()), ceil_div(shape.rows, tiling.tile_rows.into()), shape.experts];
     Plan::Gpu { kernel, tiling, cover: Cover::new(tiles, DEQUANTIZE_THREADS) }
 }
 

@@ -58,7 +58,14 @@ impl Scalar {
 impl Epilogue {
     /// Only rounds.
     pub const fn plain(y_type: Element) -> Self {
-        Self { alpha: Scalar::ONE, beta: Scalar::ONE, y_type, c_type: y_type, bias_type: y_type, activation: Activation::Identity }
+        Self {
+            alpha: Scalar::ONE,
+            beta: Scalar::ONE,
+            y_type,
+            c_type: y_type,
+            bias_type: y_type,
+            activation: Activation::Identity,
+        }
     }
 
     pub fn check_pointers(&self, output: &Output) -> Result<()> {
@@ -97,7 +104,9 @@ impl Epilogue {
     /// `y` is in host memory and has these rows.
     pub unsafe fn clear(&self, output: &Output, rows: Range<i64>) {
         let size = self.y_type.dtype().size();
-        rows.for_each(|row| output.y.add((row * output.y_row_stride * size) as usize).write_bytes(0, (output.cols * size) as usize));
+        rows.for_each(|row| {
+            output.y.add((row * output.y_row_stride * size) as usize).write_bytes(0, (output.cols * size) as usize)
+        });
     }
 }
 
@@ -117,7 +126,8 @@ impl Groups {
     /// `ends` is NULL, or in host memory with `count` values.
     pub unsafe fn ranges(self) -> impl Iterator<Item = Range<i64>> {
         (0..self.count as usize).scan(0, move |start, group| {
-            let end = if self.ends.is_null() { self.rows } else { i64::from(*self.ends.add(group)).clamp(*start, self.rows) };
+            let end =
+                if self.ends.is_null() { self.rows } else { i64::from(*self.ends.add(group)).clamp(*start, self.rows) };
             Some(std::mem::replace(start, end)..end)
         })
     }

@@ -5,7 +5,9 @@ use super::plan::Kernel;
 use super::problem::Decoder;
 use crate::base::{DType, Result};
 use crate::runtime::Cover;
-use crate::runtime::gpu::kernels::{matmul_simt_few, matmul_simt_many, matmul_sm80_mma, matmul_sm80_stream, matmul_sm90_stream, matmul_sm90_wgmma};
+use crate::runtime::gpu::kernels::{
+    matmul_simt_few, matmul_simt_many, matmul_sm80_mma, matmul_sm80_stream, matmul_sm90_stream, matmul_sm90_wgmma,
+};
 use crate::runtime::gpu::{Queue, Tiles, encode_tensor_map};
 
 /// The variants of a fused kernel for one decoder, from its narrowest tile of tokens up, each twice the one before.
@@ -34,7 +36,8 @@ macro_rules! streaming {
 pub unsafe fn launch(queue: &Queue, kernel: Kernel, cover: Cover, dtype: DType, matmul: MatmulParams) -> Result<()> {
     match kernel {
         Kernel::Stream { decoder, tokens, shape, mapped } => {
-            let variants = if mapped { streaming!(decoder, matmul_sm90_stream) } else { streaming!(decoder, matmul_sm80_stream) };
+            let variants =
+                if mapped { streaming!(decoder, matmul_sm90_stream) } else { streaming!(decoder, matmul_sm80_stream) };
             let kernel = variants[(tokens / 8).ilog2() as usize].of(dtype)?;
             if !mapped {
                 return queue.launch(kernel, cover, &StreamParams { matmul, shape });
@@ -50,8 +53,9 @@ pub unsafe fn launch(queue: &Queue, kernel: Kernel, cover: Cover, dtype: DType, 
                 Mxfp4: WGMMA_MXFP4_32 WGMMA_MXFP4_64 WGMMA_MXFP4_128 WGMMA_MXFP4_256,
                 Nvfp4: WGMMA_NVFP4_32 WGMMA_NVFP4_64 WGMMA_NVFP4_128 WGMMA_NVFP4_256,
                 Fp8: WGMMA_FP8_32 WGMMA_FP8_64 WGMMA_FP8_128 WGMMA_FP8_256);
-            let (x_map, maps) = (map_x(queue, &matmul, tokens)?, map_weights(queue, &matmul, decoder, WGMMA_ROWS, tokens)?);
-let params = WgmmaParams { x_map, maps, matmul, shape };
+            let (x_map, maps) =
+                (map_x(queue, &matmul, tokens)?, map_weights(queue, &matmul, decoder, WGMMA_ROWS, tokens)?);
+            let params = WgmmaParams { x_map, maps, matmul, shape };
             queue.launch(variants[(tokens / 32).ilog2() as usize].of(dtype)?, cover, &params)
         }
         Kernel::Mma => queue.launch(matmul_sm80_mma::MMA.of(dtype)?, cover, &matmul),
@@ -67,7 +71,13 @@ fn map_x(queue: &Queue, matmul: &MatmulParams, tile_rows: i64) -> Result<TensorM
     Ok(TensorMap { opaque: encode_tensor_map(queue, &tiles)? })
 }
 
-fn map_weights(queue: &Queue, matmul: &MatmulParams, decoder: Decoder, tile_rows: i32, tokens: i64) -> Result<WeightMaps> {
+fn map_weights(
+    queue: &Queue,
+    matmul: &MatmulParams,
+    decoder: Decoder,
+    tile_rows: i32,
+    tokens: i64,
+) -> Result<WeightMaps> {
     let (mut weights, mut start_tile) = ([TensorMap { opaque: [0; _] }; MAX_PRODUCTS], 0);
     for (map, Product { weight, output, end_tile, .. }) in weights.iter_mut().zip(&matmul.products) {
         if std::mem::replace(&mut start_tile, *end_tile) == *end_tile {
@@ -76,9 +86,14 @@ fn map_weights(queue: &Queue, matmul: &MatmulParams, decoder: Decoder, tile_rows
         let bytes = |values| values / decoder.values_per_byte();
         let base = weight.data.wrapping_add(bytes(weight.row_offset * weight.stored_cols + weight.col_offset) as usize);
         // Experts that share their codes are one matrix here, and the kernel asks for that one.
-        let (matrices, row_pitch) = (if weight.data_pitch == 0 { 1 } else { matmul.groups.count }, bytes(weight.stored_cols));
-        let (extents, pitches) = ([bytes(matmul.k), output.cols, matrices], [row_pitch, if matrices > 1 { weight.data_pitch } else { row_pitch }]);
-        map.opaque = encode_tensor_map(queue, &Tiles { base, element_size: 1, extents, pitches, tile_rows: tile_rows.into() })?;
+        let (matrices, row_pitch) =
+            (if weight.data_pitch == 0 { 1 } else { matmul.groups.count }, bytes(weight.stored_cols));
+        let (extents, pitches) = (
+            [bytes(matmul.k), output.cols, matrices],
+            [row_pitch, if matrices > 1 { weight.data_pitch } else { row_pitch }],
+        );
+        map.opaque =
+            encode_tensor_map(queue, &Tiles { base, element_size: 1, extents, pitches, tile_rows: tile_rows.into() })?;
     }
-    Ok(WeightMaps { weights, read_once: matmul.groups.rows <= tokens.saturating_mul(matmul.groups.count) && std::env::var("T_NOEF").is_err() })
+    Ok(WeightMaps { weights, read_once: matmul.groups.rows <= tokens.saturating_mul(matmul.groups.count) })
 }

@@ -59,9 +59,18 @@ impl Request<'_> {
         let (k, groups) = (self.k(), self.groups());
         for Part { weight, output } in self.parts {
             let (cols, experts) = (weight.layout.cols, weight.layout.matrices());
-            ensure!(weight.layout.format != Format::Dense, Unsupported, "weight.format is dense; matmul takes the quantized formats");
+            ensure!(
+                weight.layout.format != Format::Dense,
+                Unsupported,
+                "weight.format is dense; matmul takes the quantized formats"
+            );
             ensure!(cols == k, InvalidArgument, "weight.cols is {cols}; it must be the first weight's, {k}");
-            ensure!(experts == groups.count, InvalidArgument, "weight.experts is {experts}; it must be the first weight's, {}", groups.count);
+            ensure!(
+                experts == groups.count,
+                InvalidArgument,
+                "weight.experts is {experts}; it must be the first weight's, {}",
+                groups.count
+            );
             output.check_strides(&groups)?;
         }
         Ok(())
@@ -82,7 +91,9 @@ impl Request<'_> {
 
     /// Neighbours that decode alike share a launch. A weight with no rows is left out.
     fn launches(&self) -> impl Iterator<Item = &[Part]> {
-        let alike = |a: &Part, b: &Part| a.output.cols > 0 && b.output.cols > 0 && Decoder::of(&a.weight) == Decoder::of(&b.weight);
+        let alike = |a: &Part, b: &Part| {
+            a.output.cols > 0 && b.output.cols > 0 && Decoder::of(&a.weight) == Decoder::of(&b.weight)
+        };
         self.parts.chunk_by(alike).filter(|parts| parts[0].output.cols > 0).flat_map(|parts| parts.chunks(MAX_PRODUCTS))
     }
 
@@ -110,7 +121,15 @@ impl Request<'_> {
             Product { weight: weight.params(), output: *output, end_tile, in_pieces: problem::in_pieces(weight) }
         });
         let Self { x, x_row_stride, epilogue, .. } = *self;
-        MatmulParams { x, x_row_stride, k: problem.k, x_in_vectors: problem.x_in_vectors, groups: self.groups(), epilogue, products }
+        MatmulParams {
+            x,
+            x_row_stride,
+            k: problem.k,
+            x_in_vectors: problem.x_in_vectors,
+            groups: self.groups(),
+            epilogue,
+            products,
+        }
     }
 
     /// The solver of the first launch.

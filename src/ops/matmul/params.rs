@@ -13,12 +13,13 @@ pub const SLICE_BYTES: i32 = 128;
 /// Their tables in shared memory: a copy of the byte table for each bank, and the nested code.
 pub const TABLE_BYTES: i32 = 256 * 128 + 1024;
 
-/// A block's warps and the steps in each one's ring. Only on Hopper may they differ from these.
-pub const STREAM_WARPS: i32 = 8;
-pub const STREAM_STAGES: i32 = 3;
-pub const STREAM_MOST_WARPS: i32 = 16;
+pub const STREAM_PORTABLE_WARPS: i32 = 8;
+pub const STREAM_HOPPER_WARPS: i32 = 16;
 pub const STREAM_TILE_ROWS: i32 = 16;
 pub const STREAM_STEP_BYTES: i32 = STREAM_TILE_ROWS * SLICE_BYTES;
+/// The steps in each warp's ring. More would queue ahead of the scales and x, which are needed sooner.
+pub const STREAM_STAGES: i32 = 2;
+pub const STREAM_RING_BYTES: i32 = STREAM_STAGES * STREAM_STEP_BYTES;
 /// Shared memory holds the tables, the rings' barriers, the rings, and the partial sums.
 pub const STREAM_RINGS_AT: i32 = TABLE_BYTES + 1024;
 
@@ -80,10 +81,6 @@ pub struct StreamShape {
     pub spare_slices: i32,
     /// The partial sums have room for `1 << pair_shift` pairs of tokens.
     pub pair_shift: i32,
-    pub stages: i32,
-    pub partials_at: i32,
-    pub flags: i32, //TMP
-    pub stamps: i64, //TMP
 }
 
 #[repr(C)]

@@ -5,17 +5,22 @@ use super::problem::{Decoder, Problem};
 use crate::base::DType;
 use crate::base::extent::ceil_div;
 use crate::ops::solver::{Solver, Solvers, Verdict, always};
-use crate::runtime::{Block, Cover, Device, MAX_CLUSTER, Target};
-
-fn tune(name: &str, default: i64) -> i64 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
+use crate::runtime::{Block, Cover, Device, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kernel {
     /// `mapped` has the copy engine bring the weight.
-Stream { decoder: Decoder, tokens: i64, shape: StreamShape, mapped: bool },
-    Wgmma { decoder: Decoder, tokens: i64, shape: WgmmaShape },
+    Stream {
+        decoder: Decoder,
+        tokens: i64,
+        shape: StreamShape,
+        mapped: bool,
+    },
+    Wgmma {
+        decoder: Decoder,
+        tokens: i64,
+        shape: WgmmaShape,
+    },
     Mma,
     SimtFew,
     SimtMany,
@@ -23,19 +28,41 @@ Stream { decoder: Decoder, tokens: i64, shape: StreamShape, mapped: bool },
 
 #[derive(Clone, Copy, Debug)]
 pub enum Plan {
-    Cpu { avx2: bool },
+    Cpu {
+        avx2: bool,
+    },
     /// A block, or a cluster, takes `tile_rows` of a weight's rows.
-    Gpu { kernel: Kernel, tile_rows: i64, cover: Cover },
+    Gpu {
+        kernel: Kernel,
+        tile_rows: i64,
+        cover: Cover,
+    },
 }
 
 pub static SOLVERS: Solvers<Problem, Plan> = Solvers(&[
-    Solver { name: c"stream_tma", plan: |p, target| stream(p, hopper(p, target)?, true), preferred: |p, _| p.typical_tokens() <= 16 },
+    Solver {
+        name: c"stream_tma",
+        plan: |p, target| stream(p, hopper(p, target)?, true),
+        preferred: |p, _| p.typical_tokens() <= 16,
+    },
     Solver { name: c"wgmma", plan: wgmma, preferred: always },
-    Solver { name: c"stream", plan: |p, target| stream(p, fused(p, target)?, false), preferred: |p, _| p.typical_tokens() <= 64 },
+    Solver {
+        name: c"stream",
+        plan: |p, target| stream(p, fused(p, target)?, false),
+        preferred: |p, _| p.typical_tokens() <= 64,
+    },
     Solver { name: c"mma", plan: mma, preferred: always },
     Solver { name: c"simt", plan: simt, preferred: always },
-    Solver { name: c"cpu_avx2", plan: |_, target| target.cpu(true).map(|()| Plan::Cpu { avx2: true }), preferred: always },
-    Solver { name: c"cpu_portable", plan: |_, target| target.cpu(false).map(|()| Plan::Cpu { avx2: false }), preferred: always },
+    Solver {
+        name: c"cpu_avx2",
+        plan: |_, target| target.cpu(true).map(|()| Plan::Cpu { avx2: true }),
+        preferred: always,
+    },
+    Solver {
+        name: c"cpu_portable",
+        plan: |_, target| target.cpu(false).map(|()| Plan::Cpu { avx2: false }),
+        preferred: always,
+    },
 ]);
 
 fn tensor_cores<'a>(problem: &Problem, target: &'a Target) -> Verdict<&'a Device> {
@@ -61,50 +88,37 @@ fn launch(problem: &Problem, kernel: Kernel, tile_rows: i64, tokens: i64, block:
     Plan::Gpu { kernel, tile_rows, cover: Cover { tiles, block } }
 }
 
-/// Narrow tiles leave room for a block of the next launch, which prefetches meanwhile. Each block costs 1 KB more than it
-/// asks for.
-fn half_of_shared_memory(device: &Device) -> i64 {
-    (device.shared_bytes - 1024) / 2
-}
-
 fn stream(problem: &Problem, (device, decoder): (&Device, Decoder), mapped: bool) -> Verdict<Plan> {
     const MAX_TILES: i64 = 16;
     let tokens = if problem.typical_tokens() <= 8 { 8 } else { 16 };
-    let warps = if mapped { tune("T_WARPS", 16) } else { STREAM_WARPS.into() };
-    let pair_shift = (ceil_div(problem.m.clamp(1, tokens), 2) as u64).next_power_of_two().ilog2() as i32;
-    let (tile_rows, token_tiles, slices) = (i64::from(STREAM_TILE_ROWS), problem.typical_token_tiles(tokens), slices(problem, decoder));
-    let budget = if tune("T_HALF", 0) > 0 { half_of_shared_memory(device) } else { device.shared_bytes };
-    let partials_at = |stages: i64| i64::from(STREAM_RINGS_AT) + warps * stages * i64::from(STREAM_STEP_BYTES);
-    let partial_bytes = |tiles: i64| (warps * tiles * tile_rows * 8) << pair_shift;
-    let (least_stages, most_split) = if mapped { (tune("T_STAGES", 2).min(2), 2) } else { (STREAM_STAGES.into(), 1) };
-    let mut best = (i64::MAX, 0, 0);
-    for tiles in (1..=MAX_TILES).take_while(|&tiles| partials_at(least_stages) + partial_bytes(tiles) <= budget) {
+    let (warps, most_split) = if mapped { (STREAM_HOPPER_WARPS, 2) } else { (STREAM_PORTABLE_WARPS, 1) };
+    let pairs = (ceil_div(problem.m.clamp(1, tokens), 2) as u64).next_power_of_two() as i64;
+    let (tile_rows, token_tiles, slices) =
+        (i64::from(STREAM_TILE_ROWS), problem.typical_token_tiles(tokens), slices(problem, decoder));
+    let shared_bytes = |tiles: i64| {
+        i64::from(STREAM_RINGS_AT + warps * STREAM_RING_BYTES) + i64::from(warps) * tiles * tile_rows * pairs * 8
+    };
+    // In eighths of a step: the steps, the slices of x, the partial sums, and a block's start and end.
+    let block_time = |tiles: i64, split: i64| {
+        slices * (8 * tiles + 2 * pairs) / split + 2 * tiles * pairs * split + 300 + 120 * split
+    };
+    let shapes = (1..=MAX_TILES).take_while(|&tiles| shared_bytes(tiles) <= device.shared_bytes).flat_map(|tiles| {
         let clusters = problem.row_tiles(tiles * tile_rows).saturating_mul(token_tiles).min(1 << 32);
-        for split in (1..=most_split).filter(|&s| tune("T_SPLIT", s) == s) {
-            let time = ceil_div(clusters * split, device.multiprocessors) * (slices * (tiles * 8 + (2 << pair_shift)) / split + 300 + 50 * split);
-            best = best.min((time, tiles, split));
-        }
-    }
-    let (_, tiles, split) = best;
-    if tiles == 0 {
-        return Err("its tables do not fit in shared memory");
-    }
-    let stages = (least_stages..=tune("T_STAGES", 2)).rfind(|&stages| partials_at(stages) + partial_bytes(tiles) <= budget).unwrap_or(least_stages);
-    let workers = warps * split;
+        (1..=most_split).map(move |split| {
+            (ceil_div(clusters * split, device.multiprocessors) * block_time(tiles, split), tiles, split)
+        })
+    });
+    let (_, tiles, split) = shapes.min().ok_or("its tables do not fit in shared memory")?;
+    let workers = i64::from(warps) * split;
     let shape = StreamShape {
         tiles: tiles as i32,
         split: split as i32,
         worker_shift: workers.ilog2() as i32,
         passes: (slices / workers) as i32,
         spare_slices: (slices % workers) as i32,
-        pair_shift,
-        stages: stages as i32,
-        
-        partials_at: partials_at(stages) as i32,
-        flags: tune("T_FLAGS", 3) as i32,
-        stamps: tune("T_STAMPS", 0),
+        pair_shift: pairs.ilog2() as i32,
     };
-    let block = Block { threads: 32 * warps as u32, shared_bytes: (partials_at(stages) + partial_bytes(tiles)) as u32, cluster: split as u32 };
+    let block = Block { threads: 32 * warps as u32, shared_bytes: shared_bytes(tiles) as u32, cluster: split as u32 };
     Ok(launch(problem, Kernel::Stream { decoder, tokens, shape, mapped }, tiles * tile_rows, tokens, block))
 }
 
@@ -116,39 +130,43 @@ fn hopper<'a>(problem: &Problem, target: &'a Target) -> Verdict<(&'a Device, Dec
     }
 }
 
-/// A model of the kernel's time in cycles, for choosing its tile of tokens and its split of K.
-fn wgmma_cycles(problem: &Problem, device: &Device, decoder: Decoder, tokens: i64, split: i64) -> i64 {
-    // Shared memory bounds the narrow tiles, and the tensor cores the widest.
-    let per_16_values = (108 + tokens / 2).max(tokens + 16);
-    let depth = ceil_div(slices(problem, decoder), split) * i64::from(SLICE_BYTES) * decoder.values_per_byte();
-    let overhead = 4000 + 10 * tokens + if split > 1 { 1500 } else { 0 };
-    let clusters = problem.row_tiles(WGMMA_ROWS.into()).saturating_mul(problem.typical_token_tiles(tokens)).min(1 << 36);
-    ceil_div(clusters, device.clusters[split as usize - 1]) * (depth / 16 * per_16_values + overhead)
+/// The tile of tokens and the split of K that a model of the kernel's cycles, fitted on an H200, finds fastest.
+fn wgmma_tile(problem: &Problem, device: &Device, decoder: Decoder) -> Option<(i64, i64)> {
+    // Experts' shares vary, and one that overflows its tile reads its weight twice.
+    let padded = Problem { m: problem.m + problem.experts.map_or(0, |_| problem.m / 2), ..*problem };
+    let (slices, row_tiles) = (slices(problem, decoder), problem.row_tiles(WGMMA_ROWS.into()));
+    let steps_per_slice = i64::from(SLICE_BYTES) * decoder.values_per_byte() / 16;
+    let shapes = [32, 64, 128, 256].into_iter().flat_map(|tokens| {
+        let clusters = row_tiles.saturating_mul(padded.typical_token_tiles(tokens)).min(1 << 36);
+        // Decoding bounds the narrow tiles, and the tensor cores the widest.
+        let per_slice = steps_per_slice * (108 + tokens / 2).max(tokens + 16);
+        (1..=slices).zip(device.clusters).filter(|&(_, at_once)| at_once > 0).map(move |(split, at_once)| {
+            let overhead = 4000 + 10 * tokens + if split > 1 { 2500 + 500 * split } else { 0 };
+            (ceil_div(clusters, at_once) * (ceil_div(slices, split) * per_slice + overhead), tokens, split)
+        })
+    });
+    shapes.min().map(|(_, tokens, split)| (tokens, split))
 }
 
 fn wgmma(problem: &Problem, target: &Target) -> Verdict<Plan> {
     let (device, decoder) = hopper(problem, target)?;
-    let splits = (1..=slices(problem, decoder).min(MAX_CLUSTER as i64)).filter(|&split| device.clusters[split as usize - 1] > 0);
-    // Experts' shares vary, and one that overflows its tile reads its weight twice.
-    let planned = Problem { m: if problem.experts.is_some() { problem.m + problem.m / 2 } else { problem.m }, ..*problem };
-    let shapes = [32, 64, 128, 256].into_iter().flat_map(|tokens| splits.clone().map(move |split| (tokens, split)));
-    let best = shapes.min_by_key(|&(tokens, split)| wgmma_cycles(&planned, device, decoder, tokens, split));
-    let (tokens, split) = best.ok_or("no cluster fits on this GPU")?;
-    let (tokens, split) = (tune("T_TOKENS", tokens), tune("T_SPLIT", split));
-    if tune("T_LOG", 0) > 0 { eprintln!("tokens {tokens} split {split} {:?}", device.clusters); }
-
-    let budget = if tokens <= tune("T_HALF", 32) { half_of_shared_memory(device) } else { device.shared_bytes };
-    let rings = budget - i64::from(TABLE_BYTES + WGMMA_BARRIER_BYTES);
+    let (tokens, split) = wgmma_tile(problem, device, decoder).ok_or("no cluster fits on this GPU")?;
+    let rings = device.shared_bytes - i64::from(TABLE_BYTES + WGMMA_BARRIER_BYTES);
     let (weight_stage, x_stage) = (i64::from(WGMMA_ROWS * SLICE_BYTES), tokens * 128);
     // Both rings reach about equally far along K: a stage of the weight meets up to four of x.
-    let weight_stages = tune("T_WS", (rings / (weight_stage + 3 * x_stage)).max(2));
+    let weight_stages = (rings / (weight_stage + 3 * x_stage)).max(2);
     let x_stages = ((rings - weight_stages * weight_stage) / x_stage).min(WGMMA_MAX_STAGES.into());
     let barriers_at = i64::from(TABLE_BYTES) + weight_stages * weight_stage + x_stages * x_stage;
     if x_stages < 2 || barriers_at < tokens * i64::from(WGMMA_STAGING_PITCH) * 4 {
         return Err("its stages do not fit in shared memory");
     }
-    let [split, weight_stages, x_stages, barriers_at] = [split, weight_stages, x_stages, barriers_at].map(|value| value as i32);
-    let block = Block { threads: WGMMA_THREADS as u32, shared_bytes: (barriers_at + WGMMA_BARRIER_BYTES) as u32, cluster: split as u32 };
+    let [split, weight_stages, x_stages, barriers_at] =
+        [split, weight_stages, x_stages, barriers_at].map(|value| value as i32);
+    let block = Block {
+        threads: WGMMA_THREADS as u32,
+        shared_bytes: (barriers_at + WGMMA_BARRIER_BYTES) as u32,
+        cluster: split as u32,
+    };
     let kernel = Kernel::Wgmma { decoder, tokens, shape: WgmmaShape { split, weight_stages, x_stages, barriers_at } };
     Ok(launch(problem, kernel, WGMMA_ROWS.into(), tokens, block))
 }
@@ -167,4 +185,94 @@ fn simt(problem: &Problem, target: &Target) -> Verdict<Plan> {
     } else {
         launch(problem, Kernel::SimtMany, SIMT_TILE.into(), SIMT_TILE.into(), block)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn problem(m: i64, n: i64, k: i64) -> Problem {
+        Problem {
+            dtype: DType::BF16,
+            m,
+            k,
+            n: [n, 0, 0, 0],
+            experts: None,
+            x_in_vectors: true,
+            mappable: true,
+            decoder: Ok(Decoder::Absmax),
+        }
+    }
+
+    fn chosen(problem: Problem, device: Device) -> &'static str {
+        SOLVERS.choose(&problem, &Target::Gpu(device), None).unwrap().0.to_str().unwrap()
+    }
+
+    #[test]
+    fn each_gpu_changes_solver_at_its_thresholds() {
+        let by_tokens = |device| [1, 16, 17, 64, 65].map(|m| chosen(problem(m, 14336, 4096), device));
+        assert_eq!(by_tokens(Device::H100), ["stream_tma", "stream_tma", "wgmma", "wgmma", "wgmma"]);
+        for device in [Device::A100, Device::RTX_4090, Device::B200, Device { hopper: false, ..Device::H100 }] {
+            assert_eq!(by_tokens(device), ["stream", "stream", "stream", "stream", "mma"]);
+        }
+        assert_eq!(by_tokens(Device::T4), ["simt"; 5]);
+    }
+
+    #[test]
+    fn what_the_fused_kernels_refuse_still_runs() {
+        let base = problem(1, 64, 64);
+        assert_eq!(chosen(Problem { mappable: false, ..base }, Device::H100), "stream");
+        assert_eq!(chosen(Problem { x_in_vectors: false, ..base }, Device::H100), "mma");
+        assert_eq!(chosen(Problem { decoder: Err("odd"), ..base }, Device::H100), "mma");
+        assert_eq!(chosen(Problem { dtype: DType::F32, ..base }, Device::H100), "simt");
+    }
+
+    #[test]
+    fn every_plan_fits_its_gpu_and_covers_its_problem() {
+        let sizes = [1, 9, 100, 4096, 1 << 29];
+        let shapes = sizes
+            .into_iter()
+            .flat_map(|m| sizes.map(|n| (m, n)))
+            .flat_map(|(m, n)| [64, 2880, 1 << 21].map(|k| (m, n, k)));
+        let problems =
+            shapes.flat_map(|(m, n, k)| [None, Some(128)].map(|experts| Problem { experts, ..problem(m, n, k) }));
+        for (problem, device) in problems.flat_map(|problem| Device::ALL.map(|device| (problem, device))) {
+            for plan in SOLVERS.0.iter().filter_map(|solver| (solver.plan)(&problem, &Target::Gpu(device)).ok()) {
+                let Plan::Gpu { kernel, tile_rows, cover: Cover { tiles, block } } = plan else { panic!("{plan:?}") };
+                assert!(
+                    i64::from(block.shared_bytes) <= device.shared_bytes && (block.cluster == 1 || device.hopper),
+                    "{plan:?}"
+                );
+                assert!(tiles[0] / i64::from(block.cluster) * tile_rows >= problem.n[0], "{plan:?}");
+                if let Kernel::Wgmma { shape, .. } = kernel {
+                    assert!(i64::from(shape.split) <= slices(&problem, Decoder::Absmax), "{plan:?}");
+                    assert!(
+                        [shape.weight_stages, shape.x_stages].iter().all(|n| (2..=WGMMA_MAX_STAGES).contains(n)),
+                        "{plan:?}"
+                    );
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_narrow_weight_is_split_along_k_to_fill_the_card() {
+        for m in [16, 64, 512] {
+            let Plan::Gpu { cover, .. } =
+                SOLVERS.choose(&problem(m, 4096, 14336), &Target::Gpu(Device::H100), None).unwrap().1
+            else {
+                panic!()
+            };
+            assert!(cover.block.cluster > 1 && (96..=132).contains(&(cover.tiles[0] * cover.tiles[1])), "{cover:?}");
+        }
+    }
+
+    #[test]
+    fn the_grid_has_room_for_any_sharing_of_tokens() {
+        let (m, tokens) = (23, 8);
+        for (first, second) in (0..=m).flat_map(|first| (0..=m - first).map(move |second| (first, second))) {
+            let needed: i64 = [first, second, m - first - second].map(|count| ceil_div(count, tokens)).iter().sum();
+            assert!(needed <= Problem { experts: Some(2), ..problem(m, 1, 64) }.token_tiles(tokens));
+        }
+    }
 }

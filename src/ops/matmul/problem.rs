@@ -24,14 +24,19 @@ const MAX_FUSED_COLS: i64 = 1 << 21;
 impl Decoder {
     pub fn of(weight: &Weight) -> Verdict<Self> {
         let layout = &weight.layout;
-        let in_runs = |values| [layout.cols, layout.col_offset, layout.stored_cols].iter().all(|count| count % values == 0);
+        let in_runs =
+            |values| [layout.cols, layout.col_offset, layout.stored_cols].iter().all(|count| count % values == 0);
         match layout.format {
             Format::Dense | Format::Int8 => Err("it has no decoder for the weight's format"),
-            _ if layout.cols == 0 || layout.stored_cols > MAX_FUSED_COLS => Err("k is 0, or a stored row has over 2^21 values"),
+            _ if layout.cols == 0 || layout.stored_cols > MAX_FUSED_COLS => {
+                Err("k is 0, or a stored row has over 2^21 values")
+            }
             _ if !in_runs(32) => Err("k, weight.col_offset or weight.stored_cols is not a multiple of 32"),
             _ if weight.alignment(Plane::Data) < 16 => Err("weight.data is not aligned to 16 bytes"),
             Format::Fp8Block if layout.rows_start_on(32) && layout.blocks_divide_by_shifts() => Ok(Self::Fp8),
-            Format::Fp8Block => Err("the FP8 tile is under 32 wide, or a side is neither a power of two nor the whole matrix's"),
+            Format::Fp8Block => {
+                Err("the FP8 tile is under 32 wide, or a side is neither a power of two nor the whole matrix's")
+            }
             Format::Mxfp4 if in_runs(64) && weight.alignment(Plane::Scales) >= 2 => Ok(Self::Mxfp4),
             Format::Nvfp4 if in_runs(64) && weight.alignment(Plane::Scales) >= 4 => Ok(Self::Nvfp4),
             Format::Nvfp4 => Err("NVFP4's rows are not made of runs of 64 values whose scales are aligned to 4 bytes"),

@@ -14,7 +14,8 @@ const fn cell(cells: &Cells, value: f32) -> usize {
 }
 
 const fn build(codebook: &Codebook, slope: f32, shift: f32) -> Cells {
-    let mut cells = Cells { slope, intercept: ROUNDER + shift, thresholds: [f32::INFINITY; 32], codes: [codebook.zero(); 32] };
+    let mut cells =
+        Cells { slope, intercept: ROUNDER + shift, thresholds: [f32::INFINITY; 32], codes: [codebook.zero(); 32] };
     let (mut index, mut rank) = (0, 0);
     while index < 31 {
         cells.codes[index] = codebook.codes[rank];

@@ -20,7 +20,8 @@ impl Steps for Queue {
     }
 
     unsafe fn tiles(&self, dtype: DType, params: TilesParams) -> Result<()> {
-        let plan::Groups { group_shift, lane_shift, cover } = plan::groups(&params.source, params.tile_rows, params.tile_cols);
+        let plan::Groups { group_shift, lane_shift, cover } =
+            plan::groups(&params.source, params.tile_rows, params.tile_cols);
         self.launch(quantize_tiles::QUANTIZE_FP8.of(dtype)?, cover, &TilesParams { group_shift, lane_shift, ..params })
     }
 

@@ -76,7 +76,17 @@ impl Request<'_> {
             let (tile_rows, tile_cols) = (layout.block_rows.min(rows), layout.blocksize.min(cols));
             let e8m0_scales = layout.scale_dtype == Some(DType::E8M0);
             let round_up = self.options.round_scales_up || e8m0_scales;
-            let params = TilesParams { source, data, scales, tile_rows, tile_cols, group_shift: 0, lane_shift: 0, round_up, e8m0_scales };
+            let params = TilesParams {
+                source,
+                data,
+                scales,
+                tile_rows,
+                tile_cols,
+                group_shift: 0,
+                lane_shift: 0,
+                round_up,
+                e8m0_scales,
+            };
             return steps.tiles(dtype, params);
         }
         let scaling = match layout.format {
@@ -91,7 +101,11 @@ impl Request<'_> {
         }
         let (block_shift, cells) = (layout.blocksize.ilog2() as i32, cells::of(layout.format));
         let params = BlocksParams { source, data, scales, scalar, code, block_shift, scaling, cells };
-        if layout.is_nested() { self.encode_nested(problem, steps, params) } else { steps.blocks(layout.format, dtype, params) }
+        if layout.is_nested() {
+            self.encode_nested(problem, steps, params)
+        } else {
+            steps.blocks(layout.format, dtype, params)
+        }
     }
 
     /// Encodes with the absmax values going to the workspace, and then encodes those, less their mean, as int8.
@@ -105,7 +119,15 @@ impl Request<'_> {
         steps.mean(MeanParams { values: absmax, sums, mean, experts, count })?;
         let vectors = first.source.vectors && self.weight.alignment(Plane::Scales) == 16;
         let second = BlocksParams {
-            source: Source { values: start, row_stride: 0, expert_stride: absmax.pitch / 4, experts, rows: 1, cols: count, vectors },
+            source: Source {
+                values: start,
+                row_stride: 0,
+                expert_stride: absmax.pitch / 4,
+                experts,
+                rows: 1,
+                cols: count,
+                vectors,
+            },
             data: first.scales,
             scales: self.parts(Plane::NestedScales),
             scalar: mean,

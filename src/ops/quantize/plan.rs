@@ -15,8 +15,16 @@ pub enum Plan {
 pub static SOLVERS: Solvers<Problem, Plan> = Solvers(&[
     Solver { name: c"vector", plan: vector, preferred: always },
     Solver { name: c"scalar", plan: |_, target| target.gpu().map(|_| Plan::Gpu { vectors: false }), preferred: always },
-    Solver { name: c"cpu_avx2", plan: |_, target| target.cpu(true).map(|()| Plan::Cpu { avx2: true }), preferred: always },
-    Solver { name: c"cpu_portable", plan: |_, target| target.cpu(false).map(|()| Plan::Cpu { avx2: false }), preferred: always },
+    Solver {
+        name: c"cpu_avx2",
+        plan: |_, target| target.cpu(true).map(|()| Plan::Cpu { avx2: true }),
+        preferred: always,
+    },
+    Solver {
+        name: c"cpu_portable",
+        plan: |_, target| target.cpu(false).map(|()| Plan::Cpu { avx2: false }),
+        preferred: always,
+    },
 ]);
 
 fn vector(problem: &Problem, target: &Target) -> Verdict<Plan> {

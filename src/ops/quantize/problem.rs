@@ -35,15 +35,26 @@ impl Problem {
             "weight is a view (row_offset {row_offset}, col_offset {col_offset}, cols {cols} of {stored_cols}); it must be whole"
         );
         let rounds = matches!(format, Format::Fp8Block | Format::Mxfp4);
-        ensure!(rounds || !options.round_scales_up, InvalidArgument, "round_scales_up is set; {format} has no such option");
+        ensure!(
+            rounds || !options.round_scales_up,
+            InvalidArgument,
+            "round_scales_up is set; {format} has no such option"
+        );
         let keeps = format == Format::Nvfp4;
-        ensure!(keeps || !options.keep_tensor_scale, InvalidArgument, "keep_tensor_scale is set; {format} has no tensor scale");
+        ensure!(
+            keeps || !options.keep_tensor_scale,
+            InvalidArgument,
+            "keep_tensor_scale is set; {format} has no tensor scale"
+        );
         let dtype = input.dtype.among(DType::FLOATS, "quantize", "input_dtype")?;
         if let (Format::Fp8Block, Some(scales)) = (format, layout.scale_dtype) {
             scales.among(&[DType::F32, DType::E8M0], "quantize", "weight.scale_dtype")?;
         }
         for plane in layout.planes().filter(|&plane| !(plane == Plane::TensorScale && options.keep_tensor_scale)) {
-            extent::check_output(if layout.is_empty() { 0 } else { layout.elements(plane) }, [weight.expert_axis(plane)])?;
+            extent::check_output(
+                if layout.is_empty() { 0 } else { layout.elements(plane) },
+                [weight.expert_axis(plane)],
+            )?;
         }
         let axes = input.axes(&layout, "input_row_stride", "input_expert_stride");
         extent::check_input(&axes)?;

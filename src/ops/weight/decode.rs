@@ -88,12 +88,18 @@ impl<'a> Matrix<'a> {
         let (p, index) = (self.params, self.index(row, col));
         let blocksize = if p.scale_kind == ScaleKind::One { usize::MAX } else { p.blocksize as usize };
         let (first_block, position) = match p.codes {
-            Codes::E4M3 => (((p.row_offset + row) / p.block_rows * p.scale_cols) as usize, (p.col_offset + col) as usize),
+            Codes::E4M3 => {
+                (((p.row_offset + row) / p.block_rows * p.scale_cols) as usize, (p.col_offset + col) as usize)
+            }
             _ => (0, index),
         };
         let (mut block, mut room, mut done) = (first_block + position / blocksize, blocksize - position % blocksize, 0);
+        // A copy, which the visitor's writes through raw pointers cannot be thought to change.
+        let params = *p;
+        let matrix = Matrix { params: &params, ..*self };
         while done < count {
-            let run = Run { index: index.wrapping_add(done), count: room.min(count - done), scale: self.scale(block) };
+            let run =
+                Run { index: index.wrapping_add(done), count: room.min(count - done), scale: matrix.scale(block) };
             visit(run, done);
             (block, room, done) = (block.wrapping_add(1), blocksize, done.wrapping_add(run.count));
         }

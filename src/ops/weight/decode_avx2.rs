@@ -19,7 +19,10 @@ pub unsafe fn decode<T: Float, const BYPASS: bool>(matrix: &Matrix, row: i64, co
             decode_rest(matrix, run, to);
         }
     };
+    let in_32s = T::DTYPE != DType::F32 && (matrix.index(row, col) | count | p.blocksize as usize) % 32 == 0;
     match p.codes {
+        Codes::HighNibbleFirst if in_32s => by_thirty_two::<T, BYPASS, true>(matrix, row, col, count, out),
+        Codes::LowNibbleFirst if in_32s => by_thirty_two::<T, BYPASS, false>(matrix, row, col, count, out),
         Codes::HighNibbleFirst | Codes::LowNibbleFirst => matrix.for_each_run(row, col, count, |mut run, done| {
             let mut to = out.add(done);
             if run.index % 2 == 1 {
@@ -27,15 +30,6 @@ pub unsafe fn decode<T: Float, const BYPASS: bool>(matrix: &Matrix, row: i64, co
                 (run, to) = (run.after(1), to.add(1));
             }
             let scaled = table.times(run.scale);
-            if T::DTYPE != DType::F32 && run.count >= 32 {
-                let bytes = ByteTables::new::<T>(scaled);
-                while run.count >= 32 {
-                    let [first, second] = bytes.look_up(read(data.add(run.index / 2), 0), high_first);
-                    store::<BYPASS>(to.cast(), first);
-                    store::<BYPASS>(to.add(16).cast(), second);
-                    (run, to) = (run.after(32), to.add(32));
-                }
-            }
             let shifts = nibble_shifts(high_first);
             let eight = |index: usize| _mm256_srlv_epi32(_mm256_set1_epi32(read(data.add(index / 2), 0)), shifts);
             let (run, to) = by_sixteen::<T, BYPASS>(run, to, |index| scaled.look_up(eight(index)));
@@ -60,6 +54,30 @@ pub unsafe fn decode<T: Float, const BYPASS: bool>(matrix: &Matrix, row: i64, co
     }
 }
 
+/// For 4-bit codes to a 16-bit type, where every run is made of whole groups of 32 values.
+#[target_feature(enable = "avx2,fma,f16c")]
+unsafe fn by_thirty_two<T: Float, const BYPASS: bool, const HIGH_FIRST: bool>(
+    matrix: &Matrix,
+    row: i64,
+    col: i64,
+    count: usize,
+    out: *mut T,
+) {
+    let (table, data) = (Nibbles::new(&matrix.params.nibbles), matrix.data);
+    matrix.for_each_run(row, col, count, |run, done| {
+        let (bytes, from, to) = (
+            ByteTables::new::<T>(table.times(run.scale)),
+            data.add(run.index / 2),
+            out.add(done).cast::<[__m256i; 2]>(),
+        );
+        for group in 0..run.count / 32 {
+            let [first, second] = bytes.look_up(read(from, group), HIGH_FIRST);
+            store::<BYPASS>(to.add(group).cast(), first);
+            store::<BYPASS>(to.add(group).cast::<__m128i>().add(2), second);
+        }
+    });
+}
+
 /// Out of line, so that the vector loops stay small.
 #[inline(never)]
 unsafe fn decode_rest<T: Float>(matrix: &Matrix, run: Run, out: *mut T) {
@@ -69,7 +87,11 @@ unsafe fn decode_rest<T: Float>(matrix: &Matrix, run: Run, out: *mut T) {
 /// Writes whole groups of 16 values, and returns what remains.
 #[inline]
 #[target_feature(enable = "avx2,fma,f16c")]
-unsafe fn by_sixteen<T: Float, const BYPASS: bool>(mut run: Run, mut to: *mut T, eight: impl Fn(usize) -> __m256) -> (Run, *mut T) {
+unsafe fn by_sixteen<T: Float, const BYPASS: bool>(
+    mut run: Run,
+    mut to: *mut T,
+    eight: impl Fn(usize) -> __m256,
+) -> (Run, *mut T) {
     while run.count >= 16 {
         let (first, second) = (eight(run.index), eight(run.after(8).index));
         if T::DTYPE == DType::F32 {

@@ -16,8 +16,15 @@ pub enum Plane {
 }
 
 impl Plane {
-    pub const ALL: [Self; 7] =
-        [Self::Data, Self::Scales, Self::NestedScales, Self::NestedOffset, Self::TensorScale, Self::Code, Self::NestedCode];
+    pub const ALL: [Self; 7] = [
+        Self::Data,
+        Self::Scales,
+        Self::NestedScales,
+        Self::NestedOffset,
+        Self::TensorScale,
+        Self::Code,
+        Self::NestedCode,
+    ];
 
     /// Tables are shared by all experts.
     pub fn is_table(self) -> bool {
@@ -122,23 +129,43 @@ impl Layout {
     fn check_blocks(&mut self) -> Result<()> {
         let Self { format, block_rows, blocksize, nested_blocksize, stored_cols, .. } = *self;
         if nested_blocksize != 0 {
-            ensure!(format.has_absmax(), InvalidArgument, "nested_blocksize is {nested_blocksize}; {format} has no nested form");
+            ensure!(
+                format.has_absmax(),
+                InvalidArgument,
+                "nested_blocksize is {nested_blocksize}; {format} has no nested form"
+            );
             check_absmax_blocksize("nested_blocksize", nested_blocksize)?;
         }
         if format == Format::Fp8Block {
             for (name, side) in [("block_rows", block_rows), ("blocksize", blocksize)] {
-                ensure!(extent::count(name, side)? > 0, InvalidArgument, "{name} is 0; {format} needs both sides of its tile");
+                ensure!(
+                    extent::count(name, side)? > 0,
+                    InvalidArgument,
+                    "{name} is 0; {format} needs both sides of its tile"
+                );
             }
             return Ok(());
         }
-        ensure!(matches!(block_rows, 0 | 1), InvalidArgument, "block_rows is {block_rows}; for {format} it must be 0 or 1");
+        ensure!(
+            matches!(block_rows, 0 | 1),
+            InvalidArgument,
+            "block_rows is {block_rows}; for {format} it must be 0 or 1"
+        );
         self.block_rows = 1;
         if format.has_absmax() {
             return check_absmax_blocksize("blocksize", blocksize);
         }
         let fixed = format.fixed_blocksize().unwrap_or(1);
-        ensure!(blocksize == 0 || blocksize == fixed, InvalidArgument, "blocksize is {blocksize}; for {format} it is {fixed}");
-        ensure!(stored_cols % fixed == 0, InvalidArgument, "a row has {stored_cols} values; {format} needs a multiple of {fixed}");
+        ensure!(
+            blocksize == 0 || blocksize == fixed,
+            InvalidArgument,
+            "blocksize is {blocksize}; for {format} it is {fixed}"
+        );
+        ensure!(
+            stored_cols % fixed == 0,
+            InvalidArgument,
+            "a row has {stored_cols} values; {format} needs a multiple of {fixed}"
+        );
         self.blocksize = fixed;
         Ok(())
     }
@@ -235,7 +262,9 @@ impl Layout {
         let values = rows * self.stored_cols;
         match plane {
             Plane::Data => self.data_elements(values),
-            Plane::Scales if self.is_tiled() => ceil_div(rows, self.block_rows) * ceil_div(self.stored_cols, self.blocksize),
+            Plane::Scales if self.is_tiled() => {
+                ceil_div(rows, self.block_rows) * ceil_div(self.stored_cols, self.blocksize)
+            }
             Plane::Scales => ceil_div(values, self.blocksize),
             Plane::NestedScales => ceil_div(values, self.blocksize * self.nested_blocksize),
             Plane::NestedOffset | Plane::TensorScale => 1,

@@ -67,7 +67,11 @@ impl Weight {
 
     /// The alignment, up to 16, of every expert's part of a plane.
     pub fn alignment(&self, plane: Plane) -> i64 {
-        extent::alignment(self.buffer(plane).pointer.addr(), self.layout.element_size(plane), &[self.expert_axis(plane)])
+        extent::alignment(
+            self.buffer(plane).pointer.addr(),
+            self.layout.element_size(plane),
+            &[self.expert_axis(plane)],
+        )
     }
 
     /// Checks that every plane is there. The CPU takes any address, since a mapped checkpoint promises no alignment.
@@ -103,7 +107,11 @@ impl Weight {
 
     fn advanced(&self, plane: Plane, bytes: i64) -> Buffer {
         let buffer = self.buffer(plane);
-        if buffer.pointer.is_null() { buffer } else { Buffer { pointer: buffer.pointer.wrapping_add(bytes as usize), ..buffer } }
+        if buffer.pointer.is_null() {
+            buffer
+        } else {
+            Buffer { pointer: buffer.pointer.wrapping_add(bytes as usize), ..buffer }
+        }
     }
 
     /// The form that kernels take.

@@ -10,7 +10,8 @@ impl Layout {
     /// How many leading stored rows a copy of this view can leave out: all planes must break at the cut.
     fn droppable_rows(&self) -> i64 {
         let group = self.blocksize * self.nested_blocksize.max(1);
-        let period = if self.is_tiled() { self.block_rows } else { (group >> self.stored_cols.trailing_zeros().min(62)).max(1) };
+        let period =
+            if self.is_tiled() { self.block_rows } else { (group >> self.stored_cols.trailing_zeros().min(62)).max(1) };
         self.row_offset / period * period
     }
 
@@ -75,7 +76,8 @@ impl Weight {
         let backend = stream.enter(&[memory, self.pointer(Plane::Data)])?;
         for plane in self.layout.planes() {
             let grows_with_rows = matches!(plane, Plane::Data | Plane::Scales | Plane::NestedScales);
-            let skip = if grows_with_rows { self.layout.elements_in_rows(plane, self.layout.droppable_rows()) } else { 0 };
+            let skip =
+                if grows_with_rows { self.layout.elements_in_rows(plane, self.layout.droppable_rows()) } else { 0 };
             backend.copy(copy.plane_copy(plane, self, skip))?;
         }
         Ok(copy)

@@ -6,7 +6,7 @@ use super::kernels::{ARCHITECTURES, probe_sm90_empty};
 use crate::base::{Result, Status};
 use crate::runtime::{Block, Description, Device, MAX_CLUSTER};
 use cudarc::driver::sys::CUdevice_attribute::{self, *};
-use cudarc::driver::sys::{CUctx_st, CUcontext, CUdevice};
+use cudarc::driver::sys::{CUcontext, CUctx_st, CUdevice};
 use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering};

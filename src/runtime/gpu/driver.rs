@@ -54,7 +54,8 @@ pub fn start() -> Result<&'static Driver> {
 fn load() -> Result<Driver> {
     let library = open()?;
     // SAFETY: the handle is open, and the name is a C string.
-    let has = |name: &str| CString::new(name).is_ok_and(|name| unsafe { !libc::dlsym(library, name.as_ptr()).is_null() });
+    let has =
+        |name: &str| CString::new(name).is_ok_and(|name| unsafe { !libc::dlsym(library, name.as_ptr()).is_null() });
     let require = |names: &[&str]| match names.iter().find(|name| !has(name)) {
         Some(name) => Err(error!(NoDevice, "the NVIDIA driver is too old: it lacks {name}")),
         None => Ok(()),

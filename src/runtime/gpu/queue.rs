@@ -124,7 +124,9 @@ impl Queue {
                 config = config.with_early_start();
             }
             let mut arguments = [ptr::from_ref(params).cast_mut().cast(), first.as_mut_ptr().cast()];
-            config.apply(self.stream, |config| cu!(cuLaunchKernelEx(config, function, arguments.as_mut_ptr(), null_mut())))
+            config.apply(self.stream, |config| {
+                cu!(cuLaunchKernelEx(config, function, arguments.as_mut_ptr(), null_mut()))
+            })
         })
     }
 
@@ -143,14 +145,20 @@ impl Queue {
     /// The stream is not used again.
     pub unsafe fn destroy(self) -> Result<()> {
         let handle = self.stream.addr();
-        ensure!(handle > LAST_SPECIAL_STREAM, InvalidArgument, "stream is {handle}; a default stream cannot be destroyed");
+        ensure!(
+            handle > LAST_SPECIAL_STREAM,
+            InvalidArgument,
+            "stream is {handle}; a default stream cannot be destroyed"
+        );
         cu!(cuStreamDestroy_v2(self.stream))
     }
 
     pub fn allocate(&self, bytes: usize) -> Result<*mut u8> {
         let mut address = 0;
         // SAFETY: the result goes to a local.
-        unsafe { cu!(cuMemAlloc_v2(&mut address, bytes)).map_err(|error| error.within(format_args!("{bytes} bytes")))? };
+        unsafe {
+            cu!(cuMemAlloc_v2(&mut address, bytes)).map_err(|error| error.within(format_args!("{bytes} bytes")))?
+        };
         Ok(address as *mut u8)
     }
 

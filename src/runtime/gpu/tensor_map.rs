@@ -6,7 +6,7 @@ use cudarc::driver::sys::CUtensorMap;
 use cudarc::driver::sys::CUtensorMapDataType::{CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16};
 use cudarc::driver::sys::CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
 use cudarc::driver::sys::CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE;
-use cudarc::driver::sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_256B;
+use cudarc::driver::sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_NONE;
 use cudarc::driver::sys::CUtensorMapSwizzle::CU_TENSOR_MAP_SWIZZLE_128B;
 use std::mem::MaybeUninit;
 
@@ -43,7 +43,7 @@ pub fn encode_tensor_map(_queue: &Queue, tiles: &Tiles) -> Result<[u64; 16]> {
             [1; 3].as_ptr(),
             CU_TENSOR_MAP_INTERLEAVE_NONE,
             CU_TENSOR_MAP_SWIZZLE_128B,
-            std::mem::transmute::<u32, _>(std::env::var("T_PROMO").map_or(CU_TENSOR_MAP_L2_PROMOTION_L2_256B as u32, |v| v.parse().unwrap())),
+            CU_TENSOR_MAP_L2_PROMOTION_NONE,
             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
         ))?;
         Ok(map.as_ptr().cast::<[u64; 16]>().read())

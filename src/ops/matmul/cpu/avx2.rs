@@ -63,7 +63,9 @@ impl Kernels for Avx2 {
     #[target_feature(enable = "avx2,fma,f16c")]
     unsafe fn fused_dot(matrix: &Matrix, row: i64, col: i64, x: &[f32]) -> Option<f32> {
         let codes = matrix.params.codes;
-        if !matches!(codes, Codes::HighNibbleFirst | Codes::LowNibbleFirst) || (matrix.index(row, col) | x.len()) % 16 != 0 {
+        if !matches!(codes, Codes::HighNibbleFirst | Codes::LowNibbleFirst)
+            || (matrix.index(row, col) | x.len()) % 16 != 0
+        {
             return None;
         }
         let (table, shifts) = (Nibbles::new(&matrix.params.nibbles), nibble_shifts(codes == Codes::HighNibbleFirst));

@@ -48,7 +48,10 @@ struct Task<'a> {
 
 impl Task<'_> {
     unsafe fn x<T>(&self, token: i64, col: i64, count: usize) -> &[T] {
-        std::slice::from_raw_parts(self.params.x.cast::<T>().add((token * self.params.x_row_stride + col) as usize), count)
+        std::slice::from_raw_parts(
+            self.params.x.cast::<T>().add((token * self.params.x_row_stride + col) as usize),
+            count,
+        )
     }
 
     /// One token, with no panel. False if the kernels have no way to do that for this weight.
@@ -114,7 +117,8 @@ pub unsafe fn run<T: Float>(params: &MatmulParams, avx2: bool) {
             let product = &params.products[index];
             let row = (tile - index.checked_sub(1).map_or(0, |before| params.products[before].end_tile)) * TASK_ROWS;
             let token = tokens.start + task % token_tiles * TASK_TOKENS as i64;
-            let (tokens, rows) = (token..tokens.end.min(token + TASK_TOKENS as i64), row..product.output.cols.min(row + TASK_ROWS));
+            let (tokens, rows) =
+                (token..tokens.end.min(token + TASK_TOKENS as i64), row..product.output.cols.min(row + TASK_ROWS));
             let task = Task { params, product, expert, tokens, rows };
             #[cfg(target_arch = "x86_64")]
             if avx2 {

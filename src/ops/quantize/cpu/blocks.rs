@@ -24,24 +24,31 @@ impl Tasks for Blocks {
         let (expert, first) = (task / per_expert, task % per_expert * TASK_VALUES);
         let scalar = (!p.scalar.base.is_null()).then(|| p.scalar.at::<f32>(expert, 0).read_unaligned());
         let count = TASK_VALUES.min(p.source.count() - first);
-        p.source.for_each_batch::<T>(expert, first, count, &mut [0.0; BATCH], #[inline(always)] |values, index| {
-            if let (Format::Int8, Some(offset)) = (self.format, scalar) {
-                values.iter_mut().for_each(|value| *value -= offset);
-            }
-            for (block, values) in (index >> p.block_shift..).zip(values.chunks_mut(1 << p.block_shift)) {
-                match p.scaling {
-                    Scaling::Absmax => p.scales.at::<f32>(expert, block).write_unaligned(normalize(values)),
-                    scaling => *p.scales.at(expert, block) = normalize_e2m1(values, scaling, scalar.unwrap_or(1.0)),
+        p.source.for_each_batch::<T>(
+            expert,
+            first,
+            count,
+            &mut [0.0; BATCH],
+            #[inline(always)]
+            |values, index| {
+                if let (Format::Int8, Some(offset)) = (self.format, scalar) {
+                    values.iter_mut().for_each(|value| *value -= offset);
                 }
-            }
-            let packed = || p.data.at(expert, index / 2);
-            match self.format {
-                Format::Nf4 => pack(&codebook::NF4, values, packed()),
-                Format::Fp4 => pack(&codebook::FP4, values, packed()),
-                Format::Mxfp4 | Format::Nvfp4 => pack(&codebook::MXFP4, values, packed()),
-                _ => index_table(&p.code.cast::<[f32; 256]>().read_unaligned(), values, p.data.at(expert, index)),
-            }
-        });
+                for (block, values) in (index >> p.block_shift..).zip(values.chunks_mut(1 << p.block_shift)) {
+                    match p.scaling {
+                        Scaling::Absmax => p.scales.at::<f32>(expert, block).write_unaligned(normalize(values)),
+                        scaling => *p.scales.at(expert, block) = normalize_e2m1(values, scaling, scalar.unwrap_or(1.0)),
+                    }
+                }
+                let packed = || p.data.at(expert, index / 2);
+                match self.format {
+                    Format::Nf4 => pack(&codebook::NF4, values, packed()),
+                    Format::Fp4 => pack(&codebook::FP4, values, packed()),
+                    Format::Mxfp4 | Format::Nvfp4 => pack(&codebook::MXFP4, values, packed()),
+                    _ => index_table(&p.code.cast::<[f32; 256]>().read_unaligned(), values, p.data.at(expert, index)),
+                }
+            },
+        );
     }
 }
 

@@ -80,7 +80,8 @@ impl Source {
     unsafe fn widen<T: Float>(&self, expert: i64, index: i64, mut out: &mut [f32]) {
         let (mut row, mut col) = (index / self.cols, index % self.cols);
         while !out.is_empty() {
-            let from = self.values.cast::<T>().add((expert * self.expert_stride + row * self.row_stride + col) as usize);
+            let from =
+                self.values.cast::<T>().add((expert * self.expert_stride + row * self.row_stride + col) as usize);
             let run;
             (run, out) = out.split_at_mut(out.len().min((self.cols - col) as usize));
             for (from, to) in std::slice::from_raw_parts(from, run.len()).iter().zip(run) {
@@ -92,7 +93,14 @@ impl Source {
 
     /// Widens `count` values from `index` on, a batch at a time, and gives each batch with its own index.
     #[inline(always)]
-    unsafe fn for_each_batch<T: Float>(&self, expert: i64, index: i64, count: i64, batch: &mut [f32; BATCH], mut visit: impl FnMut(&mut [f32], i64)) {
+    unsafe fn for_each_batch<T: Float>(
+        &self,
+        expert: i64,
+        index: i64,
+        count: i64,
+        batch: &mut [f32; BATCH],
+        mut visit: impl FnMut(&mut [f32], i64),
+    ) {
         for start in (index..index + count).step_by(BATCH) {
             let values = &mut batch[..BATCH.min((index + count - start) as usize)];
             self.widen::<T>(expert, start, values);

@@ -25,10 +25,17 @@ impl Tasks for Largest<'_> {
     unsafe fn run<T: Float>(&self, task: i64) {
         let (first, mut largest) = (task * TASK_VALUES, 0);
         let count = TASK_VALUES.min(self.source.count() - first);
-        self.source.for_each_batch::<T>(self.expert, first, count, &mut [0.0; BATCH], #[inline(always)] |values, _| {
-            let finite = values.iter().map(|value| if value.is_finite() { value.abs().to_bits() } else { 0 });
-            largest = finite.fold(largest, u32::max);
-        });
+        self.source.for_each_batch::<T>(
+            self.expert,
+            first,
+            count,
+            &mut [0.0; BATCH],
+            #[inline(always)]
+            |values, _| {
+                let finite = values.iter().map(|value| if value.is_finite() { value.abs().to_bits() } else { 0 });
+                largest = finite.fold(largest, u32::max);
+            },
+        );
         self.bits.fetch_max(largest, Ordering::Relaxed);
     }
 }
@@ -39,7 +46,9 @@ pub unsafe fn tensor_scale(cpu: &Cpu, dtype: DType, params: &TensorScaleParams) 
         cpu.spread(dtype, &largest);
         let (bits, scale) = (largest.bits.into_inner(), Shared::new(params.scale));
         // A task, for its floating-point environment.
-        for_each_task(1, |_| scale.get().at::<f32>(expert, 0).write_unaligned(f32::from_bits(bits) / (E2M1_MAX * E4M3_MAX)));
+        for_each_task(1, |_| {
+            scale.get().at::<f32>(expert, 0).write_unaligned(f32::from_bits(bits) / (E2M1_MAX * E4M3_MAX))
+        });
     }
 }
 
@@ -58,7 +67,9 @@ pub unsafe fn mean(params: MeanParams) {
     for_each_task(params.experts, |expert| {
         let p = shared.get();
         let chunk = |first: i64| {
-            ordered_sum((first..p.count.min(first + i64::from(SUM_CHUNK))).map(|i| f64::from(*p.values.at::<f32>(expert, i))))
+            ordered_sum(
+                (first..p.count.min(first + i64::from(SUM_CHUNK))).map(|i| f64::from(*p.values.at::<f32>(expert, i))),
+            )
         };
         let mean = (ordered_sum((0..p.count).step_by(SUM_CHUNK as usize).map(chunk)) / p.count as f64) as f32;
         p.mean.at::<f32>(expert, 0).write_unaligned(if mean.is_nan() { NAN } else { mean });

@@ -24,12 +24,20 @@ impl TilesParams {
 
     #[inline(always)]
     unsafe fn encode<T: Float>(&self, expert: i64, tile: i64, batch: &mut [f32; BATCH]) {
-        let (source, top, left) = (&self.source, tile / self.across() * self.tile_rows, tile % self.across() * self.tile_cols);
+        let (source, top, left) =
+            (&self.source, tile / self.across() * self.tile_rows, tile % self.across() * self.tile_cols);
         let starts = (top..source.rows.min(top + self.tile_rows)).map(|row| row * source.cols + left);
         let width = self.tile_cols.min(source.cols - left);
         let mut largest = SMALLEST_ABSMAX;
         for start in starts.clone() {
-            source.for_each_batch::<T>(expert, start, width, batch, #[inline(always)] |values, _| largest = absmax(&[largest, absmax(values)]));
+            source.for_each_batch::<T>(
+                expert,
+                start,
+                width,
+                batch,
+                #[inline(always)]
+                |values, _| largest = absmax(&[largest, absmax(values)]),
+            );
         }
         let exact = largest / E4M3_MAX;
         let (byte, scale) = match largest.is_finite().then(|| to_e8m0_rounding_up(exact)) {
@@ -42,10 +50,17 @@ impl TilesParams {
             self.scales.at::<f32>(expert, tile).write_unaligned(scale);
         }
         for start in starts {
-            source.for_each_batch::<T>(expert, start, width, batch, #[inline(always)] |values, index| {
-                let out = self.data.at::<u8>(expert, index);
-                values.iter().enumerate().for_each(|(i, value)| *out.add(i) = to_e4m3(value / scale));
-            });
+            source.for_each_batch::<T>(
+                expert,
+                start,
+                width,
+                batch,
+                #[inline(always)]
+                |values, index| {
+                    let out = self.data.at::<u8>(expert, index);
+                    values.iter().enumerate().for_each(|(i, value)| *out.add(i) = to_e4m3(value / scale));
+                },
+            );
         }
     }
 }
