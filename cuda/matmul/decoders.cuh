@@ -49,9 +49,11 @@ struct ScaleSource {
     } else {
       const int64_t index = matrix.index(first_row, 0), group = index >> (shift + nested_shift);
       origin = index - (group << (shift + nested_shift));
-      stride = p.stored_cols, first_block = group << nested_shift, nested_scales = matrix.nested_scales() + group;
+      stride = p.stored_cols, first_block = group << nested_shift,
+      nested_scales = ptx::keep_uniform(matrix.nested_scales() + group);
     }
-    scales = matrix.scales() + (first_block << size_shift);
+    origin = ptx::keep_uniform(origin);
+    scales = ptx::keep_uniform(matrix.scales() + (first_block << size_shift));
   }
 
   template <bool kTiled>

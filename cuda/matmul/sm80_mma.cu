@@ -98,18 +98,19 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
 
   float sums[4][4][4] = {};
   Octets<MMA_ROWS / kLines> weights = {};
-  // Each turn loads the values from `col` on, and multiplies the ones before.
+  weights.fetch(rows.product, matrix, my_rows, 8 * chunk, p.k);
+  // Each turn stores the values from `col` on, fetches the weight's next, and multiplies the ones before.
   for (int64_t col = 0, side = 0; col < p.k + MMA_DEPTH; col += MMA_DEPTH, side ^= 1) {
-    Stage &loading = shared.stages[side];
-    if (col < p.k) load_x<T>(p, tokens, col, loading);
-    weights.fetch(rows.product, matrix, my_rows, col + 8 * chunk, p.k);
-    if (col > 0 && first_token < tokens.count) multiply_stage<T>(shared.stages[side ^ 1], first_token, first_row, sums);
     if (col < p.k) {
+      Stage &loading = shared.stages[side];
       weights.decode(rows.product, matrix, shared.codebook, my_rows, col + 8 * chunk, p.k,
                      [&](int i, const float (&values)[8]) {
                        chunk_of(loading.w, line + i * kLines, chunk) = pack_vector<T>(values);
                      });
+      load_x<T>(p, tokens, col, loading);
+      weights.fetch(rows.product, matrix, my_rows, col + MMA_DEPTH + 8 * chunk, p.k);
     }
+    if (col > 0 && first_token < tokens.count) multiply_stage<T>(shared.stages[side ^ 1], first_token, first_row, sums);
     ptx::commit_copies();
     ptx::await_copies<0>();
     __syncthreads();
@@ -132,7 +133,7 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
 }
 
 #define MXP_DEFINE(T, name) \
-  MXP_KERNEL(name##_##T, MatmulParams, MMA_THREADS, 2) { multiply<T>(p, this_tile(first)); }
+  MXP_KERNEL(name##_##T, MatmulParams, MMA_THREADS, 3) { multiply<T>(p, this_tile(first)); }
 MXP_FOR_HALVES(MXP_DEFINE, mma)
 
 }  // namespace mxp

@@ -28,7 +28,7 @@ struct Cursor {
 struct Share {
   const StreamShape &shape;
   const Rows &rows;
-  const int rank, warp = __shfl_sync(kWholeWarp, threadIdx.x / 32, 0);
+  const int rank, warp = ptx::keep_uniform(threadIdx.x / 32);
   const int tiles = (rows.count + STREAM_TILE_ROWS - 1) / STREAM_TILE_ROWS;
   Cursor start, tail;
 
@@ -37,7 +37,7 @@ struct Share {
     const uint32_t worker = rank * (blockDim.x / 32) + warp, spare = shape.spare_slices * tiles;
     const uint32_t first = spare * worker >> shape.worker_shift, end = spare * (worker + 1) >> shape.worker_shift;
     // Exact for such small numbers, and quicker than dividing integers.
-    const int slice = __fdividef(first + 0.5f, tiles);
+    const int slice = ptx::keep_uniform(__fdividef(first + 0.5f, tiles));
     tail = {(shape.passes << shape.worker_shift) + slice, static_cast<int>(first - slice * tiles) * STREAM_TILE_ROWS,
             static_cast<int>(end - first)};
     start = shape.passes == 0 ? tail : Cursor{static_cast<int>(worker), 0, shape.passes * tiles + tail.steps_left};
@@ -191,13 +191,13 @@ __device__ __forceinline__ void stream(const Params &params, Tile tile) {
   const typename decltype(x)::Source x_source(p, tokens);
   x.load(x_source, at.slice);
   if (!kTableFirst) Decode::fill_byte_table(tables, rows.product.weight);
-  const bool has_slots = kOctets > 1 || q < 1 << shape.pair_shift;
+  const bool has_slots = kOctets > 1 || ptx::keep(int{q < 1 << shape.pair_shift});
   uint4 *const slots = partials + ptx::keep(share.first_slot(share.warp, 0) + (g << share.octet_shift()) + q);
   // Without a full pass, a warp may never reach some of its slots.
 #pragma unroll 1
   for (int i = lane; shape.passes == 0 && i < share.first_slot(1, 0); i += 32)
     partials[share.first_slot(share.warp, 0) + i] = {};
-  const int first_pass_end = shape.passes == 0 ? INT32_MAX : share.start.steps_left - share.tiles;
+  const int first_pass_end = ptx::keep_uniform(shape.passes == 0 ? INT32_MAX : share.start.steps_left - share.tiles);
   const uint32_t read_at = ptx::keep(buffers + lane % 16 * SLICE_BYTES + 16 * (lane / 16 ^ lane % 8));
   const float factor = Decode::last_factor(matrix);
   decoder.finish_tables(tables, matrix, [] { __syncthreads(); });

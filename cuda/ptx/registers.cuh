@@ -16,6 +16,15 @@ __device__ __forceinline__ Value keep(Value value) {
   }
 }
 
+// A value that the whole warp shares, held in a uniform register for the same reason.
+__device__ __forceinline__ uint32_t keep_uniform(uint32_t value) { return __shfl_sync(0xFFFFFFFF, value, 0); }
+
+template <class T>
+__device__ __forceinline__ const T *keep_uniform(const T *global) {
+  const unsigned long long address = __shfl_sync(0xFFFFFFFF, __cvta_generic_to_global(global), 0);
+  return static_cast<const T *>(__cvta_global_to_generic(address));
+}
+
 // `?:` that never becomes a branch.
 __device__ __forceinline__ float select(bool first, float a, float b) {
   float chosen;
