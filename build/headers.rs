@@ -1,7 +1,7 @@
 //! The C and C++ copies of what is written in Rust.
 
 use crate::{Result, entries, stem};
-use cbindgen::{Builder, Config, ItemType, Language};
+use cbindgen::{Builder, Config, ExportConfig, ItemType, Language, LayoutConfig};
 use std::fs;
 use std::path::Path;
 
@@ -24,17 +24,23 @@ pub fn kernel_parameters(out: &Path) -> Result<()> {
         }
         println!("cargo:rerun-if-changed={}", source.display());
         let text = fs::read_to_string(&source)?;
-        let mut config = Config::default();
-        config.language = Language::Cxx;
-        config.pragma_once = true;
-        config.no_includes = true;
-        config.sys_includes = vec!["cstdint".into()];
-        config.includes = imported_families(&text).map(|name| format!("params/{name}.h")).collect();
-        config.namespace = Some("mxp".into());
-        config.documentation = false;
-        config.layout.aligned_n = Some("alignas".into());
-        config.export.item_types = vec![ItemType::Constants, ItemType::Enums, ItemType::Structs];
-        config.export.include = declared_types(&text).map(str::to_owned).collect();
+        let export = ExportConfig {
+            item_types: vec![ItemType::Constants, ItemType::Enums, ItemType::Structs],
+            include: declared_types(&text).map(str::to_owned).collect(),
+            ..Default::default()
+        };
+        let config = Config {
+            language: Language::Cxx,
+            pragma_once: true,
+            no_includes: true,
+            sys_includes: vec!["cstdint".into()],
+            includes: imported_families(&text).map(|name| format!("params/{name}.h")).collect(),
+            namespace: Some("mxp".into()),
+            documentation: false,
+            layout: LayoutConfig { aligned_n: Some("alignas".into()), ..Default::default() },
+            export,
+            ..Default::default()
+        };
         let header = Builder::new().with_config(config).with_src(&source).generate()?;
         header.write_to_file(out.join(format!("params/{}.h", stem(&family))));
     }

@@ -76,6 +76,11 @@ struct XSlice {
             ptx::keep(reinterpret_cast<const T *>(p.x) + token * p.x_row_stride + threadIdx.x % 4 * (kChunk / 4));
       }
     }
+
+    __device__ __forceinline__ void prefetch(int slice) const {
+      const int col = slice * Decode::kSliceValues + threadIdx.x % 4 * (Decode::kSliceValues / 4);
+      if (col < k) ptx::prefetch_to_l1(lines[0] + col);
+    }
   };
 
   // Values past k are zeros.
@@ -210,6 +215,8 @@ __device__ __forceinline__ void stream(const Params &params, Tile tile) {
     const Cursor now = at;
     share.advance(at);
     fetched = fetch_scales(at);
+    // With more tokens, x would not stay in L1.
+    if (kOctets == 1 && at.slice != now.slice) x_source.prefetch(at.slice);
     // words[i] has chunk 2i of rows g and g + 8, and then chunk 2i + 1 of both.
     uint32_t words[4][4];
     const uint32_t step = read_at + ring.await();

@@ -55,4 +55,6 @@ __device__ __forceinline__ void prefetch_to_l2(const void *begin, const void *en
 #endif
 }
 
+__device__ __forceinline__ void prefetch_to_l1(const void *at) { asm volatile("prefetch.global.L1 [%0];" ::"l"(at)); }
+
 }  // namespace mxp::ptx

@@ -51,7 +51,9 @@ impl Spec {
             of(Format::Fp8),
             Self { block_rows: 1, blocksize: 32, ..of(Format::Fp8) },
         ];
-        kinds.extend([of(Format::Mxfp4), of(Format::Nvfp4)].into_iter().filter(|kind| cols % kind.blocksize == 0));
+        kinds.extend(
+            [of(Format::Mxfp4), of(Format::Nvfp4)].into_iter().filter(|kind| cols.is_multiple_of(kind.blocksize)),
+        );
         kinds
     }
 

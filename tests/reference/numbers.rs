@@ -55,7 +55,7 @@ pub fn nearest(value: f32, count: usize, meaning: impl Fn(u8) -> f32) -> u8 {
     let above = (0..count).find(|&code| meaning(code as u8) >= value).unwrap_or(count - 1) as u8;
     let below = above.saturating_sub(1);
     let (down, up) = (value - meaning(below), meaning(above) - value);
-    if down < up || (down == up && below % 2 == 0) { below } else { above }
+    if down < up || (down == up && below.is_multiple_of(2)) { below } else { above }
 }
 
 pub fn to_e4m3(value: f32) -> u8 {

@@ -19,7 +19,7 @@ pub unsafe fn decode<T: Float, const BYPASS: bool>(matrix: &Matrix, row: i64, co
             decode_rest(matrix, run, to);
         }
     };
-    let in_32s = T::DTYPE != DType::F32 && (matrix.index(row, col) | count | p.blocksize as usize) % 32 == 0;
+    let in_32s = T::DTYPE != DType::F32 && (matrix.index(row, col) | count | p.blocksize as usize).is_multiple_of(32);
     match p.codes {
         Codes::HighNibbleFirst if in_32s => by_thirty_two::<T, BYPASS, true>(matrix, row, col, count, out),
         Codes::LowNibbleFirst if in_32s => by_thirty_two::<T, BYPASS, false>(matrix, row, col, count, out),

@@ -64,7 +64,7 @@ impl Kernels for Avx2 {
     unsafe fn fused_dot(matrix: &Matrix, row: i64, col: i64, x: &[f32]) -> Option<f32> {
         let codes = matrix.params.codes;
         if !matches!(codes, Codes::HighNibbleFirst | Codes::LowNibbleFirst)
-            || (matrix.index(row, col) | x.len()) % 16 != 0
+            || !(matrix.index(row, col) | x.len()).is_multiple_of(16)
         {
             return None;
         }
