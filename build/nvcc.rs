@@ -21,7 +21,7 @@ pub struct Nvcc {
 /// A compiled kernel file.
 pub struct Image {
     pub path: PathBuf,
-    /// What `ptxas -v` printed.
+    /// What ptxas reported of each kernel.
     pub report: String,
 }
 
@@ -52,7 +52,9 @@ impl Nvcc {
 
     /// Compiles `source` to a compressed fatbin, unless the cache holds one for the same text and flags.
     pub fn compile(&self, source: &Path, targets: &[String]) -> Result<Image> {
-        let common = ["-fatbin", "-std=c++17", "-O3", "-Xptxas=-v", "-Xfatbin=-compress-all", "-Werror=all-warnings"];
+        // Not `-Xptxas=-v`: that is stored with the PTX, and the driver then prints when it compiles it.
+        let common =
+            ["-fatbin", "-std=c++17", "-O3", "--resource-usage", "-Xfatbin=-compress-all", "-Werror=all-warnings"];
         let mut hasher = DefaultHasher::new();
         (&self.version, common, targets).hash(&mut hasher);
         self.hash_with_includes(source, &mut BTreeSet::new(), &mut hasher)?;

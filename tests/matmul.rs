@@ -52,7 +52,7 @@ fn every_format_and_type_in_every_tile(backend: &Backend) {
     }
 }
 
-/// The solver changes at 8, 16 and 64 tokens, and the tiles at powers of two.
+/// The solver changes at 8, 16 and 128 tokens, and the tiles at powers of two.
 fn both_sides_of_each_threshold(backend: &Backend) {
     for m in [2, 4, 8, 16, 24, 32, 64, 128, 256].into_iter().flat_map(|m| [m, m + 1]) {
         for (float, rows, cols) in [(Float::BF16, 129, 1024), (Float::F16, 127, 288), (Float::F32, 65, 72)] {

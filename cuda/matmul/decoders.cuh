@@ -198,7 +198,7 @@ struct Decoder {
   const ScaleSource source;
   const int k, q = ptx::keep(threadIdx.x % 4);
   ScaleContext context;
-  // This lane's copy of the byte table. Unset until `finish_tables`, which ties the lookups to its barrier.
+  // This lane's copy of the byte table. Only `finish_tables` sets it, so no lookup can come before its barrier.
   uint32_t table;
 
   __device__ __forceinline__ Decoder(const Matrix &matrix, int64_t first_row, int k, const Tables &tables)

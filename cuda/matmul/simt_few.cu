@@ -18,14 +18,15 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
   const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   if (warp >= rows.count) return;
 
+  const Matrix matrix{rows.product.weight, tokens.group};
   const int64_t row[] = {rows.first + warp};
   float sums[SIMT_FEW_TOKENS] = {};
-  RowReader<1> next(rows.product, tokens.group, row[0], p.k);
-  next.fetch(8 * lane);
+  Octets<1> next = {};
+  next.fetch(rows.product, matrix, row, 8 * lane, p.k);
   for (int64_t col = 8 * lane; col < p.k; col += 8 * 32) {
-    const RowReader<1> current = next;
-    next.fetch(col + 8 * 32);
-    current.decode(codebook, col, [&](int, const float (&w)[8]) {
+    const Octets<1> current = next;
+    next.fetch(rows.product, matrix, row, col + 8 * 32, p.k);
+    current.decode(rows.product, matrix, codebook, row, col, p.k, [&](int, const float (&w)[8]) {
 #pragma unroll
       for (int t = 0; t < SIMT_FEW_TOKENS; ++t) {
         if (t >= tokens.count) break;

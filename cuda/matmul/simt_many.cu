@@ -22,17 +22,18 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
 
   // Lines past the tile's last repeat it, and their sums are dropped.
   const int line = threadIdx.x % SIMT_TILE, depth = threadIdx.x / SIMT_TILE * 8;
-  const int64_t token = tokens.first + min(line, tokens.count - 1);
+  const int64_t row[] = {rows.first + min(line, rows.count - 1)}, token = tokens.first + min(line, tokens.count - 1);
   const int my_rows = threadIdx.x % 16 * 4, my_tokens = threadIdx.x / 16 * 4;
+  const Matrix matrix{rows.product.weight, tokens.group};
   float sums[4][4] = {}, x[8];
-  RowReader<1> weights(rows.product, tokens.group, rows.first + min(line, rows.count - 1), p.k);
+  Octets<1> weights = {};
   const auto fetch = [&](int64_t col) {
-    weights.fetch(col + depth);
+    weights.fetch(rows.product, matrix, row, col + depth, p.k);
     read_x<T>(p, token, col + depth, x);
   };
   fetch(0);
   for (int64_t col = 0; col < p.k; col += kDepth) {
-    weights.decode(codebook, col + depth, [&](int, const float (&w)[8]) {
+    weights.decode(rows.product, matrix, codebook, row, col + depth, p.k, [&](int, const float (&w)[8]) {
 #pragma unroll
       for (int i = 0; i < 8; ++i) w_tile[depth + i][line] = w[i], x_tile[depth + i][line] = x[i];
     });

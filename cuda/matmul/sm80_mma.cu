@@ -1,8 +1,8 @@
 // y = x * T(dequantize(w))^T on the tensor cores of any GPU from sm_80 on, for any weight and any alignment.
 //
 // A block takes 128 tokens by 64 rows, and each of its four warps 64 by 32. Both operands pass through shared memory in
-// two stages of 64 values of K: while one is multiplied, x is copied and the weight is decoded into the other. Shared
-// memory bounds the speed.
+// two stages of 64 values of K: while one is multiplied, x is copied and the weight is decoded into the other. Issuing
+// the decoding bounds the speed.
 
 #include "matmul/work.cuh"
 #include "ptx/mma.cuh"
@@ -89,22 +89,26 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
   if (!has_work(p, rows, tokens)) return;
   fill_codebook(shared.codebook, p, rows);
 
-  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, first_token = warp / 2 * 64, first_row = warp % 2 * 32;
-  // A thread decodes half of a line. Lines past the tile's last repeat it.
-  static_assert(MMA_THREADS == 2 * MMA_ROWS);
-  const int line = threadIdx.x / 2, chunk = threadIdx.x % 2 * 4;
-  RowReader<4> weights(rows.product, tokens.group, rows.first + min(line, rows.count - 1), p.k);
+  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, line = threadIdx.x / 8, chunk = threadIdx.x % 8;
+  const int first_token = warp / 2 * 64, first_row = warp % 2 * 32;
+  const Matrix matrix{rows.product.weight, tokens.group};
+  int64_t my_rows[MMA_ROWS / kLines];
+#pragma unroll
+  for (int i = 0; i < MMA_ROWS / kLines; ++i) my_rows[i] = rows.first + min(line + i * kLines, rows.count - 1);
+
   float sums[4][4][4] = {};
-  weights.fetch(8 * chunk);
+  Octets<MMA_ROWS / kLines> weights = {};
+  weights.fetch(rows.product, matrix, my_rows, 8 * chunk, p.k);
   // Each turn stores the values from `col` on, fetches the weight's next, and multiplies the ones before.
   for (int64_t col = 0, side = 0; col < p.k + MMA_DEPTH; col += MMA_DEPTH, side ^= 1) {
     if (col < p.k) {
       Stage &loading = shared.stages[side];
-      weights.decode(shared.codebook, col + 8 * chunk, [&](int i, const float (&values)[8]) {
-        chunk_of(loading.w, line, chunk + i) = pack_vector<T>(values);
-      });
+      weights.decode(rows.product, matrix, shared.codebook, my_rows, col + 8 * chunk, p.k,
+                     [&](int i, const float (&values)[8]) {
+                       chunk_of(loading.w, line + i * kLines, chunk) = pack_vector<T>(values);
+                     });
       load_x<T>(p, tokens, col, loading);
-      weights.fetch(col + MMA_DEPTH + 8 * chunk);
+      weights.fetch(rows.product, matrix, my_rows, col + MMA_DEPTH + 8 * chunk, p.k);
     }
     if (col > 0 && first_token < tokens.count) multiply_stage<T>(shared.stages[side ^ 1], first_token, first_row, sums);
     ptx::commit_copies();

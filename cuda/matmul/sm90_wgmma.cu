@@ -5,7 +5,7 @@
 // the weight into registers, as `wgmma`'s A operand, while their last products still run. The blocks of a cluster share
 // out K, and add up their sums in a fixed order through each other's shared memory.
 //
-// Shared memory bounds the speed of the narrow tiles, and the tensor cores that of the widest.
+// Decoding bounds the speed of the narrow tiles, and the tensor cores that of the widest.
 //
 // The planner guarantees what the streaming kernel needs, and that each block of a cluster gets a slice.
 

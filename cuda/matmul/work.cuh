@@ -47,66 +47,63 @@ __device__ __forceinline__ void read_x(const MatmulParams &p, int64_t token, int
   for (int i = 0; i < 8; ++i) out[i] = col + i < p.k ? widen(from[i]) : 0.0f;
 }
 
-// Decodes one row of any weight exactly, kCount runs of eight values at a time. Past k they are zeros. `fetch` starts
-// the loads, so that other work can come before `decode` of the same columns.
+// kCount runs of eight values of any weight, each in its own row and all from column `col` on, decoded exactly. Past k
+// they are zeros. `fetch` starts the loads, so that other work can come before `decode`.
 template <int kCount>
-class RowReader {
-  const Matrix matrix_;
-  const int64_t row_, k_, start_ = matrix_.index(row_, 0);
-  const bool in_pieces_;
-  uint32_t words_[kCount][2] = {};
-  float scales_[kCount] = {};
+struct Octets {
+  uint32_t words[kCount][2];
+  float scales[kCount];
 
-  __device__ __forceinline__ bool is_whole(int64_t col) const { return in_pieces_ && col + 8 * kCount <= k_; }
-
- public:
-  __device__ __forceinline__ RowReader(const Product &product, int64_t expert, int64_t row, int64_t k)
-      : matrix_{product.weight, expert}, row_(row), k_(k), in_pieces_(product.in_pieces) {}
-
-  __device__ __forceinline__ void fetch(int64_t col) {
-    if (!is_whole(col)) return;
-    const int64_t index = start_ + col;
+  __device__ __forceinline__ void fetch(const Product &product, const Matrix &matrix, const int64_t (&rows)[kCount],
+                                        int64_t col, int64_t k) {
+    if (!product.in_pieces || col >= k) return;
     int64_t blocks[kCount];
-    const auto each = [](auto visit) {
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) visit(i);
-    };
-    if (is_4bit(matrix_.p.codes)) {
-      each([&](int i) { words_[i][0] = reinterpret_cast<const uint32_t *>(matrix_.data() + (index >> 1))[i]; });
-    } else {
-      each([&](int i) { ptx::load_words_or_zeros(words_[i], matrix_.data() + index + 8 * i, true); });
+    for (int i = 0; i < kCount; ++i) {
+      const int64_t index = matrix.index(rows[i], col);
+      blocks[i] = matrix.p.codes == Codes::E4M3 ? matrix.tile_by_shifts(rows[i], col) : index >> matrix.p.block_shift;
+      if (is_4bit(matrix.p.codes)) {
+        words[i][0] = *reinterpret_cast<const uint32_t *>(matrix.data() + (index >> 1));
+      } else {
+        const uint2 both = *reinterpret_cast<const uint2 *>(matrix.data() + index);
+        words[i][0] = both.x, words[i][1] = both.y;
+      }
     }
-    if (matrix_.p.codes == Codes::E4M3) {
-      each([&](int i) { blocks[i] = matrix_.tile_by_shifts(row_, col + 8 * i); });
-    } else {
-      each([&](int i) { blocks[i] = (index + 8 * i) >> matrix_.p.block_shift; });
-    }
-    matrix_.read_scales(blocks, scales_);
+    matrix.read_scales(blocks, scales);
   }
 
   // Calls use(i, values) for each run.
   template <class Use>
-  __device__ __forceinline__ void decode(const Codebook &codebook, int64_t col, Use use) const {
+  __device__ __forceinline__ void decode(const Product &product, const Matrix &matrix, const Codebook &codebook,
+                                         const int64_t (&rows)[kCount], int64_t col, int64_t k, Use use) const {
     float values[8] = {};
-    const auto each = [&](auto nibbles) {
+    if (product.in_pieces && col < k) {
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
-        PackedCodes<8, decltype(nibbles)::value>{{words_[i][0], words_[i][1]}}.decode(codebook, matrix_.p.codes,
-                                                                                      scales_[i], values);
+        if (is_4bit(matrix.p.codes)) {
+          PackedCodes<8, true>{{words[i][0]}}.decode(codebook, matrix.p.codes, scales[i], values);
+        } else {
+          PackedCodes<8, false>{{words[i][0], words[i][1]}}.decode(codebook, matrix.p.codes, scales[i], values);
+        }
         use(i, values);
       }
-    };
-    if (is_whole(col)) return is_4bit(matrix_.p.codes) ? each(std::true_type{}) : each(std::false_type{});
+      return;
+    }
     // Rolled up, to keep this rare path's code and registers small. The values shift along instead of being indexed.
 #pragma unroll 1
-    for (int i = 0; i < 8 * kCount; i += 2) {
-      const int64_t at = col + i;
-      float next[2] = {};
-      if (at < k_) matrix_.read_values(codebook, {row_, row_}, {at, min(at + 1, k_ - 1)}, next);
+    for (int i = 0; i < kCount; ++i) {
+      int64_t row = rows[0];
 #pragma unroll
-      for (int v = 0; v < 6; ++v) values[v] = values[v + 2];
-      values[6] = next[0], values[7] = at + 1 < k_ ? next[1] : 0.0f;
-      if (i % 8 == 6) use(i / 8, values);
+      for (int other = 1; other < kCount; ++other) row = i == other ? rows[other] : row;
+#pragma unroll 1
+      for (int64_t at = col; at < col + 8; at += 2) {
+        float next[2] = {};
+        if (at < k) matrix.read_values(codebook, {row, row}, {at, min(at + 1, k - 1)}, next);
+#pragma unroll
+        for (int v = 0; v < 6; ++v) values[v] = values[v + 2];
+        values[6] = next[0], values[7] = at + 1 < k ? next[1] : 0.0f;
+      }
+      use(i, values);
     }
   }
 };

@@ -19,6 +19,22 @@ pub fn always<Problem>(_: &Problem, _: &Target) -> bool {
     true
 }
 
+/// A plan that can say "on the CPU".
+pub trait CpuPlan {
+    fn cpu(avx2: bool) -> Self;
+}
+
+/// The two solvers that every operation has.
+impl<Problem, Plan: CpuPlan> Solver<Problem, Plan> {
+    pub const CPU_AVX2: Self =
+        Self { name: c"cpu_avx2", plan: |_, target| target.cpu(true).map(|()| Plan::cpu(true)), preferred: always };
+    pub const CPU_PORTABLE: Self = Self {
+        name: c"cpu_portable",
+        plan: |_, target| target.cpu(false).map(|()| Plan::cpu(false)),
+        preferred: always,
+    };
+}
+
 /// An operation's solvers, best first.
 pub struct Solvers<Problem: 'static, Plan: 'static>(pub &'static [Solver<Problem, Plan>]);
 

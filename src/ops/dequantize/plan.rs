@@ -4,7 +4,7 @@ use super::params::{DEQUANTIZE_THREADS, DEQUANTIZE_UNROLL, Shape, Tiling};
 use super::problem::Problem;
 use crate::base::Format;
 use crate::base::extent::ceil_div;
-use crate::ops::solver::{Solver, Solvers, Verdict, always};
+use crate::ops::solver::{CpuPlan, Solver, Solvers, Verdict, always};
 use crate::runtime::{Cover, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,17 +27,15 @@ pub static SOLVERS: Solvers<Problem, Plan> = Solvers(&[
         plan: |p, target| target.gpu().map(|_| tile(p.shape, Kernel::Scalar, 1)),
         preferred: always,
     },
-    Solver {
-        name: c"cpu_avx2",
-        plan: |_, target| target.cpu(true).map(|()| Plan::Cpu { avx2: true }),
-        preferred: always,
-    },
-    Solver {
-        name: c"cpu_portable",
-        plan: |_, target| target.cpu(false).map(|()| Plan::Cpu { avx2: false }),
-        preferred: always,
-    },
+    Solver::CPU_AVX2,
+    Solver::CPU_PORTABLE,
 ]);
+
+impl CpuPlan for Plan {
+    fn cpu(avx2: bool) -> Self {
+        Self::Cpu { avx2 }
+    }
+}
 
 fn vector(problem: &Problem, target: &Target) -> Verdict<Plan> {
     target.gpu()?;

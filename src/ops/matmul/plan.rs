@@ -4,7 +4,7 @@ use super::params::*;
 use super::problem::{Decoder, Problem};
 use crate::base::DType;
 use crate::base::extent::ceil_div;
-use crate::ops::solver::{Solver, Solvers, Verdict, always};
+use crate::ops::solver::{CpuPlan, Solver, Solvers, Verdict, always};
 use crate::runtime::{Block, Cover, Device, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,21 +49,19 @@ pub static SOLVERS: Solvers<Problem, Plan> = Solvers(&[
     Solver {
         name: c"stream",
         plan: |p, target| stream(p, fused(p, target)?, false),
-        preferred: |p, _| p.typical_tokens() <= 64,
+        preferred: |p, _| p.typical_tokens() <= 128,
     },
     Solver { name: c"mma", plan: mma, preferred: always },
     Solver { name: c"simt", plan: simt, preferred: always },
-    Solver {
-        name: c"cpu_avx2",
-        plan: |_, target| target.cpu(true).map(|()| Plan::Cpu { avx2: true }),
-        preferred: always,
-    },
-    Solver {
-        name: c"cpu_portable",
-        plan: |_, target| target.cpu(false).map(|()| Plan::Cpu { avx2: false }),
-        preferred: always,
-    },
+    Solver::CPU_AVX2,
+    Solver::CPU_PORTABLE,
 ]);
+
+impl CpuPlan for Plan {
+    fn cpu(avx2: bool) -> Self {
+        Self::Cpu { avx2 }
+    }
+}
 
 fn tensor_cores<'a>(problem: &Problem, target: &'a Target) -> Verdict<&'a Device> {
     match target.gpu()? {
@@ -210,7 +208,7 @@ mod tests {
 
     #[test]
     fn each_gpu_changes_solver_at_its_thresholds() {
-        let by_tokens = |device| [1, 16, 17, 64, 65].map(|m| chosen(problem(m, 14336, 4096), device));
+        let by_tokens = |device| [1, 16, 17, 128, 129].map(|m| chosen(problem(m, 14336, 4096), device));
         assert_eq!(by_tokens(Device::H100), ["stream_tma", "stream_tma", "wgmma", "wgmma", "wgmma"]);
         for device in [Device::A100, Device::RTX_4090, Device::B200, Device { hopper: false, ..Device::H100 }] {
             assert_eq!(by_tokens(device), ["stream", "stream", "stream", "stream", "mma"]);

@@ -3,7 +3,7 @@
 use super::params::{QUANTIZE_PIECE, QUANTIZE_THREADS, QUANTIZE_UNROLL, Source};
 use super::problem::Problem;
 use crate::base::extent::ceil_div;
-use crate::ops::solver::{Solver, Solvers, Verdict, always};
+use crate::ops::solver::{CpuPlan, Solver, Solvers, Verdict, always};
 use crate::runtime::{Cover, Target};
 
 #[derive(Clone, Copy, Debug)]
@@ -15,17 +15,15 @@ pub enum Plan {
 pub static SOLVERS: Solvers<Problem, Plan> = Solvers(&[
     Solver { name: c"vector", plan: vector, preferred: always },
     Solver { name: c"scalar", plan: |_, target| target.gpu().map(|_| Plan::Gpu { vectors: false }), preferred: always },
-    Solver {
-        name: c"cpu_avx2",
-        plan: |_, target| target.cpu(true).map(|()| Plan::Cpu { avx2: true }),
-        preferred: always,
-    },
-    Solver {
-        name: c"cpu_portable",
-        plan: |_, target| target.cpu(false).map(|()| Plan::Cpu { avx2: false }),
-        preferred: always,
-    },
+    Solver::CPU_AVX2,
+    Solver::CPU_PORTABLE,
 ]);
+
+impl CpuPlan for Plan {
+    fn cpu(avx2: bool) -> Self {
+        Self::Cpu { avx2 }
+    }
+}
 
 fn vector(problem: &Problem, target: &Target) -> Verdict<Plan> {
     target.gpu()?;

@@ -35,19 +35,23 @@ pub unsafe fn decode<T: Float, const BYPASS: bool>(matrix: &Matrix, row: i64, co
             let (run, to) = by_sixteen::<T, BYPASS>(run, to, |index| scaled.look_up(eight(index)));
             portable(run, to);
         }),
-        Codes::Indices | Codes::E4M3 => matrix.for_each_run(row, col, count, |run, done| {
+        _ => matrix.for_each_run(row, col, count, |run, done| {
             let eight = |index: usize| {
-                let bytes = _mm_loadl_epi64(data.add(index).cast());
+                let (bytes, halves) =
+                    (|| _mm_loadl_epi64(data.add(index).cast()), || read(data.cast::<u16>().add(index).cast(), 0));
                 let values = match p.codes {
-                    Codes::E4M3 => widen_e4m3(bytes),
-                    _ => _mm256_i32gather_ps::<4>(p.code, _mm256_cvtepu8_epi32(bytes)),
+                    Codes::E4M3 => widen_e4m3(bytes()),
+                    Codes::Indices => _mm256_i32gather_ps::<4>(p.code, _mm256_cvtepu8_epi32(bytes())),
+                    Codes::F32 => _mm256_loadu_ps(data.cast::<f32>().add(index)),
+                    Codes::F16 => _mm256_cvtph_ps(halves()),
+                    Codes::BF16 => _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(halves()))),
+                    _ => _mm256_set1_ps(1.0),
                 };
                 _mm256_mul_ps(values, _mm256_set1_ps(run.scale))
             };
             let (run, to) = by_sixteen::<T, BYPASS>(run, out.add(done), eight);
             portable(run, to);
         }),
-        _ => matrix.for_each_run(row, col, count, |run, done| matrix.decode_run(run, out.add(done))),
     }
     if BYPASS {
         _mm_sfence();

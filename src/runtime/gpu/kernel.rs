@@ -169,6 +169,12 @@ mod tests {
     use crate::runtime::gpu::kernels::ALL;
 
     #[test]
+    fn no_image_asks_the_driver_to_print_while_it_compiles() {
+        let mut images = ALL.iter().map(|kernels| kernels[0].image.bytes);
+        assert!(images.all(|bytes| !bytes.windows(5).any(|window| window == b"-v  \0")));
+    }
+
+    #[test]
     fn no_kernel_spills_or_uses_a_stack() {
         let kernels = ALL.iter().copied().flatten();
         let offenders: Vec<_> = kernels.filter(|k| k.local_bytes > 0).map(|k| (k.name, k.local_bytes)).collect();
