@@ -12,4 +12,4 @@ mod stream;
 mod target;
 
 pub use stream::{Backend, Stream};
-pub use target::{Block, Cover, Description, Device, MAX_CLUSTER, Target};
+pub use target::{Block, Cover, Description, Device, Target};
