@@ -72,8 +72,8 @@ format: $(LINTERS)/installed
 	$(LINTERS)/clang_format/data/bin/clang-format -i $(C_SOURCES)
 	$(LINTERS)/bin/ruff format
 
-header: $(TOOLCHAIN)
-	MIXPREC_UPDATE_HEADER=1 $(CARGO) test --release --locked -p mixprec-abi-tests --test clients header_is_current
+header:
+	MIXPREC_UPDATE_HEADER=1 $(CARGO) check --release --locked --no-default-features
 
 bundle: library programs
 	$(CARGO) test --release --locked $(FEATURES) --test suite --no-run --message-format=json | $(PYTHON) scripts/bundle.py

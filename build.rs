@@ -25,6 +25,9 @@ fn build() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let typed = typed::generate(&out)?;
     headers::public(&typed, &out)?;
+    if setting("MIXPREC_UPDATE_HEADER").is_some() {
+        fs::copy(out.join("mixprec.h"), "include/mixprec.h")?;
+    }
     if env::var_os("CARGO_FEATURE_CUDA").is_some() {
         headers::kernel_parameters(&out)?;
         kernels::compile(&out)?;

@@ -42,11 +42,17 @@ def constant(name: str) -> int:
     return int(_between(rf"#define MXP_{name.upper()} (\d+)", ";")[0])
 
 
+def _passed(item: Any) -> Any:
+    if isinstance(item, ctypes.Structure | ctypes.Array):
+        return ctypes.addressof(item)
+    return item.data_ptr() if hasattr(item, "data_ptr") else item
+
+
 def call(name: str, *arguments: object) -> None:
     function = getattr(_LIBRARY, f"mxp_{name}")
     if function.argtypes is None:
         function.argtypes = [_ctype(parameter) for parameter in _between(rf"\bmxp_{name}\((.*?)\);", ",")]
-    if function(*(ctypes.addressof(a) if isinstance(a, ctypes.Structure) else a for a in arguments)) != 0:
+    if function(*map(_passed, arguments)) != 0:
         raise RuntimeError(_LIBRARY.mxp_last_error().decode())
 
 
@@ -54,7 +60,7 @@ _STRUCTS: dict[str, Any] = {}
 
 
 def struct(name: str, **fields: object) -> Any:
-    """An initialized `mxp_NAME`. A field given a struct or bytes points to it, and keeps it alive."""
+    """An initialized `mxp_NAME`. A field given a struct, a tensor or bytes points to it, and keeps it alive."""
     if name not in _STRUCTS:
         declarations = _between(rf"typedef struct mxp_{name} \{{(.*?)\}}", ";")
         layout = [(re.split(r"[ *]", field)[-1], _ctype(field)) for field in declarations]
@@ -64,7 +70,7 @@ def struct(name: str, **fields: object) -> Any:
     value.kept = [ctypes.create_string_buffer(item) if isinstance(item, bytes) else item for item in fields.values()]
     for field, item in zip(fields, value.kept, strict=True):
         getattr(value, field)
-        setattr(value, field, ctypes.addressof(item) if isinstance(item, ctypes.Structure | ctypes.Array) else item)
+        setattr(value, field, _passed(item))
     return value
 
 

@@ -1,36 +1,17 @@
 """The GPU cases for quantized weights."""
 
 import importlib.util
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
 import mixprec
+from operands import DTYPES, Cases, bound, dense, randn, routed_ends, scratch, stream, with_operands, with_workspace
 from timing import Call, Contender, streaming
 
-Cases = Iterator[tuple[str, dict[str, Contender]]]
-DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 WEIGHTS = [(4096, 4096), (14336, 4096), (4096, 14336), (28672, 8192)]
 KINDS = ["nf4", "nf4 nested", "fp4", "int8", "fp8_block", "mxfp4", "nvfp4"]
 HAS_BITSANDBYTES = importlib.util.find_spec("bitsandbytes") is not None
-
-
-def stream() -> int:
-    return int(torch.cuda.current_stream().cuda_stream)
-
-
-def randn(*shape: int, dtype: str = "bf16") -> Any:
-    return torch.randn(*shape, device="cuda", dtype=DTYPES[dtype])
-
-
-def scratch(size: int) -> Any:
-    return torch.empty(size, device="cuda", dtype=torch.uint8)
-
-
-def bound(operation: str, args: Any, *tensors: object) -> Call:
-    args.kept.extend(tensors)
-    return lambda: mixprec.call(operation, args, stream())
 
 
 def stored_bytes(kind: str, n: int, k: int, experts: int = 0) -> int:
@@ -43,23 +24,13 @@ def quantizer(kind: str, n: int, k: int, experts: int = 0) -> tuple[Any, Call]:
     weight = mixprec.place(mixprec.describe(kind, n, k, experts), memory.data_ptr(), stream())
     weight.kept.append(memory)
     args = mixprec.conversion("input", weight, values.data_ptr(), "bf16")
-    workspace = scratch(mixprec.size_of("quantize_workspace", args, stream()))
-    args.workspace, args.workspace_bytes = workspace.data_ptr(), workspace.numel()
-    return weight, bound("quantize", args, values, workspace)
+    return weight, bound("quantize", with_workspace("quantize", args), values)
 
 
 def quantized(kind: str, n: int, k: int, experts: int = 0) -> Any:
     weight, fill = quantizer(kind, n, k, experts)
     fill()
     return weight
-
-
-def with_operands(function: Callable[..., object], operands: Callable[[], Any], moved: float) -> Contender:
-    def make() -> Call:
-        made = operands()
-        return lambda: function(*made)
-
-    return Contender(make, moved)
 
 
 def dequantizing(kind: str, dtype: str, n: int, k: int) -> dict[str, Contender]:
@@ -108,14 +79,6 @@ def multiplying(kind: str, m: int, n: int, k: int, dtype: str = "bf16", solver: 
     return Contender(make, stored_bytes(kind, n, k))
 
 
-def dense(m: int, n: int, k: int, dtype: str = "bf16") -> Contender:
-    return with_operands(
-        torch.nn.functional.linear,
-        lambda: (randn(m, k, dtype=dtype), randn(n, k, dtype=dtype)),
-        n * k * DTYPES[dtype].itemsize,
-    )
-
-
 def nf4_and_peers(m: int, n: int, k: int) -> dict[str, Contender]:
     moved = stored_bytes("nf4", n, k)
     contenders = {"mixprec": multiplying("nf4", m, n, k), "cuBLAS bf16": dense(m, n, k)}
@@ -149,8 +112,8 @@ def rows() -> Cases:
 
 
 def routed(kind: str, experts: int, m: int, n: int, k: int) -> dict[str, Contender]:
-    choices = torch.randint(experts, (m,), generator=torch.Generator().manual_seed(0))
-    ends, used = torch.bincount(choices, minlength=experts).cumsum(0).int().cuda(), choices.unique().numel()
+    ends = routed_ends(experts, m)
+    used = ends[ends > 0].unique().numel()
 
     def make() -> Call:
         x, y = randn(m, k), randn(m, n)

@@ -3,12 +3,17 @@
 The GPU sections need torch. bitsandbytes is timed too where it is installed.
 """
 
+import importlib
 import subprocess
 import sys
 
 import mixprec
 
-GPU_SECTIONS = ["convert", "matmul", "rows", "others"]
+# Each GPU section, and the module that has it.
+GPU_SECTIONS = {
+    **dict.fromkeys(["convert", "matmul", "rows", "others"], "quantized"),
+    **dict.fromkeys(["gemm", "grouped", "gemm_others"], "gemm"),
+}
 
 
 def main(section: str = "", wanted: str = "") -> None:
@@ -21,11 +26,10 @@ def main(section: str = "", wanted: str = "") -> None:
     elif section in GPU_SECTIONS:
         import torch
 
-        import quantized
         import timing
 
         print(f"# {torch.cuda.get_device_name()}, torch {torch.__version__}")
-        for case, contenders in getattr(quantized, section)():
+        for case, contenders in getattr(importlib.import_module(GPU_SECTIONS[section]), section)():
             if wanted in case:
                 timing.report(case, contenders)
     else:

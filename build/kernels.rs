@@ -106,7 +106,7 @@ fn describe(module: &str, image: &Image, oldest: u32) -> Result<String> {
     for (index, (name, bytes)) in kernels.iter().enumerate() {
         writeln!(code, "Kernel::new(&IMAGE, c\"{name}\", {bytes}),")?;
         match name.rsplit_once('_') {
-            Some((family, dtype @ ("f32" | "f16" | "bf16"))) => {
+            Some((family, dtype @ ("f32" | "f16" | "bf16" | "f64" | "e4m3"))) => {
                 let variants = families.entry(family.to_uppercase()).or_default();
                 write!(variants, "(DType::{}, &KERNELS[{index}]), ", dtype.to_uppercase())?;
             }

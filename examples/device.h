@@ -22,6 +22,14 @@ static inline mxp_stream open_best_stream(void) {
   return stream;
 }
 
+/* A copy of host memory in the stream's. The original must last until the stream has done its work. */
+static inline void *copy_of(const void *values, size_t bytes, mxp_stream stream) {
+  void *memory;
+  MXP_CHECK(mxp_malloc(&memory, bytes, stream));
+  MXP_CHECK(mxp_memcpy(memory, values, bytes, stream));
+  return memory;
+}
+
 /* Copies a weight into the stream's memory, and describes the copy in its place. Returns the memory to free. */
 static inline void *upload(mxp_weight *weight, mxp_stream stream) {
   size_t bytes;

@@ -24,9 +24,7 @@ int main(int argc, char **argv) {
   for (size_t token = 0; token < TOKENS; ++token) x[token * k + token] = BF16_ONE;
 
   const mxp_stream stream = open_best_stream();
-  void *weight_memory = upload(&weight, stream), *x_memory;
-  MXP_CHECK(mxp_malloc(&x_memory, TOKENS * k * sizeof *x, stream));
-  MXP_CHECK(mxp_memcpy(x_memory, x, TOKENS * k * sizeof *x, stream));
+  void *weight_memory = upload(&weight, stream), *x_memory = copy_of(x, TOKENS * k * sizeof *x, stream);
 
   mxp_matmul_product product;
   MXP_CHECK(mxp_matmul_product_init(&product, sizeof product));

@@ -287,6 +287,14 @@ typedef struct mxp_matmul_args {
    */
   int32_t scalars_in_stream_memory;
   /**
+   * Non-zero gives a row of `y` the same bits whatever m, the other rows and the alignment are.
+   */
+  int32_t batch_invariant;
+  /**
+   * Must be 0.
+   */
+  int32_t reserved;
+  /**
    * NULL means 1.
    */
   const float *alpha;
@@ -316,6 +324,161 @@ typedef struct mxp_matmul_args {
    */
   const char *solver;
 } mxp_matmul_args;
+
+/**
+ * How a matrix lies in memory: one of the `MXP_LAYOUT_` constants.
+ */
+typedef int32_t mxp_layout;
+
+/**
+ * What each scale of an FP8 operand multiplies: one of the `MXP_SCALING_` constants, or 0 for no scales.
+ */
+typedef int32_t mxp_scaling;
+
+/**
+ * For `mxp_gemm`: `d[m, n] = activation(alpha * a[m, k] * b[k, n] + beta * c[m, n] + bias[n])`, for each matrix of a
+ * batch. `c` and `d` are row-major. Each `_batch_stride` leads from one matrix's buffer to the next's.
+ */
+typedef struct mxp_gemm_args {
+  size_t struct_size;
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  int64_t batch;
+  /**
+   * f32, f16, bf16 or e4m3, the same for both.
+   */
+  mxp_dtype a_dtype;
+  mxp_dtype b_dtype;
+  /**
+   * Each is f32, f16 or bf16, and is needed only with its buffer.
+   */
+  mxp_dtype c_dtype;
+  mxp_dtype d_dtype;
+  mxp_dtype bias_dtype;
+  mxp_layout a_layout;
+  mxp_layout b_layout;
+  mxp_activation activation;
+  mxp_scaling scaling;
+  /**
+   * Non-zero if `alpha` and `beta` point into the stream's memory, to be read when the work runs. Otherwise they
+   * point into the host's, are read at once, and have no batch strides.
+   */
+  int32_t scalars_in_stream_memory;
+  /**
+   * Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+   */
+  int32_t allow_tf32;
+  /**
+   * Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the workspace are.
+   */
+  int32_t batch_invariant;
+  const void *a;
+  int64_t a_stride;
+  int64_t a_batch_stride;
+  const void *b;
+  int64_t b_stride;
+  int64_t b_batch_stride;
+  /**
+   * NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
+   */
+  const void *c;
+  int64_t c_stride;
+  int64_t c_batch_stride;
+  void *d;
+  int64_t d_stride;
+  int64_t d_batch_stride;
+  /**
+   * NULL, or a value for each column.
+   */
+  const void *bias;
+  int64_t bias_batch_stride;
+  /**
+   * NULL means 1.
+   */
+  const float *alpha;
+  int64_t alpha_batch_stride;
+  /**
+   * NULL means 1. `c` is not read when it is 0.
+   */
+  const float *beta;
+  int64_t beta_batch_stride;
+  /**
+   * For e4m3, in the stream's memory. NULL means 1. By blocks, `a[i, j]` is multiplied by
+   * `a_scales[i * a_scales_row_stride + j / 128 * a_scales_k_stride]`.
+   */
+  const float *a_scales;
+  int64_t a_scales_row_stride;
+  int64_t a_scales_k_stride;
+  int64_t a_scales_batch_stride;
+  /**
+   * Likewise, `b[i, j]` is multiplied by `b_scales[j / 128 * b_scales_col_stride + i / 128 * b_scales_k_stride]`.
+   */
+  const float *b_scales;
+  int64_t b_scales_col_stride;
+  int64_t b_scales_k_stride;
+  int64_t b_scales_batch_stride;
+  /**
+   * See `mxp_gemm_workspace`. May be NULL.
+   */
+  void *workspace;
+  size_t workspace_bytes;
+  /**
+   * NULL for the best solver, or the name of one to force.
+   */
+  const char *solver;
+} mxp_gemm_args;
+
+/**
+ * How a grouped GEMM's groups are given: one of the `MXP_GROUPING_` constants.
+ */
+typedef int32_t mxp_grouping;
+
+/**
+ * For `mxp_grouped_gemm`. Every array is in the stream's memory, and has an entry for each group.
+ */
+typedef struct mxp_grouped_gemm_args {
+  size_t struct_size;
+  /**
+   * The types, options and workspace. Its `batch` counts the groups; the batch strides of what they share out are
+   * ignored. For a list its m, n and k are upper bounds, and the arrays below replace its `a`, `b`, `c` and `d`.
+   */
+  const struct mxp_gemm_args *gemm;
+  mxp_grouping grouping;
+  /**
+   * Must be 0.
+   */
+  int32_t reserved;
+  /**
+   * Not for a list: group g takes from `ends[g - 1]` up to `ends[g]`. Each is clamped between the one before and m, or k.
+   */
+  const int32_t *ends;
+  /**
+   * For a list, as all that follow are: m, n and k for each group. Each is clamped between 0 and its upper bound.
+   */
+  const int64_t *sizes;
+  const void *const *a;
+  const void *const *b;
+  /**
+   * The array, or any entry, may be NULL.
+   */
+  const void *const *c;
+  void *const *d;
+  /**
+   * Where one of the rest is NULL, `gemm`'s fields serve.
+   */
+  const void *const *bias;
+  const float *const *a_scales;
+  const float *const *b_scales;
+  /**
+   * Four for each group: `a_stride`, `b_stride`, `c_stride` and `d_stride`. Like the pointers, they are trusted.
+   */
+  const int64_t *strides;
+  /**
+   * Four for each group: `a_scales_row_stride`, `a_scales_k_stride`, `b_scales_col_stride` and `b_scales_k_stride`.
+   */
+  const int64_t *scale_strides;
+} mxp_grouped_gemm_args;
 
 #define MXP_OK 0
 
@@ -435,6 +598,42 @@ typedef struct mxp_matmul_args {
 #define MXP_ACTIVATION_GELU_TANH 3
 
 #define MXP_ACTIVATION_SILU 4
+
+/**
+ * A row's elements are adjacent, and the stride leads from row to row.
+ */
+#define MXP_LAYOUT_ROW_MAJOR 1
+
+/**
+ * A column's elements are adjacent, and the stride leads from column to column. A linear layer's `[n, k]` weight is a
+ * column-major B.
+ */
+#define MXP_LAYOUT_COLUMN_MAJOR 2
+
+/**
+ * A whole matrix.
+ */
+#define MXP_SCALING_TENSOR 1
+
+/**
+ * 1 row by 128 of k in A, and 128 of k by 128 columns in B, as in DeepSeek-V3.
+ */
+#define MXP_SCALING_BLOCK 2
+
+/**
+ * `ends` shares out the rows of one `a`, `c` and `d` among a batch of `b`. Rows after the last end become zeros.
+ */
+#define MXP_GROUPING_ROWS 1
+
+/**
+ * `ends` shares out the k of one `a` and `b` among a batch of `c` and `d`. This is the weight gradient of the above.
+ */
+#define MXP_GROUPING_K 2
+
+/**
+ * Each group has its own sizes and buffers.
+ */
+#define MXP_GROUPING_LIST 3
 
 #ifdef __cplusplus
 extern "C" {
@@ -721,6 +920,49 @@ mxp_status mxp_matmul_solver(const struct mxp_matmul_args *args, mxp_stream stre
  * Gives the workspace that the fastest solver wants. Today that is none, since partial sums stay on the chip.
  */
 mxp_status mxp_matmul_workspace(const struct mxp_matmul_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * Fills in the defaults: a batch of 1, and A and B row-major. `size` is `sizeof *args`.
+ */
+mxp_status mxp_gemm_args_init(struct mxp_gemm_args *args, size_t size);
+
+/**
+ * Multiplies matrices with f32 sums, and rounds once. `d` may overlap nothing but `c`.
+ */
+mxp_status mxp_gemm(const struct mxp_gemm_args *args, mxp_stream stream);
+
+/**
+ * Gives the name of the solver that `mxp_gemm` would run. Data pointers may be NULL, which counts as aligned.
+ */
+mxp_status mxp_gemm_solver(const struct mxp_gemm_args *args, mxp_stream stream, const char **name);
+
+/**
+ * Gives the workspace that serves this call and any smaller one best. It holds the partial sums of a product that is too
+ * thin to fill the GPU.
+ */
+mxp_status mxp_gemm_workspace(const struct mxp_gemm_args *args,
+                              mxp_stream stream,
+                              size_t *bytes);
+
+/**
+ * Fills in the defaults. `size` is `sizeof *args`.
+ */
+mxp_status mxp_grouped_gemm_args_init(struct mxp_grouped_gemm_args *args, size_t size);
+
+/**
+ * Multiplies groups of any sizes in one launch. The host never reads the sizes.
+ */
+mxp_status mxp_grouped_gemm(const struct mxp_grouped_gemm_args *args, mxp_stream stream);
+
+/**
+ * Gives the name of the solver that `mxp_grouped_gemm` would run.
+ */
+mxp_status mxp_grouped_gemm_solver(const struct mxp_grouped_gemm_args *args, mxp_stream stream, const char **name);
+
+/**
+ * Gives the workspace that the fastest solver wants. Only a list wants any, for Hopper's tensor maps.
+ */
+mxp_status mxp_grouped_gemm_workspace(const struct mxp_grouped_gemm_args *args, mxp_stream stream, size_t *bytes);
 
 /**
  * `out[i] = table[code i of packed] * absmax[i / blocksize]` for `n` values, rounded once. `code` is int8's table of
@@ -1220,6 +1462,91 @@ mxp_status mxp_quantize_bf16_nvfp4(const void *input,
                                    int64_t n,
                                    int64_t k,
                                    mxp_stream stream);
+
+/**
+ * `d[m, n] = a[m, k] * b[n, k]^T`, all contiguous, with f32 sums; see `mxp_gemm`. `workspace` may be NULL.
+ */
+mxp_status mxp_gemm_f32(const float *a,
+                        const float *b,
+                        float *d,
+                        int64_t m,
+                        int64_t n,
+                        int64_t k,
+                        void *workspace,
+                        size_t workspace_bytes,
+                        mxp_stream stream);
+
+/**
+ * See `mxp_gemm_f32`.
+ */
+mxp_status mxp_gemm_f16(const void *a,
+                        const void *b,
+                        void *d,
+                        int64_t m,
+                        int64_t n,
+                        int64_t k,
+                        void *workspace,
+                        size_t workspace_bytes,
+                        mxp_stream stream);
+
+/**
+ * See `mxp_gemm_f32`.
+ */
+mxp_status mxp_gemm_bf16(const void *a,
+                         const void *b,
+                         void *d,
+                         int64_t m,
+                         int64_t n,
+                         int64_t k,
+                         void *workspace,
+                         size_t workspace_bytes,
+                         mxp_stream stream);
+
+/**
+ * The same with `b[groups, n, k]`: group g takes the rows from `row_ends[g - 1]` up to `row_ends[g]`, which are in the
+ * stream's memory. Rows after the last end become zeros. See `mxp_grouped_gemm`.
+ */
+mxp_status mxp_grouped_gemm_f32(const float *a,
+                                const float *b,
+                                const int32_t *row_ends,
+                                float *d,
+                                int64_t groups,
+                                int64_t rows,
+                                int64_t n,
+                                int64_t k,
+                                void *workspace,
+                                size_t workspace_bytes,
+                                mxp_stream stream);
+
+/**
+ * See `mxp_grouped_gemm_f32`.
+ */
+mxp_status mxp_grouped_gemm_f16(const void *a,
+                                const void *b,
+                                const int32_t *row_ends,
+                                void *d,
+                                int64_t groups,
+                                int64_t rows,
+                                int64_t n,
+                                int64_t k,
+                                void *workspace,
+                                size_t workspace_bytes,
+                                mxp_stream stream);
+
+/**
+ * See `mxp_grouped_gemm_f32`.
+ */
+mxp_status mxp_grouped_gemm_bf16(const void *a,
+                                 const void *b,
+                                 const int32_t *row_ends,
+                                 void *d,
+                                 int64_t groups,
+                                 int64_t rows,
+                                 int64_t n,
+                                 int64_t k,
+                                 void *workspace,
+                                 size_t workspace_bytes,
+                                 mxp_stream stream);
 
 /**
  * `y[m, n] = x[m, k] * dequantize(w[n, k])^T`, all contiguous; see `mxp_matmul`. Blocks run over the flattened weight

@@ -22,9 +22,9 @@ cases! {
 }
 
 /// A change that spoils valid arguments, the status for it, and words of its message.
-type Spoiler<T> = (fn(&mut T), mxp_status, &'static str);
+pub type Spoiler<T> = (fn(&mut T), mxp_status, &'static str);
 
-fn check_spoilers<T: Copy>(call_name: &str, valid: T, spoilers: &[Spoiler<T>], call: impl Fn(&T) -> mxp_status) {
+pub fn check_spoilers<T: Copy>(call_name: &str, valid: T, spoilers: &[Spoiler<T>], call: impl Fn(&T) -> mxp_status) {
     for (spoil, status, words) in spoilers {
         let mut spoiled = valid;
         spoil(&mut spoiled);

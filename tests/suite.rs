@@ -13,6 +13,8 @@ mod reference;
 mod blockwise;
 mod checkpoint;
 mod formats;
+mod gemm;
+mod grouped;
 mod limits;
 mod matmul;
 mod process;
@@ -45,6 +47,8 @@ fn main() -> std::process::ExitCode {
         blockwise::cases,
         checkpoint::cases,
         formats::cases,
+        gemm::cases,
+        grouped::cases,
         limits::cases,
         matmul::cases,
         process::cases,

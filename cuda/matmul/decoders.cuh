@@ -28,17 +28,19 @@ struct ScaleSource {
   uint32_t origin, origin_col;
   uint32_t stride;
   int shift, row_shift, nested_shift, size_shift;
+  // Whether byte scales may lie at any address.
+  bool bytewise;
 
   static __device__ __forceinline__ int log2_size(ScaleKind kind) {
     return kind == ScaleKind::F32 ? 2 : kind == ScaleKind::F16 || kind == ScaleKind::BF16 ? 1 : 0;
   }
 
-  __device__ __forceinline__ ScaleSource(const Matrix &matrix, int64_t first_row, bool tiled)
+  __device__ __forceinline__ ScaleSource(const Matrix &matrix, int64_t first_row, bool tiled, bool bytewise)
       : p(matrix.p),
         shift(min(p.block_shift, 31)),
         row_shift(min(p.row_shift, 31)),
         nested_shift(p.nested_shift),
-        size_shift(log2_size(p.scale_kind)) {
+        size_shift(log2_size(p.scale_kind)), bytewise(bytewise) {
     int64_t first_block;
     if (tiled) {
       const int64_t row = p.row_offset + first_row, tile_row = row >> p.row_shift;
@@ -69,6 +71,16 @@ struct ScaleSource {
   template <class Stored>
   __device__ __forceinline__ Stored read(uint32_t block) const {
     return reinterpret_cast<const Stored *>(scales)[block];
+  }
+
+  // The byte scales that fill a `Word`, from the one that holds `block` on.
+  template <class Word>
+  __device__ __forceinline__ uint32_t read_bytes(uint32_t block) const {
+    if (!bytewise) return read<Word>(block / sizeof(Word));
+    uint32_t word = 0;
+#pragma unroll
+    for (int i = 0; i < sizeof(Word); ++i) word |= uint32_t{scales[block / sizeof(Word) * sizeof(Word) + i]} << 8 * i;
+    return word;
   }
 };
 
@@ -131,7 +143,7 @@ struct Mxfp4Format : FourBit {
   static constexpr int kScales = 2;
   using Raw = uint32_t;
   static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) {
-    return s.read<uint16_t>(block / 2);
+    return s.read_bytes<uint16_t>(block);
   }
   static __device__ __forceinline__ float value(Raw raw, int i, const ScaleContext &) {
     return from_e8m0(i == 0 ? raw & 255 : raw >> 8);
@@ -145,7 +157,7 @@ struct Nvfp4Format : FourBit {
   static constexpr bool kHasTensorScale = true;
   using Raw = uint32_t;
   static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) {
-    return s.read<uint32_t>(block / 4);
+    return s.read_bytes<uint32_t>(block);
   }
 };
 
@@ -201,8 +213,8 @@ struct Decoder {
   // This lane's copy of the byte table. Only `finish_tables` sets it, so no lookup can come before its barrier.
   uint32_t table;
 
-  __device__ __forceinline__ Decoder(const Matrix &matrix, int64_t first_row, int k, const Tables &tables)
-      : source(matrix, first_row, Format::kTiled), k(k), context{tables, 0.0f, matrix.p.scale_kind} {}
+  __device__ __forceinline__ Decoder(const Matrix &matrix, int64_t first_row, int k, const Tables &tables, bool bytewise = false)
+      : source(matrix, first_row, Format::kTiled, bytewise), k(k), context{tables, 0.0f, matrix.p.scale_kind} {}
 
   // The block's first 256 threads each write a byte's 32 copies. Reads no global memory.
   static __device__ __forceinline__ void fill_byte_table(Tables &tables, const WeightParams &p) {

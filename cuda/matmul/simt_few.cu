@@ -46,7 +46,7 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
     for (int distance = 16; distance > 0; distance /= 2) sums[t] += __shfl_xor_sync(kWholeWarp, sums[t], distance);
     if (lane == t) mine[0] = sums[t];
   }
-  Finisher(p.epilogue, rows.product.output, tokens.group)
+  Finisher::of(p.epilogue, rows.product.output, tokens.group)
       .finish_scattered({tokens.first + lane}, row, tokens.first + tokens.count, mine);
 }
 

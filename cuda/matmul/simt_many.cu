@@ -55,7 +55,7 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
 
   const auto read = [&](const int (&)[4], float (&out)[4][4]) { memcpy(out, sums, sizeof sums); };
   const RowTile mine{tokens.group, tokens.first + my_tokens, min(tokens.count - my_tokens, 4)};
-  Finisher(p.epilogue, rows.product.output, tokens.group).finish_columns(mine, 0, 1, rows.first + my_rows, read);
+  Finisher::of(p.epilogue, rows.product.output, tokens.group).finish_columns(mine, 0, 1, rows.first + my_rows, read);
 }
 
 #define MXP_DEFINE(T, name) \

@@ -128,7 +128,7 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) unpack_vector<f32>(reinterpret_cast<const uint4 &>(shared.sums[lines[i]][col]), out[i]);
   };
-  Finisher(p.epilogue, rows.product.output, tokens.group)
+  Finisher::of(p.epilogue, rows.product.output, tokens.group)
       .finish_columns(tokens, threadIdx.x / 16, MMA_THREADS / 16, rows.first + col, read);
 }
 

@@ -7,12 +7,14 @@
 //
 // Decoding bounds the speed of the narrow tiles, and the tensor cores that of the widest.
 //
-// The planner guarantees what the streaming kernel needs, and that each block of a cluster gets a slice.
+// The planner guarantees what the streaming kernel needs, and that each block of a cluster gets a slice. For a
+// batch-invariant call the buffers may lie anywhere; the producer warps then do the copying themselves.
 
 #include "matmul/decoders.cuh"
 #include "matmul/mapped.cuh"
 #include "ptx/cluster.cuh"
 #include "ptx/wgmma.cuh"
+#include "tile/lines.cuh"
 #include "tile/ring.cuh"
 
 namespace mxp {
@@ -32,15 +34,35 @@ struct Pipeline {
   const Rows &rows;
   const RowTile tokens;
   const int rank, first_slice, end_slice;
-  Ring<WGMMA_ROWS * SLICE_BYTES> weights;
-  Ring<kTokens * kStageDepth * sizeof(T)> x;
+  Ring weights, x;
 
   // Only with experts has the block already waited for earlier kernels.
   __device__ __forceinline__ void await_inputs() const {
     if (!p.matmul.groups.ends) ptx::await_earlier_kernels();
   }
 
+  // Two warps fill each ring.
+  __device__ __forceinline__ void produce_unmapped() {
+    await_inputs();
+    const Matrix matrix{rows.product.weight, tokens.group};
+    const int64_t pitch = p.matmul.x_row_stride * sizeof(T);
+    const bool for_x = threadIdx.x >= kConsumers + 64;
+    const Lines lines = for_x ? Lines{p.matmul.x + tokens.first * pitch, pitch, tokens.count, p.matmul.k * 2}
+                              : Lines{matrix.data() + matrix.index(rows.first, 0) / Decode::kPerByte,
+                                      matrix.p.stored_cols / Decode::kPerByte, rows.count, p.matmul.k / Decode::kPerByte};
+    Ring ring = for_x ? x : weights;
+    const int per_slice = for_x ? kStagesPerSlice : 1;
+    for (int i = first_slice * per_slice; i < end_slice * per_slice; ++i, ring.advance()) {
+      ring.await_empty();
+      copy_lines(ring.buffer(), lines.from(0, i * kLineBytes), lines.count, threadIdx.x % 64, 64);
+      publish_copies();
+      for_x ? ptx::sync_warps<2, 64>() : ptx::sync_warps<3, 64>();
+      if (threadIdx.x % 64 == 0) ptx::barrier_arrive(ring.full());
+    }
+  }
+
   __device__ __forceinline__ void produce() {
+    if (!p.mapped) return produce_unmapped();
     const TensorMap *map = &p.maps.weights[rows.product_index];
     const int matrix = mapped_matrix({rows.product.weight, tokens.group});
     if (threadIdx.x == kConsumers) {
@@ -88,7 +110,7 @@ struct Pipeline {
 
   __device__ __forceinline__ void multiply(Tables &tables, float (&sums)[kTokens / 2]) {
     const Matrix matrix{rows.product.weight, tokens.group};
-    Decode decoder(matrix, rows.first, p.matmul.k, tables);
+    Decode decoder(matrix, rows.first, p.matmul.k, tables, !p.mapped);
     const int line = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
     const int mine[] = {min(line, rows.count - 1), min(line + 8, rows.count - 1)};
     decoder.prefetch_scales(rows, first_slice * Decode::kSliceValues, end_slice * Decode::kSliceValues);
@@ -127,7 +149,7 @@ struct Pipeline {
   // tokens.
   __device__ __forceinline__ void finish(float *staging, const float (&sums)[kTokens / 2]) const {
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, split = p.shape.split;
-    const Finisher finisher(p.matmul.epilogue, rows.product.output, tokens.group,
+    const Finisher finisher = Finisher::of(p.matmul.epilogue, rows.product.output, tokens.group,
                             Decode::last_factor(Matrix{rows.product.weight, tokens.group}));
     sync_consumers();
     float *mine = staging + lane % 4 * 2 * WGMMA_STAGING_PITCH + 16 * warp + lane / 4;
@@ -178,8 +200,8 @@ __device__ __forceinline__ void multiply(const WgmmaParams &p, Tile tile) {
       static_cast<int>(rank),
       static_cast<int>(slices * rank / shape.split),
       static_cast<int>(slices * (rank + 1) / shape.split),
-      {weights, barriers, shape.weight_stages},
-      {weights + shape.weight_stages * WGMMA_ROWS * SLICE_BYTES, barriers + WGMMA_BARRIER_BYTES / 2, shape.x_stages}};
+      {weights, barriers, shape.weight_stages, WGMMA_ROWS * SLICE_BYTES},
+      {weights + shape.weight_stages * WGMMA_ROWS * SLICE_BYTES, barriers + WGMMA_BARRIER_BYTES / 2, shape.x_stages, kTokens * kStageDepth * sizeof(T)}};
   work.weights.init(kConsumerWarps);
   work.x.init(kConsumerWarps);
   __syncthreads();

@@ -236,7 +236,7 @@ __device__ __forceinline__ void stream(const Params &params, Tile tile) {
       if (has_slots) slot[32 * octet] = pack_vector<f32>(sums[octet]);
     }
   }
-  const Finisher finisher(p.epilogue, rows.product.output, tokens.group, factor);
+  const Finisher finisher = Finisher::of(p.epilogue, rows.product.output, tokens.group, factor);
   finish<Ring::kWarps>(finisher, share, tokens, reinterpret_cast<float4 *>(partials));
 }
 

@@ -32,4 +32,14 @@ __device__ __forceinline__ float4 load_from_block([[maybe_unused]] uint32_t addr
   return v;
 }
 
+// Arrives at a barrier of the cluster's block `rank`, given its address in this block.
+__device__ __forceinline__ void barrier_arrive_at_block([[maybe_unused]] uint32_t barrier, [[maybe_unused]] int rank) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile(
+      "{\n.reg .b32 remote;\nmapa.shared::cluster.u32 remote, %0, %1;\n"
+      "mbarrier.arrive.shared::cluster.b64 _, [remote];\n}" ::"r"(barrier), "r"(rank)
+      : "memory");
+#endif
+}
+
 }  // namespace mxp::ptx

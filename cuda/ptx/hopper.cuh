@@ -28,6 +28,11 @@ __device__ __forceinline__ void barrier_arrive_expecting(uint32_t barrier, int b
   asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
 }
 
+// Arrives once this thread's earlier `copy_async`s have landed.
+__device__ __forceinline__ void barrier_arrive_after_copies(uint32_t barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
 // Waits until the phase of this parity has completed. A new barrier counts as having completed one of parity 1.
 __device__ __forceinline__ void barrier_wait(uint32_t barrier, uint32_t parity) {
   asm volatile(
@@ -48,6 +53,30 @@ __device__ __forceinline__ void copy_tile(uint32_t to, const void *map, int col,
       "%4}], [%5], %6;" ::"r"(to),
       "l"(map), "r"(col), "r"(row), "r"(matrix), "r"(barrier), "l"(policy)
       : "memory");
+}
+
+// The same, to the same place and barrier in both blocks of a cluster of two.
+__device__ __forceinline__ void copy_tile_to_pair(uint32_t to, const void *map, int col, int row, int matrix,
+                                                  uint32_t barrier, uint64_t policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster.L2::cache_hint "
+      "[%0], [%1, {%2, %3, %4}], [%5], %6, %7;" ::"r"(to),
+      "l"(map), "r"(col), "r"(row), "r"(matrix), "r"(barrier), "h"(uint16_t{3}), "l"(policy)
+      : "memory");
+}
+
+// Starts copying a tile out to a tensor map, as a batch of its own. What lies outside the tensor is dropped.
+__device__ __forceinline__ void store_tile(const void *map, int col, int row, int matrix, uint32_t from) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];\n\t"
+      "cp.async.bulk.commit_group;" ::"l"(map), "r"(col), "r"(row), "r"(matrix), "r"(from)
+      : "memory");
+}
+
+// Waits until at most kRunning of this thread's `store_tile`s still read shared memory.
+template <int kRunning>
+__device__ __forceinline__ void await_tile_stores() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kRunning) : "memory");
 }
 
 __device__ __forceinline__ void prefetch_tile_to_l2(const void *map, int col, int row, int matrix) {

@@ -26,6 +26,25 @@ __device__ __forceinline__ uint4 load_shared_16_bytes(uint32_t address) {
   return v;
 }
 
+__device__ __forceinline__ uint32_t load_shared_word(uint32_t address) {
+  uint32_t word;
+  asm volatile("ld.shared.b32 %0, [%1];" : "=r"(word) : "r"(address));
+  return word;
+}
+
+__device__ __forceinline__ float load_shared_float(uint32_t address) {
+  return __uint_as_float(load_shared_word(address));
+}
+
+__device__ __forceinline__ void store_shared_floats(uint32_t address, float first, float second) {
+  asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(address), "f"(first), "f"(second) : "memory");
+}
+
+__device__ __forceinline__ void store_shared_16_bytes(uint32_t address, uint4 v) {
+  asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w)
+               : "memory");
+}
+
 // Copies `bytes`, up to 16, and fills the rest of the 16 with zeros. Needs sm_80.
 __device__ __forceinline__ void copy_async(uint32_t to, const void *from, int bytes) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
@@ -38,6 +57,17 @@ __device__ __forceinline__ void copy_async_or_zeros(uint32_t to, const void *fro
           to),
       "l"(from), "r"(int{wanted})
       : "memory");
+}
+
+// Copies 16 bytes if they are `wanted`, with no branch.
+__device__ __forceinline__ void copy_async_if(uint32_t to, const void *from, bool wanted) {
+  asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %2, 0;\n@p cp.async.cg.shared.global.L2::128B [%0], [%1], 16;\n}" ::"r"(to),
+               "l"(from), "r"(int{wanted})
+               : "memory");
+}
+
+__device__ __forceinline__ void copy_word_async(uint32_t to, const void *from) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
 }
 
 // Closes a batch of this thread's `copy_async`s.
@@ -54,6 +84,21 @@ __device__ __forceinline__ void load_fragments(uint32_t (&to)[4], uint32_t addre
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
                : "r"(address)
+               : "memory");
+}
+
+// The same, with each matrix transposed.
+__device__ __forceinline__ void load_transposed_fragments(uint32_t (&to)[4], uint32_t address) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+               : "r"(address)
+               : "memory");
+}
+
+// The reverse of `load_fragments`. Needs sm_90.
+__device__ __forceinline__ void store_fragments(uint32_t address, const uint32_t (&from)[4]) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(from[0]),
+               "r"(from[1]), "r"(from[2]), "r"(from[3])
                : "memory");
 }
 

@@ -34,6 +34,12 @@ __device__ __forceinline__ uint64_t describe_tile(uint32_t address) {
   return kSwizzle128 | kEightRows | (address & 0x3FFFF) >> 4;
 }
 
+// The same for a transposed operand: rows of 128 bytes across K, one for each value of K, in panels `panel_bytes` apart.
+// Adding 2048 to the address moves 16 values along K.
+__device__ __forceinline__ uint64_t describe_transposed_tile(uint32_t address, uint32_t panel_bytes) {
+  return describe_tile(address) | (panel_bytes >> 4) << 16;
+}
+
 // An instruction names every register, so these spell out the lists.
 #define MXP_SUMS_8 "%0, %1, %2, %3, %4, %5, %6, %7"
 #define MXP_SUMS_16 MXP_SUMS_8 ", %8, %9, %10, %11, %12, %13, %14, %15"
@@ -56,26 +62,36 @@ __device__ __forceinline__ uint64_t describe_tile(uint32_t address) {
 #define MXP_BIND_64(i) MXP_BIND_32(i), MXP_BIND_32(i + 32)
 #define MXP_BIND_128(i) MXP_BIND_64(i), MXP_BIND_64(i + 64)
 
-#define MXP_WGMMA_AS(type, n, sums, inputs)                                                                         \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type " {" MXP_SUMS_##sums "}, " inputs    \
-                                                                                                    ", 1, 1, 1, 0;" \
-               : MXP_BIND_##sums(0)                                                                                 \
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
+// `shape` is the depth and the types; `add` is the operand that says whether to add to d; `rest` follows it.
+#define MXP_WGMMA_AS(n, shape, sums, operands, add, rest, ...) \
+  asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, " add ", 0;\nwgmma.mma_async.sync.aligned.m64n" #n shape " {" MXP_SUMS_##sums "}, " operands ", p, 1, 1" rest ";\n}" \
+               : MXP_BIND_##sums(0) \
+               : __VA_ARGS__)
 
-// d[64, n] += a[64, 16] * b[n, 16]^T, with a in registers and b described. Each warp has 16 rows, laid out as for
-// `mma`, with four sums for every 8 columns.
-#define MXP_WGMMA(n, sums, inputs)                                                              \
-  template <class T>                                                                            \
-  __device__ __forceinline__ void wgmma(float (&d)[sums], const uint32_t (&a)[4], uint64_t b) { \
-    if constexpr (std::is_same_v<T, __half>) {                                                  \
-      MXP_WGMMA_AS("f16", n, sums, inputs);                                                     \
-    } else {                                                                                    \
-      MXP_WGMMA_AS("bf16", n, sums, inputs);                                                    \
-    }                                                                                           \
+#define MXP_WGMMA_BY_TYPE(n, sums, operands, add, transposes, ...) \
+  if constexpr (sizeof(T) == 1) { \
+    MXP_WGMMA_AS(n, "k32.f32.e4m3.e4m3", sums, operands, add, "", __VA_ARGS__); \
+  } else if constexpr (std::is_same_v<T, __half>) { \
+    MXP_WGMMA_AS(n, "k16.f32.f16.f16", sums, operands, add, transposes, __VA_ARGS__); \
+  } else { \
+    MXP_WGMMA_AS(n, "k16.f32.bf16.bf16", sums, operands, add, transposes, __VA_ARGS__); \
   }
-MXP_WGMMA(32, 16, "{%16, %17, %18, %19}, %20")
-MXP_WGMMA(64, 32, "{%32, %33, %34, %35}, %36")
-MXP_WGMMA(128, 64, "{%64, %65, %66, %67}, %68")
-MXP_WGMMA(256, 128, "{%128, %129, %130, %131}, %132")
+
+// d[64, n] = a[64, depth] * b[n, depth]^T, added to d if `add`. The depth is 32 bytes of f16, bf16 or E4M3; the last
+// cannot be transposed. b is described, and a is described or in registers. Each warp has 16 rows, laid out as for
+// `mma`, with four sums for every 8 columns. i0 to i6 are the numbers of the operands that follow the sums.
+#define MXP_WGMMA(n, sums, i0, i1, i2, i3, i4, i5, i6) \
+  template <class T, bool kTransposedB = false> \
+  __device__ __forceinline__ void wgmma(float (&d)[sums], const uint32_t (&a)[4], uint64_t b, bool add = true) { \
+    MXP_WGMMA_BY_TYPE(n, sums, "{%" #i0 ", %" #i1 ", %" #i2 ", %" #i3 "}, %" #i4, "%" #i5, ", %" #i6, "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{add}), "n"(int{kTransposedB})) \
+  } \
+  template <class T, bool kTransposedA = false, bool kTransposedB = false> \
+  __device__ __forceinline__ void wgmma(float (&d)[sums], uint64_t a, uint64_t b, bool add = true) { \
+    MXP_WGMMA_BY_TYPE(n, sums, "%" #i0 ", %" #i1, "%" #i2, ", %" #i3 ", %" #i4, "l"(a), "l"(b), "r"(int{add}), "n"(int{kTransposedA}), "n"(int{kTransposedB})) \
+  }
+MXP_WGMMA(32, 16, 16, 17, 18, 19, 20, 21, 22)
+MXP_WGMMA(64, 32, 32, 33, 34, 35, 36, 37, 38)
+MXP_WGMMA(128, 64, 64, 65, 66, 67, 68, 69, 70)
+MXP_WGMMA(256, 128, 128, 129, 130, 131, 132, 133, 134)
 
 }  // namespace mxp::ptx

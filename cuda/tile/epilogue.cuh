@@ -16,37 +16,57 @@ __device__ __forceinline__ float read_element(Element type, const uint8_t *base,
 __device__ __forceinline__ float activate(Activation activation, float x) {
   if (activation == Activation::Relu) return x < 0 ? 0.0f : x;
   if (activation == Activation::Gelu) return 0.5f * x * erfcf(-x * 0.70710678f);
-  const float of = activation == Activation::Silu ? x : 1.5957691f * x * (1.0f + 0.044715f * x * x);
-  return x / (1.0f + expf(-of));
+  const float of = activation == Activation::Silu ? x : 1.5957691f * x * fmaf(0.044715f * x, x, 1.0f);
+  return x / __fadd_rn(1.0f, expf(-of));
 }
 
-// Calls visit(y) with the output as a pointer to its type.
+// Calls visit(y) with a buffer as a pointer to its type.
 template <class Visit>
-__device__ __forceinline__ void with_output_type(Element type, uint8_t *y, Visit visit) {
+__device__ __forceinline__ void with_type(Element type, const uint8_t *buffer, Visit visit) {
+  uint8_t *y = const_cast<uint8_t *>(buffer);
   if (type == Element::BF16) return visit(reinterpret_cast<bf16 *>(y));
   if (type == Element::F16) return visit(reinterpret_cast<f16 *>(y));
   visit(reinterpret_cast<f32 *>(y));
 }
 
-// Writes one group's rows of one output. It reads global memory, from its constructor on.
+// Four neighbours, which are aligned as a whole.
+template <class T>
+__device__ __forceinline__ void load_four(const T *from, float (&four)[4]) {
+  if constexpr (sizeof(T) == 4) {
+    unpack_vector<T>(ptx::load_16_bytes(from), four);
+  } else {
+    uint32_t words[2];
+    ptx::load_words_or_zeros(words, from, true);
+    const float2 first = unpack<T>(words[0]), second = unpack<T>(words[1]);
+    four[0] = first.x, four[1] = first.y, four[2] = second.x, four[3] = second.y;
+  }
+}
+
+template <class T>
+__device__ __forceinline__ void store_four(T *to, const float (&four)[4]) {
+  if constexpr (sizeof(T) == 4) ptx::store_16_bytes(to, pack_vector<T>(four));
+  if constexpr (sizeof(T) == 2) ptx::store_8_bytes(to, {pack<T>(four[0], four[1]), pack<T>(four[2], four[3])});
+}
+
+__device__ __forceinline__ int size_of(Element type) { return type == Element::F32 ? 4 : 2; }
+
+__device__ __forceinline__ float value_of(const Scalar &scalar, int64_t group) {
+  return scalar.at ? scalar.at[group * scalar.group_stride] : scalar.value;
+}
+
+// Writes one group's rows of one output. Every path through it gives the same bits.
 struct Finisher {
   const Epilogue &epilogue;
   const Output &output;
   const int64_t group;
   const float alpha, beta;
 
-  static __device__ __forceinline__ float value_of(const Scalar &scalar) {
-    return scalar.at ? *scalar.at : scalar.value;
+  // Reads global memory. `factor` is one that the sums still lack.
+  static __device__ __forceinline__ Finisher of(const Epilogue &epilogue, const Output &output, int64_t group,
+                                                float factor = 1.0f) {
+    return {epilogue, output, group, value_of(epilogue.alpha, group) * factor,
+            output.c ? value_of(epilogue.beta, group) : 0.0f};
   }
-
-  // `factor` is one that the sums still lack.
-  __device__ __forceinline__ Finisher(const Epilogue &epilogue, const Output &output, int64_t group,
-                                      float factor = 1.0f)
-      : epilogue(epilogue),
-        output(output),
-        group(group),
-        alpha(value_of(epilogue.alpha) * factor),
-        beta(output.c ? value_of(epilogue.beta) : 0.0f) {}
 
   // Finishes sums from anywhere, leaving out those from row `end_row` on or past the last column.
   template <int kCount>
@@ -61,13 +81,13 @@ struct Finisher {
     each([&](float &sum, int64_t, int64_t) { sum = __fmul_rn(sum, alpha); });
     if (beta != 0) {
       each([&](float &sum, int64_t row, int64_t col) {
-        sum += beta * read_element(epilogue.c_type, output.c, row * output.c_row_stride + col);
+        sum = fmaf(beta, read_element(epilogue.c_type, output.c, row * output.c_row_stride + col), sum);
       });
     }
     if (output.bias) each([&](float &sum, int64_t, int64_t col) { sum += bias(col); });
     if (epilogue.activation != Activation::Identity)
       each([&](float &sum, int64_t, int64_t) { sum = activate(epilogue.activation, sum); });
-    with_output_type(epilogue.y_type, output.y, [&](auto *y) {
+    with_type(epilogue.y_type, output.y, [&](auto *y) {
       each([&](float sum, int64_t row, int64_t col) { y[row * output.y_row_stride + col] = sum; });
     });
   }
@@ -79,7 +99,7 @@ struct Finisher {
     if (!is_affine() || output.bias)
       return finish_scattered({row, row + 1, row, row + 1}, {col, col, col + 8, col + 8}, row + rows, sums);
     const int64_t first = row * output.y_row_stride + col;
-    with_output_type(epilogue.y_type, output.y, [&](auto *y) {
+    with_type(epilogue.y_type, output.y, [&](auto *y) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         if (i % 2 < rows && i / 2 * 8 < cols) y[first + i % 2 * output.y_row_stride + i / 2 * 8] = sums[i] * alpha;
@@ -104,9 +124,11 @@ struct Finisher {
         finish(line, sums);
       }
     };
-    const int size = epilogue.y_type == Element::F32 ? 4 : 2;
-    const bool aligned = ((reinterpret_cast<uintptr_t>(output.y) | output.y_row_stride * size) & (4 * size - 1)) == 0;
-    if (!is_affine() || !aligned || col + 4 > output.cols) {
+    const auto misaligned = [](Element type, const uint8_t *base, int64_t stride) {
+      return (reinterpret_cast<uintptr_t>(base) | stride * size_of(type)) & (4 * size_of(type) - 1);
+    };
+    if (misaligned(epilogue.y_type, output.y, output.y_row_stride) || col + 4 > output.cols ||
+        (beta != 0 && misaligned(epilogue.c_type, output.c, output.c_row_stride))) {
       return in_fours([&](int line, float (&sums)[4][4]) {
       // Rolled up, with the lines shifting along, to keep one copy of this long path.
 #pragma unroll 1
@@ -121,25 +143,63 @@ struct Finisher {
     float biases[4];
 #pragma unroll
     for (int j = 0; j < 4; ++j) biases[j] = output.bias ? bias(col + j) : -0.0f;
-    with_output_type(epilogue.y_type, output.y, [&](auto *y) {
-      using T = std::remove_pointer_t<decltype(y)>;
+    const auto store = [&](auto *y, int line, const float (&sums)[4][4]) {
       y += tile.first * output.y_row_stride + col;
-      in_fours([&](int line, float (&sums)[4][4]) {
 #pragma unroll
-        for (int i = 0; i < 4; ++i, line += step) {
-          float *four = sums[i];
-#pragma unroll
-          for (int j = 0; j < 4; ++j) four[j] = __fmul_rn(four[j], alpha) + biases[j];
-          if (line >= tile.count) continue;
-          if constexpr (sizeof(T) == 4) ptx::store_16_bytes(y + line * output.y_row_stride, pack_vector<T>(four));
-          if constexpr (sizeof(T) == 2)
-            ptx::store_8_bytes(y + line * output.y_row_stride, {pack<T>(four[0], four[1]), pack<T>(four[2], four[3])});
-        }
+      for (int i = 0; i < 4; ++i, line += step) {
+        if (line < tile.count) store_four(y + line * output.y_row_stride, sums[i]);
+      }
+    };
+    if (is_affine()) {
+      return with_type(epilogue.y_type, output.y, [&](auto *y) {
+        in_fours([&](int line, float (&sums)[4][4]) {
+          for_each_of(sums, [&](float &sum, int, int j) { sum = __fmul_rn(sum, alpha) + biases[j]; });
+          store(y, line, sums);
+        });
       });
+    }
+    in_fours([&](int line, float (&sums)[4][4]) {
+      for_each_of(sums, [&](float &sum, int, int) { sum = __fmul_rn(sum, alpha); });
+      if (beta != 0) {
+        float c[4][4] = {};
+        with_type(epilogue.c_type, output.c, [&](const auto *from) {
+#pragma unroll
+          for (int i = 0; i < 4; ++i) {
+            if (line + i * step < tile.count) load_four(from + (tile.first + line + i * step) * output.c_row_stride + col, c[i]);
+          }
+        });
+        for_each_of(sums, [&](float &sum, int i, int j) { sum = fmaf(beta, c[i][j], sum); });
+      }
+      for_each_of(sums, [&](float &sum, int, int j) { sum += biases[j]; });
+      if (epilogue.activation != Activation::Identity) activate_lines(sums);
+      with_type(epilogue.y_type, output.y, [&](auto *y) { store(y, line, sums); });
     });
   }
 
- private:
+  template <class Visit>
+  static __device__ __forceinline__ void for_each_of(float (&sums)[4][4], Visit visit) {
+#pragma unroll
+    for (int i = 0; i < 16; ++i) visit(sums[i / 4][i % 4], i / 4, i % 4);
+  }
+
+  // Rolled up, with the lines taking turns at the front.
+  __device__ __forceinline__ void activate_lines(float (&sums)[4][4]) const {
+    if (epilogue.activation == Activation::Relu)
+      return for_each_of(sums, [](float &sum, int, int) { sum = activate(Activation::Relu, sum); });
+#pragma unroll 1
+    for (int turn = 0; turn < 4; ++turn) {
+      float done[4];
+      if (epilogue.activation == Activation::Gelu) {
+#pragma unroll
+        for (int j = 0; j < 4; ++j) done[j] = activate(Activation::Gelu, sums[0][j]);
+      } else {
+#pragma unroll
+        for (int j = 0; j < 4; ++j) done[j] = activate(epilogue.activation, sums[0][j]);
+      }
+      for_each_of(sums, [&](float &sum, int i, int j) { sum = i < 3 ? sums[(i + 1) % 4][j] : done[j]; });
+    }
+  }
+
   __device__ __forceinline__ bool is_affine() const { return beta == 0 && epilogue.activation == Activation::Identity; }
 
   __device__ __forceinline__ float bias(int64_t col) const {
@@ -153,7 +213,7 @@ __device__ __forceinline__ void clear(const Epilogue &epilogue, const Output &ou
 #pragma unroll 1
   for (int i = threadIdx.x; i < tile.count * cols; i += blockDim.x) {
     const int64_t index = (tile.first + i / cols) * output.y_row_stride + col + i % cols;
-    with_output_type(epilogue.y_type, output.y, [&](auto *y) { y[index] = 0.0f; });
+    with_type(epilogue.y_type, output.y, [&](auto *y) { y[index] = 0.0f; });
   }
 }
 

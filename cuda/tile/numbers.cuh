@@ -13,6 +13,8 @@ namespace mxp {
 using f32 = float;
 using f16 = __half;
 using bf16 = __nv_bfloat16;
+using f64 = double;
+using e4m3 = __nv_fp8_e4m3;
 
 constexpr unsigned kWholeWarp = 0xFFFFFFFF;
 constexpr uint32_t kInfinityBits = 0x7F800000;
@@ -102,6 +104,8 @@ __device__ __forceinline__ uint32_t e4m3_pair_to_f16(uint32_t codes) {
 }
 
 __device__ __forceinline__ float from_e4m3(uint32_t code) { return unpack<f16>(e4m3_pair_to_f16(code)).x; }
+
+__device__ __forceinline__ float widen(e4m3 value) { return from_e4m3(value.__x); }
 
 // Saturates. The first value goes to the low byte.
 __device__ __forceinline__ uint32_t to_e4m3_pair(float first, float second) {

@@ -66,3 +66,9 @@ pub fn check_pointer<T>(name: &str, pointer: *const T, size: i64) -> Result<()> 
     ensure!(aligned, InvalidArgument, "{name} is {pointer:p}; it must be aligned to its {size}-byte elements");
     Ok(())
 }
+
+/// Checks those of the pointers that are not NULL.
+pub fn check_optional_pointers<T>(pointers: &[(&str, *const T)], size: i64) -> Result<()> {
+    let mut given = pointers.iter().filter(|(_, pointer)| !pointer.is_null());
+    given.try_for_each(|&(name, pointer)| check_pointer(name, pointer, size))
+}

@@ -75,7 +75,7 @@ unsafe fn read_quantize<'a>(args: *const mxp_quantize_args) -> Result<quantize::
             round_scales_up: args.round_scales_up != 0,
             keep_tensor_scale: args.keep_tensor_scale != 0,
         },
-        workspace: Workspace { pointer: args.workspace.cast(), bytes: args.workspace_bytes },
+        workspace: Workspace::new(args.workspace, args.workspace_bytes),
         solver: optional_text(args.solver),
     })
 }

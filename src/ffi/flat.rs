@@ -95,19 +95,11 @@ impl Flat {
 
     pub unsafe fn matmul<T>(&self, x: *const T, y: *mut T, dtype: DType, m: i64, stream: mxp_stream) -> Result<()> {
         let (weight, n, k) = (self.weight(m > 0, stream)?, self.layout.rows, self.layout.cols);
-        let output = Output {
-            y: y.cast(),
-            c: null(),
-            bias: null(),
-            y_row_stride: n,
-            c_row_stride: 0,
-            bias_group_stride: 0,
-            cols: n,
-        };
+        let output = Output::plain(y.cast(), n, n);
         let (parts, epilogue) =
             (&[matmul::Part { weight, output }], Epilogue::plain(Element::new(dtype, "matmul", "y")?));
         let request =
-            matmul::Request { x: x.cast(), dtype, m, x_row_stride: k, row_ends: null(), epilogue, parts, solver: None };
+            matmul::Request { x: x.cast(), dtype, m, x_row_stride: k, row_ends: null(), epilogue, parts, invariant: false, solver: None };
         request.run(boundary::stream(stream))
     }
 

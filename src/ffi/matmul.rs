@@ -1,26 +1,16 @@
 //! The general form of the quantized matmul.
 
-use super::boundary::{self, Growing, answer, guard, optional_text, read, required, write};
-use super::tags::{DTYPES, Tags};
+use super::boundary::{self, Growing, answer, guard, optional_text, read, required, reserved, write};
+use super::epilogue::{ACTIVATIONS, element, scalar};
+use super::tags::DTYPES;
 use super::types::*;
 use super::weight::read_weight;
 use crate::base::Result;
-use crate::ops::epilogue::params::{Activation, Element, Epilogue, Output, Scalar};
+use crate::ops::epilogue::params::{Epilogue, Output};
 use crate::ops::matmul::{Part, Request};
 use std::ffi::c_char;
 
 const MAX_PRODUCT_COUNT: i64 = 64;
-
-static ACTIVATIONS: Tags<Activation> = Tags {
-    prefix: "MXP_ACTIVATION_",
-    values: &[
-        (0, Activation::Identity),
-        (MXP_ACTIVATION_RELU, Activation::Relu),
-        (MXP_ACTIVATION_GELU, Activation::Gelu),
-        (MXP_ACTIVATION_GELU_TANH, Activation::GeluTanh),
-        (MXP_ACTIVATION_SILU, Activation::Silu),
-    ],
-};
 
 unsafe fn read_part(args: &mxp_matmul_args, index: usize) -> Result<Part> {
     let product = read("product", args.products.wrapping_byte_add(index * args.product_size))?;
@@ -45,14 +35,8 @@ unsafe fn read_part(args: &mxp_matmul_args, index: usize) -> Result<Part> {
 }
 
 unsafe fn read_epilogue(args: &mxp_matmul_args, parts: &[Part]) -> Result<Epilogue> {
-    let element = |name, tag, used: bool| match DTYPES.parse_optional(name, tag)? {
-        None if !used => Ok(Element::F32),
-        _ => Element::new(DTYPES.parse(name, tag)?, "matmul", name),
-    };
-    let scalar = |at: *const f32| match args.scalars_in_stream_memory {
-        0 if !at.is_null() => Scalar { value: at.read_unaligned(), ..Scalar::ONE },
-        _ => Scalar { at, ..Scalar::ONE },
-    };
+    let element = |name, tag, used| element("matmul", name, tag, used);
+    let scalar = |at| scalar(at, args.scalars_in_stream_memory);
     Ok(Epilogue {
         alpha: scalar(args.alpha),
         beta: scalar(args.beta),
@@ -65,6 +49,7 @@ unsafe fn read_epilogue(args: &mxp_matmul_args, parts: &[Part]) -> Result<Epilog
 
 unsafe fn with_request<T>(args: *const mxp_matmul_args, work: impl FnOnce(&Request) -> Result<T>) -> Result<T> {
     let args = read("args", args)?;
+    reserved(args.reserved)?;
     let count = args.product_count;
     ensure!(
         (1..=MAX_PRODUCT_COUNT).contains(&count),
@@ -84,6 +69,7 @@ unsafe fn with_request<T>(args: *const mxp_matmul_args, work: impl FnOnce(&Reque
         row_ends,
         epilogue,
         parts,
+        invariant: args.batch_invariant != 0,
         solver: optional_text(args.solver),
     })
 }

@@ -19,11 +19,15 @@ mod weight;
 mod checkpoint;
 
 mod convert;
+mod epilogue;
 mod matmul;
+
+mod gemm;
 
 pub use checkpoint::*;
 pub use convert::*;
 pub use device::*;
+pub use gemm::*;
 pub use matmul::*;
 pub use status::*;
 pub use tags::*;
@@ -31,6 +35,8 @@ pub use types::*;
 pub use weight::*;
 
 use crate::base::{DType, Format};
+use crate::ops;
+use crate::runtime::memory::Workspace;
 use boundary::guard;
 use flat::Flat;
 use std::ffi::{c_int, c_void};

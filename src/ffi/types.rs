@@ -219,6 +219,10 @@ pub struct mxp_matmul_args {
     /// Non-zero if `alpha` and `beta` point into the stream's memory, to be read when the work runs. Otherwise they
     /// point into the host's, and are read at once.
     pub scalars_in_stream_memory: i32,
+    /// Non-zero gives a row of `y` the same bits whatever m, the other rows and the alignment are.
+    pub batch_invariant: i32,
+    /// Must be 0.
+    pub reserved: i32,
     /// NULL means 1.
     pub alpha: *const f32,
     /// NULL means 1. `c` is not read when it is 0.
@@ -236,4 +240,126 @@ pub struct mxp_matmul_args {
     pub workspace_bytes: usize,
     /// NULL for the best solver, or the name of one to force.
     pub solver: *const c_char,
+}
+
+/// How a matrix lies in memory: one of the `MXP_LAYOUT_` constants.
+pub type mxp_layout = i32;
+/// A row's elements are adjacent, and the stride leads from row to row.
+pub const MXP_LAYOUT_ROW_MAJOR: mxp_layout = 1;
+/// A column's elements are adjacent, and the stride leads from column to column. A linear layer's `[n, k]` weight is a
+/// column-major B.
+pub const MXP_LAYOUT_COLUMN_MAJOR: mxp_layout = 2;
+
+/// What each scale of an FP8 operand multiplies: one of the `MXP_SCALING_` constants, or 0 for no scales.
+pub type mxp_scaling = i32;
+/// A whole matrix.
+pub const MXP_SCALING_TENSOR: mxp_scaling = 1;
+/// 1 row by 128 of k in A, and 128 of k by 128 columns in B, as in DeepSeek-V3.
+pub const MXP_SCALING_BLOCK: mxp_scaling = 2;
+
+/// For `mxp_gemm`: `d[m, n] = activation(alpha * a[m, k] * b[k, n] + beta * c[m, n] + bias[n])`, for each matrix of a
+/// batch. `c` and `d` are row-major. Each `_batch_stride` leads from one matrix's buffer to the next's.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_gemm_args {
+    pub struct_size: usize,
+    pub m: i64,
+    pub n: i64,
+    pub k: i64,
+    pub batch: i64,
+    /// f32, f16, bf16 or e4m3, the same for both.
+    pub a_dtype: mxp_dtype,
+    pub b_dtype: mxp_dtype,
+    /// Each is f32, f16 or bf16, and is needed only with its buffer.
+    pub c_dtype: mxp_dtype,
+    pub d_dtype: mxp_dtype,
+    pub bias_dtype: mxp_dtype,
+    pub a_layout: mxp_layout,
+    pub b_layout: mxp_layout,
+    pub activation: mxp_activation,
+    pub scaling: mxp_scaling,
+    /// Non-zero if `alpha` and `beta` point into the stream's memory, to be read when the work runs. Otherwise they
+    /// point into the host's, are read at once, and have no batch strides.
+    pub scalars_in_stream_memory: i32,
+    /// Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+    pub allow_tf32: i32,
+    /// Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the workspace are.
+    pub batch_invariant: i32,
+    pub a: *const c_void,
+    pub a_stride: i64,
+    pub a_batch_stride: i64,
+    pub b: *const c_void,
+    pub b_stride: i64,
+    pub b_batch_stride: i64,
+    /// NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
+    pub c: *const c_void,
+    pub c_stride: i64,
+    pub c_batch_stride: i64,
+    pub d: *mut c_void,
+    pub d_stride: i64,
+    pub d_batch_stride: i64,
+    /// NULL, or a value for each column.
+    pub bias: *const c_void,
+    pub bias_batch_stride: i64,
+    /// NULL means 1.
+    pub alpha: *const f32,
+    pub alpha_batch_stride: i64,
+    /// NULL means 1. `c` is not read when it is 0.
+    pub beta: *const f32,
+    pub beta_batch_stride: i64,
+    /// For e4m3, in the stream's memory. NULL means 1. By blocks, `a[i, j]` is multiplied by
+    /// `a_scales[i * a_scales_row_stride + j / 128 * a_scales_k_stride]`.
+    pub a_scales: *const f32,
+    pub a_scales_row_stride: i64,
+    pub a_scales_k_stride: i64,
+    pub a_scales_batch_stride: i64,
+    /// Likewise, `b[i, j]` is multiplied by `b_scales[j / 128 * b_scales_col_stride + i / 128 * b_scales_k_stride]`.
+    pub b_scales: *const f32,
+    pub b_scales_col_stride: i64,
+    pub b_scales_k_stride: i64,
+    pub b_scales_batch_stride: i64,
+    /// See `mxp_gemm_workspace`. May be NULL.
+    pub workspace: *mut c_void,
+    pub workspace_bytes: usize,
+    /// NULL for the best solver, or the name of one to force.
+    pub solver: *const c_char,
+}
+
+/// How a grouped GEMM's groups are given: one of the `MXP_GROUPING_` constants.
+pub type mxp_grouping = i32;
+/// `ends` shares out the rows of one `a`, `c` and `d` among a batch of `b`. Rows after the last end become zeros.
+pub const MXP_GROUPING_ROWS: mxp_grouping = 1;
+/// `ends` shares out the k of one `a` and `b` among a batch of `c` and `d`. This is the weight gradient of the above.
+pub const MXP_GROUPING_K: mxp_grouping = 2;
+/// Each group has its own sizes and buffers.
+pub const MXP_GROUPING_LIST: mxp_grouping = 3;
+
+/// For `mxp_grouped_gemm`. Every array is in the stream's memory, and has an entry for each group.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_grouped_gemm_args {
+    pub struct_size: usize,
+    /// The types, options and workspace. Its `batch` counts the groups; the batch strides of what they share out are
+    /// ignored. For a list its m, n and k are upper bounds, and the arrays below replace its `a`, `b`, `c` and `d`.
+    pub gemm: *const mxp_gemm_args,
+    pub grouping: mxp_grouping,
+    /// Must be 0.
+    pub reserved: i32,
+    /// Not for a list: group g takes from `ends[g - 1]` up to `ends[g]`. Each is clamped between the one before and m, or k.
+    pub ends: *const i32,
+    /// For a list, as all that follow are: m, n and k for each group. Each is clamped between 0 and its upper bound.
+    pub sizes: *const i64,
+    pub a: *const *const c_void,
+    pub b: *const *const c_void,
+    /// The array, or any entry, may be NULL.
+    pub c: *const *const c_void,
+    pub d: *const *mut c_void,
+    /// Where one of the rest is NULL, `gemm`'s fields serve.
+    pub bias: *const *const c_void,
+    pub a_scales: *const *const f32,
+    pub b_scales: *const *const f32,
+    /// Four for each group: `a_stride`, `b_stride`, `c_stride` and `d_stride`. Like the pointers, they are trusted.
+    pub strides: *const i64,
+    /// Four for each group: `a_scales_row_stride`, `a_scales_k_stride`, `b_scales_col_stride` and `b_scales_k_stride`.
+    pub scale_strides: *const i64,
 }

@@ -81,6 +81,23 @@ pub struct Workspace {
 impl Workspace {
     pub const NONE: Self = Self { pointer: ptr::null_mut(), bytes: 0 };
 
+    /// What a tensor map in memory needs.
+    pub const ALIGNMENT: usize = 128;
+
+    pub fn new<T>(pointer: *mut T, bytes: usize) -> Self {
+        Self { pointer: pointer.cast(), bytes }
+    }
+
+    /// The size to ask for, so that `bytes` are usable at any address.
+    pub fn asking_for(bytes: i64) -> i64 {
+        if bytes == 0 { 0 } else { bytes + Self::ALIGNMENT as i64 }
+    }
+
+    /// The bytes from [`Self::aligned`] on that any workspace of this size has, so that plans do not vary with its address.
+    pub fn usable_bytes(&self) -> i64 {
+        if self.pointer.is_null() { 0 } else { self.bytes.saturating_sub(Self::ALIGNMENT).min(1 << 56) as i64 }
+    }
+
     /// Refuses less than the minimum that `purpose` has.
     pub fn require(&self, minimum: usize, purpose: &str) -> Result<()> {
         let Self { pointer, bytes } = *self;
@@ -93,8 +110,8 @@ impl Workspace {
         Ok(())
     }
 
-    /// The first 16-byte boundary in it. Sizes that are asked for allow for the bytes before that.
+    /// The first aligned address in it.
     pub fn aligned(&self) -> *mut u8 {
-        self.pointer.map_addr(|address| address.next_multiple_of(16))
+        self.pointer.map_addr(|address| address.wrapping_add(Self::ALIGNMENT - 1) & !(Self::ALIGNMENT - 1))
     }
 }

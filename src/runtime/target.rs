@@ -75,6 +75,11 @@ impl Target {
         }
     }
 
+    /// The same, for a solver with Hopper's own instructions.
+    pub fn hopper(&self) -> Result<&Device, &'static str> {
+        Some(self.gpu()?).filter(|device| device.hopper).ok_or("it needs a Hopper GPU, and the library's sm_90a code")
+    }
+
     /// The reason, if any, why a CPU solver refuses.
     pub fn cpu(&self, needs_avx2: bool) -> Result<(), &'static str> {
         match self {

@@ -49,9 +49,6 @@ fn assert_refused(mock_flags: Option<&[&str]>, words: &[&str]) {
 
 #[test]
 fn header_is_current() {
-    if env::var_os("MIXPREC_UPDATE_HEADER").is_some() {
-        fs::write(HEADER, mixprec::HEADER).unwrap();
-    }
     assert!(fs::read_to_string(HEADER).unwrap() == mixprec::HEADER, "include/mixprec.h is stale; run `make header`");
 }
 

@@ -52,7 +52,8 @@ pub fn e8m0(code: u8) -> f32 {
 
 /// The code among `0..count` whose rising value is nearest, the even one on a tie.
 pub fn nearest(value: f32, count: usize, meaning: impl Fn(u8) -> f32) -> u8 {
-    let above = (0..count).find(|&code| meaning(code as u8) >= value).unwrap_or(count - 1) as u8;
+    static CODES: std::sync::LazyLock<Vec<u8>> = std::sync::LazyLock::new(|| (0..=255).collect());
+    let above = CODES[..count - 1].partition_point(|&code| meaning(code) < value || value.is_nan()) as u8;
     let below = above.saturating_sub(1);
     let (down, up) = (value - meaning(below), meaning(above) - value);
     if down < up || (down == up && below.is_multiple_of(2)) { below } else { above }
@@ -71,13 +72,15 @@ pub enum Float {
     F32,
     F16,
     BF16,
+    E4M3,
 }
 
 impl Float {
+    /// The types that every operation takes.
     pub const ALL: [Self; 3] = [Self::F32, Self::F16, Self::BF16];
 
     pub fn size(self) -> usize {
-        if self == Self::F32 { 4 } else { 2 }
+        [4, 2, 2, 1][self as usize]
     }
 
     pub fn round(self, value: f32) -> f32 {
@@ -85,16 +88,17 @@ impl Float {
             Self::F32 => value,
             Self::F16 => f16::from_f32(value).to_f32(),
             Self::BF16 => bf16::from_f32(value).to_f32(),
+            Self::E4M3 => e4m3(to_e4m3(value)),
         }
     }
 
     /// Half the distance from 1 to the next value.
     pub fn roundoff(self) -> f64 {
-        2f64.powi([-24, -11, -8][self as usize])
+        2f64.powi([-24, -11, -8, -4][self as usize])
     }
 
     pub fn ulp(self, value: f64) -> f64 {
-        let smallest_normal = 2f64.powi(if self == Self::F16 { -14 } else { -126 });
+        let smallest_normal = 2f64.powi([-126, -14, -126, -6][self as usize]);
         2.0 * self.roundoff() * value.abs().max(smallest_normal).log2().floor().exp2()
     }
 
@@ -103,6 +107,7 @@ impl Float {
             Self::F32 => values.iter().flat_map(|value| value.to_le_bytes()).collect(),
             Self::F16 => values.iter().flat_map(|&value| f16::from_f32(value).to_le_bytes()).collect(),
             Self::BF16 => values.iter().flat_map(|&value| bf16::from_f32(value).to_le_bytes()).collect(),
+            Self::E4M3 => values.iter().map(|&value| to_e4m3(value)).collect(),
         }
     }
 
@@ -111,6 +116,7 @@ impl Float {
             Self::F32 => bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect(),
             Self::F16 => bytes.as_chunks().0.iter().map(|&bytes| f16::from_le_bytes(bytes).to_f32()).collect(),
             Self::BF16 => bytes.as_chunks().0.iter().map(|&bytes| bf16::from_le_bytes(bytes).to_f32()).collect(),
+            Self::E4M3 => bytes.iter().map(|&code| e4m3(code)).collect(),
         }
     }
 }

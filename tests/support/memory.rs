@@ -39,6 +39,11 @@ impl Buffer {
         Self::new(backend, &Float::F32.bytes(values), 0)
     }
 
+    /// For numbers and pointers.
+    pub fn of<T: Copy>(backend: &Backend, values: &[T]) -> Self {
+        Self::new(backend, unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }, 0)
+    }
+
     pub fn ptr<T>(&self) -> *mut T {
         self.base.wrapping_add(self.sizes[0]).cast()
     }
@@ -66,10 +71,14 @@ impl Buffer {
     /// The contents, after checking the guards.
     #[track_caller]
     pub fn read(&self) -> Vec<u8> {
-        let mut bytes = self.fetch(self.base, self.sizes.iter().sum());
-        let contents = bytes.drain(self.sizes[0]..self.sizes[0] + self.sizes[1]).collect();
-        assert!(bytes.iter().all(|&byte| byte == POISON), "a guard byte was overwritten");
-        contents
+        self.check_guards();
+        self.read_part(0, self.sizes[1])
+    }
+
+    #[track_caller]
+    pub fn check_guards(&self) {
+        let guards = [self.fetch(self.base, self.sizes[0]), self.read_part(self.sizes[1], self.sizes[2])];
+        assert!(guards.concat().iter().all(|&byte| byte == POISON), "a guard byte was overwritten");
     }
 
     pub fn is_untouched(&self) -> bool {

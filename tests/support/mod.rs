@@ -4,6 +4,7 @@ pub mod convert;
 pub mod data;
 pub mod driver;
 pub mod files;
+pub mod gemm;
 mod memory;
 pub mod product;
 mod weight;
@@ -107,7 +108,7 @@ pub fn made<T>(call: impl FnOnce(*mut T, usize) -> mxp_status) -> T {
 }
 
 pub fn tag(float: Float) -> mxp_dtype {
-    [MXP_DTYPE_F32, MXP_DTYPE_F16, MXP_DTYPE_BF16][float as usize]
+    [MXP_DTYPE_F32, MXP_DTYPE_F16, MXP_DTYPE_BF16, MXP_DTYPE_E4M3][float as usize]
 }
 
 /// Equal bit for bit after rounding `expected`, except that any NaN matches any other.

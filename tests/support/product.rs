@@ -36,7 +36,7 @@ struct Expected {
     bounds: [f64; 2],
 }
 
-fn activate(activation: mxp_activation, x: f64) -> f64 {
+pub fn activate(activation: mxp_activation, x: f64) -> f64 {
     match activation {
         MXP_ACTIVATION_RELU => x.max(0.0),
         MXP_ACTIVATION_GELU => 0.5 * x * (1.0 + libm::erf(x / 2f64.sqrt())),

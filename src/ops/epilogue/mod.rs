@@ -16,6 +16,10 @@ impl Element {
         })
     }
 
+    pub fn size(self) -> i64 {
+        self.dtype().size()
+    }
+
     fn dtype(self) -> DType {
         match self {
             Self::F32 => DType::F32,
@@ -48,10 +52,10 @@ impl Activation {
 }
 
 impl Scalar {
-    pub const ONE: Self = Self { at: std::ptr::null(), value: 1.0 };
+    pub const ONE: Self = Self { at: std::ptr::null(), group_stride: 0, value: 1.0 };
 
-    unsafe fn get(&self) -> f32 {
-        if self.at.is_null() { self.value } else { self.at.read() }
+    unsafe fn get(&self, group: i64) -> f32 {
+        if self.at.is_null() { self.value } else { self.at.add((group * self.group_stride) as usize).read() }
     }
 }
 
@@ -68,16 +72,15 @@ impl Epilogue {
         }
     }
 
-    pub fn check_pointers(&self, output: &Output) -> Result<()> {
-        extent::check_pointer("y", output.y, self.y_type.dtype().size())?;
-        let optional = [
-            ("c", output.c, self.c_type),
-            ("bias", output.bias, self.bias_type),
-            ("alpha", self.alpha.at.cast(), Element::F32),
-            ("beta", self.beta.at.cast(), Element::F32),
-        ];
-        let mut given = optional.into_iter().filter(|(_, pointer, _)| !pointer.is_null());
-        given.try_for_each(|(name, pointer, element)| extent::check_pointer(name, pointer, element.dtype().size()))
+    pub fn check_pointers(&self, y_name: &str, output: &Output) -> Result<()> {
+        extent::check_pointer(y_name, output.y, self.y_type.size())?;
+        self.check_input_pointers(output)
+    }
+
+    pub fn check_input_pointers(&self, output: &Output) -> Result<()> {
+        extent::check_optional_pointers(&[("c", output.c)], self.c_type.size())?;
+        extent::check_optional_pointers(&[("bias", output.bias)], self.bias_type.size())?;
+        extent::check_optional_pointers(&[("alpha", self.alpha.at), ("beta", self.beta.at)], 4)
     }
 
     /// Finishes consecutive sums of one row on the CPU.
@@ -85,7 +88,7 @@ impl Epilogue {
     /// # Safety
     /// The buffers are in host memory and cover these elements.
     pub unsafe fn finish(&self, output: &Output, group: i64, row: i64, first_col: i64, sums: &[f32]) {
-        let (alpha, beta) = (self.alpha.get(), if output.c.is_null() { 0.0 } else { self.beta.get() });
+        let (alpha, beta) = (self.alpha.get(group), if output.c.is_null() { 0.0 } else { self.beta.get(group) });
         for (col, sum) in (first_col..).zip(sums) {
             let mut value = alpha * sum;
             if beta != 0.0 {
@@ -103,7 +106,7 @@ impl Epilogue {
     /// # Safety
     /// `y` is in host memory and has these rows.
     pub unsafe fn clear(&self, output: &Output, rows: Range<i64>) {
-        let size = self.y_type.dtype().size();
+        let size = self.y_type.size();
         rows.for_each(|row| {
             output.y.add((row * output.y_row_stride * size) as usize).write_bytes(0, (output.cols * size) as usize)
         });
@@ -111,6 +114,11 @@ impl Epilogue {
 }
 
 impl Output {
+    /// With no C and no bias.
+    pub fn plain(y: *mut u8, cols: i64, y_row_stride: i64) -> Self {
+        Self { y, c: std::ptr::null(), bias: std::ptr::null(), y_row_stride, c_row_stride: 0, bias_group_stride: 0, cols }
+    }
+
     pub fn check_strides(&self, groups: &Groups) -> Result<()> {
         let axis = |stride_name, stride, length| Axis { stride_name, stride, length };
         extent::check_output(self.cols, [axis("y_row_stride", self.y_row_stride, groups.rows)])?;

@@ -23,6 +23,7 @@ pub enum Activation {
 #[derive(Clone, Copy)]
 pub struct Scalar {
     pub at: *const f32,
+    pub group_stride: i64,
     pub value: f32,
 }
 

@@ -4,6 +4,7 @@ use super::params::*;
 use super::plan::Kernel;
 use super::problem::Decoder;
 use crate::base::{DType, Result};
+use crate::ops::tensor_map::params::TensorMap;
 use crate::runtime::Cover;
 use crate::runtime::gpu::kernels::{
     matmul_simt_few, matmul_simt_many, matmul_sm80_mma, matmul_sm80_stream, matmul_sm90_stream, matmul_sm90_wgmma,
@@ -45,7 +46,7 @@ pub unsafe fn launch(queue: &Queue, kernel: Kernel, cover: Cover, dtype: DType, 
             let maps = map_weights(queue, &matmul, decoder, STREAM_TILE_ROWS, tokens)?;
             queue.launch(kernel, cover, &MappedStreamParams { maps, matmul, shape })
         }
-        Kernel::Wgmma { decoder, tokens, shape } => {
+        Kernel::Wgmma { decoder, tokens, shape, mapped } => {
             let variants = by_decoder!(decoder, matmul_sm90_wgmma,
                 Absmax: WGMMA_ABSMAX_32 WGMMA_ABSMAX_64 WGMMA_ABSMAX_128 WGMMA_ABSMAX_256,
                 Nested: WGMMA_NESTED_32 WGMMA_NESTED_64 WGMMA_NESTED_128 WGMMA_NESTED_256,
@@ -53,9 +54,11 @@ pub unsafe fn launch(queue: &Queue, kernel: Kernel, cover: Cover, dtype: DType, 
                 Mxfp4: WGMMA_MXFP4_32 WGMMA_MXFP4_64 WGMMA_MXFP4_128 WGMMA_MXFP4_256,
                 Nvfp4: WGMMA_NVFP4_32 WGMMA_NVFP4_64 WGMMA_NVFP4_128 WGMMA_NVFP4_256,
                 Fp8: WGMMA_FP8_32 WGMMA_FP8_64 WGMMA_FP8_128 WGMMA_FP8_256);
-            let (x_map, maps) =
-                (map_x(queue, &matmul, tokens)?, map_weights(queue, &matmul, decoder, WGMMA_ROWS, tokens)?);
-            let params = WgmmaParams { x_map, maps, matmul, shape };
+            let (x_map, maps) = match mapped {
+                true => (map_x(queue, &matmul, tokens)?, map_weights(queue, &matmul, decoder, WGMMA_ROWS, tokens)?),
+                false => (TensorMap::UNUSED, WeightMaps { weights: [TensorMap::UNUSED; _], read_once: false }),
+            };
+            let params = WgmmaParams { x_map, maps, matmul, shape, mapped };
             queue.launch(variants[(tokens / 32).ilog2() as usize].of(dtype)?, cover, &params)
         }
         Kernel::Mma => queue.launch(matmul_sm80_mma::MMA.of(dtype)?, cover, &matmul),
@@ -78,7 +81,7 @@ fn map_weights(
     tile_rows: i32,
     tokens: i64,
 ) -> Result<WeightMaps> {
-    let (mut weights, mut start_tile) = ([TensorMap { opaque: [0; _] }; MAX_PRODUCTS], 0);
+    let (mut weights, mut start_tile) = ([TensorMap::UNUSED; MAX_PRODUCTS], 0);
     for (map, Product { weight, output, end_tile, .. }) in weights.iter_mut().zip(&matmul.products) {
         if std::mem::replace(&mut start_tile, *end_tile) == *end_tile {
             break;

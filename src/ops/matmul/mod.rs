@@ -10,6 +10,7 @@ mod problem;
 pub use plan::SOLVERS;
 
 use super::epilogue::params::{Epilogue, Groups, Output};
+use super::tensor_map::{MAX_EXTENT, MAX_STRIDE};
 use super::weight::{Plane, Weight};
 use crate::base::extent::{self, Axis};
 use crate::base::{DType, Format, Result};
@@ -35,6 +36,7 @@ pub struct Request<'a> {
     pub epilogue: Epilogue,
     /// At least one.
     pub parts: &'a [Part],
+    pub invariant: bool,
     pub solver: Option<&'a CStr>,
 }
 
@@ -84,23 +86,26 @@ impl Request<'_> {
             extent::check_pointer("row_ends", self.row_ends, 4)?;
         }
         self.parts.iter().filter(|part| part.output.cols > 0).try_for_each(|Part { weight, output }| {
-            self.epilogue.check_pointers(output)?;
+            self.epilogue.check_pointers("y", output)?;
             if self.k() > 0 { weight.check_pointers(on_host) } else { Ok(()) }
         })
     }
 
-    /// Neighbours that decode alike share a launch. A weight with no rows is left out.
+    /// Neighbours that decode alike share a launch, unless their plans must not depend on each other. A weight with no
+    /// rows is left out.
     fn launches(&self) -> impl Iterator<Item = &[Part]> {
         let alike = |a: &Part, b: &Part| {
-            a.output.cols > 0 && b.output.cols > 0 && Decoder::of(&a.weight) == Decoder::of(&b.weight)
+            let decoder = |part: &Part| Decoder::of(&part.weight, false);
+            !self.invariant && a.output.cols > 0 && b.output.cols > 0 && decoder(a) == decoder(b)
         };
         self.parts.chunk_by(alike).filter(|parts| parts[0].output.cols > 0).flat_map(|parts| parts.chunks(MAX_PRODUCTS))
     }
 
     fn problem(&self, parts: &[Part]) -> Problem {
-        let (groups, pitch_limit) = (self.groups(), 1 << 38);
-        let x_fits = self.m == 1 || (self.k()..pitch_limit).contains(&self.x_row_stride);
-        let fits = |Part { weight, .. }: &Part| weight.layout.rows < 1 << 30 && weight.pitch(Plane::Data) < pitch_limit;
+        let groups = self.groups();
+        let x_fits = self.m == 1 || (self.k()..MAX_STRIDE).contains(&self.x_row_stride);
+        let fits = |Part { weight, .. }: &Part| weight.layout.rows < MAX_EXTENT && weight.pitch(Plane::Data) < MAX_STRIDE;
+        let decoder = Decoder::of(&parts[0].weight, self.invariant);
         Problem {
             dtype: self.dtype,
             m: self.m,
@@ -108,8 +113,10 @@ impl Request<'_> {
             n: std::array::from_fn(|i| parts.get(i).map_or(0, |part| part.output.cols)),
             experts: (groups.count > 1 || !groups.ends.is_null()).then_some(groups.count),
             x_in_vectors: extent::alignment(self.x.addr(), self.dtype.size(), &[self.x_axis()]) == 16,
-            mappable: x_fits && self.m.max(groups.count) < 1 << 30 && parts.iter().all(fits),
-            decoder: Decoder::of(&parts[0].weight),
+            mappable: x_fits && self.m.max(groups.count) < MAX_EXTENT && parts.iter().all(fits),
+            weight_in_vectors: Decoder::of(&parts[0].weight, false) == decoder,
+            decoder,
+            invariant: self.invariant,
         }
     }
 
@@ -156,7 +163,7 @@ impl Request<'_> {
             let problem = self.problem(parts);
             match (&backend, choose(&problem)?) {
                 (Backend::Cpu, Plan::Cpu { avx2 }) => {
-                    with_float!(self.dtype, T => cpu::run::<T>(&self.params(parts, &problem, cpu::TASK_ROWS), avx2));
+                    with_float!(self.dtype, T => cpu::run::<T>(&self.params(parts, &problem, cpu::TASK_ROWS), avx2, self.invariant));
                     Ok(())
                 }
                 #[cfg(feature = "cuda")]

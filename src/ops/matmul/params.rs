@@ -3,6 +3,7 @@
 //! A token is a row of x and of y, and a row is one of the weight's.
 
 use crate::ops::epilogue::params::{Epilogue, Groups, Output};
+use crate::ops::tensor_map::params::TensorMap;
 use crate::ops::weight::params::WeightParams;
 
 /// The most weights in one launch.
@@ -101,13 +102,6 @@ pub struct WgmmaShape {
     pub barriers_at: i32,
 }
 
-/// A `CUtensorMap`.
-#[repr(C, align(64))]
-#[derive(Clone, Copy)]
-pub struct TensorMap {
-    pub opaque: [u64; 16],
-}
-
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct WeightMaps {
@@ -131,4 +125,6 @@ pub struct WgmmaParams {
     pub maps: WeightMaps,
     pub matmul: MatmulParams,
     pub shape: WgmmaShape,
+    /// Without maps, the buffers may be at any address.
+    pub mapped: bool,
 }

@@ -20,6 +20,7 @@ pub enum Kernel {
         decoder: Decoder,
         tokens: i64,
         shape: WgmmaShape,
+        mapped: bool,
     },
     Mma,
     SimtFew,
@@ -74,7 +75,11 @@ fn tensor_cores<'a>(problem: &Problem, target: &'a Target) -> Verdict<&'a Device
 /// What the kernels that decode in registers need.
 fn fused<'a>(problem: &Problem, target: &'a Target) -> Verdict<(&'a Device, Decoder)> {
     let (device, decoder) = (tensor_cores(problem, target)?, problem.decoder?);
-    if problem.x_in_vectors { Ok((device, decoder)) } else { Err("x or its row stride is not a multiple of 16 bytes") }
+    match problem {
+        Problem { invariant: true, .. } => Err("the order of its sums varies with m, and batch_invariant is set"),
+        Problem { x_in_vectors: false, .. } => Err("x or its row stride is not a multiple of 16 bytes"),
+        _ => Ok((device, decoder)),
+    }
 }
 
 fn slices(problem: &Problem, decoder: Decoder) -> i64 {
@@ -122,14 +127,13 @@ fn stream(problem: &Problem, (device, decoder): (&Device, Decoder), mapped: bool
 
 fn hopper<'a>(problem: &Problem, target: &'a Target) -> Verdict<(&'a Device, Decoder)> {
     match fused(problem, target)? {
-        (device, _) if !device.hopper => Err("it needs a Hopper GPU, and the library's sm_90a code"),
         _ if !problem.mappable => Err("x's rows overlap, or a size is beyond the tensor copy engine"),
-        applies => Ok(applies),
+        (_, decoder) => Ok((target.hopper()?, decoder)),
     }
 }
 
 /// The tile of tokens and the split of K that a model of the kernel's cycles, fitted on an H200, finds fastest.
-fn wgmma_tile(problem: &Problem, device: &Device, decoder: Decoder) -> Option<(i64, i64)> {
+fn wgmma_tile(problem: &Problem, device: &Device, decoder: Decoder, only_split: Option<i64>) -> Option<(i64, i64)> {
     // Experts' shares vary, and one that overflows its tile reads its weight twice.
     let padded = Problem { m: problem.m + problem.experts.map_or(0, |_| problem.m / 2), ..*problem };
     let (slices, row_tiles) = (slices(problem, decoder), problem.row_tiles(WGMMA_ROWS.into()));
@@ -138,7 +142,7 @@ fn wgmma_tile(problem: &Problem, device: &Device, decoder: Decoder) -> Option<(i
         let clusters = row_tiles.saturating_mul(padded.typical_token_tiles(tokens)).min(1 << 36);
         // Decoding bounds the narrow tiles, and the tensor cores the widest.
         let per_slice = steps_per_slice * (108 + tokens / 2).max(tokens + 16);
-        (1..=slices).zip(device.clusters).filter(|&(_, at_once)| at_once > 0).map(move |(split, at_once)| {
+        (1..=slices).zip(device.clusters).filter(move |&(split, at_once)| at_once > 0 && only_split.is_none_or(|only| split == only)).map(move |(split, at_once)| {
             let overhead = 4000 + 10 * tokens + if split > 1 { 2500 + 500 * split } else { 0 };
             (ceil_div(clusters, at_once) * (ceil_div(slices, split) * per_slice + overhead), tokens, split)
         })
@@ -147,8 +151,13 @@ fn wgmma_tile(problem: &Problem, device: &Device, decoder: Decoder) -> Option<(i
 }
 
 fn wgmma(problem: &Problem, target: &Target) -> Verdict<Plan> {
-    let (device, decoder) = hopper(problem, target)?;
-    let (tokens, split) = wgmma_tile(problem, device, decoder).ok_or("no cluster fits on this GPU")?;
+    let anywhere = || tensor_cores(problem, target).and_then(|_| Ok((target.hopper()?, problem.decoder?)));
+    let (device, decoder) = if problem.invariant { anywhere()? } else { hopper(problem, target)? };
+    let mapped = problem.mappable && problem.x_in_vectors && problem.weight_in_vectors;
+    // The split orders the sums, so an invariant call always takes the one that suits a few tokens for each weight.
+    let few = Problem { m: 16 * problem.experts.unwrap_or(1), ..*problem };
+    let only_split = problem.invariant.then(|| Some(wgmma_tile(&few, device, decoder, None)?.1)).flatten();
+    let (tokens, split) = wgmma_tile(problem, device, decoder, only_split).ok_or("no cluster fits on this GPU")?;
     let rings = device.shared_bytes - i64::from(TABLE_BYTES + WGMMA_BARRIER_BYTES);
     let (weight_stage, x_stage) = (i64::from(WGMMA_ROWS * SLICE_BYTES), tokens * 128);
     // Both rings reach about equally far along K: a stage of the weight meets up to four of x.
@@ -165,7 +174,7 @@ fn wgmma(problem: &Problem, target: &Target) -> Verdict<Plan> {
         shared_bytes: (barriers_at + WGMMA_BARRIER_BYTES) as u32,
         cluster: split as u32,
     };
-    let kernel = Kernel::Wgmma { decoder, tokens, shape: WgmmaShape { split, weight_stages, x_stages, barriers_at } };
+    let kernel = Kernel::Wgmma { decoder, tokens, shape: WgmmaShape { split, weight_stages, x_stages, barriers_at }, mapped };
     Ok(launch(problem, kernel, WGMMA_ROWS.into(), tokens, block))
 }
 
@@ -178,7 +187,7 @@ fn mma(problem: &Problem, target: &Target) -> Verdict<Plan> {
 fn simt(problem: &Problem, target: &Target) -> Verdict<Plan> {
     target.gpu()?;
     let block = Block { threads: SIMT_THREADS as u32, shared_bytes: 0, cluster: 1 };
-    Ok(if problem.typical_tokens() <= 16 {
+    Ok(if problem.typical_tokens() <= 16 && !problem.invariant {
         launch(problem, Kernel::SimtFew, (SIMT_THREADS / 32).into(), SIMT_FEW_TOKENS.into(), block)
     } else {
         launch(problem, Kernel::SimtMany, SIMT_TILE.into(), SIMT_TILE.into(), block)
@@ -198,7 +207,9 @@ mod tests {
             experts: None,
             x_in_vectors: true,
             mappable: true,
+            weight_in_vectors: true,
             decoder: Ok(Decoder::Absmax),
+            invariant: false,
         }
     }
 

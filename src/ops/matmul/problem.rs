@@ -22,8 +22,9 @@ pub enum Decoder {
 const MAX_FUSED_COLS: i64 = 1 << 21;
 
 impl Decoder {
-    pub fn of(weight: &Weight) -> Verdict<Self> {
-        let layout = &weight.layout;
+    /// `anywhere` is for a kernel that takes the buffers at any address.
+    pub fn of(weight: &Weight, anywhere: bool) -> Verdict<Self> {
+        let (layout, aligned) = (&weight.layout, |plane, bytes| anywhere || weight.alignment(plane) >= bytes);
         let in_runs =
             |values| [layout.cols, layout.col_offset, layout.stored_cols].iter().all(|count| count % values == 0);
         match layout.format {
@@ -32,13 +33,13 @@ impl Decoder {
                 Err("k is 0, or a stored row has over 2^21 values")
             }
             _ if !in_runs(32) => Err("k, weight.col_offset or weight.stored_cols is not a multiple of 32"),
-            _ if weight.alignment(Plane::Data) < 16 => Err("weight.data is not aligned to 16 bytes"),
+            _ if !aligned(Plane::Data, 16) => Err("weight.data is not aligned to 16 bytes"),
             Format::Fp8Block if layout.rows_start_on(32) && layout.blocks_divide_by_shifts() => Ok(Self::Fp8),
             Format::Fp8Block => {
                 Err("the FP8 tile is under 32 wide, or a side is neither a power of two nor the whole matrix's")
             }
-            Format::Mxfp4 if in_runs(64) && weight.alignment(Plane::Scales) >= 2 => Ok(Self::Mxfp4),
-            Format::Nvfp4 if in_runs(64) && weight.alignment(Plane::Scales) >= 4 => Ok(Self::Nvfp4),
+            Format::Mxfp4 if in_runs(64) && aligned(Plane::Scales, 2) => Ok(Self::Mxfp4),
+            Format::Nvfp4 if in_runs(64) && aligned(Plane::Scales, 4) => Ok(Self::Nvfp4),
             Format::Nvfp4 => Err("NVFP4's rows are not made of runs of 64 values whose scales are aligned to 4 bytes"),
             _ if !in_runs(64) || layout.blocksize < 64 => Ok(Self::Fine),
             _ if layout.is_nested() => Ok(Self::Nested),
@@ -69,7 +70,10 @@ pub struct Problem {
     pub x_in_vectors: bool,
     /// Whether the tensor copy engine can describe x and the weights: their pitches, and 32-bit coordinates.
     pub mappable: bool,
+    /// Whether the weight is aligned as its decoder likes, which only an invariant call does without.
+    pub weight_in_vectors: bool,
     pub decoder: Verdict<Decoder>,
+    pub invariant: bool,
 }
 
 impl Problem {

@@ -1,6 +1,7 @@
 //! A checked request to quantize.
 
 use super::params::{QUANTIZE_PIECE, SUM_CHUNK};
+use crate::runtime::memory::Workspace;
 use crate::base::extent::{self, ceil_div};
 use crate::base::{DType, Format, Result};
 use crate::ops::values::Values;
@@ -78,6 +79,6 @@ impl Problem {
             return 0;
         }
         let Scratch { absmax_pitch, sums_pitch } = self.scratch();
-        (self.layout.matrices() * (absmax_pitch + sums_pitch)) as usize + 16
+        Workspace::asking_for(self.layout.matrices() * (absmax_pitch + sums_pitch)) as usize
     }
 }

@@ -2,6 +2,7 @@
 
 use super::Queue;
 use crate::base::Result;
+use crate::base::extent::Axis;
 use cudarc::driver::sys::CUtensorMap;
 use cudarc::driver::sys::CUtensorMapDataType::{CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16};
 use cudarc::driver::sys::CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
@@ -21,6 +22,22 @@ pub struct Tiles {
     /// Bytes between rows, and between matrices.
     pub pitches: [i64; 2],
     pub tile_rows: i64,
+}
+
+impl Tiles {
+    /// For runs of `run` adjacent elements along the axes of the rows and the matrices. An axis with a stride of 0 gets a
+    /// length of 1.
+    pub fn new(base: *const u8, element_size: i64, run: i64, axes: [Axis; 2], tile_rows: i64) -> Self {
+        let [rows, matrices] = axes.map(|axis| if axis.stride == 0 { 1 } else { axis.length });
+        let pitch = |axis: Axis, length| if length > 1 { axis.stride * element_size } else { 16 };
+        let pitches = [pitch(axes[0], rows), pitch(axes[1], matrices)];
+        Self { base, element_size, extents: [run, rows, matrices], pitches, tile_rows }
+    }
+
+    /// A map whose address, extents and pitch a kernel replaces. `base` is any aligned address.
+    pub fn pattern(base: *const u8, element_size: i64, tile_rows: i64) -> Self {
+        Self { base, element_size, extents: [1; 3], pitches: [16; 2], tile_rows }
+    }
 }
 
 /// The queue is proof that the driver has started and that a context is current.
@@ -43,7 +60,7 @@ pub fn encode_tensor_map(_queue: &Queue, tiles: &Tiles) -> Result<[u64; 16]> {
             [1; 3].as_ptr(),
             CU_TENSOR_MAP_INTERLEAVE_NONE,
             CU_TENSOR_MAP_SWIZZLE_128B,
-            CU_TENSOR_MAP_L2_PROMOTION_NONE,
+            match std::env::var("PROMO").as_deref() { Ok("1") => cudarc::driver::sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_128B, Ok("2") => cudarc::driver::sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_256B, _ => CU_TENSOR_MAP_L2_PROMOTION_NONE }, //KNOB
             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
         ))?;
         Ok(map.as_ptr().cast::<[u64; 16]>().read())

@@ -44,6 +44,7 @@ struct Task<'a> {
     expert: i64,
     tokens: Range<i64>,
     rows: Range<i64>,
+    invariant: bool,
 }
 
 impl Task<'_> {
@@ -92,7 +93,7 @@ impl Task<'_> {
         let [tokens, rows] = [&self.tokens, &self.rows].map(|range| (range.end - range.start) as usize);
         if self.params.k > 0 {
             let matrix = Matrix::new(&self.product.weight, self.expert);
-            if tokens > 1 || !self.sum_fused::<T, K>(&matrix, &mut x, &mut sums[0]) {
+            if tokens > 1 || self.invariant || !self.sum_fused::<T, K>(&matrix, &mut x, &mut sums[0]) {
                 sums[0].fill(0.0);
                 self.sum_in_panels::<T, K>(&matrix, &mut x[..tokens], &mut sums);
             }
@@ -105,7 +106,7 @@ impl Task<'_> {
 
 /// # Safety
 /// `params` is a checked problem in host memory with tiles of [`TASK_ROWS`], and `avx2` is only set on a CPU that has it.
-pub unsafe fn run<T: Float>(params: &MatmulParams, avx2: bool) {
+pub unsafe fn run<T: Float>(params: &MatmulParams, avx2: bool, invariant: bool) {
     let (row_tiles, shared) = (params.products.iter().fold(0, |_, product| product.end_tile), Shared::new(params));
     let mut last_end = 0;
     for (expert, tokens) in (0..).zip(params.groups.ranges()) {
@@ -119,7 +120,7 @@ pub unsafe fn run<T: Float>(params: &MatmulParams, avx2: bool) {
             let token = tokens.start + task % token_tiles * TASK_TOKENS as i64;
             let (tokens, rows) =
                 (token..tokens.end.min(token + TASK_TOKENS as i64), row..product.output.cols.min(row + TASK_ROWS));
-            let task = Task { params, product, expert, tokens, rows };
+            let task = Task { params, product, expert, tokens, rows, invariant };
             #[cfg(target_arch = "x86_64")]
             if avx2 {
                 return task.run::<T, avx2::Avx2>();

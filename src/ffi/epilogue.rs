@@ -1,0 +1,33 @@
+//! The fields that the matrix products' general forms share.
+
+use super::tags::{DTYPES, Tags};
+use super::types::*;
+use crate::base::Result;
+use crate::ops::epilogue::params::{Activation, Element, Scalar};
+
+pub(super) static ACTIVATIONS: Tags<Activation> = Tags {
+    prefix: "MXP_ACTIVATION_",
+    values: &[
+        (0, Activation::Identity),
+        (MXP_ACTIVATION_RELU, Activation::Relu),
+        (MXP_ACTIVATION_GELU, Activation::Gelu),
+        (MXP_ACTIVATION_GELU_TANH, Activation::GeluTanh),
+        (MXP_ACTIVATION_SILU, Activation::Silu),
+    ],
+};
+
+/// A buffer's type, which may be unset if the buffer is not `used`.
+pub(super) fn element(operation: &str, name: &str, tag: mxp_dtype, used: bool) -> Result<Element> {
+    match DTYPES.parse_optional(name, tag)? {
+        None if !used => Ok(Element::F32),
+        _ => Element::new(DTYPES.parse(name, tag)?, operation, name),
+    }
+}
+
+/// Reads a scalar now, unless it is in the stream's memory.
+pub(super) unsafe fn scalar(at: *const f32, in_stream_memory: i32) -> Scalar {
+    match in_stream_memory {
+        0 if !at.is_null() => Scalar { value: at.read_unaligned(), ..Scalar::ONE },
+        _ => Scalar { at, ..Scalar::ONE },
+    }
+}

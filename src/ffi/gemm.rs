@@ -1,0 +1,183 @@
+//! The general forms of GEMM and grouped GEMM.
+
+use super::boundary::{self, Growing, answer, guard, optional_text, read, reserved, write};
+use super::epilogue::{ACTIVATIONS, element, scalar};
+use super::tags::{DTYPES, Tags};
+use super::types::*;
+use crate::base::{DType, Result};
+use crate::ops::epilogue::params::{Epilogue, Groups, Output, Scalar};
+use crate::ops::gemm::params::{Gemm, Grouping, List, Operand, Scales};
+use crate::ops::gemm::{self, Request};
+use crate::runtime::memory::Workspace;
+use std::ffi::c_char;
+
+/// Whether it is row-major.
+static LAYOUTS: Tags<bool> = Tags { prefix: "MXP_LAYOUT_", values: &[(MXP_LAYOUT_ROW_MAJOR, true), (MXP_LAYOUT_COLUMN_MAJOR, false)] };
+
+/// Whether it is by blocks.
+static SCALINGS: Tags<bool> = Tags { prefix: "MXP_SCALING_", values: &[(MXP_SCALING_TENSOR, false), (MXP_SCALING_BLOCK, true)] };
+
+static GROUPINGS: Tags<Grouping> = Tags {
+    prefix: "MXP_GROUPING_",
+    values: &[(MXP_GROUPING_ROWS, Grouping::Rows), (MXP_GROUPING_K, Grouping::Depth), (MXP_GROUPING_LIST, Grouping::List)],
+};
+
+unsafe fn read_epilogue(args: &mxp_gemm_args, list: &List) -> Result<Epilogue> {
+    let per_group = |name, at, group_stride| {
+        ensure!(
+            group_stride == 0 || args.scalars_in_stream_memory != 0,
+            InvalidArgument,
+            "{name}_batch_stride is {group_stride}; it must be 0 unless scalars_in_stream_memory is set"
+        );
+        Ok(Scalar { group_stride, ..scalar(at, args.scalars_in_stream_memory) })
+    };
+    Ok(Epilogue {
+        alpha: per_group("alpha", args.alpha, args.alpha_batch_stride)?,
+        beta: per_group("beta", args.beta, args.beta_batch_stride)?,
+        y_type: element("gemm", "d_dtype", args.d_dtype, true)?,
+        c_type: element("gemm", "c_dtype", args.c_dtype, !args.c.is_null() || !list.c.is_null())?,
+        bias_type: element("gemm", "bias_dtype", args.bias_dtype, !args.bias.is_null() || !list.bias.is_null())?,
+        activation: ACTIVATIONS.parse("activation", args.activation)?,
+    })
+}
+
+/// The operands' type, and whether their scales are by blocks.
+fn read_inputs(args: &mxp_gemm_args, list: &List) -> Result<(DType, bool)> {
+    let dtype = DTYPES.parse("a_dtype", args.a_dtype)?.among(gemm::DTYPES, "gemm", "a_dtype")?;
+    DTYPES.parse("b_dtype", args.b_dtype)?.among(&[dtype], "gemm", "b_dtype, given a_dtype,")?;
+    let scaled = [args.a_scales, args.b_scales, list.a_scales.cast(), list.b_scales.cast()].iter().any(|at| !at.is_null());
+    if !scaled && args.scaling == 0 {
+        return Ok((dtype, false));
+    }
+    Ok((dtype.among(&[DType::E4M3], "gemm with scales", "a_dtype")?, SCALINGS.parse("scaling", args.scaling)?))
+}
+
+unsafe fn request<'a>(mut args: mxp_gemm_args, grouping: Grouping, ends: *const i32, list: List) -> Result<Request<'a>> {
+    let (dtype, block_scaled) = read_inputs(&args, &list)?;
+    let a = &mut args;
+    // What the groups share out, or what the list gives, does not step from one group to the next.
+    match grouping {
+        Grouping::Batch => {}
+        Grouping::Rows => [a.a_batch_stride, a.c_batch_stride, a.d_batch_stride] = [0; _],
+        Grouping::Depth => [a.a_batch_stride, a.b_batch_stride] = [0; _],
+        Grouping::List => {
+            [a.a_batch_stride, a.b_batch_stride, a.c_batch_stride, a.d_batch_stride] = [0; _];
+            let arrays = [list.bias.is_null(), list.a_scales.is_null(), list.b_scales.is_null()];
+            let strides = [&mut a.bias_batch_stride, &mut a.a_scales_batch_stride, &mut a.b_scales_batch_stride];
+            strides.into_iter().zip(arrays).filter(|(_, absent)| !absent).for_each(|(stride, _)| *stride = 0);
+            a.c = std::ptr::null();
+        }
+    }
+    let scales = |at, line_stride, depth_stride, group_stride| match block_scaled {
+        true => Scales { at, line_stride, depth_stride, group_stride },
+        false => Scales { at, group_stride, ..Scales::NONE },
+    };
+    let gemm = Gemm {
+        a: Operand {
+            base: args.a.cast(),
+            stride: args.a_stride,
+            group_stride: args.a_batch_stride,
+            transposed: !LAYOUTS.parse("a_layout", args.a_layout)?,
+            scales: scales(args.a_scales, args.a_scales_row_stride, args.a_scales_k_stride, args.a_scales_batch_stride),
+        },
+        b: Operand {
+            base: args.b.cast(),
+            stride: args.b_stride,
+            group_stride: args.b_batch_stride,
+            transposed: LAYOUTS.parse("b_layout", args.b_layout)?,
+            scales: scales(args.b_scales, args.b_scales_col_stride, args.b_scales_k_stride, args.b_scales_batch_stride),
+        },
+        m: args.m,
+        k: args.k,
+        element_size: dtype.size() as i32,
+        grouping,
+        groups: Groups { ends, count: args.batch, rows: if grouping == Grouping::Depth { args.k } else { args.m } },
+        list: if block_scaled { list } else { List { scale_strides: std::ptr::null(), ..list } },
+        epilogue: read_epilogue(&args, &list)?,
+        output: Output {
+            c: args.c.cast(),
+            bias: args.bias.cast(),
+            c_row_stride: args.c_stride,
+            bias_group_stride: args.bias_batch_stride,
+            ..Output::plain(args.d.cast(), args.n, args.d_stride)
+        },
+        c_group_stride: args.c_batch_stride,
+        y_group_stride: args.d_batch_stride,
+    };
+    Ok(Request {
+        gemm,
+        dtype,
+        block_scaled,
+        allow_tf32: args.allow_tf32 != 0,
+        invariant: args.batch_invariant != 0,
+        workspace: Workspace::new(args.workspace, args.workspace_bytes),
+        solver: optional_text(args.solver),
+    })
+}
+
+unsafe fn batched<'a>(args: *const mxp_gemm_args) -> Result<Request<'a>> {
+    request(read("args", args)?, Grouping::Batch, std::ptr::null(), List::NONE)
+}
+
+unsafe fn grouped<'a>(args: *const mxp_grouped_gemm_args) -> Result<Request<'a>> {
+    let args = read("args", args)?;
+    reserved(args.reserved)?;
+    let (gemm, grouping) = (read("args.gemm", args.gemm)?, GROUPINGS.parse("grouping", args.grouping)?);
+    if grouping != Grouping::List {
+        return request(gemm, grouping, args.ends, List::NONE);
+    }
+    let mxp_grouped_gemm_args { sizes, a, b, c, d, bias, a_scales, b_scales, strides, scale_strides, .. } = args;
+    let list = List { sizes, a: a.cast(), b: b.cast(), d: d.cast(), c: c.cast(), bias: bias.cast(), a_scales, b_scales, strides, scale_strides };
+    request(gemm, grouping, std::ptr::null(), list)
+}
+
+/// Fills in the defaults: a batch of 1, and A and B row-major. `size` is `sizeof *args`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mxp_gemm_args_init(args: *mut mxp_gemm_args, size: usize) -> mxp_status {
+    let defaults = mxp_gemm_args { batch: 1, a_layout: MXP_LAYOUT_ROW_MAJOR, b_layout: MXP_LAYOUT_ROW_MAJOR, ..Growing::zeroed() };
+    guard("mxp_gemm_args_init", || write("args", args, size, || Ok(defaults)))
+}
+
+/// Multiplies matrices with f32 sums, and rounds once. `d` may overlap nothing but `c`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mxp_gemm(args: *const mxp_gemm_args, stream: mxp_stream) -> mxp_status {
+    guard("mxp_gemm", || batched(args)?.run(boundary::stream(stream)))
+}
+
+/// Gives the name of the solver that `mxp_gemm` would run. Data pointers may be NULL, which counts as aligned.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mxp_gemm_solver(args: *const mxp_gemm_args, stream: mxp_stream, name: *mut *const c_char) -> mxp_status {
+    guard("mxp_gemm_solver", || answer("name", name, || Ok(batched(args)?.solver(boundary::stream(stream))?.as_ptr())))
+}
+
+/// Gives the workspace that serves this call and any smaller one best. It holds the partial sums of a product that is too
+/// thin to fill the GPU.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mxp_gemm_workspace(args: *const mxp_gemm_args, stream: mxp_stream, bytes: *mut usize) -> mxp_status {
+    guard("mxp_gemm_workspace", || answer("bytes", bytes, || batched(args)?.workspace_bytes(boundary::stream(stream))))
+}
+
+/// Fills in the defaults. `size` is `sizeof *args`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mxp_grouped_gemm_args_init(args: *mut mxp_grouped_gemm_args, size: usize) -> mxp_status {
+    guard("mxp_grouped_gemm_args_init", || write("args", args, size, || Ok(Growing::zeroed())))
+}
+
+/// Multiplies groups of any sizes in one launch. The host never reads the sizes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mxp_grouped_gemm(args: *const mxp_grouped_gemm_args, stream: mxp_stream) -> mxp_status {
+    guard("mxp_grouped_gemm", || grouped(args)?.run(boundary::stream(stream)))
+}
+
+/// Gives the name of the solver that `mxp_grouped_gemm` would run.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mxp_grouped_gemm_solver(args: *const mxp_grouped_gemm_args, stream: mxp_stream, name: *mut *const c_char) -> mxp_status {
+    let ask = || Ok(grouped(args)?.solver(boundary::stream(stream))?.as_ptr());
+    guard("mxp_grouped_gemm_solver", || answer("name", name, ask))
+}
+
+/// Gives the workspace that the fastest solver wants. Only a list wants any, for Hopper's tensor maps.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mxp_grouped_gemm_workspace(args: *const mxp_grouped_gemm_args, stream: mxp_stream, bytes: *mut usize) -> mxp_status {
+    guard("mxp_grouped_gemm_workspace", || answer("bytes", bytes, || grouped(args)?.workspace_bytes(boundary::stream(stream))))
+}

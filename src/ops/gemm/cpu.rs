@@ -1,0 +1,160 @@
+//! The GEMM on the CPU. A task widens panels of A and B to f32, and the `gemm` crate multiplies them.
+
+use super::params::{Gemm, Grouping, Operand, SCALE_BLOCK};
+use crate::base::extent::ceil_div;
+use crate::base::minifloat::E4M3;
+use crate::base::{DType, Float};
+use crate::ops::epilogue::params::Output;
+use crate::ops::panels::{self, View};
+use crate::runtime::cpu::{Shared, for_each_task};
+use std::ops::Range;
+
+/// A task's tile, and the depth of its panels.
+const TASK_ROWS: usize = 192;
+const TASK_COLS: usize = 128;
+const DEPTH: usize = 256;
+/// The crate picks its method by the shape, so an invariant call gives it this many rows every time.
+const INVARIANT_ROWS: usize = 16;
+
+/// One group's product. The operands' and the output's pointers are to the start of its matrices.
+struct Product {
+    index: i64,
+    a: Operand,
+    b: Operand,
+    output: Output,
+    rows: Range<i64>,
+    depths: Range<i64>,
+}
+
+impl Operand {
+    fn of_group(mut self, group: i64, element_size: i64) -> Self {
+        self.base = self.base.wrapping_offset((group * self.group_stride * element_size) as isize);
+        if !self.scales.at.is_null() {
+            self.scales.at = self.scales.at.wrapping_offset((group * self.scales.group_stride) as isize);
+        }
+        self
+    }
+
+    /// Widens some lines' values at some depths, keeping their order in memory. `scale_lines` lines share a scale.
+    unsafe fn widen(&self, dtype: DType, scale_lines: i64, lines: &Range<i64>, depths: &Range<i64>, to: &mut [f32], pitch: usize) {
+        let (outer, inner) = if self.transposed { (depths, lines) } else { (lines, depths) };
+        for (at, to) in outer.clone().zip(to.chunks_mut(pitch)) {
+            let from = self.base.offset(((at * self.stride + inner.start) * dtype.size()) as isize);
+            let to = &mut to[..(inner.end - inner.start) as usize];
+            if dtype != DType::E4M3 {
+                with_float!(dtype, T => to.iter_mut().enumerate().for_each(|(i, to)| *to = from.cast::<T>().add(i).read().widen()));
+                continue;
+            }
+            for ((i, along), to) in inner.clone().enumerate().zip(to) {
+                let (line, depth) = if self.transposed { (along, at) } else { (at, along) };
+                let offset = line / scale_lines * self.scales.line_stride + depth / i64::from(SCALE_BLOCK) * self.scales.depth_stride;
+                let scale = if self.scales.at.is_null() { 1.0 } else { self.scales.at.offset(offset as isize).read() };
+                *to = E4M3[usize::from(from.add(i).read())] * scale;
+            }
+        }
+    }
+}
+
+impl Product {
+    unsafe fn new(gemm: &Gemm, index: i64, share: Range<i64>) -> Self {
+        let (mut a, mut b, mut output) = (gemm.a, gemm.b, gemm.output);
+        let (mut rows, mut depths) = (0..gemm.m, 0..gemm.k);
+        match gemm.grouping {
+            Grouping::Batch => {}
+            Grouping::Rows => rows = share,
+            Grouping::Depth => depths = share,
+            Grouping::List => {
+                let (list, g) = (&gemm.list, index as usize);
+                let [m, n, k] = list.sizes.cast::<[i64; 3]>().add(g).read();
+                (rows.end, output.cols, depths.end) = (m.clamp(0, gemm.m), n.clamp(0, output.cols), k.clamp(0, gemm.k));
+                (a.base, b.base, output.y) = (*list.a.add(g), *list.b.add(g), *list.d.add(g));
+                (output.c, output.bias) = (entry(list.c, g, output.c), entry(list.bias, g, output.bias));
+                (a.scales.at, b.scales.at) = (entry(list.a_scales, g, a.scales.at), entry(list.b_scales, g, b.scales.at));
+                if !list.strides.is_null() {
+                    [a.stride, b.stride, output.c_row_stride, output.y_row_stride] = list.strides.cast::<[i64; 4]>().add(g).read();
+                }
+                if !list.scale_strides.is_null() {
+                    [a.scales.line_stride, a.scales.depth_stride, b.scales.line_stride, b.scales.depth_stride] =
+                        list.scale_strides.cast::<[i64; 4]>().add(g).read();
+                }
+            }
+        }
+        output.y = output.y.wrapping_offset((index * gemm.y_group_stride * gemm.epilogue.y_type.size()) as isize);
+        if !output.c.is_null() {
+            output.c = output.c.wrapping_offset((index * gemm.c_group_stride * gemm.epilogue.c_type.size()) as isize);
+        }
+        let [a, b] = [a, b].map(|operand| operand.of_group(index, gemm.element_size.into()));
+        Self { index, a, b, output, rows, depths }
+    }
+
+    fn tiles(&self) -> [i64; 2] {
+        [ceil_div(self.rows.end - self.rows.start, TASK_ROWS as i64), ceil_div(self.output.cols, TASK_COLS as i64)]
+    }
+
+    unsafe fn run_tile(&self, gemm: &Gemm, dtype: DType, invariant: bool, tile: i64) {
+        let piece = |whole: &Range<i64>, index: i64, size: usize| {
+            let start = whole.start + index * size as i64;
+            (start..whole.end.min(start + size as i64), size.min((whole.end - start) as usize))
+        };
+        let down = self.tiles()[0];
+        let ((rows, m), (cols, n)) = (piece(&self.rows, tile % down, TASK_ROWS), piece(&(0..self.output.cols), tile / down, TASK_COLS));
+        let at_once = if invariant { INVARIANT_ROWS } else { m };
+        let padded = m.next_multiple_of(at_once);
+        panels::with_scratch([padded * DEPTH, n * DEPTH, padded * n], |[a, b, sums]: [&mut [f32]; 3]| {
+            sums.fill(0.0);
+            if padded > m {
+                a.fill(0.0);
+            }
+            for step in 0..ceil_div(self.depths.end - self.depths.start, DEPTH as i64) {
+                let (depths, k) = piece(&self.depths, step, DEPTH);
+                let panel = |operand: &Operand, scale_lines, lines, count, to: &mut [f32]| {
+                    operand.widen(dtype, scale_lines, lines, &depths, to, if operand.transposed { count } else { k });
+                };
+                panel(&self.a, 1, &rows, padded, a);
+                panel(&self.b, SCALE_BLOCK.into(), &cols, n, b);
+                let view = |operand: &Operand, values, lines| match operand.transposed {
+                    true => View::new(values, k, lines).transposed(),
+                    false => View::new(values, lines, k),
+                };
+                let (left, right) = (view(&self.a, a, padded), view(&self.b, b, n).transposed());
+                for (i, sums) in sums.chunks_mut(at_once * n).enumerate() {
+                    panels::add_product(sums, left.rows(i * at_once, at_once), right);
+                }
+            }
+            for (row, sums) in rows.zip(sums.chunks(n)) {
+                gemm.epilogue.finish(&self.output, self.index, row, cols.start, sums);
+            }
+        });
+    }
+}
+
+/// A list's entry, or without that array what the groups share.
+unsafe fn entry<T: Copy>(array: *const T, index: usize, shared: T) -> T {
+    if array.is_null() { shared } else { array.add(index).read() }
+}
+
+/// # Safety
+/// `gemm` is a checked problem of `dtype` in host memory.
+pub unsafe fn run(gemm: &Gemm, dtype: DType, invariant: bool) {
+    /// The groups whose tiles are handed out together.
+    const ROUND: usize = 256;
+    let (mut groups, mut last_end) = ((0..).zip(gemm.groups.ranges()).peekable(), 0);
+    while groups.peek().is_some() {
+        let mut tiles = 0;
+        let numbered = groups.by_ref().take(ROUND).map(|(index, share)| {
+            last_end = share.end;
+            let (product, first) = (Product::new(gemm, index, share), tiles);
+            tiles += product.tiles().iter().product::<i64>();
+            (first, product)
+        });
+        let shared = Shared::new((gemm, numbered.collect::<Vec<_>>()));
+        for_each_task(tiles, |task| {
+            let (gemm, products) = shared.get();
+            let (first, product) = &products[products.partition_point(|(first, _)| *first <= task) - 1];
+            product.run_tile(gemm, dtype, invariant, task - first);
+        });
+    }
+    if gemm.grouping == Grouping::Rows {
+        gemm.epilogue.clear(&gemm.output, last_end..gemm.m);
+    }
+}

@@ -1,0 +1,86 @@
+//! Launches the GEMM kernels.
+
+use super::params::*;
+use super::plan::{Kernel, Launch, uses_maps};
+use super::problem::Problem;
+use crate::base::extent::{Axis, ceil_div};
+use crate::base::{DType, Result};
+use crate::ops::epilogue::params::{Activation, Element, Epilogue, Output};
+use crate::ops::tensor_map::{can_describe, params::TensorMap};
+use crate::runtime::Cover;
+use crate::runtime::gpu::kernels::{gemm_reduce, gemm_simt, gemm_sm80_mma, gemm_sm90_wgmma as hopper};
+use crate::runtime::gpu::{Queue, Tiles, encode_tensor_map};
+use std::ptr::null_mut;
+
+/// # Safety
+/// `gemm` is `problem` in the queue's memory, `launch` is its plan, and `workspace` has the bytes that it states.
+pub unsafe fn run(queue: &Queue, problem: &Problem, launch: Launch, gemm: Gemm, workspace: *mut u8) -> Result<()> {
+    let parts = launch.tiling.parts;
+    if parts == 1 {
+        return multiply(queue, problem, launch, gemm, workspace);
+    }
+    let pitch = problem.part_pitch();
+    let (output, epilogue) = (Output::plain(workspace, problem.n, pitch), Epilogue::plain(Element::F32));
+    multiply(queue, problem, launch, Gemm { output, epilogue, y_group_stride: problem.m * pitch, ..gemm }, null_mut())?;
+    let tiles = [ceil_div(problem.n, REDUCE_COLS.into()), ceil_div(problem.m, REDUCE_ROWS.into()), problem.groups];
+    let params = ReduceParams { gemm, sums: workspace.cast(), pitch, parts };
+    queue.launch(gemm_reduce::REDUCE, Cover::new(tiles, REDUCE_THREADS), &params)
+}
+
+unsafe fn multiply(queue: &Queue, problem: &Problem, launch: Launch, gemm: Gemm, workspace: *mut u8) -> Result<()> {
+    let Launch { kernel, tiling, stages, cover } = launch;
+    let common = GemmParams { gemm, tiling, stages };
+    match kernel {
+        Kernel::Wgmma => {
+            let variants = match problem.dtype {
+                DType::E4M3 => [hopper::FP8_64, hopper::FP8_128, hopper::FP8_256],
+                _ => [hopper::HALVES_64, hopper::HALVES_128, hopper::HALVES_256],
+            };
+            let params = hopper_params(queue, problem, common, workspace)?;
+            queue.launch(variants[(tiling.cols / 64).ilog2() as usize], cover, &params)
+        }
+        Kernel::Mma => queue.launch(gemm_sm80_mma::MMA.of(problem.dtype)?, cover, &common),
+        Kernel::Simt => queue.launch(gemm_simt::SIMT.of(problem.dtype)?, cover, &common),
+    }
+}
+
+fn hopper_params(queue: &Queue, problem: &Problem, common: GemmParams, workspace: *mut u8) -> Result<HopperParams> {
+    let GemmParams { gemm, tiling, .. } = &common;
+    let (mapped, listed) = (uses_maps(problem, &queue.device()), problem.grouping == Grouping::List);
+    let sides = [(&gemm.a, problem.m, tiling.rows >> tiling.col_pair_shift), (&gemm.b, problem.n, tiling.cols >> tiling.row_pair_shift)];
+    // A transposed operand comes in square panels.
+    let box_lines = sides.map(|(operand, _, lines)| if operand.transposed { 64 } else { lines });
+    let mut maps = [TensorMap::UNUSED; 3];
+    for ((map, (operand, lines, _)), tile_rows) in maps.iter_mut().zip(sides).zip(box_lines).filter(|_| mapped) {
+        let (run, [outer, groups]) = operand.axes(["", ""], lines, problem.k, problem.groups);
+        let tiles = match listed {
+            true => Tiles::pattern(workspace, problem.dtype.size(), tile_rows.into()),
+            false => Tiles::new(operand.base, problem.dtype.size(), run, [outer, groups], tile_rows.into()),
+        };
+        map.opaque = encode_tensor_map(queue, &tiles)?;
+    }
+    let output = output_tiles(problem, gemm);
+    if let Some(tiles) = &output {
+        maps[2].opaque = encode_tensor_map(queue, tiles)?;
+    }
+    Ok(HopperParams {
+        maps,
+        common,
+        own_maps: if mapped && listed { workspace.cast() } else { null_mut() },
+        box_lines,
+        operands_mapped: mapped && !listed,
+        output_mapped: output.is_some(),
+        is_f16: problem.dtype == DType::F16,
+        b_read_once: problem.typical_rows() <= tiling.rows.into() && (problem.groups == 1 || gemm.b.group_stride != 0 || listed),
+    })
+}
+
+/// The output as the copy engine stores it, if it is in 16 bits and needs no more than scaling.
+fn output_tiles(problem: &Problem, gemm: &Gemm) -> Option<Tiles> {
+    let Gemm { epilogue, output, .. } = gemm;
+    let axis = |stride, length| Axis { stride_name: "", stride, length };
+    let axes = [axis(output.y_row_stride, problem.m), axis(gemm.y_group_stride, problem.groups)];
+    let simple = epilogue.y_type != Element::F32 && epilogue.activation == Activation::Identity && output.bias.is_null();
+    let fits = problem.grouping != Grouping::List && problem.n % 8 == 0 && can_describe(output.y, 2, problem.n, &axes);
+    (simple && fits).then(|| Tiles::new(output.y, 2, problem.n, axes, 16))
+}

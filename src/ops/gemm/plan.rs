@@ -1,0 +1,317 @@
+//! Which GEMM solver runs, and with what tiles.
+
+use super::params::*;
+use super::problem::Problem;
+use crate::base::DType;
+use crate::base::extent::ceil_div;
+use crate::ops::solver::{Solver, Solvers, Verdict, always};
+use crate::ops::tensor_map::params::TensorMap;
+use crate::runtime::memory::Workspace;
+use crate::runtime::{Block, Cover, Device, Target};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kernel {
+    Wgmma,
+    Mma,
+    Simt,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Launch {
+    pub kernel: Kernel,
+    pub tiling: Tiling,
+    pub stages: i32,
+    pub cover: Cover,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Plan {
+    Cpu,
+    Gpu(Launch),
+}
+
+pub static SOLVERS: Solvers<Problem, Plan> = Solvers(&[
+    Solver {
+        name: c"wgmma",
+        plan: wgmma,
+        // Its own copying is slower than `mma`'s, but an invariant call must not change solver with the alignment.
+        preferred: |p, target| p.invariant || target.gpu().is_ok_and(|device| uses_maps(p, device)),
+    },
+    Solver { name: c"mma", plan: mma, preferred: always },
+    Solver { name: c"simt", plan: simt, preferred: always },
+    Solver { name: c"cpu_gemm", plan: |_, target| target.cpu(false).map(|()| Plan::Cpu), preferred: always },
+]);
+
+/// A part has at least this much depth, or adding the parts up would cost more than it saves.
+const LEAST_PART_DEPTH: i64 = 256;
+const MOST_PART_BYTES: i64 = 32 << 20;
+
+/// The workspace that serves this problem and every smaller one.
+pub fn workspace_bytes(problem: &Problem, target: &Target) -> i64 {
+    let bytes = match target.gpu() {
+        Ok(device) if problem.grouping == Grouping::List && device.hopper => own_map_bytes(device),
+        Ok(device) if problem.may_split() && problem.k >= 2 * LEAST_PART_DEPTH => {
+            let a_tile_for_each = 4 * i64::from(GEMM_ROWS * MMA_HALF_COLS) * device.multiprocessors;
+            problem.part_bytes().saturating_mul(problem.k / LEAST_PART_DEPTH).min(a_tile_for_each).min(MOST_PART_BYTES)
+        }
+        _ => 0,
+    };
+    Workspace::asking_for(bytes)
+}
+
+fn own_map_bytes(device: &Device) -> i64 {
+    device.multiprocessors * i64::from(2 * HOPPER_WORKS) * size_of::<TensorMap>() as i64
+}
+
+pub fn uses_maps(problem: &Problem, device: &Device) -> bool {
+    problem.mappable && (problem.grouping != Grouping::List || problem.workspace >= own_map_bytes(device))
+}
+
+/// The parts that keep `at_once` blocks or clusters busy, as far as the depth and the workspace allow.
+fn parts(problem: &Problem, tiles: i64, at_once: i64) -> i64 {
+    if !problem.may_split() {
+        return 1;
+    }
+    let room = problem.workspace.min(MOST_PART_BYTES) / problem.part_bytes().max(1);
+    (at_once / tiles).min(problem.k / LEAST_PART_DEPTH).min(room).max(1)
+}
+
+impl Tiling {
+    fn new(problem: &Problem, rows: i64, cols: i64, split: i64, parts: i64) -> Self {
+        let block = i64::from(SCALE_BLOCK);
+        let share = block * ceil_div(problem.k, block * split * parts).max(1);
+        let parts = ceil_div(problem.k, share * split).max(1);
+        let [rows, cols, split, parts] = [rows, cols, split, parts].map(|value| value as i32);
+        Self { rows, cols, row_pair_shift: 0, col_pair_shift: 0, split, parts, share }
+    }
+
+    fn cluster(&self) -> i32 {
+        self.split << (self.row_pair_shift + self.col_pair_shift)
+    }
+
+    /// The rows and columns that a cluster takes.
+    fn reach(&self) -> (i64, i64) {
+        ((self.rows << self.row_pair_shift).into(), (self.cols << self.col_pair_shift).into())
+    }
+
+    /// A persistent grid of at most `at_once` clusters.
+    fn cover(&self, problem: &Problem, at_once: i64, threads: i32, shared_bytes: i32) -> Cover {
+        let ((rows, cols), cluster) = (self.reach(), self.cluster());
+        let clusters = problem.most_tiles(rows, cols).saturating_mul(self.parts.into()).min(at_once);
+        let block = Block { threads: threads as u32, shared_bytes: shared_bytes as u32, cluster: cluster as u32 };
+        Cover { tiles: [clusters * i64::from(cluster), 1, 1], block }
+    }
+}
+
+fn tensor_cores<'a>(problem: &Problem, target: &'a Target) -> Verdict<&'a Device> {
+    match target.gpu()? {
+        device if device.architecture < 80 => Err("it needs compute capability 8.0"),
+        _ if problem.dtype == DType::F32 && !problem.allow_tf32 => Err("A is f32, and allow_tf32 is not set"),
+        _ if problem.dtype == DType::E4M3 && problem.transposed != [false; 2] => {
+            Err("with FP8 it needs a row-major A and a column-major B")
+        }
+        _ if problem.block_scaled && problem.grouping == Grouping::Depth => {
+            Err("the groups share out K, and so may start inside a block of scales")
+        }
+        _ if problem.k >= 1 << 31 => Err("k is 2^31 or more"),
+        device => Ok(device),
+    }
+}
+
+pub fn knob(name: &str) -> Option<i64> { std::env::var(name).ok()?.parse().ok() } //KNOB
+
+/// A model of the Hopper kernel's cycles, fitted on an H200. None if the tiling cannot run.
+fn hopper_cycles(problem: &Problem, device: &Device, tiling: &Tiling) -> Option<i64> {
+    let [rows, cols, split, parts] = [tiling.rows, tiling.cols, tiling.split, tiling.parts].map(i64::from);
+    let (tiles, at_once) = (problem.typical_tiles(rows, cols) * parts, device.clusters[split as usize - 1]);
+    if at_once == 0 || (split > 1 && tiles > at_once) {
+        return None;
+    }
+    let depth = if split * parts > 1 { tiling.share } else { problem.typical_depth() };
+    let (steps, used_rows) = (ceil_div(depth * problem.dtype.size(), STEP_BYTES.into()), problem.typical_rows().min(rows));
+    // The tensor cores; a multiprocessor's share of L2; and memory, shared by the blocks that run.
+    let multiplying = ceil_div(used_rows, 64) * (2 * cols + 40);
+    let running = (tiles * split).min(device.multiprocessors);
+    let fetching = (3 * (used_rows + cols)).max(running * cols / 18 / ceil_div(problem.typical_rows(), rows));
+    let adding_up = i64::from(split > 1) * (1500 + used_rows * cols / 8) + i64::from(parts > 1) * (5000 + 40 * parts);
+    Some(ceil_div(tiles, at_once) * (steps * multiplying.max(fetching) + 8 * cols) + adding_up)
+}
+
+fn hopper_tiling(problem: &Problem, device: &Device) -> Option<Tiling> {
+    if let Some(code) = knob("TILE") { let (r, c, s, p, pair) = (code / 10000 % 10 * 64, code / 1000 % 10 * 64, code / 100 % 10, code / 10 % 10, code % 10); if s > 1 && problem.typical_tiles(r, c) * p > device.clusters[s as usize - 1] { return None; } return Some(Tiling { row_pair_shift: (pair == 1).into(), col_pair_shift: (pair == 2).into(), ..Tiling::new(problem, r, c, s, p) }); } //KNOB
+    // Groups' shares vary, and one that overflows its tile reads B twice.
+    let rows = if problem.typical_rows() * if problem.grouping == Grouping::Rows { 3 } else { 2 } <= 128 { 64 } else { 128 };
+    let tilings = [256, 128, 64].into_iter().flat_map(|cols| {
+        let tiles = problem.typical_tiles(rows, cols);
+        let most_split = if problem.may_split() { (device.multiprocessors / tiles).min(problem.k / LEAST_PART_DEPTH) } else { 1 };
+        let splits = (1..=most_split.clamp(1, device.clusters.len() as i64)).map(|split| (split, 1));
+        let cut = Some(parts(problem, tiles, device.multiprocessors)).filter(|&parts| parts > 1);
+        splits.chain(cut.map(|parts| (1, parts))).map(move |(split, parts)| Tiling::new(problem, rows, cols, split, parts))
+    });
+    let timed = tilings.filter_map(|tiling| Some((hopper_cycles(problem, device, &tiling)?, tiling)));
+    let (_, tiling) = timed.min_by_key(|(cycles, _)| *cycles)?;
+    Some(paired(problem, device, tiling).unwrap_or(tiling))
+}
+
+/// Pairs spare L2 and power, where they leave no more multiprocessors idle than single blocks would.
+fn paired(problem: &Problem, device: &Device, tiling: Tiling) -> Option<Tiling> {
+    if tiling.split > 1 || tiling.rows < GEMM_ROWS || device.clusters[1] == 0 || !uses_maps(problem, device) {
+        return None;
+    }
+    let waves = |tiling: &Tiling| {
+        let (rows, cols) = tiling.reach();
+        ceil_div(problem.typical_tiles(rows, cols) * i64::from(tiling.parts), device.clusters[tiling.cluster() as usize - 1])
+    };
+    let down = matches!(problem.grouping, Grouping::Batch | Grouping::Depth) && problem.m > tiling.rows.into();
+    let across = problem.n > tiling.cols.into();
+    let choices = [down.then_some(Tiling { row_pair_shift: 1, ..tiling }), across.then_some(Tiling { col_pair_shift: 1, ..tiling })];
+    choices.into_iter().flatten().find(|pair| waves(pair) <= waves(&tiling))
+}
+
+fn wgmma(problem: &Problem, target: &Target) -> Verdict<Plan> {
+    let device = tensor_cores(problem, target).and(target.hopper())?;
+    if problem.dtype == DType::F32 {
+        return Err("it has no TF32 form");
+    }
+    let tiling = hopper_tiling(problem, device).ok_or("no cluster fits on this GPU")?;
+    let scale_bytes = if problem.dtype == DType::E4M3 { HOPPER_SCALE_BYTES } else { 0 };
+    let stage_bytes = (tiling.rows + tiling.cols) * STEP_BYTES + scale_bytes;
+    let fixed_bytes = GEMM_WARPS * PATCH_BYTES + HOPPER_CONTROL_BYTES;
+    let stages = ((device.shared_bytes as i32 - fixed_bytes) / stage_bytes).min(HOPPER_MAX_STAGES);
+    let stages = knob("STAGES").map_or(stages, |s| stages.min(s as i32)); //KNOB
+    let at_once = device.clusters[tiling.cluster() as usize - 1];
+    let cover = tiling.cover(problem, at_once, HOPPER_THREADS, fixed_bytes + stages * stage_bytes);
+    Ok(Plan::Gpu(Launch { kernel: Kernel::Wgmma, tiling, stages, cover }))
+}
+
+/// For the kernels with one shape of tile.
+fn portable(problem: &Problem, device: &Device, kernel: Kernel, cols: i32, stages: i32, shared_bytes: i32) -> Plan {
+    let (rows, cols) = (GEMM_ROWS.into(), cols.into());
+    let at_once = device.multiprocessors * i64::from(if kernel == Kernel::Simt { PLAIN_BLOCKS } else { 1 });
+    let parts = parts(problem, problem.typical_tiles(rows, cols), at_once);
+    let tiling = Tiling::new(problem, rows, cols, 1, parts);
+    let cover = tiling.cover(problem, at_once, 32 * GEMM_WARPS, shared_bytes);
+    Plan::Gpu(Launch { kernel, tiling, stages, cover })
+}
+
+fn mma(problem: &Problem, target: &Target) -> Verdict<Plan> {
+    let device = tensor_cores(problem, target)?;
+    let cols = if problem.dtype.size() == 2 { MMA_HALF_COLS } else { MMA_OTHER_COLS };
+    let stage_bytes = (GEMM_ROWS + cols) * STEP_BYTES;
+    let stages = ((device.shared_bytes as i32 - WORK_BYTES) / stage_bytes).min(3);
+    let stages = knob("STAGES").map_or(stages, |s| stages.min(s as i32)); //KNOB
+    if stages < 2 {
+        return Err("its stages do not fit in shared memory");
+    }
+    Ok(portable(problem, device, Kernel::Mma, cols, stages, stages * stage_bytes + WORK_BYTES))
+}
+
+fn simt(problem: &Problem, target: &Target) -> Verdict<Plan> {
+    Ok(portable(problem, target.gpu()?, Kernel::Simt, PLAIN_COLS, 0, 0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn problem(m: i64, n: i64, k: i64) -> Problem {
+        Problem {
+            dtype: DType::BF16,
+            m,
+            n,
+            k,
+            groups: 1,
+            grouping: Grouping::Batch,
+            transposed: [false; 2],
+            mappable: true,
+            block_scaled: false,
+            allow_tf32: false,
+            invariant: false,
+            workspace: 64 << 20,
+        }
+    }
+
+    fn launch(problem: Problem, device: Device) -> Launch {
+        let Plan::Gpu(launch) = SOLVERS.choose(&problem, &Target::Gpu(device), None).unwrap().1 else { panic!() };
+        launch
+    }
+
+    fn every_problem() -> impl Iterator<Item = Problem> {
+        let sizes = [1, 65, 300, 4096, 1 << 27];
+        let shapes = sizes.into_iter().flat_map(move |m| sizes.map(|n| (m, n)));
+        let shapes = shapes.flat_map(|(m, n)| [0, 700, 1 << 22].map(|k| problem(m, n, k)));
+        let groupings = [(1, Grouping::Batch), (3, Grouping::Batch), (3, Grouping::Rows), (3, Grouping::Depth), (3, Grouping::List)];
+        let grouped = shapes.flat_map(move |p| groupings.map(|(groups, grouping)| Problem { groups, grouping, ..p }));
+        grouped.flat_map(|p| [DType::BF16, DType::E4M3, DType::F32].map(|dtype| Problem { dtype, allow_tf32: true, ..p }))
+    }
+
+    fn every_launch(problem: Problem, device: Device) -> impl Iterator<Item = Launch> {
+        SOLVERS.0.iter().filter_map(move |solver| match (solver.plan)(&problem, &Target::Gpu(device)) {
+            Ok(Plan::Gpu(launch)) => Some(launch),
+            _ => None,
+        })
+    }
+
+    #[test]
+    fn each_gpu_gets_its_best_kernel() {
+        let base = problem(512, 512, 512);
+        let kernels = |problem| Device::ALL.map(|device| launch(problem, device).kernel);
+        assert_eq!(kernels(base), [Kernel::Simt, Kernel::Mma, Kernel::Mma, Kernel::Wgmma, Kernel::Mma]);
+        assert_eq!(kernels(Problem { dtype: DType::F32, ..base }), [Kernel::Simt; 5]);
+        let on_hopper = |problem| launch(problem, Device::H100).kernel;
+        assert_eq!(on_hopper(Problem { dtype: DType::F32, allow_tf32: true, ..base }), Kernel::Mma);
+        assert_eq!(on_hopper(Problem { mappable: false, ..base }), Kernel::Mma);
+        assert_eq!(on_hopper(Problem { grouping: Grouping::List, workspace: 0, ..base }), Kernel::Mma);
+        assert_eq!(on_hopper(Problem { dtype: DType::E4M3, transposed: [false, true], ..base }), Kernel::Simt);
+    }
+
+    #[test]
+    fn every_plan_fits_its_gpu_and_its_workspace_and_covers_its_depth() {
+        for (problem, device) in every_problem().flat_map(|problem| Device::ALL.map(|device| (problem, device))) {
+            let wanted = workspace_bytes(&problem, &Target::Gpu(device));
+            assert!(wanted <= 64_000_000);
+            for launch @ Launch { tiling, stages, cover, kernel } in every_launch(problem, device) {
+                let (split, parts) = (i64::from(tiling.split), i64::from(tiling.parts));
+                assert!(i64::from(cover.block.shared_bytes) <= device.shared_bytes, "{launch:?}");
+                assert!((1..=2 * device.multiprocessors).contains(&cover.tiles[0]), "{launch:?}");
+                assert!(kernel == Kernel::Simt || stages >= 2, "{launch:?}");
+                assert!(tiling.share * split * parts >= problem.k, "{launch:?}");
+                assert!(parts == 1 || parts * problem.part_bytes() <= wanted, "{problem:?} {launch:?}");
+                if split > 1 {
+                    let tiles = problem.most_tiles(tiling.rows.into(), tiling.cols.into());
+                    assert_eq!(cover.tiles[0], tiles * split * parts, "{launch:?}");
+                    assert!(4 * tiling.rows * (tiling.cols + 8) <= stages * (tiling.rows + tiling.cols) * STEP_BYTES);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn the_workspace_answer_covers_smaller_sizes() {
+        let wanted = |problem| workspace_bytes(&problem, &Target::Gpu(Device::H100));
+        for p in every_problem() {
+            let halved = [Problem { m: p.m / 2, ..p }, Problem { n: p.n / 2, ..p }, Problem { k: p.k / 2, ..p }];
+            assert!(halved.iter().all(|&smaller| wanted(smaller) <= wanted(p)), "{p:?}");
+        }
+    }
+
+    #[test]
+    fn an_invariant_call_keeps_one_kernel_and_never_splits() {
+        for (problem, device) in every_problem().flat_map(|problem| Device::ALL.map(|device| (problem, device))) {
+            let invariant = Problem { invariant: true, ..problem };
+            let other = launch(Problem { m: 1, mappable: false, workspace: 0, ..invariant }, device);
+            let Launch { kernel, tiling, .. } = launch(invariant, device);
+            assert_eq!((kernel, tiling.split, tiling.parts), (other.kernel, 1, 1), "{problem:?}");
+        }
+    }
+
+    #[test]
+    fn thin_products_fill_the_card() {
+        for device in [Device::A100, Device::H100] {
+            for (m, n, k) in [(1, 4096, 4096), (128, 4096, 4096), (16, 1024, 14336), (64, 64, 1 << 20)] {
+                let blocks = launch(problem(m, n, k), device).cover.tiles[0];
+                assert!(2 * blocks >= device.multiprocessors - 4, "{m} {n} {k}: {blocks}");
+            }
+        }
+    }
+}
