@@ -65,7 +65,10 @@ def gemm() -> Cases:
     for m, n, k in SHAPES:
         contenders = {"mixprec": multiplying(m, n, k), "cuBLAS": dense(m, n, k)}
         yield f"gemm bf16 M={m} N={n} K={k}", contenders
-        yield f"gemm fp8 M={m} N={n} K={k}", {"mixprec": multiplying(m, n, k, "e4m3"), "cuBLASLt": block_scaled(m, n, k)}
+        yield (
+            f"gemm fp8 M={m} N={n} K={k}",
+            {"mixprec": multiplying(m, n, k, "e4m3"), "cuBLASLt": block_scaled(m, n, k)},
+        )
         yield f"gemm mma M={m} N={n} K={k}", contenders | {"mixprec": multiplying(m, n, k, solver=b"mma")}
 
 
@@ -131,6 +134,16 @@ def gemm_others() -> Cases:
     yield f"f32 M={m} N={n} K={k}", {"mixprec": multiplying(m, n, k, "f32"), "cuBLAS": dense(m, n, k, "f32")}
     peer = with_operands(as_tf32, lambda: (randn(m, k, dtype="f32"), randn(n, k, dtype="f32")), 4 * n * k)
     yield f"tf32 M={m} N={n} K={k}", {"mixprec": multiplying(m, n, k, "f32", allow_tf32=1), "cuBLAS": peer}
-    for m, n, k in [(1, 4096, 4096), (1, 4096, 14336), (64, 1024, 4096), (512, 4096, 4096), (1024, 1024, 1024), (64, 64, 1 << 18)]:
+    for m, n, k in [
+        (1, 4096, 4096),
+        (1, 4096, 14336),
+        (64, 1024, 4096),
+        (512, 4096, 4096),
+        (1024, 1024, 1024),
+        (64, 64, 1 << 18),
+    ]:
         invariant = multiplying(m, n, k, batch_invariant=1)
-        yield f"bf16 M={m} N={n} K={k}", {"mixprec": multiplying(m, n, k), "cuBLAS": dense(m, n, k), "invariant": invariant}
+        yield (
+            f"bf16 M={m} N={n} K={k}",
+            {"mixprec": multiplying(m, n, k), "cuBLAS": dense(m, n, k), "invariant": invariant},
+        )

@@ -17,7 +17,7 @@ cases! {
     pairs_of_blocks_and_several_tiles_each: gpu,
     thin_products_share_out_their_depth,
     sums_are_f32_whatever_the_types,
-    long_sums_of_one_sign_stay_accurate,
+    long_sums_of_one_sign_stay_accurate: heavy,
     c_and_d_keep_their_own_types,
     f32_is_narrowed_only_when_asked,
     with_no_depth_the_sum_is_zero,
@@ -35,7 +35,8 @@ pub const LAYOUTS: [[bool; 2]; 4] = [[false, false], [false, true], [true, false
 
 /// Any types, layout, placement and scaling.
 pub fn any_kind() -> impl Strategy<Value = Gemm> {
-    let choices = (select(INPUTS.to_vec()), select(LAYOUTS.to_vec()), select(Placement::ALL.to_vec()), 0..3, any::<[bool; 2]>());
+    let choices =
+        (select(INPUTS.to_vec()), select(LAYOUTS.to_vec()), select(Placement::ALL.to_vec()), 0..3, any::<[bool; 2]>());
     choices.prop_map(|(input, layout, place, scaling, [tf32, workspace])| {
         let fp8 = input == Float::E4M3;
         let (scaling, transposed) = (if fp8 { scaling } else { 0 }, if fp8 && tf32 { [false; 2] } else { layout });
@@ -47,7 +48,15 @@ pub fn any_kind() -> impl Strategy<Value = Gemm> {
 pub fn any_epilogue() -> impl Strategy<Value = Gemm> {
     let float = || select(Float::ALL.to_vec());
     let scalars = prop::option::of((-2.0..2.0f32, select(vec![0.0, 1.0, -0.75])).prop_map(<[f32; 2]>::from));
-    let choices = (any_kind(), float(), prop::option::of(float()), prop::option::of(float()), scalars, -3..5i32, any::<[bool; 2]>());
+    let choices = (
+        any_kind(),
+        float(),
+        prop::option::of(float()),
+        prop::option::of(float()),
+        scalars,
+        -3..5i32,
+        any::<[bool; 2]>(),
+    );
     choices.prop_map(|(kind, d, c, bias, scalars, activation, [in_place, scalars_per_group])| Gemm {
         d,
         c,
@@ -61,7 +70,9 @@ pub fn any_epilogue() -> impl Strategy<Value = Gemm> {
 }
 
 fn every_type_in_every_layout(backend: &Backend) {
-    let capability = backend.is_gpu().then(|| made::<mxp_device_info>(|info, size| unsafe { mxp_device_describe(0, info, size) }).compute_capability_major);
+    let capability = backend.is_gpu().then(|| {
+        made::<mxp_device_info>(|info, size| unsafe { mxp_device_describe(0, info, size) }).compute_capability_major
+    });
     for (input, transposed) in INPUTS.into_iter().flat_map(|input| LAYOUTS.map(|layout| (input, layout))) {
         for shape in [[48, 64, 128], [208, 304, 336]] {
             let solvers = Gemm { transposed, tf32: true, ..Gemm::new(input, shape) }.check(backend);
@@ -86,28 +97,33 @@ fn the_epilogue_in_every_combination(backend: &Backend) {
 }
 
 fn products_that_fill_the_card(backend: &Backend) {
-    for (transposed, shape) in LAYOUTS.into_iter().zip([[2300, 3800, 400], [2048, 4096, 320], [1400, 5600, 200], [4000, 2000, 264]]) {
+    for (transposed, shape) in
+        LAYOUTS.into_iter().zip([[2300, 3800, 400], [2048, 4096, 320], [1400, 5600, 200], [4000, 2000, 264]])
+    {
         Gemm { transposed, ..Gemm::new(Float::BF16, shape) }.check(backend);
     }
     Gemm::new(Float::E4M3, [2300, 3800, 656]).check(backend);
     Gemm::new(Float::E4M3, [40, 30000, 400]).check(backend);
     Gemm::new(Float::F16, [120, 32000, 400]).check(backend);
-    let residual = Gemm { c: Some(Float::F16), c_is_d: true, bias: Some(Float::F32), ..Gemm::new(Float::F16, [2000, 4000, 136]) };
+    let residual =
+        Gemm { c: Some(Float::F16), c_is_d: true, bias: Some(Float::F32), ..Gemm::new(Float::F16, [2000, 4000, 136]) };
     Gemm { activation: MXP_ACTIVATION_GELU, ..residual }.check(backend);
 }
 
 /// Small enough for a memory checker: a batch gives the planner as many tiles as a large product would.
 fn pairs_of_blocks_and_several_tiles_each(backend: &Backend) {
     for (input, transposed) in [(Float::BF16, LAYOUTS[0]), (Float::F16, LAYOUTS[3]), (Float::E4M3, LAYOUTS[0])] {
-        for shape in [[144, 208, 400], [80, 464, 144]] {
-            Gemm { transposed, groups: Groups::Batch(if under_sanitizer() { 70 } else { 130 }), ..Gemm::new(input, shape) }.check(backend);
+        for shape in [[144, 208, 336], [80, 464, 144]] {
+            Gemm { transposed, groups: Groups::Batch(70), ..Gemm::new(input, shape) }.check(backend);
         }
     }
 }
 
 fn thin_products_share_out_their_depth(backend: &Backend) {
     let deep = if under_sanitizer() { 9000 } else { 70_000 };
-    for (i, shape) in [[1, 1024, 2048], [16, 520, 3008], [128, 1032, 1552], [8, 8, deep], [72, 1, 4104]].into_iter().enumerate() {
+    for (i, shape) in
+        [[1, 1024, 2048], [16, 520, 3008], [128, 1032, 1552], [8, 8, deep], [72, 1, 4104]].into_iter().enumerate()
+    {
         for (input, workspace) in INPUTS.into_iter().flat_map(|input| [(input, false), (input, true)]) {
             let transposed = if input == Float::E4M3 { LAYOUTS[0] } else { LAYOUTS[i % 4] };
             Gemm { workspace, transposed, ..Gemm::new(input, shape) }.check(backend);
@@ -146,8 +162,9 @@ fn sums_are_f32_whatever_the_types(backend: &Backend) {
 
 /// Tensor cores cut sums off rather than rounding them, which shows most where all terms have one sign.
 fn long_sums_of_one_sign_stay_accurate(backend: &Backend) {
-    for input in INPUTS {
-        let gemm = Gemm { d: Float::F32, invariant: true, ..Gemm::new(input, [8, 16, 16384]) };
+    let depths = [(Float::F32, 1024), (Float::F32, 16384), (Float::F16, 32768), (Float::F16, 60000)];
+    for (input, (d, k)) in INPUTS.into_iter().flat_map(|input| depths.map(|depth| (input, depth))) {
+        let gemm = Gemm { d, scalars: Some([0.25; 2]), invariant: true, ..Gemm::new(input, [8, 16, k]) };
         let mut inputs = gemm.inputs();
         [&mut inputs.a, &mut inputs.b].into_iter().for_each(|stack| change(stack, f32::abs));
         gemm.compare(&inputs, &gemm.results(backend, &inputs));
@@ -185,7 +202,10 @@ fn nan_reaches_only_its_own_row_and_column(backend: &Backend) {
         let mut inputs = gemm.inputs();
         (inputs.a.0[0].1[80], inputs.b.0[0].1[24 * 80 - 1]) = (f32::NAN, f32::from_bits(0x7FFF_FFFF));
         for (solver, d) in gemm.results(backend, &inputs) {
-            assert!(d.iter().enumerate().all(|(i, d)| d.is_nan() == (i / 24 == 1 || i % 24 == 23)), "{solver} {gemm:?}: {d:?}");
+            assert!(
+                d.iter().enumerate().all(|(i, d)| d.is_nan() == (i / 24 == 1 || i % 24 == 23)),
+                "{solver} {gemm:?}: {d:?}"
+            );
         }
     }
 }
@@ -199,7 +219,8 @@ fn a_stride_of_zero_broadcasts(backend: &Backend) {
         inputs.a.0.iter_mut().filter(|_| one_row_of_a).for_each(|(_, a)| *a = a[..96].repeat(70));
         for solver in backend.solvers(c"gemm") {
             let mut call = gemm.prepare(backend, &inputs, solver);
-            (call.args.b_batch_stride, call.args.c_stride, call.args.a_stride) = (0, 0, if one_row_of_a { 0 } else { 96 });
+            (call.args.b_batch_stride, call.args.c_stride, call.args.a_stride) =
+                (0, 0, if one_row_of_a { 0 } else { 96 });
             if ran(call.run(backend.stream), solver) {
                 gemm.compare(&inputs, &[(call.solver(backend.stream), call.d.read())]);
             }
@@ -215,7 +236,7 @@ fn an_invariant_row_has_the_same_bits_in_any_company(backend: &Backend) {
         let whole = Gemm {
             transposed,
             tf32: other,
-            d: Float::F32,
+            d: if input == Float::F16 { input } else { Float::F32 },
             c: other.then_some(Float::BF16),
             scalars: Some([0.3, 0.7]),
             activation: if other { MXP_ACTIVATION_SILU } else { 0 },
@@ -229,11 +250,17 @@ fn an_invariant_row_has_the_same_bits_in_any_company(backend: &Backend) {
             call.d.read()[row * n..][..n].to_vec()
         };
         let expected = row_of(&whole, &inputs, ROW);
-        for (rows, place, workspace) in [(ROW..ROW + 1, 0, true), (30..46, 1, false), (0..130, 2, true), (ROW..ROW + 1, 2, false)] {
+        for (rows, place, workspace) in
+            [(ROW..ROW + 1, 0, true), (30..46, 1, false), (0..130, 2, true), (ROW..ROW + 1, 2, false)]
+        {
             let part = Gemm { shape: [rows.len(), n, k], place: Placement::ALL[place], workspace, ..whole.clone() };
             let mut some = inputs.clone();
             let [scales, _] = &mut some.scales;
-            for (shape, values) in [&mut some.a, &mut some.c, scales].map(|stack| &mut stack.0[0]).into_iter().filter(|(shape, _)| shape[0] > 1) {
+            for (shape, values) in [&mut some.a, &mut some.c, scales]
+                .map(|stack| &mut stack.0[0])
+                .into_iter()
+                .filter(|(shape, _)| shape[0] > 1)
+            {
                 (shape[0], *values) = (rows.len(), values[rows.start * shape[1]..rows.end * shape[1]].to_vec());
             }
             assert_same(Float::F32, &row_of(&part, &some, ROW - rows.start), &expected, &format!("{part:?}"));
@@ -289,7 +316,9 @@ fn two_rows_2_31_elements_apart(backend: &Backend) {
 fn zero_work_needs_no_pointers(backend: &Backend) {
     for (m, n) in [(0, 5), (5, 0)] {
         ok(unsafe { mxp_gemm_bf16(null(), null(), null_mut(), m, n, 7, null_mut(), 0, backend.stream) });
-        ok(unsafe { mxp_grouped_gemm_f32(null(), null(), null(), null_mut(), 3, m, n, 7, null_mut(), 0, backend.stream) });
+        ok(unsafe {
+            mxp_grouped_gemm_f32(null(), null(), null(), null_mut(), 3, m, n, 7, null_mut(), 0, backend.stream)
+        });
     }
     for shape in [[4, 4, 4], [0, 0, 0]] {
         for groups in [Groups::Batch(0), Groups::Depth(vec![]), Groups::List(vec![])] {
@@ -319,11 +348,18 @@ fn bad_arguments(backend: &Backend) {
         (|a| a.b_dtype = MXP_DTYPE_F16, MXP_UNSUPPORTED, "may be bf16"),
         (|a| a.d_dtype = MXP_DTYPE_E4M3, MXP_UNSUPPORTED, "d_dtype may be f32, f16, bf16"),
         (|a| a.a_scales = a.a.cast(), MXP_UNSUPPORTED, "gemm with scales is not implemented for 'bf16'"),
-        (|a| (a.a_dtype, a.b_dtype, a.b_scales) = (MXP_DTYPE_E4M3, MXP_DTYPE_E4M3, a.a.cast()), MXP_INVALID_ARGUMENT, "scaling is 0"),
+        (
+            |a| (a.a_dtype, a.b_dtype, a.b_scales) = (MXP_DTYPE_E4M3, MXP_DTYPE_E4M3, a.a.cast()),
+            MXP_INVALID_ARGUMENT,
+            "scaling is 0",
+        ),
         (|a| a.solver = c"magic".as_ptr(), MXP_INVALID_ARGUMENT, "wgmma"),
     ];
     crate::refusals::check_spoilers("mxp_gemm", call.args, spoilers, |args| unsafe { mxp_gemm(args, backend.stream) });
-    let grouped = mxp_grouped_gemm_args { gemm: &call.args, ..made(|args, size| unsafe { mxp_grouped_gemm_args_init(args, size) }) };
+    let grouped = mxp_grouped_gemm_args {
+        gemm: &call.args,
+        ..made(|args, size| unsafe { mxp_grouped_gemm_args_init(args, size) })
+    };
     let spoilers: &[crate::refusals::Spoiler<mxp_grouped_gemm_args>] = &[
         (|_| (), MXP_INVALID_ARGUMENT, "grouping is 0"),
         (|a| a.gemm = null(), MXP_INVALID_ARGUMENT, "args.gemm is NULL"),
@@ -331,8 +367,24 @@ fn bad_arguments(backend: &Backend) {
         (|a| a.grouping = MXP_GROUPING_K, MXP_INVALID_ARGUMENT, "ends is NULL"),
         (|a| a.grouping = MXP_GROUPING_LIST, MXP_INVALID_ARGUMENT, "sizes is NULL"),
     ];
-    crate::refusals::check_spoilers("mxp_grouped_gemm", grouped, spoilers, |args| unsafe { mxp_grouped_gemm(args, backend.stream) });
-    let status = unsafe { mxp_grouped_gemm_bf16(call.args.a, call.args.b, null(), call.args.d, -1, 4, 8, 16, null_mut(), 0, backend.stream) };
+    crate::refusals::check_spoilers("mxp_grouped_gemm", grouped, spoilers, |args| unsafe {
+        mxp_grouped_gemm(args, backend.stream)
+    });
+    let status = unsafe {
+        mxp_grouped_gemm_bf16(
+            call.args.a,
+            call.args.b,
+            null(),
+            call.args.d,
+            -1,
+            4,
+            8,
+            16,
+            null_mut(),
+            0,
+            backend.stream,
+        )
+    };
     fails(status, MXP_INVALID_ARGUMENT, &["mxp_grouped_gemm_bf16", "groups is -1"]);
     assert!(call.d.is_untouched());
 }

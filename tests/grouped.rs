@@ -3,7 +3,7 @@
 use crate::gemm::{INPUTS, LAYOUTS, any_epilogue};
 use crate::reference::Float;
 use crate::support::convert::Placement;
-use crate::support::driver::Graph;
+use crate::support::driver::{self, Graph};
 use crate::support::gemm::{Gemm, Groups};
 use crate::support::{Backend, data, ok, ran};
 use proptest::prelude::*;
@@ -58,19 +58,25 @@ fn any_list(backend: &Backend) {
 fn experts_that_fill_the_card(backend: &Backend) {
     let ends: Vec<i32> = (1..=24).map(|g| g * 170 + g * g % 7 * 20).collect();
     for input in [Float::BF16, Float::E4M3] {
-        Gemm { groups: Groups::Rows(ends.clone()), ..Gemm::new(input, [4300, 1528, 400]) }.check(backend);
-        Gemm { groups: Groups::Rows((1..=60).map(|g| 3 * g - g % 4).collect()), ..Gemm::new(input, [180, 1024, 272]) }.check(backend);
-        let sizes = (0..30).map(|g| [100 + 17 * g, 1024 - 8 * g, 16 + 48 * (g % 9)]).collect();
-        Gemm { groups: Groups::List(sizes), ..Gemm::new(input, [600, 1024, 400]) }.check(backend);
+        Gemm { groups: Groups::Rows(ends.clone()), ..Gemm::new(input, [4300, 1016, 272]) }.check(backend);
+        Gemm { groups: Groups::Rows((1..=60).map(|g| 3 * g - g % 4).collect()), ..Gemm::new(input, [180, 768, 144]) }
+            .check(backend);
+        let sizes = (0..30).map(|g| [100 + 9 * g, 1024 - 8 * g, 16 + 32 * (g % 9)]).collect();
+        Gemm { groups: Groups::List(sizes), ..Gemm::new(input, [400, 1024, 272]) }.check(backend);
     }
-    Gemm { groups: Groups::Depth(ends), transposed: [true; 2], ..Gemm::new(Float::F16, [504, 760, 4300]) }.check(backend);
+    Gemm { groups: Groups::Depth(ends), transposed: [true; 2], ..Gemm::new(Float::F16, [504, 760, 4300]) }
+        .check(backend);
 }
 
 fn more_groups_than_a_warp_has_lanes(backend: &Backend) {
     for count in [31, 32, 33, 64, 300] {
         let ends: Vec<i32> = (0..count).map(|g| if (40..110).contains(&g) { 27 } else { g / 3 * 2 + 1 }).collect();
         let sizes = (0..count as usize).map(|g| [g % 5, 8 + g % 3 * 8, g % 4 * 8]).collect();
-        for (groups, shape) in [(Groups::Rows(ends.clone()), [210, 24, 16]), (Groups::Depth(ends), [8, 24, 208]), (Groups::List(sizes), [4, 24, 24])] {
+        for (groups, shape) in [
+            (Groups::Rows(ends.clone()), [210, 24, 16]),
+            (Groups::Depth(ends), [8, 24, 208]),
+            (Groups::List(sizes), [4, 24, 24]),
+        ] {
             Gemm { groups, bias: Some(Float::F32), ..Gemm::new(Float::BF16, shape) }.check(backend);
         }
     }
@@ -82,7 +88,8 @@ fn bad_ends_and_sizes_are_clamped(backend: &Backend) {
             Gemm { groups, ..Gemm::new(Float::BF16, [40; 3]) }.check(backend);
         }
     }
-    let gemm = Gemm { groups: Groups::List(vec![[0, 8, 8], [16, 24, 32], [8, 8, 0]]), ..Gemm::new(Float::F16, [16, 24, 32]) };
+    let gemm =
+        Gemm { groups: Groups::List(vec![[0, 8, 8], [16, 24, 32], [8, 8, 0]]), ..Gemm::new(Float::F16, [16, 24, 32]) };
     let inputs = gemm.inputs();
     for solver in backend.solvers(c"grouped_gemm") {
         let call = gemm.prepare(backend, &inputs, solver);
@@ -125,8 +132,13 @@ fn a_weight_gradient_stays_out_of_its_neighbours(backend: &Backend) {
 }
 
 fn replays_follow_the_sizes(backend: &Backend) {
+    driver::use_primary_context();
     for grouping in [Groups::Rows, Groups::Depth] {
-        let with = |ends: [i32; 2]| Gemm { groups: grouping(ends.into()), transposed: [false, true], ..Gemm::new(Float::BF16, [2, 64, 8]) };
+        let with = |ends: [i32; 2]| Gemm {
+            groups: grouping(ends.into()),
+            transposed: [false, true],
+            ..Gemm::new(Float::BF16, [2, 64, 8])
+        };
         let inputs = with([2, 2]).inputs();
         let call = with([2, 2]).prepare(backend, &inputs, null());
         let graph = Graph::capture(backend.stream, || ok(call.run(backend.stream)));

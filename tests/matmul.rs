@@ -263,20 +263,36 @@ fn an_invariant_token_has_the_same_bits_in_any_company(backend: &Backend) {
         let (stored, x) = (data::weight(spec, 21), data::values(float, 300 * k, 22));
         let result = |tokens: std::ops::Range<usize>, place: Placement, batch_invariant| {
             let (m, uploaded) = (tokens.len(), Uploaded::new(backend, &stored, place.shift));
-            let x = Grid::new(backend, float, [m, k], Some(&x[tokens.start * k..tokens.end * k]), place.padding, place.shift);
+            let x = Grid::new(
+                backend,
+                float,
+                [m, k],
+                Some(&x[tokens.start * k..tokens.end * k]),
+                place.padding,
+                place.shift,
+            );
             let y = Grid::new(backend, Float::F32, [m, n], None, place.padding, place.shift);
             let products = [product_of(&uploaded.weight, &y)];
-            let args = mxp_matmul_args { y_dtype: MXP_DTYPE_F32, batch_invariant, ..matmul_args(&x, float, m, &products) };
+            let args =
+                mxp_matmul_args { y_dtype: MXP_DTYPE_F32, batch_invariant, ..matmul_args(&x, float, m, &products) };
             ok(unsafe { mxp_matmul(&args, backend.stream) });
             y.read()[(TOKEN - tokens.start) * n..][..n].to_vec()
         };
         let alone = result(TOKEN..TOKEN + 1, Placement::TIGHT, 1);
         for (tokens, place) in [(TOKEN..TOKEN + 1, 2), (2..14, 1), (0..70, 2), (0..300, 0)] {
-            assert_same(Float::F32, &result(tokens.clone(), Placement::ALL[place], 1), &alone, &format!("{spec:?} {float:?} {tokens:?}"));
+            assert_same(
+                Float::F32,
+                &result(tokens.clone(), Placement::ALL[place], 1),
+                &alone,
+                &format!("{spec:?} {float:?} {tokens:?}"),
+            );
         }
         let usual = result(TOKEN..TOKEN + 1, Placement::TIGHT, 0);
         let difference: Vec<f32> = alone.iter().zip(&usual).map(|(a, b)| a - b).collect();
-        assert!(reference::dot(&difference, &difference).sum <= 1e-4 * reference::dot(&usual, &usual).sum, "{spec:?} {float:?}");
+        assert!(
+            reference::dot(&difference, &difference).sum <= 1e-4 * reference::dot(&usual, &usual).sum,
+            "{spec:?} {float:?}"
+        );
     }
 }
 

@@ -34,11 +34,15 @@ struct Pipeline {
   Ring stages, works;
 
   static __device__ __forceinline__ Pipeline at(const HopperParams &p, uint8_t *memory) {
-    const auto &[gemm, tiling, count] = p.common;
+    const auto &[gemm, tiling, count, run_steps] = p.common;
     const int stage_bytes = (tiling.rows + tiling.cols) * STEP_BYTES;
     Control &control = *reinterpret_cast<Control *>(memory + count * stage_bytes + GEMM_WARPS * PATCH_BYTES);
     const uint32_t barriers = ptx::shared_address(control.barriers);
-    return {p, gemm, tiling, control, {ptx::shared_address(memory), barriers + 16 * HOPPER_WORKS, count, stage_bytes},
+    return {p,
+            gemm,
+            tiling,
+            control,
+            {ptx::shared_address(memory), barriers + 16 * HOPPER_WORKS, count, stage_bytes},
             {0, barriers, HOPPER_WORKS, 0}};
   }
 
@@ -94,20 +98,19 @@ struct Pipeline {
   // `side` is the copier's number. It has the copy engine bring A (0) or B (1), and shares the other steps.
   __device__ __forceinline__ void copy_operands(int side) {
     for_each_work([&](const Work &work, int steps) {
-      int mapped = work.maps ? steps : 0;
-      if (gemm.grouping == Grouping::Depth) {
-        // A box would reach into the next group's depth, and cannot start inside 16 bytes.
-        const bool on_boxes = (gemm.a.transposed && gemm.b.transposed) || work.first_depth * kSize % 16 == 0;
-        mapped = on_boxes ? min(mapped, static_cast<int>(work.depth / kStepDepth)) : 0;
-      }
+      // A box cannot start inside 16 bytes, and must not reach into the next group's depth.
+      const int starts =
+          (gemm.a.transposed ? work.a.line : work.first_depth) | (gemm.b.transposed ? 0 : work.first_depth);
+      int mapped = work.maps && starts * kSize % 16 == 0 ? steps : 0;
+      if (gemm.grouping == Grouping::Depth) mapped = min(mapped, static_cast<int>(work.depth / kStepDepth));
       mapped = ptx::keep_uniform(mapped);
       if (mapped > 0) copy_by_map(work, side, mapped);
       for (int step = mapped; step < steps; ++step, stages.advance()) {
         stages.await_empty();
 #pragma unroll 1
         for (int i = 0; i < 2; ++i) {
-          copy_step(stages.buffer() + i * b_offset(), i ? work.b : work.a, (i ? gemm.b : gemm.a).transposed,
-                    kSize, work.depth, step, threadIdx.x % 64, 64);
+          copy_step(stages.buffer() + i * b_offset(), i ? work.b : work.a, (i ? gemm.b : gemm.a).transposed, kSize,
+                    work.depth, step, threadIdx.x % 64, 64);
         }
         publish_copies();
         release(stages.full());
@@ -123,7 +126,8 @@ struct Pipeline {
       if (!kFp8) return;
       const int rows = work.a.scales ? work.a.lines : 0, cols = work.b.scales ? work.b.lines : 0;
       const int64_t next_rows = 32 * work.a.scale_line_stride;
-      const float *a = work.a.scales + lane * work.a.scale_line_stride, *b = work.b.scales + lane * work.b.scale_line_stride;
+      const float *a = work.a.scales + lane * work.a.scale_line_stride,
+                  *b = work.b.scales + lane * work.b.scale_line_stride;
       for (int step = 0; step < steps; ++step, stages.advance()) {
         stages.await_empty();
 #pragma unroll
@@ -149,7 +153,8 @@ struct Pipeline {
       const int64_t pitch = (side ? work.b : work.a).pitch, lines = side ? group.n : group.m;
       const bool transposed = (side ? gemm.b : gemm.a).transposed;
       const int64_t cols = transposed ? lines : group.k, rows = transposed ? group.k : lines;
-      if (group.k == 0 || (reinterpret_cast<uintptr_t>(base) | pitch) % 16 != 0 || pitch < cols * kSize || pitch >> 40) return;
+      if (group.k == 0 || (reinterpret_cast<uintptr_t>(base) | pitch) % 16 != 0 || pitch < cols * kSize || pitch >> 40)
+        return;
       ptx::remake_tensor_map(maps + side, p.maps[side], &control.scratch, base, cols, rows, pitch);
     }
     if (threadIdx.x % 32 == 0) work.maps = maps;
@@ -158,9 +163,10 @@ struct Pipeline {
   // Each block of a pair fetches half of the operand that both need, for both.
   __device__ __forceinline__ void copy_by_map(const Work &work, int side, int steps) {
     const Slab &slab = side ? work.b : work.a;
-    const TensorMap *map = reinterpret_cast<const TensorMap *>(__shfl_sync(kWholeWarp, reinterpret_cast<uintptr_t>(work.maps + side), 0));
+    const TensorMap *map =
+        reinterpret_cast<const TensorMap *>(__shfl_sync(kWholeWarp, reinterpret_cast<uintptr_t>(work.maps + side), 0));
     const int line = ptx::keep_uniform(slab.line), matrix = ptx::keep_uniform(slab.matrix);
-    const int lines = side ? tiling.cols : tiling.rows, box = p.box_lines[side];
+    const int lines = p.copied_lines[side], box = p.box_lines[side];
     const int shared = side ? tiling.row_pair_shift : tiling.col_pair_shift;
     const bool transposed = (side ? gemm.b : gemm.a).transposed;
     const uint64_t policy = side && p.b_read_once ? ptx::kEvictFirst : ptx::kEvictNormally;

@@ -25,9 +25,11 @@ MXP_KERNEL(reduce, ReduceParams, REDUCE_THREADS, 4) {
       Finisher::for_each_of(out, [&](float &sum, int i, int j) { sum += values[i][j]; });
     }
   };
-  const Output output = output_at(gemm.epilogue, gemm.output, group * gemm.y_group_stride, group * gemm.c_group_stride, 0, 0, 0);
+  const Output output =
+      output_at(gemm.epilogue, gemm.output, group * gemm.y_group_stride, group * gemm.c_group_stride, 0, 0, 0);
   const RowTile rows{group, row, static_cast<int>(min(gemm.m - row, int64_t{REDUCE_ROWS}))};
-  Finisher::of(gemm.epilogue, output, group).finish_columns(rows, threadIdx.x / kLanes, REDUCE_THREADS / kLanes, col, read);
+  Finisher::of(gemm.epilogue, output, group)
+      .finish_columns(rows, threadIdx.x / kLanes, REDUCE_THREADS / kLanes, col, read);
 }
 
 }  // namespace mxp

@@ -77,7 +77,8 @@ class Schedule {
     const int64_t band = within / per_band, height = min(rows - band * kBandTiles, int64_t{kBandTiles});
     within -= band * per_band;
     const int64_t across = within / height;
-    row = ((band * kBandTiles + within - across * height) << row_shift()) + (rank & tiling.row_pair_shift) * tiling.rows;
+    row =
+        ((band * kBandTiles + within - across * height) << row_shift()) + (rank & tiling.row_pair_shift) * tiling.rows;
     col = (across << col_shift()) + (rank & tiling.col_pair_shift) * tiling.cols;
     return true;
   }
@@ -100,7 +101,8 @@ class Schedule {
     if (listed) {
       output.y = p.list.d[g], output.c = p.list.c ? p.list.c[g] : nullptr;
       if (p.list.bias) output.bias = p.list.bias[g];
-      if (p.list.strides) output.c_row_stride = p.list.strides[4 * g + 2], output.y_row_stride = p.list.strides[4 * g + 3];
+      if (p.list.strides)
+        output.c_row_stride = p.list.strides[4 * g + 2], output.y_row_stride = p.list.strides[4 * g + 3];
     }
     if (spare) output.c = output.bias = nullptr;
     output.cols = work.b.lines;
@@ -185,7 +187,8 @@ class Schedule {
       if (listed_scales) scales.at = listed_scales[g];
       if (p.list.strides) operand.stride = p.list.strides[4 * g + side];
       if (p.list.scale_strides)
-        scales.line_stride = p.list.scale_strides[4 * g + 2 * side], scales.depth_stride = p.list.scale_strides[4 * g + 2 * side + 1];
+        scales.line_stride = p.list.scale_strides[4 * g + 2 * side],
+        scales.depth_stride = p.list.scale_strides[4 * g + 2 * side + 1];
     }
     const int64_t offset = operand.transposed ? depth * operand.stride + line : line * operand.stride + depth;
     slab.base = operand.base + (g * operand.group_stride + offset) * p.element_size;

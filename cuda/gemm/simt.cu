@@ -1,9 +1,11 @@
 // D = activation(alpha * A * B + beta * C + bias) in plain f32, batched or grouped, for any type, layout and alignment.
 //
-// Blocks are persistent, and take tiles of 128 by 128; a thread has eight rows, by four columns in each half. Steps of 16
-// values of depth are widened, scaled, and passed through two stages of shared memory. The f32 units bound the speed.
+// Blocks are persistent, and take tiles of 128 by 128; a thread has eight rows, by four columns in each half. Steps of
+// 16 values of depth are widened, scaled, and passed through two stages of shared memory. The f32 units bound the
+// speed.
 
 #include "gemm/schedule.cuh"
+#include "ptx/registers.cuh"
 
 namespace mxp {
 
@@ -39,7 +41,8 @@ struct Loader {
 
   __device__ __forceinline__ void fetch(int64_t first) {
     const int64_t along = first + depth(0), next = slab.pitch * (transposed ? kThreads / GEMM_ROWS : kThreads / kDepth);
-    const uint8_t *from = slab.base + (transposed ? along * slab.pitch + line(0) * sizeof(T) : line(0) * slab.pitch + along * sizeof(T));
+    const uint8_t *from =
+        slab.base + (transposed ? along * slab.pitch + line(0) * sizeof(T) : line(0) * slab.pitch + along * sizeof(T));
     const int inside = count(first);
 #pragma unroll
     for (int i = 0; i < kLoads; ++i, from += next) values[i] = i < inside ? *reinterpret_cast<const T *>(from) : T{};
@@ -83,27 +86,33 @@ __device__ __forceinline__ void multiply(const GemmParams &p) {
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
           unpack_vector<f32>(reinterpret_cast<const uint4 &>(a_steps[side][depth][row + 4 * half]), left[half]);
-          unpack_vector<f32>(reinterpret_cast<const uint4 &>(b_steps[side][depth][col + PLAIN_COLS / 2 * half]), right[half]);
+          unpack_vector<f32>(reinterpret_cast<const uint4 &>(b_steps[side][depth][col + PLAIN_COLS / 2 * half]),
+                             right[half]);
         }
 #pragma unroll
         for (int q = 0; q < 4; ++q)
-          Finisher::for_each_of(sums[q], [&](float &sum, int i, int j) { sum = fmaf(left[q / 2][i], right[q % 2][j], sum); });
+          Finisher::for_each_of(sums[q],
+                                [&](float &sum, int i, int j) { sum = fmaf(left[q / 2][i], right[q % 2][j], sum); });
       }
     }
-    // Rolled up, with the quarters shifting along.
+    // Rolled up, to keep one copy of the epilogue. nvcc 13.0 drops sums if the quarters shift along by `memcpy`.
 #pragma unroll 1
     for (int q = 0; q < 4; ++q) {
       const int first = row + q / 2 * 4;
-      const auto read = [&](const int (&)[4], float (&out)[4][4]) { memcpy(out, sums[0], sizeof out); };
-      work.finisher(p.gemm.epilogue).finish_columns({0, first, min(work.a.lines - first, 4)}, 0, 1, col + q % 2 * (PLAIN_COLS / 2), read);
-#pragma unroll
-      for (int i = 0; i < 3; ++i) memcpy(sums[i], sums[i + 1], sizeof sums[i]);
+      const auto read = [&](const int (&)[4], float (&out)[4][4]) {
+        Finisher::for_each_of(out, [&](float &sum, int i, int j) {
+          sum = ptx::select(q < 2, ptx::select(q == 0, sums[0][i][j], sums[1][i][j]),
+                            ptx::select(q == 2, sums[2][i][j], sums[3][i][j]));
+        });
+      };
+      work.finisher(p.gemm.epilogue)
+          .finish_columns({0, first, min(work.a.lines - first, 4)}, 0, 1, col + q % 2 * (PLAIN_COLS / 2), read);
     }
   });
 }
 
 #define MXP_DEFINE(T, name) \
-  MXP_KERNEL(name##_##T, GemmParams, kThreads, PLAIN_BLOCKS) { multiply<T>(p); }
+  MXP_KERNEL(name##_##T, GemmParams, kThreads, 1) { multiply<T>(p); }
 MXP_FOR_FLOATS(MXP_DEFINE, simt)
 MXP_DEFINE(e4m3, simt)
 

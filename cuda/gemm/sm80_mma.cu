@@ -1,9 +1,10 @@
 // D = activation(alpha * A * B + beta * C + bias) on the tensor cores of any GPU from sm_80 on, batched or grouped, for
 // f16, bf16, TF32 and scaled E4M3, which is widened to f16.
 //
-// Blocks are persistent, and take tiles of 128 rows by 128 or 256 columns; the eight warps lie two by four. Steps of 128
-// bytes of depth pass through two or three stages of shared memory by `cp.async`, and each warp loads the fragments of one
-// quarter of a step while it multiplies those of the last. Unaligned operands and a short last step take a slower copy.
+// Blocks are persistent, and take tiles of 128 rows by 128 or 256 columns; the eight warps lie two by four. Steps of
+// 128 bytes of depth pass through two or three stages of shared memory by `cp.async`, and each warp loads the fragments
+// of one quarter of a step while it multiplies those of the last. Unaligned operands and a short last step take a
+// slower copy.
 //
 // The tensor cores and shared memory bound the speed about equally.
 //
@@ -81,8 +82,8 @@ struct Feed {
   }
 };
 
-// An operand's words as the tensor cores take them. Each word of E4M3 is two: which depth goes where does not matter, as
-// long as A and B agree.
+// An operand's words as the tensor cores take them. Each word of E4M3 is two: which depth goes where does not matter,
+// as long as A and B agree.
 template <class T>
 __device__ __forceinline__ void prepare(const uint32_t (&words)[4], int half, uint32_t (&out)[4]) {
 #pragma unroll
@@ -108,18 +109,21 @@ __device__ __forceinline__ void multiply_fragments(const uint32_t (&a)[4][4], co
       for (int turn = 0; turn < 2 * kAcross; ++turn) {
         // To and fro, so that each row starts with the operand that the last ended on.
         const int j = i % 2 ? 2 * kAcross - 1 - turn : turn;
-        ptx::mma<std::conditional_t<sizeof(T) == 1, f16, T>>(sums[i][j], left, right[j / 2][j % 2 * 2], right[j / 2][j % 2 * 2 + 1]);
+        ptx::mma<std::conditional_t<sizeof(T) == 1, f16, T>>(sums[i][j], left, right[j / 2][j % 2 * 2],
+                                                             right[j / 2][j % 2 * 2 + 1]);
       }
     }
   }
 }
 
-// Adds a step's product to the sums under its scales, and clears it.
-template <int kCount>
-__device__ __forceinline__ void add_scaled(const Work &work, int row, int step, float (&product)[4][kCount][4],
-                                           float (&sums)[4][kCount][4]) {
+// Adds what the tensor cores have summed, under FP8's scales for this step, and clears it.
+template <bool kScaled, int kCount>
+__device__ __forceinline__ void add_product(const Work &work, int row, int step, float (&product)[4][kCount][4],
+                                            float (&sums)[4][kCount][4]) {
   const auto scale = [&](const Slab &slab, int line) {
-    return slab.scales ? slab.scales[min(line, slab.lines - 1) * slab.scale_line_stride + step * slab.scale_depth_stride] : 1.0f;
+    return kScaled && slab.scales
+               ? slab.scales[min(line, slab.lines - 1) * slab.scale_line_stride + step * slab.scale_depth_stride]
+               : 1.0f;
   };
   const float b = scale(work.b, 0);
 #pragma unroll
@@ -144,15 +148,17 @@ __device__ __forceinline__ void sum_tile(const GemmParams &p, const Work &work, 
   const int steps = work.steps(A::kStepDepth), ahead = p.stages - 1;
   const int quick_steps = A::is_quick(work.a) && B::is_quick(work.b) ? work.depth / A::kStepDepth : 0;
   uint32_t reading = memory, writing = memory;
-  const auto advance = [&](uint32_t &stage) { stage = stage == memory + ahead * kStageBytes ? memory : stage + kStageBytes; };
+  const auto advance = [&](uint32_t &stage) {
+    stage = stage == memory + ahead * kStageBytes ? memory : stage + kStageBytes;
+  };
   const auto copy = [&](int step, int quarter) {
     a.copy(writing, quarter, step < quick_steps), b.copy(writing + kBAt, quarter, step < quick_steps);
     if (quarter < 2) return;
     if (step >= quick_steps && step < steps) {
 #pragma unroll 1
       for (int side = 0; side < 2; ++side) {
-        copy_step(writing + side * kBAt, side ? work.b : work.a, side ? kTransposedB : kTransposedA, sizeof(T), work.depth,
-                  step, threadIdx.x, kThreads);
+        copy_step(writing + side * kBAt, side ? work.b : work.a, side ? kTransposedB : kTransposedA, sizeof(T),
+                  work.depth, step, threadIdx.x, kThreads);
       }
     }
     ptx::commit_copies();
@@ -177,16 +183,17 @@ __device__ __forceinline__ void sum_tile(const GemmParams &p, const Work &work, 
   float product[4][kCols / 32][4] = {};
   a.load(reading, 0, left[0]), b.load(reading + kBAt, 0, right[0]);
 #pragma unroll 1
-  for (int step = 0; step < steps; ++step) {
+  for (int step = 0, run = p.run_steps; step < steps; ++step) {
 #pragma unroll
     for (int quarter = 0; quarter < 4; ++quarter) {
       if (quarter == 3) await_stage(), advance(reading);
       a.load(reading, (quarter + 1) % 4, left[(quarter + 1) % 2]);
       b.load(reading + kBAt, (quarter + 1) % 4, right[(quarter + 1) % 2]);
-      multiply_fragments<T>(left[quarter % 2], right[quarter % 2], sizeof(T) == 1 ? product : sums);
+      multiply_fragments<T>(left[quarter % 2], right[quarter % 2], kCols < WIDEST_COLS ? product : sums);
       if (quarter < 3) copy(step + ahead, quarter);
     }
-    if constexpr (sizeof(T) == 1) add_scaled(work, row, step, product, sums);
+    if (sizeof(T) == 1 || (kCols < WIDEST_COLS && (step + 1 == steps || --run == 0)))
+      add_product<sizeof(T) == 1>(work, row, step, product, sums), run = p.run_steps;
   }
 }
 
@@ -210,14 +217,15 @@ __device__ __forceinline__ void multiply(const GemmParams &p) {
     }
     __syncthreads();
     const int place = ptx::keep(threadIdx.x) / 32;
-    finish_patches<4, kCols / 4>(p.gemm.epilogue, work, stages + place * PATCH_BYTES, sums[0][0], place / 4 * kWarpRows, place % 4 * (kCols / 4), 16, 0);
+    finish_patches<4, kCols / 4>(p.gemm.epilogue, work, stages + place * PATCH_BYTES, sums[0][0], place / 4 * kWarpRows,
+                                 place % 4 * (kCols / 4), 16, 0);
   });
 }
 
-#define MXP_DEFINE(T, cols) \
-  MXP_KERNEL(mma_##T, GemmParams, kThreads, 1) { multiply<T, cols>(p); }
-MXP_FOR_HALVES(MXP_DEFINE, MMA_HALF_COLS)
-MXP_DEFINE(f32, MMA_OTHER_COLS)
-MXP_DEFINE(e4m3, MMA_OTHER_COLS)
+#define MXP_DEFINE(T, name, cols) \
+  MXP_KERNEL(name##_##T, GemmParams, kThreads, 1) { multiply<T, cols>(p); }
+MXP_FOR_HALVES(MXP_DEFINE, wide, WIDEST_COLS)
+MXP_FOR_FLOATS(MXP_DEFINE, narrow, WIDEST_COLS / 2)
+MXP_DEFINE(e4m3, narrow, WIDEST_COLS / 2)
 
 }  // namespace mxp

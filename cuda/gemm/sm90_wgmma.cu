@@ -1,10 +1,10 @@
 // D = activation(alpha * A * B + beta * C + bias) on Hopper, for f16, bf16 and scaled E4M3, batched or grouped.
 //
-// Blocks are persistent, and take tiles of 64 or 128 rows by 64 to 256 columns. A scheduler warp describes the tiles, the
-// copy engine fills a ring of stages, and two consumer warpgroups of 64 rows each multiply from it. What the engine cannot
-// take, two warps copy: unaligned operands, and the end of a group's share of K. The two blocks of a pair take
-// neighbouring tiles, and fetch half each of the operand that both need. For thin shapes the blocks of a cluster share out
-// one tile's depth instead, and add up in a fixed order through each other's shared memory.
+// Blocks are persistent, and take tiles of 64 or 128 rows by 64 to 256 columns. A scheduler warp describes the tiles,
+// the copy engine fills a ring of stages, and two consumer warpgroups of 64 rows each multiply from it. What the engine
+// cannot take, two warps copy: unaligned operands, and the end of a group's share of K. The two blocks of a pair take
+// neighbouring tiles, and fetch half each of the operand that both need. For thin shapes the blocks of a cluster share
+// out one tile's depth instead, and add up in a fixed order through each other's shared memory.
 //
 // The tensor cores bound the speed of large products, and memory that of thin ones.
 //
@@ -35,7 +35,8 @@ struct Consumer {
 
   template <bool kTransposed>
   static __device__ __forceinline__ uint64_t describe(uint32_t tile, int quarter) {
-    return kTransposed ? ptx::describe_transposed_tile(tile, kPanelBytes) + 128 * quarter : ptx::describe_tile(tile) + 2 * quarter;
+    return kTransposed ? ptx::describe_transposed_tile(tile, kPanelBytes) + 128 * quarter
+                       : ptx::describe_tile(tile) + 2 * quarter;
   }
 
   template <class T, bool kTransposedA, bool kTransposedB>
@@ -47,7 +48,8 @@ struct Consumer {
       ptx::wgmma_fence();
 #pragma unroll
       for (int i = 0; i < 4; ++i)
-        ptx::wgmma<T, kTransposedA, kTransposedB>(sums, describe<kTransposedA>(a_tile(), i), describe<kTransposedB>(b_tile(), i));
+        ptx::wgmma<T, kTransposedA, kTransposedB>(sums, describe<kTransposedA>(a_tile(), i),
+                                                  describe<kTransposedB>(b_tile(), i));
       ptx::wgmma_commit();
       ptx::wgmma_wait<1>();
       if (step > 0) give_back(running);
@@ -67,6 +69,24 @@ struct Consumer {
     }
   }
 
+  __device__ __forceinline__ void multiply_in_runs(int steps) {
+    const auto multiply = [&](int run) {
+      pipe.p.is_f16 ? multiply_any_layout<f16>(run) : multiply_any_layout<bf16>(run);
+    };
+    if constexpr (kCols == WIDEST_COLS) {
+      multiply(steps);
+    } else {
+      float totals[kCols / 2] = {};
+      for (; steps > 0; steps -= pipe.p.common.run_steps) {
+        multiply(min(steps, pipe.p.common.run_steps));
+#pragma unroll
+        for (int i = 0; i < kCols / 2; ++i) totals[i] += sums[i], sums[i] = 0;
+      }
+#pragma unroll
+      for (int i = 0; i < kCols / 2; ++i) sums[i] = totals[i];
+    }
+  }
+
   // FP8 tensor cores keep fewer bits than f32, so each step's product is scaled and added apart. The other warpgroup's
   // product runs meanwhile.
   __device__ __forceinline__ void multiply_scaled(const Work &work, int steps) {
@@ -81,11 +101,13 @@ struct Consumer {
         ptx::wgmma_fence();
 #pragma unroll
         for (int i = 0; i < 4; ++i)
-          ptx::wgmma<e4m3>(product, describe<false>(a_tile(), i), describe<false>(b_tile() + block * kBlockCols * STEP_BYTES, i), i > 0);
+          ptx::wgmma<e4m3>(product, describe<false>(a_tile(), i),
+                           describe<false>(b_tile() + block * kBlockCols * STEP_BYTES, i), i > 0);
         ptx::wgmma_commit();
         const uint32_t mine = pipe.scales() + 4 * (16 * warp + lane / 4);
         const float b = has_b ? ptx::load_shared_float(pipe.scales() + 4 * (GEMM_ROWS + block)) : 1.0f;
-        const float scales[] = {has_a ? ptx::load_shared_float(mine) * b : b, has_a ? ptx::load_shared_float(mine + 32) * b : b};
+        const float scales[] = {has_a ? ptx::load_shared_float(mine) * b : b,
+                                has_a ? ptx::load_shared_float(mine + 32) * b : b};
         ptx::wgmma_wait<0>();
         ptx::pin(product);
         if (block == kBlocks - 1) give_back(stages.empty());
@@ -108,7 +130,8 @@ struct Consumer {
       const uint32_t half = pipe.patch(warp) + box % 2 * (PATCH_BYTES / 2);
       uint32_t packed[4][4];
 #pragma unroll
-      for (int i = 0; i < 16; ++i) packed[i / 4][i % 4] = pack<T>(sums[32 * box + 2 * i] * alpha, sums[32 * box + 2 * i + 1] * alpha);
+      for (int i = 0; i < 16; ++i)
+        packed[i / 4][i % 4] = pack<T>(sums[32 * box + 2 * i] * alpha, sums[32 * box + 2 * i + 1] * alpha);
       if (lane == 0) ptx::await_tile_stores<(kCols > 64)>();
       __syncwarp();
 #pragma unroll
@@ -138,7 +161,9 @@ struct Consumer {
 #pragma unroll
     for (int i = 0; i < kCols / 4; ++i) {
       const int row = 16 * warp + i % 2 * 8 + lane / 4;
-      if (row < work.a.lines) ptx::store_shared_floats(stages.buffers + row * kPitch + i / 2 * 32 + lane % 4 * 8, sums[2 * i], sums[2 * i + 1]);
+      if (row < work.a.lines)
+        ptx::store_shared_floats(stages.buffers + row * kPitch + i / 2 * 32 + lane % 4 * 8, sums[2 * i],
+                                 sums[2 * i + 1]);
     }
     ptx::sync_cluster();
     const int col = threadIdx.x % kLanes * 4;
@@ -153,8 +178,9 @@ struct Consumer {
         }
       }
     };
-    work.finisher(pipe.gemm.epilogue).finish_columns({0, 0, work.a.lines}, threadIdx.x / kLanes * split + blockIdx.x % split,
-                                                     kConsumers / kLanes * split, col, read);
+    work.finisher(pipe.gemm.epilogue)
+        .finish_columns({0, 0, work.a.lines}, threadIdx.x / kLanes * split + blockIdx.x % split,
+                        kConsumers / kLanes * split, col, read);
   }
 
   __device__ __forceinline__ void run() {
@@ -168,7 +194,7 @@ struct Consumer {
       } else if constexpr (kFp8) {
         multiply_scaled(work, steps);
       } else {
-        pipe.p.is_f16 ? multiply_any_layout<f16>(steps) : multiply_any_layout<bf16>(steps);
+        multiply_in_runs(steps);
       }
       if (pipe.tiling.split > 1) return finish_split(work);
       if (!idle) finish(work);
@@ -182,10 +208,17 @@ struct Consumer {
 template <int kCols, bool kFp8>
 __device__ __forceinline__ void multiply(const HopperParams &p) {
   extern __shared__ __align__(1024) uint8_t memory[];
+  // Finding the first tile takes about 2 us, in which memory would be idle.
+  if (threadIdx.x - 32 < static_cast<uint32_t>(p.early_steps)) {
+    const Tiling &tiling = p.common.tiling;
+    const int depth = blockIdx.x % tiling.split * tiling.share + (threadIdx.x - 32) * Pipeline<kFp8>::kStepDepth;
+    ptx::prefetch_tile_to_l2(&p.maps[1], depth, blockIdx.x / tiling.split * kCols, 0);
+  }
   Pipeline<kFp8> pipe = Pipeline<kFp8>::at(p, memory);
   const int warp = ptx::keep_uniform(threadIdx.x / 32);
   pipe.init();
-  if (warp == GEMM_WARPS && p.operands_mapped && threadIdx.x % 32 < 2 + p.output_mapped) ptx::prefetch_tensor_map(&p.maps[threadIdx.x % 32]);
+  if (warp == GEMM_WARPS && p.operands_mapped && threadIdx.x % 32 < 2 + p.output_mapped)
+    ptx::prefetch_tensor_map(&p.maps[threadIdx.x % 32]);
   Schedule schedule(p.common);
   const bool found = warp == kSchedulerWarp && pipe.gemm.grouping == Grouping::Batch && schedule.advance();
   pipe.paired() ? ptx::sync_cluster() : __syncthreads();
@@ -201,7 +234,7 @@ __device__ __forceinline__ void multiply(const HopperParams &p) {
   }
 }
 
-#define MXP_DEFINE(cols) \
+#define MXP_DEFINE(cols)                                                                   \
   MXP_KERNEL(halves_##cols, HopperParams, HOPPER_THREADS, 1) { multiply<cols, false>(p); } \
   MXP_KERNEL(fp8_##cols, HopperParams, HOPPER_THREADS, 1) { multiply<cols, true>(p); }
 MXP_DEFINE(64)

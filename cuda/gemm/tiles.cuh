@@ -16,8 +16,9 @@ static_assert(STEP_BYTES == kLineBytes);
 __device__ __forceinline__ void copy_step(uint32_t tile, const Slab &slab, bool transposed, int size, int64_t depth,
                                           int step, int thread, int threads) {
   const int step_depth = STEP_BYTES / size;
-  const Lines lines = transposed ? Lines{slab.base, slab.pitch, depth, slab.lines * size}.from(int64_t{step} * step_depth, 0)
-                                 : Lines{slab.base, slab.pitch, slab.lines, depth * size}.from(0, int64_t{step} * STEP_BYTES);
+  const Lines lines = transposed
+                          ? Lines{slab.base, slab.pitch, depth, slab.lines * size}.from(int64_t{step} * step_depth, 0)
+                          : Lines{slab.base, slab.pitch, slab.lines, depth * size}.from(0, int64_t{step} * STEP_BYTES);
 #pragma unroll 1
   for (int byte = 0; byte < (transposed ? slab.lines * size : 1); byte += kLineBytes)
     copy_lines(tile + byte * step_depth, lines.from(0, byte), transposed ? step_depth : slab.lines, thread, threads);
@@ -42,7 +43,8 @@ __device__ __forceinline__ void finish_patches(const Epilogue &epilogue, const W
   const auto at = [&](int line, int byte) { return patch + line * kCols * 4 + (byte ^ line % 4 * 32); };
   const int lane = threadIdx.x % 32;
 #pragma unroll 1
-  for (int turn = 0; turn < kPatches && row < work.a.lines && col < work.b.lines; ++turn, row += row_step, col += col_step) {
+  for (int turn = 0; turn < kPatches && row < work.a.lines && col < work.b.lines;
+       ++turn, row += row_step, col += col_step) {
     __syncwarp();
 #pragma unroll
     for (int i = 0; i < kPatches; ++i) {
@@ -56,11 +58,12 @@ __device__ __forceinline__ void finish_patches(const Epilogue &epilogue, const W
     __syncwarp();
     const auto read = [&](const int (&lines)[4], float (&out)[4][4]) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i) unpack_vector<f32>(ptx::load_shared_16_bytes(at(lines[i], lane % kLanes * 16)), out[i]);
+      for (int i = 0; i < 4; ++i)
+        unpack_vector<f32>(ptx::load_shared_16_bytes(at(lines[i], lane % kLanes * 16)), out[i]);
     };
     const Output output = work.output;
-    Finisher{epilogue, output, 0, work.alpha, work.beta}.finish_columns({0, row, min(work.a.lines - row, 16)}, lane / kLanes, 32 / kLanes,
-                                           col + lane % kLanes * 4, read);
+    Finisher{epilogue, output, 0, work.alpha, work.beta}.finish_columns(
+        {0, row, min(work.a.lines - row, 16)}, lane / kLanes, 32 / kLanes, col + lane % kLanes * 4, read);
   }
 }
 

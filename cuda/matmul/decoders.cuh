@@ -40,7 +40,8 @@ struct ScaleSource {
         shift(min(p.block_shift, 31)),
         row_shift(min(p.row_shift, 31)),
         nested_shift(p.nested_shift),
-        size_shift(log2_size(p.scale_kind)), bytewise(bytewise) {
+        size_shift(log2_size(p.scale_kind)),
+        bytewise(bytewise) {
     int64_t first_block;
     if (tiled) {
       const int64_t row = p.row_offset + first_row, tile_row = row >> p.row_shift;
@@ -213,7 +214,8 @@ struct Decoder {
   // This lane's copy of the byte table. Only `finish_tables` sets it, so no lookup can come before its barrier.
   uint32_t table;
 
-  __device__ __forceinline__ Decoder(const Matrix &matrix, int64_t first_row, int k, const Tables &tables, bool bytewise = false)
+  __device__ __forceinline__ Decoder(const Matrix &matrix, int64_t first_row, int k, const Tables &tables,
+                                     bool bytewise = false)
       : source(matrix, first_row, Format::kTiled, bytewise), k(k), context{tables, 0.0f, matrix.p.scale_kind} {}
 
   // The block's first 256 threads each write a byte's 32 copies. Reads no global memory.

@@ -47,10 +47,12 @@ struct Pipeline {
     const Matrix matrix{rows.product.weight, tokens.group};
     const int64_t pitch = p.matmul.x_row_stride * sizeof(T);
     const bool for_x = threadIdx.x >= kConsumers + 64;
-    const Lines lines = for_x ? Lines{p.matmul.x + tokens.first * pitch, pitch, tokens.count, p.matmul.k * 2}
-                              : Lines{matrix.data() + matrix.index(rows.first, 0) / Decode::kPerByte,
-                                      matrix.p.stored_cols / Decode::kPerByte, rows.count, p.matmul.k / Decode::kPerByte};
-    Ring ring = for_x ? x : weights;
+    const Lines lines = for_x
+                            ? Lines{p.matmul.x + tokens.first * pitch, pitch, tokens.count, p.matmul.k * 2}
+                            : Lines{matrix.data() + matrix.index(rows.first, 0) / Decode::kPerByte,
+                                    matrix.p.stored_cols / Decode::kPerByte, rows.count, p.matmul.k / Decode::kPerByte};
+    Ring ring{for_x ? x.buffers : weights.buffers, for_x ? x.barriers : weights.barriers,
+              for_x ? x.stages : weights.stages, for_x ? x.stage_bytes : weights.stage_bytes};
     const int per_slice = for_x ? kStagesPerSlice : 1;
     for (int i = first_slice * per_slice; i < end_slice * per_slice; ++i, ring.advance()) {
       ring.await_empty();
@@ -150,7 +152,7 @@ struct Pipeline {
   __device__ __forceinline__ void finish(float *staging, const float (&sums)[kTokens / 2]) const {
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, split = p.shape.split;
     const Finisher finisher = Finisher::of(p.matmul.epilogue, rows.product.output, tokens.group,
-                            Decode::last_factor(Matrix{rows.product.weight, tokens.group}));
+                                           Decode::last_factor(Matrix{rows.product.weight, tokens.group}));
     sync_consumers();
     float *mine = staging + lane % 4 * 2 * WGMMA_STAGING_PITCH + 16 * warp + lane / 4;
 #pragma unroll
@@ -193,23 +195,23 @@ __device__ __forceinline__ void multiply(const WgmmaParams &p, Tile tile) {
 
   const uint32_t slices = (static_cast<uint32_t>(p.matmul.k) - 1) / Work::Decode::kSliceValues + 1;
   const uint32_t base = ptx::shared_address(memory), weights = base + TABLE_BYTES, barriers = base + shape.barriers_at;
-  Work work{
-      p,
-      rows,
-      tokens,
-      static_cast<int>(rank),
-      static_cast<int>(slices * rank / shape.split),
-      static_cast<int>(slices * (rank + 1) / shape.split),
-      {weights, barriers, shape.weight_stages, WGMMA_ROWS * SLICE_BYTES},
-      {weights + shape.weight_stages * WGMMA_ROWS * SLICE_BYTES, barriers + WGMMA_BARRIER_BYTES / 2, shape.x_stages, kTokens * kStageDepth * sizeof(T)}};
+  Work work{p,
+            rows,
+            tokens,
+            static_cast<int>(rank),
+            static_cast<int>(slices * rank / shape.split),
+            static_cast<int>(slices * (rank + 1) / shape.split),
+            {weights, barriers, shape.weight_stages, WGMMA_ROWS * SLICE_BYTES},
+            {weights + shape.weight_stages * WGMMA_ROWS * SLICE_BYTES, barriers + WGMMA_BARRIER_BYTES / 2,
+             shape.x_stages, kTokens * kStageDepth * sizeof(T)}};
   work.weights.init(kConsumerWarps);
   work.x.init(kConsumerWarps);
   __syncthreads();
   if (threadIdx.x >= kConsumers) {
-    ptx::shrink_registers<40>();
+    ptx::shrink_registers<56>();
     work.produce();
   } else {
-    ptx::grow_registers<232>();
+    ptx::grow_registers<224>();
     float sums[kTokens / 2] = {};
     work.multiply(tables, sums);
     work.finish(memory, sums);

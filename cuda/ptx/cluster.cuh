@@ -37,7 +37,8 @@ __device__ __forceinline__ void barrier_arrive_at_block([[maybe_unused]] uint32_
 #if __CUDA_ARCH__ >= 900
   asm volatile(
       "{\n.reg .b32 remote;\nmapa.shared::cluster.u32 remote, %0, %1;\n"
-      "mbarrier.arrive.shared::cluster.b64 _, [remote];\n}" ::"r"(barrier), "r"(rank)
+      "mbarrier.arrive.shared::cluster.b64 _, [remote];\n}" ::"r"(barrier),
+      "r"(rank)
       : "memory");
 #endif
 }

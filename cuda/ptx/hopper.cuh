@@ -69,7 +69,8 @@ __device__ __forceinline__ void copy_tile_to_pair(uint32_t to, const void *map, 
 __device__ __forceinline__ void store_tile(const void *map, int col, int row, int matrix, uint32_t from) {
   asm volatile(
       "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];\n\t"
-      "cp.async.bulk.commit_group;" ::"l"(map), "r"(col), "r"(row), "r"(matrix), "r"(from)
+      "cp.async.bulk.commit_group;" ::"l"(map),
+      "r"(col), "r"(row), "r"(matrix), "r"(from)
       : "memory");
 }
 

@@ -61,9 +61,10 @@ __device__ __forceinline__ void copy_async_or_zeros(uint32_t to, const void *fro
 
 // Copies 16 bytes if they are `wanted`, with no branch.
 __device__ __forceinline__ void copy_async_if(uint32_t to, const void *from, bool wanted) {
-  asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %2, 0;\n@p cp.async.cg.shared.global.L2::128B [%0], [%1], 16;\n}" ::"r"(to),
-               "l"(from), "r"(int{wanted})
-               : "memory");
+  asm volatile(
+      "{\n.reg .pred p;\nsetp.ne.b32 p, %2, 0;\n@p cp.async.cg.shared.global.L2::128B [%0], [%1], 16;\n}" ::"r"(to),
+      "l"(from), "r"(int{wanted})
+      : "memory");
 }
 
 __device__ __forceinline__ void copy_word_async(uint32_t to, const void *from) {

@@ -34,8 +34,8 @@ __device__ __forceinline__ uint64_t describe_tile(uint32_t address) {
   return kSwizzle128 | kEightRows | (address & 0x3FFFF) >> 4;
 }
 
-// The same for a transposed operand: rows of 128 bytes across K, one for each value of K, in panels `panel_bytes` apart.
-// Adding 2048 to the address moves 16 values along K.
+// The same for a transposed operand: rows of 128 bytes across K, one for each value of K, in panels `panel_bytes`
+// apart. Adding 2048 to the address moves 16 values along K.
 __device__ __forceinline__ uint64_t describe_transposed_tile(uint32_t address, uint32_t panel_bytes) {
   return describe_tile(address) | (panel_bytes >> 4) << 16;
 }
@@ -63,31 +63,34 @@ __device__ __forceinline__ uint64_t describe_transposed_tile(uint32_t address, u
 #define MXP_BIND_128(i) MXP_BIND_64(i), MXP_BIND_64(i + 64)
 
 // `shape` is the depth and the types; `add` is the operand that says whether to add to d; `rest` follows it.
-#define MXP_WGMMA_AS(n, shape, sums, operands, add, rest, ...) \
-  asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, " add ", 0;\nwgmma.mma_async.sync.aligned.m64n" #n shape " {" MXP_SUMS_##sums "}, " operands ", p, 1, 1" rest ";\n}" \
-               : MXP_BIND_##sums(0) \
+#define MXP_WGMMA_AS(n, shape, sums, operands, add, rest, ...)                                            \
+  asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, " add ", 0;\nwgmma.mma_async.sync.aligned.m64n" #n shape \
+               " {" MXP_SUMS_##sums "}, " operands ", p, 1, 1" rest ";\n}"                                \
+               : MXP_BIND_##sums(0)                                                                       \
                : __VA_ARGS__)
 
-#define MXP_WGMMA_BY_TYPE(n, sums, operands, add, transposes, ...) \
-  if constexpr (sizeof(T) == 1) { \
-    MXP_WGMMA_AS(n, "k32.f32.e4m3.e4m3", sums, operands, add, "", __VA_ARGS__); \
-  } else if constexpr (std::is_same_v<T, __half>) { \
-    MXP_WGMMA_AS(n, "k16.f32.f16.f16", sums, operands, add, transposes, __VA_ARGS__); \
-  } else { \
+#define MXP_WGMMA_BY_TYPE(n, sums, operands, add, transposes, ...)                      \
+  if constexpr (sizeof(T) == 1) {                                                       \
+    MXP_WGMMA_AS(n, "k32.f32.e4m3.e4m3", sums, operands, add, "", __VA_ARGS__);         \
+  } else if constexpr (std::is_same_v<T, __half>) {                                     \
+    MXP_WGMMA_AS(n, "k16.f32.f16.f16", sums, operands, add, transposes, __VA_ARGS__);   \
+  } else {                                                                              \
     MXP_WGMMA_AS(n, "k16.f32.bf16.bf16", sums, operands, add, transposes, __VA_ARGS__); \
   }
 
 // d[64, n] = a[64, depth] * b[n, depth]^T, added to d if `add`. The depth is 32 bytes of f16, bf16 or E4M3; the last
 // cannot be transposed. b is described, and a is described or in registers. Each warp has 16 rows, laid out as for
 // `mma`, with four sums for every 8 columns. i0 to i6 are the numbers of the operands that follow the sums.
-#define MXP_WGMMA(n, sums, i0, i1, i2, i3, i4, i5, i6) \
-  template <class T, bool kTransposedB = false> \
+#define MXP_WGMMA(n, sums, i0, i1, i2, i3, i4, i5, i6)                                                           \
+  template <class T, bool kTransposedB = false>                                                                  \
   __device__ __forceinline__ void wgmma(float (&d)[sums], const uint32_t (&a)[4], uint64_t b, bool add = true) { \
-    MXP_WGMMA_BY_TYPE(n, sums, "{%" #i0 ", %" #i1 ", %" #i2 ", %" #i3 "}, %" #i4, "%" #i5, ", %" #i6, "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{add}), "n"(int{kTransposedB})) \
-  } \
-  template <class T, bool kTransposedA = false, bool kTransposedB = false> \
-  __device__ __forceinline__ void wgmma(float (&d)[sums], uint64_t a, uint64_t b, bool add = true) { \
-    MXP_WGMMA_BY_TYPE(n, sums, "%" #i0 ", %" #i1, "%" #i2, ", %" #i3 ", %" #i4, "l"(a), "l"(b), "r"(int{add}), "n"(int{kTransposedA}), "n"(int{kTransposedB})) \
+    MXP_WGMMA_BY_TYPE(n, sums, "{%" #i0 ", %" #i1 ", %" #i2 ", %" #i3 "}, %" #i4, "%" #i5, ", %" #i6, "r"(a[0]), \
+                      "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{add}), "n"(int{kTransposedB}))            \
+  }                                                                                                              \
+  template <class T, bool kTransposedA = false, bool kTransposedB = false>                                       \
+  __device__ __forceinline__ void wgmma(float (&d)[sums], uint64_t a, uint64_t b, bool add = true) {             \
+    MXP_WGMMA_BY_TYPE(n, sums, "%" #i0 ", %" #i1, "%" #i2, ", %" #i3 ", %" #i4, "l"(a), "l"(b), "r"(int{add}),   \
+                      "n"(int{kTransposedA}), "n"(int{kTransposedB}))                                            \
   }
 MXP_WGMMA(32, 16, 16, 17, 18, 19, 20, 21, 22)
 MXP_WGMMA(64, 32, 32, 33, 34, 35, 36, 37, 38)

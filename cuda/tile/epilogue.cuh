@@ -17,7 +17,7 @@ __device__ __forceinline__ float activate(Activation activation, float x) {
   if (activation == Activation::Relu) return x < 0 ? 0.0f : x;
   if (activation == Activation::Gelu) return 0.5f * x * erfcf(-x * 0.70710678f);
   const float of = activation == Activation::Silu ? x : 1.5957691f * x * fmaf(0.044715f * x, x, 1.0f);
-  return x / __fadd_rn(1.0f, expf(-of));
+  return x * sigmoid(of);
 }
 
 // Calls visit(y) with a buffer as a pointer to its type.
@@ -165,7 +165,8 @@ struct Finisher {
         with_type(epilogue.c_type, output.c, [&](const auto *from) {
 #pragma unroll
           for (int i = 0; i < 4; ++i) {
-            if (line + i * step < tile.count) load_four(from + (tile.first + line + i * step) * output.c_row_stride + col, c[i]);
+            if (line + i * step < tile.count)
+              load_four(from + (tile.first + line + i * step) * output.c_row_stride + col, c[i]);
           }
         });
         for_each_of(sums, [&](float &sum, int i, int j) { sum = fmaf(beta, c[i][j], sum); });
@@ -182,20 +183,19 @@ struct Finisher {
     for (int i = 0; i < 16; ++i) visit(sums[i / 4][i % 4], i / 4, i % 4);
   }
 
-  // Rolled up, with the lines taking turns at the front.
   __device__ __forceinline__ void activate_lines(float (&sums)[4][4]) const {
-    if (epilogue.activation == Activation::Relu)
-      return for_each_of(sums, [](float &sum, int, int) { sum = activate(Activation::Relu, sum); });
+    const auto apply = [&](Activation known) {
+      for_each_of(sums, [&](float &sum, int, int) { sum = activate(known, sum); });
+    };
+    if (epilogue.activation == Activation::Relu) return apply(Activation::Relu);
+    if (epilogue.activation == Activation::Silu) return apply(Activation::Silu);
+    if (epilogue.activation == Activation::GeluTanh) return apply(Activation::GeluTanh);
+    // The long one is rolled up, with the lines taking turns at the front.
 #pragma unroll 1
     for (int turn = 0; turn < 4; ++turn) {
       float done[4];
-      if (epilogue.activation == Activation::Gelu) {
 #pragma unroll
-        for (int j = 0; j < 4; ++j) done[j] = activate(Activation::Gelu, sums[0][j]);
-      } else {
-#pragma unroll
-        for (int j = 0; j < 4; ++j) done[j] = activate(epilogue.activation, sums[0][j]);
-      }
+      for (int j = 0; j < 4; ++j) done[j] = activate(Activation::Gelu, sums[0][j]);
       for_each_of(sums, [&](float &sum, int i, int j) { sum = i < 3 ? sums[(i + 1) % 4][j] : done[j]; });
     }
   }

@@ -41,7 +41,8 @@ __device__ __forceinline__ Span read_spans(const Groups &groups, int64_t first, 
   return {lane == 0 ? last_end : before, end};
 }
 
-// Tile number `index`, where each group starts a new tile. Whole warps call this; it reads global memory only if there are ends.
+// Tile number `index`, where each group starts a new tile. Whole warps call this; it reads global memory only if there
+// are ends.
 template <int kRows>
 __device__ __forceinline__ RowTile find_row_tile(const Groups &groups, int64_t index) {
   const auto tile = [](int64_t group, int64_t first, int64_t end) {

@@ -38,26 +38,28 @@ __device__ __forceinline__ uint4 gather_chunk(const uint8_t *from, int bytes) {
   return {words[0], words[1], words[2], words[3]};
 }
 
-// Fills a tile's first `lines` lines with the start of `source`'s, and with zeros where it ends. `threads`, a multiple of
-// 8, share the work. Some of it may be `copy_async`s, which the caller awaits.
+// Fills a tile's first `lines` lines with the start of `source`'s, and with zeros where it ends. `threads`, a multiple
+// of 64, share the work. Some of it may be `copy_async`s, which the caller awaits.
 __device__ __forceinline__ void copy_lines(uint32_t tile, const Lines &source, int lines, int thread, int threads) {
-  const int chunk = thread % 8, count = max(min(source.count, int64_t{lines}), int64_t{0});
-  const int bytes = max(min(source.bytes - 16 * chunk, int64_t{16}), int64_t{0});
+  const int chunk = thread % 8, bytes = max(min(source.bytes - 16 * chunk, int64_t{16}), int64_t{0});
+  const int count = bytes == 0 ? 0 : max(min(source.count, int64_t{lines}), int64_t{0});
   const uint32_t bits = source.address_bits();
   const uint8_t *from = source.base + thread / 8 * source.pitch + 16 * chunk;
+  const int64_t next = threads / 8 * source.pitch;
+  int line = thread / 8;
+  tile += chunk_offset(line, chunk) - line * kLineBytes;
+  const auto for_lines = [&](int end, auto fill) {
 #pragma unroll 1
-  for (int line = thread / 8; line < lines; line += threads / 8, from += threads / 8 * source.pitch) {
-    const uint32_t to = tile + chunk_offset(line, chunk);
-    if (line >= count || bytes == 0) {
-      ptx::store_shared_16_bytes(to, {});
-    } else if (bits % 16 == 0) {
-      ptx::copy_async(to, from, bytes);
-    } else if ((bits | bytes) % 2 == 0) {
-      ptx::store_shared_16_bytes(to, gather_chunk<uint16_t>(from, bytes));
-    } else {
-      ptx::store_shared_16_bytes(to, gather_chunk<uint8_t>(from, bytes));
-    }
+    for (; line < end; line += threads / 8, from += next) fill(tile + line * kLineBytes);
+  };
+  if (bits % 16 == 0) {
+    for_lines(count, [&](uint32_t to) { ptx::copy_async(to, from, bytes); });
+  } else if ((bits | bytes) % 2 == 0) {
+    for_lines(count, [&](uint32_t to) { ptx::store_shared_16_bytes(to, gather_chunk<uint16_t>(from, bytes)); });
+  } else {
+    for_lines(count, [&](uint32_t to) { ptx::store_shared_16_bytes(to, gather_chunk<uint8_t>(from, bytes)); });
   }
+  for_lines(lines, [](uint32_t to) { ptx::store_shared_16_bytes(to, {}); });
 }
 
 }  // namespace mxp

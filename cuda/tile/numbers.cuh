@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "ptx/approximate.cuh"
+
 namespace mxp {
 
 using f32 = float;
@@ -19,6 +21,7 @@ using e4m3 = __nv_fp8_e4m3;
 constexpr unsigned kWholeWarp = 0xFFFFFFFF;
 constexpr uint32_t kInfinityBits = 0x7F800000;
 constexpr uint32_t kNanBits = 0x7FFFFFFF;
+constexpr float kLog2E = 1.44269504f;
 constexpr float kE4M3Max = 448.0f;
 constexpr float kE2M1Max = 6.0f;
 constexpr uint32_t kE4M3Nan = 0x7F;
@@ -121,5 +124,7 @@ __device__ __forceinline__ float from_e8m0(uint32_t code) {
 __device__ __forceinline__ uint32_t to_e8m0_rounding_up(float value) {
   return value <= from_e8m0(0) ? 0 : (__float_as_uint(value) + 0x7FFFFF) >> 23;
 }
+
+__device__ __forceinline__ float sigmoid(float x) { return ptx::reciprocal(__fadd_rn(1.0f, ptx::exp2(-kLog2E * x))); }
 
 }  // namespace mxp

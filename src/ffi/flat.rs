@@ -98,8 +98,17 @@ impl Flat {
         let output = Output::plain(y.cast(), n, n);
         let (parts, epilogue) =
             (&[matmul::Part { weight, output }], Epilogue::plain(Element::new(dtype, "matmul", "y")?));
-        let request =
-            matmul::Request { x: x.cast(), dtype, m, x_row_stride: k, row_ends: null(), epilogue, parts, invariant: false, solver: None };
+        let request = matmul::Request {
+            x: x.cast(),
+            dtype,
+            m,
+            x_row_stride: k,
+            row_ends: null(),
+            epilogue,
+            parts,
+            invariant: false,
+            solver: None,
+        };
         request.run(boundary::stream(stream))
     }
 

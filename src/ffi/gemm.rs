@@ -12,14 +12,20 @@ use crate::runtime::memory::Workspace;
 use std::ffi::c_char;
 
 /// Whether it is row-major.
-static LAYOUTS: Tags<bool> = Tags { prefix: "MXP_LAYOUT_", values: &[(MXP_LAYOUT_ROW_MAJOR, true), (MXP_LAYOUT_COLUMN_MAJOR, false)] };
+static LAYOUTS: Tags<bool> =
+    Tags { prefix: "MXP_LAYOUT_", values: &[(MXP_LAYOUT_ROW_MAJOR, true), (MXP_LAYOUT_COLUMN_MAJOR, false)] };
 
 /// Whether it is by blocks.
-static SCALINGS: Tags<bool> = Tags { prefix: "MXP_SCALING_", values: &[(MXP_SCALING_TENSOR, false), (MXP_SCALING_BLOCK, true)] };
+static SCALINGS: Tags<bool> =
+    Tags { prefix: "MXP_SCALING_", values: &[(MXP_SCALING_TENSOR, false), (MXP_SCALING_BLOCK, true)] };
 
 static GROUPINGS: Tags<Grouping> = Tags {
     prefix: "MXP_GROUPING_",
-    values: &[(MXP_GROUPING_ROWS, Grouping::Rows), (MXP_GROUPING_K, Grouping::Depth), (MXP_GROUPING_LIST, Grouping::List)],
+    values: &[
+        (MXP_GROUPING_ROWS, Grouping::Rows),
+        (MXP_GROUPING_K, Grouping::Depth),
+        (MXP_GROUPING_LIST, Grouping::List),
+    ],
 };
 
 unsafe fn read_epilogue(args: &mxp_gemm_args, list: &List) -> Result<Epilogue> {
@@ -45,14 +51,20 @@ unsafe fn read_epilogue(args: &mxp_gemm_args, list: &List) -> Result<Epilogue> {
 fn read_inputs(args: &mxp_gemm_args, list: &List) -> Result<(DType, bool)> {
     let dtype = DTYPES.parse("a_dtype", args.a_dtype)?.among(gemm::DTYPES, "gemm", "a_dtype")?;
     DTYPES.parse("b_dtype", args.b_dtype)?.among(&[dtype], "gemm", "b_dtype, given a_dtype,")?;
-    let scaled = [args.a_scales, args.b_scales, list.a_scales.cast(), list.b_scales.cast()].iter().any(|at| !at.is_null());
+    let scaled =
+        [args.a_scales, args.b_scales, list.a_scales.cast(), list.b_scales.cast()].iter().any(|at| !at.is_null());
     if !scaled && args.scaling == 0 {
         return Ok((dtype, false));
     }
     Ok((dtype.among(&[DType::E4M3], "gemm with scales", "a_dtype")?, SCALINGS.parse("scaling", args.scaling)?))
 }
 
-unsafe fn request<'a>(mut args: mxp_gemm_args, grouping: Grouping, ends: *const i32, list: List) -> Result<Request<'a>> {
+unsafe fn request<'a>(
+    mut args: mxp_gemm_args,
+    grouping: Grouping,
+    ends: *const i32,
+    list: List,
+) -> Result<Request<'a>> {
     let (dtype, block_scaled) = read_inputs(&args, &list)?;
     let a = &mut args;
     // What the groups share out, or what the list gives, does not step from one group to the next.
@@ -127,14 +139,26 @@ unsafe fn grouped<'a>(args: *const mxp_grouped_gemm_args) -> Result<Request<'a>>
         return request(gemm, grouping, args.ends, List::NONE);
     }
     let mxp_grouped_gemm_args { sizes, a, b, c, d, bias, a_scales, b_scales, strides, scale_strides, .. } = args;
-    let list = List { sizes, a: a.cast(), b: b.cast(), d: d.cast(), c: c.cast(), bias: bias.cast(), a_scales, b_scales, strides, scale_strides };
+    let list = List {
+        sizes,
+        a: a.cast(),
+        b: b.cast(),
+        d: d.cast(),
+        c: c.cast(),
+        bias: bias.cast(),
+        a_scales,
+        b_scales,
+        strides,
+        scale_strides,
+    };
     request(gemm, grouping, std::ptr::null(), list)
 }
 
 /// Fills in the defaults: a batch of 1, and A and B row-major. `size` is `sizeof *args`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_gemm_args_init(args: *mut mxp_gemm_args, size: usize) -> mxp_status {
-    let defaults = mxp_gemm_args { batch: 1, a_layout: MXP_LAYOUT_ROW_MAJOR, b_layout: MXP_LAYOUT_ROW_MAJOR, ..Growing::zeroed() };
+    let defaults =
+        mxp_gemm_args { batch: 1, a_layout: MXP_LAYOUT_ROW_MAJOR, b_layout: MXP_LAYOUT_ROW_MAJOR, ..Growing::zeroed() };
     guard("mxp_gemm_args_init", || write("args", args, size, || Ok(defaults)))
 }
 
@@ -146,14 +170,22 @@ pub unsafe extern "C" fn mxp_gemm(args: *const mxp_gemm_args, stream: mxp_stream
 
 /// Gives the name of the solver that `mxp_gemm` would run. Data pointers may be NULL, which counts as aligned.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_gemm_solver(args: *const mxp_gemm_args, stream: mxp_stream, name: *mut *const c_char) -> mxp_status {
+pub unsafe extern "C" fn mxp_gemm_solver(
+    args: *const mxp_gemm_args,
+    stream: mxp_stream,
+    name: *mut *const c_char,
+) -> mxp_status {
     guard("mxp_gemm_solver", || answer("name", name, || Ok(batched(args)?.solver(boundary::stream(stream))?.as_ptr())))
 }
 
 /// Gives the workspace that serves this call and any smaller one best. It holds the partial sums of a product that is too
 /// thin to fill the GPU.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_gemm_workspace(args: *const mxp_gemm_args, stream: mxp_stream, bytes: *mut usize) -> mxp_status {
+pub unsafe extern "C" fn mxp_gemm_workspace(
+    args: *const mxp_gemm_args,
+    stream: mxp_stream,
+    bytes: *mut usize,
+) -> mxp_status {
     guard("mxp_gemm_workspace", || answer("bytes", bytes, || batched(args)?.workspace_bytes(boundary::stream(stream))))
 }
 
@@ -171,13 +203,23 @@ pub unsafe extern "C" fn mxp_grouped_gemm(args: *const mxp_grouped_gemm_args, st
 
 /// Gives the name of the solver that `mxp_grouped_gemm` would run.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_grouped_gemm_solver(args: *const mxp_grouped_gemm_args, stream: mxp_stream, name: *mut *const c_char) -> mxp_status {
+pub unsafe extern "C" fn mxp_grouped_gemm_solver(
+    args: *const mxp_grouped_gemm_args,
+    stream: mxp_stream,
+    name: *mut *const c_char,
+) -> mxp_status {
     let ask = || Ok(grouped(args)?.solver(boundary::stream(stream))?.as_ptr());
     guard("mxp_grouped_gemm_solver", || answer("name", name, ask))
 }
 
 /// Gives the workspace that the fastest solver wants. Only a list wants any, for Hopper's tensor maps.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_grouped_gemm_workspace(args: *const mxp_grouped_gemm_args, stream: mxp_stream, bytes: *mut usize) -> mxp_status {
-    guard("mxp_grouped_gemm_workspace", || answer("bytes", bytes, || grouped(args)?.workspace_bytes(boundary::stream(stream))))
+pub unsafe extern "C" fn mxp_grouped_gemm_workspace(
+    args: *const mxp_grouped_gemm_args,
+    stream: mxp_stream,
+    bytes: *mut usize,
+) -> mxp_status {
+    guard("mxp_grouped_gemm_workspace", || {
+        answer("bytes", bytes, || grouped(args)?.workspace_bytes(boundary::stream(stream)))
+    })
 }

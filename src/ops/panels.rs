@@ -61,6 +61,26 @@ pub fn add_product<R: Real>(sums: &mut [R], a: View<R>, b: View<R>) {
     let (to, left, right, alone) = (sums.as_mut_ptr(), a.values.as_ptr(), b.values.as_ptr(), gemm::Parallelism::None);
     // SAFETY: a view lies inside its slice, `sums` was checked above, and R is a type that the crate has.
     unsafe {
-        gemm::gemm(m, n, k, to, 1, n as isize, true, left, a_across, a_down, right, b_across, b_down, R::ONE, R::ONE, false, false, false, alone);
+        gemm::gemm(
+            m,
+            n,
+            k,
+            to,
+            1,
+            n as isize,
+            true,
+            left,
+            a_across,
+            a_down,
+            right,
+            b_across,
+            b_down,
+            R::ONE,
+            R::ONE,
+            false,
+            false,
+            false,
+            alone,
+        );
     }
 }

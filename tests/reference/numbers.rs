@@ -60,10 +60,13 @@ pub fn nearest(value: f32, count: usize, meaning: impl Fn(u8) -> f32) -> u8 {
 }
 
 pub fn to_e4m3(value: f32) -> u8 {
+    static VALUES: std::sync::LazyLock<[f32; 0x7F]> =
+        std::sync::LazyLock::new(|| std::array::from_fn(|code| e4m3(code as u8)));
     if value.is_nan() {
         0x7F
     } else {
-        nearest(value.abs().min(448.0), 0x7F, e4m3) | u8::from(value.is_sign_negative()) << 7
+        nearest(value.abs().min(448.0), 0x7F, |code| VALUES[usize::from(code)])
+            | u8::from(value.is_sign_negative()) << 7
     }
 }
 

@@ -81,7 +81,12 @@ struct Share {
 
 impl Stack {
     fn random(float: Float, shapes: impl Iterator<Item = [usize; 2]>, seed: u64) -> Self {
-        Self(shapes.zip(seed << 32..).map(|(shape, seed)| (shape, data::values(float, shape[0] * shape[1], seed))).collect())
+        Self(
+            shapes
+                .zip(seed << 32..)
+                .map(|(shape, seed)| (shape, data::values(float, shape[0] * shape[1], seed)))
+                .collect(),
+        )
     }
 
     fn row(&self, matrix: usize, row: usize) -> &[f32] {
@@ -97,11 +102,16 @@ impl Stack {
     }
 
     fn place(&self, backend: &Backend, float: Float, place: Placement, listed: bool, filled: bool) -> Placed {
-        let grid = |shape, values: &[f32]| Grid::new(backend, float, shape, filled.then_some(values), place.padding, place.shift);
+        let grid = |shape, values: &[f32]| {
+            Grid::new(backend, float, shape, filled.then_some(values), place.padding, place.shift)
+        };
         let [rows, cols] = self.0.first().map_or([0; 2], |(shape, _)| *shape);
         let grids: Vec<_> = match listed {
             true => self.0.iter().map(|(shape, values)| grid(*shape, values)).collect(),
-            false => vec![grid([self.0.len() * rows, cols], &self.0.iter().flat_map(|(_, v)| v).copied().collect::<Vec<_>>())],
+            false => vec![grid(
+                [self.0.len() * rows, cols],
+                &self.0.iter().flat_map(|(_, v)| v).copied().collect::<Vec<_>>(),
+            )],
         };
         let pointers = Buffer::of(backend, &grids.iter().map(|grid| grid.buffer.ptr::<u8>()).collect::<Vec<_>>());
         Placed { batch_stride: (rows * (cols + place.padding)) as i64, grids, pointers }
@@ -129,21 +139,27 @@ impl Placed {
 impl Call {
     pub fn run(&self, stream: mxp_stream) -> mxp_status {
         match self.grouped {
-            Some(grouped) => unsafe { mxp_grouped_gemm(&mxp_grouped_gemm_args { gemm: &self.args, ..grouped }, stream) },
+            Some(grouped) => unsafe {
+                mxp_grouped_gemm(&mxp_grouped_gemm_args { gemm: &self.args, ..grouped }, stream)
+            },
             None => unsafe { mxp_gemm(&self.args, stream) },
         }
     }
 
     pub fn solver(&self, stream: mxp_stream) -> String {
         text(made(|name, _| match self.grouped {
-            Some(grouped) => unsafe { mxp_grouped_gemm_solver(&mxp_grouped_gemm_args { gemm: &self.args, ..grouped }, stream, name) },
+            Some(grouped) => unsafe {
+                mxp_grouped_gemm_solver(&mxp_grouped_gemm_args { gemm: &self.args, ..grouped }, stream, name)
+            },
             None => unsafe { mxp_gemm_solver(&self.args, stream, name) },
         }))
     }
 
     fn workspace(&self, stream: mxp_stream) -> usize {
         made(|bytes, _| match self.grouped {
-            Some(grouped) => unsafe { mxp_grouped_gemm_workspace(&mxp_grouped_gemm_args { gemm: &self.args, ..grouped }, stream, bytes) },
+            Some(grouped) => unsafe {
+                mxp_grouped_gemm_workspace(&mxp_grouped_gemm_args { gemm: &self.args, ..grouped }, stream, bytes)
+            },
             None => unsafe { mxp_gemm_workspace(&self.args, stream, bytes) },
         })
     }
@@ -229,13 +245,15 @@ impl Gemm {
     pub fn prepare(&self, backend: &Backend, inputs: &Inputs, solver: *const c_char) -> Call {
         let (sizes, listed) = (self.sizes(), matches!(self.groups, Groups::List(_)));
         let place = |stack: &Stack, float| stack.place(backend, float, self.place, listed, true);
-        let operand = |stack: &Stack, flip| if flip { place(&stack.transposed(), self.input) } else { place(stack, self.input) };
+        let operand =
+            |stack: &Stack, flip| if flip { place(&stack.transposed(), self.input) } else { place(stack, self.input) };
         let (a, b) = (operand(&inputs.a, self.transposed[0]), operand(&inputs.b, self.transposed[1]));
         let none = Stack::default();
         let own_c = place(if self.c.is_some() { &inputs.c } else { &none }, self.c.unwrap_or(self.d));
         let bias = place(&inputs.bias, self.bias.unwrap_or(self.d));
         // A's scales lie column-major, and B's row-major.
-        let [a_scales, b_scales] = [&inputs.scales[0].transposed(), &inputs.scales[1]].map(|stack| place(stack, Float::F32));
+        let [a_scales, b_scales] =
+            [&inputs.scales[0].transposed(), &inputs.scales[1]].map(|stack| place(stack, Float::F32));
         let d = inputs.c.place(backend, self.d, self.place, listed, self.c_is_d);
         let c = if self.c_is_d { &d } else { &own_c };
         let on_host: Box<[f32]> = (0..sizes.len().max(1)).flat_map(|g| self.scalars_of(g)).collect();
@@ -289,7 +307,8 @@ impl Gemm {
             solver,
             ..made(|args, size| unsafe { mxp_gemm_args_init(args, size) })
         };
-        let table = |row: &dyn Fn(usize) -> [i64; 4]| Buffer::of(backend, &(0..sizes.len()).map(row).collect::<Vec<_>>());
+        let table =
+            |row: &dyn Fn(usize) -> [i64; 4]| Buffer::of(backend, &(0..sizes.len()).map(row).collect::<Vec<_>>());
         let strides = table(&|g| [&a, &b, c, &d].map(|placed| placed.stride(g)));
         let scale_strides = table(&|g| [1, a_scales.stride(g), b_scales.stride(g), 1]);
         let (grouping, sizes) = match &self.groups {
@@ -328,8 +347,10 @@ impl Gemm {
     /// its other terms. A very large product is sampled, at a stride that reaches every row and column.
     fn expected(&self, inputs: &Inputs) -> Vec<(usize, f64, f64, f64)> {
         let (sizes, shares, mut expected) = (self.sizes(), self.shares(), Vec::new());
-        let starts: Vec<usize> = inputs.c.0.iter().scan(0, |at, (_, c)| Some(std::mem::replace(at, *at + c.len()))).collect();
-        let work: usize = shares.iter().zip(&sizes).map(|(share, size)| share.rows.len() * size[1] * share.depths.len()).sum();
+        let starts: Vec<usize> =
+            inputs.c.0.iter().scan(0, |at, (_, c)| Some(std::mem::replace(at, *at + c.len()))).collect();
+        let work: usize =
+            shares.iter().zip(&sizes).map(|(share, size)| share.rows.len() * size[1] * share.depths.len()).sum();
         let stride = [1, 11, 41, 211].into_iter().find(|stride| work / stride < 1 << 24).unwrap_or(1009);
         for (g, Share { a, b, d, rows, depths }) in shares.iter().enumerate() {
             let (n, [alpha, beta]) = (sizes[g][1], self.scalars_of(g).map(f64::from));
@@ -376,29 +397,45 @@ impl Gemm {
                 error(element) <= ulp + summing * (products + others) + narrowing * products
             };
             let wrong: Vec<_> = expected.iter().filter(|element| !within(element)).collect();
-            let shown: Vec<_> = wrong.iter().step_by(wrong.len() / 6 + 1).map(|&&(i, value, ..)| (i / n, i % n, actual[i], value as f32)).collect();
-            assert!(wrong.is_empty(), "{solver}: {} of {} are wrong; (row, column, actual, expected): {shown:?}; {self:?}", wrong.len(), expected.len());
+            let shown: Vec<_> = wrong
+                .iter()
+                .step_by(wrong.len() / 6 + 1)
+                .map(|&&(i, value, ..)| (i / n, i % n, actual[i], value as f32))
+                .collect();
+            assert!(
+                wrong.is_empty(),
+                "{solver}: {} of {} are wrong; (row, column, actual, expected): {shown:?}; {self:?}",
+                wrong.len(),
+                expected.len()
+            );
             assert!(actual.iter().all(|value| value.is_finite()), "{solver}: an output is not finite; {self:?}");
-            let norm = |of: &dyn Fn(&(usize, f64, f64, f64)) -> f64| expected.iter().map(|e| of(e).powi(2)).sum::<f64>().sqrt();
+            let norm = |of: &dyn Fn(&(usize, f64, f64, f64)) -> f64| {
+                expected.iter().map(|e| of(e).powi(2)).sum::<f64>().sqrt()
+            };
             let relative = norm(&error) / norm(&|element| element.1).max(f64::MIN_POSITIVE);
             // A handful of sums may all cancel; the bound on each element still holds them.
             let limit = self.d.roundoff() + summing / 4.0 + narrowing / 2.0;
-            assert!(expected.len() < 256 || relative <= limit, "{solver}: the relative L2 error is {relative:e}; {self:?}");
+            assert!(
+                expected.len() < 256 || relative <= limit,
+                "{solver}: the relative L2 error is {relative:e}; {self:?}"
+            );
         }
     }
 
     /// Each solver's name and output.
     #[track_caller]
     pub fn results(&self, backend: &Backend, inputs: &Inputs) -> Vec<(String, Vec<f32>)> {
+        let mut call = self.prepare(backend, inputs, null());
+        let before: Vec<_> = call.d.grids.iter().map(|grid| grid.buffer.read()).collect();
         let result = |solver| {
-            let call = self.prepare(backend, inputs, solver);
+            call.d.grids.iter().zip(&before).for_each(|(grid, bytes)| grid.buffer.write(0, bytes));
+            call.args.solver = solver;
             if !ran(call.run(backend.stream), solver) {
                 assert!(self.c_is_d || call.d.is_untouched(), "{}", solver_name(solver));
                 return None;
             }
-            let result = (call.solver(backend.stream), call.d.read());
             call._buffers.1.iter().for_each(Buffer::check_guards);
-            Some(result)
+            Some((if solver.is_null() { call.solver(backend.stream) } else { text(solver) }, call.d.read()))
         };
         backend.solvers(c"gemm").into_iter().filter_map(result).collect()
     }

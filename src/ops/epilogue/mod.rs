@@ -116,7 +116,15 @@ impl Epilogue {
 impl Output {
     /// With no C and no bias.
     pub fn plain(y: *mut u8, cols: i64, y_row_stride: i64) -> Self {
-        Self { y, c: std::ptr::null(), bias: std::ptr::null(), y_row_stride, c_row_stride: 0, bias_group_stride: 0, cols }
+        Self {
+            y,
+            c: std::ptr::null(),
+            bias: std::ptr::null(),
+            y_row_stride,
+            c_row_stride: 0,
+            bias_group_stride: 0,
+            cols,
+        }
     }
 
     pub fn check_strides(&self, groups: &Groups) -> Result<()> {

@@ -36,7 +36,15 @@ impl Operand {
     }
 
     /// Widens some lines' values at some depths, keeping their order in memory. `scale_lines` lines share a scale.
-    unsafe fn widen(&self, dtype: DType, scale_lines: i64, lines: &Range<i64>, depths: &Range<i64>, to: &mut [f32], pitch: usize) {
+    unsafe fn widen(
+        &self,
+        dtype: DType,
+        scale_lines: i64,
+        lines: &Range<i64>,
+        depths: &Range<i64>,
+        to: &mut [f32],
+        pitch: usize,
+    ) {
         let (outer, inner) = if self.transposed { (depths, lines) } else { (lines, depths) };
         for (at, to) in outer.clone().zip(to.chunks_mut(pitch)) {
             let from = self.base.offset(((at * self.stride + inner.start) * dtype.size()) as isize);
@@ -47,7 +55,8 @@ impl Operand {
             }
             for ((i, along), to) in inner.clone().enumerate().zip(to) {
                 let (line, depth) = if self.transposed { (along, at) } else { (at, along) };
-                let offset = line / scale_lines * self.scales.line_stride + depth / i64::from(SCALE_BLOCK) * self.scales.depth_stride;
+                let offset = line / scale_lines * self.scales.line_stride
+                    + depth / i64::from(SCALE_BLOCK) * self.scales.depth_stride;
                 let scale = if self.scales.at.is_null() { 1.0 } else { self.scales.at.offset(offset as isize).read() };
                 *to = E4M3[usize::from(from.add(i).read())] * scale;
             }
@@ -69,9 +78,11 @@ impl Product {
                 (rows.end, output.cols, depths.end) = (m.clamp(0, gemm.m), n.clamp(0, output.cols), k.clamp(0, gemm.k));
                 (a.base, b.base, output.y) = (*list.a.add(g), *list.b.add(g), *list.d.add(g));
                 (output.c, output.bias) = (entry(list.c, g, output.c), entry(list.bias, g, output.bias));
-                (a.scales.at, b.scales.at) = (entry(list.a_scales, g, a.scales.at), entry(list.b_scales, g, b.scales.at));
+                (a.scales.at, b.scales.at) =
+                    (entry(list.a_scales, g, a.scales.at), entry(list.b_scales, g, b.scales.at));
                 if !list.strides.is_null() {
-                    [a.stride, b.stride, output.c_row_stride, output.y_row_stride] = list.strides.cast::<[i64; 4]>().add(g).read();
+                    [a.stride, b.stride, output.c_row_stride, output.y_row_stride] =
+                        list.strides.cast::<[i64; 4]>().add(g).read();
                 }
                 if !list.scale_strides.is_null() {
                     [a.scales.line_stride, a.scales.depth_stride, b.scales.line_stride, b.scales.depth_stride] =
@@ -97,7 +108,8 @@ impl Product {
             (start..whole.end.min(start + size as i64), size.min((whole.end - start) as usize))
         };
         let down = self.tiles()[0];
-        let ((rows, m), (cols, n)) = (piece(&self.rows, tile % down, TASK_ROWS), piece(&(0..self.output.cols), tile / down, TASK_COLS));
+        let ((rows, m), (cols, n)) =
+            (piece(&self.rows, tile % down, TASK_ROWS), piece(&(0..self.output.cols), tile / down, TASK_COLS));
         let at_once = if invariant { INVARIANT_ROWS } else { m };
         let padded = m.next_multiple_of(at_once);
         panels::with_scratch([padded * DEPTH, n * DEPTH, padded * n], |[a, b, sums]: [&mut [f32]; 3]| {

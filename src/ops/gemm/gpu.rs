@@ -12,6 +12,9 @@ use crate::runtime::gpu::kernels::{gemm_reduce, gemm_simt, gemm_sm80_mma, gemm_s
 use crate::runtime::gpu::{Queue, Tiles, encode_tensor_map};
 use std::ptr::null_mut;
 
+/// What a block of a thin product fetches into L2 while it starts: about its share of memory for that time.
+const EARLY_BYTES: i32 = 96 << 10;
+
 /// # Safety
 /// `gemm` is `problem` in the queue's memory, `launch` is its plan, and `workspace` has the bytes that it states.
 pub unsafe fn run(queue: &Queue, problem: &Problem, launch: Launch, gemm: Gemm, workspace: *mut u8) -> Result<()> {
@@ -29,7 +32,8 @@ pub unsafe fn run(queue: &Queue, problem: &Problem, launch: Launch, gemm: Gemm, 
 
 unsafe fn multiply(queue: &Queue, problem: &Problem, launch: Launch, gemm: Gemm, workspace: *mut u8) -> Result<()> {
     let Launch { kernel, tiling, stages, cover } = launch;
-    let common = GemmParams { gemm, tiling, stages };
+    let common =
+        GemmParams { gemm, tiling, stages, run_steps: if problem.sums_in_runs() { RUN_STEPS } else { i32::MAX } };
     match kernel {
         Kernel::Wgmma => {
             let variants = match problem.dtype {
@@ -39,7 +43,10 @@ unsafe fn multiply(queue: &Queue, problem: &Problem, launch: Launch, gemm: Gemm,
             let params = hopper_params(queue, problem, common, workspace)?;
             queue.launch(variants[(tiling.cols / 64).ilog2() as usize], cover, &params)
         }
-        Kernel::Mma => queue.launch(gemm_sm80_mma::MMA.of(problem.dtype)?, cover, &common),
+        Kernel::Mma => {
+            let variants = if tiling.cols == WIDEST_COLS { &gemm_sm80_mma::WIDE } else { &gemm_sm80_mma::NARROW };
+            queue.launch(variants.of(problem.dtype)?, cover, &common)
+        }
         Kernel::Simt => queue.launch(gemm_simt::SIMT.of(problem.dtype)?, cover, &common),
     }
 }
@@ -47,11 +54,19 @@ unsafe fn multiply(queue: &Queue, problem: &Problem, launch: Launch, gemm: Gemm,
 fn hopper_params(queue: &Queue, problem: &Problem, common: GemmParams, workspace: *mut u8) -> Result<HopperParams> {
     let GemmParams { gemm, tiling, .. } = &common;
     let (mapped, listed) = (uses_maps(problem, &queue.device()), problem.grouping == Grouping::List);
-    let sides = [(&gemm.a, problem.m, tiling.rows >> tiling.col_pair_shift), (&gemm.b, problem.n, tiling.cols >> tiling.row_pair_shift)];
-    // A transposed operand comes in square panels.
-    let box_lines = sides.map(|(operand, _, lines)| if operand.transposed { 64 } else { lines });
+    let sides = [
+        (&gemm.a, problem.m, tiling.rows, tiling.col_pair_shift),
+        (&gemm.b, problem.n, tiling.cols, tiling.row_pair_shift),
+    ];
+    let boxes = sides.map(|(operand, lines, tile, shared)| match operand.transposed {
+        // It comes in square panels.
+        true => (64, 64 * ceil_div(lines.min(tile.into()), 64) as i32),
+        false if shared == 1 => (tile / 2, tile),
+        false => (lines.min(tile.into()) as i32, lines.min(tile.into()) as i32),
+    });
+    let (box_lines, copied_lines) = (boxes.map(|sizes| sizes.0), boxes.map(|sizes| sizes.1));
     let mut maps = [TensorMap::UNUSED; 3];
-    for ((map, (operand, lines, _)), tile_rows) in maps.iter_mut().zip(sides).zip(box_lines).filter(|_| mapped) {
+    for ((map, (operand, lines, ..)), tile_rows) in maps.iter_mut().zip(sides).zip(box_lines).filter(|_| mapped) {
         let (run, [outer, groups]) = operand.axes(["", ""], lines, problem.k, problem.groups);
         let tiles = match listed {
             true => Tiles::pattern(workspace, problem.dtype.size(), tile_rows.into()),
@@ -63,15 +78,22 @@ fn hopper_params(queue: &Queue, problem: &Problem, common: GemmParams, workspace
     if let Some(tiles) = &output {
         maps[2].opaque = encode_tensor_map(queue, tiles)?;
     }
+    let one_row =
+        mapped && problem.grouping == Grouping::Batch && problem.groups == 1 && problem.m <= tiling.rows.into();
+    let one_row = one_row && tiling.parts == 1 && tiling.col_pair_shift == 0 && !gemm.b.transposed;
+    let steps = ceil_div(tiling.share.min(problem.k) * problem.dtype.size(), STEP_BYTES.into());
     Ok(HopperParams {
         maps,
         common,
         own_maps: if mapped && listed { workspace.cast() } else { null_mut() },
         box_lines,
+        copied_lines,
+        early_steps: if one_row { (EARLY_BYTES / (tiling.cols * STEP_BYTES)).min(steps as i32) } else { 0 },
         operands_mapped: mapped && !listed,
         output_mapped: output.is_some(),
         is_f16: problem.dtype == DType::F16,
-        b_read_once: problem.typical_rows() <= tiling.rows.into() && (problem.groups == 1 || gemm.b.group_stride != 0 || listed),
+        b_read_once: problem.typical_rows() <= tiling.rows.into()
+            && (problem.groups == 1 || gemm.b.group_stride != 0 || listed),
     })
 }
 
@@ -80,7 +102,8 @@ fn output_tiles(problem: &Problem, gemm: &Gemm) -> Option<Tiles> {
     let Gemm { epilogue, output, .. } = gemm;
     let axis = |stride, length| Axis { stride_name: "", stride, length };
     let axes = [axis(output.y_row_stride, problem.m), axis(gemm.y_group_stride, problem.groups)];
-    let simple = epilogue.y_type != Element::F32 && epilogue.activation == Activation::Identity && output.bias.is_null();
+    let simple =
+        epilogue.y_type != Element::F32 && epilogue.activation == Activation::Identity && output.bias.is_null();
     let fits = problem.grouping != Grouping::List && problem.n % 8 == 0 && can_describe(output.y, 2, problem.n, &axes);
     (simple && fits).then(|| Tiles::new(output.y, 2, problem.n, axes, 16))
 }

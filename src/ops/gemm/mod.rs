@@ -54,7 +54,13 @@ pub struct Request<'a> {
 
 impl Request<'_> {
     /// `d[m, n] = a[m, k] * b[n, k]^T`, all contiguous and of one float type.
-    pub fn plain(dtype: DType, [a, b]: [*const u8; 2], d: *mut u8, [m, n, k]: [i64; 3], workspace: Workspace) -> Result<Self> {
+    pub fn plain(
+        dtype: DType,
+        [a, b]: [*const u8; 2],
+        d: *mut u8,
+        [m, n, k]: [i64; 3],
+        workspace: Workspace,
+    ) -> Result<Self> {
         let operand = |base| Operand { base, stride: k, group_stride: 0, transposed: false, scales: Scales::NONE };
         let gemm = Gemm {
             a: operand(a),
@@ -76,7 +82,8 @@ impl Request<'_> {
     /// The same with a contiguous stack of B, which shares out the rows.
     pub fn with_row_ends(mut self, ends: *const i32, count: i64) -> Result<Self> {
         let gemm = &mut self.gemm;
-        gemm.b.group_stride = extent::product("n x k", extent::count("n", gemm.output.cols)?, extent::count("k", gemm.k)?)?;
+        gemm.b.group_stride =
+            extent::product("n x k", extent::count("n", gemm.output.cols)?, extent::count("k", gemm.k)?)?;
         if extent::count("rows", gemm.m)? > 0 && gemm.output.cols > 0 && count > 0 {
             extent::check_pointer("row_ends", ends, 4)?;
         }
@@ -86,7 +93,10 @@ impl Request<'_> {
 
     fn operand_axes(&self) -> [(i64, [Axis<'static>; 2]); 2] {
         let Gemm { a, b, m, k, groups, output, .. } = &self.gemm;
-        [a.axes(["a_stride", "a_batch_stride"], *m, *k, groups.count), b.axes(["b_stride", "b_batch_stride"], output.cols, *k, groups.count)]
+        [
+            a.axes(["a_stride", "a_batch_stride"], *m, *k, groups.count),
+            b.axes(["b_stride", "b_batch_stride"], output.cols, *k, groups.count),
+        ]
     }
 
     /// Checks everything but the pointers.
@@ -101,9 +111,13 @@ impl Request<'_> {
         self.operand_axes().iter().try_for_each(|(_, axes)| extent::check_input(axes))?;
         if self.gemm.list.strides.is_null() {
             let matrices = if grouping == Grouping::List { matrices.min(1) } else { matrices };
-            extent::check_output(n, [axis("d_stride", output.y_row_stride, m), axis("d_batch_stride", self.gemm.y_group_stride, matrices)])?;
+            extent::check_output(
+                n,
+                [axis("d_stride", output.y_row_stride, m), axis("d_batch_stride", self.gemm.y_group_stride, matrices)],
+            )?;
         }
-        let (blocks, per_group) = (|length| ceil_div(length, SCALE_BLOCK.into()), |name, stride| axis(name, stride, groups.count));
+        let (blocks, per_group) =
+            (|length| ceil_div(length, SCALE_BLOCK.into()), |name, stride| axis(name, stride, groups.count));
         extent::check_input(&[
             axis("c_stride", output.c_row_stride, m),
             axis("a_scales_row_stride", a.scales.line_stride, m),
@@ -125,8 +139,19 @@ impl Request<'_> {
         if *grouping == Grouping::List {
             let required = [("sizes", list.sizes), ("a", list.a.cast()), ("b", list.b.cast()), ("d", list.d.cast())];
             required.iter().try_for_each(|&(name, array)| extent::check_pointer(name, array, 8))?;
-            let (c, bias, a_scales, b_scales) = (list.c.cast(), list.bias.cast(), list.a_scales.cast(), list.b_scales.cast());
-            extent::check_optional_pointers(&[("c", c), ("bias", bias), ("a_scales", a_scales), ("b_scales", b_scales), ("strides", list.strides), ("scale_strides", list.scale_strides)], 8)?;
+            let (c, bias, a_scales, b_scales) =
+                (list.c.cast(), list.bias.cast(), list.a_scales.cast(), list.b_scales.cast());
+            extent::check_optional_pointers(
+                &[
+                    ("c", c),
+                    ("bias", bias),
+                    ("a_scales", a_scales),
+                    ("b_scales", b_scales),
+                    ("strides", list.strides),
+                    ("scale_strides", list.scale_strides),
+                ],
+                8,
+            )?;
             return epilogue.check_input_pointers(output);
         }
         if *grouping != Grouping::Batch && groups.count > 0 {
@@ -145,7 +170,9 @@ impl Request<'_> {
         let mut operands = [a, b].into_iter().zip(self.operand_axes());
         let mappable = operands.all(|(operand, (run, axes @ [outer, _]))| match grouping {
             Grouping::List => can_describe(null(), 1, run, &[Axis { stride: 0, ..outer }]),
-            _ => (outer.length == 1 || outer.stride >= run) && can_describe(operand.base, self.dtype.size(), run, &axes),
+            _ => {
+                (outer.length == 1 || outer.stride >= run) && can_describe(operand.base, self.dtype.size(), run, &axes)
+            }
         });
         let Self { dtype, block_scaled, allow_tf32, invariant, .. } = *self;
         Ok(Problem {
@@ -158,6 +185,7 @@ impl Request<'_> {
             transposed: [a.transposed, b.transposed],
             mappable: mappable && k > 0 && groups.count > 0,
             block_scaled,
+            f32_output: self.gemm.epilogue.y_type == Element::F32,
             allow_tf32,
             invariant,
             workspace: self.workspace.usable_bytes(),
@@ -196,7 +224,9 @@ impl Request<'_> {
                 Ok(())
             }
             #[cfg(feature = "cuda")]
-            (Backend::Gpu(queue), Plan::Gpu(launch)) => gpu::run(queue, &problem, launch, self.gemm, self.workspace.aligned()),
+            (Backend::Gpu(queue), Plan::Gpu(launch)) => {
+                gpu::run(queue, &problem, launch, self.gemm, self.workspace.aligned())
+            }
             (_, plan) => unreachable!("{plan:?} is for another back end"),
         }
     }

@@ -14,6 +14,9 @@ pub const PATCH_BYTES: i32 = 4096;
 /// The warps that multiply, in every kernel.
 pub const GEMM_WARPS: i32 = 8;
 pub const GEMM_ROWS: i32 = 128;
+pub const WIDEST_COLS: i32 = 256;
+/// See `Problem::sums_in_runs`.
+pub const RUN_STEPS: i32 = 16;
 /// Room for a tile's description.
 pub const WORK_BYTES: i32 = 256;
 
@@ -25,12 +28,6 @@ pub const HOPPER_WORKS: i32 = 2;
 pub const HOPPER_CONTROL_BYTES: i32 = 896;
 pub const HOPPER_SCALE_BYTES: i32 = 4 * (GEMM_ROWS + 2);
 
-pub const MMA_HALF_COLS: i32 = 256;
-/// For TF32, and for FP8, which has two sets of sums.
-pub const MMA_OTHER_COLS: i32 = 128;
-
-/// The blocks that share a multiprocessor.
-pub const PLAIN_BLOCKS: i32 = 2;
 pub const PLAIN_COLS: i32 = 128;
 
 pub const REDUCE_THREADS: i32 = 128;
@@ -132,6 +129,8 @@ pub struct GemmParams {
     pub gemm: Gemm,
     pub tiling: Tiling,
     pub stages: i32,
+    /// The steps that the tensor cores sum before f32 additions take over. The widest tiles have no room for that.
+    pub run_steps: i32,
 }
 
 #[repr(C)]
@@ -144,6 +143,10 @@ pub struct HopperParams {
     pub own_maps: *mut TensorMap,
     /// The lines in a box of A's map and of B's.
     pub box_lines: [i32; 2],
+    /// The lines that a step copies. The engine is slow to fill those that an operand lacks with zeros.
+    pub copied_lines: [i32; 2],
+    /// For one row of tiles over one B: the steps that each block fetches into L2 as soon as it starts.
+    pub early_steps: i32,
     pub operands_mapped: bool,
     pub output_mapped: bool,
     pub is_f16: bool,

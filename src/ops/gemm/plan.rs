@@ -51,7 +51,7 @@ pub fn workspace_bytes(problem: &Problem, target: &Target) -> i64 {
     let bytes = match target.gpu() {
         Ok(device) if problem.grouping == Grouping::List && device.hopper => own_map_bytes(device),
         Ok(device) if problem.may_split() && problem.k >= 2 * LEAST_PART_DEPTH => {
-            let a_tile_for_each = 4 * i64::from(GEMM_ROWS * MMA_HALF_COLS) * device.multiprocessors;
+            let a_tile_for_each = 4 * i64::from(GEMM_ROWS * WIDEST_COLS) * device.multiprocessors;
             problem.part_bytes().saturating_mul(problem.k / LEAST_PART_DEPTH).min(a_tile_for_each).min(MOST_PART_BYTES)
         }
         _ => 0,
@@ -67,13 +67,13 @@ pub fn uses_maps(problem: &Problem, device: &Device) -> bool {
     problem.mappable && (problem.grouping != Grouping::List || problem.workspace >= own_map_bytes(device))
 }
 
-/// The parts that keep `at_once` blocks or clusters busy, as far as the depth and the workspace allow.
-fn parts(problem: &Problem, tiles: i64, at_once: i64) -> i64 {
+/// The parts that keep every multiprocessor busy, as far as the depth and the workspace allow.
+fn parts(problem: &Problem, device: &Device, tiles: i64) -> i64 {
     if !problem.may_split() {
         return 1;
     }
     let room = problem.workspace.min(MOST_PART_BYTES) / problem.part_bytes().max(1);
-    (at_once / tiles).min(problem.k / LEAST_PART_DEPTH).min(room).max(1)
+    (device.multiprocessors / tiles).min(problem.k / LEAST_PART_DEPTH).min(room).max(1)
 }
 
 impl Tiling {
@@ -118,8 +118,6 @@ fn tensor_cores<'a>(problem: &Problem, target: &'a Target) -> Verdict<&'a Device
     }
 }
 
-pub fn knob(name: &str) -> Option<i64> { std::env::var(name).ok()?.parse().ok() } //KNOB
-
 /// A model of the Hopper kernel's cycles, fitted on an H200. None if the tiling cannot run.
 fn hopper_cycles(problem: &Problem, device: &Device, tiling: &Tiling) -> Option<i64> {
     let [rows, cols, split, parts] = [tiling.rows, tiling.cols, tiling.split, tiling.parts].map(i64::from);
@@ -128,25 +126,30 @@ fn hopper_cycles(problem: &Problem, device: &Device, tiling: &Tiling) -> Option<
         return None;
     }
     let depth = if split * parts > 1 { tiling.share } else { problem.typical_depth() };
-    let (steps, used_rows) = (ceil_div(depth * problem.dtype.size(), STEP_BYTES.into()), problem.typical_rows().min(rows));
+    let (steps, used_rows) =
+        (ceil_div(depth * problem.dtype.size(), STEP_BYTES.into()), problem.typical_rows().min(rows));
     // The tensor cores; a multiprocessor's share of L2; and memory, shared by the blocks that run.
-    let multiplying = ceil_div(used_rows, 64) * (2 * cols + 40);
+    let multiplying = ceil_div(used_rows, 64) * (2 * cols + if problem.dtype == DType::E4M3 { 100 } else { 40 });
     let running = (tiles * split).min(device.multiprocessors);
-    let fetching = (3 * (used_rows + cols)).max(running * cols / 18 / ceil_div(problem.typical_rows(), rows));
-    let adding_up = i64::from(split > 1) * (1500 + used_rows * cols / 8) + i64::from(parts > 1) * (5000 + 40 * parts);
+    let fetching = (2 * (used_rows + cols)).max(300).max(running * cols / 18 / ceil_div(problem.typical_rows(), rows));
+    let adding_up = i64::from(split > 1) * (2500 + used_rows * cols / 3)
+        + i64::from(parts > 1) * (6000 + used_rows * cols / 4 + 40 * parts);
     Some(ceil_div(tiles, at_once) * (steps * multiplying.max(fetching) + 8 * cols) + adding_up)
 }
 
 fn hopper_tiling(problem: &Problem, device: &Device) -> Option<Tiling> {
-    if let Some(code) = knob("TILE") { let (r, c, s, p, pair) = (code / 10000 % 10 * 64, code / 1000 % 10 * 64, code / 100 % 10, code / 10 % 10, code % 10); if s > 1 && problem.typical_tiles(r, c) * p > device.clusters[s as usize - 1] { return None; } return Some(Tiling { row_pair_shift: (pair == 1).into(), col_pair_shift: (pair == 2).into(), ..Tiling::new(problem, r, c, s, p) }); } //KNOB
     // Groups' shares vary, and one that overflows its tile reads B twice.
-    let rows = if problem.typical_rows() * if problem.grouping == Grouping::Rows { 3 } else { 2 } <= 128 { 64 } else { 128 };
-    let tilings = [256, 128, 64].into_iter().flat_map(|cols| {
+    let rows =
+        if problem.typical_rows() * if problem.grouping == Grouping::Rows { 3 } else { 2 } <= 128 { 64 } else { 128 };
+    let tilings = [256, 128, 64].into_iter().skip(problem.sums_in_runs().into()).flat_map(|cols| {
         let tiles = problem.typical_tiles(rows, cols);
-        let most_split = if problem.may_split() { (device.multiprocessors / tiles).min(problem.k / LEAST_PART_DEPTH) } else { 1 };
+        let most_split =
+            if problem.may_split() { (device.multiprocessors / tiles).min(problem.k / LEAST_PART_DEPTH) } else { 1 };
         let splits = (1..=most_split.clamp(1, device.clusters.len() as i64)).map(|split| (split, 1));
-        let cut = Some(parts(problem, tiles, device.multiprocessors)).filter(|&parts| parts > 1);
-        splits.chain(cut.map(|parts| (1, parts))).map(move |(split, parts)| Tiling::new(problem, rows, cols, split, parts))
+        let cut = Some(parts(problem, device, tiles)).filter(|&parts| parts > 1);
+        splits
+            .chain(cut.map(|parts| (1, parts)))
+            .map(move |(split, parts)| Tiling::new(problem, rows, cols, split, parts))
     });
     let timed = tilings.filter_map(|tiling| Some((hopper_cycles(problem, device, &tiling)?, tiling)));
     let (_, tiling) = timed.min_by_key(|(cycles, _)| *cycles)?;
@@ -160,11 +163,17 @@ fn paired(problem: &Problem, device: &Device, tiling: Tiling) -> Option<Tiling> 
     }
     let waves = |tiling: &Tiling| {
         let (rows, cols) = tiling.reach();
-        ceil_div(problem.typical_tiles(rows, cols) * i64::from(tiling.parts), device.clusters[tiling.cluster() as usize - 1])
+        ceil_div(
+            problem.typical_tiles(rows, cols) * i64::from(tiling.parts),
+            device.clusters[tiling.cluster() as usize - 1],
+        )
     };
     let down = matches!(problem.grouping, Grouping::Batch | Grouping::Depth) && problem.m > tiling.rows.into();
     let across = problem.n > tiling.cols.into();
-    let choices = [down.then_some(Tiling { row_pair_shift: 1, ..tiling }), across.then_some(Tiling { col_pair_shift: 1, ..tiling })];
+    let choices = [
+        down.then_some(Tiling { row_pair_shift: 1, ..tiling }),
+        across.then_some(Tiling { col_pair_shift: 1, ..tiling }),
+    ];
     choices.into_iter().flatten().find(|pair| waves(pair) <= waves(&tiling))
 }
 
@@ -178,7 +187,9 @@ fn wgmma(problem: &Problem, target: &Target) -> Verdict<Plan> {
     let stage_bytes = (tiling.rows + tiling.cols) * STEP_BYTES + scale_bytes;
     let fixed_bytes = GEMM_WARPS * PATCH_BYTES + HOPPER_CONTROL_BYTES;
     let stages = ((device.shared_bytes as i32 - fixed_bytes) / stage_bytes).min(HOPPER_MAX_STAGES);
-    let stages = knob("STAGES").map_or(stages, |s| stages.min(s as i32)); //KNOB
+    // Where memory is the bound, it runs slower with more than this much of B in flight.
+    let stages =
+        if tiling.rows < GEMM_ROWS { stages.min(((80 << 10) / (tiling.cols * STEP_BYTES)).max(4)) } else { stages };
     let at_once = device.clusters[tiling.cluster() as usize - 1];
     let cover = tiling.cover(problem, at_once, HOPPER_THREADS, fixed_bytes + stages * stage_bytes);
     Ok(Plan::Gpu(Launch { kernel: Kernel::Wgmma, tiling, stages, cover }))
@@ -187,19 +198,19 @@ fn wgmma(problem: &Problem, target: &Target) -> Verdict<Plan> {
 /// For the kernels with one shape of tile.
 fn portable(problem: &Problem, device: &Device, kernel: Kernel, cols: i32, stages: i32, shared_bytes: i32) -> Plan {
     let (rows, cols) = (GEMM_ROWS.into(), cols.into());
-    let at_once = device.multiprocessors * i64::from(if kernel == Kernel::Simt { PLAIN_BLOCKS } else { 1 });
-    let parts = parts(problem, problem.typical_tiles(rows, cols), at_once);
+    let parts = parts(problem, device, problem.typical_tiles(rows, cols));
     let tiling = Tiling::new(problem, rows, cols, 1, parts);
-    let cover = tiling.cover(problem, at_once, 32 * GEMM_WARPS, shared_bytes);
+    let cover = tiling.cover(problem, device.multiprocessors, 32 * GEMM_WARPS, shared_bytes);
     Plan::Gpu(Launch { kernel, tiling, stages, cover })
 }
 
 fn mma(problem: &Problem, target: &Target) -> Verdict<Plan> {
     let device = tensor_cores(problem, target)?;
-    let cols = if problem.dtype.size() == 2 { MMA_HALF_COLS } else { MMA_OTHER_COLS };
+    let enough_tiles = 2 * problem.typical_tiles(GEMM_ROWS.into(), WIDEST_COLS.into()) > device.multiprocessors;
+    let wide = problem.dtype.size() == 2 && !problem.sums_in_runs() && enough_tiles;
+    let cols = if wide { WIDEST_COLS } else { WIDEST_COLS / 2 };
     let stage_bytes = (GEMM_ROWS + cols) * STEP_BYTES;
     let stages = ((device.shared_bytes as i32 - WORK_BYTES) / stage_bytes).min(3);
-    let stages = knob("STAGES").map_or(stages, |s| stages.min(s as i32)); //KNOB
     if stages < 2 {
         return Err("its stages do not fit in shared memory");
     }
@@ -225,6 +236,7 @@ mod tests {
             transposed: [false; 2],
             mappable: true,
             block_scaled: false,
+            f32_output: false,
             allow_tf32: false,
             invariant: false,
             workspace: 64 << 20,
@@ -240,9 +252,16 @@ mod tests {
         let sizes = [1, 65, 300, 4096, 1 << 27];
         let shapes = sizes.into_iter().flat_map(move |m| sizes.map(|n| (m, n)));
         let shapes = shapes.flat_map(|(m, n)| [0, 700, 1 << 22].map(|k| problem(m, n, k)));
-        let groupings = [(1, Grouping::Batch), (3, Grouping::Batch), (3, Grouping::Rows), (3, Grouping::Depth), (3, Grouping::List)];
+        let groupings = [
+            (1, Grouping::Batch),
+            (3, Grouping::Batch),
+            (3, Grouping::Rows),
+            (3, Grouping::Depth),
+            (3, Grouping::List),
+        ];
         let grouped = shapes.flat_map(move |p| groupings.map(|(groups, grouping)| Problem { groups, grouping, ..p }));
-        grouped.flat_map(|p| [DType::BF16, DType::E4M3, DType::F32].map(|dtype| Problem { dtype, allow_tf32: true, ..p }))
+        grouped
+            .flat_map(|p| [DType::BF16, DType::E4M3, DType::F32].map(|dtype| Problem { dtype, allow_tf32: true, ..p }))
     }
 
     fn every_launch(problem: Problem, device: Device) -> impl Iterator<Item = Launch> {
@@ -273,7 +292,7 @@ mod tests {
             for launch @ Launch { tiling, stages, cover, kernel } in every_launch(problem, device) {
                 let (split, parts) = (i64::from(tiling.split), i64::from(tiling.parts));
                 assert!(i64::from(cover.block.shared_bytes) <= device.shared_bytes, "{launch:?}");
-                assert!((1..=2 * device.multiprocessors).contains(&cover.tiles[0]), "{launch:?}");
+                assert!((1..=device.multiprocessors).contains(&cover.tiles[0]), "{launch:?}");
                 assert!(kernel == Kernel::Simt || stages >= 2, "{launch:?}");
                 assert!(tiling.share * split * parts >= problem.k, "{launch:?}");
                 assert!(parts == 1 || parts * problem.part_bytes() <= wanted, "{problem:?} {launch:?}");

@@ -18,6 +18,7 @@ pub struct Problem {
     /// Whether the tensor copy engine can describe A and B. A list's are looked at in the kernel.
     pub mappable: bool,
     pub block_scaled: bool,
+    pub f32_output: bool,
     pub allow_tf32: bool,
     pub invariant: bool,
     /// The bytes of workspace from its first aligned address on.
@@ -56,6 +57,12 @@ impl Problem {
     /// Whether blocks may share out a tile's depth, which changes the order of its sums.
     pub fn may_split(&self) -> bool {
         self.grouping == Grouping::Batch && !self.invariant
+    }
+
+    /// Whether the tensor cores sum only short runs. They cut each sum off rather than rounding it, which on terms of one
+    /// sign loses about k / 12 parts in 2^24. Beyond these depths that would show in the output.
+    pub fn sums_in_runs(&self) -> bool {
+        self.dtype != DType::E4M3 && self.k > if self.f32_output { 1024 } else { 32768 }
     }
 
     /// The floats from one row of a part's sums to the next.

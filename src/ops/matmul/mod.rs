@@ -104,7 +104,8 @@ impl Request<'_> {
     fn problem(&self, parts: &[Part]) -> Problem {
         let groups = self.groups();
         let x_fits = self.m == 1 || (self.k()..MAX_STRIDE).contains(&self.x_row_stride);
-        let fits = |Part { weight, .. }: &Part| weight.layout.rows < MAX_EXTENT && weight.pitch(Plane::Data) < MAX_STRIDE;
+        let fits =
+            |Part { weight, .. }: &Part| weight.layout.rows < MAX_EXTENT && weight.pitch(Plane::Data) < MAX_STRIDE;
         let decoder = Decoder::of(&parts[0].weight, self.invariant);
         Problem {
             dtype: self.dtype,

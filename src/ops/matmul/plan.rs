@@ -142,10 +142,13 @@ fn wgmma_tile(problem: &Problem, device: &Device, decoder: Decoder, only_split: 
         let clusters = row_tiles.saturating_mul(padded.typical_token_tiles(tokens)).min(1 << 36);
         // Decoding bounds the narrow tiles, and the tensor cores the widest.
         let per_slice = steps_per_slice * (108 + tokens / 2).max(tokens + 16);
-        (1..=slices).zip(device.clusters).filter(move |&(split, at_once)| at_once > 0 && only_split.is_none_or(|only| split == only)).map(move |(split, at_once)| {
-            let overhead = 4000 + 10 * tokens + if split > 1 { 2500 + 500 * split } else { 0 };
-            (ceil_div(clusters, at_once) * (ceil_div(slices, split) * per_slice + overhead), tokens, split)
-        })
+        (1..=slices)
+            .zip(device.clusters)
+            .filter(move |&(split, at_once)| at_once > 0 && only_split.is_none_or(|only| split == only))
+            .map(move |(split, at_once)| {
+                let overhead = 4000 + 10 * tokens + if split > 1 { 2500 + 500 * split } else { 0 };
+                (ceil_div(clusters, at_once) * (ceil_div(slices, split) * per_slice + overhead), tokens, split)
+            })
     });
     shapes.min().map(|(_, tokens, split)| (tokens, split))
 }
@@ -174,7 +177,8 @@ fn wgmma(problem: &Problem, target: &Target) -> Verdict<Plan> {
         shared_bytes: (barriers_at + WGMMA_BARRIER_BYTES) as u32,
         cluster: split as u32,
     };
-    let kernel = Kernel::Wgmma { decoder, tokens, shape: WgmmaShape { split, weight_stages, x_stages, barriers_at }, mapped };
+    let kernel =
+        Kernel::Wgmma { decoder, tokens, shape: WgmmaShape { split, weight_stages, x_stages, barriers_at }, mapped };
     Ok(launch(problem, kernel, WGMMA_ROWS.into(), tokens, block))
 }
 

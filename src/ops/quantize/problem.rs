@@ -1,11 +1,11 @@
 //! A checked request to quantize.
 
 use super::params::{QUANTIZE_PIECE, SUM_CHUNK};
-use crate::runtime::memory::Workspace;
 use crate::base::extent::{self, ceil_div};
 use crate::base::{DType, Format, Result};
 use crate::ops::values::Values;
 use crate::ops::weight::{Layout, Plane, Weight};
+use crate::runtime::memory::Workspace;
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {

@@ -60,7 +60,7 @@ pub fn encode_tensor_map(_queue: &Queue, tiles: &Tiles) -> Result<[u64; 16]> {
             [1; 3].as_ptr(),
             CU_TENSOR_MAP_INTERLEAVE_NONE,
             CU_TENSOR_MAP_SWIZZLE_128B,
-            match std::env::var("PROMO").as_deref() { Ok("1") => cudarc::driver::sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_128B, Ok("2") => cudarc::driver::sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_256B, _ => CU_TENSOR_MAP_L2_PROMOTION_NONE }, //KNOB
+            CU_TENSOR_MAP_L2_PROMOTION_NONE,
             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
         ))?;
         Ok(map.as_ptr().cast::<[u64; 16]>().read())
