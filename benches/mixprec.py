@@ -28,7 +28,9 @@ _LIBRARY.mxp_last_error.restype = ctypes.c_char_p
 
 
 def _ctype(declaration: str) -> Any:
-    return ctypes.c_void_p if "*" in declaration else _SCALARS.get(declaration.split()[0], ctypes.c_int32)
+    element = ctypes.c_void_p if "*" in declaration else _SCALARS.get(declaration.split()[0], ctypes.c_int32)
+    array = re.search(r"\[(\d+)\]", declaration)
+    return element * int(array[1]) if array else element
 
 
 def _between(pattern: str, separator: str) -> list[str]:
@@ -63,7 +65,7 @@ def struct(name: str, **fields: object) -> Any:
     """An initialized `mxp_NAME`. A field given a struct, a tensor or bytes points to it, and keeps it alive."""
     if name not in _STRUCTS:
         declarations = _between(rf"typedef struct mxp_{name} \{{(.*?)\}}", ";")
-        layout = [(re.split(r"[ *]", field)[-1], _ctype(field)) for field in declarations]
+        layout = [(re.split(r"[ *]", field.split("[")[0])[-1], _ctype(field)) for field in declarations]
         _STRUCTS[name] = type(name, (ctypes.Structure,), {"_fields_": layout})
     value = _STRUCTS[name]()
     call(f"{name}_init", value, ctypes.sizeof(value))

@@ -13,6 +13,7 @@ import mixprec
 GPU_SECTIONS = {
     **dict.fromkeys(["convert", "matmul", "rows", "others"], "quantized"),
     **dict.fromkeys(["gemm", "grouped", "gemm_others"], "gemm"),
+    **dict.fromkeys(["causal", "causal_others"], "causal"),
 }
 
 

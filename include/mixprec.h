@@ -76,8 +76,8 @@ typedef struct mxp_device_info {
 typedef struct CUstream_st *mxp_stream;
 
 /**
- * An element type: one of the `MXP_DTYPE_` constants, or 0 for unset. Operations compute on f32, f16 and bf16; the
- * others describe scales, and what a checkpoint holds.
+ * An element type: one of the `MXP_DTYPE_` constants, or 0 for unset. Each operation says which it takes; some
+ * only describe scales, or what a checkpoint holds.
  */
 typedef int32_t mxp_dtype;
 
@@ -479,6 +479,112 @@ typedef struct mxp_grouped_gemm_args {
    */
   const int64_t *scale_strides;
 } mxp_grouped_gemm_args;
+
+/**
+ * For `mxp_causal_dot_product`: token by token, `state += k * v^T` and then `out = state^T * q`, with no scaling.
+ *
+ * Each `_strides` holds those of the batch, the head and the token; a token's values are adjacent. The state and the sums
+ * are contiguous, in f32, or in f64 for f64.
+ */
+typedef struct mxp_causal_dot_product_args {
+  size_t struct_size;
+  /**
+   * f32, f16, bf16 or f64.
+   */
+  mxp_dtype dtype;
+  /**
+   * Non-zero applies elu + 1 to q and k, keeps `sums += k` too, and divides the output by `q . sums + eps`.
+   */
+  int32_t normalized;
+  int64_t batch;
+  int64_t heads;
+  /**
+   * Each sequence's tokens, or with `cu_seqlens` those of all.
+   */
+  int64_t length;
+  /**
+   * The width of q and k, up to 1024.
+   */
+  int64_t key_dim;
+  /**
+   * The width of v and the output, up to 1024.
+   */
+  int64_t value_dim;
+  const void *q;
+  int64_t q_strides[3];
+  const void *k;
+  int64_t k_strides[3];
+  const void *v;
+  int64_t v_strides[3];
+  /**
+   * May be NULL if only the state is wanted.
+   */
+  void *out;
+  int64_t out_strides[3];
+  /**
+   * `[batch, heads, key_dim, value_dim]`, or NULL to start from zeros.
+   */
+  const void *state_in;
+  /**
+   * NULL, or the state after the last token. It may be `state_in`.
+   */
+  void *state_out;
+  /**
+   * Likewise for the normalized form's `[batch, heads, key_dim]` sums.
+   */
+  const void *sums_in;
+  void *sums_out;
+  /**
+   * NULL, or `batch + 1` values in the stream's memory: sequence s has the tokens from `cu_seqlens[s]` up to
+   * `cu_seqlens[s + 1]`, clamped to `length`. Batch strides are then ignored. A token of no sequence is not written.
+   */
+  const int32_t *cu_seqlens;
+  /**
+   * With `cu_seqlens`: 0, or a bound on each sequence's tokens, which plans the launch and clamps them.
+   */
+  int64_t max_length;
+  /**
+   * NULL, or a value for each sequence in the stream's memory. Its keys and values from there on count as zeros.
+   */
+  const int32_t *key_lengths;
+  /**
+   * In host memory. NULL means 1e-6.
+   */
+  const double *eps;
+  /**
+   * See `mxp_causal_dot_product_workspace`. May be NULL.
+   */
+  void *workspace;
+  size_t workspace_bytes;
+  /**
+   * NULL for the best solver, or the name of one to force.
+   */
+  const char *solver;
+} mxp_causal_dot_product_args;
+
+/**
+ * For `mxp_causal_dot_product_backward`. Each gradient has the type and shape of its buffer. One that is read may be NULL
+ * for zeros, and one that is written may be NULL if it is not wanted.
+ */
+typedef struct mxp_causal_dot_product_backward_args {
+  size_t struct_size;
+  /**
+   * The inputs, the workspace and the solver. Its outputs are not used.
+   */
+  const struct mxp_causal_dot_product_args *forward;
+  const void *grad_out;
+  int64_t grad_out_strides[3];
+  const void *grad_state_out;
+  const void *grad_sums_out;
+  void *grad_q;
+  int64_t grad_q_strides[3];
+  void *grad_k;
+  int64_t grad_k_strides[3];
+  void *grad_v;
+  int64_t grad_v_strides[3];
+  void *grad_state_in;
+  void *grad_sums_in;
+} mxp_causal_dot_product_backward_args;
 
 #define MXP_OK 0
 
@@ -963,6 +1069,196 @@ mxp_status mxp_grouped_gemm_solver(const struct mxp_grouped_gemm_args *args, mxp
  * Gives the workspace that the fastest solver wants. Only a list wants any, for Hopper's tensor maps.
  */
 mxp_status mxp_grouped_gemm_workspace(const struct mxp_grouped_gemm_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * Fills in the defaults. `size` is `sizeof *args`.
+ */
+mxp_status mxp_causal_dot_product_args_init(struct mxp_causal_dot_product_args *args, size_t size);
+
+/**
+ * Linear attention with a causal mask. No output may overlap anything, except that the state may be updated in place.
+ */
+mxp_status mxp_causal_dot_product(const struct mxp_causal_dot_product_args *args, mxp_stream stream);
+
+/**
+ * Gives the name of the solver that `mxp_causal_dot_product` would run. Data pointers may be NULL, which counts as aligned.
+ */
+mxp_status mxp_causal_dot_product_solver(const struct mxp_causal_dot_product_args *args,
+                                         mxp_stream stream,
+                                         const char **name);
+
+/**
+ * Gives the workspace that serves this call and any smaller one best. It lets a few long sequences run in segments.
+ */
+mxp_status mxp_causal_dot_product_workspace(const struct mxp_causal_dot_product_args *args,
+                                            mxp_stream stream,
+                                            size_t *bytes);
+
+/**
+ * Fills in the defaults. `size` is `sizeof *args`.
+ */
+mxp_status mxp_causal_dot_product_backward_args_init(struct mxp_causal_dot_product_backward_args *args, size_t size);
+
+/**
+ * The gradients of `mxp_causal_dot_product`, from its inputs alone. No output may overlap anything.
+ */
+mxp_status mxp_causal_dot_product_backward(const struct mxp_causal_dot_product_backward_args *args, mxp_stream stream);
+
+/**
+ * Gives the name of the solver that `mxp_causal_dot_product_backward` would run.
+ */
+mxp_status mxp_causal_dot_product_backward_solver(const struct mxp_causal_dot_product_backward_args *args,
+                                                  mxp_stream stream,
+                                                  const char **name);
+
+/**
+ * Gives the workspace that serves this call best. The normalized form cannot do without a part of it: 8 bytes for each
+ * token of each head, or 16 in f64, and 128 more.
+ */
+mxp_status mxp_causal_dot_product_backward_workspace(const struct mxp_causal_dot_product_backward_args *args,
+                                                     mxp_stream stream,
+                                                     size_t *bytes);
+
+/**
+ * `out[l] = sum over j <= l of (q[l] . k[j]) * v[j]`, on contiguous `[batch, heads, length, dim]` buffers; see
+ * `mxp_causal_dot_product`. `workspace` may be NULL.
+ */
+mxp_status mxp_causal_dot_product_f32(const float *q,
+                                      const float *k,
+                                      const float *v,
+                                      float *out,
+                                      int64_t batch,
+                                      int64_t heads,
+                                      int64_t length,
+                                      int64_t key_dim,
+                                      int64_t value_dim,
+                                      void *workspace,
+                                      size_t workspace_bytes,
+                                      mxp_stream stream);
+
+/**
+ * See `mxp_causal_dot_product_f32`.
+ */
+mxp_status mxp_causal_dot_product_f16(const void *q,
+                                      const void *k,
+                                      const void *v,
+                                      void *out,
+                                      int64_t batch,
+                                      int64_t heads,
+                                      int64_t length,
+                                      int64_t key_dim,
+                                      int64_t value_dim,
+                                      void *workspace,
+                                      size_t workspace_bytes,
+                                      mxp_stream stream);
+
+/**
+ * See `mxp_causal_dot_product_f32`.
+ */
+mxp_status mxp_causal_dot_product_bf16(const void *q,
+                                       const void *k,
+                                       const void *v,
+                                       void *out,
+                                       int64_t batch,
+                                       int64_t heads,
+                                       int64_t length,
+                                       int64_t key_dim,
+                                       int64_t value_dim,
+                                       void *workspace,
+                                       size_t workspace_bytes,
+                                       mxp_stream stream);
+
+/**
+ * See `mxp_causal_dot_product_f32`.
+ */
+mxp_status mxp_causal_dot_product_f64(const double *q,
+                                      const double *k,
+                                      const double *v,
+                                      double *out,
+                                      int64_t batch,
+                                      int64_t heads,
+                                      int64_t length,
+                                      int64_t key_dim,
+                                      int64_t value_dim,
+                                      void *workspace,
+                                      size_t workspace_bytes,
+                                      mxp_stream stream);
+
+/**
+ * Its gradients. Any of them may be NULL.
+ */
+mxp_status mxp_causal_dot_product_backward_f32(const float *q,
+                                               const float *k,
+                                               const float *v,
+                                               const float *grad_out,
+                                               float *grad_q,
+                                               float *grad_k,
+                                               float *grad_v,
+                                               int64_t batch,
+                                               int64_t heads,
+                                               int64_t length,
+                                               int64_t key_dim,
+                                               int64_t value_dim,
+                                               void *workspace,
+                                               size_t workspace_bytes,
+                                               mxp_stream stream);
+
+/**
+ * See `mxp_causal_dot_product_backward_f32`.
+ */
+mxp_status mxp_causal_dot_product_backward_f16(const void *q,
+                                               const void *k,
+                                               const void *v,
+                                               const void *grad_out,
+                                               void *grad_q,
+                                               void *grad_k,
+                                               void *grad_v,
+                                               int64_t batch,
+                                               int64_t heads,
+                                               int64_t length,
+                                               int64_t key_dim,
+                                               int64_t value_dim,
+                                               void *workspace,
+                                               size_t workspace_bytes,
+                                               mxp_stream stream);
+
+/**
+ * See `mxp_causal_dot_product_backward_f32`.
+ */
+mxp_status mxp_causal_dot_product_backward_bf16(const void *q,
+                                                const void *k,
+                                                const void *v,
+                                                const void *grad_out,
+                                                void *grad_q,
+                                                void *grad_k,
+                                                void *grad_v,
+                                                int64_t batch,
+                                                int64_t heads,
+                                                int64_t length,
+                                                int64_t key_dim,
+                                                int64_t value_dim,
+                                                void *workspace,
+                                                size_t workspace_bytes,
+                                                mxp_stream stream);
+
+/**
+ * See `mxp_causal_dot_product_backward_f32`.
+ */
+mxp_status mxp_causal_dot_product_backward_f64(const double *q,
+                                               const double *k,
+                                               const double *v,
+                                               const double *grad_out,
+                                               double *grad_q,
+                                               double *grad_k,
+                                               double *grad_v,
+                                               int64_t batch,
+                                               int64_t heads,
+                                               int64_t length,
+                                               int64_t key_dim,
+                                               int64_t value_dim,
+                                               void *workspace,
+                                               size_t workspace_bytes,
+                                               mxp_stream stream);
 
 /**
  * `out[i] = table[code i of packed] * absmax[i / blocksize]` for `n` values, rounded once. `code` is int8's table of

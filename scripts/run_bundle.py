@@ -3,7 +3,7 @@
 
 parts:
   test[:FILTER]           the test suite, or the tests whose names contain FILTER; a missing GPU is a failure
-  example[:NAME]          a C example, by default `dequantize`
+  example[:NAME]          an example, by default `dequantize`
   bench:SECTION[:FILTER]  a section of benches/run.py, or its cases whose names contain FILTER
 
 A part that ends in @memcheck, @racecheck, @synccheck or @initcheck runs under that compute-sanitizer tool.
@@ -28,7 +28,7 @@ def command(part: str) -> list[str]:
     if kind == "test":
         words = [str(BUNDLE / "suite"), *([choice] if choice else [])]
     elif kind == "example":
-        words = [str(BUNDLE / "examples" / (choice or "dequantize"))]
+        words = [sys.executable] * choice.endswith(".py") + [str(BUNDLE / "examples" / (choice or "dequantize"))]
     elif kind == "bench":
         words = [sys.executable, str(BUNDLE / "benches/run.py"), *choice.split(":", 1)]
     else:

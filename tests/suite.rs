@@ -11,6 +11,7 @@ mod support;
 mod reference;
 
 mod blockwise;
+mod causal;
 mod checkpoint;
 mod formats;
 mod gemm;
@@ -45,6 +46,7 @@ fn main() -> std::process::ExitCode {
     assert!(has_gpu || std::env::var_os("MIXPREC_REQUIRE_GPU").is_none(), "{}", support::last_error());
     let families = [
         blockwise::cases,
+        causal::cases,
         checkpoint::cases,
         formats::cases,
         gemm::cases,

@@ -80,6 +80,15 @@ __device__ __forceinline__ void await_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kRunning) : "memory");
 }
 
+// The same for a count that is only known to be at most kMost.
+template <int kMost>
+__device__ __forceinline__ void await_copies_up_to(int running) {
+  if constexpr (kMost > 0) {
+    if (running < kMost) return await_copies_up_to<kMost - 1>(running);
+  }
+  await_copies<kMost>();
+}
+
 // Four 8x8 matrices of 16-bit values, as fragments. Lane l gives the address of row l % 8 of matrix l / 8.
 __device__ __forceinline__ void load_fragments(uint32_t (&to)[4], uint32_t address) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"

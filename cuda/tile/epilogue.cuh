@@ -1,7 +1,7 @@
 // From f32 sums to the output: y = activation(alpha * sum + beta * c + bias), rounded once.
 #pragma once
 
-#include "ptx/global.cuh"
+#include "tile/fours.cuh"
 #include "tile/groups.cuh"
 
 namespace mxp {
@@ -27,25 +27,6 @@ __device__ __forceinline__ void with_type(Element type, const uint8_t *buffer, V
   if (type == Element::BF16) return visit(reinterpret_cast<bf16 *>(y));
   if (type == Element::F16) return visit(reinterpret_cast<f16 *>(y));
   visit(reinterpret_cast<f32 *>(y));
-}
-
-// Four neighbours, which are aligned as a whole.
-template <class T>
-__device__ __forceinline__ void load_four(const T *from, float (&four)[4]) {
-  if constexpr (sizeof(T) == 4) {
-    unpack_vector<T>(ptx::load_16_bytes(from), four);
-  } else {
-    uint32_t words[2];
-    ptx::load_words_or_zeros(words, from, true);
-    const float2 first = unpack<T>(words[0]), second = unpack<T>(words[1]);
-    four[0] = first.x, four[1] = first.y, four[2] = second.x, four[3] = second.y;
-  }
-}
-
-template <class T>
-__device__ __forceinline__ void store_four(T *to, const float (&four)[4]) {
-  if constexpr (sizeof(T) == 4) ptx::store_16_bytes(to, pack_vector<T>(four));
-  if constexpr (sizeof(T) == 2) ptx::store_8_bytes(to, {pack<T>(four[0], four[1]), pack<T>(four[2], four[3])});
 }
 
 __device__ __forceinline__ int size_of(Element type) { return type == Element::F32 ? 4 : 2; }

@@ -29,6 +29,8 @@ pub enum DType {
 impl DType {
     /// The types that operations compute on.
     pub const FLOATS: &[Self] = &[Self::F32, Self::F16, Self::BF16];
+    /// Those and f64, which some also take.
+    pub const NUMBERS: &[Self] = &[Self::F32, Self::F16, Self::BF16, Self::F64];
 
     pub const fn name(self) -> &'static CStr {
         self.facts().0

@@ -8,7 +8,10 @@ pub mod dtype;
 pub mod extent;
 pub mod format;
 pub mod minifloat;
+#[macro_use]
+pub mod number;
 
 pub use dtype::{DType, Float};
 pub use error::{Error, Result, Status};
 pub use format::Format;
+pub use number::{Number, Real};

@@ -46,6 +46,7 @@ macro_rules! growing {
 
 growing!(mxp_device_info: 288, mxp_weight: 184, mxp_dequantize_args: 56, mxp_quantize_args: 80, mxp_matmul_product: 64, mxp_matmul_args: 136);
 growing!(mxp_gemm_args: 320, mxp_grouped_gemm_args: 112);
+growing!(mxp_causal_dot_product_args: 272, mxp_causal_dot_product_backward_args: 176);
 
 pub(super) fn required<T>(name: &str, pointer: *const T) -> Result<()> {
     ensure!(!pointer.is_null(), InvalidArgument, "{name} is NULL; it is required");

@@ -24,6 +24,9 @@ mod matmul;
 
 mod gemm;
 
+mod causal;
+
+pub use causal::*;
 pub use checkpoint::*;
 pub use convert::*;
 pub use device::*;

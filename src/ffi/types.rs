@@ -32,8 +32,8 @@ pub struct CUstream_st {
 /// A `cudaStream_t` or `CUstream`, or `MXP_STREAM_HOST`.
 pub type mxp_stream = *mut CUstream_st;
 
-/// An element type: one of the `MXP_DTYPE_` constants, or 0 for unset. Operations compute on f32, f16 and bf16; the
-/// others describe scales, and what a checkpoint holds.
+/// An element type: one of the `MXP_DTYPE_` constants, or 0 for unset. Each operation says which it takes; some
+/// only describe scales, or what a checkpoint holds.
 pub type mxp_dtype = i32;
 pub const MXP_DTYPE_F32: mxp_dtype = 1;
 pub const MXP_DTYPE_F16: mxp_dtype = 2;
@@ -362,4 +362,78 @@ pub struct mxp_grouped_gemm_args {
     pub strides: *const i64,
     /// Four for each group: `a_scales_row_stride`, `a_scales_k_stride`, `b_scales_col_stride` and `b_scales_k_stride`.
     pub scale_strides: *const i64,
+}
+
+/// For `mxp_causal_dot_product`: token by token, `state += k * v^T` and then `out = state^T * q`, with no scaling.
+///
+/// Each `_strides` holds those of the batch, the head and the token; a token's values are adjacent. The state and the sums
+/// are contiguous, in f32, or in f64 for f64.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_causal_dot_product_args {
+    pub struct_size: usize,
+    /// f32, f16, bf16 or f64.
+    pub dtype: mxp_dtype,
+    /// Non-zero applies elu + 1 to q and k, keeps `sums += k` too, and divides the output by `q . sums + eps`.
+    pub normalized: i32,
+    pub batch: i64,
+    pub heads: i64,
+    /// Each sequence's tokens, or with `cu_seqlens` those of all.
+    pub length: i64,
+    /// The width of q and k, up to 1024.
+    pub key_dim: i64,
+    /// The width of v and the output, up to 1024.
+    pub value_dim: i64,
+    pub q: *const c_void,
+    pub q_strides: [i64; 3],
+    pub k: *const c_void,
+    pub k_strides: [i64; 3],
+    pub v: *const c_void,
+    pub v_strides: [i64; 3],
+    /// May be NULL if only the state is wanted.
+    pub out: *mut c_void,
+    pub out_strides: [i64; 3],
+    /// `[batch, heads, key_dim, value_dim]`, or NULL to start from zeros.
+    pub state_in: *const c_void,
+    /// NULL, or the state after the last token. It may be `state_in`.
+    pub state_out: *mut c_void,
+    /// Likewise for the normalized form's `[batch, heads, key_dim]` sums.
+    pub sums_in: *const c_void,
+    pub sums_out: *mut c_void,
+    /// NULL, or `batch + 1` values in the stream's memory: sequence s has the tokens from `cu_seqlens[s]` up to
+    /// `cu_seqlens[s + 1]`, clamped to `length`. Batch strides are then ignored. A token of no sequence is not written.
+    pub cu_seqlens: *const i32,
+    /// With `cu_seqlens`: 0, or a bound on each sequence's tokens, which plans the launch and clamps them.
+    pub max_length: i64,
+    /// NULL, or a value for each sequence in the stream's memory. Its keys and values from there on count as zeros.
+    pub key_lengths: *const i32,
+    /// In host memory. NULL means 1e-6.
+    pub eps: *const f64,
+    /// See `mxp_causal_dot_product_workspace`. May be NULL.
+    pub workspace: *mut c_void,
+    pub workspace_bytes: usize,
+    /// NULL for the best solver, or the name of one to force.
+    pub solver: *const c_char,
+}
+
+/// For `mxp_causal_dot_product_backward`. Each gradient has the type and shape of its buffer. One that is read may be NULL
+/// for zeros, and one that is written may be NULL if it is not wanted.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_causal_dot_product_backward_args {
+    pub struct_size: usize,
+    /// The inputs, the workspace and the solver. Its outputs are not used.
+    pub forward: *const mxp_causal_dot_product_args,
+    pub grad_out: *const c_void,
+    pub grad_out_strides: [i64; 3],
+    pub grad_state_out: *const c_void,
+    pub grad_sums_out: *const c_void,
+    pub grad_q: *mut c_void,
+    pub grad_q_strides: [i64; 3],
+    pub grad_k: *mut c_void,
+    pub grad_k_strides: [i64; 3],
+    pub grad_v: *mut c_void,
+    pub grad_v_strides: [i64; 3],
+    pub grad_state_in: *mut c_void,
+    pub grad_sums_in: *mut c_void,
 }

@@ -1,19 +1,7 @@
 //! Small matrices of f32 or f64 for the CPU back ends: a task's scratch memory, and products by the `gemm` crate.
 
+use crate::base::Real;
 use std::cell::Cell;
-
-/// The types that sums are kept in.
-pub trait Real: Copy + 'static {
-    const ONE: Self;
-}
-
-impl Real for f32 {
-    const ONE: Self = 1.0;
-}
-
-impl Real for f64 {
-    const ONE: Self = 1.0;
-}
 
 /// Lends slices of these lengths, with any contents. The thread keeps the memory for its next task.
 pub fn with_scratch<R: Real, const N: usize>(lengths: [usize; N], work: impl FnOnce([&mut [R]; N])) {

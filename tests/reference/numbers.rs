@@ -76,6 +76,7 @@ pub enum Float {
     F16,
     BF16,
     E4M3,
+    F64,
 }
 
 impl Float {
@@ -83,12 +84,12 @@ impl Float {
     pub const ALL: [Self; 3] = [Self::F32, Self::F16, Self::BF16];
 
     pub fn size(self) -> usize {
-        [4, 2, 2, 1][self as usize]
+        [4, 2, 2, 1, 8][self as usize]
     }
 
     pub fn round(self, value: f32) -> f32 {
         match self {
-            Self::F32 => value,
+            Self::F32 | Self::F64 => value,
             Self::F16 => f16::from_f32(value).to_f32(),
             Self::BF16 => bf16::from_f32(value).to_f32(),
             Self::E4M3 => e4m3(to_e4m3(value)),
@@ -97,11 +98,11 @@ impl Float {
 
     /// Half the distance from 1 to the next value.
     pub fn roundoff(self) -> f64 {
-        2f64.powi([-24, -11, -8, -4][self as usize])
+        2f64.powi([-24, -11, -8, -4, -53][self as usize])
     }
 
     pub fn ulp(self, value: f64) -> f64 {
-        let smallest_normal = 2f64.powi([-126, -14, -126, -6][self as usize]);
+        let smallest_normal = 2f64.powi([-126, -14, -126, -6, -1022][self as usize]);
         2.0 * self.roundoff() * value.abs().max(smallest_normal).log2().floor().exp2()
     }
 
@@ -110,6 +111,7 @@ impl Float {
             Self::F32 => values.iter().flat_map(|value| value.to_le_bytes()).collect(),
             Self::F16 => values.iter().flat_map(|&value| f16::from_f32(value).to_le_bytes()).collect(),
             Self::BF16 => values.iter().flat_map(|&value| bf16::from_f32(value).to_le_bytes()).collect(),
+            Self::F64 => values.iter().flat_map(|&value| f64::from(value).to_le_bytes()).collect(),
             Self::E4M3 => values.iter().map(|&value| to_e4m3(value)).collect(),
         }
     }
@@ -120,6 +122,26 @@ impl Float {
             Self::F16 => bytes.as_chunks().0.iter().map(|&bytes| f16::from_le_bytes(bytes).to_f32()).collect(),
             Self::BF16 => bytes.as_chunks().0.iter().map(|&bytes| bf16::from_le_bytes(bytes).to_f32()).collect(),
             Self::E4M3 => bytes.iter().map(|&code| e4m3(code)).collect(),
+            Self::F64 => self.wide_values(bytes).iter().map(|&value| value as f32).collect(),
+        }
+    }
+
+    /// These three are the same for f64 values.
+    pub fn wide_round(self, value: f64) -> f64 {
+        if self == Self::F64 { value } else { self.round(value as f32).into() }
+    }
+
+    pub fn wide_bytes(self, values: &[f64]) -> Vec<u8> {
+        match self {
+            Self::F64 => values.iter().flat_map(|value| value.to_le_bytes()).collect(),
+            _ => self.bytes(&values.iter().map(|&value| value as f32).collect::<Vec<_>>()),
+        }
+    }
+
+    pub fn wide_values(self, bytes: &[u8]) -> Vec<f64> {
+        match self {
+            Self::F64 => bytes.as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes)).collect(),
+            _ => self.values(bytes).into_iter().map(f64::from).collect(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The harness: cases, back ends, guarded buffers, and calls that check what they wrote.
 
+pub mod causal;
 pub mod convert;
 pub mod data;
 pub mod driver;
@@ -7,6 +8,7 @@ pub mod files;
 pub mod gemm;
 mod memory;
 pub mod product;
+pub mod tensor;
 mod weight;
 
 pub use memory::{Buffer, Grid};
@@ -108,7 +110,7 @@ pub fn made<T>(call: impl FnOnce(*mut T, usize) -> mxp_status) -> T {
 }
 
 pub fn tag(float: Float) -> mxp_dtype {
-    [MXP_DTYPE_F32, MXP_DTYPE_F16, MXP_DTYPE_BF16, MXP_DTYPE_E4M3][float as usize]
+    [MXP_DTYPE_F32, MXP_DTYPE_F16, MXP_DTYPE_BF16, MXP_DTYPE_E4M3, MXP_DTYPE_F64][float as usize]
 }
 
 /// Equal bit for bit after rounding `expected`, except that any NaN matches any other.

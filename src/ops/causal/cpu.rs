@@ -1,0 +1,170 @@
+//! The causal product on the CPU. A task takes one pass over one segment of one head, a chunk of tokens at a time:
+//!
+//! `out = query * state + mask(query * key^T) * value`, and then `state += key^T * value`.
+
+use super::params::*;
+use super::passes::Launch;
+use crate::base::{Number, Real};
+use crate::ops::panels::{View, add_product, with_scratch};
+use crate::runtime::cpu::{Shared, for_each_task};
+use std::ops::Range;
+
+const CHUNK: usize = 32;
+
+fn slope<R: Real>(x: R) -> R {
+    if x > R::ZERO { R::ONE } else { x.exp() }
+}
+
+struct Task<'a> {
+    params: &'a CausalParams,
+    pass: &'a Pass,
+    sequence: i64,
+    head: i64,
+    segment: i64,
+    /// The sequence's tokens within the batch's row, and where its keys end.
+    tokens: Range<i64>,
+    keys_end: i64,
+}
+
+impl<'a> Task<'a> {
+    unsafe fn new(params: &'a CausalParams, pass: &'a Pass, whole: i64, segment: i64) -> Self {
+        let (all, sequence) = (&params.sequences, whole / params.sequences.heads);
+        let read = |array: *const i32, index: i64| (!array.is_null()).then(|| i64::from(*array.add(index as usize)));
+        let start = read(all.starts, sequence).map_or(0, |start| start.clamp(0, all.tokens));
+        let end = read(all.starts, sequence + 1).map_or(all.tokens, |end| end.clamp(start, all.tokens.min(start + all.longest)));
+        let keys_end = read(all.key_lengths, sequence).map_or(end, |length| (start + length).clamp(start, end));
+        Self { params, pass, sequence, head: whole % all.heads, segment, tokens: start..end, keys_end }
+    }
+
+    /// A token's values, unless they count as zeros.
+    unsafe fn values<T>(&self, series: &Series, token: i64) -> Option<*mut [T]> {
+        let offset = self.sequence * series.strides[0] + self.head * series.strides[1] + token * series.strides[2];
+        let present = !series.base.is_null() && (!series.masked || token < self.keys_end);
+        present.then(|| std::ptr::slice_from_raw_parts_mut(series.base.cast::<T>().add(offset as usize), series.width as usize))
+    }
+
+    unsafe fn statistics<R>(&self, token: i64) -> *mut [R; 2] {
+        let all = &self.params.sequences;
+        let row = if all.starts.is_null() { self.sequence * all.heads } else { 0 } + self.head;
+        self.params.statistics.cast::<[R; 2]>().add((row * all.tokens + token) as usize)
+    }
+
+    /// Fills a line with a token's values in their form, and with the one that follows them if it has room.
+    unsafe fn read<T: Number>(&self, series: &Series, token: i64, line: &mut [T::Real]) {
+        let Some(values) = self.values::<T>(series, token) else { return line.fill(Real::ZERO) };
+        let (line, following) = line.split_at_mut(series.width as usize);
+        line.iter_mut().zip(&*values).for_each(|(to, from)| *to = from.to_real());
+        match series.form {
+            Form::Plain => {}
+            Form::Feature => line.iter_mut().for_each(|x| *x = if *x > Real::ZERO { *x + Real::ONE } else { slope(*x) }),
+            Form::WithOne => following.fill(Real::ONE),
+            Form::OverDenominator => {
+                let [reciprocal, product] = *self.statistics::<T::Real>(token);
+                line.iter_mut().for_each(|x| *x = *x * reciprocal);
+                following.fill(-product * reciprocal);
+            }
+        }
+    }
+
+    /// Calls `visit` on each of the state's values that a stored one has, and its place there.
+    unsafe fn for_each_stored<R>(&self, stored: &State, owner: i64, state: &mut [R], pitch: usize, visit: impl Fn(&mut R, *mut R)) {
+        let (all, pass) = (&self.params.sequences, self.pass);
+        if !stored.per_segment && self.segment != owner {
+            return;
+        }
+        let whole = self.sequence * all.heads + self.head;
+        let index = if stored.per_segment { whole * all.segments + self.segment } else { whole } as usize;
+        let (rows, cols) = (pass.key.width as usize, pass.value.width as usize);
+        let (keys, values) = if pass.transposed { (cols, rows) } else { (rows, cols) };
+        for (row, line) in state.chunks_mut(pitch.max(1)).enumerate() {
+            for (col, value) in line.iter_mut().enumerate() {
+                let (e, m) = if pass.transposed { (col, row) } else { (row, col) };
+                let (base, offset) = if m < values { (stored.matrices, (index * keys + e) * values + m) } else { (stored.sums, index * keys + e) };
+                if !base.is_null() {
+                    visit(value, base.cast::<R>().add(offset));
+                }
+            }
+        }
+    }
+
+    unsafe fn finish<T: Number>(&self, token: i64, line: &mut [T::Real]) {
+        let pass = self.pass;
+        let (line, following) = line.split_at_mut(pass.value.width as usize);
+        let beside = self.values::<T>(&pass.beside, token).map_or(&[][..], |values| &*values).iter().map(|x| x.to_real());
+        if let [sum] = *following {
+            let denominator = sum + Real::from_f64(self.params.eps);
+            line.iter_mut().for_each(|x| *x = *x / denominator);
+            if pass.finish == Finish::Measure {
+                let product = line.iter().zip(beside).fold(T::Real::ZERO, |sum, (&x, g)| sum + x * g);
+                return self.statistics(token).write([T::Real::ONE / denominator, product]);
+            }
+        } else if pass.finish == Finish::TimesSlope {
+            line.iter_mut().zip(beside).for_each(|(x, at)| *x = *x * slope(at));
+        }
+        if let Some(out) = self.values::<T>(&pass.out, token) {
+            (*out).iter_mut().zip(line).for_each(|(to, from)| *to = T::from_real(*from));
+        }
+    }
+
+    unsafe fn run<T: Number>(&self) {
+        let (pass, all) = (self.pass, &self.params.sequences);
+        let rows = pass.key.width as usize + usize::from(pass.extra_row);
+        let cols = pass.value.width as usize + usize::from(matches!(pass.finish, Finish::Normalize | Finish::Measure));
+        let (length, first) = (self.tokens.end - self.tokens.start, self.segment * all.segment_tokens);
+        let end = length.min(first + all.segment_tokens);
+        let sizes = [rows * cols, CHUNK * rows, CHUNK * rows, CHUNK * cols, CHUNK * CHUNK, CHUNK * cols];
+        with_scratch(sizes, |[state, q, k, v, scores, out]: [&mut [T::Real]; 6]| {
+            state.fill(Real::ZERO);
+            self.for_each_stored(&pass.state_in, 0, state, cols, |value, at| *value = *at);
+            for first in (first..end).step_by(CHUNK) {
+                let count = CHUNK.min((end - first) as usize);
+                let token = |i: usize| if pass.reversed { self.tokens.end - 1 - first - i as i64 } else { self.tokens.start + first + i as i64 };
+                let read = |series, to: &mut [T::Real], width| (0..count).for_each(|i| self.read::<T>(series, token(i), &mut to[i * width..][..width]));
+                read(&pass.key, k, rows);
+                read(&pass.value, v, cols);
+                let (keys, values) = (View::new(k, count, rows).transposed(), View::new(v, count, cols));
+                if pass.has_output {
+                    read(&pass.query, q, rows);
+                    scores.fill(Real::ZERO);
+                    add_product(scores, View::new(q, count, rows), keys);
+                    (0..count).for_each(|i| scores[i * count..][i + 1..count].fill(Real::ZERO));
+                    out.fill(Real::ZERO);
+                    add_product(out, View::new(scores, count, count), values);
+                    add_product(out, View::new(q, count, rows), View::new(state, rows, cols));
+                    (0..count).for_each(|i| self.finish::<T>(token(i), &mut out[i * cols..][..cols]));
+                }
+                add_product(state, keys, values);
+            }
+            self.for_each_stored(&pass.state_out, all.segments - 1, state, cols, |value, at| *at = *value);
+        });
+    }
+}
+
+unsafe fn add_up<R: Real>(prefix: &Prefix, segments: usize, head: usize) {
+    let size = prefix.size as usize;
+    for index in (0..size).filter(|_| !prefix.values.is_null()) {
+        let mut sum = if prefix.start.is_null() { R::ZERO } else { *prefix.start.cast::<R>().add(head * size + index) };
+        for segment in 0..segments {
+            let at = prefix.values.cast::<R>().add((head * segments + segment) * size + index);
+            let added = if segment + 1 < segments { *at } else { R::ZERO };
+            (*at, sum) = (sum, sum + added);
+        }
+    }
+}
+
+/// # Safety
+/// `launch` is one of a checked problem of `T` with this many heads in all, in host memory.
+pub unsafe fn run<T: Number>(launch: Launch, heads: i64) {
+    let shared = Shared::new(launch);
+    match *shared.get() {
+        Launch::Passes(&CausalParams { pass_count, .. }, segments) => for_each_task(heads * segments * i64::from(pass_count), |task| {
+            let Launch::Passes(params, _) = shared.get() else { return };
+            let (pass, tile) = (&params.passes[(task % i64::from(pass_count)) as usize], task / i64::from(pass_count));
+            Task::new(params, pass, tile / segments, tile % segments).run::<T>();
+        }),
+        Launch::Prefixes(_) => for_each_task(heads, |head| {
+            let Launch::Prefixes(params) = shared.get() else { return };
+            params.prefixes.iter().for_each(|prefix| add_up::<T::Real>(prefix, params.segments as usize, head as usize));
+        }),
+    }
+}

@@ -1,0 +1,35 @@
+//! Launches the causal product kernels.
+
+use super::params::PREFIX_THREADS;
+use super::passes::Launch;
+use super::plan::{Kernel, Plan};
+use super::problem::Problem;
+use crate::base::Result;
+use crate::base::extent::ceil_div;
+use crate::runtime::Cover;
+use crate::runtime::gpu::Queue;
+use crate::runtime::gpu::kernels::{causal_prefix, causal_recurrent, causal_sm80_chunked};
+
+/// # Safety
+/// `launch` is one of `problem`'s under `plan`, in the queue's memory.
+pub unsafe fn run(queue: &Queue, problem: &Problem, plan: &Plan, launch: Launch) -> Result<()> {
+    match launch {
+        Launch::Passes(params, segments) => {
+            let variants = match (plan.kernel, problem.normalized) {
+                (Kernel::Chunked, false) => &causal_sm80_chunked::PLAIN,
+                (Kernel::Chunked, true) => &causal_sm80_chunked::NORMALIZED,
+                (_, false) => &causal_recurrent::PLAIN,
+                (_, true) => &causal_recurrent::NORMALIZED,
+            };
+            let strips = params.passes.iter().map(|pass| pass.geometry.strips / pass.geometry.turns).fold(1, i32::max);
+            let tiles = [(params.pass_count * strips).into(), segments, problem.all_heads()];
+            queue.launch(variants.of(problem.dtype)?, Cover { tiles, block: plan.block }, params)
+        }
+        Launch::Prefixes(params) => {
+            let used = params.prefixes.iter().rposition(|prefix| !prefix.values.is_null()).map_or(0, |last| last + 1);
+            let size = params.prefixes.iter().map(|prefix| prefix.size).fold(0, i64::max);
+            let tiles = [ceil_div(size, PREFIX_THREADS.into()), used as i64, problem.all_heads()];
+            queue.launch(causal_prefix::PREFIX.of(problem.real())?, Cover::new(tiles, PREFIX_THREADS), params)
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! The causal product kernels' arguments. The build script writes the C++ copy.
+//!
+//! Everything is made of passes of one operator: `state += key * value^T`, then `out = state^T * query`, token by token.
+//! The state's rows go with the query and key, and its columns with the value and output. A real is f32, or f64 for f64.
+
+/// The most passes in one launch: one for each gradient.
+pub const MAX_PASSES: usize = 3;
+
+/// A thread of the general kernel keeps this many of the state's rows and columns.
+pub const CELL_ROWS: i32 = 8;
+pub const CELL_COLS: i32 = 4;
+pub const RECURRENT_THREADS: i32 = 256;
+
+/// A warp of the tensor-core kernel keeps this many.
+pub const PATCH_ROWS: i32 = 64;
+pub const PATCH_COLS: i32 = 16;
+pub const CHUNK_TOKENS: i32 = 32;
+/// A chunk of up to 64 of a series' values.
+pub const PANEL_BYTES: i32 = CHUNK_TOKENS * 128;
+/// A chunk's outputs from one row of patches, in f32: 64 columns, and then the denominator.
+pub const SHEET_PITCH: i32 = 72;
+pub const SHEET_BYTES: i32 = CHUNK_TOKENS * SHEET_PITCH * 4;
+/// The most threads in a block, and those of them that move data.
+pub const CHUNKED_THREADS: i32 = 384;
+pub const CHUNKED_MOVERS: i32 = 128;
+/// Shared memory holds these bytes, the stages, and two sets of sheets.
+pub const CHUNKED_HEAD_BYTES: i32 = 640;
+pub const CHUNKED_MAX_STAGES: i32 = 5;
+
+pub const PREFIX_THREADS: i32 = 128;
+
+/// What is done to a series' values as they are read.
+#[repr(i32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Plain,
+    /// elu + 1.
+    Feature,
+    /// Followed by a 1.
+    WithOne,
+    /// The output's gradient over the denominator. As a query or key in a pass with an extra row, it is followed by minus its
+    /// product with the output.
+    OverDenominator,
+}
+
+/// `width` adjacent values for each token. NULL reads as zeros, and is not written.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Series {
+    pub base: *mut u8,
+    /// Of the batch, the head and the token, in elements.
+    pub strides: [i64; 3],
+    pub width: i32,
+    pub form: Form,
+    /// Whether it is zero from a sequence's key length on.
+    pub masked: bool,
+}
+
+/// Reals, laid out `[sequences, heads, key_dim, value_dim]` and `[sequences, heads, key_dim]`. NULL reads as zeros, and
+/// is not written.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct State {
+    pub matrices: *mut u8,
+    pub sums: *mut u8,
+    /// Whether each head has one for each segment. Otherwise the first segment reads it, or the last writes it.
+    pub per_segment: bool,
+}
+
+/// What becomes of a pass's output.
+#[repr(i32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Finish {
+    Store,
+    /// The value is followed by a 1, whose column of the state is the sums, and gives the denominator.
+    Normalize,
+    /// The same, but keeps only the reciprocal denominator and the product with `beside`, in the statistics.
+    Measure,
+    /// Times the slope of elu + 1 at `beside`.
+    TimesSlope,
+}
+
+/// How a block's threads or warps lie on the state.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Geometry {
+    pub down: i32,
+    pub across: i32,
+    /// The blocks that it takes to cover the columns, and how many of those each block does in turn: one, or all.
+    pub strips: i32,
+    pub turns: i32,
+    /// For the general kernel, the tokens in a chunk. For the other, the chunks in shared memory.
+    pub depth: i32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Pass {
+    pub query: Series,
+    pub key: Series,
+    pub value: Series,
+    pub out: Series,
+    pub beside: Series,
+    pub state_in: State,
+    pub state_out: State,
+    pub finish: Finish,
+    /// From the last token to the first.
+    pub reversed: bool,
+    /// Whether its state is the transpose of the stored one.
+    pub transposed: bool,
+    /// Whether the query and key are followed by one more value, whose row of the state is the sums.
+    pub extra_row: bool,
+    /// Whether the output is wanted, or only the last state.
+    pub has_output: bool,
+    pub geometry: Geometry,
+}
+
+/// Where the sequences lie, and how each is cut into segments that run side by side.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Sequences {
+    /// NULL, or where each packed sequence starts, and the last ends.
+    pub starts: *const i32,
+    pub key_lengths: *const i32,
+    pub heads: i64,
+    /// All the packed tokens, or each sequence's.
+    pub tokens: i64,
+    pub longest: i64,
+    pub segments: i64,
+    pub segment_tokens: i64,
+}
+
+/// A tile is a pass and its strip, a segment, and a sequence's head.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CausalParams {
+    pub passes: [Pass; MAX_PASSES],
+    pub pass_count: i32,
+    pub sequences: Sequences,
+    /// Two reals for each token of each head: see `Finish::Measure`.
+    pub statistics: *mut u8,
+    pub eps: f64,
+}
+
+/// `[heads, segments, size]` reals, and what each head starts from. Either may be NULL.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Prefix {
+    pub values: *mut u8,
+    pub start: *const u8,
+    pub size: i64,
+}
+
+/// Replaces what each segment adds to the state by the state before it. The last segment's is not read.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct PrefixParams {
+    pub prefixes: [Prefix; 4],
+    pub segments: i64,
+}

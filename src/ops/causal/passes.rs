@@ -1,0 +1,154 @@
+//! The forward and backward products as launches of one operator. With F that operator and F' its reverse in time,
+//!
+//! `out = F(q, k, v)`, `grad_q = F(grad_out, v, k)`, `grad_k = F'(v, grad_out, q)` and `grad_v = F'(k, q, grad_out)`.
+
+use super::params::*;
+use super::plan::Plan;
+use super::problem::Problem;
+use super::{Gradients, Request};
+use crate::base::Result;
+use std::ptr::null_mut;
+
+pub enum Launch<'a> {
+    /// Over this many of each head's segments.
+    Passes(&'a CausalParams, i64),
+    Prefixes(&'a PrefixParams),
+}
+
+impl Series {
+    pub const NONE: Self = Self { base: null_mut(), strides: [0; 3], width: 0, form: Form::Plain, masked: false };
+}
+
+impl State {
+    pub const NONE: Self = Self { matrices: null_mut(), sums: null_mut(), per_segment: false };
+
+    pub fn is_wanted(&self) -> bool {
+        !(self.matrices.is_null() && self.sums.is_null())
+    }
+}
+
+struct Launcher<'a, Run> {
+    request: &'a Request<'a>,
+    problem: &'a Problem,
+    plan: &'a Plan,
+    run: Run,
+}
+
+impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
+    fn pass(&self, [query, key, value]: [Series; 3], out: Series, reversed: bool, transposed: bool) -> Pass {
+        Pass {
+            query,
+            key,
+            value,
+            out,
+            beside: Series::NONE,
+            state_in: State::NONE,
+            state_out: State::NONE,
+            finish: Finish::Store,
+            reversed,
+            transposed,
+            extra_row: transposed && self.problem.normalized,
+            has_output: !out.base.is_null(),
+            geometry: self.plan.geometries[usize::from(transposed)],
+        }
+    }
+
+    fn launch(&mut self, passes: &[Pass], segments: i64) -> Result<()> {
+        let Some(&first) = passes.first() else { return Ok(()) };
+        let (request, plan) = (self.request, self.plan);
+        let params = CausalParams {
+            passes: std::array::from_fn(|i| *passes.get(i).unwrap_or(&first)),
+            pass_count: passes.len() as i32,
+            sequences: Sequences {
+                starts: request.starts,
+                key_lengths: request.key_lengths,
+                heads: request.heads,
+                tokens: request.length,
+                longest: self.problem.longest,
+                segments: plan.segments,
+                segment_tokens: plan.segment_tokens,
+            },
+            statistics: request.workspace.aligned(),
+            eps: request.eps,
+        };
+        (self.run)(Launch::Passes(&params, segments))
+    }
+
+    /// Where the segments' states lie in the workspace, for one direction in time.
+    fn segment_states(&self, reversed: bool) -> State {
+        let problem = self.problem;
+        let rows = problem.all_heads() * self.plan.segments * problem.key_dim * problem.real().size();
+        let before = i64::from(reversed) * rows * (problem.value_dim + i64::from(problem.normalized));
+        let matrices = self.request.workspace.aligned().wrapping_add((problem.statistics_bytes() + before) as usize);
+        let sums = if problem.normalized { matrices.wrapping_add((rows * problem.value_dim) as usize) } else { null_mut() };
+        State { matrices, sums, per_segment: true }
+    }
+
+    /// Works out the state before each segment, and has the passes start from those. At most one goes in each direction.
+    fn cut_into_segments(&mut self, passes: &mut [&mut Pass]) -> Result<()> {
+        if self.plan.segments == 1 || passes.is_empty() {
+            return Ok(());
+        }
+        let (mut adding, mut prefixes) = ([*passes[0]; 2], [Prefix { values: null_mut(), start: null_mut(), size: 0 }; 4]);
+        for (i, pass) in passes.iter_mut().enumerate() {
+            let (start, states, rows) = (pass.state_in, self.segment_states(pass.reversed), self.problem.key_dim);
+            adding[i] = Pass { has_output: false, state_in: State::NONE, state_out: states, ..**pass };
+            prefixes[2 * i] = Prefix { values: states.matrices, start: start.matrices, size: rows * self.problem.value_dim };
+            prefixes[2 * i + 1] = Prefix { values: states.sums, start: start.sums, size: rows };
+            pass.state_in = states;
+        }
+        self.launch(&adding[..passes.len()], self.plan.segments - 1)?;
+        (self.run)(Launch::Prefixes(&PrefixParams { prefixes, segments: self.plan.segments }))
+    }
+
+    /// q, k and v as the passes read them.
+    fn inputs(&self) -> [Series; 3] {
+        let Request { q, k, v, normalized, .. } = *self.request;
+        let (feature, with_one) = if normalized { (Form::Feature, Form::WithOne) } else { (Form::Plain, Form::Plain) };
+        [Series { form: feature, ..q }, Series { form: feature, masked: true, ..k }, Series { form: with_one, masked: true, ..v }]
+    }
+
+    fn forward_pass(&self) -> Pass {
+        let Request { out, state_in, state_out, normalized, .. } = *self.request;
+        let finish = if normalized { Finish::Normalize } else { Finish::Store };
+        Pass { state_in, state_out, finish, ..self.pass(self.inputs(), out, false, false) }
+    }
+
+    fn forward(&mut self) -> Result<()> {
+        let mut pass = self.forward_pass();
+        self.cut_into_segments(&mut [&mut pass])?;
+        self.launch(&[pass], self.plan.segments)
+    }
+
+    fn backward(&mut self, gradients: &Gradients) -> Result<()> {
+        let ([q, k, v], normalized) = (self.inputs(), self.problem.normalized);
+        let g = Series { form: if normalized { Form::OverDenominator } else { Form::Plain }, ..gradients.out };
+        let (finish, state_in) = (if normalized { Finish::TimesSlope } else { Finish::Store }, self.request.state_in);
+        let mut for_q = Pass { finish, beside: q, state_in, ..self.pass([g, v, k], gradients.q, false, true) };
+        let mut for_k = Pass { finish, beside: k, ..self.pass([v, g, q], gradients.k, true, true) };
+        (for_k.state_in, for_k.state_out) = (gradients.state_out, gradients.state_in);
+        let mut for_v = self.pass([k, q, g], gradients.v, true, false);
+        let goes_back = for_k.has_output || for_v.has_output || for_k.state_out.is_wanted();
+        if normalized {
+            let mut measure = Pass { finish: Finish::Measure, out: Series::NONE, beside: g, has_output: true, state_out: State::NONE, ..self.forward_pass() };
+            self.cut_into_segments(&mut [&mut measure])?;
+            // One block adds up each token's product over all the columns.
+            (for_q.state_in, measure.geometry.turns) = (measure.state_in, measure.geometry.strips);
+            self.launch(&[measure], self.plan.segments)?;
+        }
+        let uncut = [(for_q.has_output && !normalized, &mut for_q), (goes_back, &mut for_k)];
+        self.cut_into_segments(&mut uncut.into_iter().filter_map(|(needed, pass)| needed.then_some(pass)).collect::<Vec<_>>())?;
+        for_v.state_in = for_k.state_in;
+        let wanted: Vec<_> = [for_q, for_k, for_v].into_iter().filter(|pass| pass.has_output || pass.state_out.is_wanted()).collect();
+        self.launch(&wanted, self.plan.segments)
+    }
+}
+
+/// Gives `run` each launch of a call, in order.
+pub fn for_each_launch(request: &Request, problem: &Problem, plan: &Plan, run: impl FnMut(Launch) -> Result<()>) -> Result<()> {
+    let mut launcher = Launcher { request, problem, plan, run };
+    match &request.gradients {
+        Some(gradients) => launcher.backward(gradients),
+        None => launcher.forward(),
+    }
+}
