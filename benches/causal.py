@@ -36,7 +36,9 @@ def ours(shape: Shape, dtype: str, backward: bool, normalized: bool = False) -> 
         if backward:
             gradients = series("grad_out grad_q grad_k grad_v", shape, dtype)
             back = mixprec.struct("causal_dot_product_backward_args", forward=args, **gradients)
-            calls.append(bound("causal_dot_product_backward", with_workspace("causal_dot_product_backward", back, args)))
+            calls.append(
+                bound("causal_dot_product_backward", with_workspace("causal_dot_product_backward", back, args))
+            )
         return lambda: [call() for call in calls]
 
     return Contender(make, moved(shape, dtype, backward))
@@ -49,7 +51,11 @@ def fla(kernel: str, shape: Shape, backward: bool) -> Contender:
         out = operator(q, k, v, scale=1.0, normalize=False)[0]
         return torch.autograd.grad(out, (q, k, v), grad) if backward else out
 
-    return with_operands(run, lambda: [tensor(shape).requires_grad_(backward and i < 3) for i in range(4)], moved(shape, "bf16", backward))
+    return with_operands(
+        run,
+        lambda: [tensor(shape).requires_grad_(backward and i < 3) for i in range(4)],
+        moved(shape, "bf16", backward),
+    )
 
 
 def named(shape: Shape, backward: bool) -> str:
@@ -62,13 +68,22 @@ def causal() -> Cases:
             contenders = {f"mixprec {dtype}": ours(shape, dtype, backward) for dtype in ("bf16", "f16", "f32")}
             if importlib.util.find_spec("fla") is not None:
                 contenders |= {f"fla {kernel}": fla(kernel, shape, backward) for kernel in ("chunk", "fused_chunk")}
-            yield f"causal {named(shape, backward)}", contenders | {"streaming": streaming(moved(shape, "bf16", backward))}
+            yield (
+                f"causal {named(shape, backward)}",
+                contenders | {"streaming": streaming(moved(shape, "bf16", backward))},
+            )
 
 
 def causal_others() -> Cases:
     """Ten times the length, and the normalized form."""
     for batch, heads, length, width in SHAPES:
         shape, longer = (batch, heads, length, width), (batch, heads, 10 * length, width)
-        yield f"length {named(shape, False)}", {"mixprec": ours(shape, "bf16", False), "ten times": ours(longer, "bf16", False)}
+        yield (
+            f"length {named(shape, False)}",
+            {"mixprec": ours(shape, "bf16", False), "ten times": ours(longer, "bf16", False)},
+        )
         for backward in (False, True):
-            yield f"normalized {named(shape, backward)}", {f"mixprec {dtype}": ours(shape, dtype, backward, True) for dtype in ("bf16", "f16")}
+            yield (
+                f"normalized {named(shape, backward)}",
+                {f"mixprec {dtype}": ours(shape, dtype, backward, True) for dtype in ("bf16", "f16")},
+            )

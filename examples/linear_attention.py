@@ -41,7 +41,12 @@ class CausalDotProduct(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        if k.shape != q.shape or v.shape[:-1] != q.shape[:-1] or q.dim() != 4 or len({(x.dtype, x.device) for x in (q, k, v)}) > 1:
+        if (
+            k.shape != q.shape
+            or v.shape[:-1] != q.shape[:-1]
+            or q.dim() != 4
+            or len({(x.dtype, x.device) for x in (q, k, v)}) > 1
+        ):
             raise ValueError("q, k and v must be [batch, heads, length, dim], of one type and on one device")
         q, k, v = q.contiguous(), k.contiguous(), v.contiguous()
         context.save_for_backward(q, k, v)
@@ -52,7 +57,10 @@ class CausalDotProduct(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
         q, k, v = context.saved_tensors
-        grads = [torch.empty_like(x) if wanted else None for x, wanted in zip((q, k, v), context.needs_input_grad, strict=True)]
+        grads = [
+            torch.empty_like(x) if wanted else None
+            for x, wanted in zip((q, k, v), context.needs_input_grad, strict=True)
+        ]
         call("causal_dot_product_backward", q, k, v, grad_out.contiguous(), *grads, like=(q, v))
         return tuple(grads)
 
@@ -82,7 +90,10 @@ def main() -> None:
 
     vocabulary, length = 16, 32
     model = Model(vocabulary, length).to(device)
-    optimizer, scaler = torch.optim.AdamW(model.parameters(), lr=1e-2), torch.amp.GradScaler(device, enabled=device == "cuda")
+    optimizer, scaler = (
+        torch.optim.AdamW(model.parameters(), lr=1e-2),
+        torch.amp.GradScaler(device, enabled=device == "cuda"),
+    )
     for step in range(301):
         tokens = torch.randint(vocabulary, (32, length), device=device)
         with torch.autocast(device, dtype):

@@ -41,7 +41,9 @@ fn forms() -> impl Iterator<Item = (Float, bool)> {
 }
 
 fn every_type_and_form(backend: &Backend) {
-    let capability = backend.is_gpu().then(|| made::<mxp_device_info>(|info, size| unsafe { mxp_device_describe(0, info, size) }).compute_capability_major);
+    let capability = backend.is_gpu().then(|| {
+        made::<mxp_device_info>(|info, size| unsafe { mxp_device_describe(0, info, size) }).compute_capability_major
+    });
     for ((float, normalized), uniform) in forms().flat_map(|form| [(form, false), (form, true)]) {
         for dims in [[64, 64], [128, 72]] {
             let causal = Causal { normalized, uniform, carries: !uniform, ..Causal::new(float, 2, 77, dims) };
@@ -55,21 +57,45 @@ fn every_type_and_form(backend: &Backend) {
 fn any_shape_layout_and_option(backend: &Backend) {
     let dim = || (1..140usize, select(vec![1, 8, 8, 8])).prop_map(|(dim, unit)| dim.next_multiple_of(unit));
     let layout = select(vec![Layout::HeadsFirst, Layout::TokensFirst, Layout::Packed]);
-    let shape = (prop::collection::vec((0..100usize, 0..110), 1..4), 1..4usize, [dim(), dim()], layout, select(Placement::ALL.to_vec()));
+    let shape = (
+        prop::collection::vec((0..100usize, 0..110), 1..4),
+        1..4usize,
+        [dim(), dim()],
+        layout,
+        select(Placement::ALL.to_vec()),
+    );
     let floats = select([&TYPES[..], &TYPES[..2]].concat());
-    data::property(150, (shape, floats, any::<[bool; 4]>()), |((sequences, heads, dims, layout, place), float, options)| {
-        let [normalized, carries, masked, uniform] = options;
-        let lengths = sequences.iter().map(|(length, _)| if layout == Layout::Packed { *length } else { sequences[0].0 }).collect();
-        let key_lengths = masked.then(|| sequences.iter().map(|(_, keys)| keys + 1).collect());
-        Causal { lengths, layout, place, normalized, carries, key_lengths, uniform, ..Causal::new(float, heads, 0, dims) }.check(backend);
-    });
+    data::property(
+        150,
+        (shape, floats, any::<[bool; 4]>()),
+        |((sequences, heads, dims, layout, place), float, options)| {
+            let [normalized, carries, masked, uniform] = options;
+            let lengths = sequences
+                .iter()
+                .map(|(length, _)| if layout == Layout::Packed { *length } else { sequences[0].0 })
+                .collect();
+            let key_lengths = masked.then(|| sequences.iter().map(|(_, keys)| keys + 1).collect());
+            Causal {
+                lengths,
+                layout,
+                place,
+                normalized,
+                carries,
+                key_lengths,
+                uniform,
+                ..Causal::new(float, heads, 0, dims)
+            }
+            .check(backend);
+        },
+    );
 }
 
 fn the_widest_states(backend: &Backend) {
     let widest = if under_sanitizer() { [1024, 12] } else { [1024, 1024] };
     for (i, dims) in [[1, 1], [1, 1024], [1023, 3], [256, 256], [192, 40], widest].into_iter().enumerate() {
         for (float, normalized) in [(Float::BF16, false), (TYPES[i % 4], true), (TYPES[1 + i % 3], false)] {
-            Causal { normalized, carries: true, ..Causal::new(float, 1, if i < 5 { 35 } else { 5 }, dims) }.check(backend);
+            Causal { normalized, carries: true, ..Causal::new(float, 1, if i < 5 { 35 } else { 5 }, dims) }
+                .check(backend);
         }
     }
 }
@@ -79,13 +105,19 @@ fn long_sequences_in_segments(backend: &Backend) {
         let long = Causal { normalized, carries: true, ..Causal::new(float, 2, 1100, [24, 80]) };
         long.check(backend);
         Causal { workspace: false, ..long.clone() }.check(backend);
-        Causal { lengths: vec![3, 900, 0, 300], layout: Layout::Packed, key_lengths: Some(vec![3, 500, 0, 299]), ..long }.check(backend);
+        Causal {
+            lengths: vec![3, 900, 0, 300],
+            layout: Layout::Packed,
+            key_lengths: Some(vec![3, 500, 0, 299]),
+            ..long
+        }
+        .check(backend);
     }
 }
 
 /// On such data the normalized form's gradients are small differences of large sums.
 fn long_uniform_sequences_stay_accurate(backend: &Backend) {
-    for (float, normalized) in forms().take(4) {
+    for (float, normalized) in forms().take(5) {
         Causal { normalized, uniform: true, workspace: false, ..Causal::new(float, 1, 4096, [64, 64]) }.check(backend);
     }
     Causal { uniform: true, workspace: false, ..Causal::new(Float::BF16, 1, 200_000, [8, 8]) }.check(backend);
@@ -93,9 +125,18 @@ fn long_uniform_sequences_stay_accurate(backend: &Backend) {
 
 /// The data, sizes and bounds of idiap/fast-transformers' tests.
 fn fast_transformers_own_bounds(backend: &Backend) {
-    for (dims, normalized) in [[10, 10], [32, 64], [129, 50], [511, 300], [64, 511]].into_iter().flat_map(|dims| [(dims, false), (dims, true)]) {
+    for (dims, normalized) in [[10, 10], [32, 64], [128, 128], [129, 50], [511, 300], [64, 511]]
+        .into_iter()
+        .flat_map(|dims| [(dims, false), (dims, true)])
+    {
         let causal = Causal { normalized, uniform: true, ..Causal::new(Float::F32, 2, 100, dims) };
-        let (inputs, within) = (causal.inputs(), |a: f64, b: f64| if normalized { (a - b).abs() < 5e-4 } else { (a - b).abs() / (b.abs() + 1e-6) < 1e-5 });
+        let (inputs, within) =
+            (
+                causal.inputs(),
+                |a: f64, b: f64| {
+                    if normalized { (a - b).abs() < 5e-4 } else { (a - b).abs() / (b.abs() + 1e-6) < 1e-5 }
+                },
+            );
         let expected = causal.expected(&inputs);
         for (solver, outputs) in causal.results(backend, &inputs) {
             for (name, values) in outputs.iter().filter(|(name, _)| !name.contains('s')) {
@@ -107,7 +148,8 @@ fn fast_transformers_own_bounds(backend: &Backend) {
 
 fn finite_differences_agree_in_f64(backend: &Backend) {
     for normalized in [false, true] {
-        let causal = Causal { normalized, carries: true, key_lengths: Some(vec![4]), ..Causal::new(Float::F64, 1, 5, [3, 2]) };
+        let causal =
+            Causal { normalized, carries: true, key_lengths: Some(vec![4]), ..Causal::new(Float::F64, 1, 5, [3, 2]) };
         let outputs = |inputs: &Inputs, backward| {
             let call = causal.prepare(backend, inputs, null());
             ok(call.run(backward, backend.stream));
@@ -118,11 +160,18 @@ fn finite_differences_agree_in_f64(backend: &Backend) {
         let loss = |inputs: &Inputs| {
             let found = outputs(inputs, false);
             let state = |e: usize, m: usize| if m < 2 { found["state_out"][2 * e + m] } else { found["sums_out"][e] };
-            let of_state: f64 = grad_state.iter().enumerate().flat_map(|(e, row)| row.iter().enumerate().map(move |(m, g)| g * state(e, m))).sum();
+            let of_state: f64 = grad_state
+                .iter()
+                .enumerate()
+                .flat_map(|(e, row)| row.iter().enumerate().map(move |(m, g)| g * state(e, m)))
+                .sum();
             of_state + grad_out.concat().iter().zip(&found["out"]).map(|(g, out)| g * out).sum::<f64>()
         };
         for (name, gradient) in &gradients {
-            let (width, first_col) = [("grad_v", (2, 0)), ("grad_state_in", (2, 0)), ("grad_sums_in", (1, 2))].iter().find(|(known, _)| known == name).map_or((3, 0), |found| found.1);
+            let (width, first_col) = [("grad_v", (2, 0)), ("grad_state_in", (2, 0)), ("grad_sums_in", (1, 2))]
+                .iter()
+                .find(|(known, _)| known == name)
+                .map_or((3, 0), |found| found.1);
             for (i, expected) in gradient.iter().enumerate() {
                 let moved = |by: f64| {
                     let mut inputs = inputs.clone();
@@ -188,7 +237,9 @@ fn f16_survives_a_state_or_scores_beyond_its_range(backend: &Backend) {
         let mut inputs = causal.inputs();
         for_each_value(&mut inputs, |i, x| Float::F16.wide_round(x * 2f64.powi(*powers.get(i).unwrap_or(&0))));
         let expected = causal.expected(&inputs);
-        for (solver, outputs) in causal.results(backend, &inputs).iter().filter(|(_, outputs)| outputs.contains_key("out")) {
+        for (solver, outputs) in
+            causal.results(backend, &inputs).iter().filter(|(_, outputs)| outputs.contains_key("out"))
+        {
             causal.compare(solver, outputs, &expected);
         }
     }
@@ -196,12 +247,17 @@ fn f16_survives_a_state_or_scores_beyond_its_range(backend: &Backend) {
 
 fn the_normalized_form_survives_extreme_inputs(backend: &Backend) {
     // A numerator far beyond f16's range, and features far below it.
-    for (float, shifts) in [Float::F16, Float::BF16].into_iter().flat_map(|float| [(float, [900.0, 900.0, 50.0]), (float, [9.0, -18.0, 0.0])]) {
+    for (float, shifts) in [Float::F16, Float::BF16]
+        .into_iter()
+        .flat_map(|float| [(float, [900.0, 900.0, 50.0]), (float, [9.0, -18.0, 0.0])])
+    {
         let causal = Causal { normalized: true, ..Causal::new(float, 1, 200, [32, 32]) };
         let mut inputs = causal.inputs();
         for_each_value(&mut inputs, |i, x| float.wide_round(x + shifts.get(i).unwrap_or(&0.0)));
         let expected = causal.expected(&inputs);
-        for (solver, outputs) in causal.results(backend, &inputs).iter().filter(|(_, outputs)| outputs.contains_key("out")) {
+        for (solver, outputs) in
+            causal.results(backend, &inputs).iter().filter(|(_, outputs)| outputs.contains_key("out"))
+        {
             causal.compare(solver, outputs, &expected);
         }
     }
@@ -230,18 +286,29 @@ fn pieces_with_the_state_carried_in_place(backend: &Backend) {
 }
 
 fn any_gradient_may_be_absent(backend: &Backend) {
-    for (normalized, kept) in [false, true].into_iter().flat_map(|n| ["grad_q", "grad_k", "grad_v", "grad_state_in"].map(|kept| (n, kept))) {
+    for (normalized, kept) in
+        [false, true].into_iter().flat_map(|n| ["grad_q", "grad_k", "grad_v", "grad_state_in"].map(|kept| (n, kept)))
+    {
         let causal = Causal { normalized, carries: true, ..Causal::new(Float::BF16, 1, 600, [16, 24]) };
         let (mut inputs, no_grad_out) = (causal.inputs(), kept == "grad_k");
         for_each_value(&mut inputs, |i, x| if i == 3 && no_grad_out { 0.0 } else { x });
         let mut call = causal.prepare(backend, &inputs, null());
         let args = &mut call.backward;
-        let fields = [("grad_q", &mut args.grad_q), ("grad_k", &mut args.grad_k), ("grad_v", &mut args.grad_v), ("grad_state_in", &mut args.grad_state_in)];
+        let fields = [
+            ("grad_q", &mut args.grad_q),
+            ("grad_k", &mut args.grad_k),
+            ("grad_v", &mut args.grad_v),
+            ("grad_state_in", &mut args.grad_state_in),
+        ];
         fields.into_iter().filter(|(name, _)| *name != kept).for_each(|(_, field)| *field = null_mut());
         (args.grad_sums_in, args.grad_out) = (null_mut(), if no_grad_out { null() } else { args.grad_out });
         ok(call.run(true, backend.stream));
         assert!(call.outputs.iter().all(|(name, tensor)| *name == kept || tensor.buffer.is_untouched()));
-        causal.compare(&call.solver(true, backend.stream), &Outputs::from([(kept, call.outputs[kept].read())]), &causal.expected(&inputs));
+        causal.compare(
+            &call.solver(true, backend.stream),
+            &Outputs::from([(kept, call.outputs[kept].read())]),
+            &causal.expected(&inputs),
+        );
     }
 }
 
@@ -270,7 +337,9 @@ fn replays_follow_the_lengths(backend: &Backend) {
     let inputs = after.inputs();
     let call = after.prepare(backend, &inputs, null());
     call.starts.write(4, &[before.lengths[0] as i32; 2].map(i32::to_le_bytes).concat());
-    let graph = Graph::capture(backend.stream, || [false, true].into_iter().for_each(|backward| ok(call.run(backward, backend.stream))));
+    let graph = Graph::capture(backend.stream, || {
+        [false, true].into_iter().for_each(|backward| ok(call.run(backward, backend.stream)))
+    });
     graph.replay(backend.stream);
     call.starts.write(4, &[300, 301].map(i32::to_le_bytes).concat());
     graph.replay(backend.stream);
@@ -313,10 +382,14 @@ fn two_tokens_2_31_elements_apart(backend: &Backend) {
         }
         let mut call = causal.prepare(backend, &inputs, solver);
         (call.forward.k, call.forward.k_strides[2]) = (far.ptr(), FAR as i64);
-        (call.backward.grad_v, call.backward.grad_v_strides[2]) = (far.ptr::<u16>().wrapping_add(64).cast(), FAR as i64);
+        (call.backward.grad_v, call.backward.grad_v_strides[2]) =
+            (far.ptr::<u16>().wrapping_add(64).cast(), FAR as i64);
         if ran(call.run(true, backend.stream), solver) {
             let mut outputs = call.read(true);
-            outputs.insert("grad_v", Float::BF16.wide_values(&[0, FAR].map(|at| far.read_part(2 * (at + 64), 128)).concat()));
+            outputs.insert(
+                "grad_v",
+                Float::BF16.wide_values(&[0, FAR].map(|at| far.read_part(2 * (at + 64), 128)).concat()),
+            );
             causal.compare(&call.solver(true, backend.stream), &outputs, &causal.expected(&inputs));
         }
     }
@@ -328,9 +401,26 @@ fn more_heads_than_a_grid_has_blocks(backend: &Backend) {
 
 fn zero_work_needs_no_pointers(backend: &Backend) {
     for [batch, heads, length] in [[0, 2, 3], [2, 0, 3], [2, 3, 0]] {
-        ok(unsafe { mxp_causal_dot_product_f16(null(), null(), null(), null_mut(), batch, heads, length, 8, 8, null_mut(), 0, backend.stream) });
+        ok(unsafe {
+            mxp_causal_dot_product_f16(
+                null(),
+                null(),
+                null(),
+                null_mut(),
+                batch,
+                heads,
+                length,
+                8,
+                8,
+                null_mut(),
+                0,
+                backend.stream,
+            )
+        });
     }
-    for ((length, dims), normalized) in [(0, [8, 8]), (5, [0, 8]), (5, [8, 0])].into_iter().flat_map(|shape| [(shape, false), (shape, true)]) {
+    for ((length, dims), normalized) in
+        [(0, [8, 8]), (5, [0, 8]), (5, [8, 0])].into_iter().flat_map(|shape| [(shape, false), (shape, true)])
+    {
         Causal { normalized, carries: true, ..Causal::new(Float::BF16, 2, length, dims) }.check(backend);
     }
 }
@@ -346,18 +436,28 @@ fn bad_arguments(backend: &Backend) {
         (|a| a.length = 1 << 31, MXP_UNSUPPORTED, "length is 2147483648"),
         (|a| (a.batch, a.heads) = (1 << 40, 1 << 40), MXP_INVALID_ARGUMENT, "batch x heads"),
         (|a| a.k = null(), MXP_INVALID_ARGUMENT, "k is NULL"),
-        (|a| (a.out, a.state_out, a.sums_out) = (null_mut(), null_mut(), null_mut()), MXP_INVALID_ARGUMENT, "out is NULL"),
+        (
+            |a| (a.out, a.state_out, a.sums_out) = (null_mut(), null_mut(), null_mut()),
+            MXP_INVALID_ARGUMENT,
+            "out is NULL",
+        ),
         (|a| a.q_strides[1] = -1, MXP_INVALID_ARGUMENT, "q_strides is -1"),
         (|a| a.out_strides[2] = 7, MXP_INVALID_ARGUMENT, "out_strides is 7"),
         (|a| a.state_in = a.state_in.wrapping_byte_add(2), MXP_INVALID_ARGUMENT, "aligned to its 4-byte"),
         (|a| a.normalized = 0, MXP_INVALID_ARGUMENT, "sums_in is not NULL"),
         (|a| a.eps = &f64::NAN, MXP_INVALID_ARGUMENT, "eps is NaN"),
     ];
-    check_spoilers("mxp_causal_dot_product", call.forward, spoilers, |args| unsafe { mxp_causal_dot_product(args, backend.stream) });
+    check_spoilers("mxp_causal_dot_product", call.forward, spoilers, |args| unsafe {
+        mxp_causal_dot_product(args, backend.stream)
+    });
     call.forward.workspace_bytes -= 1;
     fails(call.run(true, backend.stream), MXP_INVALID_ARGUMENT, &["workspace_bytes is 191", "needs 192"]);
     call.backward.grad_state_in = call.backward.grad_state_out.cast_mut();
-    fails(call.run(true, backend.stream), MXP_INVALID_ARGUMENT, &["mxp_causal_dot_product_backward", "must not overlap"]);
+    fails(
+        call.run(true, backend.stream),
+        MXP_INVALID_ARGUMENT,
+        &["mxp_causal_dot_product_backward", "must not overlap"],
+    );
     assert!(call.outputs.values().all(|tensor| tensor.buffer.is_untouched()));
-    assert_eq!(text(unsafe { mxp_solver_name(c"causal_dot_product_backward".as_ptr(), 0) }), "chunked");
+    assert_eq!(text(unsafe { mxp_solver_name(c"causal_dot_product_backward".as_ptr(), 1) }), "chunked");
 }

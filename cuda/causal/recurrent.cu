@@ -1,8 +1,8 @@
 // A pass of the causal product a token at a time, in plain f32 or f64, for any width, alignment and form.
 //
 // A thread keeps a cell of the state, 8 rows by 4 columns, in registers. For each chunk of tokens the block puts the
-// query, key and value in shared memory, each cell takes the tokens in turn and leaves its part of each output there, and
-// the parts are added up. The next chunk's loads run meanwhile. The f32 units and shared memory bound the speed.
+// query, key and value in shared memory, each cell takes the tokens in turn and leaves its part of each output there,
+// and the parts are added up. The next chunk's loads run meanwhile. The f32 units and shared memory bound the speed.
 //
 // The normalized form's gradients cancel all but a little of the state, so its variant keeps each chunk's terms apart
 // and carries what rounding loses, as in Kahan's summation.
@@ -10,7 +10,6 @@
 // The planner guarantees that a chunk of each series has at most one run of four values for each thread.
 
 #include "causal/segment.cuh"
-#include "tile/fours.cuh"
 
 namespace mxp {
 
@@ -19,10 +18,16 @@ static_assert(CELL_COLS == 4 && CELL_ROWS == 8);
 template <class T>
 using RealOf = std::conditional_t<std::is_same_v<T, f64>, f64, f32>;
 
-template <class Real>
-struct alignas(16) Four {
-  Real values[4];
+template <class T>
+struct alignas(sizeof(T) == 2 ? 8 : 16) Four {
+  T values[4];
 };
+
+template <class To, class From>
+__device__ __forceinline__ Four<To> convert(const Four<From> &four) {
+  const auto &[a, b, c, d] = four.values;
+  return {static_cast<To>(a), static_cast<To>(b), static_cast<To>(c), static_cast<To>(d)};
+}
 
 // Four values of a series for one token of each chunk. The first `count` lie inside it.
 template <class T>
@@ -35,30 +40,28 @@ struct Quad {
 
   __device__ __forceinline__ Quad(const Segment &segment, const Series &series, int token, int col, int tokens)
       : cursor(segment.cursor<T>(series, col)), token(token), count(token < tokens ? min(series.width - col, 4) : 0) {
-    whole = sizeof(T) < 8 && count == 4 && (reinterpret_cast<uintptr_t>(cursor.base) | cursor.stride * sizeof(T)) % (4 * sizeof(T)) == 0;
+    whole =
+        count == 4 && (reinterpret_cast<uintptr_t>(cursor.base) | cursor.stride * sizeof(T)) % alignof(Four<T>) == 0;
   }
 
   __device__ __forceinline__ bool has(int first) const { return cursor.has(first + token); }
 
-  __device__ __forceinline__ Four<Real> load(int first) const {
-    Four<Real> four = {};
+  // As they are stored, so that nothing waits for them yet.
+  __device__ __forceinline__ Four<T> load(int first) const {
+    Four<T> four = {};
     if (!has(first)) return four;
     const T *from = cursor.at(first + token);
-    if constexpr (sizeof(T) < 8) {
-      if (whole) return load_four(from, four.values), four;
-    }
+    if (whole) return *reinterpret_cast<const Four<T> *>(from);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      if (i < count) four.values[i] = static_cast<Real>(from[i]);
+      if (i < count) four.values[i] = from[i];
     }
     return four;
   }
 
   __device__ __forceinline__ void store(int first, const Four<Real> &four) const {
     T *to = cursor.at(first + token);
-    if constexpr (sizeof(T) < 8) {
-      if (whole) return store_four(to, four.values);
-    }
+    if (whole) return void(*reinterpret_cast<Four<T> *>(to) = convert<T>(four));
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       if (i < count) to[i] = static_cast<T>(four.values[i]);
@@ -93,15 +96,18 @@ class Recurrence {
 #pragma unroll
       for (int j = 0; j < 4; ++j) {
         const int col = first_col + 4 * cell_col + j;
-        visit(state[i][j], kNormalized && i % 4 == 0 && pass.extra_row && row == 4 * runs ? view.sum_at(col) : view.at(row, col));
+        visit(state[i][j],
+              kNormalized && i % 4 == 0 && pass.extra_row && row == 4 * runs ? view.sum_at(col) : view.at(row, col));
       }
       if (kNormalized) visit(state[i][4], has_ones && with_sums ? view.sum_at(row) : nullptr);
     }
   }
 
   // Puts a run in shared memory in its series' form, and after the first run of a query or key its extra value.
-  __device__ __forceinline__ void place(const Series &series, const Quad<T> &quad, Four<Real> four, int first, Four<Real> *to, Four<Real> *extra) const {
+  __device__ __forceinline__ void place(const Series &series, const Quad<T> &quad, const Four<T> &loaded, int first,
+                                        Four<Real> *to, Four<Real> *extra) const {
     if (quad.token >= tokens) return;
+    Four<Real> four = convert<Real>(loaded);
     if constexpr (kNormalized) {
       const bool has = quad.has(first);
       Real following = has && series.form == Form::WithOne;
@@ -168,7 +174,7 @@ class Recurrence {
       if constexpr (kNormalized) {
         for (int row = 0; row < (has_ones ? down : 0); ++row) denominator += denominators[token * down + row];
         denominator += static_cast<Real>(segment.p.eps);
-        const Four<Real> other = beside.load(first);
+        const Four<Real> other = convert<Real>(beside.load(first));
         Real product = 0;
 #pragma unroll
         for (int j = 0; j < 4; ++j) {
@@ -190,15 +196,22 @@ class Recurrence {
 
  public:
   __device__ __forceinline__ Recurrence(const Segment &segment, int strip, Four<Real> *memory)
-      : segment(segment), pass(segment.pass), down(pass.geometry.down), across(pass.geometry.across), tokens(pass.geometry.depth),
-        first_col(4 * across * strip), runs((pass.key.width + 3) / 4), queries(memory) {}
+      : segment(segment),
+        pass(segment.pass),
+        down(pass.geometry.down),
+        across(pass.geometry.across),
+        tokens(pass.geometry.depth),
+        first_col(4 * across * strip),
+        runs((pass.key.width + 3) / 4),
+        queries(memory) {}
 
   __device__ __forceinline__ void run(bool writes_sums) {
     const int token = threadIdx.x / max(runs, 1), run = threadIdx.x % max(runs, 1), col = first_col + 4 * cell_col;
-    const Quad<T> query(segment, pass.query, token, 4 * run, pass.has_output ? tokens : 0), key(segment, pass.key, token, 4 * run, tokens);
+    const Quad<T> query(segment, pass.query, token, 4 * run, pass.has_output ? tokens : 0),
+        key(segment, pass.key, token, 4 * run, tokens);
     const Quad<T> value(segment, pass.value, cell_row, col, tokens), out(segment, pass.out, cell_row, col, tokens);
     const Quad<T> beside(segment, pass.beside, cell_row, col, tokens);
-    Four<Real> q = query.load(0), k = key.load(0), v = value.load(0);
+    Four<T> q = query.load(0), k = key.load(0), v = value.load(0);
     for_each_stored(segment.state_in<Real>(), true, [](Real &value, const Real *at) { value = read_or_zero(at); });
     // Shared memory that no run covers stays zero.
     __syncthreads();
@@ -207,7 +220,8 @@ class Recurrence {
     for (int first = 0; first < segment.count; first += tokens) {
       const int line = token * pitch, count = min(segment.count - first, tokens);
       const bool extra = kNormalized && pass.extra_row && run == 0;
-      if (pass.has_output) place(pass.query, query, q, first, queries + line + run, extra ? queries + line + runs : nullptr);
+      if (pass.has_output)
+        place(pass.query, query, q, first, queries + line + run, extra ? queries + line + runs : nullptr);
       place(pass.key, key, k, first, keys + line + run, extra ? keys + line + runs : nullptr);
       place(pass.value, value, v, first, values + threadIdx.x, nullptr);
       __syncthreads();
@@ -232,7 +246,8 @@ __device__ __forceinline__ void run(const CausalParams &p, Tile tile) {
   const int end = min((segment.strip + 1) * geometry.turns, geometry.strips);
 #pragma unroll 1
   for (int strip = segment.strip * geometry.turns; strip < end; ++strip)
-    Recurrence<T, kNormalized>(segment, strip, reinterpret_cast<Four<RealOf<T>> *>(memory)).run(strip + 1 == geometry.strips);
+    Recurrence<T, kNormalized>(segment, strip, reinterpret_cast<Four<RealOf<T>> *>(memory))
+        .run(strip + 1 == geometry.strips);
 }
 
 #define MXP_DEFINE(T, name, normalized) \

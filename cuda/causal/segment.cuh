@@ -39,7 +39,15 @@ struct StateView {
 
   // NULL outside the matrix.
   __device__ __forceinline__ Real *at(int row, int col) const {
-    return !matrix || row >= rows || col >= cols ? nullptr : matrix + (transposed ? col * rows + row : row * cols + col);
+    return !matrix || row >= rows || col >= cols ? nullptr
+                                                 : matrix + (transposed ? col * rows + row : row * cols + col);
+  }
+
+  // The same value or zero, of a matrix that exists and is not empty. It has no branch, so that such loads overlap.
+  __device__ __forceinline__ Real read(int row, int col) const {
+    const int r = min(row, rows - 1), c = min(col, cols - 1);
+    const Real value = matrix[r * (transposed ? 1 : cols) + c * (transposed ? rows : 1)];
+    return row == r && col == c ? value : 0;
   }
 
   // By the row, or if transposed by the column.
@@ -64,12 +72,16 @@ struct Segment {
 
   // Reads global memory.
   __device__ __forceinline__ Segment(const CausalParams &p, Tile tile)
-      : p(p), pass(p.passes[static_cast<uint32_t>(tile.x) % p.pass_count]), strip(static_cast<uint32_t>(tile.x) / p.pass_count), number(tile.y) {
+      : p(p),
+        pass(p.passes[static_cast<uint32_t>(tile.x) % p.pass_count]),
+        strip(static_cast<uint32_t>(tile.x) / p.pass_count),
+        number(tile.y) {
     const Sequences &all = p.sequences;
     const auto clamp = [](int64_t value, int64_t most) { return max(min(value, most), int64_t{0}); };
     sequence = tile.z / all.heads, head = tile.z - sequence * all.heads;
     const int64_t start = all.starts ? clamp(all.starts[sequence], all.tokens) : 0;
-    const int64_t length = all.starts ? clamp(all.starts[sequence + 1] - start, min(all.longest, all.tokens - start)) : all.tokens;
+    const int64_t length =
+        all.starts ? clamp(all.starts[sequence + 1] - start, min(all.longest, all.tokens - start)) : all.tokens;
     const int64_t keys = all.key_lengths ? clamp(all.key_lengths[sequence], length) : length;
     const int64_t first = number * all.segment_tokens;
     count = clamp(length - first, all.segment_tokens);
@@ -89,24 +101,31 @@ struct Segment {
   template <class Real>
   __device__ __forceinline__ Cursor<Real> statistics() const {
     const int64_t row = (p.sequences.starts ? 0 : sequence * p.sequences.heads) + head;
-    return {reinterpret_cast<Real *>(p.statistics) + 2 * (row * p.sequences.tokens + token), pass.reversed ? -2 : 2, 0, count};
+    return {reinterpret_cast<Real *>(p.statistics) + 2 * (row * p.sequences.tokens + token), pass.reversed ? -2 : 2, 0,
+            count};
   }
 
   template <class Real>
-  __device__ __forceinline__ StateView<Real> state_in() const { return view<Real>(pass.state_in, 0); }
+  __device__ __forceinline__ StateView<Real> state_in() const {
+    return view<Real>(pass.state_in, 0);
+  }
 
   template <class Real>
-  __device__ __forceinline__ StateView<Real> state_out() const { return view<Real>(pass.state_out, p.sequences.segments - 1); }
+  __device__ __forceinline__ StateView<Real> state_out() const {
+    return view<Real>(pass.state_out, p.sequences.segments - 1);
+  }
 
  private:
   template <class Real>
   __device__ __forceinline__ StateView<Real> view(const State &state, int64_t owner) const {
     const int rows = pass.key.width, cols = pass.value.width;
-    const int64_t whole = sequence * p.sequences.heads + head, index = state.per_segment ? whole * p.sequences.segments + number : whole;
+    const int64_t whole = sequence * p.sequences.heads + head,
+                  index = state.per_segment ? whole * p.sequences.segments + number : whole;
     const auto at = [&](uint8_t *base, int size) {
       return base && (state.per_segment || number == owner) ? reinterpret_cast<Real *>(base) + index * size : nullptr;
     };
-    return {at(state.matrices, rows * cols), at(state.sums, pass.transposed ? cols : rows), rows, cols, pass.transposed};
+    return {at(state.matrices, rows * cols), at(state.sums, pass.transposed ? cols : rows), rows, cols,
+            pass.transposed};
   }
 };
 

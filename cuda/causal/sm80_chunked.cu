@@ -3,48 +3,24 @@
 //     out = Q * state + mask(Q * K^T) * V        state += K^T * V
 //
 // A warp keeps a patch of the state, 64 rows by 16 columns, in f32 registers. It keeps it transposed, since the sums of
-// one product are then laid out as the next needs its second operand, and computes the scores over its own rows, so that
-// warps share nothing but their inputs. Each row of patches leaves its part of the output in a sheet of shared memory,
-// and four more warps add the sheets up and fetch the inputs while the next chunk is multiplied. For the normalized form one more column of warps has
-// ones for its values. Memory bounds the speed up to a width of 64, and shared memory beyond.
+// one product are then laid out as the next needs its second operand, and computes the scores over its own rows, so
+// that warps share nothing but their inputs. Each row of patches leaves its part of the output in a sheet of shared
+// memory, and four more warps add the sheets up and fetch the inputs while the next chunk is multiplied. For the
+// normalized form one more column of warps has ones for its values. Memory bounds the speed up to a width of 64, and
+// shared memory beyond.
 //
 // The state and the scores go to the tensor cores in T. For f16, each warp first scales them by a power of two.
 //
 // The planner guarantees widths that are multiples of 8, and series aligned to 16 bytes.
 
-#include "causal/segment.cuh"
-#include "ptx/barrier.cuh"
+#include "causal/chunks.cuh"
 #include "ptx/mma.cuh"
 #include "ptx/registers.cuh"
 #include "tile/fours.cuh"
-#include "tile/lines.cuh"
 
 namespace mxp {
 
-static_assert(CHUNKED_MOVERS == 128 && CHUNK_TOKENS == 32 && PATCH_ROWS == 64 && PATCH_COLS == 16);
-
-// A power of two that brings the largest of a warp's values near the top of f16's range, and its reciprocal.
-struct Scale {
-  float factor = 1, reciprocal = 1;
-
-  template <class T, int kTiles>
-  static __device__ __forceinline__ Scale of(const float (&tiles)[kTiles][4]) {
-    if (!std::is_same_v<T, f16>) return {};
-    float most[4] = {};
-#pragma unroll
-    for (int i = 0; i < 4 * kTiles; ++i) most[i % 4] = fmaxf(most[i % 4], fabsf(tiles[i / 4][i % 4]));
-    const uint32_t bits = __float_as_uint(fmaxf(fmaxf(most[0], most[1]), fmaxf(most[2], most[3])));
-    // No product of two f16 is below 2^-48.
-    const uint32_t exponent = max(__reduce_max_sync(kWholeWarp, bits) >> 23, 127u - 48) - 14;
-    return {__uint_as_float((254 - exponent) << 23), __uint_as_float(exponent << 23)};
-  }
-
-  // Row g (0) or g + 8 (1) of a tile of sums.
-  template <class T>
-  __device__ __forceinline__ uint32_t narrow(const float (&tile)[4], int half) const {
-    return pack<T>(tile[2 * half] * factor, tile[2 * half + 1] * factor);
-  }
-};
+static_assert(CHUNK_TOKENS == 32 && PATCH_ROWS == 64 && PATCH_COLS == 16);
 
 template <class T>
 struct Patch {
@@ -59,7 +35,8 @@ struct Patch {
   template <class Visit>
   __device__ __forceinline__ void for_each(Visit visit) {
 #pragma unroll
-    for (int i = 0; i < PATCH_ROWS / 2; ++i) visit(state[i / 4][i % 4], i / 4 * 8 + lane % 4 * 2 + i % 2, i / 2 % 2 * 8 + lane / 4);
+    for (int i = 0; i < PATCH_ROWS / 2; ++i)
+      visit(state[i / 4][i % 4], i / 4 * 8 + lane % 4 * 2 + i % 2, i / 2 % 2 * 8 + lane / 4);
   }
 
   // Four 8x8 matrices of a panel, from token `16 * half` and chunk `2 * pair` on: tokens first, or chunks first.
@@ -85,18 +62,20 @@ struct Patch {
   __device__ __forceinline__ void multiply(uint32_t queries, uint32_t keys, uint32_t values, float (&out)[4][4]) const {
     // The first half's tokens meet only its keys, in tiles 0 and 1; the second's meet all four tiles' worth.
     float scores[6][4] = {};
-    const Scale state_scale = Scale::of<T>(state);
+    const Scale state_scale = Scale::of<T>(state[0], PATCH_ROWS / 2);
 #pragma unroll
     for (int pair = 0; pair < PATCH_ROWS / 16; ++pair) {
       uint32_t q[2][4], k[2][4];
 #pragma unroll
       for (int half = 0; half < 2; ++half)
-        ptx::load_fragments(q[half], by_tokens(queries, half, pair)), ptx::load_fragments(k[half], by_chunks(keys, half, pair));
+        ptx::load_fragments(q[half], by_tokens(queries, half, pair)),
+            ptx::load_fragments(k[half], by_chunks(keys, half, pair));
 #pragma unroll
       for (int i = 0; i < 6; ++i) ptx::mma<T>(scores[i], q[i >= 2], k[i >= 4][i % 2 * 2], k[i >= 4][i % 2 * 2 + 1]);
 #pragma unroll
       for (int i = 0; i < 4; ++i)
-        ptx::mma<T>(out[i], q[i / 2], state_scale.narrow<T>(state[2 * pair], i % 2), state_scale.narrow<T>(state[2 * pair + 1], i % 2));
+        ptx::mma<T>(out[i], q[i / 2], state_scale.narrow<T>(state[2 * pair], i % 2),
+                    state_scale.narrow<T>(state[2 * pair + 1], i % 2));
     }
 #pragma unroll
     for (int i = 0; i < 16; ++i) {
@@ -105,7 +84,7 @@ struct Patch {
     }
     uint32_t v[2][4];
     load_values(by_tokens(values, 0, column), v);
-    const Scale score_scale = Scale::of<T>(scores);
+    const Scale score_scale = Scale::of<T>(scores[0], 24);
     const float rescale = state_scale.reciprocal * score_scale.factor;
 #pragma unroll
     for (int i = 0; i < 16; ++i) out[i / 4][i % 4] *= rescale;
@@ -115,7 +94,8 @@ struct Patch {
 #pragma unroll
       for (int r = 0; r < 4; ++r) p[r] = score_scale.narrow<T>(scores[2 * block + r / 2], r % 2);
 #pragma unroll
-      for (int n = 0; n < 2; ++n) ptx::mma<T>(out[2 * (block > 0) + n], p, v[block / 2][2 * n], v[block / 2][2 * n + 1]);
+      for (int n = 0; n < 2; ++n)
+        ptx::mma<T>(out[2 * (block > 0) + n], p, v[block / 2][2 * n], v[block / 2][2 * n + 1]);
     }
 #pragma unroll
     for (int i = 0; i < 16; ++i) out[i / 4][i % 4] *= score_scale.reciprocal;
@@ -141,46 +121,10 @@ struct Patch {
   }
 };
 
-// A thread's two chunks of 16 bytes in each of a series' panels.
-template <class T>
-struct Copier {
-  Cursor<T> cursor;
-  // The values from this thread's first to the series' end.
-  int width;
-
-  __device__ __forceinline__ Copier(const Segment &segment, const Series &series, int first_col, int end_col)
-      : cursor(segment.cursor<T>(series, first_col + threadIdx.x % 8 * 8)), width(end_col - first_col - threadIdx.x % 8 * 8) {}
-
-  // Calls visit(address in shared memory, source, whether it is there).
-  template <class Visit>
-  __device__ __forceinline__ void for_each(uint32_t to, int panel, int first, Visit visit) const {
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const int position = first + 16 * half + threadIdx.x / 8;
-      visit(to + chunk_offset(threadIdx.x / 8, threadIdx.x % 8) + 16 * half * kLineBytes, cursor.at(position) + PATCH_ROWS * panel,
-            cursor.has(position) && PATCH_ROWS * panel < width);
-    }
-  }
-
-  __device__ __forceinline__ void copy(uint32_t to, int panel, int first) const {
-    for_each(to, panel, first, [](uint32_t at, const T *from, bool there) { ptx::copy_async_or_zeros(at, from, there); });
-  }
-
-  __device__ __forceinline__ void apply_feature(uint32_t to, int panel, int first) const {
-    for_each(to, panel, first, [](uint32_t at, const T *, bool there) {
-      if (!there) return;
-      float values[8];
-      unpack_vector<T>(ptx::load_shared_16_bytes(at), values);
-#pragma unroll
-      for (float &value : values) value = value > 0 ? value + 1 : ptx::exp2(kLog2E * value);
-      ptx::store_shared_16_bytes(at, pack_vector<T>(values));
-    });
-  }
-};
-
 // Adds up a chunk's sheets. A thread takes four columns of four tokens.
 template <class T, bool kNormalized>
-__device__ __forceinline__ void write_output(const Cursor<T> &out, int thread, uint32_t sheets, int count, int first, float eps) {
+__device__ __forceinline__ void write_output(const Cursor<T> &out, int thread, uint32_t sheets, int count, int first,
+                                             float eps) {
   float sums[4][4] = {}, denominators[4] = {};
 #pragma unroll 1
   for (uint32_t line = sheets + thread / 16 * 4 * SHEET_PITCH; count > 0; --count, line += SHEET_BYTES) {
@@ -202,63 +146,39 @@ __device__ __forceinline__ void write_output(const Cursor<T> &out, int thread, u
   }
 }
 
-// Where a patch lies in a stored state.
-struct Place {
-  StateView<float> view;
-  int row, col;
-  bool writes_sums;
-
-  __device__ __forceinline__ bool exists() const { return view.matrix || view.sums; }
-
-  __device__ __forceinline__ float *at(bool sums, int i, int j) const { return sums ? view.sum_at(row + i) : view.at(row + i, col + j); }
-};
-
 // What both kinds of warp know. They meet at one barrier before each chunk, and at one after the last.
 struct Block {
   const Segment &segment;
   const Pass &pass = segment.pass;
   const uint32_t ring;
-  const int down = ptx::keep_uniform(pass.geometry.down), across = pass.geometry.across, stages = ptx::keep_uniform(pass.geometry.depth);
+  const int down = ptx::keep_uniform(pass.geometry.down), across = pass.geometry.across,
+            stages = ptx::keep_uniform(pass.geometry.depth);
   const int first_col = segment.strip * across * PATCH_COLS;
-  // A stage has the value's panel, and then a key's and a query's for each row of patches.
   const uint32_t stage_bytes = (1 + 2 * down) * PANEL_BYTES, sheets = ring + stages * stage_bytes;
 
-  __device__ __forceinline__ void advance(uint32_t &stage) const { stage = stage + stage_bytes == sheets ? ring : stage + stage_bytes; }
-  static __device__ __forceinline__ uint32_t key_panel(uint32_t stage, int row) { return stage + (1 + 2 * row) * PANEL_BYTES; }
-  __device__ __forceinline__ uint32_t sheet(int first, int row) const { return sheets + (first / CHUNK_TOKENS % 2 * down + row) * SHEET_BYTES; }
+  __device__ __forceinline__ void advance(uint32_t &stage) const {
+    stage = stage + stage_bytes == sheets ? ring : stage + stage_bytes;
+  }
+  static __device__ __forceinline__ uint32_t key_panel(uint32_t stage, int row) {
+    return stage + (1 + 2 * row) * PANEL_BYTES;
+  }
+  __device__ __forceinline__ uint32_t sheet(int first, int row) const {
+    return sheets + (first / CHUNK_TOKENS % 2 * down + row) * SHEET_BYTES;
+  }
 
   template <class T, bool kNormalized>
   __device__ __forceinline__ void move() const {
-    const int end_col = min(first_col + across * PATCH_COLS, pass.value.width), out_col = first_col + threadIdx.x % 16 * 4;
-    const Copier<T> queries(segment, pass.query, 0, pass.key.width), keys(segment, pass.key, 0, pass.key.width);
-    const Copier<T> values(segment, pass.value, first_col, end_col);
+    const int end_col = min(first_col + across * PATCH_COLS, pass.value.width),
+              out_col = first_col + threadIdx.x % 16 * 4;
+    Feeder<T, CHUNK_TOKENS> feeder(segment, ring, down, first_col, end_col);
     const bool has_output = pass.has_output;
-    uint32_t writing = ring, reading = ring;
-    const auto copy = [&](int first) {
-      if (first < segment.count) {
-        values.copy(writing, 0, first);
-#pragma unroll 1
-        for (int row = 0; row < down; ++row) {
-          keys.copy(key_panel(writing, row), row, first);
-          if (has_output) queries.copy(key_panel(writing, row) + PANEL_BYTES, row, first);
-        }
-      }
-      ptx::commit_copies();
-      advance(writing);
-    };
-#pragma unroll 1
-    for (int stage = 0; stage + 1 < stages; ++stage) copy(stage * CHUNK_TOKENS);
     const Cursor<T> out = segment.cursor<T>(pass.out, out_col);
     const float eps = segment.p.eps;
-    for (int first = 0; first < segment.count + CHUNK_TOKENS; first += CHUNK_TOKENS, advance(reading)) {
-      ptx::await_copies_up_to<CHUNKED_MAX_STAGES - 2>(stages - 2);
-#pragma unroll 1
-      for (int row = 0; row < (kNormalized ? down : 0); ++row) {
-        keys.apply_feature(key_panel(reading, row), row, first);
-        if (has_output) queries.apply_feature(key_panel(reading, row) + PANEL_BYTES, row, first);
-      }
+    for (int first = 0; first < segment.count + CHUNK_TOKENS; first += CHUNK_TOKENS) {
+      feeder.await();
+      if (kNormalized) feeder.apply_feature(first);
       ptx::sync_block();
-      copy(first + (stages - 1) * CHUNK_TOKENS);
+      feeder.copy();
       if (has_output && first > 0 && out_col < end_col)
         write_output<T, kNormalized>(out, threadIdx.x, sheet(first - CHUNK_TOKENS, 0), down, first - CHUNK_TOKENS, eps);
     }
@@ -267,7 +187,8 @@ struct Block {
   // `warp` counts from the first that multiplies. Another pass of the launch may have needed more than this one does.
   template <class T, bool kNormalized>
   __device__ __forceinline__ void multiply(int warp, Place *places) const {
-    const int row = ptx::keep_uniform(warp % down), col = ptx::keep_uniform(warp / down), count = ptx::keep_uniform(segment.count);
+    const int row = ptx::keep_uniform(warp % down), col = ptx::keep_uniform(warp / down),
+              count = ptx::keep_uniform(segment.count);
     if (col >= across + kNormalized) {
 #pragma unroll 1
       for (int first = 0; first < count + CHUNK_TOKENS; first += CHUNK_TOKENS) ptx::sync_block();
@@ -275,9 +196,12 @@ struct Block {
     }
     Patch<T> patch{col % 4, kNormalized && col == across};
     const Place start{segment.state_in<float>(), row * PATCH_ROWS, first_col + col * PATCH_COLS};
-    if (start.exists()) patch.for_each([&](float &value, int i, int j) { value = read_or_zero(start.at(patch.has_ones, i, j)); });
-    if (patch.lane == 0) places[warp] = {segment.state_out<float>(), row * PATCH_ROWS, first_col + col * PATCH_COLS, segment.strip == 0};
-    const uint32_t corner = 4 * (patch.lane / 4 * SHEET_PITCH + (patch.has_ones ? 64 : col * PATCH_COLS) + patch.lane % 4 * 2);
+    if (start.exists())
+      patch.for_each([&](float &value, int i, int j) { value = read_or_zero(start.at(patch.has_ones, i, j)); });
+    if (patch.lane == 0)
+      places[warp] = {segment.state_out<float>(), row * PATCH_ROWS, first_col + col * PATCH_COLS, segment.strip == 0};
+    const uint32_t corner =
+        4 * (patch.lane / 4 * SHEET_PITCH + (patch.has_ones ? 64 : col * PATCH_COLS) + patch.lane % 4 * 2);
     uint32_t stage = ring;
     for (int first = 0; first < count; first += CHUNK_TOKENS, advance(stage)) {
       ptx::sync_block();
@@ -288,13 +212,14 @@ struct Block {
         for (int i = 0; i < 8; ++i) {
           const int token = i / 4 * 16 + i % 2 * 8, n = i / 2 % 2;
           const uint32_t to = sheet(first, row) + corner + 4 * (token * SHEET_PITCH + 8 * n);
-          if (n == 0 || !patch.has_ones) ptx::store_shared_floats(to, sums[i / 2][i % 2 * 2], sums[i / 2][i % 2 * 2 + 1]);
+          if (n == 0 || !patch.has_ones)
+            ptx::store_shared_floats(to, sums[i / 2][i % 2 * 2], sums[i / 2][i % 2 * 2 + 1]);
         }
       }
       patch.update(key_panel(stage, row), stage);
     }
     ptx::sync_block();
-    const Place end = places[(threadIdx.x - CHUNKED_MOVERS) / 32];
+    const Place end = places[(threadIdx.x - MOVERS) / 32];
     if (!end.exists()) return;
     patch.for_each([&](float value, int i, int j) {
       float *at = end.at(patch.has_ones, i, j);
@@ -310,17 +235,19 @@ __device__ __forceinline__ void run(const CausalParams &p, Tile tile) {
   const Segment segment(p, tile);
   if (segment.strip >= segment.pass.geometry.strips) return;
   const Block block{segment, segment.pass, ptx::shared_address(memory) + CHUNKED_HEAD_BYTES};
-  const int warp = ptx::keep_uniform(threadIdx.x / 32) - CHUNKED_MOVERS / 32;
+  const int warp = ptx::keep_uniform(threadIdx.x / 32) - MOVERS / 32;
   // Where each patch goes waits in shared memory, which spares the registers.
-  static_assert(sizeof(Place) * (CHUNKED_THREADS - CHUNKED_MOVERS) / 32 <= CHUNKED_HEAD_BYTES);
+  static_assert(sizeof(Place) * (CHUNKED_THREADS - MOVERS) / 32 <= CHUNKED_HEAD_BYTES);
   warp < 0 ? block.move<T, kNormalized>() : block.multiply<T, kNormalized>(warp, reinterpret_cast<Place *>(memory));
 }
 
 // Allowing for 512 threads lets two blocks of 256 share a Hopper multiprocessor.
 constexpr int kPlainThreads = blocks_on_hopper(2) == 2 ? 512 : CHUNKED_THREADS;
 
-#define MXP_DEFINE(T, name, normalized) \
-  MXP_KERNEL(name##_##T, CausalParams, normalized ? CHUNKED_THREADS : kPlainThreads, 1) { run<T, normalized>(p, this_tile(first)); }
+#define MXP_DEFINE(T, name, normalized)                                                   \
+  MXP_KERNEL(name##_##T, CausalParams, normalized ? CHUNKED_THREADS : kPlainThreads, 1) { \
+    run<T, normalized>(p, this_tile(first));                                              \
+  }
 MXP_FOR_HALVES(MXP_DEFINE, plain, false)
 MXP_DEFINE(bf16, normalized, true)
 

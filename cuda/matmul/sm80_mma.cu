@@ -39,14 +39,13 @@ template <class T>
 __device__ __forceinline__ void load_x(const MatmulParams &p, RowTile tokens, int64_t first_col, Stage &stage) {
   const int chunk = threadIdx.x % 8;
   const int64_t col = first_col + 8 * chunk;
-  if (p.x_in_vectors) {
-    const int bytes = 2 * max(min(p.k - col, int64_t{8}), int64_t{0});
-    const T *from = reinterpret_cast<const T *>(p.x) + tokens.first * p.x_row_stride + (bytes > 0 ? col : 0);
+  if (p.x_in_vectors && col + 8 <= p.k) {
+    const T *from = reinterpret_cast<const T *>(p.x) + tokens.first * p.x_row_stride + col;
 #pragma unroll
     for (int i = 0; i < MMA_TOKENS / kLines; ++i) {
       const int line = threadIdx.x / 8 + i * kLines;
       if (line < tokens.count)
-        ptx::copy_async(ptx::shared_address(&chunk_of(stage.x, line, chunk)), from + line * p.x_row_stride, bytes);
+        ptx::copy_async(ptx::shared_address(&chunk_of(stage.x, line, chunk)), from + line * p.x_row_stride);
     }
     return;
   }

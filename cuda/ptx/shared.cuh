@@ -45,9 +45,10 @@ __device__ __forceinline__ void store_shared_16_bytes(uint32_t address, uint4 v)
                : "memory");
 }
 
-// Copies `bytes`, up to 16, and fills the rest of the 16 with zeros. Needs sm_80.
-__device__ __forceinline__ void copy_async(uint32_t to, const void *from, int bytes) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
+// Copies 16 bytes in the background. Needs sm_80. The form with fewer bytes still counts as reading 16 in memory
+// checkers.
+__device__ __forceinline__ void copy_async(uint32_t to, const void *from) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
 }
 
 // Copies 16 bytes if they are `wanted`, and otherwise writes zeros and ignores `from`.

@@ -52,8 +52,8 @@ __device__ __forceinline__ void copy_lines(uint32_t tile, const Lines &source, i
 #pragma unroll 1
     for (; line < end; line += threads / 8, from += next) fill(tile + line * kLineBytes);
   };
-  if (bits % 16 == 0) {
-    for_lines(count, [&](uint32_t to) { ptx::copy_async(to, from, bytes); });
+  if ((bits | bytes) % 16 == 0) {
+    for_lines(count, [&](uint32_t to) { ptx::copy_async(to, from); });
   } else if ((bits | bytes) % 2 == 0) {
     for_lines(count, [&](uint32_t to) { ptx::store_shared_16_bytes(to, gather_chunk<uint16_t>(from, bytes)); });
   } else {

@@ -4,7 +4,16 @@ use super::Float;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 /// f32 or f64: what sums are kept in.
-pub trait Real: Copy + PartialOrd + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self> + Neg<Output = Self> + 'static {
+pub trait Real:
+    Copy
+    + PartialOrd
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + Neg<Output = Self>
+    + 'static
+{
     const ZERO: Self;
     const ONE: Self;
     fn from_f64(value: f64) -> Self;

@@ -20,7 +20,8 @@ fn series(base: *const c_void, [batch, head, token]: [i64; 3], width: i32, start
 
 unsafe fn forward<'a>(name: &str, args: *const mxp_causal_dot_product_args) -> Result<Request<'a>> {
     let args = read(name, args)?;
-    let (keys, values, starts) = (width("key_dim", args.key_dim)?, width("value_dim", args.value_dim)?, args.cu_seqlens);
+    let (keys, values, starts) =
+        (width("key_dim", args.key_dim)?, width("value_dim", args.value_dim)?, args.cu_seqlens);
     Ok(Request {
         dtype: DTYPES.parse("dtype", args.dtype)?,
         batch: args.batch,
@@ -59,45 +60,69 @@ unsafe fn backward<'a>(args: *const mxp_causal_dot_product_backward_args) -> Res
 
 /// Fills in the defaults. `size` is `sizeof *args`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_causal_dot_product_args_init(args: *mut mxp_causal_dot_product_args, size: usize) -> mxp_status {
+pub unsafe extern "C" fn mxp_causal_dot_product_args_init(
+    args: *mut mxp_causal_dot_product_args,
+    size: usize,
+) -> mxp_status {
     guard("mxp_causal_dot_product_args_init", || write("args", args, size, || Ok(Growing::zeroed())))
 }
 
 /// Linear attention with a causal mask. No output may overlap anything, except that the state may be updated in place.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_causal_dot_product(args: *const mxp_causal_dot_product_args, stream: mxp_stream) -> mxp_status {
+pub unsafe extern "C" fn mxp_causal_dot_product(
+    args: *const mxp_causal_dot_product_args,
+    stream: mxp_stream,
+) -> mxp_status {
     guard("mxp_causal_dot_product", || forward("args", args)?.run(boundary::stream(stream)))
 }
 
 /// Gives the name of the solver that `mxp_causal_dot_product` would run. Data pointers may be NULL, which counts as aligned.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_causal_dot_product_solver(args: *const mxp_causal_dot_product_args, stream: mxp_stream, name: *mut *const c_char) -> mxp_status {
+pub unsafe extern "C" fn mxp_causal_dot_product_solver(
+    args: *const mxp_causal_dot_product_args,
+    stream: mxp_stream,
+    name: *mut *const c_char,
+) -> mxp_status {
     let ask = || Ok(forward("args", args)?.solver(boundary::stream(stream))?.as_ptr());
     guard("mxp_causal_dot_product_solver", || answer("name", name, ask))
 }
 
 /// Gives the workspace that serves this call and any smaller one best. It lets a few long sequences run in segments.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_causal_dot_product_workspace(args: *const mxp_causal_dot_product_args, stream: mxp_stream, bytes: *mut usize) -> mxp_status {
+pub unsafe extern "C" fn mxp_causal_dot_product_workspace(
+    args: *const mxp_causal_dot_product_args,
+    stream: mxp_stream,
+    bytes: *mut usize,
+) -> mxp_status {
     let ask = || forward("args", args)?.workspace_bytes(boundary::stream(stream));
     guard("mxp_causal_dot_product_workspace", || answer("bytes", bytes, ask))
 }
 
 /// Fills in the defaults. `size` is `sizeof *args`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_causal_dot_product_backward_args_init(args: *mut mxp_causal_dot_product_backward_args, size: usize) -> mxp_status {
+pub unsafe extern "C" fn mxp_causal_dot_product_backward_args_init(
+    args: *mut mxp_causal_dot_product_backward_args,
+    size: usize,
+) -> mxp_status {
     guard("mxp_causal_dot_product_backward_args_init", || write("args", args, size, || Ok(Growing::zeroed())))
 }
 
 /// The gradients of `mxp_causal_dot_product`, from its inputs alone. No output may overlap anything.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_causal_dot_product_backward(args: *const mxp_causal_dot_product_backward_args, stream: mxp_stream) -> mxp_status {
+pub unsafe extern "C" fn mxp_causal_dot_product_backward(
+    args: *const mxp_causal_dot_product_backward_args,
+    stream: mxp_stream,
+) -> mxp_status {
     guard("mxp_causal_dot_product_backward", || backward(args)?.run(boundary::stream(stream)))
 }
 
 /// Gives the name of the solver that `mxp_causal_dot_product_backward` would run.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_causal_dot_product_backward_solver(args: *const mxp_causal_dot_product_backward_args, stream: mxp_stream, name: *mut *const c_char) -> mxp_status {
+pub unsafe extern "C" fn mxp_causal_dot_product_backward_solver(
+    args: *const mxp_causal_dot_product_backward_args,
+    stream: mxp_stream,
+    name: *mut *const c_char,
+) -> mxp_status {
     let ask = || Ok(backward(args)?.solver(boundary::stream(stream))?.as_ptr());
     guard("mxp_causal_dot_product_backward_solver", || answer("name", name, ask))
 }
@@ -105,7 +130,11 @@ pub unsafe extern "C" fn mxp_causal_dot_product_backward_solver(args: *const mxp
 /// Gives the workspace that serves this call best. The normalized form cannot do without a part of it: 8 bytes for each
 /// token of each head, or 16 in f64, and 128 more.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_causal_dot_product_backward_workspace(args: *const mxp_causal_dot_product_backward_args, stream: mxp_stream, bytes: *mut usize) -> mxp_status {
+pub unsafe extern "C" fn mxp_causal_dot_product_backward_workspace(
+    args: *const mxp_causal_dot_product_backward_args,
+    stream: mxp_stream,
+    bytes: *mut usize,
+) -> mxp_status {
     let ask = || backward(args)?.workspace_bytes(boundary::stream(stream));
     guard("mxp_causal_dot_product_backward_workspace", || answer("bytes", bytes, ask))
 }

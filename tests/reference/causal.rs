@@ -45,7 +45,11 @@ impl Head {
         let feature = |x: &f64| self.eps.map_or(*x, |_| if *x > 0.0 { x + 1.0 } else { x.exp() });
         let value = self.v[l].iter().copied().chain(self.eps.map(|_| 1.0));
         let kept = |x: f64| if l < self.keys { x } else { 0.0 };
-        [self.q[l].iter().map(feature).collect(), self.k[l].iter().map(feature).map(kept).collect(), value.map(kept).collect()]
+        [
+            self.q[l].iter().map(feature).collect(),
+            self.k[l].iter().map(feature).map(kept).collect(),
+            value.map(kept).collect(),
+        ]
     }
 
     /// Takes token l into the state, and gives its output and denominator.

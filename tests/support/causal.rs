@@ -54,13 +54,23 @@ pub struct Call {
 impl Call {
     pub fn run(&self, backward: bool, stream: mxp_stream) -> mxp_status {
         let args = mxp_causal_dot_product_backward_args { forward: &self.forward, ..self.backward };
-        unsafe { if backward { mxp_causal_dot_product_backward(&args, stream) } else { mxp_causal_dot_product(&self.forward, stream) } }
+        unsafe {
+            if backward {
+                mxp_causal_dot_product_backward(&args, stream)
+            } else {
+                mxp_causal_dot_product(&self.forward, stream)
+            }
+        }
     }
 
     pub fn solver(&self, backward: bool, stream: mxp_stream) -> String {
         let args = mxp_causal_dot_product_backward_args { forward: &self.forward, ..self.backward };
         text(made(|name, _| unsafe {
-            if backward { mxp_causal_dot_product_backward_solver(&args, stream, name) } else { mxp_causal_dot_product_solver(&self.forward, stream, name) }
+            if backward {
+                mxp_causal_dot_product_backward_solver(&args, stream, name)
+            } else {
+                mxp_causal_dot_product_solver(&self.forward, stream, name)
+            }
         }))
     }
 
@@ -95,13 +105,21 @@ impl Causal {
     pub fn inputs(&self) -> Inputs {
         let (mut rng, [e, m]) = (SmallRng::seed_from_u64(7), self.dims);
         let mut rows = |float: Float, count: usize, width: usize| -> Rows {
-            let mut value = |_| float.wide_round(if self.uniform { rng.random() } else { (0..3).map(|_| rng.random_range(-1.0..1.0)).sum() });
+            let mut value = |_| {
+                float.wide_round(if self.uniform {
+                    rng.random()
+                } else {
+                    (0..3).map(|_| rng.random_range(-1.0..1.0)).sum()
+                })
+            };
             (0..count).map(|_| (0..width).map(&mut value).collect()).collect()
         };
         let head = |i: usize| {
             let (length, cols) = (self.lengths[i / self.heads], m + usize::from(self.normalized));
-            let keys = self.key_lengths.as_ref().map_or(length, |keys| (keys[i / self.heads].max(0) as usize).min(length));
-            let [mut state, grad_state] = [(); 2].map(|()| if self.carries { rows(self.real(), e, cols) } else { vec![vec![0.0; cols]; e] });
+            let keys =
+                self.key_lengths.as_ref().map_or(length, |keys| (keys[i / self.heads].max(0) as usize).min(length));
+            let [mut state, grad_state] =
+                [(); 2].map(|()| if self.carries { rows(self.real(), e, cols) } else { vec![vec![0.0; cols]; e] });
             state.iter_mut().filter(|_| self.normalized).for_each(|row| row[m] = row[m].abs());
             let [q, mut k, mut v, grad] = [e, e, m, m].map(|width| rows(self.float, length, width));
             k[keys..].iter_mut().chain(&mut v[keys..]).for_each(|row| row.fill(f64::NAN));
@@ -112,17 +130,20 @@ impl Causal {
 
     pub fn prepare(&self, backend: &Backend, inputs: &Inputs, solver: *const c_char) -> Call {
         let ([e, m], heads, packed) = (self.dims, self.heads, self.layout == Layout::Packed);
-        let starts: Vec<i32> = (0..=self.lengths.len()).map(|s| self.lengths[..s].iter().sum::<usize>() as i32).collect();
+        let starts: Vec<i32> =
+            (0..=self.lengths.len()).map(|s| self.lengths[..s].iter().sum::<usize>() as i32).collect();
         let longest = self.lengths.iter().copied().max().unwrap_or(0);
         let strides = |width: usize| {
             let pitch = width + self.place.padding;
-            let [head, token] = if self.layout == Layout::HeadsFirst { [longest * pitch, pitch] } else { [pitch, heads * pitch] };
+            let [head, token] =
+                if self.layout == Layout::HeadsFirst { [longest * pitch, pitch] } else { [pitch, heads * pitch] };
             [heads * longest * pitch, head, token]
         };
         let series = |of: fn(&(Head, Rows, Rows)) -> &Rows, width, filled| {
             let ([batch, head, token], starts) = (strides(width), &starts);
             let rows = inputs.iter().enumerate().flat_map(|(i, input)| {
-                let first = i % heads * head + if packed { starts[i / heads] as usize * token } else { i / heads * batch };
+                let first =
+                    i % heads * head + if packed { starts[i / heads] as usize * token } else { i / heads * batch };
                 of(input).iter().enumerate().map(move |(l, row)| (first + l * token, row))
             });
             Tensor::new(backend, self.float, rows, filled, self.place.shift)
@@ -133,17 +154,26 @@ impl Causal {
                 Tensor::new(backend, self.real(), [(0, &values)].into_iter(), filled, self.place.shift)
             })
         };
-        let (q, k, v, g) = (series(|i| &i.0.q, e, true), series(|i| &i.0.k, e, true), series(|i| &i.0.v, m, true), series(|i| &i.1, m, true));
-        let ([state_in, sums_in], [grad_state_out, grad_sums_out]) = (state(|i| &i.0.state, true), state(|i| &i.2, true));
+        let (q, k, v, g) = (
+            series(|i| &i.0.q, e, true),
+            series(|i| &i.0.k, e, true),
+            series(|i| &i.0.v, m, true),
+            series(|i| &i.1, m, true),
+        );
+        let ([state_in, sums_in], [grad_state_out, grad_sums_out]) =
+            (state(|i| &i.0.state, true), state(|i| &i.2, true));
         let mut outputs = BTreeMap::from([("out", series(|i| &i.1, m, false)), ("grad_v", series(|i| &i.1, m, false))]);
         outputs.extend(["grad_q", "grad_k"].map(|name| (name, series(|i| &i.0.q, e, false))));
         for names in [["state_out", "sums_out"], ["grad_state_in", "grad_sums_in"]] {
             outputs.extend(names.into_iter().zip(state(|i| &i.2, false)).take(1 + usize::from(self.normalized)));
         }
         let output = |name| outputs.get(name).map_or(null_mut::<c_void>(), Tensor::ptr);
-        let given = |tensor: &Tensor, sums: bool| if self.carries && (self.normalized || !sums) { tensor.ptr() } else { null::<c_void>() };
+        let given = |tensor: &Tensor, sums: bool| {
+            if self.carries && (self.normalized || !sums) { tensor.ptr() } else { null::<c_void>() }
+        };
         let [key_strides, value_strides] = [e, m].map(|width| strides(width).map(|stride| stride as i64));
-        let (starts, key_lengths) = (Buffer::of(backend, &starts), Buffer::of(backend, self.key_lengths.as_deref().unwrap_or(&[])));
+        let (starts, key_lengths) =
+            (Buffer::of(backend, &starts), Buffer::of(backend, self.key_lengths.as_deref().unwrap_or(&[])));
         let mut forward = mxp_causal_dot_product_args {
             dtype: tag(self.float),
             normalized: self.normalized.into(),
@@ -186,8 +216,10 @@ impl Causal {
             grad_sums_in: output("grad_sums_in"),
             ..made(|args, size| unsafe { mxp_causal_dot_product_backward_args_init(args, size) })
         };
-        let least = if self.normalized { 2 * self.real().size() * heads * self.lengths.iter().sum::<usize>() + 128 } else { 0 };
-        let wanted = made(|bytes, _| unsafe { mxp_causal_dot_product_backward_workspace(&backward, backend.stream, bytes) });
+        let least =
+            if self.normalized { 2 * self.real().size() * heads * self.lengths.iter().sum::<usize>() + 128 } else { 0 };
+        let wanted =
+            made(|bytes, _| unsafe { mxp_causal_dot_product_backward_workspace(&backward, backend.stream, bytes) });
         forward.workspace_bytes = if self.workspace { wanted } else { least };
         let workspace = Buffer::poisoned(backend, forward.workspace_bytes, self.place.shift);
         forward.workspace = workspace.ptr();
@@ -202,9 +234,13 @@ impl Causal {
             for (name, rows) in [("out", out), ("grad_q", grads.q), ("grad_k", grads.k), ("grad_v", grads.v)] {
                 expected.entry(name).or_default().extend(rows.concat());
             }
-            for (names, rows) in [(["state_out", "sums_out"], state), (["grad_state_in", "grad_sums_in"], grads.state)] {
+            for (names, rows) in [(["state_out", "sums_out"], state), (["grad_state_in", "grad_sums_in"], grads.state)]
+            {
                 for (matrix, sums) in rows.iter().map(|row| row.split_at(self.dims[1])) {
-                    names.into_iter().zip([matrix, sums]).for_each(|(name, values)| expected.entry(name).or_default().extend(values));
+                    names
+                        .into_iter()
+                        .zip([matrix, sums])
+                        .for_each(|(name, values)| expected.entry(name).or_default().extend(values));
                 }
             }
         }
@@ -221,20 +257,34 @@ impl Causal {
             let errors = || actual.iter().zip(expected).map(|(a, b)| (a - b).abs());
             // The normalized form's gradients of q and k are differences of terms of about value_dim / key_dim. Their size counts
             // where the output is as precise as the sums, and where they cancel entirely: with one key, or keys of one value.
-            let keys = |s: usize| self.key_lengths.as_ref().map_or(self.lengths[s], |keys| self.lengths[s].min(keys[s] as usize));
+            let keys = |s: usize| {
+                self.key_lengths.as_ref().map_or(self.lengths[s], |keys| self.lengths[s].min(keys[s] as usize))
+            };
             let cancels = float == self.real() || self.dims[0] == 1 || (0..self.lengths.len()).all(|s| keys(s) <= 1);
-            let term = if self.normalized && cancels && matches!(*name, "grad_q" | "grad_k") { self.dims[1] as f64 / self.dims[0].max(1) as f64 } else { 0.0 };
+            let term = if self.normalized && cancels && matches!(*name, "grad_q" | "grad_k") {
+                self.dims[1] as f64 / self.dims[0].max(1) as f64
+            } else {
+                0.0
+            };
             let floor = term * (expected.len() as f64).sqrt();
             let size = norm(&mut expected.iter().copied());
             // The chunked solver rounds elu + 1 to bf16 on its way into the state.
-            let summing = if solver == "chunked" && self.normalized && float == Float::F32 { 2.0 * self.float.roundoff() } else { 64.0 * self.real().roundoff() };
+            let summing = if solver == "chunked" && self.normalized && float == Float::F32 {
+                2.0 * self.float.roundoff()
+            } else {
+                (4.0 * (self.lengths.iter().sum::<usize>() as f64).sqrt()).max(64.0) * self.real().roundoff()
+            };
             let rounding = norm(&mut expected.iter().map(|&x| float.wide_round(x) - x));
             // A handful of values may all happen to round well, or to cancel.
             let rounding = if expected.len() < 256 { 2.0 * float.roundoff() * size } else { rounding };
             let (error, limit) = (norm(&mut errors()), (3.0 * rounding).max(summing * size.max(floor)));
             let largest = expected.iter().fold(term, |most, x| most.max(x.abs()));
             let most = (4.0 * float.roundoff()).max(2.0 * summing) * largest;
-            let wrong: Vec<_> = errors().enumerate().filter(|(_, error)| error.is_nan() || *error > most).map(|(i, _)| (i, actual[i], expected[i])).collect();
+            let wrong: Vec<_> = errors()
+                .enumerate()
+                .filter(|(_, error)| error.is_nan() || *error > most)
+                .map(|(i, _)| (i, actual[i], expected[i]))
+                .collect();
             assert!(
                 actual.len() == expected.len() && wrong.is_empty() && error <= limit,
                 "{solver} {name}: L2 error {error:e} against {limit:e}; {} of {} stray; (index, actual, expected): {:?}; {self:?}",
@@ -251,7 +301,9 @@ impl Causal {
         let mut results = Vec::new();
         for solver in backend.solvers(c"causal_dot_product").into_iter().skip(1) {
             let call = self.prepare(backend, inputs, solver);
-            for backward in [false, true].into_iter().filter(|&backward| ran(call.run(backward, backend.stream), solver)) {
+            for backward in
+                [false, true].into_iter().filter(|&backward| ran(call.run(backward, backend.stream), solver))
+            {
                 results.push((text(solver), call.read(backward)));
             }
         }

@@ -13,7 +13,13 @@ pub struct Tensor {
 
 impl Tensor {
     /// Puts each row at its offset. Without `filled` only their lengths count, and everything is NaN. `shift` counts elements.
-    pub fn new<'a>(backend: &Backend, float: Float, rows: impl Iterator<Item = (usize, &'a Vec<f64>)>, filled: bool, shift: usize) -> Self {
+    pub fn new<'a>(
+        backend: &Backend,
+        float: Float,
+        rows: impl Iterator<Item = (usize, &'a Vec<f64>)>,
+        filled: bool,
+        shift: usize,
+    ) -> Self {
         let (rows, size): (Vec<_>, _) = (rows.collect(), float.size());
         let mut bytes = vec![POISON; size * rows.iter().map(|(at, row)| at + row.len()).max().unwrap_or(0)];
         for (at, row) in rows.iter().filter(|_| filled) {

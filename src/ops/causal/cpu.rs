@@ -31,7 +31,8 @@ impl<'a> Task<'a> {
         let (all, sequence) = (&params.sequences, whole / params.sequences.heads);
         let read = |array: *const i32, index: i64| (!array.is_null()).then(|| i64::from(*array.add(index as usize)));
         let start = read(all.starts, sequence).map_or(0, |start| start.clamp(0, all.tokens));
-        let end = read(all.starts, sequence + 1).map_or(all.tokens, |end| end.clamp(start, all.tokens.min(start + all.longest)));
+        let end = read(all.starts, sequence + 1)
+            .map_or(all.tokens, |end| end.clamp(start, all.tokens.min(start + all.longest)));
         let keys_end = read(all.key_lengths, sequence).map_or(end, |length| (start + length).clamp(start, end));
         Self { params, pass, sequence, head: whole % all.heads, segment, tokens: start..end, keys_end }
     }
@@ -40,7 +41,9 @@ impl<'a> Task<'a> {
     unsafe fn values<T>(&self, series: &Series, token: i64) -> Option<*mut [T]> {
         let offset = self.sequence * series.strides[0] + self.head * series.strides[1] + token * series.strides[2];
         let present = !series.base.is_null() && (!series.masked || token < self.keys_end);
-        present.then(|| std::ptr::slice_from_raw_parts_mut(series.base.cast::<T>().add(offset as usize), series.width as usize))
+        present.then(|| {
+            std::ptr::slice_from_raw_parts_mut(series.base.cast::<T>().add(offset as usize), series.width as usize)
+        })
     }
 
     unsafe fn statistics<R>(&self, token: i64) -> *mut [R; 2] {
@@ -56,7 +59,9 @@ impl<'a> Task<'a> {
         line.iter_mut().zip(&*values).for_each(|(to, from)| *to = from.to_real());
         match series.form {
             Form::Plain => {}
-            Form::Feature => line.iter_mut().for_each(|x| *x = if *x > Real::ZERO { *x + Real::ONE } else { slope(*x) }),
+            Form::Feature => {
+                line.iter_mut().for_each(|x| *x = if *x > Real::ZERO { *x + Real::ONE } else { slope(*x) })
+            }
             Form::WithOne => following.fill(Real::ONE),
             Form::OverDenominator => {
                 let [reciprocal, product] = *self.statistics::<T::Real>(token);
@@ -67,7 +72,14 @@ impl<'a> Task<'a> {
     }
 
     /// Calls `visit` on each of the state's values that a stored one has, and its place there.
-    unsafe fn for_each_stored<R>(&self, stored: &State, owner: i64, state: &mut [R], pitch: usize, visit: impl Fn(&mut R, *mut R)) {
+    unsafe fn for_each_stored<R>(
+        &self,
+        stored: &State,
+        owner: i64,
+        state: &mut [R],
+        pitch: usize,
+        visit: impl Fn(&mut R, *mut R),
+    ) {
         let (all, pass) = (&self.params.sequences, self.pass);
         if !stored.per_segment && self.segment != owner {
             return;
@@ -79,7 +91,11 @@ impl<'a> Task<'a> {
         for (row, line) in state.chunks_mut(pitch.max(1)).enumerate() {
             for (col, value) in line.iter_mut().enumerate() {
                 let (e, m) = if pass.transposed { (col, row) } else { (row, col) };
-                let (base, offset) = if m < values { (stored.matrices, (index * keys + e) * values + m) } else { (stored.sums, index * keys + e) };
+                let (base, offset) = if m < values {
+                    (stored.matrices, (index * keys + e) * values + m)
+                } else {
+                    (stored.sums, index * keys + e)
+                };
                 if !base.is_null() {
                     visit(value, base.cast::<R>().add(offset));
                 }
@@ -90,7 +106,8 @@ impl<'a> Task<'a> {
     unsafe fn finish<T: Number>(&self, token: i64, line: &mut [T::Real]) {
         let pass = self.pass;
         let (line, following) = line.split_at_mut(pass.value.width as usize);
-        let beside = self.values::<T>(&pass.beside, token).map_or(&[][..], |values| &*values).iter().map(|x| x.to_real());
+        let beside =
+            self.values::<T>(&pass.beside, token).map_or(&[][..], |values| &*values).iter().map(|x| x.to_real());
         if let [sum] = *following {
             let denominator = sum + Real::from_f64(self.params.eps);
             line.iter_mut().for_each(|x| *x = *x / denominator);
@@ -118,8 +135,16 @@ impl<'a> Task<'a> {
             self.for_each_stored(&pass.state_in, 0, state, cols, |value, at| *value = *at);
             for first in (first..end).step_by(CHUNK) {
                 let count = CHUNK.min((end - first) as usize);
-                let token = |i: usize| if pass.reversed { self.tokens.end - 1 - first - i as i64 } else { self.tokens.start + first + i as i64 };
-                let read = |series, to: &mut [T::Real], width| (0..count).for_each(|i| self.read::<T>(series, token(i), &mut to[i * width..][..width]));
+                let token = |i: usize| {
+                    if pass.reversed {
+                        self.tokens.end - 1 - first - i as i64
+                    } else {
+                        self.tokens.start + first + i as i64
+                    }
+                };
+                let read = |series, to: &mut [T::Real], width| {
+                    (0..count).for_each(|i| self.read::<T>(series, token(i), &mut to[i * width..][..width]))
+                };
                 read(&pass.key, k, rows);
                 read(&pass.value, v, cols);
                 let (keys, values) = (View::new(k, count, rows).transposed(), View::new(v, count, cols));
@@ -157,14 +182,20 @@ unsafe fn add_up<R: Real>(prefix: &Prefix, segments: usize, head: usize) {
 pub unsafe fn run<T: Number>(launch: Launch, heads: i64) {
     let shared = Shared::new(launch);
     match *shared.get() {
-        Launch::Passes(&CausalParams { pass_count, .. }, segments) => for_each_task(heads * segments * i64::from(pass_count), |task| {
-            let Launch::Passes(params, _) = shared.get() else { return };
-            let (pass, tile) = (&params.passes[(task % i64::from(pass_count)) as usize], task / i64::from(pass_count));
-            Task::new(params, pass, tile / segments, tile % segments).run::<T>();
-        }),
+        Launch::Passes(&CausalParams { pass_count, .. }, segments) => {
+            for_each_task(heads * segments * i64::from(pass_count), |task| {
+                let Launch::Passes(params, _) = shared.get() else { return };
+                let (pass, tile) =
+                    (&params.passes[(task % i64::from(pass_count)) as usize], task / i64::from(pass_count));
+                Task::new(params, pass, tile / segments, tile % segments).run::<T>();
+            })
+        }
         Launch::Prefixes(_) => for_each_task(heads, |head| {
             let Launch::Prefixes(params) = shared.get() else { return };
-            params.prefixes.iter().for_each(|prefix| add_up::<T::Real>(prefix, params.segments as usize, head as usize));
+            params
+                .prefixes
+                .iter()
+                .for_each(|prefix| add_up::<T::Real>(prefix, params.segments as usize, head as usize));
         }),
     }
 }

@@ -82,7 +82,12 @@ type Named = (&'static str, &'static str, Series, bool);
 
 impl Request<'_> {
     /// The plain forward product of contiguous `[batch, heads, length, dim]` buffers.
-    pub fn plain<T>(dtype: DType, [q, k, v, out]: [*const T; 4], sizes: [i64; 5], workspace: Workspace) -> Result<Self> {
+    pub fn plain<T>(
+        dtype: DType,
+        [q, k, v, out]: [*const T; 4],
+        sizes: [i64; 5],
+        workspace: Workspace,
+    ) -> Result<Self> {
         let [batch, heads, length, key_dim, value_dim] = sizes;
         let contiguous = |name, dim: i64| -> Result<Series> {
             let head_stride = length.saturating_mul(dim);
@@ -114,13 +119,15 @@ impl Request<'_> {
     /// Its gradients, from that of the output and to those of q, k and v, all laid out as their buffers are.
     pub fn with_gradients<T>(self, out: *const T, [q, k, v]: [*mut T; 3]) -> Self {
         let (state_in, state_out) = (State::NONE, State::NONE);
-        let gradients = Gradients { out: self.out.at(out), q: self.q.at(q), k: self.k.at(k), v: self.v.at(v), state_in, state_out };
+        let gradients =
+            Gradients { out: self.out.at(out), q: self.q.at(q), k: self.k.at(k), v: self.v.at(v), state_in, state_out };
         Self { gradients: Some(gradients), ..self }
     }
 
     /// The inputs, and those of the other series that are given.
     fn series(&self) -> impl Iterator<Item = Named> {
-        let inputs = [("q", "q_strides", self.q, false), ("k", "k_strides", self.k, false), ("v", "v_strides", self.v, false)];
+        let inputs =
+            [("q", "q_strides", self.q, false), ("k", "k_strides", self.k, false), ("v", "v_strides", self.v, false)];
         let gradients = self.gradients.iter().flat_map(|g| {
             let (out, q) = (("grad_out", "grad_out_strides", g.out, false), ("grad_q", "grad_q_strides", g.q, true));
             [out, q, ("grad_k", "grad_k_strides", g.k, true), ("grad_v", "grad_v_strides", g.v, true)]
@@ -175,12 +182,18 @@ impl Request<'_> {
         extent::check_optional_pointers(&[("cu_seqlens", self.starts), ("key_lengths", self.key_lengths)], 4)?;
         let check_state = |names: [&str; 2], state: State| {
             let given = [(names[0], state.matrices.cast_const()), (names[1], state.sums)];
-            ensure!(self.normalized || state.sums.is_null(), InvalidArgument, "{} is not NULL; only the normalized form has sums", names[1]);
+            ensure!(
+                self.normalized || state.sums.is_null(),
+                InvalidArgument,
+                "{} is not NULL; only the normalized form has sums",
+                names[1]
+            );
             extent::check_optional_pointers(&given, problem.real().size())
         };
         check_state(["state_in", "sums_in"], self.state_in)?;
         let Some(Gradients { state_in, state_out, .. }) = self.gradients else {
-            let has_result = !self.out.base.is_null() || self.state_out.is_wanted() || self.length * problem.value_dim == 0;
+            let has_result =
+                !self.out.base.is_null() || self.state_out.is_wanted() || self.length * problem.value_dim == 0;
             ensure!(has_result, InvalidArgument, "out is NULL; it is required unless only the state is wanted");
             return check_state(["state_out", "sums_out"], self.state_out);
         };
@@ -192,12 +205,14 @@ impl Request<'_> {
         );
         check_state(["grad_state_in", "grad_sums_in"], state_in)?;
         check_state(["grad_state_out", "grad_sums_out"], state_out)?;
-        self.workspace.require(Workspace::asking_for(problem.statistics_bytes()) as usize, "the normalized form's backward pass")
+        self.workspace
+            .require(Workspace::asking_for(problem.statistics_bytes()) as usize, "the normalized form's backward pass")
     }
 
     /// Buffers whose place says which GPU a special stream means.
     fn landmarks(&self) -> [*const u8; 2] {
-        [self.q.base, self.gradients.map_or(self.state_out, |gradients| gradients.state_in).matrices].map(|at| at.cast_const())
+        [self.q.base, self.gradients.map_or(self.state_out, |gradients| gradients.state_in).matrices]
+            .map(|at| at.cast_const())
     }
 
     /// # Safety

@@ -11,7 +11,7 @@ pub const CELL_ROWS: i32 = 8;
 pub const CELL_COLS: i32 = 4;
 pub const RECURRENT_THREADS: i32 = 256;
 
-/// A warp of the tensor-core kernel keeps this many.
+/// A warp of the portable tensor-core kernel keeps this many.
 pub const PATCH_ROWS: i32 = 64;
 pub const PATCH_COLS: i32 = 16;
 pub const CHUNK_TOKENS: i32 = 32;
@@ -20,12 +20,19 @@ pub const PANEL_BYTES: i32 = CHUNK_TOKENS * 128;
 /// A chunk's outputs from one row of patches, in f32: 64 columns, and then the denominator.
 pub const SHEET_PITCH: i32 = 72;
 pub const SHEET_BYTES: i32 = CHUNK_TOKENS * SHEET_PITCH * 4;
-/// The most threads in a block, and those of them that move data.
+/// The most threads in a block.
 pub const CHUNKED_THREADS: i32 = 384;
-pub const CHUNKED_MOVERS: i32 = 128;
 /// Shared memory holds these bytes, the stages, and two sets of sheets.
 pub const CHUNKED_HEAD_BYTES: i32 = 640;
-pub const CHUNKED_MAX_STAGES: i32 = 5;
+
+/// Hopper's kernel has these instead. Shared memory holds the scores' panel, two for the output, and the stages.
+pub const WGMMA_TOKENS: i32 = 64;
+pub const WGMMA_PANEL_BYTES: i32 = WGMMA_TOKENS * 128;
+pub const WGMMA_BLOCK_THREADS: i32 = 256;
+
+/// In both, the first threads of a block only move data.
+pub const MOVERS: i32 = 128;
+pub const MAX_STAGES: i32 = 5;
 
 pub const PREFIX_THREADS: i32 = 128;
 
@@ -89,7 +96,7 @@ pub struct Geometry {
     /// The blocks that it takes to cover the columns, and how many of those each block does in turn: one, or all.
     pub strips: i32,
     pub turns: i32,
-    /// For the general kernel, the tokens in a chunk. For the other, the chunks in shared memory.
+    /// For the general kernel, the tokens in a chunk. For the others, the chunks in shared memory.
     pub depth: i32,
 }
 

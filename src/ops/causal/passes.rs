@@ -80,7 +80,8 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
         let rows = problem.all_heads() * self.plan.segments * problem.key_dim * problem.real().size();
         let before = i64::from(reversed) * rows * (problem.value_dim + i64::from(problem.normalized));
         let matrices = self.request.workspace.aligned().wrapping_add((problem.statistics_bytes() + before) as usize);
-        let sums = if problem.normalized { matrices.wrapping_add((rows * problem.value_dim) as usize) } else { null_mut() };
+        let sums =
+            if problem.normalized { matrices.wrapping_add((rows * problem.value_dim) as usize) } else { null_mut() };
         State { matrices, sums, per_segment: true }
     }
 
@@ -89,11 +90,13 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
         if self.plan.segments == 1 || passes.is_empty() {
             return Ok(());
         }
-        let (mut adding, mut prefixes) = ([*passes[0]; 2], [Prefix { values: null_mut(), start: null_mut(), size: 0 }; 4]);
+        let (mut adding, mut prefixes) =
+            ([*passes[0]; 2], [Prefix { values: null_mut(), start: null_mut(), size: 0 }; 4]);
         for (i, pass) in passes.iter_mut().enumerate() {
             let (start, states, rows) = (pass.state_in, self.segment_states(pass.reversed), self.problem.key_dim);
             adding[i] = Pass { has_output: false, state_in: State::NONE, state_out: states, ..**pass };
-            prefixes[2 * i] = Prefix { values: states.matrices, start: start.matrices, size: rows * self.problem.value_dim };
+            prefixes[2 * i] =
+                Prefix { values: states.matrices, start: start.matrices, size: rows * self.problem.value_dim };
             prefixes[2 * i + 1] = Prefix { values: states.sums, start: start.sums, size: rows };
             pass.state_in = states;
         }
@@ -105,7 +108,11 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
     fn inputs(&self) -> [Series; 3] {
         let Request { q, k, v, normalized, .. } = *self.request;
         let (feature, with_one) = if normalized { (Form::Feature, Form::WithOne) } else { (Form::Plain, Form::Plain) };
-        [Series { form: feature, ..q }, Series { form: feature, masked: true, ..k }, Series { form: with_one, masked: true, ..v }]
+        [
+            Series { form: feature, ..q },
+            Series { form: feature, masked: true, ..k },
+            Series { form: with_one, masked: true, ..v },
+        ]
     }
 
     fn forward_pass(&self) -> Pass {
@@ -130,22 +137,37 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
         let mut for_v = self.pass([k, q, g], gradients.v, true, false);
         let goes_back = for_k.has_output || for_v.has_output || for_k.state_out.is_wanted();
         if normalized {
-            let mut measure = Pass { finish: Finish::Measure, out: Series::NONE, beside: g, has_output: true, state_out: State::NONE, ..self.forward_pass() };
+            let mut measure = Pass {
+                finish: Finish::Measure,
+                out: Series::NONE,
+                beside: g,
+                has_output: true,
+                state_out: State::NONE,
+                ..self.forward_pass()
+            };
             self.cut_into_segments(&mut [&mut measure])?;
             // One block adds up each token's product over all the columns.
             (for_q.state_in, measure.geometry.turns) = (measure.state_in, measure.geometry.strips);
             self.launch(&[measure], self.plan.segments)?;
         }
         let uncut = [(for_q.has_output && !normalized, &mut for_q), (goes_back, &mut for_k)];
-        self.cut_into_segments(&mut uncut.into_iter().filter_map(|(needed, pass)| needed.then_some(pass)).collect::<Vec<_>>())?;
+        self.cut_into_segments(
+            &mut uncut.into_iter().filter_map(|(needed, pass)| needed.then_some(pass)).collect::<Vec<_>>(),
+        )?;
         for_v.state_in = for_k.state_in;
-        let wanted: Vec<_> = [for_q, for_k, for_v].into_iter().filter(|pass| pass.has_output || pass.state_out.is_wanted()).collect();
+        let wanted: Vec<_> =
+            [for_q, for_k, for_v].into_iter().filter(|pass| pass.has_output || pass.state_out.is_wanted()).collect();
         self.launch(&wanted, self.plan.segments)
     }
 }
 
 /// Gives `run` each launch of a call, in order.
-pub fn for_each_launch(request: &Request, problem: &Problem, plan: &Plan, run: impl FnMut(Launch) -> Result<()>) -> Result<()> {
+pub fn for_each_launch(
+    request: &Request,
+    problem: &Problem,
+    plan: &Plan,
+    run: impl FnMut(Launch) -> Result<()>,
+) -> Result<()> {
     let mut launcher = Launcher { request, problem, plan, run };
     match &request.gradients {
         Some(gradients) => launcher.backward(gradients),

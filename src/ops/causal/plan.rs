@@ -6,10 +6,11 @@ use crate::base::DType;
 use crate::base::extent::ceil_div;
 use crate::ops::solver::{Solver, Solvers, Verdict, always};
 use crate::runtime::memory::Workspace;
-use crate::runtime::{Block, Target};
+use crate::runtime::{Block, Device, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kernel {
+    Wgmma,
     Chunked,
     Recurrent,
     Cpu,
@@ -26,6 +27,7 @@ pub struct Plan {
 }
 
 pub static SOLVERS: Solvers<Problem, Plan> = Solvers(&[
+    Solver { name: c"wgmma", plan: wgmma, preferred: |problem, _| problem.longest > 32 },
     // A few tokens are bound by the state's trip through memory, which the other kernel makes with more threads.
     Solver { name: c"chunked", plan: chunked, preferred: |problem, _| problem.longest > 8 },
     Solver { name: c"recurrent", plan: recurrent, preferred: always },
@@ -45,12 +47,18 @@ fn blocks_wanted(target: &Target) -> i64 {
 pub fn workspace_bytes(problem: &Problem, target: &Target) -> i64 {
     let most_segments = problem.longest / LEAST_SEGMENT_TOKENS;
     // Heads are only cut into segments while those number at most this. Short packed sequences have empty ones.
-    let at_once = 2 * blocks_wanted(target) * if problem.tokens < problem.sequences * problem.longest { problem.sequences } else { 1 };
+    let at_once = 2
+        * blocks_wanted(target)
+        * if problem.tokens < problem.sequences * problem.longest { problem.sequences } else { 1 };
     let per_head = problem.segment_bytes() / problem.all_heads().max(1);
     let states = per_head.saturating_mul(problem.all_heads().saturating_mul(most_segments).min(at_once));
     let room = problem.input_bytes() - Workspace::ALIGNMENT as i64;
     let statistics = problem.statistics_bytes();
-    Workspace::asking_for(if most_segments < 2 { statistics } else { statistics.saturating_add(states).min(room).max(statistics) })
+    Workspace::asking_for(if most_segments < 2 {
+        statistics
+    } else {
+        statistics.saturating_add(states).min(room).max(statistics)
+    })
 }
 
 /// Cuts the sequences if their heads and strips would leave most of the machine idle. Each segment but the last then takes
@@ -62,9 +70,8 @@ fn plan(problem: &Problem, target: &Target, kernel: Kernel, geometries: [Geometr
     let room = (problem.workspace - problem.statistics_bytes()) / problem.segment_bytes().max(1);
     let at_once = blocks_wanted(target) * if kernel == Kernel::Chunked && block.threads <= 256 { 2 } else { 1 };
     let wanted = if blocks <= blocks_wanted(target) / 2 { at_once / blocks } else { 1 };
-    let wanted = std::env::var("SEG").map_or(wanted, |s| s.parse().unwrap()); //KNOB
     let segments = wanted.min(room).min(problem.longest / LEAST_SEGMENT_TOKENS).max(1);
-    let unit = i64::from(CHUNK_TOKENS);
+    let unit = i64::from(WGMMA_TOKENS);
     let segment_tokens = unit * ceil_div(problem.longest, unit * segments).max(1);
     Plan { kernel, geometries, block, segments: ceil_div(problem.longest, segment_tokens).max(1), segment_tokens }
 }
@@ -77,33 +84,68 @@ fn shapes(problem: &Problem) -> [[i64; 2]; 2] {
 
 fn block_for(needs: [(Geometry, i64, i64); 2]) -> ([Geometry; 2], Block) {
     let [(first, threads, bytes), (second, other_threads, other_bytes)] = needs;
-    ([first, second], Block { threads: threads.max(other_threads) as u32, shared_bytes: bytes.max(other_bytes) as u32, cluster: 1 })
+    (
+        [first, second],
+        Block { threads: threads.max(other_threads) as u32, shared_bytes: bytes.max(other_bytes) as u32, cluster: 1 },
+    )
+}
+
+fn tensor_cores<'a>(problem: &Problem, target: &'a Target) -> Verdict<&'a Device> {
+    match target.gpu()? {
+        device if device.architecture < 80 => Err("it needs compute capability 8.0"),
+        _ if problem.dtype == DType::F64 => Err("the type is f64, which tensor cores would narrow"),
+        _ if problem.normalized && problem.backward => Err("the normalized form's gradients need the state in f32"),
+        _ if problem.normalized && problem.dtype == DType::F16 => Err("elu + 1 can be too small for f16"),
+        _ if [problem.key_dim, problem.value_dim].iter().any(|dim| dim % 8 != 0 || *dim == 0) => {
+            Err("key_dim or value_dim is not a multiple of 8")
+        }
+        _ if !problem.in_vectors => Err("a pointer or a stride is not a multiple of 16 bytes"),
+        device => Ok(device),
+    }
+}
+
+fn wgmma(problem: &Problem, target: &Target) -> Verdict<Plan> {
+    let device = tensor_cores(problem, target).and(target.hopper())?;
+    let down = ceil_div(shapes(problem).iter().map(|[rows, _]| *rows).fold(1, i64::max), PATCH_ROWS.into()) as i32;
+    if problem.normalized || down > 2 {
+        return Err("it has no normalized form, and keeps at most 128 rows of the state");
+    }
+    let (fixed, stage) = (3 * WGMMA_PANEL_BYTES, (1 + 2 * down) * WGMMA_PANEL_BYTES);
+    // f32 has a stage for each of its three pieces, and takes two more as it is fetched.
+    let depth =
+        if problem.dtype == DType::F32 { 5 } else { ((device.shared_bytes as i32 - fixed) / stage).min(MAX_STAGES) };
+    let geometries = shapes(problem).map(|[_, cols]| Geometry {
+        down,
+        across: 4,
+        strips: ceil_div(cols, 64) as i32,
+        turns: 1,
+        depth,
+    });
+    let block = Block { threads: WGMMA_BLOCK_THREADS as u32, shared_bytes: (fixed + depth * stage) as u32, cluster: 1 };
+    Ok(plan(problem, target, Kernel::Wgmma, geometries, block))
 }
 
 fn chunked(problem: &Problem, target: &Target) -> Verdict<Plan> {
-    let device = match target.gpu()? {
-        device if device.architecture < 80 => Err("it needs compute capability 8.0"),
-        _ if problem.dtype.size() != 2 => Err("the type is f32 or f64, which tensor cores would narrow"),
-        _ if problem.normalized && problem.backward => Err("the normalized form's gradients need the state in f32"),
-        _ if problem.normalized && problem.dtype == DType::F16 => Err("elu + 1 can be too small for f16"),
-        _ if [problem.key_dim, problem.value_dim].iter().any(|dim| dim % 8 != 0 || *dim == 0) => Err("key_dim or value_dim is not a multiple of 8"),
-        _ if !problem.in_vectors => Err("a pointer or a stride is not a multiple of 16 bytes"),
-        device => Ok(device),
-    }?;
+    let device = tensor_cores(problem, target)?;
+    if problem.dtype == DType::F32 {
+        return Err("the type is f32, which it would narrow");
+    }
     let needs = |[rows, cols]: [i64; 2]| {
-        let (down, warps) = (ceil_div(rows, PATCH_ROWS.into()), i64::from(CHUNKED_THREADS - CHUNKED_MOVERS) / 32);
+        let (down, warps) = (ceil_div(rows, PATCH_ROWS.into()), i64::from(CHUNKED_THREADS - MOVERS) / 32);
         let across = ceil_div(cols, PATCH_COLS.into()).min(warps / down - i64::from(problem.normalized)).clamp(1, 4);
         let strips = ceil_div(cols, across * i64::from(PATCH_COLS));
-        let (fixed, stage) = (i64::from(CHUNKED_HEAD_BYTES) + 2 * down * i64::from(SHEET_BYTES), (1 + 2 * down) * i64::from(PANEL_BYTES));
-        let stages = ((device.shared_bytes - fixed) / stage).min(CHUNKED_MAX_STAGES.into());
-        let stages = std::env::var("STAGES").map_or(stages, |s| s.parse().unwrap()); //KNOB
+        let (fixed, stage) = (
+            i64::from(CHUNKED_HEAD_BYTES) + 2 * down * i64::from(SHEET_BYTES),
+            (1 + 2 * down) * i64::from(PANEL_BYTES),
+        );
+        let stages = ((device.shared_bytes - fixed) / stage).min(MAX_STAGES.into());
         if down > 4 || stages < 2 {
             return Err("the state has over 256 rows, or its stages do not fit in shared memory");
         }
         if strips > 1 && problem.sums_in_place {
             return Err("sums_out is sums_in, and several blocks would share a head");
         }
-        let threads = i64::from(CHUNKED_MOVERS) + 32 * down * (across + i64::from(problem.normalized));
+        let threads = i64::from(MOVERS) + 32 * down * (across + i64::from(problem.normalized));
         let [down, across, strips, depth] = [down, across, strips, stages].map(|value| value as i32);
         Ok((Geometry { down, across, strips, turns: 1, depth }, threads, fixed + stages * stage))
     };
@@ -113,8 +155,7 @@ fn chunked(problem: &Problem, target: &Target) -> Verdict<Plan> {
 }
 
 fn recurrent(problem: &Problem, target: &Target) -> Verdict<Plan> {
-    const MOST_SHARED_BYTES: i64 = 60 << 10;
-    target.gpu()?;
+    let (most_bytes, real) = (target.gpu()?.shared_bytes.min(60 << 10), problem.real().size());
     let threads = i64::from(RECURRENT_THREADS);
     let needs = |[rows, cols]: [i64; 2], extra_row: bool, one_block: bool| {
         let (runs, cells) = (ceil_div(rows, 4), ceil_div(cols, CELL_COLS.into()).max(1));
@@ -122,13 +163,21 @@ fn recurrent(problem: &Problem, target: &Target) -> Verdict<Plan> {
         let strips = ceil_div(cells, threads / down);
         let across = ceil_div(cells, strips);
         // For each token: a query, a key, a value, each cell's part of the output, and the denominator's parts.
-        let token_bytes = (4 * (4 * down + across + down * across) + down) * problem.real().size();
-        let tokens = (threads / runs.max(across)).min(MOST_SHARED_BYTES / token_bytes).clamp(1, 16);
+        let bytes = |tokens: i64| tokens * (4 * (4 * down + across + down * across) + down) * real;
+        let most_tokens = (threads / runs.max(across)).min(16);
+        let tokens = (1..=most_tokens)
+            .rfind(|&tokens| bytes(tokens) <= most_bytes)
+            .ok_or("a token does not fit in shared memory")?;
         let [down, across, strips, depth] = [down, across, strips, tokens].map(|value| value as i32);
-        (Geometry { down, across, strips, turns: if one_block { strips } else { 1 }, depth }, threads, tokens * token_bytes)
+        Ok((
+            Geometry { down, across, strips, turns: if one_block { strips } else { 1 }, depth },
+            threads,
+            bytes(tokens),
+        ))
     };
     let ([stored, transposed], extra_row) = (shapes(problem), problem.normalized && problem.backward);
-    let (geometries, block) = block_for([needs(stored, false, problem.sums_in_place), needs(transposed, extra_row, problem.sums_in_place)]);
+    let (geometries, block) =
+        block_for([needs(stored, false, problem.sums_in_place)?, needs(transposed, extra_row, problem.sums_in_place)?]);
     Ok(plan(problem, target, Kernel::Recurrent, geometries, block))
 }
 
@@ -141,7 +190,6 @@ fn cpu(problem: &Problem, target: &Target) -> Verdict<Plan> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::runtime::Device;
 
     fn problem(heads: i64, length: i64, key_dim: i64, value_dim: i64) -> Problem {
         Problem {
@@ -167,18 +215,25 @@ mod tests {
     fn every_problem() -> impl Iterator<Item = Problem> {
         let dims = [1, 8, 64, 100, 128, 256, 1024];
         let shapes = dims.into_iter().flat_map(move |e| dims.map(|m| (e, m)));
-        let sized = shapes.flat_map(|(e, m)| [(1, 1), (3, 600), (2, 40000), (500, 4096)].map(|(h, l)| problem(h, l, e, m)));
-        let formed = sized.flat_map(|p| [0, 1, 2, 3].map(|form| Problem { normalized: form & 1 != 0, backward: form > 1, ..p }));
-        formed.flat_map(|p| [DType::BF16, DType::F64].map(|dtype| Problem { dtype, ..p }))
+        let sized =
+            shapes.flat_map(|(e, m)| [(1, 1), (3, 600), (2, 40000), (500, 4096)].map(|(h, l)| problem(h, l, e, m)));
+        let formed =
+            sized.flat_map(|p| [0, 1, 2, 3].map(|form| Problem { normalized: form & 1 != 0, backward: form > 1, ..p }));
+        formed.flat_map(|p| [DType::BF16, DType::F32, DType::F64].map(|dtype| Problem { dtype, ..p }))
     }
 
     #[test]
     fn tensor_cores_run_where_they_are_accurate_enough() {
         let base = problem(8, 1000, 128, 128);
-        let kernels = |problem| Device::ALL.map(|device| chosen(problem, device).kernel == Kernel::Chunked);
+        let kernels = |problem| Device::ALL.map(|device| chosen(problem, device).kernel != Kernel::Recurrent);
         assert_eq!(kernels(base), [false, true, true, true, true]);
+        assert_eq!(chosen(base, Device::H100).kernel, Kernel::Wgmma);
         assert_eq!(kernels(Problem { normalized: true, ..base }), kernels(Problem { backward: true, ..base }));
-        for refused in [Problem { normalized: true, backward: true, ..base }, Problem { dtype: DType::F32, ..base }, problem(8, 1, 64, 64)] {
+        for refused in [
+            Problem { normalized: true, backward: true, ..base },
+            Problem { dtype: DType::F64, ..base },
+            problem(8, 1, 64, 64),
+        ] {
             assert_eq!(kernels(refused), [false; 5]);
         }
     }
@@ -187,13 +242,23 @@ mod tests {
     fn every_plan_fits_its_gpu_and_covers_its_state_and_sequence() {
         for (problem, device) in every_problem().flat_map(|problem| Device::ALL.map(|device| (problem, device))) {
             for plan in SOLVERS.0.iter().filter_map(|solver| (solver.plan)(&problem, &Target::Gpu(device)).ok()) {
-                let chunked = plan.kernel == Kernel::Chunked;
-                let (rows, cols, threads) = if chunked { (PATCH_ROWS, PATCH_COLS, CHUNKED_THREADS) } else { (CELL_ROWS, CELL_COLS, RECURRENT_THREADS) };
-                assert!(i64::from(plan.block.shared_bytes) <= device.shared_bytes && plan.block.threads as i32 <= threads, "{plan:?}");
+                let chunked = plan.kernel != Kernel::Recurrent;
+                let (rows, cols, threads) = if chunked {
+                    (PATCH_ROWS, PATCH_COLS, CHUNKED_THREADS)
+                } else {
+                    (CELL_ROWS, CELL_COLS, RECURRENT_THREADS)
+                };
+                assert!(
+                    i64::from(plan.block.shared_bytes) <= device.shared_bytes && plan.block.threads as i32 <= threads,
+                    "{plan:?}"
+                );
                 assert!(plan.segments * plan.segment_tokens >= problem.longest, "{plan:?}");
                 for (geometry, shape) in plan.geometries.iter().zip(shapes(&problem)) {
                     let covered = [geometry.down * rows, geometry.across * geometry.strips * cols].map(i64::from);
-                    assert!(covered[0] >= shape[0] && covered[1] >= shape[1] && geometry.down * geometry.across <= threads, "{plan:?}");
+                    assert!(
+                        covered[0] >= shape[0] && covered[1] >= shape[1] && geometry.down * geometry.across <= threads,
+                        "{plan:?}"
+                    );
                 }
             }
         }
@@ -204,7 +269,8 @@ mod tests {
         let wanted = |problem| workspace_bytes(&problem, &Target::Gpu(Device::H100));
         for p in every_problem() {
             assert!(wanted(p) <= p.input_bytes().max(Workspace::asking_for(p.statistics_bytes())), "{p:?}");
-            let smaller = [Problem { heads: p.heads / 2, ..p }, Problem { tokens: p.tokens / 2, longest: p.tokens / 2, ..p }];
+            let smaller =
+                [Problem { heads: p.heads / 2, ..p }, Problem { tokens: p.tokens / 2, longest: p.tokens / 2, ..p }];
             assert!(smaller.iter().all(|&smaller| wanted(smaller) <= wanted(p)), "{p:?}");
         }
     }
