@@ -1,5 +1,7 @@
 //! Generates the typed exports and the C header, and compiles the kernels.
 
+#[path = "build/dtypes.rs"]
+mod dtypes;
 #[path = "build/headers.rs"]
 mod headers;
 #[path = "build/kernels.rs"]
@@ -23,7 +25,9 @@ fn main() {
 
 fn build() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let typed = typed::generate(&out)?;
+    let table = dtypes::read()?;
+    dtypes::write(&table, &out)?;
+    let typed = typed::generate(&table, &out)?;
     headers::public(&typed, &out)?;
     if setting("MIXPREC_UPDATE_HEADER").is_some() {
         fs::copy(out.join("mixprec.h"), "include/mixprec.h")?;

@@ -14,6 +14,7 @@ _SCALARS: dict[str, Any] = {
     "int64_t": ctypes.c_int64,
     "uint64_t": ctypes.c_uint64,
     "float": ctypes.c_float,
+    "double": ctypes.c_double,
     "mxp_stream": ctypes.c_void_p,
 }
 

@@ -2,17 +2,20 @@
 //!
 //! A line `//@ T = f32 f16; F = fp4 nf4` opens a template that is repeated for every combination. In it `@T@` is the
 //! name, `@T.tag@` the name in capitals, `@T.variant@` with one capital, and `@T.c@` the type that a buffer of `T` points to.
+//! `@T.constant@` is its `MXP_DTYPE_` constant, and `@T.real@` the type of its sums. A line `//@ X Y in cast` takes the
+//! combinations from the table of types instead.
 
+use crate::dtypes::Entry;
 use crate::{Result, entries};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-pub fn generate(out: &Path) -> Result<PathBuf> {
+pub fn generate(table: &[Entry], out: &Path) -> Result<PathBuf> {
     let mut code = String::new();
     for path in entries("src/ffi/typed")? {
         for section in fs::read_to_string(&path)?.split("//@ ").skip(1) {
             let (axes, template) = section.split_once('\n').ok_or("a template is empty")?;
-            code += &expand(axes, template)?;
+            code += &expand(axes, template, table)?;
         }
     }
     let path = out.join("typed.rs");
@@ -20,9 +23,20 @@ pub fn generate(out: &Path) -> Result<PathBuf> {
     Ok(path)
 }
 
-fn expand(axes: &str, template: &str) -> Result<String> {
+fn expand(axes: &str, template: &str, table: &[Entry]) -> Result<String> {
     let mut copies = vec![template.to_owned()];
     for axis in axes.split(';') {
+        if let Some((keys, name)) = axis.split_once(" in ") {
+            let entry = table
+                .iter()
+                .find(|entry| entry.name == name)
+                .ok_or_else(|| format!("the table of types lacks '{name}'"))?;
+            let bind_all = |names: &Vec<String>| {
+                keys.split(' ').zip(names).fold(template.to_owned(), |copy, (key, name)| bind(&copy, key, name))
+            };
+            copies = entry.combinations.iter().map(bind_all).collect();
+            continue;
+        }
         let (key, names) = axis.split_once('=').ok_or_else(|| format!("no '=' in the template axis '{axis}'"))?;
         let bind_all = |copy: &String| names.split_whitespace().map(|name| bind(copy, key.trim(), name)).collect();
         copies = copies.iter().flat_map::<Vec<_>, _>(bind_all).collect();
@@ -42,5 +56,10 @@ fn bind(template: &str, key: &str, name: &str) -> String {
         .replace(&format!("@{key}@"), name)
         .replace(&format!("@{key}.tag@"), &name.to_uppercase())
         .replace(&format!("@{key}.variant@"), &(name[..1].to_uppercase() + &name[1..]))
-        .replace(&format!("@{key}.c@"), if matches!(name, "f32" | "f64") { name } else { "c_void" })
+        .replace(
+            &format!("@{key}.c@"),
+            if matches!(name, "f32" | "f64" | "u8" | "i32" | "i64") { name } else { "c_void" },
+        )
+        .replace(&format!("@{key}.constant@"), &format!("MXP_DTYPE_{}", name.to_uppercase().replace("FNUZ", "_FNUZ")))
+        .replace(&format!("@{key}.real@"), if name == "f64" { name } else { "f32" })
 }

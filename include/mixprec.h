@@ -586,6 +586,533 @@ typedef struct mxp_causal_dot_product_backward_args {
   void *grad_sums_in;
 } mxp_causal_dot_product_backward_args;
 
+/**
+ * For `mxp_rms_norm`: `y = x * rsqrt(mean(x^2) + eps) * weight`, row by row. `y` may be `x`.
+ */
+typedef struct mxp_rms_norm_args {
+  size_t struct_size;
+  /**
+   * Of every buffer.
+   */
+  mxp_dtype dtype;
+  /**
+   * Must be 0.
+   */
+  int32_t reserved;
+  int64_t rows;
+  int64_t cols;
+  const void *x;
+  int64_t x_stride;
+  /**
+   * NULL, or rows that first become `x + residual`, and are then normalized in x's place.
+   */
+  void *residual;
+  int64_t residual_stride;
+  /**
+   * NULL means ones.
+   */
+  const void *weight;
+  void *y;
+  int64_t y_stride;
+  double eps;
+  const char *solver;
+} mxp_rms_norm_args;
+
+/**
+ * For `mxp_layer_norm`: `y = (x - mean) * rstd * gamma + beta`, row by row, where `rstd = rsqrt(variance + eps)`. `y` may be
+ * `x` if it has the same type.
+ */
+typedef struct mxp_layer_norm_args {
+  size_t struct_size;
+  mxp_dtype x_dtype;
+  /**
+   * Also gamma's and beta's.
+   */
+  mxp_dtype y_dtype;
+  int64_t rows;
+  int64_t cols;
+  const void *x;
+  int64_t x_stride;
+  /**
+   * NULL means ones.
+   */
+  const void *gamma;
+  /**
+   * NULL means zeros.
+   */
+  const void *beta;
+  void *y;
+  int64_t y_stride;
+  /**
+   * Each is NULL, or gets a value for each row, in f32, or in f64 for f64.
+   */
+  void *mean;
+  void *rstd;
+  double eps;
+  const char *solver;
+} mxp_layer_norm_args;
+
+/**
+ * For `mxp_layer_norm_backward`. Each gradient has its buffer's type, and those that are written may be NULL. `grad_x` may
+ * be `grad_y` if it has the same type.
+ */
+typedef struct mxp_layer_norm_backward_args {
+  size_t struct_size;
+  /**
+   * As `mxp_layer_norm` ran with it, `mean` and `rstd` included. Its `y` and `beta` are not used.
+   */
+  const struct mxp_layer_norm_args *forward;
+  const void *grad_y;
+  int64_t grad_y_stride;
+  void *grad_x;
+  int64_t grad_x_stride;
+  void *grad_gamma;
+  void *grad_beta;
+} mxp_layer_norm_backward_args;
+
+/**
+ * Which gate: one of the `MXP_GATE_` constants.
+ */
+typedef int32_t mxp_gate_kind;
+
+/**
+ * For `mxp_gate`. With SiLU, `out` may be `gate` or `up`.
+ */
+typedef struct mxp_gate_args {
+  size_t struct_size;
+  mxp_dtype dtype;
+  mxp_gate_kind kind;
+  int64_t rows;
+  /**
+   * The output's.
+   */
+  int64_t cols;
+  const void *gate;
+  int64_t gate_stride;
+  const void *up;
+  int64_t up_stride;
+  void *out;
+  int64_t out_stride;
+  const char *solver;
+} mxp_gate_args;
+
+/**
+ * For `mxp_gather`: row i of `out` is row `indices[i]` of `table`, or zeros if there is no such row.
+ */
+typedef struct mxp_gather_args {
+  size_t struct_size;
+  mxp_dtype dtype;
+  /**
+   * Must be 0.
+   */
+  int32_t reserved;
+  int64_t rows;
+  int64_t cols;
+  const void *table;
+  int64_t table_stride;
+  int64_t table_rows;
+  const int32_t *indices;
+  void *out;
+  int64_t out_stride;
+  const char *solver;
+} mxp_gather_args;
+
+/**
+ * For `mxp_cast`: `y = x * scale`, in f32, or in f64 if either is that, rounded to nearest even. The 8-bit types saturate,
+ * and u8 takes NaN as 0. `y` may be `x` if its elements have the same size.
+ */
+typedef struct mxp_cast_args {
+  size_t struct_size;
+  mxp_dtype x_dtype;
+  mxp_dtype y_dtype;
+  int64_t rows;
+  int64_t cols;
+  const void *x;
+  int64_t x_stride;
+  void *y;
+  int64_t y_stride;
+  /**
+   * NULL means 1.
+   */
+  const float *scale;
+  /**
+   * Non-zero if `scale` points into the stream's memory. Otherwise it points into the host's, and is read at once.
+   */
+  int32_t scalars_in_stream_memory;
+  /**
+   * Must be 0.
+   */
+  int32_t reserved;
+  const char *solver;
+} mxp_cast_args;
+
+/**
+ * For `mxp_rope`: turns each pair (a, b) of a head into `(a * cos - b * sin, b * cos + a * sin)`, in place.
+ */
+typedef struct mxp_rope_args {
+  size_t struct_size;
+  mxp_dtype dtype;
+  /**
+   * Of cos and sin: x's, or f32.
+   */
+  mxp_dtype table_dtype;
+  /**
+   * Non-zero pairs elements 2i and 2i + 1. Otherwise i pairs with `i + width / 2`.
+   */
+  int32_t interleaved;
+  /**
+   * Non-zero computes in f32 and rounds once. Otherwise each product and then the sum is rounded to x's type, as
+   * transformers does.
+   */
+  int32_t high_precision;
+  int64_t tokens;
+  int64_t head_dim;
+  /**
+   * How many of a head's first elements are rotated, or 0 for all.
+   */
+  int64_t width;
+  /**
+   * `[tokens, heads, head_dim]`, with the strides of the token and the head.
+   */
+  void *x;
+  int64_t x_strides[2];
+  int64_t heads;
+  /**
+   * A second such tensor, if `k_heads` is not 0.
+   */
+  void *k;
+  int64_t k_strides[2];
+  int64_t k_heads;
+  /**
+   * Rows of `width / 2` values: one for each token, or with `positions` `table_rows` of them.
+   */
+  const void *cos;
+  const void *sin;
+  int64_t table_stride;
+  int64_t table_rows;
+  /**
+   * NULL, or each token's row. Nothing is written for a token whose row the tables lack.
+   */
+  const int32_t *positions;
+  const char *solver;
+} mxp_rope_args;
+
+/**
+ * A paged cache of keys and values. It owns nothing, and its pointers are into the memory of the stream that uses it.
+ */
+typedef struct mxp_kv_cache {
+  size_t struct_size;
+  /**
+   * The activations' type, or e4m3 or e5m2.
+   */
+  mxp_dtype dtype;
+  /**
+   * Must be 0.
+   */
+  int32_t reserved;
+  int64_t pages;
+  /**
+   * A page's slots.
+   */
+  int64_t page_size;
+  int64_t heads;
+  int64_t head_dim;
+  /**
+   * With the strides of the page, the head and the slot.
+   */
+  void *k;
+  int64_t k_strides[3];
+  /**
+   * 0 if a key's elements are adjacent. Otherwise they come in chunks of 16 bytes, this many elements apart.
+   */
+  int64_t k_chunk_stride;
+  void *v;
+  int64_t v_strides[3];
+  /**
+   * For FP8: what a stored value is to be multiplied by. NULL means 1.
+   */
+  const float *k_scale;
+  const float *v_scale;
+} mxp_kv_cache;
+
+/**
+ * For `mxp_cache_write`: copies each token's keys and values to its slot. A token with no valid slot is skipped, and two
+ * must not have the same one.
+ */
+typedef struct mxp_cache_write_args {
+  size_t struct_size;
+  /**
+   * Of k and v.
+   */
+  mxp_dtype dtype;
+  /**
+   * Must be 0.
+   */
+  int32_t reserved;
+  const struct mxp_kv_cache *cache;
+  int64_t tokens;
+  /**
+   * `[tokens, cache->heads, cache->head_dim]`, with the strides of the token and the head.
+   */
+  const void *k;
+  int64_t k_strides[2];
+  const void *v;
+  int64_t v_strides[2];
+  /**
+   * NULL, or a rotation of the same type, tokens and head size, with no `k`. Its x, the queries, is rotated in place,
+   * and the keys on their way to the cache.
+   */
+  const struct mxp_rope_args *rope;
+  /**
+   * NULL, or each token's `page * page_size + slot`. The next six fields are then not used.
+   */
+  const int32_t *slots;
+  int64_t sequences;
+  /**
+   * `[sequences, table_pages]`: position p of sequence s is in page `block_table[s][p / page_size]`.
+   */
+  const int32_t *block_table;
+  int64_t block_table_stride;
+  int64_t table_pages;
+  /**
+   * `sequences + 1` rising values, where each sequence's tokens start. NULL gives each sequence one token.
+   */
+  const int32_t *cu_seqlens;
+  /**
+   * Each sequence's length with these tokens, which are its last. With `cu_seqlens`, NULL means that they are all of it.
+   */
+  const int32_t *lengths;
+  const char *solver;
+} mxp_cache_write_args;
+
+/**
+ * For `mxp_argmax`: each row's largest value and its index. Ties go to the lowest, and NaN is never chosen over a number.
+ */
+typedef struct mxp_argmax_args {
+  size_t struct_size;
+  mxp_dtype dtype;
+  /**
+   * Must be 0.
+   */
+  int32_t reserved;
+  int64_t rows;
+  int64_t cols;
+  const void *x;
+  int64_t x_stride;
+  int32_t *indices;
+  /**
+   * In x's type. May be NULL.
+   */
+  void *values;
+  const char *solver;
+} mxp_argmax_args;
+
+/**
+ * How a router's logits become weights: one of the `MXP_SCORING_` constants.
+ */
+typedef int32_t mxp_scoring;
+
+/**
+ * For `mxp_route`: each token's k largest logits, largest first, chosen as `mxp_argmax` chooses.
+ */
+typedef struct mxp_route_args {
+  size_t struct_size;
+  mxp_dtype dtype;
+  mxp_scoring scoring;
+  /**
+   * Non-zero makes each token's weights add up to 1.
+   */
+  int32_t renormalize;
+  /**
+   * Must be 0.
+   */
+  int32_t reserved;
+  int64_t tokens;
+  int64_t experts;
+  int64_t k;
+  const void *logits;
+  int64_t logits_stride;
+  /**
+   * `[tokens, k]`: the experts.
+   */
+  int32_t *choices;
+  /**
+   * `[tokens, k]`, or NULL.
+   */
+  float *weights;
+  const char *solver;
+} mxp_route_args;
+
+/**
+ * For `mxp_expert_sort`: gives each pair of a token and a choice a row, in the order of the experts and then of the pairs.
+ * Pairs whose expert does not exist come after the last end. Any output may be NULL.
+ */
+typedef struct mxp_expert_sort_args {
+  size_t struct_size;
+  int64_t tokens;
+  int64_t experts;
+  int64_t k;
+  /**
+   * `[tokens, k]`.
+   */
+  const int32_t *choices;
+  /**
+   * For each expert, as the grouped products take them.
+   */
+  int32_t *row_ends;
+  /**
+   * For each row: its pair, `token * k + choice`.
+   */
+  int32_t *row_pairs;
+  /**
+   * For each row: its token, for `mxp_gather`, or -1 if it has no expert.
+   */
+  int32_t *row_tokens;
+  /**
+   * For each pair: its row, for `mxp_combine`, or -1 if it has no expert.
+   */
+  int32_t *pair_rows;
+  const char *solver;
+} mxp_expert_sort_args;
+
+/**
+ * For `mxp_combine`: `out[t] = sum over j of weights[t, j] * x[pair_rows[t, j]]`, in f32 and in that order. A row that x lacks
+ * is left out.
+ */
+typedef struct mxp_combine_args {
+  size_t struct_size;
+  mxp_dtype dtype;
+  /**
+   * Must be 0.
+   */
+  int32_t reserved;
+  int64_t tokens;
+  int64_t k;
+  int64_t cols;
+  const void *x;
+  int64_t x_stride;
+  /**
+   * x's.
+   */
+  int64_t rows;
+  const int32_t *pair_rows;
+  /**
+   * NULL means ones.
+   */
+  const float *weights;
+  void *out;
+  int64_t out_stride;
+  const char *solver;
+} mxp_combine_args;
+
+/**
+ * A tensor of an optimizer's list. Each buffer has `count` adjacent values, and overlaps no other.
+ */
+typedef struct mxp_adam_tensor {
+  size_t struct_size;
+  mxp_dtype grad_dtype;
+  mxp_dtype param_dtype;
+  /**
+   * f32, or the parameter's.
+   */
+  mxp_dtype moment_dtype;
+  /**
+   * f16 or bf16. Needed only with `copy`.
+   */
+  mxp_dtype copy_dtype;
+  int64_t count;
+  const void *grad;
+  void *param;
+  void *m;
+  void *v;
+  /**
+   * NULL, or where an f32 parameter's new values also go.
+   */
+  void *copy;
+} mxp_adam_tensor;
+
+/**
+ * Where the weight decay goes: one of the `MXP_DECAY_` constants.
+ */
+typedef int32_t mxp_decay;
+
+/**
+ * For `mxp_adam`: one bias-corrected step, in f32. The initializer gives torch's betas and eps, step 1, and AdamW with no decay.
+ */
+typedef struct mxp_adam_args {
+  size_t struct_size;
+  /**
+   * `tensor_count` structs of `tensor_size` bytes each, in host memory.
+   */
+  const struct mxp_adam_tensor *tensors;
+  int64_t tensor_count;
+  size_t tensor_size;
+  mxp_decay decay;
+  float weight_decay;
+  float beta1;
+  float beta2;
+  float eps;
+  float lr;
+  /**
+   * This step's number, from 1.
+   */
+  int64_t step;
+  /**
+   * This and the next three are NULL, or in the stream's memory. This one replaces `lr`.
+   */
+  const float *lr_in_stream;
+  /**
+   * Replaces `step` by one more than its value, and is then counted up unless the step is skipped.
+   */
+  int64_t *steps_taken;
+  /**
+   * What the gradients are divided by.
+   */
+  const float *grad_scale;
+  /**
+   * If its value is not 0, nothing is written.
+   */
+  const int32_t *skip;
+  const char *solver;
+} mxp_adam_args;
+
+/**
+ * For `mxp_grad_norm`: the L2 norm of all a list's gradients, and what `mxp_adam` needs to unscale, clip or skip. Only the
+ * tensors' `grad`, `grad_dtype` and `count` are used.
+ */
+typedef struct mxp_grad_norm_args {
+  size_t struct_size;
+  const struct mxp_adam_tensor *tensors;
+  int64_t tensor_count;
+  size_t tensor_size;
+  /**
+   * In host memory: NULL, or the norm to clip to.
+   */
+  const float *max_norm;
+  /**
+   * This and the outputs are NULL, or in the stream's memory. The gradients are this many times too large.
+   */
+  const float *loss_scale;
+  /**
+   * The norm over `loss_scale`.
+   */
+  float *norm;
+  /**
+   * `loss_scale * max(1, (norm + 1e-6) / max_norm)`.
+   */
+  float *grad_scale;
+  /**
+   * 1 if a gradient is not finite, and otherwise 0.
+   */
+  int32_t *skip;
+  /**
+   * It needs what `mxp_grad_norm_workspace` says.
+   */
+  void *workspace;
+  size_t workspace_bytes;
+  const char *solver;
+} mxp_grad_norm_args;
+
 #define MXP_OK 0
 
 /**
@@ -740,6 +1267,31 @@ typedef struct mxp_causal_dot_product_backward_args {
  * Each group has its own sizes and buffers.
  */
 #define MXP_GROUPING_LIST 3
+
+/**
+ * `silu(gate) * up`.
+ */
+#define MXP_GATE_SILU 1
+
+/**
+ * `g * sigmoid(1.702 * g) * (clamp(up, -7, 7) + 1)` with `g = min(gate, 7)`. A row of `gate` has each gate value and then
+ * its up value, and `up` is not used.
+ */
+#define MXP_GATE_GPT_OSS 2
+
+#define MXP_SCORING_SOFTMAX 1
+
+#define MXP_SCORING_SIGMOID 2
+
+/**
+ * Into the gradient, as in Adam.
+ */
+#define MXP_DECAY_COUPLED 1
+
+/**
+ * Into the update, as in AdamW.
+ */
+#define MXP_DECAY_DECOUPLED 2
 
 #ifdef __cplusplus
 extern "C" {
@@ -1758,6 +2310,1431 @@ mxp_status mxp_quantize_bf16_nvfp4(const void *input,
                                    int64_t n,
                                    int64_t k,
                                    mxp_stream stream);
+
+/**
+ * Fills in the defaults. `size` is `sizeof *args`.
+ */
+mxp_status mxp_rms_norm_args_init(struct mxp_rms_norm_args *args, size_t size);
+
+/**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_layer_norm_args_init(struct mxp_layer_norm_args *args, size_t size);
+
+/**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_layer_norm_backward_args_init(struct mxp_layer_norm_backward_args *args, size_t size);
+
+/**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_gate_args_init(struct mxp_gate_args *args, size_t size);
+
+/**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_gather_args_init(struct mxp_gather_args *args, size_t size);
+
+/**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_cast_args_init(struct mxp_cast_args *args, size_t size);
+
+/**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_rope_args_init(struct mxp_rope_args *args, size_t size);
+
+/**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_cache_write_args_init(struct mxp_cache_write_args *args, size_t size);
+
+/**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_argmax_args_init(struct mxp_argmax_args *args, size_t size);
+
+/**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_route_args_init(struct mxp_route_args *args, size_t size);
+
+/**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_expert_sort_args_init(struct mxp_expert_sort_args *args, size_t size);
+
+/**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_combine_args_init(struct mxp_combine_args *args, size_t size);
+
+/**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_adam_args_init(struct mxp_adam_args *args, size_t size);
+
+/**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_grad_norm_args_init(struct mxp_grad_norm_args *args, size_t size);
+
+/**
+ * Runs the operation that its argument struct describes. docs/decoder.md lists the types that each takes. Buffers must not
+ * overlap an output unless the struct says that they may.
+ */
+mxp_status mxp_rms_norm(const struct mxp_rms_norm_args *args,
+                        mxp_stream stream);
+
+/**
+ * See `mxp_rms_norm`.
+ */
+mxp_status mxp_layer_norm(const struct mxp_layer_norm_args *args, mxp_stream stream);
+
+/**
+ * See `mxp_rms_norm`.
+ */
+mxp_status mxp_layer_norm_backward(const struct mxp_layer_norm_backward_args *args, mxp_stream stream);
+
+/**
+ * See `mxp_rms_norm`.
+ */
+mxp_status mxp_gate(const struct mxp_gate_args *args, mxp_stream stream);
+
+/**
+ * See `mxp_rms_norm`.
+ */
+mxp_status mxp_gather(const struct mxp_gather_args *args, mxp_stream stream);
+
+/**
+ * See `mxp_rms_norm`.
+ */
+mxp_status mxp_cast(const struct mxp_cast_args *args, mxp_stream stream);
+
+/**
+ * See `mxp_rms_norm`.
+ */
+mxp_status mxp_rope(const struct mxp_rope_args *args, mxp_stream stream);
+
+/**
+ * See `mxp_rms_norm`.
+ */
+mxp_status mxp_cache_write(const struct mxp_cache_write_args *args, mxp_stream stream);
+
+/**
+ * See `mxp_rms_norm`.
+ */
+mxp_status mxp_argmax(const struct mxp_argmax_args *args, mxp_stream stream);
+
+/**
+ * See `mxp_rms_norm`.
+ */
+mxp_status mxp_route(const struct mxp_route_args *args, mxp_stream stream);
+
+/**
+ * See `mxp_rms_norm`.
+ */
+mxp_status mxp_expert_sort(const struct mxp_expert_sort_args *args, mxp_stream stream);
+
+/**
+ * See `mxp_rms_norm`.
+ */
+mxp_status mxp_combine(const struct mxp_combine_args *args, mxp_stream stream);
+
+/**
+ * See `mxp_rms_norm`.
+ */
+mxp_status mxp_adam(const struct mxp_adam_args *args, mxp_stream stream);
+
+/**
+ * See `mxp_rms_norm`.
+ */
+mxp_status mxp_grad_norm(const struct mxp_grad_norm_args *args, mxp_stream stream);
+
+/**
+ * Gives the name of the solver that the operation would run. `args->solver` is NULL, or the name of one to force.
+ */
+mxp_status mxp_rms_norm_solver(const struct mxp_rms_norm_args *args, mxp_stream stream, const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_layer_norm_solver(const struct mxp_layer_norm_args *args, mxp_stream stream, const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_layer_norm_backward_solver(const struct mxp_layer_norm_backward_args *args,
+                                          mxp_stream stream,
+                                          const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_gate_solver(const struct mxp_gate_args *args, mxp_stream stream, const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_gather_solver(const struct mxp_gather_args *args, mxp_stream stream, const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_cast_solver(const struct mxp_cast_args *args, mxp_stream stream, const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_rope_solver(const struct mxp_rope_args *args, mxp_stream stream, const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_cache_write_solver(const struct mxp_cache_write_args *args, mxp_stream stream, const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_argmax_solver(const struct mxp_argmax_args *args, mxp_stream stream, const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_route_solver(const struct mxp_route_args *args, mxp_stream stream, const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_expert_sort_solver(const struct mxp_expert_sort_args *args, mxp_stream stream, const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_combine_solver(const struct mxp_combine_args *args, mxp_stream stream, const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_adam_solver(const struct mxp_adam_args *args, mxp_stream stream, const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_grad_norm_solver(const struct mxp_grad_norm_args *args, mxp_stream stream, const char **name);
+
+/**
+ * Gives the workspace that the operation needs. Of these only `mxp_grad_norm` needs any.
+ */
+mxp_status mxp_rms_norm_workspace(const struct mxp_rms_norm_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * See `mxp_rms_norm_workspace`.
+ */
+mxp_status mxp_layer_norm_workspace(const struct mxp_layer_norm_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * See `mxp_rms_norm_workspace`.
+ */
+mxp_status mxp_layer_norm_backward_workspace(const struct mxp_layer_norm_backward_args *args,
+                                             mxp_stream stream,
+                                             size_t *bytes);
+
+/**
+ * See `mxp_rms_norm_workspace`.
+ */
+mxp_status mxp_gate_workspace(const struct mxp_gate_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * See `mxp_rms_norm_workspace`.
+ */
+mxp_status mxp_gather_workspace(const struct mxp_gather_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * See `mxp_rms_norm_workspace`.
+ */
+mxp_status mxp_cast_workspace(const struct mxp_cast_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * See `mxp_rms_norm_workspace`.
+ */
+mxp_status mxp_rope_workspace(const struct mxp_rope_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * See `mxp_rms_norm_workspace`.
+ */
+mxp_status mxp_cache_write_workspace(const struct mxp_cache_write_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * See `mxp_rms_norm_workspace`.
+ */
+mxp_status mxp_argmax_workspace(const struct mxp_argmax_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * See `mxp_rms_norm_workspace`.
+ */
+mxp_status mxp_route_workspace(const struct mxp_route_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * See `mxp_rms_norm_workspace`.
+ */
+mxp_status mxp_expert_sort_workspace(const struct mxp_expert_sort_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * See `mxp_rms_norm_workspace`.
+ */
+mxp_status mxp_combine_workspace(const struct mxp_combine_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * See `mxp_rms_norm_workspace`.
+ */
+mxp_status mxp_adam_workspace(const struct mxp_adam_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * See `mxp_rms_norm_workspace`.
+ */
+mxp_status mxp_grad_norm_workspace(const struct mxp_grad_norm_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * Fills in the defaults. `size` is `sizeof *value`.
+ */
+mxp_status mxp_kv_cache_init(struct mxp_kv_cache *value, size_t size);
+
+/**
+ * See `mxp_kv_cache_init`.
+ */
+mxp_status mxp_adam_tensor_init(struct mxp_adam_tensor *value, size_t size);
+
+/**
+ * `mxp_rms_norm` on contiguous rows.
+ */
+mxp_status mxp_rms_norm_f32(const float *x,
+                            const float *weight,
+                            float *y,
+                            int64_t rows,
+                            int64_t cols,
+                            float eps,
+                            mxp_stream stream);
+
+/**
+ * See `mxp_rms_norm_f32`.
+ */
+mxp_status mxp_rms_norm_f16(const void *x,
+                            const void *weight,
+                            void *y,
+                            int64_t rows,
+                            int64_t cols,
+                            float eps,
+                            mxp_stream stream);
+
+/**
+ * See `mxp_rms_norm_f32`.
+ */
+mxp_status mxp_rms_norm_bf16(const void *x,
+                             const void *weight,
+                             void *y,
+                             int64_t rows,
+                             int64_t cols,
+                             float eps,
+                             mxp_stream stream);
+
+/**
+ * See `mxp_rms_norm_f32`.
+ */
+mxp_status mxp_rms_norm_f64(const double *x,
+                            const double *weight,
+                            double *y,
+                            int64_t rows,
+                            int64_t cols,
+                            float eps,
+                            mxp_stream stream);
+
+/**
+ * The same, after `residual += x`, on the residual.
+ */
+mxp_status mxp_add_rms_norm_f32(const float *x,
+                                float *residual,
+                                const float *weight,
+                                float *y,
+                                int64_t rows,
+                                int64_t cols,
+                                float eps,
+                                mxp_stream stream);
+
+/**
+ * See `mxp_add_rms_norm_f32`.
+ */
+mxp_status mxp_add_rms_norm_f16(const void *x,
+                                void *residual,
+                                const void *weight,
+                                void *y,
+                                int64_t rows,
+                                int64_t cols,
+                                float eps,
+                                mxp_stream stream);
+
+/**
+ * See `mxp_add_rms_norm_f32`.
+ */
+mxp_status mxp_add_rms_norm_bf16(const void *x,
+                                 void *residual,
+                                 const void *weight,
+                                 void *y,
+                                 int64_t rows,
+                                 int64_t cols,
+                                 float eps,
+                                 mxp_stream stream);
+
+/**
+ * See `mxp_add_rms_norm_f32`.
+ */
+mxp_status mxp_add_rms_norm_f64(const double *x,
+                                double *residual,
+                                const double *weight,
+                                double *y,
+                                int64_t rows,
+                                int64_t cols,
+                                float eps,
+                                mxp_stream stream);
+
+/**
+ * `mxp_layer_norm` on contiguous rows. The names give x's type and then y's.
+ */
+mxp_status mxp_layer_norm_f32_f32(const float *x,
+                                  const float *gamma,
+                                  const float *beta,
+                                  float *y,
+                                  float *mean,
+                                  float *rstd,
+                                  int64_t rows,
+                                  int64_t cols,
+                                  float eps,
+                                  mxp_stream stream);
+
+/**
+ * See `mxp_layer_norm_f32_f32`.
+ */
+mxp_status mxp_layer_norm_f32_f16(const float *x,
+                                  const void *gamma,
+                                  const void *beta,
+                                  void *y,
+                                  float *mean,
+                                  float *rstd,
+                                  int64_t rows,
+                                  int64_t cols,
+                                  float eps,
+                                  mxp_stream stream);
+
+/**
+ * See `mxp_layer_norm_f32_f32`.
+ */
+mxp_status mxp_layer_norm_f32_bf16(const float *x,
+                                   const void *gamma,
+                                   const void *beta,
+                                   void *y,
+                                   float *mean,
+                                   float *rstd,
+                                   int64_t rows,
+                                   int64_t cols,
+                                   float eps,
+                                   mxp_stream stream);
+
+/**
+ * See `mxp_layer_norm_f32_f32`.
+ */
+mxp_status mxp_layer_norm_f16_f16(const void *x,
+                                  const void *gamma,
+                                  const void *beta,
+                                  void *y,
+                                  float *mean,
+                                  float *rstd,
+                                  int64_t rows,
+                                  int64_t cols,
+                                  float eps,
+                                  mxp_stream stream);
+
+/**
+ * See `mxp_layer_norm_f32_f32`.
+ */
+mxp_status mxp_layer_norm_bf16_bf16(const void *x,
+                                    const void *gamma,
+                                    const void *beta,
+                                    void *y,
+                                    float *mean,
+                                    float *rstd,
+                                    int64_t rows,
+                                    int64_t cols,
+                                    float eps,
+                                    mxp_stream stream);
+
+/**
+ * See `mxp_layer_norm_f32_f32`.
+ */
+mxp_status mxp_layer_norm_f64_f64(const double *x,
+                                  const double *gamma,
+                                  const double *beta,
+                                  double *y,
+                                  double *mean,
+                                  double *rstd,
+                                  int64_t rows,
+                                  int64_t cols,
+                                  float eps,
+                                  mxp_stream stream);
+
+/**
+ * `mxp_layer_norm_backward` on contiguous rows.
+ */
+mxp_status mxp_layer_norm_backward_f32_f32(const float *x,
+                                           const float *gamma,
+                                           const float *mean,
+                                           const float *rstd,
+                                           const float *grad_y,
+                                           float *grad_x,
+                                           float *grad_gamma,
+                                           float *grad_beta,
+                                           int64_t rows,
+                                           int64_t cols,
+                                           mxp_stream stream);
+
+/**
+ * See `mxp_layer_norm_backward_f32_f32`.
+ */
+mxp_status mxp_layer_norm_backward_f32_f16(const float *x,
+                                           const void *gamma,
+                                           const float *mean,
+                                           const float *rstd,
+                                           const void *grad_y,
+                                           float *grad_x,
+                                           void *grad_gamma,
+                                           void *grad_beta,
+                                           int64_t rows,
+                                           int64_t cols,
+                                           mxp_stream stream);
+
+/**
+ * See `mxp_layer_norm_backward_f32_f32`.
+ */
+mxp_status mxp_layer_norm_backward_f32_bf16(const float *x,
+                                            const void *gamma,
+                                            const float *mean,
+                                            const float *rstd,
+                                            const void *grad_y,
+                                            float *grad_x,
+                                            void *grad_gamma,
+                                            void *grad_beta,
+                                            int64_t rows,
+                                            int64_t cols,
+                                            mxp_stream stream);
+
+/**
+ * See `mxp_layer_norm_backward_f32_f32`.
+ */
+mxp_status mxp_layer_norm_backward_f16_f16(const void *x,
+                                           const void *gamma,
+                                           const float *mean,
+                                           const float *rstd,
+                                           const void *grad_y,
+                                           void *grad_x,
+                                           void *grad_gamma,
+                                           void *grad_beta,
+                                           int64_t rows,
+                                           int64_t cols,
+                                           mxp_stream stream);
+
+/**
+ * See `mxp_layer_norm_backward_f32_f32`.
+ */
+mxp_status mxp_layer_norm_backward_bf16_bf16(const void *x,
+                                             const void *gamma,
+                                             const float *mean,
+                                             const float *rstd,
+                                             const void *grad_y,
+                                             void *grad_x,
+                                             void *grad_gamma,
+                                             void *grad_beta,
+                                             int64_t rows,
+                                             int64_t cols,
+                                             mxp_stream stream);
+
+/**
+ * See `mxp_layer_norm_backward_f32_f32`.
+ */
+mxp_status mxp_layer_norm_backward_f64_f64(const double *x,
+                                           const double *gamma,
+                                           const double *mean,
+                                           const double *rstd,
+                                           const double *grad_y,
+                                           double *grad_x,
+                                           double *grad_gamma,
+                                           double *grad_beta,
+                                           int64_t rows,
+                                           int64_t cols,
+                                           mxp_stream stream);
+
+/**
+ * `out = silu(gate) * up`, on contiguous rows; see `mxp_gate`.
+ */
+mxp_status mxp_silu_gate_f32(const float *gate,
+                             const float *up,
+                             float *out,
+                             int64_t rows,
+                             int64_t cols,
+                             mxp_stream stream);
+
+/**
+ * See `mxp_silu_gate_f32`.
+ */
+mxp_status mxp_silu_gate_f16(const void *gate,
+                             const void *up,
+                             void *out,
+                             int64_t rows,
+                             int64_t cols,
+                             mxp_stream stream);
+
+/**
+ * See `mxp_silu_gate_f32`.
+ */
+mxp_status mxp_silu_gate_bf16(const void *gate,
+                              const void *up,
+                              void *out,
+                              int64_t rows,
+                              int64_t cols,
+                              mxp_stream stream);
+
+/**
+ * See `mxp_silu_gate_f32`.
+ */
+mxp_status mxp_silu_gate_f64(const double *gate,
+                             const double *up,
+                             double *out,
+                             int64_t rows,
+                             int64_t cols,
+                             mxp_stream stream);
+
+/**
+ * `mxp_gather` on contiguous rows.
+ */
+mxp_status mxp_gather_f32(const float *table,
+                          const int32_t *indices,
+                          float *out,
+                          int64_t table_rows,
+                          int64_t rows,
+                          int64_t cols,
+                          mxp_stream stream);
+
+/**
+ * See `mxp_gather_f32`.
+ */
+mxp_status mxp_gather_f16(const void *table,
+                          const int32_t *indices,
+                          void *out,
+                          int64_t table_rows,
+                          int64_t rows,
+                          int64_t cols,
+                          mxp_stream stream);
+
+/**
+ * See `mxp_gather_f32`.
+ */
+mxp_status mxp_gather_bf16(const void *table,
+                           const int32_t *indices,
+                           void *out,
+                           int64_t table_rows,
+                           int64_t rows,
+                           int64_t cols,
+                           mxp_stream stream);
+
+/**
+ * See `mxp_gather_f32`.
+ */
+mxp_status mxp_gather_f64(const double *table,
+                          const int32_t *indices,
+                          double *out,
+                          int64_t table_rows,
+                          int64_t rows,
+                          int64_t cols,
+                          mxp_stream stream);
+
+/**
+ * See `mxp_gather_f32`.
+ */
+mxp_status mxp_gather_e4m3(const void *table,
+                           const int32_t *indices,
+                           void *out,
+                           int64_t table_rows,
+                           int64_t rows,
+                           int64_t cols,
+                           mxp_stream stream);
+
+/**
+ * See `mxp_gather_f32`.
+ */
+mxp_status mxp_gather_e5m2(const void *table,
+                           const int32_t *indices,
+                           void *out,
+                           int64_t table_rows,
+                           int64_t rows,
+                           int64_t cols,
+                           mxp_stream stream);
+
+/**
+ * See `mxp_gather_f32`.
+ */
+mxp_status mxp_gather_e4m3fnuz(const void *table,
+                               const int32_t *indices,
+                               void *out,
+                               int64_t table_rows,
+                               int64_t rows,
+                               int64_t cols,
+                               mxp_stream stream);
+
+/**
+ * See `mxp_gather_f32`.
+ */
+mxp_status mxp_gather_u8(const uint8_t *table,
+                         const int32_t *indices,
+                         uint8_t *out,
+                         int64_t table_rows,
+                         int64_t rows,
+                         int64_t cols,
+                         mxp_stream stream);
+
+/**
+ * See `mxp_gather_f32`.
+ */
+mxp_status mxp_gather_i32(const int32_t *table,
+                          const int32_t *indices,
+                          int32_t *out,
+                          int64_t table_rows,
+                          int64_t rows,
+                          int64_t cols,
+                          mxp_stream stream);
+
+/**
+ * See `mxp_gather_f32`.
+ */
+mxp_status mxp_gather_i64(const int64_t *table,
+                          const int32_t *indices,
+                          int64_t *out,
+                          int64_t table_rows,
+                          int64_t rows,
+                          int64_t cols,
+                          mxp_stream stream);
+
+/**
+ * `mxp_cast` of n adjacent values, with no scale.
+ */
+mxp_status mxp_cast_f32_f32(const float *x, float *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f32_f16(const float *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f32_bf16(const float *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f32_f64(const float *x, double *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f32_e4m3(const float *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f32_e5m2(const float *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f32_e4m3fnuz(const float *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f32_u8(const float *x, uint8_t *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f16_f32(const void *x, float *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f16_f16(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f16_bf16(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f16_f64(const void *x, double *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f16_e4m3(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f16_e5m2(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f16_e4m3fnuz(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f16_u8(const void *x, uint8_t *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_bf16_f32(const void *x, float *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_bf16_f16(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_bf16_bf16(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_bf16_f64(const void *x, double *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_bf16_e4m3(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_bf16_e5m2(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_bf16_e4m3fnuz(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_bf16_u8(const void *x, uint8_t *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f64_f32(const double *x, float *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f64_f16(const double *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f64_bf16(const double *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f64_f64(const double *x, double *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f64_e4m3(const double *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f64_e5m2(const double *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f64_e4m3fnuz(const double *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_f64_u8(const double *x, uint8_t *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e4m3_f32(const void *x, float *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e4m3_f16(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e4m3_bf16(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e4m3_f64(const void *x, double *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e4m3_e4m3(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e4m3_e5m2(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e4m3_e4m3fnuz(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e4m3_u8(const void *x, uint8_t *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e5m2_f32(const void *x, float *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e5m2_f16(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e5m2_bf16(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e5m2_f64(const void *x, double *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e5m2_e4m3(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e5m2_e5m2(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e5m2_e4m3fnuz(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e5m2_u8(const void *x, uint8_t *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e4m3fnuz_f32(const void *x, float *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e4m3fnuz_f16(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e4m3fnuz_bf16(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e4m3fnuz_f64(const void *x, double *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e4m3fnuz_e4m3(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e4m3fnuz_e5m2(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e4m3fnuz_e4m3fnuz(const void *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_e4m3fnuz_u8(const void *x, uint8_t *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_u8_f32(const uint8_t *x, float *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_u8_f16(const uint8_t *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_u8_bf16(const uint8_t *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_u8_f64(const uint8_t *x, double *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_u8_e4m3(const uint8_t *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_u8_e5m2(const uint8_t *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_u8_e4m3fnuz(const uint8_t *x, void *y, int64_t n, mxp_stream stream);
+
+/**
+ * See `mxp_cast_f32_f32`.
+ */
+mxp_status mxp_cast_u8_u8(const uint8_t *x, uint8_t *y, int64_t n, mxp_stream stream);
+
+/**
+ * `mxp_rope` in place on `x[tokens, heads, head_dim]`, with half-split pairs. cos and sin are `[tokens, head_dim / 2]`.
+ */
+mxp_status mxp_rope_f32(float *x,
+                        const float *cos,
+                        const float *sin,
+                        int64_t tokens,
+                        int64_t heads,
+                        int64_t head_dim,
+                        int32_t high_precision,
+                        mxp_stream stream);
+
+/**
+ * See `mxp_rope_f32`.
+ */
+mxp_status mxp_rope_f16(void *x,
+                        const void *cos,
+                        const void *sin,
+                        int64_t tokens,
+                        int64_t heads,
+                        int64_t head_dim,
+                        int32_t high_precision,
+                        mxp_stream stream);
+
+/**
+ * See `mxp_rope_f32`.
+ */
+mxp_status mxp_rope_bf16(void *x,
+                         const void *cos,
+                         const void *sin,
+                         int64_t tokens,
+                         int64_t heads,
+                         int64_t head_dim,
+                         int32_t high_precision,
+                         mxp_stream stream);
+
+/**
+ * `mxp_cache_write` of `[tokens, heads, head_dim]` keys and values, by `slots`, to caches of `[pages, heads, page_size,
+ * head_dim]`, with no scales. The names give the keys' type and then the cache's.
+ */
+mxp_status mxp_cache_write_f32_f32(const float *k,
+                                   const float *v,
+                                   const int32_t *slots,
+                                   float *k_cache,
+                                   float *v_cache,
+                                   int64_t tokens,
+                                   int64_t heads,
+                                   int64_t head_dim,
+                                   int64_t pages,
+                                   int64_t page_size,
+                                   mxp_stream stream);
+
+/**
+ * See `mxp_cache_write_f32_f32`.
+ */
+mxp_status mxp_cache_write_f32_e4m3(const float *k,
+                                    const float *v,
+                                    const int32_t *slots,
+                                    void *k_cache,
+                                    void *v_cache,
+                                    int64_t tokens,
+                                    int64_t heads,
+                                    int64_t head_dim,
+                                    int64_t pages,
+                                    int64_t page_size,
+                                    mxp_stream stream);
+
+/**
+ * See `mxp_cache_write_f32_f32`.
+ */
+mxp_status mxp_cache_write_f32_e5m2(const float *k,
+                                    const float *v,
+                                    const int32_t *slots,
+                                    void *k_cache,
+                                    void *v_cache,
+                                    int64_t tokens,
+                                    int64_t heads,
+                                    int64_t head_dim,
+                                    int64_t pages,
+                                    int64_t page_size,
+                                    mxp_stream stream);
+
+/**
+ * See `mxp_cache_write_f32_f32`.
+ */
+mxp_status mxp_cache_write_f16_f16(const void *k,
+                                   const void *v,
+                                   const int32_t *slots,
+                                   void *k_cache,
+                                   void *v_cache,
+                                   int64_t tokens,
+                                   int64_t heads,
+                                   int64_t head_dim,
+                                   int64_t pages,
+                                   int64_t page_size,
+                                   mxp_stream stream);
+
+/**
+ * See `mxp_cache_write_f32_f32`.
+ */
+mxp_status mxp_cache_write_f16_e4m3(const void *k,
+                                    const void *v,
+                                    const int32_t *slots,
+                                    void *k_cache,
+                                    void *v_cache,
+                                    int64_t tokens,
+                                    int64_t heads,
+                                    int64_t head_dim,
+                                    int64_t pages,
+                                    int64_t page_size,
+                                    mxp_stream stream);
+
+/**
+ * See `mxp_cache_write_f32_f32`.
+ */
+mxp_status mxp_cache_write_f16_e5m2(const void *k,
+                                    const void *v,
+                                    const int32_t *slots,
+                                    void *k_cache,
+                                    void *v_cache,
+                                    int64_t tokens,
+                                    int64_t heads,
+                                    int64_t head_dim,
+                                    int64_t pages,
+                                    int64_t page_size,
+                                    mxp_stream stream);
+
+/**
+ * See `mxp_cache_write_f32_f32`.
+ */
+mxp_status mxp_cache_write_bf16_bf16(const void *k,
+                                     const void *v,
+                                     const int32_t *slots,
+                                     void *k_cache,
+                                     void *v_cache,
+                                     int64_t tokens,
+                                     int64_t heads,
+                                     int64_t head_dim,
+                                     int64_t pages,
+                                     int64_t page_size,
+                                     mxp_stream stream);
+
+/**
+ * See `mxp_cache_write_f32_f32`.
+ */
+mxp_status mxp_cache_write_bf16_e4m3(const void *k,
+                                     const void *v,
+                                     const int32_t *slots,
+                                     void *k_cache,
+                                     void *v_cache,
+                                     int64_t tokens,
+                                     int64_t heads,
+                                     int64_t head_dim,
+                                     int64_t pages,
+                                     int64_t page_size,
+                                     mxp_stream stream);
+
+/**
+ * See `mxp_cache_write_f32_f32`.
+ */
+mxp_status mxp_cache_write_bf16_e5m2(const void *k,
+                                     const void *v,
+                                     const int32_t *slots,
+                                     void *k_cache,
+                                     void *v_cache,
+                                     int64_t tokens,
+                                     int64_t heads,
+                                     int64_t head_dim,
+                                     int64_t pages,
+                                     int64_t page_size,
+                                     mxp_stream stream);
+
+/**
+ * `mxp_argmax` on contiguous rows.
+ */
+mxp_status mxp_argmax_f32(const float *x,
+                          int32_t *indices,
+                          float *values,
+                          int64_t rows,
+                          int64_t cols,
+                          mxp_stream stream);
+
+/**
+ * See `mxp_argmax_f32`.
+ */
+mxp_status mxp_argmax_f16(const void *x, int32_t *indices, void *values, int64_t rows, int64_t cols, mxp_stream stream);
+
+/**
+ * See `mxp_argmax_f32`.
+ */
+mxp_status mxp_argmax_bf16(const void *x,
+                           int32_t *indices,
+                           void *values,
+                           int64_t rows,
+                           int64_t cols,
+                           mxp_stream stream);
+
+/**
+ * `mxp_route` by softmax, on contiguous logits.
+ */
+mxp_status mxp_route_f32(const float *logits,
+                         int32_t *choices,
+                         float *weights,
+                         int64_t tokens,
+                         int64_t experts,
+                         int64_t k,
+                         int32_t renormalize,
+                         mxp_stream stream);
+
+/**
+ * See `mxp_route_f32`.
+ */
+mxp_status mxp_route_f16(const void *logits,
+                         int32_t *choices,
+                         float *weights,
+                         int64_t tokens,
+                         int64_t experts,
+                         int64_t k,
+                         int32_t renormalize,
+                         mxp_stream stream);
+
+/**
+ * See `mxp_route_f32`.
+ */
+mxp_status mxp_route_bf16(const void *logits,
+                          int32_t *choices,
+                          float *weights,
+                          int64_t tokens,
+                          int64_t experts,
+                          int64_t k,
+                          int32_t renormalize,
+                          mxp_stream stream);
+
+/**
+ * `mxp_expert_sort` with flat arguments.
+ */
+mxp_status mxp_expert_sort_i32(const int32_t *choices,
+                               int32_t *row_ends,
+                               int32_t *row_tokens,
+                               int32_t *pair_rows,
+                               int64_t tokens,
+                               int64_t experts,
+                               int64_t k,
+                               mxp_stream stream);
+
+/**
+ * `mxp_combine` on contiguous rows, of which x has `tokens * k`.
+ */
+mxp_status mxp_combine_f32(const float *x,
+                           const int32_t *pair_rows,
+                           const float *weights,
+                           float *out,
+                           int64_t tokens,
+                           int64_t k,
+                           int64_t cols,
+                           mxp_stream stream);
+
+/**
+ * See `mxp_combine_f32`.
+ */
+mxp_status mxp_combine_f16(const void *x,
+                           const int32_t *pair_rows,
+                           const float *weights,
+                           void *out,
+                           int64_t tokens,
+                           int64_t k,
+                           int64_t cols,
+                           mxp_stream stream);
+
+/**
+ * See `mxp_combine_f32`.
+ */
+mxp_status mxp_combine_bf16(const void *x,
+                            const int32_t *pair_rows,
+                            const float *weights,
+                            void *out,
+                            int64_t tokens,
+                            int64_t k,
+                            int64_t cols,
+                            mxp_stream stream);
+
+/**
+ * One AdamW step of one tensor; see `mxp_adam`. The names give the gradient's type and then the parameter's. `step` starts at 1.
+ */
+mxp_status mxp_adamw_f32_f32(const float *grad,
+                             float *param,
+                             float *m,
+                             float *v,
+                             int64_t n,
+                             float lr,
+                             float beta1,
+                             float beta2,
+                             float eps,
+                             float weight_decay,
+                             int64_t step,
+                             mxp_stream stream);
+
+/**
+ * See `mxp_adamw_f32_f32`.
+ */
+mxp_status mxp_adamw_f32_f16(const float *grad,
+                             void *param,
+                             float *m,
+                             float *v,
+                             int64_t n,
+                             float lr,
+                             float beta1,
+                             float beta2,
+                             float eps,
+                             float weight_decay,
+                             int64_t step,
+                             mxp_stream stream);
+
+/**
+ * See `mxp_adamw_f32_f32`.
+ */
+mxp_status mxp_adamw_f32_bf16(const float *grad,
+                              void *param,
+                              float *m,
+                              float *v,
+                              int64_t n,
+                              float lr,
+                              float beta1,
+                              float beta2,
+                              float eps,
+                              float weight_decay,
+                              int64_t step,
+                              mxp_stream stream);
+
+/**
+ * See `mxp_adamw_f32_f32`.
+ */
+mxp_status mxp_adamw_f16_f32(const void *grad,
+                             float *param,
+                             float *m,
+                             float *v,
+                             int64_t n,
+                             float lr,
+                             float beta1,
+                             float beta2,
+                             float eps,
+                             float weight_decay,
+                             int64_t step,
+                             mxp_stream stream);
+
+/**
+ * See `mxp_adamw_f32_f32`.
+ */
+mxp_status mxp_adamw_f16_f16(const void *grad,
+                             void *param,
+                             float *m,
+                             float *v,
+                             int64_t n,
+                             float lr,
+                             float beta1,
+                             float beta2,
+                             float eps,
+                             float weight_decay,
+                             int64_t step,
+                             mxp_stream stream);
+
+/**
+ * See `mxp_adamw_f32_f32`.
+ */
+mxp_status mxp_adamw_bf16_f32(const void *grad,
+                              float *param,
+                              float *m,
+                              float *v,
+                              int64_t n,
+                              float lr,
+                              float beta1,
+                              float beta2,
+                              float eps,
+                              float weight_decay,
+                              int64_t step,
+                              mxp_stream stream);
+
+/**
+ * See `mxp_adamw_f32_f32`.
+ */
+mxp_status mxp_adamw_bf16_bf16(const void *grad,
+                               void *param,
+                               float *m,
+                               float *v,
+                               int64_t n,
+                               float lr,
+                               float beta1,
+                               float beta2,
+                               float eps,
+                               float weight_decay,
+                               int64_t step,
+                               mxp_stream stream);
 
 /**
  * `d[m, n] = a[m, k] * b[n, k]^T`, all contiguous, with f32 sums; see `mxp_gemm`. `workspace` may be NULL.

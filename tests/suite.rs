@@ -10,16 +10,21 @@
 mod support;
 mod reference;
 
+mod adam;
 mod blockwise;
 mod causal;
 mod checkpoint;
+mod elementwise;
 mod formats;
 mod gemm;
 mod grouped;
 mod limits;
 mod matmul;
+mod norms;
 mod process;
 mod refusals;
+mod rotary;
+mod routing;
 mod weights;
 
 use libtest_mimic::{Arguments, Trial};
@@ -45,16 +50,21 @@ fn main() -> std::process::ExitCode {
     let has_gpu = unsafe { mixprec::mxp_device_count(&mut 0) } == mixprec::MXP_OK;
     assert!(has_gpu || std::env::var_os("MIXPREC_REQUIRE_GPU").is_none(), "{}", support::last_error());
     let families = [
+        adam::cases,
         blockwise::cases,
         causal::cases,
         checkpoint::cases,
+        elementwise::cases,
         formats::cases,
         gemm::cases,
         grouped::cases,
         limits::cases,
         matmul::cases,
+        norms::cases,
         process::cases,
         refusals::cases,
+        rotary::cases,
+        routing::cases,
         weights::cases,
     ];
     let trials = families.iter().flat_map(|cases| cases()).flat_map(|case| trials(case, has_gpu)).collect();

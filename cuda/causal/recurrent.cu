@@ -10,13 +10,11 @@
 // The planner guarantees that a chunk of each series has at most one run of four values for each thread.
 
 #include "causal/segment.cuh"
+#include "tile/rows.cuh"
 
 namespace mxp {
 
 static_assert(CELL_COLS == 4 && CELL_ROWS == 8);
-
-template <class T>
-using RealOf = std::conditional_t<std::is_same_v<T, f64>, f64, f32>;
 
 template <class T>
 struct alignas(sizeof(T) == 2 ? 8 : 16) Four {

@@ -61,7 +61,7 @@ struct Pipeline {
   // A barrier for the block, or for a pair, must follow.
   __device__ __forceinline__ void init() const {
     stages.init(GEMM_WARPS << paired(), kFp8 ? 2 + 32 : 2);
-    works.init(kSchedulerWarp);
+    works.init(32 * kSchedulerWarp);
   }
 
   // Calls visit(work, steps) for each of the block's tiles. Whole warps call this.
@@ -73,7 +73,7 @@ struct Pipeline {
       const int steps = ptx::keep_uniform(work.exists ? work.steps(kStepDepth) : -1);
       if (steps < 0) return;
       visit(work, steps);
-      release(works.empty());
+      ptx::barrier_arrive(works.empty());
     }
   }
 

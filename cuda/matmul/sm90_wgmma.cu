@@ -83,6 +83,12 @@ struct Pipeline {
     }
   }
 
+  // Where threads write the stage next, each reader says itself that it is done, which race checkers can follow.
+  __device__ __forceinline__ void release_weights() const {
+    __syncwarp();
+    if (threadIdx.x % 32 == 0 || !p.mapped) ptx::barrier_arrive(weights.empty());
+  }
+
   // Decodes the operands that meet stage `stage` of the slice's x. `line` is the address of this lane's first row.
   __device__ __forceinline__ void decode(const Decode &decoder, const typename Decode::Scales &scales, uint32_t line,
                                          int stage, uint32_t (&a)[4][4]) const {
@@ -135,7 +141,7 @@ struct Pipeline {
         for (int step = 0; step < 4; ++step)
           ptx::wgmma<T>(sums, a[stage % 2][step], ptx::describe_tile(x.buffer()) + 2 * step);
         ptx::wgmma_commit();
-        if (stage == kStagesPerSlice - 1) release(weights.empty());
+        if (stage == kStagesPerSlice - 1) release_weights();
         ptx::wgmma_wait<1>();
         if (stage > 0 || slice > first_slice) release(running);
         running = x.empty();
@@ -204,7 +210,7 @@ __device__ __forceinline__ void multiply(const WgmmaParams &p, Tile tile) {
             {weights, barriers, shape.weight_stages, WGMMA_ROWS * SLICE_BYTES},
             {weights + shape.weight_stages * WGMMA_ROWS * SLICE_BYTES, barriers + WGMMA_BARRIER_BYTES / 2,
              shape.x_stages, kTokens * kStageDepth * sizeof(T)}};
-  work.weights.init(kConsumerWarps);
+  work.weights.init(p.mapped ? kConsumerWarps : kConsumers);
   work.x.init(kConsumerWarps);
   __syncthreads();
   if (threadIdx.x >= kConsumers) {

@@ -18,10 +18,10 @@ struct Ring {
   __device__ __forceinline__ uint32_t empty() const { return full() + 8; }
 
   // The first `stages` threads set up a stage each. A block-wide barrier must follow.
-  __device__ __forceinline__ void init(int consumer_warps, int producer_threads = 1) const {
+  __device__ __forceinline__ void init(int releases, int producer_threads = 1) const {
     if (threadIdx.x >= stages) return;
     ptx::barrier_init(barriers + 16 * threadIdx.x, producer_threads);
-    ptx::barrier_init(barriers + 16 * threadIdx.x + 8, consumer_warps);
+    ptx::barrier_init(barriers + 16 * threadIdx.x + 8, releases);
     ptx::fence_async();
   }
 

@@ -41,6 +41,11 @@ impl DType {
         self.facts().1
     }
 
+    /// The type of its sums.
+    pub fn real(self) -> Self {
+        if self == Self::F64 { self } else { Self::F32 }
+    }
+
     const fn facts(self) -> (&'static CStr, i64) {
         match self {
             Self::F32 => (c"f32", 4),

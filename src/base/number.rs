@@ -18,6 +18,7 @@ pub trait Real:
     const ONE: Self;
     fn from_f64(value: f64) -> Self;
     fn exp(self) -> Self;
+    fn sqrt(self) -> Self;
 }
 
 macro_rules! real {
@@ -32,6 +33,10 @@ macro_rules! real {
             #[inline(always)]
             fn exp(self) -> Self {
                 $exp(self)
+            }
+            #[inline(always)]
+            fn sqrt(self) -> Self {
+                <$type>::sqrt(self)
             }
         }
     };

@@ -47,6 +47,12 @@ macro_rules! growing {
 growing!(mxp_device_info: 288, mxp_weight: 184, mxp_dequantize_args: 56, mxp_quantize_args: 80, mxp_matmul_product: 64, mxp_matmul_args: 136);
 growing!(mxp_gemm_args: 320, mxp_grouped_gemm_args: 112);
 growing!(mxp_causal_dot_product_args: 272, mxp_causal_dot_product_backward_args: 176);
+growing!(mxp_rms_norm_args: 104, mxp_layer_norm_args: 112, mxp_layer_norm_backward_args: 64);
+growing!(mxp_gate_args: 88, mxp_gather_args: 88, mxp_cast_args: 88);
+growing!(mxp_rope_args: 160, mxp_kv_cache: 136, mxp_cache_write_args: 152);
+growing!(mxp_argmax_args: 72, mxp_route_args: 88, mxp_expert_sort_args: 80);
+growing!(mxp_combine_args: 104, mxp_adam_tensor: 72, mxp_adam_args: 104);
+growing!(mxp_grad_norm_args: 96);
 
 pub(super) fn required<T>(name: &str, pointer: *const T) -> Result<()> {
     ensure!(!pointer.is_null(), InvalidArgument, "{name} is NULL; it is required");
@@ -78,6 +84,14 @@ pub(super) unsafe fn read<T: Growing>(name: &str, pointer: *const T) -> Result<T
     }
     let mut value = T::zeroed();
     ptr::copy_nonoverlapping(known.as_ptr(), (&raw mut value).cast(), known.len());
+    Ok(value)
+}
+
+/// The same for an element of an array, whose `size` is given in a field named after it.
+pub(super) unsafe fn read_element<T: Growing>(name: &str, array: *const T, index: usize, size: usize) -> Result<T> {
+    let pointer = array.wrapping_byte_add(index * size);
+    let (value, own) = (read(name, pointer)?, pointer.cast::<usize>().read_unaligned());
+    ensure!(own == size, InvalidArgument, "{name}_size is {size}; it must be each {name}'s struct_size, {own}");
     Ok(value)
 }
 

@@ -1,6 +1,6 @@
 //! The general form of the quantized matmul.
 
-use super::boundary::{self, Growing, answer, guard, optional_text, read, required, reserved, write};
+use super::boundary::{self, Growing, answer, guard, optional_text, read, read_element, required, reserved, write};
 use super::epilogue::{ACTIVATIONS, element, scalar};
 use super::tags::DTYPES;
 use super::types::*;
@@ -13,9 +13,7 @@ use std::ffi::c_char;
 const MAX_PRODUCT_COUNT: i64 = 64;
 
 unsafe fn read_part(args: &mxp_matmul_args, index: usize) -> Result<Part> {
-    let product = read("product", args.products.wrapping_byte_add(index * args.product_size))?;
-    let (size, stride) = (product.struct_size, args.product_size);
-    ensure!(size == stride, InvalidArgument, "product_size is {stride}; it must be each product's struct_size, {size}");
+    let product = read_element("product", args.products, index, args.product_size)?;
     let weight = read_weight(product.weight)?;
     let mxp_matmul_product { y, c, bias, y_row_stride, c_row_stride, bias_expert_stride: bias_group_stride, .. } =
         product;

@@ -26,6 +26,9 @@ mod gemm;
 
 mod causal;
 
+mod decoder;
+mod optimizer;
+
 pub use causal::*;
 pub use checkpoint::*;
 pub use convert::*;
@@ -37,12 +40,13 @@ pub use tags::*;
 pub use types::*;
 pub use weight::*;
 
-use crate::base::{DType, Format};
+use crate::base::{DType, Format, extent};
 use crate::ops;
 use crate::runtime::memory::Workspace;
-use boundary::guard;
+use boundary::{Growing, guard};
+use decoder::Arguments;
 use flat::Flat;
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 
 /// Runs a call on the CPU, on host pointers.
 pub const MXP_STREAM_HOST: mxp_stream = usize::MAX as mxp_stream;

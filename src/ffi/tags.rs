@@ -119,6 +119,19 @@ pub unsafe extern "C" fn mxp_solver_name(operation: *const c_char, index: i32) -
         Some(b"matmul") => ops::matmul::SOLVERS.name(index as usize),
         Some(b"gemm" | b"grouped_gemm") => ops::gemm::SOLVERS.name(index as usize),
         Some(b"causal_dot_product" | b"causal_dot_product_backward") => ops::causal::SOLVERS.name(index as usize),
+        Some(
+            b"rms_norm"
+            | b"layer_norm"
+            | b"layer_norm_backward"
+            | b"gate"
+            | b"gather"
+            | b"cast"
+            | b"rope"
+            | b"cache_write",
+        )
+        | Some(b"argmax" | b"route" | b"expert_sort" | b"combine" | b"adam" | b"grad_norm") => {
+            ops::rows::SOLVERS.name(index as usize)
+        }
         _ => None,
     };
     name.map_or(ptr::null(), CStr::as_ptr)

@@ -437,3 +437,405 @@ pub struct mxp_causal_dot_product_backward_args {
     pub grad_state_in: *mut c_void,
     pub grad_sums_in: *mut c_void,
 }
+
+/// For `mxp_rms_norm`: `y = x * rsqrt(mean(x^2) + eps) * weight`, row by row. `y` may be `x`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_rms_norm_args {
+    pub struct_size: usize,
+    /// Of every buffer.
+    pub dtype: mxp_dtype,
+    /// Must be 0.
+    pub reserved: i32,
+    pub rows: i64,
+    pub cols: i64,
+    pub x: *const c_void,
+    pub x_stride: i64,
+    /// NULL, or rows that first become `x + residual`, and are then normalized in x's place.
+    pub residual: *mut c_void,
+    pub residual_stride: i64,
+    /// NULL means ones.
+    pub weight: *const c_void,
+    pub y: *mut c_void,
+    pub y_stride: i64,
+    pub eps: f64,
+    pub solver: *const c_char,
+}
+
+/// For `mxp_layer_norm`: `y = (x - mean) * rstd * gamma + beta`, row by row, where `rstd = rsqrt(variance + eps)`. `y` may be
+/// `x` if it has the same type.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_layer_norm_args {
+    pub struct_size: usize,
+    pub x_dtype: mxp_dtype,
+    /// Also gamma's and beta's.
+    pub y_dtype: mxp_dtype,
+    pub rows: i64,
+    pub cols: i64,
+    pub x: *const c_void,
+    pub x_stride: i64,
+    /// NULL means ones.
+    pub gamma: *const c_void,
+    /// NULL means zeros.
+    pub beta: *const c_void,
+    pub y: *mut c_void,
+    pub y_stride: i64,
+    /// Each is NULL, or gets a value for each row, in f32, or in f64 for f64.
+    pub mean: *mut c_void,
+    pub rstd: *mut c_void,
+    pub eps: f64,
+    pub solver: *const c_char,
+}
+
+/// For `mxp_layer_norm_backward`. Each gradient has its buffer's type, and those that are written may be NULL. `grad_x` may
+/// be `grad_y` if it has the same type.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_layer_norm_backward_args {
+    pub struct_size: usize,
+    /// As `mxp_layer_norm` ran with it, `mean` and `rstd` included. Its `y` and `beta` are not used.
+    pub forward: *const mxp_layer_norm_args,
+    pub grad_y: *const c_void,
+    pub grad_y_stride: i64,
+    pub grad_x: *mut c_void,
+    pub grad_x_stride: i64,
+    pub grad_gamma: *mut c_void,
+    pub grad_beta: *mut c_void,
+}
+
+/// Which gate: one of the `MXP_GATE_` constants.
+pub type mxp_gate_kind = i32;
+/// `silu(gate) * up`.
+pub const MXP_GATE_SILU: mxp_gate_kind = 1;
+/// `g * sigmoid(1.702 * g) * (clamp(up, -7, 7) + 1)` with `g = min(gate, 7)`. A row of `gate` has each gate value and then
+/// its up value, and `up` is not used.
+pub const MXP_GATE_GPT_OSS: mxp_gate_kind = 2;
+
+/// For `mxp_gate`. With SiLU, `out` may be `gate` or `up`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_gate_args {
+    pub struct_size: usize,
+    pub dtype: mxp_dtype,
+    pub kind: mxp_gate_kind,
+    pub rows: i64,
+    /// The output's.
+    pub cols: i64,
+    pub gate: *const c_void,
+    pub gate_stride: i64,
+    pub up: *const c_void,
+    pub up_stride: i64,
+    pub out: *mut c_void,
+    pub out_stride: i64,
+    pub solver: *const c_char,
+}
+
+/// For `mxp_gather`: row i of `out` is row `indices[i]` of `table`, or zeros if there is no such row.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_gather_args {
+    pub struct_size: usize,
+    pub dtype: mxp_dtype,
+    /// Must be 0.
+    pub reserved: i32,
+    pub rows: i64,
+    pub cols: i64,
+    pub table: *const c_void,
+    pub table_stride: i64,
+    pub table_rows: i64,
+    pub indices: *const i32,
+    pub out: *mut c_void,
+    pub out_stride: i64,
+    pub solver: *const c_char,
+}
+
+/// For `mxp_cast`: `y = x * scale`, in f32, or in f64 if either is that, rounded to nearest even. The 8-bit types saturate,
+/// and u8 takes NaN as 0. `y` may be `x` if its elements have the same size.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_cast_args {
+    pub struct_size: usize,
+    pub x_dtype: mxp_dtype,
+    pub y_dtype: mxp_dtype,
+    pub rows: i64,
+    pub cols: i64,
+    pub x: *const c_void,
+    pub x_stride: i64,
+    pub y: *mut c_void,
+    pub y_stride: i64,
+    /// NULL means 1.
+    pub scale: *const f32,
+    /// Non-zero if `scale` points into the stream's memory. Otherwise it points into the host's, and is read at once.
+    pub scalars_in_stream_memory: i32,
+    /// Must be 0.
+    pub reserved: i32,
+    pub solver: *const c_char,
+}
+
+/// For `mxp_rope`: turns each pair (a, b) of a head into `(a * cos - b * sin, b * cos + a * sin)`, in place.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_rope_args {
+    pub struct_size: usize,
+    pub dtype: mxp_dtype,
+    /// Of cos and sin: x's, or f32.
+    pub table_dtype: mxp_dtype,
+    /// Non-zero pairs elements 2i and 2i + 1. Otherwise i pairs with `i + width / 2`.
+    pub interleaved: i32,
+    /// Non-zero computes in f32 and rounds once. Otherwise each product and then the sum is rounded to x's type, as
+    /// transformers does.
+    pub high_precision: i32,
+    pub tokens: i64,
+    pub head_dim: i64,
+    /// How many of a head's first elements are rotated, or 0 for all.
+    pub width: i64,
+    /// `[tokens, heads, head_dim]`, with the strides of the token and the head.
+    pub x: *mut c_void,
+    pub x_strides: [i64; 2],
+    pub heads: i64,
+    /// A second such tensor, if `k_heads` is not 0.
+    pub k: *mut c_void,
+    pub k_strides: [i64; 2],
+    pub k_heads: i64,
+    /// Rows of `width / 2` values: one for each token, or with `positions` `table_rows` of them.
+    pub cos: *const c_void,
+    pub sin: *const c_void,
+    pub table_stride: i64,
+    pub table_rows: i64,
+    /// NULL, or each token's row. Nothing is written for a token whose row the tables lack.
+    pub positions: *const i32,
+    pub solver: *const c_char,
+}
+
+/// A paged cache of keys and values. It owns nothing, and its pointers are into the memory of the stream that uses it.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_kv_cache {
+    pub struct_size: usize,
+    /// The activations' type, or e4m3 or e5m2.
+    pub dtype: mxp_dtype,
+    /// Must be 0.
+    pub reserved: i32,
+    pub pages: i64,
+    /// A page's slots.
+    pub page_size: i64,
+    pub heads: i64,
+    pub head_dim: i64,
+    /// With the strides of the page, the head and the slot.
+    pub k: *mut c_void,
+    pub k_strides: [i64; 3],
+    /// 0 if a key's elements are adjacent. Otherwise they come in chunks of 16 bytes, this many elements apart.
+    pub k_chunk_stride: i64,
+    pub v: *mut c_void,
+    pub v_strides: [i64; 3],
+    /// For FP8: what a stored value is to be multiplied by. NULL means 1.
+    pub k_scale: *const f32,
+    pub v_scale: *const f32,
+}
+
+/// For `mxp_cache_write`: copies each token's keys and values to its slot. A token with no valid slot is skipped, and two
+/// must not have the same one.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_cache_write_args {
+    pub struct_size: usize,
+    /// Of k and v.
+    pub dtype: mxp_dtype,
+    /// Must be 0.
+    pub reserved: i32,
+    pub cache: *const mxp_kv_cache,
+    pub tokens: i64,
+    /// `[tokens, cache->heads, cache->head_dim]`, with the strides of the token and the head.
+    pub k: *const c_void,
+    pub k_strides: [i64; 2],
+    pub v: *const c_void,
+    pub v_strides: [i64; 2],
+    /// NULL, or a rotation of the same type, tokens and head size, with no `k`. Its x, the queries, is rotated in place,
+    /// and the keys on their way to the cache.
+    pub rope: *const mxp_rope_args,
+    /// NULL, or each token's `page * page_size + slot`. The next six fields are then not used.
+    pub slots: *const i32,
+    pub sequences: i64,
+    /// `[sequences, table_pages]`: position p of sequence s is in page `block_table[s][p / page_size]`.
+    pub block_table: *const i32,
+    pub block_table_stride: i64,
+    pub table_pages: i64,
+    /// `sequences + 1` rising values, where each sequence's tokens start. NULL gives each sequence one token.
+    pub cu_seqlens: *const i32,
+    /// Each sequence's length with these tokens, which are its last. With `cu_seqlens`, NULL means that they are all of it.
+    pub lengths: *const i32,
+    pub solver: *const c_char,
+}
+
+/// For `mxp_argmax`: each row's largest value and its index. Ties go to the lowest, and NaN is never chosen over a number.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_argmax_args {
+    pub struct_size: usize,
+    pub dtype: mxp_dtype,
+    /// Must be 0.
+    pub reserved: i32,
+    pub rows: i64,
+    pub cols: i64,
+    pub x: *const c_void,
+    pub x_stride: i64,
+    pub indices: *mut i32,
+    /// In x's type. May be NULL.
+    pub values: *mut c_void,
+    pub solver: *const c_char,
+}
+
+/// How a router's logits become weights: one of the `MXP_SCORING_` constants.
+pub type mxp_scoring = i32;
+pub const MXP_SCORING_SOFTMAX: mxp_scoring = 1;
+pub const MXP_SCORING_SIGMOID: mxp_scoring = 2;
+
+/// For `mxp_route`: each token's k largest logits, largest first, chosen as `mxp_argmax` chooses.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_route_args {
+    pub struct_size: usize,
+    pub dtype: mxp_dtype,
+    pub scoring: mxp_scoring,
+    /// Non-zero makes each token's weights add up to 1.
+    pub renormalize: i32,
+    /// Must be 0.
+    pub reserved: i32,
+    pub tokens: i64,
+    pub experts: i64,
+    pub k: i64,
+    pub logits: *const c_void,
+    pub logits_stride: i64,
+    /// `[tokens, k]`: the experts.
+    pub choices: *mut i32,
+    /// `[tokens, k]`, or NULL.
+    pub weights: *mut f32,
+    pub solver: *const c_char,
+}
+
+/// For `mxp_expert_sort`: gives each pair of a token and a choice a row, in the order of the experts and then of the pairs.
+/// Pairs whose expert does not exist come after the last end. Any output may be NULL.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_expert_sort_args {
+    pub struct_size: usize,
+    pub tokens: i64,
+    pub experts: i64,
+    pub k: i64,
+    /// `[tokens, k]`.
+    pub choices: *const i32,
+    /// For each expert, as the grouped products take them.
+    pub row_ends: *mut i32,
+    /// For each row: its pair, `token * k + choice`.
+    pub row_pairs: *mut i32,
+    /// For each row: its token, for `mxp_gather`, or -1 if it has no expert.
+    pub row_tokens: *mut i32,
+    /// For each pair: its row, for `mxp_combine`, or -1 if it has no expert.
+    pub pair_rows: *mut i32,
+    pub solver: *const c_char,
+}
+
+/// For `mxp_combine`: `out[t] = sum over j of weights[t, j] * x[pair_rows[t, j]]`, in f32 and in that order. A row that x lacks
+/// is left out.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_combine_args {
+    pub struct_size: usize,
+    pub dtype: mxp_dtype,
+    /// Must be 0.
+    pub reserved: i32,
+    pub tokens: i64,
+    pub k: i64,
+    pub cols: i64,
+    pub x: *const c_void,
+    pub x_stride: i64,
+    /// x's.
+    pub rows: i64,
+    pub pair_rows: *const i32,
+    /// NULL means ones.
+    pub weights: *const f32,
+    pub out: *mut c_void,
+    pub out_stride: i64,
+    pub solver: *const c_char,
+}
+
+/// A tensor of an optimizer's list. Each buffer has `count` adjacent values, and overlaps no other.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_adam_tensor {
+    pub struct_size: usize,
+    pub grad_dtype: mxp_dtype,
+    pub param_dtype: mxp_dtype,
+    /// f32, or the parameter's.
+    pub moment_dtype: mxp_dtype,
+    /// f16 or bf16. Needed only with `copy`.
+    pub copy_dtype: mxp_dtype,
+    pub count: i64,
+    pub grad: *const c_void,
+    pub param: *mut c_void,
+    pub m: *mut c_void,
+    pub v: *mut c_void,
+    /// NULL, or where an f32 parameter's new values also go.
+    pub copy: *mut c_void,
+}
+
+/// Where the weight decay goes: one of the `MXP_DECAY_` constants.
+pub type mxp_decay = i32;
+/// Into the gradient, as in Adam.
+pub const MXP_DECAY_COUPLED: mxp_decay = 1;
+/// Into the update, as in AdamW.
+pub const MXP_DECAY_DECOUPLED: mxp_decay = 2;
+
+/// For `mxp_adam`: one bias-corrected step, in f32. The initializer gives torch's betas and eps, step 1, and AdamW with no decay.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_adam_args {
+    pub struct_size: usize,
+    /// `tensor_count` structs of `tensor_size` bytes each, in host memory.
+    pub tensors: *const mxp_adam_tensor,
+    pub tensor_count: i64,
+    pub tensor_size: usize,
+    pub decay: mxp_decay,
+    pub weight_decay: f32,
+    pub beta1: f32,
+    pub beta2: f32,
+    pub eps: f32,
+    pub lr: f32,
+    /// This step's number, from 1.
+    pub step: i64,
+    /// This and the next three are NULL, or in the stream's memory. This one replaces `lr`.
+    pub lr_in_stream: *const f32,
+    /// Replaces `step` by one more than its value, and is then counted up unless the step is skipped.
+    pub steps_taken: *mut i64,
+    /// What the gradients are divided by.
+    pub grad_scale: *const f32,
+    /// If its value is not 0, nothing is written.
+    pub skip: *const i32,
+    pub solver: *const c_char,
+}
+
+/// For `mxp_grad_norm`: the L2 norm of all a list's gradients, and what `mxp_adam` needs to unscale, clip or skip. Only the
+/// tensors' `grad`, `grad_dtype` and `count` are used.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_grad_norm_args {
+    pub struct_size: usize,
+    pub tensors: *const mxp_adam_tensor,
+    pub tensor_count: i64,
+    pub tensor_size: usize,
+    /// In host memory: NULL, or the norm to clip to.
+    pub max_norm: *const f32,
+    /// This and the outputs are NULL, or in the stream's memory. The gradients are this many times too large.
+    pub loss_scale: *const f32,
+    /// The norm over `loss_scale`.
+    pub norm: *mut f32,
+    /// `loss_scale * max(1, (norm + 1e-6) / max_norm)`.
+    pub grad_scale: *mut f32,
+    /// 1 if a gradient is not finite, and otherwise 0.
+    pub skip: *mut i32,
+    /// It needs what `mxp_grad_norm_workspace` says.
+    pub workspace: *mut c_void,
+    pub workspace_bytes: usize,
+    pub solver: *const c_char,
+}

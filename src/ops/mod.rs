@@ -2,11 +2,17 @@
 
 pub mod causal;
 pub mod dequantize;
+pub mod elementwise;
 pub mod epilogue;
 pub mod gemm;
 pub mod matmul;
+pub mod norm;
+pub mod optimizer;
 pub mod panels;
 pub mod quantize;
+pub mod rotary;
+pub mod routing;
+pub mod rows;
 pub mod shard;
 pub mod solver;
 pub mod tensor_map;

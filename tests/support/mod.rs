@@ -8,6 +8,8 @@ pub mod files;
 pub mod gemm;
 mod memory;
 pub mod product;
+#[macro_use]
+pub mod rows;
 pub mod tensor;
 mod weight;
 

@@ -25,7 +25,7 @@ pub struct Problem {
 
 impl Problem {
     pub fn real(&self) -> DType {
-        if self.dtype == DType::F64 { DType::F64 } else { DType::F32 }
+        self.dtype.real()
     }
 
     /// The heads of all sequences.

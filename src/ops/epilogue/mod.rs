@@ -54,7 +54,7 @@ impl Activation {
 impl Scalar {
     pub const ONE: Self = Self { at: std::ptr::null(), group_stride: 0, value: 1.0 };
 
-    unsafe fn get(&self, group: i64) -> f32 {
+    pub unsafe fn get(&self, group: i64) -> f32 {
         if self.at.is_null() { self.value } else { self.at.add((group * self.group_stride) as usize).read() }
     }
 }

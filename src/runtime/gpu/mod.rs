@@ -8,7 +8,7 @@ mod queue;
 mod tensor_map;
 
 pub use device::{describe, device_count};
-pub use kernel::ByDType;
+pub use kernel::{ByDType, Kernel};
 pub use queue::{Queue, create_stream};
 pub use tensor_map::{Tiles, encode_tensor_map};
 

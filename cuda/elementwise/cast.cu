@@ -1,0 +1,44 @@
+// y = x * scale, from any type to any other, in f32, or in f64 if either is that. There is a kernel for each pair of
+// sizes. Memory bounds the speed.
+
+#include "params/elementwise.h"
+#include "tile/encodings.cuh"
+
+namespace mxp {
+
+template <class From, class To>
+__device__ __forceinline__ void cast(const CastParams &p, Tile tile) {
+  // Runs of 16 bytes would make the code for two 8-bit types twice as long.
+  constexpr int kWidest = sizeof(From) > sizeof(To) ? sizeof(From) : sizeof(To), N = kWidest == 1 ? 8 : 16 / kWidest;
+  using Real = std::conditional_t<kWidest == 8, f64, f32>;
+  const Lane<N> lane(p.walk, tile);
+  ptx::await_earlier_kernels();
+  auto runs = lane.template load<From>(row_of<From>(p.x, lane.row));
+  const Real scale = p.scale.at ? *p.scale.at : p.scale.value;
+  // Rolled up where the conversions are long.
+#pragma unroll(sizeof(From) == 1 || sizeof(To) == 1 ? 1 : RUNS_AT_ONCE)
+  for (int i = 0; i < RUNS_AT_ONCE; ++i) {
+    Real values[N];
+    Run<From, N> run = runs.at[0];
+#pragma unroll
+    for (int other = 1; other < RUNS_AT_ONCE; ++other) {
+      if (i == other) run = runs.at[other];
+    }
+    decode(p.from, run, values);
+#pragma unroll
+    for (Real &value : values) value *= scale;
+    lane.store(row_of<To>(p.y, lane.row), i, encode<To>(p.to, values));
+  }
+}
+
+#define MXP_DEFINE(from, to)                                   \
+  MXP_KERNEL(cast_##from##_##to, CastParams, ROW_THREADS, 1) { \
+    cast<uint##from##_t, uint##to##_t>(p, this_tile(first));   \
+  }
+#define MXP_DEFINE_FROM(from) MXP_DEFINE(from, 8) MXP_DEFINE(from, 16) MXP_DEFINE(from, 32) MXP_DEFINE(from, 64)
+MXP_DEFINE_FROM(8)
+MXP_DEFINE_FROM(16)
+MXP_DEFINE_FROM(32)
+MXP_DEFINE_FROM(64)
+
+}  // namespace mxp

@@ -1,0 +1,27 @@
+// out[i] = table[indices[i]], row by row and bit for bit. A row that the table lacks is zeros. Memory bounds the speed.
+
+#include "params/elementwise.h"
+#include "tile/rows.cuh"
+
+namespace mxp {
+
+template <class Bits>
+__device__ __forceinline__ void gather(const GatherParams &p, Tile tile) {
+  const Lane<kVector<Bits>> lane(p.walk, tile);
+  ptx::await_earlier_kernels();
+  if (lane.cols == 0) return;
+  const int64_t source = p.indices ? p.indices[lane.row] : lane.row;
+  decltype(lane.template load<Bits>(nullptr)) runs;
+  if (source >= 0 && source < p.table_rows) runs = lane.template load<Bits>(row_of<Bits>(p.table, source));
+#pragma unroll
+  for (int i = 0; i < RUNS_AT_ONCE; ++i) lane.store(row_of<Bits>(p.out, lane.row), i, runs.at[i]);
+}
+
+#define MXP_DEFINE(bits) \
+  MXP_KERNEL(gather_##bits, GatherParams, ROW_THREADS, 1) { gather<uint##bits##_t>(p, this_tile(first)); }
+MXP_DEFINE(8)
+MXP_DEFINE(16)
+MXP_DEFINE(32)
+MXP_DEFINE(64)
+
+}  // namespace mxp

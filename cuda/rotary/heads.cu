@@ -1,0 +1,207 @@
+// Rotary embedding and writes to a paged cache, apart or together.
+//
+// A token's heads are numbered on through q, k and v. A thread takes one unit of a few of them: two runs that hold the
+// same pairs, or past the rotated width two neighbours. Its loads start before it looks up the token's angles and its
+// place in the cache. Memory bounds the speed.
+
+#include "params/rotary.h"
+#include "tile/encodings.cuh"
+
+namespace mxp {
+
+struct Slot {
+  // Negative if the token has none.
+  int64_t page, slot;
+};
+
+__device__ __forceinline__ Slot find_slot(const Placing &p, int64_t token) {
+  int64_t position = 0, sequence = token;
+  if (p.slots) {
+    position = p.slots[token];
+  } else {
+    int64_t first = token, end = token + 1;
+    if (p.starts) {
+      // The last sequence that starts at or before the token.
+      sequence = 0;
+      for (int64_t after = p.sequences; after - sequence > 1;) {
+        const int64_t middle = (sequence + after) / 2;
+        (p.starts[middle] <= token ? sequence : after) = middle;
+      }
+      if (p.sequences == 0) return {-1};
+      first = p.starts[sequence], end = p.starts[sequence + 1];
+    }
+    position = token < first || token >= end ? -1 : p.lengths ? p.lengths[sequence] - (end - token) : token - first;
+  }
+  if (position < 0) return {-1};
+  const int64_t index = position / p.page_size;
+  const int64_t page = p.slots ? index : index < p.table_pages ? row_of<int32_t>(p.block_table, sequence)[index] : -1;
+  return {page < p.pages ? page : -1, position - index * p.page_size};
+}
+
+// A unit's cosines or sines.
+template <class T>
+__device__ __forceinline__ void load_angles(const Rotation &r, const Rows &table, int64_t row, int first,
+                                            float (&to)[kVector<T>]) {
+  constexpr int N = kVector<T>;
+  if (!r.f32_table) {
+    const Run<T> run = Run<T>::load(row_of<T>(table, row) + first, r.width / 2 - first);
+#pragma unroll
+    for (int i = 0; i < N; ++i) to[i] = run.real(i);
+    return;
+  }
+#pragma unroll
+  for (int at = 0; at < N; at += 4) {
+    const Run<f32> run = Run<f32>::load(row_of<f32>(table, row) + first + at, r.width / 2 - first - at);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) to[at + i] = run[i];
+  }
+}
+
+template <class T, bool kInterleaved>
+__device__ __forceinline__ void rotate(Run<T> (&runs)[2], const float *cos, const float *sin, bool high_precision) {
+  constexpr int N = kVector<T>;
+  const auto place = [](int pair, int second) { return kInterleaved ? 2 * pair + second : pair + N * second; };
+  const auto rounded = [](float x, float y) {
+    if constexpr (sizeof(T) == 2)
+      return unpack<T>(pack<T>(x, y));
+    else
+      return float2{x, y};
+  };
+  float out[2 * N];
+#pragma unroll
+  for (int i = 0; i < N; ++i) {
+    const float a = runs[place(i, 0) / N].real(place(i, 0) % N), b = runs[place(i, 1) / N].real(place(i, 1) % N);
+    if (high_precision) {
+      out[place(i, 0)] = fmaf(a, cos[i], -__fmul_rn(b, sin[i])),
+                   out[place(i, 1)] = fmaf(b, cos[i], __fmul_rn(a, sin[i]));
+    } else {
+      const float2 by_cos = rounded(__fmul_rn(a, cos[i]), __fmul_rn(b, cos[i])),
+                   by_sin = rounded(__fmul_rn(a, sin[i]), __fmul_rn(b, sin[i]));
+      out[place(i, 0)] = __fsub_rn(by_cos.x, by_sin.y), out[place(i, 1)] = __fadd_rn(by_cos.y, by_sin.x);
+    }
+  }
+#pragma unroll
+  for (int half = 0; half < 2; ++half) runs[half] = Run<T>::of([&](int i) { return out[N * half + i]; });
+}
+
+// Half-split pairs in low precision, by the 16-bit type's own unfused arithmetic, which gives the same bits.
+template <class T>
+__device__ __forceinline__ void rotate_narrow(Run<T> (&runs)[2], const Run<T> &cos, const Run<T> &sin) {
+  if constexpr (sizeof(T) == 2) {
+    struct Pairs {
+      std::conditional_t<std::is_same_v<T, f16>, __half2, __nv_bfloat162> at[4];
+    };
+    const auto pair = [](const Run<T> &run, int i) { return bit_cast<Pairs>(run.bits).at[i]; };
+    Pairs a, b;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      a.at[i] = __hsub2_rn(__hmul2_rn(pair(runs[0], i), pair(cos, i)), __hmul2_rn(pair(runs[1], i), pair(sin, i)));
+      b.at[i] = __hadd2_rn(__hmul2_rn(pair(runs[1], i), pair(cos, i)), __hmul2_rn(pair(runs[0], i), pair(sin, i)));
+    }
+    runs[0].bits = bit_cast<uint4>(a), runs[1].bits = bit_cast<uint4>(b);
+  }
+}
+
+// Stores a head's values from `first` on. They may lie in two of its chunks.
+template <class Stored, int N>
+__device__ __forceinline__ void store_in_page(const Pages &pages, int64_t offset, int first, int count,
+                                              const Run<Stored, N> &run) {
+  constexpr int kChunk = kVector<Stored>;
+  const auto at = [&](int i) {
+    return reinterpret_cast<Stored *>(pages.base) + offset + i / kChunk * pages.strides[3] + i % kChunk;
+  };
+  if (first % N == 0) return run.store(at(first), count);
+#pragma unroll
+  for (int i = 0; i < N; ++i) {
+    if (i < count) *at(first + i) = run[i];
+  }
+}
+
+template <class T, bool kRotates, bool kCaches>
+__device__ __forceinline__ void run(const RotaryParams &p, Tile tile) {
+  constexpr int N = kVector<T>;
+  const Rotation &r = p.rotation;
+  const int64_t thread = tile.x * ROTARY_THREADS + threadIdx.x, token = thread / p.threads;
+  const uint32_t within = thread - token * p.threads, unit = within % p.units,
+                 groups = static_cast<uint32_t>(p.threads) / p.units;
+  const bool rotated = kRotates && unit < p.rotated_units, split = rotated && !r.interleaved;
+  // Past the rotated width, the units' first runs lie side by side, and then their second.
+  const int start = split ? N * unit : rotated ? 2 * N * unit : r.width + N * (unit - p.rotated_units);
+  const int firsts[] = {start, start + (split ? r.width / 2 : rotated ? N : N * (p.units - p.rotated_units))};
+  const int counts[] = {(split     ? r.width / 2
+                         : rotated ? r.width
+                                   : p.head_dim) -
+                            start,
+                        (rotated ? r.width : p.head_dim) - firsts[1]};
+  ptx::await_earlier_kernels();
+  if (token >= p.tokens) return;
+
+  // `kind` is 0, 1 or 2 for q, k or v, and 3 for nothing.
+  int kinds[HEADS_AT_ONCE], heads[HEADS_AT_ONCE];
+  T *sources[HEADS_AT_ONCE];
+  Run<T> runs[HEADS_AT_ONCE][2];
+#pragma unroll
+  for (int h = 0; h < HEADS_AT_ONCE; ++h) {
+    const int number = within / p.units + h * groups, keys = p.q.count, values = keys + p.k.count;
+    const int kind = number < keys ? (rotated ? 0 : 3) : number < values ? 1 : number < values + p.v.count ? 2 : 3;
+    const Heads &from = kind == 0 ? p.q : kind == 1 ? p.k : p.v;
+    kinds[h] = kind, heads[h] = number - (kind == 0 ? 0 : kind == 1 ? keys : values);
+    sources[h] = reinterpret_cast<T *>(from.base) + token * from.token_stride + heads[h] * from.head_stride;
+#pragma unroll
+    for (int half = 0; half < 2; ++half)
+      runs[h][half] = Run<T>::load(sources[h] + firsts[half], kind < 3 ? counts[half] : 0);
+  }
+
+  if constexpr (kRotates) {
+    const int64_t row = r.positions ? r.positions[token] : token;
+    if (row < 0 || row >= r.table_rows) return;
+    if (sizeof(T) == 2 && split && !r.high_precision && !r.f32_table) {
+      const Run<T> cos = Run<T>::load(row_of<T>(r.cos, row) + start, counts[0]),
+                   sin = Run<T>::load(row_of<T>(r.sin, row) + start, counts[0]);
+#pragma unroll
+      for (int h = 0; h < HEADS_AT_ONCE; ++h) {
+        if (kinds[h] < 2) rotate_narrow(runs[h], cos, sin);
+      }
+    } else if (rotated) {
+      float cos[N], sin[N];
+      load_angles<T>(r, r.cos, row, N * unit, cos), load_angles<T>(r, r.sin, row, N * unit, sin);
+#pragma unroll
+      for (int h = 0; h < HEADS_AT_ONCE; ++h) {
+        if (kinds[h] < 2)
+          r.interleaved ? rotate<T, true>(runs[h], cos, sin, r.high_precision)
+                        : rotate<T, false>(runs[h], cos, sin, r.high_precision);
+      }
+    }
+  }
+
+  const Slot slot = kCaches ? find_slot(p.placing, token) : Slot{-1};
+#pragma unroll
+  for (int h = 0; h < HEADS_AT_ONCE; ++h) {
+    if (kinds[h] <= (kCaches ? 0 : 1)) {
+#pragma unroll
+      for (int half = 0; half < (kRotates ? 2 : 0); ++half)
+        runs[h][half].store(sources[h] + firsts[half], counts[half]);
+    } else if (kinds[h] < 3 && slot.page >= 0) {
+      const Pages &pages = p.cache[kinds[h] - 1];
+      const int64_t offset = slot.page * pages.strides[0] + heads[h] * pages.strides[1] + slot.slot * pages.strides[2];
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        if (p.encoding != Encoding::E4M3 && p.encoding != Encoding::E5M2) {
+          store_in_page(pages, offset, firsts[half], counts[half], runs[h][half]);
+          continue;
+        }
+        const float factor = pages.scale ? 1 / *pages.scale : 1.0f;
+        store_in_page(pages, offset, firsts[half], counts[half],
+                      encode_fp8<N>(p.encoding, [&](int i) { return runs[h][half].real(i) * factor; }));
+      }
+    }
+  }
+}
+
+#define MXP_DEFINE(T, name, rotates, caches) \
+  MXP_KERNEL(name##_##T, RotaryParams, ROTARY_THREADS, 1) { run<T, rotates, caches>(p, this_tile(first)); }
+MXP_FOR_FLOATS(MXP_DEFINE, rotate, true, false)
+MXP_FOR_FLOATS(MXP_DEFINE, copy, false, true)
+MXP_FOR_FLOATS(MXP_DEFINE, both, true, true)
+
+}  // namespace mxp

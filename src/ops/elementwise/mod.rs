@@ -1,0 +1,171 @@
+//! The gates, row gathering and casts.
+
+pub mod params;
+
+use super::epilogue::params::Scalar;
+use super::rows::params::{Encoding, Rows, Walk};
+use super::rows::{Buffer, Operation, dtypes, for_each_piece};
+use crate::base::{DType, Number, Real, Result, extent};
+#[cfg(feature = "cuda")]
+use crate::runtime::gpu::{Queue, kernels};
+use params::*;
+
+pub struct Gate(pub DType, pub GateParams);
+
+unsafe fn gate_on_cpu<T: Number>(params: &GateParams) {
+    for_each_piece(params, params.walk.shape(), |p, row, cols| {
+        let (gate, up, out) = (p.gate.at::<T>(row), p.up.at::<T>(row), p.out.at::<T>(row));
+        let (one, limit, alpha) = (T::Real::ONE, T::Real::from_f64(GPT_OSS_LIMIT), T::Real::from_f64(GPT_OSS_ALPHA));
+        let at_most = |x| if x > limit { limit } else { x };
+        for i in cols {
+            *out.add(i) = T::from_real(if p.gpt_oss {
+                let [g, u] = [2 * i, 2 * i + 1].map(|at| at_most((*gate.add(at)).to_real()));
+                g / (one + (-alpha * g).exp()) * (one - at_most(-u))
+            } else {
+                let g = (*gate.add(i)).to_real();
+                g / (one + (-g).exp()) * (*up.add(i)).to_real()
+            });
+        }
+    });
+}
+
+impl Operation for Gate {
+    fn buffers(&self) -> Result<Vec<Buffer>> {
+        let Self(dtype, p @ GateParams { walk: Walk { rows, cols, .. }, .. }) = *self;
+        dtypes::GATE.check("gate", [dtype]).and(p.walk.check())?;
+        let [gate_cols, up_cols] = if p.gpt_oss { [2 * cols, 0] } else { [cols; 2] };
+        Ok(vec![
+            Buffer::of_rows(["gate", "gate_stride"], p.gate, dtype, [rows, gate_cols]),
+            Buffer::of_rows(["up", "up_stride"], p.up, dtype, [rows, up_cols]),
+            Buffer::of_rows(["out", "out_stride"], p.out, dtype, [rows, cols]).written(),
+        ])
+    }
+
+    unsafe fn on_cpu(&self) {
+        with_number!(self.0, T => gate_on_cpu::<T>(&self.1));
+    }
+
+    #[cfg(feature = "cuda")]
+    unsafe fn on_gpu(&self, queue: &Queue) -> Result<()> {
+        let Self(dtype, mut p) = *self;
+        let variants = if p.gpt_oss { &kernels::elementwise_gate::GPT_OSS } else { &kernels::elementwise_gate::SILU };
+        queue.launch(variants.of(dtype)?, p.walk.plan(dtype.size(), false), &p)
+    }
+}
+
+pub struct Gather(pub DType, pub GatherParams);
+
+impl Operation for Gather {
+    fn buffers(&self) -> Result<Vec<Buffer>> {
+        let Self(dtype, p) = *self;
+        dtypes::GATHER.check("gather", [dtype]).and(p.walk.check())?;
+        Ok(vec![
+            Buffer::of_rows(
+                ["table", "table_stride"],
+                p.table,
+                dtype,
+                [extent::count("table_rows", p.table_rows)?, p.walk.cols],
+            ),
+            Buffer::new("indices", p.indices, DType::I32, p.walk.rows),
+            Buffer::of_rows(["out", "out_stride"], p.out, dtype, p.walk.shape()).written(),
+        ])
+    }
+
+    unsafe fn on_cpu(&self) {
+        let size = self.0.size();
+        for_each_piece(&self.1, self.1.walk.shape(), |p, row, cols| {
+            let source = if p.indices.is_null() { row } else { (*p.indices.add(row as usize)).into() };
+            let at = |rows: Rows, row: i64| rows.base.add(((row * rows.stride + cols.start as i64) * size) as usize);
+            match (0..p.table_rows).contains(&source) {
+                true => at(p.out, row).copy_from(at(p.table, source), cols.len() * size as usize),
+                false => at(p.out, row).write_bytes(0, cols.len() * size as usize),
+            }
+        });
+    }
+
+    #[cfg(feature = "cuda")]
+    unsafe fn on_gpu(&self, queue: &Queue) -> Result<()> {
+        use kernels::elementwise_gather::*;
+        let (size, mut p) = (self.0.size(), self.1);
+        queue.launch([GATHER_8, GATHER_16, GATHER_32, GATHER_64][size.ilog2() as usize], p.walk.plan(size, false), &p)
+    }
+}
+
+pub struct Cast {
+    /// Of x and of y.
+    pub dtypes: [DType; 2],
+    pub walk: Walk,
+    pub x: Rows,
+    pub y: Rows,
+    pub scale: Option<Scalar>,
+}
+
+impl Cast {
+    /// Contiguous rows are one long one, which wastes no threads.
+    fn walk(&self) -> Walk {
+        let Walk { rows, cols, .. } = self.walk;
+        if self.x.stride == cols && self.y.stride == cols { Walk::of(1, rows * cols) } else { self.walk }
+    }
+
+    /// A cast that changes nothing keeps every bit, those of a NaN too.
+    fn as_copy(&self) -> Option<Gather> {
+        let params = GatherParams {
+            walk: self.walk(),
+            table: self.x,
+            table_rows: self.walk.rows,
+            indices: std::ptr::null(),
+            out: self.y,
+        };
+        (self.dtypes[0] == self.dtypes[1] && self.scale.is_none()).then_some(Gather(self.dtypes[0], params))
+    }
+
+    fn params(&self) -> CastParams {
+        let [from, to] = self.dtypes.map(Encoding::of);
+        CastParams { walk: self.walk(), x: self.x, y: self.y, from, to, scale: self.scale.unwrap_or(Scalar::ONE) }
+    }
+}
+
+impl Operation for Cast {
+    fn buffers(&self) -> Result<Vec<Buffer>> {
+        dtypes::CAST.check("cast", self.dtypes).and(self.walk.check())?;
+        Ok(vec![
+            Buffer::of_rows(["x", "x_stride"], self.x, self.dtypes[0], self.walk.shape()),
+            Buffer::of_rows(["y", "y_stride"], self.y, self.dtypes[1], self.walk.shape()).written(),
+            Buffer::new("scale", self.scale.unwrap_or(Scalar::ONE).at, DType::F32, 1).optional(),
+        ])
+    }
+
+    unsafe fn on_cpu(&self) {
+        if let Some(copy) = self.as_copy() {
+            return copy.on_cpu();
+        }
+        let (params, [x_size, y_size]) = (self.params(), self.dtypes.map(DType::size));
+        for_each_piece(&params, params.walk.shape(), |p, row, cols| {
+            let (x, y) = (
+                p.x.base.add((row * p.x.stride * x_size) as usize),
+                p.y.base.add((row * p.y.stride * y_size) as usize),
+            );
+            let scale = p.scale.get(0);
+            match x_size.max(y_size) {
+                8 => cols.for_each(|i| p.to.write_wide(y, i, p.from.read_wide(x, i) * f64::from(scale))),
+                _ => cols.for_each(|i| p.to.write(y, i, p.from.read(x, i) * scale)),
+            }
+        });
+    }
+
+    #[cfg(feature = "cuda")]
+    unsafe fn on_gpu(&self, queue: &Queue) -> Result<()> {
+        use kernels::elementwise_cast::*;
+        if let Some(copy) = self.as_copy() {
+            return copy.on_gpu(queue);
+        }
+        let variants = [
+            [CAST_8_8, CAST_8_16, CAST_8_32, CAST_8_64],
+            [CAST_16_8, CAST_16_16, CAST_16_32, CAST_16_64],
+            [CAST_32_8, CAST_32_16, CAST_32_32, CAST_32_64],
+            [CAST_64_8, CAST_64_16, CAST_64_32, CAST_64_64],
+        ];
+        let (mut p, [from, to]) = (self.params(), self.dtypes.map(DType::size));
+        queue.launch(variants[from.ilog2() as usize][to.ilog2() as usize], p.walk.plan(from.max(to).max(2), false), &p)
+    }
+}

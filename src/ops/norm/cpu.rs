@@ -1,0 +1,92 @@
+//! The norms on the CPU.
+
+use super::params::{LayerParams, RmsParams};
+use crate::base::{Number, Real};
+use crate::ops::rows::{for_each_row, sum};
+
+/// Element `index` of a buffer that may be NULL.
+#[inline(always)]
+unsafe fn read_or<T: Number>(base: *const u8, index: usize, absent: T::Real) -> T::Real {
+    if base.is_null() { absent } else { (*base.cast::<T>().add(index)).to_real() }
+}
+
+#[inline(always)]
+fn average<R: Real>(count: usize, term: impl Fn(usize) -> R) -> R {
+    sum(count, term) / R::from_f64(count as f64)
+}
+
+pub unsafe fn rms<T: Number>(params: &RmsParams) {
+    for_each_row(params, params.walk.shape(), |p, row| {
+        let (cols, mut x, residual, y) =
+            (p.walk.cols as usize, p.x.at::<T>(row), p.residual.at::<T>(row), p.y.at::<T>(row));
+        if !residual.is_null() {
+            (0..cols)
+                .for_each(|i| *residual.add(i) = T::from_real((*x.add(i)).to_real() + (*residual.add(i)).to_real()));
+            x = residual;
+        }
+        let x = |i| (*x.add(i)).to_real();
+        let scale = T::Real::ONE / (average(cols, |i| x(i) * x(i)) + Real::from_f64(p.eps)).sqrt();
+        (0..cols).for_each(|i| *y.add(i) = T::from_real(x(i) * scale * read_or::<T>(p.weight, i, Real::ONE)));
+    });
+}
+
+unsafe fn forward<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, row: i64) {
+    let (cols, from, y) = (p.walk.cols as usize, p.x.at::<X>(row), p.y.at::<Y>(row));
+    let rough = average(cols, |i| (*from.add(i)).to_real());
+    let correction = average(cols, |i| (*from.add(i)).to_real() - rough);
+    let deviation = |i| (*from.add(i)).to_real() - rough - correction;
+    let rstd = X::Real::ONE / (average(cols, |i| deviation(i) * deviation(i)) + Real::from_f64(p.eps)).sqrt();
+    for (to, value) in [(p.mean, rough + correction), (p.rstd, rstd)].into_iter().filter(|(to, _)| !to.is_null()) {
+        *to.cast::<X::Real>().add(row as usize) = value;
+    }
+    for i in 0..cols {
+        *y.add(i) = Y::from_real(
+            deviation(i) * rstd * read_or::<Y>(p.gamma, i, Real::ONE) + read_or::<Y>(p.beta, i, Real::ZERO),
+        );
+    }
+}
+
+/// A row's rstd, and by the column its normalized values and y's gradient.
+unsafe fn saved<X: Number, Y: Number>(
+    p: &LayerParams,
+    row: i64,
+) -> (X::Real, impl Fn(usize) -> X::Real, impl Fn(usize) -> Y::Real) {
+    let [mean, rstd] = [p.mean, p.rstd].map(|at| *at.cast::<X::Real>().add(row as usize));
+    let (x, grad) = (p.x.at::<X>(row), p.y.at::<Y>(row));
+    (rstd, move |i| ((*x.add(i)).to_real() - mean) * rstd, move |i| (*grad.add(i)).to_real())
+}
+
+unsafe fn backward<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, row: i64) {
+    let (cols, (rstd, normalized, grad), to) = (p.walk.cols as usize, saved::<X, Y>(p, row), p.grad_x.at::<X>(row));
+    let weighted = |i| grad(i) * read_or::<Y>(p.gamma, i, Real::ONE);
+    let (mean, product) = (average(cols, weighted), average(cols, |i| weighted(i) * normalized(i)));
+    (0..cols).for_each(|i| *to.add(i) = X::from_real(rstd * (weighted(i) - mean - normalized(i) * product)));
+}
+
+const STRIP: usize = 64;
+
+unsafe fn columns<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, strip: i64) {
+    let (mut sums, cols) = ([[X::Real::ZERO; STRIP]; 2], (strip as usize * STRIP..p.walk.cols as usize).take(STRIP));
+    for row in 0..p.walk.rows {
+        let (_, normalized, grad) = saved::<X, Y>(p, row);
+        for (i, col) in cols.clone().enumerate() {
+            (sums[0][i], sums[1][i]) = (sums[0][i] + grad(col) * normalized(col), sums[1][i] + grad(col));
+        }
+    }
+    for (to, sums) in [p.grad_gamma, p.grad_beta].into_iter().zip(sums).filter(|(to, _)| !to.is_null()) {
+        cols.clone().zip(sums).for_each(|(col, sum)| *to.cast::<Y>().add(col) = Y::from_real(sum));
+    }
+}
+
+pub unsafe fn layer<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, gradients: bool) {
+    if !gradients {
+        return for_each_row(p, p.walk.shape(), |p, row| forward::<X, Y>(p, row));
+    }
+    if !(p.grad_gamma.is_null() && p.grad_beta.is_null()) {
+        let strips = (p.walk.cols as usize).div_ceil(STRIP) as i64;
+        for_each_row(p, [strips, p.walk.rows.saturating_mul(STRIP as i64)], |p, strip| columns::<X, Y>(p, strip));
+    }
+    if !p.grad_x.base.is_null() {
+        for_each_row(p, p.walk.shape(), |p, row| backward::<X, Y>(p, row));
+    }
+}

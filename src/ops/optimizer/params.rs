@@ -1,0 +1,94 @@
+//! The optimizer kernels' arguments. The build script writes the C++ copy.
+//!
+//! A list of tensors travels among a kernel's arguments, so that a graph keeps it and nothing is uploaded.
+
+use crate::ops::epilogue::params::Scalar;
+
+pub const OPTIMIZER_THREADS: i32 = 256;
+/// A block's values, all from one tensor.
+pub const OPTIMIZER_TILE: i32 = 2048;
+/// A launch's tensors. A short list spares the driver copying 32 KB, the most that a kernel can be given.
+pub const SHORT_LIST: usize = 16;
+pub const LONG_LIST: usize = 560;
+/// The most partial sums that a launch of the norm leaves.
+pub const NORM_BLOCKS: i32 = 1024;
+
+#[repr(u8)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Precision {
+    F32,
+    F16,
+    BF16,
+}
+
+/// `copy` may be NULL. A longer tensor comes in several pieces.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Tensor {
+    pub grad: *const u8,
+    pub param: *mut u8,
+    pub m: *mut u8,
+    pub v: *mut u8,
+    pub copy: *mut u8,
+    pub count: i32,
+    pub grad_type: Precision,
+    pub param_type: Precision,
+    pub moment_type: Precision,
+    pub copy_type: Precision,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub lr: Scalar,
+    pub grad_scale: Scalar,
+    pub betas: [f32; 2],
+    /// Their natural logarithms.
+    pub log_betas: [f32; 2],
+    pub eps: f32,
+    pub weight_decay: f32,
+    /// AdamW's decay rather than Adam's.
+    pub decoupled: bool,
+    /// This step's number, unless `steps_taken` is there.
+    pub step: i64,
+    pub steps_taken: *mut i64,
+    pub skip: *const i32,
+    /// For the norm: a sum for each block.
+    pub partials: *mut f64,
+}
+
+/// The tensors' tiles are numbered on from one to the next, and end at `end_tiles`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ShortList {
+    pub settings: Settings,
+    pub count: i32,
+    pub end_tiles: [i32; SHORT_LIST],
+    pub tensors: [Tensor; SHORT_LIST],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct LongList {
+    pub settings: Settings,
+    pub count: i32,
+    pub end_tiles: [i32; LONG_LIST],
+    pub tensors: [Tensor; LONG_LIST],
+}
+
+/// From the partial sums of squares to what a step needs. Any output may be NULL.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct NormParams {
+    pub partials: *const f64,
+    pub count: i64,
+    pub loss_scale: Scalar,
+    /// Infinity for no clipping.
+    pub max_norm: f32,
+    pub norm: *mut f32,
+    pub grad_scale: *mut f32,
+    pub skip: *mut i32,
+}
+
+/// What clipping adds to the norm, as torch's `clip_grad_norm_` does.
+pub const CLIP_EPS: f64 = 0.000001;

@@ -1,0 +1,77 @@
+//! The arguments of the kernels that rotate heads and write them to a paged cache. The build script writes the C++ copy.
+
+use crate::ops::rows::params::{Encoding, Rows};
+
+pub const ROTARY_THREADS: i32 = 256;
+/// The heads of one token that a thread takes a part of.
+pub const HEADS_AT_ONCE: i32 = 4;
+
+/// `[tokens, count, head_dim]`. Strides count elements.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Heads {
+    pub base: *mut u8,
+    pub token_stride: i64,
+    pub head_stride: i64,
+    pub count: i64,
+}
+
+/// With `positions` NULL, token t takes the tables' row t. A `width` of 0 rotates nothing.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Rotation {
+    pub cos: Rows,
+    pub sin: Rows,
+    pub positions: *const i32,
+    pub table_rows: i64,
+    pub width: i32,
+    pub f32_table: bool,
+    pub interleaved: bool,
+    pub high_precision: bool,
+}
+
+/// The keys or the values of a cache. A head's elements come in chunks of 16 bytes.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Pages {
+    pub base: *mut u8,
+    /// Of the page, the head, the slot and the chunk.
+    pub strides: [i64; 4],
+    /// NULL, or what an FP8 value is to be multiplied by.
+    pub scale: *const f32,
+}
+
+/// Where each token goes: by `slots`, or else by its sequence and position.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Placing {
+    pub pages: i64,
+    pub page_size: i64,
+    pub slots: *const i32,
+    pub block_table: Rows,
+    pub table_pages: i64,
+    pub sequences: i64,
+    /// NULL if each sequence has one token.
+    pub starts: *const i32,
+    /// NULL if the sequences have no earlier tokens.
+    pub lengths: *const i32,
+}
+
+/// `q` is rotated in place. So is `k`, unless there is a cache, which then takes it and `v`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct RotaryParams {
+    pub tokens: i64,
+    pub head_dim: i32,
+    pub q: Heads,
+    pub k: Heads,
+    pub v: Heads,
+    pub rotation: Rotation,
+    pub cache: [Pages; 2],
+    pub encoding: Encoding,
+    pub placing: Placing,
+    /// A unit is two runs of a head. These are a head's that are rotated, all its units, and a token's threads.
+    pub rotated_units: i32,
+    pub units: i32,
+    pub threads: i64,
+}

@@ -1,0 +1,97 @@
+//! Choosing and routing on the CPU.
+
+use super::params::{CombineParams, Scoring, SortParams, TopParams};
+use crate::base::Float;
+use crate::ops::panels::with_scratch;
+use crate::ops::rows::{for_each_piece, for_each_row, sum};
+use std::slice;
+
+/// Larger for the value, and then the index, that is to be chosen first.
+fn rank(value: f32, index: usize) -> u64 {
+    let bits = (value + 0.0).to_bits();
+    let order = if value.is_nan() {
+        0
+    } else if bits >> 31 == 1 {
+        !bits
+    } else {
+        bits | 1 << 31
+    };
+    u64::from(order) << 32 | u64::from(!(index as u32))
+}
+
+pub unsafe fn top<T: Float>(params: &TopParams) {
+    for_each_row(params, params.walk.shape(), |p, row| {
+        let (x, k) = (slice::from_raw_parts(p.x.at::<T>(row), p.walk.cols as usize), p.k as usize);
+        let (indices, mut last) = (slice::from_raw_parts_mut(p.indices.add(row as usize * k), k), u64::MAX);
+        for index in indices.iter_mut() {
+            last = x
+                .iter()
+                .enumerate()
+                .map(|(i, value)| rank(value.widen(), i))
+                .filter(|&rank| rank < last)
+                .fold(0, u64::max);
+            *index = !last as i32;
+        }
+        let chosen = |choice: usize| x[indices[choice] as usize];
+        let score = |value: T| match p.scoring {
+            Scoring::Softmax => libm::expf(value.widen() - chosen(0).widen()),
+            _ => 1.0 / (1.0 + libm::expf(-value.widen())),
+        };
+        let total = match p.scoring {
+            _ if p.values.is_null() => return,
+            Scoring::Raw => {
+                return (0..k).for_each(|choice| *p.values.cast::<T>().add(row as usize * k + choice) = chosen(choice));
+            }
+            _ if p.renormalize => sum(k, |choice| score(chosen(choice))),
+            Scoring::Softmax => sum(x.len(), |i| score(x[i])),
+            Scoring::Sigmoid => 1.0,
+        };
+        (0..k)
+            .for_each(|choice| *p.values.cast::<f32>().add(row as usize * k + choice) = score(chosen(choice)) / total);
+    });
+}
+
+/// Each task places a range of experts, which bounds its memory however many there are.
+pub unsafe fn sort(params: &SortParams) {
+    const EXPERTS: usize = 256;
+    let (pairs, experts) = (params.pairs as usize, params.experts as usize);
+    for_each_row(params, [(experts / EXPERTS + 1) as i64, params.pairs], |p, task| {
+        let (first, mut next, mut row) = (task as usize * EXPERTS, [0; EXPERTS], 0);
+        let chosen = (0..pairs).map(|pair| (*p.choices.add(pair) as u32 as usize).min(experts));
+        let write = |array: *mut i32, index: usize, value: i32| (!array.is_null()).then(|| *array.add(index) = value);
+        for expert in chosen.clone() {
+            row += i32::from(expert < first);
+            next.get_mut(expert.wrapping_sub(first)).into_iter().for_each(|count| *count += 1);
+        }
+        for (expert, next) in (first..).zip(&mut next) {
+            (*next, row) = (row, row + *next);
+            if expert < experts {
+                write(p.row_ends, expert, row);
+            }
+        }
+        for (pair, expert) in chosen.enumerate() {
+            let Some(row) = next.get_mut(expert.wrapping_sub(first)) else { continue };
+            write(p.row_pairs, *row as usize, pair as i32);
+            write(p.row_tokens, *row as usize, if expert < experts { (pair / p.k as usize) as i32 } else { -1 });
+            write(p.pair_rows, pair, if expert < experts { *row } else { -1 });
+            *row += 1;
+        }
+    });
+}
+
+pub unsafe fn combine<T: Float>(params: &CombineParams) {
+    for_each_piece(params, params.walk.shape(), |p, token, cols| {
+        with_scratch([cols.len()], |[sums]: [&mut [f32]; 1]| {
+            sums.fill(0.0);
+            for pair in (token * p.k) as usize..((token + 1) * p.k) as usize {
+                let (row, weight) =
+                    (i64::from(*p.pair_rows.add(pair)), if p.weights.is_null() { 1.0 } else { *p.weights.add(pair) });
+                if (0..p.x_rows).contains(&row) {
+                    let x = p.x.at::<T>(row);
+                    sums.iter_mut().zip(cols.clone()).for_each(|(sum, col)| *sum += weight * (*x.add(col)).widen());
+                }
+            }
+            sums.iter().zip(cols.clone()).for_each(|(sum, col)| *p.out.at::<T>(token).add(col) = T::narrow(*sum));
+        });
+    });
+}

@@ -1,0 +1,230 @@
+//! What the memory-bound operations share: their checks, their two solvers, and how they walk rows.
+
+pub mod dtypes;
+mod encoding;
+pub mod params;
+
+use super::solver::{Solver, Solvers, always};
+use crate::base::extent::{self, Axis, ceil_div};
+use crate::base::{DType, Real, Result};
+use crate::runtime::cpu::{Shared, for_each_task};
+#[cfg(feature = "cuda")]
+use crate::runtime::gpu::Queue;
+use crate::runtime::{Backend, Cover, Stream};
+use params::{MOST_ROW_THREADS, ROW_THREADS, RUNS_AT_ONCE, Rows, Walk};
+use std::ffi::CStr;
+use std::ops::Range;
+
+pub static SOLVERS: Solvers<(), ()> = Solvers(&[
+    Solver { name: c"rows", plan: |(), target| target.gpu().map(drop), preferred: always },
+    Solver { name: c"cpu_rows", plan: |(), target| target.cpu(false), preferred: always },
+]);
+
+/// The values in a CPU task, which make it worth a thread's while.
+const TASK_VALUES: i64 = 1 << 15;
+
+/// One of a call's buffers: runs of adjacent elements along up to three axes.
+#[derive(Clone, Copy)]
+pub struct Buffer {
+    name: &'static str,
+    base: *const u8,
+    size: i64,
+    run: i64,
+    axes: [Axis<'static>; 4],
+    written: bool,
+    optional: bool,
+}
+
+impl Buffer {
+    pub fn new<T>(name: &'static str, base: *const T, dtype: DType, run: i64) -> Self {
+        let axes = [Axis { stride_name: "", stride: 0, length: 1 }; _];
+        Self { name, base: base.cast(), size: dtype.size(), run, axes, written: false, optional: false }
+    }
+
+    pub fn of_rows([name, stride_name]: [&'static str; 2], rows: Rows, dtype: DType, [count, cols]: [i64; 2]) -> Self {
+        Self::new(name, rows.base, dtype, cols).along(stride_name, rows.stride, count)
+    }
+
+    pub fn along(mut self, stride_name: &'static str, stride: i64, length: i64) -> Self {
+        self.axes.rotate_right(1);
+        self.axes[0] = Axis { stride_name, stride, length };
+        self
+    }
+
+    pub fn written(self) -> Self {
+        Self { written: true, ..self }
+    }
+
+    pub fn optional(self) -> Self {
+        Self { optional: true, ..self }
+    }
+
+    fn is_used(&self) -> bool {
+        !(self.optional && self.base.is_null()) && self.run > 0 && self.axes.iter().all(|axis| axis.length > 0)
+    }
+
+    fn check_extent(&self) -> Result<()> {
+        self.axes.iter().try_fold(self.run, |size, axis| extent::product(self.name, size, axis.length))?;
+        match self.is_used() {
+            true if self.written => extent::check_output(self.run, self.axes),
+            _ => extent::check_input(&self.axes),
+        }
+    }
+}
+
+pub fn check_counts(counts: &[(&str, i64)]) -> Result<()> {
+    counts.iter().try_for_each(|&(name, count)| extent::count(name, count).map(drop))
+}
+
+/// An operation with its arguments.
+pub trait Operation {
+    /// Checks the types and sizes, and lists the buffers.
+    fn buffers(&self) -> Result<Vec<Buffer>>;
+
+    /// The workspace that it cannot do without.
+    fn workspace_bytes(&self) -> usize {
+        0
+    }
+
+    /// Checks what the buffers do not cover, once there is work to do.
+    fn check_before_running(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The buffers are checked, in host memory, and cover their extents.
+    unsafe fn on_cpu(&self);
+
+    /// The same, in the queue's memory.
+    #[cfg(feature = "cuda")]
+    unsafe fn on_gpu(&self, queue: &Queue) -> Result<()>;
+}
+
+pub struct Request<'a, Op>(pub Op, pub Option<&'a CStr>);
+
+impl<Op: Operation> Request<'_, Op> {
+    fn buffers(&self) -> Result<Vec<Buffer>> {
+        let mut buffers = self.0.buffers()?;
+        buffers.iter().try_for_each(Buffer::check_extent)?;
+        buffers.retain(Buffer::is_used);
+        Ok(buffers)
+    }
+
+    /// # Safety
+    /// A GPU stream is special or alive.
+    pub unsafe fn solver(&self, stream: Stream) -> Result<&'static CStr> {
+        let output =
+            self.buffers()?.iter().find(|buffer| buffer.written).map_or(std::ptr::null(), |buffer| buffer.base);
+        SOLVERS.ask(&(), self.1, stream, output)
+    }
+
+    pub fn workspace_bytes(&self) -> Result<usize> {
+        self.buffers().map(|_| self.0.workspace_bytes())
+    }
+
+    /// # Safety
+    /// The buffers are in the stream's memory and cover their extents, and a GPU stream is special or alive.
+    pub unsafe fn run(&self, stream: Stream) -> Result<()> {
+        let buffers = self.buffers()?;
+        let Some(output) = buffers.iter().find(|buffer| buffer.written) else { return Ok(()) };
+        buffers.iter().try_for_each(|buffer| extent::check_pointer(buffer.name, buffer.base, buffer.size))?;
+        self.0.check_before_running()?;
+        let backend = stream.enter(&[output.base])?;
+        SOLVERS.choose(&(), &backend.target(), self.1)?;
+        match backend {
+            Backend::Cpu => self.0.on_cpu(),
+            #[cfg(feature = "cuda")]
+            Backend::Gpu(queue) => self.0.on_gpu(&queue)?,
+            #[cfg(not(feature = "cuda"))]
+            Backend::Gpu(queue) => match queue {},
+        }
+        Ok(())
+    }
+}
+
+impl Rows {
+    pub const NONE: Self = Self { base: std::ptr::null_mut(), stride: 0 };
+
+    pub fn new<T>(base: *const T, stride: i64) -> Self {
+        Self { base: base.cast_mut().cast(), stride }
+    }
+
+    /// A row's start. NULL stays NULL.
+    pub fn at<T>(&self, row: i64) -> *mut T {
+        self.base.cast::<T>().wrapping_offset(if self.base.is_null() { 0 } else { row * self.stride } as isize)
+    }
+}
+
+impl Walk {
+    /// Until a launch is planned.
+    pub fn of(rows: i64, cols: i64) -> Self {
+        Self { rows, cols, chunks: 1, lane_shift: 0 }
+    }
+
+    pub fn shape(&self) -> [i64; 2] {
+        [self.rows, self.cols]
+    }
+
+    pub fn check(&self) -> Result<()> {
+        check_counts(&[("rows", self.rows), ("cols", self.cols)])
+    }
+
+    /// Plans a launch whose runs are 16 bytes of elements of `size` bytes. The threads on a row depend only on its length,
+    /// so its sums do not vary with the other rows.
+    pub fn plan(&mut self, size: i64, whole_rows: bool) -> Cover {
+        let per_lane = i64::from(RUNS_AT_ONCE) * 16 / size;
+        let most = if whole_rows { MOST_ROW_THREADS } else { ROW_THREADS };
+        let lanes = (ceil_div(self.cols, per_lane).clamp(2, most.into()) as u32).next_power_of_two() as i32;
+        let threads = lanes.max(if whole_rows { 128 } else { ROW_THREADS });
+        self.lane_shift = lanes.ilog2() as i32;
+        self.chunks = if whole_rows { 1 } else { ceil_div(self.cols, per_lane * i64::from(lanes)) };
+        Cover::new([ceil_div(self.rows, (threads / lanes).into()) * self.chunks, 1, 1], threads)
+    }
+}
+
+/// Calls `visit(shared, row)` for each row, on the CPU's threads.
+///
+/// # Safety
+/// No row's call writes what another's reads or writes.
+pub unsafe fn for_each_row<P>(shared: &P, [rows, cols]: [i64; 2], visit: impl Fn(&P, i64) + Sync) {
+    let (shared, at_once) = (Shared::new(shared), (TASK_VALUES / cols.max(1)).max(1));
+    for_each_task(ceil_div(rows, at_once), |task| {
+        (task * at_once..rows.min((task + 1) * at_once)).for_each(|row| visit(shared.get(), row))
+    });
+}
+
+/// The same for pieces of rows, with their columns.
+pub unsafe fn for_each_piece<P>(shared: &P, [rows, cols]: [i64; 2], visit: impl Fn(&P, i64, Range<usize>) + Sync) {
+    let pieces = ceil_div(cols, TASK_VALUES);
+    for_each_row(shared, [rows * pieces, cols.min(TASK_VALUES)], |shared, piece| {
+        let first = piece % pieces * TASK_VALUES;
+        visit(shared, piece / pieces, first as usize..cols.min(first + TASK_VALUES) as usize);
+    });
+}
+
+/// The sum of `term(0..count)`, in lanes that the compiler can vectorize.
+#[inline(always)]
+pub fn sum<R: Real>(count: usize, term: impl Fn(usize) -> R) -> R {
+    const LANES: usize = 16;
+    let mut lanes = [R::ZERO; LANES];
+    for first in (0..count / LANES).map(|step| step * LANES) {
+        lanes = std::array::from_fn(|lane| lanes[lane] + term(first + lane));
+    }
+    lanes.into_iter().chain((count / LANES * LANES..count).map(term)).fold(R::ZERO, |sum, value| sum + value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_walk_covers_its_rows() {
+        for (rows, cols, whole) in
+            [(1, 1), (1000, 7), (3, 4096), (2, 1 << 33)].into_iter().flat_map(|(r, c)| [(r, c, false), (r, c, true)])
+        {
+            let mut walk = Walk::of(rows, cols);
+            let Cover { tiles, block } = walk.plan(2, whole);
+            assert!(tiles[0] / walk.chunks * i64::from(block.threads >> walk.lane_shift) >= rows, "{walk:?}");
+            assert!(if whole { walk.chunks == 1 } else { (walk.chunks * 32) << walk.lane_shift >= cols }, "{walk:?}");
+        }
+    }
+}
