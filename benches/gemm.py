@@ -74,7 +74,8 @@ def gemm() -> Cases:
 
 def grouping(kind: str, operands: Any, ends: Any, dtype: str, moved: float) -> Contender:
     def make() -> Call:
-        inner = arguments(*operands(), dtype)
+        a, b, d = operands()
+        inner = arguments(a, b, d, dtype)
         args = mixprec.struct("grouped_gemm_args", gemm=inner, grouping=mixprec.constant(f"grouping_{kind}"), ends=ends)
         return bound("grouped_gemm", args)
 

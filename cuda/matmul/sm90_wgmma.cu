@@ -58,8 +58,7 @@ struct Pipeline {
       ring.await_empty();
       copy_lines(ring.buffer(), lines.from(0, i * kLineBytes), lines.count, threadIdx.x % 64, 64);
       publish_copies();
-      for_x ? ptx::sync_warps<2, 64>() : ptx::sync_warps<3, 64>();
-      if (threadIdx.x % 64 == 0) ptx::barrier_arrive(ring.full());
+      ptx::barrier_arrive(ring.full());
     }
   }
 
@@ -210,8 +209,8 @@ __device__ __forceinline__ void multiply(const WgmmaParams &p, Tile tile) {
             {weights, barriers, shape.weight_stages, WGMMA_ROWS * SLICE_BYTES},
             {weights + shape.weight_stages * WGMMA_ROWS * SLICE_BYTES, barriers + WGMMA_BARRIER_BYTES / 2,
              shape.x_stages, kTokens * kStageDepth * sizeof(T)}};
-  work.weights.init(p.mapped ? kConsumerWarps : kConsumers);
-  work.x.init(kConsumerWarps);
+  work.weights.init(p.mapped ? kConsumerWarps : kConsumers, p.mapped ? 1 : 64);
+  work.x.init(kConsumerWarps, p.mapped ? 1 : 64);
   __syncthreads();
   if (threadIdx.x >= kConsumers) {
     ptx::shrink_registers<56>();

@@ -1,6 +1,6 @@
 // LayerNorm, y = (x - mean) * rstd * gamma + beta, and its gradients.
 //
-// A row belongs to one block, whose threads keep its first chunk in registers and read any others again for each pass.
+// A row belongs to one block, whose threads keep it in registers if it is aligned and fits there.
 // The deviations from a first mean give both the variance and a correction to that mean, so a large one does no harm.
 // gamma's and beta's gradients have a kernel of their own, in which a block goes down a few columns. Memory bounds the
 // speed.
@@ -10,58 +10,119 @@
 
 namespace mxp {
 
-// Calls visit(chunk, its values) for each of a row's chunks. read(chunk) gives those after the first.
-template <class Chunk, class Values, class Read, class Visit>
-__device__ __forceinline__ void for_each_chunk(Chunk chunk, Values values, Read read, Visit visit) {
-  for (;; values = read(chunk)) {
-    visit(chunk, values);
-    if ((chunk = chunk.next_chunk()).col >= chunk.cols) return;
+// Sums of deviations from a first mean, and of their squares.
+template <class Real>
+struct Moments {
+  Real sum, squares;
+
+  __device__ __forceinline__ void add(Real deviation) {
+    sum += deviation, squares = fma(deviation, deviation, squares);
   }
-}
+  __device__ __forceinline__ Moments operator+(const Moments &other) const {
+    return {sum + other.sum, squares + other.squares};
+  }
+};
+
+// A row's forward pass, in two forms that give the same bits.
+template <class X, class Y>
+struct Forward {
+  using Real = RealOf<X>;
+  static constexpr int N = kVector<X>;
+  using Out = Run<Y, N>;
+
+  const LayerParams &p;
+  const Lane<N> first;
+  const X *const x = row_of<X>(p.x, first.row);
+  const Y *const gamma = reinterpret_cast<const Y *>(p.gamma), *const beta = reinterpret_cast<const Y *>(p.beta);
+  Y *const y = row_of<Y>(p.y, first.row);
+  const Real share = 1 / static_cast<Real>(p.walk.cols);
+  Real rough, rstd, shift;
+
+  __device__ __forceinline__ void find_rough_mean(Real sum) {
+    rough = fma(sum_across_row<true>(p.walk.lane_shift, sum), share, Real{0});
+  }
+
+  __device__ __forceinline__ void find_statistics(Moments<Real> moments) {
+    moments = sum_across_row<true>(p.walk.lane_shift, moments);
+    const Real correction = moments.sum * share, variance = fma(moments.squares, share, -(correction * correction));
+    rstd = rsqrt((variance < 0 ? 0 : variance) + static_cast<Real>(p.eps)), shift = -correction * rstd;
+    if (first.is_first() && p.mean) reinterpret_cast<Real *>(p.mean)[first.row] = fma(moments.sum, share, rough);
+    if (first.is_first() && p.rstd) reinterpret_cast<Real *>(p.rstd)[first.row] = rstd;
+  }
+
+  // load(buffer) gives the run of gamma or beta.
+  template <class Load, class Deviation>
+  __device__ __forceinline__ Out output(Load load, Deviation deviation) const {
+    const Out gammas = gamma ? load(gamma) : Out::of([](int) { return 1.0f; }), betas = beta ? load(beta) : Out{};
+    return Out::of([&](int j) { return fma(fma(deviation(j), rstd, shift), gammas.real(j), betas.real(j)); });
+  }
+
+  // Whether every row is one chunk of whole, aligned runs.
+  __device__ __forceinline__ bool is_simple() const {
+    const auto address = [](const void *at) { return reinterpret_cast<uintptr_t>(at); };
+    return p.walk.cols <= RUNS_AT_ONCE * first.step && (p.walk.cols | p.x.stride | p.y.stride) % N == 0 &&
+           address(p.x.base) % 16 == 0 && (address(p.y.base) | address(gamma) | address(beta)) % Out::kBytes == 0;
+  }
+
+  // Keeps the deviations wide, and checks nothing but whether a run is there.
+  __device__ __forceinline__ void run_simply() {
+    const int col = first.col, cols = first.cols;
+    const auto for_each_run = [&](auto visit) {
+#pragma unroll
+      for (int i = 0; i < RUNS_AT_ONCE; ++i) {
+        if (col + i * first.step < cols) visit(i, col + i * first.step);
+      }
+    };
+    Run<X> runs[RUNS_AT_ONCE];
+    for_each_run([&](int i, int at) { runs[i] = Run<X>::load_whole(x + at); });
+    Real values[RUNS_AT_ONCE][N], sum = 0;
+    first.for_each([&](int i, int j) { sum += values[i][j] = runs[i].real(j); });
+    find_rough_mean(sum);
+    Moments<Real> moments = {};
+    for_each_run([&](int i, int) {
+#pragma unroll
+      for (Real &value : values[i]) moments.add(value -= rough);
+    });
+    find_statistics(moments);
+    for_each_run([&](int i, int at) {
+      output([&](const Y *from) { return Out::load_whole(from + at); }, [&](int j) { return values[i][j]; })
+          .store_whole(y + at);
+    });
+  }
+
+  // Reads each run again from the cache for each pass.
+  __device__ __forceinline__ void run_anyhow() {
+    const auto for_each_run = [&](auto visit) {
+      for (Lane<N> chunk = first; chunk.col < chunk.cols; chunk = chunk.next_chunk()) {
+        const auto runs = chunk.load(x);
+#pragma unroll
+        for (int i = 0; i < RUNS_AT_ONCE; ++i) visit(chunk, i, runs.at[i]);
+      }
+    };
+    Real sum = 0;
+    for_each_run([&](const Lane<N> &, int, const Run<X> &run) {
+#pragma unroll
+      for (int j = 0; j < N; ++j) sum += run.real(j);
+    });
+    find_rough_mean(sum);
+    Moments<Real> moments = {};
+    for_each_run([&](const Lane<N> &chunk, int i, const Run<X> &run) {
+#pragma unroll
+      for (int j = 0; j < N; ++j) moments.add(j < chunk.count(i) ? run.real(j) - rough : 0);
+    });
+    find_statistics(moments);
+    for_each_run([&](const Lane<N> &chunk, int i, const Run<X> &run) {
+      chunk.store(
+          y, i, output([&](const Y *from) { return chunk.load(from, i); }, [&](int j) { return run.real(j) - rough; }));
+    });
+  }
+};
 
 template <class X, class Y>
 __device__ __forceinline__ void forward(const LayerParams &p, Tile tile) {
-  using Real = RealOf<X>;
-  using Chunk = Lane<kVector<X>>;
-  const Chunk first(p.walk, tile);
-  const auto read = [&](const Chunk &chunk) { return chunk.template load<X>(row_of<X>(p.x, first.row)); };
-  const Real share = 1 / static_cast<Real>(p.walk.cols);
-  const auto average = [&](Real sum) { return sum_across_row(p.walk.lane_shift, sum) * share; };
+  Forward<X, Y> row{p, {p.walk, tile}};
   ptx::await_earlier_kernels();
-  auto kept = read(first);
-
-  Real sum = 0, squares = 0;
-  for_each_chunk(first, kept, read, [&](const Chunk &chunk, const auto &x) {
-    chunk.for_each([&](int i, int j) { sum += x.at[i].real(j); });
-  });
-  const Real rough = average(sum);
-  sum = 0;
-  kept.keep_narrow();
-  for_each_chunk(first, kept, read, [&](const Chunk &chunk, const auto &x) {
-    chunk.for_each_inside([&](int i, int j) {
-      const Real deviation = x.at[i].real(j) - rough;
-      sum += deviation, squares = fma(deviation, deviation, squares);
-    });
-  });
-  const Real correction = average(sum), variance = average(squares) - correction * correction;
-  const Real rstd = rsqrt((variance < 0 ? 0 : variance) + static_cast<Real>(p.eps));
-  if (first.is_first() && p.mean) reinterpret_cast<Real *>(p.mean)[first.row] = rough + correction;
-  if (first.is_first() && p.rstd) reinterpret_cast<Real *>(p.rstd)[first.row] = rstd;
-
-  kept.keep_narrow();
-  const Real shift = -correction * rstd;
-  using Out = Run<Y, kVector<X>>;
-  const Y *gamma = reinterpret_cast<const Y *>(p.gamma), *beta = reinterpret_cast<const Y *>(p.beta);
-  for_each_chunk(first, kept, read, [&](const Chunk &chunk, const auto &x) {
-#pragma unroll
-    for (int i = 0; i < RUNS_AT_ONCE; ++i) {
-      const Out gammas = gamma ? chunk.load(gamma, i) : Out::of([](int) { return 1.0f; }),
-                betas = beta ? chunk.load(beta, i) : Out{};
-      chunk.store(row_of<Y>(p.y, first.row), i, Out::of([&](int j) {
-                    return fma(fma(x.at[i].real(j) - rough, rstd, shift), gammas.real(j), betas.real(j));
-                  }));
-    }
-  });
+  row.is_simple() ? row.run_simply() : row.run_anyhow();
 }
 
 template <class X, class Y>

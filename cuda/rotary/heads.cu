@@ -22,12 +22,12 @@ __device__ __forceinline__ Slot find_slot(const Placing &p, int64_t token) {
     int64_t first = token, end = token + 1;
     if (p.starts) {
       // The last sequence that starts at or before the token.
-      sequence = 0;
-      for (int64_t after = p.sequences; after - sequence > 1;) {
-        const int64_t middle = (sequence + after) / 2;
-        (p.starts[middle] <= token ? sequence : after) = middle;
+      if (p.sequences == 0 || token > INT32_MAX) return {-1};
+      const int32_t *found = p.starts;
+      for (uint64_t left = p.sequences; left > 1; left -= left / 2) {
+        if (found[left / 2] <= static_cast<int32_t>(token)) found += left / 2;
       }
-      if (p.sequences == 0) return {-1};
+      sequence = found - p.starts;
       first = p.starts[sequence], end = p.starts[sequence + 1];
     }
     position = token < first || token >= end ? -1 : p.lengths ? p.lengths[sequence] - (end - token) : token - first;
@@ -57,11 +57,11 @@ __device__ __forceinline__ void load_angles(const Rotation &r, const Rows &table
   }
 }
 
-template <class T, bool kInterleaved>
-__device__ __forceinline__ void rotate(Run<T> (&runs)[2], const float *cos, const float *sin, bool high_precision) {
+template <class T, bool kInterleaved, bool kHighPrecision>
+__device__ __forceinline__ void rotate(Run<T> (&runs)[2], const float *cos, const float *sin) {
   constexpr int N = kVector<T>;
   const auto place = [](int pair, int second) { return kInterleaved ? 2 * pair + second : pair + N * second; };
-  const auto rounded = [](float x, float y) {
+  [[maybe_unused]] const auto rounded = [](float x, float y) {
     if constexpr (sizeof(T) == 2)
       return unpack<T>(pack<T>(x, y));
     else
@@ -71,7 +71,7 @@ __device__ __forceinline__ void rotate(Run<T> (&runs)[2], const float *cos, cons
 #pragma unroll
   for (int i = 0; i < N; ++i) {
     const float a = runs[place(i, 0) / N].real(place(i, 0) % N), b = runs[place(i, 1) / N].real(place(i, 1) % N);
-    if (high_precision) {
+    if constexpr (kHighPrecision) {
       out[place(i, 0)] = fmaf(a, cos[i], -__fmul_rn(b, sin[i])),
                    out[place(i, 1)] = fmaf(b, cos[i], __fmul_rn(a, sin[i]));
     } else {
@@ -124,15 +124,16 @@ __device__ __forceinline__ void run(const RotaryParams &p, Tile tile) {
   const int64_t thread = tile.x * ROTARY_THREADS + threadIdx.x, token = thread / p.threads;
   const uint32_t within = thread - token * p.threads, unit = within % p.units,
                  groups = static_cast<uint32_t>(p.threads) / p.units;
-  const bool rotated = kRotates && unit < p.rotated_units, split = rotated && !r.interleaved;
+  const int width = kRotates ? r.width : 0, rotated_units = kRotates ? p.rotated_units : 0;
+  const bool rotated = static_cast<int>(unit) < rotated_units, split = rotated && !r.interleaved;
   // Past the rotated width, the units' first runs lie side by side, and then their second.
-  const int start = split ? N * unit : rotated ? 2 * N * unit : r.width + N * (unit - p.rotated_units);
-  const int firsts[] = {start, start + (split ? r.width / 2 : rotated ? N : N * (p.units - p.rotated_units))};
-  const int counts[] = {(split     ? r.width / 2
-                         : rotated ? r.width
+  const int start = split ? N * unit : rotated ? 2 * N * unit : width + N * (unit - rotated_units);
+  const int firsts[] = {start, start + (split ? width / 2 : rotated ? N : N * (p.units - rotated_units))};
+  const int counts[] = {(split     ? width / 2
+                         : rotated ? width
                                    : p.head_dim) -
                             start,
-                        (rotated ? r.width : p.head_dim) - firsts[1]};
+                        (rotated ? width : p.head_dim) - firsts[1]};
   ptx::await_earlier_kernels();
   if (token >= p.tokens) return;
 
@@ -142,7 +143,7 @@ __device__ __forceinline__ void run(const RotaryParams &p, Tile tile) {
   Run<T> runs[HEADS_AT_ONCE][2];
 #pragma unroll
   for (int h = 0; h < HEADS_AT_ONCE; ++h) {
-    const int number = within / p.units + h * groups, keys = p.q.count, values = keys + p.k.count;
+    const int number = within / p.units + h * groups, keys = kRotates ? p.q.count : 0, values = keys + p.k.count;
     const int kind = number < keys ? (rotated ? 0 : 3) : number < values ? 1 : number < values + p.v.count ? 2 : 3;
     const Heads &from = kind == 0 ? p.q : kind == 1 ? p.k : p.v;
     kinds[h] = kind, heads[h] = number - (kind == 0 ? 0 : kind == 1 ? keys : values);
@@ -165,16 +166,22 @@ __device__ __forceinline__ void run(const RotaryParams &p, Tile tile) {
     } else if (rotated) {
       float cos[N], sin[N];
       load_angles<T>(r, r.cos, row, N * unit, cos), load_angles<T>(r, r.sin, row, N * unit, sin);
+      const auto turn = [&](auto interleaved, auto high_precision) {
 #pragma unroll
-      for (int h = 0; h < HEADS_AT_ONCE; ++h) {
-        if (kinds[h] < 2)
-          r.interleaved ? rotate<T, true>(runs[h], cos, sin, r.high_precision)
-                        : rotate<T, false>(runs[h], cos, sin, r.high_precision);
-      }
+        for (int h = 0; h < HEADS_AT_ONCE; ++h) {
+          if (kinds[h] < 2) rotate<T, decltype(interleaved)::value, decltype(high_precision)::value>(runs[h], cos, sin);
+        }
+      };
+      const auto by_precision = [&](auto interleaved) {
+        r.high_precision ? turn(interleaved, std::true_type{}) : turn(interleaved, std::false_type{});
+      };
+      r.interleaved ? by_precision(std::true_type{}) : by_precision(std::false_type{});
     }
   }
 
   const Slot slot = kCaches ? find_slot(p.placing, token) : Slot{-1};
+  const auto factor_of = [](const Pages &pages) { return kCaches && pages.scale ? 1 / *pages.scale : 1.0f; };
+  const float factors[] = {factor_of(p.cache[0]), factor_of(p.cache[1])};
 #pragma unroll
   for (int h = 0; h < HEADS_AT_ONCE; ++h) {
     if (kinds[h] <= (kCaches ? 0 : 1)) {
@@ -190,7 +197,7 @@ __device__ __forceinline__ void run(const RotaryParams &p, Tile tile) {
           store_in_page(pages, offset, firsts[half], counts[half], runs[h][half]);
           continue;
         }
-        const float factor = pages.scale ? 1 / *pages.scale : 1.0f;
+        const float factor = kinds[h] == 1 ? factors[0] : factors[1];
         store_in_page(pages, offset, firsts[half], counts[half],
                       encode_fp8<N>(p.encoding, [&](int i) { return runs[h][half].real(i) * factor; }));
       }
@@ -198,8 +205,10 @@ __device__ __forceinline__ void run(const RotaryParams &p, Tile tile) {
   }
 }
 
-#define MXP_DEFINE(T, name, rotates, caches) \
-  MXP_KERNEL(name##_##T, RotaryParams, ROTARY_THREADS, 1) { run<T, rotates, caches>(p, this_tile(first)); }
+#define MXP_DEFINE(T, name, rotates, caches)                                            \
+  MXP_KERNEL(name##_##T, RotaryParams, ROTARY_THREADS, !rotates ? 7 : caches ? 4 : 6) { \
+    run<T, rotates, caches>(p, this_tile(first));                                       \
+  }
 MXP_FOR_FLOATS(MXP_DEFINE, rotate, true, false)
 MXP_FOR_FLOATS(MXP_DEFINE, copy, false, true)
 MXP_FOR_FLOATS(MXP_DEFINE, both, true, true)

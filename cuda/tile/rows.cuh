@@ -65,11 +65,15 @@ struct Run {
     }
   }
 
+  __device__ __forceinline__ void store_whole(T *to) const {
+    if constexpr (kBytes == 16) ptx::store_16_bytes(to, bits);
+    if constexpr (kBytes == 8) ptx::store_8_bytes(to, bits);
+    if constexpr (kBytes < 8) *reinterpret_cast<Whole *>(to) = bits;
+  }
+
   __device__ __forceinline__ void store(T *to, int count) const {
     if (is_whole(to, count)) {
-      if constexpr (kBytes == 16) return ptx::store_16_bytes(to, bits);
-      if constexpr (kBytes == 8) return ptx::store_8_bytes(to, bits);
-      *reinterpret_cast<Whole *>(to) = bits;
+      store_whole(to);
     } else if constexpr (sizeof(T) < 4) {
       uint32_t words[4] = {};
       memcpy(words, &bits, kBytes);
@@ -215,21 +219,33 @@ struct Lane {
   }
 };
 
+// The value of the lane whose number differs from this one's by the bits of `distance`.
+template <class Value>
+__device__ __forceinline__ Value exchange(Value value, int distance) {
+  struct Words {
+    uint32_t at[sizeof(Value) / 4];
+  } words = bit_cast<Words>(value);
+#pragma unroll
+  for (uint32_t &word : words.at) word = __shfl_xor_sync(kWholeWarp, word, distance);
+  return bit_cast<Value>(words);
+}
+
 // Combines a value over each row's threads, in a fixed order, and gives all of them the result. The whole block calls
 // this.
-template <class Value, class Combine>
+// A kernel's only call for a type of value need not wait for an earlier one's readers.
+template <bool kOnly = false, class Value, class Combine>
 __device__ __forceinline__ Value across_row(int lane_shift, Value value, Combine combine) {
   __shared__ Value of_warps[MOST_ROW_THREADS / 32];
   const auto within_warp = [&](int lanes) {
 #pragma unroll
     for (int distance = 1; distance < 32; distance *= 2) {
-      if (distance < lanes) value = combine(value, __shfl_xor_sync(kWholeWarp, value, distance));
+      if (distance < lanes) value = combine(value, exchange(value, distance));
     }
   };
   within_warp(1 << lane_shift);
   if (lane_shift <= 5) return value;
   const int warps = 1 << (lane_shift - 5), warp = threadIdx.x / 32;
-  __syncthreads();
+  if (!kOnly) __syncthreads();
   if (threadIdx.x % 32 == 0) of_warps[warp] = value;
   __syncthreads();
   value = of_warps[(warp & -warps) + (threadIdx.x & (warps - 1))];
@@ -237,9 +253,9 @@ __device__ __forceinline__ Value across_row(int lane_shift, Value value, Combine
   return value;
 }
 
-template <class Real>
+template <bool kOnly = false, class Real>
 __device__ __forceinline__ Real sum_across_row(int lane_shift, Real value) {
-  return across_row(lane_shift, value, [](Real a, Real b) { return a + b; });
+  return across_row<kOnly>(lane_shift, value, [](Real a, Real b) { return a + b; });
 }
 
 }  // namespace mxp

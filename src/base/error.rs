@@ -38,7 +38,8 @@ macro_rules! error {
 /// Returns an [`Error`] with the named status unless the condition holds.
 macro_rules! ensure {
     ($condition:expr, $status:ident, $($message:tt)+) => {
-        if !$condition {
+        let holds: bool = $condition;
+        if !holds {
             return Err(error!($status, $($message)+));
         }
     };

@@ -70,6 +70,9 @@ pub struct Call {
     _buffers: (Vec<Placed>, Vec<Buffer>, Box<[f32]>),
 }
 
+/// An element's place in the output, its exact value, and the sizes of its products and of its other terms.
+type Expected = (usize, f64, f64, f64);
+
 /// A group's place: which matrices it uses, and which of their rows and depths.
 struct Share {
     a: usize,
@@ -343,9 +346,8 @@ impl Gemm {
         call
     }
 
-    /// For each element that is checked: its place in the output, its exact value, and the sizes of its products and of
-    /// its other terms. A very large product is sampled, at a stride that reaches every row and column.
-    fn expected(&self, inputs: &Inputs) -> Vec<(usize, f64, f64, f64)> {
+    /// A very large product is sampled, at a stride that reaches every row and column.
+    fn expected(&self, inputs: &Inputs) -> Vec<Expected> {
         let (sizes, shares, mut expected) = (self.sizes(), self.shares(), Vec::new());
         let starts: Vec<usize> =
             inputs.c.0.iter().scan(0, |at, (_, c)| Some(std::mem::replace(at, *at + c.len()))).collect();
@@ -390,8 +392,8 @@ impl Gemm {
                 _ => 0.0,
             };
             let summing = (4.0 * (k as f64).sqrt()).max(8.0) * Float::F32.roundoff();
-            let error = |&(i, value, ..): &(usize, f64, f64, f64)| (f64::from(actual[i]) - value).abs();
-            let within = |element: &&(usize, f64, f64, f64)| {
+            let error = |&(i, value, ..): &Expected| (f64::from(actual[i]) - value).abs();
+            let within = |element: &&Expected| {
                 let &(_, value, products, others) = *element;
                 let ulp = if products + others == 0.0 { 0.0 } else { self.d.ulp(value) };
                 error(element) <= ulp + summing * (products + others) + narrowing * products
@@ -409,9 +411,7 @@ impl Gemm {
                 expected.len()
             );
             assert!(actual.iter().all(|value| value.is_finite()), "{solver}: an output is not finite; {self:?}");
-            let norm = |of: &dyn Fn(&(usize, f64, f64, f64)) -> f64| {
-                expected.iter().map(|e| of(e).powi(2)).sum::<f64>().sqrt()
-            };
+            let norm = |of: &dyn Fn(&Expected) -> f64| expected.iter().map(|e| of(e).powi(2)).sum::<f64>().sqrt();
             let relative = norm(&error) / norm(&|element| element.1).max(f64::MIN_POSITIVE);
             // A handful of sums may all cancel; the bound on each element still holds them.
             let limit = self.d.roundoff() + summing / 4.0 + narrowing / 2.0;

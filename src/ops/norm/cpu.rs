@@ -46,18 +46,19 @@ unsafe fn forward<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, row: i6
     }
 }
 
-/// A row's rstd, and by the column its normalized values and y's gradient.
+/// By the column, a row's normalized values and y's gradient.
 unsafe fn saved<X: Number, Y: Number>(
     p: &LayerParams,
     row: i64,
-) -> (X::Real, impl Fn(usize) -> X::Real, impl Fn(usize) -> Y::Real) {
+) -> (impl Fn(usize) -> X::Real, impl Fn(usize) -> Y::Real) {
     let [mean, rstd] = [p.mean, p.rstd].map(|at| *at.cast::<X::Real>().add(row as usize));
     let (x, grad) = (p.x.at::<X>(row), p.y.at::<Y>(row));
-    (rstd, move |i| ((*x.add(i)).to_real() - mean) * rstd, move |i| (*grad.add(i)).to_real())
+    (move |i| ((*x.add(i)).to_real() - mean) * rstd, move |i| (*grad.add(i)).to_real())
 }
 
 unsafe fn backward<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, row: i64) {
-    let (cols, (rstd, normalized, grad), to) = (p.walk.cols as usize, saved::<X, Y>(p, row), p.grad_x.at::<X>(row));
+    let (cols, (normalized, grad), to) = (p.walk.cols as usize, saved::<X, Y>(p, row), p.grad_x.at::<X>(row));
+    let rstd = *p.rstd.cast::<X::Real>().add(row as usize);
     let weighted = |i| grad(i) * read_or::<Y>(p.gamma, i, Real::ONE);
     let (mean, product) = (average(cols, weighted), average(cols, |i| weighted(i) * normalized(i)));
     (0..cols).for_each(|i| *to.add(i) = X::from_real(rstd * (weighted(i) - mean - normalized(i) * product)));
@@ -68,7 +69,7 @@ const STRIP: usize = 64;
 unsafe fn columns<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, strip: i64) {
     let (mut sums, cols) = ([[X::Real::ZERO; STRIP]; 2], (strip as usize * STRIP..p.walk.cols as usize).take(STRIP));
     for row in 0..p.walk.rows {
-        let (_, normalized, grad) = saved::<X, Y>(p, row);
+        let (normalized, grad) = saved::<X, Y>(p, row);
         for (i, col) in cols.clone().enumerate() {
             (sums[0][i], sums[1][i]) = (sums[0][i] + grad(col) * normalized(col), sums[1][i] + grad(col));
         }

@@ -2,7 +2,7 @@
 
 use crate::ops::rows::params::{Encoding, Rows};
 
-pub const ROTARY_THREADS: i32 = 256;
+pub const ROTARY_THREADS: i32 = 128;
 /// The heads of one token that a thread takes a part of.
 pub const HEADS_AT_ONCE: i32 = 4;
 

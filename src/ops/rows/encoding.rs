@@ -11,7 +11,7 @@ const E5M2_MAX: f32 = 57344.0;
 fn to_e5m2(value: f32) -> u8 {
     let magnitude = value.abs().min(E5M2_MAX);
     let bits = magnitude.to_bits();
-    let normal = (bits + 0xF_FFFF + (bits >> 21 & 1) >> 21).wrapping_sub(112 << 2);
+    let normal = ((bits + 0xF_FFFF + (bits >> 21 & 1)) >> 21).wrapping_sub(112 << 2);
     // At 2^7 an f32's last place is 2^-16, the subnormal step, so the addition does the rounding.
     let code = if magnitude < 1.0 / 16384.0 { (magnitude + 128.0).to_bits() & 7 } else { normal };
     if value.is_nan() { 0x7F } else { (code | value.to_bits() >> 24 & 0x80) as u8 }
@@ -38,7 +38,7 @@ fn to_odd_f32(value: f64) -> f32 {
     if f64::from(nearest) == value || value.is_nan() {
         return nearest;
     }
-    f32::from_bits(nearest.to_bits() - u32::from(f64::from(nearest).abs() > value.abs()) | 1)
+    f32::from_bits((nearest.to_bits() - u32::from(f64::from(nearest).abs() > value.abs())) | 1)
 }
 
 impl Encoding {
