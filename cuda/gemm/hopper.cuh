@@ -60,7 +60,7 @@ struct Pipeline {
 
   // A barrier for the block, or for a pair, must follow.
   __device__ __forceinline__ void init() const {
-    stages.init(GEMM_WARPS << paired(), kFp8 ? 2 + 32 : 2);
+    stages.init(GEMM_WARPS * ((kFp8 ? 32 : 1) + paired()), kFp8 ? 2 + 32 : 2);
     works.init(32 * kSchedulerWarp);
   }
 

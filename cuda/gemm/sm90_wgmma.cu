@@ -20,13 +20,15 @@ struct Consumer {
   Pipeline<kFp8> &pipe;
   Ring &stages;
   const int warp, lane;
-  // A stage is free once the consumers of both blocks of a pair are done with it.
-  const bool releases = lane <= pipe.paired();
-  const int released_block = ptx::keep(pipe.paired() ? lane : blockIdx.x % pipe.tiling.split);
+  // A stage is free once the consumers of both blocks of a pair are done with it. Threads write FP8's scales, so there
+  // every lane tells its own block itself, which race checkers can follow, and one lane tells the other.
+  const bool releases = kFp8 ? lane < pipe.paired() : lane <= pipe.paired();
+  const int released_block = ptx::keep(kFp8 ? ~blockIdx.x & 1 : pipe.paired() ? lane : blockIdx.x % pipe.tiling.split);
   float sums[kCols / 2];
 
   __device__ __forceinline__ void give_back(uint32_t empty) const {
     __syncwarp();
+    if (kFp8) ptx::barrier_arrive(empty);
     if (releases) ptx::barrier_arrive_at_block(empty, released_block);
   }
 
