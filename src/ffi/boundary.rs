@@ -47,6 +47,7 @@ macro_rules! growing {
 growing!(mxp_device_info: 288, mxp_weight: 184, mxp_dequantize_args: 56, mxp_quantize_args: 80, mxp_matmul_product: 64, mxp_matmul_args: 136);
 growing!(mxp_gemm_args: 320, mxp_grouped_gemm_args: 112);
 growing!(mxp_causal_dot_product_args: 272, mxp_causal_dot_product_backward_args: 176);
+growing!(mxp_attention_args: 504);
 growing!(mxp_rms_norm_args: 104, mxp_layer_norm_args: 112, mxp_layer_norm_backward_args: 64);
 growing!(mxp_gate_args: 88, mxp_gather_args: 88, mxp_cast_args: 88);
 growing!(mxp_rope_args: 160, mxp_kv_cache: 136, mxp_cache_write_args: 152);

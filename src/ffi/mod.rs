@@ -26,9 +26,12 @@ mod gemm;
 
 mod causal;
 
+mod attention;
+
 mod decoder;
 mod optimizer;
 
+pub use attention::*;
 pub use causal::*;
 pub use checkpoint::*;
 pub use convert::*;

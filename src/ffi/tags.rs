@@ -119,6 +119,7 @@ pub unsafe extern "C" fn mxp_solver_name(operation: *const c_char, index: i32) -
         Some(b"matmul") => ops::matmul::SOLVERS.name(index as usize),
         Some(b"gemm" | b"grouped_gemm") => ops::gemm::SOLVERS.name(index as usize),
         Some(b"causal_dot_product" | b"causal_dot_product_backward") => ops::causal::SOLVERS.name(index as usize),
+        Some(b"attention") => ops::attention::SOLVERS.name(index as usize),
         Some(
             b"rms_norm"
             | b"layer_norm"

@@ -668,6 +668,111 @@ pub struct mxp_cache_write_args {
     pub solver: *const c_char,
 }
 
+/// How FP8 attention treats the probabilities.
+pub type mxp_fp8_mode = i32;
+/// Two passes over the keys. The normalized probabilities, times `scale_s`, are rounded to the inputs' type.
+pub const MXP_FP8_MODE_STRICT: mxp_fp8_mode = 1;
+/// One pass. The solver chooses how to scale and round the probabilities.
+pub const MXP_FP8_MODE_FAST: mxp_fp8_mode = 2;
+
+/// For `mxp_attention`: `out = softmax(scale * q * k^T + bias, masked) * v`. Query i of a sequence has the position
+/// `i + its keys - its queries`, so the last query lines up with the last key. A query that sees no key gives zeros.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_attention_args {
+    pub struct_size: usize,
+    /// Of q, k and v: f32, f16, bf16, e4m3, e5m2 or e4m3fnuz.
+    pub dtype: mxp_dtype,
+    /// 0 for the same. FP8 may also give f16 or bf16.
+    pub out_dtype: mxp_dtype,
+    pub batch: i64,
+    /// A multiple of `kv_heads`. Query head h uses head `h / (q_heads / kv_heads)` of k and v.
+    pub q_heads: i64,
+    pub kv_heads: i64,
+    /// Each sequence's tokens, or where they are packed, those of all sequences.
+    pub q_length: i64,
+    pub kv_length: i64,
+    /// At most 2048.
+    pub head_dim: i64,
+    /// `[batch, heads, length, head_dim]`, with the strides of the batch, the head and the token.
+    pub q: *const c_void,
+    pub q_strides: [i64; 3],
+    pub k: *const c_void,
+    pub k_strides: [i64; 3],
+    pub v: *const c_void,
+    pub v_strides: [i64; 3],
+    pub out: *mut c_void,
+    pub out_strides: [i64; 3],
+    /// NULL, or each query's log-sum-exp in natural units: contiguous `[batch, q_heads, q_length]`, or with packed queries
+    /// `[q_heads, q_length]`.
+    pub log_sum_exp: *mut f32,
+    /// NULL, or in the same layout each query's largest score M, and `1 / sum(exp(score - M))`.
+    pub row_max: *mut f32,
+    pub row_inverse_sum: *mut f32,
+
+    /// NULL, or `batch + 1` rising values: q and out are packed, their batch strides are not used, and sequence s has the
+    /// tokens from `cu_seqlens_q[s]` up to `cu_seqlens_q[s + 1]`.
+    pub cu_seqlens_q: *const i32,
+    /// The same for k and v.
+    pub cu_seqlens_kv: *const i32,
+    /// NULL, or how many of its keys each sequence has in use. Required with a cache.
+    pub kv_lengths: *const i32,
+    /// 0, or a bound on the lengths that the three arrays above give. It plans the launch, and longer ones are cut to it.
+    pub max_q_length: i64,
+    pub max_kv_length: i64,
+    /// NULL, or a paged cache to read instead of k and v. Those, `kv_length` and `cu_seqlens_kv` are then left unset.
+    pub cache: *const mxp_kv_cache,
+    /// `[batch, table_pages]`, as for `mxp_cache_write`. The keys of a page that the cache lacks are masked.
+    pub block_table: *const i32,
+    pub block_table_stride: i64,
+    pub table_pages: i64,
+
+    /// In host memory. NULL means `1 / sqrt(head_dim)`.
+    pub scale: *const f32,
+    /// If not 0, a query sees no key after its position.
+    pub causal: i32,
+    /// If not 0, a scaled score s becomes `softcap * tanh(s / softcap)`, before the bias.
+    pub softcap: f32,
+    /// If not 0, how many keys a query sees up to its position, and from it on. Both count the position itself.
+    pub window_left: i64,
+    pub window_right: i64,
+    /// NULL, or `[batch, q_heads, queries, keys]` with these strides, where the last two are the most that a sequence can have.
+    pub bias: *const c_void,
+    pub bias_strides: [i64; 4],
+    /// f32, f16 or bf16 to add to the scores, or bool for a mask in which 0 hides a key.
+    pub bias_dtype: mxp_dtype,
+    /// The probability, below 1, that a key is dropped for a query.
+    pub dropout: f32,
+    pub dropout_seed: u64,
+    pub dropout_offset: u64,
+    /// NULL, or a seed and an offset in the stream's memory, to use instead of those.
+    pub dropout_state: *const u64,
+    /// NULL, or for each query head a slope: a score gains `slope * (key's position - query's position)`.
+    pub alibi_slopes: *const f32,
+    /// NULL, or for each query head a score that joins the softmax and has no value.
+    pub sinks: *const f32,
+
+    /// Required for FP8. This and the next eight pointers are for FP8 alone.
+    pub fp8_mode: mxp_fp8_mode,
+    /// Must be 0.
+    pub reserved: i32,
+    /// One value each, in the stream's memory. NULL means 1.
+    pub descale_q: *const f32,
+    pub descale_k: *const f32,
+    pub descale_v: *const f32,
+    pub descale_s: *const f32,
+    pub scale_s: *const f32,
+    pub scale_o: *const f32,
+    /// NULL, or set to the largest probability, before dropout and `scale_s`, and the largest magnitude of the output, before
+    /// `scale_o`.
+    pub amax_s: *mut f32,
+    pub amax_o: *mut f32,
+
+    pub workspace: *mut c_void,
+    pub workspace_bytes: usize,
+    pub solver: *const c_char,
+}
+
 /// For `mxp_argmax`: each row's largest value and its index. Ties go to the lowest, and NaN is never chosen over a number.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]

@@ -1,5 +1,6 @@
 //! The operations. In each, a call flows one way: `problem`, `plan`, then `gpu` or `cpu`.
 
+pub mod attention;
 pub mod causal;
 pub mod dequantize;
 pub mod elementwise;

@@ -75,6 +75,11 @@ impl Target {
         }
     }
 
+    /// The same, for a solver that multiplies on tensor cores.
+    pub fn tensor_cores(&self) -> Result<&Device, &'static str> {
+        Some(self.gpu()?).filter(|device| device.architecture >= 80).ok_or("it needs compute capability 8.0")
+    }
+
     /// The same, for a solver with Hopper's own instructions.
     pub fn hopper(&self) -> Result<&Device, &'static str> {
         Some(self.gpu()?).filter(|device| device.hopper).ok_or("it needs a Hopper GPU, and the library's sm_90a code")

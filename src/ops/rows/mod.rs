@@ -59,11 +59,15 @@ impl Buffer {
         Self { optional: true, ..self }
     }
 
-    fn is_used(&self) -> bool {
+    pub fn is_used(&self) -> bool {
         !(self.optional && self.base.is_null()) && self.run > 0 && self.axes.iter().all(|axis| axis.length > 0)
     }
 
-    fn check_extent(&self) -> Result<()> {
+    pub fn check_pointer(&self) -> Result<()> {
+        extent::check_pointer(self.name, self.base, self.size)
+    }
+
+    pub fn check_extent(&self) -> Result<()> {
         self.axes.iter().try_fold(self.run, |size, axis| extent::product(self.name, size, axis.length))?;
         match self.is_used() {
             true if self.written => extent::check_output(self.run, self.axes),
@@ -126,7 +130,7 @@ impl<Op: Operation> Request<'_, Op> {
     pub unsafe fn run(&self, stream: Stream) -> Result<()> {
         let buffers = self.buffers()?;
         let Some(output) = buffers.iter().find(|buffer| buffer.written) else { return Ok(()) };
-        buffers.iter().try_for_each(|buffer| extent::check_pointer(buffer.name, buffer.base, buffer.size))?;
+        buffers.iter().try_for_each(Buffer::check_pointer)?;
         self.0.check_before_running()?;
         let backend = stream.enter(&[output.base])?;
         SOLVERS.choose(&(), &backend.target(), self.1)?;

@@ -1,0 +1,313 @@
+//! Attention on the CPU. A task takes a tile of the queries that share a key head through the keys, a tile at a time, with
+//! a running softmax. The products are the `gemm` crate's, on panels widened to f32.
+
+use super::params::{Attention, Lengths, Tensor};
+use super::scoring::{Query, exp};
+use crate::base::Real;
+use crate::base::extent::ceil_div;
+use crate::ops::panels::{View, add_product, with_scratch};
+use crate::ops::rows::params::Encoding;
+use crate::ops::rows::sum;
+use crate::runtime::cpu::{Shared, for_each_task};
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+const ROWS: usize = 96;
+const KEYS: usize = 128;
+
+/// What scores are summed in.
+trait Score: Real + From<f32> + Into<f64> {}
+impl<R: Real + From<f32> + Into<f64>> Score for R {}
+
+impl Lengths {
+    /// A sequence's first place, and its length.
+    unsafe fn span(&self, sequence: i64) -> (i64, i64) {
+        let at = |values: *const i32, index: i64| *values.add(index as usize);
+        let (mut start, mut length) = (0, self.longest);
+        if !self.starts.is_null() {
+            start = at(self.starts, sequence).clamp(0, self.total);
+            length = length.min(at(self.starts, sequence + 1).clamp(start, self.total) - start);
+        }
+        if !self.lengths.is_null() {
+            length = at(self.lengths, sequence).clamp(0, length);
+        }
+        (start.into(), length.into())
+    }
+}
+
+impl Tensor {
+    fn at(&self, place: [i64; 3]) -> *mut u8 {
+        self.base.wrapping_offset(place.iter().zip(self.pitches).map(|(at, pitch)| at * pitch).sum::<i64>() as isize)
+    }
+
+    #[inline(always)]
+    unsafe fn widen<R: Score>(&self, encoding: Encoding, place: Option<[i64; 3]>, to: &mut [R]) {
+        let Some(from) = place.map(|place| self.at(place)) else { return to.fill(R::ZERO) };
+        // Each arm has its own loop, in which the type is a constant.
+        macro_rules! runs {
+            ($($known:ident: $size:literal),+) => {
+                match encoding {
+                    $(Encoding::$known => {
+                        let run = if self.chunk_pitch == 16 { to.len() } else { 16 / $size };
+                        for (chunk, values) in to.chunks_mut(run).enumerate() {
+                            let from = from.offset(chunk as isize * self.chunk_pitch as isize);
+                            for (i, value) in values.iter_mut().enumerate() {
+                                *value = Encoding::$known.read(from, i).into();
+                            }
+                        }
+                    })+
+                    _ => unreachable!("the type passed validation"),
+                }
+            };
+        }
+        runs!(F32: 4, F16: 2, BF16: 2, E4M3: 1, E5M2: 1, E4M3Fnuz: 1)
+    }
+}
+
+unsafe fn product(factors: &[*const f32]) -> f64 {
+    factors.iter().filter_map(|factor| factor.as_ref()).map(|&factor| f64::from(factor)).product()
+}
+
+/// A query's softmax so far. Scores are in units of [`Task::unit`].
+#[derive(Clone, Copy)]
+struct Running<R> {
+    largest: R,
+    total: f64,
+}
+
+/// What all tasks add to: the bits of the largest probability and magnitude, in which NaN is largest.
+type Peaks = [AtomicU32; 2];
+
+struct Task<'a> {
+    a: &'a Attention,
+    peaks: &'a Peaks,
+    sequence: i64,
+    kv_head: i64,
+    /// Row r is token `r / group` of the head's query head `r % group`.
+    rows: Range<i64>,
+    queries: (i64, i64),
+    keys: (i64, i64),
+    /// The scores' factor. It is applied after the largest is subtracted, as `unit`, unless they are rescored.
+    scale: f64,
+    rescored: bool,
+    unit: f32,
+}
+
+impl Task<'_> {
+    fn query(&self, row: i64) -> Query {
+        let group = i64::from(self.a.group);
+        let (token, head) = (row / group, self.kv_head * group + row % group);
+        Query { sequence: self.sequence, head, token, position: token + self.keys.1 - self.queries.1 }
+    }
+
+    fn seen(&self, query: Query) -> Range<i64> {
+        (query.position - i64::from(self.a.behind)).max(0)
+            ..self.keys.1.min(query.position + i64::from(self.a.ahead) + 1)
+    }
+
+    unsafe fn key_place(&self, key: i64) -> Option<[i64; 3]> {
+        let paging = &self.a.paging;
+        if paging.table.is_null() {
+            return Some([self.sequence, self.kv_head, self.keys.0 + key]);
+        }
+        let size = i64::from(paging.page_size);
+        let page = *paging.table.add((self.sequence * paging.stride + key / size) as usize);
+        (0..=paging.last_page).contains(&page).then_some([page.into(), self.kv_head, key % size])
+    }
+
+    /// Fills in the scores of a tile of keys, with -infinity where they are hidden.
+    #[inline(always)]
+    unsafe fn score<R: Score>(&self, [q, k, scores]: [&mut [R]; 3], first: i64, places: &[Option<[i64; 3]>]) {
+        let (a, dim, count) = (self.a, self.a.head_dim as usize, places.len());
+        for (to, place) in k.chunks_mut(dim).zip(places) {
+            a.k.widen(a.kv_encoding, *place, to);
+        }
+        scores.fill(R::ZERO);
+        add_product(scores, View::new(q, q.len() / dim, dim), View::new(k, count, dim).transposed());
+        let (hidden, has_gaps) = (R::from(f32::NEG_INFINITY), places.contains(&None));
+        for (row, scores) in self.rows.clone().zip(scores.chunks_mut(count)) {
+            let query = self.query(row);
+            let seen = self.seen(query);
+            let [begin, end] =
+                [seen.start, seen.end.max(seen.start)].map(|key| (key - first).clamp(0, count as i64) as usize);
+            for i in (begin..end).filter(|_| self.rescored) {
+                scores[i] = R::from_f64(a.rescore(scores[i].into() * self.scale, query, first + i as i64));
+            }
+            scores[..begin].fill(hidden);
+            scores[end..].fill(hidden);
+            if has_gaps {
+                scores
+                    .iter_mut()
+                    .zip(places)
+                    .filter(|(_, place)| place.is_none())
+                    .for_each(|(score, _)| *score = hidden);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn exponentiate<R: Score>(&self, scores: &[R], largest: R, weights: &mut [f32]) {
+        let (origin, unit) = (if largest.into() == f64::NEG_INFINITY { R::ZERO } else { largest }, self.unit);
+        for (weight, &score) in weights.iter_mut().zip(scores) {
+            *weight = exp((score - origin).into() as f32 * unit);
+        }
+    }
+
+    /// Takes more scores into a softmax. Returns what earlier weights are to be multiplied by.
+    #[inline(always)]
+    fn weigh<R: Score>(&self, running: &mut Running<R>, scores: &[R], weights: &mut [f32]) -> f32 {
+        let larger = |a: R, b: R| if b > a { b } else { a };
+        let (eights, rest) = scores.as_chunks::<8>();
+        let lanes =
+            eights.iter().fold([running.largest; 8], |most, next| std::array::from_fn(|i| larger(most[i], next[i])));
+        let largest = lanes.into_iter().chain(rest.iter().copied()).fold(running.largest, larger);
+        let decay =
+            if largest > running.largest { exp((running.largest - largest).into() as f32 * self.unit) } else { 1.0 };
+        self.exponentiate(scores, largest, weights);
+        let added = sum(weights.len(), |i| weights[i]);
+        *running = Running { largest, total: running.total * f64::from(decay) + f64::from(added) };
+        decay
+    }
+
+    /// Writes a query's statistics, and returns the reciprocal of its softmax's denominator.
+    unsafe fn close<R: Score>(&self, query: Query, Running { largest, total }: Running<R>) -> f64 {
+        let (a, largest) = (self.a, largest.into() * f64::from(self.unit));
+        let sink = if a.sinks.is_null() { f64::NEG_INFINITY } else { (*a.sinks.add(query.head as usize)).into() };
+        let top = largest.max(sink);
+        let (inverse, log_sum) = match total {
+            0.0 => (0.0, sink),
+            _ => {
+                let all = total * libm::exp(largest - top) + libm::exp(sink - top);
+                (libm::exp(largest - top) / all, top + libm::log(all))
+            }
+        };
+        let sequence = if a.queries.starts.is_null() { self.sequence } else { 0 };
+        let index =
+            (sequence * i64::from(a.heads) + query.head) * i64::from(a.queries.total) + self.queries.0 + query.token;
+        for (to, value) in [(a.log_sum_exp, log_sum), (a.row_max, largest), (a.row_inverse_sum, inverse)] {
+            if !to.is_null() {
+                *to.add(index as usize) = value as f32;
+            }
+        }
+        self.peaks[0].fetch_max((inverse as f32).abs().to_bits(), Relaxed);
+        inverse
+    }
+
+    #[inline(always)]
+    unsafe fn attend<R: Score>(&self, [q, k, scores]: [&mut [R]; 3], [v, weights, sums]: [&mut [f32]; 3]) {
+        let (a, dim, rows) = (self.a, self.a.head_dim as usize, self.rows.clone());
+        let place = |query: Query| [self.sequence, query.head, self.queries.0 + query.token];
+        for (row, to) in rows.clone().zip(q.chunks_mut(dim)) {
+            a.q.widen(a.q_encoding, Some(place(self.query(row))), to);
+        }
+        sums.fill(0.0);
+        let seen = self.seen(self.query(rows.start)).start..self.seen(self.query(rows.end - 1)).end;
+        let (height, scale_s) = (q.len() / dim, product(&[a.scale_s]) * f64::from(a.dropping.gain));
+        let mut running = [Running { largest: R::from(f32::NEG_INFINITY), total: 0.0 }; ROWS];
+        let (mut inverses, mut places) = ([0.0; ROWS], [None; KEYS]);
+        // Strict mode's first pass only finds the denominators, and its second has them.
+        for (normalized, multiplies) in [(false, !a.strict), (true, true)].into_iter().take(1 + usize::from(a.strict)) {
+            for first in (seen.start / 4 * 4..seen.end).step_by(KEYS) {
+                let count = KEYS.min((seen.end - first) as usize);
+                for (key, place) in (first..).zip(&mut places[..count]) {
+                    *place = if key < seen.start { None } else { self.key_place(key) };
+                }
+                self.score([q, k, &mut scores[..height * count]], first, &places[..count]);
+                for (i, row) in rows.clone().enumerate() {
+                    let (scores, weights) = (&scores[i * count..][..count], &mut weights[i * count..][..count]);
+                    if normalized {
+                        self.exponentiate(scores, running[i].largest, weights);
+                        let (factor, fp8) = ((inverses[i] * scale_s.abs()) as f32, a.fp8);
+                        weights.iter_mut().for_each(|weight| *weight = fp8.round(*weight * factor));
+                    } else {
+                        let decay = self.weigh(&mut running[i], scores, weights);
+                        sums[i * dim..][..dim].iter_mut().for_each(|sum| *sum *= decay);
+                    }
+                    if multiplies && a.dropping.threshold != 0 {
+                        a.drop_out(weights, self.query(row), first);
+                    }
+                }
+                if multiplies {
+                    for (to, place) in v.chunks_mut(dim).zip(&places[..count]) {
+                        a.v.widen(a.kv_encoding, *place, to);
+                    }
+                    add_product(sums, View::new(weights, height, count), View::new(v, count, dim));
+                }
+            }
+            for (i, row) in rows.clone().enumerate().filter(|_| !normalized) {
+                inverses[i] = self.close(self.query(row), running[i]);
+            }
+        }
+        let (value_scale, scale_o, mut peak) = (product(&a.value_scales), product(&[a.scale_o]) as f32, 0);
+        for ((row, sums), inverse) in rows.zip(sums.chunks(dim)).zip(inverses) {
+            let factor = (value_scale * if a.strict { scale_s.signum() } else { scale_s * inverse }) as f32;
+            let to = a.out.at(place(self.query(row)));
+            for (i, sum) in sums.iter().enumerate() {
+                peak = (sum * factor).abs().to_bits().max(peak);
+                a.out_encoding.write(to, i, sum * factor * scale_o);
+            }
+        }
+        self.peaks[1].fetch_max(peak, Relaxed);
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,fma,f16c")]
+    unsafe fn attend_with_avx2<R: Score>(&self, scoring: [&mut [R]; 3], summing: [&mut [f32]; 3]) {
+        self.attend(scoring, summing);
+    }
+
+    unsafe fn run<R: Score>(&self, #[cfg_attr(not(target_arch = "x86_64"), allow(unused))] avx2: bool) {
+        let (rows, dim) = ((self.rows.end - self.rows.start) as usize, self.a.head_dim as usize);
+        // One loan for both kinds of panel, since a thread keeps only one.
+        with_scratch::<R, 6>([rows * dim, KEYS * dim, rows * KEYS, KEYS * dim, rows * KEYS, rows * dim], |panels| {
+            let [q, k, scores, v, weights, sums] = panels;
+            let summing = [v, weights, sums].map(|panel| {
+                let length = panel.len();
+                &mut panel.align_to_mut::<f32>().1[..length]
+            });
+            #[cfg(target_arch = "x86_64")]
+            if avx2 {
+                return self.attend_with_avx2([q, k, scores], summing);
+            }
+            self.attend([q, k, scores], summing);
+        });
+    }
+}
+
+/// # Safety
+/// The buffers are in host memory and cover their extents, and `avx2` is only set where the CPU has it.
+pub unsafe fn run(attention: &Attention, in_f64: bool, avx2: bool) {
+    let (shared, peaks) = (Shared::new(attention), Peaks::default());
+    let (group, tile) = (i64::from(attention.group), ROWS as i64);
+    let (kv_heads, tiles) =
+        (i64::from(attention.heads) / group, ceil_div(i64::from(attention.queries.longest) * group, tile));
+    // Packed sequences can be far shorter than their bound, so their tiles are listed.
+    let packed = (0..attention.sequences).filter(|_| !attention.queries.starts.is_null()).flat_map(|sequence| {
+        (0..ceil_div(attention.queries.span(sequence).1 * group, tile)).rev().map(move |index| (sequence, index))
+    });
+    let listed: Option<Vec<_>> = (!attention.queries.starts.is_null()).then(|| packed.collect());
+    let per_head = listed.as_ref().map_or_else(|| attention.sequences * tiles, |listed| listed.len() as i64);
+    for_each_task(kv_heads * per_head, |task| {
+        let (a, place) = (*shared.get(), task % per_head);
+        // The last tiles see the most keys, and go first.
+        let (sequence, index) =
+            listed.as_ref().map_or((place / tiles, tiles - 1 - place % tiles), |listed| listed[place as usize]);
+        let (queries, keys) = (a.queries.span(sequence), a.keys.span(sequence));
+        let scale = f64::from(a.scale) * product(&a.score_scales);
+        let rescored = a.rescores() || !(scale as f32).is_normal() || scale < 0.0;
+        let (rows, unit) =
+            (index * tile..(queries.1 * group).min((index + 1) * tile), if rescored { 1.0 } else { scale as f32 });
+        let task =
+            Task { a, peaks: &peaks, sequence, kv_head: task / per_head, rows, queries, keys, scale, rescored, unit };
+        if in_f64 { task.run::<f64>(avx2) } else { task.run::<f32>(avx2) }
+    });
+    write_peaks(attention, peaks.map(AtomicU32::into_inner));
+}
+
+/// # Safety
+/// The amax pointers are NULL, or in host memory.
+pub unsafe fn write_peaks(attention: &Attention, bits: [u32; 2]) {
+    for (to, bits) in [attention.amax_s, attention.amax_o].into_iter().zip(bits).filter(|(to, _)| !to.is_null()) {
+        *to = f32::from_bits(bits);
+    }
+}

@@ -1,0 +1,200 @@
+//! The arguments of the attention kernels, which the CPU shares. The build script writes the C++ copy.
+
+use crate::ops::rows::params::Encoding;
+use crate::ops::tensor_map::params::TensorMap;
+
+/// Room for a block's barriers and its descriptions of its work, after its tiles.
+pub const CONTROL_BYTES: i32 = 1024;
+pub const MAX_SPLITS: i32 = 64;
+/// The splits that each warp of the merging kernel takes, and the columns that its blocks do.
+pub const MERGED_SPLITS: i32 = 8;
+pub const MERGED_COLS: i32 = 128;
+
+pub const DECODE_THREADS: i32 = 128;
+pub const DECODE_ROWS: i32 = 8;
+pub const PORTABLE_THREADS: i32 = 128;
+/// A tile's rows, for heads of up to 64, 128 and 256, and with the rare options.
+pub const PORTABLE_ROWS: [i32; 3] = [128, 128, 64];
+pub const PORTABLE_OPTION_ROWS: i32 = 64;
+pub const PORTABLE_KEYS: i32 = 64;
+pub const GENERAL_THREADS: i32 = 256;
+pub const GENERAL_ROWS: i32 = 32;
+pub const GENERAL_COLS: i32 = 128;
+pub const COPY_THREADS: i32 = 256;
+pub const WIDENED_TOKENS: i32 = 32;
+pub const TRANSPOSED_KEYS: i32 = 128;
+/// The warpgroups of 64 rows, in the same way, and the keys in a tile of 16-bit values.
+pub const HOPPER_GROUPS: [i32; 3] = [3, 2, 2];
+pub const HOPPER_OPTION_GROUPS: i32 = 2;
+pub const HOPPER_KEYS: [i32; 3] = [128, 128, 80];
+/// All that Hopper gives a block.
+pub const HOPPER_SHARED_BYTES: i32 = 227 * 1024;
+
+/// A head's elements come in chunks of 16 bytes. Pitches count bytes.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Tensor {
+    pub base: *mut u8,
+    /// Of the sequence, the head and the token, or of the page, the head and the slot. Packed sequences have a pitch of 0.
+    pub pitches: [i64; 3],
+    pub chunk_pitch: i64,
+}
+
+/// Where the sequences' queries or keys lie along the token axis, which has `total` places.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Lengths {
+    pub starts: *const i32,
+    pub lengths: *const i32,
+    pub total: i32,
+    pub longest: i32,
+}
+
+/// `table` is NULL if the keys are not paged.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Paging {
+    pub table: *const i32,
+    pub stride: i64,
+    pub last_page: i32,
+    pub page_size: i32,
+}
+
+/// Strides count elements. U8 is a mask.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Bias {
+    pub base: *const u8,
+    pub strides: [i64; 4],
+    pub encoding: Encoding,
+}
+
+/// An element is dropped if its random word is below `threshold`, and otherwise multiplied by `gain`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Dropping {
+    /// The seed and the offset, unless they are stored.
+    pub key: [u64; 2],
+    pub stored_key: *const u64,
+    pub threshold: u32,
+    pub gain: f32,
+}
+
+/// An 8-bit float type, for rounding by f32 arithmetic.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Minifloat {
+    pub largest: f32,
+    pub smallest_normal: f32,
+    /// The bits of an f32's fraction that it lacks, and 2 to that power.
+    pub lost_bits: i32,
+    pub lost_range: f32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Attention {
+    pub q: Tensor,
+    pub k: Tensor,
+    pub v: Tensor,
+    pub out: Tensor,
+    pub queries: Lengths,
+    pub keys: Lengths,
+    pub paging: Paging,
+    pub sequences: i64,
+    /// Query heads, and how many of them share a key head.
+    pub heads: i32,
+    pub group: i32,
+    pub head_dim: i32,
+    pub q_encoding: Encoding,
+    pub kv_encoding: Encoding,
+    pub out_encoding: Encoding,
+    /// How far before and after its position a query sees.
+    pub behind: i32,
+    pub ahead: i32,
+    pub scale: f32,
+    pub softcap: f32,
+    pub bias: Bias,
+    pub slopes: *const f32,
+    pub sinks: *const f32,
+    pub dropping: Dropping,
+    /// The factors of the scores, and of the result. NULL is 1, here and for the next two.
+    pub score_scales: [*const f32; 3],
+    pub value_scales: [*const f32; 3],
+    pub scale_s: *const f32,
+    pub scale_o: *const f32,
+    pub amax_s: *mut f32,
+    pub amax_o: *mut f32,
+    pub log_sum_exp: *mut f32,
+    pub row_max: *mut f32,
+    pub row_inverse_sum: *mut f32,
+    /// The type of FP8 inputs and outputs, and whether the normalized probabilities are rounded to it.
+    pub fp8: Minifloat,
+    pub strict: bool,
+}
+
+/// How tokens are cut into tiles of `rows` rows. A token has `pack` rows, one for each of that many neighbouring heads.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cut {
+    pub rows: i32,
+    pub pack: i32,
+    /// The runs of `pack` heads.
+    pub packs: i32,
+    /// Whether `tiles` counts those of all sequences, rather than each one's. Sequence s, which starts at row r, then has the
+    /// tiles from `r / rows + s` on.
+    pub searched: bool,
+    pub tiles: i64,
+}
+
+/// With several splits, each takes a share of a tile's keys and leaves its results here.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Partials {
+    pub splits: i32,
+    /// Floats in a row of `sums`: a multiple of 8.
+    pub width: i32,
+    /// For each query and split: the largest score, and the sum of the exponentials that are relative to it.
+    pub statistics: *mut f32,
+    pub sums: *mut f32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct AttentionParams {
+    pub attention: Attention,
+    pub cut: Cut,
+    pub partials: Partials,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct MappedParams {
+    /// Of q, k and v: `[sequence, head, token, head_dim]`, or for FP8's values `[head, tile, head_dim, key]`.
+    pub maps: [TensorMap; 3],
+    pub common: AttentionParams,
+    /// A unit is a tile, or if `paired` one from each end of a sequence. A block takes every `blocks`th.
+    pub units: i64,
+    pub blocks: i64,
+    pub paired: bool,
+    /// The length of the keys' maps.
+    pub mapped_keys: i32,
+    /// Room for each block's f32 totals, where FP8 has none in shared memory.
+    pub totals: *mut f32,
+}
+
+/// A copy of q, k or v. It is not made if `to.base` is NULL.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Duplicate {
+    pub to: Tensor,
+    pub cut: Cut,
+    pub blocks: i64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CopyParams {
+    pub attention: Attention,
+    pub copies: [Duplicate; 3],
+}

@@ -1,0 +1,83 @@
+//! A checked attention call, without its pointers.
+
+use crate::base::DType;
+use crate::base::extent::ceil_div;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Strict,
+    Fast,
+}
+
+/// The queries or the keys of all sequences.
+#[derive(Clone, Copy, Debug)]
+pub struct Tokens {
+    /// The most that there are in all, and in one sequence.
+    pub all: i64,
+    pub longest: i64,
+    pub packed: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Problem {
+    pub dtype: DType,
+    pub kv_dtype: DType,
+    /// For FP8 queries.
+    pub mode: Option<Mode>,
+    pub sequences: i64,
+    pub kv_heads: i64,
+    /// The query heads for each of those.
+    pub group: i64,
+    pub head_dim: i64,
+    pub queries: Tokens,
+    pub keys: Tokens,
+    pub paged: bool,
+    /// Whether some lengths are in device memory.
+    pub ragged: bool,
+    /// The most keys that a query sees, and whether later queries see more than earlier ones.
+    pub seen_keys: i64,
+    pub triangular: bool,
+    /// Whether there is a bias, ALiBi, soft-capping or dropout.
+    pub has_options: bool,
+    /// For q, k, v and out: whether every head is whole, aligned runs of 8 elements.
+    pub in_runs: [bool; 4],
+    /// For q, k and v: whether a tensor map can describe it.
+    pub mappable: [bool; 3],
+    /// The bytes of workspace from its first aligned address on.
+    pub workspace: i64,
+}
+
+impl Problem {
+    pub fn heads(&self) -> i64 {
+        self.kv_heads * self.group
+    }
+
+    pub fn is_strict(&self) -> bool {
+        self.mode == Some(Mode::Strict)
+    }
+
+    /// Whether scores must be summed in f64 to keep strict mode's bound.
+    pub fn needs_f64(&self) -> bool {
+        self.is_strict() && self.head_dim > 256
+    }
+
+    /// The type in which 16-bit tensor cores multiply. f16 holds every FP8 value.
+    pub fn half_type(&self) -> DType {
+        if self.dtype == DType::BF16 { self.dtype } else { DType::F16 }
+    }
+
+    /// The head size of the tensor-core kernels that can take this one: 64, 128 or 256.
+    pub fn padded_dim(&self) -> i64 {
+        (self.head_dim as u64).next_power_of_two().max(64) as i64
+    }
+
+    /// The queries of an average sequence.
+    pub fn typical_queries(&self) -> i64 {
+        ceil_div(self.queries.all, self.sequences.max(1)).min(self.queries.longest)
+    }
+
+    /// Whether the kernels with no rare option can do it.
+    pub fn is_plain(&self) -> bool {
+        !self.has_options && !self.paged && self.mode.is_none() && self.in_runs[3]
+    }
+}

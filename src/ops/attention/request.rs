@@ -1,0 +1,337 @@
+//! An attention call as it was given, and its checks.
+
+use super::problem::{Mode, Problem, Tokens};
+use crate::base::extent::{self, Axis};
+use crate::base::{DType, Result};
+use crate::ops::rows::{Buffer, check_counts};
+use crate::ops::tensor_map::can_describe;
+use crate::runtime::memory::Workspace;
+use std::ffi::CStr;
+use std::ptr::{null, null_mut};
+
+const MAX_HEAD_DIM: i64 = 2048;
+/// Kernels count tokens and heads in 32 bits, and add two such counts.
+pub const MAX_COUNT: i64 = (1 << 30) - 1024;
+const DTYPES: &[DType] = &[DType::F32, DType::F16, DType::BF16, DType::E4M3, DType::E5M2, DType::E4M3Fnuz];
+const SCALE_NAMES: [&str; 6] = ["descale_q", "descale_k", "descale_v", "descale_s", "scale_s", "scale_o"];
+
+#[derive(Clone, Copy)]
+pub struct Strided<const N: usize = 3> {
+    pub base: *const u8,
+    pub strides: [i64; N],
+}
+
+impl<const N: usize> Strided<N> {
+    pub fn new<T>(base: *const T, strides: [i64; N]) -> Self {
+        Self { base: base.cast(), strides }
+    }
+}
+
+/// The queries' or the keys' axis. With `starts`, `length` counts the tokens of all sequences.
+#[derive(Clone, Copy)]
+pub struct Sequences {
+    pub length: i64,
+    /// On lengths in device memory, or 0.
+    pub bound: i64,
+    pub starts: *const i32,
+}
+
+/// With this, the strides of k and v are those of the page, the head and the slot.
+#[derive(Clone, Copy)]
+pub struct Cache {
+    pub dtype: DType,
+    pub pages: i64,
+    pub page_size: i64,
+    pub k_chunk_stride: i64,
+    pub scales: [*const f32; 2],
+    pub table: *const i32,
+    pub table_stride: i64,
+    pub table_pages: i64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Dropout {
+    pub probability: f32,
+    /// The seed and the offset.
+    pub key: [u64; 2],
+    pub stored_key: *const u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub dtype: DType,
+    pub out_dtype: DType,
+    pub batch: i64,
+    pub q_heads: i64,
+    pub kv_heads: i64,
+    pub head_dim: i64,
+    pub queries: Sequences,
+    pub keys: Sequences,
+    pub kv_lengths: *const i32,
+    pub q: Strided,
+    pub k: Strided,
+    pub v: Strided,
+    pub out: Strided,
+    /// The log-sum-exp, M and ZInv.
+    pub statistics: [*mut f32; 3],
+    pub cache: Option<Cache>,
+    pub scale: Option<f32>,
+    pub causal: bool,
+    pub window: [i64; 2],
+    pub softcap: f32,
+    pub bias: Option<(DType, Strided<4>)>,
+    pub dropout: Dropout,
+    pub slopes: *const f32,
+    pub sinks: *const f32,
+    pub mode: Option<Mode>,
+    /// In the order of `SCALE_NAMES`.
+    pub scales: [*const f32; 6],
+    pub amax: [*mut f32; 2],
+    pub workspace: Workspace,
+    pub solver: Option<&'a CStr>,
+}
+
+/// One of q, k, v and out.
+pub(super) struct Operand {
+    name: &'static str,
+    pub base: *const u8,
+    pub dtype: DType,
+    /// The last is that of a key's chunks.
+    pub axes: [Axis<'static>; 4],
+}
+
+impl Request<'_> {
+    /// On contiguous `[batch, heads, length, head_dim]` buffers. The sizes are in the typed exports' order.
+    pub fn plain<T>(dtype: DType, [q, k, v, out]: [*const T; 4], sizes: [i64; 6], workspace: Workspace) -> Self {
+        let [batch, q_heads, kv_heads, q_length, kv_length, head_dim] = sizes;
+        let contiguous = |base, heads: i64, length: i64| {
+            let head_stride = length.saturating_mul(head_dim);
+            Strided::new(base, [heads.saturating_mul(head_stride), head_stride, head_dim])
+        };
+        Self {
+            dtype,
+            out_dtype: dtype,
+            batch,
+            q_heads,
+            kv_heads,
+            head_dim,
+            queries: Sequences { length: q_length, bound: 0, starts: null() },
+            keys: Sequences { length: kv_length, bound: 0, starts: null() },
+            kv_lengths: null(),
+            q: contiguous(q, q_heads, q_length),
+            k: contiguous(k, kv_heads, kv_length),
+            v: contiguous(v, kv_heads, kv_length),
+            out: contiguous(out, q_heads, q_length),
+            statistics: [null_mut(); _],
+            cache: None,
+            scale: None,
+            causal: false,
+            window: [0; _],
+            softcap: 0.0,
+            bias: None,
+            dropout: Dropout { probability: 0.0, key: [0; _], stored_key: null() },
+            slopes: null(),
+            sinks: null(),
+            mode: None,
+            scales: [null(); _],
+            amax: [null_mut(); _],
+            workspace,
+            solver: None,
+        }
+    }
+
+    fn check_types(&self) -> Result<()> {
+        let dtype = self.dtype.among(DTYPES, "attention", "dtype")?;
+        if dtype.size() == 1 {
+            self.out_dtype.among(&[dtype, DType::F16, DType::BF16], "attention", "out_dtype")?;
+            ensure!(self.mode.is_some(), InvalidArgument, "fp8_mode is 0; with {dtype} it must be strict or fast");
+        } else {
+            self.out_dtype.among(&[dtype], "attention", "out_dtype")?;
+            let amax = ["amax_s", "amax_o"].into_iter().zip(self.amax.map(<*mut f32>::cast_const));
+            let given = SCALE_NAMES.into_iter().zip(self.scales).chain(amax).find(|(_, at)| !at.is_null());
+            if let Some(name) = given.map(|(name, _)| name).or(self.mode.map(|_| "fp8_mode")) {
+                return Err(error!(InvalidArgument, "{name} is set; it is for FP8 alone, and dtype is {dtype}"));
+            }
+        }
+        if let Some((bias, _)) = self.bias {
+            bias.among(&[DType::F32, DType::F16, DType::BF16, DType::Bool], "attention", "bias_dtype")?;
+        }
+        let Some(cache) = self.cache else { return Ok(()) };
+        let stored = [dtype, DType::E4M3, DType::E5M2];
+        cache.dtype.among(&stored[..if dtype.size() == 1 { 1 } else { 3 }], "attention", "cache.dtype")?;
+        let unscaled = cache.dtype.size() == 1 || cache.scales == [null(); 2];
+        ensure!(unscaled, InvalidArgument, "k_scale or v_scale is not NULL; only an FP8 cache has scales");
+        Ok(())
+    }
+
+    fn check_numbers(&self) -> Result<()> {
+        let Self { q_heads, kv_heads, head_dim, queries, keys, softcap, .. } = *self;
+        let narrow =
+            [("q_heads", q_heads), ("kv_heads", kv_heads), ("q_length", queries.length), ("kv_length", keys.length)];
+        check_counts(&narrow)?;
+        check_counts(&[("batch", self.batch), ("head_dim", head_dim), ("max_q_length", queries.bound)])?;
+        check_counts(&[
+            ("max_kv_length", keys.bound),
+            ("window_left", self.window[0]),
+            ("window_right", self.window[1]),
+        ])?;
+        for (name, count) in narrow {
+            ensure!(count <= MAX_COUNT, Unsupported, "{name} is {count}; it may be at most 2^30 - 1024");
+        }
+        ensure!(head_dim <= MAX_HEAD_DIM, Unsupported, "head_dim is {head_dim}; it may be at most {MAX_HEAD_DIM}");
+        let divides = q_heads == 0 || q_heads.checked_rem(kv_heads) == Some(0);
+        ensure!(divides, InvalidArgument, "q_heads is {q_heads}; it must be a multiple of kv_heads, {kv_heads}");
+        let (scale, dropout) = (self.scale.unwrap_or(1.0), self.dropout.probability);
+        ensure!(scale.is_finite(), InvalidArgument, "scale is {scale}; it must be finite");
+        ensure!(
+            softcap == 0.0 || softcap > 0.0 && softcap.is_normal(),
+            InvalidArgument,
+            "softcap is {softcap}; it must be 0, or positive and finite"
+        );
+        ensure!(
+            (0.0..1.0).contains(&dropout),
+            InvalidArgument,
+            "dropout is {dropout}; it must be from 0 up to, not including, 1"
+        );
+        let Some(Cache { dtype, pages, page_size, table_pages, k_chunk_stride, .. }) = self.cache else {
+            return Ok(());
+        };
+        check_counts(&[("pages", pages), ("page_size", page_size), ("table_pages", table_pages)])?;
+        ensure!(page_size > 0, InvalidArgument, "page_size is 0; it must be at least 1");
+        let chunk = 16 / dtype.size();
+        ensure!(
+            k_chunk_stride == 0 || head_dim % chunk == 0,
+            InvalidArgument,
+            "head_dim is {head_dim}; with k_chunk_stride it must be a multiple of {chunk}"
+        );
+        Ok(())
+    }
+
+    /// The places along the keys' axis.
+    pub(super) fn key_places(&self) -> i64 {
+        self.cache.map_or(self.keys.length, |cache| cache.table_pages.saturating_mul(cache.page_size).min(MAX_COUNT))
+    }
+
+    fn tokens(&self, sequences: Sequences, places: i64, has_lengths: bool) -> Tokens {
+        let packed = !sequences.starts.is_null();
+        let longest = if sequences.bound > 0 && (packed || has_lengths) { places.min(sequences.bound) } else { places };
+        Tokens { all: if packed { places } else { self.batch.saturating_mul(longest) }, longest, packed }
+    }
+
+    /// How far before and after its position a query sees.
+    pub(super) fn reach(&self, queries: Tokens, keys: Tokens) -> [i64; 2] {
+        let limit = |window: i64, most: i64| if window == 0 { most } else { most.min(window - 1) };
+        [limit(self.window[0], keys.longest), if self.causal { 0 } else { limit(self.window[1], queries.longest) }]
+    }
+
+    pub(super) fn operands(&self) -> [Operand; 4] {
+        let operand = |[name, stride_name]: [&'static str; 2], tensor: Strided, dtype, lengths: [i64; 3]| {
+            let axis = |i: usize| match i {
+                3 => Axis { stride_name: "k_chunk_stride", stride: 0, length: 1 },
+                _ => Axis { stride_name, stride: tensor.strides[i], length: lengths[i] },
+            };
+            Operand { name, base: tensor.base, dtype, axes: std::array::from_fn(axis) }
+        };
+        let tokens = |names, mut tensor: Strided, dtype, heads, Sequences { length, starts, .. }| {
+            let batch = if starts.is_null() { self.batch } else { self.batch.min(1) };
+            tensor.strides[0] *= i64::from(starts.is_null());
+            operand(names, tensor, dtype, [batch, heads, length])
+        };
+        let [k, v] = match self.cache {
+            None => [(["k", "k_strides"], self.k), (["v", "v_strides"], self.v)]
+                .map(|(names, tensor)| tokens(names, tensor, self.dtype, self.kv_heads, self.keys)),
+            Some(Cache { dtype, pages, page_size, k_chunk_stride: stride, .. }) => {
+                let lengths = [pages, self.kv_heads, page_size];
+                let mut k = operand(["cache.k", "cache.k_strides"], self.k, dtype, lengths);
+                if stride != 0 {
+                    k.axes[3] = Axis { stride, length: self.head_dim * dtype.size() / 16, ..k.axes[3] };
+                }
+                [k, operand(["cache.v", "cache.v_strides"], self.v, dtype, lengths)]
+            }
+        };
+        let q = tokens(["q", "q_strides"], self.q, self.dtype, self.q_heads, self.queries);
+        [q, k, v, tokens(["out", "out_strides"], self.out, self.out_dtype, self.q_heads, self.queries)]
+    }
+
+    /// Every buffer of the call.
+    pub(super) fn buffers(&self, problem: &Problem) -> Vec<Buffer> {
+        let along = |buffer: Buffer, axis: &Axis<'static>| buffer.along(axis.stride_name, axis.stride, axis.length);
+        let whole = |Operand { name, base, dtype, axes }: &Operand| {
+            axes.iter().fold(Buffer::new(name, *base, *dtype, self.head_dim / axes[3].length.max(1)), along)
+        };
+        let operands = self.operands();
+        let floats = |name, at: *const f32, count| Buffer::new(name, at, DType::F32, count).optional();
+        let integers = |name, at: *const i32, count| Buffer::new(name, at, DType::I32, count);
+        let kv_lengths = integers("kv_lengths", self.kv_lengths, self.batch);
+        let mut buffers = Vec::with_capacity(28);
+        buffers.push(whole(&operands[3]).written());
+        buffers.extend(operands[..3].iter().map(whole));
+        buffers.extend([
+            integers("cu_seqlens_q", self.queries.starts, self.batch + 1).optional(),
+            integers("cu_seqlens_kv", self.keys.starts, self.batch + 1).optional(),
+            if self.cache.is_some() { kv_lengths } else { kv_lengths.optional() },
+            floats("alibi_slopes", self.slopes, self.q_heads),
+            floats("sinks", self.sinks, self.q_heads),
+            Buffer::new("dropout_state", self.dropout.stored_key, DType::U64, 2).optional(),
+            floats("amax_s", self.amax[0], 1).written(),
+            floats("amax_o", self.amax[1], 1).written(),
+        ]);
+        let statistics = ["log_sum_exp", "row_max", "row_inverse_sum"].into_iter().zip(self.statistics);
+        buffers.extend(statistics.map(|(name, at)| floats(name, at, problem.queries.all * self.q_heads).written()));
+        buffers.extend(SCALE_NAMES.into_iter().zip(self.scales).map(|(name, at)| floats(name, at, 1)));
+        if let Some((dtype, bias)) = self.bias {
+            let axes =
+                bias.strides.into_iter().zip([self.batch, self.q_heads, problem.queries.longest, problem.keys.longest]);
+            let first = Buffer::new("bias", bias.base, dtype, 1);
+            buffers.push(axes.fold(first, |buffer, (stride, length)| buffer.along("bias_strides", stride, length)));
+        }
+        if let Some(Cache { table, table_stride, table_pages, scales: [k, v], .. }) = self.cache {
+            let table =
+                integers("block_table", table, table_pages).along("block_table_stride", table_stride, self.batch);
+            buffers.extend([table, floats("k_scale", k, 1), floats("v_scale", v, 1)]);
+        }
+        buffers
+    }
+
+    /// Checks all but the buffers.
+    pub(super) fn problem(&self) -> Result<Problem> {
+        self.check_types()?;
+        self.check_numbers()?;
+        let queries = self.tokens(self.queries, self.queries.length, false);
+        let has_lengths = !self.kv_lengths.is_null() || self.cache.is_some();
+        let keys = self.tokens(self.keys, self.key_places(), has_lengths);
+        // With room to spare, so that the planners' products of sizes cannot overflow.
+        let per_token = self.q_heads.max(self.kv_heads).max(1) * self.head_dim.max(8);
+        let tokens = queries.all.max(keys.all).max(self.batch);
+        extent::product("the tokens of all sequences x a token's values", tokens, per_token)?;
+        let (operands, [behind, ahead]) = (self.operands(), self.reach(queries, keys));
+        let in_runs = |Operand { base, dtype, axes, .. }: &Operand| {
+            self.head_dim % 8 == 0 && extent::alignment(base.addr(), dtype.size(), axes) >= (8 * dtype.size()).min(16)
+        };
+        let mappable = |i: usize| {
+            let Operand { base, dtype, axes, .. } = &operands[i];
+            let in_order = (i == 0 || self.cache.is_none()) && (axes[2].stride != 0 || axes[2].length <= 1);
+            in_order && can_describe(*base, dtype.size(), self.head_dim, axes)
+        };
+        let scoring = self.bias.is_some() || !self.slopes.is_null() || self.softcap != 0.0;
+        Ok(Problem {
+            dtype: self.dtype,
+            kv_dtype: operands[1].dtype,
+            mode: self.mode,
+            sequences: self.batch,
+            kv_heads: self.kv_heads,
+            group: self.q_heads / self.kv_heads.max(1),
+            head_dim: self.head_dim,
+            queries,
+            keys,
+            paged: self.cache.is_some(),
+            ragged: queries.packed || keys.packed || has_lengths,
+            seen_keys: keys.longest.min(behind + ahead + 1),
+            triangular: ahead < queries.longest && behind >= keys.longest / 2,
+            has_options: scoring || self.dropout.probability != 0.0,
+            in_runs: operands.each_ref().map(in_runs),
+            mappable: std::array::from_fn(mappable),
+            workspace: self.workspace.usable_bytes(),
+        })
+    }
+}

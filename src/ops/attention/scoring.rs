@@ -1,0 +1,113 @@
+//! The CPU's arithmetic on single scores. `cuda/attention/options.cuh` has the GPU's.
+
+use super::params::{Attention, Minifloat};
+use crate::ops::rows::params::Encoding;
+
+/// e^x for x up to 0, within two ulps, with no branch so that loops over it vectorize. Results under 2^-126 become 0.
+#[inline(always)]
+pub fn exp(x: f32) -> f32 {
+    // Adding it leaves the nearest integer in a float's last bits.
+    const ROUNDER: f32 = 12_582_912.0;
+    // ln 2 in two parts, the first short enough to be multiplied exactly (Cody and Waite).
+    const LN_2: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
+    let shifted = x * std::f32::consts::LOG2_E + ROUNDER;
+    let whole = shifted - ROUNDER;
+    let rest = x - whole * LN_2[0] - whole * LN_2[1];
+    let terms = [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
+    let series = terms.into_iter().fold(1.0 / 5040.0, |sum, term| sum * rest + term);
+    if x < -87.0 { 0.0 } else { series * f32::from_bits(shifted.to_bits().wrapping_add(127) << 23) }
+}
+
+/// Philox 4x32 with ten rounds, from Salmon and others, "Parallel random numbers: as easy as 1, 2, 3".
+fn philox(counter: [u64; 2], seed: u64) -> [u32; 4] {
+    let mut words = [counter[0], counter[0] >> 32, counter[1], counter[1] >> 32].map(|word| word as u32);
+    for round in 0..10u32 {
+        let low = (seed as u32).wrapping_add(round.wrapping_mul(0x9E37_79B9));
+        let high = ((seed >> 32) as u32).wrapping_add(round.wrapping_mul(0xBB67_AE85));
+        let (a, b) = (u64::from(words[0]) * 0xD251_1F53, u64::from(words[2]) * 0xCD9E_8D57);
+        words = [(b >> 32) as u32 ^ words[1] ^ low, b as u32, (a >> 32) as u32 ^ words[3] ^ high, a as u32];
+    }
+    words
+}
+
+impl Minifloat {
+    /// The nearest value to one that is not negative. It saturates, and keeps NaN.
+    #[inline(always)]
+    pub fn round(&self, value: f32) -> f32 {
+        let value = if value > self.largest { self.largest } else { value };
+        let rounder = f32::from_bits(value.max(self.smallest_normal).to_bits() & 0x7F80_0000) * self.lost_range;
+        value + rounder - rounder
+    }
+}
+
+/// A query, by its place in `[sequence, head, token]`.
+#[derive(Clone, Copy)]
+pub struct Query {
+    pub sequence: i64,
+    pub head: i64,
+    pub token: i64,
+    /// Among its sequence's keys.
+    pub position: i64,
+}
+
+impl Attention {
+    /// Whether [`Self::rescore`] does more than scale.
+    pub(super) fn rescores(&self) -> bool {
+        self.softcap != 0.0 || !self.slopes.is_null() || !self.bias.base.is_null()
+    }
+
+    /// A scaled score with its cap, slope and bias.
+    pub(super) unsafe fn rescore(&self, mut score: f64, query: Query, key: i64) -> f64 {
+        if self.softcap != 0.0 {
+            score = f64::from(self.softcap) * libm::tanh(score / f64::from(self.softcap));
+        }
+        if !self.slopes.is_null() {
+            score += f64::from(*self.slopes.add(query.head as usize)) * (key - query.position) as f64;
+        }
+        if self.bias.base.is_null() {
+            return score;
+        }
+        let place = [query.sequence, query.head, query.token, key];
+        let index: i64 = place.iter().zip(self.bias.strides).map(|(at, stride)| at * stride).sum();
+        match (self.bias.encoding, self.bias.encoding.read(self.bias.base, index as usize)) {
+            (Encoding::U8, 0.0) => f64::NEG_INFINITY,
+            (Encoding::U8, _) => score,
+            (_, bias) => score + f64::from(bias),
+        }
+    }
+
+    /// Zeroes the dropped ones among a query's weights, which start at a key that is a multiple of 4.
+    pub(super) unsafe fn drop_out(&self, weights: &mut [f32], query: Query, first_key: i64) {
+        let stored = self.dropping.stored_key;
+        let [seed, offset] = if stored.is_null() { self.dropping.key } else { *stored.cast() };
+        let head = (query.sequence * i64::from(self.heads) + query.head) as u64;
+        let row = head.wrapping_mul(self.queries.longest as u64).wrapping_add(query.token as u64);
+        let first = row.wrapping_mul((self.keys.longest as u64).div_ceil(4)).wrapping_add(first_key as u64 / 4);
+        for (step, four) in (0..).zip(weights.chunks_mut(4)) {
+            for (weight, word) in four.iter_mut().zip(philox([first.wrapping_add(step), offset], seed)) {
+                *weight = if word < self.dropping.threshold { 0.0 } else { *weight };
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exp_is_within_two_ulps() {
+        for x in (0..870_000).map(|step| step as f32 * -1e-4) {
+            assert!((f64::from(exp(x)) / f64::from(x).exp() - 1.0).abs() < 2.4e-7, "{x}");
+        }
+        assert_eq!([exp(0.0), exp(-1e30), exp(f32::NEG_INFINITY)], [1.0, 0.0, 0.0]);
+        assert!(exp(f32::NAN).is_nan());
+    }
+
+    /// Two of Random123's known answers.
+    #[test]
+    fn philox_gives_the_published_words() {
+        assert_eq!(philox([0; 2], 0), [0x6627_E8D5, 0xE169_C58D, 0xBC57_AC4C, 0x9B00_DBD8]);
+        assert_eq!(philox([u64::MAX; 2], u64::MAX), [0x408F_276D, 0x41C8_3B0E, 0xA20B_C7C6, 0x6D54_51FD]);
+    }
+}
