@@ -14,6 +14,7 @@ GPU_SECTIONS = {
     **dict.fromkeys(["convert", "matmul", "rows", "others"], "quantized"),
     **dict.fromkeys(["gemm", "grouped", "gemm_others"], "gemm"),
     **dict.fromkeys(["causal", "causal_others"], "causal"),
+    **dict.fromkeys(["attention", "attention_fp8", "decode", "attention_others"], "attention"),
     "decoder": "decoder",
 }
 

@@ -11,6 +11,8 @@ mod support;
 mod reference;
 
 mod adam;
+mod attention;
+mod attention_fp8;
 mod blockwise;
 mod causal;
 mod checkpoint;
@@ -51,6 +53,8 @@ fn main() -> std::process::ExitCode {
     assert!(has_gpu || std::env::var_os("MIXPREC_REQUIRE_GPU").is_none(), "{}", support::last_error());
     let families = [
         adam::cases,
+        attention::cases,
+        attention_fp8::cases,
         blockwise::cases,
         causal::cases,
         checkpoint::cases,

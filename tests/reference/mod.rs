@@ -1,5 +1,6 @@
 //! The formats and operations as their definitions state them, one value at a time. Shares nothing with the library.
 
+pub mod attention;
 pub mod causal;
 mod encode;
 mod numbers;

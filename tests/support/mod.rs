@@ -1,5 +1,6 @@
 //! The harness: cases, back ends, guarded buffers, and calls that check what they wrote.
 
+pub mod attention;
 pub mod causal;
 pub mod convert;
 pub mod data;

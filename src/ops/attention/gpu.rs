@@ -3,12 +3,146 @@
 use super::params::*;
 use super::plan::{Kernel, Launch, Plan};
 use super::problem::Problem;
-use crate::base::Result;
-use crate::runtime::gpu::Queue;
+use crate::base::extent::{Axis, ceil_div};
+use crate::base::{DType, Result};
+use crate::ops::tensor_map::params::TensorMap;
+use crate::runtime::Cover;
+use crate::runtime::gpu::kernels::{attention_merge, attention_prepare, attention_simt, attention_sm80_decode as decode};
+use crate::runtime::gpu::kernels::{attention_sm80_options, attention_sm80_plain};
+use crate::runtime::gpu::kernels::{attention_sm90_fast, attention_sm90_options, attention_sm90_plain, attention_sm90_strict};
+use crate::runtime::gpu::{ByDType, Queue, Tiles, encode_tensor_map};
+use std::ptr::null_mut;
 
-pub unsafe fn run(_: &Queue, _: &Problem, _: &Plan, _: Attention, _: *mut u8) -> Result<()> {
-    Err(error!(Unsupported, "attention has no GPU kernels"))
+const NO_COPY: Duplicate = Duplicate {
+    to: Tensor { base: null_mut(), pitches: [0; _], chunk_pitch: 16 },
+    cut: Cut { rows: 1, pack: 1, packs: 1, searched: false, tiles: 1 },
+    blocks: 0,
+};
+
+/// A kernel's variants for each head size.
+fn variants(kernel: Kernel, kv_dtype: DType) -> [&'static ByDType; 3] {
+    macro_rules! sizes {
+        ($file:ident) => {
+            [&$file::DIM_64, &$file::DIM_128, &$file::DIM_256]
+        };
+    }
+    match kernel {
+        Kernel::Decode if kv_dtype.size() == 1 => [&decode::FP8_64, &decode::FP8_128, &decode::FP8_256],
+        Kernel::Decode => [&decode::HALVES_64, &decode::HALVES_128, &decode::HALVES_256],
+        Kernel::Plain => sizes!(attention_sm90_plain),
+        Kernel::Options => sizes!(attention_sm90_options),
+        Kernel::Strict => sizes!(attention_sm90_strict),
+        Kernel::Fast => sizes!(attention_sm90_fast),
+        Kernel::MmaPlain => sizes!(attention_sm80_plain),
+        Kernel::MmaOptions => sizes!(attention_sm80_options),
+        Kernel::Simt => [&attention_simt::GENERAL; 3],
+    }
 }
-pub unsafe fn reset_peaks(_: &Queue, _: &Attention) -> Result<()> {
-    Ok(())
+
+/// # Safety
+/// The amax pointers are NULL, or in the queue's memory.
+pub unsafe fn reset_peaks(queue: &Queue, attention: &Attention) -> Result<()> {
+    if attention.amax_s.is_null() && attention.amax_o.is_null() {
+        return Ok(());
+    }
+    let params = CopyParams { attention: *attention, copies: [NO_COPY; _] };
+    queue.launch(attention_prepare::WIDEN.of(DType::F16)?, Cover::new([1; 3], 32), &params)
+}
+
+/// # Safety
+/// `attention` is `problem` in the queue's memory, `plan` is its plan, and `workspace` has the bytes that it states.
+pub unsafe fn run(queue: &Queue, problem: &Problem, plan: &Plan, attention: Attention, mut workspace: *mut u8) -> Result<()> {
+    let Plan::Gpu(launch @ Launch { kernel, cut, splits, block, bytes }) = *plan else {
+        return Err(error!(Internal, "a GPU was given the CPU's plan"));
+    };
+    let [q, k, v, totals, sums] = bytes.map(|bytes| {
+        let part = if bytes == 0 { null_mut() } else { workspace };
+        workspace = workspace.wrapping_add(bytes as usize);
+        part
+    });
+    let (sums, width) = (sums.cast::<f32>(), problem.width());
+    let sum_count = if splits > 1 { problem.queries.all * problem.heads() * splits * width } else { 0 };
+    let partials = Partials { splits: splits as i32, width: width as i32, statistics: sums.wrapping_add(sum_count as usize), sums };
+    let (params, blocks) = (AttentionParams { attention, cut, partials }, cut.runs(problem.sequences) * cut.tiles * splits);
+    let variants = variants(kernel, problem.kv_dtype)[problem.size_class().min(2)];
+    match kernel {
+        Kernel::Plain | Kernel::Options | Kernel::Strict | Kernel::Fast => {
+            let (copies, mapped) = map(queue, problem, &launch, params, [q, k, v], totals.cast())?;
+            let variant = variants.of(if kernel == Kernel::Fast { DType::E4M3 } else { problem.half_type() })?;
+            make_copies(queue, problem, kernel, &CopyParams { attention, copies })?;
+            queue.launch(variant, Cover { tiles: [mapped.blocks, 1, 1], block }, &mapped)?;
+        }
+        Kernel::Simt => {
+            let tiles = [blocks, ceil_div(problem.head_dim, GENERAL_COLS.into()), 1];
+            reset_peaks(queue, &attention)?;
+            queue.launch(variants.of(if problem.needs_f64() { DType::F64 } else { DType::F32 })?, Cover { tiles, block }, &params)?;
+        }
+        Kernel::Decode | Kernel::MmaPlain | Kernel::MmaOptions => {
+            reset_peaks(queue, &attention)?;
+            queue.launch(variants.of(problem.half_type())?, Cover { tiles: [blocks, 1, 1], block }, &params)?;
+        }
+    }
+    if splits == 1 {
+        return Ok(());
+    }
+    let cut = Cut::new(problem.queries, problem.sequences, problem.heads(), 1, 1);
+    let tiles = [cut.runs(problem.sequences) * cut.tiles, ceil_div(problem.head_dim, MERGED_COLS.into()), 1];
+    let threads = 32 * ceil_div(splits, MERGED_SPLITS.into()) as i32;
+    queue.launch(attention_merge::MERGE, Cover::new(tiles, threads), &AttentionParams { cut, ..params })
+}
+
+unsafe fn make_copies(queue: &Queue, problem: &Problem, kernel: Kernel, params: &CopyParams) -> Result<()> {
+    match params.copies.iter().map(|copy| copy.blocks).fold(0, i64::max) {
+        0 => reset_peaks(queue, &params.attention),
+        blocks if kernel == Kernel::Fast => queue.launch(attention_prepare::TRANSPOSE, Cover::new([blocks, 1, 1], COPY_THREADS), params),
+        blocks => queue.launch(attention_prepare::WIDEN.of(problem.half_type())?, Cover::new([blocks, 3, 1], COPY_THREADS), params),
+    }
+}
+
+/// The copies of q, k and v that go to those of the `places` that are not NULL, and the arguments of the Hopper kernel.
+fn map(
+    queue: &Queue,
+    problem: &Problem,
+    &Launch { kernel, cut, splits, .. }: &Launch,
+    mut common: AttentionParams,
+    places: [*mut u8; 3],
+    totals: *mut f32,
+) -> Result<([Duplicate; 3], MappedParams)> {
+    let (a, sequences, fast) = (&mut common.attention, problem.sequences, kernel == Kernel::Fast);
+    let (size, keys) = if fast { (1, TRANSPOSED_KEYS) } else { (2, HOPPER_KEYS[problem.size_class()]) };
+    let (mut copies, mut maps) = ([NO_COPY; 3], [TensorMap::UNUSED; 3]);
+    let axis = |pitch: i64, length| Axis { stride_name: "", stride: pitch / size, length };
+    let values_cut = problem.transposed_cut();
+    let sides = [
+        (&mut a.q, problem.queries, problem.heads(), cut.rows),
+        (&mut a.k, problem.keys, problem.kv_heads, keys),
+        (&mut a.v, problem.keys, problem.kv_heads, keys),
+    ];
+    for (i, (tensor, tokens, heads, rows)) in sides.into_iter().enumerate() {
+        let to = Tensor { base: places[i], ..NO_COPY.to };
+        let tiles = if fast && !to.base.is_null() {
+            copies[i] = Duplicate { to, cut: values_cut, blocks: values_cut.runs(sequences) * values_cut.tiles };
+            let line = i64::from(keys);
+            let axes = [axis(line, problem.head_dim), axis(line * problem.head_dim, copies[i].blocks), axis(0, 1)];
+            Tiles::new(to.base, 1, line, axes, problem.padded_dim())
+        } else {
+            if !to.base.is_null() {
+                let (token, cut) = (2 * problem.width(), Cut::new(tokens, sequences, heads, 1, WIDENED_TOKENS));
+                let head = token * tokens.places();
+                *tensor = Tensor { pitches: [if tokens.packed { 0 } else { heads * head }, head, token], ..to };
+                copies[i] = Duplicate { to: *tensor, cut, blocks: cut.runs(sequences) * cut.tiles };
+            }
+            let [sequence, head, token] = tensor.pitches;
+            let axes = [axis(token, tokens.places()), axis(head, heads), axis(sequence, sequences)];
+            Tiles::new(tensor.base, size, problem.head_dim, axes, rows.into())
+        };
+        maps[i].opaque = encode_tensor_map(queue, &tiles)?;
+    }
+    let (runs, slots) = (cut.runs(sequences) * splits, queue.device().multiprocessors);
+    let paired = problem.triangular && !cut.searched && runs * cut.tiles > slots;
+    let units = runs * if paired { ceil_div(cut.tiles, 2) } else { cut.tiles };
+    // Where only the GPU knows the lengths, its own scheduler balances the blocks.
+    let blocks = if problem.ragged && totals.is_null() { units } else { units.min(slots) };
+    let mapped_keys = problem.keys.places() as i32;
+    Ok((copies, MappedParams { maps, common, units, blocks, paired, mapped_keys, values_cut, totals }))
 }

@@ -118,7 +118,7 @@ impl Request<'_> {
     /// # Safety
     /// A GPU stream is special or alive.
     pub unsafe fn workspace_bytes(&self, stream: Stream) -> Result<usize> {
-        Ok(plan::workspace_bytes(&self.checked()?.0, &stream.enter(&[self.out.base])?.target()) as usize)
+        Ok(plan::workspace_bytes(&self.checked()?.0, &stream.enter(&[self.out.base])?.target(), self.solver) as usize)
     }
 
     /// All that a call with no queries does.

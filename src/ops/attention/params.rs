@@ -170,7 +170,7 @@ pub struct AttentionParams {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct MappedParams {
-    /// Of q, k and v: `[sequence, head, token, head_dim]`, or for FP8's values `[head, tile, head_dim, key]`.
+    /// Of q, k and v: `[sequence, head, token, head_dim]`, or for FP8's values `[tile, head_dim, key]`.
     pub maps: [TensorMap; 3],
     pub common: AttentionParams,
     /// A unit is a tile, or if `paired` one from each end of a sequence. A block takes every `blocks`th.
@@ -179,11 +179,13 @@ pub struct MappedParams {
     pub paired: bool,
     /// The length of the keys' maps.
     pub mapped_keys: i32,
+    /// The tiles of FP8's values.
+    pub values_cut: Cut,
     /// Room for each block's f32 totals, where FP8 has none in shared memory.
     pub totals: *mut f32,
 }
 
-/// A copy of q, k or v. It is not made if `to.base` is NULL.
+/// A copy of q, k or v. It is not made if `blocks` is 0.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Duplicate {

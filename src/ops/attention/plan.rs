@@ -8,9 +8,11 @@ use crate::ops::solver::{CpuPlan, Solver, Solvers, Verdict, always};
 use crate::ops::tensor_map::MAX_EXTENT;
 use crate::runtime::memory::Workspace;
 use crate::runtime::{Block, Device, Target};
+use std::ffi::CStr;
 
 /// The most that is spent on gathering pages. A loose bound on the lengths could otherwise ask for any amount.
 const MAX_GATHERED_BYTES: i64 = 256 << 20;
+const TOO_MANY_PAGES: &str = "gathering the pages would take over 256 MB";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kernel {
@@ -116,6 +118,10 @@ impl Problem {
     }
 }
 
+fn aligned(bytes: i64) -> i64 {
+    ceil_div(bytes, 128) * 128
+}
+
 /// Cuts up the queries, and splits the keys if that leaves some of the `slots` for blocks empty.
 fn launch(
     problem: &Problem,
@@ -125,7 +131,7 @@ fn launch(
     slots: i64,
     mut bytes: [i64; 5],
 ) -> Verdict<Plan> {
-    bytes = bytes.map(|part| ceil_div(part, 128) * 128);
+    bytes = bytes.map(aligned);
     let spare = problem.workspace - bytes.iter().sum::<i64>();
     if spare < 0 {
         return Err("the workspace cannot hold its copies of the inputs");
@@ -158,6 +164,9 @@ fn decode(problem: &Problem, target: &Target) -> Verdict<Plan> {
     if problem.is_strict() {
         return Err("it makes one pass, and strict mode needs two");
     }
+    if problem.kv_dtype == DType::E4M3Fnuz {
+        return Err("it has no FNUZ form");
+    }
     if problem.in_runs[1..3] != [true; 2] {
         return Err("head_dim, or the address or a stride of k or v, is not a multiple of 8 elements");
     }
@@ -189,7 +198,7 @@ fn hopper_form(problem: &Problem, device: &Device) -> Verdict<(Kernel, [i64; 5])
     let [k, v] = [1, 2].map(|side| copy(side, problem.kv_dtype, problem.keys.all * problem.kv_heads));
     let kernel = match problem.is_strict() {
         true if !simple => return Err("its strict mode takes no cache, bias, ALiBi, soft-capping or dropout"),
-        _ if problem.paged && k + v > MAX_GATHERED_BYTES => return Err("gathering the pages would take over 256 MB"),
+        _ if problem.paged && k + v > MAX_GATHERED_BYTES => return Err(TOO_MANY_PAGES),
         true => Kernel::Strict,
         false if problem.is_plain() => Kernel::Plain,
         false => Kernel::Options,
@@ -226,18 +235,13 @@ fn simt(problem: &Problem, target: &Target) -> Verdict<Plan> {
 }
 
 /// What the solvers want for this problem and any smaller one.
-pub fn workspace_bytes(problem: &Problem, target: &Target) -> i64 {
+pub fn workspace_bytes(problem: &Problem, target: &Target, forced: Option<&CStr>) -> i64 {
     let Target::Gpu(device) = target else { return 0 };
-    let hopper = tensor_cores(problem, target).and(target.hopper()).and_then(|device| hopper_form(problem, device));
-    let copies = match hopper {
-        Ok((_, bytes)) if fills_hopper_tiles(problem, problem.queries.longest) => {
-            bytes.iter().map(|&part| ceil_div(part, 128) * 128).sum()
-        }
-        Err(_) if problem.paged && !problem.is_strict() && device.hopper && tensor_cores(problem, target).is_ok() => {
-            MAX_GATHERED_BYTES
-                * i64::from(problem.keys.longest > 0 && fills_hopper_tiles(problem, problem.queries.longest))
-        }
-        _ => 0,
+    let on_hopper = forced.map_or(fills_hopper_tiles(problem, problem.queries.longest), |name| name == c"wgmma");
+    let copies = match hopper_form(problem, device) {
+        _ if !on_hopper || tensor_cores(problem, target).and(target.hopper()).is_err() => 0,
+        Ok((_, bytes)) => bytes.map(aligned).iter().sum(),
+        Err(reason) => MAX_GATHERED_BYTES * i64::from(reason == TOO_MANY_PAGES),
     };
     // Splits only fill empty slots, and no multiprocessor's slots hold more rows than this.
     let rows =
@@ -310,7 +314,7 @@ mod tests {
                     Problem { paged, mappable: plain.mappable.map(|can| can && !paged), ..plain }
                 };
                 for (large, small) in shapes.iter().flat_map(|large| shapes.iter().map(move |small| (large, small))) {
-                    let given = workspace_bytes(&sized(*large), &Target::Gpu(device)) - Workspace::ALIGNMENT as i64;
+                    let given = workspace_bytes(&sized(*large), &Target::Gpu(device), None) - Workspace::ALIGNMENT as i64;
                     let (best, limited) = (
                         chosen(&sized(*small), device),
                         chosen(&Problem { workspace: given.max(0), ..sized(*small) }, device),
@@ -333,7 +337,7 @@ mod tests {
         for mode in [Mode::Fast, Mode::Strict] {
             let wanted = |length| {
                 let problem = Problem { mode: Some(mode), ..problem(DType::E4M3, [1, 8, 1, length, length, 128]) };
-                workspace_bytes(&problem, &Target::Gpu(Device::H100))
+                workspace_bytes(&problem, &Target::Gpu(Device::H100), None)
             };
             assert!(wanted(1 << 20) <= 16 * wanted(1 << 16));
         }

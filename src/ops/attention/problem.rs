@@ -18,6 +18,14 @@ pub struct Tokens {
     pub packed: bool,
 }
 
+impl Tokens {
+    /// How far along the token axis they can lie.
+    #[cfg(feature = "cuda")]
+    pub fn places(&self) -> i64 {
+        if self.packed { self.all } else { self.longest }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Problem {
     pub dtype: DType,

@@ -70,7 +70,7 @@ pub unsafe fn launch(queue: &Queue, kernel: Kernel, cover: Cover, dtype: DType, 
 fn map_x(queue: &Queue, matmul: &MatmulParams, tile_rows: i64) -> Result<TensorMap> {
     let (m, k) = (matmul.groups.rows, matmul.k);
     let pitch = 2 * if m > 1 { matmul.x_row_stride } else { k };
-    let tiles = Tiles { base: matmul.x, element_size: 2, extents: [k, m, 1], pitches: [pitch; 2], tile_rows };
+    let tiles = Tiles { base: matmul.x, element_size: 2, run: k, extents: [m, 1], pitches: [pitch; 2], tile_rows };
     Ok(TensorMap { opaque: encode_tensor_map(queue, &tiles)? })
 }
 
@@ -92,11 +92,11 @@ fn map_weights(
         let (matrices, row_pitch) =
             (if weight.data_pitch == 0 { 1 } else { matmul.groups.count }, bytes(weight.stored_cols));
         let (extents, pitches) = (
-            [bytes(matmul.k), output.cols, matrices],
+            [output.cols, matrices],
             [row_pitch, if matrices > 1 { weight.data_pitch } else { row_pitch }],
         );
         map.opaque =
-            encode_tensor_map(queue, &Tiles { base, element_size: 1, extents, pitches, tile_rows: tile_rows.into() })?;
+            encode_tensor_map(queue, &Tiles { base, element_size: 1, run: bytes(matmul.k), extents, pitches, tile_rows: tile_rows.into() })?;
     }
     Ok(WeightMaps { weights, read_once: matmul.groups.rows <= tokens.saturating_mul(matmul.groups.count) })
 }

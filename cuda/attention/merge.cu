@@ -1,0 +1,62 @@
+// Merges the splits of attention's keys, in a fixed order, and writes the result.
+//
+// A block takes MERGED_COLS columns of one query, and each warp MERGED_SPLITS of its splits, all loaded at once.
+// Latency bounds the speed.
+//
+// The planner guarantees a cut with one row to a tile, and enough warps for the splits.
+
+#include "attention/closing.cuh"
+
+namespace mxp {
+
+constexpr int kMostWarps = MAX_SPLITS / MERGED_SPLITS;
+
+__device__ __forceinline__ void merge_splits(const AttentionParams &p, Tile tile) {
+  __shared__ float sums[kMostWarps][MERGED_COLS];
+  __shared__ Work work;
+  const Attention &a = p.attention;
+  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, splits = p.partials.splits, first_col = tile.y * MERGED_COLS;
+  ptx::await_earlier_kernels();
+  if (Work::share<1>(&work, p, tile.x * splits).rows <= 0) return;
+  Closer closer = {p};
+  const Query query = work.query(0);
+  const Denominator *parts = reinterpret_cast<const Denominator *>(p.partials.statistics) + closer.part_of(work, query);
+  const float *from = closer.partial_sums(work, query) + first_col + lane;
+  float values[MERGED_SPLITS][MERGED_COLS / 32];
+#pragma unroll
+  for (int i = 0; i < MERGED_SPLITS * MERGED_COLS / 32; ++i) {
+    const int split = warp * MERGED_SPLITS + i % MERGED_SPLITS, col = i / MERGED_SPLITS * 32;
+    values[i % MERGED_SPLITS][i / MERGED_SPLITS] = split < splits && first_col + col + lane < a.head_dim ? from[split * p.partials.width + col] : 0.0f;
+  }
+
+  // Every warp finds the whole denominator, with two splits in each lane.
+  static_assert(MAX_SPLITS == 64);
+  const auto part = [&](int split) { return split < splits ? parts[split] : Denominator{-kInfinity, 0}; };
+  const Denominator low = part(lane), high = part(lane + 32);
+  const float largest = across_row(5, fmaxf(low.largest, high.largest), [](float x, float y) { return fmaxf(x, y); });
+  const float weights[] = {low.weight(largest), high.weight(largest)};
+  const float total = sum_across_row(5, weights[0] * low.total + weights[1] * high.total);
+  float own[MERGED_COLS / 32] = {};
+#pragma unroll
+  for (int i = 0; i < MERGED_SPLITS; ++i) {
+    const int split = warp * MERGED_SPLITS + i;
+    const float weight = __shfl_sync(kWholeWarp, split < 32 ? weights[0] : weights[1], split);
+#pragma unroll
+    for (int j = 0; j < MERGED_COLS / 32; ++j) own[j] = fmaf(weight, values[i][j], own[j]);
+  }
+#pragma unroll
+  for (int j = 0; j < MERGED_COLS / 32; ++j) sums[warp][32 * j + lane] = own[j];
+  const float factor = closer.close(work, query, {largest, total}, threadIdx.x == 0 && tile.y == 0) * work.scale_s * work.value_scale;
+  __syncthreads();
+#pragma unroll 1
+  for (int col = threadIdx.x; col < min(MERGED_COLS, a.head_dim - first_col); col += blockDim.x) {
+    float sum = 0;
+    for (int w = 0; w < blockDim.x / 32; ++w) sum += sums[w][col];
+    closer.write(work, query, first_col + col, sum * factor);
+  }
+  closer.report();
+}
+
+MXP_KERNEL(merge, AttentionParams, 32 * kMostWarps, 1) { merge_splits(p, this_tile(first)); }
+
+}  // namespace mxp

@@ -1,0 +1,72 @@
+// The rare options, one score at a time: soft-capping, ALiBi, the bias and dropout.
+#pragma once
+
+#include "attention/work.cuh"
+#include "ptx/global.cuh"
+
+namespace mxp {
+
+__device__ __forceinline__ bool rescores(const Attention &a) { return a.softcap != 0 || a.slopes || a.bias.base; }
+
+// Whether the scale can wait until the largest score has been subtracted.
+__device__ __forceinline__ bool keeps_order(float scale) { return scale > 1e-30f && scale < 1e30f; }
+
+// Good to about 1e-7 of 1, and of its own size near 0. The hardware's tanh has 11 bits.
+__device__ __forceinline__ float quick_tanh(float x) {
+  const float square = x * x, near_zero = fmaf(square * x, fmaf(square, 2.0f / 15, -1.0f / 3), x);
+  const float far = fmaf(-2.0f, ptx::reciprocal(ptx::exp2(2 * kLog2E * x) + 1), 1.0f);
+  return square < 1.0f / 64 ? near_zero : far;
+}
+
+// One query's row of the bias.
+struct BiasRow {
+  const Bias &bias;
+  const int shift;
+  const uint8_t *const base;
+
+  __device__ __forceinline__ BiasRow(const Bias &bias, const Work &work, Query query)
+      : bias(bias),
+        shift(bias.encoding == Encoding::F32 ? 2 : bias.encoding != Encoding::U8),
+        base(bias.base +
+             (work.sequence * bias.strides[0] + query.head * bias.strides[1] + query.token * bias.strides[2] << shift)) {}
+
+  __device__ __forceinline__ uint32_t load(int key) const {
+    return ptx::load_unsigned(base + key * (bias.strides[3] << shift), shift);
+  }
+
+  template <class Real>
+  __device__ __forceinline__ Real add(Real score, uint32_t bits) const {
+    if (bias.encoding == Encoding::U8) return bits ? score : -kInfinity;
+    return score + (bias.encoding == Encoding::F16 ? unpack<f16>(bits).x : __uint_as_float(shift == 1 ? bits << 16 : bits));
+  }
+};
+
+// One query's row of random words, from Philox 4x32 with ten rounds (Salmon and others, "Parallel random numbers: as
+// easy as 1, 2, 3").
+struct DropoutRow {
+  uint64_t seed, offset, first;
+  uint32_t threshold;
+
+  __device__ __forceinline__ DropoutRow(const Attention &a, const Work &work, Query query)
+      : threshold(a.dropping.threshold) {
+    const uint64_t *stored = a.dropping.stored_key;
+    seed = stored ? stored[0] : a.dropping.key[0], offset = stored ? stored[1] : a.dropping.key[1];
+    const uint64_t head = work.sequence * a.heads + query.head;
+    first = (head * a.queries.longest + query.token) * ((a.keys.longest + 3) / 4);
+  }
+
+  // A bit for each of the four keys round `key`, set if it is kept.
+  __device__ __forceinline__ uint32_t kept(int key) const {
+    const uint64_t counter = first + key / 4;
+    uint4 x = make_uint4(counter, counter >> 32, offset, offset >> 32);
+    uint32_t low = seed, high = seed >> 32;
+#pragma unroll
+    for (int round = 0; round < 10; ++round, low += 0x9E3779B9, high += 0xBB67AE85) {
+      const uint64_t a = uint64_t{x.x} * 0xD2511F53, b = uint64_t{x.z} * 0xCD9E8D57;
+      x = make_uint4(b >> 32 ^ x.y ^ low, b, a >> 32 ^ x.w ^ high, a);
+    }
+    return (x.x >= threshold) | (x.y >= threshold) << 1 | (x.z >= threshold) << 2 | (x.w >= threshold) << 3;
+  }
+};
+
+}  // namespace mxp

@@ -1,0 +1,9 @@
+// Attention on Hopper with any option and any output, on 16-bit inputs or copies. See hopper.cuh.
+
+#include "attention/hopper.cuh"
+
+namespace mxp {
+
+MXP_FOR_HALVES(MXP_DEFINE, Form::Options)
+
+}  // namespace mxp
