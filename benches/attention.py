@@ -127,7 +127,10 @@ def attention_fp8() -> Cases:
 
 def decode() -> Cases:
     for batch, length in CONTEXTS:
-        shapes, size = [(batch, Q_HEADS, 1, HEAD_DIM)] + [(batch, KV_HEADS, length, HEAD_DIM)] * 2, cache_bytes(batch, length)
+        shapes, size = (
+            [(batch, Q_HEADS, 1, HEAD_DIM)] + [(batch, KV_HEADS, length, HEAD_DIM)] * 2,
+            cache_bytes(batch, length),
+        )
         contenders = {
             "mixprec": paged(batch, 1, length),
             "FP8 cache": paged(batch, 1, length, "e4m3"),
@@ -146,7 +149,13 @@ def attention_others() -> Cases:
         "window of 1024": ours(shape, True, window_left=1024),
         "soft-capping": ours(shape, True, softcap=50.0),
         "ALiBi": ours(shape, True, alibi_slopes=torch.full((shape[1],), 0.01, device="cuda")),
-        "bias": ours(shape, True, bias=randn(shape[2], shape[2]), bias_strides=(0, 0, shape[2], 1), bias_dtype=mixprec.constant("dtype_bf16")),
+        "bias": ours(
+            shape,
+            True,
+            bias=randn(shape[2], shape[2]),
+            bias_strides=(0, 0, shape[2], 1),
+            bias_dtype=mixprec.constant("dtype_bf16"),
+        ),
         "dropout": ours(shape, True, dropout=0.1),
         "portable strict": ours(shape, True, "e4m3", "strict", solver=b"mma"),
         "f32": ours(shape, True, "f32"),

@@ -51,21 +51,37 @@ struct Closer {
     return inverse;
   }
 
-  // For sums that are not yet normalized: leaves a split's denominator or closes the whole one, and returns their factor.
+  // For sums that are not yet normalized: leaves a split's denominator or closes the whole one, and returns their
+  // factor.
   __device__ __forceinline__ float settle(const Work &work, Query query, Denominator found, bool writes) {
     if (!is_partial()) return close(work, query, found, writes) * work.scale_s * work.value_scale;
     if (writes) leave(work, query, found);
     return 1;
   }
 
-  __device__ __forceinline__ void write(const Work &work, Query query, int col, float value) {
+  __device__ __forceinline__ void write(uint8_t *head, int col, float value, float scale_o) {
     peak_o = max(peak_o, __float_as_uint(fabsf(value)));
-    store_value(p.attention, work.row_in(p.attention.out, query), col, value * work.scale_o);
+    store_value(p.attention, head, col, value * scale_o);
   }
 
-  __device__ __forceinline__ void deliver(const Work &work, Query query, int col, float value) {
-    if (is_partial()) return void(partial_sums(work, query)[col] = value);
-    write(work, query, col, value);
+  // Stores value(column), as a result or a split's, for up to kCount columns that are 32 apart.
+  template <int kCount, class Value>
+  __device__ __forceinline__ void deliver(const Work &work, Query query, int first_col, Value value) {
+    float values[kCount];
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) values[i] = value(first_col + 32 * i);
+    float *const sums = partial_sums(work, query);
+    uint8_t *const head = work.row_in(p.attention.out, query);
+    const float scale_o = work.scale_o;
+#pragma unroll
+    for (int i = 0, col = first_col; i < kCount; ++i, col += 32) {
+      if (col < p.attention.head_dim && is_partial()) sums[col] = values[i];
+    }
+    if (is_partial()) return;
+#pragma unroll
+    for (int i = 0, col = first_col; i < kCount; ++i, col += 32) {
+      if (col < p.attention.head_dim) write(head, col, values[i], scale_o);
+    }
   }
 
   // Whole warps call this last. A maximum does not depend on the order of the atomics.
@@ -73,7 +89,8 @@ struct Closer {
     const auto raise = [](float *amax, uint32_t bits) {
       if (!amax) return;
 #pragma unroll
-      for (int distance = 1; distance < 32; distance *= 2) bits = max(bits, __shfl_xor_sync(kWholeWarp, bits, distance));
+      for (int distance = 1; distance < 32; distance *= 2)
+        bits = max(bits, __shfl_xor_sync(kWholeWarp, bits, distance));
       if (threadIdx.x % 32 == 0 && bits != 0) atomicMax(reinterpret_cast<uint32_t *>(amax), bits);
     };
     raise(p.attention.amax_s, peak_s), raise(p.attention.amax_o, peak_o);

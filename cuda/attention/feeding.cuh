@@ -17,7 +17,9 @@ struct Pipeline {
   static constexpr bool kFp8 = kForm == Form::Fast;
   static constexpr int kSize = kFp8 ? 1 : 2, kPanels = (kDim * kSize + kLineBytes - 1) / kLineBytes;
   static constexpr int kGroups = kForm == Form::Options ? HOPPER_OPTION_GROUPS : HOPPER_GROUPS[kSizeClass<kDim>];
-  static constexpr int kRows = 64 * kGroups, kKeys = kFp8 ? TRANSPOSED_KEYS : HOPPER_KEYS[kSizeClass<kDim>];
+  static constexpr int kRows = 64 * kGroups,
+                       kKeys = kFp8 ? TRANSPOSED_KEYS
+                                    : (kForm == Form::Options ? HOPPER_OPTION_KEYS : HOPPER_KEYS)[kSizeClass<kDim>];
   static constexpr int kThreads = 128 * (kGroups + 1), kWarps = 4 * kGroups;
   static constexpr int kQueryPanel = kRows * kLineBytes, kKeyPanel = kKeys * kLineBytes;
   static constexpr int kTotalsAt = kPanels * kQueryPanel, kTotalsBytes = kFp8 && kDim < 256 ? kRows * kDim * 4 : 0;
@@ -37,7 +39,8 @@ struct Pipeline {
   Control &control = *reinterpret_cast<Control *>(memory + kControlAt);
   Ring works = {0, ptx::shared_address(control.works_barriers), kWorks, 0};
   Ring queries = {ptx::shared_address(memory), ptx::shared_address(control.query_barriers), 1, 0};
-  Ring slots = {ptx::shared_address(memory + kRingAt), ptx::shared_address(control.slot_barriers), kSlots, kPanels * kKeyPanel};
+  Ring slots = {ptx::shared_address(memory + kRingAt), ptx::shared_address(control.slot_barriers), kSlots,
+                kPanels * kKeyPanel};
   uint32_t landed_parity = 0;
 
   // A barrier for the block must follow.
@@ -45,6 +48,12 @@ struct Pipeline {
     if (threadIdx.x == 0) ptx::barrier_init(ptx::shared_address(&control.landed), 1);
     works.init(32 * (kWarps + 1)), queries.init(32 * kWarps), slots.init(kWarps);
     if (threadIdx.x - 32 < 3) ptx::prefetch_tensor_map(&p.maps[threadIdx.x - 32]);
+  }
+
+  // Room for FP8's totals.
+  __device__ __forceinline__ float4 *totals() const {
+    return reinterpret_cast<float4 *>(kTotalsBytes > 0 ? reinterpret_cast<float *>(memory + kTotalsAt)
+                                                       : p.totals + blockIdx.x * kRows * kDim);
   }
 
   // Calls visit(work) for each of the block's tiles. Whole warps call this.
@@ -72,9 +81,8 @@ struct Pipeline {
       const int64_t from_end = common.cut.tiles - 1 - index;
       if (turn & 1 && (!p.paired || index == from_end)) continue;
       claim();
-      work->template find<kKeys>(common, run, turn & 1 ? index : from_end, split);
-      const bool exists = work->rows > 0;
-      if (exists) publish();
+      work->template find<kKeys, kForm == Form::Options>(common, run, turn & 1 ? index : from_end, split);
+      if (work->rows > 0) publish();
     }
     claim();
     __syncwarp();
@@ -101,7 +109,8 @@ struct Pipeline {
     for (int i = kForm == Form::Strict ? -steps : 0, begin = i; i <= steps; ++i) {
       if (i < steps) {
         slots.await_empty();
-        fill(slots.buffer(), 1, origin(a.k, work.kv_head, work.keys.start + first + (i < 0 ? i + steps : i) * kKeys), kKeyPanel, slots.full());
+        fill(slots.buffer(), 1, origin(a.k, work.kv_head, work.keys.start + first + (i < 0 ? i + steps : i) * kKeys),
+             kKeyPanel, slots.full());
         slots.advance();
       }
       if (i == begin) copy_queries();
@@ -127,7 +136,8 @@ struct Pipeline {
   __device__ __forceinline__ void fill(uint32_t tile, int map, int4 at, int panel_bytes, uint32_t barrier) const {
     if (ptx::elect_one()) {
       ptx::barrier_arrive_expecting(barrier, kPanels * panel_bytes);
-      for_panels(at, [&](int4 box, int panel) { ptx::copy_tile(tile + panel * panel_bytes, &p.maps[map], box, barrier); });
+      for_panels(at,
+                 [&](int4 box, int panel) { ptx::copy_tile(tile + panel * panel_bytes, &p.maps[map], box, barrier); });
     }
     __syncwarp();
   }
@@ -142,7 +152,8 @@ struct Pipeline {
     landed_parity ^= 1;
 #pragma unroll 1
     for (int byte = remaining * kLineBytes + threadIdx.x % 32 * 16; byte < kKeyPanel; byte += 32 * 16)
-      for_panels(at, [&](int4, int panel) { ptx::store_shared_16_bytes(slots.buffer() + panel * kKeyPanel + byte, {}); });
+      for_panels(at,
+                 [&](int4, int panel) { ptx::store_shared_16_bytes(slots.buffer() + panel * kKeyPanel + byte, {}); });
     ptx::fence_async();
     release(slots.full());
   }
@@ -153,7 +164,8 @@ struct Pipeline {
     const int before = cut.searched ? work.keys.start / kKeys + work.sequence : work.sequence * cut.packs * cut.tiles;
     if (ptx::elect_one()) {
       ptx::barrier_arrive_expecting(slots.full(), kDim * kLineBytes);
-      ptx::copy_tile(slots.buffer(), &p.maps[2], make_int4(0, 0, before + work.kv_head * cut.tiles + key / kKeys, 0), slots.full());
+      ptx::copy_tile(slots.buffer(), &p.maps[2], make_int4(0, 0, before + work.kv_head * cut.tiles + key / kKeys, 0),
+                     slots.full());
     }
     __syncwarp();
   }

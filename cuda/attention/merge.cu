@@ -15,18 +15,23 @@ __device__ __forceinline__ void merge_splits(const AttentionParams &p, Tile tile
   __shared__ float sums[kMostWarps][MERGED_COLS];
   __shared__ Work work;
   const Attention &a = p.attention;
-  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, splits = p.partials.splits, first_col = tile.y * MERGED_COLS;
-  ptx::await_earlier_kernels();
-  if (Work::share<1>(&work, p, tile.x * splits).rows <= 0) return;
+  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, splits = p.partials.splits,
+            first_col = tile.y * MERGED_COLS;
+  // This reads only the call's inputs. They were complete when the kernel before let this one start.
+  Work::share<1>(&work, p, tile.x * splits);
   Closer closer = {p};
   const Query query = work.query(0);
   const Denominator *parts = reinterpret_cast<const Denominator *>(p.partials.statistics) + closer.part_of(work, query);
   const float *from = closer.partial_sums(work, query) + first_col + lane;
+  uint8_t *const head = work.row_in(a.out, query);
+  ptx::await_earlier_kernels();
+  if (work.rows <= 0) return;
   float values[MERGED_SPLITS][MERGED_COLS / 32];
 #pragma unroll
   for (int i = 0; i < MERGED_SPLITS * MERGED_COLS / 32; ++i) {
     const int split = warp * MERGED_SPLITS + i % MERGED_SPLITS, col = i / MERGED_SPLITS * 32;
-    values[i % MERGED_SPLITS][i / MERGED_SPLITS] = split < splits && first_col + col + lane < a.head_dim ? from[split * p.partials.width + col] : 0.0f;
+    values[i % MERGED_SPLITS][i / MERGED_SPLITS] =
+        split < splits && first_col + col + lane < a.head_dim ? from[split * p.partials.width + col] : 0.0f;
   }
 
   // Every warp finds the whole denominator, with two splits in each lane.
@@ -46,17 +51,19 @@ __device__ __forceinline__ void merge_splits(const AttentionParams &p, Tile tile
   }
 #pragma unroll
   for (int j = 0; j < MERGED_COLS / 32; ++j) sums[warp][32 * j + lane] = own[j];
-  const float factor = closer.close(work, query, {largest, total}, threadIdx.x == 0 && tile.y == 0) * work.scale_s * work.value_scale;
+  const float factor =
+      closer.close(work, query, {largest, total}, threadIdx.x == 0 && tile.y == 0) * work.scale_s * work.value_scale;
   __syncthreads();
 #pragma unroll 1
   for (int col = threadIdx.x; col < min(MERGED_COLS, a.head_dim - first_col); col += blockDim.x) {
     float sum = 0;
-    for (int w = 0; w < blockDim.x / 32; ++w) sum += sums[w][col];
-    closer.write(work, query, first_col + col, sum * factor);
+#pragma unroll
+    for (int w = 0; w < kMostWarps; ++w) sum += 32 * w < blockDim.x ? sums[w][col] : 0.0f;
+    closer.write(head, first_col + col, sum * factor, work.scale_o);
   }
   closer.report();
 }
 
-MXP_KERNEL(merge, AttentionParams, 32 * kMostWarps, 1) { merge_splits(p, this_tile(first)); }
+MXP_KERNEL(merge, AttentionParams, 32 * kMostWarps, 3) { merge_splits(p, this_tile(first)); }
 
 }  // namespace mxp

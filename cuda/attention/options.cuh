@@ -3,6 +3,7 @@
 
 #include "attention/work.cuh"
 #include "ptx/global.cuh"
+#include "ptx/registers.cuh"
 
 namespace mxp {
 
@@ -27,17 +28,24 @@ struct BiasRow {
   __device__ __forceinline__ BiasRow(const Bias &bias, const Work &work, Query query)
       : bias(bias),
         shift(bias.encoding == Encoding::F32 ? 2 : bias.encoding != Encoding::U8),
-        base(bias.base +
-             (work.sequence * bias.strides[0] + query.head * bias.strides[1] + query.token * bias.strides[2] << shift)) {}
+        base(bias.base + (work.sequence * bias.strides[0] + query.head * bias.strides[1] + query.token * bias.strides[2]
+                          << shift)) {}
 
-  __device__ __forceinline__ uint32_t load(int key) const {
-    return ptx::load_unsigned(base + key * (bias.strides[3] << shift), shift);
+  __device__ __forceinline__ const uint8_t *at(int key) const { return base + key * (bias.strides[3] << shift); }
+  __device__ __forceinline__ uint32_t load(int key) const { return ptx::load_unsigned(at(key), shift); }
+
+  // Whether an even key's element and the next make up an aligned word or half of one.
+  __device__ __forceinline__ bool has_pairs() const {
+    return bias.strides[3] == 1 && shift < 2 && (reinterpret_cast<uintptr_t>(base) & (2 << shift) - 1) == 0;
   }
 
+  // The element is in the low bits.
   template <class Real>
   __device__ __forceinline__ Real add(Real score, uint32_t bits) const {
-    if (bias.encoding == Encoding::U8) return bits ? score : -kInfinity;
-    return score + (bias.encoding == Encoding::F16 ? unpack<f16>(bits).x : __uint_as_float(shift == 1 ? bits << 16 : bits));
+    const float number = ptx::select(bias.encoding == Encoding::F16, unpack<f16>(bits).x,
+                                     __uint_as_float(bits << (shift == 1 ? 16 : 0)));
+    if constexpr (sizeof(Real) == 8) return shift != 0 ? score + number : bits & 0xFF ? score : -kInfinity;
+    return ptx::select(shift == 0 && (bits & 0xFF) == 0, -kInfinity, score + ptx::select(shift == 0, 0.0f, number));
   }
 };
 

@@ -21,9 +21,11 @@ namespace mxp {
 template <class T, int kDim, bool kOptions>
 struct Portable {
   static constexpr int kRows = kOptions ? PORTABLE_OPTION_ROWS : PORTABLE_ROWS[kSizeClass<kDim>], kKeys = PORTABLE_KEYS;
-  static constexpr int kPanels = kDim / 64, kStrips = kRows / (PORTABLE_THREADS / 2), kLinesAtOnce = PORTABLE_THREADS / 8;
+  static constexpr int kPanels = kDim / 64, kStrips = kRows / (PORTABLE_THREADS / 2),
+                       kLinesAtOnce = PORTABLE_THREADS / 8;
   static constexpr int kQueryPanel = kRows * kLineBytes, kKeyPanel = kKeys * kLineBytes;
-  static constexpr int kKeysAt = kPanels * kQueryPanel, kValuesAt = kKeysAt + kPanels * kKeyPanel, kWorkAt = kValuesAt + kPanels * kKeyPanel;
+  static constexpr int kKeysAt = kPanels * kQueryPanel, kValuesAt = kKeysAt + kPanels * kKeyPanel,
+                       kWorkAt = kValuesAt + kPanels * kKeyPanel;
   static constexpr bool kMayBeStrict = kOptions && std::is_same_v<T, f16>;
   using Running = Softmax<2, kKeys, kOptions>;
 
@@ -40,13 +42,16 @@ struct Portable {
   template <int kLines, class Head>
   __device__ __forceinline__ void gather(uint32_t tile, const Tensor &tensor, Encoding encoding, Head head) const {
     constexpr int kTurns = kLines / kLinesAtOnce;
-    const auto to = [&](int turn, int panel) { return tile + chunk_offset(line, col / 8) + (panel * kLines + turn * kLinesAtOnce) * kLineBytes; };
-    const int64_t bits = reinterpret_cast<uintptr_t>(tensor.base) | tensor.pitches[0] | tensor.pitches[1] | tensor.pitches[2] | tensor.chunk_pitch;
+    const auto to = [&](int turn, int panel) {
+      return tile + chunk_offset(line, col / 8) + (panel * kLines + turn * kLinesAtOnce) * kLineBytes;
+    };
     const int size = kOptions ? 1 << log2_size(encoding) : 2;
-    if (kOptions && ((bits & (8 * size - 1)) != 0 || a.head_dim % 8 != 0)) {
+    if (kOptions && !is_in_runs(a, tensor, encoding)) {
 #pragma unroll 1
       for (int i = 0; i < kTurns * kPanels; ++i)
-        ptx::store_shared_16_bytes(to(i / kPanels, i % kPanels), fetch_eight<T>(tensor, encoding, head(line + i / kPanels * kLinesAtOnce), col + i % kPanels * 64, a.head_dim));
+        ptx::store_shared_16_bytes(to(i / kPanels, i % kPanels),
+                                   fetch_eight<T>(tensor, encoding, head(line + i / kPanels * kLinesAtOnce),
+                                                  col + i % kPanels * 64, a.head_dim));
       return;
     }
     const uint8_t *heads[kTurns];
@@ -71,16 +76,20 @@ struct Portable {
 
   __device__ __forceinline__ void copy_keys_or_values(int at, const Tensor &tensor, int first_key) const {
     if constexpr (kOptions) {
-      gather<kKeys>(memory + at, tensor, a.kv_encoding, [&](int i) { return Slot::of(a, work, first_key + i).in(a, tensor, work.kv_head); });
+      gather<kKeys>(memory + at, tensor, a.kv_encoding,
+                    [&](int i) { return Slot::of(a, work, first_key + i).in(a, tensor, work.kv_head); });
     } else {
-      const uint8_t *from = address_of(tensor, work.sequence, work.kv_head, work.keys.start + first_key + line) + 2 * col;
+      const uint8_t *from =
+          address_of(tensor, work.sequence, work.kv_head, work.keys.start + first_key + line) + 2 * col;
       const uint32_t to = memory + at + chunk_offset(line, col / 8);
       const int lines = work.keys.length - first_key - line;
       const auto copy = [&](auto one) {
 #pragma unroll
         for (int i = 0; i < kKeys; i += kLinesAtOnce, from += kLinesAtOnce * tensor.pitches[2]) {
 #pragma unroll
-          for (int panel = 0; panel < kPanels; ++panel) one(to + panel * kKeyPanel + i * kLineBytes, from + panel * kLineBytes, i < lines && col + 64 * panel < a.head_dim);
+          for (int panel = 0; panel < kPanels; ++panel)
+            one(to + panel * kKeyPanel + i * kLineBytes, from + panel * kLineBytes,
+                i < lines && col + 64 * panel < a.head_dim);
         }
       };
       if (first_key + kKeys <= work.keys.length && a.head_dim == kDim) {
@@ -117,8 +126,8 @@ struct Portable {
 
   // 16 columns of sums.
   static __device__ __forceinline__ void multiply(float *sums, const uint32_t (&left)[4], const uint32_t (&right)[4]) {
-    ptx::mma<T>(*reinterpret_cast<float(*)[4]>(sums), left, right[0], right[1]);
-    ptx::mma<T>(*reinterpret_cast<float(*)[4]>(sums + 4), left, right[2], right[3]);
+    ptx::mma<T>(*reinterpret_cast<float (*)[4]>(sums), left, right[0], right[1]);
+    ptx::mma<T>(*reinterpret_cast<float (*)[4]>(sums + 4), left, right[2], right[3]);
   }
 
   __device__ __forceinline__ void add_values() {
@@ -127,7 +136,8 @@ struct Portable {
     for (int i = 0; i < kKeys / 16; ++i) {
       uint32_t weights[kStrips][4], v[4];
 #pragma unroll
-      for (int j = 0; j < 4 * kStrips; ++j) weights[j / 4][j % 4] = pack<T>(scores[j / 4][8 * i + j % 4 * 2], scores[j / 4][8 * i + j % 4 * 2 + 1]);
+      for (int j = 0; j < 4 * kStrips; ++j)
+        weights[j / 4][j % 4] = pack<T>(scores[j / 4][8 * i + j % 4 * 2], scores[j / 4][8 * i + j % 4 * 2 + 1]);
 #pragma unroll
       for (int step = 0; step < kDim / 16; ++step) {
         ptx::load_transposed_fragments(v, along_head(values, step, kKeyPanel) + 16 * i * kLineBytes);
@@ -146,7 +156,7 @@ struct Portable {
     Closer closer = {p};
     Running upper(a, work, first_row + lane / 4), lower(a, work, first_row + 16 + lane / 4);
     const auto softmax = [&](int s) -> Running & { return s == 0 ? upper : lower; };
-    const bool strict = kMayBeStrict && a.strict, gaps = kOptions && has_gaps(a, work, kKeys);
+    const bool strict = kMayBeStrict && a.strict;
     const int steps = ptx::keep_uniform(work.steps), start = ptx::keep_uniform(work.first_key);
     if (steps > 0) {
       gather<kRows>(memory, a.q, a.q_encoding, [&](int row) { return work.row_in(a.q, work.query(row)); });
@@ -167,7 +177,6 @@ struct Portable {
       for_strips([&](int s) {
         float decay[2];
         softmax(s).prepare(scores[s], first_key(step));
-        if (gaps) softmax(s).hide_missing_pages(scores[s], first_key(step));
         if (!multiplies) return void(softmax(s).template weigh<ForStrict>(scores[s], decay));
         if (strict) {
           softmax(s).weigh_normalized(scores[s]);
@@ -194,15 +203,13 @@ __device__ __forceinline__ void attend(const AttentionParams &p, Tile tile) {
   extern __shared__ __align__(1024) uint8_t memory[];
   using Kernel = Portable<T, kDim, kOptions>;
   ptx::await_earlier_kernels();
-  const Work &work = Work::share<Kernel::kKeys>(memory + Kernel::kWorkAt, p, tile.x);
+  const Work &work = Work::share<Kernel::kKeys, kOptions>(memory + Kernel::kWorkAt, p, tile.x);
   if (work.rows > 0) Kernel{p, work, ptx::shared_address(memory)}.run();
 }
 
 #define MXP_DEFINE_DIM(T, options, dim) \
-  MXP_KERNEL(dim_##dim##_##T, AttentionParams, PORTABLE_THREADS, dim == 64 ? BLOCKS64 : 2) { attend<T, dim, options>(p, this_tile(first)); }
-#define MXP_DEFINE(T, options) MXP_DEFINE_DIM(T, options, 64) MXP_DEFINE_DIM(T, options, 128) MXP_DEFINE_DIM(T, options, 256)
-#ifndef BLOCKS64
-#define BLOCKS64 2
-#endif
+  MXP_KERNEL(dim_##dim##_##T, AttentionParams, PORTABLE_THREADS, 2) { attend<T, dim, options>(p, this_tile(first)); }
+#define MXP_DEFINE(T, options) \
+  MXP_DEFINE_DIM(T, options, 64) MXP_DEFINE_DIM(T, options, 128) MXP_DEFINE_DIM(T, options, 256)
 
 }  // namespace mxp

@@ -2,6 +2,7 @@
 // cannot take as they are. Memory bounds the speed.
 
 #include "attention/values.cuh"
+#include "ptx/streaming.cuh"
 
 namespace mxp {
 
@@ -41,16 +42,17 @@ __device__ __forceinline__ void widen(const CopyParams &p, Tile tile) {
 #pragma unroll 1
   for (int col = threadIdx.x % 8 * 8; col < a.head_dim; col += 128) {
     const Encoding encoding = is_q ? a.q_encoding : a.kv_encoding;
-    const uint4 near = fetch_eight<T>(source, encoding, from, col, a.head_dim), far = fetch_eight<T>(source, encoding, from, col + 64, a.head_dim);
+    const uint4 near = fetch_eight<T>(source, encoding, from, col, a.head_dim),
+                far = fetch_eight<T>(source, encoding, from, col + 64, a.head_dim);
     ptx::store_16_bytes(to + 2 * col, near);
     if (col + 64 < a.head_dim) ptx::store_16_bytes(to + 2 * (col + 64), far);
   }
 }
 static_assert(COPY_THREADS == 8 * WIDENED_TOKENS);
 
-// FP8 tensor cores need values with their keys adjacent. Block b writes tile b, of `[head_dim, TRANSPOSED_KEYS]`, with zeros
-// after a sequence's end. In each 16 the keys go 0 1 8 9 2 3 10 11 and so on, as a lane's scores do. A thread takes 16
-// keys by 4 columns.
+// FP8 tensor cores need values with their keys adjacent. Block b writes tile b, of `[head_dim, TRANSPOSED_KEYS]`, with
+// zeros after a sequence's end. In each 16 the keys go 0 1 8 9 2 3 10 11 and so on, as a lane's scores do. A thread
+// takes 16 keys by 8 columns, and a block has a thread for each column of a padded head.
 __device__ __forceinline__ void transpose_values(const CopyParams &p, Tile tile) {
   const Attention &a = p.attention;
   const Duplicate &copy = p.copies[2];
@@ -58,30 +60,28 @@ __device__ __forceinline__ void transpose_values(const CopyParams &p, Tile tile)
   reset_peaks(a, tile);
   const Place place = place_of(a, copy.cut, a.keys, tile.x);
   const Span span = span_of(a.keys, place.sequence);
-  if (place.first_row >= span.length) return;
+  const int col = threadIdx.x / 64 * 64 + threadIdx.x % 8 * 8;
+  if (place.first_row >= span.length || col >= a.head_dim) return;
   const int key = threadIdx.x / 8 % 8 * 16, count = span.length - place.first_row - key;
-  const uint8_t *from = address_of(a.v, place.sequence, place.first_head, span.start + place.first_row + key);
-  uint8_t *to = copy.to.base + tile.x * a.head_dim * TRANSPOSED_KEYS + key;
-#pragma unroll 1
-  for (int col = threadIdx.x / 64 * 32 + threadIdx.x % 8 * 4; col < a.head_dim; col += COPY_THREADS / 2) {
-    uint32_t words[16], lines[4][4];
-    const uint8_t *at = from + col;
+  const uint8_t *from = address_of(a.v, place.sequence, place.first_head, span.start + place.first_row + key) + col;
+  uint8_t *to = copy.to.base + (tile.x * a.head_dim + col) * TRANSPOSED_KEYS + key;
+  uint2 runs[16];
 #pragma unroll
-    for (int i = 0; i < 16; ++i, at += a.v.pitches[2]) words[i] = ptx::load_unsigned(at, i < count ? 2 : -1);
+  for (int i = 0; i < 16; ++i, from += a.v.pitches[2]) ptx::stream_in(runs[i], from, i < count);
 #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      const int pair = i / 2 * 2, halves = i % 2 ? 0x7362 : 0x5140;
-      const uint32_t near = __byte_perm(words[pair], words[pair + 1], halves), far = __byte_perm(words[pair + 8], words[pair + 9], halves);
-      lines[i % 2 * 2][i / 2] = __byte_perm(near, far, 0x5410), lines[i % 2 * 2 + 1][i / 2] = __byte_perm(near, far, 0x7632);
-    }
-#pragma unroll
-    for (int i = 0; i < 4; ++i) ptx::store_16_bytes(to + (col + i) * TRANSPOSED_KEYS, {lines[i][0], lines[i][1], lines[i][2], lines[i][3]});
+  for (int line = 0; line < 8; ++line) {
+    const auto two = [&](int i) {
+      return __byte_perm(line < 4 ? runs[i].x : runs[i].y, line < 4 ? runs[i + 1].x : runs[i + 1].y,
+                         line % 4 < 2 ? 0x5140 : 0x7362);
+    };
+    const auto four = [&](int i) { return __byte_perm(two(i), two(i + 8), line % 2 ? 0x7632 : 0x5410); };
+    ptx::store_16_bytes(to + line * TRANSPOSED_KEYS, {four(0), four(2), four(4), four(6)});
   }
 }
 
 #define MXP_DEFINE(T, name) \
   MXP_KERNEL(name##_##T, CopyParams, COPY_THREADS, 6) { widen<T>(p, this_tile(first)); }
 MXP_FOR_HALVES(MXP_DEFINE, widen)
-MXP_KERNEL(transpose, CopyParams, COPY_THREADS, 3) { transpose_values(p, this_tile(first)); }
+MXP_KERNEL(transpose, CopyParams, COPY_THREADS, 4) { transpose_values(p, this_tile(first)); }
 
 }  // namespace mxp

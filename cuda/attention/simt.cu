@@ -37,7 +37,8 @@ struct General {
 
   // Has each warp store column `col` of some of kCount heads, by store(number, value).
   template <int kCount, class Store>
-  __device__ __forceinline__ void fetch(const uint8_t *const *heads, const Tensor &tensor, Encoding encoding, int col, Store store) const {
+  __device__ __forceinline__ void fetch(const uint8_t *const *heads, const Tensor &tensor, Encoding encoding, int col,
+                                        Store store) const {
     const int shift = log2_size(encoding);
     const int64_t offset = offset_in_head(tensor, col << shift);
     uint32_t bits[kCount / kWarps];
@@ -63,14 +64,16 @@ struct General {
       const auto store = [&](int line, float value) { reinterpret_cast<float *>(shared.operands[line])[lane] = value; };
       __syncthreads();
       fetch<GENERAL_ROWS>(shared.heads, a.q, a.q_encoding, first + lane, store);
-      fetch<kKeys>(shared.heads + GENERAL_ROWS, a.k, a.kv_encoding, first + lane, [&](int key, float value) { store(GENERAL_ROWS + key, value); });
+      fetch<kKeys>(shared.heads + GENERAL_ROWS, a.k, a.kv_encoding, first + lane,
+                   [&](int key, float value) { store(GENERAL_ROWS + key, value); });
       __syncthreads();
       Real run[kOwnRows][2] = {};
 #pragma unroll 2
       for (int at = 0; 4 * at < min(kDepth, a.head_dim - first); ++at) {
         for_scores([&](int r, int i) {
           const float4 x = shared.operands[row + r][at], y = shared.operands[GENERAL_ROWS + lane + 32 * i][at];
-          run[r][i] = fma(Real{x.w}, Real{y.w}, fma(Real{x.z}, Real{y.z}, fma(Real{x.y}, Real{y.y}, fma(Real{x.x}, Real{y.x}, run[r][i]))));
+          run[r][i] = fma(Real{x.w}, Real{y.w},
+                          fma(Real{x.z}, Real{y.z}, fma(Real{x.y}, Real{y.y}, fma(Real{x.x}, Real{y.x}, run[r][i]))));
         });
       }
       for_scores([&](int r, int i) { scores[r][i] += run[r][i]; });
@@ -80,13 +83,15 @@ struct General {
   __device__ __forceinline__ void score(int first_key) {
     __syncthreads();
     if (threadIdx.x < 2 * kKeys)
-      shared.heads[GENERAL_ROWS + threadIdx.x] = Slot::of(a, work, first_key + threadIdx.x % kKeys).in(a, threadIdx.x < kKeys ? a.k : a.v, work.kv_head);
+      shared.heads[GENERAL_ROWS + threadIdx.x] =
+          Slot::of(a, work, first_key + threadIdx.x % kKeys).in(a, threadIdx.x < kKeys ? a.k : a.v, work.kv_head);
     multiply();
     for_scores([&](int r, int i) {
       const Query query = work.query(row + r);
       const int key = first_key + lane + 32 * i, position = work.position(query);
       Real &score = scores[r][i];
-      if (!shared.heads[GENERAL_ROWS + lane + 32 * i] || key < position - a.behind || key > position + a.ahead) return void(score = -kInfinity);
+      if (!shared.heads[GENERAL_ROWS + lane + 32 * i] || key < position - a.behind || key > position + a.ahead)
+        return void(score = -kInfinity);
       if (!rescored) return;
       score *= work.score_scale;
       if (a.softcap != 0) score = a.softcap * tanhf(static_cast<float>(score) * ptx::reciprocal(a.softcap));
@@ -115,10 +120,12 @@ struct General {
       for (int at = 0; at < kKeys / 8; ++at) {
 #pragma unroll
         for (int i = 0; i < 4 * kOwnRows; ++i) {
-          const float4 four = shared.weights[row + i / 4][half * kKeys / 8 + at], v = shared.values[4 * at + i % 4][lane];
+          const float4 four = shared.weights[row + i / 4][half * kKeys / 8 + at],
+                       v = shared.values[4 * at + i % 4][lane];
           const float w = i % 4 == 0 ? four.x : i % 4 == 1 ? four.y : i % 4 == 2 ? four.z : four.w;
-          float(&to)[4] = run[i / 4];
-          to[0] = fmaf(w, v.x, to[0]), to[1] = fmaf(w, v.y, to[1]), to[2] = fmaf(w, v.z, to[2]), to[3] = fmaf(w, v.w, to[3]);
+          float (&to)[4] = run[i / 4];
+          to[0] = fmaf(w, v.x, to[0]), to[1] = fmaf(w, v.y, to[1]), to[2] = fmaf(w, v.z, to[2]),
+          to[3] = fmaf(w, v.w, to[3]);
         }
       }
 #pragma unroll
@@ -143,7 +150,8 @@ struct General {
 #pragma unroll
         for (int r = 0; r < kOwnRows; ++r) {
           if (pass == 0) {
-            const Real top = across_row(5, fmax(largest[r], fmax(scores[r][0], scores[r][1])), [](Real x, Real y) { return fmax(x, y); });
+            const Real top = across_row(5, fmax(largest[r], fmax(scores[r][0], scores[r][1])),
+                                        [](Real x, Real y) { return fmax(x, y); });
             const float decay = weight(largest[r], top);
             largest[r] = top, totals[r] *= decay;
 #pragma unroll
@@ -161,7 +169,8 @@ struct General {
 #pragma unroll 1
         for (int i = 0; i < 2 * kOwnRows && a.dropping.threshold != 0; ++i) {
           const int key = lane + i % 2 * 32;
-          if (!(DropoutRow(a, work, work.query(row + i / 2)).kept(first_key + key) >> key % 4 & 1)) reinterpret_cast<float *>(shared.weights[row + i / 2])[key] = 0;
+          if (!(DropoutRow(a, work, work.query(row + i / 2)).kept(first_key + key) >> key % 4 & 1))
+            reinterpret_cast<float *>(shared.weights[row + i / 2])[key] = 0;
         }
         add_values(sums);
       }
@@ -173,19 +182,23 @@ struct General {
           // Rounding loses NaN, so the result's factor carries it.
           totals[r] = totals[r] != totals[r] ? totals[r] : work.value_scale;
         } else {
-          totals[r] = a.strict ? closer.close(work, work.query(row + r), found, writes) * work.scale_s : closer.settle(work, work.query(row + r), found, writes);
+          totals[r] = a.strict ? closer.close(work, work.query(row + r), found, writes) * work.scale_s
+                               : closer.settle(work, work.query(row + r), found, writes);
         }
       }
     }
     // Through shared memory, so that one loop can write them in order.
     __syncthreads();
 #pragma unroll
-    for (int r = 0; r < kOwnRows; ++r) shared.values[row + r][lane] = {sums[r][0] * totals[r], sums[r][1] * totals[r], sums[r][2] * totals[r], sums[r][3] * totals[r]};
+    for (int r = 0; r < kOwnRows; ++r)
+      shared.values[row + r][lane] = {sums[r][0] * totals[r], sums[r][1] * totals[r], sums[r][2] * totals[r],
+                                      sums[r][3] * totals[r]};
     __syncwarp();
 #pragma unroll 1
     for (int r = row; r < min(row + kOwnRows, work.rows); ++r) {
-#pragma unroll 1
-      for (int col = lane; col < min(GENERAL_COLS, a.head_dim - first_col); col += 32) closer.deliver(work, work.query(r), first_col + col, reinterpret_cast<float *>(shared.values[r])[col]);
+      closer.deliver<GENERAL_COLS / 32>(work, work.query(r), first_col + lane, [&](int col) {
+        return reinterpret_cast<float *>(shared.values[r])[col - first_col];
+      });
     }
     closer.report();
   }
@@ -195,7 +208,8 @@ template <class Real>
 __device__ __forceinline__ void attend(const AttentionParams &p, Tile tile) {
   __shared__ Shared shared;
   ptx::await_earlier_kernels();
-  if (Work::share<kKeys>(&shared.work, p, tile.x).rows > 0) General<Real>{p, shared, static_cast<int>(tile.y) * GENERAL_COLS}.run();
+  if (Work::share<kKeys>(&shared.work, p, tile.x).rows > 0)
+    General<Real>{p, shared, static_cast<int>(tile.y) * GENERAL_COLS}.run();
 }
 
 MXP_KERNEL(general_f32, AttentionParams, GENERAL_THREADS, 2) { attend<f32>(p, this_tile(first)); }

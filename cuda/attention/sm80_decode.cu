@@ -14,19 +14,14 @@
 #include "ptx/shared.cuh"
 #include "ptx/streaming.cuh"
 
-#ifndef DKEYS
-#define DKEYS (kDim == 256 ? 16 : 32)
-#endif
-#ifndef DBLOCKS
-#define DBLOCKS 2
-#endif
-
 namespace mxp {
 
 // Eight is how eight stored values are held: uint4, or uint2 for FP8.
 template <class T, int kDim, class Eight>
 struct Decoder {
-  static constexpr int kWarps = DECODE_THREADS / 32, kSize = sizeof(Eight) / 8, kKeys = DKEYS;
+  static constexpr int kWarps = DECODE_THREADS / 32, kSize = sizeof(Eight) / 8, kKeys = kDim == 256 ? 16 : 32;
+  // What the values are multiplied in. FP8 widens to f16 in one instruction.
+  using Weight = std::conditional_t<kSize == 1, f16, T>;
 
   struct Shared {
     // Padded against bank conflicts.
@@ -56,11 +51,15 @@ struct Decoder {
 
   // Loads every `stride`th run from `first` on, of the head that another lane has found.
   template <int kCount>
-  __device__ __forceinline__ void load(Eight (&runs)[kCount], const uint8_t *own, int owner, int64_t chunk_pitch, int first, int stride) {
-    const uint8_t *head = reinterpret_cast<const uint8_t *>(__shfl_sync(kWholeWarp, reinterpret_cast<uintptr_t>(own), owner));
+  __device__ __forceinline__ void load(Eight (&runs)[kCount], const uint8_t *own, int owner, int64_t chunk_pitch,
+                                       int first, int stride) {
+    const uint8_t *head =
+        reinterpret_cast<const uint8_t *>(__shfl_sync(kWholeWarp, reinterpret_cast<uintptr_t>(own), owner));
     const uint8_t *from = head + first * kSize / 2 * chunk_pitch + first * kSize % 2 * 8;
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) ptx::stream_in(runs[i], from + i * stride * kSize / 2 * chunk_pitch, head && 8 * (first + i * stride) < a.head_dim);
+    for (int i = 0; i < kCount; ++i)
+      ptx::stream_in(runs[i], from + i * stride * kSize / 2 * chunk_pitch,
+                     head && 8 * (first + i * stride) < a.head_dim);
   }
 
   __device__ __forceinline__ void load_keys(const Slot &slot) {
@@ -75,21 +74,21 @@ struct Decoder {
     for (int i = 0; i < kKeys / 4; ++i) load(values[i], own, i / 2 * 8 + 2 * q + i % 2, 16, g, 8);
   }
 
-  // Calls use(widen), where widen makes T of an Eight.
-  template <class Use>
+  // Calls use(widen), where widen makes U of an Eight.
+  template <class U, class Use>
   __device__ __forceinline__ void with_widening(Use use) const {
     if constexpr (kSize == 2) {
       use([](uint4 run) { return run; });
     } else if (a.kv_encoding == Encoding::E4M3) {
-      use([](uint2 run) { return widen_eight<T>(Encoding::E4M3, run); });
+      use([](uint2 run) { return widen_eight<U>(Encoding::E4M3, run); });
     } else {
-      use([](uint2 run) { return widen_eight<T>(Encoding::E5M2, run); });
+      use([](uint2 run) { return widen_eight<U>(Encoding::E5M2, run); });
     }
   }
 
   __device__ __forceinline__ void score(float (&scores)[kKeys / 4]) const {
     float products[kKeys / 8][4] = {};
-    with_widening([&](auto widen) {
+    with_widening<T>([&](auto widen) {
 #pragma unroll
       for (int j = 0; j < kDim / 32; ++j) {
         const uint4 query = ptx::load_shared_16_bytes(ptx::shared_address(&shared.queries[g][4 * j + q]));
@@ -106,10 +105,11 @@ struct Decoder {
   }
 
   __device__ __forceinline__ void add_values(const float (&weights)[kKeys / 4]) {
-    with_widening([&](auto widen) {
+    with_widening<Weight>([&](auto widen) {
 #pragma unroll
       for (int i = 0; i < kKeys / 4; i += 4) {
-        const uint32_t near = pack<T>(weights[i], weights[i + 1]), far = pack<T>(weights[i + 2], weights[i + 3]);
+        const uint32_t near = pack<Weight>(weights[i], weights[i + 1]),
+                       far = pack<Weight>(weights[i + 2], weights[i + 3]);
 #pragma unroll
         for (int j = 0; j < kDim / 64; ++j) {
           struct Words {
@@ -119,8 +119,11 @@ struct Decoder {
           for (int key = 0; key < 4; ++key) v[key] = bit_cast<Words>(widen(values[i + key][j]));
 #pragma unroll
           for (int w = 0; w < 4; ++w) {
-            const auto across = [&](int key, int halves) { return __byte_perm(v[key].at[w], v[key + 1].at[w], halves); };
-            ptx::mma<T>(sums[4 * j + w], {across(0, 0x5410), across(0, 0x7632), across(2, 0x5410), across(2, 0x7632)}, near, far);
+            const auto across = [&](int key, int halves) {
+              return __byte_perm(v[key].at[w], v[key + 1].at[w], halves);
+            };
+            ptx::mma<Weight>(sums[4 * j + w],
+                             {across(0, 0x5410), across(0, 0x7632), across(2, 0x5410), across(2, 0x7632)}, near, far);
           }
         }
       }
@@ -139,7 +142,8 @@ struct Decoder {
     if (q == 0) shared.parts[warp][g] = own;
 #pragma unroll
     for (int i = 0; i < kDim / 8; ++i)
-      *reinterpret_cast<float2 *>(&shared.sums[warp][2 * q + i % 2][i / 8 * 64 + 8 * g + i / 2 % 4 * 2]) = {sums[i / 2][i % 2], sums[i / 2][i % 2 + 2]};
+      *reinterpret_cast<float2 *>(&shared.sums[warp][2 * q + i % 2][i / 8 * 64 + 8 * g + i / 2 % 4 * 2]) = {
+          sums[i / 2][i % 2], sums[i / 2][i % 2 + 2]};
     __syncthreads();
     Closer closer = {p};
 #pragma unroll 1
@@ -149,28 +153,29 @@ struct Decoder {
 #pragma unroll
       for (int w = 0; w < kWarps; ++w) all.largest = fmaxf(all.largest, shared.parts[w][row].largest);
 #pragma unroll
-      for (int w = 0; w < kWarps; ++w) weights[w] = shared.parts[w][row].weight(all.largest), all.total += weights[w] * shared.parts[w][row].total;
+      for (int w = 0; w < kWarps; ++w)
+        weights[w] = shared.parts[w][row].weight(all.largest), all.total += weights[w] * shared.parts[w][row].total;
       const Query query = work.query(row);
       const float factor = closer.settle(work, query, all, lane == 0);
-#pragma unroll 1
-      for (int col = lane; col < a.head_dim; col += 32) {
+      closer.deliver<kDim / 32>(work, query, lane, [&](int col) {
         float sum = 0;
 #pragma unroll
         for (int w = 0; w < kWarps; ++w) sum += weights[w] * shared.sums[w][row][col];
-        closer.deliver(work, query, col, sum * factor);
-      }
+        return sum * factor;
+      });
     }
     closer.report();
   }
 
   __device__ __forceinline__ void run() {
     Slot slot = look_up(warp), next = look_up(warp + kWarps);
-    load_keys(slot), load_values(slot);
 #pragma unroll 1
     for (int i = threadIdx.x; i < DECODE_ROWS * kDim / 8; i += DECODE_THREADS) {
       const int row = i / (kDim / 8), run = i % (kDim / 8);
-      shared.queries[row][run] = fetch_eight<T>(a.q, a.q_encoding, work.row_in(a.q, work.query(row)), 8 * run, a.head_dim);
+      shared.queries[row][run] =
+          fetch_eight<T>(a.q, a.q_encoding, work.row_in(a.q, work.query(row)), 8 * run, a.head_dim);
     }
+    load_keys(slot), load_values(slot);
     __syncthreads();
     Softmax<1, kKeys, true> softmax(a, work, g);
 #pragma unroll 1
@@ -194,19 +199,32 @@ struct Decoder {
   }
 };
 
+// The length, the block table and the keys are read one after another, so the first two should not have to come from
+// memory.
+__device__ __forceinline__ void prefetch_first_reads(const AttentionParams &p, int64_t block) {
+  const Attention &a = p.attention;
+  if (p.cut.searched || threadIdx.x < 32) return;
+  const int64_t sequence = take_multiples(block, p.partials.splits * p.cut.tiles * p.cut.packs);
+  const int entry = (threadIdx.x - 32) * 32;
+  if (a.keys.lengths && entry == 0) ptx::prefetch_line_to_l2(a.keys.lengths + sequence);
+  if (a.paging.table && int64_t{entry} * a.paging.page_size < a.keys.longest)
+    ptx::prefetch_line_to_l2(a.paging.table + sequence * a.paging.stride + entry);
+}
+
 template <class T, int kDim, class Eight>
 __device__ __forceinline__ void decode(const AttentionParams &p, Tile tile) {
   extern __shared__ __align__(16) uint8_t memory[];
   using Kernel = Decoder<T, kDim, Eight>;
   auto &shared = *reinterpret_cast<typename Kernel::Shared *>(memory);
   static_assert(sizeof shared - sizeof shared.queries - sizeof shared.sums <= CONTROL_BYTES);
+  prefetch_first_reads(p, tile.x);
   ptx::await_earlier_kernels();
   if (Work::share<Kernel::kKeys>(&shared.work, p, tile.x).rows > 0) Kernel{p, shared}.run();
 }
 
-#define MXP_DEFINE(T, dim)                                                                                          \
-  MXP_KERNEL(halves_##dim##_##T, AttentionParams, DECODE_THREADS, DBLOCKS) { decode<T, dim, uint4>(p, this_tile(first)); } \
-  MXP_KERNEL(fp8_##dim##_##T, AttentionParams, DECODE_THREADS, DBLOCKS) { decode<T, dim, uint2>(p, this_tile(first)); }
+#define MXP_DEFINE(T, dim)                                                                                           \
+  MXP_KERNEL(halves_##dim##_##T, AttentionParams, DECODE_THREADS, 2) { decode<T, dim, uint4>(p, this_tile(first)); } \
+  MXP_KERNEL(fp8_##dim##_##T, AttentionParams, DECODE_THREADS, 2) { decode<T, dim, uint2>(p, this_tile(first)); }
 MXP_FOR_HALVES(MXP_DEFINE, 64)
 MXP_FOR_HALVES(MXP_DEFINE, 128)
 MXP_FOR_HALVES(MXP_DEFINE, 256)

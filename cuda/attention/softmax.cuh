@@ -32,16 +32,18 @@ template <int kRows, int kKeys, bool kOptions>
 struct Softmax {
   static constexpr int kCount = kRows * kKeys / 4;
   using Scores = float[kCount];
+  // Short steps are the decoder's, which knows its missing pages itself.
+  static constexpr bool kSeesGaps = kOptions && kKeys > 32;
   // A scaled base beyond this would leave too large a rounding error in `shift`.
   static constexpr float kFar = 256;
 
   const Attention &a;
   const Work &work;
   const int row;
-  // Whether scores are scaled at once. Otherwise `to_bits` does that too.
-  const bool rescored = (kOptions && rescores(a)) || !keeps_order(work.score_scale);
   const float to_bits = unit() * kLog2E;
-  const int clear_begin = work.clear_begin, clear_end = work.clear_end;
+  // The steps that start between these need no preparing.
+  const int first_clear = work.clear_begin,
+            last_clear = rescored() || (kSeesGaps && work.gaps) ? -1 : work.clear_end - kKeys;
   bool far = false;
   // The largest score and the sum are this thread's alone.
   float peak[kRows], base[kRows], shift[kRows], sum[kRows];
@@ -51,7 +53,11 @@ struct Softmax {
     for (int r = 0; r < kRows; ++r) peak[r] = base[r] = -kInfinity, shift[r] = sum[r] = 0;
   }
 
-  __device__ __forceinline__ float unit() const { return rescored ? 1.0f : work.score_scale; }
+  // Whether scores are scaled at once. Otherwise `to_bits` does that too.
+  __device__ __forceinline__ bool rescored() const {
+    return (kOptions && rescores(a)) || !keeps_order(work.score_scale);
+  }
+  __device__ __forceinline__ float unit() const { return rescored() ? 1.0f : work.score_scale; }
   __device__ __forceinline__ Query query(int r) const { return work.query(row + 8 * r); }
 
   // Calls visit(score, distance from the thread's first key, number) for one query's scores.
@@ -81,15 +87,18 @@ struct Softmax {
 
   // Applies the options and the masks to a step's products.
   __device__ __forceinline__ void prepare(Scores &scores, int first_key) const {
+    if (__builtin_expect(first_key >= first_clear && first_key <= last_clear, true)) return;
     const int key = own_key(first_key);
-    if (rescored) rescore(scores, key);
-    if (first_key + kKeys > clear_end) {
+    if (rescored()) rescore(scores, key);
+    if (kSeesGaps && work.gaps)
+      hide(scores, [&](int at) { return Slot::of(a, work, first_key + at).exists(a.paging); });
+    if (first_key + kKeys > work.clear_end) {
       for_rows([&](int r) {
         const int seen = min(work.position(query(r)) + a.ahead + 1, work.keys.length) - key;
         along(scores, r, [&](float &score, int at, int) { score = at < seen ? score : -kInfinity; });
       });
     }
-    if (first_key < clear_begin) {
+    if (first_key < first_clear) {
       for_rows([&](int r) {
         const int hidden = max(work.position(query(r)) - a.behind, 0) - key;
         along(scores, r, [&](float &score, int at, int) { score = at < hidden ? -kInfinity : score; });
@@ -101,35 +110,52 @@ struct Softmax {
   template <class Exists>
   __device__ __forceinline__ void hide(Scores &scores, Exists exists) const {
     uint32_t present = 0;
-#pragma unroll(kKeys <= 32 ? kKeys : 1)
+#pragma unroll(kSeesGaps ? 1 : kKeys)
     for (int i = 0; i < kKeys / 4; ++i) present |= uint32_t{exists(own_key(i / 2 * 8 + i % 2))} << i;
-    for_rows([&](int r) { along(scores, r, [&](float &score, int, int i) { score = present >> i & 1 ? score : -kInfinity; }); });
+    for_rows([&](int r) {
+      along(scores, r, [&](float &score, int, int i) { score = present >> i & 1 ? score : -kInfinity; });
+    });
   }
 
-  __device__ __forceinline__ void hide_missing_pages(Scores &scores, int first_key) const {
-    hide(scores, [&](int at) { return Slot::of(a, work, first_key + at).exists(a.paging); });
-  }
-
-  // Turns scores into weights. Returns whether the sums of earlier ones must be multiplied by `decay`, in the whole warp.
+  // Takes in a step's scores. Returns whether the base has fallen behind, for any query of the warp.
   template <class For>
-  __device__ __forceinline__ bool weigh(Scores &scores, float (&decay)[kRows]) {
+  __device__ __forceinline__ bool lags(Scores &scores) {
     bool moves = For::kExact || far;
     for_rows([&](int r) {
       float other = -kInfinity;
-      along(scores, r, [&](float score, int, int i) { i % 2 ? other = fmaxf(other, score) : peak[r] = fmaxf(peak[r], score); });
+      along(scores, r,
+            [&](float score, int, int i) { i % 2 ? other = fmaxf(other, score) : peak[r] = fmaxf(peak[r], score); });
       peak[r] = fmaxf(peak[r], other);
       moves |= (peak[r] - base[r]) * to_bits > For::kSlack;
     });
-    moves = For::kExact || __any_sync(kWholeWarp, moves);
-    if (moves) rebase<For>(scores, decay);
+    return For::kExact || __builtin_expect(__any_sync(kWholeWarp, moves), false);
+  }
+
+  // With the base up to date, these two turn scores into weights.
+  __device__ __forceinline__ void find_exponents(Scores &exponents, const Scores &scores) const {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) exponents[i] = fmaf(scores[i], to_bits, shift[i / 2 % kRows]);
+  }
+
+  __device__ __forceinline__ void raise(Scores &exponents) {
     for_rows([&](int r) {
       float other = 0;
-      along(scores, r, [&](float &score, int, int i) {
-        score = ptx::exp2(fmaf(score, to_bits, shift[r]));
-        i % 2 ? other = (i == 1 ? score : other + score) : sum[r] += score;
+      along(exponents, r, [&](float &weight, int, int i) {
+        weight = ptx::exp2(weight);
+        i % 2 ? other = (i == 1 ? weight : other + weight) : sum[r] += weight;
       });
       sum[r] += other;
     });
+  }
+
+  __device__ __forceinline__ void exponentiate(Scores &scores) { find_exponents(scores, scores), raise(scores); }
+
+  // A whole step. Returns whether the sums of earlier weights must be multiplied by `decay`.
+  template <class For>
+  __device__ __forceinline__ bool weigh(Scores &scores, float (&decay)[kRows]) {
+    const bool moves = lags<For>(scores);
+    if (moves) rebase<For>(scores, decay);
+    exponentiate(scores);
     return moves;
   }
 
@@ -173,7 +199,7 @@ struct Softmax {
   // Rounding loses NaN, so the result's factor carries it.
   __device__ __forceinline__ float strict_factor(int r) const { return sum[r] != sum[r] ? sum[r] : work.value_scale; }
 
- private:
+  // Brings the base up to date. The sums of earlier weights must then be multiplied by `decay`.
   template <class For>
   __device__ __forceinline__ void rebase(Scores &scores, float (&decay)[kRows]) {
     float origin[kRows];
@@ -192,6 +218,30 @@ struct Softmax {
       for_rows([&](int r) { along(scores, r, [&](float &score, int, int) { score -= origin[r]; }); });
   }
 
+ private:
+  // Latency bounds this, so the loads go in batches. Adjacent narrow elements are loaded in pairs.
+  __device__ __forceinline__ void add_bias(Scores &scores, int r, int key) const {
+    constexpr int kBatch = 8;
+    const BiasRow bias(a.bias, work, query(r));
+    const int last = work.keys.length - 1;
+    uint32_t bits[kBatch];
+    if (kKeys >= 64 && bias.has_pairs() && key + kKeys - 7 <= last) {
+      const uint8_t *from = bias.at(key);
+      along(scores, r, [&](float &score, int at, int i) {
+#pragma unroll
+        for (int j = 0; j < kBatch * (i % (2 * kBatch) == 0); ++j)
+          bits[j] = ptx::load_unsigned(from + (at + 8 * j << bias.shift), bias.shift + 1);
+        score = bias.add(score, bits[i / 2 % kBatch] >> (i % 2 * 8 << bias.shift));
+      });
+    } else {
+      along(scores, r, [&](float &score, int at, int i) {
+#pragma unroll
+        for (int j = 0; j < 4 * (i % 4 == 0); ++j) bits[j] = bias.load(min(key + at + j / 2 * 8 + j % 2, last));
+        score = bias.add(score, bits[i % 4]);
+      });
+    }
+  }
+
   __device__ __forceinline__ void rescore(Scores &scores, int key) const {
     const bool capped = kOptions && a.softcap != 0;
     const float scale = work.score_scale * (capped ? ptx::reciprocal(a.softcap) : 1.0f);
@@ -208,13 +258,7 @@ struct Softmax {
           along(scores, r, [&](float &score, int at, int) { score = fmaf(slope, distance + at, score); });
         });
       }
-      if (a.bias.base) {
-        for_rows([&](int r) {
-          const BiasRow bias(a.bias, work, query(r));
-          const int last = work.keys.length - 1;
-          along(scores, r, [&](float &score, int at, int) { score = bias.add(score, bias.load(min(key + at, last))); });
-        });
-      }
+      if (a.bias.base) for_rows([&](int r) { add_bias(scores, r, key); });
     }
   }
 };
@@ -236,12 +280,6 @@ template <int kCount>
 __device__ __forceinline__ void rescale(float (&sums)[kCount], const float (&factors)[2]) {
 #pragma unroll
   for (int i = 0; i < kCount; ++i) sums[i] *= factors[i / 2 % 2];
-}
-
-// Two weights as T, after rounding them to the FP8 type if kStrict.
-template <class T, bool kStrict>
-__device__ __forceinline__ uint32_t pack_weights(const Attention &a, float first, float second) {
-  return kStrict ? pack<T>(round_to(a.fp8, first), round_to(a.fp8, second)) : pack<T>(first, second);
 }
 
 }  // namespace mxp

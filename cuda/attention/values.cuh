@@ -18,7 +18,8 @@ __device__ __forceinline__ uint32_t widen_pair(uint32_t codes) {
   if constexpr (kEncoding == Encoding::E4M3Fnuz) {
     // On f16's fields a code is its value times 2^-7. The code of -0 is NaN.
     const uint32_t small = (halves >> 1 & 0x3F803F80) | (halves & 0x80008000);
-    halves = bit_cast<uint32_t>(__hmul2(bit_cast<__half2>(small), __float2half2_rn(128.0f))) | __vcmpeq2(halves, 0x80008000);
+    halves =
+        bit_cast<uint32_t>(__hmul2(bit_cast<__half2>(small), __float2half2_rn(128.0f))) | __vcmpeq2(halves, 0x80008000);
   }
   if constexpr (std::is_same_v<T, f16>) return halves;
   const float2 wide = unpack<f16>(halves);
@@ -27,12 +28,22 @@ __device__ __forceinline__ uint32_t widen_pair(uint32_t codes) {
 
 template <class T>
 __device__ __forceinline__ uint4 widen_eight(Encoding encoding, uint2 codes) {
-#define MXP_WIDEN(E) \
-  uint4{widen_pair<T, E>(codes.x), widen_pair<T, E>(codes.x >> 16), widen_pair<T, E>(codes.y), widen_pair<T, E>(codes.y >> 16)}
+#define MXP_WIDEN(E)                                                                       \
+  uint4 {                                                                                  \
+    widen_pair<T, E>(codes.x), widen_pair<T, E>(codes.x >> 16), widen_pair<T, E>(codes.y), \
+        widen_pair<T, E>(codes.y >> 16)                                                    \
+  }
   // FNUZ is only ever multiplied as f16.
   if (std::is_same_v<T, f16> && encoding == Encoding::E4M3Fnuz) return MXP_WIDEN(Encoding::E4M3Fnuz);
   return encoding == Encoding::E5M2 ? MXP_WIDEN(Encoding::E5M2) : MXP_WIDEN(Encoding::E4M3);
 #undef MXP_WIDEN
+}
+
+// Whether every head is whole, aligned runs of eight.
+__device__ __forceinline__ bool is_in_runs(const Attention &a, const Tensor &tensor, Encoding encoding) {
+  const int bits = reinterpret_cast<uintptr_t>(tensor.base) | tensor.pitches[0] | tensor.pitches[1] |
+                   tensor.pitches[2] | tensor.chunk_pitch;
+  return (bits & (8 << log2_size(encoding)) - 1) == 0 && a.head_dim % 8 == 0;
 }
 
 // From a head's start to one of its bytes.
@@ -47,18 +58,25 @@ __device__ __forceinline__ uint4 fetch_eight(const Tensor &tensor, Encoding enco
                                              int head_dim) {
   const int count = head ? head_dim - col : 0;
   if (log2_size(encoding) == 1)
-    return Run<uint16_t, 8>::load(reinterpret_cast<const uint16_t *>(head + offset_in_head(tensor, 2 * col)), count).bits;
+    return Run<uint16_t, 8>::load(reinterpret_cast<const uint16_t *>(head + offset_in_head(tensor, 2 * col)), count)
+        .bits;
   return widen_eight<T>(encoding, Run<uint8_t, 8>::load(head + offset_in_head(tensor, col), count).bits);
 }
 
 __device__ __forceinline__ float value_of(Encoding encoding, uint32_t bits) {
   switch (encoding) {
-    case Encoding::F32: return __uint_as_float(bits);
-    case Encoding::F16: return unpack<f16>(bits).x;
-    case Encoding::BF16: return unpack<bf16>(bits).x;
-    case Encoding::E4M3: return from_e4m3(bits);
-    case Encoding::E5M2: return unpack<f16>(bits << 8).x;
-    default: return from_fnuz(bits);
+    case Encoding::F32:
+      return __uint_as_float(bits);
+    case Encoding::F16:
+      return unpack<f16>(bits).x;
+    case Encoding::BF16:
+      return unpack<bf16>(bits).x;
+    case Encoding::E4M3:
+      return from_e4m3(bits);
+    case Encoding::E5M2:
+      return unpack<f16>(bits << 8).x;
+    default:
+      return from_fnuz(bits);
   }
 }
 
@@ -72,7 +90,8 @@ __device__ __forceinline__ float round_to(const Minifloat &type, float value) {
 // The code of any value. GPUs with no instruction for it would take several times the code for each type.
 __device__ __forceinline__ uint32_t code_of(const Attention &a, float value) {
   // Scaled so that the type's smallest normal value is f32's.
-  const float small = round_to(a.fp8, fabsf(value)) * __uint_as_float((128u << 23) - __float_as_uint(a.fp8.smallest_normal));
+  const float small =
+      round_to(a.fp8, fabsf(value)) * __uint_as_float((128u << 23) - __float_as_uint(a.fp8.smallest_normal));
   const uint32_t magnitude = __float_as_uint(small) >> a.fp8.lost_bits;
   const bool fnuz = a.out_encoding == Encoding::E4M3Fnuz;
   if (value != value) return fnuz ? 0x80 : kE4M3Nan;
@@ -81,10 +100,17 @@ __device__ __forceinline__ uint32_t code_of(const Attention &a, float value) {
 
 __device__ __forceinline__ void store_value(const Attention &a, uint8_t *head, int col, float value) {
   switch (a.out_encoding) {
-    case Encoding::F32: reinterpret_cast<f32 *>(head)[col] = value; break;
-    case Encoding::F16: reinterpret_cast<f16 *>(head)[col] = value; break;
-    case Encoding::BF16: reinterpret_cast<bf16 *>(head)[col] = value; break;
-    default: head[col] = code_of(a, value);
+    case Encoding::F32:
+      reinterpret_cast<f32 *>(head)[col] = value;
+      break;
+    case Encoding::F16:
+      reinterpret_cast<f16 *>(head)[col] = value;
+      break;
+    case Encoding::BF16:
+      reinterpret_cast<bf16 *>(head)[col] = value;
+      break;
+    default:
+      head[col] = code_of(a, value);
   }
 }
 

@@ -33,6 +33,10 @@ __device__ __forceinline__ uint8_t *address_of(const Tensor &tensor, int64_t out
   return tensor.base + outer * tensor.pitches[0] + head * tensor.pitches[1] + inner * tensor.pitches[2];
 }
 
+__device__ __forceinline__ bool is_page(const Paging &paging, int page) {
+  return page >= 0 && page <= paging.last_page;
+}
+
 // The quotient of two counts. `value` becomes the remainder. The compiler's own long division takes many registers.
 __device__ __forceinline__ int64_t take_multiples(int64_t &value, int64_t of) {
   if ((value | of) >> 32 == 0) {
@@ -94,9 +98,11 @@ struct Work {
   float score_scale, value_scale, scale_o;
   // Not negative: `value_scale` has its sign. Dropout's gain is part of it.
   float scale_s;
+  // Whether the block table names a missing page among those keys, if that was looked for.
+  bool gaps;
 
   // Describes a tile, in shared memory. A whole warp calls this. Tiles of keys start at multiples of kKeys.
-  template <int kKeys>
+  template <int kKeys, bool kSeeksGaps>
   __device__ __forceinline__ void find(const AttentionParams &p, int64_t run, int64_t tile, int own_split) {
     const Attention &a = p.attention;
     const Place place = Place::of(p.cut, a.queries, a.sequences, run, tile);
@@ -119,20 +125,31 @@ struct Work {
       const auto product = [&](const float *const(&at)[3]) { return factor(at[0]) * factor(at[1]) * factor(at[2]); };
       const float4 scales = {product(a.score_scales), product(a.value_scales), factor(a.scale_s), factor(a.scale_o)};
       score_scale = a.scale * scales.x, value_scale = scales.y * copysignf(1.0f, scales.z);
-      scale_s = fabsf(scales.z) * a.dropping.gain, scale_o = scales.w;
+      scale_s = fabsf(scales.z) * a.dropping.gain, scale_o = scales.w, gaps = false;
     }
+    __syncwarp();
+    if (kSeeksGaps && a.paging.table && rows > 0 && steps > 0) seek_gaps(a.paging, first_key + steps * kKeys);
+  }
+
+  __device__ __forceinline__ void seek_gaps(const Paging &paging, int end) {
+    const int *row = paging.table + sequence * paging.stride, last = (min(end, seen_end) - 1) / paging.page_size;
+    bool missing = false;
+#pragma unroll 4
+    for (int i = max(first_key, seen_begin) / paging.page_size + threadIdx.x % 32; i <= last; i += 32)
+      missing |= !is_page(paging, row[i]);
+    if (__any_sync(kWholeWarp, missing) && threadIdx.x % 32 == 0) gaps = true;
     __syncwarp();
   }
 
   // For kernels with a block for each tile and split, all of which calls this. The last tiles see the most keys, and go
   // first.
-  template <int kKeys>
+  template <int kKeys, bool kSeeksGaps = false>
   static __device__ __forceinline__ const Work &share(void *shared, const AttentionParams &p, int64_t block) {
     Work &work = *static_cast<Work *>(shared);
     if (threadIdx.x < 32) {
       int64_t tile = take_multiples(block, p.partials.splits);
       const int64_t run = take_multiples(tile, p.cut.tiles);
-      work.find<kKeys>(p, run, p.cut.tiles - 1 - tile, block);
+      work.find<kKeys, kSeeksGaps>(p, run, p.cut.tiles - 1 - tile, block);
     }
     __syncthreads();
     return work;
@@ -173,24 +190,12 @@ struct Slot {
     return of(a.paging, work.sequence, work.keys.start, key, work.is_seen(key));
   }
 
-  __device__ __forceinline__ bool exists(const Paging &paging) const { return page >= 0 && page <= paging.last_page; }
+  __device__ __forceinline__ bool exists(const Paging &paging) const { return is_page(paging, page); }
 
   // NULL if it does not exist.
   __device__ __forceinline__ const uint8_t *in(const Attention &a, const Tensor &tensor, int head) const {
     return exists(a.paging) ? address_of(tensor, sequence + page, head, inner) : nullptr;
   }
 };
-
-// Whether the block table names a missing page among this split's keys. A whole warp calls this.
-__device__ __forceinline__ bool has_gaps(const Attention &a, const Work &work, int step_keys) {
-  if (!a.paging.table || work.steps == 0) return false;
-  const int *row = a.paging.table + work.sequence * a.paging.stride;
-  const int last = (min(work.first_key + work.steps * step_keys, work.seen_end) - 1) / a.paging.page_size;
-  bool missing = false;
-#pragma unroll 4
-  for (int i = max(work.first_key, work.seen_begin) / a.paging.page_size + threadIdx.x % 32; i <= last; i += 32)
-    missing |= !Slot{0, row[i]}.exists(a.paging);
-  return __any_sync(kWholeWarp, missing);
-}
 
 }  // namespace mxp

@@ -5,6 +5,11 @@
 
 namespace mxp::ptx {
 
+__device__ __forceinline__ uint32_t anew(uint32_t value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 // The assembler sees through an empty statement, but not through this shuffle of a word's bytes into their own places.
 __device__ __forceinline__ void pin(uint4 &v) {
   asm volatile(

@@ -16,9 +16,15 @@ __device__ __forceinline__ void stream_in(uint4 &to, const void *from, bool want
 
 __device__ __forceinline__ void stream_in(uint2 &to, const void *from, bool wanted) {
   to = {};
-  asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %3, 0;\n@p ld.global.L1::no_allocate.L2::128B.v2.b32 {%0, %1}, [%2];\n}"
-               : "+r"(to.x), "+r"(to.y)
-               : "l"(from), "r"(int{wanted}));
+  asm volatile(
+      "{\n.reg .pred p;\nsetp.ne.b32 p, %3, 0;\n@p ld.global.L1::no_allocate.L2::128B.v2.b32 {%0, %1}, [%2];\n}"
+      : "+r"(to.x), "+r"(to.y)
+      : "l"(from), "r"(int{wanted}));
+}
+
+// Only a hint, so it may come before `await_earlier_kernels`.
+__device__ __forceinline__ void prefetch_line_to_l2(const void *at) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
 }
 
 }  // namespace mxp::ptx

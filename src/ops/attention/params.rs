@@ -27,6 +27,7 @@ pub const TRANSPOSED_KEYS: i32 = 128;
 pub const HOPPER_GROUPS: [i32; 3] = [3, 2, 2];
 pub const HOPPER_OPTION_GROUPS: i32 = 2;
 pub const HOPPER_KEYS: [i32; 3] = [128, 128, 80];
+pub const HOPPER_OPTION_KEYS: [i32; 3] = [128, 128, 64];
 /// All that Hopper gives a block.
 pub const HOPPER_SHARED_BYTES: i32 = 227 * 1024;
 

@@ -172,7 +172,9 @@ fn decode(problem: &Problem, target: &Target) -> Verdict<Plan> {
     }
     let (rows, warps, dim) = (i64::from(DECODE_ROWS), i64::from(DECODE_THREADS / 32), problem.padded_dim());
     let block = block(DECODE_THREADS, rows * (2 * dim + 64) + warps * rows * 4 * (dim + 4));
-    launch(problem, Kernel::Decode, [rows, problem.group], block, 2 * device.multiprocessors, [0; _])
+    // A second block on each multiprocessor only repays the merging on long contexts.
+    let slots = device.multiprocessors * if problem.seen_keys > 4096 { 2 } else { 1 };
+    launch(problem, Kernel::Decode, [rows, problem.group], block, slots, [0; _])
 }
 
 /// The Hopper kernel for a problem, and the bytes of the copies and totals that it needs.
@@ -314,7 +316,8 @@ mod tests {
                     Problem { paged, mappable: plain.mappable.map(|can| can && !paged), ..plain }
                 };
                 for (large, small) in shapes.iter().flat_map(|large| shapes.iter().map(move |small| (large, small))) {
-                    let given = workspace_bytes(&sized(*large), &Target::Gpu(device), None) - Workspace::ALIGNMENT as i64;
+                    let given =
+                        workspace_bytes(&sized(*large), &Target::Gpu(device), None) - Workspace::ALIGNMENT as i64;
                     let (best, limited) = (
                         chosen(&sized(*small), device),
                         chosen(&Problem { workspace: given.max(0), ..sized(*small) }, device),
