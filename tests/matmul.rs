@@ -4,10 +4,13 @@ use crate::reference::{self, Float, Format, Matrix, Spec, Stored, Window};
 use crate::support::convert::Placement;
 use crate::support::files::Opened;
 use crate::support::product::{Operand, Setup, matmul_args, product_of};
-use crate::support::{Backend, Buffer, Grid, Uploaded, assert_same, data, made, ok, ran, solver_name, under_sanitizer};
+use crate::support::{
+    Backend, Buffer, Grid, Uploaded, assert_same, data, fails, made, ok, ran, solver_name, tag, under_sanitizer,
+};
 use mixprec::*;
 use proptest::prelude::*;
 use proptest::sample::select;
+use std::ops::Range;
 use std::ptr::null_mut;
 
 cases! {
@@ -20,6 +23,10 @@ cases! {
     small_integers_are_exact_and_repeatable,
     the_epilogue_in_every_combination,
     weights_that_share_x,
+    dense_weights_take_every_option,
+    dense_weights_that_lie_end_to_end,
+    a_mapped_dense_weight_may_be_at_any_address: cpu,
+    a_dense_weight_of_another_type_is_refused,
     experts_take_their_own_rows,
     bad_row_ends_are_clamped,
     with_no_columns_the_sum_is_zero,
@@ -195,6 +202,115 @@ fn weights_that_share_x(backend: &Backend) {
         let (operands, _memory): (Vec<_>, Vec<_>) = specs.iter().map(|&spec| operand(backend, spec, None, 0)).unzip();
         Setup { bias: Some(Float::BF16), ..Setup::new(m, Float::BF16) }.check(backend, &operands);
     }
+}
+
+/// Columns `cols` of rows `rows` of each of `experts` dense matrices `[n, k]`, which `values` and `memory` both hold.
+fn dense_view(
+    float: Float,
+    values: &[f32],
+    memory: &Buffer,
+    [experts, n, k]: [usize; 3],
+    [rows, cols]: [Range<usize>; 2],
+) -> Operand {
+    let weight = mxp_weight {
+        format: MXP_FORMAT_DENSE,
+        dtype: tag(float),
+        experts: experts as i64,
+        rows: rows.len() as i64,
+        cols: cols.len() as i64,
+        row_offset: rows.start as i64,
+        col_offset: cols.start as i64,
+        stored_cols: k as i64,
+        data: memory.ptr(),
+        data_expert_stride: (n * k) as i64,
+        ..made(|weight, size| unsafe { mxp_weight_init(weight, size) })
+    };
+    let lines = values.chunks(n * k).flat_map(|matrix| matrix.chunks(k).take(rows.end).skip(rows.start));
+    Operand { weight, values: lines.flat_map(|line| &line[cols.clone()]).copied().collect() }
+}
+
+fn dense_weights_take_every_option(backend: &Backend) {
+    for (float, place) in Float::ALL.into_iter().zip(Placement::ALL) {
+        let values = data::values(float, 3 * 150 * 200, 23);
+        let memory = Buffer::new(backend, &float.bytes(&values), place.shift * float.size());
+        let view =
+            |experts, window| dense_view(float, &values[..experts * 150 * 200], &memory, [experts, 150, 200], window);
+        for m in [1, 45] {
+            let plain = Setup { place, ..Setup::new(m, float) };
+            let fused = Setup {
+                y: Float::F32,
+                alpha: Some(0.5),
+                c: Some(float),
+                bias: Some(Float::F16),
+                activation: MXP_ACTIVATION_SILU,
+                ..plain.clone()
+            };
+            let (quantized, _memory) = operand(backend, Spec::new(Format::Int8, 20, 200), None, 0);
+            plain.check(backend, &[view(1, [0..100, 0..200]), view(1, [100..150, 0..200]), quantized]);
+            let solvers = fused.check(backend, &[view(1, [7..140, 8..136])]);
+            assert!(solvers.iter().any(|name| name.ends_with("gemm")), "{solvers:?}");
+            Setup { row_ends: Some(vec![1, 1, 40]), ..fused }.check(backend, &[view(3, [3..150, 0..200])]);
+        }
+    }
+}
+
+/// Three views of one matrix give the bits of the whole, wherever their outputs and biases go.
+fn dense_weights_that_lie_end_to_end(backend: &Backend) {
+    let (float, [m, n, k], cuts) = (Float::BF16, [30, 96, 4096], [0..64, 64..80, 80..96]);
+    let integers = |count, seed| data::values(float, count, seed).iter().map(|value| value.round()).collect::<Vec<_>>();
+    let (x, w, bias) = (integers(m * k, 24), integers(n * k, 25), integers(n, 26));
+    let (x_memory, w_memory) =
+        (Grid::new(backend, float, [m, k], Some(&x), 0, 0), Buffer::new(backend, &float.bytes(&w), 0));
+    let bias_memory = Buffer::floats(backend, &bias);
+    let weights = cuts.clone().map(|rows| dense_view(float, &w, &w_memory, [1, n, k], [rows, 0..k]).weight);
+    // Where each view's columns of y start, and where its bias does.
+    for (y_starts, bias_starts) in [([0, 64, 80], [0, 64, 80]), ([0, 80, 64], [0, 64, 80]), ([0, 64, 80], [0, 64, 0])] {
+        let mut expected = vec![0.0; m * n];
+        for (token, (part, cut)) in (0..m).flat_map(|token| cuts.iter().enumerate().map(move |part| (token, part))) {
+            for (i, row) in cut.clone().enumerate() {
+                let sum = reference::dot(&x[token * k..][..k], &w[row * k..][..k]).sum as f32;
+                expected[token * n + y_starts[part] + i] = sum + bias[bias_starts[part] + i];
+            }
+        }
+        let y = Grid::new(backend, Float::F32, [m, n], None, 0, 0);
+        let products = [0, 1, 2].map(|part| mxp_matmul_product {
+            y: y.buffer.ptr::<f32>().wrapping_add(y_starts[part]).cast(),
+            bias: bias_memory.ptr::<f32>().wrapping_add(bias_starts[part]).cast(),
+            ..product_of(&weights[part], &y)
+        });
+        let args = mxp_matmul_args {
+            y_dtype: MXP_DTYPE_F32,
+            bias_dtype: MXP_DTYPE_F32,
+            ..matmul_args(&x_memory, float, m, &products)
+        };
+        let workspace_bytes = made(|bytes, _| unsafe { mxp_matmul_workspace(&args, backend.stream, bytes) });
+        assert_eq!(workspace_bytes > 0, backend.is_gpu());
+        let workspace = Buffer::poisoned(backend, workspace_bytes, 0);
+        ok(unsafe {
+            mxp_matmul(&mxp_matmul_args { workspace: workspace.ptr(), workspace_bytes, ..args }, backend.stream)
+        });
+        assert_eq!(y.read(), expected, "y from {y_starts:?}, bias from {bias_starts:?}");
+    }
+}
+
+fn a_mapped_dense_weight_may_be_at_any_address(backend: &Backend) {
+    let values = data::values(Float::BF16, 40 * 72, 27);
+    let memory = Buffer::new(backend, &Float::BF16.bytes(&values), 1);
+    Setup::new(30, Float::BF16)
+        .check(backend, &[dense_view(Float::BF16, &values, &memory, [1, 40, 72], [0..40, 0..72])]);
+}
+
+fn a_dense_weight_of_another_type_is_refused(backend: &Backend) {
+    let memory = Buffer::poisoned(backend, 128, 0);
+    let weight = dense_view(Float::F16, &[0.0; 64], &memory, [1, 8, 8], [0..8, 0..8]).weight;
+    let [x, y] = [(); 2].map(|()| Grid::new(backend, Float::BF16, [2, 8], None, 0, 0));
+    let products = [product_of(&weight, &y)];
+    fails(
+        unsafe { mxp_matmul(&matmul_args(&x, Float::BF16, 2, &products), backend.stream) },
+        MXP_UNSUPPORTED,
+        &["weight.dtype", "x_dtype"],
+    );
+    assert!(y.buffer.is_untouched());
 }
 
 fn experts_take_their_own_rows(backend: &Backend) {

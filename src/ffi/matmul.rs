@@ -8,6 +8,7 @@ use super::weight::read_weight;
 use crate::base::Result;
 use crate::ops::epilogue::params::{Epilogue, Output};
 use crate::ops::matmul::{Part, Request};
+use crate::runtime::memory::Workspace;
 use std::ffi::c_char;
 
 const MAX_PRODUCT_COUNT: i64 = 64;
@@ -45,7 +46,10 @@ unsafe fn read_epilogue(args: &mxp_matmul_args, parts: &[Part]) -> Result<Epilog
     })
 }
 
-unsafe fn with_request<T>(args: *const mxp_matmul_args, work: impl FnOnce(&Request) -> Result<T>) -> Result<T> {
+unsafe fn with_request<T>(
+    args: *const mxp_matmul_args,
+    work: impl FnOnce(&Request, Workspace) -> Result<T>,
+) -> Result<T> {
     let args = read("args", args)?;
     reserved(args.reserved)?;
     let count = args.product_count;
@@ -59,7 +63,7 @@ unsafe fn with_request<T>(args: *const mxp_matmul_args, work: impl FnOnce(&Reque
     let parts = &(0..count as usize).map(part).collect::<Result<Vec<_>>>()?;
     let mxp_matmul_args { x, m, x_row_stride, row_ends, .. } = args;
     let (dtype, epilogue) = (DTYPES.parse("x_dtype", args.x_dtype)?, read_epilogue(&args, parts)?);
-    work(&Request {
+    let request = Request {
         x: x.cast(),
         dtype,
         m,
@@ -69,7 +73,8 @@ unsafe fn with_request<T>(args: *const mxp_matmul_args, work: impl FnOnce(&Reque
         parts,
         invariant: args.batch_invariant != 0,
         solver: optional_text(args.solver),
-    })
+    };
+    work(&request, Workspace::new(args.workspace, args.workspace_bytes))
 }
 
 /// Fills in the defaults. `size` is `sizeof *product`.
@@ -87,10 +92,12 @@ pub unsafe extern "C" fn mxp_matmul_args_init(args: *mut mxp_matmul_args, size: 
 }
 
 /// Multiplies by quantized weights without unpacking them, with f32 sums. On tensor cores the decoded weights are first
-/// rounded to x's type. An output may overlap nothing but its own `c`.
+/// rounded to x's type. A dense weight must have x's type. An output may overlap nothing but its own `c`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_matmul(args: *const mxp_matmul_args, stream: mxp_stream) -> mxp_status {
-    guard("mxp_matmul", || with_request(args, |request| request.run(boundary::stream(stream))))
+    guard("mxp_matmul", || {
+        with_request(args, |request, workspace| request.run_with(workspace, boundary::stream(stream)))
+    })
 }
 
 /// Gives the name of the solver that `mxp_matmul` would run for the first product. Data pointers may be NULL, which
@@ -101,19 +108,18 @@ pub unsafe extern "C" fn mxp_matmul_solver(
     stream: mxp_stream,
     name: *mut *const c_char,
 ) -> mxp_status {
-    let ask = || with_request(args, |request| Ok(request.solver(boundary::stream(stream))?.as_ptr()));
+    let ask = || with_request(args, |request, _| Ok(request.solver(boundary::stream(stream))?.as_ptr()));
     guard("mxp_matmul_solver", || answer("name", name, ask))
 }
 
-/// Gives the workspace that the fastest solver wants. Today that is none, since partial sums stay on the chip.
+/// Gives the workspace that the fastest solver wants. Only dense weights want any: see `mxp_gemm_workspace`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_matmul_workspace(
     args: *const mxp_matmul_args,
     stream: mxp_stream,
     bytes: *mut usize,
 ) -> mxp_status {
-    let _ = stream;
     guard("mxp_matmul_workspace", || {
-        answer("bytes", bytes, || with_request(args, |request| request.check().map(|()| 0)))
+        answer("bytes", bytes, || with_request(args, |request, _| request.workspace_bytes(boundary::stream(stream))))
     })
 }

@@ -1,6 +1,7 @@
 //! `y = x * dequantize(w)^T`, straight from the stored bytes, for one or more weights that share x.
 
 mod cpu;
+mod dense;
 #[cfg(feature = "cuda")]
 mod gpu;
 pub mod params;
@@ -13,7 +14,8 @@ use super::epilogue::params::{Epilogue, Groups, Output};
 use super::tensor_map::{MAX_EXTENT, MAX_STRIDE};
 use super::weight::{Plane, Weight};
 use crate::base::extent::{self, Axis};
-use crate::base::{DType, Format, Result};
+use crate::base::{DType, Result};
+use crate::runtime::memory::Workspace;
 use crate::runtime::{Backend, Stream};
 use params::{MAX_PRODUCTS, MatmulParams, Product};
 use plan::Plan;
@@ -49,23 +51,27 @@ impl Request<'_> {
         Groups { ends: self.row_ends, count: self.parts[0].weight.layout.matrices(), rows: self.m }
     }
 
+    /// How many experts share out the tokens, if `row_ends` is in use.
+    fn experts(&self) -> Option<i64> {
+        let groups = self.groups();
+        (groups.count > 1 || !groups.ends.is_null()).then_some(groups.count)
+    }
+
     fn x_axis(&self) -> Axis<'static> {
         Axis { stride_name: "x_row_stride", stride: self.x_row_stride, length: self.m }
     }
 
     /// Checks everything but the pointers.
-    pub fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         self.dtype.among(DType::FLOATS, "matmul", "x_dtype")?;
         extent::count("m", self.m)?;
         extent::check_input(&[self.x_axis()])?;
         let (k, groups) = (self.k(), self.groups());
-        for Part { weight, output } in self.parts {
+        for part @ Part { weight, output } in self.parts {
             let (cols, experts) = (weight.layout.cols, weight.layout.matrices());
-            ensure!(
-                weight.layout.format != Format::Dense,
-                Unsupported,
-                "weight.format is dense; matmul takes the quantized formats"
-            );
+            if let Some(dtype) = weight.layout.dtype.filter(|_| part.is_dense()) {
+                dtype.among(&[self.dtype], "matmul", "a dense weight.dtype, given x_dtype,")?;
+            }
             ensure!(cols == k, InvalidArgument, "weight.cols is {cols}; it must be the first weight's, {k}");
             ensure!(
                 experts == groups.count,
@@ -82,7 +88,7 @@ impl Request<'_> {
         if self.k() > 0 {
             extent::check_pointer("x", self.x, self.dtype.size())?;
         }
-        if self.groups().count > 1 || !self.row_ends.is_null() {
+        if self.experts().is_some() {
             extent::check_pointer("row_ends", self.row_ends, 4)?;
         }
         self.parts.iter().filter(|part| part.output.cols > 0).try_for_each(|Part { weight, output }| {
@@ -91,12 +97,14 @@ impl Request<'_> {
         })
     }
 
-    /// Neighbours that decode alike share a launch, unless their plans must not depend on each other. A weight with no
-    /// rows is left out.
+    /// Neighbours that decode alike, or dense ones that lie end to end, share a launch, unless their plans must not
+    /// depend on each other. A weight with no rows is left out.
     fn launches(&self) -> impl Iterator<Item = &[Part]> {
         let alike = |a: &Part, b: &Part| {
             let decoder = |part: &Part| Decoder::of(&part.weight, false);
-            !self.invariant && a.output.cols > 0 && b.output.cols > 0 && decoder(a) == decoder(b)
+            let joined =
+                if a.is_dense() || b.is_dense() { self.lie_end_to_end(a, b) } else { decoder(a) == decoder(b) };
+            !self.invariant && a.output.cols > 0 && b.output.cols > 0 && joined
         };
         self.parts.chunk_by(alike).filter(|parts| parts[0].output.cols > 0).flat_map(|parts| parts.chunks(MAX_PRODUCTS))
     }
@@ -112,7 +120,9 @@ impl Request<'_> {
             m: self.m,
             k: self.k(),
             n: std::array::from_fn(|i| parts.get(i).map_or(0, |part| part.output.cols)),
-            experts: (groups.count > 1 || !groups.ends.is_null()).then_some(groups.count),
+            experts: self.experts(),
+            dense: parts[0].is_dense(),
+            weight_in_elements: parts[0].weight.alignment(Plane::Data) >= self.dtype.size(),
             x_in_vectors: extent::alignment(self.x.addr(), self.dtype.size(), &[self.x_axis()]) == 16,
             mappable: x_fits && self.m.max(groups.count) < MAX_EXTENT && parts.iter().all(fits),
             weight_in_vectors: Decoder::of(&parts[0].weight, false) == decoder,
@@ -150,19 +160,31 @@ impl Request<'_> {
         SOLVERS.ask(&self.problem(parts), self.solver, stream, parts[0].output.y)
     }
 
+    /// For quantized weights, which need no workspace.
+    ///
+    /// # Safety
+    /// As for [`Self::run_with`].
+    pub unsafe fn run(&self, stream: Stream) -> Result<()> {
+        self.run_with(Workspace::NONE, stream)
+    }
+
     /// # Safety
     /// The buffers are in the stream's memory and cover their extents, and a GPU stream is special or alive.
-    pub unsafe fn run(&self, stream: Stream) -> Result<()> {
+    pub unsafe fn run_with(&self, workspace: Workspace, stream: Stream) -> Result<()> {
         self.check()?;
         let Some(first) = self.launches().next().filter(|_| self.m > 0) else { return Ok(()) };
         self.check_pointers(stream.is_host())?;
         let backend = stream.enter(&[first[0].output.y])?;
         let choose = |problem: &Problem| SOLVERS.choose(problem, &backend.target(), self.solver).map(|(_, plan)| plan);
         // A refusal must come before anything is enqueued.
-        self.launches().skip(1).try_for_each(|parts| choose(&self.problem(parts)).map(drop))?;
+        self.launches().skip(1).try_for_each(|parts| match choose(&self.problem(parts))? {
+            Plan::Gemm => self.as_gemm(parts, workspace)?.solver(stream).map(drop),
+            _ => Ok(()),
+        })?;
         self.launches().try_for_each(|parts| {
             let problem = self.problem(parts);
             match (&backend, choose(&problem)?) {
+                (_, Plan::Gemm) => self.as_gemm(parts, workspace)?.run(stream),
                 (Backend::Cpu, Plan::Cpu { avx2 }) => {
                     with_float!(self.dtype, T => cpu::run::<T>(&self.params(parts, &problem, cpu::TASK_ROWS), avx2, self.invariant));
                     Ok(())

@@ -29,6 +29,8 @@ pub enum Kernel {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Plan {
+    /// GEMM makes its own.
+    Gemm,
     Cpu {
         avx2: bool,
     },
@@ -54,6 +56,13 @@ pub static SOLVERS: Solvers<Problem, Plan> = Solvers(&[
     },
     Solver { name: c"mma", plan: mma, preferred: always },
     Solver { name: c"simt", plan: simt, preferred: always },
+    Solver { name: c"gemm", plan: |p, target| target.gpu().and(gemm(p)), preferred: always },
+    Solver {
+        name: c"cpu_gemm",
+        plan: |p, target| target.cpu(false).and(gemm(p)),
+        // Its panels pay only where many tokens share them.
+        preferred: |p, _| p.typical_tokens() > 24 && !p.invariant,
+    },
     Solver::CPU_AVX2,
     Solver::CPU_PORTABLE,
 ]);
@@ -64,8 +73,21 @@ impl CpuPlan for Plan {
     }
 }
 
+fn gemm(problem: &Problem) -> Verdict<Plan> {
+    match problem {
+        Problem { dense: false, .. } => Err("the weight is not dense"),
+        Problem { weight_in_elements: false, .. } => Err("weight.data is not aligned to its elements"),
+        _ => Ok(Plan::Gemm),
+    }
+}
+
+/// What the kernels that decode a weight need.
+fn decoding<'a>(problem: &Problem, target: &'a Target) -> Verdict<&'a Device> {
+    if problem.dense { Err("the weight is dense") } else { target.gpu() }
+}
+
 fn tensor_cores<'a>(problem: &Problem, target: &'a Target) -> Verdict<&'a Device> {
-    match target.gpu()? {
+    match decoding(problem, target)? {
         _ if problem.dtype == DType::F32 => Err("x is f32, which tensor cores would narrow"),
         device if device.architecture < 80 => Err("it needs compute capability 8.0"),
         device => Ok(device),
@@ -189,7 +211,7 @@ fn mma(problem: &Problem, target: &Target) -> Verdict<Plan> {
 }
 
 fn simt(problem: &Problem, target: &Target) -> Verdict<Plan> {
-    target.gpu()?;
+    decoding(problem, target)?;
     let block = Block { threads: SIMT_THREADS as u32, shared_bytes: 0, cluster: 1 };
     Ok(if problem.typical_tokens() <= 16 && !problem.invariant {
         launch(problem, Kernel::SimtFew, (SIMT_THREADS / 32).into(), SIMT_FEW_TOKENS.into(), block)
@@ -209,6 +231,8 @@ mod tests {
             k,
             n: [n, 0, 0, 0],
             experts: None,
+            dense: false,
+            weight_in_elements: true,
             x_in_vectors: true,
             mappable: true,
             weight_in_vectors: true,
@@ -238,6 +262,14 @@ mod tests {
         assert_eq!(chosen(Problem { x_in_vectors: false, ..base }, Device::H100), "mma");
         assert_eq!(chosen(Problem { decoder: Err("odd"), ..base }, Device::H100), "mma");
         assert_eq!(chosen(Problem { dtype: DType::F32, ..base }, Device::H100), "simt");
+    }
+
+    #[test]
+    fn every_gpu_gives_a_dense_weight_to_gemm() {
+        for (m, dtype) in [(1, DType::BF16), (500, DType::F16), (9, DType::F32)] {
+            let dense = Problem { dtype, dense: true, decoder: Err("dense"), ..problem(m, 64, 64) };
+            assert_eq!(Device::ALL.map(|device| chosen(dense, device)), ["gemm"; 5]);
+        }
     }
 
     #[test]

@@ -67,6 +67,9 @@ pub struct Problem {
     pub n: [i64; MAX_PRODUCTS],
     /// How many experts share out the tokens, if `row_ends` is in use.
     pub experts: Option<i64>,
+    pub dense: bool,
+    /// Whether a dense weight is aligned to its elements, which a mapped one need not be.
+    pub weight_in_elements: bool,
     pub x_in_vectors: bool,
     /// Whether the tensor copy engine can describe x and the weights: their pitches, and 32-bit coordinates.
     pub mappable: bool,
