@@ -23,8 +23,7 @@ impl Part {
 
     fn strides(&self) -> [i64; 5] {
         let Output { y_row_stride, c_row_stride, bias_group_stride, .. } = self.output;
-        let expert_stride = self.weight.buffer(Plane::Data).expert_stride;
-        [self.weight.layout.stored_cols, expert_stride, y_row_stride, c_row_stride, bias_group_stride]
+        [self.weight.layout.stored_cols, self.weight.pitch(Plane::Data), y_row_stride, c_row_stride, bias_group_stride]
     }
 }
 
@@ -75,5 +74,42 @@ impl Request<'_> {
         }
         let (y, sizes) = (self.parts[0].output.y, [self.m, n, self.k()]);
         gemm::Request::plain(self.dtype, [null(); 2], y, sizes, Workspace::NONE)?.workspace_bytes(stream)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::DType;
+    use crate::ops::epilogue::params::{Element, Epilogue};
+    use crate::ops::weight::{Layout, Weight};
+    use std::ptr::without_provenance_mut;
+
+    /// How many weights each launch takes, given each one's rows, address and output's address.
+    fn launches(weights: [(i64, usize, usize); 3]) -> Vec<usize> {
+        let parts = weights.map(|(rows, at, y)| {
+            let layout = Layout { dtype: Some(DType::BF16), ..Layout::matrix(Format::Dense, rows, 64, 0) };
+            let weight = Weight::placed(&layout.checked().unwrap(), without_provenance_mut(at), usize::MAX).unwrap();
+            Part { weight, output: Output::plain(without_provenance_mut(y), rows, 100) }
+        });
+        let request = Request {
+            x: null(),
+            dtype: DType::BF16,
+            m: 2,
+            x_row_stride: 64,
+            row_ends: null(),
+            epilogue: Epilogue::plain(Element::BF16),
+            parts: &parts,
+            invariant: false,
+            solver: None,
+        };
+        request.launches().map(<[Part]>::len).collect()
+    }
+
+    #[test]
+    fn weights_of_different_heights_share_a_launch_unless_there_is_a_gap() {
+        assert_eq!(launches([(32, 4096, 2), (8, 8192, 66), (8, 9216, 82)]), [3]);
+        assert_eq!(launches([(32, 4096, 2), (8, 8192, 66), (8, 9472, 82)]), [2, 1]);
+        assert_eq!(launches([(32, 4096, 2), (8, 8192, 68), (8, 9216, 84)]), [1, 2]);
     }
 }
