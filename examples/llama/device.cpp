@@ -1,0 +1,97 @@
+#include "device.h"
+
+#include <cstring>
+
+#include "common.h"
+
+#ifdef LLAMA_CUDA
+#include <cuda_runtime_api.h>
+#endif
+
+namespace {
+
+class Cpu final : public Device {
+ public:
+  std::string name() const override { return "CPU, " + std::to_string(mxp_get_num_threads()) + " threads"; }
+  mxp_stream stream() const override { return MXP_STREAM_HOST; }
+
+  Buffer allocate(size_t bytes) override {
+    void *memory;
+    MXP_CHECK(mxp_malloc(&memory, bytes, MXP_STREAM_HOST));
+    if (memory) std::memset(memory, 0, bytes);
+    return Buffer(static_cast<char *>(memory), [](char *at) { mxp_free(at, MXP_STREAM_HOST); });
+  }
+
+  void copy(void *to, const void *from, size_t bytes) override { std::memcpy(to, from, bytes); }
+  Work record(Work work) override { return work; }
+};
+
+#ifdef LLAMA_CUDA
+
+#define CUDA_CHECK(call) \
+  if (const cudaError_t error = (call)) fail(#call, ": ", cudaGetErrorName(error), ": ", cudaGetErrorString(error))
+
+// The stream, the memory and the graphs are the CUDA runtime's own. mixprec takes them as they are.
+class Gpu final : public Device {
+ public:
+  Gpu() { CUDA_CHECK(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking)); }
+  ~Gpu() override { cudaStreamDestroy(stream_); }
+
+  std::string name() const override {
+    cudaDeviceProp properties;
+    CUDA_CHECK(cudaGetDeviceProperties(&properties, 0));
+    return properties.name;
+  }
+
+  mxp_stream stream() const override { return stream_; }
+
+  Buffer allocate(size_t bytes) override {
+    if (bytes == 0) return {};
+    void *memory;
+    CUDA_CHECK(cudaMalloc(&memory, bytes));
+    Buffer buffer(static_cast<char *>(memory), [stream = stream_](char *at) {
+      cudaStreamSynchronize(stream);
+      cudaFree(at);
+    });
+    CUDA_CHECK(cudaMemsetAsync(memory, 0, bytes, stream_));
+    return buffer;
+  }
+
+  void copy(void *to, const void *from, size_t bytes) override {
+    CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_));
+    CUDA_CHECK(cudaStreamSynchronize(stream_));
+  }
+
+  Work record(Work work) override {
+    cudaGraph_t graph;
+    cudaGraphExec_t instance;
+    CUDA_CHECK(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal));
+    work();
+    CUDA_CHECK(cudaStreamEndCapture(stream_, &graph));
+    CUDA_CHECK(cudaGraphInstantiateWithFlags(&instance, graph, 0));
+    CUDA_CHECK(cudaGraphDestroy(graph));
+    const std::shared_ptr<CUgraphExec_st> owned(instance, cudaGraphExecDestroy);
+    return [owned, stream = stream_] { CUDA_CHECK(cudaGraphLaunch(owned.get(), stream)); };
+  }
+
+ private:
+  cudaStream_t stream_;
+};
+
+#endif
+
+}  // namespace
+
+std::unique_ptr<Device> Device::open(const std::string &kind) {
+  if (kind == "cpu") return std::make_unique<Cpu>();
+  if (kind != "gpu" && kind != "auto") fail("--device is ", kind, "; it must be cpu, gpu or auto");
+#ifdef LLAMA_CUDA
+  int32_t count;
+  if (mxp_device_count(&count) == MXP_OK) return std::make_unique<Gpu>();
+  const char *reason = mxp_last_error();
+#else
+  const char *reason = "the engine was built with CUDA=0";
+#endif
+  if (kind == "gpu") fail("there is no GPU to use: ", reason);
+  return std::make_unique<Cpu>();
+}

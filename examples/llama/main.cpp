@@ -1,0 +1,108 @@
+// A small engine for Llama-style models, with mixprec for all its arithmetic. docs/engine.md is its manual.
+
+#include <chrono>
+#include <fstream>
+#include <iostream>
+
+#include "batch.h"
+#include "common.h"
+#include "options.h"
+
+namespace {
+
+template <class Function>
+double seconds_for(Function function) {
+  const auto start = std::chrono::steady_clock::now();
+  function();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+Limits limits_for(const Options &options, const Config &config, const std::vector<Tokens> &prompts) {
+  int64_t longest = 0, total = 0;
+  for (const Tokens &prompt : prompts) {
+    const int64_t length = prompt.size();
+    if (length <= options.forced)
+      fail("--force is ", options.forced, "; it must be less than a prompt's length, ", length);
+    longest = std::max(longest, length), total += length;
+  }
+  // The last token is printed, and never fed.
+  const int64_t context = longest + options.steps - 1;
+  if (context > config.max_positions) {
+    fail("the prompt and --steps need ", context, " positions; max_position_embeddings is ", config.max_positions);
+  }
+  return {int64_t(prompts.size()), context, std::min(options.chunk, total), options.page_size};
+}
+
+Observer logits_writer(const std::string &path, int64_t vocabulary) {
+  if (path.empty()) return {};
+  return [=, file = std::make_shared<std::ofstream>(path, std::ios::binary)](int32_t sequence, int32_t position,
+                                                                             const float *logits) {
+    const int32_t place[] = {sequence, position};
+    file->write(reinterpret_cast<const char *>(place), sizeof place);
+    file->write(reinterpret_cast<const char *>(logits), vocabulary * sizeof(float));
+    if (!file->flush()) fail(path, " cannot be written");
+  };
+}
+
+// Prints a step's line, and marks the sequences that it ends.
+void print_step(const Tokens &tokens, const std::set<int32_t> &stops, std::set<size_t> &stopped) {
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    std::cout << (i ? " " : "") << (stopped.count(i) ? "-" : std::to_string(tokens[i]));
+    if (stops.count(tokens[i])) stopped.insert(i);
+  }
+  std::cout << std::endl;
+}
+
+void report(const Device &device, const std::vector<Tokens> &prefilled, double prefill_seconds,
+            std::vector<double> steps) {
+  size_t count = 0;
+  for (const Tokens &prompt : prefilled) count += prompt.size();
+  std::cerr << device.name() << ": prefill " << count / prefill_seconds << " tokens/s";
+  std::sort(steps.begin(), steps.end());
+  if (!steps.empty()) std::cerr << ", decode " << prefilled.size() / steps[steps.size() / 2] << " tokens/s";
+  std::cerr << "\n";
+}
+
+void generate(const Options &options, const Device &device, Batch &batch, const std::vector<Tokens> &prompts) {
+  std::vector<Tokens> prefilled;
+  for (const Tokens &prompt : prompts) prefilled.emplace_back(prompt.begin(), prompt.end() - options.forced);
+  Tokens next;
+  const double prefill_seconds = seconds_for([&] { next = batch.prefill(prefilled); });
+  for (int64_t left = options.forced; left > 0; --left) {
+    for (size_t i = 0; i < prompts.size(); ++i) next[i] = prompts[i].end()[-left];
+    batch.feed(next);
+    next = batch.decode();
+  }
+  std::set<size_t> stopped;
+  std::vector<double> step_seconds;
+  print_step(next, options.stops, stopped);
+  for (int64_t step = 1; step < options.steps && stopped.size() < prompts.size(); ++step) {
+    step_seconds.push_back(seconds_for([&] { print_step(batch.decode(), options.stops, stopped); }));
+  }
+  if (options.report) report(device, prefilled, prefill_seconds, step_seconds);
+}
+
+void run(const Options &options) {
+  Config config = Config::read(options.folder + "/config.json");
+  config.dtype = options.dtype.value_or(config.dtype);
+  const std::vector<Tokens> prompts = read_prompts(std::cin, config.vocabulary);
+  const Limits limits = limits_for(options, config, prompts);
+
+  const std::unique_ptr<Device> device = Device::open(options.device);
+  auto source = options.random_weights ? Source::random(*device, config) : Source::folder(options.folder, config);
+  const Weights weights = Weights::load(*device, config, *source, options.quantized);
+  source.reset();
+  Batch batch(*device, config, weights, limits, logits_writer(options.logits_path, config.vocabulary));
+  generate(options, *device, batch, prompts);
+}
+
+}  // namespace
+
+int main(int count, char **words) {
+  try {
+    run(Options::parse(count, words));
+  } catch (const std::exception &error) {
+    std::cerr << "llama: " << error.what() << "\n";
+    return EXIT_FAILURE;
+  }
+}

@@ -1,0 +1,106 @@
+#include "source.h"
+
+#include <algorithm>
+#include <random>
+#include <regex>
+#include <set>
+
+#include "common.h"
+
+mxp_weight dense_weight(mxp_dtype dtype, int64_t rows, int64_t cols, void *data) {
+  mxp_weight weight = defaults(mxp_weight_init);
+  weight.format = MXP_FORMAT_DENSE, weight.dtype = dtype, weight.rows = rows, weight.cols = cols, weight.data = data;
+  return weight;
+}
+
+namespace {
+
+class Folder final : public Source {
+ public:
+  Folder(const std::string &path, const Config &config) : layers_(config.layers) {
+    MXP_CHECK(mxp_checkpoint_open(path.c_str(), &checkpoint_));
+    int64_t count;
+    MXP_CHECK(mxp_checkpoint_count(checkpoint_, &count));
+    for (int64_t i = 0; i < count; ++i) {
+      const char *name;
+      MXP_CHECK(mxp_checkpoint_name(checkpoint_, i, &name));
+      unused_.insert(name);
+    }
+  }
+
+  ~Folder() override { mxp_checkpoint_close(checkpoint_); }
+
+  bool has(const std::string &name) const override { return unused_.count(name); }
+
+  mxp_weight get(const std::string &name, int64_t rows, int64_t cols) override {
+    mxp_weight weight;
+    MXP_CHECK(mxp_checkpoint_get(checkpoint_, name.c_str(), &weight, sizeof weight));
+    if (weight.experts > 1 || weight.rows != rows || weight.cols != cols) {
+      fail(name, " is ", std::max<int64_t>(weight.experts, 1), " x ", weight.rows, " x ", weight.cols,
+           "; config.json makes it 1 x ", rows, " x ", cols);
+    }
+    unused_.erase(name);
+    return weight;
+  }
+
+  // As in transformers, a configuration may leave out the last layers, and stored rotary frequencies are ignored.
+  void finish() const override {
+    const std::regex layer(R"(model\.layers\.(\d{1,9})\..*)"), frequencies(R"(.*rotary_emb\.inv_freq)");
+    for (const std::string &name : unused_) {
+      std::smatch number;
+      const bool left_out = std::regex_match(name, number, layer) && std::stoll(number[1]) >= layers_;
+      if (!left_out && !std::regex_match(name, frequencies)) fail(name, " is a weight that the engine has no use for");
+    }
+  }
+
+ private:
+  mxp_checkpoint *checkpoint_;
+  std::set<std::string> unused_;
+  int64_t layers_;
+};
+
+// Every matrix is the start of one pool, which repeats a short run of random values. Every vector is ones.
+class Random final : public Source {
+ public:
+  Random(Device &device, const Config &config) : dtype_(config.dtype), ones_(config.hidden, 1.0f) {
+    // Eight times a prime: the repeats stay aligned, and do not line up with the rows.
+    constexpr int64_t kPeriod = 8 * 32749;
+    std::vector<float> values(kPeriod);
+    std::mt19937 generator(0);
+    std::normal_distribution<float> normal(0, 0.02f);
+    for (float &value : values) value = normal(generator);
+    const Buffer run = device.allocate(kPeriod * sizeof(float));
+    device.copy(run.get(), values.data(), kPeriod * sizeof(float));
+
+    const int64_t most =
+        config.hidden * std::max({config.vocabulary, config.intermediate, config.heads * config.head_dim});
+    mxp_cast_args cast = defaults(mxp_cast_args_init);
+    cast.rows = most / kPeriod + 1, cast.cols = kPeriod;
+    pool_ = device.allocate(bytes_of(dtype_, cast.rows * kPeriod));
+    cast.x = run.get(), cast.x_dtype = MXP_DTYPE_F32, cast.x_stride = 0;
+    cast.y = pool_.get(), cast.y_dtype = dtype_, cast.y_stride = kPeriod;
+    MXP_CHECK(mxp_cast(&cast, device.stream()));
+  }
+
+  bool has(const std::string &) const override { return false; }
+
+  mxp_weight get(const std::string &, int64_t rows, int64_t cols) override {
+    if (rows == 1 && cols == int64_t(ones_.size())) return dense_weight(MXP_DTYPE_F32, rows, cols, ones_.data());
+    return dense_weight(dtype_, rows, cols, pool_.get());
+  }
+
+ private:
+  mxp_dtype dtype_;
+  std::vector<float> ones_;
+  Buffer pool_;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> Source::folder(const std::string &path, const Config &config) {
+  return std::make_unique<Folder>(path, config);
+}
+
+std::unique_ptr<Source> Source::random(Device &device, const Config &config) {
+  return std::make_unique<Random>(device, config);
+}
