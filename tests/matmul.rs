@@ -256,7 +256,7 @@ fn dense_weights_take_every_option(backend: &Backend) {
 
 /// Three views of one matrix give the bits of the whole, wherever their outputs and biases go.
 fn dense_weights_that_lie_end_to_end(backend: &Backend) {
-    let (float, [m, n, k], cuts) = (Float::BF16, [30, 96, 4096], [0..64, 64..80, 80..96]);
+    let (float, [m, n, k], cuts) = (Float::BF16, [50, 96, 4096], [0..64, 64..80, 80..96]);
     let integers = |count, seed| data::values(float, count, seed).iter().map(|value| value.round()).collect::<Vec<_>>();
     let (x, w, bias) = (integers(m * k, 24), integers(n * k, 25), integers(n, 26));
     let (x_memory, w_memory) =
@@ -296,7 +296,7 @@ fn dense_weights_that_lie_end_to_end(backend: &Backend) {
 fn a_mapped_dense_weight_may_be_at_any_address(backend: &Backend) {
     let values = data::values(Float::BF16, 40 * 72, 27);
     let memory = Buffer::new(backend, &Float::BF16.bytes(&values), 1);
-    Setup::new(30, Float::BF16)
+    Setup::new(50, Float::BF16)
         .check(backend, &[dense_view(Float::BF16, &values, &memory, [1, 40, 72], [0..40, 0..72])]);
 }
 

@@ -61,7 +61,7 @@ pub static SOLVERS: Solvers<Problem, Plan> = Solvers(&[
         name: c"cpu_gemm",
         plan: |p, target| target.cpu(false).and(gemm(p)),
         // Its panels pay only where many tokens share them.
-        preferred: |p, _| p.typical_tokens() > 24 && !p.invariant,
+        preferred: |p, _| p.typical_tokens() >= 48 && !p.invariant,
     },
     Solver::CPU_AVX2,
     Solver::CPU_PORTABLE,
