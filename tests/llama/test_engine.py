@@ -1,0 +1,264 @@
+"""The engine on the CPU against transformers' logits, which data/ holds, and on the GPU against the CPU."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+import cut
+import gpu
+import numpy as np
+import runner
+from safetensors.numpy import load_file
+
+TINY, TINY_NF4 = runner.DATA / "tiny", runner.DATA / "tiny_nf4"
+
+
+def reference(name):
+    return load_file(runner.DATA / f"{name}.safetensors")
+
+
+class Case(unittest.TestCase):
+    def scratch(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        return Path(folder.name)
+
+    def variant(self, settings, tensors=None):
+        """The tiny model with other settings, and other tensors. A tensor that is None is left out."""
+        tensors = cut.read_tensors(TINY) | (tensors or {})
+        kept = {name: tensor for name, tensor in tensors.items() if tensor is not None}
+        return cut.write_model(self.scratch(), runner.read_config(TINY) | settings, kept)
+
+    def assert_exact(self, actual, expected):
+        self.assertLessEqual(runner.errors(actual, expected)[1], runner.F32_ERROR * np.abs(expected).max())
+
+    def assert_within_noise(self, actual, expected):
+        error, noise = runner.errors(actual, expected["logits"]), expected["bf16_errors"]
+        self.assertTrue(runner.is_within_noise(error, noise), f"the errors are {error}, and transformers' {noise}")
+
+
+class SmolLM2(Case):
+    @classmethod
+    def setUpClass(cls):
+        cls.folder = runner.smollm2()
+
+    def check(self, name, *options):
+        expected = reference(name)
+        actual = runner.logits(self.folder, [expected["tokens"]], *options)
+        self.assertEqual(len(actual), 200)
+        sampled = np.take_along_axis(actual, expected["columns"], 1)
+        self.assert_within_noise(sampled, expected)
+        for top in ("top_f32", "top_bf16"):
+            positions, tokens = expected[top].T
+            agreeing = np.sum(actual.argmax(-1)[positions] == tokens)
+            self.assertGreaterEqual(agreeing / len(actual), runner.TOP_AGREEMENT, top)
+        return sampled, expected["logits"]
+
+    def test_dense_prefill(self):
+        self.check("smollm2", "--chunk", 90)
+
+    def test_dense_decode(self):
+        self.check("smollm2", "--force", 199)
+
+    def test_dense_in_f32_is_exact(self):
+        self.assert_exact(*self.check("smollm2", "--dtype", "f32"))
+
+    def test_nf4_prefill(self):
+        self.check("smollm2_nf4", "--quantize", "nf4", "--chunk", 90)
+
+    def test_nf4_decode(self):
+        self.check("smollm2_nf4", "--quantize", "nf4", "--force", 199)
+
+    def test_chat_remembers_the_conversation(self):
+        command = [sys.executable, runner.ROOT / "examples/llama/chat.py", "--device", "cpu", "--steps", "30"]
+        questions = "What is the capital of France?\nRepeat the name of that city.\n"
+        output = subprocess.run(command, input=questions, stdout=subprocess.PIPE, text=True, check=True).stdout
+        answers = output.splitlines()
+        self.assertIn("Paris", answers[0])
+        self.assertIn("Paris", answers[-1])
+        self.assertGreater(len(answers), 1)
+        self.assertNotIn("<|im_end|>", output)
+
+
+class Tiny(Case):
+    """Folders that transformers saved, one dense and in shards and one with nested NF4."""
+
+    expected = reference("tiny")
+    tokens = expected["tokens"].tolist()
+
+    def exact_logits(self, folder, *options):
+        return runner.logits(folder, [self.tokens], "--dtype", "f32", *options)
+
+    def test_prefill_and_decode_in_each_type(self):
+        for folder in (TINY, TINY_NF4):
+            expected = reference(folder.name)
+            for forced in (0, 69):
+                with self.subTest(folder=folder.name, forced=forced):
+                    self.assert_exact(self.exact_logits(folder, "--force", forced), expected["logits"])
+                    for dtype in ("bf16", "f16"):
+                        actual = runner.logits(folder, [self.tokens], "--force", forced, "--dtype", dtype)
+                        self.assert_within_noise(actual, expected)
+
+    def test_chunks_pages_and_company_change_nothing(self):
+        prompts = [self.tokens, self.tokens[::-1][:31], self.tokens[:4], self.tokens[20:37]]
+        alone = np.concatenate([runner.logits(TINY, [prompt], "--dtype", "f32") for prompt in prompts])
+        for chunk, page_size, forced in [(512, 16, 0), (1, 1, 3), (67, 16, 3), (7, 5, 1), (35, 256, 0)]:
+            with self.subTest(chunk=chunk, page_size=page_size, forced=forced):
+                options = ["--chunk", chunk, "--page-size", page_size, "--force", forced, "--dtype", "f32"]
+                self.assert_exact(runner.logits(TINY, prompts, *options), alone)
+
+    def test_each_step_is_fed_the_last_ones_choice(self):
+        prompts = [self.tokens[:9], self.tokens[9:40], self.tokens[40:41]]
+        generated = runner.generate(TINY, prompts, "--dtype", "f32", "--steps", 25, "--chunk", 16)
+        for prompt, new in zip(prompts, generated, strict=True):
+            best = runner.logits(TINY, [prompt + new[:-1]], "--dtype", "f32").argmax(-1)
+            self.assertEqual(best[len(prompt) - 1 :].tolist(), new)
+            self.assertEqual(len(new), 25)
+
+    def test_a_stop_token_ends_only_its_own_sequence(self):
+        prompts = [self.tokens[:9], self.tokens[9:40]]
+        first, second = runner.generate(TINY, prompts, "--steps", 12)
+        stop = next(token for token in first[:-1] if token not in second)
+        stopped = runner.generate(TINY, prompts, "--steps", 12, "--stop", stop)
+        self.assertEqual(stopped, [first[: first.index(stop) + 1], second])
+        self.assertEqual(runner.attempt(TINY, prompts[:1], "--stop", first[0]).stdout, f"{first[0]}\n")
+
+    def test_quantizing_as_it_loads_equals_what_bitsandbytes_saved(self):
+        self.assert_exact(self.exact_logits(TINY, "--quantize", "nf4"), reference("tiny_nf4")["logits"])
+
+    def test_every_format_follows_the_dense_model_as_its_bits_allow(self):
+        def error(*options):
+            return runner.errors(self.exact_logits(*options), self.expected["logits"])[0]
+
+        nf4 = error(TINY_NF4)
+        for name, most in {"int8": nf4 / 2, "fp8": nf4 / 2, "fp4": 2 * nf4, "mxfp4": 2 * nf4, "nvfp4": 2 * nf4}.items():
+            with self.subTest(name):
+                self.assertTrue(nf4 / 100 < error(TINY, "--quantize", name) < most)
+
+    def test_the_rope_settings_of_transformers_4(self):
+        scaling = runner.read_config(TINY)["rope_parameters"]
+        old = {"rope_parameters": None, "rope_theta": scaling.pop("rope_theta")}
+        self.assert_exact(self.exact_logits(self.variant(old | {"rope_scaling": scaling})), self.expected["logits"])
+        unscaled = self.exact_logits(self.variant(old))
+        self.assertGreater(runner.errors(unscaled, self.expected["logits"])[0], 0.1)
+
+    def test_tied_embeddings_are_the_head(self):
+        embeddings = cut.read_tensors(TINY)["model.embed_tokens.weight"]
+        tied = self.variant({"tie_word_embeddings": True}, {"lm_head.weight": None})
+        copied = self.variant({}, {"lm_head.weight": embeddings})
+        np.testing.assert_array_equal(self.exact_logits(tied), self.exact_logits(copied))
+
+    def test_a_configuration_may_leave_out_the_last_layers(self):
+        later = {name: None for name in cut.read_tensors(TINY) if ".layers.1." in name}
+        one = {"num_hidden_layers": 1}
+        np.testing.assert_array_equal(self.exact_logits(self.variant(one)), self.exact_logits(self.variant(one, later)))
+
+    def test_random_weights_need_only_the_configuration(self):
+        folder = self.scratch()
+        (folder / "config.json").write_text((TINY / "config.json").read_text())
+        for options in ([], ["--quantize", "nf4"]):
+            values = runner.logits(folder, [self.tokens], "--random-weights", *options)
+            self.assertTrue(np.isfinite(values).all())
+            self.assertGreater(len(set(values.argmax(-1))), 10)
+
+
+class Refusals(Case):
+    def assert_refused(self, words, folder, *options, prompts=((1, 2, 3),)):
+        result = runner.attempt(folder, prompts, *options)
+        self.assertEqual((result.returncode, result.stdout), (1, ""), result.stderr)
+        self.assertIn(words, result.stderr)
+
+    def test_a_setting_is_refused_by_name(self):
+        llama3 = runner.read_config(TINY)["rope_parameters"]
+        for name, value in [
+            ("model_type", "gemma2"),
+            ("architectures", ["LlamaForSequenceClassification"]),
+            ("hidden_act", "gelu"),
+            ("attention_bias", True),
+            ("mlp_bias", True),
+            ("sliding_window", 32),
+            ("attn_logit_softcapping", 50.0),
+            ("partial_rotary_factor", 0.5),
+            ("rope_interleaved", True),
+            ("auto_map", {"AutoModel": "own.Model"}),
+            ("a_setting_not_yet_invented", 0),
+            ("dtype", "float64"),
+            ("hidden_size", None),
+            ("hidden_size", "64"),
+            ("vocab_size", -1),
+            ("intermediate_size", 2**63),
+            ("num_key_value_heads", 3),
+            ("head_dim", 31),
+            ("rms_norm_eps", -1),
+            ("rope_scaling", "llama3"),
+            ("rope_scaling.type", {"type": "linear", "factor": 2.0}),
+            ("rope_parameters.rope_type", {"rope_type": "yarn"}),
+            ("rope_parameters.factor", llama3 | {"factor": None}),
+            ("rope_parameters.high_freq_factor", llama3 | {"high_freq_factor": 1.0}),
+            ("rope_parameters.attention_factor", llama3 | {"attention_factor": 2.0}),
+            ("quantization_config.quant_method", {"quant_method": "gptq"}),
+            ("quantization_config.load_in_8bit", {"quant_method": "bitsandbytes", "load_in_8bit": True}),
+        ]:
+            with self.subTest(name=name, value=value):
+                self.assert_refused(f"config.json: {name} is ", self.variant({name.split(".")[0]: value}))
+
+    def test_a_setting_that_changes_nothing_is_accepted(self):
+        harmless = {
+            "sliding_window": None,
+            "partial_rotary_factor": 1.0,
+            "_name_or_path": "x",
+            "attention_dropout": 0.1,
+        }
+        self.assertEqual(runner.generate(self.variant(harmless), [[1, 2]]), runner.generate(TINY, [[1, 2]]))
+
+    def test_a_weight_is_refused_by_name(self):
+        bias, down = "model.layers.1.self_attn.q_proj.bias", "model.layers.1.mlp.down_proj.weight"
+        self.assert_refused(bias, self.variant({}, {bias: np.ones(128, np.float32)}))
+        self.assert_refused(down, self.variant({}, {down: None}))
+        self.assert_refused(down, self.variant({}, {down: np.ones((128, 64), np.float32)}))
+        self.assert_refused("lm_head.weight", self.variant({}, {"lm_head.weight": None}))
+        self.assert_refused("q_proj is quantized already", TINY_NF4, "--quantize", "fp4")
+
+    def test_a_folder_with_no_model(self):
+        folder = self.scratch()
+        self.assert_refused("config.json cannot be read", folder)
+        (folder / "config.json").write_text("{")
+        self.assert_refused("config.json is not a JSON object", folder)
+
+    def test_bad_prompts_and_options(self):
+        for prompts, words in [
+            ([[100]], "id is 100"),
+            ([[-1]], "id is -1"),
+            ([["1x"]], "id is 1x"),
+            ([[]], "no token"),
+        ]:
+            self.assert_refused(words, TINY, prompts=prompts)
+        self.assert_refused("max_position_embeddings is 256", TINY, "--steps", 255)
+        for option, value in [
+            ("--steps", 0),
+            ("--force", 3),
+            ("--dtype", "f64"),
+            ("--quantize", "q4"),
+            ("--device", "x"),
+        ]:
+            self.assert_refused(f"{option} is {value}", TINY, option, value)
+        self.assert_refused("--chunk needs a value", TINY, "--chunk")
+        self.assert_refused("--beams is not an option", TINY, "--beams")
+        self.assert_refused("cannot be written", TINY, "--logits", self.scratch())
+
+
+class Devices(Case):
+    def test_the_gpu_agrees_with_the_cpu(self):
+        probe = runner.attempt(TINY, [[1]], "--steps", 1, device="gpu")
+        if "there is no GPU" in probe.stderr and os.environ.get("MIXPREC_REQUIRE_GPU") != "1":
+            self.skipTest(probe.stderr.strip())
+        self.assertEqual(gpu.main([TINY_NF4, cut.cut(runner.smollm2(), self.scratch())]), 0)
+
+    def test_the_default_is_the_gpu_if_there_is_one(self):
+        has_gpu = runner.attempt(TINY, [[1]], device="gpu").returncode == 0
+        result = runner.attempt(TINY, [[1]], "--report", device="auto")
+        self.assertRegex(result.stderr, r"prefill \S+ tokens/s, decode \S+ tokens/s")
+        self.assertEqual(result.stderr.startswith("CPU"), not has_gpu)
