@@ -3,6 +3,7 @@
 use super::status::record;
 use super::{MXP_OK, MXP_STREAM_HOST, mxp_status, mxp_stream};
 use crate::base::Result;
+use crate::runtime::checking::check_host_value;
 use crate::runtime::{Stream, panics};
 use std::ffi::{CStr, c_char};
 use std::mem::MaybeUninit;
@@ -67,6 +68,7 @@ pub(super) fn reserved(value: i32) -> Result<()> {
 /// Copies in a struct of the caller's size, older or newer than the library's.
 pub(super) unsafe fn read<T: Growing>(name: &str, pointer: *const T) -> Result<T> {
     required(name, pointer)?;
+    check_host_value(name, pointer.cast::<usize>())?;
     let (size, oldest) = (pointer.cast::<usize>().read_unaligned(), T::OLDEST_SIZE);
     let plausible = (oldest..=MAX_STRUCT_SIZE).contains(&size);
     ensure!(
@@ -118,6 +120,11 @@ pub(super) unsafe fn answer<T>(name: &str, out: *mut T, compute: impl FnOnce() -
     required(name, out)?;
     out.write_unaligned(compute()?);
     Ok(())
+}
+
+/// A number in host memory, unless the pointer is NULL.
+pub(super) unsafe fn optional_value<T>(name: &str, pointer: *const T) -> Result<Option<T>> {
+    (!pointer.is_null()).then(|| check_host_value(name, pointer).map(|()| pointer.read_unaligned())).transpose()
 }
 
 pub(super) unsafe fn optional_text<'a>(pointer: *const c_char) -> Option<&'a CStr> {

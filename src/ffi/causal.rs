@@ -1,6 +1,6 @@
 //! The general forms of the causal dot product.
 
-use super::boundary::{self, Growing, answer, guard, optional_text, read, write};
+use super::boundary::{self, Growing, answer, guard, optional_text, optional_value, read, write};
 use super::tags::DTYPES;
 use super::types::*;
 use crate::base::Result;
@@ -37,7 +37,7 @@ unsafe fn forward<'a>(name: &str, args: *const mxp_causal_dot_product_args) -> R
         starts,
         key_lengths: args.key_lengths,
         normalized: args.normalized != 0,
-        eps: if args.eps.is_null() { DEFAULT_EPS } else { args.eps.read_unaligned() },
+        eps: optional_value("eps", args.eps)?.unwrap_or(DEFAULT_EPS),
         gradients: None,
         workspace: Workspace::new(args.workspace, args.workspace_bytes),
         solver: optional_text(args.solver),

@@ -2,6 +2,7 @@
 
 use super::boundary::{self, Growing, answer, copy_text, guard, required, write};
 use super::types::*;
+use crate::runtime::checking::User;
 use crate::runtime::memory::Rows;
 use crate::runtime::{Backend, cpu, gpu};
 use std::ffi::c_void;
@@ -42,7 +43,7 @@ pub unsafe extern "C" fn mxp_stream_create(device: i32, stream: *mut mxp_stream)
 }
 
 unsafe fn on_gpu(
-    name: &str,
+    name: &'static str,
     stream: mxp_stream,
     work: impl FnOnce(gpu::Queue) -> crate::base::Result<()>,
 ) -> mxp_status {
@@ -87,10 +88,14 @@ pub unsafe extern "C" fn mxp_malloc(memory: *mut *mut c_void, bytes: usize, stre
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_free(memory: *mut c_void, stream: mxp_stream) -> mxp_status {
     let memory = memory.cast::<u8>();
-    guard(
-        "mxp_free",
-        || if memory.is_null() { Ok(()) } else { boundary::stream(stream).enter(&[memory])?.free(memory) },
-    )
+    guard("mxp_free", || {
+        if memory.is_null() {
+            return Ok(());
+        }
+        let backend = boundary::stream(stream).enter(&[memory])?;
+        backend.check_span(User::Kernel, "memory", memory, 1)?;
+        backend.free(memory)
+    })
 }
 
 /// Copies in stream order. On a GPU stream each side may be host or device memory; synchronize before reading a host
@@ -109,7 +114,10 @@ pub unsafe extern "C" fn mxp_memcpy(
         required("to", to)?;
         required("from", from)?;
         let rows = Rows::single(to.cast(), from.cast(), bytes);
-        boundary::stream(stream).enter(&[rows.to, rows.from])?.copy(rows)
+        let backend = boundary::stream(stream).enter(&[rows.to, rows.from])?;
+        backend.check_span(User::Copy, "to", rows.to, bytes)?;
+        backend.check_span(User::Copy, "from", rows.from, bytes)?;
+        backend.copy(rows)
     })
 }
 

@@ -4,6 +4,7 @@ use super::tags::{DTYPES, Tags};
 use super::types::*;
 use crate::base::Result;
 use crate::ops::epilogue::params::{Activation, Element, Scalar};
+use crate::runtime::checking::check_host_value;
 
 pub(super) static ACTIVATIONS: Tags<Activation> = Tags {
     prefix: "MXP_ACTIVATION_",
@@ -30,4 +31,12 @@ pub(super) unsafe fn scalar(at: *const f32, in_stream_memory: i32) -> Scalar {
         0 if !at.is_null() => Scalar { value: at.read_unaligned(), ..Scalar::ONE },
         _ => Scalar { at, ..Scalar::ONE },
     }
+}
+
+/// The same, for the argument `name`, which the checking mode looks at first.
+pub(super) unsafe fn named_scalar(name: &str, at: *const f32, in_stream_memory: i32) -> Result<Scalar> {
+    if in_stream_memory == 0 && !at.is_null() {
+        check_host_value(name, at)?;
+    }
+    Ok(scalar(at, in_stream_memory))
 }

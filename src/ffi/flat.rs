@@ -5,39 +5,44 @@ use super::types::mxp_stream;
 use crate::base::{DType, Format, Result, extent};
 use crate::ops::epilogue::params::{Element, Epilogue, Output};
 use crate::ops::values::Values;
-use crate::ops::weight::{Buffer, Layout, Plane, Weight};
+use crate::ops::weight::{Buffer, Layout, Names, Plane, Weight};
 use crate::ops::{dequantize, matmul, quantize};
 use crate::runtime::memory::Workspace;
 use std::ptr::null;
+
+const ABSMAX: Names = ["packed", "absmax", "nested_absmax", "nested_offset", "", "code", "nested_code"];
+const FP8: Names = ["data", "scales", "", "", "", "", ""];
+const E2M1: Names = ["packed", "scales", "", "", "tensor_scale", "", ""];
 
 /// A typed export's weight. Messages use that export's own names for its arguments.
 pub(super) struct Flat {
     layout: Layout,
     shape_names: [&'static str; 2],
-    buffers: [(&'static str, Buffer); Plane::ALL.len()],
+    names: &'static Names,
+    buffers: [Buffer; Plane::ALL.len()],
 }
 
 impl Flat {
-    fn new(layout: Layout, shape_names: [&'static str; 2]) -> Self {
-        Self { layout, shape_names, buffers: [("", Buffer::ABSENT); _] }
+    fn new(layout: Layout, names: &'static Names) -> Self {
+        Self { layout, shape_names: ["n", "k"], names, buffers: [Buffer::ABSENT; _] }
     }
 
-    fn with<T>(mut self, plane: Plane, name: &'static str, pointer: *const T) -> Self {
-        self.buffers[plane as usize] = (name, Buffer::at(pointer));
+    fn with<T>(mut self, plane: Plane, pointer: *const T) -> Self {
+        self.buffers[plane as usize] = Buffer::at(pointer);
         self
     }
 
     /// `[n, k]` with plain absmax.
     pub fn absmax(format: Format, packed: *const u8, absmax: *const f32, n: i64, k: i64, blocksize: i64) -> Self {
-        let flat = Self::new(Layout::matrix(format, n, k, blocksize), ["n", "k"]);
-        flat.with(Plane::Data, "packed", packed).with(Plane::Scales, "absmax", absmax)
+        let flat = Self::new(Layout::matrix(format, n, k, blocksize), &ABSMAX);
+        flat.with(Plane::Data, packed).with(Plane::Scales, absmax)
     }
 
     /// Makes the absmax nested, as checkpoints have it.
     pub fn nested(mut self, scales: *const f32, code: *const f32, offset: *const f32) -> Self {
         self.layout.nested_blocksize = 256;
-        let flat = self.with(Plane::NestedScales, "nested_absmax", scales).with(Plane::NestedCode, "nested_code", code);
-        flat.with(Plane::NestedOffset, "nested_offset", offset)
+        let flat = self.with(Plane::NestedScales, scales).with(Plane::NestedCode, code);
+        flat.with(Plane::NestedOffset, offset)
     }
 
     /// One run of `n` values with plain absmax.
@@ -51,7 +56,7 @@ impl Flat {
     ) -> Self {
         Self {
             shape_names: ["rows", "n"],
-            ..Self::absmax(format, packed, absmax, 1, n, blocksize).with(Plane::Code, "code", code)
+            ..Self::absmax(format, packed, absmax, 1, n, blocksize).with(Plane::Code, code)
         }
     }
 
@@ -63,27 +68,28 @@ impl Flat {
         block_rows: i64,
         blocksize: i64,
     ) -> Self {
-        let flat = Self::new(Layout { block_rows, ..Layout::matrix(Format::Fp8Block, n, k, blocksize) }, ["n", "k"]);
-        flat.with(Plane::Data, "data", data).with(Plane::Scales, "scales", scales)
+        let flat = Self::new(Layout { block_rows, ..Layout::matrix(Format::Fp8Block, n, k, blocksize) }, &FP8);
+        flat.with(Plane::Data, data).with(Plane::Scales, scales)
     }
 
     pub fn mxfp4(packed: *const u8, scales: *const u8, n: i64, k: i64) -> Self {
-        let flat = Self::new(Layout::matrix(Format::Mxfp4, n, k, 0), ["n", "k"]);
-        flat.with(Plane::Data, "packed", packed).with(Plane::Scales, "scales", scales)
+        let flat = Self::new(Layout::matrix(Format::Mxfp4, n, k, 0), &E2M1);
+        flat.with(Plane::Data, packed).with(Plane::Scales, scales)
     }
 
     pub fn nvfp4(packed: *const u8, scales: *const std::ffi::c_void, tensor_scale: *const f32, n: i64, k: i64) -> Self {
-        let flat = Self::new(Layout::matrix(Format::Nvfp4, n, k, 0), ["n", "k"]).with(Plane::Data, "packed", packed);
-        flat.with(Plane::Scales, "scales", scales).with(Plane::TensorScale, "tensor_scale", tensor_scale)
+        let flat = Self::new(Layout::matrix(Format::Nvfp4, n, k, 0), &E2M1).with(Plane::Data, packed);
+        flat.with(Plane::Scales, scales).with(Plane::TensorScale, tensor_scale)
     }
 
     /// The weight. Its pointers are checked only if they will be `used`.
     pub fn weight(&self, used: bool, stream: mxp_stream) -> Result<Weight> {
         extent::count(self.shape_names[0], self.layout.rows)?;
         extent::count(self.shape_names[1], self.layout.cols)?;
-        let weight = Weight::new(self.layout, |plane| self.buffers[plane as usize].1)?;
+        let mut weight = Weight::new(self.layout, |plane| self.buffers[plane as usize])?;
+        weight.names = self.names;
         if used && !weight.layout.is_empty() {
-            weight.check_named_pointers(boundary::stream(stream).is_host(), |plane| self.buffers[plane as usize].0)?;
+            weight.check_pointers(boundary::stream(stream).is_host())?;
         }
         Ok(weight)
     }

@@ -12,6 +12,7 @@ mod flat;
 mod status;
 
 mod device;
+mod diagnosis;
 mod tags;
 
 mod weight;
@@ -33,6 +34,7 @@ pub use causal::*;
 pub use checkpoint::*;
 pub use convert::*;
 pub use device::*;
+pub use diagnosis::*;
 pub use gemm::*;
 pub use matmul::*;
 pub use status::*;

@@ -1,6 +1,6 @@
 //! From the optimizer operations' arguments to their requests. `typed/decoder.rs.in` has the exports.
 
-use super::boundary::{Growing, optional_text, read_element, required};
+use super::boundary::{Growing, optional_text, optional_value, read_element, required};
 use super::decoder::Arguments;
 use super::tags::{DTYPES, Tags};
 use super::types::*;
@@ -71,7 +71,7 @@ impl Arguments for mxp_grad_norm_args {
 
     unsafe fn request<'a>(&self) -> Result<Request<'a, GradNorm>> {
         let Self { norm, grad_scale, skip, .. } = *self;
-        let max_norm = if self.max_norm.is_null() { f32::INFINITY } else { self.max_norm.read_unaligned() };
+        let max_norm = optional_value("max_norm", self.max_norm)?.unwrap_or(f32::INFINITY);
         let loss_scale = Scalar { at: self.loss_scale, ..Scalar::ONE };
         let params = NormParams { partials: std::ptr::null(), count: 0, loss_scale, max_norm, norm, grad_scale, skip };
         let list = read_list(self.tensors, self.tensor_count, self.tensor_size, false)?;

@@ -1,6 +1,7 @@
 //! The operations. In each, a call flows one way: `problem`, `plan`, then `gpu` or `cpu`.
 
 pub mod causal;
+pub mod checking;
 pub mod dequantize;
 pub mod elementwise;
 pub mod epilogue;
@@ -13,6 +14,7 @@ pub mod quantize;
 pub mod rotary;
 pub mod routing;
 pub mod rows;
+pub mod self_test;
 pub mod shard;
 pub mod solver;
 pub mod tensor_map;

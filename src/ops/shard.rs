@@ -1,11 +1,13 @@
 //! Cuts a block-aligned view out as a weight of its own, whose values have the same bits.
 
+use super::checking::check_memory;
 use super::dequantize::{self, params::Shape};
 use super::weight::params::{Codes, WeightParams};
 use super::weight::{Layout, Plane, Weight};
 use crate::base::Result;
 use crate::base::extent::ceil_div;
-use crate::runtime::memory::Rows;
+use crate::runtime::checking::User;
+use crate::runtime::memory::{Rows, Workspace};
 use crate::runtime::{Backend, Stream};
 
 /// A rectangle of one expert's plane, in its elements.
@@ -98,6 +100,8 @@ pub unsafe fn run(view: &Weight, memory: *mut u8, bytes: usize, stream: Stream) 
     }
     view.check_pointers(stream.is_host())?;
     let backend = stream.enter(&[memory])?;
+    check_memory(&backend, Workspace::NONE, || view.planes())?;
+    backend.check_span(User::Kernel, "memory", memory, bytes)?;
     for plane in shard.layout.planes() {
         let window = window(&view.layout, &shard.layout, plane);
         if plane == Plane::Scales && view.layout.is_nested() && !shard.layout.is_nested() {

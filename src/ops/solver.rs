@@ -1,7 +1,7 @@
 //! Choosing among an operation's solvers.
 
 use crate::base::Result;
-use crate::runtime::{Stream, Target};
+use crate::runtime::{Stream, Target, switches};
 use std::ffi::CStr;
 
 /// A plan, or the reason why the solver does not apply.
@@ -43,8 +43,13 @@ impl<Problem, Plan> Solvers<Problem, Plan> {
         self.0.get(index).map(|solver| solver.name)
     }
 
-    /// The forced solver, or else the first that is preferred and applies, or else the first that applies.
+    /// [`Self::select`] for a plan that is about to run, which the log reports.
     pub fn choose(&self, problem: &Problem, target: &Target, forced: Option<&CStr>) -> Result<(&'static CStr, Plan)> {
+        self.select(problem, target, forced).inspect(|(name, _)| switches::log(format_args!("solver {name:?}")))
+    }
+
+    /// The forced solver, or else the first that is preferred and applies, or else the first that applies.
+    pub fn select(&self, problem: &Problem, target: &Target, forced: Option<&CStr>) -> Result<(&'static CStr, Plan)> {
         if let Some(name) = forced {
             let solver = self.0.iter().find(|solver| solver.name == name).ok_or_else(|| {
                 let names: Vec<_> = self.0.iter().map(|solver| solver.name).collect();
@@ -78,6 +83,6 @@ impl<Problem, Plan> Solvers<Problem, Plan> {
         stream: Stream,
         output: *const u8,
     ) -> Result<&'static CStr> {
-        Ok(self.choose(problem, &stream.enter(&[output])?.target(), forced)?.0)
+        Ok(self.select(problem, &stream.enter(&[output])?.target(), forced)?.0)
     }
 }

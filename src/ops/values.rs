@@ -1,5 +1,6 @@
 //! The unquantized side of a conversion.
 
+use super::rows::Buffer;
 use super::weight::Layout;
 use crate::base::DType;
 use crate::base::extent::Axis;
@@ -17,6 +18,11 @@ impl Values {
     /// One row-major matrix with `cols` columns.
     pub fn contiguous<T>(pointer: *const T, dtype: DType, cols: i64) -> Self {
         Self { pointer: pointer.cast_mut().cast(), dtype, row_stride: cols, expert_stride: 0 }
+    }
+
+    pub fn buffer(&self, name: &'static str, layout: &Layout) -> Buffer {
+        let axes = self.axes(layout, "", "").map(|axis| (axis.stride, axis.length));
+        Buffer::new(name, self.pointer, self.dtype, layout.cols).over(axes)
     }
 
     pub fn axes(&self, layout: &Layout, row_name: &'static str, expert_name: &'static str) -> [Axis<'static>; 2] {

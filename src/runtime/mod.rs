@@ -1,5 +1,6 @@
 //! The driver, kernel images, launches and the thread pool. Nothing here knows an operation.
 
+pub mod checking;
 pub mod cpu;
 #[cfg(feature = "cuda")]
 pub mod gpu;
@@ -9,6 +10,7 @@ pub mod gpu;
 pub mod memory;
 pub mod panics;
 mod stream;
+pub mod switches;
 mod target;
 
 pub use stream::{Backend, Stream};

@@ -1,5 +1,6 @@
 //! Stands in for the GPU runtime in a build without the `cuda` feature: every way in fails, and says why.
 
+use super::checking::{Span, User};
 use super::memory::Rows;
 use super::{Description, Device};
 use crate::base::{Error, Result};
@@ -11,6 +12,10 @@ fn absent() -> Error {
 
 pub fn device_count() -> Result<i32> {
     Err(absent())
+}
+
+pub fn targets() -> String {
+    "the CPU alone".into()
 }
 
 pub fn describe(_ordinal: i32) -> Result<Description> {
@@ -29,6 +34,18 @@ impl Queue {
         Err(absent())
     }
     pub fn device(&self) -> Device {
+        match *self {}
+    }
+    pub fn ordinal(&self) -> i32 {
+        match *self {}
+    }
+    pub fn is_capturing(&self) -> Result<bool> {
+        match *self {}
+    }
+    pub fn check_span(&self, _user: User, _span: Span) -> Result<()> {
+        match *self {}
+    }
+    pub unsafe fn copy_and_wait(&self, _rows: Rows) -> Result<()> {
         match *self {}
     }
     pub fn preload(&self) -> Result<()> {

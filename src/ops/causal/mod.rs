@@ -10,6 +10,8 @@ mod problem;
 
 pub use plan::SOLVERS;
 
+use super::checking::check_memory;
+use super::rows::Buffer;
 use crate::base::extent::{self, Axis};
 use crate::base::{DType, Result};
 use crate::runtime::memory::Workspace;
@@ -209,6 +211,31 @@ impl Request<'_> {
             .require(Workspace::asking_for(problem.statistics_bytes()) as usize, "the normalized form's backward pass")
     }
 
+    fn buffers(&self, problem: &Problem) -> Vec<Buffer> {
+        let series = self.series().map(|(name, _, series, _)| {
+            let axes = self.axes("", &series).map(|axis| (axis.stride, axis.length));
+            Buffer::new(name, series.base, self.dtype, series.width.into()).over(axes)
+        });
+        let mut states = vec![(["state_in", "sums_in"], self.state_in)];
+        match self.gradients {
+            None => states.push((["state_out", "sums_out"], self.state_out)),
+            Some(g) => states.extend([
+                (["grad_state_in", "grad_sums_in"], g.state_in),
+                (["grad_state_out", "grad_sums_out"], g.state_out),
+            ]),
+        }
+        let reals =
+            |name, at, cols| Buffer::new(name, at, problem.real(), problem.all_heads() * problem.key_dim * cols);
+        let states = states.into_iter().flat_map(|(names, state)| {
+            [reals(names[0], state.matrices, problem.value_dim), reals(names[1], state.sums, 1)]
+        });
+        let lengths = [
+            Buffer::new("cu_seqlens", self.starts, DType::I32, self.batch + 1),
+            Buffer::new("key_lengths", self.key_lengths, DType::I32, self.batch),
+        ];
+        series.chain(states).chain(lengths).collect()
+    }
+
     /// Buffers whose place says which GPU a special stream means.
     fn landmarks(&self) -> [*const u8; 2] {
         [self.q.base, self.gradients.map_or(self.state_out, |gradients| gradients.state_in).matrices]
@@ -237,6 +264,7 @@ impl Request<'_> {
         }
         self.check_pointers(&problem)?;
         let backend = stream.enter(&self.landmarks())?;
+        check_memory(&backend, self.workspace, || self.buffers(&problem))?;
         let (_, plan) = SOLVERS.choose(&problem, &backend.target(), self.solver)?;
         passes::for_each_launch(self, &problem, &plan, |launch| match &backend {
             Backend::Cpu => {

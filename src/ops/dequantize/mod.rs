@@ -10,10 +10,12 @@ mod problem;
 pub use plan::SOLVERS;
 pub use problem::Problem;
 
+use super::checking::check_memory;
 use super::values::Values;
 use super::weight::Weight;
 use super::weight::params::WeightParams;
 use crate::base::{DType, Result, extent};
+use crate::runtime::memory::Workspace;
 use crate::runtime::{Backend, Stream};
 use params::{DequantizeParams, Shape, Tiling};
 use plan::{Kernel, Plan};
@@ -40,6 +42,9 @@ impl Request<'_> {
         self.weight.check_pointers(stream.is_host())?;
         extent::check_pointer("out", self.out.pointer, self.out.dtype.size())?;
         let backend = stream.enter(&[self.out.pointer])?;
+        check_memory(&backend, Workspace::NONE, || {
+            self.weight.planes().chain([self.out.buffer("out", &problem.layout)])
+        })?;
         let (_, plan) = SOLVERS.choose(&problem, &backend.target(), self.solver)?;
         execute(&backend, plan, self.weight.params(), problem.shape, &self.out)
     }

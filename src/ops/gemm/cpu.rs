@@ -66,30 +66,13 @@ impl Operand {
 
 impl Product {
     unsafe fn new(gemm: &Gemm, index: i64, share: Range<i64>) -> Self {
-        let (mut a, mut b, mut output) = (gemm.a, gemm.b, gemm.output);
-        let (mut rows, mut depths) = (0..gemm.m, 0..gemm.k);
-        match gemm.grouping {
-            Grouping::Batch => {}
-            Grouping::Rows => rows = share,
-            Grouping::Depth => depths = share,
-            Grouping::List => {
-                let (list, g) = (&gemm.list, index as usize);
-                let [m, n, k] = list.sizes.cast::<[i64; 3]>().add(g).read();
-                (rows.end, output.cols, depths.end) = (m.clamp(0, gemm.m), n.clamp(0, output.cols), k.clamp(0, gemm.k));
-                (a.base, b.base, output.y) = (*list.a.add(g), *list.b.add(g), *list.d.add(g));
-                (output.c, output.bias) = (entry(list.c, g, output.c), entry(list.bias, g, output.bias));
-                (a.scales.at, b.scales.at) =
-                    (entry(list.a_scales, g, a.scales.at), entry(list.b_scales, g, b.scales.at));
-                if !list.strides.is_null() {
-                    [a.stride, b.stride, output.c_row_stride, output.y_row_stride] =
-                        list.strides.cast::<[i64; 4]>().add(g).read();
-                }
-                if !list.scale_strides.is_null() {
-                    [a.scales.line_stride, a.scales.depth_stride, b.scales.line_stride, b.scales.depth_stride] =
-                        list.scale_strides.cast::<[i64; 4]>().add(g).read();
-                }
-            }
-        }
+        let gemm = &if gemm.grouping == Grouping::List { gemm.with_entry(index) } else { *gemm };
+        let Gemm { a, b, mut output, m, k, .. } = *gemm;
+        let (rows, depths) = match gemm.grouping {
+            Grouping::Batch | Grouping::List => (0..m, 0..k),
+            Grouping::Rows => (share, 0..k),
+            Grouping::Depth => (0..m, share),
+        };
         output.y = output.y.wrapping_offset((index * gemm.y_group_stride * gemm.epilogue.y_type.size()) as isize);
         if !output.c.is_null() {
             output.c = output.c.wrapping_offset((index * gemm.c_group_stride * gemm.epilogue.c_type.size()) as isize);
@@ -138,11 +121,6 @@ impl Product {
             }
         });
     }
-}
-
-/// A list's entry, or without that array what the groups share.
-unsafe fn entry<T: Copy>(array: *const T, index: usize, shared: T) -> T {
-    if array.is_null() { shared } else { array.add(index).read() }
 }
 
 /// # Safety

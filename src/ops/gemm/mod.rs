@@ -1,5 +1,6 @@
 //! `D = activation(alpha * A * B + beta * C + bias)`, for a batch of matrices or for groups.
 
+mod checking;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod gpu;
@@ -14,6 +15,7 @@ use super::tensor_map::can_describe;
 use crate::base::extent::{self, Axis, ceil_div};
 use crate::base::{DType, Result};
 use crate::runtime::memory::Workspace;
+use crate::runtime::switches::CHECKING;
 use crate::runtime::{Backend, Stream};
 use params::{Gemm, Grouping, List, Operand, SCALE_BLOCK, Scales};
 use plan::Plan;
@@ -38,6 +40,34 @@ impl Operand {
         let (run, length) = if self.transposed { (lines, depth) } else { (depth, lines) };
         let outer = Axis { stride_name: names[0], stride: self.stride, length };
         (run, [outer, Axis { stride_name: names[1], stride: self.group_stride, length: groups }])
+    }
+}
+
+impl Gemm {
+    /// With a group's sizes, pointers and strides from the list, which is in host memory.
+    unsafe fn with_entry(mut self, group: i64) -> Self {
+        unsafe fn take<T>(array: *const T, group: i64, field: &mut T) {
+            if !array.is_null() {
+                *field = array.wrapping_add(group as usize).read();
+            }
+        }
+        let (Self { a, b, list, output, .. }, mut sizes) = (&mut self, [0i64; 3]);
+        let mut strides = [a.stride, b.stride, output.c_row_stride, output.y_row_stride];
+        let mut steps = [a.scales.line_stride, a.scales.depth_stride, b.scales.line_stride, b.scales.depth_stride];
+        take(list.sizes.cast(), group, &mut sizes);
+        take(list.a, group, &mut a.base);
+        take(list.b, group, &mut b.base);
+        take(list.d, group, &mut output.y);
+        take(list.c, group, &mut output.c);
+        take(list.bias, group, &mut output.bias);
+        take(list.a_scales, group, &mut a.scales.at);
+        take(list.b_scales, group, &mut b.scales.at);
+        take(list.strides.cast(), group, &mut strides);
+        take(list.scale_strides.cast(), group, &mut steps);
+        [a.stride, b.stride, output.c_row_stride, output.y_row_stride] = strides;
+        [a.scales.line_stride, a.scales.depth_stride, b.scales.line_stride, b.scales.depth_stride] = steps;
+        output.cols = sizes[1].clamp(0, output.cols);
+        Self { m: sizes[0].clamp(0, self.m), k: sizes[2].clamp(0, self.k), ..self }
     }
 }
 
@@ -218,6 +248,9 @@ impl Request<'_> {
         }
         self.check_pointers()?;
         let backend = stream.enter(&[self.landmark()])?;
+        if CHECKING.is_on() {
+            self.check_memory(&backend)?;
+        }
         match (&backend, SOLVERS.choose(&problem, &backend.target(), self.solver)?.1) {
             (Backend::Cpu, Plan::Cpu) => {
                 cpu::run(&self.gemm, self.dtype, self.invariant);

@@ -5,10 +5,12 @@ mod cpu;
 mod gpu;
 pub mod params;
 
+use super::checking::check_memory;
 use super::epilogue::params::Scalar;
 use super::rows::{Buffer, Operation, dtypes};
 use crate::base::extent::{self, ceil_div};
 use crate::base::{DType, Result};
+use crate::runtime::Backend;
 #[cfg(feature = "cuda")]
 use crate::runtime::gpu::Queue;
 use crate::runtime::memory::Workspace;
@@ -46,16 +48,19 @@ impl Entry {
         if self.buffers[4].0.is_null() { Ok(()) } else { dtypes::ADAM_COPY.check("adam", [param, copy]) }
     }
 
-    /// Checks the pointers of the first `used` buffers.
+    /// The first `used` buffers, with their names.
+    fn named(&self, used: usize) -> impl Iterator<Item = (&'static str, (*const u8, DType))> {
+        let all = ["grad", "param", "m", "v", "copy"].into_iter().zip(self.buffers);
+        all.take(if self.count > 0 { used } else { 0 }).filter(|(name, (at, _))| *name != "copy" || !at.is_null())
+    }
+
     fn check_pointers(&self, used: usize) -> Result<()> {
-        let named = ["grad", "param", "m", "v", "copy"].into_iter().zip(self.buffers).take(if self.count > 0 {
-            used
-        } else {
-            0
-        });
-        named
-            .filter(|(name, (at, _))| *name != "copy" || !at.is_null())
-            .try_for_each(|(name, (at, dtype))| extent::check_pointer(name, at, dtype.size()))
+        self.named(used).try_for_each(|(name, (at, dtype))| extent::check_pointer(name, at, dtype.size()))
+    }
+
+    fn check_memory(&self, used: usize, backend: &Backend) -> Result<()> {
+        let buffers = || self.named(used).map(|(name, (at, dtype))| Buffer::new(name, at, dtype, self.count));
+        check_memory(backend, Workspace::NONE, buffers)
     }
 
     fn pieces(self, most: i64) -> impl Iterator<Item = Tensor> {
@@ -121,11 +126,18 @@ impl Operation for Adam {
             .map(|entry| Buffer::new("param", entry.buffers[1].0, DType::U8, 1).written());
         let counter = Buffer::new("steps_taken", s.steps_taken, DType::I64, 1).written().optional();
         let skip = Buffer::new("skip", s.skip, DType::I32, 1).optional();
-        Ok(first.into_iter().chain([counter, skip, scalar("lr", s.lr), scalar("grad_scale", s.grad_scale)]).collect())
+        Ok(first
+            .into_iter()
+            .chain([counter, skip, scalar("lr_in_stream", s.lr), scalar("grad_scale", s.grad_scale)])
+            .collect())
     }
 
     fn check_before_running(&self) -> Result<()> {
         check_each(&self.0, |entry| entry.check_pointers(5))
+    }
+
+    fn check_other_memory(&self, backend: &Backend) -> Result<()> {
+        check_each(&self.0, |entry| entry.check_memory(5, backend))
     }
 
     unsafe fn on_cpu(&self) {
@@ -158,6 +170,10 @@ impl Operation for GradNorm {
 
     fn check_before_running(&self) -> Result<()> {
         check_each(&self.0, |entry| entry.check_pointers(1)).and(self.2.require(self.workspace_bytes(), "the norm"))
+    }
+
+    fn check_other_memory(&self, backend: &Backend) -> Result<()> {
+        check_each(&self.0, |entry| entry.check_memory(1, backend)).and(check_memory(backend, self.2, || []))
     }
 
     unsafe fn on_cpu(&self) {

@@ -11,6 +11,7 @@ mod problem;
 pub use plan::SOLVERS;
 pub use problem::{Options, Problem};
 
+use super::checking::check_memory;
 use super::values::Values;
 use super::weight::{Plane, Weight};
 use crate::base::{DType, Format, Result, extent};
@@ -55,6 +56,9 @@ impl Request<'_> {
         self.weight.check_pointers(stream.is_host())?;
         self.workspace.require(problem.workspace_bytes(), "nested absmax")?;
         let backend = stream.enter(&[self.weight.pointer(Plane::Data)])?;
+        check_memory(&backend, self.workspace, || {
+            self.weight.planes().chain([self.input.buffer("input", &problem.layout)])
+        })?;
         match (&backend, SOLVERS.choose(&problem, &backend.target(), self.solver)?.1) {
             (Backend::Cpu, Plan::Cpu { avx2 }) => self.encode(&problem, &cpu::Cpu { avx2 }, false),
             #[cfg(feature = "cuda")]

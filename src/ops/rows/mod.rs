@@ -4,12 +4,15 @@ pub mod dtypes;
 mod encoding;
 pub mod params;
 
+use super::checking::check_memory;
 use super::solver::{Solver, Solvers, always};
 use crate::base::extent::{self, Axis, ceil_div};
 use crate::base::{DType, Real, Result};
+use crate::runtime::checking::User;
 use crate::runtime::cpu::{Shared, for_each_task};
 #[cfg(feature = "cuda")]
 use crate::runtime::gpu::Queue;
+use crate::runtime::memory::Workspace;
 use crate::runtime::{Backend, Cover, Stream};
 use params::{MOST_ROW_THREADS, ROW_THREADS, RUNS_AT_ONCE, Rows, Walk};
 use std::ffi::CStr;
@@ -49,6 +52,18 @@ impl Buffer {
         self.axes.rotate_right(1);
         self.axes[0] = Axis { stride_name, stride, length };
         self
+    }
+
+    /// Along axes, each a stride and a length, that have been checked under their own names.
+    pub fn over<const N: usize>(self, axes: [(i64, i64); N]) -> Self {
+        axes.into_iter().fold(self, |buffer, (stride, length)| buffer.along("", stride, length))
+    }
+
+    /// In the checking mode, refuses it unless `user` can reach its first and its last element.
+    pub fn check_memory(&self, backend: &Backend, user: User) -> Result<()> {
+        let reach = |span: i64, axis: &Axis| span.saturating_add(axis.stride.max(0).saturating_mul(axis.length - 1));
+        let elements = if self.is_used() { self.axes.iter().fold(self.run, reach) } else { 0 };
+        backend.check_span(user, self.name, self.base, elements.saturating_mul(self.size) as usize)
     }
 
     pub fn written(self) -> Self {
@@ -91,6 +106,11 @@ pub trait Operation {
         Ok(())
     }
 
+    /// In the checking mode, checks the memory that the buffers do not cover.
+    fn check_other_memory(&self, _backend: &Backend) -> Result<()> {
+        Ok(())
+    }
+
     /// The buffers are checked, in host memory, and cover their extents.
     unsafe fn on_cpu(&self);
 
@@ -129,6 +149,8 @@ impl<Op: Operation> Request<'_, Op> {
         buffers.iter().try_for_each(|buffer| extent::check_pointer(buffer.name, buffer.base, buffer.size))?;
         self.0.check_before_running()?;
         let backend = stream.enter(&[output.base])?;
+        self.0.check_other_memory(&backend)?;
+        check_memory(&backend, Workspace::NONE, || buffers.iter().copied())?;
         SOLVERS.choose(&(), &backend.target(), self.1)?;
         match backend {
             Backend::Cpu => self.0.on_cpu(),

@@ -15,6 +15,9 @@ pub enum Plane {
     NestedCode,
 }
 
+/// What messages call each plane.
+pub type Names = [&'static str; Plane::ALL.len()];
+
 impl Plane {
     pub const ALL: [Self; 7] = [
         Self::Data,
@@ -26,28 +29,30 @@ impl Plane {
         Self::NestedCode,
     ];
 
+    /// `mxp_weight`'s.
+    pub const NAMES: Names = [
+        "weight.data",
+        "weight.scales",
+        "weight.nested_scales",
+        "weight.nested_offset",
+        "weight.tensor_scale",
+        "weight.code",
+        "weight.nested_code",
+    ];
+
     /// Tables are shared by all experts.
     pub fn is_table(self) -> bool {
         matches!(self, Self::Code | Self::NestedCode)
     }
 
-    pub fn name(self) -> &'static str {
-        self.names().0
-    }
-
     pub fn stride_name(self) -> &'static str {
-        self.names().1
-    }
-
-    fn names(self) -> (&'static str, &'static str) {
         match self {
-            Self::Data => ("weight.data", "weight.data_expert_stride"),
-            Self::Scales => ("weight.scales", "weight.scales_expert_stride"),
-            Self::NestedScales => ("weight.nested_scales", "weight.nested_scales_expert_stride"),
-            Self::NestedOffset => ("weight.nested_offset", "weight.nested_offset_expert_stride"),
-            Self::TensorScale => ("weight.tensor_scale", "weight.tensor_scale_expert_stride"),
-            Self::Code => ("weight.code", ""),
-            Self::NestedCode => ("weight.nested_code", ""),
+            Self::Data => "weight.data_expert_stride",
+            Self::Scales => "weight.scales_expert_stride",
+            Self::NestedScales => "weight.nested_scales_expert_stride",
+            Self::NestedOffset => "weight.nested_offset_expert_stride",
+            Self::TensorScale => "weight.tensor_scale_expert_stride",
+            Self::Code | Self::NestedCode => "",
         }
     }
 }

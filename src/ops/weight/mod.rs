@@ -7,8 +7,9 @@ mod layout;
 pub mod params;
 mod storage;
 
-pub use layout::{Layout, Plane};
+pub use layout::{Layout, Names, Plane};
 
+use super::rows;
 use crate::base::codebook::Codebook;
 use crate::base::extent::{self, Axis};
 use crate::base::{DType, Format, Result};
@@ -32,13 +33,14 @@ impl Buffer {
 #[derive(Clone, Copy)]
 pub struct Weight {
     pub layout: Layout,
+    pub names: &'static Names,
     buffers: [Buffer; Plane::ALL.len()],
 }
 
 impl Weight {
     /// Checks the layout and the strides. `buffer` is asked only for the planes that the layout has.
     pub fn new(layout: Layout, mut buffer: impl FnMut(Plane) -> Buffer) -> Result<Self> {
-        let mut weight = Self { layout: layout.checked()?, buffers: [Buffer::ABSENT; _] };
+        let mut weight = Self { layout: layout.checked()?, names: &Plane::NAMES, buffers: [Buffer::ABSENT; _] };
         for plane in weight.layout.planes() {
             weight.buffers[plane as usize] = buffer(plane);
             extent::check_input(&[weight.expert_axis(plane)])?;
@@ -76,13 +78,18 @@ impl Weight {
 
     /// Checks that every plane is there. The CPU takes any address, since a mapped checkpoint promises no alignment.
     pub fn check_pointers(&self, on_host: bool) -> Result<()> {
-        self.check_named_pointers(on_host, Plane::name)
-    }
-
-    pub fn check_named_pointers(&self, on_host: bool, name: impl Fn(Plane) -> &'static str) -> Result<()> {
         self.layout.planes().try_for_each(|plane| {
             let size = if on_host { 1 } else { self.layout.element_size(plane) };
-            extent::check_pointer(name(plane), self.pointer::<u8>(plane), size)
+            extent::check_pointer(self.names[plane as usize], self.pointer::<u8>(plane), size)
+        })
+    }
+
+    /// Its planes, from their starts to the view's last row.
+    pub fn planes(&self) -> impl Iterator<Item = rows::Buffer> {
+        self.layout.planes().filter(|_| !self.layout.is_empty()).map(|plane| {
+            let bytes = self.layout.elements(plane) * self.layout.element_size(plane);
+            rows::Buffer::new(self.names[plane as usize], self.pointer::<u8>(plane), DType::U8, bytes)
+                .over([(self.pitch(plane), self.layout.matrices())])
         })
     }
 

@@ -4,6 +4,7 @@ use super::{Buffer, Layout, Plane, Weight};
 use crate::base::codebook::DYNAMIC;
 use crate::base::{Result, extent};
 use crate::runtime::Stream;
+use crate::runtime::checking::User;
 use crate::runtime::memory::{ALIGNMENT, Rows};
 
 impl Layout {
@@ -74,6 +75,8 @@ impl Weight {
         }
         self.check_pointers(true)?;
         let backend = stream.enter(&[memory, self.pointer(Plane::Data)])?;
+        self.planes().try_for_each(|plane| plane.check_memory(&backend, User::Copy))?;
+        backend.check_span(User::Copy, "memory", memory, bytes)?;
         for plane in self.layout.planes() {
             let grows_with_rows = matches!(plane, Plane::Data | Plane::Scales | Plane::NestedScales);
             let skip =
@@ -91,7 +94,9 @@ impl Weight {
         let weight = Self::placed(layout, memory, bytes)?;
         for plane in layout.planes().filter(|plane| plane.is_table() && !layout.is_empty()) {
             let table = Rows::single(weight.pointer(plane), DYNAMIC.as_ptr().cast(), size_of_val(&DYNAMIC));
-            stream.enter(&[memory])?.copy(table)?;
+            let backend = stream.enter(&[memory])?;
+            backend.check_span(User::Kernel, "memory", memory, bytes)?;
+            backend.copy(table)?;
         }
         Ok(weight)
     }

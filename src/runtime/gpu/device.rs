@@ -2,7 +2,7 @@
 
 use super::driver::{self, text};
 use super::kernel::LaunchConfig;
-use super::kernels::{ARCHITECTURES, probe_sm90_empty};
+use super::kernels::{ARCHITECTURES, TOOLKIT_MAJOR, probe_sm90_empty};
 use crate::base::{Result, Status};
 use crate::runtime::target::MAX_CLUSTER;
 use crate::runtime::{Block, Description, Device};
@@ -44,6 +44,14 @@ pub fn current() -> Result<&'static Gpu> {
 
 pub fn device_count() -> Result<i32> {
     Ok(driver::start()?.devices)
+}
+
+/// The GPU code that the library carries, in words.
+pub fn targets() -> String {
+    let machine_code: String = ARCHITECTURES.iter().map(|number| format!("sm_{number}, ")).collect();
+    let hopper = if ARCHITECTURES.contains(&90) { "sm_90a, " } else { "" };
+    let newest = ARCHITECTURES.iter().fold(0, |newest, &number| number.max(newest));
+    format!("{machine_code}{hopper}PTX for compute_{newest}, by CUDA {TOOLKIT_MAJOR}")
 }
 
 pub fn describe(ordinal: i32) -> Result<Description> {

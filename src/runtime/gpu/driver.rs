@@ -23,6 +23,7 @@ entry_points! {
     cuDevicePrimaryCtxRetain cuDevicePrimaryCtxGetState
     cuCtxGetCurrent cuCtxGetDevice cuCtxPushCurrent_v2 cuCtxPopCurrent_v2
     cuStreamCreate cuStreamDestroy_v2 cuStreamSynchronize cuStreamGetCtx
+    cuStreamIsCapturing cuThreadExchangeStreamCaptureMode
     cuPointerGetAttributes cuMemAlloc_v2 cuMemFree_v2 cuMemcpyAsync cuMemcpy2DAsync_v2
     cuLibraryLoadData cuLibraryUnload cuLibraryGetKernel cuKernelGetFunction cuKernelSetAttribute
     cuLaunchKernelEx cuOccupancyMaxActiveClusters cuTensorMapEncodeTiled

@@ -43,7 +43,7 @@ impl Image {
 
 pub struct Kernel {
     image: &'static Image,
-    name: &'static CStr,
+    pub(super) name: &'static CStr,
     /// Stack and spills, on the worst target.
     #[cfg_attr(not(test), expect(dead_code))]
     local_bytes: u32,

@@ -2,12 +2,13 @@
 
 #[macro_use]
 mod driver;
+mod checking;
 mod device;
 mod kernel;
 mod queue;
 mod tensor_map;
 
-pub use device::{describe, device_count};
+pub use device::{describe, device_count, targets};
 pub use kernel::{ByDType, Kernel};
 pub use queue::{Queue, create_stream};
 pub use tensor_map::{Tiles, encode_tensor_map};

@@ -1,13 +1,14 @@
 //! A stream with its context current: the only way to put work on a GPU.
 
+use super::checking::owner;
 use super::device::{self, Gpu};
 use super::kernel::{Kernel, LaunchConfig};
 use super::kernels::{ALL, ARCHITECTURES};
 use crate::base::Result;
 use crate::runtime::memory::Rows;
+use crate::runtime::switches::CHECKING;
 use crate::runtime::{Cover, Device};
-use cudarc::driver::sys::CUmemorytype::{CU_MEMORYTYPE_DEVICE, CU_MEMORYTYPE_UNIFIED};
-use cudarc::driver::sys::CUpointer_attribute::{CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_MEMORY_TYPE};
+use cudarc::driver::sys::CUmemorytype::CU_MEMORYTYPE_UNIFIED;
 use cudarc::driver::sys::CUstream_flags::CU_STREAM_NON_BLOCKING;
 use cudarc::driver::sys::{CUDA_MEMCPY2D, CUcontext, CUstream};
 use std::ffi::c_void;
@@ -44,8 +45,8 @@ impl Drop for Current {
 }
 
 pub struct Queue {
-    stream: CUstream,
-    gpu: &'static Gpu,
+    pub(super) stream: CUstream,
+    pub(super) gpu: &'static Gpu,
     device: &'static Device,
     _current: Current,
 }
@@ -60,16 +61,6 @@ pub fn create_stream(ordinal: i32) -> Result<*mut c_void> {
         cu!(cuStreamCreate(&mut stream, CU_STREAM_NON_BLOCKING as u32))?;
     }
     Ok(stream.cast())
-}
-
-/// The GPU whose memory `pointer` lies in, if any.
-fn owner(pointer: *const u8) -> Option<&'static Gpu> {
-    let (mut kind, mut ordinal) = (0u32, -1i32);
-    let mut attributes = [CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL];
-    let mut answers = [(&raw mut kind).cast(), (&raw mut ordinal).cast()];
-    // SAFETY: each answer has its attribute's type. The pointer is looked up, not read.
-    unsafe { cu!(cuPointerGetAttributes(2, attributes.as_mut_ptr(), answers.as_mut_ptr(), pointer as u64)).ok()? };
-    (kind == CU_MEMORYTYPE_DEVICE as u32).then(|| device::by_ordinal(ordinal).ok())?
 }
 
 /// The context for a special stream: the current one if its GPU owns the data, otherwise the owner's primary one.
@@ -101,6 +92,10 @@ impl Queue {
         Ok(Self { stream, gpu, device: gpu.device()?, _current })
     }
 
+    pub fn ordinal(&self) -> i32 {
+        self.gpu.ordinal as i32
+    }
+
     pub fn device(&self) -> Device {
         *self.device
     }
@@ -110,6 +105,11 @@ impl Queue {
     /// # Safety
     /// `P` is that argument's type, and its pointers cover what the kernel touches in these tiles.
     pub unsafe fn launch<P>(&self, kernel: &Kernel, cover: Cover, params: &P) -> Result<()> {
+        let enqueue = || self.enqueue(kernel, cover, ptr::from_ref(params).cast());
+        if CHECKING.is_on() { self.watch(kernel, &enqueue) } else { enqueue() }
+    }
+
+    unsafe fn enqueue(&self, kernel: &Kernel, cover: Cover, params: *const c_void) -> Result<()> {
         if cover.block.shared_bytes > DEFAULT_SHARED_BYTES {
             kernel.allow_shared_bytes(self.gpu, self.device.shared_bytes)?;
         }
@@ -123,7 +123,7 @@ impl Queue {
             if ARCHITECTURES.iter().any(|built| (90..=self.device.architecture).contains(built)) {
                 config = config.with_early_start();
             }
-            let mut arguments = [ptr::from_ref(params).cast_mut().cast(), first.as_mut_ptr().cast()];
+            let mut arguments = [params.cast_mut(), first.as_mut_ptr().cast()];
             config.apply(self.stream, |config| {
                 cu!(cuLaunchKernelEx(config, function, arguments.as_mut_ptr(), null_mut()))
             })

@@ -1,0 +1,95 @@
+//! Help when it goes wrong: the checking mode, the log and the self-test.
+
+use super::boundary::{self, copy_text, guard};
+use super::types::*;
+use crate::base::Result;
+use crate::ops::self_test;
+use crate::runtime::switches::{CHECKING, LOGGING, Switch};
+use crate::runtime::{Backend, Stream, cpu, gpu};
+use std::ffi::c_char;
+
+fn set(switch: &Switch, level: i32) -> Result<()> {
+    ensure!(level >= 0, InvalidArgument, "level is {level}; it must be 0 or 1");
+    ensure!(level <= 1, Unsupported, "level is {level}; this version of the library knows only 0 and 1");
+    switch.set(level == 1);
+    Ok(())
+}
+
+/// Turns the checking mode on (1) or off (0) for all threads. Until then it is on if the environment variable
+/// `MIXPREC_CHECK` is 1.
+///
+/// In it a call gives `MXP_INVALID_ARGUMENT` for a buffer that is in the wrong memory for its stream, or whose allocation
+/// ends too soon. Unless the stream is capturing, the call also waits before and after each kernel, and so reports its own
+/// faults. docs/troubleshooting.md says what it cannot see.
+#[unsafe(no_mangle)]
+pub extern "C" fn mxp_set_checking(level: i32) -> mxp_status {
+    guard("mxp_set_checking", || set(&CHECKING, level))
+}
+
+/// 1 in the checking mode, and otherwise 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn mxp_get_checking() -> i32 {
+    CHECKING.is_on().into()
+}
+
+/// Turns the log on (1) or off (0) for all threads. Until then it is on if the environment variable `MIXPREC_LOG` is 1.
+///
+/// With it each operation prints its name and its solver to stderr before it runs, and each failure its message.
+#[unsafe(no_mangle)]
+pub extern "C" fn mxp_set_logging(level: i32) -> mxp_status {
+    guard("mxp_set_logging", || set(&LOGGING, level))
+}
+
+/// 1 while the log is on, and otherwise 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn mxp_get_logging() -> i32 {
+    LOGGING.is_on().into()
+}
+
+/// Adds to the report whatever is known before a step fails.
+unsafe fn examine(stream: Stream, lines: &mut Vec<String>) -> Result<()> {
+    lines.push(format!("library: mixprec {}", env!("CARGO_PKG_VERSION")));
+    lines.push(format!("targets: {}", gpu::targets()));
+    let backend = stream.enter(&[])?;
+    match &backend {
+        Backend::Cpu => {
+            let code = if cpu::has_avx2() { "AVX2" } else { "portable" };
+            lines.push(format!("device: CPU, {} threads, {code} code", cpu::threads()));
+        }
+        Backend::Gpu(queue) => {
+            let (ordinal, code) = (queue.ordinal(), if queue.device().hopper { "Hopper" } else { "portable" });
+            let card = gpu::describe(ordinal)?;
+            lines.push(format!("driver: CUDA {}.{}", card.driver_version / 1000, card.driver_version % 1000 / 10));
+            lines.push(format!(
+                "device: GPU {ordinal}, {}, sm_{}, {} multiprocessors, {} MiB, {code} code",
+                card.name,
+                card.architecture,
+                card.multiprocessors,
+                card.memory_bytes >> 20
+            ));
+        }
+    }
+    let solver = self_test::run(&backend, stream)?.to_string_lossy();
+    lines.push(format!("result: passed, a bf16 GEMM by solver {solver}"));
+    Ok(())
+}
+
+/// Runs a small GEMM on the stream, waits for it, and checks every value. It allocates, so it refuses a stream that is
+/// capturing. A wrong result gives `MXP_INTERNAL`.
+///
+/// Even after a failure, `report` gets lines of text on the library, the targets that it was built for, the driver, the
+/// device and the result. They are for people, and their wording may change. The text is cut to `size` bytes with its NUL;
+/// 1024 are enough. `report` may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mxp_self_test(report: *mut c_char, size: usize, stream: mxp_stream) -> mxp_status {
+    guard("mxp_self_test", || {
+        let mut lines = Vec::new();
+        let outcome = examine(boundary::stream(stream), &mut lines);
+        lines.extend(outcome.as_ref().err().map(|error| format!("result: FAILED: {error}")));
+        let text = lines.join("\n") + "\n";
+        if !report.is_null() && size > 0 {
+            copy_text(&text, std::slice::from_raw_parts_mut(report, size.min(text.len() + 1)));
+        }
+        outcome
+    })
+}

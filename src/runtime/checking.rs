@@ -1,0 +1,94 @@
+//! The checking mode: whether a back end can reach a range of memory.
+
+use super::Backend;
+use super::memory::Rows;
+use super::switches::CHECKING;
+use crate::base::Result;
+use std::{io, ptr};
+
+/// What is to touch a range.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum User {
+    Kernel,
+    /// On a GPU stream this reaches the host's memory and every GPU's.
+    Copy,
+}
+
+/// An argument, and the bytes from its first to its last. There is at least one.
+#[derive(Clone, Copy)]
+pub struct Span<'a> {
+    pub name: &'a str,
+    pub base: *const u8,
+    pub bytes: usize,
+}
+
+impl Span<'_> {
+    pub fn last(&self) -> usize {
+        self.base.addr().saturating_add(self.bytes - 1)
+    }
+
+    /// Host allocators keep no public record, so this sees only as far as whole pages.
+    pub fn check_on_host(&self) -> Result<()> {
+        let Self { name, base, bytes } = *self;
+        ensure!(
+            host_can_read(base.addr()),
+            InvalidArgument,
+            "{name} is {base:p}, which the CPU cannot read: it is GPU memory, or not allocated; it must be host memory"
+        );
+        ensure!(
+            host_can_read(self.last()),
+            InvalidArgument,
+            "{name} is {base:p} and spans {bytes} bytes; its allocation is too short"
+        );
+        Ok(())
+    }
+}
+
+/// Asks the kernel, not the driver, which keeps the CPU out of the addresses that it gives to GPU memory.
+pub fn host_can_read(address: usize) -> bool {
+    const NO_SUCH_ACTION: libc::c_long = -1;
+    let word = address & !7;
+    // SAFETY: the kernel reads the 8 bytes as a signal set, if it can, and then refuses the action. Nothing changes.
+    let code = unsafe { libc::syscall(libc::SYS_rt_sigprocmask, NO_SUCH_ACTION, word, ptr::null::<u8>(), 8usize) };
+    word != 0 && !(code == -1 && io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT))
+}
+
+/// In the checking mode, checks a value that the host is about to read, whatever the stream.
+#[inline]
+pub fn check_host_value<T>(name: &str, value: *const T) -> Result<()> {
+    if CHECKING.is_on() { Span { name, base: value.cast(), bytes: size_of::<T>() }.check_on_host() } else { Ok(()) }
+}
+
+impl Backend {
+    /// In the checking mode, refuses bytes that `user` cannot reach. NULL and no bytes pass.
+    #[inline]
+    pub fn check_span(&self, user: User, name: &str, base: *const u8, bytes: usize) -> Result<()> {
+        match self {
+            _ if !CHECKING.is_on() || base.is_null() || bytes == 0 => Ok(()),
+            Self::Cpu => Span { name, base, bytes }.check_on_host(),
+            Self::Gpu(queue) => queue.check_span(user, Span { name, base, bytes }),
+        }
+    }
+
+    /// Whether work on the stream is recorded rather than run, so that it must not be waited for.
+    pub fn is_capturing(&self) -> Result<bool> {
+        match self {
+            Self::Cpu => Ok(false),
+            Self::Gpu(queue) => queue.is_capturing(),
+        }
+    }
+
+    /// Waits for the stream, and gives the host's copy of some values.
+    ///
+    /// # Safety
+    /// The stream's memory has `count` values at `from`, and the stream is not capturing.
+    pub unsafe fn fetch<T: Copy + Default>(&self, from: *const T, count: usize) -> Result<Vec<T>> {
+        let mut values = vec![T::default(); count];
+        let rows = Rows::single(values.as_mut_ptr().cast(), from.cast(), size_of_val(&values[..]));
+        match self {
+            Self::Cpu => self.copy(rows)?,
+            Self::Gpu(queue) => queue.copy_and_wait(rows)?,
+        }
+        Ok(values)
+    }
+}

@@ -1,0 +1,76 @@
+//! The switches for finding faults, and the log. Each costs one load while it is off.
+
+use std::cell::Cell;
+use std::ffi::CStr;
+use std::fmt::Display;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+pub static CHECKING: Switch = Switch::new(c"MIXPREC_CHECK");
+pub static LOGGING: Switch = Switch::new(c"MIXPREC_LOG");
+
+const OFF: u8 = 0;
+const ON: u8 = 1;
+const UNREAD: u8 = 2;
+
+/// Follows its environment variable, which is read once, until it is set.
+pub struct Switch {
+    variable: &'static CStr,
+    state: AtomicU8,
+}
+
+impl Switch {
+    const fn new(variable: &'static CStr) -> Self {
+        Self { variable, state: AtomicU8::new(UNREAD) }
+    }
+
+    #[inline]
+    pub fn is_on(&self) -> bool {
+        self.state.load(Relaxed) != OFF && self.settle()
+    }
+
+    pub fn set(&self, on: bool) {
+        self.state.store(on.into(), Relaxed);
+    }
+
+    #[cold]
+    fn settle(&self) -> bool {
+        if self.state.load(Relaxed) == UNREAD {
+            // SAFETY: the name is a C string, and the answer is NULL or one. `std::env` would take a lock, which a forked
+            // child may find held.
+            let on = unsafe {
+                let value = libc::getenv(self.variable.as_ptr());
+                !value.is_null() && !matches!(CStr::from_ptr(value).to_bytes(), b"" | b"0")
+            };
+            let _ = self.state.compare_exchange(UNREAD, on.into(), Relaxed, Relaxed);
+        }
+        self.state.load(Relaxed) == ON
+    }
+}
+
+thread_local! {
+    static CALL: Cell<&'static str> = const { Cell::new("") };
+}
+
+/// Names the call that this thread's next lines of the log are about.
+#[inline]
+pub fn begin_call(name: &'static str) {
+    if LOGGING.is_on() {
+        CALL.set(name);
+    }
+}
+
+/// Prints a line about this thread's call, if the log is on.
+#[inline]
+pub fn log(event: impl Display) {
+    if LOGGING.is_on() {
+        print(&event);
+    }
+}
+
+/// One `write` keeps the lines of different threads apart, with no lock.
+#[cold]
+fn print(event: &dyn Display) {
+    let line = format!("mixprec: {}: {event}\n", CALL.get());
+    // SAFETY: the bytes are the string's.
+    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+}
