@@ -39,9 +39,10 @@ impl<'a> Task<'a> {
 
     /// A token's values, unless they count as zeros.
     unsafe fn values<T>(&self, series: &Series, token: i64) -> Option<*mut [T]> {
-        let offset = self.sequence * series.strides[0] + self.head * series.strides[1] + token * series.strides[2];
         let present = !series.base.is_null() && (!series.masked || token < self.keys_end);
         present.then(|| {
+            // Not before: the strides of a series that is NULL are unchecked.
+            let offset = self.sequence * series.strides[0] + self.head * series.strides[1] + token * series.strides[2];
             std::ptr::slice_from_raw_parts_mut(series.base.cast::<T>().add(offset as usize), series.width as usize)
         })
     }

@@ -10,8 +10,7 @@ mod problem;
 
 pub use plan::SOLVERS;
 
-use super::checking::check_memory;
-use super::rows::Buffer;
+use super::buffer::{Buffer, check_memory};
 use crate::base::extent::{self, Axis};
 use crate::base::{DType, Result};
 use crate::runtime::memory::Workspace;
@@ -263,6 +262,12 @@ impl Request<'_> {
             return Ok(());
         }
         self.check_pointers(&problem)?;
+        // With widths of 0 there can be any number of heads and tokens, and still nothing to write.
+        let has_series = self.length > 0 && self.series().any(|(.., series, written)| written && series.width > 0);
+        let has_matrices = !last_state.matrices.is_null() && problem.value_dim > 0;
+        if !(has_series || problem.key_dim > 0 && (has_matrices || !last_state.sums.is_null())) {
+            return Ok(());
+        }
         let backend = stream.enter(&self.landmarks())?;
         check_memory(&backend, self.workspace, || self.buffers(&problem))?;
         let (_, plan) = SOLVERS.choose(&problem, &backend.target(), self.solver)?;

@@ -91,8 +91,7 @@ fn block_for(needs: [(Geometry, i64, i64); 2]) -> ([Geometry; 2], Block) {
 }
 
 fn tensor_cores<'a>(problem: &Problem, target: &'a Target) -> Verdict<&'a Device> {
-    match target.gpu()? {
-        device if device.architecture < 80 => Err("it needs compute capability 8.0"),
+    match target.tensor_cores()? {
         _ if problem.dtype == DType::F64 => Err("the type is f64, which tensor cores would narrow"),
         _ if problem.normalized && problem.backward => Err("the normalized form's gradients need the state in f32"),
         _ if problem.normalized && problem.dtype == DType::F16 => Err("elu + 1 can be too small for f16"),
