@@ -1542,6 +1542,45 @@ mxp_status mxp_set_num_threads(int32_t count);
 int32_t mxp_get_num_threads(void);
 
 /**
+ * Turns the checking mode on (1) or off (0) for all threads. Until then it is on if the environment variable
+ * `MIXPREC_CHECK` is 1.
+ *
+ * In it a call gives `MXP_INVALID_ARGUMENT` for a buffer that is in the wrong memory for its stream, or whose allocation
+ * ends too soon. Unless the stream is capturing, the call also waits before and after each kernel, and so reports its own
+ * faults. docs/troubleshooting.md says what it cannot see.
+ */
+mxp_status mxp_set_checking(int32_t level);
+
+/**
+ * 1 in the checking mode, and otherwise 0.
+ */
+int32_t mxp_get_checking(void);
+
+/**
+ * Turns the log on (1) or off (0) for all threads. Until then it is on if the environment variable `MIXPREC_LOG` is 1.
+ *
+ * With it each operation prints its name and its solver to stderr before it runs, and each failure its message.
+ */
+mxp_status mxp_set_logging(int32_t level);
+
+/**
+ * 1 while the log is on, and otherwise 0.
+ */
+int32_t mxp_get_logging(void);
+
+/**
+ * Runs a small GEMM on the stream, waits for it, and checks every value. It allocates, so it refuses a stream that is
+ * capturing. A wrong result gives `MXP_INTERNAL`.
+ *
+ * Even after a failure, `report` gets lines of text on the library, the targets that it was built for, the driver, the
+ * device and the result. They are for people, and their wording may change. The text is cut to `size` bytes with its NUL;
+ * 1024 are enough. `report` may be NULL.
+ */
+mxp_status mxp_self_test(char *report,
+                         size_t size,
+                         mxp_stream stream);
+
+/**
  * A dtype's name, as in "bf16", or "unknown".
  */
 const char *mxp_dtype_name(mxp_dtype dtype);

@@ -4,7 +4,7 @@ use super::status::record;
 use super::{MXP_OK, MXP_STREAM_HOST, mxp_status, mxp_stream};
 use crate::base::Result;
 use crate::runtime::checking::check_host_value;
-use crate::runtime::{Stream, panics};
+use crate::runtime::{Stream, panics, switches};
 use std::ffi::{CStr, c_char};
 use std::mem::MaybeUninit;
 use std::{ptr, slice};
@@ -13,8 +13,11 @@ use std::{ptr, slice};
 const MAX_STRUCT_SIZE: usize = 4096;
 
 /// Runs the body of the export `name`.
-pub(super) fn guard(name: &str, body: impl FnOnce() -> Result<()>) -> mxp_status {
-    panics::contain(body).map_or_else(|error| record(error.within(name)), |()| MXP_OK)
+pub(super) fn guard(name: &'static str, body: impl FnOnce() -> Result<()>) -> mxp_status {
+    switches::begin_call(name);
+    let Err(error) = panics::contain(body) else { return MXP_OK };
+    switches::log(format_args!("failed: {error}"));
+    record(error.within(name))
 }
 
 pub(super) fn stream(stream: mxp_stream) -> Stream {

@@ -1,8 +1,8 @@
 //! The operations. In each, a call flows one way: `problem`, `plan`, then `gpu` or `cpu`.
 
 pub mod attention;
+pub mod buffer;
 pub mod causal;
-pub mod checking;
 pub mod dequantize;
 pub mod elementwise;
 pub mod epilogue;

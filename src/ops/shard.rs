@@ -1,6 +1,6 @@
 //! Cuts a block-aligned view out as a weight of its own, whose values have the same bits.
 
-use super::checking::check_memory;
+use super::buffer::check_memory;
 use super::dequantize::{self, params::Shape};
 use super::weight::params::{Codes, WeightParams};
 use super::weight::{Layout, Plane, Weight};

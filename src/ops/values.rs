@@ -1,6 +1,6 @@
 //! The unquantized side of a conversion.
 
-use super::rows::Buffer;
+use super::buffer::Buffer;
 use super::weight::Layout;
 use crate::base::DType;
 use crate::base::extent::Axis;

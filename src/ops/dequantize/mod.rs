@@ -10,7 +10,7 @@ mod problem;
 pub use plan::SOLVERS;
 pub use problem::Problem;
 
-use super::checking::check_memory;
+use super::buffer::check_memory;
 use super::values::Values;
 use super::weight::Weight;
 use super::weight::params::WeightParams;

@@ -2,7 +2,7 @@
 
 pub mod params;
 
-use super::rows::Buffer;
+use super::buffer::Buffer;
 use crate::base::extent::{self, Axis};
 use crate::base::{DType, Float, Result};
 use params::{Activation, Element, Epilogue, Groups, Output, Scalar};
@@ -84,6 +84,11 @@ impl Epilogue {
         extent::check_optional_pointers(&[("alpha", self.alpha.at), ("beta", self.beta.at)], 4)
     }
 
+    pub fn scalars(&self, groups: i64) -> [Buffer; 2] {
+        [("alpha", self.alpha), ("beta", self.beta)]
+            .map(|(name, of)| Buffer::new(name, of.at, DType::F32, 1).over([(of.group_stride, groups)]))
+    }
+
     /// The buffers of an output of `rows` rows, in each of `groups`. `group_strides` are those of y and of c.
     pub fn buffers(
         &self,
@@ -94,7 +99,7 @@ impl Epilogue {
         group_strides: [i64; 2],
     ) -> [Buffer; 5] {
         let columns = |name, base, element: Element| Buffer::new(name, base, element.dtype(), output.cols);
-        let scalar = |name, of: Scalar| Buffer::new(name, of.at, DType::F32, 1).over([(of.group_stride, groups)]);
+        let [alpha, beta] = self.scalars(groups);
         let c_rows = if self.beta.at.is_null() && self.beta.value == 0.0 { 0 } else { rows };
         [
             // Even with no group, the rows become zeros.
@@ -102,8 +107,8 @@ impl Epilogue {
                 .over([(output.y_row_stride, rows), (group_strides[0], groups.max(1))]),
             columns("c", output.c, self.c_type).over([(output.c_row_stride, c_rows), (group_strides[1], groups)]),
             columns("bias", output.bias, self.bias_type).over([(output.bias_group_stride, groups)]),
-            scalar("alpha", self.alpha),
-            scalar("beta", self.beta),
+            alpha,
+            beta,
         ]
     }
 

@@ -4,9 +4,8 @@ use super::Request;
 use super::params::{Gemm, Grouping, List, Operand, SCALE_BLOCK};
 use crate::base::extent::ceil_div;
 use crate::base::{DType, Result};
-use crate::ops::checking::check_memory;
+use crate::ops::buffer::{Buffer, check_memory};
 use crate::ops::epilogue::params::Groups;
-use crate::ops::rows::Buffer;
 use crate::runtime::Backend;
 use crate::runtime::memory::Workspace;
 use std::ptr::null;
@@ -58,16 +57,13 @@ impl Gemm {
         operands.into_iter().flatten().chain(outputs).chain([Buffer::new("ends", self.groups.ends, DType::I32, count)])
     }
 
-    /// One group of a list in host memory, as a product of its own.
+    /// One group of a list in host memory, as a product of its own. The scalars stay the first group's.
     unsafe fn listed_alone(&self, group: i64) -> Self {
         let mut gemm = self.with_entry(group);
         let step =
             |at: *const f32, stride: i64| if at.is_null() { at } else { at.wrapping_add((group * stride) as usize) };
         for scales in [&mut gemm.a.scales, &mut gemm.b.scales] {
             scales.at = step(scales.at, scales.group_stride);
-        }
-        for scalar in [&mut gemm.epilogue.alpha, &mut gemm.epilogue.beta] {
-            scalar.at = step(scalar.at, scalar.group_stride);
         }
         if !gemm.output.bias.is_null() {
             let bytes = group * gemm.output.bias_group_stride * gemm.epilogue.bias_type.size();
@@ -88,7 +84,7 @@ impl Request<'_> {
             return check_memory(backend, self.workspace, || self.gemm.buffers(self.dtype));
         }
         let arrays = || list.arrays().map(|(name, at, words)| Buffer::new(name, at, DType::I64, words * count));
-        check_memory(backend, self.workspace, arrays)?;
+        check_memory(backend, self.workspace, || arrays().into_iter().chain(self.gemm.epilogue.scalars(count)))?;
         if backend.is_capturing()? {
             return Ok(());
         }

@@ -104,8 +104,7 @@ impl Tiling {
 }
 
 fn tensor_cores<'a>(problem: &Problem, target: &'a Target) -> Verdict<&'a Device> {
-    match target.gpu()? {
-        device if device.architecture < 80 => Err("it needs compute capability 8.0"),
+    match target.tensor_cores()? {
         _ if problem.dtype == DType::F32 && !problem.allow_tf32 => Err("A is f32, and allow_tf32 is not set"),
         _ if problem.dtype == DType::E4M3 && problem.transposed != [false; 2] => {
             Err("with FP8 it needs a row-major A and a column-major B")

@@ -5,7 +5,7 @@ mod cpu;
 mod gpu;
 pub mod params;
 
-use super::checking::check_memory;
+use super::buffer::check_memory;
 use super::epilogue::params::Scalar;
 use super::rows::{Buffer, Operation, dtypes};
 use crate::base::extent::{self, ceil_div};

@@ -11,7 +11,7 @@ mod problem;
 pub use plan::SOLVERS;
 pub use problem::{Options, Problem};
 
-use super::checking::check_memory;
+use super::buffer::check_memory;
 use super::values::Values;
 use super::weight::{Plane, Weight};
 use crate::base::{DType, Format, Result, extent};

@@ -4,11 +4,12 @@ pub mod dtypes;
 mod encoding;
 pub mod params;
 
-use super::checking::check_memory;
+pub use super::buffer::Buffer;
+
+use super::buffer::check_memory;
 use super::solver::{Solver, Solvers, always};
-use crate::base::extent::{self, Axis, ceil_div};
+use crate::base::extent::{self, ceil_div};
 use crate::base::{DType, Real, Result};
-use crate::runtime::checking::User;
 use crate::runtime::cpu::{Shared, for_each_task};
 #[cfg(feature = "cuda")]
 use crate::runtime::gpu::Queue;
@@ -26,68 +27,9 @@ pub static SOLVERS: Solvers<(), ()> = Solvers(&[
 /// The values in a CPU task, which make it worth a thread's while.
 const TASK_VALUES: i64 = 1 << 15;
 
-/// One of a call's buffers: runs of adjacent elements along up to three axes.
-#[derive(Clone, Copy)]
-pub struct Buffer {
-    name: &'static str,
-    base: *const u8,
-    size: i64,
-    run: i64,
-    axes: [Axis<'static>; 4],
-    written: bool,
-    optional: bool,
-}
-
 impl Buffer {
-    pub fn new<T>(name: &'static str, base: *const T, dtype: DType, run: i64) -> Self {
-        let axes = [Axis { stride_name: "", stride: 0, length: 1 }; _];
-        Self { name, base: base.cast(), size: dtype.size(), run, axes, written: false, optional: false }
-    }
-
     pub fn of_rows([name, stride_name]: [&'static str; 2], rows: Rows, dtype: DType, [count, cols]: [i64; 2]) -> Self {
         Self::new(name, rows.base, dtype, cols).along(stride_name, rows.stride, count)
-    }
-
-    pub fn along(mut self, stride_name: &'static str, stride: i64, length: i64) -> Self {
-        self.axes.rotate_right(1);
-        self.axes[0] = Axis { stride_name, stride, length };
-        self
-    }
-
-    /// Along axes, each a stride and a length, that have been checked under their own names.
-    pub fn over<const N: usize>(self, axes: [(i64, i64); N]) -> Self {
-        axes.into_iter().fold(self, |buffer, (stride, length)| buffer.along("", stride, length))
-    }
-
-    /// In the checking mode, refuses it unless `user` can reach its first and its last element.
-    pub fn check_memory(&self, backend: &Backend, user: User) -> Result<()> {
-        let reach = |span: i64, axis: &Axis| span.saturating_add(axis.stride.max(0).saturating_mul(axis.length - 1));
-        let elements = if self.is_used() { self.axes.iter().fold(self.run, reach) } else { 0 };
-        backend.check_span(user, self.name, self.base, elements.saturating_mul(self.size) as usize)
-    }
-
-    pub fn written(self) -> Self {
-        Self { written: true, ..self }
-    }
-
-    pub fn optional(self) -> Self {
-        Self { optional: true, ..self }
-    }
-
-    pub fn is_used(&self) -> bool {
-        !(self.optional && self.base.is_null()) && self.run > 0 && self.axes.iter().all(|axis| axis.length > 0)
-    }
-
-    pub fn check_pointer(&self) -> Result<()> {
-        extent::check_pointer(self.name, self.base, self.size)
-    }
-
-    pub fn check_extent(&self) -> Result<()> {
-        self.axes.iter().try_fold(self.run, |size, axis| extent::product(self.name, size, axis.length))?;
-        match self.is_used() {
-            true if self.written => extent::check_output(self.run, self.axes),
-            _ => extent::check_input(&self.axes),
-        }
     }
 }
 

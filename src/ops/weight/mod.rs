@@ -9,7 +9,7 @@ mod storage;
 
 pub use layout::{Layout, Names, Plane};
 
-use super::rows;
+use super::buffer;
 use crate::base::codebook::Codebook;
 use crate::base::extent::{self, Axis};
 use crate::base::{DType, Format, Result};
@@ -85,10 +85,10 @@ impl Weight {
     }
 
     /// Its planes, from their starts to the view's last row.
-    pub fn planes(&self) -> impl Iterator<Item = rows::Buffer> {
+    pub fn planes(&self) -> impl Iterator<Item = buffer::Buffer> {
         self.layout.planes().filter(|_| !self.layout.is_empty()).map(|plane| {
             let bytes = self.layout.elements(plane) * self.layout.element_size(plane);
-            rows::Buffer::new(self.names[plane as usize], self.pointer::<u8>(plane), DType::U8, bytes)
+            buffer::Buffer::new(self.names[plane as usize], self.pointer::<u8>(plane), DType::U8, bytes)
                 .over([(self.pitch(plane), self.layout.matrices())])
         })
     }
