@@ -8,14 +8,18 @@
 
 #[macro_use]
 mod support;
+mod random;
 mod reference;
 
 mod adam;
 mod blockwise;
 mod causal;
+mod checking;
 mod checkpoint;
+mod checkpoint_fuzz;
 mod elementwise;
 mod formats;
+mod fuzz;
 mod gemm;
 mod grouped;
 mod limits;
@@ -25,10 +29,15 @@ mod process;
 mod refusals;
 mod rotary;
 mod routing;
+mod threads;
 mod weights;
 
 use libtest_mimic::{Arguments, Trial};
+use std::sync::RwLock;
 use support::{Backend, Case, Runs};
+
+/// Held by each GPU case: in common, or by one that has the whole GPU.
+static GPU: RwLock<()> = RwLock::new(());
 
 fn trials(case: Case, has_gpu: bool) -> Vec<Trial> {
     let sides = [("cpu", false, case.runs != Runs::Gpu), ("gpu", true, case.runs != Runs::Cpu)];
@@ -36,6 +45,7 @@ fn trials(case: Case, has_gpu: bool) -> Vec<Trial> {
         let name = format!("{}::{side}", case.name.trim_start_matches("suite::"));
         let skipped = (gpu && !has_gpu) || (case.heavy && support::under_sanitizer());
         let trial = Trial::test(name.clone(), move || {
+            let _turn = gpu.then(|| if case.whole_gpu { Ok(GPU.write()) } else { Err(GPU.read()) });
             if !case.alone || support::is_fresh_process(&name) {
                 (case.body)(&if gpu { Backend::gpu() } else { Backend::CPU });
             }
@@ -53,9 +63,12 @@ fn main() -> std::process::ExitCode {
         adam::cases,
         blockwise::cases,
         causal::cases,
+        checking::cases,
         checkpoint::cases,
+        checkpoint_fuzz::cases,
         elementwise::cases,
         formats::cases,
+        fuzz::cases,
         gemm::cases,
         grouped::cases,
         limits::cases,
@@ -65,6 +78,7 @@ fn main() -> std::process::ExitCode {
         refusals::cases,
         rotary::cases,
         routing::cases,
+        threads::cases,
         weights::cases,
     ];
     let trials = families.iter().flat_map(|cases| cases()).flat_map(|case| trials(case, has_gpu)).collect();

@@ -5,6 +5,7 @@ pub mod convert;
 pub mod data;
 pub mod driver;
 pub mod files;
+pub mod fuzzing;
 pub mod gemm;
 mod memory;
 pub mod product;
@@ -38,6 +39,8 @@ pub struct Case {
     pub heavy: bool,
     /// Needs a process to itself.
     pub alone: bool,
+    /// No other case may use the GPU meanwhile.
+    pub whole_gpu: bool,
 }
 
 impl Case {
@@ -50,6 +53,9 @@ impl Case {
     pub fn heavy(self) -> Self {
         Self { heavy: true, ..self }
     }
+    pub fn whole_gpu(self) -> Self {
+        Self { whole_gpu: true, ..self }
+    }
     pub fn alone(self) -> Self {
         Self { alone: true, ..self }
     }
@@ -60,7 +66,7 @@ macro_rules! cases {
     ($($body:ident $(: $($mark:ident)+)?),+ $(,)?) => {
         pub fn cases() -> Vec<$crate::support::Case> {
             use $crate::support::{Case, Runs};
-            let case = |name, body| Case { name, body, runs: Runs::Both, heavy: false, alone: false };
+            let case = |name, body| Case { name, body, runs: Runs::Both, heavy: false, alone: false, whole_gpu: false };
             vec![$(case(concat!(module_path!(), "::", stringify!($body)), $body)$($(.$mark())+)?),+]
         }
     };
@@ -70,7 +76,8 @@ pub fn under_sanitizer() -> bool {
     env::var_os("MIXPREC_SANITIZER").is_some()
 }
 
-/// True in the child that this starts to run the named test; in the parent, checks that the child passed.
+/// True in the child that this starts to run the named test; in the parent, checks that the child passed, and repeats
+/// what it measured.
 pub fn is_fresh_process(name: &str) -> bool {
     if env::var_os("MIXPREC_CHILD").is_some() {
         return true;
@@ -79,6 +86,7 @@ pub fn is_fresh_process(name: &str) -> bool {
         Command::new(env::current_exe().unwrap()).args(["--exact", name]).env("MIXPREC_CHILD", "1").output().unwrap();
     let printed = String::from_utf8_lossy(&[child.stdout, child.stderr].concat()).into_owned();
     assert!(child.status.success() && printed.contains("1 passed"), "{}:\n{printed}", child.status);
+    printed.lines().filter(|line| line.starts_with("measured: ")).for_each(|line| println!("{line}"));
     false
 }
 
