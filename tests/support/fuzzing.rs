@@ -9,16 +9,16 @@ pub fn setting(name: &str) -> Option<u64> {
     env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} is '{text}'; it must be a number")))
 }
 
-/// The seeds that the variables ask for. Otherwise `rounds` of them, or as many as ten seconds allow.
+/// The seeds that the variables ask for. Otherwise `rounds` of them, or as many beyond 100 as ten seconds allow.
 pub fn seeds(rounds: u64) -> impl Iterator<Item = u64> {
     let (first, asked) = (setting("MIXPREC_FUZZ_SEED").unwrap_or(0), setting("MIXPREC_FUZZ_ROUNDS"));
     let deadline = Instant::now() + Duration::from_secs(10);
-    (first..first + asked.unwrap_or(rounds)).take_while(move |_| asked.is_some() || Instant::now() < deadline)
+    (first..first + asked.unwrap_or(rounds)).take_while(move |seed| asked.is_some() || seed - first < 100 || Instant::now() < deadline)
 }
 
 static INPUT: AtomicPtr<String> = AtomicPtr::new(ptr::null_mut());
 
-/// While it lives, a panic, a crash or 20 seconds without progress prints its text. The test must be alone in its process.
+/// While it lives, a panic, a crash or two minutes without progress prints its text. The test must be alone in its process.
 pub struct Witness;
 
 extern "C" fn last_words(signal: i32) {
@@ -44,7 +44,7 @@ impl Witness {
                 unsafe { libc::signal(signal, last_words as *const () as usize) };
             }
         });
-        unsafe { libc::alarm(20) };
+        unsafe { libc::alarm(120) };
         let mut witness = Self;
         witness.update(input);
         witness
