@@ -1,6 +1,6 @@
-//! The general forms of GEMM and grouped GEMM.
+//! The general forms of GEMM and grouped GEMM. `typed/decoder.rs.in` has their initializers and solver queries.
 
-use super::boundary::{self, Growing, answer, guard, optional_text, read, reserved, write};
+use super::boundary::{self, Growing, answer, guard, optional_text, read, reserved};
 use super::epilogue::{ACTIVATIONS, element, named_scalar};
 use super::tags::{DTYPES, Tags};
 use super::types::*;
@@ -9,7 +9,6 @@ use crate::ops::epilogue::params::{Epilogue, Groups, Output, Scalar};
 use crate::ops::gemm::params::{Gemm, Grouping, List, Operand, Scales};
 use crate::ops::gemm::{self, Request};
 use crate::runtime::memory::Workspace;
-use std::ffi::c_char;
 
 /// Whether it is row-major.
 static LAYOUTS: Tags<bool> =
@@ -127,55 +126,48 @@ unsafe fn request<'a>(
     })
 }
 
-unsafe fn batched<'a>(args: *const mxp_gemm_args) -> Result<Request<'a>> {
-    request(read("args", args)?, Grouping::Batch, std::ptr::null(), List::NONE)
-}
-
-unsafe fn grouped<'a>(args: *const mxp_grouped_gemm_args) -> Result<Request<'a>> {
-    let args = read("args", args)?;
-    reserved(args.reserved)?;
-    let (gemm, grouping) = (read("args.gemm", args.gemm)?, GROUPINGS.parse("grouping", args.grouping)?);
-    if grouping != Grouping::List {
-        return request(gemm, grouping, args.ends, List::NONE);
+impl mxp_gemm_args {
+    pub(super) fn defaults() -> Self {
+        Self { batch: 1, a_layout: MXP_LAYOUT_ROW_MAJOR, b_layout: MXP_LAYOUT_ROW_MAJOR, ..Self::zeroed() }
     }
-    let mxp_grouped_gemm_args { sizes, a, b, c, d, bias, a_scales, b_scales, strides, scale_strides, .. } = args;
-    let list = List {
-        sizes,
-        a: a.cast(),
-        b: b.cast(),
-        d: d.cast(),
-        c: c.cast(),
-        bias: bias.cast(),
-        a_scales,
-        b_scales,
-        strides,
-        scale_strides,
-    };
-    request(gemm, grouping, std::ptr::null(), list)
+
+    pub(super) unsafe fn request<'a>(self) -> Result<Request<'a>> {
+        request(self, Grouping::Batch, std::ptr::null(), List::NONE)
+    }
 }
 
-/// Fills in the defaults: a batch of 1, and A and B row-major. `size` is `sizeof *args`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_gemm_args_init(args: *mut mxp_gemm_args, size: usize) -> mxp_status {
-    let defaults =
-        mxp_gemm_args { batch: 1, a_layout: MXP_LAYOUT_ROW_MAJOR, b_layout: MXP_LAYOUT_ROW_MAJOR, ..Growing::zeroed() };
-    guard("mxp_gemm_args_init", || write("args", args, size, || Ok(defaults)))
+impl mxp_grouped_gemm_args {
+    pub(super) fn defaults() -> Self {
+        Self::zeroed()
+    }
+
+    pub(super) unsafe fn request<'a>(self) -> Result<Request<'a>> {
+        reserved(self.reserved)?;
+        let (gemm, grouping) = (read("args.gemm", self.gemm)?, GROUPINGS.parse("grouping", self.grouping)?);
+        if grouping != Grouping::List {
+            return request(gemm, grouping, self.ends, List::NONE);
+        }
+        let mxp_grouped_gemm_args { sizes, a, b, c, d, bias, a_scales, b_scales, strides, scale_strides, .. } = self;
+        let list = List {
+            sizes,
+            a: a.cast(),
+            b: b.cast(),
+            d: d.cast(),
+            c: c.cast(),
+            bias: bias.cast(),
+            a_scales,
+            b_scales,
+            strides,
+            scale_strides,
+        };
+        request(gemm, grouping, std::ptr::null(), list)
+    }
 }
 
 /// Multiplies matrices with f32 sums, and rounds once. `d` may overlap nothing but `c`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_gemm(args: *const mxp_gemm_args, stream: mxp_stream) -> mxp_status {
-    guard("mxp_gemm", || batched(args)?.run(boundary::stream(stream)))
-}
-
-/// Gives the name of the solver that `mxp_gemm` would run. Data pointers may be NULL, which counts as aligned.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_gemm_solver(
-    args: *const mxp_gemm_args,
-    stream: mxp_stream,
-    name: *mut *const c_char,
-) -> mxp_status {
-    guard("mxp_gemm_solver", || answer("name", name, || Ok(batched(args)?.solver(boundary::stream(stream))?.as_ptr())))
+    guard("mxp_gemm", || read("args", args)?.request()?.run(boundary::stream(stream)))
 }
 
 /// Gives the workspace that serves this call and any smaller one best. It holds the partial sums of a product that is too
@@ -186,30 +178,15 @@ pub unsafe extern "C" fn mxp_gemm_workspace(
     stream: mxp_stream,
     bytes: *mut usize,
 ) -> mxp_status {
-    guard("mxp_gemm_workspace", || answer("bytes", bytes, || batched(args)?.workspace_bytes(boundary::stream(stream))))
-}
-
-/// Fills in the defaults. `size` is `sizeof *args`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_grouped_gemm_args_init(args: *mut mxp_grouped_gemm_args, size: usize) -> mxp_status {
-    guard("mxp_grouped_gemm_args_init", || write("args", args, size, || Ok(Growing::zeroed())))
+    guard("mxp_gemm_workspace", || {
+        answer("bytes", bytes, || read("args", args)?.request()?.workspace_bytes(boundary::stream(stream)))
+    })
 }
 
 /// Multiplies groups of any sizes in one launch. The host never reads the sizes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_grouped_gemm(args: *const mxp_grouped_gemm_args, stream: mxp_stream) -> mxp_status {
-    guard("mxp_grouped_gemm", || grouped(args)?.run(boundary::stream(stream)))
-}
-
-/// Gives the name of the solver that `mxp_grouped_gemm` would run.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_grouped_gemm_solver(
-    args: *const mxp_grouped_gemm_args,
-    stream: mxp_stream,
-    name: *mut *const c_char,
-) -> mxp_status {
-    let ask = || Ok(grouped(args)?.solver(boundary::stream(stream))?.as_ptr());
-    guard("mxp_grouped_gemm_solver", || answer("name", name, ask))
+    guard("mxp_grouped_gemm", || read("args", args)?.request()?.run(boundary::stream(stream)))
 }
 
 /// Gives the workspace that the fastest solver wants. Only a list wants any, for Hopper's tensor maps.
@@ -220,6 +197,6 @@ pub unsafe extern "C" fn mxp_grouped_gemm_workspace(
     bytes: *mut usize,
 ) -> mxp_status {
     guard("mxp_grouped_gemm_workspace", || {
-        answer("bytes", bytes, || grouped(args)?.workspace_bytes(boundary::stream(stream)))
+        answer("bytes", bytes, || read("args", args)?.request()?.workspace_bytes(boundary::stream(stream)))
     })
 }

@@ -258,7 +258,8 @@ pub const MXP_SCALING_TENSOR: mxp_scaling = 1;
 pub const MXP_SCALING_BLOCK: mxp_scaling = 2;
 
 /// For `mxp_gemm`: `d[m, n] = activation(alpha * a[m, k] * b[k, n] + beta * c[m, n] + bias[n])`, for each matrix of a
-/// batch. `c` and `d` are row-major. Each `_batch_stride` leads from one matrix's buffer to the next's.
+/// batch. `c` and `d` are row-major. Each `_batch_stride` leads from one matrix's buffer to the next's. The initializer
+/// gives a batch of 1, and A and B row-major.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct mxp_gemm_args {
