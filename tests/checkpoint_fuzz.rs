@@ -4,7 +4,7 @@ use crate::reference::Float;
 use crate::support::convert::{Placement, dequantize_args, output_for};
 use crate::support::files::{File, Folder, Opened};
 use crate::support::fuzzing::{Witness, seeds};
-use crate::support::{Backend, last_error, made, ok};
+use crate::support::{Backend, fails, last_error, made, ok};
 use mixprec::*;
 use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, IteratorRandom};
@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 cases! {
     damaged_checkpoints_end_in_a_status: cpu alone heavy,
+    an_empty_weight_with_vast_sides_is_refused: cpu,
 }
 
 const DTYPES: [(&str, usize); 9] =
@@ -68,6 +69,10 @@ fn odd_number(rng: &mut SmallRng, old: usize) -> usize {
         .unwrap()
 }
 
+fn odd_shape(rng: &mut SmallRng) -> Vec<usize> {
+    (0..rng.random_range(0..5)).map(|_| odd_number(rng, 16)).collect()
+}
+
 /// Replaces or resizes some part of it.
 fn damage_json(rng: &mut SmallRng, value: &mut Value) {
     let (deeper, any) = (rng.random_bool(0.9), rng.random_range(0..1000));
@@ -76,11 +81,11 @@ fn damage_json(rng: &mut SmallRng, value: &mut Value) {
             let index = any % map.len();
             damage_json(rng, map.values_mut().nth(index).unwrap());
         }
-        Value::Array(list) if !list.is_empty() && rng.random_bool(0.7) => {
+        Value::Array(list) if !list.is_empty() && rng.random() => {
             let index = any % list.len();
             damage_json(rng, &mut list[index]);
         }
-        Value::Array(list) if deeper => list.resize(any % 5, json!(odd_number(rng, 1))),
+        Value::Array(_) if deeper => *value = json!(odd_shape(rng)),
         Value::Number(number) if deeper => *value = json!(odd_number(rng, number.as_u64().unwrap_or(1) as usize)),
         _ => *value = json!([null, -1, 1e300, "", "fp4", "fp8", "..", "b.safetensors", [], {}])[any % 10].clone(),
     }
@@ -88,7 +93,8 @@ fn damage_json(rng: &mut SmallRng, value: &mut Value) {
 
 /// Changes one key, or the same axis of all the keys of one weight.
 fn damage_keys(rng: &mut SmallRng, mut file: File) -> File {
-    let key = file.0.keys().choose(rng).unwrap().clone();
+    let state = file.0.keys().find(|key| key.ends_with(STATE) && rng.random_bool(0.2));
+    let key = state.or(file.0.keys().choose(rng)).unwrap().clone();
     let (dtype, mut shape, bytes) = file.0.remove(&key).unwrap();
     if let Ok(mut state) = serde_json::from_slice::<Value>(&bytes) {
         damage_json(rng, &mut state);
@@ -96,7 +102,7 @@ fn damage_keys(rng: &mut SmallRng, mut file: File) -> File {
     }
     let (axis, side) = (rng.random_range(0..=shape.len()), odd_number(rng, shape.last().copied().unwrap_or(1)));
     let (mut new_key, mut new_dtype) = (key.clone(), &dtype[..]);
-    match rng.random_range(0..8) {
+    match rng.random_range(0..10) {
         0 => return file,
         1 => {
             new_key =
@@ -105,8 +111,9 @@ fn damage_keys(rng: &mut SmallRng, mut file: File) -> File {
         2 => new_dtype = DTYPES.choose(rng).unwrap().0,
         3 => shape.insert(axis, side),
         4 => shape.truncate(axis),
+        5 => shape = odd_shape(rng),
         kind => {
-            let relatives = file.0.iter_mut().filter(|(other, _)| kind > 5 && other[..2] == key[..2]);
+            let relatives = file.0.iter_mut().filter(|(other, _)| kind > 6 && other[..2] == key[..2]);
             for (_, other) in relatives.filter(|(_, (_, shape, _))| axis < shape.len()) {
                 other.1[axis] = side;
                 *other = tensor(&other.0, &other.1);
@@ -201,4 +208,12 @@ fn damaged_checkpoints_end_in_a_status(_: &Backend) {
     let tally = format!("of {rounds} checkpoints {opened} opened; {read} weights were read and {refused} refused");
     println!("\nmeasured: {tally}");
     assert!(rounds < 50 || (opened > rounds / 4 && read > opened && refused > opened / 4), "{tally}");
+}
+
+fn an_empty_weight_with_vast_sides_is_refused(_: &Backend) {
+    for shape in [[1u64 << 55, 1 << 24, 0], [1 << 55, 0, 1 << 24]] {
+        let state = json!({"quant_type": "nf4", "blocksize": 64, "shape": shape});
+        let checkpoint = with_state(sound_file(&mut SmallRng::seed_from_u64(0)), &state).open().unwrap();
+        fails(checkpoint.get("bnb").unwrap_err(), MXP_IO_ERROR, &[STATE, "2^56"]);
+    }
 }

@@ -26,7 +26,9 @@ fn causal_inputs(g: &mut Draw) -> Causal {
     (a.dtype, a.normalized, a.solver) = (g.tag(NUMBERS), g.flag(), g.solver());
     (a.batch, a.heads, a.length, a.key_dim, a.value_dim) =
         (g.count(3), g.count(3), g.count(600), g.width(128, 16), g.width(128, 16));
-    a.cu_seqlens = g.given(0.3, |g| g.ends("cu_seqlens", a.batch.saturating_add(1), a.length));
+    // Each packed sequence costs a whole state's work, however small the buffers are.
+    let few = times([a.batch, a.heads]) < 1 << 12;
+    a.cu_seqlens = g.given(if few { 0.3 } else { 0.0 }, |g| g.ends("cu_seqlens", a.batch.saturating_add(1), a.length));
     a.max_length = g.maybe(|g| g.count(600));
     a.key_lengths = g.given(0.3, |g| g.indices("key_lengths", a.batch, a.length));
     let eps = f64::from(g.float(1e-3));

@@ -13,7 +13,8 @@ pub fn setting(name: &str) -> Option<u64> {
 pub fn seeds(rounds: u64) -> impl Iterator<Item = u64> {
     let (first, asked) = (setting("MIXPREC_FUZZ_SEED").unwrap_or(0), setting("MIXPREC_FUZZ_ROUNDS"));
     let deadline = Instant::now() + Duration::from_secs(10);
-    (first..first + asked.unwrap_or(rounds)).take_while(move |seed| asked.is_some() || seed - first < 100 || Instant::now() < deadline)
+    (first..first + asked.unwrap_or(rounds))
+        .take_while(move |seed| asked.is_some() || seed - first < 100 || Instant::now() < deadline)
 }
 
 static INPUT: AtomicPtr<String> = AtomicPtr::new(ptr::null_mut());

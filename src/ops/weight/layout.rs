@@ -127,8 +127,9 @@ impl Layout {
             InvalidArgument,
             "weight.stored_cols is {stored}; it must cover col_offset {col_offset} and cols {cols}"
         );
-        let values = extent::product("the weight's rows x cols", row_offset + rows, stored)?;
-        extent::product("the weight's experts x values", self.matrices(), values.max(1)).map(drop)
+        // A side of 0 counts as 1, so that the other sizes of an empty weight can be multiplied too.
+        let values = extent::product("the weight's rows x cols", (row_offset + rows).max(1), stored.max(1))?;
+        extent::product("the weight's experts x values", self.matrices(), values).map(drop)
     }
 
     fn check_blocks(&mut self) -> Result<()> {
