@@ -12,6 +12,8 @@ mod random;
 mod reference;
 
 mod adam;
+mod attention;
+mod attention_fp8;
 mod blockwise;
 mod causal;
 mod checking;
@@ -61,6 +63,8 @@ fn main() -> std::process::ExitCode {
     assert!(has_gpu || std::env::var_os("MIXPREC_REQUIRE_GPU").is_none(), "{}", support::last_error());
     let families = [
         adam::cases,
+        attention::cases,
+        attention_fp8::cases,
         blockwise::cases,
         causal::cases,
         checking::cases,
