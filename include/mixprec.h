@@ -337,7 +337,8 @@ typedef int32_t mxp_scaling;
 
 /**
  * For `mxp_gemm`: `d[m, n] = activation(alpha * a[m, k] * b[k, n] + beta * c[m, n] + bias[n])`, for each matrix of a
- * batch. `c` and `d` are row-major. Each `_batch_stride` leads from one matrix's buffer to the next's.
+ * batch. `c` and `d` are row-major. Each `_batch_stride` leads from one matrix's buffer to the next's. The initializer
+ * gives a batch of 1, and A and B row-major.
  */
 typedef struct mxp_gemm_args {
   size_t struct_size;
@@ -1784,19 +1785,9 @@ mxp_status mxp_matmul_solver(const struct mxp_matmul_args *args, mxp_stream stre
 mxp_status mxp_matmul_workspace(const struct mxp_matmul_args *args, mxp_stream stream, size_t *bytes);
 
 /**
- * Fills in the defaults: a batch of 1, and A and B row-major. `size` is `sizeof *args`.
- */
-mxp_status mxp_gemm_args_init(struct mxp_gemm_args *args, size_t size);
-
-/**
  * Multiplies matrices with f32 sums, and rounds once. `d` may overlap nothing but `c`.
  */
 mxp_status mxp_gemm(const struct mxp_gemm_args *args, mxp_stream stream);
-
-/**
- * Gives the name of the solver that `mxp_gemm` would run. Data pointers may be NULL, which counts as aligned.
- */
-mxp_status mxp_gemm_solver(const struct mxp_gemm_args *args, mxp_stream stream, const char **name);
 
 /**
  * Gives the workspace that serves this call and any smaller one best. It holds the partial sums of a product that is too
@@ -1807,19 +1798,9 @@ mxp_status mxp_gemm_workspace(const struct mxp_gemm_args *args,
                               size_t *bytes);
 
 /**
- * Fills in the defaults. `size` is `sizeof *args`.
- */
-mxp_status mxp_grouped_gemm_args_init(struct mxp_grouped_gemm_args *args, size_t size);
-
-/**
  * Multiplies groups of any sizes in one launch. The host never reads the sizes.
  */
 mxp_status mxp_grouped_gemm(const struct mxp_grouped_gemm_args *args, mxp_stream stream);
-
-/**
- * Gives the name of the solver that `mxp_grouped_gemm` would run.
- */
-mxp_status mxp_grouped_gemm_solver(const struct mxp_grouped_gemm_args *args, mxp_stream stream, const char **name);
 
 /**
  * Gives the workspace that the fastest solver wants. Only a list wants any, for Hopper's tensor maps.
@@ -1827,21 +1808,9 @@ mxp_status mxp_grouped_gemm_solver(const struct mxp_grouped_gemm_args *args, mxp
 mxp_status mxp_grouped_gemm_workspace(const struct mxp_grouped_gemm_args *args, mxp_stream stream, size_t *bytes);
 
 /**
- * Fills in the defaults. `size` is `sizeof *args`.
- */
-mxp_status mxp_causal_dot_product_args_init(struct mxp_causal_dot_product_args *args, size_t size);
-
-/**
  * Linear attention with a causal mask. No output may overlap anything, except that the state may be updated in place.
  */
 mxp_status mxp_causal_dot_product(const struct mxp_causal_dot_product_args *args, mxp_stream stream);
-
-/**
- * Gives the name of the solver that `mxp_causal_dot_product` would run. Data pointers may be NULL, which counts as aligned.
- */
-mxp_status mxp_causal_dot_product_solver(const struct mxp_causal_dot_product_args *args,
-                                         mxp_stream stream,
-                                         const char **name);
 
 /**
  * Gives the workspace that serves this call and any smaller one best. It lets a few long sequences run in segments.
@@ -1851,21 +1820,9 @@ mxp_status mxp_causal_dot_product_workspace(const struct mxp_causal_dot_product_
                                             size_t *bytes);
 
 /**
- * Fills in the defaults. `size` is `sizeof *args`.
- */
-mxp_status mxp_causal_dot_product_backward_args_init(struct mxp_causal_dot_product_backward_args *args, size_t size);
-
-/**
  * The gradients of `mxp_causal_dot_product`, from its inputs alone. No output may overlap anything.
  */
 mxp_status mxp_causal_dot_product_backward(const struct mxp_causal_dot_product_backward_args *args, mxp_stream stream);
-
-/**
- * Gives the name of the solver that `mxp_causal_dot_product_backward` would run.
- */
-mxp_status mxp_causal_dot_product_backward_solver(const struct mxp_causal_dot_product_backward_args *args,
-                                                  mxp_stream stream,
-                                                  const char **name);
 
 /**
  * Gives the workspace that serves this call best. The normalized form cannot do without a part of it: 8 bytes for each
@@ -2688,6 +2645,26 @@ mxp_status mxp_adam_args_init(struct mxp_adam_args *args, size_t size);
 mxp_status mxp_grad_norm_args_init(struct mxp_grad_norm_args *args, size_t size);
 
 /**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_gemm_args_init(struct mxp_gemm_args *args, size_t size);
+
+/**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_grouped_gemm_args_init(struct mxp_grouped_gemm_args *args, size_t size);
+
+/**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_causal_dot_product_args_init(struct mxp_causal_dot_product_args *args, size_t size);
+
+/**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_causal_dot_product_backward_args_init(struct mxp_causal_dot_product_backward_args *args, size_t size);
+
+/**
  * Runs the operation that its argument struct describes. docs/decoder.md lists the types that each takes. Buffers must not
  * overlap an output unless the struct says that they may.
  */
@@ -2760,7 +2737,8 @@ mxp_status mxp_adam(const struct mxp_adam_args *args, mxp_stream stream);
 mxp_status mxp_grad_norm(const struct mxp_grad_norm_args *args, mxp_stream stream);
 
 /**
- * Gives the name of the solver that the operation would run. `args->solver` is NULL, or the name of one to force.
+ * Gives the name of the solver that the operation would run. `args->solver` is NULL, or the name of one to force. Data
+ * pointers may be NULL, which counts as aligned.
  */
 mxp_status mxp_rms_norm_solver(const struct mxp_rms_norm_args *args, mxp_stream stream, const char **name);
 
@@ -2830,6 +2808,30 @@ mxp_status mxp_adam_solver(const struct mxp_adam_args *args, mxp_stream stream, 
  * See `mxp_rms_norm_solver`.
  */
 mxp_status mxp_grad_norm_solver(const struct mxp_grad_norm_args *args, mxp_stream stream, const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_gemm_solver(const struct mxp_gemm_args *args, mxp_stream stream, const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_grouped_gemm_solver(const struct mxp_grouped_gemm_args *args, mxp_stream stream, const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_causal_dot_product_solver(const struct mxp_causal_dot_product_args *args,
+                                         mxp_stream stream,
+                                         const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_causal_dot_product_backward_solver(const struct mxp_causal_dot_product_backward_args *args,
+                                                  mxp_stream stream,
+                                                  const char **name);
 
 /**
  * Gives the workspace that the operation needs. Of these only `mxp_grad_norm` needs any.
