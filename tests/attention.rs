@@ -40,13 +40,17 @@ fn pages(dtype: Type, page_size: usize, layout: PageLayout) -> Option<Paged> {
 }
 
 fn narrow_heads_of_any_size(backend: &Backend) {
-    for (dim, dtype) in [1, 5, 8, 40, 64, 72, 91, 128].into_iter().flat_map(|dim| [F32, F16, BF16].map(|dtype| (dim, dtype))) {
+    for (dim, dtype) in
+        [1, 5, 8, 40, 64, 72, 91, 128].into_iter().flat_map(|dim| [F32, F16, BF16].map(|dtype| (dim, dtype)))
+    {
         Setup { causal: dim % 16 == 8, ..Setup::new(dtype, &[[150, 290]], [4, 2], dim) }.check(backend);
     }
 }
 
 fn wide_heads_of_any_size(backend: &Backend) {
-    for (dim, dtype) in [(136, F16), (192, BF16), (256, F16), (256, BF16), (255, F32), (264, BF16), (2048, F16), (2047, F32)] {
+    for (dim, dtype) in
+        [(136, F16), (192, BF16), (256, F16), (256, BF16), (255, F32), (264, BF16), (2048, F16), (2047, F32)]
+    {
         let lengths = if dim > 1000 { [33, 70] } else { [140, 330] };
         Setup { causal: dim == 256, ..Setup::new(dtype, &[lengths], [2, 1], dim) }.check(backend);
     }
@@ -69,7 +73,8 @@ fn more_tiles_than_multiprocessors(backend: &Backend) {
 }
 
 fn windows_hide_both_ends(backend: &Backend) {
-    for (window, causal) in [([1, 0], true), ([100, 0], true), ([300, 0], false), ([0, 70], false), ([33, 140], false)] {
+    for (window, causal) in [([1, 0], true), ([100, 0], true), ([300, 0], false), ([0, 70], false), ([33, 140], false)]
+    {
         for (lengths, dim) in [([260, 700], 64), ([2, 900], 128), ([300, 200], 160)] {
             Setup { window, causal, ..Setup::new(BF16, &[lengths], [2, 1], dim) }.check(backend);
         }
@@ -102,19 +107,38 @@ fn each_option_alone_and_all_together(backend: &Backend) {
         Setup { sinks, ..plain.clone() }.check(backend);
         Setup { dropout: 0.3, ..plain.clone() }.check(backend);
         let layout = Layout::Packed { bounded: true };
-        Setup { softcap: 30.0, alibi: true, sinks, dropout: 0.1, bias, causal: true, window: [150, 0], layout, ..plain }.check(backend);
+        Setup {
+            softcap: 30.0,
+            alibi: true,
+            sinks,
+            dropout: 0.1,
+            bias,
+            causal: true,
+            window: [150, 0],
+            layout,
+            ..plain
+        }
+        .check(backend);
     }
 }
 
 fn a_bias_broadcasts_along_any_axes(backend: &Backend) {
     let varying = [[true, false, false, true], [false, true, true, true], [false, false, true, false], [true; 4]];
-    for (varies, dtype) in varying.into_iter().flat_map(|varies| [None, Some(F32), Some(F16), Some(BF16)].map(|dtype| (varies, dtype))) {
+    for (varies, dtype) in
+        varying.into_iter().flat_map(|varies| [None, Some(F32), Some(F16), Some(BF16)].map(|dtype| (varies, dtype)))
+    {
         Setup { bias: Some((dtype, varies)), ..Setup::new(F16, &[[65, 141]; 2], [2, 1], 32) }.check(backend);
     }
 }
 
 fn few_queries_split_long_contexts(backend: &Backend) {
-    for (dtype, queries, heads, dim) in [(BF16, 1, [8, 2], 128), (F16, 3, [5, 1], 64), (BF16, 1, [1, 1], 256), (F32, 2, [2, 1], 136), (F16, 100, [1, 1], 96)] {
+    for (dtype, queries, heads, dim) in [
+        (BF16, 1, [8, 2], 128),
+        (F16, 3, [5, 1], 64),
+        (BF16, 1, [1, 1], 256),
+        (F32, 2, [2, 1], 136),
+        (F16, 100, [1, 1], 96),
+    ] {
         let setup = Setup::new(dtype, &[[queries, 9000], [queries, 130]], heads, dim);
         Setup { causal: true, sinks: (dim < 128).then_some(5.0), ..setup }.check(backend);
     }
@@ -122,13 +146,31 @@ fn few_queries_split_long_contexts(backend: &Backend) {
 
 fn pages_of_any_size_layout_and_type(backend: &Backend) {
     use PageLayout::*;
-    let caches = [(1, HeadsFirst, 64), (16, SlotsFirst, 128), (7, ChunkedKeys, 80), (256, HeadsFirst, 256), (16, ChunkedKeys, 128)];
+    let caches = [
+        (1, HeadsFirst, 64),
+        (16, SlotsFirst, 128),
+        (7, ChunkedKeys, 80),
+        (256, HeadsFirst, 256),
+        (16, ChunkedKeys, 128),
+    ];
     for (i, (page_size, layout, dim)) in caches.into_iter().enumerate() {
-        for (dtype, stored) in [(HALVES[i % 2], HALVES[i % 2]), (BF16, [E4M3, E5M2][i % 2]), (F16, [E5M2, E4M3][i % 2]), (F32, [F32, E4M3][i % 2])] {
+        for (dtype, stored) in [
+            (HALVES[i % 2], HALVES[i % 2]),
+            (BF16, [E4M3, E5M2][i % 2]),
+            (F16, [E5M2, E4M3][i % 2]),
+            (F32, [F32, E4M3][i % 2]),
+        ] {
             let paged = pages(stored, page_size, layout);
             Setup { paged, ..Setup::new(dtype, &[[1, 700], [1, 33], [1, 0]], [8, 2], dim) }.check(backend);
             let chunks = Setup::new(dtype, &[[140, 300], [1, 90], [20, 20]], [2, 1], dim);
-            Setup { paged, causal: true, layout: Layout::Packed { bounded: i % 2 == 0 }, shift: usize::from(i == 4), ..chunks }.check(backend);
+            Setup {
+                paged,
+                causal: true,
+                layout: Layout::Packed { bounded: i % 2 == 0 },
+                shift: usize::from(i == 4),
+                ..chunks
+            }
+            .check(backend);
         }
     }
 }
@@ -136,19 +178,25 @@ fn pages_of_any_size_layout_and_type(backend: &Backend) {
 fn missing_pages_are_masked(backend: &Backend) {
     for (page_size, queries, dim) in [(1, 1, 64), (16, 1, 256), (16, 130, 128), (50, 70, 256)] {
         let paged = Some(Paged { dtype: BF16, page_size, layout: PageLayout::SlotsFirst, gaps: true });
-        Setup { paged, causal: true, window: [400, 0], ..Setup::new(BF16, &[[queries, 777]; 2], [4, 2], dim) }.check(backend);
+        Setup { paged, causal: true, window: [400, 0], ..Setup::new(BF16, &[[queries, 777]; 2], [4, 2], dim) }
+            .check(backend);
     }
 }
 
 fn scores_may_be_huge_rising_or_reversed(backend: &Backend) {
     for (queries, dim) in [(130, 64), (1, 128), (70, 256)] {
         let setup = Setup::new(F16, &[[queries, 700]], [2, 1], dim);
-        setup.check_on(backend, &setup.normal_inputs(|tensor, key, value| if tensor == 1 { value * key as f64 / 40.0 } else { value }));
+        setup.check_on(
+            backend,
+            &setup.normal_inputs(|tensor, key, value| if tensor == 1 { value * key as f64 / 40.0 } else { value }),
+        );
         for scale in [-0.2, 0.0] {
             Setup { scale: Some(scale), causal: true, ..setup.clone() }.check(backend);
         }
         // One key is far ahead for every query, at a score that f32 holds to about 1e4.
-        let inputs = setup.inputs(|tensor, token, col| [6e4, if token == 333 { 6e4 } else { 5e4 - token as f64 }, (token + col) as f64][tensor]);
+        let inputs = setup.inputs(|tensor, token, col| {
+            [6e4, if token == 333 { 6e4 } else { 5e4 - token as f64 }, (token + col) as f64][tensor]
+        });
         setup.for_each_outcome(backend, &inputs, |outcome, what| {
             assert!(outcome.out.iter().enumerate().all(|(i, &value)| value == (333 + i % dim) as f64), "{what}");
         });
@@ -169,7 +217,8 @@ fn a_query_with_no_key_gives_zeros(backend: &Backend) {
 
 fn one_key_in_a_page_of_nan_gives_its_value(backend: &Backend) {
     for dtype in [F32, F16, BF16] {
-        let setup = Setup { paged: pages(dtype, 16, PageLayout::HeadsFirst), ..Setup::new(dtype, &[[1, 1]], [1, 1], 128) };
+        let setup =
+            Setup { paged: pages(dtype, 16, PageLayout::HeadsFirst), ..Setup::new(dtype, &[[1, 1]], [1, 1], 128) };
         let inputs = setup.normal_inputs(|_, _, value| value);
         setup.for_each_outcome(backend, &inputs, |outcome, what| assert_eq!(outcome.out, inputs.0[2][0][0], "{what}"));
     }
@@ -178,10 +227,14 @@ fn one_key_in_a_page_of_nan_gives_its_value(backend: &Backend) {
 fn a_sink_takes_its_share(backend: &Backend) {
     for (dtype, sink, share) in [(F32, 0.0, 0.5), (F16, 0.0, 0.5), (BF16, 0.0, 0.5), (BF16, 500.0, 0.0)] {
         let setup = Setup { sinks: Some(sink), ..Setup::new(dtype, &[[1, 1]], [1, 1], 64) };
-        setup.for_each_outcome(backend, &setup.inputs(|tensor, _, col| [0.0, 1.0, col as f64][tensor]), |outcome, what| {
-            assert_eq!(outcome.out, (0..64).map(|col| f64::from(col) * share).collect::<Vec<_>>(), "{what}");
-            assert!((outcome.statistics[0][0] - f64::from(sink).max(2f64.ln())).abs() < 1e-6, "{what}");
-        });
+        setup.for_each_outcome(
+            backend,
+            &setup.inputs(|tensor, _, col| [0.0, 1.0, col as f64][tensor]),
+            |outcome, what| {
+                assert_eq!(outcome.out, (0..64).map(|col| f64::from(col) * share).collect::<Vec<_>>(), "{what}");
+                assert!((outcome.statistics[0][0] - f64::from(sink).max(2f64.ln())).abs() < 1e-6, "{what}");
+            },
+        );
     }
 }
 
@@ -189,7 +242,8 @@ fn nan_stays_in_its_row(backend: &Backend) {
     let plain = Setup::new(F16, &[[70, 600]], [1, 1], 64);
     let fp8 = |mode| Setup { dtype: E4M3, ..plain.clone() }.fp8(mode);
     for setup in [fp8(MXP_FP8_MODE_STRICT), fp8(MXP_FP8_MODE_FAST), plain.clone()] {
-        let inputs = setup.normal_inputs(|tensor, token, value| if (tensor, token) == (0, 9) { f64::NAN } else { value });
+        let inputs =
+            setup.normal_inputs(|tensor, token, value| if (tensor, token) == (0, 9) { f64::NAN } else { value });
         setup.for_each_outcome(backend, &inputs, |outcome, what| {
             assert!(outcome.out.iter().enumerate().all(|(i, value)| value.is_nan() == (i / 64 == 9)), "{what}");
             assert!(outcome.amax.iter().all(|amax| amax.is_nan()), "{what}");
@@ -234,19 +288,57 @@ fn typed_calls_match_the_general_one(backend: &Backend) {
         ok(unsafe { mxp_memcpy(a.out, a.q, 2 * 4 * 70 * 32 * dtype.size(), stream) });
         ok(unsafe {
             match dtype {
-                F32 => mxp_attention_f32(a.q.cast(), a.k.cast(), a.v.cast(), a.out.cast(), 2, 4, 2, 70, 90, 32, 0.2, 1, null_mut(), 0, stream),
+                F32 => mxp_attention_f32(
+                    a.q.cast(),
+                    a.k.cast(),
+                    a.v.cast(),
+                    a.out.cast(),
+                    2,
+                    4,
+                    2,
+                    70,
+                    90,
+                    32,
+                    0.2,
+                    1,
+                    null_mut(),
+                    0,
+                    stream,
+                ),
                 F16 => mxp_attention_f16(a.q, a.k, a.v, a.out, 2, 4, 2, 70, 90, 32, 0.2, 1, null_mut(), 0, stream),
                 _ => mxp_attention_bf16(a.q, a.k, a.v, a.out, 2, 4, 2, 70, 90, 32, 0.2, 1, null_mut(), 0, stream),
             }
         });
         assert_eq!(call.outcome().out, general);
     }
-    ok(unsafe { mxp_attention_bf16(null(), null(), null(), null_mut(), 0, 4, 2, 70, 90, 32, 0.2, 1, null_mut(), 0, backend.stream) });
+    ok(unsafe {
+        mxp_attention_bf16(
+            null(),
+            null(),
+            null(),
+            null_mut(),
+            0,
+            4,
+            2,
+            70,
+            90,
+            32,
+            0.2,
+            1,
+            null_mut(),
+            0,
+            backend.stream,
+        )
+    });
 }
 
 fn replays_follow_the_lengths(backend: &Backend) {
     for queries in [1, 130] {
-        let setup = |keys| Setup { paged: pages(BF16, 16, PageLayout::HeadsFirst), causal: true, ..Setup::new(BF16, &[[queries, keys]], [4, 1], 128) };
+        let setup = |keys| Setup {
+            paged: pages(BF16, 16, PageLayout::HeadsFirst),
+            causal: true,
+            ..Setup::new(BF16, &[[queries, keys]], [4, 1], 128)
+        };
         let inputs = setup(2000).normal_inputs(|_, _, value| value);
         let call = Call::new(backend, &setup(2000), &inputs);
         let graph = Graph::capture(backend.stream, || ok(unsafe { mxp_attention(&call.args, backend.stream) }));

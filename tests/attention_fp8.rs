@@ -35,7 +35,8 @@ fn miopen_problem(dtype: Type, [batch, heads, length, dim]: [usize; 4]) -> (Setu
     let mut rng = SmallRng::seed_from_u64((length * dim) as u64);
     let mut scaled = [0, 1, 2].map(|tensor| {
         let centre = rng.random_range(-3.0..3.0);
-        let values: Vec<f64> = (0..batch * heads * length * dim).map(|_| centre + rng.random_range(-2.5..2.5)).collect();
+        let values: Vec<f64> =
+            (0..batch * heads * length * dim).map(|_| centre + rng.random_range(-2.5..2.5)).collect();
         let scale = dtype.largest() / values.iter().fold(0.0, |most, value| value.abs().max(most));
         setup.scales[tensor] = scale.recip() as f32;
         values.into_iter().map(move |value| value * scale)
@@ -56,7 +57,8 @@ fn strict_mode_meets_miopens_bound_on_its_small_shapes(backend: &Backend) {
 }
 
 fn strict_mode_meets_miopens_bound_on_its_large_shapes(backend: &Backend) {
-    let shapes = [[8, 7, 270, 1], [11, 150, 255, 31], [3, 15, 2047, 15], [2049, 17, 7, 7], [9, 3, 129, 1023], [3, 15, 31, 2047]];
+    let shapes =
+        [[8, 7, 270, 1], [11, 150, 255, 31], [3, 15, 2047, 15], [2049, 17, 7, 7], [9, 3, 129, 1023], [3, 15, 31, 2047]];
     check_miopen(backend, Fnuz, &shapes);
 }
 
@@ -81,7 +83,8 @@ fn strict_mode_takes_every_option(backend: &Backend) {
 fn fast_mode_is_as_accurate_as_strict(backend: &Backend) {
     for (dim, causal) in [16, 64, 96, 128, 256].into_iter().flat_map(|dim| [(dim, false), (dim, true)]) {
         for lengths in [[200, 100], [130, 256], [193, 1300]] {
-            Setup { causal, out: [F16, BF16][dim / 32 % 2], ..Setup::new(E4M3, &[lengths], [2, 1], dim).fp8(FAST) }.check(backend);
+            Setup { causal, out: [F16, BF16][dim / 32 % 2], ..Setup::new(E4M3, &[lengths], [2, 1], dim).fp8(FAST) }
+                .check(backend);
         }
     }
 }
@@ -93,7 +96,8 @@ fn fast_mode_takes_any_layout_and_option(backend: &Backend) {
         Setup { layout: Layout::Packed { bounded }, causal: true, ..plain(E4M3, &uneven) }.check(backend);
     }
     let even = [[140, 600], [140, 257]];
-    Setup { layout: Layout::Sliced, window: [200, 10], sinks: Some(1.0), out: E4M3, ..plain(E4M3, &even) }.check(backend);
+    Setup { layout: Layout::Sliced, window: [200, 10], sinks: Some(1.0), out: E4M3, ..plain(E4M3, &even) }
+        .check(backend);
     Setup { shift: 1, ..plain(E4M3, &even) }.check(backend);
     Setup { bias: Some((None, [true; 4])), dropout: 0.1, ..plain(E4M3, &even) }.check(backend);
     for dtype in [E4M3, E5M2, Fnuz] {
@@ -110,7 +114,9 @@ fn many_tiles_of_both_modes(backend: &Backend) {
 }
 
 fn six_scales_each_have_their_effect(backend: &Backend) {
-    for (mode, queries, sign) in [(STRICT, 150, 1.0), (FAST, 150, 1.0), (FAST, 1, 1.0), (STRICT, 70, -1.0), (FAST, 70, -1.0)] {
+    for (mode, queries, sign) in
+        [(STRICT, 150, 1.0), (FAST, 150, 1.0), (FAST, 1, 1.0), (STRICT, 70, -1.0), (FAST, 70, -1.0)]
+    {
         let scales = [0.7 * sign, 1.9, 0.3, 0.011, 200.0 * sign, 5.0];
         Setup { scales, ..Setup::new(E4M3, &[[queries, 400]], [4, 2], 64).fp8(mode) }.check(backend);
     }
@@ -161,7 +167,12 @@ fn values_of_one_sign_keep_their_sum(backend: &Backend) {
 
 fn the_typed_call_matches_and_resets_amax(backend: &Backend) {
     for mode in [STRICT, FAST] {
-        let setup = Setup { causal: true, scale: Some(0.2), out: E4M3, ..Setup::new(E4M3, &[[130, 150]; 2], [4, 2], 32).fp8(mode) };
+        let setup = Setup {
+            causal: true,
+            scale: Some(0.2),
+            out: E4M3,
+            ..Setup::new(E4M3, &[[130, 150]; 2], [4, 2], 32).fp8(mode)
+        };
         let call = Call::new(backend, &setup, &setup.normal_inputs(|_, _, value| value));
         ok(call.run());
         let (general, a, stream) = (call.outcome(), call.args, backend.stream);
@@ -169,10 +180,48 @@ fn the_typed_call_matches_and_resets_amax(backend: &Backend) {
         unsafe {
             ok(mxp_memcpy(a.out, a.q, 2 * 4 * 130 * 32, stream));
             ok(mxp_memcpy(a.amax_s.cast(), [9f32; 2].as_ptr().cast(), 8, stream));
-            ok(mxp_attention_e4m3(a.q, a.k, a.v, a.out, scales.ptr(), a.amax_s, 2, 4, 2, 130, 150, 32, 0.2, 1, strict, a.workspace, a.workspace_bytes, stream));
+            ok(mxp_attention_e4m3(
+                a.q,
+                a.k,
+                a.v,
+                a.out,
+                scales.ptr(),
+                a.amax_s,
+                2,
+                4,
+                2,
+                130,
+                150,
+                32,
+                0.2,
+                1,
+                strict,
+                a.workspace,
+                a.workspace_bytes,
+                stream,
+            ));
             let typed = call.outcome();
             assert_eq!((typed.out, typed.amax), (general.out, general.amax));
-            ok(mxp_attention_e4m3(null(), null(), null(), null_mut(), null(), a.amax_s, 0, 4, 2, 130, 150, 32, 0.2, 1, strict, null_mut(), 0, stream));
+            ok(mxp_attention_e4m3(
+                null(),
+                null(),
+                null(),
+                null_mut(),
+                null(),
+                a.amax_s,
+                0,
+                4,
+                2,
+                130,
+                150,
+                32,
+                0.2,
+                1,
+                strict,
+                null_mut(),
+                0,
+                stream,
+            ));
         }
         assert_eq!(call.outcome().amax, [0.0; 2]);
     }

@@ -89,17 +89,20 @@ fn eight_streams_give_one_threads_bits_in_flat_memory(backend: &Backend) {
             (order, answer)
         };
         let threads: Vec<_> = (0..THREADS).map(start).collect();
-        let phase = |seconds| {
-            let deadline = Instant::now() + Duration::from_secs(seconds);
+        let phase = |length| {
+            let deadline = Instant::now() + length;
             threads.iter().for_each(|(order, _)| order.send(deadline).unwrap());
             let played: usize = threads.iter().map(|(_, answer)| answer.recv().expect("a thread failed")).sum();
             (played, memory_in_use(backend))
         };
-        // The first phase fills what is kept: each thread's scratch memory, and the driver's kernels and queues.
-        let ((_, before), (played, after)) = (phase(seconds / 10), phase(seconds));
-        let growth @ [heap, resident, device] = [0, 1, 2].map(|i| after[i] - before[i]);
-        let report = format!("{played} cases; heap, resident and device bytes were {before:?} and grew by {growth:?}");
+        // A tenth of the time fills what is kept: each thread's scratch memory, and the driver's kernels and queues.
+        let phases = [10, 4, 4, 4, 4].map(|part| phase(Duration::from_secs(seconds) / part));
+        let (played, used) = (phases[1..].iter().map(|phase| phase.0).sum::<usize>(), phases.map(|phase| phase.1));
+        let report = format!("{played} cases; heap, resident and device bytes at the start and each quarter: {used:?}");
         println!("\nmeasured: {report}");
-        assert!(heap < 1 << 20 && resident < 32 << 20 && device <= 0, "{report}");
+        // A leak shows in every quarter. The pool's thread may meet its largest task, and grow once, in any.
+        let steady_leak = used.windows(2).all(|pair| pair[1][0] - pair[0][0] > 32 << 10);
+        let [heap, resident, device] = [0, 1, 2].map(|i| used[4][i] - used[0][i]);
+        assert!(!steady_leak && heap < 10 << 20 && resident < 32 << 20 && device <= 0, "{report}");
     });
 }

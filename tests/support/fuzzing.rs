@@ -32,9 +32,9 @@ extern "C" fn last_words(signal: i32) {
     }
 }
 
-fn replace_input(new: *mut String) -> Option<Box<String>> {
+fn replace_input(new: *mut String) -> Option<String> {
     let old = INPUT.swap(new, Ordering::AcqRel);
-    (!old.is_null()).then(|| unsafe { Box::from_raw(old) })
+    (!old.is_null()).then(|| unsafe { *Box::from_raw(old) })
 }
 
 impl Witness {

@@ -7,9 +7,13 @@ use crate::base::extent::{Axis, ceil_div};
 use crate::base::{DType, Result};
 use crate::ops::tensor_map::params::TensorMap;
 use crate::runtime::Cover;
-use crate::runtime::gpu::kernels::{attention_merge, attention_prepare, attention_simt, attention_sm80_decode as decode};
+use crate::runtime::gpu::kernels::{
+    attention_merge, attention_prepare, attention_simt, attention_sm80_decode as decode,
+};
 use crate::runtime::gpu::kernels::{attention_sm80_options, attention_sm80_plain};
-use crate::runtime::gpu::kernels::{attention_sm90_fast, attention_sm90_options, attention_sm90_plain, attention_sm90_strict};
+use crate::runtime::gpu::kernels::{
+    attention_sm90_fast, attention_sm90_options, attention_sm90_plain, attention_sm90_strict,
+};
 use crate::runtime::gpu::{ByDType, Queue, Tiles, encode_tensor_map};
 use std::ptr::null_mut;
 
@@ -51,7 +55,13 @@ pub unsafe fn reset_peaks(queue: &Queue, attention: &Attention) -> Result<()> {
 
 /// # Safety
 /// `attention` is `problem` in the queue's memory, `plan` is its plan, and `workspace` has the bytes that it states.
-pub unsafe fn run(queue: &Queue, problem: &Problem, plan: &Plan, attention: Attention, mut workspace: *mut u8) -> Result<()> {
+pub unsafe fn run(
+    queue: &Queue,
+    problem: &Problem,
+    plan: &Plan,
+    attention: Attention,
+    mut workspace: *mut u8,
+) -> Result<()> {
     let Plan::Gpu(launch @ Launch { kernel, cut, splits, block, bytes }) = *plan else {
         return Err(error!(Internal, "a GPU was given the CPU's plan"));
     };
@@ -62,8 +72,14 @@ pub unsafe fn run(queue: &Queue, problem: &Problem, plan: &Plan, attention: Atte
     });
     let (sums, width) = (sums.cast::<f32>(), problem.width());
     let sum_count = if splits > 1 { problem.queries.all * problem.heads() * splits * width } else { 0 };
-    let partials = Partials { splits: splits as i32, width: width as i32, statistics: sums.wrapping_add(sum_count as usize), sums };
-    let (params, blocks) = (AttentionParams { attention, cut, partials }, cut.runs(problem.sequences) * cut.tiles * splits);
+    let partials = Partials {
+        splits: splits as i32,
+        width: width as i32,
+        statistics: sums.wrapping_add(sum_count as usize),
+        sums,
+    };
+    let (params, blocks) =
+        (AttentionParams { attention, cut, partials }, cut.runs(problem.sequences) * cut.tiles * splits);
     let variants = variants(kernel, problem.kv_dtype)[problem.size_class().min(2)];
     match kernel {
         Kernel::Plain | Kernel::Options | Kernel::Strict | Kernel::Fast => {
@@ -75,7 +91,11 @@ pub unsafe fn run(queue: &Queue, problem: &Problem, plan: &Plan, attention: Atte
         Kernel::Simt => {
             let tiles = [blocks, ceil_div(problem.head_dim, GENERAL_COLS.into()), 1];
             reset_peaks(queue, &attention)?;
-            queue.launch(variants.of(if problem.needs_f64() { DType::F64 } else { DType::F32 })?, Cover { tiles, block }, &params)?;
+            queue.launch(
+                variants.of(if problem.needs_f64() { DType::F64 } else { DType::F32 })?,
+                Cover { tiles, block },
+                &params,
+            )?;
         }
         Kernel::Decode | Kernel::MmaPlain | Kernel::MmaOptions => {
             reset_peaks(queue, &attention)?;
@@ -94,8 +114,14 @@ pub unsafe fn run(queue: &Queue, problem: &Problem, plan: &Plan, attention: Atte
 unsafe fn make_copies(queue: &Queue, problem: &Problem, kernel: Kernel, params: &CopyParams) -> Result<()> {
     match params.copies.iter().map(|copy| copy.blocks).fold(0, i64::max) {
         0 => reset_peaks(queue, &params.attention),
-        blocks if kernel == Kernel::Fast => queue.launch(attention_prepare::TRANSPOSE, Cover::new([blocks, 1, 1], COPY_THREADS), params),
-        blocks => queue.launch(attention_prepare::WIDEN.of(problem.half_type())?, Cover::new([blocks, 3, 1], COPY_THREADS), params),
+        blocks if kernel == Kernel::Fast => {
+            queue.launch(attention_prepare::TRANSPOSE, Cover::new([blocks, 1, 1], COPY_THREADS), params)
+        }
+        blocks => queue.launch(
+            attention_prepare::WIDEN.of(problem.half_type())?,
+            Cover::new([blocks, 3, 1], COPY_THREADS),
+            params,
+        ),
     }
 }
 

@@ -314,7 +314,8 @@ mod tests {
                     Problem { paged, mappable: plain.mappable.map(|can| can && !paged), ..plain }
                 };
                 for (large, small) in shapes.iter().flat_map(|large| shapes.iter().map(move |small| (large, small))) {
-                    let given = workspace_bytes(&sized(*large), &Target::Gpu(device), None) - Workspace::ALIGNMENT as i64;
+                    let given =
+                        workspace_bytes(&sized(*large), &Target::Gpu(device), None) - Workspace::ALIGNMENT as i64;
                     let (best, limited) = (
                         chosen(&sized(*small), device),
                         chosen(&Problem { workspace: given.max(0), ..sized(*small) }, device),

@@ -91,12 +91,12 @@ fn map_weights(
         // Experts that share their codes are one matrix here, and the kernel asks for that one.
         let (matrices, row_pitch) =
             (if weight.data_pitch == 0 { 1 } else { matmul.groups.count }, bytes(weight.stored_cols));
-        let (extents, pitches) = (
-            [output.cols, matrices],
-            [row_pitch, if matrices > 1 { weight.data_pitch } else { row_pitch }],
-        );
-        map.opaque =
-            encode_tensor_map(queue, &Tiles { base, element_size: 1, run: bytes(matmul.k), extents, pitches, tile_rows: tile_rows.into() })?;
+        let (extents, pitches) =
+            ([output.cols, matrices], [row_pitch, if matrices > 1 { weight.data_pitch } else { row_pitch }]);
+        map.opaque = encode_tensor_map(
+            queue,
+            &Tiles { base, element_size: 1, run: bytes(matmul.k), extents, pitches, tile_rows: tile_rows.into() },
+        )?;
     }
     Ok(WeightMaps { weights, read_once: matmul.groups.rows <= tokens.saturating_mul(matmul.groups.count) })
 }

@@ -31,14 +31,23 @@ struct Written {
 
 impl Written {
     fn new(backend: &Backend, dtype: Type, count: usize, places: Vec<usize>, run: usize, shift: usize) -> Self {
-        Self { buffer: Buffer::poisoned(backend, count * dtype.size(), shift * dtype.size()), dtype, count, places, run }
+        Self {
+            buffer: Buffer::poisoned(backend, count * dtype.size(), shift * dtype.size()),
+            dtype,
+            count,
+            places,
+            run,
+        }
     }
 
     fn read(&self) -> Vec<f64> {
         let (mut bytes, size, mut values) = (self.buffer.read(), self.dtype.size(), Vec::new());
         for place in &self.places {
             let run = &mut bytes[place * size..][..self.run * size];
-            values.extend(run.chunks(size).map(|bytes| self.dtype.value(bytes.iter().rfold(0, |bits, &byte| bits << 8 | u32::from(byte)))));
+            values.extend(
+                run.chunks(size)
+                    .map(|bytes| self.dtype.value(bytes.iter().rfold(0, |bits, &byte| bits << 8 | u32::from(byte)))),
+            );
             run.fill(POISON);
         }
         assert!(bytes.iter().all(|&byte| byte == POISON), "something outside the result was written");
@@ -47,7 +56,13 @@ impl Written {
 }
 
 /// `count` elements of NaN, but for these.
-fn filled(backend: &Backend, dtype: Type, count: usize, shift: usize, values: impl Iterator<Item = (usize, f64)>) -> Buffer {
+fn filled(
+    backend: &Backend,
+    dtype: Type,
+    count: usize,
+    shift: usize,
+    values: impl Iterator<Item = (usize, f64)>,
+) -> Buffer {
     let size = dtype.size();
     let mut bytes = dtype.bits(f64::NAN).to_le_bytes()[..size].repeat(count);
     values.for_each(|(at, value)| bytes[at * size..][..size].copy_from_slice(&dtype.bits(value).to_le_bytes()[..size]));
@@ -71,12 +86,19 @@ impl Placing {
             Layout::Heads => ([heads * longest * dim, longest * dim, dim], vec![0; batch], longest),
             Layout::Sliced => ([longest * token, dim, token], vec![0; batch], longest),
             Layout::Packed { .. } => {
-                let starts: Vec<_> = (0..=batch).map(|end| 1 + setup.lengths[..end].iter().map(|lengths| lengths[side]).sum::<usize>()).collect();
+                let starts: Vec<_> = (0..=batch)
+                    .map(|end| 1 + setup.lengths[..end].iter().map(|lengths| lengths[side]).sum::<usize>())
+                    .collect();
                 let length = starts[batch] + 2;
                 ([0, dim, token], starts, length)
             }
         };
-        let count = [batch, heads, length].iter().zip(strides).map(|(size, stride)| size.saturating_sub(1) * stride).sum::<usize>() + dim;
+        let count = [batch, heads, length]
+            .iter()
+            .zip(strides)
+            .map(|(size, stride)| size.saturating_sub(1) * stride)
+            .sum::<usize>()
+            + dim;
         Self { strides, starts, length, count }
     }
 
@@ -86,7 +108,8 @@ impl Placing {
 }
 
 fn tokens(setup: &Setup, side: usize) -> impl Iterator<Item = [usize; 3]> {
-    let heads = (0..setup.lengths.len()).flat_map(move |sequence| (0..setup.heads[side]).map(move |head| (sequence, head)));
+    let heads =
+        (0..setup.lengths.len()).flat_map(move |sequence| (0..setup.heads[side]).map(move |head| (sequence, head)));
     heads.flat_map(move |(sequence, head)| (0..setup.lengths[sequence][side]).map(move |token| [sequence, head, token]))
 }
 
@@ -116,11 +139,26 @@ impl<'a> Call<'a> {
     }
 
     /// Puts q, k or v where `at(place, column)` says, if it has a place.
-    fn put<U>(&mut self, setup: &Setup, inputs: &Inputs, tensor: usize, count: usize, at: impl Fn([usize; 3], usize) -> usize) -> *mut U {
+    fn put<U>(
+        &mut self,
+        setup: &Setup,
+        inputs: &Inputs,
+        tensor: usize,
+        count: usize,
+        at: impl Fn([usize; 3], usize) -> usize,
+    ) -> *mut U {
         let present = tokens(setup, tensor.min(1)).filter(|place| tensor == 0 || !setup.is_missing(place[0], place[2]));
         let values = present.flat_map(|place| (0..setup.dim).map(move |col| (place, col)));
-        let values = values.map(|(place @ [sequence, head, token], col)| (at(place, col), inputs.0[tensor][sequence][head][token * setup.dim + col]));
-        self.hold(filled(self.backend, if tensor == 0 { setup.dtype } else { setup.kv_type() }, count, setup.shift, values))
+        let values = values.map(|(place @ [sequence, head, token], col)| {
+            (at(place, col), inputs.0[tensor][sequence][head][token * setup.dim + col])
+        });
+        self.hold(filled(
+            self.backend,
+            if tensor == 0 { setup.dtype } else { setup.kv_type() },
+            count,
+            setup.shift,
+            values,
+        ))
     }
 
     /// The pages are in falling order, with the sequences' mixed.
@@ -135,15 +173,22 @@ impl<'a> Call<'a> {
                 false => page_of(i / entries, i % entries) as i32,
             })
             .collect();
-        let plain = if layout == PageLayout::SlotsFirst { [page, dim, heads * dim, chunk] } else { [page, page_size * dim, dim, chunk] };
-        let keys = if layout == PageLayout::ChunkedKeys { [page, page_size * dim, chunk, page_size * chunk] } else { plain };
+        let plain = if layout == PageLayout::SlotsFirst {
+            [page, dim, heads * dim, chunk]
+        } else {
+            [page, page_size * dim, dim, chunk]
+        };
+        let keys =
+            if layout == PageLayout::ChunkedKeys { [page, page_size * dim, chunk, page_size * chunk] } else { plain };
         let [k, v] = [(1, keys), (2, plain)].map(|(tensor, strides)| {
             self.put(setup, inputs, tensor, pages * page, |[sequence, head, key], col| {
                 let place = [page_of(sequence, key / page_size), head, key % page_size, col / chunk];
                 place.iter().zip(strides).map(|(at, stride)| at * stride).sum::<usize>() + col % chunk
             })
         });
-        let [k_scale, v_scale] = setup.cache_scales().map_or([null(); 2], |scales| scales.map(|scale| self.keep::<_, f32>(&[scale]).cast_const()));
+        let [k_scale, v_scale] = setup
+            .cache_scales()
+            .map_or([null(); 2], |scales| scales.map(|scale| self.keep::<_, f32>(&[scale]).cast_const()));
         *self.cache = mxp_kv_cache {
             dtype: tag(dtype),
             pages: pages as i64,
@@ -164,7 +209,8 @@ impl<'a> Call<'a> {
     }
 
     fn put_options(&mut self, setup: &Setup) {
-        let per_head = |value: fn(&Setup, usize) -> f32| (0..setup.heads[0]).map(|head| value(setup, head)).collect::<Vec<_>>();
+        let per_head =
+            |value: fn(&Setup, usize) -> f32| (0..setup.heads[0]).map(|head| value(setup, head)).collect::<Vec<_>>();
         if setup.alibi {
             self.args.alibi_slopes = self.keep(&per_head(Setup::slope));
         }
@@ -189,21 +235,46 @@ impl<'a> Call<'a> {
         for axis in (0..4).rev().filter(|&axis| varies[axis]) {
             (strides[axis], count) = (count, count * sizes[axis]);
         }
-        let values = (0..count).map(|i| setup.bias_at(std::array::from_fn(|axis| i.checked_div(strides[axis]).unwrap_or(0) % sizes[axis])));
+        let values = (0..count).map(|i| {
+            setup.bias_at(std::array::from_fn(|axis| i.checked_div(strides[axis]).unwrap_or(0) % sizes[axis]))
+        });
         self.args.bias = match dtype {
             Some(dtype) => self.hold(filled(self.backend, dtype, count, setup.shift, values.enumerate())),
             None => self.keep(&values.map(|value| u8::from(value == 0.0)).collect::<Vec<_>>()),
         };
-        (self.args.bias_dtype, self.args.bias_strides) = (dtype.map_or(MXP_DTYPE_BOOL, tag), strides.map(|stride| stride as i64));
+        (self.args.bias_dtype, self.args.bias_strides) =
+            (dtype.map_or(MXP_DTYPE_BOOL, tag), strides.map(|stride| stride as i64));
     }
 
     pub fn new(backend: &'a Backend, setup: &Setup, inputs: &Inputs) -> Self {
-        let ([queries, keys], packed) = ([0, 1].map(|side| Placing::of(setup, side)), matches!(setup.layout, Layout::Packed { .. }));
-        let (batch, [heads, kv_heads], wide) = (setup.lengths.len(), setup.heads, |values: [usize; 3]| values.map(|value| value as i64));
-        let mut outputs = vec![Written::new(backend, setup.out, queries.count, tokens(setup, 0).map(|place| queries.at(place)).collect(), setup.dim, setup.shift)];
-        let rows = Placing { strides: [if packed { 0 } else { heads * queries.length }, queries.length, 1], starts: queries.starts.clone(), ..queries };
+        let ([queries, keys], packed) =
+            ([0, 1].map(|side| Placing::of(setup, side)), matches!(setup.layout, Layout::Packed { .. }));
+        let (batch, [heads, kv_heads], wide) =
+            (setup.lengths.len(), setup.heads, |values: [usize; 3]| values.map(|value| value as i64));
+        let mut outputs = vec![Written::new(
+            backend,
+            setup.out,
+            queries.count,
+            tokens(setup, 0).map(|place| queries.at(place)).collect(),
+            setup.dim,
+            setup.shift,
+        )];
+        let rows = Placing {
+            strides: [if packed { 0 } else { heads * queries.length }, queries.length, 1],
+            starts: queries.starts.clone(),
+            ..queries
+        };
         let count = heads * queries.length * if packed { 1 } else { batch };
-        outputs.extend([(); 3].map(|()| Written::new(backend, Type::F32, count, tokens(setup, 0).map(|place| rows.at(place)).collect(), 1, setup.shift)));
+        outputs.extend([(); 3].map(|()| {
+            Written::new(
+                backend,
+                Type::F32,
+                count,
+                tokens(setup, 0).map(|place| rows.at(place)).collect(),
+                1,
+                setup.shift,
+            )
+        }));
         outputs.push(Written::new(backend, Type::F32, 2, vec![0; usize::from(setup.mode != 0)], 2, 0));
         let args = mxp_attention_args {
             dtype: tag(setup.dtype),
@@ -236,8 +307,10 @@ impl<'a> Call<'a> {
         if let Some(paged) = setup.paged {
             call.put_pages(setup, inputs, paged);
         } else {
-            [call.args.k, call.args.v] = [1, 2].map(|tensor| call.put(setup, inputs, tensor, keys.count, |place, col| keys.at(place) + col) as _);
-            (call.args.k_strides, call.args.v_strides, call.args.kv_length) = (wide(keys.strides), wide(keys.strides), keys.length as i64);
+            [call.args.k, call.args.v] = [1, 2]
+                .map(|tensor| call.put(setup, inputs, tensor, keys.count, |place, col| keys.at(place) + col) as _);
+            (call.args.k_strides, call.args.v_strides, call.args.kv_length) =
+                (wide(keys.strides), wide(keys.strides), keys.length as i64);
             call.args.cu_seqlens_kv = if packed { call.keep(&narrow(&keys.starts)) } else { null() };
         }
         let kv_lengths: Vec<_> = setup.lengths.iter().map(|lengths| lengths[1]).collect();
@@ -263,7 +336,9 @@ impl<'a> Call<'a> {
 
     /// Fills the outputs with NaN first.
     pub fn run(&self) -> mxp_status {
-        self.outputs.iter().for_each(|output| output.buffer.write(0, &vec![POISON; output.count * output.dtype.size()]));
+        self.outputs
+            .iter()
+            .for_each(|output| output.buffer.write(0, &vec![POISON; output.count * output.dtype.size()]));
         unsafe { mxp_attention(&self.args, self.backend.stream) }
     }
 

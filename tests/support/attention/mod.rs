@@ -125,7 +125,10 @@ impl Setup {
     /// At `[sequence, head, query, key]`. It is -infinity at about one place in seven.
     fn bias_at(&self, place: [usize; 4]) -> f64 {
         let Some((dtype, varies)) = self.bias else { return 0.0 };
-        let mixed = place.iter().zip(varies).fold(5, |mixed, (at, varies)| (mixed * 1009 + at * usize::from(varies) * 37) % 9973);
+        let mixed = place
+            .iter()
+            .zip(varies)
+            .fold(5, |mixed, (at, varies)| (mixed * 1009 + at * usize::from(varies) * 37) % 9973);
         match mixed % 7 {
             0 => f64::NEG_INFINITY,
             _ => dtype.map_or(0.0, |dtype| dtype.round(mixed as f64 / 2500.0 - 2.0)),
@@ -136,7 +139,9 @@ impl Setup {
     pub fn inputs(&self, mut value: impl FnMut(usize, usize, usize) -> f64) -> Inputs {
         Inputs(std::array::from_fn(|tensor| {
             let (side, dtype) = (tensor.min(1), if tensor == 0 { self.dtype } else { self.kv_type() });
-            let mut head = |tokens| (0..tokens * self.dim).map(|i| dtype.round(value(tensor, i / self.dim, i % self.dim))).collect();
+            let mut head = |tokens| {
+                (0..tokens * self.dim).map(|i| dtype.round(value(tensor, i / self.dim, i % self.dim))).collect()
+            };
             self.lengths.iter().map(|lengths| (0..self.heads[side]).map(|_| head(lengths[side])).collect()).collect()
         }))
     }
@@ -144,7 +149,8 @@ impl Setup {
     /// Unit normal values, by Box and Muller's method, with `adjust(tensor, token, value)` applied.
     pub fn normal_inputs(&self, adjust: impl Fn(usize, usize, f64) -> f64) -> Inputs {
         let mut rng = SmallRng::seed_from_u64(self.dim as u64);
-        let mut normal = || (-2.0 * (1.0 - rng.random::<f64>()).ln()).sqrt() * (std::f64::consts::TAU * rng.random::<f64>()).cos();
+        let mut normal =
+            || (-2.0 * (1.0 - rng.random::<f64>()).ln()).sqrt() * (std::f64::consts::TAU * rng.random::<f64>()).cos();
         self.inputs(|tensor, token, _| adjust(tensor, token, normal()))
     }
 
