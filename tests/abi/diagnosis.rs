@@ -55,7 +55,10 @@ fn the_log_has_each_solver_and_failure() {
 #[test]
 fn the_self_test_reports_a_gpu_that_computes_nothing_or_cannot_start() {
     let reports: [(&[&str], &[&str]); 2] = [
-        (&[], &["driver: CUDA 99.0", "device: GPU 1, Mock GPU, sm_80", "FAILED: solver \"mma\" gave 0", "MXP_INTERNAL"]),
+        (
+            &[],
+            &["driver: CUDA 99.0", "device: GPU 1, Mock GPU, sm_80", "FAILED: solver \"mma\" gave 0", "MXP_INTERNAL"],
+        ),
         (&["-DINIT_RESULT=100"], &["targets: sm_", "FAILED: cuInit returned CUDA_ERROR_NO_DEVICE", "MXP_NO_DEVICE"]),
     ];
     for (flags, words) in reports {
