@@ -76,9 +76,8 @@ pub fn check_memory<List: IntoIterator<Item = Buffer>>(
     workspace: Workspace,
     buffers: impl FnOnce() -> List,
 ) -> Result<()> {
-    if !CHECKING.is_on() {
-        return Ok(());
-    }
-    buffers().into_iter().try_for_each(|buffer| buffer.check_memory(backend, User::Kernel))?;
-    backend.check_span(User::Kernel, "workspace", workspace.pointer, workspace.bytes)
+    CHECKING.run_if_on(|| {
+        buffers().into_iter().try_for_each(|buffer| buffer.check_memory(backend, User::Kernel))?;
+        backend.check_span(User::Kernel, "workspace", workspace.pointer, workspace.bytes)
+    })
 }

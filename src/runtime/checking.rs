@@ -56,7 +56,7 @@ pub fn host_can_read(address: usize) -> bool {
 /// In the checking mode, checks a value that the host is about to read, whatever the stream.
 #[inline]
 pub fn check_host_value<T>(name: &str, value: *const T) -> Result<()> {
-    if CHECKING.is_on() { Span { name, base: value.cast(), bytes: size_of::<T>() }.check_on_host() } else { Ok(()) }
+    CHECKING.run_if_on(|| Span { name, base: value.cast(), bytes: size_of::<T>() }.check_on_host())
 }
 
 impl Backend {

@@ -1,5 +1,6 @@
 //! The switches for finding faults, and the log. Each costs one load while it is off.
 
+use crate::base::Result;
 use std::cell::Cell;
 use std::ffi::CStr;
 use std::fmt::Display;
@@ -26,6 +27,17 @@ impl Switch {
     #[inline]
     pub fn is_on(&self) -> bool {
         self.state.load(Relaxed) != OFF && self.settle()
+    }
+
+    /// Keeps the work's code out of the caller's.
+    #[inline(always)]
+    pub fn run_if_on(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        #[cold]
+        #[inline(never)]
+        fn apart(work: impl FnOnce() -> Result<()>) -> Result<()> {
+            work()
+        }
+        if self.is_on() { apart(work) } else { Ok(()) }
     }
 
     pub fn set(&self, on: bool) {

@@ -248,9 +248,7 @@ impl Request<'_> {
         }
         self.check_pointers()?;
         let backend = stream.enter(&[self.landmark()])?;
-        if CHECKING.is_on() {
-            self.check_memory(&backend)?;
-        }
+        CHECKING.run_if_on(|| self.check_memory(&backend))?;
         match (&backend, SOLVERS.choose(&problem, &backend.target(), self.solver)?.1) {
             (Backend::Cpu, Plan::Cpu) => {
                 cpu::run(&self.gemm, self.dtype, self.invariant);
