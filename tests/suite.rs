@@ -8,6 +8,7 @@
 
 #[macro_use]
 mod support;
+mod random;
 mod reference;
 
 mod adam;
@@ -15,9 +16,12 @@ mod attention;
 mod attention_fp8;
 mod blockwise;
 mod causal;
+mod checking;
 mod checkpoint;
+mod checkpoint_fuzz;
 mod elementwise;
 mod formats;
+mod fuzz;
 mod gemm;
 mod grouped;
 mod limits;
@@ -27,10 +31,15 @@ mod process;
 mod refusals;
 mod rotary;
 mod routing;
+mod threads;
 mod weights;
 
 use libtest_mimic::{Arguments, Trial};
+use std::sync::RwLock;
 use support::{Backend, Case, Runs};
+
+/// Held by each GPU case: in common, or by one that has the whole GPU.
+static GPU: RwLock<()> = RwLock::new(());
 
 fn trials(case: Case, has_gpu: bool) -> Vec<Trial> {
     let sides = [("cpu", false, case.runs != Runs::Gpu), ("gpu", true, case.runs != Runs::Cpu)];
@@ -38,6 +47,7 @@ fn trials(case: Case, has_gpu: bool) -> Vec<Trial> {
         let name = format!("{}::{side}", case.name.trim_start_matches("suite::"));
         let skipped = (gpu && !has_gpu) || (case.heavy && support::under_sanitizer());
         let trial = Trial::test(name.clone(), move || {
+            let _turn = gpu.then(|| if case.whole_gpu { Ok(GPU.write()) } else { Err(GPU.read()) });
             if !case.alone || support::is_fresh_process(&name) {
                 (case.body)(&if gpu { Backend::gpu() } else { Backend::CPU });
             }
@@ -57,9 +67,12 @@ fn main() -> std::process::ExitCode {
         attention_fp8::cases,
         blockwise::cases,
         causal::cases,
+        checking::cases,
         checkpoint::cases,
+        checkpoint_fuzz::cases,
         elementwise::cases,
         formats::cases,
+        fuzz::cases,
         gemm::cases,
         grouped::cases,
         limits::cases,
@@ -69,6 +82,7 @@ fn main() -> std::process::ExitCode {
         refusals::cases,
         rotary::cases,
         routing::cases,
+        threads::cases,
         weights::cases,
     ];
     let trials = families.iter().flat_map(|cases| cases()).flat_map(|case| trials(case, has_gpu)).collect();

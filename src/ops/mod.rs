@@ -1,6 +1,7 @@
 //! The operations. In each, a call flows one way: `problem`, `plan`, then `gpu` or `cpu`.
 
 pub mod attention;
+pub mod buffer;
 pub mod causal;
 pub mod dequantize;
 pub mod elementwise;
@@ -14,6 +15,7 @@ pub mod quantize;
 pub mod rotary;
 pub mod routing;
 pub mod rows;
+pub mod self_test;
 pub mod shard;
 pub mod solver;
 pub mod tensor_map;

@@ -10,6 +10,7 @@ mod problem;
 
 pub use plan::SOLVERS;
 
+use super::buffer::{Buffer, check_memory};
 use crate::base::extent::{self, Axis};
 use crate::base::{DType, Result};
 use crate::runtime::memory::Workspace;
@@ -209,6 +210,31 @@ impl Request<'_> {
             .require(Workspace::asking_for(problem.statistics_bytes()) as usize, "the normalized form's backward pass")
     }
 
+    fn buffers(&self, problem: &Problem) -> Vec<Buffer> {
+        let series = self.series().map(|(name, _, series, _)| {
+            let axes = self.axes("", &series).map(|axis| (axis.stride, axis.length));
+            Buffer::new(name, series.base, self.dtype, series.width.into()).over(axes)
+        });
+        let mut states = vec![(["state_in", "sums_in"], self.state_in)];
+        match self.gradients {
+            None => states.push((["state_out", "sums_out"], self.state_out)),
+            Some(g) => states.extend([
+                (["grad_state_in", "grad_sums_in"], g.state_in),
+                (["grad_state_out", "grad_sums_out"], g.state_out),
+            ]),
+        }
+        let reals =
+            |name, at, cols| Buffer::new(name, at, problem.real(), problem.all_heads() * problem.key_dim * cols);
+        let states = states.into_iter().flat_map(|(names, state)| {
+            [reals(names[0], state.matrices, problem.value_dim), reals(names[1], state.sums, 1)]
+        });
+        let lengths = [
+            Buffer::new("cu_seqlens", self.starts, DType::I32, self.batch + 1),
+            Buffer::new("key_lengths", self.key_lengths, DType::I32, self.batch),
+        ];
+        series.chain(states).chain(lengths).collect()
+    }
+
     /// Buffers whose place says which GPU a special stream means.
     fn landmarks(&self) -> [*const u8; 2] {
         [self.q.base, self.gradients.map_or(self.state_out, |gradients| gradients.state_in).matrices]
@@ -236,7 +262,14 @@ impl Request<'_> {
             return Ok(());
         }
         self.check_pointers(&problem)?;
+        // With widths of 0 there can be any number of heads and tokens, and still nothing to write.
+        let has_series = self.length > 0 && self.series().any(|(.., series, written)| written && series.width > 0);
+        let has_matrices = !last_state.matrices.is_null() && problem.value_dim > 0;
+        if !(has_series || problem.key_dim > 0 && (has_matrices || !last_state.sums.is_null())) {
+            return Ok(());
+        }
         let backend = stream.enter(&self.landmarks())?;
+        check_memory(&backend, self.workspace, || self.buffers(&problem))?;
         let (_, plan) = SOLVERS.choose(&problem, &backend.target(), self.solver)?;
         passes::for_each_launch(self, &problem, &plan, |launch| match &backend {
             Backend::Cpu => {

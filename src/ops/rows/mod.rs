@@ -4,12 +4,16 @@ pub mod dtypes;
 mod encoding;
 pub mod params;
 
+pub use super::buffer::Buffer;
+
+use super::buffer::check_memory;
 use super::solver::{Solver, Solvers, always};
-use crate::base::extent::{self, Axis, ceil_div};
+use crate::base::extent::{self, ceil_div};
 use crate::base::{DType, Real, Result};
 use crate::runtime::cpu::{Shared, for_each_task};
 #[cfg(feature = "cuda")]
 use crate::runtime::gpu::Queue;
+use crate::runtime::memory::Workspace;
 use crate::runtime::{Backend, Cover, Stream};
 use params::{MOST_ROW_THREADS, ROW_THREADS, RUNS_AT_ONCE, Rows, Walk};
 use std::ffi::CStr;
@@ -23,56 +27,9 @@ pub static SOLVERS: Solvers<(), ()> = Solvers(&[
 /// The values in a CPU task, which make it worth a thread's while.
 const TASK_VALUES: i64 = 1 << 15;
 
-/// One of a call's buffers: runs of adjacent elements along up to three axes.
-#[derive(Clone, Copy)]
-pub struct Buffer {
-    name: &'static str,
-    base: *const u8,
-    size: i64,
-    run: i64,
-    axes: [Axis<'static>; 4],
-    written: bool,
-    optional: bool,
-}
-
 impl Buffer {
-    pub fn new<T>(name: &'static str, base: *const T, dtype: DType, run: i64) -> Self {
-        let axes = [Axis { stride_name: "", stride: 0, length: 1 }; _];
-        Self { name, base: base.cast(), size: dtype.size(), run, axes, written: false, optional: false }
-    }
-
     pub fn of_rows([name, stride_name]: [&'static str; 2], rows: Rows, dtype: DType, [count, cols]: [i64; 2]) -> Self {
         Self::new(name, rows.base, dtype, cols).along(stride_name, rows.stride, count)
-    }
-
-    pub fn along(mut self, stride_name: &'static str, stride: i64, length: i64) -> Self {
-        self.axes.rotate_right(1);
-        self.axes[0] = Axis { stride_name, stride, length };
-        self
-    }
-
-    pub fn written(self) -> Self {
-        Self { written: true, ..self }
-    }
-
-    pub fn optional(self) -> Self {
-        Self { optional: true, ..self }
-    }
-
-    pub fn is_used(&self) -> bool {
-        !(self.optional && self.base.is_null()) && self.run > 0 && self.axes.iter().all(|axis| axis.length > 0)
-    }
-
-    pub fn check_pointer(&self) -> Result<()> {
-        extent::check_pointer(self.name, self.base, self.size)
-    }
-
-    pub fn check_extent(&self) -> Result<()> {
-        self.axes.iter().try_fold(self.run, |size, axis| extent::product(self.name, size, axis.length))?;
-        match self.is_used() {
-            true if self.written => extent::check_output(self.run, self.axes),
-            _ => extent::check_input(&self.axes),
-        }
     }
 }
 
@@ -92,6 +49,11 @@ pub trait Operation {
 
     /// Checks what the buffers do not cover, once there is work to do.
     fn check_before_running(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// In the checking mode, checks the memory that the buffers do not cover.
+    fn check_other_memory(&self, _backend: &Backend) -> Result<()> {
         Ok(())
     }
 
@@ -133,6 +95,8 @@ impl<Op: Operation> Request<'_, Op> {
         buffers.iter().try_for_each(Buffer::check_pointer)?;
         self.0.check_before_running()?;
         let backend = stream.enter(&[output.base])?;
+        self.0.check_other_memory(&backend)?;
+        check_memory(&backend, Workspace::NONE, || buffers.iter().copied())?;
         SOLVERS.choose(&(), &backend.target(), self.1)?;
         match backend {
             Backend::Cpu => self.0.on_cpu(),
