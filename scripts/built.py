@@ -1,0 +1,33 @@
+"""What the built library and its header say of themselves."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+HEADER = ROOT / "include/mixprec.h"
+LIBRARY = ROOT / "target/release/libmixprec.so"
+
+
+def output(*command: str | Path) -> str:
+    """What a tool prints, untranslated."""
+    return subprocess.check_output(command, cwd=ROOT, env=os.environ | {"LC_ALL": "C"}, text=True)
+
+
+def version() -> str:
+    return ".".join(re.findall(r"#define MXP_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)", HEADER.read_text()))
+
+
+def soname() -> str:
+    return str(re.findall(r"soname: \[(.+)\]", output("readelf", "--dynamic", LIBRARY))[0])
+
+
+def symbols() -> list[str]:
+    return sorted(line.split()[-1] for line in output("nm", "--dynamic", "--defined-only", LIBRARY).splitlines())
+
+
+def oldest_glibc() -> str:
+    """The newest symbol version that the library asks for."""
+    needed: list[str] = re.findall(r"Name: GLIBC_([\d.]+)", output("readelf", "--version-info", LIBRARY))
+    return max(needed, key=lambda name: [int(number) for number in name.split(".")])
