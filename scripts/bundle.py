@@ -18,8 +18,9 @@ def main() -> None:
     shutil.copytree("target/c", bundle)
     for folder in ("benches", "include", "tests/data"):
         shutil.copytree(folder, bundle / folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
-    for script in Path("examples").glob("*.py"):
-        shutil.copy(script, bundle / "examples")
+    for script in (*Path("examples").glob("*.py"), *Path("examples/dlopen").glob("*.py")):
+        (bundle / script.parent).mkdir(exist_ok=True)
+        shutil.copy(script, bundle / script)
     shutil.copy(suites[0], bundle / "suite")
     shutil.copy("target/release/libmixprec.so", bundle / "libmixprec.so.1")
     shutil.copy("scripts/run_bundle.py", bundle / "run")

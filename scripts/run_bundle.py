@@ -3,7 +3,7 @@
 
 parts:
   test[:FILTER]           the test suite, or the tests whose names contain FILTER; a missing GPU is a failure
-  example[:NAME]          an example, by default `dequantize`
+  example[:NAME]          an example, by default `dequantize`; `dlopen/with_torch.py` is another
   bench:SECTION[:FILTER]  a section of benches/run.py, or its cases whose names contain FILTER
 
 A part that ends in @memcheck, @racecheck, @synccheck or @initcheck runs under that compute-sanitizer tool.
@@ -42,13 +42,14 @@ def command(part: str) -> list[str]:
 def run(part: str, limit: float) -> tuple[str, str]:
     """The part's verdict and its output."""
     settings = {"MIXPREC_REQUIRE_GPU": "1", "PYTHONUNBUFFERED": "1"}
+    search = {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, (str(BUNDLE), os.environ.get("LD_LIBRARY_PATH"))))}
     if "@" in part:
         settings["MIXPREC_SANITIZER"] = "1"
     try:
         process = subprocess.Popen(
             command(part),
             cwd=BUNDLE,
-            env=settings | dict(os.environ),
+            env=settings | dict(os.environ) | search,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
