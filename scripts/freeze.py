@@ -1,0 +1,39 @@
+"""Makes the current header and exports the frozen ones, unless that would break a promise of those frozen before."""
+
+import argparse
+import shutil
+import sys
+from pathlib import Path
+
+import built
+import interface
+
+FROZEN = built.ROOT / "tests/abi/frozen"
+
+
+def breaks(frozen: Path) -> list[str]:
+    lost = set((frozen / "symbols.txt").read_text().split()) - set(built.symbols())
+    changed = interface.breaks(interface.read(frozen / "mixprec.h"), interface.read(built.HEADER))
+    return [f"{symbol} is no longer exported" for symbol in sorted(lost)] + changed
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, nargs="?", default=FROZEN)
+    parser.add_argument("--force", action="store_true")
+    options = parser.parse_args()
+    symbols = built.symbols()
+    if set(symbols) != set(interface.read(built.HEADER).functions):
+        sys.exit("the library and the header list different functions; run `make header library`")
+    broken = breaks(options.folder) if (options.folder / "mixprec.h").exists() else []
+    for line in broken:
+        print(line, file=sys.stderr)
+    if broken and not options.force:
+        sys.exit("programs built with the frozen header would break, so it stays; FORCE=1 replaces it all the same")
+    shutil.copyfile(built.HEADER, options.folder / "mixprec.h")
+    (options.folder / "symbols.txt").write_text("".join(f"{symbol}\n" for symbol in symbols))
+    print(f"froze the header and {len(symbols)} symbols in {options.folder}")
+
+
+if __name__ == "__main__":
+    main()
