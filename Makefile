@@ -1,9 +1,12 @@
-# make         target/release/libmixprec.so and libmixprec.a
-# make demo    dequantize a checkpoint from C; CHECKPOINT=path picks another file or model folder
-# make test    every test; those that need a GPU are skipped without one
-# make lint    formatters, linters and the type checker
-# make header  regenerate include/mixprec.h
-# make bundle  target/bundle: the library, tests and benchmarks, for a GPU machine with no Rust and no network
+# make          target/release/libmixprec.so and libmixprec.a
+# make demo     dequantize a checkpoint from C; CHECKPOINT=path picks another file or model folder
+# make install  into PREFIX, by default /usr/local; DESTDIR and LIBDIR work too
+# make dist     target/dist/mixprec-*.tar.gz: the installed files, to unpack anywhere
+# make test     every test; those that need a GPU, or a tool that is missing, are skipped
+# make lint     formatters, linters and the type checker
+# make header   regenerate include/mixprec.h
+# make freeze   make that header and the exports the frozen ABI, unless that breaks the one before and FORCE is not 1
+# make bundle   target/bundle: the library, tests and benchmarks, for a GPU machine with no Rust and no network
 #
 # CUDA=0 builds for the CPU alone. docs/building.md has the other settings.
 
@@ -11,11 +14,17 @@ CARGO ?= cargo
 PYTHON ?= python3
 CFLAGS ?= -O2
 CHECKPOINT ?= tests/data/checkpoint.safetensors
+PREFIX ?= /usr/local
+LIBDIR ?= lib
+DIST ?= target/dist
 
 RELEASE := target/release
 PROGRAMS := $(patsubst %.c,target/c/%,$(wildcard examples/*.c benches/*.c))
-C_SOURCES := $(shell find cuda examples benches tests -name '*.c' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
+C_SOURCES := $(shell find cuda examples benches tests -name node_modules -prune -o -path tests/abi/frozen -prune -o \
+    -regextype posix-extended -regex '.*\.(c|h|cpp|hpp|cu|cuh)' -print)
+JAVASCRIPT := examples/dlopen/node
 LINTERS := .tools/lint
+TESTERS := .tools/test
 FETCHED_NVCC := .tools/cuda/nvidia/cu13/bin/nvcc
 FOUND_NVCC := $(or $(NVCC),$(shell command -v nvcc),$(wildcard $(CUDA_HOME:%=%/bin/nvcc) $(CUDA_PATH:%=%/bin/nvcc) /usr/local/cuda/bin/nvcc))
 
@@ -23,12 +32,15 @@ ifeq ($(CUDA),0)
 FEATURES := --no-default-features
 else ifeq ($(FOUND_NVCC),)
 TOOLCHAIN := $(FETCHED_NVCC)
+USED_NVCC := $(abspath $(FETCHED_NVCC))
+else
+USED_NVCC := $(if $(findstring /,$(FOUND_NVCC)),$(abspath $(firstword $(FOUND_NVCC))),$(FOUND_NVCC))
 endif
 
 # Shared by every Cargo profile and by clippy, so that a kernel is compiled once.
 export MIXPREC_KERNEL_CACHE ?= $(CURDIR)/target/kernels
 
-.PHONY: library programs demo test lint format header bundle clean
+.PHONY: library programs demo install dist test test-clients lint format header freeze bundle clean
 
 library: $(TOOLCHAIN)
 	$(CARGO) build --release --locked $(FEATURES)
@@ -48,32 +60,61 @@ target/c/%: %.c include/mixprec.h $(wildcard examples/*.h) | library
 demo: target/c/examples/dequantize
 	$< "$(CHECKPOINT)"
 
-test: library programs
+# Under sudo it builds nothing: root may have no Rust, and would leave files of its own in target/.
+install: $(if $(SUDO_USER),,library)
+	$(PYTHON) -B scripts/install.py --prefix "$(PREFIX)" --libdir "$(LIBDIR)" --destdir "$(DESTDIR)"
+
+dist: library
+	$(PYTHON) scripts/dist.py "$(DIST)" --cargo "$(CARGO)" --nvcc "$(USED_NVCC)"
+
+test: library programs test-clients
 	$(CARGO) test --release --locked $(FEATURES) $(if $(FEATURES),,--workspace)
 	set -e; for example in $(filter target/c/examples/%,$(PROGRAMS)); do $$example; done
 
+test-clients: library $(TESTERS)/installed
+	PYTHONPATH="$(abspath $(TESTERS))" MIXPREC_TEST_NVCC="$(USED_NVCC)" $(PYTHON) -m pytest $(PYTEST_FLAGS)
+
 $(LINTERS)/installed: scripts/linters.txt
-	$(PYTHON) scripts/fetch.py $(LINTERS) -r $<
+$(TESTERS)/installed: scripts/testers.txt
+$(LINTERS)/installed $(TESTERS)/installed:
+	$(PYTHON) scripts/fetch.py $(@D) -r $<
 	touch $@
 
 lint format: export PYTHONPATH := $(CURDIR)/$(LINTERS)
 
+ifneq ($(shell command -v npm)$(MIXPREC_REQUIRE_TOOLS),)
+lint format: $(JAVASCRIPT)/node_modules/.package-lock.json
+BIOME = npm run --silent --prefix $(JAVASCRIPT) $@
+else
+BIOME = @echo "skipped the JavaScript: npm is not installed"
+endif
+
+$(JAVASCRIPT)/node_modules/.package-lock.json: $(JAVASCRIPT)/package-lock.json
+	cd $(JAVASCRIPT) && npm ci
+
 lint: $(TOOLCHAIN) $(LINTERS)/installed
 	$(CARGO) fmt --all --check
+	rustfmt --edition 2024 --check tests/packaging/app.rs
 	$(CARGO) clippy --release --locked --workspace --all-targets -- -D warnings
 	$(CARGO) clippy --release --locked --no-default-features -- -D warnings
 	$(LINTERS)/clang_format/data/bin/clang-format --dry-run --Werror $(C_SOURCES)
 	$(LINTERS)/bin/ruff check
 	$(LINTERS)/bin/ruff format --check
 	$(PYTHON) -m mypy
+	$(BIOME)
 
 format: $(LINTERS)/installed
 	$(CARGO) fmt --all
+	rustfmt --edition 2024 tests/packaging/app.rs
 	$(LINTERS)/clang_format/data/bin/clang-format -i $(C_SOURCES)
 	$(LINTERS)/bin/ruff format
+	$(BIOME)
 
 header:
 	MIXPREC_UPDATE_HEADER=1 $(CARGO) check --release --locked --no-default-features
+
+freeze: header library
+	$(PYTHON) scripts/freeze.py $(if $(filter 1,$(FORCE)),--force)
 
 bundle: library programs
 	$(CARGO) test --release --locked $(FEATURES) --test suite --no-run --message-format=json | $(PYTHON) scripts/bundle.py
