@@ -1,5 +1,6 @@
 # make          target/release/libmixprec.so and libmixprec.a
 # make demo     dequantize a checkpoint from C; CHECKPOINT=path picks another file or model folder
+# make chat     talk to a small language model through examples/llama
 # make install  into PREFIX, by default /usr/local; DESTDIR and LIBDIR work too
 # make dist     target/dist/mixprec-*.tar.gz: the installed files, to unpack anywhere
 # make test     every test; those that need a GPU, or a tool that is missing, are skipped
@@ -23,6 +24,7 @@ PROGRAMS := $(patsubst %.c,target/c/%,$(wildcard examples/*.c benches/*.c))
 C_SOURCES := $(shell find cuda examples benches tests -name node_modules -prune -o -path tests/abi/frozen -prune -o \
     -regextype posix-extended -regex '.*\.(c|h|cpp|hpp|cu|cuh)' -print)
 JAVASCRIPT := examples/dlopen/node
+LLAMA := examples/llama/Makefile
 LINTERS := .tools/lint
 TESTERS := .tools/test
 FETCHED_NVCC := .tools/cuda/nvidia/cu13/bin/nvcc
@@ -40,7 +42,7 @@ endif
 # Shared by every Cargo profile and by clippy, so that a kernel is compiled once.
 export MIXPREC_KERNEL_CACHE ?= $(CURDIR)/target/kernels
 
-.PHONY: library programs demo install dist test test-clients lint format header freeze bundle clean
+.PHONY: library programs engine demo chat install dist test test-clients lint format header freeze bundle clean
 
 library: $(TOOLCHAIN)
 	$(CARGO) build --release --locked $(FEATURES)
@@ -49,7 +51,10 @@ library: $(TOOLCHAIN)
 $(FETCHED_NVCC):
 	$(PYTHON) scripts/fetch.py .tools/cuda 'cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*'
 
-programs: $(PROGRAMS)
+programs: $(PROGRAMS) engine
+
+engine chat: library
+	$(MAKE) -f $(LLAMA) $@
 
 # The first run path serves the checkout, and the second the bundle.
 target/c/%: %.c include/mixprec.h $(wildcard examples/*.h) | library
@@ -70,6 +75,7 @@ dist: library
 test: library programs test-clients
 	$(CARGO) test --release --locked $(FEATURES) $(if $(FEATURES),,--workspace)
 	set -e; for example in $(filter target/c/examples/%,$(PROGRAMS)); do $$example; done
+	$(MAKE) -f $(LLAMA) test
 
 test-clients: library $(TESTERS)/installed
 	PYTHONPATH="$(abspath $(TESTERS))" MIXPREC_TEST_NVCC="$(USED_NVCC)" $(PYTHON) -m pytest $(PYTEST_FLAGS)
