@@ -52,7 +52,7 @@ def engine_speeds(folder: str, device: str, weights: str, prompts: Prompts) -> t
 
 def peer_model(folder: str, device: str) -> Any:
     import torch
-    from transformers import AutoConfig, AutoModelForCausalLM  # type: ignore[import-not-found]
+    from transformers import AutoConfig, AutoModelForCausalLM
 
     config = AutoConfig.from_pretrained(folder)
     with torch.device("meta"):

@@ -5,8 +5,8 @@
  * Rules for every call (docs/calls.md has them in full):
  *  - The stream decides where a call runs: on a CUDA stream it only enqueues, on device pointers; on
  *    MXP_STREAM_HOST it runs on the CPU, on host pointers, and returns when done.
- *  - A call returns a status and never exits, aborts or prints. mxp_last_error() says what went wrong. After
- *    MXP_INVALID_ARGUMENT or MXP_UNSUPPORTED nothing was written or enqueued.
+ *  - A call returns a status and never exits or aborts, nor prints unless the log is on. mxp_last_error() says what
+ *    went wrong. After MXP_INVALID_ARGUMENT or MXP_UNSUPPORTED nothing was written or enqueued.
  *  - Sizes and strides count elements. Zero work succeeds, even with NULL pointers.
  *  - Pointers need only their element's alignment; 16 bytes gets the fast path.
  *  - The caller owns every buffer. Structs and strings are read before the call returns.
@@ -240,7 +240,7 @@ typedef struct mxp_quantize_args {
 typedef struct mxp_matmul_product {
   size_t struct_size;
   /**
-   * In any quantized format. May be a view, or a stack of experts.
+   * In any format; a dense one has the type of x. May be a view, or a stack of experts.
    */
   const struct mxp_weight *weight;
   void *y;
@@ -1769,7 +1769,7 @@ mxp_status mxp_matmul_args_init(struct mxp_matmul_args *args, size_t size);
 
 /**
  * Multiplies by quantized weights without unpacking them, with f32 sums. On tensor cores the decoded weights are first
- * rounded to x's type. An output may overlap nothing but its own `c`.
+ * rounded to x's type. A dense weight must have x's type. An output may overlap nothing but its own `c`.
  */
 mxp_status mxp_matmul(const struct mxp_matmul_args *args, mxp_stream stream);
 
@@ -1780,7 +1780,7 @@ mxp_status mxp_matmul(const struct mxp_matmul_args *args, mxp_stream stream);
 mxp_status mxp_matmul_solver(const struct mxp_matmul_args *args, mxp_stream stream, const char **name);
 
 /**
- * Gives the workspace that the fastest solver wants. Today that is none, since partial sums stay on the chip.
+ * Gives the workspace that the fastest solver wants. Only dense weights want any: see `mxp_gemm_workspace`.
  */
 mxp_status mxp_matmul_workspace(const struct mxp_matmul_args *args, mxp_stream stream, size_t *bytes);
 

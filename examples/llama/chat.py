@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from huggingface_hub import snapshot_download  # type: ignore[import-not-found]
-from jinja2.sandbox import ImmutableSandboxedEnvironment  # type: ignore[import-not-found]
-from tokenizers import Tokenizer, decoders  # type: ignore[import-not-found]
+from huggingface_hub import snapshot_download
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from tokenizers import Tokenizer, decoders
 
 ENGINE = Path(__file__).resolve().parents[2] / "target/c/examples/llama/llama"
 FILES = ["config.json", "generation_config.json", "model*.safetensors*", "tokenizer*.json", "chat_template.jinja"]

@@ -1,6 +1,6 @@
 //! The general form of softmax attention. `types.rs` has `mxp_attention_args`.
 
-use super::boundary::{self, Growing, answer, guard, optional_text, read, reserved, write};
+use super::boundary::{self, Growing, answer, guard, optional_text, optional_value, read, reserved, write};
 use super::tags::{DTYPES, Tags};
 use super::types::*;
 use crate::base::Result;
@@ -57,7 +57,7 @@ unsafe fn request<'a>(args: *const mxp_attention_args) -> Result<Request<'a>> {
         out: Strided::new(args.out, args.out_strides),
         statistics: [args.log_sum_exp, args.row_max, args.row_inverse_sum],
         cache: None,
-        scale: (!args.scale.is_null()).then(|| args.scale.read_unaligned()),
+        scale: optional_value("scale", args.scale)?,
         causal: args.causal != 0,
         window: [args.window_left, args.window_right],
         softcap: args.softcap,

@@ -26,7 +26,7 @@ pub(super) fn element(operation: &str, name: &str, tag: mxp_dtype, used: bool) -
 }
 
 /// Reads a scalar now, unless it is in the stream's memory.
-pub(super) unsafe fn scalar(at: *const f32, in_stream_memory: i32) -> Scalar {
+unsafe fn scalar(at: *const f32, in_stream_memory: i32) -> Scalar {
     match in_stream_memory {
         0 if !at.is_null() => Scalar { value: at.read_unaligned(), ..Scalar::ONE },
         _ => Scalar { at, ..Scalar::ONE },

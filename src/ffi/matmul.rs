@@ -1,7 +1,7 @@
 //! The general form of the quantized matmul.
 
 use super::boundary::{self, Growing, answer, guard, optional_text, read, read_element, required, reserved, write};
-use super::epilogue::{ACTIVATIONS, element, scalar};
+use super::epilogue::{ACTIVATIONS, element, named_scalar};
 use super::tags::DTYPES;
 use super::types::*;
 use super::weight::read_weight;
@@ -35,10 +35,10 @@ unsafe fn read_part(args: &mxp_matmul_args, index: usize) -> Result<Part> {
 
 unsafe fn read_epilogue(args: &mxp_matmul_args, parts: &[Part]) -> Result<Epilogue> {
     let element = |name, tag, used| element("matmul", name, tag, used);
-    let scalar = |at| scalar(at, args.scalars_in_stream_memory);
+    let scalar = |name, at| named_scalar(name, at, args.scalars_in_stream_memory);
     Ok(Epilogue {
-        alpha: scalar(args.alpha),
-        beta: scalar(args.beta),
+        alpha: scalar("alpha", args.alpha)?,
+        beta: scalar("beta", args.beta)?,
         y_type: element("y_dtype", args.y_dtype, true)?,
         c_type: element("c_dtype", args.c_dtype, parts.iter().any(|part| !part.output.c.is_null()))?,
         bias_type: element("bias_dtype", args.bias_dtype, parts.iter().any(|part| !part.output.bias.is_null()))?,

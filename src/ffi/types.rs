@@ -189,7 +189,7 @@ pub const MXP_ACTIVATION_SILU: mxp_activation = 4;
 #[derive(Clone, Copy, Debug)]
 pub struct mxp_matmul_product {
     pub struct_size: usize,
-    /// In any quantized format. May be a view, or a stack of experts.
+    /// In any format; a dense one has the type of x. May be a view, or a stack of experts.
     pub weight: *const mxp_weight,
     pub y: *mut c_void,
     pub y_row_stride: i64,

@@ -1,5 +1,7 @@
 //! The header and the shared library, as C and C++ programs meet them. The driver here is `mock_driver.c`.
 
+mod diagnosis;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -13,7 +13,7 @@ pub use plan::SOLVERS;
 pub use problem::Mode;
 pub use request::{Cache, Dropout, Request, Sequences, Strided};
 
-use super::rows::Buffer;
+use super::buffer::{Buffer, check_memory};
 use super::rows::params::Encoding;
 use crate::base::{DType, Result, extent};
 use crate::runtime::{Backend, Stream};
@@ -129,7 +129,10 @@ impl Request<'_> {
         }
         extent::check_optional_pointers(&[("amax_s", amax_s), ("amax_o", amax_o)], 4)?;
         let attention = self.attention(problem);
-        match stream.enter(&[amax_s.cast(), amax_o.cast()])? {
+        let backend = stream.enter(&[amax_s.cast(), amax_o.cast()])?;
+        let peaks = || [("amax_s", amax_s), ("amax_o", amax_o)].map(|(name, at)| Buffer::new(name, at, DType::F32, 1));
+        check_memory(&backend, self.workspace, peaks)?;
+        match backend {
             Backend::Cpu => cpu::write_peaks(&attention, [0; 2]),
             #[cfg(feature = "cuda")]
             Backend::Gpu(queue) => gpu::reset_peaks(&queue, &attention)?,
@@ -148,6 +151,7 @@ impl Request<'_> {
         }
         buffers.iter().try_for_each(Buffer::check_pointer)?;
         let backend = stream.enter(&[self.out.base])?;
+        check_memory(&backend, self.workspace, || buffers)?;
         let (_, plan) = SOLVERS.choose(&problem, &backend.target(), self.solver)?;
         let attention = self.attention(&problem);
         match backend {

@@ -10,6 +10,7 @@ mod problem;
 
 pub use plan::SOLVERS;
 
+use super::buffer::{Buffer, check_memory};
 use super::epilogue::params::{Epilogue, Groups, Output};
 use super::tensor_map::{MAX_EXTENT, MAX_STRIDE};
 use super::weight::{Plane, Weight};
@@ -97,6 +98,15 @@ impl Request<'_> {
         })
     }
 
+    fn buffers(&self) -> impl Iterator<Item = Buffer> {
+        let experts = self.groups().count;
+        let x = Buffer::new("x", self.x, self.dtype, self.k()).over([(self.x_row_stride, self.m)]);
+        let parts = self.launches().flatten().flat_map(move |Part { weight, output }| {
+            weight.planes().chain(self.epilogue.buffers("y", output, self.m, experts, [0; 2]))
+        });
+        [x, Buffer::new("row_ends", self.row_ends, DType::I32, experts)].into_iter().chain(parts)
+    }
+
     /// Neighbours that decode alike, or dense ones that lie end to end, share a launch, unless their plans must not
     /// depend on each other. A weight with no rows is left out.
     fn launches(&self) -> impl Iterator<Item = &[Part]> {
@@ -175,15 +185,18 @@ impl Request<'_> {
         let Some(first) = self.launches().next().filter(|_| self.m > 0) else { return Ok(()) };
         self.check_pointers(stream.is_host())?;
         let backend = stream.enter(&[first[0].output.y])?;
-        let choose = |problem: &Problem| SOLVERS.choose(problem, &backend.target(), self.solver).map(|(_, plan)| plan);
+        check_memory(&backend, workspace, || self.buffers())?;
+        let target = backend.target();
         // A refusal must come before anything is enqueued.
-        self.launches().skip(1).try_for_each(|parts| match choose(&self.problem(parts))? {
-            Plan::Gemm => self.as_gemm(parts, workspace)?.solver(stream).map(drop),
-            _ => Ok(()),
+        self.launches().skip(1).try_for_each(|parts| {
+            match SOLVERS.select(&self.problem(parts), &target, self.solver)?.1 {
+                Plan::Gemm => self.as_gemm(parts, workspace)?.solver(stream).map(drop),
+                _ => Ok(()),
+            }
         })?;
         self.launches().try_for_each(|parts| {
             let problem = self.problem(parts);
-            match (&backend, choose(&problem)?) {
+            match (&backend, SOLVERS.choose(&problem, &target, self.solver)?.1) {
                 (_, Plan::Gemm) => self.as_gemm(parts, workspace)?.run(stream),
                 (Backend::Cpu, Plan::Cpu { avx2 }) => {
                     with_float!(self.dtype, T => cpu::run::<T>(&self.params(parts, &problem, cpu::TASK_ROWS), avx2, self.invariant));
