@@ -162,3 +162,20 @@ def attention_others() -> Cases:
     }
     yield f"options {named(shape, True)}", contenders
     yield "chunk of 1024 S=8192", {"bf16 cache": paged(1, 1024, 8192), "FP8 cache": paged(1, 1024, 8192, "e4m3")}
+
+
+def errors() -> None:
+    """Prints each mode's rms error as a share of exact attention's rms, with f16 output and a `scale_s` of 256."""
+    one, scale = torch.ones(1, device="cuda"), torch.full((1,), 256.0, device="cuda")
+    for length, mean in [(128, 0), (1024, 0), (8192, 0), (65536, 0), (8192, 4)]:
+        torch.manual_seed(0)
+        q, k = randn(1, 8, 2048, 128, dtype="e4m3"), randn(1, 8, length, 128, dtype="e4m3")
+        v, out = (randn(*k.shape) + mean).to(k.dtype), randn(*q.shape, dtype="f16")
+        exact = (q[0, 0].double() @ k[0, 0].double().T * 128**-0.5).softmax(-1) @ v[0, 0].double()
+        fields = strided(q=q, k=k, v=v, out=out) | {"scale_s": scale, "descale_s": one / scale, "head_dim": 128}
+        fields |= {"batch": 1, "q_heads": 8, "kv_heads": 8, "q_length": 2048, "kv_length": length}
+        fields |= {"dtype": mixprec.constant("dtype_e4m3"), "out_dtype": mixprec.constant("dtype_f16")}
+        for mode in ("strict", "fast"):
+            args = mixprec.struct("attention_args", fp8_mode=mixprec.constant(f"fp8_mode_{mode}"), **fields)
+            bound("attention", with_workspace("attention", args))()
+            print(f"keys={length} mean of V={mean}\t{mode}\t{(out[0, 0] - exact).norm() / exact.norm():.2%}")

@@ -24,6 +24,8 @@ def main(section: str = "", wanted: str = "") -> None:
         import cpu
 
         cpu.main()
+    elif section == "attention_errors":
+        importlib.import_module("attention").errors()
     elif section == "host":
         subprocess.run([mixprec.built("benches/host_time", "target/c")], check=True)
     elif section in GPU_SECTIONS:
@@ -36,7 +38,7 @@ def main(section: str = "", wanted: str = "") -> None:
             if wanted in case:
                 timing.report(case, contenders)
     else:
-        sys.exit(f"{__doc__}\nsections: {', '.join([*GPU_SECTIONS, 'host', 'cpu'])}")
+        sys.exit(f"{__doc__}\nsections: {', '.join([*GPU_SECTIONS, 'attention_errors', 'host', 'cpu'])}")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,9 @@ __device__ __forceinline__ void merge_splits(const AttentionParams &p, Tile tile
   const Attention &a = p.attention;
   const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, splits = p.partials.splits,
             first_col = tile.y * MERGED_COLS;
-  // This reads only the call's inputs. They were complete when the kernel before let this one start.
+  // This reads only the call's inputs. They were complete when the kernel before let this one start, and the
+  // fence drops any older copy from L1.
+  __threadfence();
   Work::share<1>(&work, p, tile.x * splits);
   Closer closer = {p};
   const Query query = work.query(0);

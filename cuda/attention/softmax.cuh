@@ -42,9 +42,8 @@ struct Softmax {
   const int row;
   const float to_bits = unit() * kLog2E;
   // The steps that start between these need no preparing.
-  const int first_clear = work.clear_begin,
-            last_clear = rescored() || (kSeesGaps && work.gaps) ? -1 : work.clear_end - kKeys;
-  bool far = false;
+  const int first_clear = ptx::keep_uniform(work.clear_begin);
+  const int last_clear = ptx::keep_uniform(rescored() || (kSeesGaps && work.gaps) ? -1 : work.clear_end - kKeys);
   // The largest score and the sum are this thread's alone.
   float peak[kRows], base[kRows], shift[kRows], sum[kRows];
 
@@ -117,16 +116,16 @@ struct Softmax {
     });
   }
 
-  // Takes in a step's scores. Returns whether the base has fallen behind, for any query of the warp.
+  // Takes in a step's scores. Returns whether the base has fallen behind or is far, for any query of the warp.
   template <class For>
   __device__ __forceinline__ bool lags(Scores &scores) {
-    bool moves = For::kExact || far;
+    bool moves = false;
     for_rows([&](int r) {
       float other = -kInfinity;
       along(scores, r,
             [&](float score, int, int i) { i % 2 ? other = fmaxf(other, score) : peak[r] = fmaxf(peak[r], score); });
       peak[r] = fmaxf(peak[r], other);
-      moves |= (peak[r] - base[r]) * to_bits > For::kSlack;
+      moves |= (peak[r] - base[r]) * to_bits > For::kSlack | is_far(base[r]);
     });
     return For::kExact || __builtin_expect(__any_sync(kWholeWarp, moves), false);
   }
@@ -203,14 +202,14 @@ struct Softmax {
   template <class For>
   __device__ __forceinline__ void rebase(Scores &scores, float (&decay)[kRows]) {
     float origin[kRows];
-    far = false;
+    bool far = false;
     for_rows([&](int r) {
       const float largest = quad_max(peak[r]), lead = (largest - base[r]) * to_bits;
       decay[r] = lead > For::kSlack ? ptx::exp2(-lead) : 1.0f;
       base[r] = lead > For::kSlack ? largest : base[r];
       sum[r] *= decay[r];
       const float known = base[r] == -kInfinity ? 0.0f : base[r];
-      origin[r] = For::kExact || fabsf(known * to_bits) > kFar ? known : 0.0f;
+      origin[r] = For::kExact || is_far(known) ? known : 0.0f;
       shift[r] = For::kExact ? 0.0f : fmaf(origin[r] - known, to_bits, For::kOffset);
       far |= origin[r] != 0;
     });
@@ -219,6 +218,8 @@ struct Softmax {
   }
 
  private:
+  __device__ __forceinline__ bool is_far(float score) const { return fabsf(score * to_bits) > kFar; }
+
   // Latency bounds this, so the loads go in batches. Adjacent narrow elements are loaded in pairs.
   __device__ __forceinline__ void add_bias(Scores &scores, int r, int key) const {
     constexpr int kBatch = 8;
