@@ -106,9 +106,9 @@ def run_peer(folder: str, device: str, prompts: Prompts) -> None:
         if weights == "nf4":
             quantize_peer(model)
         for batch in BATCHES:
-            print(
-                f"batch {batch}\ttransformers {weights}\t{peer_speed(model, device, prompts[:batch]):.1f}", flush=True
-            )
+            # The first run also makes cuDNN's attention plan for each length.
+            speed = max(peer_speed(model, device, prompts[:batch]) for _ in range(2))
+            print(f"batch {batch}\ttransformers {weights}\t{speed:.1f}", flush=True)
 
 
 def main() -> None:

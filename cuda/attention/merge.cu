@@ -6,13 +6,14 @@
 // The planner guarantees a cut with one row to a tile, and enough warps for the splits.
 
 #include "attention/closing.cuh"
+#include "ptx/streaming.cuh"
 
 namespace mxp {
 
 constexpr int kMostWarps = MAX_SPLITS / MERGED_SPLITS;
 
 __device__ __forceinline__ void merge_splits(const AttentionParams &p, Tile tile) {
-  __shared__ float sums[kMostWarps][MERGED_COLS];
+  __shared__ __align__(16) float sums[kMostWarps][MERGED_COLS];
   __shared__ Work work;
   const Attention &a = p.attention;
   const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, splits = p.partials.splits,
@@ -24,35 +25,31 @@ __device__ __forceinline__ void merge_splits(const AttentionParams &p, Tile tile
   Closer closer = {p};
   const Query query = work.query(0);
   const Denominator *parts = reinterpret_cast<const Denominator *>(p.partials.statistics) + closer.part_of(work, query);
-  const float *from = closer.partial_sums(work, query) + first_col + lane;
+  const float *from = closer.partial_sums(work, query) + warp * MERGED_SPLITS * p.partials.width + first_col + 4 * lane;
+  const int count = first_col + 4 * lane < a.head_dim ? splits - warp * MERGED_SPLITS : 0;
   uint8_t *const head = work.row_in(a.out, query);
   ptx::await_earlier_kernels();
   if (work.rows <= 0) return;
-  float values[MERGED_SPLITS][MERGED_COLS / 32];
+  Run<f32> values[MERGED_SPLITS];
 #pragma unroll
-  for (int i = 0; i < MERGED_SPLITS * MERGED_COLS / 32; ++i) {
-    const int split = warp * MERGED_SPLITS + i % MERGED_SPLITS, col = i / MERGED_SPLITS * 32;
-    values[i % MERGED_SPLITS][i / MERGED_SPLITS] =
-        split < splits && first_col + col + lane < a.head_dim ? from[split * p.partials.width + col] : 0.0f;
-  }
+  for (int i = 0; i < MERGED_SPLITS; ++i) ptx::stream_in(values[i].bits, from + i * p.partials.width, i < count);
 
   // Every warp finds the whole denominator, with two splits in each lane.
-  static_assert(MAX_SPLITS == 64);
+  static_assert(MAX_SPLITS == 64 && MERGED_COLS == 4 * 32);
   const auto part = [&](int split) { return split < splits ? parts[split] : Denominator{-kInfinity, 0}; };
   const Denominator low = part(lane), high = part(lane + 32);
   const float largest = across_row(5, fmaxf(low.largest, high.largest), [](float x, float y) { return fmaxf(x, y); });
   const float weights[] = {low.weight(largest), high.weight(largest)};
   const float total = sum_across_row(5, weights[0] * low.total + weights[1] * high.total);
-  float own[MERGED_COLS / 32] = {};
+  float own[4] = {};
 #pragma unroll
   for (int i = 0; i < MERGED_SPLITS; ++i) {
     const int split = warp * MERGED_SPLITS + i;
     const float weight = __shfl_sync(kWholeWarp, split < 32 ? weights[0] : weights[1], split);
 #pragma unroll
-    for (int j = 0; j < MERGED_COLS / 32; ++j) own[j] = fmaf(weight, values[i][j], own[j]);
+    for (int j = 0; j < 4; ++j) own[j] = fmaf(weight, values[i][j], own[j]);
   }
-#pragma unroll
-  for (int j = 0; j < MERGED_COLS / 32; ++j) sums[warp][32 * j + lane] = own[j];
+  *reinterpret_cast<uint4 *>(&sums[warp][4 * lane]) = pack_vector<f32>(own);
   const float factor =
       closer.close(work, query, {largest, total}, threadIdx.x == 0 && tile.y == 0) * work.scale_s * work.value_scale;
   __syncthreads();

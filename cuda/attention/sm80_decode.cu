@@ -49,29 +49,34 @@ struct Decoder {
     return Slot::of(a.paging, work.sequence, work.keys.start, key, step < work.steps && work.is_seen(key));
   }
 
-  // Loads every `stride`th run from `first` on, of the head that another lane has found.
-  template <int kCount>
-  __device__ __forceinline__ void load(Eight (&runs)[kCount], const uint8_t *own, int owner, int64_t chunk_pitch,
-                                       int first, int stride) {
-    const uint8_t *head =
-        reinterpret_cast<const uint8_t *>(__shfl_sync(kWholeWarp, reinterpret_cast<uintptr_t>(own), owner));
-    const uint8_t *from = head + first * kSize / 2 * chunk_pitch + first * kSize % 2 * 8;
+  // For each of kHeads heads, which lane owner(i) has found, loads every kStride-th run from `first` on.
+  template <int kStride, int kHeads, int kCount, class Owner>
+  __device__ __forceinline__ void load(Eight (&runs)[kHeads][kCount], const Tensor &tensor, const Slot &slot, int first,
+                                       Owner owner) const {
+    const uintptr_t own = reinterpret_cast<uintptr_t>(slot.in(a, tensor, work.kv_head));
+    const auto for_runs = [&](auto load_one) {
 #pragma unroll
-    for (int i = 0; i < kCount; ++i)
-      ptx::stream_in(runs[i], from + i * stride * kSize / 2 * chunk_pitch,
-                     head && 8 * (first + i * stride) < a.head_dim);
+      for (int i = 0; i < kHeads; ++i) {
+        const uint8_t *head = reinterpret_cast<const uint8_t *>(__shfl_sync(kWholeWarp, own, owner(i)));
+#pragma unroll
+        for (int j = 0; j < kCount; ++j) load_one(runs[i][j], head, 8 * (first + j * kStride));
+      }
+    };
+    if (a.head_dim == kDim && tensor.chunk_pitch == 16 && __all_sync(kWholeWarp, own != 0)) {
+      for_runs([](Eight &run, const uint8_t *head, int col) { ptx::stream_in(run, head + col * kSize); });
+    } else {
+      for_runs([&](Eight &run, const uint8_t *head, uint32_t col) {
+        ptx::stream_in(run, head + col * kSize / 16 * tensor.chunk_pitch + col * kSize % 16, head && col < a.head_dim);
+      });
+    }
   }
 
   __device__ __forceinline__ void load_keys(const Slot &slot) {
-    const uint8_t *own = slot.in(a, a.k, work.kv_head);
-#pragma unroll
-    for (int i = 0; i < kKeys / 8; ++i) load(keys[i], own, 8 * i + g, a.k.chunk_pitch, q, 4);
+    load<4>(keys, a.k, slot, q, [&](int i) { return 8 * i + g; });
   }
 
   __device__ __forceinline__ void load_values(const Slot &slot) {
-    const uint8_t *own = slot.in(a, a.v, work.kv_head);
-#pragma unroll
-    for (int i = 0; i < kKeys / 4; ++i) load(values[i], own, i / 2 * 8 + 2 * q + i % 2, 16, g, 8);
+    load<8>(values, a.v, slot, g, [&](int i) { return i / 2 * 8 + 2 * q + i % 2; });
   }
 
   // Calls use(widen), where widen makes U of an Eight.
@@ -184,14 +189,15 @@ struct Decoder {
       float scores[kKeys / 4], decay[1];
       score(scores);
       slot = next;
-      load_keys(slot);
+      const bool more = step + kWarps < work.steps;
       next = look_up(step + 2 * kWarps);
+      if (more) load_keys(slot);
       softmax.prepare(scores, first_key(step));
       if (present != kWholeWarp) softmax.hide(scores, [&](int key) -> bool { return present >> key & 1; });
       if (softmax.template weigh<ForHalves>(scores, decay)) rescale_sums(decay[0]);
       softmax.drop_out(scores, first_key(step));
       add_values(scores);
-      load_values(slot);
+      if (more) load_values(slot);
     }
     float to_peak;
     const Denominator own = softmax.template denominator<ForHalves>(0, to_peak);

@@ -210,16 +210,24 @@ impl Setup {
                 assert!(self.c_is_y || ys.iter().all(|y| y.buffer.is_untouched()));
                 continue;
             }
-            let name = text(made(|name, _| unsafe { mxp_matmul_solver(&args, backend.stream, name) }));
-            for ((y, expected), operand) in ys.iter().zip(&expected).zip(operands) {
+            // The answer is for the first product, and each may have a solver of its own.
+            let name_from = |first: usize| {
+                let rest = mxp_matmul_args {
+                    products: &products[first],
+                    product_count: (products.len() - first) as _,
+                    ..args
+                };
+                text(made(|name, _| unsafe { mxp_matmul_solver(&rest, backend.stream, name) }))
+            };
+            for (i, ((y, expected), operand)) in ys.iter().zip(&expected).zip(operands).enumerate() {
                 self.compare(
                     &y.read(),
                     expected,
-                    &name,
+                    &name_from(i),
                     &format!("asked for {}; {self:?}; {:?}", solver_name(solver), operand.weight),
                 );
             }
-            names.push(name);
+            names.push(name_from(0));
         }
         names
     }
