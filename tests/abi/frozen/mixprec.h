@@ -5,8 +5,8 @@
  * Rules for every call (docs/calls.md has them in full):
  *  - The stream decides where a call runs: on a CUDA stream it only enqueues, on device pointers; on
  *    MXP_STREAM_HOST it runs on the CPU, on host pointers, and returns when done.
- *  - A call returns a status and never exits, aborts or prints. mxp_last_error() says what went wrong. After
- *    MXP_INVALID_ARGUMENT or MXP_UNSUPPORTED nothing was written or enqueued.
+ *  - A call returns a status and never exits or aborts, nor prints unless the log is on. mxp_last_error() says what
+ *    went wrong. After MXP_INVALID_ARGUMENT or MXP_UNSUPPORTED nothing was written or enqueued.
  *  - Sizes and strides count elements. Zero work succeeds, even with NULL pointers.
  *  - Pointers need only their element's alignment; 16 bytes gets the fast path.
  *  - The caller owns every buffer. Structs and strings are read before the call returns.
@@ -240,7 +240,7 @@ typedef struct mxp_quantize_args {
 typedef struct mxp_matmul_product {
   size_t struct_size;
   /**
-   * In any quantized format. May be a view, or a stack of experts.
+   * In any format; a dense one has the type of x. May be a view, or a stack of experts.
    */
   const struct mxp_weight *weight;
   void *y;
@@ -337,7 +337,8 @@ typedef int32_t mxp_scaling;
 
 /**
  * For `mxp_gemm`: `d[m, n] = activation(alpha * a[m, k] * b[k, n] + beta * c[m, n] + bias[n])`, for each matrix of a
- * batch. `c` and `d` are row-major. Each `_batch_stride` leads from one matrix's buffer to the next's.
+ * batch. `c` and `d` are row-major. Each `_batch_stride` leads from one matrix's buffer to the next's. The initializer
+ * gives a batch of 1, and A and B row-major.
  */
 typedef struct mxp_gemm_args {
   size_t struct_size;
@@ -587,6 +588,199 @@ typedef struct mxp_causal_dot_product_backward_args {
 } mxp_causal_dot_product_backward_args;
 
 /**
+ * A paged cache of keys and values. It owns nothing, and its pointers are into the memory of the stream that uses it.
+ */
+typedef struct mxp_kv_cache {
+  size_t struct_size;
+  /**
+   * The activations' type, or e4m3 or e5m2.
+   */
+  mxp_dtype dtype;
+  /**
+   * Must be 0.
+   */
+  int32_t reserved;
+  int64_t pages;
+  /**
+   * A page's slots.
+   */
+  int64_t page_size;
+  int64_t heads;
+  int64_t head_dim;
+  /**
+   * With the strides of the page, the head and the slot.
+   */
+  void *k;
+  int64_t k_strides[3];
+  /**
+   * 0 if a key's elements are adjacent. Otherwise they come in chunks of 16 bytes, this many elements apart.
+   */
+  int64_t k_chunk_stride;
+  void *v;
+  int64_t v_strides[3];
+  /**
+   * For FP8: what a stored value is to be multiplied by. NULL means 1.
+   */
+  const float *k_scale;
+  const float *v_scale;
+} mxp_kv_cache;
+
+/**
+ * How FP8 attention treats the probabilities.
+ */
+typedef int32_t mxp_fp8_mode;
+
+/**
+ * For `mxp_attention`: `out = softmax(scale * q * k^T + bias, masked) * v`. Query i of a sequence has the position
+ * `i + its keys - its queries`, so the last query lines up with the last key. A query that sees no key gives zeros.
+ */
+typedef struct mxp_attention_args {
+  size_t struct_size;
+  /**
+   * Of q, k and v: f32, f16, bf16, e4m3, e5m2 or e4m3fnuz.
+   */
+  mxp_dtype dtype;
+  /**
+   * 0 for the same. FP8 may also give f16 or bf16.
+   */
+  mxp_dtype out_dtype;
+  int64_t batch;
+  /**
+   * A multiple of `kv_heads`. Query head h uses head `h / (q_heads / kv_heads)` of k and v.
+   */
+  int64_t q_heads;
+  int64_t kv_heads;
+  /**
+   * Each sequence's tokens, or where they are packed, those of all sequences.
+   */
+  int64_t q_length;
+  int64_t kv_length;
+  /**
+   * At most 2048.
+   */
+  int64_t head_dim;
+  /**
+   * `[batch, heads, length, head_dim]`, with the strides of the batch, the head and the token.
+   */
+  const void *q;
+  int64_t q_strides[3];
+  const void *k;
+  int64_t k_strides[3];
+  const void *v;
+  int64_t v_strides[3];
+  void *out;
+  int64_t out_strides[3];
+  /**
+   * NULL, or each query's log-sum-exp in natural units: contiguous `[batch, q_heads, q_length]`, or with packed queries
+   * `[q_heads, q_length]`.
+   */
+  float *log_sum_exp;
+  /**
+   * NULL, or in the same layout each query's largest score M, and `1 / sum(exp(score - M))`.
+   */
+  float *row_max;
+  float *row_inverse_sum;
+  /**
+   * NULL, or `batch + 1` rising values: q and out are packed, their batch strides are not used, and sequence s has the
+   * tokens from `cu_seqlens_q[s]` up to `cu_seqlens_q[s + 1]`.
+   */
+  const int32_t *cu_seqlens_q;
+  /**
+   * The same for k and v.
+   */
+  const int32_t *cu_seqlens_kv;
+  /**
+   * NULL, or how many of its keys each sequence has in use. Required with a cache.
+   */
+  const int32_t *kv_lengths;
+  /**
+   * 0, or a bound on the lengths that the three arrays above give. It plans the launch, and longer ones are cut to it.
+   */
+  int64_t max_q_length;
+  int64_t max_kv_length;
+  /**
+   * NULL, or a paged cache to read instead of k and v. Those, `kv_length` and `cu_seqlens_kv` are then left unset.
+   */
+  const struct mxp_kv_cache *cache;
+  /**
+   * `[batch, table_pages]`, as for `mxp_cache_write`. The keys of a page that the cache lacks are masked.
+   */
+  const int32_t *block_table;
+  int64_t block_table_stride;
+  int64_t table_pages;
+  /**
+   * In host memory. NULL means `1 / sqrt(head_dim)`.
+   */
+  const float *scale;
+  /**
+   * If not 0, a query sees no key after its position.
+   */
+  int32_t causal;
+  /**
+   * If not 0, a scaled score s becomes `softcap * tanh(s / softcap)`, before the bias.
+   */
+  float softcap;
+  /**
+   * If not 0, how many keys a query sees up to its position, and from it on. Both count the position itself.
+   */
+  int64_t window_left;
+  int64_t window_right;
+  /**
+   * NULL, or `[batch, q_heads, queries, keys]` with these strides, where the last two are the most that a sequence can have.
+   */
+  const void *bias;
+  int64_t bias_strides[4];
+  /**
+   * f32, f16 or bf16 to add to the scores, or bool for a mask in which 0 hides a key.
+   */
+  mxp_dtype bias_dtype;
+  /**
+   * The probability, below 1, that a key is dropped for a query.
+   */
+  float dropout;
+  uint64_t dropout_seed;
+  uint64_t dropout_offset;
+  /**
+   * NULL, or a seed and an offset in the stream's memory, to use instead of those.
+   */
+  const uint64_t *dropout_state;
+  /**
+   * NULL, or for each query head a slope: a score gains `slope * (key's position - query's position)`.
+   */
+  const float *alibi_slopes;
+  /**
+   * NULL, or for each query head a score that joins the softmax and has no value.
+   */
+  const float *sinks;
+  /**
+   * Required for FP8. This and the next eight pointers are for FP8 alone.
+   */
+  mxp_fp8_mode fp8_mode;
+  /**
+   * Must be 0.
+   */
+  int32_t reserved;
+  /**
+   * One value each, in the stream's memory. NULL means 1.
+   */
+  const float *descale_q;
+  const float *descale_k;
+  const float *descale_v;
+  const float *descale_s;
+  const float *scale_s;
+  const float *scale_o;
+  /**
+   * NULL, or set to the largest probability, before dropout and `scale_s`, and the largest magnitude of the output, before
+   * `scale_o`.
+   */
+  float *amax_s;
+  float *amax_o;
+  void *workspace;
+  size_t workspace_bytes;
+  const char *solver;
+} mxp_attention_args;
+
+/**
  * For `mxp_rms_norm`: `y = x * rsqrt(mean(x^2) + eps) * weight`, row by row. `y` may be `x`.
  */
 typedef struct mxp_rms_norm_args {
@@ -796,44 +990,6 @@ typedef struct mxp_rope_args {
   const int32_t *positions;
   const char *solver;
 } mxp_rope_args;
-
-/**
- * A paged cache of keys and values. It owns nothing, and its pointers are into the memory of the stream that uses it.
- */
-typedef struct mxp_kv_cache {
-  size_t struct_size;
-  /**
-   * The activations' type, or e4m3 or e5m2.
-   */
-  mxp_dtype dtype;
-  /**
-   * Must be 0.
-   */
-  int32_t reserved;
-  int64_t pages;
-  /**
-   * A page's slots.
-   */
-  int64_t page_size;
-  int64_t heads;
-  int64_t head_dim;
-  /**
-   * With the strides of the page, the head and the slot.
-   */
-  void *k;
-  int64_t k_strides[3];
-  /**
-   * 0 if a key's elements are adjacent. Otherwise they come in chunks of 16 bytes, this many elements apart.
-   */
-  int64_t k_chunk_stride;
-  void *v;
-  int64_t v_strides[3];
-  /**
-   * For FP8: what a stored value is to be multiplied by. NULL means 1.
-   */
-  const float *k_scale;
-  const float *v_scale;
-} mxp_kv_cache;
 
 /**
  * For `mxp_cache_write`: copies each token's keys and values to its slot. A token with no valid slot is skipped, and two
@@ -1279,6 +1435,16 @@ typedef struct mxp_grad_norm_args {
  */
 #define MXP_GATE_GPT_OSS 2
 
+/**
+ * Two passes over the keys. The normalized probabilities, times `scale_s`, are rounded to the inputs' type.
+ */
+#define MXP_FP8_MODE_STRICT 1
+
+/**
+ * One pass. The solver chooses how to scale and round the probabilities.
+ */
+#define MXP_FP8_MODE_FAST 2
+
 #define MXP_SCORING_SOFTMAX 1
 
 #define MXP_SCORING_SIGMOID 2
@@ -1375,6 +1541,45 @@ mxp_status mxp_set_num_threads(int32_t count);
  * How many threads a CPU call uses.
  */
 int32_t mxp_get_num_threads(void);
+
+/**
+ * Turns the checking mode on (1) or off (0) for all threads. Until then it is on if the environment variable
+ * `MIXPREC_CHECK` is 1.
+ *
+ * In it a call gives `MXP_INVALID_ARGUMENT` for a buffer that is in the wrong memory for its stream, or whose allocation
+ * ends too soon. Unless the stream is capturing, the call also waits before and after each kernel, and so reports its own
+ * faults. docs/troubleshooting.md says what it cannot see.
+ */
+mxp_status mxp_set_checking(int32_t level);
+
+/**
+ * 1 in the checking mode, and otherwise 0.
+ */
+int32_t mxp_get_checking(void);
+
+/**
+ * Turns the log on (1) or off (0) for all threads. Until then it is on if the environment variable `MIXPREC_LOG` is 1.
+ *
+ * With it each operation prints its name and its solver to stderr before it runs, and each failure its message.
+ */
+mxp_status mxp_set_logging(int32_t level);
+
+/**
+ * 1 while the log is on, and otherwise 0.
+ */
+int32_t mxp_get_logging(void);
+
+/**
+ * Runs a small GEMM on the stream, waits for it, and checks every value. It allocates, so it refuses a stream that is
+ * capturing. A wrong result gives `MXP_INTERNAL`.
+ *
+ * Even after a failure, `report` gets lines of text on the library, the targets that it was built for, the driver, the
+ * device and the result. They are for people, and their wording may change. The text is cut to `size` bytes with its NUL;
+ * 1024 are enough. `report` may be NULL.
+ */
+mxp_status mxp_self_test(char *report,
+                         size_t size,
+                         mxp_stream stream);
 
 /**
  * A dtype's name, as in "bf16", or "unknown".
@@ -1564,7 +1769,7 @@ mxp_status mxp_matmul_args_init(struct mxp_matmul_args *args, size_t size);
 
 /**
  * Multiplies by quantized weights without unpacking them, with f32 sums. On tensor cores the decoded weights are first
- * rounded to x's type. An output may overlap nothing but its own `c`.
+ * rounded to x's type. A dense weight must have x's type. An output may overlap nothing but its own `c`.
  */
 mxp_status mxp_matmul(const struct mxp_matmul_args *args, mxp_stream stream);
 
@@ -1575,24 +1780,14 @@ mxp_status mxp_matmul(const struct mxp_matmul_args *args, mxp_stream stream);
 mxp_status mxp_matmul_solver(const struct mxp_matmul_args *args, mxp_stream stream, const char **name);
 
 /**
- * Gives the workspace that the fastest solver wants. Today that is none, since partial sums stay on the chip.
+ * Gives the workspace that the fastest solver wants. Only dense weights want any: see `mxp_gemm_workspace`.
  */
 mxp_status mxp_matmul_workspace(const struct mxp_matmul_args *args, mxp_stream stream, size_t *bytes);
-
-/**
- * Fills in the defaults: a batch of 1, and A and B row-major. `size` is `sizeof *args`.
- */
-mxp_status mxp_gemm_args_init(struct mxp_gemm_args *args, size_t size);
 
 /**
  * Multiplies matrices with f32 sums, and rounds once. `d` may overlap nothing but `c`.
  */
 mxp_status mxp_gemm(const struct mxp_gemm_args *args, mxp_stream stream);
-
-/**
- * Gives the name of the solver that `mxp_gemm` would run. Data pointers may be NULL, which counts as aligned.
- */
-mxp_status mxp_gemm_solver(const struct mxp_gemm_args *args, mxp_stream stream, const char **name);
 
 /**
  * Gives the workspace that serves this call and any smaller one best. It holds the partial sums of a product that is too
@@ -1603,19 +1798,9 @@ mxp_status mxp_gemm_workspace(const struct mxp_gemm_args *args,
                               size_t *bytes);
 
 /**
- * Fills in the defaults. `size` is `sizeof *args`.
- */
-mxp_status mxp_grouped_gemm_args_init(struct mxp_grouped_gemm_args *args, size_t size);
-
-/**
  * Multiplies groups of any sizes in one launch. The host never reads the sizes.
  */
 mxp_status mxp_grouped_gemm(const struct mxp_grouped_gemm_args *args, mxp_stream stream);
-
-/**
- * Gives the name of the solver that `mxp_grouped_gemm` would run.
- */
-mxp_status mxp_grouped_gemm_solver(const struct mxp_grouped_gemm_args *args, mxp_stream stream, const char **name);
 
 /**
  * Gives the workspace that the fastest solver wants. Only a list wants any, for Hopper's tensor maps.
@@ -1623,21 +1808,9 @@ mxp_status mxp_grouped_gemm_solver(const struct mxp_grouped_gemm_args *args, mxp
 mxp_status mxp_grouped_gemm_workspace(const struct mxp_grouped_gemm_args *args, mxp_stream stream, size_t *bytes);
 
 /**
- * Fills in the defaults. `size` is `sizeof *args`.
- */
-mxp_status mxp_causal_dot_product_args_init(struct mxp_causal_dot_product_args *args, size_t size);
-
-/**
  * Linear attention with a causal mask. No output may overlap anything, except that the state may be updated in place.
  */
 mxp_status mxp_causal_dot_product(const struct mxp_causal_dot_product_args *args, mxp_stream stream);
-
-/**
- * Gives the name of the solver that `mxp_causal_dot_product` would run. Data pointers may be NULL, which counts as aligned.
- */
-mxp_status mxp_causal_dot_product_solver(const struct mxp_causal_dot_product_args *args,
-                                         mxp_stream stream,
-                                         const char **name);
 
 /**
  * Gives the workspace that serves this call and any smaller one best. It lets a few long sequences run in segments.
@@ -1647,21 +1820,9 @@ mxp_status mxp_causal_dot_product_workspace(const struct mxp_causal_dot_product_
                                             size_t *bytes);
 
 /**
- * Fills in the defaults. `size` is `sizeof *args`.
- */
-mxp_status mxp_causal_dot_product_backward_args_init(struct mxp_causal_dot_product_backward_args *args, size_t size);
-
-/**
  * The gradients of `mxp_causal_dot_product`, from its inputs alone. No output may overlap anything.
  */
 mxp_status mxp_causal_dot_product_backward(const struct mxp_causal_dot_product_backward_args *args, mxp_stream stream);
-
-/**
- * Gives the name of the solver that `mxp_causal_dot_product_backward` would run.
- */
-mxp_status mxp_causal_dot_product_backward_solver(const struct mxp_causal_dot_product_backward_args *args,
-                                                  mxp_stream stream,
-                                                  const char **name);
 
 /**
  * Gives the workspace that serves this call best. The normalized form cannot do without a part of it: 8 bytes for each
@@ -1670,6 +1831,108 @@ mxp_status mxp_causal_dot_product_backward_solver(const struct mxp_causal_dot_pr
 mxp_status mxp_causal_dot_product_backward_workspace(const struct mxp_causal_dot_product_backward_args *args,
                                                      mxp_stream stream,
                                                      size_t *bytes);
+
+/**
+ * Fills in the defaults. `size` is `sizeof *args`.
+ */
+mxp_status mxp_attention_args_init(struct mxp_attention_args *args, size_t size);
+
+/**
+ * Softmax attention, forward. No output may overlap anything.
+ */
+mxp_status mxp_attention(const struct mxp_attention_args *args, mxp_stream stream);
+
+/**
+ * Gives the name of the solver that `mxp_attention` would run. Data pointers may be NULL, which counts as aligned.
+ */
+mxp_status mxp_attention_solver(const struct mxp_attention_args *args, mxp_stream stream, const char **name);
+
+/**
+ * Gives the workspace that serves this call and any smaller one best. It lets long contexts be split across blocks, and
+ * holds the copies that Hopper's solvers make of FP8 and paged inputs.
+ */
+mxp_status mxp_attention_workspace(const struct mxp_attention_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * `mxp_attention` on contiguous `[batch, heads, length, head_dim]` buffers. `workspace` may be NULL.
+ */
+mxp_status mxp_attention_f32(const float *q,
+                             const float *k,
+                             const float *v,
+                             float *out,
+                             int64_t batch,
+                             int64_t q_heads,
+                             int64_t kv_heads,
+                             int64_t q_length,
+                             int64_t kv_length,
+                             int64_t head_dim,
+                             float scale,
+                             int32_t causal,
+                             void *workspace,
+                             size_t workspace_bytes,
+                             mxp_stream stream);
+
+/**
+ * See `mxp_attention_f32`.
+ */
+mxp_status mxp_attention_f16(const void *q,
+                             const void *k,
+                             const void *v,
+                             void *out,
+                             int64_t batch,
+                             int64_t q_heads,
+                             int64_t kv_heads,
+                             int64_t q_length,
+                             int64_t kv_length,
+                             int64_t head_dim,
+                             float scale,
+                             int32_t causal,
+                             void *workspace,
+                             size_t workspace_bytes,
+                             mxp_stream stream);
+
+/**
+ * See `mxp_attention_f32`.
+ */
+mxp_status mxp_attention_bf16(const void *q,
+                              const void *k,
+                              const void *v,
+                              void *out,
+                              int64_t batch,
+                              int64_t q_heads,
+                              int64_t kv_heads,
+                              int64_t q_length,
+                              int64_t kv_length,
+                              int64_t head_dim,
+                              float scale,
+                              int32_t causal,
+                              void *workspace,
+                              size_t workspace_bytes,
+                              mxp_stream stream);
+
+/**
+ * The same in FP8, in strict mode if `strict` is not 0 and otherwise in fast mode. `scales` is `{descale_q, descale_k,
+ * descale_v, descale_s, scale_s, scale_o}`, or NULL for ones, and `amax` is `{amax_s, amax_o}` or NULL. Both are in the
+ * stream's memory. Hopper's kernels need the workspace that `mxp_attention_workspace` states.
+ */
+mxp_status mxp_attention_e4m3(const void *q,
+                              const void *k,
+                              const void *v,
+                              void *out,
+                              const float *scales,
+                              float *amax,
+                              int64_t batch,
+                              int64_t q_heads,
+                              int64_t kv_heads,
+                              int64_t q_length,
+                              int64_t kv_length,
+                              int64_t head_dim,
+                              float scale,
+                              int32_t causal,
+                              int32_t strict,
+                              void *workspace,
+                              size_t workspace_bytes,
+                              mxp_stream stream);
 
 /**
  * `out[l] = sum over j <= l of (q[l] . k[j]) * v[j]`, on contiguous `[batch, heads, length, dim]` buffers; see
@@ -2382,6 +2645,26 @@ mxp_status mxp_adam_args_init(struct mxp_adam_args *args, size_t size);
 mxp_status mxp_grad_norm_args_init(struct mxp_grad_norm_args *args, size_t size);
 
 /**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_gemm_args_init(struct mxp_gemm_args *args, size_t size);
+
+/**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_grouped_gemm_args_init(struct mxp_grouped_gemm_args *args, size_t size);
+
+/**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_causal_dot_product_args_init(struct mxp_causal_dot_product_args *args, size_t size);
+
+/**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_causal_dot_product_backward_args_init(struct mxp_causal_dot_product_backward_args *args, size_t size);
+
+/**
  * Runs the operation that its argument struct describes. docs/decoder.md lists the types that each takes. Buffers must not
  * overlap an output unless the struct says that they may.
  */
@@ -2454,7 +2737,8 @@ mxp_status mxp_adam(const struct mxp_adam_args *args, mxp_stream stream);
 mxp_status mxp_grad_norm(const struct mxp_grad_norm_args *args, mxp_stream stream);
 
 /**
- * Gives the name of the solver that the operation would run. `args->solver` is NULL, or the name of one to force.
+ * Gives the name of the solver that the operation would run. `args->solver` is NULL, or the name of one to force. Data
+ * pointers may be NULL, which counts as aligned.
  */
 mxp_status mxp_rms_norm_solver(const struct mxp_rms_norm_args *args, mxp_stream stream, const char **name);
 
@@ -2524,6 +2808,30 @@ mxp_status mxp_adam_solver(const struct mxp_adam_args *args, mxp_stream stream, 
  * See `mxp_rms_norm_solver`.
  */
 mxp_status mxp_grad_norm_solver(const struct mxp_grad_norm_args *args, mxp_stream stream, const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_gemm_solver(const struct mxp_gemm_args *args, mxp_stream stream, const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_grouped_gemm_solver(const struct mxp_grouped_gemm_args *args, mxp_stream stream, const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_causal_dot_product_solver(const struct mxp_causal_dot_product_args *args,
+                                         mxp_stream stream,
+                                         const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_causal_dot_product_backward_solver(const struct mxp_causal_dot_product_backward_args *args,
+                                                  mxp_stream stream,
+                                                  const char **name);
 
 /**
  * Gives the workspace that the operation needs. Of these only `mxp_grad_norm` needs any.
