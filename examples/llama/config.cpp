@@ -116,7 +116,12 @@ void check_quantization(Settings settings) {
 Config Config::read(const std::string &path) {
   std::ifstream file(path);
   if (!file) fail(path, " cannot be read");
-  const json values = json::parse(file, nullptr, false);
+  json values;
+  try {
+    values = json::parse(file);
+  } catch (const json::exception &error) {
+    fail(path, " is not JSON: ", error.what());
+  }
   if (!values.is_object()) fail(path, " is not a JSON object");
   Settings top(values, path + ": ");
   top.among("model_type", {"llama"});

@@ -1,12 +1,11 @@
-//! The general form of softmax attention. `types.rs` has `mxp_attention_args`.
+//! The general form of softmax attention.
 
-use super::boundary::{self, Growing, answer, guard, optional_text, optional_value, read, reserved, write};
+use super::boundary::{self, Growing, answer, guard, optional_text, optional_value, read, reserved};
 use super::tags::{DTYPES, Tags};
 use super::types::*;
 use crate::base::Result;
 use crate::ops::attention::{Cache, Dropout, Mode, Request, Sequences, Strided};
 use crate::runtime::memory::Workspace;
-use std::ffi::c_char;
 
 static MODES: Tags<Mode> =
     Tags { prefix: "MXP_FP8_MODE_", values: &[(MXP_FP8_MODE_STRICT, Mode::Strict), (MXP_FP8_MODE_FAST, Mode::Fast)] };
@@ -36,74 +35,62 @@ unsafe fn use_cache(request: &mut Request, args: &mxp_attention_args) -> Result<
     Ok(())
 }
 
-unsafe fn request<'a>(args: *const mxp_attention_args) -> Result<Request<'a>> {
-    let args = read("args", args)?;
-    reserved(args.reserved)?;
-    let dtype = DTYPES.parse("dtype", args.dtype)?;
-    let bias_dtype = (!args.bias.is_null()).then(|| DTYPES.parse("bias_dtype", args.bias_dtype)).transpose()?;
-    let mut request = Request {
-        dtype,
-        out_dtype: DTYPES.parse_optional("out_dtype", args.out_dtype)?.unwrap_or(dtype),
-        batch: args.batch,
-        q_heads: args.q_heads,
-        kv_heads: args.kv_heads,
-        head_dim: args.head_dim,
-        queries: Sequences { length: args.q_length, bound: args.max_q_length, starts: args.cu_seqlens_q },
-        keys: Sequences { length: args.kv_length, bound: args.max_kv_length, starts: args.cu_seqlens_kv },
-        kv_lengths: args.kv_lengths,
-        q: Strided::new(args.q, args.q_strides),
-        k: Strided::new(args.k, args.k_strides),
-        v: Strided::new(args.v, args.v_strides),
-        out: Strided::new(args.out, args.out_strides),
-        statistics: [args.log_sum_exp, args.row_max, args.row_inverse_sum],
-        cache: None,
-        scale: optional_value("scale", args.scale)?,
-        causal: args.causal != 0,
-        window: [args.window_left, args.window_right],
-        softcap: args.softcap,
-        bias: bias_dtype.map(|dtype| (dtype, Strided::new(args.bias, args.bias_strides))),
-        dropout: Dropout {
-            probability: args.dropout,
-            key: [args.dropout_seed, args.dropout_offset],
-            stored_key: args.dropout_state,
-        },
-        slopes: args.alibi_slopes,
-        sinks: args.sinks,
-        mode: MODES.parse_optional("fp8_mode", args.fp8_mode)?,
-        scales: [args.descale_q, args.descale_k, args.descale_v, args.descale_s, args.scale_s, args.scale_o],
-        amax: [args.amax_s, args.amax_o],
-        workspace: Workspace::new(args.workspace, args.workspace_bytes),
-        solver: optional_text(args.solver),
-    };
-    if args.cache.is_null() {
-        ensure!(args.block_table.is_null(), InvalidArgument, "block_table is not NULL; it needs a cache");
-    } else {
-        use_cache(&mut request, &args)?;
+impl mxp_attention_args {
+    pub(super) fn defaults() -> Self {
+        Self::zeroed()
     }
-    Ok(request)
-}
 
-/// Fills in the defaults. `size` is `sizeof *args`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_attention_args_init(args: *mut mxp_attention_args, size: usize) -> mxp_status {
-    guard("mxp_attention_args_init", || write("args", args, size, || Ok(Growing::zeroed())))
+    pub(super) unsafe fn request<'a>(self) -> Result<Request<'a>> {
+        reserved(self.reserved)?;
+        let dtype = DTYPES.parse("dtype", self.dtype)?;
+        let bias_dtype = (!self.bias.is_null()).then(|| DTYPES.parse("bias_dtype", self.bias_dtype)).transpose()?;
+        let mut request = Request {
+            dtype,
+            out_dtype: DTYPES.parse_optional("out_dtype", self.out_dtype)?.unwrap_or(dtype),
+            batch: self.batch,
+            q_heads: self.q_heads,
+            kv_heads: self.kv_heads,
+            head_dim: self.head_dim,
+            queries: Sequences { length: self.q_length, bound: self.max_q_length, starts: self.cu_seqlens_q },
+            keys: Sequences { length: self.kv_length, bound: self.max_kv_length, starts: self.cu_seqlens_kv },
+            kv_lengths: self.kv_lengths,
+            q: Strided::new(self.q, self.q_strides),
+            k: Strided::new(self.k, self.k_strides),
+            v: Strided::new(self.v, self.v_strides),
+            out: Strided::new(self.out, self.out_strides),
+            statistics: [self.log_sum_exp, self.row_max, self.row_inverse_sum],
+            cache: None,
+            scale: optional_value("scale", self.scale)?,
+            causal: self.causal != 0,
+            window: [self.window_left, self.window_right],
+            softcap: self.softcap,
+            bias: bias_dtype.map(|dtype| (dtype, Strided::new(self.bias, self.bias_strides))),
+            dropout: Dropout {
+                probability: self.dropout,
+                key: [self.dropout_seed, self.dropout_offset],
+                stored_key: self.dropout_state,
+            },
+            slopes: self.alibi_slopes,
+            sinks: self.sinks,
+            mode: MODES.parse_optional("fp8_mode", self.fp8_mode)?,
+            scales: [self.descale_q, self.descale_k, self.descale_v, self.descale_s, self.scale_s, self.scale_o],
+            amax: [self.amax_s, self.amax_o],
+            workspace: Workspace::new(self.workspace, self.workspace_bytes),
+            solver: optional_text(self.solver),
+        };
+        if self.cache.is_null() {
+            ensure!(self.block_table.is_null(), InvalidArgument, "block_table is not NULL; it needs a cache");
+        } else {
+            use_cache(&mut request, &self)?;
+        }
+        Ok(request)
+    }
 }
 
 /// Softmax attention, forward. No output may overlap anything.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_attention(args: *const mxp_attention_args, stream: mxp_stream) -> mxp_status {
-    guard("mxp_attention", || request(args)?.run(boundary::stream(stream)))
-}
-
-/// Gives the name of the solver that `mxp_attention` would run. Data pointers may be NULL, which counts as aligned.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_attention_solver(
-    args: *const mxp_attention_args,
-    stream: mxp_stream,
-    name: *mut *const c_char,
-) -> mxp_status {
-    let ask = || Ok(request(args)?.solver(boundary::stream(stream))?.as_ptr());
-    guard("mxp_attention_solver", || answer("name", name, ask))
+    guard("mxp_attention", || read("args", args)?.request()?.run(boundary::stream(stream)))
 }
 
 /// Gives the workspace that serves this call and any smaller one best. It lets long contexts be split across blocks, and
@@ -114,6 +101,6 @@ pub unsafe extern "C" fn mxp_attention_workspace(
     stream: mxp_stream,
     bytes: *mut usize,
 ) -> mxp_status {
-    let ask = || request(args)?.workspace_bytes(boundary::stream(stream));
+    let ask = || read("args", args)?.request()?.workspace_bytes(boundary::stream(stream));
     guard("mxp_attention_workspace", || answer("bytes", bytes, ask))
 }

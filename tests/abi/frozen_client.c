@@ -183,6 +183,16 @@ static void rotation_and_cache(void) {
   EXPECT(q, -1, -2);
   EXPECT(keys, 0, 0, -4, 3);
   EXPECT(values, 0, 0, 5, 6);
+
+  /* Both keys score 0 for this query. */
+  float out[2];
+  NEW(mxp_attention_args, attention);
+  attention->dtype = F32, attention->head_dim = 2, attention->cache = cache;
+  attention->batch = attention->q_heads = attention->kv_heads = attention->q_length = attention->table_pages = 1;
+  attention->q = (float[]){3, 4}, attention->out = out;
+  attention->block_table = &(int32_t){0}, attention->kv_lengths = &(int32_t){2};
+  MXP_CHECK(mxp_attention(attention, HOST));
+  EXPECT(out, 2.5f, 3);
 }
 
 /* Two tokens go to one of two experts each, and come back weighted. */

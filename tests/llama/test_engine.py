@@ -225,7 +225,9 @@ class Refusals(Case):
     def test_a_folder_with_no_model(self):
         folder = self.scratch()
         self.assert_refused("config.json cannot be read", folder)
-        (folder / "config.json").write_text("{")
+        (folder / "config.json").write_text('{\n"hidden_size": 64,\n}')
+        self.assert_refused("line 3, column 1", folder)
+        (folder / "config.json").write_text("[]")
         self.assert_refused("config.json is not a JSON object", folder)
 
     def test_bad_prompts_and_options(self):

@@ -1833,19 +1833,9 @@ mxp_status mxp_causal_dot_product_backward_workspace(const struct mxp_causal_dot
                                                      size_t *bytes);
 
 /**
- * Fills in the defaults. `size` is `sizeof *args`.
- */
-mxp_status mxp_attention_args_init(struct mxp_attention_args *args, size_t size);
-
-/**
  * Softmax attention, forward. No output may overlap anything.
  */
 mxp_status mxp_attention(const struct mxp_attention_args *args, mxp_stream stream);
-
-/**
- * Gives the name of the solver that `mxp_attention` would run. Data pointers may be NULL, which counts as aligned.
- */
-mxp_status mxp_attention_solver(const struct mxp_attention_args *args, mxp_stream stream, const char **name);
 
 /**
  * Gives the workspace that serves this call and any smaller one best. It lets long contexts be split across blocks, and
@@ -2665,6 +2655,11 @@ mxp_status mxp_causal_dot_product_args_init(struct mxp_causal_dot_product_args *
 mxp_status mxp_causal_dot_product_backward_args_init(struct mxp_causal_dot_product_backward_args *args, size_t size);
 
 /**
+ * See `mxp_rms_norm_args_init`.
+ */
+mxp_status mxp_attention_args_init(struct mxp_attention_args *args, size_t size);
+
+/**
  * Runs the operation that its argument struct describes. docs/decoder.md lists the types that each takes. Buffers must not
  * overlap an output unless the struct says that they may.
  */
@@ -2832,6 +2827,11 @@ mxp_status mxp_causal_dot_product_solver(const struct mxp_causal_dot_product_arg
 mxp_status mxp_causal_dot_product_backward_solver(const struct mxp_causal_dot_product_backward_args *args,
                                                   mxp_stream stream,
                                                   const char **name);
+
+/**
+ * See `mxp_rms_norm_solver`.
+ */
+mxp_status mxp_attention_solver(const struct mxp_attention_args *args, mxp_stream stream, const char **name);
 
 /**
  * Gives the workspace that the operation needs. Of these only `mxp_grad_norm` needs any.
