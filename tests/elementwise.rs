@@ -1,5 +1,6 @@
 //! The gates, row gathering and casts, and what every row operation refuses.
 
+use crate::reference::attention::Type;
 use crate::reference::{Float, e4m3};
 use crate::support::convert::Placement;
 use crate::support::rows::{assert_close, random, shapes};
@@ -106,15 +107,9 @@ const CASTS: [mxp_dtype; 8] = [
 fn meaning(dtype: mxp_dtype, bytes: &[u8]) -> f64 {
     let code = bytes[0];
     match dtype {
-        MXP_DTYPE_E4M3 => e4m3(code).into(),
-        MXP_DTYPE_E5M2 => Float::F16.wide_values(&[0, code])[0],
-        MXP_DTYPE_E4M3_FNUZ if code == 0x80 => f64::NAN,
-        MXP_DTYPE_E4M3_FNUZ => {
-            let (exponent, fraction) = (i32::from(code >> 3 & 15), f64::from(code & 7));
-            (fraction + if exponent > 0 { 8.0 } else { 0.0 })
-                * 2f64.powi(exponent.max(1) - 11)
-                * if code >> 7 == 1 { -1.0 } else { 1.0 }
-        }
+        MXP_DTYPE_E4M3 => Type::E4M3.value(code.into()),
+        MXP_DTYPE_E5M2 => Type::E5M2.value(code.into()),
+        MXP_DTYPE_E4M3_FNUZ => Type::Fnuz.value(code.into()),
         MXP_DTYPE_U8 => code.into(),
         _ => NUMBERS[dtype as usize - 1].wide_values(bytes)[0],
     }

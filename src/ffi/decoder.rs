@@ -1,7 +1,7 @@
 //! From the decoder operations' arguments to their requests. `typed/decoder.rs.in` has the exports.
 
 use super::boundary::{Growing, optional_text, read, reserved};
-use super::epilogue::named_scalar;
+use super::epilogue::scalar;
 use super::tags::{DTYPES, Tags};
 use super::types::*;
 use crate::base::Result;
@@ -149,7 +149,7 @@ impl Arguments for mxp_cast_args {
             x: Rows::new(self.x, self.x_stride),
             y: Rows::new(self.y, self.y_stride),
             scale: (!self.scale.is_null())
-                .then(|| named_scalar("scale", self.scale, self.scalars_in_stream_memory))
+                .then(|| scalar("scale", self.scale, self.scalars_in_stream_memory))
                 .transpose()?,
         };
         Ok(Request(cast, optional_text(self.solver)))

@@ -1,10 +1,10 @@
 //! The fields that the matrix products' general forms share.
 
+use super::boundary::optional_value;
 use super::tags::{DTYPES, Tags};
 use super::types::*;
 use crate::base::Result;
 use crate::ops::epilogue::params::{Activation, Element, Scalar};
-use crate::runtime::checking::check_host_value;
 
 pub(super) static ACTIVATIONS: Tags<Activation> = Tags {
     prefix: "MXP_ACTIVATION_",
@@ -26,17 +26,7 @@ pub(super) fn element(operation: &str, name: &str, tag: mxp_dtype, used: bool) -
 }
 
 /// Reads a scalar now, unless it is in the stream's memory.
-unsafe fn scalar(at: *const f32, in_stream_memory: i32) -> Scalar {
-    match in_stream_memory {
-        0 if !at.is_null() => Scalar { value: at.read_unaligned(), ..Scalar::ONE },
-        _ => Scalar { at, ..Scalar::ONE },
-    }
-}
-
-/// The same, for the argument `name`, which the checking mode looks at first.
-pub(super) unsafe fn named_scalar(name: &str, at: *const f32, in_stream_memory: i32) -> Result<Scalar> {
-    if in_stream_memory == 0 && !at.is_null() {
-        check_host_value(name, at)?;
-    }
-    Ok(scalar(at, in_stream_memory))
+pub(super) unsafe fn scalar(name: &str, at: *const f32, in_stream_memory: i32) -> Result<Scalar> {
+    let value = if in_stream_memory == 0 { optional_value(name, at)? } else { None };
+    Ok(value.map_or(Scalar { at, ..Scalar::ONE }, |value| Scalar { value, ..Scalar::ONE }))
 }

@@ -115,7 +115,7 @@ impl Flat {
             invariant: false,
             solver: None,
         };
-        request.run(boundary::stream(stream))
+        request.run(Workspace::NONE, boundary::stream(stream))
     }
 
     pub unsafe fn quantize<T>(&self, input: *const T, dtype: DType, stream: mxp_stream) -> Result<()> {

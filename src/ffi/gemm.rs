@@ -1,7 +1,7 @@
 //! The general forms of GEMM and grouped GEMM. `typed/decoder.rs.in` has their initializers and solver queries.
 
 use super::boundary::{self, Growing, answer, guard, optional_text, read, reserved};
-use super::epilogue::{ACTIVATIONS, element, named_scalar};
+use super::epilogue::{ACTIVATIONS, element, scalar};
 use super::tags::{DTYPES, Tags};
 use super::types::*;
 use crate::base::{DType, Result};
@@ -34,7 +34,7 @@ unsafe fn read_epilogue(args: &mxp_gemm_args, list: &List) -> Result<Epilogue> {
             InvalidArgument,
             "{name}_batch_stride is {group_stride}; it must be 0 unless scalars_in_stream_memory is set"
         );
-        Ok(Scalar { group_stride, ..named_scalar(name, at, args.scalars_in_stream_memory)? })
+        Ok(Scalar { group_stride, ..scalar(name, at, args.scalars_in_stream_memory)? })
     };
     Ok(Epilogue {
         alpha: per_group("alpha", args.alpha, args.alpha_batch_stride)?,

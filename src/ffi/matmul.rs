@@ -1,7 +1,7 @@
 //! The general form of the quantized matmul.
 
 use super::boundary::{self, Growing, answer, guard, optional_text, read, read_element, required, reserved, write};
-use super::epilogue::{ACTIVATIONS, element, named_scalar};
+use super::epilogue::{ACTIVATIONS, element, scalar};
 use super::tags::DTYPES;
 use super::types::*;
 use super::weight::read_weight;
@@ -35,7 +35,7 @@ unsafe fn read_part(args: &mxp_matmul_args, index: usize) -> Result<Part> {
 
 unsafe fn read_epilogue(args: &mxp_matmul_args, parts: &[Part]) -> Result<Epilogue> {
     let element = |name, tag, used| element("matmul", name, tag, used);
-    let scalar = |name, at| named_scalar(name, at, args.scalars_in_stream_memory);
+    let scalar = |name, at| scalar(name, at, args.scalars_in_stream_memory);
     Ok(Epilogue {
         alpha: scalar("alpha", args.alpha)?,
         beta: scalar("beta", args.beta)?,
@@ -95,9 +95,7 @@ pub unsafe extern "C" fn mxp_matmul_args_init(args: *mut mxp_matmul_args, size: 
 /// rounded to x's type. A dense weight must have x's type. An output may overlap nothing but its own `c`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_matmul(args: *const mxp_matmul_args, stream: mxp_stream) -> mxp_status {
-    guard("mxp_matmul", || {
-        with_request(args, |request, workspace| request.run_with(workspace, boundary::stream(stream)))
-    })
+    guard("mxp_matmul", || with_request(args, |request, workspace| request.run(workspace, boundary::stream(stream))))
 }
 
 /// Gives the name of the solver that `mxp_matmul` would run for the first product. Data pointers may be NULL, which

@@ -51,7 +51,7 @@ impl Buffer {
         Self { optional: true, ..self }
     }
 
-    pub fn is_used(&self) -> bool {
+    fn is_used(&self) -> bool {
         !(self.optional && self.base.is_null()) && self.run > 0 && self.axes.iter().all(|axis| axis.length > 0)
     }
 
@@ -59,13 +59,20 @@ impl Buffer {
         extent::check_pointer(self.name, self.base, self.size)
     }
 
-    pub fn check_extent(&self) -> Result<()> {
+    fn check_extent(&self) -> Result<()> {
         self.axes.iter().try_fold(self.run, |size, axis| extent::product(self.name, size, axis.length))?;
         match self.is_used() {
             true if self.written => extent::check_output(self.run, self.axes),
             _ => extent::check_input(&self.axes),
         }
     }
+}
+
+/// Checks the extents of all the buffers, and keeps those that the call uses.
+pub fn used(mut buffers: Vec<Buffer>) -> Result<Vec<Buffer>> {
+    buffers.iter().try_for_each(Buffer::check_extent)?;
+    buffers.retain(Buffer::is_used);
+    Ok(buffers)
 }
 
 /// In the checking mode, refuses a buffer or a workspace that the back end's kernels cannot reach from end to end.

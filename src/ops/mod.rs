@@ -2,6 +2,7 @@
 
 pub mod attention;
 pub mod buffer;
+pub mod cache;
 pub mod causal;
 pub mod dequantize;
 pub mod elementwise;

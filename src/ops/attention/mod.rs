@@ -13,7 +13,7 @@ pub use plan::SOLVERS;
 pub use problem::Mode;
 pub use request::{Cache, Dropout, Request, Sequences, Strided};
 
-use super::buffer::{Buffer, check_memory};
+use super::buffer::{self, Buffer, check_memory};
 use super::rows::params::Encoding;
 use crate::base::{DType, Result, extent};
 use crate::runtime::{Backend, Stream};
@@ -46,10 +46,7 @@ impl Request<'_> {
     /// The problem, and the buffers that it uses.
     fn checked(&self) -> Result<(Problem, Vec<Buffer>)> {
         let problem = self.problem()?;
-        let mut buffers = self.buffers(&problem);
-        buffers.iter().try_for_each(Buffer::check_extent)?;
-        buffers.retain(Buffer::is_used);
-        Ok((problem, buffers))
+        Ok((problem, buffer::used(self.buffers(&problem))?))
     }
 
     fn attention(&self, problem: &Problem) -> Attention {

@@ -3,6 +3,7 @@
 use super::problem::{Mode, Problem, Tokens};
 use crate::base::extent::{self, Axis};
 use crate::base::{DType, Result};
+use crate::ops::cache;
 use crate::ops::rows::{Buffer, check_counts};
 use crate::ops::tensor_map::can_describe;
 use crate::runtime::memory::Workspace;
@@ -159,8 +160,6 @@ impl Request<'_> {
         let Some(cache) = self.cache else { return Ok(()) };
         let stored = [dtype, DType::E4M3, DType::E5M2];
         cache.dtype.among(&stored[..if dtype.size() == 1 { 1 } else { 3 }], "attention", "cache.dtype")?;
-        let unscaled = cache.dtype.size() == 1 || cache.scales == [null(); 2];
-        ensure!(unscaled, InvalidArgument, "k_scale or v_scale is not NULL; only an FP8 cache has scales");
         Ok(())
     }
 
@@ -193,18 +192,9 @@ impl Request<'_> {
             InvalidArgument,
             "dropout is {dropout}; it must be from 0 up to, not including, 1"
         );
-        let Some(Cache { dtype, pages, page_size, table_pages, k_chunk_stride, .. }) = self.cache else {
-            return Ok(());
-        };
-        check_counts(&[("pages", pages), ("page_size", page_size), ("table_pages", table_pages)])?;
-        ensure!(page_size > 0, InvalidArgument, "page_size is 0; it must be at least 1");
-        let chunk = 16 / dtype.size();
-        ensure!(
-            k_chunk_stride == 0 || head_dim % chunk == 0,
-            InvalidArgument,
-            "head_dim is {head_dim}; with k_chunk_stride it must be a multiple of {chunk}"
-        );
-        Ok(())
+        self.cache.map_or(Ok(()), |Cache { dtype, pages, page_size, table_pages, k_chunk_stride, scales, .. }| {
+            cache::check(dtype, [pages, page_size, table_pages], head_dim, k_chunk_stride, scales)
+        })
     }
 
     /// The places along the keys' axis.

@@ -170,17 +170,9 @@ impl Request<'_> {
         SOLVERS.ask(&self.problem(parts), self.solver, stream, parts[0].output.y)
     }
 
-    /// For quantized weights, which need no workspace.
-    ///
-    /// # Safety
-    /// As for [`Self::run_with`].
-    pub unsafe fn run(&self, stream: Stream) -> Result<()> {
-        self.run_with(Workspace::NONE, stream)
-    }
-
     /// # Safety
     /// The buffers are in the stream's memory and cover their extents, and a GPU stream is special or alive.
-    pub unsafe fn run_with(&self, workspace: Workspace, stream: Stream) -> Result<()> {
+    pub unsafe fn run(&self, workspace: Workspace, stream: Stream) -> Result<()> {
         self.check()?;
         let Some(first) = self.launches().next().filter(|_| self.m > 0) else { return Ok(()) };
         self.check_pointers(stream.is_host())?;

@@ -89,8 +89,7 @@ fn decoding<'a>(problem: &Problem, target: &'a Target) -> Verdict<&'a Device> {
 fn tensor_cores<'a>(problem: &Problem, target: &'a Target) -> Verdict<&'a Device> {
     match decoding(problem, target)? {
         _ if problem.dtype == DType::F32 => Err("x is f32, which tensor cores would narrow"),
-        device if device.architecture < 80 => Err("it needs compute capability 8.0"),
-        device => Ok(device),
+        _ => target.tensor_cores(),
     }
 }
 

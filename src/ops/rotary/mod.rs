@@ -3,6 +3,7 @@
 mod cpu;
 pub mod params;
 
+use super::cache;
 use super::rows::params::{Encoding, Rows};
 use super::rows::{Buffer, Operation, check_counts, dtypes};
 use crate::base::extent::ceil_div;
@@ -80,28 +81,14 @@ impl Rotary {
 
     fn cache_buffers(&self, Cache { dtype, pages, placing: p }: &Cache) -> Result<Vec<Buffer>> {
         dtypes::CACHE_WRITE.check("cache_write", [self.dtype, *dtype])?;
-        check_counts(&[
-            ("pages", p.pages),
-            ("page_size", p.page_size),
-            ("table_pages", p.table_pages),
-            ("sequences", p.sequences),
-        ])?;
-        ensure!(p.page_size > 0, InvalidArgument, "page_size is 0; it must be at least 1");
+        let (sizes, scales) = ([p.pages, p.page_size, p.table_pages], pages.map(|side| side.scale));
+        cache::check(*dtype, sizes, self.head_dim, pages[0].strides[3], scales)?;
+        check_counts(&[("sequences", p.sequences)])?;
         let (chunk, head_dim, mut buffers) = (16 / dtype.size(), self.head_dim, Vec::new());
         for (side, [name, stride_name, scale_name]) in
             pages.iter().zip([["cache.k", "cache.k_strides", "k_scale"], ["cache.v", "cache.v_strides", "v_scale"]])
         {
             let chunked = side.strides[3] != 0;
-            ensure!(
-                !chunked || head_dim % chunk == 0,
-                InvalidArgument,
-                "head_dim is {head_dim}; with k_chunk_stride it must be a multiple of {chunk}"
-            );
-            ensure!(
-                side.scale.is_null() || dtype.size() == 1,
-                InvalidArgument,
-                "{scale_name} is not NULL; only an FP8 cache has scales"
-            );
             let (run, chunks) = if chunked { (chunk, head_dim / chunk) } else { (head_dim, 1) };
             let lengths = [p.pages * self.tokens.min(1), self.heads[1].count, p.page_size, chunks];
             let buffer = Buffer::new(name, side.base, *dtype, run).written();

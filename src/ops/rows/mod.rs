@@ -6,7 +6,7 @@ pub mod params;
 
 pub use super::buffer::Buffer;
 
-use super::buffer::check_memory;
+use super::buffer::{self, check_memory};
 use super::solver::{Solver, Solvers, always};
 use crate::base::extent::{self, ceil_div};
 use crate::base::{DType, Real, Result};
@@ -69,10 +69,7 @@ pub struct Request<'a, Op>(pub Op, pub Option<&'a CStr>);
 
 impl<Op: Operation> Request<'_, Op> {
     fn buffers(&self) -> Result<Vec<Buffer>> {
-        let mut buffers = self.0.buffers()?;
-        buffers.iter().try_for_each(Buffer::check_extent)?;
-        buffers.retain(Buffer::is_used);
-        Ok(buffers)
+        buffer::used(self.0.buffers()?)
     }
 
     /// # Safety
