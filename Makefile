@@ -7,6 +7,7 @@
 # make lint     formatters, linters and the type checker
 # make header   regenerate include/mixprec.h
 # make freeze   make that header and the exports the frozen ABI, unless that breaks the one before and FORCE is not 1
+# make hashes   a hash of each kernel's machine code; with SINCE=an earlier output, only those that changed
 # make bundle   target/bundle: the library, tests and benchmarks, for a GPU machine with no Rust and no network
 #
 # CUDA=0 builds for the CPU alone. docs/building.md has the other settings.
@@ -27,6 +28,7 @@ JAVASCRIPT := examples/dlopen/node
 LLAMA := examples/llama/Makefile
 LINTERS := .tools/lint
 TESTERS := .tools/test
+CUOBJDUMP := .tools/cuobjdump
 FETCHED_NVCC := .tools/cuda/nvidia/cu13/bin/nvcc
 FOUND_NVCC := $(or $(NVCC),$(shell command -v nvcc),$(wildcard $(CUDA_HOME:%=%/bin/nvcc) $(CUDA_PATH:%=%/bin/nvcc) /usr/local/cuda/bin/nvcc))
 
@@ -42,7 +44,7 @@ endif
 # Shared by every Cargo profile and by clippy, so that a kernel is compiled once.
 export MIXPREC_KERNEL_CACHE ?= $(CURDIR)/target/kernels
 
-.PHONY: library programs engine demo chat install dist test test-clients lint format header freeze bundle clean
+.PHONY: library programs engine demo chat install dist test test-clients lint format header freeze hashes bundle clean
 
 library: $(TOOLCHAIN)
 	$(CARGO) build --release --locked $(FEATURES)
@@ -121,6 +123,13 @@ header:
 
 freeze: header library
 	$(PYTHON) scripts/freeze.py $(if $(filter 1,$(FORCE)),--force)
+
+$(CUOBJDUMP):
+	@$(PYTHON) scripts/fetch.py $@ 'nvidia-cuda-cuobjdump==13.2.*'
+
+hashes: $(TOOLCHAIN) $(CUOBJDUMP)
+	@$(CARGO) check --release --locked --message-format=json-render-diagnostics | \
+	    $(PYTHON) scripts/machine_code.py $(CUOBJDUMP) $(SINCE)
 
 bundle: library programs
 	$(CARGO) test --release --locked $(FEATURES) --test suite --no-run --message-format=json | $(PYTHON) scripts/bundle.py
