@@ -2,12 +2,20 @@
 
 #[path = "build/dtypes.rs"]
 mod dtypes;
+#[path = "build/formats.rs"]
+mod formats;
+#[path = "src/format/fused.rs"]
+mod fused;
 #[path = "build/headers.rs"]
 mod headers;
 #[path = "build/kernels.rs"]
 mod kernels;
+#[path = "build/listing.rs"]
+mod listing;
 #[path = "build/nvcc.rs"]
 mod nvcc;
+#[path = "build/progress.rs"]
+mod progress;
 #[path = "build/typed.rs"]
 mod typed;
 
@@ -34,6 +42,7 @@ fn build() -> Result<()> {
     }
     if env::var_os("CARGO_FEATURE_CUDA").is_some() {
         headers::kernel_parameters(&out)?;
+        formats::write_header(&out)?;
         kernels::compile(&out)?;
     }
     // Not `rustc-cdylib-link-arg`, which Cargo also applies to the libraries of crates that depend on this one.

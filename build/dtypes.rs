@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::fs;
 use std::path::Path;
 
-const TABLE: &str = "src/ops/rows/dtypes.txt";
+const TABLE: &str = "src/call/rows/dtypes.txt";
 
 pub struct Entry {
     pub name: String,

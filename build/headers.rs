@@ -3,7 +3,7 @@
 use crate::{Result, entries, stem};
 use cbindgen::{Builder, Config, ExportConfig, ItemType, Language, LayoutConfig};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Writes `mixprec.h`, which `make header` copies to `include/`.
 pub fn public(typed: &Path, out: &Path) -> Result<()> {
@@ -14,11 +14,13 @@ pub fn public(typed: &Path, out: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Writes `params/<family>.h` from each `src/ops/<family>/params.rs`: the kernels' argument structs and constants.
+/// Writes `params/<folder>.h` from each `params.rs` under `src`: the kernels' argument structs and constants.
 pub fn kernel_parameters(out: &Path) -> Result<()> {
     fs::create_dir_all(out.join("params"))?;
-    for family in entries("src/ops")? {
-        let source = family.join("params.rs");
+    let mut folders = vec![PathBuf::from("src")];
+    while let Some(folder) = folders.pop() {
+        folders.extend(entries(&folder)?.into_iter().filter(|path| path.is_dir()));
+        let source = folder.join("params.rs");
         if !source.exists() {
             continue;
         }
@@ -34,7 +36,7 @@ pub fn kernel_parameters(out: &Path) -> Result<()> {
             pragma_once: true,
             no_includes: true,
             sys_includes: vec!["cstdint".into()],
-            includes: imported_families(&text).map(|name| format!("params/{name}.h")).collect(),
+            includes: imported_folders(&text).map(|name| format!("params/{name}.h")).collect(),
             namespace: Some("mxp".into()),
             documentation: false,
             layout: LayoutConfig { aligned_n: Some("alignas".into()), ..Default::default() },
@@ -42,13 +44,13 @@ pub fn kernel_parameters(out: &Path) -> Result<()> {
             ..Default::default()
         };
         let header = Builder::new().with_config(config).with_src(&source).generate()?;
-        header.write_to_file(out.join(format!("params/{}.h", stem(&family))));
+        header.write_to_file(out.join(format!("params/{}.h", stem(&folder))));
     }
     Ok(())
 }
 
-fn imported_families(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().filter_map(|line| Some(line.strip_prefix("use crate::ops::")?.split_once("::params")?.0))
+fn imported_folders(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().filter_map(|line| line.strip_prefix("use crate::")?.split_once("::params")?.0.rsplit("::").next())
 }
 
 fn declared_types(text: &str) -> impl Iterator<Item = &str> {

@@ -10,6 +10,10 @@ use std::{env, fs};
 const NO_NVCC: &str = "the `cuda` feature needs nvcc, and none was found. Either get one (`make` fetches it; or \
     install the CUDA toolkit, or set NVCC), or build for the CPU alone with `--no-default-features`.";
 
+/// Not `-Xptxas=-v`: that is stored with the PTX, and the driver then prints when it compiles it.
+const FLAGS: [&str; 6] =
+    ["-fatbin", "-std=c++17", "-O3", "--resource-usage", "-Xfatbin=-compress-all", "-Werror=all-warnings"];
+
 pub struct Nvcc {
     program: PathBuf,
     version: String,
@@ -18,11 +22,28 @@ pub struct Nvcc {
     cache: PathBuf,
 }
 
-/// A compiled kernel file.
-pub struct Image {
-    pub path: PathBuf,
-    /// What ptxas reported of each kernel.
-    pub report: String,
+/// A kernel file, and where its compressed fatbin is kept. That path follows from the text and the flags.
+pub struct Job {
+    pub source: PathBuf,
+    targets: Vec<String>,
+    pub family: String,
+    pub fatbin: PathBuf,
+}
+
+impl Job {
+    /// Holds what ptxas reported of each kernel.
+    pub fn report(&self) -> PathBuf {
+        self.fatbin.with_extension("log")
+    }
+
+    pub fn is_cached(&self) -> bool {
+        self.report().exists() && self.fatbin.exists()
+    }
+}
+
+/// A file's name says what it needs: `sm90_` Hopper's own instructions, `sm80_` tensor cores with bf16.
+pub fn oldest_architecture(source: &Path) -> u32 {
+    stem(source).strip_prefix("sm").and_then(|rest| rest.split('_').next()?.parse().ok()).unwrap_or(0)
 }
 
 impl Nvcc {
@@ -50,26 +71,22 @@ impl Nvcc {
         Ok(release.ok_or("nvcc --version names no release")?.parse()?)
     }
 
-    /// Compiles `source` to a compressed fatbin, unless the cache holds one for the same text and flags.
-    pub fn compile(&self, source: &Path, targets: &[String]) -> Result<Image> {
-        // Not `-Xptxas=-v`: that is stored with the PTX, and the driver then prints when it compiles it.
-        let common =
-            ["-fatbin", "-std=c++17", "-O3", "--resource-usage", "-Xfatbin=-compress-all", "-Werror=all-warnings"];
+    pub fn job(&self, source: &Path, targets: Vec<String>) -> Result<Job> {
         let mut hasher = DefaultHasher::new();
-        (&self.version, common, targets).hash(&mut hasher);
+        (&self.version, FLAGS, &targets).hash(&mut hasher);
         self.hash_with_includes(source, &mut BTreeSet::new(), &mut hasher)?;
         let family = stem(source.parent().ok_or("a kernel file lies in no folder")?);
-        let path = self.cache.join(format!("{family}-{}-{:016x}.fatbin", stem(source), hasher.finish()));
-        let log = path.with_extension("log");
-        if !(log.exists() && path.exists()) {
-            let mut command = Command::new(&self.program);
-            command.args(common).args(targets).arg("-ccbin").arg(&self.host_compiler);
-            for folder in &self.include_folders {
-                command.arg("-I").arg(folder);
-            }
-            fs::write(&log, run(command.arg(source).arg("-o").arg(&path))?)?;
+        let fatbin = self.cache.join(format!("{family}-{}-{:016x}.fatbin", stem(source), hasher.finish()));
+        Ok(Job { source: source.to_owned(), targets, family, fatbin })
+    }
+
+    pub fn compile(&self, job: &Job) -> Result<()> {
+        let mut command = Command::new(&self.program);
+        command.args(FLAGS).args(&job.targets).arg("-ccbin").arg(&self.host_compiler);
+        for folder in &self.include_folders {
+            command.arg("-I").arg(folder);
         }
-        Ok(Image { path, report: fs::read_to_string(log)? })
+        Ok(fs::write(job.report(), run(command.arg(&job.source).arg("-o").arg(&job.fatbin))?)?)
     }
 
     fn hash_with_includes(&self, file: &Path, seen: &mut BTreeSet<String>, hasher: &mut DefaultHasher) -> Result<()> {

@@ -1,11 +1,12 @@
 //! Expands `src/ffi/typed/*.rs.in` into one export per dtype and format. cbindgen cannot see macro output.
 //!
 //! A line `//@ T = f32 f16; F = fp4 nf4` opens a template that is repeated for every combination. In it `@T@` is the
-//! name, `@T.tag@` the name in capitals, `@T.variant@` with one capital, and `@T.c@` the type that a buffer of `T` points to.
+//! name, `@T.tag@` the name in capitals, and `@T.c@` the type that a buffer of `T` points to.
 //! `@T.constant@` is its `MXP_DTYPE_` constant, and `@T.real@` the type of its sums. A line `//@ X Y in cast` takes the
 //! combinations from the table of types instead.
 
 use crate::dtypes::Entry;
+use crate::formats::{self, Format};
 use crate::{Result, entries};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -38,24 +39,44 @@ fn expand(axes: &str, template: &str, table: &[Entry]) -> Result<String> {
             continue;
         }
         let (key, names) = axis.split_once('=').ok_or_else(|| format!("no '=' in the template axis '{axis}'"))?;
-        let bind_all = |copy: &String| names.split_whitespace().map(|name| bind(copy, key.trim(), name)).collect();
+        let bind_all = |copy: &String| match format_list(names.trim()) {
+            Some(listed) => formats::ALL.iter().filter(listed).map(|format| bind_format(copy, format)).collect(),
+            None => names.split_whitespace().map(|name| bind(copy, key.trim(), name)).collect(),
+        };
         copies = copies.iter().flat_map::<Vec<_>, _>(bind_all).collect();
     }
-    // The first copy carries the documentation, and the others point to it.
-    let first = copies[0].split("fn ").nth(1).and_then(|rest| rest.split('(').next()).ok_or("no fn in a template")?;
-    let mut code = copies[0].clone();
-    for copy in &copies[1..] {
-        code += &format!("/// See `{first}`.\n");
-        code.extend(copy.split_inclusive('\n').filter(|line| !line.starts_with("///")));
+    Ok(copies.concat())
+}
+
+fn format_list(name: &str) -> Option<fn(&&Format) -> bool> {
+    match name {
+        "formats" => Some(|_| true),
+        "quantized formats" => Some(|format| !format.planes.is_empty()),
+        "formats with an encoder" => Some(|format| !format.encoder.is_empty()),
+        _ => None,
     }
-    Ok(code)
+}
+
+fn bind_format(template: &str, format: &Format) -> String {
+    let planes: String = format.planes.iter().map(|(name, pointer)| format!("{name}: {pointer}, ")).collect();
+    let named: String = format.planes.iter().map(|(name, _)| format!("({name:?}, {name}.cast()), ")).collect();
+    let fields: String = format.block_sizes.iter().map(|size| format!("{size}, ")).collect();
+    let weight = format!("Flat::new(Layout {{ {fields}..Layout::matrix(&format::@F.tag@, n, k, 0) }}, &[{named}])");
+    let bound = template
+        .replace("@F.summary@", format.doc_lines[0].trim())
+        .replace(" @F.arguments@", &format.doc_lines[1..].join("\n///"))
+        .replace("@F.number@", &format.tag.to_string())
+        .replace("@F.planes@", &planes.replace("*mut", "*const"))
+        .replace("@F.written_planes@", &planes)
+        .replace("@F.sizes@", &fields.replace(',', ": i64,"))
+        .replace("@F.weight@", &weight);
+    bind(&bound, "F", format.name)
 }
 
 fn bind(template: &str, key: &str, name: &str) -> String {
     template
         .replace(&format!("@{key}@"), name)
         .replace(&format!("@{key}.tag@"), &name.to_uppercase())
-        .replace(&format!("@{key}.variant@"), &(name[..1].to_uppercase() + &name[1..]))
         .replace(
             &format!("@{key}.c@"),
             if matches!(name, "f32" | "f64" | "u8" | "i32" | "i64") { name } else { "c_void" },

@@ -8,12 +8,22 @@
 // The planners describe GPU launches even where no GPU back end is built to read them.
 #![cfg_attr(not(feature = "cuda"), allow(dead_code))]
 
+// The layers, from the bottom up. Each imports only those before it; docs/architecture.md describes them.
 #[macro_use]
 mod base;
-mod checkpoint;
-mod ffi;
-mod ops;
+
+#[macro_use]
 mod runtime;
+
+mod format;
+
+mod checkpoint;
+
+mod call;
+
+mod ops;
+
+mod ffi;
 
 pub use ffi::*;
 

@@ -1,30 +1,10 @@
 //! Element types, as run-time tags and as Rust types.
 
-use super::Result;
+use super::error::Result;
+use super::params::DType;
 use half::{bf16, f16};
 use std::ffi::CStr;
 use std::fmt;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DType {
-    F32,
-    F16,
-    BF16,
-    F64,
-    E4M3,
-    E5M2,
-    E4M3Fnuz,
-    E8M0,
-    U8,
-    I8,
-    U16,
-    I16,
-    U32,
-    I32,
-    U64,
-    I64,
-    Bool,
-}
 
 impl DType {
     /// The types that operations compute on.
@@ -41,7 +21,7 @@ impl DType {
         self.facts().1
     }
 
-    /// The type of its sums.
+    /// The type of its accumulators.
     pub fn real(self) -> Self {
         if self == Self::F64 { self } else { Self::F32 }
     }

@@ -21,6 +21,9 @@ pub struct Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// A value, or the reason why a solver or a kernel does not apply. Unlike an [`Error`], it allocates nothing.
+pub type Verdict<T> = std::result::Result<T, &'static str>;
+
 impl Error {
     /// Puts `place` (a file, a key, an argument) before the message.
     pub fn within(self, place: impl std::fmt::Display) -> Self {

@@ -11,6 +11,11 @@ pub fn count(name: &str, value: i64) -> Result<i64> {
     Ok(value)
 }
 
+/// Checks several counts, each with its name.
+pub fn check_counts(counts: &[(&str, i64)]) -> Result<()> {
+    counts.iter().try_for_each(|&(name, value)| count(name, value).map(drop))
+}
+
 /// Checks the product of two counts.
 pub fn product(what: &str, a: i64, b: i64) -> Result<i64> {
     let product = a.checked_mul(b).filter(|&product| product <= MAX_ELEMENTS);
@@ -24,10 +29,21 @@ pub const fn ceil_div(a: i64, b: i64) -> i64 {
 
 /// One axis of a strided buffer.
 #[derive(Clone, Copy)]
-pub struct Axis<'a> {
-    pub stride_name: &'a str,
+pub struct Axis {
+    pub stride_name: &'static str,
     pub stride: i64,
     pub length: i64,
+}
+
+impl Axis {
+    pub const fn new(stride_name: &'static str, stride: i64, length: i64) -> Self {
+        Self { stride_name, stride, length }
+    }
+
+    /// For an axis that has been checked, and so appears in no message.
+    pub const fn unnamed(stride: i64, length: i64) -> Self {
+        Self::new("", stride, length)
+    }
 }
 
 /// Checks that the axes of an input stay addressable. Strides may overlap and broadcast.
@@ -39,14 +55,14 @@ pub fn check_input(axes: &[Axis]) -> Result<()> {
 }
 
 /// Checks the axes of an output whose innermost `run` elements are adjacent: no two elements may share an address.
-pub fn check_output<const N: usize>(run: i64, mut axes: [Axis; N]) -> Result<()> {
-    check_input(&axes)?;
+pub fn check_output(run: i64, axes: &mut [Axis]) -> Result<()> {
+    check_input(axes)?;
     if run == 0 || axes.iter().any(|axis| axis.length == 0) {
         return Ok(());
     }
     axes.sort_unstable_by_key(|axis| axis.stride);
     let mut span = run;
-    for Axis { stride_name, stride, length } in axes.into_iter().filter(|axis| axis.length > 1) {
+    for &Axis { stride_name, stride, length } in axes.iter().filter(|axis| axis.length > 1) {
         ensure!(stride >= span, InvalidArgument, "{stride_name} is {stride}; below {span} the output overlaps itself");
         span += stride * (length - 1);
     }
@@ -65,10 +81,4 @@ pub fn check_pointer<T>(name: &str, pointer: *const T, size: i64) -> Result<()> 
     let aligned = pointer.addr() & (size as usize - 1) == 0;
     ensure!(aligned, InvalidArgument, "{name} is {pointer:p}; it must be aligned to its {size}-byte elements");
     Ok(())
-}
-
-/// Checks those of the pointers that are not NULL.
-pub fn check_optional_pointers<T>(pointers: &[(&str, *const T)], size: i64) -> Result<()> {
-    let mut given = pointers.iter().filter(|(_, pointer)| !pointer.is_null());
-    given.try_for_each(|&(name, pointer)| check_pointer(name, pointer, size))
 }

@@ -1,17 +1,17 @@
-//! Errors, dtypes and number formats: what every other layer shares.
+//! Errors, dtypes and checked sizes: what every other layer shares.
 
 #[macro_use]
 pub mod error;
-pub mod codebook;
+mod convert;
 #[macro_use]
 pub mod dtype;
 pub mod extent;
-pub mod format;
 pub mod minifloat;
 #[macro_use]
 pub mod number;
+pub mod params;
 
-pub use dtype::{DType, Float};
-pub use error::{Error, Result, Status};
-pub use format::Format;
+pub use dtype::Float;
+pub use error::{Error, Result, Status, Verdict};
 pub use number::{Number, Real};
+pub use params::DType;

@@ -3,7 +3,17 @@
 use super::Float;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-/// f32 or f64: what sums are kept in.
+/// The NaN that the GPU makes. Both back ends store this one, so that they give the same bytes.
+pub const CANONICAL_NAN: f32 = f32::from_bits(0x7FFF_FFFF);
+
+/// The largest magnitude, which is NaN if any value is.
+#[inline(always)]
+pub fn absmax(values: &[f32]) -> f32 {
+    let largest = f32::from_bits(values.iter().fold(0, |largest, value| value.abs().to_bits().max(largest)));
+    if largest.is_nan() { CANONICAL_NAN } else { largest }
+}
+
+/// f32 or f64: the type of an accumulator.
 pub trait Real:
     Copy
     + PartialOrd

@@ -1,11 +1,9 @@
 //! bitsandbytes' 4-bit weights, under the keys that transformers saves.
 
-use super::Entry;
 use super::file::{Tensor, io_error};
-use super::keys::{self, Keys};
-use crate::base::codebook::{self, Codebook};
-use crate::base::{DType, Format, Result};
-use crate::ops::weight::{Layout, Plane};
+use super::keys::{self, Entry, Keys};
+use crate::base::{DType, Result};
+use crate::format::{self, Format, Layout, Plane};
 use safetensors::Dtype;
 use serde::Deserialize;
 
@@ -39,24 +37,24 @@ pub fn claim_orphan(keys: &mut Keys, key: &str) -> Option<(String, Result<Entry>
     Some((name.to_owned(), Err(packed?.blame(error!(Io, "it has an absmax, but no key '{name}{STATE}nf4' or 'fp4'")))))
 }
 
-fn parse(tensor: &Tensor, kind: &str) -> Result<(State, Format, &'static Codebook)> {
+fn parse(tensor: &Tensor, kind: &str) -> Result<(State, &'static Format)> {
     ensure!(tensor.bytes().len() <= MAX_STATE_BYTES, Io, "it is longer than {MAX_STATE_BYTES} bytes");
     let state: State = serde_json::from_slice(tensor.bytes()).map_err(io_error)?;
     ensure!(state.quant_type == kind, Io, "its quant_type is '{}'", state.quant_type);
     let nested = state.nested_blocksize.is_some_and(|size| size != 0);
     ensure!(nested == state.nested_offset.is_some(), Io, "it has only one of nested_blocksize and nested_offset");
     match kind {
-        "nf4" => Ok((state, Format::Nf4, &codebook::NF4)),
-        "fp4" => Ok((state, Format::Fp4, &codebook::FP4)),
+        "nf4" => Ok((state, &format::NF4)),
+        "fp4" => Ok((state, &format::FP4)),
         _ => Err(error!(Unsupported, "its quant_type is '{kind}'; this library reads nf4 and fp4")),
     }
 }
 
 /// The kernels have the table built in, so a checkpoint made with another would decode wrongly.
-fn check_table(table: &Tensor, codebook: &Codebook) -> Result<()> {
+fn check_table(table: &Tensor, format: &Format) -> Result<()> {
     table.holding(Dtype::F32, 16)?;
     let stored = table.bytes().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes));
-    if stored.zip(codebook.values).all(|(stored, ours)| (stored - ours).abs() < 1e-6) {
+    if stored.zip(format.table).all(|(stored, ours)| (stored - ours).abs() < 1e-6) {
         return Ok(());
     }
     Err(table.blame(error!(Unsupported, "it is not the standard table of its quant_type")))
@@ -64,7 +62,7 @@ fn check_table(table: &Tensor, codebook: &Codebook) -> Result<()> {
 
 fn read(tensor: &Tensor, kind: &str, parts: [Result<Tensor>; 5]) -> Result<Entry> {
     let [packed, absmax, table, nested_absmax, nested_table] = parts;
-    let (state, format, codebook) = parse(tensor, kind).map_err(|error| tensor.blame(error))?;
+    let (state, format) = parse(tensor, kind).map_err(|error| tensor.blame(error))?;
     let dtype = match state.dtype.as_deref() {
         Some("float32") => Some(DType::F32),
         Some("float16") => Some(DType::F16),
@@ -83,7 +81,7 @@ fn read(tensor: &Tensor, kind: &str, parts: [Result<Tensor>; 5]) -> Result<Entry
 
     let (packed, bytes) = (packed?, flat.elements(Plane::Data));
     packed.expect(packed.bytes.len() as i64 == bytes, format_args!("{bytes} bytes for its shape {:?}", state.shape))?;
-    check_table(&table?, codebook)?;
+    check_table(&table?, format)?;
     let offset: Option<Box<[f32]>> = state.nested_offset.map(|offset| [offset as f32].into());
     let mut pointers = [std::ptr::null(); Plane::ALL.len()];
     pointers[Plane::Data as usize] = packed.bytes.cast();

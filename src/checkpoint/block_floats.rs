@@ -1,11 +1,10 @@
 //! FP8 blocks (DeepSeek-V3 and its relatives), MXFP4 (gpt-oss) and NVFP4 (Model Optimizer).
 
-use super::Entry;
 use super::file::Tensor;
-use super::keys::{self, Keys};
+use super::keys::{self, Entry, Keys};
+use crate::base::Result;
 use crate::base::extent::ceil_div;
-use crate::base::{Format, Result};
-use crate::ops::weight::{Layout, Plane};
+use crate::format::{self, Layout, Plane};
 use safetensors::Dtype;
 
 /// Claims the weight that `key` is the MXFP4 blocks of, or the FP8 or NVFP4 scales of.
@@ -67,12 +66,12 @@ fn mxfp4(blocks: &Tensor, scales: &Tensor) -> Result<Entry> {
     let fits = scales.shape == groups && matches!(scales.dtype, Dtype::U8 | Dtype::F8_E8M0);
     scales.expect(fits, format_args!("U8 {groups:?}"))?;
     let shape = widened(groups, 32);
-    entry(keys::checked(blocks, keys::layout(Format::Mxfp4, &shape, 0))?, shape, blocks, scales, None)
+    entry(keys::checked(blocks, keys::layout(&format::MXFP4, &shape, 0))?, shape, blocks, scales, None)
 }
 
 fn nvfp4(data: &Tensor, scales: &Tensor, tensor_scale: &Tensor) -> Result<Entry> {
     let shape = widened(&data.shape, 2);
-    let layout = keys::checked(data, keys::layout(Format::Nvfp4, &shape, 0))?;
+    let layout = keys::checked(data, keys::layout(&format::NVFP4, &shape, 0))?;
     scales.expect(widened(&scales.shape, 16) == shape, format_args!("a scale for each 16 values of {shape:?}"))?;
     tensor_scale.holding(Dtype::F32, layout.matrices()).or_else(|_| tensor_scale.holding(Dtype::F32, 1))?;
     entry(layout, shape, data, scales, Some(tensor_scale))
@@ -87,7 +86,7 @@ fn tile_side(extent: i64, tiles: i64) -> Option<i64> {
 }
 
 fn fp8(data: &Tensor, scales: &Tensor, configured: Option<[i64; 2]>) -> Result<Entry> {
-    let matrix = keys::layout(Format::Fp8Block, &data.shape, 1).map(|layout| Layout { block_rows: 1, ..layout });
+    let matrix = keys::layout(&format::FP8_BLOCK, &data.shape, 1).map(|layout| Layout { block_rows: 1, ..layout });
     let Layout { experts, rows, cols, .. } = keys::checked(data, matrix)?;
     let stack = &data.shape[..data.shape.len().saturating_sub(2)];
     let per_tensor = scales.shape.iter().all(|&size| size == 1);
@@ -109,6 +108,7 @@ fn fp8(data: &Tensor, scales: &Tensor, configured: Option<[i64; 2]>) -> Result<E
         .map_or("a tile whose size the shapes or a config.json give".into(), |sides| format!("each {sides:?} tile"));
     scales.expect(sides.is_some(), format_args!("a scale for {tile} of {:?}", data.shape))?;
     let ([block_rows, blocksize], scale_dtype) = (sides.unwrap_or_default(), Some(scales.element_type()?));
-    let layout = Layout { experts, block_rows, scale_dtype, ..Layout::matrix(Format::Fp8Block, rows, cols, blocksize) };
+    let layout =
+        Layout { experts, block_rows, scale_dtype, ..Layout::matrix(&format::FP8_BLOCK, rows, cols, blocksize) };
     entry(keys::checked(scales, Ok(layout))?, data.shape.clone(), data, scales, None)
 }

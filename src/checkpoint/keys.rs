@@ -1,25 +1,20 @@
 //! Groups a model's keys into weights, by the names that each quantization scheme gives its parts.
 
 use super::file::Tensor;
-use super::{Entry, bitsandbytes, block_floats};
-use crate::base::{Error, Format, Result, Status, extent};
-use crate::ops::weight::{Buffer, Layout, Plane, Weight};
+use crate::base::{Error, Result, Status, extent};
+use crate::format::{self, Format, Layout, Plane, PlanePointer, Weight};
 use safetensors::Dtype;
 use std::collections::BTreeMap;
 
-/// A scheme that the library lacks: the part that gives it away, and the other parts of the same layer.
-const FOREIGN: [(&str, &str, &[&str]); 6] = [
-    (".qweight", "GPTQ or AWQ", &[".qzeros", ".scales", ".g_idx"]),
-    (".SCB", "bitsandbytes' LLM.int8", &[".weight", ".weight_format"]),
-    (
-        ".weight_packed",
-        "compressed-tensors' packed",
-        &[".weight_scale", ".weight_shape", ".weight_zero_point", ".weight_global_scale", ".weight_g_idx"],
-    ),
-    (".W_q", "HQQ", &[".scale", ".zero"]),
-    (".biases", "MLX", &[".weight", ".scales"]),
-    (".q_weight", "EXL2", &[".q_scale", ".q_scale_max", ".q_groups", ".q_invperm"]),
-];
+pub struct Entry {
+    pub weight: Weight,
+    pub shape: Vec<i64>,
+    /// The nested offset is stored as text, so the descriptor points here.
+    pub(super) _offset: Option<Box<[f32]>>,
+}
+
+/// A scheme: if the key is one of its own, it takes all of that weight's keys, and gives the weight with its name.
+pub type Claim = fn(&mut Keys, &str) -> Option<(String, Result<Entry>)>;
 
 pub struct Keys {
     /// Those that no weight has claimed yet.
@@ -32,10 +27,11 @@ impl Keys {
         Self { tensors, fp8_block }
     }
 
-    pub fn into_weights(mut self) -> BTreeMap<String, Result<Entry>> {
+    /// Offers every key to each scheme in turn. What none claims is a dense weight.
+    pub fn into_weights(mut self, schemes: &[Claim]) -> BTreeMap<String, Result<Entry>> {
         let mut weights = BTreeMap::new();
         let keys: Vec<String> = self.tensors.keys().cloned().collect();
-        for claim in [Self::foreign, bitsandbytes::claim, bitsandbytes::claim_orphan, block_floats::claim] {
+        for claim in schemes {
             weights.extend(keys.iter().filter_map(|key| if self.has(key) { claim(&mut self, key) } else { None }));
         }
         for (key, tensor) in self.tensors {
@@ -60,20 +56,10 @@ impl Keys {
     pub fn take_for(&mut self, owner: &Tensor, key: &str) -> Result<Tensor> {
         self.take(key).ok_or_else(|| owner.blame(error!(Io, "it needs the key '{key}', which is missing")))
     }
-
-    fn foreign(&mut self, key: &str) -> Option<(String, Result<Entry>)> {
-        let (layer, scheme, parts) =
-            FOREIGN.iter().find_map(|(mark, scheme, parts)| Some((key.strip_suffix(mark)?, scheme, parts)))?;
-        // Alone, a key such as `biases` is just a tensor with that name.
-        let parts: Vec<Tensor> = parts.iter().filter_map(|part| self.take(&format!("{layer}{part}"))).collect();
-        let marker = if parts.is_empty() { None } else { self.take(key) }?;
-        let error = error!(Unsupported, "it belongs to the {scheme} scheme, which this library does not read");
-        Some((format!("{layer}.weight"), Err(marker.blame(error))))
-    }
 }
 
 /// A layout for `shape`: the last axis is the columns, the one before it the rows, and the rest the experts.
-pub fn layout(format: Format, shape: &[i64], blocksize: i64) -> Result<Layout> {
+pub fn layout(format: &'static Format, shape: &[i64], blocksize: i64) -> Result<Layout> {
     shape.iter().try_for_each(|&size| extent::count("a size", size).map(drop))?;
     Ok(match *shape {
         [] => Layout::matrix(format, 1, 1, blocksize),
@@ -98,12 +84,12 @@ pub fn checked(owner: &Tensor, layout: Result<Layout>) -> Result<Layout> {
 pub fn stacked(layout: Layout, plane: impl Fn(Plane) -> (*const u8, bool)) -> Result<Weight> {
     Weight::new(layout, |which| {
         let (start, shared) = plane(which);
-        Buffer { expert_stride: if shared { 0 } else { layout.elements(which) }, ..Buffer::at(start) }
+        PlanePointer { expert_stride: if shared { 0 } else { layout.elements(which) }, ..PlanePointer::at(start) }
     })
 }
 
 fn dense(tensor: &Tensor) -> Result<Entry> {
     let dtype = Some(tensor.element_type()?);
-    let layout = checked(tensor, layout(Format::Dense, &tensor.shape, 0).map(|layout| Layout { dtype, ..layout }))?;
+    let layout = checked(tensor, layout(&format::DENSE, &tensor.shape, 0).map(|layout| Layout { dtype, ..layout }))?;
     Ok(Entry { weight: stacked(layout, |_| (tensor.bytes.cast(), false))?, shape: tensor.shape.clone(), _offset: None })
 }

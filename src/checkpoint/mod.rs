@@ -4,20 +4,15 @@ mod bitsandbytes;
 mod block_floats;
 mod file;
 mod folder;
+mod foreign;
 mod keys;
 
 use crate::base::{Error, Result};
-use crate::ops::weight::Weight;
-use keys::Keys;
+use keys::{Claim, Entry, Keys};
 use std::ffi::{CStr, CString};
 use std::path::{Path, PathBuf};
 
-pub struct Entry {
-    pub weight: Weight,
-    pub shape: Vec<i64>,
-    /// The nested offset is stored as text, so the descriptor points here.
-    _offset: Option<Box<[f32]>>,
-}
+const SCHEMES: &[Claim] = &[foreign::claim, bitsandbytes::claim, bitsandbytes::claim_orphan, block_floats::claim];
 
 pub struct Checkpoint {
     path: PathBuf,
@@ -29,7 +24,7 @@ pub struct Checkpoint {
 impl Checkpoint {
     pub fn open(path: &Path) -> Result<Self> {
         let model = folder::open(path)?;
-        let weights = Keys::new(model.tensors, model.fp8_block).into_weights();
+        let weights = Keys::new(model.tensors, model.fp8_block).into_weights(SCHEMES);
         let weights = weights.into_iter().map(|(name, entry)| match CString::new(name) {
             Ok(name) => Ok((name, entry)),
             Err(error) => {

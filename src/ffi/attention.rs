@@ -1,17 +1,18 @@
 //! The general form of softmax attention.
 
-use super::boundary::{self, Growing, answer, guard, optional_text, optional_value, read, reserved};
+use super::arguments::{self, Arguments, call};
+use super::boundary::{guard, optional_value, read, reserved};
 use super::tags::{DTYPES, Tags};
 use super::types::*;
 use crate::base::Result;
-use crate::ops::attention::{Cache, Dropout, Mode, Request, Sequences, Strided};
-use crate::runtime::memory::Workspace;
+use crate::call::Call;
+use crate::ops::attention::{AttentionOp, Cache, Dropout, Mode, Sequences, Strided};
 
 static MODES: Tags<Mode> =
     Tags { prefix: "MXP_FP8_MODE_", values: &[(MXP_FP8_MODE_STRICT, Mode::Strict), (MXP_FP8_MODE_FAST, Mode::Fast)] };
 
 /// Puts a cache's keys and values in the place of the request's own.
-unsafe fn use_cache(request: &mut Request, args: &mxp_attention_args) -> Result<()> {
+unsafe fn use_cache(request: &mut AttentionOp, args: &mxp_attention_args) -> Result<()> {
     let cache = read("args.cache", args.cache)?;
     reserved(cache.reserved)?;
     ensure!(
@@ -35,16 +36,14 @@ unsafe fn use_cache(request: &mut Request, args: &mxp_attention_args) -> Result<
     Ok(())
 }
 
-impl mxp_attention_args {
-    pub(super) fn defaults() -> Self {
-        Self::zeroed()
-    }
+impl Arguments for mxp_attention_args {
+    type Operation = AttentionOp;
 
-    pub(super) unsafe fn request<'a>(self) -> Result<Request<'a>> {
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         reserved(self.reserved)?;
         let dtype = DTYPES.parse("dtype", self.dtype)?;
         let bias_dtype = (!self.bias.is_null()).then(|| DTYPES.parse("bias_dtype", self.bias_dtype)).transpose()?;
-        let mut request = Request {
+        let mut request = AttentionOp {
             dtype,
             out_dtype: DTYPES.parse_optional("out_dtype", self.out_dtype)?.unwrap_or(dtype),
             batch: self.batch,
@@ -75,22 +74,20 @@ impl mxp_attention_args {
             mode: MODES.parse_optional("fp8_mode", self.fp8_mode)?,
             scales: [self.descale_q, self.descale_k, self.descale_v, self.descale_s, self.scale_s, self.scale_o],
             amax: [self.amax_s, self.amax_o],
-            workspace: Workspace::new(self.workspace, self.workspace_bytes),
-            solver: optional_text(self.solver),
         };
         if self.cache.is_null() {
             ensure!(self.block_table.is_null(), InvalidArgument, "block_table is not NULL; it needs a cache");
         } else {
-            use_cache(&mut request, &self)?;
+            use_cache(&mut request, self)?;
         }
-        Ok(request)
+        Ok((request, call(stream, self.solver).with_workspace(self.workspace, self.workspace_bytes)))
     }
 }
 
 /// Softmax attention, forward. No output may overlap anything.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_attention(args: *const mxp_attention_args, stream: mxp_stream) -> mxp_status {
-    guard("mxp_attention", || read("args", args)?.request()?.run(boundary::stream(stream)))
+    guard("mxp_attention", || read("args", args)?.run(stream))
 }
 
 /// Gives the workspace that serves this call and any smaller one best. It lets long contexts be split across blocks, and
@@ -101,6 +98,5 @@ pub unsafe extern "C" fn mxp_attention_workspace(
     stream: mxp_stream,
     bytes: *mut usize,
 ) -> mxp_status {
-    let ask = || read("args", args)?.request()?.workspace_bytes(boundary::stream(stream));
-    guard("mxp_attention_workspace", || answer("bytes", bytes, ask))
+    guard("mxp_attention_workspace", || arguments::workspace_bytes(args, stream, bytes))
 }

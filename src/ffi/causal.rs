@@ -1,12 +1,13 @@
 //! The general forms of the causal dot product. `typed/decoder.rs.in` has their initializers and solver queries.
 
-use super::boundary::{self, Growing, answer, guard, optional_text, optional_value, read};
+use super::arguments::{self, Arguments, call};
+use super::boundary::{guard, optional_value, read};
 use super::tags::DTYPES;
 use super::types::*;
 use crate::base::Result;
+use crate::call::Call;
 use crate::ops::causal::params::{Series, State};
-use crate::ops::causal::{DEFAULT_EPS, Gradients, Request, width};
-use crate::runtime::memory::Workspace;
+use crate::ops::causal::{Causal, DEFAULT_EPS, Gradients, width};
 use std::ffi::c_void;
 
 fn state(matrices: *const c_void, sums: *const c_void) -> State {
@@ -18,15 +19,13 @@ fn series(base: *const c_void, [batch, head, token]: [i64; 3], width: i32, start
     Series::new(base, [if starts.is_null() { batch } else { 0 }, head, token], width)
 }
 
-impl mxp_causal_dot_product_args {
-    pub(super) fn defaults() -> Self {
-        Self::zeroed()
-    }
+impl Arguments for mxp_causal_dot_product_args {
+    type Operation = Causal;
 
-    pub(super) unsafe fn request<'a>(self) -> Result<Request<'a>> {
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         let (keys, values, starts) =
             (width("key_dim", self.key_dim)?, width("value_dim", self.value_dim)?, self.cu_seqlens);
-        Ok(Request {
+        let causal = Causal {
             dtype: DTYPES.parse("dtype", self.dtype)?,
             batch: self.batch,
             heads: self.heads,
@@ -43,19 +42,17 @@ impl mxp_causal_dot_product_args {
             normalized: self.normalized != 0,
             eps: optional_value("eps", self.eps)?.unwrap_or(DEFAULT_EPS),
             gradients: None,
-            workspace: Workspace::new(self.workspace, self.workspace_bytes),
-            solver: optional_text(self.solver),
-        })
+        };
+        Ok((causal, call(stream, self.solver).with_workspace(self.workspace, self.workspace_bytes)))
     }
 }
 
-impl mxp_causal_dot_product_backward_args {
-    pub(super) fn defaults() -> Self {
-        Self::zeroed()
-    }
+impl Arguments for mxp_causal_dot_product_backward_args {
+    type Operation = Causal;
 
-    pub(super) unsafe fn request<'a>(self) -> Result<Request<'a>> {
-        let request @ Request { k, v, starts, .. } = read("args.forward", self.forward)?.request()?;
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
+        let forward = read("args.forward", self.forward)?;
+        let (causal @ Causal { k, v, starts, .. }, _) = forward.parse(stream)?;
         let gradients = Gradients {
             out: series(self.grad_out, self.grad_out_strides, v.width, starts),
             q: series(self.grad_q, self.grad_q_strides, k.width, starts),
@@ -64,7 +61,10 @@ impl mxp_causal_dot_product_backward_args {
             state_in: state(self.grad_state_in, self.grad_sums_in),
             state_out: state(self.grad_state_out, self.grad_sums_out),
         };
-        Ok(Request { gradients: Some(gradients), ..request })
+        Ok((
+            Causal { gradients: Some(gradients), ..causal },
+            call(stream, forward.solver).with_workspace(forward.workspace, forward.workspace_bytes),
+        ))
     }
 }
 
@@ -74,7 +74,7 @@ pub unsafe extern "C" fn mxp_causal_dot_product(
     args: *const mxp_causal_dot_product_args,
     stream: mxp_stream,
 ) -> mxp_status {
-    guard("mxp_causal_dot_product", || read("args", args)?.request()?.run(boundary::stream(stream)))
+    guard("mxp_causal_dot_product", || read("args", args)?.run(stream))
 }
 
 /// Gives the workspace that serves this call and any smaller one best. It lets a few long sequences run in segments.
@@ -84,8 +84,7 @@ pub unsafe extern "C" fn mxp_causal_dot_product_workspace(
     stream: mxp_stream,
     bytes: *mut usize,
 ) -> mxp_status {
-    let ask = || read("args", args)?.request()?.workspace_bytes(boundary::stream(stream));
-    guard("mxp_causal_dot_product_workspace", || answer("bytes", bytes, ask))
+    guard("mxp_causal_dot_product_workspace", || arguments::workspace_bytes(args, stream, bytes))
 }
 
 /// The gradients of `mxp_causal_dot_product`, from its inputs alone. No output may overlap anything.
@@ -94,7 +93,7 @@ pub unsafe extern "C" fn mxp_causal_dot_product_backward(
     args: *const mxp_causal_dot_product_backward_args,
     stream: mxp_stream,
 ) -> mxp_status {
-    guard("mxp_causal_dot_product_backward", || read("args", args)?.request()?.run(boundary::stream(stream)))
+    guard("mxp_causal_dot_product_backward", || read("args", args)?.run(stream))
 }
 
 /// Gives the workspace that serves this call best. The normalized form cannot do without a part of it: 8 bytes for each
@@ -105,6 +104,5 @@ pub unsafe extern "C" fn mxp_causal_dot_product_backward_workspace(
     stream: mxp_stream,
     bytes: *mut usize,
 ) -> mxp_status {
-    let ask = || read("args", args)?.request()?.workspace_bytes(boundary::stream(stream));
-    guard("mxp_causal_dot_product_backward_workspace", || answer("bytes", bytes, ask))
+    guard("mxp_causal_dot_product_backward_workspace", || arguments::workspace_bytes(args, stream, bytes))
 }

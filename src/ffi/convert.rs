@@ -1,30 +1,31 @@
 //! The general forms of quantize and dequantize.
 
-use super::boundary::{self, Growing, answer, guard, optional_text, read, reserved, write};
+use super::arguments::{self, Arguments, call};
+use super::boundary::{Growing, guard, read, reserved, write};
 use super::tags::DTYPES;
 use super::types::*;
 use super::weight::read_weight;
 use crate::base::Result;
-use crate::ops::values::Values;
-use crate::ops::weight::Plane;
-use crate::ops::{dequantize, quantize};
-use crate::runtime::memory::Workspace;
+use crate::call::Call;
+use crate::call::Values;
+use crate::ops::dequantize::Dequantize;
+use crate::ops::quantize::Quantize;
 use std::ffi::c_char;
 
-unsafe fn read_dequantize<'a>(args: *const mxp_dequantize_args) -> Result<dequantize::Request<'a>> {
-    let args = read("args", args)?;
-    reserved(args.reserved)?;
-    let dtype = DTYPES.parse("out_dtype", args.out_dtype)?;
-    Ok(dequantize::Request {
-        weight: read_weight(args.weight)?,
-        out: Values {
-            pointer: args.out.cast(),
+impl Arguments for mxp_dequantize_args {
+    type Operation = Dequantize;
+
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
+        reserved(self.reserved)?;
+        let dtype = DTYPES.parse("out_dtype", self.out_dtype)?;
+        let out = Values {
+            pointer: self.out.cast(),
             dtype,
-            row_stride: args.out_row_stride,
-            expert_stride: args.out_expert_stride,
-        },
-        solver: optional_text(args.solver),
-    })
+            row_stride: self.out_row_stride,
+            expert_stride: self.out_expert_stride,
+        };
+        Ok((Dequantize { weight: read_weight(self.weight)?, out }, call(stream, self.solver)))
+    }
 }
 
 /// Fills in the defaults. `size` is `sizeof *args`.
@@ -36,7 +37,7 @@ pub unsafe extern "C" fn mxp_dequantize_args_init(args: *mut mxp_dequantize_args
 /// Decodes a weight of any format in one launch; a dense f32, f16 or bf16 one is converted. `out` must not overlap it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_dequantize(args: *const mxp_dequantize_args, stream: mxp_stream) -> mxp_status {
-    guard("mxp_dequantize", || read_dequantize(args)?.run(boundary::stream(stream)))
+    guard("mxp_dequantize", || read("args", args)?.run(stream))
 }
 
 /// Gives the name of the solver that `mxp_dequantize` would run. Data pointers may be NULL, which counts as aligned.
@@ -46,11 +47,7 @@ pub unsafe extern "C" fn mxp_dequantize_solver(
     stream: mxp_stream,
     name: *mut *const c_char,
 ) -> mxp_status {
-    let ask = || {
-        let request = read_dequantize(args)?;
-        dequantize::SOLVERS.ask(&request.problem()?, request.solver, boundary::stream(stream), request.out.pointer)
-    };
-    guard("mxp_dequantize_solver", || answer("name", name, || Ok(ask()?.as_ptr())))
+    guard("mxp_dequantize_solver", || arguments::solver_name(args, stream, name))
 }
 
 /// Gives the workspace that `mxp_dequantize` wants, which is none.
@@ -60,24 +57,28 @@ pub unsafe extern "C" fn mxp_dequantize_workspace(
     stream: mxp_stream,
     bytes: *mut usize,
 ) -> mxp_status {
-    let _ = stream;
-    guard("mxp_dequantize_workspace", || answer("bytes", bytes, || read_dequantize(args)?.problem().map(|_| 0)))
+    guard("mxp_dequantize_workspace", || arguments::workspace_bytes(args, stream, bytes))
 }
 
-unsafe fn read_quantize<'a>(args: *const mxp_quantize_args) -> Result<quantize::Request<'a>> {
-    let args = read("args", args)?;
-    reserved(args.reserved)?;
-    let (pointer, dtype) = (args.input.cast_mut().cast(), DTYPES.parse("input_dtype", args.input_dtype)?);
-    Ok(quantize::Request {
-        input: Values { pointer, dtype, row_stride: args.input_row_stride, expert_stride: args.input_expert_stride },
-        weight: read_weight(args.weight)?,
-        options: quantize::Options {
-            round_scales_up: args.round_scales_up != 0,
-            keep_tensor_scale: args.keep_tensor_scale != 0,
-        },
-        workspace: Workspace::new(args.workspace, args.workspace_bytes),
-        solver: optional_text(args.solver),
-    })
+impl Arguments for mxp_quantize_args {
+    type Operation = Quantize;
+
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
+        reserved(self.reserved)?;
+        let (pointer, dtype) = (self.input.cast_mut().cast(), DTYPES.parse("input_dtype", self.input_dtype)?);
+        let quantize = Quantize {
+            input: Values {
+                pointer,
+                dtype,
+                row_stride: self.input_row_stride,
+                expert_stride: self.input_expert_stride,
+            },
+            weight: read_weight(self.weight)?,
+            round_scales_up: self.round_scales_up != 0,
+            keep_tensor_scale: self.keep_tensor_scale != 0,
+        };
+        Ok((quantize, call(stream, self.solver).with_workspace(self.workspace, self.workspace_bytes)))
+    }
 }
 
 /// Fills in the defaults. `size` is `sizeof *args`.
@@ -89,7 +90,7 @@ pub unsafe extern "C" fn mxp_quantize_args_init(args: *mut mxp_quantize_args, si
 /// Encodes values in any quantized format. The CPU and the GPU give the same bytes. No buffers may overlap.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_quantize(args: *const mxp_quantize_args, stream: mxp_stream) -> mxp_status {
-    guard("mxp_quantize", || read_quantize(args)?.run(boundary::stream(stream)))
+    guard("mxp_quantize", || read("args", args)?.run(stream))
 }
 
 /// Gives the name of the solver that `mxp_quantize` would run. Data pointers may be NULL, which counts as aligned.
@@ -99,12 +100,7 @@ pub unsafe extern "C" fn mxp_quantize_solver(
     stream: mxp_stream,
     name: *mut *const c_char,
 ) -> mxp_status {
-    let ask = || {
-        let request = read_quantize(args)?;
-        let output = request.weight.pointer(Plane::Data);
-        quantize::SOLVERS.ask(&request.problem()?, request.solver, boundary::stream(stream), output)
-    };
-    guard("mxp_quantize_solver", || answer("name", name, || Ok(ask()?.as_ptr())))
+    guard("mxp_quantize_solver", || arguments::solver_name(args, stream, name))
 }
 
 /// Gives the workspace that `mxp_quantize` needs: about 4 bytes per block for nested absmax, and otherwise none. Data
@@ -115,6 +111,5 @@ pub unsafe extern "C" fn mxp_quantize_workspace(
     stream: mxp_stream,
     bytes: *mut usize,
 ) -> mxp_status {
-    let _ = stream;
-    guard("mxp_quantize_workspace", || answer("bytes", bytes, || Ok(read_quantize(args)?.problem()?.workspace_bytes())))
+    guard("mxp_quantize_workspace", || arguments::workspace_bytes(args, stream, bytes))
 }

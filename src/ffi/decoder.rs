@@ -1,10 +1,13 @@
 //! From the decoder operations' arguments to their requests. `typed/decoder.rs.in` has the exports.
 
-use super::boundary::{Growing, optional_text, read, reserved};
+use super::arguments::{Arguments, call};
+use super::boundary::{Growing, read, reserved};
 use super::epilogue::scalar;
 use super::tags::{DTYPES, Tags};
 use super::types::*;
 use crate::base::Result;
+use crate::call::Call;
+use crate::call::rows::params::{Rows, Walk};
 use crate::ops::elementwise::params::{GateParams, GatherParams};
 use crate::ops::elementwise::{Cast, Gate, Gather};
 use crate::ops::norm::params::{LayerParams, RmsParams};
@@ -13,25 +16,7 @@ use crate::ops::rotary::params::{Heads, Pages, Placing};
 use crate::ops::rotary::{Cache, Rope, Rotary};
 use crate::ops::routing::params::{CombineParams, Scoring, SortParams, TopParams};
 use crate::ops::routing::{Combine, Sort, Top};
-use crate::ops::rows::params::{Rows, Walk};
-use crate::ops::rows::{Operation, Request};
-use crate::runtime::Stream;
 use std::ptr::null_mut;
-
-/// The argument struct of an operation that streams rows.
-pub(super) trait Arguments: Growing {
-    type Operation: Operation;
-
-    unsafe fn request<'a>(&self) -> Result<Request<'a, Self::Operation>>;
-
-    fn defaults() -> Self {
-        Self::zeroed()
-    }
-
-    unsafe fn run(&self, stream: Stream) -> Result<()> {
-        self.request()?.run(stream)
-    }
-}
 
 /// Whether it is gpt-oss's.
 static GATES: Tags<bool> = Tags { prefix: "MXP_GATE_", values: &[(MXP_GATE_SILU, false), (MXP_GATE_GPT_OSS, true)] };
@@ -44,7 +29,7 @@ static SCORINGS: Tags<Scoring> = Tags {
 impl Arguments for mxp_rms_norm_args {
     type Operation = RmsNorm;
 
-    unsafe fn request<'a>(&self) -> Result<Request<'a, RmsNorm>> {
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         reserved(self.reserved)?;
         let params = RmsParams {
             walk: Walk::of(self.rows, self.cols),
@@ -54,14 +39,14 @@ impl Arguments for mxp_rms_norm_args {
             weight: self.weight.cast(),
             eps: self.eps,
         };
-        Ok(Request(RmsNorm(DTYPES.parse("dtype", self.dtype)?, params), optional_text(self.solver)))
+        Ok((RmsNorm(DTYPES.parse("dtype", self.dtype)?, params), call(stream, self.solver)))
     }
 }
 
 impl Arguments for mxp_layer_norm_args {
     type Operation = LayerNorm;
 
-    unsafe fn request<'a>(&self) -> Result<Request<'a, LayerNorm>> {
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         let params = LayerParams {
             walk: Walk::of(self.rows, self.cols),
             x: Rows::new(self.x, self.x_stride),
@@ -76,13 +61,12 @@ impl Arguments for mxp_layer_norm_args {
             grad_beta: null_mut(),
         };
         let dtypes = [DTYPES.parse("x_dtype", self.x_dtype)?, DTYPES.parse("y_dtype", self.y_dtype)?];
-        Ok(Request(LayerNorm { dtypes, params, backward: false }, optional_text(self.solver)))
+        Ok((LayerNorm { dtypes, params, backward: false }, call(stream, self.solver)))
     }
 }
 
 impl mxp_layer_norm_backward_args {
-    pub(super) unsafe fn request_after<'a>(&self, forward: &mxp_layer_norm_args) -> Result<Request<'a, LayerNorm>> {
-        let Request(forward, solver) = forward.request()?;
+    pub(super) fn after(&self, forward: LayerNorm) -> LayerNorm {
         let params = LayerParams {
             y: Rows::new(self.grad_y, self.grad_y_stride),
             grad_x: Rows::new(self.grad_x, self.grad_x_stride),
@@ -90,15 +74,16 @@ impl mxp_layer_norm_backward_args {
             grad_beta: self.grad_beta.cast(),
             ..forward.params
         };
-        Ok(Request(LayerNorm { params, backward: true, ..forward }, solver))
+        LayerNorm { params, backward: true, ..forward }
     }
 }
 
 impl Arguments for mxp_layer_norm_backward_args {
     type Operation = LayerNorm;
 
-    unsafe fn request<'a>(&self) -> Result<Request<'a, LayerNorm>> {
-        self.request_after(&read("args.forward", self.forward)?)
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
+        let forward = read("args.forward", self.forward)?;
+        Ok((self.after(forward.parse(stream)?.0), call(stream, forward.solver)))
     }
 }
 
@@ -109,7 +94,7 @@ impl Arguments for mxp_gate_args {
         Self { kind: MXP_GATE_SILU, ..Self::zeroed() }
     }
 
-    unsafe fn request<'a>(&self) -> Result<Request<'a, Gate>> {
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         let params = GateParams {
             walk: Walk::of(self.rows, self.cols),
             gate: Rows::new(self.gate, self.gate_stride),
@@ -117,14 +102,14 @@ impl Arguments for mxp_gate_args {
             out: Rows::new(self.out, self.out_stride),
             gpt_oss: GATES.parse("kind", self.kind)?,
         };
-        Ok(Request(Gate(DTYPES.parse("dtype", self.dtype)?, params), optional_text(self.solver)))
+        Ok((Gate(DTYPES.parse("dtype", self.dtype)?, params), call(stream, self.solver)))
     }
 }
 
 impl Arguments for mxp_gather_args {
     type Operation = Gather;
 
-    unsafe fn request<'a>(&self) -> Result<Request<'a, Gather>> {
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         reserved(self.reserved)?;
         let (table, out) = (Rows::new(self.table, self.table_stride), Rows::new(self.out, self.out_stride));
         let params = GatherParams {
@@ -134,14 +119,14 @@ impl Arguments for mxp_gather_args {
             indices: self.indices,
             out,
         };
-        Ok(Request(Gather(DTYPES.parse("dtype", self.dtype)?, params), optional_text(self.solver)))
+        Ok((Gather(DTYPES.parse("dtype", self.dtype)?, params), call(stream, self.solver)))
     }
 }
 
 impl Arguments for mxp_cast_args {
     type Operation = Cast;
 
-    unsafe fn request<'a>(&self) -> Result<Request<'a, Cast>> {
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         reserved(self.reserved)?;
         let cast = Cast {
             dtypes: [DTYPES.parse("x_dtype", self.x_dtype)?, DTYPES.parse("y_dtype", self.y_dtype)?],
@@ -152,14 +137,14 @@ impl Arguments for mxp_cast_args {
                 .then(|| scalar("scale", self.scale, self.scalars_in_stream_memory))
                 .transpose()?,
         };
-        Ok(Request(cast, optional_text(self.solver)))
+        Ok((cast, call(stream, self.solver)))
     }
 }
 
 impl Arguments for mxp_rope_args {
     type Operation = Rotary;
 
-    unsafe fn request<'a>(&self) -> Result<Request<'a, Rotary>> {
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         let rope = Rope {
             table_dtype: DTYPES.parse("table_dtype", self.table_dtype)?,
             cos: Rows::new(self.cos, self.table_stride),
@@ -176,17 +161,14 @@ impl Arguments for mxp_rope_args {
             Heads::NONE,
         ];
         let (dtype, Self { tokens, head_dim, .. }) = (DTYPES.parse("dtype", self.dtype)?, *self);
-        Ok(Request(
-            Rotary { dtype, tokens, head_dim, heads, rope: Some(rope), cache: None },
-            optional_text(self.solver),
-        ))
+        Ok((Rotary { dtype, tokens, head_dim, heads, rope: Some(rope), cache: None }, call(stream, self.solver)))
     }
 }
 
 impl Arguments for mxp_cache_write_args {
     type Operation = Rotary;
 
-    unsafe fn request<'a>(&self) -> Result<Request<'a, Rotary>> {
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         let stored = read("args.cache", self.cache)?;
         reserved(self.reserved).and(reserved(stored.reserved))?;
         let (mut q, mut rope) = (Heads::NONE, None);
@@ -201,7 +183,7 @@ impl Arguments for mxp_cache_write_args {
                 InvalidArgument,
                 "rope's dtype, tokens, head_dim and k_heads are {given:?}; they must be {needed:?}"
             );
-            let Request(rotation, _) = args.request()?;
+            let (rotation, _) = args.parse(stream)?;
             (q, rope) = (rotation.heads[0], rotation.rope);
         }
         let pages = |base: *mut _, [page, head, slot]: [i64; 3], chunk, scale| Pages {
@@ -231,14 +213,14 @@ impl Arguments for mxp_cache_write_args {
         let heads =
             [q, Heads::new(self.k, self.k_strides, stored.heads), Heads::new(self.v, self.v_strides, stored.heads)];
         let (dtype, tokens, head_dim) = (DTYPES.parse("dtype", self.dtype)?, self.tokens, stored.head_dim);
-        Ok(Request(Rotary { dtype, tokens, head_dim, heads, rope, cache: Some(cache) }, optional_text(self.solver)))
+        Ok((Rotary { dtype, tokens, head_dim, heads, rope, cache: Some(cache) }, call(stream, self.solver)))
     }
 }
 
 impl Arguments for mxp_argmax_args {
     type Operation = Top;
 
-    unsafe fn request<'a>(&self) -> Result<Request<'a, Top>> {
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         reserved(self.reserved)?;
         let (walk, x) = (Walk::of(self.rows, self.cols), Rows::new(self.x, self.x_stride));
         let params = TopParams {
@@ -250,7 +232,7 @@ impl Arguments for mxp_argmax_args {
             scoring: Scoring::Raw,
             renormalize: false,
         };
-        Ok(Request(Top(DTYPES.parse("dtype", self.dtype)?, params), optional_text(self.solver)))
+        Ok((Top(DTYPES.parse("dtype", self.dtype)?, params), call(stream, self.solver)))
     }
 }
 
@@ -261,7 +243,7 @@ impl Arguments for mxp_route_args {
         Self { scoring: MXP_SCORING_SOFTMAX, ..Self::zeroed() }
     }
 
-    unsafe fn request<'a>(&self) -> Result<Request<'a, Top>> {
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         reserved(self.reserved)?;
         let params = TopParams {
             walk: Walk::of(self.tokens, self.experts),
@@ -272,28 +254,28 @@ impl Arguments for mxp_route_args {
             scoring: SCORINGS.parse("scoring", self.scoring)?,
             renormalize: self.renormalize != 0,
         };
-        Ok(Request(Top(DTYPES.parse("dtype", self.dtype)?, params), optional_text(self.solver)))
+        Ok((Top(DTYPES.parse("dtype", self.dtype)?, params), call(stream, self.solver)))
     }
 }
 
 impl Arguments for mxp_expert_sort_args {
     type Operation = Sort;
 
-    unsafe fn request<'a>(&self) -> Result<Request<'a, Sort>> {
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         let Self { tokens, experts, k, choices, row_ends, row_pairs, row_tokens, pair_rows, .. } = *self;
         let params = SortParams { choices, pairs: 0, k, experts, row_ends, row_pairs, row_tokens, pair_rows };
-        Ok(Request(Sort { tokens, params }, optional_text(self.solver)))
+        Ok((Sort { tokens, params }, call(stream, self.solver)))
     }
 }
 
 impl Arguments for mxp_combine_args {
     type Operation = Combine;
 
-    unsafe fn request<'a>(&self) -> Result<Request<'a, Combine>> {
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         reserved(self.reserved)?;
         let Self { k, rows: x_rows, pair_rows, weights, .. } = *self;
         let (x, out) = (Rows::new(self.x, self.x_stride), Rows::new(self.out, self.out_stride));
         let params = CombineParams { walk: Walk::of(self.tokens, self.cols), x, x_rows, k, pair_rows, weights, out };
-        Ok(Request(Combine(DTYPES.parse("dtype", self.dtype)?, params), optional_text(self.solver)))
+        Ok((Combine(DTYPES.parse("dtype", self.dtype)?, params), call(stream, self.solver)))
     }
 }

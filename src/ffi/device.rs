@@ -3,7 +3,7 @@
 use super::boundary::{self, Growing, answer, copy_text, guard, required, write};
 use super::types::*;
 use crate::runtime::checking::User;
-use crate::runtime::memory::Rows;
+use crate::runtime::memory::Copy2d;
 use crate::runtime::{Backend, cpu, gpu};
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -113,7 +113,7 @@ pub unsafe extern "C" fn mxp_memcpy(
         }
         required("to", to)?;
         required("from", from)?;
-        let rows = Rows::single(to.cast(), from.cast(), bytes);
+        let rows = Copy2d::single(to.cast(), from.cast(), bytes);
         let backend = boundary::stream(stream).enter(&[rows.to, rows.from])?;
         backend.check_span(User::Copy, "to", rows.to, bytes)?;
         backend.check_span(User::Copy, "from", rows.from, bytes)?;

@@ -53,7 +53,7 @@ unsafe fn examine(stream: Stream, lines: &mut Vec<String>) -> Result<()> {
     let backend = stream.enter(&[])?;
     match &backend {
         Backend::Cpu => {
-            let code = if cpu::has_avx2() { "AVX2" } else { "portable" };
+            let code = cpu::Isa::best().name();
             lines.push(format!("device: CPU, {} threads, {code} code", cpu::threads()));
         }
         Backend::Gpu(queue) => {

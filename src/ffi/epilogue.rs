@@ -3,8 +3,8 @@
 use super::boundary::optional_value;
 use super::tags::{DTYPES, Tags};
 use super::types::*;
-use crate::base::Result;
-use crate::ops::epilogue::params::{Activation, Element, Scalar};
+use crate::base::{DType, Result};
+use crate::call::epilogue::params::{Activation, Scalar};
 
 pub(super) static ACTIVATIONS: Tags<Activation> = Tags {
     prefix: "MXP_ACTIVATION_",
@@ -18,10 +18,10 @@ pub(super) static ACTIVATIONS: Tags<Activation> = Tags {
 };
 
 /// A buffer's type, which may be unset if the buffer is not `used`.
-pub(super) fn element(operation: &str, name: &str, tag: mxp_dtype, used: bool) -> Result<Element> {
+pub(super) fn element(operation: &str, name: &str, tag: mxp_dtype, used: bool) -> Result<DType> {
     match DTYPES.parse_optional(name, tag)? {
-        None if !used => Ok(Element::F32),
-        _ => Element::new(DTYPES.parse(name, tag)?, operation, name),
+        None if !used => Ok(DType::F32),
+        _ => DTYPES.parse(name, tag)?.among(DType::FLOATS, operation, name),
     }
 }
 

@@ -1,14 +1,15 @@
 //! The general forms of GEMM and grouped GEMM. `typed/decoder.rs.in` has their initializers and solver queries.
 
-use super::boundary::{self, Growing, answer, guard, optional_text, read, reserved};
+use super::arguments::{self, Arguments, call};
+use super::boundary::{Growing, guard, read, reserved};
 use super::epilogue::{ACTIVATIONS, element, scalar};
 use super::tags::{DTYPES, Tags};
 use super::types::*;
 use crate::base::{DType, Result};
-use crate::ops::epilogue::params::{Epilogue, Groups, Output, Scalar};
+use crate::call::Call;
+use crate::call::epilogue::params::{Epilogue, Groups, Output, Scalar};
 use crate::ops::gemm::params::{Gemm, Grouping, List, Operand, Scales};
-use crate::ops::gemm::{self, Request};
-use crate::runtime::memory::Workspace;
+use crate::ops::gemm::{self, GemmOp};
 
 /// Whether it is row-major.
 static LAYOUTS: Tags<bool> =
@@ -39,9 +40,9 @@ unsafe fn read_epilogue(args: &mxp_gemm_args, list: &List) -> Result<Epilogue> {
     Ok(Epilogue {
         alpha: per_group("alpha", args.alpha, args.alpha_batch_stride)?,
         beta: per_group("beta", args.beta, args.beta_batch_stride)?,
-        y_type: element("gemm", "d_dtype", args.d_dtype, true)?,
-        c_type: element("gemm", "c_dtype", args.c_dtype, !args.c.is_null() || !list.c.is_null())?,
-        bias_type: element("gemm", "bias_dtype", args.bias_dtype, !args.bias.is_null() || !list.bias.is_null())?,
+        y_dtype: element("gemm", "d_dtype", args.d_dtype, true)?,
+        c_dtype: element("gemm", "c_dtype", args.c_dtype, !args.c.is_null() || !list.c.is_null())?,
+        bias_dtype: element("gemm", "bias_dtype", args.bias_dtype, !args.bias.is_null() || !list.bias.is_null())?,
         activation: ACTIVATIONS.parse("activation", args.activation)?,
     })
 }
@@ -63,7 +64,8 @@ unsafe fn request<'a>(
     grouping: Grouping,
     ends: *const i32,
     list: List,
-) -> Result<Request<'a>> {
+    stream: mxp_stream,
+) -> Result<(GemmOp, Call<'a>)> {
     let (dtype, block_scaled) = read_inputs(&args, &list)?;
     let a = &mut args;
     // What the groups share out, or what the list gives, does not step from one group to the next.
@@ -76,7 +78,8 @@ unsafe fn request<'a>(
             let arrays = [list.bias.is_null(), list.a_scales.is_null(), list.b_scales.is_null()];
             let strides = [&mut a.bias_batch_stride, &mut a.a_scales_batch_stride, &mut a.b_scales_batch_stride];
             strides.into_iter().zip(arrays).filter(|(_, absent)| !absent).for_each(|(stride, _)| *stride = 0);
-            a.c = std::ptr::null();
+            [a.a, a.b, a.c] = [std::ptr::null(); _];
+            a.d = std::ptr::null_mut();
         }
     }
     let scales = |at, line_stride, depth_stride, group_stride| match block_scaled {
@@ -115,39 +118,33 @@ unsafe fn request<'a>(
         c_group_stride: args.c_batch_stride,
         y_group_stride: args.d_batch_stride,
     };
-    Ok(Request {
-        gemm,
-        dtype,
-        block_scaled,
-        allow_tf32: args.allow_tf32 != 0,
-        invariant: args.batch_invariant != 0,
-        workspace: Workspace::new(args.workspace, args.workspace_bytes),
-        solver: optional_text(args.solver),
-    })
+    let operation =
+        GemmOp { gemm, dtype, block_scaled, allow_tf32: args.allow_tf32 != 0, invariant: args.batch_invariant != 0 };
+    Ok((operation, call(stream, args.solver).with_workspace(args.workspace, args.workspace_bytes)))
 }
 
-impl mxp_gemm_args {
-    pub(super) fn defaults() -> Self {
+impl Arguments for mxp_gemm_args {
+    type Operation = GemmOp;
+
+    fn defaults() -> Self {
         Self { batch: 1, a_layout: MXP_LAYOUT_ROW_MAJOR, b_layout: MXP_LAYOUT_ROW_MAJOR, ..Self::zeroed() }
     }
 
-    pub(super) unsafe fn request<'a>(self) -> Result<Request<'a>> {
-        request(self, Grouping::Batch, std::ptr::null(), List::NONE)
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
+        request(*self, Grouping::Batch, std::ptr::null(), List::NONE, stream)
     }
 }
 
-impl mxp_grouped_gemm_args {
-    pub(super) fn defaults() -> Self {
-        Self::zeroed()
-    }
+impl Arguments for mxp_grouped_gemm_args {
+    type Operation = GemmOp;
 
-    pub(super) unsafe fn request<'a>(self) -> Result<Request<'a>> {
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         reserved(self.reserved)?;
         let (gemm, grouping) = (read("args.gemm", self.gemm)?, GROUPINGS.parse("grouping", self.grouping)?);
         if grouping != Grouping::List {
-            return request(gemm, grouping, self.ends, List::NONE);
+            return request(gemm, grouping, self.ends, List::NONE, stream);
         }
-        let mxp_grouped_gemm_args { sizes, a, b, c, d, bias, a_scales, b_scales, strides, scale_strides, .. } = self;
+        let mxp_grouped_gemm_args { sizes, a, b, c, d, bias, a_scales, b_scales, strides, scale_strides, .. } = *self;
         let list = List {
             sizes,
             a: a.cast(),
@@ -160,14 +157,14 @@ impl mxp_grouped_gemm_args {
             strides,
             scale_strides,
         };
-        request(gemm, grouping, std::ptr::null(), list)
+        request(gemm, grouping, std::ptr::null(), list, stream)
     }
 }
 
 /// Multiplies matrices with f32 sums, and rounds once. `d` may overlap nothing but `c`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_gemm(args: *const mxp_gemm_args, stream: mxp_stream) -> mxp_status {
-    guard("mxp_gemm", || read("args", args)?.request()?.run(boundary::stream(stream)))
+    guard("mxp_gemm", || read("args", args)?.run(stream))
 }
 
 /// Gives the workspace that serves this call and any smaller one best. It holds the partial sums of a product that is too
@@ -178,15 +175,13 @@ pub unsafe extern "C" fn mxp_gemm_workspace(
     stream: mxp_stream,
     bytes: *mut usize,
 ) -> mxp_status {
-    guard("mxp_gemm_workspace", || {
-        answer("bytes", bytes, || read("args", args)?.request()?.workspace_bytes(boundary::stream(stream)))
-    })
+    guard("mxp_gemm_workspace", || arguments::workspace_bytes(args, stream, bytes))
 }
 
 /// Multiplies groups of any sizes in one launch. The host never reads the sizes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_grouped_gemm(args: *const mxp_grouped_gemm_args, stream: mxp_stream) -> mxp_status {
-    guard("mxp_grouped_gemm", || read("args", args)?.request()?.run(boundary::stream(stream)))
+    guard("mxp_grouped_gemm", || read("args", args)?.run(stream))
 }
 
 /// Gives the workspace that the fastest solver wants. Only a list wants any, for Hopper's tensor maps.
@@ -196,7 +191,5 @@ pub unsafe extern "C" fn mxp_grouped_gemm_workspace(
     stream: mxp_stream,
     bytes: *mut usize,
 ) -> mxp_status {
-    guard("mxp_grouped_gemm_workspace", || {
-        answer("bytes", bytes, || read("args", args)?.request()?.workspace_bytes(boundary::stream(stream)))
-    })
+    guard("mxp_grouped_gemm_workspace", || arguments::workspace_bytes(args, stream, bytes))
 }

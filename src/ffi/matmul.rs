@@ -1,14 +1,15 @@
 //! The general form of the quantized matmul.
 
-use super::boundary::{self, Growing, answer, guard, optional_text, read, read_element, required, reserved, write};
+use super::arguments::{self, Arguments, call};
+use super::boundary::{Growing, guard, read, read_element, required, reserved, write};
 use super::epilogue::{ACTIVATIONS, element, scalar};
 use super::tags::DTYPES;
 use super::types::*;
 use super::weight::read_weight;
 use crate::base::Result;
-use crate::ops::epilogue::params::{Epilogue, Output};
-use crate::ops::matmul::{Part, Request};
-use crate::runtime::memory::Workspace;
+use crate::call::Call;
+use crate::call::epilogue::params::{Epilogue, Output};
+use crate::ops::matmul::{Matmul, Part};
 use std::ffi::c_char;
 
 const MAX_PRODUCT_COUNT: i64 = 64;
@@ -39,42 +40,46 @@ unsafe fn read_epilogue(args: &mxp_matmul_args, parts: &[Part]) -> Result<Epilog
     Ok(Epilogue {
         alpha: scalar("alpha", args.alpha)?,
         beta: scalar("beta", args.beta)?,
-        y_type: element("y_dtype", args.y_dtype, true)?,
-        c_type: element("c_dtype", args.c_dtype, parts.iter().any(|part| !part.output.c.is_null()))?,
-        bias_type: element("bias_dtype", args.bias_dtype, parts.iter().any(|part| !part.output.bias.is_null()))?,
+        y_dtype: element("y_dtype", args.y_dtype, true)?,
+        c_dtype: element("c_dtype", args.c_dtype, parts.iter().any(|part| !part.output.c.is_null()))?,
+        bias_dtype: element("bias_dtype", args.bias_dtype, parts.iter().any(|part| !part.output.bias.is_null()))?,
         activation: ACTIVATIONS.parse("activation", args.activation)?,
     })
 }
 
-unsafe fn with_request<T>(
-    args: *const mxp_matmul_args,
-    work: impl FnOnce(&Request, Workspace) -> Result<T>,
-) -> Result<T> {
-    let args = read("args", args)?;
-    reserved(args.reserved)?;
-    let count = args.product_count;
-    ensure!(
-        (1..=MAX_PRODUCT_COUNT).contains(&count),
-        InvalidArgument,
-        "product_count is {count}; it must be from 1 to {MAX_PRODUCT_COUNT}"
-    );
-    required("products", args.products)?;
-    let part = |index| read_part(&args, index).map_err(|error| error.within(format_args!("products[{index}]")));
-    let parts = &(0..count as usize).map(part).collect::<Result<Vec<_>>>()?;
-    let mxp_matmul_args { x, m, x_row_stride, row_ends, .. } = args;
-    let (dtype, epilogue) = (DTYPES.parse("x_dtype", args.x_dtype)?, read_epilogue(&args, parts)?);
-    let request = Request {
-        x: x.cast(),
-        dtype,
-        m,
-        x_row_stride,
-        row_ends,
-        epilogue,
-        parts,
-        invariant: args.batch_invariant != 0,
-        solver: optional_text(args.solver),
-    };
-    work(&request, Workspace::new(args.workspace, args.workspace_bytes))
+impl Arguments for mxp_matmul_args {
+    type Operation = Matmul<'static>;
+
+    fn defaults() -> Self {
+        Self { product_count: 1, ..Self::zeroed() }
+    }
+
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
+        let args = self;
+        reserved(args.reserved)?;
+        let count = args.product_count;
+        ensure!(
+            (1..=MAX_PRODUCT_COUNT).contains(&count),
+            InvalidArgument,
+            "product_count is {count}; it must be from 1 to {MAX_PRODUCT_COUNT}"
+        );
+        required("products", args.products)?;
+        let part = |index| read_part(args, index).map_err(|error| error.within(format_args!("products[{index}]")));
+        let parts = (0..count as usize).map(part).collect::<Result<Vec<_>>>()?;
+        let mxp_matmul_args { x, m, x_row_stride, row_ends, .. } = *args;
+        let (dtype, epilogue) = (DTYPES.parse("x_dtype", args.x_dtype)?, read_epilogue(args, &parts)?);
+        let request = Matmul {
+            x: x.cast(),
+            dtype,
+            m,
+            x_row_stride,
+            row_ends,
+            epilogue,
+            parts: parts.into(),
+            invariant: args.batch_invariant != 0,
+        };
+        Ok((request, call(stream, self.solver).with_workspace(self.workspace, self.workspace_bytes)))
+    }
 }
 
 /// Fills in the defaults. `size` is `sizeof *product`.
@@ -86,16 +91,14 @@ pub unsafe extern "C" fn mxp_matmul_product_init(product: *mut mxp_matmul_produc
 /// Fills in the defaults, among them a `product_count` of 1. `size` is `sizeof *args`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_matmul_args_init(args: *mut mxp_matmul_args, size: usize) -> mxp_status {
-    guard("mxp_matmul_args_init", || {
-        write("args", args, size, || Ok(mxp_matmul_args { product_count: 1, ..Growing::zeroed() }))
-    })
+    guard("mxp_matmul_args_init", || write("args", args, size, || Ok(Arguments::defaults())))
 }
 
 /// Multiplies by quantized weights without unpacking them, with f32 sums. On tensor cores the decoded weights are first
 /// rounded to x's type. A dense weight must have x's type. An output may overlap nothing but its own `c`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_matmul(args: *const mxp_matmul_args, stream: mxp_stream) -> mxp_status {
-    guard("mxp_matmul", || with_request(args, |request, workspace| request.run(workspace, boundary::stream(stream))))
+    guard("mxp_matmul", || read("args", args)?.run(stream))
 }
 
 /// Gives the name of the solver that `mxp_matmul` would run for the first product. Data pointers may be NULL, which
@@ -106,8 +109,7 @@ pub unsafe extern "C" fn mxp_matmul_solver(
     stream: mxp_stream,
     name: *mut *const c_char,
 ) -> mxp_status {
-    let ask = || with_request(args, |request, _| Ok(request.solver(boundary::stream(stream))?.as_ptr()));
-    guard("mxp_matmul_solver", || answer("name", name, ask))
+    guard("mxp_matmul_solver", || arguments::solver_name(args, stream, name))
 }
 
 /// Gives the workspace that the fastest solver wants. Only dense weights want any: see `mxp_gemm_workspace`.
@@ -117,7 +119,5 @@ pub unsafe extern "C" fn mxp_matmul_workspace(
     stream: mxp_stream,
     bytes: *mut usize,
 ) -> mxp_status {
-    guard("mxp_matmul_workspace", || {
-        answer("bytes", bytes, || with_request(args, |request, _| request.workspace_bytes(boundary::stream(stream))))
-    })
+    guard("mxp_matmul_workspace", || arguments::workspace_bytes(args, stream, bytes))
 }

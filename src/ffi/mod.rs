@@ -7,6 +7,7 @@
 // The header follows this order.
 mod types;
 
+mod arguments;
 mod boundary;
 mod flat;
 mod status;
@@ -45,11 +46,12 @@ pub use tags::*;
 pub use types::*;
 pub use weight::*;
 
-use crate::base::{DType, Format, extent};
+use crate::base::{DType, extent};
+use crate::call::Call;
+use crate::format::{self, Layout, Plane};
 use crate::ops;
-use crate::runtime::memory::Workspace;
+use arguments::Arguments;
 use boundary::{Growing, guard};
-use decoder::Arguments;
 use flat::Flat;
 use std::ffi::{c_char, c_int, c_void};
 

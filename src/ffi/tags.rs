@@ -1,11 +1,11 @@
 //! Run-time tags, their names, and the built-in tables.
 
+use super::arguments::Arguments;
 use super::boundary::{guard, optional_text, required};
 use super::types::*;
-use crate::base::codebook::{Codebook, DYNAMIC};
-use crate::base::minifloat::E4M3;
-use crate::base::{DType, Format, Result};
-use crate::ops;
+use crate::base::{DType, Result};
+use crate::call::{Operation, Planner};
+use crate::format::{self, Format};
 use std::ffi::{CStr, c_char};
 use std::ptr;
 
@@ -59,18 +59,10 @@ pub(super) static DTYPES: Tags<DType> = Tags {
     ],
 };
 
-pub(super) static FORMATS: Tags<Format> = Tags {
-    prefix: "MXP_FORMAT_",
-    values: &[
-        (MXP_FORMAT_DENSE, Format::Dense),
-        (MXP_FORMAT_INT8, Format::Int8),
-        (MXP_FORMAT_FP4, Format::Fp4),
-        (MXP_FORMAT_NF4, Format::Nf4),
-        (MXP_FORMAT_FP8_BLOCK, Format::Fp8Block),
-        (MXP_FORMAT_MXFP4, Format::Mxfp4),
-        (MXP_FORMAT_NVFP4, Format::Nvfp4),
-    ],
-};
+pub(super) fn parse_format(name: &str, tag: mxp_format) -> Result<&'static Format> {
+    format::by_tag(tag)
+        .ok_or_else(|| error!(InvalidArgument, "{name} is {tag}; it must be one of the MXP_FORMAT_ constants"))
+}
 
 /// A dtype's name, as in "bf16", or "unknown".
 #[unsafe(no_mangle)]
@@ -87,7 +79,7 @@ pub extern "C" fn mxp_dtype_size(dtype: mxp_dtype) -> usize {
 /// A format's name, as in "nf4", or "unknown".
 #[unsafe(no_mangle)]
 pub extern "C" fn mxp_format_name(format: mxp_format) -> *const c_char {
-    FORMATS.find(format).map_or(c"unknown", Format::name).as_ptr()
+    format::by_tag(format).map_or(c"unknown", |format| format.name).as_ptr()
 }
 
 /// Writes what each code of a format means to `values`, in host memory. `count` is 16 for the 4-bit formats and 256 for
@@ -95,13 +87,10 @@ pub extern "C" fn mxp_format_name(format: mxp_format) -> *const c_char {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_format_table(format: mxp_format, values: *mut f32, count: i64) -> mxp_status {
     guard("mxp_format_table", || {
-        let format = FORMATS.parse("format", format)?;
-        let table: &[f32] = match (format, Codebook::of(format)) {
-            (_, Some(codebook)) => &codebook.values,
-            (Format::Int8, _) => &DYNAMIC,
-            (Format::Fp8Block, _) => &E4M3,
-            _ => return Err(error!(InvalidArgument, "format is {format}; it must be a quantized format")),
-        };
+        let format = parse_format("format", format)?;
+        let table = format.table;
+        ensure!(!format.is_dense(), InvalidArgument, "format is {format}; it must be a quantized format");
+        ensure!(!table.is_empty(), Unsupported, "format is {format}, which has no table");
         ensure!(count == table.len() as i64, InvalidArgument, "count is {count}; {format} has {} codes", table.len());
         required("values", values)?;
         ptr::copy_nonoverlapping(table.as_ptr().cast::<u8>(), values.cast(), size_of_val(table));
@@ -113,26 +102,32 @@ pub unsafe extern "C" fn mxp_format_table(format: mxp_format, values: *mut f32, 
 /// without `mxp_`, as in "dequantize".
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_solver_name(operation: *const c_char, index: i32) -> *const c_char {
+    fn name_of<Args: Arguments>(index: i32) -> Option<&'static CStr> {
+        <Args::Operation as Operation>::Problem::SOLVERS.names().nth(index as usize)
+    }
     let name = match optional_text(operation).map(CStr::to_bytes) {
-        Some(b"dequantize") => ops::dequantize::SOLVERS.name(index as usize),
-        Some(b"quantize") => ops::quantize::SOLVERS.name(index as usize),
-        Some(b"matmul") => ops::matmul::SOLVERS.name(index as usize),
-        Some(b"gemm" | b"grouped_gemm") => ops::gemm::SOLVERS.name(index as usize),
-        Some(b"causal_dot_product" | b"causal_dot_product_backward") => ops::causal::SOLVERS.name(index as usize),
-        Some(b"attention") => ops::attention::SOLVERS.name(index as usize),
-        Some(
-            b"rms_norm"
-            | b"layer_norm"
-            | b"layer_norm_backward"
-            | b"gate"
-            | b"gather"
-            | b"cast"
-            | b"rope"
-            | b"cache_write",
-        )
-        | Some(b"argmax" | b"route" | b"expert_sort" | b"combine" | b"adam" | b"grad_norm") => {
-            ops::rows::SOLVERS.name(index as usize)
-        }
+        Some(b"dequantize") => name_of::<mxp_dequantize_args>(index),
+        Some(b"quantize") => name_of::<mxp_quantize_args>(index),
+        Some(b"matmul") => name_of::<mxp_matmul_args>(index),
+        Some(b"gemm") => name_of::<mxp_gemm_args>(index),
+        Some(b"grouped_gemm") => name_of::<mxp_grouped_gemm_args>(index),
+        Some(b"causal_dot_product") => name_of::<mxp_causal_dot_product_args>(index),
+        Some(b"causal_dot_product_backward") => name_of::<mxp_causal_dot_product_backward_args>(index),
+        Some(b"attention") => name_of::<mxp_attention_args>(index),
+        Some(b"rms_norm") => name_of::<mxp_rms_norm_args>(index),
+        Some(b"layer_norm") => name_of::<mxp_layer_norm_args>(index),
+        Some(b"layer_norm_backward") => name_of::<mxp_layer_norm_backward_args>(index),
+        Some(b"gate") => name_of::<mxp_gate_args>(index),
+        Some(b"gather") => name_of::<mxp_gather_args>(index),
+        Some(b"cast") => name_of::<mxp_cast_args>(index),
+        Some(b"rope") => name_of::<mxp_rope_args>(index),
+        Some(b"cache_write") => name_of::<mxp_cache_write_args>(index),
+        Some(b"argmax") => name_of::<mxp_argmax_args>(index),
+        Some(b"route") => name_of::<mxp_route_args>(index),
+        Some(b"expert_sort") => name_of::<mxp_expert_sort_args>(index),
+        Some(b"combine") => name_of::<mxp_combine_args>(index),
+        Some(b"adam") => name_of::<mxp_adam_args>(index),
+        Some(b"grad_norm") => name_of::<mxp_grad_norm_args>(index),
         _ => None,
     };
     name.map_or(ptr::null(), CStr::as_ptr)

@@ -55,20 +55,6 @@ pub const MXP_DTYPE_BOOL: mxp_dtype = 17;
 
 /// How a weight is stored: one of the `MXP_FORMAT_` constants, or 0 for unset. docs/formats.md defines each.
 pub type mxp_format = i32;
-/// Plain values of the weight's `dtype`.
-pub const MXP_FORMAT_DENSE: mxp_format = 1;
-/// bitsandbytes' blockwise 8-bit: indices into a 256-entry table.
-pub const MXP_FORMAT_INT8: mxp_format = 2;
-/// bitsandbytes' FP4.
-pub const MXP_FORMAT_FP4: mxp_format = 3;
-/// bitsandbytes' NF4.
-pub const MXP_FORMAT_NF4: mxp_format = 4;
-/// E4M3 with a scale per tile, as in DeepSeek-V3.
-pub const MXP_FORMAT_FP8_BLOCK: mxp_format = 5;
-/// E2M1 with an E8M0 scale per 32 values, as in gpt-oss.
-pub const MXP_FORMAT_MXFP4: mxp_format = 6;
-/// E2M1 with an E4M3 scale per 16 values and an f32 scale per tensor.
-pub const MXP_FORMAT_NVFP4: mxp_format = 7;
 
 /// A GPU, from `mxp_device_describe`.
 #[repr(C)]

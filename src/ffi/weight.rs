@@ -1,17 +1,17 @@
 //! The weight descriptor and its helpers.
 
 use super::boundary::{self, Growing, answer, guard, read, write};
-use super::tags::{DTYPES, FORMATS};
+use super::tags::{DTYPES, parse_format};
 use super::types::*;
 use crate::base::Result;
-use crate::ops::shard;
-use crate::ops::weight::{Buffer, Layout, Plane, Weight};
+use crate::format::{Layout, Plane, PlanePointer, Weight};
+use crate::ops::weight::{place, shard};
 use std::ffi::c_void;
 
 pub(super) unsafe fn read_weight(pointer: *const mxp_weight) -> Result<Weight> {
     let w = read("weight", pointer)?;
     let layout = Layout {
-        format: FORMATS.parse("weight.format", w.format)?,
+        format: parse_format("weight.format", w.format)?,
         dtype: DTYPES.parse_optional("weight.dtype", w.dtype)?,
         scale_dtype: DTYPES.parse_optional("weight.scale_dtype", w.scale_dtype)?,
         experts: w.experts,
@@ -25,13 +25,19 @@ pub(super) unsafe fn read_weight(pointer: *const mxp_weight) -> Result<Weight> {
         nested_blocksize: w.nested_blocksize.into(),
     };
     Weight::new(layout, |plane| match plane {
-        Plane::Data => Buffer { expert_stride: w.data_expert_stride, ..Buffer::at(w.data) },
-        Plane::Scales => Buffer { expert_stride: w.scales_expert_stride, ..Buffer::at(w.scales) },
-        Plane::NestedScales => Buffer { expert_stride: w.nested_scales_expert_stride, ..Buffer::at(w.nested_scales) },
-        Plane::NestedOffset => Buffer { expert_stride: w.nested_offset_expert_stride, ..Buffer::at(w.nested_offset) },
-        Plane::TensorScale => Buffer { expert_stride: w.tensor_scale_expert_stride, ..Buffer::at(w.tensor_scale) },
-        Plane::Code => Buffer::at(w.code),
-        Plane::NestedCode => Buffer::at(w.nested_code),
+        Plane::Data => PlanePointer { expert_stride: w.data_expert_stride, ..PlanePointer::at(w.data) },
+        Plane::Scales => PlanePointer { expert_stride: w.scales_expert_stride, ..PlanePointer::at(w.scales) },
+        Plane::NestedScales => {
+            PlanePointer { expert_stride: w.nested_scales_expert_stride, ..PlanePointer::at(w.nested_scales) }
+        }
+        Plane::NestedOffset => {
+            PlanePointer { expert_stride: w.nested_offset_expert_stride, ..PlanePointer::at(w.nested_offset) }
+        }
+        Plane::TensorScale => {
+            PlanePointer { expert_stride: w.tensor_scale_expert_stride, ..PlanePointer::at(w.tensor_scale) }
+        }
+        Plane::Code => PlanePointer::at(w.code),
+        Plane::NestedCode => PlanePointer::at(w.nested_code),
     })
 }
 
@@ -46,7 +52,7 @@ pub(super) unsafe fn write_weight(
         let (layout, stride) = (weight.layout, |plane| weight.buffer(plane).expert_stride);
         Ok(mxp_weight {
             struct_size: size,
-            format: FORMATS.tag(Some(layout.format)),
+            format: layout.format.tag,
             dtype: DTYPES.tag(layout.dtype),
             scale_dtype: DTYPES.tag(layout.scale_dtype),
             nested_blocksize: layout.nested_blocksize as i32,
@@ -123,7 +129,7 @@ pub unsafe extern "C" fn mxp_weight_copy(
     size: usize,
     stream: mxp_stream,
 ) -> mxp_status {
-    let make = || read_weight(weight)?.copy(memory.cast(), bytes, boundary::stream(stream));
+    let make = || crate::ops::weight::copy(&read_weight(weight)?, memory.cast(), bytes, boundary::stream(stream));
     guard("mxp_weight_copy", || write_weight("copy", copy, size, make))
 }
 
@@ -138,7 +144,7 @@ pub unsafe extern "C" fn mxp_weight_place(
     size: usize,
     stream: mxp_stream,
 ) -> mxp_status {
-    let make = || Weight::place(&read_weight(weight)?.layout, memory.cast(), bytes, boundary::stream(stream));
+    let make = || place(&read_weight(weight)?.layout, memory.cast(), bytes, boundary::stream(stream));
     guard("mxp_weight_place", || write_weight("placed", placed, size, make))
 }
 

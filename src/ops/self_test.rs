@@ -1,8 +1,9 @@
 //! A small GEMM with a known answer, from allocation to reading back.
 
-use super::gemm::Request;
+use super::gemm::GemmOp;
 use crate::base::{DType, Result};
-use crate::runtime::memory::{Rows, Workspace};
+use crate::call::Call;
+use crate::runtime::memory::Copy2d;
 use crate::runtime::{Backend, Stream};
 use half::bf16;
 use std::ffi::CStr;
@@ -15,15 +16,16 @@ fn input(index: usize) -> f32 {
     ((index as u32).wrapping_mul(0x9E37_79B9) >> 16).rem_euclid(3) as f32 - 1.0
 }
 
-/// `memory` has room for A, B and D, one after another.
+/// # Safety
+/// `backend` is the stream's, and `memory` has room for A, B and D, one after another.
 unsafe fn multiply(backend: &Backend, stream: Stream, memory: *mut bf16) -> Result<&'static CStr> {
     let values: Vec<_> =
         (0..3 * VALUES).map(|i| if i < 2 * VALUES { bf16::from_f32(input(i)) } else { bf16::NAN }).collect();
-    backend.copy(Rows::single(memory.cast(), values.as_ptr().cast(), size_of_val(&values[..])))?;
+    backend.copy(Copy2d::single(memory.cast(), values.as_ptr().cast(), size_of_val(&values[..])))?;
     let [a, b, d] = [0, 1, 2].map(|i| memory.wrapping_add(i * VALUES));
-    let request = Request::plain(DType::BF16, [a.cast(), b.cast()], d.cast(), [SIDE as i64; 3], Workspace::NONE)?;
-    request.run(stream)?;
-    let solver = request.solver(stream)?;
+    let gemm = GemmOp::plain(DType::BF16, [a.cast(), b.cast()], d.cast(), [SIDE as i64; 3]);
+    Call::on(stream).run(&gemm)?;
+    let solver = Call::on(stream).solver_name(&gemm)?;
     for (i, actual) in backend.fetch(d, VALUES)?.into_iter().enumerate() {
         let (row, col) = (i / SIDE, i % SIDE);
         let expected: f32 = (0..SIDE).map(|k| input(row * SIDE + k) * input(VALUES + col * SIDE + k)).sum();

@@ -1,7 +1,5 @@
 //! The checking mode: whether a back end can reach a range of memory.
 
-use super::Backend;
-use super::memory::Rows;
 use super::switches::CHECKING;
 use crate::base::Result;
 use std::{io, ptr};
@@ -57,38 +55,4 @@ pub fn host_can_read(address: usize) -> bool {
 #[inline]
 pub fn check_host_value<T>(name: &str, value: *const T) -> Result<()> {
     CHECKING.run_if_on(|| Span { name, base: value.cast(), bytes: size_of::<T>() }.check_on_host())
-}
-
-impl Backend {
-    /// In the checking mode, refuses bytes that `user` cannot reach. NULL and no bytes pass.
-    #[inline]
-    pub fn check_span(&self, user: User, name: &str, base: *const u8, bytes: usize) -> Result<()> {
-        match self {
-            _ if !CHECKING.is_on() || base.is_null() || bytes == 0 => Ok(()),
-            Self::Cpu => Span { name, base, bytes }.check_on_host(),
-            Self::Gpu(queue) => queue.check_span(user, Span { name, base, bytes }),
-        }
-    }
-
-    /// Whether work on the stream is recorded rather than run, so that it must not be waited for.
-    pub fn is_capturing(&self) -> Result<bool> {
-        match self {
-            Self::Cpu => Ok(false),
-            Self::Gpu(queue) => queue.is_capturing(),
-        }
-    }
-
-    /// Waits for the stream, and gives the host's copy of some values.
-    ///
-    /// # Safety
-    /// The stream's memory has `count` values at `from`, and the stream is not capturing.
-    pub unsafe fn fetch<T: Copy + Default>(&self, from: *const T, count: usize) -> Result<Vec<T>> {
-        let mut values = vec![T::default(); count];
-        let rows = Rows::single(values.as_mut_ptr().cast(), from.cast(), size_of_val(&values[..]));
-        match self {
-            Self::Cpu => self.copy(rows)?,
-            Self::Gpu(queue) => queue.copy_and_wait(rows)?,
-        }
-        Ok(values)
-    }
 }

@@ -1,6 +1,5 @@
-//! Allocation and copies in a stream's memory.
+//! Descriptions of memory: a copy, and the caller's workspace.
 
-use super::Backend;
 use crate::base::Result;
 use std::ptr;
 
@@ -9,7 +8,7 @@ pub const ALIGNMENT: usize = 256;
 
 /// A copy of `count` runs of `bytes` each. Pitches are in bytes.
 #[derive(Clone, Copy)]
-pub struct Rows {
+pub struct Copy2d {
     pub to: *mut u8,
     pub to_pitch: usize,
     pub from: *const u8,
@@ -18,7 +17,7 @@ pub struct Rows {
     pub count: usize,
 }
 
-impl Rows {
+impl Copy2d {
     pub fn single(to: *mut u8, from: *const u8, bytes: usize) -> Self {
         Self { to, to_pitch: bytes, from, from_pitch: bytes, bytes, count: 1 }
     }
@@ -27,47 +26,6 @@ impl Rows {
     pub fn runs(self) -> impl Iterator<Item = (*mut u8, *const u8)> {
         (0..self.count)
             .map(move |i| (self.to.wrapping_add(i * self.to_pitch), self.from.wrapping_add(i * self.from_pitch)))
-    }
-}
-
-impl Backend {
-    pub fn allocate(&self, bytes: usize) -> Result<*mut u8> {
-        match self {
-            Self::Gpu(queue) => queue.allocate(bytes),
-            Self::Cpu => {
-                let mut memory = ptr::null_mut();
-                // SAFETY: the alignment is a power of two, and the result goes to a local.
-                let code = unsafe { libc::posix_memalign(&mut memory, ALIGNMENT, bytes) };
-                ensure!(code == 0, OutOfMemory, "the host cannot allocate {bytes} bytes");
-                Ok(memory.cast())
-            }
-        }
-    }
-
-    /// # Safety
-    /// `memory` came from [`Self::allocate`] on the same kind of back end, and is not used again.
-    pub unsafe fn free(&self, memory: *mut u8) -> Result<()> {
-        match self {
-            Self::Gpu(queue) => queue.free(memory)?,
-            Self::Cpu => libc::free(memory.cast()),
-        }
-        Ok(())
-    }
-
-    /// On a GPU stream, either side may be host or device memory.
-    ///
-    /// # Safety
-    /// Both sides cover the runs.
-    pub unsafe fn copy(&self, mut rows: Rows) -> Result<()> {
-        if rows.to_pitch == rows.bytes && rows.from_pitch == rows.bytes {
-            rows = Rows::single(rows.to, rows.from, rows.bytes * rows.count);
-        }
-        match self {
-            _ if rows.bytes == 0 => {}
-            Self::Gpu(queue) => queue.copy(rows)?,
-            Self::Cpu => rows.runs().for_each(|(to, from)| ptr::copy(from, to, rows.bytes)),
-        }
-        Ok(())
     }
 }
 

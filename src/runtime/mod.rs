@@ -1,17 +1,20 @@
-//! The driver, kernel images, launches and the thread pool. Nothing here knows an operation.
+//! The driver, launches, the thread pool and the CPU's instruction sets. Nothing here knows an operation or a format.
 
+mod backend;
 pub mod checking;
+#[macro_use]
 pub mod cpu;
 #[cfg(feature = "cuda")]
+#[macro_use]
 pub mod gpu;
 #[cfg(not(feature = "cuda"))]
 #[path = "no_gpu.rs"]
 pub mod gpu;
 pub mod memory;
 pub mod panics;
-mod stream;
 pub mod switches;
 mod target;
+pub mod tensor_map;
 
-pub use stream::{Backend, Stream};
-pub use target::{Block, Cover, Description, Device, Target};
+pub use backend::{Backend, Stream};
+pub use target::{Block, Description, Device, Grid, Target};

@@ -1,7 +1,7 @@
 //! Stands in for the GPU runtime in a build without the `cuda` feature: every way in fails, and says why.
 
 use super::checking::{Span, User};
-use super::memory::Rows;
+use super::memory::Copy2d;
 use super::{Description, Device};
 use crate::base::{Error, Result};
 use std::ffi::c_void;
@@ -30,10 +30,12 @@ pub fn create_stream(_ordinal: i32) -> Result<*mut c_void> {
 pub enum Queue {}
 
 impl Queue {
+    /// # Safety
+    /// This and the other `unsafe` methods need nothing. They have the real queue's signatures.
     pub unsafe fn enter(_stream: *mut c_void, _buffers: &[*const u8]) -> Result<Self> {
         Err(absent())
     }
-    pub fn device(&self) -> Device {
+    pub fn device(&self) -> &Device {
         match *self {}
     }
     pub fn ordinal(&self) -> i32 {
@@ -45,7 +47,7 @@ impl Queue {
     pub fn check_span(&self, _user: User, _span: Span) -> Result<()> {
         match *self {}
     }
-    pub unsafe fn copy_and_wait(&self, _rows: Rows) -> Result<()> {
+    pub unsafe fn copy_and_wait(&self, _rows: Copy2d) -> Result<()> {
         match *self {}
     }
     pub fn preload(&self) -> Result<()> {
@@ -63,7 +65,7 @@ impl Queue {
     pub unsafe fn free(&self, _memory: *mut u8) -> Result<()> {
         match *self {}
     }
-    pub unsafe fn copy(&self, _rows: Rows) -> Result<()> {
+    pub unsafe fn copy(&self, _rows: Copy2d) -> Result<()> {
         match *self {}
     }
 }

@@ -1,14 +1,13 @@
 //! What a planner knows about the machine. Plain data, so that any GPU's plans can be tested without it.
 
+use crate::base::Verdict;
+
 /// The most blocks in a cluster that every Hopper part accepts.
 pub const MAX_CLUSTER: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Target {
-    /// `avx2` includes FMA and F16C.
-    Cpu {
-        avx2: bool,
-    },
+    Cpu,
     Gpu(Device),
 }
 
@@ -45,19 +44,19 @@ pub struct Block {
 
 /// A block for each tile of a problem, however many there are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cover {
+pub struct Grid {
     pub tiles: [i64; 3],
     pub block: Block,
 }
 
-impl Cover {
+impl Grid {
     /// For blocks with no dynamic shared memory and no cluster.
     pub fn new(tiles: [i64; 3], threads: i32) -> Self {
         Self { tiles, block: Block { threads: threads as u32, shared_bytes: 0, cluster: 1 } }
     }
 
     /// The launches that cover the tiles within the hardware's limits: each one's first tile, and its grid.
-    pub fn grids(&self) -> impl Iterator<Item = ([i64; 3], [u32; 3])> {
+    pub fn launches(&self) -> impl Iterator<Item = ([i64; 3], [u32; 3])> {
         let (tiles, cluster) = (self.tiles, i64::from(self.block.cluster));
         let limits = [i64::from(i32::MAX) / cluster * cluster, 65535, 65535];
         let starts = move |axis: usize| (0..tiles[axis]).step_by(limits[axis] as usize);
@@ -67,31 +66,21 @@ impl Cover {
 }
 
 impl Target {
-    /// The device, or the reason why a GPU solver refuses.
-    pub fn gpu(&self) -> Result<&Device, &'static str> {
+    pub fn gpu(&self) -> Option<&Device> {
         match self {
-            Self::Gpu(device) => Ok(device),
-            Self::Cpu { .. } => Err("it runs on a GPU, and the stream is MXP_STREAM_HOST"),
+            Self::Gpu(device) => Some(device),
+            Self::Cpu => None,
         }
     }
+}
 
-    /// The same, for a solver that multiplies on tensor cores.
-    pub fn tensor_cores(&self) -> Result<&Device, &'static str> {
-        Some(self.gpu()?).filter(|device| device.architecture >= 80).ok_or("it needs compute capability 8.0")
+impl Device {
+    pub fn check_tensor_cores(&self) -> Verdict<()> {
+        if self.architecture >= 80 { Ok(()) } else { Err("it needs compute capability 8.0") }
     }
 
-    /// The same, for a solver with Hopper's own instructions.
-    pub fn hopper(&self) -> Result<&Device, &'static str> {
-        Some(self.gpu()?).filter(|device| device.hopper).ok_or("it needs a Hopper GPU, and the library's sm_90a code")
-    }
-
-    /// The reason, if any, why a CPU solver refuses.
-    pub fn cpu(&self, needs_avx2: bool) -> Result<(), &'static str> {
-        match self {
-            Self::Gpu(_) => Err("it runs on the CPU, and the stream is not MXP_STREAM_HOST"),
-            Self::Cpu { avx2: false } if needs_avx2 => Err("this CPU lacks AVX2, FMA or F16C"),
-            Self::Cpu { .. } => Ok(()),
-        }
+    pub fn check_hopper(&self) -> Verdict<()> {
+        if self.hopper { Ok(()) } else { Err("it needs a Hopper GPU, and the library's sm_90a code") }
     }
 }
 
@@ -116,9 +105,9 @@ mod tests {
 
     #[test]
     fn tiles_beyond_a_grid_go_to_further_launches() {
-        let grids = |tiles| Cover::new(tiles, 32).grids().collect::<Vec<_>>();
-        assert_eq!(grids([5, 6, 7]), [([0; 3], [5, 6, 7])]);
-        assert_eq!(grids([1, 65537, 1]), [([0; 3], [1, 65535, 1]), ([0, 65535, 0], [1, 2, 1])]);
-        assert_eq!(grids([1 << 31, 1, 1]), [([0; 3], [i32::MAX as u32, 1, 1]), ([i32::MAX.into(), 0, 0], [1; 3])]);
+        let launches = |tiles| Grid::new(tiles, 32).launches().collect::<Vec<_>>();
+        assert_eq!(launches([5, 6, 7]), [([0; 3], [5, 6, 7])]);
+        assert_eq!(launches([1, 65537, 1]), [([0; 3], [1, 65535, 1]), ([0, 65535, 0], [1, 2, 1])]);
+        assert_eq!(launches([1 << 31, 1, 1]), [([0; 3], [i32::MAX as u32, 1, 1]), ([i32::MAX.into(), 0, 0], [1; 3])]);
     }
 }

@@ -3,12 +3,12 @@
 
 use super::params::{Attention, Lengths, Tensor};
 use super::scoring::{Query, exp};
-use crate::base::Real;
 use crate::base::extent::ceil_div;
-use crate::ops::panels::{View, add_product, with_scratch};
-use crate::ops::rows::params::Encoding;
-use crate::ops::rows::sum;
-use crate::runtime::cpu::{Shared, for_each_task};
+use crate::base::{DType, Real};
+use crate::call::rows::sum;
+use crate::runtime::cpu::gemm::{View, add_product};
+use crate::runtime::cpu::with_scratch;
+use crate::runtime::cpu::{Isa, Shared, for_each_task};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -41,18 +41,18 @@ impl Tensor {
     }
 
     #[inline(always)]
-    unsafe fn widen<R: Score>(&self, encoding: Encoding, place: Option<[i64; 3]>, to: &mut [R]) {
+    unsafe fn widen<R: Score>(&self, dtype: DType, place: Option<[i64; 3]>, to: &mut [R]) {
         let Some(from) = place.map(|place| self.at(place)) else { return to.fill(R::ZERO) };
         // Each arm has its own loop, in which the type is a constant.
         macro_rules! runs {
             ($($known:ident: $size:literal),+) => {
-                match encoding {
-                    $(Encoding::$known => {
+                match dtype {
+                    $(DType::$known => {
                         let run = if self.chunk_pitch == 16 { to.len() } else { 16 / $size };
                         for (chunk, values) in to.chunks_mut(run).enumerate() {
                             let from = from.offset(chunk as isize * self.chunk_pitch as isize);
                             for (i, value) in values.iter_mut().enumerate() {
-                                *value = Encoding::$known.read(from, i).into();
+                                *value = DType::$known.read(from, i).into();
                             }
                         }
                     })+
@@ -120,7 +120,7 @@ impl Task<'_> {
     unsafe fn score<R: Score>(&self, [q, k, scores]: [&mut [R]; 3], first: i64, places: &[Option<[i64; 3]>]) {
         let (a, dim, count) = (self.a, self.a.head_dim as usize, places.len());
         for (to, place) in k.chunks_mut(dim).zip(places) {
-            a.k.widen(a.kv_encoding, *place, to);
+            a.k.widen(a.kv_dtype, *place, to);
         }
         scores.fill(R::ZERO);
         add_product(scores, View::new(q, q.len() / dim, dim), View::new(k, count, dim).transposed());
@@ -198,7 +198,7 @@ impl Task<'_> {
         let (a, dim, rows) = (self.a, self.a.head_dim as usize, self.rows.clone());
         let place = |query: Query| [self.sequence, query.head, self.queries.0 + query.token];
         for (row, to) in rows.clone().zip(q.chunks_mut(dim)) {
-            a.q.widen(a.q_encoding, Some(place(self.query(row))), to);
+            a.q.widen(a.q_dtype, Some(place(self.query(row))), to);
         }
         sums.fill(0.0);
         let seen = self.seen(self.query(rows.start)).start..self.seen(self.query(rows.end - 1)).end;
@@ -229,7 +229,7 @@ impl Task<'_> {
                 }
                 if multiplies {
                     for (to, place) in v.chunks_mut(dim).zip(&places[..count]) {
-                        a.v.widen(a.kv_encoding, *place, to);
+                        a.v.widen(a.kv_dtype, *place, to);
                     }
                     add_product(sums, View::new(weights, height, count), View::new(v, count, dim));
                 }
@@ -244,19 +244,13 @@ impl Task<'_> {
             let to = a.out.at(place(self.query(row)));
             for (i, sum) in sums.iter().enumerate() {
                 peak = (sum * factor).abs().to_bits().max(peak);
-                a.out_encoding.write(to, i, sum * factor * scale_o);
+                a.out_dtype.write(to, i, sum * factor * scale_o);
             }
         }
         self.peaks[1].fetch_max(peak, Relaxed);
     }
 
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2,fma,f16c")]
-    unsafe fn attend_with_avx2<R: Score>(&self, scoring: [&mut [R]; 3], summing: [&mut [f32]; 3]) {
-        self.attend(scoring, summing);
-    }
-
-    unsafe fn run<R: Score>(&self, #[cfg_attr(not(target_arch = "x86_64"), allow(unused))] avx2: bool) {
+    unsafe fn run<R: Score>(&self, isa: Isa) {
         let (rows, dim) = ((self.rows.end - self.rows.start) as usize, self.a.head_dim as usize);
         // One loan for both kinds of panel, since a thread keeps only one.
         with_scratch::<R, 6>([rows * dim, KEYS * dim, rows * KEYS, KEYS * dim, rows * KEYS, rows * dim], |panels| {
@@ -265,18 +259,14 @@ impl Task<'_> {
                 let length = panel.len();
                 &mut panel.align_to_mut::<f32>().1[..length]
             });
-            #[cfg(target_arch = "x86_64")]
-            if avx2 {
-                return self.attend_with_avx2([q, k, scores], summing);
-            }
-            self.attend([q, k, scores], summing);
+            with_isa!(isa, self.attend([q, k, scores], summing));
         });
     }
 }
 
 /// # Safety
-/// The buffers are in host memory and cover their extents, and `avx2` is only set where the CPU has it.
-pub unsafe fn run(attention: &Attention, in_f64: bool, avx2: bool) {
+/// The buffers are in host memory and cover their extents, and this CPU supports `isa`.
+pub unsafe fn run(attention: &Attention, in_f64: bool, isa: Isa) {
     let (shared, peaks) = (Shared::new(attention), Peaks::default());
     let (group, tile) = (i64::from(attention.group), ROWS as i64);
     let (kv_heads, tiles) =
@@ -299,7 +289,7 @@ pub unsafe fn run(attention: &Attention, in_f64: bool, avx2: bool) {
             (index * tile..(queries.1 * group).min((index + 1) * tile), if rescored { 1.0 } else { scale as f32 });
         let task =
             Task { a, peaks: &peaks, sequence, kv_head: task / per_head, rows, queries, keys, scale, rescored, unit };
-        if in_f64 { task.run::<f64>(avx2) } else { task.run::<f32>(avx2) }
+        if in_f64 { task.run::<f64>(isa) } else { task.run::<f32>(isa) }
     });
     write_peaks(attention, peaks.map(AtomicU32::into_inner));
 }

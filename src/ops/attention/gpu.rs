@@ -1,47 +1,25 @@
 //! Launches the attention kernels.
 
 use super::params::*;
-use super::plan::{Kernel, Launch, Plan};
+use super::plan::{Kernel, Plan};
 use super::problem::Problem;
 use crate::base::extent::{Axis, ceil_div};
 use crate::base::{DType, Result};
-use crate::ops::tensor_map::params::TensorMap;
-use crate::runtime::Cover;
-use crate::runtime::gpu::kernels::{
-    attention_merge, attention_prepare, attention_simt, attention_sm80_decode as decode,
+use crate::runtime::Grid;
+use crate::runtime::gpu::{Queue, TmaTensor};
+use crate::runtime::tensor_map::params::TensorMap;
+use kernels::{
+    merge, prepare, simt, sm80_decode, sm80_options, sm80_plain, sm90_fast, sm90_options, sm90_plain, sm90_strict,
 };
-use crate::runtime::gpu::kernels::{attention_sm80_options, attention_sm80_plain};
-use crate::runtime::gpu::kernels::{
-    attention_sm90_fast, attention_sm90_options, attention_sm90_plain, attention_sm90_strict,
-};
-use crate::runtime::gpu::{ByDType, Queue, Tiles, encode_tensor_map};
 use std::ptr::null_mut;
+
+include_kernels!("attention");
 
 const NO_COPY: Duplicate = Duplicate {
     to: Tensor { base: null_mut(), pitches: [0; _], chunk_pitch: 16 },
     cut: Cut { rows: 1, pack: 1, packs: 1, searched: false, tiles: 1 },
     blocks: 0,
 };
-
-/// A kernel's variants for each head size.
-fn variants(kernel: Kernel, kv_dtype: DType) -> [&'static ByDType; 3] {
-    macro_rules! sizes {
-        ($file:ident) => {
-            [&$file::DIM_64, &$file::DIM_128, &$file::DIM_256]
-        };
-    }
-    match kernel {
-        Kernel::Decode if kv_dtype.size() == 1 => [&decode::FP8_64, &decode::FP8_128, &decode::FP8_256],
-        Kernel::Decode => [&decode::HALVES_64, &decode::HALVES_128, &decode::HALVES_256],
-        Kernel::Plain => sizes!(attention_sm90_plain),
-        Kernel::Options => sizes!(attention_sm90_options),
-        Kernel::Strict => sizes!(attention_sm90_strict),
-        Kernel::Fast => sizes!(attention_sm90_fast),
-        Kernel::MmaPlain => sizes!(attention_sm80_plain),
-        Kernel::MmaOptions => sizes!(attention_sm80_options),
-        Kernel::Simt => [&attention_simt::GENERAL; 3],
-    }
-}
 
 /// # Safety
 /// The amax pointers are NULL, or in the queue's memory.
@@ -50,7 +28,7 @@ pub unsafe fn reset_peaks(queue: &Queue, attention: &Attention) -> Result<()> {
         return Ok(());
     }
     let params = CopyParams { attention: *attention, copies: [NO_COPY; _] };
-    queue.launch(attention_prepare::WIDEN.of(DType::F16)?, Cover::new([1; 3], 32), &params)
+    queue.launch(prepare::WIDEN.of(DType::F16)?, Grid::new([1; 3], 32), &params)
 }
 
 /// # Safety
@@ -62,9 +40,7 @@ pub unsafe fn run(
     attention: Attention,
     mut workspace: *mut u8,
 ) -> Result<()> {
-    let Plan::Gpu(launch @ Launch { kernel, cut, splits, block, bytes }) = *plan else {
-        return Err(error!(Internal, "a GPU was given the CPU's plan"));
-    };
+    let Plan { kernel, cut, splits, block, bytes } = *plan;
     let [q, k, v, totals, sums] = bytes.map(|bytes| {
         let part = if bytes == 0 { null_mut() } else { workspace };
         workspace = workspace.wrapping_add(bytes as usize);
@@ -80,48 +56,50 @@ pub unsafe fn run(
     };
     let (params, blocks) =
         (AttentionParams { attention, cut, partials }, cut.runs(problem.sequences) * cut.tiles * splits);
-    let variants = variants(kernel, problem.kv_dtype)[problem.size_class().min(2)];
+    let variant = (problem.padded_dim() as i32, problem.half_type());
+    let portable = |kernel, col_tiles| {
+        reset_peaks(queue, &attention)?;
+        queue.launch(kernel, Grid { tiles: [blocks, col_tiles, 1], block }, &params)
+    };
+    let hopper = |hopper_kernel| {
+        let (copies, mapped) = map(queue, problem, plan, params, [q, k, v], totals.cast())?;
+        make_copies(queue, problem, kernel, &CopyParams { attention, copies })?;
+        queue.launch(hopper_kernel, Grid { tiles: [mapped.blocks, 1, 1], block }, &mapped)
+    };
     match kernel {
-        Kernel::Plain | Kernel::Options | Kernel::Strict | Kernel::Fast => {
-            let (copies, mapped) = map(queue, problem, &launch, params, [q, k, v], totals.cast())?;
-            let variant = variants.of(if kernel == Kernel::Fast { DType::E4M3 } else { problem.half_type() })?;
-            make_copies(queue, problem, kernel, &CopyParams { attention, copies })?;
-            queue.launch(variant, Cover { tiles: [mapped.blocks, 1, 1], block }, &mapped)?;
-        }
+        Kernel::Plain => hopper(sm90_plain::DIM.of(variant)?),
+        Kernel::Options => hopper(sm90_options::DIM.of(variant)?),
+        Kernel::Strict => hopper(sm90_strict::DIM.of(variant)?),
+        Kernel::Fast => hopper(sm90_fast::DIM.of((variant.0, DType::E4M3))?),
+        Kernel::Decode if problem.kv_dtype.size() == 1 => portable(sm80_decode::FP8.of(variant)?, 1),
+        Kernel::Decode => portable(sm80_decode::HALVES.of(variant)?, 1),
+        Kernel::MmaPlain => portable(sm80_plain::DIM.of(variant)?, 1),
+        Kernel::MmaOptions => portable(sm80_options::DIM.of(variant)?, 1),
         Kernel::Simt => {
-            let tiles = [blocks, ceil_div(problem.head_dim, GENERAL_COLS.into()), 1];
-            reset_peaks(queue, &attention)?;
-            queue.launch(
-                variants.of(if problem.needs_f64() { DType::F64 } else { DType::F32 })?,
-                Cover { tiles, block },
-                &params,
-            )?;
+            let scores = if problem.needs_f64() { DType::F64 } else { DType::F32 };
+            portable(simt::GENERAL.of(scores)?, ceil_div(problem.head_dim, GENERAL_COLS.into()))
         }
-        Kernel::Decode | Kernel::MmaPlain | Kernel::MmaOptions => {
-            reset_peaks(queue, &attention)?;
-            queue.launch(variants.of(problem.half_type())?, Cover { tiles: [blocks, 1, 1], block }, &params)?;
-        }
-    }
+    }?;
     if splits == 1 {
         return Ok(());
     }
     let cut = Cut::new(problem.queries, problem.sequences, problem.heads(), 1, 1);
     let tiles = [cut.runs(problem.sequences) * cut.tiles, ceil_div(problem.head_dim, MERGED_COLS.into()), 1];
     let threads = 32 * ceil_div(splits, MERGED_SPLITS.into()) as i32;
-    queue.launch(attention_merge::MERGE, Cover::new(tiles, threads), &AttentionParams { cut, ..params })
+    queue.launch(&merge::MERGE, Grid::new(tiles, threads), &AttentionParams { cut, ..params })
 }
 
+/// # Safety
+/// As for [`run`].
 unsafe fn make_copies(queue: &Queue, problem: &Problem, kernel: Kernel, params: &CopyParams) -> Result<()> {
     match params.copies.iter().map(|copy| copy.blocks).fold(0, i64::max) {
         0 => reset_peaks(queue, &params.attention),
         blocks if kernel == Kernel::Fast => {
-            queue.launch(attention_prepare::TRANSPOSE, Cover::new([blocks, 1, 1], problem.padded_dim() as i32), params)
+            queue.launch(&prepare::TRANSPOSE, Grid::new([blocks, 1, 1], problem.padded_dim() as i32), params)
         }
-        blocks => queue.launch(
-            attention_prepare::WIDEN.of(problem.half_type())?,
-            Cover::new([blocks, 3, 1], COPY_THREADS),
-            params,
-        ),
+        blocks => {
+            queue.launch(prepare::WIDEN.of(problem.half_type())?, Grid::new([blocks, 3, 1], COPY_THREADS), params)
+        }
     }
 }
 
@@ -129,7 +107,7 @@ unsafe fn make_copies(queue: &Queue, problem: &Problem, kernel: Kernel, params: 
 fn map(
     queue: &Queue,
     problem: &Problem,
-    &Launch { kernel, cut, splits, .. }: &Launch,
+    &Plan { kernel, cut, splits, .. }: &Plan,
     mut common: AttentionParams,
     places: [*mut u8; 3],
     totals: *mut f32,
@@ -141,7 +119,7 @@ fn map(
         _ => (2, HOPPER_KEYS[problem.size_class()]),
     };
     let (mut copies, mut maps) = ([NO_COPY; 3], [TensorMap::UNUSED; 3]);
-    let axis = |pitch: i64, length| Axis { stride_name: "", stride: pitch / size, length };
+    let axis = |pitch: i64, length| Axis::unnamed(pitch / size, length);
     let values_cut = problem.transposed_cut();
     let sides = [
         (&mut a.q, problem.queries, problem.heads(), cut.rows),
@@ -154,7 +132,7 @@ fn map(
             copies[i] = Duplicate { to, cut: values_cut, blocks: values_cut.runs(sequences) * values_cut.tiles };
             let line = i64::from(keys);
             let axes = [axis(line, problem.head_dim), axis(line * problem.head_dim, copies[i].blocks), axis(0, 1)];
-            Tiles::new(to.base, 1, line, axes, problem.padded_dim())
+            TmaTensor::new(to.base, 1, line, axes, problem.padded_dim())
         } else {
             if !to.base.is_null() {
                 let (token, cut) = (2 * problem.width(), Cut::new(tokens, sequences, heads, 1, WIDENED_TOKENS));
@@ -164,9 +142,9 @@ fn map(
             }
             let [sequence, head, token] = tensor.pitches;
             let axes = [axis(token, tokens.places()), axis(head, heads), axis(sequence, sequences)];
-            Tiles::new(tensor.base, size, problem.head_dim, axes, rows.into())
+            TmaTensor::new(tensor.base, size, problem.head_dim, axes, rows.into())
         };
-        maps[i].opaque = encode_tensor_map(queue, &tiles)?;
+        maps[i] = queue.encode_tensor_map(&tiles)?;
     }
     let (runs, slots) = (cut.runs(sequences) * splits, queue.device().multiprocessors);
     let paired = problem.triangular && !cut.searched && runs * cut.tiles > slots;

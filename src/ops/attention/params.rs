@@ -1,7 +1,7 @@
 //! The arguments of the attention kernels, which the CPU shares. The build script writes the C++ copy.
 
-use crate::ops::rows::params::Encoding;
-use crate::ops::tensor_map::params::TensorMap;
+use crate::base::params::DType;
+use crate::runtime::tensor_map::params::TensorMap;
 
 /// Room for a block's barriers and its descriptions of its work, after its tiles.
 pub const CONTROL_BYTES: i32 = 1024;
@@ -67,7 +67,7 @@ pub struct Paging {
 pub struct Bias {
     pub base: *const u8,
     pub strides: [i64; 4],
-    pub encoding: Encoding,
+    pub dtype: DType,
 }
 
 /// An element is dropped if its random word is below `threshold`, and otherwise multiplied by `gain`.
@@ -107,9 +107,9 @@ pub struct Attention {
     pub heads: i32,
     pub group: i32,
     pub head_dim: i32,
-    pub q_encoding: Encoding,
-    pub kv_encoding: Encoding,
-    pub out_encoding: Encoding,
+    pub q_dtype: DType,
+    pub kv_dtype: DType,
+    pub out_dtype: DType,
     /// How far before and after its position a query sees.
     pub behind: i32,
     pub ahead: i32,

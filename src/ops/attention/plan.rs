@@ -2,12 +2,12 @@
 
 use super::params::*;
 use super::problem::{Mode, Problem, Tokens};
-use crate::base::DType;
 use crate::base::extent::ceil_div;
-use crate::ops::solver::{CpuPlan, Solver, Solvers, Verdict, always};
-use crate::ops::tensor_map::MAX_EXTENT;
+use crate::base::{DType, Verdict};
+use crate::call::{GpuSolver, Planner, Solvers, always};
 use crate::runtime::memory::Workspace;
-use crate::runtime::{Block, Device, Target};
+use crate::runtime::tensor_map::MAX_EXTENT;
+use crate::runtime::{Block, Device};
 use std::ffi::CStr;
 
 /// The most that is spent on gathering pages. A loose bound on the lengths could otherwise ask for any amount.
@@ -28,7 +28,7 @@ pub enum Kernel {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Launch {
+pub struct Plan {
     pub kernel: Kernel,
     pub cut: Cut,
     pub splits: i64,
@@ -37,34 +37,28 @@ pub struct Launch {
     pub bytes: [i64; 5],
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Plan {
-    Gpu(Launch),
-    Cpu { avx2: bool },
+impl Planner for Problem {
+    type GpuPlan = Plan;
+    type CpuPlan = ();
+    const SOLVERS: Solvers<Self> = Solvers {
+        gpu: &[
+            GpuSolver {
+                name: c"decode",
+                plan: decode,
+                preferred: |problem, _| problem.typical_queries() * problem.group <= 2 * i64::from(DECODE_ROWS),
+            },
+            GpuSolver {
+                name: c"wgmma",
+                plan: wgmma,
+                preferred: |problem, _| fills_hopper_tiles(problem, problem.typical_queries()),
+            },
+            GpuSolver { name: c"mma", plan: mma, preferred: always },
+            GpuSolver { name: c"simt", plan: simt, preferred: always },
+        ],
+        cpu: &[],
+        per_isa: Some(()),
+    };
 }
-
-impl CpuPlan for Plan {
-    fn cpu(avx2: bool) -> Self {
-        Self::Cpu { avx2 }
-    }
-}
-
-pub static SOLVERS: Solvers<Problem, Plan> = Solvers(&[
-    Solver {
-        name: c"decode",
-        plan: decode,
-        preferred: |problem, _| problem.typical_queries() * problem.group <= 2 * i64::from(DECODE_ROWS),
-    },
-    Solver {
-        name: c"wgmma",
-        plan: wgmma,
-        preferred: |problem, _| fills_hopper_tiles(problem, problem.typical_queries()),
-    },
-    Solver { name: c"mma", plan: mma, preferred: always },
-    Solver { name: c"simt", plan: simt, preferred: always },
-    Solver::CPU_AVX2,
-    Solver::CPU_PORTABLE,
-]);
 
 /// Hopper's tiles have one head each, and copying the keys first only pays if many rows use them.
 fn fills_hopper_tiles(problem: &Problem, queries: i64) -> bool {
@@ -144,23 +138,24 @@ fn launch(
     let worthwhile = problem.most_splits().min(problem.seen_keys / (4 * rows));
     let splits = (slots / busy.max(1)).min(worthwhile).min(spare / each.max(1)).max(1);
     bytes[4] = if splits > 1 { splits * each } else { 0 };
-    Ok(Plan::Gpu(Launch { kernel, cut, splits, block, bytes }))
+    Ok(Plan { kernel, cut, splits, block, bytes })
 }
 
 fn block(threads: i32, tile_bytes: i64) -> Block {
     Block { threads: threads as u32, shared_bytes: (tile_bytes + i64::from(CONTROL_BYTES)) as u32, cluster: 1 }
 }
 
-fn tensor_cores<'a>(problem: &Problem, target: &'a Target) -> Verdict<&'a Device> {
-    match target.tensor_cores()? {
+fn check_tensor_cores(problem: &Problem, device: &Device) -> Verdict<()> {
+    device.check_tensor_cores()?;
+    match problem {
         _ if problem.dtype == DType::F32 => Err("the inputs are f32, which tensor cores would narrow"),
         _ if problem.head_dim > 256 => Err("head_dim is over 256"),
-        device => Ok(device),
+        _ => Ok(()),
     }
 }
 
-fn decode(problem: &Problem, target: &Target) -> Verdict<Plan> {
-    let device = tensor_cores(problem, target)?;
+fn decode(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    check_tensor_cores(problem, device)?;
     if problem.is_strict() {
         return Err("it makes one pass, and strict mode needs two");
     }
@@ -208,16 +203,16 @@ fn hopper_form(problem: &Problem, device: &Device) -> Verdict<(Kernel, [i64; 5])
     Ok((kernel, [copy(0, problem.dtype, problem.queries.all * problem.heads()), k, v, 0, 0]))
 }
 
-fn wgmma(problem: &Problem, target: &Target) -> Verdict<Plan> {
-    let device = tensor_cores(problem, target).and(target.hopper())?;
+fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    check_tensor_cores(problem, device).and(device.check_hopper())?;
     let (kernel, bytes) = hopper_form(problem, device)?;
     let groups = if kernel == Kernel::Options { HOPPER_OPTION_GROUPS } else { HOPPER_GROUPS[problem.size_class()] };
     let block = Block { threads: 128 * (groups as u32 + 1), shared_bytes: HOPPER_SHARED_BYTES as u32, cluster: 1 };
     launch(problem, kernel, [64 * i64::from(groups), 1], block, device.multiprocessors, bytes)
 }
 
-fn mma(problem: &Problem, target: &Target) -> Verdict<Plan> {
-    let device = tensor_cores(problem, target)?;
+fn mma(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    check_tensor_cores(problem, device)?;
     let plain = problem.is_plain() && problem.in_runs == [true; 4] && problem.typical_queries() * problem.group > 64;
     let (kernel, rows) = match plain {
         true => (Kernel::MmaPlain, PORTABLE_ROWS[problem.size_class()].into()),
@@ -230,18 +225,17 @@ fn mma(problem: &Problem, target: &Target) -> Verdict<Plan> {
     launch(problem, kernel, [rows, problem.group], block, 2 * device.multiprocessors, [0; _])
 }
 
-fn simt(problem: &Problem, target: &Target) -> Verdict<Plan> {
-    let slots = 2 * target.gpu()?.multiprocessors / ceil_div(problem.head_dim.max(1), GENERAL_COLS.into());
+fn simt(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    let slots = 2 * device.multiprocessors / ceil_div(problem.head_dim.max(1), GENERAL_COLS.into());
     let block = Block { threads: GENERAL_THREADS as u32, shared_bytes: 0, cluster: 1 };
     launch(problem, Kernel::Simt, [GENERAL_ROWS.into(), problem.group], block, slots, [0; _])
 }
 
 /// What the solvers want for this problem and any smaller one.
-pub fn workspace_bytes(problem: &Problem, target: &Target, forced: Option<&CStr>) -> i64 {
-    let Target::Gpu(device) = target else { return 0 };
+pub fn workspace_bytes(problem: &Problem, device: &Device, forced: Option<&CStr>) -> i64 {
     let on_hopper = forced.map_or(fills_hopper_tiles(problem, problem.queries.longest), |name| name == c"wgmma");
     let copies = match hopper_form(problem, device) {
-        _ if !on_hopper || tensor_cores(problem, target).and(target.hopper()).is_err() => 0,
+        _ if !on_hopper || check_tensor_cores(problem, device).and(device.check_hopper()).is_err() => 0,
         Ok((_, bytes)) => bytes.map(aligned).iter().sum(),
         Err(reason) => MAX_GATHERED_BYTES * i64::from(reason == TOO_MANY_PAGES),
     };
@@ -278,11 +272,8 @@ mod tests {
         }
     }
 
-    fn chosen(problem: &Problem, device: Device) -> Launch {
-        match SOLVERS.choose(problem, &Target::Gpu(device), None).unwrap().1 {
-            Plan::Gpu(launch) => launch,
-            plan => panic!("{plan:?}"),
-        }
+    fn chosen(problem: &Problem, device: Device) -> Plan {
+        Problem::SOLVERS.on_gpu(problem, &device, None).unwrap().1
     }
 
     #[test]
@@ -316,8 +307,7 @@ mod tests {
                     Problem { paged, mappable: plain.mappable.map(|can| can && !paged), ..plain }
                 };
                 for (large, small) in shapes.iter().flat_map(|large| shapes.iter().map(move |small| (large, small))) {
-                    let given =
-                        workspace_bytes(&sized(*large), &Target::Gpu(device), None) - Workspace::ALIGNMENT as i64;
+                    let given = workspace_bytes(&sized(*large), &device, None) - Workspace::ALIGNMENT as i64;
                     let (best, limited) = (
                         chosen(&sized(*small), device),
                         chosen(&Problem { workspace: given.max(0), ..sized(*small) }, device),
@@ -340,7 +330,7 @@ mod tests {
         for mode in [Mode::Fast, Mode::Strict] {
             let wanted = |length| {
                 let problem = Problem { mode: Some(mode), ..problem(DType::E4M3, [1, 8, 1, length, length, 128]) };
-                workspace_bytes(&problem, &Target::Gpu(Device::H100), None)
+                workspace_bytes(&problem, &Device::H100, None)
             };
             assert!(wanted(1 << 20) <= 16 * wanted(1 << 16));
         }

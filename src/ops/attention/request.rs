@@ -1,13 +1,11 @@
 //! An attention call as it was given, and its checks.
 
 use super::problem::{Mode, Problem, Tokens};
-use crate::base::extent::{self, Axis};
+use crate::base::extent::{self, Axis, check_counts};
 use crate::base::{DType, Result};
-use crate::ops::cache;
-use crate::ops::rows::{Buffer, check_counts};
-use crate::ops::tensor_map::can_describe;
+use crate::call::{Buffer, kv_cache};
 use crate::runtime::memory::Workspace;
-use std::ffi::CStr;
+use crate::runtime::tensor_map::is_tma_compatible;
 use std::ptr::{null, null_mut};
 
 const MAX_HEAD_DIM: i64 = 2048;
@@ -59,7 +57,7 @@ pub struct Dropout {
 }
 
 #[derive(Clone, Copy)]
-pub struct Request<'a> {
+pub struct AttentionOp {
     pub dtype: DType,
     pub out_dtype: DType,
     pub batch: i64,
@@ -88,8 +86,6 @@ pub struct Request<'a> {
     /// In the order of `SCALE_NAMES`.
     pub scales: [*const f32; 6],
     pub amax: [*mut f32; 2],
-    pub workspace: Workspace,
-    pub solver: Option<&'a CStr>,
 }
 
 /// One of q, k, v and out.
@@ -98,12 +94,12 @@ pub(super) struct Operand {
     pub base: *const u8,
     pub dtype: DType,
     /// The last is that of a key's chunks.
-    pub axes: [Axis<'static>; 4],
+    pub axes: [Axis; 4],
 }
 
-impl Request<'_> {
+impl AttentionOp {
     /// On contiguous `[batch, heads, length, head_dim]` buffers. The sizes are in the typed exports' order.
-    pub fn plain<T>(dtype: DType, [q, k, v, out]: [*const T; 4], sizes: [i64; 6], workspace: Workspace) -> Self {
+    pub fn plain<T>(dtype: DType, [q, k, v, out]: [*const T; 4], sizes: [i64; 6]) -> Self {
         let [batch, q_heads, kv_heads, q_length, kv_length, head_dim] = sizes;
         let contiguous = |base, heads: i64, length: i64| {
             let head_stride = length.saturating_mul(head_dim);
@@ -136,8 +132,6 @@ impl Request<'_> {
             mode: None,
             scales: [null(); _],
             amax: [null_mut(); _],
-            workspace,
-            solver: None,
         }
     }
 
@@ -193,7 +187,7 @@ impl Request<'_> {
             "dropout is {dropout}; it must be from 0 up to, not including, 1"
         );
         self.cache.map_or(Ok(()), |Cache { dtype, pages, page_size, table_pages, k_chunk_stride, scales, .. }| {
-            cache::check(dtype, [pages, page_size, table_pages], head_dim, k_chunk_stride, scales)
+            kv_cache::check(dtype, [pages, page_size, table_pages], head_dim, k_chunk_stride, scales)
         })
     }
 
@@ -244,47 +238,45 @@ impl Request<'_> {
     }
 
     /// Every buffer of the call.
-    pub(super) fn buffers(&self, problem: &Problem) -> Vec<Buffer> {
-        let along = |buffer: Buffer, axis: &Axis<'static>| buffer.along(axis.stride_name, axis.stride, axis.length);
-        let whole = |Operand { name, base, dtype, axes }: &Operand| {
-            axes.iter().fold(Buffer::new(name, *base, *dtype, self.head_dim / axes[3].length.max(1)), along)
-        };
-        let operands = self.operands();
+    pub(super) fn list_buffers(&self, problem: &Problem) -> impl Iterator<Item = Buffer> {
+        let [q, k, v, out] = self.operands().map(|Operand { name, base, dtype, axes }| {
+            Buffer::new(name, base, dtype, self.head_dim / axes[3].length.max(1)).over(axes)
+        });
         let floats = |name, at: *const f32, count| Buffer::new(name, at, DType::F32, count).optional();
         let integers = |name, at: *const i32, count| Buffer::new(name, at, DType::I32, count);
-        let kv_lengths = integers("kv_lengths", self.kv_lengths, self.batch);
-        let mut buffers = Vec::with_capacity(28);
-        buffers.push(whole(&operands[3]).written());
-        buffers.extend(operands[..3].iter().map(whole));
-        buffers.extend([
+        let always = [
+            out.written(),
+            q,
+            k,
+            v,
             integers("cu_seqlens_q", self.queries.starts, self.batch + 1).optional(),
             integers("cu_seqlens_kv", self.keys.starts, self.batch + 1).optional(),
-            if self.cache.is_some() { kv_lengths } else { kv_lengths.optional() },
+            integers("kv_lengths", self.kv_lengths, self.batch).optional_if(self.cache.is_none()),
             floats("alibi_slopes", self.slopes, self.q_heads),
             floats("sinks", self.sinks, self.q_heads),
             Buffer::new("dropout_state", self.dropout.stored_key, DType::U64, 2).optional(),
-            floats("amax_s", self.amax[0], 1).written(),
-            floats("amax_o", self.amax[1], 1).written(),
-        ]);
+        ];
+        // These are written only along with `out`, which stands for them.
         let statistics = ["log_sum_exp", "row_max", "row_inverse_sum"].into_iter().zip(self.statistics);
-        buffers.extend(statistics.map(|(name, at)| floats(name, at, problem.queries.all * self.q_heads).written()));
-        buffers.extend(SCALE_NAMES.into_iter().zip(self.scales).map(|(name, at)| floats(name, at, 1)));
-        if let Some((dtype, bias)) = self.bias {
-            let axes =
-                bias.strides.into_iter().zip([self.batch, self.q_heads, problem.queries.longest, problem.keys.longest]);
-            let first = Buffer::new("bias", bias.base, dtype, 1);
-            buffers.push(axes.fold(first, |buffer, (stride, length)| buffer.along("bias_strides", stride, length)));
-        }
-        if let Some(Cache { table, table_stride, table_pages, scales: [k, v], .. }) = self.cache {
-            let table =
-                integers("block_table", table, table_pages).along("block_table_stride", table_stride, self.batch);
-            buffers.extend([table, floats("k_scale", k, 1), floats("v_scale", v, 1)]);
-        }
-        buffers
+        let statistics = statistics.map(move |(name, at)| floats(name, at, problem.queries.all * self.q_heads));
+        let amax = ["amax_s", "amax_o"].into_iter().zip(self.amax).map(move |(name, at)| floats(name, at, 1));
+        let scales = SCALE_NAMES.into_iter().zip(self.scales).map(move |(name, at)| floats(name, at, 1));
+        let bias = self.bias.iter().map(|(dtype, bias)| {
+            let lengths = [self.batch, self.q_heads, problem.queries.longest, problem.keys.longest];
+            let axes: [_; 4] = std::array::from_fn(|i| Axis::new("bias_strides", bias.strides[i], lengths[i]));
+            Buffer::new("bias", bias.base, *dtype, 1).over(axes)
+        });
+        let paging =
+            self.cache.iter().flat_map(move |&Cache { table, table_stride, table_pages, scales: [k, v], .. }| {
+                let table =
+                    integers("block_table", table, table_pages).along("block_table_stride", table_stride, self.batch);
+                [table, floats("k_scale", k, 1), floats("v_scale", v, 1)]
+            });
+        always.into_iter().chain(statistics).chain(amax).chain(scales).chain(bias).chain(paging)
     }
 
     /// Checks all but the buffers.
-    pub(super) fn problem(&self) -> Result<Problem> {
+    pub(super) fn checked(&self, workspace: Workspace) -> Result<Problem> {
         self.check_types()?;
         self.check_numbers()?;
         let queries = self.tokens(self.queries, self.queries.length, false);
@@ -301,7 +293,7 @@ impl Request<'_> {
         let mappable = |i: usize| {
             let Operand { base, dtype, axes, .. } = &operands[i];
             let in_order = (i == 0 || self.cache.is_none()) && (axes[2].stride != 0 || axes[2].length <= 1);
-            in_order && can_describe(*base, dtype.size(), self.head_dim, axes)
+            in_order && is_tma_compatible(*base, dtype.size(), self.head_dim, axes)
         };
         let scoring = self.bias.is_some() || !self.slopes.is_null() || self.softcap != 0.0;
         Ok(Problem {
@@ -321,7 +313,7 @@ impl Request<'_> {
             has_options: scoring || self.dropout.probability != 0.0,
             in_runs: operands.each_ref().map(in_runs),
             mappable: std::array::from_fn(mappable),
-            workspace: self.workspace.usable_bytes(),
+            workspace: workspace.usable_bytes(),
         })
     }
 }

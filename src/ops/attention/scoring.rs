@@ -1,7 +1,7 @@
 //! The CPU's arithmetic on single scores. `cuda/attention/options.cuh` has the GPU's.
 
 use super::params::{Attention, Minifloat};
-use crate::ops::rows::params::Encoding;
+use crate::base::DType;
 
 /// e^x for x up to 0, within two ulps, with no branch so that loops over it vectorize. Results under 2^-126 become 0.
 #[inline(always)]
@@ -69,9 +69,9 @@ impl Attention {
         }
         let place = [query.sequence, query.head, query.token, key];
         let index: i64 = place.iter().zip(self.bias.strides).map(|(at, stride)| at * stride).sum();
-        match (self.bias.encoding, self.bias.encoding.read(self.bias.base, index as usize)) {
-            (Encoding::U8, 0.0) => f64::NEG_INFINITY,
-            (Encoding::U8, _) => score,
+        match (self.bias.dtype, self.bias.dtype.read(self.bias.base, index as usize)) {
+            (DType::U8, 0.0) => f64::NEG_INFINITY,
+            (DType::U8, _) => score,
             (_, bias) => score + f64::from(bias),
         }
     }

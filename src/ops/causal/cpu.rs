@@ -5,7 +5,8 @@
 use super::params::*;
 use super::passes::Launch;
 use crate::base::{Number, Real};
-use crate::ops::panels::{View, add_product, with_scratch};
+use crate::runtime::cpu::gemm::{View, add_product};
+use crate::runtime::cpu::with_scratch;
 use crate::runtime::cpu::{Shared, for_each_task};
 use std::ops::Range;
 

@@ -5,7 +5,7 @@
 use super::params::*;
 use super::plan::Plan;
 use super::problem::Problem;
-use super::{Gradients, Request};
+use super::request::{Causal, Gradients};
 use crate::base::Result;
 use std::ptr::null_mut;
 
@@ -15,22 +15,11 @@ pub enum Launch<'a> {
     Prefixes(&'a PrefixParams),
 }
 
-impl Series {
-    pub const NONE: Self = Self { base: null_mut(), strides: [0; 3], width: 0, form: Form::Plain, masked: false };
-}
-
-impl State {
-    pub const NONE: Self = Self { matrices: null_mut(), sums: null_mut(), per_segment: false };
-
-    pub fn is_wanted(&self) -> bool {
-        !(self.matrices.is_null() && self.sums.is_null())
-    }
-}
-
 struct Launcher<'a, Run> {
-    request: &'a Request<'a>,
+    request: &'a Causal,
     problem: &'a Problem,
     plan: &'a Plan,
+    workspace: *mut u8,
     run: Run,
 }
 
@@ -68,7 +57,7 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
                 segments: plan.segments,
                 segment_tokens: plan.segment_tokens,
             },
-            statistics: request.workspace.aligned(),
+            statistics: self.workspace,
             eps: request.eps,
         };
         (self.run)(Launch::Passes(&params, segments))
@@ -79,7 +68,7 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
         let problem = self.problem;
         let rows = problem.all_heads() * self.plan.segments * problem.key_dim * problem.real().size();
         let before = i64::from(reversed) * rows * (problem.value_dim + i64::from(problem.normalized));
-        let matrices = self.request.workspace.aligned().wrapping_add((problem.statistics_bytes() + before) as usize);
+        let matrices = self.workspace.wrapping_add((problem.statistics_bytes() + before) as usize);
         let sums =
             if problem.normalized { matrices.wrapping_add((rows * problem.value_dim) as usize) } else { null_mut() };
         State { matrices, sums, per_segment: true }
@@ -106,7 +95,7 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
 
     /// q, k and v as the passes read them.
     fn inputs(&self) -> [Series; 3] {
-        let Request { q, k, v, normalized, .. } = *self.request;
+        let Causal { q, k, v, normalized, .. } = *self.request;
         let (feature, with_one) = if normalized { (Form::Feature, Form::WithOne) } else { (Form::Plain, Form::Plain) };
         [
             Series { form: feature, ..q },
@@ -116,7 +105,7 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
     }
 
     fn forward_pass(&self) -> Pass {
-        let Request { out, state_in, state_out, normalized, .. } = *self.request;
+        let Causal { out, state_in, state_out, normalized, .. } = *self.request;
         let finish = if normalized { Finish::Normalize } else { Finish::Store };
         Pass { state_in, state_out, finish, ..self.pass(self.inputs(), out, false, false) }
     }
@@ -161,14 +150,15 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
     }
 }
 
-/// Gives `run` each launch of a call, in order.
+/// Gives `run` each launch of a call, in order. `workspace` is aligned, and has the bytes that the problem states.
 pub fn for_each_launch(
-    request: &Request,
+    request: &Causal,
     problem: &Problem,
     plan: &Plan,
+    workspace: *mut u8,
     run: impl FnMut(Launch) -> Result<()>,
 ) -> Result<()> {
-    let mut launcher = Launcher { request, problem, plan, run };
+    let mut launcher = Launcher { request, problem, plan, workspace, run };
     match &request.gradients {
         Some(gradients) => launcher.backward(gradients),
         None => launcher.forward(),

@@ -2,9 +2,9 @@
 
 use super::params::*;
 use super::problem::Problem;
-use crate::base::DType;
 use crate::base::extent::ceil_div;
-use crate::ops::solver::{Solver, Solvers, Verdict, always};
+use crate::base::{DType, Verdict};
+use crate::call::{CpuSolver, GpuSolver, Planner, Solvers, always};
 use crate::runtime::memory::Workspace;
 use crate::runtime::{Block, Device, Target};
 
@@ -26,13 +26,20 @@ pub struct Plan {
     pub segment_tokens: i64,
 }
 
-pub static SOLVERS: Solvers<Problem, Plan> = Solvers(&[
-    Solver { name: c"wgmma", plan: wgmma, preferred: |problem, _| problem.longest > 32 },
-    // A few tokens are bound by the state's trip through memory, which the other kernel makes with more threads.
-    Solver { name: c"chunked", plan: chunked, preferred: |problem, _| problem.longest > 8 },
-    Solver { name: c"recurrent", plan: recurrent, preferred: always },
-    Solver { name: c"cpu_chunked", plan: cpu, preferred: always },
-]);
+impl Planner for Problem {
+    type GpuPlan = Plan;
+    type CpuPlan = Plan;
+    const SOLVERS: Solvers<Self> = Solvers {
+        gpu: &[
+            GpuSolver { name: c"wgmma", plan: wgmma, preferred: |problem, _| problem.longest > 32 },
+            // A few tokens are bound by the state's trip through memory, which the other kernel makes with more threads.
+            GpuSolver { name: c"chunked", plan: chunked, preferred: |problem, _| problem.longest > 8 },
+            GpuSolver { name: c"recurrent", plan: recurrent, preferred: always },
+        ],
+        cpu: &[CpuSolver { name: c"cpu_chunked", plan: cpu, preferred: |_| true }],
+        per_isa: None,
+    };
+}
 
 /// Shorter segments would spend more on their states than on their tokens.
 const LEAST_SEGMENT_TOKENS: i64 = 256;
@@ -90,8 +97,9 @@ fn block_for(needs: [(Geometry, i64, i64); 2]) -> ([Geometry; 2], Block) {
     )
 }
 
-fn tensor_cores<'a>(problem: &Problem, target: &'a Target) -> Verdict<&'a Device> {
-    match target.tensor_cores()? {
+fn check_tensor_cores(problem: &Problem, device: &Device) -> Verdict<()> {
+    device.check_tensor_cores()?;
+    match problem {
         _ if problem.dtype == DType::F64 => Err("the type is f64, which tensor cores would narrow"),
         _ if problem.normalized && problem.backward => Err("the normalized form's gradients need the state in f32"),
         _ if problem.normalized && problem.dtype == DType::F16 => Err("elu + 1 can be too small for f16"),
@@ -99,12 +107,12 @@ fn tensor_cores<'a>(problem: &Problem, target: &'a Target) -> Verdict<&'a Device
             Err("key_dim or value_dim is not a multiple of 8")
         }
         _ if !problem.in_vectors => Err("a pointer or a stride is not a multiple of 16 bytes"),
-        device => Ok(device),
+        _ => Ok(()),
     }
 }
 
-fn wgmma(problem: &Problem, target: &Target) -> Verdict<Plan> {
-    let device = tensor_cores(problem, target).and(target.hopper())?;
+fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    check_tensor_cores(problem, device).and(device.check_hopper())?;
     let down = ceil_div(shapes(problem).iter().map(|[rows, _]| *rows).fold(1, i64::max), PATCH_ROWS.into()) as i32;
     if problem.normalized || down > 2 {
         return Err("it has no normalized form, and keeps at most 128 rows of the state");
@@ -121,11 +129,11 @@ fn wgmma(problem: &Problem, target: &Target) -> Verdict<Plan> {
         depth,
     });
     let block = Block { threads: WGMMA_BLOCK_THREADS as u32, shared_bytes: (fixed + depth * stage) as u32, cluster: 1 };
-    Ok(plan(problem, target, Kernel::Wgmma, geometries, block))
+    Ok(plan(problem, &Target::Gpu(*device), Kernel::Wgmma, geometries, block))
 }
 
-fn chunked(problem: &Problem, target: &Target) -> Verdict<Plan> {
-    let device = tensor_cores(problem, target)?;
+fn chunked(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    check_tensor_cores(problem, device)?;
     if problem.dtype == DType::F32 {
         return Err("the type is f32, which it would narrow");
     }
@@ -150,11 +158,11 @@ fn chunked(problem: &Problem, target: &Target) -> Verdict<Plan> {
     };
     let [stored, transposed] = shapes(problem);
     let (geometries, block) = block_for([needs(stored)?, needs(transposed)?]);
-    Ok(plan(problem, target, Kernel::Chunked, geometries, block))
+    Ok(plan(problem, &Target::Gpu(*device), Kernel::Chunked, geometries, block))
 }
 
-fn recurrent(problem: &Problem, target: &Target) -> Verdict<Plan> {
-    let (most_bytes, real) = (target.gpu()?.shared_bytes.min(60 << 10), problem.real().size());
+fn recurrent(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    let (most_bytes, real) = (device.shared_bytes.min(60 << 10), problem.real().size());
     let threads = i64::from(RECURRENT_THREADS);
     let needs = |[rows, cols]: [i64; 2], extra_row: bool, one_block: bool| {
         let (runs, cells) = (ceil_div(rows, 4), ceil_div(cols, CELL_COLS.into()).max(1));
@@ -177,13 +185,12 @@ fn recurrent(problem: &Problem, target: &Target) -> Verdict<Plan> {
     let ([stored, transposed], extra_row) = (shapes(problem), problem.normalized && problem.backward);
     let (geometries, block) =
         block_for([needs(stored, false, problem.sums_in_place)?, needs(transposed, extra_row, problem.sums_in_place)?]);
-    Ok(plan(problem, target, Kernel::Recurrent, geometries, block))
+    Ok(plan(problem, &Target::Gpu(*device), Kernel::Recurrent, geometries, block))
 }
 
-fn cpu(problem: &Problem, target: &Target) -> Verdict<Plan> {
-    target.cpu(false)?;
+fn cpu(problem: &Problem) -> Verdict<Plan> {
     let whole = Geometry { down: 1, across: 1, strips: 1, turns: 1, depth: 1 };
-    Ok(plan(problem, target, Kernel::Cpu, [whole; 2], Block { threads: 1, shared_bytes: 0, cluster: 1 }))
+    Ok(plan(problem, &Target::Cpu, Kernel::Cpu, [whole; 2], Block { threads: 1, shared_bytes: 0, cluster: 1 }))
 }
 
 #[cfg(test)]
@@ -208,7 +215,7 @@ mod tests {
     }
 
     fn chosen(problem: Problem, device: Device) -> Plan {
-        SOLVERS.choose(&problem, &Target::Gpu(device), None).unwrap().1
+        Problem::SOLVERS.on_gpu(&problem, &device, None).unwrap().1
     }
 
     fn every_problem() -> impl Iterator<Item = Problem> {
@@ -240,7 +247,7 @@ mod tests {
     #[test]
     fn every_plan_fits_its_gpu_and_covers_its_state_and_sequence() {
         for (problem, device) in every_problem().flat_map(|problem| Device::ALL.map(|device| (problem, device))) {
-            for plan in SOLVERS.0.iter().filter_map(|solver| (solver.plan)(&problem, &Target::Gpu(device)).ok()) {
+            for plan in Problem::SOLVERS.gpu.iter().filter_map(|solver| (solver.plan)(&problem, &device).ok()) {
                 let chunked = plan.kernel != Kernel::Recurrent;
                 let (rows, cols, threads) = if chunked {
                     (PATCH_ROWS, PATCH_COLS, CHUNKED_THREADS)

@@ -1,45 +1,37 @@
 //! Dequantizes on the CPU, in tasks of a few rows or of part of a long one.
 
 use super::params::{DequantizeParams, Shape};
-use crate::base::Float;
+use super::problem::Problem;
 use crate::base::extent::ceil_div;
-use crate::ops::weight::decode::Matrix;
-use crate::runtime::cpu::{Shared, for_each_task};
+use crate::format::{Destination, Matrix, Span};
+use crate::runtime::cpu::{Isa, Shared, for_each_task};
 
 /// Enough work to repay waking a thread, and a multiple of every power-of-two block size.
 const TASK_VALUES: i64 = 1 << 16;
-
-type Decode<T> = unsafe fn(&Matrix, i64, i64, usize, *mut T);
-
-fn decoder<T: Float>(shape: Shape, avx2: bool) -> Decode<T> {
-    #[cfg(target_arch = "x86_64")]
-    if avx2 {
-        use crate::ops::weight::decode_avx2::decode;
-        /// An output this large would only evict the cache, and writing round it saves reading each line first.
-        const BYPASS_BYTES: i64 = 16 << 20;
-        let bypass = shape.experts * shape.rows * shape.cols * T::DTYPE.size() >= BYPASS_BYTES && shape.cols >= 1024;
-        return if bypass { decode::<T, true> } else { decode::<T, false> };
-    }
-    // SAFETY: the caller of a `Decode` keeps `Matrix::decode`'s contract.
-    |matrix, row, col, count, out| unsafe { matrix.decode(row, col, count, out) }
-}
+/// An output this large would only evict the cache, and non-temporal stores save reading each line first.
+const NON_TEMPORAL_BYTES: i64 = 16 << 20;
+/// Each row of such stores ends in a fence, which a shorter row does not repay.
+const NON_TEMPORAL_COLS: i64 = 1024;
 
 /// # Safety
-/// `params` is a checked problem in host memory, and `avx2` is only set on a CPU that has it.
-pub unsafe fn run<T: Float>(params: DequantizeParams, avx2: bool) {
-    let Shape { experts, rows, cols } = params.shape;
-    let decode = decoder::<T>(params.shape, avx2);
+/// `params` is `problem` in host memory, and this CPU supports `isa`.
+pub unsafe fn run(problem: &Problem, params: DequantizeParams, isa: Isa) {
+    let (Shape { experts, rows, cols }, dtype) = (params.shape, problem.dtype);
+    let non_temporal = experts * rows * cols * dtype.size() >= NON_TEMPORAL_BYTES && cols >= NON_TEMPORAL_COLS;
     let task_rows = (TASK_VALUES / cols).max(1);
     let (across, down) = (ceil_div(cols, TASK_VALUES), ceil_div(rows, task_rows));
     let shared = Shared::new(params);
     for_each_task(experts * down * across, |task| {
         let p = shared.get();
-        let (expert, first_row, col) =
-            (task / across / down, task / across % down * task_rows, task % across * TASK_VALUES);
+        let expert = task / across / down;
+        let first_row = task / across % down * task_rows;
+        let col = task % across * TASK_VALUES;
         let matrix = Matrix::new(&p.weight, expert);
         for row in first_row..rows.min(first_row + task_rows) {
-            let out = p.out.cast::<T>().add((expert * p.out_expert_stride + row * p.out_row_stride + col) as usize);
-            decode(&matrix, row, col, TASK_VALUES.min(cols - col) as usize, out);
+            let span = Span { row, col, count: TASK_VALUES.min(cols - col) as usize };
+            let index = expert * p.out_expert_stride + row * p.out_row_stride + col;
+            let to = Destination { pointer: p.out.add((index * dtype.size()) as usize), dtype, non_temporal };
+            (problem.layout.format.decode)(&matrix, span, to, isa);
         }
     });
 }

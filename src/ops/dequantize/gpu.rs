@@ -1,13 +1,19 @@
-//! The dequantize kernels.
+//! Launches the dequantize kernels.
 
-use super::plan::Kernel;
-use crate::runtime::gpu::ByDType;
-use crate::runtime::gpu::kernels::{dequantize_scalar, dequantize_vector};
+use super::params::DequantizeParams;
+use super::plan::{Kernel, Plan};
+use super::problem::Problem;
+use crate::base::Result;
+use crate::runtime::gpu::Queue;
 
-pub fn variants(kernel: Kernel) -> &'static ByDType {
-    match kernel {
-        Kernel::Nibbles => &dequantize_vector::DEQUANTIZE_NIBBLES,
-        Kernel::Bytes => &dequantize_vector::DEQUANTIZE_BYTES,
-        Kernel::Scalar => &dequantize_scalar::DEQUANTIZE_SCALAR,
-    }
+include_kernels!("dequantize");
+
+/// # Safety
+/// `params` is `problem` in the queue's memory, and `plan` is its plan.
+pub unsafe fn launch(queue: &Queue, problem: &Problem, plan: &Plan, params: &DequantizeParams) -> Result<()> {
+    let variants = match plan.kernel {
+        Kernel::Vector => &kernels::vector::DEQUANTIZE_VECTOR,
+        Kernel::Scalar => &kernels::scalar::DEQUANTIZE_SCALAR,
+    };
+    queue.launch(variants.of((problem.layout.format, problem.dtype))?, plan.grid, params)
 }

@@ -1,9 +1,9 @@
 //! The dequantize kernels' argument. The build script writes the C++ copy.
 
-use crate::ops::weight::params::WeightParams;
+use crate::format::params::WeightParams;
 
 pub const DEQUANTIZE_THREADS: i32 = 256;
-/// The pieces that a thread loads before it uses any.
+/// The chunks that a thread loads before it uses any.
 pub const DEQUANTIZE_UNROLL: i32 = 4;
 
 /// What to decode. Contiguous rows are given as one long row.
@@ -15,7 +15,7 @@ pub struct Shape {
     pub cols: i64,
 }
 
-/// A block's threads form rows of `1 << lane_shift` pieces. A thread's next piece is a step away, in rows or in values.
+/// A block's threads form rows of `1 << lane_shift` chunks. A thread's next chunk is a step away, in rows or in values.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tiling {

@@ -2,16 +2,23 @@
 
 pub mod params;
 
-use super::epilogue::params::Scalar;
-use super::rows::params::{Encoding, Rows, Walk};
-use super::rows::{Buffer, Operation, dtypes, for_each_piece};
 use crate::base::{DType, Number, Real, Result, extent};
 #[cfg(feature = "cuda")]
-use crate::runtime::gpu::{Queue, kernels};
+use crate::call::GpuRun;
+use crate::call::epilogue::params::Scalar;
+use crate::call::rows::params::{Rows, Walk};
+use crate::call::rows::{Rowwise, dtypes, for_each_piece};
+use crate::call::{Buffer, CpuRun, Operation};
+use crate::runtime::memory::Workspace;
 use params::*;
+
+#[cfg(feature = "cuda")]
+include_kernels!("elementwise");
 
 pub struct Gate(pub DType, pub GateParams);
 
+/// # Safety
+/// As for [`Operation::on_cpu`].
 unsafe fn gate_on_cpu<T: Number>(params: &GateParams) {
     for_each_piece(params, params.walk.shape(), |p, row, cols| {
         let (gate, up, out) = (p.gate.at::<T>(row), p.up.at::<T>(row), p.out.at::<T>(row));
@@ -30,25 +37,32 @@ unsafe fn gate_on_cpu<T: Number>(params: &GateParams) {
 }
 
 impl Operation for Gate {
-    fn buffers(&self) -> Result<Vec<Buffer>> {
+    type Problem = Rowwise;
+
+    fn problem(&self, _: Workspace) -> Result<Rowwise> {
+        dtypes::GATE.check("gate", [self.0]).and(self.1.walk.check())?;
+        Ok(Rowwise)
+    }
+
+    fn buffers(&self, _: &Rowwise) -> impl IntoIterator<Item = Buffer> {
         let Self(dtype, p @ GateParams { walk: Walk { rows, cols, .. }, .. }) = *self;
-        dtypes::GATE.check("gate", [dtype]).and(p.walk.check())?;
         let [gate_cols, up_cols] = if p.gpt_oss { [2 * cols, 0] } else { [cols; 2] };
-        Ok(vec![
+        [
             Buffer::of_rows(["gate", "gate_stride"], p.gate, dtype, [rows, gate_cols]),
             Buffer::of_rows(["up", "up_stride"], p.up, dtype, [rows, up_cols]),
             Buffer::of_rows(["out", "out_stride"], p.out, dtype, [rows, cols]).written(),
-        ])
+        ]
     }
 
-    unsafe fn on_cpu(&self) {
+    unsafe fn on_cpu(&self, _: CpuRun<Rowwise>) -> Result<()> {
         with_number!(self.0, T => gate_on_cpu::<T>(&self.1));
+        Ok(())
     }
 
     #[cfg(feature = "cuda")]
-    unsafe fn on_gpu(&self, queue: &Queue) -> Result<()> {
+    unsafe fn on_gpu(&self, GpuRun { queue, .. }: GpuRun<Rowwise>) -> Result<()> {
         let Self(dtype, mut p) = *self;
-        let variants = if p.gpt_oss { &kernels::elementwise_gate::GPT_OSS } else { &kernels::elementwise_gate::SILU };
+        let variants = if p.gpt_oss { &kernels::gate::GPT_OSS } else { &kernels::gate::SILU };
         queue.launch(variants.of(dtype)?, p.walk.plan(dtype.size(), false), &p)
     }
 }
@@ -56,22 +70,24 @@ impl Operation for Gate {
 pub struct Gather(pub DType, pub GatherParams);
 
 impl Operation for Gather {
-    fn buffers(&self) -> Result<Vec<Buffer>> {
-        let Self(dtype, p) = *self;
-        dtypes::GATHER.check("gather", [dtype]).and(p.walk.check())?;
-        Ok(vec![
-            Buffer::of_rows(
-                ["table", "table_stride"],
-                p.table,
-                dtype,
-                [extent::count("table_rows", p.table_rows)?, p.walk.cols],
-            ),
-            Buffer::new("indices", p.indices, DType::I32, p.walk.rows),
-            Buffer::of_rows(["out", "out_stride"], p.out, dtype, p.walk.shape()).written(),
-        ])
+    type Problem = Rowwise;
+
+    fn problem(&self, _: Workspace) -> Result<Rowwise> {
+        dtypes::GATHER.check("gather", [self.0]).and(self.1.walk.check())?;
+        extent::count("table_rows", self.1.table_rows)?;
+        Ok(Rowwise)
     }
 
-    unsafe fn on_cpu(&self) {
+    fn buffers(&self, _: &Rowwise) -> impl IntoIterator<Item = Buffer> {
+        let Self(dtype, p) = *self;
+        [
+            Buffer::of_rows(["table", "table_stride"], p.table, dtype, [p.table_rows, p.walk.cols]),
+            Buffer::new("indices", p.indices, DType::I32, p.walk.rows),
+            Buffer::of_rows(["out", "out_stride"], p.out, dtype, p.walk.shape()).written(),
+        ]
+    }
+
+    unsafe fn on_cpu(&self, _: CpuRun<Rowwise>) -> Result<()> {
         let size = self.0.size();
         for_each_piece(&self.1, self.1.walk.shape(), |p, row, cols| {
             let source = if p.indices.is_null() { row } else { (*p.indices.add(row as usize)).into() };
@@ -81,13 +97,13 @@ impl Operation for Gather {
                 false => at(p.out, row).write_bytes(0, cols.len() * size as usize),
             }
         });
+        Ok(())
     }
 
     #[cfg(feature = "cuda")]
-    unsafe fn on_gpu(&self, queue: &Queue) -> Result<()> {
-        use kernels::elementwise_gather::*;
+    unsafe fn on_gpu(&self, GpuRun { queue, .. }: GpuRun<Rowwise>) -> Result<()> {
         let (size, mut p) = (self.0.size(), self.1);
-        queue.launch([GATHER_8, GATHER_16, GATHER_32, GATHER_64][size.ilog2() as usize], p.walk.plan(size, false), &p)
+        queue.launch(kernels::gather::GATHER.of(8 * size as i32)?, p.walk.plan(size, false), &p)
     }
 }
 
@@ -120,24 +136,30 @@ impl Cast {
     }
 
     fn params(&self) -> CastParams {
-        let [from, to] = self.dtypes.map(Encoding::of);
+        let [from, to] = self.dtypes;
         CastParams { walk: self.walk(), x: self.x, y: self.y, from, to, scale: self.scale.unwrap_or(Scalar::ONE) }
     }
 }
 
 impl Operation for Cast {
-    fn buffers(&self) -> Result<Vec<Buffer>> {
+    type Problem = Rowwise;
+
+    fn problem(&self, _: Workspace) -> Result<Rowwise> {
         dtypes::CAST.check("cast", self.dtypes).and(self.walk.check())?;
-        Ok(vec![
+        Ok(Rowwise)
+    }
+
+    fn buffers(&self, _: &Rowwise) -> impl IntoIterator<Item = Buffer> {
+        [
             Buffer::of_rows(["x", "x_stride"], self.x, self.dtypes[0], self.walk.shape()),
             Buffer::of_rows(["y", "y_stride"], self.y, self.dtypes[1], self.walk.shape()).written(),
             Buffer::new("scale", self.scale.unwrap_or(Scalar::ONE).at, DType::F32, 1).optional(),
-        ])
+        ]
     }
 
-    unsafe fn on_cpu(&self) {
+    unsafe fn on_cpu(&self, run: CpuRun<Rowwise>) -> Result<()> {
         if let Some(copy) = self.as_copy() {
-            return copy.on_cpu();
+            return copy.on_cpu(run);
         }
         let (params, [x_size, y_size]) = (self.params(), self.dtypes.map(DType::size));
         for_each_piece(&params, params.walk.shape(), |p, row, cols| {
@@ -151,21 +173,16 @@ impl Operation for Cast {
                 _ => cols.for_each(|i| p.to.write(y, i, p.from.read(x, i) * scale)),
             }
         });
+        Ok(())
     }
 
     #[cfg(feature = "cuda")]
-    unsafe fn on_gpu(&self, queue: &Queue) -> Result<()> {
-        use kernels::elementwise_cast::*;
+    unsafe fn on_gpu(&self, run: GpuRun<Rowwise>) -> Result<()> {
         if let Some(copy) = self.as_copy() {
-            return copy.on_gpu(queue);
+            return copy.on_gpu(run);
         }
-        let variants = [
-            [CAST_8_8, CAST_8_16, CAST_8_32, CAST_8_64],
-            [CAST_16_8, CAST_16_16, CAST_16_32, CAST_16_64],
-            [CAST_32_8, CAST_32_16, CAST_32_32, CAST_32_64],
-            [CAST_64_8, CAST_64_16, CAST_64_32, CAST_64_64],
-        ];
         let (mut p, [from, to]) = (self.params(), self.dtypes.map(DType::size));
-        queue.launch(variants[from.ilog2() as usize][to.ilog2() as usize], p.walk.plan(from.max(to).max(2), false), &p)
+        let kernel = kernels::cast::CAST.of((8 * from as i32, 8 * to as i32))?;
+        run.queue.launch(kernel, p.walk.plan(from.max(to).max(2), false), &p)
     }
 }

@@ -1,7 +1,8 @@
 //! The elementwise kernels' arguments. The build script writes the C++ copy.
 
-use crate::ops::epilogue::params::Scalar;
-use crate::ops::rows::params::{Encoding, Rows, Walk};
+use crate::base::params::DType;
+use crate::call::epilogue::params::Scalar;
+use crate::call::rows::params::{Rows, Walk};
 
 /// gpt-oss's gate clamps its inputs to this, and steepens its sigmoid by that.
 pub const GPT_OSS_LIMIT: f64 = 7.0;
@@ -35,7 +36,7 @@ pub struct CastParams {
     pub walk: Walk,
     pub x: Rows,
     pub y: Rows,
-    pub from: Encoding,
-    pub to: Encoding,
+    pub from: DType,
+    pub to: DType,
     pub scale: Scalar,
 }

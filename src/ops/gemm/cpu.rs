@@ -4,8 +4,9 @@ use super::params::{Gemm, Grouping, Operand, SCALE_BLOCK};
 use crate::base::extent::ceil_div;
 use crate::base::minifloat::E4M3;
 use crate::base::{DType, Float};
-use crate::ops::epilogue::params::Output;
-use crate::ops::panels::{self, View};
+use crate::call::epilogue::params::Output;
+use crate::runtime::cpu::gemm::{View, add_product};
+use crate::runtime::cpu::with_scratch;
 use crate::runtime::cpu::{Shared, for_each_task};
 use std::ops::Range;
 
@@ -73,9 +74,9 @@ impl Product {
             Grouping::Rows => (share, 0..k),
             Grouping::Depth => (0..m, share),
         };
-        output.y = output.y.wrapping_offset((index * gemm.y_group_stride * gemm.epilogue.y_type.size()) as isize);
+        output.y = output.y.wrapping_offset((index * gemm.y_group_stride * gemm.epilogue.y_dtype.size()) as isize);
         if !output.c.is_null() {
-            output.c = output.c.wrapping_offset((index * gemm.c_group_stride * gemm.epilogue.c_type.size()) as isize);
+            output.c = output.c.wrapping_offset((index * gemm.c_group_stride * gemm.epilogue.c_dtype.size()) as isize);
         }
         let [a, b] = [a, b].map(|operand| operand.of_group(index, gemm.element_size.into()));
         Self { index, a, b, output, rows, depths }
@@ -95,7 +96,7 @@ impl Product {
             (piece(&self.rows, tile % down, TASK_ROWS), piece(&(0..self.output.cols), tile / down, TASK_COLS));
         let at_once = if invariant { INVARIANT_ROWS } else { m };
         let padded = m.next_multiple_of(at_once);
-        panels::with_scratch([padded * DEPTH, n * DEPTH, padded * n], |[a, b, sums]: [&mut [f32]; 3]| {
+        with_scratch([padded * DEPTH, n * DEPTH, padded * n], |[a, b, sums]: [&mut [f32]; 3]| {
             sums.fill(0.0);
             if padded > m {
                 a.fill(0.0);
@@ -113,11 +114,11 @@ impl Product {
                 };
                 let (left, right) = (view(&self.a, a, padded), view(&self.b, b, n).transposed());
                 for (i, sums) in sums.chunks_mut(at_once * n).enumerate() {
-                    panels::add_product(sums, left.rows(i * at_once, at_once), right);
+                    add_product(sums, left.rows(i * at_once, at_once), right);
                 }
             }
             for (row, sums) in rows.zip(sums.chunks(n)) {
-                gemm.epilogue.finish(&self.output, self.index, row, cols.start, sums);
+                gemm.epilogue.apply(&self.output, self.index, row, cols.start, sums);
             }
         });
     }

@@ -1,59 +1,60 @@
-//! Launches the GEMM kernels.
+//! Planes the GEMM kernels.
 
 use super::params::*;
-use super::plan::{Kernel, Launch, uses_maps};
+use super::plan::{Kernel, Plan, uses_maps};
 use super::problem::Problem;
 use crate::base::extent::{Axis, ceil_div};
 use crate::base::{DType, Result};
-use crate::ops::epilogue::params::{Activation, Element, Epilogue, Output};
-use crate::ops::tensor_map::{can_describe, params::TensorMap};
-use crate::runtime::Cover;
-use crate::runtime::gpu::kernels::{gemm_reduce, gemm_simt, gemm_sm80_mma, gemm_sm90_wgmma as hopper};
-use crate::runtime::gpu::{Queue, Tiles, encode_tensor_map};
+use crate::call::epilogue::params::{Activation, Epilogue, Output};
+use crate::runtime::Grid;
+use crate::runtime::gpu::{Queue, TmaTensor};
+use crate::runtime::tensor_map::{is_tma_compatible, params::TensorMap};
+use kernels::{reduce, simt, sm80_mma, sm90_wgmma};
 use std::ptr::null_mut;
+
+include_kernels!("gemm");
 
 /// What a block of a thin product fetches into L2 while it starts: about its share of memory for that time.
 const EARLY_BYTES: i32 = 96 << 10;
 
 /// # Safety
-/// `gemm` is `problem` in the queue's memory, `launch` is its plan, and `workspace` has the bytes that it states.
-pub unsafe fn run(queue: &Queue, problem: &Problem, launch: Launch, gemm: Gemm, workspace: *mut u8) -> Result<()> {
-    let parts = launch.tiling.parts;
+/// `gemm` is `problem` in the queue's memory, `plan` is its plan, and `workspace` has the bytes that it states.
+pub unsafe fn run(queue: &Queue, problem: &Problem, plan: Plan, gemm: Gemm, workspace: *mut u8) -> Result<()> {
+    let parts = plan.tiling.parts;
     if parts == 1 {
-        return multiply(queue, problem, launch, gemm, workspace);
+        return multiply(queue, problem, plan, gemm, workspace);
     }
     let pitch = problem.part_pitch();
-    let (output, epilogue) = (Output::plain(workspace, problem.n, pitch), Epilogue::plain(Element::F32));
-    multiply(queue, problem, launch, Gemm { output, epilogue, y_group_stride: problem.m * pitch, ..gemm }, null_mut())?;
+    let (output, epilogue) = (Output::plain(workspace, problem.n, pitch), Epilogue::plain(DType::F32));
+    multiply(queue, problem, plan, Gemm { output, epilogue, y_group_stride: problem.m * pitch, ..gemm }, null_mut())?;
     let tiles = [ceil_div(problem.n, REDUCE_COLS.into()), ceil_div(problem.m, REDUCE_ROWS.into()), problem.groups];
     let params = ReduceParams { gemm, sums: workspace.cast(), pitch, parts };
-    queue.launch(gemm_reduce::REDUCE, Cover::new(tiles, REDUCE_THREADS), &params)
+    queue.launch(&reduce::REDUCE, Grid::new(tiles, REDUCE_THREADS), &params)
 }
 
-unsafe fn multiply(queue: &Queue, problem: &Problem, launch: Launch, gemm: Gemm, workspace: *mut u8) -> Result<()> {
-    let Launch { kernel, tiling, stages, cover } = launch;
+/// # Safety
+/// As for [`run`].
+unsafe fn multiply(queue: &Queue, problem: &Problem, plan: Plan, gemm: Gemm, workspace: *mut u8) -> Result<()> {
+    let Plan { kernel, tiling, stages, grid } = plan;
     let common =
         GemmParams { gemm, tiling, stages, run_steps: if problem.sums_in_runs() { RUN_STEPS } else { i32::MAX } };
     match kernel {
         Kernel::Wgmma => {
-            let variants = match problem.dtype {
-                DType::E4M3 => [hopper::FP8_64, hopper::FP8_128, hopper::FP8_256],
-                _ => [hopper::HALVES_64, hopper::HALVES_128, hopper::HALVES_256],
-            };
+            let variants = if problem.dtype == DType::E4M3 { &sm90_wgmma::FP8 } else { &sm90_wgmma::HALVES };
             let params = hopper_params(queue, problem, common, workspace)?;
-            queue.launch(variants[(tiling.cols / 64).ilog2() as usize], cover, &params)
+            queue.launch(variants.of(tiling.cols)?, grid, &params)
         }
         Kernel::Mma => {
-            let variants = if tiling.cols == WIDEST_COLS { &gemm_sm80_mma::WIDE } else { &gemm_sm80_mma::NARROW };
-            queue.launch(variants.of(problem.dtype)?, cover, &common)
+            let variants = if tiling.cols == WIDEST_COLS { &sm80_mma::WIDE } else { &sm80_mma::NARROW };
+            queue.launch(variants.of(problem.dtype)?, grid, &common)
         }
-        Kernel::Simt => queue.launch(gemm_simt::SIMT.of(problem.dtype)?, cover, &common),
+        Kernel::Simt => queue.launch(simt::SIMT.of(problem.dtype)?, grid, &common),
     }
 }
 
 fn hopper_params(queue: &Queue, problem: &Problem, common: GemmParams, workspace: *mut u8) -> Result<HopperParams> {
     let GemmParams { gemm, tiling, .. } = &common;
-    let (mapped, listed) = (uses_maps(problem, &queue.device()), problem.grouping == Grouping::List);
+    let (mapped, listed) = (uses_maps(problem, queue.device()), problem.grouping == Grouping::List);
     let sides = [
         (&gemm.a, problem.m, tiling.rows, tiling.col_pair_shift),
         (&gemm.b, problem.n, tiling.cols, tiling.row_pair_shift),
@@ -67,16 +68,16 @@ fn hopper_params(queue: &Queue, problem: &Problem, common: GemmParams, workspace
     let (box_lines, copied_lines) = (boxes.map(|sizes| sizes.0), boxes.map(|sizes| sizes.1));
     let mut maps = [TensorMap::UNUSED; 3];
     for ((map, (operand, lines, ..)), tile_rows) in maps.iter_mut().zip(sides).zip(box_lines).filter(|_| mapped) {
-        let (run, [outer, groups]) = operand.axes(["", ""], lines, problem.k, problem.groups);
+        let (run, [outer, groups]) = operand.axes(lines, problem.k, problem.groups);
         let tiles = match listed {
-            true => Tiles::pattern(workspace, problem.dtype.size(), tile_rows.into()),
-            false => Tiles::new(operand.base, problem.dtype.size(), run, [outer, groups], tile_rows.into()),
+            true => TmaTensor::template(workspace, problem.dtype.size(), tile_rows.into()),
+            false => TmaTensor::new(operand.base, problem.dtype.size(), run, [outer, groups], tile_rows.into()),
         };
-        map.opaque = encode_tensor_map(queue, &tiles)?;
+        *map = queue.encode_tensor_map(&tiles)?;
     }
     let output = output_tiles(problem, gemm);
     if let Some(tiles) = &output {
-        maps[2].opaque = encode_tensor_map(queue, tiles)?;
+        maps[2] = queue.encode_tensor_map(tiles)?;
     }
     let one_row =
         mapped && problem.grouping == Grouping::Batch && problem.groups == 1 && problem.m <= tiling.rows.into();
@@ -98,12 +99,11 @@ fn hopper_params(queue: &Queue, problem: &Problem, common: GemmParams, workspace
 }
 
 /// The output as the copy engine stores it, if it is in 16 bits and needs no more than scaling.
-fn output_tiles(problem: &Problem, gemm: &Gemm) -> Option<Tiles> {
+fn output_tiles(problem: &Problem, gemm: &Gemm) -> Option<TmaTensor> {
     let Gemm { epilogue, output, .. } = gemm;
-    let axis = |stride, length| Axis { stride_name: "", stride, length };
-    let axes = [axis(output.y_row_stride, problem.m), axis(gemm.y_group_stride, problem.groups)];
-    let simple =
-        epilogue.y_type != Element::F32 && epilogue.activation == Activation::Identity && output.bias.is_null();
-    let fits = problem.grouping != Grouping::List && problem.n % 8 == 0 && can_describe(output.y, 2, problem.n, &axes);
-    (simple && fits).then(|| Tiles::new(output.y, 2, problem.n, axes, 16))
+    let axes = [Axis::unnamed(output.y_row_stride, problem.m), Axis::unnamed(gemm.y_group_stride, problem.groups)];
+    let simple = epilogue.y_dtype != DType::F32 && epilogue.activation == Activation::Identity && output.bias.is_null();
+    let fits =
+        problem.grouping != Grouping::List && problem.n % 8 == 0 && is_tma_compatible(output.y, 2, problem.n, &axes);
+    (simple && fits).then(|| TmaTensor::new(output.y, 2, problem.n, axes, 16))
 }

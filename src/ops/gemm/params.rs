@@ -2,8 +2,8 @@
 //!
 //! A line of an operand is a row of A or a column of B, and its depth runs along K. A batch's matrices count as groups.
 
-use crate::ops::epilogue::params::{Epilogue, Groups, Output};
-use crate::ops::tensor_map::params::TensorMap;
+use crate::call::epilogue::params::{Epilogue, Groups, Output};
+use crate::runtime::tensor_map::params::TensorMap;
 
 /// The depth that one FP8 scale covers, and B's lines that share it.
 pub const SCALE_BLOCK: i32 = 128;

@@ -2,12 +2,12 @@
 
 use super::params::*;
 use super::problem::Problem;
-use crate::base::DType;
 use crate::base::extent::ceil_div;
-use crate::ops::solver::{Solver, Solvers, Verdict, always};
-use crate::ops::tensor_map::params::TensorMap;
+use crate::base::{DType, Verdict};
+use crate::call::{CpuSolver, GpuSolver, Planner, Solvers, always};
 use crate::runtime::memory::Workspace;
-use crate::runtime::{Block, Cover, Device, Target};
+use crate::runtime::tensor_map::params::TensorMap;
+use crate::runtime::{Block, Device, Grid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kernel {
@@ -17,44 +17,41 @@ pub enum Kernel {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Launch {
+pub struct Plan {
     pub kernel: Kernel,
     pub tiling: Tiling,
     pub stages: i32,
-    pub cover: Cover,
+    pub grid: Grid,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum Plan {
-    Cpu,
-    Gpu(Launch),
+impl Planner for Problem {
+    type GpuPlan = Plan;
+    type CpuPlan = ();
+    const SOLVERS: Solvers<Self> = Solvers {
+        gpu: &[
+            // Without TMA it is slower than `mma`, but an invariant call must not change solver with the alignment.
+            GpuSolver { name: c"wgmma", plan: wgmma, preferred: |p, device| p.invariant || uses_maps(p, device) },
+            GpuSolver { name: c"mma", plan: mma, preferred: always },
+            GpuSolver { name: c"simt", plan: simt, preferred: always },
+        ],
+        cpu: &[CpuSolver { name: c"cpu_gemm", plan: |_| Ok(()), preferred: |_| true }],
+        per_isa: None,
+    };
 }
-
-pub static SOLVERS: Solvers<Problem, Plan> = Solvers(&[
-    Solver {
-        name: c"wgmma",
-        plan: wgmma,
-        // Its own copying is slower than `mma`'s, but an invariant call must not change solver with the alignment.
-        preferred: |p, target| p.invariant || target.gpu().is_ok_and(|device| uses_maps(p, device)),
-    },
-    Solver { name: c"mma", plan: mma, preferred: always },
-    Solver { name: c"simt", plan: simt, preferred: always },
-    Solver { name: c"cpu_gemm", plan: |_, target| target.cpu(false).map(|()| Plan::Cpu), preferred: always },
-]);
 
 /// A part has at least this much depth, or adding the parts up would cost more than it saves.
 const LEAST_PART_DEPTH: i64 = 256;
 const MOST_PART_BYTES: i64 = 32 << 20;
 
 /// The workspace that serves this problem and every smaller one.
-pub fn workspace_bytes(problem: &Problem, target: &Target) -> i64 {
-    let bytes = match target.gpu() {
-        Ok(device) if problem.grouping == Grouping::List && device.hopper => own_map_bytes(device),
-        Ok(device) if problem.may_split() && problem.k >= 2 * LEAST_PART_DEPTH => {
-            let a_tile_for_each = 4 * i64::from(GEMM_ROWS * WIDEST_COLS) * device.multiprocessors;
-            problem.part_bytes().saturating_mul(problem.k / LEAST_PART_DEPTH).min(a_tile_for_each).min(MOST_PART_BYTES)
-        }
-        _ => 0,
+pub fn workspace_bytes(problem: &Problem, device: &Device) -> i64 {
+    let bytes = if problem.grouping == Grouping::List && device.hopper {
+        own_map_bytes(device)
+    } else if problem.may_split() && problem.k >= 2 * LEAST_PART_DEPTH {
+        let a_tile_for_each = 4 * i64::from(GEMM_ROWS * WIDEST_COLS) * device.multiprocessors;
+        problem.part_bytes().saturating_mul(problem.k / LEAST_PART_DEPTH).min(a_tile_for_each).min(MOST_PART_BYTES)
+    } else {
+        0
     };
     Workspace::asking_for(bytes)
 }
@@ -95,16 +92,17 @@ impl Tiling {
     }
 
     /// A persistent grid of at most `at_once` clusters.
-    fn cover(&self, problem: &Problem, at_once: i64, threads: i32, shared_bytes: i32) -> Cover {
+    fn grid(&self, problem: &Problem, at_once: i64, threads: i32, shared_bytes: i32) -> Grid {
         let ((rows, cols), cluster) = (self.reach(), self.cluster());
         let clusters = problem.most_tiles(rows, cols).saturating_mul(self.parts.into()).min(at_once);
         let block = Block { threads: threads as u32, shared_bytes: shared_bytes as u32, cluster: cluster as u32 };
-        Cover { tiles: [clusters * i64::from(cluster), 1, 1], block }
+        Grid { tiles: [clusters * i64::from(cluster), 1, 1], block }
     }
 }
 
-fn tensor_cores<'a>(problem: &Problem, target: &'a Target) -> Verdict<&'a Device> {
-    match target.tensor_cores()? {
+fn check_tensor_cores(problem: &Problem, device: &Device) -> Verdict<()> {
+    device.check_tensor_cores()?;
+    match problem {
         _ if problem.dtype == DType::F32 && !problem.allow_tf32 => Err("A is f32, and allow_tf32 is not set"),
         _ if problem.dtype == DType::E4M3 && problem.transposed != [false; 2] => {
             Err("with FP8 it needs a row-major A and a column-major B")
@@ -113,7 +111,7 @@ fn tensor_cores<'a>(problem: &Problem, target: &'a Target) -> Verdict<&'a Device
             Err("the groups share out K, and so may start inside a block of scales")
         }
         _ if problem.k >= 1 << 31 => Err("k is 2^31 or more"),
-        device => Ok(device),
+        _ => Ok(()),
     }
 }
 
@@ -176,8 +174,8 @@ fn paired(problem: &Problem, device: &Device, tiling: Tiling) -> Option<Tiling> 
     choices.into_iter().flatten().find(|pair| waves(pair) <= waves(&tiling))
 }
 
-fn wgmma(problem: &Problem, target: &Target) -> Verdict<Plan> {
-    let device = tensor_cores(problem, target).and(target.hopper())?;
+fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    check_tensor_cores(problem, device).and(device.check_hopper())?;
     if problem.dtype == DType::F32 {
         return Err("it has no TF32 form");
     }
@@ -190,8 +188,8 @@ fn wgmma(problem: &Problem, target: &Target) -> Verdict<Plan> {
     let stages =
         if tiling.rows < GEMM_ROWS { stages.min(((80 << 10) / (tiling.cols * STEP_BYTES)).max(4)) } else { stages };
     let at_once = device.clusters[tiling.cluster() as usize - 1];
-    let cover = tiling.cover(problem, at_once, HOPPER_THREADS, fixed_bytes + stages * stage_bytes);
-    Ok(Plan::Gpu(Launch { kernel: Kernel::Wgmma, tiling, stages, cover }))
+    let grid = tiling.grid(problem, at_once, HOPPER_THREADS, fixed_bytes + stages * stage_bytes);
+    Ok(Plan { kernel: Kernel::Wgmma, tiling, stages, grid })
 }
 
 /// For the kernels with one shape of tile.
@@ -199,12 +197,12 @@ fn portable(problem: &Problem, device: &Device, kernel: Kernel, cols: i32, stage
     let (rows, cols) = (GEMM_ROWS.into(), cols.into());
     let parts = parts(problem, device, problem.typical_tiles(rows, cols));
     let tiling = Tiling::new(problem, rows, cols, 1, parts);
-    let cover = tiling.cover(problem, device.multiprocessors, 32 * GEMM_WARPS, shared_bytes);
-    Plan::Gpu(Launch { kernel, tiling, stages, cover })
+    let grid = tiling.grid(problem, device.multiprocessors, 32 * GEMM_WARPS, shared_bytes);
+    Plan { kernel, tiling, stages, grid }
 }
 
-fn mma(problem: &Problem, target: &Target) -> Verdict<Plan> {
-    let device = tensor_cores(problem, target)?;
+fn mma(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    check_tensor_cores(problem, device)?;
     let enough_tiles = 2 * problem.typical_tiles(GEMM_ROWS.into(), WIDEST_COLS.into()) > device.multiprocessors;
     let wide = problem.dtype.size() == 2 && !problem.sums_in_runs() && enough_tiles;
     let cols = if wide { WIDEST_COLS } else { WIDEST_COLS / 2 };
@@ -216,8 +214,8 @@ fn mma(problem: &Problem, target: &Target) -> Verdict<Plan> {
     Ok(portable(problem, device, Kernel::Mma, cols, stages, stages * stage_bytes + WORK_BYTES))
 }
 
-fn simt(problem: &Problem, target: &Target) -> Verdict<Plan> {
-    Ok(portable(problem, target.gpu()?, Kernel::Simt, PLAIN_COLS, 0, 0))
+fn simt(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    Ok(portable(problem, device, Kernel::Simt, PLAIN_COLS, 0, 0))
 }
 
 #[cfg(test)]
@@ -242,9 +240,8 @@ mod tests {
         }
     }
 
-    fn launch(problem: Problem, device: Device) -> Launch {
-        let Plan::Gpu(launch) = SOLVERS.choose(&problem, &Target::Gpu(device), None).unwrap().1 else { panic!() };
-        launch
+    fn launch(problem: Problem, device: Device) -> Plan {
+        Problem::SOLVERS.on_gpu(&problem, &device, None).unwrap().1
     }
 
     fn every_problem() -> impl Iterator<Item = Problem> {
@@ -263,11 +260,8 @@ mod tests {
             .flat_map(|p| [DType::BF16, DType::E4M3, DType::F32].map(|dtype| Problem { dtype, allow_tf32: true, ..p }))
     }
 
-    fn every_launch(problem: Problem, device: Device) -> impl Iterator<Item = Launch> {
-        SOLVERS.0.iter().filter_map(move |solver| match (solver.plan)(&problem, &Target::Gpu(device)) {
-            Ok(Plan::Gpu(launch)) => Some(launch),
-            _ => None,
-        })
+    fn every_launch(problem: Problem, device: Device) -> impl Iterator<Item = Plan> {
+        Problem::SOLVERS.gpu.iter().filter_map(move |solver| (solver.plan)(&problem, &device).ok())
     }
 
     #[test]
@@ -286,18 +280,18 @@ mod tests {
     #[test]
     fn every_plan_fits_its_gpu_and_its_workspace_and_covers_its_depth() {
         for (problem, device) in every_problem().flat_map(|problem| Device::ALL.map(|device| (problem, device))) {
-            let wanted = workspace_bytes(&problem, &Target::Gpu(device));
+            let wanted = workspace_bytes(&problem, &device);
             assert!(wanted <= 64_000_000);
-            for launch @ Launch { tiling, stages, cover, kernel } in every_launch(problem, device) {
+            for launch @ Plan { tiling, stages, grid, kernel } in every_launch(problem, device) {
                 let (split, parts) = (i64::from(tiling.split), i64::from(tiling.parts));
-                assert!(i64::from(cover.block.shared_bytes) <= device.shared_bytes, "{launch:?}");
-                assert!((1..=device.multiprocessors).contains(&cover.tiles[0]), "{launch:?}");
+                assert!(i64::from(grid.block.shared_bytes) <= device.shared_bytes, "{launch:?}");
+                assert!((1..=device.multiprocessors).contains(&grid.tiles[0]), "{launch:?}");
                 assert!(kernel == Kernel::Simt || stages >= 2, "{launch:?}");
                 assert!(tiling.share * split * parts >= problem.k, "{launch:?}");
                 assert!(parts == 1 || parts * problem.part_bytes() <= wanted, "{problem:?} {launch:?}");
                 if split > 1 {
                     let tiles = problem.most_tiles(tiling.rows.into(), tiling.cols.into());
-                    assert_eq!(cover.tiles[0], tiles * split * parts, "{launch:?}");
+                    assert_eq!(grid.tiles[0], tiles * split * parts, "{launch:?}");
                     assert!(4 * tiling.rows * (tiling.cols + 8) <= stages * (tiling.rows + tiling.cols) * STEP_BYTES);
                 }
             }
@@ -306,7 +300,7 @@ mod tests {
 
     #[test]
     fn the_workspace_answer_covers_smaller_sizes() {
-        let wanted = |problem| workspace_bytes(&problem, &Target::Gpu(Device::H100));
+        let wanted = |problem| workspace_bytes(&problem, &Device::H100);
         for p in every_problem() {
             let halved = [Problem { m: p.m / 2, ..p }, Problem { n: p.n / 2, ..p }, Problem { k: p.k / 2, ..p }];
             assert!(halved.iter().all(|&smaller| wanted(smaller) <= wanted(p)), "{p:?}");
@@ -318,7 +312,7 @@ mod tests {
         for (problem, device) in every_problem().flat_map(|problem| Device::ALL.map(|device| (problem, device))) {
             let invariant = Problem { invariant: true, ..problem };
             let other = launch(Problem { m: 1, mappable: false, workspace: 0, ..invariant }, device);
-            let Launch { kernel, tiling, .. } = launch(invariant, device);
+            let Plan { kernel, tiling, .. } = launch(invariant, device);
             assert_eq!((kernel, tiling.split, tiling.parts), (other.kernel, 1, 1), "{problem:?}");
         }
     }
@@ -327,7 +321,7 @@ mod tests {
     fn thin_products_fill_the_card() {
         for device in [Device::A100, Device::H100] {
             for (m, n, k) in [(1, 4096, 4096), (128, 4096, 4096), (16, 1024, 14336), (64, 64, 1 << 20)] {
-                let blocks = launch(problem(m, n, k), device).cover.tiles[0];
+                let blocks = launch(problem(m, n, k), device).grid.tiles[0];
                 assert!(2 * blocks >= device.multiprocessors - 4, "{m} {n} {k}: {blocks}");
             }
         }

@@ -2,9 +2,9 @@
 //!
 //! A token is a row of x and of y, and a row is one of the weight's.
 
-use crate::ops::epilogue::params::{Epilogue, Groups, Output};
-use crate::ops::tensor_map::params::TensorMap;
-use crate::ops::weight::params::WeightParams;
+use crate::call::epilogue::params::{Epilogue, Groups, Output};
+use crate::format::params::WeightParams;
+use crate::runtime::tensor_map::params::TensorMap;
 
 /// The most weights in one launch.
 pub const MAX_PRODUCTS: usize = 4;
@@ -53,7 +53,7 @@ pub struct Product {
     /// The products' tiles of rows are numbered on from one to the next; this one's end here.
     pub end_tile: i64,
     /// Whether every 8 values of a row are aligned, lie in one block, and have that block found by shifts.
-    pub in_pieces: bool,
+    pub in_chunks: bool,
 }
 
 #[repr(C)]

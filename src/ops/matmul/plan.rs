@@ -1,23 +1,24 @@
 //! Which matmul solver runs, and with what tiles.
 
 use super::params::*;
-use super::problem::{Decoder, Problem};
-use crate::base::DType;
+use super::problem::Problem;
 use crate::base::extent::ceil_div;
-use crate::ops::solver::{CpuPlan, Solver, Solvers, Verdict, always};
-use crate::runtime::{Block, Cover, Device, Target};
+use crate::base::{DType, Verdict};
+use crate::call::{CpuSolver, GpuSolver, Planner, Solvers, always};
+use crate::format::FusedDecoder;
+use crate::runtime::{Block, Device, Grid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kernel {
     /// `mapped` has the copy engine bring the weight.
     Stream {
-        decoder: Decoder,
+        decoder: FusedDecoder,
         tokens: i64,
         shape: StreamShape,
         mapped: bool,
     },
     Wgmma {
-        decoder: Decoder,
+        decoder: FusedDecoder,
         tokens: i64,
         shape: WgmmaShape,
         mapped: bool,
@@ -31,88 +32,87 @@ pub enum Kernel {
 pub enum Plan {
     /// GEMM makes its own.
     Gemm,
-    Cpu {
-        avx2: bool,
-    },
     /// A block, or a cluster, takes `tile_rows` of a weight's rows.
-    Gpu {
-        kernel: Kernel,
-        tile_rows: i64,
-        cover: Cover,
-    },
+    Launch { kernel: Kernel, tile_rows: i64, grid: Grid },
 }
 
-pub static SOLVERS: Solvers<Problem, Plan> = Solvers(&[
-    Solver {
-        name: c"stream_tma",
-        plan: |p, target| stream(p, hopper(p, target)?, true),
-        preferred: |p, _| p.typical_tokens() <= 16,
-    },
-    Solver { name: c"wgmma", plan: wgmma, preferred: always },
-    Solver {
-        name: c"stream",
-        plan: |p, target| stream(p, fused(p, target)?, false),
-        preferred: |p, _| p.typical_tokens() <= 128,
-    },
-    Solver { name: c"mma", plan: mma, preferred: always },
-    Solver { name: c"simt", plan: simt, preferred: always },
-    Solver { name: c"gemm", plan: |p, target| target.gpu().and(gemm(p)), preferred: always },
-    Solver {
-        name: c"cpu_gemm",
-        plan: |p, target| target.cpu(false).and(gemm(p)),
-        // Its panels pay only where many tokens share them.
-        preferred: |p, _| p.typical_tokens() >= 48 && !p.invariant,
-    },
-    Solver::CPU_AVX2,
-    Solver::CPU_PORTABLE,
-]);
-
-impl CpuPlan for Plan {
-    fn cpu(avx2: bool) -> Self {
-        Self::Cpu { avx2 }
-    }
+#[derive(Clone, Copy, Debug)]
+pub enum CpuPlan {
+    Gemm,
+    Decode,
 }
 
-fn gemm(problem: &Problem) -> Verdict<Plan> {
+impl Planner for Problem {
+    type GpuPlan = Plan;
+    type CpuPlan = CpuPlan;
+    const SOLVERS: Solvers<Self> = Solvers {
+        gpu: &[
+            GpuSolver {
+                name: c"stream_tma",
+                plan: |p, device| stream(p, device, hopper(p, device)?, true),
+                preferred: |p, _| p.typical_tokens() <= 16,
+            },
+            GpuSolver { name: c"wgmma", plan: wgmma, preferred: always },
+            GpuSolver {
+                name: c"stream",
+                plan: |p, device| stream(p, device, fused(p, device)?, false),
+                preferred: |p, _| p.typical_tokens() <= 128,
+            },
+            GpuSolver { name: c"mma", plan: mma, preferred: always },
+            GpuSolver { name: c"simt", plan: simt, preferred: always },
+            GpuSolver { name: c"gemm", plan: |p, _| check_gemm(p).map(|()| Plan::Gemm), preferred: always },
+        ],
+        cpu: &[CpuSolver {
+            name: c"cpu_gemm",
+            plan: |p| check_gemm(p).map(|()| CpuPlan::Gemm),
+            // Its panels pay only where many tokens share them.
+            preferred: |p| p.typical_tokens() >= 48 && !p.invariant,
+        }],
+        per_isa: Some(CpuPlan::Decode),
+    };
+}
+
+fn check_gemm(problem: &Problem) -> Verdict<()> {
     match problem {
         Problem { dense: false, .. } => Err("the weight is not dense"),
         Problem { weight_in_elements: false, .. } => Err("weight.data is not aligned to its elements"),
-        _ => Ok(Plan::Gemm),
+        _ => Ok(()),
     }
 }
 
-/// What the kernels that decode a weight need.
-fn decoding<'a>(problem: &Problem, target: &'a Target) -> Verdict<&'a Device> {
-    if problem.dense { Err("the weight is dense") } else { target.gpu() }
+fn check_quantized(problem: &Problem) -> Verdict<()> {
+    if problem.dense { Err("the weight is dense") } else { Ok(()) }
 }
 
-fn tensor_cores<'a>(problem: &Problem, target: &'a Target) -> Verdict<&'a Device> {
-    match decoding(problem, target)? {
-        _ if problem.dtype == DType::F32 => Err("x is f32, which tensor cores would narrow"),
-        _ => target.tensor_cores(),
+fn check_tensor_cores(problem: &Problem, device: &Device) -> Verdict<()> {
+    check_quantized(problem)?;
+    if problem.dtype == DType::F32 {
+        Err("x is f32, which tensor cores would narrow")
+    } else {
+        device.check_tensor_cores()
     }
 }
 
 /// What the kernels that decode in registers need.
-fn fused<'a>(problem: &Problem, target: &'a Target) -> Verdict<(&'a Device, Decoder)> {
-    let (device, decoder) = (tensor_cores(problem, target)?, problem.decoder?);
+fn fused(problem: &Problem, device: &Device) -> Verdict<FusedDecoder> {
+    let decoder = check_tensor_cores(problem, device).and(problem.decoder)?;
     match problem {
         Problem { invariant: true, .. } => Err("the order of its sums varies with m, and batch_invariant is set"),
         Problem { x_in_vectors: false, .. } => Err("x or its row stride is not a multiple of 16 bytes"),
-        _ => Ok((device, decoder)),
+        _ => Ok(decoder),
     }
 }
 
-fn slices(problem: &Problem, decoder: Decoder) -> i64 {
+fn slices(problem: &Problem, decoder: FusedDecoder) -> i64 {
     ceil_div(problem.k, i64::from(SLICE_BYTES) * decoder.values_per_byte())
 }
 
 fn launch(problem: &Problem, kernel: Kernel, tile_rows: i64, tokens: i64, block: Block) -> Plan {
     let tiles = [problem.row_tiles(tile_rows) * i64::from(block.cluster), problem.token_tiles(tokens), 1];
-    Plan::Gpu { kernel, tile_rows, cover: Cover { tiles, block } }
+    Plan::Launch { kernel, tile_rows, grid: Grid { tiles, block } }
 }
 
-fn stream(problem: &Problem, (device, decoder): (&Device, Decoder), mapped: bool) -> Verdict<Plan> {
+fn stream(problem: &Problem, device: &Device, decoder: FusedDecoder, mapped: bool) -> Verdict<Plan> {
     const MAX_TILES: i64 = 16;
     let tokens = if problem.typical_tokens() <= 8 { 8 } else { 16 };
     let (warps, most_split) = if mapped { (STREAM_HOPPER_WARPS, 2) } else { (STREAM_PORTABLE_WARPS, 1) };
@@ -146,15 +146,22 @@ fn stream(problem: &Problem, (device, decoder): (&Device, Decoder), mapped: bool
     Ok(launch(problem, Kernel::Stream { decoder, tokens, shape, mapped }, tiles * tile_rows, tokens, block))
 }
 
-fn hopper<'a>(problem: &Problem, target: &'a Target) -> Verdict<(&'a Device, Decoder)> {
-    match fused(problem, target)? {
-        _ if !problem.mappable => Err("x's rows overlap, or a size is beyond the tensor copy engine"),
-        (_, decoder) => Ok((target.hopper()?, decoder)),
+/// What those that also use TMA need.
+fn hopper(problem: &Problem, device: &Device) -> Verdict<FusedDecoder> {
+    let decoder = fused(problem, device)?;
+    if !problem.mappable {
+        return Err("x's rows overlap, or a size is beyond TMA's limits");
     }
+    device.check_hopper().map(|()| decoder)
 }
 
 /// The tile of tokens and the split of K that a model of the kernel's cycles, fitted on an H200, finds fastest.
-fn wgmma_tile(problem: &Problem, device: &Device, decoder: Decoder, only_split: Option<i64>) -> Option<(i64, i64)> {
+fn wgmma_tile(
+    problem: &Problem,
+    device: &Device,
+    decoder: FusedDecoder,
+    only_split: Option<i64>,
+) -> Option<(i64, i64)> {
     // Experts' shares vary, and one that overflows its tile reads its weight twice.
     let padded = Problem { m: problem.m + problem.experts.map_or(0, |_| problem.m / 2), ..*problem };
     let (slices, row_tiles) = (slices(problem, decoder), problem.row_tiles(WGMMA_ROWS.into()));
@@ -174,9 +181,9 @@ fn wgmma_tile(problem: &Problem, device: &Device, decoder: Decoder, only_split: 
     shapes.min().map(|(_, tokens, split)| (tokens, split))
 }
 
-fn wgmma(problem: &Problem, target: &Target) -> Verdict<Plan> {
-    let anywhere = || tensor_cores(problem, target).and_then(|_| Ok((target.hopper()?, problem.decoder?)));
-    let (device, decoder) = if problem.invariant { anywhere()? } else { hopper(problem, target)? };
+fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    let anywhere = || check_tensor_cores(problem, device).and(device.check_hopper()).and(problem.decoder);
+    let decoder = if problem.invariant { anywhere()? } else { hopper(problem, device)? };
     let mapped = problem.mappable && problem.x_in_vectors && problem.weight_in_vectors;
     // The split orders the sums, so an invariant call always takes the one that suits a few tokens for each weight.
     let few = Problem { m: 16 * problem.experts.unwrap_or(1), ..*problem };
@@ -203,14 +210,14 @@ fn wgmma(problem: &Problem, target: &Target) -> Verdict<Plan> {
     Ok(launch(problem, kernel, WGMMA_ROWS.into(), tokens, block))
 }
 
-fn mma(problem: &Problem, target: &Target) -> Verdict<Plan> {
-    tensor_cores(problem, target)?;
+fn mma(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    check_tensor_cores(problem, device)?;
     let block = Block { threads: MMA_THREADS as u32, shared_bytes: MMA_SHARED_BYTES as u32, cluster: 1 };
     Ok(launch(problem, Kernel::Mma, MMA_ROWS.into(), MMA_TOKENS.into(), block))
 }
 
-fn simt(problem: &Problem, target: &Target) -> Verdict<Plan> {
-    decoding(problem, target)?;
+fn simt(problem: &Problem, _: &Device) -> Verdict<Plan> {
+    check_quantized(problem)?;
     let block = Block { threads: SIMT_THREADS as u32, shared_bytes: 0, cluster: 1 };
     Ok(if problem.typical_tokens() <= 16 && !problem.invariant {
         launch(problem, Kernel::SimtFew, (SIMT_THREADS / 32).into(), SIMT_FEW_TOKENS.into(), block)
@@ -235,13 +242,13 @@ mod tests {
             x_in_vectors: true,
             mappable: true,
             weight_in_vectors: true,
-            decoder: Ok(Decoder::Absmax),
+            decoder: Ok(FusedDecoder::Absmax),
             invariant: false,
         }
     }
 
     fn chosen(problem: Problem, device: Device) -> &'static str {
-        SOLVERS.choose(&problem, &Target::Gpu(device), None).unwrap().0.to_str().unwrap()
+        Problem::SOLVERS.on_gpu(&problem, &device, None).unwrap().0.to_str().unwrap()
     }
 
     #[test]
@@ -281,15 +288,15 @@ mod tests {
         let problems =
             shapes.flat_map(|(m, n, k)| [None, Some(128)].map(|experts| Problem { experts, ..problem(m, n, k) }));
         for (problem, device) in problems.flat_map(|problem| Device::ALL.map(|device| (problem, device))) {
-            for plan in SOLVERS.0.iter().filter_map(|solver| (solver.plan)(&problem, &Target::Gpu(device)).ok()) {
-                let Plan::Gpu { kernel, tile_rows, cover: Cover { tiles, block } } = plan else { panic!("{plan:?}") };
+            for plan in Problem::SOLVERS.gpu.iter().filter_map(|solver| (solver.plan)(&problem, &device).ok()) {
+                let Plan::Launch { kernel, tile_rows, grid: Grid { tiles, block } } = plan else { panic!("{plan:?}") };
                 assert!(
                     i64::from(block.shared_bytes) <= device.shared_bytes && (block.cluster == 1 || device.hopper),
                     "{plan:?}"
                 );
                 assert!(tiles[0] / i64::from(block.cluster) * tile_rows >= problem.n[0], "{plan:?}");
                 if let Kernel::Wgmma { shape, .. } = kernel {
-                    assert!(i64::from(shape.split) <= slices(&problem, Decoder::Absmax), "{plan:?}");
+                    assert!(i64::from(shape.split) <= slices(&problem, FusedDecoder::Absmax), "{plan:?}");
                     assert!(
                         [shape.weight_stages, shape.x_stages].iter().all(|n| (2..=WGMMA_MAX_STAGES).contains(n)),
                         "{plan:?}"
@@ -302,12 +309,12 @@ mod tests {
     #[test]
     fn a_narrow_weight_is_split_along_k_to_fill_the_card() {
         for m in [16, 64, 512] {
-            let Plan::Gpu { cover, .. } =
-                SOLVERS.choose(&problem(m, 4096, 14336), &Target::Gpu(Device::H100), None).unwrap().1
+            let Plan::Launch { grid, .. } =
+                Problem::SOLVERS.on_gpu(&problem(m, 4096, 14336), &Device::H100, None).unwrap().1
             else {
                 panic!()
             };
-            assert!(cover.block.cluster > 1 && (96..=132).contains(&(cover.tiles[0] * cover.tiles[1])), "{cover:?}");
+            assert!(grid.block.cluster > 1 && (96..=132).contains(&(grid.tiles[0] * grid.tiles[1])), "{grid:?}");
         }
     }
 

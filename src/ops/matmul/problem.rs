@@ -2,59 +2,52 @@
 
 use super::params::MAX_PRODUCTS;
 use crate::base::extent::ceil_div;
-use crate::base::{DType, Format};
-use crate::ops::solver::Verdict;
-use crate::ops::weight::{Layout, Plane, Weight};
-
-/// The part of the fused kernels that varies with the format; see `cuda/matmul/decoders.cuh`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Decoder {
-    Absmax,
-    Nested,
-    /// Either of those or MXFP4, where a scale covers only 32 aligned values.
-    Fine,
-    Mxfp4,
-    Nvfp4,
-    Fp8,
-}
+use crate::base::{DType, Verdict};
+use crate::format::{FusedDecoder, Layout, Plane, Weight};
 
 /// The fused kernels index a block's part of a weight with 32 bits.
 const MAX_FUSED_COLS: i64 = 1 << 21;
 
-impl Decoder {
-    /// `anywhere` is for a kernel that takes the buffers at any address.
-    pub fn of(weight: &Weight, anywhere: bool) -> Verdict<Self> {
-        let (layout, aligned) = (&weight.layout, |plane, bytes| anywhere || weight.alignment(plane) >= bytes);
-        let in_runs =
-            |values| [layout.cols, layout.col_offset, layout.stored_cols].iter().all(|count| count % values == 0);
-        match layout.format {
-            Format::Dense | Format::Int8 => Err("it has no decoder for the weight's format"),
-            _ if layout.cols == 0 || layout.stored_cols > MAX_FUSED_COLS => {
-                Err("k is 0, or a stored row has over 2^21 values")
-            }
-            _ if !in_runs(32) => Err("k, weight.col_offset or weight.stored_cols is not a multiple of 32"),
-            _ if !aligned(Plane::Data, 16) => Err("weight.data is not aligned to 16 bytes"),
-            Format::Fp8Block if layout.rows_start_on(32) && layout.blocks_divide_by_shifts() => Ok(Self::Fp8),
-            Format::Fp8Block => {
-                Err("the FP8 tile is under 32 wide, or a side is neither a power of two nor the whole matrix's")
-            }
-            Format::Mxfp4 if in_runs(64) && aligned(Plane::Scales, 2) => Ok(Self::Mxfp4),
-            Format::Nvfp4 if in_runs(64) && aligned(Plane::Scales, 4) => Ok(Self::Nvfp4),
-            Format::Nvfp4 => Err("NVFP4's rows are not made of runs of 64 values whose scales are aligned to 4 bytes"),
-            _ if !in_runs(64) || layout.blocksize < 64 => Ok(Self::Fine),
-            _ if layout.is_nested() => Ok(Self::Nested),
-            _ => Ok(Self::Absmax),
-        }
-    }
-
-    pub fn values_per_byte(self) -> i64 {
-        if self == Self::Fp8 { 1 } else { 2 }
-    }
+/// The best of the format's decoders that can read this weight. `any_address` is for a kernel that needs no alignment.
+pub fn fused_decoder(weight: &Weight, any_address: bool) -> Verdict<FusedDecoder> {
+    let layout = &weight.layout;
+    let aligned = |plane, bytes| any_address || weight.alignment(plane) >= bytes;
+    let rows_in = |values| [layout.cols, layout.col_offset, layout.stored_cols].iter().all(|count| count % values == 0);
+    let require = |holds: bool, reason| if holds { Ok(()) } else { Err(reason) };
+    let check = |decoder| match decoder {
+        FusedDecoder::Absmax | FusedDecoder::Nested => require(
+            rows_in(64) && layout.blocksize >= 64 && layout.is_nested() == (decoder == FusedDecoder::Nested),
+            "the rows or the blocks are not made of runs of 64 values",
+        ),
+        FusedDecoder::Per32 => Ok(()),
+        FusedDecoder::Mx => require(
+            rows_in(64) && aligned(Plane::Scales, 2),
+            "the rows are not made of runs of 64 values whose scales are aligned to 2 bytes",
+        ),
+        FusedDecoder::Nv => require(
+            rows_in(64) && aligned(Plane::Scales, 4),
+            "the rows are not made of runs of 64 values whose scales are aligned to 4 bytes",
+        ),
+        FusedDecoder::Tiled => require(
+            layout.rows_start_on(32) && layout.blocks_divide_by_shifts(),
+            "the tile is under 32 wide, or a side is neither a power of two nor the whole matrix's",
+        ),
+    };
+    let verdicts = layout.format.fused.iter().map(|&decoder| check(decoder).map(|()| decoder));
+    let best = verdicts.reduce(Verdict::or).ok_or("it has no decoder for the weight's format")?;
+    require(
+        (1..=MAX_FUSED_COLS).contains(&layout.stored_cols) && layout.cols > 0,
+        "k is 0, or a stored row has over 2^21 values",
+    )?;
+    require(rows_in(32), "k, weight.col_offset or weight.stored_cols is not a multiple of 32")?;
+    require(aligned(Plane::Data, 16), "weight.data is not aligned to 16 bytes")?;
+    best
 }
 
-pub fn in_pieces(weight: &Weight) -> bool {
+/// See `Product::in_chunks`.
+pub fn in_chunks(weight: &Weight) -> bool {
     let layout: &Layout = &weight.layout;
-    let aligned = weight.alignment(Plane::Data) >= layout.data_elements(8);
+    let aligned = weight.alignment(Plane::Data) >= layout.chunk_alignment(8);
     aligned && layout.rows_start_on(8) && layout.cols % 8 == 0 && layout.blocks_divide_by_shifts()
 }
 
@@ -75,7 +68,7 @@ pub struct Problem {
     pub mappable: bool,
     /// Whether the weight is aligned as its decoder likes, which only an invariant call does without.
     pub weight_in_vectors: bool,
-    pub decoder: Verdict<Decoder>,
+    pub decoder: Verdict<FusedDecoder>,
     pub invariant: bool,
 }
 

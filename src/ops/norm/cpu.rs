@@ -2,7 +2,7 @@
 
 use super::params::{LayerParams, RmsParams};
 use crate::base::{Number, Real};
-use crate::ops::rows::{for_each_row, sum};
+use crate::call::rows::{for_each_row, sum};
 
 /// Element `index` of a buffer that may be NULL.
 #[inline(always)]

@@ -1,6 +1,6 @@
 //! The norm kernels' arguments. The build script writes the C++ copy.
 
-use crate::ops::rows::params::{Rows, Walk};
+use crate::call::rows::params::{Rows, Walk};
 
 /// A block of the kernel for gamma's and beta's gradients takes this many runs of every row.
 pub const COLUMN_RUNS: i32 = 4;

@@ -1,9 +1,8 @@
 //! The optimizer step and the gradients' norm on the CPU.
 
-use super::Entry;
-use super::params::{CLIP_EPS, NormParams, Precision, Settings, Tensor};
-use crate::ops::rows::params::Encoding;
-use crate::ops::rows::{for_each_row, sum};
+use super::entry::{Entry, Typed};
+use super::params::{CLIP_EPS, NormParams, Settings};
+use crate::call::rows::{for_each_row, sum};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 const PIECE: i64 = 1 << 15;
@@ -12,32 +11,27 @@ const ROUND: usize = 1024;
 /// The values that are widened at a time.
 const BATCH: usize = 256;
 
-impl Precision {
-    fn encoding(self) -> Encoding {
-        [Encoding::F32, Encoding::F16, Encoding::BF16][self as usize]
-    }
-}
-
-fn for_each_round(entries: &[Entry], mut visit: impl FnMut(&[Tensor])) {
+fn for_each_round(entries: &[Entry], mut visit: impl FnMut(&[Entry])) {
     let mut pieces = entries.iter().flat_map(|entry| entry.pieces(PIECE)).peekable();
     while pieces.peek().is_some() {
         visit(&pieces.by_ref().take(ROUND).collect::<Vec<_>>());
     }
 }
 
-unsafe fn step_piece(t: &Tensor, s: &Settings) {
+/// # Safety
+/// As for [`step`].
+unsafe fn step_piece(t: &Entry, s: &Settings) {
     let number = s.steps_taken.as_ref().map_or(s.step as f32, |&taken| taken.max(0) as f32 + 1.0);
     let ([beta1, beta2], corrections) = (s.betas, s.log_betas.map(|log| -1.0 / libm::expm1f(number * log)));
     let (lr, scale) = (s.lr.get(0), s.grad_scale.get(0));
     for first in (0..t.count as usize).step_by(BATCH) {
         let count = BATCH.min(t.count as usize - first);
-        let read = |precision: Precision, base| {
-            let (mut values, encoding) = ([0.0; BATCH], precision.encoding());
-            (0..count).for_each(|i| values[i] = encoding.read(base, first + i));
+        let read = |from: Typed| {
+            let mut values = [0.0; BATCH];
+            (0..count).for_each(|i| values[i] = from.dtype.read(from.pointer, first + i));
             values
         };
-        let (g, mut p) = (read(t.grad_type, t.grad), read(t.param_type, t.param));
-        let (mut m, mut v) = (read(t.moment_type, t.m), read(t.moment_type, t.v));
+        let [g, mut p, mut m, mut v] = [t.grad, t.param, t.m, t.v].map(read);
         for i in 0..count {
             let decay = if s.weight_decay == 0.0 { 0.0 } else { s.weight_decay * p[i] };
             let g = g[i] / scale + if s.decoupled { 0.0 } else { decay };
@@ -46,14 +40,10 @@ unsafe fn step_piece(t: &Tensor, s: &Settings) {
                 * (m[i] * corrections[0] / ((v[i] * corrections[1]).sqrt() + s.eps)
                     + if s.decoupled { decay } else { 0.0 });
         }
-        let outputs = [
-            (t.param_type, t.param, &p),
-            (t.moment_type, t.m, &m),
-            (t.moment_type, t.v, &v),
-            (t.copy_type, t.copy, &p),
-        ];
-        for (precision, base, values) in outputs.into_iter().filter(|(_, base, _)| !base.is_null()) {
-            (0..count).for_each(|i| precision.encoding().write(base, first + i, values[i]));
+        for (to, values) in [(t.param, &p), (t.m, &m), (t.v, &v), (t.copy, &p)] {
+            if !to.pointer.is_null() {
+                (0..count).for_each(|i| to.dtype.write(to.pointer, first + i, values[i]));
+            }
         }
     }
 }
@@ -80,8 +70,8 @@ pub unsafe fn norm(entries: &[Entry], params: &NormParams) {
     let (partials, mut total) = ([const { AtomicU64::new(0) }; ROUND], 0.0);
     for_each_round(entries, |pieces| {
         for_each_row(&pieces, [pieces.len() as i64, PIECE], |pieces, i| {
-            let Tensor { grad, grad_type, count, .. } = pieces[i as usize];
-            let squares: f64 = sum(count as usize, |at| grad_type.encoding().read_wide(grad, at).powi(2));
+            let Entry { grad, count, .. } = pieces[i as usize];
+            let squares: f64 = sum(count as usize, |at| grad.dtype.read_wide(grad.pointer, at).powi(2));
             partials[i as usize].store(squares.to_bits(), Ordering::Relaxed);
         });
         total += partials[..pieces.len()].iter().map(|bits| f64::from_bits(bits.load(Ordering::Relaxed))).sum::<f64>();

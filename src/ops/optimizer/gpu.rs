@@ -1,16 +1,33 @@
 //! Launches the optimizer kernels.
 
+use super::entry::{Entry, MAX_PIECE};
 use super::params::*;
-use super::{Entry, MAX_PIECE};
 use crate::base::Result;
 use crate::base::extent::ceil_div;
-use crate::ops::epilogue::params::Scalar;
-use crate::runtime::Cover;
-use crate::runtime::gpu::kernels::optimizer_lists::*;
+use crate::call::epilogue::params::Scalar;
+use crate::runtime::Grid;
 use crate::runtime::gpu::{Kernel, Queue};
+use kernels::lists::*;
 
-fn cover(blocks: i32) -> Cover {
-    Cover::new([blocks.into(), 1, 1], OPTIMIZER_THREADS)
+include_kernels!("optimizer");
+
+fn grid(blocks: i32) -> Grid {
+    Grid::new([blocks.into(), 1, 1], OPTIMIZER_THREADS)
+}
+
+fn tensor(Entry { count, grad, param, m, v, copy }: Entry) -> Tensor {
+    Tensor {
+        grad: grad.pointer,
+        param: param.pointer,
+        m: m.pointer,
+        v: v.pointer,
+        copy: copy.pointer,
+        count: count as i32,
+        grad_dtype: grad.dtype as u8,
+        param_dtype: param.dtype as u8,
+        moment_dtype: m.dtype as u8,
+        copy_dtype: copy.dtype as u8,
+    }
 }
 
 /// A list's arrays, whose unused places repeat its last tensor.
@@ -24,26 +41,29 @@ fn arrays<const N: usize>(tensors: &[Tensor]) -> ([i32; N], [Tensor; N]) {
 }
 
 /// Launches the short or the long kernel on each part of the list, with at most `most_blocks`. Returns their number.
+///
+/// # Safety
+/// As for [`step`].
 unsafe fn launch_all(
     queue: &Queue,
-    [short, long]: [&Kernel; 2],
+    (short, long): (&Kernel<ShortList>, &Kernel<LongList>),
     entries: &[Entry],
     settings: Settings,
     most_blocks: i32,
 ) -> Result<i64> {
     let (mut pieces, mut launched) = (entries.iter().flat_map(|entry| entry.pieces(MAX_PIECE)).peekable(), 0);
     while pieces.peek().is_some() {
-        let part: Vec<_> = pieces.by_ref().take(LONG_LIST).collect();
+        let part: Vec<_> = pieces.by_ref().take(LONG_LIST).map(tensor).collect();
         let (count, settings) =
             (part.len() as i32, Settings { partials: settings.partials.wrapping_add(launched as usize), ..settings });
         let blocks = if part.len() <= SHORT_LIST {
             let (end_tiles, tensors) = arrays(&part);
             let blocks = end_tiles[SHORT_LIST - 1].min(most_blocks);
-            queue.launch(short, cover(blocks), &ShortList { settings, count, end_tiles, tensors }).map(|()| blocks)
+            queue.launch(short, grid(blocks), &ShortList { settings, count, end_tiles, tensors }).map(|()| blocks)
         } else {
             let (end_tiles, tensors) = arrays(&part);
             let blocks = end_tiles[LONG_LIST - 1].min(most_blocks);
-            queue.launch(long, cover(blocks), &LongList { settings, count, end_tiles, tensors }).map(|()| blocks)
+            queue.launch(long, grid(blocks), &LongList { settings, count, end_tiles, tensors }).map(|()| blocks)
         };
         launched += i64::from(blocks?);
     }
@@ -53,14 +73,14 @@ unsafe fn launch_all(
 /// # Safety
 /// The list and the settings are checked, and in the queue's memory.
 pub unsafe fn step(queue: &Queue, entries: &[Entry], settings: Settings) -> Result<()> {
-    launch_all(queue, [STEP_SHORT, STEP_LONG], entries, settings, i32::MAX)?;
-    if settings.steps_taken.is_null() { Ok(()) } else { queue.launch(COUNT_STEP, Cover::new([1; 3], 1), &settings) }
+    launch_all(queue, (&STEP_SHORT, &STEP_LONG), entries, settings, i32::MAX)?;
+    if settings.steps_taken.is_null() { Ok(()) } else { queue.launch(&COUNT_STEP, Grid::new([1; 3], 1), &settings) }
 }
 
 /// # Safety
 /// Likewise, and `partials` has room for every launch's.
 pub unsafe fn norm(queue: &Queue, entries: &[Entry], params: NormParams, partials: *mut f64) -> Result<()> {
     let settings = Settings { partials, ..Settings::new(Scalar::ONE, [0.0; 2], 0.0) };
-    let count = launch_all(queue, [SQUARES_SHORT, SQUARES_LONG], entries, settings, NORM_BLOCKS)?;
-    queue.launch(FINISH_NORM, cover(1), &NormParams { partials, count, ..params })
+    let count = launch_all(queue, (&SQUARES_SHORT, &SQUARES_LONG), entries, settings, NORM_BLOCKS)?;
+    queue.launch(&FINISH_NORM, grid(1), &NormParams { partials, count, ..params })
 }

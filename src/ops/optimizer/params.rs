@@ -2,7 +2,7 @@
 //!
 //! A list of tensors travels among a kernel's arguments, so that a graph keeps it and nothing is uploaded.
 
-use crate::ops::epilogue::params::Scalar;
+use crate::call::epilogue::params::Scalar;
 
 pub const OPTIMIZER_THREADS: i32 = 256;
 /// A block's values, all from one tensor.
@@ -12,14 +12,6 @@ pub const SHORT_LIST: usize = 16;
 pub const LONG_LIST: usize = 560;
 /// The most partial sums that a launch of the norm leaves.
 pub const NORM_BLOCKS: i32 = 1024;
-
-#[repr(u8)]
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Precision {
-    F32,
-    F16,
-    BF16,
-}
 
 /// `copy` may be NULL. A longer tensor comes in several pieces.
 #[repr(C)]
@@ -31,10 +23,11 @@ pub struct Tensor {
     pub v: *mut u8,
     pub copy: *mut u8,
     pub count: i32,
-    pub grad_type: Precision,
-    pub param_type: Precision,
-    pub moment_type: Precision,
-    pub copy_type: Precision,
+    /// Each is a `DType`, in a byte so that a long list fits among the arguments.
+    pub grad_dtype: u8,
+    pub param_dtype: u8,
+    pub moment_dtype: u8,
+    pub copy_dtype: u8,
 }
 
 #[repr(C)]

@@ -1,9 +1,11 @@
 //! The quantize kernels' arguments. The build script writes the C++ copy.
 
+use crate::format::params::EncoderParams;
+
 pub const QUANTIZE_THREADS: i32 = 256;
 /// The values that a thread takes at a time: the smallest block.
-pub const QUANTIZE_PIECE: i32 = 16;
-/// The pieces that a thread loads before it uses any.
+pub const QUANTIZE_CHUNK: i32 = 16;
+/// The chunks that a thread loads before it uses any.
 pub const QUANTIZE_UNROLL: i32 = 2;
 /// The absmax values in one partial sum of their mean.
 pub const SUM_CHUNK: i32 = 4096;
@@ -18,7 +20,7 @@ pub struct Source {
     pub experts: i64,
     pub rows: i64,
     pub cols: i64,
-    /// Whether pieces can be loaded, and their codes stored, as aligned vectors.
+    /// Whether chunks can be loaded, and their codes stored, as aligned vectors.
     pub vectors: bool,
 }
 
@@ -30,28 +32,6 @@ pub struct Parts {
     pub pitch: i64,
 }
 
-/// How a block's largest magnitude becomes its scale.
-#[repr(i32)]
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Scaling {
-    Absmax,
-    MxRoundedDown,
-    MxRoundedUp,
-    Nvfp4,
-}
-
-/// A 4-bit encoder as a table. `round(value * slope + intercept)` names one of 32 cells, none of which holds two
-/// thresholds, so one comparison then picks between two codes. The last cell is NaN's.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct Cells {
-    pub slope: f32,
-    pub intercept: f32,
-    pub thresholds: [f32; 32],
-    /// For each cell, the code at or below its threshold in the low nibble, and the code above it in the high one.
-    pub codes: [u8; 32],
-}
-
 /// For formats whose blocks run over the flattened matrix.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -59,15 +39,14 @@ pub struct BlocksParams {
     pub source: Source,
     pub data: Parts,
     pub scales: Parts,
-    /// One f32: NVFP4's tensor scale, or with int8 an offset to subtract. May be NULL.
-    pub scalar: Parts,
-    pub code: *const f32,
+    /// One f32 each, or NULL. Only nested scales have an offset, which is subtracted from every value.
+    pub tensor_scale: Parts,
+    pub offset: Parts,
     pub block_shift: i32,
-    pub scaling: Scaling,
-    pub cells: Cells,
+    pub encoder: EncoderParams,
 }
 
-/// For FP8. A group of `1 << group_shift` threads takes each tile.
+/// For formats whose blocks are tiles. A group of `1 << group_shift` threads takes each tile.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct TilesParams {
@@ -79,15 +58,16 @@ pub struct TilesParams {
     pub group_shift: i32,
     /// A group's threads form rows of `1 << lane_shift`.
     pub lane_shift: i32,
-    pub round_up: bool,
-    pub e8m0_scales: bool,
+    pub encoder: EncoderParams,
 }
 
+/// Each expert's `scale` becomes its largest finite magnitude over `divisor`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct TensorScaleParams {
     pub source: Source,
     pub scale: Parts,
+    pub divisor: f32,
 }
 
 /// The mean of each expert's `count` f32 values, by way of an f64 sum for each chunk.

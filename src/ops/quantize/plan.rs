@@ -1,60 +1,59 @@
 //! Which quantize solver runs, and how its kernels cover the input.
 
-use super::params::{QUANTIZE_PIECE, QUANTIZE_THREADS, QUANTIZE_UNROLL, Source};
+use super::params::{QUANTIZE_CHUNK, QUANTIZE_THREADS, QUANTIZE_UNROLL, Source};
 use super::problem::Problem;
+use crate::base::Verdict;
 use crate::base::extent::ceil_div;
-use crate::ops::solver::{CpuPlan, Solver, Solvers, Verdict, always};
-use crate::runtime::{Cover, Target};
+use crate::call::{GpuSolver, Planner, Solvers, always};
+use crate::runtime::{Device, Grid};
 
 #[derive(Clone, Copy, Debug)]
-pub enum Plan {
-    Cpu { avx2: bool },
-    Gpu { vectors: bool },
+pub struct Plan {
+    pub vectors: bool,
 }
 
-pub static SOLVERS: Solvers<Problem, Plan> = Solvers(&[
-    Solver { name: c"vector", plan: vector, preferred: always },
-    Solver { name: c"scalar", plan: |_, target| target.gpu().map(|_| Plan::Gpu { vectors: false }), preferred: always },
-    Solver::CPU_AVX2,
-    Solver::CPU_PORTABLE,
-]);
-
-impl CpuPlan for Plan {
-    fn cpu(avx2: bool) -> Self {
-        Self::Cpu { avx2 }
-    }
+impl Planner for Problem {
+    type GpuPlan = Plan;
+    type CpuPlan = ();
+    const SOLVERS: Solvers<Self> = Solvers {
+        gpu: &[
+            GpuSolver { name: c"vector", plan: vector, preferred: always },
+            GpuSolver { name: c"scalar", plan: |_, _| Ok(Plan { vectors: false }), preferred: always },
+        ],
+        cpu: &[],
+        per_isa: Some(()),
+    };
 }
 
-fn vector(problem: &Problem, target: &Target) -> Verdict<Plan> {
-    target.gpu()?;
+fn vector(problem: &Problem, _: &Device) -> Verdict<Plan> {
     if !problem.input_in_vectors {
         Err("input is not made of aligned runs of 16 values that each lie in one block")
-    } else if problem.data_alignment < problem.layout.data_elements(QUANTIZE_PIECE.into()) {
+    } else if problem.data_alignment < problem.layout.chunk_alignment(QUANTIZE_CHUNK.into()) {
         Err("weight.data is not aligned to the codes of 16 values")
     } else {
-        Ok(Plan::Gpu { vectors: true })
+        Ok(Plan { vectors: true })
     }
 }
 
 /// One block of threads for each stretch of the flattened input.
-pub fn stretches(source: &Source) -> Cover {
-    let stretch = i64::from(QUANTIZE_THREADS * QUANTIZE_PIECE * QUANTIZE_UNROLL);
-    Cover::new([ceil_div(source.rows * source.cols, stretch), source.experts, 1], QUANTIZE_THREADS)
+pub fn stretches(source: &Source) -> Grid {
+    let stretch = i64::from(QUANTIZE_THREADS * QUANTIZE_CHUNK * QUANTIZE_UNROLL);
+    Grid::new([ceil_div(source.rows * source.cols, stretch), source.experts, 1], QUANTIZE_THREADS)
 }
 
-/// How FP8 tiles are shared among threads; see `TilesParams`.
+/// How tiles are shared among threads; see `TilesParams`.
 pub struct Groups {
     pub group_shift: i32,
     pub lane_shift: i32,
-    pub cover: Cover,
+    pub grid: Grid,
 }
 
 pub fn groups(source: &Source, tile_rows: i64, tile_cols: i64) -> Groups {
     let log2 = |count: i64, most: i32| ((count as u64).next_power_of_two().ilog2() as i32).min(most);
-    let (piece, widest) = (if source.vectors { QUANTIZE_PIECE } else { 1 }, QUANTIZE_THREADS.ilog2() as i32);
-    let lane_shift = log2(ceil_div(tile_cols, piece.into()), widest);
+    let (chunk, widest) = (if source.vectors { QUANTIZE_CHUNK } else { 1 }, QUANTIZE_THREADS.ilog2() as i32);
+    let lane_shift = log2(ceil_div(tile_cols, chunk.into()), widest);
     let group_shift = lane_shift + log2(tile_rows, widest - lane_shift);
     let tiles = ceil_div(source.rows, tile_rows) * ceil_div(source.cols, tile_cols);
     let blocks = ceil_div(tiles, (QUANTIZE_THREADS >> group_shift).into());
-    Groups { group_shift, lane_shift, cover: Cover::new([blocks, source.experts, 1], QUANTIZE_THREADS) }
+    Groups { group_shift, lane_shift, grid: Grid::new([blocks, source.experts, 1], QUANTIZE_THREADS) }
 }

@@ -1,20 +1,22 @@
-//! A checked request to quantize.
+//! A request to quantize, and its checks.
 
-use super::params::{QUANTIZE_PIECE, SUM_CHUNK};
-use crate::base::extent::{self, ceil_div};
-use crate::base::{DType, Format, Result};
-use crate::ops::values::Values;
-use crate::ops::weight::{Layout, Plane, Weight};
+use super::params::{QUANTIZE_CHUNK, SUM_CHUNK};
+use crate::base::extent::ceil_div;
+use crate::base::{DType, Result};
+use crate::call::Values;
+use crate::format::{Encoder, Layout, Plane, Weight};
 use crate::runtime::memory::Workspace;
 
-#[derive(Clone, Copy, Default)]
-pub struct Options {
+pub struct Quantize {
+    pub input: Values,
+    pub weight: Weight,
     pub round_scales_up: bool,
     pub keep_tensor_scale: bool,
 }
 
 pub struct Problem {
     pub layout: Layout,
+    pub encoder: &'static Encoder,
     /// Whether each run of blocks (a row for tiles, otherwise a matrix) is contiguous and starts on 16 bytes.
     pub input_in_vectors: bool,
     pub data_alignment: i64,
@@ -27,45 +29,37 @@ pub struct Scratch {
 }
 
 impl Problem {
-    pub fn new(input: &Values, weight: &Weight, options: Options) -> Result<Self> {
+    pub fn new(&Quantize { ref input, ref weight, round_scales_up, keep_tensor_scale }: &Quantize) -> Result<Self> {
         let layout @ Layout { format, row_offset, col_offset, cols, stored_cols, .. } = weight.layout;
-        ensure!(format != Format::Dense, InvalidArgument, "weight.format is dense; it must be a quantized format");
+        ensure!(!format.is_dense(), InvalidArgument, "weight.format is dense; it must be a quantized format");
         ensure!(
             row_offset == 0 && layout.has_whole_rows(),
             InvalidArgument,
             "weight is a view (row_offset {row_offset}, col_offset {col_offset}, cols {cols} of {stored_cols}); it must be whole"
         );
-        let rounds = matches!(format, Format::Fp8Block | Format::Mxfp4);
+        let encoder = format
+            .encoder
+            .as_ref()
+            .ok_or_else(|| error!(Unsupported, "weight.format is {format}, which has no encoder"))?;
+        let rounds = match encoder {
+            Encoder::Blocks(encoder) => encoder.can_round_scales_up,
+            Encoder::Tiles(_) => true,
+        };
+        ensure!(rounds || !round_scales_up, InvalidArgument, "round_scales_up is set; {format} has no such option");
         ensure!(
-            rounds || !options.round_scales_up,
-            InvalidArgument,
-            "round_scales_up is set; {format} has no such option"
-        );
-        let keeps = format == Format::Nvfp4;
-        ensure!(
-            keeps || !options.keep_tensor_scale,
+            layout.has(Plane::TensorScale) || !keep_tensor_scale,
             InvalidArgument,
             "keep_tensor_scale is set; {format} has no tensor scale"
         );
-        let dtype = input.dtype.among(DType::FLOATS, "quantize", "input_dtype")?;
-        if let (Format::Fp8Block, Some(scales)) = (format, layout.scale_dtype) {
-            scales.among(&[DType::F32, DType::E8M0], "quantize", "weight.scale_dtype")?;
-        }
-        for plane in layout.planes().filter(|&plane| !(plane == Plane::TensorScale && options.keep_tensor_scale)) {
-            extent::check_output(
-                if layout.is_empty() { 0 } else { layout.elements(plane) },
-                [weight.expert_axis(plane)],
-            )?;
-        }
-        let axes = input.axes(&layout, "input_row_stride", "input_expert_stride");
-        extent::check_input(&axes)?;
-        let aligned = |axes| extent::alignment(input.pointer.addr(), dtype.size(), axes) == 16;
-        let input_in_vectors = if layout.is_tiled() {
-            aligned(&axes) && layout.rows_start_on(QUANTIZE_PIECE.into())
-        } else {
-            aligned(&axes[1..]) && (layout.rows == 1 || input.row_stride == cols)
+        input.dtype.among(DType::FLOATS, "quantize", "input_dtype")?;
+        let input_in_vectors = match encoder {
+            Encoder::Blocks(_) => input.alignment(1, &layout) == 16 && (layout.rows == 1 || input.row_stride == cols),
+            Encoder::Tiles(encoder) => {
+                layout.element_type(Plane::Scales).among(encoder.scale_dtypes, "quantize", "weight.scale_dtype")?;
+                input.alignment(layout.rows, &layout) == 16 && layout.rows_start_on(QUANTIZE_CHUNK.into())
+            }
         };
-        Ok(Self { layout, input_in_vectors, data_alignment: weight.alignment(Plane::Data) })
+        Ok(Self { layout, encoder, input_in_vectors, data_alignment: weight.alignment(Plane::Data) })
     }
 
     pub fn scratch(&self) -> Scratch {

@@ -2,8 +2,8 @@
 
 use super::params::{Heads, Pages, Placing, RotaryParams, Rotation};
 use crate::base::Float;
-use crate::ops::rows::for_each_row;
-use crate::ops::rows::params::Rows;
+use crate::call::rows::for_each_row;
+use crate::call::rows::params::Rows;
 
 /// A token's page, and its slot there.
 unsafe fn find_slot(p: &Placing, token: i64) -> Option<[i64; 2]> {
@@ -72,7 +72,7 @@ pub unsafe fn run<T: Float>(params: &RotaryParams, rotates: bool, cache_size: Op
                         (page * strides[0] + h * strides[1] + slot * strides[2] + at / chunk * strides[3] + at % chunk)
                             as usize;
                     match size {
-                        1 => p.encoding.write(
+                        1 => p.cache_dtype.write(
                             base,
                             index,
                             value.widen() * scale.as_ref().map_or(1.0, |scale| scale.recip()),

@@ -3,14 +3,21 @@
 mod cpu;
 pub mod params;
 
-use super::cache;
-use super::rows::params::{Encoding, Rows};
-use super::rows::{Buffer, Operation, check_counts, dtypes};
-use crate::base::extent::ceil_div;
+use crate::base::extent::{Axis, ceil_div, check_counts};
 use crate::base::{DType, Result};
 #[cfg(feature = "cuda")]
-use crate::runtime::gpu::{Queue, kernels};
+use crate::call::GpuRun;
+use crate::call::kv_cache;
+use crate::call::rows::params::Rows;
+use crate::call::rows::{Rowwise, dtypes};
+use crate::call::{Buffer, CpuRun, Operation};
+#[cfg(feature = "cuda")]
+use crate::runtime::Grid;
+use crate::runtime::memory::Workspace;
 use params::*;
+
+#[cfg(feature = "cuda")]
+include_kernels!("rotary");
 
 /// Kernels number a token's threads in 32 bits.
 const MAX_DIM: i64 = 1 << 15;
@@ -54,7 +61,7 @@ pub struct Rotary {
 }
 
 impl Rotary {
-    fn rope_buffers(&self, rope: &Rope) -> Result<[Buffer; 3]> {
+    fn check_rope(&self, rope: &Rope) -> Result<()> {
         let (width, head_dim) = (rope.width, self.head_dim);
         dtypes::ROPE
             .check("rope", [self.dtype])
@@ -64,66 +71,68 @@ impl Rotary {
             InvalidArgument,
             "width is {width}; it must be even, and at most head_dim, {head_dim}"
         );
-        check_counts(&[("table_rows", rope.table_rows)])?;
+        check_counts(&[("table_rows", rope.table_rows)])
+    }
+
+    fn rope_buffers(&self, rope: &Rope) -> [Buffer; 3] {
         let table = |name, rows| {
-            Buffer::of_rows([name, "table_stride"], rows, rope.table_dtype, [self.table_rows(rope), width / 2])
+            Buffer::of_rows([name, "table_stride"], rows, rope.table_dtype, [self.table_rows(rope), rope.width / 2])
         };
-        Ok([
+        [
             table("cos", rope.cos),
             table("sin", rope.sin),
             Buffer::new("positions", rope.positions, DType::I32, self.tokens).optional(),
-        ])
+        ]
     }
 
     fn table_rows(&self, rope: &Rope) -> i64 {
         if rope.positions.is_null() { self.tokens } else { rope.table_rows }
     }
 
-    fn cache_buffers(&self, Cache { dtype, pages, placing: p }: &Cache) -> Result<Vec<Buffer>> {
+    fn check_cache(&self, Cache { dtype, pages, placing: p }: &Cache) -> Result<()> {
         dtypes::CACHE_WRITE.check("cache_write", [self.dtype, *dtype])?;
         let (sizes, scales) = ([p.pages, p.page_size, p.table_pages], pages.map(|side| side.scale));
-        cache::check(*dtype, sizes, self.head_dim, pages[0].strides[3], scales)?;
+        kv_cache::check(*dtype, sizes, self.head_dim, pages[0].strides[3], scales)?;
         check_counts(&[("sequences", p.sequences)])?;
-        let (chunk, head_dim, mut buffers) = (16 / dtype.size(), self.head_dim, Vec::new());
-        for (side, [name, stride_name, scale_name]) in
-            pages.iter().zip([["cache.k", "cache.k_strides", "k_scale"], ["cache.v", "cache.v_strides", "v_scale"]])
-        {
-            let chunked = side.strides[3] != 0;
-            let (run, chunks) = if chunked { (chunk, head_dim / chunk) } else { (head_dim, 1) };
-            let lengths = [p.pages * self.tokens.min(1), self.heads[1].count, p.page_size, chunks];
-            let buffer = Buffer::new(name, side.base, *dtype, run).written();
-            buffers.push(
-                side.strides
-                    .into_iter()
-                    .zip(lengths)
-                    .fold(buffer, |buffer, (stride, length)| buffer.along(stride_name, stride, length)),
-            );
-            buffers.push(Buffer::new(scale_name, side.scale, DType::F32, 1).optional());
-        }
-        let indices = |name, at, count| Buffer::new(name, at, DType::I32, count);
-        if !p.slots.is_null() {
-            buffers.push(indices("slots", p.slots, self.tokens));
-            return Ok(buffers);
-        }
-        let (one_each, sequences) = (p.starts.is_null(), p.sequences);
         ensure!(
-            !one_each || sequences == self.tokens,
+            !p.slots.is_null() || !p.starts.is_null() || p.sequences == self.tokens,
             InvalidArgument,
-            "sequences is {sequences}; without slots or cu_seqlens it must be tokens, {}",
+            "sequences is {}; without slots or cu_seqlens it must be tokens, {}",
+            p.sequences,
             self.tokens
         );
-        let lengths = indices("lengths", p.lengths, sequences);
-        buffers.push(Buffer::of_rows(
-            ["block_table", "block_table_stride"],
-            p.block_table,
-            DType::I32,
-            [sequences, p.table_pages],
-        ));
-        buffers.extend([
-            indices("cu_seqlens", p.starts, sequences + 1).optional(),
-            if one_each { lengths } else { lengths.optional() },
-        ]);
-        Ok(buffers)
+        Ok(())
+    }
+
+    fn cache_buffers(&self, &Cache { dtype, pages: [k, v], placing: p }: &Cache) -> impl Iterator<Item = Buffer> {
+        let pages = |name, stride_name, side: Pages| {
+            let run = if side.strides[3] == 0 { self.head_dim } else { 16 / dtype.size() };
+            let chunks = if side.strides[3] == 0 { 1 } else { self.head_dim / run };
+            let lengths = [p.pages * self.tokens.min(1), self.heads[1].count, p.page_size, chunks];
+            let axes: [_; 4] = std::array::from_fn(|i| Axis::new(stride_name, side.strides[i], lengths[i]));
+            Buffer::new(name, side.base, dtype, run).over(axes).written()
+        };
+        let indices = |name, at, count| Buffer::new(name, at, DType::I32, count);
+        let by_sequence = p.slots.is_null().then(|| {
+            [
+                Buffer::of_rows(
+                    ["block_table", "block_table_stride"],
+                    p.block_table,
+                    DType::I32,
+                    [p.sequences, p.table_pages],
+                ),
+                indices("cu_seqlens", p.starts, p.sequences + 1).optional(),
+                indices("lengths", p.lengths, p.sequences).optional_if(!p.starts.is_null()),
+            ]
+        });
+        let always = [
+            pages("cache.k", "cache.k_strides", k),
+            pages("cache.v", "cache.v_strides", v),
+            Buffer::new("k_scale", k.scale, DType::F32, 1).optional(),
+            Buffer::new("v_scale", v.scale, DType::F32, 1).optional(),
+            indices("slots", p.slots, self.tokens).optional(),
+        ];
+        always.into_iter().chain(by_sequence.into_iter().flatten())
     }
 
     fn params(&self) -> RotaryParams {
@@ -136,7 +145,7 @@ impl Rotary {
             p.rotation = Rotation { cos, sin, positions, table_rows, width, f32_table, interleaved, high_precision };
         }
         if let Some(Cache { dtype, pages, placing }) = self.cache {
-            (p.cache, p.encoding, p.placing) = (pages, Encoding::of(dtype), placing);
+            (p.cache, p.cache_dtype, p.placing) = (pages, dtype, placing);
             p.cache.iter_mut().filter(|side| side.strides[3] == 0).for_each(|side| side.strides[3] = 16 / dtype.size());
         }
         let (unit, width) = (32 / self.dtype.size(), i64::from(p.rotation.width));
@@ -148,34 +157,41 @@ impl Rotary {
 }
 
 impl Operation for Rotary {
-    fn buffers(&self) -> Result<Vec<Buffer>> {
+    type Problem = Rowwise;
+
+    fn problem(&self, _: Workspace) -> Result<Rowwise> {
         let [q, k, _] = self.heads.map(|heads| heads.count);
         check_counts(&[("tokens", self.tokens), ("head_dim", self.head_dim), ("heads", q), ("heads of k", k)])?;
         ensure!(self.head_dim <= MAX_DIM, Unsupported, "head_dim is {}; it may be at most {MAX_DIM}", self.head_dim);
         ensure!(q.max(k) <= MAX_HEADS, Unsupported, "there are {} heads; there may be at most {MAX_HEADS}", q.max(k));
-        let mut buffers = self.cache.as_ref().map_or(Ok(Vec::new()), |cache| self.cache_buffers(cache))?;
-        buffers.extend(self.rope.as_ref().map(|rope| self.rope_buffers(rope)).transpose()?.into_iter().flatten());
-        for (i, (heads, [name, strides])) in
-            self.heads.iter().zip([["x", "x_strides"], ["k", "k_strides"], ["v", "v_strides"]]).enumerate()
-        {
-            let buffer = Buffer::new(name, heads.base, self.dtype, self.head_dim).along(
-                strides,
-                heads.token_stride,
-                self.tokens,
-            );
-            let buffer = buffer.along(strides, heads.head_stride, heads.count);
-            buffers.push(if i == 0 || self.cache.is_none() { buffer.written() } else { buffer });
-        }
-        Ok(buffers)
+        self.cache.iter().try_for_each(|cache| self.check_cache(cache))?;
+        self.rope.iter().try_for_each(|rope| self.check_rope(rope))?;
+        Ok(Rowwise)
     }
 
-    unsafe fn on_cpu(&self) {
+    fn buffers(&self, _: &Rowwise) -> impl IntoIterator<Item = Buffer> {
+        let heads = |[name, strides]: [&'static str; 2], heads: Heads| {
+            Buffer::new(name, heads.base, self.dtype, self.head_dim)
+                .along(strides, heads.token_stride, self.tokens)
+                .along(strides, heads.head_stride, heads.count)
+        };
+        let ([q, k, v], in_place) = (self.heads, self.cache.is_none());
+        let cache = self.cache.iter().flat_map(|cache| self.cache_buffers(cache));
+        cache.chain(self.rope.iter().flat_map(|rope| self.rope_buffers(rope))).chain([
+            heads(["x", "x_strides"], q).written(),
+            heads(["k", "k_strides"], k).written_if(in_place),
+            heads(["v", "v_strides"], v),
+        ])
+    }
+
+    unsafe fn on_cpu(&self, _: CpuRun<Rowwise>) -> Result<()> {
         with_float!(self.dtype, T => cpu::run::<T>(&self.params(), self.rope.is_some(), self.cache.as_ref().map(|cache| cache.dtype.size())));
+        Ok(())
     }
 
     #[cfg(feature = "cuda")]
-    unsafe fn on_gpu(&self, queue: &Queue) -> Result<()> {
-        use kernels::rotary_heads::*;
+    unsafe fn on_gpu(&self, GpuRun { queue, .. }: GpuRun<Rowwise>) -> Result<()> {
+        use kernels::heads::*;
         let (p, variants) = (
             self.params(),
             if self.rope.is_none() {
@@ -186,8 +202,7 @@ impl Operation for Rotary {
                 &BOTH
             },
         );
-        let cover =
-            crate::runtime::Cover::new([ceil_div(p.tokens * p.threads, ROTARY_THREADS.into()), 1, 1], ROTARY_THREADS);
-        queue.launch(variants.of(self.dtype)?, cover, &p)
+        let grid = Grid::new([ceil_div(p.tokens * p.threads, ROTARY_THREADS.into()), 1, 1], ROTARY_THREADS);
+        queue.launch(variants.of(self.dtype)?, grid, &p)
     }
 }

@@ -1,6 +1,7 @@
 //! The arguments of the kernels that rotate heads and write them to a paged cache. The build script writes the C++ copy.
 
-use crate::ops::rows::params::{Encoding, Rows};
+use crate::base::params::DType;
+use crate::call::rows::params::Rows;
 
 pub const ROTARY_THREADS: i32 = 128;
 /// The heads of one token that a thread takes a part of.
@@ -68,7 +69,7 @@ pub struct RotaryParams {
     pub v: Heads,
     pub rotation: Rotation,
     pub cache: [Pages; 2],
-    pub encoding: Encoding,
+    pub cache_dtype: DType,
     pub placing: Placing,
     /// A unit is two runs of a head. These are a head's that are rotated, all its units, and a token's threads.
     pub rotated_units: i32,

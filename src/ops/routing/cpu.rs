@@ -2,8 +2,8 @@
 
 use super::params::{CombineParams, Scoring, SortParams, TopParams};
 use crate::base::Float;
-use crate::ops::panels::with_scratch;
-use crate::ops::rows::{for_each_piece, for_each_row, sum};
+use crate::call::rows::{for_each_piece, for_each_row, sum};
+use crate::runtime::cpu::with_scratch;
 use std::slice;
 
 /// Larger for the value, and then the index, that is to be chosen first.

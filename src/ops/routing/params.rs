@@ -1,6 +1,6 @@
 //! The arguments of the kernels that choose and route. The build script writes the C++ copy.
 
-use crate::ops::rows::params::{Rows, Walk};
+use crate::call::rows::params::{Rows, Walk};
 
 pub const SORT_THREADS: i32 = 512;
 

@@ -1,8 +1,9 @@
 //! The GPUs of this machine: what each is, and its primary context.
 
 use super::driver::{self, text};
-use super::kernel::LaunchConfig;
-use super::kernels::{ARCHITECTURES, TOOLKIT_MAJOR, probe_sm90_empty};
+use super::images::PROBE_SM90_EMPTY;
+use super::launch_config::LaunchConfig;
+use super::toolkit::{ARCHITECTURES, TOOLKIT_MAJOR};
 use crate::base::{Result, Status};
 use crate::runtime::target::MAX_CLUSTER;
 use crate::runtime::{Block, Description, Device};
@@ -131,8 +132,9 @@ impl Gpu {
 
     /// A cluster lies within one GPC, and their sizes differ from card to card, so only the driver knows these.
     fn count_clusters(&self, shared_bytes: i64) -> Result<[i64; MAX_CLUSTER]> {
-        let function = probe_sm90_empty::EMPTY.function()?;
-        probe_sm90_empty::EMPTY.allow_shared_bytes(self, shared_bytes)?;
+        let [probe] = &PROBE_SM90_EMPTY;
+        let function = probe.function()?;
+        probe.allow_shared_bytes(self.ordinal, self.handle, shared_bytes)?;
         let mut clusters = [0; MAX_CLUSTER];
         for (cluster, slot) in (1..).zip(&mut clusters) {
             let block = Block { threads: 32, shared_bytes: shared_bytes as u32, cluster };

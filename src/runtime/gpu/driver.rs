@@ -1,6 +1,6 @@
 //! Finds the driver, and translates its errors.
 
-use super::kernels::{ARCHITECTURES, TOOLKIT_MAJOR};
+use super::toolkit::{ARCHITECTURES, TOOLKIT_MAJOR};
 use crate::base::{Error, Result, Status};
 use cudarc::driver::sys::CUresult;
 use std::ffi::{CStr, CString, c_void};

@@ -2,21 +2,28 @@
 
 #[macro_use]
 mod driver;
-mod checking;
 mod device;
-mod kernel;
+pub mod image;
+#[macro_use]
+pub mod kernel;
+mod launch_config;
+mod pointers;
 mod queue;
-mod tensor_map;
+mod tma;
 
 pub use device::{describe, device_count, targets};
-pub use kernel::{ByDType, Kernel};
+pub use kernel::{Kernel, Variants};
 pub use queue::{Queue, create_stream};
-pub use tensor_map::{Tiles, encode_tensor_map};
+pub use tma::TmaTensor;
 
-/// The embedded images and their kernels, listed by the build script.
-pub mod kernels {
-    use super::kernel::{Aligned, ByDType, Image, Kernel};
-    use crate::base::DType;
+/// The toolkit and the architectures that the kernels were built with.
+mod toolkit {
+    include!(concat!(env!("OUT_DIR"), "/toolkit.rs"));
+}
 
-    include!(concat!(env!("OUT_DIR"), "/kernels.rs"));
+/// Each embedded image's entry points, listed by the build script.
+pub mod images {
+    use super::image::{Aligned, EntryPoint, Image};
+
+    include!(concat!(env!("OUT_DIR"), "/images.rs"));
 }

@@ -1,15 +1,21 @@
 //! A stream with its context current: the only way to put work on a GPU.
 
-use super::checking::owner;
 use super::device::{self, Gpu};
-use super::kernel::{Kernel, LaunchConfig};
-use super::kernels::{ALL, ARCHITECTURES};
+use super::image::EntryPoint;
+use super::images::ALL;
+use super::kernel::Kernel;
+use super::launch_config::LaunchConfig;
+use super::pointers::{self, owner};
+use super::toolkit::ARCHITECTURES;
 use crate::base::Result;
-use crate::runtime::memory::Rows;
+use crate::runtime::checking::{Span, User};
+use crate::runtime::memory::Copy2d;
 use crate::runtime::switches::CHECKING;
-use crate::runtime::{Cover, Device};
+use crate::runtime::{Device, Grid};
 use cudarc::driver::sys::CUmemorytype::CU_MEMORYTYPE_UNIFIED;
 use cudarc::driver::sys::CUstream_flags::CU_STREAM_NON_BLOCKING;
+use cudarc::driver::sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+use cudarc::driver::sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
 use cudarc::driver::sys::{CUDA_MEMCPY2D, CUcontext, CUstream};
 use std::ffi::c_void;
 use std::ptr::{self, null_mut};
@@ -26,7 +32,8 @@ struct Current {
 }
 
 impl Current {
-    /// `context` must be live.
+    /// # Safety
+    /// `context` is live.
     unsafe fn switch(from: CUcontext, context: CUcontext) -> Result<Self> {
         if from != context {
             cu!(cuCtxPushCurrent_v2(context))?;
@@ -45,8 +52,8 @@ impl Drop for Current {
 }
 
 pub struct Queue {
-    pub(super) stream: CUstream,
-    pub(super) gpu: &'static Gpu,
+    stream: CUstream,
+    gpu: &'static Gpu,
     device: &'static Device,
     _current: Current,
 }
@@ -73,6 +80,15 @@ fn implied_context(gpus: &'static [Gpu], current: CUcontext, buffers: &[*const u
     }
 }
 
+/// By default a thread that waits for any stream breaks the captures that are under way on others.
+fn beside_captures(wait: impl FnOnce() -> Result<()>) -> Result<()> {
+    let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    // SAFETY: the mode is a local, and the second exchange restores the thread's own.
+    let mut exchange = || unsafe { cu!(cuThreadExchangeStreamCaptureMode(&mut mode)) };
+    exchange()?;
+    wait().and(exchange())
+}
+
 impl Queue {
     /// # Safety
     /// `stream` is special or alive.
@@ -96,38 +112,69 @@ impl Queue {
         self.gpu.ordinal as i32
     }
 
-    pub fn device(&self) -> Device {
-        *self.device
+    pub fn device(&self) -> &Device {
+        self.device
     }
 
     /// Enqueues a kernel that takes `params` and its grid's first tile, as `MXP_KERNEL` declares it.
     ///
     /// # Safety
-    /// `P` is that argument's type, and its pointers cover what the kernel touches in these tiles.
-    pub unsafe fn launch<P>(&self, kernel: &Kernel, cover: Cover, params: &P) -> Result<()> {
-        let enqueue = || self.enqueue(kernel, cover, ptr::from_ref(params).cast());
-        if CHECKING.is_on() { self.watch(kernel, &enqueue) } else { enqueue() }
+    /// The pointers in `params` cover what the kernel touches in these tiles.
+    pub unsafe fn launch<Params>(&self, kernel: &Kernel<Params>, grid: Grid, params: &Params) -> Result<()> {
+        let enqueue = || self.enqueue(kernel.entry, grid, ptr::from_ref(params).cast());
+        if CHECKING.is_on() { self.watch(kernel.entry, &enqueue) } else { enqueue() }
     }
 
-    unsafe fn enqueue(&self, kernel: &Kernel, cover: Cover, params: *const c_void) -> Result<()> {
-        if cover.block.shared_bytes > DEFAULT_SHARED_BYTES {
-            kernel.allow_shared_bytes(self.gpu, self.device.shared_bytes)?;
+    /// # Safety
+    /// As for [`Self::launch`], and `params` points to the kernel's own type.
+    unsafe fn enqueue(&self, kernel: &EntryPoint, grid: Grid, params: *const c_void) -> Result<()> {
+        if grid.block.shared_bytes > DEFAULT_SHARED_BYTES {
+            kernel.allow_shared_bytes(self.gpu.ordinal, self.gpu.handle, self.device.shared_bytes)?;
         }
         let function = kernel.handle()?.cast();
-        cover.grids().try_for_each(|(mut first, grid)| {
-            let mut config = LaunchConfig::new(grid, cover.block);
-            if cover.block.cluster > 1 {
+        grid.launches().try_for_each(|(mut first, blocks)| {
+            let mut config = LaunchConfig::new(blocks, grid.block);
+            if grid.block.cluster > 1 {
                 config = config.with_cluster();
             }
-            // Only code compiled for sm_90 or later holds the wait that makes an early start safe.
+            // Only code compiled for sm_90 or later has the `griddepcontrol.wait` that makes PDL safe.
             if ARCHITECTURES.iter().any(|built| (90..=self.device.architecture).contains(built)) {
-                config = config.with_early_start();
+                config = config.with_pdl();
             }
             let mut arguments = [params.cast_mut(), first.as_mut_ptr().cast()];
             config.apply(self.stream, |config| {
                 cu!(cuLaunchKernelEx(config, function, arguments.as_mut_ptr(), null_mut()))
             })
         })
+    }
+
+    pub fn is_capturing(&self) -> Result<bool> {
+        let mut status = CU_STREAM_CAPTURE_STATUS_NONE;
+        // SAFETY: the stream was alive on entry, and the result goes to a local.
+        unsafe { cu!(cuStreamIsCapturing(self.stream, &mut status))? };
+        Ok(status != CU_STREAM_CAPTURE_STATUS_NONE)
+    }
+
+    /// # Safety
+    /// Both sides cover the runs, and the stream is not capturing.
+    pub unsafe fn copy_and_wait(&self, rows: Copy2d) -> Result<()> {
+        beside_captures(|| self.copy(rows).and(self.synchronize()))
+    }
+
+    /// Waits on both sides of a launch, so that a fault is reported by the call that made it.
+    #[cold]
+    fn watch(&self, kernel: &EntryPoint, launch: &dyn Fn() -> Result<()>) -> Result<()> {
+        if self.is_capturing()? {
+            return launch();
+        }
+        let wait = || beside_captures(|| self.synchronize());
+        wait().map_err(|error| error.within("work from before this call failed"))?;
+        launch()?;
+        wait().map_err(|error| error.within(format_args!("its kernel {:?} failed", kernel.name)))
+    }
+
+    pub fn check_span(&self, user: User, span: Span) -> Result<()> {
+        pointers::check_span(self.gpu.ordinal, user, span, || self.is_capturing())
     }
 
     /// Loads every kernel that this GPU can run.
@@ -171,7 +218,7 @@ impl Queue {
 
     /// # Safety
     /// Both sides cover the runs.
-    pub unsafe fn copy(&self, rows: Rows) -> Result<()> {
+    pub unsafe fn copy(&self, rows: Copy2d) -> Result<()> {
         let pitches_fit = [rows.to_pitch, rows.from_pitch].iter().all(|pitch| (rows.bytes..=MAX_PITCH).contains(pitch));
         if rows.count <= 1 || !pitches_fit {
             let mut runs = rows.runs();

@@ -2,45 +2,24 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+mod kernels;
 mod portable;
 
-use super::params::{MatmulParams, Product};
-use crate::base::Float;
+pub use kernels::TASK_ROWS;
+
+use super::params::{MAX_PRODUCTS, MatmulParams, Product};
 use crate::base::extent::ceil_div;
-use crate::ops::weight::decode::Matrix;
-use crate::runtime::cpu::{Shared, for_each_task};
+use crate::base::{DType, Float};
+use crate::format::{Destination, Format, Matrix, Span};
+use crate::runtime::cpu::{Isa, Shared, for_each_task};
+use kernels::{Accumulators, Kernels, Line, PANEL_ROWS, TASK_TOKENS, TILE_K};
 use std::ops::Range;
-
-/// A task's tile of the output.
-pub const TASK_ROWS: i64 = 64;
-const TASK_TOKENS: usize = 24;
-/// The values of each row that are summed at a time. Adding up short sums also keeps a long one accurate.
-const DEPTH: usize = 512;
-/// The weight rows that are decoded at a time.
-const PANEL_ROWS: usize = 4;
-
-/// Part of a row, as f32.
-#[repr(align(64))]
-#[derive(Clone, Copy)]
-struct Line([f32; DEPTH]);
-
-/// The inner loops. Every method needs the weight to have the values that it is asked for.
-trait Kernels {
-    unsafe fn widen<T: Float>(from: &[T], to: &mut [f32]);
-    unsafe fn decode(matrix: &Matrix, row: i64, col: i64, to: &mut [f32]);
-    /// Adds the products of the first `depth` values, a multiple of 8, to `sums[token][first_row + row]`.
-    unsafe fn accumulate(rows: &[Line; PANEL_ROWS], x: &[Line], depth: usize, sums: &mut Sums, first_row: usize);
-    /// A whole stretch of one row times `x`, if there is a way to do that without storing the decoded values.
-    unsafe fn fused_dot(_matrix: &Matrix, _row: i64, _col: i64, _x: &[f32]) -> Option<f32> {
-        None
-    }
-}
-
-type Sums = [[f32; TASK_ROWS as usize]; TASK_TOKENS];
 
 struct Task<'a> {
     params: &'a MatmulParams,
     product: &'a Product,
+    format: &'a Format,
+    isa: Isa,
     expert: i64,
     tokens: Range<i64>,
     rows: Range<i64>,
@@ -48,65 +27,83 @@ struct Task<'a> {
 }
 
 impl Task<'_> {
-    unsafe fn x<T>(&self, token: i64, col: i64, count: usize) -> &[T] {
-        std::slice::from_raw_parts(
-            self.params.x.cast::<T>().add((token * self.params.x_row_stride + col) as usize),
-            count,
-        )
+    /// Widens a token's values from `col` on.
+    ///
+    /// # Safety
+    /// x has them.
+    #[inline(always)]
+    unsafe fn widen_x<T: Float>(&self, token: i64, col: i64, to: &mut [f32]) {
+        let from = self.params.x.cast::<T>().add((token * self.params.x_row_stride + col) as usize);
+        for (from, to) in std::slice::from_raw_parts(from, to.len()).iter().zip(to) {
+            *to = from.widen();
+        }
     }
 
-    /// One token, with no panel. False if the kernels have no way to do that for this weight.
-    unsafe fn sum_fused<T: Float, K: Kernels>(&self, matrix: &Matrix, lines: &mut [Line], sums: &mut [f32]) -> bool {
-        let buffer = std::slice::from_raw_parts_mut(lines.as_mut_ptr().cast::<f32>(), lines.len() * DEPTH);
-        let depth = buffer.len();
-        for col in (0..self.params.k).step_by(depth) {
-            let x = &mut buffer[..depth.min((self.params.k - col) as usize)];
-            K::widen::<T>(self.x(self.tokens.start, col, x.len()), x);
+    /// One token, with no panel. None if the format has no way to do that for this weight.
+    ///
+    /// # Safety
+    /// As for [`run`].
+    #[inline(always)]
+    unsafe fn gemv<T: Float>(&self, matrix: &Matrix, lines: &mut [Line], sums: &mut [f32]) -> Option<()> {
+        let dot = self.format.dot?;
+        let buffer = std::slice::from_raw_parts_mut(lines.as_mut_ptr().cast::<f32>(), lines.len() * TILE_K);
+        let tile_k = buffer.len();
+        for col in (0..self.params.k).step_by(tile_k) {
+            let count = tile_k.min((self.params.k - col) as usize);
+            self.widen_x::<T>(self.tokens.start, col, &mut buffer[..count]);
             for (sum, row) in sums.iter_mut().zip(self.rows.clone()) {
-                let Some(dot) = K::fused_dot(matrix, row, col, x) else { return false };
-                *sum += dot;
+                *sum += dot(matrix, Span { row, col, count }, &buffer[..count], self.isa)?;
             }
         }
-        true
+        Some(())
     }
 
-    unsafe fn sum_in_panels<T: Float, K: Kernels>(&self, matrix: &Matrix, x: &mut [Line], sums: &mut Sums) {
-        let mut panel = [Line([0.0; DEPTH]); PANEL_ROWS];
-        for col in (0..self.params.k).step_by(DEPTH) {
-            let count = DEPTH.min((self.params.k - col) as usize);
+    /// # Safety
+    /// As for [`run`].
+    #[inline(always)]
+    unsafe fn multiply_panels<T: Float, K: Kernels>(&self, matrix: &Matrix, x: &mut [Line], sums: &mut Accumulators) {
+        let mut panel = [Line([0.0; TILE_K]); PANEL_ROWS];
+        for col in (0..self.params.k).step_by(TILE_K) {
+            let count = TILE_K.min((self.params.k - col) as usize);
             let padding = count..count.next_multiple_of(8);
             x.iter_mut().chain(&mut panel).for_each(|line| line.0[padding.clone()].fill(0.0));
             for (line, token) in x.iter_mut().zip(self.tokens.clone()) {
-                K::widen::<T>(self.x(token, col, count), &mut line.0[..count]);
+                self.widen_x::<T>(token, col, &mut line.0[..count]);
             }
             for first in self.rows.clone().step_by(PANEL_ROWS) {
                 for (line, row) in panel.iter_mut().zip(first..self.rows.end) {
-                    K::decode(matrix, row, col, &mut line.0[..count]);
+                    let to =
+                        Destination { pointer: line.0.as_mut_ptr().cast(), dtype: DType::F32, non_temporal: false };
+                    (self.format.decode)(matrix, Span { row, col, count }, to, self.isa);
                 }
                 K::accumulate(&panel, x, padding.end, sums, (first - self.rows.start) as usize);
             }
         }
     }
 
+    /// # Safety
+    /// As for [`run`].
+    #[inline(always)]
     unsafe fn run<T: Float, K: Kernels>(&self) {
-        let (mut x, mut sums) = ([Line([0.0; DEPTH]); TASK_TOKENS], [[0.0; TASK_ROWS as usize]; TASK_TOKENS]);
+        let (mut x, mut sums) = ([Line([0.0; TILE_K]); TASK_TOKENS], [[0.0; TASK_ROWS as usize]; TASK_TOKENS]);
         let [tokens, rows] = [&self.tokens, &self.rows].map(|range| (range.end - range.start) as usize);
         if self.params.k > 0 {
             let matrix = Matrix::new(&self.product.weight, self.expert);
-            if tokens > 1 || self.invariant || !self.sum_fused::<T, K>(&matrix, &mut x, &mut sums[0]) {
+            if tokens > 1 || self.invariant || self.gemv::<T>(&matrix, &mut x, &mut sums[0]).is_none() {
                 sums[0].fill(0.0);
-                self.sum_in_panels::<T, K>(&matrix, &mut x[..tokens], &mut sums);
+                self.multiply_panels::<T, K>(&matrix, &mut x[..tokens], &mut sums);
             }
         }
         for (token, sums) in self.tokens.clone().zip(&sums) {
-            self.params.epilogue.finish(&self.product.output, self.expert, token, self.rows.start, &sums[..rows]);
+            self.params.epilogue.apply(&self.product.output, self.expert, token, self.rows.start, &sums[..rows]);
         }
     }
 }
 
 /// # Safety
-/// `params` is a checked problem in host memory with tiles of [`TASK_ROWS`], and `avx2` is only set on a CPU that has it.
-pub unsafe fn run<T: Float>(params: &MatmulParams, avx2: bool, invariant: bool) {
+/// `params` is a checked problem in host memory with tiles of [`TASK_ROWS`], `formats` are its weights', and
+/// this CPU supports `isa`.
+pub unsafe fn run<T: Float>(params: &MatmulParams, formats: [&Format; MAX_PRODUCTS], isa: Isa, invariant: bool) {
     let (row_tiles, shared) = (params.products.iter().fold(0, |_, product| product.end_tile), Shared::new(params));
     let mut last_end = 0;
     for (expert, tokens) in (0..).zip(params.groups.ranges()) {
@@ -120,12 +117,8 @@ pub unsafe fn run<T: Float>(params: &MatmulParams, avx2: bool, invariant: bool) 
             let token = tokens.start + task % token_tiles * TASK_TOKENS as i64;
             let (tokens, rows) =
                 (token..tokens.end.min(token + TASK_TOKENS as i64), row..product.output.cols.min(row + TASK_ROWS));
-            let task = Task { params, product, expert, tokens, rows, invariant };
-            #[cfg(target_arch = "x86_64")]
-            if avx2 {
-                return task.run::<T, avx2::Avx2>();
-            }
-            task.run::<T, portable::Portable>();
+            let task = Task { params, product, format: formats[index], isa, expert, tokens, rows, invariant };
+            with_isa!(isa, I => task.run::<T, I>());
         });
     }
     for product in &params.products {

@@ -1,54 +1,51 @@
 //! The whole-tensor steps. `cuda/quantize/reductions.cu` does the same arithmetic, in the same order.
 
-use super::{BATCH, Cpu, NAN, TASK_VALUES, Tasks};
-use crate::base::codebook::E2M1_MAX;
+use super::source::TASK_VALUES;
+use crate::base::Float;
 use crate::base::extent::ceil_div;
-use crate::base::minifloat::E4M3_MAX;
-use crate::base::{DType, Float};
+use crate::base::number::CANONICAL_NAN;
+use crate::format::MAX_BATCH;
 use crate::ops::quantize::params::{MeanParams, QUANTIZE_THREADS, SUM_CHUNK, Source, TensorScaleParams};
-use crate::runtime::cpu::{Shared, for_each_task};
+use crate::runtime::cpu::{Isa, Shared, for_each_task};
+use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-/// The bits of one expert's largest finite magnitude.
-struct Largest<'a> {
-    source: &'a Source,
-    expert: i64,
-    bits: AtomicU32,
+/// The bits of the largest finite magnitude.
+///
+/// # Safety
+/// The source is of `T`, in host memory, and has those positions.
+#[inline(always)]
+unsafe fn largest_finite<T: Float>(source: &Source, expert: i64, positions: Range<i64>) -> u32 {
+    let mut largest = 0;
+    source.for_each_batch::<T>(
+        expert,
+        positions,
+        &mut [0.0; MAX_BATCH],
+        #[inline(always)]
+        |values, _| {
+            let finite = values.iter().map(|value| if value.is_finite() { value.abs().to_bits() } else { 0 });
+            largest = finite.fold(largest, u32::max);
+        },
+    );
+    largest
 }
 
-impl Tasks for Largest<'_> {
-    fn count(&self) -> i64 {
-        ceil_div(self.source.count(), TASK_VALUES)
-    }
-
-    #[inline(always)]
-    unsafe fn run<T: Float>(&self, task: i64) {
-        let (first, mut largest) = (task * TASK_VALUES, 0);
-        let count = TASK_VALUES.min(self.source.count() - first);
-        self.source.for_each_batch::<T>(
-            self.expert,
-            first,
-            count,
-            &mut [0.0; BATCH],
-            #[inline(always)]
-            |values, _| {
-                let finite = values.iter().map(|value| if value.is_finite() { value.abs().to_bits() } else { 0 });
-                largest = finite.fold(largest, u32::max);
-            },
-        );
-        self.bits.fetch_max(largest, Ordering::Relaxed);
-    }
-}
-
-pub unsafe fn tensor_scale(cpu: &Cpu, dtype: DType, params: &TensorScaleParams) {
+/// # Safety
+/// The buffers are in host memory and cover their extents, the source is of `T`, and this CPU supports `isa`.
+pub unsafe fn tensor_scale<T: Float>(params: &TensorScaleParams, isa: Isa) {
+    let (count, shared) = (params.source.count(), Shared::new(params));
     for expert in 0..params.source.experts {
-        let largest = Largest { source: &params.source, expert, bits: AtomicU32::new(0) };
-        cpu.spread(dtype, &largest);
-        let (bits, scale) = (largest.bits.into_inner(), Shared::new(params.scale));
-        // A task, for its floating-point environment.
-        for_each_task(1, |_| {
-            scale.get().at::<f32>(expert, 0).write_unaligned(f32::from_bits(bits) / (E2M1_MAX * E4M3_MAX))
+        let largest = AtomicU32::new(0);
+        for_each_task(ceil_div(count, TASK_VALUES), |task| {
+            let positions = task * TASK_VALUES..count.min((task + 1) * TASK_VALUES);
+            largest.fetch_max(
+                with_isa!(isa, largest_finite::<T>(&shared.get().source, expert, positions)),
+                Ordering::Relaxed,
+            );
         });
+        let largest = f32::from_bits(largest.into_inner());
+        // A task, for its floating-point environment.
+        for_each_task(1, |_| shared.get().scale.at::<f32>(expert, 0).write_unaligned(largest / shared.get().divisor));
     }
 }
 
@@ -62,6 +59,8 @@ fn ordered_sum(terms: impl Iterator<Item = f64>) -> f64 {
     lanes[0]
 }
 
+/// # Safety
+/// The buffers are in host memory and cover their extents.
 pub unsafe fn mean(params: MeanParams) {
     let shared = Shared::new(params);
     for_each_task(params.experts, |expert| {
@@ -72,6 +71,6 @@ pub unsafe fn mean(params: MeanParams) {
             )
         };
         let mean = (ordered_sum((0..p.count).step_by(SUM_CHUNK as usize).map(chunk)) / p.count as f64) as f32;
-        p.mean.at::<f32>(expert, 0).write_unaligned(if mean.is_nan() { NAN } else { mean });
+        p.mean.at::<f32>(expert, 0).write_unaligned(if mean.is_nan() { CANONICAL_NAN } else { mean });
     });
 }

@@ -1,80 +1,58 @@
-//! FP8 with a scale per tile. `cuda/quantize/tiles.cu` does the same arithmetic.
+//! Formats with a scale per tile. `cuda/quantize/tiles.cu` is the GPU's form.
 
-use super::{BATCH, NAN, TASK_VALUES, Tasks, absmax};
+use super::source::{Batch, TASK_VALUES};
 use crate::base::Float;
 use crate::base::extent::ceil_div;
-use crate::base::minifloat::{E4M3_MAX, E8M0_NAN, from_e8m0, to_e4m3, to_e8m0_rounding_up};
+use crate::base::number::absmax;
+use crate::format::{MAX_BATCH, TileEncoder};
 use crate::ops::quantize::params::TilesParams;
+use crate::runtime::cpu::{Isa, Shared, for_each_task};
 
-/// DeepSeek-V3's floor on a tile's largest magnitude, which keeps every scale invertible.
-const SMALLEST_ABSMAX: f32 = 1e-4;
-
-impl TilesParams {
-    fn across(&self) -> i64 {
-        ceil_div(self.source.cols, self.tile_cols)
-    }
-
-    fn per_expert(&self) -> i64 {
-        ceil_div(self.source.rows, self.tile_rows) * self.across()
-    }
-
-    fn per_task(&self) -> i64 {
-        ceil_div(TASK_VALUES, self.tile_rows * self.tile_cols)
-    }
-
-    #[inline(always)]
-    unsafe fn encode<T: Float>(&self, expert: i64, tile: i64, batch: &mut [f32; BATCH]) {
-        let (source, top, left) =
-            (&self.source, tile / self.across() * self.tile_rows, tile % self.across() * self.tile_cols);
-        let starts = (top..source.rows.min(top + self.tile_rows)).map(|row| row * source.cols + left);
-        let width = self.tile_cols.min(source.cols - left);
-        let mut largest = SMALLEST_ABSMAX;
-        for start in starts.clone() {
-            source.for_each_batch::<T>(
-                expert,
-                start,
-                width,
-                batch,
-                #[inline(always)]
-                |values, _| largest = absmax(&[largest, absmax(values)]),
-            );
+/// # Safety
+/// The buffers are in host memory and cover their extents, the source is of `T`, and this CPU supports `isa`.
+pub unsafe fn encode<T: Float>(encoder: &TileEncoder, params: &TilesParams, isa: Isa) {
+    let TilesParams { source, tile_rows, tile_cols, .. } = *params;
+    let per_expert = ceil_div(source.rows, tile_rows) * ceil_div(source.cols, tile_cols);
+    let (tiles, per_task) = (source.experts * per_expert, ceil_div(TASK_VALUES, tile_rows * tile_cols));
+    let shared = Shared::new(params);
+    for_each_task(ceil_div(tiles, per_task), |task| {
+        let (params, mut batch) = (*shared.get(), [0.0; MAX_BATCH]);
+        for tile in task * per_task..tiles.min((task + 1) * per_task) {
+            with_isa!(isa, encode_tile::<T>(encoder, params, [tile / per_expert, tile % per_expert], &mut batch, isa));
         }
-        let exact = largest / E4M3_MAX;
-        let (byte, scale) = match largest.is_finite().then(|| to_e8m0_rounding_up(exact)) {
-            Some(byte) => (byte, if self.round_up { from_e8m0(byte) } else { exact }),
-            None => (E8M0_NAN, NAN),
-        };
-        if self.e8m0_scales {
-            *self.scales.at(expert, tile) = byte;
-        } else {
-            self.scales.at::<f32>(expert, tile).write_unaligned(scale);
-        }
-        for start in starts {
-            source.for_each_batch::<T>(
-                expert,
-                start,
-                width,
-                batch,
-                #[inline(always)]
-                |values, index| {
-                    let out = self.data.at::<u8>(expert, index);
-                    values.iter().enumerate().for_each(|(i, value)| *out.add(i) = to_e4m3(value / scale));
-                },
-            );
-        }
-    }
+    });
 }
 
-impl Tasks for TilesParams {
-    fn count(&self) -> i64 {
-        ceil_div(self.source.experts * self.per_expert(), self.per_task())
+/// Reads the tile twice: for its scale, and for its codes.
+///
+/// # Safety
+/// As for [`encode`], and the source has this tile.
+#[inline(always)]
+unsafe fn encode_tile<T: Float>(
+    encoder: &TileEncoder,
+    p: &TilesParams,
+    [expert, tile]: [i64; 2],
+    batch: &mut Batch,
+    isa: Isa,
+) {
+    let (source, across) = (&p.source, ceil_div(p.source.cols, p.tile_cols));
+    let (top, left) = (tile / across * p.tile_rows, tile % across * p.tile_cols);
+    let right = source.cols.min(left + p.tile_cols);
+    let rows = (top..source.rows.min(top + p.tile_rows)).map(|row| row * source.cols + left..row * source.cols + right);
+    let mut largest = 0.0;
+    for row in rows.clone() {
+        source.for_each_batch::<T>(
+            expert,
+            row,
+            batch,
+            #[inline(always)]
+            |values, _| largest = absmax(&[largest, absmax(values)]),
+        );
     }
-
-    #[inline(always)]
-    unsafe fn run<T: Float>(&self, task: i64) {
-        let (per_expert, first, mut batch) = (self.per_expert(), task * self.per_task(), [0.0; BATCH]);
-        for tile in first..(first + self.per_task()).min(self.source.experts * per_expert) {
-            self.encode::<T>(tile / per_expert, tile % per_expert, &mut batch);
-        }
+    let scale = (encoder.scale)(largest, p.scales.at(expert, tile * p.encoder.scale_dtype.size()), &p.encoder);
+    for row in rows {
+        source.for_each_batch::<T>(expert, row, batch, |values, index| {
+            (encoder.encode)(values, scale, p.data.at(expert, index), isa)
+        });
     }
 }

@@ -1,0 +1,144 @@
+//! What matrix products share: groups of rows, and the epilogue from f32 accumulators to the output.
+
+pub mod params;
+
+use super::buffer::Buffer;
+use crate::base::DType;
+use crate::base::extent::Axis;
+use params::{Activation, Epilogue, Groups, Output, Scalar};
+use std::ops::Range;
+
+/// What an operation's arguments call an output and its strides.
+pub struct OutputNames {
+    pub y: &'static str,
+    pub y_row_stride: &'static str,
+    pub c_row_stride: &'static str,
+    pub bias_group_stride: &'static str,
+}
+
+#[derive(Clone, Copy)]
+pub struct OutputShape {
+    pub rows: i64,
+    /// Each has its own bias, alpha and beta.
+    pub groups: i64,
+    /// From one group's matrix to the next. The length is 1 where the groups divide the rows of one matrix.
+    pub y_groups: Axis,
+    pub c_groups: Axis,
+    pub names: &'static OutputNames,
+}
+
+impl Activation {
+    fn apply(self, x: f32) -> f32 {
+        let times_sigmoid = |of: f32| x / (1.0 + libm::expf(-of));
+        match self {
+            Self::Relu if x < 0.0 => 0.0,
+            Self::Identity | Self::Relu => x,
+            Self::Gelu => 0.5 * x * libm::erfcf(-x * std::f32::consts::FRAC_1_SQRT_2),
+            // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u.
+            Self::GeluTanh => times_sigmoid(1.595_769_2 * x * (1.0 + 0.044715 * x * x)),
+            Self::Silu => times_sigmoid(x),
+        }
+    }
+}
+
+impl Scalar {
+    pub const ONE: Self = Self { at: std::ptr::null(), group_stride: 0, value: 1.0 };
+
+    /// # Safety
+    /// `at` is NULL, or in host memory with this group.
+    pub unsafe fn get(&self, group: i64) -> f32 {
+        if self.at.is_null() { self.value } else { self.at.add((group * self.group_stride) as usize).read() }
+    }
+}
+
+impl Epilogue {
+    /// Only rounds.
+    pub const fn plain(y_dtype: DType) -> Self {
+        Self {
+            alpha: Scalar::ONE,
+            beta: Scalar::ONE,
+            y_dtype,
+            c_dtype: y_dtype,
+            bias_dtype: y_dtype,
+            activation: Activation::Identity,
+        }
+    }
+
+    /// The buffers of one output.
+    #[inline]
+    pub fn buffers(&self, output: &Output, shape: &OutputShape) -> [Buffer; 5] {
+        let OutputShape { rows, groups, y_groups, c_groups, names } = *shape;
+        let row = |name, base, dtype| Buffer::new(name, base, dtype, output.cols);
+        let scalar = |name, stride_name, Scalar { at, group_stride, .. }| {
+            Buffer::new(name, at, DType::F32, 1).along(stride_name, group_stride, groups).optional()
+        };
+        let y = row(names.y, output.y.cast_const(), self.y_dtype).along(names.y_row_stride, output.y_row_stride, rows);
+        let c = row("c", output.c, self.c_dtype).along(names.c_row_stride, output.c_row_stride, rows);
+        let bias = row("bias", output.bias, self.bias_dtype);
+        [
+            y.over([y_groups]).written(),
+            c.over([c_groups]).optional().untouched_if(self.beta.at.is_null() && self.beta.value == 0.0),
+            bias.along(names.bias_group_stride, output.bias_group_stride, groups).optional(),
+            scalar("alpha", "alpha_batch_stride", self.alpha),
+            scalar("beta", "beta_batch_stride", self.beta),
+        ]
+    }
+
+    /// Applies the epilogue to adjacent accumulators of one row, on the CPU.
+    ///
+    /// # Safety
+    /// The buffers are in host memory and cover these elements.
+    pub unsafe fn apply(&self, output: &Output, group: i64, row: i64, first_col: i64, accumulators: &[f32]) {
+        let (alpha, beta) = (self.alpha.get(group), if output.c.is_null() { 0.0 } else { self.beta.get(group) });
+        for (col, accumulator) in (first_col..).zip(accumulators) {
+            let mut value = alpha * accumulator;
+            if beta != 0.0 {
+                value += beta * self.c_dtype.read(output.c, (row * output.c_row_stride + col) as usize);
+            }
+            if !output.bias.is_null() {
+                value += self.bias_dtype.read(output.bias, (group * output.bias_group_stride + col) as usize);
+            }
+            self.y_dtype.write(output.y, (row * output.y_row_stride + col) as usize, self.activation.apply(value));
+        }
+    }
+
+    /// Zeroes rows on the CPU.
+    ///
+    /// # Safety
+    /// `y` is in host memory and has these rows.
+    pub unsafe fn clear(&self, output: &Output, rows: Range<i64>) {
+        let size = self.y_dtype.size();
+        rows.for_each(|row| {
+            output.y.add((row * output.y_row_stride * size) as usize).write_bytes(0, (output.cols * size) as usize)
+        });
+    }
+}
+
+impl Output {
+    /// With no C and no bias.
+    pub fn plain(y: *mut u8, cols: i64, y_row_stride: i64) -> Self {
+        Self {
+            y,
+            c: std::ptr::null(),
+            bias: std::ptr::null(),
+            y_row_stride,
+            c_row_stride: 0,
+            bias_group_stride: 0,
+            cols,
+        }
+    }
+}
+
+impl Groups {
+    /// Each group's rows. An end is clamped between the one before it and the row count.
+    ///
+    /// # Safety
+    /// `ends` is NULL, or in host memory with `count` values.
+    pub unsafe fn ranges(self) -> impl Iterator<Item = Range<i64>> {
+        (0..self.count as usize).scan(0, move |start, group| {
+            let end =
+                if self.ends.is_null() { self.rows } else { i64::from(*self.ends.add(group)).clamp(*start, self.rows) };
+            Some(std::mem::replace(start, end)..end)
+        })
+    }
+}

@@ -1,0 +1,16 @@
+//! What all operations share: the one call sequence, buffers, solvers, and the parts that several families have.
+
+mod buffer;
+pub mod epilogue;
+pub mod kv_cache;
+mod operation;
+pub mod rows;
+mod solver;
+mod values;
+
+pub use buffer::Buffer;
+#[cfg(feature = "cuda")]
+pub use operation::GpuRun;
+pub use operation::{Call, CpuRun, Operation, Query};
+pub use solver::{CpuSolver, GpuSolver, Planner, Solvers, always};
+pub use values::Values;

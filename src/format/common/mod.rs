@@ -1,0 +1,10 @@
+//! What several formats share.
+
+pub mod absmax;
+pub mod cells;
+pub mod codebook;
+pub mod e2m1;
+pub mod interleaved;
+pub mod planar;
+#[cfg(target_arch = "x86_64")]
+mod planar_avx2;

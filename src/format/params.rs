@@ -1,0 +1,65 @@
+//! A weight and an encoder as kernels see them. The build script writes the C++ copy.
+
+use crate::base::params::DType;
+
+/// The planes that the format lacks are NULL.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct WeightParams {
+    pub data: *const u8,
+    pub scales: *const u8,
+    pub nested_scales: *const u8,
+    /// The nested offset or the tensor scale, as f32.
+    pub scalar: *const u8,
+    pub code: *const f32,
+    pub nested_code: *const f32,
+    /// Bytes between experts.
+    pub data_pitch: i64,
+    pub scales_pitch: i64,
+    pub nested_scales_pitch: i64,
+    pub scalar_pitch: i64,
+    pub row_offset: i64,
+    pub col_offset: i64,
+    pub stored_cols: i64,
+    pub block_rows: i64,
+    pub blocksize: i64,
+    /// Tiles in a stored row.
+    pub scale_cols: i64,
+    /// Shifts that divide by `block_rows` and `blocksize`, or -1 where it takes a division.
+    pub row_shift: i32,
+    pub block_shift: i32,
+    pub nested_shift: i32,
+    /// The format's tag.
+    pub format: i32,
+    /// The element types of `data` and `scales`. Scales of u8 are nested, and those of E4M3 have a tensor scale.
+    pub data_dtype: DType,
+    pub scale_dtype: DType,
+    /// Whether blocks are tiles.
+    pub tiled: bool,
+    /// For 4-bit codes: their order in a byte, and what each means.
+    pub high_nibble_first: bool,
+    pub nibbles: [f32; 16],
+}
+
+/// A 4-bit encoder as a table. `round(value * slope + intercept)` names one of 32 cells, none of which holds two
+/// thresholds, so one comparison then picks between two codes. The last cell is NaN's.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Cells {
+    pub slope: f32,
+    pub intercept: f32,
+    pub thresholds: [f32; 32],
+    /// For each cell, the code at or below its threshold in the low nibble, and the code above it in the high one.
+    pub codes: [u8; 32],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct EncoderParams {
+    /// The caller's table, if the format has one.
+    pub code: *const f32,
+    pub scale_dtype: DType,
+    /// To a power of two.
+    pub round_scales_up: bool,
+    pub cells: Cells,
+}

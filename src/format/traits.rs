@@ -1,0 +1,177 @@
+//! What a format is: one row of traits, after ggml's. docs/formats.md defines each format's arithmetic.
+
+use super::fused::FusedDecoder;
+use super::matrix::{Destination, Matrix, Span};
+use super::params::{Cells, EncoderParams};
+use super::plane::Plane;
+use crate::base::DType;
+use crate::base::extent::ceil_div;
+use crate::runtime::cpu::Isa;
+use std::ffi::CStr;
+use std::fmt;
+use std::ops::Deref;
+
+/// The most values that an encoder is given at a time: the largest block.
+pub const MAX_BATCH: usize = 4096;
+
+/// An entry of the registry.
+pub struct Format {
+    /// Its `MXP_FORMAT_` constant.
+    pub tag: i32,
+    pub name: &'static CStr,
+    traits: Traits,
+}
+
+/// No field has a default, so a format that leaves one out does not compile.
+pub struct Traits {
+    pub packing: Packing,
+    pub blocks: Blocks,
+    /// The types that [`Plane::Scales`] may have, the default first. With none, there is no such plane.
+    pub scale_dtypes: &'static [DType],
+    /// Whether the scales may themselves be quantized, which adds the three nested planes.
+    pub nests: bool,
+    /// Those beyond the data, the scales and the nested ones.
+    pub other_planes: &'static [Plane],
+    /// What each code means, where a table says so.
+    pub table: &'static [f32],
+    pub decode: Decode,
+    /// Without it, the CPU decodes a row before it multiplies.
+    pub dot: Option<Dot>,
+    /// The decoders that can read it, best first. With none, the general matmul kernels run.
+    pub fused: &'static [FusedDecoder],
+    /// Without it, quantizing is unsupported.
+    pub encoder: Option<Encoder>,
+}
+
+/// How values lie in [`Plane::Data`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Packing {
+    /// As elements of the weight's `dtype`.
+    Dense,
+    /// Two codes to a byte. `high_first` has the even value in the high nibble.
+    Nibbles {
+        high_first: bool,
+    },
+    Bytes,
+    /// Each block's codes and scales lie together, as in GGUF.
+    Interleaved {
+        block_bytes: i64,
+    },
+}
+
+impl Packing {
+    /// The elements of the data plane that hold `values` values.
+    pub fn elements(self, values: i64, blocksize: i64) -> i64 {
+        match self {
+            Self::Dense | Self::Bytes => values,
+            Self::Nibbles { .. } => ceil_div(values, 2),
+            Self::Interleaved { block_bytes } => ceil_div(values, blocksize) * block_bytes,
+        }
+    }
+}
+
+/// Which values share a scale.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Blocks {
+    /// This many of a row, which is made of whole blocks.
+    Fixed(i64),
+    /// `blocksize` values of the flattened matrix. A block may span rows, and the last may be short.
+    Flat,
+    /// `block_rows` by `blocksize`. Those at the edges may be short.
+    Tiles,
+}
+
+/// Decodes a span on the CPU, rounding once. Every instruction set gives the same bits.
+///
+/// # Safety
+/// The span is in the weight, the destination covers it, and this CPU supports the instruction set.
+pub type Decode = unsafe fn(&Matrix, Span, Destination, Isa);
+
+/// The dot product of a span of one row and as many f32 values, or None where decoding first is no slower.
+///
+/// # Safety
+/// As for [`Decode`].
+pub type Dot = unsafe fn(&Matrix, Span, &[f32], Isa) -> Option<f32>;
+
+pub enum Encoder {
+    Blocks(BlockEncoder),
+    Tiles(TileEncoder),
+}
+
+/// For blocks of a power of two, from 16 to 4096, adjacent values.
+pub struct BlockEncoder {
+    /// Encodes some blocks, the last of which may be short. It may change the values.
+    ///
+    /// # Safety
+    /// The destination has room for them, and this CPU supports the instruction set.
+    pub encode: unsafe fn(&mut [f32], &EncodedBlocks, Isa),
+    /// The GPU's table, for 4-bit codes.
+    pub cells: Cells,
+    /// A tensor scale is the largest finite magnitude divided by this.
+    pub tensor_scale_divisor: Option<f32>,
+    pub can_round_scales_up: bool,
+}
+
+/// Where some blocks are encoded to, and how.
+pub struct EncodedBlocks<'a> {
+    /// The first block's, at any alignment.
+    pub data: *mut u8,
+    pub scales: *mut u8,
+    pub blocksize: usize,
+    pub tensor_scale: f32,
+    pub params: &'a EncoderParams,
+}
+
+/// For tiles of one-byte codes.
+pub struct TileEncoder {
+    /// Those that it can write.
+    pub scale_dtypes: &'static [DType],
+    /// Stores the scale of a tile with this largest magnitude, and returns its value.
+    ///
+    /// # Safety
+    /// The pointer has room for a scale, at any alignment.
+    pub scale: unsafe fn(f32, *mut u8, &EncoderParams) -> f32,
+    /// Encodes some of a tile's values under its scale.
+    ///
+    /// # Safety
+    /// The pointer has room for them, and this CPU supports the instruction set.
+    pub encode: unsafe fn(&[f32], f32, *mut u8, Isa),
+}
+
+impl Format {
+    /// `name` ends in a NUL.
+    pub(super) const fn new(tag: i32, name: &'static str, traits: Traits) -> Self {
+        let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { panic!("the name has no NUL") };
+        Self { tag, name, traits }
+    }
+
+    pub fn is_dense(&self) -> bool {
+        self.packing == Packing::Dense
+    }
+}
+
+impl Deref for Format {
+    type Target = Traits;
+
+    fn deref(&self) -> &Traits {
+        &self.traits
+    }
+}
+
+impl PartialEq for Format {
+    fn eq(&self, other: &Self) -> bool {
+        self.tag == other.tag
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.name.to_string_lossy())
+    }
+}
+
+impl fmt::Debug for Format {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}

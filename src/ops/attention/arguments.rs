@@ -1,0 +1,89 @@
+//! From a checked request to the kernels' arguments.
+
+use super::params::*;
+use super::problem::Problem;
+use super::request::{AttentionOp, Cache, Dropout, MAX_COUNT, Operand, Strided};
+use crate::base::DType;
+use std::ptr::null;
+
+impl Minifloat {
+    /// Types that are not FP8 never use theirs.
+    fn of(dtype: DType) -> Self {
+        let (largest, smallest_normal, lost_bits) = match dtype {
+            DType::E5M2 => (57344.0, 1.0 / 16384.0, 21),
+            DType::E4M3Fnuz => (240.0, 1.0 / 128.0, 20),
+            _ => (448.0, 1.0 / 64.0, 20),
+        };
+        Self { largest, smallest_normal, lost_bits, lost_range: (1 << lost_bits) as f32 }
+    }
+}
+
+impl Tensor {
+    fn of(Operand { base, dtype, axes, .. }: Operand) -> Self {
+        let [outer, head, inner, chunk] = axes.map(|axis| if axis.length > 1 { axis.stride * dtype.size() } else { 0 });
+        Self { base: base.cast_mut(), pitches: [outer, head, inner], chunk_pitch: if chunk == 0 { 16 } else { chunk } }
+    }
+}
+
+impl AttentionOp {
+    pub(super) fn params(&self, problem: &Problem) -> Attention {
+        let [q, k, v, out] = self.operands().map(Tensor::of);
+        let [behind, ahead] = self.reach(problem.queries, problem.keys).map(|reach| reach as i32);
+        let lengths = |starts, lengths, total: i64, longest: i64| Lengths {
+            starts,
+            lengths,
+            total: total as i32,
+            longest: longest as i32,
+        };
+        let paging = |cache: Cache| Paging {
+            table: cache.table,
+            stride: cache.table_stride,
+            last_page: (cache.pages - 1).min(i32::MAX.into()) as i32,
+            page_size: cache.page_size.min(MAX_COUNT) as i32,
+        };
+        let (bias_dtype, bias) = self.bias.unwrap_or((DType::Bool, Strided { base: null(), strides: [0; _] }));
+        let [descale_q, descale_k, descale_v, descale_s, scale_s, scale_o] = self.scales;
+        let [k_scale, v_scale] = self.cache.map_or([null(); 2], |cache| cache.scales);
+        let Dropout { probability, key, stored_key } = self.dropout;
+        let threshold = (f64::from(probability) * 4_294_967_296.0) as u32;
+        Attention {
+            q,
+            k,
+            v,
+            out,
+            queries: lengths(self.queries.starts, null(), self.queries.length, problem.queries.longest),
+            keys: lengths(self.keys.starts, self.kv_lengths, self.key_places(), problem.keys.longest),
+            paging: self.cache.map_or(Paging { table: null(), stride: 0, last_page: 0, page_size: 1 }, paging),
+            sequences: self.batch,
+            heads: self.q_heads as i32,
+            group: problem.group as i32,
+            head_dim: self.head_dim as i32,
+            q_dtype: self.dtype,
+            kv_dtype: problem.kv_dtype,
+            out_dtype: self.out_dtype,
+            behind,
+            ahead,
+            scale: self.scale.unwrap_or((self.head_dim as f64).sqrt().recip() as f32),
+            softcap: self.softcap,
+            bias: Bias {
+                base: bias.base,
+                strides: bias.strides,
+                dtype: if bias_dtype == DType::Bool { DType::U8 } else { bias_dtype },
+            },
+            slopes: self.slopes,
+            sinks: self.sinks,
+            dropping: Dropping { key, stored_key, threshold, gain: (1.0 - f64::from(probability)).recip() as f32 },
+            score_scales: [descale_q, descale_k, k_scale],
+            value_scales: [descale_v, descale_s, v_scale],
+            scale_s,
+            scale_o,
+            amax_s: self.amax[0],
+            amax_o: self.amax[1],
+            log_sum_exp: self.statistics[0],
+            row_max: self.statistics[1],
+            row_inverse_sum: self.statistics[2],
+            fp8: Minifloat::of(self.dtype),
+            strict: problem.is_strict(),
+        }
+    }
+}
