@@ -3,6 +3,7 @@
 #pragma once
 
 #include "attention/values.cuh"
+#include "ptx/math.cuh"
 
 namespace mxp {
 
@@ -40,7 +41,7 @@ struct Closer {
     float share = 1, total = all.total;
     if (a.sinks) share = all.weight(top), total = fmaf(total, share, Denominator{sink}.weight(top));
     // One step of Newton's method makes the reciprocal good to an ulp.
-    const float rough = ptx::reciprocal(total);
+    const float rough = ptx::rcp_approx(total);
     const float inverse = all.total == 0 ? 0.0f : share * fmaf(rough, fmaf(-total, rough, 1.0f), rough);
     if (!writes) return inverse;
     peak_s = max(peak_s, __float_as_uint(fabsf(inverse)));
@@ -89,8 +90,7 @@ struct Closer {
     const auto raise = [](float *amax, uint32_t bits) {
       if (!amax) return;
 #pragma unroll
-      for (int distance = 1; distance < 32; distance *= 2)
-        bits = max(bits, __shfl_xor_sync(kWholeWarp, bits, distance));
+      for (int distance = 1; distance < 32; distance *= 2) bits = max(bits, __shfl_xor_sync(kFullMask, bits, distance));
       if (threadIdx.x % 32 == 0 && bits != 0) atomicMax(reinterpret_cast<uint32_t *>(amax), bits);
     };
     raise(p.attention.amax_s, peak_s), raise(p.attention.amax_o, peak_o);

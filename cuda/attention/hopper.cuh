@@ -13,10 +13,12 @@
 #include "attention/feeding.cuh"
 #include "attention/output.cuh"
 #include "attention/totals.cuh"
-#include "ptx/fp8.cuh"
-#include "ptx/opaque.cuh"
-#include "ptx/turns.cuh"
-#include "ptx/wgmma_80.cuh"
+#include "ptx/barrier.cuh"
+#include "ptx/math.cuh"
+#include "ptx/mbarrier.cuh"
+#include "ptx/registers.cuh"
+#include "ptx/warp.cuh"
+#include "ptx/wgmma.cuh"
 
 namespace mxp {
 
@@ -25,14 +27,14 @@ template <int kGroups>
 struct Turns {
   int group;
 
-  __device__ __forceinline__ void await() const { ptx::await_turn(1 + group); }
-  __device__ __forceinline__ void give() const { ptx::give_turn(group == kGroups - 1 ? 1 : 2 + group); }
+  __device__ __forceinline__ void await() const { ptx::named_barrier_sync<256>(1 + group); }
+  __device__ __forceinline__ void give() const { ptx::named_barrier_arrive<256>(group == kGroups - 1 ? 1 : 2 + group); }
 };
 
 // A warpgroup's way through one tile's keys.
 template <class T, int kDim, Form kForm>
 struct Consumer {
-  using Pipe = Pipeline<kDim, kForm>;
+  using Pipe = Mainloop<kDim, kForm>;
   static constexpr bool kFp8 = Pipe::kFp8, kStrict = kForm == Form::Strict, kOptions = kForm == Form::Options;
   static constexpr int kKeys = Pipe::kKeys, kQuerySteps = kDim * sizeof(T) / 32, kKeySteps = kKeys * sizeof(T) / 32;
   static constexpr bool kMayBeFp8 = kForm != Form::Plain && !std::is_same_v<T, bf16>;
@@ -43,7 +45,7 @@ struct Consumer {
   const Work &work;
   const Turns<Pipe::kGroups> turns;
   const Attention &a = pipe.p.common.attention;
-  const int steps = ptx::keep_uniform(work.steps), first_key = ptx::keep_uniform(work.first_key);
+  const int steps = ptx::warp_uniform(work.steps), first_key = ptx::warp_uniform(work.first_key);
   Softmax<2, kKeys, kOptions> softmax;
   Totals<kDim / 2, 32 * Pipe::kWarps> totals = {pipe.totals() + threadIdx.x};
   // Whether the next product adds to the sums, which it does not once the totals have taken them.
@@ -56,12 +58,12 @@ struct Consumer {
       : pipe(pipe), work(work), turns{warp / 4}, softmax(a, work, 16 * warp + threadIdx.x % 32 / 4) {}
 
   static __device__ __forceinline__ void give_back(uint32_t barrier) {
-    if (ptx::elect_one()) ptx::barrier_arrive(barrier);
+    if (ptx::elect_one_sync()) ptx::mbarrier_arrive(barrier);
   }
 
   __device__ __forceinline__ uint32_t commit() {
-    ptx::wgmma_commit();
-    const uint32_t empty = pipe.slots.empty();
+    ptx::wgmma_commit_group();
+    const uint32_t empty = pipe.slots.empty_barrier();
     pipe.slots.advance();
     return empty;
   }
@@ -69,8 +71,8 @@ struct Consumer {
   // These two start a product with the next slot, which is full, and return the barrier that gives it back.
   __device__ __forceinline__ uint32_t start_scores() {
     // Kept for the whole loop, the queries' descriptors would use up the uniform registers.
-    const uint64_t rows = ptx::describe_tile(ptx::anew(pipe.queries.buffer() + turns.group * 64 * kLineBytes)),
-                   keys = ptx::describe_tile(pipe.slots.buffer());
+    const uint64_t rows = ptx::gmma_desc_k_major(ptx::opaque(pipe.queries.buffer() + turns.group * 64 * kSwizzleBytes)),
+                   keys = ptx::gmma_desc_k_major(pipe.slots.buffer());
     turns.await();
     ptx::wgmma_fence();
 #pragma unroll
@@ -81,28 +83,28 @@ struct Consumer {
   }
 
   __device__ __forceinline__ uint32_t start_sums() {
-    const uint64_t values = kFp8 ? ptx::describe_tile(pipe.slots.buffer())
-                                 : ptx::describe_transposed_tile(pipe.slots.buffer(), Pipe::kKeyPanel);
+    const uint64_t values = kFp8 ? ptx::gmma_desc_k_major(pipe.slots.buffer())
+                                 : ptx::gmma_desc_mn_major(pipe.slots.buffer(), Pipe::kKeyPanel);
     ptx::wgmma_fence();
 #pragma unroll
     for (int i = 0; i < kKeySteps; ++i)
-      ptx::wgmma<T, !kFp8>(sums, weights[i], values + i * (kFp8 ? 32 : 16 * kLineBytes) / 16, adds || i > 0);
+      ptx::wgmma<T, !kFp8>(sums, weights[i], values + i * (kFp8 ? 32 : 16 * kSwizzleBytes) / 16, adds || i > 0);
     return commit();
   }
 
   // After the last scores the next tile's queries may come.
   template <int kRunning>
   __device__ __forceinline__ void await_scores(uint32_t keys, bool last) {
-    ptx::wgmma_wait<kRunning>();
-    ptx::pin(scores);
+    ptx::wgmma_wait_group<kRunning>();
+    ptx::wgmma_fence_operand(scores);
     give_back(keys);
-    if (last) ptx::barrier_arrive(pipe.queries.empty()), pipe.queries.advance();
+    if (last) ptx::mbarrier_arrive(pipe.queries.empty_barrier()), pipe.queries.advance();
   }
 
-  __device__ __forceinline__ void await_sums() { ptx::wgmma_wait<0>(), ptx::pin(sums); }
+  __device__ __forceinline__ void await_sums() { ptx::wgmma_wait_group<0>(), ptx::wgmma_fence_operand(sums); }
 
   __device__ __forceinline__ void score_alone(bool last) {
-    pipe.slots.await_full();
+    pipe.slots.consumer_wait();
     const uint32_t keys = start_scores();
     turns.give();
     await_scores<0>(keys, last);
@@ -110,9 +112,9 @@ struct Consumer {
 
   // Starts a step's scores and the sums of the one before, and awaits the first. Returns the values' barrier.
   __device__ __forceinline__ uint32_t score_and_sum(int step) {
-    pipe.slots.await_full();
+    pipe.slots.consumer_wait();
     const uint32_t keys = start_scores();
-    pipe.slots.await_full();
+    pipe.slots.consumer_wait();
     const uint32_t values = start_sums();
     turns.give();
     await_scores<1>(keys, step == steps - 1);
@@ -159,7 +161,7 @@ struct Consumer {
         weights[i / 4][i % 4] = word(wide + (kFp8 ? i / 2 * 8 + i % 2 * 2 : 2 * i));
     };
     if constexpr (kFp8) {
-      fill([](const float *at) { return ptx::to_e4m3_word(at[0], at[1], at[4], at[5]); });
+      fill([](const float *at) { return ptx::cvt_e4m3x4(at[0], at[1], at[4], at[5]); });
     } else if constexpr (!kStrict) {
       fill([](const float *at) { return pack<T>(at[0], at[1]); });
     } else if (a.fp8.largest == kE4M3Max) {
@@ -203,9 +205,9 @@ struct Consumer {
     softmax.find_exponents(powers, scores);
 #pragma unroll 1
     for (int step = 1; step < steps; ++step) {
-      Ring second = pipe.slots;
+      Pipeline second = pipe.slots;
       second.advance();
-      pipe.slots.await_full(), second.await_full();
+      pipe.slots.consumer_wait(), second.consumer_wait();
       const uint32_t keys = start_scores();
       softmax.raise(powers), narrow(powers);
       turns.give();
@@ -222,7 +224,7 @@ struct Consumer {
     Closer closer = {pipe.p.common};
     // A product counts as reading its registers.
     clear(scores);
-    if (steps > 0) pipe.queries.await_full();
+    if (steps > 0) pipe.queries.consumer_wait();
     if constexpr (kStrict) {
 #pragma unroll 1
       for (int step = 0; step < steps; ++step) {
@@ -242,7 +244,7 @@ struct Consumer {
       } else {
         weigh_beside_sums();
       }
-      pipe.slots.await_full();
+      pipe.slots.consumer_wait();
       const uint32_t values = start_sums();
       await_sums();
       give_back(values);
@@ -258,19 +260,19 @@ struct Consumer {
 template <class T, int kDim, Form kForm>
 __device__ __forceinline__ void attend(const MappedParams &p, Tile tile) {
   extern __shared__ __align__(1024) uint8_t memory[];
-  using Pipe = Pipeline<kDim, kForm>;
+  using Pipe = Mainloop<kDim, kForm>;
   Pipe pipe = {p, memory};
   pipe.init();
   __syncthreads();
-  const int warp = ptx::keep_uniform(threadIdx.x / 32);
+  const int warp = ptx::warp_uniform(threadIdx.x / 32);
   if (warp >= Pipe::kWarps) {
-    ptx::shrink_registers<Pipe::kGroups == 2 ? 24 : 32>();
-    ptx::await_earlier_kernels();
+    ptx::setmaxnreg_dec<Pipe::kGroups == 2 ? 24 : 32>();
+    ptx::griddepcontrol_wait();
     if (warp == Pipe::kWarps) pipe.schedule(tile.x);
     if (warp == Pipe::kWarps + 1) pipe.for_each_work([&](const Work &work) { pipe.copy(work); });
   } else {
-    ptx::grow_registers<Pipe::kGroups == 2 ? 240 : 160>();
-    ptx::await_earlier_kernels();
+    ptx::setmaxnreg_inc<Pipe::kGroups == 2 ? 240 : 160>();
+    ptx::griddepcontrol_wait();
     const Turns<Pipe::kGroups> turns = {warp / 4};
     if (turns.group == Pipe::kGroups - 1) turns.give();
     pipe.for_each_work([&](const Work &work) { Consumer<T, kDim, kForm>(pipe, work, warp).run(); });
@@ -279,7 +281,7 @@ __device__ __forceinline__ void attend(const MappedParams &p, Tile tile) {
 }
 
 #define MXP_DEFINE_DIM(T, form, dim)                                              \
-  MXP_KERNEL(dim_##dim##_##T, MappedParams, (Pipeline<dim, form>::kThreads), 1) { \
+  MXP_KERNEL(dim_##dim##_##T, MappedParams, (Mainloop<dim, form>::kThreads), 1) { \
     attend<T, dim, form>(p, this_tile(first));                                    \
   }
 #define MXP_DEFINE(T, form) MXP_DEFINE_DIM(T, form, 64) MXP_DEFINE_DIM(T, form, 128) MXP_DEFINE_DIM(T, form, 256)

@@ -6,7 +6,7 @@
 // The planner guarantees a cut with one row to a tile, and enough warps for the splits.
 
 #include "attention/closing.cuh"
-#include "ptx/streaming.cuh"
+#include "ptx/global.cuh"
 
 namespace mxp {
 
@@ -28,28 +28,29 @@ __device__ __forceinline__ void merge_splits(const AttentionParams &p, Tile tile
   const float *from = closer.partial_sums(work, query) + warp * MERGED_SPLITS * p.partials.width + first_col + 4 * lane;
   const int count = first_col + 4 * lane < a.head_dim ? splits - warp * MERGED_SPLITS : 0;
   uint8_t *const head = work.row_in(a.out, query);
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   if (work.rows <= 0) return;
-  Run<f32> values[MERGED_SPLITS];
+  Vec<f32> values[MERGED_SPLITS];
 #pragma unroll
-  for (int i = 0; i < MERGED_SPLITS; ++i) ptx::stream_in(values[i].bits, from + i * p.partials.width, i < count);
+  for (int i = 0; i < MERGED_SPLITS; ++i)
+    ptx::ld_global_no_allocate(values[i].bits, from + i * p.partials.width, i < count);
 
   // Every warp finds the whole denominator, with two splits in each lane.
   static_assert(MAX_SPLITS == 64 && MERGED_COLS == 4 * 32);
   const auto part = [&](int split) { return split < splits ? parts[split] : Denominator{-kInfinity, 0}; };
   const Denominator low = part(lane), high = part(lane + 32);
-  const float largest = across_row(5, fmaxf(low.largest, high.largest), [](float x, float y) { return fmaxf(x, y); });
+  const float largest = row_reduce(5, fmaxf(low.largest, high.largest), [](float x, float y) { return fmaxf(x, y); });
   const float weights[] = {low.weight(largest), high.weight(largest)};
-  const float total = sum_across_row(5, weights[0] * low.total + weights[1] * high.total);
+  const float total = row_sum(5, weights[0] * low.total + weights[1] * high.total);
   float own[4] = {};
 #pragma unroll
   for (int i = 0; i < MERGED_SPLITS; ++i) {
     const int split = warp * MERGED_SPLITS + i;
-    const float weight = __shfl_sync(kWholeWarp, split < 32 ? weights[0] : weights[1], split);
+    const float weight = __shfl_sync(kFullMask, split < 32 ? weights[0] : weights[1], split);
 #pragma unroll
     for (int j = 0; j < 4; ++j) own[j] = fmaf(weight, values[i][j], own[j]);
   }
-  *reinterpret_cast<uint4 *>(&sums[warp][4 * lane]) = pack_vector<f32>(own);
+  *reinterpret_cast<uint4 *>(&sums[warp][4 * lane]) = pack_vec<f32>(own);
   const float factor =
       closer.close(work, query, {largest, total}, threadIdx.x == 0 && tile.y == 0) * work.scale_s * work.value_scale;
   __syncthreads();

@@ -3,7 +3,7 @@
 
 #include "attention/work.cuh"
 #include "ptx/global.cuh"
-#include "ptx/registers.cuh"
+#include "ptx/math.cuh"
 
 namespace mxp {
 
@@ -15,7 +15,7 @@ __device__ __forceinline__ bool keeps_order(float scale) { return scale > 1e-30f
 // Good to about 1e-7 of 1, and of its own size near 0. The hardware's tanh has 11 bits.
 __device__ __forceinline__ float quick_tanh(float x) {
   const float square = x * x, near_zero = fmaf(square * x, fmaf(square, 2.0f / 15, -1.0f / 3), x);
-  const float far = fmaf(-2.0f, ptx::reciprocal(ptx::exp2(2 * kLog2E * x) + 1), 1.0f);
+  const float far = fmaf(-2.0f, ptx::rcp_approx(ptx::ex2_approx(2 * kLog2E * x) + 1), 1.0f);
   return square < 1.0f / 64 ? near_zero : far;
 }
 
@@ -32,7 +32,7 @@ struct BiasRow {
                           << shift)) {}
 
   __device__ __forceinline__ const uint8_t *at(int key) const { return base + key * (bias.strides[3] << shift); }
-  __device__ __forceinline__ uint32_t load(int key) const { return ptx::load_unsigned(at(key), shift); }
+  __device__ __forceinline__ uint32_t load(int key) const { return ptx::ld_global_sized(at(key), shift); }
 
   // Whether an even key's element and the next make up an aligned word or half of one.
   __device__ __forceinline__ bool has_pairs() const {
@@ -42,10 +42,10 @@ struct BiasRow {
   // The element is in the low bits.
   template <class Real>
   __device__ __forceinline__ Real add(Real score, uint32_t bits) const {
-    const float number = ptx::select(bias.encoding == Encoding::F16, unpack<f16>(bits).x,
-                                     __uint_as_float(bits << (shift == 1 ? 16 : 0)));
+    const float number =
+        ptx::selp(bias.encoding == Encoding::F16, unpack<f16>(bits).x, __uint_as_float(bits << (shift == 1 ? 16 : 0)));
     if constexpr (sizeof(Real) == 8) return shift != 0 ? score + number : bits & 0xFF ? score : -kInfinity;
-    return ptx::select(shift == 0 && (bits & 0xFF) == 0, -kInfinity, score + ptx::select(shift == 0, 0.0f, number));
+    return ptx::selp(shift == 0 && (bits & 0xFF) == 0, -kInfinity, score + ptx::selp(shift == 0, 0.0f, number));
   }
 };
 

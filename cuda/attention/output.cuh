@@ -15,7 +15,7 @@ __device__ __forceinline__ uint4 transpose_in_quad(uint32_t (&words)[4]) {
     for (int i = 0; i < 4; ++i) {
       if (i & distance) continue;
       uint32_t &low = words[i], &high = words[i + distance];
-      const uint32_t taken = __shfl_xor_sync(kWholeWarp, upper ? low : high, distance);
+      const uint32_t taken = __shfl_xor_sync(kFullMask, upper ? low : high, distance);
       low = upper ? taken : low, high = upper ? high : taken;
     }
   }
@@ -36,10 +36,10 @@ __device__ __forceinline__ void store_rows(const Attention &a, const Work &work,
 #pragma unroll
       for (int j = 0; j < 4; ++j) words[j] = encode(sums[16 * i + 4 * j + 2 * r], sums[16 * i + 4 * j + 2 * r + 1]);
       const uint4 pairs = transpose_in_quad(words);
-      Run<Bits, 8> run;
+      Vec<Bits, 8> run;
       if constexpr (sizeof(Bits) == 2) run.bits = pairs;
       if constexpr (sizeof(Bits) == 1) run.bits = {pairs.x | pairs.y << 16, pairs.z | pairs.w << 16};
-      if (32 * i < count) run.store_whole(to + 32 * i);
+      if (32 * i < count) run.store_aligned(to + 32 * i);
     }
   }
 }

@@ -11,10 +11,13 @@
 #pragma once
 
 #include "attention/output.cuh"
+#include "ptx/cp_async.cuh"
+#include "ptx/global.cuh"
+#include "ptx/ldmatrix.cuh"
 #include "ptx/mma.cuh"
 #include "ptx/registers.cuh"
-#include "ptx/streaming.cuh"
-#include "tile/lines.cuh"
+#include "ptx/shared.cuh"
+#include "tile/swizzle.cuh"
 
 namespace mxp {
 
@@ -23,7 +26,7 @@ struct Portable {
   static constexpr int kRows = kOptions ? PORTABLE_OPTION_ROWS : PORTABLE_ROWS[kSizeClass<kDim>], kKeys = PORTABLE_KEYS;
   static constexpr int kPanels = kDim / 64, kStrips = kRows / (PORTABLE_THREADS / 2),
                        kLinesAtOnce = PORTABLE_THREADS / 8;
-  static constexpr int kQueryPanel = kRows * kLineBytes, kKeyPanel = kKeys * kLineBytes;
+  static constexpr int kQueryPanel = kRows * kSwizzleBytes, kKeyPanel = kKeys * kSwizzleBytes;
   static constexpr int kKeysAt = kPanels * kQueryPanel, kValuesAt = kKeysAt + kPanels * kKeyPanel,
                        kWorkAt = kValuesAt + kPanels * kKeyPanel;
   static constexpr bool kMayBeStrict = kOptions && std::is_same_v<T, f16>;
@@ -38,20 +41,20 @@ struct Portable {
   const int line = threadIdx.x / 8, col = threadIdx.x % 8 * 8;
   float scores[kStrips][kKeys / 2], sums[kStrips][kDim / 2] = {};
 
-  // Fills kLines lines from head(line), which may be NULL, in any layout. Some of it may be `copy_async`s.
+  // Fills kLines lines from head(line), which may be NULL, in any layout. Some of it may be `cp_async`s.
   template <int kLines, class Head>
   __device__ __forceinline__ void gather(uint32_t tile, const Tensor &tensor, Encoding encoding, Head head) const {
     constexpr int kTurns = kLines / kLinesAtOnce;
     const auto to = [&](int turn, int panel) {
-      return tile + chunk_offset(line, col / 8) + (panel * kLines + turn * kLinesAtOnce) * kLineBytes;
+      return tile + swizzle_128b(line, col / 8) + (panel * kLines + turn * kLinesAtOnce) * kSwizzleBytes;
     };
     const int size = kOptions ? 1 << log2_size(encoding) : 2;
     if (kOptions && !is_in_runs(a, tensor, encoding)) {
 #pragma unroll 1
       for (int i = 0; i < kTurns * kPanels; ++i)
-        ptx::store_shared_16_bytes(to(i / kPanels, i % kPanels),
-                                   fetch_eight<T>(tensor, encoding, head(line + i / kPanels * kLinesAtOnce),
-                                                  col + i % kPanels * 64, a.head_dim));
+        ptx::st_shared_v4(to(i / kPanels, i % kPanels),
+                          fetch_eight<T>(tensor, encoding, head(line + i / kPanels * kLinesAtOnce),
+                                         col + i % kPanels * 64, a.head_dim));
       return;
     }
     const uint8_t *heads[kTurns];
@@ -64,12 +67,12 @@ struct Portable {
       uint2 codes[kTurns];
 #pragma unroll
       for (int turn = 0; turn < kTurns; ++turn) {
-        if (size == 2) ptx::copy_async_or_zeros(to(turn, panel), heads[turn] + offset, inside && heads[turn]);
-        if (size == 1) ptx::stream_in(codes[turn], heads[turn] + offset, inside && heads[turn]);
+        if (size == 2) ptx::cp_async_zfill(to(turn, panel), heads[turn] + offset, inside && heads[turn]);
+        if (size == 1) ptx::ld_global_no_allocate(codes[turn], heads[turn] + offset, inside && heads[turn]);
       }
 #pragma unroll
       for (int turn = 0; turn < kTurns; ++turn) {
-        if (size == 1) ptx::store_shared_16_bytes(to(turn, panel), widen_eight<T>(encoding, codes[turn]));
+        if (size == 1) ptx::st_shared_v4(to(turn, panel), widen_eight<T>(encoding, codes[turn]));
       }
     }
   }
@@ -81,27 +84,27 @@ struct Portable {
     } else {
       const uint8_t *from =
           address_of(tensor, work.sequence, work.kv_head, work.keys.start + first_key + line) + 2 * col;
-      const uint32_t to = memory + at + chunk_offset(line, col / 8);
+      const uint32_t to = memory + at + swizzle_128b(line, col / 8);
       const int lines = work.keys.length - first_key - line;
       const auto copy = [&](auto one) {
 #pragma unroll
         for (int i = 0; i < kKeys; i += kLinesAtOnce, from += kLinesAtOnce * tensor.pitches[2]) {
 #pragma unroll
           for (int panel = 0; panel < kPanels; ++panel)
-            one(to + panel * kKeyPanel + i * kLineBytes, from + panel * kLineBytes,
+            one(to + panel * kKeyPanel + i * kSwizzleBytes, from + panel * kSwizzleBytes,
                 i < lines && col + 64 * panel < a.head_dim);
         }
       };
       if (first_key + kKeys <= work.keys.length && a.head_dim == kDim) {
-        copy([](uint32_t to, const uint8_t *from, bool) { ptx::copy_async(to, from); });
+        copy([](uint32_t to, const uint8_t *from, bool) { ptx::cp_async(to, from); });
       } else {
-        copy(ptx::copy_async_or_zeros);
+        copy(ptx::cp_async_zfill);
       }
     }
-    ptx::commit_copies();
+    ptx::cp_async_commit_group();
   }
 
-  static __device__ __forceinline__ void await_copies() { ptx::await_copies<0>(), __syncthreads(); }
+  static __device__ __forceinline__ void await_copies() { ptx::cp_async_wait_group<0>(), __syncthreads(); }
 
   // The address of a lane's line, moved `step` pairs of chunks along the head.
   static __device__ __forceinline__ uint32_t along_head(uint32_t address, int step, int panel_bytes) {
@@ -109,16 +112,16 @@ struct Portable {
   }
 
   __device__ __forceinline__ void score() {
-    const uint32_t rows = memory + chunk_offset(first_row + lane % 16, lane / 16);
-    const uint32_t keys = memory + kKeysAt + chunk_offset(lane / 16 * 8 + lane % 8, lane / 8 % 2);
+    const uint32_t rows = memory + swizzle_128b(first_row + lane % 16, lane / 16);
+    const uint32_t keys = memory + kKeysAt + swizzle_128b(lane / 16 * 8 + lane % 8, lane / 8 % 2);
     for_strips([&](int s) { clear(scores[s]); });
 #pragma unroll
     for (int step = 0; step < kDim / 16; ++step) {
       uint32_t q[kStrips][4], k[4];
-      for_strips([&](int s) { ptx::load_fragments(q[s], along_head(rows, step, kQueryPanel) + 16 * s * kLineBytes); });
+      for_strips([&](int s) { ptx::ldmatrix(q[s], along_head(rows, step, kQueryPanel) + 16 * s * kSwizzleBytes); });
 #pragma unroll
       for (int i = 0; i < kKeys / 16; ++i) {
-        ptx::load_fragments(k, along_head(keys, step, kKeyPanel) + 16 * i * kLineBytes);
+        ptx::ldmatrix(k, along_head(keys, step, kKeyPanel) + 16 * i * kSwizzleBytes);
         for_strips([&](int s) { multiply(scores[s] + 8 * i, q[s], k); });
       }
     }
@@ -131,7 +134,7 @@ struct Portable {
   }
 
   __device__ __forceinline__ void add_values() {
-    const uint32_t values = memory + kValuesAt + chunk_offset(lane % 16, lane / 16);
+    const uint32_t values = memory + kValuesAt + swizzle_128b(lane % 16, lane / 16);
 #pragma unroll
     for (int i = 0; i < kKeys / 16; ++i) {
       uint32_t weights[kStrips][4], v[4];
@@ -140,7 +143,7 @@ struct Portable {
         weights[j / 4][j % 4] = pack<T>(scores[j / 4][8 * i + j % 4 * 2], scores[j / 4][8 * i + j % 4 * 2 + 1]);
 #pragma unroll
       for (int step = 0; step < kDim / 16; ++step) {
-        ptx::load_transposed_fragments(v, along_head(values, step, kKeyPanel) + 16 * i * kLineBytes);
+        ptx::ldmatrix_trans(v, along_head(values, step, kKeyPanel) + 16 * i * kSwizzleBytes);
         for_strips([&](int s) { multiply(sums[s] + 8 * step, weights[s], v); });
       }
     }
@@ -157,7 +160,7 @@ struct Portable {
     Running upper(a, work, first_row + lane / 4), lower(a, work, first_row + 16 + lane / 4);
     const auto softmax = [&](int s) -> Running & { return s == 0 ? upper : lower; };
     const bool strict = kMayBeStrict && a.strict;
-    const int steps = ptx::keep_uniform(work.steps), start = ptx::keep_uniform(work.first_key);
+    const int steps = ptx::warp_uniform(work.steps), start = ptx::warp_uniform(work.first_key);
     if (steps > 0) {
       gather<kRows>(memory, a.q, a.q_encoding, [&](int row) { return work.row_in(a.q, work.query(row)); });
       copy_keys_or_values(kKeysAt, a.k, work.first_key);
@@ -202,9 +205,9 @@ template <class T, int kDim, bool kOptions>
 __device__ __forceinline__ void attend(const AttentionParams &p, Tile tile) {
   extern __shared__ __align__(1024) uint8_t memory[];
   using Kernel = Portable<T, kDim, kOptions>;
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   const Work &work = Work::share<Kernel::kKeys, kOptions>(memory + Kernel::kWorkAt, p, tile.x);
-  if (work.rows > 0) Kernel{p, work, ptx::shared_address(memory)}.run();
+  if (work.rows > 0) Kernel{p, work, ptx::smem_address(memory)}.run();
 }
 
 #define MXP_DEFINE_DIM(T, options, dim) \

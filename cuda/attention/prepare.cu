@@ -2,7 +2,7 @@
 // cannot take as they are. Memory bounds the speed.
 
 #include "attention/values.cuh"
-#include "ptx/streaming.cuh"
+#include "ptx/global.cuh"
 
 namespace mxp {
 
@@ -22,7 +22,7 @@ __device__ __forceinline__ Place place_of(const Attention &a, const Cut &cut, co
 template <class T>
 __device__ __forceinline__ void widen(const CopyParams &p, Tile tile) {
   const Attention &a = p.attention;
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   reset_peaks(a, tile);
   const Duplicate &copy = p.copies[tile.y];
   if (tile.x >= copy.blocks) return;
@@ -44,8 +44,8 @@ __device__ __forceinline__ void widen(const CopyParams &p, Tile tile) {
     const Encoding encoding = is_q ? a.q_encoding : a.kv_encoding;
     const uint4 near = fetch_eight<T>(source, encoding, from, col, a.head_dim),
                 far = fetch_eight<T>(source, encoding, from, col + 64, a.head_dim);
-    ptx::store_16_bytes(to + 2 * col, near);
-    if (col + 64 < a.head_dim) ptx::store_16_bytes(to + 2 * (col + 64), far);
+    ptx::st_global_v4(to + 2 * col, near);
+    if (col + 64 < a.head_dim) ptx::st_global_v4(to + 2 * (col + 64), far);
   }
 }
 static_assert(COPY_THREADS == 8 * WIDENED_TOKENS);
@@ -56,7 +56,7 @@ static_assert(COPY_THREADS == 8 * WIDENED_TOKENS);
 __device__ __forceinline__ void transpose_values(const CopyParams &p, Tile tile) {
   const Attention &a = p.attention;
   const Duplicate &copy = p.copies[2];
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   reset_peaks(a, tile);
   const Place place = place_of(a, copy.cut, a.keys, tile.x);
   const Span span = span_of(a.keys, place.sequence);
@@ -67,7 +67,7 @@ __device__ __forceinline__ void transpose_values(const CopyParams &p, Tile tile)
   uint8_t *to = copy.to.base + (tile.x * a.head_dim + col) * TRANSPOSED_KEYS + key;
   uint2 runs[16];
 #pragma unroll
-  for (int i = 0; i < 16; ++i, from += a.v.pitches[2]) ptx::stream_in(runs[i], from, i < count);
+  for (int i = 0; i < 16; ++i, from += a.v.pitches[2]) ptx::ld_global_no_allocate(runs[i], from, i < count);
 #pragma unroll
   for (int line = 0; line < 8; ++line) {
     const auto two = [&](int i) {
@@ -75,7 +75,7 @@ __device__ __forceinline__ void transpose_values(const CopyParams &p, Tile tile)
                          line % 4 < 2 ? 0x5140 : 0x7362);
     };
     const auto four = [&](int i) { return __byte_perm(two(i), two(i + 8), line % 2 ? 0x7632 : 0x5410); };
-    ptx::store_16_bytes(to + line * TRANSPOSED_KEYS, {four(0), four(2), four(4), four(6)});
+    ptx::st_global_v4(to + line * TRANSPOSED_KEYS, {four(0), four(2), four(4), four(6)});
   }
 }
 

@@ -8,6 +8,8 @@
 
 #include "attention/closing.cuh"
 #include "attention/options.cuh"
+#include "ptx/global.cuh"
+#include "ptx/math.cuh"
 
 namespace mxp {
 
@@ -45,7 +47,7 @@ struct General {
 #pragma unroll
     for (int i = 0; i < kCount / kWarps; ++i) {
       const uint8_t *head = heads[warp + i * kWarps];
-      bits[i] = ptx::load_unsigned(head + offset, head && col < a.head_dim ? shift : -1);
+      bits[i] = ptx::ld_global_sized(head + offset, head && col < a.head_dim ? shift : -1);
     }
 #pragma unroll
     for (int i = 0; i < kCount / kWarps; ++i) store(warp + i * kWarps, value_of(encoding, bits[i]));
@@ -94,7 +96,7 @@ struct General {
         return void(score = -kInfinity);
       if (!rescored) return;
       score *= work.score_scale;
-      if (a.softcap != 0) score = a.softcap * tanhf(static_cast<float>(score) * ptx::reciprocal(a.softcap));
+      if (a.softcap != 0) score = a.softcap * tanhf(static_cast<float>(score) * ptx::rcp_approx(a.softcap));
       if (a.slopes) score += Real{a.slopes[query.head]} * (key - position);
       const BiasRow bias(a.bias, work, query);
       if (a.bias.base) score = bias.add(score, bias.load(key));
@@ -150,7 +152,7 @@ struct General {
 #pragma unroll
         for (int r = 0; r < kOwnRows; ++r) {
           if (pass == 0) {
-            const Real top = across_row(5, fmax(largest[r], fmax(scores[r][0], scores[r][1])),
+            const Real top = row_reduce(5, fmax(largest[r], fmax(scores[r][0], scores[r][1])),
                                         [](Real x, Real y) { return fmax(x, y); });
             const float decay = weight(largest[r], top);
             largest[r] = top, totals[r] *= decay;
@@ -177,7 +179,7 @@ struct General {
 #pragma unroll
       for (int r = 0; r < kOwnRows; ++r) {
         const bool writes = lane == 0 && first_col == 0 && row + r < work.rows;
-        const Denominator found = {static_cast<float>(largest[r] * unit), sum_across_row(5, totals[r])};
+        const Denominator found = {static_cast<float>(largest[r] * unit), row_sum(5, totals[r])};
         if (pass == 1) {
           // Rounding loses NaN, so the result's factor carries it.
           totals[r] = totals[r] != totals[r] ? totals[r] : work.value_scale;
@@ -207,7 +209,7 @@ struct General {
 template <class Real>
 __device__ __forceinline__ void attend(const AttentionParams &p, Tile tile) {
   __shared__ Shared shared;
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   if (Work::share<kKeys>(&shared.work, p, tile.x).rows > 0)
     General<Real>{p, shared, static_cast<int>(tile.y) * GENERAL_COLS}.run();
 }

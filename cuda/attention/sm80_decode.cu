@@ -10,9 +10,9 @@
 // The planner guarantees keys and values in aligned runs of eight, and no strict mode.
 
 #include "attention/softmax.cuh"
+#include "ptx/global.cuh"
 #include "ptx/mma.cuh"
 #include "ptx/shared.cuh"
-#include "ptx/streaming.cuh"
 
 namespace mxp {
 
@@ -57,16 +57,17 @@ struct Decoder {
     const auto for_runs = [&](auto load_one) {
 #pragma unroll
       for (int i = 0; i < kHeads; ++i) {
-        const uint8_t *head = reinterpret_cast<const uint8_t *>(__shfl_sync(kWholeWarp, own, owner(i)));
+        const uint8_t *head = reinterpret_cast<const uint8_t *>(__shfl_sync(kFullMask, own, owner(i)));
 #pragma unroll
         for (int j = 0; j < kCount; ++j) load_one(runs[i][j], head, 8 * (first + j * kStride));
       }
     };
-    if (a.head_dim == kDim && tensor.chunk_pitch == 16 && __all_sync(kWholeWarp, own != 0)) {
-      for_runs([](Eight &run, const uint8_t *head, int col) { ptx::stream_in(run, head + col * kSize); });
+    if (a.head_dim == kDim && tensor.chunk_pitch == 16 && __all_sync(kFullMask, own != 0)) {
+      for_runs([](Eight &run, const uint8_t *head, int col) { ptx::ld_global_no_allocate(run, head + col * kSize); });
     } else {
       for_runs([&](Eight &run, const uint8_t *head, uint32_t col) {
-        ptx::stream_in(run, head + col * kSize / 16 * tensor.chunk_pitch + col * kSize % 16, head && col < a.head_dim);
+        ptx::ld_global_no_allocate(run, head + col * kSize / 16 * tensor.chunk_pitch + col * kSize % 16,
+                                   head && col < a.head_dim);
       });
     }
   }
@@ -96,7 +97,7 @@ struct Decoder {
     with_widening<T>([&](auto widen) {
 #pragma unroll
       for (int j = 0; j < kDim / 32; ++j) {
-        const uint4 query = ptx::load_shared_16_bytes(ptx::shared_address(&shared.queries[g][4 * j + q]));
+        const uint4 query = ptx::ld_shared_v4(ptx::smem_address(&shared.queries[g][4 * j + q]));
 #pragma unroll
         for (int i = 0; i < kKeys / 8; ++i) {
           const uint4 key = widen(keys[i][j]);
@@ -137,7 +138,7 @@ struct Decoder {
 
   // By a factor that the quad of each query has.
   __device__ __forceinline__ void rescale_sums(float factor) {
-    const float factors[] = {__shfl_sync(kWholeWarp, factor, 8 * q), __shfl_sync(kWholeWarp, factor, 8 * q + 4)};
+    const float factors[] = {__shfl_sync(kFullMask, factor, 8 * q), __shfl_sync(kFullMask, factor, 8 * q + 4)};
 #pragma unroll
     for (int i = 0; i < kDim / 4; ++i) sums[i / 4][i % 4] *= factors[i % 2];
   }
@@ -185,7 +186,7 @@ struct Decoder {
     Softmax<1, kKeys, true> softmax(a, work, g);
 #pragma unroll 1
     for (int step = warp; step < work.steps; step += kWarps) {
-      const uint32_t present = __ballot_sync(kWholeWarp, slot.exists(a.paging));
+      const uint32_t present = __ballot_sync(kFullMask, slot.exists(a.paging));
       float scores[kKeys / 4], decay[1];
       score(scores);
       slot = next;
@@ -193,7 +194,7 @@ struct Decoder {
       next = look_up(step + 2 * kWarps);
       if (more) load_keys(slot);
       softmax.prepare(scores, first_key(step));
-      if (present != kWholeWarp) softmax.hide(scores, [&](int key) -> bool { return present >> key & 1; });
+      if (present != kFullMask) softmax.hide(scores, [&](int key) -> bool { return present >> key & 1; });
       if (softmax.template weigh<ForHalves>(scores, decay)) rescale_sums(decay[0]);
       softmax.drop_out(scores, first_key(step));
       add_values(scores);
@@ -212,9 +213,9 @@ __device__ __forceinline__ void prefetch_first_reads(const AttentionParams &p, i
   if (p.cut.searched || threadIdx.x < 32) return;
   const int64_t sequence = take_multiples(block, p.partials.splits * p.cut.tiles * p.cut.packs);
   const int entry = (threadIdx.x - 32) * 32;
-  if (a.keys.lengths && entry == 0) ptx::prefetch_line_to_l2(a.keys.lengths + sequence);
+  if (a.keys.lengths && entry == 0) ptx::prefetch_l2(a.keys.lengths + sequence);
   if (a.paging.table && int64_t{entry} * a.paging.page_size < a.keys.longest)
-    ptx::prefetch_line_to_l2(a.paging.table + sequence * a.paging.stride + entry);
+    ptx::prefetch_l2(a.paging.table + sequence * a.paging.stride + entry);
 }
 
 template <class T, int kDim, class Eight>
@@ -224,7 +225,7 @@ __device__ __forceinline__ void decode(const AttentionParams &p, Tile tile) {
   auto &shared = *reinterpret_cast<typename Kernel::Shared *>(memory);
   static_assert(sizeof shared - sizeof shared.queries - sizeof shared.sums <= CONTROL_BYTES);
   prefetch_first_reads(p, tile.x);
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   if (Work::share<Kernel::kKeys>(&shared.work, p, tile.x).rows > 0) Kernel{p, shared}.run();
 }
 

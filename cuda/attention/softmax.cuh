@@ -7,6 +7,9 @@
 
 #include "attention/closing.cuh"
 #include "attention/options.cuh"
+#include "ptx/global.cuh"
+#include "ptx/math.cuh"
+#include "ptx/registers.cuh"
 
 namespace mxp {
 
@@ -42,8 +45,8 @@ struct Softmax {
   const int row;
   const float to_bits = unit() * kLog2E;
   // The steps that start between these need no preparing.
-  const int first_clear = ptx::keep_uniform(work.clear_begin);
-  const int last_clear = ptx::keep_uniform(rescored() || (kSeesGaps && work.gaps) ? -1 : work.clear_end - kKeys);
+  const int first_clear = ptx::warp_uniform(work.clear_begin);
+  const int last_clear = ptx::warp_uniform(rescored() || (kSeesGaps && work.gaps) ? -1 : work.clear_end - kKeys);
   // The largest score and the sum are this thread's alone.
   float peak[kRows], base[kRows], shift[kRows], sum[kRows];
 
@@ -76,8 +79,8 @@ struct Softmax {
 
   template <class Combine>
   static __device__ __forceinline__ float across_quad(float value, Combine combine) {
-    value = combine(value, __shfl_xor_sync(kWholeWarp, value, 1));
-    return combine(value, __shfl_xor_sync(kWholeWarp, value, 2));
+    value = combine(value, __shfl_xor_sync(kFullMask, value, 1));
+    return combine(value, __shfl_xor_sync(kFullMask, value, 2));
   }
 
   static __device__ __forceinline__ float quad_max(float value) {
@@ -127,7 +130,7 @@ struct Softmax {
       peak[r] = fmaxf(peak[r], other);
       moves |= (peak[r] - base[r]) * to_bits > For::kSlack | is_far(base[r]);
     });
-    return For::kExact || __builtin_expect(__any_sync(kWholeWarp, moves), false);
+    return For::kExact || __builtin_expect(__any_sync(kFullMask, moves), false);
   }
 
   // With the base up to date, these two turn scores into weights.
@@ -140,7 +143,7 @@ struct Softmax {
     for_rows([&](int r) {
       float other = 0;
       along(exponents, r, [&](float &weight, int, int i) {
-        weight = ptx::exp2(weight);
+        weight = ptx::ex2_approx(weight);
         i % 2 ? other = (i == 1 ? weight : other + weight) : sum[r] += weight;
       });
       sum[r] += other;
@@ -174,7 +177,7 @@ struct Softmax {
   template <class For>
   __device__ __forceinline__ Denominator denominator(int r, float &to_peak) const {
     const float largest = quad_max(peak[r]), total = across_quad(sum[r], [](float a, float b) { return a + b; });
-    to_peak = ptx::exp2((largest == base[r] ? 0.0f : (base[r] - largest) * to_bits) - For::kOffset);
+    to_peak = ptx::ex2_approx((largest == base[r] ? 0.0f : (base[r] - largest) * to_bits) - For::kOffset);
     return {largest * unit(), total * to_peak};
   }
 
@@ -191,7 +194,7 @@ struct Softmax {
   // Strict mode's second pass: turns scores into scaled probabilities, which are yet to be rounded.
   __device__ __forceinline__ void weigh_normalized(Scores &scores) const {
     for_rows([&](int r) {
-      along(scores, r, [&](float &score, int, int) { score = ptx::exp2((score - base[r]) * to_bits) * sum[r]; });
+      along(scores, r, [&](float &score, int, int) { score = ptx::ex2_approx((score - base[r]) * to_bits) * sum[r]; });
     });
   }
 
@@ -205,7 +208,7 @@ struct Softmax {
     bool far = false;
     for_rows([&](int r) {
       const float largest = quad_max(peak[r]), lead = (largest - base[r]) * to_bits;
-      decay[r] = lead > For::kSlack ? ptx::exp2(-lead) : 1.0f;
+      decay[r] = lead > For::kSlack ? ptx::ex2_approx(-lead) : 1.0f;
       base[r] = lead > For::kSlack ? largest : base[r];
       sum[r] *= decay[r];
       const float known = base[r] == -kInfinity ? 0.0f : base[r];
@@ -213,7 +216,7 @@ struct Softmax {
       shift[r] = For::kExact ? 0.0f : fmaf(origin[r] - known, to_bits, For::kOffset);
       far |= origin[r] != 0;
     });
-    if (For::kExact || __any_sync(kWholeWarp, far))
+    if (For::kExact || __any_sync(kFullMask, far))
       for_rows([&](int r) { along(scores, r, [&](float &score, int, int) { score -= origin[r]; }); });
   }
 
@@ -231,7 +234,7 @@ struct Softmax {
       along(scores, r, [&](float &score, int at, int i) {
 #pragma unroll
         for (int j = 0; j < kBatch * (i % (2 * kBatch) == 0); ++j)
-          bits[j] = ptx::load_unsigned(from + (at + 8 * j << bias.shift), bias.shift + 1);
+          bits[j] = ptx::ld_global_sized(from + (at + 8 * j << bias.shift), bias.shift + 1);
         score = bias.add(score, bits[i / 2 % kBatch] >> (i % 2 * 8 << bias.shift));
       });
     } else {
@@ -245,7 +248,7 @@ struct Softmax {
 
   __device__ __forceinline__ void rescore(Scores &scores, int key) const {
     const bool capped = kOptions && a.softcap != 0;
-    const float scale = work.score_scale * (capped ? ptx::reciprocal(a.softcap) : 1.0f);
+    const float scale = work.score_scale * (capped ? ptx::rcp_approx(a.softcap) : 1.0f);
 #pragma unroll
     for (float &score : scores) score *= scale;
     if constexpr (kOptions) {

@@ -3,6 +3,7 @@
 
 #include "attention/work.cuh"
 #include "tile/encodings.cuh"
+#include "tile/rows.cuh"
 
 namespace mxp {
 
@@ -58,9 +59,9 @@ __device__ __forceinline__ uint4 fetch_eight(const Tensor &tensor, Encoding enco
                                              int head_dim) {
   const int count = head ? head_dim - col : 0;
   if (log2_size(encoding) == 1)
-    return Run<uint16_t, 8>::load(reinterpret_cast<const uint16_t *>(head + offset_in_head(tensor, 2 * col)), count)
+    return Vec<uint16_t, 8>::load(reinterpret_cast<const uint16_t *>(head + offset_in_head(tensor, 2 * col)), count)
         .bits;
-  return widen_eight<T>(encoding, Run<uint8_t, 8>::load(head + offset_in_head(tensor, col), count).bits);
+  return widen_eight<T>(encoding, Vec<uint8_t, 8>::load(head + offset_in_head(tensor, col), count).bits);
 }
 
 __device__ __forceinline__ float value_of(Encoding encoding, uint32_t bits) {

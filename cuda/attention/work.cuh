@@ -71,7 +71,7 @@ struct Place {
       for (int64_t count = sequences; count > 1;) {
         const int64_t step = (count + 31) / 32, offset = threadIdx.x % 32 * step;
         const bool reached = offset == 0 || (offset < count && first_tile(cut, axis, sequence + offset) <= tile);
-        const int64_t passed = (31 - __clz(__ballot_sync(kWholeWarp, reached))) * step;
+        const int64_t passed = (31 - __clz(__ballot_sync(kFullMask, reached))) * step;
         sequence += passed, count = min(step, count - passed);
       }
       tile -= first_tile(cut, axis, sequence);
@@ -137,7 +137,7 @@ struct Work {
 #pragma unroll 4
     for (int i = max(first_key, seen_begin) / paging.page_size + threadIdx.x % 32; i <= last; i += 32)
       missing |= !is_page(paging, row[i]);
-    if (__any_sync(kWholeWarp, missing) && threadIdx.x % 32 == 0) gaps = true;
+    if (__any_sync(kFullMask, missing) && threadIdx.x % 32 == 0) gaps = true;
     __syncwarp();
   }
 

@@ -2,8 +2,11 @@
 #pragma once
 
 #include "causal/segment.cuh"
-#include "ptx/barrier.cuh"
-#include "tile/lines.cuh"
+#include "ptx/cp_async.cuh"
+#include "ptx/math.cuh"
+#include "ptx/shared.cuh"
+#include "tile/swizzle.cuh"
+#include "tile/vec.cuh"
 
 namespace mxp {
 
@@ -19,7 +22,7 @@ struct Scale {
     for (int i = 0; i < count; ++i) most[i % 4] = fmaxf(most[i % 4], fabsf(values[i]));
     const uint32_t bits = __float_as_uint(fmaxf(fmaxf(most[0], most[1]), fmaxf(most[2], most[3])));
     // No product of two f16 is below 2^-48.
-    const uint32_t exponent = max(__reduce_max_sync(kWholeWarp, bits) >> 23, 127u - 48) - 14;
+    const uint32_t exponent = max(__reduce_max_sync(kFullMask, bits) >> 23, 127u - 48) - 14;
     return {__uint_as_float((254 - exponent) << 23), __uint_as_float(exponent << 23)};
   }
 
@@ -47,7 +50,7 @@ struct Place {
 // for each 64 of their values. A panel has a line for each token.
 template <class T, int kTokens>
 class Feeder {
-  static constexpr int kPanelBytes = kTokens * kLineBytes, kAtOnce = MOVERS / 8;
+  static constexpr int kPanelBytes = kTokens * kSwizzleBytes, kAtOnce = MOVERS / 8;
 
   // This thread's 16 bytes of every 16th token of a series.
   struct Source {
@@ -74,8 +77,8 @@ class Feeder {
 #pragma unroll
         for (int panel = 0; panel < 4; ++panel) {
           if (panel < panels)
-            ptx::copy_async_or_zeros(to + 2 * panel * kPanelBytes + line * kLineBytes, next + 64 * panel,
-                                     has(first + line, panel));
+            ptx::cp_async_zfill(to + 2 * panel * kPanelBytes + line * kSwizzleBytes, next + 64 * panel,
+                                has(first + line, panel));
         }
       }
     }
@@ -84,12 +87,12 @@ class Feeder {
 #pragma unroll 1
       for (int i = 0; i < panels * kTokens; i += kAtOnce) {
         if (!has(first + i % kTokens, i / kTokens)) continue;
-        const uint32_t at = to + i / kTokens * 2 * kPanelBytes + i % kTokens * kLineBytes;
+        const uint32_t at = to + i / kTokens * 2 * kPanelBytes + i % kTokens * kSwizzleBytes;
         float values[8];
-        unpack_vector<T>(ptx::load_shared_16_bytes(at), values);
+        unpack_vec<T>(ptx::ld_shared_v4(at), values);
 #pragma unroll
-        for (float &value : values) value = value > 0 ? value + 1 : ptx::exp2(kLog2E * value);
-        ptx::store_shared_16_bytes(at, pack_vector<T>(values));
+        for (float &value : values) value = value > 0 ? value + 1 : ptx::ex2_approx(kLog2E * value);
+        ptx::st_shared_v4(at, pack_vec<T>(values));
       }
     }
   };
@@ -112,7 +115,7 @@ class Feeder {
         stages(segment.pass.geometry.depth),
         count(segment.count),
         has_queries(segment.pass.has_output),
-        ring(ring + chunk_offset(threadIdx.x / 8, threadIdx.x % 8)) {
+        ring(ring + swizzle_128b(threadIdx.x / 8, threadIdx.x % 8)) {
 #pragma unroll 1
     for (int i = 1; i < stages; ++i) copy();
   }
@@ -123,12 +126,12 @@ class Feeder {
       keys.copy(stage(writing) + kPanelBytes, panels, next_first);
       if (has_queries) queries.copy(stage(writing) + 2 * kPanelBytes, panels, next_first);
     }
-    ptx::commit_copies();
+    ptx::cp_async_commit_group();
     next_first += kTokens, writing = writing + 1 == stages ? 0 : writing + 1;
   }
 
   // Waits for this thread's part of the oldest stage.
-  __device__ __forceinline__ void await() const { ptx::await_copies_up_to<MAX_STAGES - 2>(stages - 2); }
+  __device__ __forceinline__ void await() const { ptx::cp_async_wait_group_dynamic<MAX_STAGES - 2>(stages - 2); }
 
   // Turns that part's keys and queries into their features.
   __device__ __forceinline__ void apply_feature(int first) const {

@@ -12,7 +12,7 @@ __device__ __forceinline__ void add_up(const PrefixParams &p, Tile tile) {
   constexpr int kAtOnce = 16;
   const Prefix &prefix = p.prefixes[tile.y];
   const int64_t index = tile.x * PREFIX_THREADS + threadIdx.x;
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   if (!prefix.values || index >= prefix.size) return;
   Real *at = reinterpret_cast<Real *>(prefix.values) + tile.z * p.segments * prefix.size + index;
   Real sum = prefix.start ? reinterpret_cast<const Real *>(prefix.start)[tile.z * prefix.size + index] : 0;

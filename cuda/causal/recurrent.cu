@@ -238,7 +238,7 @@ class Recurrence {
 template <class T, bool kNormalized>
 __device__ __forceinline__ void run(const CausalParams &p, Tile tile) {
   extern __shared__ uint4 memory[];
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   const Segment segment(p, tile);
   const Geometry &geometry = segment.pass.geometry;
   const int end = min((segment.strip + 1) * geometry.turns, geometry.strips);

@@ -14,9 +14,13 @@
 // The planner guarantees widths that are multiples of 8, and series aligned to 16 bytes.
 
 #include "causal/chunks.cuh"
+#include "ptx/barrier.cuh"
+#include "ptx/ldmatrix.cuh"
+#include "ptx/math.cuh"
 #include "ptx/mma.cuh"
 #include "ptx/registers.cuh"
-#include "tile/fours.cuh"
+#include "ptx/shared.cuh"
+#include "tile/vec.cuh"
 
 namespace mxp {
 
@@ -41,18 +45,18 @@ struct Patch {
 
   // Four 8x8 matrices of a panel, from token `16 * half` and chunk `2 * pair` on: tokens first, or chunks first.
   __device__ __forceinline__ uint32_t by_tokens(uint32_t panel, int half, int pair) const {
-    return panel + (chunk_offset(lane % 16, lane / 16) ^ 32 * pair) + 16 * half * kLineBytes;
+    return panel + (swizzle_128b(lane % 16, lane / 16) ^ 32 * pair) + 16 * half * kSwizzleBytes;
   }
 
   __device__ __forceinline__ uint32_t by_chunks(uint32_t panel, int half, int pair) const {
-    return panel + (chunk_offset(lane / 16 * 8 + lane % 8, lane / 8 % 2) ^ 32 * pair) + 16 * half * kLineBytes;
+    return panel + (swizzle_128b(lane / 16 * 8 + lane % 8, lane / 8 % 2) ^ 32 * pair) + 16 * half * kSwizzleBytes;
   }
 
   // The patch's columns of each half's values, transposed: as a second operand by tokens, or as a first by chunks.
   __device__ __forceinline__ void load_values(uint32_t address, uint32_t (&v)[2][4]) const {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      ptx::load_transposed_fragments(v[half], address + 16 * half * kLineBytes);
+      ptx::ldmatrix_trans(v[half], address + 16 * half * kSwizzleBytes);
 #pragma unroll
       for (uint32_t &pair : v[half]) pair = has_ones ? pack<T>(1, 1) : pair;
     }
@@ -68,8 +72,7 @@ struct Patch {
       uint32_t q[2][4], k[2][4];
 #pragma unroll
       for (int half = 0; half < 2; ++half)
-        ptx::load_fragments(q[half], by_tokens(queries, half, pair)),
-            ptx::load_fragments(k[half], by_chunks(keys, half, pair));
+        ptx::ldmatrix(q[half], by_tokens(queries, half, pair)), ptx::ldmatrix(k[half], by_chunks(keys, half, pair));
 #pragma unroll
       for (int i = 0; i < 6; ++i) ptx::mma<T>(scores[i], q[i >= 2], k[i >= 4][i % 2 * 2], k[i >= 4][i % 2 * 2 + 1]);
 #pragma unroll
@@ -111,7 +114,7 @@ struct Patch {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         uint32_t k[4];
-        ptx::load_transposed_fragments(k, by_tokens(keys, half, pair));
+        ptx::ldmatrix_trans(k, by_tokens(keys, half, pair));
 #pragma unroll
         for (int n = 0; n < 2; ++n) ptx::mma<T>(added[n], v[half], k[2 * n], k[2 * n + 1]);
       }
@@ -131,18 +134,18 @@ __device__ __forceinline__ void write_output(const Cursor<T> &out, int thread, u
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       float part[4];
-      unpack_vector<f32>(ptx::load_shared_16_bytes(line + 8 * i * 4 * SHEET_PITCH + thread % 16 * 16), part);
+      unpack_vec<f32>(ptx::ld_shared_v4(line + 8 * i * 4 * SHEET_PITCH + thread % 16 * 16), part);
 #pragma unroll
       for (int j = 0; j < 4; ++j) sums[i][j] += part[j];
-      if (kNormalized) denominators[i] += ptx::load_shared_float(line + 8 * i * 4 * SHEET_PITCH + 4 * 64);
+      if (kNormalized) denominators[i] += ptx::ld_shared_f32(line + 8 * i * 4 * SHEET_PITCH + 4 * 64);
     }
   }
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     const int position = first + 8 * i + thread / 16;
 #pragma unroll
-    for (int j = 0; j < (kNormalized ? 4 : 0); ++j) sums[i][j] *= ptx::reciprocal(denominators[i] + eps);
-    if (position < out.end) store_four(out.at(position), sums[i]);
+    for (int j = 0; j < (kNormalized ? 4 : 0); ++j) sums[i][j] *= ptx::rcp_approx(denominators[i] + eps);
+    if (position < out.end) store_from_f32(out.at(position), sums[i]);
   }
 }
 
@@ -151,8 +154,8 @@ struct Block {
   const Segment &segment;
   const Pass &pass = segment.pass;
   const uint32_t ring;
-  const int down = ptx::keep_uniform(pass.geometry.down), across = pass.geometry.across,
-            stages = ptx::keep_uniform(pass.geometry.depth);
+  const int down = ptx::warp_uniform(pass.geometry.down), across = pass.geometry.across,
+            stages = ptx::warp_uniform(pass.geometry.depth);
   const int first_col = segment.strip * across * PATCH_COLS;
   const uint32_t stage_bytes = (1 + 2 * down) * PANEL_BYTES, sheets = ring + stages * stage_bytes;
 
@@ -177,7 +180,7 @@ struct Block {
     for (int first = 0; first < segment.count + CHUNK_TOKENS; first += CHUNK_TOKENS) {
       feeder.await();
       if (kNormalized) feeder.apply_feature(first);
-      ptx::sync_block();
+      ptx::barrier_sync();
       feeder.copy();
       if (has_output && first > 0 && out_col < end_col)
         write_output<T, kNormalized>(out, threadIdx.x, sheet(first - CHUNK_TOKENS, 0), down, first - CHUNK_TOKENS, eps);
@@ -187,11 +190,11 @@ struct Block {
   // `warp` counts from the first that multiplies. Another pass of the launch may have needed more than this one does.
   template <class T, bool kNormalized>
   __device__ __forceinline__ void multiply(int warp, Place *places) const {
-    const int row = ptx::keep_uniform(warp % down), col = ptx::keep_uniform(warp / down),
-              count = ptx::keep_uniform(segment.count);
+    const int row = ptx::warp_uniform(warp % down), col = ptx::warp_uniform(warp / down),
+              count = ptx::warp_uniform(segment.count);
     if (col >= across + kNormalized) {
 #pragma unroll 1
-      for (int first = 0; first < count + CHUNK_TOKENS; first += CHUNK_TOKENS) ptx::sync_block();
+      for (int first = 0; first < count + CHUNK_TOKENS; first += CHUNK_TOKENS) ptx::barrier_sync();
       return;
     }
     Patch<T> patch{col % 4, kNormalized && col == across};
@@ -204,7 +207,7 @@ struct Block {
         4 * (patch.lane / 4 * SHEET_PITCH + (patch.has_ones ? 64 : col * PATCH_COLS) + patch.lane % 4 * 2);
     uint32_t stage = ring;
     for (int first = 0; first < count; first += CHUNK_TOKENS, advance(stage)) {
-      ptx::sync_block();
+      ptx::barrier_sync();
       if (pass.has_output) {
         float sums[4][4] = {};
         patch.multiply(key_panel(stage, row) + PANEL_BYTES, key_panel(stage, row), stage, sums);
@@ -212,13 +215,12 @@ struct Block {
         for (int i = 0; i < 8; ++i) {
           const int token = i / 4 * 16 + i % 2 * 8, n = i / 2 % 2;
           const uint32_t to = sheet(first, row) + corner + 4 * (token * SHEET_PITCH + 8 * n);
-          if (n == 0 || !patch.has_ones)
-            ptx::store_shared_floats(to, sums[i / 2][i % 2 * 2], sums[i / 2][i % 2 * 2 + 1]);
+          if (n == 0 || !patch.has_ones) ptx::st_shared_v2(to, sums[i / 2][i % 2 * 2], sums[i / 2][i % 2 * 2 + 1]);
         }
       }
       patch.update(key_panel(stage, row), stage);
     }
-    ptx::sync_block();
+    ptx::barrier_sync();
     const Place end = places[(threadIdx.x - MOVERS) / 32];
     if (!end.exists()) return;
     patch.for_each([&](float value, int i, int j) {
@@ -231,11 +233,11 @@ struct Block {
 template <class T, bool kNormalized>
 __device__ __forceinline__ void run(const CausalParams &p, Tile tile) {
   extern __shared__ __align__(128) uint8_t memory[];
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   const Segment segment(p, tile);
   if (segment.strip >= segment.pass.geometry.strips) return;
-  const Block block{segment, segment.pass, ptx::shared_address(memory) + CHUNKED_HEAD_BYTES};
-  const int warp = ptx::keep_uniform(threadIdx.x / 32) - MOVERS / 32;
+  const Block block{segment, segment.pass, ptx::smem_address(memory) + CHUNKED_HEAD_BYTES};
+  const int warp = ptx::warp_uniform(threadIdx.x / 32) - MOVERS / 32;
   // Where each patch goes waits in shared memory, which spares the registers.
   static_assert(sizeof(Place) * (CHUNKED_THREADS - MOVERS) / 32 <= CHUNKED_HEAD_BYTES);
   warp < 0 ? block.move<T, kNormalized>() : block.multiply<T, kNormalized>(warp, reinterpret_cast<Place *>(memory));

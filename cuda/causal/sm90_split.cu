@@ -8,6 +8,12 @@
 // The planner guarantees the plain form, widths that are multiples of 8, and series aligned to 16 bytes.
 
 #include "causal/strip.cuh"
+#include "ptx/barrier.cuh"
+#include "ptx/cp_async.cuh"
+#include "ptx/ldmatrix.cuh"
+#include "ptx/registers.cuh"
+#include "ptx/shared.cuh"
+#include "ptx/wgmma.cuh"
 
 namespace mxp {
 
@@ -45,7 +51,7 @@ __device__ __forceinline__ void start_product(Multiply multiply) {
   ptx::wgmma_fence();
 #pragma unroll
   for (int i = 0; i < 6 * kSteps; ++i) multiply(kLeft[i / kSteps], kRight[i / kSteps], i % kSteps, i > 0);
-  ptx::wgmma_commit();
+  ptx::wgmma_commit_group();
 }
 
 // A thread takes four values of every eighth token, and splits what it fetched itself.
@@ -69,19 +75,19 @@ __device__ __forceinline__ void move(const Segment &segment, Memory<kPanels> mem
       const float *from = cursor.at(first + line) + offset;
 #pragma unroll
       for (int i = 0; i < 8; ++i, from += 8 * cursor.stride)
-        ptx::copy_async_or_zeros(fetched(panel, i), from, there && cursor.has(first + line + 8 * i));
+        ptx::cp_async_zfill(fetched(panel, i), from, there && cursor.has(first + line + 8 * i));
     }
-    ptx::commit_copies();
+    ptx::cp_async_commit_group();
   };
   fetch(0);
   for (int first = 0; first < segment.count; first += WGMMA_TOKENS) {
-    ptx::await_copies<0>();
-    ptx::sync_block();
+    ptx::cp_async_wait_group<0>();
+    ptx::barrier_sync();
 #pragma unroll 1
     for (int panel = 0; panel < 1 + 2 * kPanels; ++panel) {
       float four[8][4];
 #pragma unroll
-      for (int i = 0; i < 8; ++i) unpack_vector<f32>(ptx::load_shared_16_bytes(fetched(panel, i)), four[i]);
+      for (int i = 0; i < 8; ++i) unpack_vec<f32>(ptx::ld_shared_v4(fetched(panel, i)), four[i]);
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
         uint32_t pieces[3][2];
@@ -91,17 +97,17 @@ __device__ __forceinline__ void move(const Segment &segment, Memory<kPanels> mem
 #pragma unroll
         for (int piece = 0; piece < 3; ++piece) {
           const uint32_t to =
-              memory.stage(piece) + panel * kPanel + chunk_offset(line, col / 8) + 8 * i * kLineBytes + col % 8 * 2;
-          ptx::store_shared_floats(to, __uint_as_float(pieces[piece][0]), __uint_as_float(pieces[piece][1]));
+              memory.stage(piece) + panel * kPanel + swizzle_128b(line, col / 8) + 8 * i * kSwizzleBytes + col % 8 * 2;
+          ptx::st_shared_v2(to, __uint_as_float(pieces[piece][0]), __uint_as_float(pieces[piece][1]));
         }
       }
     }
-    ptx::fence_async();
-    ptx::sync_block();
+    ptx::fence_proxy_async();
+    ptx::barrier_sync();
     fetch(first + WGMMA_TOKENS);
   }
-  ptx::await_copies<0>();
-  ptx::sync_block();
+  ptx::cp_async_wait_group<0>();
+  ptx::barrier_sync();
 }
 
 template <int kPanels>
@@ -113,7 +119,7 @@ __device__ __forceinline__ void find_output(Strip<kPanels> &strip, Memory<kPanel
 #pragma unroll
   for (int panel = 0; panel < kPanels; ++panel) {
     // Keeps the compiler from splitting both panels at once, for which there are no registers.
-    ptx::pin(strip.state);
+    ptx::wgmma_fence_operand(strip.state);
     uint32_t pieces[4][3][4];
     float part[32] = {};
 #pragma unroll
@@ -122,8 +128,8 @@ __device__ __forceinline__ void find_output(Strip<kPanels> &strip, Memory<kPanel
       ptx::wgmma<bf16>(part, pieces[i][left], strip.queries(memory.stage(right), 4 * panel + i), add);
     });
     if (panel == 0) {
-      ptx::wgmma_wait<1>();
-      ptx::pin(scores);
+      ptx::wgmma_wait_group<1>();
+      ptx::wgmma_fence_operand(scores);
       strip.mask(scores);
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -131,23 +137,23 @@ __device__ __forceinline__ void find_output(Strip<kPanels> &strip, Memory<kPanel
         split_fragment(scores + 8 * i, words);
 #pragma unroll
         for (int piece = 0; piece < 3; ++piece)
-          ptx::store_fragments(memory.scores(piece) + strip.score_offset(i), words[piece]);
+          ptx::stmatrix(memory.scores(piece) + strip.score_offset(i), words[piece]);
       }
-      ptx::fence_async();
+      ptx::fence_proxy_async();
     }
-    ptx::wgmma_wait<0>();
-    ptx::pin(part);
+    ptx::wgmma_wait_group<0>();
+    ptx::wgmma_fence_operand(part);
 #pragma unroll
     for (int i = 0; i < 32; ++i) out[i] += part[i];
   }
-  ptx::sync_warps<1, 128>();
+  ptx::named_barrier_sync<1, 128>();
   float part[32] = {};
   start_product<4>([&](int left, int right, int i, bool add) {
     ptx::wgmma<bf16, true, false>(part, strip.values_by_token(memory.stage(left), i),
-                                  ptx::describe_tile(memory.scores(right)) + 2 * i, add);
+                                  ptx::gmma_desc_k_major(memory.scores(right)) + 2 * i, add);
   });
-  ptx::wgmma_wait<0>();
-  ptx::pin(part);
+  ptx::wgmma_wait_group<0>();
+  ptx::wgmma_fence_operand(part);
 #pragma unroll
   for (int i = 0; i < 32; ++i) out[i] += part[i];
 }
@@ -159,27 +165,27 @@ __device__ __forceinline__ void multiply(const Segment &segment, Memory<kPanels>
   const int token = strip.lane % 4 * 2, col = 64 * segment.strip + 16 * warp + strip.lane / 4;
   const Cursor<float> output = segment.cursor<float>(segment.pass.out, col);
   const int width = segment.pass.value.width - col;
-  const bool has_output = ptx::keep_uniform(segment.pass.has_output);
+  const bool has_output = ptx::warp_uniform(segment.pass.has_output);
   strip.run(segment, [&](int first) {
-    ptx::sync_block();
-    ptx::sync_block();
+    ptx::barrier_sync();
+    ptx::barrier_sync();
     // An address that the compiler takes to be new, or it would keep every descriptor in a register.
-    memory.base = ptx::keep_uniform(memory.base);
+    memory.base = ptx::warp_uniform(memory.base);
     float out[32] = {}, added[32 * kPanels] = {};
     if (has_output) find_output(strip, memory, out);
     start_product<4>([&](int left, int right, int i, bool add) {
       ptx::wgmma<bf16, true, true>(added, strip.values_by_token(memory.stage(left), i),
                                    strip.keys_by_token(memory.stage(right), i), add);
     });
-    const int tokens = ptx::keep(has_output ? output.end - first - token : 0);
-    float *to = ptx::keep(output.at(first + token));
+    const int tokens = ptx::keep_in_register(has_output ? output.end - first - token : 0);
+    float *to = ptx::keep_in_register(output.at(first + token));
 #pragma unroll
     for (int i = 0; i < 32; ++i) {
       const int row = i / 4 * 8 + i % 2, later = i / 2 % 2 * 8;
       if (row < tokens && later < width) (i % 2 ? to + output.stride : to)[later] = out[i];
       if (i % 4 == 3) to += 8 * output.stride;
     }
-    ptx::wgmma_wait<0>();
+    ptx::wgmma_wait_group<0>();
     strip.add(added);
   });
 }
@@ -187,11 +193,11 @@ __device__ __forceinline__ void multiply(const Segment &segment, Memory<kPanels>
 template <int kPanels>
 __device__ __forceinline__ void run(const CausalParams &p, Tile tile) {
   extern __shared__ __align__(1024) uint8_t bytes[];
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   const Segment segment(p, tile);
   if (segment.strip >= segment.pass.geometry.strips) return;
-  const Memory<kPanels> memory{ptx::shared_address(bytes)};
-  const int warp = ptx::keep_uniform(threadIdx.x / 32) - MOVERS / 32;
+  const Memory<kPanels> memory{ptx::smem_address(bytes)};
+  const int warp = ptx::warp_uniform(threadIdx.x / 32) - MOVERS / 32;
   warp < 0 ? move(segment, memory) : multiply(segment, memory, warp);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "causal/chunks.cuh"
-#include "ptx/hopper.cuh"
+#include "ptx/barrier.cuh"
 #include "ptx/registers.cuh"
 #include "ptx/wgmma.cuh"
 
@@ -19,19 +19,19 @@ struct Strip {
 
   // Each describes 16 values of a product's depth, the `i`th such.
   static __device__ __forceinline__ uint64_t keys(uint32_t stage, int i) {
-    return ptx::describe_tile(stage + (1 + i / 4 * 2) * kPanel) + 2 * (i % 4);
+    return ptx::gmma_desc_k_major(stage + (1 + i / 4 * 2) * kPanel) + 2 * (i % 4);
   }
   static __device__ __forceinline__ uint64_t queries(uint32_t stage, int i) { return keys(stage + kPanel, i); }
   static __device__ __forceinline__ uint64_t values_by_token(uint32_t stage, int i) {
-    return ptx::describe_transposed_tile(stage, kPanel) + 128 * i;
+    return ptx::gmma_desc_mn_major(stage, kPanel) + 128 * i;
   }
   static __device__ __forceinline__ uint64_t keys_by_token(uint32_t stage, int i) {
-    return ptx::describe_transposed_tile(stage + kPanel, 2 * kPanel) + 128 * i;
+    return ptx::gmma_desc_mn_major(stage + kPanel, 2 * kPanel) + 128 * i;
   }
 
   // Where a warp's sums of keys `16 * i` on go in the scores' panel.
   __device__ __forceinline__ uint32_t score_offset(int i) const {
-    return chunk_offset(16 * warp + lane % 16, 2 * i + lane / 16);
+    return swizzle_128b(16 * warp + lane % 16, 2 * i + lane / 16);
   }
 
   __device__ __forceinline__ void mask(float (&scores)[32]) const {
@@ -42,7 +42,7 @@ struct Strip {
 
   // Tensor cores cut sums off, so each chunk's terms are added to the state apart.
   __device__ __forceinline__ void add(float (&added)[32 * kPanels]) {
-    ptx::pin(added);
+    ptx::wgmma_fence_operand(added);
 #pragma unroll
     for (int i = 0; i < 32 * kPanels; ++i) state[i] += added[i];
   }
@@ -58,11 +58,11 @@ struct Strip {
   // Calls take(first) for each chunk, between reading the state and writing it.
   template <class Take>
   __device__ __forceinline__ void run(const Segment &segment, Take take) {
-    const int first_col = 64 * segment.strip, count = ptx::keep_uniform(segment.count);
+    const int first_col = 64 * segment.strip, count = ptx::warp_uniform(segment.count);
     const StateView<float> start = segment.state_in<float>(), last = segment.state_out<float>();
     if (start.matrix) for_each([&](float &value, int row, int col) { value = start.read(row, first_col + col); });
     for (int first = 0; first < count; first += WGMMA_TOKENS) take(first);
-    ptx::sync_block();
+    ptx::barrier_sync();
     if (!last.matrix) return;
     for_each([&](float value, int row, int col) {
       if (float *at = last.at(row, first_col + col)) *at = value;

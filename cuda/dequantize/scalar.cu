@@ -9,7 +9,7 @@ namespace mxp {
 template <class T>
 __device__ __forceinline__ void dequantize(const DequantizeParams &p, Tile tile) {
   __shared__ Codebook codebook;
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   codebook.fill(p.weight);
   const Pieces<T, 1> pieces(p, tile);
   if (!pieces.has(0, 1)) return;

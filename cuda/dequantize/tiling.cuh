@@ -3,6 +3,7 @@
 
 #include "params/dequantize.h"
 #include "tile/kernel.cuh"
+#include "tile/vec.cuh"
 #include "tile/weight.cuh"
 
 namespace mxp {

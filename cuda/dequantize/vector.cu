@@ -39,7 +39,7 @@ __device__ __forceinline__ void decode(const Pieces<T, kValues> &pieces, const C
     codes[i].decode(codebook, matrix.p.codes, scales[i], decoded);
     T *out = pieces.out(first + i);
     if (values == kValues) {
-      ptx::store_16_bytes(out, pack_vector<T>(decoded));
+      ptx::st_global_v4(out, pack_vec<T>(decoded));
       continue;
     }
 #pragma unroll
@@ -51,9 +51,9 @@ __device__ __forceinline__ void decode(const Pieces<T, kValues> &pieces, const C
 
 template <class T, bool kNibbles>
 __device__ __forceinline__ void dequantize(const DequantizeParams &p, Tile tile) {
-  constexpr int kValues = kVector<T>;
+  constexpr int kValues = kVecSize<T>;
   __shared__ Codebook codebook;
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   codebook.fill(p.weight);
   const Pieces<T, kValues> pieces(p, tile);
   if (pieces.has(DEQUANTIZE_UNROLL - 1, kValues))

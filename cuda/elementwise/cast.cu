@@ -3,6 +3,7 @@
 
 #include "params/elementwise.h"
 #include "tile/encodings.cuh"
+#include "tile/rows.cuh"
 
 namespace mxp {
 
@@ -11,15 +12,15 @@ __device__ __forceinline__ void cast(const CastParams &p, Tile tile) {
   // Runs of 16 bytes would make the code for two 8-bit types twice as long.
   constexpr int kWidest = sizeof(From) > sizeof(To) ? sizeof(From) : sizeof(To), N = kWidest == 1 ? 8 : 16 / kWidest;
   using Real = std::conditional_t<kWidest == 8, f64, f32>;
-  const Lane<N> lane(p.walk, tile);
-  ptx::await_earlier_kernels();
+  const RowSlice<N> lane(p.walk, tile);
+  ptx::griddepcontrol_wait();
   auto runs = lane.template load<From>(row_of<From>(p.x, lane.row));
   const Real scale = p.scale.at ? *p.scale.at : p.scale.value;
   // Rolled up where the conversions are long.
 #pragma unroll(sizeof(From) == 1 || sizeof(To) == 1 ? 1 : RUNS_AT_ONCE)
   for (int i = 0; i < RUNS_AT_ONCE; ++i) {
     Real values[N];
-    Run<From, N> run = runs.at[0];
+    Vec<From, N> run = runs.at[0];
 #pragma unroll
     for (int other = 1; other < RUNS_AT_ONCE; ++other) {
       if (i == other) run = runs.at[other];

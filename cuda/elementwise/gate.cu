@@ -14,8 +14,8 @@ __device__ __forceinline__ RealOf<T> sigmoid_for(RealOf<T> x) {
 
 template <class T>
 __device__ __forceinline__ void silu(const GateParams &p, Tile tile) {
-  const Lane<kVector<T>> lane(p.walk, tile);
-  ptx::await_earlier_kernels();
+  const RowSlice<kVecSize<T>> lane(p.walk, tile);
+  ptx::griddepcontrol_wait();
   const auto gate = lane.template load<T>(row_of<T>(p.gate, lane.row)),
              up = lane.template load<T>(row_of<T>(p.up, lane.row));
   lane.store(row_of<T>(p.out, lane.row),
@@ -25,14 +25,14 @@ __device__ __forceinline__ void silu(const GateParams &p, Tile tile) {
 template <class T>
 __device__ __forceinline__ void gpt_oss(const GateParams &p, Tile tile) {
   using Real = RealOf<T>;
-  constexpr int N = kVector<T>;
+  constexpr int N = kVecSize<T>;
   constexpr Real kLimit = GPT_OSS_LIMIT, kAlpha = GPT_OSS_ALPHA;
-  const Lane<N> lane(p.walk, tile);
-  ptx::await_earlier_kernels();
-  Run<T> pairs[RUNS_AT_ONCE][2];
+  const RowSlice<N> lane(p.walk, tile);
+  ptx::griddepcontrol_wait();
+  Vec<T> pairs[RUNS_AT_ONCE][2];
 #pragma unroll
   for (int i = 0; i < 2 * RUNS_AT_ONCE; ++i)
-    pairs[i / 2][i % 2] = Run<T>::load(row_of<T>(p.gate, lane.row) + 2 * (lane.col + i / 2 * lane.step) + i % 2 * N,
+    pairs[i / 2][i % 2] = Vec<T>::load(row_of<T>(p.gate, lane.row) + 2 * (lane.col + i / 2 * lane.step) + i % 2 * N,
                                        2 * lane.count(i / 2) - i % 2 * N);
   lane.store(row_of<T>(p.out, lane.row), [&](int i, int j) {
     const Real gate = pairs[i][2 * j / N].real(2 * j % N), up = pairs[i][2 * j / N].real(2 * j % N + 1);

@@ -7,8 +7,8 @@ namespace mxp {
 
 template <class Bits>
 __device__ __forceinline__ void gather(const GatherParams &p, Tile tile) {
-  const Lane<kVector<Bits>> lane(p.walk, tile);
-  ptx::await_earlier_kernels();
+  const RowSlice<kVecSize<Bits>> lane(p.walk, tile);
+  ptx::griddepcontrol_wait();
   if (lane.cols == 0) return;
   const int64_t source = p.indices ? p.indices[lane.row] : lane.row;
   decltype(lane.template load<Bits>(nullptr)) runs;

@@ -2,10 +2,14 @@
 #pragma once
 
 #include "gemm/tiles.cuh"
-#include "ptx/cluster.cuh"
+#include "ptx/cp_async.cuh"
+#include "ptx/mbarrier.cuh"
 #include "ptx/registers.cuh"
-#include "ptx/tensor_map.cuh"
-#include "tile/ring.cuh"
+#include "ptx/shared.cuh"
+#include "ptx/tensormap.cuh"
+#include "ptx/tma.cuh"
+#include "ptx/warp.cuh"
+#include "tile/pipeline.cuh"
 
 namespace mxp {
 
@@ -24,25 +28,25 @@ static_assert(sizeof(Control) <= HOPPER_CONTROL_BYTES);
 
 // What every warp knows. A stage holds a step of A and then of B.
 template <bool kFp8>
-struct Pipeline {
+struct Mainloop {
   static constexpr int kSize = kFp8 ? 1 : 2, kStepDepth = STEP_BYTES / kSize;
 
   const HopperParams &p;
   const Gemm &gemm;
   const Tiling &tiling;
   Control &control;
-  Ring stages, works;
+  Pipeline stages, works;
 
-  static __device__ __forceinline__ Pipeline at(const HopperParams &p, uint8_t *memory) {
+  static __device__ __forceinline__ Mainloop at(const HopperParams &p, uint8_t *memory) {
     const auto &[gemm, tiling, count, run_steps] = p.common;
     const int stage_bytes = (tiling.rows + tiling.cols) * STEP_BYTES;
     Control &control = *reinterpret_cast<Control *>(memory + count * stage_bytes + GEMM_WARPS * PATCH_BYTES);
-    const uint32_t barriers = ptx::shared_address(control.barriers);
+    const uint32_t barriers = ptx::smem_address(control.barriers);
     return {p,
             gemm,
             tiling,
             control,
-            {ptx::shared_address(memory), barriers + 16 * HOPPER_WORKS, count, stage_bytes},
+            {ptx::smem_address(memory), barriers + 16 * HOPPER_WORKS, count, stage_bytes},
             {0, barriers, HOPPER_WORKS, 0}};
   }
 
@@ -55,7 +59,7 @@ struct Pipeline {
 
   // The current stage's scales: one for each row of A, and then one for each block of B's columns.
   __device__ __forceinline__ uint32_t scales() const {
-    return ptx::shared_address(&control) + HOPPER_CONTROL_BYTES + stages.stage * HOPPER_SCALE_BYTES;
+    return ptx::smem_address(&control) + HOPPER_CONTROL_BYTES + stages.stage * HOPPER_SCALE_BYTES;
   }
 
   // A barrier for the block, or for a pair, must follow.
@@ -68,29 +72,29 @@ struct Pipeline {
   template <class Visit>
   __device__ __forceinline__ void for_each_work(Visit visit) {
     for (;; works.advance()) {
-      works.await_full();
+      works.consumer_wait();
       const Work &work = control.works[works.stage];
-      const int steps = ptx::keep_uniform(work.exists ? work.steps(kStepDepth) : -1);
+      const int steps = ptx::warp_uniform(work.exists ? work.steps(kStepDepth) : -1);
       if (steps < 0) return;
       visit(work, steps);
-      ptx::barrier_arrive(works.empty());
+      ptx::mbarrier_arrive(works.empty_barrier());
     }
   }
 
   // `found` is what the first `advance` said, which a batch has already asked.
   __device__ __forceinline__ void schedule(Schedule &schedule, bool found) {
-    ptx::await_earlier_kernels();
+    ptx::griddepcontrol_wait();
     if (gemm.grouping != Grouping::Batch) found = schedule.advance();
     for (const int lane = threadIdx.x % 32;; works.advance(), found = schedule.advance()) {
       Work &work = control.works[works.stage];
-      works.await_empty();
+      works.producer_acquire();
       if (lane == 0) work.exists = false;
       if (lane == 0 && found) {
         schedule.describe(work);
         if (p.operands_mapped) work.maps = p.maps;
       }
       if (found && p.own_maps) map_listed_group(work, schedule.group);
-      if (lane == 0) ptx::barrier_arrive(works.full());
+      if (lane == 0) ptx::mbarrier_arrive(works.full_barrier());
       if (!found) return;
     }
   }
@@ -103,17 +107,17 @@ struct Pipeline {
           (gemm.a.transposed ? work.a.line : work.first_depth) | (gemm.b.transposed ? 0 : work.first_depth);
       int mapped = work.maps && starts * kSize % 16 == 0 ? steps : 0;
       if (gemm.grouping == Grouping::Depth) mapped = min(mapped, static_cast<int>(work.depth / kStepDepth));
-      mapped = ptx::keep_uniform(mapped);
+      mapped = ptx::warp_uniform(mapped);
       if (mapped > 0) copy_by_map(work, side, mapped);
       for (int step = mapped; step < steps; ++step, stages.advance()) {
-        stages.await_empty();
+        stages.producer_acquire();
 #pragma unroll 1
         for (int i = 0; i < 2; ++i) {
           copy_step(stages.buffer() + i * b_offset(), i ? work.b : work.a, (i ? gemm.b : gemm.a).transposed, kSize,
                     work.depth, step, threadIdx.x % 64, 64);
         }
-        publish_copies();
-        release(stages.full());
+        cp_async_wait_and_fence();
+        warp_arrive(stages.full_barrier());
       }
     });
   }
@@ -129,17 +133,17 @@ struct Pipeline {
       const float *a = work.a.scales + lane * work.a.scale_line_stride,
                   *b = work.b.scales + lane * work.b.scale_line_stride;
       for (int step = 0; step < steps; ++step, stages.advance()) {
-        stages.await_empty();
+        stages.producer_acquire();
 #pragma unroll
         for (int i = 0; i < GEMM_ROWS / 32; ++i) {
-          if (lane + 32 * i < rows) ptx::copy_word_async(scales() + 4 * (lane + 32 * i), a + i * next_rows);
+          if (lane + 32 * i < rows) ptx::cp_async_b32(scales() + 4 * (lane + 32 * i), a + i * next_rows);
         }
-        if (lane * SCALE_BLOCK < cols) ptx::copy_word_async(scales() + 4 * (GEMM_ROWS + lane), b);
-        ptx::barrier_arrive_after_copies(stages.full());
+        if (lane * SCALE_BLOCK < cols) ptx::cp_async_b32(scales() + 4 * (GEMM_ROWS + lane), b);
+        ptx::cp_async_mbarrier_arrive(stages.full_barrier());
         a += work.a.scale_depth_stride, b += work.b.scale_depth_stride;
       }
     });
-    publish_copies();
+    cp_async_wait_and_fence();
   }
 
  private:
@@ -155,7 +159,7 @@ struct Pipeline {
       const int64_t cols = transposed ? lines : group.k, rows = transposed ? group.k : lines;
       if (group.k == 0 || (reinterpret_cast<uintptr_t>(base) | pitch) % 16 != 0 || pitch < cols * kSize || pitch >> 40)
         return;
-      ptx::remake_tensor_map(maps + side, p.maps[side], &control.scratch, base, cols, rows, pitch);
+      ptx::tensormap_replace(maps + side, p.maps[side], &control.scratch, base, cols, rows, pitch);
     }
     if (threadIdx.x % 32 == 0) work.maps = maps;
   }
@@ -164,23 +168,23 @@ struct Pipeline {
   __device__ __forceinline__ void copy_by_map(const Work &work, int side, int steps) {
     const Slab &slab = side ? work.b : work.a;
     const TensorMap *map =
-        reinterpret_cast<const TensorMap *>(__shfl_sync(kWholeWarp, reinterpret_cast<uintptr_t>(work.maps + side), 0));
-    const int line = ptx::keep_uniform(slab.line), matrix = ptx::keep_uniform(slab.matrix);
+        reinterpret_cast<const TensorMap *>(__shfl_sync(kFullMask, reinterpret_cast<uintptr_t>(work.maps + side), 0));
+    const int line = ptx::warp_uniform(slab.line), matrix = ptx::warp_uniform(slab.matrix);
     const int lines = p.copied_lines[side], box = p.box_lines[side];
     const int shared = side ? tiling.row_pair_shift : tiling.col_pair_shift;
     const bool transposed = (side ? gemm.b : gemm.a).transposed;
-    const uint64_t policy = side && p.b_read_once ? ptx::kEvictFirst : ptx::kEvictNormally;
-    if (p.own_maps) ptx::acquire_tensor_map(map);
-    for (int depth = ptx::keep_uniform(work.first_depth); steps > 0; --steps, depth += kStepDepth, stages.advance()) {
-      stages.await_empty();
-      if (ptx::elect_one()) {
-        ptx::barrier_arrive_expecting(stages.full(), lines * STEP_BYTES);
+    const uint64_t policy = side && p.b_read_once ? ptx::kEvictFirst : ptx::kEvictNormal;
+    if (p.own_maps) ptx::tensormap_fence_acquire(map);
+    for (int depth = ptx::warp_uniform(work.first_depth); steps > 0; --steps, depth += kStepDepth, stages.advance()) {
+      stages.producer_acquire();
+      if (ptx::elect_one_sync()) {
+        ptx::mbarrier_arrive_expect_tx(stages.full_barrier(), lines * STEP_BYTES);
 #pragma unroll 1
         for (int at = (blockIdx.x & shared) * box; at < lines; at += box << shared) {
           const uint32_t to = stages.buffer() + side * b_offset() + at * STEP_BYTES;
           const int x = transposed ? line + at : depth, y = transposed ? depth : line + at;
-          shared ? ptx::copy_tile_to_pair(to, map, x, y, matrix, stages.full(), policy)
-                 : ptx::copy_tile(to, map, x, y, matrix, stages.full(), policy);
+          shared ? ptx::tma_load_3d_multicast(to, map, x, y, matrix, stages.full_barrier(), policy)
+                 : ptx::tma_load_3d(to, map, x, y, matrix, stages.full_barrier(), policy);
         }
       }
       __syncwarp();

@@ -12,24 +12,24 @@ MXP_KERNEL(reduce, ReduceParams, REDUCE_THREADS, 4) {
   const Gemm &gemm = p.gemm;
   const Tile tile = this_tile(first);
   const int64_t group = tile.z, row = tile.y * REDUCE_ROWS, col = tile.x * REDUCE_COLS + threadIdx.x % kLanes * 4;
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   if (col >= gemm.output.cols) return;
   const auto read = [&](const int (&lines)[4], float (&out)[4][4]) {
-    Finisher::for_each_of(out, [](float &sum, int, int) { sum = 0; });
+    for_each_4x4(out, [](float &sum, int, int) { sum = 0; });
     const float *from = p.sums + (group * p.parts * gemm.m + row) * p.pitch + col;
 #pragma unroll 4
     for (int part = 0; part < p.parts; ++part, from += gemm.m * p.pitch) {
       float values[4][4];
 #pragma unroll
-      for (int i = 0; i < 4; ++i) load_four(from + lines[i] * p.pitch, values[i]);
-      Finisher::for_each_of(out, [&](float &sum, int i, int j) { sum += values[i][j]; });
+      for (int i = 0; i < 4; ++i) load_as_f32(from + lines[i] * p.pitch, values[i]);
+      for_each_4x4(out, [&](float &sum, int i, int j) { sum += values[i][j]; });
     }
   };
   const Output output =
       output_at(gemm.epilogue, gemm.output, group * gemm.y_group_stride, group * gemm.c_group_stride, 0, 0, 0);
   const RowTile rows{group, row, static_cast<int>(min(gemm.m - row, int64_t{REDUCE_ROWS}))};
-  Finisher::of(gemm.epilogue, output, group)
-      .finish_columns(rows, threadIdx.x / kLanes, REDUCE_THREADS / kLanes, col, read);
+  EpilogueOp::of(gemm.epilogue, output, group)
+      .store_columns(rows, threadIdx.x / kLanes, REDUCE_THREADS / kLanes, col, read);
 }
 
 }  // namespace mxp

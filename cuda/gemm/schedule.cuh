@@ -34,7 +34,7 @@ struct Work {
 
   __device__ __forceinline__ bool is_empty() const { return a.lines == 0 || b.lines == 0; }
   __device__ __forceinline__ int steps(int step_depth) const { return (depth + step_depth - 1) / step_depth; }
-  __device__ __forceinline__ Finisher finisher(const Epilogue &epilogue) const {
+  __device__ __forceinline__ EpilogueOp epilogue_op(const Epilogue &epilogue) const {
     return {epilogue, output, 0, alpha, beta};
   }
 };
@@ -163,17 +163,18 @@ class Schedule {
 
   __device__ __forceinline__ bool search(int64_t index, int64_t &within) {
     int owner;
-    while ((owner = __ffs(__ballot_sync(kWholeWarp, index < end_tile)) - 1) < 0) {
+    while ((owner = __ffs(__ballot_sync(kFullMask, index < end_tile)) - 1) < 0) {
       if ((window += 32) > p.groups.count) return false;
-      if (p.grouping != Grouping::List) span = read_spans(p.groups, window, __shfl_sync(kWholeWarp, span.end, 31));
+      if (p.grouping != Grouping::List) span = read_spans(p.groups, window, __shfl_sync(kFullMask, span.end, 31));
       const Group mine = group_at(window + threadIdx.x % 32, span);
       const int64_t tiles = tiles_of(mine.m, mine.n);
-      end_tile = __shfl_sync(kWholeWarp, end_tile, 31) + scan_warp(tiles, [](int64_t a, int64_t b) { return a + b; });
+      end_tile =
+          __shfl_sync(kFullMask, end_tile, 31) + warp_inclusive_scan(tiles, [](int64_t a, int64_t b) { return a + b; });
       first_tile = end_tile - tiles;
     }
-    within = index - __shfl_sync(kWholeWarp, first_tile, owner);
-    group = group_at(window + owner,
-                     {__shfl_sync(kWholeWarp, span.start, owner), __shfl_sync(kWholeWarp, span.end, owner)});
+    within = index - __shfl_sync(kFullMask, first_tile, owner);
+    group =
+        group_at(window + owner, {__shfl_sync(kFullMask, span.start, owner), __shfl_sync(kFullMask, span.end, owner)});
     return true;
   }
 
@@ -213,7 +214,7 @@ static_assert(sizeof(Desk) <= WORK_BYTES);
 template <class Multiply>
 __device__ __forceinline__ void for_each_work(const GemmParams &p, Desk &desk, Multiply multiply) {
   auto &[work, parked] = desk;
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   if (threadIdx.x == 0) parked = {};
   __syncwarp();
   for (;;) {

@@ -5,7 +5,7 @@
 // speed.
 
 #include "gemm/schedule.cuh"
-#include "ptx/registers.cuh"
+#include "ptx/math.cuh"
 
 namespace mxp {
 
@@ -85,14 +85,13 @@ __device__ __forceinline__ void multiply(const GemmParams &p) {
         float left[2][4], right[2][4];
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
-          unpack_vector<f32>(reinterpret_cast<const uint4 &>(a_steps[side][depth][row + 4 * half]), left[half]);
-          unpack_vector<f32>(reinterpret_cast<const uint4 &>(b_steps[side][depth][col + PLAIN_COLS / 2 * half]),
-                             right[half]);
+          unpack_vec<f32>(reinterpret_cast<const uint4 &>(a_steps[side][depth][row + 4 * half]), left[half]);
+          unpack_vec<f32>(reinterpret_cast<const uint4 &>(b_steps[side][depth][col + PLAIN_COLS / 2 * half]),
+                          right[half]);
         }
 #pragma unroll
         for (int q = 0; q < 4; ++q)
-          Finisher::for_each_of(sums[q],
-                                [&](float &sum, int i, int j) { sum = fmaf(left[q / 2][i], right[q % 2][j], sum); });
+          for_each_4x4(sums[q], [&](float &sum, int i, int j) { sum = fmaf(left[q / 2][i], right[q % 2][j], sum); });
       }
     }
     // Rolled up, to keep one copy of the epilogue. nvcc 13.0 drops sums if the quarters shift along by `memcpy`.
@@ -100,13 +99,13 @@ __device__ __forceinline__ void multiply(const GemmParams &p) {
     for (int q = 0; q < 4; ++q) {
       const int first = row + q / 2 * 4;
       const auto read = [&](const int (&)[4], float (&out)[4][4]) {
-        Finisher::for_each_of(out, [&](float &sum, int i, int j) {
-          sum = ptx::select(q < 2, ptx::select(q == 0, sums[0][i][j], sums[1][i][j]),
-                            ptx::select(q == 2, sums[2][i][j], sums[3][i][j]));
+        for_each_4x4(out, [&](float &sum, int i, int j) {
+          sum = ptx::selp(q < 2, ptx::selp(q == 0, sums[0][i][j], sums[1][i][j]),
+                          ptx::selp(q == 2, sums[2][i][j], sums[3][i][j]));
         });
       };
-      work.finisher(p.gemm.epilogue)
-          .finish_columns({0, first, min(work.a.lines - first, 4)}, 0, 1, col + q % 2 * (PLAIN_COLS / 2), read);
+      work.epilogue_op(p.gemm.epilogue)
+          .store_columns({0, first, min(work.a.lines - first, 4)}, 0, 1, col + q % 2 * (PLAIN_COLS / 2), read);
     }
   });
 }

@@ -11,8 +11,12 @@
 // The planner guarantees that FP8 is not transposed.
 
 #include "gemm/tiles.cuh"
+#include "ptx/cp_async.cuh"
+#include "ptx/ldmatrix.cuh"
+#include "ptx/math.cuh"
 #include "ptx/mma.cuh"
 #include "ptx/registers.cuh"
+#include "ptx/shared.cuh"
 
 namespace mxp {
 
@@ -21,7 +25,7 @@ constexpr int kThreads = 32 * GEMM_WARPS, kWarpRows = GEMM_ROWS / 2;
 // One operand's way from global memory to a warp's fragments. A warp takes kWarpLines of the tile's kLines.
 template <class T, int kLines, int kWarpLines, bool kTransposed, bool kIsB>
 struct Feed {
-  static constexpr int kSize = sizeof(T), kStepDepth = STEP_BYTES / kSize, kPanelBytes = kStepDepth * kLineBytes;
+  static constexpr int kSize = sizeof(T), kStepDepth = STEP_BYTES / kSize, kPanelBytes = kStepDepth * kSwizzleBytes;
   // The threads that lie along a run of global memory, and the runs that all of them copy at once.
   static constexpr int kAlong = kTransposed ? kLines * kSize / 16 : 8, kRuns = kThreads / kAlong;
   static constexpr int kCopies = kLines * 8 / kThreads;
@@ -41,15 +45,15 @@ struct Feed {
     const int run = threadIdx.x / kAlong, chunk = threadIdx.x % kAlong, lane = threadIdx.x % 32;
     from = slab.base + run * slab.pitch + 16 * chunk, next = kRuns * slab.pitch;
     copies = kTransposed ? (16 * chunk < slab.lines * kSize ? kCopies : 0) : (slab.lines - run + kRuns - 1) / kRuns;
-    to = chunk / 8 * kPanelBytes + chunk_offset(run, chunk % 8);
+    to = chunk / 8 * kPanelBytes + swizzle_128b(run, chunk % 8);
     // A's four matrices go down and then along the depth; B's the other way round.
     const int down = kIsB ? lane / 16 : lane / 8 % 2, deeper = kIsB ? lane / 8 % 2 : lane / 16;
     if constexpr (!kTransposed) {
-      fragments = chunk_offset(first_line + 8 * down + lane % 8, deeper);
+      fragments = swizzle_128b(first_line + 8 * down + lane % 8, deeper);
     } else if constexpr (kSize == 2) {
-      fragments = first_line / 64 * kPanelBytes + chunk_offset(8 * deeper + lane % 8, first_line % 64 / 8 + down);
+      fragments = first_line / 64 * kPanelBytes + swizzle_128b(8 * deeper + lane % 8, first_line % 64 / 8 + down);
     } else {
-      fragments = first_line / 32 * kPanelBytes + chunk_offset(lane % 4, lane / 16) + lane / 4 % 4 * 4;
+      fragments = first_line / 32 * kPanelBytes + swizzle_128b(lane % 4, lane / 16) + lane / 4 % 4 * 4;
     }
   }
 
@@ -57,7 +61,7 @@ struct Feed {
   __device__ __forceinline__ void copy(uint32_t tile, int quarter, bool wanted) {
 #pragma unroll
     for (int i = quarter * kCopies / 3; i < (quarter + 1) * kCopies / 3; ++i) {
-      ptx::copy_async_if(tile + to + i * kRuns * kLineBytes, from, wanted && i < copies);
+      ptx::cp_async_if(tile + to + i * kRuns * kSwizzleBytes, from, wanted && i < copies);
       from += next;
     }
     if (quarter == 2 && !kTransposed) from += STEP_BYTES - kCopies * next;
@@ -67,15 +71,15 @@ struct Feed {
 #pragma unroll
     for (int i = 0; i < kWarpLines / 16; ++i) {
       if constexpr (!kTransposed) {
-        ptx::load_fragments(out[i], tile + (fragments ^ 32 * quarter) + 16 * i * kLineBytes);
+        ptx::ldmatrix(out[i], tile + (fragments ^ 32 * quarter) + 16 * i * kSwizzleBytes);
       } else if constexpr (kSize == 2) {
-        ptx::load_transposed_fragments(out[i], tile + (fragments ^ 32 * i) + 16 * quarter * kLineBytes);
+        ptx::ldmatrix_trans(out[i], tile + (fragments ^ 32 * i) + 16 * quarter * kSwizzleBytes);
       } else {
 #pragma unroll
         for (int r = 0; r < 4; ++r) {
           const int down = kIsB ? r / 2 : r % 2, deeper = kIsB ? r % 2 : r / 2, chunk = i % 2 * 4 + 2 * down;
-          out[i][r] = ptx::load_shared_word(tile + (fragments ^ 16 * (chunk ^ 4 * deeper)) + i / 2 * kPanelBytes +
-                                            (8 * quarter + 4 * deeper) * kLineBytes);
+          out[i][r] = ptx::ld_shared_b32(tile + (fragments ^ 16 * (chunk ^ 4 * deeper)) + i / 2 * kPanelBytes +
+                                         (8 * quarter + 4 * deeper) * kSwizzleBytes);
         }
       }
     }
@@ -90,7 +94,7 @@ __device__ __forceinline__ void prepare(const uint32_t (&words)[4], int half, ui
   for (int r = 0; r < 4; ++r) {
     out[r] = words[r];
     if constexpr (sizeof(T) == 1) out[r] = e4m3_pair_to_f16(words[r] >> 16 * half);
-    if constexpr (sizeof(T) == 4) out[r] = ptx::round_to_tf32(words[r]);
+    if constexpr (sizeof(T) == 4) out[r] = ptx::cvt_rna_tf32(words[r]);
   }
 }
 
@@ -161,11 +165,11 @@ __device__ __forceinline__ void sum_tile(const GemmParams &p, const Work &work, 
                   work.depth, step, threadIdx.x, kThreads);
       }
     }
-    ptx::commit_copies();
+    ptx::cp_async_commit_group();
     advance(writing);
   };
   const auto await_stage = [&] {
-    ahead == 1 ? ptx::await_copies<0>() : ptx::await_copies<1>();
+    ahead == 1 ? ptx::cp_async_wait_group<0>() : ptx::cp_async_wait_group<1>();
     __syncthreads();
   };
 #pragma unroll 1
@@ -200,7 +204,7 @@ __device__ __forceinline__ void sum_tile(const GemmParams &p, const Work &work, 
 template <class T, int kCols>
 __device__ __forceinline__ void multiply(const GemmParams &p) {
   extern __shared__ __align__(128) uint8_t memory[];
-  const uint32_t stages = ptx::shared_address(memory);
+  const uint32_t stages = ptx::smem_address(memory);
   Desk &desk = *reinterpret_cast<Desk *>(memory + p.stages * (GEMM_ROWS + kCols) * STEP_BYTES);
   for_each_work(p, desk, [&](const Work &work) {
     const int warp = threadIdx.x / 32, row = warp / 4 * kWarpRows, col = warp % 4 * (kCols / 4);
@@ -216,7 +220,7 @@ __device__ __forceinline__ void multiply(const GemmParams &p) {
                           : sum_tile<T, kCols, false, false>(p, work, stages, row, col, sums);
     }
     __syncthreads();
-    const int place = ptx::keep(threadIdx.x) / 32;
+    const int place = ptx::keep_in_register(threadIdx.x) / 32;
     finish_patches<4, kCols / 4>(p.gemm.epilogue, work, stages + place * PATCH_BYTES, sums[0][0], place / 4 * kWarpRows,
                                  place % 4 * (kCols / 4), 16, 0);
   });

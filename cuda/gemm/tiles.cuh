@@ -5,23 +5,25 @@
 #pragma once
 
 #include "gemm/schedule.cuh"
-#include "tile/lines.cuh"
+#include "ptx/global.cuh"
+#include "ptx/shared.cuh"
+#include "tile/swizzle.cuh"
 
 namespace mxp {
 
-static_assert(STEP_BYTES == kLineBytes);
+static_assert(STEP_BYTES == kSwizzleBytes);
 
 // Copies a step of a slab, whatever its alignment, with zeros past its depth. Lines that it lacks may be left as they
 // are, since their sums are dropped.
 __device__ __forceinline__ void copy_step(uint32_t tile, const Slab &slab, bool transposed, int size, int64_t depth,
                                           int step, int thread, int threads) {
   const int step_depth = STEP_BYTES / size;
-  const Lines lines = transposed
-                          ? Lines{slab.base, slab.pitch, depth, slab.lines * size}.from(int64_t{step} * step_depth, 0)
-                          : Lines{slab.base, slab.pitch, slab.lines, depth * size}.from(0, int64_t{step} * STEP_BYTES);
+  const GlobalTile lines =
+      transposed ? GlobalTile{slab.base, slab.pitch, depth, slab.lines * size}.from(int64_t{step} * step_depth, 0)
+                 : GlobalTile{slab.base, slab.pitch, slab.lines, depth * size}.from(0, int64_t{step} * STEP_BYTES);
 #pragma unroll 1
-  for (int byte = 0; byte < (transposed ? slab.lines * size : 1); byte += kLineBytes)
-    copy_lines(tile + byte * step_depth, lines.from(0, byte), transposed ? step_depth : slab.lines, thread, threads);
+  for (int byte = 0; byte < (transposed ? slab.lines * size : 1); byte += kSwizzleBytes)
+    load_swizzled(tile + byte * step_depth, lines.from(0, byte), transposed ? step_depth : slab.lines, thread, threads);
 }
 
 // Starts bringing the tile's part of C into L2. `threads` of them share the rows.
@@ -29,7 +31,7 @@ __device__ __forceinline__ void prefetch_c(const Epilogue &epilogue, const Work 
   const int size = size_of(epilogue.c_type);
   for (int row = thread; row < (work.beta == 0 ? 0 : work.a.lines); row += threads) {
     const uint8_t *start = work.output.c + row * work.output.c_row_stride * size;
-    ptx::prefetch_to_l2(start, start + work.b.lines * size);
+    ptx::prefetch_l2_range(start, start + work.b.lines * size);
   }
 }
 
@@ -52,17 +54,16 @@ __device__ __forceinline__ void finish_patches(const Epilogue &epilogue, const W
 #pragma unroll
       for (int j = 0; j < kCols / 4; ++j) {
         const float *pair = sums + i * kCols / 2 + 2 * j;
-        ptx::store_shared_floats(at(lane / 4, j / 2 * 32 + lane % 4 * 8) + j % 2 * 8 * kCols * 4, pair[0], pair[1]);
+        ptx::st_shared_v2(at(lane / 4, j / 2 * 32 + lane % 4 * 8) + j % 2 * 8 * kCols * 4, pair[0], pair[1]);
       }
     }
     __syncwarp();
     const auto read = [&](const int (&lines)[4], float (&out)[4][4]) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i)
-        unpack_vector<f32>(ptx::load_shared_16_bytes(at(lines[i], lane % kLanes * 16)), out[i]);
+      for (int i = 0; i < 4; ++i) unpack_vec<f32>(ptx::ld_shared_v4(at(lines[i], lane % kLanes * 16)), out[i]);
     };
     const Output output = work.output;
-    Finisher{epilogue, output, 0, work.alpha, work.beta}.finish_columns(
+    EpilogueOp{epilogue, output, 0, work.alpha, work.beta}.store_columns(
         {0, row, min(work.a.lines - row, 16)}, lane / kLanes, 32 / kLanes, col + lane % kLanes * 4, read);
   }
 }

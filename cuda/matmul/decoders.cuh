@@ -8,6 +8,8 @@
 #pragma once
 
 #include "matmul/work.cuh"
+#include "ptx/global.cuh"
+#include "ptx/math.cuh"
 #include "ptx/registers.cuh"
 #include "ptx/shared.cuh"
 
@@ -53,10 +55,10 @@ struct ScaleSource {
       const int64_t index = matrix.index(first_row, 0), group = index >> (shift + nested_shift);
       origin = index - (group << (shift + nested_shift));
       stride = p.stored_cols, first_block = group << nested_shift,
-      nested_scales = ptx::keep_uniform(matrix.nested_scales() + group);
+      nested_scales = ptx::warp_uniform(matrix.nested_scales() + group);
     }
-    origin = ptx::keep_uniform(origin);
-    scales = ptx::keep_uniform(matrix.scales() + (first_block << size_shift));
+    origin = ptx::warp_uniform(origin);
+    scales = ptx::warp_uniform(matrix.scales() + (first_block << size_shift));
   }
 
   template <bool kTiled>
@@ -66,7 +68,7 @@ struct ScaleSource {
   }
 
   __device__ __forceinline__ uint32_t read_bits(uint32_t block) const {
-    return ptx::load_unsigned(scales + (block << size_shift), size_shift);
+    return ptx::ld_global_sized(scales + (block << size_shift), size_shift);
   }
 
   template <class Stored>
@@ -172,8 +174,8 @@ struct Fp8Format {
   static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &context) {
     const float as_e8m0 = from_e8m0(raw), as_f16 = unpack<f16>(raw).x;
     const float value = __uint_as_float(raw << (context.kind == ScaleKind::BF16 ? 16 : 0));
-    return ptx::select(context.kind == ScaleKind::E8M0, as_e8m0,
-                       ptx::select(context.kind == ScaleKind::F16, as_f16, value));
+    return ptx::selp(context.kind == ScaleKind::E8M0, as_e8m0,
+                     ptx::selp(context.kind == ScaleKind::F16, as_f16, value));
   }
 };
 
@@ -200,8 +202,8 @@ struct Decoder {
 
     __device__ __forceinline__ uint32_t of(int chunk, int half) const {
       if constexpr (Format::kScales == 4)
-        return __shfl_sync(kWholeWarp, pairs[chunk / 4 * 2 + chunk % 2], 2 * half + chunk / 2 % 2, 4);
-      return __shfl_sync(kWholeWarp, pairs[chunk % Format::kScales], chunk / 2, 4);
+        return __shfl_sync(kFullMask, pairs[chunk / 4 * 2 + chunk % 2], 2 * half + chunk / 2 % 2, 4);
+      return __shfl_sync(kFullMask, pairs[chunk % Format::kScales], chunk / 2, 4);
     }
 
     // The bytes that one call of those covers.
@@ -209,7 +211,7 @@ struct Decoder {
   };
 
   const ScaleSource source;
-  const int k, q = ptx::keep(threadIdx.x % 4);
+  const int k, q = ptx::keep_in_register(threadIdx.x % 4);
   ScaleContext context;
   // This lane's copy of the byte table. Only `finish_tables` sets it, so no lookup can come before its barrier.
   uint32_t table;
@@ -236,14 +238,14 @@ struct Decoder {
       if (threadIdx.x < 256) tables.nested_code[threadIdx.x] = matrix.p.nested_code[threadIdx.x];
     }
     sync();
-    table = ptx::keep(ptx::shared_address(&tables.pairs[0][threadIdx.x % 32]));
+    table = ptx::keep_in_register(ptx::smem_address(&tables.pairs[0][threadIdx.x % 32]));
   }
 
   // Starts bringing into L2 the scales from one row and column up to another.
   __device__ __forceinline__ void prefetch_scales(int first_row, int first_col, int last_row, int end_col) const {
     const auto address = [&](uint32_t block) { return source.scales + (block << source.size_shift); };
-    ptx::prefetch_to_l2(address(source.block<Format::kTiled>(first_row, first_col)),
-                        address(source.block<Format::kTiled>(last_row, min(end_col, k) - 1) + 1));
+    ptx::prefetch_l2_range(address(source.block<Format::kTiled>(first_row, first_col)),
+                           address(source.block<Format::kTiled>(last_row, min(end_col, k) - 1) + 1));
   }
 
   // The same for all of a tile's rows, by as many of the block's first threads as it takes.
@@ -271,7 +273,7 @@ struct Decoder {
     if constexpr (Format::kScales == 4) {
       // Lanes q and q ^ 2 trade, so that lane q has half q / 2 of each chunk of the two spans that are as odd as q.
       const uint32_t kept = __byte_perm(a, b, q < 2 ? 0x6240 : 0x7351);
-      const uint32_t got = __shfl_xor_sync(kWholeWarp, __byte_perm(a, b, q < 2 ? 0x7351 : 0x6240), 2);
+      const uint32_t got = __shfl_xor_sync(kFullMask, __byte_perm(a, b, q < 2 ? 0x7351 : 0x6240), 2);
       const uint32_t lower = q < 2 ? kept : got, upper = q < 2 ? got : kept;
       return {widen_pair(lower, 0), widen_pair(lower, 1), widen_pair(upper, 0), widen_pair(upper, 1)};
     } else {
@@ -285,7 +287,7 @@ struct Decoder {
 
   // One of a word's two pairs of E4M3 codes, which T holds exactly.
   static __device__ __forceinline__ uint32_t widen_pair(uint32_t codes, int which) {
-    const uint32_t halves = e4m3_pair_to_f16(ptx::half_of(codes, which));
+    const uint32_t halves = e4m3_pair_to_f16(ptx::extract_b16(codes, which));
     if constexpr (std::is_same_v<T, f16>) return halves;
     return pack<T>(unpack<f16>(halves).x, unpack<f16>(halves).y);
   }
@@ -301,7 +303,7 @@ struct Decoder {
     using Pair = std::conditional_t<std::is_same_v<T, f16>, __half2, __nv_bfloat162>;
     Pair values;
     if constexpr (kPerByte == 2) {
-      values = bit_cast<Pair>(ptx::load_table_word(__dp4a(codes, pick, table)));
+      values = bit_cast<Pair>(ptx::ld_shared_invariant(__dp4a(codes, pick, table)));
     } else {
       values = bit_cast<Pair>(widen_pair(codes, pick));
       if constexpr (kBoost != 1) values = __hmul2(values, __float2half2_rn(1 / kBoost));

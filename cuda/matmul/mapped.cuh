@@ -2,7 +2,7 @@
 #pragma once
 
 #include "matmul/work.cuh"
-#include "ptx/hopper.cuh"
+#include "ptx/tma.cuh"
 
 namespace mxp {
 
@@ -13,7 +13,7 @@ __device__ __forceinline__ int mapped_matrix(const Matrix &matrix) {
 
 // A weight that is read once leaves L2 first, and so spares x and whatever has been prefetched.
 __device__ __forceinline__ uint64_t weight_policy(const WeightMaps &maps) {
-  return maps.read_once ? ptx::kEvictFirst : ptx::kEvictNormally;
+  return maps.read_once ? ptx::kEvictFirst : ptx::kEvictNormal;
 }
 
 }  // namespace mxp

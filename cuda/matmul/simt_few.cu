@@ -10,7 +10,7 @@ namespace mxp {
 template <class T>
 __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
   __shared__ Codebook codebook;
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   const Rows rows = Rows::find(p, tile.x, SIMT_THREADS / 32);
   const RowTile tokens = find_row_tile<SIMT_FEW_TOKENS>(p.groups, tile.y);
   if (!has_work(p, rows, tokens)) return;
@@ -43,11 +43,11 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
 #pragma unroll
   for (int t = 0; t < SIMT_FEW_TOKENS; ++t) {
 #pragma unroll
-    for (int distance = 16; distance > 0; distance /= 2) sums[t] += __shfl_xor_sync(kWholeWarp, sums[t], distance);
+    for (int distance = 16; distance > 0; distance /= 2) sums[t] += __shfl_xor_sync(kFullMask, sums[t], distance);
     if (lane == t) mine[0] = sums[t];
   }
-  Finisher::of(p.epilogue, rows.product.output, tokens.group)
-      .finish_scattered({tokens.first + lane}, row, tokens.first + tokens.count, mine);
+  EpilogueOp::of(p.epilogue, rows.product.output, tokens.group)
+      .store_scattered({tokens.first + lane}, row, tokens.first + tokens.count, mine);
 }
 
 #define MXP_DEFINE(T, name) \

@@ -14,7 +14,7 @@ template <class T>
 __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
   __shared__ Codebook codebook;
   __shared__ __align__(16) float x_tile[kDepth][SIMT_TILE], w_tile[kDepth][SIMT_TILE];
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   const Rows rows = Rows::find(p, tile.x, SIMT_TILE);
   const RowTile tokens = find_row_tile<SIMT_TILE>(p.groups, tile.y);
   if (!has_work(p, rows, tokens)) return;
@@ -43,8 +43,8 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
 #pragma unroll 8
     for (int i = 0; i < kDepth; ++i) {
       float a[4], b[4];
-      unpack_vector<f32>(*reinterpret_cast<const uint4 *>(&x_tile[i][my_tokens]), a);
-      unpack_vector<f32>(*reinterpret_cast<const uint4 *>(&w_tile[i][my_rows]), b);
+      unpack_vec<f32>(*reinterpret_cast<const uint4 *>(&x_tile[i][my_tokens]), a);
+      unpack_vec<f32>(*reinterpret_cast<const uint4 *>(&w_tile[i][my_rows]), b);
 #pragma unroll
       for (int j = 0; j < 16; ++j) step[j / 4][j % 4] = fmaf(a[j / 4], b[j % 4], step[j / 4][j % 4]);
     }
@@ -55,7 +55,7 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
 
   const auto read = [&](const int (&)[4], float (&out)[4][4]) { memcpy(out, sums, sizeof sums); };
   const RowTile mine{tokens.group, tokens.first + my_tokens, min(tokens.count - my_tokens, 4)};
-  Finisher::of(p.epilogue, rows.product.output, tokens.group).finish_columns(mine, 0, 1, rows.first + my_rows, read);
+  EpilogueOp::of(p.epilogue, rows.product.output, tokens.group).store_columns(mine, 0, 1, rows.first + my_rows, read);
 }
 
 #define MXP_DEFINE(T, name) \

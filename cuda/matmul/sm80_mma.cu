@@ -5,6 +5,8 @@
 // the decoding bounds the speed.
 
 #include "matmul/work.cuh"
+#include "ptx/cp_async.cuh"
+#include "ptx/ldmatrix.cuh"
 #include "ptx/mma.cuh"
 #include "ptx/shared.cuh"
 
@@ -45,7 +47,7 @@ __device__ __forceinline__ void load_x(const MatmulParams &p, RowTile tokens, in
     for (int i = 0; i < MMA_TOKENS / kLines; ++i) {
       const int line = threadIdx.x / 8 + i * kLines;
       if (line < tokens.count)
-        ptx::copy_async(ptx::shared_address(&chunk_of(stage.x, line, chunk)), from + line * p.x_row_stride);
+        ptx::cp_async(ptx::smem_address(&chunk_of(stage.x, line, chunk)), from + line * p.x_row_stride);
     }
     return;
   }
@@ -53,7 +55,7 @@ __device__ __forceinline__ void load_x(const MatmulParams &p, RowTile tokens, in
   for (int line = threadIdx.x / 8; line < tokens.count; line += kLines) {
     float values[8];
     read_x<T>(p, tokens.first + line, col, values);
-    chunk_of(stage.x, line, chunk) = pack_vector<T>(values);
+    chunk_of(stage.x, line, chunk) = pack_vec<T>(values);
   }
 }
 
@@ -66,12 +68,11 @@ __device__ __forceinline__ void multiply_stage(Stage &stage, int first_token, in
 #pragma unroll
     for (int j = 0; j < 2; ++j) {
       const int line = first_row + 16 * j + lane / 16 * 8 + lane % 8;
-      ptx::load_fragments(b[j], ptx::shared_address(&chunk_of(stage.w, line, 2 * step + lane / 8 % 2)));
+      ptx::ldmatrix(b[j], ptx::smem_address(&chunk_of(stage.w, line, 2 * step + lane / 8 % 2)));
     }
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      ptx::load_fragments(
-          a, ptx::shared_address(&chunk_of(stage.x, first_token + 16 * i + lane % 16, 2 * step + lane / 16)));
+      ptx::ldmatrix(a, ptx::smem_address(&chunk_of(stage.x, first_token + 16 * i + lane % 16, 2 * step + lane / 16)));
 #pragma unroll
       for (int j = 0; j < 4; ++j) ptx::mma<T>(sums[i][j], a, b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
     }
@@ -82,7 +83,7 @@ template <class T>
 __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
   extern __shared__ uint4 memory[];
   Shared &shared = *reinterpret_cast<Shared *>(memory);
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   const Rows rows = Rows::find(p, tile.x, MMA_ROWS);
   const RowTile tokens = find_row_tile<MMA_TOKENS>(p.groups, tile.y);
   if (!has_work(p, rows, tokens)) return;
@@ -104,14 +105,14 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
       Stage &loading = shared.stages[side];
       weights.decode(rows.product, matrix, shared.codebook, my_rows, col + 8 * chunk, p.k,
                      [&](int i, const float (&values)[8]) {
-                       chunk_of(loading.w, line + i * kLines, chunk) = pack_vector<T>(values);
+                       chunk_of(loading.w, line + i * kLines, chunk) = pack_vec<T>(values);
                      });
       load_x<T>(p, tokens, col, loading);
       weights.fetch(rows.product, matrix, my_rows, col + MMA_DEPTH + 8 * chunk, p.k);
     }
     if (col > 0 && first_token < tokens.count) multiply_stage<T>(shared.stages[side ^ 1], first_token, first_row, sums);
-    ptx::commit_copies();
-    ptx::await_copies<0>();
+    ptx::cp_async_commit_group();
+    ptx::cp_async_wait_group<0>();
     __syncthreads();
   }
 
@@ -125,10 +126,10 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
   const int col = threadIdx.x % 16 * 4;
   const auto read = [&](const int (&lines)[4], float (&out)[4][4]) {
 #pragma unroll
-    for (int i = 0; i < 4; ++i) unpack_vector<f32>(reinterpret_cast<const uint4 &>(shared.sums[lines[i]][col]), out[i]);
+    for (int i = 0; i < 4; ++i) unpack_vec<f32>(reinterpret_cast<const uint4 &>(shared.sums[lines[i]][col]), out[i]);
   };
-  Finisher::of(p.epilogue, rows.product.output, tokens.group)
-      .finish_columns(tokens, threadIdx.x / 16, MMA_THREADS / 16, rows.first + col, read);
+  EpilogueOp::of(p.epilogue, rows.product.output, tokens.group)
+      .store_columns(tokens, threadIdx.x / 16, MMA_THREADS / 16, rows.first + col, read);
 }
 
 #define MXP_DEFINE(T, name) \

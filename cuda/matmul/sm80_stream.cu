@@ -1,6 +1,8 @@
 // The streaming matmul of stream.cuh on any GPU from sm_80 on: each lane copies its part of a step with `cp.async`.
 
 #include "matmul/stream.cuh"
+#include "ptx/cp_async.cuh"
+#include "ptx/registers.cuh"
 
 namespace mxp {
 
@@ -9,7 +11,7 @@ class LaneRing {
   const uint8_t *const data_;
   const int stride_, row_bytes_;
   // A lane copies 16 bytes of every fourth row.
-  const int line_ = ptx::keep(threadIdx.x % 32 / 8), byte_ = ptx::keep(threadIdx.x % 8 * 16);
+  const int line_ = ptx::keep_in_register(threadIdx.x % 32 / 8), byte_ = ptx::keep_in_register(threadIdx.x % 8 * 16);
   const uint32_t write_at_;
   Cursor ahead_ = share_.start;
   int stage_ = 0;
@@ -20,13 +22,13 @@ class LaneRing {
   __device__ __forceinline__ LaneRing(const StreamParams &p, const Share &share, const Matrix &matrix, int per_byte,
                                       uint32_t buffers, uint32_t)
       : share_(share),
-        data_(ptx::keep(matrix.data() + matrix.index(share.rows.first, 0) / per_byte)),
+        data_(ptx::keep_in_register(matrix.data() + matrix.index(share.rows.first, 0) / per_byte)),
         stride_(matrix.p.stored_cols / per_byte),
         row_bytes_(p.matmul.k / per_byte),
-        write_at_(ptx::keep(buffers + line_ * SLICE_BYTES + (byte_ ^ 16 * line_))) {}
+        write_at_(ptx::keep_in_register(buffers + line_ * SLICE_BYTES + (byte_ ^ 16 * line_))) {}
 
   __device__ __forceinline__ int await() const {
-    ptx::await_copies<STREAM_STAGES - 1>();
+    ptx::cp_async_wait_group<STREAM_STAGES - 1>();
     __syncwarp();
     return stage_;
   }
@@ -42,9 +44,9 @@ class LaneRing {
 #pragma unroll
     for (int i = 0; i < STREAM_TILE_ROWS; i += 4) {
       const uint32_t to = ((write_at_ + stage_) ^ 16 * (i % 8)) + i * SLICE_BYTES;
-      ptx::copy_async_or_zeros(to, data_ + static_cast<uint32_t>((row + i) * stride_ + byte), i < rows_left);
+      ptx::cp_async_zfill(to, data_ + static_cast<uint32_t>((row + i) * stride_ + byte), i < rows_left);
     }
-    ptx::commit_copies();
+    ptx::cp_async_commit_group();
     share_.advance(ahead_);
     stage_ = stage_ == (STREAM_STAGES - 1) * STREAM_STEP_BYTES ? 0 : stage_ + STREAM_STEP_BYTES;
   }

@@ -2,6 +2,10 @@
 
 #include "matmul/mapped.cuh"
 #include "matmul/stream.cuh"
+#include "ptx/barrier.cuh"
+#include "ptx/mbarrier.cuh"
+#include "ptx/tma.cuh"
+#include "ptx/warp.cuh"
 
 namespace mxp {
 
@@ -27,25 +31,25 @@ class EngineRing {
         matrix_(mapped_matrix(matrix)),
         buffers_(buffers),
         barriers_(barriers + 8 * share.warp * STREAM_STAGES) {
-    if (ptx::elect_one()) ptx::prefetch_tensor_map(map_);
-    if (threadIdx.x % 32 < STREAM_STAGES) ptx::barrier_init(barriers_ + threadIdx.x % 32 * 8, 1);
-    ptx::fence_async();
+    if (ptx::elect_one_sync()) ptx::prefetch_tensormap(map_);
+    if (threadIdx.x % 32 < STREAM_STAGES) ptx::mbarrier_init(barriers_ + threadIdx.x % 32 * 8, 1);
+    ptx::fence_proxy_async();
     __syncwarp();
   }
 
   __device__ __forceinline__ void fill() {
-    if (ahead_.steps_left > 0 && ptx::elect_one()) {
+    if (ahead_.steps_left > 0 && ptx::elect_one_sync()) {
       const uint32_t barrier = barriers_ + 8 * stage_;
-      ptx::barrier_arrive_expecting(barrier, STREAM_STEP_BYTES);
-      ptx::copy_tile(buffers_ + stage_ * STREAM_STEP_BYTES, map_, ahead_.slice * SLICE_BYTES, first_row_ + ahead_.row,
-                     matrix_, barrier, policy_);
+      ptx::mbarrier_arrive_expect_tx(barrier, STREAM_STEP_BYTES);
+      ptx::tma_load_3d(buffers_ + stage_ * STREAM_STEP_BYTES, map_, ahead_.slice * SLICE_BYTES, first_row_ + ahead_.row,
+                       matrix_, barrier, policy_);
     }
     share_.advance(ahead_);
     if (++stage_ == STREAM_STAGES) stage_ = 0;
   }
 
   __device__ __forceinline__ int await() const {
-    ptx::barrier_wait(barriers_ + 8 * stage_, parity_);
+    ptx::mbarrier_wait(barriers_ + 8 * stage_, parity_);
     return stage_ * STREAM_STEP_BYTES;
   }
 

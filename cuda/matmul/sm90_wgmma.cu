@@ -12,10 +12,15 @@
 
 #include "matmul/decoders.cuh"
 #include "matmul/mapped.cuh"
+#include "ptx/barrier.cuh"
 #include "ptx/cluster.cuh"
+#include "ptx/mbarrier.cuh"
+#include "ptx/shared.cuh"
+#include "ptx/tma.cuh"
+#include "ptx/warp.cuh"
 #include "ptx/wgmma.cuh"
-#include "tile/lines.cuh"
-#include "tile/ring.cuh"
+#include "tile/pipeline.cuh"
+#include "tile/swizzle.cuh"
 
 namespace mxp {
 
@@ -23,10 +28,10 @@ constexpr int kConsumerWarps = WGMMA_ROWS / 16, kConsumers = 32 * kConsumerWarps
 // The values of K in a stage of x.
 constexpr int kStageDepth = 64;
 
-__device__ __forceinline__ void sync_consumers() { ptx::sync_warps<1, kConsumers>(); }
+__device__ __forceinline__ void sync_consumers() { ptx::named_barrier_sync<1, kConsumers>(); }
 
 template <class T, class Format, int kTokens>
-struct Pipeline {
+struct Mainloop {
   using Decode = Decoder<T, Format>;
   static constexpr int kStagesPerSlice = Decode::kSliceValues / kStageDepth;
 
@@ -34,11 +39,11 @@ struct Pipeline {
   const Rows &rows;
   const RowTile tokens;
   const int rank, first_slice, end_slice;
-  Ring weights, x;
+  Pipeline weights, x;
 
   // Only with experts has the block already waited for earlier kernels.
   __device__ __forceinline__ void await_inputs() const {
-    if (!p.matmul.groups.ends) ptx::await_earlier_kernels();
+    if (!p.matmul.groups.ends) ptx::griddepcontrol_wait();
   }
 
   // Two warps fill each ring.
@@ -47,18 +52,18 @@ struct Pipeline {
     const Matrix matrix{rows.product.weight, tokens.group};
     const int64_t pitch = p.matmul.x_row_stride * sizeof(T);
     const bool for_x = threadIdx.x >= kConsumers + 64;
-    const Lines lines = for_x
-                            ? Lines{p.matmul.x + tokens.first * pitch, pitch, tokens.count, p.matmul.k * 2}
-                            : Lines{matrix.data() + matrix.index(rows.first, 0) / Decode::kPerByte,
-                                    matrix.p.stored_cols / Decode::kPerByte, rows.count, p.matmul.k / Decode::kPerByte};
-    Ring ring{for_x ? x.buffers : weights.buffers, for_x ? x.barriers : weights.barriers,
-              for_x ? x.stages : weights.stages, for_x ? x.stage_bytes : weights.stage_bytes};
+    const GlobalTile lines =
+        for_x ? GlobalTile{p.matmul.x + tokens.first * pitch, pitch, tokens.count, p.matmul.k * 2}
+              : GlobalTile{matrix.data() + matrix.index(rows.first, 0) / Decode::kPerByte,
+                           matrix.p.stored_cols / Decode::kPerByte, rows.count, p.matmul.k / Decode::kPerByte};
+    Pipeline ring{for_x ? x.buffers : weights.buffers, for_x ? x.barriers : weights.barriers,
+                  for_x ? x.stages : weights.stages, for_x ? x.stage_bytes : weights.stage_bytes};
     const int per_slice = for_x ? kStagesPerSlice : 1;
     for (int i = first_slice * per_slice; i < end_slice * per_slice; ++i, ring.advance()) {
-      ring.await_empty();
-      copy_lines(ring.buffer(), lines.from(0, i * kLineBytes), lines.count, threadIdx.x % 64, 64);
-      publish_copies();
-      ptx::barrier_arrive(ring.full());
+      ring.producer_acquire();
+      load_swizzled(ring.buffer(), lines.from(0, i * kSwizzleBytes), lines.rows, threadIdx.x % 64, 64);
+      cp_async_wait_and_fence();
+      ptx::mbarrier_arrive(ring.full_barrier());
     }
   }
 
@@ -68,24 +73,24 @@ struct Pipeline {
     const int matrix = mapped_matrix({rows.product.weight, tokens.group});
     if (threadIdx.x == kConsumers) {
       for (int slice = first_slice; slice < min(end_slice, first_slice + weights.stages + 1); ++slice) {
-        ptx::prefetch_tile_to_l2(map, slice * SLICE_BYTES, rows.first, matrix);
+        ptx::tma_prefetch_3d(map, slice * SLICE_BYTES, rows.first, matrix);
       }
     }
-    if (threadIdx.x == kConsumers + 32) ptx::prefetch_tensor_map(&p.x_map);
+    if (threadIdx.x == kConsumers + 32) ptx::prefetch_tensormap(&p.x_map);
     await_inputs();
     if (threadIdx.x == kConsumers) {
       for (int slice = first_slice; slice < end_slice; ++slice)
-        weights.produce(map, slice * SLICE_BYTES, rows.first, matrix, weight_policy(p.maps));
+        weights.tma_load(map, slice * SLICE_BYTES, rows.first, matrix, weight_policy(p.maps));
     } else if (threadIdx.x == kConsumers + 32) {
       for (int i = first_slice * kStagesPerSlice; i < end_slice * kStagesPerSlice; ++i)
-        x.produce(&p.x_map, i * kStageDepth, tokens.first, 0, ptx::kEvictNormally);
+        x.tma_load(&p.x_map, i * kStageDepth, tokens.first, 0, ptx::kEvictNormal);
     }
   }
 
   // Where threads write the stage next, each reader says itself that it is done, which race checkers can follow.
   __device__ __forceinline__ void release_weights() const {
     __syncwarp();
-    if (threadIdx.x % 32 == 0 || !p.mapped) ptx::barrier_arrive(weights.empty());
+    if (threadIdx.x % 32 == 0 || !p.mapped) ptx::mbarrier_arrive(weights.empty_barrier());
   }
 
   // Decodes the operands that meet stage `stage` of the slice's x. `line` is the address of this lane's first row.
@@ -103,11 +108,11 @@ struct Pipeline {
       for (int r = 0; r < 4; ++r) {
         uint32_t codes;
         if constexpr (Decode::kPerByte == 1) {
-          codes = ptx::load_shared_2_bytes(address(r % 2, byte) + r / 2 * 8 + 2 * q);
+          codes = ptx::ld_shared_u16(address(r % 2, byte) + r / 2 * 8 + 2 * q);
         } else {
           // The quad's lanes read the same words, and each takes byte q of them.
           uint4 &chunk = chunks[r % 2];
-          if (step % 2 == 0 && r < 2) chunk = ptx::load_shared_16_bytes(address(r, byte));
+          if (step % 2 == 0 && r < 2) chunk = ptx::ld_shared_v4(address(r, byte));
           codes = step % 2 == 0 ? (r < 2 ? chunk.x : chunk.y) : (r < 2 ? chunk.z : chunk.w);
         }
         a[step][r] = decoder.pair(codes, Decode::pick(Decode::kPerByte == 2 ? q : 0), scale, r % 2);
@@ -130,62 +135,62 @@ struct Pipeline {
     for (int slice = first_slice; slice < end_slice; ++slice) {
       const typename Decode::Scales scales = decoder.scales(fetched);
       fetched = decoder.fetch(mine, slice + 1);
-      weights.await_full();
+      weights.consumer_wait();
 #pragma unroll
       for (int stage = 0; stage < kStagesPerSlice; ++stage) {
         decode(decoder, scales, weights.buffer() + line * SLICE_BYTES, stage, a[stage % 2]);
-        x.await_full();
+        x.consumer_wait();
         ptx::wgmma_fence();
 #pragma unroll
         for (int step = 0; step < 4; ++step)
-          ptx::wgmma<T>(sums, a[stage % 2][step], ptx::describe_tile(x.buffer()) + 2 * step);
-        ptx::wgmma_commit();
+          ptx::wgmma<T>(sums, a[stage % 2][step], ptx::gmma_desc_k_major(x.buffer()) + 2 * step);
+        ptx::wgmma_commit_group();
         if (stage == kStagesPerSlice - 1) release_weights();
-        ptx::wgmma_wait<1>();
-        if (stage > 0 || slice > first_slice) release(running);
-        running = x.empty();
+        ptx::wgmma_wait_group<1>();
+        if (stage > 0 || slice > first_slice) warp_arrive(running);
+        running = x.empty_barrier();
         x.advance();
       }
       weights.advance();
     }
-    ptx::wgmma_wait<0>();
-    ptx::pin(sums);
+    ptx::wgmma_wait_group<0>();
+    ptx::wgmma_fence_operand(sums);
   }
 
   // The sums go to shared memory by token, over the tables and rings, and each block of the cluster finishes some
   // tokens.
   __device__ __forceinline__ void finish(float *staging, const float (&sums)[kTokens / 2]) const {
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, split = p.shape.split;
-    const Finisher finisher = Finisher::of(p.matmul.epilogue, rows.product.output, tokens.group,
-                                           Decode::last_factor(Matrix{rows.product.weight, tokens.group}));
+    const EpilogueOp epilogue_op = EpilogueOp::of(p.matmul.epilogue, rows.product.output, tokens.group,
+                                                  Decode::last_factor(Matrix{rows.product.weight, tokens.group}));
     sync_consumers();
     float *mine = staging + lane % 4 * 2 * WGMMA_STAGING_PITCH + 16 * warp + lane / 4;
 #pragma unroll
     for (int i = 0; i < kTokens / 2; ++i) mine[(i / 4 * 8 + i % 2) * WGMMA_STAGING_PITCH + i / 2 % 2 * 8] = sums[i];
-    split > 1 ? ptx::sync_cluster() : sync_consumers();
+    split > 1 ? ptx::cluster_sync() : sync_consumers();
     const auto read = [&](const int (&lines)[4], float (&out)[4][4]) {
       const auto at = [&](int i) { return staging + lines[i] * WGMMA_STAGING_PITCH + 4 * lane; };
 #pragma unroll
       for (int i = 0; i < 4; ++i)
-        unpack_vector<f32>(split == 1 ? *reinterpret_cast<const uint4 *>(at(i)) : uint4{}, out[i]);
+        unpack_vec<f32>(split == 1 ? *reinterpret_cast<const uint4 *>(at(i)) : uint4{}, out[i]);
 #pragma unroll 2
       for (int block = 0; block < (split > 1 ? split : 0); ++block) {
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
-          const float4 part = ptx::load_from_block(ptx::shared_address(at(i)), block);
+          const float4 part = ptx::ld_shared_cluster(ptx::smem_address(at(i)), block);
           out[i][0] += part.x, out[i][1] += part.y, out[i][2] += part.z, out[i][3] += part.w;
         }
       }
     };
-    finisher.finish_columns(tokens, warp * split + rank, kConsumerWarps * split, rows.first + 4 * lane, read);
+    epilogue_op.store_columns(tokens, warp * split + rank, kConsumerWarps * split, rows.first + 4 * lane, read);
     // No block may leave while another still reads its shared memory.
-    if (split > 1) ptx::sync_cluster_loosely();
+    if (split > 1) ptx::cluster_sync_relaxed();
   }
 };
 
 template <class T, class Format, int kTokens>
 __device__ __forceinline__ void multiply(const WgmmaParams &p, Tile tile) {
-  using Work = Pipeline<T, Format, kTokens>;
+  using Work = Mainloop<T, Format, kTokens>;
   // The swizzled stages must start on 1024 bytes, as the tables' size keeps them.
   extern __shared__ __align__(1024) float memory[];
   static_assert(sizeof(Tables) % 1024 == 0);
@@ -194,12 +199,12 @@ __device__ __forceinline__ void multiply(const WgmmaParams &p, Tile tile) {
   const uint32_t block = tile.x, row_tile = block / shape.split, rank = block % shape.split;
   const Rows rows = Rows::find(p.matmul, row_tile, WGMMA_ROWS);
   Work::Decode::fill_byte_table(tables, rows.product.weight);
-  if (p.matmul.groups.ends) ptx::await_earlier_kernels();
+  if (p.matmul.groups.ends) ptx::griddepcontrol_wait();
   const RowTile tokens = find_row_tile<kTokens>(p.matmul.groups, tile.y);
   if (!has_work(p.matmul, rows, tokens)) return;
 
   const uint32_t slices = (static_cast<uint32_t>(p.matmul.k) - 1) / Work::Decode::kSliceValues + 1;
-  const uint32_t base = ptx::shared_address(memory), weights = base + TABLE_BYTES, barriers = base + shape.barriers_at;
+  const uint32_t base = ptx::smem_address(memory), weights = base + TABLE_BYTES, barriers = base + shape.barriers_at;
   Work work{p,
             rows,
             tokens,
@@ -213,10 +218,10 @@ __device__ __forceinline__ void multiply(const WgmmaParams &p, Tile tile) {
   work.x.init(kConsumerWarps, p.mapped ? 1 : 64);
   __syncthreads();
   if (threadIdx.x >= kConsumers) {
-    ptx::shrink_registers<56>();
+    ptx::setmaxnreg_dec<56>();
     work.produce();
   } else {
-    ptx::grow_registers<224>();
+    ptx::setmaxnreg_inc<224>();
     float sums[kTokens / 2] = {};
     work.multiply(tables, sums);
     work.finish(memory, sums);

@@ -14,7 +14,11 @@
 
 #include "matmul/decoders.cuh"
 #include "ptx/cluster.cuh"
+#include "ptx/global.cuh"
+#include "ptx/ldmatrix.cuh"
 #include "ptx/mma.cuh"
+#include "ptx/registers.cuh"
+#include "ptx/shared.cuh"
 
 namespace mxp {
 
@@ -28,7 +32,7 @@ struct Cursor {
 struct Share {
   const StreamShape &shape;
   const Rows &rows;
-  const int rank, warp = ptx::keep_uniform(threadIdx.x / 32);
+  const int rank, warp = ptx::warp_uniform(threadIdx.x / 32);
   const int tiles = (rows.count + STREAM_TILE_ROWS - 1) / STREAM_TILE_ROWS;
   Cursor start, tail;
 
@@ -37,7 +41,7 @@ struct Share {
     const uint32_t worker = rank * (blockDim.x / 32) + warp, spare = shape.spare_slices * tiles;
     const uint32_t first = spare * worker >> shape.worker_shift, end = spare * (worker + 1) >> shape.worker_shift;
     // Exact for such small numbers, and quicker than dividing integers.
-    const int slice = ptx::keep_uniform(__fdividef(first + 0.5f, tiles));
+    const int slice = ptx::warp_uniform(__fdividef(first + 0.5f, tiles));
     tail = {(shape.passes << shape.worker_shift) + slice, static_cast<int>(first - slice * tiles) * STREAM_TILE_ROWS,
             static_cast<int>(end - first)};
     start = shape.passes == 0 ? tail : Cursor{static_cast<int>(worker), 0, shape.passes * tiles + tail.steps_left};
@@ -72,14 +76,14 @@ struct XSlice {
 #pragma unroll
       for (int octet = 0; octet < kOctets; ++octet) {
         const int64_t token = tokens.first + min(8 * octet + static_cast<int>(threadIdx.x % 32 / 4), tokens.count - 1);
-        lines[octet] =
-            ptx::keep(reinterpret_cast<const T *>(p.x) + token * p.x_row_stride + threadIdx.x % 4 * (kChunk / 4));
+        lines[octet] = ptx::keep_in_register(reinterpret_cast<const T *>(p.x) + token * p.x_row_stride +
+                                             threadIdx.x % 4 * (kChunk / 4));
       }
     }
 
     __device__ __forceinline__ void prefetch(int slice) const {
       const int col = slice * Decode::kSliceValues + threadIdx.x % 4 * (Decode::kSliceValues / 4);
-      if (col < k) ptx::prefetch_to_l1(lines[0] + col);
+      if (col < k) ptx::prefetch_l1(lines[0] + col);
     }
   };
 
@@ -89,7 +93,7 @@ struct XSlice {
     const auto each = [&](auto inside) {
 #pragma unroll
       for (int i = 0; i < 8 * kOctets; ++i)
-        ptx::load_words_or_zeros(words[i / 8][i % 8], source.lines[i / 8] + col + i % 8 * kChunk, inside(i % 8));
+        ptx::ld_global_or_zero(words[i / 8][i % 8], source.lines[i / 8] + col + i % 8 * kChunk, inside(i % 8));
     };
     if (left >= Decode::kSliceValues) {
       each([](int) { return true; });
@@ -122,7 +126,8 @@ __device__ __forceinline__ void multiply_step(const Decode &decoder, const uint3
 
 // Adds up the warps' partial sums and finishes them, a slot for each thread.
 template <int kWarps>
-__device__ __forceinline__ void finish(const Finisher &finisher, const Share &share, RowTile tokens, float4 *partials) {
+__device__ __forceinline__ void finish(const EpilogueOp &epilogue_op, const Share &share, RowTile tokens,
+                                       float4 *partials) {
   const int slots = share.first_slot(1, 0), slot_shift = 3 + share.shape.pair_shift, octet_shift = share.octet_shift();
   const auto add = [](float4 a, float4 b) { return float4{a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; };
   const auto finish_slot = [&](int i, float4 total) {
@@ -130,8 +135,8 @@ __device__ __forceinline__ void finish(const Finisher &finisher, const Share &sh
     const int token = slot / 32 * 8 + 2 * (slot & ((1 << octet_shift) - 1)),
               row = tile * STREAM_TILE_ROWS + (slot >> octet_shift) % 8;
     float sums[] = {total.x, total.y, total.z, total.w};
-    finisher.finish_fragment(tokens.first + token, tokens.count - token, share.rows.first + row, share.rows.count - row,
-                             sums);
+    epilogue_op.store_fragment(tokens.first + token, tokens.count - token, share.rows.first + row,
+                               share.rows.count - row, sums);
   };
   __syncthreads();
 #pragma unroll 1
@@ -146,13 +151,13 @@ __device__ __forceinline__ void finish(const Finisher &finisher, const Share &sh
     }
   }
   if (share.shape.split == 1) return;
-  ptx::sync_cluster();
+  ptx::cluster_sync();
 #pragma unroll 1
   for (int i = threadIdx.x + share.rank * slots / 2; i < (share.rank + 1) * slots / 2; i += 32 * kWarps) {
-    finish_slot(i, add(partials[i], ptx::load_from_block(ptx::shared_address(partials + i), 1 - share.rank)));
+    finish_slot(i, add(partials[i], ptx::ld_shared_cluster(ptx::smem_address(partials + i), 1 - share.rank)));
   }
   // No block may leave while the other still reads its shared memory.
-  ptx::sync_cluster_loosely();
+  ptx::cluster_sync_relaxed();
 }
 
 // A Ring brings a warp's steps into its stages: `fill` starts the next copy into a fresh one, `await` gives the next
@@ -169,16 +174,16 @@ __device__ __forceinline__ void stream(const Params &params, Tile tile) {
   uint4 *partials = memory + (STREAM_RINGS_AT + Ring::kWarps * STREAM_RING_BYTES) / sizeof(uint4);
   const Rows rows = Rows::find(p, tile.x >> (shape.split - 1), shape.tiles * STREAM_TILE_ROWS);
   // Only with experts does finding the weight have to wait for earlier kernels.
-  if (p.groups.ends) ptx::await_earlier_kernels();
+  if (p.groups.ends) ptx::griddepcontrol_wait();
   const RowTile tokens = find_row_tile<kTokens>(p.groups, tile.y);
   if (!has_work(p, rows, tokens)) return;
 
   const Matrix matrix{rows.product.weight, tokens.group};
   const Share share(shape, rows, tile.x & (shape.split - 1));
-  const uint32_t buffers = ptx::shared_address(memory) + STREAM_RINGS_AT + share.warp * STREAM_RING_BYTES;
-  Ring ring(params, share, matrix, Decode::kPerByte, buffers, ptx::shared_address(memory) + TABLE_BYTES);
+  const uint32_t buffers = ptx::smem_address(memory) + STREAM_RINGS_AT + share.warp * STREAM_RING_BYTES;
+  Ring ring(params, share, matrix, Decode::kPerByte, buffers, ptx::smem_address(memory) + TABLE_BYTES);
   Decode decoder(matrix, rows.first, p.k, tables);
-  const int lane = threadIdx.x % 32, g = ptx::keep(lane / 4), q = lane % 4;
+  const int lane = threadIdx.x % 32, g = ptx::keep_in_register(lane / 4), q = lane % 4;
   // Rows past the last repeat its scales, and their sums are dropped.
   const auto fetch_scales = [&](Cursor at) {
     return decoder.fetch({min(at.row + g, rows.count - 1), min(at.row + g + 8, rows.count - 1)}, at.slice);
@@ -187,7 +192,7 @@ __device__ __forceinline__ void stream(const Params &params, Tile tile) {
   // The table is filled while the first loads are under way, unless so much x is among them that it would be held up.
   constexpr bool kTableFirst = kOctets > 1;
   if (kTableFirst) Decode::fill_byte_table(tables, rows.product.weight);
-  if (!p.groups.ends) ptx::await_earlier_kernels();
+  if (!p.groups.ends) ptx::griddepcontrol_wait();
 
   // Requests are served roughly in order, so only what the first step needs is asked for now.
   Cursor at = share.start;
@@ -196,14 +201,15 @@ __device__ __forceinline__ void stream(const Params &params, Tile tile) {
   const typename decltype(x)::Source x_source(p, tokens);
   x.load(x_source, at.slice);
   if (!kTableFirst) Decode::fill_byte_table(tables, rows.product.weight);
-  const bool has_slots = kOctets > 1 || ptx::keep(int{q < 1 << shape.pair_shift});
-  uint4 *const slots = partials + ptx::keep(share.first_slot(share.warp, 0) + (g << share.octet_shift()) + q);
+  const bool has_slots = kOctets > 1 || ptx::keep_in_register(int{q < 1 << shape.pair_shift});
+  uint4 *const slots =
+      partials + ptx::keep_in_register(share.first_slot(share.warp, 0) + (g << share.octet_shift()) + q);
   // Without a full pass, a warp may never reach some of its slots.
 #pragma unroll 1
   for (int i = lane; shape.passes == 0 && i < share.first_slot(1, 0); i += 32)
     partials[share.first_slot(share.warp, 0) + i] = {};
-  const int first_pass_end = ptx::keep_uniform(shape.passes == 0 ? INT32_MAX : share.start.steps_left - share.tiles);
-  const uint32_t read_at = ptx::keep(buffers + lane % 16 * SLICE_BYTES + 16 * (lane / 16 ^ lane % 8));
+  const int first_pass_end = ptx::warp_uniform(shape.passes == 0 ? INT32_MAX : share.start.steps_left - share.tiles);
+  const uint32_t read_at = ptx::keep_in_register(buffers + lane % 16 * SLICE_BYTES + 16 * (lane / 16 ^ lane % 8));
   const float factor = Decode::last_factor(matrix);
   decoder.finish_tables(tables, matrix, [] { __syncthreads(); });
 #pragma unroll
@@ -221,23 +227,23 @@ __device__ __forceinline__ void stream(const Params &params, Tile tile) {
     uint32_t words[4][4];
     const uint32_t step = read_at + ring.await();
 #pragma unroll
-    for (int i = 0; i < 4; ++i) ptx::load_fragments(words[i], step ^ 32 * i);
+    for (int i = 0; i < 4; ++i) ptx::ldmatrix(words[i], step ^ 32 * i);
     uint4 *slot = slots + (now.row / 2 << shape.pair_shift);
     float sums[kOctets][4] = {};
 #pragma unroll
     for (int octet = 0; octet < kOctets; ++octet) {
-      if (has_slots && now.steps_left <= first_pass_end) unpack_vector<f32>(slot[32 * octet], sums[octet]);
+      if (has_slots && now.steps_left <= first_pass_end) unpack_vec<f32>(slot[32 * octet], sums[octet]);
     }
     multiply_step(decoder, words, scales, x, sums);
     if (at.slice != now.slice && at.steps_left > 0) x.load(x_source, at.slice);
     ring.release();
 #pragma unroll
     for (int octet = 0; octet < kOctets; ++octet) {
-      if (has_slots) slot[32 * octet] = pack_vector<f32>(sums[octet]);
+      if (has_slots) slot[32 * octet] = pack_vec<f32>(sums[octet]);
     }
   }
-  const Finisher finisher = Finisher::of(p.epilogue, rows.product.output, tokens.group, factor);
-  finish<Ring::kWarps>(finisher, share, tokens, reinterpret_cast<float4 *>(partials));
+  const EpilogueOp epilogue_op = EpilogueOp::of(p.epilogue, rows.product.output, tokens.group, factor);
+  finish<Ring::kWarps>(epilogue_op, share, tokens, reinterpret_cast<float4 *>(partials));
 }
 
 }  // namespace mxp

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "params/matmul.h"
+#include "ptx/global.cuh"
 #include "tile/epilogue.cuh"
 #include "tile/kernel.cuh"
+#include "tile/vec.cuh"
 #include "tile/weight.cuh"
 
 namespace mxp {
@@ -30,7 +32,7 @@ struct Rows {
 
 // Whether the block has products to compute. If its tokens belong to no expert, it zeroes their outputs instead.
 __device__ __forceinline__ bool has_work(const MatmulParams &p, const Rows &rows, RowTile tokens) {
-  if (tokens.group == kNoGroup) clear(p.epilogue, rows.product.output, tokens, rows.first, rows.count);
+  if (tokens.group == kNoGroup) store_zeros(p.epilogue, rows.product.output, tokens, rows.first, rows.count);
   return tokens.group != kNoGroup && tokens.count > 0;
 }
 
@@ -40,7 +42,7 @@ __device__ __forceinline__ void read_x(const MatmulParams &p, int64_t token, int
   const T *from = reinterpret_cast<const T *>(p.x) + token * p.x_row_stride + col;
   if (p.x_in_vectors && col + 8 <= p.k) {
 #pragma unroll
-    for (int i = 0; i < 8; i += kVector<T>) unpack_vector<T>(ptx::load_16_bytes(from + i), out + i);
+    for (int i = 0; i < 8; i += kVecSize<T>) unpack_vec<T>(ptx::ld_global_v4(from + i), out + i);
     return;
   }
 #pragma unroll

@@ -27,11 +27,11 @@ struct Moments {
 template <class X, class Y>
 struct Forward {
   using Real = RealOf<X>;
-  static constexpr int N = kVector<X>;
-  using Out = Run<Y, N>;
+  static constexpr int N = kVecSize<X>;
+  using Out = Vec<Y, N>;
 
   const LayerParams &p;
-  const Lane<N> first;
+  const RowSlice<N> first;
   const X *const x = row_of<X>(p.x, first.row);
   const Y *const gamma = reinterpret_cast<const Y *>(p.gamma), *const beta = reinterpret_cast<const Y *>(p.beta);
   Y *const y = row_of<Y>(p.y, first.row);
@@ -39,11 +39,11 @@ struct Forward {
   Real rough, rstd, shift;
 
   __device__ __forceinline__ void find_rough_mean(Real sum) {
-    rough = fma(sum_across_row<true>(p.walk.lane_shift, sum), share, Real{0});
+    rough = fma(row_sum<true>(p.walk.lane_shift, sum), share, Real{0});
   }
 
   __device__ __forceinline__ void find_statistics(Moments<Real> moments) {
-    moments = sum_across_row<true>(p.walk.lane_shift, moments);
+    moments = row_sum<true>(p.walk.lane_shift, moments);
     const Real correction = moments.sum * share, variance = fma(moments.squares, share, -(correction * correction));
     rstd = rsqrt((variance < 0 ? 0 : variance) + static_cast<Real>(p.eps)), shift = -correction * rstd;
     if (first.is_first() && p.mean) reinterpret_cast<Real *>(p.mean)[first.row] = fma(moments.sum, share, rough);
@@ -53,8 +53,8 @@ struct Forward {
   // load(buffer) gives the run of gamma or beta.
   template <class Load, class Deviation>
   __device__ __forceinline__ Out output(Load load, Deviation deviation) const {
-    const Out gammas = gamma ? load(gamma) : Out::of([](int) { return 1.0f; }), betas = beta ? load(beta) : Out{};
-    return Out::of([&](int j) { return fma(fma(deviation(j), rstd, shift), gammas.real(j), betas.real(j)); });
+    const Out gammas = gamma ? load(gamma) : Out::generate([](int) { return 1.0f; }), betas = beta ? load(beta) : Out{};
+    return Out::generate([&](int j) { return fma(fma(deviation(j), rstd, shift), gammas.real(j), betas.real(j)); });
   }
 
   // Whether every row is one chunk of whole, aligned runs.
@@ -73,8 +73,8 @@ struct Forward {
         if (col + i * first.step < cols) visit(i, col + i * first.step);
       }
     };
-    Run<X> runs[RUNS_AT_ONCE];
-    for_each_run([&](int i, int at) { runs[i] = Run<X>::load_whole(x + at); });
+    Vec<X> runs[RUNS_AT_ONCE];
+    for_each_run([&](int i, int at) { runs[i] = Vec<X>::load_aligned(x + at); });
     Real values[RUNS_AT_ONCE][N], sum = 0;
     first.for_each([&](int i, int j) { sum += values[i][j] = runs[i].real(j); });
     find_rough_mean(sum);
@@ -85,33 +85,33 @@ struct Forward {
     });
     find_statistics(moments);
     for_each_run([&](int i, int at) {
-      output([&](const Y *from) { return Out::load_whole(from + at); }, [&](int j) { return values[i][j]; })
-          .store_whole(y + at);
+      output([&](const Y *from) { return Out::load_aligned(from + at); }, [&](int j) { return values[i][j]; })
+          .store_aligned(y + at);
     });
   }
 
   // Reads each run again from the cache for each pass.
   __device__ __forceinline__ void run_anyhow() {
     const auto for_each_run = [&](auto visit) {
-      for (Lane<N> chunk = first; chunk.col < chunk.cols; chunk = chunk.next_chunk()) {
+      for (RowSlice<N> chunk = first; chunk.col < chunk.cols; chunk = chunk.next_chunk()) {
         const auto runs = chunk.load(x);
 #pragma unroll
         for (int i = 0; i < RUNS_AT_ONCE; ++i) visit(chunk, i, runs.at[i]);
       }
     };
     Real sum = 0;
-    for_each_run([&](const Lane<N> &, int, const Run<X> &run) {
+    for_each_run([&](const RowSlice<N> &, int, const Vec<X> &run) {
 #pragma unroll
       for (int j = 0; j < N; ++j) sum += run.real(j);
     });
     find_rough_mean(sum);
     Moments<Real> moments = {};
-    for_each_run([&](const Lane<N> &chunk, int i, const Run<X> &run) {
+    for_each_run([&](const RowSlice<N> &chunk, int i, const Vec<X> &run) {
 #pragma unroll
       for (int j = 0; j < N; ++j) moments.add(j < chunk.count(i) ? run.real(j) - rough : 0);
     });
     find_statistics(moments);
-    for_each_run([&](const Lane<N> &chunk, int i, const Run<X> &run) {
+    for_each_run([&](const RowSlice<N> &chunk, int i, const Vec<X> &run) {
       chunk.store(
           y, i, output([&](const Y *from) { return chunk.load(from, i); }, [&](int j) { return run.real(j) - rough; }));
     });
@@ -121,28 +121,28 @@ struct Forward {
 template <class X, class Y>
 __device__ __forceinline__ void forward(const LayerParams &p, Tile tile) {
   Forward<X, Y> row{p, {p.walk, tile}};
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   row.is_simple() ? row.run_simply() : row.run_anyhow();
 }
 
 template <class X, class Y>
 __device__ __forceinline__ void backward(const LayerParams &p, Tile tile) {
   using Real = RealOf<X>;
-  constexpr int N = kVector<X>;
-  const Lane<N> first(p.walk, tile);
-  ptx::await_earlier_kernels();
+  constexpr int N = kVecSize<X>;
+  const RowSlice<N> first(p.walk, tile);
+  ptx::griddepcontrol_wait();
   const int64_t row = min(first.row, p.walk.rows - 1);
   const Real mean = reinterpret_cast<const Real *>(p.mean)[row], rstd = reinterpret_cast<const Real *>(p.rstd)[row];
   // Calls visit(chunk, run, normalized values, weighted gradients). Three inputs are too many to keep, so the second
   // pass reads them from the cache.
   const auto for_each_run = [&](auto visit) {
-    for (Lane<N> chunk = first; chunk.col < chunk.cols; chunk = chunk.next_chunk()) {
+    for (RowSlice<N> chunk = first; chunk.col < chunk.cols; chunk = chunk.next_chunk()) {
 #pragma unroll 1
       for (int i = 0; i < RUNS_AT_ONCE; ++i) {
         const auto x = chunk.template load<X>(row_of<X>(p.x, row), i);
         const auto grad = chunk.template load<Y>(row_of<Y>(p.y, row), i);
-        const auto gamma =
-            p.gamma ? chunk.load(reinterpret_cast<const Y *>(p.gamma), i) : Run<Y, N>::of([](int) { return 1.0f; });
+        const auto gamma = p.gamma ? chunk.load(reinterpret_cast<const Y *>(p.gamma), i)
+                                   : Vec<Y, N>::generate([](int) { return 1.0f; });
         visit(
             chunk, i, [&](int j) { return (x.real(j) - mean) * rstd; },
             [&](int j) { return grad.real(j) * gamma.real(j); });
@@ -150,40 +150,40 @@ __device__ __forceinline__ void backward(const LayerParams &p, Tile tile) {
     }
   };
   Real sum = 0, product = 0;
-  for_each_run([&](const Lane<N> &chunk, int i, auto normalized, auto weighted) {
+  for_each_run([&](const RowSlice<N> &chunk, int i, auto normalized, auto weighted) {
 #pragma unroll
     for (int j = 0; j < N; ++j) {
       if (j < chunk.count(i)) sum += weighted(j), product = fma(weighted(j), normalized(j), product);
     }
   });
-  sum = sum_across_row(p.walk.lane_shift, sum) / static_cast<Real>(p.walk.cols);
-  product = sum_across_row(p.walk.lane_shift, product) / static_cast<Real>(p.walk.cols);
-  for_each_run([&](const Lane<N> &chunk, int i, auto normalized, auto weighted) {
+  sum = row_sum(p.walk.lane_shift, sum) / static_cast<Real>(p.walk.cols);
+  product = row_sum(p.walk.lane_shift, product) / static_cast<Real>(p.walk.cols);
+  for_each_run([&](const RowSlice<N> &chunk, int i, auto normalized, auto weighted) {
     chunk.store(row_of<X>(p.grad_x, row), i,
-                Run<X>::of([&](int j) { return rstd * (weighted(j) - sum - normalized(j) * product); }));
+                Vec<X>::generate([&](int j) { return rstd * (weighted(j) - sum - normalized(j) * product); }));
   });
 }
 
 template <class X, class Y>
 __device__ __forceinline__ void columns(const LayerParams &p, Tile tile) {
   using Real = RealOf<X>;
-  constexpr int N = kVector<X>, kDown = COLUMN_THREADS / COLUMN_RUNS, kCols = COLUMN_RUNS * N;
+  constexpr int N = kVecSize<X>, kDown = COLUMN_THREADS / COLUMN_RUNS, kCols = COLUMN_RUNS * N;
   __shared__ Real parts[kDown][2][kCols];
   const int within = threadIdx.x % COLUMN_RUNS * N;
   const int64_t col = tile.x * kCols + within;
   const int count = min(p.walk.cols - col, int64_t{N});
   Real sums[2][N] = {};
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   for (int64_t top = threadIdx.x / COLUMN_RUNS; top < p.walk.rows; top += RUNS_AT_ONCE * kDown) {
-    Run<X, N> x[RUNS_AT_ONCE];
-    Run<Y, N> grad[RUNS_AT_ONCE];
+    Vec<X, N> x[RUNS_AT_ONCE];
+    Vec<Y, N> grad[RUNS_AT_ONCE];
     Real mean[RUNS_AT_ONCE] = {}, rstd[RUNS_AT_ONCE] = {};
 #pragma unroll
     for (int i = 0; i < RUNS_AT_ONCE; ++i) {
       const int64_t row = top + i * kDown;
       if (row >= p.walk.rows) break;
-      x[i] = Run<X, N>::load(row_of<X>(p.x, row) + col, count),
-      grad[i] = Run<Y, N>::load(row_of<Y>(p.y, row) + col, count);
+      x[i] = Vec<X, N>::load(row_of<X>(p.x, row) + col, count),
+      grad[i] = Vec<Y, N>::load(row_of<Y>(p.y, row) + col, count);
       mean[i] = reinterpret_cast<const Real *>(p.mean)[row], rstd[i] = reinterpret_cast<const Real *>(p.rstd)[row];
     }
 #pragma unroll

@@ -11,17 +11,17 @@ namespace mxp {
 template <class T>
 __device__ __forceinline__ void normalize(const RmsParams &p, Tile tile) {
   using Real = RealOf<T>;
-  using Chunk = Lane<kVector<T>>;
+  using Chunk = RowSlice<kVecSize<T>>;
   const Chunk first(p.walk, tile);
   const T *x = row_of<T>(p.x, first.row), *weight = reinterpret_cast<const T *>(p.weight);
   T *residual = row_of<T>(p.residual, first.row), *y = row_of<T>(p.y, first.row);
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
 
   // The chunks go from the last to the first, so that it is still there afterwards.
   const int64_t length = int64_t{RUNS_AT_ONCE} * first.step;
   Chunk chunk = first;
   while (chunk.col + length < chunk.cols) chunk = chunk.next_chunk();
-  typename Chunk::template Runs<T> values;
+  typename Chunk::template Vecs<T> values;
   Real squares = 0;
   for (;; chunk.col -= length) {
     values = chunk.load(x);
@@ -29,7 +29,7 @@ __device__ __forceinline__ void normalize(const RmsParams &p, Tile tile) {
       const auto added = chunk.template load<T>(residual);
 #pragma unroll
       for (int i = 0; i < RUNS_AT_ONCE; ++i) {
-        values.at[i] = Run<T>::of([&](int j) { return values.at[i].real(j) + added.at[i].real(j); });
+        values.at[i] = Vec<T>::generate([&](int j) { return values.at[i].real(j) + added.at[i].real(j); });
         chunk.store(residual, i, values.at[i]);
       }
     }
@@ -37,12 +37,12 @@ __device__ __forceinline__ void normalize(const RmsParams &p, Tile tile) {
     if (chunk.col == first.col) break;
   }
   const Real scale =
-      rsqrt(sum_across_row(p.walk.lane_shift, squares) / static_cast<Real>(p.walk.cols) + static_cast<Real>(p.eps));
+      rsqrt(row_sum(p.walk.lane_shift, squares) / static_cast<Real>(p.walk.cols) + static_cast<Real>(p.eps));
   for (values.keep_narrow();;) {
 #pragma unroll
     for (int i = 0; i < RUNS_AT_ONCE; ++i) {
-      const Run<T> weights = weight ? chunk.load(weight, i) : Run<T>::of([](int) { return 1.0f; });
-      chunk.store(y, i, Run<T>::of([&](int j) { return values.at[i].real(j) * scale * weights.real(j); }));
+      const Vec<T> weights = weight ? chunk.load(weight, i) : Vec<T>::generate([](int) { return 1.0f; });
+      chunk.store(y, i, Vec<T>::generate([&](int j) { return values.at[i].real(j) * scale * weights.real(j); }));
     }
     if ((chunk = chunk.next_chunk()).col >= chunk.cols) return;
     values = chunk.template load<T>(p.residual.base ? residual : x);

@@ -16,8 +16,8 @@ struct Four {
   uint4 bits;
 
   static __device__ __forceinline__ Four load(Precision type, const uint8_t *base, int at, int count) {
-    if (type == Precision::F32) return {Run<f32>::load(reinterpret_cast<const f32 *>(base) + at, count - at).bits};
-    const uint2 half = Run<uint16_t, 4>::load(reinterpret_cast<const uint16_t *>(base) + at, count - at).bits;
+    if (type == Precision::F32) return {Vec<f32>::load(reinterpret_cast<const f32 *>(base) + at, count - at).bits};
+    const uint2 half = Vec<uint16_t, 4>::load(reinterpret_cast<const uint16_t *>(base) + at, count - at).bits;
     return {{half.x, half.y}};
   }
 
@@ -26,15 +26,16 @@ struct Four {
 #pragma unroll
       for (int i = 0; i < 4; ++i) to[i] = run.real(i);
     };
-    if (type == Precision::F32) return from(Run<f32>{bits});
-    type == Precision::F16 ? from(Run<f16, 4>{{bits.x, bits.y}}) : from(Run<bf16, 4>{{bits.x, bits.y}});
+    if (type == Precision::F32) return from(Vec<f32>{bits});
+    type == Precision::F16 ? from(Vec<f16, 4>{{bits.x, bits.y}}) : from(Vec<bf16, 4>{{bits.x, bits.y}});
   }
 
   static __device__ __forceinline__ void store(Precision type, uint8_t *base, int at, int count,
                                                const float (&values)[4]) {
     const auto value = [&](int i) { return values[i]; };
-    if (type == Precision::F32) return Run<f32>::of(value).store(reinterpret_cast<f32 *>(base) + at, count - at);
-    const Run<uint16_t, 4> halves{type == Precision::F16 ? Run<f16, 4>::of(value).bits : Run<bf16, 4>::of(value).bits};
+    if (type == Precision::F32) return Vec<f32>::generate(value).store(reinterpret_cast<f32 *>(base) + at, count - at);
+    const Vec<uint16_t, 4> halves{type == Precision::F16 ? Vec<f16, 4>::generate(value).bits
+                                                         : Vec<bf16, 4>::generate(value).bits};
     halves.store(reinterpret_cast<uint16_t *>(base) + at, count - at);
   }
 };
@@ -61,7 +62,7 @@ __device__ __forceinline__ void step(const List &list) {
   const Settings &s = list.settings;
   int starts[kRuns];
   const Tensor &t = find_tensor(list, blockIdx.x, starts);
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   Four loaded[kRuns][4];
 #pragma unroll
   for (int i = 0; i < kRuns; ++i) {
@@ -94,13 +95,11 @@ __device__ __forceinline__ void step(const List &list) {
   }
 }
 
-__device__ __forceinline__ double sum_across_block(double sum) {
-  return sum_across_row(31 - __clz(OPTIMIZER_THREADS), sum);
-}
+__device__ __forceinline__ double sum_across_block(double sum) { return row_sum(31 - __clz(OPTIMIZER_THREADS), sum); }
 
 template <class List>
 __device__ __forceinline__ void squares(const List &list) {
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   double sum = 0;
   for (int tile = blockIdx.x; tile < list.end_tiles[list.count - 1]; tile += gridDim.x) {
     int starts[kRuns];
@@ -126,12 +125,12 @@ MXP_KERNEL(squares_short, ShortList, OPTIMIZER_THREADS, 1) { squares(p); }
 MXP_KERNEL(squares_long, LongList, OPTIMIZER_THREADS, 1) { squares(p); }
 
 MXP_KERNEL(count_step, Settings, 1, 1) {
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   if (!p.skip || *p.skip == 0) ++*p.steps_taken;
 }
 
 MXP_KERNEL(finish_norm, NormParams, OPTIMIZER_THREADS, 1) {
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   double sum = 0;
   for (int64_t i = threadIdx.x; i < p.count; i += OPTIMIZER_THREADS) sum += p.partials[i];
   sum = sum_across_block(sum);

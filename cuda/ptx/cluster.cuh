@@ -1,4 +1,5 @@
-// Clusters of blocks. Code for GPUs before sm_90 compiles, and is never launched in one.
+// Thread block clusters and distributed shared memory. These compile to nothing before sm_90, where no kernel is
+// launched in a cluster.
 #pragma once
 
 #include <cstdint>
@@ -6,21 +7,21 @@
 namespace mxp::ptx {
 
 // Waits for every thread of the cluster that has not exited, and makes their earlier writes visible.
-__device__ __forceinline__ void sync_cluster() {
+__device__ __forceinline__ void cluster_sync() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("barrier.cluster.arrive;\n\tbarrier.cluster.wait;" ::: "memory");
 #endif
 }
 
 // The same wait, which makes no writes visible and so need not wait for them.
-__device__ __forceinline__ void sync_cluster_loosely() {
+__device__ __forceinline__ void cluster_sync_relaxed() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("barrier.cluster.arrive.relaxed;\n\tbarrier.cluster.wait;" ::: "memory");
 #endif
 }
 
 // Reads the shared memory of the cluster's block `rank`.
-__device__ __forceinline__ float4 load_from_block([[maybe_unused]] uint32_t address, [[maybe_unused]] int rank) {
+__device__ __forceinline__ float4 ld_shared_cluster([[maybe_unused]] uint32_t address, [[maybe_unused]] int rank) {
   float4 v = {};
 #if __CUDA_ARCH__ >= 900
   asm volatile(
@@ -30,17 +31,6 @@ __device__ __forceinline__ float4 load_from_block([[maybe_unused]] uint32_t addr
       : "r"(address), "r"(rank));
 #endif
   return v;
-}
-
-// Arrives at a barrier of the cluster's block `rank`, given its address in this block.
-__device__ __forceinline__ void barrier_arrive_at_block([[maybe_unused]] uint32_t barrier, [[maybe_unused]] int rank) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile(
-      "{\n.reg .b32 remote;\nmapa.shared::cluster.u32 remote, %0, %1;\n"
-      "mbarrier.arrive.shared::cluster.b64 _, [remote];\n}" ::"r"(barrier),
-      "r"(rank)
-      : "memory");
-#endif
 }
 
 }  // namespace mxp::ptx

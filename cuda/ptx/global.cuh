@@ -1,38 +1,34 @@
-// Global memory. The compiler sometimes splits a plain 16-byte access into words; these stay whole.
+// `ld.global`, `st.global` and prefetches. The compiler sometimes splits a plain 16-byte access into words; these stay
+// whole.
 #pragma once
 
 #include <cstdint>
 
 namespace mxp::ptx {
 
-__device__ __forceinline__ void store_16_bytes(void *to, uint4 v) {
-  asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w));
-}
-
-__device__ __forceinline__ void store_8_bytes(void *to, uint2 v) {
-  asm volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"(to), "r"(v.x), "r"(v.y));
-}
-
-__device__ __forceinline__ uint4 load_16_bytes(const void *from) {
+__device__ __forceinline__ uint4 ld_global_v4(const void *from) {
   uint4 v;
   asm volatile("ld.global.v4.b32 {%0, %1, %2, %3}, [%4];" : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "l"(from));
   return v;
 }
 
-// Loads 8 or 16 aligned bytes, if they are `wanted`.
+// Loads 8 or 16 aligned bytes if `pred`, and otherwise gives zeros.
 template <int kWords>
-__device__ __forceinline__ void load_words_or_zeros(uint32_t (&words)[kWords], const void *from, bool wanted) {
+__device__ __forceinline__ void ld_global_or_zero(uint32_t (&words)[kWords], const void *from, bool pred) {
   if constexpr (kWords == 4) {
-    const uint4 v = wanted ? load_16_bytes(from) : uint4{};
-    words[0] = v.x, words[1] = v.y, words[2] = v.z, words[3] = v.w;
+    const uint4 v = pred ? ld_global_v4(from) : uint4{};
+    words[0] = v.x;
+    words[1] = v.y;
+    words[2] = v.z;
+    words[3] = v.w;
   } else {
     words[0] = words[1] = 0;
-    if (wanted) asm volatile("ld.global.v2.b32 {%0, %1}, [%2];" : "=r"(words[0]), "=r"(words[1]) : "l"(from));
+    if (pred) asm volatile("ld.global.v2.b32 {%0, %1}, [%2];" : "=r"(words[0]), "=r"(words[1]) : "l"(from));
   }
 }
 
-// Loads 1 << `log2_size` bytes, up to 4, with no branch.
-__device__ __forceinline__ uint32_t load_unsigned(const void *from, int log2_size) {
+// Loads and zero-extends 1 << `log2_size` bytes, with no branch. Any size but 1, 2 or 4 loads nothing and gives 0.
+__device__ __forceinline__ uint32_t ld_global_sized(const void *from, int log2_size) {
   uint32_t value = 0;
   asm volatile(
       "{\n.reg .pred one, two, four;\nsetp.eq.b32 one, %2, 0;\nsetp.eq.b32 two, %2, 1;\nsetp.eq.b32 four, %2, 2;\n"
@@ -42,9 +38,39 @@ __device__ __forceinline__ uint32_t load_unsigned(const void *from, int log2_siz
   return value;
 }
 
-// Starts bringing the aligned 16-byte pieces between two addresses into L2. Only a hint, and L2 is coherent, so it may
-// come before `await_earlier_kernels`.
-__device__ __forceinline__ void prefetch_to_l2(const void *begin, const void *end) {
+// For data that is read once. These bypass L1, and prefetch the rest of their 128 bytes into L2.
+__device__ __forceinline__ void ld_global_no_allocate(uint4 &to, const void *from) {
+  asm volatile("ld.global.L1::no_allocate.L2::128B.v4.b32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(to.x), "=r"(to.y), "=r"(to.z), "=r"(to.w)
+               : "l"(from));
+}
+
+__device__ __forceinline__ void ld_global_no_allocate(uint2 &to, const void *from) {
+  asm volatile("ld.global.L1::no_allocate.L2::128B.v2.b32 {%0, %1}, [%2];" : "=r"(to.x), "=r"(to.y) : "l"(from));
+}
+
+// Gives zeros unless `pred`.
+template <class Words>
+__device__ __forceinline__ void ld_global_no_allocate(Words &to, const void *from, bool pred) {
+  to = {};
+  if (pred) ld_global_no_allocate(to, from);
+}
+
+__device__ __forceinline__ void st_global_v2(void *to, uint2 v) {
+  asm volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"(to), "r"(v.x), "r"(v.y));
+}
+
+__device__ __forceinline__ void st_global_v4(void *to, uint4 v) {
+  asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w));
+}
+
+__device__ __forceinline__ void prefetch_l1(const void *at) { asm volatile("prefetch.global.L1 [%0];" ::"l"(at)); }
+
+// Only a hint, and L2 is coherent, so it may come before `griddepcontrol_wait`.
+__device__ __forceinline__ void prefetch_l2(const void *at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
+
+// The same for the aligned 16-byte pieces between two addresses.
+__device__ __forceinline__ void prefetch_l2_range(const void *begin, const void *end) {
   const uintptr_t first = (reinterpret_cast<uintptr_t>(begin) + 15) & ~uintptr_t{15};
   const int bytes = static_cast<int>(reinterpret_cast<uintptr_t>(end) - first) & ~15;
 #if __CUDA_ARCH__ >= 900
@@ -54,7 +80,5 @@ __device__ __forceinline__ void prefetch_to_l2(const void *begin, const void *en
   for (int offset = 0; offset < bytes; offset += 128) asm volatile("prefetch.global.L2 [%0];" ::"l"(first + offset));
 #endif
 }
-
-__device__ __forceinline__ void prefetch_to_l1(const void *at) { asm volatile("prefetch.global.L1 [%0];" ::"l"(at)); }
 
 }  // namespace mxp::ptx

@@ -1,4 +1,4 @@
-// Hopper's tensor cores, four warps at a time. The products run in the background.
+// `wgmma`: Hopper's asynchronous MMA, issued by a warpgroup of four warps. Needs sm_90a.
 #pragma once
 
 #include <cuda_fp16.h>
@@ -8,48 +8,57 @@
 
 namespace mxp::ptx {
 
-// Comes between writing a product's registers and starting it.
+// Comes between writing an MMA's registers and issuing it.
 __device__ __forceinline__ void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
-// Closes a batch of products.
-__device__ __forceinline__ void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+__device__ __forceinline__ void wgmma_commit_group() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
-// Waits until at most kRunning batches are still running.
-template <int kRunning>
-__device__ __forceinline__ void wgmma_wait() {
-  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kRunning) : "memory");
+// Waits until at most kPending committed groups are still in flight.
+template <int kPending>
+__device__ __forceinline__ void wgmma_wait_group() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
 
-// Keeps the compiler from moving accesses to the sums across this point.
+// Keeps the compiler from moving accesses to the accumulators across this point.
 template <int kCount>
-__device__ __forceinline__ void pin(float (&sums)[kCount]) {
+__device__ __forceinline__ void wgmma_fence_operand(float (&acc)[kCount]) {
 #pragma unroll
-  for (float &sum : sums) asm volatile("" : "+f"(sum)::"memory");
+  for (float &value : acc) asm volatile("" : "+f"(value)::"memory");
 }
 
-// Describes rows of 128 bytes along K, swizzled as the copy engine leaves them, in a tile that starts on 1024 bytes.
-// Adding 32 to the address moves 16 values along K.
-__device__ __forceinline__ uint64_t describe_tile(uint32_t address) {
-  constexpr uint64_t kSwizzle128 = uint64_t{1} << 62, kEightRows = uint64_t{1024 >> 4} << 32;
-  return kSwizzle128 | kEightRows | (address & 0x3FFFF) >> 4;
+// The GMMA descriptor of a K-major operand in the 128-byte swizzle (tile/swizzle.cuh), in a tile aligned to 1024 bytes.
+//
+//   bits 63-62       45-32                             29-16                                 13-0
+//   swizzle mode     stride byte offset / 16:          leading byte offset / 16:             start address / 16
+//   (1: 128 bytes)   from 8 rows to the next 8         from panel to panel, if MN-major
+//
+// One MMA takes 32 bytes of each row, so the next one's descriptor is kGmmaStepKMajor more.
+__device__ __forceinline__ uint64_t gmma_desc_k_major(uint32_t address) {
+  constexpr uint64_t kSwizzle128 = uint64_t{1} << 62;
+  constexpr uint64_t kStrideOffset = uint64_t{1024 >> 4} << 32;
+  return kSwizzle128 | kStrideOffset | (address & 0x3FFFF) >> 4;
 }
 
-// The same for a transposed operand: rows of 128 bytes across K, one for each value of K, in panels `panel_bytes`
-// apart. Adding 2048 to the address moves 16 values along K.
-__device__ __forceinline__ uint64_t describe_transposed_tile(uint32_t address, uint32_t panel_bytes) {
-  return describe_tile(address) | (panel_bytes >> 4) << 16;
+// The same for an MN-major operand: panels `panel_bytes` apart, each with a 128-byte row for each k. One MMA takes 16
+// rows, so the next one's descriptor is kGmmaStepMnMajor more.
+__device__ __forceinline__ uint64_t gmma_desc_mn_major(uint32_t address, uint32_t panel_bytes) {
+  return gmma_desc_k_major(address) | (panel_bytes >> 4) << 16;
 }
+
+constexpr int kGmmaStepKMajor = 32 / 16;
+constexpr int kGmmaStepMnMajor = 16 * 128 / 16;
 
 // An instruction names every register, so these spell out the lists.
-#define MXP_SUMS_8 "%0, %1, %2, %3, %4, %5, %6, %7"
-#define MXP_SUMS_16 MXP_SUMS_8 ", %8, %9, %10, %11, %12, %13, %14, %15"
-#define MXP_SUMS_32 MXP_SUMS_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define MXP_SUMS_64                                                                  \
-  MXP_SUMS_32                                                                        \
+#define MXP_ACC_8 "%0, %1, %2, %3, %4, %5, %6, %7"
+#define MXP_ACC_16 MXP_ACC_8 ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define MXP_ACC_32 MXP_ACC_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define MXP_ACC_40 MXP_ACC_32 ", %32, %33, %34, %35, %36, %37, %38, %39"
+#define MXP_ACC_64                                                                   \
+  MXP_ACC_32                                                                         \
   ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
   ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define MXP_SUMS_128                                                                             \
-  MXP_SUMS_64                                                                                    \
+#define MXP_ACC_128                                                                              \
+  MXP_ACC_64                                                                                     \
   ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79"             \
   ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"             \
   ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111" \
@@ -59,41 +68,50 @@ __device__ __forceinline__ uint64_t describe_transposed_tile(uint32_t address, u
       "+f"(d[i + 7])
 #define MXP_BIND_16(i) MXP_BIND_8(i), MXP_BIND_8(i + 8)
 #define MXP_BIND_32(i) MXP_BIND_16(i), MXP_BIND_16(i + 16)
+#define MXP_BIND_40(i) MXP_BIND_32(i), MXP_BIND_8(i + 32)
 #define MXP_BIND_64(i) MXP_BIND_32(i), MXP_BIND_32(i + 32)
 #define MXP_BIND_128(i) MXP_BIND_64(i), MXP_BIND_64(i + 64)
 
-// `shape` is the depth and the types; `add` is the operand that says whether to add to d; `rest` follows it.
-#define MXP_WGMMA_AS(n, shape, sums, operands, add, rest, ...)                                            \
-  asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, " add ", 0;\nwgmma.mma_async.sync.aligned.m64n" #n shape \
-               " {" MXP_SUMS_##sums "}, " operands ", p, 1, 1" rest ";\n}"                                \
-               : MXP_BIND_##sums(0)                                                                       \
+// `shape` is K and the types; `accumulate` is the operand for `scale-d`; `rest` follows the scales.
+#define MXP_WGMMA_AS(n, shape, regs, operands, accumulate, rest, ...)                                            \
+  asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, " accumulate ", 0;\nwgmma.mma_async.sync.aligned.m64n" #n shape \
+               " {" MXP_ACC_##regs "}, " operands ", p, 1, 1" rest ";\n}"                                        \
+               : MXP_BIND_##regs(0)                                                                              \
                : __VA_ARGS__)
 
-#define MXP_WGMMA_BY_TYPE(n, sums, operands, add, transposes, ...)                      \
-  if constexpr (sizeof(T) == 1) {                                                       \
-    MXP_WGMMA_AS(n, "k32.f32.e4m3.e4m3", sums, operands, add, "", __VA_ARGS__);         \
-  } else if constexpr (std::is_same_v<T, __half>) {                                     \
-    MXP_WGMMA_AS(n, "k16.f32.f16.f16", sums, operands, add, transposes, __VA_ARGS__);   \
-  } else {                                                                              \
-    MXP_WGMMA_AS(n, "k16.f32.bf16.bf16", sums, operands, add, transposes, __VA_ARGS__); \
+#define MXP_WGMMA_BY_TYPE(n, regs, operands, accumulate, transposes, ...)                      \
+  if constexpr (sizeof(T) == 1) {                                                              \
+    MXP_WGMMA_AS(n, "k32.f32.e4m3.e4m3", regs, operands, accumulate, "", __VA_ARGS__);         \
+  } else if constexpr (std::is_same_v<T, __half>) {                                            \
+    MXP_WGMMA_AS(n, "k16.f32.f16.f16", regs, operands, accumulate, transposes, __VA_ARGS__);   \
+  } else {                                                                                     \
+    MXP_WGMMA_AS(n, "k16.f32.bf16.bf16", regs, operands, accumulate, transposes, __VA_ARGS__); \
   }
 
-// d[64, n] = a[64, depth] * b[n, depth]^T, added to d if `add`. The depth is 32 bytes of f16, bf16 or E4M3; the last
-// cannot be transposed. b is described, and a is described or in registers. Each warp has 16 rows, laid out as for
-// `mma`, with four sums for every 8 columns. i0 to i6 are the numbers of the operands that follow the sums.
-#define MXP_WGMMA(n, sums, i0, i1, i2, i3, i4, i5, i6)                                                           \
-  template <class T, bool kTransposedB = false>                                                                  \
-  __device__ __forceinline__ void wgmma(float (&d)[sums], const uint32_t (&a)[4], uint64_t b, bool add = true) { \
-    MXP_WGMMA_BY_TYPE(n, sums, "{%" #i0 ", %" #i1 ", %" #i2 ", %" #i3 "}, %" #i4, "%" #i5, ", %" #i6, "r"(a[0]), \
-                      "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{add}), "n"(int{kTransposedB}))            \
-  }                                                                                                              \
-  template <class T, bool kTransposedA = false, bool kTransposedB = false>                                       \
-  __device__ __forceinline__ void wgmma(float (&d)[sums], uint64_t a, uint64_t b, bool add = true) {             \
-    MXP_WGMMA_BY_TYPE(n, sums, "%" #i0 ", %" #i1, "%" #i2, ", %" #i3 ", %" #i4, "l"(a), "l"(b), "r"(int{add}),   \
-                      "n"(int{kTransposedA}), "n"(int{kTransposedB}))                                            \
+// D[64, n] = A[64, K] * B[n, K]^T, plus D if `accumulate`. K is 32 bytes of f16, bf16 or E4M3; the last must be
+// K-major. B is a descriptor, and A a descriptor or `mma`'s A fragment. Warp w has rows 16w to 16w + 15 of D, as a row
+// of `mma`'s D fragments (g = lane / 4, q = lane % 4):
+//
+//               col 2q   2q+1     8+2q   8+2q+1    ...       so d[i] is at row  i / 2 % 2 * 8 + g
+//   row g        d[0]    d[1]     d[4]    d[5]                      and column  i / 4 * 8 + 2q + i % 2
+//   row g + 8    d[2]    d[3]     d[6]    d[7]
+//
+// i0 to i6 are the numbers of the asm operands that follow the accumulators.
+#define MXP_WGMMA(n, regs, i0, i1, i2, i3, i4, i5, i6)                                                                \
+  template <class T, bool kTransposedB = false>                                                                       \
+  __device__ __forceinline__ void wgmma(float (&d)[regs], const uint32_t (&a)[4], uint64_t b,                         \
+                                        bool accumulate = true) {                                                     \
+    MXP_WGMMA_BY_TYPE(n, regs, "{%" #i0 ", %" #i1 ", %" #i2 ", %" #i3 "}, %" #i4, "%" #i5, ", %" #i6, "r"(a[0]),      \
+                      "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{accumulate}), "n"(int{kTransposedB}))          \
+  }                                                                                                                   \
+  template <class T, bool kTransposedA = false, bool kTransposedB = false>                                            \
+  __device__ __forceinline__ void wgmma(float (&d)[regs], uint64_t a, uint64_t b, bool accumulate = true) {           \
+    MXP_WGMMA_BY_TYPE(n, regs, "%" #i0 ", %" #i1, "%" #i2, ", %" #i3 ", %" #i4, "l"(a), "l"(b), "r"(int{accumulate}), \
+                      "n"(int{kTransposedA}), "n"(int{kTransposedB}))                                                 \
   }
 MXP_WGMMA(32, 16, 16, 17, 18, 19, 20, 21, 22)
 MXP_WGMMA(64, 32, 32, 33, 34, 35, 36, 37, 38)
+MXP_WGMMA(80, 40, 40, 41, 42, 43, 44, 45, 46)
 MXP_WGMMA(128, 64, 64, 65, 66, 67, 68, 69, 70)
 MXP_WGMMA(256, 128, 128, 129, 130, 131, 132, 133, 134)
 

@@ -4,6 +4,7 @@
 // A block of threads takes a stretch of 8192 values, and a thread two pieces of 16, which stay in registers between the
 // two steps. Reading the input bounds the speed, with instruction issue close behind.
 
+#include "ptx/global.cuh"
 #include "quantize/encoders.cuh"
 
 namespace mxp {
@@ -12,8 +13,8 @@ namespace mxp {
 template <int kWords>
 __device__ __forceinline__ void store_codes(uint8_t *to, const uint32_t (&words)[kWords], bool whole, int bytes) {
   if (whole) {
-    if constexpr (kWords == 2) ptx::store_8_bytes(to, {words[0], words[1]});
-    if constexpr (kWords == 4) ptx::store_16_bytes(to, {words[0], words[1], words[2], words[3]});
+    if constexpr (kWords == 2) ptx::st_global_v2(to, {words[0], words[1]});
+    if constexpr (kWords == 4) ptx::st_global_v4(to, {words[0], words[1], words[2], words[3]});
     return;
   }
 #pragma unroll
@@ -25,7 +26,7 @@ __device__ __forceinline__ void store_codes(uint8_t *to, const uint32_t (&words)
 template <class T, class Encoder>
 __device__ __forceinline__ void quantize(const BlocksParams &p, Tile tile) {
   constexpr int kPerByte = 8 / Encoder::kBits, kPerWord = 4 * kPerByte;
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   Stored<T> pieces[QUANTIZE_UNROLL];
   const bool whole = load_stretch(p.source, tile, pieces);
   const Encoder encoder(p);

@@ -37,8 +37,8 @@ struct LaneCells {
 
   __device__ __forceinline__ uint32_t look_up(const Cells &cells, float value) const {
     const int cell = __float_as_int(fmaf(value, cells.slope, cells.intercept));
-    const uint32_t both = __shfl_sync(kWholeWarp, codes, cell);
-    return value > __shfl_sync(kWholeWarp, threshold, cell) ? both >> 4 : both & 15;
+    const uint32_t both = __shfl_sync(kFullMask, codes, cell);
+    return value > __shfl_sync(kFullMask, threshold, cell) ? both >> 4 : both & 15;
   }
 };
 

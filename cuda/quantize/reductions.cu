@@ -11,13 +11,13 @@
 namespace mxp {
 
 MXP_KERNEL(clear_tensor_scale, TensorScaleParams, 32, 1) {
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   if (threadIdx.x == 0) *part<float>(p.scale, this_tile(first).y) = 0;
 }
 
 template <class T>
 __device__ __forceinline__ void raise_tensor_scale(const TensorScaleParams &p, Tile tile) {
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   Stored<T> pieces[QUANTIZE_UNROLL];
   load_stretch(p.source, tile, pieces);
   uint32_t largest[] = {0};
@@ -54,14 +54,14 @@ __device__ double ordered_sum(const T *terms, int64_t count) {
 }
 
 MXP_KERNEL(sum_chunks, MeanParams, QUANTIZE_THREADS, 1) {
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   const int64_t chunk = this_tile(first).x, expert = this_tile(first).y, start = chunk * SUM_CHUNK;
   const double sum = ordered_sum(part<float>(p.values, expert) + start, min(p.count - start, int64_t{SUM_CHUNK}));
   if (threadIdx.x == 0) part<double>(p.sums, expert)[chunk] = sum;
 }
 
 MXP_KERNEL(finish_mean, MeanParams, QUANTIZE_THREADS, 1) {
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   const int64_t expert = this_tile(first).y;
   const float mean = ordered_sum(part<double>(p.sums, expert), (p.count + SUM_CHUNK - 1) / SUM_CHUNK) / p.count;
   if (threadIdx.x == 0) *part<uint32_t>(p.mean, expert) = isnan(mean) ? kNanBits : __float_as_uint(mean);

@@ -4,6 +4,7 @@
 #include "params/quantize.h"
 #include "ptx/global.cuh"
 #include "tile/kernel.cuh"
+#include "tile/vec.cuh"
 
 namespace mxp {
 
@@ -19,12 +20,12 @@ __device__ __forceinline__ T *part(const Parts &parts, int64_t expert) {
 // A piece of the input as it was loaded, so that waiting pieces take few registers.
 template <class T>
 struct Stored {
-  static constexpr int kVectors = QUANTIZE_PIECE / kVector<T>;
+  static constexpr int kVectors = QUANTIZE_PIECE / kVecSize<T>;
   uint4 vectors[kVectors];
 
   __device__ __forceinline__ void load(const T *from) {
 #pragma unroll
-    for (int v = 0; v < kVectors; ++v) vectors[v] = ptx::load_16_bytes(from + v * kVector<T>);
+    for (int v = 0; v < kVectors; ++v) vectors[v] = ptx::ld_global_v4(from + v * kVecSize<T>);
   }
 
   // Loads from position `index` of a flattened matrix, at any alignment. Past the end it reads zeros.
@@ -41,12 +42,12 @@ struct Stored {
 
   __device__ __forceinline__ void assign(const float (&values)[QUANTIZE_PIECE]) {
 #pragma unroll
-    for (int v = 0; v < kVectors; ++v) vectors[v] = pack_vector<T>(values + v * kVector<T>);
+    for (int v = 0; v < kVectors; ++v) vectors[v] = pack_vec<T>(values + v * kVecSize<T>);
   }
 
   __device__ __forceinline__ void widen_into(float (&values)[QUANTIZE_PIECE]) const {
 #pragma unroll
-    for (int v = 0; v < kVectors; ++v) unpack_vector<T>(vectors[v], values + v * kVector<T>);
+    for (int v = 0; v < kVectors; ++v) unpack_vec<T>(vectors[v], values + v * kVecSize<T>);
   }
 
   // The bits of the largest magnitude as f32. As integers, NaN is above infinity.
@@ -88,7 +89,7 @@ __device__ __forceinline__ void share_largest(uint32_t (&bits)[kCount], int shif
   for (int level = 0; level < 5; ++level) {
     if (level >= shift) return;
 #pragma unroll
-    for (uint32_t &most : bits) most = max(most, __shfl_xor_sync(kWholeWarp, most, 1 << level));
+    for (uint32_t &most : bits) most = max(most, __shfl_xor_sync(kFullMask, most, 1 << level));
   }
   if (shift == 5) return;
   __shared__ uint32_t of_warp[kCount * kWarps];

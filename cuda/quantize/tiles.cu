@@ -5,6 +5,7 @@
 //
 // With `source.vectors`, the planner guarantees that rows and tiles are made of aligned pieces of 16 values.
 
+#include "ptx/global.cuh"
 #include "quantize/source.cuh"
 
 namespace mxp {
@@ -60,14 +61,14 @@ __device__ __forceinline__ void quantize_tile(const TilesParams &p, int64_t expe
       *out = pair(0);
     } else {
       const auto word = [&](int i) { return pair(i) | pair(i + 2) << 16; };
-      ptx::store_16_bytes(out, {word(0), word(4), word(8), word(12)});
+      ptx::st_global_v4(out, {word(0), word(4), word(8), word(12)});
     }
   });
 }
 
 template <class T>
 __device__ __forceinline__ void quantize(const TilesParams &p, Tile block) {
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   // A tile past the last has no rows, and its group only keeps the others company at the barrier.
   const int64_t tile = block.x * (QUANTIZE_THREADS >> p.group_shift) + (threadIdx.x >> p.group_shift);
   if (p.source.vectors) {

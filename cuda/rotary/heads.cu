@@ -6,6 +6,7 @@
 
 #include "params/rotary.h"
 #include "tile/encodings.cuh"
+#include "tile/rows.cuh"
 
 namespace mxp {
 
@@ -41,25 +42,25 @@ __device__ __forceinline__ Slot find_slot(const Placing &p, int64_t token) {
 // A unit's cosines or sines.
 template <class T>
 __device__ __forceinline__ void load_angles(const Rotation &r, const Rows &table, int64_t row, int first,
-                                            float (&to)[kVector<T>]) {
-  constexpr int N = kVector<T>;
+                                            float (&to)[kVecSize<T>]) {
+  constexpr int N = kVecSize<T>;
   if (!r.f32_table) {
-    const Run<T> run = Run<T>::load(row_of<T>(table, row) + first, r.width / 2 - first);
+    const Vec<T> run = Vec<T>::load(row_of<T>(table, row) + first, r.width / 2 - first);
 #pragma unroll
     for (int i = 0; i < N; ++i) to[i] = run.real(i);
     return;
   }
 #pragma unroll
   for (int at = 0; at < N; at += 4) {
-    const Run<f32> run = Run<f32>::load(row_of<f32>(table, row) + first + at, r.width / 2 - first - at);
+    const Vec<f32> run = Vec<f32>::load(row_of<f32>(table, row) + first + at, r.width / 2 - first - at);
 #pragma unroll
     for (int i = 0; i < 4; ++i) to[at + i] = run[i];
   }
 }
 
 template <class T, bool kInterleaved, bool kHighPrecision>
-__device__ __forceinline__ void rotate(Run<T> (&runs)[2], const float *cos, const float *sin) {
-  constexpr int N = kVector<T>;
+__device__ __forceinline__ void rotate(Vec<T> (&runs)[2], const float *cos, const float *sin) {
+  constexpr int N = kVecSize<T>;
   const auto place = [](int pair, int second) { return kInterleaved ? 2 * pair + second : pair + N * second; };
   [[maybe_unused]] const auto rounded = [](float x, float y) {
     if constexpr (sizeof(T) == 2)
@@ -81,17 +82,17 @@ __device__ __forceinline__ void rotate(Run<T> (&runs)[2], const float *cos, cons
     }
   }
 #pragma unroll
-  for (int half = 0; half < 2; ++half) runs[half] = Run<T>::of([&](int i) { return out[N * half + i]; });
+  for (int half = 0; half < 2; ++half) runs[half] = Vec<T>::generate([&](int i) { return out[N * half + i]; });
 }
 
 // Half-split pairs in low precision, by the 16-bit type's own unfused arithmetic, which gives the same bits.
 template <class T>
-__device__ __forceinline__ void rotate_narrow(Run<T> (&runs)[2], const Run<T> &cos, const Run<T> &sin) {
+__device__ __forceinline__ void rotate_narrow(Vec<T> (&runs)[2], const Vec<T> &cos, const Vec<T> &sin) {
   if constexpr (sizeof(T) == 2) {
     struct Pairs {
       std::conditional_t<std::is_same_v<T, f16>, __half2, __nv_bfloat162> at[4];
     };
-    const auto pair = [](const Run<T> &run, int i) { return bit_cast<Pairs>(run.bits).at[i]; };
+    const auto pair = [](const Vec<T> &run, int i) { return bit_cast<Pairs>(run.bits).at[i]; };
     Pairs a, b;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -105,8 +106,8 @@ __device__ __forceinline__ void rotate_narrow(Run<T> (&runs)[2], const Run<T> &c
 // Stores a head's values from `first` on. They may lie in two of its chunks.
 template <class Stored, int N>
 __device__ __forceinline__ void store_in_page(const Pages &pages, int64_t offset, int first, int count,
-                                              const Run<Stored, N> &run) {
-  constexpr int kChunk = kVector<Stored>;
+                                              const Vec<Stored, N> &run) {
+  constexpr int kChunk = kVecSize<Stored>;
   const auto at = [&](int i) {
     return reinterpret_cast<Stored *>(pages.base) + offset + i / kChunk * pages.strides[3] + i % kChunk;
   };
@@ -119,7 +120,7 @@ __device__ __forceinline__ void store_in_page(const Pages &pages, int64_t offset
 
 template <class T, bool kRotates, bool kCaches>
 __device__ __forceinline__ void run(const RotaryParams &p, Tile tile) {
-  constexpr int N = kVector<T>;
+  constexpr int N = kVecSize<T>;
   const Rotation &r = p.rotation;
   const int64_t thread = tile.x * ROTARY_THREADS + threadIdx.x, token = thread / p.threads;
   const uint32_t within = thread - token * p.threads, unit = within % p.units,
@@ -134,13 +135,13 @@ __device__ __forceinline__ void run(const RotaryParams &p, Tile tile) {
                                    : p.head_dim) -
                             start,
                         (rotated ? width : p.head_dim) - firsts[1]};
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   if (token >= p.tokens) return;
 
   // `kind` is 0, 1 or 2 for q, k or v, and 3 for nothing.
   int kinds[HEADS_AT_ONCE], heads[HEADS_AT_ONCE];
   T *sources[HEADS_AT_ONCE];
-  Run<T> runs[HEADS_AT_ONCE][2];
+  Vec<T> runs[HEADS_AT_ONCE][2];
 #pragma unroll
   for (int h = 0; h < HEADS_AT_ONCE; ++h) {
     const int number = within / p.units + h * groups, keys = kRotates ? p.q.count : 0, values = keys + p.k.count;
@@ -150,15 +151,15 @@ __device__ __forceinline__ void run(const RotaryParams &p, Tile tile) {
     sources[h] = reinterpret_cast<T *>(from.base) + token * from.token_stride + heads[h] * from.head_stride;
 #pragma unroll
     for (int half = 0; half < 2; ++half)
-      runs[h][half] = Run<T>::load(sources[h] + firsts[half], kind < 3 ? counts[half] : 0);
+      runs[h][half] = Vec<T>::load(sources[h] + firsts[half], kind < 3 ? counts[half] : 0);
   }
 
   if constexpr (kRotates) {
     const int64_t row = r.positions ? r.positions[token] : token;
     if (row < 0 || row >= r.table_rows) return;
     if (sizeof(T) == 2 && split && !r.high_precision && !r.f32_table) {
-      const Run<T> cos = Run<T>::load(row_of<T>(r.cos, row) + start, counts[0]),
-                   sin = Run<T>::load(row_of<T>(r.sin, row) + start, counts[0]);
+      const Vec<T> cos = Vec<T>::load(row_of<T>(r.cos, row) + start, counts[0]),
+                   sin = Vec<T>::load(row_of<T>(r.sin, row) + start, counts[0]);
 #pragma unroll
       for (int h = 0; h < HEADS_AT_ONCE; ++h) {
         if (kinds[h] < 2) rotate_narrow(runs[h], cos, sin);

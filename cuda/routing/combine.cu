@@ -8,10 +8,10 @@ namespace mxp {
 
 template <class T>
 __device__ __forceinline__ void combine(const CombineParams &p, Tile tile) {
-  const Lane<kVector<T>> lane(p.walk, tile);
-  ptx::await_earlier_kernels();
+  const RowSlice<kVecSize<T>> lane(p.walk, tile);
+  ptx::griddepcontrol_wait();
   if (lane.cols == 0) return;
-  float sums[RUNS_AT_ONCE][kVector<T>] = {};
+  float sums[RUNS_AT_ONCE][kVecSize<T>] = {};
   for (int64_t pair = lane.row * p.k; pair < (lane.row + 1) * p.k; ++pair) {
     const int64_t row = p.pair_rows[pair];
     const float weight = p.weights ? p.weights[pair] : 1.0f;

@@ -25,11 +25,11 @@ MXP_KERNEL(sort, SortParams, SORT_THREADS, 1) {
         visit(start + 32 * i + lane, start + 32 * i + lane < end ? min(chosen[i], experts) : experts + 1);
     }
   };
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   uint32_t row = 0, count = 0;
   for_each([&](uint32_t, uint32_t chosen) {
-    row += __popc(__ballot_sync(kWholeWarp, chosen < expert)),
-        count += __popc(__ballot_sync(kWholeWarp, chosen == expert));
+    row += __popc(__ballot_sync(kFullMask, chosen < expert)),
+        count += __popc(__ballot_sync(kFullMask, chosen == expert));
   });
   if (lane == 0) earlier[warp] = row, own[warp] = count;
   __syncthreads();
@@ -39,7 +39,7 @@ MXP_KERNEL(sort, SortParams, SORT_THREADS, 1) {
   if (threadIdx.x == SORT_THREADS - 1 && exists && p.row_ends) p.row_ends[expert] = row + count;
   if (count == 0) return;
   for_each([&](uint32_t pair, uint32_t chosen) {
-    const uint32_t found = __ballot_sync(kWholeWarp, chosen == expert), mine = row + __popc(found & ((1u << lane) - 1));
+    const uint32_t found = __ballot_sync(kFullMask, chosen == expert), mine = row + __popc(found & ((1u << lane) - 1));
     row += __popc(found);
     if (chosen != expert) return;
     if (p.row_pairs) p.row_pairs[mine] = pair;

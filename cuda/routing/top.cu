@@ -17,7 +17,7 @@ __device__ __forceinline__ uint64_t rank(float value, uint32_t index) {
 
 template <class T>
 __device__ __forceinline__ void choose(const TopParams &p, Tile tile) {
-  using Chunk = Lane<kVector<T>>;
+  using Chunk = RowSlice<kVecSize<T>>;
   const Chunk first(p.walk, tile);
   const T *x = row_of<T>(p.x, first.row);
   const auto for_each = [&](auto visit) {
@@ -28,7 +28,7 @@ __device__ __forceinline__ void choose(const TopParams &p, Tile tile) {
           [&](int i, int j) { visit(runs.at[i].real(j), static_cast<uint32_t>(chunk.col) + i * chunk.step + j); });
     }
   };
-  ptx::await_earlier_kernels();
+  ptx::griddepcontrol_wait();
   int32_t *indices = p.indices + first.row * p.k;
   float *weights = reinterpret_cast<float *>(p.values) + first.row * p.k;
   float largest = 0, total = 1, chosen = 0;
@@ -50,14 +50,14 @@ __device__ __forceinline__ void choose(const TopParams &p, Tile tile) {
         if (mine < last && mine > best) best = mine;
       });
     }
-    last = across_row(p.walk.lane_shift, best, [](auto a, auto b) { return max(a, b); });
+    last = row_reduce(p.walk.lane_shift, best, [](auto a, auto b) { return max(a, b); });
     const uint32_t index = ~static_cast<uint32_t>(last);
     const T value = first.cols > 0 ? x[index] : T{};
     if (choice == 0 && p.scoring == Scoring::Softmax) {
       largest = widen(value);
       float sum = 0;
       if (!p.renormalize) for_each([&](float other, uint32_t) { sum += expf(other - largest); });
-      total = sum_across_row(p.walk.lane_shift, sum);
+      total = row_sum(p.walk.lane_shift, sum);
     }
     if (!first.is_first()) continue;
     indices[choice] = index;

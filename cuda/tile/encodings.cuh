@@ -1,7 +1,8 @@
-// Runs whose type a kernel learns as it runs. They are loaded as unsigned integers of its size.
+// Conversions of vectors whose type is only known at run time. They are loaded as unsigned integers of its size.
 #pragma once
 
-#include "tile/rows.cuh"
+#include "params/rows.h"
+#include "tile/vec.cuh"
 
 namespace mxp {
 
@@ -18,32 +19,32 @@ __device__ __forceinline__ uint32_t to_fnuz(float value) {
 
 // Rounds toward zero and marks an inexact result in its last bit, so that rounding it further rounds `value` only once.
 __device__ __forceinline__ float to_odd_f32(double value) {
-  const float cut = __double2float_rz(value);
-  return __uint_as_float(__float_as_uint(cut) | (cut != value && value == value));
+  const float truncated = __double2float_rz(value);
+  return __uint_as_float(__float_as_uint(truncated) | (truncated != value && value == value));
 }
 
 template <class Bits, int N, class Real>
-__device__ __forceinline__ void decode(Encoding encoding, const Run<Bits, N> &run, Real (&values)[N]) {
+__device__ __forceinline__ void decode(Encoding encoding, const Vec<Bits, N> &vec, Real (&values)[N]) {
   const auto each = [&](auto value) {
 #pragma unroll
     for (int i = 0; i < N; ++i) values[i] = value(i);
   };
   if constexpr (sizeof(Bits) >= 4) {
-    each([&](int i) { return Run<std::conditional_t<sizeof(Bits) == 8, f64, f32>, N>{run.bits}[i]; });
+    each([&](int i) { return Vec<std::conditional_t<sizeof(Bits) == 8, f64, f32>, N>{vec.bits}[i]; });
   } else if constexpr (sizeof(Bits) == 2) {
-    if (encoding == Encoding::F16) return each([&](int i) { return Run<f16, N>{run.bits}.real(i); });
-    each([&](int i) { return Run<bf16, N>{run.bits}.real(i); });
+    if (encoding == Encoding::F16) return each([&](int i) { return Vec<f16, N>{vec.bits}.real(i); });
+    each([&](int i) { return Vec<bf16, N>{vec.bits}.real(i); });
   } else {
-    if (encoding == Encoding::E4M3) return each([&](int i) { return from_e4m3(run[i]); });
-    if (encoding == Encoding::E5M2) return each([&](int i) { return unpack<f16>(uint32_t{run[i]} << 8).x; });
-    if (encoding == Encoding::E4M3Fnuz) return each([&](int i) { return from_fnuz(run[i]); });
-    each([&](int i) { return static_cast<float>(run[i]); });
+    if (encoding == Encoding::E4M3) return each([&](int i) { return from_e4m3(vec[i]); });
+    if (encoding == Encoding::E5M2) return each([&](int i) { return unpack<f16>(uint32_t{vec[i]} << 8).x; });
+    if (encoding == Encoding::E4M3Fnuz) return each([&](int i) { return from_fnuz(vec[i]); });
+    each([&](int i) { return static_cast<float>(vec[i]); });
   }
 }
 
 // E4M3 or E5M2. Both saturate.
 template <int N, class Value>
-__device__ __forceinline__ Run<uint8_t, N> encode_fp8(Encoding encoding, Value value) {
+__device__ __forceinline__ Vec<uint8_t, N> encode_fp8(Encoding encoding, Value value) {
   struct {
     uint16_t at[N / 2];
   } pairs;
@@ -53,23 +54,24 @@ __device__ __forceinline__ Run<uint8_t, N> encode_fp8(Encoding encoding, Value v
       pairs.at[i] = __nv_cvt_float2_to_fp8x2({value(2 * i), value(2 * i + 1)}, __NV_SATFINITE, kind);
   };
   encoding == Encoding::E4M3 ? each(__NV_E4M3) : each(__NV_E5M2);
-  return {bit_cast<typename Run<uint8_t, N>::Whole>(pairs)};
+  return {bit_cast<typename Vec<uint8_t, N>::Storage>(pairs)};
 }
 
 // Rounds once, to nearest even. The 8-bit types saturate, and u8 takes NaN as 0.
 template <class Bits, int N, class Real>
-__device__ __forceinline__ Run<Bits, N> encode(Encoding encoding, const Real (&values)[N]) {
+__device__ __forceinline__ Vec<Bits, N> encode(Encoding encoding, const Real (&values)[N]) {
   const auto value = [&](int i) -> float {
     if constexpr (sizeof(Real) == 8) return to_odd_f32(values[i]);
     return values[i];
   };
   if constexpr (sizeof(Bits) >= 4) {
-    return {Run<std::conditional_t<sizeof(Bits) == 8, f64, f32>, N>::of([&](int i) { return values[i]; }).bits};
+    return {Vec<std::conditional_t<sizeof(Bits) == 8, f64, f32>, N>::generate([&](int i) { return values[i]; }).bits};
   } else if constexpr (sizeof(Bits) == 2) {
-    return {encoding == Encoding::F16 ? Run<f16, N>::of(value).bits : Run<bf16, N>::of(value).bits};
+    return {encoding == Encoding::F16 ? Vec<f16, N>::generate(value).bits : Vec<bf16, N>::generate(value).bits};
   } else {
-    if (encoding == Encoding::E4M3Fnuz) return Run<Bits, N>::of([&](int i) { return to_fnuz(value(i)); });
-    if (encoding == Encoding::U8) return Run<Bits, N>::of([&](int i) { return min(__float2uint_rn(value(i)), 255u); });
+    if (encoding == Encoding::E4M3Fnuz) return Vec<Bits, N>::generate([&](int i) { return to_fnuz(value(i)); });
+    if (encoding == Encoding::U8)
+      return Vec<Bits, N>::generate([&](int i) { return min(__float2uint_rn(value(i)), 255u); });
     return encode_fp8<N>(encoding, value);
   }
 }

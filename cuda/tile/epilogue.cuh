@@ -1,8 +1,8 @@
-// From f32 sums to the output: y = activation(alpha * sum + beta * c + bias), rounded once.
+// The epilogue of every matrix product: y = activation(alpha * acc + beta * c + bias), rounded once.
 #pragma once
 
-#include "tile/fours.cuh"
 #include "tile/groups.cuh"
+#include "tile/vec.cuh"
 
 namespace mxp {
 
@@ -16,8 +16,8 @@ __device__ __forceinline__ float read_element(Element type, const uint8_t *base,
 __device__ __forceinline__ float activate(Activation activation, float x) {
   if (activation == Activation::Relu) return x < 0 ? 0.0f : x;
   if (activation == Activation::Gelu) return 0.5f * x * erfcf(-x * 0.70710678f);
-  const float of = activation == Activation::Silu ? x : 1.5957691f * x * fmaf(0.044715f * x, x, 1.0f);
-  return x * sigmoid(of);
+  const float logit = activation == Activation::Silu ? x : 1.5957691f * x * fmaf(0.044715f * x, x, 1.0f);
+  return x * sigmoid(logit);
 }
 
 // Calls visit(y) with a buffer as a pointer to its type.
@@ -35,88 +35,99 @@ __device__ __forceinline__ float value_of(const Scalar &scalar, int64_t group) {
   return scalar.at ? scalar.at[group * scalar.group_stride] : scalar.value;
 }
 
-// Writes one group's rows of one output. Every path through it gives the same bits.
-struct Finisher {
+// Calls visit(accumulator, row, column).
+template <class Visit>
+__device__ __forceinline__ void for_each_4x4(float (&acc)[4][4], Visit visit) {
+#pragma unroll
+  for (int i = 0; i < 16; ++i) visit(acc[i / 4][i % 4], i / 4, i % 4);
+}
+
+// Applies the epilogue and stores one group's rows of one output. Every path through it gives the same bits.
+struct EpilogueOp {
   const Epilogue &epilogue;
   const Output &output;
   const int64_t group;
   const float alpha, beta;
 
-  // Reads global memory. `factor` is one that the sums still lack.
-  static __device__ __forceinline__ Finisher of(const Epilogue &epilogue, const Output &output, int64_t group,
-                                                float factor = 1.0f) {
+  // Reads global memory. `factor` is a scale that the accumulators still lack.
+  static __device__ __forceinline__ EpilogueOp of(const Epilogue &epilogue, const Output &output, int64_t group,
+                                                  float factor = 1.0f) {
     return {epilogue, output, group, value_of(epilogue.alpha, group) * factor,
             output.c ? value_of(epilogue.beta, group) : 0.0f};
   }
 
-  // Finishes sums from anywhere, leaving out those from row `end_row` on or past the last column.
+  // Stores accumulators from anywhere, leaving out those from row `end_row` on or past the last column.
   template <int kCount>
-  __device__ __forceinline__ void finish_scattered(const int64_t (&rows)[kCount], const int64_t (&cols)[kCount],
-                                                   int64_t end_row, float (&sums)[kCount]) const {
+  __device__ __forceinline__ void store_scattered(const int64_t (&rows)[kCount], const int64_t (&cols)[kCount],
+                                                  int64_t end_row, float (&acc)[kCount]) const {
     const auto each = [&](auto visit) {
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
-        if (rows[i] < end_row && cols[i] < output.cols) visit(sums[i], rows[i], cols[i]);
+        if (rows[i] < end_row && cols[i] < output.cols) visit(acc[i], rows[i], cols[i]);
       }
     };
-    each([&](float &sum, int64_t, int64_t) { sum = __fmul_rn(sum, alpha); });
+    each([&](float &value, int64_t, int64_t) { value = __fmul_rn(value, alpha); });
     if (beta != 0) {
-      each([&](float &sum, int64_t row, int64_t col) {
-        sum = fmaf(beta, read_element(epilogue.c_type, output.c, row * output.c_row_stride + col), sum);
+      each([&](float &value, int64_t row, int64_t col) {
+        value = fmaf(beta, read_element(epilogue.c_type, output.c, row * output.c_row_stride + col), value);
       });
     }
-    if (output.bias) each([&](float &sum, int64_t, int64_t col) { sum += bias(col); });
+    if (output.bias) each([&](float &value, int64_t, int64_t col) { value += bias(col); });
     if (epilogue.activation != Activation::Identity)
-      each([&](float &sum, int64_t, int64_t) { sum = activate(epilogue.activation, sum); });
+      each([&](float &value, int64_t, int64_t) { value = activate(epilogue.activation, value); });
     with_type(epilogue.y_type, output.y, [&](auto *y) {
-      each([&](float sum, int64_t row, int64_t col) { y[row * output.y_row_stride + col] = sum; });
+      each([&](float value, int64_t row, int64_t col) { y[row * output.y_row_stride + col] = value; });
     });
   }
 
-  // Finishes the sums of rows `row` and `row + 1` in column `col`, and then in column `col + 8`, as far as there are
-  // `rows` rows and `cols` columns from there on.
-  __device__ __forceinline__ void finish_fragment(int64_t row, int rows, int64_t col, int cols,
-                                                  float (&sums)[4]) const {
+  // Stores the D fragment of a transposed MMA, as far as there are `rows` rows and `cols` columns from (row, col) on:
+  //
+  //              col     col + 8
+  //   row       acc[0]   acc[2]
+  //   row + 1   acc[1]   acc[3]
+  __device__ __forceinline__ void store_fragment(int64_t row, int rows, int64_t col, int cols, float (&acc)[4]) const {
     if (!is_affine() || output.bias)
-      return finish_scattered({row, row + 1, row, row + 1}, {col, col, col + 8, col + 8}, row + rows, sums);
+      return store_scattered({row, row + 1, row, row + 1}, {col, col, col + 8, col + 8}, row + rows, acc);
     const int64_t first = row * output.y_row_stride + col;
     with_type(epilogue.y_type, output.y, [&](auto *y) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        if (i % 2 < rows && i / 2 * 8 < cols) y[first + i % 2 * output.y_row_stride + i / 2 * 8] = sums[i] * alpha;
+        if (i % 2 < rows && i / 2 * 8 < cols) y[first + i % 2 * output.y_row_stride + i / 2 * 8] = acc[i] * alpha;
       }
     });
   }
 
-  __device__ __forceinline__ void finish_four(int64_t row, int64_t col, float (&sums)[4]) const {
-    finish_scattered({row, row, row, row}, {col, col + 1, col + 2, col + 3}, row + 1, sums);
+  __device__ __forceinline__ void store_1x4(int64_t row, int64_t col, float (&acc)[4]) const {
+    store_scattered({row, row, row, row}, {col, col + 1, col + 2, col + 3}, row + 1, acc);
   }
 
-  // Finishes four columns, from `col` on, of a tile's lines `first`, `first + step` and so on. read(lines, sums) gives
-  // the sums of four lines at a time.
+  // The vectorized path. Stores four columns, from `col` on, of a tile's rows `first`, `first + step` and so on.
+  // read(rows, acc) gives the accumulators of four rows at a time.
   template <class Read>
-  __device__ __forceinline__ void finish_columns(RowTile tile, int first, int step, int64_t col, Read read) const {
-    const auto in_fours = [&](auto finish) {
+  __device__ __forceinline__ void store_columns(RowTile tile, int first, int step, int64_t col, Read read) const {
+    const auto for_each_block = [&](auto visit) {
 #pragma unroll 1
-      for (int line = first; line < tile.count; line += 4 * step) {
+      for (int row = first; row < tile.count; row += 4 * step) {
         const int last = tile.count - 1;
-        float sums[4][4];
-        read({line, min(line + step, last), min(line + 2 * step, last), min(line + 3 * step, last)}, sums);
-        finish(line, sums);
+        float acc[4][4];
+        read({row, min(row + step, last), min(row + 2 * step, last), min(row + 3 * step, last)}, acc);
+        visit(row, acc);
       }
     };
     const auto misaligned = [](Element type, const uint8_t *base, int64_t stride) {
       return (reinterpret_cast<uintptr_t>(base) | stride * size_of(type)) & (4 * size_of(type) - 1);
     };
+
+    // Misaligned or at the edge: element by element.
     if (misaligned(epilogue.y_type, output.y, output.y_row_stride) || col + 4 > output.cols ||
         (beta != 0 && misaligned(epilogue.c_type, output.c, output.c_row_stride))) {
-      return in_fours([&](int line, float (&sums)[4][4]) {
-      // Rolled up, with the lines shifting along, to keep one copy of this long path.
+      return for_each_block([&](int row, float (&acc)[4][4]) {
+      // Not unrolled, to keep one copy of this long path. The rows shift down through acc[0].
 #pragma unroll 1
-        for (int i = 0; i < 4 && line < tile.count; ++i, line += step) {
-          finish_four(tile.first + line, col, sums[0]);
+        for (int i = 0; i < 4 && row < tile.count; ++i, row += step) {
+          store_1x4(tile.first + row, col, acc[0]);
 #pragma unroll
-          for (int j = 0; j < 12; ++j) sums[j / 4][j % 4] = sums[j / 4 + 1][j % 4];
+          for (int j = 0; j < 12; ++j) acc[j / 4][j % 4] = acc[j / 4 + 1][j % 4];
         }
       });
     }
@@ -124,60 +135,58 @@ struct Finisher {
     float biases[4];
 #pragma unroll
     for (int j = 0; j < 4; ++j) biases[j] = output.bias ? bias(col + j) : -0.0f;
-    const auto store = [&](auto *y, int line, const float (&sums)[4][4]) {
+    const auto store = [&](auto *y, int row, const float (&acc)[4][4]) {
       y += tile.first * output.y_row_stride + col;
 #pragma unroll
-      for (int i = 0; i < 4; ++i, line += step) {
-        if (line < tile.count) store_four(y + line * output.y_row_stride, sums[i]);
+      for (int i = 0; i < 4; ++i, row += step) {
+        if (row < tile.count) store_from_f32(y + row * output.y_row_stride, acc[i]);
       }
     };
+
+    // Only alpha and the bias.
     if (is_affine()) {
       return with_type(epilogue.y_type, output.y, [&](auto *y) {
-        in_fours([&](int line, float (&sums)[4][4]) {
-          for_each_of(sums, [&](float &sum, int, int j) { sum = __fmul_rn(sum, alpha) + biases[j]; });
-          store(y, line, sums);
+        for_each_block([&](int row, float (&acc)[4][4]) {
+          for_each_4x4(acc, [&](float &value, int, int j) { value = __fmul_rn(value, alpha) + biases[j]; });
+          store(y, row, acc);
         });
       });
     }
-    in_fours([&](int line, float (&sums)[4][4]) {
-      for_each_of(sums, [&](float &sum, int, int) { sum = __fmul_rn(sum, alpha); });
+
+    // With C or an activation.
+    for_each_block([&](int row, float (&acc)[4][4]) {
+      for_each_4x4(acc, [&](float &value, int, int) { value = __fmul_rn(value, alpha); });
       if (beta != 0) {
         float c[4][4] = {};
         with_type(epilogue.c_type, output.c, [&](const auto *from) {
 #pragma unroll
           for (int i = 0; i < 4; ++i) {
-            if (line + i * step < tile.count)
-              load_four(from + (tile.first + line + i * step) * output.c_row_stride + col, c[i]);
+            if (row + i * step < tile.count)
+              load_as_f32(from + (tile.first + row + i * step) * output.c_row_stride + col, c[i]);
           }
         });
-        for_each_of(sums, [&](float &sum, int i, int j) { sum = fmaf(beta, c[i][j], sum); });
+        for_each_4x4(acc, [&](float &value, int i, int j) { value = fmaf(beta, c[i][j], value); });
       }
-      for_each_of(sums, [&](float &sum, int, int j) { sum += biases[j]; });
-      if (epilogue.activation != Activation::Identity) activate_lines(sums);
-      with_type(epilogue.y_type, output.y, [&](auto *y) { store(y, line, sums); });
+      for_each_4x4(acc, [&](float &value, int, int j) { value += biases[j]; });
+      if (epilogue.activation != Activation::Identity) activate_4x4(acc);
+      with_type(epilogue.y_type, output.y, [&](auto *y) { store(y, row, acc); });
     });
   }
 
-  template <class Visit>
-  static __device__ __forceinline__ void for_each_of(float (&sums)[4][4], Visit visit) {
-#pragma unroll
-    for (int i = 0; i < 16; ++i) visit(sums[i / 4][i % 4], i / 4, i % 4);
-  }
-
-  __device__ __forceinline__ void activate_lines(float (&sums)[4][4]) const {
+  __device__ __forceinline__ void activate_4x4(float (&acc)[4][4]) const {
     const auto apply = [&](Activation known) {
-      for_each_of(sums, [&](float &sum, int, int) { sum = activate(known, sum); });
+      for_each_4x4(acc, [&](float &value, int, int) { value = activate(known, value); });
     };
     if (epilogue.activation == Activation::Relu) return apply(Activation::Relu);
     if (epilogue.activation == Activation::Silu) return apply(Activation::Silu);
     if (epilogue.activation == Activation::GeluTanh) return apply(Activation::GeluTanh);
-    // The long one is rolled up, with the lines taking turns at the front.
+    // Exact GELU is long, so it is not unrolled. The rows rotate through acc[0].
 #pragma unroll 1
-    for (int turn = 0; turn < 4; ++turn) {
+    for (int pass = 0; pass < 4; ++pass) {
       float done[4];
 #pragma unroll
-      for (int j = 0; j < 4; ++j) done[j] = activate(Activation::Gelu, sums[0][j]);
-      for_each_of(sums, [&](float &sum, int i, int j) { sum = i < 3 ? sums[(i + 1) % 4][j] : done[j]; });
+      for (int j = 0; j < 4; ++j) done[j] = activate(Activation::Gelu, acc[0][j]);
+      for_each_4x4(acc, [&](float &value, int i, int j) { value = i < 3 ? acc[(i + 1) % 4][j] : done[j]; });
     }
   }
 
@@ -189,8 +198,8 @@ struct Finisher {
 };
 
 // Zeroes `cols` columns from `col` of a tile's rows. All threads of the block call this.
-__device__ __forceinline__ void clear(const Epilogue &epilogue, const Output &output, RowTile tile, int64_t col,
-                                      int cols) {
+__device__ __forceinline__ void store_zeros(const Epilogue &epilogue, const Output &output, RowTile tile, int64_t col,
+                                            int cols) {
 #pragma unroll 1
   for (int i = threadIdx.x; i < tile.count * cols; i += blockDim.x) {
     const int64_t index = (tile.first + i / cols) * output.y_row_stride + col + i % cols;

@@ -1,11 +1,11 @@
 // How every kernel is declared.
 #pragma once
 
-#include "ptx/grid.cuh"
+#include "ptx/griddepcontrol.cuh"
 #include "tile/numbers.cuh"
 
-// Declares a kernel of `threads` threads that keeps its registers low enough for `blocks` blocks to share a Hopper
-// multiprocessor. Its body sees `p`, and `first`, which `this_tile` takes.
+// Declares a kernel of `threads` threads, with `__launch_bounds__` for `blocks` resident blocks per Hopper SM. Its body
+// sees `p`, and `first`, which `this_tile` takes.
 #define MXP_KERNEL(name, Params, threads, blocks)                                      \
   extern "C" __global__ void __launch_bounds__(threads, mxp::blocks_on_hopper(blocks)) \
       name(const __grid_constant__ Params p, const mxp::Tile first)
@@ -25,6 +25,7 @@ constexpr int blocks_on_hopper([[maybe_unused]] int blocks) {
 #endif
 }
 
+// A 64-bit `blockIdx`.
 struct Tile {
   int64_t x, y, z;
 };

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "ptx/approximate.cuh"
+#include "ptx/math.cuh"
 
 namespace mxp {
 
@@ -18,7 +18,7 @@ using bf16 = __nv_bfloat16;
 using f64 = double;
 using e4m3 = __nv_fp8_e4m3;
 
-constexpr unsigned kWholeWarp = 0xFFFFFFFF;
+constexpr unsigned kFullMask = 0xFFFFFFFF;
 constexpr uint32_t kInfinityBits = 0x7F800000;
 constexpr uint32_t kNanBits = 0x7FFFFFFF;
 constexpr float kLog2E = 1.44269504f;
@@ -63,35 +63,6 @@ __device__ __forceinline__ float2 unpack(uint32_t pair) {
   }
 }
 
-// The values in 16 bytes of T.
-template <class T>
-constexpr int kVector = 16 / sizeof(T);
-
-template <class T>
-__device__ __forceinline__ uint4 pack_vector(const float *values) {
-  if constexpr (std::is_same_v<T, f32>) {
-    return bit_cast<uint4>(float4{values[0], values[1], values[2], values[3]});
-  } else {
-    return {pack<T>(values[0], values[1]), pack<T>(values[2], values[3]), pack<T>(values[4], values[5]),
-            pack<T>(values[6], values[7])};
-  }
-}
-
-template <class T>
-__device__ __forceinline__ void unpack_vector(uint4 vector, float *values) {
-  const uint32_t words[] = {vector.x, vector.y, vector.z, vector.w};
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    if constexpr (std::is_same_v<T, f32>) {
-      values[i] = __uint_as_float(words[i]);
-    } else {
-      const float2 pair = unpack<T>(words[i]);
-      values[2 * i] = pair.x;
-      values[2 * i + 1] = pair.y;
-    }
-  }
-}
-
 // The two E4M3 codes in the low 16 bits, as f16, which holds them exactly.
 __device__ __forceinline__ uint32_t e4m3_pair_to_f16(uint32_t codes) {
 #if __CUDA_ARCH__ >= 890
@@ -125,6 +96,8 @@ __device__ __forceinline__ uint32_t to_e8m0_rounding_up(float value) {
   return value <= from_e8m0(0) ? 0 : (__float_as_uint(value) + 0x7FFFFF) >> 23;
 }
 
-__device__ __forceinline__ float sigmoid(float x) { return ptx::reciprocal(__fadd_rn(1.0f, ptx::exp2(-kLog2E * x))); }
+__device__ __forceinline__ float sigmoid(float x) {
+  return ptx::rcp_approx(__fadd_rn(1.0f, ptx::ex2_approx(-kLog2E * x)));
+}
 
 }  // namespace mxp

@@ -1,4 +1,4 @@
-// Tensor maps that a kernel makes for itself, from a pattern that the host encoded.
+// TMA descriptors that a kernel makes for itself, from a template that the host encoded. Needs sm_90a.
 #pragma once
 
 #include <cuda/ptx>
@@ -9,7 +9,7 @@ namespace mxp::ptx {
 
 // Writes to `map`, in global memory, a copy of `pattern` that describes one other matrix. A whole warp calls this.
 // `scratch` is in shared memory, and both are aligned to 128 bytes.
-__device__ __forceinline__ void remake_tensor_map(TensorMap *map, const TensorMap &pattern, TensorMap *scratch,
+__device__ __forceinline__ void tensormap_replace(TensorMap *map, const TensorMap &pattern, TensorMap *scratch,
                                                   const void *base, int cols, int rows, int64_t pitch) {
   namespace cx = ::cuda::ptx;
   const int lane = threadIdx.x % 32;
@@ -29,7 +29,7 @@ __device__ __forceinline__ void remake_tensor_map(TensorMap *map, const TensorMa
 }
 
 // The thread that is to use such a map calls this first.
-__device__ __forceinline__ void acquire_tensor_map(const TensorMap *map) {
+__device__ __forceinline__ void tensormap_fence_acquire(const TensorMap *map) {
   namespace cx = ::cuda::ptx;
   cx::fence_proxy_tensormap_generic(cx::sem_acquire, cx::scope_gpu, map, cx::n32_t<128>{});
 }
