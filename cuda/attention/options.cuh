@@ -27,7 +27,7 @@ struct BiasRow {
 
   __device__ __forceinline__ BiasRow(const Bias &bias, const Work &work, Query query)
       : bias(bias),
-        shift(bias.encoding == Encoding::F32 ? 2 : bias.encoding != Encoding::U8),
+        shift(bias.dtype == DType::F32 ? 2 : bias.dtype != DType::U8),
         base(bias.base + (work.sequence * bias.strides[0] + query.head * bias.strides[1] + query.token * bias.strides[2]
                           << shift)) {}
 
@@ -43,7 +43,7 @@ struct BiasRow {
   template <class Real>
   __device__ __forceinline__ Real add(Real score, uint32_t bits) const {
     const float number =
-        ptx::selp(bias.encoding == Encoding::F16, unpack<f16>(bits).x, __uint_as_float(bits << (shift == 1 ? 16 : 0)));
+        ptx::selp(bias.dtype == DType::F16, unpack<f16>(bits).x, __uint_as_float(bits << (shift == 1 ? 16 : 0)));
     if constexpr (sizeof(Real) == 8) return shift != 0 ? score + number : bits & 0xFF ? score : -kInfinity;
     return ptx::selp(shift == 0 && (bits & 0xFF) == 0, -kInfinity, score + ptx::selp(shift == 0, 0.0f, number));
   }

@@ -87,14 +87,14 @@ __device__ __forceinline__ void write_rows(Closer &closer, const Work &work, int
       peaks[i / 2 % 2] = max(peaks[i / 2 % 2], __float_as_uint(fabsf(sums[i]))), sums[i] *= scale;
     closer.peak_o = max(closer.peak_o, max(row < work.rows ? peaks[0] : 0, row + 8 < work.rows ? peaks[1] : 0));
   }
-  if (kAligned || is_in_runs(a, a.out, a.out_encoding)) {
+  if (kAligned || is_in_runs(a, a.out, a.out_dtype)) {
     if (!kAnyType) return store_rows<uint16_t>(a, work, row, sums, pack<T>);
-    const bool is_f16 = a.out_encoding == Encoding::F16;
-    if (kAnyType && log2_size(a.out_encoding) == 1)
+    const bool is_f16 = a.out_dtype == DType::F16;
+    if (kAnyType && log2_size(a.out_dtype) == 1)
       return store_rows<uint16_t>(a, work, row, sums,
                                   [&](float x, float y) { return is_f16 ? pack<f16>(x, y) : pack<bf16>(x, y); });
 #if __CUDA_ARCH__ >= 890
-    if (kAnyType && (kAligned || a.out_encoding == Encoding::E4M3))
+    if (kAnyType && (kAligned || a.out_dtype == DType::E4M3))
       return store_rows<uint8_t>(a, work, row, sums, to_e4m3_pair);
 #endif
   }

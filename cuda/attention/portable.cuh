@@ -43,18 +43,18 @@ struct Portable {
 
   // Fills kLines lines from head(line), which may be NULL, in any layout. Some of it may be `cp_async`s.
   template <int kLines, class Head>
-  __device__ __forceinline__ void gather(uint32_t tile, const Tensor &tensor, Encoding encoding, Head head) const {
+  __device__ __forceinline__ void gather(uint32_t tile, const Tensor &tensor, DType dtype, Head head) const {
     constexpr int kTurns = kLines / kLinesAtOnce;
     const auto to = [&](int turn, int panel) {
       return tile + swizzle_128b(line, col / 8) + (panel * kLines + turn * kLinesAtOnce) * kSwizzleBytes;
     };
-    const int size = kOptions ? 1 << log2_size(encoding) : 2;
-    if (kOptions && !is_in_runs(a, tensor, encoding)) {
+    const int size = kOptions ? 1 << log2_size(dtype) : 2;
+    if (kOptions && !is_in_runs(a, tensor, dtype)) {
 #pragma unroll 1
       for (int i = 0; i < kTurns * kPanels; ++i)
-        ptx::st_shared_v4(to(i / kPanels, i % kPanels),
-                          fetch_eight<T>(tensor, encoding, head(line + i / kPanels * kLinesAtOnce),
-                                         col + i % kPanels * 64, a.head_dim));
+        ptx::st_shared_v4(
+            to(i / kPanels, i % kPanels),
+            fetch_eight<T>(tensor, dtype, head(line + i / kPanels * kLinesAtOnce), col + i % kPanels * 64, a.head_dim));
       return;
     }
     const uint8_t *heads[kTurns];
@@ -72,14 +72,14 @@ struct Portable {
       }
 #pragma unroll
       for (int turn = 0; turn < kTurns; ++turn) {
-        if (size == 1) ptx::st_shared_v4(to(turn, panel), widen_eight<T>(encoding, codes[turn]));
+        if (size == 1) ptx::st_shared_v4(to(turn, panel), widen_eight<T>(dtype, codes[turn]));
       }
     }
   }
 
   __device__ __forceinline__ void copy_keys_or_values(int at, const Tensor &tensor, int first_key) const {
     if constexpr (kOptions) {
-      gather<kKeys>(memory + at, tensor, a.kv_encoding,
+      gather<kKeys>(memory + at, tensor, a.kv_dtype,
                     [&](int i) { return Slot::of(a, work, first_key + i).in(a, tensor, work.kv_head); });
     } else {
       const uint8_t *from =
@@ -162,7 +162,7 @@ struct Portable {
     const bool strict = kMayBeStrict && a.strict;
     const int steps = ptx::warp_uniform(work.steps), start = ptx::warp_uniform(work.first_key);
     if (steps > 0) {
-      gather<kRows>(memory, a.q, a.q_encoding, [&](int row) { return work.row_in(a.q, work.query(row)); });
+      gather<kRows>(memory, a.q, a.q_dtype, [&](int row) { return work.row_in(a.q, work.query(row)); });
       copy_keys_or_values(kKeysAt, a.k, work.first_key);
     }
     // Strict mode's first pass counts from -steps.

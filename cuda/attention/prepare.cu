@@ -41,9 +41,9 @@ __device__ __forceinline__ void widen(const CopyParams &p, Tile tile) {
   uint8_t *to = address_of(copy.to, place.sequence, place.first_head, span.start + token);
 #pragma unroll 1
   for (int col = threadIdx.x % 8 * 8; col < a.head_dim; col += 128) {
-    const Encoding encoding = is_q ? a.q_encoding : a.kv_encoding;
-    const uint4 near = fetch_eight<T>(source, encoding, from, col, a.head_dim),
-                far = fetch_eight<T>(source, encoding, from, col + 64, a.head_dim);
+    const DType dtype = is_q ? a.q_dtype : a.kv_dtype;
+    const uint4 near = fetch_eight<T>(source, dtype, from, col, a.head_dim),
+                far = fetch_eight<T>(source, dtype, from, col + 64, a.head_dim);
     ptx::st_global_v4(to + 2 * col, near);
     if (col + 64 < a.head_dim) ptx::st_global_v4(to + 2 * (col + 64), far);
   }

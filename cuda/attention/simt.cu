@@ -39,9 +39,9 @@ struct General {
 
   // Has each warp store column `col` of some of kCount heads, by store(number, value).
   template <int kCount, class Store>
-  __device__ __forceinline__ void fetch(const uint8_t *const *heads, const Tensor &tensor, Encoding encoding, int col,
+  __device__ __forceinline__ void fetch(const uint8_t *const *heads, const Tensor &tensor, DType dtype, int col,
                                         Store store) const {
-    const int shift = log2_size(encoding);
+    const int shift = log2_size(dtype);
     const int64_t offset = offset_in_head(tensor, col << shift);
     uint32_t bits[kCount / kWarps];
 #pragma unroll
@@ -50,7 +50,7 @@ struct General {
       bits[i] = ptx::ld_global_sized(head + offset, head && col < a.head_dim ? shift : -1);
     }
 #pragma unroll
-    for (int i = 0; i < kCount / kWarps; ++i) store(warp + i * kWarps, value_of(encoding, bits[i]));
+    for (int i = 0; i < kCount / kWarps; ++i) store(warp + i * kWarps, value_of(dtype, bits[i]));
   }
 
   template <class Visit>
@@ -65,8 +65,8 @@ struct General {
     for (int first = 0; first < a.head_dim; first += kDepth) {
       const auto store = [&](int line, float value) { reinterpret_cast<float *>(shared.operands[line])[lane] = value; };
       __syncthreads();
-      fetch<GENERAL_ROWS>(shared.heads, a.q, a.q_encoding, first + lane, store);
-      fetch<kKeys>(shared.heads + GENERAL_ROWS, a.k, a.kv_encoding, first + lane,
+      fetch<GENERAL_ROWS>(shared.heads, a.q, a.q_dtype, first + lane, store);
+      fetch<kKeys>(shared.heads + GENERAL_ROWS, a.k, a.kv_dtype, first + lane,
                    [&](int key, float value) { store(GENERAL_ROWS + key, value); });
       __syncthreads();
       Real run[kOwnRows][2] = {};
@@ -113,7 +113,7 @@ struct General {
       __syncthreads();
 #pragma unroll 1
       for (int col = lane; col < GENERAL_COLS; col += 32) {
-        fetch<kKeys / 2>(shared.heads + GENERAL_ROWS + kKeys + half * kKeys / 2, a.v, a.kv_encoding, first_col + col,
+        fetch<kKeys / 2>(shared.heads + GENERAL_ROWS + kKeys + half * kKeys / 2, a.v, a.kv_dtype, first_col + col,
                          [&](int key, float value) { reinterpret_cast<float *>(shared.values[key])[col] = value; });
       }
       __syncthreads();

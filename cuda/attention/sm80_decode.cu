@@ -85,10 +85,10 @@ struct Decoder {
   __device__ __forceinline__ void with_widening(Use use) const {
     if constexpr (kSize == 2) {
       use([](uint4 run) { return run; });
-    } else if (a.kv_encoding == Encoding::E4M3) {
-      use([](uint2 run) { return widen_eight<U>(Encoding::E4M3, run); });
+    } else if (a.kv_dtype == DType::E4M3) {
+      use([](uint2 run) { return widen_eight<U>(DType::E4M3, run); });
     } else {
-      use([](uint2 run) { return widen_eight<U>(Encoding::E5M2, run); });
+      use([](uint2 run) { return widen_eight<U>(DType::E5M2, run); });
     }
   }
 
@@ -178,8 +178,7 @@ struct Decoder {
 #pragma unroll 1
     for (int i = threadIdx.x; i < DECODE_ROWS * kDim / 8; i += DECODE_THREADS) {
       const int row = i / (kDim / 8), run = i % (kDim / 8);
-      shared.queries[row][run] =
-          fetch_eight<T>(a.q, a.q_encoding, work.row_in(a.q, work.query(row)), 8 * run, a.head_dim);
+      shared.queries[row][run] = fetch_eight<T>(a.q, a.q_dtype, work.row_in(a.q, work.query(row)), 8 * run, a.head_dim);
     }
     load_keys(slot), load_values(slot);
     __syncthreads();

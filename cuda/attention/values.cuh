@@ -2,21 +2,21 @@
 #pragma once
 
 #include "attention/work.cuh"
-#include "tile/encodings.cuh"
+#include "tile/dtypes.cuh"
 #include "tile/rows.cuh"
 
 namespace mxp {
 
-__device__ __forceinline__ int log2_size(Encoding encoding) {
-  return encoding == Encoding::F32 ? 2 : encoding == Encoding::F16 || encoding == Encoding::BF16 ? 1 : 0;
+__device__ __forceinline__ int log2_size(DType dtype) {
+  return dtype == DType::F32 ? 2 : dtype == DType::F16 || dtype == DType::BF16 ? 1 : 0;
 }
 
 // The two FP8 codes in a word's low half, as T, which holds them exactly.
-template <class T, Encoding kEncoding>
+template <class T, DType kDType>
 __device__ __forceinline__ uint32_t widen_pair(uint32_t codes) {
   uint32_t halves = __byte_perm(codes, 0, 0x1404);
-  if constexpr (kEncoding == Encoding::E4M3) halves = e4m3_pair_to_f16(codes);
-  if constexpr (kEncoding == Encoding::E4M3Fnuz) {
+  if constexpr (kDType == DType::E4M3) halves = e4m3_pair_to_f16(codes);
+  if constexpr (kDType == DType::E4M3Fnuz) {
     // On f16's fields a code is its value times 2^-7. The code of -0 is NaN.
     const uint32_t small = (halves >> 1 & 0x3F803F80) | (halves & 0x80008000);
     halves =
@@ -28,23 +28,23 @@ __device__ __forceinline__ uint32_t widen_pair(uint32_t codes) {
 }
 
 template <class T>
-__device__ __forceinline__ uint4 widen_eight(Encoding encoding, uint2 codes) {
+__device__ __forceinline__ uint4 widen_eight(DType dtype, uint2 codes) {
 #define MXP_WIDEN(E)                                                                       \
   uint4 {                                                                                  \
     widen_pair<T, E>(codes.x), widen_pair<T, E>(codes.x >> 16), widen_pair<T, E>(codes.y), \
         widen_pair<T, E>(codes.y >> 16)                                                    \
   }
   // FNUZ is only ever multiplied as f16.
-  if (std::is_same_v<T, f16> && encoding == Encoding::E4M3Fnuz) return MXP_WIDEN(Encoding::E4M3Fnuz);
-  return encoding == Encoding::E5M2 ? MXP_WIDEN(Encoding::E5M2) : MXP_WIDEN(Encoding::E4M3);
+  if (std::is_same_v<T, f16> && dtype == DType::E4M3Fnuz) return MXP_WIDEN(DType::E4M3Fnuz);
+  return dtype == DType::E5M2 ? MXP_WIDEN(DType::E5M2) : MXP_WIDEN(DType::E4M3);
 #undef MXP_WIDEN
 }
 
 // Whether every head is whole, aligned runs of eight.
-__device__ __forceinline__ bool is_in_runs(const Attention &a, const Tensor &tensor, Encoding encoding) {
+__device__ __forceinline__ bool is_in_runs(const Attention &a, const Tensor &tensor, DType dtype) {
   const int bits = reinterpret_cast<uintptr_t>(tensor.base) | tensor.pitches[0] | tensor.pitches[1] |
                    tensor.pitches[2] | tensor.chunk_pitch;
-  return (bits & (8 << log2_size(encoding)) - 1) == 0 && a.head_dim % 8 == 0;
+  return (bits & (8 << log2_size(dtype)) - 1) == 0 && a.head_dim % 8 == 0;
 }
 
 // From a head's start to one of its bytes.
@@ -55,26 +55,26 @@ __device__ __forceinline__ int64_t offset_in_head(const Tensor &tensor, int byte
 // Eight of a head's values from `col` on, at any alignment, which are of type T or FP8. Zeros follow a head's end, and
 // stand for one that is NULL.
 template <class T>
-__device__ __forceinline__ uint4 fetch_eight(const Tensor &tensor, Encoding encoding, const uint8_t *head, int col,
+__device__ __forceinline__ uint4 fetch_eight(const Tensor &tensor, DType dtype, const uint8_t *head, int col,
                                              int head_dim) {
   const int count = head ? head_dim - col : 0;
-  if (log2_size(encoding) == 1)
+  if (log2_size(dtype) == 1)
     return Vec<uint16_t, 8>::load(reinterpret_cast<const uint16_t *>(head + offset_in_head(tensor, 2 * col)), count)
         .bits;
-  return widen_eight<T>(encoding, Vec<uint8_t, 8>::load(head + offset_in_head(tensor, col), count).bits);
+  return widen_eight<T>(dtype, Vec<uint8_t, 8>::load(head + offset_in_head(tensor, col), count).bits);
 }
 
-__device__ __forceinline__ float value_of(Encoding encoding, uint32_t bits) {
-  switch (encoding) {
-    case Encoding::F32:
+__device__ __forceinline__ float value_of(DType dtype, uint32_t bits) {
+  switch (dtype) {
+    case DType::F32:
       return __uint_as_float(bits);
-    case Encoding::F16:
+    case DType::F16:
       return unpack<f16>(bits).x;
-    case Encoding::BF16:
+    case DType::BF16:
       return unpack<bf16>(bits).x;
-    case Encoding::E4M3:
+    case DType::E4M3:
       return from_e4m3(bits);
-    case Encoding::E5M2:
+    case DType::E5M2:
       return unpack<f16>(bits << 8).x;
     default:
       return from_fnuz(bits);
@@ -94,20 +94,20 @@ __device__ __forceinline__ uint32_t code_of(const Attention &a, float value) {
   const float small =
       round_to(a.fp8, fabsf(value)) * __uint_as_float((128u << 23) - __float_as_uint(a.fp8.smallest_normal));
   const uint32_t magnitude = __float_as_uint(small) >> a.fp8.lost_bits;
-  const bool fnuz = a.out_encoding == Encoding::E4M3Fnuz;
+  const bool fnuz = a.out_dtype == DType::E4M3Fnuz;
   if (value != value) return fnuz ? 0x80 : kE4M3Nan;
   return fnuz && magnitude == 0 ? 0 : magnitude | (__float_as_uint(value) >> 24 & 0x80);
 }
 
 __device__ __forceinline__ void store_value(const Attention &a, uint8_t *head, int col, float value) {
-  switch (a.out_encoding) {
-    case Encoding::F32:
+  switch (a.out_dtype) {
+    case DType::F32:
       reinterpret_cast<f32 *>(head)[col] = value;
       break;
-    case Encoding::F16:
+    case DType::F16:
       reinterpret_cast<f16 *>(head)[col] = value;
       break;
-    case Encoding::BF16:
+    case DType::BF16:
       reinterpret_cast<bf16 *>(head)[col] = value;
       break;
     default:

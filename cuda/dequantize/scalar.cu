@@ -6,29 +6,29 @@
 
 namespace mxp {
 
-template <class T>
+template <class T, class Format>
 __device__ __forceinline__ void dequantize(const DequantizeParams &p, Tile tile) {
   __shared__ Codebook codebook;
   ptx::griddepcontrol_wait();
   codebook.fill(p.weight);
-  const Pieces<T, 1> pieces(p, tile);
-  if (!pieces.has(0, 1)) return;
-  int64_t rows[DEQUANTIZE_UNROLL], cols[DEQUANTIZE_UNROLL];
+  const ThreadChunks<T, 1> mine(p, tile);
+  if (!mine.has(0, 1)) return;
+  Position at[DEQUANTIZE_UNROLL];
   float values[DEQUANTIZE_UNROLL];
 #pragma unroll
-  for (int u = 0; u < DEQUANTIZE_UNROLL; ++u) {
-    rows[u] = pieces.row(pieces.has(u, 1) ? u : 0);
-    cols[u] = pieces.col(pieces.has(u, 1) ? u : 0);
-  }
-  pieces.matrix.read_values(codebook, rows, cols, values);
+  for (int u = 0; u < DEQUANTIZE_UNROLL; ++u) at[u] = mine.position(mine.has(u, 1) ? u : 0);
+  read_values<Format>(mine.matrix, codebook, at, values);
 #pragma unroll
   for (int u = 0; u < DEQUANTIZE_UNROLL; ++u) {
-    if (pieces.has(u, 1)) *pieces.out(u) = narrow<T>(values[u]);
+    if (mine.has(u, 1)) *mine.out(u) = narrow<T>(values[u]);
   }
 }
 
-#define MXP_DEFINE(T, name) \
-  MXP_KERNEL(name##_##T, DequantizeParams, DEQUANTIZE_THREADS, 4) { dequantize<T>(p, this_tile(first)); }
-MXP_FOR_FLOATS(MXP_DEFINE, dequantize_scalar)
+#define MXP_DEFINE(T, name, Format)                                                     \
+  MXP_KERNEL(dequantize_scalar_##name##_##T, DequantizeParams, DEQUANTIZE_THREADS, 4) { \
+    dequantize<T, Format>(p, this_tile(first));                                         \
+  }
+#define MXP_DEFINE_FORMAT(name, Format, tag) MXP_FOR_FLOATS(MXP_DEFINE, name, Format)
+MXP_FOR_FORMATS(MXP_DEFINE_FORMAT)
 
 }  // namespace mxp

@@ -1,21 +1,21 @@
 // Where a thread of a dequantize kernel works. The planner's `Tiling` shapes a block's tile to the row length.
 #pragma once
 
+#include "format/registry.cuh"
 #include "params/dequantize.h"
 #include "tile/kernel.cuh"
 #include "tile/vec.cuh"
-#include "tile/weight.cuh"
 
 namespace mxp {
 
-// A thread's DEQUANTIZE_UNROLL pieces of kValues values, any of which may lie outside the shape.
+// A thread's DEQUANTIZE_UNROLL chunks of kValues values, any of which may lie outside the shape.
 template <class T, int kValues>
-struct Pieces {
+struct ThreadChunks {
   const DequantizeParams &p;
   const Matrix matrix;
   const int64_t first_row, first_col;
 
-  __device__ __forceinline__ Pieces(const DequantizeParams &p, Tile tile)
+  __device__ __forceinline__ ThreadChunks(const DequantizeParams &p, Tile tile)
       : p(p),
         matrix{p.weight, tile.z},
         first_row(tile.y * p.tiling.tile_rows + (threadIdx.x >> p.tiling.lane_shift)),
@@ -24,13 +24,14 @@ struct Pieces {
   __device__ __forceinline__ int64_t row(int u) const { return first_row + u * p.tiling.step_rows; }
   __device__ __forceinline__ int64_t col(int u) const { return first_col + u * p.tiling.step_cols; }
 
-  // Whether piece `u` has at least `count` values inside the shape.
+  // Whether chunk `u` has at least `count` values inside the shape.
   __device__ __forceinline__ bool has(int u, int count) const {
     return row(u) < p.shape.rows && col(u) + count <= p.shape.cols;
   }
 
-  __device__ __forceinline__ int64_t index(int u) const {
-    return matrix.index(first_row, first_col) + u * (p.tiling.step_rows * p.weight.stored_cols + p.tiling.step_cols);
+  __device__ __forceinline__ Position position(int u) const {
+    const int64_t step = p.tiling.step_rows * p.weight.stored_cols + p.tiling.step_cols;
+    return {row(u), col(u), matrix.index(first_row, first_col) + u * step};
   }
 
   __device__ __forceinline__ T *out(int u) const {

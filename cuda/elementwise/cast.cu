@@ -2,7 +2,7 @@
 // sizes. Memory bounds the speed.
 
 #include "params/elementwise.h"
-#include "tile/encodings.cuh"
+#include "tile/dtypes.cuh"
 #include "tile/rows.cuh"
 
 namespace mxp {

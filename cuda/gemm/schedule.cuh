@@ -42,9 +42,9 @@ struct Work {
 // Moves a batch's output, C and bias to one group's element.
 __device__ __forceinline__ Output output_at(const Epilogue &epilogue, Output output, int64_t y_offset, int64_t c_offset,
                                             int64_t bias_offset, int64_t row, int64_t col) {
-  output.y += (y_offset + row * output.y_row_stride + col) * size_of(epilogue.y_type);
-  if (output.c) output.c += (c_offset + row * output.c_row_stride + col) * size_of(epilogue.c_type);
-  if (output.bias) output.bias += (bias_offset + col) * size_of(epilogue.bias_type);
+  output.y += (y_offset + row * output.y_row_stride + col) * size_of(epilogue.y_dtype);
+  if (output.c) output.c += (c_offset + row * output.c_row_stride + col) * size_of(epilogue.c_dtype);
+  if (output.bias) output.bias += (bias_offset + col) * size_of(epilogue.bias_dtype);
   return output;
 }
 

@@ -160,7 +160,7 @@ struct Consumer {
     // The map ends where the output does, which a group's rows do not.
     const bool whole = pipe.gemm.grouping != Grouping::Rows || 16 * warp + 16 <= work.a.lines;
     if (pipe.p.output_mapped && whole && work.beta == 0)
-      return epilogue.y_type == Element::F16 ? store_by_map<f16>(work) : store_by_map<bf16>(work);
+      return epilogue.y_dtype == DType::F16 ? store_by_map<f16>(work) : store_by_map<bf16>(work);
     if (lane == 0) ptx::tma_store_wait<0>();
     finish_patches<kCols / 64, 64>(epilogue, work, pipe.patch(warp), sums, 16 * warp, 0, 0, 64);
   }

@@ -28,7 +28,7 @@ __device__ __forceinline__ void copy_step(uint32_t tile, const Slab &slab, bool 
 
 // Starts bringing the tile's part of C into L2. `threads` of them share the rows.
 __device__ __forceinline__ void prefetch_c(const Epilogue &epilogue, const Work &work, int thread, int threads) {
-  const int size = size_of(epilogue.c_type);
+  const int size = size_of(epilogue.c_dtype);
   for (int row = thread; row < (work.beta == 0 ? 0 : work.a.lines); row += threads) {
     const uint8_t *start = work.output.c + row * work.output.c_row_stride * size;
     ptx::prefetch_l2_range(start, start + work.b.lines * size);

@@ -7,6 +7,7 @@
 // scales: lane q fetches those of the span of 32 bytes from 32q on.
 #pragma once
 
+#include "format/fused.cuh"
 #include "matmul/work.cuh"
 #include "ptx/global.cuh"
 #include "ptx/math.cuh"
@@ -15,169 +16,7 @@
 
 namespace mxp {
 
-struct Tables {
-  uint32_t pairs[256][32];
-  float nested_code[256];
-};
 static_assert(sizeof(Tables) == TABLE_BYTES);
-
-// The scales of a block's rows of one expert, indexed with 32 bits. Rows and columns count from the block's first.
-struct ScaleSource {
-  const WeightParams &p;
-  const uint8_t *scales;
-  const float *nested_scales;
-  // For flat blocks, the first value's index from the start of those; for tiles, its row and column within its tile.
-  uint32_t origin, origin_col;
-  uint32_t stride;
-  int shift, row_shift, nested_shift, size_shift;
-  // Whether byte scales may lie at any address.
-  bool bytewise;
-
-  static __device__ __forceinline__ int log2_size(ScaleKind kind) {
-    return kind == ScaleKind::F32 ? 2 : kind == ScaleKind::F16 || kind == ScaleKind::BF16 ? 1 : 0;
-  }
-
-  __device__ __forceinline__ ScaleSource(const Matrix &matrix, int64_t first_row, bool tiled, bool bytewise)
-      : p(matrix.p),
-        shift(min(p.block_shift, 31)),
-        row_shift(min(p.row_shift, 31)),
-        nested_shift(p.nested_shift),
-        size_shift(log2_size(p.scale_kind)),
-        bytewise(bytewise) {
-    int64_t first_block;
-    if (tiled) {
-      const int64_t row = p.row_offset + first_row, tile_row = row >> p.row_shift;
-      // A tile taller than 2^31 rows is taken as its last 2^31, or as their start.
-      origin =
-          max(row - (tile_row << p.row_shift) - ((int64_t{1} << p.row_shift) - (int64_t{1} << row_shift)), int64_t{0});
-      origin_col = p.col_offset, stride = p.scale_cols, first_block = tile_row * p.scale_cols;
-    } else {
-      const int64_t index = matrix.index(first_row, 0), group = index >> (shift + nested_shift);
-      origin = index - (group << (shift + nested_shift));
-      stride = p.stored_cols, first_block = group << nested_shift,
-      nested_scales = ptx::warp_uniform(matrix.nested_scales() + group);
-    }
-    origin = ptx::warp_uniform(origin);
-    scales = ptx::warp_uniform(matrix.scales() + (first_block << size_shift));
-  }
-
-  template <bool kTiled>
-  __device__ __forceinline__ uint32_t block(int row, int col) const {
-    if constexpr (kTiled) return ((origin + row) >> row_shift) * stride + ((origin_col + col) >> shift);
-    return (origin + row * stride + col) >> shift;
-  }
-
-  __device__ __forceinline__ uint32_t read_bits(uint32_t block) const {
-    return ptx::ld_global_sized(scales + (block << size_shift), size_shift);
-  }
-
-  template <class Stored>
-  __device__ __forceinline__ Stored read(uint32_t block) const {
-    return reinterpret_cast<const Stored *>(scales)[block];
-  }
-
-  // The byte scales that fill a `Word`, from the one that holds `block` on.
-  template <class Word>
-  __device__ __forceinline__ uint32_t read_bytes(uint32_t block) const {
-    if (!bytewise) return read<Word>(block / sizeof(Word));
-    uint32_t word = 0;
-#pragma unroll
-    for (int i = 0; i < sizeof(Word); ++i) word |= uint32_t{scales[block / sizeof(Word) * sizeof(Word) + i]} << 8 * i;
-    return word;
-  }
-};
-
-// What turning a fetched scale into a number may need.
-struct ScaleContext {
-  const Tables &tables;
-  float offset;
-  ScaleKind kind;
-};
-
-// Each format has kScales scales in a span. `fetch` gives a row's as they are stored, so that no arithmetic waits on
-// the load, from the blocks of the span's two halves. `value` gives the number of one of them.
-struct FourBit {
-  static constexpr int kPerByte = 2, kScales = 1;
-  static constexpr bool kTiled = false, kMayNest = false, kHasTensorScale = false;
-};
-
-struct AbsmaxFormat : FourBit {
-  using Raw = float;
-  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) {
-    return s.read<float>(block);
-  }
-  static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &) { return raw; }
-};
-
-struct NestedFormat : FourBit {
-  static constexpr bool kMayNest = true;
-  struct Raw {
-    uint32_t index;
-    float scale;
-  };
-  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) {
-    return {s.read<uint8_t>(block), s.nested_scales[block >> s.nested_shift]};
-  }
-  static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &context) {
-    return Matrix::unnest(context.tables.nested_code[raw.index], raw.scale, context.offset);
-  }
-};
-
-// Plain or nested absmax, or MXFP4, with each half of the span fetched apart.
-struct FineFormat : FourBit {
-  static constexpr int kScales = 2;
-  static constexpr bool kMayNest = true;
-  struct Raw {
-    NestedFormat::Raw halves[2];
-  };
-  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t first, uint32_t second) {
-    if (s.p.scale_kind == ScaleKind::Nested)
-      return {NestedFormat::fetch(s, first, 0), NestedFormat::fetch(s, second, 0)};
-    return {{{s.read_bits(first)}, {s.read_bits(second)}}};
-  }
-  static __device__ __forceinline__ float value(const Raw &raw, int i, const ScaleContext &context) {
-    const uint32_t bits = raw.halves[i].index;
-    if (context.kind == ScaleKind::Nested) return NestedFormat::value(raw.halves[i], 0, context);
-    return context.kind == ScaleKind::E8M0 ? from_e8m0(bits) : __uint_as_float(bits);
-  }
-};
-
-struct Mxfp4Format : FourBit {
-  static constexpr int kScales = 2;
-  using Raw = uint32_t;
-  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) {
-    return s.read_bytes<uint16_t>(block);
-  }
-  static __device__ __forceinline__ float value(Raw raw, int i, const ScaleContext &) {
-    return from_e8m0(i == 0 ? raw & 255 : raw >> 8);
-  }
-};
-
-// Its four E4M3 codes are widened in pairs, with no `value`. The tensor scale multiplies the finished sums, so that the
-// operands are exact in T.
-struct Nvfp4Format : FourBit {
-  static constexpr int kScales = 4;
-  static constexpr bool kHasTensorScale = true;
-  using Raw = uint32_t;
-  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) {
-    return s.read_bytes<uint32_t>(block);
-  }
-};
-
-struct Fp8Format {
-  static constexpr int kPerByte = 1, kScales = 1;
-  static constexpr bool kTiled = true, kMayNest = false, kHasTensorScale = false;
-  using Raw = uint32_t;
-  static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) {
-    return s.read_bits(block);
-  }
-  static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &context) {
-    const float as_e8m0 = from_e8m0(raw), as_f16 = unpack<f16>(raw).x;
-    const float value = __uint_as_float(raw << (context.kind == ScaleKind::BF16 ? 16 : 0));
-    return ptx::selp(context.kind == ScaleKind::E8M0, as_e8m0,
-                     ptx::selp(context.kind == ScaleKind::F16, as_f16, value));
-  }
-};
 
 template <class T, class Format>
 struct Decoder {
@@ -218,13 +57,13 @@ struct Decoder {
 
   __device__ __forceinline__ Decoder(const Matrix &matrix, int64_t first_row, int k, const Tables &tables,
                                      bool bytewise = false)
-      : source(matrix, first_row, Format::kTiled, bytewise), k(k), context{tables, 0.0f, matrix.p.scale_kind} {}
+      : source(matrix, first_row, Format::kTiled, bytewise), k(k), context{tables, 0.0f, matrix.p.scale_dtype} {}
 
   // The block's first 256 threads each write a byte's 32 copies. Reads no global memory.
   static __device__ __forceinline__ void fill_byte_table(Tables &tables, const WeightParams &p) {
     if (kPerByte == 1 || threadIdx.x >= 256) return;
     const float high = p.nibbles[threadIdx.x / 16], low = p.nibbles[threadIdx.x % 16];
-    const uint32_t pair = p.codes == Codes::HighNibbleFirst ? pack<T>(high, low) : pack<T>(low, high);
+    const uint32_t pair = p.high_nibble_first ? pack<T>(high, low) : pack<T>(low, high);
 #pragma unroll
     for (int i = 0; i < 8; ++i)
       reinterpret_cast<uint4 *>(tables.pairs[threadIdx.x])[(i + threadIdx.x) % 8] = {pair, pair, pair, pair};
@@ -233,7 +72,7 @@ struct Decoder {
   // Those threads, at least, call this once global memory may be read. `sync` is a barrier among them.
   template <class Sync>
   __device__ __forceinline__ void finish_tables(Tables &tables, const Matrix &matrix, Sync sync) {
-    if (Format::kMayNest && context.kind == ScaleKind::Nested) {
+    if (Format::kMayNest && context.dtype == kNestedScales) {
       context.offset = matrix.scalar();
       if (threadIdx.x < 256) tables.nested_code[threadIdx.x] = matrix.p.nested_code[threadIdx.x];
     }
@@ -259,7 +98,7 @@ struct Decoder {
 
   // Scales past k repeat the row's last. They only ever meet zeros.
   __device__ __forceinline__ Fetched fetch(const int (&rows)[2], int slice) const {
-    constexpr int kSpan = 32 * kPerByte, kWhole = std::is_same_v<Format, FineFormat> ? kSpan / 2 : kSpan;
+    constexpr int kSpan = 32 * kPerByte, kWhole = std::is_same_v<Format, fused::Per32> ? kSpan / 2 : kSpan;
     const int col = slice * kSliceValues + q * kSpan, first = min(col, k - kWhole),
               second = min(col + kSpan / 2, k - kWhole);
     const auto of_row = [&](int row) {
@@ -317,14 +156,5 @@ struct Decoder {
     return Format::kHasTensorScale ? matrix.scalar() : 1.0f;
   }
 };
-
-// Applies DEFINE(T, format's name, format, ...) to each 16-bit type and format.
-#define MXP_FOR_DECODERS(DEFINE, ...)                       \
-  MXP_FOR_HALVES(DEFINE, absmax, AbsmaxFormat, __VA_ARGS__) \
-  MXP_FOR_HALVES(DEFINE, nested, NestedFormat, __VA_ARGS__) \
-  MXP_FOR_HALVES(DEFINE, fine, FineFormat, __VA_ARGS__)     \
-  MXP_FOR_HALVES(DEFINE, mxfp4, Mxfp4Format, __VA_ARGS__)   \
-  MXP_FOR_HALVES(DEFINE, nvfp4, Nvfp4Format, __VA_ARGS__)   \
-  MXP_FOR_HALVES(DEFINE, fp8, Fp8Format, __VA_ARGS__)
 
 }  // namespace mxp

@@ -3,7 +3,7 @@
 // A warp takes one row and up to four tokens; its lanes take eight values each in turn, and add up at the end. Issuing
 // the decoding bounds the speed.
 
-#include "matmul/work.cuh"
+#include "matmul/chunks.cuh"
 
 namespace mxp {
 
@@ -21,10 +21,10 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
   const Matrix matrix{rows.product.weight, tokens.group};
   const int64_t row[] = {rows.first + warp};
   float sums[SIMT_FEW_TOKENS] = {};
-  Octets<1> next = {};
+  WeightChunks<1> next = {};
   next.fetch(rows.product, matrix, row, 8 * lane, p.k);
   for (int64_t col = 8 * lane; col < p.k; col += 8 * 32) {
-    const Octets<1> current = next;
+    const WeightChunks<1> current = next;
     next.fetch(rows.product, matrix, row, col + 8 * 32, p.k);
     current.decode(rows.product, matrix, codebook, row, col, p.k, [&](int, const float (&w)[8]) {
 #pragma unroll

@@ -3,7 +3,7 @@
 // A block takes 64 tokens by 64 rows, and a thread 4 by 4. Both operands pass through shared memory as f32, 32 values
 // of K at a time; each such step is summed apart, which keeps long sums accurate. The f32 units bound the speed.
 
-#include "matmul/work.cuh"
+#include "matmul/chunks.cuh"
 
 namespace mxp {
 
@@ -26,7 +26,7 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
   const int my_rows = threadIdx.x % 16 * 4, my_tokens = threadIdx.x / 16 * 4;
   const Matrix matrix{rows.product.weight, tokens.group};
   float sums[4][4] = {}, x[8];
-  Octets<1> weights = {};
+  WeightChunks<1> weights = {};
   const auto fetch = [&](int64_t col) {
     weights.fetch(rows.product, matrix, row, col + depth, p.k);
     read_x<T>(p, token, col + depth, x);

@@ -4,7 +4,7 @@
 // two stages of 64 values of K: while one is multiplied, x is copied and the weight is decoded into the other. Issuing
 // the decoding bounds the speed.
 
-#include "matmul/work.cuh"
+#include "matmul/chunks.cuh"
 #include "ptx/cp_async.cuh"
 #include "ptx/ldmatrix.cuh"
 #include "ptx/mma.cuh"
@@ -97,7 +97,7 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
   for (int i = 0; i < MMA_ROWS / kLines; ++i) my_rows[i] = rows.first + min(line + i * kLines, rows.count - 1);
 
   float sums[4][4][4] = {};
-  Octets<MMA_ROWS / kLines> weights = {};
+  WeightChunks<MMA_ROWS / kLines> weights = {};
   weights.fetch(rows.product, matrix, my_rows, 8 * chunk, p.k);
   // Each turn stores the values from `col` on, fetches the weight's next, and multiplies the ones before.
   for (int64_t col = 0, side = 0; col < p.k + MMA_DEPTH; col += MMA_DEPTH, side ^= 1) {

@@ -56,7 +56,7 @@ class LaneRing {
   MXP_KERNEL(stream_##name##_##tokens##_##T, StreamParams, 32 * LaneRing::kWarps, 1) { \
     stream<T, Format, tokens, LaneRing>(p, this_tile(first));                          \
   }
-MXP_FOR_DECODERS(MXP_DEFINE, 8)
-MXP_FOR_DECODERS(MXP_DEFINE, 16)
+MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 8)
+MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 16)
 
 }  // namespace mxp

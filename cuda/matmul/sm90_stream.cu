@@ -64,7 +64,7 @@ class EngineRing {
   MXP_KERNEL(stream_##name##_##tokens##_##T, MappedStreamParams, 32 * EngineRing::kWarps, 1) { \
     stream<T, Format, tokens, EngineRing>(p, this_tile(first));                                \
   }
-MXP_FOR_DECODERS(MXP_DEFINE, 8)
-MXP_FOR_DECODERS(MXP_DEFINE, 16)
+MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 8)
+MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 16)
 
 }  // namespace mxp

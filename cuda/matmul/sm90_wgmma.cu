@@ -232,9 +232,9 @@ __device__ __forceinline__ void multiply(const WgmmaParams &p, Tile tile) {
   MXP_KERNEL(wgmma_##name##_##tokens##_##T, WgmmaParams, WGMMA_THREADS, 1) { \
     multiply<T, Format, tokens>(p, this_tile(first));                        \
   }
-MXP_FOR_DECODERS(MXP_DEFINE, 32)
-MXP_FOR_DECODERS(MXP_DEFINE, 64)
-MXP_FOR_DECODERS(MXP_DEFINE, 128)
-MXP_FOR_DECODERS(MXP_DEFINE, 256)
+MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 32)
+MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 64)
+MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 128)
+MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 256)
 
 }  // namespace mxp

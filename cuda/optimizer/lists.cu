@@ -15,27 +15,26 @@ constexpr int kRuns = OPTIMIZER_TILE / OPTIMIZER_THREADS / 4;
 struct Four {
   uint4 bits;
 
-  static __device__ __forceinline__ Four load(Precision type, const uint8_t *base, int at, int count) {
-    if (type == Precision::F32) return {Vec<f32>::load(reinterpret_cast<const f32 *>(base) + at, count - at).bits};
+  static __device__ __forceinline__ Four load(DType type, const uint8_t *base, int at, int count) {
+    if (type == DType::F32) return {Vec<f32>::load(reinterpret_cast<const f32 *>(base) + at, count - at).bits};
     const uint2 half = Vec<uint16_t, 4>::load(reinterpret_cast<const uint16_t *>(base) + at, count - at).bits;
     return {{half.x, half.y}};
   }
 
-  __device__ __forceinline__ void widen(Precision type, float (&to)[4]) const {
+  __device__ __forceinline__ void widen(DType type, float (&to)[4]) const {
     const auto from = [&](auto run) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) to[i] = run.real(i);
     };
-    if (type == Precision::F32) return from(Vec<f32>{bits});
-    type == Precision::F16 ? from(Vec<f16, 4>{{bits.x, bits.y}}) : from(Vec<bf16, 4>{{bits.x, bits.y}});
+    if (type == DType::F32) return from(Vec<f32>{bits});
+    type == DType::F16 ? from(Vec<f16, 4>{{bits.x, bits.y}}) : from(Vec<bf16, 4>{{bits.x, bits.y}});
   }
 
-  static __device__ __forceinline__ void store(Precision type, uint8_t *base, int at, int count,
-                                               const float (&values)[4]) {
+  static __device__ __forceinline__ void store(DType type, uint8_t *base, int at, int count, const float (&values)[4]) {
     const auto value = [&](int i) { return values[i]; };
-    if (type == Precision::F32) return Vec<f32>::generate(value).store(reinterpret_cast<f32 *>(base) + at, count - at);
-    const Vec<uint16_t, 4> halves{type == Precision::F16 ? Vec<f16, 4>::generate(value).bits
-                                                         : Vec<bf16, 4>::generate(value).bits};
+    if (type == DType::F32) return Vec<f32>::generate(value).store(reinterpret_cast<f32 *>(base) + at, count - at);
+    const Vec<uint16_t, 4> halves{type == DType::F16 ? Vec<f16, 4>::generate(value).bits
+                                                     : Vec<bf16, 4>::generate(value).bits};
     halves.store(reinterpret_cast<uint16_t *>(base) + at, count - at);
   }
 };
@@ -66,10 +65,10 @@ __device__ __forceinline__ void step(const List &list) {
   Four loaded[kRuns][4];
 #pragma unroll
   for (int i = 0; i < kRuns; ++i) {
-    loaded[i][0] = Four::load(t.grad_type, t.grad, starts[i], t.count),
-    loaded[i][1] = Four::load(t.param_type, t.param, starts[i], t.count);
-    loaded[i][2] = Four::load(t.moment_type, t.m, starts[i], t.count),
-    loaded[i][3] = Four::load(t.moment_type, t.v, starts[i], t.count);
+    loaded[i][0] = Four::load(DType{t.grad_dtype}, t.grad, starts[i], t.count),
+    loaded[i][1] = Four::load(DType{t.param_dtype}, t.param, starts[i], t.count);
+    loaded[i][2] = Four::load(DType{t.moment_dtype}, t.m, starts[i], t.count),
+    loaded[i][3] = Four::load(DType{t.moment_dtype}, t.v, starts[i], t.count);
   }
   if (s.skip && *s.skip != 0) return;
   const float lr = value_of(s.lr), scale = value_of(s.grad_scale),
@@ -79,8 +78,8 @@ __device__ __forceinline__ void step(const List &list) {
   for (int i = 0; i < kRuns; ++i) {
     if (starts[i] >= t.count) return;
     float g[4], p[4], m[4], v[4];
-    loaded[i][0].widen(t.grad_type, g), loaded[i][1].widen(t.param_type, p);
-    loaded[i][2].widen(t.moment_type, m), loaded[i][3].widen(t.moment_type, v);
+    loaded[i][0].widen(DType{t.grad_dtype}, g), loaded[i][1].widen(DType{t.param_dtype}, p);
+    loaded[i][2].widen(DType{t.moment_dtype}, m), loaded[i][3].widen(DType{t.moment_dtype}, v);
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       if (scale != 1) g[j] /= scale;
@@ -89,9 +88,10 @@ __device__ __forceinline__ void step(const List &list) {
       m[j] = s.betas[0] * m[j] + (1 - s.betas[0]) * g[j], v[j] = s.betas[1] * v[j] + (1 - s.betas[1]) * g[j] * g[j];
       p[j] -= lr * (m[j] * corrections[0] / (sqrtf(v[j] * corrections[1]) + s.eps) + (s.decoupled ? decay : 0.0f));
     }
-    Four::store(t.param_type, t.param, starts[i], t.count, p);
-    Four::store(t.moment_type, t.m, starts[i], t.count, m), Four::store(t.moment_type, t.v, starts[i], t.count, v);
-    if (t.copy) Four::store(t.copy_type, t.copy, starts[i], t.count, p);
+    Four::store(DType{t.param_dtype}, t.param, starts[i], t.count, p);
+    Four::store(DType{t.moment_dtype}, t.m, starts[i], t.count, m),
+        Four::store(DType{t.moment_dtype}, t.v, starts[i], t.count, v);
+    if (t.copy) Four::store(DType{t.copy_dtype}, t.copy, starts[i], t.count, p);
   }
 }
 
@@ -106,11 +106,11 @@ __device__ __forceinline__ void squares(const List &list) {
     const Tensor &t = find_tensor(list, tile, starts);
     Four loaded[kRuns];
 #pragma unroll
-    for (int i = 0; i < kRuns; ++i) loaded[i] = Four::load(t.grad_type, t.grad, starts[i], t.count);
+    for (int i = 0; i < kRuns; ++i) loaded[i] = Four::load(DType{t.grad_dtype}, t.grad, starts[i], t.count);
 #pragma unroll
     for (const Four &four : loaded) {
       float values[4];
-      four.widen(t.grad_type, values);
+      four.widen(DType{t.grad_dtype}, values);
 #pragma unroll
       for (const double value : values) sum = fma(value, value, sum);
     }

@@ -1,15 +1,16 @@
 // Quantizes formats whose blocks run over the flattened matrix: a scale from each block's largest magnitude, and for
 // each value the nearest code under that scale.
 //
-// A block of threads takes a stretch of 8192 values, and a thread two pieces of 16, which stay in registers between the
+// A block of threads takes a stretch of 8192 values, and a thread two chunks of 16, which stay in registers between the
 // two steps. Reading the input bounds the speed, with instruction issue close behind.
 
+#include "format/registry.cuh"
 #include "ptx/global.cuh"
-#include "quantize/encoders.cuh"
+#include "quantize/source.cuh"
 
 namespace mxp {
 
-// Stores the first `bytes` of a piece's words, or with `whole` all of them at once.
+// Stores the first `bytes` of a chunk's words, or with `whole` all of them at once.
 template <int kWords>
 __device__ __forceinline__ void store_codes(uint8_t *to, const uint32_t (&words)[kWords], bool whole, int bytes) {
   if (whole) {
@@ -27,52 +28,53 @@ template <class T, class Encoder>
 __device__ __forceinline__ void quantize(const BlocksParams &p, Tile tile) {
   constexpr int kPerByte = 8 / Encoder::kBits, kPerWord = 4 * kPerByte;
   ptx::griddepcontrol_wait();
-  Stored<T> pieces[QUANTIZE_UNROLL];
-  const bool whole = load_stretch(p.source, tile, pieces);
-  const Encoder encoder(p);
+  Stored<T> chunks[QUANTIZE_UNROLL];
+  const bool whole = load_stretch(p.source, tile, chunks);
+  static_assert(QUANTIZE_THREADS == format::kEncoderThreads);
+  const Encoder encoder(p.encoder);
   const int64_t expert = tile.y, start = tile.x * kStretch;
   const int count = min(p.source.rows * p.source.cols - start, int64_t{kStretch});
-  const float scalar = p.scalar.base ? *part<float>(p.scalar, expert) : 0.0f;
+  const float tensor_scale = p.tensor_scale.base ? *part<float>(p.tensor_scale, expert) : 1.0f;
+  const float mean = p.offset.base ? *part<float>(p.offset, expert) : 0.0f;
 
-  Values values;
+  float values[QUANTIZE_CHUNK];
   uint32_t largest[QUANTIZE_UNROLL];
 #pragma unroll
   for (int u = 0; u < QUANTIZE_UNROLL; ++u) {
-    // Only nested absmax values, which go from f32 to int8, have an offset.
-    if constexpr (std::is_same_v<Encoder, TableIndices> && std::is_same_v<T, f32>) {
-      pieces[u].widen_into(values);
+    // Only nested scales, which come as f32, have an offset.
+    if constexpr (Encoder::kTakesOffset && std::is_same_v<T, f32>) {
+      chunks[u].widen_into(values);
 #pragma unroll
-      for (int i = 0; i < QUANTIZE_PIECE; ++i) values[i] = piece_offset(u) + i < count ? values[i] - scalar : 0.0f;
-      pieces[u].assign(values);
+      for (int i = 0; i < QUANTIZE_CHUNK; ++i) values[i] = chunk_offset(u) + i < count ? values[i] - mean : 0.0f;
+      chunks[u].assign(values);
     }
-    largest[u] = pieces[u].largest();
+    largest[u] = chunks[u].largest();
   }
-  static_assert(QUANTIZE_PIECE == 1 << 4);
+  static_assert(QUANTIZE_CHUNK == 1 << 4);
   share_largest(largest, p.block_shift - 4);
 
   uint8_t *data = part<uint8_t>(p.data, expert) + tile.x * (kStretch / kPerByte);
   uint8_t *scales = part<uint8_t>(p.scales, expert) + (start >> p.block_shift) * sizeof(typename Encoder::Scale);
 #pragma unroll
   for (int u = 0; u < QUANTIZE_UNROLL; ++u) {
-    const int offset = piece_offset(u), block = offset >> p.block_shift;
-    pieces[u].widen_into(values);
-    Encoder::scale(p, values, largest[u], {block << p.block_shift == offset && offset < count, scales, block, scalar});
-    uint32_t words[QUANTIZE_PIECE / kPerWord] = {};
+    const int offset = chunk_offset(u), block = offset >> p.block_shift;
+    chunks[u].widen_into(values);
+    const bool leader = block << p.block_shift == offset && offset < count;
+    Encoder::scale(p.encoder, values, largest[u], {leader, scales, block, tensor_scale});
+    uint32_t words[QUANTIZE_CHUNK / kPerWord] = {};
 #pragma unroll
-    for (int i = 0; i < QUANTIZE_PIECE; ++i) {
-      words[i / kPerWord] += encoder.code(p, values[i]) << Encoder::kBits * (i % kPerWord ^ Encoder::kSwap);
+    for (int i = 0; i < QUANTIZE_CHUNK; ++i) {
+      words[i / kPerWord] += encoder.code(p.encoder, values[i]) << Encoder::kBits * (i % kPerWord ^ Encoder::kSwap);
     }
     store_codes(data + offset / kPerByte, words, whole, (count - offset + kPerByte - 1) / kPerByte);
   }
 }
 
-#define MXP_DEFINE(T, name, Encoder)                                               \
-  MXP_KERNEL(name##_##T, BlocksParams, QUANTIZE_THREADS, sizeof(T) == 2 ? 4 : 3) { \
-    quantize<T, Encoder>(p, this_tile(first));                                     \
+#define MXP_DEFINE(T, name, Format)                                                           \
+  MXP_KERNEL(quantize_##name##_##T, BlocksParams, QUANTIZE_THREADS, sizeof(T) == 2 ? 4 : 3) { \
+    quantize<T, Format::Encoder>(p, this_tile(first));                                        \
   }
-MXP_FOR_FLOATS(MXP_DEFINE, quantize_nf4, AbsmaxNibbles<false>)
-MXP_FOR_FLOATS(MXP_DEFINE, quantize_fp4, AbsmaxNibbles<true>)
-MXP_FOR_FLOATS(MXP_DEFINE, quantize_e2m1, E2M1Nibbles)
-MXP_FOR_FLOATS(MXP_DEFINE, quantize_int8, TableIndices)
+#define MXP_DEFINE_FORMAT(name, Format, tag) MXP_FOR_FLOATS(MXP_DEFINE, name, Format)
+MXP_FOR_BLOCK_ENCODERS(MXP_DEFINE_FORMAT)
 
 }  // namespace mxp

@@ -1,7 +1,7 @@
 // The whole-tensor steps of quantizing, for each expert. Reading their input bounds their speed.
 //
-// NVFP4's tensor scale is the largest finite magnitude / (6 * 448). Each block raises it with an integer atomic, which
-// gives the same result in any order.
+// A tensor scale is the largest finite magnitude over the format's divisor. Each block raises it with an integer
+// atomic, which gives the same result in any order.
 //
 // The nested offset is the mean of the absmax values, summed in f64 in a fixed order that the CPU repeats: a block sums
 // each chunk, and then one block sums the chunks.
@@ -18,20 +18,20 @@ MXP_KERNEL(clear_tensor_scale, TensorScaleParams, 32, 1) {
 template <class T>
 __device__ __forceinline__ void raise_tensor_scale(const TensorScaleParams &p, Tile tile) {
   ptx::griddepcontrol_wait();
-  Stored<T> pieces[QUANTIZE_UNROLL];
-  load_stretch(p.source, tile, pieces);
+  Stored<T> chunks[QUANTIZE_UNROLL];
+  load_stretch(p.source, tile, chunks);
   uint32_t largest[] = {0};
 #pragma unroll
-  for (const Stored<T> &piece : pieces) {
-    float values[QUANTIZE_PIECE];
-    piece.widen_into(values);
+  for (const Stored<T> &chunk : chunks) {
+    float values[QUANTIZE_CHUNK];
+    chunk.widen_into(values);
 #pragma unroll
     for (float value : values) largest[0] = max(largest[0], isfinite(value) ? __float_as_uint(fabsf(value)) : 0);
   }
   static_assert(QUANTIZE_THREADS == 1 << 8);
   share_largest(largest, 8);
   if (threadIdx.x != 0) return;
-  atomicMax(part<uint32_t>(p.scale, tile.y), __float_as_uint(__uint_as_float(largest[0]) / (kE2M1Max * kE4M3Max)));
+  atomicMax(part<uint32_t>(p.scale, tile.y), __float_as_uint(__uint_as_float(largest[0]) / p.divisor));
 }
 
 #define MXP_DEFINE(T, name) \

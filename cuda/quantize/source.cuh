@@ -9,7 +9,7 @@
 namespace mxp {
 
 // The flattened values that a block of threads takes at a time. A multiple of every block size.
-constexpr int kStretch = QUANTIZE_THREADS * QUANTIZE_PIECE * QUANTIZE_UNROLL;
+constexpr int kStretch = QUANTIZE_THREADS * QUANTIZE_CHUNK * QUANTIZE_UNROLL;
 constexpr int kWarps = QUANTIZE_THREADS / 32;
 
 template <class T>
@@ -17,10 +17,10 @@ __device__ __forceinline__ T *part(const Parts &parts, int64_t expert) {
   return reinterpret_cast<T *>(parts.base + expert * parts.pitch);
 }
 
-// A piece of the input as it was loaded, so that waiting pieces take few registers.
+// A chunk of the input as it was loaded, so that waiting chunks take few registers.
 template <class T>
 struct Stored {
-  static constexpr int kVectors = QUANTIZE_PIECE / kVecSize<T>;
+  static constexpr int kVectors = QUANTIZE_CHUNK / kVecSize<T>;
   uint4 vectors[kVectors];
 
   __device__ __forceinline__ void load(const T *from) {
@@ -31,21 +31,24 @@ struct Stored {
   // Loads from position `index` of a flattened matrix, at any alignment. Past the end it reads zeros.
   __device__ __forceinline__ void gather(const Source &source, const T *matrix, int64_t index) {
     int64_t row = index / source.cols, col = index - row * source.cols;
-    float values[QUANTIZE_PIECE];
+    float values[QUANTIZE_CHUNK];
 #pragma unroll
     for (float &value : values) {
       value = row < source.rows ? widen(matrix[row * source.row_stride + col]) : 0.0f;
-      if (++col == source.cols) col = 0, ++row;
+      if (++col == source.cols) {
+        col = 0;
+        ++row;
+      }
     }
     assign(values);
   }
 
-  __device__ __forceinline__ void assign(const float (&values)[QUANTIZE_PIECE]) {
+  __device__ __forceinline__ void assign(const float (&values)[QUANTIZE_CHUNK]) {
 #pragma unroll
     for (int v = 0; v < kVectors; ++v) vectors[v] = pack_vec<T>(values + v * kVecSize<T>);
   }
 
-  __device__ __forceinline__ void widen_into(float (&values)[QUANTIZE_PIECE]) const {
+  __device__ __forceinline__ void widen_into(float (&values)[QUANTIZE_CHUNK]) const {
 #pragma unroll
     for (int v = 0; v < kVectors; ++v) unpack_vec<T>(vectors[v], values + v * kVecSize<T>);
   }
@@ -63,21 +66,21 @@ struct Stored {
   }
 };
 
-// The index within a stretch of a thread's piece `u`.
-__device__ __forceinline__ int piece_offset(int u) { return (u * QUANTIZE_THREADS + threadIdx.x) * QUANTIZE_PIECE; }
+// The index within a stretch of a thread's chunk `u`.
+__device__ __forceinline__ int chunk_offset(int u) { return (u * QUANTIZE_THREADS + threadIdx.x) * QUANTIZE_CHUNK; }
 
-// Loads a thread's pieces of stretch tile.x of expert tile.y. Tells all threads whether it was full and aligned.
+// Loads a thread's chunks of stretch tile.x of expert tile.y. Tells all threads whether it was full and aligned.
 template <class T>
-__device__ __forceinline__ bool load_stretch(const Source &source, Tile tile, Stored<T> (&pieces)[QUANTIZE_UNROLL]) {
+__device__ __forceinline__ bool load_stretch(const Source &source, Tile tile, Stored<T> (&chunks)[QUANTIZE_UNROLL]) {
   const T *matrix = reinterpret_cast<const T *>(source.values) + tile.y * source.expert_stride;
   const int64_t start = tile.x * kStretch;
   if (source.vectors && start + kStretch <= source.rows * source.cols) {
 #pragma unroll
-    for (int u = 0; u < QUANTIZE_UNROLL; ++u) pieces[u].load(matrix + start + piece_offset(u));
+    for (int u = 0; u < QUANTIZE_UNROLL; ++u) chunks[u].load(matrix + start + chunk_offset(u));
     return true;
   }
 #pragma unroll
-  for (int u = 0; u < QUANTIZE_UNROLL; ++u) pieces[u].gather(source, matrix, start + piece_offset(u));
+  for (int u = 0; u < QUANTIZE_UNROLL; ++u) chunks[u].gather(source, matrix, start + chunk_offset(u));
   return false;
 }
 

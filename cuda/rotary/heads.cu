@@ -5,7 +5,7 @@
 // place in the cache. Memory bounds the speed.
 
 #include "params/rotary.h"
-#include "tile/encodings.cuh"
+#include "tile/dtypes.cuh"
 #include "tile/rows.cuh"
 
 namespace mxp {
@@ -194,13 +194,13 @@ __device__ __forceinline__ void run(const RotaryParams &p, Tile tile) {
       const int64_t offset = slot.page * pages.strides[0] + heads[h] * pages.strides[1] + slot.slot * pages.strides[2];
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        if (p.encoding != Encoding::E4M3 && p.encoding != Encoding::E5M2) {
+        if (p.cache_dtype != DType::E4M3 && p.cache_dtype != DType::E5M2) {
           store_in_page(pages, offset, firsts[half], counts[half], runs[h][half]);
           continue;
         }
         const float factor = kinds[h] == 1 ? factors[0] : factors[1];
         store_in_page(pages, offset, firsts[half], counts[half],
-                      encode_fp8<N>(p.encoding, [&](int i) { return runs[h][half].real(i) * factor; }));
+                      encode_fp8<N>(p.cache_dtype, [&](int i) { return runs[h][half].real(i) * factor; }));
       }
     }
   }

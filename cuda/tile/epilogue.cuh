@@ -6,10 +6,10 @@
 
 namespace mxp {
 
-__device__ __forceinline__ float read_element(Element type, const uint8_t *base, int64_t index) {
-  if (type == Element::F32) return reinterpret_cast<const f32 *>(base)[index];
+__device__ __forceinline__ float read_element(DType type, const uint8_t *base, int64_t index) {
+  if (type == DType::F32) return reinterpret_cast<const f32 *>(base)[index];
   const uint32_t bits = reinterpret_cast<const uint16_t *>(base)[index];
-  return type == Element::F16 ? unpack<f16>(bits).x : unpack<bf16>(bits).x;
+  return type == DType::F16 ? unpack<f16>(bits).x : unpack<bf16>(bits).x;
 }
 
 // sigmoid(2u) is (1 + tanh(u)) / 2 without its cancellation.
@@ -22,14 +22,14 @@ __device__ __forceinline__ float activate(Activation activation, float x) {
 
 // Calls visit(y) with a buffer as a pointer to its type.
 template <class Visit>
-__device__ __forceinline__ void with_type(Element type, const uint8_t *buffer, Visit visit) {
+__device__ __forceinline__ void with_type(DType type, const uint8_t *buffer, Visit visit) {
   uint8_t *y = const_cast<uint8_t *>(buffer);
-  if (type == Element::BF16) return visit(reinterpret_cast<bf16 *>(y));
-  if (type == Element::F16) return visit(reinterpret_cast<f16 *>(y));
+  if (type == DType::BF16) return visit(reinterpret_cast<bf16 *>(y));
+  if (type == DType::F16) return visit(reinterpret_cast<f16 *>(y));
   visit(reinterpret_cast<f32 *>(y));
 }
 
-__device__ __forceinline__ int size_of(Element type) { return type == Element::F32 ? 4 : 2; }
+__device__ __forceinline__ int size_of(DType type) { return type == DType::F32 ? 4 : 2; }
 
 __device__ __forceinline__ float value_of(const Scalar &scalar, int64_t group) {
   return scalar.at ? scalar.at[group * scalar.group_stride] : scalar.value;
@@ -69,13 +69,13 @@ struct EpilogueOp {
     each([&](float &value, int64_t, int64_t) { value = __fmul_rn(value, alpha); });
     if (beta != 0) {
       each([&](float &value, int64_t row, int64_t col) {
-        value = fmaf(beta, read_element(epilogue.c_type, output.c, row * output.c_row_stride + col), value);
+        value = fmaf(beta, read_element(epilogue.c_dtype, output.c, row * output.c_row_stride + col), value);
       });
     }
     if (output.bias) each([&](float &value, int64_t, int64_t col) { value += bias(col); });
     if (epilogue.activation != Activation::Identity)
       each([&](float &value, int64_t, int64_t) { value = activate(epilogue.activation, value); });
-    with_type(epilogue.y_type, output.y, [&](auto *y) {
+    with_type(epilogue.y_dtype, output.y, [&](auto *y) {
       each([&](float value, int64_t row, int64_t col) { y[row * output.y_row_stride + col] = value; });
     });
   }
@@ -89,7 +89,7 @@ struct EpilogueOp {
     if (!is_affine() || output.bias)
       return store_scattered({row, row + 1, row, row + 1}, {col, col, col + 8, col + 8}, row + rows, acc);
     const int64_t first = row * output.y_row_stride + col;
-    with_type(epilogue.y_type, output.y, [&](auto *y) {
+    with_type(epilogue.y_dtype, output.y, [&](auto *y) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         if (i % 2 < rows && i / 2 * 8 < cols) y[first + i % 2 * output.y_row_stride + i / 2 * 8] = acc[i] * alpha;
@@ -114,13 +114,13 @@ struct EpilogueOp {
         visit(row, acc);
       }
     };
-    const auto misaligned = [](Element type, const uint8_t *base, int64_t stride) {
+    const auto misaligned = [](DType type, const uint8_t *base, int64_t stride) {
       return (reinterpret_cast<uintptr_t>(base) | stride * size_of(type)) & (4 * size_of(type) - 1);
     };
 
     // Misaligned or at the edge: element by element.
-    if (misaligned(epilogue.y_type, output.y, output.y_row_stride) || col + 4 > output.cols ||
-        (beta != 0 && misaligned(epilogue.c_type, output.c, output.c_row_stride))) {
+    if (misaligned(epilogue.y_dtype, output.y, output.y_row_stride) || col + 4 > output.cols ||
+        (beta != 0 && misaligned(epilogue.c_dtype, output.c, output.c_row_stride))) {
       return for_each_block([&](int row, float (&acc)[4][4]) {
       // Not unrolled, to keep one copy of this long path. The rows shift down through acc[0].
 #pragma unroll 1
@@ -145,7 +145,7 @@ struct EpilogueOp {
 
     // Only alpha and the bias.
     if (is_affine()) {
-      return with_type(epilogue.y_type, output.y, [&](auto *y) {
+      return with_type(epilogue.y_dtype, output.y, [&](auto *y) {
         for_each_block([&](int row, float (&acc)[4][4]) {
           for_each_4x4(acc, [&](float &value, int, int j) { value = __fmul_rn(value, alpha) + biases[j]; });
           store(y, row, acc);
@@ -158,7 +158,7 @@ struct EpilogueOp {
       for_each_4x4(acc, [&](float &value, int, int) { value = __fmul_rn(value, alpha); });
       if (beta != 0) {
         float c[4][4] = {};
-        with_type(epilogue.c_type, output.c, [&](const auto *from) {
+        with_type(epilogue.c_dtype, output.c, [&](const auto *from) {
 #pragma unroll
           for (int i = 0; i < 4; ++i) {
             if (row + i * step < tile.count)
@@ -169,7 +169,7 @@ struct EpilogueOp {
       }
       for_each_4x4(acc, [&](float &value, int, int j) { value += biases[j]; });
       if (epilogue.activation != Activation::Identity) activate_4x4(acc);
-      with_type(epilogue.y_type, output.y, [&](auto *y) { store(y, row, acc); });
+      with_type(epilogue.y_dtype, output.y, [&](auto *y) { store(y, row, acc); });
     });
   }
 
@@ -193,7 +193,7 @@ struct EpilogueOp {
   __device__ __forceinline__ bool is_affine() const { return beta == 0 && epilogue.activation == Activation::Identity; }
 
   __device__ __forceinline__ float bias(int64_t col) const {
-    return read_element(epilogue.bias_type, output.bias, group * output.bias_group_stride + col);
+    return read_element(epilogue.bias_dtype, output.bias, group * output.bias_group_stride + col);
   }
 };
 
@@ -203,7 +203,7 @@ __device__ __forceinline__ void store_zeros(const Epilogue &epilogue, const Outp
 #pragma unroll 1
   for (int i = threadIdx.x; i < tile.count * cols; i += blockDim.x) {
     const int64_t index = (tile.first + i / cols) * output.y_row_stride + col + i % cols;
-    with_type(epilogue.y_type, output.y, [&](auto *y) { y[index] = 0.0f; });
+    with_type(epilogue.y_dtype, output.y, [&](auto *y) { y[index] = 0.0f; });
   }
 }
 

@@ -5,9 +5,9 @@
 #include "tile/numbers.cuh"
 
 // Declares a kernel of `threads` threads, with `__launch_bounds__` for `blocks` resident blocks per Hopper SM. Its body
-// sees `p`, and `first`, which `this_tile` takes.
-#define MXP_KERNEL(name, Params, threads, blocks)                                      \
-  extern "C" __global__ void __launch_bounds__(threads, mxp::blocks_on_hopper(blocks)) \
+// sees `p`, and `first`, which `this_tile` takes. It is not `extern "C"`: the build reads `Params` from its symbol.
+#define MXP_KERNEL(name, Params, threads, blocks)                           \
+  __global__ void __launch_bounds__(threads, mxp::blocks_on_hopper(blocks)) \
       name(const __grid_constant__ Params p, const mxp::Tile first)
 
 // Applies DEFINE(T, ...) to each float type, for kernels named <name>_<T>.

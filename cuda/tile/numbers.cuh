@@ -23,7 +23,6 @@ constexpr uint32_t kInfinityBits = 0x7F800000;
 constexpr uint32_t kNanBits = 0x7FFFFFFF;
 constexpr float kLog2E = 1.44269504f;
 constexpr float kE4M3Max = 448.0f;
-constexpr float kE2M1Max = 6.0f;
 constexpr uint32_t kE4M3Nan = 0x7F;
 constexpr uint32_t kE8M0Nan = 0xFF;
 

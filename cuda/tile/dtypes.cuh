@@ -24,7 +24,7 @@ __device__ __forceinline__ float to_odd_f32(double value) {
 }
 
 template <class Bits, int N, class Real>
-__device__ __forceinline__ void decode(Encoding encoding, const Vec<Bits, N> &vec, Real (&values)[N]) {
+__device__ __forceinline__ void decode(DType dtype, const Vec<Bits, N> &vec, Real (&values)[N]) {
   const auto each = [&](auto value) {
 #pragma unroll
     for (int i = 0; i < N; ++i) values[i] = value(i);
@@ -32,19 +32,19 @@ __device__ __forceinline__ void decode(Encoding encoding, const Vec<Bits, N> &ve
   if constexpr (sizeof(Bits) >= 4) {
     each([&](int i) { return Vec<std::conditional_t<sizeof(Bits) == 8, f64, f32>, N>{vec.bits}[i]; });
   } else if constexpr (sizeof(Bits) == 2) {
-    if (encoding == Encoding::F16) return each([&](int i) { return Vec<f16, N>{vec.bits}.real(i); });
+    if (dtype == DType::F16) return each([&](int i) { return Vec<f16, N>{vec.bits}.real(i); });
     each([&](int i) { return Vec<bf16, N>{vec.bits}.real(i); });
   } else {
-    if (encoding == Encoding::E4M3) return each([&](int i) { return from_e4m3(vec[i]); });
-    if (encoding == Encoding::E5M2) return each([&](int i) { return unpack<f16>(uint32_t{vec[i]} << 8).x; });
-    if (encoding == Encoding::E4M3Fnuz) return each([&](int i) { return from_fnuz(vec[i]); });
+    if (dtype == DType::E4M3) return each([&](int i) { return from_e4m3(vec[i]); });
+    if (dtype == DType::E5M2) return each([&](int i) { return unpack<f16>(uint32_t{vec[i]} << 8).x; });
+    if (dtype == DType::E4M3Fnuz) return each([&](int i) { return from_fnuz(vec[i]); });
     each([&](int i) { return static_cast<float>(vec[i]); });
   }
 }
 
 // E4M3 or E5M2. Both saturate.
 template <int N, class Value>
-__device__ __forceinline__ Vec<uint8_t, N> encode_fp8(Encoding encoding, Value value) {
+__device__ __forceinline__ Vec<uint8_t, N> encode_fp8(DType dtype, Value value) {
   struct {
     uint16_t at[N / 2];
   } pairs;
@@ -53,13 +53,13 @@ __device__ __forceinline__ Vec<uint8_t, N> encode_fp8(Encoding encoding, Value v
     for (int i = 0; i < N / 2; ++i)
       pairs.at[i] = __nv_cvt_float2_to_fp8x2({value(2 * i), value(2 * i + 1)}, __NV_SATFINITE, kind);
   };
-  encoding == Encoding::E4M3 ? each(__NV_E4M3) : each(__NV_E5M2);
+  dtype == DType::E4M3 ? each(__NV_E4M3) : each(__NV_E5M2);
   return {bit_cast<typename Vec<uint8_t, N>::Storage>(pairs)};
 }
 
 // Rounds once, to nearest even. The 8-bit types saturate, and u8 takes NaN as 0.
 template <class Bits, int N, class Real>
-__device__ __forceinline__ Vec<Bits, N> encode(Encoding encoding, const Real (&values)[N]) {
+__device__ __forceinline__ Vec<Bits, N> encode(DType dtype, const Real (&values)[N]) {
   const auto value = [&](int i) -> float {
     if constexpr (sizeof(Real) == 8) return to_odd_f32(values[i]);
     return values[i];
@@ -67,12 +67,11 @@ __device__ __forceinline__ Vec<Bits, N> encode(Encoding encoding, const Real (&v
   if constexpr (sizeof(Bits) >= 4) {
     return {Vec<std::conditional_t<sizeof(Bits) == 8, f64, f32>, N>::generate([&](int i) { return values[i]; }).bits};
   } else if constexpr (sizeof(Bits) == 2) {
-    return {encoding == Encoding::F16 ? Vec<f16, N>::generate(value).bits : Vec<bf16, N>::generate(value).bits};
+    return {dtype == DType::F16 ? Vec<f16, N>::generate(value).bits : Vec<bf16, N>::generate(value).bits};
   } else {
-    if (encoding == Encoding::E4M3Fnuz) return Vec<Bits, N>::generate([&](int i) { return to_fnuz(value(i)); });
-    if (encoding == Encoding::U8)
-      return Vec<Bits, N>::generate([&](int i) { return min(__float2uint_rn(value(i)), 255u); });
-    return encode_fp8<N>(encoding, value);
+    if (dtype == DType::E4M3Fnuz) return Vec<Bits, N>::generate([&](int i) { return to_fnuz(value(i)); });
+    if (dtype == DType::U8) return Vec<Bits, N>::generate([&](int i) { return min(__float2uint_rn(value(i)), 255u); });
+    return encode_fp8<N>(dtype, value);
   }
 }
 

@@ -1,0 +1,17 @@
+// bitsandbytes' NF4: 16 quantiles of the normal distribution, times a block's absmax.
+#pragma once
+
+#include "format/common/absmax.cuh"
+
+namespace mxp::format {
+
+struct Nf4 : Planar<NibbleCodes<true>, AbsmaxScales> {
+  struct Encoder : LaneCells, AbsmaxScaling {
+    using LaneCells::LaneCells;
+    static constexpr int kSwap = 1;
+
+    __device__ __forceinline__ uint32_t code(const EncoderParams &p, float y) const { return look_up(p.cells, y); }
+  };
+};
+
+}  // namespace mxp::format

@@ -1,0 +1,66 @@
+// How the general matmul kernels read a weight of any format.
+#pragma once
+
+#include "format/registry.cuh"
+#include "matmul/work.cuh"
+
+namespace mxp {
+
+// kCount chunks of eight values, each in its own row and all from column `col` on, decoded exactly. Past k they are
+// zeros. `fetch` starts the loads, so that other work can come before `decode`.
+template <int kCount>
+struct WeightChunks {
+  Chunk chunks[kCount];
+
+  __device__ __forceinline__ void fetch(const Product &product, const Matrix &matrix, const int64_t (&rows)[kCount],
+                                        int64_t col, int64_t k) {
+    if (!product.in_chunks || col >= k) return;
+    Position at[kCount];
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) at[i] = matrix.position(rows[i], col);
+    with_format(matrix.p, [&](auto format) { format.template load<8>(matrix, at, chunks); });
+  }
+
+  // Calls use(i, values) for each chunk.
+  template <class Use>
+  __device__ __forceinline__ void decode(const Product &product, const Matrix &matrix, const Codebook &codebook,
+                                         const int64_t (&rows)[kCount], int64_t col, int64_t k, Use use) const {
+    float values[8] = {};
+    if (product.in_chunks && col < k) {
+      return with_format(matrix.p, [&](auto format) {
+#pragma unroll
+        for (int i = 0; i < kCount; ++i) {
+          format.template decode<8>(chunks[i], codebook, values);
+          use(i, values);
+        }
+      });
+    }
+    // Not unrolled, to keep this rare path's code and registers small. The values shift along instead of being indexed.
+#pragma unroll 1
+    for (int i = 0; i < kCount; ++i) {
+      int64_t row = rows[0];
+#pragma unroll
+      for (int other = 1; other < kCount; ++other) row = i == other ? rows[other] : row;
+#pragma unroll 1
+      for (int64_t at = col; at < col + 8; at += 2) {
+        float next[2] = {};
+        if (at < k) {
+          const Position pair[] = {matrix.position(row, at), matrix.position(row, min(at + 1, k - 1))};
+          with_format(matrix.p, [&](auto format) { read_values<decltype(format)>(matrix, codebook, pair, next); });
+        }
+#pragma unroll
+        for (int v = 0; v < 6; ++v) values[v] = values[v + 2];
+        values[6] = next[0];
+        values[7] = at + 1 < k ? next[1] : 0.0f;
+      }
+      use(i, values);
+    }
+  }
+};
+
+// Fills the codebook, unless k is 0 and the weight's pointers may be NULL.
+__device__ __forceinline__ void fill_codebook(Codebook &codebook, const MatmulParams &p, const Rows &rows) {
+  if (p.k > 0) codebook.fill(rows.product.weight);
+}
+
+}  // namespace mxp
