@@ -2,10 +2,10 @@
 
 use crate::reference::Float;
 use crate::support::convert::Placement;
-use crate::support::driver::{self, Graph};
+use crate::support::driver::Graph;
 use crate::support::rows::{Rows, assert_close, integers, random};
 use crate::support::tensor::Tensor;
-use crate::support::{Backend, Buffer, data, made, ok, tag};
+use crate::support::{Alone, Backend, Buffer, data, made, ok, tag};
 use mixprec::*;
 use std::ptr::null_mut;
 
@@ -13,7 +13,7 @@ cases! {
     every_combination_in_one_list,
     a_hundred_steps_track_torch,
     an_empty_tensor_at_each_position,
-    a_whole_step_clips_skips_and_counts: alone,
+    a_whole_step_clips_skips_and_counts,
 }
 
 /// The gradient, the parameter, both moments, and the copy.
@@ -183,7 +183,7 @@ fn an_empty_tensor_at_each_position(backend: &Backend) {
 }
 
 /// On a GPU, as one graph.
-fn a_whole_step_clips_skips_and_counts(backend: &Backend) {
+fn a_whole_step_clips_skips_and_counts(backend: &Alone) {
     let counts: Vec<usize> = [2_200_000 / if crate::support::under_sanitizer() { 100 } else { 1 }]
         .into_iter()
         .chain((0..570).map(|i| i % 30))
@@ -218,7 +218,10 @@ fn a_whole_step_clips_skips_and_counts(backend: &Backend) {
     norm.workspace = workspace.ptr();
     let enqueue =
         || unsafe { [mxp_grad_norm(&norm, backend.stream), mxp_adam(&adam, backend.stream)].into_iter().for_each(ok) };
-    let graph = backend.is_gpu().then(driver::use_primary_context).map(|()| Graph::capture(backend.stream, enqueue));
+    let graph = backend.is_gpu().then(|| {
+        backend.use_primary_context();
+        Graph::capture(backend, enqueue)
+    });
     assert!(graph.as_ref().is_none_or(|graph| graph.nodes <= 6));
     let run = || graph.as_ref().map_or_else(enqueue, |graph| graph.replay(backend.stream));
 

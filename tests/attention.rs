@@ -2,8 +2,8 @@
 
 use crate::reference::attention::Type::{self, BF16, E4M3, E5M2, F16, F32};
 use crate::support::attention::{Call, Expected, Layout, PageLayout, Paged, Setup};
-use crate::support::driver::{self, Graph};
-use crate::support::{Backend, Buffer, fails, made, ok, ran};
+use crate::support::driver::Graph;
+use crate::support::{Alone, Backend, Buffer, fails, made, ok, ran};
 use mixprec::*;
 use std::ptr::{null, null_mut};
 
@@ -261,7 +261,7 @@ fn check_altered(backend: &Backend, setup: &Setup, alter: impl Fn(&mut mxp_atten
     alter(&mut call.args);
     for solver in backend.solvers(c"attention") {
         call.use_solver(solver);
-        if ran(call.run(), solver) {
+        if ran(c"attention", call.run(), solver) {
             expected.check(setup, &call.outcome(), &crate::support::solver_name(solver));
         }
     }
@@ -332,8 +332,8 @@ fn typed_calls_match_the_general_one(backend: &Backend) {
     });
 }
 
-fn replays_follow_the_lengths(backend: &Backend) {
-    driver::use_primary_context();
+fn replays_follow_the_lengths(backend: &Alone) {
+    backend.use_primary_context();
     for queries in [1, 130] {
         let setup = |keys| Setup {
             paged: pages(BF16, 16, PageLayout::HeadsFirst),
@@ -342,7 +342,7 @@ fn replays_follow_the_lengths(backend: &Backend) {
         };
         let inputs = setup(2000).normal_inputs(|_, _, value| value);
         let call = Call::new(backend, &setup(2000), &inputs);
-        let graph = Graph::capture(backend.stream, || ok(unsafe { mxp_attention(&call.args, backend.stream) }));
+        let graph = Graph::capture(backend, || ok(unsafe { mxp_attention(&call.args, backend.stream) }));
         for keys in [1999, 131] {
             ok(unsafe { mxp_memcpy(call.args.kv_lengths as _, [keys as i32].as_ptr().cast(), 4, backend.stream) });
             graph.replay(backend.stream);
@@ -379,7 +379,7 @@ fn two_keys_2_31_elements_apart(backend: &Backend) {
             solver,
             ..made(|args, size| unsafe { mxp_attention_args_init(args, size) })
         };
-        if ran(unsafe { mxp_attention(&args, backend.stream) }, solver) {
+        if ran(c"attention", unsafe { mxp_attention(&args, backend.stream) }, solver) {
             assert_eq!([384, (1 << 32) + 384].map(|offset| far.read_part(offset, 128)), [3.0; 2].map(filled));
         }
     }

@@ -5,8 +5,8 @@ use crate::reference::causal::Rows;
 use crate::refusals::{Spoiler, check_spoilers};
 use crate::support::causal::{Causal, Inputs, Layout, Outputs};
 use crate::support::convert::Placement;
-use crate::support::driver::{self, Graph};
-use crate::support::{Backend, Buffer, data, fails, made, ok, ran, text, under_sanitizer};
+use crate::support::driver::Graph;
+use crate::support::{Alone, Backend, Buffer, data, fails, made, ok, text, under_sanitizer};
 use mixprec::*;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -26,7 +26,7 @@ cases! {
     pieces_with_the_state_carried_in_place,
     any_gradient_may_be_absent,
     bad_starts_and_key_lengths_are_clamped,
-    replays_follow_the_lengths: gpu alone,
+    replays_follow_the_lengths: gpu,
     the_typed_forms_agree_with_the_general_one,
     two_tokens_2_31_elements_apart: heavy,
     more_heads_than_a_grid_has_blocks: heavy,
@@ -270,7 +270,7 @@ fn pieces_with_the_state_carried_in_place(backend: &Backend) {
         for solver in backend.solvers(c"causal_dot_product") {
             let mut call = causal.prepare(backend, &inputs, solver);
             call.forward.length = 64;
-            if !ran(call.run(false, backend.stream), solver) {
+            if !call.ran(false, backend.stream) {
                 continue;
             }
             let name = call.solver(false, backend.stream);
@@ -278,7 +278,7 @@ fn pieces_with_the_state_carried_in_place(backend: &Backend) {
             (args.q, args.k) = (args.q.wrapping_byte_add(skip(dims[0])), args.k.wrapping_byte_add(skip(dims[0])));
             (args.v, args.out) = (args.v.wrapping_byte_add(skip(dims[1])), args.out.wrapping_byte_add(skip(dims[1])));
             (args.length, args.state_in, args.sums_in) = (1, args.state_out, args.sums_out);
-            if ran(call.run(false, backend.stream), solver) {
+            if call.ran(false, backend.stream) {
                 causal.compare(&name, &call.read(false), &causal.expected(&inputs));
             }
         }
@@ -322,22 +322,22 @@ fn bad_starts_and_key_lengths_are_clamped(backend: &Backend) {
     for solver in backend.solvers(c"causal_dot_product") {
         let call = causal.prepare(backend, &inputs, solver);
         call.starts.write(0, &[i32::MIN, 40, 40, i32::MAX].map(i32::to_le_bytes).concat());
-        for backward in [false, true].into_iter().filter(|&backward| ran(call.run(backward, backend.stream), solver)) {
+        for backward in [false, true].into_iter().filter(|&backward| call.ran(backward, backend.stream)) {
             causal.compare(&call.solver(backward, backend.stream), &call.read(backward), &causal.expected(&inputs));
         }
         let call = causal.prepare(backend, &inputs, solver);
         call.starts.write(0, &[70, 60, -3, -9].map(i32::to_le_bytes).concat());
-        assert!(!ran(call.run(false, backend.stream), solver) || call.outputs["out"].buffer.is_untouched());
+        assert!(!call.ran(false, backend.stream) || call.outputs["out"].buffer.is_untouched());
     }
 }
 
-fn replays_follow_the_lengths(backend: &Backend) {
-    driver::use_primary_context();
+fn replays_follow_the_lengths(backend: &Alone) {
+    backend.use_primary_context();
     let (before, after) = (packed([700, 0, 0]), packed([300, 1, 399]));
     let inputs = after.inputs();
     let call = after.prepare(backend, &inputs, null());
     call.starts.write(4, &[before.lengths[0] as i32; 2].map(i32::to_le_bytes).concat());
-    let graph = Graph::capture(backend.stream, || {
+    let graph = Graph::capture(backend, || {
         [false, true].into_iter().for_each(|backward| ok(call.run(backward, backend.stream)))
     });
     graph.replay(backend.stream);
@@ -384,7 +384,7 @@ fn two_tokens_2_31_elements_apart(backend: &Backend) {
         (call.forward.k, call.forward.k_strides[2]) = (far.ptr(), FAR as i64);
         (call.backward.grad_v, call.backward.grad_v_strides[2]) =
             (far.ptr::<u16>().wrapping_add(64).cast(), FAR as i64);
-        if ran(call.run(true, backend.stream), solver) {
+        if call.ran(true, backend.stream) {
             let mut outputs = call.read(true);
             outputs.insert(
                 "grad_v",

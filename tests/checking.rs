@@ -1,25 +1,25 @@
-//! The checking mode, the log and the self-test. The switches are the process's, so most cases run alone.
+//! The checking mode, the log and the self-test. The switches are the process's, so most cases have their own.
 
 use crate::random::{Call, ENTRIES, Fault, Manner, Slots};
 use crate::reference::Float;
-use crate::support::driver::{self, Graph};
-use crate::support::{Backend, Buffer, fails, last_error, made, ok, text};
+use crate::support::driver::Graph;
+use crate::support::{Alone, Backend, Buffer, fails, last_error, made, ok, text};
 use mixprec::*;
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 
 cases! {
-    every_buffer_of_every_call_is_checked: alone heavy,
-    typed_calls_name_their_own_arguments: alone,
-    what_the_host_reads_is_checked_too: alone,
-    the_cpu_refuses_gpu_memory_and_both_take_pinned_and_managed: gpu alone,
-    captures_survive_the_checking_mode: gpu alone,
-    a_fault_is_reported_by_its_call: gpu alone heavy,
+    every_buffer_of_every_call_is_checked: heavy,
+    typed_calls_name_their_own_arguments,
+    what_the_host_reads_is_checked_too,
+    the_cpu_refuses_gpu_memory_and_both_take_pinned_and_managed: gpu,
+    captures_survive_the_checking_mode: gpu,
+    a_fault_is_reported_by_its_call: gpu heavy,
     the_self_test_passes_and_reports,
-    the_switches_know_two_levels: cpu alone,
+    the_switches_know_two_levels: cpu,
 }
 
-fn every_buffer_of_every_call_is_checked(backend: &Backend) {
+fn every_buffer_of_every_call_is_checked(backend: &Alone) {
     ok(mxp_set_checking(1));
     let mut slots = Slots::new(backend);
     for entry in ENTRIES {
@@ -50,7 +50,7 @@ fn every_buffer_of_every_call_is_checked(backend: &Backend) {
     }
 }
 
-fn typed_calls_name_their_own_arguments(backend: &Backend) {
+fn typed_calls_name_their_own_arguments(backend: &Alone) {
     ok(mxp_set_checking(1));
     let (mut slots, stream) = (Slots::new(backend), backend.stream);
     let (bad, memory) = (slots.foreign(), Buffer::poisoned(backend, 1 << 16, 0));
@@ -77,7 +77,7 @@ fn gemm_in_f32() -> mxp_gemm_args {
     mxp_gemm_args { a_dtype: MXP_DTYPE_F32, b_dtype: MXP_DTYPE_F32, d_dtype: MXP_DTYPE_F32, ..blank }
 }
 
-fn what_the_host_reads_is_checked_too(backend: &Backend) {
+fn what_the_host_reads_is_checked_too(backend: &Alone) {
     ok(mxp_set_checking(1));
     let mut slots = Slots::new(backend);
     let (good, stream) = (slots.start(0).cast::<c_void>(), backend.stream);
@@ -97,16 +97,19 @@ fn copy_by_kernel(x: usize, y: usize, stream: mxp_stream) -> mxp_status {
 
 const VALUES: [f32; 4] = [1.0, 2.0, 3.0, 4.0];
 
-fn the_cpu_refuses_gpu_memory_and_both_take_pinned_and_managed(backend: &Backend) {
+fn the_cpu_refuses_gpu_memory_and_both_take_pinned_and_managed(backend: &Alone) {
     const ATTACH_GLOBAL: usize = 1;
     ok(mxp_set_checking(1));
-    driver::use_primary_context();
+    backend.use_primary_context();
     let (device, mut host) = (Buffer::floats(backend, &VALUES), [0f32; 4]);
     let status = copy_by_kernel(device.ptr::<u8>().addr(), host.as_mut_ptr() as usize, MXP_STREAM_HOST);
     fails(status, MXP_INVALID_ARGUMENT, &["x is", "GPU memory"]);
-    let pooled = driver::get(c"cuMemAllocAsync", &[16, backend.stream as usize]);
+    let pooled = backend.driver_handle(c"cuMemAllocAsync", &[16, backend.stream as usize]);
     ok(copy_by_kernel(device.ptr::<u8>().addr(), pooled, backend.stream));
-    for shared in [driver::get(c"cuMemAllocHost_v2", &[16]), driver::get(c"cuMemAllocManaged", &[16, ATTACH_GLOBAL])] {
+    for shared in [
+        backend.driver_handle(c"cuMemAllocHost_v2", &[16]),
+        backend.driver_handle(c"cuMemAllocManaged", &[16, ATTACH_GLOBAL]),
+    ] {
         host = [0.0; 4];
         ok(copy_by_kernel(pooled, shared, backend.stream));
         ok(copy_by_kernel(shared, host.as_mut_ptr() as usize, MXP_STREAM_HOST));
@@ -114,27 +117,27 @@ fn the_cpu_refuses_gpu_memory_and_both_take_pinned_and_managed(backend: &Backend
     }
 }
 
-fn captures_survive_the_checking_mode(backend: &Backend) {
+fn captures_survive_the_checking_mode(backend: &Alone) {
     ok(mxp_set_checking(1));
-    driver::use_primary_context();
+    backend.use_primary_context();
     let (other, stream) = (Backend::gpu(), backend.stream);
     let buffers = [VALUES, [0.0; 4], [0.0; 4]].map(|values| Buffer::floats(backend, &values));
     let [x, y, beside] = buffers.each_ref().map(|buffer| buffer.ptr::<u8>().addr());
-    let graph = Graph::capture(stream, || {
-        let graphs_own = driver::get(c"cuMemAllocAsync", &[16, stream as usize]);
+    let graph = Graph::capture(backend, || {
+        let graphs_own = backend.driver_handle(c"cuMemAllocAsync", &[16, stream as usize]);
         ok(copy_by_kernel(x, graphs_own, stream));
         ok(copy_by_kernel(x, beside, other.stream));
         fails(copy_by_kernel(VALUES.as_ptr() as usize, y, stream), MXP_INVALID_ARGUMENT, &["x is", "host memory"]);
         fails(unsafe { mxp_self_test(null_mut(), 0, stream) }, MXP_INVALID_ARGUMENT, &["capturing"]);
         ok(copy_by_kernel(graphs_own, y, stream));
-        driver::call(c"cuMemFreeAsync", &[graphs_own, stream as usize]);
+        backend.call_driver(c"cuMemFreeAsync", &[graphs_own, stream as usize]);
     });
     graph.replay(stream);
     assert_eq!(buffers.each_ref().map(|buffer| Float::F32.values(&buffer.read())), [VALUES; 3]);
 }
 
 /// A stride in a list is trusted, and this one leads the second row of A out of all memory.
-fn a_fault_is_reported_by_its_call(backend: &Backend) {
+fn a_fault_is_reported_by_its_call(backend: &Alone) {
     ok(mxp_set_checking(1));
     let [a, b, d] = [(); 3].map(|()| Buffer::floats(backend, &VALUES));
     let pointers = [&a, &b, &d].map(|buffer| Buffer::of(backend, &[buffer.ptr::<u8>()]));
@@ -172,7 +175,7 @@ fn the_self_test_passes_and_reports(backend: &Backend) {
     ok(unsafe { mxp_self_test(null_mut(), 1024, backend.stream) });
 }
 
-fn the_switches_know_two_levels(_: &Backend) {
+fn the_switches_know_two_levels(_: &Alone) {
     type Switch = (extern "C" fn(i32) -> mxp_status, extern "C" fn() -> i32);
     let switches: [Switch; 2] = [(mxp_set_checking, mxp_get_checking), (mxp_set_logging, mxp_get_logging)];
     for (set, get) in switches {

@@ -4,7 +4,7 @@ use crate::reference::Float;
 use crate::support::convert::{Placement, dequantize_args, output_for};
 use crate::support::files::{File, Folder, Opened};
 use crate::support::fuzzing::{Witness, seeds};
-use crate::support::{Backend, fails, last_error, made, ok};
+use crate::support::{Alone, Backend, fails, last_error, made, ok};
 use mixprec::*;
 use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, IteratorRandom};
@@ -12,7 +12,7 @@ use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 
 cases! {
-    damaged_checkpoints_end_in_a_status: cpu alone heavy,
+    damaged_checkpoints_end_in_a_status: cpu heavy,
     an_empty_weight_with_vast_sides_is_refused: cpu,
 }
 
@@ -189,18 +189,21 @@ fn read_whole(checkpoint: &Opened, name: &str, weight: &mxp_weight) {
     }
 }
 
-fn damaged_checkpoints_end_in_a_status(_: &Backend) {
+fn damaged_checkpoints_end_in_a_status(backend: &Alone) {
     let expected = |status| assert!([MXP_IO_ERROR, MXP_UNSUPPORTED].contains(&status), "{status}: {}", last_error());
     let (mut rounds, mut opened, mut read, mut refused) = (0, 0, 0, 0);
     for seed in seeds(3000) {
         let (folder, notes) = damaged_folder(&mut SmallRng::seed_from_u64(seed));
-        let _witness = Witness::new(&format!("seed {seed}\n{notes}"));
+        let _witness = Witness::new(backend, &format!("seed {seed}\n{notes}"));
         rounds += 1;
         let Ok(checkpoint) = folder.open().map_err(expected) else { continue };
         opened += 1;
         for name in checkpoint.names() {
             match checkpoint.get(&name).map_err(expected) {
-                Ok(weight) => (read_whole(&checkpoint, &name, &weight), read += 1).0,
+                Ok(weight) => {
+                    read_whole(&checkpoint, &name, &weight);
+                    read += 1;
+                }
                 Err(()) => refused += 1,
             }
         }

@@ -163,7 +163,7 @@ fn the_typed_forms_match_the_reference(backend: &Backend) {
 }
 
 fn fp8_scales_may_be_16_bit_or_e8m0(backend: &Backend) {
-    use crate::support::product::{Operand, Setup};
+    use crate::support::matmul::{Operand, Setup};
     let spec = Spec { block_rows: 2, ..Spec::new(Format::Fp8, 40, 384) };
     let values: Vec<f32> = data::values(Float::F32, spec.count(), 6)
         .iter()

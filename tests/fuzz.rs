@@ -5,12 +5,12 @@
 use crate::random::{ENTRIES, Manner, Slots};
 use crate::reference::Float;
 use crate::support::fuzzing::{Witness, seeds};
-use crate::support::{Backend, Buffer, last_error, made, ok, text};
+use crate::support::{Alone, Backend, Buffer, last_error, made, ok, text};
 use mixprec::*;
 use std::collections::BTreeSet;
 
 cases! {
-    random_calls_end_in_a_status: alone,
+    random_calls_end_in_a_status,
     unused_strides_and_empty_axes_cost_nothing,
     every_general_entry_point_has_random_calls: cpu,
 }
@@ -27,15 +27,15 @@ fn expected(status: mxp_status) -> mxp_status {
 }
 
 /// Every buffer that is not NULL covers its extent and no more, so the checking mode must change no status.
-fn random_calls_end_in_a_status(backend: &Backend) {
+fn random_calls_end_in_a_status(backend: &Alone) {
     let (mut slots, mut rounds) = (Slots::new(backend), 0);
     let mut tallies = vec![[0; 2]; ENTRIES.len()];
     for seed in seeds(1500) {
         let (wildness, extremity) = MANNERS[seed as usize % MANNERS.len()];
-        let manner = Manner { wildness, extremity, victim: None };
+        let manner = Manner { wildness, extremity, ..Manner::default() };
         for (entry, [worked, refused]) in ENTRIES.iter().zip(&mut tallies) {
             let mut call = entry.call(&mut slots, seed, manner);
-            let mut witness = Witness::new(&call.draw.notes);
+            let mut witness = Witness::new(backend, &call.draw.notes);
             expected(call.ask_solver());
             expected(call.add_workspace());
             witness.update(&call.draw.notes);

@@ -221,7 +221,7 @@ fn a_stride_of_zero_broadcasts(backend: &Backend) {
             let mut call = gemm.prepare(backend, &inputs, solver);
             (call.args.b_batch_stride, call.args.c_stride, call.args.a_stride) =
                 (0, 0, if one_row_of_a { 0 } else { 96 });
-            if ran(call.run(backend.stream), solver) {
+            if ran(c"gemm", call.run(backend.stream), solver) {
                 gemm.compare(&inputs, &[(call.solver(backend.stream), call.d.read())]);
             }
         }
@@ -305,7 +305,7 @@ fn two_rows_2_31_elements_apart(backend: &Backend) {
             let args = &mut call.args;
             (args.a, args.d) = (far.ptr(), far.ptr::<u16>().wrapping_add(512).cast());
             [args.a_stride, args.a_batch_stride, args.d_stride, args.d_batch_stride] = [FAR as i64; 4];
-            if ran(call.run(backend.stream), solver) {
+            if ran(c"gemm", call.run(backend.stream), solver) {
                 let d = [0, FAR].map(|row| far.read_part(2 * (row + 512), 128)).concat();
                 gemm.compare(&inputs, &[(call.solver(backend.stream), float.values(&d))]);
             }

@@ -3,9 +3,9 @@
 use crate::gemm::{INPUTS, LAYOUTS, any_epilogue};
 use crate::reference::Float;
 use crate::support::convert::Placement;
-use crate::support::driver::{self, Graph};
+use crate::support::driver::Graph;
 use crate::support::gemm::{Gemm, Groups};
-use crate::support::{Backend, data, ok, ran};
+use crate::support::{Alone, Backend, data, ok, ran};
 use proptest::prelude::*;
 use proptest::sample::select;
 use std::ptr::null;
@@ -19,7 +19,7 @@ cases! {
     bad_ends_and_sizes_are_clamped,
     an_empty_groups_weight_gradient_is_zero,
     a_weight_gradient_stays_out_of_its_neighbours,
-    replays_follow_the_sizes: gpu alone,
+    replays_follow_the_sizes: gpu,
 }
 
 fn size(most: usize) -> impl Strategy<Value = usize> {
@@ -94,7 +94,7 @@ fn bad_ends_and_sizes_are_clamped(backend: &Backend) {
     for solver in backend.solvers(c"grouped_gemm") {
         let call = gemm.prepare(backend, &inputs, solver);
         call.sizes.write(0, &[i64::MIN, 8, 8, 17, i64::MAX, 1 << 32, 8, 8, -1].map(i64::to_le_bytes).concat());
-        if ran(call.run(backend.stream), solver) {
+        if ran(c"grouped_gemm", call.run(backend.stream), solver) {
             gemm.compare(&inputs, &[(call.solver(backend.stream), call.d.read())]);
         }
     }
@@ -131,8 +131,8 @@ fn a_weight_gradient_stays_out_of_its_neighbours(backend: &Backend) {
     }
 }
 
-fn replays_follow_the_sizes(backend: &Backend) {
-    driver::use_primary_context();
+fn replays_follow_the_sizes(backend: &Alone) {
+    backend.use_primary_context();
     for grouping in [Groups::Rows, Groups::Depth] {
         let with = |ends: [i32; 2]| Gemm {
             groups: grouping(ends.into()),
@@ -141,7 +141,7 @@ fn replays_follow_the_sizes(backend: &Backend) {
         };
         let inputs = with([2, 2]).inputs();
         let call = with([2, 2]).prepare(backend, &inputs, null());
-        let graph = Graph::capture(backend.stream, || ok(call.run(backend.stream)));
+        let graph = Graph::capture(backend, || ok(call.run(backend.stream)));
         assert_eq!(graph.nodes, 1);
         for ends in [[2, 2], [1, 2]] {
             call.sizes.write(0, &ends.map(i32::to_le_bytes).concat());

@@ -2,7 +2,7 @@
 
 use crate::reference::{Float, Format, Options, Spec, Stored, Window};
 use crate::support::convert::{Placement, check_decoding, check_encoding, dequantize_args, quantize_args};
-use crate::support::product::{Operand, Setup, matmul_args, product_of};
+use crate::support::matmul::{Operand, Setup, matmul_args, product_of};
 use crate::support::{Backend, Buffer, Grid, Uploaded, assert_same, data, describe, ok, ran};
 use mixprec::*;
 
@@ -91,6 +91,7 @@ fn two_rows_2_31_elements_apart(backend: &Backend) {
             [mxp_matmul_product { y: far.ptr::<u16>().wrapping_add(512).cast(), y_row_stride: stride, ..close[0] }];
         for solver in backend.solvers(c"matmul") {
             if ran(
+                c"matmul",
                 unsafe { mxp_matmul(&mxp_matmul_args { solver, ..matmul_args(&x, float, 2, &close) }, backend.stream) },
                 solver,
             ) {

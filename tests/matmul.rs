@@ -3,7 +3,7 @@
 use crate::reference::{self, Float, Format, Matrix, Spec, Stored, Window};
 use crate::support::convert::Placement;
 use crate::support::files::Opened;
-use crate::support::product::{Operand, Setup, matmul_args, product_of};
+use crate::support::matmul::{Operand, Setup, matmul_args, product_of};
 use crate::support::{
     Backend, Buffer, Grid, Uploaded, assert_same, data, fails, made, ok, ran, solver_name, tag, under_sanitizer,
 };
@@ -134,6 +134,7 @@ fn each_result(backend: &Backend, stored: &Stored, float: Float, x: &[f32], mut 
         let y = Grid::new(backend, Float::F32, [m, spec.rows], None, 0, 0);
         let products = [product_of(&uploaded.weight, &y)];
         if ran(
+            c"matmul",
             unsafe {
                 mxp_matmul(
                     &mxp_matmul_args { solver, y_dtype: MXP_DTYPE_F32, ..matmul_args(&x, float, m, &products) },

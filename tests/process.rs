@@ -3,8 +3,8 @@
 use crate::reference::{Float, Format, Options, Spec, Stored};
 use crate::support::convert::{Placement, dequantize_args, output_for, quantize_args, round_trip};
 use crate::support::driver::{self, Graph};
-use crate::support::product::{matmul_args, product_of};
-use crate::support::{Backend, Buffer, Grid, Uploaded, assert_same, data, ok, ran};
+use crate::support::matmul::{matmul_args, product_of};
+use crate::support::{Alone, Backend, Buffer, Grid, Uploaded, assert_same, data, ok, ran};
 use mixprec::*;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr::{null, null_mut};
@@ -12,13 +12,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 cases! {
     a_new_thread_keeps_having_no_context: gpu,
-    another_current_context_is_left_as_found: gpu alone,
-    the_first_kernels_can_be_captured_and_follow_their_inputs: gpu alone,
-    replays_follow_row_ends_and_scalars: gpu alone,
+    another_current_context_is_left_as_found: gpu,
+    the_first_kernels_can_be_captured_and_follow_their_inputs: gpu,
+    replays_follow_row_ends_and_scalars: gpu,
     each_call_sees_what_the_one_before_wrote,
     preloading_succeeds,
-    no_call_allocates_in_proportion_to_its_input: alone heavy,
-    results_do_not_depend_on_the_thread_count: cpu alone,
+    no_call_allocates_in_proportion_to_its_input: heavy,
+    results_do_not_depend_on_the_thread_count: cpu,
     flush_to_zero_in_the_caller_changes_nothing: cpu,
 }
 
@@ -35,35 +35,35 @@ fn decode_on(backend: &Backend, stream: mxp_stream, around: impl FnOnce(&(dyn Fn
     assert_same(Float::F32, &Float::F32.values(&out.read()), &stored.values(stored.whole()), "decoding");
 }
 
-fn a_new_thread_keeps_having_no_context(backend: &Backend) {
+fn a_new_thread_keeps_having_no_context(backend: &Alone) {
     for stream in [backend.stream, null_mut(), 1 as _, 2 as _] {
         decode_on(backend, stream, |call| {
             let on_new_thread = || {
                 call();
-                assert_eq!(driver::get(c"cuCtxGetCurrent", &[]), 0);
+                assert_eq!(driver::current_context(), 0);
             };
             std::thread::scope(|scope| drop(scope.spawn(on_new_thread)));
         });
     }
 }
 
-fn another_current_context_is_left_as_found(backend: &Backend) {
-    let other = driver::get(c"cuCtxCreate_v2", &[0, 0]);
+fn another_current_context_is_left_as_found(backend: &Alone) {
+    let other = backend.driver_handle(c"cuCtxCreate_v2", &[0, 0]);
     decode_on(backend, backend.stream, |call| call());
-    assert_eq!(driver::get(c"cuCtxGetCurrent", &[]), other);
+    assert_eq!(driver::current_context(), other);
     // Stream 0 is now that context's, and the same kernel handles serve it.
     decode_on(&std::mem::ManuallyDrop::new(Backend { stream: null_mut() }), null_mut(), |call| call());
-    assert_eq!(driver::get(c"cuCtxGetCurrent", &[]), other);
+    assert_eq!(driver::current_context(), other);
 }
 
 /// The driver makes the memory here, so that the capture holds the library's first use of the GPU.
-fn the_first_kernels_can_be_captured_and_follow_their_inputs(backend: &Backend) {
+fn the_first_kernels_can_be_captured_and_follow_their_inputs(backend: &Alone) {
     const N: usize = 64 * 256;
-    driver::use_primary_context();
+    backend.use_primary_context();
     let [input, packed, absmax, out, y] =
-        [2 * N, N / 2, N / 16, 2 * N, 2 * 64 * 64].map(|bytes| driver::get(c"cuMemAlloc_v2", &[bytes]));
+        [2 * N, N / 2, N / 16, 2 * N, 2 * 64 * 64].map(|bytes| backend.driver_handle(c"cuMemAlloc_v2", &[bytes]));
     let stream = backend.stream;
-    let graph = Graph::capture(stream, || unsafe {
+    let graph = Graph::capture(backend, || unsafe {
         ok(mxp_quantize_blockwise_bf16_nf4(null(), input as _, packed as _, absmax as _, 64, N as i64, stream));
         ok(mxp_dequantize_blockwise_bf16_nf4(null(), packed as _, absmax as _, out as _, 64, N as i64, stream));
         ok(mxp_matmul_bf16_nf4(out as _, packed as _, absmax as _, y as _, 64, 64, 256, 64, null_mut(), 0, stream));
@@ -87,7 +87,7 @@ fn the_first_kernels_can_be_captured_and_follow_their_inputs(backend: &Backend) 
     }
 }
 
-fn replays_follow_row_ends_and_scalars(backend: &Backend) {
+fn replays_follow_row_ends_and_scalars(backend: &Alone) {
     let nested = |rows| {
         Uploaded::new(
             backend,
@@ -101,9 +101,9 @@ fn replays_follow_row_ends_and_scalars(backend: &Backend) {
     );
     let (ends, alpha) = (Buffer::new(backend, &[0; 8], 0), Buffer::floats(backend, &[0.0]));
     let out = output_for(backend, &weights[0].weight, Float::F16, Placement::TIGHT);
-    driver::use_primary_context();
+    backend.use_primary_context();
     let decode = dequantize_args(&weights[0].weight, Float::F16, &out);
-    assert_eq!(Graph::capture(backend.stream, || ok(unsafe { mxp_dequantize(&decode, backend.stream) })).nodes, 1);
+    assert_eq!(Graph::capture(backend, || ok(unsafe { mxp_dequantize(&decode, backend.stream) })).nodes, 1);
     for solver in backend.solvers(c"matmul") {
         let ys = weights.each_ref().map(|w| Grid::new(backend, Float::F16, [2, w.weight.rows as usize], None, 0, 0));
         let products = [0, 1, 2].map(|i| product_of(&weights[i].weight, &ys[i]));
@@ -115,10 +115,10 @@ fn replays_follow_row_ends_and_scalars(backend: &Backend) {
             ..matmul_args(&x, Float::F16, 2, &products)
         };
         let call = || unsafe { mxp_matmul(&args, backend.stream) };
-        if !ran(call(), solver) {
+        if !ran(c"matmul", call(), solver) {
             continue;
         }
-        let graph = Graph::capture(backend.stream, || ok(call()));
+        let graph = Graph::capture(backend, || ok(call()));
         assert_eq!(graph.nodes, 1);
         for (first_end, factor) in [(2u8, 1f32), (1, -3.0)] {
             ends.write(0, &[first_end, 0, 0, 0, 2, 0, 0, 0]);
@@ -233,14 +233,14 @@ fn whole_cycle(backend: &Backend, rows: usize) -> (usize, Vec<Vec<u8>>) {
     (allocated, uploaded.buffers.iter().chain([&y.buffer, &grid.buffer]).map(Buffer::read).collect())
 }
 
-fn no_call_allocates_in_proportion_to_its_input(backend: &Backend) {
+fn no_call_allocates_in_proportion_to_its_input(backend: &Alone) {
     ok(mxp_set_num_threads(2));
     whole_cycle(backend, 256);
     let (allocated, _) = whole_cycle(backend, 16384);
     assert!(allocated < 16384, "{allocated} bytes for 16 million values");
 }
 
-fn results_do_not_depend_on_the_thread_count(backend: &Backend) {
+fn results_do_not_depend_on_the_thread_count(backend: &Alone) {
     let results = [1, 2, 7].map(|threads| {
         ok(mxp_set_num_threads(threads));
         assert_eq!(mxp_get_num_threads(), threads);

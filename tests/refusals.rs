@@ -2,7 +2,7 @@
 
 use crate::reference::{Float, Format, Spec};
 use crate::support::convert::{Placement, dequantize_args, output_for, quantize_args};
-use crate::support::product::{matmul_args, product_of};
+use crate::support::matmul::{matmul_args, product_of};
 use crate::support::{Backend, Buffer, Grid, Uploaded, data, describe, fails, last_error, made, ok, text};
 use mixprec::*;
 use std::ptr::{null, null_mut};

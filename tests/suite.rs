@@ -31,34 +31,24 @@ mod process;
 mod refusals;
 mod rotary;
 mod routing;
+mod solvers;
 mod threads;
 mod weights;
 
 use libtest_mimic::{Arguments, Trial};
-use std::sync::RwLock;
-use support::{Backend, Case, Runs};
+use std::process::ExitCode;
+use support::{Case, Side};
 
-/// Held by each GPU case: in common, or by one that has the whole GPU.
-static GPU: RwLock<()> = RwLock::new(());
-
-fn trials(case: Case, has_gpu: bool) -> Vec<Trial> {
-    let sides = [("cpu", false, case.runs != Runs::Gpu), ("gpu", true, case.runs != Runs::Cpu)];
-    let trial = |(side, gpu, _)| {
-        let name = format!("{}::{side}", case.name.trim_start_matches("suite::"));
-        let skipped = (gpu && !has_gpu) || (case.heavy && support::under_sanitizer());
-        let trial = Trial::test(name.clone(), move || {
-            let _turn = gpu.then(|| if case.whole_gpu { Ok(GPU.write()) } else { Err(GPU.read()) });
-            if !case.alone || support::is_fresh_process(&name) {
-                (case.body)(&if gpu { Backend::gpu() } else { Backend::CPU });
-            }
-            Ok(())
-        });
-        trial.with_ignored_flag(skipped)
+fn trial(case: Case, side: Side, has_gpu: bool) -> Trial {
+    let skipped = (side == Side::Gpu && !has_gpu) || (case.heavy && support::under_sanitizer());
+    let run = move || {
+        case.run(side);
+        Ok(())
     };
-    sides.into_iter().filter(|(.., wanted)| *wanted).map(trial).collect()
+    Trial::test(case.test_name(side), run).with_ignored_flag(skipped)
 }
 
-fn main() -> std::process::ExitCode {
+fn main() -> ExitCode {
     let has_gpu = unsafe { mixprec::mxp_device_count(&mut 0) } == mixprec::MXP_OK;
     assert!(has_gpu || std::env::var_os("MIXPREC_REQUIRE_GPU").is_none(), "{}", support::last_error());
     let families = [
@@ -82,9 +72,34 @@ fn main() -> std::process::ExitCode {
         refusals::cases,
         rotary::cases,
         routing::cases,
+        solvers::cases,
         threads::cases,
         weights::cases,
     ];
-    let trials = families.iter().flat_map(|cases| cases()).flat_map(|case| trials(case, has_gpu)).collect();
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    let arguments = Arguments::from_args();
+    let is_left_out = |trial: &Trial| arguments.is_filtered_out(trial) || arguments.is_ignored(trial);
+    let mut whole_sides = if arguments.list { vec![] } else { vec![Side::Cpu, Side::Gpu] };
+    let mut trials = Vec::new();
+    for case in families.iter().flat_map(|cases| cases()) {
+        for &side in case.sides {
+            let trial = trial(case, side, has_gpu);
+            if is_left_out(&trial) {
+                whole_sides.retain(|&whole| whole != side);
+            }
+            trials.push(trial);
+        }
+    }
+    let conclusion = libtest_mimic::run(&arguments, trials);
+    if support::is_child() {
+        support::solvers::export();
+    }
+    if conclusion.has_failed() {
+        return conclusion.exit_code();
+    }
+    let on_side = |side| support::solvers::never_ran(random::ENTRIES.iter().map(|entry| entry.name), side);
+    let missing: Vec<_> = whole_sides.into_iter().flat_map(on_side).collect();
+    for (operation, solver) in &missing {
+        println!("FAILED: this machine can run {operation}'s solver {solver}, and no case did");
+    }
+    if missing.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -2,7 +2,7 @@
 
 use crate::random::{Call, ENTRIES, Entry, Manner, Slots};
 use crate::support::fuzzing::setting;
-use crate::support::{Backend, driver, ok};
+use crate::support::{Backend, WholeGpu, ok};
 use mixprec::*;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
@@ -12,7 +12,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 cases! {
-    eight_streams_give_one_threads_bits_in_flat_memory: alone whole_gpu heavy,
+    eight_streams_give_one_threads_bits_in_flat_memory: heavy,
 }
 
 const THREADS: u64 = 8;
@@ -44,18 +44,15 @@ fn check((entry, seed, expected): &(&'static Entry, u64, Results), slots: &mut S
 }
 
 /// The bytes in use on the heap, in resident pages, and on the whole GPU.
-fn memory_in_use(backend: &Backend) -> [i64; 3] {
+fn memory_in_use(backend: &WholeGpu) -> [i64; 3] {
     let pages = std::fs::read_to_string("/proc/self/statm").unwrap().split(' ').nth(1).unwrap().parse::<i64>().unwrap();
-    let (heap, mut free, mut total) = (unsafe { libc::mallinfo() }, 0usize, 0usize);
-    if backend.is_gpu() {
-        driver::use_primary_context();
-        driver::call(c"cuMemGetInfo_v2", &[&raw mut free as usize, &raw mut total as usize]);
-    }
+    let heap = unsafe { libc::mallinfo() };
+    let device = if backend.is_gpu() { backend.device_bytes_in_use() } else { 0 };
     let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) };
-    [i64::from(heap.uordblks) + i64::from(heap.hblkhd), pages * page_bytes, (total - free) as i64]
+    [i64::from(heap.uordblks) + i64::from(heap.hblkhd), pages * page_bytes, device as i64]
 }
 
-fn eight_streams_give_one_threads_bits_in_flat_memory(backend: &Backend) {
+fn eight_streams_give_one_threads_bits_in_flat_memory(backend: &WholeGpu) {
     let gpu = backend.is_gpu();
     let seconds = setting("MIXPREC_STRESS_SECONDS").unwrap_or(if gpu { 60 } else { 3 });
     ok(mxp_set_num_threads(2));

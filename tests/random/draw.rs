@@ -34,6 +34,8 @@ pub struct Manner {
     pub extremity: f64,
     /// A buffer's number, and its fault.
     pub victim: Option<(usize, Fault)>,
+    /// The solver to ask for, which may be NULL, in place of a random one.
+    pub solver: Option<*const c_char>,
 }
 
 pub struct Placed {
@@ -88,7 +90,7 @@ impl<'a, 'b> Draw<'a, 'b> {
     /// For what the library must trust.
     pub fn tamely<T>(&mut self, draw: impl FnOnce(&mut Self) -> T) -> T {
         let manner = self.manner;
-        self.manner = Manner { victim: manner.victim, ..Manner::default() };
+        self.manner = Manner { wildness: 0.0, extremity: 0.0, ..manner };
         let value = draw(self);
         self.manner = manner;
         value
@@ -294,11 +296,12 @@ impl<'a, 'b> Draw<'a, 'b> {
     /// Mostly NULL, and otherwise one of the operation's solvers for this side.
     pub fn solver(&mut self) -> *const c_char {
         let solvers = self.slots.backend.solvers(self.operation);
-        match self.is_wild() && self.chance(0.2) {
+        let drawn = match self.is_wild() && self.chance(0.2) {
             true => self.pick(&[c"", c"cpu_portable", c"simt"]).as_ptr(),
             false if self.chance(0.4) => self.pick(&solvers),
             false => null(),
-        }
+        };
+        self.manner.solver.unwrap_or(drawn)
     }
 
     /// The repeatable buffers, once the stream is done.

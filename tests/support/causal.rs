@@ -63,6 +63,13 @@ impl Call {
         }
     }
 
+    /// Runs it, unless its forced solver refuses.
+    #[track_caller]
+    pub fn ran(&self, backward: bool, stream: mxp_stream) -> bool {
+        let operation = if backward { c"causal_dot_product_backward" } else { c"causal_dot_product" };
+        ran(operation, self.run(backward, stream), self.forward.solver)
+    }
+
     pub fn solver(&self, backward: bool, stream: mxp_stream) -> String {
         let args = mxp_causal_dot_product_backward_args { forward: &self.forward, ..self.backward };
         text(made(|name, _| unsafe {
@@ -301,9 +308,7 @@ impl Causal {
         let mut results = Vec::new();
         for solver in backend.solvers(c"causal_dot_product").into_iter().skip(1) {
             let call = self.prepare(backend, inputs, solver);
-            for backward in
-                [false, true].into_iter().filter(|&backward| ran(call.run(backward, backend.stream), solver))
-            {
+            for backward in [false, true].into_iter().filter(|&backward| call.ran(backward, backend.stream)) {
                 results.push((text(solver), call.read(backward)));
             }
         }

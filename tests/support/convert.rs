@@ -38,6 +38,7 @@ pub fn check_decoding(backend: &Backend, weight: &mxp_weight, float: Float, plac
     for solver in backend.solvers(c"dequantize") {
         let out = output_for(backend, weight, float, place);
         if ran(
+            c"dequantize",
             unsafe {
                 mxp_dequantize(&mxp_dequantize_args { solver, ..dequantize_args(weight, float, &out) }, backend.stream)
             },
@@ -95,7 +96,7 @@ pub fn check_encoding(
         args.workspace_bytes = made(|bytes, _| unsafe { mxp_quantize_workspace(&args, backend.stream, bytes) });
         let workspace = Buffer::poisoned(backend, args.workspace_bytes, place.shift);
         args.workspace = workspace.ptr();
-        if ran(unsafe { mxp_quantize(&args, backend.stream) }, solver) {
+        if ran(c"quantize", unsafe { mxp_quantize(&args, backend.stream) }, solver) {
             out.assert_holds(&expected, &format!("{} from {float:?} at {place:?} to {spec:?}", solver_name(solver)));
             workspace.read();
         }

@@ -1,12 +1,13 @@
-//! The few driver calls that the tests make themselves.
+//! The few driver calls that the tests make themselves. Most act on a whole context or process, and so need [`Alone`].
 
+use super::{Alone, WholeGpu};
 use mixprec::mxp_stream;
 use std::ffi::{CStr, c_void};
-use std::ptr::null_mut;
 
-/// Calls a driver function whose arguments are all integers or pointers, and checks its result.
+const CAPTURE_MODE_GLOBAL: usize = 0;
+
 #[track_caller]
-pub fn call(name: &CStr, arguments: &[usize]) {
+fn call(name: &CStr, arguments: &[usize]) {
     type Function = unsafe extern "C" fn(usize, usize, usize, usize) -> i32;
     let at = |index| arguments.get(index).copied().unwrap_or(0);
     let code = unsafe {
@@ -16,12 +17,45 @@ pub fn call(name: &CStr, arguments: &[usize]) {
     assert_eq!(code, 0, "{name:?}");
 }
 
-/// The handle that a driver function writes through its first argument.
 #[track_caller]
-pub fn get(name: &CStr, rest: &[usize]) -> usize {
+fn get(name: &CStr, rest: &[usize]) -> usize {
     let mut handle = 0usize;
     call(name, &[&[&raw mut handle as usize], rest].concat());
     handle
+}
+
+/// This thread's, or 0.
+pub fn current_context() -> usize {
+    get(c"cuCtxGetCurrent", &[])
+}
+
+impl Alone {
+    /// Calls a driver function whose arguments are all integers or pointers, and checks its result.
+    #[track_caller]
+    pub fn call_driver(&self, name: &CStr, arguments: &[usize]) {
+        call(name, arguments);
+    }
+
+    /// The handle that a driver function writes through its first argument.
+    #[track_caller]
+    pub fn driver_handle(&self, name: &CStr, rest: &[usize]) -> usize {
+        get(name, rest)
+    }
+
+    /// Makes GPU 0's primary context current, as the CUDA runtime does.
+    pub fn use_primary_context(&self) {
+        call(c"cuCtxSetCurrent", &[get(c"cuDevicePrimaryCtxRetain", &[0])]);
+    }
+}
+
+impl WholeGpu {
+    /// By all processes.
+    pub fn device_bytes_in_use(&self) -> usize {
+        let (mut free, mut total) = (0usize, 0usize);
+        self.use_primary_context();
+        call(c"cuMemGetInfo_v2", &[&raw mut free as usize, &raw mut total as usize]);
+        total - free
+    }
 }
 
 pub struct Graph {
@@ -30,22 +64,18 @@ pub struct Graph {
 }
 
 impl Graph {
-    /// Captures in the strictest mode, in which an allocation or a synchronization is an error.
-    pub fn capture(stream: mxp_stream, work: impl FnOnce()) -> Self {
+    /// Captures the back end's stream in the global mode, in which an allocation or a synchronization on any thread of
+    /// the process is an error.
+    pub fn capture(backend: &Alone, work: impl FnOnce()) -> Self {
         let (mut graph, mut nodes) = (0usize, 0usize);
-        call(c"cuStreamBeginCapture_v2", &[stream as usize, 0]);
+        call(c"cuStreamBeginCapture_v2", &[backend.stream as usize, CAPTURE_MODE_GLOBAL]);
         work();
-        call(c"cuStreamEndCapture", &[stream as usize, &raw mut graph as usize]);
-        call(c"cuGraphGetNodes", &[graph, null_mut::<u8>() as usize, &raw mut nodes as usize]);
+        call(c"cuStreamEndCapture", &[backend.stream as usize, &raw mut graph as usize]);
+        call(c"cuGraphGetNodes", &[graph, 0, &raw mut nodes as usize]);
         Self { executable: get(c"cuGraphInstantiateWithFlags", &[graph, 0]), nodes }
     }
 
     pub fn replay(&self, stream: mxp_stream) {
         call(c"cuGraphLaunch", &[self.executable, stream as usize]);
     }
-}
-
-/// Makes GPU 0's primary context current, as the CUDA runtime does.
-pub fn use_primary_context() {
-    call(c"cuCtxSetCurrent", &[get(c"cuDevicePrimaryCtxRetain", &[0])]);
 }

@@ -1,5 +1,6 @@
 //! What the fuzzers share: their seeds, and a report of the input that killed the process.
 
+use super::Alone;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, ptr};
@@ -19,7 +20,7 @@ pub fn seeds(rounds: u64) -> impl Iterator<Item = u64> {
 
 static INPUT: AtomicPtr<String> = AtomicPtr::new(ptr::null_mut());
 
-/// While it lives, a panic, a crash or two minutes without progress prints its text. The test must be alone in its process.
+/// While it lives, a panic, a crash or two minutes without progress prints its text.
 pub struct Witness;
 
 extern "C" fn last_words(signal: i32) {
@@ -38,7 +39,7 @@ fn replace_input(new: *mut String) -> Option<String> {
 }
 
 impl Witness {
-    pub fn new(input: &str) -> Self {
+    pub fn new(_: &Alone, input: &str) -> Self {
         static HANDLERS: std::sync::Once = std::sync::Once::new();
         HANDLERS.call_once(|| {
             for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT, libc::SIGALRM] {

@@ -371,7 +371,7 @@ impl Gemm {
                 }
                 let c = if self.c.is_some() && beta != 0.0 { beta * f64::from(inputs.c.0[*d].1[i]) } else { 0.0 };
                 let bias = self.bias.map_or(0.0, |_| inputs.bias.row(g, 0)[i % n].into());
-                let value = super::product::activate(self.activation, sum + c + bias);
+                let value = super::matmul::activate(self.activation, sum + c + bias);
                 expected.push((starts[*d] + i, value, products, c.abs() + bias.abs()));
             }
         }
@@ -426,18 +426,19 @@ impl Gemm {
     #[track_caller]
     pub fn results(&self, backend: &Backend, inputs: &Inputs) -> Vec<(String, Vec<f32>)> {
         let mut call = self.prepare(backend, inputs, null());
+        let operation = if call.grouped.is_some() { c"grouped_gemm" } else { c"gemm" };
         let before: Vec<_> = call.d.grids.iter().map(|grid| grid.buffer.read()).collect();
         let result = |solver| {
             call.d.grids.iter().zip(&before).for_each(|(grid, bytes)| grid.buffer.write(0, bytes));
             call.args.solver = solver;
-            if !ran(call.run(backend.stream), solver) {
+            if !ran(operation, call.run(backend.stream), solver) {
                 assert!(self.c_is_d || call.d.is_untouched(), "{}", solver_name(solver));
                 return None;
             }
             call._buffers.1.iter().for_each(Buffer::check_guards);
             Some((if solver.is_null() { call.solver(backend.stream) } else { text(solver) }, call.d.read()))
         };
-        backend.solvers(c"gemm").into_iter().filter_map(result).collect()
+        backend.solvers(operation).into_iter().filter_map(result).collect()
     }
 
     /// Checks every solver that applies on random inputs, and returns their names.

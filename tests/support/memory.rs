@@ -3,23 +3,42 @@
 use super::{Backend, made, ok, under_sanitizer};
 use crate::reference::Float;
 use mixprec::*;
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
+use std::sync::{LockResult, Mutex, MutexGuard};
 
 const GUARD: usize = 256;
 /// NaN in every float type, so that a stray read spoils the result.
 pub const POISON: u8 = 0xFF;
+
+/// One case at a time may have GPU buffers of this size, so that the suite needs no more memory with more threads.
+const HUGE_BYTES: usize = 1 << 30;
+
+type HugeLock = LockResult<MutexGuard<'static, ()>>;
+
+/// Waits until no other thread has a huge buffer. A thread's own share one guard.
+fn lock_huge() -> Rc<HugeLock> {
+    static HUGE: Mutex<()> = Mutex::new(());
+    thread_local!(static HELD: RefCell<Weak<HugeLock>> = const { RefCell::new(Weak::new()) });
+    let lock = HELD.with_borrow(Weak::upgrade).unwrap_or_else(|| Rc::new(HUGE.lock()));
+    HELD.set(Rc::downgrade(&lock));
+    lock
+}
 
 pub struct Buffer {
     stream: mxp_stream,
     base: *mut u8,
     /// The guard before, the contents, and the guard after.
     sizes: [usize; 3],
+    _huge: Option<Rc<HugeLock>>,
 }
 
 impl Buffer {
     /// Unwritten and unguarded, for sizes that would be slow to fill.
     pub fn raw(backend: &Backend, bytes: usize) -> Self {
+        let _huge = (backend.is_gpu() && bytes >= HUGE_BYTES).then(lock_huge);
         let base = made(|memory, _| unsafe { mxp_malloc(memory, bytes, backend.stream) }).cast();
-        Self { stream: backend.stream, base, sizes: [0, bytes, 0] }
+        Self { stream: backend.stream, base, sizes: [0, bytes, 0], _huge }
     }
 
     /// `contents`, starting `shift` bytes past an aligned address.

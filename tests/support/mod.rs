@@ -1,6 +1,8 @@
 //! The harness: cases, back ends, guarded buffers, and calls that check what they wrote.
 
 pub mod attention;
+#[macro_use]
+mod case;
 pub mod causal;
 pub mod convert;
 pub mod data;
@@ -8,87 +10,26 @@ pub mod driver;
 pub mod files;
 pub mod fuzzing;
 pub mod gemm;
+pub mod matmul;
 mod memory;
-pub mod product;
 #[macro_use]
 pub mod rows;
+pub mod solvers;
 pub mod tensor;
 mod weight;
 
+pub use case::{Alone, Case, Side, WholeGpu, is_child};
 pub use memory::{Buffer, Grid};
+pub use solvers::ran;
 pub use weight::{Uploaded, describe};
 
 use crate::reference::Float;
 use mixprec::*;
 use std::ffi::{CStr, c_char};
-use std::process::Command;
 use std::{env, ptr};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Runs {
-    Both,
-    Cpu,
-    Gpu,
-}
-
-#[derive(Clone, Copy)]
-pub struct Case {
-    pub name: &'static str,
-    pub body: fn(&Backend),
-    pub runs: Runs,
-    /// Too large for a memory checker.
-    pub heavy: bool,
-    /// Needs a process to itself.
-    pub alone: bool,
-    /// No other case may use the GPU meanwhile.
-    pub whole_gpu: bool,
-}
-
-impl Case {
-    pub fn cpu(self) -> Self {
-        Self { runs: Runs::Cpu, ..self }
-    }
-    pub fn gpu(self) -> Self {
-        Self { runs: Runs::Gpu, ..self }
-    }
-    pub fn heavy(self) -> Self {
-        Self { heavy: true, ..self }
-    }
-    pub fn whole_gpu(self) -> Self {
-        Self { whole_gpu: true, ..self }
-    }
-    pub fn alone(self) -> Self {
-        Self { alone: true, ..self }
-    }
-}
-
-/// Lists a family's cases, each optionally marked, as in `name: gpu alone`.
-macro_rules! cases {
-    ($($body:ident $(: $($mark:ident)+)?),+ $(,)?) => {
-        pub fn cases() -> Vec<$crate::support::Case> {
-            use $crate::support::{Case, Runs};
-            let case = |name, body| Case { name, body, runs: Runs::Both, heavy: false, alone: false, whole_gpu: false };
-            vec![$(case(concat!(module_path!(), "::", stringify!($body)), $body)$($(.$mark())+)?),+]
-        }
-    };
-}
 
 pub fn under_sanitizer() -> bool {
     env::var_os("MIXPREC_SANITIZER").is_some()
-}
-
-/// True in the child that this starts to run the named test; in the parent, checks that the child passed, and repeats
-/// what it measured.
-pub fn is_fresh_process(name: &str) -> bool {
-    if env::var_os("MIXPREC_CHILD").is_some() {
-        return true;
-    }
-    let child =
-        Command::new(env::current_exe().unwrap()).args(["--exact", name]).env("MIXPREC_CHILD", "1").output().unwrap();
-    let printed = String::from_utf8_lossy(&[child.stdout, child.stderr].concat()).into_owned();
-    assert!(child.status.success() && printed.contains("1 passed"), "{}:\n{printed}", child.status);
-    printed.lines().filter(|line| line.starts_with("measured: ")).for_each(|line| println!("{line}"));
-    false
 }
 
 pub fn text(pointer: *const c_char) -> String {
@@ -156,9 +97,8 @@ impl Backend {
 
     /// NULL, for the planner's choice, and then each of an operation's solvers for this back end.
     pub fn solvers(&self, operation: &CStr) -> Vec<*const c_char> {
-        let names =
-            (0..).map(|index| unsafe { mxp_solver_name(operation.as_ptr(), index) }).take_while(|name| !name.is_null());
-        [ptr::null()].into_iter().chain(names.filter(|&name| text(name).starts_with("cpu_") != self.is_gpu())).collect()
+        let side = if self.is_gpu() { Side::Gpu } else { Side::Cpu };
+        [ptr::null()].into_iter().chain(solvers::listed(operation, side)).collect()
     }
 }
 
@@ -166,16 +106,6 @@ impl Drop for Backend {
     fn drop(&mut self) {
         unsafe { mxp_stream_destroy(self.stream) };
     }
-}
-
-/// Whether a call ran. Only a forced solver may refuse.
-#[track_caller]
-pub fn ran(status: mxp_status, solver: *const c_char) -> bool {
-    let refused = status == MXP_UNSUPPORTED && !solver.is_null() && last_error().contains("does not apply");
-    if !refused {
-        ok(status);
-    }
-    !refused
 }
 
 pub fn solver_name(solver: *const c_char) -> String {

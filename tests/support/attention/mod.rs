@@ -163,7 +163,7 @@ impl Setup {
             let wanted = call.args.workspace_bytes;
             for bytes in [wanted, 0].into_iter().take(1 + usize::from(wanted > 0)) {
                 call.args.workspace_bytes = bytes;
-                if ran(call.run(), solver) {
+                if ran(c"attention", call.run(), solver) {
                     judge(&call.outcome(), &format!("solver {} with {bytes} bytes, {self:?}", solver_name(solver)));
                 }
             }

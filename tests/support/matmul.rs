@@ -206,7 +206,7 @@ impl Setup {
                 solver,
                 ..matmul_args(&x, self.x, m, &products)
             };
-            if !ran(unsafe { mxp_matmul(&args, backend.stream) }, solver) {
+            if !ran(c"matmul", unsafe { mxp_matmul(&args, backend.stream) }, solver) {
                 assert!(self.c_is_y || ys.iter().all(|y| y.buffer.is_untouched()));
                 continue;
             }
