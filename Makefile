@@ -8,6 +8,7 @@
 # make header   regenerate include/mixprec.h
 # make freeze   make that header and the exports the frozen ABI, unless that breaks the one before and FORCE is not 1
 # make hashes   a hash of each kernel's machine code; with SINCE=an earlier output, only those that changed
+# make plans    plans, statuses and the CPU's bits for a grid of calls; takes SINCE too, and LIBRARY=another build
 # make bundle   target/bundle: the library, tests and benchmarks, for a GPU machine with no Rust and no network
 #
 # CUDA=0 builds for the CPU alone. docs/building.md has the other settings.
@@ -22,7 +23,7 @@ DIST ?= target/dist
 
 RELEASE := target/release
 PROGRAMS := $(patsubst %.c,target/c/%,$(wildcard examples/*.c benches/*.c))
-C_SOURCES := $(shell find cuda examples benches tests -name node_modules -prune -o -path tests/abi/frozen -prune -o \
+C_SOURCES := $(shell find cuda examples benches scripts tests -name node_modules -prune -o -path tests/abi/frozen -prune -o \
     -regextype posix-extended -regex '.*\.(c|h|cpp|hpp|cu|cuh)' -print)
 JAVASCRIPT := examples/dlopen/node
 LLAMA := examples/llama/Makefile
@@ -44,7 +45,7 @@ endif
 # Shared by every Cargo profile and by clippy, so that a kernel is compiled once.
 export MIXPREC_KERNEL_CACHE ?= $(CURDIR)/target/kernels
 
-.PHONY: library programs engine demo chat install dist test test-clients lint format header freeze hashes bundle clean
+.PHONY: library programs engine demo chat install dist test test-clients lint format header freeze hashes plans bundle clean
 
 library: $(TOOLCHAIN)
 	$(CARGO) build --release --locked $(FEATURES)
@@ -130,6 +131,12 @@ $(CUOBJDUMP):
 hashes: $(TOOLCHAIN) $(CUOBJDUMP)
 	@$(CARGO) check --release --locked --message-format=json-render-diagnostics | \
 	    $(PYTHON) scripts/machine_code.py $(CUOBJDUMP) $(SINCE)
+
+# Only the record goes to standard output.
+plans:
+	@$(if $(LIBRARY),,$(MAKE) --no-print-directory library >&2)
+	@MIXPREC_LIBRARY="$(abspath $(or $(LIBRARY),$(RELEASE)/libmixprec.so))" PYTHONPATH=benches \
+	    $(PYTHON) scripts/plans/record.py $(SINCE)
 
 bundle: library programs
 	$(CARGO) test --release --locked $(FEATURES) --test suite --no-run --message-format=json | $(PYTHON) scripts/bundle.py
