@@ -3,13 +3,13 @@
 use crate::random::{Call, ENTRIES, Manner, Slots};
 use crate::reference::Float;
 use crate::support::gemm::Gemm;
-use crate::support::{Backend, ok, ran, solvers};
+use crate::support::{Alone, Backend, Side, ok, ran, solvers};
 use mixprec::*;
 use std::ptr::null;
 
 cases! {
     an_operations_only_solver_can_be_forced,
-    a_solver_that_refuses_every_call_is_noticed: cpu,
+    a_solver_that_never_ran_is_noticed: cpu,
 }
 
 /// Its family tests it as the default. Once an operation has a second solver, its family must force both.
@@ -25,12 +25,18 @@ fn an_operations_only_solver_can_be_forced(backend: &Backend) {
     }
 }
 
-/// `simt` needs no special hardware, and refuses the CPU's stream.
-fn a_solver_that_refuses_every_call_is_noticed(backend: &Backend) {
-    let gemm = Gemm::new(Float::F32, [1; 3]);
-    let force = |solver| ran(c"gemm", gemm.prepare(backend, &gemm.inputs(), solver).run(backend.stream), solver);
-    let refusals = solvers::unexcused("", || {
-        assert_eq!([null(), c"cpu_gemm".as_ptr(), c"simt".as_ptr()].map(force), [true, true, false]);
-    });
-    assert!(matches!(&refusals[..], [only] if only.contains("\"simt\" does not apply")), "{refusals:?}");
+/// Alone, so that no other case has run the solver.
+fn a_solver_that_never_ran_is_noticed(backend: &Alone) {
+    let (gemm, only) = (Gemm::new(Float::F32, [1; 3]), c"cpu_gemm".as_ptr());
+    let run = |solver| gemm.prepare(backend, &gemm.inputs(), solver).run(backend.stream);
+    let verdict = || solvers::verdicts(c"gemm", Side::Cpu).remove(0);
+    assert!(ran(c"gemm", run(null()), null()));
+    assert!(verdict().unwrap_err().contains("no case in gemm.rs forces it"));
+    // It refuses nothing on the CPU, so it borrows a GPU solver's refusal.
+    let refuse = || assert!(!ran(c"gemm", run(c"simt".as_ptr()), only));
+    refuse();
+    assert!(verdict().unwrap_err().contains("its last refusal"));
+    assert!(ran(c"gemm", run(only), only));
+    refuse();
+    assert_eq!(verdict(), Ok(()));
 }

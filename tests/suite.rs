@@ -36,6 +36,7 @@ mod threads;
 mod weights;
 
 use libtest_mimic::{Arguments, Trial};
+use std::collections::HashSet;
 use std::process::ExitCode;
 use support::{Case, Side};
 
@@ -48,9 +49,34 @@ fn trial(case: Case, side: Side, has_gpu: bool) -> Trial {
     Trial::test(case.test_name(side), run).with_ignored_flag(skipped)
 }
 
+fn has_gpu() -> bool {
+    // A CPU case's child must not start the driver: that takes GPU memory, which another case may be measuring.
+    if let Some(test) = support::child_test() {
+        return test.ends_with("::gpu");
+    }
+    let found = unsafe { mixprec::mxp_device_count(&mut 0) } == mixprec::MXP_OK;
+    assert!(found || std::env::var_os("MIXPREC_REQUIRE_GPU").is_none(), "{}", support::last_error());
+    found
+}
+
+/// Fails if a solver never ran. It leaves out those whose family had a case filtered out or ignored on that side.
+fn check_solvers(incomplete: &HashSet<(&str, Side)>) -> ExitCode {
+    let mut verdicts = Vec::new();
+    for entry in random::ENTRIES {
+        for side in [Side::Cpu, Side::Gpu] {
+            if !incomplete.contains(&(support::solvers::family_of(entry.name), side)) {
+                verdicts.extend(support::solvers::verdicts(entry.name, side));
+            }
+        }
+    }
+    let failures: Vec<_> = verdicts.iter().filter_map(|verdict| verdict.as_ref().err()).collect();
+    failures.iter().for_each(|failure| println!("FAILED: {failure}"));
+    println!("solvers: {} ran of the {} that these cases must run", verdicts.len() - failures.len(), verdicts.len());
+    if failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
 fn main() -> ExitCode {
-    let has_gpu = unsafe { mixprec::mxp_device_count(&mut 0) } == mixprec::MXP_OK;
-    assert!(has_gpu || std::env::var_os("MIXPREC_REQUIRE_GPU").is_none(), "{}", support::last_error());
+    let has_gpu = has_gpu();
     let families = [
         adam::cases,
         attention::cases,
@@ -77,29 +103,19 @@ fn main() -> ExitCode {
         weights::cases,
     ];
     let arguments = Arguments::from_args();
-    let is_left_out = |trial: &Trial| arguments.is_filtered_out(trial) || arguments.is_ignored(trial);
-    let mut whole_sides = if arguments.list { vec![] } else { vec![Side::Cpu, Side::Gpu] };
-    let mut trials = Vec::new();
+    let (mut trials, mut incomplete) = (Vec::new(), HashSet::new());
     for case in families.iter().flat_map(|cases| cases()) {
         for &side in case.sides {
             let trial = trial(case, side, has_gpu);
-            if is_left_out(&trial) {
-                whole_sides.retain(|&whole| whole != side);
+            if arguments.is_filtered_out(&trial) || arguments.is_ignored(&trial) {
+                incomplete.insert((case.family(), side));
             }
             trials.push(trial);
         }
     }
     let conclusion = libtest_mimic::run(&arguments, trials);
-    if support::is_child() {
-        support::solvers::export();
-    }
-    if conclusion.has_failed() {
+    if conclusion.has_failed() || arguments.list || support::child_test().is_some() {
         return conclusion.exit_code();
     }
-    let on_side = |side| support::solvers::never_ran(random::ENTRIES.iter().map(|entry| entry.name), side);
-    let missing: Vec<_> = whole_sides.into_iter().flat_map(on_side).collect();
-    for (operation, solver) in &missing {
-        println!("FAILED: this machine can run {operation}'s solver {solver}, and no case did");
-    }
-    if missing.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    check_solvers(&incomplete)
 }

@@ -83,7 +83,7 @@ pub static ENTRIES: &[Entry] = entries! {
 pub struct Call<'a, 'b> {
     pub draw: Draw<'a, 'b>,
     entry: &'static Entry,
-    pub args: Arguments,
+    args: Arguments,
 }
 
 impl Entry {
@@ -103,18 +103,11 @@ impl Call<'_, '_> {
         unsafe { (self.entry.solver)(self.args, self.draw.slots.backend.stream) }
     }
 
-    /// Asks for the workspace's size, and gives the call that much.
+    /// Asks for the workspace's size, and gives the call that much, as far as a slot has it, or if wild any amount.
     pub fn add_workspace(&mut self) -> mxp_status {
-        let mut bytes = 0;
-        let status = unsafe { (self.entry.workspace)(self.args, self.draw.slots.backend.stream, &mut bytes) };
-        self.give_workspace(bytes);
-        status
-    }
-
-    /// Gives the call as much of `bytes` as a slot has, or if wild any amount.
-    pub fn give_workspace(&mut self, mut bytes: usize) {
-        let draw = &mut self.draw;
-        let Some((name, alignment, pointer, size)) = draw.workspace else { return };
+        let (draw, mut bytes) = (&mut self.draw, 0);
+        let status = unsafe { (self.entry.workspace)(self.args, draw.slots.backend.stream, &mut bytes) };
+        let Some((name, alignment, pointer, size)) = draw.workspace else { return status };
         bytes = bytes.min(memory::SLOT_BYTES - 256);
         if draw.is_wild() {
             bytes = draw.rng.random_range(0..=bytes + 200);
@@ -128,6 +121,7 @@ impl Call<'_, '_> {
             writeln!(draw.notes, "{name}: {bytes} bytes at {at:?}").unwrap();
             unsafe { (*pointer, *size) = (at.cast(), bytes) };
         }
+        status
     }
 
     /// The first `count` seeds from which an entry draws a call that succeeds.

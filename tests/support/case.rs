@@ -1,7 +1,8 @@
 //! What a case is, and how it is kept from disturbing the others.
 //!
 //! The type of a case's argument says what it has to itself. Only this file can make the two wider ones, and whatever
-//! reaches beyond a stream asks for one, so a case that would disturb its neighbours does not compile.
+//! reaches beyond a stream asks for one, so a case that would disturb its neighbours does not compile. The library's
+//! own switches are the exception: a case that shares its process fails if it leaves one changed.
 //!
 //! | Argument    | It has                               | For                                                    |
 //! |-------------|--------------------------------------|--------------------------------------------------------|
@@ -9,7 +10,7 @@
 //! | `&Alone`    | A child process, and so a context    | Graph capture, driver calls, switches, signals, faults |
 //! | `&WholeGpu` | That, while no other GPU case runs   | Measuring the GPU's free memory                        |
 
-use super::{Backend, solvers};
+use super::Backend;
 use mixprec::*;
 use std::env;
 use std::ops::Deref;
@@ -68,7 +69,7 @@ impl Fixture for WholeGpu {
     const BODY: fn(fn(&Self)) -> Body = Body::WholeGpu;
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Side {
     Cpu,
     Gpu,
@@ -112,6 +113,10 @@ impl Case {
         Self { heavy: true, ..self }
     }
 
+    pub fn family(&self) -> &'static str {
+        self.name.split_once("::").unwrap().0
+    }
+
     pub fn test_name(&self, side: Side) -> String {
         format!("{}::{}", self.name, if side == Side::Gpu { "gpu" } else { "cpu" })
     }
@@ -124,16 +129,17 @@ impl Case {
         let _read = (on_gpu && !exclusive).then(|| GPU.read());
         let backend = || if on_gpu { Backend::gpu() } else { Backend::CPU };
         match self.body {
-            Body::Shared(body) => solvers::watch(self.name, || keeping_the_switches(|| body(&backend()))),
-            _ if env::var(CHILD).as_ref() != Ok(&test) => run_in_child(&test),
-            Body::Alone(body) => solvers::watch(self.name, || body(&Alone(backend()))),
-            Body::WholeGpu(body) => solvers::watch(self.name, || body(&WholeGpu(Alone(backend())))),
+            Body::Shared(body) => keeping_the_switches(|| body(&backend())),
+            _ if child_test().as_ref() != Some(&test) => run_in_child(&test),
+            Body::Alone(body) => body(&Alone(backend())),
+            Body::WholeGpu(body) => body(&WholeGpu(Alone(backend()))),
         }
     }
 }
 
-pub fn is_child() -> bool {
-    env::var_os(CHILD).is_some()
+/// In a child process, the test that it was started for.
+pub fn child_test() -> Option<String> {
+    env::var(CHILD).ok()
 }
 
 /// The setters are plain C functions, which no type can keep from a case that shares its process.
@@ -147,11 +153,10 @@ fn keeping_the_switches(body: impl FnOnce()) {
     assert_eq!(switches(), at_start, "a case set the checking mode, the log or the thread count without `&Alone`");
 }
 
-/// Checks that the child passed, and takes over what it measured and which solvers it ran.
+/// Checks that the child passed, and repeats what it measured.
 fn run_in_child(test: &str) {
     let child = Command::new(env::current_exe().unwrap()).args(["--exact", test]).env(CHILD, test).output().unwrap();
     let printed = String::from_utf8_lossy(&[child.stdout, child.stderr].concat()).into_owned();
     assert!(child.status.success() && printed.contains("1 passed"), "{}:\n{printed}", child.status);
     printed.lines().filter(|line| line.starts_with("measured: ")).for_each(|line| println!("{line}"));
-    solvers::import(&printed);
 }

@@ -18,7 +18,7 @@ pub mod solvers;
 pub mod tensor;
 mod weight;
 
-pub use case::{Alone, Case, Side, WholeGpu, is_child};
+pub use case::{Alone, Case, Side, WholeGpu, child_test};
 pub use memory::{Buffer, Grid};
 pub use solvers::ran;
 pub use weight::{Uploaded, describe};

@@ -1,22 +1,31 @@
-//! Which solvers ran. A forced solver may refuse a call, but a case fails if one refuses all of its calls, and a full
-//! run fails if one never ran. The two tables here are the only excuses.
+//! Which solvers ran. A forced solver may refuse a call, but the suite fails if one that this machine can run never did.
 
-use super::{Side, last_error, made, ok, text, under_sanitizer};
+use super::{Side, last_error, made, ok, text};
 use mixprec::*;
-use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char};
 use std::sync::Mutex;
 
-/// Solvers that apply to none of a case's problems, by the case's name.
-const NEVER_APPLY: &[(&str, &[&str])] = &[];
+/// The family whose cases must get each of an operation's solvers to run.
+pub fn family_of(operation: &CStr) -> &'static str {
+    match operation.to_str().unwrap() {
+        "attention" => "attention",
+        "causal_dot_product" | "causal_dot_product_backward" => "causal",
+        "dequantize" | "quantize" => "blockwise",
+        "gemm" => "gemm",
+        "grouped_gemm" => "grouped",
+        "matmul" => "matmul",
+        // It only forces a solver that has no rival, so an operation that gains one fails until it is listed above.
+        _ => "solvers",
+    }
+}
 
-/// Whether this machine and build can run a solver. One that is not named here must run everywhere.
-pub fn has_hardware_for(solver: &str) -> bool {
+/// Whether this machine and build can run a solver. It does not ask the library, whose answer is what is being tested.
+fn has_hardware_for(solver: &str) -> bool {
     match solver {
         "cpu_avx2" => has_avx2(),
         "chunked" | "decode" | "mma" | "stream" => compute_capability() >= (8, 0),
-        "stream_tma" | "wgmma" => compute_capability() == (9, 0) && loads_sm_90a(),
+        _ if solver.contains("tma") || solver.contains("wgmma") => compute_capability() == (9, 0) && loads_sm_90a(),
         _ => true,
     }
 }
@@ -46,16 +55,14 @@ pub fn listed(operation: &CStr, side: Side) -> impl Iterator<Item = *const c_cha
     names.take_while(|name| !name.is_null()).filter(move |&name| text(name).starts_with("cpu_") == (side == Side::Cpu))
 }
 
-/// An operation and one of its solvers.
-type Pair = (String, String);
-
-thread_local! {
-    /// What this thread's case has forced, with the last refusal of each that has yet to run.
-    static FORCED: RefCell<BTreeMap<Pair, Option<String>>> = const { RefCell::new(BTreeMap::new()) };
+enum Outcome {
+    Ran,
+    /// Every time so far, and last with this message.
+    Refused(String),
 }
 
-/// What has run in the cases that are over.
-static RAN: Mutex<BTreeSet<Pair>> = Mutex::new(BTreeSet::new());
+/// By operation and solver, for those that were forced in this process.
+static OUTCOMES: Mutex<BTreeMap<[String; 2], Outcome>> = Mutex::new(BTreeMap::new());
 
 /// Whether a call ran, which is recorded. Only a forced solver may refuse.
 #[track_caller]
@@ -65,56 +72,26 @@ pub fn ran(operation: &CStr, status: mxp_status, solver: *const c_char) -> bool 
         ok(status);
     }
     if !solver.is_null() {
-        let pair = (text(operation.as_ptr()), text(solver));
-        FORCED.with_borrow_mut(|forced| {
-            let has_run = !refused || forced.get(&pair) == Some(&None);
-            forced.insert(pair, (!has_run).then(last_error));
-        });
+        let key = [operation.as_ptr(), solver].map(text);
+        let mut outcomes = OUTCOMES.lock().unwrap();
+        if !matches!(outcomes.get(&key), Some(Outcome::Ran)) {
+            outcomes.insert(key, if refused { Outcome::Refused(last_error()) } else { Outcome::Ran });
+        }
     }
     !refused
 }
 
-/// Runs a case's body, and returns the refusals that nothing excuses.
-pub fn unexcused(case: &str, body: impl FnOnce()) -> Vec<String> {
-    FORCED.take();
-    body();
-    let excused = |solver| NEVER_APPLY.iter().any(|(name, solvers)| *name == case && solvers.contains(&solver));
-    let forced = FORCED.take();
-    let mut refusals = Vec::new();
-    for (pair @ (_, solver), refusal) in &forced {
-        match refusal {
-            None => _ = RAN.lock().unwrap().insert(pair.clone()),
-            Some(refusal) if has_hardware_for(solver) && !excused(solver) => refusals.push(refusal.clone()),
-            Some(_) => {}
+/// For each solver of an operation that this machine can run on a side: nothing if it has run, and otherwise why not.
+pub fn verdicts(operation: &CStr, side: Side) -> Vec<Result<(), String>> {
+    let outcomes = OUTCOMES.lock().unwrap();
+    let verdict = |solver: String| {
+        let key = [text(operation.as_ptr()), solver];
+        let never_ran = format!("{}'s solver {} never ran, though this machine can run it", key[0], key[1]);
+        match outcomes.get(&key) {
+            Some(Outcome::Ran) => Ok(()),
+            Some(Outcome::Refused(message)) => Err(format!("{never_ran}; its last refusal: {message}")),
+            None => Err(format!("{never_ran}; no case in {}.rs forces it", family_of(operation))),
         }
-    }
-    refusals
-}
-
-/// Runs a case's body, and fails if there are such refusals. Under a memory checker a case has too few shapes to tell.
-pub fn watch(case: &str, body: impl FnOnce()) {
-    let refusals = unexcused(case, body);
-    assert!(
-        refusals.is_empty() || under_sanitizer(),
-        "a solver refused every call of {case}; if it should, add it to NEVER_APPLY in {}:\n{}",
-        file!(),
-        refusals.join("\n")
-    );
-}
-
-/// The solvers of these operations that this machine can run on a side, and that no case has run.
-pub fn never_ran<'a>(operations: impl Iterator<Item = &'a CStr>, side: Side) -> Vec<Pair> {
-    let pairs_of = |operation: &'a CStr| listed(operation, side).map(|name| (text(operation.as_ptr()), text(name)));
-    let ran = RAN.lock().unwrap().clone();
-    operations.flat_map(pairs_of).filter(|pair| has_hardware_for(&pair.1) && !ran.contains(pair)).collect()
-}
-
-/// Prints what ran in this child process, for its parent to [`import`].
-pub fn export() {
-    RAN.lock().unwrap().iter().for_each(|(operation, solver)| println!("ran: {operation} {solver}"));
-}
-
-pub fn import(printed: &str) {
-    let pairs = printed.lines().filter_map(|line| line.strip_prefix("ran: ")?.split_once(' '));
-    RAN.lock().unwrap().extend(pairs.map(|(operation, solver)| (operation.into(), solver.into())));
+    };
+    listed(operation, side).map(text).filter(|solver| has_hardware_for(solver)).map(verdict).collect()
 }
