@@ -11,7 +11,7 @@ cases! {
     narrow_heads_of_any_size,
     wide_heads_of_any_size,
     lengths_on_both_sides_of_a_tile,
-    more_tiles_than_multiprocessors: heavy,
+    more_work_tiles_than_sms: heavy,
     windows_hide_both_ends,
     slices_and_unaligned_buffers,
     packed_sequences_stay_apart,
@@ -65,8 +65,8 @@ fn lengths_on_both_sides_of_a_tile(backend: &Backend) {
     }
 }
 
-/// Persistent blocks then take several, in pairs if they are causal. The first queries see no key.
-fn more_tiles_than_multiprocessors(backend: &Backend) {
+/// Persistent CTAs then take several work tiles, two at a time if they are causal. The first queries see no key.
+fn more_work_tiles_than_sms(backend: &Backend) {
     for (dim, causal) in [(24, true), (72, false), (72, true), (136, true)] {
         Setup { causal, ..Setup::new(BF16, &[[580, 400]; 3], [24, 6], dim) }.check(backend);
     }

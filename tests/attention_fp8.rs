@@ -18,7 +18,7 @@ cases! {
     many_tiles_of_both_modes: heavy,
     six_scales_each_have_their_effect,
     the_output_saturates_and_amax_does_not,
-    a_long_tail_of_small_weights_counts,
+    a_long_tail_of_small_probabilities_counts,
     equal_scores_on_131072_keys_give_one: heavy,
     values_of_one_sign_keep_their_sum: heavy,
     the_typed_call_matches_and_resets_amax,
@@ -26,7 +26,7 @@ cases! {
 
 const STRICT: mxp_fp8_mode = MXP_FP8_MODE_STRICT;
 const FAST: mxp_fp8_mode = MXP_FP8_MODE_FAST;
-/// Enough that Hopper does not split the keys, so that one block sums them all.
+/// Enough that Hopper does not split the keys, so that one CTA accumulates them all.
 const UNSPLIT_HEADS: usize = 70;
 
 /// Each of q, k and v is uniform round a centre of its own, and scaled so that its largest is the type's.
@@ -142,7 +142,7 @@ fn the_output_saturates_and_amax_does_not(backend: &Backend) {
 }
 
 /// One key scores 0 and 4096 score -8. Without those the result would be 0.42.
-fn a_long_tail_of_small_weights_counts(backend: &Backend) {
+fn a_long_tail_of_small_probabilities_counts(backend: &Backend) {
     for (mode, heavy_key) in [STRICT, FAST].into_iter().flat_map(|mode| [0, 2000, 4096].map(|key| (mode, key))) {
         let setup = Setup { scale: Some(1.0), ..Setup::new(E4M3, &[[1, 4097]], [1, 1], 64).fp8(mode) };
         let key = |token| if token == heavy_key { 0.0 } else { -8.0 };
@@ -158,7 +158,7 @@ fn equal_scores_on_131072_keys_give_one(backend: &Backend) {
     }
 }
 
-/// FP8 tensor cores cut their sums short, which for such values adds up. It must stay under half of E4M3's rounding.
+/// FP8 MMAs truncate their accumulators, which for such values adds up. It must stay under half of E4M3's rounding.
 fn values_of_one_sign_keep_their_sum(backend: &Backend) {
     for dim in [16, 128, 144] {
         let setup = Setup::new(E4M3, &[[1, 1 << 14]], [UNSPLIT_HEADS, 1], dim).fp8(FAST);

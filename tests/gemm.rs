@@ -13,14 +13,14 @@ cases! {
     every_type_in_every_layout,
     any_shape_and_alignment,
     the_epilogue_in_every_combination,
-    products_that_fill_the_card: gpu heavy,
-    pairs_of_blocks_and_several_tiles_each: gpu,
-    thin_products_share_out_their_depth,
-    sums_are_f32_whatever_the_types,
+    gemms_that_fill_the_gpu: gpu heavy,
+    two_cta_clusters_with_several_work_tiles_each: gpu,
+    skinny_gemms_use_split_k,
+    accumulators_are_f32_whatever_the_types,
     long_sums_of_one_sign_stay_accurate: heavy,
     c_and_d_keep_their_own_types,
     f32_is_narrowed_only_when_asked,
-    with_no_depth_the_sum_is_zero,
+    with_k_of_zero_the_accumulator_is_zero,
     nan_reaches_only_its_own_row_and_column,
     a_stride_of_zero_broadcasts,
     an_invariant_row_has_the_same_bits_in_any_company,
@@ -96,7 +96,7 @@ fn the_epilogue_in_every_combination(backend: &Backend) {
     });
 }
 
-fn products_that_fill_the_card(backend: &Backend) {
+fn gemms_that_fill_the_gpu(backend: &Backend) {
     for (transposed, shape) in
         LAYOUTS.into_iter().zip([[2300, 3800, 400], [2048, 4096, 320], [1400, 5600, 200], [4000, 2000, 264]])
     {
@@ -110,8 +110,8 @@ fn products_that_fill_the_card(backend: &Backend) {
     Gemm { activation: MXP_ACTIVATION_GELU, ..residual }.check(backend);
 }
 
-/// Small enough for a memory checker: a batch gives the planner as many tiles as a large product would.
-fn pairs_of_blocks_and_several_tiles_each(backend: &Backend) {
+/// Small enough for a memory checker: a batch gives the planner as many tiles as a large GEMM would.
+fn two_cta_clusters_with_several_work_tiles_each(backend: &Backend) {
     for (input, transposed) in [(Float::BF16, LAYOUTS[0]), (Float::F16, LAYOUTS[3]), (Float::E4M3, LAYOUTS[0])] {
         for shape in [[144, 208, 336], [80, 464, 144]] {
             Gemm { transposed, groups: Groups::Batch(70), ..Gemm::new(input, shape) }.check(backend);
@@ -119,7 +119,7 @@ fn pairs_of_blocks_and_several_tiles_each(backend: &Backend) {
     }
 }
 
-fn thin_products_share_out_their_depth(backend: &Backend) {
+fn skinny_gemms_use_split_k(backend: &Backend) {
     let deep = if under_sanitizer() { 9000 } else { 70_000 };
     for (i, shape) in
         [[1, 1024, 2048], [16, 520, 3008], [128, 1032, 1552], [8, 8, deep], [72, 1, 4104]].into_iter().enumerate()
@@ -150,7 +150,7 @@ fn assert_all(backend: &Backend, gemm: &Gemm, inputs: &Inputs, expected: f32) {
 }
 
 /// The first half of each sum passes f16's range, and then 1 is far below the last place of either 16-bit type.
-fn sums_are_f32_whatever_the_types(backend: &Backend) {
+fn accumulators_are_f32_whatever_the_types(backend: &Backend) {
     for (input, workspace) in [Float::BF16, Float::F16].into_iter().flat_map(|input| [(input, false), (input, true)]) {
         let gemm = Gemm { workspace, ..Gemm::new(input, [5, 24, 4096]) };
         let mut inputs = filled(&gemm, 0.0, 1.0);
@@ -160,10 +160,10 @@ fn sums_are_f32_whatever_the_types(backend: &Backend) {
     }
 }
 
-/// Tensor cores cut sums off rather than rounding them, which shows most where all terms have one sign.
+/// An MMA truncates its accumulator rather than rounding it, which shows most where all terms have one sign.
 fn long_sums_of_one_sign_stay_accurate(backend: &Backend) {
-    let depths = [(Float::F32, 1024), (Float::F32, 16384), (Float::F16, 32768), (Float::F16, 60000)];
-    for (input, (d, k)) in INPUTS.into_iter().flat_map(|input| depths.map(|depth| (input, depth))) {
+    let lengths = [(Float::F32, 1024), (Float::F32, 16384), (Float::F16, 32768), (Float::F16, 60000)];
+    for (input, (d, k)) in INPUTS.into_iter().flat_map(|input| lengths.map(|length| (input, length))) {
         let gemm = Gemm { d, scalars: Some([0.25; 2]), invariant: true, ..Gemm::new(input, [8, 16, k]) };
         let mut inputs = gemm.inputs();
         [&mut inputs.a, &mut inputs.b].into_iter().for_each(|stack| change(stack, f32::abs));
@@ -189,7 +189,7 @@ fn f32_is_narrowed_only_when_asked(backend: &Backend) {
     }
 }
 
-fn with_no_depth_the_sum_is_zero(backend: &Backend) {
+fn with_k_of_zero_the_accumulator_is_zero(backend: &Backend) {
     for input in INPUTS {
         Gemm::new(input, [70, 72, 0]).check(backend);
         Gemm { c: Some(Float::F32), bias: Some(Float::F16), ..Gemm::new(input, [3, 9, 0]) }.check(backend);
@@ -321,7 +321,7 @@ fn zero_work_needs_no_pointers(backend: &Backend) {
         });
     }
     for shape in [[4, 4, 4], [0, 0, 0]] {
-        for groups in [Groups::Batch(0), Groups::Depth(vec![]), Groups::List(vec![])] {
+        for groups in [Groups::Batch(0), Groups::K(vec![]), Groups::List(vec![])] {
             assert!(!Gemm { groups, ..Gemm::new(Float::F16, shape) }.check(backend).is_empty());
         }
     }

@@ -12,9 +12,9 @@ use std::ptr::null;
 
 cases! {
     any_groups_of_rows,
-    any_groups_of_depth,
+    any_groups_of_k,
     any_list,
-    experts_that_fill_the_card: gpu heavy,
+    experts_that_fill_the_gpu: gpu heavy,
     more_groups_than_a_warp_has_lanes,
     bad_ends_and_sizes_are_clamped,
     an_empty_groups_weight_gradient_is_zero,
@@ -42,9 +42,9 @@ fn any_groups_of_rows(backend: &Backend) {
     });
 }
 
-fn any_groups_of_depth(backend: &Backend) {
+fn any_groups_of_k(backend: &Backend) {
     data::property(120, (any_epilogue(), ends(), size(200), size(300)), |(kind, (ends, k), m, n)| {
-        Gemm { shape: [m, n, k], groups: Groups::Depth(ends), ..kind }.check(backend);
+        Gemm { shape: [m, n, k], groups: Groups::K(ends), ..kind }.check(backend);
     });
 }
 
@@ -55,7 +55,7 @@ fn any_list(backend: &Backend) {
     });
 }
 
-fn experts_that_fill_the_card(backend: &Backend) {
+fn experts_that_fill_the_gpu(backend: &Backend) {
     let ends: Vec<i32> = (1..=24).map(|g| g * 170 + g * g % 7 * 20).collect();
     for input in [Float::BF16, Float::E4M3] {
         Gemm { groups: Groups::Rows(ends.clone()), ..Gemm::new(input, [4300, 1016, 272]) }.check(backend);
@@ -64,8 +64,7 @@ fn experts_that_fill_the_card(backend: &Backend) {
         let sizes = (0..30).map(|g| [100 + 9 * g, 1024 - 8 * g, 16 + 32 * (g % 9)]).collect();
         Gemm { groups: Groups::List(sizes), ..Gemm::new(input, [400, 1024, 272]) }.check(backend);
     }
-    Gemm { groups: Groups::Depth(ends), transposed: [true; 2], ..Gemm::new(Float::F16, [504, 760, 4300]) }
-        .check(backend);
+    Gemm { groups: Groups::K(ends), transposed: [true; 2], ..Gemm::new(Float::F16, [504, 760, 4300]) }.check(backend);
 }
 
 fn more_groups_than_a_warp_has_lanes(backend: &Backend) {
@@ -74,7 +73,7 @@ fn more_groups_than_a_warp_has_lanes(backend: &Backend) {
         let sizes = (0..count as usize).map(|g| [g % 5, 8 + g % 3 * 8, g % 4 * 8]).collect();
         for (groups, shape) in [
             (Groups::Rows(ends.clone()), [210, 24, 16]),
-            (Groups::Depth(ends), [8, 24, 208]),
+            (Groups::K(ends), [8, 24, 208]),
             (Groups::List(sizes), [4, 24, 24]),
         ] {
             Gemm { groups, bias: Some(Float::F32), ..Gemm::new(Float::BF16, shape) }.check(backend);
@@ -84,7 +83,7 @@ fn more_groups_than_a_warp_has_lanes(backend: &Backend) {
 
 fn bad_ends_and_sizes_are_clamped(backend: &Backend) {
     for ends in [vec![-5, 20, 7, 30], vec![10, i32::MAX, i32::MIN, 12], vec![i32::MIN; 4]] {
-        for groups in [Groups::Rows(ends.clone()), Groups::Depth(ends)] {
+        for groups in [Groups::Rows(ends.clone()), Groups::K(ends)] {
             Gemm { groups, ..Gemm::new(Float::BF16, [40; 3]) }.check(backend);
         }
     }
@@ -101,7 +100,7 @@ fn bad_ends_and_sizes_are_clamped(backend: &Backend) {
 }
 
 fn weight_gradient(input: Float, ends: Vec<i32>, k: usize) -> Gemm {
-    Gemm { groups: Groups::Depth(ends), transposed: [true; 2], ..Gemm::new(input, [16, 32, k]) }
+    Gemm { groups: Groups::K(ends), transposed: [true; 2], ..Gemm::new(input, [16, 32, k]) }
 }
 
 fn an_empty_groups_weight_gradient_is_zero(backend: &Backend) {
@@ -133,7 +132,7 @@ fn a_weight_gradient_stays_out_of_its_neighbours(backend: &Backend) {
 
 fn replays_follow_the_sizes(backend: &Alone) {
     backend.use_primary_context();
-    for grouping in [Groups::Rows, Groups::Depth] {
+    for grouping in [Groups::Rows, Groups::K] {
         let with = |ends: [i32; 2]| Gemm {
             groups: grouping(ends.into()),
             transposed: [false, true],

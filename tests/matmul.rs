@@ -19,7 +19,7 @@ cases! {
     any_shape_view_and_alignment,
     the_golden_weights,
     long_sums_stay_accurate,
-    weights_that_fill_the_card: gpu heavy,
+    weights_that_fill_the_gpu: gpu heavy,
     small_integers_are_exact_and_repeatable,
     the_epilogue_in_every_combination,
     weights_that_share_x,
@@ -29,7 +29,7 @@ cases! {
     a_dense_weight_of_another_type_is_refused,
     experts_take_their_own_rows,
     bad_row_ends_are_clamped,
-    with_no_columns_the_sum_is_zero,
+    with_k_of_zero_the_accumulator_is_zero,
     nan_reaches_only_its_own_row_and_token,
     an_invariant_token_has_the_same_bits_in_any_company,
     the_typed_forms_agree_with_the_general_one,
@@ -107,7 +107,7 @@ fn long_sums_stay_accurate(backend: &Backend) {
 }
 
 /// Only here do the planners choose several tiles a warp, and the widest tiles of tokens.
-fn weights_that_fill_the_card(backend: &Backend) {
+fn weights_that_fill_the_gpu(backend: &Backend) {
     for spec in Spec::every_kind(16900, 320).into_iter().filter(|spec| spec.format != Format::Int8) {
         let (operand, _memory) = operand(backend, spec, None, 0);
         let operand = [operand];
@@ -347,7 +347,7 @@ fn bad_row_ends_are_clamped(backend: &Backend) {
     }
 }
 
-fn with_no_columns_the_sum_is_zero(backend: &Backend) {
+fn with_k_of_zero_the_accumulator_is_zero(backend: &Backend) {
     for (spec, m) in Spec::every_kind(9, 0).into_iter().flat_map(|spec| [(spec, 2), (spec, 40)]) {
         let operand = Operand { weight: crate::support::describe(&spec), values: vec![] };
         Setup { bias: Some(Float::F16), ..Setup::new(m, Float::F16) }.check(backend, &[operand]);

@@ -132,7 +132,7 @@ fn replays_follow_row_ends_and_scalars(backend: &Alone) {
     }
 }
 
-/// Kernels may start early, so each step here overwrites the weight and x that the one before it has just used.
+/// With PDL a kernel starts before the one before it ends, so each step here overwrites the weight and x that the one before it has just used.
 fn each_call_sees_what_the_one_before_wrote(backend: &Backend) {
     let (n, stream) = (if backend.is_gpu() && !crate::support::under_sanitizer() { 2048 } else { 256 }, backend.stream);
     let sources = [1, 2].map(|seed| {

@@ -12,8 +12,8 @@ macro_rules! with_workspace {
 }
 
 mod draw;
+mod matmul;
 mod memory;
-mod products;
 mod rows;
 mod sequences;
 mod weights;
@@ -54,9 +54,9 @@ pub static ENTRIES: &[Entry] = entries! {
     c"weight_copy": weights::to_copy, weights::copy, weights::view, weights::copy_size;
     c"weight_place": weights::to_place, weights::place, weights::experts, weights::copy_size;
     c"weight_shard": weights::to_shard, weights::shard, weights::view, weights::shard_size;
-    c"matmul": products::matmul, mxp_matmul, mxp_matmul_solver, mxp_matmul_workspace;
-    c"gemm": products::gemm, mxp_gemm, mxp_gemm_solver, mxp_gemm_workspace;
-    c"grouped_gemm": products::grouped, mxp_grouped_gemm, mxp_grouped_gemm_solver, mxp_grouped_gemm_workspace;
+    c"matmul": matmul::matmul, mxp_matmul, mxp_matmul_solver, mxp_matmul_workspace;
+    c"gemm": matmul::gemm, mxp_gemm, mxp_gemm_solver, mxp_gemm_workspace;
+    c"grouped_gemm": matmul::grouped, mxp_grouped_gemm, mxp_grouped_gemm_solver, mxp_grouped_gemm_workspace;
     c"causal_dot_product": sequences::causal,
         mxp_causal_dot_product, mxp_causal_dot_product_solver, mxp_causal_dot_product_workspace;
     c"causal_dot_product_backward": sequences::causal_backward, mxp_causal_dot_product_backward,

@@ -202,7 +202,7 @@ pub fn attention(g: &mut Draw) -> *mut Attention {
     }
     let lengths = [if packed { a.batch.min(1) } else { a.batch }, a.q_heads, a.q_length];
     (a.scale, (a.q, a.q_strides)) = (g.maybe(|g| g.host(scale)), g.tensor("q", dtype, a.head_dim, lengths));
-    // Small buffers can still ask for a vast product.
+    // Small buffers can still ask for vast work.
     if times([times(lengths), keys, a.head_dim.max(16)]) < 1 << 29 {
         (a.out, a.out_strides) =
             g.tensor("out", if a.out_dtype == 0 { dtype } else { a.out_dtype }, a.head_dim, lengths);

@@ -103,12 +103,12 @@ pub fn softmax(scores: impl Iterator<Item = f64> + Clone, sink: f64) -> Softmax 
     Softmax { largest, inverse_sum: sum.recip(), log_sum_exp: largest + sum.ln(), probabilities }
 }
 
-/// The sum of `weight(probability * kept) * value`.
-pub fn weighted(keys: &[Seen], softmax: &Softmax, dim: usize, weight: impl Fn(f64) -> f64) -> Vec<f64> {
+/// P V, where P is `round(probability * kept)`.
+pub fn p_times_v(keys: &[Seen], softmax: &Softmax, dim: usize, round: impl Fn(f64) -> f64) -> Vec<f64> {
     let mut sums = vec![0.0; dim];
     for (key, probability) in keys.iter().zip(&softmax.probabilities) {
-        let weight = weight(probability * key.kept);
-        sums.iter_mut().zip(key.value).for_each(|(sum, value)| *sum += weight * value);
+        let p = round(probability * key.kept);
+        sums.iter_mut().zip(key.value).for_each(|(sum, value)| *sum += p * value);
     }
     sums
 }

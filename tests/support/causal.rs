@@ -254,7 +254,7 @@ impl Causal {
         expected
     }
 
-    /// A 16-bit output's L2 error is within 3 times that of rounding the exact result. The others are held to their sums' type.
+    /// A 16-bit output's L2 error is within 3 times that of rounding the exact result. The others are held to the accumulator's type.
     #[track_caller]
     pub fn compare(&self, solver: &str, actual: &Outputs, expected: &Outputs) {
         let norm = |values: &mut dyn Iterator<Item = f64>| values.map(|x| x * x).sum::<f64>().sqrt();
@@ -263,7 +263,7 @@ impl Causal {
             let float = if name.contains("state") || name.contains("sums") { self.real() } else { self.float };
             let errors = || actual.iter().zip(expected).map(|(a, b)| (a - b).abs());
             // The normalized form's gradients of q and k are differences of terms of about value_dim / key_dim. Their size counts
-            // where the output is as precise as the sums, and where they cancel entirely: with one key, or keys of one value.
+            // where the output is as precise as the accumulator, and where the terms cancel entirely: with one key, or keys of one value.
             let keys = |s: usize| {
                 self.key_lengths.as_ref().map_or(self.lengths[s], |keys| self.lengths[s].min(keys[s] as usize))
             };

@@ -12,7 +12,7 @@ use std::ptr::{null, null_mut};
 pub enum Groups {
     Batch(usize),
     Rows(Vec<i32>),
-    Depth(Vec<i32>),
+    K(Vec<i32>),
     /// Each group's m, n and k.
     List(Vec<[usize; 3]>),
 }
@@ -73,13 +73,13 @@ pub struct Call {
 /// An element's place in the output, its exact value, and the sizes of its products and of its other terms.
 type Expected = (usize, f64, f64, f64);
 
-/// A group's place: which matrices it uses, and which of their rows and depths.
-struct Share {
+/// A group's place: which matrices it uses, and which of their rows and which range of K.
+struct GroupRange {
     a: usize,
     b: usize,
     d: usize,
     rows: Range<usize>,
-    depths: Range<usize>,
+    k_range: Range<usize>,
 }
 
 impl Stack {
@@ -195,25 +195,25 @@ impl Gemm {
     fn sizes(&self) -> Vec<[usize; 3]> {
         match &self.groups {
             Groups::Batch(count) => vec![self.shape; *count],
-            Groups::Rows(ends) | Groups::Depth(ends) => vec![self.shape; ends.len()],
+            Groups::Rows(ends) | Groups::K(ends) => vec![self.shape; ends.len()],
             Groups::List(sizes) => sizes.clone(),
         }
     }
 
-    fn shares(&self) -> Vec<Share> {
+    fn group_ranges(&self) -> Vec<GroupRange> {
         let mut start = 0;
-        let share = |(g, [m, _, k]): (usize, [usize; 3])| {
+        let group = |(g, [m, _, k]): (usize, [usize; 3])| {
             let mut up_to = |ends: &[i32], total| {
                 let end = (ends[g].max(0) as usize).clamp(start, total);
                 std::mem::replace(&mut start, end)..end
             };
             match &self.groups {
-                Groups::Rows(ends) => Share { a: 0, b: g, d: 0, rows: up_to(ends, m), depths: 0..k },
-                Groups::Depth(ends) => Share { a: 0, b: 0, d: g, rows: 0..m, depths: up_to(ends, k) },
-                _ => Share { a: g, b: g, d: g, rows: 0..m, depths: 0..k },
+                Groups::Rows(ends) => GroupRange { a: 0, b: g, d: 0, rows: up_to(ends, m), k_range: 0..k },
+                Groups::K(ends) => GroupRange { a: 0, b: 0, d: g, rows: 0..m, k_range: up_to(ends, k) },
+                _ => GroupRange { a: g, b: g, d: g, rows: 0..m, k_range: 0..k },
             }
         };
-        self.sizes().into_iter().enumerate().map(share).collect()
+        self.sizes().into_iter().enumerate().map(group).collect()
     }
 
     fn scalars_of(&self, group: usize) -> [f32; 2] {
@@ -223,7 +223,7 @@ impl Gemm {
 
     pub fn inputs(&self) -> Inputs {
         let (sizes, one) = (self.sizes(), [self.shape]);
-        let (rows, depth) = (matches!(self.groups, Groups::Rows(_)), matches!(self.groups, Groups::Depth(_)));
+        let (by_rows, by_k) = (matches!(self.groups, Groups::Rows(_)), matches!(self.groups, Groups::K(_)));
         let of = |shared: bool| if shared { &one[..] } else { &sizes[..] }.iter();
         let scales = |side: usize| {
             let blocks = |size: &[usize; 3]| [size[side].div_ceil([1, 128][side]), size[2].div_ceil(128)];
@@ -232,13 +232,13 @@ impl Gemm {
             stack.0.iter_mut().flat_map(|(_, values)| values).for_each(|scale| *scale = scale.exp2() / 2.0);
             stack
         };
-        let mut c = Stack::random(self.c.unwrap_or(self.d), of(rows).map(|&[m, n, _]| [m, n]), 3);
-        for (g, share) in self.shares().iter().enumerate().filter(|(g, _)| self.scalars_of(*g)[1] == 0.0) {
-            c.0[share.d].1[share.rows.start * sizes[g][1]..share.rows.end * sizes[g][1]].fill(f32::NAN);
+        let mut c = Stack::random(self.c.unwrap_or(self.d), of(by_rows).map(|&[m, n, _]| [m, n]), 3);
+        for (g, group) in self.group_ranges().iter().enumerate().filter(|(g, _)| self.scalars_of(*g)[1] == 0.0) {
+            c.0[group.d].1[group.rows.start * sizes[g][1]..group.rows.end * sizes[g][1]].fill(f32::NAN);
         }
         Inputs {
-            a: Stack::random(self.input, of(rows || depth).map(|&[m, _, k]| [m, k]), 1),
-            b: Stack::random(self.input, of(depth).map(|&[_, n, k]| [n, k]), 2),
+            a: Stack::random(self.input, of(by_rows || by_k).map(|&[m, _, k]| [m, k]), 1),
+            b: Stack::random(self.input, of(by_k).map(|&[_, n, k]| [n, k]), 2),
             c,
             bias: Stack::random(self.bias.unwrap_or(self.d), of(false).map(|&[_, n, _]| [1, n]), 4),
             scales: [0, 1].map(scales),
@@ -317,7 +317,7 @@ impl Gemm {
         let (grouping, sizes) = match &self.groups {
             Groups::Batch(_) => (0, Buffer::of(backend, &sizes)),
             Groups::Rows(ends) => (MXP_GROUPING_ROWS, Buffer::of(backend, ends)),
-            Groups::Depth(ends) => (MXP_GROUPING_K, Buffer::of(backend, ends)),
+            Groups::K(ends) => (MXP_GROUPING_K, Buffer::of(backend, ends)),
             Groups::List(sizes) => (MXP_GROUPING_LIST, Buffer::of(backend, sizes)),
         };
         let grouped = (grouping != 0).then(|| mxp_grouped_gemm_args {
@@ -346,15 +346,15 @@ impl Gemm {
         call
     }
 
-    /// A very large product is sampled, at a stride that reaches every row and column.
+    /// A very large output is sampled, at a stride that reaches every row and column.
     fn expected(&self, inputs: &Inputs) -> Vec<Expected> {
-        let (sizes, shares, mut expected) = (self.sizes(), self.shares(), Vec::new());
+        let (sizes, ranges, mut expected) = (self.sizes(), self.group_ranges(), Vec::new());
         let starts: Vec<usize> =
             inputs.c.0.iter().scan(0, |at, (_, c)| Some(std::mem::replace(at, *at + c.len()))).collect();
         let work: usize =
-            shares.iter().zip(&sizes).map(|(share, size)| share.rows.len() * size[1] * share.depths.len()).sum();
+            ranges.iter().zip(&sizes).map(|(group, size)| group.rows.len() * size[1] * group.k_range.len()).sum();
         let stride = [1, 11, 41, 211].into_iter().find(|stride| work / stride < 1 << 24).unwrap_or(1009);
-        for (g, Share { a, b, d, rows, depths }) in shares.iter().enumerate() {
+        for (g, GroupRange { a, b, d, rows, k_range }) in ranges.iter().enumerate() {
             let (n, [alpha, beta]) = (sizes[g][1], self.scalars_of(g).map(f64::from));
             let scale = |side: usize, line: usize, block: usize| match self.scaling {
                 0 => 1.0,
@@ -363,8 +363,8 @@ impl Gemm {
             };
             for i in (rows.start * n..rows.end * n).step_by(stride) {
                 let (mut sum, mut products) = (0.0, 0.0);
-                for block in (depths.start / 128..depths.end.div_ceil(128)).filter(|_| !depths.is_empty()) {
-                    let part = depths.start.max(128 * block)..depths.end.min(128 * block + 128);
+                for block in (k_range.start / 128..k_range.end.div_ceil(128)).filter(|_| !k_range.is_empty()) {
+                    let part = k_range.start.max(128 * block)..k_range.end.min(128 * block + 128);
                     let dot = reference::dot(&inputs.a.row(*a, i / n)[part.clone()], &inputs.b.row(*b, i % n)[part]);
                     let factor = alpha * scale(0, i / n, block) * scale(1, i % n / 128, block);
                     (sum, products) = (sum + factor * dot.sum, products + factor.abs() * dot.magnitudes);
@@ -376,7 +376,7 @@ impl Gemm {
             }
         }
         if let (Groups::Rows(_), [m, n, _]) = (&self.groups, self.shape) {
-            expected.extend((shares.last().map_or(0, |share| share.rows.end) * n..m * n).map(|i| (i, 0.0, 0.0, 0.0)));
+            expected.extend((ranges.last().map_or(0, |group| group.rows.end) * n..m * n).map(|i| (i, 0.0, 0.0, 0.0)));
         }
         expected
     }

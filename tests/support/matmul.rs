@@ -110,7 +110,7 @@ impl Setup {
             let rounded = self.x.roundoff() * alpha.abs() * (3.0 * dot.magnitudes).min(6.0 * dot.squares.sqrt());
             Expected { index: i, value, bounds: [plain, plain + rounded] }
         };
-        // A very large product is sampled, at a stride that reaches every row and token.
+        // A very large output is sampled, at a stride that reaches every row and token.
         let stride = if self.m * n * k > 1 << 26 { 41 } else { 1 };
         (0..self.m * n).step_by(stride).map(element).collect()
     }

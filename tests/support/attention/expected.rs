@@ -1,7 +1,7 @@
 //! What an attention problem should give, and the rules of accuracy.
 
 use super::{DROPOUT_KEY, Inputs, Outcome, Setup};
-use crate::reference::attention::{Seen, Type, random_word, softmax, weighted};
+use crate::reference::attention::{Seen, Type, p_times_v, random_word, softmax};
 use mixprec::*;
 
 const ROUNDOFF: f64 = 1.0 / (1 << 24) as f64;
@@ -79,17 +79,17 @@ impl Row {
             (softmax(seen.iter().map(|key| key.score), sink), setup.dtype, descale_s * descale_v * v_scale);
         let (strict, value_size) = (setup.mode == MXP_FP8_MODE_STRICT, (sizes[1] * factor * scale_o).abs());
         let sums =
-            weighted(&seen, &exact, dim, |p| factor * if strict { dtype.round(p * scale_s) } else { p * scale_s });
+            p_times_v(&seen, &exact, dim, |p| factor * if strict { dtype.round(p * scale_s) } else { p * scale_s });
         let finish = |sums: &[f64]| sums.iter().map(|sum| setup.out.round(sum * scale_o)).collect::<Vec<_>>();
         let rival = match setup.mode {
             MXP_FP8_MODE_STRICT => Vec::new(),
-            MXP_FP8_MODE_FAST => finish(&weighted(&seen, &exact, dim, |p| factor * dtype.round(p * scale_s))),
-            _ => finish(&weighted(&seen, &softmax(seen.iter().map(|key| dtype.round(key.score)), sink), dim, |p| {
+            MXP_FP8_MODE_FAST => finish(&p_times_v(&seen, &exact, dim, |p| factor * dtype.round(p * scale_s))),
+            _ => finish(&p_times_v(&seen, &softmax(seen.iter().map(|key| dtype.round(key.score)), sink), dim, |p| {
                 factor * dtype.round(p)
             })),
         };
         let terms = scale.abs() * sizes[0] * q.iter().map(|q| q.abs()).sum::<f64>();
-        // FP8 tensor cores keep about 14 bits of a sum.
+        // An FP8 MMA keeps about 14 bits of its accumulator.
         let summing = if setup.mode == MXP_FP8_MODE_FAST { 1.0 / 8192.0 } else { 4.0 * (dim as f64).sqrt() * ROUNDOFF };
         let score_slack =
             summing * terms + 8.0 * ROUNDOFF * (1.0 + if seen.is_empty() { 0.0 } else { exact.largest.abs() });

@@ -1,4 +1,4 @@
-//! Random matrix products.
+//! Random calls to matmul, GEMM and grouped GEMM.
 
 use super::draw::{Draw, FLOATS, blocks};
 use super::weights::{QUANTIZED, columns, describe, fill, widen};
