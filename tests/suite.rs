@@ -31,36 +31,52 @@ mod process;
 mod refusals;
 mod rotary;
 mod routing;
+mod solvers;
 mod threads;
 mod weights;
 
 use libtest_mimic::{Arguments, Trial};
-use std::sync::RwLock;
-use support::{Backend, Case, Runs};
+use std::collections::HashSet;
+use std::process::ExitCode;
+use support::{Case, Side};
 
-/// Held by each GPU case: in common, or by one that has the whole GPU.
-static GPU: RwLock<()> = RwLock::new(());
-
-fn trials(case: Case, has_gpu: bool) -> Vec<Trial> {
-    let sides = [("cpu", false, case.runs != Runs::Gpu), ("gpu", true, case.runs != Runs::Cpu)];
-    let trial = |(side, gpu, _)| {
-        let name = format!("{}::{side}", case.name.trim_start_matches("suite::"));
-        let skipped = (gpu && !has_gpu) || (case.heavy && support::under_sanitizer());
-        let trial = Trial::test(name.clone(), move || {
-            let _turn = gpu.then(|| if case.whole_gpu { Ok(GPU.write()) } else { Err(GPU.read()) });
-            if !case.alone || support::is_fresh_process(&name) {
-                (case.body)(&if gpu { Backend::gpu() } else { Backend::CPU });
-            }
-            Ok(())
-        });
-        trial.with_ignored_flag(skipped)
+fn trial(case: Case, side: Side, has_gpu: bool) -> Trial {
+    let skipped = (side == Side::Gpu && !has_gpu) || (case.heavy && support::under_sanitizer());
+    let run = move || {
+        case.run(side);
+        Ok(())
     };
-    sides.into_iter().filter(|(.., wanted)| *wanted).map(trial).collect()
+    Trial::test(case.test_name(side), run).with_ignored_flag(skipped)
 }
 
-fn main() -> std::process::ExitCode {
-    let has_gpu = unsafe { mixprec::mxp_device_count(&mut 0) } == mixprec::MXP_OK;
-    assert!(has_gpu || std::env::var_os("MIXPREC_REQUIRE_GPU").is_none(), "{}", support::last_error());
+fn has_gpu() -> bool {
+    // A CPU case's child must not start the driver: that takes GPU memory, which another case may be measuring.
+    if let Some(test) = support::child_test() {
+        return test.ends_with("::gpu");
+    }
+    let found = unsafe { mixprec::mxp_device_count(&mut 0) } == mixprec::MXP_OK;
+    assert!(found || std::env::var_os("MIXPREC_REQUIRE_GPU").is_none(), "{}", support::last_error());
+    found
+}
+
+/// Fails if a solver never ran. It leaves out those whose family had a case filtered out or ignored on that side.
+fn check_solvers(incomplete: &HashSet<(&str, Side)>) -> ExitCode {
+    let mut verdicts = Vec::new();
+    for entry in random::ENTRIES {
+        for side in [Side::Cpu, Side::Gpu] {
+            if !incomplete.contains(&(support::solvers::family_of(entry.name), side)) {
+                verdicts.extend(support::solvers::verdicts(entry.name, side));
+            }
+        }
+    }
+    let failures: Vec<_> = verdicts.iter().filter_map(|verdict| verdict.as_ref().err()).collect();
+    failures.iter().for_each(|failure| println!("FAILED: {failure}"));
+    println!("solvers: {} ran of the {} that these cases must run", verdicts.len() - failures.len(), verdicts.len());
+    if failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn main() -> ExitCode {
+    let has_gpu = has_gpu();
     let families = [
         adam::cases,
         attention::cases,
@@ -82,9 +98,24 @@ fn main() -> std::process::ExitCode {
         refusals::cases,
         rotary::cases,
         routing::cases,
+        solvers::cases,
         threads::cases,
         weights::cases,
     ];
-    let trials = families.iter().flat_map(|cases| cases()).flat_map(|case| trials(case, has_gpu)).collect();
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    let arguments = Arguments::from_args();
+    let (mut trials, mut incomplete) = (Vec::new(), HashSet::new());
+    for case in families.iter().flat_map(|cases| cases()) {
+        for &side in case.sides {
+            let trial = trial(case, side, has_gpu);
+            if arguments.is_filtered_out(&trial) || arguments.is_ignored(&trial) {
+                incomplete.insert((case.family(), side));
+            }
+            trials.push(trial);
+        }
+    }
+    let conclusion = libtest_mimic::run(&arguments, trials);
+    if conclusion.has_failed() || arguments.list || support::child_test().is_some() {
+        return conclusion.exit_code();
+    }
+    check_solvers(&incomplete)
 }

@@ -110,7 +110,7 @@ impl Setup {
             let rounded = self.x.roundoff() * alpha.abs() * (3.0 * dot.magnitudes).min(6.0 * dot.squares.sqrt());
             Expected { index: i, value, bounds: [plain, plain + rounded] }
         };
-        // A very large product is sampled, at a stride that reaches every row and token.
+        // A very large output is sampled, at a stride that reaches every row and token.
         let stride = if self.m * n * k > 1 << 26 { 41 } else { 1 };
         (0..self.m * n).step_by(stride).map(element).collect()
     }
@@ -206,7 +206,7 @@ impl Setup {
                 solver,
                 ..matmul_args(&x, self.x, m, &products)
             };
-            if !ran(unsafe { mxp_matmul(&args, backend.stream) }, solver) {
+            if !ran(c"matmul", unsafe { mxp_matmul(&args, backend.stream) }, solver) {
                 assert!(self.c_is_y || ys.iter().all(|y| y.buffer.is_untouched()));
                 continue;
             }
