@@ -25,6 +25,8 @@ RELEASE := target/release
 PROGRAMS := $(patsubst %.c,target/c/%,$(wildcard examples/*.c benches/*.c))
 C_SOURCES := $(shell find cuda examples benches scripts tests -name node_modules -prune -o -path tests/abi/frozen -prune -o \
     -regextype posix-extended -regex '.*\.(c|h|cpp|hpp|cu|cuh)' -print)
+# No `mod` line that `cargo fmt` can see leads to these.
+UNLISTED_RUST := tests/packaging/app.rs $(wildcard src/format/*.rs)
 JAVASCRIPT := examples/dlopen/node
 LLAMA := examples/llama/Makefile
 LINTERS := .tools/lint
@@ -44,11 +46,13 @@ endif
 
 # Shared by every Cargo profile and by clippy, so that a kernel is compiled once.
 export MIXPREC_KERNEL_CACHE ?= $(CURDIR)/target/kernels
+# Gives the build script a way round Cargo to standard error, for a line per kernel file.
+PROGRESS := MIXPREC_PROGRESS_FD=9 9>&2
 
 .PHONY: library programs engine demo chat install dist test test-clients lint format header freeze hashes plans bundle clean
 
 library: $(TOOLCHAIN)
-	$(CARGO) build --release --locked $(FEATURES)
+	$(PROGRESS) $(CARGO) build --release --locked $(FEATURES)
 	ln -sf libmixprec.so $(RELEASE)/libmixprec.so.1
 
 $(FETCHED_NVCC):
@@ -103,8 +107,8 @@ $(JAVASCRIPT)/node_modules/.package-lock.json: $(JAVASCRIPT)/package-lock.json
 
 lint: $(TOOLCHAIN) $(LINTERS)/installed
 	$(CARGO) fmt --all --check
-	rustfmt --edition 2024 --check tests/packaging/app.rs
-	$(CARGO) clippy --release --locked --workspace --all-targets -- -D warnings
+	rustfmt --edition 2024 --check $(UNLISTED_RUST)
+	$(PROGRESS) $(CARGO) clippy --release --locked --workspace --all-targets -- -D warnings
 	$(CARGO) clippy --release --locked --no-default-features -- -D warnings
 	$(LINTERS)/clang_format/data/bin/clang-format --dry-run --Werror $(C_SOURCES)
 	$(LINTERS)/bin/ruff check
@@ -114,7 +118,7 @@ lint: $(TOOLCHAIN) $(LINTERS)/installed
 
 format: $(LINTERS)/installed
 	$(CARGO) fmt --all
-	rustfmt --edition 2024 tests/packaging/app.rs
+	rustfmt --edition 2024 $(UNLISTED_RUST)
 	$(LINTERS)/clang_format/data/bin/clang-format -i $(C_SOURCES)
 	$(LINTERS)/bin/ruff format
 	$(BIOME)
@@ -129,7 +133,7 @@ $(CUOBJDUMP):
 	@$(PYTHON) scripts/fetch.py $@ 'nvidia-cuda-cuobjdump==13.2.*'
 
 hashes: $(TOOLCHAIN) $(CUOBJDUMP)
-	@$(CARGO) check --release --locked --message-format=json-render-diagnostics | \
+	@$(PROGRESS) $(CARGO) check --release --locked --message-format=json-render-diagnostics | \
 	    $(PYTHON) scripts/machine_code.py $(CUOBJDUMP) $(SINCE)
 
 # Only the record goes to standard output.

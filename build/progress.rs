@@ -1,9 +1,10 @@
 //! Says which kernel file is being compiled. Cargo holds back all that a build script prints, so the lines go to the
-//! file that `MIXPREC_PROGRESS` names, or else to the terminal.
+//! inherited file descriptor that `MIXPREC_PROGRESS_FD` names, or else to the terminal.
 
 use std::env;
 use std::fs::File;
 use std::io::Write;
+use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -16,8 +17,12 @@ pub struct Progress {
 impl Progress {
     pub fn start(total: usize) -> Self {
         // Not a `setting`: where the lines go is no reason to build again.
-        let path = env::var_os("MIXPREC_PROGRESS").unwrap_or("/dev/tty".into());
-        Self { output: File::options().append(true).open(path).ok(), started: AtomicUsize::new(0), total }
+        let output = match env::var("MIXPREC_PROGRESS_FD").ok().and_then(|number| number.parse::<u16>().ok()) {
+            // SAFETY: whoever set the variable left that descriptor open, and it is only duplicated.
+            Some(number) => unsafe { BorrowedFd::borrow_raw(number.into()) }.try_clone_to_owned().map(File::from),
+            None => File::options().write(true).open("/dev/tty"),
+        };
+        Self { output: output.ok(), started: AtomicUsize::new(0), total }
     }
 
     pub fn report(&self, source: &Path) {
