@@ -29,6 +29,7 @@ mod matmul;
 mod norms;
 mod process;
 mod refusals;
+mod registry;
 mod rotary;
 mod routing;
 mod solvers;
@@ -96,6 +97,7 @@ fn main() -> ExitCode {
         norms::cases,
         process::cases,
         refusals::cases,
+        registry::cases,
         rotary::cases,
         routing::cases,
         solvers::cases,

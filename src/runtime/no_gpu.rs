@@ -31,7 +31,7 @@ pub enum Queue {}
 
 impl Queue {
     /// # Safety
-    /// This and the other `unsafe` methods need nothing. They have the real queue's signatures.
+    /// As for the real queue's.
     pub unsafe fn enter(_stream: *mut c_void, _buffers: &[*const u8]) -> Result<Self> {
         Err(absent())
     }
@@ -47,6 +47,8 @@ impl Queue {
     pub fn check_span(&self, _user: User, _span: Span) -> Result<()> {
         match *self {}
     }
+    /// # Safety
+    /// As for the real queue's.
     pub unsafe fn copy_and_wait(&self, _rows: Copy2d) -> Result<()> {
         match *self {}
     }
@@ -56,15 +58,21 @@ impl Queue {
     pub fn synchronize(&self) -> Result<()> {
         match *self {}
     }
+    /// # Safety
+    /// As for the real queue's.
     pub unsafe fn destroy(self) -> Result<()> {
         match self {}
     }
     pub fn allocate(&self, _bytes: usize) -> Result<*mut u8> {
         match *self {}
     }
+    /// # Safety
+    /// As for the real queue's.
     pub unsafe fn free(&self, _memory: *mut u8) -> Result<()> {
         match *self {}
     }
+    /// # Safety
+    /// As for the real queue's.
     pub unsafe fn copy(&self, _rows: Copy2d) -> Result<()> {
         match *self {}
     }

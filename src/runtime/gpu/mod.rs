@@ -23,7 +23,7 @@ mod toolkit {
 
 /// Each embedded image's entry points, listed by the build script.
 pub mod images {
-    use super::image::{Aligned, EntryPoint, Image};
+    use crate::runtime::gpu::image::{Aligned, EntryPoint, Image};
 
     include!(concat!(env!("OUT_DIR"), "/images.rs"));
 }
