@@ -175,7 +175,11 @@ __device__ __forceinline__ void load_as_f32(const T *from, float (&values)[N]) {
 
 template <class T, int N>
 __device__ __forceinline__ void store_from_f32(T *to, const float (&values)[N]) {
-  Vec<T, N>::generate([&](int i) { return values[i]; }).store_aligned(to);
+  if constexpr (N == kVecSize<T>) {
+    ptx::st_global_v4(to, pack_vec<T>(values));
+  } else {
+    Vec<T, N>::generate([&](int i) { return values[i]; }).store_aligned(to);
+  }
 }
 
 }  // namespace mxp
