@@ -1,0 +1,75 @@
+"""The manual's C blocks. Each is a whole translation unit, which must compile and link as a reader would paste it."""
+
+import re
+
+import pytest
+
+from built import LIBRARY, ROOT
+from support import STRICT_C, need, run
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+# The calls that each page's blocks must show, in their general or a typed form. The first block shows the first.
+CALLS = {
+    "README.md": ["matmul"],
+    "docs/attention.md": ["attention"],
+    "docs/calls.md": ["gemm"],
+    "docs/causal.md": ["causal_dot_product"],
+    "docs/checkpoints.md": ["checkpoint_open", "checkpoint_get"],
+    "docs/decoder.md": ["add_rms_norm", "grad_norm", "adam"],
+    "docs/gemm.md": ["gemm", "grouped_gemm"],
+    "docs/matmul.md": ["matmul"],
+    "docs/weights.md": ["quantize", "dequantize"],
+}
+COMPILERS = {
+    "c": ["cc", *STRICT_C],
+    "c++": ["c++", "-std=c++17", "-Wall", "-Wextra", "-pedantic", "-Werror"],
+}
+
+
+def c_blocks(page):
+    """Each block's first line number and its text."""
+    text = page.read_text()
+    blocks = re.finditer(r"^ *```c\n(.*?)^ *```$", text, re.MULTILINE | re.DOTALL)
+    return [(text.count("\n", 0, block.start(1)) + 1, block[1]) for block in blocks]
+
+
+def every_block():
+    for page in PAGES:
+        for line, code in c_blocks(page):
+            name = page.relative_to(ROOT)
+            # The compiler's messages then point into the page.
+            yield pytest.param(f'#line {line} "{name}"\n{code}', id=f"{name}:{line}")
+
+
+def calls(code, operation):
+    """An operation's initializer and its queries do not count."""
+    return re.search(rf"\bmxp_{operation}(_(f32|f16|bf16)\w*)?\(", code)
+
+
+@pytest.mark.parametrize("language", COMPILERS)
+@pytest.mark.parametrize("code", list(every_block()))
+def test_a_block_compiles_and_links(code, language, tmp_path):
+    compiler = COMPILERS[language]
+    need(compiler[0])
+    source, output = tmp_path / "block", tmp_path / "linked"
+    source.write_text(code)
+    is_program = "int main(" in code
+    kind = [] if is_program else ["-shared", "-fPIC", "-Wl,--no-undefined"]
+    flags = ["-O2", "-Wconversion", "-Wshadow", "-Iinclude", *kind]
+    run(*compiler, *flags, "-x", language, source, "-x", "none", LIBRARY, "-o", output)
+    if is_program:
+        run(output, LD_LIBRARY_PATH=LIBRARY.parent)
+
+
+@pytest.mark.parametrize("page", CALLS)
+def test_a_page_shows_its_calls(page):
+    blocks = [code for _, code in c_blocks(ROOT / page)]
+    assert blocks and calls(blocks[0], CALLS[page][0]), f"{page} must open with a call to mxp_{CALLS[page][0]}"
+    missing = [operation for operation in CALLS[page] if not calls("".join(blocks), operation)]
+    assert not missing, f"{page} shows no call to: {missing}"
+
+
+def test_every_page_with_solvers_is_listed():
+    """So that a new operation's page cannot go without a call."""
+    with_solvers = {str(page.relative_to(ROOT)) for page in PAGES if re.search(r"^\| Solver \|", page.read_text(), re.M)}
+    assert with_solvers <= CALLS.keys()
