@@ -71,5 +71,7 @@ def test_a_page_shows_its_calls(page):
 
 def test_every_page_with_solvers_is_listed():
     """So that a new operation's page cannot go without a call."""
-    with_solvers = {str(page.relative_to(ROOT)) for page in PAGES if re.search(r"^\| Solver \|", page.read_text(), re.M)}
+    with_solvers = {
+        str(page.relative_to(ROOT)) for page in PAGES if re.search(r"^\| Solver \|", page.read_text(), re.M)
+    }
     assert with_solvers <= CALLS.keys()
