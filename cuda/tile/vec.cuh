@@ -67,17 +67,6 @@ struct Vec {
     return {*reinterpret_cast<const Storage *>(from)};
   }
 
-  // The same by `ld.global`, which the compiler can neither split nor reorder.
-  static __device__ __forceinline__ Vec load_global(const T *from) {
-    if constexpr (kBytes == 16) {
-      return {ptx::ld_global_v4(from)};
-    } else {
-      uint32_t words[2];
-      ptx::ld_global_or_zero(words, from, true);
-      return {{words[0], words[1]}};
-    }
-  }
-
   // The first `count` values at `from`, if there are any, and then zeros.
   static __device__ __forceinline__ Vec load(const T *from, int count) {
     if (is_aligned(from, count)) return load_aligned(from);
@@ -165,17 +154,29 @@ struct Vec {
   }
 };
 
-// An aligned `Vec<T, N>` in global memory, to and from f32.
-template <class T, int N>
-__device__ __forceinline__ void load_as_f32(const T *from, float (&values)[N]) {
-  const Vec<T, N> vec = Vec<T, N>::load_global(from);
-#pragma unroll
-  for (int i = 0; i < N; ++i) values[i] = vec.real(i);
+// An aligned `Vec<T, 4>` in global memory, to and from f32, by one instruction that the compiler cannot split.
+template <class T>
+__device__ __forceinline__ void load_as_f32(const T *from, float (&values)[4]) {
+  if constexpr (sizeof(T) == 4) {
+    unpack_vec<T>(ptx::ld_global_v4(from), values);
+  } else {
+    uint32_t words[2];
+    ptx::ld_global_or_zero(words, from, true);
+    const float2 low = unpack<T>(words[0]), high = unpack<T>(words[1]);
+    values[0] = low.x;
+    values[1] = low.y;
+    values[2] = high.x;
+    values[3] = high.y;
+  }
 }
 
-template <class T, int N>
-__device__ __forceinline__ void store_from_f32(T *to, const float (&values)[N]) {
-  Vec<T, N>::generate([&](int i) { return values[i]; }).store_aligned(to);
+template <class T>
+__device__ __forceinline__ void store_from_f32(T *to, const float (&values)[4]) {
+  if constexpr (sizeof(T) == 4) {
+    ptx::st_global_v4(to, pack_vec<T>(values));
+  } else {
+    ptx::st_global_v2(to, {pack<T>(values[0], values[1]), pack<T>(values[2], values[3])});
+  }
 }
 
 }  // namespace mxp
