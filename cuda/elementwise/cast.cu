@@ -1,5 +1,7 @@
-// y = x * scale, from any type to any other, in f32, or in f64 if either is that. There is a kernel for each pair of
-// sizes. Memory bounds the speed.
+// y = x * scale, from any type to any other, in f32, or in f64 if either is that.
+//
+// There is a kernel for each pair of sizes, which learns the types at run time. Threads walk the rows as in
+// tile/rows.cuh. Bound by memory bandwidth.
 
 #include "params/elementwise.h"
 #include "tile/encodings.cuh"
@@ -9,26 +11,27 @@ namespace mxp {
 
 template <class From, class To>
 __device__ __forceinline__ void cast(const CastParams &p, Tile tile) {
-  // Runs of 16 bytes would make the code for two 8-bit types twice as long.
-  constexpr int kWidest = sizeof(From) > sizeof(To) ? sizeof(From) : sizeof(To), N = kWidest == 1 ? 8 : 16 / kWidest;
+  // Vectors of 16 bytes would make the code for two 8-bit types twice as long.
+  constexpr int kWidest = sizeof(From) > sizeof(To) ? sizeof(From) : sizeof(To);
+  constexpr int N = kWidest == 1 ? 8 : 16 / kWidest;
   using Real = std::conditional_t<kWidest == 8, f64, f32>;
-  const RowSlice<N> lane(p.walk, tile);
+  const RowSlice<N> slice(p.walk, tile);
   ptx::griddepcontrol_wait();
-  auto runs = lane.template load<From>(row_of<From>(p.x, lane.row));
+  auto vecs = slice.template load<From>(row_of<From>(p.x, slice.row));
   const Real scale = p.scale.at ? *p.scale.at : p.scale.value;
-  // Rolled up where the conversions are long.
+  // Not unrolled where the conversions are long. The search keeps the index into `vecs` constant.
 #pragma unroll(sizeof(From) == 1 || sizeof(To) == 1 ? 1 : RUNS_AT_ONCE)
   for (int i = 0; i < RUNS_AT_ONCE; ++i) {
     Real values[N];
-    Vec<From, N> run = runs.at[0];
+    Vec<From, N> vec = vecs.at[0];
 #pragma unroll
     for (int other = 1; other < RUNS_AT_ONCE; ++other) {
-      if (i == other) run = runs.at[other];
+      if (i == other) vec = vecs.at[other];
     }
-    decode(p.from, run, values);
+    decode(p.from, vec, values);
 #pragma unroll
     for (Real &value : values) value *= scale;
-    lane.store(row_of<To>(p.y, lane.row), i, encode<To>(p.to, values));
+    slice.store(row_of<To>(p.y, slice.row), i, encode<To>(p.to, values));
   }
 }
 

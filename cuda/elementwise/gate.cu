@@ -1,4 +1,6 @@
-// out = silu(gate) * up, or gpt-oss's clamped variant on interleaved columns. Memory bounds the speed.
+// SwiGLU: out = silu(gate) * up, or gpt-oss's clamped variant on interleaved columns.
+//
+// Threads walk `out` as in tile/rows.cuh. Bound by memory bandwidth.
 
 #include "params/elementwise.h"
 #include "tile/rows.cuh"
@@ -14,12 +16,12 @@ __device__ __forceinline__ RealOf<T> sigmoid_for(RealOf<T> x) {
 
 template <class T>
 __device__ __forceinline__ void silu(const GateParams &p, Tile tile) {
-  const RowSlice<kVecSize<T>> lane(p.walk, tile);
+  const RowSlice<kVecSize<T>> slice(p.walk, tile);
   ptx::griddepcontrol_wait();
-  const auto gate = lane.template load<T>(row_of<T>(p.gate, lane.row)),
-             up = lane.template load<T>(row_of<T>(p.up, lane.row));
-  lane.store(row_of<T>(p.out, lane.row),
-             [&](int i, int j) { return gate.at[i].real(j) * sigmoid_for<T>(gate.at[i].real(j)) * up.at[i].real(j); });
+  const auto gate = slice.template load<T>(row_of<T>(p.gate, slice.row));
+  const auto up = slice.template load<T>(row_of<T>(p.up, slice.row));
+  slice.store(row_of<T>(p.out, slice.row),
+              [&](int i, int j) { return gate.at[i].real(j) * sigmoid_for<T>(gate.at[i].real(j)) * up.at[i].real(j); });
 }
 
 template <class T>
@@ -27,17 +29,19 @@ __device__ __forceinline__ void gpt_oss(const GateParams &p, Tile tile) {
   using Real = RealOf<T>;
   constexpr int N = kVecSize<T>;
   constexpr Real kLimit = GPT_OSS_LIMIT, kAlpha = GPT_OSS_ALPHA;
-  const RowSlice<N> lane(p.walk, tile);
+  const RowSlice<N> slice(p.walk, tile);
   ptx::griddepcontrol_wait();
   Vec<T> pairs[RUNS_AT_ONCE][2];
 #pragma unroll
   for (int i = 0; i < 2 * RUNS_AT_ONCE; ++i)
-    pairs[i / 2][i % 2] = Vec<T>::load(row_of<T>(p.gate, lane.row) + 2 * (lane.col + i / 2 * lane.step) + i % 2 * N,
-                                       2 * lane.count(i / 2) - i % 2 * N);
-  lane.store(row_of<T>(p.out, lane.row), [&](int i, int j) {
-    const Real gate = pairs[i][2 * j / N].real(2 * j % N), up = pairs[i][2 * j / N].real(2 * j % N + 1);
+    pairs[i / 2][i % 2] = Vec<T>::load(row_of<T>(p.gate, slice.row) + 2 * (slice.col + i / 2 * slice.step) + i % 2 * N,
+                                       2 * slice.count(i / 2) - i % 2 * N);
+  slice.store(row_of<T>(p.out, slice.row), [&](int i, int j) {
+    const Real gate = pairs[i][2 * j / N].real(2 * j % N);
+    const Real up = pairs[i][2 * j / N].real(2 * j % N + 1);
     // Not `fmin`, which would drop a NaN.
-    const Real g = gate > kLimit ? kLimit : gate, u = up > kLimit ? kLimit : up < -kLimit ? -kLimit : up;
+    const Real g = gate > kLimit ? kLimit : gate;
+    const Real u = up > kLimit ? kLimit : up < -kLimit ? -kLimit : up;
     return g * sigmoid_for<T>(kAlpha * g) * (u + 1);
   });
 }

@@ -1,4 +1,6 @@
-// out[i] = table[indices[i]], row by row and bit for bit. A row that the table lacks is zeros. Memory bounds the speed.
+// out[i] = table[indices[i]], row by row and bit for bit. A row that the table lacks is zeros.
+//
+// Threads walk `out` as in tile/rows.cuh. Bound by memory bandwidth.
 
 #include "params/elementwise.h"
 #include "tile/rows.cuh"
@@ -7,14 +9,14 @@ namespace mxp {
 
 template <class Bits>
 __device__ __forceinline__ void gather(const GatherParams &p, Tile tile) {
-  const RowSlice<kVecSize<Bits>> lane(p.walk, tile);
+  const RowSlice<kVecSize<Bits>> slice(p.walk, tile);
   ptx::griddepcontrol_wait();
-  if (lane.cols == 0) return;
-  const int64_t source = p.indices ? p.indices[lane.row] : lane.row;
-  decltype(lane.template load<Bits>(nullptr)) runs;
-  if (source >= 0 && source < p.table_rows) runs = lane.template load<Bits>(row_of<Bits>(p.table, source));
+  if (slice.cols == 0) return;
+  const int64_t source = p.indices ? p.indices[slice.row] : slice.row;
+  typename RowSlice<kVecSize<Bits>>::template Vecs<Bits> vecs;
+  if (source >= 0 && source < p.table_rows) vecs = slice.template load<Bits>(row_of<Bits>(p.table, source));
 #pragma unroll
-  for (int i = 0; i < RUNS_AT_ONCE; ++i) lane.store(row_of<Bits>(p.out, lane.row), i, runs.at[i]);
+  for (int i = 0; i < RUNS_AT_ONCE; ++i) slice.store(row_of<Bits>(p.out, slice.row), i, vecs.at[i]);
 }
 
 #define MXP_DEFINE(bits) \

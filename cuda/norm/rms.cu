@@ -1,7 +1,9 @@
-// y = x * rsqrt(mean(x^2) + eps) * weight, where x may first be added into a residual and replaced by that.
+// RMSNorm, y = x * rsqrt(mean(x^2) + eps) * weight. With a residual, first residual += x, and that takes x's place.
 //
-// A row belongs to one block, whose threads keep its first chunk in registers and read any others twice. Memory bounds
-// the speed.
+// A row belongs to one block (tile/rows.cuh has the layout), whose threads keep its first chunk in registers and read
+// any others twice.
+//
+// Bound by memory bandwidth.
 
 #include "params/norm.h"
 #include "tile/rows.cuh"
@@ -11,17 +13,19 @@ namespace mxp {
 template <class T>
 __device__ __forceinline__ void normalize(const RmsParams &p, Tile tile) {
   using Real = RealOf<T>;
-  using Chunk = RowSlice<kVecSize<T>>;
-  const Chunk first(p.walk, tile);
-  const T *x = row_of<T>(p.x, first.row), *weight = reinterpret_cast<const T *>(p.weight);
-  T *residual = row_of<T>(p.residual, first.row), *y = row_of<T>(p.y, first.row);
+  using Slice = RowSlice<kVecSize<T>>;
+  const Slice first(p.walk, tile);
+  const T *x = row_of<T>(p.x, first.row);
+  const T *weight = reinterpret_cast<const T *>(p.weight);
+  T *residual = row_of<T>(p.residual, first.row);
+  T *y = row_of<T>(p.y, first.row);
   ptx::griddepcontrol_wait();
 
-  // The chunks go from the last to the first, so that it is still there afterwards.
+  // First pass: the sum of squares. It goes from the last chunk to the first, which is then still in registers.
   const int64_t length = int64_t{RUNS_AT_ONCE} * first.step;
-  Chunk chunk = first;
+  Slice chunk = first;
   while (chunk.col + length < chunk.cols) chunk = chunk.next_chunk();
-  typename Chunk::template Vecs<T> values;
+  typename Slice::template Vecs<T> values;
   Real squares = 0;
   for (;; chunk.col -= length) {
     values = chunk.load(x);
@@ -37,14 +41,18 @@ __device__ __forceinline__ void normalize(const RmsParams &p, Tile tile) {
     if (chunk.col == first.col) break;
   }
   const Real scale =
-      rsqrt(row_sum(p.walk.lane_shift, squares) / static_cast<Real>(p.walk.cols) + static_cast<Real>(p.eps));
-  for (values.keep_narrow();;) {
+      rsqrt(row_reduce_sum(p.walk.lane_shift, squares) / static_cast<Real>(p.walk.cols) + static_cast<Real>(p.eps));
+
+  // Second pass: scale and store.
+  values.keep_narrow();
+  for (;;) {
 #pragma unroll
     for (int i = 0; i < RUNS_AT_ONCE; ++i) {
       const Vec<T> weights = weight ? chunk.load(weight, i) : Vec<T>::generate([](int) { return 1.0f; });
       chunk.store(y, i, Vec<T>::generate([&](int j) { return values.at[i].real(j) * scale * weights.real(j); }));
     }
-    if ((chunk = chunk.next_chunk()).col >= chunk.cols) return;
+    chunk = chunk.next_chunk();
+    if (chunk.col >= chunk.cols) return;
     values = chunk.template load<T>(p.residual.base ? residual : x);
   }
 }

@@ -1,33 +1,44 @@
-// An Adam or AdamW step over a list of tensors, and the L2 norm of their gradients.
+// Multi-tensor Adam and AdamW, and the L2 norm of the gradients. With g = grad / grad_scale, at step t:
 //
-// A tile is 2048 values of one tensor, whose types a block learns as it runs. For the step each block takes one; for
-// the norm each takes its share in turn, and leaves a sum in f64, which cannot overflow and so is finite exactly when
-// the gradients are. Memory bounds the speed.
+//     m = beta1 * m + (1 - beta1) * g        v = beta2 * v + (1 - beta2) * g^2
+//     p -= lr * (m / (1 - beta1^t)) / (sqrt(v / (1 - beta2^t)) + eps)
+//
+// Adam first adds weight_decay * p to g, and AdamW adds it to what lr multiplies.
+//
+// A tile is 2048 values of one tensor, whose types are only known at run time. For the step each block takes one tile.
+// For the norm blocks stride over the tiles, and each leaves a sum in f64, which cannot overflow and so is finite
+// exactly when the gradients are.
+//
+// Bound by memory bandwidth.
 
 #include "params/optimizer.h"
 #include "tile/rows.cuh"
 
 namespace mxp {
 
-constexpr int kRuns = OPTIMIZER_TILE / OPTIMIZER_THREADS / 4;
+constexpr int kVecsPerThread = OPTIMIZER_TILE / OPTIMIZER_THREADS / 4;
 
-// Four values of any float type.
-struct Four {
+// The bits of a `Vec<T, 4>` whose T is only known at run time.
+struct AnyVec4 {
   uint4 bits;
 
-  static __device__ __forceinline__ Four load(Precision type, const uint8_t *base, int at, int count) {
+  static __device__ __forceinline__ AnyVec4 load(Precision type, const uint8_t *base, int at, int count) {
     if (type == Precision::F32) return {Vec<f32>::load(reinterpret_cast<const f32 *>(base) + at, count - at).bits};
     const uint2 half = Vec<uint16_t, 4>::load(reinterpret_cast<const uint16_t *>(base) + at, count - at).bits;
     return {{half.x, half.y}};
   }
 
   __device__ __forceinline__ void widen(Precision type, float (&to)[4]) const {
-    const auto from = [&](auto run) {
+    const auto from = [&](auto vec) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i) to[i] = run.real(i);
+      for (int i = 0; i < 4; ++i) to[i] = vec.real(i);
     };
     if (type == Precision::F32) return from(Vec<f32>{bits});
-    type == Precision::F16 ? from(Vec<f16, 4>{{bits.x, bits.y}}) : from(Vec<bf16, 4>{{bits.x, bits.y}});
+    if (type == Precision::F16) {
+      from(Vec<f16, 4>{{bits.x, bits.y}});
+    } else {
+      from(Vec<bf16, 4>{{bits.x, bits.y}});
+    }
   }
 
   static __device__ __forceinline__ void store(Precision type, uint8_t *base, int at, int count,
@@ -40,16 +51,20 @@ struct Four {
   }
 };
 
-// A tile's tensor, and where this thread's runs start in it.
+// A tile's tensor, by binary search, and where this thread's vectors start in it.
 template <class List>
-__device__ __forceinline__ const Tensor &find_tensor(const List &list, int tile, int (&starts)[kRuns]) {
+__device__ __forceinline__ const Tensor &find_tensor(const List &list, int tile, int (&starts)[kVecsPerThread]) {
   int index = 0;
   for (int after = list.count - 1; index < after;) {
     const int middle = (index + after) / 2;
-    list.end_tiles[middle] <= tile ? index = middle + 1 : after = middle;
+    if (list.end_tiles[middle] <= tile) {
+      index = middle + 1;
+    } else {
+      after = middle;
+    }
   }
 #pragma unroll
-  for (int i = 0; i < kRuns; ++i)
+  for (int i = 0; i < kVecsPerThread; ++i)
     starts[i] = (tile - (index > 0 ? list.end_tiles[index - 1] : 0)) * OPTIMIZER_TILE +
                 4 * (i * OPTIMIZER_THREADS + threadIdx.x);
   return list.tensors[index];
@@ -60,57 +75,72 @@ __device__ __forceinline__ float value_of(const Scalar &scalar) { return scalar.
 template <class List>
 __device__ __forceinline__ void step(const List &list) {
   const Settings &s = list.settings;
-  int starts[kRuns];
+  int starts[kVecsPerThread];
   const Tensor &t = find_tensor(list, blockIdx.x, starts);
   ptx::griddepcontrol_wait();
-  Four loaded[kRuns][4];
+
+  // Issue all the loads before anything waits for one.
+  struct {
+    AnyVec4 grad, param, m, v;
+  } loaded[kVecsPerThread];
 #pragma unroll
-  for (int i = 0; i < kRuns; ++i) {
-    loaded[i][0] = Four::load(t.grad_type, t.grad, starts[i], t.count),
-    loaded[i][1] = Four::load(t.param_type, t.param, starts[i], t.count);
-    loaded[i][2] = Four::load(t.moment_type, t.m, starts[i], t.count),
-    loaded[i][3] = Four::load(t.moment_type, t.v, starts[i], t.count);
+  for (int i = 0; i < kVecsPerThread; ++i) {
+    loaded[i].grad = AnyVec4::load(t.grad_type, t.grad, starts[i], t.count);
+    loaded[i].param = AnyVec4::load(t.param_type, t.param, starts[i], t.count);
+    loaded[i].m = AnyVec4::load(t.moment_type, t.m, starts[i], t.count);
+    loaded[i].v = AnyVec4::load(t.moment_type, t.v, starts[i], t.count);
   }
+
+  // The scalars, which may be in device memory, and the bias corrections.
   if (s.skip && *s.skip != 0) return;
-  const float lr = value_of(s.lr), scale = value_of(s.grad_scale),
-              number = s.steps_taken ? max(*s.steps_taken, int64_t{0}) + 1.0f : s.step;
+  const float lr = value_of(s.lr);
+  const float scale = value_of(s.grad_scale);
+  const float number = s.steps_taken ? max(*s.steps_taken, int64_t{0}) + 1.0f : s.step;
   const float corrections[] = {-1 / expm1f(number * s.log_betas[0]), -1 / expm1f(number * s.log_betas[1])};
+
+// Update and store.
 #pragma unroll
-  for (int i = 0; i < kRuns; ++i) {
+  for (int i = 0; i < kVecsPerThread; ++i) {
     if (starts[i] >= t.count) return;
     float g[4], p[4], m[4], v[4];
-    loaded[i][0].widen(t.grad_type, g), loaded[i][1].widen(t.param_type, p);
-    loaded[i][2].widen(t.moment_type, m), loaded[i][3].widen(t.moment_type, v);
+    loaded[i].grad.widen(t.grad_type, g);
+    loaded[i].param.widen(t.param_type, p);
+    loaded[i].m.widen(t.moment_type, m);
+    loaded[i].v.widen(t.moment_type, v);
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       if (scale != 1) g[j] /= scale;
       const float decay = s.weight_decay == 0 ? 0.0f : s.weight_decay * p[j];
       if (!s.decoupled) g[j] += decay;
-      m[j] = s.betas[0] * m[j] + (1 - s.betas[0]) * g[j], v[j] = s.betas[1] * v[j] + (1 - s.betas[1]) * g[j] * g[j];
+      m[j] = s.betas[0] * m[j] + (1 - s.betas[0]) * g[j];
+      v[j] = s.betas[1] * v[j] + (1 - s.betas[1]) * g[j] * g[j];
       p[j] -= lr * (m[j] * corrections[0] / (sqrtf(v[j] * corrections[1]) + s.eps) + (s.decoupled ? decay : 0.0f));
     }
-    Four::store(t.param_type, t.param, starts[i], t.count, p);
-    Four::store(t.moment_type, t.m, starts[i], t.count, m), Four::store(t.moment_type, t.v, starts[i], t.count, v);
-    if (t.copy) Four::store(t.copy_type, t.copy, starts[i], t.count, p);
+    AnyVec4::store(t.param_type, t.param, starts[i], t.count, p);
+    AnyVec4::store(t.moment_type, t.m, starts[i], t.count, m);
+    AnyVec4::store(t.moment_type, t.v, starts[i], t.count, v);
+    if (t.copy) AnyVec4::store(t.copy_type, t.copy, starts[i], t.count, p);
   }
 }
 
-__device__ __forceinline__ double sum_across_block(double sum) { return row_sum(31 - __clz(OPTIMIZER_THREADS), sum); }
+__device__ __forceinline__ double sum_across_block(double sum) {
+  return row_reduce_sum(31 - __clz(OPTIMIZER_THREADS), sum);
+}
 
 template <class List>
 __device__ __forceinline__ void squares(const List &list) {
   ptx::griddepcontrol_wait();
   double sum = 0;
   for (int tile = blockIdx.x; tile < list.end_tiles[list.count - 1]; tile += gridDim.x) {
-    int starts[kRuns];
+    int starts[kVecsPerThread];
     const Tensor &t = find_tensor(list, tile, starts);
-    Four loaded[kRuns];
+    AnyVec4 loaded[kVecsPerThread];
 #pragma unroll
-    for (int i = 0; i < kRuns; ++i) loaded[i] = Four::load(t.grad_type, t.grad, starts[i], t.count);
+    for (int i = 0; i < kVecsPerThread; ++i) loaded[i] = AnyVec4::load(t.grad_type, t.grad, starts[i], t.count);
 #pragma unroll
-    for (const Four &four : loaded) {
+    for (const AnyVec4 &vec : loaded) {
       float values[4];
-      four.widen(t.grad_type, values);
+      vec.widen(t.grad_type, values);
 #pragma unroll
       for (const double value : values) sum = fma(value, value, sum);
     }
@@ -135,7 +165,8 @@ MXP_KERNEL(finish_norm, NormParams, OPTIMIZER_THREADS, 1) {
   for (int64_t i = threadIdx.x; i < p.count; i += OPTIMIZER_THREADS) sum += p.partials[i];
   sum = sum_across_block(sum);
   if (threadIdx.x > 0) return;
-  const double loss_scale = value_of(p.loss_scale), norm = sqrt(sum) / loss_scale;
+  const double loss_scale = value_of(p.loss_scale);
+  const double norm = sqrt(sum) / loss_scale;
   if (p.norm) *p.norm = norm;
   if (p.grad_scale) *p.grad_scale = isfinite(sum) ? loss_scale * fmax((norm + CLIP_EPS) / p.max_norm, 1.0) : loss_scale;
   if (p.skip) *p.skip = !isfinite(sum);

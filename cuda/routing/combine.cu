@@ -1,5 +1,7 @@
-// out[token] = the sum over its choices, in order, of weight * x[row], in f32. A row that x lacks is left out. Memory
-// bounds the speed.
+// The MoE combine: out[token] = the sum over its choices, in order and in f32, of weight * x[row]. A row that x lacks
+// is left out.
+//
+// Threads walk `out` as in tile/rows.cuh. Bound by memory bandwidth.
 
 #include "params/routing.h"
 #include "tile/rows.cuh"
@@ -8,18 +10,18 @@ namespace mxp {
 
 template <class T>
 __device__ __forceinline__ void combine(const CombineParams &p, Tile tile) {
-  const RowSlice<kVecSize<T>> lane(p.walk, tile);
+  const RowSlice<kVecSize<T>> slice(p.walk, tile);
   ptx::griddepcontrol_wait();
-  if (lane.cols == 0) return;
-  float sums[RUNS_AT_ONCE][kVecSize<T>] = {};
-  for (int64_t pair = lane.row * p.k; pair < (lane.row + 1) * p.k; ++pair) {
+  if (slice.cols == 0) return;
+  float acc[RUNS_AT_ONCE][kVecSize<T>] = {};
+  for (int64_t pair = slice.row * p.k; pair < (slice.row + 1) * p.k; ++pair) {
     const int64_t row = p.pair_rows[pair];
     const float weight = p.weights ? p.weights[pair] : 1.0f;
     if (row < 0 || row >= p.x_rows) continue;
-    const auto x = lane.template load<T>(row_of<T>(p.x, row));
-    lane.for_each([&](int i, int j) { sums[i][j] = fmaf(weight, x.at[i].real(j), sums[i][j]); });
+    const auto x = slice.template load<T>(row_of<T>(p.x, row));
+    slice.for_each([&](int i, int j) { acc[i][j] = fmaf(weight, x.at[i].real(j), acc[i][j]); });
   }
-  lane.store(row_of<T>(p.out, lane.row), [&](int i, int j) { return sums[i][j]; });
+  slice.store(row_of<T>(p.out, slice.row), [&](int i, int j) { return acc[i][j]; });
 }
 
 #define MXP_DEFINE(T, name) \

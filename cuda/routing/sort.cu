@@ -1,7 +1,8 @@
-// A stable sort of (token, choice) pairs by expert. Pairs whose expert does not exist come last.
+// A stable counting sort of (token, choice) pairs by expert. Pairs whose expert does not exist come last.
 //
-// A block takes one expert, and each of its warps a stretch of the pairs. They count the pairs that go before their
-// own, and then go over the stretch again to place those. Every block reads every pair, so L2 bounds the speed.
+// A block takes one expert, and each of its warps a contiguous range of the pairs.
+//
+// Every block reads every pair, so it is bound by L2 bandwidth.
 
 #include "params/routing.h"
 #include "tile/kernel.cuh"
@@ -9,37 +10,52 @@
 namespace mxp {
 
 MXP_KERNEL(sort, SortParams, SORT_THREADS, 1) {
-  constexpr int kWarps = SORT_THREADS / 32, kAtOnce = 8;
+  constexpr int kWarps = SORT_THREADS / 32, kLoadsInFlight = 8;
   __shared__ uint32_t earlier[kWarps], own[kWarps];
-  const uint32_t expert = this_tile(first).x, experts = p.experts, pairs = p.pairs, warp = threadIdx.x / 32,
-                 lane = threadIdx.x % 32;
-  const uint32_t stretch = (pairs + SORT_THREADS - 1) / SORT_THREADS * 32, end = min((warp + 1) * stretch, pairs);
+  const uint32_t expert = this_tile(first).x;
+  const uint32_t experts = p.experts;
+  const uint32_t pairs = p.pairs;
+  const uint32_t warp = threadIdx.x / 32;
+  const uint32_t lane = threadIdx.x % 32;
+  const uint32_t pairs_per_warp = (pairs + SORT_THREADS - 1) / SORT_THREADS * 32;
+  const uint32_t end = min((warp + 1) * pairs_per_warp, pairs);
   // Calls visit(pair, its expert) in order, in the whole warp. Lanes with no pair have one past the last expert's.
   const auto for_each = [&](auto visit) {
-    for (uint32_t start = warp * stretch; start < end; start += 32 * kAtOnce) {
-      uint32_t chosen[kAtOnce];
+    for (uint32_t start = warp * pairs_per_warp; start < end; start += 32 * kLoadsInFlight) {
+      uint32_t chosen[kLoadsInFlight];
 #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) chosen[i] = start + 32 * i + lane < end ? p.choices[start + 32 * i + lane] : 0;
+      for (int i = 0; i < kLoadsInFlight; ++i)
+        chosen[i] = start + 32 * i + lane < end ? p.choices[start + 32 * i + lane] : 0;
 #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i)
+      for (int i = 0; i < kLoadsInFlight; ++i)
         visit(start + 32 * i + lane, start + 32 * i + lane < end ? min(chosen[i], experts) : experts + 1);
     }
   };
   ptx::griddepcontrol_wait();
+
+  // Count the warp's pairs of earlier experts, and of this one.
   uint32_t row = 0, count = 0;
   for_each([&](uint32_t, uint32_t chosen) {
-    row += __popc(__ballot_sync(kFullMask, chosen < expert)),
-        count += __popc(__ballot_sync(kFullMask, chosen == expert));
+    row += __popc(__ballot_sync(kFullMask, chosen < expert));
+    count += __popc(__ballot_sync(kFullMask, chosen == expert));
   });
-  if (lane == 0) earlier[warp] = row, own[warp] = count;
+
+  // Scan over the warps, for the row at which this one's pairs start.
+  if (lane == 0) {
+    earlier[warp] = row;
+    own[warp] = count;
+  }
   __syncthreads();
   row = 0;
   for (int other = 0; other < kWarps; ++other) row += earlier[other] + (other < warp ? own[other] : 0);
   const bool exists = expert < experts;
   if (threadIdx.x == SORT_THREADS - 1 && exists && p.row_ends) p.row_ends[expert] = row + count;
+
+  // Scatter.
   if (count == 0) return;
   for_each([&](uint32_t pair, uint32_t chosen) {
-    const uint32_t found = __ballot_sync(kFullMask, chosen == expert), mine = row + __popc(found & ((1u << lane) - 1));
+    const uint32_t found = __ballot_sync(kFullMask, chosen == expert);
+    const uint32_t mine = row + __popc(found & ((1u << lane) - 1));
     row += __popc(found);
     if (chosen != expert) return;
     if (p.row_pairs) p.row_pairs[mine] = pair;

@@ -137,7 +137,7 @@ __device__ __forceinline__ Value row_reduce(int lane_shift, Value value, Combine
 }
 
 template <bool kOnlyCall = false, class Real>
-__device__ __forceinline__ Real row_sum(int lane_shift, Real value) {
+__device__ __forceinline__ Real row_reduce_sum(int lane_shift, Real value) {
   return row_reduce<kOnlyCall>(lane_shift, value, [](Real a, Real b) { return a + b; });
 }
 
