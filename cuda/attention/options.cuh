@@ -1,20 +1,21 @@
-// The rare options, one score at a time: soft-capping, ALiBi, the bias and dropout.
+// The score modifiers, one score at a time: soft-capping, ALiBi, the bias, and dropout.
 #pragma once
 
-#include "attention/work.cuh"
+#include "attention/work_tile.cuh"
 #include "ptx/global.cuh"
 #include "ptx/math.cuh"
 
 namespace mxp {
 
-__device__ __forceinline__ bool rescores(const Attention &a) { return a.softcap != 0 || a.slopes || a.bias.base; }
+__device__ __forceinline__ bool has_score_mod(const Attention &a) { return a.softcap != 0 || a.slopes || a.bias.base; }
 
-// Whether the scale can wait until the largest score has been subtracted.
-__device__ __forceinline__ bool keeps_order(float scale) { return scale > 1e-30f && scale < 1e30f; }
+// Whether the scale can wait until the row max has been subtracted, and so be folded into exp2's argument.
+__device__ __forceinline__ bool can_defer_scale(float scale) { return scale > 1e-30f && scale < 1e30f; }
 
 // Good to about 1e-7 of 1, and of its own size near 0. The hardware's tanh has 11 bits.
-__device__ __forceinline__ float quick_tanh(float x) {
-  const float square = x * x, near_zero = fmaf(square * x, fmaf(square, 2.0f / 15, -1.0f / 3), x);
+__device__ __forceinline__ float fast_tanh(float x) {
+  const float square = x * x;
+  const float near_zero = fmaf(square * x, fmaf(square, 2.0f / 15, -1.0f / 3), x);
   const float far = fmaf(-2.0f, ptx::rcp_approx(ptx::ex2_approx(2 * kLog2E * x) + 1), 1.0f);
   return square < 1.0f / 64 ? near_zero : far;
 }
@@ -25,7 +26,7 @@ struct BiasRow {
   const int shift;
   const uint8_t *const base;
 
-  __device__ __forceinline__ BiasRow(const Bias &bias, const Work &work, Query query)
+  __device__ __forceinline__ BiasRow(const Bias &bias, const WorkTile &work, Query query)
       : bias(bias),
         shift(bias.encoding == Encoding::F32 ? 2 : bias.encoding != Encoding::U8),
         base(bias.base + (work.sequence * bias.strides[0] + query.head * bias.strides[1] + query.token * bias.strides[2]
@@ -55,10 +56,11 @@ struct DropoutRow {
   uint64_t seed, offset, first;
   uint32_t threshold;
 
-  __device__ __forceinline__ DropoutRow(const Attention &a, const Work &work, Query query)
+  __device__ __forceinline__ DropoutRow(const Attention &a, const WorkTile &work, Query query)
       : threshold(a.dropping.threshold) {
     const uint64_t *stored = a.dropping.stored_key;
-    seed = stored ? stored[0] : a.dropping.key[0], offset = stored ? stored[1] : a.dropping.key[1];
+    seed = stored ? stored[0] : a.dropping.key[0];
+    offset = stored ? stored[1] : a.dropping.key[1];
     const uint64_t head = work.sequence * a.heads + query.head;
     first = (head * a.queries.longest + query.token) * ((a.keys.longest + 3) / 4);
   }
@@ -70,7 +72,8 @@ struct DropoutRow {
     uint32_t low = seed, high = seed >> 32;
 #pragma unroll
     for (int round = 0; round < 10; ++round, low += 0x9E3779B9, high += 0xBB67AE85) {
-      const uint64_t a = uint64_t{x.x} * 0xD2511F53, b = uint64_t{x.z} * 0xCD9E8D57;
+      const uint64_t a = uint64_t{x.x} * 0xD2511F53;
+      const uint64_t b = uint64_t{x.z} * 0xCD9E8D57;
       x = make_uint4(b >> 32 ^ x.y ^ low, b, a >> 32 ^ x.w ^ high, a);
     }
     return (x.x >= threshold) | (x.y >= threshold) << 1 | (x.z >= threshold) << 2 | (x.w >= threshold) << 3;

@@ -1,20 +1,23 @@
-// What comes before attention: resetting the amax values, and the copies that Hopper's kernels need of inputs that they
-// cannot take as they are. Memory bounds the speed.
+// What runs before attention: resetting the amax values, and TMA-compatible copies of the inputs that Hopper's kernels
+// cannot take as they are.
+//
+// Bound by memory bandwidth.
 
-#include "attention/values.cuh"
+#include "attention/elements.cuh"
 #include "ptx/global.cuh"
 
 namespace mxp {
 
-__device__ __forceinline__ void reset_peaks(const Attention &a, Tile tile) {
+__device__ __forceinline__ void reset_amax(const Attention &a, Tile tile) {
   if (threadIdx.x != 0 || tile.x != 0 || tile.y != 0) return;
   if (a.amax_s) *a.amax_s = 0;
   if (a.amax_o) *a.amax_o = 0;
 }
 
-__device__ __forceinline__ Place place_of(const Attention &a, const Cut &cut, const Lengths &axis, int64_t block) {
-  const int64_t run = take_multiples(block, cut.tiles);
-  return Place::of(cut, axis, a.sequences, run, block);
+__device__ __forceinline__ TileCoord tile_coord(const Attention &a, const Cut &cut, const Lengths &axis,
+                                                int64_t block) {
+  const int64_t head_group = divmod(block, cut.tiles);
+  return TileCoord::of(cut, axis, a.sequences, head_group, block);
 }
 
 // Copies q, k or v, by tile.y, to aligned heads of T. A block takes WIDENED_TOKENS tokens of one head. Keys that no
@@ -23,59 +26,64 @@ template <class T>
 __device__ __forceinline__ void widen(const CopyParams &p, Tile tile) {
   const Attention &a = p.attention;
   ptx::griddepcontrol_wait();
-  reset_peaks(a, tile);
+  reset_amax(a, tile);
   const Duplicate &copy = p.copies[tile.y];
   if (tile.x >= copy.blocks) return;
   const bool is_q = tile.y == 0;
   const Tensor &source = is_q ? a.q : tile.y == 1 ? a.k : a.v;
   const Lengths &axis = is_q ? a.queries : a.keys;
-  const Place place = place_of(a, copy.cut, axis, tile.x);
-  const Span span = span_of(axis, place.sequence);
-  const int64_t token = place.first_row + threadIdx.x / 8;
+  const TileCoord coord = tile_coord(a, copy.cut, axis, tile.x);
+  const Span span = span_of(axis, coord.sequence);
+  const int64_t token = coord.first_row + threadIdx.x / 8;
   if (token >= span.length) return;
-  const uint8_t *from = address_of(source, place.sequence, place.first_head, span.start + token);
+  const uint8_t *from = address_of(source, coord.sequence, coord.first_head, span.start + token);
   if (!is_q) {
-    const bool seen = token >= span.length - span_of(a.queries, place.sequence).length - a.behind;
-    from = Slot::of(a.paging, place.sequence, span.start, token, seen).in(a, source, place.first_head);
+    const bool visible = token >= span.length - span_of(a.queries, coord.sequence).length - a.behind;
+    from = KvSlot::of(a.paging, coord.sequence, span.start, token, visible).in(a, source, coord.first_head);
   }
-  uint8_t *to = address_of(copy.to, place.sequence, place.first_head, span.start + token);
+  uint8_t *to = address_of(copy.to, coord.sequence, coord.first_head, span.start + token);
 #pragma unroll 1
   for (int col = threadIdx.x % 8 * 8; col < a.head_dim; col += 128) {
     const Encoding encoding = is_q ? a.q_encoding : a.kv_encoding;
-    const uint4 near = fetch_eight<T>(source, encoding, from, col, a.head_dim),
-                far = fetch_eight<T>(source, encoding, from, col + 64, a.head_dim);
+    const uint4 near = load_eight<T>(source, encoding, from, col, a.head_dim);
+    const uint4 far = load_eight<T>(source, encoding, from, col + 64, a.head_dim);
     ptx::st_global_v4(to + 2 * col, near);
     if (col + 64 < a.head_dim) ptx::st_global_v4(to + 2 * (col + 64), far);
   }
 }
 static_assert(COPY_THREADS == 8 * WIDENED_TOKENS);
 
-// FP8 tensor cores need values with their keys adjacent. Block b writes tile b, of `[head_dim, TRANSPOSED_KEYS]`, with
-// zeros after a sequence's end. In each 16 the keys go 0 1 8 9 2 3 10 11 and so on, as a lane's scores do. A thread
-// takes 16 keys by 8 columns, and a block has a thread for each column of a padded head.
+// FP8 `wgmma` needs V to be K-major, with its keys adjacent. Block b writes tile b, `[head_dim, TRANSPOSED_KEYS]`, with
+// zeros after a sequence's end. Each 16 keys are permuted to match a quad's accumulators of S:
+//
+//   lane    0          1            2            3
+//   keys    0 1 8 9    2 3 10 11    4 5 12 13    6 7 14 15
+//
+// A thread takes 16 keys by 8 columns, and a block has a thread for each column of a padded head.
 __device__ __forceinline__ void transpose_values(const CopyParams &p, Tile tile) {
   const Attention &a = p.attention;
   const Duplicate &copy = p.copies[2];
   ptx::griddepcontrol_wait();
-  reset_peaks(a, tile);
-  const Place place = place_of(a, copy.cut, a.keys, tile.x);
-  const Span span = span_of(a.keys, place.sequence);
+  reset_amax(a, tile);
+  const TileCoord coord = tile_coord(a, copy.cut, a.keys, tile.x);
+  const Span span = span_of(a.keys, coord.sequence);
   const int col = threadIdx.x / 64 * 64 + threadIdx.x % 8 * 8;
-  if (place.first_row >= span.length || col >= a.head_dim) return;
-  const int key = threadIdx.x / 8 % 8 * 16, count = span.length - place.first_row - key;
-  const uint8_t *from = address_of(a.v, place.sequence, place.first_head, span.start + place.first_row + key) + col;
+  if (coord.first_row >= span.length || col >= a.head_dim) return;
+  const int key = threadIdx.x / 8 % 8 * 16;
+  const int count = span.length - coord.first_row - key;
+  const uint8_t *from = address_of(a.v, coord.sequence, coord.first_head, span.start + coord.first_row + key) + col;
   uint8_t *to = copy.to.base + (tile.x * a.head_dim + col) * TRANSPOSED_KEYS + key;
-  uint2 runs[16];
+  uint2 vecs[16];
 #pragma unroll
-  for (int i = 0; i < 16; ++i, from += a.v.pitches[2]) ptx::ld_global_no_allocate(runs[i], from, i < count);
+  for (int i = 0; i < 16; ++i, from += a.v.pitches[2]) ptx::ld_global_no_allocate(vecs[i], from, i < count);
 #pragma unroll
-  for (int line = 0; line < 8; ++line) {
+  for (int c = 0; c < 8; ++c) {
     const auto two = [&](int i) {
-      return __byte_perm(line < 4 ? runs[i].x : runs[i].y, line < 4 ? runs[i + 1].x : runs[i + 1].y,
-                         line % 4 < 2 ? 0x5140 : 0x7362);
+      return __byte_perm(c < 4 ? vecs[i].x : vecs[i].y, c < 4 ? vecs[i + 1].x : vecs[i + 1].y,
+                         c % 4 < 2 ? 0x5140 : 0x7362);
     };
-    const auto four = [&](int i) { return __byte_perm(two(i), two(i + 8), line % 2 ? 0x7632 : 0x5410); };
-    ptx::st_global_v4(to + line * TRANSPOSED_KEYS, {four(0), four(2), four(4), four(6)});
+    const auto four = [&](int i) { return __byte_perm(two(i), two(i + 8), c % 2 ? 0x7632 : 0x5410); };
+    ptx::st_global_v4(to + c * TRANSPOSED_KEYS, {four(0), four(2), four(4), four(6)});
   }
 }
 

@@ -1,46 +1,51 @@
-// out = softmax(scale * Q * K^T + bias) * V with no tensor cores: any GPU, type, head size, alignment and option.
+// O = softmax(scale * Q * K^T + bias) * V on CUDA cores: any GPU, type, head size, alignment and option.
 //
-// A block takes 32 of the queries that share a key head, and 128 columns of their result; wider heads have their scores
-// found once for each. A warp has 4 queries. Of a step's 64 keys a lane scores two, and it sums four columns. Operands
-// pass through shared memory as f32. Scores are summed in Real.
+// A block takes 32 of the queries that share a KV head, and 128 columns of O; a wider head recomputes S for each 128. A
+// warp has 4 queries. A lane computes S for two of an n-block's 64 keys, and four columns of O. Operands pass through
+// shared memory as f32. S accumulates in Real.
 //
-// Shared memory bounds the speed.
+// Bound by shared-memory bandwidth.
 
-#include "attention/closing.cuh"
+#include "attention/finalize.cuh"
 #include "attention/options.cuh"
 #include "ptx/global.cuh"
 #include "ptx/math.cuh"
 
 namespace mxp {
 
-constexpr int kKeys = 64, kDepth = 32, kOwnRows = 4, kWarps = GENERAL_THREADS / 32;
+constexpr int kBlockN = 64;
+constexpr int kBlockK = 32;
+constexpr int kWarpRows = 4;
+constexpr int kWarps = GENERAL_THREADS / 32;
 
 struct Shared {
-  Work work;
+  WorkTile work;
   // Each is a head's start, or NULL.
-  const uint8_t *heads[GENERAL_ROWS + 2 * kKeys];
+  const uint8_t *heads[GENERAL_ROWS + 2 * kBlockN];
   // The queries, and then the keys. Padded against bank conflicts.
-  float4 operands[GENERAL_ROWS + kKeys][kDepth / 4 + 1];
-  float4 weights[GENERAL_ROWS][kKeys / 4];
-  float4 values[kKeys / 2][GENERAL_COLS / 4];
+  float4 operands[GENERAL_ROWS + kBlockN][kBlockK / 4 + 1];
+  float4 probs[GENERAL_ROWS][kBlockN / 4];
+  float4 values[kBlockN / 2][GENERAL_COLS / 4];
 };
 
 template <class Real>
-struct General {
+struct SimtAttention {
   const AttentionParams &p;
   Shared &shared;
   const int first_col;
   const Attention &a = p.attention;
-  const Work &work = shared.work;
-  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, row = warp * kOwnRows;
-  const bool rescored = rescores(a) || !keeps_order(work.score_scale);
-  const float unit = rescored ? 1.0f : work.score_scale;
-  Real scores[kOwnRows][2];
+  const WorkTile &work = shared.work;
+  const int warp = threadIdx.x / 32;
+  const int lane = threadIdx.x % 32;
+  const int row = warp * kWarpRows;
+  const bool prescaled = has_score_mod(a) || !can_defer_scale(work.score_scale);
+  const float deferred_scale = prescaled ? 1.0f : work.score_scale;
+  Real scores[kWarpRows][2];
 
-  // Has each warp store column `col` of some of kCount heads, by store(number, value).
+  // Loads column `col` of kCount heads, shared among the warps, and calls store(head's number, value).
   template <int kCount, class Store>
-  __device__ __forceinline__ void fetch(const uint8_t *const *heads, const Tensor &tensor, Encoding encoding, int col,
-                                        Store store) const {
+  __device__ __forceinline__ void load_column(const uint8_t *const *heads, const Tensor &tensor, Encoding encoding,
+                                              int col, Store store) const {
     const int shift = log2_size(encoding);
     const int64_t offset = offset_in_head(tensor, col << shift);
     uint32_t bits[kCount / kWarps];
@@ -56,45 +61,49 @@ struct General {
   template <class Visit>
   static __device__ __forceinline__ void for_scores(Visit visit) {
 #pragma unroll
-    for (int i = 0; i < 2 * kOwnRows; ++i) visit(i / 2, i % 2);
+    for (int i = 0; i < 2 * kWarpRows; ++i) visit(i / 2, i % 2);
   }
 
-  __device__ __forceinline__ void multiply() {
+  __device__ __forceinline__ void gemm_qk() {
     for_scores([&](int r, int i) { scores[r][i] = 0; });
 #pragma unroll 1
-    for (int first = 0; first < a.head_dim; first += kDepth) {
-      const auto store = [&](int line, float value) { reinterpret_cast<float *>(shared.operands[line])[lane] = value; };
+    for (int first = 0; first < a.head_dim; first += kBlockK) {
+      const auto store = [&](int smem_row, float value) {
+        reinterpret_cast<float *>(shared.operands[smem_row])[lane] = value;
+      };
       __syncthreads();
-      fetch<GENERAL_ROWS>(shared.heads, a.q, a.q_encoding, first + lane, store);
-      fetch<kKeys>(shared.heads + GENERAL_ROWS, a.k, a.kv_encoding, first + lane,
-                   [&](int key, float value) { store(GENERAL_ROWS + key, value); });
+      load_column<GENERAL_ROWS>(shared.heads, a.q, a.q_encoding, first + lane, store);
+      load_column<kBlockN>(shared.heads + GENERAL_ROWS, a.k, a.kv_encoding, first + lane,
+                           [&](int key, float value) { store(GENERAL_ROWS + key, value); });
       __syncthreads();
-      Real run[kOwnRows][2] = {};
+      Real partial[kWarpRows][2] = {};
 #pragma unroll 2
-      for (int at = 0; 4 * at < min(kDepth, a.head_dim - first); ++at) {
+      for (int at = 0; 4 * at < min(kBlockK, a.head_dim - first); ++at) {
         for_scores([&](int r, int i) {
-          const float4 x = shared.operands[row + r][at], y = shared.operands[GENERAL_ROWS + lane + 32 * i][at];
-          run[r][i] = fma(Real{x.w}, Real{y.w},
-                          fma(Real{x.z}, Real{y.z}, fma(Real{x.y}, Real{y.y}, fma(Real{x.x}, Real{y.x}, run[r][i]))));
+          const float4 x = shared.operands[row + r][at];
+          const float4 y = shared.operands[GENERAL_ROWS + lane + 32 * i][at];
+          partial[r][i] =
+              fma(Real{x.w}, Real{y.w},
+                  fma(Real{x.z}, Real{y.z}, fma(Real{x.y}, Real{y.y}, fma(Real{x.x}, Real{y.x}, partial[r][i]))));
         });
       }
-      for_scores([&](int r, int i) { scores[r][i] += run[r][i]; });
+      for_scores([&](int r, int i) { scores[r][i] += partial[r][i]; });
     }
   }
 
-  __device__ __forceinline__ void score(int first_key) {
+  __device__ __forceinline__ void masked_scores(int first_key) {
     __syncthreads();
-    if (threadIdx.x < 2 * kKeys)
+    if (threadIdx.x < 2 * kBlockN)
       shared.heads[GENERAL_ROWS + threadIdx.x] =
-          Slot::of(a, work, first_key + threadIdx.x % kKeys).in(a, threadIdx.x < kKeys ? a.k : a.v, work.kv_head);
-    multiply();
+          KvSlot::of(a, work, first_key + threadIdx.x % kBlockN).in(a, threadIdx.x < kBlockN ? a.k : a.v, work.kv_head);
+    gemm_qk();
     for_scores([&](int r, int i) {
       const Query query = work.query(row + r);
       const int key = first_key + lane + 32 * i, position = work.position(query);
       Real &score = scores[r][i];
       if (!shared.heads[GENERAL_ROWS + lane + 32 * i] || key < position - a.behind || key > position + a.ahead)
         return void(score = -kInfinity);
-      if (!rescored) return;
+      if (!prescaled) return;
       score *= work.score_scale;
       if (a.softcap != 0) score = a.softcap * tanhf(static_cast<float>(score) * ptx::rcp_approx(a.softcap));
       if (a.slopes) score += Real{a.slopes[query.head]} * (key - position);
@@ -103,118 +112,126 @@ struct General {
     });
   }
 
-  __device__ __forceinline__ float weight(Real score, Real largest) const {
-    return expf(static_cast<float>(score - (largest == -kInfinity ? 0 : largest)) * unit);
+  __device__ __forceinline__ float exp_score(Real score, Real row_max) const {
+    return expf(static_cast<float>(score - (row_max == -kInfinity ? 0 : row_max)) * deferred_scale);
   }
 
-  __device__ __forceinline__ void add_values(float (&sums)[kOwnRows][4]) const {
+  __device__ __forceinline__ void gemm_pv(float (&acc_o)[kWarpRows][4]) const {
 #pragma unroll 1
     for (int half = 0; half < 2; ++half) {
       __syncthreads();
 #pragma unroll 1
       for (int col = lane; col < GENERAL_COLS; col += 32) {
-        fetch<kKeys / 2>(shared.heads + GENERAL_ROWS + kKeys + half * kKeys / 2, a.v, a.kv_encoding, first_col + col,
-                         [&](int key, float value) { reinterpret_cast<float *>(shared.values[key])[col] = value; });
+        load_column<kBlockN / 2>(
+            shared.heads + GENERAL_ROWS + kBlockN + half * kBlockN / 2, a.v, a.kv_encoding, first_col + col,
+            [&](int key, float value) { reinterpret_cast<float *>(shared.values[key])[col] = value; });
       }
       __syncthreads();
-      float run[kOwnRows][4] = {};
+      float partial[kWarpRows][4] = {};
 #pragma unroll 2
-      for (int at = 0; at < kKeys / 8; ++at) {
+      for (int at = 0; at < kBlockN / 8; ++at) {
 #pragma unroll
-        for (int i = 0; i < 4 * kOwnRows; ++i) {
-          const float4 four = shared.weights[row + i / 4][half * kKeys / 8 + at],
-                       v = shared.values[4 * at + i % 4][lane];
-          const float w = i % 4 == 0 ? four.x : i % 4 == 1 ? four.y : i % 4 == 2 ? four.z : four.w;
-          float (&to)[4] = run[i / 4];
-          to[0] = fmaf(w, v.x, to[0]), to[1] = fmaf(w, v.y, to[1]), to[2] = fmaf(w, v.z, to[2]),
+        for (int i = 0; i < 4 * kWarpRows; ++i) {
+          const float4 probs4 = shared.probs[row + i / 4][half * kBlockN / 8 + at];
+          const float4 v = shared.values[4 * at + i % 4][lane];
+          const float w = i % 4 == 0 ? probs4.x : i % 4 == 1 ? probs4.y : i % 4 == 2 ? probs4.z : probs4.w;
+          float (&to)[4] = partial[i / 4];
+          to[0] = fmaf(w, v.x, to[0]);
+          to[1] = fmaf(w, v.y, to[1]);
+          to[2] = fmaf(w, v.z, to[2]);
           to[3] = fmaf(w, v.w, to[3]);
         }
       }
 #pragma unroll
-      for (int i = 0; i < 4 * kOwnRows; ++i) sums[i / 4][i % 4] += run[i / 4][i % 4];
+      for (int i = 0; i < 4 * kWarpRows; ++i) acc_o[i / 4][i % 4] += partial[i / 4][i % 4];
     }
   }
 
   __device__ __forceinline__ void run() {
     if (threadIdx.x < GENERAL_ROWS) shared.heads[threadIdx.x] = work.row_in(a.q, work.query(threadIdx.x));
-    Closer closer = {p};
-    Real largest[kOwnRows];
-    // A lane's share of each denominator, until it becomes the factor of the weights or the sums.
-    float totals[kOwnRows] = {}, sums[kOwnRows][4] = {};
+    Finalizer finalizer = {p};
+    Real row_max[kWarpRows];
+    // `row_sum` is a lane's share of it, until the end of a pass turns it into the factor for P or for O.
+    float row_sum[kWarpRows] = {}, acc_o[kWarpRows][4] = {};
 #pragma unroll
-    for (Real &score : largest) score = -kInfinity;
-    // Strict mode's first pass only finds the denominators, and its second has them.
+    for (Real &score : row_max) score = -kInfinity;
+    // Mainloop. Strict mode's first pass only finds the row max and sum, and its second uses them.
 #pragma unroll 1
     for (int pass = 0; pass <= a.strict; ++pass) {
 #pragma unroll 1
-      for (int step = 0, first_key = work.first_key; step < work.steps; ++step, first_key += kKeys) {
-        score(first_key);
+      for (int n_block = 0, first_key = work.first_key; n_block < work.n_blocks; ++n_block, first_key += kBlockN) {
+        masked_scores(first_key);
 #pragma unroll
-        for (int r = 0; r < kOwnRows; ++r) {
+        for (int r = 0; r < kWarpRows; ++r) {
           if (pass == 0) {
-            const Real top = row_reduce(5, fmax(largest[r], fmax(scores[r][0], scores[r][1])),
-                                        [](Real x, Real y) { return fmax(x, y); });
-            const float decay = weight(largest[r], top);
-            largest[r] = top, totals[r] *= decay;
+            // Online softmax.
+            const Real new_max = row_reduce(5, fmax(row_max[r], fmax(scores[r][0], scores[r][1])),
+                                            [](Real x, Real y) { return fmax(x, y); });
+            const float correction = exp_score(row_max[r], new_max);
+            row_max[r] = new_max;
+            row_sum[r] *= correction;
 #pragma unroll
-            for (float &sum : sums[r]) sum *= decay;
+            for (float &sum : acc_o[r]) sum *= correction;
           }
 #pragma unroll
           for (int i = 0; i < 2; ++i) {
-            float w = weight(scores[r][i], largest[r]);
-            if (pass == 0) totals[r] += w;
-            if (pass == 1) w = round_to(a.fp8, w * totals[r]);
-            reinterpret_cast<float *>(shared.weights[row + r])[lane + 32 * i] = w;
+            float w = exp_score(scores[r][i], row_max[r]);
+            if (pass == 0) row_sum[r] += w;
+            if (pass == 1) w = round_to(a.fp8, w * row_sum[r]);
+            reinterpret_cast<float *>(shared.probs[row + r])[lane + 32 * i] = w;
           }
         }
         if (pass != a.strict) continue;
+
+        // Dropout, and O += P * V.
 #pragma unroll 1
-        for (int i = 0; i < 2 * kOwnRows && a.dropping.threshold != 0; ++i) {
+        for (int i = 0; i < 2 * kWarpRows && a.dropping.threshold != 0; ++i) {
           const int key = lane + i % 2 * 32;
           if (!(DropoutRow(a, work, work.query(row + i / 2)).kept(first_key + key) >> key % 4 & 1))
-            reinterpret_cast<float *>(shared.weights[row + i / 2])[key] = 0;
+            reinterpret_cast<float *>(shared.probs[row + i / 2])[key] = 0;
         }
-        add_values(sums);
+        gemm_pv(acc_o);
       }
 #pragma unroll
-      for (int r = 0; r < kOwnRows; ++r) {
+      for (int r = 0; r < kWarpRows; ++r) {
         const bool writes = lane == 0 && first_col == 0 && row + r < work.rows;
-        const Denominator found = {static_cast<float>(largest[r] * unit), row_sum(5, totals[r])};
+        const SoftmaxStats found = {static_cast<float>(row_max[r] * deferred_scale), row_reduce_sum(5, row_sum[r])};
         if (pass == 1) {
           // Rounding loses NaN, so the result's factor carries it.
-          totals[r] = totals[r] != totals[r] ? totals[r] : work.value_scale;
+          row_sum[r] = row_sum[r] != row_sum[r] ? row_sum[r] : work.value_scale;
         } else {
-          totals[r] = a.strict ? closer.close(work, work.query(row + r), found, writes) * work.scale_s
-                               : closer.settle(work, work.query(row + r), found, writes);
+          row_sum[r] = a.strict ? finalizer.finalize(work, work.query(row + r), found, writes) * work.scale_s
+                                : finalizer.finalize_or_defer(work, work.query(row + r), found, writes);
         }
       }
     }
-    // Through shared memory, so that one loop can write them in order.
+
+    // Epilogue, through shared memory so that a warp's stores are contiguous.
     __syncthreads();
 #pragma unroll
-    for (int r = 0; r < kOwnRows; ++r)
-      shared.values[row + r][lane] = {sums[r][0] * totals[r], sums[r][1] * totals[r], sums[r][2] * totals[r],
-                                      sums[r][3] * totals[r]};
+    for (int r = 0; r < kWarpRows; ++r)
+      shared.values[row + r][lane] = {acc_o[r][0] * row_sum[r], acc_o[r][1] * row_sum[r], acc_o[r][2] * row_sum[r],
+                                      acc_o[r][3] * row_sum[r]};
     __syncwarp();
 #pragma unroll 1
-    for (int r = row; r < min(row + kOwnRows, work.rows); ++r) {
-      closer.deliver<GENERAL_COLS / 32>(work, work.query(r), first_col + lane, [&](int col) {
+    for (int r = row; r < min(row + kWarpRows, work.rows); ++r) {
+      finalizer.store_row<GENERAL_COLS / 32>(work, work.query(r), first_col + lane, [&](int col) {
         return reinterpret_cast<float *>(shared.values[r])[col - first_col];
       });
     }
-    closer.report();
+    finalizer.reduce_amax();
   }
 };
 
 template <class Real>
-__device__ __forceinline__ void attend(const AttentionParams &p, Tile tile) {
+__device__ __forceinline__ void attention(const AttentionParams &p, Tile tile) {
   __shared__ Shared shared;
   ptx::griddepcontrol_wait();
-  if (Work::share<kKeys>(&shared.work, p, tile.x).rows > 0)
-    General<Real>{p, shared, static_cast<int>(tile.y) * GENERAL_COLS}.run();
+  if (WorkTile::for_block<kBlockN>(&shared.work, p, tile.x).rows > 0)
+    SimtAttention<Real>{p, shared, static_cast<int>(tile.y) * GENERAL_COLS}.run();
 }
 
-MXP_KERNEL(general_f32, AttentionParams, GENERAL_THREADS, 2) { attend<f32>(p, this_tile(first)); }
-MXP_KERNEL(general_f64, AttentionParams, GENERAL_THREADS, 1) { attend<f64>(p, this_tile(first)); }
+MXP_KERNEL(general_f32, AttentionParams, GENERAL_THREADS, 2) { attention<f32>(p, this_tile(first)); }
+MXP_KERNEL(general_f64, AttentionParams, GENERAL_THREADS, 1) { attention<f64>(p, this_tile(first)); }
 
 }  // namespace mxp

@@ -1,13 +1,13 @@
-// Attention for a few queries on many keys, paged or not, in 16 bits or FP8: out^T = V^T * softmax(Q * K^T)^T.
+// Decode attention, for a few queries on many keys, paged or not, in 16 bits or FP8: O^T = V^T * softmax(Q * K^T)^T.
 //
-// A block takes 8 of the queries that share a key head, and its warps take turns at steps of 16 or 32 keys. Keys and
-// values go straight from memory to the registers that the tensor cores read: a product does not care in which order
-// the head's elements come, so each lane loads eight adjacent ones. A step's keys are asked for while the one before's
-// values are multiplied, and its pages a step earlier still. At the end the warps merge through shared memory.
+// A block takes 8 of the queries that share a KV head, and its four warps take n-blocks of 16 or 32 keys round-robin. K
+// and V go straight from global memory into MMA fragments: the order of the head's elements does not matter to a dot
+// product, so each lane loads eight adjacent ones. K is loaded one n-block ahead, and the block table two. At the end
+// the warps merge through shared memory.
 //
-// Memory bounds the speed.
+// Bound by memory bandwidth.
 //
-// The planner guarantees keys and values in aligned runs of eight, and no strict mode.
+// The planner guarantees K and V in aligned vectors of eight, and no strict mode.
 
 #include "attention/softmax.cuh"
 #include "ptx/global.cuh"
@@ -16,108 +16,120 @@
 
 namespace mxp {
 
-// Eight is how eight stored values are held: uint4, or uint2 for FP8.
-template <class T, int kDim, class Eight>
-struct Decoder {
-  static constexpr int kWarps = DECODE_THREADS / 32, kSize = sizeof(Eight) / 8, kKeys = kDim == 256 ? 16 : 32;
-  // What the values are multiplied in. FP8 widens to f16 in one instruction.
-  using Weight = std::conditional_t<kSize == 1, f16, T>;
+// Packed8 holds eight stored values: uint4, or uint2 for FP8.
+template <class T, int kHeadDim, class Packed8>
+struct DecodeAttention {
+  static constexpr int kWarps = DECODE_THREADS / 32;
+  static constexpr int kElementBytes = sizeof(Packed8) / 8;
+  static constexpr int kBlockN = kHeadDim == 256 ? 16 : 32;
+  // The type of P * V's operands. FP8 widens to f16 in one instruction.
+  using PType = std::conditional_t<kElementBytes == 1, f16, T>;
 
   struct Shared {
     // Padded against bank conflicts.
-    uint4 queries[DECODE_ROWS][kDim / 8 + 4];
-    float sums[kWarps][DECODE_ROWS][kDim + 4];
-    Denominator parts[kWarps][DECODE_ROWS];
-    Work work;
+    uint4 queries[DECODE_ROWS][kHeadDim / 8 + 4];
+    float acc_o[kWarps][DECODE_ROWS][kHeadDim + 4];
+    SoftmaxStats warp_stats[kWarps][DECODE_ROWS];
+    WorkTile work;
   };
 
   const AttentionParams &p;
   Shared &shared;
   const Attention &a = p.attention;
-  const Work &work = shared.work;
-  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, g = lane / 4, q = lane % 4;
-  // Of key g in each 8, run q in each 4. Of keys 2q, 2q + 1, 2q + 8 and 2q + 9 in each 16, run g in each 8.
-  Eight keys[kKeys / 8][kDim / 32], values[kKeys / 4][kDim / 64];
+  const WorkTile &work = shared.work;
+  const int warp = threadIdx.x / 32;
+  const int lane = threadIdx.x % 32;
+  const int g = lane / 4;
+  const int q = lane % 4;
+  // With a vector being eight values of a head:
+  //
+  //            operand of           keys                                     vectors
+  //   keys     B of Q * K^T         g in each 8                              q in each 4
+  //   values   A of V^T * P^T       2q, 2q + 1, 2q + 8, 2q + 9 in each 16    g in each 8
+  Packed8 keys[kBlockN / 8][kHeadDim / 32], values[kBlockN / 4][kHeadDim / 64];
   // Columns 8g to 8g + 7 in each 64, by pairs, of queries 2q and 2q + 1.
-  float sums[kDim / 16][4] = {};
+  float acc_o[kHeadDim / 16][4] = {};
 
-  __device__ __forceinline__ int first_key(int step) const { return work.first_key + step * kKeys; }
+  __device__ __forceinline__ int first_key(int n_block) const { return work.first_key + n_block * kBlockN; }
 
-  // A lane looks up one of a step's keys.
-  __device__ __forceinline__ Slot look_up(int step) const {
-    const int key = first_key(step) + lane % kKeys;
-    return Slot::of(a.paging, work.sequence, work.keys.start, key, step < work.steps && work.is_seen(key));
+  // Each lane looks up one key of the n-block.
+  __device__ __forceinline__ KvSlot look_up(int n_block) const {
+    const int key = first_key(n_block) + lane % kBlockN;
+    return KvSlot::of(a.paging, work.sequence, work.keys.start, key, n_block < work.n_blocks && work.is_visible(key));
   }
 
-  // For each of kHeads heads, which lane owner(i) has found, loads every kStride-th run from `first` on.
+  // For each of kHeads keys, whose address lane owner(i) has found, loads every kStride-th vector from `first` on.
   template <int kStride, int kHeads, int kCount, class Owner>
-  __device__ __forceinline__ void load(Eight (&runs)[kHeads][kCount], const Tensor &tensor, const Slot &slot, int first,
-                                       Owner owner) const {
+  __device__ __forceinline__ void load(Packed8 (&vecs)[kHeads][kCount], const Tensor &tensor, const KvSlot &slot,
+                                       int first, Owner owner) const {
     const uintptr_t own = reinterpret_cast<uintptr_t>(slot.in(a, tensor, work.kv_head));
-    const auto for_runs = [&](auto load_one) {
+    const auto for_vecs = [&](auto load_one) {
 #pragma unroll
       for (int i = 0; i < kHeads; ++i) {
         const uint8_t *head = reinterpret_cast<const uint8_t *>(__shfl_sync(kFullMask, own, owner(i)));
 #pragma unroll
-        for (int j = 0; j < kCount; ++j) load_one(runs[i][j], head, 8 * (first + j * kStride));
+        for (int j = 0; j < kCount; ++j) load_one(vecs[i][j], head, 8 * (first + j * kStride));
       }
     };
-    if (a.head_dim == kDim && tensor.chunk_pitch == 16 && __all_sync(kFullMask, own != 0)) {
-      for_runs([](Eight &run, const uint8_t *head, int col) { ptx::ld_global_no_allocate(run, head + col * kSize); });
+    if (a.head_dim == kHeadDim && tensor.chunk_pitch == 16 && __all_sync(kFullMask, own != 0)) {
+      for_vecs([](Packed8 &vec, const uint8_t *head, int col) {
+        ptx::ld_global_no_allocate(vec, head + col * kElementBytes);
+      });
     } else {
-      for_runs([&](Eight &run, const uint8_t *head, uint32_t col) {
-        ptx::ld_global_no_allocate(run, head + col * kSize / 16 * tensor.chunk_pitch + col * kSize % 16,
+      for_vecs([&](Packed8 &vec, const uint8_t *head, uint32_t col) {
+        ptx::ld_global_no_allocate(vec, head + col * kElementBytes / 16 * tensor.chunk_pitch + col * kElementBytes % 16,
                                    head && col < a.head_dim);
       });
     }
   }
 
-  __device__ __forceinline__ void load_keys(const Slot &slot) {
+  __device__ __forceinline__ void load_k(const KvSlot &slot) {
     load<4>(keys, a.k, slot, q, [&](int i) { return 8 * i + g; });
   }
 
-  __device__ __forceinline__ void load_values(const Slot &slot) {
+  __device__ __forceinline__ void load_v(const KvSlot &slot) {
     load<8>(values, a.v, slot, g, [&](int i) { return i / 2 * 8 + 2 * q + i % 2; });
   }
 
-  // Calls use(widen), where widen makes U of an Eight.
+  // Calls use(widen), where widen makes eight U of a Packed8.
   template <class U, class Use>
   __device__ __forceinline__ void with_widening(Use use) const {
-    if constexpr (kSize == 2) {
-      use([](uint4 run) { return run; });
+    if constexpr (kElementBytes == 2) {
+      use([](uint4 vec) { return vec; });
     } else if (a.kv_encoding == Encoding::E4M3) {
-      use([](uint2 run) { return widen_eight<U>(Encoding::E4M3, run); });
+      use([](uint2 vec) { return widen_fp8x8<U>(Encoding::E4M3, vec); });
     } else {
-      use([](uint2 run) { return widen_eight<U>(Encoding::E5M2, run); });
+      use([](uint2 vec) { return widen_fp8x8<U>(Encoding::E5M2, vec); });
     }
   }
 
-  __device__ __forceinline__ void score(float (&scores)[kKeys / 4]) const {
-    float products[kKeys / 8][4] = {};
+  // The 8 queries are A's upper half, and its lower half is zeros.
+  __device__ __forceinline__ void gemm_qk(float (&scores)[kBlockN / 4]) const {
+    float acc_s[kBlockN / 8][4] = {};
     with_widening<T>([&](auto widen) {
 #pragma unroll
-      for (int j = 0; j < kDim / 32; ++j) {
+      for (int j = 0; j < kHeadDim / 32; ++j) {
         const uint4 query = ptx::ld_shared_v4(ptx::smem_address(&shared.queries[g][4 * j + q]));
 #pragma unroll
-        for (int i = 0; i < kKeys / 8; ++i) {
+        for (int i = 0; i < kBlockN / 8; ++i) {
           const uint4 key = widen(keys[i][j]);
-          ptx::mma<T>(products[i], {query.x, 0, query.y, 0}, key.x, key.y);
-          ptx::mma<T>(products[i], {query.z, 0, query.w, 0}, key.z, key.w);
+          ptx::mma<T>(acc_s[i], {query.x, 0, query.y, 0}, key.x, key.y);
+          ptx::mma<T>(acc_s[i], {query.z, 0, query.w, 0}, key.z, key.w);
         }
       }
     });
 #pragma unroll
-    for (int i = 0; i < kKeys / 4; ++i) scores[i] = products[i / 2][i % 2];
+    for (int i = 0; i < kBlockN / 4; ++i) scores[i] = acc_s[i / 2][i % 2];
   }
 
-  __device__ __forceinline__ void add_values(const float (&weights)[kKeys / 4]) {
-    with_widening<Weight>([&](auto widen) {
+  __device__ __forceinline__ void gemm_pv(const float (&probs)[kBlockN / 4]) {
+    with_widening<PType>([&](auto widen) {
 #pragma unroll
-      for (int i = 0; i < kKeys / 4; i += 4) {
-        const uint32_t near = pack<Weight>(weights[i], weights[i + 1]),
-                       far = pack<Weight>(weights[i + 2], weights[i + 3]);
+      for (int i = 0; i < kBlockN / 4; i += 4) {
+        const uint32_t p_low = pack<PType>(probs[i], probs[i + 1]);
+        const uint32_t p_high = pack<PType>(probs[i + 2], probs[i + 3]);
 #pragma unroll
-        for (int j = 0; j < kDim / 64; ++j) {
+        for (int j = 0; j < kHeadDim / 64; ++j) {
           struct Words {
             uint32_t at[4];
           } v[4];
@@ -125,108 +137,117 @@ struct Decoder {
           for (int key = 0; key < 4; ++key) v[key] = bit_cast<Words>(widen(values[i + key][j]));
 #pragma unroll
           for (int w = 0; w < 4; ++w) {
+            // Transposes in registers: one column of two adjacent keys.
             const auto across = [&](int key, int halves) {
               return __byte_perm(v[key].at[w], v[key + 1].at[w], halves);
             };
-            ptx::mma<Weight>(sums[4 * j + w],
-                             {across(0, 0x5410), across(0, 0x7632), across(2, 0x5410), across(2, 0x7632)}, near, far);
+            ptx::mma<PType>(acc_o[4 * j + w],
+                            {across(0, 0x5410), across(0, 0x7632), across(2, 0x5410), across(2, 0x7632)}, p_low,
+                            p_high);
           }
         }
       }
     });
   }
 
-  // By a factor that the quad of each query has.
-  __device__ __forceinline__ void rescale_sums(float factor) {
+  // Quad g has query g's factor, but O^T has queries 2q and 2q + 1 in each lane.
+  __device__ __forceinline__ void rescale_o(float factor) {
     const float factors[] = {__shfl_sync(kFullMask, factor, 8 * q), __shfl_sync(kFullMask, factor, 8 * q + 4)};
 #pragma unroll
-    for (int i = 0; i < kDim / 4; ++i) sums[i / 4][i % 4] *= factors[i % 2];
+    for (int i = 0; i < kHeadDim / 4; ++i) acc_o[i / 4][i % 4] *= factors[i % 2];
   }
 
-  __device__ __forceinline__ void merge(Denominator own, float to_peak) {
-    rescale_sums(to_peak);
-    if (q == 0) shared.parts[warp][g] = own;
+  __device__ __forceinline__ void merge_warps(SoftmaxStats own, float to_row_max) {
+    rescale_o(to_row_max);
+    if (q == 0) shared.warp_stats[warp][g] = own;
 #pragma unroll
-    for (int i = 0; i < kDim / 8; ++i)
-      *reinterpret_cast<float2 *>(&shared.sums[warp][2 * q + i % 2][i / 8 * 64 + 8 * g + i / 2 % 4 * 2]) = {
-          sums[i / 2][i % 2], sums[i / 2][i % 2 + 2]};
+    for (int i = 0; i < kHeadDim / 8; ++i)
+      *reinterpret_cast<float2 *>(&shared.acc_o[warp][2 * q + i % 2][i / 8 * 64 + 8 * g + i / 2 % 4 * 2]) = {
+          acc_o[i / 2][i % 2], acc_o[i / 2][i % 2 + 2]};
     __syncthreads();
-    Closer closer = {p};
+    Finalizer finalizer = {p};
 #pragma unroll 1
     for (int row = warp; row < work.rows; row += kWarps) {
-      Denominator all = {-kInfinity, 0};
-      float weights[kWarps];
+      SoftmaxStats all = {-kInfinity, 0};
+      float corrections[kWarps];
 #pragma unroll
-      for (int w = 0; w < kWarps; ++w) all.largest = fmaxf(all.largest, shared.parts[w][row].largest);
+      for (int w = 0; w < kWarps; ++w) all.row_max = fmaxf(all.row_max, shared.warp_stats[w][row].row_max);
 #pragma unroll
-      for (int w = 0; w < kWarps; ++w)
-        weights[w] = shared.parts[w][row].weight(all.largest), all.total += weights[w] * shared.parts[w][row].total;
+      for (int w = 0; w < kWarps; ++w) {
+        corrections[w] = shared.warp_stats[w][row].correction_to(all.row_max);
+        all.row_sum += corrections[w] * shared.warp_stats[w][row].row_sum;
+      }
       const Query query = work.query(row);
-      const float factor = closer.settle(work, query, all, lane == 0);
-      closer.deliver<kDim / 32>(work, query, lane, [&](int col) {
+      const float factor = finalizer.finalize_or_defer(work, query, all, lane == 0);
+      finalizer.store_row<kHeadDim / 32>(work, query, lane, [&](int col) {
         float sum = 0;
 #pragma unroll
-        for (int w = 0; w < kWarps; ++w) sum += weights[w] * shared.sums[w][row][col];
+        for (int w = 0; w < kWarps; ++w) sum += corrections[w] * shared.acc_o[w][row][col];
         return sum * factor;
       });
     }
-    closer.report();
+    finalizer.reduce_amax();
   }
 
   __device__ __forceinline__ void run() {
-    Slot slot = look_up(warp), next = look_up(warp + kWarps);
+    // Prologue: Q to shared memory, and the first K and V to registers.
+    KvSlot slot = look_up(warp), next = look_up(warp + kWarps);
 #pragma unroll 1
-    for (int i = threadIdx.x; i < DECODE_ROWS * kDim / 8; i += DECODE_THREADS) {
-      const int row = i / (kDim / 8), run = i % (kDim / 8);
-      shared.queries[row][run] =
-          fetch_eight<T>(a.q, a.q_encoding, work.row_in(a.q, work.query(row)), 8 * run, a.head_dim);
+    for (int i = threadIdx.x; i < DECODE_ROWS * kHeadDim / 8; i += DECODE_THREADS) {
+      const int row = i / (kHeadDim / 8), vec = i % (kHeadDim / 8);
+      shared.queries[row][vec] =
+          load_eight<T>(a.q, a.q_encoding, work.row_in(a.q, work.query(row)), 8 * vec, a.head_dim);
     }
-    load_keys(slot), load_values(slot);
+    load_k(slot);
+    load_v(slot);
     __syncthreads();
-    Softmax<1, kKeys, true> softmax(a, work, g);
+
+    // Mainloop.
+    Softmax<1, kBlockN, true> softmax(a, work, g);
 #pragma unroll 1
-    for (int step = warp; step < work.steps; step += kWarps) {
+    for (int n_block = warp; n_block < work.n_blocks; n_block += kWarps) {
       const uint32_t present = __ballot_sync(kFullMask, slot.exists(a.paging));
-      float scores[kKeys / 4], decay[1];
-      score(scores);
+      float scores[kBlockN / 4], correction[1];
+      gemm_qk(scores);
       slot = next;
-      const bool more = step + kWarps < work.steps;
-      next = look_up(step + 2 * kWarps);
-      if (more) load_keys(slot);
-      softmax.prepare(scores, first_key(step));
-      if (present != kFullMask) softmax.hide(scores, [&](int key) -> bool { return present >> key & 1; });
-      if (softmax.template weigh<ForHalves>(scores, decay)) rescale_sums(decay[0]);
-      softmax.drop_out(scores, first_key(step));
-      add_values(scores);
-      if (more) load_values(slot);
+      const bool more = n_block + kWarps < work.n_blocks;
+      next = look_up(n_block + 2 * kWarps);
+      if (more) load_k(slot);
+      softmax.apply_mask(scores, first_key(n_block));
+      if (present != kFullMask) softmax.mask_keys(scores, [&](int key) -> bool { return present >> key & 1; });
+      if (softmax.template online_softmax<Policy16Bit>(scores, correction)) rescale_o(correction[0]);
+      softmax.apply_dropout(scores, first_key(n_block));
+      gemm_pv(scores);
+      if (more) load_v(slot);
     }
-    float to_peak;
-    const Denominator own = softmax.template denominator<ForHalves>(0, to_peak);
-    merge(own, to_peak);
+
+    // Epilogue.
+    float to_row_max;
+    const SoftmaxStats own = softmax.template stats<Policy16Bit>(0, to_row_max);
+    merge_warps(own, to_row_max);
   }
 };
 
-// The length, the block table and the keys are read one after another, so the first two should not have to come from
-// memory.
+// The length, the block table and K are dependent loads, so the first two are prefetched into L2.
 __device__ __forceinline__ void prefetch_first_reads(const AttentionParams &p, int64_t block) {
   const Attention &a = p.attention;
   if (p.cut.searched || threadIdx.x < 32) return;
-  const int64_t sequence = take_multiples(block, p.partials.splits * p.cut.tiles * p.cut.packs);
+  const int64_t sequence = divmod(block, p.partials.splits * p.cut.tiles * p.cut.packs);
   const int entry = (threadIdx.x - 32) * 32;
   if (a.keys.lengths && entry == 0) ptx::prefetch_l2(a.keys.lengths + sequence);
   if (a.paging.table && int64_t{entry} * a.paging.page_size < a.keys.longest)
     ptx::prefetch_l2(a.paging.table + sequence * a.paging.stride + entry);
 }
 
-template <class T, int kDim, class Eight>
+template <class T, int kHeadDim, class Packed8>
 __device__ __forceinline__ void decode(const AttentionParams &p, Tile tile) {
-  extern __shared__ __align__(16) uint8_t memory[];
-  using Kernel = Decoder<T, kDim, Eight>;
-  auto &shared = *reinterpret_cast<typename Kernel::Shared *>(memory);
-  static_assert(sizeof shared - sizeof shared.queries - sizeof shared.sums <= CONTROL_BYTES);
+  extern __shared__ __align__(16) uint8_t smem[];
+  using Kernel = DecodeAttention<T, kHeadDim, Packed8>;
+  auto &shared = *reinterpret_cast<typename Kernel::Shared *>(smem);
+  static_assert(sizeof shared - sizeof shared.queries - sizeof shared.acc_o <= CONTROL_BYTES);
   prefetch_first_reads(p, tile.x);
   ptx::griddepcontrol_wait();
-  if (Work::share<Kernel::kKeys>(&shared.work, p, tile.x).rows > 0) Kernel{p, shared}.run();
+  if (WorkTile::for_block<Kernel::kBlockN>(&shared.work, p, tile.x).rows > 0) Kernel{p, shared}.run();
 }
 
 #define MXP_DEFINE(T, dim)                                                                                           \

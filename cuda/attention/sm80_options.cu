@@ -1,6 +1,6 @@
-// Attention by mma.sync with any option, cache, alignment and FP8 mode. See portable.cuh.
+// Attention by mma.sync with any option, cache, alignment and FP8 mode. See sm80_kernel.cuh.
 
-#include "attention/portable.cuh"
+#include "attention/sm80_kernel.cuh"
 
 namespace mxp {
 

@@ -1,6 +1,6 @@
-// Attention by mma.sync in f16 and bf16, on aligned heads, with masks and sinks. See portable.cuh.
+// Attention by mma.sync in f16 and bf16, on aligned heads, with masks and sinks. See sm80_kernel.cuh.
 
-#include "attention/portable.cuh"
+#include "attention/sm80_kernel.cuh"
 
 namespace mxp {
 

@@ -1,6 +1,6 @@
-// FP8 attention's fast mode on Hopper, in one pass on FP8 tensor cores. See hopper.cuh.
+// FP8 attention's fast mode on Hopper, in one pass on FP8 tensor cores. See sm90_kernel.cuh.
 
-#include "attention/hopper.cuh"
+#include "attention/sm90_kernel.cuh"
 
 namespace mxp {
 

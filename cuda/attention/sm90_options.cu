@@ -1,6 +1,6 @@
-// Attention on Hopper with any option and any output, on 16-bit inputs or copies. See hopper.cuh.
+// Attention on Hopper with any option and any output, on 16-bit inputs or copies. See sm90_kernel.cuh.
 
-#include "attention/hopper.cuh"
+#include "attention/sm90_kernel.cuh"
 
 namespace mxp {
 

@@ -1,6 +1,6 @@
-// Attention on Hopper in f16 and bf16, with masks and sinks but no rarer option. See hopper.cuh.
+// Attention on Hopper in f16 and bf16, with masks and sinks but no rarer option. See sm90_kernel.cuh.
 
-#include "attention/hopper.cuh"
+#include "attention/sm90_kernel.cuh"
 
 namespace mxp {
 

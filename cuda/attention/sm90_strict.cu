@@ -1,6 +1,6 @@
-// FP8 attention's strict mode on Hopper, in two passes over f16 copies. See hopper.cuh.
+// FP8 attention's strict mode on Hopper, in two passes over f16 copies. See sm90_kernel.cuh.
 
-#include "attention/hopper.cuh"
+#include "attention/sm90_kernel.cuh"
 
 namespace mxp {
 

@@ -1,7 +1,7 @@
 // Reading and writing the values of heads whose types a kernel learns as it runs.
 #pragma once
 
-#include "attention/work.cuh"
+#include "attention/work_tile.cuh"
 #include "tile/encodings.cuh"
 #include "tile/rows.cuh"
 
@@ -13,7 +13,7 @@ __device__ __forceinline__ int log2_size(Encoding encoding) {
 
 // The two FP8 codes in a word's low half, as T, which holds them exactly.
 template <class T, Encoding kEncoding>
-__device__ __forceinline__ uint32_t widen_pair(uint32_t codes) {
+__device__ __forceinline__ uint32_t widen_fp8x2(uint32_t codes) {
   uint32_t halves = __byte_perm(codes, 0, 0x1404);
   if constexpr (kEncoding == Encoding::E4M3) halves = e4m3_pair_to_f16(codes);
   if constexpr (kEncoding == Encoding::E4M3Fnuz) {
@@ -28,11 +28,11 @@ __device__ __forceinline__ uint32_t widen_pair(uint32_t codes) {
 }
 
 template <class T>
-__device__ __forceinline__ uint4 widen_eight(Encoding encoding, uint2 codes) {
-#define MXP_WIDEN(E)                                                                       \
-  uint4 {                                                                                  \
-    widen_pair<T, E>(codes.x), widen_pair<T, E>(codes.x >> 16), widen_pair<T, E>(codes.y), \
-        widen_pair<T, E>(codes.y >> 16)                                                    \
+__device__ __forceinline__ uint4 widen_fp8x8(Encoding encoding, uint2 codes) {
+#define MXP_WIDEN(E)                                                                          \
+  uint4 {                                                                                     \
+    widen_fp8x2<T, E>(codes.x), widen_fp8x2<T, E>(codes.x >> 16), widen_fp8x2<T, E>(codes.y), \
+        widen_fp8x2<T, E>(codes.y >> 16)                                                      \
   }
   // FNUZ is only ever multiplied as f16.
   if (std::is_same_v<T, f16> && encoding == Encoding::E4M3Fnuz) return MXP_WIDEN(Encoding::E4M3Fnuz);
@@ -40,8 +40,8 @@ __device__ __forceinline__ uint4 widen_eight(Encoding encoding, uint2 codes) {
 #undef MXP_WIDEN
 }
 
-// Whether every head is whole, aligned runs of eight.
-__device__ __forceinline__ bool is_in_runs(const Attention &a, const Tensor &tensor, Encoding encoding) {
+// Whether every head is whole, aligned vectors of eight.
+__device__ __forceinline__ bool is_vectorizable(const Attention &a, const Tensor &tensor, Encoding encoding) {
   const int bits = reinterpret_cast<uintptr_t>(tensor.base) | tensor.pitches[0] | tensor.pitches[1] |
                    tensor.pitches[2] | tensor.chunk_pitch;
   return (bits & (8 << log2_size(encoding)) - 1) == 0 && a.head_dim % 8 == 0;
@@ -55,13 +55,13 @@ __device__ __forceinline__ int64_t offset_in_head(const Tensor &tensor, int byte
 // Eight of a head's values from `col` on, at any alignment, which are of type T or FP8. Zeros follow a head's end, and
 // stand for one that is NULL.
 template <class T>
-__device__ __forceinline__ uint4 fetch_eight(const Tensor &tensor, Encoding encoding, const uint8_t *head, int col,
-                                             int head_dim) {
+__device__ __forceinline__ uint4 load_eight(const Tensor &tensor, Encoding encoding, const uint8_t *head, int col,
+                                            int head_dim) {
   const int count = head ? head_dim - col : 0;
   if (log2_size(encoding) == 1)
     return Vec<uint16_t, 8>::load(reinterpret_cast<const uint16_t *>(head + offset_in_head(tensor, 2 * col)), count)
         .bits;
-  return widen_eight<T>(encoding, Vec<uint8_t, 8>::load(head + offset_in_head(tensor, col), count).bits);
+  return widen_fp8x8<T>(encoding, Vec<uint8_t, 8>::load(head + offset_in_head(tensor, col), count).bits);
 }
 
 __device__ __forceinline__ float value_of(Encoding encoding, uint32_t bits) {

@@ -1,0 +1,107 @@
+// The end of a query's softmax: its log-sum-exp, normalization and amax values, or else a split-KV partial result.
+#pragma once
+
+#include "attention/elements.cuh"
+#include "ptx/math.cuh"
+
+namespace mxp {
+
+// A row's largest score, and the sum of exp(score - row_max).
+struct alignas(8) SoftmaxStats {
+  float row_max, row_sum;
+
+  // The factor that makes sums relative to `new_max` instead.
+  __device__ __forceinline__ float correction_to(float new_max) const {
+    return row_max == new_max ? 1.0f : expf(row_max - new_max);
+  }
+};
+
+struct Finalizer {
+  const AttentionParams &p;
+  // The bits of this thread's largest probability and magnitude. NaN's are the largest of all.
+  uint32_t amax_s_bits = 0, amax_o_bits = 0;
+
+  __device__ __forceinline__ bool is_partial() const { return p.partials.splits > 1; }
+
+  __device__ __forceinline__ int64_t partial_index(const WorkTile &work, Query query) const {
+    return work.index_of(p.attention, query) * p.partials.splits + work.split;
+  }
+
+  __device__ __forceinline__ float *partial_o(const WorkTile &work, Query query) const {
+    return p.partials.sums + partial_index(work, query) * p.partials.width;
+  }
+
+  __device__ __forceinline__ void store_partial_stats(const WorkTile &work, Query query, SoftmaxStats part) const {
+    reinterpret_cast<SoftmaxStats *>(p.partials.statistics)[partial_index(work, query)] = part;
+  }
+
+  // Returns the reciprocal of the whole denominator. One of a query's threads `writes` its statistics.
+  __device__ __forceinline__ float finalize(const WorkTile &work, Query query, SoftmaxStats all, bool writes) {
+    const Attention &a = p.attention;
+    const float sink = a.sinks ? a.sinks[query.head] : -kInfinity;
+    const float new_max = fmaxf(all.row_max, sink);
+    float sink_correction = 1, row_sum = all.row_sum;
+    if (a.sinks) {
+      sink_correction = all.correction_to(new_max);
+      row_sum = fmaf(row_sum, sink_correction, SoftmaxStats{sink}.correction_to(new_max));
+    }
+    // One step of Newton's method makes the reciprocal good to an ulp.
+    const float estimate = ptx::rcp_approx(row_sum);
+    const float inverse =
+        all.row_sum == 0 ? 0.0f : sink_correction * fmaf(estimate, fmaf(-row_sum, estimate, 1.0f), estimate);
+    if (!writes) return inverse;
+    amax_s_bits = max(amax_s_bits, __float_as_uint(fabsf(inverse)));
+    const int64_t index = work.index_of(a, query);
+    if (a.log_sum_exp) a.log_sum_exp[index] = all.row_sum == 0 ? sink : new_max + logf(row_sum);
+    if (a.row_max) a.row_max[index] = all.row_max;
+    if (a.row_inverse_sum) a.row_inverse_sum[index] = inverse;
+    return inverse;
+  }
+
+  // Returns the factor for an unnormalized O. With split-KV that is 1, and the statistics are left for merge.cu.
+  __device__ __forceinline__ float finalize_or_defer(const WorkTile &work, Query query, SoftmaxStats found,
+                                                     bool writes) {
+    if (!is_partial()) return finalize(work, query, found, writes) * work.scale_s * work.value_scale;
+    if (writes) store_partial_stats(work, query, found);
+    return 1;
+  }
+
+  __device__ __forceinline__ void store(uint8_t *head, int col, float value, float scale_o) {
+    amax_o_bits = max(amax_o_bits, __float_as_uint(fabsf(value)));
+    store_value(p.attention, head, col, value * scale_o);
+  }
+
+  // Stores value(column), as the output or a split's partial O, for up to kCount columns that are 32 apart.
+  template <int kCount, class Value>
+  __device__ __forceinline__ void store_row(const WorkTile &work, Query query, int first_col, Value value) {
+    float values[kCount];
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) values[i] = value(first_col + 32 * i);
+    float *const acc_o = partial_o(work, query);
+    uint8_t *const head = work.row_in(p.attention.out, query);
+    const float scale_o = work.scale_o;
+#pragma unroll
+    for (int i = 0, col = first_col; i < kCount; ++i, col += 32) {
+      if (col < p.attention.head_dim && is_partial()) acc_o[col] = values[i];
+    }
+    if (is_partial()) return;
+#pragma unroll
+    for (int i = 0, col = first_col; i < kCount; ++i, col += 32) {
+      if (col < p.attention.head_dim) store(head, col, values[i], scale_o);
+    }
+  }
+
+  // Whole warps call this last. A maximum does not depend on the order of the atomics.
+  __device__ __forceinline__ void reduce_amax() const {
+    const auto atomic_max = [](float *amax, uint32_t bits) {
+      if (!amax) return;
+#pragma unroll
+      for (int offset = 1; offset < 32; offset *= 2) bits = max(bits, __shfl_xor_sync(kFullMask, bits, offset));
+      if (threadIdx.x % 32 == 0 && bits != 0) atomicMax(reinterpret_cast<uint32_t *>(amax), bits);
+    };
+    atomic_max(p.attention.amax_s, amax_s_bits);
+    atomic_max(p.attention.amax_o, amax_o_bits);
+  }
+};
+
+}  // namespace mxp
