@@ -1,9 +1,13 @@
-// D = activation(alpha * (the sum of the parts) + beta * C + bias), after a product whose depth was cut into parts.
+// The split-K reduction: D = activation(alpha * (the sum of the partial products) + beta * C + bias).
 //
-// A block takes 16 rows by 128 columns of one matrix, and a thread four by four. The parts are added in order. L2's
-// latency bounds the speed.
+// The partials are f32, [groups, parts, m, pitch]. A block takes 16 rows by 128 columns of one matrix, and a thread
+// four by four. It adds the parts in order, so the result is deterministic.
+//
+// Bound by L2 latency.
+//
+// The planner guarantees that the partials' rows are aligned to 16 bytes.
 
-#include "gemm/schedule.cuh"
+#include "gemm/tile_scheduler.cuh"
 
 namespace mxp {
 
@@ -11,25 +15,27 @@ MXP_KERNEL(reduce, ReduceParams, REDUCE_THREADS, 4) {
   constexpr int kLanes = REDUCE_COLS / 4;
   const Gemm &gemm = p.gemm;
   const Tile tile = this_tile(first);
-  const int64_t group = tile.z, row = tile.y * REDUCE_ROWS, col = tile.x * REDUCE_COLS + threadIdx.x % kLanes * 4;
+  const int64_t group = tile.z;
+  const int64_t row = tile.y * REDUCE_ROWS;
+  const int64_t col = tile.x * REDUCE_COLS + threadIdx.x % kLanes * 4;
   ptx::griddepcontrol_wait();
   if (col >= gemm.output.cols) return;
-  const auto read = [&](const int (&lines)[4], float (&out)[4][4]) {
+  const auto read = [&](const int (&rows)[4], float (&out)[4][4]) {
     for_each_4x4(out, [](float &sum, int, int) { sum = 0; });
     const float *from = p.sums + (group * p.parts * gemm.m + row) * p.pitch + col;
 #pragma unroll 4
     for (int part = 0; part < p.parts; ++part, from += gemm.m * p.pitch) {
       float values[4][4];
 #pragma unroll
-      for (int i = 0; i < 4; ++i) load_as_f32(from + lines[i] * p.pitch, values[i]);
+      for (int i = 0; i < 4; ++i) load_as_f32(from + rows[i] * p.pitch, values[i]);
       for_each_4x4(out, [&](float &sum, int i, int j) { sum += values[i][j]; });
     }
   };
   const Output output =
       output_at(gemm.epilogue, gemm.output, group * gemm.y_group_stride, group * gemm.c_group_stride, 0, 0, 0);
-  const RowTile rows{group, row, static_cast<int>(min(gemm.m - row, int64_t{REDUCE_ROWS}))};
+  const RowTile row_tile{group, row, static_cast<int>(min(gemm.m - row, int64_t{REDUCE_ROWS}))};
   EpilogueOp::of(gemm.epilogue, output, group)
-      .store_columns(rows, threadIdx.x / kLanes, REDUCE_THREADS / kLanes, col, read);
+      .store_columns(row_tile, threadIdx.x / kLanes, REDUCE_THREADS / kLanes, col, read);
 }
 
 }  // namespace mxp

@@ -1,16 +1,16 @@
-// D = activation(alpha * A * B + beta * C + bias) on the tensor cores of any GPU from sm_80 on, batched or grouped, for
-// f16, bf16, TF32 and scaled E4M3, which is widened to f16.
+// D = activation(alpha * A * B + beta * C + bias) by `mma.sync`, from sm_80 on, batched or grouped, for f16, bf16, TF32
+// and scaled E4M3, which is widened to f16.
 //
-// Blocks are persistent, and take tiles of 128 rows by 128 or 256 columns; the eight warps lie two by four. Steps of
-// 128 bytes of depth pass through two or three stages of shared memory by `cp.async`, and each warp loads the fragments
-// of one quarter of a step while it multiplies those of the last. Unaligned operands and a short last step take a
-// slower copy.
+// Blocks are persistent, and take work tiles of 128 rows by 128 or 256 columns; the eight warps lie two by four.
+// K-tiles (tensor_core.cuh has their layout) pass through a `cp.async` pipeline of two or three stages. A k-tile is
+// four k-steps of 32 bytes, and each warp loads the fragments of one k-step during the MMAs of the one before.
+// Unaligned operands and a short last k-tile take a slower load.
 //
-// The tensor cores and shared memory bound the speed about equally.
+// Bound about equally by the tensor cores and shared-memory bandwidth.
 //
-// The planner guarantees that FP8 is not transposed.
+// The planner guarantees that FP8 is K-major.
 
-#include "gemm/tiles.cuh"
+#include "gemm/tensor_core.cuh"
 #include "ptx/cp_async.cuh"
 #include "ptx/ldmatrix.cuh"
 #include "ptx/math.cuh"
@@ -22,74 +22,95 @@ namespace mxp {
 
 constexpr int kThreads = 32 * GEMM_WARPS, kWarpRows = GEMM_ROWS / 2;
 
-// One operand's way from global memory to a warp's fragments. A warp takes kWarpLines of the tile's kLines.
-template <class T, int kLines, int kWarpLines, bool kTransposed, bool kIsB>
-struct Feed {
-  static constexpr int kSize = sizeof(T), kStepDepth = STEP_BYTES / kSize, kPanelBytes = kStepDepth * kSwizzleBytes;
-  // The threads that lie along a run of global memory, and the runs that all of them copy at once.
-  static constexpr int kAlong = kTransposed ? kLines * kSize / 16 : 8, kRuns = kThreads / kAlong;
-  static constexpr int kCopies = kLines * 8 / kThreads;
-  static_assert(kRuns % 8 == 0, "a thread's chunks must share their swizzle");
-  using Fragments = uint32_t[kWarpLines / 16][4];
+// One operand's path from global memory to a warp's fragments. A warp takes kWarpRows of the tile's kRows.
+template <class T, int kRows, int kWarpRows, bool kTransposed, bool kIsB>
+struct OperandLoader {
+  static constexpr int kElementBytes = sizeof(T);
+  static constexpr int kBlockK = STEP_BYTES / kElementBytes;
+  static constexpr int kPanelBytes = kBlockK * kSwizzleBytes;
+  // The threads along one contiguous row of global memory, and the rows that the block covers with a `cp.async` each.
+  static constexpr int kThreadsPerRow = kTransposed ? kRows * kElementBytes / 16 : 8;
+  static constexpr int kRowsPerCopy = kThreads / kThreadsPerRow;
+  static constexpr int kCopies = kRows * 8 / kThreads;
+  static_assert(kRowsPerCopy % 8 == 0, "a thread's chunks must share their swizzle");
+  using Fragments = uint32_t[kWarpRows / 16][4];
 
   const uint8_t *from;
   int64_t next;
   int copies;
-  uint32_t to, fragments;
+  uint32_t to, fragment_offset;
 
-  static __device__ __forceinline__ bool is_quick(const Slab &slab) {
-    return (reinterpret_cast<uintptr_t>(slab.base) | slab.pitch | (kTransposed ? slab.lines * kSize : 0)) % 16 == 0;
+  static __device__ __forceinline__ bool is_aligned(const OperandTile &operand) {
+    return (reinterpret_cast<uintptr_t>(operand.base) | operand.pitch |
+            (kTransposed ? operand.rows * kElementBytes : 0)) %
+               16 ==
+           0;
   }
 
-  __device__ __forceinline__ Feed(const Slab &slab, int first_line) {
-    const int run = threadIdx.x / kAlong, chunk = threadIdx.x % kAlong, lane = threadIdx.x % 32;
-    from = slab.base + run * slab.pitch + 16 * chunk, next = kRuns * slab.pitch;
-    copies = kTransposed ? (16 * chunk < slab.lines * kSize ? kCopies : 0) : (slab.lines - run + kRuns - 1) / kRuns;
-    to = chunk / 8 * kPanelBytes + swizzle_128b(run, chunk % 8);
-    // A's four matrices go down and then along the depth; B's the other way round.
-    const int down = kIsB ? lane / 16 : lane / 8 % 2, deeper = kIsB ? lane / 8 % 2 : lane / 16;
+  __device__ __forceinline__ OperandLoader(const OperandTile &operand, int first_row) {
+    const int row = threadIdx.x / kThreadsPerRow;
+    const int chunk = threadIdx.x % kThreadsPerRow;
+    const int lane = threadIdx.x % 32;
+    from = operand.base + row * operand.pitch + 16 * chunk;
+    next = kRowsPerCopy * operand.pitch;
+    copies = kTransposed ? (16 * chunk < operand.rows * kElementBytes ? kCopies : 0)
+                         : (operand.rows - row + kRowsPerCopy - 1) / kRowsPerCopy;
+    to = chunk / 8 * kPanelBytes + swizzle_128b(row, chunk % 8);
+    // The four 8x8 matrices of a 16x16 fragment, in the order of `mma`'s registers:
+    //
+    //   A        k 0-7   8-15        B        k 0-7   8-15
+    //   m 0-7      0      2          n 0-7      0      1       b0 and b1 of one MMA
+    //   m 8-15     1      3          n 8-15     2      3       and of the next
+    //
+    // `ldmatrix.trans` only moves 16-bit values, so MN-major TF32 takes a plain load for each register.
+    const int mn_half = kIsB ? lane / 16 : lane / 8 % 2;
+    const int k_half = kIsB ? lane / 8 % 2 : lane / 16;
     if constexpr (!kTransposed) {
-      fragments = swizzle_128b(first_line + 8 * down + lane % 8, deeper);
-    } else if constexpr (kSize == 2) {
-      fragments = first_line / 64 * kPanelBytes + swizzle_128b(8 * deeper + lane % 8, first_line % 64 / 8 + down);
+      fragment_offset = swizzle_128b(first_row + 8 * mn_half + lane % 8, k_half);
+    } else if constexpr (kElementBytes == 2) {
+      fragment_offset =
+          first_row / 64 * kPanelBytes + swizzle_128b(8 * k_half + lane % 8, first_row % 64 / 8 + mn_half);
     } else {
-      fragments = first_line / 32 * kPanelBytes + swizzle_128b(lane % 4, lane / 16) + lane / 4 % 4 * 4;
+      fragment_offset = first_row / 32 * kPanelBytes + swizzle_128b(lane % 4, lane / 16) + lane / 4 % 4 * 4;
     }
   }
 
-  // The copies that fall to the first, second or third quarter of a step.
-  __device__ __forceinline__ void copy(uint32_t tile, int quarter, bool wanted) {
+  // A third of a k-tile's `cp.async`s, which are spread over the first three k-steps.
+  __device__ __forceinline__ void copy(uint32_t tile, int k_step, bool wanted) {
 #pragma unroll
-    for (int i = quarter * kCopies / 3; i < (quarter + 1) * kCopies / 3; ++i) {
-      ptx::cp_async_if(tile + to + i * kRuns * kSwizzleBytes, from, wanted && i < copies);
+    for (int i = k_step * kCopies / 3; i < (k_step + 1) * kCopies / 3; ++i) {
+      ptx::cp_async_if(tile + to + i * kRowsPerCopy * kSwizzleBytes, from, wanted && i < copies);
       from += next;
     }
-    if (quarter == 2 && !kTransposed) from += STEP_BYTES - kCopies * next;
+    if (k_step == 2 && !kTransposed) from += STEP_BYTES - kCopies * next;
   }
 
-  __device__ __forceinline__ void load(uint32_t tile, int quarter, Fragments &out) const {
+  // Shared memory to registers.
+  __device__ __forceinline__ void load(uint32_t tile, int k_step, Fragments &out) const {
 #pragma unroll
-    for (int i = 0; i < kWarpLines / 16; ++i) {
+    for (int i = 0; i < kWarpRows / 16; ++i) {
       if constexpr (!kTransposed) {
-        ptx::ldmatrix(out[i], tile + (fragments ^ 32 * quarter) + 16 * i * kSwizzleBytes);
-      } else if constexpr (kSize == 2) {
-        ptx::ldmatrix_trans(out[i], tile + (fragments ^ 32 * i) + 16 * quarter * kSwizzleBytes);
+        ptx::ldmatrix(out[i], tile + (fragment_offset ^ 32 * k_step) + 16 * i * kSwizzleBytes);
+      } else if constexpr (kElementBytes == 2) {
+        ptx::ldmatrix_trans(out[i], tile + (fragment_offset ^ 32 * i) + 16 * k_step * kSwizzleBytes);
       } else {
 #pragma unroll
         for (int r = 0; r < 4; ++r) {
-          const int down = kIsB ? r / 2 : r % 2, deeper = kIsB ? r % 2 : r / 2, chunk = i % 2 * 4 + 2 * down;
-          out[i][r] = ptx::ld_shared_b32(tile + (fragments ^ 16 * (chunk ^ 4 * deeper)) + i / 2 * kPanelBytes +
-                                         (8 * quarter + 4 * deeper) * kSwizzleBytes);
+          const int mn_half = kIsB ? r / 2 : r % 2;
+          const int k_half = kIsB ? r % 2 : r / 2;
+          const int chunk = i % 2 * 4 + 2 * mn_half;
+          out[i][r] = ptx::ld_shared_b32(tile + (fragment_offset ^ 16 * (chunk ^ 4 * k_half)) + i / 2 * kPanelBytes +
+                                         (8 * k_step + 4 * k_half) * kSwizzleBytes);
         }
       }
     }
   }
 };
 
-// An operand's words as the tensor cores take them. Each word of E4M3 is two: which depth goes where does not matter,
-// as long as A and B agree.
+// Converts a fragment to the MMA's type. A word of E4M3 feeds two MMAs, one for each `half`. That permutes K, which
+// does no harm as long as A and B agree.
 template <class T>
-__device__ __forceinline__ void prepare(const uint32_t (&words)[4], int half, uint32_t (&out)[4]) {
+__device__ __forceinline__ void convert_fragment(const uint32_t (&words)[4], int half, uint32_t (&out)[4]) {
 #pragma unroll
   for (int r = 0; r < 4; ++r) {
     out[r] = words[r];
@@ -98,136 +119,175 @@ __device__ __forceinline__ void prepare(const uint32_t (&words)[4], int half, ui
   }
 }
 
-template <class T, int kAcross>
-__device__ __forceinline__ void multiply_fragments(const uint32_t (&a)[4][4], const uint32_t (&b)[kAcross][4],
-                                                   float (&sums)[4][2 * kAcross][4]) {
+template <class T, int kColTiles>
+__device__ __forceinline__ void warp_mma(const uint32_t (&a)[4][4], const uint32_t (&b)[kColTiles][4],
+                                         float (&acc)[4][2 * kColTiles][4]) {
 #pragma unroll
   for (int half = 0; half < (sizeof(T) == 1 ? 2 : 1); ++half) {
-    uint32_t left[4], right[kAcross][4];
+    uint32_t a_frag[4], b_frag[kColTiles][4];
 #pragma unroll
-    for (int j = 0; j < kAcross; ++j) prepare<T>(b[j], half, right[j]);
+    for (int j = 0; j < kColTiles; ++j) convert_fragment<T>(b[j], half, b_frag[j]);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      prepare<T>(a[i], half, left);
+      convert_fragment<T>(a[i], half, a_frag);
 #pragma unroll
-      for (int turn = 0; turn < 2 * kAcross; ++turn) {
-        // To and fro, so that each row starts with the operand that the last ended on.
-        const int j = i % 2 ? 2 * kAcross - 1 - turn : turn;
-        ptx::mma<std::conditional_t<sizeof(T) == 1, f16, T>>(sums[i][j], left, right[j / 2][j % 2 * 2],
-                                                             right[j / 2][j % 2 * 2 + 1]);
+      for (int n = 0; n < 2 * kColTiles; ++n) {
+        // Serpentine order, so that each row starts with the B fragment that the last ended on.
+        const int j = i % 2 ? 2 * kColTiles - 1 - n : n;
+        ptx::mma<std::conditional_t<sizeof(T) == 1, f16, T>>(acc[i][j], a_frag, b_frag[j / 2][j % 2 * 2],
+                                                             b_frag[j / 2][j % 2 * 2 + 1]);
       }
     }
   }
 }
 
-// Adds what the tensor cores have summed, under FP8's scales for this step, and clears it.
+// Promotion: adds the MMA accumulators to the f32 ones on CUDA cores, under FP8's scales for this k-tile, and clears
+// them. Tensor cores truncate as they add, so a long K would drift.
 template <bool kScaled, int kCount>
-__device__ __forceinline__ void add_product(const Work &work, int row, int step, float (&product)[4][kCount][4],
-                                            float (&sums)[4][kCount][4]) {
-  const auto scale = [&](const Slab &slab, int line) {
-    return kScaled && slab.scales
-               ? slab.scales[min(line, slab.lines - 1) * slab.scale_line_stride + step * slab.scale_depth_stride]
+__device__ __forceinline__ void promote(const WorkTile &work, int row, int k_tile, float (&mma_acc)[4][kCount][4],
+                                        float (&acc)[4][kCount][4]) {
+  const auto scale = [&](const OperandTile &operand, int r) {
+    return kScaled && operand.scales
+               ? operand.scales[min(r, operand.rows - 1) * operand.scale_row_stride + k_tile * operand.scale_k_stride]
                : 1.0f;
   };
   const float b = scale(work.b, 0);
 #pragma unroll
   for (int i = 0; i < 8; ++i) {
-    const float both = scale(work.a, row + 8 * i + threadIdx.x % 32 / 4) * b;
+    const float scale_ab = scale(work.a, row + 8 * i + threadIdx.x % 32 / 4) * b;
 #pragma unroll
     for (int j = 0; j < 2 * kCount; ++j) {
-      float &part = product[i / 2][j / 2][i % 2 * 2 + j % 2], &sum = sums[i / 2][j / 2][i % 2 * 2 + j % 2];
-      sum = fmaf(part, both, sum), part = 0;
+      float &part = mma_acc[i / 2][j / 2][i % 2 * 2 + j % 2];
+      float &sum = acc[i / 2][j / 2][i % 2 * 2 + j % 2];
+      sum = fmaf(part, scale_ab, sum);
+      part = 0;
     }
   }
 }
 
 template <class T, int kCols, bool kTransposedA, bool kTransposedB>
-__device__ __forceinline__ void sum_tile(const GemmParams &p, const Work &work, uint32_t memory, int row, int col,
-                                         float (&sums)[4][kCols / 32][4]) {
-  using A = Feed<T, GEMM_ROWS, kWarpRows, kTransposedA, false>;
-  using B = Feed<T, kCols, kCols / 4, kTransposedB, true>;
-  constexpr uint32_t kBAt = GEMM_ROWS * STEP_BYTES, kStageBytes = kBAt + kCols * STEP_BYTES;
+__device__ __forceinline__ void mainloop(const GemmParams &p, const WorkTile &work, uint32_t smem, int row, int col,
+                                         float (&acc)[4][kCols / 32][4]) {
+  using A = OperandLoader<T, GEMM_ROWS, kWarpRows, kTransposedA, false>;
+  using B = OperandLoader<T, kCols, kCols / 4, kTransposedB, true>;
+  constexpr uint32_t kBOffset = GEMM_ROWS * STEP_BYTES;
+  constexpr uint32_t kStageBytes = kBOffset + kCols * STEP_BYTES;
   A a(work.a, row);
   B b(work.b, col);
-  const int steps = work.steps(A::kStepDepth), ahead = p.stages - 1;
-  const int quick_steps = A::is_quick(work.a) && B::is_quick(work.b) ? work.depth / A::kStepDepth : 0;
-  uint32_t reading = memory, writing = memory;
+  const int num_k_tiles = work.num_k_tiles(A::kBlockK), ahead = p.stages - 1;
+  const int aligned_k_tiles = A::is_aligned(work.a) && B::is_aligned(work.b) ? work.k / A::kBlockK : 0;
+  uint32_t read_stage = smem, write_stage = smem;
   const auto advance = [&](uint32_t &stage) {
-    stage = stage == memory + ahead * kStageBytes ? memory : stage + kStageBytes;
+    stage = stage == smem + ahead * kStageBytes ? smem : stage + kStageBytes;
   };
-  const auto copy = [&](int step, int quarter) {
-    a.copy(writing, quarter, step < quick_steps), b.copy(writing + kBAt, quarter, step < quick_steps);
-    if (quarter < 2) return;
-    if (step >= quick_steps && step < steps) {
+  const auto copy = [&](int k_tile, int k_step) {
+    a.copy(write_stage, k_step, k_tile < aligned_k_tiles);
+    b.copy(write_stage + kBOffset, k_step, k_tile < aligned_k_tiles);
+    if (k_step < 2) return;
+    if (k_tile >= aligned_k_tiles && k_tile < num_k_tiles) {
 #pragma unroll 1
       for (int side = 0; side < 2; ++side) {
-        copy_step(writing + side * kBAt, side ? work.b : work.a, side ? kTransposedB : kTransposedA, sizeof(T),
-                  work.depth, step, threadIdx.x, kThreads);
+        load_k_tile(write_stage + side * kBOffset, side ? work.b : work.a, side ? kTransposedB : kTransposedA,
+                    sizeof(T), work.k, k_tile, threadIdx.x, kThreads);
       }
     }
     ptx::cp_async_commit_group();
-    advance(writing);
+    advance(write_stage);
   };
-  const auto await_stage = [&] {
-    ahead == 1 ? ptx::cp_async_wait_group<0>() : ptx::cp_async_wait_group<1>();
+  const auto wait_stage = [&] {
+    if (ahead == 1) {
+      ptx::cp_async_wait_group<0>();
+    } else {
+      ptx::cp_async_wait_group<1>();
+    }
     __syncthreads();
   };
-#pragma unroll 1
-  for (int step = 0; step < ahead; ++step) copy(step, 0), copy(step, 1), copy(step, 2);
-  await_stage();
 
-  // A warp with no sums of its own only copies.
-  if (row >= work.a.lines || col >= work.b.lines) {
+// Prologue: fill all stages but one.
 #pragma unroll 1
-    for (int step = ahead; step < steps + ahead; ++step) copy(step, 0), copy(step, 1), copy(step, 2), await_stage();
+  for (int k_tile = 0; k_tile < ahead; ++k_tile) {
+    copy(k_tile, 0);
+    copy(k_tile, 1);
+    copy(k_tile, 2);
+  }
+  wait_stage();
+
+  // A warp that lies outside the output only loads.
+  if (row >= work.a.rows || col >= work.b.rows) {
+#pragma unroll 1
+    for (int k_tile = ahead; k_tile < num_k_tiles + ahead; ++k_tile) {
+      copy(k_tile, 0);
+      copy(k_tile, 1);
+      copy(k_tile, 2);
+      wait_stage();
+    }
     return;
   }
-  typename A::Fragments left[2];
-  typename B::Fragments right[2];
-  float product[4][kCols / 32][4] = {};
-  a.load(reading, 0, left[0]), b.load(reading + kBAt, 0, right[0]);
+
+  // Mainloop. The widest tile has no registers for a second set of accumulators, and never promotes.
+  typename A::Fragments a_frag[2];
+  typename B::Fragments b_frag[2];
+  float mma_acc[4][kCols / 32][4] = {};
+  a.load(read_stage, 0, a_frag[0]);
+  b.load(read_stage + kBOffset, 0, b_frag[0]);
 #pragma unroll 1
-  for (int step = 0, run = p.run_steps; step < steps; ++step) {
+  for (int k_tile = 0, until_promotion = p.run_steps; k_tile < num_k_tiles; ++k_tile) {
 #pragma unroll
-    for (int quarter = 0; quarter < 4; ++quarter) {
-      if (quarter == 3) await_stage(), advance(reading);
-      a.load(reading, (quarter + 1) % 4, left[(quarter + 1) % 2]);
-      b.load(reading + kBAt, (quarter + 1) % 4, right[(quarter + 1) % 2]);
-      multiply_fragments<T>(left[quarter % 2], right[quarter % 2], kCols < WIDEST_COLS ? product : sums);
-      if (quarter < 3) copy(step + ahead, quarter);
+    for (int k_step = 0; k_step < 4; ++k_step) {
+      if (k_step == 3) {
+        wait_stage();
+        advance(read_stage);
+      }
+      a.load(read_stage, (k_step + 1) % 4, a_frag[(k_step + 1) % 2]);
+      b.load(read_stage + kBOffset, (k_step + 1) % 4, b_frag[(k_step + 1) % 2]);
+      warp_mma<T>(a_frag[k_step % 2], b_frag[k_step % 2], kCols < WIDEST_COLS ? mma_acc : acc);
+      if (k_step < 3) copy(k_tile + ahead, k_step);
     }
-    if (sizeof(T) == 1 || (kCols < WIDEST_COLS && (step + 1 == steps || --run == 0)))
-      add_product<sizeof(T) == 1>(work, row, step, product, sums), run = p.run_steps;
+    if (sizeof(T) == 1 || (kCols < WIDEST_COLS && (k_tile + 1 == num_k_tiles || --until_promotion == 0))) {
+      promote<sizeof(T) == 1>(work, row, k_tile, mma_acc, acc);
+      until_promotion = p.run_steps;
+    }
   }
 }
 
 template <class T, int kCols>
-__device__ __forceinline__ void multiply(const GemmParams &p) {
-  extern __shared__ __align__(128) uint8_t memory[];
-  const uint32_t stages = ptx::smem_address(memory);
-  Desk &desk = *reinterpret_cast<Desk *>(memory + p.stages * (GEMM_ROWS + kCols) * STEP_BYTES);
-  for_each_work(p, desk, [&](const Work &work) {
-    const int warp = threadIdx.x / 32, row = warp / 4 * kWarpRows, col = warp % 4 * (kCols / 4);
+__device__ __forceinline__ void gemm(const GemmParams &p) {
+  extern __shared__ __align__(128) uint8_t smem[];
+  const uint32_t stages = ptx::smem_address(smem);
+  SchedulerStorage &storage = *reinterpret_cast<SchedulerStorage *>(smem + p.stages * (GEMM_ROWS + kCols) * STEP_BYTES);
+  for_each_work_tile(p, storage, [&](const WorkTile &work) {
+    const int warp = threadIdx.x / 32;
+    const int row = warp / 4 * kWarpRows;
+    const int col = warp % 4 * (kCols / 4);
     prefetch_c(p.gemm.epilogue, work, threadIdx.x, kThreads);
-    float sums[4][kCols / 32][4] = {};
+    float acc[4][kCols / 32][4] = {};
     if constexpr (sizeof(T) == 1) {
-      sum_tile<T, kCols, false, false>(p, work, stages, row, col, sums);
+      mainloop<T, kCols, false, false>(p, work, stages, row, col, acc);
     } else if (p.gemm.a.transposed) {
-      p.gemm.b.transposed ? sum_tile<T, kCols, true, true>(p, work, stages, row, col, sums)
-                          : sum_tile<T, kCols, true, false>(p, work, stages, row, col, sums);
+      if (p.gemm.b.transposed) {
+        mainloop<T, kCols, true, true>(p, work, stages, row, col, acc);
+      } else {
+        mainloop<T, kCols, true, false>(p, work, stages, row, col, acc);
+      }
     } else {
-      p.gemm.b.transposed ? sum_tile<T, kCols, false, true>(p, work, stages, row, col, sums)
-                          : sum_tile<T, kCols, false, false>(p, work, stages, row, col, sums);
+      if (p.gemm.b.transposed) {
+        mainloop<T, kCols, false, true>(p, work, stages, row, col, acc);
+      } else {
+        mainloop<T, kCols, false, false>(p, work, stages, row, col, acc);
+      }
     }
+
+    // Epilogue, staged over the pipeline's memory. The warp's position is found again, to spare the mainloop's
+    // registers.
     __syncthreads();
-    const int place = ptx::keep_in_register(threadIdx.x) / 32;
-    finish_patches<4, kCols / 4>(p.gemm.epilogue, work, stages + place * PATCH_BYTES, sums[0][0], place / 4 * kWarpRows,
-                                 place % 4 * (kCols / 4), 16, 0);
+    const int epilogue_warp = ptx::keep_in_register(threadIdx.x) / 32;
+    store_accumulators<4, kCols / 4>(p.gemm.epilogue, work, stages + epilogue_warp * PATCH_BYTES, acc[0][0],
+                                     epilogue_warp / 4 * kWarpRows, epilogue_warp % 4 * (kCols / 4), 16, 0);
   });
 }
 
 #define MXP_DEFINE(T, name, cols) \
-  MXP_KERNEL(name##_##T, GemmParams, kThreads, 1) { multiply<T, cols>(p); }
+  MXP_KERNEL(name##_##T, GemmParams, kThreads, 1) { gemm<T, cols>(p); }
 MXP_FOR_HALVES(MXP_DEFINE, wide, WIDEST_COLS)
 MXP_FOR_FLOATS(MXP_DEFINE, narrow, WIDEST_COLS / 2)
 MXP_DEFINE(e4m3, narrow, WIDEST_COLS / 2)

@@ -1,16 +1,22 @@
-// D = activation(alpha * A * B + beta * C + bias) on Hopper, for f16, bf16 and scaled E4M3, batched or grouped.
+// D = activation(alpha * A * B + beta * C + bias) by TMA and `wgmma`, for f16, bf16 and scaled E4M3, batched or
+// grouped.
 //
-// Blocks are persistent, and take tiles of 64 or 128 rows by 64 to 256 columns. A scheduler warp describes the tiles,
-// the copy engine fills a ring of stages, and two consumer warpgroups of 64 rows each multiply from it. What the engine
-// cannot take, two warps copy: unaligned operands, and the end of a group's share of K. The two blocks of a pair take
-// neighbouring tiles, and fetch half each of the operand that both need. For thin shapes the blocks of a cluster share
-// out one tile's depth instead, and add up in a fixed order through each other's shared memory.
+// CTAs are persistent and warp-specialized, and take work tiles of 64 or 128 rows by 64 to 256 columns.
+// sm90_mainloop.cuh has the shared memory and the producers.
 //
-// The tensor cores bound the speed of large products, and memory that of thin ones.
+//   warps 0-7    two consumer warpgroups of 64 rows each: MMAs and the epilogue
+//   warps 8, 9   TMA loads of A and B; or plain loads, for unaligned operands and the end of a group's K
+//   warp 10      FP8's scales, and prefetching C
+//   warp 11      the tile scheduler
 //
-// The planner guarantees that FP8 is not transposed, and that a cluster which splits the depth has only one tile.
+// A 2-CTA cluster takes neighbouring tiles, and multicasts the operand that they share. For thin shapes a cluster does
+// split-K on one tile instead, and reduces in a fixed order through distributed shared memory.
+//
+// Large products are bound by the tensor cores, and thin ones by memory bandwidth.
+//
+// The planner guarantees that FP8 is K-major, and that a split-K cluster has only one work tile.
 
-#include "gemm/hopper.cuh"
+#include "gemm/sm90_mainloop.cuh"
 #include "ptx/barrier.cuh"
 #include "ptx/cluster.cuh"
 #include "ptx/ldmatrix.cuh"
@@ -23,232 +29,285 @@
 
 namespace mxp {
 
+// A CTA starts with 168 registers for each of 384 threads. The widest tile's consumers need 128 accumulators and, for
+// FP8, 64 more. The producers keep what that leaves: 3 * 168 - 2 * 224.
+constexpr int kNumMathRegisters = 224;
+constexpr int kNumTMARegisters = 56;
+
+// The named barrier among the consumers.
+constexpr int kConsumerBarrier = 1;
+
 template <int kCols, bool kFp8>
 struct Consumer {
-  Mainloop<kFp8> &pipe;
-  Pipeline &stages;
+  Mainloop<kFp8> &mainloop;
+  Pipeline &k_pipeline;
   const int warp, lane;
-  // A stage is free once the consumers of both blocks of a pair are done with it. Threads write FP8's scales, so there
-  // every lane tells its own block itself, which race checkers can follow, and one lane tells the other.
-  const bool releases = kFp8 ? lane < pipe.paired() : lane <= pipe.paired();
-  const int released_block = ptx::keep_in_register(kFp8            ? ~blockIdx.x & 1
-                                                   : pipe.paired() ? lane
-                                                                   : blockIdx.x % pipe.tiling.split);
-  float sums[kCols / 2];
+  // Consumer release: a stage is empty once the consumers of both CTAs of a 2-CTA cluster are done with it. Lane r of
+  // each warp arrives at CTA r. Threads write FP8's scales, so there every lane arrives at its own CTA, which race
+  // checkers can follow, and lane 0 also at the other.
+  const bool arrives_remotely = kFp8 ? lane < mainloop.is_2cta() : lane <= mainloop.is_2cta();
+  const int remote_rank = ptx::keep_in_register(kFp8                 ? ~blockIdx.x & 1
+                                                : mainloop.is_2cta() ? lane
+                                                                     : blockIdx.x % mainloop.tiling.split);
+  float acc[kCols / 2];
 
-  __device__ __forceinline__ void give_back(uint32_t empty) const {
+  __device__ __forceinline__ void release(uint32_t empty_barrier) const {
     __syncwarp();
-    if (kFp8) ptx::mbarrier_arrive(empty);
-    if (releases) ptx::mbarrier_arrive_cluster(empty, released_block);
+    if (kFp8) ptx::mbarrier_arrive(empty_barrier);
+    if (arrives_remotely) ptx::mbarrier_arrive_cluster(empty_barrier, remote_rank);
   }
 
-  __device__ __forceinline__ uint32_t a_tile() const { return stages.buffer() + warp / 4 * kPanelBytes; }
-  __device__ __forceinline__ uint32_t b_tile() const { return stages.buffer() + pipe.b_offset(); }
+  __device__ __forceinline__ uint32_t a_tile() const { return k_pipeline.buffer() + warp / 4 * kPanelBytes; }
+  __device__ __forceinline__ uint32_t b_tile() const { return k_pipeline.buffer() + mainloop.b_offset(); }
 
   template <bool kTransposed>
-  static __device__ __forceinline__ uint64_t describe(uint32_t tile, int quarter) {
-    return kTransposed ? ptx::gmma_desc_mn_major(tile, kPanelBytes) + 128 * quarter
-                       : ptx::gmma_desc_k_major(tile) + 2 * quarter;
+  static __device__ __forceinline__ uint64_t gmma_desc(uint32_t tile, int k_step) {
+    return kTransposed ? ptx::gmma_desc_mn_major(tile, kPanelBytes) + ptx::kGmmaStepMnMajor * k_step
+                       : ptx::gmma_desc_k_major(tile) + ptx::kGmmaStepKMajor * k_step;
   }
 
+  // One k-tile's MMAs stay in flight while the next one's are issued, so each stage is released an iteration late.
   template <class T, bool kTransposedA, bool kTransposedB>
-  __device__ __forceinline__ void multiply_halves(int steps) {
-    uint32_t running = 0;
+  __device__ __forceinline__ void mma_16bit(int num_k_tiles) {
+    uint32_t in_flight = 0;
 #pragma unroll 1
-    for (int step = 0; step < steps; ++step, stages.advance()) {
-      stages.consumer_wait();
+    for (int k_tile = 0; k_tile < num_k_tiles; ++k_tile, k_pipeline.advance()) {
+      k_pipeline.consumer_wait();
       ptx::wgmma_fence();
 #pragma unroll
       for (int i = 0; i < 4; ++i)
-        ptx::wgmma<T, kTransposedA, kTransposedB>(sums, describe<kTransposedA>(a_tile(), i),
-                                                  describe<kTransposedB>(b_tile(), i));
+        ptx::wgmma<T, kTransposedA, kTransposedB>(acc, gmma_desc<kTransposedA>(a_tile(), i),
+                                                  gmma_desc<kTransposedB>(b_tile(), i));
       ptx::wgmma_commit_group();
       ptx::wgmma_wait_group<1>();
-      if (step > 0) give_back(running);
-      running = stages.empty_barrier();
+      if (k_tile > 0) release(in_flight);
+      in_flight = k_pipeline.empty_barrier();
     }
     ptx::wgmma_wait_group<0>();
-    ptx::wgmma_fence_operand(sums);
-    if (steps > 0) give_back(running);
+    ptx::wgmma_fence_operand(acc);
+    if (num_k_tiles > 0) release(in_flight);
   }
 
   template <class T>
-  __device__ __forceinline__ void multiply_any_layout(int steps) {
-    if (pipe.gemm.a.transposed) {
-      pipe.gemm.b.transposed ? multiply_halves<T, true, true>(steps) : multiply_halves<T, true, false>(steps);
+  __device__ __forceinline__ void mma_any_layout(int num_k_tiles) {
+    if (mainloop.gemm.a.transposed) {
+      if (mainloop.gemm.b.transposed) {
+        mma_16bit<T, true, true>(num_k_tiles);
+      } else {
+        mma_16bit<T, true, false>(num_k_tiles);
+      }
     } else {
-      pipe.gemm.b.transposed ? multiply_halves<T, false, true>(steps) : multiply_halves<T, false, false>(steps);
+      if (mainloop.gemm.b.transposed) {
+        mma_16bit<T, false, true>(num_k_tiles);
+      } else {
+        mma_16bit<T, false, false>(num_k_tiles);
+      }
     }
   }
 
-  __device__ __forceinline__ void multiply_in_runs(int steps) {
-    const auto multiply = [&](int run) {
-      pipe.p.is_f16 ? multiply_any_layout<f16>(run) : multiply_any_layout<bf16>(run);
+  // Tensor cores truncate as they add, so the accumulators are promoted every `run_steps` k-tiles. The widest tile has
+  // no registers for that.
+  __device__ __forceinline__ void mainloop_16bit(int num_k_tiles) {
+    const auto mma = [&](int count) {
+      if (mainloop.p.is_f16) {
+        mma_any_layout<f16>(count);
+      } else {
+        mma_any_layout<bf16>(count);
+      }
     };
     if constexpr (kCols == WIDEST_COLS) {
-      multiply(steps);
+      mma(num_k_tiles);
     } else {
-      float totals[kCols / 2] = {};
-      for (; steps > 0; steps -= pipe.p.common.run_steps) {
-        multiply(min(steps, pipe.p.common.run_steps));
+      float promoted[kCols / 2] = {};
+      for (; num_k_tiles > 0; num_k_tiles -= mainloop.p.common.run_steps) {
+        mma(min(num_k_tiles, mainloop.p.common.run_steps));
 #pragma unroll
-        for (int i = 0; i < kCols / 2; ++i) totals[i] += sums[i], sums[i] = 0;
+        for (int i = 0; i < kCols / 2; ++i) {
+          promoted[i] += acc[i];
+          acc[i] = 0;
+        }
       }
 #pragma unroll
-      for (int i = 0; i < kCols / 2; ++i) sums[i] = totals[i];
+      for (int i = 0; i < kCols / 2; ++i) acc[i] = promoted[i];
     }
   }
 
-  // FP8 tensor cores keep fewer bits than f32, so each step's product is scaled and added apart. The other warpgroup's
-  // product runs meanwhile.
-  __device__ __forceinline__ void multiply_scaled(const Work &work, int steps) {
-    constexpr int kBlockCols = kCols < SCALE_BLOCK ? kCols : SCALE_BLOCK, kBlocks = kCols / kBlockCols;
+  // FP8 MMAs accumulate in fewer bits than f32, so each k-tile's product is scaled and promoted on CUDA cores, as in
+  // DeepGEMM. The other warpgroup's MMAs run meanwhile.
+  __device__ __forceinline__ void mainloop_fp8(const WorkTile &work, int num_k_tiles) {
+    constexpr int kBlockCols = kCols < SCALE_BLOCK ? kCols : SCALE_BLOCK;
+    constexpr int kBlocks = kCols / kBlockCols;
     const bool has_a = work.a.scales, has_b = work.b.scales;
-    float product[kBlockCols / 2];
+    float mma_acc[kBlockCols / 2];
 #pragma unroll 1
-    for (int step = 0; step < steps; ++step, stages.advance()) {
-      stages.consumer_wait();
+    for (int k_tile = 0; k_tile < num_k_tiles; ++k_tile, k_pipeline.advance()) {
+      k_pipeline.consumer_wait();
 #pragma unroll
       for (int block = 0; block < kBlocks; ++block) {
         ptx::wgmma_fence();
 #pragma unroll
         for (int i = 0; i < 4; ++i)
-          ptx::wgmma<e4m3>(product, describe<false>(a_tile(), i),
-                           describe<false>(b_tile() + block * kBlockCols * STEP_BYTES, i), i > 0);
+          ptx::wgmma<e4m3>(mma_acc, gmma_desc<false>(a_tile(), i),
+                           gmma_desc<false>(b_tile() + block * kBlockCols * STEP_BYTES, i), i > 0);
         ptx::wgmma_commit_group();
-        const uint32_t mine = pipe.scales() + 4 * (16 * warp + lane / 4);
-        const float b = has_b ? ptx::ld_shared_f32(pipe.scales() + 4 * (GEMM_ROWS + block)) : 1.0f;
-        const float scales[] = {has_a ? ptx::ld_shared_f32(mine) * b : b,
-                                has_a ? ptx::ld_shared_f32(mine + 32) * b : b};
+
+        // Read the scales of rows g and g + 8 while the MMAs run, and before the stage is released.
+        const uint32_t a_scale_address = mainloop.scales() + 4 * (16 * warp + lane / 4);
+        const float b = has_b ? ptx::ld_shared_f32(mainloop.scales() + 4 * (GEMM_ROWS + block)) : 1.0f;
+        const float scales[] = {has_a ? ptx::ld_shared_f32(a_scale_address) * b : b,
+                                has_a ? ptx::ld_shared_f32(a_scale_address + 32) * b : b};
         ptx::wgmma_wait_group<0>();
-        ptx::wgmma_fence_operand(product);
-        if (block == kBlocks - 1) give_back(stages.empty_barrier());
+        ptx::wgmma_fence_operand(mma_acc);
+        if (block == kBlocks - 1) release(k_pipeline.empty_barrier());
+
+        // Promote.
 #pragma unroll
         for (int i = 0; i < kBlockCols / 2; ++i) {
-          float &sum = sums[block * kBlockCols / 2 + i];
-          sum = fmaf(product[i], scales[i / 2 % 2], sum);
+          float &sum = acc[block * kBlockCols / 2 + i];
+          sum = fmaf(mma_acc[i], scales[i / 2 % 2], sum);
         }
       }
     }
   }
 
-  // The common case. The copy engine stores 16 rows by 64 columns at a time, from either half of the patch in turn.
+  // The common case: `stmatrix` and a TMA store for each box of 16 rows by 64 columns, double-buffered in the staging.
   template <class T>
-  __device__ __forceinline__ void store_by_map(const Work &work) {
+  __device__ __forceinline__ void epilogue_tma(const WorkTile &work) {
     const float alpha = work.alpha;
-    const int row = work.a.line + 16 * warp, col = work.b.line, matrix = work.output_matrix;
+    const int row = work.a.first_row + 16 * warp;
+    const int col = work.b.first_row;
+    const int matrix = work.output_matrix;
 #pragma unroll
     for (int box = 0; box < kCols / 64; ++box) {
-      const uint32_t half = pipe.patch(warp) + box % 2 * (PATCH_BYTES / 2);
+      const uint32_t half = mainloop.staging(warp) + box % 2 * (PATCH_BYTES / 2);
       uint32_t packed[4][4];
 #pragma unroll
       for (int i = 0; i < 16; ++i)
-        packed[i / 4][i % 4] = pack<T>(sums[32 * box + 2 * i] * alpha, sums[32 * box + 2 * i + 1] * alpha);
+        packed[i / 4][i % 4] = pack<T>(acc[32 * box + 2 * i] * alpha, acc[32 * box + 2 * i + 1] * alpha);
       if (lane == 0) ptx::tma_store_wait<(kCols > 64)>();
       __syncwarp();
 #pragma unroll
       for (int i = 0; i < 4; ++i) ptx::stmatrix(half + swizzle_128b(lane % 16, 2 * i + lane / 16), packed[i]);
       ptx::fence_proxy_async();
       __syncwarp();
-      if (lane == 0) ptx::tma_store_3d(&pipe.p.maps[2], col + 64 * box, row, matrix, half);
+      if (lane == 0) ptx::tma_store_3d(&mainloop.p.maps[2], col + 64 * box, row, matrix, half);
     }
   }
 
-  __device__ __forceinline__ void finish(const Work &work) {
-    const Epilogue &epilogue = pipe.gemm.epilogue;
-    if (16 * warp >= work.a.lines) return;
-    // The map ends where the output does, which a group's rows do not.
-    const bool whole = pipe.gemm.grouping != Grouping::Rows || 16 * warp + 16 <= work.a.lines;
-    if (pipe.p.output_mapped && whole && work.beta == 0)
-      return epilogue.y_type == Element::F16 ? store_by_map<f16>(work) : store_by_map<bf16>(work);
+  __device__ __forceinline__ void run_epilogue(const WorkTile &work) {
+    const Epilogue &epilogue = mainloop.gemm.epilogue;
+    if (16 * warp >= work.a.rows) return;
+    // TMA clips at the end of the output, but not at the end of a group's rows.
+    const bool whole = mainloop.gemm.grouping != Grouping::Rows || 16 * warp + 16 <= work.a.rows;
+    if (mainloop.p.output_mapped && whole && work.beta == 0)
+      return epilogue.y_type == Element::F16 ? epilogue_tma<f16>(work) : epilogue_tma<bf16>(work);
     if (lane == 0) ptx::tma_store_wait<0>();
-    finish_patches<kCols / 64, 64>(epilogue, work, pipe.patch(warp), sums, 16 * warp, 0, 0, 64);
+    store_accumulators<kCols / 64, 64>(epilogue, work, mainloop.staging(warp), acc, 16 * warp, 0, 0, 64);
   }
 
-  // Every block puts its sums over its stages, and then finishes some of the rows.
-  __device__ __forceinline__ void finish_split(const Work &work) {
+  // Every CTA writes its accumulators over its stages, and then reduces and stores every `split`th row.
+  __device__ __forceinline__ void epilogue_split_k(const WorkTile &work) {
     constexpr int kPitch = 4 * (kCols + 8), kLanes = kCols / 4;
-    const int split = pipe.tiling.split;
-    ptx::named_barrier_sync<1, kConsumers>();
+    const int split = mainloop.tiling.split;
+    ptx::named_barrier_sync<kConsumerBarrier, kNumConsumerThreads>();
 #pragma unroll
     for (int i = 0; i < kCols / 4; ++i) {
       const int row = 16 * warp + i % 2 * 8 + lane / 4;
-      if (row < work.a.lines)
-        ptx::st_shared_v2(stages.buffers + row * kPitch + i / 2 * 32 + lane % 4 * 8, sums[2 * i], sums[2 * i + 1]);
+      if (row < work.a.rows)
+        ptx::st_shared_v2(k_pipeline.buffers + row * kPitch + i / 2 * 32 + lane % 4 * 8, acc[2 * i], acc[2 * i + 1]);
     }
     ptx::cluster_sync();
     const int col = threadIdx.x % kLanes * 4;
-    const auto read = [&](const int (&lines)[4], float (&out)[4][4]) {
+    const auto read = [&](const int (&rows)[4], float (&out)[4][4]) {
       for_each_4x4(out, [](float &sum, int, int) { sum = 0; });
 #pragma unroll 2
       for (int block = 0; block < split; ++block) {
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
-          const float4 part = ptx::ld_shared_cluster(stages.buffers + lines[i] * kPitch + 4 * col, block);
-          out[i][0] += part.x, out[i][1] += part.y, out[i][2] += part.z, out[i][3] += part.w;
+          const float4 part = ptx::ld_shared_cluster(k_pipeline.buffers + rows[i] * kPitch + 4 * col, block);
+          out[i][0] += part.x;
+          out[i][1] += part.y;
+          out[i][2] += part.z;
+          out[i][3] += part.w;
         }
       }
     };
-    work.epilogue_op(pipe.gemm.epilogue)
-        .store_columns({0, 0, work.a.lines}, threadIdx.x / kLanes * split + blockIdx.x % split,
-                       kConsumers / kLanes * split, col, read);
+    work.epilogue_op(mainloop.gemm.epilogue)
+        .store_columns({0, 0, work.a.rows}, threadIdx.x / kLanes * split + blockIdx.x % split,
+                       kNumConsumerThreads / kLanes * split, col, read);
   }
 
   __device__ __forceinline__ void run() {
-    pipe.for_each_work([&](const Work &work, int steps) {
+    mainloop.for_each_work_tile([&](const WorkTile &work, int num_k_tiles) {
 #pragma unroll
-      for (float &sum : sums) sum = 0;
-      const bool idle = ptx::warp_uniform(warp / 4 * 64 >= work.a.lines || work.is_empty());
+      for (float &sum : acc) sum = 0;
+      // A warpgroup that lies outside the output only releases the stages.
+      const bool idle = ptx::warp_uniform(warp / 4 * 64 >= work.a.rows || work.is_empty());
       if (idle) {
 #pragma unroll 1
-        for (int step = 0; step < steps; ++step, stages.advance())
-          stages.consumer_wait(), give_back(stages.empty_barrier());
+        for (int k_tile = 0; k_tile < num_k_tiles; ++k_tile, k_pipeline.advance()) {
+          k_pipeline.consumer_wait();
+          release(k_pipeline.empty_barrier());
+        }
       } else if constexpr (kFp8) {
-        multiply_scaled(work, steps);
+        mainloop_fp8(work, num_k_tiles);
       } else {
-        multiply_in_runs(steps);
+        mainloop_16bit(num_k_tiles);
       }
-      if (pipe.tiling.split > 1) return finish_split(work);
-      if (!idle) finish(work);
+      if (mainloop.tiling.split > 1) return epilogue_split_k(work);
+      if (!idle) run_epilogue(work);
     });
     if (lane == 0) ptx::tma_store_wait<0>();
-    // No block may leave while another can still reach its shared memory.
-    if (pipe.tiling.split > 1 || pipe.paired()) ptx::cluster_sync_relaxed();
+    // No CTA may exit while another can still reach its shared memory.
+    if (mainloop.tiling.split > 1 || mainloop.is_2cta()) ptx::cluster_sync_relaxed();
   }
 };
 
 template <int kCols, bool kFp8>
-__device__ __forceinline__ void multiply(const HopperParams &p) {
-  extern __shared__ __align__(1024) uint8_t memory[];
-  // Finding the first tile takes about 2 us, in which memory would be idle.
+__device__ __forceinline__ void gemm(const HopperParams &p) {
+  extern __shared__ __align__(1024) uint8_t smem[];
+  // Prefetch B into L2: finding the first work tile takes about 2 us, in which memory would be idle.
   if (threadIdx.x - 32 < static_cast<uint32_t>(p.early_steps)) {
     const Tiling &tiling = p.common.tiling;
-    const int depth = blockIdx.x % tiling.split * tiling.share + (threadIdx.x - 32) * Mainloop<kFp8>::kStepDepth;
-    ptx::tma_prefetch_3d(&p.maps[1], depth, blockIdx.x / tiling.split * kCols, 0);
+    const int k = blockIdx.x % tiling.split * tiling.share + (threadIdx.x - 32) * Mainloop<kFp8>::kBlockK;
+    ptx::tma_prefetch_3d(&p.maps[1], k, blockIdx.x / tiling.split * kCols, 0);
   }
-  Mainloop<kFp8> pipe = Mainloop<kFp8>::at(p, memory);
+
+  // Prologue, which overlaps the previous kernel: barriers, descriptors and the first work tile.
+  Mainloop<kFp8> mainloop = Mainloop<kFp8>::at(p, smem);
   const int warp = ptx::warp_uniform(threadIdx.x / 32);
-  pipe.init();
+  mainloop.init();
   if (warp == GEMM_WARPS && p.operands_mapped && threadIdx.x % 32 < 2 + p.output_mapped)
     ptx::prefetch_tensormap(&p.maps[threadIdx.x % 32]);
-  Schedule schedule(p.common);
-  const bool found = warp == kSchedulerWarp && pipe.gemm.grouping == Grouping::Batch && schedule.advance();
-  pipe.paired() ? ptx::cluster_sync() : __syncthreads();
-  if (warp >= GEMM_WARPS) {
-    ptx::setmaxnreg_dec<56>();
-    if (warp == kSchedulerWarp) return pipe.schedule(schedule, found);
-    ptx::griddepcontrol_wait();
-    warp < kExtrasWarp ? pipe.copy_operands(warp - GEMM_WARPS) : pipe.copy_extras();
+  TileScheduler scheduler(p.common);
+  const bool found = warp == kSchedulerWarp && mainloop.gemm.grouping == Grouping::Batch && scheduler.advance();
+  if (mainloop.is_2cta()) {
+    ptx::cluster_sync();
   } else {
-    ptx::setmaxnreg_inc<224>();
+    __syncthreads();
+  }
+
+  if (warp >= GEMM_WARPS) {
+    // Producer warpgroup.
+    ptx::setmaxnreg_dec<kNumTMARegisters>();
+    if (warp == kSchedulerWarp) return mainloop.run_scheduler(scheduler, found);
     ptx::griddepcontrol_wait();
-    Consumer<kCols, kFp8>{pipe, pipe.stages, warp, static_cast<int>(threadIdx.x % 32)}.run();
+    if (warp < kScalesWarp) {
+      mainloop.load_operands(warp - GEMM_WARPS);
+    } else {
+      mainloop.load_scales_and_c();
+    }
+  } else {
+    // Consumer warpgroups.
+    ptx::setmaxnreg_inc<kNumMathRegisters>();
+    ptx::griddepcontrol_wait();
+    Consumer<kCols, kFp8>{mainloop, mainloop.k_pipeline, warp, static_cast<int>(threadIdx.x % 32)}.run();
   }
 }
 
-#define MXP_DEFINE(cols)                                                                   \
-  MXP_KERNEL(halves_##cols, HopperParams, HOPPER_THREADS, 1) { multiply<cols, false>(p); } \
-  MXP_KERNEL(fp8_##cols, HopperParams, HOPPER_THREADS, 1) { multiply<cols, true>(p); }
+#define MXP_DEFINE(cols)                                                               \
+  MXP_KERNEL(halves_##cols, HopperParams, HOPPER_THREADS, 1) { gemm<cols, false>(p); } \
+  MXP_KERNEL(fp8_##cols, HopperParams, HOPPER_THREADS, 1) { gemm<cols, true>(p); }
 MXP_DEFINE(64)
 MXP_DEFINE(128)
 MXP_DEFINE(256)

@@ -1,0 +1,209 @@
+// The Hopper GEMM's shared memory, pipelines and producer warps. The consumers are in sm90_wgmma.cu.
+//
+//   | stage 0: A, B | stage 1: A, B | ... | epilogue staging for each warp | Control | FP8 scales for each stage |
+#pragma once
+
+#include "gemm/tensor_core.cuh"
+#include "ptx/cp_async.cuh"
+#include "ptx/mbarrier.cuh"
+#include "ptx/registers.cuh"
+#include "ptx/shared.cuh"
+#include "ptx/tensormap.cuh"
+#include "ptx/tma.cuh"
+#include "ptx/warp.cuh"
+#include "tile/pipeline.cuh"
+
+namespace mxp {
+
+constexpr int kNumConsumerThreads = 32 * GEMM_WARPS;
+// The producer warpgroup comes after the consumers: two load warps, a warp for scales and C, and the scheduler.
+constexpr int kScalesWarp = GEMM_WARPS + 2, kSchedulerWarp = kScalesWarp + 1;
+// A panel of an MN-major 16-bit operand. It is also the size of a warpgroup's 64 rows of K-major A.
+constexpr int kPanelRows = 64, kPanelBytes = kPanelRows * STEP_BYTES;
+
+struct Control {
+  TensorMap scratch;
+  WorkTile work_tiles[HOPPER_WORKS];
+  uint64_t barriers[2 * (HOPPER_WORKS + HOPPER_MAX_STAGES)];
+};
+static_assert(sizeof(Control) <= HOPPER_CONTROL_BYTES);
+
+// Every thread has a copy. `k_pipeline` carries k-tiles to the consumers, and `work_pipeline` carries work tiles from
+// the scheduler to all other warps.
+template <bool kFp8>
+struct Mainloop {
+  static constexpr int kElementBytes = kFp8 ? 1 : 2;
+  static constexpr int kBlockK = STEP_BYTES / kElementBytes;
+
+  const HopperParams &p;
+  const Gemm &gemm;
+  const Tiling &tiling;
+  Control &control;
+  Pipeline k_pipeline, work_pipeline;
+
+  static __device__ __forceinline__ Mainloop at(const HopperParams &p, uint8_t *smem) {
+    const auto &[gemm, tiling, count, run_steps] = p.common;
+    const int stage_bytes = (tiling.rows + tiling.cols) * STEP_BYTES;
+    Control &control = *reinterpret_cast<Control *>(smem + count * stage_bytes + GEMM_WARPS * PATCH_BYTES);
+    const uint32_t barriers = ptx::smem_address(control.barriers);
+    return {p,
+            gemm,
+            tiling,
+            control,
+            {ptx::smem_address(smem), barriers + 16 * HOPPER_WORKS, count, stage_bytes},
+            {0, barriers, HOPPER_WORKS, 0}};
+  }
+
+  __device__ __forceinline__ int is_2cta() const { return tiling.row_pair_shift | tiling.col_pair_shift; }
+  __device__ __forceinline__ uint32_t b_offset() const { return tiling.rows * STEP_BYTES; }
+
+  __device__ __forceinline__ uint32_t staging(int warp) const {
+    return k_pipeline.buffers + k_pipeline.stages * k_pipeline.stage_bytes + warp * PATCH_BYTES;
+  }
+
+  // The current stage's scales: one for each row of A, and then one for each block of B's columns.
+  __device__ __forceinline__ uint32_t scales() const {
+    return ptx::smem_address(&control) + HOPPER_CONTROL_BYTES + k_pipeline.stage * HOPPER_SCALE_BYTES;
+  }
+
+  // A barrier for the CTA, or for a 2-CTA cluster, must follow.
+  __device__ __forceinline__ void init() const {
+    // Empty: see `Consumer::release`. Full: the two load warps, and for FP8 each lane of the scales' warp.
+    k_pipeline.init(GEMM_WARPS * ((kFp8 ? 32 : 1) + is_2cta()), kFp8 ? 2 + 32 : 2);
+    work_pipeline.init(32 * kSchedulerWarp);
+  }
+
+  // Calls visit(work, its number of k-tiles) for each of the CTA's work tiles. Whole warps call this.
+  template <class Visit>
+  __device__ __forceinline__ void for_each_work_tile(Visit visit) {
+    for (;; work_pipeline.advance()) {
+      work_pipeline.consumer_wait();
+      const WorkTile &work = control.work_tiles[work_pipeline.stage];
+      const int num_k_tiles = ptx::warp_uniform(work.exists ? work.num_k_tiles(kBlockK) : -1);
+      if (num_k_tiles < 0) return;
+      visit(work, num_k_tiles);
+      ptx::mbarrier_arrive(work_pipeline.empty_barrier());
+    }
+  }
+
+  // The scheduler warp. For a batch the prologue has called `advance` once, and `found` is its answer.
+  __device__ __forceinline__ void run_scheduler(TileScheduler &scheduler, bool found) {
+    ptx::griddepcontrol_wait();
+    if (gemm.grouping != Grouping::Batch) found = scheduler.advance();
+    for (const int lane = threadIdx.x % 32;; work_pipeline.advance(), found = scheduler.advance()) {
+      WorkTile &work = control.work_tiles[work_pipeline.stage];
+      work_pipeline.producer_acquire();
+      if (lane == 0) work.exists = false;
+      if (lane == 0 && found) {
+        scheduler.describe(work);
+        if (p.operands_mapped) work.maps = p.maps;
+      }
+      if (found && p.own_maps) make_group_descriptors(work, scheduler.group);
+      if (lane == 0) ptx::mbarrier_arrive(work_pipeline.full_barrier());
+      if (!found) return;
+    }
+  }
+
+  // The load warps. Warp `side` issues the TMA loads of A (0) or B (1). Both share the k-tiles that TMA cannot take.
+  __device__ __forceinline__ void load_operands(int side) {
+    for_each_work_tile([&](const WorkTile &work, int num_k_tiles) {
+      // A TMA box must start on 16 bytes, and must not reach into the next group's K.
+      const int starts = (gemm.a.transposed ? work.a.first_row : work.k_begin) | (gemm.b.transposed ? 0 : work.k_begin);
+      int tma_k_tiles = work.maps && starts * kElementBytes % 16 == 0 ? num_k_tiles : 0;
+      if (gemm.grouping == Grouping::Depth) tma_k_tiles = min(tma_k_tiles, static_cast<int>(work.k / kBlockK));
+      tma_k_tiles = ptx::warp_uniform(tma_k_tiles);
+      if (tma_k_tiles > 0) load_by_tma(work, side, tma_k_tiles);
+      for (int k_tile = tma_k_tiles; k_tile < num_k_tiles; ++k_tile, k_pipeline.advance()) {
+        k_pipeline.producer_acquire();
+#pragma unroll 1
+        for (int i = 0; i < 2; ++i) {
+          load_k_tile(k_pipeline.buffer() + i * b_offset(), i ? work.b : work.a, (i ? gemm.b : gemm.a).transposed,
+                      kElementBytes, work.k, k_tile, threadIdx.x % 64, 64);
+        }
+        cp_async_wait_and_fence();
+        warp_arrive(k_pipeline.full_barrier());
+      }
+    });
+  }
+
+  // Prefetches C into L2, and loads FP8's scales. Absent scales are never read.
+  __device__ __forceinline__ void load_scales_and_c() {
+    const int lane = threadIdx.x % 32;
+    for_each_work_tile([&](const WorkTile &work, int num_k_tiles) {
+      prefetch_c(gemm.epilogue, work, lane, 32);
+      if (!kFp8) return;
+      const int rows = work.a.scales ? work.a.rows : 0;
+      const int cols = work.b.scales ? work.b.rows : 0;
+      const int64_t next_rows = 32 * work.a.scale_row_stride;
+      const float *a = work.a.scales + lane * work.a.scale_row_stride;
+      const float *b = work.b.scales + lane * work.b.scale_row_stride;
+      for (int k_tile = 0; k_tile < num_k_tiles; ++k_tile, k_pipeline.advance()) {
+        k_pipeline.producer_acquire();
+#pragma unroll
+        for (int i = 0; i < GEMM_ROWS / 32; ++i) {
+          if (lane + 32 * i < rows) ptx::cp_async_b32(scales() + 4 * (lane + 32 * i), a + i * next_rows);
+        }
+        if (lane * SCALE_BLOCK < cols) ptx::cp_async_b32(scales() + 4 * (GEMM_ROWS + lane), b);
+        ptx::cp_async_mbarrier_arrive(k_pipeline.full_barrier());
+        a += work.a.scale_k_stride;
+        b += work.b.scale_k_stride;
+      }
+    });
+    cp_async_wait_and_fence();
+  }
+
+ private:
+  // Builds TMA descriptors for a listed group's work tile, if its buffers are TMA-compatible.
+  __device__ __forceinline__ void make_group_descriptors(WorkTile &work, const TileScheduler::Group &group) {
+    __syncwarp();
+    TensorMap *maps = p.own_maps + (blockIdx.x * HOPPER_WORKS + work_pipeline.stage) * 2;
+#pragma unroll 1
+    for (int side = 0; side < 2; ++side) {
+      const uint8_t *base = (side ? gemm.list.b : gemm.list.a)[group.index];
+      const int64_t pitch = (side ? work.b : work.a).pitch;
+      const int64_t extent = side ? group.n : group.m;
+      const bool transposed = (side ? gemm.b : gemm.a).transposed;
+      const int64_t cols = transposed ? extent : group.k;
+      const int64_t rows = transposed ? group.k : extent;
+      if (group.k == 0 || (reinterpret_cast<uintptr_t>(base) | pitch) % 16 != 0 || pitch < cols * kElementBytes ||
+          pitch >> 40)
+        return;
+      ptx::tensormap_replace(maps + side, p.maps[side], &control.scratch, base, cols, rows, pitch);
+    }
+    if (threadIdx.x % 32 == 0) work.maps = maps;
+  }
+
+  // In a 2-CTA cluster, each CTA loads every other box of the operand that both need, and multicasts it.
+  __device__ __forceinline__ void load_by_tma(const WorkTile &work, int side, int num_k_tiles) {
+    const OperandTile &operand = side ? work.b : work.a;
+    const TensorMap *map =
+        reinterpret_cast<const TensorMap *>(__shfl_sync(kFullMask, reinterpret_cast<uintptr_t>(work.maps + side), 0));
+    const int first_row = ptx::warp_uniform(operand.first_row);
+    const int matrix = ptx::warp_uniform(operand.matrix);
+    const int extent = p.copied_lines[side], box = p.box_lines[side];
+    const int multicast = side ? tiling.row_pair_shift : tiling.col_pair_shift;
+    const bool transposed = (side ? gemm.b : gemm.a).transposed;
+    const uint64_t cache_hint = side && p.b_read_once ? ptx::kEvictFirst : ptx::kEvictNormal;
+    if (p.own_maps) ptx::tensormap_fence_acquire(map);
+    for (int k = ptx::warp_uniform(work.k_begin); num_k_tiles > 0; --num_k_tiles, k += kBlockK, k_pipeline.advance()) {
+      k_pipeline.producer_acquire();
+      if (ptx::elect_one_sync()) {
+        ptx::mbarrier_arrive_expect_tx(k_pipeline.full_barrier(), extent * STEP_BYTES);
+#pragma unroll 1
+        for (int at = (blockIdx.x & multicast) * box; at < extent; at += box << multicast) {
+          const uint32_t to = k_pipeline.buffer() + side * b_offset() + at * STEP_BYTES;
+          const int x = transposed ? first_row + at : k;
+          const int y = transposed ? k : first_row + at;
+          if (multicast) {
+            ptx::tma_load_3d_multicast(to, map, x, y, matrix, k_pipeline.full_barrier(), cache_hint);
+          } else {
+            ptx::tma_load_3d(to, map, x, y, matrix, k_pipeline.full_barrier(), cache_hint);
+          }
+        }
+      }
+      __syncwarp();
+    }
+  }
+};
+
+}  // namespace mxp

@@ -1,0 +1,81 @@
+// What the tensor-core kernels share: the layout of a k-tile in shared memory, and the staged epilogue.
+//
+// A k-tile is 128 bytes of K, in the 128-byte swizzle. An MN-major operand is cut into panels:
+//
+//   K-major                          MN-major
+//            128 bytes of K                  128 bytes of MN   the next 128
+//   row 0   [--------------]         k = 0  [---panel 0----]  [---panel 1----]  ...
+//   row 1   [--------------]         k = 1  [--------------]  [--------------]
+//   ...                              ...
+#pragma once
+
+#include "gemm/tile_scheduler.cuh"
+#include "ptx/global.cuh"
+#include "ptx/shared.cuh"
+#include "tile/swizzle.cuh"
+
+namespace mxp {
+
+static_assert(STEP_BYTES == kSwizzleBytes);
+
+// Loads a k-tile without TMA, at any alignment, with zeros past `k`. Rows that the operand lacks may keep stale data,
+// since their accumulators are never stored.
+__device__ __forceinline__ void load_k_tile(uint32_t tile, const OperandTile &operand, bool transposed, int size,
+                                            int64_t k, int k_tile, int thread, int threads) {
+  const int block_k = STEP_BYTES / size;
+  const GlobalTile source =
+      transposed
+          ? GlobalTile{operand.base, operand.pitch, k, operand.rows * size}.from(int64_t{k_tile} * block_k, 0)
+          : GlobalTile{operand.base, operand.pitch, operand.rows, k * size}.from(0, int64_t{k_tile} * STEP_BYTES);
+#pragma unroll 1
+  for (int byte = 0; byte < (transposed ? operand.rows * size : 1); byte += kSwizzleBytes)
+    load_swizzled(tile + byte * block_k, source.from(0, byte), transposed ? block_k : operand.rows, thread, threads);
+}
+
+// Prefetches the tile's part of C into L2. `threads` threads share the rows.
+__device__ __forceinline__ void prefetch_c(const Epilogue &epilogue, const WorkTile &work, int thread, int threads) {
+  const int size = size_of(epilogue.c_type);
+  for (int row = thread; row < (work.beta == 0 ? 0 : work.a.rows); row += threads) {
+    const uint8_t *start = work.output.c + row * work.output.c_row_stride * size;
+    ptx::prefetch_l2_range(start, start + work.b.rows * size);
+  }
+}
+
+// A warp's epilogue, for kSubtiles subtiles of 16 rows by kCols columns: the first at (row, col), and each next one
+// `row_step` and `col_step` further on. Each passes through `staging`, to turn D fragments into 16-byte vectors.
+template <int kSubtiles, int kCols>
+__device__ __forceinline__ void store_accumulators(const Epilogue &epilogue, const WorkTile &work, uint32_t staging,
+                                                   const float *acc, int row, int col, int row_step, int col_step) {
+  constexpr int kLanes = kCols / 4;
+  static_assert(16 * kCols * sizeof(float) <= PATCH_BYTES);
+  // Row-major f32, with 32-byte chunk c of row r in place c ^ (r % 4). A quad writes one chunk.
+  const auto at = [&](int r, int byte) { return staging + r * kCols * 4 + (byte ^ r % 4 * 32); };
+  const int lane = threadIdx.x % 32;
+#pragma unroll 1
+  for (int subtile = 0; subtile < kSubtiles && row < work.a.rows && col < work.b.rows;
+       ++subtile, row += row_step, col += col_step) {
+    // Registers to shared memory. The unrolled search keeps the accumulators' indices constant.
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < kSubtiles; ++i) {
+      if (i != subtile) continue;
+#pragma unroll
+      for (int j = 0; j < kCols / 4; ++j) {
+        const float *pair = acc + i * kCols / 2 + 2 * j;
+        ptx::st_shared_v2(at(lane / 4, j / 2 * 32 + lane % 4 * 8) + j % 2 * 8 * kCols * 4, pair[0], pair[1]);
+      }
+    }
+    __syncwarp();
+
+    // Shared memory to the output.
+    const auto read = [&](const int (&rows)[4], float (&out)[4][4]) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) unpack_vec<f32>(ptx::ld_shared_v4(at(rows[i], lane % kLanes * 16)), out[i]);
+    };
+    const Output output = work.output;
+    EpilogueOp{epilogue, output, 0, work.alpha, work.beta}.store_columns(
+        {0, row, min(work.a.rows - row, 16)}, lane / kLanes, 32 / kLanes, col + lane % kLanes * 4, read);
+  }
+}
+
+}  // namespace mxp
