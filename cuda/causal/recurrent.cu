@@ -1,13 +1,17 @@
-// A pass of the causal product a token at a time, in plain f32 or f64, for any width, alignment and form.
+// A pass of the causal product in recurrent form, a token at a time on CUDA cores, for any width, alignment and form:
 //
-// A thread keeps a cell of the state, 8 rows by 4 columns, in registers. For each chunk of tokens the block puts the
-// query, key and value in shared memory, each cell takes the tokens in turn and leaves its part of each output there,
-// and the parts are added up. The next chunk's loads run meanwhile. The f32 units and shared memory bound the speed.
+//     state += key * value^T        out = state^T * query
+//
+// A thread keeps a cell of the state, 8 rows by 4 columns, in f32 or f64 registers. For each chunk of tokens the block
+// puts Q, K and V in shared memory, each cell takes the tokens in order and leaves its partial outputs there, and those
+// are added up. The next chunk's loads vec_index meanwhile.
 //
 // The normalized form's gradients cancel all but a little of the state, so its variant keeps each chunk's terms apart
 // and carries what rounding loses, as in Kahan's summation.
 //
-// The planner guarantees that a chunk of each series has at most one run of four values for each thread.
+// Bound by FMA throughput and shared-memory bandwidth.
+//
+// The planner guarantees that a chunk of each tensor has at most one vector of four values for each thread.
 
 #include "causal/segment.cuh"
 #include "tile/rows.cuh"
@@ -16,53 +20,53 @@ namespace mxp {
 
 static_assert(CELL_COLS == 4 && CELL_ROWS == 8);
 
+// Not a `Vec`, which is packed, read-only and at most 16 bytes: these are updated in place, and may be four f64.
 template <class T>
-struct alignas(sizeof(T) == 2 ? 8 : 16) Four {
+struct alignas(sizeof(T) == 2 ? 8 : 16) Array4 {
   T values[4];
 };
 
 template <class To, class From>
-__device__ __forceinline__ Four<To> convert(const Four<From> &four) {
-  const auto &[a, b, c, d] = four.values;
+__device__ __forceinline__ Array4<To> convert(const Array4<From> &vec) {
+  const auto &[a, b, c, d] = vec.values;
   return {static_cast<To>(a), static_cast<To>(b), static_cast<To>(c), static_cast<To>(d)};
 }
 
-// Four values of a series for one token of each chunk. The first `count` lie inside it.
+// A thread's four values of a tensor, for one token of each chunk. The first `count` lie inside the head.
 template <class T>
-struct Quad {
+struct VecAccess {
   using Real = RealOf<T>;
 
-  Cursor<T> cursor;
+  TokenView<T> view;
   int token, count;
   bool whole;
 
-  __device__ __forceinline__ Quad(const Segment &segment, const Series &series, int token, int col, int tokens)
-      : cursor(segment.cursor<T>(series, col)), token(token), count(token < tokens ? min(series.width - col, 4) : 0) {
-    whole =
-        count == 4 && (reinterpret_cast<uintptr_t>(cursor.base) | cursor.stride * sizeof(T)) % alignof(Four<T>) == 0;
+  __device__ __forceinline__ VecAccess(const Segment &segment, const Series &series, int token, int col, int tokens)
+      : view(segment.tokens_of<T>(series, col)), token(token), count(token < tokens ? min(series.width - col, 4) : 0) {
+    whole = count == 4 && (reinterpret_cast<uintptr_t>(view.base) | view.stride * sizeof(T)) % alignof(Array4<T>) == 0;
   }
 
-  __device__ __forceinline__ bool has(int first) const { return cursor.has(first + token); }
+  __device__ __forceinline__ bool has(int first) const { return view.has(first + token); }
 
-  // As they are stored, so that nothing waits for them yet.
-  __device__ __forceinline__ Four<T> load(int first) const {
-    Four<T> four = {};
-    if (!has(first)) return four;
-    const T *from = cursor.at(first + token);
-    if (whole) return *reinterpret_cast<const Four<T> *>(from);
+  // In the stored type, so that nothing stalls on the load yet.
+  __device__ __forceinline__ Array4<T> load(int first) const {
+    Array4<T> vec = {};
+    if (!has(first)) return vec;
+    const T *from = view.at(first + token);
+    if (whole) return *reinterpret_cast<const Array4<T> *>(from);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      if (i < count) four.values[i] = from[i];
+      if (i < count) vec.values[i] = from[i];
     }
-    return four;
+    return vec;
   }
 
-  __device__ __forceinline__ void store(int first, const Four<Real> &four) const {
-    T *to = cursor.at(first + token);
-    if (whole) return void(*reinterpret_cast<Four<T> *>(to) = convert<T>(four));
+  __device__ __forceinline__ void store(int first, const Array4<Real> &vec) const {
+    T *to = view.at(first + token);
+    if (whole) return void(*reinterpret_cast<Array4<T> *>(to) = convert<T>(vec));
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      if (i < count) to[i] = static_cast<T>(four.values[i]);
+      if (i < count) to[i] = static_cast<T>(vec.values[i]);
     }
   }
 };
@@ -70,19 +74,21 @@ struct Quad {
 template <class T, bool kNormalized>
 class Recurrence {
   using Real = RealOf<T>;
-  static constexpr bool kCarries = kNormalized && sizeof(Real) == 4;
+  static constexpr bool kCompensated = kNormalized && sizeof(Real) == 4;
 
   const Segment &segment;
   const Pass &pass;
   const int down, across, tokens, first_col;
-  // The runs of four in a query or key, and in its line of shared memory. The extra value has a run of its own.
-  const int runs, pitch = 2 * down;
-  Four<Real> *const queries, *const keys = queries + tokens * pitch, *const values = keys + tokens * pitch;
-  Four<Real> *const parts = values + tokens * across;
-  Real *const denominators = reinterpret_cast<Real *>(parts + tokens * down * across);
+  // The vectors in a query or key, and in its row of shared memory. The extra value has a vector of its own.
+  const int vecs, pitch = 2 * down;
+  Array4<Real> *const queries;
+  Array4<Real> *const keys = queries + tokens * pitch;
+  Array4<Real> *const values = keys + tokens * pitch;
+  Array4<Real> *const partials = values + tokens * across;
+  Real *const denominators = reinterpret_cast<Real *>(partials + tokens * down * across);
   const int cell_row = threadIdx.x / across, cell_col = threadIdx.x % across;
   const bool has_ones = kNormalized && (pass.finish == Finish::Normalize || pass.finish == Finish::Measure);
-  // The fifth column is the sums. `recent` is what is still to be added to `state`.
+  // The fifth column is the normalizer. `recent` is what is still to be added to `state`.
   Real state[CELL_ROWS][5], recent[CELL_ROWS][5] = {};
 
   // Calls visit(value, address) for the cell's values that a stored state has.
@@ -95,84 +101,95 @@ class Recurrence {
       for (int j = 0; j < 4; ++j) {
         const int col = first_col + 4 * cell_col + j;
         visit(state[i][j],
-              kNormalized && i % 4 == 0 && pass.extra_row && row == 4 * runs ? view.sum_at(col) : view.at(row, col));
+              kNormalized && i % 4 == 0 && pass.extra_row && row == 4 * vecs ? view.sum_at(col) : view.at(row, col));
       }
       if (kNormalized) visit(state[i][4], has_ones && with_sums ? view.sum_at(row) : nullptr);
     }
   }
 
-  // Puts a run in shared memory in its series' form, and after the first run of a query or key its extra value.
-  __device__ __forceinline__ void place(const Series &series, const Quad<T> &quad, const Four<T> &loaded, int first,
-                                        Four<Real> *to, Four<Real> *extra) const {
-    if (quad.token >= tokens) return;
-    Four<Real> four = convert<Real>(loaded);
+  // Puts a vector in shared memory in its tensor's form, and after the first of a query or key its extra value.
+  __device__ __forceinline__ void stage_vec(const Series &series, const VecAccess<T> &access, const Array4<T> &loaded,
+                                            int first, Array4<Real> *to, Array4<Real> *extra) const {
+    if (access.token >= tokens) return;
+    Array4<Real> vec = convert<Real>(loaded);
     if constexpr (kNormalized) {
-      const bool has = quad.has(first);
+      const bool has = access.has(first);
       Real following = has && series.form == Form::WithOne;
       if (has && series.form == Form::Feature) {
 #pragma unroll
-        for (int i = 0; i < 4; ++i) four.values[i] = i < quad.count ? feature(four.values[i]) : 0;
+        for (int i = 0; i < 4; ++i) vec.values[i] = i < access.count ? feature(vec.values[i]) : 0;
       } else if (has && series.form == Form::OverDenominator) {
-        const Real *measured = segment.statistics<Real>().at(first + quad.token);
+        const Real *measured = segment.statistics<Real>().at(first + access.token);
 #pragma unroll
-        for (Real &value : four.values) value *= measured[0];
+        for (Real &value : vec.values) value *= measured[0];
         following = -measured[1] * measured[0];
       }
       if (extra) *extra = {following};
     }
-    if (quad.count > 0) *to = four;
+    if (access.count > 0) *to = vec;
   }
 
   template <bool kOutput>
-  __device__ __forceinline__ void take_tokens(int count) {
-    const Four<Real> *query = queries + 2 * cell_row, *key = keys + 2 * cell_row, *value = values + cell_col;
-    Four<Real> *part = parts + threadIdx.x;
+  __device__ __forceinline__ void recur(int count) {
+    const Array4<Real> *query = queries + 2 * cell_row;
+    const Array4<Real> *key = keys + 2 * cell_row;
+    const Array4<Real> *value = values + cell_col;
+    Array4<Real> *part = partials + threadIdx.x;
 #pragma unroll(sizeof(Real) == 4 ? 4 : 1)
     for (int token = 0; token < count; ++token, query += pitch, key += pitch, value += across, part += down * across) {
-      const Four<Real> k[] = {key[0], key[1]}, v = *value;
-      Four<Real> q[2] = {}, out = {};
-      if (kOutput) q[0] = query[0], q[1] = query[1];
+      const Array4<Real> k[] = {key[0], key[1]};
+      const Array4<Real> v = *value;
+      Array4<Real> q[2] = {};
+      Array4<Real> out = {};
+      if (kOutput) {
+        q[0] = query[0];
+        q[1] = query[1];
+      }
       Real denominator = 0;
 #pragma unroll
       for (int i = 0; i < CELL_ROWS; ++i) {
         const Real k_i = k[i / 4].values[i % 4], q_i = q[i / 4].values[i % 4];
 #pragma unroll
         for (int j = 0; j < 4; ++j) {
-          Real &growing = kCarries ? recent[i][j] : state[i][j];
+          Real &growing = kCompensated ? recent[i][j] : state[i][j];
           growing = fma(k_i, v.values[j], growing);
-          out.values[j] = fma(q_i, kCarries ? state[i][j] + growing : growing, out.values[j]);
+          out.values[j] = fma(q_i, kCompensated ? state[i][j] + growing : growing, out.values[j]);
         }
-        if (kNormalized) (kCarries ? recent : state)[i][4] += k_i;
-        if (kNormalized) denominator = fma(q_i, kCarries ? state[i][4] + recent[i][4] : state[i][4], denominator);
+        if (kNormalized) (kCompensated ? recent : state)[i][4] += k_i;
+        if (kNormalized) denominator = fma(q_i, kCompensated ? state[i][4] + recent[i][4] : state[i][4], denominator);
       }
       if (kOutput) *part = out;
       if (kOutput && has_ones && cell_col == 0) denominators[token * down + cell_row] = denominator;
     }
+
+    // Fold `recent` into `state`, and keep what the addition lost.
 #pragma unroll
-    for (int i = 0; i < (kCarries ? 5 * CELL_ROWS : 0); ++i) {
+    for (int i = 0; i < (kCompensated ? 5 * CELL_ROWS : 0); ++i) {
       Real &kept = state[i / 5][i % 5], &rest = recent[i / 5][i % 5];
       const Real sum = kept + rest;
-      rest = isfinite(sum) ? rest - (sum - kept) : 0, kept = sum;
+      rest = isfinite(sum) ? rest - (sum - kept) : 0;
+      kept = sum;
     }
   }
 
-  // Thread (token, cell_col) adds up its four outputs' parts and finishes them.
-  __device__ __forceinline__ void finish(const Quad<T> &out, const Quad<T> &beside, int first, int count) const {
+  // Thread (token, cell_col) adds up the partials of its four outputs, and stores them.
+  __device__ __forceinline__ void epilogue(const VecAccess<T> &out, const VecAccess<T> &beside, int first,
+                                           int count) const {
     const int token = cell_row;
-    Four<Real> *mine = parts + token * down * across + cell_col;
-    Four<Real> sum = {};
+    Array4<Real> *mine = partials + token * down * across + cell_col;
+    Array4<Real> sum = {};
     Real denominator = 0;
     if (token < count) {
 #pragma unroll 8
       for (int row = 0; row < down; ++row) {
-        const Four<Real> part = mine[row * across];
+        const Array4<Real> part = mine[row * across];
 #pragma unroll
         for (int j = 0; j < 4; ++j) sum.values[j] += part.values[j];
       }
       if constexpr (kNormalized) {
         for (int row = 0; row < (has_ones ? down : 0); ++row) denominator += denominators[token * down + row];
         denominator += static_cast<Real>(segment.p.eps);
-        const Four<Real> other = convert<Real>(beside.load(first));
+        const Array4<Real> other = convert<Real>(beside.load(first));
         Real product = 0;
 #pragma unroll
         for (int j = 0; j < 4; ++j) {
@@ -187,47 +204,68 @@ class Recurrence {
     if (!kNormalized || pass.finish != Finish::Measure) return;
     __syncthreads();
     if (token >= count || cell_col > 0) return;
-    Real *measured = segment.statistics<Real>().at(first + token), product = first_col == 0 ? 0 : measured[1];
+    Real *measured = segment.statistics<Real>().at(first + token);
+    Real product = first_col == 0 ? 0 : measured[1];
     for (int col = 0; col < across; ++col) product += mine[col].values[0];
-    measured[0] = 1 / denominator, measured[1] = product;
+    measured[0] = 1 / denominator;
+    measured[1] = product;
   }
 
  public:
-  __device__ __forceinline__ Recurrence(const Segment &segment, int strip, Four<Real> *memory)
+  __device__ __forceinline__ Recurrence(const Segment &segment, int strip, Array4<Real> *smem)
       : segment(segment),
         pass(segment.pass),
         down(pass.geometry.down),
         across(pass.geometry.across),
         tokens(pass.geometry.depth),
         first_col(4 * across * strip),
-        runs((pass.key.width + 3) / 4),
-        queries(memory) {}
+        vecs((pass.key.width + 3) / 4),
+        queries(smem) {}
 
   __device__ __forceinline__ void run(bool writes_sums) {
-    const int token = threadIdx.x / max(runs, 1), run = threadIdx.x % max(runs, 1), col = first_col + 4 * cell_col;
-    const Quad<T> query(segment, pass.query, token, 4 * run, pass.has_output ? tokens : 0),
-        key(segment, pass.key, token, 4 * run, tokens);
-    const Quad<T> value(segment, pass.value, cell_row, col, tokens), out(segment, pass.out, cell_row, col, tokens);
-    const Quad<T> beside(segment, pass.beside, cell_row, col, tokens);
-    Four<T> q = query.load(0), k = key.load(0), v = value.load(0);
+    const int token = threadIdx.x / max(vecs, 1);
+    const int vec_index = threadIdx.x % max(vecs, 1);
+    const int col = first_col + 4 * cell_col;
+    const VecAccess<T> query(segment, pass.query, token, 4 * vec_index, pass.has_output ? tokens : 0);
+    const VecAccess<T> key(segment, pass.key, token, 4 * vec_index, tokens);
+    const VecAccess<T> value(segment, pass.value, cell_row, col, tokens);
+    const VecAccess<T> out(segment, pass.out, cell_row, col, tokens);
+    const VecAccess<T> beside(segment, pass.beside, cell_row, col, tokens);
+    Array4<T> q = query.load(0);
+    Array4<T> k = key.load(0);
+    Array4<T> v = value.load(0);
     for_each_stored(segment.state_in<Real>(), true, [](Real &value, const Real *at) { value = read_or_zero(at); });
-    // Shared memory that no run covers stays zero.
+    // Shared memory that no vector covers stays zero.
     __syncthreads();
-    for (Four<Real> *at = queries + threadIdx.x; at < parts; at += RECURRENT_THREADS) *at = {};
+    for (Array4<Real> *at = queries + threadIdx.x; at < partials; at += RECURRENT_THREADS) *at = {};
     __syncthreads();
+
+    // Mainloop: stage a chunk, load the next, run the recurrence, and reduce.
     for (int first = 0; first < segment.count; first += tokens) {
-      const int line = token * pitch, count = min(segment.count - first, tokens);
-      const bool extra = kNormalized && pass.extra_row && run == 0;
+      const int row_offset = token * pitch;
+      const int count = min(segment.count - first, tokens);
+      const bool extra = kNormalized && pass.extra_row && vec_index == 0;
       if (pass.has_output)
-        place(pass.query, query, q, first, queries + line + run, extra ? queries + line + runs : nullptr);
-      place(pass.key, key, k, first, keys + line + run, extra ? keys + line + runs : nullptr);
-      place(pass.value, value, v, first, values + threadIdx.x, nullptr);
+        stage_vec(pass.query, query, q, first, queries + row_offset + vec_index,
+                  extra ? queries + row_offset + vecs : nullptr);
+      stage_vec(pass.key, key, k, first, keys + row_offset + vec_index, extra ? keys + row_offset + vecs : nullptr);
+      stage_vec(pass.value, value, v, first, values + threadIdx.x, nullptr);
       __syncthreads();
-      q = query.load(first + tokens), k = key.load(first + tokens), v = value.load(first + tokens);
-      if (cell_row < down) pass.has_output ? take_tokens<true>(count) : take_tokens<false>(count);
+      q = query.load(first + tokens);
+      k = key.load(first + tokens);
+      v = value.load(first + tokens);
+      if (cell_row < down) {
+        if (pass.has_output) {
+          recur<true>(count);
+        } else {
+          recur<false>(count);
+        }
+      }
       __syncthreads();
-      if (pass.has_output) finish(out, beside, first, count);
+      if (pass.has_output) epilogue(out, beside, first, count);
     }
+
+    // Store the state.
     if (cell_row >= down) return;
     for_each_stored(segment.state_out<Real>(), writes_sums && cell_col == 0, [](Real value, Real *at) {
       if (at) *at = value;
@@ -237,14 +275,14 @@ class Recurrence {
 
 template <class T, bool kNormalized>
 __device__ __forceinline__ void run(const CausalParams &p, Tile tile) {
-  extern __shared__ uint4 memory[];
+  extern __shared__ uint4 smem[];
   ptx::griddepcontrol_wait();
   const Segment segment(p, tile);
   const Geometry &geometry = segment.pass.geometry;
   const int end = min((segment.strip + 1) * geometry.turns, geometry.strips);
 #pragma unroll 1
   for (int strip = segment.strip * geometry.turns; strip < end; ++strip)
-    Recurrence<T, kNormalized>(segment, strip, reinterpret_cast<Four<RealOf<T>> *>(memory))
+    Recurrence<T, kNormalized>(segment, strip, reinterpret_cast<Array4<RealOf<T>> *>(smem))
         .run(strip + 1 == geometry.strips);
 }
 

@@ -1,4 +1,10 @@
-// A block's share of a causal product: a pass over one segment of one head, for a strip of the state's columns.
+// A block's share of a causal product (linear attention): a pass over one segment of one head, for a strip of the
+// state's columns. Token by token, a pass is
+//
+//     state += key * value^T        out = state^T * query
+//
+// so the state's rows go with the query and key, and its columns with the value and output. The forward product is one
+// pass, and each gradient another with the tensors in other roles.
 //
 // A position counts tokens in the order in which the pass takes them, from the segment's start, so a reversed pass
 // differs only in its strides.
@@ -18,9 +24,9 @@ __device__ __forceinline__ Real feature(Real x) {
   return x > 0 ? x + 1 : feature_slope(x);
 }
 
-// A series by position.
+// One head of a tensor, indexed by position.
 template <class T>
-struct Cursor {
+struct TokenView {
   T *base;
   int64_t stride;
   // The positions that are not zeros.
@@ -30,7 +36,8 @@ struct Cursor {
   __device__ __forceinline__ T *at(int position) const { return base + position * stride; }
 };
 
-// A head's state as a pass sees it, with the sums as a row or a column after the last.
+// A head's state as a pass sees it. The normalizer, `sums`, is the sum of the keys, and counts as a row or a column
+// after the last.
 template <class Real>
 struct StateView {
   Real *matrix, *sums;
@@ -78,7 +85,8 @@ struct Segment {
         number(tile.y) {
     const Sequences &all = p.sequences;
     const auto clamp = [](int64_t value, int64_t most) { return max(min(value, most), int64_t{0}); };
-    sequence = tile.z / all.heads, head = tile.z - sequence * all.heads;
+    sequence = tile.z / all.heads;
+    head = tile.z - sequence * all.heads;
     const int64_t start = all.starts ? clamp(all.starts[sequence], all.tokens) : 0;
     const int64_t length =
         all.starts ? clamp(all.starts[sequence + 1] - start, min(all.longest, all.tokens - start)) : all.tokens;
@@ -91,7 +99,7 @@ struct Segment {
   }
 
   template <class T>
-  __device__ __forceinline__ Cursor<T> cursor(const Series &series, int col = 0) const {
+  __device__ __forceinline__ TokenView<T> tokens_of(const Series &series, int col = 0) const {
     const int64_t offset = sequence * series.strides[0] + head * series.strides[1] + token * series.strides[2] + col;
     const int end = !series.base ? 0 : series.masked ? keys_end : count;
     return {reinterpret_cast<T *>(series.base) + offset, pass.reversed ? -series.strides[2] : series.strides[2],
@@ -99,7 +107,7 @@ struct Segment {
   }
 
   template <class Real>
-  __device__ __forceinline__ Cursor<Real> statistics() const {
+  __device__ __forceinline__ TokenView<Real> statistics() const {
     const int64_t row = (p.sequences.starts ? 0 : sequence * p.sequences.heads) + head;
     return {reinterpret_cast<Real *>(p.statistics) + 2 * (row * p.sequences.tokens + token), pass.reversed ? -2 : 2, 0,
             count};
@@ -119,8 +127,8 @@ struct Segment {
   template <class Real>
   __device__ __forceinline__ StateView<Real> view(const State &state, int64_t owner) const {
     const int rows = pass.key.width, cols = pass.value.width;
-    const int64_t whole = sequence * p.sequences.heads + head,
-                  index = state.per_segment ? whole * p.sequences.segments + number : whole;
+    const int64_t whole = sequence * p.sequences.heads + head;
+    const int64_t index = state.per_segment ? whole * p.sequences.segments + number : whole;
     const auto at = [&](uint8_t *base, int size) {
       return base && (state.per_segment || number == owner) ? reinterpret_cast<Real *>(base) + index * size : nullptr;
     };

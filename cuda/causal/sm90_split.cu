@@ -1,13 +1,14 @@
-// A pass of the causal product in f32 on Hopper's tensor cores, laid out as in sm90_wgmma.cu.
+// A pass of the causal product in f32 by `wgmma`, as BF16x6 emulation. The formulas and layouts are sm90_wgmma.cu's.
 //
 // An f32 is exactly the sum of three bf16, its pieces. Each product is taken as the six products of pieces that reach
-// f32's last place, smallest first (Henry, Tang and Heinecke, 2019). The movers fetch the next chunk while this one is
-// multiplied, and split it in between, since shared memory has room for only one stage of pieces. The tensor cores
-// bound the speed.
+// f32's last place, smallest first (Henry, Tang and Heinecke, 2019). The producer warpgroup loads the next chunk during
+// this one's MMAs, and splits it in between, since shared memory has room for only one stage of pieces.
 //
-// The planner guarantees the plain form, widths that are multiples of 8, and series aligned to 16 bytes.
+// Bound by the tensor cores.
+//
+// The planner guarantees the plain form, widths that are multiples of 8, and tensors aligned to 16 bytes.
 
-#include "causal/strip.cuh"
+#include "causal/sm90_state.cuh"
 #include "ptx/barrier.cuh"
 #include "ptx/cp_async.cuh"
 #include "ptx/ldmatrix.cuh"
@@ -17,105 +18,115 @@
 
 namespace mxp {
 
-// Shared memory holds the scores' pieces, a stage for each piece, and the next chunk as it was fetched.
+// Piece 0 is the largest.
+//
+//   | scores: pieces 0, 1, 2 | the stage: piece 0 | piece 1 | piece 2 | the next chunk, in raw f32 |
 template <int kPanels>
-struct Memory {
-  static constexpr int kStageBytes = (1 + 2 * kPanels) * kPanel;
+struct SmemLayout {
+  static constexpr int kStageBytes = (1 + 2 * kPanels) * kPanelBytes;
   uint32_t base;
 
-  __device__ __forceinline__ uint32_t scores(int piece) const { return base + piece * kPanel; }
+  __device__ __forceinline__ uint32_t scores(int piece) const { return base + piece * kPanelBytes; }
   __device__ __forceinline__ uint32_t stage(int piece) const { return scores(3) + piece * kStageBytes; }
-  __device__ __forceinline__ uint32_t fetched() const { return stage(3); }
+  __device__ __forceinline__ uint32_t raw() const { return stage(3); }
 };
 
 // Two values' pieces, largest first, each as a pair of bf16.
 __device__ __forceinline__ void split(float first, float second, uint32_t &high, uint32_t &middle, uint32_t &low) {
   const auto take = [&] {
     const uint32_t a = __float_as_uint(first), b = __float_as_uint(second);
-    first -= __uint_as_float(a & 0xFFFF0000), second -= __uint_as_float(b & 0xFFFF0000);
+    first -= __uint_as_float(a & 0xFFFF0000);
+    second -= __uint_as_float(b & 0xFFFF0000);
     return __byte_perm(a, b, 0x7632);
   };
-  high = take(), middle = take(), low = take();
+  high = take();
+  middle = take();
+  low = take();
 }
 
-// Eight sums as the three pieces of a fragment.
-__device__ __forceinline__ void split_fragment(const float *sums, uint32_t (&pieces)[3][4]) {
+// Eight accumulators as the three pieces of an A fragment.
+__device__ __forceinline__ void split_fragment(const float *acc, uint32_t (&pieces)[3][4]) {
 #pragma unroll
-  for (int r = 0; r < 4; ++r) split(sums[2 * r], sums[2 * r + 1], pieces[0][r], pieces[1][r], pieces[2][r]);
+  for (int r = 0; r < 4; ++r) split(acc[2 * r], acc[2 * r + 1], pieces[0][r], pieces[1][r], pieces[2][r]);
 }
 
-// Calls multiply(left piece, right piece, step, whether any came before) for a product of kSteps steps.
-template <int kSteps, class Multiply>
-__device__ __forceinline__ void start_product(Multiply multiply) {
-  constexpr int kLeft[] = {2, 1, 0, 1, 0, 0}, kRight[] = {0, 1, 2, 0, 1, 0};
+// Calls mma(A's piece, B's piece, k-step, whether to accumulate) for a product of kSteps k-steps.
+template <int kSteps, class Mma>
+__device__ __forceinline__ void issue_bf16x6(Mma mma) {
+  constexpr int kPieceA[] = {2, 1, 0, 1, 0, 0};
+  constexpr int kPieceB[] = {0, 1, 2, 0, 1, 0};
   ptx::wgmma_fence();
 #pragma unroll
-  for (int i = 0; i < 6 * kSteps; ++i) multiply(kLeft[i / kSteps], kRight[i / kSteps], i % kSteps, i > 0);
+  for (int i = 0; i < 6 * kSteps; ++i) mma(kPieceA[i / kSteps], kPieceB[i / kSteps], i % kSteps, i > 0);
   ptx::wgmma_commit_group();
 }
 
-// A thread takes four values of every eighth token, and splits what it fetched itself.
+// A thread takes four values of every eighth token, and splits what it loaded itself.
 template <int kPanels>
-__device__ __forceinline__ void move(const Segment &segment, Memory<kPanels> memory) {
+__device__ __forceinline__ void producer(const Segment &segment, SmemLayout<kPanels> smem) {
   const Pass &pass = segment.pass;
   const int line = threadIdx.x / 16, col = threadIdx.x % 16 * 4;
-  const Cursor<float> keys = segment.cursor<float>(pass.key, col), queries = segment.cursor<float>(pass.query, col);
-  const Cursor<float> values = segment.cursor<float>(pass.value, 64 * segment.strip + col);
-  const int key_width = pass.key.width - col, value_width = pass.value.width - 64 * segment.strip - col;
+  const TokenView<float> keys = segment.tokens_of<float>(pass.key, col);
+  const TokenView<float> queries = segment.tokens_of<float>(pass.query, col);
+  const TokenView<float> values = segment.tokens_of<float>(pass.value, 64 * segment.strip + col);
+  const int key_width = pass.key.width - col;
+  const int value_width = pass.value.width - 64 * segment.strip - col;
   const bool has_output = pass.has_output;
-  const auto fetched = [&](int panel, int i) {
-    return memory.fetched() + ((8 * panel + i) * MOVERS + threadIdx.x) * 16;
-  };
-  const auto fetch = [&](int first) {
+  const auto raw = [&](int panel, int i) { return smem.raw() + ((8 * panel + i) * MOVERS + threadIdx.x) * 16; };
+  const auto load = [&](int first) {
 #pragma unroll
     for (int panel = 0; panel < 1 + 2 * kPanels; ++panel) {
-      const Cursor<float> &cursor = panel == 0 ? values : panel % 2 ? keys : queries;
+      const TokenView<float> &view = panel == 0 ? values : panel % 2 ? keys : queries;
       const int offset = panel == 0 ? 0 : (panel - 1) / 2 * 64;
       const bool there = offset < (panel == 0 ? value_width : key_width) && (has_output || panel == 0 || panel % 2);
-      const float *from = cursor.at(first + line) + offset;
+      const float *from = view.at(first + line) + offset;
 #pragma unroll
-      for (int i = 0; i < 8; ++i, from += 8 * cursor.stride)
-        ptx::cp_async_zfill(fetched(panel, i), from, there && cursor.has(first + line + 8 * i));
+      for (int i = 0; i < 8; ++i, from += 8 * view.stride)
+        ptx::cp_async_zfill(raw(panel, i), from, there && view.has(first + line + 8 * i));
     }
     ptx::cp_async_commit_group();
   };
-  fetch(0);
+  load(0);
   for (int first = 0; first < segment.count; first += WGMMA_TOKENS) {
     ptx::cp_async_wait_group<0>();
     ptx::barrier_sync();
 #pragma unroll 1
     for (int panel = 0; panel < 1 + 2 * kPanels; ++panel) {
-      float four[8][4];
+      float vecs[8][4];
 #pragma unroll
-      for (int i = 0; i < 8; ++i) unpack_vec<f32>(ptx::ld_shared_v4(fetched(panel, i)), four[i]);
+      for (int i = 0; i < 8; ++i) unpack_vec<f32>(ptx::ld_shared_v4(raw(panel, i)), vecs[i]);
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
         uint32_t pieces[3][2];
 #pragma unroll
         for (int half = 0; half < 2; ++half)
-          split(four[i][2 * half], four[i][2 * half + 1], pieces[0][half], pieces[1][half], pieces[2][half]);
+          split(vecs[i][2 * half], vecs[i][2 * half + 1], pieces[0][half], pieces[1][half], pieces[2][half]);
 #pragma unroll
         for (int piece = 0; piece < 3; ++piece) {
-          const uint32_t to =
-              memory.stage(piece) + panel * kPanel + swizzle_128b(line, col / 8) + 8 * i * kSwizzleBytes + col % 8 * 2;
+          const uint32_t to = smem.stage(piece) + panel * kPanelBytes + swizzle_128b(line, col / 8) +
+                              8 * i * kSwizzleBytes + col % 8 * 2;
           ptx::st_shared_v2(to, __uint_as_float(pieces[piece][0]), __uint_as_float(pieces[piece][1]));
         }
       }
     }
     ptx::fence_proxy_async();
     ptx::barrier_sync();
-    fetch(first + WGMMA_TOKENS);
+    load(first + WGMMA_TOKENS);
   }
   ptx::cp_async_wait_group<0>();
   ptx::barrier_sync();
 }
 
 template <int kPanels>
-__device__ __forceinline__ void find_output(Strip<kPanels> &strip, Memory<kPanels> memory, float (&out)[32]) {
+__device__ __forceinline__ void compute_output(WarpgroupState<kPanels> &strip, SmemLayout<kPanels> smem,
+                                               float (&out)[32]) {
+  // Issue S = Q * K^T.
   float scores[32] = {};
-  start_product<4 * kPanels>([&](int left, int right, int i, bool add) {
-    ptx::wgmma<bf16>(scores, strip.queries(memory.stage(left), i), strip.keys(memory.stage(right), i), add);
+  issue_bf16x6<4 * kPanels>([&](int a, int b, int i, bool accumulate) {
+    ptx::wgmma<bf16>(scores, strip.q_desc(smem.stage(a), i), strip.k_desc(smem.stage(b), i), accumulate);
   });
+
+// out^T = state^T * Q^T, a panel at a time. During the first, S is masked, split and written to shared memory.
 #pragma unroll
   for (int panel = 0; panel < kPanels; ++panel) {
     // Keeps the compiler from splitting both panels at once, for which there are no registers.
@@ -124,8 +135,8 @@ __device__ __forceinline__ void find_output(Strip<kPanels> &strip, Memory<kPanel
     float part[32] = {};
 #pragma unroll
     for (int i = 0; i < 4; ++i) split_fragment(strip.state + 32 * panel + 8 * i, pieces[i]);
-    start_product<4>([&](int left, int right, int i, bool add) {
-      ptx::wgmma<bf16>(part, pieces[i][left], strip.queries(memory.stage(right), 4 * panel + i), add);
+    issue_bf16x6<4>([&](int a, int b, int i, bool accumulate) {
+      ptx::wgmma<bf16>(part, pieces[i][a], strip.q_desc(smem.stage(b), 4 * panel + i), accumulate);
     });
     if (panel == 0) {
       ptx::wgmma_wait_group<1>();
@@ -136,8 +147,7 @@ __device__ __forceinline__ void find_output(Strip<kPanels> &strip, Memory<kPanel
         uint32_t words[3][4];
         split_fragment(scores + 8 * i, words);
 #pragma unroll
-        for (int piece = 0; piece < 3; ++piece)
-          ptx::stmatrix(memory.scores(piece) + strip.score_offset(i), words[piece]);
+        for (int piece = 0; piece < 3; ++piece) ptx::stmatrix(smem.scores(piece) + strip.score_offset(i), words[piece]);
       }
       ptx::fence_proxy_async();
     }
@@ -146,11 +156,13 @@ __device__ __forceinline__ void find_output(Strip<kPanels> &strip, Memory<kPanel
 #pragma unroll
     for (int i = 0; i < 32; ++i) out[i] += part[i];
   }
-  ptx::named_barrier_sync<1, 128>();
+
+  // out^T += V^T * S^T.
+  ptx::named_barrier_sync<kConsumerBarrier, 128>();
   float part[32] = {};
-  start_product<4>([&](int left, int right, int i, bool add) {
-    ptx::wgmma<bf16, true, false>(part, strip.values_by_token(memory.stage(left), i),
-                                  ptx::gmma_desc_k_major(memory.scores(right)) + 2 * i, add);
+  issue_bf16x6<4>([&](int a, int b, int i, bool accumulate) {
+    ptx::wgmma<bf16, true, false>(part, strip.v_desc_mn_major(smem.stage(a), i),
+                                  ptx::gmma_desc_k_major(smem.scores(b)) + ptx::kGmmaStepKMajor * i, accumulate);
   });
   ptx::wgmma_wait_group<0>();
   ptx::wgmma_fence_operand(part);
@@ -159,24 +171,28 @@ __device__ __forceinline__ void find_output(Strip<kPanels> &strip, Memory<kPanel
 }
 
 template <int kPanels>
-__device__ __forceinline__ void multiply(const Segment &segment, Memory<kPanels> memory, int warp) {
-  Strip<kPanels> strip{warp};
+__device__ __forceinline__ void consumer(const Segment &segment, SmemLayout<kPanels> smem, int warp) {
+  WarpgroupState<kPanels> strip{warp};
   // This thread's first output.
-  const int token = strip.lane % 4 * 2, col = 64 * segment.strip + 16 * warp + strip.lane / 4;
-  const Cursor<float> output = segment.cursor<float>(segment.pass.out, col);
+  const int token = strip.lane % 4 * 2;
+  const int col = 64 * segment.strip + 16 * warp + strip.lane / 4;
+  const TokenView<float> output = segment.tokens_of<float>(segment.pass.out, col);
   const int width = segment.pass.value.width - col;
   const bool has_output = ptx::warp_uniform(segment.pass.has_output);
   strip.run(segment, [&](int first) {
+    // The producer splits the chunk between these two barriers.
     ptx::barrier_sync();
     ptx::barrier_sync();
     // An address that the compiler takes to be new, or it would keep every descriptor in a register.
-    memory.base = ptx::warp_uniform(memory.base);
-    float out[32] = {}, added[32 * kPanels] = {};
-    if (has_output) find_output(strip, memory, out);
-    start_product<4>([&](int left, int right, int i, bool add) {
-      ptx::wgmma<bf16, true, true>(added, strip.values_by_token(memory.stage(left), i),
-                                   strip.keys_by_token(memory.stage(right), i), add);
+    smem.base = ptx::warp_uniform(smem.base);
+    float out[32] = {}, delta[32 * kPanels] = {};
+    if (has_output) compute_output(strip, smem, out);
+    issue_bf16x6<4>([&](int a, int b, int i, bool accumulate) {
+      ptx::wgmma<bf16, true, true>(delta, strip.v_desc_mn_major(smem.stage(a), i),
+                                   strip.k_desc_mn_major(smem.stage(b), i), accumulate);
     });
+
+    // Store the output while the state's update runs.
     const int tokens = ptx::keep_in_register(has_output ? output.end - first - token : 0);
     float *to = ptx::keep_in_register(output.at(first + token));
 #pragma unroll
@@ -186,7 +202,7 @@ __device__ __forceinline__ void multiply(const Segment &segment, Memory<kPanels>
       if (i % 4 == 3) to += 8 * output.stride;
     }
     ptx::wgmma_wait_group<0>();
-    strip.add(added);
+    strip.add(delta);
   });
 }
 
@@ -196,9 +212,13 @@ __device__ __forceinline__ void run(const CausalParams &p, Tile tile) {
   ptx::griddepcontrol_wait();
   const Segment segment(p, tile);
   if (segment.strip >= segment.pass.geometry.strips) return;
-  const Memory<kPanels> memory{ptx::smem_address(bytes)};
+  const SmemLayout<kPanels> smem{ptx::smem_address(bytes)};
   const int warp = ptx::warp_uniform(threadIdx.x / 32) - MOVERS / 32;
-  warp < 0 ? move(segment, memory) : multiply(segment, memory, warp);
+  if (warp < 0) {
+    producer(segment, smem);
+  } else {
+    consumer(segment, smem, warp);
+  }
 }
 
 MXP_KERNEL(rows_64, CausalParams, WGMMA_BLOCK_THREADS, 1) { run<1>(p, this_tile(first)); }
