@@ -1,14 +1,15 @@
-// y = x * dequantize(w)^T in plain f32, for a few tokens, any weight and any alignment.
+// The general GEMV: y = x * dequantize(w)^T on CUDA cores, for a few tokens, any weight and any alignment.
 //
-// A warp takes one row and up to four tokens; its lanes take eight values each in turn, and add up at the end. Issuing
-// the decoding bounds the speed.
+// A warp takes one row of the weight and up to four tokens. Its lanes stride along K, eight values at a time.
+//
+// Bound by the decoding's instruction issue.
 
 #include "matmul/work.cuh"
 
 namespace mxp {
 
 template <class T>
-__device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
+__device__ __forceinline__ void gemv(const MatmulParams &p, Tile tile) {
   __shared__ Codebook codebook;
   ptx::griddepcontrol_wait();
   const Rows rows = Rows::find(p, tile.x, SIMT_THREADS / 32);
@@ -20,7 +21,9 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
 
   const Matrix matrix{rows.product.weight, tokens.group};
   const int64_t row[] = {rows.first + warp};
-  float sums[SIMT_FEW_TOKENS] = {};
+
+  // Mainloop, with the weight loaded an iteration ahead.
+  float acc[SIMT_FEW_TOKENS] = {};
   Octets<1> next = {};
   next.fetch(rows.product, matrix, row, 8 * lane, p.k);
   for (int64_t col = 8 * lane; col < p.k; col += 8 * 32) {
@@ -34,24 +37,25 @@ __device__ __forceinline__ void multiply(const MatmulParams &p, Tile tile) {
         read_x<T>(p, tokens.first + t, col, x);
 #pragma unroll
         for (int i = 0; i < 8; ++i) dot = fmaf(x[i], w[i], dot);
-        sums[t] += dot;
+        acc[t] += dot;
       }
     });
   }
 
+  // Reduce across the warp. Lane t stores token t.
   float mine[1] = {};
 #pragma unroll
   for (int t = 0; t < SIMT_FEW_TOKENS; ++t) {
 #pragma unroll
-    for (int distance = 16; distance > 0; distance /= 2) sums[t] += __shfl_xor_sync(kFullMask, sums[t], distance);
-    if (lane == t) mine[0] = sums[t];
+    for (int offset = 16; offset > 0; offset /= 2) acc[t] += __shfl_xor_sync(kFullMask, acc[t], offset);
+    if (lane == t) mine[0] = acc[t];
   }
   EpilogueOp::of(p.epilogue, rows.product.output, tokens.group)
       .store_scattered({tokens.first + lane}, row, tokens.first + tokens.count, mine);
 }
 
 #define MXP_DEFINE(T, name) \
-  MXP_KERNEL(name##_##T, MatmulParams, SIMT_THREADS, 2) { multiply<T>(p, this_tile(first)); }
+  MXP_KERNEL(name##_##T, MatmulParams, SIMT_THREADS, 2) { gemv<T>(p, this_tile(first)); }
 MXP_FOR_FLOATS(MXP_DEFINE, simt_few)
 
 }  // namespace mxp

@@ -1,7 +1,7 @@
-// The streaming matmul of stream.cuh on Hopper: the copy engine brings each step.
+// The GEMV of gemv.cuh on Hopper: each step is one TMA load. A warp is its own producer, so needs no empty barriers.
 
-#include "matmul/mapped.cuh"
-#include "matmul/stream.cuh"
+#include "matmul/gemv.cuh"
+#include "matmul/weight_tma.cuh"
 #include "ptx/barrier.cuh"
 #include "ptx/mbarrier.cuh"
 #include "ptx/tma.cuh"
@@ -9,60 +9,60 @@
 
 namespace mxp {
 
-class EngineRing {
-  const Share &share_;
+class TmaPipeline {
+  const WarpSchedule &schedule_;
   const TensorMap *const map_;
-  const uint64_t policy_;
+  const uint64_t cache_hint_;
   const int first_row_, matrix_;
   const uint32_t buffers_, barriers_;
-  Cursor ahead_ = share_.start;
+  StepCursor ahead_ = schedule_.start;
   int stage_ = 0;
-  uint32_t parity_ = 0;
+  uint32_t phase_ = 0;
 
  public:
   static constexpr int kWarps = STREAM_HOPPER_WARPS;
 
-  __device__ __forceinline__ EngineRing(const MappedStreamParams &p, const Share &share, const Matrix &matrix, int,
-                                        uint32_t buffers, uint32_t barriers)
-      : share_(share),
-        map_(&p.maps.weights[share.rows.product_index]),
-        policy_(weight_policy(p.maps)),
-        first_row_(share.rows.first),
-        matrix_(mapped_matrix(matrix)),
+  __device__ __forceinline__ TmaPipeline(const MappedStreamParams &p, const WarpSchedule &schedule,
+                                         const Matrix &matrix, int, uint32_t buffers, uint32_t barriers)
+      : schedule_(schedule),
+        map_(&p.maps.weights[schedule.rows.product_index]),
+        cache_hint_(weight_cache_hint(p.maps)),
+        first_row_(schedule.rows.first),
+        matrix_(tma_matrix_index(matrix)),
         buffers_(buffers),
-        barriers_(barriers + 8 * share.warp * STREAM_STAGES) {
+        barriers_(barriers + 8 * schedule.warp * STREAM_STAGES) {
     if (ptx::elect_one_sync()) ptx::prefetch_tensormap(map_);
     if (threadIdx.x % 32 < STREAM_STAGES) ptx::mbarrier_init(barriers_ + threadIdx.x % 32 * 8, 1);
     ptx::fence_proxy_async();
     __syncwarp();
   }
 
-  __device__ __forceinline__ void fill() {
+  __device__ __forceinline__ void issue_load() {
     if (ahead_.steps_left > 0 && ptx::elect_one_sync()) {
       const uint32_t barrier = barriers_ + 8 * stage_;
       ptx::mbarrier_arrive_expect_tx(barrier, STREAM_STEP_BYTES);
-      ptx::tma_load_3d(buffers_ + stage_ * STREAM_STEP_BYTES, map_, ahead_.slice * SLICE_BYTES, first_row_ + ahead_.row,
-                       matrix_, barrier, policy_);
+      ptx::tma_load_3d(buffers_ + stage_ * STREAM_STEP_BYTES, map_, ahead_.k_tile * SLICE_BYTES,
+                       first_row_ + ahead_.row, matrix_, barrier, cache_hint_);
     }
-    share_.advance(ahead_);
+    schedule_.advance(ahead_);
     if (++stage_ == STREAM_STAGES) stage_ = 0;
   }
 
-  __device__ __forceinline__ int await() const {
-    ptx::mbarrier_wait(barriers_ + 8 * stage_, parity_);
+  __device__ __forceinline__ int wait() const {
+    ptx::mbarrier_wait(barriers_ + 8 * stage_, phase_);
     return stage_ * STREAM_STEP_BYTES;
   }
 
   __device__ __forceinline__ void release() {
     __syncwarp();
-    fill();
-    parity_ ^= stage_ == 0;
+    issue_load();
+    phase_ ^= stage_ == 0;
   }
 };
 
-#define MXP_DEFINE(T, name, Format, tokens)                                                    \
-  MXP_KERNEL(stream_##name##_##tokens##_##T, MappedStreamParams, 32 * EngineRing::kWarps, 1) { \
-    stream<T, Format, tokens, EngineRing>(p, this_tile(first));                                \
+#define MXP_DEFINE(T, name, Format, tokens)                                                     \
+  MXP_KERNEL(stream_##name##_##tokens##_##T, MappedStreamParams, 32 * TmaPipeline::kWarps, 1) { \
+    gemv<T, Format, tokens, TmaPipeline>(p, this_tile(first));                                  \
   }
 MXP_FOR_DECODERS(MXP_DEFINE, 8)
 MXP_FOR_DECODERS(MXP_DEFINE, 16)

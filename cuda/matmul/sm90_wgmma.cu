@@ -1,17 +1,19 @@
-// y = x * dequantize(w)^T on Hopper, for 32 to 256 tokens a block.
+// y = x * dequantize(w)^T by TMA and `wgmma`, for 32 to 256 tokens a CTA. The weight is the A operand, and x is B.
 //
-// A block takes 128 rows. The copy engine brings the packed weight, a slice of 128 bytes from each row at a time, and
-// x, 64 values at a time, into two rings; a producer thread drives each. Two consumer warpgroups of 64 rows each decode
-// the weight into registers, as `wgmma`'s A operand, while their last products still run. The blocks of a cluster share
-// out K, and add up their sums in a fixed order through each other's shared memory.
+// A CTA takes 128 rows of the weight, and is warp-specialized. Two producer threads each drive a TMA pipeline: one of
+// the packed weight, in k-tiles of 128 bytes a row, and one of x, in stages of 64 values. Two consumer warpgroups of 64
+// rows each decode the weight into A fragments while their previous MMAs still run. The CTAs of a cluster split K, and
+// reduce in a fixed order through distributed shared memory.
 //
-// Decoding bounds the speed of the narrow tiles, and the tensor cores that of the widest.
+//   | decoding tables | the weight's stages | x's stages | mbarriers |
 //
-// The planner guarantees what the streaming kernel needs, and that each block of a cluster gets a slice. For a
-// batch-invariant call the buffers may lie anywhere; the producer warps then do the copying themselves.
+// The narrow tiles are bound by the decoding, and the widest by the tensor cores.
+//
+// The planner guarantees what gemv.cuh needs, and that each CTA of a cluster gets a k-tile. For a batch-invariant call
+// the buffers need not be TMA-compatible; the producer warps then load them themselves.
 
 #include "matmul/decoders.cuh"
-#include "matmul/mapped.cuh"
+#include "matmul/weight_tma.cuh"
 #include "ptx/barrier.cuh"
 #include "ptx/cluster.cuh"
 #include "ptx/mbarrier.cuh"
@@ -24,85 +26,90 @@
 
 namespace mxp {
 
-constexpr int kConsumerWarps = WGMMA_ROWS / 16, kConsumers = 32 * kConsumerWarps;
+constexpr int kNumConsumerWarps = WGMMA_ROWS / 16;
+constexpr int kNumConsumerThreads = 32 * kNumConsumerWarps;
+// A CTA starts with 168 registers for each of 384 threads. The widest tile's consumers need 128 accumulators, two sets
+// of A fragments and the decoder. The producers keep what that leaves: 3 * 168 - 2 * 224.
+constexpr int kNumMathRegisters = 224;
+constexpr int kNumTMARegisters = 56;
 // The values of K in a stage of x.
-constexpr int kStageDepth = 64;
+constexpr int kStageK = 64;
 
-__device__ __forceinline__ void sync_consumers() { ptx::named_barrier_sync<1, kConsumers>(); }
+__device__ __forceinline__ void sync_consumers() { ptx::named_barrier_sync<1, kNumConsumerThreads>(); }
 
 template <class T, class Format, int kTokens>
-struct Mainloop {
+struct Cta {
   using Decode = Decoder<T, Format>;
-  static constexpr int kStagesPerSlice = Decode::kSliceValues / kStageDepth;
+  static constexpr int kStagesPerKTile = Decode::kSliceValues / kStageK;
 
   const WgmmaParams &p;
   const Rows &rows;
   const RowTile tokens;
-  const int rank, first_slice, end_slice;
+  const int rank, first_k_tile, end_k_tile;
   Pipeline weights, x;
 
   // Only with experts has the block already waited for earlier kernels.
-  __device__ __forceinline__ void await_inputs() const {
+  __device__ __forceinline__ void wait_for_inputs() const {
     if (!p.matmul.groups.ends) ptx::griddepcontrol_wait();
   }
 
-  // Two warps fill each ring.
-  __device__ __forceinline__ void produce_unmapped() {
-    await_inputs();
+  // Two warps fill each pipeline.
+  __device__ __forceinline__ void load_without_tma() {
+    wait_for_inputs();
     const Matrix matrix{rows.product.weight, tokens.group};
     const int64_t pitch = p.matmul.x_row_stride * sizeof(T);
-    const bool for_x = threadIdx.x >= kConsumers + 64;
-    const GlobalTile lines =
+    const bool for_x = threadIdx.x >= kNumConsumerThreads + 64;
+    const GlobalTile source =
         for_x ? GlobalTile{p.matmul.x + tokens.first * pitch, pitch, tokens.count, p.matmul.k * 2}
               : GlobalTile{matrix.data() + matrix.index(rows.first, 0) / Decode::kPerByte,
                            matrix.p.stored_cols / Decode::kPerByte, rows.count, p.matmul.k / Decode::kPerByte};
-    Pipeline ring{for_x ? x.buffers : weights.buffers, for_x ? x.barriers : weights.barriers,
-                  for_x ? x.stages : weights.stages, for_x ? x.stage_bytes : weights.stage_bytes};
-    const int per_slice = for_x ? kStagesPerSlice : 1;
-    for (int i = first_slice * per_slice; i < end_slice * per_slice; ++i, ring.advance()) {
-      ring.producer_acquire();
-      load_swizzled(ring.buffer(), lines.from(0, i * kSwizzleBytes), lines.rows, threadIdx.x % 64, 64);
+    Pipeline pipeline{for_x ? x.buffers : weights.buffers, for_x ? x.barriers : weights.barriers,
+                      for_x ? x.stages : weights.stages, for_x ? x.stage_bytes : weights.stage_bytes};
+    const int per_k_tile = for_x ? kStagesPerKTile : 1;
+    for (int i = first_k_tile * per_k_tile; i < end_k_tile * per_k_tile; ++i, pipeline.advance()) {
+      pipeline.producer_acquire();
+      load_swizzled(pipeline.buffer(), source.from(0, i * kSwizzleBytes), source.rows, threadIdx.x % 64, 64);
       cp_async_wait_and_fence();
-      ptx::mbarrier_arrive(ring.full_barrier());
+      ptx::mbarrier_arrive(pipeline.full_barrier());
     }
   }
 
-  __device__ __forceinline__ void produce() {
-    if (!p.mapped) return produce_unmapped();
+  __device__ __forceinline__ void load() {
+    if (!p.mapped) return load_without_tma();
     const TensorMap *map = &p.maps.weights[rows.product_index];
-    const int matrix = mapped_matrix({rows.product.weight, tokens.group});
-    if (threadIdx.x == kConsumers) {
-      for (int slice = first_slice; slice < min(end_slice, first_slice + weights.stages + 1); ++slice) {
-        ptx::tma_prefetch_3d(map, slice * SLICE_BYTES, rows.first, matrix);
+    const int matrix = tma_matrix_index({rows.product.weight, tokens.group});
+    if (threadIdx.x == kNumConsumerThreads) {
+      for (int k_tile = first_k_tile; k_tile < min(end_k_tile, first_k_tile + weights.stages + 1); ++k_tile) {
+        ptx::tma_prefetch_3d(map, k_tile * SLICE_BYTES, rows.first, matrix);
       }
     }
-    if (threadIdx.x == kConsumers + 32) ptx::prefetch_tensormap(&p.x_map);
-    await_inputs();
-    if (threadIdx.x == kConsumers) {
-      for (int slice = first_slice; slice < end_slice; ++slice)
-        weights.tma_load(map, slice * SLICE_BYTES, rows.first, matrix, weight_policy(p.maps));
-    } else if (threadIdx.x == kConsumers + 32) {
-      for (int i = first_slice * kStagesPerSlice; i < end_slice * kStagesPerSlice; ++i)
-        x.tma_load(&p.x_map, i * kStageDepth, tokens.first, 0, ptx::kEvictNormal);
+    if (threadIdx.x == kNumConsumerThreads + 32) ptx::prefetch_tensormap(&p.x_map);
+    wait_for_inputs();
+    if (threadIdx.x == kNumConsumerThreads) {
+      for (int k_tile = first_k_tile; k_tile < end_k_tile; ++k_tile)
+        weights.tma_load(map, k_tile * SLICE_BYTES, rows.first, matrix, weight_cache_hint(p.maps));
+    } else if (threadIdx.x == kNumConsumerThreads + 32) {
+      for (int i = first_k_tile * kStagesPerKTile; i < end_k_tile * kStagesPerKTile; ++i)
+        x.tma_load(&p.x_map, i * kStageK, tokens.first, 0, ptx::kEvictNormal);
     }
   }
 
-  // Where threads write the stage next, each reader says itself that it is done, which race checkers can follow.
+  // Consumer release. Where threads write the stage next, every lane arrives itself, which race checkers can follow.
   __device__ __forceinline__ void release_weights() const {
     __syncwarp();
     if (threadIdx.x % 32 == 0 || !p.mapped) ptx::mbarrier_arrive(weights.empty_barrier());
   }
 
-  // Decodes the operands that meet stage `stage` of the slice's x. `line` is the address of this lane's first row.
-  __device__ __forceinline__ void decode(const Decode &decoder, const typename Decode::Scales &scales, uint32_t line,
-                                         int stage, uint32_t (&a)[4][4]) const {
+  // Decodes the A fragments of the four MMAs on stage `stage` of the k-tile's x. `row_address` is that of row g.
+  __device__ __forceinline__ void decode(const Decode &decoder, const typename Decode::Scales &scales,
+                                         uint32_t row_address, int stage, uint32_t (&a)[4][4]) const {
     const int g = threadIdx.x % 32 / 4, q = threadIdx.x % 4;
-    const auto address = [&](int row, int byte) { return line + row * 8 * SLICE_BYTES + (byte ^ 16 * g); };
+    const auto address = [&](int row, int byte) { return row_address + row * 8 * SLICE_BYTES + (byte ^ 16 * g); };
     uint4 chunks[2];
     uint32_t scale;
 #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-      const int byte = (stage * kStageDepth + 16 * step) / Decode::kPerByte;
+    for (int k_step = 0; k_step < 4; ++k_step) {
+      const int byte = (stage * kStageK + 16 * k_step) / Decode::kPerByte;
       if (byte % Decode::Scales::kBytes == 0) scale = scales.of_byte(byte);
 #pragma unroll
       for (int r = 0; r < 4; ++r) {
@@ -112,64 +119,70 @@ struct Mainloop {
         } else {
           // The quad's lanes read the same words, and each takes byte q of them.
           uint4 &chunk = chunks[r % 2];
-          if (step % 2 == 0 && r < 2) chunk = ptx::ld_shared_v4(address(r, byte));
-          codes = step % 2 == 0 ? (r < 2 ? chunk.x : chunk.y) : (r < 2 ? chunk.z : chunk.w);
+          if (k_step % 2 == 0 && r < 2) chunk = ptx::ld_shared_v4(address(r, byte));
+          codes = k_step % 2 == 0 ? (r < 2 ? chunk.x : chunk.y) : (r < 2 ? chunk.z : chunk.w);
         }
-        a[step][r] = decoder.pair(codes, Decode::pick(Decode::kPerByte == 2 ? q : 0), scale, r % 2);
+        a[k_step][r] = decoder.pair(codes, Decode::pick(Decode::kPerByte == 2 ? q : 0), scale, r % 2);
       }
     }
   }
 
-  __device__ __forceinline__ void multiply(Tables &tables, float (&sums)[kTokens / 2]) {
+  __device__ __forceinline__ void mainloop(Tables &tables, float (&acc)[kTokens / 2]) {
     const Matrix matrix{rows.product.weight, tokens.group};
     Decode decoder(matrix, rows.first, p.matmul.k, tables, !p.mapped);
-    const int line = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
-    const int mine[] = {min(line, rows.count - 1), min(line + 8, rows.count - 1)};
-    decoder.prefetch_scales(rows, first_slice * Decode::kSliceValues, end_slice * Decode::kSliceValues);
-    await_inputs();
-    typename Decode::Fetched fetched = decoder.fetch(mine, first_slice);
+    const int row_in_tile = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
+    const int mine[] = {min(row_in_tile, rows.count - 1), min(row_in_tile + 8, rows.count - 1)};
+    decoder.prefetch_scales(rows, first_k_tile * Decode::kSliceValues, end_k_tile * Decode::kSliceValues);
+    wait_for_inputs();
+    typename Decode::Fetched fetched = decoder.fetch(mine, first_k_tile);
     decoder.finish_tables(tables, matrix, sync_consumers);
 
-    // One set of operands is decoded while the products of the other run.
-    uint32_t a[2][4][4], running = 0;
-    for (int slice = first_slice; slice < end_slice; ++slice) {
+    // One set of fragments is decoded while the other's MMAs run.
+    uint32_t a[2][4][4], in_flight = 0;
+    for (int k_tile = first_k_tile; k_tile < end_k_tile; ++k_tile) {
       const typename Decode::Scales scales = decoder.scales(fetched);
-      fetched = decoder.fetch(mine, slice + 1);
+      fetched = decoder.fetch(mine, k_tile + 1);
       weights.consumer_wait();
 #pragma unroll
-      for (int stage = 0; stage < kStagesPerSlice; ++stage) {
-        decode(decoder, scales, weights.buffer() + line * SLICE_BYTES, stage, a[stage % 2]);
+      for (int stage = 0; stage < kStagesPerKTile; ++stage) {
+        decode(decoder, scales, weights.buffer() + row_in_tile * SLICE_BYTES, stage, a[stage % 2]);
         x.consumer_wait();
         ptx::wgmma_fence();
 #pragma unroll
-        for (int step = 0; step < 4; ++step)
-          ptx::wgmma<T>(sums, a[stage % 2][step], ptx::gmma_desc_k_major(x.buffer()) + 2 * step);
+        for (int k_step = 0; k_step < 4; ++k_step)
+          ptx::wgmma<T>(acc, a[stage % 2][k_step], ptx::gmma_desc_k_major(x.buffer()) + ptx::kGmmaStepKMajor * k_step);
         ptx::wgmma_commit_group();
-        if (stage == kStagesPerSlice - 1) release_weights();
+        if (stage == kStagesPerKTile - 1) release_weights();
         ptx::wgmma_wait_group<1>();
-        if (stage > 0 || slice > first_slice) warp_arrive(running);
-        running = x.empty_barrier();
+        if (stage > 0 || k_tile > first_k_tile) warp_arrive(in_flight);
+        in_flight = x.empty_barrier();
         x.advance();
       }
       weights.advance();
     }
     ptx::wgmma_wait_group<0>();
-    ptx::wgmma_fence_operand(sums);
+    ptx::wgmma_fence_operand(acc);
   }
 
-  // The sums go to shared memory by token, over the tables and rings, and each block of the cluster finishes some
-  // tokens.
-  __device__ __forceinline__ void finish(float *staging, const float (&sums)[kTokens / 2]) const {
-    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, split = p.shape.split;
+  // The accumulators go to shared memory as [token][row], over the tables and stages. Each CTA of the cluster then
+  // reduces and stores every `split`th token.
+  __device__ __forceinline__ void epilogue(float *staging, const float (&acc)[kTokens / 2]) const {
+    const int warp = threadIdx.x / 32;
+    const int lane = threadIdx.x % 32;
+    const int split = p.shape.split;
     const EpilogueOp epilogue_op = EpilogueOp::of(p.matmul.epilogue, rows.product.output, tokens.group,
                                                   Decode::last_factor(Matrix{rows.product.weight, tokens.group}));
     sync_consumers();
     float *mine = staging + lane % 4 * 2 * WGMMA_STAGING_PITCH + 16 * warp + lane / 4;
 #pragma unroll
-    for (int i = 0; i < kTokens / 2; ++i) mine[(i / 4 * 8 + i % 2) * WGMMA_STAGING_PITCH + i / 2 % 2 * 8] = sums[i];
-    split > 1 ? ptx::cluster_sync() : sync_consumers();
-    const auto read = [&](const int (&lines)[4], float (&out)[4][4]) {
-      const auto at = [&](int i) { return staging + lines[i] * WGMMA_STAGING_PITCH + 4 * lane; };
+    for (int i = 0; i < kTokens / 2; ++i) mine[(i / 4 * 8 + i % 2) * WGMMA_STAGING_PITCH + i / 2 % 2 * 8] = acc[i];
+    if (split > 1) {
+      ptx::cluster_sync();
+    } else {
+      sync_consumers();
+    }
+    const auto read = [&](const int (&token_rows)[4], float (&out)[4][4]) {
+      const auto at = [&](int i) { return staging + token_rows[i] * WGMMA_STAGING_PITCH + 4 * lane; };
 #pragma unroll
       for (int i = 0; i < 4; ++i)
         unpack_vec<f32>(split == 1 ? *reinterpret_cast<const uint4 *>(at(i)) : uint4{}, out[i]);
@@ -178,59 +191,69 @@ struct Mainloop {
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const float4 part = ptx::ld_shared_cluster(ptx::smem_address(at(i)), block);
-          out[i][0] += part.x, out[i][1] += part.y, out[i][2] += part.z, out[i][3] += part.w;
+          out[i][0] += part.x;
+          out[i][1] += part.y;
+          out[i][2] += part.z;
+          out[i][3] += part.w;
         }
       }
     };
-    epilogue_op.store_columns(tokens, warp * split + rank, kConsumerWarps * split, rows.first + 4 * lane, read);
-    // No block may leave while another still reads its shared memory.
+    epilogue_op.store_columns(tokens, warp * split + rank, kNumConsumerWarps * split, rows.first + 4 * lane, read);
+    // No CTA may exit while another still reads its shared memory.
     if (split > 1) ptx::cluster_sync_relaxed();
   }
 };
 
 template <class T, class Format, int kTokens>
-__device__ __forceinline__ void multiply(const WgmmaParams &p, Tile tile) {
-  using Work = Mainloop<T, Format, kTokens>;
+__device__ __forceinline__ void matmul(const WgmmaParams &p, Tile tile) {
+  using Kernel = Cta<T, Format, kTokens>;
   // The swizzled stages must start on 1024 bytes, as the tables' size keeps them.
-  extern __shared__ __align__(1024) float memory[];
+  extern __shared__ __align__(1024) float smem[];
   static_assert(sizeof(Tables) % 1024 == 0);
-  Tables &tables = *reinterpret_cast<Tables *>(memory);
+  Tables &tables = *reinterpret_cast<Tables *>(smem);
   const WgmmaShape &shape = p.shape;
-  const uint32_t block = tile.x, row_tile = block / shape.split, rank = block % shape.split;
+  const uint32_t block = tile.x;
+  const uint32_t row_tile = block / shape.split;
+  const uint32_t rank = block % shape.split;
   const Rows rows = Rows::find(p.matmul, row_tile, WGMMA_ROWS);
-  Work::Decode::fill_byte_table(tables, rows.product.weight);
+  Kernel::Decode::fill_byte_table(tables, rows.product.weight);
   if (p.matmul.groups.ends) ptx::griddepcontrol_wait();
   const RowTile tokens = find_row_tile<kTokens>(p.matmul.groups, tile.y);
   if (!has_work(p.matmul, rows, tokens)) return;
 
-  const uint32_t slices = (static_cast<uint32_t>(p.matmul.k) - 1) / Work::Decode::kSliceValues + 1;
-  const uint32_t base = ptx::smem_address(memory), weights = base + TABLE_BYTES, barriers = base + shape.barriers_at;
-  Work work{p,
-            rows,
-            tokens,
-            static_cast<int>(rank),
-            static_cast<int>(slices * rank / shape.split),
-            static_cast<int>(slices * (rank + 1) / shape.split),
-            {weights, barriers, shape.weight_stages, WGMMA_ROWS * SLICE_BYTES},
-            {weights + shape.weight_stages * WGMMA_ROWS * SLICE_BYTES, barriers + WGMMA_BARRIER_BYTES / 2,
-             shape.x_stages, kTokens * kStageDepth * sizeof(T)}};
-  work.weights.init(p.mapped ? kConsumerWarps : kConsumers, p.mapped ? 1 : 64);
-  work.x.init(kConsumerWarps, p.mapped ? 1 : 64);
+  // This CTA's share of K, and the pipelines.
+  const uint32_t k_tiles = (static_cast<uint32_t>(p.matmul.k) - 1) / Kernel::Decode::kSliceValues + 1;
+  const uint32_t base = ptx::smem_address(smem);
+  const uint32_t weights = base + TABLE_BYTES;
+  const uint32_t barriers = base + shape.barriers_at;
+  Kernel cta{p,
+             rows,
+             tokens,
+             static_cast<int>(rank),
+             static_cast<int>(k_tiles * rank / shape.split),
+             static_cast<int>(k_tiles * (rank + 1) / shape.split),
+             {weights, barriers, shape.weight_stages, WGMMA_ROWS * SLICE_BYTES},
+             {weights + shape.weight_stages * WGMMA_ROWS * SLICE_BYTES, barriers + WGMMA_BARRIER_BYTES / 2,
+              shape.x_stages, kTokens * kStageK * sizeof(T)}};
+  cta.weights.init(p.mapped ? kNumConsumerWarps : kNumConsumerThreads, p.mapped ? 1 : 64);
+  cta.x.init(kNumConsumerWarps, p.mapped ? 1 : 64);
   __syncthreads();
-  if (threadIdx.x >= kConsumers) {
-    ptx::setmaxnreg_dec<56>();
-    work.produce();
+  if (threadIdx.x >= kNumConsumerThreads) {
+    // Producer warpgroup.
+    ptx::setmaxnreg_dec<kNumTMARegisters>();
+    cta.load();
   } else {
-    ptx::setmaxnreg_inc<224>();
-    float sums[kTokens / 2] = {};
-    work.multiply(tables, sums);
-    work.finish(memory, sums);
+    // Consumer warpgroups.
+    ptx::setmaxnreg_inc<kNumMathRegisters>();
+    float acc[kTokens / 2] = {};
+    cta.mainloop(tables, acc);
+    cta.epilogue(smem, acc);
   }
 }
 
 #define MXP_DEFINE(T, name, Format, tokens)                                  \
   MXP_KERNEL(wgmma_##name##_##tokens##_##T, WgmmaParams, WGMMA_THREADS, 1) { \
-    multiply<T, Format, tokens>(p, this_tile(first));                        \
+    matmul<T, Format, tokens>(p, this_tile(first));                          \
   }
 MXP_FOR_DECODERS(MXP_DEFINE, 32)
 MXP_FOR_DECODERS(MXP_DEFINE, 64)
