@@ -1,4 +1,4 @@
-// Reading and writing the values of heads whose types a kernel learns as it runs.
+// Reading and writing the elements of heads whose types are only known at run time.
 #pragma once
 
 #include "attention/work_tile.cuh"

@@ -77,12 +77,12 @@ struct Finalizer {
     float values[kCount];
 #pragma unroll
     for (int i = 0; i < kCount; ++i) values[i] = value(first_col + 32 * i);
-    float *const acc_o = partial_o(work, query);
+    float *const partial = partial_o(work, query);
     uint8_t *const head = work.row_in(p.attention.out, query);
     const float scale_o = work.scale_o;
 #pragma unroll
     for (int i = 0, col = first_col; i < kCount; ++i, col += 32) {
-      if (col < p.attention.head_dim && is_partial()) acc_o[col] = values[i];
+      if (col < p.attention.head_dim && is_partial()) partial[col] = values[i];
     }
     if (is_partial()) return;
 #pragma unroll

@@ -126,7 +126,7 @@ __device__ __forceinline__ void compute_output(WarpgroupState<kPanels> &strip, S
     ptx::wgmma<bf16>(scores, strip.q_desc(smem.stage(a), i), strip.k_desc(smem.stage(b), i), accumulate);
   });
 
-// out^T = state^T * Q^T, a panel at a time. During the first, S is masked, split and written to shared memory.
+  // out^T = state^T * Q^T, a panel at a time. During the first, S is masked, split and written to shared memory.
 #pragma unroll
   for (int panel = 0; panel < kPanels; ++panel) {
     // Keeps the compiler from splitting both panels at once, for which there are no registers.

@@ -22,8 +22,8 @@ namespace mxp {
 
 constexpr int kThreads = 32 * GEMM_WARPS, kWarpRows = GEMM_ROWS / 2;
 
-// One operand's path from global memory to a warp's fragments. A warp takes kWarpRows of the tile's kRows.
-template <class T, int kRows, int kWarpRows, bool kTransposed, bool kIsB>
+// One operand's path from global memory to a warp's fragments. A warp takes kRowsPerWarp of the tile's kRows.
+template <class T, int kRows, int kRowsPerWarp, bool kTransposed, bool kIsB>
 struct OperandLoader {
   static constexpr int kElementBytes = sizeof(T);
   static constexpr int kBlockK = STEP_BYTES / kElementBytes;
@@ -33,7 +33,7 @@ struct OperandLoader {
   static constexpr int kRowsPerCopy = kThreads / kThreadsPerRow;
   static constexpr int kCopies = kRows * 8 / kThreads;
   static_assert(kRowsPerCopy % 8 == 0, "a thread's chunks must share their swizzle");
-  using Fragments = uint32_t[kWarpRows / 16][4];
+  using Fragments = uint32_t[kRowsPerWarp / 16][4];
 
   const uint8_t *from;
   int64_t next;
@@ -41,10 +41,8 @@ struct OperandLoader {
   uint32_t to, fragment_offset;
 
   static __device__ __forceinline__ bool is_aligned(const OperandTile &operand) {
-    return (reinterpret_cast<uintptr_t>(operand.base) | operand.pitch |
-            (kTransposed ? operand.rows * kElementBytes : 0)) %
-               16 ==
-           0;
+    const uintptr_t row_starts = reinterpret_cast<uintptr_t>(operand.base) | operand.pitch;
+    return (row_starts | (kTransposed ? operand.rows * kElementBytes : 0)) % 16 == 0;
   }
 
   __device__ __forceinline__ OperandLoader(const OperandTile &operand, int first_row) {
@@ -88,7 +86,7 @@ struct OperandLoader {
   // Shared memory to registers.
   __device__ __forceinline__ void load(uint32_t tile, int k_step, Fragments &out) const {
 #pragma unroll
-    for (int i = 0; i < kWarpRows / 16; ++i) {
+    for (int i = 0; i < kRowsPerWarp / 16; ++i) {
       if constexpr (!kTransposed) {
         ptx::ldmatrix(out[i], tile + (fragment_offset ^ 32 * k_step) + 16 * i * kSwizzleBytes);
       } else if constexpr (kElementBytes == 2) {
@@ -203,7 +201,7 @@ __device__ __forceinline__ void mainloop(const GemmParams &p, const WorkTile &wo
     __syncthreads();
   };
 
-// Prologue: fill all stages but one.
+  // Prologue: fill all stages but one.
 #pragma unroll 1
   for (int k_tile = 0; k_tile < ahead; ++k_tile) {
     copy(k_tile, 0);

@@ -21,6 +21,9 @@ constexpr int kScalesWarp = GEMM_WARPS + 2, kSchedulerWarp = kScalesWarp + 1;
 // A panel of an MN-major 16-bit operand. It is also the size of a warpgroup's 64 rows of K-major A.
 constexpr int kPanelRows = 64, kPanelBytes = kPanelRows * STEP_BYTES;
 
+// Into `HopperParams::maps`. A `side` is one of the first two.
+enum MapIndex : int { kMapA, kMapB, kMapD };
+
 struct Control {
   TensorMap scratch;
   WorkTile work_tiles[HOPPER_WORKS];
@@ -90,7 +93,8 @@ struct Mainloop {
   __device__ __forceinline__ void run_scheduler(TileScheduler &scheduler, bool found) {
     ptx::griddepcontrol_wait();
     if (gemm.grouping != Grouping::Batch) found = scheduler.advance();
-    for (const int lane = threadIdx.x % 32;; work_pipeline.advance(), found = scheduler.advance()) {
+    const int lane = threadIdx.x % 32;
+    for (;;) {
       WorkTile &work = control.work_tiles[work_pipeline.stage];
       work_pipeline.producer_acquire();
       if (lane == 0) work.exists = false;
@@ -101,6 +105,8 @@ struct Mainloop {
       if (found && p.own_maps) make_group_descriptors(work, scheduler.group);
       if (lane == 0) ptx::mbarrier_arrive(work_pipeline.full_barrier());
       if (!found) return;
+      work_pipeline.advance();
+      found = scheduler.advance();
     }
   }
 

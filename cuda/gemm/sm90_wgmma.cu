@@ -46,9 +46,8 @@ struct Consumer {
   // each warp arrives at CTA r. Threads write FP8's scales, so there every lane arrives at its own CTA, which race
   // checkers can follow, and lane 0 also at the other.
   const bool arrives_remotely = kFp8 ? lane < mainloop.is_2cta() : lane <= mainloop.is_2cta();
-  const int remote_rank = ptx::keep_in_register(kFp8                 ? ~blockIdx.x & 1
-                                                : mainloop.is_2cta() ? lane
-                                                                     : blockIdx.x % mainloop.tiling.split);
+  const int remote_rank =
+      ptx::keep_in_register(kFp8 ? ~blockIdx.x & 1 : (mainloop.is_2cta() ? lane : blockIdx.x % mainloop.tiling.split));
   float acc[kCols / 2];
 
   __device__ __forceinline__ void release(uint32_t empty_barrier) const {
@@ -190,7 +189,7 @@ struct Consumer {
       for (int i = 0; i < 4; ++i) ptx::stmatrix(half + swizzle_128b(lane % 16, 2 * i + lane / 16), packed[i]);
       ptx::fence_proxy_async();
       __syncwarp();
-      if (lane == 0) ptx::tma_store_3d(&mainloop.p.maps[2], col + 64 * box, row, matrix, half);
+      if (lane == 0) ptx::tma_store_3d(&mainloop.p.maps[kMapD], col + 64 * box, row, matrix, half);
     }
   }
 
@@ -270,7 +269,7 @@ __device__ __forceinline__ void gemm(const HopperParams &p) {
   if (threadIdx.x - 32 < static_cast<uint32_t>(p.early_steps)) {
     const Tiling &tiling = p.common.tiling;
     const int k = blockIdx.x % tiling.split * tiling.share + (threadIdx.x - 32) * Mainloop<kFp8>::kBlockK;
-    ptx::tma_prefetch_3d(&p.maps[1], k, blockIdx.x / tiling.split * kCols, 0);
+    ptx::tma_prefetch_3d(&p.maps[kMapB], k, blockIdx.x / tiling.split * kCols, 0);
   }
 
   // Prologue, which overlaps the previous kernel: barriers, descriptors and the first work tile.

@@ -195,7 +195,8 @@ class TileScheduler {
   __device__ __forceinline__ bool find_group(int64_t index, int64_t &within) {
     int owner;
     while ((owner = __ffs(__ballot_sync(kFullMask, index < end_tile)) - 1) < 0) {
-      if ((window += 32) > p.groups.count) return false;
+      window += 32;
+      if (window > p.groups.count) return false;
       if (p.grouping != Grouping::List) span = read_spans(p.groups, window, __shfl_sync(kFullMask, span.end, 31));
       const Group mine = group_at(window + threadIdx.x % 32, span);
       const int64_t tiles = num_tiles(mine.m, mine.n);
@@ -245,8 +246,8 @@ struct SchedulerStorage {
 static_assert(sizeof(SchedulerStorage) <= WORK_BYTES);
 
 // For kernels without warp specialization: warp 0 schedules, and all threads call visit(work) for each work tile.
-template <class Multiply>
-__device__ __forceinline__ void for_each_work_tile(const GemmParams &p, SchedulerStorage &storage, Multiply visit) {
+template <class Visit>
+__device__ __forceinline__ void for_each_work_tile(const GemmParams &p, SchedulerStorage &storage, Visit visit) {
   auto &[work, saved] = storage;
   ptx::griddepcontrol_wait();
   if (threadIdx.x == 0) saved = {};
@@ -262,7 +263,7 @@ __device__ __forceinline__ void for_each_work_tile(const GemmParams &p, Schedule
         if (found) {
           scheduler.describe(work);
         } else {
-          void(work.exists = false);
+          work.exists = false;
         }
       }
     }

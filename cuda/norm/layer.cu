@@ -203,10 +203,11 @@ __device__ __forceinline__ void columns(const LayerParams &p, Tile tile) {
   const int within = threadIdx.x % COLUMN_RUNS * N;
   const int64_t col = tile.x * kCols + within;
   const int count = min(p.walk.cols - col, int64_t{N});
+  enum : int { kGamma, kBeta };
   Real sums[2][N] = {};
   ptx::griddepcontrol_wait();
 
-  // Each thread sums every kThreadRows-th row: dgamma in sums[0], and dbeta in sums[1].
+  // Each thread sums every kThreadRows-th row.
   for (int64_t top = threadIdx.x / COLUMN_RUNS; top < p.walk.rows; top += RUNS_AT_ONCE * kThreadRows) {
     Vec<X, N> x[RUNS_AT_ONCE];
     Vec<Y, N> grad[RUNS_AT_ONCE];
@@ -223,8 +224,8 @@ __device__ __forceinline__ void columns(const LayerParams &p, Tile tile) {
 #pragma unroll
     for (int at = 0; at < RUNS_AT_ONCE * N; ++at) {
       const int i = at / N, j = at % N;
-      sums[0][j] = fma(grad[i].real(j), (x[i].real(j) - mean[i]) * rstd[i], sums[0][j]);
-      sums[1][j] += grad[i].real(j);
+      sums[kGamma][j] = fma(grad[i].real(j), (x[i].real(j) - mean[i]) * rstd[i], sums[kGamma][j]);
+      sums[kBeta][j] += grad[i].real(j);
     }
   }
 
@@ -233,8 +234,8 @@ __device__ __forceinline__ void columns(const LayerParams &p, Tile tile) {
   for (int i = 0; i < 2 * N; ++i) partials[threadIdx.x / COLUMN_RUNS][i / N][within + i % N] = sums[i / N][i % N];
   __syncthreads();
   const int which = threadIdx.x / kCols, mine = threadIdx.x % kCols;
-  Y *out = reinterpret_cast<Y *>(which == 0 ? p.grad_gamma : p.grad_beta);
-  if (which > 1 || !out || tile.x * kCols + mine >= p.walk.cols) return;
+  Y *out = reinterpret_cast<Y *>(which == kGamma ? p.grad_gamma : p.grad_beta);
+  if (which > kBeta || !out || tile.x * kCols + mine >= p.walk.cols) return;
   Real total = 0;
   for (int i = 0; i < kThreadRows; ++i) total += partials[i][which][mine];
   out[tile.x * kCols + mine] = total;

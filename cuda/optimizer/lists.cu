@@ -98,7 +98,7 @@ __device__ __forceinline__ void step(const List &list) {
   const float number = s.steps_taken ? max(*s.steps_taken, int64_t{0}) + 1.0f : s.step;
   const float corrections[] = {-1 / expm1f(number * s.log_betas[0]), -1 / expm1f(number * s.log_betas[1])};
 
-// Update and store.
+  // Update and store.
 #pragma unroll
   for (int i = 0; i < kVecsPerThread; ++i) {
     if (starts[i] >= t.count) return;
