@@ -2,6 +2,8 @@
 
 #[path = "build/dtypes.rs"]
 mod dtypes;
+#[path = "build/families.rs"]
+mod families;
 #[path = "build/formats.rs"]
 mod formats;
 #[path = "src/format/fused.rs"]
@@ -16,6 +18,8 @@ mod listing;
 mod nvcc;
 #[path = "build/progress.rs"]
 mod progress;
+#[path = "build/public_header.rs"]
+mod public_header;
 #[path = "build/typed.rs"]
 mod typed;
 
@@ -35,8 +39,8 @@ fn build() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let table = dtypes::read()?;
     dtypes::write(&table, &out)?;
-    let typed = typed::generate(&table, &out)?;
-    headers::public(&typed, &out)?;
+    let families = families::generate(&table, &out)?;
+    public_header::write(&families, &out)?;
     if setting("MIXPREC_UPDATE_HEADER").is_some() {
         fs::copy(out.join("mixprec.h"), "include/mixprec.h")?;
     }

@@ -1,18 +1,9 @@
-//! The C and C++ copies of what is written in Rust.
+//! The kernels' C++ copies of what is written in Rust.
 
 use crate::{Result, entries, stem};
 use cbindgen::{Builder, Config, ExportConfig, ItemType, Language, LayoutConfig};
 use std::fs;
 use std::path::{Path, PathBuf};
-
-/// Writes `mixprec.h`, which `make header` copies to `include/`.
-pub fn public(typed: &Path, out: &Path) -> Result<()> {
-    println!("cargo:rerun-if-changed=src/ffi");
-    println!("cargo:rerun-if-changed=cbindgen.toml");
-    let builder = Builder::new().with_config(Config::from_file("cbindgen.toml")?);
-    builder.with_src("src/ffi/mod.rs").with_src(typed).generate()?.write_to_file(out.join("mixprec.h"));
-    Ok(())
-}
 
 /// Writes `params/<folder>.h` from each `params.rs` under `src`: the kernels' argument structs and constants.
 pub fn kernel_parameters(out: &Path) -> Result<()> {

@@ -1,11 +1,21 @@
 //! What every general form's struct does: it parses into an operation and a call, and so can be run or asked about.
 
-use super::boundary::{self, Growing, answer, optional_text, read};
-use super::types::mxp_stream;
+use super::device::{mxp_stream, parse_stream};
+use super::marshal::{Growing, answer, optional_text, read, write};
 use crate::base::Result;
 use crate::call::{Call, Operation};
 use std::ffi::c_char;
 
+/// From an impl for `mxp_OP_args` the build generates `mxp_OP_args_init`, `mxp_OP`, `mxp_OP_solver` and
+/// `mxp_OP_workspace`, which call the functions below, and `OP`'s entry in `mxp_solver_name`.
+///
+/// The impl's doc comment describes `mxp_OP` in the header. Under these headings it also describes the other three:
+///
+/// | Heading | Its text | Without it |
+/// |---|---|---|
+/// | `# Defaults` | Is added to `_args_init`'s description | Every field starts as 0 |
+/// | `# Solver` | Is added to `_solver`'s | |
+/// | `# Workspace` | Is `_workspace`'s | The operation wants none |
 pub(super) trait Arguments: Growing {
     type Operation: Operation;
 
@@ -18,7 +28,7 @@ pub(super) trait Arguments: Growing {
     }
 
     /// # Safety
-    /// The header's rules.
+    /// As for [`Self::parse`] and [`Call::run`].
     unsafe fn run(&self, stream: mxp_stream) -> Result<()> {
         let (operation, call) = &self.parse(stream)?;
         call.run(operation)
@@ -28,11 +38,28 @@ pub(super) trait Arguments: Growing {
 /// # Safety
 /// `solver` is NULL, or a string that outlives the result.
 pub(super) unsafe fn call<'a>(stream: mxp_stream, solver: *const c_char) -> Call<'a> {
-    Call { solver: optional_text(solver), ..Call::on(boundary::stream(stream)) }
+    Call { solver: optional_text(solver), ..call_on(stream) }
+}
+
+/// With the best solver.
+pub(super) fn call_on(stream: mxp_stream) -> Call<'static> {
+    Call::on(parse_stream(stream))
 }
 
 /// # Safety
-/// The header's rules.
+/// `args` is NULL, or writable for `size` bytes.
+pub(super) unsafe fn init<Args: Arguments>(args: *mut Args, size: usize) -> Result<()> {
+    write("args", args, size, || Ok(Args::defaults()))
+}
+
+/// # Safety
+/// As for [`read`] and [`Arguments::run`].
+pub(super) unsafe fn run(args: *const impl Arguments, stream: mxp_stream) -> Result<()> {
+    read("args", args)?.run(stream)
+}
+
+/// # Safety
+/// As for [`read`], [`Arguments::parse`] and [`Call::solver_name`]. `name` is NULL or writable.
 pub(super) unsafe fn solver_name(
     args: *const impl Arguments,
     stream: mxp_stream,
@@ -46,7 +73,7 @@ pub(super) unsafe fn solver_name(
 }
 
 /// # Safety
-/// The header's rules.
+/// As for [`read`], [`Arguments::parse`] and [`Call::workspace_bytes`]. `bytes` is NULL or writable.
 pub(super) unsafe fn workspace_bytes(args: *const impl Arguments, stream: mxp_stream, bytes: *mut usize) -> Result<()> {
     answer("bytes", bytes, || {
         let args = read("args", args)?;

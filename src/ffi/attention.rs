@@ -1,17 +1,138 @@
-//! The general form of softmax attention.
+//! Softmax attention.
+//!
+//! The forward pass, for prefill and decoding: grouped-query heads, packed sequences or a paged cache, masks, biases and
+//! FP8. docs/attention.md has the solvers and the accuracy.
 
-use super::arguments::{self, Arguments, call};
-use super::boundary::{guard, optional_value, read, reserved};
-use super::tags::{DTYPES, Tags};
-use super::types::*;
-use crate::base::Result;
+use super::arguments::{Arguments, call, call_on};
+use super::boundary::guard;
+use super::device::mxp_stream;
+use super::dtype::{DTYPES, mxp_dtype};
+use super::kv_cache::mxp_kv_cache;
+use super::marshal::{optional_value, read, reserved};
+use super::status::mxp_status;
+use super::tags::Tags;
+use super::typed::{Of, dtype};
+use crate::base::{DType, Result};
 use crate::call::Call;
 use crate::ops::attention::{AttentionOp, Cache, Dropout, Mode, Sequences, Strided};
+use std::array;
+use std::ffi::{c_char, c_void};
+
+/// How FP8 attention treats the probabilities P: one of the `MXP_FP8_MODE_` constants.
+pub type mxp_fp8_mode = i32;
+/// Two passes over the keys. The normalized probabilities, times `scale_s`, are rounded to the inputs' type.
+pub const MXP_FP8_MODE_STRICT: mxp_fp8_mode = 1;
+/// One pass. The solver chooses how to scale and round the probabilities.
+pub const MXP_FP8_MODE_FAST: mxp_fp8_mode = 2;
 
 static MODES: Tags<Mode> =
     Tags { prefix: "MXP_FP8_MODE_", values: &[(MXP_FP8_MODE_STRICT, Mode::Strict), (MXP_FP8_MODE_FAST, Mode::Fast)] };
 
+/// For `mxp_attention`: `out = softmax(scale * q * k^T + bias, masked) * v`. Query i of a sequence has the position
+/// `i + its keys - its queries`, so the last query lines up with the last key. A query that sees no key gives zeros.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_attention_args {
+    pub struct_size: usize,
+    /// Of q, k and v: f32, f16, bf16, e4m3, e5m2 or e4m3fnuz.
+    pub dtype: mxp_dtype,
+    /// 0 for the same. FP8 may also give f16 or bf16.
+    pub out_dtype: mxp_dtype,
+    pub batch: i64,
+    /// A multiple of `kv_heads`. Query head h uses head `h / (q_heads / kv_heads)` of k and v.
+    pub q_heads: i64,
+    pub kv_heads: i64,
+    /// Each sequence's tokens, or where they are packed, those of all sequences.
+    pub q_length: i64,
+    pub kv_length: i64,
+    /// At most 2048.
+    pub head_dim: i64,
+    /// `[batch, heads, length, head_dim]`, with the strides of the batch, the head and the token.
+    pub q: *const c_void,
+    pub q_strides: [i64; 3],
+    pub k: *const c_void,
+    pub k_strides: [i64; 3],
+    pub v: *const c_void,
+    pub v_strides: [i64; 3],
+    pub out: *mut c_void,
+    pub out_strides: [i64; 3],
+    /// NULL, or each query's log-sum-exp in natural units: contiguous `[batch, q_heads, q_length]`, or with packed queries
+    /// `[q_heads, q_length]`.
+    pub log_sum_exp: *mut f32,
+    /// NULL, or in the same layout each query's largest score M, and `1 / sum(exp(score - M))`.
+    pub row_max: *mut f32,
+    pub row_inverse_sum: *mut f32,
+
+    /// NULL, or `batch + 1` rising values: q and out are packed, their batch strides are not used, and sequence s has the
+    /// tokens from `cu_seqlens_q[s]` up to `cu_seqlens_q[s + 1]`.
+    pub cu_seqlens_q: *const i32,
+    /// NULL, or `batch + 1` rising values that pack k and v in that way.
+    pub cu_seqlens_kv: *const i32,
+    /// NULL, or how many of its keys each sequence has in use. Required with a cache.
+    pub kv_lengths: *const i32,
+    /// 0, or a bound on the lengths that the three arrays above give. It plans the launch, and longer ones are cut to it.
+    pub max_q_length: i64,
+    pub max_kv_length: i64,
+    /// NULL, or a paged cache to read instead of k and v. Those, `kv_length` and `cu_seqlens_kv` are then left unset.
+    pub cache: *const mxp_kv_cache,
+    /// `[batch, table_pages]`, as for `mxp_cache_write`. The keys of a page that the cache lacks are masked.
+    pub block_table: *const i32,
+    pub block_table_stride: i64,
+    pub table_pages: i64,
+
+    /// In host memory. NULL means `1 / sqrt(head_dim)`.
+    pub scale: *const f32,
+    /// If not 0, a query sees no key after its position.
+    pub causal: i32,
+    /// If not 0, a scaled score s becomes `softcap * tanh(s / softcap)`, before the bias.
+    pub softcap: f32,
+    /// If not 0, how many keys a query sees up to its position, and from it on. Both count the position itself.
+    pub window_left: i64,
+    pub window_right: i64,
+    /// NULL, or `[batch, q_heads, queries, keys]` with these strides, where the last two are the most that a sequence can have.
+    pub bias: *const c_void,
+    pub bias_strides: [i64; 4],
+    /// f32, f16 or bf16 to add to the scores, or bool for a mask in which 0 hides a key.
+    pub bias_dtype: mxp_dtype,
+    /// The probability, below 1, that a key is dropped for a query.
+    pub dropout: f32,
+    pub dropout_seed: u64,
+    pub dropout_offset: u64,
+    /// NULL, or a seed and an offset in the stream's memory, to use instead of those.
+    pub dropout_state: *const u64,
+    /// NULL, or for each query head a slope: a score gains `slope * (key's position - query's position)`.
+    pub alibi_slopes: *const f32,
+    /// NULL, or for each query head a score that joins the softmax and has no value.
+    pub sinks: *const f32,
+
+    /// Required for FP8. This and the next eight pointers are for FP8 alone.
+    pub fp8_mode: mxp_fp8_mode,
+    /// Must be 0.
+    pub reserved: i32,
+    /// One value each, in the stream's memory. NULL means 1.
+    pub descale_q: *const f32,
+    pub descale_k: *const f32,
+    pub descale_v: *const f32,
+    pub descale_s: *const f32,
+    pub scale_s: *const f32,
+    pub scale_o: *const f32,
+    /// NULL, or set to the largest probability, before dropout and `scale_s`, and the largest magnitude of the output, before
+    /// `scale_o`.
+    pub amax_s: *mut f32,
+    pub amax_o: *mut f32,
+
+    /// Scratch memory, which `mxp_attention_workspace` sizes. May be NULL.
+    pub workspace: *mut c_void,
+    pub workspace_bytes: usize,
+    /// NULL for the best solver, or the name of one to force.
+    pub solver: *const c_char,
+}
+growing!(mxp_attention_args, oldest_size = 504);
+
 /// Puts a cache's keys and values in the place of the request's own.
+///
+/// # Safety
+/// `args.cache` is as [`read`] needs it.
 unsafe fn use_cache(request: &mut AttentionOp, args: &mxp_attention_args) -> Result<()> {
     let cache = read("args.cache", args.cache)?;
     reserved(cache.reserved)?;
@@ -20,9 +141,11 @@ unsafe fn use_cache(request: &mut AttentionOp, args: &mxp_attention_args) -> Res
         InvalidArgument,
         "k, v, kv_length or cu_seqlens_kv is set; with a cache they must not be"
     );
-    let (given, needed) = ([cache.heads, cache.head_dim], [args.kv_heads, args.head_dim]);
+    let given = [cache.heads, cache.head_dim];
+    let needed = [args.kv_heads, args.head_dim];
     ensure!(given == needed, InvalidArgument, "cache's heads and head_dim are {given:?}; they must be {needed:?}");
-    (request.k, request.v) = (Strided::new(cache.k, cache.k_strides), Strided::new(cache.v, cache.v_strides));
+    request.k = Strided::new(cache.k, cache.k_strides);
+    request.v = Strided::new(cache.v, cache.v_strides);
     request.cache = Some(Cache {
         dtype: DTYPES.parse("cache.dtype", cache.dtype)?,
         pages: cache.pages,
@@ -36,6 +159,11 @@ unsafe fn use_cache(request: &mut AttentionOp, args: &mxp_attention_args) -> Res
     Ok(())
 }
 
+/// Softmax attention, forward. No output may overlap anything.
+///
+/// # Workspace
+/// Gives the workspace that serves this `mxp_attention` and any smaller one best. It lets long contexts be split across
+/// blocks (split-KV), and holds the copies that Hopper's solvers make of FP8 and paged inputs.
 impl Arguments for mxp_attention_args {
     type Operation = AttentionOp;
 
@@ -84,19 +212,74 @@ impl Arguments for mxp_attention_args {
     }
 }
 
-/// Softmax attention, forward. No output may overlap anything.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_attention(args: *const mxp_attention_args, stream: mxp_stream) -> mxp_status {
-    guard("mxp_attention", || read("args", args)?.run(stream))
+/// Softmax attention on contiguous {T} `[batch, heads, length, head_dim]` buffers. `workspace` may be NULL.
+///
+/// # Exports
+/// `mxp_attention_{T}` for T = f32 f16 bf16
+///
+/// # Safety
+/// The header's rules.
+pub(super) unsafe fn attention<const T: mxp_dtype>(
+    q: *const Of<T>,
+    k: *const Of<T>,
+    v: *const Of<T>,
+    out: *mut Of<T>,
+    batch: i64,
+    q_heads: i64,
+    kv_heads: i64,
+    q_length: i64,
+    kv_length: i64,
+    head_dim: i64,
+    scale: f32,
+    causal: i32,
+    workspace: *mut c_void,
+    workspace_bytes: usize,
+    stream: mxp_stream,
+) -> Result<()> {
+    let sizes = [batch, q_heads, kv_heads, q_length, kv_length, head_dim];
+    let attention = AttentionOp {
+        scale: Some(scale),
+        causal: causal != 0,
+        ..AttentionOp::plain(dtype::<T>(), [q, k, v, out], sizes)
+    };
+    call_on(stream).with_workspace(workspace, workspace_bytes).run(&attention)
 }
 
-/// Gives the workspace that serves this call and any smaller one best. It lets long contexts be split across blocks, and
-/// holds the copies that Hopper's solvers make of FP8 and paged inputs.
+/// Softmax attention on contiguous e4m3 `[batch, heads, length, head_dim]` buffers, in strict mode if `strict` is not 0
+/// and otherwise in fast mode. `scales` is `{descale_q, descale_k, descale_v, descale_s, scale_s, scale_o}`, or NULL for
+/// ones, and `amax` is `{amax_s, amax_o}` or NULL. Both are in the stream's memory. Hopper's kernels need the workspace
+/// that `mxp_attention_workspace` states.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_attention_workspace(
-    args: *const mxp_attention_args,
+pub unsafe extern "C" fn mxp_attention_e4m3(
+    q: *const c_void,
+    k: *const c_void,
+    v: *const c_void,
+    out: *mut c_void,
+    scales: *const f32,
+    amax: *mut f32,
+    batch: i64,
+    q_heads: i64,
+    kv_heads: i64,
+    q_length: i64,
+    kv_length: i64,
+    head_dim: i64,
+    scale: f32,
+    causal: i32,
+    strict: i32,
+    workspace: *mut c_void,
+    workspace_bytes: usize,
     stream: mxp_stream,
-    bytes: *mut usize,
 ) -> mxp_status {
-    guard("mxp_attention_workspace", || arguments::workspace_bytes(args, stream, bytes))
+    guard("mxp_attention_e4m3", || {
+        let sizes = [batch, q_heads, kv_heads, q_length, kv_length, head_dim];
+        let attention = AttentionOp {
+            scale: Some(scale),
+            causal: causal != 0,
+            mode: Some(if strict != 0 { Mode::Strict } else { Mode::Fast }),
+            scales: array::from_fn(|i| if scales.is_null() { scales } else { scales.wrapping_add(i) }),
+            amax: array::from_fn(|i| if amax.is_null() { amax } else { amax.wrapping_add(i) }),
+            ..AttentionOp::plain(DType::E4M3, [q, k, v, out], sizes)
+        };
+        call_on(stream).with_workspace(workspace, workspace_bytes).run(&attention)
+    })
 }

@@ -1,8 +1,12 @@
 //! Checkpoints.
+//!
+//! A checkpoint is mapped, not read: each weight is described over the file's own bytes. docs/checkpoints.md lists the
+//! quantization schemes that are recognized.
 
-use super::boundary::{answer, guard, required, text};
-use super::types::*;
-use super::weight::write_weight;
+use super::boundary::guard;
+use super::marshal::{answer, required, text};
+use super::status::mxp_status;
+use super::weight::{mxp_weight, write_weight};
 use crate::base::Result;
 use crate::checkpoint::Checkpoint;
 use std::ffi::{OsStr, c_char};
@@ -12,6 +16,8 @@ use std::path::Path;
 /// An open checkpoint. Any number of threads may read one at once.
 pub struct mxp_checkpoint(Checkpoint);
 
+/// # Safety
+/// `checkpoint` is NULL, or came from `mxp_checkpoint_open` and stays open while the result lives.
 unsafe fn opened<'a>(checkpoint: *const mxp_checkpoint) -> Result<&'a Checkpoint> {
     required("checkpoint", checkpoint).map(|()| &(*checkpoint).0)
 }

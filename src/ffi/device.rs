@@ -1,12 +1,31 @@
-//! Devices, streams, memory and threads: what a caller with no CUDA toolkit needs.
+//! Devices, streams, memory and threads.
+//!
+//! A program with the CUDA toolkit passes its own streams and memory. One without it gets them here.
 
-use super::boundary::{self, Growing, answer, copy_text, guard, required, write};
-use super::types::*;
+use super::boundary::guard;
+use super::marshal::{Growing, answer, copy_text, required, write};
+use super::status::mxp_status;
+use crate::base::Result;
 use crate::runtime::checking::User;
 use crate::runtime::memory::Copy2d;
-use crate::runtime::{Backend, cpu, gpu};
-use std::ffi::c_void;
+use crate::runtime::{Backend, Stream, cpu, gpu};
+use std::ffi::{c_char, c_void};
 use std::ptr::null_mut;
+
+/// What CUDA's stream handles point to. It is opaque, and is declared here so that no CUDA header is needed.
+pub struct CUstream_st {
+    _opaque: (),
+}
+
+/// Where a call runs: a `cudaStream_t` or `CUstream`, or `MXP_STREAM_HOST`.
+pub type mxp_stream = *mut CUstream_st;
+
+/// Runs a call on the CPU, on host pointers.
+pub const MXP_STREAM_HOST: mxp_stream = usize::MAX as mxp_stream;
+
+pub(super) fn parse_stream(stream: mxp_stream) -> Stream {
+    if stream == MXP_STREAM_HOST { Stream::Host } else { Stream::Gpu(stream.cast()) }
+}
 
 /// Gives the number of GPUs. With none that is usable it gives 0 and returns `MXP_NO_DEVICE`, and the message says why.
 #[unsafe(no_mangle)]
@@ -16,6 +35,21 @@ pub unsafe extern "C" fn mxp_device_count(count: *mut i32) -> mxp_status {
         answer("count", count, gpu::device_count)
     })
 }
+
+/// A GPU, from `mxp_device_describe`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_device_info {
+    pub struct_size: usize,
+    pub memory_bytes: u64,
+    pub compute_capability_major: i32,
+    pub compute_capability_minor: i32,
+    pub multiprocessors: i32,
+    /// The CUDA version that the driver supports, as in 13000.
+    pub driver_version: i32,
+    pub name: [c_char; 256],
+}
+growing!(mxp_device_info, oldest_size = 288);
 
 /// Describes GPU number `device`. `size` is `sizeof *info`.
 #[unsafe(no_mangle)]
@@ -42,12 +76,12 @@ pub unsafe extern "C" fn mxp_stream_create(device: i32, stream: *mut mxp_stream)
     guard("mxp_stream_create", || answer("stream", stream, || Ok(gpu::create_stream(device)?.cast())))
 }
 
-unsafe fn on_gpu(
-    name: &'static str,
-    stream: mxp_stream,
-    work: impl FnOnce(gpu::Queue) -> crate::base::Result<()>,
-) -> mxp_status {
-    guard(name, || match boundary::stream(stream).enter(&[])? {
+/// Runs the export `name`, which does nothing on the CPU.
+///
+/// # Safety
+/// A GPU stream is special or alive.
+unsafe fn on_gpu(name: &'static str, stream: mxp_stream, work: impl FnOnce(gpu::Queue) -> Result<()>) -> mxp_status {
+    guard(name, || match parse_stream(stream).enter(&[])? {
         Backend::Cpu => Ok(()),
         Backend::Gpu(queue) => work(queue),
     })
@@ -80,7 +114,7 @@ pub unsafe extern "C" fn mxp_malloc(memory: *mut *mut c_void, bytes: usize, stre
         if bytes == 0 {
             return Ok(());
         }
-        answer("memory", memory, || Ok(boundary::stream(stream).enter(&[])?.allocate(bytes)?.cast()))
+        answer("memory", memory, || Ok(parse_stream(stream).enter(&[])?.allocate(bytes)?.cast()))
     })
 }
 
@@ -92,7 +126,7 @@ pub unsafe extern "C" fn mxp_free(memory: *mut c_void, stream: mxp_stream) -> mx
         if memory.is_null() {
             return Ok(());
         }
-        let backend = boundary::stream(stream).enter(&[memory])?;
+        let backend = parse_stream(stream).enter(&[memory])?;
         backend.check_span(User::Kernel, "memory", memory, 1)?;
         backend.free(memory)
     })
@@ -114,7 +148,7 @@ pub unsafe extern "C" fn mxp_memcpy(
         required("to", to)?;
         required("from", from)?;
         let rows = Copy2d::single(to.cast(), from.cast(), bytes);
-        let backend = boundary::stream(stream).enter(&[rows.to, rows.from])?;
+        let backend = parse_stream(stream).enter(&[rows.to, rows.from])?;
         backend.check_span(User::Copy, "to", rows.to, bytes)?;
         backend.check_span(User::Copy, "from", rows.from, bytes)?;
         backend.copy(rows)

@@ -1,7 +1,12 @@
-//! Help when it goes wrong: the checking mode, the log and the self-test.
+//! Diagnosis.
+//!
+//! Help when it goes wrong: the checking mode finds bad pointers, the log says what ran, and the self-test says whether
+//! the library works on this machine.
 
-use super::boundary::{self, copy_text, guard};
-use super::types::*;
+use super::boundary::guard;
+use super::device::{mxp_stream, parse_stream};
+use super::marshal::copy_text;
+use super::status::mxp_status;
 use crate::base::Result;
 use crate::ops::self_test;
 use crate::runtime::switches::{CHECKING, LOGGING, Switch};
@@ -47,6 +52,9 @@ pub extern "C" fn mxp_get_logging() -> i32 {
 }
 
 /// Adds to the report whatever is known before a step fails.
+///
+/// # Safety
+/// A GPU stream is special or alive.
 unsafe fn examine(stream: Stream, lines: &mut Vec<String>) -> Result<()> {
     lines.push(format!("library: mixprec {}", env!("CARGO_PKG_VERSION")));
     lines.push(format!("targets: {}", gpu::targets()));
@@ -57,7 +65,8 @@ unsafe fn examine(stream: Stream, lines: &mut Vec<String>) -> Result<()> {
             lines.push(format!("device: CPU, {} threads, {code} code", cpu::threads()));
         }
         Backend::Gpu(queue) => {
-            let (ordinal, code) = (queue.ordinal(), if queue.device().hopper { "Hopper" } else { "portable" });
+            let ordinal = queue.ordinal();
+            let code = if queue.device().hopper { "Hopper" } else { "portable" };
             let card = gpu::describe(ordinal)?;
             lines.push(format!("driver: CUDA {}.{}", card.driver_version / 1000, card.driver_version % 1000 / 10));
             lines.push(format!(
@@ -84,7 +93,7 @@ unsafe fn examine(stream: Stream, lines: &mut Vec<String>) -> Result<()> {
 pub unsafe extern "C" fn mxp_self_test(report: *mut c_char, size: usize, stream: mxp_stream) -> mxp_status {
     guard("mxp_self_test", || {
         let mut lines = Vec::new();
-        let outcome = examine(boundary::stream(stream), &mut lines);
+        let outcome = examine(parse_stream(stream), &mut lines);
         lines.extend(outcome.as_ref().err().map(|error| format!("result: FAILED: {error}")));
         let text = lines.join("\n") + "\n";
         if !report.is_null() && size > 0 {

@@ -1,33 +1,117 @@
-//! The general forms of GEMM and grouped GEMM. `typed/decoder.rs.in` has their initializers and solver queries.
+//! GEMM and grouped GEMM.
+//!
+//! Dense matrix multiplication in f32, f16, bf16 and FP8: one matrix, a strided batch, or groups whose sizes are in the
+//! stream's memory. docs/gemm.md has the solvers and the accuracy.
 
-use super::arguments::{self, Arguments, call};
-use super::boundary::{Growing, guard, read, reserved};
-use super::epilogue::{ACTIVATIONS, element, scalar};
-use super::tags::{DTYPES, Tags};
-use super::types::*;
+use super::arguments::{Arguments, call, call_on};
+use super::device::mxp_stream;
+use super::dtype::{DTYPES, mxp_dtype};
+use super::epilogue::{ACTIVATIONS, element, mxp_activation, scalar};
+use super::marshal::{Growing, read, reserved};
+use super::tags::Tags;
+use super::typed::{Of, dtype};
 use crate::base::{DType, Result};
 use crate::call::Call;
 use crate::call::epilogue::params::{Epilogue, Groups, Output, Scalar};
 use crate::ops::gemm::params::{Gemm, Grouping, List, Operand, Scales};
 use crate::ops::gemm::{self, GemmOp};
+use std::ffi::{c_char, c_void};
+use std::ptr::{null, null_mut};
+
+/// How a matrix lies in memory: one of the `MXP_LAYOUT_` constants.
+pub type mxp_layout = i32;
+/// A row's elements are adjacent, and the stride leads from row to row.
+pub const MXP_LAYOUT_ROW_MAJOR: mxp_layout = 1;
+/// A column's elements are adjacent, and the stride leads from column to column. A linear layer's `[n, k]` weight is a
+/// column-major B.
+pub const MXP_LAYOUT_COLUMN_MAJOR: mxp_layout = 2;
 
 /// Whether it is row-major.
 static LAYOUTS: Tags<bool> =
     Tags { prefix: "MXP_LAYOUT_", values: &[(MXP_LAYOUT_ROW_MAJOR, true), (MXP_LAYOUT_COLUMN_MAJOR, false)] };
 
+/// What each scale of an FP8 operand multiplies: one of the `MXP_SCALING_` constants, or 0 for no scales.
+pub type mxp_scaling = i32;
+/// One scale multiplies a whole matrix.
+pub const MXP_SCALING_TENSOR: mxp_scaling = 1;
+/// A scale multiplies 1 row by 128 of K in A, and 128 of K by 128 columns in B, as in DeepSeek-V3.
+pub const MXP_SCALING_BLOCK: mxp_scaling = 2;
+
 /// Whether it is by blocks.
 static SCALINGS: Tags<bool> =
     Tags { prefix: "MXP_SCALING_", values: &[(MXP_SCALING_TENSOR, false), (MXP_SCALING_BLOCK, true)] };
 
-static GROUPINGS: Tags<Grouping> = Tags {
-    prefix: "MXP_GROUPING_",
-    values: &[
-        (MXP_GROUPING_ROWS, Grouping::Rows),
-        (MXP_GROUPING_K, Grouping::Depth),
-        (MXP_GROUPING_LIST, Grouping::List),
-    ],
-};
+/// For `mxp_gemm`: `d[m, n] = activation(alpha * a[m, k] * b[k, n] + beta * c[m, n] + bias[n])`, for each matrix of a
+/// batch. `c` and `d` are row-major. Each `_batch_stride` leads from one matrix's buffer to the next's.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_gemm_args {
+    pub struct_size: usize,
+    pub m: i64,
+    pub n: i64,
+    pub k: i64,
+    pub batch: i64,
+    /// f32, f16, bf16 or e4m3, the same for both.
+    pub a_dtype: mxp_dtype,
+    pub b_dtype: mxp_dtype,
+    /// Each is f32, f16 or bf16, and is needed only with its buffer.
+    pub c_dtype: mxp_dtype,
+    pub d_dtype: mxp_dtype,
+    pub bias_dtype: mxp_dtype,
+    pub a_layout: mxp_layout,
+    pub b_layout: mxp_layout,
+    pub activation: mxp_activation,
+    pub scaling: mxp_scaling,
+    /// Non-zero if `alpha` and `beta` point into the stream's memory, to be read when the work runs. Otherwise they
+    /// point into the host's, are read at once, and have no batch strides.
+    pub scalars_in_stream_memory: i32,
+    /// Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+    pub allow_tf32: i32,
+    /// Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the workspace are.
+    pub batch_invariant: i32,
+    pub a: *const c_void,
+    pub a_stride: i64,
+    pub a_batch_stride: i64,
+    pub b: *const c_void,
+    pub b_stride: i64,
+    pub b_batch_stride: i64,
+    /// NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
+    pub c: *const c_void,
+    pub c_stride: i64,
+    pub c_batch_stride: i64,
+    pub d: *mut c_void,
+    pub d_stride: i64,
+    pub d_batch_stride: i64,
+    /// NULL, or a value for each column.
+    pub bias: *const c_void,
+    pub bias_batch_stride: i64,
+    /// NULL means 1.
+    pub alpha: *const f32,
+    pub alpha_batch_stride: i64,
+    /// NULL means 1. `c` is not read when it is 0.
+    pub beta: *const f32,
+    pub beta_batch_stride: i64,
+    /// For e4m3, in the stream's memory. NULL means 1. By blocks, `a[i, j]` is multiplied by
+    /// `a_scales[i * a_scales_row_stride + j / 128 * a_scales_k_stride]`.
+    pub a_scales: *const f32,
+    pub a_scales_row_stride: i64,
+    pub a_scales_k_stride: i64,
+    pub a_scales_batch_stride: i64,
+    /// Likewise, `b[i, j]` is multiplied by `b_scales[j / 128 * b_scales_col_stride + i / 128 * b_scales_k_stride]`.
+    pub b_scales: *const f32,
+    pub b_scales_col_stride: i64,
+    pub b_scales_k_stride: i64,
+    pub b_scales_batch_stride: i64,
+    /// Scratch memory, which `mxp_gemm_workspace` sizes. May be NULL.
+    pub workspace: *mut c_void,
+    pub workspace_bytes: usize,
+    /// NULL for the best solver, or the name of one to force.
+    pub solver: *const c_char,
+}
+growing!(mxp_gemm_args, oldest_size = 320);
 
+/// # Safety
+/// `alpha` and `beta` are as [`scalar`] needs them.
 unsafe fn read_epilogue(args: &mxp_gemm_args, list: &List) -> Result<Epilogue> {
     let per_group = |name, at, group_stride| {
         ensure!(
@@ -59,6 +143,40 @@ fn read_inputs(args: &mxp_gemm_args, list: &List) -> Result<(DType, bool)> {
     Ok((dtype.among(&[DType::E4M3], "gemm with scales", "a_dtype")?, SCALINGS.parse("scaling", args.scaling)?))
 }
 
+/// Clears the fields that a grouping ignores: what the groups partition, or what the list gives, has no batch stride.
+fn clear_ignored(args: &mut mxp_gemm_args, grouping: Grouping, list: &List) {
+    match grouping {
+        Grouping::Batch => {}
+        Grouping::Rows => {
+            args.a_batch_stride = 0;
+            args.c_batch_stride = 0;
+            args.d_batch_stride = 0;
+        }
+        Grouping::Depth => {
+            args.a_batch_stride = 0;
+            args.b_batch_stride = 0;
+        }
+        Grouping::List => {
+            *args = mxp_gemm_args {
+                a: null(),
+                a_batch_stride: 0,
+                b: null(),
+                b_batch_stride: 0,
+                c: null(),
+                c_batch_stride: 0,
+                d: null_mut(),
+                d_batch_stride: 0,
+                bias_batch_stride: if list.bias.is_null() { args.bias_batch_stride } else { 0 },
+                a_scales_batch_stride: if list.a_scales.is_null() { args.a_scales_batch_stride } else { 0 },
+                b_scales_batch_stride: if list.b_scales.is_null() { args.b_scales_batch_stride } else { 0 },
+                ..*args
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As for [`Arguments::parse`].
 unsafe fn request<'a>(
     mut args: mxp_gemm_args,
     grouping: Grouping,
@@ -67,21 +185,7 @@ unsafe fn request<'a>(
     stream: mxp_stream,
 ) -> Result<(GemmOp, Call<'a>)> {
     let (dtype, block_scaled) = read_inputs(&args, &list)?;
-    let a = &mut args;
-    // What the groups share out, or what the list gives, does not step from one group to the next.
-    match grouping {
-        Grouping::Batch => {}
-        Grouping::Rows => [a.a_batch_stride, a.c_batch_stride, a.d_batch_stride] = [0; _],
-        Grouping::Depth => [a.a_batch_stride, a.b_batch_stride] = [0; _],
-        Grouping::List => {
-            [a.a_batch_stride, a.b_batch_stride, a.c_batch_stride, a.d_batch_stride] = [0; _];
-            let arrays = [list.bias.is_null(), list.a_scales.is_null(), list.b_scales.is_null()];
-            let strides = [&mut a.bias_batch_stride, &mut a.a_scales_batch_stride, &mut a.b_scales_batch_stride];
-            strides.into_iter().zip(arrays).filter(|(_, absent)| !absent).for_each(|(stride, _)| *stride = 0);
-            [a.a, a.b, a.c] = [std::ptr::null(); _];
-            a.d = std::ptr::null_mut();
-        }
-    }
+    clear_ignored(&mut args, grouping, &list);
     let scales = |at, line_stride, depth_stride, group_stride| match block_scaled {
         true => Scales { at, line_stride, depth_stride, group_stride },
         false => Scales { at, group_stride, ..Scales::NONE },
@@ -106,7 +210,7 @@ unsafe fn request<'a>(
         element_size: dtype.size() as i32,
         grouping,
         groups: Groups { ends, count: args.batch, rows: if grouping == Grouping::Depth { args.k } else { args.m } },
-        list: if block_scaled { list } else { List { scale_strides: std::ptr::null(), ..list } },
+        list: if block_scaled { list } else { List { scale_strides: null(), ..list } },
         epilogue: read_epilogue(&args, &list)?,
         output: Output {
             c: args.c.cast(),
@@ -123,6 +227,14 @@ unsafe fn request<'a>(
     Ok((operation, call(stream, args.solver).with_workspace(args.workspace, args.workspace_bytes)))
 }
 
+/// Multiplies dense matrices, or a batch of them, with f32 accumulation, and rounds once. `d` may overlap nothing but `c`.
+///
+/// # Defaults
+/// `batch` is 1, and A and B are row-major.
+///
+/// # Workspace
+/// Gives the workspace that serves this `mxp_gemm` and any smaller one best. It holds the split-K partial results of a
+/// GEMM that has too few tiles to fill the GPU.
 impl Arguments for mxp_gemm_args {
     type Operation = GemmOp;
 
@@ -131,16 +243,93 @@ impl Arguments for mxp_gemm_args {
     }
 
     unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
-        request(*self, Grouping::Batch, std::ptr::null(), List::NONE, stream)
+        request(*self, Grouping::Batch, null(), List::NONE, stream)
     }
 }
 
+/// `d[m, n] = a[m, k] * b[n, k]^T` on contiguous {T} matrices, with f32 accumulation. `workspace` may be NULL.
+///
+/// # Exports
+/// `mxp_gemm_{T}` for T = f32 f16 bf16
+///
+/// # Safety
+/// The header's rules.
+pub(super) unsafe fn gemm<const T: mxp_dtype>(
+    a: *const Of<T>,
+    b: *const Of<T>,
+    d: *mut Of<T>,
+    m: i64,
+    n: i64,
+    k: i64,
+    workspace: *mut c_void,
+    workspace_bytes: usize,
+    stream: mxp_stream,
+) -> Result<()> {
+    let gemm = GemmOp::plain(dtype::<T>(), [a.cast(), b.cast()], d.cast(), [m, n, k]);
+    call_on(stream).with_workspace(workspace, workspace_bytes).run(&gemm)
+}
+
+/// How a grouped GEMM's groups are given: one of the `MXP_GROUPING_` constants.
+pub type mxp_grouping = i32;
+/// `ends` partitions the rows of one `a`, `c` and `d` among a batch of `b`. Rows after the last end become zeros.
+pub const MXP_GROUPING_ROWS: mxp_grouping = 1;
+/// `ends` partitions the K of one `a` and `b` among a batch of `c` and `d`: the weight gradient of `MXP_GROUPING_ROWS`.
+pub const MXP_GROUPING_K: mxp_grouping = 2;
+/// Each group has its own sizes and buffers.
+pub const MXP_GROUPING_LIST: mxp_grouping = 3;
+
+static GROUPINGS: Tags<Grouping> = Tags {
+    prefix: "MXP_GROUPING_",
+    values: &[
+        (MXP_GROUPING_ROWS, Grouping::Rows),
+        (MXP_GROUPING_K, Grouping::Depth),
+        (MXP_GROUPING_LIST, Grouping::List),
+    ],
+};
+
+/// For `mxp_grouped_gemm`. Every array is in the stream's memory, and has an entry for each group.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_grouped_gemm_args {
+    pub struct_size: usize,
+    /// The types, options and workspace. Its `batch` counts the groups; the batch strides of what they partition are
+    /// ignored. For a list its m, n and k are upper bounds, and the arrays below replace its `a`, `b`, `c` and `d`.
+    pub gemm: *const mxp_gemm_args,
+    pub grouping: mxp_grouping,
+    /// Must be 0.
+    pub reserved: i32,
+    /// Not for a list: group g takes from `ends[g - 1]` up to `ends[g]`. Each is clamped between the one before and m, or k.
+    pub ends: *const i32,
+    /// For a list, as all that follow are: m, n and k for each group. Each is clamped between 0 and its upper bound.
+    pub sizes: *const i64,
+    pub a: *const *const c_void,
+    pub b: *const *const c_void,
+    /// The array, or any entry, may be NULL.
+    pub c: *const *const c_void,
+    pub d: *const *mut c_void,
+    /// Where one of the rest is NULL, `gemm`'s fields serve.
+    pub bias: *const *const c_void,
+    pub a_scales: *const *const f32,
+    pub b_scales: *const *const f32,
+    /// Four for each group: `a_stride`, `b_stride`, `c_stride` and `d_stride`. Like the pointers, they are trusted.
+    pub strides: *const i64,
+    /// Four for each group: `a_scales_row_stride`, `a_scales_k_stride`, `b_scales_col_stride` and `b_scales_k_stride`.
+    pub scale_strides: *const i64,
+}
+growing!(mxp_grouped_gemm_args, oldest_size = 112);
+
+/// Multiplies groups of matrices of any sizes in one launch. The host never reads the sizes.
+///
+/// # Workspace
+/// Gives the workspace that the fastest solver of `mxp_grouped_gemm` wants. Only a list wants any, for Hopper's TMA
+/// descriptors.
 impl Arguments for mxp_grouped_gemm_args {
     type Operation = GemmOp;
 
     unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         reserved(self.reserved)?;
-        let (gemm, grouping) = (read("args.gemm", self.gemm)?, GROUPINGS.parse("grouping", self.grouping)?);
+        let gemm = read("args.gemm", self.gemm)?;
+        let grouping = GROUPINGS.parse("grouping", self.grouping)?;
         if grouping != Grouping::List {
             return request(gemm, grouping, self.ends, List::NONE, stream);
         }
@@ -157,39 +346,35 @@ impl Arguments for mxp_grouped_gemm_args {
             strides,
             scale_strides,
         };
-        request(gemm, grouping, std::ptr::null(), list, stream)
+        request(gemm, grouping, null(), list, stream)
     }
 }
 
-/// Multiplies matrices with f32 sums, and rounds once. `d` may overlap nothing but `c`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_gemm(args: *const mxp_gemm_args, stream: mxp_stream) -> mxp_status {
-    guard("mxp_gemm", || read("args", args)?.run(stream))
-}
-
-/// Gives the workspace that serves this call and any smaller one best. It holds the partial sums of a product that is too
-/// thin to fill the GPU.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_gemm_workspace(
-    args: *const mxp_gemm_args,
+/// Multiplies each group of the rows of {T} `a[rows, k]` by its own matrix of `b[groups, n, k]`, transposed, into
+/// `d[rows, n]`.
+///
+/// # Arguments
+/// All are contiguous. Group g takes the rows from `row_ends[g - 1]` up to `row_ends[g]`, which are in the stream's
+/// memory. Rows after the last end become zeros. `workspace` may be NULL.
+///
+/// # Exports
+/// `mxp_grouped_gemm_{T}` for T = f32 f16 bf16
+///
+/// # Safety
+/// The header's rules.
+pub(super) unsafe fn grouped_gemm<const T: mxp_dtype>(
+    a: *const Of<T>,
+    b: *const Of<T>,
+    row_ends: *const i32,
+    d: *mut Of<T>,
+    groups: i64,
+    rows: i64,
+    n: i64,
+    k: i64,
+    workspace: *mut c_void,
+    workspace_bytes: usize,
     stream: mxp_stream,
-    bytes: *mut usize,
-) -> mxp_status {
-    guard("mxp_gemm_workspace", || arguments::workspace_bytes(args, stream, bytes))
-}
-
-/// Multiplies groups of any sizes in one launch. The host never reads the sizes.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_grouped_gemm(args: *const mxp_grouped_gemm_args, stream: mxp_stream) -> mxp_status {
-    guard("mxp_grouped_gemm", || read("args", args)?.run(stream))
-}
-
-/// Gives the workspace that the fastest solver wants. Only a list wants any, for Hopper's tensor maps.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn mxp_grouped_gemm_workspace(
-    args: *const mxp_grouped_gemm_args,
-    stream: mxp_stream,
-    bytes: *mut usize,
-) -> mxp_status {
-    guard("mxp_grouped_gemm_workspace", || arguments::workspace_bytes(args, stream, bytes))
+) -> Result<()> {
+    let gemm = GemmOp::plain(dtype::<T>(), [a.cast(), b.cast()], d.cast(), [rows, n, k]);
+    call_on(stream).with_workspace(workspace, workspace_bytes).run(&gemm.with_row_ends(row_ends, groups)?)
 }

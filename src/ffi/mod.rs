@@ -1,61 +1,72 @@
-//! Every export and public C type. Doc comments here become the header's.
+//! Every export and public C type, in a file for each family.
+//!
+//! The build reads the families. Each becomes a section of the header, with its module comment as the heading and its
+//! public items in the order of the source. It also generates the exports that differ only in a type: the four of each
+//! [`arguments::Arguments`] impl, and those of each function with an `# Exports` heading, which [`typed`] explains.
 
 #![allow(non_camel_case_types)]
 // One contract covers all exports: the rules at the top of the header, and each function's own description.
 #![allow(clippy::missing_safety_doc)]
+// A typed form has the arguments of its C symbols.
+#![allow(clippy::too_many_arguments)]
 
-// The header follows this order.
-mod types;
+// What the families share.
+#[macro_use]
+mod marshal;
 
 mod arguments;
 mod boundary;
-mod flat;
-mod status;
-
-mod device;
-mod diagnosis;
 mod tags;
+mod typed;
 
-mod weight;
-
-mod checkpoint;
-
-mod convert;
-mod epilogue;
-mod matmul;
-
-mod gemm;
-
-mod causal;
-
-mod attention;
-
-mod decoder;
-mod optimizer;
-
-pub use attention::*;
-pub use causal::*;
-pub use checkpoint::*;
-pub use convert::*;
-pub use device::*;
-pub use diagnosis::*;
-pub use gemm::*;
-pub use matmul::*;
+// The families. The header follows the order of the `pub use` lines, so each uses only the types of those before it.
+mod status;
 pub use status::*;
-pub use tags::*;
-pub use types::*;
+mod version;
+pub use version::*;
+mod device;
+pub use device::*;
+mod diagnosis;
+pub use diagnosis::*;
+mod dtype;
+pub use dtype::*;
+mod operation;
+pub use operation::*;
+mod format;
+pub use format::*;
+mod weight;
 pub use weight::*;
+mod checkpoint;
+pub use checkpoint::*;
+mod dequantize;
+pub use dequantize::*;
+mod quantize;
+pub use quantize::*;
+mod epilogue;
+pub use epilogue::*;
+mod matmul;
+pub use matmul::*;
+mod gemm;
+pub use gemm::*;
+mod norm;
+pub use norm::*;
+mod elementwise;
+pub use elementwise::*;
+mod rotary;
+pub use rotary::*;
+mod kv_cache;
+pub use kv_cache::*;
+mod attention;
+pub use attention::*;
+mod causal;
+pub use causal::*;
+mod routing;
+pub use routing::*;
+mod optimizer;
+pub use optimizer::*;
 
-use crate::base::{DType, extent};
-use crate::call::Call;
-use crate::format::{self, Layout, Plane};
-use crate::ops;
-use arguments::Arguments;
-use boundary::{Growing, guard};
-use flat::Flat;
+use crate::format::Layout;
+use boundary::guard;
 use std::ffi::{c_char, c_int, c_void};
 
-/// Runs a call on the CPU, on host pointers.
-pub const MXP_STREAM_HOST: mxp_stream = usize::MAX as mxp_stream;
-
-include!(concat!(env!("OUT_DIR"), "/typed.rs"));
+include!(concat!(env!("OUT_DIR"), "/exports.rs"));

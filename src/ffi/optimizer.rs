@@ -1,20 +1,54 @@
-//! From the optimizer operations' arguments to their requests. `typed/decoder.rs.in` has the exports.
+//! The optimizer.
+//!
+//! Adam and AdamW over a list of tensors, and the gradient norm that unscales, clips or skips a mixed-precision step.
+//! docs/decoder.md lists the types, and shows how to capture a whole step in a graph.
 
 use super::arguments::{Arguments, call};
-use super::boundary::{Growing, optional_value, read_element, required};
-use super::tags::{DTYPES, Tags};
-use super::types::*;
+use super::boundary::guard;
+use super::device::mxp_stream;
+use super::dtype::{DTYPES, MXP_DTYPE_F32, mxp_dtype};
+use super::marshal::{Growing, optional_value, read_element, required, write};
+use super::status::mxp_status;
+use super::tags::Tags;
+use super::typed::Of;
 use crate::base::{DType, Result, extent};
 use crate::call::Call;
 use crate::call::epilogue::params::Scalar;
 use crate::ops::optimizer::params::{NormParams, Settings};
 use crate::ops::optimizer::{Adam, Entry, GradNorm, Typed};
+use std::ffi::{c_char, c_void};
 
-/// Whether it is decoupled.
-static DECAYS: Tags<bool> =
-    Tags { prefix: "MXP_DECAY_", values: &[(MXP_DECAY_COUPLED, false), (MXP_DECAY_DECOUPLED, true)] };
+/// A tensor of an optimizer's list. Each buffer has `count` adjacent values, and overlaps no other.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_adam_tensor {
+    pub struct_size: usize,
+    pub grad_dtype: mxp_dtype,
+    pub param_dtype: mxp_dtype,
+    /// f32, or the parameter's.
+    pub moment_dtype: mxp_dtype,
+    /// f16 or bf16. Needed only with `copy`.
+    pub copy_dtype: mxp_dtype,
+    pub count: i64,
+    pub grad: *const c_void,
+    pub param: *mut c_void,
+    pub m: *mut c_void,
+    pub v: *mut c_void,
+    /// NULL, or where an f32 parameter's new values also go.
+    pub copy: *mut c_void,
+}
+growing!(mxp_adam_tensor, oldest_size = 72);
+
+/// Sets an `mxp_adam_tensor`'s `struct_size` to `size`, which is `sizeof *value`, and its other fields to 0.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mxp_adam_tensor_init(value: *mut mxp_adam_tensor, size: usize) -> mxp_status {
+    guard("mxp_adam_tensor_init", || write("value", value, size, || Ok(Growing::zeroed())))
+}
 
 /// Without `whole`, only the gradients are read.
+///
+/// # Safety
+/// `tensors` is NULL, or has `count` readable structs of `size` bytes each.
 unsafe fn read_list(tensors: *const mxp_adam_tensor, count: i64, size: usize, whole: bool) -> Result<Vec<Entry>> {
     if extent::count("tensor_count", count)? > 0 {
         required("tensors", tensors)?;
@@ -23,7 +57,7 @@ unsafe fn read_list(tensors: *const mxp_adam_tensor, count: i64, size: usize, wh
         let t = read_element("tensor", tensors, index, size)?;
         let dtype = |name, tag, used: bool| if used { DTYPES.parse(name, tag) } else { Ok(DType::F32) };
         let moments = dtype("moment_dtype", t.moment_dtype, whole)?;
-        let typed = |pointer: *mut std::ffi::c_void, dtype| Typed { pointer: pointer.cast(), dtype };
+        let typed = |pointer: *mut c_void, dtype| Typed { pointer: pointer.cast(), dtype };
         Result::Ok(Entry {
             count: t.count,
             grad: typed(t.grad.cast_mut(), dtype("grad_dtype", t.grad_dtype, true)?),
@@ -38,6 +72,53 @@ unsafe fn read_list(tensors: *const mxp_adam_tensor, count: i64, size: usize, wh
         .collect()
 }
 
+/// Where the weight decay goes: one of the `MXP_DECAY_` constants.
+pub type mxp_decay = i32;
+/// The decay goes into the gradient, as in Adam.
+pub const MXP_DECAY_COUPLED: mxp_decay = 1;
+/// The decay goes into the update, as in AdamW.
+pub const MXP_DECAY_DECOUPLED: mxp_decay = 2;
+
+/// Whether it is decoupled.
+static DECAYS: Tags<bool> =
+    Tags { prefix: "MXP_DECAY_", values: &[(MXP_DECAY_COUPLED, false), (MXP_DECAY_DECOUPLED, true)] };
+
+/// For `mxp_adam`: one bias-corrected step, in f32.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_adam_args {
+    pub struct_size: usize,
+    /// `tensor_count` structs of `tensor_size` bytes each, in host memory.
+    pub tensors: *const mxp_adam_tensor,
+    pub tensor_count: i64,
+    pub tensor_size: usize,
+    pub decay: mxp_decay,
+    pub weight_decay: f32,
+    pub beta1: f32,
+    pub beta2: f32,
+    pub eps: f32,
+    pub lr: f32,
+    /// This step's number, from 1.
+    pub step: i64,
+    /// This and the next three are NULL, or in the stream's memory. This one replaces `lr`.
+    pub lr_in_stream: *const f32,
+    /// Replaces `step` by one more than its value, and is then counted up unless the step is skipped.
+    pub steps_taken: *mut i64,
+    /// What the gradients are divided by.
+    pub grad_scale: *const f32,
+    /// If its value is not 0, nothing is written.
+    pub skip: *const i32,
+    /// NULL for the best solver, or the name of one to force.
+    pub solver: *const c_char,
+}
+growing!(mxp_adam_args, oldest_size = 104);
+
+/// One step of Adam or AdamW for every tensor of a list: updates the moments `m` and `v` from the gradient, and then the
+/// parameter from the bias-corrected moments, all in place. No buffers may overlap.
+///
+/// # Defaults
+/// As in torch, `lr` is 1e-3, the betas are 0.9 and 0.999, and `eps` is 1e-8. `step` is 1, and `decay` is
+/// `MXP_DECAY_DECOUPLED`.
 impl Arguments for mxp_adam_args {
     type Operation = Adam;
 
@@ -66,6 +147,88 @@ impl Arguments for mxp_adam_args {
     }
 }
 
+/// One AdamW step of one tensor of `n` values, with {G} gradients, {P} parameters and f32 moments. `step` starts at 1.
+///
+/// # Exports
+/// `mxp_adamw_{G}_{P}` for G P in adam
+///
+/// # Safety
+/// The header's rules.
+pub(super) unsafe fn adamw<const G: mxp_dtype, const P: mxp_dtype>(
+    grad: *const Of<G>,
+    param: *mut Of<P>,
+    m: *mut f32,
+    v: *mut f32,
+    n: i64,
+    lr: f32,
+    beta1: f32,
+    beta2: f32,
+    eps: f32,
+    weight_decay: f32,
+    step: i64,
+    stream: mxp_stream,
+) -> Result<()> {
+    extent::count("n", n)?;
+    let tensor_size = size_of::<mxp_adam_tensor>();
+    let tensor = mxp_adam_tensor {
+        struct_size: tensor_size,
+        grad_dtype: G,
+        param_dtype: P,
+        moment_dtype: MXP_DTYPE_F32,
+        count: n,
+        grad,
+        param,
+        m: m.cast(),
+        v: v.cast(),
+        ..Growing::zeroed()
+    };
+    let args = mxp_adam_args {
+        tensors: &tensor,
+        tensor_count: 1,
+        tensor_size,
+        weight_decay,
+        beta1,
+        beta2,
+        eps,
+        lr,
+        step,
+        ..Arguments::defaults()
+    };
+    args.run(stream)
+}
+
+/// For `mxp_grad_norm`: the L2 norm of all a list's gradients, and what `mxp_adam` needs to unscale, clip or skip. Only the
+/// tensors' `grad`, `grad_dtype` and `count` are used.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_grad_norm_args {
+    pub struct_size: usize,
+    pub tensors: *const mxp_adam_tensor,
+    pub tensor_count: i64,
+    pub tensor_size: usize,
+    /// In host memory: NULL, or the norm to clip to.
+    pub max_norm: *const f32,
+    /// This and the outputs are NULL, or in the stream's memory. The gradients are this many times too large.
+    pub loss_scale: *const f32,
+    /// The norm over `loss_scale`.
+    pub norm: *mut f32,
+    /// `loss_scale * max(1, (norm + 1e-6) / max_norm)`.
+    pub grad_scale: *mut f32,
+    /// 1 if a gradient is not finite, and otherwise 0.
+    pub skip: *mut i32,
+    /// It needs what `mxp_grad_norm_workspace` says.
+    pub workspace: *mut c_void,
+    pub workspace_bytes: usize,
+    /// NULL for the best solver, or the name of one to force.
+    pub solver: *const c_char,
+}
+growing!(mxp_grad_norm_args, oldest_size = 96);
+
+/// Computes the L2 norm of all a list's gradients, and from it the scale that clips them and whether the step must be
+/// skipped. No output may overlap anything.
+///
+/// # Workspace
+/// Gives the workspace that `mxp_grad_norm` needs for its partial sums. It grows with the number of tensors.
 impl Arguments for mxp_grad_norm_args {
     type Operation = GradNorm;
 

@@ -1,16 +1,40 @@
-//! Statuses, the last error, and the version.
+//! Statuses and errors.
+//!
+//! Every call that can fail returns a status, and leaves its thread a message that names the call, the argument, its
+//! value and the rule that it broke.
 
-use super::boundary::copy_text;
-use super::types::*;
+use super::marshal::copy_text;
 use crate::base::{Error, Status};
 use std::cell::RefCell;
 use std::ffi::c_char;
+
+/// What a call returns: `MXP_OK`, or one of the constants after it.
+pub type mxp_status = i32;
+/// The call succeeded. On a GPU stream, its work has been enqueued.
+pub const MXP_OK: mxp_status = 0;
+/// The caller's mistake. Nothing was written or enqueued.
+pub const MXP_INVALID_ARGUMENT: mxp_status = 1;
+/// A valid request that this library or GPU cannot serve: use your fallback. Nothing was written or enqueued.
+pub const MXP_UNSUPPORTED: mxp_status = 2;
+/// There is no usable driver or GPU.
+pub const MXP_NO_DEVICE: mxp_status = 3;
+/// The driver failed. The message has its code and name.
+pub const MXP_CUDA_ERROR: mxp_status = 4;
+/// A file cannot be read, or is truncated or inconsistent.
+pub const MXP_IO_ERROR: mxp_status = 5;
+/// An allocation failed, on the host or on the GPU.
+pub const MXP_OUT_OF_MEMORY: mxp_status = 6;
+/// A fault in the library.
+pub const MXP_INTERNAL: mxp_status = 7;
+/// A checkpoint has no weight of that name.
+pub const MXP_NOT_FOUND: mxp_status = 8;
 
 thread_local! {
     // Fixed in size, so that it has no destructor and works while the thread or the process is exiting.
     static LAST_ERROR: RefCell<[c_char; 2048]> = const { RefCell::new([0; _]) };
 }
 
+/// Keeps the message for `mxp_last_error`, and gives the status.
 pub(super) fn record(error: Error) -> mxp_status {
     LAST_ERROR.with_borrow_mut(|buffer| copy_text(&error.message, buffer));
     match error.status {
@@ -47,17 +71,4 @@ pub extern "C" fn mxp_status_string(status: mxp_status) -> *const c_char {
         _ => c"unknown status",
     };
     name.as_ptr()
-}
-
-/// The loaded library's version, as major * 10000 + minor * 100 + patch. `MXP_VERSION_MAJOR` and the two after it give
-/// the header's.
-#[unsafe(no_mangle)]
-pub extern "C" fn mxp_version() -> i32 {
-    MXP_VERSION_MAJOR * 10000 + MXP_VERSION_MINOR * 100 + MXP_VERSION_PATCH
-}
-
-/// The loaded library's version, as in "0.1.0".
-#[unsafe(no_mangle)]
-pub extern "C" fn mxp_version_string() -> *const c_char {
-    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }

@@ -1,13 +1,72 @@
-//! The weight descriptor and its helpers.
+//! Weights.
+//!
+//! One descriptor serves every format and every operation. The functions here view, copy, lay out and shard a weight. In
+//! each, `size` is `sizeof(mxp_weight)`, and a result may overwrite its source.
 
-use super::boundary::{self, Growing, answer, guard, read, write};
-use super::tags::{DTYPES, parse_format};
-use super::types::*;
+use super::boundary::guard;
+use super::device::{mxp_stream, parse_stream};
+use super::dtype::{DTYPES, mxp_dtype};
+use super::format::{mxp_format, parse_format};
+use super::marshal::{Growing, answer, read, write};
+use super::status::mxp_status;
 use crate::base::Result;
 use crate::format::{Layout, Plane, PlanePointer, Weight};
 use crate::ops::weight::{place, shard};
 use std::ffi::c_void;
 
+/// A row-major `[rows, cols]` weight, or a stack of them, or a view of some rows and columns of either. It owns nothing.
+/// Every pointer is into the memory of the stream that the weight is used on; those that the format lacks are ignored.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_weight {
+    pub struct_size: usize,
+    pub format: mxp_format,
+    /// A dense weight's element type. For the other formats it is only a record of the original type, and may be unset.
+    pub dtype: mxp_dtype,
+    /// The type of `scales`. FP8 blocks take f32 (the default), f16, bf16 or e8m0; the other formats each have one.
+    pub scale_dtype: mxp_dtype,
+    /// With int8, fp4 and nf4: 0 for f32 absmax, or how many blocks share a nested scale, which is 256 in checkpoints.
+    pub nested_blocksize: i32,
+    /// How many matrices are stacked, or 0 for a plain matrix.
+    pub experts: i64,
+    /// N, the outputs.
+    pub rows: i64,
+    /// K, the inputs.
+    pub cols: i64,
+    /// Where a view starts in the stored matrix. The pointers stay at that matrix's start.
+    pub row_offset: i64,
+    pub col_offset: i64,
+    /// The stored matrix's columns, or 0 for `cols`.
+    pub stored_cols: i64,
+    /// The height of an FP8 tile. 0 or 1 for the other formats.
+    pub block_rows: i64,
+    /// Values per block, or the width of an FP8 tile. May be 0 where the format fixes it.
+    pub blocksize: i64,
+    /// The codes, or a dense weight's values.
+    pub data: *mut c_void,
+    /// One per block: absmax, or when nested its index into `nested_code`.
+    pub scales: *mut c_void,
+    /// Nested: one per `nested_blocksize` blocks.
+    pub nested_scales: *mut f32,
+    /// Nested: one value, added to every decoded absmax.
+    pub nested_offset: *mut f32,
+    /// NVFP4: one value, which multiplies every block's scale.
+    pub tensor_scale: *mut f32,
+    /// int8: the sorted table of 256 values, shared by all experts.
+    pub code: *const f32,
+    /// Nested: the sorted table of 256 values, shared by all experts.
+    pub nested_code: *const f32,
+    /// From one expert to the next, each in its buffer's elements (bytes, for codes). 0 shares a buffer that is read.
+    pub data_expert_stride: i64,
+    pub scales_expert_stride: i64,
+    pub nested_scales_expert_stride: i64,
+    pub nested_offset_expert_stride: i64,
+    pub tensor_scale_expert_stride: i64,
+}
+growing!(mxp_weight, oldest_size = 184);
+
+/// # Safety
+/// As for [`read`]. The weight's buffers are not touched.
 pub(super) unsafe fn read_weight(pointer: *const mxp_weight) -> Result<Weight> {
     let w = read("weight", pointer)?;
     let layout = Layout {
@@ -41,6 +100,8 @@ pub(super) unsafe fn read_weight(pointer: *const mxp_weight) -> Result<Weight> {
     })
 }
 
+/// # Safety
+/// `out` is NULL, or writable for `size` bytes.
 pub(super) unsafe fn write_weight(
     name: &str,
     out: *mut mxp_weight,
@@ -49,7 +110,8 @@ pub(super) unsafe fn write_weight(
 ) -> Result<()> {
     write(name, out, size, || {
         let weight = make()?;
-        let (layout, stride) = (weight.layout, |plane| weight.buffer(plane).expert_stride);
+        let layout = weight.layout;
+        let stride = |plane| weight.buffer(plane).expert_stride;
         Ok(mxp_weight {
             struct_size: size,
             format: layout.format.tag,
@@ -80,7 +142,7 @@ pub(super) unsafe fn write_weight(
     })
 }
 
-/// Fills in the defaults. Here and below, `size` is `sizeof(mxp_weight)`, and a result may overwrite its source.
+/// Sets a weight descriptor's `struct_size`, and its other fields to 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_weight_init(weight: *mut mxp_weight, size: usize) -> mxp_status {
     guard("mxp_weight_init", || write("weight", weight, size, || Ok(Growing::zeroed())))
@@ -129,7 +191,7 @@ pub unsafe extern "C" fn mxp_weight_copy(
     size: usize,
     stream: mxp_stream,
 ) -> mxp_status {
-    let make = || crate::ops::weight::copy(&read_weight(weight)?, memory.cast(), bytes, boundary::stream(stream));
+    let make = || crate::ops::weight::copy(&read_weight(weight)?, memory.cast(), bytes, parse_stream(stream));
     guard("mxp_weight_copy", || write_weight("copy", copy, size, make))
 }
 
@@ -144,7 +206,7 @@ pub unsafe extern "C" fn mxp_weight_place(
     size: usize,
     stream: mxp_stream,
 ) -> mxp_status {
-    let make = || place(&read_weight(weight)?.layout, memory.cast(), bytes, boundary::stream(stream));
+    let make = || place(&read_weight(weight)?.layout, memory.cast(), bytes, parse_stream(stream));
     guard("mxp_weight_place", || write_weight("placed", placed, size, make))
 }
 
@@ -167,6 +229,6 @@ pub unsafe extern "C" fn mxp_weight_shard(
     size: usize,
     stream: mxp_stream,
 ) -> mxp_status {
-    let make = || shard::run(&read_weight(view)?, memory.cast(), bytes, boundary::stream(stream));
+    let make = || shard::run(&read_weight(view)?, memory.cast(), bytes, parse_stream(stream));
     guard("mxp_weight_shard", || write_weight("shard", shard, size, make))
 }
