@@ -1,4 +1,4 @@
-//! Reads the families of `src/ffi`, and generates their exports. A macro will not do, since cbindgen cannot see its output.
+//! Reads the families of `src/ffi`, and generates their exports. cbindgen cannot see what a macro makes.
 
 use crate::dtypes::Entry;
 use crate::typed::{self, Docs, Generated};
@@ -107,8 +107,10 @@ fn operation_name(block: &ItemImpl) -> Result<String> {
 fn general_form(operation: &str, docs: &Docs) -> Vec<Generated> {
     let name = format!("mxp_{operation}");
     let defaults = match docs.under("Defaults") {
-        Some(defaults) => format!("its defaults. `size` is `sizeof *args`. {defaults} The other fields are 0."),
-        None => "its defaults, which are all 0. `size` is `sizeof *args`.".into(),
+        Some(defaults) => {
+            format!("its `struct_size` and its defaults. {defaults} The rest are 0. `size` is `sizeof *args`.")
+        }
+        None => "its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`.".into(),
     };
     let solver = docs.under("Solver").unwrap_or_default();
     let no_workspace = format!("Gives the workspace that `{name}` wants, which is none.");

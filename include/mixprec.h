@@ -524,7 +524,7 @@ typedef struct mxp_dequantize_args {
   const char *solver;
 } mxp_dequantize_args;
 
-/** Gives an `mxp_dequantize_args` its defaults, which are all 0. `size` is `sizeof *args`. */
+/** Gives an `mxp_dequantize_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
 mxp_status mxp_dequantize_args_init(struct mxp_dequantize_args *args, size_t size);
 
 /**
@@ -777,7 +777,7 @@ typedef struct mxp_quantize_args {
   const char *solver;
 } mxp_quantize_args;
 
-/** Gives an `mxp_quantize_args` its defaults, which are all 0. `size` is `sizeof *args`. */
+/** Gives an `mxp_quantize_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
 mxp_status mxp_quantize_args_init(struct mxp_quantize_args *args, size_t size);
 
 /**
@@ -1050,7 +1050,10 @@ typedef struct mxp_matmul_args {
   const char *solver;
 } mxp_matmul_args;
 
-/** Gives an `mxp_matmul_args` its defaults. `size` is `sizeof *args`. `product_count` is 1. The other fields are 0. */
+/**
+ * Gives an `mxp_matmul_args` its `struct_size` and its defaults. `product_count` is 1. The rest are 0. `size` is
+ * `sizeof *args`.
+ */
 mxp_status mxp_matmul_args_init(struct mxp_matmul_args *args, size_t size);
 
 /**
@@ -1390,8 +1393,8 @@ typedef struct mxp_gemm_args {
 } mxp_gemm_args;
 
 /**
- * Gives an `mxp_gemm_args` its defaults. `size` is `sizeof *args`. `batch` is 1, and A and B are row-major. The other
- * fields are 0.
+ * Gives an `mxp_gemm_args` its `struct_size` and its defaults. `batch` is 1, and A and B are row-major. The rest are 0.
+ * `size` is `sizeof *args`.
  */
 mxp_status mxp_gemm_args_init(struct mxp_gemm_args *args, size_t size);
 
@@ -1469,7 +1472,7 @@ typedef struct mxp_grouped_gemm_args {
   const int64_t *scale_strides;
 } mxp_grouped_gemm_args;
 
-/** Gives an `mxp_grouped_gemm_args` its defaults, which are all 0. `size` is `sizeof *args`. */
+/** Gives an `mxp_grouped_gemm_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
 mxp_status mxp_grouped_gemm_args_init(struct mxp_grouped_gemm_args *args, size_t size);
 
 /** Multiplies groups of matrices of any sizes in one launch. The host never reads the sizes. */
@@ -1539,7 +1542,7 @@ typedef struct mxp_rms_norm_args {
   const char *solver;
 } mxp_rms_norm_args;
 
-/** Gives an `mxp_rms_norm_args` its defaults, which are all 0. `size` is `sizeof *args`. */
+/** Gives an `mxp_rms_norm_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
 mxp_status mxp_rms_norm_args_init(struct mxp_rms_norm_args *args, size_t size);
 
 /**
@@ -1613,7 +1616,7 @@ typedef struct mxp_layer_norm_args {
   const char *solver;
 } mxp_layer_norm_args;
 
-/** Gives an `mxp_layer_norm_args` its defaults, which are all 0. `size` is `sizeof *args`. */
+/** Gives an `mxp_layer_norm_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
 mxp_status mxp_layer_norm_args_init(struct mxp_layer_norm_args *args, size_t size);
 
 /**
@@ -1668,7 +1671,9 @@ typedef struct mxp_layer_norm_backward_args {
   void *grad_beta;
 } mxp_layer_norm_backward_args;
 
-/** Gives an `mxp_layer_norm_backward_args` its defaults, which are all 0. `size` is `sizeof *args`. */
+/**
+ * Gives an `mxp_layer_norm_backward_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`.
+ */
 mxp_status mxp_layer_norm_backward_args_init(struct mxp_layer_norm_backward_args *args, size_t size);
 
 /**
@@ -1766,7 +1771,8 @@ typedef struct mxp_gate_args {
 } mxp_gate_args;
 
 /**
- * Gives an `mxp_gate_args` its defaults. `size` is `sizeof *args`. `kind` is `MXP_GATE_SILU`. The other fields are 0.
+ * Gives an `mxp_gate_args` its `struct_size` and its defaults. `kind` is `MXP_GATE_SILU`. The rest are 0. `size` is
+ * `sizeof *args`.
  */
 mxp_status mxp_gate_args_init(struct mxp_gate_args *args, size_t size);
 
@@ -1816,7 +1822,7 @@ typedef struct mxp_gather_args {
   const char *solver;
 } mxp_gather_args;
 
-/** Gives an `mxp_gather_args` its defaults, which are all 0. `size` is `sizeof *args`. */
+/** Gives an `mxp_gather_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
 mxp_status mxp_gather_args_init(struct mxp_gather_args *args, size_t size);
 
 /**
@@ -1895,7 +1901,7 @@ typedef struct mxp_cast_args {
   const char *solver;
 } mxp_cast_args;
 
-/** Gives an `mxp_cast_args` its defaults, which are all 0. `size` is `sizeof *args`. */
+/** Gives an `mxp_cast_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
 mxp_status mxp_cast_args_init(struct mxp_cast_args *args, size_t size);
 
 /**
@@ -2145,7 +2151,7 @@ typedef struct mxp_rope_args {
   const char *solver;
 } mxp_rope_args;
 
-/** Gives an `mxp_rope_args` its defaults, which are all 0. `size` is `sizeof *args`. */
+/** Gives an `mxp_rope_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
 mxp_status mxp_rope_args_init(struct mxp_rope_args *args, size_t size);
 
 /**
@@ -2257,7 +2263,7 @@ typedef struct mxp_cache_write_args {
   const char *solver;
 } mxp_cache_write_args;
 
-/** Gives an `mxp_cache_write_args` its defaults, which are all 0. `size` is `sizeof *args`. */
+/** Gives an `mxp_cache_write_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
 mxp_status mxp_cache_write_args_init(struct mxp_cache_write_args *args, size_t size);
 
 /**
@@ -2468,7 +2474,7 @@ typedef struct mxp_attention_args {
   const char *solver;
 } mxp_attention_args;
 
-/** Gives an `mxp_attention_args` its defaults, which are all 0. `size` is `sizeof *args`. */
+/** Gives an `mxp_attention_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
 mxp_status mxp_attention_args_init(struct mxp_attention_args *args, size_t size);
 
 /** Softmax attention, forward. No output may overlap anything. */
@@ -2570,7 +2576,9 @@ typedef struct mxp_causal_dot_product_args {
   const char *solver;
 } mxp_causal_dot_product_args;
 
-/** Gives an `mxp_causal_dot_product_args` its defaults, which are all 0. `size` is `sizeof *args`. */
+/**
+ * Gives an `mxp_causal_dot_product_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`.
+ */
 mxp_status mxp_causal_dot_product_args_init(struct mxp_causal_dot_product_args *args, size_t size);
 
 /**
@@ -2643,7 +2651,10 @@ typedef struct mxp_causal_dot_product_backward_args {
   void *grad_sums_in;
 } mxp_causal_dot_product_backward_args;
 
-/** Gives an `mxp_causal_dot_product_backward_args` its defaults, which are all 0. `size` is `sizeof *args`. */
+/**
+ * Gives an `mxp_causal_dot_product_backward_args` its `struct_size`, and sets its other fields to 0. `size` is
+ * `sizeof *args`.
+ */
 mxp_status mxp_causal_dot_product_backward_args_init(struct mxp_causal_dot_product_backward_args *args, size_t size);
 
 /** The gradients of `mxp_causal_dot_product`, from its inputs alone. No output may overlap anything. */
@@ -2724,7 +2735,7 @@ typedef struct mxp_argmax_args {
   const char *solver;
 } mxp_argmax_args;
 
-/** Gives an `mxp_argmax_args` its defaults, which are all 0. `size` is `sizeof *args`. */
+/** Gives an `mxp_argmax_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
 mxp_status mxp_argmax_args_init(struct mxp_argmax_args *args, size_t size);
 
 /** Finds each row's largest value and its index, as for greedy decoding. No output may overlap anything. */
@@ -2779,8 +2790,8 @@ typedef struct mxp_route_args {
 } mxp_route_args;
 
 /**
- * Gives an `mxp_route_args` its defaults. `size` is `sizeof *args`. `scoring` is `MXP_SCORING_SOFTMAX`. The other
- * fields are 0.
+ * Gives an `mxp_route_args` its `struct_size` and its defaults. `scoring` is `MXP_SCORING_SOFTMAX`. The rest are 0.
+ * `size` is `sizeof *args`.
  */
 mxp_status mxp_route_args_init(struct mxp_route_args *args, size_t size);
 
@@ -2830,7 +2841,7 @@ typedef struct mxp_expert_sort_args {
   const char *solver;
 } mxp_expert_sort_args;
 
-/** Gives an `mxp_expert_sort_args` its defaults, which are all 0. `size` is `sizeof *args`. */
+/** Gives an `mxp_expert_sort_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
 mxp_status mxp_expert_sort_args_init(struct mxp_expert_sort_args *args, size_t size);
 
 /**
@@ -2874,7 +2885,7 @@ typedef struct mxp_combine_args {
   const char *solver;
 } mxp_combine_args;
 
-/** Gives an `mxp_combine_args` its defaults, which are all 0. `size` is `sizeof *args`. */
+/** Gives an `mxp_combine_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
 mxp_status mxp_combine_args_init(struct mxp_combine_args *args, size_t size);
 
 /** Adds up the rows that each token's experts gave, each times its routing weight. `out` may overlap nothing. */
@@ -2963,8 +2974,8 @@ typedef struct mxp_adam_args {
 } mxp_adam_args;
 
 /**
- * Gives an `mxp_adam_args` its defaults. `size` is `sizeof *args`. As in torch, `lr` is 1e-3, the betas are 0.9 and
- * 0.999, and `eps` is 1e-8. `step` is 1, and `decay` is `MXP_DECAY_DECOUPLED`. The other fields are 0.
+ * Gives an `mxp_adam_args` its `struct_size` and its defaults. As in torch, `lr` is 1e-3, the betas are 0.9 and 0.999,
+ * and `eps` is 1e-8. `step` is 1, and `decay` is `MXP_DECAY_DECOUPLED`. The rest are 0. `size` is `sizeof *args`.
  */
 mxp_status mxp_adam_args_init(struct mxp_adam_args *args, size_t size);
 
@@ -3048,7 +3059,7 @@ typedef struct mxp_grad_norm_args {
   const char *solver;
 } mxp_grad_norm_args;
 
-/** Gives an `mxp_grad_norm_args` its defaults, which are all 0. `size` is `sizeof *args`. */
+/** Gives an `mxp_grad_norm_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
 mxp_status mxp_grad_norm_args_init(struct mxp_grad_norm_args *args, size_t size);
 
 /**

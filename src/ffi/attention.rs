@@ -1,7 +1,7 @@
 //! Softmax attention.
 //!
-//! The forward pass, for prefill and decoding: grouped-query heads, packed sequences or a paged cache, masks, biases and
-//! FP8. docs/attention.md has the solvers and the accuracy.
+//! The forward pass, for prefill and decoding: grouped-query heads, packed sequences or a paged cache, masks, biases
+//! and FP8. docs/attention.md has the solvers and the accuracy.
 
 use super::arguments::{Arguments, call, call_on};
 use super::boundary::guard;
@@ -56,21 +56,22 @@ pub struct mxp_attention_args {
     pub v_strides: [i64; 3],
     pub out: *mut c_void,
     pub out_strides: [i64; 3],
-    /// NULL, or each query's log-sum-exp in natural units: contiguous `[batch, q_heads, q_length]`, or with packed queries
-    /// `[q_heads, q_length]`.
+    /// NULL, or each query's log-sum-exp in natural units: contiguous `[batch, q_heads, q_length]`, or with packed
+    /// queries `[q_heads, q_length]`.
     pub log_sum_exp: *mut f32,
     /// NULL, or in the same layout each query's largest score M, and `1 / sum(exp(score - M))`.
     pub row_max: *mut f32,
     pub row_inverse_sum: *mut f32,
 
-    /// NULL, or `batch + 1` rising values: q and out are packed, their batch strides are not used, and sequence s has the
-    /// tokens from `cu_seqlens_q[s]` up to `cu_seqlens_q[s + 1]`.
+    /// NULL, or `batch + 1` rising values: q and out are packed, their batch strides are not used, and sequence s has
+    /// the tokens from `cu_seqlens_q[s]` up to `cu_seqlens_q[s + 1]`.
     pub cu_seqlens_q: *const i32,
     /// NULL, or `batch + 1` rising values that pack k and v in that way.
     pub cu_seqlens_kv: *const i32,
     /// NULL, or how many of its keys each sequence has in use. Required with a cache.
     pub kv_lengths: *const i32,
-    /// 0, or a bound on the lengths that the three arrays above give. It plans the launch, and longer ones are cut to it.
+    /// 0, or a bound on the lengths that the three arrays above give. It plans the launch, and longer ones are cut to
+    /// it.
     pub max_q_length: i64,
     pub max_kv_length: i64,
     /// NULL, or a paged cache to read instead of k and v. Those, `kv_length` and `cu_seqlens_kv` are then left unset.
@@ -89,7 +90,8 @@ pub struct mxp_attention_args {
     /// If not 0, how many keys a query sees up to its position, and from it on. Both count the position itself.
     pub window_left: i64,
     pub window_right: i64,
-    /// NULL, or `[batch, q_heads, queries, keys]` with these strides, where the last two are the most that a sequence can have.
+    /// NULL, or `[batch, q_heads, queries, keys]` with these strides, where the last two are the most that a sequence
+    /// can have.
     pub bias: *const c_void,
     pub bias_strides: [i64; 4],
     /// f32, f16 or bf16 to add to the scores, or bool for a mask in which 0 hides a key.
@@ -116,8 +118,8 @@ pub struct mxp_attention_args {
     pub descale_s: *const f32,
     pub scale_s: *const f32,
     pub scale_o: *const f32,
-    /// NULL, or set to the largest probability, before dropout and `scale_s`, and the largest magnitude of the output, before
-    /// `scale_o`.
+    /// NULL, or set to the largest probability, before dropout and `scale_s`, and the largest magnitude of the output,
+    /// before `scale_o`.
     pub amax_s: *mut f32,
     pub amax_o: *mut f32,
 
@@ -246,9 +248,9 @@ pub(super) unsafe fn attention<const T: mxp_dtype>(
 }
 
 /// Softmax attention on contiguous e4m3 `[batch, heads, length, head_dim]` buffers, in strict mode if `strict` is not 0
-/// and otherwise in fast mode. `scales` is `{descale_q, descale_k, descale_v, descale_s, scale_s, scale_o}`, or NULL for
-/// ones, and `amax` is `{amax_s, amax_o}` or NULL. Both are in the stream's memory. Hopper's kernels need the workspace
-/// that `mxp_attention_workspace` states.
+/// and otherwise in fast mode. `scales` is `{descale_q, descale_k, descale_v, descale_s, scale_s, scale_o}`, or NULL
+/// for ones, and `amax` is `{amax_s, amax_o}` or NULL. Both are in the stream's memory. Hopper's kernels need the
+/// workspace that `mxp_attention_workspace` states.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_attention_e4m3(
     q: *const c_void,

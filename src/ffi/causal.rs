@@ -17,8 +17,8 @@ use std::ptr::null;
 
 /// For `mxp_causal_dot_product`: token by token, `state += k * v^T` and then `out = state^T * q`, with no scaling.
 ///
-/// Each `_strides` holds those of the batch, the head and the token; a token's values are adjacent. The state and the sums
-/// are contiguous, in f32, or in f64 for f64.
+/// Each `_strides` holds those of the batch, the head and the token; a token's values are adjacent. The state and the
+/// sums are contiguous, in f32, or in f64 for f64.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct mxp_causal_dot_product_args {
@@ -137,8 +137,8 @@ pub(super) unsafe fn causal_dot_product<const T: mxp_dtype>(
     call_on(stream).with_workspace(workspace, workspace_bytes).run(&causal)
 }
 
-/// For `mxp_causal_dot_product_backward`. Each gradient has the type and shape of its buffer. One that is read may be NULL
-/// for zeros, and one that is written may be NULL if it is not wanted.
+/// For `mxp_causal_dot_product_backward`. Each gradient has the type and shape of its buffer. One that is read may be
+/// NULL for zeros, and one that is written may be NULL if it is not wanted.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct mxp_causal_dot_product_backward_args {
@@ -186,7 +186,8 @@ impl Arguments for mxp_causal_dot_product_backward_args {
     }
 }
 
-/// The gradients of `mxp_causal_dot_product_{T}`, on contiguous {T} buffers. Any gradient may be NULL, as may `workspace`.
+/// The gradients of `mxp_causal_dot_product_{T}`, on contiguous {T} buffers. Any gradient may be NULL, as may
+/// `workspace`.
 ///
 /// # Exports
 /// `mxp_causal_dot_product_backward_{T}` for T = f32 f16 bf16 f64

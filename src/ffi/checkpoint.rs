@@ -61,8 +61,8 @@ pub unsafe extern "C" fn mxp_checkpoint_name(
 }
 
 /// Describes a weight over the mapped, read-only bytes, which may be at any alignment: use it on `MXP_STREAM_HOST`, or
-/// move it with `mxp_weight_copy`. A vector is one row, and the axes before the last two are the experts. A weight whose
-/// keys disagree gives `MXP_IO_ERROR`, and one in a scheme that the library lacks gives `MXP_UNSUPPORTED`.
+/// move it with `mxp_weight_copy`. A vector is one row, and the axes before the last two are the experts. A weight
+/// whose keys disagree gives `MXP_IO_ERROR`, and one in a scheme that the library lacks gives `MXP_UNSUPPORTED`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_checkpoint_get(
     checkpoint: *const mxp_checkpoint,

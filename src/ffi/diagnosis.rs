@@ -23,9 +23,9 @@ fn set(switch: &Switch, level: i32) -> Result<()> {
 /// Turns the checking mode on (1) or off (0) for all threads. Until then it is on if the environment variable
 /// `MIXPREC_CHECK` is 1.
 ///
-/// In it a call gives `MXP_INVALID_ARGUMENT` for a buffer that is in the wrong memory for its stream, or whose allocation
-/// ends too soon. Unless the stream is capturing, the call also waits before and after each kernel, and so reports its own
-/// faults. docs/troubleshooting.md says what it cannot see.
+/// In it a call gives `MXP_INVALID_ARGUMENT` for a buffer that is in the wrong memory for its stream, or whose
+/// allocation ends too soon. Unless the stream is capturing, the call also waits before and after each kernel, and so
+/// reports its own faults. docs/troubleshooting.md says what it cannot see.
 #[unsafe(no_mangle)]
 pub extern "C" fn mxp_set_checking(level: i32) -> mxp_status {
     guard("mxp_set_checking", || set(&CHECKING, level))
@@ -87,8 +87,8 @@ unsafe fn examine(stream: Stream, lines: &mut Vec<String>) -> Result<()> {
 /// capturing. A wrong result gives `MXP_INTERNAL`.
 ///
 /// Even after a failure, `report` gets lines of text on the library, the targets that it was built for, the driver, the
-/// device and the result. They are for people, and their wording may change. The text is cut to `size` bytes with its NUL;
-/// 1024 are enough. `report` may be NULL.
+/// device and the result. They are for people, and their wording may change. The text is cut to `size` bytes with its
+/// NUL; 1024 are enough. `report` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_self_test(report: *mut c_char, size: usize, stream: mxp_stream) -> mxp_status {
     guard("mxp_self_test", || {

@@ -48,8 +48,8 @@ pub struct mxp_gate_args {
 }
 growing!(mxp_gate_args, oldest_size = 88);
 
-/// The gated activation of a feed-forward layer: SwiGLU's `silu(gate) * up`, or gpt-oss's clamped form. With SiLU, `out`
-/// may be `gate` or `up`; it may overlap nothing else.
+/// The gated activation of a feed-forward layer: SwiGLU's `silu(gate) * up`, or gpt-oss's clamped form. With SiLU,
+/// `out` may be `gate` or `up`; it may overlap nothing else.
 ///
 /// # Defaults
 /// `kind` is `MXP_GATE_SILU`.
@@ -172,8 +172,8 @@ pub(super) unsafe fn gather<const T: mxp_dtype>(
     args.run(stream)
 }
 
-/// For `mxp_cast`: `y = x * scale`, in f32, or in f64 if either is that, rounded to nearest even. The 8-bit types saturate,
-/// and u8 takes NaN as 0. `y` may be `x` if its elements have the same size.
+/// For `mxp_cast`: `y = x * scale`, in f32, or in f64 if either is that, rounded to nearest even. The 8-bit types
+/// saturate, and u8 takes NaN as 0. `y` may be `x` if its elements have the same size.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct mxp_cast_args {

@@ -227,7 +227,8 @@ unsafe fn request<'a>(
     Ok((operation, call(stream, args.solver).with_workspace(args.workspace, args.workspace_bytes)))
 }
 
-/// Multiplies dense matrices, or a batch of them, with f32 accumulation, and rounds once. `d` may overlap nothing but `c`.
+/// Multiplies dense matrices, or a batch of them, with f32 accumulation, and rounds once. `d` may overlap nothing but
+/// `c`.
 ///
 /// # Defaults
 /// `batch` is 1, and A and B are row-major.
@@ -298,7 +299,8 @@ pub struct mxp_grouped_gemm_args {
     pub grouping: mxp_grouping,
     /// Must be 0.
     pub reserved: i32,
-    /// Not for a list: group g takes from `ends[g - 1]` up to `ends[g]`. Each is clamped between the one before and m, or k.
+    /// Not for a list: group g takes from `ends[g - 1]` up to `ends[g]`. Each is clamped between the one before and m,
+    /// or k.
     pub ends: *const i32,
     /// For a list, as all that follow are: m, n and k for each group. Each is clamped between 0 and its upper bound.
     pub sizes: *const i64,

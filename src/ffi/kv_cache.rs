@@ -1,7 +1,7 @@
 //! The paged KV cache.
 //!
-//! `mxp_cache_write` fills a cache and `mxp_attention` reads it. Its strides give its layout; docs/decoder.md has those of
-//! the usual ones.
+//! `mxp_cache_write` fills a cache and `mxp_attention` reads it. Its strides give its layout; docs/decoder.md has those
+//! of the usual ones.
 
 use super::arguments::{Arguments, call};
 use super::boundary::guard;
@@ -51,8 +51,8 @@ pub unsafe extern "C" fn mxp_kv_cache_init(value: *mut mxp_kv_cache, size: usize
     guard("mxp_kv_cache_init", || write("value", value, size, || Ok(Growing::zeroed())))
 }
 
-/// For `mxp_cache_write`: copies each token's keys and values to its slot. A token with no valid slot is skipped, and two
-/// must not have the same one.
+/// For `mxp_cache_write`: copies each token's keys and values to its slot. A token with no valid slot is skipped, and
+/// two must not have the same one.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct mxp_cache_write_args {
@@ -68,8 +68,8 @@ pub struct mxp_cache_write_args {
     pub k_strides: [i64; 2],
     pub v: *const c_void,
     pub v_strides: [i64; 2],
-    /// NULL, or a rotation of the same type, tokens and head size, with no `k`. Its x, the queries, is rotated in place,
-    /// and the keys on their way to the cache.
+    /// NULL, or a rotation of the same type, tokens and head size, with no `k`. Its x, the queries, is rotated in
+    /// place, and the keys on their way to the cache.
     pub rope: *const mxp_rope_args,
     /// NULL, or each token's `page * page_size + slot`. The next six fields are then not used.
     pub slots: *const i32,
@@ -80,7 +80,8 @@ pub struct mxp_cache_write_args {
     pub table_pages: i64,
     /// `sequences + 1` rising values, where each sequence's tokens start. NULL gives each sequence one token.
     pub cu_seqlens: *const i32,
-    /// Each sequence's length with these tokens, which are its last. With `cu_seqlens`, NULL means that they are all of it.
+    /// Each sequence's length with these tokens, which are its last. With `cu_seqlens`, NULL means that they are all of
+    /// it.
     pub lengths: *const i32,
     /// NULL for the best solver, or the name of one to force.
     pub solver: *const c_char,
@@ -111,8 +112,8 @@ fn pages(base: *mut c_void, [page, head, slot]: [i64; 3], chunk: i64, scale: *co
     Pages { base: base.cast(), strides: [page, head, slot, chunk], scale }
 }
 
-/// Stores new tokens' keys and values in a paged cache, converting them if it is FP8, and optionally applies RoPE on the
-/// way. Nothing that it writes may overlap another buffer.
+/// Stores new tokens' keys and values in a paged cache, converting them if it is FP8, and optionally applies RoPE on
+/// the way. Nothing that it writes may overlap another buffer.
 impl Arguments for mxp_cache_write_args {
     type Operation = Rotary;
 

@@ -1,7 +1,7 @@
 //! Quantized matmul.
 //!
-//! A linear layer straight from quantized weights: `y[m, n] = x[m, k] * dequantize(w[n, k])^T`. One call can apply several
-//! weights to the same x, or a stack of experts to its rows. docs/matmul.md has the solvers and the accuracy.
+//! A linear layer straight from quantized weights: `y[m, n] = x[m, k] * dequantize(w[n, k])^T`. One call can apply
+//! several weights to the same x, or a stack of experts to its rows. docs/matmul.md has the solvers and the accuracy.
 
 use super::arguments::{Arguments, call, call_on};
 use super::boundary::guard;
@@ -78,8 +78,8 @@ pub struct mxp_matmul_args {
     /// For stacked weights, one value per expert in the stream's memory: expert e takes x's rows from `row_ends[e - 1]`
     /// up to `row_ends[e]`. Each end is clamped between the one before and `m`. Rows after the last end become zeros.
     pub row_ends: *const i32,
-    /// `product_count` structs, from 1 to 64, of `product_size` bytes each, in host memory. Up to four neighbours of one
-    /// format share a launch.
+    /// `product_count` structs, from 1 to 64, of `product_size` bytes each, in host memory. Up to four neighbours of
+    /// one format share a launch.
     pub products: *const mxp_matmul_product,
     pub product_count: i64,
     pub product_size: usize,
@@ -216,7 +216,8 @@ pub(super) unsafe fn matmul<const T: mxp_dtype>(
     run_flat(&Flat::new(layout, planes), x, y, dtype::<T>(), m, stream)
 }
 
-/// Multiplies contiguous {T} `x[m, k]` by a whole {F} weight `[n, k]` with nested absmax, transposed, into {T} `y[m, n]`.
+/// Multiplies contiguous {T} `x[m, k]` by a whole {F} weight `[n, k]` with nested absmax, transposed, into {T}
+/// `y[m, n]`.
 ///
 /// # Arguments
 /// Block j's absmax is `nested_code[absmax[j]] * nested_absmax[j / 256] + *nested_offset`. All four are in the stream's

@@ -129,8 +129,8 @@ pub(super) unsafe fn add_rms_norm<const T: mxp_dtype>(
     args.run(stream)
 }
 
-/// For `mxp_layer_norm`: `y = (x - mean) * rstd * gamma + beta`, row by row, where `rstd = rsqrt(variance + eps)`. `y` may be
-/// `x` if it has the same type.
+/// For `mxp_layer_norm`: `y = (x - mean) * rstd * gamma + beta`, row by row, where `rstd = rsqrt(variance + eps)`. `y`
+/// may be `x` if it has the same type.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct mxp_layer_norm_args {
@@ -219,8 +219,8 @@ pub(super) unsafe fn layer_norm<const X: mxp_dtype, const Y: mxp_dtype>(
     args.run(stream)
 }
 
-/// For `mxp_layer_norm_backward`. Each gradient has its buffer's type, and those that are written may be NULL. `grad_x` may
-/// be `grad_y` if it has the same type.
+/// For `mxp_layer_norm_backward`. Each gradient has its buffer's type, and those that are written may be NULL. `grad_x`
+/// may be `grad_y` if it has the same type.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct mxp_layer_norm_backward_args {

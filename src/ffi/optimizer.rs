@@ -113,8 +113,8 @@ pub struct mxp_adam_args {
 }
 growing!(mxp_adam_args, oldest_size = 104);
 
-/// One step of Adam or AdamW for every tensor of a list: updates the moments `m` and `v` from the gradient, and then the
-/// parameter from the bias-corrected moments, all in place. No buffers may overlap.
+/// One step of Adam or AdamW for every tensor of a list: updates the moments `m` and `v` from the gradient, and then
+/// the parameter from the bias-corrected moments, all in place. No buffers may overlap.
 ///
 /// # Defaults
 /// As in torch, `lr` is 1e-3, the betas are 0.9 and 0.999, and `eps` is 1e-8. `step` is 1, and `decay` is
@@ -197,8 +197,8 @@ pub(super) unsafe fn adamw<const G: mxp_dtype, const P: mxp_dtype>(
     args.run(stream)
 }
 
-/// For `mxp_grad_norm`: the L2 norm of all a list's gradients, and what `mxp_adam` needs to unscale, clip or skip. Only the
-/// tensors' `grad`, `grad_dtype` and `count` are used.
+/// For `mxp_grad_norm`: the L2 norm of all a list's gradients, and what `mxp_adam` needs to unscale, clip or skip. Only
+/// the tensors' `grad`, `grad_dtype` and `count` are used.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct mxp_grad_norm_args {

@@ -1,7 +1,7 @@
 //! Quantization.
 //!
-//! Encodes f32, f16 or bf16 values as a weight's codes and scales. `mxp_weight_place` lays out the buffers for the general
-//! form.
+//! Encodes f32, f16 or bf16 values as a weight's codes and scales. `mxp_weight_place` lays out the buffers for the
+//! general form.
 
 use super::arguments::{Arguments, call, call_on};
 use super::device::mxp_stream;
@@ -15,7 +15,8 @@ use crate::format::{Format, Layout};
 use crate::ops::quantize::Quantize;
 use std::ffi::{c_char, c_void};
 
-/// For `mxp_quantize`: the weight's value at (e, r, c) is made from `input[e * input_expert_stride + r * input_row_stride + c]`.
+/// For `mxp_quantize`: the weight's value at (e, r, c) is made from
+/// `input[e * input_expert_stride + r * input_row_stride + c]`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct mxp_quantize_args {

@@ -1,7 +1,7 @@
 //! Rotary position embedding.
 //!
-//! RoPE of queries and keys, in place, from cos and sin that the caller computes. `mxp_cache_write` can apply it on the way
-//! to the cache instead.
+//! RoPE of queries and keys, in place, from cos and sin that the caller computes. `mxp_cache_write` can apply it on the
+//! way to the cache instead.
 
 use super::arguments::{Arguments, call};
 use super::device::mxp_stream;

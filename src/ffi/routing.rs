@@ -18,7 +18,8 @@ use crate::ops::routing::params::{CombineParams, Scoring, SortParams, TopParams}
 use crate::ops::routing::{Combine, Sort, Top};
 use std::ffi::{c_char, c_void};
 
-/// For `mxp_argmax`: each row's largest value and its index. Ties go to the lowest, and NaN is never chosen over a number.
+/// For `mxp_argmax`: each row's largest value and its index. Ties go to the lowest, and NaN is never chosen over a
+/// number.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct mxp_argmax_args {
@@ -171,8 +172,8 @@ pub(super) unsafe fn route<const T: mxp_dtype>(
     args.run(stream)
 }
 
-/// For `mxp_expert_sort`: gives each pair of a token and a choice a row, in the order of the experts and then of the pairs.
-/// Pairs whose expert does not exist come after the last end. Any output may be NULL.
+/// For `mxp_expert_sort`: gives each pair of a token and a choice a row, in the order of the experts and then of the
+/// pairs. Pairs whose expert does not exist come after the last end. Any output may be NULL.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct mxp_expert_sort_args {
@@ -224,8 +225,8 @@ pub unsafe extern "C" fn mxp_expert_sort_i32(
     guard("mxp_expert_sort_i32", || args.run(stream))
 }
 
-/// For `mxp_combine`: `out[t] = sum over j of weights[t, j] * x[pair_rows[t, j]]`, in f32 and in that order. A row that x lacks
-/// is left out.
+/// For `mxp_combine`: `out[t] = sum over j of weights[t, j] * x[pair_rows[t, j]]`, in f32 and in that order. A row that
+/// x lacks is left out.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct mxp_combine_args {

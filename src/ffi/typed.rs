@@ -29,8 +29,8 @@
 //! | [`Layout`] | `n`, `k` and the format's block sizes |
 //! | `&'static Format` | Nothing |
 //!
-//! The comment's opening text describes each symbol, with each `{key}` filled in. Text under `# Arguments` is given once
-//! for a run of symbols that share it; there, `{F.arguments}` is what the registry says of the format's.
+//! The comment's opening text describes each symbol, with each `{key}` filled in. Text under `# Arguments` is given
+//! once for a run of symbols that share it; there, `{F.arguments}` is what the registry says of the format's.
 
 use super::dtype::{DTYPES, mxp_dtype};
 use crate::base::{DType, Result, extent};

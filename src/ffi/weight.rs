@@ -1,7 +1,7 @@
 //! Weights.
 //!
-//! One descriptor serves every format and every operation. The functions here view, copy, lay out and shard a weight. In
-//! each, `size` is `sizeof(mxp_weight)`, and a result may overwrite its source.
+//! One descriptor serves every format and every operation. The functions here view, copy, lay out and shard a weight.
+//! In each, `size` is `sizeof(mxp_weight)`, and a result may overwrite its source.
 
 use super::boundary::guard;
 use super::device::{mxp_stream, parse_stream};
@@ -14,8 +14,9 @@ use crate::format::{Layout, Plane, PlanePointer, Weight};
 use crate::ops::weight::{place, shard};
 use std::ffi::c_void;
 
-/// A row-major `[rows, cols]` weight, or a stack of them, or a view of some rows and columns of either. It owns nothing.
-/// Every pointer is into the memory of the stream that the weight is used on; those that the format lacks are ignored.
+/// A row-major `[rows, cols]` weight, or a stack of them, or a view of some rows and columns of either. It owns
+/// nothing. Every pointer is into the memory of the stream that the weight is used on; those that the format lacks are
+/// ignored.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct mxp_weight {

@@ -1,7 +1,7 @@
 //! Has ctest write the program that compares each public type and constant in Rust with the header's.
 //!
-//! ctest reads one file that stands alone, so the declarations are first gathered from `src/ffi`. It takes only names and
-//! types from that file: the sizes, offsets and values that the program compares are the library's own.
+//! ctest reads one file that stands alone, so the declarations are first gathered from `src/ffi`. It takes only names
+//! and types from that file: the sizes, offsets and values that the program compares are the library's own.
 
 use quote::ToTokens;
 use std::path::Path;
