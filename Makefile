@@ -8,6 +8,7 @@
 # make header   regenerate include/mixprec.h
 # make freeze   make that header and the exports the frozen ABI, unless that breaks the one before and FORCE is not 1
 # make hashes   a hash of each kernel's machine code; with SINCE=an earlier output, only those that changed
+# make plans    plans, statuses and the CPU's bits for a grid of calls; takes SINCE too, and LIBRARY=another build
 # make bundle   target/bundle: the library, tests and benchmarks, for a GPU machine with no Rust and no network
 #
 # CUDA=0 builds for the CPU alone. docs/building.md has the other settings.
@@ -22,8 +23,10 @@ DIST ?= target/dist
 
 RELEASE := target/release
 PROGRAMS := $(patsubst %.c,target/c/%,$(wildcard examples/*.c benches/*.c))
-C_SOURCES := $(shell find cuda examples benches tests -name node_modules -prune -o -path tests/abi/frozen -prune -o \
+C_SOURCES := $(shell find cuda examples benches scripts tests -name node_modules -prune -o -path tests/abi/frozen -prune -o \
     -regextype posix-extended -regex '.*\.(c|h|cpp|hpp|cu|cuh)' -print)
+# No `mod` line that `cargo fmt` can see leads to these.
+UNLISTED_RUST := tests/packaging/app.rs $(wildcard src/format/*.rs)
 JAVASCRIPT := examples/dlopen/node
 LLAMA := examples/llama/Makefile
 LINTERS := .tools/lint
@@ -43,11 +46,13 @@ endif
 
 # Shared by every Cargo profile and by clippy, so that a kernel is compiled once.
 export MIXPREC_KERNEL_CACHE ?= $(CURDIR)/target/kernels
+# Gives the build script a way round Cargo to standard error, for a line per kernel file.
+PROGRESS := MIXPREC_PROGRESS_FD=9 9>&2
 
-.PHONY: library programs engine demo chat install dist test test-clients lint format header freeze hashes bundle clean
+.PHONY: library programs engine demo chat install dist test test-clients lint format header freeze hashes plans bundle clean
 
 library: $(TOOLCHAIN)
-	$(CARGO) build --release --locked $(FEATURES)
+	$(PROGRESS) $(CARGO) build --release --locked $(FEATURES)
 	ln -sf libmixprec.so $(RELEASE)/libmixprec.so.1
 
 $(FETCHED_NVCC):
@@ -102,8 +107,8 @@ $(JAVASCRIPT)/node_modules/.package-lock.json: $(JAVASCRIPT)/package-lock.json
 
 lint: $(TOOLCHAIN) $(LINTERS)/installed
 	$(CARGO) fmt --all --check
-	rustfmt --edition 2024 --check tests/packaging/app.rs
-	$(CARGO) clippy --release --locked --workspace --all-targets -- -D warnings
+	rustfmt --edition 2024 --check $(UNLISTED_RUST)
+	$(PROGRESS) $(CARGO) clippy --release --locked --workspace --all-targets -- -D warnings
 	$(CARGO) clippy --release --locked --no-default-features -- -D warnings
 	$(LINTERS)/clang_format/data/bin/clang-format --dry-run --Werror $(C_SOURCES)
 	$(LINTERS)/bin/ruff check
@@ -113,7 +118,7 @@ lint: $(TOOLCHAIN) $(LINTERS)/installed
 
 format: $(LINTERS)/installed
 	$(CARGO) fmt --all
-	rustfmt --edition 2024 tests/packaging/app.rs
+	rustfmt --edition 2024 $(UNLISTED_RUST)
 	$(LINTERS)/clang_format/data/bin/clang-format -i $(C_SOURCES)
 	$(LINTERS)/bin/ruff format
 	$(BIOME)
@@ -128,8 +133,14 @@ $(CUOBJDUMP):
 	@$(PYTHON) scripts/fetch.py $@ 'nvidia-cuda-cuobjdump==13.2.*'
 
 hashes: $(TOOLCHAIN) $(CUOBJDUMP)
-	@$(CARGO) check --release --locked --message-format=json-render-diagnostics | \
+	@$(PROGRESS) $(CARGO) check --release --locked --message-format=json-render-diagnostics | \
 	    $(PYTHON) scripts/machine_code.py $(CUOBJDUMP) $(SINCE)
+
+# Only the record goes to standard output.
+plans:
+	@$(if $(LIBRARY),,$(MAKE) --no-print-directory library >&2)
+	@MIXPREC_LIBRARY="$(abspath $(or $(LIBRARY),$(RELEASE)/libmixprec.so))" PYTHONPATH=benches \
+	    $(PYTHON) scripts/plans/record.py $(SINCE)
 
 bundle: library programs
 	$(CARGO) test --release --locked $(FEATURES) --test suite --no-run --message-format=json | $(PYTHON) scripts/bundle.py

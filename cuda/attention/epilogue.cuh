@@ -105,14 +105,14 @@ __device__ __forceinline__ void store_output(Finalizer &finalizer, const WorkTil
   }
 
   // Convert and store.
-  if (kAligned || is_vectorizable(a, a.out, a.out_encoding)) {
+  if (kAligned || is_vectorizable(a, a.out, a.out_dtype)) {
     if (!kAnyType) return store_vectorized<uint16_t>(a, work, row, acc_o, pack<T>);
-    const bool is_f16 = a.out_encoding == Encoding::F16;
-    if (kAnyType && log2_size(a.out_encoding) == 1)
+    const bool is_f16 = a.out_dtype == DType::F16;
+    if (kAnyType && log2_size(a.out_dtype) == 1)
       return store_vectorized<uint16_t>(a, work, row, acc_o,
                                         [&](float x, float y) { return is_f16 ? pack<f16>(x, y) : pack<bf16>(x, y); });
 #if __CUDA_ARCH__ >= 890
-    if (kAnyType && (kAligned || a.out_encoding == Encoding::E4M3))
+    if (kAnyType && (kAligned || a.out_dtype == DType::E4M3))
       return store_vectorized<uint8_t>(a, work, row, acc_o, to_e4m3_pair);
 #endif
   }

@@ -44,9 +44,9 @@ struct SimtAttention {
 
   // Loads column `col` of kCount heads, shared among the warps, and calls store(head's number, value).
   template <int kCount, class Store>
-  __device__ __forceinline__ void load_column(const uint8_t *const *heads, const Tensor &tensor, Encoding encoding,
-                                              int col, Store store) const {
-    const int shift = log2_size(encoding);
+  __device__ __forceinline__ void load_column(const uint8_t *const *heads, const Tensor &tensor, DType dtype, int col,
+                                              Store store) const {
+    const int shift = log2_size(dtype);
     const int64_t offset = offset_in_head(tensor, col << shift);
     uint32_t bits[kCount / kWarps];
 #pragma unroll
@@ -55,7 +55,7 @@ struct SimtAttention {
       bits[i] = ptx::ld_global_sized(head + offset, head && col < a.head_dim ? shift : -1);
     }
 #pragma unroll
-    for (int i = 0; i < kCount / kWarps; ++i) store(warp + i * kWarps, value_of(encoding, bits[i]));
+    for (int i = 0; i < kCount / kWarps; ++i) store(warp + i * kWarps, value_of(dtype, bits[i]));
   }
 
   template <class Visit>
@@ -72,8 +72,8 @@ struct SimtAttention {
         reinterpret_cast<float *>(shared.operands[smem_row])[lane] = value;
       };
       __syncthreads();
-      load_column<GENERAL_ROWS>(shared.heads, a.q, a.q_encoding, first + lane, store);
-      load_column<kBlockN>(shared.heads + GENERAL_ROWS, a.k, a.kv_encoding, first + lane,
+      load_column<GENERAL_ROWS>(shared.heads, a.q, a.q_dtype, first + lane, store);
+      load_column<kBlockN>(shared.heads + GENERAL_ROWS, a.k, a.kv_dtype, first + lane,
                            [&](int key, float value) { store(GENERAL_ROWS + key, value); });
       __syncthreads();
       Real partial[kWarpRows][2] = {};
@@ -123,7 +123,7 @@ struct SimtAttention {
 #pragma unroll 1
       for (int col = lane; col < GENERAL_COLS; col += 32) {
         load_column<kBlockN / 2>(
-            shared.heads + GENERAL_ROWS + kBlockN + half * kBlockN / 2, a.v, a.kv_encoding, first_col + col,
+            shared.heads + GENERAL_ROWS + kBlockN + half * kBlockN / 2, a.v, a.kv_dtype, first_col + col,
             [&](int key, float value) { reinterpret_cast<float *>(shared.values[key])[col] = value; });
       }
       __syncthreads();

@@ -96,10 +96,10 @@ struct DecodeAttention {
   __device__ __forceinline__ void with_widening(Use use) const {
     if constexpr (kElementBytes == 2) {
       use([](uint4 vec) { return vec; });
-    } else if (a.kv_encoding == Encoding::E4M3) {
-      use([](uint2 vec) { return widen_fp8x8<U>(Encoding::E4M3, vec); });
+    } else if (a.kv_dtype == DType::E4M3) {
+      use([](uint2 vec) { return widen_fp8x8<U>(DType::E4M3, vec); });
     } else {
-      use([](uint2 vec) { return widen_fp8x8<U>(Encoding::E5M2, vec); });
+      use([](uint2 vec) { return widen_fp8x8<U>(DType::E5M2, vec); });
     }
   }
 
@@ -195,8 +195,7 @@ struct DecodeAttention {
 #pragma unroll 1
     for (int i = threadIdx.x; i < DECODE_ROWS * kHeadDim / 8; i += DECODE_THREADS) {
       const int row = i / (kHeadDim / 8), vec = i % (kHeadDim / 8);
-      shared.queries[row][vec] =
-          load_eight<T>(a.q, a.q_encoding, work.row_in(a.q, work.query(row)), 8 * vec, a.head_dim);
+      shared.queries[row][vec] = load_eight<T>(a.q, a.q_dtype, work.row_in(a.q, work.query(row)), 8 * vec, a.head_dim);
     }
     load_k(slot);
     load_v(slot);

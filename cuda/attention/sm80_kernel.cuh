@@ -47,17 +47,17 @@ struct MmaAttention {
 
   // Fills a tile from head(row), which may be NULL, in any layout and type. The caller commits any `cp.async`s.
   template <int kTileRows, class Head>
-  __device__ __forceinline__ void gather(uint32_t tile, const Tensor &tensor, Encoding encoding, Head head) const {
+  __device__ __forceinline__ void gather(uint32_t tile, const Tensor &tensor, DType dtype, Head head) const {
     constexpr int kCopies = kTileRows / kRowsPerCopy;
     const auto to = [&](int copy, int panel) {
       return tile + swizzle_128b(copy_row, col / 8) + (panel * kTileRows + copy * kRowsPerCopy) * kSwizzleBytes;
     };
-    const int size = kOptions ? 1 << log2_size(encoding) : 2;
-    if (kOptions && !is_vectorizable(a, tensor, encoding)) {
+    const int size = kOptions ? 1 << log2_size(dtype) : 2;
+    if (kOptions && !is_vectorizable(a, tensor, dtype)) {
 #pragma unroll 1
       for (int i = 0; i < kCopies * kPanels; ++i)
         ptx::st_shared_v4(to(i / kPanels, i % kPanels),
-                          load_eight<T>(tensor, encoding, head(copy_row + i / kPanels * kRowsPerCopy),
+                          load_eight<T>(tensor, dtype, head(copy_row + i / kPanels * kRowsPerCopy),
                                         col + i % kPanels * 64, a.head_dim));
       return;
     }
@@ -76,14 +76,14 @@ struct MmaAttention {
       }
 #pragma unroll
       for (int copy = 0; copy < kCopies; ++copy) {
-        if (size == 1) ptx::st_shared_v4(to(copy, panel), widen_fp8x8<T>(encoding, codes[copy]));
+        if (size == 1) ptx::st_shared_v4(to(copy, panel), widen_fp8x8<T>(dtype, codes[copy]));
       }
     }
   }
 
   __device__ __forceinline__ void load_kv(int at, const Tensor &tensor, int first_key) const {
     if constexpr (kOptions) {
-      gather<kBlockN>(smem + at, tensor, a.kv_encoding,
+      gather<kBlockN>(smem + at, tensor, a.kv_dtype,
                       [&](int i) { return KvSlot::of(a, work, first_key + i).in(a, tensor, work.kv_head); });
     } else {
       const uint8_t *from =
@@ -174,7 +174,7 @@ struct MmaAttention {
 
     // Prologue: Q and the first K.
     if (n_blocks > 0) {
-      gather<kBlockM>(smem, a.q, a.q_encoding, [&](int row) { return work.row_in(a.q, work.query(row)); });
+      gather<kBlockM>(smem, a.q, a.q_dtype, [&](int row) { return work.row_in(a.q, work.query(row)); });
       load_kv(kKOffset, a.k, work.first_key);
     }
 

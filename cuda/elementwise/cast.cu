@@ -4,7 +4,7 @@
 // tile/rows.cuh. Bound by memory bandwidth.
 
 #include "params/elementwise.h"
-#include "tile/encodings.cuh"
+#include "tile/dtypes.cuh"
 #include "tile/rows.cuh"
 
 namespace mxp {

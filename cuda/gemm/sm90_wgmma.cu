@@ -199,7 +199,7 @@ struct Consumer {
     // TMA clips at the end of the output, but not at the end of a group's rows.
     const bool whole = mainloop.gemm.grouping != Grouping::Rows || 16 * warp + 16 <= work.a.rows;
     if (mainloop.p.output_mapped && whole && work.beta == 0)
-      return epilogue.y_type == Element::F16 ? epilogue_tma<f16>(work) : epilogue_tma<bf16>(work);
+      return epilogue.y_dtype == DType::F16 ? epilogue_tma<f16>(work) : epilogue_tma<bf16>(work);
     if (lane == 0) ptx::tma_store_wait<0>();
     store_accumulators<kCols / 64, 64>(epilogue, work, mainloop.staging(warp), acc, 16 * warp, 0, 0, 64);
   }

@@ -4,7 +4,7 @@
 //
 // Bound by the decoding's instruction issue.
 
-#include "matmul/work.cuh"
+#include "matmul/chunks.cuh"
 
 namespace mxp {
 
@@ -24,10 +24,10 @@ __device__ __forceinline__ void gemv(const MatmulParams &p, Tile tile) {
 
   // Mainloop, with the weight loaded an iteration ahead.
   float acc[SIMT_FEW_TOKENS] = {};
-  Octets<1> next = {};
+  WeightChunks<1> next = {};
   next.fetch(rows.product, matrix, row, 8 * lane, p.k);
   for (int64_t col = 8 * lane; col < p.k; col += 8 * 32) {
-    const Octets<1> current = next;
+    const WeightChunks<1> current = next;
     next.fetch(rows.product, matrix, row, col + 8 * 32, p.k);
     current.decode(rows.product, matrix, codebook, row, col, p.k, [&](int, const float (&w)[8]) {
 #pragma unroll

@@ -5,7 +5,7 @@
 //
 // Bound by FMA throughput.
 
-#include "matmul/work.cuh"
+#include "matmul/chunks.cuh"
 
 namespace mxp {
 
@@ -31,7 +31,7 @@ __device__ __forceinline__ void matmul(const MatmulParams &p, Tile tile) {
   const Matrix matrix{rows.product.weight, tokens.group};
   float acc[4][4] = {};
   float x[8];
-  Octets<1> weights = {};
+  WeightChunks<1> weights = {};
   const auto fetch = [&](int64_t col) {
     weights.fetch(rows.product, matrix, row, col + k_offset, p.k);
     read_x<T>(p, token, col + k_offset, x);

@@ -5,7 +5,7 @@
 //
 // Bound by the decoding's instruction issue.
 
-#include "matmul/work.cuh"
+#include "matmul/chunks.cuh"
 #include "ptx/cp_async.cuh"
 #include "ptx/ldmatrix.cuh"
 #include "ptx/mma.cuh"
@@ -102,7 +102,7 @@ __device__ __forceinline__ void matmul(const MatmulParams &p, Tile tile) {
     my_rows[i] = rows.first + min(row + i * kRowsPerCopy, rows.count - 1);
 
   float acc[4][4][4] = {};
-  Octets<MMA_ROWS / kRowsPerCopy> weights = {};
+  WeightChunks<MMA_ROWS / kRowsPerCopy> weights = {};
   weights.fetch(rows.product, matrix, my_rows, 8 * chunk, p.k);
 
   // Mainloop. An iteration stages the k-tile at `col`, loads the weight's next, and runs the MMAs of the one before.

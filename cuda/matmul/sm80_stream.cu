@@ -58,7 +58,7 @@ class CpAsyncPipeline {
   MXP_KERNEL(stream_##name##_##tokens##_##T, StreamParams, 32 * CpAsyncPipeline::kWarps, 1) { \
     gemv<T, Format, tokens, CpAsyncPipeline>(p, this_tile(first));                            \
   }
-MXP_FOR_DECODERS(MXP_DEFINE, 8)
-MXP_FOR_DECODERS(MXP_DEFINE, 16)
+MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 8)
+MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 16)
 
 }  // namespace mxp

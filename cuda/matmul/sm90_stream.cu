@@ -64,7 +64,7 @@ class TmaPipeline {
   MXP_KERNEL(stream_##name##_##tokens##_##T, MappedStreamParams, 32 * TmaPipeline::kWarps, 1) { \
     gemv<T, Format, tokens, TmaPipeline>(p, this_tile(first));                                  \
   }
-MXP_FOR_DECODERS(MXP_DEFINE, 8)
-MXP_FOR_DECODERS(MXP_DEFINE, 16)
+MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 8)
+MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 16)
 
 }  // namespace mxp

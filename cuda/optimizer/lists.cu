@@ -22,31 +22,30 @@ constexpr int kVecsPerThread = OPTIMIZER_TILE / OPTIMIZER_THREADS / 4;
 struct AnyVec4 {
   uint4 bits;
 
-  static __device__ __forceinline__ AnyVec4 load(Precision type, const uint8_t *base, int at, int count) {
-    if (type == Precision::F32) return {Vec<f32>::load(reinterpret_cast<const f32 *>(base) + at, count - at).bits};
+  static __device__ __forceinline__ AnyVec4 load(DType type, const uint8_t *base, int at, int count) {
+    if (type == DType::F32) return {Vec<f32>::load(reinterpret_cast<const f32 *>(base) + at, count - at).bits};
     const uint2 half = Vec<uint16_t, 4>::load(reinterpret_cast<const uint16_t *>(base) + at, count - at).bits;
     return {{half.x, half.y}};
   }
 
-  __device__ __forceinline__ void widen(Precision type, float (&to)[4]) const {
+  __device__ __forceinline__ void widen(DType type, float (&to)[4]) const {
     const auto from = [&](auto vec) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) to[i] = vec.real(i);
     };
-    if (type == Precision::F32) return from(Vec<f32>{bits});
-    if (type == Precision::F16) {
+    if (type == DType::F32) return from(Vec<f32>{bits});
+    if (type == DType::F16) {
       from(Vec<f16, 4>{{bits.x, bits.y}});
     } else {
       from(Vec<bf16, 4>{{bits.x, bits.y}});
     }
   }
 
-  static __device__ __forceinline__ void store(Precision type, uint8_t *base, int at, int count,
-                                               const float (&values)[4]) {
+  static __device__ __forceinline__ void store(DType type, uint8_t *base, int at, int count, const float (&values)[4]) {
     const auto value = [&](int i) { return values[i]; };
-    if (type == Precision::F32) return Vec<f32>::generate(value).store(reinterpret_cast<f32 *>(base) + at, count - at);
-    const Vec<uint16_t, 4> halves{type == Precision::F16 ? Vec<f16, 4>::generate(value).bits
-                                                         : Vec<bf16, 4>::generate(value).bits};
+    if (type == DType::F32) return Vec<f32>::generate(value).store(reinterpret_cast<f32 *>(base) + at, count - at);
+    const Vec<uint16_t, 4> halves{type == DType::F16 ? Vec<f16, 4>::generate(value).bits
+                                                     : Vec<bf16, 4>::generate(value).bits};
     halves.store(reinterpret_cast<uint16_t *>(base) + at, count - at);
   }
 };
@@ -85,10 +84,10 @@ __device__ __forceinline__ void step(const List &list) {
   } loaded[kVecsPerThread];
 #pragma unroll
   for (int i = 0; i < kVecsPerThread; ++i) {
-    loaded[i].grad = AnyVec4::load(t.grad_type, t.grad, starts[i], t.count);
-    loaded[i].param = AnyVec4::load(t.param_type, t.param, starts[i], t.count);
-    loaded[i].m = AnyVec4::load(t.moment_type, t.m, starts[i], t.count);
-    loaded[i].v = AnyVec4::load(t.moment_type, t.v, starts[i], t.count);
+    loaded[i].grad = AnyVec4::load(DType{t.grad_dtype}, t.grad, starts[i], t.count);
+    loaded[i].param = AnyVec4::load(DType{t.param_dtype}, t.param, starts[i], t.count);
+    loaded[i].m = AnyVec4::load(DType{t.moment_dtype}, t.m, starts[i], t.count);
+    loaded[i].v = AnyVec4::load(DType{t.moment_dtype}, t.v, starts[i], t.count);
   }
 
   // The scalars, which may be in device memory, and the bias corrections.
@@ -103,10 +102,10 @@ __device__ __forceinline__ void step(const List &list) {
   for (int i = 0; i < kVecsPerThread; ++i) {
     if (starts[i] >= t.count) return;
     float g[4], p[4], m[4], v[4];
-    loaded[i].grad.widen(t.grad_type, g);
-    loaded[i].param.widen(t.param_type, p);
-    loaded[i].m.widen(t.moment_type, m);
-    loaded[i].v.widen(t.moment_type, v);
+    loaded[i].grad.widen(DType{t.grad_dtype}, g);
+    loaded[i].param.widen(DType{t.param_dtype}, p);
+    loaded[i].m.widen(DType{t.moment_dtype}, m);
+    loaded[i].v.widen(DType{t.moment_dtype}, v);
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       if (scale != 1) g[j] /= scale;
@@ -116,10 +115,10 @@ __device__ __forceinline__ void step(const List &list) {
       v[j] = s.betas[1] * v[j] + (1 - s.betas[1]) * g[j] * g[j];
       p[j] -= lr * (m[j] * corrections[0] / (sqrtf(v[j] * corrections[1]) + s.eps) + (s.decoupled ? decay : 0.0f));
     }
-    AnyVec4::store(t.param_type, t.param, starts[i], t.count, p);
-    AnyVec4::store(t.moment_type, t.m, starts[i], t.count, m);
-    AnyVec4::store(t.moment_type, t.v, starts[i], t.count, v);
-    if (t.copy) AnyVec4::store(t.copy_type, t.copy, starts[i], t.count, p);
+    AnyVec4::store(DType{t.param_dtype}, t.param, starts[i], t.count, p);
+    AnyVec4::store(DType{t.moment_dtype}, t.m, starts[i], t.count, m);
+    AnyVec4::store(DType{t.moment_dtype}, t.v, starts[i], t.count, v);
+    if (t.copy) AnyVec4::store(DType{t.copy_dtype}, t.copy, starts[i], t.count, p);
   }
 }
 
@@ -136,11 +135,11 @@ __device__ __forceinline__ void squares(const List &list) {
     const Tensor &t = find_tensor(list, tile, starts);
     AnyVec4 loaded[kVecsPerThread];
 #pragma unroll
-    for (int i = 0; i < kVecsPerThread; ++i) loaded[i] = AnyVec4::load(t.grad_type, t.grad, starts[i], t.count);
+    for (int i = 0; i < kVecsPerThread; ++i) loaded[i] = AnyVec4::load(DType{t.grad_dtype}, t.grad, starts[i], t.count);
 #pragma unroll
     for (const AnyVec4 &vec : loaded) {
       float values[4];
-      vec.widen(t.grad_type, values);
+      vec.widen(DType{t.grad_dtype}, values);
 #pragma unroll
       for (const double value : values) sum = fma(value, value, sum);
     }

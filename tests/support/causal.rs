@@ -63,6 +63,13 @@ impl Call {
         }
     }
 
+    /// Runs it, unless its forced solver refuses.
+    #[track_caller]
+    pub fn ran(&self, backward: bool, stream: mxp_stream) -> bool {
+        let operation = if backward { c"causal_dot_product_backward" } else { c"causal_dot_product" };
+        ran(operation, self.run(backward, stream), self.forward.solver)
+    }
+
     pub fn solver(&self, backward: bool, stream: mxp_stream) -> String {
         let args = mxp_causal_dot_product_backward_args { forward: &self.forward, ..self.backward };
         text(made(|name, _| unsafe {
@@ -247,7 +254,7 @@ impl Causal {
         expected
     }
 
-    /// A 16-bit output's L2 error is within 3 times that of rounding the exact result. The others are held to their sums' type.
+    /// A 16-bit output's L2 error is within 3 times that of rounding the exact result. The others are held to the accumulator's type.
     #[track_caller]
     pub fn compare(&self, solver: &str, actual: &Outputs, expected: &Outputs) {
         let norm = |values: &mut dyn Iterator<Item = f64>| values.map(|x| x * x).sum::<f64>().sqrt();
@@ -256,7 +263,7 @@ impl Causal {
             let float = if name.contains("state") || name.contains("sums") { self.real() } else { self.float };
             let errors = || actual.iter().zip(expected).map(|(a, b)| (a - b).abs());
             // The normalized form's gradients of q and k are differences of terms of about value_dim / key_dim. Their size counts
-            // where the output is as precise as the sums, and where they cancel entirely: with one key, or keys of one value.
+            // where the output is as precise as the accumulator, and where the terms cancel entirely: with one key, or keys of one value.
             let keys = |s: usize| {
                 self.key_lengths.as_ref().map_or(self.lengths[s], |keys| self.lengths[s].min(keys[s] as usize))
             };
@@ -301,9 +308,7 @@ impl Causal {
         let mut results = Vec::new();
         for solver in backend.solvers(c"causal_dot_product").into_iter().skip(1) {
             let call = self.prepare(backend, inputs, solver);
-            for backward in
-                [false, true].into_iter().filter(|&backward| ran(call.run(backward, backend.stream), solver))
-            {
+            for backward in [false, true].into_iter().filter(|&backward| call.ran(backward, backend.stream)) {
                 results.push((text(solver), call.read(backward)));
             }
         }

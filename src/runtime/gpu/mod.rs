@@ -2,21 +2,18 @@
 
 #[macro_use]
 mod driver;
-mod checking;
 mod device;
-mod kernel;
+pub mod image;
+pub mod images;
+#[macro_use]
+pub mod kernel;
+mod launch_config;
+mod pointers;
 mod queue;
-mod tensor_map;
+mod tma;
+mod toolkit;
 
 pub use device::{describe, device_count, targets};
-pub use kernel::{ByDType, Kernel};
+pub use kernel::{Kernel, Variants};
 pub use queue::{Queue, create_stream};
-pub use tensor_map::{Tiles, encode_tensor_map};
-
-/// The embedded images and their kernels, listed by the build script.
-pub mod kernels {
-    use super::kernel::{Aligned, ByDType, Image, Kernel};
-    use crate::base::DType;
-
-    include!(concat!(env!("OUT_DIR"), "/kernels.rs"));
-}
+pub use tma::TmaTensor;
