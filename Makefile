@@ -33,7 +33,10 @@ LINTERS := .tools/lint
 TESTERS := .tools/test
 CUOBJDUMP := .tools/cuobjdump
 FETCHED_NVCC := .tools/cuda/nvidia/cu13/bin/nvcc
-FOUND_NVCC := $(or $(NVCC),$(shell command -v nvcc),$(wildcard $(CUDA_HOME:%=%/bin/nvcc) $(CUDA_PATH:%=%/bin/nvcc) /usr/local/cuda/bin/nvcc))
+MINIMUM_NVCC := 12.6
+SYSTEM_NVCCS := $(shell command -v nvcc) $(wildcard $(CUDA_HOME:%=%/bin/nvcc) $(CUDA_PATH:%=%/bin/nvcc) /usr/local/cuda/bin/nvcc)
+new_enough = $(shell { echo $(MINIMUM_NVCC); $1 --version | sed -n 's/.*release \([0-9.]*\),.*/\1/p'; } | sort -CV && echo $1)
+FOUND_NVCC := $(or $(NVCC),$(firstword $(foreach nvcc,$(SYSTEM_NVCCS),$(call new_enough,$(nvcc)))))
 
 ifeq ($(CUDA),0)
 FEATURES := --no-default-features

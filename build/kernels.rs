@@ -18,7 +18,7 @@ pub fn compile(out: &Path) -> Result<()> {
     for folder in entries("cuda")? {
         sources.extend(entries(folder)?.into_iter().filter(|path| path.extension().is_some_and(|e| e == "cu")));
     }
-    let mut toolkit = format!("pub const TOOLKIT_MAJOR: i32 = {};\n", nvcc.major_version()?);
+    let mut toolkit = format!("/// As in 13000.\npub const TOOLKIT: i32 = {};\n", nvcc.release);
     writeln!(toolkit, "pub const ARCHITECTURES: &[u32] = &{architectures:?};")?;
     fs::write(out.join("toolkit.rs"), toolkit)?;
     let jobs =

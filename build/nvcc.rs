@@ -10,6 +10,9 @@ use std::{env, fs};
 const NO_NVCC: &str = "the `cuda` feature needs nvcc, and none was found. Either get one (`make` fetches it; or \
     install the CUDA toolkit, or set NVCC), or build for the CPU alone with `--no-default-features`.";
 
+/// The oldest that the kernels are known to compile with. The Makefile has it too.
+const MINIMUM: (u32, u32) = (12, 6);
+
 /// Not `-Xptxas=-v`: that is stored with the PTX, and the driver then prints when it compiles it.
 const FLAGS: [&str; 6] =
     ["-fatbin", "-std=c++17", "-O3", "--resource-usage", "-Xfatbin=-compress-all", "-Werror=all-warnings"];
@@ -17,6 +20,8 @@ const FLAGS: [&str; 6] =
 pub struct Nvcc {
     program: PathBuf,
     version: String,
+    /// As in 13000.
+    pub release: u32,
     host_compiler: PathBuf,
     include_folders: [PathBuf; 2],
     cache: PathBuf,
@@ -50,25 +55,21 @@ impl Nvcc {
     pub fn find(out: &Path) -> Result<Self> {
         let toolkits = [setting("CUDA_HOME"), setting("CUDA_PATH"), Some("/usr/local/cuda".into())];
         let path = env::var_os("PATH").unwrap_or_default();
-        let mut candidates = env::split_paths(&path)
+        let candidates = env::split_paths(&path)
             .map(|folder| folder.join("nvcc"))
             .chain(toolkits.iter().flatten().map(|root| Path::new(root).join("bin/nvcc")))
-            .chain([env::current_dir()?.join(".tools/cuda/nvidia/cu13/bin/nvcc")]);
-        let program = setting("NVCC").map(PathBuf::from).or_else(|| candidates.find(|path| path.is_file()));
-        let program = program.ok_or(NO_NVCC)?;
-        let version = run(Command::new(&program).arg("--version"))?;
+            .chain([env::current_dir()?.join(".tools/cuda/nvidia/cu13/bin/nvcc")])
+            .filter(|path| path.is_file());
+        let (program, version, release) = match setting("NVCC") {
+            Some(chosen) => identify(chosen.into()),
+            None => candidates.map(identify).reduce(|first, next| first.or_else(|error| next.or(Err(error)))).ok_or(NO_NVCC)?,
+        }?;
         let host_compiler = cc::Build::new().cpp(true).cargo_metadata(false).try_get_compiler()?.path().to_owned();
         run(Command::new(&host_compiler).arg("--version")).map_err(|e| format!("nvcc needs a C++ compiler: {e}"))?;
         let cache = setting("MIXPREC_KERNEL_CACHE").map_or_else(|| out.join("kernels"), PathBuf::from);
         fs::create_dir_all(&cache)?;
         let include_folders = ["cuda".into(), out.to_owned()];
-        Ok(Self { program, version, host_compiler, include_folders, cache: cache.canonicalize()? })
-    }
-
-    /// The toolkit's major version, which a driver must match to load its images.
-    pub fn major_version(&self) -> Result<u32> {
-        let release = self.version.split("release ").nth(1).and_then(|rest| rest.split('.').next());
-        Ok(release.ok_or("nvcc --version names no release")?.parse()?)
+        Ok(Self { program, version, release, host_compiler, include_folders, cache: cache.canonicalize()? })
     }
 
     pub fn job(&self, source: &Path, targets: Vec<String>) -> Result<Job> {
@@ -101,6 +102,24 @@ impl Nvcc {
         }
         Ok(())
     }
+}
+
+/// The program, all that it says of its version, and its release, unless that is too old.
+fn identify(program: PathBuf) -> Result<(PathBuf, String, u32)> {
+    let version = run(Command::new(&program).arg("--version"))?;
+    let numbers = version.split("release ").nth(1).and_then(|rest| rest.split(',').next()?.split_once('.'));
+    let (major, minor) = numbers.ok_or("nvcc --version names no release")?;
+    let (major, minor): (u32, u32) = (major.parse()?, minor.parse()?);
+    if (major, minor) < MINIMUM {
+        return Err(format!(
+            "{} is nvcc {major}.{minor}, and the kernels need {}.{} or later. `make` fetches one if NVCC is not set.",
+            program.display(),
+            MINIMUM.0,
+            MINIMUM.1
+        )
+        .into());
+    }
+    Ok((program, version, 1000 * major + 10 * minor))
 }
 
 /// Runs a command and returns all that it printed.

@@ -37,7 +37,7 @@ def call(name: str, *tensors: Tensor | None, like: tuple[Tensor, Tensor]) -> Non
 
 
 class CausalDotProduct(torch.autograd.Function):
-    """fast-transformers' function of that name, for [batch, heads, length, dim] tensors of any one float type."""
+    """For [batch, heads, length, dim] tensors of any one float type."""
 
     @staticmethod
     def forward(context: Any, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
@@ -65,6 +65,15 @@ class CausalDotProduct(torch.autograd.Function):
         return tuple(grads)
 
 
+def causal_dot_product(q: Tensor, k: Tensor, v: Tensor) -> Any:
+    """fast-transformers' function of that name. Its length mask makes k f32, even where autocast made q and v 16-bit."""
+    if torch.is_autocast_enabled(q.device.type) and q.dtype != torch.float64:
+        dtype = torch.get_autocast_dtype(q.device.type)
+    else:
+        dtype = torch.promote_types(torch.promote_types(q.dtype, k.dtype), v.dtype)
+    return CausalDotProduct.apply(q.to(dtype), k.to(dtype), v.to(dtype))
+
+
 class Model(nn.Module):
     """One layer of attention between an embedding and a classifier."""
 
@@ -78,7 +87,9 @@ class Model(nn.Module):
     def forward(self, tokens: Tensor) -> Any:
         x = self.tokens(tokens) + self.positions.weight
         q, k, v = self.project(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        return self.classify(self.norm(CausalDotProduct.apply(q, k, v).transpose(1, 2).flatten(2)))
+        # As in fast-transformers, an f32 mask zeroes the keys past each sequence's length. Here all are whole.
+        k = k * torch.ones_like(tokens, dtype=torch.float32)[:, None, :, None]
+        return self.classify(self.norm(causal_dot_product(q, k, v).transpose(1, 2).flatten(2)))
 
 
 def main() -> None:
@@ -86,7 +97,7 @@ def main() -> None:
     device, dtype = ("cuda", torch.float16) if torch.cuda.is_available() else ("cpu", torch.bfloat16)
     torch.manual_seed(0)
     small = [torch.randn(1, 2, 5, 3, dtype=torch.float64, device=device, requires_grad=True) for _ in range(3)]
-    torch.autograd.gradcheck(CausalDotProduct.apply, small)
+    torch.autograd.gradcheck(causal_dot_product, small)
 
     vocabulary, length = 16, 32
     model = Model(vocabulary, length).to(device)

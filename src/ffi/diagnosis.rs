@@ -9,7 +9,7 @@ use super::marshal::copy_text;
 use super::status::mxp_status;
 use crate::base::Result;
 use crate::ops::self_test;
-use crate::runtime::switches::{CHECKING, LOGGING, Switch};
+use crate::runtime::switches::{CHECKING, LOGGING, PDL, Switch};
 use crate::runtime::{Backend, Stream, cpu, gpu};
 use std::ffi::c_char;
 
@@ -49,6 +49,23 @@ pub extern "C" fn mxp_set_logging(level: i32) -> mxp_status {
 #[unsafe(no_mangle)]
 pub extern "C" fn mxp_get_logging() -> i32 {
     LOGGING.is_on().into()
+}
+
+/// Turns programmatic dependent launch (PDL) on (1) or off (0) for all threads. Until then it is on unless the environment
+/// variable `MIXPREC_PDL` is 0.
+///
+/// With it, from Hopper on, a kernel starts while the one before it finishes, and lets the one after it start early too.
+/// Turn it off if another library's kernel on the same stream opts in to PDL, but reads its inputs before it waits. A
+/// captured graph keeps the setting that it was captured with.
+#[unsafe(no_mangle)]
+pub extern "C" fn mxp_set_pdl(level: i32) -> mxp_status {
+    guard("mxp_set_pdl", || set(&PDL, level))
+}
+
+/// 1 while programmatic dependent launch is on, and otherwise 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn mxp_get_pdl() -> i32 {
+    PDL.is_on().into()
 }
 
 /// Adds to the report whatever is known before a step fails.

@@ -1,4 +1,4 @@
-//! The switches for finding faults, and the log. Each costs one load while it is off.
+//! The process-wide switches, and the log. A switch costs one load.
 
 use crate::base::Result;
 use std::cell::Cell;
@@ -6,8 +6,10 @@ use std::ffi::CStr;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-pub static CHECKING: Switch = Switch::new(c"MIXPREC_CHECK");
-pub static LOGGING: Switch = Switch::new(c"MIXPREC_LOG");
+pub static CHECKING: Switch = Switch::new(c"MIXPREC_CHECK", false);
+pub static LOGGING: Switch = Switch::new(c"MIXPREC_LOG", false);
+/// Programmatic dependent launch.
+pub static PDL: Switch = Switch::new(c"MIXPREC_PDL", true);
 
 const OFF: u8 = 0;
 const ON: u8 = 1;
@@ -16,17 +18,23 @@ const UNREAD: u8 = 2;
 /// Follows its environment variable, which is read once, until it is set.
 pub struct Switch {
     variable: &'static CStr,
+    /// Where the variable is unset or empty.
+    default: bool,
     state: AtomicU8,
 }
 
 impl Switch {
-    const fn new(variable: &'static CStr) -> Self {
-        Self { variable, state: AtomicU8::new(UNREAD) }
+    const fn new(variable: &'static CStr, default: bool) -> Self {
+        Self { variable, default, state: AtomicU8::new(UNREAD) }
     }
 
     #[inline]
     pub fn is_on(&self) -> bool {
-        self.state.load(Relaxed) != OFF && self.settle()
+        match self.state.load(Relaxed) {
+ OFF => false,
+ ON => true,
+ _ => self.settle(),
+}
     }
 
     /// Keeps the work's code out of the caller's.
@@ -51,7 +59,7 @@ impl Switch {
             // child may find held.
             let on = unsafe {
                 let value = libc::getenv(self.variable.as_ptr());
-                !value.is_null() && !matches!(CStr::from_ptr(value).to_bytes(), b"" | b"0")
+                if value.is_null() || *value == 0 { self.default } else { CStr::from_ptr(value) != c"0" }
             };
             let _ = self.state.compare_exchange(UNREAD, on.into(), Relaxed, Relaxed);
         }

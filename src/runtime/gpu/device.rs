@@ -1,15 +1,11 @@
 //! The GPUs of this machine: what each is, and its primary context.
 
 use super::driver::{self, text};
-use super::images::PROBE_SM90_EMPTY;
-use super::launch_config::LaunchConfig;
-use super::toolkit::{ARCHITECTURES, TOOLKIT_MAJOR};
-use crate::base::{Result, Status};
-use crate::runtime::target::MAX_CLUSTER;
-use crate::runtime::{Block, Description, Device};
+use super::toolkit::{ARCHITECTURES, TOOLKIT};
+use crate::base::Result;
+use crate::runtime::Description;
 use cudarc::driver::sys::CUdevice_attribute::{self, *};
 use cudarc::driver::sys::{CUcontext, CUctx_st, CUdevice};
-use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
@@ -17,7 +13,6 @@ pub struct Gpu {
     pub ordinal: usize,
     pub handle: CUdevice,
     primary: AtomicPtr<CUctx_st>,
-    device: OnceLock<Device>,
 }
 
 pub fn all() -> Result<&'static [Gpu]> {
@@ -52,7 +47,7 @@ pub fn targets() -> String {
     let machine_code: String = ARCHITECTURES.iter().map(|number| format!("sm_{number}, ")).collect();
     let hopper = if ARCHITECTURES.contains(&90) { "sm_90a, " } else { "" };
     let newest = ARCHITECTURES.iter().fold(0, |newest, &number| number.max(newest));
-    format!("{machine_code}{hopper}PTX for compute_{newest}, by CUDA {TOOLKIT_MAJOR}")
+    format!("{machine_code}{hopper}PTX for compute_{newest}, by CUDA {}", driver::version_text(TOOLKIT))
 }
 
 pub fn describe(ordinal: i32) -> Result<Description> {
@@ -78,17 +73,17 @@ impl Gpu {
         let mut handle = 0;
         // SAFETY: the driver has started, and the result goes to a local.
         unsafe { cu!(cuDeviceGet(&mut handle, ordinal))? };
-        Ok(Self { ordinal: ordinal as usize, handle, primary: AtomicPtr::default(), device: OnceLock::new() })
+        Ok(Self { ordinal: ordinal as usize, handle, primary: AtomicPtr::default() })
     }
 
-    fn attribute(&self, attribute: CUdevice_attribute) -> Result<i32> {
+    pub fn attribute(&self, attribute: CUdevice_attribute) -> Result<i32> {
         let mut value = 0;
         // SAFETY: the result goes to a local.
         unsafe { cu!(cuDeviceGetAttribute(&mut value, attribute, self.handle))? };
         Ok(value)
     }
 
-    fn architecture(&self) -> Result<u32> {
+    pub fn architecture(&self) -> Result<u32> {
         let major = self.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         Ok((10 * major + self.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?) as u32)
     }
@@ -105,46 +100,5 @@ impl Gpu {
             }
         }
         Ok(context)
-    }
-
-    /// The planners' description. One of this GPU's contexts must be current.
-    pub fn device(&self) -> Result<&Device> {
-        if let Some(device) = self.device.get() {
-            return Ok(device);
-        }
-        let mut device = Device {
-            architecture: self.architecture()?,
-            multiprocessors: self.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?.into(),
-            shared_bytes: self.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?.into(),
-            hopper: false,
-            clusters: [0; MAX_CLUSTER],
-        };
-        if device.architecture == 90 && ARCHITECTURES.contains(&90) {
-            match self.count_clusters(device.shared_bytes) {
-                Ok(clusters) => device = Device { hopper: true, clusters, ..device },
-                // The Hopper images have no PTX, so they do not load under CUDA_FORCE_PTX_JIT.
-                Err(error) if error.status == Status::Unsupported => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(self.device.get_or_init(|| device))
-    }
-
-    /// A cluster lies within one GPC, and their sizes differ from card to card, so only the driver knows these.
-    fn count_clusters(&self, shared_bytes: i64) -> Result<[i64; MAX_CLUSTER]> {
-        let [probe] = &PROBE_SM90_EMPTY;
-        let function = probe.function()?;
-        probe.allow_shared_bytes(self.ordinal, self.handle, shared_bytes)?;
-        let mut clusters = [0; MAX_CLUSTER];
-        for (cluster, slot) in (1..).zip(&mut clusters) {
-            let block = Block { threads: 32, shared_bytes: shared_bytes as u32, cluster };
-            let mut count = 0;
-            LaunchConfig::new([cluster, 1, 1], block).with_cluster().apply(ptr::null_mut(), |config| {
-                // SAFETY: the function is loaded in the current context, and the result goes to a local.
-                unsafe { cu!(cuOccupancyMaxActiveClusters(&mut count, function, config)) }
-            })?;
-            *slot = count.into();
-        }
-        Ok(clusters)
     }
 }

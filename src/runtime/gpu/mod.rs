@@ -2,6 +2,9 @@
 
 #[macro_use]
 mod driver;
+
+mod api;
+mod context;
 mod device;
 pub mod image;
 pub mod images;

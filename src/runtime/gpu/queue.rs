@@ -1,5 +1,6 @@
 //! A stream with its context current: the only way to put work on a GPU.
 
+use super::context;
 use super::device::{self, Gpu};
 use super::image::EntryPoint;
 use super::images::ALL;
@@ -10,7 +11,7 @@ use super::toolkit::ARCHITECTURES;
 use crate::base::Result;
 use crate::runtime::checking::{Span, User};
 use crate::runtime::memory::Copy2d;
-use crate::runtime::switches::CHECKING;
+use crate::runtime::switches::{CHECKING, PDL};
 use crate::runtime::{Device, Grid};
 use cudarc::driver::sys::CUmemorytype::CU_MEMORYTYPE_UNIFIED;
 use cudarc::driver::sys::CUstream_flags::CU_STREAM_NON_BLOCKING;
@@ -25,6 +26,13 @@ const LAST_SPECIAL_STREAM: usize = 2;
 const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
 /// `cuMemcpy2DAsync` refuses longer pitches.
 const MAX_PITCH: usize = i32::MAX as usize;
+
+/// `mxp::Tile`, every kernel's second argument.
+#[repr(C)]
+struct FirstTile {
+    index: [i64; 3],
+    pdl: bool,
+}
 
 /// Makes a context current, and puts the caller's back when dropped.
 struct Current {
@@ -54,7 +62,7 @@ impl Drop for Current {
 pub struct Queue {
     stream: CUstream,
     gpu: &'static Gpu,
-    device: &'static Device,
+    device: Device,
     _current: Current,
 }
 
@@ -105,7 +113,7 @@ impl Queue {
         let _current = Current::switch(current, context)?;
         // Not `cuStreamGetDevice`, which fails during graph capture.
         let gpu = device::current()?;
-        Ok(Self { stream, gpu, device: gpu.device()?, _current })
+        Ok(Self { stream, gpu, device: context::describe(gpu, context)?, _current })
     }
 
     pub fn ordinal(&self) -> i32 {
@@ -113,7 +121,7 @@ impl Queue {
     }
 
     pub fn device(&self) -> &Device {
-        self.device
+        &self.device
     }
 
     /// Enqueues a kernel that takes `params` and its grid's first tile, as `MXP_KERNEL` declares it.
@@ -132,16 +140,18 @@ impl Queue {
             kernel.allow_shared_bytes(self.gpu.ordinal, self.gpu.handle, self.device.shared_bytes)?;
         }
         let function = kernel.handle()?.cast();
-        grid.launches().try_for_each(|(mut first, blocks)| {
+        // Only code compiled for sm_90 or later has the `griddepcontrol.wait` that makes PDL safe.
+        let pdl = PDL.is_on() && ARCHITECTURES.iter().any(|built| (90..=self.device.architecture).contains(built));
+        grid.launches().try_for_each(|(index, blocks)| {
+            let mut first = FirstTile { index, pdl };
             let mut config = LaunchConfig::new(blocks, grid.block);
             if grid.block.cluster > 1 {
                 config = config.with_cluster();
             }
-            // Only code compiled for sm_90 or later has the `griddepcontrol.wait` that makes PDL safe.
-            if ARCHITECTURES.iter().any(|built| (90..=self.device.architecture).contains(built)) {
+            if pdl {
                 config = config.with_pdl();
             }
-            let mut arguments = [params.cast_mut(), first.as_mut_ptr().cast()];
+            let mut arguments = [params.cast_mut(), (&raw mut first).cast()];
             config.apply(self.stream, |config| {
                 cu!(cuLaunchKernelEx(config, function, arguments.as_mut_ptr(), null_mut()))
             })
@@ -179,7 +189,7 @@ impl Queue {
 
     /// Loads every kernel that this GPU can run.
     pub fn preload(&self) -> Result<()> {
-        let mut usable = ALL.iter().copied().flatten().filter(|kernel| kernel.runs_on(self.device));
+        let mut usable = ALL.iter().copied().flatten().filter(|kernel| kernel.runs_on(&self.device));
         usable.try_for_each(|kernel| kernel.function().map(drop))
     }
 
