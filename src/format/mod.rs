@@ -33,15 +33,15 @@ macro_rules! formats {
             pub static $FORMAT: Format = Format::new($tag, concat!(stringify!($module), "\0"), $module::TRAITS);
 
             const _: () = assert!(
-                matches!($module::TRAITS.encoder, formats!(@encoder $($encoder)?)),
+                formats!(@has_encoder $module $($encoder)?),
                 "the registry and the format's traits disagree about its encoder"
             );
         )+
 
         pub static ALL: &[&Format] = &[$(&$FORMAT),+];
     };
-    (@encoder) => { None };
-    (@encoder $kind:ident) => { Some(Encoder::$kind(_)) };
+    (@has_encoder $module:ident) => { $module::TRAITS.encoder.is_none() };
+    (@has_encoder $module:ident $kind:ident) => { matches!($module::TRAITS.encoder, Some(Encoder::$kind(_))) };
 }
 
 include!("registry.rs");
