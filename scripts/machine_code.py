@@ -17,10 +17,12 @@ from pathlib import Path
 def images() -> Iterator[tuple[str, Path]]:
     """The module name and the fatbin of each kernel file in the build."""
     for message in map(json.loads, sys.stdin):
-        listing = Path(message.get("out_dir", ""), "kernels.rs")
+        listing = Path(message.get("out_dir", ""), "images.rs")
         if message["reason"] == "build-script-executed" and listing.exists():
-            for module, path in re.findall(r'pub mod (\w+) \{.*?include_bytes!\("(.+?)"\)', listing.read_text(), re.S):
-                yield module, Path(path)
+            for module, path in re.findall(
+                r'pub static (\w+): .*?include_bytes!\("(.+?)"\)', listing.read_text(), re.S
+            ):
+                yield module.lower(), Path(path)
 
 
 def text_sections(cubin: Path) -> Iterator[tuple[str, bytes]]:
