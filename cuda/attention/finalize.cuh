@@ -28,7 +28,7 @@ struct Finalizer {
   }
 
   __device__ __forceinline__ float *partial_o(const WorkTile &work, Query query) const {
-    return p.partials.sums + partial_index(work, query) * p.partials.width;
+    return p.partials.outputs + partial_index(work, query) * p.partials.width;
   }
 
   __device__ __forceinline__ void store_partial_stats(const WorkTile &work, Query query, SoftmaxStats part) const {

@@ -1,8 +1,8 @@
 // The split-KV reduction, in a fixed order: O = sum over splits of exp(its row max - the row max) * its O / the row
 // sum.
 //
-// The partial O is f32, [query, split, width]. A block takes MERGED_COLS columns of one query, and each warp
-// MERGED_SPLITS of its splits, all loaded at once.
+// The partial O is f32, [query, split, width]. A block takes MERGE_COLS columns of one query, and each warp
+// MERGE_SPLITS_PER_WARP of its splits, all loaded at once.
 //
 // Bound by latency.
 //
@@ -13,16 +13,16 @@
 
 namespace mxp {
 
-constexpr int kMaxWarps = MAX_SPLITS / MERGED_SPLITS;
+constexpr int kMaxWarps = MAX_SPLITS / MERGE_SPLITS_PER_WARP;
 
 __device__ __forceinline__ void merge_splits(const AttentionParams &p, Tile tile) {
-  __shared__ __align__(16) float acc_o[kMaxWarps][MERGED_COLS];
+  __shared__ __align__(16) float acc_o[kMaxWarps][MERGE_COLS];
   __shared__ WorkTile work;
   const Attention &a = p.attention;
   const int warp = threadIdx.x / 32;
   const int lane = threadIdx.x % 32;
   const int splits = p.partials.splits;
-  const int first_col = tile.y * MERGED_COLS;
+  const int first_col = tile.y * MERGE_COLS;
   // This reads only the call's inputs. They were complete when the kernel before let this one start, and the
   // fence drops any older copy from L1.
   __threadfence();
@@ -31,20 +31,20 @@ __device__ __forceinline__ void merge_splits(const AttentionParams &p, Tile tile
   const Query query = work.query(0);
   const SoftmaxStats *parts =
       reinterpret_cast<const SoftmaxStats *>(p.partials.statistics) + finalizer.partial_index(work, query);
-  const float *from = finalizer.partial_o(work, query) + warp * MERGED_SPLITS * p.partials.width + first_col + 4 * lane;
-  const int count = first_col + 4 * lane < a.head_dim ? splits - warp * MERGED_SPLITS : 0;
+  const float *from = finalizer.partial_o(work, query) + warp * MERGE_SPLITS_PER_WARP * p.partials.width + first_col + 4 * lane;
+  const int count = first_col + 4 * lane < a.head_dim ? splits - warp * MERGE_SPLITS_PER_WARP : 0;
   uint8_t *const head = work.row_in(a.out, query);
   ptx::griddepcontrol_wait();
   if (work.rows <= 0) return;
 
   // Load this warp's partials.
-  Vec<f32> values[MERGED_SPLITS];
+  Vec<f32> values[MERGE_SPLITS_PER_WARP];
 #pragma unroll
-  for (int i = 0; i < MERGED_SPLITS; ++i)
+  for (int i = 0; i < MERGE_SPLITS_PER_WARP; ++i)
     ptx::ld_global_no_allocate(values[i].bits, from + i * p.partials.width, i < count);
 
   // Every warp finds the whole row max and sum, with two splits in each lane.
-  static_assert(MAX_SPLITS == 64 && MERGED_COLS == 4 * 32);
+  static_assert(MAX_SPLITS == 64 && MERGE_COLS == 4 * 32);
   const auto part = [&](int split) { return split < splits ? parts[split] : SoftmaxStats{-kInfinity, 0}; };
   const SoftmaxStats low = part(lane), high = part(lane + 32);
   const float row_max = row_reduce(5, fmaxf(low.row_max, high.row_max), [](float x, float y) { return fmaxf(x, y); });
@@ -54,8 +54,8 @@ __device__ __forceinline__ void merge_splits(const AttentionParams &p, Tile tile
   // Reduce within the warp, and then across warps.
   float own[4] = {};
 #pragma unroll
-  for (int i = 0; i < MERGED_SPLITS; ++i) {
-    const int split = warp * MERGED_SPLITS + i;
+  for (int i = 0; i < MERGE_SPLITS_PER_WARP; ++i) {
+    const int split = warp * MERGE_SPLITS_PER_WARP + i;
     const float correction = __shfl_sync(kFullMask, split < 32 ? corrections[0] : corrections[1], split);
 #pragma unroll
     for (int j = 0; j < 4; ++j) own[j] = fmaf(correction, values[i][j], own[j]);
@@ -65,7 +65,7 @@ __device__ __forceinline__ void merge_splits(const AttentionParams &p, Tile tile
                        work.scale_s * work.value_scale;
   __syncthreads();
 #pragma unroll 1
-  for (int col = threadIdx.x; col < min(MERGED_COLS, a.head_dim - first_col); col += blockDim.x) {
+  for (int col = threadIdx.x; col < min(MERGE_COLS, a.head_dim - first_col); col += blockDim.x) {
     float sum = 0;
 #pragma unroll
     for (int w = 0; w < kMaxWarps; ++w) sum += 32 * w < blockDim.x ? acc_o[w][col] : 0.0f;

@@ -57,10 +57,10 @@ struct DropoutRow {
   uint32_t threshold;
 
   __device__ __forceinline__ DropoutRow(const Attention &a, const WorkTile &work, Query query)
-      : threshold(a.dropping.threshold) {
-    const uint64_t *stored = a.dropping.stored_key;
-    seed = stored ? stored[0] : a.dropping.key[0];
-    offset = stored ? stored[1] : a.dropping.key[1];
+      : threshold(a.dropout.threshold) {
+    const uint64_t *stored = a.dropout.stored_key;
+    seed = stored ? stored[0] : a.dropout.key[0];
+    offset = stored ? stored[1] : a.dropout.key[1];
     const uint64_t head = work.sequence * a.heads + query.head;
     first = (head * a.queries.longest + query.token) * ((a.keys.longest + 3) / 4);
   }

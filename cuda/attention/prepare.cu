@@ -14,10 +14,10 @@ __device__ __forceinline__ void reset_amax(const Attention &a, Tile tile) {
   if (a.amax_o) *a.amax_o = 0;
 }
 
-__device__ __forceinline__ TileCoord tile_coord(const Attention &a, const Cut &cut, const Lengths &axis,
+__device__ __forceinline__ TileCoord tile_coord(const Attention &a, const Tiling &tiling, const Lengths &axis,
                                                 int64_t block) {
-  const int64_t head_group = divmod(block, cut.tiles);
-  return TileCoord::of(cut, axis, a.sequences, head_group, block);
+  const int64_t head_group = divmod(block, tiling.tiles);
+  return TileCoord::of(tiling, axis, a.sequences, head_group, block);
 }
 
 // Copies q, k or v, by tile.y, to aligned heads of T. A block takes WIDENED_TOKENS tokens of one head. Keys that no
@@ -27,18 +27,18 @@ __device__ __forceinline__ void widen(const CopyParams &p, Tile tile) {
   const Attention &a = p.attention;
   ptx::griddepcontrol_wait();
   reset_amax(a, tile);
-  const Duplicate &copy = p.copies[tile.y];
+  const TensorCopy &copy = p.copies[tile.y];
   if (tile.x >= copy.blocks) return;
   const bool is_q = tile.y == 0;
   const Tensor &source = is_q ? a.q : tile.y == 1 ? a.k : a.v;
   const Lengths &axis = is_q ? a.queries : a.keys;
-  const TileCoord coord = tile_coord(a, copy.cut, axis, tile.x);
+  const TileCoord coord = tile_coord(a, copy.tiling, axis, tile.x);
   const Span span = span_of(axis, coord.sequence);
   const int64_t token = coord.first_row + threadIdx.x / 8;
   if (token >= span.length) return;
   const uint8_t *from = address_of(source, coord.sequence, coord.first_head, span.start + token);
   if (!is_q) {
-    const bool visible = token >= span.length - span_of(a.queries, coord.sequence).length - a.behind;
+    const bool visible = token >= span.length - span_of(a.queries, coord.sequence).length - a.window_left;
     from = KvSlot::of(a.paging, coord.sequence, span.start, token, visible).in(a, source, coord.first_head);
   }
   uint8_t *to = address_of(copy.to, coord.sequence, coord.first_head, span.start + token);
@@ -62,10 +62,10 @@ static_assert(COPY_THREADS == 8 * WIDENED_TOKENS);
 // A thread takes 16 keys by 8 columns, and a block has a thread for each column of a padded head.
 __device__ __forceinline__ void transpose_values(const CopyParams &p, Tile tile) {
   const Attention &a = p.attention;
-  const Duplicate &copy = p.copies[2];
+  const TensorCopy &copy = p.copies[2];
   ptx::griddepcontrol_wait();
   reset_amax(a, tile);
-  const TileCoord coord = tile_coord(a, copy.cut, a.keys, tile.x);
+  const TileCoord coord = tile_coord(a, copy.tiling, a.keys, tile.x);
   const Span span = span_of(a.keys, coord.sequence);
   const int col = threadIdx.x / 64 * 64 + threadIdx.x % 8 * 8;
   if (coord.first_row >= span.length || col >= a.head_dim) return;

@@ -16,16 +16,16 @@ namespace mxp {
 constexpr int kBlockN = 64;
 constexpr int kBlockK = 32;
 constexpr int kWarpRows = 4;
-constexpr int kWarps = GENERAL_THREADS / 32;
+constexpr int kWarps = SIMT_THREADS / 32;
 
 struct Shared {
   WorkTile work;
   // Each is a head's start, or NULL.
-  const uint8_t *heads[GENERAL_ROWS + 2 * kBlockN];
+  const uint8_t *heads[SIMT_ROWS + 2 * kBlockN];
   // The queries, and then the keys. Padded against bank conflicts.
-  float4 operands[GENERAL_ROWS + kBlockN][kBlockK / 4 + 1];
-  float4 probs[GENERAL_ROWS][kBlockN / 4];
-  float4 values[kBlockN / 2][GENERAL_COLS / 4];
+  float4 operands[SIMT_ROWS + kBlockN][kBlockK / 4 + 1];
+  float4 probs[SIMT_ROWS][kBlockN / 4];
+  float4 values[kBlockN / 2][SIMT_COLS / 4];
 };
 
 template <class Real>
@@ -72,16 +72,16 @@ struct SimtAttention {
         reinterpret_cast<float *>(shared.operands[smem_row])[lane] = value;
       };
       __syncthreads();
-      load_column<GENERAL_ROWS>(shared.heads, a.q, a.q_dtype, first + lane, store);
-      load_column<kBlockN>(shared.heads + GENERAL_ROWS, a.k, a.kv_dtype, first + lane,
-                           [&](int key, float value) { store(GENERAL_ROWS + key, value); });
+      load_column<SIMT_ROWS>(shared.heads, a.q, a.q_dtype, first + lane, store);
+      load_column<kBlockN>(shared.heads + SIMT_ROWS, a.k, a.kv_dtype, first + lane,
+                           [&](int key, float value) { store(SIMT_ROWS + key, value); });
       __syncthreads();
       Real partial[kWarpRows][2] = {};
 #pragma unroll 2
       for (int at = 0; 4 * at < min(kBlockK, a.head_dim - first); ++at) {
         for_scores([&](int r, int i) {
           const float4 x = shared.operands[row + r][at];
-          const float4 y = shared.operands[GENERAL_ROWS + lane + 32 * i][at];
+          const float4 y = shared.operands[SIMT_ROWS + lane + 32 * i][at];
           partial[r][i] =
               fma(Real{x.w}, Real{y.w},
                   fma(Real{x.z}, Real{y.z}, fma(Real{x.y}, Real{y.y}, fma(Real{x.x}, Real{y.x}, partial[r][i]))));
@@ -94,14 +94,14 @@ struct SimtAttention {
   __device__ __forceinline__ void masked_scores(int first_key) {
     __syncthreads();
     if (threadIdx.x < 2 * kBlockN)
-      shared.heads[GENERAL_ROWS + threadIdx.x] =
+      shared.heads[SIMT_ROWS + threadIdx.x] =
           KvSlot::of(a, work, first_key + threadIdx.x % kBlockN).in(a, threadIdx.x < kBlockN ? a.k : a.v, work.kv_head);
     gemm_qk();
     for_scores([&](int r, int i) {
       const Query query = work.query(row + r);
       const int key = first_key + lane + 32 * i, position = work.position(query);
       Real &score = scores[r][i];
-      if (!shared.heads[GENERAL_ROWS + lane + 32 * i] || key < position - a.behind || key > position + a.ahead)
+      if (!shared.heads[SIMT_ROWS + lane + 32 * i] || key < position - a.window_left || key > position + a.window_right)
         return void(score = -kInfinity);
       if (!prescaled) return;
       score *= work.score_scale;
@@ -121,9 +121,9 @@ struct SimtAttention {
     for (int half = 0; half < 2; ++half) {
       __syncthreads();
 #pragma unroll 1
-      for (int col = lane; col < GENERAL_COLS; col += 32) {
+      for (int col = lane; col < SIMT_COLS; col += 32) {
         load_column<kBlockN / 2>(
-            shared.heads + GENERAL_ROWS + kBlockN + half * kBlockN / 2, a.v, a.kv_dtype, first_col + col,
+            shared.heads + SIMT_ROWS + kBlockN + half * kBlockN / 2, a.v, a.kv_dtype, first_col + col,
             [&](int key, float value) { reinterpret_cast<float *>(shared.values[key])[col] = value; });
       }
       __syncthreads();
@@ -148,7 +148,7 @@ struct SimtAttention {
   }
 
   __device__ __forceinline__ void run() {
-    if (threadIdx.x < GENERAL_ROWS) shared.heads[threadIdx.x] = work.row_in(a.q, work.query(threadIdx.x));
+    if (threadIdx.x < SIMT_ROWS) shared.heads[threadIdx.x] = work.row_in(a.q, work.query(threadIdx.x));
     Finalizer finalizer = {p};
     Real row_max[kWarpRows];
     // `row_sum` is a lane's share of it, until the end of a pass turns it into the factor for P or for O.
@@ -185,7 +185,7 @@ struct SimtAttention {
 
         // Dropout, and O += P * V.
 #pragma unroll 1
-        for (int i = 0; i < 2 * kWarpRows && a.dropping.threshold != 0; ++i) {
+        for (int i = 0; i < 2 * kWarpRows && a.dropout.threshold != 0; ++i) {
           const int key = lane + i % 2 * 32;
           if (!(DropoutRow(a, work, work.query(row + i / 2)).kept(first_key + key) >> key % 4 & 1))
             reinterpret_cast<float *>(shared.probs[row + i / 2])[key] = 0;
@@ -215,7 +215,7 @@ struct SimtAttention {
     __syncwarp();
 #pragma unroll 1
     for (int r = row; r < min(row + kWarpRows, work.rows); ++r) {
-      finalizer.store_row<GENERAL_COLS / 32>(work, work.query(r), first_col + lane, [&](int col) {
+      finalizer.store_row<SIMT_COLS / 32>(work, work.query(r), first_col + lane, [&](int col) {
         return reinterpret_cast<float *>(shared.values[r])[col - first_col];
       });
     }
@@ -228,10 +228,10 @@ __device__ __forceinline__ void attention(const AttentionParams &p, Tile tile) {
   __shared__ Shared shared;
   ptx::griddepcontrol_wait();
   if (WorkTile::for_block<kBlockN>(&shared.work, p, tile.x).rows > 0)
-    SimtAttention<Real>{p, shared, static_cast<int>(tile.y) * GENERAL_COLS}.run();
+    SimtAttention<Real>{p, shared, static_cast<int>(tile.y) * SIMT_COLS}.run();
 }
 
-MXP_KERNEL(general_f32, AttentionParams, GENERAL_THREADS, 2) { attention<f32>(p, this_tile(first)); }
-MXP_KERNEL(general_f64, AttentionParams, GENERAL_THREADS, 1) { attention<f64>(p, this_tile(first)); }
+MXP_KERNEL(simt_f32, AttentionParams, SIMT_THREADS, 2) { attention<f32>(p, this_tile(first)); }
+MXP_KERNEL(simt_f64, AttentionParams, SIMT_THREADS, 1) { attention<f64>(p, this_tile(first)); }
 
 }  // namespace mxp

@@ -230,8 +230,8 @@ struct DecodeAttention {
 // The length, the block table and K are dependent loads, so the first two are prefetched into L2.
 __device__ __forceinline__ void prefetch_first_reads(const AttentionParams &p, int64_t block) {
   const Attention &a = p.attention;
-  if (p.cut.searched || threadIdx.x < 32) return;
-  const int64_t sequence = divmod(block, p.partials.splits * p.cut.tiles * p.cut.packs);
+  if (p.tiling.varlen || threadIdx.x < 32) return;
+  const int64_t sequence = divmod(block, p.partials.splits * p.tiling.tiles * p.tiling.head_groups);
   const int entry = (threadIdx.x - 32) * 32;
   if (a.keys.lengths && entry == 0) ptx::prefetch_l2(a.keys.lengths + sequence);
   if (a.paging.table && int64_t{entry} * a.paging.page_size < a.keys.longest)
@@ -250,8 +250,8 @@ __device__ __forceinline__ void decode(const AttentionParams &p, Tile tile) {
 }
 
 #define MXP_DEFINE(T, dim)                                                                                           \
-  MXP_KERNEL(halves_##dim##_##T, AttentionParams, DECODE_THREADS, 2) { decode<T, dim, uint4>(p, this_tile(first)); } \
-  MXP_KERNEL(fp8_##dim##_##T, AttentionParams, DECODE_THREADS, 2) { decode<T, dim, uint2>(p, this_tile(first)); }
+  MXP_KERNEL(decode_##dim##_##T, AttentionParams, DECODE_THREADS, 2) { decode<T, dim, uint4>(p, this_tile(first)); } \
+  MXP_KERNEL(decode_fp8_##dim##_##T, AttentionParams, DECODE_THREADS, 2) { decode<T, dim, uint2>(p, this_tile(first)); }
 MXP_FOR_HALVES(MXP_DEFINE, 64)
 MXP_FOR_HALVES(MXP_DEFINE, 128)
 MXP_FOR_HALVES(MXP_DEFINE, 256)

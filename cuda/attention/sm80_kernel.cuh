@@ -22,11 +22,11 @@ namespace mxp {
 
 template <class T, int kHeadDim, bool kOptions>
 struct MmaAttention {
-  static constexpr int kBlockM = kOptions ? PORTABLE_OPTION_ROWS : PORTABLE_ROWS[kSizeClass<kHeadDim>];
-  static constexpr int kBlockN = PORTABLE_KEYS;
+  static constexpr int kBlockM = kOptions ? MMA_OPTIONS_BLOCK_M : MMA_BLOCK_M[kSizeClass<kHeadDim>];
+  static constexpr int kBlockN = MMA_BLOCK_N;
   static constexpr int kPanels = kHeadDim / 64;
-  static constexpr int kMTiles = kBlockM / (PORTABLE_THREADS / 2);
-  static constexpr int kRowsPerCopy = PORTABLE_THREADS / 8;
+  static constexpr int kMTiles = kBlockM / (MMA_THREADS / 2);
+  static constexpr int kRowsPerCopy = MMA_THREADS / 8;
   static constexpr int kQPanelBytes = kBlockM * kSwizzleBytes;
   static constexpr int kKvPanelBytes = kBlockN * kSwizzleBytes;
   static constexpr int kKOffset = kPanels * kQPanelBytes;
@@ -232,7 +232,7 @@ __device__ __forceinline__ void attention(const AttentionParams &p, Tile tile) {
 }
 
 #define MXP_DEFINE_DIM(T, options, dim) \
-  MXP_KERNEL(dim_##dim##_##T, AttentionParams, PORTABLE_THREADS, 2) { attention<T, dim, options>(p, this_tile(first)); }
+  MXP_KERNEL(mma_##dim##_##T, AttentionParams, MMA_THREADS, 2) { attention<T, dim, options>(p, this_tile(first)); }
 #define MXP_DEFINE(T, options) \
   MXP_DEFINE_DIM(T, options, 64) MXP_DEFINE_DIM(T, options, 128) MXP_DEFINE_DIM(T, options, 256)
 

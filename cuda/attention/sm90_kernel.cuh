@@ -304,7 +304,7 @@ struct Consumer {
 };
 
 template <class T, int kHeadDim, Form kForm>
-__device__ __forceinline__ void attention(const MappedParams &p, Tile tile) {
+__device__ __forceinline__ void attention(const HopperParams &p, Tile tile) {
   extern __shared__ __align__(1024) uint8_t smem[];
   using Loop = Mainloop<kHeadDim, kForm>;
   Loop mainloop = {p, smem};
@@ -331,7 +331,7 @@ __device__ __forceinline__ void attention(const MappedParams &p, Tile tile) {
 }
 
 #define MXP_DEFINE_DIM(T, form, dim)                                              \
-  MXP_KERNEL(dim_##dim##_##T, MappedParams, (Mainloop<dim, form>::kThreads), 1) { \
+  MXP_KERNEL(wgmma_##dim##_##T, HopperParams, (Mainloop<dim, form>::kThreads), 1) { \
     attention<T, dim, form>(p, this_tile(first));                                 \
   }
 #define MXP_DEFINE(T, form) MXP_DEFINE_DIM(T, form, 64) MXP_DEFINE_DIM(T, form, 128) MXP_DEFINE_DIM(T, form, 256)

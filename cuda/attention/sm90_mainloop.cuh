@@ -20,7 +20,7 @@ namespace mxp {
 
 enum class Form { Plain, Options, Strict, Fast };
 
-// Into `MappedParams::maps`.
+// Into `HopperParams::maps`.
 enum MapIndex : int { kMapQ, kMapK, kMapV };
 
 // Every thread has a copy.
@@ -30,10 +30,10 @@ struct Mainloop {
   static constexpr int kElementBytes = kFp8 ? 1 : 2;
   static constexpr int kPanels = (kHeadDim * kElementBytes + kSwizzleBytes - 1) / kSwizzleBytes;
   static constexpr int kNumWarpgroups =
-      kForm == Form::Options ? HOPPER_OPTION_GROUPS : HOPPER_GROUPS[kSizeClass<kHeadDim>];
+      kForm == Form::Options ? HOPPER_OPTIONS_WARPGROUPS : HOPPER_WARPGROUPS[kSizeClass<kHeadDim>];
   static constexpr int kBlockM = 64 * kNumWarpgroups;
   static constexpr int kBlockN =
-      kFp8 ? TRANSPOSED_KEYS : (kForm == Form::Options ? HOPPER_OPTION_KEYS : HOPPER_KEYS)[kSizeClass<kHeadDim>];
+      kFp8 ? TRANSPOSED_KEYS : (kForm == Form::Options ? HOPPER_OPTIONS_BLOCK_N : HOPPER_BLOCK_N)[kSizeClass<kHeadDim>];
   static constexpr int kThreads = 128 * (kNumWarpgroups + 1);
   static constexpr int kNumConsumerWarps = 4 * kNumWarpgroups;
   static constexpr int kQPanelBytes = kBlockM * kSwizzleBytes;
@@ -53,7 +53,7 @@ struct Mainloop {
   };
   static_assert(sizeof(Control) <= CONTROL_BYTES && kStages >= 4);
 
-  const MappedParams &p;
+  const HopperParams &p;
   uint8_t *const smem;
   Control &control = *reinterpret_cast<Control *>(smem + kControlOffset);
   Pipeline work_pipeline = {0, ptx::smem_address(control.work_barriers), kWorkStages, 0};
@@ -74,7 +74,7 @@ struct Mainloop {
   // FP8's promoted accumulators: in shared memory, or for the widest head in the workspace.
   __device__ __forceinline__ float4 *promoted() const {
     return reinterpret_cast<float4 *>(kPromotedBytes > 0 ? reinterpret_cast<float *>(smem + kPromotedOffset)
-                                                         : p.totals + blockIdx.x * kBlockM * kHeadDim);
+                                                         : p.promoted + blockIdx.x * kBlockM * kHeadDim);
   }
 
   // Calls visit(work) for each of the CTA's work tiles. Whole warps call this.
@@ -106,8 +106,8 @@ struct Mainloop {
     for (int64_t half_unit = 2 * block; half_unit < 2 * p.units; half_unit += half_unit & 1 ? 2 * p.blocks - 1 : 1) {
       int64_t split = half_unit / 2;
       int64_t index = divmod(split, common.partials.splits);
-      const int64_t head_group = divmod(index, p.paired ? (common.cut.tiles + 1) / 2 : common.cut.tiles);
-      const int64_t from_end = common.cut.tiles - 1 - index;
+      const int64_t head_group = divmod(index, p.paired ? (common.tiling.tiles + 1) / 2 : common.tiling.tiles);
+      const int64_t from_end = common.tiling.tiles - 1 - index;
       if (half_unit & 1 && (!p.paired || index == from_end)) continue;
       acquire();
       work->template find<kBlockN, kForm == Form::Options>(common, head_group, half_unit & 1 ? index : from_end, split);
@@ -178,7 +178,7 @@ struct Mainloop {
   // What follows a sequence's last row of V may be NaN, which P = 0 would not hide, so the warp zeroes it. Past the
   // tensor's own end, TMA does that.
   __device__ __forceinline__ void load_v(int4 at, int remaining) {
-    const bool ragged = remaining < kBlockN && at.y + remaining < p.mapped_keys;
+    const bool ragged = remaining < kBlockN && at.y + remaining < p.tma_keys;
     const uint32_t ragged_barrier = ptx::smem_address(&control.ragged_barrier);
     tma_load_tile(kv_pipeline.buffer(), kMapV, at, kKvPanelBytes, ragged ? ragged_barrier : kv_pipeline.full_barrier());
     if (!ragged) return;
@@ -194,12 +194,12 @@ struct Mainloop {
 
   // The tiles are numbered as the transposing kernel's blocks are.
   __device__ __forceinline__ void load_v_transposed(const WorkTile &work, int key) const {
-    const Cut &cut = p.values_cut;
-    const int before = cut.searched ? work.keys.start / kBlockN + work.sequence : work.sequence * cut.packs * cut.tiles;
+    const Tiling &tiling = p.v_tiling;
+    const int before = tiling.varlen ? work.keys.start / kBlockN + work.sequence : work.sequence * tiling.head_groups * tiling.tiles;
     if (ptx::elect_one_sync()) {
       ptx::mbarrier_arrive_expect_tx(kv_pipeline.full_barrier(), kHeadDim * kSwizzleBytes);
       ptx::tma_load_4d(kv_pipeline.buffer(), &p.maps[kMapV],
-                       make_int4(0, 0, before + work.kv_head * cut.tiles + key / kBlockN, 0),
+                       make_int4(0, 0, before + work.kv_head * tiling.tiles + key / kBlockN, 0),
                        kv_pipeline.full_barrier());
     }
     __syncwarp();

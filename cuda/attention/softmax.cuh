@@ -105,14 +105,14 @@ struct Softmax {
     // The causal mask, the window's right edge and the end of the sequence.
     if (first_key + kBlockN > work.unmasked_end) {
       for_rows([&](int r) {
-        const int visible = min(work.position(query(r)) + a.ahead + 1, work.keys.length) - key;
+        const int visible = min(work.position(query(r)) + a.window_right + 1, work.keys.length) - key;
         for_each_in_row(scores, r, [&](float &score, int at, int) { score = at < visible ? score : -kInfinity; });
       });
     }
     // The window's left edge.
     if (first_key < first_unmasked) {
       for_rows([&](int r) {
-        const int hidden = max(work.position(query(r)) - a.behind, 0) - key;
+        const int hidden = max(work.position(query(r)) - a.window_left, 0) - key;
         for_each_in_row(scores, r, [&](float &score, int at, int) { score = at < hidden ? -kInfinity : score; });
       });
     }
@@ -185,7 +185,7 @@ struct Softmax {
   }
 
   __device__ __forceinline__ void apply_dropout(Scores &probs, int first_key) const {
-    if (!kOptions || a.dropping.threshold == 0) return;
+    if (!kOptions || a.dropout.threshold == 0) return;
     for_rows([&](int r) {
       const DropoutRow words(a, work, query(r));
       const int key = own_key(first_key);

@@ -69,26 +69,26 @@ struct TileCoord {
   int first_head;
 
   // Where a sequence's tiles begin when those of packed (varlen) sequences are numbered together.
-  static __device__ __forceinline__ int64_t first_tile(const Cut &cut, const Lengths &axis, int64_t sequence) {
-    int64_t rows = int64_t{clamp(axis.starts[sequence], 0, axis.total)} * cut.pack;
-    return divmod(rows, cut.rows) + sequence;
+  static __device__ __forceinline__ int64_t first_tile(const Tiling &tiling, const Lengths &axis, int64_t sequence) {
+    int64_t rows = int64_t{clamp(axis.starts[sequence], 0, axis.total)} * tiling.pack;
+    return divmod(rows, tiling.rows) + sequence;
   }
 
   // A whole warp calls this, and searches 32 ways at a time.
-  static __device__ __forceinline__ TileCoord of(const Cut &cut, const Lengths &axis, int64_t sequences,
+  static __device__ __forceinline__ TileCoord of(const Tiling &tiling, const Lengths &axis, int64_t sequences,
                                                  int64_t head_group, int64_t tile) {
-    int64_t sequence = divmod(head_group, cut.packs);
-    if (cut.searched) {
+    int64_t sequence = divmod(head_group, tiling.head_groups);
+    if (tiling.varlen) {
       for (int64_t count = sequences; count > 1;) {
         const int64_t stride = (count + 31) / 32, offset = threadIdx.x % 32 * stride;
-        const bool reached = offset == 0 || (offset < count && first_tile(cut, axis, sequence + offset) <= tile);
+        const bool reached = offset == 0 || (offset < count && first_tile(tiling, axis, sequence + offset) <= tile);
         const int64_t passed = (31 - __clz(__ballot_sync(kFullMask, reached))) * stride;
         sequence += passed;
         count = min(stride, count - passed);
       }
-      tile -= first_tile(cut, axis, sequence);
+      tile -= first_tile(tiling, axis, sequence);
     }
-    return {sequence, tile < 0 ? INT32_MAX : tile * cut.rows, static_cast<int>(head_group) * cut.pack};
+    return {sequence, tile < 0 ? INT32_MAX : tile * tiling.rows, static_cast<int>(head_group) * tiling.pack};
   }
 };
 
@@ -118,7 +118,7 @@ struct WorkTile {
   template <int kBlockN, bool kChecksPages>
   __device__ __forceinline__ void find(const AttentionParams &p, int64_t head_group, int64_t tile, int own_split) {
     const Attention &a = p.attention;
-    const TileCoord coord = TileCoord::of(p.cut, a.queries, a.sequences, head_group, tile);
+    const TileCoord coord = TileCoord::of(p.tiling, a.queries, a.sequences, head_group, tile);
     __syncwarp();
     if (threadIdx.x % 32 == 0) {
       const Span own_queries = span_of(a.queries, coord.sequence);
@@ -128,18 +128,18 @@ struct WorkTile {
       keys = own_keys;
       first_head = coord.first_head;
       kv_head = first_head / a.group;
-      pack = p.cut.pack;
+      pack = p.tiling.pack;
       split = own_split;
       const int all_rows = queries.length * pack;
       first_row = min(coord.first_row, int64_t{all_rows});
-      rows = min(all_rows - first_row, p.cut.rows);
+      rows = min(all_rows - first_row, p.tiling.rows);
 
       // The keys that it sees, and this split's n-blocks of them.
       const int first = position(query(0)), last = position(query(rows - 1));
-      visible_begin = max(first - a.behind, 0);
-      visible_end = min(last + a.ahead + 1, keys.length);
-      unmasked_begin = last - a.behind;
-      unmasked_end = min(first + a.ahead + 1, keys.length);
+      visible_begin = max(first - a.window_left, 0);
+      visible_end = min(last + a.window_right + 1, keys.length);
+      unmasked_begin = last - a.window_left;
+      unmasked_end = min(first + a.window_right + 1, keys.length);
       const int begin = visible_begin / kBlockN;
       const int count = visible_end > visible_begin ? (visible_end - 1) / kBlockN + 1 - begin : 0;
       const int per_split = count / p.partials.splits;
@@ -153,7 +153,7 @@ struct WorkTile {
       const float4 scales = {product(a.score_scales), product(a.value_scales), factor(a.scale_s), factor(a.scale_o)};
       score_scale = a.scale * scales.x;
       value_scale = scales.y * copysignf(1.0f, scales.z);
-      scale_s = fabsf(scales.z) * a.dropping.gain;
+      scale_s = fabsf(scales.z) * a.dropout.gain;
       scale_o = scales.w;
       has_missing_pages = false;
     }
@@ -180,8 +180,8 @@ struct WorkTile {
     WorkTile &work = *static_cast<WorkTile *>(shared);
     if (threadIdx.x < 32) {
       int64_t tile = divmod(block, p.partials.splits);
-      const int64_t head_group = divmod(tile, p.cut.tiles);
-      work.find<kBlockN, kChecksPages>(p, head_group, p.cut.tiles - 1 - tile, block);
+      const int64_t head_group = divmod(tile, p.tiling.tiles);
+      work.find<kBlockN, kChecksPages>(p, head_group, p.tiling.tiles - 1 - tile, block);
     }
     __syncthreads();
     return work;

@@ -52,7 +52,7 @@ struct StateTileView {
 template <class T, int kTokens>
 class ChunkLoader {
   static constexpr int kPanelBytes = kTokens * kSwizzleBytes;
-  static constexpr int kRowsPerCopy = MOVERS / 8;
+  static constexpr int kRowsPerCopy = PRODUCER_THREADS / 8;
 
   // This thread's 16 bytes of every 16th token of Q, K or V.
   struct Source {
@@ -117,7 +117,7 @@ class ChunkLoader {
         keys(segment.tokens_of<T>(segment.pass.key), segment.pass.key.width),
         values(segment.tokens_of<T>(segment.pass.value, first_col), end_col - first_col),
         panels(panels),
-        stages(segment.pass.geometry.depth),
+        stages(segment.pass.geometry.stages),
         count(segment.count),
         has_queries(segment.pass.has_output),
         stages_base(stages_base + swizzle_128b(threadIdx.x / 8, threadIdx.x % 8)) {

@@ -4,7 +4,7 @@
 //
 // A thread keeps a cell of the state, 8 rows by 4 columns, in f32 or f64 registers. For each chunk of tokens the block
 // puts Q, K and V in shared memory, each cell takes the tokens in order and leaves its partial outputs there, and those
-// are added up. The next chunk's loads vec_index meanwhile.
+// are added up. The next chunk's loads run meanwhile.
 //
 // The normalized form's gradients cancel all but a little of the state, so its variant keeps each chunk's terms apart
 // and carries what rounding loses, as in Kahan's summation.
@@ -87,7 +87,7 @@ class Recurrence {
   Array4<Real> *const partials = values + tokens * across;
   Real *const denominators = reinterpret_cast<Real *>(partials + tokens * down * across);
   const int cell_row = threadIdx.x / across, cell_col = threadIdx.x % across;
-  const bool has_ones = kNormalized && (pass.finish == Finish::Normalize || pass.finish == Finish::Measure);
+  const bool has_ones = kNormalized && (pass.epilogue == PassEpilogue::Normalize || pass.epilogue == PassEpilogue::Statistics);
   // The fifth column is the normalizer. `recent` is what is still to be added to `state`.
   Real state[CELL_ROWS][5], recent[CELL_ROWS][5] = {};
 
@@ -173,7 +173,7 @@ class Recurrence {
   }
 
   // Thread (token, cell_col) adds up the partials of its four outputs, and stores them.
-  __device__ __forceinline__ void epilogue(const VecAccess<T> &out, const VecAccess<T> &beside, int first,
+  __device__ __forceinline__ void epilogue(const VecAccess<T> &out, const VecAccess<T> &aux, int first,
                                            int count) const {
     const int token = cell_row;
     Array4<Real> *mine = partials + token * down * across + cell_col;
@@ -189,19 +189,19 @@ class Recurrence {
       if constexpr (kNormalized) {
         for (int row = 0; row < (has_ones ? down : 0); ++row) denominator += denominators[token * down + row];
         denominator += static_cast<Real>(segment.p.eps);
-        const Array4<Real> other = convert<Real>(beside.load(first));
+        const Array4<Real> other = convert<Real>(aux.load(first));
         Real product = 0;
 #pragma unroll
         for (int j = 0; j < 4; ++j) {
           if (has_ones) sum.values[j] /= denominator;
-          if (pass.finish == Finish::TimesSlope) sum.values[j] *= feature_slope(other.values[j]);
+          if (pass.epilogue == PassEpilogue::TimesSlope) sum.values[j] *= feature_slope(other.values[j]);
           product = fma(sum.values[j], other.values[j], product);
         }
         mine->values[0] = product;
       }
       if (out.has(first)) out.store(first, sum);
     }
-    if (!kNormalized || pass.finish != Finish::Measure) return;
+    if (!kNormalized || pass.epilogue != PassEpilogue::Statistics) return;
     __syncthreads();
     if (token >= count || cell_col > 0) return;
     Real *measured = segment.statistics<Real>().at(first + token);
@@ -217,7 +217,7 @@ class Recurrence {
         pass(segment.pass),
         down(pass.geometry.down),
         across(pass.geometry.across),
-        tokens(pass.geometry.depth),
+        tokens(pass.geometry.stages),
         first_col(4 * across * strip),
         vecs((pass.key.width + 3) / 4),
         queries(smem) {}
@@ -230,7 +230,7 @@ class Recurrence {
     const VecAccess<T> key(segment, pass.key, token, 4 * vec_index, tokens);
     const VecAccess<T> value(segment, pass.value, cell_row, col, tokens);
     const VecAccess<T> out(segment, pass.out, cell_row, col, tokens);
-    const VecAccess<T> beside(segment, pass.beside, cell_row, col, tokens);
+    const VecAccess<T> aux(segment, pass.aux, cell_row, col, tokens);
     Array4<T> q = query.load(0);
     Array4<T> k = key.load(0);
     Array4<T> v = value.load(0);
@@ -262,7 +262,7 @@ class Recurrence {
         }
       }
       __syncthreads();
-      if (pass.has_output) epilogue(out, beside, first, count);
+      if (pass.has_output) epilogue(out, aux, first, count);
     }
 
     // Store the state.
@@ -279,9 +279,9 @@ __device__ __forceinline__ void run(const CausalParams &p, Tile tile) {
   ptx::griddepcontrol_wait();
   const Segment segment(p, tile);
   const Geometry &geometry = segment.pass.geometry;
-  const int end = min((segment.strip + 1) * geometry.turns, geometry.strips);
+  const int end = min((segment.strip + 1) * geometry.strips_per_block, geometry.strips);
 #pragma unroll 1
-  for (int strip = segment.strip * geometry.turns; strip < end; ++strip)
+  for (int strip = segment.strip * geometry.strips_per_block; strip < end; ++strip)
     Recurrence<T, kNormalized>(segment, strip, reinterpret_cast<Array4<RealOf<T>> *>(smem))
         .run(strip + 1 == geometry.strips);
 }

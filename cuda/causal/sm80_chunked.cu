@@ -25,7 +25,7 @@
 
 namespace mxp {
 
-static_assert(CHUNK_TOKENS == 32 && PATCH_ROWS == 64 && PATCH_COLS == 16);
+static_assert(CHUNK_TOKENS == 32 && WARP_TILE_ROWS == 64 && WARP_TILE_COLS == 16);
 
 template <class T>
 struct WarpState {
@@ -34,13 +34,13 @@ struct WarpState {
   const bool has_ones;
   const int lane = threadIdx.x % 32;
   // D fragment t has the state's rows from 8t on as its columns.
-  float state[PATCH_ROWS / 8][4] = {};
+  float state[WARP_TILE_ROWS / 8][4] = {};
 
   // Calls visit(value, row, col).
   template <class Visit>
   __device__ __forceinline__ void for_each(Visit visit) {
 #pragma unroll
-    for (int i = 0; i < PATCH_ROWS / 2; ++i)
+    for (int i = 0; i < WARP_TILE_ROWS / 2; ++i)
       visit(state[i / 4][i % 4], i / 4 * 8 + lane % 4 * 2 + i % 2, i / 2 % 2 * 8 + lane / 4);
   }
 
@@ -76,9 +76,9 @@ struct WarpState {
     //   queries 0-15     0    1
     //   queries 16-31    2    3      4      5
     float scores[6][4] = {};
-    const F16Scale state_scale = F16Scale::of<T>(state[0], PATCH_ROWS / 2);
+    const F16Scale state_scale = F16Scale::of<T>(state[0], WARP_TILE_ROWS / 2);
 #pragma unroll
-    for (int pair = 0; pair < PATCH_ROWS / 16; ++pair) {
+    for (int pair = 0; pair < WARP_TILE_ROWS / 16; ++pair) {
       uint32_t q[2][4], k[2][4];
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
@@ -126,7 +126,7 @@ struct WarpState {
     uint32_t v[2][4];
     load_values(by_chunks(values, 0, column), v);
 #pragma unroll
-    for (int pair = 0; pair < PATCH_ROWS / 16; ++pair) {
+    for (int pair = 0; pair < WARP_TILE_ROWS / 16; ++pair) {
       float delta[2][4] = {};
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
@@ -147,15 +147,15 @@ __device__ __forceinline__ void reduce_and_store(const TokenView<T> &out, int th
                                                  int first, float eps) {
   float acc[4][4] = {}, denominators[4] = {};
 #pragma unroll 1
-  for (uint32_t row_address = partials + thread / 16 * 4 * SHEET_PITCH; count > 0;
-       --count, row_address += SHEET_BYTES) {
+  for (uint32_t row_address = partials + thread / 16 * 4 * PARTIAL_PITCH; count > 0;
+       --count, row_address += PARTIAL_BYTES) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       float part[4];
-      unpack_vec<f32>(ptx::ld_shared_v4(row_address + 8 * i * 4 * SHEET_PITCH + thread % 16 * 16), part);
+      unpack_vec<f32>(ptx::ld_shared_v4(row_address + 8 * i * 4 * PARTIAL_PITCH + thread % 16 * 16), part);
 #pragma unroll
       for (int j = 0; j < 4; ++j) acc[i][j] += part[j];
-      if (kNormalized) denominators[i] += ptx::ld_shared_f32(row_address + 8 * i * 4 * SHEET_PITCH + 4 * 64);
+      if (kNormalized) denominators[i] += ptx::ld_shared_f32(row_address + 8 * i * 4 * PARTIAL_PITCH + 4 * 64);
     }
   }
 #pragma unroll
@@ -174,8 +174,8 @@ struct Block {
   const uint32_t stages_base;
   const int down = ptx::warp_uniform(pass.geometry.down);
   const int across = pass.geometry.across;
-  const int stages = ptx::warp_uniform(pass.geometry.depth);
-  const int first_col = segment.strip * across * PATCH_COLS;
+  const int stages = ptx::warp_uniform(pass.geometry.stages);
+  const int first_col = segment.strip * across * WARP_TILE_COLS;
   const uint32_t stage_bytes = (1 + 2 * down) * PANEL_BYTES;
   const uint32_t partials = stages_base + stages * stage_bytes;
 
@@ -186,12 +186,12 @@ struct Block {
     return stage + (1 + 2 * row) * PANEL_BYTES;
   }
   __device__ __forceinline__ uint32_t partial(int first, int row) const {
-    return partials + (first / CHUNK_TOKENS % 2 * down + row) * SHEET_BYTES;
+    return partials + (first / CHUNK_TOKENS % 2 * down + row) * PARTIAL_BYTES;
   }
 
   template <class T, bool kNormalized>
   __device__ __forceinline__ void producer() const {
-    const int end_col = min(first_col + across * PATCH_COLS, pass.value.width);
+    const int end_col = min(first_col + across * WARP_TILE_COLS, pass.value.width);
     const int out_col = first_col + threadIdx.x % 16 * 4;
     ChunkLoader<T, CHUNK_TOKENS> loader(segment, stages_base, down, first_col, end_col);
     const bool has_output = pass.has_output;
@@ -222,14 +222,14 @@ struct Block {
 
     // Load the state.
     WarpState<T> warp_state{col % 4, kNormalized && col == across};
-    const StateTileView start{segment.state_in<float>(), row * PATCH_ROWS, first_col + col * PATCH_COLS};
+    const StateTileView start{segment.state_in<float>(), row * WARP_TILE_ROWS, first_col + col * WARP_TILE_COLS};
     if (start.exists())
       warp_state.for_each(
           [&](float &value, int i, int j) { value = read_or_zero(start.at(warp_state.has_ones, i, j)); });
     if (warp_state.lane == 0)
-      final_views[warp] = {segment.state_out<float>(), row * PATCH_ROWS, first_col + col * PATCH_COLS,
+      final_views[warp] = {segment.state_out<float>(), row * WARP_TILE_ROWS, first_col + col * WARP_TILE_COLS,
                            segment.strip == 0};
-    const uint32_t corner = 4 * (warp_state.lane / 4 * SHEET_PITCH + (warp_state.has_ones ? 64 : col * PATCH_COLS) +
+    const uint32_t corner = 4 * (warp_state.lane / 4 * PARTIAL_PITCH + (warp_state.has_ones ? 64 : col * WARP_TILE_COLS) +
                                  warp_state.lane % 4 * 2);
 
     // Mainloop.
@@ -242,7 +242,7 @@ struct Block {
 #pragma unroll
         for (int i = 0; i < 8; ++i) {
           const int token = i / 4 * 16 + i % 2 * 8, n = i / 2 % 2;
-          const uint32_t to = partial(first, row) + corner + 4 * (token * SHEET_PITCH + 8 * n);
+          const uint32_t to = partial(first, row) + corner + 4 * (token * PARTIAL_PITCH + 8 * n);
           if (n == 0 || !warp_state.has_ones) ptx::st_shared_v2(to, acc[i / 2][i % 2 * 2], acc[i / 2][i % 2 * 2 + 1]);
         }
       }
@@ -251,7 +251,7 @@ struct Block {
     ptx::barrier_sync();
 
     // Store the state.
-    const StateTileView end = final_views[(threadIdx.x - MOVERS) / 32];
+    const StateTileView end = final_views[(threadIdx.x - PRODUCER_THREADS) / 32];
     if (!end.exists()) return;
     warp_state.for_each([&](float value, int i, int j) {
       float *at = end.at(warp_state.has_ones, i, j);
@@ -266,10 +266,10 @@ __device__ __forceinline__ void run(const CausalParams &p, Tile tile) {
   ptx::griddepcontrol_wait();
   const Segment segment(p, tile);
   if (segment.strip >= segment.pass.geometry.strips) return;
-  const Block block{segment, segment.pass, ptx::smem_address(smem) + CHUNKED_HEAD_BYTES};
-  const int warp = ptx::warp_uniform(threadIdx.x / 32) - MOVERS / 32;
+  const Block block{segment, segment.pass, ptx::smem_address(smem) + CHUNKED_HEADER_BYTES};
+  const int warp = ptx::warp_uniform(threadIdx.x / 32) - PRODUCER_THREADS / 32;
   // Where each warp's final state goes waits in shared memory, to spare the mainloop's registers.
-  static_assert(sizeof(StateTileView) * (CHUNKED_THREADS - MOVERS) / 32 <= CHUNKED_HEAD_BYTES);
+  static_assert(sizeof(StateTileView) * (CHUNKED_THREADS - PRODUCER_THREADS) / 32 <= CHUNKED_HEADER_BYTES);
   if (warp < 0) {
     block.producer<T, kNormalized>();
   } else {

@@ -9,7 +9,7 @@
 namespace mxp {
 
 constexpr int kPanelBytes = WGMMA_PANEL_BYTES;
-static_assert(WGMMA_TOKENS == 64 && WGMMA_BLOCK_THREADS == MOVERS + 128);
+static_assert(WGMMA_TOKENS == 64 && WGMMA_BLOCK_THREADS == PRODUCER_THREADS + 128);
 // The named barrier of the consumer warpgroup.
 constexpr int kConsumerBarrier = 1;
 

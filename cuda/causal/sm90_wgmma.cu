@@ -157,7 +157,7 @@ struct Consumer {
 
   __device__ __forceinline__ void run(const Segment &segment) {
     const uint32_t stages_base = smem + kStagesOffset;
-    const uint32_t end = stages_base + ptx::warp_uniform(segment.pass.geometry.depth) * (1 + 2 * kPanels) * kPanelBytes;
+    const uint32_t end = stages_base + ptx::warp_uniform(segment.pass.geometry.stages) * (1 + 2 * kPanels) * kPanelBytes;
     const bool has_output = ptx::warp_uniform(segment.pass.has_output);
     uint32_t stage = stages_base;
     strip.run(segment, [&](int first) {
@@ -178,7 +178,7 @@ __device__ __forceinline__ void run(const CausalParams &p, Tile tile) {
   ptx::griddepcontrol_wait();
   const Segment segment(p, tile);
   if (segment.strip >= segment.pass.geometry.strips) return;
-  const int warp = ptx::warp_uniform(threadIdx.x / 32) - MOVERS / 32;
+  const int warp = ptx::warp_uniform(threadIdx.x / 32) - PRODUCER_THREADS / 32;
   if (warp < 0) {
     producer<T, kPanels>(segment, ptx::smem_address(smem));
   } else {
@@ -187,7 +187,7 @@ __device__ __forceinline__ void run(const CausalParams &p, Tile tile) {
 }
 
 #define MXP_DEFINE(T, rows) \
-  MXP_KERNEL(rows_##rows##_##T, CausalParams, WGMMA_BLOCK_THREADS, 1) { run<T, rows / 64>(p, this_tile(first)); }
+  MXP_KERNEL(wgmma_##rows##_##T, CausalParams, WGMMA_BLOCK_THREADS, 1) { run<T, rows / 64>(p, this_tile(first)); }
 MXP_FOR_HALVES(MXP_DEFINE, 64)
 MXP_FOR_HALVES(MXP_DEFINE, 128)
 

@@ -20,12 +20,12 @@ __device__ __forceinline__ void cast(const CastParams &p, Tile tile) {
   auto vecs = slice.template load<From>(row_of<From>(p.x, slice.row));
   const Real scale = p.scale.at ? *p.scale.at : p.scale.value;
   // Not unrolled where the conversions are long. The search keeps the index into `vecs` constant.
-#pragma unroll(sizeof(From) == 1 || sizeof(To) == 1 ? 1 : RUNS_AT_ONCE)
-  for (int i = 0; i < RUNS_AT_ONCE; ++i) {
+#pragma unroll(sizeof(From) == 1 || sizeof(To) == 1 ? 1 : VECS_PER_THREAD)
+  for (int i = 0; i < VECS_PER_THREAD; ++i) {
     Real values[N];
     Vec<From, N> vec = vecs.at[0];
 #pragma unroll
-    for (int other = 1; other < RUNS_AT_ONCE; ++other) {
+    for (int other = 1; other < VECS_PER_THREAD; ++other) {
       if (i == other) vec = vecs.at[other];
     }
     decode(p.from, vec, values);

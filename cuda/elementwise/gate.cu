@@ -31,9 +31,9 @@ __device__ __forceinline__ void gpt_oss(const GateParams &p, Tile tile) {
   constexpr Real kLimit = GPT_OSS_LIMIT, kAlpha = GPT_OSS_ALPHA;
   const RowSlice<N> slice(p.walk, tile);
   ptx::griddepcontrol_wait();
-  Vec<T> pairs[RUNS_AT_ONCE][2];
+  Vec<T> pairs[VECS_PER_THREAD][2];
 #pragma unroll
-  for (int i = 0; i < 2 * RUNS_AT_ONCE; ++i)
+  for (int i = 0; i < 2 * VECS_PER_THREAD; ++i)
     pairs[i / 2][i % 2] = Vec<T>::load(row_of<T>(p.gate, slice.row) + 2 * (slice.col + i / 2 * slice.step) + i % 2 * N,
                                        2 * slice.count(i / 2) - i % 2 * N);
   slice.store(row_of<T>(p.out, slice.row), [&](int i, int j) {

@@ -16,7 +16,7 @@ __device__ __forceinline__ void gather(const GatherParams &p, Tile tile) {
   typename RowSlice<kVecSize<Bits>>::template Vecs<Bits> vecs;
   if (source >= 0 && source < p.table_rows) vecs = slice.template load<Bits>(row_of<Bits>(p.table, source));
 #pragma unroll
-  for (int i = 0; i < RUNS_AT_ONCE; ++i) slice.store(row_of<Bits>(p.out, slice.row), i, vecs.at[i]);
+  for (int i = 0; i < VECS_PER_THREAD; ++i) slice.store(row_of<Bits>(p.out, slice.row), i, vecs.at[i]);
 }
 
 #define MXP_DEFINE(bits) \

@@ -1,7 +1,7 @@
 // The split-K reduction: D = activation(alpha * (the sum of the partial products) + beta * C + bias).
 //
-// The partials are f32, [groups, parts, m, pitch]. A block takes 16 rows by 128 columns of one matrix, and a thread
-// four by four. It adds the parts in order, so the result is deterministic.
+// The partials are f32, [groups, splits, m, pitch]. A block takes 16 rows by 128 columns of one matrix, and a thread
+// four by four. It adds the splits in order, so the result is deterministic.
 //
 // Bound by L2 latency.
 //
@@ -22,9 +22,9 @@ MXP_KERNEL(reduce, ReduceParams, REDUCE_THREADS, 4) {
   if (col >= gemm.output.cols) return;
   const auto read = [&](const int (&rows)[4], float (&out)[4][4]) {
     for_each_4x4(out, [](float &sum, int, int) { sum = 0; });
-    const float *from = p.sums + (group * p.parts * gemm.m + row) * p.pitch + col;
+    const float *from = p.partials + (group * p.splits * gemm.m + row) * p.pitch + col;
 #pragma unroll 4
-    for (int part = 0; part < p.parts; ++part, from += gemm.m * p.pitch) {
+    for (int part = 0; part < p.splits; ++part, from += gemm.m * p.pitch) {
       float values[4][4];
 #pragma unroll
       for (int i = 0; i < 4; ++i) load_as_f32(from + rows[i] * p.pitch, values[i]);

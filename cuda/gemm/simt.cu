@@ -17,7 +17,7 @@ constexpr int kThreads = 32 * GEMM_WARPS;
 constexpr int kLoads = GEMM_ROWS * kBlockK / kThreads;
 // Padded against bank conflicts.
 constexpr int kPitch = GEMM_ROWS + 4;
-static_assert(GEMM_ROWS == PLAIN_COLS && kThreads == 256);
+static_assert(GEMM_ROWS == SIMT_COLS && kThreads == 256);
 
 using SmemTile = float[kBlockK][kPitch];
 
@@ -100,7 +100,7 @@ __device__ __forceinline__ void gemm(const GemmParams &p) {
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
           unpack_vec<f32>(reinterpret_cast<const uint4 &>(smem_a[stage][k][row + 4 * half]), a_values[half]);
-          unpack_vec<f32>(reinterpret_cast<const uint4 &>(smem_b[stage][k][col + PLAIN_COLS / 2 * half]),
+          unpack_vec<f32>(reinterpret_cast<const uint4 &>(smem_b[stage][k][col + SIMT_COLS / 2 * half]),
                           b_values[half]);
         }
 #pragma unroll
@@ -121,7 +121,7 @@ __device__ __forceinline__ void gemm(const GemmParams &p) {
         });
       };
       work.epilogue_op(p.gemm.epilogue)
-          .store_columns({0, first, min(work.a.rows - first, 4)}, 0, 1, col + q % 2 * (PLAIN_COLS / 2), read);
+          .store_columns({0, first, min(work.a.rows - first, 4)}, 0, 1, col + q % 2 * (SIMT_COLS / 2), read);
     }
   });
 }

@@ -26,7 +26,7 @@ constexpr int kThreads = 32 * GEMM_WARPS, kWarpRows = GEMM_ROWS / 2;
 template <class T, int kRows, int kRowsPerWarp, bool kTransposed, bool kIsB>
 struct OperandLoader {
   static constexpr int kElementBytes = sizeof(T);
-  static constexpr int kBlockK = STEP_BYTES / kElementBytes;
+  static constexpr int kBlockK = K_TILE_BYTES / kElementBytes;
   static constexpr int kPanelBytes = kBlockK * kSwizzleBytes;
   // The threads along one contiguous row of global memory, and the rows that the block covers with a `cp.async` each.
   static constexpr int kThreadsPerRow = kTransposed ? kRows * kElementBytes / 16 : 8;
@@ -80,7 +80,7 @@ struct OperandLoader {
       ptx::cp_async_if(tile + to + i * kRowsPerCopy * kSwizzleBytes, from, wanted && i < copies);
       from += next;
     }
-    if (k_step == 2 && !kTransposed) from += STEP_BYTES - kCopies * next;
+    if (k_step == 2 && !kTransposed) from += K_TILE_BYTES - kCopies * next;
   }
 
   // Shared memory to registers.
@@ -168,8 +168,8 @@ __device__ __forceinline__ void mainloop(const GemmParams &p, const WorkTile &wo
                                          float (&acc)[4][kCols / 32][4]) {
   using A = OperandLoader<T, GEMM_ROWS, kWarpRows, kTransposedA, false>;
   using B = OperandLoader<T, kCols, kCols / 4, kTransposedB, true>;
-  constexpr uint32_t kBOffset = GEMM_ROWS * STEP_BYTES;
-  constexpr uint32_t kStageBytes = kBOffset + kCols * STEP_BYTES;
+  constexpr uint32_t kBOffset = GEMM_ROWS * K_TILE_BYTES;
+  constexpr uint32_t kStageBytes = kBOffset + kCols * K_TILE_BYTES;
   A a(work.a, row);
   B b(work.b, col);
   const int num_k_tiles = work.num_k_tiles(A::kBlockK), ahead = p.stages - 1;
@@ -229,7 +229,7 @@ __device__ __forceinline__ void mainloop(const GemmParams &p, const WorkTile &wo
   a.load(read_stage, 0, a_frag[0]);
   b.load(read_stage + kBOffset, 0, b_frag[0]);
 #pragma unroll 1
-  for (int k_tile = 0, until_promotion = p.run_steps; k_tile < num_k_tiles; ++k_tile) {
+  for (int k_tile = 0, until_promotion = p.promotion_interval; k_tile < num_k_tiles; ++k_tile) {
 #pragma unroll
     for (int k_step = 0; k_step < 4; ++k_step) {
       if (k_step == 3) {
@@ -243,7 +243,7 @@ __device__ __forceinline__ void mainloop(const GemmParams &p, const WorkTile &wo
     }
     if (sizeof(T) == 1 || (kCols < WIDEST_COLS && (k_tile + 1 == num_k_tiles || --until_promotion == 0))) {
       promote<sizeof(T) == 1>(work, row, k_tile, mma_acc, acc);
-      until_promotion = p.run_steps;
+      until_promotion = p.promotion_interval;
     }
   }
 }
@@ -252,7 +252,7 @@ template <class T, int kCols>
 __device__ __forceinline__ void gemm(const GemmParams &p) {
   extern __shared__ __align__(128) uint8_t smem[];
   const uint32_t stages = ptx::smem_address(smem);
-  SchedulerStorage &storage = *reinterpret_cast<SchedulerStorage *>(smem + p.stages * (GEMM_ROWS + kCols) * STEP_BYTES);
+  SchedulerStorage &storage = *reinterpret_cast<SchedulerStorage *>(smem + p.stages * (GEMM_ROWS + kCols) * K_TILE_BYTES);
   for_each_work_tile(p, storage, [&](const WorkTile &work) {
     const int warp = threadIdx.x / 32;
     const int row = warp / 4 * kWarpRows;
@@ -279,7 +279,7 @@ __device__ __forceinline__ void gemm(const GemmParams &p) {
     // registers.
     __syncthreads();
     const int epilogue_warp = ptx::keep_in_register(threadIdx.x) / 32;
-    store_accumulators<4, kCols / 4>(p.gemm.epilogue, work, stages + epilogue_warp * PATCH_BYTES, acc[0][0],
+    store_accumulators<4, kCols / 4>(p.gemm.epilogue, work, stages + epilogue_warp * STAGING_BYTES, acc[0][0],
                                      epilogue_warp / 4 * kWarpRows, epilogue_warp % 4 * (kCols / 4), 16, 0);
   });
 }

@@ -19,15 +19,15 @@ constexpr int kNumConsumerThreads = 32 * GEMM_WARPS;
 // The producer warpgroup comes after the consumers: two load warps, a warp for scales and C, and the scheduler.
 constexpr int kScalesWarp = GEMM_WARPS + 2, kSchedulerWarp = kScalesWarp + 1;
 // A panel of an MN-major 16-bit operand. It is also the size of a warpgroup's 64 rows of K-major A.
-constexpr int kPanelRows = 64, kPanelBytes = kPanelRows * STEP_BYTES;
+constexpr int kPanelRows = 64, kPanelBytes = kPanelRows * K_TILE_BYTES;
 
 // Into `HopperParams::maps`. A `side` is one of the first two.
 enum MapIndex : int { kMapA, kMapB, kMapD };
 
 struct Control {
   TensorMap scratch;
-  WorkTile work_tiles[HOPPER_WORKS];
-  uint64_t barriers[2 * (HOPPER_WORKS + HOPPER_MAX_STAGES)];
+  WorkTile work_tiles[HOPPER_SCHEDULER_STAGES];
+  uint64_t barriers[2 * (HOPPER_SCHEDULER_STAGES + HOPPER_MAX_STAGES)];
 };
 static_assert(sizeof(Control) <= HOPPER_CONTROL_BYTES);
 
@@ -36,7 +36,7 @@ static_assert(sizeof(Control) <= HOPPER_CONTROL_BYTES);
 template <bool kFp8>
 struct Mainloop {
   static constexpr int kElementBytes = kFp8 ? 1 : 2;
-  static constexpr int kBlockK = STEP_BYTES / kElementBytes;
+  static constexpr int kBlockK = K_TILE_BYTES / kElementBytes;
 
   const HopperParams &p;
   const Gemm &gemm;
@@ -45,23 +45,23 @@ struct Mainloop {
   Pipeline k_pipeline, work_pipeline;
 
   static __device__ __forceinline__ Mainloop at(const HopperParams &p, uint8_t *smem) {
-    const auto &[gemm, tiling, count, run_steps] = p.common;
-    const int stage_bytes = (tiling.rows + tiling.cols) * STEP_BYTES;
-    Control &control = *reinterpret_cast<Control *>(smem + count * stage_bytes + GEMM_WARPS * PATCH_BYTES);
+    const auto &[gemm, tiling, count, promotion_interval] = p.common;
+    const int stage_bytes = (tiling.rows + tiling.cols) * K_TILE_BYTES;
+    Control &control = *reinterpret_cast<Control *>(smem + count * stage_bytes + GEMM_WARPS * STAGING_BYTES);
     const uint32_t barriers = ptx::smem_address(control.barriers);
     return {p,
             gemm,
             tiling,
             control,
-            {ptx::smem_address(smem), barriers + 16 * HOPPER_WORKS, count, stage_bytes},
-            {0, barriers, HOPPER_WORKS, 0}};
+            {ptx::smem_address(smem), barriers + 16 * HOPPER_SCHEDULER_STAGES, count, stage_bytes},
+            {0, barriers, HOPPER_SCHEDULER_STAGES, 0}};
   }
 
-  __device__ __forceinline__ int is_2cta() const { return tiling.row_pair_shift | tiling.col_pair_shift; }
-  __device__ __forceinline__ uint32_t b_offset() const { return tiling.rows * STEP_BYTES; }
+  __device__ __forceinline__ int is_2cta() const { return tiling.cluster_m_shift | tiling.cluster_n_shift; }
+  __device__ __forceinline__ uint32_t b_offset() const { return tiling.rows * K_TILE_BYTES; }
 
   __device__ __forceinline__ uint32_t staging(int warp) const {
-    return k_pipeline.buffers + k_pipeline.stages * k_pipeline.stage_bytes + warp * PATCH_BYTES;
+    return k_pipeline.buffers + k_pipeline.stages * k_pipeline.stage_bytes + warp * STAGING_BYTES;
   }
 
   // The current stage's scales: one for each row of A, and then one for each block of B's columns.
@@ -100,9 +100,9 @@ struct Mainloop {
       if (lane == 0) work.exists = false;
       if (lane == 0 && found) {
         scheduler.describe(work);
-        if (p.operands_mapped) work.maps = p.maps;
+        if (p.tma_loads) work.maps = p.maps;
       }
-      if (found && p.own_maps) make_group_descriptors(work, scheduler.group);
+      if (found && p.group_maps) make_group_descriptors(work, scheduler.group);
       if (lane == 0) ptx::mbarrier_arrive(work_pipeline.full_barrier());
       if (!found) return;
       work_pipeline.advance();
@@ -116,7 +116,7 @@ struct Mainloop {
       // A TMA box must start on 16 bytes, and must not reach into the next group's K.
       const int starts = (gemm.a.transposed ? work.a.first_row : work.k_begin) | (gemm.b.transposed ? 0 : work.k_begin);
       int tma_k_tiles = work.maps && starts * kElementBytes % 16 == 0 ? num_k_tiles : 0;
-      if (gemm.grouping == Grouping::Depth) tma_k_tiles = min(tma_k_tiles, static_cast<int>(work.k / kBlockK));
+      if (gemm.grouping == Grouping::K) tma_k_tiles = min(tma_k_tiles, static_cast<int>(work.k / kBlockK));
       tma_k_tiles = ptx::warp_uniform(tma_k_tiles);
       if (tma_k_tiles > 0) load_by_tma(work, side, tma_k_tiles);
       for (int k_tile = tma_k_tiles; k_tile < num_k_tiles; ++k_tile, k_pipeline.advance()) {
@@ -162,7 +162,7 @@ struct Mainloop {
   // Builds TMA descriptors for a listed group's work tile, if its buffers are TMA-compatible.
   __device__ __forceinline__ void make_group_descriptors(WorkTile &work, const TileScheduler::Group &group) {
     __syncwarp();
-    TensorMap *maps = p.own_maps + (blockIdx.x * HOPPER_WORKS + work_pipeline.stage) * 2;
+    TensorMap *maps = p.group_maps + (blockIdx.x * HOPPER_SCHEDULER_STAGES + work_pipeline.stage) * 2;
 #pragma unroll 1
     for (int side = 0; side < 2; ++side) {
       const uint8_t *base = (side ? gemm.list.b : gemm.list.a)[group.index];
@@ -186,18 +186,18 @@ struct Mainloop {
         reinterpret_cast<const TensorMap *>(__shfl_sync(kFullMask, reinterpret_cast<uintptr_t>(work.maps + side), 0));
     const int first_row = ptx::warp_uniform(operand.first_row);
     const int matrix = ptx::warp_uniform(operand.matrix);
-    const int extent = p.copied_lines[side], box = p.box_lines[side];
-    const int multicast = side ? tiling.row_pair_shift : tiling.col_pair_shift;
+    const int extent = p.load_mn[side], box = p.box_mn[side];
+    const int multicast = side ? tiling.cluster_m_shift : tiling.cluster_n_shift;
     const bool transposed = (side ? gemm.b : gemm.a).transposed;
     const uint64_t cache_hint = side && p.b_read_once ? ptx::kEvictFirst : ptx::kEvictNormal;
-    if (p.own_maps) ptx::tensormap_fence_acquire(map);
+    if (p.group_maps) ptx::tensormap_fence_acquire(map);
     for (int k = ptx::warp_uniform(work.k_begin); num_k_tiles > 0; --num_k_tiles, k += kBlockK, k_pipeline.advance()) {
       k_pipeline.producer_acquire();
       if (ptx::elect_one_sync()) {
-        ptx::mbarrier_arrive_expect_tx(k_pipeline.full_barrier(), extent * STEP_BYTES);
+        ptx::mbarrier_arrive_expect_tx(k_pipeline.full_barrier(), extent * K_TILE_BYTES);
 #pragma unroll 1
         for (int at = (blockIdx.x & multicast) * box; at < extent; at += box << multicast) {
-          const uint32_t to = k_pipeline.buffer() + side * b_offset() + at * STEP_BYTES;
+          const uint32_t to = k_pipeline.buffer() + side * b_offset() + at * K_TILE_BYTES;
           const int x = transposed ? first_row + at : k;
           const int y = transposed ? k : first_row + at;
           if (multicast) {

@@ -47,7 +47,7 @@ struct Consumer {
   // checkers can follow, and lane 0 also at the other.
   const bool arrives_remotely = kFp8 ? lane < mainloop.is_2cta() : lane <= mainloop.is_2cta();
   const int remote_rank =
-      ptx::keep_in_register(kFp8 ? ~blockIdx.x & 1 : (mainloop.is_2cta() ? lane : blockIdx.x % mainloop.tiling.split));
+      ptx::keep_in_register(kFp8 ? ~blockIdx.x & 1 : (mainloop.is_2cta() ? lane : blockIdx.x % mainloop.tiling.cluster_splits));
   float acc[kCols / 2];
 
   __device__ __forceinline__ void release(uint32_t empty_barrier) const {
@@ -104,7 +104,7 @@ struct Consumer {
     }
   }
 
-  // Tensor cores truncate as they add, so the accumulators are promoted every `run_steps` k-tiles. The widest tile has
+  // Tensor cores truncate as they add, so the accumulators are promoted every `promotion_interval` k-tiles. The widest tile has
   // no registers for that.
   __device__ __forceinline__ void mainloop_16bit(int num_k_tiles) {
     const auto mma = [&](int count) {
@@ -118,8 +118,8 @@ struct Consumer {
       mma(num_k_tiles);
     } else {
       float promoted[kCols / 2] = {};
-      for (; num_k_tiles > 0; num_k_tiles -= mainloop.p.common.run_steps) {
-        mma(min(num_k_tiles, mainloop.p.common.run_steps));
+      for (; num_k_tiles > 0; num_k_tiles -= mainloop.p.common.promotion_interval) {
+        mma(min(num_k_tiles, mainloop.p.common.promotion_interval));
 #pragma unroll
         for (int i = 0; i < kCols / 2; ++i) {
           promoted[i] += acc[i];
@@ -147,7 +147,7 @@ struct Consumer {
 #pragma unroll
         for (int i = 0; i < 4; ++i)
           ptx::wgmma<e4m3>(mma_acc, gmma_desc<false>(a_tile(), i),
-                           gmma_desc<false>(b_tile() + block * kBlockCols * STEP_BYTES, i), i > 0);
+                           gmma_desc<false>(b_tile() + block * kBlockCols * K_TILE_BYTES, i), i > 0);
         ptx::wgmma_commit_group();
 
         // Read the scales of rows g and g + 8 while the MMAs run, and before the stage is released.
@@ -178,7 +178,7 @@ struct Consumer {
     const int matrix = work.output_matrix;
 #pragma unroll
     for (int box = 0; box < kCols / 64; ++box) {
-      const uint32_t half = mainloop.staging(warp) + box % 2 * (PATCH_BYTES / 2);
+      const uint32_t half = mainloop.staging(warp) + box % 2 * (STAGING_BYTES / 2);
       uint32_t packed[4][4];
 #pragma unroll
       for (int i = 0; i < 16; ++i)
@@ -198,7 +198,7 @@ struct Consumer {
     if (16 * warp >= work.a.rows) return;
     // TMA clips at the end of the output, but not at the end of a group's rows.
     const bool whole = mainloop.gemm.grouping != Grouping::Rows || 16 * warp + 16 <= work.a.rows;
-    if (mainloop.p.output_mapped && whole && work.beta == 0)
+    if (mainloop.p.tma_store && whole && work.beta == 0)
       return epilogue.y_dtype == DType::F16 ? epilogue_tma<f16>(work) : epilogue_tma<bf16>(work);
     if (lane == 0) ptx::tma_store_wait<0>();
     store_accumulators<kCols / 64, 64>(epilogue, work, mainloop.staging(warp), acc, 16 * warp, 0, 0, 64);
@@ -207,7 +207,7 @@ struct Consumer {
   // Every CTA writes its accumulators over its stages, and then reduces and stores every `split`th row.
   __device__ __forceinline__ void epilogue_split_k(const WorkTile &work) {
     constexpr int kPitch = 4 * (kCols + 8), kLanes = kCols / 4;
-    const int split = mainloop.tiling.split;
+    const int split = mainloop.tiling.cluster_splits;
     ptx::named_barrier_sync<kConsumerBarrier, kNumConsumerThreads>();
 #pragma unroll
     for (int i = 0; i < kCols / 4; ++i) {
@@ -253,12 +253,12 @@ struct Consumer {
       } else {
         mainloop_16bit(num_k_tiles);
       }
-      if (mainloop.tiling.split > 1) return epilogue_split_k(work);
+      if (mainloop.tiling.cluster_splits > 1) return epilogue_split_k(work);
       if (!idle) run_epilogue(work);
     });
     if (lane == 0) ptx::tma_store_wait<0>();
     // No CTA may exit while another can still reach its shared memory.
-    if (mainloop.tiling.split > 1 || mainloop.is_2cta()) ptx::cluster_sync_relaxed();
+    if (mainloop.tiling.cluster_splits > 1 || mainloop.is_2cta()) ptx::cluster_sync_relaxed();
   }
 };
 
@@ -266,17 +266,17 @@ template <int kCols, bool kFp8>
 __device__ __forceinline__ void gemm(const HopperParams &p) {
   extern __shared__ __align__(1024) uint8_t smem[];
   // Prefetch B into L2: finding the first work tile takes about 2 us, in which memory would be idle.
-  if (threadIdx.x - 32 < static_cast<uint32_t>(p.early_steps)) {
+  if (threadIdx.x - 32 < static_cast<uint32_t>(p.prefetch_k_tiles)) {
     const Tiling &tiling = p.common.tiling;
-    const int k = blockIdx.x % tiling.split * tiling.share + (threadIdx.x - 32) * Mainloop<kFp8>::kBlockK;
-    ptx::tma_prefetch_3d(&p.maps[kMapB], k, blockIdx.x / tiling.split * kCols, 0);
+    const int k = blockIdx.x % tiling.cluster_splits * tiling.k_per_split + (threadIdx.x - 32) * Mainloop<kFp8>::kBlockK;
+    ptx::tma_prefetch_3d(&p.maps[kMapB], k, blockIdx.x / tiling.cluster_splits * kCols, 0);
   }
 
   // Prologue, which overlaps the previous kernel: barriers, descriptors and the first work tile.
   Mainloop<kFp8> mainloop = Mainloop<kFp8>::at(p, smem);
   const int warp = ptx::warp_uniform(threadIdx.x / 32);
   mainloop.init();
-  if (warp == GEMM_WARPS && p.operands_mapped && threadIdx.x % 32 < 2 + p.output_mapped)
+  if (warp == GEMM_WARPS && p.tma_loads && threadIdx.x % 32 < 2 + p.tma_store)
     ptx::prefetch_tensormap(&p.maps[threadIdx.x % 32]);
   TileScheduler scheduler(p.common);
   const bool found = warp == kSchedulerWarp && mainloop.gemm.grouping == Grouping::Batch && scheduler.advance();
@@ -305,8 +305,8 @@ __device__ __forceinline__ void gemm(const HopperParams &p) {
 }
 
 #define MXP_DEFINE(cols)                                                               \
-  MXP_KERNEL(halves_##cols, HopperParams, HOPPER_THREADS, 1) { gemm<cols, false>(p); } \
-  MXP_KERNEL(fp8_##cols, HopperParams, HOPPER_THREADS, 1) { gemm<cols, true>(p); }
+  MXP_KERNEL(wgmma_16bit_##cols, HopperParams, HOPPER_THREADS, 1) { gemm<cols, false>(p); } \
+  MXP_KERNEL(wgmma_fp8_##cols, HopperParams, HOPPER_THREADS, 1) { gemm<cols, true>(p); }
 MXP_DEFINE(64)
 MXP_DEFINE(128)
 MXP_DEFINE(256)

@@ -16,17 +16,17 @@
 
 namespace mxp {
 
-static_assert(STEP_BYTES == kSwizzleBytes);
+static_assert(K_TILE_BYTES == kSwizzleBytes);
 
 // Loads a k-tile without TMA, at any alignment, with zeros past `k`. Rows that the operand lacks may keep stale data,
 // since their accumulators are never stored.
 __device__ __forceinline__ void load_k_tile(uint32_t tile, const OperandTile &operand, bool transposed, int size,
                                             int64_t k, int k_tile, int thread, int threads) {
-  const int block_k = STEP_BYTES / size;
+  const int block_k = K_TILE_BYTES / size;
   const GlobalTile source =
       transposed
           ? GlobalTile{operand.base, operand.pitch, k, operand.rows * size}.from(int64_t{k_tile} * block_k, 0)
-          : GlobalTile{operand.base, operand.pitch, operand.rows, k * size}.from(0, int64_t{k_tile} * STEP_BYTES);
+          : GlobalTile{operand.base, operand.pitch, operand.rows, k * size}.from(0, int64_t{k_tile} * K_TILE_BYTES);
 #pragma unroll 1
   for (int byte = 0; byte < (transposed ? operand.rows * size : 1); byte += kSwizzleBytes)
     load_swizzled(tile + byte * block_k, source.from(0, byte), transposed ? block_k : operand.rows, thread, threads);
@@ -47,7 +47,7 @@ template <int kSubtiles, int kCols>
 __device__ __forceinline__ void store_accumulators(const Epilogue &epilogue, const WorkTile &work, uint32_t staging,
                                                    const float *acc, int row, int col, int row_step, int col_step) {
   constexpr int kLanes = kCols / 4;
-  static_assert(16 * kCols * sizeof(float) <= PATCH_BYTES);
+  static_assert(16 * kCols * sizeof(float) <= STAGING_BYTES);
   // Row-major f32, with 32-byte chunk c of row r in place c ^ (r % 4). A quad writes one chunk.
   const auto at = [&](int r, int byte) { return staging + r * kCols * 4 + (byte ^ r % 4 * 32); };
   const int lane = threadIdx.x % 32;

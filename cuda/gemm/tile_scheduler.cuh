@@ -63,14 +63,14 @@ class TileScheduler {
 
   // Finds the block's next tile, which for a batch reads no global memory. False if there is none.
   __device__ __forceinline__ bool advance() {
-    const int blocks = tiling.split << (tiling.row_pair_shift + tiling.col_pair_shift);
+    const int blocks = tiling.cluster_splits << (tiling.cluster_m_shift + tiling.cluster_n_shift);
     rank = blockIdx.x % blocks;
     const int64_t index = blockIdx.x / blocks + int64_t{wave++} * (gridDim.x / blocks);
     int64_t within;
     if (p.grouping == Grouping::Batch) {
       const int64_t tiles = num_tiles(p.m, p.output.cols), matrix = index / tiles;
-      group = {matrix / tiling.parts, 0, p.m, p.output.cols, p.k};
-      part = matrix - group.index * tiling.parts;
+      group = {matrix / tiling.workspace_splits, 0, p.m, p.output.cols, p.k};
+      part = matrix - group.index * tiling.workspace_splits;
       within = index - matrix * tiles;
       if (group.index >= p.groups.count) return false;
     } else if (!find_group(index, within)) {
@@ -90,8 +90,8 @@ class TileScheduler {
     within -= m_group * per_m_group;
     const int64_t col_tile = within / height;
     row = ((m_group * kGroupM + within - col_tile * height) << row_shift()) +
-          (rank & tiling.row_pair_shift) * tiling.rows;
-    col = (col_tile << col_shift()) + (rank & tiling.col_pair_shift) * tiling.cols;
+          (rank & tiling.cluster_m_shift) * tiling.rows;
+    col = (col_tile << col_shift()) + (rank & tiling.cluster_n_shift) * tiling.cols;
     return true;
   }
 
@@ -103,11 +103,11 @@ class TileScheduler {
     const int64_t first_row = row + (p.grouping == Grouping::Rows ? group.first : 0);
 
     // The range of K, cut down for split-K.
-    work.k_begin = p.grouping == Grouping::Depth ? group.first : 0;
+    work.k_begin = p.grouping == Grouping::K ? group.first : 0;
     work.k = group.k;
-    if (tiling.split * tiling.parts > 1) {
-      work.k_begin = (part * tiling.split + (tiling.split > 1 ? rank : 0)) * tiling.share;
-      work.k = max(min(group.k - work.k_begin, tiling.share), int64_t{0});
+    if (tiling.cluster_splits * tiling.workspace_splits > 1) {
+      work.k_begin = (part * tiling.cluster_splits + (tiling.cluster_splits > 1 ? rank : 0)) * tiling.k_per_split;
+      work.k = max(min(group.k - work.k_begin, tiling.k_per_split), int64_t{0});
     }
 
     // The operands.
@@ -130,7 +130,7 @@ class TileScheduler {
     }
     if (is_tail) output.c = output.bias = nullptr;
     output.cols = work.b.rows;
-    const int64_t matrix = g * tiling.parts + part;
+    const int64_t matrix = g * tiling.workspace_splits + part;
     work.output = output_at(p.epilogue, output, matrix * p.y_group_stride, g * p.c_group_stride,
                             g * output.bias_group_stride, first_row, col);
     work.output_matrix = p.y_group_stride == 0 ? 0 : matrix;
@@ -171,8 +171,8 @@ class TileScheduler {
   int64_t window = -32, first_tile = 0, end_tile = 0;
   Span span = {};
 
-  __device__ __forceinline__ int row_shift() const { return 31 - __clz(tiling.rows) + tiling.row_pair_shift; }
-  __device__ __forceinline__ int col_shift() const { return 31 - __clz(tiling.cols) + tiling.col_pair_shift; }
+  __device__ __forceinline__ int row_shift() const { return 31 - __clz(tiling.rows) + tiling.cluster_m_shift; }
+  __device__ __forceinline__ int col_shift() const { return 31 - __clz(tiling.cols) + tiling.cluster_n_shift; }
   static __device__ __forceinline__ int64_t ceil_shift(int64_t length, int shift) {
     return ((length - 1) >> shift) + 1;
   }
@@ -186,7 +186,7 @@ class TileScheduler {
     if (p.grouping == Grouping::Rows && index == p.groups.count) return {index, span.end, p.m - span.end, n, 0};
     if (index >= p.groups.count) return {};
     if (p.grouping == Grouping::Rows) return {index, span.start, size, n, p.k};
-    if (p.grouping == Grouping::Depth) return {index, span.start, p.m, n, size};
+    if (p.grouping == Grouping::K) return {index, span.start, p.m, n, size};
     const auto clamped = [&](int i, int64_t most) { return max(min(p.list.sizes[3 * index + i], most), int64_t{0}); };
     return {index, 0, clamped(0, p.m), clamped(1, n), clamped(2, p.k)};
   }
@@ -220,8 +220,8 @@ class TileScheduler {
       if (listed_scales) scales.at = listed_scales[g];
       if (p.list.strides) operand.stride = p.list.strides[4 * g + side];
       if (p.list.scale_strides) {
-        scales.line_stride = p.list.scale_strides[4 * g + 2 * side];
-        scales.depth_stride = p.list.scale_strides[4 * g + 2 * side + 1];
+        scales.mn_stride = p.list.scale_strides[4 * g + 2 * side];
+        scales.k_stride = p.list.scale_strides[4 * g + 2 * side + 1];
       }
     }
     const int64_t offset = operand.transposed ? k_begin * operand.stride + mn : mn * operand.stride + k_begin;
@@ -231,10 +231,10 @@ class TileScheduler {
     tile.matrix = operand.group_stride == 0 ? 0 : g;
     if (p.element_size > 1) return;
     tile.scales = !scales.at ? nullptr
-                             : scales.at + g * scales.group_stride + scale_mn * scales.line_stride +
-                                   k_begin / SCALE_BLOCK * scales.depth_stride;
-    tile.scale_row_stride = scales.line_stride;
-    tile.scale_k_stride = scales.depth_stride;
+                             : scales.at + g * scales.group_stride + scale_mn * scales.mn_stride +
+                                   k_begin / SCALE_BLOCK * scales.k_stride;
+    tile.scale_row_stride = scales.mn_stride;
+    tile.scale_k_stride = scales.k_stride;
   }
 };
 
@@ -243,7 +243,7 @@ struct SchedulerStorage {
   WorkTile work;
   TileScheduler::Saved saved;
 };
-static_assert(sizeof(SchedulerStorage) <= WORK_BYTES);
+static_assert(sizeof(SchedulerStorage) <= SCHEDULER_BYTES);
 
 // For kernels without warp specialization: warp 0 schedules, and all threads call visit(work) for each work tile.
 template <class Visit>

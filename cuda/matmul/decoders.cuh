@@ -20,9 +20,9 @@ static_assert(sizeof(Tables) == TABLE_BYTES);
 
 template <class T, class Format>
 struct Decoder {
-  static constexpr int kPerByte = Format::kPerByte, kSliceValues = SLICE_BYTES * kPerByte;
+  static constexpr int kPerByte = Format::kPerByte, kBlockK = K_TILE_BYTES * kPerByte;
   // E4M3's scales are a 448th of the weights, and would be subnormal in f16. This much moves from codes to scales.
-  static constexpr float kBoost = kPerByte == 1 && std::is_same_v<T, f16> ? 256.0f : 1.0f;
+  static constexpr float kScaleGain = kPerByte == 1 && std::is_same_v<T, f16> ? 256.0f : 1.0f;
 
   // A lane's share of a slice's scales, as fetched for its two rows.
   struct Fetched {
@@ -99,7 +99,7 @@ struct Decoder {
   // Scales past k repeat the row's last. They only ever meet zeros.
   __device__ __forceinline__ Fetched fetch(const int (&rows)[2], int slice) const {
     constexpr int kSpan = 32 * kPerByte, kWhole = std::is_same_v<Format, fused::Per32> ? kSpan / 2 : kSpan;
-    const int col = slice * kSliceValues + q * kSpan, first = min(col, k - kWhole),
+    const int col = slice * kBlockK + q * kSpan, first = min(col, k - kWhole),
               second = min(col + kSpan / 2, k - kWhole);
     const auto of_row = [&](int row) {
       return Format::fetch(source, source.block<Format::kTiled>(row, first), source.block<Format::kTiled>(row, second));
@@ -119,7 +119,7 @@ struct Decoder {
       Scales scales;
 #pragma unroll
       for (int i = 0; i < Format::kScales; ++i)
-        scales.pairs[i] = pack<T>(Format::value(a, i, context) * kBoost, Format::value(b, i, context) * kBoost);
+        scales.pairs[i] = pack<T>(Format::value(a, i, context) * kScaleGain, Format::value(b, i, context) * kScaleGain);
       return scales;
     }
   }
@@ -145,14 +145,14 @@ struct Decoder {
       values = bit_cast<Pair>(ptx::ld_shared_invariant(__dp4a(codes, pick, table)));
     } else {
       values = bit_cast<Pair>(widen_pair(codes, pick));
-      if constexpr (kBoost != 1) values = __hmul2(values, __float2half2_rn(1 / kBoost));
+      if constexpr (kScaleGain != 1) values = __hmul2(values, __float2half2_rn(1 / kScaleGain));
     }
     const Pair both = bit_cast<Pair>(scales);
     return bit_cast<uint32_t>(__hmul2(values, row == 0 ? Pair(both.x, both.x) : Pair(both.y, both.y)));
   }
 
   // What the finished sums are still to be multiplied by.
-  static __device__ __forceinline__ float last_factor(const Matrix &matrix) {
+  static __device__ __forceinline__ float epilogue_scale(const Matrix &matrix) {
     return Format::kHasTensorScale ? matrix.scalar() : 1.0f;
   }
 };

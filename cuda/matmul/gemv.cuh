@@ -1,5 +1,5 @@
-// The tensor-core GEMV, y = x * dequantize(w)^T for up to 8 or 16 tokens a block: the body of sm80_stream.cu and
-// sm90_stream.cu.
+// The tensor-core GEMV, y = x * dequantize(w)^T for up to 8 or 16 tokens a block: the body of sm80_gemv.cu and
+// sm90_gemv.cu.
 //
 // The weight is `mma.sync`'s A operand, and x is B. A k-tile is 128 bytes of each row, and a step is one k-tile of 16
 // rows. Each warp loads its own steps through its own pipeline, so the mainloop has no block-wide barrier. A lane gets
@@ -37,27 +37,27 @@ struct StepCursor {
 //   row tile 0   0 1 2 3    0 1 2 3    0 2
 //   row tile 1   0 1 2 3    0 1 2 3    1 3
 struct WarpSchedule {
-  const StreamShape &shape;
+  const GemvShape &shape;
   const Rows &rows;
   const int rank, warp = ptx::warp_uniform(threadIdx.x / 32);
-  const int tiles = (rows.count + STREAM_TILE_ROWS - 1) / STREAM_TILE_ROWS;
+  const int tiles = (rows.count + GEMV_TILE_ROWS - 1) / GEMV_TILE_ROWS;
   StepCursor start, tail;
 
-  __device__ __forceinline__ WarpSchedule(const StreamShape &shape, const Rows &rows, int rank)
+  __device__ __forceinline__ WarpSchedule(const GemvShape &shape, const Rows &rows, int rank)
       : shape(shape), rows(rows), rank(rank) {
     const uint32_t worker = rank * (blockDim.x / 32) + warp;
-    const uint32_t spare = shape.spare_slices * tiles;
+    const uint32_t spare = shape.tail_k_tiles * tiles;
     const uint32_t first = spare * worker >> shape.worker_shift;
     const uint32_t end = spare * (worker + 1) >> shape.worker_shift;
     // Exact for such small numbers, and quicker than dividing integers.
     const int k_tile = ptx::warp_uniform(__fdividef(first + 0.5f, tiles));
-    tail = {(shape.passes << shape.worker_shift) + k_tile, static_cast<int>(first - k_tile * tiles) * STREAM_TILE_ROWS,
+    tail = {(shape.passes << shape.worker_shift) + k_tile, static_cast<int>(first - k_tile * tiles) * GEMV_TILE_ROWS,
             static_cast<int>(end - first)};
     start = shape.passes == 0 ? tail : StepCursor{static_cast<int>(worker), 0, shape.passes * tiles + tail.steps_left};
   }
 
   __device__ __forceinline__ void advance(StepCursor &at) const {
-    at.row += STREAM_TILE_ROWS;
+    at.row += GEMV_TILE_ROWS;
     if (at.row >= rows.count) {
       at.row = 0;
       at.k_tile += at.steps_left > tail.steps_left ? 1 << shape.worker_shift : 1;
@@ -94,20 +94,20 @@ struct XFragments {
     }
 
     __device__ __forceinline__ void prefetch(int k_tile) const {
-      const int col = k_tile * Decode::kSliceValues + threadIdx.x % 4 * (Decode::kSliceValues / 4);
+      const int col = k_tile * Decode::kBlockK + threadIdx.x % 4 * (Decode::kBlockK / 4);
       if (col < k) ptx::prefetch_l1(rows[0] + col);
     }
   };
 
   // Values past k are zeros.
   __device__ __forceinline__ void load(const Source &source, int k_tile) {
-    const int col = k_tile * Decode::kSliceValues, left = source.k - col;
+    const int col = k_tile * Decode::kBlockK, left = source.k - col;
     const auto each = [&](auto inside) {
 #pragma unroll
       for (int i = 0; i < 8 * kNTiles; ++i)
         ptx::ld_global_or_zero(words[i / 8][i % 8], source.rows[i / 8] + col + i % 8 * kChunk, inside(i % 8));
     };
-    if (left >= Decode::kSliceValues) {
+    if (left >= Decode::kBlockK) {
       each([](int) { return true; });
     } else {
       each([&](int chunk) { return chunk * kChunk < left; });
@@ -147,7 +147,7 @@ __device__ __forceinline__ void reduce_and_store(const EpilogueOp &epilogue_op, 
   const auto store_slot = [&](int i, float4 total) {
     const int tile = i >> slot_shift, slot = i - (tile << slot_shift);
     const int token = slot / 32 * 8 + 2 * (slot & ((1 << n_tile_shift) - 1));
-    const int row = tile * STREAM_TILE_ROWS + (slot >> n_tile_shift) % 8;
+    const int row = tile * GEMV_TILE_ROWS + (slot >> n_tile_shift) % 8;
     float acc[] = {total.x, total.y, total.z, total.w};
     epilogue_op.store_fragment(tokens.first + token, tokens.count - token, schedule.rows.first + row,
                                schedule.rows.count - row, acc);
@@ -158,13 +158,13 @@ __device__ __forceinline__ void reduce_and_store(const EpilogueOp &epilogue_op, 
     float4 total = partials[i];
 #pragma unroll
     for (int warp = 1; warp < kWarps; ++warp) total = add(total, partials[warp * slots + i]);
-    if (schedule.shape.split == 1) {
+    if (schedule.shape.cluster_splits == 1) {
       store_slot(i, total);
     } else {
       partials[i] = total;
     }
   }
-  if (schedule.shape.split == 1) return;
+  if (schedule.shape.cluster_splits == 1) return;
 
   // In a 2-CTA cluster, each CTA reduces half of the slots through distributed shared memory.
   ptx::cluster_sync();
@@ -184,19 +184,19 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
   using Decode = Decoder<T, Format>;
   constexpr int kNTiles = kTokens / 8;
   const MatmulParams &p = params.matmul;
-  const StreamShape &shape = params.shape;
+  const GemvShape &shape = params.shape;
   extern __shared__ __align__(1024) uint4 smem[];
   Tables &tables = *reinterpret_cast<Tables *>(smem);
-  uint4 *partials = smem + (STREAM_RINGS_AT + WarpPipeline::kWarps * STREAM_RING_BYTES) / sizeof(uint4);
-  const Rows rows = Rows::find(p, tile.x >> (shape.split - 1), shape.tiles * STREAM_TILE_ROWS);
+  uint4 *partials = smem + (GEMV_PIPELINES_OFFSET + WarpPipeline::kWarps * GEMV_PIPELINE_BYTES) / sizeof(uint4);
+  const Rows rows = Rows::find(p, tile.x >> (shape.cluster_splits - 1), shape.tiles * GEMV_TILE_ROWS);
   // Only with experts does finding the weight have to wait for earlier kernels.
   if (p.groups.ends) ptx::griddepcontrol_wait();
   const RowTile tokens = find_row_tile<kTokens>(p.groups, tile.y);
   if (!has_work(p, rows, tokens)) return;
 
   const Matrix matrix{rows.product.weight, tokens.group};
-  const WarpSchedule schedule(shape, rows, tile.x & (shape.split - 1));
-  const uint32_t buffers = ptx::smem_address(smem) + STREAM_RINGS_AT + schedule.warp * STREAM_RING_BYTES;
+  const WarpSchedule schedule(shape, rows, tile.x & (shape.cluster_splits - 1));
+  const uint32_t buffers = ptx::smem_address(smem) + GEMV_PIPELINES_OFFSET + schedule.warp * GEMV_PIPELINE_BYTES;
   WarpPipeline pipeline(params, schedule, matrix, Decode::kPerByte, buffers, ptx::smem_address(smem) + TABLE_BYTES);
   Decode decoder(matrix, rows.first, p.k, tables);
   const int lane = threadIdx.x % 32;
@@ -228,11 +228,11 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
     partials[schedule.first_slot(schedule.warp, 0) + i] = {};
   const int first_pass_end =
       ptx::warp_uniform(shape.passes == 0 ? INT32_MAX : schedule.start.steps_left - schedule.tiles);
-  const uint32_t read_at = ptx::keep_in_register(buffers + lane % 16 * SLICE_BYTES + 16 * (lane / 16 ^ lane % 8));
-  const float factor = Decode::last_factor(matrix);
+  const uint32_t read_at = ptx::keep_in_register(buffers + lane % 16 * K_TILE_BYTES + 16 * (lane / 16 ^ lane % 8));
+  const float factor = Decode::epilogue_scale(matrix);
   decoder.finish_tables(tables, matrix, [] { __syncthreads(); });
 #pragma unroll
-  for (int stage = 1; stage < STREAM_STAGES; ++stage) pipeline.issue_load();
+  for (int stage = 1; stage < GEMV_STAGES; ++stage) pipeline.issue_load();
 
   // Mainloop.
   while (at.steps_left > 0) {

@@ -28,7 +28,7 @@ struct Shared {
   };
   Codebook codebook;
 };
-static_assert(sizeof(Shared) == MMA_SHARED_BYTES && MMA_DEPTH == 64);
+static_assert(sizeof(Shared) == MMA_SHARED_BYTES && MMA_BLOCK_K == 64);
 
 // The rows that the block's threads cover at once, with a chunk each.
 constexpr int kRowsPerCopy = MMA_THREADS / 8;
@@ -64,7 +64,7 @@ template <class T>
 __device__ __forceinline__ void warp_mma(Stage &stage, int first_token, int first_row, float (&acc)[4][4][4]) {
   const int lane = threadIdx.x % 32;
 #pragma unroll
-  for (int k_step = 0; k_step < MMA_DEPTH / 16; ++k_step) {
+  for (int k_step = 0; k_step < MMA_BLOCK_K / 16; ++k_step) {
     uint32_t a[4], b[2][4];
 #pragma unroll
     for (int j = 0; j < 2; ++j) {
@@ -106,7 +106,7 @@ __device__ __forceinline__ void matmul(const MatmulParams &p, Tile tile) {
   weights.fetch(rows.product, matrix, my_rows, 8 * chunk, p.k);
 
   // Mainloop. An iteration stages the k-tile at `col`, loads the weight's next, and runs the MMAs of the one before.
-  for (int64_t col = 0, stage = 0; col < p.k + MMA_DEPTH; col += MMA_DEPTH, stage ^= 1) {
+  for (int64_t col = 0, stage = 0; col < p.k + MMA_BLOCK_K; col += MMA_BLOCK_K, stage ^= 1) {
     if (col < p.k) {
       Stage &loading = shared.stages[stage];
       weights.decode(rows.product, matrix, shared.codebook, my_rows, col + 8 * chunk, p.k,
@@ -114,7 +114,7 @@ __device__ __forceinline__ void matmul(const MatmulParams &p, Tile tile) {
                        chunk_of(loading.w, row + i * kRowsPerCopy, chunk) = pack_vec<T>(values);
                      });
       load_x<T>(p, tokens, col, loading);
-      weights.fetch(rows.product, matrix, my_rows, col + MMA_DEPTH + 8 * chunk, p.k);
+      weights.fetch(rows.product, matrix, my_rows, col + MMA_BLOCK_K + 8 * chunk, p.k);
     }
     if (col > 0 && first_token < tokens.count) warp_mma<T>(shared.stages[stage ^ 1], first_token, first_row, acc);
     ptx::cp_async_commit_group();

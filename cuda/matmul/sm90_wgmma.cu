@@ -40,7 +40,7 @@ __device__ __forceinline__ void sync_consumers() { ptx::named_barrier_sync<1, kN
 template <class T, class Format, int kTokens>
 struct Cta {
   using Decode = Decoder<T, Format>;
-  static constexpr int kStagesPerKTile = Decode::kSliceValues / kStageK;
+  static constexpr int kStagesPerKTile = Decode::kBlockK / kStageK;
 
   const WgmmaParams &p;
   const Rows &rows;
@@ -75,19 +75,19 @@ struct Cta {
   }
 
   __device__ __forceinline__ void load() {
-    if (!p.mapped) return load_without_tma();
+    if (!p.use_tma) return load_without_tma();
     const TensorMap *map = &p.maps.weights[rows.product_index];
     const int matrix = tma_matrix_index({rows.product.weight, tokens.group});
     if (threadIdx.x == kNumConsumerThreads) {
       for (int k_tile = first_k_tile; k_tile < min(end_k_tile, first_k_tile + weights.stages + 1); ++k_tile) {
-        ptx::tma_prefetch_3d(map, k_tile * SLICE_BYTES, rows.first, matrix);
+        ptx::tma_prefetch_3d(map, k_tile * K_TILE_BYTES, rows.first, matrix);
       }
     }
     if (threadIdx.x == kNumConsumerThreads + 32) ptx::prefetch_tensormap(&p.x_map);
     wait_for_inputs();
     if (threadIdx.x == kNumConsumerThreads) {
       for (int k_tile = first_k_tile; k_tile < end_k_tile; ++k_tile)
-        weights.tma_load(map, k_tile * SLICE_BYTES, rows.first, matrix, weight_cache_hint(p.maps));
+        weights.tma_load(map, k_tile * K_TILE_BYTES, rows.first, matrix, weight_cache_hint(p.maps));
     } else if (threadIdx.x == kNumConsumerThreads + 32) {
       for (int i = first_k_tile * kStagesPerKTile; i < end_k_tile * kStagesPerKTile; ++i)
         x.tma_load(&p.x_map, i * kStageK, tokens.first, 0, ptx::kEvictNormal);
@@ -97,14 +97,14 @@ struct Cta {
   // Consumer release. Where threads write the stage next, every lane arrives itself, which race checkers can follow.
   __device__ __forceinline__ void release_weights() const {
     __syncwarp();
-    if (threadIdx.x % 32 == 0 || !p.mapped) ptx::mbarrier_arrive(weights.empty_barrier());
+    if (threadIdx.x % 32 == 0 || !p.use_tma) ptx::mbarrier_arrive(weights.empty_barrier());
   }
 
   // Decodes the A fragments of the four MMAs on stage `stage` of the k-tile's x. `row_address` is that of row g.
   __device__ __forceinline__ void decode(const Decode &decoder, const typename Decode::Scales &scales,
                                          uint32_t row_address, int stage, uint32_t (&a)[4][4]) const {
     const int g = threadIdx.x % 32 / 4, q = threadIdx.x % 4;
-    const auto address = [&](int row, int byte) { return row_address + row * 8 * SLICE_BYTES + (byte ^ 16 * g); };
+    const auto address = [&](int row, int byte) { return row_address + row * 8 * K_TILE_BYTES + (byte ^ 16 * g); };
     uint4 chunks[2];
     uint32_t scale;
 #pragma unroll
@@ -129,10 +129,10 @@ struct Cta {
 
   __device__ __forceinline__ void mainloop(Tables &tables, float (&acc)[kTokens / 2]) {
     const Matrix matrix{rows.product.weight, tokens.group};
-    Decode decoder(matrix, rows.first, p.matmul.k, tables, !p.mapped);
+    Decode decoder(matrix, rows.first, p.matmul.k, tables, !p.use_tma);
     const int row_in_tile = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
     const int mine[] = {min(row_in_tile, rows.count - 1), min(row_in_tile + 8, rows.count - 1)};
-    decoder.prefetch_scales(rows, first_k_tile * Decode::kSliceValues, end_k_tile * Decode::kSliceValues);
+    decoder.prefetch_scales(rows, first_k_tile * Decode::kBlockK, end_k_tile * Decode::kBlockK);
     wait_for_inputs();
     typename Decode::Fetched fetched = decoder.fetch(mine, first_k_tile);
     decoder.finish_tables(tables, matrix, sync_consumers);
@@ -145,7 +145,7 @@ struct Cta {
       weights.consumer_wait();
 #pragma unroll
       for (int stage = 0; stage < kStagesPerKTile; ++stage) {
-        decode(decoder, scales, weights.buffer() + row_in_tile * SLICE_BYTES, stage, a[stage % 2]);
+        decode(decoder, scales, weights.buffer() + row_in_tile * K_TILE_BYTES, stage, a[stage % 2]);
         x.consumer_wait();
         ptx::wgmma_fence();
 #pragma unroll
@@ -169,9 +169,9 @@ struct Cta {
   __device__ __forceinline__ void epilogue(float *staging, const float (&acc)[kTokens / 2]) const {
     const int warp = threadIdx.x / 32;
     const int lane = threadIdx.x % 32;
-    const int split = p.shape.split;
+    const int split = p.shape.cluster_splits;
     const EpilogueOp epilogue_op = EpilogueOp::of(p.matmul.epilogue, rows.product.output, tokens.group,
-                                                  Decode::last_factor(Matrix{rows.product.weight, tokens.group}));
+                                                  Decode::epilogue_scale(Matrix{rows.product.weight, tokens.group}));
     sync_consumers();
     float *mine = staging + lane % 4 * 2 * WGMMA_STAGING_PITCH + 16 * warp + lane / 4;
 #pragma unroll
@@ -213,8 +213,8 @@ __device__ __forceinline__ void matmul(const WgmmaParams &p, Tile tile) {
   Tables &tables = *reinterpret_cast<Tables *>(smem);
   const WgmmaShape &shape = p.shape;
   const uint32_t block = tile.x;
-  const uint32_t row_tile = block / shape.split;
-  const uint32_t rank = block % shape.split;
+  const uint32_t row_tile = block / shape.cluster_splits;
+  const uint32_t rank = block % shape.cluster_splits;
   const Rows rows = Rows::find(p.matmul, row_tile, WGMMA_ROWS);
   Kernel::Decode::fill_byte_table(tables, rows.product.weight);
   if (p.matmul.groups.ends) ptx::griddepcontrol_wait();
@@ -222,21 +222,21 @@ __device__ __forceinline__ void matmul(const WgmmaParams &p, Tile tile) {
   if (!has_work(p.matmul, rows, tokens)) return;
 
   // This CTA's share of K, and the pipelines.
-  const uint32_t k_tiles = (static_cast<uint32_t>(p.matmul.k) - 1) / Kernel::Decode::kSliceValues + 1;
+  const uint32_t k_tiles = (static_cast<uint32_t>(p.matmul.k) - 1) / Kernel::Decode::kBlockK + 1;
   const uint32_t base = ptx::smem_address(smem);
   const uint32_t weights = base + TABLE_BYTES;
-  const uint32_t barriers = base + shape.barriers_at;
+  const uint32_t barriers = base + shape.barriers_offset;
   Kernel cta{p,
              rows,
              tokens,
              static_cast<int>(rank),
-             static_cast<int>(k_tiles * rank / shape.split),
-             static_cast<int>(k_tiles * (rank + 1) / shape.split),
-             {weights, barriers, shape.weight_stages, WGMMA_ROWS * SLICE_BYTES},
-             {weights + shape.weight_stages * WGMMA_ROWS * SLICE_BYTES, barriers + WGMMA_BARRIER_BYTES / 2,
+             static_cast<int>(k_tiles * rank / shape.cluster_splits),
+             static_cast<int>(k_tiles * (rank + 1) / shape.cluster_splits),
+             {weights, barriers, shape.weight_stages, WGMMA_ROWS * K_TILE_BYTES},
+             {weights + shape.weight_stages * WGMMA_ROWS * K_TILE_BYTES, barriers + WGMMA_BARRIER_BYTES / 2,
               shape.x_stages, kTokens * kStageK * sizeof(T)}};
-  cta.weights.init(p.mapped ? kNumConsumerWarps : kNumConsumerThreads, p.mapped ? 1 : 64);
-  cta.x.init(kNumConsumerWarps, p.mapped ? 1 : 64);
+  cta.weights.init(p.use_tma ? kNumConsumerWarps : kNumConsumerThreads, p.use_tma ? 1 : 64);
+  cta.x.init(kNumConsumerWarps, p.use_tma ? 1 : 64);
   __syncthreads();
   if (threadIdx.x >= kNumConsumerThreads) {
     // Producer warpgroup.

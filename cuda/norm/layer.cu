@@ -70,7 +70,7 @@ struct Forward {
   // Whether every row is one chunk of whole, aligned vectors.
   __device__ __forceinline__ bool fits_in_registers() const {
     const auto address = [](const void *at) { return reinterpret_cast<uintptr_t>(at); };
-    return p.walk.cols <= RUNS_AT_ONCE * first.step && (p.walk.cols | p.x.stride | p.y.stride) % N == 0 &&
+    return p.walk.cols <= VECS_PER_THREAD * first.step && (p.walk.cols | p.x.stride | p.y.stride) % N == 0 &&
            address(p.x.base) % 16 == 0 && (address(p.y.base) | address(gamma) | address(beta)) % Out::kBytes == 0;
   }
 
@@ -79,13 +79,13 @@ struct Forward {
     const int col = first.col, cols = first.cols;
     const auto for_each_vec = [&](auto visit) {
 #pragma unroll
-      for (int i = 0; i < RUNS_AT_ONCE; ++i) {
+      for (int i = 0; i < VECS_PER_THREAD; ++i) {
         if (col + i * first.step < cols) visit(i, col + i * first.step);
       }
     };
-    Vec<X> vecs[RUNS_AT_ONCE];
+    Vec<X> vecs[VECS_PER_THREAD];
     for_each_vec([&](int i, int at) { vecs[i] = Vec<X>::load_aligned(x + at); });
-    Real values[RUNS_AT_ONCE][N], sum = 0;
+    Real values[VECS_PER_THREAD][N], sum = 0;
     first.for_each([&](int i, int j) {
       values[i][j] = vecs[i].real(j);
       sum += values[i][j];
@@ -112,7 +112,7 @@ struct Forward {
       for (RowSlice<N> chunk = first; chunk.col < chunk.cols; chunk = chunk.next_chunk()) {
         const auto vecs = chunk.load(x);
 #pragma unroll
-        for (int i = 0; i < RUNS_AT_ONCE; ++i) visit(chunk, i, vecs.at[i]);
+        for (int i = 0; i < VECS_PER_THREAD; ++i) visit(chunk, i, vecs.at[i]);
       }
     };
     Real sum = 0;
@@ -160,7 +160,7 @@ __device__ __forceinline__ void backward(const LayerParams &p, Tile tile) {
   const auto for_each_vec = [&](auto visit) {
     for (RowSlice<N> chunk = first; chunk.col < chunk.cols; chunk = chunk.next_chunk()) {
 #pragma unroll 1
-      for (int i = 0; i < RUNS_AT_ONCE; ++i) {
+      for (int i = 0; i < VECS_PER_THREAD; ++i) {
         const auto x = chunk.template load<X>(row_of<X>(p.x, row), i);
         const auto grad = chunk.template load<Y>(row_of<Y>(p.y, row), i);
         const auto gamma = p.gamma ? chunk.load(reinterpret_cast<const Y *>(p.gamma), i)
@@ -197,10 +197,10 @@ template <class X, class Y>
 __device__ __forceinline__ void columns(const LayerParams &p, Tile tile) {
   using Real = RealOf<X>;
   constexpr int N = kVecSize<X>;
-  constexpr int kThreadRows = COLUMN_THREADS / COLUMN_RUNS;
-  constexpr int kCols = COLUMN_RUNS * N;
+  constexpr int kThreadRows = COLUMN_THREADS / COLUMN_VECS;
+  constexpr int kCols = COLUMN_VECS * N;
   __shared__ Real partials[kThreadRows][2][kCols];
-  const int within = threadIdx.x % COLUMN_RUNS * N;
+  const int within = threadIdx.x % COLUMN_VECS * N;
   const int64_t col = tile.x * kCols + within;
   const int count = min(p.walk.cols - col, int64_t{N});
   enum : int { kGamma, kBeta };
@@ -208,12 +208,12 @@ __device__ __forceinline__ void columns(const LayerParams &p, Tile tile) {
   ptx::griddepcontrol_wait();
 
   // Each thread sums every kThreadRows-th row.
-  for (int64_t top = threadIdx.x / COLUMN_RUNS; top < p.walk.rows; top += RUNS_AT_ONCE * kThreadRows) {
-    Vec<X, N> x[RUNS_AT_ONCE];
-    Vec<Y, N> grad[RUNS_AT_ONCE];
-    Real mean[RUNS_AT_ONCE] = {}, rstd[RUNS_AT_ONCE] = {};
+  for (int64_t top = threadIdx.x / COLUMN_VECS; top < p.walk.rows; top += VECS_PER_THREAD * kThreadRows) {
+    Vec<X, N> x[VECS_PER_THREAD];
+    Vec<Y, N> grad[VECS_PER_THREAD];
+    Real mean[VECS_PER_THREAD] = {}, rstd[VECS_PER_THREAD] = {};
 #pragma unroll
-    for (int i = 0; i < RUNS_AT_ONCE; ++i) {
+    for (int i = 0; i < VECS_PER_THREAD; ++i) {
       const int64_t row = top + i * kThreadRows;
       if (row >= p.walk.rows) break;
       x[i] = Vec<X, N>::load(row_of<X>(p.x, row) + col, count);
@@ -222,7 +222,7 @@ __device__ __forceinline__ void columns(const LayerParams &p, Tile tile) {
       rstd[i] = reinterpret_cast<const Real *>(p.rstd)[row];
     }
 #pragma unroll
-    for (int at = 0; at < RUNS_AT_ONCE * N; ++at) {
+    for (int at = 0; at < VECS_PER_THREAD * N; ++at) {
       const int i = at / N, j = at % N;
       sums[kGamma][j] = fma(grad[i].real(j), (x[i].real(j) - mean[i]) * rstd[i], sums[kGamma][j]);
       sums[kBeta][j] += grad[i].real(j);
@@ -231,7 +231,7 @@ __device__ __forceinline__ void columns(const LayerParams &p, Tile tile) {
 
   // Reduce across threads, in a fixed order.
 #pragma unroll
-  for (int i = 0; i < 2 * N; ++i) partials[threadIdx.x / COLUMN_RUNS][i / N][within + i % N] = sums[i / N][i % N];
+  for (int i = 0; i < 2 * N; ++i) partials[threadIdx.x / COLUMN_VECS][i / N][within + i % N] = sums[i / N][i % N];
   __syncthreads();
   const int which = threadIdx.x / kCols, mine = threadIdx.x % kCols;
   Y *out = reinterpret_cast<Y *>(which == kGamma ? p.grad_gamma : p.grad_beta);
@@ -242,10 +242,10 @@ __device__ __forceinline__ void columns(const LayerParams &p, Tile tile) {
 }
 
 #define MXP_DEFINE(Y, X)                                                                                    \
-  MXP_KERNEL(forward_##X##_##Y, LayerParams, MOST_ROW_THREADS, sizeof(X) < 8 ? 2 : 1) {                     \
+  MXP_KERNEL(forward_##X##_##Y, LayerParams, MAX_ROW_THREADS, sizeof(X) < 8 ? 2 : 1) {                     \
     forward<X, Y>(p, this_tile(first));                                                                     \
   }                                                                                                         \
-  MXP_KERNEL(backward_##X##_##Y, LayerParams, MOST_ROW_THREADS, 1) { backward<X, Y>(p, this_tile(first)); } \
+  MXP_KERNEL(backward_##X##_##Y, LayerParams, MAX_ROW_THREADS, 1) { backward<X, Y>(p, this_tile(first)); } \
   MXP_KERNEL(columns_##X##_##Y, LayerParams, COLUMN_THREADS, 1) { columns<X, Y>(p, this_tile(first)); }
 MXP_FOR_FLOATS(MXP_DEFINE, f32)
 MXP_DEFINE(f16, f16)

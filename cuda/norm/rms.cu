@@ -22,7 +22,7 @@ __device__ __forceinline__ void normalize(const RmsParams &p, Tile tile) {
   ptx::griddepcontrol_wait();
 
   // First pass: the sum of squares. It goes from the last chunk to the first, which is then still in registers.
-  const int64_t length = int64_t{RUNS_AT_ONCE} * first.step;
+  const int64_t length = int64_t{VECS_PER_THREAD} * first.step;
   Slice chunk = first;
   while (chunk.col + length < chunk.cols) chunk = chunk.next_chunk();
   typename Slice::template Vecs<T> values;
@@ -32,7 +32,7 @@ __device__ __forceinline__ void normalize(const RmsParams &p, Tile tile) {
     if (p.residual.base) {
       const auto added = chunk.template load<T>(residual);
 #pragma unroll
-      for (int i = 0; i < RUNS_AT_ONCE; ++i) {
+      for (int i = 0; i < VECS_PER_THREAD; ++i) {
         values.at[i] = Vec<T>::generate([&](int j) { return values.at[i].real(j) + added.at[i].real(j); });
         chunk.store(residual, i, values.at[i]);
       }
@@ -47,7 +47,7 @@ __device__ __forceinline__ void normalize(const RmsParams &p, Tile tile) {
   values.keep_narrow();
   for (;;) {
 #pragma unroll
-    for (int i = 0; i < RUNS_AT_ONCE; ++i) {
+    for (int i = 0; i < VECS_PER_THREAD; ++i) {
       const Vec<T> weights = weight ? chunk.load(weight, i) : Vec<T>::generate([](int) { return 1.0f; });
       chunk.store(y, i, Vec<T>::generate([&](int j) { return values.at[i].real(j) * scale * weights.real(j); }));
     }
@@ -58,7 +58,7 @@ __device__ __forceinline__ void normalize(const RmsParams &p, Tile tile) {
 }
 
 #define MXP_DEFINE(T, name) \
-  MXP_KERNEL(name##_##T, RmsParams, MOST_ROW_THREADS, sizeof(T) < 8 ? 2 : 1) { normalize<T>(p, this_tile(first)); }
+  MXP_KERNEL(name##_##T, RmsParams, MAX_ROW_THREADS, sizeof(T) < 8 ? 2 : 1) { normalize<T>(p, this_tile(first)); }
 MXP_FOR_FLOATS(MXP_DEFINE, rms)
 MXP_DEFINE(f64, rms)
 

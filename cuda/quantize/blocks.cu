@@ -28,17 +28,17 @@ template <class T, class Encoder>
 __device__ __forceinline__ void quantize(const BlocksParams &p, Tile tile) {
   constexpr int kPerByte = 8 / Encoder::kBits, kPerWord = 4 * kPerByte;
   ptx::griddepcontrol_wait();
-  Stored<T> chunks[QUANTIZE_UNROLL];
-  const bool whole = load_stretch(p.source, tile, chunks);
+  PackedChunk<T> chunks[QUANTIZE_UNROLL];
+  const bool whole = load_chunks(p.source, tile, chunks);
   static_assert(QUANTIZE_THREADS == format::kEncoderThreads);
   const Encoder encoder(p.encoder);
-  const int64_t expert = tile.y, start = tile.x * kStretch;
-  const int count = min(p.source.rows * p.source.cols - start, int64_t{kStretch});
-  const float tensor_scale = p.tensor_scale.base ? *part<float>(p.tensor_scale, expert) : 1.0f;
-  const float mean = p.offset.base ? *part<float>(p.offset, expert) : 0.0f;
+  const int64_t expert = tile.y, start = tile.x * kValuesPerCta;
+  const int count = min(p.source.rows * p.source.cols - start, int64_t{kValuesPerCta});
+  const float tensor_scale = p.tensor_scale.base ? *of_expert<float>(p.tensor_scale, expert) : 1.0f;
+  const float mean = p.offset.base ? *of_expert<float>(p.offset, expert) : 0.0f;
 
   float values[QUANTIZE_CHUNK];
-  uint32_t largest[QUANTIZE_UNROLL];
+  uint32_t absmax[QUANTIZE_UNROLL];
 #pragma unroll
   for (int u = 0; u < QUANTIZE_UNROLL; ++u) {
     // Only nested scales, which come as f32, have an offset.
@@ -48,19 +48,19 @@ __device__ __forceinline__ void quantize(const BlocksParams &p, Tile tile) {
       for (int i = 0; i < QUANTIZE_CHUNK; ++i) values[i] = chunk_offset(u) + i < count ? values[i] - mean : 0.0f;
       chunks[u].assign(values);
     }
-    largest[u] = chunks[u].largest();
+    absmax[u] = chunks[u].absmax();
   }
   static_assert(QUANTIZE_CHUNK == 1 << 4);
-  share_largest(largest, p.block_shift - 4);
+  group_reduce_max(absmax, p.block_shift - 4);
 
-  uint8_t *data = part<uint8_t>(p.data, expert) + tile.x * (kStretch / kPerByte);
-  uint8_t *scales = part<uint8_t>(p.scales, expert) + (start >> p.block_shift) * sizeof(typename Encoder::Scale);
+  uint8_t *data = of_expert<uint8_t>(p.data, expert) + tile.x * (kValuesPerCta / kPerByte);
+  uint8_t *scales = of_expert<uint8_t>(p.scales, expert) + (start >> p.block_shift) * sizeof(typename Encoder::Scale);
 #pragma unroll
   for (int u = 0; u < QUANTIZE_UNROLL; ++u) {
     const int offset = chunk_offset(u), block = offset >> p.block_shift;
     chunks[u].widen_into(values);
     const bool leader = block << p.block_shift == offset && offset < count;
-    Encoder::scale(p.encoder, values, largest[u], {leader, scales, block, tensor_scale});
+    Encoder::scale(p.encoder, values, absmax[u], {leader, scales, block, tensor_scale});
     uint32_t words[QUANTIZE_CHUNK / kPerWord] = {};
 #pragma unroll
     for (int i = 0; i < QUANTIZE_CHUNK; ++i) {

@@ -12,26 +12,26 @@ namespace mxp {
 
 MXP_KERNEL(clear_tensor_scale, TensorScaleParams, 32, 1) {
   ptx::griddepcontrol_wait();
-  if (threadIdx.x == 0) *part<float>(p.scale, this_tile(first).y) = 0;
+  if (threadIdx.x == 0) *of_expert<float>(p.scale, this_tile(first).y) = 0;
 }
 
 template <class T>
 __device__ __forceinline__ void raise_tensor_scale(const TensorScaleParams &p, Tile tile) {
   ptx::griddepcontrol_wait();
-  Stored<T> chunks[QUANTIZE_UNROLL];
-  load_stretch(p.source, tile, chunks);
-  uint32_t largest[] = {0};
+  PackedChunk<T> chunks[QUANTIZE_UNROLL];
+  load_chunks(p.source, tile, chunks);
+  uint32_t absmax[] = {0};
 #pragma unroll
-  for (const Stored<T> &chunk : chunks) {
+  for (const PackedChunk<T> &chunk : chunks) {
     float values[QUANTIZE_CHUNK];
     chunk.widen_into(values);
 #pragma unroll
-    for (float value : values) largest[0] = max(largest[0], isfinite(value) ? __float_as_uint(fabsf(value)) : 0);
+    for (float value : values) absmax[0] = max(absmax[0], isfinite(value) ? __float_as_uint(fabsf(value)) : 0);
   }
   static_assert(QUANTIZE_THREADS == 1 << 8);
-  share_largest(largest, 8);
+  group_reduce_max(absmax, 8);
   if (threadIdx.x != 0) return;
-  atomicMax(part<uint32_t>(p.scale, tile.y), __float_as_uint(__uint_as_float(largest[0]) / p.divisor));
+  atomicMax(of_expert<uint32_t>(p.scale, tile.y), __float_as_uint(__uint_as_float(absmax[0]) / p.divisor));
 }
 
 #define MXP_DEFINE(T, name) \
@@ -56,15 +56,15 @@ __device__ double ordered_sum(const T *terms, int64_t count) {
 MXP_KERNEL(sum_chunks, MeanParams, QUANTIZE_THREADS, 1) {
   ptx::griddepcontrol_wait();
   const int64_t chunk = this_tile(first).x, expert = this_tile(first).y, start = chunk * SUM_CHUNK;
-  const double sum = ordered_sum(part<float>(p.values, expert) + start, min(p.count - start, int64_t{SUM_CHUNK}));
-  if (threadIdx.x == 0) part<double>(p.sums, expert)[chunk] = sum;
+  const double sum = ordered_sum(of_expert<float>(p.values, expert) + start, min(p.count - start, int64_t{SUM_CHUNK}));
+  if (threadIdx.x == 0) of_expert<double>(p.sums, expert)[chunk] = sum;
 }
 
 MXP_KERNEL(finish_mean, MeanParams, QUANTIZE_THREADS, 1) {
   ptx::griddepcontrol_wait();
   const int64_t expert = this_tile(first).y;
-  const float mean = ordered_sum(part<double>(p.sums, expert), (p.count + SUM_CHUNK - 1) / SUM_CHUNK) / p.count;
-  if (threadIdx.x == 0) *part<uint32_t>(p.mean, expert) = isnan(mean) ? kNanBits : __float_as_uint(mean);
+  const float mean = ordered_sum(of_expert<double>(p.sums, expert), (p.count + SUM_CHUNK - 1) / SUM_CHUNK) / p.count;
+  if (threadIdx.x == 0) *of_expert<uint32_t>(p.mean, expert) = isnan(mean) ? kNanBits : __float_as_uint(mean);
 }
 
 }  // namespace mxp

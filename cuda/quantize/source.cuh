@@ -9,17 +9,17 @@
 namespace mxp {
 
 // The flattened values that a block of threads takes at a time. A multiple of every block size.
-constexpr int kStretch = QUANTIZE_THREADS * QUANTIZE_CHUNK * QUANTIZE_UNROLL;
+constexpr int kValuesPerCta = QUANTIZE_THREADS * QUANTIZE_CHUNK * QUANTIZE_UNROLL;
 constexpr int kWarps = QUANTIZE_THREADS / 32;
 
 template <class T>
-__device__ __forceinline__ T *part(const Parts &parts, int64_t expert) {
-  return reinterpret_cast<T *>(parts.base + expert * parts.pitch);
+__device__ __forceinline__ T *of_expert(const PerExpert &buffer, int64_t expert) {
+  return reinterpret_cast<T *>(buffer.base + expert * buffer.pitch);
 }
 
 // A chunk of the input as it was loaded, so that waiting chunks take few registers.
 template <class T>
-struct Stored {
+struct PackedChunk {
   static constexpr int kVectors = QUANTIZE_CHUNK / kVecSize<T>;
   uint4 vectors[kVectors];
 
@@ -54,15 +54,15 @@ struct Stored {
   }
 
   // The bits of the largest magnitude as f32. As integers, NaN is above infinity.
-  __device__ __forceinline__ uint32_t largest() const {
+  __device__ __forceinline__ uint32_t absmax() const {
     const uint32_t mask = sizeof(T) == 4 ? 0x7FFFFFFF : 0x7FFF7FFF;
     const auto larger = [](uint32_t a, uint32_t b) { return sizeof(T) == 4 ? max(a, b) : __vmaxu2(a, b); };
-    uint32_t most = 0;
+    uint32_t amax = 0;
 #pragma unroll
     for (const uint4 &v : vectors)
-      most = larger(larger(larger(most, v.x & mask), larger(v.y & mask, v.z & mask)), v.w & mask);
-    if constexpr (sizeof(T) == 2) most = __float_as_uint(unpack<T>(larger(most, most << 16)).y);
-    return most;
+      amax = larger(larger(larger(amax, v.x & mask), larger(v.y & mask, v.z & mask)), v.w & mask);
+    if constexpr (sizeof(T) == 2) amax = __float_as_uint(unpack<T>(larger(amax, amax << 16)).y);
+    return amax;
   }
 };
 
@@ -71,10 +71,10 @@ __device__ __forceinline__ int chunk_offset(int u) { return (u * QUANTIZE_THREAD
 
 // Loads a thread's chunks of stretch tile.x of expert tile.y. Tells all threads whether it was full and aligned.
 template <class T>
-__device__ __forceinline__ bool load_stretch(const Source &source, Tile tile, Stored<T> (&chunks)[QUANTIZE_UNROLL]) {
+__device__ __forceinline__ bool load_chunks(const Source &source, Tile tile, PackedChunk<T> (&chunks)[QUANTIZE_UNROLL]) {
   const T *matrix = reinterpret_cast<const T *>(source.values) + tile.y * source.expert_stride;
-  const int64_t start = tile.x * kStretch;
-  if (source.vectors && start + kStretch <= source.rows * source.cols) {
+  const int64_t start = tile.x * kValuesPerCta;
+  if (source.vectors && start + kValuesPerCta <= source.rows * source.cols) {
 #pragma unroll
     for (int u = 0; u < QUANTIZE_UNROLL; ++u) chunks[u].load(matrix + start + chunk_offset(u));
     return true;
@@ -87,12 +87,12 @@ __device__ __forceinline__ bool load_stretch(const Source &source, Tile tile, St
 // Replaces each of `bits` with the maximum over its group. The block's bits[0], then its bits[1] and so on form one
 // sequence, cut into groups of 1 << shift. All threads call this, once.
 template <int kCount>
-__device__ __forceinline__ void share_largest(uint32_t (&bits)[kCount], int shift) {
+__device__ __forceinline__ void group_reduce_max(uint32_t (&bits)[kCount], int shift) {
 #pragma unroll
   for (int level = 0; level < 5; ++level) {
     if (level >= shift) return;
 #pragma unroll
-    for (uint32_t &most : bits) most = max(most, __shfl_xor_sync(kFullMask, most, 1 << level));
+    for (uint32_t &amax : bits) amax = max(amax, __shfl_xor_sync(kFullMask, amax, 1 << level));
   }
   if (shift == 5) return;
   __shared__ uint32_t of_warp[kCount * kWarps];

@@ -26,24 +26,24 @@ __device__ __forceinline__ void quantize_tile(const TilesParams &p, int64_t expe
         if constexpr (kValues == 1) {
           values[0] = widen(matrix[row * source.row_stride + col]);
         } else {
-          Stored<T> chunk;
+          PackedChunk<T> chunk;
           chunk.load(matrix + row * source.row_stride + col);
           chunk.widen_into(values);
         }
-        visit(values, part<uint8_t>(p.data, expert) + row * source.cols + col);
+        visit(values, of_expert<uint8_t>(p.data, expert) + row * source.cols + col);
       }
     }
   };
 
-  uint32_t largest[] = {0};
+  uint32_t absmax[] = {0};
   for_each_chunk([&](const float (&values)[kValues], uint8_t *) {
 #pragma unroll
-    for (float value : values) largest[0] = max(largest[0], __float_as_uint(value) & kNanBits);
+    for (float value : values) absmax[0] = max(absmax[0], __float_as_uint(value) & kNanBits);
   });
-  share_largest(largest, p.group_shift);
+  group_reduce_max(absmax, p.group_shift);
 
   const bool leader = member == 0 && top < source.rows;
-  const float scale = Encoder::scale(p.encoder, largest[0], {leader, part<uint8_t>(p.scales, expert), tile});
+  const float scale = Encoder::scale(p.encoder, absmax[0], {leader, of_expert<uint8_t>(p.scales, expert), tile});
   for_each_chunk([&](const float (&values)[kValues], uint8_t *out) {
     const auto pair = [&](int i) { return Encoder::code_pair(values[i], values[(i + 1) % kValues], scale); };
     if constexpr (kValues == 1) {

@@ -1,6 +1,6 @@
 // Rotary embedding (RoPE), (a, b) -> (a cos - b sin, b cos + a sin), and writes to a paged KV cache, apart or fused.
 //
-// A token's heads are numbered on through q, k and v. A thread takes one unit, two vectors, of HEADS_AT_ONCE heads. Its
+// A token's heads are numbered on through q, k and v. A thread takes one unit, two vectors, of HEADS_PER_THREAD heads. Its
 // loads start before it looks up the token's angles and its slot in the cache. A head's vectors, by unit:
 //
 //                        |<------ rotated width ------>|<- passed through ->|
@@ -22,7 +22,7 @@ struct Slot {
   int64_t page, slot;
 };
 
-__device__ __forceinline__ Slot find_slot(const Placing &p, int64_t token) {
+__device__ __forceinline__ Slot find_slot(const SlotMapping &p, int64_t token) {
   int64_t position = 0, sequence = token;
   if (p.slots) {
     position = p.slots[token];
@@ -151,11 +151,11 @@ __device__ __forceinline__ void rope(const RotaryParams &p, Tile tile) {
   if (token >= p.tokens) return;
 
   // Load.
-  int kinds[HEADS_AT_ONCE], heads[HEADS_AT_ONCE];
-  T *sources[HEADS_AT_ONCE];
-  Vec<T> vecs[HEADS_AT_ONCE][2];
+  int kinds[HEADS_PER_THREAD], heads[HEADS_PER_THREAD];
+  T *sources[HEADS_PER_THREAD];
+  Vec<T> vecs[HEADS_PER_THREAD][2];
 #pragma unroll
-  for (int h = 0; h < HEADS_AT_ONCE; ++h) {
+  for (int h = 0; h < HEADS_PER_THREAD; ++h) {
     const int number = within / p.units + h * groups;
     const int first_k = kRotates ? p.q.count : 0;
     const int first_v = first_k + p.k.count;
@@ -180,7 +180,7 @@ __device__ __forceinline__ void rope(const RotaryParams &p, Tile tile) {
       const Vec<T> cos = Vec<T>::load(row_of<T>(r.cos, row) + start, counts[0]);
       const Vec<T> sin = Vec<T>::load(row_of<T>(r.sin, row) + start, counts[0]);
 #pragma unroll
-      for (int h = 0; h < HEADS_AT_ONCE; ++h) {
+      for (int h = 0; h < HEADS_PER_THREAD; ++h) {
         if (kinds[h] < kV) rotate_narrow(vecs[h], cos, sin);
       }
     } else if (rotated) {
@@ -189,7 +189,7 @@ __device__ __forceinline__ void rope(const RotaryParams &p, Tile tile) {
       load_angles<T>(r, r.sin, row, N * unit, sin);
       const auto rotate_heads = [&](auto interleaved, auto high_precision) {
 #pragma unroll
-        for (int h = 0; h < HEADS_AT_ONCE; ++h) {
+        for (int h = 0; h < HEADS_PER_THREAD; ++h) {
           if (kinds[h] < kV)
             rotate<T, decltype(interleaved)::value, decltype(high_precision)::value>(vecs[h], cos, sin);
         }
@@ -210,11 +210,11 @@ __device__ __forceinline__ void rope(const RotaryParams &p, Tile tile) {
   }
 
   // Store, in place or to the cache.
-  const Slot slot = kCaches ? find_slot(p.placing, token) : Slot{-1};
+  const Slot slot = kCaches ? find_slot(p.slot_mapping, token) : Slot{-1};
   const auto factor_of = [](const Pages &pages) { return kCaches && pages.scale ? 1 / *pages.scale : 1.0f; };
   const float factors[] = {factor_of(p.cache[0]), factor_of(p.cache[1])};
 #pragma unroll
-  for (int h = 0; h < HEADS_AT_ONCE; ++h) {
+  for (int h = 0; h < HEADS_PER_THREAD; ++h) {
     if (kinds[h] <= (kCaches ? kQ : kK)) {
 #pragma unroll
       for (int half = 0; half < (kRotates ? 2 : 0); ++half)

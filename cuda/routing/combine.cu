@@ -13,7 +13,7 @@ __device__ __forceinline__ void combine(const CombineParams &p, Tile tile) {
   const RowSlice<kVecSize<T>> slice(p.walk, tile);
   ptx::griddepcontrol_wait();
   if (slice.cols == 0) return;
-  float acc[RUNS_AT_ONCE][kVecSize<T>] = {};
+  float acc[VECS_PER_THREAD][kVecSize<T>] = {};
   for (int64_t pair = slice.row * p.k; pair < (slice.row + 1) * p.k; ++pair) {
     const int64_t row = p.pair_rows[pair];
     const float weight = p.weights ? p.weights[pair] : 1.0f;

@@ -89,7 +89,7 @@ __device__ __forceinline__ void top_k(const TopParams &p, Tile tile) {
 }
 
 #define MXP_DEFINE(T, name) \
-  MXP_KERNEL(name##_##T, TopParams, MOST_ROW_THREADS, 1) { top_k<T>(p, this_tile(first)); }
+  MXP_KERNEL(name##_##T, TopParams, MAX_ROW_THREADS, 1) { top_k<T>(p, this_tile(first)); }
 MXP_FOR_FLOATS(MXP_DEFINE, top)
 
 }  // namespace mxp

@@ -1,7 +1,7 @@
 // How the memory-bound kernels walk rows: in vectors of up to 16 bytes, all loaded before any is used, at any
 // alignment.
 //
-// A row has 1 << lane_shift threads, and comes in chunks of RUNS_AT_ONCE vectors for each. With four threads:
+// A row has 1 << lane_shift threads, and comes in chunks of VECS_PER_THREAD vectors for each. With four threads:
 //
 //            |<------------------- chunk 0 ------------------->|<-- chunk 1 ...
 //   thread   | 0 1 2 3  |  0 1 2 3  |  0 1 2 3   |  0 1 2 3    | 0 1 2 3
@@ -32,7 +32,7 @@ struct RowSlice {
   __device__ __forceinline__ RowSlice(const Walk &walk, Tile tile) : step(N << walk.lane_shift) {
     const int64_t block = walk.chunks == 1 ? tile.x : walk.rows == 1 ? 0 : tile.x / walk.chunks;
     row = block * (blockDim.x >> walk.lane_shift) + (threadIdx.x >> walk.lane_shift);
-    col = (tile.x - block * walk.chunks) * RUNS_AT_ONCE * step + (N * threadIdx.x & (step - 1));
+    col = (tile.x - block * walk.chunks) * VECS_PER_THREAD * step + (N * threadIdx.x & (step - 1));
     cols = row < walk.rows ? walk.cols : 0;
   }
 
@@ -40,23 +40,23 @@ struct RowSlice {
 
   // The values from vector i's first to the row's end, or at least enough to fill it.
   __device__ __forceinline__ int count(int i) const {
-    return static_cast<int>(max(min(cols - col, int64_t{RUNS_AT_ONCE} * step), int64_t{0})) - i * step;
+    return static_cast<int>(max(min(cols - col, int64_t{VECS_PER_THREAD} * step), int64_t{0})) - i * step;
   }
 
   __device__ __forceinline__ RowSlice next_chunk() const {
     RowSlice next = *this;
-    next.col += RUNS_AT_ONCE * step;
+    next.col += VECS_PER_THREAD * step;
     return next;
   }
 
   template <class T>
   struct Vecs {
-    Vec<T, N> at[RUNS_AT_ONCE];
+    Vec<T, N> at[VECS_PER_THREAD];
 
     // Makes the compiler widen the values again for their next use, rather than keep them wide in twice the registers.
     __device__ __forceinline__ void keep_narrow() {
 #pragma unroll
-      for (int i = 0; i < RUNS_AT_ONCE; ++i) {
+      for (int i = 0; i < VECS_PER_THREAD; ++i) {
         if constexpr (sizeof(T) == 2) ptx::opaque_to_ptxas(at[i].bits);
       }
     }
@@ -65,7 +65,7 @@ struct RowSlice {
   // Each of these takes the start of a row.
   template <class T>
   __device__ __forceinline__ bool is_aligned(const T *row) const {
-    return Vec<T, N>::is_aligned(row + col, count(RUNS_AT_ONCE - 1));
+    return Vec<T, N>::is_aligned(row + col, count(VECS_PER_THREAD - 1));
   }
 
   template <class T>
@@ -78,10 +78,10 @@ struct RowSlice {
     Vecs<T> vecs;
     if (is_aligned(from)) {
 #pragma unroll
-      for (int i = 0; i < RUNS_AT_ONCE; ++i) vecs.at[i] = Vec<T, N>::load_aligned(from + col + i * step);
+      for (int i = 0; i < VECS_PER_THREAD; ++i) vecs.at[i] = Vec<T, N>::load_aligned(from + col + i * step);
     } else {
 #pragma unroll
-      for (int i = 0; i < RUNS_AT_ONCE; ++i) vecs.at[i] = load(from, i);
+      for (int i = 0; i < VECS_PER_THREAD; ++i) vecs.at[i] = load(from, i);
     }
     return vecs;
   }
@@ -95,19 +95,19 @@ struct RowSlice {
   template <class T, class Value>
   __device__ __forceinline__ void store(T *to, Value value) const {
 #pragma unroll
-    for (int i = 0; i < RUNS_AT_ONCE; ++i) store(to, i, Vec<T, N>::generate([&](int j) { return value(i, j); }));
+    for (int i = 0; i < VECS_PER_THREAD; ++i) store(to, i, Vec<T, N>::generate([&](int j) { return value(i, j); }));
   }
 
   // Calls visit(vector, index in it) for every value, those past the row's end too.
   template <class Visit>
   __device__ __forceinline__ void for_each(Visit visit) const {
 #pragma unroll
-    for (int i = 0; i < RUNS_AT_ONCE * N; ++i) visit(i / N, i % N);
+    for (int i = 0; i < VECS_PER_THREAD * N; ++i) visit(i / N, i % N);
   }
 
   template <class Visit>
   __device__ __forceinline__ void for_each_inside(Visit visit) const {
-    if (count(RUNS_AT_ONCE - 1) >= N) return for_each(visit);
+    if (count(VECS_PER_THREAD - 1) >= N) return for_each(visit);
     for_each([&](int i, int j) {
       if (j < count(i)) visit(i, j);
     });
@@ -118,7 +118,7 @@ struct RowSlice {
 // no other call for this Value, which saves the barrier that protects an earlier call's readers.
 template <bool kOnlyCall = false, class Value, class Combine>
 __device__ __forceinline__ Value row_reduce(int lane_shift, Value value, Combine combine) {
-  __shared__ Value warp_partials[MOST_ROW_THREADS / 32];
+  __shared__ Value warp_partials[MAX_ROW_THREADS / 32];
   const auto warp_reduce = [&](int lanes) {
 #pragma unroll
     for (int offset = 1; offset < 32; offset *= 2) {

@@ -152,7 +152,7 @@ fn clear_ignored(args: &mut mxp_gemm_args, grouping: Grouping, list: &List) {
             args.c_batch_stride = 0;
             args.d_batch_stride = 0;
         }
-        Grouping::Depth => {
+        Grouping::K => {
             args.a_batch_stride = 0;
             args.b_batch_stride = 0;
         }
@@ -186,8 +186,8 @@ unsafe fn request<'a>(
 ) -> Result<(GemmOp, Call<'a>)> {
     let (dtype, block_scaled) = read_inputs(&args, &list)?;
     clear_ignored(&mut args, grouping, &list);
-    let scales = |at, line_stride, depth_stride, group_stride| match block_scaled {
-        true => Scales { at, line_stride, depth_stride, group_stride },
+    let scales = |at, mn_stride, k_stride, group_stride| match block_scaled {
+        true => Scales { at, mn_stride, k_stride, group_stride },
         false => Scales { at, group_stride, ..Scales::NONE },
     };
     let gemm = Gemm {
@@ -209,7 +209,7 @@ unsafe fn request<'a>(
         k: args.k,
         element_size: dtype.size() as i32,
         grouping,
-        groups: Groups { ends, count: args.batch, rows: if grouping == Grouping::Depth { args.k } else { args.m } },
+        groups: Groups { ends, count: args.batch, rows: if grouping == Grouping::K { args.k } else { args.m } },
         list: if block_scaled { list } else { List { scale_strides: null(), ..list } },
         epilogue: read_epilogue(&args, &list)?,
         output: Output {
@@ -283,7 +283,7 @@ static GROUPINGS: Tags<Grouping> = Tags {
     prefix: "MXP_GROUPING_",
     values: &[
         (MXP_GROUPING_ROWS, Grouping::Rows),
-        (MXP_GROUPING_K, Grouping::Depth),
+        (MXP_GROUPING_K, Grouping::K),
         (MXP_GROUPING_LIST, Grouping::List),
     ],
 };

@@ -14,7 +14,7 @@ use super::typed::Of;
 use crate::base::Result;
 use crate::call::Call;
 use crate::call::rows::params::Rows;
-use crate::ops::rotary::params::{Heads, Pages, Placing};
+use crate::ops::rotary::params::{Heads, Pages, SlotMapping};
 use crate::ops::rotary::{Cache, Rope, Rotary};
 use std::ffi::{c_char, c_void};
 
@@ -128,7 +128,7 @@ impl Arguments for mxp_cache_write_args {
                 pages(stored.k, stored.k_strides, stored.k_chunk_stride, stored.k_scale),
                 pages(stored.v, stored.v_strides, 0, stored.v_scale),
             ],
-            placing: Placing {
+            slot_mapping: SlotMapping {
                 pages: stored.pages,
                 page_size: stored.page_size,
                 slots: self.slots,

@@ -9,7 +9,7 @@ use crate::base::extent::{ceil_div, check_counts};
 use crate::base::{DType, Real, Result};
 use crate::runtime::Grid;
 use crate::runtime::cpu::{Shared, for_each_task};
-use params::{MOST_ROW_THREADS, ROW_THREADS, RUNS_AT_ONCE, Rows, Walk};
+use params::{MAX_ROW_THREADS, ROW_THREADS, VECS_PER_THREAD, Rows, Walk};
 use std::ops::Range;
 
 /// The problem of an operation that has one solver on each back end, and so nothing to choose.
@@ -64,8 +64,8 @@ impl Walk {
     /// Plans a launch whose runs are 16 bytes of elements of `size` bytes. The threads on a row depend only on its length,
     /// so its sums do not vary with the other rows.
     pub fn plan(&mut self, size: i64, whole_rows: bool) -> Grid {
-        let per_lane = i64::from(RUNS_AT_ONCE) * 16 / size;
-        let most = if whole_rows { MOST_ROW_THREADS } else { ROW_THREADS };
+        let per_lane = i64::from(VECS_PER_THREAD) * 16 / size;
+        let most = if whole_rows { MAX_ROW_THREADS } else { ROW_THREADS };
         let lanes = (ceil_div(self.cols, per_lane).clamp(2, most.into()) as u32).next_power_of_two() as i32;
         let threads = lanes.max(if whole_rows { 128 } else { ROW_THREADS });
         self.lane_shift = lanes.ilog2() as i32;

@@ -1,10 +1,10 @@
 //! How kernels stream rows. The build script writes the C++ copy.
 
 /// A run is a thread's adjacent values: 16 bytes of the widest type. A thread has this many runs in flight.
-pub const RUNS_AT_ONCE: i32 = 4;
+pub const VECS_PER_THREAD: i32 = 4;
 pub const ROW_THREADS: i32 = 256;
 /// For kernels that need a whole row in one block.
-pub const MOST_ROW_THREADS: i32 = 512;
+pub const MAX_ROW_THREADS: i32 = 512;
 
 /// Rows of adjacent elements. The stride counts elements.
 #[repr(C)]

@@ -28,7 +28,7 @@ impl Tensor {
 impl AttentionOp {
     pub(super) fn params(&self, problem: &Problem) -> Attention {
         let [q, k, v, out] = self.operands().map(Tensor::of);
-        let [behind, ahead] = self.reach(problem.queries, problem.keys).map(|reach| reach as i32);
+        let [window_left, window_right] = self.reach(problem.queries, problem.keys).map(|reach| reach as i32);
         let lengths = |starts, lengths, total: i64, longest: i64| Lengths {
             starts,
             lengths,
@@ -61,8 +61,8 @@ impl AttentionOp {
             q_dtype: self.dtype,
             kv_dtype: problem.kv_dtype,
             out_dtype: self.out_dtype,
-            behind,
-            ahead,
+            window_left,
+            window_right,
             scale: self.scale.unwrap_or((self.head_dim as f64).sqrt().recip() as f32),
             softcap: self.softcap,
             bias: Bias {
@@ -72,7 +72,7 @@ impl AttentionOp {
             },
             slopes: self.slopes,
             sinks: self.sinks,
-            dropping: Dropping { key, stored_key, threshold, gain: (1.0 - f64::from(probability)).recip() as f32 },
+            dropout: DropoutParams { key, stored_key, threshold, gain: (1.0 - f64::from(probability)).recip() as f32 },
             score_scales: [descale_q, descale_k, k_scale],
             value_scales: [descale_v, descale_s, v_scale],
             scale_s,

@@ -1,5 +1,5 @@
 //! Attention on the CPU. A task takes a tile of the queries that share a key head through the keys, a tile at a time, with
-//! a running softmax. The products are the `gemm` crate's, on panels widened to f32.
+//! an online softmax. The products are the `gemm` crate's, on panels widened to f32.
 
 use super::params::{Attention, Lengths, Tensor};
 use super::scoring::{Query, exp};
@@ -70,24 +70,24 @@ unsafe fn product(factors: &[*const f32]) -> f64 {
 
 /// A query's softmax so far. Scores are in units of [`Task::unit`].
 #[derive(Clone, Copy)]
-struct Running<R> {
-    largest: R,
-    total: f64,
+struct SoftmaxState<R> {
+    row_max: R,
+    row_sum: f64,
 }
 
-/// What all tasks add to: the bits of the largest probability and magnitude, in which NaN is largest.
-type Peaks = [AtomicU32; 2];
+/// What all tasks add to: the bits of the row_max probability and magnitude, in which NaN is row_max.
+type Amax = [AtomicU32; 2];
 
 struct Task<'a> {
     a: &'a Attention,
-    peaks: &'a Peaks,
+    amax: &'a Amax,
     sequence: i64,
     kv_head: i64,
     /// Row r is token `r / group` of the head's query head `r % group`.
     rows: Range<i64>,
     queries: (i64, i64),
     keys: (i64, i64),
-    /// The scores' factor. It is applied after the largest is subtracted, as `unit`, unless they are rescored.
+    /// The scores' factor. It is applied after the row max is subtracted, as `unit`, unless they are rescored.
     scale: f64,
     rescored: bool,
     unit: f32,
@@ -100,9 +100,9 @@ impl Task<'_> {
         Query { sequence: self.sequence, head, token, position: token + self.keys.1 - self.queries.1 }
     }
 
-    fn seen(&self, query: Query) -> Range<i64> {
-        (query.position - i64::from(self.a.behind)).max(0)
-            ..self.keys.1.min(query.position + i64::from(self.a.ahead) + 1)
+    fn visible(&self, query: Query) -> Range<i64> {
+        (query.position - i64::from(self.a.window_left)).max(0)
+            ..self.keys.1.min(query.position + i64::from(self.a.window_right) + 1)
     }
 
     unsafe fn key_place(&self, key: i64) -> Option<[i64; 3]> {
@@ -127,9 +127,9 @@ impl Task<'_> {
         let (hidden, has_gaps) = (R::from(f32::NEG_INFINITY), places.contains(&None));
         for (row, scores) in self.rows.clone().zip(scores.chunks_mut(count)) {
             let query = self.query(row);
-            let seen = self.seen(query);
+            let visible = self.visible(query);
             let [begin, end] =
-                [seen.start, seen.end.max(seen.start)].map(|key| (key - first).clamp(0, count as i64) as usize);
+                [visible.start, visible.end.max(visible.start)].map(|key| (key - first).clamp(0, count as i64) as usize);
             for i in (begin..end).filter(|_| self.rescored) {
                 scores[i] = R::from_f64(a.rescore(scores[i].into() * self.scale, query, first + i as i64));
             }
@@ -146,116 +146,116 @@ impl Task<'_> {
     }
 
     #[inline(always)]
-    fn exponentiate<R: Score>(&self, scores: &[R], largest: R, weights: &mut [f32]) {
-        let (origin, unit) = (if largest.into() == f64::NEG_INFINITY { R::ZERO } else { largest }, self.unit);
-        for (weight, &score) in weights.iter_mut().zip(scores) {
-            *weight = exp((score - origin).into() as f32 * unit);
+    fn exponentiate<R: Score>(&self, scores: &[R], row_max: R, probs: &mut [f32]) {
+        let (origin, unit) = (if row_max.into() == f64::NEG_INFINITY { R::ZERO } else { row_max }, self.unit);
+        for (prob, &score) in probs.iter_mut().zip(scores) {
+            *prob = exp((score - origin).into() as f32 * unit);
         }
     }
 
-    /// Takes more scores into a softmax. Returns what earlier weights are to be multiplied by.
+    /// Takes more scores into a softmax. Returns what earlier probs are to be multiplied by.
     #[inline(always)]
-    fn weigh<R: Score>(&self, running: &mut Running<R>, scores: &[R], weights: &mut [f32]) -> f32 {
+    fn online_softmax<R: Score>(&self, state: &mut SoftmaxState<R>, scores: &[R], probs: &mut [f32]) -> f32 {
         let larger = |a: R, b: R| if b > a { b } else { a };
         let (eights, rest) = scores.as_chunks::<8>();
         let lanes =
-            eights.iter().fold([running.largest; 8], |most, next| std::array::from_fn(|i| larger(most[i], next[i])));
-        let largest = lanes.into_iter().chain(rest.iter().copied()).fold(running.largest, larger);
-        let decay =
-            if largest > running.largest { exp((running.largest - largest).into() as f32 * self.unit) } else { 1.0 };
-        self.exponentiate(scores, largest, weights);
-        let added = sum(weights.len(), |i| weights[i]);
-        *running = Running { largest, total: running.total * f64::from(decay) + f64::from(added) };
-        decay
+            eights.iter().fold([state.row_max; 8], |most, next| std::array::from_fn(|i| larger(most[i], next[i])));
+        let row_max = lanes.into_iter().chain(rest.iter().copied()).fold(state.row_max, larger);
+        let correction =
+            if row_max > state.row_max { exp((state.row_max - row_max).into() as f32 * self.unit) } else { 1.0 };
+        self.exponentiate(scores, row_max, probs);
+        let added = sum(probs.len(), |i| probs[i]);
+        *state = SoftmaxState { row_max, row_sum: state.row_sum * f64::from(correction) + f64::from(added) };
+        correction
     }
 
     /// Writes a query's statistics, and returns the reciprocal of its softmax's denominator.
-    unsafe fn close<R: Score>(&self, query: Query, Running { largest, total }: Running<R>) -> f64 {
-        let (a, largest) = (self.a, largest.into() * f64::from(self.unit));
+    unsafe fn finalize_row<R: Score>(&self, query: Query, SoftmaxState { row_max, row_sum }: SoftmaxState<R>) -> f64 {
+        let (a, row_max) = (self.a, row_max.into() * f64::from(self.unit));
         let sink = if a.sinks.is_null() { f64::NEG_INFINITY } else { (*a.sinks.add(query.head as usize)).into() };
-        let top = largest.max(sink);
-        let (inverse, log_sum) = match total {
+        let top = row_max.max(sink);
+        let (inverse, log_sum) = match row_sum {
             0.0 => (0.0, sink),
             _ => {
-                let all = total * libm::exp(largest - top) + libm::exp(sink - top);
-                (libm::exp(largest - top) / all, top + libm::log(all))
+                let all = row_sum * libm::exp(row_max - top) + libm::exp(sink - top);
+                (libm::exp(row_max - top) / all, top + libm::log(all))
             }
         };
         let sequence = if a.queries.starts.is_null() { self.sequence } else { 0 };
         let index =
             (sequence * i64::from(a.heads) + query.head) * i64::from(a.queries.total) + self.queries.0 + query.token;
-        for (to, value) in [(a.log_sum_exp, log_sum), (a.row_max, largest), (a.row_inverse_sum, inverse)] {
+        for (to, value) in [(a.log_sum_exp, log_sum), (a.row_max, row_max), (a.row_inverse_sum, inverse)] {
             if !to.is_null() {
                 *to.add(index as usize) = value as f32;
             }
         }
-        self.peaks[0].fetch_max((inverse as f32).abs().to_bits(), Relaxed);
+        self.amax[0].fetch_max((inverse as f32).abs().to_bits(), Relaxed);
         inverse
     }
 
     #[inline(always)]
-    unsafe fn attend<R: Score>(&self, [q, k, scores]: [&mut [R]; 3], [v, weights, sums]: [&mut [f32]; 3]) {
+    unsafe fn attend<R: Score>(&self, [q, k, scores]: [&mut [R]; 3], [v, probs, acc_o]: [&mut [f32]; 3]) {
         let (a, dim, rows) = (self.a, self.a.head_dim as usize, self.rows.clone());
         let place = |query: Query| [self.sequence, query.head, self.queries.0 + query.token];
         for (row, to) in rows.clone().zip(q.chunks_mut(dim)) {
             a.q.widen(a.q_dtype, Some(place(self.query(row))), to);
         }
-        sums.fill(0.0);
-        let seen = self.seen(self.query(rows.start)).start..self.seen(self.query(rows.end - 1)).end;
-        let (height, scale_s) = (q.len() / dim, product(&[a.scale_s]) * f64::from(a.dropping.gain));
-        let mut running = [Running { largest: R::from(f32::NEG_INFINITY), total: 0.0 }; ROWS];
+        acc_o.fill(0.0);
+        let visible = self.visible(self.query(rows.start)).start..self.visible(self.query(rows.end - 1)).end;
+        let (height, scale_s) = (q.len() / dim, product(&[a.scale_s]) * f64::from(a.dropout.gain));
+        let mut state = [SoftmaxState { row_max: R::from(f32::NEG_INFINITY), row_sum: 0.0 }; ROWS];
         let (mut inverses, mut places) = ([0.0; ROWS], [None; KEYS]);
         // Strict mode's first pass only finds the denominators, and its second has them.
         for (normalized, multiplies) in [(false, !a.strict), (true, true)].into_iter().take(1 + usize::from(a.strict)) {
-            for first in (seen.start / 4 * 4..seen.end).step_by(KEYS) {
-                let count = KEYS.min((seen.end - first) as usize);
+            for first in (visible.start / 4 * 4..visible.end).step_by(KEYS) {
+                let count = KEYS.min((visible.end - first) as usize);
                 for (key, place) in (first..).zip(&mut places[..count]) {
-                    *place = if key < seen.start { None } else { self.key_place(key) };
+                    *place = if key < visible.start { None } else { self.key_place(key) };
                 }
                 self.score([q, k, &mut scores[..height * count]], first, &places[..count]);
                 for (i, row) in rows.clone().enumerate() {
-                    let (scores, weights) = (&scores[i * count..][..count], &mut weights[i * count..][..count]);
+                    let (scores, probs) = (&scores[i * count..][..count], &mut probs[i * count..][..count]);
                     if normalized {
-                        self.exponentiate(scores, running[i].largest, weights);
+                        self.exponentiate(scores, state[i].row_max, probs);
                         let (factor, fp8) = ((inverses[i] * scale_s.abs()) as f32, a.fp8);
-                        weights.iter_mut().for_each(|weight| *weight = fp8.round(*weight * factor));
+                        probs.iter_mut().for_each(|prob| *prob = fp8.round(*prob * factor));
                     } else {
-                        let decay = self.weigh(&mut running[i], scores, weights);
-                        sums[i * dim..][..dim].iter_mut().for_each(|sum| *sum *= decay);
+                        let correction = self.online_softmax(&mut state[i], scores, probs);
+                        acc_o[i * dim..][..dim].iter_mut().for_each(|sum| *sum *= correction);
                     }
-                    if multiplies && a.dropping.threshold != 0 {
-                        a.drop_out(weights, self.query(row), first);
+                    if multiplies && a.dropout.threshold != 0 {
+                        a.drop_out(probs, self.query(row), first);
                     }
                 }
                 if multiplies {
                     for (to, place) in v.chunks_mut(dim).zip(&places[..count]) {
                         a.v.widen(a.kv_dtype, *place, to);
                     }
-                    add_product(sums, View::new(weights, height, count), View::new(v, count, dim));
+                    add_product(acc_o, View::new(probs, height, count), View::new(v, count, dim));
                 }
             }
             for (i, row) in rows.clone().enumerate().filter(|_| !normalized) {
-                inverses[i] = self.close(self.query(row), running[i]);
+                inverses[i] = self.finalize_row(self.query(row), state[i]);
             }
         }
-        let (value_scale, scale_o, mut peak) = (product(&a.value_scales), product(&[a.scale_o]) as f32, 0);
-        for ((row, sums), inverse) in rows.zip(sums.chunks(dim)).zip(inverses) {
+        let (value_scale, scale_o, mut amax_o) = (product(&a.value_scales), product(&[a.scale_o]) as f32, 0);
+        for ((row, acc_o), inverse) in rows.zip(acc_o.chunks(dim)).zip(inverses) {
             let factor = (value_scale * if a.strict { scale_s.signum() } else { scale_s * inverse }) as f32;
             let to = a.out.at(place(self.query(row)));
-            for (i, sum) in sums.iter().enumerate() {
-                peak = (sum * factor).abs().to_bits().max(peak);
+            for (i, sum) in acc_o.iter().enumerate() {
+                amax_o = (sum * factor).abs().to_bits().max(amax_o);
                 a.out_dtype.write(to, i, sum * factor * scale_o);
             }
         }
-        self.peaks[1].fetch_max(peak, Relaxed);
+        self.amax[1].fetch_max(amax_o, Relaxed);
     }
 
     unsafe fn run<R: Score>(&self, isa: Isa) {
         let (rows, dim) = ((self.rows.end - self.rows.start) as usize, self.a.head_dim as usize);
         // One loan for both kinds of panel, since a thread keeps only one.
         with_scratch::<R, 6>([rows * dim, KEYS * dim, rows * KEYS, KEYS * dim, rows * KEYS, rows * dim], |panels| {
-            let [q, k, scores, v, weights, sums] = panels;
-            let summing = [v, weights, sums].map(|panel| {
+            let [q, k, scores, v, probs, acc_o] = panels;
+            let summing = [v, probs, acc_o].map(|panel| {
                 let length = panel.len();
                 &mut panel.align_to_mut::<f32>().1[..length]
             });
@@ -267,7 +267,7 @@ impl Task<'_> {
 /// # Safety
 /// The buffers are in host memory and cover their extents, and this CPU supports `isa`.
 pub unsafe fn run(attention: &Attention, in_f64: bool, isa: Isa) {
-    let (shared, peaks) = (Shared::new(attention), Peaks::default());
+    let (shared, amax) = (Shared::new(attention), Amax::default());
     let (group, tile) = (i64::from(attention.group), ROWS as i64);
     let (kv_heads, tiles) =
         (i64::from(attention.heads) / group, ceil_div(i64::from(attention.queries.longest) * group, tile));
@@ -288,15 +288,15 @@ pub unsafe fn run(attention: &Attention, in_f64: bool, isa: Isa) {
         let (rows, unit) =
             (index * tile..(queries.1 * group).min((index + 1) * tile), if rescored { 1.0 } else { scale as f32 });
         let task =
-            Task { a, peaks: &peaks, sequence, kv_head: task / per_head, rows, queries, keys, scale, rescored, unit };
+            Task { a, amax: &amax, sequence, kv_head: task / per_head, rows, queries, keys, scale, rescored, unit };
         if in_f64 { task.run::<f64>(isa) } else { task.run::<f32>(isa) }
     });
-    write_peaks(attention, peaks.map(AtomicU32::into_inner));
+    write_amax(attention, amax.map(AtomicU32::into_inner));
 }
 
 /// # Safety
 /// The amax pointers are NULL, or in host memory.
-pub unsafe fn write_peaks(attention: &Attention, bits: [u32; 2]) {
+pub unsafe fn write_amax(attention: &Attention, bits: [u32; 2]) {
     for (to, bits) in [attention.amax_s, attention.amax_o].into_iter().zip(bits).filter(|(to, _)| !to.is_null()) {
         *to = f32::from_bits(bits);
     }

@@ -15,15 +15,15 @@ use std::ptr::null_mut;
 
 include_kernels!("attention");
 
-const NO_COPY: Duplicate = Duplicate {
+const NO_COPY: TensorCopy = TensorCopy {
     to: Tensor { base: null_mut(), pitches: [0; _], chunk_pitch: 16 },
-    cut: Cut { rows: 1, pack: 1, packs: 1, searched: false, tiles: 1 },
+    tiling: Tiling { rows: 1, pack: 1, head_groups: 1, varlen: false, tiles: 1 },
     blocks: 0,
 };
 
 /// # Safety
 /// The amax pointers are NULL, or in the queue's memory.
-pub unsafe fn reset_peaks(queue: &Queue, attention: &Attention) -> Result<()> {
+pub unsafe fn reset_amax(queue: &Queue, attention: &Attention) -> Result<()> {
     if attention.amax_s.is_null() && attention.amax_o.is_null() {
         return Ok(());
     }
@@ -40,8 +40,8 @@ pub unsafe fn run(
     attention: Attention,
     mut workspace: *mut u8,
 ) -> Result<()> {
-    let Plan { kernel, cut, splits, block, bytes } = *plan;
-    let [q, k, v, totals, sums] = bytes.map(|bytes| {
+    let Plan { kernel, tiling, splits, block, bytes } = *plan;
+    let [q, k, v, promoted, sums] = bytes.map(|bytes| {
         let part = if bytes == 0 { null_mut() } else { workspace };
         workspace = workspace.wrapping_add(bytes as usize);
         part
@@ -55,45 +55,45 @@ pub unsafe fn run(
         sums,
     };
     let (params, blocks) =
-        (AttentionParams { attention, cut, partials }, cut.runs(problem.sequences) * cut.tiles * splits);
+        (AttentionParams { attention, tiling, partials }, tiling.all_head_groups(problem.sequences) * tiling.tiles * splits);
     let variant = (problem.padded_dim() as i32, problem.half_type());
     let portable = |kernel, col_tiles| {
-        reset_peaks(queue, &attention)?;
+        reset_amax(queue, &attention)?;
         queue.launch(kernel, Grid { tiles: [blocks, col_tiles, 1], block }, &params)
     };
     let hopper = |hopper_kernel| {
-        let (copies, mapped) = map(queue, problem, plan, params, [q, k, v], totals.cast())?;
+        let (copies, mapped) = map(queue, problem, plan, params, [q, k, v], promoted.cast())?;
         make_copies(queue, problem, kernel, &CopyParams { attention, copies })?;
         queue.launch(hopper_kernel, Grid { tiles: [mapped.blocks, 1, 1], block }, &mapped)
     };
     match kernel {
-        Kernel::Plain => hopper(sm90_plain::DIM.of(variant)?),
-        Kernel::Options => hopper(sm90_options::DIM.of(variant)?),
-        Kernel::Strict => hopper(sm90_strict::DIM.of(variant)?),
-        Kernel::Fast => hopper(sm90_fast::DIM.of((variant.0, DType::E4M3))?),
-        Kernel::Decode if problem.kv_dtype.size() == 1 => portable(sm80_decode::FP8.of(variant)?, 1),
-        Kernel::Decode => portable(sm80_decode::HALVES.of(variant)?, 1),
-        Kernel::MmaPlain => portable(sm80_plain::DIM.of(variant)?, 1),
-        Kernel::MmaOptions => portable(sm80_options::DIM.of(variant)?, 1),
+        Kernel::Plain => hopper(sm90_plain::WGMMA.of(variant)?),
+        Kernel::Options => hopper(sm90_options::WGMMA.of(variant)?),
+        Kernel::Strict => hopper(sm90_strict::WGMMA.of(variant)?),
+        Kernel::Fast => hopper(sm90_fast::WGMMA.of((variant.0, DType::E4M3))?),
+        Kernel::Decode if problem.kv_dtype.size() == 1 => portable(sm80_decode::DECODE_FP8.of(variant)?, 1),
+        Kernel::Decode => portable(sm80_decode::DECODE.of(variant)?, 1),
+        Kernel::MmaPlain => portable(sm80_plain::MMA.of(variant)?, 1),
+        Kernel::MmaOptions => portable(sm80_options::MMA.of(variant)?, 1),
         Kernel::Simt => {
             let scores = if problem.needs_f64() { DType::F64 } else { DType::F32 };
-            portable(simt::GENERAL.of(scores)?, ceil_div(problem.head_dim, GENERAL_COLS.into()))
+            portable(simt::SIMT.of(scores)?, ceil_div(problem.head_dim, SIMT_COLS.into()))
         }
     }?;
     if splits == 1 {
         return Ok(());
     }
-    let cut = Cut::new(problem.queries, problem.sequences, problem.heads(), 1, 1);
-    let tiles = [cut.runs(problem.sequences) * cut.tiles, ceil_div(problem.head_dim, MERGED_COLS.into()), 1];
-    let threads = 32 * ceil_div(splits, MERGED_SPLITS.into()) as i32;
-    queue.launch(&merge::MERGE, Grid::new(tiles, threads), &AttentionParams { cut, ..params })
+    let tiling = Tiling::new(problem.queries, problem.sequences, problem.heads(), 1, 1);
+    let tiles = [tiling.all_head_groups(problem.sequences) * tiling.tiles, ceil_div(problem.head_dim, MERGE_COLS.into()), 1];
+    let threads = 32 * ceil_div(splits, MERGE_SPLITS_PER_WARP.into()) as i32;
+    queue.launch(&merge::MERGE, Grid::new(tiles, threads), &AttentionParams { tiling, ..params })
 }
 
 /// # Safety
 /// As for [`run`].
 unsafe fn make_copies(queue: &Queue, problem: &Problem, kernel: Kernel, params: &CopyParams) -> Result<()> {
     match params.copies.iter().map(|copy| copy.blocks).fold(0, i64::max) {
-        0 => reset_peaks(queue, &params.attention),
+        0 => reset_amax(queue, &params.attention),
         blocks if kernel == Kernel::Fast => {
             queue.launch(&prepare::TRANSPOSE, Grid::new([blocks, 1, 1], problem.padded_dim() as i32), params)
         }
@@ -107,38 +107,38 @@ unsafe fn make_copies(queue: &Queue, problem: &Problem, kernel: Kernel, params: 
 fn map(
     queue: &Queue,
     problem: &Problem,
-    &Plan { kernel, cut, splits, .. }: &Plan,
+    &Plan { kernel, tiling, splits, .. }: &Plan,
     mut common: AttentionParams,
     places: [*mut u8; 3],
-    totals: *mut f32,
-) -> Result<([Duplicate; 3], MappedParams)> {
+    promoted: *mut f32,
+) -> Result<([TensorCopy; 3], HopperParams)> {
     let (a, sequences, fast) = (&mut common.attention, problem.sequences, kernel == Kernel::Fast);
     let (size, keys) = match kernel {
         Kernel::Fast => (1, TRANSPOSED_KEYS),
-        Kernel::Options => (2, HOPPER_OPTION_KEYS[problem.size_class()]),
-        _ => (2, HOPPER_KEYS[problem.size_class()]),
+        Kernel::Options => (2, HOPPER_OPTIONS_BLOCK_N[problem.size_class()]),
+        _ => (2, HOPPER_BLOCK_N[problem.size_class()]),
     };
     let (mut copies, mut maps) = ([NO_COPY; 3], [TensorMap::UNUSED; 3]);
     let axis = |pitch: i64, length| Axis::unnamed(pitch / size, length);
-    let values_cut = problem.transposed_cut();
+    let v_tiling = problem.transposed_tiling();
     let sides = [
-        (&mut a.q, problem.queries, problem.heads(), cut.rows),
+        (&mut a.q, problem.queries, problem.heads(), tiling.rows),
         (&mut a.k, problem.keys, problem.kv_heads, keys),
         (&mut a.v, problem.keys, problem.kv_heads, keys),
     ];
     for (i, (tensor, tokens, heads, rows)) in sides.into_iter().enumerate() {
         let to = Tensor { base: places[i], ..NO_COPY.to };
         let tiles = if fast && !to.base.is_null() {
-            copies[i] = Duplicate { to, cut: values_cut, blocks: values_cut.runs(sequences) * values_cut.tiles };
+            copies[i] = TensorCopy { to, tiling: v_tiling, blocks: v_tiling.all_head_groups(sequences) * v_tiling.tiles };
             let line = i64::from(keys);
             let axes = [axis(line, problem.head_dim), axis(line * problem.head_dim, copies[i].blocks), axis(0, 1)];
             TmaTensor::new(to.base, 1, line, axes, problem.padded_dim())
         } else {
             if !to.base.is_null() {
-                let (token, cut) = (2 * problem.width(), Cut::new(tokens, sequences, heads, 1, WIDENED_TOKENS));
+                let (token, tiling) = (2 * problem.width(), Tiling::new(tokens, sequences, heads, 1, WIDENED_TOKENS));
                 let head = token * tokens.places();
                 *tensor = Tensor { pitches: [if tokens.packed { 0 } else { heads * head }, head, token], ..to };
-                copies[i] = Duplicate { to: *tensor, cut, blocks: cut.runs(sequences) * cut.tiles };
+                copies[i] = TensorCopy { to: *tensor, tiling, blocks: tiling.all_head_groups(sequences) * tiling.tiles };
             }
             let [sequence, head, token] = tensor.pitches;
             let axes = [axis(token, tokens.places()), axis(head, heads), axis(sequence, sequences)];
@@ -146,11 +146,11 @@ fn map(
         };
         maps[i] = queue.encode_tensor_map(&tiles)?;
     }
-    let (runs, slots) = (cut.runs(sequences) * splits, queue.device().multiprocessors);
-    let paired = problem.triangular && !cut.searched && runs * cut.tiles > slots;
-    let units = runs * if paired { ceil_div(cut.tiles, 2) } else { cut.tiles };
+    let (runs, slots) = (tiling.all_head_groups(sequences) * splits, queue.device().multiprocessors);
+    let paired = problem.triangular && !tiling.varlen && runs * tiling.tiles > slots;
+    let units = runs * if paired { ceil_div(tiling.tiles, 2) } else { tiling.tiles };
     // Where only the GPU knows the lengths, its own scheduler balances the blocks.
-    let blocks = if problem.ragged && totals.is_null() { units } else { units.min(slots) };
-    let mapped_keys = problem.keys.places() as i32;
-    Ok((copies, MappedParams { maps, common, units, blocks, paired, mapped_keys, values_cut, totals }))
+    let blocks = if problem.ragged && promoted.is_null() { units } else { units.min(slots) };
+    let tma_keys = problem.keys.places() as i32;
+    Ok((copies, HopperParams { maps, common, units, blocks, paired, tma_keys, v_tiling, promoted }))
 }

@@ -71,12 +71,12 @@ impl Operation for ResetAmax {
     }
 
     unsafe fn on_cpu(&self, _: CpuRun<Rowwise>) -> Result<()> {
-        cpu::write_peaks(&self.0, [0; 2]);
+        cpu::write_amax(&self.0, [0; 2]);
         Ok(())
     }
 
     #[cfg(feature = "cuda")]
     unsafe fn on_gpu(&self, GpuRun { queue, .. }: GpuRun<Rowwise>) -> Result<()> {
-        gpu::reset_peaks(queue, &self.0)
+        gpu::reset_amax(queue, &self.0)
     }
 }

@@ -7,27 +7,27 @@ use crate::runtime::tensor_map::params::TensorMap;
 pub const CONTROL_BYTES: i32 = 1024;
 pub const MAX_SPLITS: i32 = 64;
 /// The splits that each warp of the merging kernel takes, and the columns that its blocks do.
-pub const MERGED_SPLITS: i32 = 8;
-pub const MERGED_COLS: i32 = 128;
+pub const MERGE_SPLITS_PER_WARP: i32 = 8;
+pub const MERGE_COLS: i32 = 128;
 
 pub const DECODE_THREADS: i32 = 128;
 pub const DECODE_ROWS: i32 = 8;
-pub const PORTABLE_THREADS: i32 = 128;
+pub const MMA_THREADS: i32 = 128;
 /// A tile's rows, for heads of up to 64, 128 and 256, and with the rare options.
-pub const PORTABLE_ROWS: [i32; 3] = [128, 128, 64];
-pub const PORTABLE_OPTION_ROWS: i32 = 64;
-pub const PORTABLE_KEYS: i32 = 64;
-pub const GENERAL_THREADS: i32 = 256;
-pub const GENERAL_ROWS: i32 = 32;
-pub const GENERAL_COLS: i32 = 128;
+pub const MMA_BLOCK_M: [i32; 3] = [128, 128, 64];
+pub const MMA_OPTIONS_BLOCK_M: i32 = 64;
+pub const MMA_BLOCK_N: i32 = 64;
+pub const SIMT_THREADS: i32 = 256;
+pub const SIMT_ROWS: i32 = 32;
+pub const SIMT_COLS: i32 = 128;
 pub const COPY_THREADS: i32 = 256;
 pub const WIDENED_TOKENS: i32 = 32;
 pub const TRANSPOSED_KEYS: i32 = 128;
 /// The warpgroups of 64 rows, in the same way, and the keys in a tile of 16-bit values.
-pub const HOPPER_GROUPS: [i32; 3] = [3, 2, 2];
-pub const HOPPER_OPTION_GROUPS: i32 = 2;
-pub const HOPPER_KEYS: [i32; 3] = [128, 128, 80];
-pub const HOPPER_OPTION_KEYS: [i32; 3] = [128, 128, 64];
+pub const HOPPER_WARPGROUPS: [i32; 3] = [3, 2, 2];
+pub const HOPPER_OPTIONS_WARPGROUPS: i32 = 2;
+pub const HOPPER_BLOCK_N: [i32; 3] = [128, 128, 80];
+pub const HOPPER_OPTIONS_BLOCK_N: [i32; 3] = [128, 128, 64];
 /// All that Hopper gives a block.
 pub const HOPPER_SHARED_BYTES: i32 = 227 * 1024;
 
@@ -73,7 +73,7 @@ pub struct Bias {
 /// An element is dropped if its random word is below `threshold`, and otherwise multiplied by `gain`.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Dropping {
+pub struct DropoutParams {
     /// The seed and the offset, unless they are stored.
     pub key: [u64; 2],
     pub stored_key: *const u64,
@@ -111,14 +111,14 @@ pub struct Attention {
     pub kv_dtype: DType,
     pub out_dtype: DType,
     /// How far before and after its position a query sees.
-    pub behind: i32,
-    pub ahead: i32,
+    pub window_left: i32,
+    pub window_right: i32,
     pub scale: f32,
     pub softcap: f32,
     pub bias: Bias,
     pub slopes: *const f32,
     pub sinks: *const f32,
-    pub dropping: Dropping,
+    pub dropout: DropoutParams,
     /// The factors of the scores, and of the result. NULL is 1, here and for the next two.
     pub score_scales: [*const f32; 3],
     pub value_scales: [*const f32; 3],
@@ -134,17 +134,17 @@ pub struct Attention {
     pub strict: bool,
 }
 
-/// How tokens are cut into tiles of `rows` rows. A token has `pack` rows, one for each of that many neighbouring heads.
+/// How tokens are tiling into tiles of `rows` rows. A token has `pack` rows, one for each of that many neighbouring heads.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cut {
+pub struct Tiling {
     pub rows: i32,
     pub pack: i32,
     /// The runs of `pack` heads.
-    pub packs: i32,
+    pub head_groups: i32,
     /// Whether `tiles` counts those of all sequences, rather than each one's. Sequence s, which starts at row r, then has the
     /// tiles from `r / rows + s` on.
-    pub searched: bool,
+    pub varlen: bool,
     pub tiles: i64,
 }
 
@@ -164,13 +164,13 @@ pub struct Partials {
 #[derive(Clone, Copy)]
 pub struct AttentionParams {
     pub attention: Attention,
-    pub cut: Cut,
+    pub tiling: Tiling,
     pub partials: Partials,
 }
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct MappedParams {
+pub struct HopperParams {
     /// Of q, k and v: `[sequence, head, token, head_dim]`, or for FP8's values `[tile, head_dim, key]`.
     pub maps: [TensorMap; 3],
     pub common: AttentionParams,
@@ -179,19 +179,19 @@ pub struct MappedParams {
     pub blocks: i64,
     pub paired: bool,
     /// The length of the keys' maps.
-    pub mapped_keys: i32,
+    pub tma_keys: i32,
     /// The tiles of FP8's values.
-    pub values_cut: Cut,
-    /// Room for each block's f32 totals, where FP8 has none in shared memory.
-    pub totals: *mut f32,
+    pub v_tiling: Tiling,
+    /// Room for each block's f32 promoted, where FP8 has none in shared memory.
+    pub promoted: *mut f32,
 }
 
 /// A copy of q, k or v. It is not made if `blocks` is 0.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Duplicate {
+pub struct TensorCopy {
     pub to: Tensor,
-    pub cut: Cut,
+    pub tiling: Tiling,
     pub blocks: i64,
 }
 
@@ -199,5 +199,5 @@ pub struct Duplicate {
 #[derive(Clone, Copy)]
 pub struct CopyParams {
     pub attention: Attention,
-    pub copies: [Duplicate; 3],
+    pub copies: [TensorCopy; 3],
 }

@@ -30,10 +30,10 @@ pub enum Kernel {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Plan {
     pub kernel: Kernel,
-    pub cut: Cut,
+    pub tiling: Tiling,
     pub splits: i64,
     pub block: Block,
-    /// The workspace's parts, in order: copies of q, k and v, FP8's totals, and the splits' results.
+    /// The workspace's parts, in order: copies of q, k and v, FP8's promoted, and the splits' results.
     pub bytes: [i64; 5],
 }
 
@@ -65,24 +65,24 @@ fn fills_hopper_tiles(problem: &Problem, queries: i64) -> bool {
     queries >= 48 && (problem.is_plain() || queries * problem.group >= 128)
 }
 
-impl Cut {
+impl Tiling {
     /// For `heads` heads of these tokens, with `pack` of them side by side if their rows can be counted in 32 bits.
     pub fn new(tokens: Tokens, sequences: i64, heads: i64, pack: i64, rows: i32) -> Self {
         let (pack, tall) = (if tokens.longest * pack < MAX_EXTENT { pack.max(1) } else { 1 }, i64::from(rows));
         let (each, all) = (ceil_div(tokens.longest * pack, tall), tokens.all * pack / tall + sequences);
-        let searched = tokens.packed && all < each.saturating_mul(sequences);
+        let varlen = tokens.packed && all < each.saturating_mul(sequences);
         Self {
             rows,
             pack: pack as i32,
-            packs: (heads / pack) as i32,
-            searched,
-            tiles: if searched { all } else { each },
+            head_groups: (heads / pack) as i32,
+            varlen,
+            tiles: if varlen { all } else { each },
         }
     }
 
     /// The runs of `tiles` tiles.
     pub fn runs(&self, sequences: i64) -> i64 {
-        i64::from(self.packs) * if self.searched { 1 } else { sequences }
+        i64::from(self.head_groups) * if self.varlen { 1 } else { sequences }
     }
 }
 
@@ -98,8 +98,8 @@ impl Problem {
     }
 
     /// The tiles of keys in each head of FP8's transposed values.
-    pub fn transposed_cut(&self) -> Cut {
-        Cut::new(self.keys, self.sequences, self.kv_heads, 1, TRANSPOSED_KEYS)
+    pub fn transposed_tiling(&self) -> Tiling {
+        Tiling::new(self.keys, self.sequences, self.kv_heads, 1, TRANSPOSED_KEYS)
     }
 
     fn split_bytes(&self, rows: i64) -> i64 {
@@ -107,8 +107,8 @@ impl Problem {
     }
 
     /// As many as leave each enough keys to be worth a block.
-    fn most_splits(&self) -> i64 {
-        if self.is_strict() { 1 } else { (self.seen_keys / 128).clamp(1, MAX_SPLITS.into()) }
+    fn max_splits(&self) -> i64 {
+        if self.is_strict() { 1 } else { (self.visible_keys / 128).clamp(1, MAX_SPLITS.into()) }
     }
 }
 
@@ -130,15 +130,15 @@ fn launch(
     if spare < 0 {
         return Err("the workspace cannot hold its copies of the inputs");
     }
-    let cut = Cut::new(problem.queries, problem.sequences, problem.heads(), pack, rows as i32);
+    let tiling = Tiling::new(problem.queries, problem.sequences, problem.heads(), pack, rows as i32);
     let busy =
-        problem.sequences * i64::from(cut.packs) * ceil_div(problem.typical_queries() * i64::from(cut.pack), rows);
+        problem.sequences * i64::from(tiling.head_groups) * ceil_div(problem.typical_queries() * i64::from(tiling.pack), rows);
     let each = problem.split_bytes(problem.queries.all * problem.heads());
     // Tall tiles have more results to merge.
-    let worthwhile = problem.most_splits().min(problem.seen_keys / (4 * rows));
+    let worthwhile = problem.max_splits().min(problem.visible_keys / (4 * rows));
     let splits = (slots / busy.max(1)).min(worthwhile).min(spare / each.max(1)).max(1);
     bytes[4] = if splits > 1 { splits * each } else { 0 };
-    Ok(Plan { kernel, cut, splits, block, bytes })
+    Ok(Plan { kernel, tiling, splits, block, bytes })
 }
 
 fn block(threads: i32, tile_bytes: i64) -> Block {
@@ -162,35 +162,35 @@ fn decode(problem: &Problem, device: &Device) -> Verdict<Plan> {
     if problem.kv_dtype == DType::E4M3Fnuz {
         return Err("it has no FNUZ form");
     }
-    if problem.in_runs[1..3] != [true; 2] {
+    if problem.in_vectors[1..3] != [true; 2] {
         return Err("head_dim, or the address or a stride of k or v, is not a multiple of 8 elements");
     }
     let (rows, warps, dim) = (i64::from(DECODE_ROWS), i64::from(DECODE_THREADS / 32), problem.padded_dim());
     let block = block(DECODE_THREADS, rows * (2 * dim + 64) + warps * rows * 4 * (dim + 4));
     // A second block on each multiprocessor only repays the merging on long contexts.
-    let slots = device.multiprocessors * if problem.seen_keys > 4096 { 2 } else { 1 };
+    let slots = device.multiprocessors * if problem.visible_keys > 4096 { 2 } else { 1 };
     launch(problem, Kernel::Decode, [rows, problem.group], block, slots, [0; _])
 }
 
-/// The Hopper kernel for a problem, and the bytes of the copies and totals that it needs.
+/// The Hopper kernel for a problem, and the bytes of the copies and promoted that it needs.
 fn hopper_form(problem: &Problem, device: &Device) -> Verdict<(Kernel, [i64; 5])> {
     let simple = !problem.has_options && !problem.paged;
     if problem.keys.longest == 0 || problem.sequences >= MAX_EXTENT {
         return Err("there are no keys, or too many sequences for a tensor map");
     }
     let fast = problem.mode == Some(Mode::Fast) && problem.dtype == DType::E4M3 && simple;
-    if fast && problem.mappable == [true; 3] && problem.in_runs[1..] == [true; 3] {
-        let (cut, dim) = (problem.transposed_cut(), problem.padded_dim());
-        let tiles = cut.runs(problem.sequences) * cut.tiles;
+    if fast && problem.tma_compatible == [true; 3] && problem.in_vectors[1..] == [true; 3] {
+        let (tiling, dim) = (problem.transposed_tiling(), problem.padded_dim());
+        let tiles = tiling.all_head_groups(problem.sequences) * tiling.tiles;
         if tiles < MAX_EXTENT {
-            // The widest heads leave no shared memory for the totals.
-            let totals =
-                if dim == 256 { device.multiprocessors * 64 * i64::from(HOPPER_GROUPS[2]) * dim * 4 } else { 0 };
-            return Ok((Kernel::Fast, [0, 0, tiles * i64::from(TRANSPOSED_KEYS) * problem.head_dim, totals, 0]));
+            // The widest heads leave no shared memory for the promoted.
+            let promoted =
+                if dim == 256 { device.multiprocessors * 64 * i64::from(HOPPER_WARPGROUPS[2]) * dim * 4 } else { 0 };
+            return Ok((Kernel::Fast, [0, 0, tiles * i64::from(TRANSPOSED_KEYS) * problem.head_dim, promoted, 0]));
         }
     }
     let copy = |side: usize, dtype: DType, values: i64| {
-        if problem.mappable[side] && dtype.size() == 2 { 0 } else { 2 * values * problem.width() }
+        if problem.tma_compatible[side] && dtype.size() == 2 { 0 } else { 2 * values * problem.width() }
     };
     let [k, v] = [1, 2].map(|side| copy(side, problem.kv_dtype, problem.keys.all * problem.kv_heads));
     let kernel = match problem.is_strict() {
@@ -206,19 +206,19 @@ fn hopper_form(problem: &Problem, device: &Device) -> Verdict<(Kernel, [i64; 5])
 fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
     check_tensor_cores(problem, device).and(device.check_hopper())?;
     let (kernel, bytes) = hopper_form(problem, device)?;
-    let groups = if kernel == Kernel::Options { HOPPER_OPTION_GROUPS } else { HOPPER_GROUPS[problem.size_class()] };
+    let groups = if kernel == Kernel::Options { HOPPER_OPTIONS_WARPGROUPS } else { HOPPER_WARPGROUPS[problem.size_class()] };
     let block = Block { threads: 128 * (groups as u32 + 1), shared_bytes: HOPPER_SHARED_BYTES as u32, cluster: 1 };
     launch(problem, kernel, [64 * i64::from(groups), 1], block, device.multiprocessors, bytes)
 }
 
 fn mma(problem: &Problem, device: &Device) -> Verdict<Plan> {
     check_tensor_cores(problem, device)?;
-    let plain = problem.is_plain() && problem.in_runs == [true; 4] && problem.typical_queries() * problem.group > 64;
+    let plain = problem.is_plain() && problem.in_vectors == [true; 4] && problem.typical_queries() * problem.group > 64;
     let (kernel, rows) = match plain {
-        true => (Kernel::MmaPlain, PORTABLE_ROWS[problem.size_class()].into()),
-        false => (Kernel::MmaOptions, PORTABLE_OPTION_ROWS.into()),
+        true => (Kernel::MmaPlain, MMA_BLOCK_M[problem.size_class()].into()),
+        false => (Kernel::MmaOptions, MMA_OPTIONS_BLOCK_M.into()),
     };
-    let block = block(PORTABLE_THREADS, (rows + 2 * i64::from(PORTABLE_KEYS)) * 2 * problem.padded_dim());
+    let block = block(MMA_THREADS, (rows + 2 * i64::from(MMA_BLOCK_N)) * 2 * problem.padded_dim());
     if i64::from(block.shared_bytes) > device.shared_bytes {
         return Err("this GPU has too little shared memory");
     }
@@ -226,9 +226,9 @@ fn mma(problem: &Problem, device: &Device) -> Verdict<Plan> {
 }
 
 fn simt(problem: &Problem, device: &Device) -> Verdict<Plan> {
-    let slots = 2 * device.multiprocessors / ceil_div(problem.head_dim.max(1), GENERAL_COLS.into());
-    let block = Block { threads: GENERAL_THREADS as u32, shared_bytes: 0, cluster: 1 };
-    launch(problem, Kernel::Simt, [GENERAL_ROWS.into(), problem.group], block, slots, [0; _])
+    let slots = 2 * device.multiprocessors / ceil_div(problem.head_dim.max(1), SIMT_COLS.into());
+    let block = Block { threads: SIMT_THREADS as u32, shared_bytes: 0, cluster: 1 };
+    launch(problem, Kernel::Simt, [SIMT_ROWS.into(), problem.group], block, slots, [0; _])
 }
 
 /// What the solvers want for this problem and any smaller one.
@@ -241,8 +241,8 @@ pub fn workspace_bytes(problem: &Problem, device: &Device, forced: Option<&CStr>
     };
     // Splits only fill empty slots, and no multiprocessor's slots hold more rows than this.
     let rows =
-        (problem.queries.all * problem.heads()).saturating_mul(problem.most_splits()).min(256 * device.multiprocessors);
-    Workspace::asking_for(copies + if problem.most_splits() > 1 { problem.split_bytes(rows) } else { 0 })
+        (problem.queries.all * problem.heads()).saturating_mul(problem.max_splits()).min(256 * device.multiprocessors);
+    Workspace::asking_for(copies + if problem.max_splits() > 1 { problem.split_bytes(rows) } else { 0 })
 }
 
 #[cfg(test)]
@@ -263,11 +263,11 @@ mod tests {
             keys: tokens(keys),
             paged: false,
             ragged: false,
-            seen_keys: keys,
+            visible_keys: keys,
             triangular: false,
             has_options: false,
-            in_runs: [head_dim % 8 == 0; _],
-            mappable: [head_dim % 16 == 0; _],
+            in_vectors: [head_dim % 8 == 0; _],
+            tma_compatible: [head_dim % 16 == 0; _],
             workspace: 1 << 50,
         }
     }
@@ -304,7 +304,7 @@ mod tests {
             for (dim, paged) in [8, 64, 91, 128, 256, 2048].into_iter().flat_map(|dim| [(dim, false), (dim, true)]) {
                 let sized = |[batch, queries, keys]: [i64; 3]| {
                     let plain = problem(dtype, [batch, 2, 4, queries, keys, dim]);
-                    Problem { paged, mappable: plain.mappable.map(|can| can && !paged), ..plain }
+                    Problem { paged, tma_compatible: plain.tma_compatible.map(|can| can && !paged), ..plain }
                 };
                 for (large, small) in shapes.iter().flat_map(|large| shapes.iter().map(move |small| (large, small))) {
                     let given = workspace_bytes(&sized(*large), &device, None) - Workspace::ALIGNMENT as i64;

@@ -43,14 +43,14 @@ pub struct Problem {
     /// Whether some lengths are in device memory.
     pub ragged: bool,
     /// The most keys that a query sees, and whether later queries see more than earlier ones.
-    pub seen_keys: i64,
+    pub visible_keys: i64,
     pub triangular: bool,
     /// Whether there is a bias, ALiBi, soft-capping or dropout.
     pub has_options: bool,
     /// For q, k, v and out: whether every head is whole, aligned runs of 8 elements.
-    pub in_runs: [bool; 4],
+    pub in_vectors: [bool; 4],
     /// For q, k and v: whether a tensor map can describe it.
-    pub mappable: [bool; 3],
+    pub tma_compatible: [bool; 3],
     /// The bytes of workspace from its first aligned address on.
     pub workspace: i64,
 }
@@ -86,6 +86,6 @@ impl Problem {
 
     /// Whether the kernels with no rare option can do it.
     pub fn is_plain(&self) -> bool {
-        !self.has_options && !self.paged && self.mode.is_none() && self.in_runs[3]
+        !self.has_options && !self.paged && self.mode.is_none() && self.in_vectors[3]
     }
 }

@@ -286,11 +286,11 @@ impl AttentionOp {
         let per_token = self.q_heads.max(self.kv_heads).max(1) * self.head_dim.max(8);
         let tokens = queries.all.max(keys.all).max(self.batch);
         extent::product("the tokens of all sequences x a token's values", tokens, per_token)?;
-        let (operands, [behind, ahead]) = (self.operands(), self.reach(queries, keys));
-        let in_runs = |Operand { base, dtype, axes, .. }: &Operand| {
+        let (operands, [window_left, window_right]) = (self.operands(), self.reach(queries, keys));
+        let in_vectors = |Operand { base, dtype, axes, .. }: &Operand| {
             self.head_dim % 8 == 0 && extent::alignment(base.addr(), dtype.size(), axes) >= (8 * dtype.size()).min(16)
         };
-        let mappable = |i: usize| {
+        let tma_compatible = |i: usize| {
             let Operand { base, dtype, axes, .. } = &operands[i];
             let in_order = (i == 0 || self.cache.is_none()) && (axes[2].stride != 0 || axes[2].length <= 1);
             in_order && is_tma_compatible(*base, dtype.size(), self.head_dim, axes)
@@ -308,11 +308,11 @@ impl AttentionOp {
             keys,
             paged: self.cache.is_some(),
             ragged: queries.packed || keys.packed || has_lengths,
-            seen_keys: keys.longest.min(behind + ahead + 1),
-            triangular: ahead < queries.longest && behind >= keys.longest / 2,
+            visible_keys: keys.longest.min(window_left + window_right + 1),
+            triangular: window_right < queries.longest && window_left >= keys.longest / 2,
             has_options: scoring || self.dropout.probability != 0.0,
-            in_runs: operands.each_ref().map(in_runs),
-            mappable: std::array::from_fn(mappable),
+            in_vectors: operands.each_ref().map(in_vectors),
+            tma_compatible: std::array::from_fn(tma_compatible),
             workspace: workspace.usable_bytes(),
         })
     }

@@ -76,16 +76,16 @@ impl Attention {
         }
     }
 
-    /// Zeroes the dropped ones among a query's weights, which start at a key that is a multiple of 4.
-    pub(super) unsafe fn drop_out(&self, weights: &mut [f32], query: Query, first_key: i64) {
-        let stored = self.dropping.stored_key;
-        let [seed, offset] = if stored.is_null() { self.dropping.key } else { *stored.cast() };
+    /// Zeroes the dropped ones among a query's probs, which start at a key that is a multiple of 4.
+    pub(super) unsafe fn drop_out(&self, probs: &mut [f32], query: Query, first_key: i64) {
+        let stored = self.dropout.stored_key;
+        let [seed, offset] = if stored.is_null() { self.dropout.key } else { *stored.cast() };
         let head = (query.sequence * i64::from(self.heads) + query.head) as u64;
         let row = head.wrapping_mul(self.queries.longest as u64).wrapping_add(query.token as u64);
         let first = row.wrapping_mul((self.keys.longest as u64).div_ceil(4)).wrapping_add(first_key as u64 / 4);
-        for (step, four) in (0..).zip(weights.chunks_mut(4)) {
-            for (weight, word) in four.iter_mut().zip(philox([first.wrapping_add(step), offset], seed)) {
-                *weight = if word < self.dropping.threshold { 0.0 } else { *weight };
+        for (step, four) in (0..).zip(probs.chunks_mut(4)) {
+            for (prob, word) in four.iter_mut().zip(philox([first.wrapping_add(step), offset], seed)) {
+                *prob = if word < self.dropout.threshold { 0.0 } else { *prob };
             }
         }
     }

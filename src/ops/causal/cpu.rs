@@ -105,20 +105,20 @@ impl<'a> Task<'a> {
         }
     }
 
-    unsafe fn finish<T: Number>(&self, token: i64, line: &mut [T::Real]) {
+    unsafe fn epilogue<T: Number>(&self, token: i64, line: &mut [T::Real]) {
         let pass = self.pass;
         let (line, following) = line.split_at_mut(pass.value.width as usize);
-        let beside =
-            self.values::<T>(&pass.beside, token).map_or(&[][..], |values| &*values).iter().map(|x| x.to_real());
+        let aux =
+            self.values::<T>(&pass.aux, token).map_or(&[][..], |values| &*values).iter().map(|x| x.to_real());
         if let [sum] = *following {
             let denominator = sum + Real::from_f64(self.params.eps);
             line.iter_mut().for_each(|x| *x = *x / denominator);
-            if pass.finish == Finish::Measure {
-                let product = line.iter().zip(beside).fold(T::Real::ZERO, |sum, (&x, g)| sum + x * g);
+            if pass.epilogue == PassEpilogue::Statistics {
+                let product = line.iter().zip(aux).fold(T::Real::ZERO, |sum, (&x, g)| sum + x * g);
                 return self.statistics(token).write([T::Real::ONE / denominator, product]);
             }
-        } else if pass.finish == Finish::TimesSlope {
-            line.iter_mut().zip(beside).for_each(|(x, at)| *x = *x * slope(at));
+        } else if pass.epilogue == PassEpilogue::TimesSlope {
+            line.iter_mut().zip(aux).for_each(|(x, at)| *x = *x * slope(at));
         }
         if let Some(out) = self.values::<T>(&pass.out, token) {
             (*out).iter_mut().zip(line).for_each(|(to, from)| *to = T::from_real(*from));
@@ -128,7 +128,7 @@ impl<'a> Task<'a> {
     unsafe fn run<T: Number>(&self) {
         let (pass, all) = (self.pass, &self.params.sequences);
         let rows = pass.key.width as usize + usize::from(pass.extra_row);
-        let cols = pass.value.width as usize + usize::from(matches!(pass.finish, Finish::Normalize | Finish::Measure));
+        let cols = pass.value.width as usize + usize::from(matches!(pass.epilogue, PassEpilogue::Normalize | PassEpilogue::Statistics));
         let (length, first) = (self.tokens.end - self.tokens.start, self.segment * all.segment_tokens);
         let end = length.min(first + all.segment_tokens);
         let sizes = [rows * cols, CHUNK * rows, CHUNK * rows, CHUNK * cols, CHUNK * CHUNK, CHUNK * cols];
@@ -158,7 +158,7 @@ impl<'a> Task<'a> {
                     out.fill(Real::ZERO);
                     add_product(out, View::new(scores, count, count), values);
                     add_product(out, View::new(q, count, rows), View::new(state, rows, cols));
-                    (0..count).for_each(|i| self.finish::<T>(token(i), &mut out[i * cols..][..cols]));
+                    (0..count).for_each(|i| self.epilogue::<T>(token(i), &mut out[i * cols..][..cols]));
                 }
                 add_product(state, keys, values);
             }
@@ -167,7 +167,7 @@ impl<'a> Task<'a> {
     }
 }
 
-unsafe fn add_up<R: Real>(prefix: &Prefix, segments: usize, head: usize) {
+unsafe fn exclusive_scan<R: Real>(prefix: &Prefix, segments: usize, head: usize) {
     let size = prefix.size as usize;
     for index in (0..size).filter(|_| !prefix.values.is_null()) {
         let mut sum = if prefix.start.is_null() { R::ZERO } else { *prefix.start.cast::<R>().add(head * size + index) };
@@ -197,7 +197,7 @@ pub unsafe fn run<T: Number>(launch: Launch, heads: i64) {
             params
                 .prefixes
                 .iter()
-                .for_each(|prefix| add_up::<T::Real>(prefix, params.segments as usize, head as usize));
+                .for_each(|prefix| exclusive_scan::<T::Real>(prefix, params.segments as usize, head as usize));
         }),
     }
 }

@@ -1,6 +1,6 @@
 //! Launches the causal product kernels.
 
-use super::params::{PATCH_ROWS, PREFIX_THREADS};
+use super::params::{WARP_TILE_ROWS, PREFIX_THREADS};
 use super::passes::Launch;
 use super::plan::{Kernel, Plan};
 use super::problem::Problem;
@@ -8,7 +8,7 @@ use crate::base::extent::ceil_div;
 use crate::base::{DType, Result};
 use crate::runtime::Grid;
 use crate::runtime::gpu::Queue;
-use kernels::{prefix, recurrent, sm80_chunked, sm90_split, sm90_wgmma};
+use kernels::{prefix, recurrent, sm80_chunked, sm90_bf16x6, sm90_wgmma};
 
 include_kernels!("causal");
 
@@ -17,16 +17,16 @@ include_kernels!("causal");
 pub unsafe fn run(queue: &Queue, problem: &Problem, plan: &Plan, launch: Launch) -> Result<()> {
     match launch {
         Launch::Passes(params, segments) => {
-            let (dtype, rows) = (problem.dtype, plan.geometries[0].down * PATCH_ROWS);
+            let (dtype, rows) = (problem.dtype, plan.geometries[0].down * WARP_TILE_ROWS);
             let kernel = match (plan.kernel, problem.normalized) {
-                (Kernel::Wgmma, _) if dtype == DType::F32 => sm90_split::ROWS.of(rows)?,
-                (Kernel::Wgmma, _) => sm90_wgmma::ROWS.of((rows, dtype))?,
+                (Kernel::Wgmma, _) if dtype == DType::F32 => sm90_bf16x6::BF16X6.of(rows)?,
+                (Kernel::Wgmma, _) => sm90_wgmma::WGMMA.of((rows, dtype))?,
                 (Kernel::Chunked, false) => sm80_chunked::PLAIN.of(dtype)?,
                 (Kernel::Chunked, true) => sm80_chunked::NORMALIZED.of(dtype)?,
                 (_, false) => recurrent::PLAIN.of(dtype)?,
                 (_, true) => recurrent::NORMALIZED.of(dtype)?,
             };
-            let strips = params.passes.iter().map(|pass| pass.geometry.strips / pass.geometry.turns).fold(1, i32::max);
+            let strips = params.passes.iter().map(|pass| pass.geometry.strips / pass.geometry.strips_per_block).fold(1, i32::max);
             let tiles = [(params.pass_count * strips).into(), segments, problem.all_heads()];
             queue.launch(kernel, Grid { tiles, block: plan.block }, params)
         }

@@ -12,18 +12,18 @@ pub const CELL_COLS: i32 = 4;
 pub const RECURRENT_THREADS: i32 = 256;
 
 /// A warp of the portable tensor-core kernel keeps this many.
-pub const PATCH_ROWS: i32 = 64;
-pub const PATCH_COLS: i32 = 16;
+pub const WARP_TILE_ROWS: i32 = 64;
+pub const WARP_TILE_COLS: i32 = 16;
 pub const CHUNK_TOKENS: i32 = 32;
 /// A chunk of up to 64 of a series' values.
 pub const PANEL_BYTES: i32 = CHUNK_TOKENS * 128;
 /// A chunk's outputs from one row of patches, in f32: 64 columns, and then the denominator.
-pub const SHEET_PITCH: i32 = 72;
-pub const SHEET_BYTES: i32 = CHUNK_TOKENS * SHEET_PITCH * 4;
+pub const PARTIAL_PITCH: i32 = 72;
+pub const PARTIAL_BYTES: i32 = CHUNK_TOKENS * PARTIAL_PITCH * 4;
 /// The most threads in a block.
 pub const CHUNKED_THREADS: i32 = 384;
 /// Shared memory holds these bytes, the stages, and two sets of sheets.
-pub const CHUNKED_HEAD_BYTES: i32 = 640;
+pub const CHUNKED_HEADER_BYTES: i32 = 640;
 
 /// Hopper's kernel has these instead. Shared memory holds the scores' panel, two for the output, and the stages.
 pub const WGMMA_TOKENS: i32 = 64;
@@ -31,7 +31,7 @@ pub const WGMMA_PANEL_BYTES: i32 = WGMMA_TOKENS * 128;
 pub const WGMMA_BLOCK_THREADS: i32 = 256;
 
 /// In both, the first threads of a block only move data.
-pub const MOVERS: i32 = 128;
+pub const PRODUCER_THREADS: i32 = 128;
 pub const MAX_STAGES: i32 = 5;
 
 pub const PREFIX_THREADS: i32 = 128;
@@ -77,13 +77,13 @@ pub struct State {
 /// What becomes of a pass's output.
 #[repr(i32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Finish {
+pub enum PassEpilogue {
     Store,
     /// The value is followed by a 1, whose column of the state is the sums, and gives the denominator.
     Normalize,
-    /// The same, but keeps only the reciprocal denominator and the product with `beside`, in the statistics.
-    Measure,
-    /// Times the slope of elu + 1 at `beside`.
+    /// The same, but keeps only the reciprocal denominator and the product with `aux`, in the statistics.
+    Statistics,
+    /// Times the slope of elu + 1 at `aux`.
     TimesSlope,
 }
 
@@ -95,7 +95,7 @@ pub struct Geometry {
     pub across: i32,
     /// The blocks that it takes to cover the columns, and how many of those each block does in turn: one, or all.
     pub strips: i32,
-    pub turns: i32,
+    pub strips_per_block: i32,
     /// For the general kernel, the tokens in a chunk. For the others, the chunks in shared memory.
     pub depth: i32,
 }
@@ -107,10 +107,10 @@ pub struct Pass {
     pub key: Series,
     pub value: Series,
     pub out: Series,
-    pub beside: Series,
+    pub aux: Series,
     pub state_in: State,
     pub state_out: State,
-    pub finish: Finish,
+    pub epilogue: PassEpilogue,
     /// From the last token to the first.
     pub reversed: bool,
     /// Whether its state is the transpose of the stored one.
@@ -144,7 +144,7 @@ pub struct CausalParams {
     pub passes: [Pass; MAX_PASSES],
     pub pass_count: i32,
     pub sequences: Sequences,
-    /// Two reals for each token of each head: see `Finish::Measure`.
+    /// Two reals for each token of each head: see `PassEpilogue::Statistics`.
     pub statistics: *mut u8,
     pub eps: f64,
 }

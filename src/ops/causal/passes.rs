@@ -30,10 +30,10 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
             key,
             value,
             out,
-            beside: Series::NONE,
+            aux: Series::NONE,
             state_in: State::NONE,
             state_out: State::NONE,
-            finish: Finish::Store,
+            epilogue: PassEpilogue::Store,
             reversed,
             transposed,
             extra_row: transposed && self.problem.normalized,
@@ -75,7 +75,7 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
     }
 
     /// Works out the state before each segment, and has the passes start from those. At most one goes in each direction.
-    fn cut_into_segments(&mut self, passes: &mut [&mut Pass]) -> Result<()> {
+    fn scan_segments(&mut self, passes: &mut [&mut Pass]) -> Result<()> {
         if self.plan.segments == 1 || passes.is_empty() {
             return Ok(());
         }
@@ -106,42 +106,42 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
 
     fn forward_pass(&self) -> Pass {
         let Causal { out, state_in, state_out, normalized, .. } = *self.request;
-        let finish = if normalized { Finish::Normalize } else { Finish::Store };
-        Pass { state_in, state_out, finish, ..self.pass(self.inputs(), out, false, false) }
+        let epilogue = if normalized { PassEpilogue::Normalize } else { PassEpilogue::Store };
+        Pass { state_in, state_out, epilogue, ..self.pass(self.inputs(), out, false, false) }
     }
 
     fn forward(&mut self) -> Result<()> {
         let mut pass = self.forward_pass();
-        self.cut_into_segments(&mut [&mut pass])?;
+        self.scan_segments(&mut [&mut pass])?;
         self.launch(&[pass], self.plan.segments)
     }
 
     fn backward(&mut self, gradients: &Gradients) -> Result<()> {
         let ([q, k, v], normalized) = (self.inputs(), self.problem.normalized);
         let g = Series { form: if normalized { Form::OverDenominator } else { Form::Plain }, ..gradients.out };
-        let (finish, state_in) = (if normalized { Finish::TimesSlope } else { Finish::Store }, self.request.state_in);
-        let mut for_q = Pass { finish, beside: q, state_in, ..self.pass([g, v, k], gradients.q, false, true) };
-        let mut for_k = Pass { finish, beside: k, ..self.pass([v, g, q], gradients.k, true, true) };
+        let (epilogue, state_in) = (if normalized { PassEpilogue::TimesSlope } else { PassEpilogue::Store }, self.request.state_in);
+        let mut for_q = Pass { epilogue, aux: q, state_in, ..self.pass([g, v, k], gradients.q, false, true) };
+        let mut for_k = Pass { epilogue, aux: k, ..self.pass([v, g, q], gradients.k, true, true) };
         (for_k.state_in, for_k.state_out) = (gradients.state_out, gradients.state_in);
         let mut for_v = self.pass([k, q, g], gradients.v, true, false);
         let goes_back = for_k.has_output || for_v.has_output || for_k.state_out.is_wanted();
         if normalized {
-            let mut measure = Pass {
-                finish: Finish::Measure,
+            let mut statistics = Pass {
+                epilogue: PassEpilogue::Statistics,
                 out: Series::NONE,
-                beside: g,
+                aux: g,
                 has_output: true,
                 state_out: State::NONE,
                 ..self.forward_pass()
             };
-            self.cut_into_segments(&mut [&mut measure])?;
+            self.scan_segments(&mut [&mut statistics])?;
             // One block adds up each token's product over all the columns.
-            (for_q.state_in, measure.geometry.turns) = (measure.state_in, measure.geometry.strips);
-            self.launch(&[measure], self.plan.segments)?;
+            (for_q.state_in, statistics.geometry.strips_per_block) = (statistics.state_in, statistics.geometry.strips);
+            self.launch(&[statistics], self.plan.segments)?;
         }
-        let uncut = [(for_q.has_output && !normalized, &mut for_q), (goes_back, &mut for_k)];
-        self.cut_into_segments(
-            &mut uncut.into_iter().filter_map(|(needed, pass)| needed.then_some(pass)).collect::<Vec<_>>(),
+        let unscanned = [(for_q.has_output && !normalized, &mut for_q), (goes_back, &mut for_k)];
+        self.scan_segments(
+            &mut unscanned.into_iter().filter_map(|(needed, pass)| needed.then_some(pass)).collect::<Vec<_>>(),
         )?;
         for_v.state_in = for_k.state_in;
         let wanted: Vec<_> =

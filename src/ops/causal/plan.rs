@@ -71,7 +71,7 @@ pub fn workspace_bytes(problem: &Problem, target: &Target) -> i64 {
 /// Cuts the sequences if their heads and strips would leave most of the machine idle. Each segment but the last then takes
 /// an extra pass over its keys and values.
 fn plan(problem: &Problem, target: &Target, kernel: Kernel, geometries: [Geometry; 2], block: Block) -> Plan {
-    let strips = |geometry: Geometry| i64::from(geometry.strips / geometry.turns);
+    let strips = |geometry: Geometry| i64::from(geometry.strips / geometry.strips_per_block);
     let per_head = strips(geometries[0]) + if problem.backward { 2 * strips(geometries[1]) } else { 0 };
     let blocks = problem.full_heads().saturating_mul(per_head);
     let room = (problem.workspace - problem.statistics_bytes()) / problem.segment_bytes().max(1);
@@ -113,7 +113,7 @@ fn check_tensor_cores(problem: &Problem, device: &Device) -> Verdict<()> {
 
 fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
     check_tensor_cores(problem, device).and(device.check_hopper())?;
-    let down = ceil_div(shapes(problem).iter().map(|[rows, _]| *rows).fold(1, i64::max), PATCH_ROWS.into()) as i32;
+    let down = ceil_div(shapes(problem).iter().map(|[rows, _]| *rows).fold(1, i64::max), WARP_TILE_ROWS.into()) as i32;
     if problem.normalized || down > 2 {
         return Err("it has no normalized form, and keeps at most 128 rows of the state");
     }
@@ -125,7 +125,7 @@ fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
         down,
         across: 4,
         strips: ceil_div(cols, 64) as i32,
-        turns: 1,
+        strips_per_block: 1,
         depth,
     });
     let block = Block { threads: WGMMA_BLOCK_THREADS as u32, shared_bytes: (fixed + depth * stage) as u32, cluster: 1 };
@@ -138,11 +138,11 @@ fn chunked(problem: &Problem, device: &Device) -> Verdict<Plan> {
         return Err("the type is f32, which it would narrow");
     }
     let needs = |[rows, cols]: [i64; 2]| {
-        let (down, warps) = (ceil_div(rows, PATCH_ROWS.into()), i64::from(CHUNKED_THREADS - MOVERS) / 32);
-        let across = ceil_div(cols, PATCH_COLS.into()).min(warps / down - i64::from(problem.normalized)).clamp(1, 4);
-        let strips = ceil_div(cols, across * i64::from(PATCH_COLS));
+        let (down, warps) = (ceil_div(rows, WARP_TILE_ROWS.into()), i64::from(CHUNKED_THREADS - PRODUCER_THREADS) / 32);
+        let across = ceil_div(cols, WARP_TILE_COLS.into()).min(warps / down - i64::from(problem.normalized)).clamp(1, 4);
+        let strips = ceil_div(cols, across * i64::from(WARP_TILE_COLS));
         let (fixed, stage) = (
-            i64::from(CHUNKED_HEAD_BYTES) + 2 * down * i64::from(SHEET_BYTES),
+            i64::from(CHUNKED_HEADER_BYTES) + 2 * down * i64::from(PARTIAL_BYTES),
             (1 + 2 * down) * i64::from(PANEL_BYTES),
         );
         let stages = ((device.shared_bytes - fixed) / stage).min(MAX_STAGES.into());
@@ -152,9 +152,9 @@ fn chunked(problem: &Problem, device: &Device) -> Verdict<Plan> {
         if strips > 1 && problem.sums_in_place {
             return Err("sums_out is sums_in, and several blocks would share a head");
         }
-        let threads = i64::from(MOVERS) + 32 * down * (across + i64::from(problem.normalized));
+        let threads = i64::from(PRODUCER_THREADS) + 32 * down * (across + i64::from(problem.normalized));
         let [down, across, strips, depth] = [down, across, strips, stages].map(|value| value as i32);
-        Ok((Geometry { down, across, strips, turns: 1, depth }, threads, fixed + stages * stage))
+        Ok((Geometry { down, across, strips, strips_per_block: 1, depth }, threads, fixed + stages * stage))
     };
     let [stored, transposed] = shapes(problem);
     let (geometries, block) = block_for([needs(stored)?, needs(transposed)?]);
@@ -177,7 +177,7 @@ fn recurrent(problem: &Problem, device: &Device) -> Verdict<Plan> {
             .ok_or("a token does not fit in shared memory")?;
         let [down, across, strips, depth] = [down, across, strips, tokens].map(|value| value as i32);
         Ok((
-            Geometry { down, across, strips, turns: if one_block { strips } else { 1 }, depth },
+            Geometry { down, across, strips, strips_per_block: if one_block { strips } else { 1 }, depth },
             threads,
             bytes(tokens),
         ))
@@ -189,7 +189,7 @@ fn recurrent(problem: &Problem, device: &Device) -> Verdict<Plan> {
 }
 
 fn cpu(problem: &Problem) -> Verdict<Plan> {
-    let whole = Geometry { down: 1, across: 1, strips: 1, turns: 1, depth: 1 };
+    let whole = Geometry { down: 1, across: 1, strips: 1, strips_per_block: 1, depth: 1 };
     Ok(plan(problem, &Target::Cpu, Kernel::Cpu, [whole; 2], Block { threads: 1, shared_bytes: 0, cluster: 1 }))
 }
 
@@ -250,7 +250,7 @@ mod tests {
             for plan in Problem::SOLVERS.gpu.iter().filter_map(|solver| (solver.plan)(&problem, &device).ok()) {
                 let chunked = plan.kernel != Kernel::Recurrent;
                 let (rows, cols, threads) = if chunked {
-                    (PATCH_ROWS, PATCH_COLS, CHUNKED_THREADS)
+                    (WARP_TILE_ROWS, WARP_TILE_COLS, CHUNKED_THREADS)
                 } else {
                     (CELL_ROWS, CELL_COLS, RECURRENT_THREADS)
                 };

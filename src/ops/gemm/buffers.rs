@@ -13,7 +13,7 @@ struct OperandNames {
     stride: &'static str,
     group_stride: &'static str,
     scales: &'static str,
-    scales_line_stride: &'static str,
+    scales_mn_stride: &'static str,
     scales_k_stride: &'static str,
     scales_group_stride: &'static str,
 }
@@ -23,7 +23,7 @@ const A: OperandNames = OperandNames {
     stride: "a_stride",
     group_stride: "a_batch_stride",
     scales: "a_scales",
-    scales_line_stride: "a_scales_row_stride",
+    scales_mn_stride: "a_scales_row_stride",
     scales_k_stride: "a_scales_k_stride",
     scales_group_stride: "a_scales_batch_stride",
 };
@@ -32,7 +32,7 @@ const B: OperandNames = OperandNames {
     stride: "b_stride",
     group_stride: "b_batch_stride",
     scales: "b_scales",
-    scales_line_stride: "b_scales_col_stride",
+    scales_mn_stride: "b_scales_col_stride",
     scales_k_stride: "b_scales_k_stride",
     scales_group_stride: "b_scales_batch_stride",
 };
@@ -40,13 +40,13 @@ const D: OutputNames =
     OutputNames { y: "d", y_row_stride: "d_stride", c_row_stride: "c_stride", bias_group_stride: "bias_batch_stride" };
 
 impl Scales {
-    pub const NONE: Self = Self { at: null(), line_stride: 0, depth_stride: 0, group_stride: 0 };
+    pub const NONE: Self = Self { at: null(), mn_stride: 0, k_stride: 0, group_stride: 0 };
 }
 
 impl Operand {
     /// The adjacent elements of a run, the axis from run to run, and that of the groups.
-    pub(super) fn axes(&self, lines: i64, k: i64, groups: i64) -> (i64, [Axis; 2]) {
-        let (run, length) = if self.transposed { (lines, k) } else { (k, lines) };
+    pub(super) fn axes(&self, mn: i64, k: i64, groups: i64) -> (i64, [Axis; 2]) {
+        let (run, length) = if self.transposed { (mn, k) } else { (k, mn) };
         (run, [Axis::unnamed(self.stride, length), Axis::unnamed(self.group_stride, groups)])
     }
 }
@@ -57,18 +57,18 @@ impl Gemm {
         self.m == 0 || self.output.cols == 0 || (self.groups.count == 0 && self.grouping != Grouping::Rows)
     }
 
-    /// An operand and its scales. `scale_lines` of its lines share a scale.
+    /// An operand and its scales. `mn_per_scale` of its mn share a scale.
     #[inline]
     fn operand_buffers(
         &self,
         operand: &Operand,
         names: &OperandNames,
         dtype: DType,
-        lines: i64,
-        scale_lines: i64,
+        mn: i64,
+        mn_per_scale: i64,
     ) -> [Buffer; 2] {
         let (groups, scales) = (self.groups.count, operand.scales);
-        let (run, [outer, _]) = operand.axes(lines, self.k, groups);
+        let (run, [outer, _]) = operand.axes(mn, self.k, groups);
         [
             Buffer::new(names.base, operand.base, dtype, run).along(names.stride, outer.stride, outer.length).along(
                 names.group_stride,
@@ -76,8 +76,8 @@ impl Gemm {
                 groups,
             ),
             Buffer::new(names.scales, scales.at, DType::F32, 1)
-                .along(names.scales_line_stride, scales.line_stride, ceil_div(lines, scale_lines))
-                .along(names.scales_k_stride, scales.depth_stride, ceil_div(self.k, SCALE_BLOCK.into()))
+                .along(names.scales_mn_stride, scales.mn_stride, ceil_div(mn, mn_per_scale))
+                .along(names.scales_k_stride, scales.k_stride, ceil_div(self.k, SCALE_BLOCK.into()))
                 .along(names.scales_group_stride, scales.group_stride, groups)
                 .optional(),
         ]
@@ -88,7 +88,7 @@ impl Gemm {
     pub(super) fn buffers(&self, dtype: DType) -> impl Iterator<Item = Buffer> + use<> {
         let (groups, listed) = (self.groups.count, self.grouping == Grouping::List);
         let matrices = match self.grouping {
-            Grouping::Batch | Grouping::Depth => groups,
+            Grouping::Batch | Grouping::K => groups,
             Grouping::Rows => 1,
             Grouping::List => groups.min(1),
         };
@@ -102,7 +102,7 @@ impl Gemm {
         let [a, a_scales] = self.operand_buffers(&self.a, &A, dtype, self.m, 1);
         let [b, b_scales] = self.operand_buffers(&self.b, &B, dtype, self.output.cols, SCALE_BLOCK.into());
         let [d, c, bias, alpha, beta] = self.epilogue.buffers(&self.output, &shape);
-        let has_ends = matches!(self.grouping, Grouping::Rows | Grouping::Depth);
+        let has_ends = matches!(self.grouping, Grouping::Rows | Grouping::K);
         let ends = Buffer::new("ends", self.groups.ends, DType::I32, if has_ends { groups } else { 0 });
         let matrices = [a, a_scales, b, b_scales, c, bias].into_iter().chain(self.list.strides.is_null().then_some(d));
         matrices.map(move |buffer| buffer.untouched_if(listed)).chain([alpha, beta, ends])

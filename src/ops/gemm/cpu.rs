@@ -10,10 +10,10 @@ use crate::runtime::cpu::with_scratch;
 use crate::runtime::cpu::{Shared, for_each_task};
 use std::ops::Range;
 
-/// A task's tile, and the depth of its panels.
+/// A task's tile, and the k of its panels.
 const TASK_ROWS: usize = 192;
 const TASK_COLS: usize = 128;
-const DEPTH: usize = 256;
+const TILE_K: usize = 256;
 /// The crate picks its method by the shape, so an invariant call gives it this many rows every time.
 const INVARIANT_ROWS: usize = 16;
 
@@ -24,7 +24,7 @@ struct Product {
     b: Operand,
     output: Output,
     rows: Range<i64>,
-    depths: Range<i64>,
+    k_range: Range<i64>,
 }
 
 impl Operand {
@@ -36,17 +36,17 @@ impl Operand {
         self
     }
 
-    /// Widens some lines' values at some depths, keeping their order in memory. `scale_lines` lines share a scale.
+    /// Widens some mn' values at some k_range, keeping their order in memory. `mn_per_scale` mn range a scale.
     unsafe fn widen(
         &self,
         dtype: DType,
-        scale_lines: i64,
-        lines: &Range<i64>,
-        depths: &Range<i64>,
+        mn_per_scale: i64,
+        mn: &Range<i64>,
+        k_range: &Range<i64>,
         to: &mut [f32],
         pitch: usize,
     ) {
-        let (outer, inner) = if self.transposed { (depths, lines) } else { (lines, depths) };
+        let (outer, inner) = if self.transposed { (k_range, mn) } else { (mn, k_range) };
         for (at, to) in outer.clone().zip(to.chunks_mut(pitch)) {
             let from = self.base.offset(((at * self.stride + inner.start) * dtype.size()) as isize);
             let to = &mut to[..(inner.end - inner.start) as usize];
@@ -55,9 +55,9 @@ impl Operand {
                 continue;
             }
             for ((i, along), to) in inner.clone().enumerate().zip(to) {
-                let (line, depth) = if self.transposed { (along, at) } else { (at, along) };
-                let offset = line / scale_lines * self.scales.line_stride
-                    + depth / i64::from(SCALE_BLOCK) * self.scales.depth_stride;
+                let (mn, k) = if self.transposed { (along, at) } else { (at, along) };
+                let offset = mn / mn_per_scale * self.scales.mn_stride
+                    + k / i64::from(SCALE_BLOCK) * self.scales.k_stride;
                 let scale = if self.scales.at.is_null() { 1.0 } else { self.scales.at.offset(offset as isize).read() };
                 *to = E4M3[usize::from(from.add(i).read())] * scale;
             }
@@ -66,20 +66,20 @@ impl Operand {
 }
 
 impl Product {
-    unsafe fn new(gemm: &Gemm, index: i64, share: Range<i64>) -> Self {
+    unsafe fn new(gemm: &Gemm, index: i64, range: Range<i64>) -> Self {
         let gemm = &if gemm.grouping == Grouping::List { gemm.with_entry(index) } else { *gemm };
         let Gemm { a, b, mut output, m, k, .. } = *gemm;
-        let (rows, depths) = match gemm.grouping {
+        let (rows, k_range) = match gemm.grouping {
             Grouping::Batch | Grouping::List => (0..m, 0..k),
-            Grouping::Rows => (share, 0..k),
-            Grouping::Depth => (0..m, share),
+            Grouping::Rows => (range, 0..k),
+            Grouping::K => (0..m, range),
         };
         output.y = output.y.wrapping_offset((index * gemm.y_group_stride * gemm.epilogue.y_dtype.size()) as isize);
         if !output.c.is_null() {
             output.c = output.c.wrapping_offset((index * gemm.c_group_stride * gemm.epilogue.c_dtype.size()) as isize);
         }
         let [a, b] = [a, b].map(|operand| operand.of_group(index, gemm.element_size.into()));
-        Self { index, a, b, output, rows, depths }
+        Self { index, a, b, output, rows, k_range }
     }
 
     fn tiles(&self) -> [i64; 2] {
@@ -96,29 +96,29 @@ impl Product {
             (piece(&self.rows, tile % down, TASK_ROWS), piece(&(0..self.output.cols), tile / down, TASK_COLS));
         let at_once = if invariant { INVARIANT_ROWS } else { m };
         let padded = m.next_multiple_of(at_once);
-        with_scratch([padded * DEPTH, n * DEPTH, padded * n], |[a, b, sums]: [&mut [f32]; 3]| {
-            sums.fill(0.0);
+        with_scratch([padded * TILE_K, n * TILE_K, padded * n], |[a, b, acc]: [&mut [f32]; 3]| {
+            acc.fill(0.0);
             if padded > m {
                 a.fill(0.0);
             }
-            for step in 0..ceil_div(self.depths.end - self.depths.start, DEPTH as i64) {
-                let (depths, k) = piece(&self.depths, step, DEPTH);
-                let panel = |operand: &Operand, scale_lines, lines, count, to: &mut [f32]| {
-                    operand.widen(dtype, scale_lines, lines, &depths, to, if operand.transposed { count } else { k });
+            for step in 0..ceil_div(self.k_range.end - self.k_range.start, TILE_K as i64) {
+                let (k_range, k) = piece(&self.k_range, step, TILE_K);
+                let panel = |operand: &Operand, mn_per_scale, mn, count, to: &mut [f32]| {
+                    operand.widen(dtype, mn_per_scale, mn, &k_range, to, if operand.transposed { count } else { k });
                 };
                 panel(&self.a, 1, &rows, padded, a);
                 panel(&self.b, SCALE_BLOCK.into(), &cols, n, b);
-                let view = |operand: &Operand, values, lines| match operand.transposed {
-                    true => View::new(values, k, lines).transposed(),
-                    false => View::new(values, lines, k),
+                let view = |operand: &Operand, values, mn| match operand.transposed {
+                    true => View::new(values, k, mn).transposed(),
+                    false => View::new(values, mn, k),
                 };
                 let (left, right) = (view(&self.a, a, padded), view(&self.b, b, n).transposed());
-                for (i, sums) in sums.chunks_mut(at_once * n).enumerate() {
-                    add_product(sums, left.rows(i * at_once, at_once), right);
+                for (i, acc) in acc.chunks_mut(at_once * n).enumerate() {
+                    add_product(acc, left.rows(i * at_once, at_once), right);
                 }
             }
-            for (row, sums) in rows.zip(sums.chunks(n)) {
-                gemm.epilogue.apply(&self.output, self.index, row, cols.start, sums);
+            for (row, acc) in rows.zip(acc.chunks(n)) {
+                gemm.epilogue.apply(&self.output, self.index, row, cols.start, acc);
             }
         });
     }
@@ -132,9 +132,9 @@ pub unsafe fn run(gemm: &Gemm, dtype: DType, invariant: bool) {
     let (mut groups, mut last_end) = ((0..).zip(gemm.groups.ranges()).peekable(), 0);
     while groups.peek().is_some() {
         let mut tiles = 0;
-        let numbered = groups.by_ref().take(ROUND).map(|(index, share)| {
-            last_end = share.end;
-            let (product, first) = (Product::new(gemm, index, share), tiles);
+        let numbered = groups.by_ref().take(ROUND).map(|(index, range)| {
+            last_end = range.end;
+            let (product, first) = (Product::new(gemm, index, range), tiles);
             tiles += product.tiles().iter().product::<i64>();
             (first, product)
         });

@@ -1,7 +1,7 @@
 //! Planes the GEMM kernels.
 
 use super::params::*;
-use super::plan::{Kernel, Plan, uses_maps};
+use super::plan::{Kernel, Plan, uses_tma};
 use super::problem::Problem;
 use crate::base::extent::{Axis, ceil_div};
 use crate::base::{DType, Result};
@@ -15,16 +15,16 @@ use std::ptr::null_mut;
 include_kernels!("gemm");
 
 /// What a block of a thin product fetches into L2 while it starts: about its share of memory for that time.
-const EARLY_BYTES: i32 = 96 << 10;
+const PREFETCH_BYTES: i32 = 96 << 10;
 
 /// # Safety
 /// `gemm` is `problem` in the queue's memory, `plan` is its plan, and `workspace` has the bytes that it states.
 pub unsafe fn run(queue: &Queue, problem: &Problem, plan: Plan, gemm: Gemm, workspace: *mut u8) -> Result<()> {
-    let parts = plan.tiling.parts;
+    let parts = plan.tiling.workspace_splits;
     if parts == 1 {
         return multiply(queue, problem, plan, gemm, workspace);
     }
-    let pitch = problem.part_pitch();
+    let pitch = problem.partial_pitch();
     let (output, epilogue) = (Output::plain(workspace, problem.n, pitch), Epilogue::plain(DType::F32));
     multiply(queue, problem, plan, Gemm { output, epilogue, y_group_stride: problem.m * pitch, ..gemm }, null_mut())?;
     let tiles = [ceil_div(problem.n, REDUCE_COLS.into()), ceil_div(problem.m, REDUCE_ROWS.into()), problem.groups];
@@ -37,10 +37,10 @@ pub unsafe fn run(queue: &Queue, problem: &Problem, plan: Plan, gemm: Gemm, work
 unsafe fn multiply(queue: &Queue, problem: &Problem, plan: Plan, gemm: Gemm, workspace: *mut u8) -> Result<()> {
     let Plan { kernel, tiling, stages, grid } = plan;
     let common =
-        GemmParams { gemm, tiling, stages, run_steps: if problem.sums_in_runs() { RUN_STEPS } else { i32::MAX } };
+        GemmParams { gemm, tiling, stages, promotion_interval: if problem.needs_promotion() { PROMOTION_INTERVAL } else { i32::MAX } };
     match kernel {
         Kernel::Wgmma => {
-            let variants = if problem.dtype == DType::E4M3 { &sm90_wgmma::FP8 } else { &sm90_wgmma::HALVES };
+            let variants = if problem.dtype == DType::E4M3 { &sm90_wgmma::WGMMA_FP8 } else { &sm90_wgmma::WGMMA_16BIT };
             let params = hopper_params(queue, problem, common, workspace)?;
             queue.launch(variants.of(tiling.cols)?, grid, &params)
         }
@@ -54,10 +54,10 @@ unsafe fn multiply(queue: &Queue, problem: &Problem, plan: Plan, gemm: Gemm, wor
 
 fn hopper_params(queue: &Queue, problem: &Problem, common: GemmParams, workspace: *mut u8) -> Result<HopperParams> {
     let GemmParams { gemm, tiling, .. } = &common;
-    let (mapped, listed) = (uses_maps(problem, queue.device()), problem.grouping == Grouping::List);
+    let (mapped, listed) = (uses_tma(problem, queue.device()), problem.grouping == Grouping::List);
     let sides = [
-        (&gemm.a, problem.m, tiling.rows, tiling.col_pair_shift),
-        (&gemm.b, problem.n, tiling.cols, tiling.row_pair_shift),
+        (&gemm.a, problem.m, tiling.rows, tiling.cluster_n_shift),
+        (&gemm.b, problem.n, tiling.cols, tiling.cluster_m_shift),
     ];
     let boxes = sides.map(|(operand, lines, tile, shared)| match operand.transposed {
         // It comes in square panels.
@@ -65,9 +65,9 @@ fn hopper_params(queue: &Queue, problem: &Problem, common: GemmParams, workspace
         false if shared == 1 => (tile / 2, tile),
         false => (lines.min(tile.into()) as i32, lines.min(tile.into()) as i32),
     });
-    let (box_lines, copied_lines) = (boxes.map(|sizes| sizes.0), boxes.map(|sizes| sizes.1));
+    let (box_mn, load_mn) = (boxes.map(|sizes| sizes.0), boxes.map(|sizes| sizes.1));
     let mut maps = [TensorMap::UNUSED; 3];
-    for ((map, (operand, lines, ..)), tile_rows) in maps.iter_mut().zip(sides).zip(box_lines).filter(|_| mapped) {
+    for ((map, (operand, lines, ..)), tile_rows) in maps.iter_mut().zip(sides).zip(box_mn).filter(|_| mapped) {
         let (run, [outer, groups]) = operand.axes(lines, problem.k, problem.groups);
         let tiles = match listed {
             true => TmaTensor::template(workspace, problem.dtype.size(), tile_rows.into()),
@@ -81,17 +81,17 @@ fn hopper_params(queue: &Queue, problem: &Problem, common: GemmParams, workspace
     }
     let one_row =
         mapped && problem.grouping == Grouping::Batch && problem.groups == 1 && problem.m <= tiling.rows.into();
-    let one_row = one_row && tiling.parts == 1 && tiling.col_pair_shift == 0 && !gemm.b.transposed;
-    let steps = ceil_div(tiling.share.min(problem.k) * problem.dtype.size(), STEP_BYTES.into());
+    let one_row = one_row && tiling.workspace_splits == 1 && tiling.cluster_n_shift == 0 && !gemm.b.transposed;
+    let steps = ceil_div(tiling.k_per_split.min(problem.k) * problem.dtype.size(), K_TILE_BYTES.into());
     Ok(HopperParams {
         maps,
         common,
-        own_maps: if mapped && listed { workspace.cast() } else { null_mut() },
-        box_lines,
-        copied_lines,
-        early_steps: if one_row { (EARLY_BYTES / (tiling.cols * STEP_BYTES)).min(steps as i32) } else { 0 },
-        operands_mapped: mapped && !listed,
-        output_mapped: output.is_some(),
+        group_maps: if mapped && listed { workspace.cast() } else { null_mut() },
+        box_mn,
+        load_mn,
+        prefetch_k_tiles: if one_row { (PREFETCH_BYTES / (tiling.cols * K_TILE_BYTES)).min(steps as i32) } else { 0 },
+        tma_loads: mapped && !listed,
+        tma_store: output.is_some(),
         is_f16: problem.dtype == DType::F16,
         b_read_once: problem.typical_rows() <= tiling.rows.into()
             && (problem.groups == 1 || gemm.b.group_stride != 0 || listed),

@@ -49,7 +49,7 @@ impl Gemm {
         }
         let (Self { a, b, list, output, .. }, mut sizes) = (&mut self, [0i64; 3]);
         let mut strides = [a.stride, b.stride, output.c_row_stride, output.y_row_stride];
-        let mut steps = [a.scales.line_stride, a.scales.depth_stride, b.scales.line_stride, b.scales.depth_stride];
+        let mut steps = [a.scales.mn_stride, a.scales.k_stride, b.scales.mn_stride, b.scales.k_stride];
         take(list.sizes.cast(), group, &mut sizes);
         take(list.a, group, &mut a.base);
         take(list.b, group, &mut b.base);
@@ -61,7 +61,7 @@ impl Gemm {
         take(list.strides.cast(), group, &mut strides);
         take(list.scale_strides.cast(), group, &mut steps);
         [a.stride, b.stride, output.c_row_stride, output.y_row_stride] = strides;
-        [a.scales.line_stride, a.scales.depth_stride, b.scales.line_stride, b.scales.depth_stride] = steps;
+        [a.scales.mn_stride, a.scales.k_stride, b.scales.mn_stride, b.scales.k_stride] = steps;
         output.cols = sizes[1].clamp(0, output.cols);
         Self { m: sizes[0].clamp(0, self.m), k: sizes[2].clamp(0, self.k), ..self }
     }

@@ -66,8 +66,8 @@ impl GemmOp {
         Ok(self)
     }
 
-    fn is_tma_compatible(&self, operand: &Operand, lines: i64) -> bool {
-        let (run, axes @ [outer, _]) = operand.axes(lines, self.gemm.k, self.gemm.groups.count);
+    fn is_tma_compatible(&self, operand: &Operand, mn: i64) -> bool {
+        let (run, axes @ [outer, _]) = operand.axes(mn, self.gemm.k, self.gemm.groups.count);
         if self.gemm.grouping == Grouping::List {
             return is_tma_compatible(null(), 1, run, &[Axis { stride: 0, ..outer }]);
         }
@@ -92,7 +92,7 @@ impl Operation for GemmOp {
             groups: groups.count,
             grouping,
             transposed: [a.transposed, b.transposed],
-            mappable: k > 0 && groups.count > 0 && self.is_tma_compatible(a, m) && self.is_tma_compatible(b, n),
+            tma_compatible: k > 0 && groups.count > 0 && self.is_tma_compatible(a, m) && self.is_tma_compatible(b, n),
             block_scaled: self.block_scaled,
             f32_output: self.gemm.epilogue.y_dtype == DType::F32,
             allow_tf32: self.allow_tf32,

@@ -8,27 +8,27 @@ use crate::runtime::tensor_map::params::TensorMap;
 /// The depth that one FP8 scale covers, and B's lines that share it.
 pub const SCALE_BLOCK: i32 = 128;
 /// The bytes of each line that the tensor-core kernels take in a step.
-pub const STEP_BYTES: i32 = 128;
+pub const K_TILE_BYTES: i32 = 128;
 /// The shared memory through which a warp's sums leave.
-pub const PATCH_BYTES: i32 = 4096;
+pub const STAGING_BYTES: i32 = 4096;
 /// The warps that multiply, in every kernel.
 pub const GEMM_WARPS: i32 = 8;
 pub const GEMM_ROWS: i32 = 128;
 pub const WIDEST_COLS: i32 = 256;
-/// See `Problem::sums_in_runs`.
-pub const RUN_STEPS: i32 = 16;
+/// See `Problem::needs_promotion`.
+pub const PROMOTION_INTERVAL: i32 = 16;
 /// Room for a tile's description.
-pub const WORK_BYTES: i32 = 256;
+pub const SCHEDULER_BYTES: i32 = 256;
 
 pub const HOPPER_THREADS: i32 = 32 * GEMM_WARPS + 128;
 pub const HOPPER_MAX_STAGES: i32 = 12;
 /// The tiles that the scheduler can be ahead by, the current one included.
-pub const HOPPER_WORKS: i32 = 2;
+pub const HOPPER_SCHEDULER_STAGES: i32 = 2;
 /// Shared memory holds the stages, the patches, these bytes of descriptions and barriers, and the stages' scales.
 pub const HOPPER_CONTROL_BYTES: i32 = 896;
 pub const HOPPER_SCALE_BYTES: i32 = 4 * (GEMM_ROWS + 2);
 
-pub const PLAIN_COLS: i32 = 128;
+pub const SIMT_COLS: i32 = 128;
 
 pub const REDUCE_THREADS: i32 = 128;
 pub const REDUCE_ROWS: i32 = 16;
@@ -41,7 +41,7 @@ pub enum Grouping {
     /// Nothing: they are a batch.
     Batch,
     Rows,
-    Depth,
+    K,
     /// Nothing: each has its own sizes and buffers.
     List,
 }
@@ -52,8 +52,8 @@ pub enum Grouping {
 pub struct Scales {
     pub at: *const f32,
     /// For each row of A, or each block of B's columns.
-    pub line_stride: i64,
-    pub depth_stride: i64,
+    pub mn_stride: i64,
+    pub k_stride: i64,
     pub group_stride: i64,
 }
 
@@ -114,8 +114,8 @@ pub struct Tiling {
     pub rows: i32,
     pub cols: i32,
     /// 1 where two blocks take neighbouring tiles along that side, and otherwise 0.
-    pub row_pair_shift: i32,
-    pub col_pair_shift: i32,
+    pub cluster_m_shift: i32,
+    pub cluster_n_shift: i32,
     pub split: i32,
     /// A batch's depth may also be cut into parts, each of which has its own matrix of the output.
     pub parts: i32,
@@ -130,7 +130,7 @@ pub struct GemmParams {
     pub tiling: Tiling,
     pub stages: i32,
     /// The steps that the tensor cores sum before f32 additions take over. The widest tiles have no room for that.
-    pub run_steps: i32,
+    pub promotion_interval: i32,
 }
 
 #[repr(C)]
@@ -140,15 +140,15 @@ pub struct HopperParams {
     pub maps: [TensorMap; 3],
     pub common: GemmParams,
     /// With a list: NULL, or room for two maps for each of each block's works.
-    pub own_maps: *mut TensorMap,
+    pub group_maps: *mut TensorMap,
     /// The lines in a box of A's map and of B's.
-    pub box_lines: [i32; 2],
+    pub box_mn: [i32; 2],
     /// The lines that a step copies. The engine is slow to fill those that an operand lacks with zeros.
-    pub copied_lines: [i32; 2],
+    pub load_mn: [i32; 2],
     /// For one row of tiles over one B: the steps that each block fetches into L2 as soon as it starts.
-    pub early_steps: i32,
-    pub operands_mapped: bool,
-    pub output_mapped: bool,
+    pub prefetch_k_tiles: i32,
+    pub tma_loads: bool,
+    pub tma_store: bool,
     pub is_f16: bool,
     /// Whether one tile is likely to meet each value of B.
     pub b_read_once: bool,

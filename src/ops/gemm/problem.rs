@@ -16,7 +16,7 @@ pub struct Problem {
     /// Of A and of B.
     pub transposed: [bool; 2],
     /// Whether the tensor copy engine can describe A and B. A list's are looked at in the kernel.
-    pub mappable: bool,
+    pub tma_compatible: bool,
     pub block_scaled: bool,
     pub f32_output: bool,
     pub allow_tf32: bool,
@@ -31,8 +31,8 @@ impl Problem {
         if self.grouping == Grouping::Rows { ceil_div(self.m, self.groups.max(1)) } else { self.m }.max(1)
     }
 
-    pub fn typical_depth(&self) -> i64 {
-        if self.grouping == Grouping::Depth { ceil_div(self.k, self.groups.max(1)) } else { self.k }
+    pub fn typical_k(&self) -> i64 {
+        if self.grouping == Grouping::K { ceil_div(self.k, self.groups.max(1)) } else { self.k }
     }
 
     /// The tiles that there are likely to be, up to 2^32.
@@ -46,7 +46,7 @@ impl Problem {
     }
 
     /// The most tiles that there can be. Each group, and the rows after the last, may end in a short one.
-    pub fn most_tiles(&self, rows: i64, cols: i64) -> i64 {
+    pub fn max_tiles(&self, rows: i64, cols: i64) -> i64 {
         let down = match self.grouping {
             Grouping::Rows => self.m.min(self.groups + 1 + self.m / rows),
             _ => ceil_div(self.m, rows).saturating_mul(self.groups),
@@ -61,17 +61,17 @@ impl Problem {
 
     /// Whether the tensor cores sum only short runs. They cut each sum off rather than rounding it, which on terms of one
     /// sign loses about k / 12 parts in 2^24. Beyond these depths that would show in the output.
-    pub fn sums_in_runs(&self) -> bool {
+    pub fn needs_promotion(&self) -> bool {
         self.dtype != DType::E4M3 && self.k > if self.f32_output { 1024 } else { 32768 }
     }
 
     /// The floats from one row of a part's sums to the next.
-    pub fn part_pitch(&self) -> i64 {
+    pub fn partial_pitch(&self) -> i64 {
         4 * ceil_div(self.n, 4)
     }
 
     /// The workspace for one part of every matrix.
-    pub fn part_bytes(&self) -> i64 {
-        [self.m, self.groups, self.part_pitch()].into_iter().fold(4, i64::saturating_mul)
+    pub fn partial_bytes(&self) -> i64 {
+        [self.m, self.groups, self.partial_pitch()].into_iter().fold(4, i64::saturating_mul)
     }
 }

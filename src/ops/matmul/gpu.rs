@@ -7,7 +7,7 @@ use crate::format::FusedDecoder;
 use crate::runtime::Grid;
 use crate::runtime::gpu::{Queue, TmaTensor};
 use crate::runtime::tensor_map::params::TensorMap;
-use kernels::{simt_few, simt_many, sm80_mma, sm80_stream, sm90_stream, sm90_wgmma};
+use kernels::{simt_few, simt_many, sm80_mma, sm80_gemv, sm90_gemv, sm90_wgmma};
 
 include_kernels!("matmul");
 
@@ -15,21 +15,21 @@ include_kernels!("matmul");
 /// `matmul` is a checked problem in the queue's memory, and `kernel` and `grid` are its plan.
 pub unsafe fn launch(queue: &Queue, kernel: Kernel, grid: Grid, dtype: DType, matmul: MatmulParams) -> Result<()> {
     match kernel {
-        Kernel::Stream { decoder, tokens, shape, mapped: false } => {
-            let kernel = sm80_stream::STREAM.of((decoder, tokens as i32, dtype))?;
-            queue.launch(kernel, grid, &StreamParams { matmul, shape })
+        Kernel::Gemv { decoder, tokens, shape, use_tma: false } => {
+            let kernel = sm80_gemv::GEMV.of((decoder, tokens as i32, dtype))?;
+            queue.launch(kernel, grid, &GemvParams { matmul, shape })
         }
-        Kernel::Stream { decoder, tokens, shape, mapped: true } => {
-            let kernel = sm90_stream::STREAM.of((decoder, tokens as i32, dtype))?;
-            let maps = map_weights(queue, &matmul, decoder, STREAM_TILE_ROWS, tokens)?;
-            queue.launch(kernel, grid, &MappedStreamParams { maps, matmul, shape })
+        Kernel::Gemv { decoder, tokens, shape, use_tma: true } => {
+            let kernel = sm90_gemv::GEMV.of((decoder, tokens as i32, dtype))?;
+            let maps = weight_tensor_maps(queue, &matmul, decoder, GEMV_TILE_ROWS, tokens)?;
+            queue.launch(kernel, grid, &GemvTmaParams { maps, matmul, shape })
         }
-        Kernel::Wgmma { decoder, tokens, shape, mapped } => {
-            let (x_map, maps) = match mapped {
-                true => (map_x(queue, &matmul, tokens)?, map_weights(queue, &matmul, decoder, WGMMA_ROWS, tokens)?),
+        Kernel::Wgmma { decoder, tokens, shape, use_tma } => {
+            let (x_map, maps) = match use_tma {
+                true => (x_tensor_map(queue, &matmul, tokens)?, weight_tensor_maps(queue, &matmul, decoder, WGMMA_ROWS, tokens)?),
                 false => (TensorMap::UNUSED, WeightMaps { weights: [TensorMap::UNUSED; _], read_once: false }),
             };
-            let params = WgmmaParams { x_map, maps, matmul, shape, mapped };
+            let params = WgmmaParams { x_map, maps, matmul, shape, use_tma };
             queue.launch(sm90_wgmma::WGMMA.of((decoder, tokens as i32, dtype))?, grid, &params)
         }
         Kernel::Mma => queue.launch(sm80_mma::MMA.of(dtype)?, grid, &matmul),
@@ -38,14 +38,14 @@ pub unsafe fn launch(queue: &Queue, kernel: Kernel, grid: Grid, dtype: DType, ma
     }
 }
 
-fn map_x(queue: &Queue, matmul: &MatmulParams, box_rows: i64) -> Result<TensorMap> {
+fn x_tensor_map(queue: &Queue, matmul: &MatmulParams, box_rows: i64) -> Result<TensorMap> {
     let (m, k) = (matmul.groups.rows, matmul.k);
     let pitch = 2 * if m > 1 { matmul.x_row_stride } else { k };
     let tiles = TmaTensor { base: matmul.x, element_size: 2, run: k, extents: [m, 1], pitches: [pitch; 2], box_rows };
     queue.encode_tensor_map(&tiles)
 }
 
-fn map_weights(
+fn weight_tensor_maps(
     queue: &Queue,
     matmul: &MatmulParams,
     decoder: FusedDecoder,

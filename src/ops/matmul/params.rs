@@ -10,19 +10,19 @@ use crate::runtime::tensor_map::params::TensorMap;
 pub const MAX_PRODUCTS: usize = 4;
 
 /// The bytes of a weight's row that the fused kernels take at a time.
-pub const SLICE_BYTES: i32 = 128;
+pub const K_TILE_BYTES: i32 = 128;
 /// Their tables in shared memory: a copy of the byte table for each bank, and the nested code.
 pub const TABLE_BYTES: i32 = 256 * 128 + 1024;
 
-pub const STREAM_PORTABLE_WARPS: i32 = 8;
-pub const STREAM_HOPPER_WARPS: i32 = 16;
-pub const STREAM_TILE_ROWS: i32 = 16;
-pub const STREAM_STEP_BYTES: i32 = STREAM_TILE_ROWS * SLICE_BYTES;
+pub const GEMV_SM80_WARPS: i32 = 8;
+pub const GEMV_SM90_WARPS: i32 = 16;
+pub const GEMV_TILE_ROWS: i32 = 16;
+pub const GEMV_STEP_BYTES: i32 = GEMV_TILE_ROWS * K_TILE_BYTES;
 /// The steps in each warp's ring. More would queue ahead of the scales and x, which are needed sooner.
-pub const STREAM_STAGES: i32 = 2;
-pub const STREAM_RING_BYTES: i32 = STREAM_STAGES * STREAM_STEP_BYTES;
+pub const GEMV_STAGES: i32 = 2;
+pub const GEMV_PIPELINE_BYTES: i32 = GEMV_STAGES * GEMV_STEP_BYTES;
 /// Shared memory holds the tables, the rings' barriers, the rings, and the partial sums.
-pub const STREAM_RINGS_AT: i32 = TABLE_BYTES + 1024;
+pub const GEMV_PIPELINES_OFFSET: i32 = TABLE_BYTES + 1024;
 
 pub const WGMMA_THREADS: i32 = 384;
 pub const WGMMA_ROWS: i32 = 128;
@@ -35,9 +35,9 @@ pub const WGMMA_BARRIER_BYTES: i32 = 4 * WGMMA_MAX_STAGES * 8;
 pub const MMA_THREADS: i32 = 128;
 pub const MMA_TOKENS: i32 = 128;
 pub const MMA_ROWS: i32 = 64;
-pub const MMA_DEPTH: i32 = 64;
+pub const MMA_BLOCK_K: i32 = 64;
 /// Two stages of x and of the decoded weight, and the codebook.
-pub const MMA_SHARED_BYTES: i32 = 2 * (MMA_TOKENS + MMA_ROWS) * MMA_DEPTH * 2 + 1024;
+pub const MMA_SHARED_BYTES: i32 = 2 * (MMA_TOKENS + MMA_ROWS) * MMA_BLOCK_K * 2 + 1024;
 
 pub const SIMT_THREADS: i32 = 256;
 /// The side of a tile of the kernel for many tokens.
@@ -71,27 +71,27 @@ pub struct MatmulParams {
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct StreamShape {
+pub struct GemvShape {
     /// The tiles of rows that a block takes.
     pub tiles: i32,
     /// The blocks of a cluster, 1 or 2, which share out K.
     pub split: i32,
-    /// The cluster has `1 << worker_shift` warps. K is `passes` slices for each, and `spare_slices` more.
+    /// The cluster has `1 << worker_shift` warps. K is `passes` slices for each, and `tail_k_tiles` more.
     pub worker_shift: i32,
     pub passes: i32,
-    pub spare_slices: i32,
+    pub tail_k_tiles: i32,
     /// The partial sums have room for `1 << pair_shift` pairs of tokens.
     pub pair_shift: i32,
 }
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct StreamParams {
+pub struct GemvParams {
     pub matmul: MatmulParams,
-    pub shape: StreamShape,
+    pub shape: GemvShape,
 }
 
-/// Shared memory holds the tables, the weight's ring, x's ring, and at `barriers_at` the barriers.
+/// Shared memory holds the tables, the weight's ring, x's ring, and at `barriers_offset` the barriers.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WgmmaShape {
@@ -99,7 +99,7 @@ pub struct WgmmaShape {
     pub split: i32,
     pub weight_stages: i32,
     pub x_stages: i32,
-    pub barriers_at: i32,
+    pub barriers_offset: i32,
 }
 
 #[repr(C)]
@@ -112,10 +112,10 @@ pub struct WeightMaps {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct MappedStreamParams {
+pub struct GemvTmaParams {
     pub maps: WeightMaps,
     pub matmul: MatmulParams,
-    pub shape: StreamShape,
+    pub shape: GemvShape,
 }
 
 #[repr(C)]
@@ -126,5 +126,5 @@ pub struct WgmmaParams {
     pub matmul: MatmulParams,
     pub shape: WgmmaShape,
     /// Without maps, the buffers may be at any address.
-    pub mapped: bool,
+    pub use_tma: bool,
 }

@@ -10,18 +10,18 @@ use crate::runtime::{Block, Device, Grid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kernel {
-    /// `mapped` has the copy engine bring the weight.
-    Stream {
+    /// `use_tma` has the copy engine bring the weight.
+    Gemv {
         decoder: FusedDecoder,
         tokens: i64,
-        shape: StreamShape,
-        mapped: bool,
+        shape: GemvShape,
+        use_tma: bool,
     },
     Wgmma {
         decoder: FusedDecoder,
         tokens: i64,
         shape: WgmmaShape,
-        mapped: bool,
+        use_tma: bool,
     },
     Mma,
     SimtFew,
@@ -103,8 +103,8 @@ fn fused(problem: &Problem, device: &Device) -> Verdict<FusedDecoder> {
     }
 }
 
-fn slices(problem: &Problem, decoder: FusedDecoder) -> i64 {
-    ceil_div(problem.k, i64::from(SLICE_BYTES) * decoder.values_per_byte())
+fn k_tiles(problem: &Problem, decoder: FusedDecoder) -> i64 {
+    ceil_div(problem.k, i64::from(K_TILE_BYTES) * decoder.values_per_byte())
 }
 
 fn launch(problem: &Problem, kernel: Kernel, tile_rows: i64, tokens: i64, block: Block) -> Plan {
@@ -112,19 +112,19 @@ fn launch(problem: &Problem, kernel: Kernel, tile_rows: i64, tokens: i64, block:
     Plan::Launch { kernel, tile_rows, grid: Grid { tiles, block } }
 }
 
-fn stream(problem: &Problem, device: &Device, decoder: FusedDecoder, mapped: bool) -> Verdict<Plan> {
+fn stream(problem: &Problem, device: &Device, decoder: FusedDecoder, use_tma: bool) -> Verdict<Plan> {
     const MAX_TILES: i64 = 16;
     let tokens = if problem.typical_tokens() <= 8 { 8 } else { 16 };
-    let (warps, most_split) = if mapped { (STREAM_HOPPER_WARPS, 2) } else { (STREAM_PORTABLE_WARPS, 1) };
+    let (warps, most_split) = if use_tma { (GEMV_SM90_WARPS, 2) } else { (GEMV_SM80_WARPS, 1) };
     let pairs = (ceil_div(problem.m.clamp(1, tokens), 2) as u64).next_power_of_two() as i64;
-    let (tile_rows, token_tiles, slices) =
-        (i64::from(STREAM_TILE_ROWS), problem.typical_token_tiles(tokens), slices(problem, decoder));
+    let (tile_rows, token_tiles, k_tiles) =
+        (i64::from(GEMV_TILE_ROWS), problem.typical_token_tiles(tokens), k_tiles(problem, decoder));
     let shared_bytes = |tiles: i64| {
-        i64::from(STREAM_RINGS_AT + warps * STREAM_RING_BYTES) + i64::from(warps) * tiles * tile_rows * pairs * 8
+        i64::from(GEMV_PIPELINES_OFFSET + warps * GEMV_PIPELINE_BYTES) + i64::from(warps) * tiles * tile_rows * pairs * 8
     };
-    // In eighths of a step: the steps, the slices of x, the partial sums, and a block's start and end.
+    // In eighths of a step: the steps, the k_tiles of x, the partial sums, and a block's start and end.
     let block_time = |tiles: i64, split: i64| {
-        slices * (8 * tiles + 2 * pairs) / split + 2 * tiles * pairs * split + 300 + 120 * split
+        k_tiles * (8 * tiles + 2 * pairs) / split + 2 * tiles * pairs * split + 300 + 120 * split
     };
     let shapes = (1..=MAX_TILES).take_while(|&tiles| shared_bytes(tiles) <= device.shared_bytes).flat_map(|tiles| {
         let clusters = problem.row_tiles(tiles * tile_rows).saturating_mul(token_tiles).min(1 << 32);
@@ -134,22 +134,22 @@ fn stream(problem: &Problem, device: &Device, decoder: FusedDecoder, mapped: boo
     });
     let (_, tiles, split) = shapes.min().ok_or("its tables do not fit in shared memory")?;
     let workers = i64::from(warps) * split;
-    let shape = StreamShape {
+    let shape = GemvShape {
         tiles: tiles as i32,
         split: split as i32,
         worker_shift: workers.ilog2() as i32,
-        passes: (slices / workers) as i32,
-        spare_slices: (slices % workers) as i32,
+        passes: (k_tiles / workers) as i32,
+        tail_k_tiles: (k_tiles % workers) as i32,
         pair_shift: pairs.ilog2() as i32,
     };
     let block = Block { threads: 32 * warps as u32, shared_bytes: shared_bytes(tiles) as u32, cluster: split as u32 };
-    Ok(launch(problem, Kernel::Stream { decoder, tokens, shape, mapped }, tiles * tile_rows, tokens, block))
+    Ok(launch(problem, Kernel::Gemv { decoder, tokens, shape, use_tma }, tiles * tile_rows, tokens, block))
 }
 
 /// What those that also use TMA need.
 fn hopper(problem: &Problem, device: &Device) -> Verdict<FusedDecoder> {
     let decoder = fused(problem, device)?;
-    if !problem.mappable {
+    if !problem.tma_compatible {
         return Err("x's rows overlap, or a size is beyond TMA's limits");
     }
     device.check_hopper().map(|()| decoder)
@@ -164,18 +164,18 @@ fn wgmma_tile(
 ) -> Option<(i64, i64)> {
     // Experts' shares vary, and one that overflows its tile reads its weight twice.
     let padded = Problem { m: problem.m + problem.experts.map_or(0, |_| problem.m / 2), ..*problem };
-    let (slices, row_tiles) = (slices(problem, decoder), problem.row_tiles(WGMMA_ROWS.into()));
-    let steps_per_slice = i64::from(SLICE_BYTES) * decoder.values_per_byte() / 16;
+    let (k_tiles, row_tiles) = (k_tiles(problem, decoder), problem.row_tiles(WGMMA_ROWS.into()));
+    let steps_per_slice = i64::from(K_TILE_BYTES) * decoder.values_per_byte() / 16;
     let shapes = [32, 64, 128, 256].into_iter().flat_map(|tokens| {
         let clusters = row_tiles.saturating_mul(padded.typical_token_tiles(tokens)).min(1 << 36);
         // Decoding bounds the narrow tiles, and the tensor cores the widest.
         let per_slice = steps_per_slice * (108 + tokens / 2).max(tokens + 16);
-        (1..=slices)
+        (1..=k_tiles)
             .zip(device.clusters)
             .filter(move |&(split, at_once)| at_once > 0 && only_split.is_none_or(|only| split == only))
             .map(move |(split, at_once)| {
                 let overhead = 4000 + 10 * tokens + if split > 1 { 2500 + 500 * split } else { 0 };
-                (ceil_div(clusters, at_once) * (ceil_div(slices, split) * per_slice + overhead), tokens, split)
+                (ceil_div(clusters, at_once) * (ceil_div(k_tiles, split) * per_slice + overhead), tokens, split)
             })
     });
     shapes.min().map(|(_, tokens, split)| (tokens, split))
@@ -184,29 +184,29 @@ fn wgmma_tile(
 fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
     let anywhere = || check_tensor_cores(problem, device).and(device.check_hopper()).and(problem.decoder);
     let decoder = if problem.invariant { anywhere()? } else { hopper(problem, device)? };
-    let mapped = problem.mappable && problem.x_in_vectors && problem.weight_in_vectors;
+    let use_tma = problem.tma_compatible && problem.x_in_vectors && problem.weight_in_vectors;
     // The split orders the sums, so an invariant call always takes the one that suits a few tokens for each weight.
     let few = Problem { m: 16 * problem.experts.unwrap_or(1), ..*problem };
     let only_split = problem.invariant.then(|| Some(wgmma_tile(&few, device, decoder, None)?.1)).flatten();
     let (tokens, split) = wgmma_tile(problem, device, decoder, only_split).ok_or("no cluster fits on this GPU")?;
     let rings = device.shared_bytes - i64::from(TABLE_BYTES + WGMMA_BARRIER_BYTES);
-    let (weight_stage, x_stage) = (i64::from(WGMMA_ROWS * SLICE_BYTES), tokens * 128);
+    let (weight_stage, x_stage) = (i64::from(WGMMA_ROWS * K_TILE_BYTES), tokens * 128);
     // Both rings reach about equally far along K: a stage of the weight meets up to four of x.
     let weight_stages = (rings / (weight_stage + 3 * x_stage)).max(2);
     let x_stages = ((rings - weight_stages * weight_stage) / x_stage).min(WGMMA_MAX_STAGES.into());
-    let barriers_at = i64::from(TABLE_BYTES) + weight_stages * weight_stage + x_stages * x_stage;
-    if x_stages < 2 || barriers_at < tokens * i64::from(WGMMA_STAGING_PITCH) * 4 {
+    let barriers_offset = i64::from(TABLE_BYTES) + weight_stages * weight_stage + x_stages * x_stage;
+    if x_stages < 2 || barriers_offset < tokens * i64::from(WGMMA_STAGING_PITCH) * 4 {
         return Err("its stages do not fit in shared memory");
     }
-    let [split, weight_stages, x_stages, barriers_at] =
-        [split, weight_stages, x_stages, barriers_at].map(|value| value as i32);
+    let [split, weight_stages, x_stages, barriers_offset] =
+        [split, weight_stages, x_stages, barriers_offset].map(|value| value as i32);
     let block = Block {
         threads: WGMMA_THREADS as u32,
-        shared_bytes: (barriers_at + WGMMA_BARRIER_BYTES) as u32,
+        shared_bytes: (barriers_offset + WGMMA_BARRIER_BYTES) as u32,
         cluster: split as u32,
     };
     let kernel =
-        Kernel::Wgmma { decoder, tokens, shape: WgmmaShape { split, weight_stages, x_stages, barriers_at }, mapped };
+        Kernel::Wgmma { decoder, tokens, shape: WgmmaShape { split, weight_stages, x_stages, barriers_offset }, use_tma };
     Ok(launch(problem, kernel, WGMMA_ROWS.into(), tokens, block))
 }
 
@@ -240,7 +240,7 @@ mod tests {
             dense: false,
             weight_in_elements: true,
             x_in_vectors: true,
-            mappable: true,
+            tma_compatible: true,
             weight_in_vectors: true,
             decoder: Ok(FusedDecoder::Absmax),
             invariant: false,
@@ -264,7 +264,7 @@ mod tests {
     #[test]
     fn what_the_fused_kernels_refuse_still_runs() {
         let base = problem(1, 64, 64);
-        assert_eq!(chosen(Problem { mappable: false, ..base }, Device::H100), "stream");
+        assert_eq!(chosen(Problem { tma_compatible: false, ..base }, Device::H100), "stream");
         assert_eq!(chosen(Problem { x_in_vectors: false, ..base }, Device::H100), "mma");
         assert_eq!(chosen(Problem { decoder: Err("odd"), ..base }, Device::H100), "mma");
         assert_eq!(chosen(Problem { dtype: DType::F32, ..base }, Device::H100), "simt");
@@ -296,7 +296,7 @@ mod tests {
                 );
                 assert!(tiles[0] / i64::from(block.cluster) * tile_rows >= problem.n[0], "{plan:?}");
                 if let Kernel::Wgmma { shape, .. } = kernel {
-                    assert!(i64::from(shape.split) <= slices(&problem, FusedDecoder::Absmax), "{plan:?}");
+                    assert!(i64::from(shape.cluster_splits) <= k_tiles(&problem, FusedDecoder::Absmax), "{plan:?}");
                     assert!(
                         [shape.weight_stages, shape.x_stages].iter().all(|n| (2..=WGMMA_MAX_STAGES).contains(n)),
                         "{plan:?}"

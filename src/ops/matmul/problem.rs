@@ -65,7 +65,7 @@ pub struct Problem {
     pub weight_in_elements: bool,
     pub x_in_vectors: bool,
     /// Whether the tensor copy engine can describe x and the weights: their pitches, and 32-bit coordinates.
-    pub mappable: bool,
+    pub tma_compatible: bool,
     /// Whether the weight is aligned as its decoder likes, which only an invariant call does without.
     pub weight_in_vectors: bool,
     pub decoder: Verdict<FusedDecoder>,

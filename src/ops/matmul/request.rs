@@ -141,7 +141,7 @@ impl Matmul<'_> {
             dense: parts[0].is_dense(),
             weight_in_elements: parts[0].weight.alignment(Plane::Data) >= self.dtype.size(),
             x_in_vectors: extent::alignment(self.x.addr(), self.dtype.size(), &[self.x_axis()]) == 16,
-            mappable: x_fits && self.m.max(groups.count) < MAX_EXTENT && parts.iter().all(fits),
+            tma_compatible: x_fits && self.m.max(groups.count) < MAX_EXTENT && parts.iter().all(fits),
             weight_in_vectors: fused_decoder(&parts[0].weight, false) == decoder,
             decoder,
             invariant: self.invariant,

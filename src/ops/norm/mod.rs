@@ -114,7 +114,7 @@ impl Operation for LayerNorm {
         }
         // These come first, since the gradient of x may replace that of y.
         if !(p.grad_gamma.is_null() && p.grad_beta.is_null()) {
-            let strips = ceil_div(p.walk.cols * x.size(), 16 * i64::from(params::COLUMN_RUNS));
+            let strips = ceil_div(p.walk.cols * x.size(), 16 * i64::from(params::COLUMN_VECS));
             queue.launch(COLUMNS.of((x, y))?, Grid::new([strips, 1, 1], params::COLUMN_THREADS), &p)?;
         }
         if p.grad_x.base.is_null() { Ok(()) } else { queue.launch(BACKWARD.of((x, y))?, grid, &p) }

@@ -14,7 +14,7 @@ include_kernels!("quantize");
 
 impl Steps for Queue {
     unsafe fn blocks(&self, format: &'static Format, dtype: DType, params: BlocksParams) -> Result<()> {
-        self.launch(blocks::QUANTIZE.of((format, dtype))?, plan::stretches(&params.source), &params)
+        self.launch(blocks::QUANTIZE.of((format, dtype))?, plan::flat_grid(&params.source), &params)
     }
 
     unsafe fn tiles(&self, format: &'static Format, dtype: DType, params: TilesParams) -> Result<()> {
@@ -25,7 +25,7 @@ impl Steps for Queue {
 
     unsafe fn tensor_scale(&self, dtype: DType, params: TensorScaleParams) -> Result<()> {
         self.launch(&reductions::CLEAR_TENSOR_SCALE, Grid::new([1, params.source.experts, 1], 32), &params)?;
-        self.launch(reductions::RAISE_TENSOR_SCALE.of(dtype)?, plan::stretches(&params.source), &params)
+        self.launch(reductions::RAISE_TENSOR_SCALE.of(dtype)?, plan::flat_grid(&params.source), &params)
     }
 
     unsafe fn mean(&self, params: MeanParams) -> Result<()> {

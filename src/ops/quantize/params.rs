@@ -27,7 +27,7 @@ pub struct Source {
 /// A buffer with a part for each expert, `pitch` bytes apart.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Parts {
+pub struct PerExpert {
     pub base: *mut u8,
     pub pitch: i64,
 }
@@ -37,11 +37,11 @@ pub struct Parts {
 #[derive(Clone, Copy)]
 pub struct BlocksParams {
     pub source: Source,
-    pub data: Parts,
-    pub scales: Parts,
+    pub data: PerExpert,
+    pub scales: PerExpert,
     /// One f32 each, or NULL. Only nested scales have an offset, which is subtracted from every value.
-    pub tensor_scale: Parts,
-    pub offset: Parts,
+    pub tensor_scale: PerExpert,
+    pub offset: PerExpert,
     pub block_shift: i32,
     pub encoder: EncoderParams,
 }
@@ -51,8 +51,8 @@ pub struct BlocksParams {
 #[derive(Clone, Copy)]
 pub struct TilesParams {
     pub source: Source,
-    pub data: Parts,
-    pub scales: Parts,
+    pub data: PerExpert,
+    pub scales: PerExpert,
     pub tile_rows: i64,
     pub tile_cols: i64,
     pub group_shift: i32,
@@ -66,7 +66,7 @@ pub struct TilesParams {
 #[derive(Clone, Copy)]
 pub struct TensorScaleParams {
     pub source: Source,
-    pub scale: Parts,
+    pub scale: PerExpert,
     pub divisor: f32,
 }
 
@@ -74,9 +74,9 @@ pub struct TensorScaleParams {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct MeanParams {
-    pub values: Parts,
-    pub sums: Parts,
-    pub mean: Parts,
+    pub values: PerExpert,
+    pub sums: PerExpert,
+    pub mean: PerExpert,
     pub experts: i64,
     pub count: i64,
 }

@@ -36,7 +36,7 @@ fn vector(problem: &Problem, _: &Device) -> Verdict<Plan> {
 }
 
 /// One block of threads for each stretch of the flattened input.
-pub fn stretches(source: &Source) -> Grid {
+pub fn flat_grid(source: &Source) -> Grid {
     let stretch = i64::from(QUANTIZE_THREADS * QUANTIZE_CHUNK * QUANTIZE_UNROLL);
     Grid::new([ceil_div(source.rows * source.cols, stretch), source.experts, 1], QUANTIZE_THREADS)
 }

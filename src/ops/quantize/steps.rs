@@ -1,6 +1,6 @@
 //! The steps that quantizing any format is made of, and their order.
 
-use super::params::{BlocksParams, MeanParams, Parts, Source, TensorScaleParams, TilesParams};
+use super::params::{BlocksParams, MeanParams, PerExpert, Source, TensorScaleParams, TilesParams};
 use super::problem::{Problem, Quantize};
 use crate::base::{DType, Result};
 use crate::format::params::{Cells, EncoderParams};
@@ -33,7 +33,7 @@ pub struct Sequence<'a, Backend> {
     pub workspace: *mut u8,
 }
 
-impl Parts {
+impl PerExpert {
     const NONE: Self = Self { base: std::ptr::null_mut(), pitch: 0 };
 }
 
@@ -47,9 +47,9 @@ impl<Backend: Steps> Sequence<'_, Backend> {
         }
     }
 
-    fn parts(&self, plane: Plane) -> Parts {
+    fn parts(&self, plane: Plane) -> PerExpert {
         let weight = &self.quantize.weight;
-        Parts { base: weight.pointer(plane), pitch: weight.pitch(plane) }
+        PerExpert { base: weight.pointer(plane), pitch: weight.pitch(plane) }
     }
 
     fn source(&self) -> Source {
@@ -104,7 +104,7 @@ impl<Backend: Steps> Sequence<'_, Backend> {
             data: self.parts(Plane::Data),
             scales: self.parts(Plane::Scales),
             tensor_scale,
-            offset: Parts::NONE,
+            offset: PerExpert::NONE,
             block_shift: layout.blocksize.ilog2() as i32,
             encoder: self.encoder_params(encoder.cells),
         };
@@ -118,8 +118,8 @@ impl<Backend: Steps> Sequence<'_, Backend> {
     unsafe fn encode_nested(&self, first: BlocksParams) -> Result<()> {
         let (layout, scratch, weight) = (&self.problem.layout, self.problem.scratch(), &self.quantize.weight);
         let (experts, count) = (layout.matrices(), layout.elements(Plane::Scales));
-        let absmax = Parts { base: self.workspace, pitch: scratch.absmax_pitch };
-        let sums = Parts { base: self.workspace.add((experts * absmax.pitch) as usize), pitch: scratch.sums_pitch };
+        let absmax = PerExpert { base: self.workspace, pitch: scratch.absmax_pitch };
+        let sums = PerExpert { base: self.workspace.add((experts * absmax.pitch) as usize), pitch: scratch.sums_pitch };
         let mean = self.parts(Plane::NestedOffset);
         self.backend.blocks(layout.format, self.quantize.input.dtype, BlocksParams { scales: absmax, ..first })?;
         self.backend.mean(MeanParams { values: absmax, sums, mean, experts, count })?;
@@ -135,7 +135,7 @@ impl<Backend: Steps> Sequence<'_, Backend> {
             },
             data: first.scales,
             scales: self.parts(Plane::NestedScales),
-            tensor_scale: Parts::NONE,
+            tensor_scale: PerExpert::NONE,
             offset: mean,
             block_shift: layout.nested_blocksize.ilog2() as i32,
             encoder: EncoderParams { code: weight.pointer(Plane::NestedCode), ..first.encoder },

@@ -1,12 +1,12 @@
 //! Rotary embedding and cache writes on the CPU.
 
-use super::params::{Heads, Pages, Placing, RotaryParams, Rotation};
+use super::params::{Heads, Pages, SlotMapping, RotaryParams, Rotation};
 use crate::base::Float;
 use crate::call::rows::for_each_row;
 use crate::call::rows::params::Rows;
 
 /// A token's page, and its slot there.
-unsafe fn find_slot(p: &Placing, token: i64) -> Option<[i64; 2]> {
+unsafe fn find_slot(p: &SlotMapping, token: i64) -> Option<[i64; 2]> {
     let read = |array: *const i32, index: i64| (!array.is_null()).then(|| i64::from(*array.add(index as usize)));
     let (position, sequence) = match read(p.slots, token) {
         Some(slot) => (slot, None),
@@ -61,7 +61,7 @@ pub unsafe fn run<T: Float>(params: &RotaryParams, rotates: bool, cache_size: Op
         each(p.q)
             .chain(each(p.k).filter(|_| cache_size.is_none()))
             .for_each(|head| rotate(r, row, head, |at, value| *head.add(at) = value));
-        let Some((size, [page, slot])) = cache_size.and_then(|size| Some((size, find_slot(&p.placing, token)?))) else {
+        let Some((size, [page, slot])) = cache_size.and_then(|size| Some((size, find_slot(&p.slot_mapping, token)?))) else {
             return;
         };
         for (heads, Pages { base, strides, scale }, width) in [(p.k, p.cache[0], r.width), (p.v, p.cache[1], 0)] {

@@ -46,7 +46,7 @@ pub struct Cache {
     pub dtype: DType,
     /// The keys and the values. A chunk's stride of 0 says that a head's elements are all adjacent.
     pub pages: [Pages; 2],
-    pub placing: Placing,
+    pub slot_mapping: SlotMapping,
 }
 
 /// At least one of `rope` and `cache` is there.
@@ -89,7 +89,7 @@ impl Rotary {
         if rope.positions.is_null() { self.tokens } else { rope.table_rows }
     }
 
-    fn check_cache(&self, Cache { dtype, pages, placing: p }: &Cache) -> Result<()> {
+    fn check_cache(&self, Cache { dtype, pages, slot_mapping: p }: &Cache) -> Result<()> {
         dtypes::CACHE_WRITE.check("cache_write", [self.dtype, *dtype])?;
         let (sizes, scales) = ([p.pages, p.page_size, p.table_pages], pages.map(|side| side.scale));
         kv_cache::check(*dtype, sizes, self.head_dim, pages[0].strides[3], scales)?;
@@ -104,7 +104,7 @@ impl Rotary {
         Ok(())
     }
 
-    fn cache_buffers(&self, &Cache { dtype, pages: [k, v], placing: p }: &Cache) -> impl Iterator<Item = Buffer> {
+    fn cache_buffers(&self, &Cache { dtype, pages: [k, v], slot_mapping: p }: &Cache) -> impl Iterator<Item = Buffer> {
         let pages = |name, stride_name, side: Pages| {
             let run = if side.strides[3] == 0 { self.head_dim } else { 16 / dtype.size() };
             let chunks = if side.strides[3] == 0 { 1 } else { self.head_dim / run };
@@ -144,14 +144,14 @@ impl Rotary {
                 (self.table_rows(rope), rope.width as i32, rope.table_dtype == DType::F32);
             p.rotation = Rotation { cos, sin, positions, table_rows, width, f32_table, interleaved, high_precision };
         }
-        if let Some(Cache { dtype, pages, placing }) = self.cache {
-            (p.cache, p.cache_dtype, p.placing) = (pages, dtype, placing);
+        if let Some(Cache { dtype, pages, slot_mapping }) = self.cache {
+            (p.cache, p.cache_dtype, p.slot_mapping) = (pages, dtype, slot_mapping);
             p.cache.iter_mut().filter(|side| side.strides[3] == 0).for_each(|side| side.strides[3] = 16 / dtype.size());
         }
         let (unit, width) = (32 / self.dtype.size(), i64::from(p.rotation.width));
         let units = ceil_div(width, unit) + self.cache.as_ref().map_or(0, |_| ceil_div(self.head_dim - width, unit));
         (p.rotated_units, p.units) = (ceil_div(width, unit) as i32, units as i32);
-        p.threads = units * ceil_div(self.heads.iter().map(|heads| heads.count).sum(), HEADS_AT_ONCE.into());
+        p.threads = units * ceil_div(self.heads.iter().map(|heads| heads.count).sum(), HEADS_PER_THREAD.into());
         p
     }
 }

@@ -5,7 +5,7 @@ use crate::call::rows::params::Rows;
 
 pub const ROTARY_THREADS: i32 = 128;
 /// The heads of one token that a thread takes a part of.
-pub const HEADS_AT_ONCE: i32 = 4;
+pub const HEADS_PER_THREAD: i32 = 4;
 
 /// `[tokens, count, head_dim]`. Strides count elements.
 #[repr(C)]
@@ -45,7 +45,7 @@ pub struct Pages {
 /// Where each token goes: by `slots`, or else by its sequence and position.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Placing {
+pub struct SlotMapping {
     pub pages: i64,
     pub page_size: i64,
     pub slots: *const i32,
@@ -70,7 +70,7 @@ pub struct RotaryParams {
     pub rotation: Rotation,
     pub cache: [Pages; 2],
     pub cache_dtype: DType,
-    pub placing: Placing,
+    pub slot_mapping: SlotMapping,
     /// A unit is two runs of a head. These are a head's that are rotated, all its units, and a token's threads.
     pub rotated_units: i32,
     pub units: i32,

@@ -7,7 +7,7 @@ use std::arch::x86_64::*;
 /// The total of each vector's lanes.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn totals([a, b, c, d]: [__m256; 4]) -> __m128 {
+fn horizontal_sums([a, b, c, d]: [__m256; 4]) -> __m128 {
     let halves = _mm256_hadd_ps(_mm256_hadd_ps(a, b), _mm256_hadd_ps(c, d));
     _mm_add_ps(_mm256_castps256_ps128(halves), _mm256_extractf128_ps::<1>(halves))
 }
@@ -28,21 +28,21 @@ unsafe fn tile<const TOKENS: usize>(rows: &[Line; PANEL_ROWS], x: &[Line], k: us
             }
         }
     }
-    [totals(lanes[0]), totals(lanes[1]), totals(lanes[2])]
+    [horizontal_sums(lanes[0]), horizontal_sums(lanes[1]), horizontal_sums(lanes[2])]
 }
 
 impl Kernels for Avx2 {
     #[target_feature(enable = "avx2,fma,f16c")]
-    unsafe fn accumulate(rows: &[Line; PANEL_ROWS], x: &[Line], k: usize, sums: &mut Accumulators, first_row: usize) {
-        for (x, sums) in x.chunks(3).zip(sums.chunks_mut(3)) {
+    unsafe fn accumulate(rows: &[Line; PANEL_ROWS], x: &[Line], k: usize, acc: &mut Accumulators, first_row: usize) {
+        for (x, acc) in x.chunks(3).zip(acc.chunks_mut(3)) {
             let products = match x.len() {
                 1 => tile::<1>(rows, x, k),
                 2 => tile::<2>(rows, x, k),
                 _ => tile::<3>(rows, x, k),
             };
-            for (sums, products) in sums.iter_mut().zip(products) {
-                let sums = sums[first_row..][..PANEL_ROWS].as_mut_ptr();
-                _mm_storeu_ps(sums, _mm_add_ps(_mm_loadu_ps(sums), products));
+            for (acc, products) in acc.iter_mut().zip(products) {
+                let acc = acc[first_row..][..PANEL_ROWS].as_mut_ptr();
+                _mm_storeu_ps(acc, _mm_add_ps(_mm_loadu_ps(acc), products));
             }
         }
     }

@@ -16,9 +16,9 @@ pub struct Line(pub [f32; TILE_K]);
 pub type Accumulators = [[f32; TASK_ROWS as usize]; TASK_TOKENS];
 
 pub trait Kernels {
-    /// Adds the products of the first `k` values to `sums[token][first_row + row]`.
+    /// Adds the products of the first `k` values to `acc[token][first_row + row]`.
     ///
     /// # Safety
     /// `k` is a multiple of 8 and at most [`TILE_K`], and this CPU supports the instruction set.
-    unsafe fn accumulate(rows: &[Line; PANEL_ROWS], x: &[Line], k: usize, sums: &mut Accumulators, first_row: usize);
+    unsafe fn accumulate(rows: &[Line; PANEL_ROWS], x: &[Line], k: usize, acc: &mut Accumulators, first_row: usize);
 }

@@ -44,14 +44,14 @@ impl Task<'_> {
     /// # Safety
     /// As for [`run`].
     #[inline(always)]
-    unsafe fn gemv<T: Float>(&self, matrix: &Matrix, lines: &mut [Line], sums: &mut [f32]) -> Option<()> {
+    unsafe fn gemv<T: Float>(&self, matrix: &Matrix, lines: &mut [Line], acc: &mut [f32]) -> Option<()> {
         let dot = self.format.dot?;
         let buffer = std::slice::from_raw_parts_mut(lines.as_mut_ptr().cast::<f32>(), lines.len() * TILE_K);
         let tile_k = buffer.len();
         for col in (0..self.params.k).step_by(tile_k) {
             let count = tile_k.min((self.params.k - col) as usize);
             self.widen_x::<T>(self.tokens.start, col, &mut buffer[..count]);
-            for (sum, row) in sums.iter_mut().zip(self.rows.clone()) {
+            for (sum, row) in acc.iter_mut().zip(self.rows.clone()) {
                 *sum += dot(matrix, Span { row, col, count }, &buffer[..count], self.isa)?;
             }
         }
@@ -61,7 +61,7 @@ impl Task<'_> {
     /// # Safety
     /// As for [`run`].
     #[inline(always)]
-    unsafe fn multiply_panels<T: Float, K: Kernels>(&self, matrix: &Matrix, x: &mut [Line], sums: &mut Accumulators) {
+    unsafe fn multiply_panels<T: Float, K: Kernels>(&self, matrix: &Matrix, x: &mut [Line], acc: &mut Accumulators) {
         let mut panel = [Line([0.0; TILE_K]); PANEL_ROWS];
         for col in (0..self.params.k).step_by(TILE_K) {
             let count = TILE_K.min((self.params.k - col) as usize);
@@ -76,7 +76,7 @@ impl Task<'_> {
                         Destination { pointer: line.0.as_mut_ptr().cast(), dtype: DType::F32, non_temporal: false };
                     (self.format.decode)(matrix, Span { row, col, count }, to, self.isa);
                 }
-                K::accumulate(&panel, x, padding.end, sums, (first - self.rows.start) as usize);
+                K::accumulate(&panel, x, padding.end, acc, (first - self.rows.start) as usize);
             }
         }
     }
@@ -85,17 +85,17 @@ impl Task<'_> {
     /// As for [`run`].
     #[inline(always)]
     unsafe fn run<T: Float, K: Kernels>(&self) {
-        let (mut x, mut sums) = ([Line([0.0; TILE_K]); TASK_TOKENS], [[0.0; TASK_ROWS as usize]; TASK_TOKENS]);
+        let (mut x, mut acc) = ([Line([0.0; TILE_K]); TASK_TOKENS], [[0.0; TASK_ROWS as usize]; TASK_TOKENS]);
         let [tokens, rows] = [&self.tokens, &self.rows].map(|range| (range.end - range.start) as usize);
         if self.params.k > 0 {
             let matrix = Matrix::new(&self.product.weight, self.expert);
-            if tokens > 1 || self.invariant || self.gemv::<T>(&matrix, &mut x, &mut sums[0]).is_none() {
-                sums[0].fill(0.0);
-                self.multiply_panels::<T, K>(&matrix, &mut x[..tokens], &mut sums);
+            if tokens > 1 || self.invariant || self.gemv::<T>(&matrix, &mut x, &mut acc[0]).is_none() {
+                acc[0].fill(0.0);
+                self.multiply_panels::<T, K>(&matrix, &mut x[..tokens], &mut acc);
             }
         }
-        for (token, sums) in self.tokens.clone().zip(&sums) {
-            self.params.epilogue.apply(&self.product.output, self.expert, token, self.rows.start, &sums[..rows]);
+        for (token, acc) in self.tokens.clone().zip(&acc) {
+            self.params.epilogue.apply(&self.product.output, self.expert, token, self.rows.start, &acc[..rows]);
         }
     }
 }

@@ -4,7 +4,7 @@ use super::source::TASK_VALUES;
 use crate::base::Float;
 use crate::base::extent::ceil_div;
 use crate::format::{BlockEncoder, EncodedBlocks, Format, MAX_BATCH};
-use crate::ops::quantize::params::{BlocksParams, Parts};
+use crate::ops::quantize::params::{BlocksParams, PerExpert};
 use crate::runtime::cpu::{Isa, Shared, for_each_task};
 
 /// # Safety
@@ -18,7 +18,7 @@ pub unsafe fn encode<T: Float>(format: &Format, encoder: &BlockEncoder, params: 
     for_each_task(params.source.experts * tasks_per_expert, |task| {
         let p = *shared.get();
         let (expert, first) = (task / tasks_per_expert, task % tasks_per_expert * TASK_VALUES);
-        let scalar = |parts: Parts| (!parts.base.is_null()).then(|| parts.at::<f32>(expert, 0).read_unaligned());
+        let scalar = |parts: PerExpert| (!parts.base.is_null()).then(|| parts.at::<f32>(expert, 0).read_unaligned());
         let (tensor_scale, offset) = (scalar(p.tensor_scale).unwrap_or(1.0), scalar(p.offset));
         let encode_batch = |values: &mut [f32], index: i64| {
             if let Some(offset) = offset {

@@ -2,7 +2,7 @@
 
 use crate::base::Float;
 use crate::format::MAX_BATCH;
-use crate::ops::quantize::params::{Parts, Source};
+use crate::ops::quantize::params::{PerExpert, Source};
 use std::ops::Range;
 
 /// Enough work to repay waking a thread.
@@ -10,7 +10,7 @@ pub const TASK_VALUES: i64 = 1 << 16;
 
 pub type Batch = [f32; MAX_BATCH];
 
-impl Parts {
+impl PerExpert {
     /// # Safety
     /// The buffer has this element.
     #[inline(always)]

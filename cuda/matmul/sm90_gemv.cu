@@ -20,9 +20,9 @@ class TmaPipeline {
   uint32_t phase_ = 0;
 
  public:
-  static constexpr int kWarps = STREAM_HOPPER_WARPS;
+  static constexpr int kWarps = GEMV_SM90_WARPS;
 
-  __device__ __forceinline__ TmaPipeline(const MappedStreamParams &p, const WarpSchedule &schedule,
+  __device__ __forceinline__ TmaPipeline(const GemvTmaParams &p, const WarpSchedule &schedule,
                                          const Matrix &matrix, int, uint32_t buffers, uint32_t barriers)
       : schedule_(schedule),
         map_(&p.maps.weights[schedule.rows.product_index]),
@@ -30,9 +30,9 @@ class TmaPipeline {
         first_row_(schedule.rows.first),
         matrix_(tma_matrix_index(matrix)),
         buffers_(buffers),
-        barriers_(barriers + 8 * schedule.warp * STREAM_STAGES) {
+        barriers_(barriers + 8 * schedule.warp * GEMV_STAGES) {
     if (ptx::elect_one_sync()) ptx::prefetch_tensormap(map_);
-    if (threadIdx.x % 32 < STREAM_STAGES) ptx::mbarrier_init(barriers_ + threadIdx.x % 32 * 8, 1);
+    if (threadIdx.x % 32 < GEMV_STAGES) ptx::mbarrier_init(barriers_ + threadIdx.x % 32 * 8, 1);
     ptx::fence_proxy_async();
     __syncwarp();
   }
@@ -40,17 +40,17 @@ class TmaPipeline {
   __device__ __forceinline__ void issue_load() {
     if (ahead_.steps_left > 0 && ptx::elect_one_sync()) {
       const uint32_t barrier = barriers_ + 8 * stage_;
-      ptx::mbarrier_arrive_expect_tx(barrier, STREAM_STEP_BYTES);
-      ptx::tma_load_3d(buffers_ + stage_ * STREAM_STEP_BYTES, map_, ahead_.k_tile * SLICE_BYTES,
+      ptx::mbarrier_arrive_expect_tx(barrier, GEMV_STEP_BYTES);
+      ptx::tma_load_3d(buffers_ + stage_ * GEMV_STEP_BYTES, map_, ahead_.k_tile * K_TILE_BYTES,
                        first_row_ + ahead_.row, matrix_, barrier, cache_hint_);
     }
     schedule_.advance(ahead_);
-    if (++stage_ == STREAM_STAGES) stage_ = 0;
+    if (++stage_ == GEMV_STAGES) stage_ = 0;
   }
 
   __device__ __forceinline__ int wait() const {
     ptx::mbarrier_wait(barriers_ + 8 * stage_, phase_);
-    return stage_ * STREAM_STEP_BYTES;
+    return stage_ * GEMV_STEP_BYTES;
   }
 
   __device__ __forceinline__ void release() {
@@ -61,7 +61,7 @@ class TmaPipeline {
 };
 
 #define MXP_DEFINE(T, name, Format, tokens)                                                     \
-  MXP_KERNEL(stream_##name##_##tokens##_##T, MappedStreamParams, 32 * TmaPipeline::kWarps, 1) { \
+  MXP_KERNEL(gemv_##name##_##tokens##_##T, GemvTmaParams, 32 * TmaPipeline::kWarps, 1) { \
     gemv<T, Format, tokens, TmaPipeline>(p, this_tile(first));                                  \
   }
 MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 8)

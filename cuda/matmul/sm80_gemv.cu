@@ -18,18 +18,18 @@ class CpAsyncPipeline {
   int stage_ = 0;
 
  public:
-  static constexpr int kWarps = STREAM_PORTABLE_WARPS;
+  static constexpr int kWarps = GEMV_SM80_WARPS;
 
-  __device__ __forceinline__ CpAsyncPipeline(const StreamParams &p, const WarpSchedule &schedule, const Matrix &matrix,
+  __device__ __forceinline__ CpAsyncPipeline(const GemvParams &p, const WarpSchedule &schedule, const Matrix &matrix,
                                              int per_byte, uint32_t buffers, uint32_t)
       : schedule_(schedule),
         data_(ptx::keep_in_register(matrix.data() + matrix.index(schedule.rows.first, 0) / per_byte)),
         stride_(matrix.p.stored_cols / per_byte),
         row_bytes_(p.matmul.k / per_byte),
-        write_at_(ptx::keep_in_register(buffers + row_ * SLICE_BYTES + (byte_ ^ 16 * row_))) {}
+        write_at_(ptx::keep_in_register(buffers + row_ * K_TILE_BYTES + (byte_ ^ 16 * row_))) {}
 
   __device__ __forceinline__ int wait() const {
-    ptx::cp_async_wait_group<STREAM_STAGES - 1>();
+    ptx::cp_async_wait_group<GEMV_STAGES - 1>();
     __syncwarp();
     return stage_;
   }
@@ -41,21 +41,21 @@ class CpAsyncPipeline {
 
   __device__ __forceinline__ void issue_load() {
     const int row = ahead_.row + row_;
-    const int byte = ahead_.k_tile * SLICE_BYTES + byte_;
+    const int byte = ahead_.k_tile * K_TILE_BYTES + byte_;
     const int rows_left = ahead_.steps_left > 0 && byte < row_bytes_ ? schedule_.rows.count - row : 0;
 #pragma unroll
-    for (int i = 0; i < STREAM_TILE_ROWS; i += 4) {
-      const uint32_t to = ((write_at_ + stage_) ^ 16 * (i % 8)) + i * SLICE_BYTES;
+    for (int i = 0; i < GEMV_TILE_ROWS; i += 4) {
+      const uint32_t to = ((write_at_ + stage_) ^ 16 * (i % 8)) + i * K_TILE_BYTES;
       ptx::cp_async_zfill(to, data_ + static_cast<uint32_t>((row + i) * stride_ + byte), i < rows_left);
     }
     ptx::cp_async_commit_group();
     schedule_.advance(ahead_);
-    stage_ = stage_ == (STREAM_STAGES - 1) * STREAM_STEP_BYTES ? 0 : stage_ + STREAM_STEP_BYTES;
+    stage_ = stage_ == (GEMV_STAGES - 1) * GEMV_STEP_BYTES ? 0 : stage_ + GEMV_STEP_BYTES;
   }
 };
 
 #define MXP_DEFINE(T, name, Format, tokens)                                                   \
-  MXP_KERNEL(stream_##name##_##tokens##_##T, StreamParams, 32 * CpAsyncPipeline::kWarps, 1) { \
+  MXP_KERNEL(gemv_##name##_##tokens##_##T, GemvParams, 32 * CpAsyncPipeline::kWarps, 1) { \
     gemv<T, Format, tokens, CpAsyncPipeline>(p, this_tile(first));                            \
   }
 MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 8)

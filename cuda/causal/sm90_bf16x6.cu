@@ -72,7 +72,7 @@ __device__ __forceinline__ void producer(const Segment &segment, SmemLayout<kPan
   const int key_width = pass.key.width - col;
   const int value_width = pass.value.width - 64 * segment.strip - col;
   const bool has_output = pass.has_output;
-  const auto raw = [&](int panel, int i) { return smem.raw() + ((8 * panel + i) * MOVERS + threadIdx.x) * 16; };
+  const auto raw = [&](int panel, int i) { return smem.raw() + ((8 * panel + i) * PRODUCER_THREADS + threadIdx.x) * 16; };
   const auto load = [&](int first) {
 #pragma unroll
     for (int panel = 0; panel < 1 + 2 * kPanels; ++panel) {
@@ -213,7 +213,7 @@ __device__ __forceinline__ void run(const CausalParams &p, Tile tile) {
   const Segment segment(p, tile);
   if (segment.strip >= segment.pass.geometry.strips) return;
   const SmemLayout<kPanels> smem{ptx::smem_address(bytes)};
-  const int warp = ptx::warp_uniform(threadIdx.x / 32) - MOVERS / 32;
+  const int warp = ptx::warp_uniform(threadIdx.x / 32) - PRODUCER_THREADS / 32;
   if (warp < 0) {
     producer(segment, smem);
   } else {
@@ -221,7 +221,7 @@ __device__ __forceinline__ void run(const CausalParams &p, Tile tile) {
   }
 }
 
-MXP_KERNEL(rows_64, CausalParams, WGMMA_BLOCK_THREADS, 1) { run<1>(p, this_tile(first)); }
-MXP_KERNEL(rows_128, CausalParams, WGMMA_BLOCK_THREADS, 1) { run<2>(p, this_tile(first)); }
+MXP_KERNEL(bf16x6_64, CausalParams, WGMMA_BLOCK_THREADS, 1) { run<1>(p, this_tile(first)); }
+MXP_KERNEL(bf16x6_128, CausalParams, WGMMA_BLOCK_THREADS, 1) { run<2>(p, this_tile(first)); }
 
 }  // namespace mxp
