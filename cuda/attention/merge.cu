@@ -31,7 +31,8 @@ __device__ __forceinline__ void merge_splits(const AttentionParams &p, Tile tile
   const Query query = work.query(0);
   const SoftmaxStats *parts =
       reinterpret_cast<const SoftmaxStats *>(p.partials.statistics) + finalizer.partial_index(work, query);
-  const float *from = finalizer.partial_o(work, query) + warp * MERGE_SPLITS_PER_WARP * p.partials.width + first_col + 4 * lane;
+  const float *from =
+      finalizer.partial_o(work, query) + warp * MERGE_SPLITS_PER_WARP * p.partials.width + first_col + 4 * lane;
   const int count = first_col + 4 * lane < a.head_dim ? splits - warp * MERGE_SPLITS_PER_WARP : 0;
   uint8_t *const head = work.row_in(a.out, query);
   ptx::griddepcontrol_wait();

@@ -330,9 +330,9 @@ __device__ __forceinline__ void attention(const HopperParams &p, Tile tile) {
   }
 }
 
-#define MXP_DEFINE_DIM(T, form, dim)                                              \
+#define MXP_DEFINE_DIM(T, form, dim)                                                \
   MXP_KERNEL(wgmma_##dim##_##T, HopperParams, (Mainloop<dim, form>::kThreads), 1) { \
-    attention<T, dim, form>(p, this_tile(first));                                 \
+    attention<T, dim, form>(p, this_tile(first));                                   \
   }
 #define MXP_DEFINE(T, form) MXP_DEFINE_DIM(T, form, 64) MXP_DEFINE_DIM(T, form, 128) MXP_DEFINE_DIM(T, form, 256)
 

@@ -195,7 +195,8 @@ struct Mainloop {
   // The tiles are numbered as the transposing kernel's blocks are.
   __device__ __forceinline__ void load_v_transposed(const WorkTile &work, int key) const {
     const Tiling &tiling = p.v_tiling;
-    const int before = tiling.varlen ? work.keys.start / kBlockN + work.sequence : work.sequence * tiling.head_groups * tiling.tiles;
+    const int before =
+        tiling.varlen ? work.keys.start / kBlockN + work.sequence : work.sequence * tiling.head_groups * tiling.tiles;
     if (ptx::elect_one_sync()) {
       ptx::mbarrier_arrive_expect_tx(kv_pipeline.full_barrier(), kHeadDim * kSwizzleBytes);
       ptx::tma_load_4d(kv_pipeline.buffer(), &p.maps[kMapV],

@@ -87,7 +87,8 @@ class Recurrence {
   Array4<Real> *const partials = values + tokens * across;
   Real *const denominators = reinterpret_cast<Real *>(partials + tokens * down * across);
   const int cell_row = threadIdx.x / across, cell_col = threadIdx.x % across;
-  const bool has_ones = kNormalized && (pass.epilogue == PassEpilogue::Normalize || pass.epilogue == PassEpilogue::Statistics);
+  const bool has_ones =
+      kNormalized && (pass.epilogue == PassEpilogue::Normalize || pass.epilogue == PassEpilogue::Statistics);
   // The fifth column is the normalizer. `recent` is what is still to be added to `state`.
   Real state[CELL_ROWS][5], recent[CELL_ROWS][5] = {};
 

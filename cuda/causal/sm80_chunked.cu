@@ -229,8 +229,8 @@ struct Block {
     if (warp_state.lane == 0)
       final_views[warp] = {segment.state_out<float>(), row * WARP_TILE_ROWS, first_col + col * WARP_TILE_COLS,
                            segment.strip == 0};
-    const uint32_t corner = 4 * (warp_state.lane / 4 * PARTIAL_PITCH + (warp_state.has_ones ? 64 : col * WARP_TILE_COLS) +
-                                 warp_state.lane % 4 * 2);
+    const uint32_t corner = 4 * (warp_state.lane / 4 * PARTIAL_PITCH +
+                                 (warp_state.has_ones ? 64 : col * WARP_TILE_COLS) + warp_state.lane % 4 * 2);
 
     // Mainloop.
     uint32_t stage = stages_base;

@@ -72,7 +72,9 @@ __device__ __forceinline__ void producer(const Segment &segment, SmemLayout<kPan
   const int key_width = pass.key.width - col;
   const int value_width = pass.value.width - 64 * segment.strip - col;
   const bool has_output = pass.has_output;
-  const auto raw = [&](int panel, int i) { return smem.raw() + ((8 * panel + i) * PRODUCER_THREADS + threadIdx.x) * 16; };
+  const auto raw = [&](int panel, int i) {
+    return smem.raw() + ((8 * panel + i) * PRODUCER_THREADS + threadIdx.x) * 16;
+  };
   const auto load = [&](int first) {
 #pragma unroll
     for (int panel = 0; panel < 1 + 2 * kPanels; ++panel) {

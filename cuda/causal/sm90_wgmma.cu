@@ -157,7 +157,8 @@ struct Consumer {
 
   __device__ __forceinline__ void run(const Segment &segment) {
     const uint32_t stages_base = smem + kStagesOffset;
-    const uint32_t end = stages_base + ptx::warp_uniform(segment.pass.geometry.stages) * (1 + 2 * kPanels) * kPanelBytes;
+    const uint32_t end =
+        stages_base + ptx::warp_uniform(segment.pass.geometry.stages) * (1 + 2 * kPanels) * kPanelBytes;
     const bool has_output = ptx::warp_uniform(segment.pass.has_output);
     uint32_t stage = stages_base;
     strip.run(segment, [&](int first) {

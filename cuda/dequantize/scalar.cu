@@ -1,6 +1,6 @@
 // out[e, r, c] = T(meaning(code) * scale(block)), for any weight, view and alignment, one value at a time.
 //
-// A thread takes four values of a tile, and a warp's are adjacent. Index arithmetic bounds the speed.
+// A thread takes four values of a tile, and a warp's are adjacent. Bound by index arithmetic.
 
 #include "dequantize/tiling.cuh"
 

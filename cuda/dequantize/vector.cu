@@ -1,7 +1,7 @@
 // out[e, r, c] = T(meaning(code) * scale(block)), for quantized weights, 16 bytes of output at a time.
 //
 // A chunk is the 4 or 8 values of one store. A thread loads the codes and scales of four chunks before it decodes any,
-// and a warp's stores are contiguous. Writing the output bounds the speed.
+// and a warp's stores are contiguous. Bound by memory bandwidth, mostly the output's.
 //
 // The planner guarantees that every chunk is aligned in the data and the output, and lies in one block, and that
 // the sides of tiles divide by shifting.

@@ -42,7 +42,8 @@ struct ScaleSource {
         bytewise(bytewise) {
     int64_t first_block;
     if (tiled) {
-      const int64_t row = p.row_offset + first_row, tile_row = row >> p.row_shift;
+      const int64_t row = p.row_offset + first_row;
+      const int64_t tile_row = row >> p.row_shift;
       // A tile taller than 2^31 rows is taken as its last 2^31, or as their start.
       origin =
           max(row - (tile_row << p.row_shift) - ((int64_t{1} << p.row_shift) - (int64_t{1} << row_shift)), int64_t{0});
@@ -50,7 +51,8 @@ struct ScaleSource {
       stride = p.scale_cols;
       first_block = tile_row * p.scale_cols;
     } else {
-      const int64_t index = matrix.index(first_row, 0), group = index >> (shift + nested_shift);
+      const int64_t index = matrix.index(first_row, 0);
+      const int64_t group = index >> (shift + nested_shift);
       origin = index - (group << (shift + nested_shift));
       stride = p.stored_cols;
       first_block = group << nested_shift;
@@ -153,7 +155,7 @@ struct Mx : FourBit {
   }
 };
 
-// Its four E4M3 codes are widened in pairs, with no `value`. The tensor scale multiplies the finished sums, so that the
+// Its four E4M3 codes are widened in pairs, with no `value`. The tensor scale multiplies the accumulators, so that the
 // operands are exact in T.
 struct Nv : FourBit {
   static constexpr int kScales = 4;
@@ -172,7 +174,8 @@ struct Tiled {
     return s.read_bits(block);
   }
   static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &context) {
-    const float as_e8m0 = from_e8m0(raw), as_f16 = unpack<f16>(raw).x;
+    const float as_e8m0 = from_e8m0(raw);
+    const float as_f16 = unpack<f16>(raw).x;
     const float value = __uint_as_float(raw << (context.dtype == DType::BF16 ? 16 : 0));
     return ptx::selp(context.dtype == DType::E8M0, as_e8m0, ptx::selp(context.dtype == DType::F16, as_f16, value));
   }

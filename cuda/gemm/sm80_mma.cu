@@ -252,7 +252,8 @@ template <class T, int kCols>
 __device__ __forceinline__ void gemm(const GemmParams &p) {
   extern __shared__ __align__(128) uint8_t smem[];
   const uint32_t stages = ptx::smem_address(smem);
-  SchedulerStorage &storage = *reinterpret_cast<SchedulerStorage *>(smem + p.stages * (GEMM_ROWS + kCols) * K_TILE_BYTES);
+  SchedulerStorage &storage =
+      *reinterpret_cast<SchedulerStorage *>(smem + p.stages * (GEMM_ROWS + kCols) * K_TILE_BYTES);
   for_each_work_tile(p, storage, [&](const WorkTile &work) {
     const int warp = threadIdx.x / 32;
     const int row = warp / 4 * kWarpRows;

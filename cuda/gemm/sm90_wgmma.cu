@@ -46,8 +46,8 @@ struct Consumer {
   // each warp arrives at CTA r. Threads write FP8's scales, so there every lane arrives at its own CTA, which race
   // checkers can follow, and lane 0 also at the other.
   const bool arrives_remotely = kFp8 ? lane < mainloop.is_2cta() : lane <= mainloop.is_2cta();
-  const int remote_rank =
-      ptx::keep_in_register(kFp8 ? ~blockIdx.x & 1 : (mainloop.is_2cta() ? lane : blockIdx.x % mainloop.tiling.cluster_splits));
+  const int remote_rank = ptx::keep_in_register(
+      kFp8 ? ~blockIdx.x & 1 : (mainloop.is_2cta() ? lane : blockIdx.x % mainloop.tiling.cluster_splits));
   float acc[kCols / 2];
 
   __device__ __forceinline__ void release(uint32_t empty_barrier) const {
@@ -104,8 +104,8 @@ struct Consumer {
     }
   }
 
-  // Tensor cores truncate as they add, so the accumulators are promoted every `promotion_interval` k-tiles. The widest tile has
-  // no registers for that.
+  // Tensor cores truncate as they add, so the accumulators are promoted every `promotion_interval` k-tiles. The widest
+  // tile has no registers for that.
   __device__ __forceinline__ void mainloop_16bit(int num_k_tiles) {
     const auto mma = [&](int count) {
       if (mainloop.p.is_f16) {
@@ -268,7 +268,8 @@ __device__ __forceinline__ void gemm(const HopperParams &p) {
   // Prefetch B into L2: finding the first work tile takes about 2 us, in which memory would be idle.
   if (threadIdx.x - 32 < static_cast<uint32_t>(p.prefetch_k_tiles)) {
     const Tiling &tiling = p.common.tiling;
-    const int k = blockIdx.x % tiling.cluster_splits * tiling.k_per_split + (threadIdx.x - 32) * Mainloop<kFp8>::kBlockK;
+    const int k =
+        blockIdx.x % tiling.cluster_splits * tiling.k_per_split + (threadIdx.x - 32) * Mainloop<kFp8>::kBlockK;
     ptx::tma_prefetch_3d(&p.maps[kMapB], k, blockIdx.x / tiling.cluster_splits * kCols, 0);
   }
 
@@ -304,7 +305,7 @@ __device__ __forceinline__ void gemm(const HopperParams &p) {
   }
 }
 
-#define MXP_DEFINE(cols)                                                               \
+#define MXP_DEFINE(cols)                                                                    \
   MXP_KERNEL(wgmma_16bit_##cols, HopperParams, HOPPER_THREADS, 1) { gemm<cols, false>(p); } \
   MXP_KERNEL(wgmma_fp8_##cols, HopperParams, HOPPER_THREADS, 1) { gemm<cols, true>(p); }
 MXP_DEFINE(64)

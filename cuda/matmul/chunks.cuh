@@ -1,4 +1,4 @@
-// How the general matmul kernels read a weight of any format.
+// How the matmul kernels that are not fused (`mma` and `simt`) read a weight of any format.
 #pragma once
 
 #include "format/registry.cuh"

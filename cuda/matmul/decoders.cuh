@@ -3,8 +3,21 @@
 // A 4-bit byte becomes a pair of T by one lookup, in a table with a copy for each bank. A pair of E4M3 is converted.
 // Either pair is then multiplied by its scale, rounded to T.
 //
-// The four lanes of a quad work on the same two rows, a slice of 128 bytes at a time, and share the fetching of its
-// scales: lane q fetches those of the span of 32 bytes from 32q on.
+// The four lanes of a quad work on the same two rows, a k-tile of 128 bytes at a time. Each lane needs the scales of
+// the whole k-tile, but fetches only those of one span of 32 bytes, and gets the rest by shuffles. Which lane holds a
+// byte's scale, and in which of its `Scales::pairs`:
+//
+//   byte                  0       16      32      48      64      80      96      112
+//   fetched by lane       |       0       |       1       |       2       |       3       |
+//   1 scale a span  lane  |       0       |       1       |       2       |       3       |
+//                   pair  |       0       |       0       |       0       |       0       |
+//   2 scales        lane  |   0   |   0   |   1   |   1   |   2   |   2   |   3   |   3   |
+//                   pair  |   0   |   1   |   0   |   1   |   0   |   1   |   0   |   1   |
+//   4 scales        lane  | 0 | 2 | 0 | 2 | 1 | 3 | 1 | 3 | 0 | 2 | 0 | 2 | 1 | 3 | 1 | 3 |
+//                   pair  |   0   |   1   |   0   |   1   |   2   |   3   |   2   |   3   |
+//
+// A chunk is 16 bytes. With four scales, lanes read different halves of a chunk in one shuffle, for which every lane
+// must offer the same register. So lanes q and q ^ 2 first trade what they fetched.
 #pragma once
 
 #include "format/fused.cuh"
@@ -20,11 +33,12 @@ static_assert(sizeof(Tables) == TABLE_BYTES);
 
 template <class T, class Format>
 struct Decoder {
-  static constexpr int kPerByte = Format::kPerByte, kBlockK = K_TILE_BYTES * kPerByte;
+  static constexpr int kPerByte = Format::kPerByte;
+  static constexpr int kBlockK = K_TILE_BYTES * kPerByte;
   // E4M3's scales are a 448th of the weights, and would be subnormal in f16. This much moves from codes to scales.
   static constexpr float kScaleGain = kPerByte == 1 && std::is_same_v<T, f16> ? 256.0f : 1.0f;
 
-  // A lane's share of a slice's scales, as fetched for its two rows.
+  // A lane's share of a k-tile's scales, as fetched for its two rows.
   struct Fetched {
     typename Format::Raw raw[2];
   };
@@ -33,7 +47,7 @@ struct Decoder {
   struct Scales {
     uint32_t pairs[Format::kScales];
 
-    // The pair for a byte of the slice that the whole quad is at.
+    // The pair for a byte of the k-tile that the whole quad is at.
     __device__ __forceinline__ uint32_t of_byte(int byte) const { return of(byte / 16, byte / 8 % 2); }
 
     // The pair for word q of the chunk that starts at `byte`.
@@ -50,7 +64,8 @@ struct Decoder {
   };
 
   const ScaleSource source;
-  const int k, q = ptx::keep_in_register(threadIdx.x % 4);
+  const int k;
+  const int q = ptx::keep_in_register(threadIdx.x % 4);
   ScaleContext context;
   // This lane's copy of the byte table. Only `finish_tables` sets it, so no lookup can come before its barrier.
   uint32_t table;
@@ -62,7 +77,8 @@ struct Decoder {
   // The block's first 256 threads each write a byte's 32 copies. Reads no global memory.
   static __device__ __forceinline__ void fill_byte_table(Tables &tables, const WeightParams &p) {
     if (kPerByte == 1 || threadIdx.x >= 256) return;
-    const float high = p.nibbles[threadIdx.x / 16], low = p.nibbles[threadIdx.x % 16];
+    const float high = p.nibbles[threadIdx.x / 16];
+    const float low = p.nibbles[threadIdx.x % 16];
     const uint32_t pair = p.high_nibble_first ? pack<T>(high, low) : pack<T>(low, high);
 #pragma unroll
     for (int i = 0; i < 8; ++i)
@@ -80,7 +96,7 @@ struct Decoder {
     table = ptx::keep_in_register(ptx::smem_address(&tables.pairs[0][threadIdx.x % 32]));
   }
 
-  // Starts bringing into L2 the scales from one row and column up to another.
+  // Prefetches into L2 the scales from one row and column up to another.
   __device__ __forceinline__ void prefetch_scales(int first_row, int first_col, int last_row, int end_col) const {
     const auto address = [&](uint32_t block) { return source.scales + (block << source.size_shift); };
     ptx::prefetch_l2_range(address(source.block<Format::kTiled>(first_row, first_col)),
@@ -97,10 +113,13 @@ struct Decoder {
   }
 
   // Scales past k repeat the row's last. They only ever meet zeros.
-  __device__ __forceinline__ Fetched fetch(const int (&rows)[2], int slice) const {
-    constexpr int kSpan = 32 * kPerByte, kWhole = std::is_same_v<Format, fused::Per32> ? kSpan / 2 : kSpan;
-    const int col = slice * kBlockK + q * kSpan, first = min(col, k - kWhole),
-              second = min(col + kSpan / 2, k - kWhole);
+  __device__ __forceinline__ Fetched fetch(const int (&rows)[2], int k_tile) const {
+    constexpr int kSpan = 32 * kPerByte;
+    // The values that one load of scales covers.
+    constexpr int kCovered = std::is_same_v<Format, fused::Per32> ? kSpan / 2 : kSpan;
+    const int col = k_tile * kBlockK + q * kSpan;
+    const int first = min(col, k - kCovered);
+    const int second = min(col + kSpan / 2, k - kCovered);
     const auto of_row = [&](int row) {
       return Format::fetch(source, source.block<Format::kTiled>(row, first), source.block<Format::kTiled>(row, second));
     };
@@ -113,7 +132,8 @@ struct Decoder {
       // Lanes q and q ^ 2 trade, so that lane q has half q / 2 of each chunk of the two spans that are as odd as q.
       const uint32_t kept = __byte_perm(a, b, q < 2 ? 0x6240 : 0x7351);
       const uint32_t got = __shfl_xor_sync(kFullMask, __byte_perm(a, b, q < 2 ? 0x7351 : 0x6240), 2);
-      const uint32_t lower = q < 2 ? kept : got, upper = q < 2 ? got : kept;
+      const uint32_t lower = q < 2 ? kept : got;
+      const uint32_t upper = q < 2 ? got : kept;
       return {widen_pair(lower, 0), widen_pair(lower, 1), widen_pair(upper, 0), widen_pair(upper, 1)};
     } else {
       Scales scales;
@@ -151,7 +171,7 @@ struct Decoder {
     return bit_cast<uint32_t>(__hmul2(values, row == 0 ? Pair(both.x, both.x) : Pair(both.y, both.y)));
   }
 
-  // What the finished sums are still to be multiplied by.
+  // What the epilogue multiplies the accumulators by.
   static __device__ __forceinline__ float epilogue_scale(const Matrix &matrix) {
     return Format::kHasTensorScale ? matrix.scalar() : 1.0f;
   }

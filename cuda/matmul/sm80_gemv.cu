@@ -54,9 +54,9 @@ class CpAsyncPipeline {
   }
 };
 
-#define MXP_DEFINE(T, name, Format, tokens)                                                   \
+#define MXP_DEFINE(T, name, Format, tokens)                                               \
   MXP_KERNEL(gemv_##name##_##tokens##_##T, GemvParams, 32 * CpAsyncPipeline::kWarps, 1) { \
-    gemv<T, Format, tokens, CpAsyncPipeline>(p, this_tile(first));                            \
+    gemv<T, Format, tokens, CpAsyncPipeline>(p, this_tile(first));                        \
   }
 MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 8)
 MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 16)

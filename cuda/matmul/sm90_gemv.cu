@@ -22,8 +22,8 @@ class TmaPipeline {
  public:
   static constexpr int kWarps = GEMV_SM90_WARPS;
 
-  __device__ __forceinline__ TmaPipeline(const GemvTmaParams &p, const WarpSchedule &schedule,
-                                         const Matrix &matrix, int, uint32_t buffers, uint32_t barriers)
+  __device__ __forceinline__ TmaPipeline(const GemvTmaParams &p, const WarpSchedule &schedule, const Matrix &matrix,
+                                         int, uint32_t buffers, uint32_t barriers)
       : schedule_(schedule),
         map_(&p.maps.weights[schedule.rows.product_index]),
         cache_hint_(weight_cache_hint(p.maps)),
@@ -41,8 +41,8 @@ class TmaPipeline {
     if (ahead_.steps_left > 0 && ptx::elect_one_sync()) {
       const uint32_t barrier = barriers_ + 8 * stage_;
       ptx::mbarrier_arrive_expect_tx(barrier, GEMV_STEP_BYTES);
-      ptx::tma_load_3d(buffers_ + stage_ * GEMV_STEP_BYTES, map_, ahead_.k_tile * K_TILE_BYTES,
-                       first_row_ + ahead_.row, matrix_, barrier, cache_hint_);
+      ptx::tma_load_3d(buffers_ + stage_ * GEMV_STEP_BYTES, map_, ahead_.k_tile * K_TILE_BYTES, first_row_ + ahead_.row,
+                       matrix_, barrier, cache_hint_);
     }
     schedule_.advance(ahead_);
     if (++stage_ == GEMV_STAGES) stage_ = 0;
@@ -60,9 +60,9 @@ class TmaPipeline {
   }
 };
 
-#define MXP_DEFINE(T, name, Format, tokens)                                                     \
+#define MXP_DEFINE(T, name, Format, tokens)                                              \
   MXP_KERNEL(gemv_##name##_##tokens##_##T, GemvTmaParams, 32 * TmaPipeline::kWarps, 1) { \
-    gemv<T, Format, tokens, TmaPipeline>(p, this_tile(first));                                  \
+    gemv<T, Format, tokens, TmaPipeline>(p, this_tile(first));                           \
   }
 MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 8)
 MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 16)

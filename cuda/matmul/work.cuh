@@ -1,4 +1,4 @@
-// A block's share of a matmul. A token is a row of x and of y; a row is one of the weight's, and so a column of y.
+// A matmul's work tiles. A token is a row of x and of y; a row is one of the weight's, and so a column of y.
 #pragma once
 
 #include "format/common/matrix.cuh"
@@ -33,7 +33,7 @@ struct Rows {
   }
 };
 
-// Whether the block has products to compute. If its tokens belong to no expert, it zeroes their outputs instead.
+// Whether the block has anything to multiply. If its tokens belong to no expert, it zeroes their outputs instead.
 __device__ __forceinline__ bool has_work(const MatmulParams &p, const Rows &rows, RowTile tokens) {
   if (tokens.group == kNoGroup) store_zeros(p.epilogue, rows.product.output, tokens, rows.first, rows.count);
   return tokens.group != kNoGroup && tokens.count > 0;

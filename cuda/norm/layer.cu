@@ -241,10 +241,10 @@ __device__ __forceinline__ void columns(const LayerParams &p, Tile tile) {
   out[tile.x * kCols + mine] = total;
 }
 
-#define MXP_DEFINE(Y, X)                                                                                    \
+#define MXP_DEFINE(Y, X)                                                                                   \
   MXP_KERNEL(forward_##X##_##Y, LayerParams, MAX_ROW_THREADS, sizeof(X) < 8 ? 2 : 1) {                     \
-    forward<X, Y>(p, this_tile(first));                                                                     \
-  }                                                                                                         \
+    forward<X, Y>(p, this_tile(first));                                                                    \
+  }                                                                                                        \
   MXP_KERNEL(backward_##X##_##Y, LayerParams, MAX_ROW_THREADS, 1) { backward<X, Y>(p, this_tile(first)); } \
   MXP_KERNEL(columns_##X##_##Y, LayerParams, COLUMN_THREADS, 1) { columns<X, Y>(p, this_tile(first)); }
 MXP_FOR_FLOATS(MXP_DEFINE, f32)

@@ -1,8 +1,8 @@
 // Quantizes formats whose blocks run over the flattened matrix: a scale from each block's largest magnitude, and for
 // each value the nearest code under that scale.
 //
-// A block of threads takes a stretch of 8192 values, and a thread two chunks of 16, which stay in registers between the
-// two steps. Reading the input bounds the speed, with instruction issue close behind.
+// A CTA takes 8192 adjacent values, and a thread two chunks of 16, which stay in registers between the
+// two steps. Bound by memory bandwidth, with instruction issue close behind.
 
 #include "format/registry.cuh"
 #include "ptx/global.cuh"
@@ -26,17 +26,20 @@ __device__ __forceinline__ void store_codes(uint8_t *to, const uint32_t (&words)
 
 template <class T, class Encoder>
 __device__ __forceinline__ void quantize(const BlocksParams &p, Tile tile) {
-  constexpr int kPerByte = 8 / Encoder::kBits, kPerWord = 4 * kPerByte;
+  constexpr int kPerByte = 8 / Encoder::kBits;
+  constexpr int kPerWord = 4 * kPerByte;
   ptx::griddepcontrol_wait();
   PackedChunk<T> chunks[QUANTIZE_UNROLL];
   const bool whole = load_chunks(p.source, tile, chunks);
   static_assert(QUANTIZE_THREADS == format::kEncoderThreads);
   const Encoder encoder(p.encoder);
-  const int64_t expert = tile.y, start = tile.x * kValuesPerCta;
+  const int64_t expert = tile.y;
+  const int64_t start = tile.x * kValuesPerCta;
   const int count = min(p.source.rows * p.source.cols - start, int64_t{kValuesPerCta});
   const float tensor_scale = p.tensor_scale.base ? *of_expert<float>(p.tensor_scale, expert) : 1.0f;
   const float mean = p.offset.base ? *of_expert<float>(p.offset, expert) : 0.0f;
 
+  // Each block's absmax.
   float values[QUANTIZE_CHUNK];
   uint32_t absmax[QUANTIZE_UNROLL];
 #pragma unroll
@@ -53,11 +56,13 @@ __device__ __forceinline__ void quantize(const BlocksParams &p, Tile tile) {
   static_assert(QUANTIZE_CHUNK == 1 << 4);
   group_reduce_max(absmax, p.block_shift - 4);
 
+  // Scale, encode and store.
   uint8_t *data = of_expert<uint8_t>(p.data, expert) + tile.x * (kValuesPerCta / kPerByte);
   uint8_t *scales = of_expert<uint8_t>(p.scales, expert) + (start >> p.block_shift) * sizeof(typename Encoder::Scale);
 #pragma unroll
   for (int u = 0; u < QUANTIZE_UNROLL; ++u) {
-    const int offset = chunk_offset(u), block = offset >> p.block_shift;
+    const int offset = chunk_offset(u);
+    const int block = offset >> p.block_shift;
     chunks[u].widen_into(values);
     const bool leader = block << p.block_shift == offset && offset < count;
     Encoder::scale(p.encoder, values, absmax[u], {leader, scales, block, tensor_scale});

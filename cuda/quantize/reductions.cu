@@ -1,4 +1,4 @@
-// The whole-tensor steps of quantizing, for each expert. Reading their input bounds their speed.
+// The whole-tensor steps of quantizing, for each expert. Bound by memory bandwidth.
 //
 // A tensor scale is the largest finite magnitude over the format's divisor. Each block raises it with an integer
 // atomic, which gives the same result in any order.
@@ -55,7 +55,9 @@ __device__ double ordered_sum(const T *terms, int64_t count) {
 
 MXP_KERNEL(sum_chunks, MeanParams, QUANTIZE_THREADS, 1) {
   ptx::griddepcontrol_wait();
-  const int64_t chunk = this_tile(first).x, expert = this_tile(first).y, start = chunk * SUM_CHUNK;
+  const int64_t chunk = this_tile(first).x;
+  const int64_t expert = this_tile(first).y;
+  const int64_t start = chunk * SUM_CHUNK;
   const double sum = ordered_sum(of_expert<float>(p.values, expert) + start, min(p.count - start, int64_t{SUM_CHUNK}));
   if (threadIdx.x == 0) of_expert<double>(p.sums, expert)[chunk] = sum;
 }

@@ -8,7 +8,7 @@
 
 namespace mxp {
 
-// The flattened values that a block of threads takes at a time. A multiple of every block size.
+// The flattened values that a CTA takes at a time. A multiple of every block size.
 constexpr int kValuesPerCta = QUANTIZE_THREADS * QUANTIZE_CHUNK * QUANTIZE_UNROLL;
 constexpr int kWarps = QUANTIZE_THREADS / 32;
 
@@ -30,7 +30,8 @@ struct PackedChunk {
 
   // Loads from position `index` of a flattened matrix, at any alignment. Past the end it reads zeros.
   __device__ __forceinline__ void gather(const Source &source, const T *matrix, int64_t index) {
-    int64_t row = index / source.cols, col = index - row * source.cols;
+    int64_t row = index / source.cols;
+    int64_t col = index - row * source.cols;
     float values[QUANTIZE_CHUNK];
 #pragma unroll
     for (float &value : values) {
@@ -66,12 +67,13 @@ struct PackedChunk {
   }
 };
 
-// The index within a stretch of a thread's chunk `u`.
+// The index within a CTA's values of a thread's chunk `u`.
 __device__ __forceinline__ int chunk_offset(int u) { return (u * QUANTIZE_THREADS + threadIdx.x) * QUANTIZE_CHUNK; }
 
-// Loads a thread's chunks of stretch tile.x of expert tile.y. Tells all threads whether it was full and aligned.
+// Loads a thread's chunks for CTA tile.x of expert tile.y. Returns whether the CTA's values are all there and aligned.
 template <class T>
-__device__ __forceinline__ bool load_chunks(const Source &source, Tile tile, PackedChunk<T> (&chunks)[QUANTIZE_UNROLL]) {
+__device__ __forceinline__ bool load_chunks(const Source &source, Tile tile,
+                                            PackedChunk<T> (&chunks)[QUANTIZE_UNROLL]) {
   const T *matrix = reinterpret_cast<const T *>(source.values) + tile.y * source.expert_stride;
   const int64_t start = tile.x * kValuesPerCta;
   if (source.vectors && start + kValuesPerCta <= source.rows * source.cols) {
@@ -85,7 +87,7 @@ __device__ __forceinline__ bool load_chunks(const Source &source, Tile tile, Pac
 }
 
 // Replaces each of `bits` with the maximum over its group. The block's bits[0], then its bits[1] and so on form one
-// sequence, cut into groups of 1 << shift. All threads call this, once.
+// sequence, divided into groups of 1 << shift. All threads call this, once.
 template <int kCount>
 __device__ __forceinline__ void group_reduce_max(uint32_t (&bits)[kCount], int shift) {
 #pragma unroll
@@ -96,7 +98,8 @@ __device__ __forceinline__ void group_reduce_max(uint32_t (&bits)[kCount], int s
   }
   if (shift == 5) return;
   __shared__ uint32_t of_warp[kCount * kWarps];
-  const int warp = threadIdx.x / 32, warps = 1 << (shift - 5);
+  const int warp = threadIdx.x / 32;
+  const int warps = 1 << (shift - 5);
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
     if (threadIdx.x % 32 == 0) of_warp[i * kWarps + warp] = bits[i];

@@ -1,7 +1,7 @@
 // Quantizes to one-byte codes with a scale per tile, which comes from the tile's largest magnitude.
 //
 // A group of 1 to 256 threads takes a tile, and reads it twice; the second read comes from the cache for the usual tile
-// sizes. The divisions bound the speed. A tile as large as the matrix keeps one block busy and no more.
+// sizes. Bound by the divisions. A tile as large as the matrix keeps one block busy and no more.
 //
 // With `source.vectors`, the planner guarantees that rows and tiles are made of aligned chunks of 16 values.
 
@@ -16,9 +16,12 @@ __device__ __forceinline__ void quantize_tile(const TilesParams &p, int64_t expe
   const Source &source = p.source;
   const T *matrix = reinterpret_cast<const T *>(source.values) + expert * source.expert_stride;
   const int64_t across = (source.cols + p.tile_cols - 1) / p.tile_cols;
-  const int64_t top = tile / across * p.tile_rows, left = tile % across * p.tile_cols;
-  const int64_t bottom = min(top + p.tile_rows, source.rows), right = min(left + p.tile_cols, source.cols);
-  const int member = threadIdx.x & ((1 << p.group_shift) - 1), lanes = 1 << p.lane_shift;
+  const int64_t top = tile / across * p.tile_rows;
+  const int64_t left = tile % across * p.tile_cols;
+  const int64_t bottom = min(top + p.tile_rows, source.rows);
+  const int64_t right = min(left + p.tile_cols, source.cols);
+  const int member = threadIdx.x & ((1 << p.group_shift) - 1);
+  const int lanes = 1 << p.lane_shift;
   const auto for_each_chunk = [&](auto visit) {
     for (int64_t row = top + (member >> p.lane_shift); row < bottom; row += 1 << (p.group_shift - p.lane_shift)) {
       for (int64_t col = left + (member & (lanes - 1)) * kValues; col < right; col += lanes * kValues) {
@@ -58,7 +61,7 @@ __device__ __forceinline__ void quantize_tile(const TilesParams &p, int64_t expe
 template <class T, class Encoder>
 __device__ __forceinline__ void quantize(const TilesParams &p, Tile block) {
   ptx::griddepcontrol_wait();
-  // A tile past the last has no rows, and its group only keeps the others company at the barrier.
+  // A tile past the last has no rows, and its group only takes part in the barrier.
   const int64_t tile = block.x * (QUANTIZE_THREADS >> p.group_shift) + (threadIdx.x >> p.group_shift);
   if (p.source.vectors) {
     quantize_tile<T, Encoder, QUANTIZE_CHUNK>(p, block.y, tile);

@@ -1,7 +1,7 @@
 // Rotary embedding (RoPE), (a, b) -> (a cos - b sin, b cos + a sin), and writes to a paged KV cache, apart or fused.
 //
-// A token's heads are numbered on through q, k and v. A thread takes one unit, two vectors, of HEADS_PER_THREAD heads. Its
-// loads start before it looks up the token's angles and its slot in the cache. A head's vectors, by unit:
+// A token's heads are numbered on through q, k and v. A thread takes one unit, two vectors, of HEADS_PER_THREAD heads.
+// Its loads start before it looks up the token's angles and its slot in the cache. A head's vectors, by unit:
 //
 //                        |<------ rotated width ------>|<- passed through ->|
 //   half-split (NeoX)    |  0  1  2  3  |  0  1  2  3  |   4  5  |  4  5    |

@@ -14,8 +14,7 @@ use super::tags::Tags;
 use super::typed::{Of, dtype};
 use crate::base::{DType, Result};
 use crate::call::Call;
-use crate::ops::attention::{AttentionOp, Cache, Dropout, Mode, Sequences, Strided};
-use std::array;
+use crate::ops::attention::{AttentionOp, Cache, Dropout, Fp8Scalars, Mode, Sequences, Statistics, Strided, Window};
 use std::ffi::{c_char, c_void};
 
 /// How FP8 attention treats the probabilities P: one of the `MXP_FP8_MODE_` constants.
@@ -187,11 +186,15 @@ impl Arguments for mxp_attention_args {
             k: Strided::new(self.k, self.k_strides),
             v: Strided::new(self.v, self.v_strides),
             out: Strided::new(self.out, self.out_strides),
-            statistics: [self.log_sum_exp, self.row_max, self.row_inverse_sum],
+            statistics: Statistics {
+                log_sum_exp: self.log_sum_exp,
+                row_max: self.row_max,
+                row_inverse_sum: self.row_inverse_sum,
+            },
             cache: None,
             scale: optional_value("scale", self.scale)?,
             causal: self.causal != 0,
-            window: [self.window_left, self.window_right],
+            window: Window { left: self.window_left, right: self.window_right },
             softcap: self.softcap,
             bias: bias_dtype.map(|dtype| (dtype, Strided::new(self.bias, self.bias_strides))),
             dropout: Dropout {
@@ -202,8 +205,16 @@ impl Arguments for mxp_attention_args {
             slopes: self.alibi_slopes,
             sinks: self.sinks,
             mode: MODES.parse_optional("fp8_mode", self.fp8_mode)?,
-            scales: [self.descale_q, self.descale_k, self.descale_v, self.descale_s, self.scale_s, self.scale_o],
-            amax: [self.amax_s, self.amax_o],
+            fp8: Fp8Scalars {
+                descale_q: self.descale_q,
+                descale_k: self.descale_k,
+                descale_v: self.descale_v,
+                descale_s: self.descale_s,
+                scale_s: self.scale_s,
+                scale_o: self.scale_o,
+                amax_s: self.amax_s,
+                amax_o: self.amax_o,
+            },
         };
         if self.cache.is_null() {
             ensure!(self.block_table.is_null(), InvalidArgument, "block_table is not NULL; it needs a cache");
@@ -278,8 +289,7 @@ pub unsafe extern "C" fn mxp_attention_e4m3(
             scale: Some(scale),
             causal: causal != 0,
             mode: Some(if strict != 0 { Mode::Strict } else { Mode::Fast }),
-            scales: array::from_fn(|i| if scales.is_null() { scales } else { scales.wrapping_add(i) }),
-            amax: array::from_fn(|i| if amax.is_null() { amax } else { amax.wrapping_add(i) }),
+            fp8: Fp8Scalars::from_arrays(scales, amax),
             ..AttentionOp::plain(DType::E4M3, [q, k, v, out], sizes)
         };
         call_on(stream).with_workspace(workspace, workspace_bytes).run(&attention)

@@ -281,11 +281,7 @@ pub const MXP_GROUPING_LIST: mxp_grouping = 3;
 
 static GROUPINGS: Tags<Grouping> = Tags {
     prefix: "MXP_GROUPING_",
-    values: &[
-        (MXP_GROUPING_ROWS, Grouping::Rows),
-        (MXP_GROUPING_K, Grouping::K),
-        (MXP_GROUPING_LIST, Grouping::List),
-    ],
+    values: &[(MXP_GROUPING_ROWS, Grouping::Rows), (MXP_GROUPING_K, Grouping::K), (MXP_GROUPING_LIST, Grouping::List)],
 };
 
 /// For `mxp_grouped_gemm`. Every array is in the stream's memory, and has an entry for each group.

@@ -104,7 +104,7 @@ unsafe fn read_rope(args: &mxp_cache_write_args, head_dim: i64, stream: mxp_stre
         InvalidArgument,
         "rope's dtype, tokens, head_dim and k_heads are {given:?}; they must be {needed:?}"
     );
-    let (Rotary { heads: [q, ..], rope, .. }, _) = rope.parse(stream)?;
+    let (Rotary { q, rope, .. }, _) = rope.parse(stream)?;
     Ok((q, rope))
 }
 
@@ -145,7 +145,9 @@ impl Arguments for mxp_cache_write_args {
             dtype: DTYPES.parse("dtype", self.dtype)?,
             tokens: self.tokens,
             head_dim: stored.head_dim,
-            heads: [q, k, v],
+            q,
+            k,
+            v,
             rope,
             cache: Some(cache),
         };

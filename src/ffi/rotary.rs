@@ -68,14 +68,14 @@ impl Arguments for mxp_rope_args {
             interleaved: self.interleaved != 0,
             high_precision: self.high_precision != 0,
         };
-        let heads = [
+        let [q, k, v] = [
             Heads::new(self.x, self.x_strides, self.heads),
             Heads::new(self.k, self.k_strides, self.k_heads),
             Heads::NONE,
         ];
         let dtype = DTYPES.parse("dtype", self.dtype)?;
         let Self { tokens, head_dim, .. } = *self;
-        Ok((Rotary { dtype, tokens, head_dim, heads, rope: Some(rope), cache: None }, call(stream, self.solver)))
+        Ok((Rotary { dtype, tokens, head_dim, q, k, v, rope: Some(rope), cache: None }, call(stream, self.solver)))
     }
 }
 

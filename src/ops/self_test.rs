@@ -27,7 +27,8 @@ unsafe fn multiply(backend: &Backend, stream: Stream, memory: *mut bf16) -> Resu
     Call::on(stream).run(&gemm)?;
     let solver = Call::on(stream).solver_name(&gemm)?;
     for (i, actual) in backend.fetch(d, VALUES)?.into_iter().enumerate() {
-        let (row, col) = (i / SIDE, i % SIDE);
+        let row = i / SIDE;
+        let col = i % SIDE;
         let expected: f32 = (0..SIDE).map(|k| input(row * SIDE + k) * input(VALUES + col * SIDE + k)).sum();
         ensure!(
             actual.to_f32() == expected,
@@ -45,6 +46,7 @@ unsafe fn multiply(backend: &Backend, stream: Stream, memory: *mut bf16) -> Resu
 pub unsafe fn run(backend: &Backend, stream: Stream) -> Result<&'static CStr> {
     ensure!(!backend.is_capturing()?, InvalidArgument, "stream is capturing; the test must wait for its result");
     let memory = backend.allocate(3 * VALUES * size_of::<bf16>())?;
-    let (solver, freed) = (multiply(backend, stream, memory.cast()), backend.free(memory));
+    let solver = multiply(backend, stream, memory.cast());
+    let freed = backend.free(memory);
     solver.and_then(|solver| freed.map(|()| solver))
 }

@@ -89,7 +89,8 @@ impl Epilogue {
     /// # Safety
     /// The buffers are in host memory and cover these elements.
     pub unsafe fn apply(&self, output: &Output, group: i64, row: i64, first_col: i64, accumulators: &[f32]) {
-        let (alpha, beta) = (self.alpha.get(group), if output.c.is_null() { 0.0 } else { self.beta.get(group) });
+        let alpha = self.alpha.get(group);
+        let beta = if output.c.is_null() { 0.0 } else { self.beta.get(group) };
         for (col, accumulator) in (first_col..).zip(accumulators) {
             let mut value = alpha * accumulator;
             if beta != 0.0 {

@@ -9,7 +9,7 @@ use crate::base::extent::{ceil_div, check_counts};
 use crate::base::{DType, Real, Result};
 use crate::runtime::Grid;
 use crate::runtime::cpu::{Shared, for_each_task};
-use params::{MAX_ROW_THREADS, ROW_THREADS, VECS_PER_THREAD, Rows, Walk};
+use params::{MAX_ROW_THREADS, ROW_THREADS, Rows, VECS_PER_THREAD, Walk};
 use std::ops::Range;
 
 /// The problem of an operation that has one solver on each back end, and so nothing to choose.
@@ -61,7 +61,7 @@ impl Walk {
         check_counts(&[("rows", self.rows), ("cols", self.cols)])
     }
 
-    /// Plans a launch whose runs are 16 bytes of elements of `size` bytes. The threads on a row depend only on its length,
+    /// Plans a launch whose vectors are 16 bytes of elements of `size` bytes. The threads on a row depend only on its length,
     /// so its sums do not vary with the other rows.
     pub fn plan(&mut self, size: i64, whole_rows: bool) -> Grid {
         let per_lane = i64::from(VECS_PER_THREAD) * 16 / size;
@@ -79,7 +79,8 @@ impl Walk {
 /// # Safety
 /// No row's call writes what another's reads or writes.
 pub unsafe fn for_each_row<P>(shared: &P, [rows, cols]: [i64; 2], visit: impl Fn(&P, i64) + Sync) {
-    let (shared, at_once) = (Shared::new(shared), (TASK_VALUES / cols.max(1)).max(1));
+    let shared = Shared::new(shared);
+    let at_once = (TASK_VALUES / cols.max(1)).max(1);
     for_each_task(ceil_div(rows, at_once), |task| {
         (task * at_once..rows.min((task + 1) * at_once)).for_each(|row| visit(shared.get(), row))
     });

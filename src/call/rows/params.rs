@@ -1,6 +1,6 @@
-//! How kernels stream rows. The build script writes the C++ copy.
+//! How memory-bound kernels walk rows. The build script writes the C++ copy.
 
-/// A run is a thread's adjacent values: 16 bytes of the widest type. A thread has this many runs in flight.
+/// A vector is a thread's adjacent values: 16 bytes of the widest type. A thread has this many in flight.
 pub const VECS_PER_THREAD: i32 = 4;
 pub const ROW_THREADS: i32 = 256;
 /// For kernels that need a whole row in one block.
@@ -14,7 +14,7 @@ pub struct Rows {
     pub stride: i64,
 }
 
-/// A block takes a few rows, with `1 << lane_shift` threads on each. A row comes in chunks of all their runs, and each
+/// A block takes a few rows, with `1 << lane_shift` threads on each. A row comes in chunks of all their vectors, and each
 /// block takes one of those, or if `chunks` is 1 all of them.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

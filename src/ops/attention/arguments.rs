@@ -2,7 +2,7 @@
 
 use super::params::*;
 use super::problem::Problem;
-use super::request::{AttentionOp, Cache, Dropout, MAX_COUNT, Operand, Strided};
+use super::request::{AttentionOp, Cache, Dropout, Fp8Scalars, MAX_COUNT, Operand, Strided};
 use crate::base::DType;
 use std::ptr::null;
 
@@ -28,7 +28,7 @@ impl Tensor {
 impl AttentionOp {
     pub(super) fn params(&self, problem: &Problem) -> Attention {
         let [q, k, v, out] = self.operands().map(Tensor::of);
-        let [window_left, window_right] = self.reach(problem.queries, problem.keys).map(|reach| reach as i32);
+        let window = self.effective_window(problem.queries, problem.keys);
         let lengths = |starts, lengths, total: i64, longest: i64| Lengths {
             starts,
             lengths,
@@ -42,7 +42,7 @@ impl AttentionOp {
             page_size: cache.page_size.min(MAX_COUNT) as i32,
         };
         let (bias_dtype, bias) = self.bias.unwrap_or((DType::Bool, Strided { base: null(), strides: [0; _] }));
-        let [descale_q, descale_k, descale_v, descale_s, scale_s, scale_o] = self.scales;
+        let Fp8Scalars { descale_q, descale_k, descale_v, descale_s, scale_s, scale_o, amax_s, amax_o } = self.fp8;
         let [k_scale, v_scale] = self.cache.map_or([null(); 2], |cache| cache.scales);
         let Dropout { probability, key, stored_key } = self.dropout;
         let threshold = (f64::from(probability) * 4_294_967_296.0) as u32;
@@ -61,8 +61,8 @@ impl AttentionOp {
             q_dtype: self.dtype,
             kv_dtype: problem.kv_dtype,
             out_dtype: self.out_dtype,
-            window_left,
-            window_right,
+            window_left: window.left as i32,
+            window_right: window.right as i32,
             scale: self.scale.unwrap_or((self.head_dim as f64).sqrt().recip() as f32),
             softcap: self.softcap,
             bias: Bias {
@@ -77,11 +77,11 @@ impl AttentionOp {
             value_scales: [descale_v, descale_s, v_scale],
             scale_s,
             scale_o,
-            amax_s: self.amax[0],
-            amax_o: self.amax[1],
-            log_sum_exp: self.statistics[0],
-            row_max: self.statistics[1],
-            row_inverse_sum: self.statistics[2],
+            amax_s,
+            amax_o,
+            log_sum_exp: self.statistics.log_sum_exp,
+            row_max: self.statistics.row_max,
+            row_inverse_sum: self.statistics.row_inverse_sum,
             fp8: Minifloat::of(self.dtype),
             strict: problem.is_strict(),
         }

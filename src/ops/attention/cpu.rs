@@ -15,15 +15,24 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 const ROWS: usize = 96;
 const KEYS: usize = 128;
 
-/// What scores are summed in.
+/// What scores are accumulated in.
 trait Score: Real + From<f32> + Into<f64> {}
 impl<R: Real + From<f32> + Into<f64>> Score for R {}
 
+/// Where a sequence lies along the token axis.
+#[derive(Clone, Copy)]
+struct Span {
+    start: i64,
+    length: i64,
+}
+
 impl Lengths {
-    /// A sequence's first place, and its length.
-    unsafe fn span(&self, sequence: i64) -> (i64, i64) {
+    /// # Safety
+    /// The arrays are NULL, or have this sequence in host memory.
+    unsafe fn span(&self, sequence: i64) -> Span {
         let at = |values: *const i32, index: i64| *values.add(index as usize);
-        let (mut start, mut length) = (0, self.longest);
+        let mut start = 0;
+        let mut length = self.longest;
         if !self.starts.is_null() {
             start = at(self.starts, sequence).clamp(0, self.total);
             length = length.min(at(self.starts, sequence + 1).clamp(start, self.total) - start);
@@ -31,7 +40,7 @@ impl Lengths {
         if !self.lengths.is_null() {
             length = at(self.lengths, sequence).clamp(0, length);
         }
-        (start.into(), length.into())
+        Span { start: start.into(), length: length.into() }
     }
 }
 
@@ -40,11 +49,13 @@ impl Tensor {
         self.base.wrapping_offset(place.iter().zip(self.pitches).map(|(at, pitch)| at * pitch).sum::<i64>() as isize)
     }
 
+    /// # Safety
+    /// The tensor is of `dtype`, and has `to.len()` elements at `place` in host memory.
     #[inline(always)]
     unsafe fn widen<R: Score>(&self, dtype: DType, place: Option<[i64; 3]>, to: &mut [R]) {
         let Some(from) = place.map(|place| self.at(place)) else { return to.fill(R::ZERO) };
         // Each arm has its own loop, in which the type is a constant.
-        macro_rules! runs {
+        macro_rules! widen_as {
             ($($known:ident: $size:literal),+) => {
                 match dtype {
                     $(DType::$known => {
@@ -60,10 +71,12 @@ impl Tensor {
                 }
             };
         }
-        runs!(F32: 4, F16: 2, BF16: 2, E4M3: 1, E5M2: 1, E4M3Fnuz: 1)
+        widen_as!(F32: 4, F16: 2, BF16: 2, E4M3: 1, E5M2: 1, E4M3Fnuz: 1)
     }
 }
 
+/// # Safety
+/// Each factor is NULL, or in host memory.
 unsafe fn product(factors: &[*const f32]) -> f64 {
     factors.iter().filter_map(|factor| factor.as_ref()).map(|&factor| f64::from(factor)).product()
 }
@@ -75,8 +88,12 @@ struct SoftmaxState<R> {
     row_sum: f64,
 }
 
-/// What all tasks add to: the bits of the row_max probability and magnitude, in which NaN is row_max.
-type Amax = [AtomicU32; 2];
+/// What all tasks raise: the bits of the largest probability and output magnitude, in which NaN is largest.
+#[derive(Default)]
+pub struct Amax {
+    s: AtomicU32,
+    o: AtomicU32,
+}
 
 struct Task<'a> {
     a: &'a Attention,
@@ -85,8 +102,8 @@ struct Task<'a> {
     kv_head: i64,
     /// Row r is token `r / group` of the head's query head `r % group`.
     rows: Range<i64>,
-    queries: (i64, i64),
-    keys: (i64, i64),
+    queries: Span,
+    keys: Span,
     /// The scores' factor. It is applied after the row max is subtracted, as `unit`, unless they are rescored.
     scale: f64,
     rescored: bool,
@@ -96,19 +113,22 @@ struct Task<'a> {
 impl Task<'_> {
     fn query(&self, row: i64) -> Query {
         let group = i64::from(self.a.group);
-        let (token, head) = (row / group, self.kv_head * group + row % group);
-        Query { sequence: self.sequence, head, token, position: token + self.keys.1 - self.queries.1 }
+        let token = row / group;
+        let head = self.kv_head * group + row % group;
+        Query { sequence: self.sequence, head, token, position: token + self.keys.length - self.queries.length }
     }
 
     fn visible(&self, query: Query) -> Range<i64> {
         (query.position - i64::from(self.a.window_left)).max(0)
-            ..self.keys.1.min(query.position + i64::from(self.a.window_right) + 1)
+            ..self.keys.length.min(query.position + i64::from(self.a.window_right) + 1)
     }
 
+    /// # Safety
+    /// As for [`run`], and the sequence has `key`.
     unsafe fn key_place(&self, key: i64) -> Option<[i64; 3]> {
         let paging = &self.a.paging;
         if paging.table.is_null() {
-            return Some([self.sequence, self.kv_head, self.keys.0 + key]);
+            return Some([self.sequence, self.kv_head, self.keys.start + key]);
         }
         let size = i64::from(paging.page_size);
         let page = *paging.table.add((self.sequence * paging.stride + key / size) as usize);
@@ -116,20 +136,26 @@ impl Task<'_> {
     }
 
     /// Fills in the scores of a tile of keys, with -infinity where they are hidden.
+    ///
+    /// # Safety
+    /// As for [`run`], and `places` are from [`Self::key_place`].
     #[inline(always)]
     unsafe fn score<R: Score>(&self, [q, k, scores]: [&mut [R]; 3], first: i64, places: &[Option<[i64; 3]>]) {
-        let (a, dim, count) = (self.a, self.a.head_dim as usize, places.len());
+        let a = self.a;
+        let dim = self.a.head_dim as usize;
+        let count = places.len();
         for (to, place) in k.chunks_mut(dim).zip(places) {
             a.k.widen(a.kv_dtype, *place, to);
         }
         scores.fill(R::ZERO);
         add_product(scores, View::new(q, q.len() / dim, dim), View::new(k, count, dim).transposed());
-        let (hidden, has_gaps) = (R::from(f32::NEG_INFINITY), places.contains(&None));
+        let hidden = R::from(f32::NEG_INFINITY);
+        let has_gaps = places.contains(&None);
         for (row, scores) in self.rows.clone().zip(scores.chunks_mut(count)) {
             let query = self.query(row);
             let visible = self.visible(query);
-            let [begin, end] =
-                [visible.start, visible.end.max(visible.start)].map(|key| (key - first).clamp(0, count as i64) as usize);
+            let [begin, end] = [visible.start, visible.end.max(visible.start)]
+                .map(|key| (key - first).clamp(0, count as i64) as usize);
             for i in (begin..end).filter(|_| self.rescored) {
                 scores[i] = R::from_f64(a.rescore(scores[i].into() * self.scale, query, first + i as i64));
             }
@@ -147,13 +173,14 @@ impl Task<'_> {
 
     #[inline(always)]
     fn exponentiate<R: Score>(&self, scores: &[R], row_max: R, probs: &mut [f32]) {
-        let (origin, unit) = (if row_max.into() == f64::NEG_INFINITY { R::ZERO } else { row_max }, self.unit);
+        let origin = if row_max.into() == f64::NEG_INFINITY { R::ZERO } else { row_max };
+        let unit = self.unit;
         for (prob, &score) in probs.iter_mut().zip(scores) {
             *prob = exp((score - origin).into() as f32 * unit);
         }
     }
 
-    /// Takes more scores into a softmax. Returns what earlier probs are to be multiplied by.
+    /// Takes more scores into a softmax. Returns what earlier P and O are to be multiplied by.
     #[inline(always)]
     fn online_softmax<R: Score>(&self, state: &mut SoftmaxState<R>, scores: &[R], probs: &mut [f32]) -> f32 {
         let larger = |a: R, b: R| if b > a { b } else { a };
@@ -170,8 +197,12 @@ impl Task<'_> {
     }
 
     /// Writes a query's statistics, and returns the reciprocal of its softmax's denominator.
+    ///
+    /// # Safety
+    /// As for [`run`], and `query` is one of this task's.
     unsafe fn finalize_row<R: Score>(&self, query: Query, SoftmaxState { row_max, row_sum }: SoftmaxState<R>) -> f64 {
-        let (a, row_max) = (self.a, row_max.into() * f64::from(self.unit));
+        let a = self.a;
+        let row_max = row_max.into() * f64::from(self.unit);
         let sink = if a.sinks.is_null() { f64::NEG_INFINITY } else { (*a.sinks.add(query.head as usize)).into() };
         let top = row_max.max(sink);
         let (inverse, log_sum) = match row_sum {
@@ -182,29 +213,36 @@ impl Task<'_> {
             }
         };
         let sequence = if a.queries.starts.is_null() { self.sequence } else { 0 };
-        let index =
-            (sequence * i64::from(a.heads) + query.head) * i64::from(a.queries.total) + self.queries.0 + query.token;
+        let index = (sequence * i64::from(a.heads) + query.head) * i64::from(a.queries.total)
+            + self.queries.start
+            + query.token;
         for (to, value) in [(a.log_sum_exp, log_sum), (a.row_max, row_max), (a.row_inverse_sum, inverse)] {
             if !to.is_null() {
                 *to.add(index as usize) = value as f32;
             }
         }
-        self.amax[0].fetch_max((inverse as f32).abs().to_bits(), Relaxed);
+        self.amax.s.fetch_max((inverse as f32).abs().to_bits(), Relaxed);
         inverse
     }
 
+    /// # Safety
+    /// As for [`run`], and no other task has these rows.
     #[inline(always)]
     unsafe fn attend<R: Score>(&self, [q, k, scores]: [&mut [R]; 3], [v, probs, acc_o]: [&mut [f32]; 3]) {
-        let (a, dim, rows) = (self.a, self.a.head_dim as usize, self.rows.clone());
-        let place = |query: Query| [self.sequence, query.head, self.queries.0 + query.token];
+        let a = self.a;
+        let dim = self.a.head_dim as usize;
+        let rows = self.rows.clone();
+        let place = |query: Query| [self.sequence, query.head, self.queries.start + query.token];
         for (row, to) in rows.clone().zip(q.chunks_mut(dim)) {
             a.q.widen(a.q_dtype, Some(place(self.query(row))), to);
         }
         acc_o.fill(0.0);
         let visible = self.visible(self.query(rows.start)).start..self.visible(self.query(rows.end - 1)).end;
-        let (height, scale_s) = (q.len() / dim, product(&[a.scale_s]) * f64::from(a.dropout.gain));
+        let height = q.len() / dim;
+        let scale_s = product(&[a.scale_s]) * f64::from(a.dropout.gain);
         let mut state = [SoftmaxState { row_max: R::from(f32::NEG_INFINITY), row_sum: 0.0 }; ROWS];
-        let (mut inverses, mut places) = ([0.0; ROWS], [None; KEYS]);
+        let mut inverses = [0.0; ROWS];
+        let mut places = [None; KEYS];
         // Strict mode's first pass only finds the denominators, and its second has them.
         for (normalized, multiplies) in [(false, !a.strict), (true, true)].into_iter().take(1 + usize::from(a.strict)) {
             for first in (visible.start / 4 * 4..visible.end).step_by(KEYS) {
@@ -214,10 +252,12 @@ impl Task<'_> {
                 }
                 self.score([q, k, &mut scores[..height * count]], first, &places[..count]);
                 for (i, row) in rows.clone().enumerate() {
-                    let (scores, probs) = (&scores[i * count..][..count], &mut probs[i * count..][..count]);
+                    let scores = &scores[i * count..][..count];
+                    let probs = &mut probs[i * count..][..count];
                     if normalized {
                         self.exponentiate(scores, state[i].row_max, probs);
-                        let (factor, fp8) = ((inverses[i] * scale_s.abs()) as f32, a.fp8);
+                        let factor = (inverses[i] * scale_s.abs()) as f32;
+                        let fp8 = a.fp8;
                         probs.iter_mut().for_each(|prob| *prob = fp8.round(*prob * factor));
                     } else {
                         let correction = self.online_softmax(&mut state[i], scores, probs);
@@ -238,7 +278,9 @@ impl Task<'_> {
                 inverses[i] = self.finalize_row(self.query(row), state[i]);
             }
         }
-        let (value_scale, scale_o, mut amax_o) = (product(&a.value_scales), product(&[a.scale_o]) as f32, 0);
+        let value_scale = product(&a.value_scales);
+        let scale_o = product(&[a.scale_o]) as f32;
+        let mut amax_o = 0;
         for ((row, acc_o), inverse) in rows.zip(acc_o.chunks(dim)).zip(inverses) {
             let factor = (value_scale * if a.strict { scale_s.signum() } else { scale_s * inverse }) as f32;
             let to = a.out.at(place(self.query(row)));
@@ -247,19 +289,22 @@ impl Task<'_> {
                 a.out_dtype.write(to, i, sum * factor * scale_o);
             }
         }
-        self.amax[1].fetch_max(amax_o, Relaxed);
+        self.amax.o.fetch_max(amax_o, Relaxed);
     }
 
+    /// # Safety
+    /// As for [`run`], and no other task has these rows.
     unsafe fn run<R: Score>(&self, isa: Isa) {
-        let (rows, dim) = ((self.rows.end - self.rows.start) as usize, self.a.head_dim as usize);
+        let rows = (self.rows.end - self.rows.start) as usize;
+        let dim = self.a.head_dim as usize;
         // One loan for both kinds of panel, since a thread keeps only one.
         with_scratch::<R, 6>([rows * dim, KEYS * dim, rows * KEYS, KEYS * dim, rows * KEYS, rows * dim], |panels| {
             let [q, k, scores, v, probs, acc_o] = panels;
-            let summing = [v, probs, acc_o].map(|panel| {
+            let f32_panels = [v, probs, acc_o].map(|panel| {
                 let length = panel.len();
                 &mut panel.align_to_mut::<f32>().1[..length]
             });
-            with_isa!(isa, self.attend([q, k, scores], summing));
+            with_isa!(isa, self.attend([q, k, scores], f32_panels));
         });
     }
 }
@@ -267,37 +312,43 @@ impl Task<'_> {
 /// # Safety
 /// The buffers are in host memory and cover their extents, and this CPU supports `isa`.
 pub unsafe fn run(attention: &Attention, in_f64: bool, isa: Isa) {
-    let (shared, amax) = (Shared::new(attention), Amax::default());
-    let (group, tile) = (i64::from(attention.group), ROWS as i64);
-    let (kv_heads, tiles) =
-        (i64::from(attention.heads) / group, ceil_div(i64::from(attention.queries.longest) * group, tile));
+    let shared = Shared::new(attention);
+    let amax = Amax::default();
+    let group = i64::from(attention.group);
+    let tile = ROWS as i64;
+    let kv_heads = i64::from(attention.heads) / group;
+    let tiles = ceil_div(i64::from(attention.queries.longest) * group, tile);
     // Packed sequences can be far shorter than their bound, so their tiles are listed.
     let packed = (0..attention.sequences).filter(|_| !attention.queries.starts.is_null()).flat_map(|sequence| {
-        (0..ceil_div(attention.queries.span(sequence).1 * group, tile)).rev().map(move |index| (sequence, index))
+        (0..ceil_div(attention.queries.span(sequence).length * group, tile)).rev().map(move |index| (sequence, index))
     });
     let listed: Option<Vec<_>> = (!attention.queries.starts.is_null()).then(|| packed.collect());
     let per_head = listed.as_ref().map_or_else(|| attention.sequences * tiles, |listed| listed.len() as i64);
     for_each_task(kv_heads * per_head, |task| {
-        let (a, place) = (*shared.get(), task % per_head);
+        let a = *shared.get();
+        let place = task % per_head;
         // The last tiles see the most keys, and go first.
         let (sequence, index) =
             listed.as_ref().map_or((place / tiles, tiles - 1 - place % tiles), |listed| listed[place as usize]);
-        let (queries, keys) = (a.queries.span(sequence), a.keys.span(sequence));
+        let queries = a.queries.span(sequence);
+        let keys = a.keys.span(sequence);
         let scale = f64::from(a.scale) * product(&a.score_scales);
         let rescored = a.rescores() || !(scale as f32).is_normal() || scale < 0.0;
-        let (rows, unit) =
-            (index * tile..(queries.1 * group).min((index + 1) * tile), if rescored { 1.0 } else { scale as f32 });
+        let rows = index * tile..(queries.length * group).min((index + 1) * tile);
+        let unit = if rescored { 1.0 } else { scale as f32 };
         let task =
             Task { a, amax: &amax, sequence, kv_head: task / per_head, rows, queries, keys, scale, rescored, unit };
         if in_f64 { task.run::<f64>(isa) } else { task.run::<f32>(isa) }
     });
-    write_amax(attention, amax.map(AtomicU32::into_inner));
+    write_amax(attention, amax);
 }
 
 /// # Safety
 /// The amax pointers are NULL, or in host memory.
-pub unsafe fn write_amax(attention: &Attention, bits: [u32; 2]) {
-    for (to, bits) in [attention.amax_s, attention.amax_o].into_iter().zip(bits).filter(|(to, _)| !to.is_null()) {
-        *to = f32::from_bits(bits);
+pub unsafe fn write_amax(attention: &Attention, amax: Amax) {
+    for (to, bits) in [(attention.amax_s, amax.s), (attention.amax_o, amax.o)] {
+        if !to.is_null() {
+            *to = f32::from_bits(bits.into_inner());
+        }
     }
 }

@@ -40,31 +40,30 @@ pub unsafe fn run(
     attention: Attention,
     mut workspace: *mut u8,
 ) -> Result<()> {
-    let Plan { kernel, tiling, splits, block, bytes } = *plan;
-    let [q, k, v, promoted, sums] = bytes.map(|bytes| {
+    let Plan { kernel, tiling, splits, block, workspace: bytes } = *plan;
+    let mut take = |bytes: i64| {
         let part = if bytes == 0 { null_mut() } else { workspace };
         workspace = workspace.wrapping_add(bytes as usize);
         part
-    });
-    let (sums, width) = (sums.cast::<f32>(), problem.width());
-    let sum_count = if splits > 1 { problem.queries.all * problem.heads() * splits * width } else { 0 };
-    let partials = Partials {
-        splits: splits as i32,
-        width: width as i32,
-        statistics: sums.wrapping_add(sum_count as usize),
-        sums,
     };
-    let (params, blocks) =
-        (AttentionParams { attention, tiling, partials }, tiling.all_head_groups(problem.sequences) * tiling.tiles * splits);
+    let copies_at = [take(bytes.q), take(bytes.k), take(bytes.v)];
+    let promoted = take(bytes.promoted).cast::<f32>();
+    let outputs = take(bytes.partials).cast::<f32>();
+    let width = problem.width();
+    let output_count = if splits > 1 { problem.queries.all * problem.heads() * splits * width } else { 0 };
+    let statistics = outputs.wrapping_add(output_count as usize);
+    let partials = Partials { splits: splits as i32, width: width as i32, statistics, outputs };
+    let params = AttentionParams { attention, tiling, partials };
+    let blocks = tiling.all_head_groups(problem.sequences) * tiling.tiles * splits;
     let variant = (problem.padded_dim() as i32, problem.half_type());
     let portable = |kernel, col_tiles| {
         reset_amax(queue, &attention)?;
         queue.launch(kernel, Grid { tiles: [blocks, col_tiles, 1], block }, &params)
     };
     let hopper = |hopper_kernel| {
-        let (copies, mapped) = map(queue, problem, plan, params, [q, k, v], promoted.cast())?;
+        let (copies, params) = hopper_params(queue, problem, plan, params, copies_at, promoted)?;
         make_copies(queue, problem, kernel, &CopyParams { attention, copies })?;
-        queue.launch(hopper_kernel, Grid { tiles: [mapped.blocks, 1, 1], block }, &mapped)
+        queue.launch(hopper_kernel, Grid { tiles: [params.blocks, 1, 1], block }, &params)
     };
     match kernel {
         Kernel::Plain => hopper(sm90_plain::WGMMA.of(variant)?),
@@ -84,7 +83,8 @@ pub unsafe fn run(
         return Ok(());
     }
     let tiling = Tiling::new(problem.queries, problem.sequences, problem.heads(), 1, 1);
-    let tiles = [tiling.all_head_groups(problem.sequences) * tiling.tiles, ceil_div(problem.head_dim, MERGE_COLS.into()), 1];
+    let tiles =
+        [tiling.all_head_groups(problem.sequences) * tiling.tiles, ceil_div(problem.head_dim, MERGE_COLS.into()), 1];
     let threads = 32 * ceil_div(splits, MERGE_SPLITS_PER_WARP.into()) as i32;
     queue.launch(&merge::MERGE, Grid::new(tiles, threads), &AttentionParams { tiling, ..params })
 }
@@ -104,7 +104,7 @@ unsafe fn make_copies(queue: &Queue, problem: &Problem, kernel: Kernel, params: 
 }
 
 /// The copies of q, k and v that go to those of the `places` that are not NULL, and the arguments of the Hopper kernel.
-fn map(
+fn hopper_params(
     queue: &Queue,
     problem: &Problem,
     &Plan { kernel, tiling, splits, .. }: &Plan,
@@ -112,13 +112,16 @@ fn map(
     places: [*mut u8; 3],
     promoted: *mut f32,
 ) -> Result<([TensorCopy; 3], HopperParams)> {
-    let (a, sequences, fast) = (&mut common.attention, problem.sequences, kernel == Kernel::Fast);
+    let a = &mut common.attention;
+    let sequences = problem.sequences;
+    let fast = kernel == Kernel::Fast;
     let (size, keys) = match kernel {
         Kernel::Fast => (1, TRANSPOSED_KEYS),
         Kernel::Options => (2, HOPPER_OPTIONS_BLOCK_N[problem.size_class()]),
         _ => (2, HOPPER_BLOCK_N[problem.size_class()]),
     };
-    let (mut copies, mut maps) = ([NO_COPY; 3], [TensorMap::UNUSED; 3]);
+    let mut copies = [NO_COPY; 3];
+    let mut maps = [TensorMap::UNUSED; 3];
     let axis = |pitch: i64, length| Axis::unnamed(pitch / size, length);
     let v_tiling = problem.transposed_tiling();
     let sides = [
@@ -129,16 +132,19 @@ fn map(
     for (i, (tensor, tokens, heads, rows)) in sides.into_iter().enumerate() {
         let to = Tensor { base: places[i], ..NO_COPY.to };
         let tiles = if fast && !to.base.is_null() {
-            copies[i] = TensorCopy { to, tiling: v_tiling, blocks: v_tiling.all_head_groups(sequences) * v_tiling.tiles };
-            let line = i64::from(keys);
-            let axes = [axis(line, problem.head_dim), axis(line * problem.head_dim, copies[i].blocks), axis(0, 1)];
-            TmaTensor::new(to.base, 1, line, axes, problem.padded_dim())
+            copies[i] =
+                TensorCopy { to, tiling: v_tiling, blocks: v_tiling.all_head_groups(sequences) * v_tiling.tiles };
+            let row = i64::from(keys);
+            let axes = [axis(row, problem.head_dim), axis(row * problem.head_dim, copies[i].blocks), axis(0, 1)];
+            TmaTensor::new(to.base, 1, row, axes, problem.padded_dim())
         } else {
             if !to.base.is_null() {
-                let (token, tiling) = (2 * problem.width(), Tiling::new(tokens, sequences, heads, 1, WIDENED_TOKENS));
+                let token = 2 * problem.width();
+                let tiling = Tiling::new(tokens, sequences, heads, 1, WIDENED_TOKENS);
                 let head = token * tokens.places();
                 *tensor = Tensor { pitches: [if tokens.packed { 0 } else { heads * head }, head, token], ..to };
-                copies[i] = TensorCopy { to: *tensor, tiling, blocks: tiling.all_head_groups(sequences) * tiling.tiles };
+                copies[i] =
+                    TensorCopy { to: *tensor, tiling, blocks: tiling.all_head_groups(sequences) * tiling.tiles };
             }
             let [sequence, head, token] = tensor.pitches;
             let axes = [axis(token, tokens.places()), axis(head, heads), axis(sequence, sequences)];
@@ -146,11 +152,12 @@ fn map(
         };
         maps[i] = queue.encode_tensor_map(&tiles)?;
     }
-    let (runs, slots) = (tiling.all_head_groups(sequences) * splits, queue.device().multiprocessors);
-    let paired = problem.triangular && !tiling.varlen && runs * tiling.tiles > slots;
-    let units = runs * if paired { ceil_div(tiling.tiles, 2) } else { tiling.tiles };
-    // Where only the GPU knows the lengths, its own scheduler balances the blocks.
-    let blocks = if problem.ragged && promoted.is_null() { units } else { units.min(slots) };
+    let head_groups = tiling.all_head_groups(sequences) * splits;
+    let resident = queue.device().multiprocessors;
+    let paired = problem.triangular && !tiling.varlen && head_groups * tiling.tiles > resident;
+    let units = head_groups * if paired { ceil_div(tiling.tiles, 2) } else { tiling.tiles };
+    // Where only the GPU knows the lengths, its hardware scheduler balances the blocks.
+    let blocks = if problem.ragged && promoted.is_null() { units } else { units.min(resident) };
     let tma_keys = problem.keys.places() as i32;
     Ok((copies, HopperParams { maps, common, units, blocks, paired, tma_keys, v_tiling, promoted }))
 }

@@ -11,7 +11,7 @@ mod request;
 mod scoring;
 
 pub use problem::Mode;
-pub use request::{AttentionOp, Cache, Dropout, Sequences, Strided};
+pub use request::{AttentionOp, Cache, Dropout, Fp8Scalars, Sequences, Statistics, Strided, Window};
 
 use crate::base::{DType, Result};
 #[cfg(feature = "cuda")]
@@ -34,7 +34,7 @@ impl Operation for AttentionOp {
     }
 
     unsafe fn run_without_work(&self, problem: &Problem, call: &Call) -> Result<()> {
-        if self.amax.iter().all(|amax| amax.is_null()) {
+        if self.fp8.amax_s.is_null() && self.fp8.amax_o.is_null() {
             return Ok(());
         }
         Call::on(call.stream).run(&ResetAmax(self.params(problem)))
@@ -71,7 +71,7 @@ impl Operation for ResetAmax {
     }
 
     unsafe fn on_cpu(&self, _: CpuRun<Rowwise>) -> Result<()> {
-        cpu::write_amax(&self.0, [0; 2]);
+        cpu::write_amax(&self.0, cpu::Amax::default());
         Ok(())
     }
 

@@ -3,10 +3,10 @@
 use crate::base::params::DType;
 use crate::runtime::tensor_map::params::TensorMap;
 
-/// Room for a block's barriers and its descriptions of its work, after its tiles.
+/// Room for a CTA's mbarriers and work tiles, after its tiles of Q, K and V.
 pub const CONTROL_BYTES: i32 = 1024;
 pub const MAX_SPLITS: i32 = 64;
-/// The splits that each warp of the merging kernel takes, and the columns that its blocks do.
+/// The splits that each warp of the split-KV merge takes, and the columns that each CTA does.
 pub const MERGE_SPLITS_PER_WARP: i32 = 8;
 pub const MERGE_COLS: i32 = 128;
 
@@ -23,7 +23,7 @@ pub const SIMT_COLS: i32 = 128;
 pub const COPY_THREADS: i32 = 256;
 pub const WIDENED_TOKENS: i32 = 32;
 pub const TRANSPOSED_KEYS: i32 = 128;
-/// The warpgroups of 64 rows, in the same way, and the keys in a tile of 16-bit values.
+/// The consumer warpgroups, of 64 rows each, in the same way, and the keys in an n-block of 16-bit values.
 pub const HOPPER_WARPGROUPS: [i32; 3] = [3, 2, 2];
 pub const HOPPER_OPTIONS_WARPGROUPS: i32 = 2;
 pub const HOPPER_BLOCK_N: [i32; 3] = [128, 128, 80];
@@ -110,7 +110,7 @@ pub struct Attention {
     pub q_dtype: DType,
     pub kv_dtype: DType,
     pub out_dtype: DType,
-    /// How far before and after its position a query sees.
+    /// The keys that a query sees before and after its own position, which unlike the public window's they do not count.
     pub window_left: i32,
     pub window_right: i32,
     pub scale: f32,
@@ -134,13 +134,13 @@ pub struct Attention {
     pub strict: bool,
 }
 
-/// How tokens are tiling into tiles of `rows` rows. A token has `pack` rows, one for each of that many neighbouring heads.
+/// How tokens divide into tiles of `rows` rows. With GQA packing a token has `pack` rows, one for each of that many neighbouring heads.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tiling {
     pub rows: i32,
     pub pack: i32,
-    /// The runs of `pack` heads.
+    /// The groups of `pack` heads.
     pub head_groups: i32,
     /// Whether `tiles` counts those of all sequences, rather than each one's. Sequence s, which starts at row r, then has the
     /// tiles from `r / rows + s` on.
@@ -148,16 +148,20 @@ pub struct Tiling {
     pub tiles: i64,
 }
 
-/// With several splits, each takes a share of a tile's keys and leaves its results here.
+/// Split-KV: each split takes some of a tile's keys, and leaves its results in the workspace.
+///
+/// ```text
+/// | outputs: [query, split, width] | statistics: [query, split, 2] |
+/// ```
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Partials {
     pub splits: i32,
-    /// Floats in a row of `sums`: a multiple of 8.
+    /// Floats in a row of `outputs`: a multiple of 8.
     pub width: i32,
-    /// For each query and split: the largest score, and the sum of the exponentials that are relative to it.
+    /// For each query and split: the row max, and the row sum that is relative to it.
     pub statistics: *mut f32,
-    pub sums: *mut f32,
+    pub outputs: *mut f32,
 }
 
 #[repr(C)]
@@ -174,7 +178,8 @@ pub struct HopperParams {
     /// Of q, k and v: `[sequence, head, token, head_dim]`, or for FP8's values `[tile, head_dim, key]`.
     pub maps: [TensorMap; 3],
     pub common: AttentionParams,
-    /// A unit is a tile, or if `paired` one from each end of a sequence. A block takes every `blocks`th.
+    /// A unit is a work tile, or if `paired` one from each end of a sequence, which evens out a causal mask. A CTA takes
+    /// every `blocks`th.
     pub units: i64,
     pub blocks: i64,
     pub paired: bool,
@@ -182,7 +187,7 @@ pub struct HopperParams {
     pub tma_keys: i32,
     /// The tiles of FP8's values.
     pub v_tiling: Tiling,
-    /// Room for each block's f32 promoted, where FP8 has none in shared memory.
+    /// Room for each CTA's promoted accumulators, where FP8 has none in shared memory.
     pub promoted: *mut f32,
 }
 

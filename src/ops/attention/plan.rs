@@ -1,7 +1,7 @@
-//! Attention's solvers: which applies, how it cuts up the work, and what workspace it takes.
+//! Attention's solvers: which applies, its work tiles, and what workspace it takes.
 
 use super::params::*;
-use super::problem::{Mode, Problem, Tokens};
+use super::problem::{Access, Mode, Problem, Tokens};
 use crate::base::extent::ceil_div;
 use crate::base::{DType, Verdict};
 use crate::call::{GpuSolver, Planner, Solvers, always};
@@ -13,6 +13,25 @@ use std::ffi::CStr;
 /// The most that is spent on gathering pages. A loose bound on the lengths could otherwise ask for any amount.
 const MAX_GATHERED_BYTES: i64 = 256 << 20;
 const TOO_MANY_PAGES: &str = "gathering the pages would take over 256 MB";
+
+/// The decode kernel reads the keys once for each tile, which pays for up to two.
+const DECODE_MAX_ROWS: i64 = 2 * DECODE_ROWS as i64;
+/// Hopper's tiles have one head each, so fewer queries than this leave them mostly empty.
+const HOPPER_MIN_QUERIES: i64 = 48;
+/// Copying the keys first only pays if this many rows use them.
+const HOPPER_MIN_ROWS_TO_COPY: i64 = 128;
+/// The M of `wgmma`, and so one consumer warpgroup's rows.
+const WARPGROUP_ROWS: i64 = 64;
+/// The widest head that the tensor-core kernels are compiled for.
+const MAX_TENSOR_CORE_DIM: i64 = 256;
+/// The CTAs of the `mma` and `simt` kernels that a multiprocessor runs at once, by their launch bounds.
+const PORTABLE_OCCUPANCY: i64 = 2;
+/// No multiprocessor's resident CTAs hold more rows than this.
+const MAX_RESIDENT_ROWS: i64 = 256;
+/// Fewer keys are not worth a CTA.
+const MIN_KEYS_PER_SPLIT: i64 = 128;
+/// Tall tiles have more results to merge, so a split also needs this many keys for each of its rows.
+const MIN_KEYS_PER_SPLIT_ROW: i64 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kernel {
@@ -33,8 +52,39 @@ pub struct Plan {
     pub tiling: Tiling,
     pub splits: i64,
     pub block: Block,
-    /// The workspace's parts, in order: copies of q, k and v, FP8's promoted, and the splits' results.
-    pub bytes: [i64; 5],
+    pub workspace: WorkspaceBytes,
+}
+
+/// The sizes of the workspace's parts, which lie in this order. Any may be 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct WorkspaceBytes {
+    /// TMA-compatible copies of the inputs.
+    pub q: i64,
+    pub k: i64,
+    pub v: i64,
+    /// FP8's promoted accumulators.
+    pub promoted: i64,
+    /// Split-KV's results.
+    pub partials: i64,
+}
+
+impl WorkspaceBytes {
+    /// With each part starting on a cache line.
+    fn aligned(self) -> Self {
+        const LINE: i64 = 128;
+        let pad = |bytes| ceil_div(bytes, LINE) * LINE;
+        Self {
+            q: pad(self.q),
+            k: pad(self.k),
+            v: pad(self.v),
+            promoted: pad(self.promoted),
+            partials: pad(self.partials),
+        }
+    }
+
+    fn total(&self) -> i64 {
+        self.q + self.k + self.v + self.promoted + self.partials
+    }
 }
 
 impl Planner for Problem {
@@ -45,7 +95,7 @@ impl Planner for Problem {
             GpuSolver {
                 name: c"decode",
                 plan: decode,
-                preferred: |problem, _| problem.typical_queries() * problem.group <= 2 * i64::from(DECODE_ROWS),
+                preferred: |problem, _| problem.typical_queries() * problem.group <= DECODE_MAX_ROWS,
             },
             GpuSolver {
                 name: c"wgmma",
@@ -60,16 +110,17 @@ impl Planner for Problem {
     };
 }
 
-/// Hopper's tiles have one head each, and copying the keys first only pays if many rows use them.
 fn fills_hopper_tiles(problem: &Problem, queries: i64) -> bool {
-    queries >= 48 && (problem.is_plain() || queries * problem.group >= 128)
+    queries >= HOPPER_MIN_QUERIES && (problem.is_plain() || queries * problem.group >= HOPPER_MIN_ROWS_TO_COPY)
 }
 
 impl Tiling {
     /// For `heads` heads of these tokens, with `pack` of them side by side if their rows can be counted in 32 bits.
     pub fn new(tokens: Tokens, sequences: i64, heads: i64, pack: i64, rows: i32) -> Self {
-        let (pack, tall) = (if tokens.longest * pack < MAX_EXTENT { pack.max(1) } else { 1 }, i64::from(rows));
-        let (each, all) = (ceil_div(tokens.longest * pack, tall), tokens.all * pack / tall + sequences);
+        let pack = if tokens.longest * pack < MAX_EXTENT { pack.max(1) } else { 1 };
+        let tall = i64::from(rows);
+        let each = ceil_div(tokens.longest * pack, tall);
+        let all = tokens.all * pack / tall + sequences;
         let varlen = tokens.packed && all < each.saturating_mul(sequences);
         Self {
             rows,
@@ -80,8 +131,8 @@ impl Tiling {
         }
     }
 
-    /// The runs of `tiles` tiles.
-    pub fn runs(&self, sequences: i64) -> i64 {
+    /// How many times there are `tiles` tiles.
+    pub fn all_head_groups(&self, sequences: i64) -> i64 {
         i64::from(self.head_groups) * if self.varlen { 1 } else { sequences }
     }
 }
@@ -102,43 +153,46 @@ impl Problem {
         Tiling::new(self.keys, self.sequences, self.kv_heads, 1, TRANSPOSED_KEYS)
     }
 
-    fn split_bytes(&self, rows: i64) -> i64 {
-        rows.saturating_mul(4 * (self.width() + 2))
+    /// Each row has its output and two statistics.
+    fn partial_bytes(&self, rows: i64) -> i64 {
+        rows.saturating_mul(DType::F32.size() * (self.width() + 2))
     }
 
-    /// As many as leave each enough keys to be worth a block.
     fn max_splits(&self) -> i64 {
-        if self.is_strict() { 1 } else { (self.visible_keys / 128).clamp(1, MAX_SPLITS.into()) }
+        if self.is_strict() { 1 } else { (self.visible_keys / MIN_KEYS_PER_SPLIT).clamp(1, MAX_SPLITS.into()) }
     }
 }
 
-fn aligned(bytes: i64) -> i64 {
-    ceil_div(bytes, 128) * 128
+/// What a solver chose, before split-KV.
+struct Choice {
+    kernel: Kernel,
+    block: Block,
+    /// See [`Tiling`].
+    rows: i64,
+    pack: i64,
+    /// The CTAs that the GPU runs at once.
+    resident: i64,
 }
 
-/// Cuts up the queries, and splits the keys if that leaves some of the `slots` for blocks empty.
-fn launch(
-    problem: &Problem,
-    kernel: Kernel,
-    [rows, pack]: [i64; 2],
-    block: Block,
-    slots: i64,
-    mut bytes: [i64; 5],
-) -> Verdict<Plan> {
-    bytes = bytes.map(aligned);
-    let spare = problem.workspace - bytes.iter().sum::<i64>();
+/// Tiles the queries, and splits the keys if the tiles alone would not fill the GPU.
+fn plan(problem: &Problem, choice: Choice, workspace: WorkspaceBytes) -> Verdict<Plan> {
+    let Choice { kernel, block, rows, pack, resident } = choice;
+    let mut workspace = workspace.aligned();
+    let spare = problem.workspace - workspace.total();
     if spare < 0 {
         return Err("the workspace cannot hold its copies of the inputs");
     }
     let tiling = Tiling::new(problem.queries, problem.sequences, problem.heads(), pack, rows as i32);
-    let busy =
-        problem.sequences * i64::from(tiling.head_groups) * ceil_div(problem.typical_queries() * i64::from(tiling.pack), rows);
-    let each = problem.split_bytes(problem.queries.all * problem.heads());
-    // Tall tiles have more results to merge.
-    let worthwhile = problem.max_splits().min(problem.visible_keys / (4 * rows));
-    let splits = (slots / busy.max(1)).min(worthwhile).min(spare / each.max(1)).max(1);
-    bytes[4] = if splits > 1 { splits * each } else { 0 };
-    Ok(Plan { kernel, tiling, splits, block, bytes })
+    let m_blocks = ceil_div(problem.typical_queries() * i64::from(tiling.pack), rows);
+    let tiles = problem.sequences * i64::from(tiling.head_groups) * m_blocks;
+    let split_bytes = problem.partial_bytes(problem.queries.all * problem.heads());
+
+    let to_fill_the_gpu = resident / tiles.max(1);
+    let worthwhile = problem.max_splits().min(problem.visible_keys / (MIN_KEYS_PER_SPLIT_ROW * rows));
+    let with_room = spare / split_bytes.max(1);
+    let splits = to_fill_the_gpu.min(worthwhile).min(with_room).max(1);
+    workspace.partials = if splits > 1 { splits * split_bytes } else { 0 };
+    Ok(Plan { kernel, tiling, splits, block, workspace })
 }
 
 fn block(threads: i32, tile_bytes: i64) -> Block {
@@ -149,12 +203,18 @@ fn check_tensor_cores(problem: &Problem, device: &Device) -> Verdict<()> {
     device.check_tensor_cores()?;
     match problem {
         _ if problem.dtype == DType::F32 => Err("the inputs are f32, which tensor cores would narrow"),
-        _ if problem.head_dim > 256 => Err("head_dim is over 256"),
+        _ if problem.head_dim > MAX_TENSOR_CORE_DIM => Err("head_dim is over 256"),
         _ => Ok(()),
     }
 }
 
 fn decode(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    /// A second CTA on each multiprocessor only repays the merge on contexts longer than this.
+    const LONG_CONTEXT: i64 = 4096;
+    /// The kernel pads the rows of Q and of each warp's O against bank conflicts.
+    const Q_PADDING_BYTES: i64 = 64;
+    const O_PADDING_BYTES: i64 = 16;
+
     check_tensor_cores(problem, device)?;
     if problem.is_strict() {
         return Err("it makes one pass, and strict mode needs two");
@@ -162,37 +222,50 @@ fn decode(problem: &Problem, device: &Device) -> Verdict<Plan> {
     if problem.kv_dtype == DType::E4M3Fnuz {
         return Err("it has no FNUZ form");
     }
-    if problem.in_vectors[1..3] != [true; 2] {
+    if !(problem.k.in_vectors && problem.v.in_vectors) {
         return Err("head_dim, or the address or a stride of k or v, is not a multiple of 8 elements");
     }
-    let (rows, warps, dim) = (i64::from(DECODE_ROWS), i64::from(DECODE_THREADS / 32), problem.padded_dim());
-    let block = block(DECODE_THREADS, rows * (2 * dim + 64) + warps * rows * 4 * (dim + 4));
-    // A second block on each multiprocessor only repays the merging on long contexts.
-    let slots = device.multiprocessors * if problem.visible_keys > 4096 { 2 } else { 1 };
-    launch(problem, Kernel::Decode, [rows, problem.group], block, slots, [0; _])
+    let rows = i64::from(DECODE_ROWS);
+    let warps = i64::from(DECODE_THREADS / 32);
+    let q_bytes = rows * (DType::F16.size() * problem.padded_dim() + Q_PADDING_BYTES);
+    let o_bytes = rows * (DType::F32.size() * problem.padded_dim() + O_PADDING_BYTES);
+    let block = block(DECODE_THREADS, q_bytes + warps * o_bytes);
+    let resident = device.multiprocessors * if problem.visible_keys > LONG_CONTEXT { 2 } else { 1 };
+    let choice = Choice { kernel: Kernel::Decode, block, rows, pack: problem.group, resident };
+    plan(problem, choice, WorkspaceBytes::default())
 }
 
-/// The Hopper kernel for a problem, and the bytes of the copies and promoted that it needs.
-fn hopper_form(problem: &Problem, device: &Device) -> Verdict<(Kernel, [i64; 5])> {
+/// The Hopper kernel for a problem, and the workspace that it cannot do without.
+fn hopper_form(problem: &Problem, device: &Device) -> Verdict<(Kernel, WorkspaceBytes)> {
+    let Problem { q, k, v, out, .. } = *problem;
     let simple = !problem.has_options && !problem.paged;
     if problem.keys.longest == 0 || problem.sequences >= MAX_EXTENT {
         return Err("there are no keys, or too many sequences for a tensor map");
     }
+
+    // FP8's fast mode reads q and k in place, and transposes v.
     let fast = problem.mode == Some(Mode::Fast) && problem.dtype == DType::E4M3 && simple;
-    if fast && problem.tma_compatible == [true; 3] && problem.in_vectors[1..] == [true; 3] {
-        let (tiling, dim) = (problem.transposed_tiling(), problem.padded_dim());
+    let tma_compatible = q.tma_compatible && k.tma_compatible && v.tma_compatible;
+    if fast && tma_compatible && k.in_vectors && v.in_vectors && out.in_vectors {
+        let tiling = problem.transposed_tiling();
         let tiles = tiling.all_head_groups(problem.sequences) * tiling.tiles;
         if tiles < MAX_EXTENT {
-            // The widest heads leave no shared memory for the promoted.
-            let promoted =
-                if dim == 256 { device.multiprocessors * 64 * i64::from(HOPPER_WARPGROUPS[2]) * dim * 4 } else { 0 };
-            return Ok((Kernel::Fast, [0, 0, tiles * i64::from(TRANSPOSED_KEYS) * problem.head_dim, promoted, 0]));
+            let v = tiles * i64::from(TRANSPOSED_KEYS) * problem.head_dim;
+            // The widest heads leave no shared memory for the promoted accumulators.
+            let dim = problem.padded_dim();
+            let [.., warpgroups] = HOPPER_WARPGROUPS;
+            let rows = device.multiprocessors * WARPGROUP_ROWS * i64::from(warpgroups);
+            let promoted = if dim == MAX_TENSOR_CORE_DIM { rows * dim * DType::F32.size() } else { 0 };
+            return Ok((Kernel::Fast, WorkspaceBytes { v, promoted, ..Default::default() }));
         }
     }
-    let copy = |side: usize, dtype: DType, values: i64| {
-        if problem.tma_compatible[side] && dtype.size() == 2 { 0 } else { 2 * values * problem.width() }
+
+    // The others need TMA-compatible inputs of 16 bits, and copy those that are not.
+    let copy_bytes = |access: Access, dtype: DType, heads: i64| {
+        if access.tma_compatible && dtype.size() == 2 { 0 } else { DType::F16.size() * heads * problem.width() }
     };
-    let [k, v] = [1, 2].map(|side| copy(side, problem.kv_dtype, problem.keys.all * problem.kv_heads));
+    let k = copy_bytes(k, problem.kv_dtype, problem.keys.all * problem.kv_heads);
+    let v = copy_bytes(v, problem.kv_dtype, problem.keys.all * problem.kv_heads);
     let kernel = match problem.is_strict() {
         true if !simple => return Err("its strict mode takes no cache, bias, ALiBi, soft-capping or dropout"),
         _ if problem.paged && k + v > MAX_GATHERED_BYTES => return Err(TOO_MANY_PAGES),
@@ -200,35 +273,45 @@ fn hopper_form(problem: &Problem, device: &Device) -> Verdict<(Kernel, [i64; 5])
         false if problem.is_plain() => Kernel::Plain,
         false => Kernel::Options,
     };
-    Ok((kernel, [copy(0, problem.dtype, problem.queries.all * problem.heads()), k, v, 0, 0]))
+    let q = copy_bytes(q, problem.dtype, problem.queries.all * problem.heads());
+    Ok((kernel, WorkspaceBytes { q, k, v, ..Default::default() }))
 }
 
 fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
     check_tensor_cores(problem, device).and(device.check_hopper())?;
-    let (kernel, bytes) = hopper_form(problem, device)?;
-    let groups = if kernel == Kernel::Options { HOPPER_OPTIONS_WARPGROUPS } else { HOPPER_WARPGROUPS[problem.size_class()] };
-    let block = Block { threads: 128 * (groups as u32 + 1), shared_bytes: HOPPER_SHARED_BYTES as u32, cluster: 1 };
-    launch(problem, kernel, [64 * i64::from(groups), 1], block, device.multiprocessors, bytes)
+    let (kernel, workspace) = hopper_form(problem, device)?;
+    let consumers =
+        if kernel == Kernel::Options { HOPPER_OPTIONS_WARPGROUPS } else { HOPPER_WARPGROUPS[problem.size_class()] };
+    // One more warpgroup is the producer.
+    let block = Block { threads: 128 * (consumers as u32 + 1), shared_bytes: HOPPER_SHARED_BYTES as u32, cluster: 1 };
+    let rows = WARPGROUP_ROWS * i64::from(consumers);
+    plan(problem, Choice { kernel, block, rows, pack: 1, resident: device.multiprocessors }, workspace)
 }
 
 fn mma(problem: &Problem, device: &Device) -> Verdict<Plan> {
     check_tensor_cores(problem, device)?;
-    let plain = problem.is_plain() && problem.in_vectors == [true; 4] && problem.typical_queries() * problem.group > 64;
-    let (kernel, rows) = match plain {
-        true => (Kernel::MmaPlain, MMA_BLOCK_M[problem.size_class()].into()),
-        false => (Kernel::MmaOptions, MMA_OPTIONS_BLOCK_M.into()),
-    };
-    let block = block(MMA_THREADS, (rows + 2 * i64::from(MMA_BLOCK_N)) * 2 * problem.padded_dim());
+    let in_vectors = [problem.q, problem.k, problem.v, problem.out].iter().all(|access| access.in_vectors);
+    // The plain kernel's taller tiles only pay if the other's would overflow.
+    let tall = problem.typical_queries() * problem.group > MMA_OPTIONS_BLOCK_M.into();
+    let plain = problem.is_plain() && in_vectors && tall;
+    let kernel = if plain { Kernel::MmaPlain } else { Kernel::MmaOptions };
+    let rows = i64::from(if plain { MMA_BLOCK_M[problem.size_class()] } else { MMA_OPTIONS_BLOCK_M });
+    // A tile of Q, and an n-block each of K and V.
+    let tile_bytes = (rows + 2 * i64::from(MMA_BLOCK_N)) * DType::F16.size() * problem.padded_dim();
+    let block = block(MMA_THREADS, tile_bytes);
     if i64::from(block.shared_bytes) > device.shared_bytes {
         return Err("this GPU has too little shared memory");
     }
-    launch(problem, kernel, [rows, problem.group], block, 2 * device.multiprocessors, [0; _])
+    let resident = PORTABLE_OCCUPANCY * device.multiprocessors;
+    plan(problem, Choice { kernel, block, rows, pack: problem.group, resident }, WorkspaceBytes::default())
 }
 
 fn simt(problem: &Problem, device: &Device) -> Verdict<Plan> {
-    let slots = 2 * device.multiprocessors / ceil_div(problem.head_dim.max(1), SIMT_COLS.into());
+    let ctas_per_tile = ceil_div(problem.head_dim.max(1), SIMT_COLS.into());
+    let resident = PORTABLE_OCCUPANCY * device.multiprocessors / ctas_per_tile;
     let block = Block { threads: SIMT_THREADS as u32, shared_bytes: 0, cluster: 1 };
-    launch(problem, Kernel::Simt, [SIMT_ROWS.into(), problem.group], block, slots, [0; _])
+    let choice = Choice { kernel: Kernel::Simt, block, rows: SIMT_ROWS.into(), pack: problem.group, resident };
+    plan(problem, choice, WorkspaceBytes::default())
 }
 
 /// What the solvers want for this problem and any smaller one.
@@ -236,13 +319,14 @@ pub fn workspace_bytes(problem: &Problem, device: &Device, forced: Option<&CStr>
     let on_hopper = forced.map_or(fills_hopper_tiles(problem, problem.queries.longest), |name| name == c"wgmma");
     let copies = match hopper_form(problem, device) {
         _ if !on_hopper || check_tensor_cores(problem, device).and(device.check_hopper()).is_err() => 0,
-        Ok((_, bytes)) => bytes.map(aligned).iter().sum(),
+        Ok((_, workspace)) => workspace.aligned().total(),
         Err(reason) => MAX_GATHERED_BYTES * i64::from(reason == TOO_MANY_PAGES),
     };
-    // Splits only fill empty slots, and no multiprocessor's slots hold more rows than this.
-    let rows =
-        (problem.queries.all * problem.heads()).saturating_mul(problem.max_splits()).min(256 * device.multiprocessors);
-    Workspace::asking_for(copies + if problem.max_splits() > 1 { problem.split_bytes(rows) } else { 0 })
+    // Split-KV never goes beyond one wave.
+    let split_rows = (problem.queries.all * problem.heads()).saturating_mul(problem.max_splits());
+    let rows = split_rows.min(MAX_RESIDENT_ROWS * device.multiprocessors);
+    let partials = if problem.max_splits() > 1 { problem.partial_bytes(rows) } else { 0 };
+    Workspace::asking_for(copies + partials)
 }
 
 #[cfg(test)]
@@ -251,6 +335,7 @@ mod tests {
 
     fn problem(dtype: DType, [sequences, kv_heads, group, queries, keys, head_dim]: [i64; 6]) -> Problem {
         let tokens = |longest| Tokens { all: sequences * longest, longest, packed: false };
+        let access = Access { in_vectors: head_dim % 8 == 0, tma_compatible: head_dim % 16 == 0 };
         Problem {
             dtype,
             kv_dtype: dtype,
@@ -266,8 +351,10 @@ mod tests {
             visible_keys: keys,
             triangular: false,
             has_options: false,
-            in_vectors: [head_dim % 8 == 0; _],
-            tma_compatible: [head_dim % 16 == 0; _],
+            q: access,
+            k: access,
+            v: access,
+            out: access,
             workspace: 1 << 50,
         }
     }
@@ -278,8 +365,10 @@ mod tests {
 
     #[test]
     fn each_kind_of_call_gets_its_kernel() {
-        let (prefill, step) = ([4, 8, 4, 4096, 4096, 128], [1, 8, 4, 1, 32768, 128]);
-        let (halves, fp8) = (problem(DType::BF16, prefill), problem(DType::E4M3, prefill));
+        let prefill = [4, 8, 4, 4096, 4096, 128];
+        let step = [1, 8, 4, 1, 32768, 128];
+        let halves = problem(DType::BF16, prefill);
+        let fp8 = problem(DType::E4M3, prefill);
         let kernels =
             |problem| [Device::H100, Device::RTX_4090, Device::T4].map(|device| chosen(&problem, device).kernel);
         assert_eq!(kernels(halves), [Kernel::Plain, Kernel::MmaPlain, Kernel::Simt]);
@@ -304,17 +393,16 @@ mod tests {
             for (dim, paged) in [8, 64, 91, 128, 256, 2048].into_iter().flat_map(|dim| [(dim, false), (dim, true)]) {
                 let sized = |[batch, queries, keys]: [i64; 3]| {
                     let plain = problem(dtype, [batch, 2, 4, queries, keys, dim]);
-                    Problem { paged, tma_compatible: plain.tma_compatible.map(|can| can && !paged), ..plain }
+                    let access = Access { tma_compatible: plain.q.tma_compatible && !paged, ..plain.q };
+                    Problem { paged, q: access, k: access, v: access, ..plain }
                 };
                 for (large, small) in shapes.iter().flat_map(|large| shapes.iter().map(move |small| (large, small))) {
                     let given = workspace_bytes(&sized(*large), &device, None) - Workspace::ALIGNMENT as i64;
-                    let (best, limited) = (
-                        chosen(&sized(*small), device),
-                        chosen(&Problem { workspace: given.max(0), ..sized(*small) }, device),
-                    );
+                    let best = chosen(&sized(*small), device);
+                    let limited = chosen(&Problem { workspace: given.max(0), ..sized(*small) }, device);
                     assert!(
                         i64::from(limited.block.shared_bytes) <= device.shared_bytes
-                            && limited.bytes.iter().sum::<i64>() <= given.max(0)
+                            && limited.workspace.total() <= given.max(0)
                     );
                     assert!(
                         best == limited || small.iter().zip(large).any(|(a, b)| a > b),

@@ -26,6 +26,15 @@ impl Tokens {
     }
 }
 
+/// How kernels can reach one of q, k, v and out.
+#[derive(Clone, Copy, Debug)]
+pub struct Access {
+    /// Whether every head is whole, aligned vectors of 8 elements.
+    pub in_vectors: bool,
+    /// Only inputs can be.
+    pub tma_compatible: bool,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Problem {
     pub dtype: DType,
@@ -47,10 +56,10 @@ pub struct Problem {
     pub triangular: bool,
     /// Whether there is a bias, ALiBi, soft-capping or dropout.
     pub has_options: bool,
-    /// For q, k, v and out: whether every head is whole, aligned runs of 8 elements.
-    pub in_vectors: [bool; 4],
-    /// For q, k and v: whether a tensor map can describe it.
-    pub tma_compatible: [bool; 3],
+    pub q: Access,
+    pub k: Access,
+    pub v: Access,
+    pub out: Access,
     /// The bytes of workspace from its first aligned address on.
     pub workspace: i64,
 }
@@ -64,7 +73,7 @@ impl Problem {
         self.mode == Some(Mode::Strict)
     }
 
-    /// Whether scores must be summed in f64 to keep strict mode's bound.
+    /// Whether scores must be accumulated in f64 to keep strict mode's bound.
     pub fn needs_f64(&self) -> bool {
         self.is_strict() && self.head_dim > 256
     }
@@ -86,6 +95,6 @@ impl Problem {
 
     /// Whether the kernels with no rare option can do it.
     pub fn is_plain(&self) -> bool {
-        !self.has_options && !self.paged && self.mode.is_none() && self.in_vectors[3]
+        !self.has_options && !self.paged && self.mode.is_none() && self.out.in_vectors
     }
 }

@@ -1,6 +1,6 @@
 //! An attention call as it was given, and its checks.
 
-use super::problem::{Mode, Problem, Tokens};
+use super::problem::{Access, Mode, Problem, Tokens};
 use crate::base::extent::{self, Axis, check_counts};
 use crate::base::{DType, Result};
 use crate::call::{Buffer, kv_cache};
@@ -12,7 +12,6 @@ const MAX_HEAD_DIM: i64 = 2048;
 /// Kernels count tokens and heads in 32 bits, and add two such counts.
 pub const MAX_COUNT: i64 = (1 << 30) - 1024;
 const DTYPES: &[DType] = &[DType::F32, DType::F16, DType::BF16, DType::E4M3, DType::E5M2, DType::E4M3Fnuz];
-const SCALE_NAMES: [&str; 6] = ["descale_q", "descale_k", "descale_v", "descale_s", "scale_s", "scale_o"];
 
 #[derive(Clone, Copy)]
 pub struct Strided<const N: usize = 3> {
@@ -56,6 +55,66 @@ pub struct Dropout {
     pub stored_key: *const u64,
 }
 
+/// A sliding window, in keys.
+#[derive(Clone, Copy)]
+pub struct Window {
+    pub left: i64,
+    pub right: i64,
+}
+
+/// Optional outputs, with a value for each query.
+#[derive(Clone, Copy)]
+pub struct Statistics {
+    pub log_sum_exp: *mut f32,
+    pub row_max: *mut f32,
+    pub row_inverse_sum: *mut f32,
+}
+
+/// FP8's scalars. Any may be NULL.
+#[derive(Clone, Copy)]
+pub struct Fp8Scalars {
+    pub descale_q: *const f32,
+    pub descale_k: *const f32,
+    pub descale_v: *const f32,
+    pub descale_s: *const f32,
+    pub scale_s: *const f32,
+    pub scale_o: *const f32,
+    pub amax_s: *mut f32,
+    pub amax_o: *mut f32,
+}
+
+impl Fp8Scalars {
+    /// From two arrays in the order of the fields. Either may be NULL.
+    pub fn from_arrays(scales: *const f32, amax: *mut f32) -> Self {
+        let scale = |i| if scales.is_null() { scales } else { scales.wrapping_add(i) };
+        Self {
+            descale_q: scale(0),
+            descale_k: scale(1),
+            descale_v: scale(2),
+            descale_s: scale(3),
+            scale_s: scale(4),
+            scale_o: scale(5),
+            amax_s: amax,
+            amax_o: if amax.is_null() { amax } else { amax.wrapping_add(1) },
+        }
+    }
+
+    fn named_scales(&self) -> [(&'static str, *const f32); 6] {
+        [
+            ("descale_q", self.descale_q),
+            ("descale_k", self.descale_k),
+            ("descale_v", self.descale_v),
+            ("descale_s", self.descale_s),
+            ("scale_s", self.scale_s),
+            ("scale_o", self.scale_o),
+        ]
+    }
+
+    fn named_amax(&self) -> [(&'static str, *const f32); 2] {
+        [("amax_s", self.amax_s), ("amax_o", self.amax_o)]
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct AttentionOp {
     pub dtype: DType,
@@ -71,21 +130,19 @@ pub struct AttentionOp {
     pub k: Strided,
     pub v: Strided,
     pub out: Strided,
-    /// The log-sum-exp, M and ZInv.
-    pub statistics: [*mut f32; 3],
+    pub statistics: Statistics,
     pub cache: Option<Cache>,
     pub scale: Option<f32>,
     pub causal: bool,
-    pub window: [i64; 2],
+    /// Each side counts the query's own position, and 0 is no limit.
+    pub window: Window,
     pub softcap: f32,
     pub bias: Option<(DType, Strided<4>)>,
     pub dropout: Dropout,
     pub slopes: *const f32,
     pub sinks: *const f32,
     pub mode: Option<Mode>,
-    /// In the order of `SCALE_NAMES`.
-    pub scales: [*const f32; 6],
-    pub amax: [*mut f32; 2],
+    pub fp8: Fp8Scalars,
 }
 
 /// One of q, k, v and out.
@@ -119,19 +176,18 @@ impl AttentionOp {
             k: contiguous(k, kv_heads, kv_length),
             v: contiguous(v, kv_heads, kv_length),
             out: contiguous(out, q_heads, q_length),
-            statistics: [null_mut(); _],
+            statistics: Statistics { log_sum_exp: null_mut(), row_max: null_mut(), row_inverse_sum: null_mut() },
             cache: None,
             scale: None,
             causal: false,
-            window: [0; _],
+            window: Window { left: 0, right: 0 },
             softcap: 0.0,
             bias: None,
             dropout: Dropout { probability: 0.0, key: [0; _], stored_key: null() },
             slopes: null(),
             sinks: null(),
             mode: None,
-            scales: [null(); _],
-            amax: [null_mut(); _],
+            fp8: Fp8Scalars::from_arrays(null(), null_mut()),
         }
     }
 
@@ -142,8 +198,7 @@ impl AttentionOp {
             ensure!(self.mode.is_some(), InvalidArgument, "fp8_mode is 0; with {dtype} it must be strict or fast");
         } else {
             self.out_dtype.among(&[dtype], "attention", "out_dtype")?;
-            let amax = ["amax_s", "amax_o"].into_iter().zip(self.amax.map(<*mut f32>::cast_const));
-            let given = SCALE_NAMES.into_iter().zip(self.scales).chain(amax).find(|(_, at)| !at.is_null());
+            let given = self.fp8.named_scales().into_iter().chain(self.fp8.named_amax()).find(|(_, at)| !at.is_null());
             if let Some(name) = given.map(|(name, _)| name).or(self.mode.map(|_| "fp8_mode")) {
                 return Err(error!(InvalidArgument, "{name} is set; it is for FP8 alone, and dtype is {dtype}"));
             }
@@ -165,8 +220,8 @@ impl AttentionOp {
         check_counts(&[("batch", self.batch), ("head_dim", head_dim), ("max_q_length", queries.bound)])?;
         check_counts(&[
             ("max_kv_length", keys.bound),
-            ("window_left", self.window[0]),
-            ("window_right", self.window[1]),
+            ("window_left", self.window.left),
+            ("window_right", self.window.right),
         ])?;
         for (name, count) in narrow {
             ensure!(count <= MAX_COUNT, Unsupported, "{name} is {count}; it may be at most 2^30 - 1024");
@@ -174,7 +229,8 @@ impl AttentionOp {
         ensure!(head_dim <= MAX_HEAD_DIM, Unsupported, "head_dim is {head_dim}; it may be at most {MAX_HEAD_DIM}");
         let divides = q_heads == 0 || q_heads.checked_rem(kv_heads) == Some(0);
         ensure!(divides, InvalidArgument, "q_heads is {q_heads}; it must be a multiple of kv_heads, {kv_heads}");
-        let (scale, dropout) = (self.scale.unwrap_or(1.0), self.dropout.probability);
+        let scale = self.scale.unwrap_or(1.0);
+        let dropout = self.dropout.probability;
         ensure!(scale.is_finite(), InvalidArgument, "scale is {scale}; it must be finite");
         ensure!(
             softcap == 0.0 || softcap > 0.0 && softcap.is_normal(),
@@ -202,10 +258,13 @@ impl AttentionOp {
         Tokens { all: if packed { places } else { self.batch.saturating_mul(longest) }, longest, packed }
     }
 
-    /// How far before and after its position a query sees.
-    pub(super) fn reach(&self, queries: Tokens, keys: Tokens) -> [i64; 2] {
+    /// The keys that a query sees on each side of its own position, under the window and the causal mask.
+    pub(super) fn effective_window(&self, queries: Tokens, keys: Tokens) -> Window {
         let limit = |window: i64, most: i64| if window == 0 { most } else { most.min(window - 1) };
-        [limit(self.window[0], keys.longest), if self.causal { 0 } else { limit(self.window[1], queries.longest) }]
+        Window {
+            left: limit(self.window.left, keys.longest),
+            right: if self.causal { 0 } else { limit(self.window.right, queries.longest) },
+        }
     }
 
     pub(super) fn operands(&self) -> [Operand; 4] {
@@ -257,10 +316,11 @@ impl AttentionOp {
             Buffer::new("dropout_state", self.dropout.stored_key, DType::U64, 2).optional(),
         ];
         // These are written only along with `out`, which stands for them.
-        let statistics = ["log_sum_exp", "row_max", "row_inverse_sum"].into_iter().zip(self.statistics);
+        let Statistics { log_sum_exp, row_max, row_inverse_sum } = self.statistics;
+        let statistics = [("log_sum_exp", log_sum_exp), ("row_max", row_max), ("row_inverse_sum", row_inverse_sum)];
         let statistics = statistics.map(move |(name, at)| floats(name, at, problem.queries.all * self.q_heads));
-        let amax = ["amax_s", "amax_o"].into_iter().zip(self.amax).map(move |(name, at)| floats(name, at, 1));
-        let scales = SCALE_NAMES.into_iter().zip(self.scales).map(move |(name, at)| floats(name, at, 1));
+        let amax = self.fp8.named_amax().map(move |(name, at)| floats(name, at, 1));
+        let scales = self.fp8.named_scales().map(move |(name, at)| floats(name, at, 1));
         let bias = self.bias.iter().map(|(dtype, bias)| {
             let lengths = [self.batch, self.q_heads, problem.queries.longest, problem.keys.longest];
             let axes: [_; 4] = std::array::from_fn(|i| Axis::new("bias_strides", bias.strides[i], lengths[i]));
@@ -286,19 +346,22 @@ impl AttentionOp {
         let per_token = self.q_heads.max(self.kv_heads).max(1) * self.head_dim.max(8);
         let tokens = queries.all.max(keys.all).max(self.batch);
         extent::product("the tokens of all sequences x a token's values", tokens, per_token)?;
-        let (operands, [window_left, window_right]) = (self.operands(), self.reach(queries, keys));
+        let [q, k, v, out] = self.operands();
+        let window = self.effective_window(queries, keys);
         let in_vectors = |Operand { base, dtype, axes, .. }: &Operand| {
             self.head_dim % 8 == 0 && extent::alignment(base.addr(), dtype.size(), axes) >= (8 * dtype.size()).min(16)
         };
-        let tma_compatible = |i: usize| {
-            let Operand { base, dtype, axes, .. } = &operands[i];
-            let in_order = (i == 0 || self.cache.is_none()) && (axes[2].stride != 0 || axes[2].length <= 1);
-            in_order && is_tma_compatible(*base, dtype.size(), self.head_dim, axes)
+        let input = |operand: &Operand, paged: bool| {
+            let Operand { base, dtype, axes: axes @ [_, _, token, _], .. } = operand;
+            let in_order = !paged && (token.stride != 0 || token.length <= 1);
+            let tma_compatible = in_order && is_tma_compatible(*base, dtype.size(), self.head_dim, axes);
+            Access { in_vectors: in_vectors(operand), tma_compatible }
         };
+        let paged = self.cache.is_some();
         let scoring = self.bias.is_some() || !self.slopes.is_null() || self.softcap != 0.0;
         Ok(Problem {
             dtype: self.dtype,
-            kv_dtype: operands[1].dtype,
+            kv_dtype: k.dtype,
             mode: self.mode,
             sequences: self.batch,
             kv_heads: self.kv_heads,
@@ -306,13 +369,15 @@ impl AttentionOp {
             head_dim: self.head_dim,
             queries,
             keys,
-            paged: self.cache.is_some(),
+            paged,
             ragged: queries.packed || keys.packed || has_lengths,
-            visible_keys: keys.longest.min(window_left + window_right + 1),
-            triangular: window_right < queries.longest && window_left >= keys.longest / 2,
+            visible_keys: keys.longest.min(window.left + window.right + 1),
+            triangular: window.right < queries.longest && window.left >= keys.longest / 2,
             has_options: scoring || self.dropout.probability != 0.0,
-            in_vectors: operands.each_ref().map(in_vectors),
-            tma_compatible: std::array::from_fn(tma_compatible),
+            q: input(&q, false),
+            k: input(&k, paged),
+            v: input(&v, paged),
+            out: Access { in_vectors: in_vectors(&out), tma_compatible: false },
             workspace: workspace.usable_bytes(),
         })
     }

@@ -24,7 +24,8 @@ fn philox(counter: [u64; 2], seed: u64) -> [u32; 4] {
     for round in 0..10u32 {
         let low = (seed as u32).wrapping_add(round.wrapping_mul(0x9E37_79B9));
         let high = ((seed >> 32) as u32).wrapping_add(round.wrapping_mul(0xBB67_AE85));
-        let (a, b) = (u64::from(words[0]) * 0xD251_1F53, u64::from(words[2]) * 0xCD9E_8D57);
+        let a = u64::from(words[0]) * 0xD251_1F53;
+        let b = u64::from(words[2]) * 0xCD9E_8D57;
         words = [(b >> 32) as u32 ^ words[1] ^ low, b as u32, (a >> 32) as u32 ^ words[3] ^ high, a as u32];
     }
     words
@@ -57,6 +58,9 @@ impl Attention {
     }
 
     /// A scaled score with its cap, slope and bias.
+    ///
+    /// # Safety
+    /// The slopes and the bias are NULL, or have this query and key in host memory.
     pub(super) unsafe fn rescore(&self, mut score: f64, query: Query, key: i64) -> f64 {
         if self.softcap != 0.0 {
             score = f64::from(self.softcap) * libm::tanh(score / f64::from(self.softcap));
@@ -76,7 +80,10 @@ impl Attention {
         }
     }
 
-    /// Zeroes the dropped ones among a query's probs, which start at a key that is a multiple of 4.
+    /// Zeroes the dropped ones among a query's probabilities, which start at a key that is a multiple of 4.
+    ///
+    /// # Safety
+    /// The stored key is NULL, or in host memory.
     pub(super) unsafe fn drop_out(&self, probs: &mut [f32], query: Query, first_key: i64) {
         let stored = self.dropout.stored_key;
         let [seed, offset] = if stored.is_null() { self.dropout.key } else { *stored.cast() };

@@ -28,8 +28,11 @@ struct Task<'a> {
 }
 
 impl<'a> Task<'a> {
+    /// # Safety
+    /// As for [`run`], and `whole` is one of its heads.
     unsafe fn new(params: &'a CausalParams, pass: &'a Pass, whole: i64, segment: i64) -> Self {
-        let (all, sequence) = (&params.sequences, whole / params.sequences.heads);
+        let all = &params.sequences;
+        let sequence = whole / params.sequences.heads;
         let read = |array: *const i32, index: i64| (!array.is_null()).then(|| i64::from(*array.add(index as usize)));
         let start = read(all.starts, sequence).map_or(0, |start| start.clamp(0, all.tokens));
         let end = read(all.starts, sequence + 1)
@@ -39,6 +42,9 @@ impl<'a> Task<'a> {
     }
 
     /// A token's values, unless they count as zeros.
+    ///
+    /// # Safety
+    /// As for [`run`], `series` is one of the pass's, and `token` is one of this task's.
     unsafe fn values<T>(&self, series: &Series, token: i64) -> Option<*mut [T]> {
         let present = !series.base.is_null() && (!series.masked || token < self.keys_end);
         present.then(|| {
@@ -48,6 +54,8 @@ impl<'a> Task<'a> {
         })
     }
 
+    /// # Safety
+    /// The workspace has statistics of `R`, and `token` is one of this task's.
     unsafe fn statistics<R>(&self, token: i64) -> *mut [R; 2] {
         let all = &self.params.sequences;
         let row = if all.starts.is_null() { self.sequence * all.heads } else { 0 } + self.head;
@@ -55,6 +63,9 @@ impl<'a> Task<'a> {
     }
 
     /// Fills a line with a token's values in their form, and with the one that follows them if it has room.
+    ///
+    /// # Safety
+    /// As for [`Self::values`]. For `Form::OverDenominator`, an earlier launch wrote the statistics.
     unsafe fn read<T: Number>(&self, series: &Series, token: i64, line: &mut [T::Real]) {
         let Some(values) = self.values::<T>(series, token) else { return line.fill(Real::ZERO) };
         let (line, following) = line.split_at_mut(series.width as usize);
@@ -74,6 +85,9 @@ impl<'a> Task<'a> {
     }
 
     /// Calls `visit` on each of the state's values that a stored one has, and its place there.
+    ///
+    /// # Safety
+    /// As for [`run`], `stored` is one of the pass's states, and `R` is its real.
     unsafe fn for_each_stored<R>(
         &self,
         stored: &State,
@@ -82,13 +96,15 @@ impl<'a> Task<'a> {
         pitch: usize,
         visit: impl Fn(&mut R, *mut R),
     ) {
-        let (all, pass) = (&self.params.sequences, self.pass);
+        let all = &self.params.sequences;
+        let pass = self.pass;
         if !stored.per_segment && self.segment != owner {
             return;
         }
         let whole = self.sequence * all.heads + self.head;
         let index = if stored.per_segment { whole * all.segments + self.segment } else { whole } as usize;
-        let (rows, cols) = (pass.key.width as usize, pass.value.width as usize);
+        let rows = pass.key.width as usize;
+        let cols = pass.value.width as usize;
         let (keys, values) = if pass.transposed { (cols, rows) } else { (rows, cols) };
         for (row, line) in state.chunks_mut(pitch.max(1)).enumerate() {
             for (col, value) in line.iter_mut().enumerate() {
@@ -105,11 +121,12 @@ impl<'a> Task<'a> {
         }
     }
 
+    /// # Safety
+    /// As for [`run`], and `token` is one of this task's.
     unsafe fn epilogue<T: Number>(&self, token: i64, line: &mut [T::Real]) {
         let pass = self.pass;
         let (line, following) = line.split_at_mut(pass.value.width as usize);
-        let aux =
-            self.values::<T>(&pass.aux, token).map_or(&[][..], |values| &*values).iter().map(|x| x.to_real());
+        let aux = self.values::<T>(&pass.aux, token).map_or(&[][..], |values| &*values).iter().map(|x| x.to_real());
         if let [sum] = *following {
             let denominator = sum + Real::from_f64(self.params.eps);
             line.iter_mut().for_each(|x| *x = *x / denominator);
@@ -125,11 +142,16 @@ impl<'a> Task<'a> {
         }
     }
 
+    /// # Safety
+    /// As for [`run`], and no other task has this pass, head and segment.
     unsafe fn run<T: Number>(&self) {
-        let (pass, all) = (self.pass, &self.params.sequences);
+        let pass = self.pass;
+        let all = &self.params.sequences;
         let rows = pass.key.width as usize + usize::from(pass.extra_row);
-        let cols = pass.value.width as usize + usize::from(matches!(pass.epilogue, PassEpilogue::Normalize | PassEpilogue::Statistics));
-        let (length, first) = (self.tokens.end - self.tokens.start, self.segment * all.segment_tokens);
+        let cols = pass.value.width as usize
+            + usize::from(matches!(pass.epilogue, PassEpilogue::Normalize | PassEpilogue::Statistics));
+        let length = self.tokens.end - self.tokens.start;
+        let first = self.segment * all.segment_tokens;
         let end = length.min(first + all.segment_tokens);
         let sizes = [rows * cols, CHUNK * rows, CHUNK * rows, CHUNK * cols, CHUNK * CHUNK, CHUNK * cols];
         with_scratch(sizes, |[state, q, k, v, scores, out]: [&mut [T::Real]; 6]| {
@@ -149,7 +171,8 @@ impl<'a> Task<'a> {
                 };
                 read(&pass.key, k, rows);
                 read(&pass.value, v, cols);
-                let (keys, values) = (View::new(k, count, rows).transposed(), View::new(v, count, cols));
+                let keys = View::new(k, count, rows).transposed();
+                let values = View::new(v, count, cols);
                 if pass.has_output {
                     read(&pass.query, q, rows);
                     scores.fill(Real::ZERO);
@@ -167,6 +190,8 @@ impl<'a> Task<'a> {
     }
 }
 
+/// # Safety
+/// The prefix has this head's segments of `R` in host memory, and no other thread has that head.
 unsafe fn exclusive_scan<R: Real>(prefix: &Prefix, segments: usize, head: usize) {
     let size = prefix.size as usize;
     for index in (0..size).filter(|_| !prefix.values.is_null()) {
@@ -174,7 +199,8 @@ unsafe fn exclusive_scan<R: Real>(prefix: &Prefix, segments: usize, head: usize)
         for segment in 0..segments {
             let at = prefix.values.cast::<R>().add((head * segments + segment) * size + index);
             let added = if segment + 1 < segments { *at } else { R::ZERO };
-            (*at, sum) = (sum, sum + added);
+            *at = sum;
+            sum = sum + added;
         }
     }
 }
@@ -187,8 +213,8 @@ pub unsafe fn run<T: Number>(launch: Launch, heads: i64) {
         Launch::Passes(&CausalParams { pass_count, .. }, segments) => {
             for_each_task(heads * segments * i64::from(pass_count), |task| {
                 let Launch::Passes(params, _) = shared.get() else { return };
-                let (pass, tile) =
-                    (&params.passes[(task % i64::from(pass_count)) as usize], task / i64::from(pass_count));
+                let pass = &params.passes[(task % i64::from(pass_count)) as usize];
+                let tile = task / i64::from(pass_count);
                 Task::new(params, pass, tile / segments, tile % segments).run::<T>();
             })
         }

@@ -1,6 +1,6 @@
 //! Launches the causal product kernels.
 
-use super::params::{WARP_TILE_ROWS, PREFIX_THREADS};
+use super::params::{PREFIX_THREADS, WARP_TILE_ROWS};
 use super::passes::Launch;
 use super::plan::{Kernel, Plan};
 use super::problem::Problem;
@@ -17,7 +17,8 @@ include_kernels!("causal");
 pub unsafe fn run(queue: &Queue, problem: &Problem, plan: &Plan, launch: Launch) -> Result<()> {
     match launch {
         Launch::Passes(params, segments) => {
-            let (dtype, rows) = (problem.dtype, plan.geometries[0].down * WARP_TILE_ROWS);
+            let dtype = problem.dtype;
+            let rows = plan.stored.down * WARP_TILE_ROWS;
             let kernel = match (plan.kernel, problem.normalized) {
                 (Kernel::Wgmma, _) if dtype == DType::F32 => sm90_bf16x6::BF16X6.of(rows)?,
                 (Kernel::Wgmma, _) => sm90_wgmma::WGMMA.of((rows, dtype))?,
@@ -26,7 +27,11 @@ pub unsafe fn run(queue: &Queue, problem: &Problem, plan: &Plan, launch: Launch)
                 (_, false) => recurrent::PLAIN.of(dtype)?,
                 (_, true) => recurrent::NORMALIZED.of(dtype)?,
             };
-            let strips = params.passes.iter().map(|pass| pass.geometry.strips / pass.geometry.strips_per_block).fold(1, i32::max);
+            let strips = params
+                .passes
+                .iter()
+                .map(|pass| pass.geometry.strips / pass.geometry.strips_per_block)
+                .fold(1, i32::max);
             let tiles = [(params.pass_count * strips).into(), segments, problem.all_heads()];
             queue.launch(kernel, Grid { tiles, block: plan.block }, params)
         }

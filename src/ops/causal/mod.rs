@@ -30,13 +30,15 @@ impl Operation for Causal {
         extent::check_counts(&[("batch", batch), ("heads", heads), ("length", length), ("max_length", max_length)])?;
         ensure!(length <= MAX_LENGTH, Unsupported, "length is {length}; it may be at most 2^31 - 1024");
         ensure!(self.eps >= 0.0, InvalidArgument, "eps is {}; it must be 0 or more", self.eps);
-        let (key_dim, value_dim) = (i64::from(self.k.width), i64::from(self.v.width));
+        let key_dim = i64::from(self.k.width);
+        let value_dim = i64::from(self.v.width);
         let per_head = (length + key_dim + 1) * (key_dim + value_dim + 1);
         extent::product("batch x heads x a head's values", extent::product("batch x heads", batch, heads)?, per_head)?;
         let in_vectors = self
             .series()
             .all(|named| extent::alignment(named.series.base.addr(), dtype.size(), &self.axes(&named)) == 16);
-        let (packed, backward) = (!self.starts.is_null(), self.gradients.is_some());
+        let packed = !self.starts.is_null();
+        let backward = self.gradients.is_some();
         Ok(Problem {
             dtype,
             sequences: batch,

@@ -6,23 +6,25 @@
 /// The most passes in one launch: one for each gradient.
 pub const MAX_PASSES: usize = 3;
 
-/// A thread of the general kernel keeps this many of the state's rows and columns.
+/// A thread of the recurrent kernel keeps this many of the state's rows and columns.
 pub const CELL_ROWS: i32 = 8;
 pub const CELL_COLS: i32 = 4;
 pub const RECURRENT_THREADS: i32 = 256;
 
-/// A warp of the portable tensor-core kernel keeps this many.
+/// A consumer warp of the chunked kernel keeps this many.
 pub const WARP_TILE_ROWS: i32 = 64;
 pub const WARP_TILE_COLS: i32 = 16;
 pub const CHUNK_TOKENS: i32 = 32;
 /// A chunk of up to 64 of a series' values.
 pub const PANEL_BYTES: i32 = CHUNK_TOKENS * 128;
-/// A chunk's outputs from one row of patches, in f32: 64 columns, and then the denominator.
+/// A chunk's partial outputs from one row of warps, in f32: 64 columns, and then the denominator.
 pub const PARTIAL_PITCH: i32 = 72;
 pub const PARTIAL_BYTES: i32 = CHUNK_TOKENS * PARTIAL_PITCH * 4;
 /// The most threads in a block.
 pub const CHUNKED_THREADS: i32 = 384;
-/// Shared memory holds these bytes, the stages, and two sets of sheets.
+/// ```text
+/// | header | stages | even chunks' partials, one for each row of warps | odd chunks' partials |
+/// ```
 pub const CHUNKED_HEADER_BYTES: i32 = 640;
 
 /// Hopper's kernel has these instead. Shared memory holds the scores' panel, two for the output, and the stages.
@@ -30,7 +32,7 @@ pub const WGMMA_TOKENS: i32 = 64;
 pub const WGMMA_PANEL_BYTES: i32 = WGMMA_TOKENS * 128;
 pub const WGMMA_BLOCK_THREADS: i32 = 256;
 
-/// In both, the first threads of a block only move data.
+/// In both, a block's first threads are its producers.
 pub const PRODUCER_THREADS: i32 = 128;
 pub const MAX_STAGES: i32 = 5;
 
@@ -74,7 +76,7 @@ pub struct State {
     pub per_segment: bool,
 }
 
-/// What becomes of a pass's output.
+/// What becomes of a pass's accumulators.
 #[repr(i32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PassEpilogue {
@@ -96,8 +98,8 @@ pub struct Geometry {
     /// The blocks that it takes to cover the columns, and how many of those each block does in turn: one, or all.
     pub strips: i32,
     pub strips_per_block: i32,
-    /// For the general kernel, the tokens in a chunk. For the others, the chunks in shared memory.
-    pub depth: i32,
+    /// What shared memory holds: chunks, or for the recurrent kernel the tokens of one chunk.
+    pub stages: i32,
 }
 
 #[repr(C)]
@@ -122,7 +124,7 @@ pub struct Pass {
     pub geometry: Geometry,
 }
 
-/// Where the sequences lie, and how each is cut into segments that run side by side.
+/// Where the sequences lie, and how each divides into segments that run side by side.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Sequences {

@@ -38,13 +38,14 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
             transposed,
             extra_row: transposed && self.problem.normalized,
             has_output: !out.base.is_null(),
-            geometry: self.plan.geometries[usize::from(transposed)],
+            geometry: if transposed { self.plan.transposed } else { self.plan.stored },
         }
     }
 
     fn launch(&mut self, passes: &[Pass], segments: i64) -> Result<()> {
         let Some(&first) = passes.first() else { return Ok(()) };
-        let (request, plan) = (self.request, self.plan);
+        let request = self.request;
+        let plan = self.plan;
         let params = CausalParams {
             passes: std::array::from_fn(|i| *passes.get(i).unwrap_or(&first)),
             pass_count: passes.len() as i32,
@@ -79,10 +80,12 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
         if self.plan.segments == 1 || passes.is_empty() {
             return Ok(());
         }
-        let (mut adding, mut prefixes) =
-            ([*passes[0]; 2], [Prefix { values: null_mut(), start: null_mut(), size: 0 }; 4]);
+        let mut adding = [*passes[0]; 2];
+        let mut prefixes = [Prefix { values: null_mut(), start: null_mut(), size: 0 }; 4];
         for (i, pass) in passes.iter_mut().enumerate() {
-            let (start, states, rows) = (pass.state_in, self.segment_states(pass.reversed), self.problem.key_dim);
+            let start = pass.state_in;
+            let states = self.segment_states(pass.reversed);
+            let rows = self.problem.key_dim;
             adding[i] = Pass { has_output: false, state_in: State::NONE, state_out: states, ..**pass };
             prefixes[2 * i] =
                 Prefix { values: states.matrices, start: start.matrices, size: rows * self.problem.value_dim };
@@ -96,7 +99,8 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
     /// q, k and v as the passes read them.
     fn inputs(&self) -> [Series; 3] {
         let Causal { q, k, v, normalized, .. } = *self.request;
-        let (feature, with_one) = if normalized { (Form::Feature, Form::WithOne) } else { (Form::Plain, Form::Plain) };
+        let feature = if normalized { Form::Feature } else { Form::Plain };
+        let with_one = if normalized { Form::WithOne } else { Form::Plain };
         [
             Series { form: feature, ..q },
             Series { form: feature, masked: true, ..k },
@@ -117,12 +121,15 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
     }
 
     fn backward(&mut self, gradients: &Gradients) -> Result<()> {
-        let ([q, k, v], normalized) = (self.inputs(), self.problem.normalized);
+        let [q, k, v] = self.inputs();
+        let normalized = self.problem.normalized;
         let g = Series { form: if normalized { Form::OverDenominator } else { Form::Plain }, ..gradients.out };
-        let (epilogue, state_in) = (if normalized { PassEpilogue::TimesSlope } else { PassEpilogue::Store }, self.request.state_in);
+        let epilogue = if normalized { PassEpilogue::TimesSlope } else { PassEpilogue::Store };
+        let state_in = self.request.state_in;
         let mut for_q = Pass { epilogue, aux: q, state_in, ..self.pass([g, v, k], gradients.q, false, true) };
         let mut for_k = Pass { epilogue, aux: k, ..self.pass([v, g, q], gradients.k, true, true) };
-        (for_k.state_in, for_k.state_out) = (gradients.state_out, gradients.state_in);
+        for_k.state_in = gradients.state_out;
+        for_k.state_out = gradients.state_in;
         let mut for_v = self.pass([k, q, g], gradients.v, true, false);
         let goes_back = for_k.has_output || for_v.has_output || for_k.state_out.is_wanted();
         if normalized {
@@ -135,8 +142,9 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
                 ..self.forward_pass()
             };
             self.scan_segments(&mut [&mut statistics])?;
+            for_q.state_in = statistics.state_in;
             // One block adds up each token's product over all the columns.
-            (for_q.state_in, statistics.geometry.strips_per_block) = (statistics.state_in, statistics.geometry.strips);
+            statistics.geometry.strips_per_block = statistics.geometry.strips;
             self.launch(&[statistics], self.plan.segments)?;
         }
         let unscanned = [(for_q.has_output && !normalized, &mut for_q), (goes_back, &mut for_k)];

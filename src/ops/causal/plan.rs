@@ -1,4 +1,4 @@
-//! Which solver of the causal product runs, how its blocks lie on the state, and how the sequences are cut.
+//! Which solver of the causal product runs, how its blocks lie on the state, and how the sequences are segmented.
 
 use super::params::*;
 use super::problem::Problem;
@@ -20,7 +20,8 @@ pub enum Kernel {
 pub struct Plan {
     pub kernel: Kernel,
     /// For passes on the state as it is stored, and on its transpose.
-    pub geometries: [Geometry; 2],
+    pub stored: Geometry,
+    pub transposed: Geometry,
     pub block: Block,
     pub segments: i64,
     pub segment_tokens: i64,
@@ -31,9 +32,13 @@ impl Planner for Problem {
     type CpuPlan = Plan;
     const SOLVERS: Solvers<Self> = Solvers {
         gpu: &[
-            GpuSolver { name: c"wgmma", plan: wgmma, preferred: |problem, _| problem.longest > 32 },
-            // A few tokens are bound by the state's trip through memory, which the other kernel makes with more threads.
-            GpuSolver { name: c"chunked", plan: chunked, preferred: |problem, _| problem.longest > 8 },
+            // Its chunks are twice as long, which only pays beyond one of the other's.
+            GpuSolver { name: c"wgmma", plan: wgmma, preferred: |problem, _| problem.longest > CHUNK_TOKENS.into() },
+            GpuSolver {
+                name: c"chunked",
+                plan: chunked,
+                preferred: |problem, _| problem.longest > RECURRENT_BEST_TOKENS,
+            },
             GpuSolver { name: c"recurrent", plan: recurrent, preferred: always },
         ],
         cpu: &[CpuSolver { name: c"cpu_chunked", plan: cpu, preferred: |_| true }],
@@ -41,10 +46,15 @@ impl Planner for Problem {
     };
 }
 
+/// So few tokens are bound by the state's trip through memory, which the recurrent kernel makes with more threads.
+const RECURRENT_BEST_TOKENS: i64 = 8;
 /// Shorter segments would spend more on their states than on their tokens.
-const LEAST_SEGMENT_TOKENS: i64 = 256;
+const MIN_SEGMENT_TOKENS: i64 = 256;
 /// The tasks that the CPU aims for. It is not the thread count, so that results do not depend on that.
 const CPU_TASKS: i64 = 16;
+/// A multiprocessor runs this many of the chunked kernel's blocks at once, if they have at most that many threads.
+const MAX_OCCUPANCY: i64 = 2;
+const SMALL_BLOCK_THREADS: u32 = 256;
 
 fn blocks_wanted(target: &Target) -> i64 {
     target.gpu().map_or(CPU_TASKS, |device| device.multiprocessors)
@@ -52,49 +62,67 @@ fn blocks_wanted(target: &Target) -> i64 {
 
 /// The workspace that serves this problem and every smaller one.
 pub fn workspace_bytes(problem: &Problem, target: &Target) -> i64 {
-    let most_segments = problem.longest / LEAST_SEGMENT_TOKENS;
-    // Heads are only cut into segments while those number at most this. Short packed sequences have empty ones.
-    let at_once = 2
-        * blocks_wanted(target)
-        * if problem.tokens < problem.sequences * problem.longest { problem.sequences } else { 1 };
+    let max_segments = problem.longest / MIN_SEGMENT_TOKENS;
+    // Heads are only segmented while the segments fit in one wave. Short packed sequences have empty ones besides.
+    let ragged = problem.tokens < problem.sequences * problem.longest;
+    let one_wave = MAX_OCCUPANCY * blocks_wanted(target) * if ragged { problem.sequences } else { 1 };
     let per_head = problem.segment_bytes() / problem.all_heads().max(1);
-    let states = per_head.saturating_mul(problem.all_heads().saturating_mul(most_segments).min(at_once));
+    let states = per_head.saturating_mul(problem.all_heads().saturating_mul(max_segments).min(one_wave));
     let room = problem.input_bytes() - Workspace::ALIGNMENT as i64;
     let statistics = problem.statistics_bytes();
-    Workspace::asking_for(if most_segments < 2 {
+    Workspace::asking_for(if max_segments < 2 {
         statistics
     } else {
         statistics.saturating_add(states).min(room).max(statistics)
     })
 }
 
-/// Cuts the sequences if their heads and strips would leave most of the machine idle. Each segment but the last then takes
-/// an extra pass over its keys and values.
-fn plan(problem: &Problem, target: &Target, kernel: Kernel, geometries: [Geometry; 2], block: Block) -> Plan {
-    let strips = |geometry: Geometry| i64::from(geometry.strips / geometry.strips_per_block);
-    let per_head = strips(geometries[0]) + if problem.backward { 2 * strips(geometries[1]) } else { 0 };
+/// The state as a pass sees it.
+#[derive(Clone, Copy)]
+struct StateShape {
+    rows: i64,
+    cols: i64,
+}
+
+fn stored_shape(problem: &Problem) -> StateShape {
+    StateShape { rows: problem.key_dim, cols: problem.value_dim }
+}
+
+/// A forward call has no transposed pass, so it repeats the stored shape.
+fn transposed_shape(problem: &Problem) -> StateShape {
+    if problem.backward { StateShape { rows: problem.value_dim, cols: problem.key_dim } } else { stored_shape(problem) }
+}
+
+/// How a kernel lies on one shape of state, and the block that it then needs.
+#[derive(Clone, Copy)]
+struct Footprint {
+    geometry: Geometry,
+    threads: i64,
+    shared_bytes: i64,
+}
+
+/// Segments the sequences if their heads and strips would leave half of the machine idle. Each segment but the last
+/// then takes an extra pass over its keys and values.
+fn plan(problem: &Problem, target: &Target, kernel: Kernel, stored: Footprint, transposed: Footprint) -> Plan {
+    let block = Block {
+        threads: stored.threads.max(transposed.threads) as u32,
+        shared_bytes: stored.shared_bytes.max(transposed.shared_bytes) as u32,
+        cluster: 1,
+    };
+    // The gradients of q and k are the transposed passes.
+    let per_pass = |geometry: Geometry| i64::from(geometry.strips / geometry.strips_per_block);
+    let per_head = per_pass(stored.geometry) + if problem.backward { 2 * per_pass(transposed.geometry) } else { 0 };
     let blocks = problem.full_heads().saturating_mul(per_head);
-    let room = (problem.workspace - problem.statistics_bytes()) / problem.segment_bytes().max(1);
-    let at_once = blocks_wanted(target) * if kernel == Kernel::Chunked && block.threads <= 256 { 2 } else { 1 };
-    let wanted = if blocks <= blocks_wanted(target) / 2 { at_once / blocks } else { 1 };
-    let segments = wanted.min(room).min(problem.longest / LEAST_SEGMENT_TOKENS).max(1);
-    let unit = i64::from(WGMMA_TOKENS);
-    let segment_tokens = unit * ceil_div(problem.longest, unit * segments).max(1);
-    Plan { kernel, geometries, block, segments: ceil_div(problem.longest, segment_tokens).max(1), segment_tokens }
-}
+    let occupancy = if kernel == Kernel::Chunked && block.threads <= SMALL_BLOCK_THREADS { MAX_OCCUPANCY } else { 1 };
 
-/// The state's rows and columns, as stored and transposed. A forward call has no transposed pass.
-fn shapes(problem: &Problem) -> [[i64; 2]; 2] {
-    let stored = [problem.key_dim, problem.value_dim];
-    [stored, if problem.backward { [problem.value_dim, problem.key_dim] } else { stored }]
-}
-
-fn block_for(needs: [(Geometry, i64, i64); 2]) -> ([Geometry; 2], Block) {
-    let [(first, threads, bytes), (second, other_threads, other_bytes)] = needs;
-    (
-        [first, second],
-        Block { threads: threads.max(other_threads) as u32, shared_bytes: bytes.max(other_bytes) as u32, cluster: 1 },
-    )
+    let wanted = if blocks <= blocks_wanted(target) / 2 { blocks_wanted(target) * occupancy / blocks } else { 1 };
+    let with_room = (problem.workspace - problem.statistics_bytes()) / problem.segment_bytes().max(1);
+    let segments = wanted.min(with_room).min(problem.longest / MIN_SEGMENT_TOKENS).max(1);
+    // A segment is whole chunks of any kernel.
+    let chunk = i64::from(WGMMA_TOKENS);
+    let segment_tokens = chunk * ceil_div(problem.longest, chunk * segments).max(1);
+    let segments = ceil_div(problem.longest, segment_tokens).max(1);
+    Plan { kernel, stored: stored.geometry, transposed: transposed.geometry, block, segments, segment_tokens }
 }
 
 fn check_tensor_cores(problem: &Problem, device: &Device) -> Verdict<()> {
@@ -111,86 +139,133 @@ fn check_tensor_cores(problem: &Problem, device: &Device) -> Verdict<()> {
     }
 }
 
+/// The panels in a stage: one of V, and one each of Q and K for every 64 of the state's rows.
+fn stage_panels(down: i64) -> i64 {
+    1 + 2 * down
+}
+
 fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    /// The consumer warpgroup's warps lie side by side on a strip of the state.
+    const ACROSS: i32 = 4;
+    /// It is compiled for states of 64 and 128 rows.
+    const MAX_DOWN: i64 = 2;
+    /// One for the scores, and two for the output.
+    const FIXED_PANELS: i64 = 3;
+    /// f32 has a stage for each of its three pieces, and takes two more as it is loaded.
+    const F32_STAGES: i64 = 5;
+
     check_tensor_cores(problem, device).and(device.check_hopper())?;
-    let down = ceil_div(shapes(problem).iter().map(|[rows, _]| *rows).fold(1, i64::max), WARP_TILE_ROWS.into()) as i32;
-    if problem.normalized || down > 2 {
+    let stored = stored_shape(problem);
+    let transposed = transposed_shape(problem);
+    let down = ceil_div(stored.rows.max(transposed.rows), WARP_TILE_ROWS.into());
+    if problem.normalized || down > MAX_DOWN {
         return Err("it has no normalized form, and keeps at most 128 rows of the state");
     }
-    let (fixed, stage) = (3 * WGMMA_PANEL_BYTES, (1 + 2 * down) * WGMMA_PANEL_BYTES);
-    // f32 has a stage for each of its three pieces, and takes two more as it is fetched.
-    let depth =
-        if problem.dtype == DType::F32 { 5 } else { ((device.shared_bytes as i32 - fixed) / stage).min(MAX_STAGES) };
-    let geometries = shapes(problem).map(|[_, cols]| Geometry {
-        down,
-        across: 4,
-        strips: ceil_div(cols, 64) as i32,
-        strips_per_block: 1,
-        depth,
-    });
-    let block = Block { threads: WGMMA_BLOCK_THREADS as u32, shared_bytes: (fixed + depth * stage) as u32, cluster: 1 };
-    Ok(plan(problem, &Target::Gpu(*device), Kernel::Wgmma, geometries, block))
+    let fixed_bytes = FIXED_PANELS * i64::from(WGMMA_PANEL_BYTES);
+    let stage_bytes = stage_panels(down) * i64::from(WGMMA_PANEL_BYTES);
+    let stages = match problem.dtype {
+        DType::F32 => F32_STAGES,
+        _ => ((device.shared_bytes - fixed_bytes) / stage_bytes).min(MAX_STAGES.into()),
+    };
+    let footprint = |shape: StateShape| Footprint {
+        geometry: Geometry {
+            down: down as i32,
+            across: ACROSS,
+            strips: ceil_div(shape.cols, (ACROSS * WARP_TILE_COLS).into()) as i32,
+            strips_per_block: 1,
+            stages: stages as i32,
+        },
+        threads: WGMMA_BLOCK_THREADS.into(),
+        shared_bytes: fixed_bytes + stages * stage_bytes,
+    };
+    Ok(plan(problem, &Target::Gpu(*device), Kernel::Wgmma, footprint(stored), footprint(transposed)))
 }
 
 fn chunked(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    const MAX_CONSUMER_WARPS: i64 = (CHUNKED_THREADS - PRODUCER_THREADS) as i64 / 32;
+    /// A strip is at most one panel of V.
+    const MAX_ACROSS: i64 = 4;
+    /// That leaves each row two warps, which the normalized form needs.
+    const MAX_DOWN: i64 = 4;
+    const MIN_STAGES: i64 = 2;
+
     check_tensor_cores(problem, device)?;
     if problem.dtype == DType::F32 {
         return Err("the type is f32, which it would narrow");
     }
-    let needs = |[rows, cols]: [i64; 2]| {
-        let (down, warps) = (ceil_div(rows, WARP_TILE_ROWS.into()), i64::from(CHUNKED_THREADS - PRODUCER_THREADS) / 32);
-        let across = ceil_div(cols, WARP_TILE_COLS.into()).min(warps / down - i64::from(problem.normalized)).clamp(1, 4);
+    // The normalized form has one more column of warps, for the denominators.
+    let extra = i64::from(problem.normalized);
+    let footprint = |StateShape { rows, cols }| {
+        let down = ceil_div(rows, WARP_TILE_ROWS.into());
+        let across = ceil_div(cols, WARP_TILE_COLS.into()).min(MAX_CONSUMER_WARPS / down - extra).clamp(1, MAX_ACROSS);
         let strips = ceil_div(cols, across * i64::from(WARP_TILE_COLS));
-        let (fixed, stage) = (
-            i64::from(CHUNKED_HEADER_BYTES) + 2 * down * i64::from(PARTIAL_BYTES),
-            (1 + 2 * down) * i64::from(PANEL_BYTES),
-        );
-        let stages = ((device.shared_bytes - fixed) / stage).min(MAX_STAGES.into());
-        if down > 4 || stages < 2 {
+        let fixed_bytes = i64::from(CHUNKED_HEADER_BYTES) + 2 * down * i64::from(PARTIAL_BYTES);
+        let stage_bytes = stage_panels(down) * i64::from(PANEL_BYTES);
+        let stages = ((device.shared_bytes - fixed_bytes) / stage_bytes).min(MAX_STAGES.into());
+        if down > MAX_DOWN || stages < MIN_STAGES {
             return Err("the state has over 256 rows, or its stages do not fit in shared memory");
         }
         if strips > 1 && problem.sums_in_place {
             return Err("sums_out is sums_in, and several blocks would share a head");
         }
-        let threads = i64::from(PRODUCER_THREADS) + 32 * down * (across + i64::from(problem.normalized));
-        let [down, across, strips, depth] = [down, across, strips, stages].map(|value| value as i32);
-        Ok((Geometry { down, across, strips, strips_per_block: 1, depth }, threads, fixed + stages * stage))
+        Ok(Footprint {
+            geometry: Geometry {
+                down: down as i32,
+                across: across as i32,
+                strips: strips as i32,
+                strips_per_block: 1,
+                stages: stages as i32,
+            },
+            threads: i64::from(PRODUCER_THREADS) + 32 * down * (across + extra),
+            shared_bytes: fixed_bytes + stages * stage_bytes,
+        })
     };
-    let [stored, transposed] = shapes(problem);
-    let (geometries, block) = block_for([needs(stored)?, needs(transposed)?]);
-    Ok(plan(problem, &Target::Gpu(*device), Kernel::Chunked, geometries, block))
+    let stored = footprint(stored_shape(problem))?;
+    let transposed = footprint(transposed_shape(problem))?;
+    Ok(plan(problem, &Target::Gpu(*device), Kernel::Chunked, stored, transposed))
 }
 
 fn recurrent(problem: &Problem, device: &Device) -> Verdict<Plan> {
-    let (most_bytes, real) = (device.shared_bytes.min(60 << 10), problem.real().size());
+    /// Within the 64 KB of the oldest supported GPU.
+    const MAX_SHARED_BYTES: i64 = 60 << 10;
+    const MAX_CHUNK_TOKENS: i64 = 16;
+    /// A thread loads this many values of each tensor in a chunk.
+    const VEC: i64 = 4;
+
+    let max_bytes = device.shared_bytes.min(MAX_SHARED_BYTES);
     let threads = i64::from(RECURRENT_THREADS);
-    let needs = |[rows, cols]: [i64; 2], extra_row: bool, one_block: bool| {
-        let (runs, cells) = (ceil_div(rows, 4), ceil_div(cols, CELL_COLS.into()).max(1));
-        let down = ceil_div(4 * runs + i64::from(extra_row), CELL_ROWS.into()).max(1);
+    let footprint = |StateShape { rows, cols }, extra_row: bool| -> Verdict<Footprint> {
+        let key_vecs = ceil_div(rows, VEC);
+        let cells = ceil_div(cols, CELL_COLS.into()).max(1);
+        let down = ceil_div(VEC * key_vecs + i64::from(extra_row), CELL_ROWS.into()).max(1);
         let strips = ceil_div(cells, threads / down);
         let across = ceil_div(cells, strips);
-        // For each token: a query, a key, a value, each cell's part of the output, and the denominator's parts.
-        let bytes = |tokens: i64| tokens * (4 * (4 * down + across + down * across) + down) * real;
-        let most_tokens = (threads / runs.max(across)).min(16);
-        let tokens = (1..=most_tokens)
-            .rfind(|&tokens| bytes(tokens) <= most_bytes)
-            .ok_or("a token does not fit in shared memory")?;
-        let [down, across, strips, depth] = [down, across, strips, tokens].map(|value| value as i32);
-        Ok((
-            Geometry { down, across, strips, strips_per_block: if one_block { strips } else { 1 }, depth },
-            threads,
-            bytes(tokens),
-        ))
+        // For each token: a query and a key, a value, and each row of cells' part of the output and the denominator.
+        let key_reals = down * i64::from(CELL_ROWS);
+        let value_reals = across * i64::from(CELL_COLS);
+        let token_bytes = (2 * key_reals + value_reals + down * (value_reals + 1)) * problem.real().size();
+        let tokens = (threads / key_vecs.max(across)).min(MAX_CHUNK_TOKENS).min(max_bytes / token_bytes);
+        if tokens < 1 {
+            return Err("a token does not fit in shared memory");
+        }
+        let geometry = Geometry {
+            down: down as i32,
+            across: across as i32,
+            strips: strips as i32,
+            strips_per_block: if problem.sums_in_place { strips as i32 } else { 1 },
+            stages: tokens as i32,
+        };
+        Ok(Footprint { geometry, threads, shared_bytes: tokens * token_bytes })
     };
-    let ([stored, transposed], extra_row) = (shapes(problem), problem.normalized && problem.backward);
-    let (geometries, block) =
-        block_for([needs(stored, false, problem.sums_in_place)?, needs(transposed, extra_row, problem.sums_in_place)?]);
-    Ok(plan(problem, &Target::Gpu(*device), Kernel::Recurrent, geometries, block))
+    let stored = footprint(stored_shape(problem), false)?;
+    let transposed = footprint(transposed_shape(problem), problem.normalized && problem.backward)?;
+    Ok(plan(problem, &Target::Gpu(*device), Kernel::Recurrent, stored, transposed))
 }
 
 fn cpu(problem: &Problem) -> Verdict<Plan> {
-    let whole = Geometry { down: 1, across: 1, strips: 1, strips_per_block: 1, depth: 1 };
-    Ok(plan(problem, &Target::Cpu, Kernel::Cpu, [whole; 2], Block { threads: 1, shared_bytes: 0, cluster: 1 }))
+    let geometry = Geometry { down: 1, across: 1, strips: 1, strips_per_block: 1, stages: 1 };
+    let whole = Footprint { geometry, threads: 1, shared_bytes: 0 };
+    Ok(plan(problem, &Target::Cpu, Kernel::Cpu, whole, whole))
 }
 
 #[cfg(test)]
@@ -259,10 +334,14 @@ mod tests {
                     "{plan:?}"
                 );
                 assert!(plan.segments * plan.segment_tokens >= problem.longest, "{plan:?}");
-                for (geometry, shape) in plan.geometries.iter().zip(shapes(&problem)) {
+                for (geometry, shape) in
+                    [(plan.stored, stored_shape(&problem)), (plan.transposed, transposed_shape(&problem))]
+                {
                     let covered = [geometry.down * rows, geometry.across * geometry.strips * cols].map(i64::from);
                     assert!(
-                        covered[0] >= shape[0] && covered[1] >= shape[1] && geometry.down * geometry.across <= threads,
+                        covered[0] >= shape.rows
+                            && covered[1] >= shape.cols
+                            && geometry.down * geometry.across <= threads,
                         "{plan:?}"
                     );
                 }
@@ -282,7 +361,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_few_long_heads_are_cut_into_segments() {
+    fn only_a_few_long_heads_are_segmented() {
         let few = problem(8, 32768, 64, 64);
         let few = Problem { workspace: workspace_bytes(&few, &Target::Gpu(Device::H100)), ..few };
         assert!(8 * chosen(few, Device::H100).segments >= 128);

@@ -85,7 +85,8 @@ impl Causal {
             let head_stride = length.saturating_mul(dim);
             Ok(Series::new(q, [heads.saturating_mul(head_stride), head_stride, dim], width(name, dim)?))
         };
-        let (keys, values) = (contiguous("key_dim", key_dim)?, contiguous("value_dim", value_dim)?);
+        let keys = contiguous("key_dim", key_dim)?;
+        let values = contiguous("value_dim", value_dim)?;
         Ok(Self {
             dtype,
             batch,
@@ -108,7 +109,8 @@ impl Causal {
 
     /// Its gradients, from that of the output and to those of q, k and v, all laid out as their buffers are.
     pub fn with_gradients<T>(self, out: *const T, [q, k, v]: [*mut T; 3]) -> Self {
-        let (state_in, state_out) = (State::NONE, State::NONE);
+        let state_in = State::NONE;
+        let state_out = State::NONE;
         let gradients =
             Gradients { out: self.out.at(out), q: self.q.at(q), k: self.k.at(k), v: self.v.at(v), state_in, state_out };
         Self { gradients: Some(gradients), ..self }

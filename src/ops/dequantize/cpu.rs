@@ -16,10 +16,12 @@ const NON_TEMPORAL_COLS: i64 = 1024;
 /// # Safety
 /// `params` is `problem` in host memory, and this CPU supports `isa`.
 pub unsafe fn run(problem: &Problem, params: DequantizeParams, isa: Isa) {
-    let (Shape { experts, rows, cols }, dtype) = (params.shape, problem.dtype);
+    let Shape { experts, rows, cols } = params.shape;
+    let dtype = problem.dtype;
     let non_temporal = experts * rows * cols * dtype.size() >= NON_TEMPORAL_BYTES && cols >= NON_TEMPORAL_COLS;
     let task_rows = (TASK_VALUES / cols).max(1);
-    let (across, down) = (ceil_div(cols, TASK_VALUES), ceil_div(rows, task_rows));
+    let across = ceil_div(cols, TASK_VALUES);
+    let down = ceil_div(rows, task_rows);
     let shared = Shared::new(params);
     for_each_task(experts * down * across, |task| {
         let p = shared.get();

@@ -34,8 +34,9 @@ impl Planner for Problem {
 }
 
 fn vector(problem: &Problem, _: &Device) -> Verdict<Plan> {
-    let (layout, values) = (&problem.layout, 16 / problem.dtype.size());
-    let one_run = problem.shape.rows == 1 && !layout.is_tiled() && layout.origin() % values == 0;
+    let layout = &problem.layout;
+    let values = 16 / problem.dtype.size();
+    let one_row = problem.shape.rows == 1 && !layout.is_tiled() && layout.origin() % values == 0;
     if layout.format.is_dense() {
         Err("the weight is dense")
     } else if !layout.blocks_divide_by_shifts() {
@@ -44,7 +45,7 @@ fn vector(problem: &Problem, _: &Device) -> Verdict<Plan> {
         Err("out or one of its strides is not a multiple of 16 bytes")
     } else if problem.data_alignment < layout.chunk_alignment(values) {
         Err("weight.data is not aligned to the codes of 16 bytes of output")
-    } else if !one_run && !layout.rows_start_on(values) {
+    } else if !one_row && !layout.rows_start_on(values) {
         Err("the weight's rows or blocks do not start on multiples of 16 bytes of output")
     } else {
         Ok(tile(problem.shape, Kernel::Vector, values))
@@ -53,7 +54,8 @@ fn vector(problem: &Problem, _: &Device) -> Verdict<Plan> {
 
 /// Tiles `shape` for threads that each write `values` values at a time.
 fn tile(shape: Shape, kernel: Kernel, values: i64) -> Plan {
-    let (chunks, widest) = (ceil_div(shape.cols, values), DEQUANTIZE_THREADS.ilog2() as i32);
+    let chunks = ceil_div(shape.cols, values);
+    let widest = DEQUANTIZE_THREADS.ilog2() as i32;
     let tiling = if shape.rows == 1 {
         let step_cols = DEQUANTIZE_THREADS * values as i32;
         Tiling { lane_shift: widest, step_rows: 0, step_cols, tile_rows: 1, tile_cols: step_cols * DEQUANTIZE_UNROLL }
@@ -61,7 +63,8 @@ fn tile(shape: Shape, kernel: Kernel, values: i64) -> Plan {
         // The widest tile that leaves at most an eighth of its threads past the end of the row.
         let fits = |shift: &i32| 8 * (ceil_div(chunks, 1 << shift) << shift) <= 9 * chunks;
         let lane_shift = (0..=widest).rev().find(fits).unwrap_or(0);
-        let (step_rows, tile_cols) = (DEQUANTIZE_THREADS >> lane_shift, (values as i32) << lane_shift);
+        let step_rows = DEQUANTIZE_THREADS >> lane_shift;
+        let tile_cols = (values as i32) << lane_shift;
         Tiling { lane_shift, step_rows, step_cols: 0, tile_rows: step_rows * DEQUANTIZE_UNROLL, tile_cols }
     };
     let tiles =

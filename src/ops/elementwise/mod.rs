@@ -21,8 +21,12 @@ pub struct Gate(pub DType, pub GateParams);
 /// As for [`Operation::on_cpu`].
 unsafe fn gate_on_cpu<T: Number>(params: &GateParams) {
     for_each_piece(params, params.walk.shape(), |p, row, cols| {
-        let (gate, up, out) = (p.gate.at::<T>(row), p.up.at::<T>(row), p.out.at::<T>(row));
-        let (one, limit, alpha) = (T::Real::ONE, T::Real::from_f64(GPT_OSS_LIMIT), T::Real::from_f64(GPT_OSS_ALPHA));
+        let gate = p.gate.at::<T>(row);
+        let up = p.up.at::<T>(row);
+        let out = p.out.at::<T>(row);
+        let one = T::Real::ONE;
+        let limit = T::Real::from_f64(GPT_OSS_LIMIT);
+        let alpha = T::Real::from_f64(GPT_OSS_ALPHA);
         let at_most = |x| if x > limit { limit } else { x };
         for i in cols {
             *out.add(i) = T::from_real(if p.gpt_oss {
@@ -102,7 +106,8 @@ impl Operation for Gather {
 
     #[cfg(feature = "cuda")]
     unsafe fn on_gpu(&self, GpuRun { queue, .. }: GpuRun<Rowwise>) -> Result<()> {
-        let (size, mut p) = (self.0.size(), self.1);
+        let size = self.0.size();
+        let mut p = self.1;
         queue.launch(kernels::gather::GATHER.of(8 * size as i32)?, p.walk.plan(size, false), &p)
     }
 }
@@ -161,12 +166,11 @@ impl Operation for Cast {
         if let Some(copy) = self.as_copy() {
             return copy.on_cpu(run);
         }
-        let (params, [x_size, y_size]) = (self.params(), self.dtypes.map(DType::size));
+        let params = self.params();
+        let [x_size, y_size] = self.dtypes.map(DType::size);
         for_each_piece(&params, params.walk.shape(), |p, row, cols| {
-            let (x, y) = (
-                p.x.base.add((row * p.x.stride * x_size) as usize),
-                p.y.base.add((row * p.y.stride * y_size) as usize),
-            );
+            let x = p.x.base.add((row * p.x.stride * x_size) as usize);
+            let y = p.y.base.add((row * p.y.stride * y_size) as usize);
             let scale = p.scale.get(0);
             match x_size.max(y_size) {
                 8 => cols.for_each(|i| p.to.write_wide(y, i, p.from.read_wide(x, i) * f64::from(scale))),
@@ -181,7 +185,8 @@ impl Operation for Cast {
         if let Some(copy) = self.as_copy() {
             return copy.on_gpu(run);
         }
-        let (mut p, [from, to]) = (self.params(), self.dtypes.map(DType::size));
+        let mut p = self.params();
+        let [from, to] = self.dtypes.map(DType::size);
         let kernel = kernels::cast::CAST.of((8 * from as i32, 8 * to as i32))?;
         run.queue.launch(kernel, p.walk.plan(from.max(to).max(2), false), &p)
     }

@@ -44,7 +44,7 @@ impl Scales {
 }
 
 impl Operand {
-    /// The adjacent elements of a run, the axis from run to run, and that of the groups.
+    /// The length of its contiguous axis, then its strided axis and that of the groups.
     pub(super) fn axes(&self, mn: i64, k: i64, groups: i64) -> (i64, [Axis; 2]) {
         let (run, length) = if self.transposed { (mn, k) } else { (k, mn) };
         (run, [Axis::unnamed(self.stride, length), Axis::unnamed(self.group_stride, groups)])
@@ -57,7 +57,7 @@ impl Gemm {
         self.m == 0 || self.output.cols == 0 || (self.groups.count == 0 && self.grouping != Grouping::Rows)
     }
 
-    /// An operand and its scales. `mn_per_scale` of its mn share a scale.
+    /// An operand and its scales. `mn_per_scale` rows of A or columns of B share a scale.
     #[inline]
     fn operand_buffers(
         &self,
@@ -67,7 +67,8 @@ impl Gemm {
         mn: i64,
         mn_per_scale: i64,
     ) -> [Buffer; 2] {
-        let (groups, scales) = (self.groups.count, operand.scales);
+        let groups = self.groups.count;
+        let scales = operand.scales;
         let (run, [outer, _]) = operand.axes(mn, self.k, groups);
         [
             Buffer::new(names.base, operand.base, dtype, run).along(names.stride, outer.stride, outer.length).along(
@@ -86,7 +87,8 @@ impl Gemm {
     /// With a list, the sizes are only bounds, so the matrices here stand for their strides alone.
     #[inline]
     pub(super) fn buffers(&self, dtype: DType) -> impl Iterator<Item = Buffer> + use<> {
-        let (groups, listed) = (self.groups.count, self.grouping == Grouping::List);
+        let groups = self.groups.count;
+        let listed = self.grouping == Grouping::List;
         let matrices = match self.grouping {
             Grouping::Batch | Grouping::K => groups,
             Grouping::Rows => 1,

@@ -10,7 +10,7 @@ use crate::runtime::cpu::with_scratch;
 use crate::runtime::cpu::{Shared, for_each_task};
 use std::ops::Range;
 
-/// A task's tile, and the k of its panels.
+/// A task's tile, and the K of its panels.
 const TASK_ROWS: usize = 192;
 const TASK_COLS: usize = 128;
 const TILE_K: usize = 256;
@@ -36,7 +36,10 @@ impl Operand {
         self
     }
 
-    /// Widens some mn' values at some k_range, keeping their order in memory. `mn_per_scale` mn range a scale.
+    /// Widens a panel, keeping its order in memory. `mn_per_scale` rows of A or columns of B share a scale.
+    ///
+    /// # Safety
+    /// The operand is of `dtype`, and it and its scales have both ranges in host memory.
     unsafe fn widen(
         &self,
         dtype: DType,
@@ -56,8 +59,8 @@ impl Operand {
             }
             for ((i, along), to) in inner.clone().enumerate().zip(to) {
                 let (mn, k) = if self.transposed { (along, at) } else { (at, along) };
-                let offset = mn / mn_per_scale * self.scales.mn_stride
-                    + k / i64::from(SCALE_BLOCK) * self.scales.k_stride;
+                let offset =
+                    mn / mn_per_scale * self.scales.mn_stride + k / i64::from(SCALE_BLOCK) * self.scales.k_stride;
                 let scale = if self.scales.at.is_null() { 1.0 } else { self.scales.at.offset(offset as isize).read() };
                 *to = E4M3[usize::from(from.add(i).read())] * scale;
             }
@@ -66,6 +69,8 @@ impl Operand {
 }
 
 impl Product {
+    /// # Safety
+    /// As for [`run`], and `index` is one of the groups.
     unsafe fn new(gemm: &Gemm, index: i64, range: Range<i64>) -> Self {
         let gemm = &if gemm.grouping == Grouping::List { gemm.with_entry(index) } else { *gemm };
         let Gemm { a, b, mut output, m, k, .. } = *gemm;
@@ -86,14 +91,16 @@ impl Product {
         [ceil_div(self.rows.end - self.rows.start, TASK_ROWS as i64), ceil_div(self.output.cols, TASK_COLS as i64)]
     }
 
+    /// # Safety
+    /// As for [`run`], and `tile` is one of this product's, which no other thread has.
     unsafe fn run_tile(&self, gemm: &Gemm, dtype: DType, invariant: bool, tile: i64) {
         let piece = |whole: &Range<i64>, index: i64, size: usize| {
             let start = whole.start + index * size as i64;
             (start..whole.end.min(start + size as i64), size.min((whole.end - start) as usize))
         };
         let down = self.tiles()[0];
-        let ((rows, m), (cols, n)) =
-            (piece(&self.rows, tile % down, TASK_ROWS), piece(&(0..self.output.cols), tile / down, TASK_COLS));
+        let (rows, m) = piece(&self.rows, tile % down, TASK_ROWS);
+        let (cols, n) = piece(&(0..self.output.cols), tile / down, TASK_COLS);
         let at_once = if invariant { INVARIANT_ROWS } else { m };
         let padded = m.next_multiple_of(at_once);
         with_scratch([padded * TILE_K, n * TILE_K, padded * n], |[a, b, acc]: [&mut [f32]; 3]| {
@@ -112,7 +119,8 @@ impl Product {
                     true => View::new(values, k, mn).transposed(),
                     false => View::new(values, mn, k),
                 };
-                let (left, right) = (view(&self.a, a, padded), view(&self.b, b, n).transposed());
+                let left = view(&self.a, a, padded);
+                let right = view(&self.b, b, n).transposed();
                 for (i, acc) in acc.chunks_mut(at_once * n).enumerate() {
                     add_product(acc, left.rows(i * at_once, at_once), right);
                 }
@@ -129,12 +137,14 @@ impl Product {
 pub unsafe fn run(gemm: &Gemm, dtype: DType, invariant: bool) {
     /// The groups whose tiles are handed out together.
     const ROUND: usize = 256;
-    let (mut groups, mut last_end) = ((0..).zip(gemm.groups.ranges()).peekable(), 0);
+    let mut groups = (0..).zip(gemm.groups.ranges()).peekable();
+    let mut last_end = 0;
     while groups.peek().is_some() {
         let mut tiles = 0;
         let numbered = groups.by_ref().take(ROUND).map(|(index, range)| {
             last_end = range.end;
-            let (product, first) = (Product::new(gemm, index, range), tiles);
+            let product = Product::new(gemm, index, range);
+            let first = tiles;
             tiles += product.tiles().iter().product::<i64>();
             (first, product)
         });

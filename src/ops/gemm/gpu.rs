@@ -1,4 +1,4 @@
-//! Planes the GEMM kernels.
+//! Launches the GEMM kernels.
 
 use super::params::*;
 use super::plan::{Kernel, Plan, uses_tma};
@@ -14,21 +14,22 @@ use std::ptr::null_mut;
 
 include_kernels!("gemm");
 
-/// What a block of a thin product fetches into L2 while it starts: about its share of memory for that time.
+/// What a CTA of a thin product prefetches into L2 while it starts: about its share of memory bandwidth for that time.
 const PREFETCH_BYTES: i32 = 96 << 10;
 
 /// # Safety
 /// `gemm` is `problem` in the queue's memory, `plan` is its plan, and `workspace` has the bytes that it states.
 pub unsafe fn run(queue: &Queue, problem: &Problem, plan: Plan, gemm: Gemm, workspace: *mut u8) -> Result<()> {
-    let parts = plan.tiling.workspace_splits;
-    if parts == 1 {
+    let splits = plan.tiling.workspace_splits;
+    if splits == 1 {
         return multiply(queue, problem, plan, gemm, workspace);
     }
     let pitch = problem.partial_pitch();
-    let (output, epilogue) = (Output::plain(workspace, problem.n, pitch), Epilogue::plain(DType::F32));
+    let output = Output::plain(workspace, problem.n, pitch);
+    let epilogue = Epilogue::plain(DType::F32);
     multiply(queue, problem, plan, Gemm { output, epilogue, y_group_stride: problem.m * pitch, ..gemm }, null_mut())?;
     let tiles = [ceil_div(problem.n, REDUCE_COLS.into()), ceil_div(problem.m, REDUCE_ROWS.into()), problem.groups];
-    let params = ReduceParams { gemm, sums: workspace.cast(), pitch, parts };
+    let params = ReduceParams { gemm, partials: workspace.cast(), pitch, splits };
     queue.launch(&reduce::REDUCE, Grid::new(tiles, REDUCE_THREADS), &params)
 }
 
@@ -36,8 +37,12 @@ pub unsafe fn run(queue: &Queue, problem: &Problem, plan: Plan, gemm: Gemm, work
 /// As for [`run`].
 unsafe fn multiply(queue: &Queue, problem: &Problem, plan: Plan, gemm: Gemm, workspace: *mut u8) -> Result<()> {
     let Plan { kernel, tiling, stages, grid } = plan;
-    let common =
-        GemmParams { gemm, tiling, stages, promotion_interval: if problem.needs_promotion() { PROMOTION_INTERVAL } else { i32::MAX } };
+    let common = GemmParams {
+        gemm,
+        tiling,
+        stages,
+        promotion_interval: if problem.needs_promotion() { PROMOTION_INTERVAL } else { i32::MAX },
+    };
     match kernel {
         Kernel::Wgmma => {
             let variants = if problem.dtype == DType::E4M3 { &sm90_wgmma::WGMMA_FP8 } else { &sm90_wgmma::WGMMA_16BIT };
@@ -52,45 +57,65 @@ unsafe fn multiply(queue: &Queue, problem: &Problem, plan: Plan, gemm: Gemm, wor
     }
 }
 
+/// How TMA loads a stage of one operand, along MN.
+struct Boxes {
+    box_mn: i32,
+    load_mn: i32,
+}
+
+impl Boxes {
+    fn new(operand: &Operand, mn: i64, tile_mn: i32, multicast: bool) -> Self {
+        /// An MN-major operand comes in square panels, one swizzle wide.
+        const PANEL: i32 = 64;
+        let used = mn.min(tile_mn.into());
+        if operand.transposed {
+            Self { box_mn: PANEL, load_mn: PANEL * ceil_div(used, PANEL.into()) as i32 }
+        } else if multicast {
+            // Each CTA of the cluster loads half for both.
+            Self { box_mn: tile_mn / 2, load_mn: tile_mn }
+        } else {
+            Self { box_mn: used as i32, load_mn: used as i32 }
+        }
+    }
+}
+
 fn hopper_params(queue: &Queue, problem: &Problem, common: GemmParams, workspace: *mut u8) -> Result<HopperParams> {
     let GemmParams { gemm, tiling, .. } = &common;
-    let (mapped, listed) = (uses_tma(problem, queue.device()), problem.grouping == Grouping::List);
-    let sides = [
-        (&gemm.a, problem.m, tiling.rows, tiling.cluster_n_shift),
-        (&gemm.b, problem.n, tiling.cols, tiling.cluster_m_shift),
-    ];
-    let boxes = sides.map(|(operand, lines, tile, shared)| match operand.transposed {
-        // It comes in square panels.
-        true => (64, 64 * ceil_div(lines.min(tile.into()), 64) as i32),
-        false if shared == 1 => (tile / 2, tile),
-        false => (lines.min(tile.into()) as i32, lines.min(tile.into()) as i32),
-    });
-    let (box_mn, load_mn) = (boxes.map(|sizes| sizes.0), boxes.map(|sizes| sizes.1));
-    let mut maps = [TensorMap::UNUSED; 3];
-    for ((map, (operand, lines, ..)), tile_rows) in maps.iter_mut().zip(sides).zip(box_mn).filter(|_| mapped) {
-        let (run, [outer, groups]) = operand.axes(lines, problem.k, problem.groups);
-        let tiles = match listed {
-            true => TmaTensor::template(workspace, problem.dtype.size(), tile_rows.into()),
-            false => TmaTensor::new(operand.base, problem.dtype.size(), run, [outer, groups], tile_rows.into()),
-        };
-        *map = queue.encode_tensor_map(&tiles)?;
-    }
+    let use_tma = uses_tma(problem, queue.device());
+    let listed = problem.grouping == Grouping::List;
+    let a = Boxes::new(&gemm.a, problem.m, tiling.rows, tiling.cluster_n_shift == 1);
+    let b = Boxes::new(&gemm.b, problem.n, tiling.cols, tiling.cluster_m_shift == 1);
+    let operand_map = |operand: &Operand, mn, box_mn: i32| {
+        if !use_tma {
+            return Ok(TensorMap::UNUSED);
+        }
+        let (contiguous, axes) = operand.axes(mn, problem.k, problem.groups);
+        queue.encode_tensor_map(&match listed {
+            true => TmaTensor::template(workspace, problem.dtype.size(), box_mn.into()),
+            false => TmaTensor::new(operand.base, problem.dtype.size(), contiguous, axes, box_mn.into()),
+        })
+    };
     let output = output_tiles(problem, gemm);
-    if let Some(tiles) = &output {
-        maps[2] = queue.encode_tensor_map(tiles)?;
-    }
-    let one_row =
-        mapped && problem.grouping == Grouping::Batch && problem.groups == 1 && problem.m <= tiling.rows.into();
-    let one_row = one_row && tiling.workspace_splits == 1 && tiling.cluster_n_shift == 0 && !gemm.b.transposed;
-    let steps = ceil_div(tiling.k_per_split.min(problem.k) * problem.dtype.size(), K_TILE_BYTES.into());
+    let maps = [
+        operand_map(&gemm.a, problem.m, a.box_mn)?,
+        operand_map(&gemm.b, problem.n, b.box_mn)?,
+        output.as_ref().map_or(Ok(TensorMap::UNUSED), |tiles| queue.encode_tensor_map(tiles))?,
+    ];
+
+    // The kernel prefetches before it has a work tile, so its part of B must follow from the CTA's index alone.
+    let one_row = problem.grouping == Grouping::Batch && problem.groups == 1 && problem.m <= tiling.rows.into();
+    let prefetches =
+        use_tma && one_row && tiling.workspace_splits == 1 && tiling.cluster_n_shift == 0 && !gemm.b.transposed;
+    let k_tiles = ceil_div(tiling.k_per_split.min(problem.k) * problem.dtype.size(), K_TILE_BYTES.into());
+    let prefetch_k_tiles = (PREFETCH_BYTES / (tiling.cols * K_TILE_BYTES)).min(k_tiles as i32);
     Ok(HopperParams {
         maps,
         common,
-        group_maps: if mapped && listed { workspace.cast() } else { null_mut() },
-        box_mn,
-        load_mn,
-        prefetch_k_tiles: if one_row { (PREFETCH_BYTES / (tiling.cols * K_TILE_BYTES)).min(steps as i32) } else { 0 },
-        tma_loads: mapped && !listed,
+        group_maps: if use_tma && listed { workspace.cast() } else { null_mut() },
+        box_mn: [a.box_mn, b.box_mn],
+        load_mn: [a.load_mn, b.load_mn],
+        prefetch_k_tiles: if prefetches { prefetch_k_tiles } else { 0 },
+        tma_loads: use_tma && !listed,
         tma_store: output.is_some(),
         is_f16: problem.dtype == DType::F16,
         b_read_once: problem.typical_rows() <= tiling.rows.into()
@@ -98,7 +123,7 @@ fn hopper_params(queue: &Queue, problem: &Problem, common: GemmParams, workspace
     })
 }
 
-/// The output as the copy engine stores it, if it is in 16 bits and needs no more than scaling.
+/// The output for TMA stores, if it is in 16 bits and needs no more than scaling.
 fn output_tiles(problem: &Problem, gemm: &Gemm) -> Option<TmaTensor> {
     let Gemm { epilogue, output, .. } = gemm;
     let axes = [Axis::unnamed(output.y_row_stride, problem.m), Axis::unnamed(gemm.y_group_stride, problem.groups)];

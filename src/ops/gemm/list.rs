@@ -29,8 +29,18 @@ impl List {
     }
 
     fn from_arrays([sizes, a, b, d, c, bias, a_scales, b_scales, strides, scale_strides]: [*const i64; 10]) -> Self {
-        let (a, b, d, c, bias) = (a.cast(), b.cast(), d.cast(), c.cast(), bias.cast());
-        Self { sizes, a, b, d, c, bias, a_scales: a_scales.cast(), b_scales: b_scales.cast(), strides, scale_strides }
+        Self {
+            sizes,
+            a: a.cast(),
+            b: b.cast(),
+            d: d.cast(),
+            c: c.cast(),
+            bias: bias.cast(),
+            a_scales: a_scales.cast(),
+            b_scales: b_scales.cast(),
+            strides,
+            scale_strides,
+        }
     }
 }
 
@@ -47,9 +57,10 @@ impl Gemm {
                 *field = array.wrapping_add(group as usize).read();
             }
         }
-        let (Self { a, b, list, output, .. }, mut sizes) = (&mut self, [0i64; 3]);
+        let Self { a, b, list, output, .. } = &mut self;
+        let mut sizes = [0i64; 3];
         let mut strides = [a.stride, b.stride, output.c_row_stride, output.y_row_stride];
-        let mut steps = [a.scales.mn_stride, a.scales.k_stride, b.scales.mn_stride, b.scales.k_stride];
+        let mut scale_strides = [a.scales.mn_stride, a.scales.k_stride, b.scales.mn_stride, b.scales.k_stride];
         take(list.sizes.cast(), group, &mut sizes);
         take(list.a, group, &mut a.base);
         take(list.b, group, &mut b.base);
@@ -59,9 +70,9 @@ impl Gemm {
         take(list.a_scales, group, &mut a.scales.at);
         take(list.b_scales, group, &mut b.scales.at);
         take(list.strides.cast(), group, &mut strides);
-        take(list.scale_strides.cast(), group, &mut steps);
+        take(list.scale_strides.cast(), group, &mut scale_strides);
         [a.stride, b.stride, output.c_row_stride, output.y_row_stride] = strides;
-        [a.scales.mn_stride, a.scales.k_stride, b.scales.mn_stride, b.scales.k_stride] = steps;
+        [a.scales.mn_stride, a.scales.k_stride, b.scales.mn_stride, b.scales.k_stride] = scale_strides;
         output.cols = sizes[1].clamp(0, output.cols);
         Self { m: sizes[0].clamp(0, self.m), k: sizes[2].clamp(0, self.k), ..self }
     }
@@ -98,7 +109,8 @@ impl Gemm {
     /// # Safety
     /// The list's arrays are in the back end's memory, and cover their extents.
     pub(super) unsafe fn check_listed_memory(&self, dtype: DType, backend: &Backend) -> Result<()> {
-        let (list, count) = (self.list, self.groups.count);
+        let list = self.list;
+        let count = self.groups.count;
         if backend.is_capturing()? {
             return Ok(());
         }
@@ -106,7 +118,8 @@ impl Gemm {
         const AT_ONCE: i64 = 256;
         for first in (0..count).step_by(AT_ONCE as usize) {
             let groups = first..count.min(first + AT_ONCE);
-            let (mut copies, mut starts) = ([const { Vec::new() }; 10], [null(); 10]);
+            let mut copies = [const { Vec::new() }; 10];
+            let mut starts = [null(); 10];
             for (i, (_, at, words)) in list.arrays().into_iter().enumerate().filter(|(_, (_, at, _))| !at.is_null()) {
                 let skipped = (words * first) as usize;
                 copies[i] = backend.fetch(at.add(skipped), (words * groups.end) as usize - skipped)?;

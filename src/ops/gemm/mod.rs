@@ -62,7 +62,9 @@ impl GemmOp {
         if extent::count("rows", gemm.m)? > 0 && gemm.output.cols > 0 && count > 0 {
             extent::check_pointer("row_ends", ends, 4)?;
         }
-        (gemm.grouping, gemm.groups.ends, gemm.groups.count) = (Grouping::Rows, ends, extent::count("groups", count)?);
+        gemm.groups.count = extent::count("groups", count)?;
+        gemm.groups.ends = ends;
+        gemm.grouping = Grouping::Rows;
         Ok(self)
     }
 
@@ -91,7 +93,7 @@ impl Operation for GemmOp {
             k,
             groups: groups.count,
             grouping,
-            transposed: [a.transposed, b.transposed],
+            transposed: a.transposed || b.transposed,
             tma_compatible: k > 0 && groups.count > 0 && self.is_tma_compatible(a, m) && self.is_tma_compatible(b, n),
             block_scaled: self.block_scaled,
             f32_output: self.gemm.epilogue.y_dtype == DType::F32,

@@ -1,31 +1,35 @@
 //! The GEMM kernels' arguments and tile shapes. The build script writes the C++ copy.
 //!
-//! A line of an operand is a row of A or a column of B, and its depth runs along K. A batch's matrices count as groups.
+//! An operand's MN axis is M for A and N for B. A batch's matrices count as groups.
 
 use crate::call::epilogue::params::{Epilogue, Groups, Output};
 use crate::runtime::tensor_map::params::TensorMap;
 
-/// The depth that one FP8 scale covers, and B's lines that share it.
+/// The K that one FP8 scale covers, and B's columns that share it.
 pub const SCALE_BLOCK: i32 = 128;
-/// The bytes of each line that the tensor-core kernels take in a step.
+/// A k-tile of the tensor-core kernels: this many bytes along K.
 pub const K_TILE_BYTES: i32 = 128;
-/// The shared memory through which a warp's sums leave.
+/// The shared memory in which a warp stages its accumulators for the epilogue.
 pub const STAGING_BYTES: i32 = 4096;
-/// The warps that multiply, in every kernel.
+/// The consumer warps, in every kernel.
 pub const GEMM_WARPS: i32 = 8;
 pub const GEMM_ROWS: i32 = 128;
 pub const WIDEST_COLS: i32 = 256;
-/// See `Problem::needs_promotion`.
+/// In k-tiles. See `Problem::needs_promotion`.
 pub const PROMOTION_INTERVAL: i32 = 16;
-/// Room for a tile's description.
+/// Room for a work tile and the tile scheduler's state.
 pub const SCHEDULER_BYTES: i32 = 256;
 
 pub const HOPPER_THREADS: i32 = 32 * GEMM_WARPS + 128;
 pub const HOPPER_MAX_STAGES: i32 = 12;
-/// The tiles that the scheduler can be ahead by, the current one included.
+/// The work tiles that the tile scheduler can be ahead by, the current one included.
 pub const HOPPER_SCHEDULER_STAGES: i32 = 2;
-/// Shared memory holds the stages, the patches, these bytes of descriptions and barriers, and the stages' scales.
+/// ```text
+/// | stages of A and B | each warp's staging | work tiles and mbarriers | FP8: each stage's scales |
+///                                           |<- HOPPER_CONTROL_BYTES ->|
+/// ```
 pub const HOPPER_CONTROL_BYTES: i32 = 896;
+/// A stage's scales: one for each row of A, and up to two for B.
 pub const HOPPER_SCALE_BYTES: i32 = 4 * (GEMM_ROWS + 2);
 
 pub const SIMT_COLS: i32 = 128;
@@ -34,7 +38,7 @@ pub const REDUCE_THREADS: i32 = 128;
 pub const REDUCE_ROWS: i32 = 16;
 pub const REDUCE_COLS: i32 = 128;
 
-/// What the groups share out.
+/// What the groups divide.
 #[repr(i32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Grouping {
@@ -62,7 +66,7 @@ pub struct Scales {
 #[derive(Clone, Copy)]
 pub struct Operand {
     pub base: *const u8,
-    /// From line to line, or if `transposed` along the depth.
+    /// Along MN, or if `transposed` (MN-major) along K.
     pub stride: i64,
     pub group_stride: i64,
     pub transposed: bool,
@@ -84,7 +88,7 @@ pub struct List {
     pub b_scales: *const *const f32,
     /// Of a, b, c and d.
     pub strides: *const i64,
-    /// The line and depth strides of A's scales, and then of B's.
+    /// The MN and K strides of A's scales, and then of B's.
     pub scale_strides: *const i64,
 }
 
@@ -98,7 +102,7 @@ pub struct Gemm {
     pub k: i64,
     pub element_size: i32,
     pub grouping: Grouping,
-    /// Its `rows` are those that the ends share out: m, or k.
+    /// Its `rows` are those that the ends divide: m, or k.
     pub groups: Groups,
     pub list: List,
     pub epilogue: Epilogue,
@@ -107,20 +111,21 @@ pub struct Gemm {
     pub y_group_stride: i64,
 }
 
-/// How the work is cut up. A cluster's blocks take neighbouring tiles, or share out one tile's depth.
+/// The shape of the work tiles. A cluster's CTAs take neighbouring tiles and multicast, or do split-K on one.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tiling {
     pub rows: i32,
     pub cols: i32,
-    /// 1 where two blocks take neighbouring tiles along that side, and otherwise 0.
+    /// 1 where a 2-CTA cluster lies along that axis, and otherwise 0.
     pub cluster_m_shift: i32,
     pub cluster_n_shift: i32,
-    pub split: i32,
-    /// A batch's depth may also be cut into parts, each of which has its own matrix of the output.
-    pub parts: i32,
-    /// The depth for each block, when it is split or cut.
-    pub share: i64,
+    /// Split-K among the CTAs of a cluster, reduced through distributed shared memory.
+    pub cluster_splits: i32,
+    /// Split-K through the workspace, for a batch. Each split has its own matrix of the output.
+    pub workspace_splits: i32,
+    /// Each CTA's K under either kind of split-K.
+    pub k_per_split: i64,
 }
 
 #[repr(C)]
@@ -129,23 +134,23 @@ pub struct GemmParams {
     pub gemm: Gemm,
     pub tiling: Tiling,
     pub stages: i32,
-    /// The steps that the tensor cores sum before f32 additions take over. The widest tiles have no room for that.
+    /// The k-tiles between promotions of the accumulators. The widest tiles have no registers to promote into.
     pub promotion_interval: i32,
 }
 
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct HopperParams {
-    /// A's, B's and the output's. With a list, the first two are patterns for the maps that each block makes.
+    /// A's, B's and the output's. With a list, the first two are templates for the maps that each CTA makes.
     pub maps: [TensorMap; 3],
     pub common: GemmParams,
-    /// With a list: NULL, or room for two maps for each of each block's works.
+    /// With a list: NULL, or room for two maps for each scheduler stage of each CTA.
     pub group_maps: *mut TensorMap,
-    /// The lines in a box of A's map and of B's.
+    /// The MN extent of a TMA box of A and of B.
     pub box_mn: [i32; 2],
-    /// The lines that a step copies. The engine is slow to fill those that an operand lacks with zeros.
+    /// The MN extent that a stage loads. TMA is slow to zero-fill what lies outside an operand.
     pub load_mn: [i32; 2],
-    /// For one row of tiles over one B: the steps that each block fetches into L2 as soon as it starts.
+    /// For one row of tiles over one B: the k-tiles that each CTA prefetches into L2 as soon as it starts.
     pub prefetch_k_tiles: i32,
     pub tma_loads: bool,
     pub tma_store: bool,
@@ -154,12 +159,12 @@ pub struct HopperParams {
     pub b_read_once: bool,
 }
 
-/// Adds up the parts' f32 sums, which are `[groups, parts, m, pitch]`, and finishes them.
+/// The split-K reduction and its epilogue. The partials are `[groups, splits, m, pitch]`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct ReduceParams {
     pub gemm: Gemm,
-    pub sums: *const f32,
+    pub partials: *const f32,
     pub pitch: i64,
-    pub parts: i32,
+    pub splits: i32,
 }

@@ -39,23 +39,28 @@ impl Planner for Problem {
     };
 }
 
-/// A part has at least this much depth, or adding the parts up would cost more than it saves.
-const LEAST_PART_DEPTH: i64 = 256;
-const MOST_PART_BYTES: i64 = 32 << 20;
+/// A split has at least this much of K, or the reduction would cost more than it saves.
+const MIN_K_PER_SPLIT: i64 = 256;
+/// Bounds the workspace that split-K asks for.
+const MAX_PARTIAL_BYTES: i64 = 32 << 20;
+/// The M of `wgmma`, and so one consumer warpgroup's rows.
+const WARPGROUP_ROWS: i64 = 64;
 
 /// The workspace that serves this problem and every smaller one.
 pub fn workspace_bytes(problem: &Problem, device: &Device) -> i64 {
     let bytes = if problem.grouping == Grouping::List && device.hopper {
         group_map_bytes(device)
-    } else if problem.may_split() && problem.k >= 2 * LEAST_PART_DEPTH {
-        let a_tile_for_each = 4 * i64::from(GEMM_ROWS * WIDEST_COLS) * device.multiprocessors;
-        problem.partial_bytes().saturating_mul(problem.k / LEAST_PART_DEPTH).min(a_tile_for_each).min(MOST_PART_BYTES)
+    } else if problem.may_split() && problem.k >= 2 * MIN_K_PER_SPLIT {
+        let every_split = problem.partial_bytes().saturating_mul(problem.k / MIN_K_PER_SPLIT);
+        let one_wave = DType::F32.size() * i64::from(GEMM_ROWS * WIDEST_COLS) * device.multiprocessors;
+        every_split.min(one_wave).min(MAX_PARTIAL_BYTES)
     } else {
         0
     };
     Workspace::asking_for(bytes)
 }
 
+/// See `HopperParams::group_maps`.
 fn group_map_bytes(device: &Device) -> i64 {
     device.multiprocessors * i64::from(2 * HOPPER_SCHEDULER_STAGES) * size_of::<TensorMap>() as i64
 }
@@ -64,39 +69,69 @@ pub fn uses_tma(problem: &Problem, device: &Device) -> bool {
     problem.tma_compatible && (problem.grouping != Grouping::List || problem.workspace >= group_map_bytes(device))
 }
 
-/// The parts that keep every multiprocessor busy, as far as the depth and the workspace allow.
-fn parts(problem: &Problem, device: &Device, tiles: i64) -> i64 {
+/// The splits of K that keep every multiprocessor busy, as far as K allows.
+fn useful_splits(problem: &Problem, device: &Device, tiles: i64) -> i64 {
     if !problem.may_split() {
         return 1;
     }
-    let room = problem.workspace.min(MOST_PART_BYTES) / problem.partial_bytes().max(1);
-    (device.multiprocessors / tiles).min(problem.k / LEAST_PART_DEPTH).min(room).max(1)
+    (device.multiprocessors / tiles).min(problem.k / MIN_K_PER_SPLIT).max(1)
+}
+
+/// As many of those as the workspace has room for.
+fn workspace_splits(problem: &Problem, device: &Device, tiles: i64) -> i64 {
+    let room = problem.workspace.min(MAX_PARTIAL_BYTES) / problem.partial_bytes().max(1);
+    useful_splits(problem, device, tiles).min(room).max(1)
 }
 
 impl Tiling {
-    fn new(problem: &Problem, rows: i64, cols: i64, split: i64, parts: i64) -> Self {
+    /// Splits start on whole blocks of scales, which may leave fewer than were asked for.
+    fn new(problem: &Problem, rows: i64, cols: i64, cluster_splits: i64, workspace_splits: i64) -> Self {
         let block = i64::from(SCALE_BLOCK);
-        let share = block * ceil_div(problem.k, block * split * parts).max(1);
-        let parts = ceil_div(problem.k, share * split).max(1);
-        let [rows, cols, split, parts] = [rows, cols, split, parts].map(|value| value as i32);
-        Self { rows, cols, cluster_m_shift: 0, cluster_n_shift: 0, split, parts, share }
+        let k_per_split = block * ceil_div(problem.k, block * cluster_splits * workspace_splits).max(1);
+        Self {
+            rows: rows as i32,
+            cols: cols as i32,
+            cluster_m_shift: 0,
+            cluster_n_shift: 0,
+            cluster_splits: cluster_splits as i32,
+            workspace_splits: ceil_div(problem.k, k_per_split * cluster_splits).max(1) as i32,
+            k_per_split,
+        }
     }
 
-    fn cluster(&self) -> i32 {
-        self.split << (self.cluster_m_shift + self.cluster_n_shift)
+    fn cluster_size(&self) -> i32 {
+        self.cluster_splits << (self.cluster_m_shift + self.cluster_n_shift)
     }
 
-    /// The rows and columns that a cluster takes.
-    fn reach(&self) -> (i64, i64) {
-        ((self.rows << self.cluster_m_shift).into(), (self.cols << self.cluster_n_shift).into())
+    fn cluster_rows(&self) -> i64 {
+        (self.rows << self.cluster_m_shift).into()
     }
 
-    /// A persistent grid of at most `at_once` clusters.
-    fn grid(&self, problem: &Problem, at_once: i64, threads: i32, shared_bytes: i32) -> Grid {
-        let ((rows, cols), cluster) = (self.reach(), self.cluster());
-        let clusters = problem.max_tiles(rows, cols).saturating_mul(self.parts.into()).min(at_once);
-        let block = Block { threads: threads as u32, shared_bytes: shared_bytes as u32, cluster: cluster as u32 };
-        Grid { tiles: [clusters * i64::from(cluster), 1, 1], block }
+    fn cluster_cols(&self) -> i64 {
+        (self.cols << self.cluster_n_shift).into()
+    }
+
+    /// The clusters that a Hopper GPU runs at once.
+    fn resident_clusters(&self, device: &Device) -> i64 {
+        device.clusters[self.cluster_size() as usize - 1]
+    }
+
+    /// The work tiles that there are likely to be, counting a cluster's as one.
+    fn typical_work_tiles(&self, problem: &Problem) -> i64 {
+        problem.typical_tiles(self.cluster_rows(), self.cluster_cols()) * i64::from(self.workspace_splits)
+    }
+
+    fn waves(&self, problem: &Problem, device: &Device) -> i64 {
+        ceil_div(self.typical_work_tiles(problem), self.resident_clusters(device))
+    }
+
+    /// A persistent grid of at most `resident` clusters.
+    fn grid(&self, problem: &Problem, resident: i64, threads: i32, shared_bytes: i32) -> Grid {
+        let tiles = problem.max_tiles(self.cluster_rows(), self.cluster_cols());
+        let clusters = tiles.saturating_mul(self.workspace_splits.into()).min(resident);
+        let size = self.cluster_size();
+        let block = Block { threads: threads as u32, shared_bytes: shared_bytes as u32, cluster: size as u32 };
+        Grid { tiles: [clusters * i64::from(size), 1, 1], block }
     }
 }
 
@@ -104,11 +139,11 @@ fn check_tensor_cores(problem: &Problem, device: &Device) -> Verdict<()> {
     device.check_tensor_cores()?;
     match problem {
         _ if problem.dtype == DType::F32 && !problem.allow_tf32 => Err("A is f32, and allow_tf32 is not set"),
-        _ if problem.dtype == DType::E4M3 && problem.transposed != [false; 2] => {
+        _ if problem.dtype == DType::E4M3 && problem.transposed => {
             Err("with FP8 it needs a row-major A and a column-major B")
         }
         _ if problem.block_scaled && problem.grouping == Grouping::K => {
-            Err("the groups share out K, and so may start inside a block of scales")
+            Err("the groups divide K, and so may start inside a block of scales")
         }
         _ if problem.k >= 1 << 31 => Err("k is 2^31 or more"),
         _ => Ok(()),
@@ -117,64 +152,99 @@ fn check_tensor_cores(problem: &Problem, device: &Device) -> Verdict<()> {
 
 /// A model of the Hopper kernel's cycles, fitted on an H200. None if the tiling cannot run.
 fn hopper_cycles(problem: &Problem, device: &Device, tiling: &Tiling) -> Option<i64> {
-    let [rows, cols, split, parts] = [tiling.rows, tiling.cols, tiling.cluster_splits, tiling.workspace_splits].map(i64::from);
-    let (tiles, at_once) = (problem.typical_tiles(rows, cols) * parts, device.clusters[split as usize - 1]);
-    if at_once == 0 || (split > 1 && tiles > at_once) {
+    /// A warpgroup's MMAs on one k-tile. FP8's overhead includes the promotion.
+    const MMA_PER_COL: i64 = 2;
+    const MMA_OVERHEAD: i64 = 40;
+    const FP8_MMA_OVERHEAD: i64 = 100;
+    /// Loading one k-tile of a row of A or a column of B from L2, and the least that a stage takes.
+    const L2_PER_ROW: i64 = 2;
+    const MIN_LOAD: i64 = 300;
+    /// Memory bandwidth: the k-tiles of columns of B that the whole GPU reads in a cycle.
+    const MEMORY_COLS_PER_CYCLE: i64 = 18;
+    const EPILOGUE_PER_COL: i64 = 8;
+    /// The reduction within a cluster: its barriers, and its rate.
+    const CLUSTER_SYNC: i64 = 2500;
+    const CLUSTER_VALUES_PER_CYCLE: i64 = 3;
+    /// The reduction through the workspace: a second kernel, its rate, and its loop over the splits.
+    const REDUCE_LAUNCH: i64 = 6000;
+    const REDUCE_VALUES_PER_CYCLE: i64 = 4;
+    const REDUCE_PER_SPLIT: i64 = 40;
+
+    let rows = i64::from(tiling.rows);
+    let cols = i64::from(tiling.cols);
+    let cluster_splits = i64::from(tiling.cluster_splits);
+    let workspace_splits = i64::from(tiling.workspace_splits);
+    let tiles = tiling.typical_work_tiles(problem);
+    let resident = tiling.resident_clusters(device);
+    // A split-K cluster takes only one work tile.
+    if resident == 0 || (cluster_splits > 1 && tiles > resident) {
         return None;
     }
-    let depth = if split * parts > 1 { tiling.k_per_split } else { problem.typical_k() };
-    let (steps, used_rows) =
-        (ceil_div(depth * problem.dtype.size(), K_TILE_BYTES.into()), problem.typical_rows().min(rows));
-    // The tensor cores; a multiprocessor's share of L2; and memory, shared by the blocks that run.
-    let multiplying = ceil_div(used_rows, 64) * (2 * cols + if problem.dtype == DType::E4M3 { 100 } else { 40 });
-    let running = (tiles * split).min(device.multiprocessors);
-    let fetching = (2 * (used_rows + cols)).max(300).max(running * cols / 18 / ceil_div(problem.typical_rows(), rows));
-    let adding_up = i64::from(split > 1) * (2500 + used_rows * cols / 3)
-        + i64::from(parts > 1) * (6000 + used_rows * cols / 4 + 40 * parts);
-    Some(ceil_div(tiles, at_once) * (steps * multiplying.max(fetching) + 8 * cols) + adding_up)
+    let k = if cluster_splits * workspace_splits > 1 { tiling.k_per_split } else { problem.typical_k() };
+    let k_tiles = ceil_div(k * problem.dtype.size(), K_TILE_BYTES.into());
+    let used_rows = problem.typical_rows().min(rows);
+
+    // A k-tile is bound by the tensor cores, by L2, or by memory, which the running CTAs share.
+    let overhead = if problem.dtype == DType::E4M3 { FP8_MMA_OVERHEAD } else { MMA_OVERHEAD };
+    let tensor_cores = ceil_div(used_rows, WARPGROUP_ROWS) * (MMA_PER_COL * cols + overhead);
+    let l2 = (L2_PER_ROW * (used_rows + cols)).max(MIN_LOAD);
+    let running = (tiles * cluster_splits).min(device.multiprocessors);
+    let reuses_of_b = ceil_div(problem.typical_rows(), rows);
+    let memory = running * cols / MEMORY_COLS_PER_CYCLE / reuses_of_b;
+    let per_tile = k_tiles * tensor_cores.max(l2).max(memory) + EPILOGUE_PER_COL * cols;
+
+    let mut cycles = tiling.waves(problem, device) * per_tile;
+    if cluster_splits > 1 {
+        cycles += CLUSTER_SYNC + used_rows * cols / CLUSTER_VALUES_PER_CYCLE;
+    }
+    if workspace_splits > 1 {
+        cycles += REDUCE_LAUNCH + used_rows * cols / REDUCE_VALUES_PER_CYCLE + REDUCE_PER_SPLIT * workspace_splits;
+    }
+    Some(cycles)
 }
 
 fn hopper_tiling(problem: &Problem, device: &Device) -> Option<Tiling> {
-    // Groups' shares vary, and one that overflows its tile reads B twice.
-    let rows =
-        if problem.typical_rows() * if problem.grouping == Grouping::Rows { 3 } else { 2 } <= 128 { 64 } else { 128 };
-    let tilings = [256, 128, 64].into_iter().skip(problem.needs_promotion().into()).flat_map(|cols| {
+    // Groups' row counts vary, and one that overflows its tile reads B twice, so allow half as many again.
+    let margin = if problem.grouping == Grouping::Rows { ceil_div(problem.typical_rows(), 2) } else { 0 };
+    let rows = if problem.typical_rows() + margin <= WARPGROUP_ROWS { WARPGROUP_ROWS } else { GEMM_ROWS.into() };
+    // The widest tile has no registers to promote into.
+    let widths: &[i64] = if problem.needs_promotion() { &[128, 64] } else { &[256, 128, 64] };
+    let tilings = widths.iter().flat_map(|&cols| {
         let tiles = problem.typical_tiles(rows, cols);
-        let most_split =
-            if problem.may_split() { (device.multiprocessors / tiles).min(problem.k / LEAST_PART_DEPTH) } else { 1 };
-        let splits = (1..=most_split.clamp(1, device.clusters.len() as i64)).map(|split| (split, 1));
-        let cut = Some(parts(problem, device, tiles)).filter(|&parts| parts > 1);
-        splits
-            .chain(cut.map(|parts| (1, parts)))
-            .map(move |(split, parts)| Tiling::new(problem, rows, cols, split, parts))
+        let max_cluster = useful_splits(problem, device, tiles).min(device.clusters.len() as i64);
+        let in_cluster = (1..=max_cluster).map(move |splits| Tiling::new(problem, rows, cols, splits, 1));
+        let splits = workspace_splits(problem, device, tiles);
+        in_cluster.chain((splits > 1).then(|| Tiling::new(problem, rows, cols, 1, splits)))
     });
     let timed = tilings.filter_map(|tiling| Some((hopper_cycles(problem, device, &tiling)?, tiling)));
     let (_, tiling) = timed.min_by_key(|(cycles, _)| *cycles)?;
-    Some(paired(problem, device, tiling).unwrap_or(tiling))
+    Some(with_multicast(problem, device, tiling).unwrap_or(tiling))
 }
 
-/// Pairs spare L2 and power, where they leave no more multiprocessors idle than single blocks would.
-fn paired(problem: &Problem, device: &Device, tiling: Tiling) -> Option<Tiling> {
-    if tiling.cluster_splits > 1 || tiling.rows < GEMM_ROWS || device.clusters[1] == 0 || !uses_tma(problem, device) {
+/// 2-CTA clusters spare L2 bandwidth and power. They are taken where they need no more waves than single CTAs.
+fn with_multicast(problem: &Problem, device: &Device, tiling: Tiling) -> Option<Tiling> {
+    if tiling.cluster_splits > 1 || tiling.rows < GEMM_ROWS || !uses_tma(problem, device) {
         return None;
     }
-    let waves = |tiling: &Tiling| {
-        let (rows, cols) = tiling.reach();
-        ceil_div(
-            problem.typical_tiles(rows, cols) * i64::from(tiling.workspace_splits),
-            device.clusters[tiling.cluster() as usize - 1],
-        )
-    };
-    let down = matches!(problem.grouping, Grouping::Batch | Grouping::K) && problem.m > tiling.rows.into();
-    let across = problem.n > tiling.cols.into();
+    let along_m = matches!(problem.grouping, Grouping::Batch | Grouping::K) && problem.m > tiling.rows.into();
+    let along_n = problem.n > tiling.cols.into();
     let choices = [
-        down.then_some(Tiling { cluster_m_shift: 1, ..tiling }),
-        across.then_some(Tiling { cluster_n_shift: 1, ..tiling }),
+        along_m.then_some(Tiling { cluster_m_shift: 1, ..tiling }),
+        along_n.then_some(Tiling { cluster_n_shift: 1, ..tiling }),
     ];
-    choices.into_iter().flatten().find(|pair| waves(pair) <= waves(&tiling))
+    let waves = tiling.waves(problem, device);
+    choices
+        .into_iter()
+        .flatten()
+        .find(|choice| choice.resident_clusters(device) > 0 && choice.waves(problem, device) <= waves)
 }
 
 fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    /// Short tiles are bound by memory bandwidth, which falls with more than this much of B in flight.
+    const MAX_B_BYTES_IN_FLIGHT: i32 = 80 << 10;
+    /// They still need this many stages to hide its latency.
+    const MIN_SHORT_TILE_STAGES: i32 = 4;
+
     check_tensor_cores(problem, device).and(device.check_hopper())?;
     if problem.dtype == DType::F32 {
         return Err("it has no TF32 form");
@@ -183,32 +253,37 @@ fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
     let scale_bytes = if problem.dtype == DType::E4M3 { HOPPER_SCALE_BYTES } else { 0 };
     let stage_bytes = (tiling.rows + tiling.cols) * K_TILE_BYTES + scale_bytes;
     let fixed_bytes = GEMM_WARPS * STAGING_BYTES + HOPPER_CONTROL_BYTES;
-    let stages = ((device.shared_bytes as i32 - fixed_bytes) / stage_bytes).min(HOPPER_MAX_STAGES);
-    // Where memory is the bound, it runs slower with more than this much of B in flight.
-    let stages =
-        if tiling.rows < GEMM_ROWS { stages.min(((80 << 10) / (tiling.cols * K_TILE_BYTES)).max(4)) } else { stages };
-    let at_once = device.clusters[tiling.cluster() as usize - 1];
-    let grid = tiling.grid(problem, at_once, HOPPER_THREADS, fixed_bytes + stages * stage_bytes);
+    let mut stages = ((device.shared_bytes as i32 - fixed_bytes) / stage_bytes).min(HOPPER_MAX_STAGES);
+    if tiling.rows < GEMM_ROWS {
+        stages = stages.min((MAX_B_BYTES_IN_FLIGHT / (tiling.cols * K_TILE_BYTES)).max(MIN_SHORT_TILE_STAGES));
+    }
+    let shared_bytes = fixed_bytes + stages * stage_bytes;
+    let grid = tiling.grid(problem, tiling.resident_clusters(device), HOPPER_THREADS, shared_bytes);
     Ok(Plan { kernel: Kernel::Wgmma, tiling, stages, grid })
 }
 
 /// For the kernels with one shape of tile.
 fn portable(problem: &Problem, device: &Device, kernel: Kernel, cols: i32, stages: i32, shared_bytes: i32) -> Plan {
-    let (rows, cols) = (GEMM_ROWS.into(), cols.into());
-    let parts = parts(problem, device, problem.typical_tiles(rows, cols));
-    let tiling = Tiling::new(problem, rows, cols, 1, parts);
+    let rows = GEMM_ROWS.into();
+    let cols = cols.into();
+    let splits = workspace_splits(problem, device, problem.typical_tiles(rows, cols));
+    let tiling = Tiling::new(problem, rows, cols, 1, splits);
     let grid = tiling.grid(problem, device.multiprocessors, 32 * GEMM_WARPS, shared_bytes);
     Plan { kernel, tiling, stages, grid }
 }
 
 fn mma(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    /// One stage is read while one or two load.
+    const MIN_STAGES: i32 = 2;
+    const MAX_STAGES: i32 = 3;
+
     check_tensor_cores(problem, device)?;
-    let enough_tiles = 2 * problem.typical_tiles(GEMM_ROWS.into(), WIDEST_COLS.into()) > device.multiprocessors;
-    let wide = problem.dtype.size() == 2 && !problem.needs_promotion() && enough_tiles;
+    let fills_half_the_gpu = 2 * problem.typical_tiles(GEMM_ROWS.into(), WIDEST_COLS.into()) > device.multiprocessors;
+    let wide = problem.dtype.size() == 2 && !problem.needs_promotion() && fills_half_the_gpu;
     let cols = if wide { WIDEST_COLS } else { WIDEST_COLS / 2 };
     let stage_bytes = (GEMM_ROWS + cols) * K_TILE_BYTES;
-    let stages = ((device.shared_bytes as i32 - SCHEDULER_BYTES) / stage_bytes).min(3);
-    if stages < 2 {
+    let stages = ((device.shared_bytes as i32 - SCHEDULER_BYTES) / stage_bytes).min(MAX_STAGES);
+    if stages < MIN_STAGES {
         return Err("its stages do not fit in shared memory");
     }
     Ok(portable(problem, device, Kernel::Mma, cols, stages, stages * stage_bytes + SCHEDULER_BYTES))
@@ -230,7 +305,7 @@ mod tests {
             k,
             groups: 1,
             grouping: Grouping::Batch,
-            transposed: [false; 2],
+            transposed: false,
             tma_compatible: true,
             block_scaled: false,
             f32_output: false,
@@ -248,13 +323,8 @@ mod tests {
         let sizes = [1, 65, 300, 4096, 1 << 27];
         let shapes = sizes.into_iter().flat_map(move |m| sizes.map(|n| (m, n)));
         let shapes = shapes.flat_map(|(m, n)| [0, 700, 1 << 22].map(|k| problem(m, n, k)));
-        let groupings = [
-            (1, Grouping::Batch),
-            (3, Grouping::Batch),
-            (3, Grouping::Rows),
-            (3, Grouping::K),
-            (3, Grouping::List),
-        ];
+        let groupings =
+            [(1, Grouping::Batch), (3, Grouping::Batch), (3, Grouping::Rows), (3, Grouping::K), (3, Grouping::List)];
         let grouped = shapes.flat_map(move |p| groupings.map(|(groups, grouping)| Problem { groups, grouping, ..p }));
         grouped
             .flat_map(|p| [DType::BF16, DType::E4M3, DType::F32].map(|dtype| Problem { dtype, allow_tf32: true, ..p }))
@@ -274,16 +344,17 @@ mod tests {
         assert_eq!(on_hopper(Problem { dtype: DType::F32, allow_tf32: true, ..base }), Kernel::Mma);
         assert_eq!(on_hopper(Problem { tma_compatible: false, ..base }), Kernel::Mma);
         assert_eq!(on_hopper(Problem { grouping: Grouping::List, workspace: 0, ..base }), Kernel::Mma);
-        assert_eq!(on_hopper(Problem { dtype: DType::E4M3, transposed: [false, true], ..base }), Kernel::Simt);
+        assert_eq!(on_hopper(Problem { dtype: DType::E4M3, transposed: true, ..base }), Kernel::Simt);
     }
 
     #[test]
-    fn every_plan_fits_its_gpu_and_its_workspace_and_covers_its_depth() {
+    fn every_plan_fits_its_gpu_and_its_workspace_and_covers_k() {
         for (problem, device) in every_problem().flat_map(|problem| Device::ALL.map(|device| (problem, device))) {
             let wanted = workspace_bytes(&problem, &device);
             assert!(wanted <= 64_000_000);
             for launch @ Plan { tiling, stages, grid, kernel } in every_launch(problem, device) {
-                let (split, parts) = (i64::from(tiling.cluster_splits), i64::from(tiling.workspace_splits));
+                let split = i64::from(tiling.cluster_splits);
+                let parts = i64::from(tiling.workspace_splits);
                 assert!(i64::from(grid.block.shared_bytes) <= device.shared_bytes, "{launch:?}");
                 assert!((1..=device.multiprocessors).contains(&grid.tiles[0]), "{launch:?}");
                 assert!(kernel == Kernel::Simt || stages >= 2, "{launch:?}");

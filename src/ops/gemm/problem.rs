@@ -13,9 +13,9 @@ pub struct Problem {
     pub k: i64,
     pub groups: i64,
     pub grouping: Grouping,
-    /// Of A and of B.
-    pub transposed: [bool; 2],
-    /// Whether the tensor copy engine can describe A and B. A list's are looked at in the kernel.
+    /// Whether A or B is MN-major.
+    pub transposed: bool,
+    /// Whether TMA can describe A and B. A list's are looked at in the kernel.
     pub tma_compatible: bool,
     pub block_scaled: bool,
     pub f32_output: bool,
@@ -26,7 +26,7 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// The rows that a group is likely to have: the mean, when only the GPU knows how they are shared out.
+    /// The rows that a group is likely to have: the mean, when only the GPU knows how they are divided.
     pub fn typical_rows(&self) -> i64 {
         if self.grouping == Grouping::Rows { ceil_div(self.m, self.groups.max(1)) } else { self.m }.max(1)
     }
@@ -54,23 +54,26 @@ impl Problem {
         down.saturating_mul(ceil_div(self.n, cols))
     }
 
-    /// Whether blocks may share out a tile's depth, which changes the order of its sums.
+    /// Whether split-K is allowed. It changes the order of accumulation.
     pub fn may_split(&self) -> bool {
         self.grouping == Grouping::Batch && !self.invariant
     }
 
-    /// Whether the tensor cores sum only short runs. They cut each sum off rather than rounding it, which on terms of one
-    /// sign loses about k / 12 parts in 2^24. Beyond these depths that would show in the output.
+    /// Whether the accumulators must be promoted. Tensor cores truncate as they add, which on terms of one sign loses
+    /// about k / 12 parts in 2^24.
     pub fn needs_promotion(&self) -> bool {
-        self.dtype != DType::E4M3 && self.k > if self.f32_output { 1024 } else { 32768 }
+        /// Beyond these the loss would show in the output.
+        const MAX_K_FOR_F32: i64 = 1024;
+        const MAX_K_FOR_16_BITS: i64 = 32768;
+        self.dtype != DType::E4M3 && self.k > if self.f32_output { MAX_K_FOR_F32 } else { MAX_K_FOR_16_BITS }
     }
 
-    /// The floats from one row of a part's sums to the next.
+    /// The floats from one row of a split's partials to the next.
     pub fn partial_pitch(&self) -> i64 {
         4 * ceil_div(self.n, 4)
     }
 
-    /// The workspace for one part of every matrix.
+    /// The workspace for one split of every matrix.
     pub fn partial_bytes(&self) -> i64 {
         [self.m, self.groups, self.partial_pitch()].into_iter().fold(4, i64::saturating_mul)
     }

@@ -13,7 +13,8 @@ impl Matmul<'_> {
     /// The GEMM for the first launch, whose dense weights lie end to end.
     pub(super) fn as_gemm(&self) -> GemmOp {
         let parts = self.first_launch();
-        let (first, n) = (&parts[0], parts.iter().map(|part| part.output.cols).sum());
+        let first = &parts[0];
+        let n = parts.iter().map(|part| part.output.cols).sum();
         let mut op = GemmOp::plain(self.dtype, [self.x, first.row(0)], first.output.y, [self.m, n, self.k()]);
         op.invariant = self.invariant;
         let gemm = &mut op.gemm;

@@ -7,7 +7,7 @@ use crate::format::FusedDecoder;
 use crate::runtime::Grid;
 use crate::runtime::gpu::{Queue, TmaTensor};
 use crate::runtime::tensor_map::params::TensorMap;
-use kernels::{simt_few, simt_many, sm80_mma, sm80_gemv, sm90_gemv, sm90_wgmma};
+use kernels::{simt_few, simt_many, sm80_gemv, sm80_mma, sm90_gemv, sm90_wgmma};
 
 include_kernels!("matmul");
 
@@ -25,10 +25,12 @@ pub unsafe fn launch(queue: &Queue, kernel: Kernel, grid: Grid, dtype: DType, ma
             queue.launch(kernel, grid, &GemvTmaParams { maps, matmul, shape })
         }
         Kernel::Wgmma { decoder, tokens, shape, use_tma } => {
-            let (x_map, maps) = match use_tma {
-                true => (x_tensor_map(queue, &matmul, tokens)?, weight_tensor_maps(queue, &matmul, decoder, WGMMA_ROWS, tokens)?),
-                false => (TensorMap::UNUSED, WeightMaps { weights: [TensorMap::UNUSED; _], read_once: false }),
-            };
+            let mut x_map = TensorMap::UNUSED;
+            let mut maps = WeightMaps { weights: [TensorMap::UNUSED; _], read_once: false };
+            if use_tma {
+                x_map = x_tensor_map(queue, &matmul, tokens)?;
+                maps = weight_tensor_maps(queue, &matmul, decoder, WGMMA_ROWS, tokens)?;
+            }
             let params = WgmmaParams { x_map, maps, matmul, shape, use_tma };
             queue.launch(sm90_wgmma::WGMMA.of((decoder, tokens as i32, dtype))?, grid, &params)
         }
@@ -39,7 +41,8 @@ pub unsafe fn launch(queue: &Queue, kernel: Kernel, grid: Grid, dtype: DType, ma
 }
 
 fn x_tensor_map(queue: &Queue, matmul: &MatmulParams, box_rows: i64) -> Result<TensorMap> {
-    let (m, k) = (matmul.groups.rows, matmul.k);
+    let m = matmul.groups.rows;
+    let k = matmul.k;
     let pitch = 2 * if m > 1 { matmul.x_row_stride } else { k };
     let tiles = TmaTensor { base: matmul.x, element_size: 2, run: k, extents: [m, 1], pitches: [pitch; 2], box_rows };
     queue.encode_tensor_map(&tiles)
@@ -52,7 +55,8 @@ fn weight_tensor_maps(
     box_rows: i32,
     tokens: i64,
 ) -> Result<WeightMaps> {
-    let (mut weights, mut start_tile) = ([TensorMap::UNUSED; MAX_PRODUCTS], 0);
+    let mut weights = [TensorMap::UNUSED; MAX_PRODUCTS];
+    let mut start_tile = 0;
     for (map, Product { weight, output, end_tile, .. }) in weights.iter_mut().zip(&matmul.products) {
         if std::mem::replace(&mut start_tile, *end_tile) == *end_tile {
             break;
@@ -60,10 +64,10 @@ fn weight_tensor_maps(
         let bytes = |values| values / decoder.values_per_byte();
         let base = weight.data.wrapping_add(bytes(weight.row_offset * weight.stored_cols + weight.col_offset) as usize);
         // Experts that share their codes are one matrix here, and the kernel asks for that one.
-        let (matrices, row_pitch) =
-            (if weight.data_pitch == 0 { 1 } else { matmul.groups.count }, bytes(weight.stored_cols));
-        let (extents, pitches) =
-            ([output.cols, matrices], [row_pitch, if matrices > 1 { weight.data_pitch } else { row_pitch }]);
+        let matrices = if weight.data_pitch == 0 { 1 } else { matmul.groups.count };
+        let row_pitch = bytes(weight.stored_cols);
+        let extents = [output.cols, matrices];
+        let pitches = [row_pitch, if matrices > 1 { weight.data_pitch } else { row_pitch }];
         *map = queue.encode_tensor_map(&TmaTensor {
             base,
             element_size: 1,

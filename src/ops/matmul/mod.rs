@@ -57,7 +57,8 @@ impl Operation for Matmul<'_> {
     }
 
     fn buffers(&self, problem: &Problem) -> impl IntoIterator<Item = Buffer> {
-        let (groups, one_matrix) = (self.groups().count, Axis::unnamed(0, 1));
+        let groups = self.groups().count;
+        let one_matrix = Axis::unnamed(0, 1);
         let shape = OutputShape { rows: self.m, groups, y_groups: one_matrix, c_groups: one_matrix, names: &Y };
         let parts = self.parts.iter().flat_map(move |Part { weight, output }| {
             Buffer::of_weight(weight).chain(self.epilogue.buffers(output, &shape))

@@ -9,26 +9,30 @@ use crate::runtime::tensor_map::params::TensorMap;
 /// The most weights in one launch.
 pub const MAX_PRODUCTS: usize = 4;
 
-/// The bytes of a weight's row that the fused kernels take at a time.
+/// A k-tile of the fused kernels: this many bytes of each of the weight's rows.
 pub const K_TILE_BYTES: i32 = 128;
-/// Their tables in shared memory: a copy of the byte table for each bank, and the nested code.
+/// Their decoding tables in shared memory: a copy of the byte table for each bank, and the nested code.
 pub const TABLE_BYTES: i32 = 256 * 128 + 1024;
 
 pub const GEMV_SM80_WARPS: i32 = 8;
 pub const GEMV_SM90_WARPS: i32 = 16;
 pub const GEMV_TILE_ROWS: i32 = 16;
+/// A step is one k-tile of one row tile.
 pub const GEMV_STEP_BYTES: i32 = GEMV_TILE_ROWS * K_TILE_BYTES;
-/// The steps in each warp's ring. More would queue ahead of the scales and x, which are needed sooner.
+/// The stages of each warp's pipeline. More would queue ahead of the scales and x, which are needed sooner.
 pub const GEMV_STAGES: i32 = 2;
 pub const GEMV_PIPELINE_BYTES: i32 = GEMV_STAGES * GEMV_STEP_BYTES;
-/// Shared memory holds the tables, the rings' barriers, the rings, and the partial sums.
+/// ```text
+/// | decoding tables | mbarriers | each warp's stages | each warp's partial accumulators |
+/// 0                 TABLE_BYTES GEMV_PIPELINES_OFFSET
+/// ```
 pub const GEMV_PIPELINES_OFFSET: i32 = TABLE_BYTES + 1024;
 
 pub const WGMMA_THREADS: i32 = 384;
 pub const WGMMA_ROWS: i32 = 128;
-/// Floats from one token's staged sums to the next, which spreads a fragment over the banks.
+/// Floats from one token's staged accumulators to the next, which spreads a fragment over the banks.
 pub const WGMMA_STAGING_PITCH: i32 = WGMMA_ROWS + 4;
-/// Each ring has room for this many stages' barriers.
+/// Each of the two pipelines has room for the full and empty barriers of this many stages.
 pub const WGMMA_MAX_STAGES: i32 = 16;
 pub const WGMMA_BARRIER_BYTES: i32 = 4 * WGMMA_MAX_STAGES * 8;
 
@@ -72,15 +76,15 @@ pub struct MatmulParams {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct GemvShape {
-    /// The tiles of rows that a block takes.
+    /// The row tiles that a CTA takes.
     pub tiles: i32,
-    /// The blocks of a cluster, 1 or 2, which share out K.
-    pub split: i32,
-    /// The cluster has `1 << worker_shift` warps. K is `passes` slices for each, and `tail_k_tiles` more.
+    /// Split-K among the CTAs of a cluster: 1 or 2.
+    pub cluster_splits: i32,
+    /// The cluster has `1 << worker_shift` warps. K is `passes` k-tiles for each, and `tail_k_tiles` more.
     pub worker_shift: i32,
     pub passes: i32,
     pub tail_k_tiles: i32,
-    /// The partial sums have room for `1 << pair_shift` pairs of tokens.
+    /// The partial accumulators have room for `1 << pair_shift` pairs of tokens.
     pub pair_shift: i32,
 }
 
@@ -91,12 +95,15 @@ pub struct GemvParams {
     pub shape: GemvShape,
 }
 
-/// Shared memory holds the tables, the weight's ring, x's ring, and at `barriers_offset` the barriers.
+/// ```text
+/// | decoding tables | the weight's stages | x's stages | mbarriers |
+/// 0                 TABLE_BYTES                        barriers_offset
+/// ```
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WgmmaShape {
-    /// The blocks of a cluster, which share out K.
-    pub split: i32,
+    /// Split-K among the CTAs of a cluster.
+    pub cluster_splits: i32,
     pub weight_stages: i32,
     pub x_stages: i32,
     pub barriers_offset: i32,
@@ -125,6 +132,6 @@ pub struct WgmmaParams {
     pub maps: WeightMaps,
     pub matmul: MatmulParams,
     pub shape: WgmmaShape,
-    /// Without maps, the buffers may be at any address.
+    /// Without TMA, the buffers may be at any address.
     pub use_tma: bool,
 }

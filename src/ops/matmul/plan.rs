@@ -10,7 +10,7 @@ use crate::runtime::{Block, Device, Grid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kernel {
-    /// `use_tma` has the copy engine bring the weight.
+    /// `use_tma` loads the weight by TMA, and otherwise by `cp.async`.
     Gemv {
         decoder: FusedDecoder,
         tokens: i64,
@@ -42,6 +42,15 @@ pub enum CpuPlan {
     Decode,
 }
 
+/// The GEMV's widest tile, two n-tiles. Beyond it the GEMV reads the weight more than once, and `wgmma` does not.
+const GEMV_MAX_TOKENS: i64 = 16;
+/// Up to one tile of `mma`, decoding in registers outweighs reading the weight again.
+const GEMV_BEATS_MMA_TOKENS: i64 = 128;
+/// Beyond this, a tile that decodes each weight once beats a warp for each row.
+const SIMT_FEW_MAX_TOKENS: i64 = 16;
+/// The CPU GEMM's panels pay only where many tokens share them.
+const CPU_GEMM_MIN_TOKENS: i64 = 48;
+
 impl Planner for Problem {
     type GpuPlan = Plan;
     type CpuPlan = CpuPlan;
@@ -49,14 +58,14 @@ impl Planner for Problem {
         gpu: &[
             GpuSolver {
                 name: c"stream_tma",
-                plan: |p, device| stream(p, device, hopper(p, device)?, true),
-                preferred: |p, _| p.typical_tokens() <= 16,
+                plan: |p, device| gemv(p, device, hopper(p, device)?, true),
+                preferred: |p, _| p.typical_tokens() <= GEMV_MAX_TOKENS,
             },
             GpuSolver { name: c"wgmma", plan: wgmma, preferred: always },
             GpuSolver {
                 name: c"stream",
-                plan: |p, device| stream(p, device, fused(p, device)?, false),
-                preferred: |p, _| p.typical_tokens() <= 128,
+                plan: |p, device| gemv(p, device, fused(p, device)?, false),
+                preferred: |p, _| p.typical_tokens() <= GEMV_BEATS_MMA_TOKENS,
             },
             GpuSolver { name: c"mma", plan: mma, preferred: always },
             GpuSolver { name: c"simt", plan: simt, preferred: always },
@@ -65,8 +74,7 @@ impl Planner for Problem {
         cpu: &[CpuSolver {
             name: c"cpu_gemm",
             plan: |p| check_gemm(p).map(|()| CpuPlan::Gemm),
-            // Its panels pay only where many tokens share them.
-            preferred: |p| p.typical_tokens() >= 48 && !p.invariant,
+            preferred: |p| p.typical_tokens() >= CPU_GEMM_MIN_TOKENS && !p.invariant,
         }],
         per_isa: Some(CpuPlan::Decode),
     };
@@ -97,7 +105,7 @@ fn check_tensor_cores(problem: &Problem, device: &Device) -> Verdict<()> {
 fn fused(problem: &Problem, device: &Device) -> Verdict<FusedDecoder> {
     let decoder = check_tensor_cores(problem, device).and(problem.decoder)?;
     match problem {
-        Problem { invariant: true, .. } => Err("the order of its sums varies with m, and batch_invariant is set"),
+        Problem { invariant: true, .. } => Err("its order of accumulation varies with m, and batch_invariant is set"),
         Problem { x_in_vectors: false, .. } => Err("x or its row stride is not a multiple of 16 bytes"),
         _ => Ok(decoder),
     }
@@ -112,37 +120,64 @@ fn launch(problem: &Problem, kernel: Kernel, tile_rows: i64, tokens: i64, block:
     Plan::Launch { kernel, tile_rows, grid: Grid { tiles, block } }
 }
 
-fn stream(problem: &Problem, device: &Device, decoder: FusedDecoder, use_tma: bool) -> Verdict<Plan> {
-    const MAX_TILES: i64 = 16;
-    let tokens = if problem.typical_tokens() <= 8 { 8 } else { 16 };
-    let (warps, most_split) = if use_tma { (GEMV_SM90_WARPS, 2) } else { (GEMV_SM80_WARPS, 1) };
+/// A GEMV CTA's time, in eighths of a step. `pairs` are the pairs of tokens that its accumulators have room for.
+fn gemv_cta_time(k_tiles: i64, row_tiles: i64, pairs: i64, splits: i64) -> i64 {
+    const STEP: i64 = 8;
+    /// Loading one k-tile of a pair of tokens.
+    const LOAD_X: i64 = 2;
+    /// Reducing one row tile's partial accumulators for a pair of tokens.
+    const REDUCE: i64 = 2;
+    /// The prologue and the epilogue, and what each CTA of the cluster adds to them.
+    const FIXED: i64 = 300;
+    const PER_SPLIT: i64 = 120;
+
+    let mainloop = k_tiles * (STEP * row_tiles + LOAD_X * pairs) / splits;
+    let reduction = REDUCE * row_tiles * pairs * splits;
+    mainloop + reduction + FIXED + PER_SPLIT * splits
+}
+
+fn gemv(problem: &Problem, device: &Device, decoder: FusedDecoder, use_tma: bool) -> Verdict<Plan> {
+    /// The N of `mma.sync`.
+    const N_TILE: i64 = 8;
+    /// Bounds the search.
+    const MAX_ROW_TILES: i64 = 16;
+    /// Keeps the model's products within 64 bits.
+    const MAX_CLUSTERS: i64 = 1 << 32;
+    /// One row's f32 accumulators for a pair of tokens.
+    const PAIR_BYTES: i64 = 8;
+
+    let tokens = if problem.typical_tokens() <= N_TILE { N_TILE } else { GEMV_MAX_TOKENS };
+    let warps = if use_tma { GEMV_SM90_WARPS } else { GEMV_SM80_WARPS };
+    let max_splits = if use_tma { 2 } else { 1 };
     let pairs = (ceil_div(problem.m.clamp(1, tokens), 2) as u64).next_power_of_two() as i64;
-    let (tile_rows, token_tiles, k_tiles) =
-        (i64::from(GEMV_TILE_ROWS), problem.typical_token_tiles(tokens), k_tiles(problem, decoder));
+    let tile_rows = i64::from(GEMV_TILE_ROWS);
+    let token_tiles = problem.typical_token_tiles(tokens);
+    let k_tiles = k_tiles(problem, decoder);
     let shared_bytes = |tiles: i64| {
-        i64::from(GEMV_PIPELINES_OFFSET + warps * GEMV_PIPELINE_BYTES) + i64::from(warps) * tiles * tile_rows * pairs * 8
+        let partials = i64::from(warps) * tiles * tile_rows * pairs * PAIR_BYTES;
+        i64::from(GEMV_PIPELINES_OFFSET + warps * GEMV_PIPELINE_BYTES) + partials
     };
-    // In eighths of a step: the steps, the k_tiles of x, the partial sums, and a block's start and end.
-    let block_time = |tiles: i64, split: i64| {
-        k_tiles * (8 * tiles + 2 * pairs) / split + 2 * tiles * pairs * split + 300 + 120 * split
+    let time = |&(tiles, splits): &(i64, i64)| {
+        let clusters = problem.row_tiles(tiles * tile_rows).saturating_mul(token_tiles).min(MAX_CLUSTERS);
+        let waves = ceil_div(clusters * splits, device.multiprocessors);
+        waves * gemv_cta_time(k_tiles, tiles, pairs, splits)
     };
-    let shapes = (1..=MAX_TILES).take_while(|&tiles| shared_bytes(tiles) <= device.shared_bytes).flat_map(|tiles| {
-        let clusters = problem.row_tiles(tiles * tile_rows).saturating_mul(token_tiles).min(1 << 32);
-        (1..=most_split).map(move |split| {
-            (ceil_div(clusters * split, device.multiprocessors) * block_time(tiles, split), tiles, split)
-        })
-    });
-    let (_, tiles, split) = shapes.min().ok_or("its tables do not fit in shared memory")?;
-    let workers = i64::from(warps) * split;
+    let (tiles, splits) = (1..=MAX_ROW_TILES)
+        .take_while(|&tiles| shared_bytes(tiles) <= device.shared_bytes)
+        .flat_map(|tiles| (1..=max_splits).map(move |splits| (tiles, splits)))
+        .min_by_key(time)
+        .ok_or("its tables do not fit in shared memory")?;
+
+    let workers = i64::from(warps) * splits;
     let shape = GemvShape {
         tiles: tiles as i32,
-        split: split as i32,
+        cluster_splits: splits as i32,
         worker_shift: workers.ilog2() as i32,
         passes: (k_tiles / workers) as i32,
         tail_k_tiles: (k_tiles % workers) as i32,
         pair_shift: pairs.ilog2() as i32,
     };
-    let block = Block { threads: 32 * warps as u32, shared_bytes: shared_bytes(tiles) as u32, cluster: split as u32 };
+    let block = Block { threads: 32 * warps as u32, shared_bytes: shared_bytes(tiles) as u32, cluster: splits as u32 };
     Ok(launch(problem, Kernel::Gemv { decoder, tokens, shape, use_tma }, tiles * tile_rows, tokens, block))
 }
 
@@ -155,59 +190,99 @@ fn hopper(problem: &Problem, device: &Device) -> Verdict<FusedDecoder> {
     device.check_hopper().map(|()| decoder)
 }
 
-/// The tile of tokens and the split of K that a model of the kernel's cycles, fitted on an H200, finds fastest.
-fn wgmma_tile(
-    problem: &Problem,
-    device: &Device,
-    decoder: FusedDecoder,
-    only_split: Option<i64>,
-) -> Option<(i64, i64)> {
-    // Experts' shares vary, and one that overflows its tile reads its weight twice.
+#[derive(Clone, Copy)]
+struct WgmmaTile {
+    tokens: i64,
+    /// Split-K among the CTAs of a cluster.
+    splits: i64,
+}
+
+/// A `wgmma` CTA's cycles, by a model fitted on an H200.
+fn wgmma_cta_cycles(k_tiles: i64, decoder: FusedDecoder, WgmmaTile { tokens, splits }: WgmmaTile) -> i64 {
+    /// The K of one MMA.
+    const MMA_K: i64 = 16;
+    /// Decoding an MMA's A fragments. Half of the MMA's own time, a cycle a token, does not hide behind it.
+    const DECODE: i64 = 108;
+    /// What an MMA takes beyond a cycle a token.
+    const MMA_OVERHEAD: i64 = 16;
+    const PROLOGUE: i64 = 4000;
+    const EPILOGUE_PER_TOKEN: i64 = 10;
+    /// The cluster's barriers, and reading each CTA's accumulators.
+    const CLUSTER_SYNC: i64 = 2500;
+    const REDUCE_PER_SPLIT: i64 = 500;
+
+    let mmas_per_k_tile = i64::from(K_TILE_BYTES) * decoder.values_per_byte() / MMA_K;
+    // Decoding bounds the narrow tiles, and the tensor cores the widest.
+    let per_mma = (DECODE + tokens / 2).max(tokens + MMA_OVERHEAD);
+    let mainloop = ceil_div(k_tiles, splits) * mmas_per_k_tile * per_mma;
+    let reduction = if splits > 1 { CLUSTER_SYNC + REDUCE_PER_SPLIT * splits } else { 0 };
+    PROLOGUE + mainloop + reduction + EPILOGUE_PER_TOKEN * tokens
+}
+
+/// The tile that the model finds fastest, perhaps among those with a given split-K.
+fn wgmma_tile(problem: &Problem, device: &Device, decoder: FusedDecoder, splits: Option<i64>) -> Option<WgmmaTile> {
+    const COMPILED_TOKENS: [i64; 4] = [32, 64, 128, 256];
+    /// Keeps the model's products within 64 bits.
+    const MAX_CLUSTERS: i64 = 1 << 36;
+
+    // Experts' token counts vary, and one that overflows its tile reads its weight twice, so allow half as many again.
     let padded = Problem { m: problem.m + problem.experts.map_or(0, |_| problem.m / 2), ..*problem };
-    let (k_tiles, row_tiles) = (k_tiles(problem, decoder), problem.row_tiles(WGMMA_ROWS.into()));
-    let steps_per_slice = i64::from(K_TILE_BYTES) * decoder.values_per_byte() / 16;
-    let shapes = [32, 64, 128, 256].into_iter().flat_map(|tokens| {
-        let clusters = row_tiles.saturating_mul(padded.typical_token_tiles(tokens)).min(1 << 36);
-        // Decoding bounds the narrow tiles, and the tensor cores the widest.
-        let per_slice = steps_per_slice * (108 + tokens / 2).max(tokens + 16);
-        (1..=k_tiles)
-            .zip(device.clusters)
-            .filter(move |&(split, at_once)| at_once > 0 && only_split.is_none_or(|only| split == only))
-            .map(move |(split, at_once)| {
-                let overhead = 4000 + 10 * tokens + if split > 1 { 2500 + 500 * split } else { 0 };
-                (ceil_div(clusters, at_once) * (ceil_div(k_tiles, split) * per_slice + overhead), tokens, split)
-            })
-    });
-    shapes.min().map(|(_, tokens, split)| (tokens, split))
+    let k_tiles = k_tiles(problem, decoder);
+    let row_tiles = problem.row_tiles(WGMMA_ROWS.into());
+    let resident = |tile: &WgmmaTile| device.clusters[tile.splits as usize - 1];
+    let cycles = |tile: &WgmmaTile| {
+        let clusters = row_tiles.saturating_mul(padded.typical_token_tiles(tile.tokens)).min(MAX_CLUSTERS);
+        ceil_div(clusters, resident(tile)) * wgmma_cta_cycles(k_tiles, decoder, *tile)
+    };
+    let max_splits = k_tiles.min(device.clusters.len() as i64);
+    COMPILED_TOKENS
+        .into_iter()
+        .flat_map(|tokens| (1..=max_splits).map(move |splits| WgmmaTile { tokens, splits }))
+        .filter(|tile| resident(tile) > 0 && splits.is_none_or(|only| tile.splits == only))
+        .min_by_key(cycles)
 }
 
 fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
-    let anywhere = || check_tensor_cores(problem, device).and(device.check_hopper()).and(problem.decoder);
-    let decoder = if problem.invariant { anywhere()? } else { hopper(problem, device)? };
+    /// Split-K sets the order of accumulation, so an invariant call always takes the one that suits this many tokens.
+    const INVARIANT_TOKENS: i64 = 16;
+    /// A token's 64 values in a stage of x.
+    const X_ROW_BYTES: i64 = 128;
+    /// A stage of the weight meets up to four of x. With this many for each, both pipelines reach about as far along K.
+    const X_STAGES_PER_WEIGHT_STAGE: i64 = 3;
+    const MIN_STAGES: i64 = 2;
+
+    let at_any_address = || check_tensor_cores(problem, device).and(device.check_hopper()).and(problem.decoder);
+    let decoder = if problem.invariant { at_any_address()? } else { hopper(problem, device)? };
     let use_tma = problem.tma_compatible && problem.x_in_vectors && problem.weight_in_vectors;
-    // The split orders the sums, so an invariant call always takes the one that suits a few tokens for each weight.
-    let few = Problem { m: 16 * problem.experts.unwrap_or(1), ..*problem };
-    let only_split = problem.invariant.then(|| Some(wgmma_tile(&few, device, decoder, None)?.1)).flatten();
-    let (tokens, split) = wgmma_tile(problem, device, decoder, only_split).ok_or("no cluster fits on this GPU")?;
-    let rings = device.shared_bytes - i64::from(TABLE_BYTES + WGMMA_BARRIER_BYTES);
-    let (weight_stage, x_stage) = (i64::from(WGMMA_ROWS * K_TILE_BYTES), tokens * 128);
-    // Both rings reach about equally far along K: a stage of the weight meets up to four of x.
-    let weight_stages = (rings / (weight_stage + 3 * x_stage)).max(2);
-    let x_stages = ((rings - weight_stages * weight_stage) / x_stage).min(WGMMA_MAX_STAGES.into());
+    let few = Problem { m: INVARIANT_TOKENS * problem.experts.unwrap_or(1), ..*problem };
+    let fixed_splits = problem.invariant.then(|| Some(wgmma_tile(&few, device, decoder, None)?.splits)).flatten();
+    let WgmmaTile { tokens, splits } =
+        wgmma_tile(problem, device, decoder, fixed_splits).ok_or("no cluster fits on this GPU")?;
+
+    let room = device.shared_bytes - i64::from(TABLE_BYTES + WGMMA_BARRIER_BYTES);
+    let weight_stage = i64::from(WGMMA_ROWS * K_TILE_BYTES);
+    let x_stage = tokens * X_ROW_BYTES;
+    let weight_stages = (room / (weight_stage + X_STAGES_PER_WEIGHT_STAGE * x_stage)).max(MIN_STAGES);
+    let x_stages = ((room - weight_stages * weight_stage) / x_stage).min(WGMMA_MAX_STAGES.into());
     let barriers_offset = i64::from(TABLE_BYTES) + weight_stages * weight_stage + x_stages * x_stage;
-    if x_stages < 2 || barriers_offset < tokens * i64::from(WGMMA_STAGING_PITCH) * 4 {
+    // The epilogue stages the accumulators over the tables and the stages.
+    let staging_bytes = tokens * i64::from(WGMMA_STAGING_PITCH) * DType::F32.size();
+    if x_stages < MIN_STAGES || barriers_offset < staging_bytes {
         return Err("its stages do not fit in shared memory");
     }
-    let [split, weight_stages, x_stages, barriers_offset] =
-        [split, weight_stages, x_stages, barriers_offset].map(|value| value as i32);
+
+    let shape = WgmmaShape {
+        cluster_splits: splits as i32,
+        weight_stages: weight_stages as i32,
+        x_stages: x_stages as i32,
+        barriers_offset: barriers_offset as i32,
+    };
     let block = Block {
         threads: WGMMA_THREADS as u32,
-        shared_bytes: (barriers_offset + WGMMA_BARRIER_BYTES) as u32,
-        cluster: split as u32,
+        shared_bytes: (shape.barriers_offset + WGMMA_BARRIER_BYTES) as u32,
+        cluster: splits as u32,
     };
-    let kernel =
-        Kernel::Wgmma { decoder, tokens, shape: WgmmaShape { split, weight_stages, x_stages, barriers_offset }, use_tma };
-    Ok(launch(problem, kernel, WGMMA_ROWS.into(), tokens, block))
+    Ok(launch(problem, Kernel::Wgmma { decoder, tokens, shape, use_tma }, WGMMA_ROWS.into(), tokens, block))
 }
 
 fn mma(problem: &Problem, device: &Device) -> Verdict<Plan> {
@@ -219,7 +294,7 @@ fn mma(problem: &Problem, device: &Device) -> Verdict<Plan> {
 fn simt(problem: &Problem, _: &Device) -> Verdict<Plan> {
     check_quantized(problem)?;
     let block = Block { threads: SIMT_THREADS as u32, shared_bytes: 0, cluster: 1 };
-    Ok(if problem.typical_tokens() <= 16 && !problem.invariant {
+    Ok(if problem.typical_tokens() <= SIMT_FEW_MAX_TOKENS && !problem.invariant {
         launch(problem, Kernel::SimtFew, (SIMT_THREADS / 32).into(), SIMT_FEW_TOKENS.into(), block)
     } else {
         launch(problem, Kernel::SimtMany, SIMT_TILE.into(), SIMT_TILE.into(), block)
@@ -319,8 +394,9 @@ mod tests {
     }
 
     #[test]
-    fn the_grid_has_room_for_any_sharing_of_tokens() {
-        let (m, tokens) = (23, 8);
+    fn the_grid_has_room_for_any_division_of_tokens() {
+        let m = 23;
+        let tokens = 8;
         for (first, second) in (0..=m).flat_map(|first| (0..=m - first).map(move |second| (first, second))) {
             let needed: i64 = [first, second, m - first - second].map(|count| ceil_div(count, tokens)).iter().sum();
             assert!(needed <= Problem { experts: Some(2), ..problem(m, 1, 64) }.token_tiles(tokens));

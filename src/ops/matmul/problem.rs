@@ -17,16 +17,16 @@ pub fn fused_decoder(weight: &Weight, any_address: bool) -> Verdict<FusedDecoder
     let check = |decoder| match decoder {
         FusedDecoder::Absmax | FusedDecoder::Nested => require(
             rows_in(64) && layout.blocksize >= 64 && layout.is_nested() == (decoder == FusedDecoder::Nested),
-            "the rows or the blocks are not made of runs of 64 values",
+            "the rows or the blocks are not made of groups of 64 values",
         ),
         FusedDecoder::Per32 => Ok(()),
         FusedDecoder::Mx => require(
             rows_in(64) && aligned(Plane::Scales, 2),
-            "the rows are not made of runs of 64 values whose scales are aligned to 2 bytes",
+            "the rows are not made of groups of 64 values whose scales are aligned to 2 bytes",
         ),
         FusedDecoder::Nv => require(
             rows_in(64) && aligned(Plane::Scales, 4),
-            "the rows are not made of runs of 64 values whose scales are aligned to 4 bytes",
+            "the rows are not made of groups of 64 values whose scales are aligned to 4 bytes",
         ),
         FusedDecoder::Tiled => require(
             layout.rows_start_on(32) && layout.blocks_divide_by_shifts(),
@@ -58,13 +58,13 @@ pub struct Problem {
     pub k: i64,
     /// Each weight's rows, and 0 in unused places.
     pub n: [i64; MAX_PRODUCTS],
-    /// How many experts share out the tokens, if `row_ends` is in use.
+    /// How many experts divide the tokens, if `row_ends` is in use.
     pub experts: Option<i64>,
     pub dense: bool,
-    /// Whether a dense weight is aligned to its elements, which a mapped one need not be.
+    /// Whether a dense weight is aligned to its elements, which a memory-mapped one need not be.
     pub weight_in_elements: bool,
     pub x_in_vectors: bool,
-    /// Whether the tensor copy engine can describe x and the weights: their pitches, and 32-bit coordinates.
+    /// Whether TMA can describe x and the weights: their pitches, and 32-bit coordinates.
     pub tma_compatible: bool,
     /// Whether the weight is aligned as its decoder likes, which only an invariant call does without.
     pub weight_in_vectors: bool,
@@ -73,7 +73,7 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// The most tokens that one weight is likely to meet: the mean, when only the GPU knows how they are shared out.
+    /// The most tokens that one weight is likely to meet: the mean, when only the GPU knows how they are divided.
     pub fn typical_tokens(&self) -> i64 {
         ceil_div(self.m, self.experts.unwrap_or(1)).max(1)
     }

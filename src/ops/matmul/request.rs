@@ -69,9 +69,11 @@ impl Matmul<'_> {
     pub(super) fn check(&self) -> Result<()> {
         self.dtype.among(DType::FLOATS, "matmul", "x_dtype")?;
         extent::count("m", self.m)?;
-        let (k, groups) = (self.k(), self.groups());
+        let k = self.k();
+        let groups = self.groups();
         for part @ Part { weight, .. } in self.parts.iter() {
-            let (cols, experts) = (weight.layout.cols, weight.layout.matrices());
+            let cols = weight.layout.cols;
+            let experts = weight.layout.matrices();
             if let Some(dtype) = weight.layout.dtype.filter(|_| part.is_dense()) {
                 dtype.among(&[self.dtype], "matmul", "a dense weight.dtype, given x_dtype,")?;
             }
@@ -88,7 +90,9 @@ impl Matmul<'_> {
 
     /// Whether every buffer of `next` carries on from that of `part`, so that the two are one taller dense weight.
     fn lie_end_to_end(&self, part: &Part, next: &Part) -> bool {
-        let (types, a, b) = (&self.epilogue, &part.output, &next.output);
+        let types = &self.epilogue;
+        let a = &part.output;
+        let b = &next.output;
         let outputs = [
             (a.y.cast_const(), b.y.cast_const(), types.y_dtype),
             (a.c, b.c, types.c_dtype),

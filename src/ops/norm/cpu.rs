@@ -5,6 +5,9 @@ use crate::base::{Number, Real};
 use crate::call::rows::{for_each_row, sum};
 
 /// Element `index` of a buffer that may be NULL.
+///
+/// # Safety
+/// `base` is NULL, or has that element of `T`.
 #[inline(always)]
 unsafe fn read_or<T: Number>(base: *const u8, index: usize, absent: T::Real) -> T::Real {
     if base.is_null() { absent } else { (*base.cast::<T>().add(index)).to_real() }
@@ -15,10 +18,14 @@ fn average<R: Real>(count: usize, term: impl Fn(usize) -> R) -> R {
     sum(count, term) / R::from_f64(count as f64)
 }
 
+/// # Safety
+/// `params` is checked, its buffers are in host memory and cover their extents, and its elements are `T`.
 pub unsafe fn rms<T: Number>(params: &RmsParams) {
     for_each_row(params, params.walk.shape(), |p, row| {
-        let (cols, mut x, residual, y) =
-            (p.walk.cols as usize, p.x.at::<T>(row), p.residual.at::<T>(row), p.y.at::<T>(row));
+        let cols = p.walk.cols as usize;
+        let mut x = p.x.at::<T>(row);
+        let residual = p.residual.at::<T>(row);
+        let y = p.y.at::<T>(row);
         if !residual.is_null() {
             (0..cols)
                 .for_each(|i| *residual.add(i) = T::from_real((*x.add(i)).to_real() + (*residual.add(i)).to_real()));
@@ -30,8 +37,12 @@ pub unsafe fn rms<T: Number>(params: &RmsParams) {
     });
 }
 
+/// # Safety
+/// As for [`layer`], and `row` is one of the call's, which no other thread writes.
 unsafe fn forward<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, row: i64) {
-    let (cols, from, y) = (p.walk.cols as usize, p.x.at::<X>(row), p.y.at::<Y>(row));
+    let cols = p.walk.cols as usize;
+    let from = p.x.at::<X>(row);
+    let y = p.y.at::<Y>(row);
     let rough = average(cols, |i| (*from.add(i)).to_real());
     let correction = average(cols, |i| (*from.add(i)).to_real() - rough);
     let deviation = |i| (*from.add(i)).to_real() - rough - correction;
@@ -47,31 +58,42 @@ unsafe fn forward<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, row: i6
 }
 
 /// By the column, a row's normalized values and y's gradient.
+///
+/// # Safety
+/// As for [`layer`], and `row` is one of a backward call's. The closures take only its columns.
 unsafe fn saved<X: Number, Y: Number>(
     p: &LayerParams,
     row: i64,
 ) -> (impl Fn(usize) -> X::Real, impl Fn(usize) -> Y::Real) {
     let [mean, rstd] = [p.mean, p.rstd].map(|at| *at.cast::<X::Real>().add(row as usize));
-    let (x, grad) = (p.x.at::<X>(row), p.y.at::<Y>(row));
+    let x = p.x.at::<X>(row);
+    let grad = p.y.at::<Y>(row);
     (move |i| ((*x.add(i)).to_real() - mean) * rstd, move |i| (*grad.add(i)).to_real())
 }
 
+/// # Safety
+/// As for [`layer`], and `row` is one of the call's, which no other thread writes.
 unsafe fn backward<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, row: i64) {
     let (cols, (normalized, grad), to) = (p.walk.cols as usize, saved::<X, Y>(p, row), p.grad_x.at::<X>(row));
     let rstd = *p.rstd.cast::<X::Real>().add(row as usize);
     let weighted = |i| grad(i) * read_or::<Y>(p.gamma, i, Real::ONE);
-    let (mean, product) = (average(cols, weighted), average(cols, |i| weighted(i) * normalized(i)));
+    let mean = average(cols, weighted);
+    let product = average(cols, |i| weighted(i) * normalized(i));
     (0..cols).for_each(|i| *to.add(i) = X::from_real(rstd * (weighted(i) - mean - normalized(i) * product)));
 }
 
 const STRIP: usize = 64;
 
+/// # Safety
+/// As for [`layer`], and no other thread has this strip.
 unsafe fn columns<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, strip: i64) {
-    let (mut sums, cols) = ([[X::Real::ZERO; STRIP]; 2], (strip as usize * STRIP..p.walk.cols as usize).take(STRIP));
+    let mut sums = [[X::Real::ZERO; STRIP]; 2];
+    let cols = (strip as usize * STRIP..p.walk.cols as usize).take(STRIP);
     for row in 0..p.walk.rows {
         let (normalized, grad) = saved::<X, Y>(p, row);
         for (i, col) in cols.clone().enumerate() {
-            (sums[0][i], sums[1][i]) = (sums[0][i] + grad(col) * normalized(col), sums[1][i] + grad(col));
+            sums[0][i] = sums[0][i] + grad(col) * normalized(col);
+            sums[1][i] = sums[1][i] + grad(col);
         }
     }
     for (to, sums) in [p.grad_gamma, p.grad_beta].into_iter().zip(sums).filter(|(to, _)| !to.is_null()) {
@@ -79,6 +101,8 @@ unsafe fn columns<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, strip: 
     }
 }
 
+/// # Safety
+/// `p` is checked, its buffers are in host memory and cover their extents, and x is of `X` and y of `Y`.
 pub unsafe fn layer<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, gradients: bool) {
     if !gradients {
         return for_each_row(p, p.walk.shape(), |p, row| forward::<X, Y>(p, row));

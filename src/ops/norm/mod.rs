@@ -72,7 +72,9 @@ impl Operation for LayerNorm {
     }
 
     fn buffers(&self, _: &Rowwise) -> impl IntoIterator<Item = Buffer> {
-        let (p, [x, y], backward) = (&self.params, self.dtypes, self.backward);
+        let p = &self.params;
+        let [x, y] = self.dtypes;
+        let backward = self.backward;
         let shape = p.walk.shape();
         let column = |name, at| Buffer::new(name, at, y, p.walk.cols).optional();
         // A row of nothing has no statistics.
@@ -107,7 +109,8 @@ impl Operation for LayerNorm {
     unsafe fn on_gpu(&self, GpuRun { queue, .. }: GpuRun<Rowwise>) -> Result<()> {
         use crate::base::extent::ceil_div;
         use kernels::layer::{BACKWARD, COLUMNS, FORWARD};
-        let (mut p, [x, y]) = (self.params, self.dtypes);
+        let mut p = self.params;
+        let [x, y] = self.dtypes;
         let grid = p.walk.plan(x.size(), true);
         if !self.backward {
             return queue.launch(FORWARD.of((x, y))?, grid, &p);

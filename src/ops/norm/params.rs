@@ -2,7 +2,7 @@
 
 use crate::call::rows::params::{Rows, Walk};
 
-/// A block of the kernel for gamma's and beta's gradients takes this many runs of every row.
+/// A block of the kernel for gamma's and beta's gradients takes this many vectors of every row.
 pub const COLUMN_VECS: i32 = 4;
 pub const COLUMN_THREADS: i32 = 256;
 

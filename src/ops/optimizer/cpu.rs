@@ -22,8 +22,10 @@ fn for_each_round(entries: &[Entry], mut visit: impl FnMut(&[Entry])) {
 /// As for [`step`].
 unsafe fn step_piece(t: &Entry, s: &Settings) {
     let number = s.steps_taken.as_ref().map_or(s.step as f32, |&taken| taken.max(0) as f32 + 1.0);
-    let ([beta1, beta2], corrections) = (s.betas, s.log_betas.map(|log| -1.0 / libm::expm1f(number * log)));
-    let (lr, scale) = (s.lr.get(0), s.grad_scale.get(0));
+    let [beta1, beta2] = s.betas;
+    let corrections = s.log_betas.map(|log| -1.0 / libm::expm1f(number * log));
+    let lr = s.lr.get(0);
+    let scale = s.grad_scale.get(0);
     for first in (0..t.count as usize).step_by(BATCH) {
         let count = BATCH.min(t.count as usize - first);
         let read = |from: Typed| {
@@ -35,7 +37,8 @@ unsafe fn step_piece(t: &Entry, s: &Settings) {
         for i in 0..count {
             let decay = if s.weight_decay == 0.0 { 0.0 } else { s.weight_decay * p[i] };
             let g = g[i] / scale + if s.decoupled { 0.0 } else { decay };
-            (m[i], v[i]) = (beta1 * m[i] + (1.0 - beta1) * g, beta2 * v[i] + (1.0 - beta2) * g * g);
+            m[i] = beta1 * m[i] + (1.0 - beta1) * g;
+            v[i] = beta2 * v[i] + (1.0 - beta2) * g * g;
             p[i] -= lr
                 * (m[i] * corrections[0] / ((v[i] * corrections[1]).sqrt() + s.eps)
                     + if s.decoupled { decay } else { 0.0 });
@@ -67,7 +70,8 @@ pub unsafe fn step(entries: &[Entry], settings: &Settings) {
 /// # Safety
 /// Likewise.
 pub unsafe fn norm(entries: &[Entry], params: &NormParams) {
-    let (partials, mut total) = ([const { AtomicU64::new(0) }; ROUND], 0.0);
+    let partials = [const { AtomicU64::new(0) }; ROUND];
+    let mut total = 0.0;
     for_each_round(entries, |pieces| {
         for_each_row(&pieces, [pieces.len() as i64, PIECE], |pieces, i| {
             let Entry { grad, count, .. } = pieces[i as usize];

@@ -51,11 +51,12 @@ unsafe fn launch_all(
     settings: Settings,
     most_blocks: i32,
 ) -> Result<i64> {
-    let (mut pieces, mut launched) = (entries.iter().flat_map(|entry| entry.pieces(MAX_PIECE)).peekable(), 0);
+    let mut pieces = entries.iter().flat_map(|entry| entry.pieces(MAX_PIECE)).peekable();
+    let mut launched = 0;
     while pieces.peek().is_some() {
         let part: Vec<_> = pieces.by_ref().take(LONG_LIST).map(tensor).collect();
-        let (count, settings) =
-            (part.len() as i32, Settings { partials: settings.partials.wrapping_add(launched as usize), ..settings });
+        let count = part.len() as i32;
+        let settings = Settings { partials: settings.partials.wrapping_add(launched as usize), ..settings };
         let blocks = if part.len() <= SHORT_LIST {
             let (end_tiles, tensors) = arrays(&part);
             let blocks = end_tiles[SHORT_LIST - 1].min(most_blocks);

@@ -27,7 +27,7 @@ impl Planner for Problem {
 
 fn vector(problem: &Problem, _: &Device) -> Verdict<Plan> {
     if !problem.input_in_vectors {
-        Err("input is not made of aligned runs of 16 values that each lie in one block")
+        Err("input is not made of aligned vectors of 16 values that each lie in one block")
     } else if problem.data_alignment < problem.layout.chunk_alignment(QUANTIZE_CHUNK.into()) {
         Err("weight.data is not aligned to the codes of 16 values")
     } else {
@@ -35,10 +35,10 @@ fn vector(problem: &Problem, _: &Device) -> Verdict<Plan> {
     }
 }
 
-/// One block of threads for each stretch of the flattened input.
+/// A one-dimensional grid over each expert's flattened input.
 pub fn flat_grid(source: &Source) -> Grid {
-    let stretch = i64::from(QUANTIZE_THREADS * QUANTIZE_CHUNK * QUANTIZE_UNROLL);
-    Grid::new([ceil_div(source.rows * source.cols, stretch), source.experts, 1], QUANTIZE_THREADS)
+    let values_per_cta = i64::from(QUANTIZE_THREADS * QUANTIZE_CHUNK * QUANTIZE_UNROLL);
+    Grid::new([ceil_div(source.rows * source.cols, values_per_cta), source.experts, 1], QUANTIZE_THREADS)
 }
 
 /// How tiles are shared among threads; see `TilesParams`.
@@ -50,7 +50,8 @@ pub struct Groups {
 
 pub fn groups(source: &Source, tile_rows: i64, tile_cols: i64) -> Groups {
     let log2 = |count: i64, most: i32| ((count as u64).next_power_of_two().ilog2() as i32).min(most);
-    let (chunk, widest) = (if source.vectors { QUANTIZE_CHUNK } else { 1 }, QUANTIZE_THREADS.ilog2() as i32);
+    let chunk = if source.vectors { QUANTIZE_CHUNK } else { 1 };
+    let widest = QUANTIZE_THREADS.ilog2() as i32;
     let lane_shift = log2(ceil_div(tile_cols, chunk.into()), widest);
     let group_shift = lane_shift + log2(tile_rows, widest - lane_shift);
     let tiles = ceil_div(source.rows, tile_rows) * ceil_div(source.cols, tile_cols);

@@ -53,7 +53,8 @@ impl<Backend: Steps> Sequence<'_, Backend> {
     }
 
     fn source(&self) -> Source {
-        let (input, layout) = (&self.quantize.input, &self.problem.layout);
+        let input = &self.quantize.input;
+        let layout = &self.problem.layout;
         Source {
             values: input.pointer,
             row_stride: input.row_stride,
@@ -94,7 +95,9 @@ impl<Backend: Steps> Sequence<'_, Backend> {
     /// # Safety
     /// As for [`Self::run`].
     unsafe fn encode_blocks(&self, encoder: &BlockEncoder) -> Result<()> {
-        let (layout, dtype, source) = (&self.problem.layout, self.quantize.input.dtype, self.source());
+        let layout = &self.problem.layout;
+        let dtype = self.quantize.input.dtype;
+        let source = self.source();
         let tensor_scale = self.parts(Plane::TensorScale);
         if let Some(divisor) = encoder.tensor_scale_divisor.filter(|_| !self.quantize.keep_tensor_scale) {
             self.backend.tensor_scale(dtype, TensorScaleParams { source, scale: tensor_scale, divisor })?;
@@ -116,8 +119,11 @@ impl<Backend: Steps> Sequence<'_, Backend> {
     /// # Safety
     /// As for [`Self::run`].
     unsafe fn encode_nested(&self, first: BlocksParams) -> Result<()> {
-        let (layout, scratch, weight) = (&self.problem.layout, self.problem.scratch(), &self.quantize.weight);
-        let (experts, count) = (layout.matrices(), layout.elements(Plane::Scales));
+        let layout = &self.problem.layout;
+        let scratch = self.problem.scratch();
+        let weight = &self.quantize.weight;
+        let experts = layout.matrices();
+        let count = layout.elements(Plane::Scales);
         let absmax = PerExpert { base: self.workspace, pitch: scratch.absmax_pitch };
         let sums = PerExpert { base: self.workspace.add((experts * absmax.pitch) as usize), pitch: scratch.sums_pitch };
         let mean = self.parts(Plane::NestedOffset);

@@ -1,11 +1,14 @@
 //! Rotary embedding and cache writes on the CPU.
 
-use super::params::{Heads, Pages, SlotMapping, RotaryParams, Rotation};
+use super::params::{Heads, Pages, RotaryParams, Rotation, SlotMapping};
 use crate::base::Float;
 use crate::call::rows::for_each_row;
 use crate::call::rows::params::Rows;
 
 /// A token's page, and its slot there.
+///
+/// # Safety
+/// The mapping's arrays are in host memory and cover their extents, and `token` is one of the call's.
 unsafe fn find_slot(p: &SlotMapping, token: i64) -> Option<[i64; 2]> {
     let read = |array: *const i32, index: i64| (!array.is_null()).then(|| i64::from(*array.add(index as usize)));
     let (position, sequence) = match read(p.slots, token) {
@@ -29,6 +32,9 @@ unsafe fn find_slot(p: &SlotMapping, token: i64) -> Option<[i64; 2]> {
 }
 
 /// Gives `put` each rotated value of a head, and its place.
+///
+/// # Safety
+/// The tables have `row`, and `head` has `r.width` values, all in host memory.
 unsafe fn rotate<T: Float>(r: &Rotation, row: i64, head: *const T, put: impl Fn(usize, T)) {
     let half = r.width as usize / 2;
     let angle =
@@ -36,7 +42,9 @@ unsafe fn rotate<T: Float>(r: &Rotation, row: i64, head: *const T, put: impl Fn(
     let product = |x: f32, y: f32| T::narrow(x * y).widen();
     for i in 0..half {
         let places = if r.interleaved { [2 * i, 2 * i + 1] } else { [i, i + half] };
-        let ([a, b], cos, sin) = (places.map(|at| (*head.add(at)).widen()), angle(r.cos, i), angle(r.sin, i));
+        let [a, b] = places.map(|at| (*head.add(at)).widen());
+        let cos = angle(r.cos, i);
+        let sin = angle(r.sin, i);
         let values = match r.high_precision {
             true => [a.mul_add(cos, -(b * sin)), b.mul_add(cos, a * sin)],
             false => [product(a, cos) - product(b, sin), product(b, cos) + product(a, sin)],
@@ -46,6 +54,9 @@ unsafe fn rotate<T: Float>(r: &Rotation, row: i64, head: *const T, put: impl Fn(
 }
 
 /// `cache_size` is the size of a cache's elements, if there is one.
+///
+/// # Safety
+/// `params` is checked, its buffers are in host memory and cover their extents, and its elements are `T`.
 pub unsafe fn run<T: Float>(params: &RotaryParams, rotates: bool, cache_size: Option<i64>) {
     let values = (params.q.count + params.k.count + params.v.count) * i64::from(params.head_dim);
     for_each_row(params, [params.tokens, values], |p, token| {
@@ -61,13 +72,15 @@ pub unsafe fn run<T: Float>(params: &RotaryParams, rotates: bool, cache_size: Op
         each(p.q)
             .chain(each(p.k).filter(|_| cache_size.is_none()))
             .for_each(|head| rotate(r, row, head, |at, value| *head.add(at) = value));
-        let Some((size, [page, slot])) = cache_size.and_then(|size| Some((size, find_slot(&p.slot_mapping, token)?))) else {
+        let Some((size, [page, slot])) = cache_size.and_then(|size| Some((size, find_slot(&p.slot_mapping, token)?)))
+        else {
             return;
         };
         for (heads, Pages { base, strides, scale }, width) in [(p.k, p.cache[0], r.width), (p.v, p.cache[1], 0)] {
             for (h, head) in (0..).zip(each(heads)) {
                 let put = |at: usize, value: T| {
-                    let (at, chunk) = (at as i64, 16 / size);
+                    let at = at as i64;
+                    let chunk = 16 / size;
                     let index =
                         (page * strides[0] + h * strides[1] + slot * strides[2] + at / chunk * strides[3] + at % chunk)
                             as usize;

@@ -54,15 +54,17 @@ pub struct Rotary {
     pub dtype: DType,
     pub tokens: i64,
     pub head_dim: i64,
-    /// q, k and v.
-    pub heads: [Heads; 3],
+    pub q: Heads,
+    pub k: Heads,
+    pub v: Heads,
     pub rope: Option<Rope>,
     pub cache: Option<Cache>,
 }
 
 impl Rotary {
     fn check_rope(&self, rope: &Rope) -> Result<()> {
-        let (width, head_dim) = (rope.width, self.head_dim);
+        let width = rope.width;
+        let head_dim = self.head_dim;
         dtypes::ROPE
             .check("rope", [self.dtype])
             .and(dtypes::ROPE_TABLE.check("rope", [self.dtype, rope.table_dtype]))?;
@@ -91,7 +93,8 @@ impl Rotary {
 
     fn check_cache(&self, Cache { dtype, pages, slot_mapping: p }: &Cache) -> Result<()> {
         dtypes::CACHE_WRITE.check("cache_write", [self.dtype, *dtype])?;
-        let (sizes, scales) = ([p.pages, p.page_size, p.table_pages], pages.map(|side| side.scale));
+        let sizes = [p.pages, p.page_size, p.table_pages];
+        let scales = pages.map(|side| side.scale);
         kv_cache::check(*dtype, sizes, self.head_dim, pages[0].strides[3], scales)?;
         check_counts(&[("sequences", p.sequences)])?;
         ensure!(
@@ -108,7 +111,7 @@ impl Rotary {
         let pages = |name, stride_name, side: Pages| {
             let run = if side.strides[3] == 0 { self.head_dim } else { 16 / dtype.size() };
             let chunks = if side.strides[3] == 0 { 1 } else { self.head_dim / run };
-            let lengths = [p.pages * self.tokens.min(1), self.heads[1].count, p.page_size, chunks];
+            let lengths = [p.pages * self.tokens.min(1), self.k.count, p.page_size, chunks];
             let axes: [_; 4] = std::array::from_fn(|i| Axis::new(stride_name, side.strides[i], lengths[i]));
             Buffer::new(name, side.base, dtype, run).over(axes).written()
         };
@@ -138,20 +141,29 @@ impl Rotary {
     fn params(&self) -> RotaryParams {
         // SAFETY: zeros are NULL pointers, counts of 0, false, and the first of an enumeration.
         let mut p: RotaryParams = unsafe { std::mem::zeroed() };
-        (p.tokens, p.head_dim, [p.q, p.k, p.v]) = (self.tokens, self.head_dim as i32, self.heads);
+        p.tokens = self.tokens;
+        p.head_dim = self.head_dim as i32;
+        p.q = self.q;
+        p.k = self.k;
+        p.v = self.v;
         if let Some(rope @ &Rope { cos, sin, positions, interleaved, high_precision, .. }) = self.rope.as_ref() {
-            let (table_rows, width, f32_table) =
-                (self.table_rows(rope), rope.width as i32, rope.table_dtype == DType::F32);
+            let table_rows = self.table_rows(rope);
+            let width = rope.width as i32;
+            let f32_table = rope.table_dtype == DType::F32;
             p.rotation = Rotation { cos, sin, positions, table_rows, width, f32_table, interleaved, high_precision };
         }
         if let Some(Cache { dtype, pages, slot_mapping }) = self.cache {
-            (p.cache, p.cache_dtype, p.slot_mapping) = (pages, dtype, slot_mapping);
+            p.cache = pages;
+            p.cache_dtype = dtype;
+            p.slot_mapping = slot_mapping;
             p.cache.iter_mut().filter(|side| side.strides[3] == 0).for_each(|side| side.strides[3] = 16 / dtype.size());
         }
-        let (unit, width) = (32 / self.dtype.size(), i64::from(p.rotation.width));
+        let unit = 32 / self.dtype.size();
+        let width = i64::from(p.rotation.width);
         let units = ceil_div(width, unit) + self.cache.as_ref().map_or(0, |_| ceil_div(self.head_dim - width, unit));
-        (p.rotated_units, p.units) = (ceil_div(width, unit) as i32, units as i32);
-        p.threads = units * ceil_div(self.heads.iter().map(|heads| heads.count).sum(), HEADS_PER_THREAD.into());
+        p.rotated_units = ceil_div(width, unit) as i32;
+        p.units = units as i32;
+        p.threads = units * ceil_div(self.q.count + self.k.count + self.v.count, HEADS_PER_THREAD.into());
         p
     }
 }
@@ -160,7 +172,8 @@ impl Operation for Rotary {
     type Problem = Rowwise;
 
     fn problem(&self, _: Workspace) -> Result<Rowwise> {
-        let [q, k, _] = self.heads.map(|heads| heads.count);
+        let q = self.q.count;
+        let k = self.k.count;
         check_counts(&[("tokens", self.tokens), ("head_dim", self.head_dim), ("heads", q), ("heads of k", k)])?;
         ensure!(self.head_dim <= MAX_DIM, Unsupported, "head_dim is {}; it may be at most {MAX_DIM}", self.head_dim);
         ensure!(q.max(k) <= MAX_HEADS, Unsupported, "there are {} heads; there may be at most {MAX_HEADS}", q.max(k));
@@ -175,7 +188,8 @@ impl Operation for Rotary {
                 .along(strides, heads.token_stride, self.tokens)
                 .along(strides, heads.head_stride, heads.count)
         };
-        let ([q, k, v], in_place) = (self.heads, self.cache.is_none());
+        let Self { q, k, v, .. } = *self;
+        let in_place = self.cache.is_none();
         let cache = self.cache.iter().flat_map(|cache| self.cache_buffers(cache));
         cache.chain(self.rope.iter().flat_map(|rope| self.rope_buffers(rope))).chain([
             heads(["x", "x_strides"], q).written(),
@@ -192,16 +206,14 @@ impl Operation for Rotary {
     #[cfg(feature = "cuda")]
     unsafe fn on_gpu(&self, GpuRun { queue, .. }: GpuRun<Rowwise>) -> Result<()> {
         use kernels::heads::*;
-        let (p, variants) = (
-            self.params(),
-            if self.rope.is_none() {
-                &COPY
-            } else if self.cache.is_none() {
-                &ROTATE
-            } else {
-                &BOTH
-            },
-        );
+        let p = self.params();
+        let variants = if self.rope.is_none() {
+            &COPY
+        } else if self.cache.is_none() {
+            &ROTATE
+        } else {
+            &BOTH
+        };
         let grid = Grid::new([ceil_div(p.tokens * p.threads, ROTARY_THREADS.into()), 1, 1], ROTARY_THREADS);
         queue.launch(variants.of(self.dtype)?, grid, &p)
     }

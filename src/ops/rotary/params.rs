@@ -71,7 +71,7 @@ pub struct RotaryParams {
     pub cache: [Pages; 2],
     pub cache_dtype: DType,
     pub slot_mapping: SlotMapping,
-    /// A unit is two runs of a head. These are a head's that are rotated, all its units, and a token's threads.
+    /// A unit is two vectors of a head. These are a head's that are rotated, all its units, and a token's threads.
     pub rotated_units: i32,
     pub units: i32,
     pub threads: i64,

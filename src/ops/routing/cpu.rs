@@ -19,10 +19,14 @@ fn rank(value: f32, index: usize) -> u64 {
     u64::from(order) << 32 | u64::from(!(index as u32))
 }
 
+/// # Safety
+/// `params` is checked, its buffers are in host memory and cover their extents, and its elements are `T`.
 pub unsafe fn top<T: Float>(params: &TopParams) {
     for_each_row(params, params.walk.shape(), |p, row| {
-        let (x, k) = (slice::from_raw_parts(p.x.at::<T>(row), p.walk.cols as usize), p.k as usize);
-        let (indices, mut last) = (slice::from_raw_parts_mut(p.indices.add(row as usize * k), k), u64::MAX);
+        let x = slice::from_raw_parts(p.x.at::<T>(row), p.walk.cols as usize);
+        let k = p.k as usize;
+        let indices = slice::from_raw_parts_mut(p.indices.add(row as usize * k), k);
+        let mut last = u64::MAX;
         for index in indices.iter_mut() {
             last = x
                 .iter()
@@ -52,11 +56,17 @@ pub unsafe fn top<T: Float>(params: &TopParams) {
 }
 
 /// Each task places a range of experts, which bounds its memory however many there are.
+///
+/// # Safety
+/// `params` is checked, and its buffers are in host memory and cover their extents.
 pub unsafe fn sort(params: &SortParams) {
     const EXPERTS: usize = 256;
-    let (pairs, experts) = (params.pairs as usize, params.experts as usize);
+    let pairs = params.pairs as usize;
+    let experts = params.experts as usize;
     for_each_row(params, [(experts / EXPERTS + 1) as i64, params.pairs], |p, task| {
-        let (first, mut next, mut row) = (task as usize * EXPERTS, [0; EXPERTS], 0);
+        let first = task as usize * EXPERTS;
+        let mut next = [0; EXPERTS];
+        let mut row = 0;
         let chosen = (0..pairs).map(|pair| (*p.choices.add(pair) as u32 as usize).min(experts));
         let write = |array: *mut i32, index: usize, value: i32| (!array.is_null()).then(|| *array.add(index) = value);
         for expert in chosen.clone() {
@@ -79,13 +89,15 @@ pub unsafe fn sort(params: &SortParams) {
     });
 }
 
+/// # Safety
+/// `params` is checked, its buffers are in host memory and cover their extents, and its elements are `T`.
 pub unsafe fn combine<T: Float>(params: &CombineParams) {
     for_each_piece(params, params.walk.shape(), |p, token, cols| {
         with_scratch([cols.len()], |[sums]: [&mut [f32]; 1]| {
             sums.fill(0.0);
             for pair in (token * p.k) as usize..((token + 1) * p.k) as usize {
-                let (row, weight) =
-                    (i64::from(*p.pair_rows.add(pair)), if p.weights.is_null() { 1.0 } else { *p.weights.add(pair) });
+                let row = i64::from(*p.pair_rows.add(pair));
+                let weight = if p.weights.is_null() { 1.0 } else { *p.weights.add(pair) };
                 if (0..p.x_rows).contains(&row) {
                     let x = p.x.at::<T>(row);
                     sums.iter_mut().zip(cols.clone()).for_each(|(sum, col)| *sum += weight * (*x.add(col)).widen());

@@ -56,7 +56,8 @@ impl Operation for Top {
 
     fn problem(&self, _: Workspace) -> Result<Rowwise> {
         let Self(dtype, p) = *self;
-        let ([rows, cols], names) = (p.walk.shape(), self.names());
+        let [rows, cols] = p.walk.shape();
+        let names = self.names();
         if p.scoring == Scoring::Raw {
             dtypes::ARGMAX.check("argmax", [dtype])
         } else {
@@ -76,7 +77,8 @@ impl Operation for Top {
 
     fn buffers(&self, _: &Rowwise) -> impl IntoIterator<Item = Buffer> {
         let Self(dtype, p) = *self;
-        let (names, chosen) = (self.names(), p.walk.rows * p.k);
+        let names = self.names();
+        let chosen = p.walk.rows * p.k;
         let values_dtype = if p.scoring == Scoring::Raw { dtype } else { DType::F32 };
         [
             Buffer::of_rows([names.x, names.x_stride], p.x, dtype, p.walk.shape()),

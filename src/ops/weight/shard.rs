@@ -72,8 +72,9 @@ unsafe fn copy_window(backend: &Backend, view: &Weight, shard: &Weight, plane: P
         return backend.copy(experts);
     }
     let size = shard.layout.element_size(plane);
-    let (bytes, from_pitch, count) =
-        ((window.cols * size) as usize, (window.pitch * size) as usize, window.rows as usize);
+    let bytes = (window.cols * size) as usize;
+    let from_pitch = (window.pitch * size) as usize;
+    let count = window.rows as usize;
     experts
         .runs()
         .try_for_each(|(to, from)| backend.copy(Copy2d { to, to_pitch: bytes, from, from_pitch, bytes, count }))
@@ -91,7 +92,8 @@ unsafe fn unnest(backend: &Backend, view: &Weight, shard: &Weight, window: Windo
         Backend::Cpu => {
             for_each_piece(&params, [experts * rows, cols], |p, row, piece| {
                 let matrix = Matrix::new(&p.weight, row / rows);
-                let (first_block, out) = ((start + row % rows * pitch) as usize, p.out.add((row * cols) as usize));
+                let first_block = (start + row % rows * pitch) as usize;
+                let out = p.out.add((row * cols) as usize);
                 piece.for_each(|col| out.add(col).write(matrix.scale(first_block + col)));
             });
             Ok(())

@@ -4,7 +4,7 @@ use super::kernels::{Accumulators, Kernels, Line, PANEL_ROWS};
 use crate::runtime::cpu::isa::Avx2;
 use std::arch::x86_64::*;
 
-/// The total of each vector's lanes.
+/// The sum of each vector's lanes.
 #[inline]
 #[target_feature(enable = "avx2")]
 fn horizontal_sums([a, b, c, d]: [__m256; 4]) -> __m128 {
@@ -19,7 +19,8 @@ fn horizontal_sums([a, b, c, d]: [__m256; 4]) -> __m128 {
 #[inline]
 #[target_feature(enable = "avx2,fma")]
 unsafe fn tile<const TOKENS: usize>(rows: &[Line; PANEL_ROWS], x: &[Line], k: usize) -> [__m128; 3] {
-    let (x, mut lanes) = (&x[..TOKENS], [[_mm256_setzero_ps(); PANEL_ROWS]; 3]);
+    let x = &x[..TOKENS];
+    let mut lanes = [[_mm256_setzero_ps(); PANEL_ROWS]; 3];
     for col in (0..k).step_by(8) {
         for (row, line) in rows.iter().enumerate() {
             let w = _mm256_load_ps(line.0.as_ptr().add(col));

@@ -85,7 +85,8 @@ impl Task<'_> {
     /// As for [`run`].
     #[inline(always)]
     unsafe fn run<T: Float, K: Kernels>(&self) {
-        let (mut x, mut acc) = ([Line([0.0; TILE_K]); TASK_TOKENS], [[0.0; TASK_ROWS as usize]; TASK_TOKENS]);
+        let mut x = [Line([0.0; TILE_K]); TASK_TOKENS];
+        let mut acc = [[0.0; TASK_ROWS as usize]; TASK_TOKENS];
         let [tokens, rows] = [&self.tokens, &self.rows].map(|range| (range.end - range.start) as usize);
         if self.params.k > 0 {
             let matrix = Matrix::new(&self.product.weight, self.expert);
@@ -104,19 +105,21 @@ impl Task<'_> {
 /// `params` is a checked problem in host memory with tiles of [`TASK_ROWS`], `formats` are its weights', and
 /// this CPU supports `isa`.
 pub unsafe fn run<T: Float>(params: &MatmulParams, formats: [&Format; MAX_PRODUCTS], isa: Isa, invariant: bool) {
-    let (row_tiles, shared) = (params.products.iter().fold(0, |_, product| product.end_tile), Shared::new(params));
+    let row_tiles = params.products.iter().fold(0, |_, product| product.end_tile);
+    let shared = Shared::new(params);
     let mut last_end = 0;
     for (expert, tokens) in (0..).zip(params.groups.ranges()) {
         last_end = tokens.end;
         let token_tiles = ceil_div(tokens.end - tokens.start, TASK_TOKENS as i64);
         for_each_task(row_tiles * token_tiles, |task| {
-            let (params, tile) = (*shared.get(), task / token_tiles);
+            let params = *shared.get();
+            let tile = task / token_tiles;
             let index = params.products.partition_point(|product| product.end_tile <= tile);
             let product = &params.products[index];
             let row = (tile - index.checked_sub(1).map_or(0, |before| params.products[before].end_tile)) * TASK_ROWS;
             let token = tokens.start + task % token_tiles * TASK_TOKENS as i64;
-            let (tokens, rows) =
-                (token..tokens.end.min(token + TASK_TOKENS as i64), row..product.output.cols.min(row + TASK_ROWS));
+            let tokens = token..tokens.end.min(token + TASK_TOKENS as i64);
+            let rows = row..product.output.cols.min(row + TASK_ROWS);
             let task = Task { params, product, format: formats[index], isa, expert, tokens, rows, invariant };
             with_isa!(isa, I => task.run::<T, I>());
         });

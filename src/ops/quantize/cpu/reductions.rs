@@ -33,7 +33,8 @@ unsafe fn largest_finite<T: Float>(source: &Source, expert: i64, positions: Rang
 /// # Safety
 /// The buffers are in host memory and cover their extents, the source is of `T`, and this CPU supports `isa`.
 pub unsafe fn tensor_scale<T: Float>(params: &TensorScaleParams, isa: Isa) {
-    let (count, shared) = (params.source.count(), Shared::new(params));
+    let count = params.source.count();
+    let shared = Shared::new(params);
     for expert in 0..params.source.experts {
         let largest = AtomicU32::new(0);
         for_each_task(ceil_div(count, TASK_VALUES), |task| {

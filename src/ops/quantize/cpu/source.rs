@@ -30,7 +30,8 @@ impl Source {
     /// The source is of `T`, in host memory, and has those values.
     #[inline(always)]
     unsafe fn widen<T: Float>(&self, expert: i64, index: i64, mut out: &mut [f32]) {
-        let (mut row, mut col) = (index / self.cols, index % self.cols);
+        let mut row = index / self.cols;
+        let mut col = index % self.cols;
         while !out.is_empty() {
             let from =
                 self.values.cast::<T>().add((expert * self.expert_stride + row * self.row_stride + col) as usize);
@@ -39,7 +40,8 @@ impl Source {
             for (from, to) in std::slice::from_raw_parts(from, run.len()).iter().zip(run) {
                 *to = from.widen();
             }
-            (row, col) = (row + 1, 0);
+            row = row + 1;
+            col = 0;
         }
     }
 

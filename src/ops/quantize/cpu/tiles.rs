@@ -13,10 +13,12 @@ use crate::runtime::cpu::{Isa, Shared, for_each_task};
 pub unsafe fn encode<T: Float>(encoder: &TileEncoder, params: &TilesParams, isa: Isa) {
     let TilesParams { source, tile_rows, tile_cols, .. } = *params;
     let per_expert = ceil_div(source.rows, tile_rows) * ceil_div(source.cols, tile_cols);
-    let (tiles, per_task) = (source.experts * per_expert, ceil_div(TASK_VALUES, tile_rows * tile_cols));
+    let tiles = source.experts * per_expert;
+    let per_task = ceil_div(TASK_VALUES, tile_rows * tile_cols);
     let shared = Shared::new(params);
     for_each_task(ceil_div(tiles, per_task), |task| {
-        let (params, mut batch) = (*shared.get(), [0.0; MAX_BATCH]);
+        let params = *shared.get();
+        let mut batch = [0.0; MAX_BATCH];
         for tile in task * per_task..tiles.min((task + 1) * per_task) {
             with_isa!(isa, encode_tile::<T>(encoder, params, [tile / per_expert, tile % per_expert], &mut batch, isa));
         }
@@ -35,8 +37,10 @@ unsafe fn encode_tile<T: Float>(
     batch: &mut Batch,
     isa: Isa,
 ) {
-    let (source, across) = (&p.source, ceil_div(p.source.cols, p.tile_cols));
-    let (top, left) = (tile / across * p.tile_rows, tile % across * p.tile_cols);
+    let source = &p.source;
+    let across = ceil_div(p.source.cols, p.tile_cols);
+    let top = tile / across * p.tile_rows;
+    let left = tile % across * p.tile_cols;
     let right = source.cols.min(left + p.tile_cols);
     let rows = (top..source.rows.min(top + p.tile_rows)).map(|row| row * source.cols + left..row * source.cols + right);
     let mut largest = 0.0;
