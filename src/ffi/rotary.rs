@@ -68,14 +68,14 @@ impl Arguments for mxp_rope_args {
             interleaved: self.interleaved != 0,
             high_precision: self.high_precision != 0,
         };
-        let [q, k, v] = [
-            Heads::new(self.x, self.x_strides, self.heads),
-            Heads::new(self.k, self.k_strides, self.k_heads),
-            Heads::NONE,
-        ];
+        let q = Heads::new(self.x, self.x_strides, self.heads);
+        let k = Heads::new(self.k, self.k_strides, self.k_heads);
         let dtype = DTYPES.parse("dtype", self.dtype)?;
         let Self { tokens, head_dim, .. } = *self;
-        Ok((Rotary { dtype, tokens, head_dim, q, k, v, rope: Some(rope), cache: None }, call(stream, self.solver)))
+        Ok((
+            Rotary { dtype, tokens, head_dim, q, k, v: Heads::NONE, rope: Some(rope), cache: None },
+            call(stream, self.solver),
+        ))
     }
 }
 

@@ -74,7 +74,9 @@ unsafe fn saved<X: Number, Y: Number>(
 /// # Safety
 /// As for [`layer`], and `row` is one of the call's, which no other thread writes.
 unsafe fn backward<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, row: i64) {
-    let (cols, (normalized, grad), to) = (p.walk.cols as usize, saved::<X, Y>(p, row), p.grad_x.at::<X>(row));
+    let cols = p.walk.cols as usize;
+    let (normalized, grad) = saved::<X, Y>(p, row);
+    let to = p.grad_x.at::<X>(row);
     let rstd = *p.rstd.cast::<X::Real>().add(row as usize);
     let weighted = |i| grad(i) * read_or::<Y>(p.gamma, i, Real::ONE);
     let mean = average(cols, weighted);

@@ -74,7 +74,9 @@ pub unsafe fn sort(params: &SortParams) {
             next.get_mut(expert.wrapping_sub(first)).into_iter().for_each(|count| *count += 1);
         }
         for (expert, next) in (first..).zip(&mut next) {
-            (*next, row) = (row, row + *next);
+            let count = *next;
+            *next = row;
+            row += count;
             if expert < experts {
                 write(p.row_ends, expert, row);
             }

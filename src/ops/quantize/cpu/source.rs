@@ -40,7 +40,7 @@ impl Source {
             for (from, to) in std::slice::from_raw_parts(from, run.len()).iter().zip(run) {
                 *to = from.widen();
             }
-            row = row + 1;
+            row += 1;
             col = 0;
         }
     }
