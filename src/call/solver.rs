@@ -79,8 +79,8 @@ impl<Problem: Planner> Solvers<Problem> {
         self.select(candidates, forced, "it runs on a GPU, and the stream is MXP_STREAM_HOST")
     }
 
-    /// The forced solver, or else the first that is preferred and applies, or else the first that applies. `elsewhere` is
-    /// why a solver of the other back end does not.
+    /// The forced solver, or else the first that is preferred and applies, or else the first that applies. `elsewhere`
+    /// is why a solver of the other back end does not.
     fn select<Plan>(
         &self,
         mut candidates: impl Iterator<Item = Candidate<impl Fn() -> Verdict<Plan>>> + Clone,

@@ -61,8 +61,8 @@ impl Walk {
         check_counts(&[("rows", self.rows), ("cols", self.cols)])
     }
 
-    /// Plans a launch whose vectors are 16 bytes of elements of `size` bytes. The threads on a row depend only on its length,
-    /// so its sums do not vary with the other rows.
+    /// Plans a launch whose vectors are 16 bytes of elements of `size` bytes. The threads on a row depend only on its
+    /// length, so its sums do not vary with the other rows.
     pub fn plan(&mut self, size: i64, whole_rows: bool) -> Grid {
         let per_lane = i64::from(VECS_PER_THREAD) * 16 / size;
         let most = if whole_rows { MAX_ROW_THREADS } else { ROW_THREADS };

@@ -14,8 +14,8 @@ pub struct Rows {
     pub stride: i64,
 }
 
-/// A block takes a few rows, with `1 << lane_shift` threads on each. A row comes in chunks of all their vectors, and each
-/// block takes one of those, or if `chunks` is 1 all of them.
+/// A block takes a few rows, with `1 << lane_shift` threads on each. A row comes in chunks of all their vectors, and
+/// each block takes one of those, or if `chunks` is 1 all of them.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Walk {

@@ -1,5 +1,5 @@
-//! Attention on the CPU. A task takes a tile of the queries that share a key head through the keys, a tile at a time, with
-//! an online softmax. The products are the `gemm` crate's, on panels widened to f32.
+//! Attention on the CPU. A task takes a tile of the queries that share a key head through the keys, a tile at a time,
+//! with an online softmax. The products are the `gemm` crate's, on panels widened to f32.
 
 use super::params::{Attention, Lengths, Tensor};
 use super::scoring::{Query, exp};

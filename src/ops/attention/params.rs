@@ -36,7 +36,8 @@ pub const HOPPER_SHARED_BYTES: i32 = 227 * 1024;
 #[derive(Clone, Copy)]
 pub struct Tensor {
     pub base: *mut u8,
-    /// Of the sequence, the head and the token, or of the page, the head and the slot. Packed sequences have a pitch of 0.
+    /// Of the sequence, the head and the token, or of the page, the head and the slot. Packed sequences have a pitch of
+    /// 0.
     pub pitches: [i64; 3],
     pub chunk_pitch: i64,
 }
@@ -110,7 +111,7 @@ pub struct Attention {
     pub q_dtype: DType,
     pub kv_dtype: DType,
     pub out_dtype: DType,
-    /// The keys that a query sees before and after its own position, which unlike the public window's they do not count.
+    /// The keys that a query sees before and after its own position. Unlike the public window, these leave that out.
     pub window_left: i32,
     pub window_right: i32,
     pub scale: f32,
@@ -134,7 +135,8 @@ pub struct Attention {
     pub strict: bool,
 }
 
-/// How tokens divide into tiles of `rows` rows. With GQA packing a token has `pack` rows, one for each of that many neighbouring heads.
+/// How tokens divide into tiles of `rows` rows. With GQA packing a token has `pack` rows, one for each of that many
+/// neighbouring heads.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tiling {
@@ -142,8 +144,8 @@ pub struct Tiling {
     pub pack: i32,
     /// The groups of `pack` heads.
     pub head_groups: i32,
-    /// Whether `tiles` counts those of all sequences, rather than each one's. Sequence s, which starts at row r, then has the
-    /// tiles from `r / rows + s` on.
+    /// Whether `tiles` counts those of all sequences, rather than each one's. Sequence s, which starts at row r, then
+    /// has the tiles from `r / rows + s` on.
     pub varlen: bool,
     pub tiles: i64,
 }
@@ -178,8 +180,8 @@ pub struct HopperParams {
     /// Of q, k and v: `[sequence, head, token, head_dim]`, or for FP8's values `[tile, head_dim, key]`.
     pub maps: [TensorMap; 3],
     pub common: AttentionParams,
-    /// A unit is a work tile, or if `paired` one from each end of a sequence, which evens out a causal mask. A CTA takes
-    /// every `blocks`th.
+    /// A unit is a work tile, or if `paired` one from each end of a sequence, which evens out a causal mask. A CTA
+    /// takes every `blocks`th.
     pub units: i64,
     pub blocks: i64,
     pub paired: bool,

@@ -1,7 +1,9 @@
 //! The causal product kernels' arguments. The build script writes the C++ copy.
 //!
-//! Everything is made of passes of one operator: `state += key * value^T`, then `out = state^T * query`, token by token.
-//! The state's rows go with the query and key, and its columns with the value and output. A real is f32, or f64 for f64.
+//! Everything is made of passes of one operator: `state += key * value^T`, then `out = state^T * query`, token by
+//! token.
+//! The state's rows go with the query and key, and its columns with the value and output. A real is f32, or f64 for
+//! f64.
 
 /// The most passes in one launch: one for each gradient.
 pub const MAX_PASSES: usize = 3;
@@ -47,8 +49,8 @@ pub enum Form {
     Feature,
     /// Followed by a 1.
     WithOne,
-    /// The output's gradient over the denominator. As a query or key in a pass with an extra row, it is followed by minus its
-    /// product with the output.
+    /// The output's gradient over the denominator. As a query or key in a pass with an extra row, it is followed by
+    /// minus its product with the output.
     OverDenominator,
 }
 

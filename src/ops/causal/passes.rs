@@ -75,7 +75,8 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
         State { matrices, sums, per_segment: true }
     }
 
-    /// Works out the state before each segment, and has the passes start from those. At most one goes in each direction.
+    /// Works out the state before each segment, and has the passes start from those. At most one goes in each
+    /// direction.
     fn scan_segments(&mut self, passes: &mut [&mut Pass]) -> Result<()> {
         if self.plan.segments == 1 || passes.is_empty() {
             return Ok(());

@@ -43,7 +43,8 @@ impl Problem {
         if self.normalized && self.backward { 2 * self.tokens * self.heads * self.real().size() } else { 0 }
     }
 
-    /// The workspace for the states of one segment of every head: one going forward, and for the gradients one going back.
+    /// The workspace for the states of one segment of every head: one going forward, and for the gradients one going
+    /// back.
     pub fn segment_bytes(&self) -> i64 {
         let reals = self.key_dim * (self.value_dim + i64::from(self.normalized)) * (1 + i64::from(self.backward));
         self.all_heads().saturating_mul(reals * self.real().size())

@@ -54,7 +54,8 @@ impl Operand {
             let from = self.base.offset(((at * self.stride + inner.start) * dtype.size()) as isize);
             let to = &mut to[..(inner.end - inner.start) as usize];
             if dtype != DType::E4M3 {
-                with_float!(dtype, T => to.iter_mut().enumerate().for_each(|(i, to)| *to = from.cast::<T>().add(i).read().widen()));
+                let values = to.iter_mut().enumerate();
+                with_float!(dtype, T => values.for_each(|(i, to)| *to = from.cast::<T>().add(i).read().widen()));
                 continue;
             }
             for ((i, along), to) in inner.clone().enumerate().zip(to) {

@@ -72,8 +72,10 @@ impl Operation for Matmul<'_> {
         self.with_later_launches(call, || match plan {
             CpuPlan::Gemm => self.run_as_gemm(call),
             CpuPlan::Decode => {
-                let formats = std::array::from_fn(|i| self.first_launch().get(i).unwrap_or(&self.parts[0]).weight.layout.format);
-                with_float!(self.dtype, T => cpu::run::<T>(&self.params(problem, cpu::TASK_ROWS), formats, isa, self.invariant));
+                let parts = self.first_launch();
+                let formats = std::array::from_fn(|i| parts.get(i).unwrap_or(&self.parts[0]).weight.layout.format);
+                let params = self.params(problem, cpu::TASK_ROWS);
+                with_float!(self.dtype, T => cpu::run::<T>(&params, formats, isa, self.invariant));
                 Ok(())
             }
         })

@@ -18,8 +18,8 @@ pub struct RmsParams {
     pub eps: f64,
 }
 
-/// Forward, `y` and the statistics are written. Backward they are read, `y` is its gradient, and `beta` is not used. All
-/// but `x` and `y` may be NULL, the statistics only forward.
+/// Forward, `y` and the statistics are written. Backward they are read, `y` is its gradient, and `beta` is not used.
+/// All but `x` and `y` may be NULL, the statistics only forward.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct LayerParams {

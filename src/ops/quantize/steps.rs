@@ -9,7 +9,8 @@ use crate::format::{BlockEncoder, Encoder, Format, NESTED_SCALES, Plane};
 /// A back end's form of each step. Each runs after the one before.
 pub trait Steps {
     /// # Safety
-    /// The pointers in `params` are in the back end's memory and cover their extents, and the format has a block encoder.
+    /// The pointers in `params` are in the back end's memory and cover their extents, and the format has a block
+    /// encoder.
     unsafe fn blocks(&self, format: &'static Format, dtype: DType, params: BlocksParams) -> Result<()>;
     /// # Safety
     /// The same, with a tile encoder.

@@ -199,7 +199,8 @@ impl Operation for Rotary {
     }
 
     unsafe fn on_cpu(&self, _: CpuRun<Rowwise>) -> Result<()> {
-        with_float!(self.dtype, T => cpu::run::<T>(&self.params(), self.rope.is_some(), self.cache.as_ref().map(|cache| cache.dtype.size())));
+        let cache_size = self.cache.as_ref().map(|cache| cache.dtype.size());
+        with_float!(self.dtype, T => cpu::run::<T>(&self.params(), self.rope.is_some(), cache_size));
         Ok(())
     }
 

@@ -1,4 +1,5 @@
-//! The arguments of the kernels that rotate heads and write them to a paged cache. The build script writes the C++ copy.
+//! The arguments of the kernels that rotate heads and write them to a paged cache. The build script writes the C++
+//! copy.
 
 use crate::base::params::DType;
 use crate::call::rows::params::Rows;

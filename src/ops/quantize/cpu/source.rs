@@ -45,7 +45,8 @@ impl Source {
         }
     }
 
-    /// Widens some positions of an expert's flattened matrix, a batch at a time, and gives each batch with its first position.
+    /// Widens some positions of an expert's flattened matrix, a batch at a time, and gives each batch with its first
+    /// position.
     ///
     /// # Safety
     /// As for [`Self::widen`].
