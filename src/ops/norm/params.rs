@@ -2,8 +2,8 @@
 
 use crate::call::rows::params::{Rows, Walk};
 
-/// A block of the kernel for gamma's and beta's gradients takes this many runs of every row.
-pub const COLUMN_RUNS: i32 = 4;
+/// A block of the kernel for gamma's and beta's gradients takes this many vectors of every row.
+pub const COLUMN_VECS: i32 = 4;
 pub const COLUMN_THREADS: i32 = 256;
 
 /// `residual` and `weight` may be NULL.
@@ -18,8 +18,8 @@ pub struct RmsParams {
     pub eps: f64,
 }
 
-/// Forward, `y` and the statistics are written. Backward they are read, `y` is its gradient, and `beta` is not used. All
-/// but `x` and `y` may be NULL, the statistics only forward.
+/// Forward, `y` and the statistics are written. Backward they are read, `y` is its gradient, and `beta` is not used.
+/// All but `x` and `y` may be NULL, the statistics only forward.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct LayerParams {

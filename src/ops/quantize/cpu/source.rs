@@ -2,7 +2,7 @@
 
 use crate::base::Float;
 use crate::format::MAX_BATCH;
-use crate::ops::quantize::params::{Parts, Source};
+use crate::ops::quantize::params::{PerExpert, Source};
 use std::ops::Range;
 
 /// Enough work to repay waking a thread.
@@ -10,7 +10,7 @@ pub const TASK_VALUES: i64 = 1 << 16;
 
 pub type Batch = [f32; MAX_BATCH];
 
-impl Parts {
+impl PerExpert {
     /// # Safety
     /// The buffer has this element.
     #[inline(always)]
@@ -30,7 +30,8 @@ impl Source {
     /// The source is of `T`, in host memory, and has those values.
     #[inline(always)]
     unsafe fn widen<T: Float>(&self, expert: i64, index: i64, mut out: &mut [f32]) {
-        let (mut row, mut col) = (index / self.cols, index % self.cols);
+        let mut row = index / self.cols;
+        let mut col = index % self.cols;
         while !out.is_empty() {
             let from =
                 self.values.cast::<T>().add((expert * self.expert_stride + row * self.row_stride + col) as usize);
@@ -39,11 +40,13 @@ impl Source {
             for (from, to) in std::slice::from_raw_parts(from, run.len()).iter().zip(run) {
                 *to = from.widen();
             }
-            (row, col) = (row + 1, 0);
+            row += 1;
+            col = 0;
         }
     }
 
-    /// Widens some positions of an expert's flattened matrix, a batch at a time, and gives each batch with its first position.
+    /// Widens some positions of an expert's flattened matrix, a batch at a time, and gives each batch with its first
+    /// position.
     ///
     /// # Safety
     /// As for [`Self::widen`].
