@@ -223,14 +223,14 @@ def compare(before: dict[str, str], now: dict[str, str]) -> bool:
     """Prints the differences, and returns whether there are any. A kernel's new name is listed once."""
     keys = [key for key in before | now if before.get(key) != now.get(key)]
     names_before, names_now = (set(KERNEL.findall("\n".join(lines.values()))) for lines in (before, now))
-    renames: dict[str, str] = {}
+    renames: set[tuple[str, str]] = set()
 
     def is_renamed(old: str, new: str) -> bool:
         pairs = {pair for pair in zip(KERNEL.findall(old), KERNEL.findall(new), strict=False) if pair[0] != pair[1]}
-        return KERNEL.sub("", old) == KERNEL.sub("", new) and all(
-            was not in names_now and name not in names_before and renames.setdefault(was, name) == name
-            for was, name in pairs
-        )
+        only_new_names = all(was not in names_now and name not in names_before for was, name in pairs)
+        renamed = only_new_names and KERNEL.sub("", old) == KERNEL.sub("", new)
+        renames.update(pairs if renamed else ())
+        return renamed
 
     changed: Counter[str] = Counter()
     added: Counter[str] = Counter()
@@ -243,7 +243,7 @@ def compare(before: dict[str, str], now: dict[str, str]) -> bool:
             if changed[symbol] <= MOST_DIFFERENCES_SHOWN:
                 args = before[f"{symbol} {scale} {seed} args"]
                 print(key, f"args   {args}", f"before {before[key]}", f"now    {now.get(key)}", sep="\n  ")
-    for was, name in sorted(renames.items()):
+    for was, name in sorted(renames):
         print(f"the kernel {was} is now {name}")
     for symbol in changed | added:
         print(f"{symbol}: {changed[symbol]} lines changed, {added[symbol]} are new")
