@@ -14,7 +14,7 @@ use super::typed::Of;
 use crate::base::Result;
 use crate::call::Call;
 use crate::call::rows::params::Rows;
-use crate::ops::rotary::params::{Heads, Pages, Placing};
+use crate::ops::rotary::params::{Heads, Pages, SlotMapping};
 use crate::ops::rotary::{Cache, Rope, Rotary};
 use std::ffi::{c_char, c_void};
 
@@ -104,7 +104,7 @@ unsafe fn read_rope(args: &mxp_cache_write_args, head_dim: i64, stream: mxp_stre
         InvalidArgument,
         "rope's dtype, tokens, head_dim and k_heads are {given:?}; they must be {needed:?}"
     );
-    let (Rotary { heads: [q, ..], rope, .. }, _) = rope.parse(stream)?;
+    let (Rotary { q, rope, .. }, _) = rope.parse(stream)?;
     Ok((q, rope))
 }
 
@@ -128,7 +128,7 @@ impl Arguments for mxp_cache_write_args {
                 pages(stored.k, stored.k_strides, stored.k_chunk_stride, stored.k_scale),
                 pages(stored.v, stored.v_strides, 0, stored.v_scale),
             ],
-            placing: Placing {
+            slot_mapping: SlotMapping {
                 pages: stored.pages,
                 page_size: stored.page_size,
                 slots: self.slots,
@@ -145,7 +145,9 @@ impl Arguments for mxp_cache_write_args {
             dtype: DTYPES.parse("dtype", self.dtype)?,
             tokens: self.tokens,
             head_dim: stored.head_dim,
-            heads: [q, k, v],
+            q,
+            k,
+            v,
             rope,
             cache: Some(cache),
         };

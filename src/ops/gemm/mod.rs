@@ -62,12 +62,14 @@ impl GemmOp {
         if extent::count("rows", gemm.m)? > 0 && gemm.output.cols > 0 && count > 0 {
             extent::check_pointer("row_ends", ends, 4)?;
         }
-        (gemm.grouping, gemm.groups.ends, gemm.groups.count) = (Grouping::Rows, ends, extent::count("groups", count)?);
+        gemm.groups.count = extent::count("groups", count)?;
+        gemm.groups.ends = ends;
+        gemm.grouping = Grouping::Rows;
         Ok(self)
     }
 
-    fn is_tma_compatible(&self, operand: &Operand, lines: i64) -> bool {
-        let (run, axes @ [outer, _]) = operand.axes(lines, self.gemm.k, self.gemm.groups.count);
+    fn is_tma_compatible(&self, operand: &Operand, mn: i64) -> bool {
+        let (run, axes @ [outer, _]) = operand.axes(mn, self.gemm.k, self.gemm.groups.count);
         if self.gemm.grouping == Grouping::List {
             return is_tma_compatible(null(), 1, run, &[Axis { stride: 0, ..outer }]);
         }
@@ -91,8 +93,8 @@ impl Operation for GemmOp {
             k,
             groups: groups.count,
             grouping,
-            transposed: [a.transposed, b.transposed],
-            mappable: k > 0 && groups.count > 0 && self.is_tma_compatible(a, m) && self.is_tma_compatible(b, n),
+            transposed: a.transposed || b.transposed,
+            tma_compatible: k > 0 && groups.count > 0 && self.is_tma_compatible(a, m) && self.is_tma_compatible(b, n),
             block_scaled: self.block_scaled,
             f32_output: self.gemm.epilogue.y_dtype == DType::F32,
             allow_tf32: self.allow_tf32,

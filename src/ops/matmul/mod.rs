@@ -57,7 +57,8 @@ impl Operation for Matmul<'_> {
     }
 
     fn buffers(&self, problem: &Problem) -> impl IntoIterator<Item = Buffer> {
-        let (groups, one_matrix) = (self.groups().count, Axis::unnamed(0, 1));
+        let groups = self.groups().count;
+        let one_matrix = Axis::unnamed(0, 1);
         let shape = OutputShape { rows: self.m, groups, y_groups: one_matrix, c_groups: one_matrix, names: &Y };
         let parts = self.parts.iter().flat_map(move |Part { weight, output }| {
             Buffer::of_weight(weight).chain(self.epilogue.buffers(output, &shape))
@@ -71,8 +72,10 @@ impl Operation for Matmul<'_> {
         self.with_later_launches(call, || match plan {
             CpuPlan::Gemm => self.run_as_gemm(call),
             CpuPlan::Decode => {
-                let formats = std::array::from_fn(|i| self.first_launch().get(i).unwrap_or(&self.parts[0]).weight.layout.format);
-                with_float!(self.dtype, T => cpu::run::<T>(&self.params(problem, cpu::TASK_ROWS), formats, isa, self.invariant));
+                let parts = self.first_launch();
+                let formats = std::array::from_fn(|i| parts.get(i).unwrap_or(&self.parts[0]).weight.layout.format);
+                let params = self.params(problem, cpu::TASK_ROWS);
+                with_float!(self.dtype, T => cpu::run::<T>(&params, formats, isa, self.invariant));
                 Ok(())
             }
         })
