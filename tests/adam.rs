@@ -12,6 +12,7 @@ use std::ptr::null_mut;
 cases! {
     every_combination_in_one_list,
     a_hundred_steps_track_torch,
+    a_second_moment_that_underflows_makes_no_huge_step,
     an_empty_tensor_at_each_position,
     a_whole_step_clips_skips_and_counts,
 }
@@ -118,6 +119,36 @@ fn every_combination_in_one_list(backend: &Backend) {
         };
         ok(unsafe { mxp_adam(&args, backend.stream) });
         entries.iter().for_each(|entry| entry.check(&args, 3.0));
+    }
+}
+
+fn a_second_moment_that_underflows_makes_no_huge_step(backend: &Backend) {
+    let half = |value: f64| Placement::TIGHT.input(backend, Float::F16, &vec![vec![value; 5]]);
+    for first_gradient in [1e-5, 1e-3, 5e-3] {
+        let [param, m, v] = [1.0, 0.0, 0.0].map(half);
+        for (step, gradient) in [(1, first_gradient), (2, 0.0)] {
+            let grad = half(gradient);
+            let tensor = args!(
+                mxp_adam_tensor,
+                mxp_adam_tensor_init {
+                    grad_dtype: MXP_DTYPE_F16,
+                    param_dtype: MXP_DTYPE_F16,
+                    moment_dtype: MXP_DTYPE_F16,
+                    count: 5,
+                    grad: grad.ptr(),
+                    param: param.ptr(),
+                    m: m.ptr(),
+                    v: v.ptr()
+                }
+            );
+            let list = [tensor];
+            let args = mxp_adam_args { lr: 1e-3, weight_decay: 0.0, step, ..adam_args(&list) };
+            ok(unsafe { mxp_adam(&args, backend.stream) });
+            ok(unsafe { mxp_stream_synchronize(backend.stream) });
+        }
+        // Exact Adam gives 0.99833.
+        let after = param.read();
+        assert!(after.iter().all(|p| (p - 0.99833).abs() < 5e-4), "{first_gradient}: {after:?}");
     }
 }
 

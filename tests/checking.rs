@@ -12,6 +12,7 @@ cases! {
     every_buffer_of_every_call_is_checked: heavy,
     typed_calls_name_their_own_arguments,
     what_the_host_reads_is_checked_too,
+    an_output_may_overlap_only_what_the_header_allows,
     the_cpu_refuses_gpu_memory_and_both_take_pinned_and_managed: gpu,
     captures_survive_the_checking_mode: gpu,
     a_fault_is_reported_by_its_call: gpu heavy,
@@ -87,6 +88,46 @@ fn what_the_host_reads_is_checked_too(backend: &Alone) {
         refused(mxp_gemm(&mxp_gemm_args { beta: unreadable.cast(), ..gemm_in_f32() }, stream), "mxp_gemm: beta is");
         let adam = made(|args, size| mxp_adam_args_init(args, size));
         refused(mxp_adam(&mxp_adam_args { tensors: unreadable.cast(), tensor_count: 1, ..adam }, stream), "tensors[0]");
+    }
+}
+
+fn an_output_may_overlap_only_what_the_header_allows(backend: &Alone) {
+    ok(mxp_set_checking(1));
+    let (memory, stream) = (Buffer::floats(backend, &[1.0; 256]), backend.stream);
+    let at = |index| memory.ptr::<f32>().wrapping_add(index);
+    let refused = |status, output, other| fails(status, MXP_INVALID_ARGUMENT, &[output, &format!("overlaps {other}")]);
+    let gate = |out, out_stride| {
+        let args = args!(
+            mxp_gate_args,
+            mxp_gate_args_init {
+                dtype: MXP_DTYPE_F32,
+                rows: 4,
+                cols: 8,
+                gate: at(0).cast(),
+                gate_stride: 24,
+                up: at(8).cast(),
+                up_stride: 24,
+                out: at(out).cast(),
+                out_stride
+            }
+        );
+        unsafe { mxp_gate(&args, stream) }
+    };
+    unsafe {
+        refused(mxp_gemm_f32(at(0), at(64), at(0), 4, 4, 4, null_mut(), 0, stream), "d is", "a");
+        refused(mxp_gemm_f32(at(0), at(64), at(49), 4, 4, 4, null_mut(), 0, stream), "d is", "b");
+        refused(mxp_matmul_f32_nf4(at(0), at(64).cast(), at(96), at(0), 1, 1, 64, 64, null_mut(), 0, stream), "y is", "x");
+        refused(mxp_cast_f32_f32(at(0), at(1), 8, stream), "y is", "x");
+        refused(mxp_cast_f32_f16(at(0), at(0).cast(), 8, stream), "y is", "x");
+        refused(mxp_rms_norm_f32(at(0), at(8), at(8), 1, 8, 0.0, stream), "y is", "weight");
+        refused(gate(0, 8), "out is", "");
+        refused(gate(12, 24), "out is", "up");
+        assert_eq!(Float::F32.values(&memory.read()), [1.0; 256]);
+
+        ok(mxp_gemm_f32(at(0), at(0), at(16), 4, 4, 4, null_mut(), 0, stream));
+        ok(mxp_cast_f32_f32(at(0), at(0), 8, stream));
+        ok(mxp_rms_norm_f32(at(0), at(8), at(0), 1, 8, 0.0, stream));
+        [0, 8, 16].into_iter().for_each(|out| ok(gate(out, 24)));
     }
 }
 
@@ -177,7 +218,7 @@ fn the_self_test_passes_and_reports(backend: &Backend) {
 
 fn the_switches_know_two_levels(_: &Alone) {
     type Switch = (extern "C" fn(i32) -> mxp_status, extern "C" fn() -> i32);
-    let switches: [Switch; 2] = [(mxp_set_checking, mxp_get_checking), (mxp_set_logging, mxp_get_logging)];
+    let switches: [Switch; 3] = [(mxp_set_checking, mxp_get_checking), (mxp_set_logging, mxp_get_logging), (mxp_set_pdl, mxp_get_pdl)];
     for (set, get) in switches {
         for level in [1, 0] {
             ok(set(level));

@@ -18,6 +18,7 @@ cases! {
     skinny_gemms_use_split_k,
     accumulators_are_f32_whatever_the_types,
     long_sums_of_one_sign_stay_accurate: heavy,
+    fp8_keeps_its_bound_beside_an_outlier_channel,
     c_and_d_keep_their_own_types,
     f32_is_narrowed_only_when_asked,
     with_k_of_zero_the_accumulator_is_zero,
@@ -169,6 +170,27 @@ fn long_sums_of_one_sign_stay_accurate(backend: &Backend) {
         [&mut inputs.a, &mut inputs.b].into_iter().for_each(|stack| change(stack, f32::abs));
         gemm.compare(&inputs, &gemm.results(backend, &inputs));
     }
+}
+
+/// The worst case for Hopper's short accumulator: one product of 2^16, and 127 of one sign just too small to count.
+fn fp8_keeps_its_bound_beside_an_outlier_channel(backend: &Backend) {
+    let gemm = Gemm { d: Float::F32, scaling: MXP_SCALING_BLOCK, ..Gemm::new(Float::E4M3, [16, 16, 128]) };
+    let mut worst = 0.0f64;
+    for (small, outlier) in [0.9375, 1.875, 3.75, 7.5, 15.0].into_iter().flat_map(|small| [(small, 0), (small, 127)]) {
+        let mut inputs = filled(&gemm, small, 1.0);
+        inputs.scales.iter_mut().for_each(|scales| change(scales, |_| 1.0));
+        for stack in [&mut inputs.a, &mut inputs.b] {
+            stack.0[0].1.chunks_mut(128).for_each(|row| row[outlier] = 256.0);
+        }
+        let exact = 65536.0 + 127.0 * f64::from(small);
+        for (solver, d) in gemm.results(backend, &inputs) {
+            let error = d.iter().map(|&d| (f64::from(d) / exact - 1.0).abs()).fold(0.0, f64::max);
+            let bound = if solver == "wgmma" { 2f64.powi(-6) } else { 4.0 * 128f64.sqrt() * Float::F32.roundoff() };
+            assert!(error <= bound && d.iter().all(|d| d.is_finite()), "{solver}: {error:e} with terms of {small}");
+            worst = worst.max(error);
+        }
+    }
+    println!("measured: FP8's worst error beside an outlier is 2^{:.2} of the sum", worst.log2());
 }
 
 fn c_and_d_keep_their_own_types(backend: &Backend) {

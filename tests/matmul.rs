@@ -21,6 +21,8 @@ cases! {
     long_sums_stay_accurate,
     weights_that_fill_the_gpu: gpu heavy,
     small_integers_are_exact_and_repeatable,
+    f16_needs_to_hold_only_the_weights_and_not_their_scales,
+    the_queries_refuse_a_forced_solver_that_the_call_would,
     the_epilogue_in_every_combination,
     weights_that_share_x,
     dense_weights_take_every_option,
@@ -161,6 +163,67 @@ fn small_integers_are_exact_and_repeatable(backend: &Backend) {
         runs.iter_mut().for_each(|run| each_result(backend, &stored, float, &x, |_, y| run.extend(y)));
         assert_same(Float::F32, &runs[0], &runs[1], "two runs");
     }
+}
+
+/// Each weight is exact in f16. Every third row keeps an ordinary scale, so that a warp meets both kinds.
+fn f16_needs_to_hold_only_the_weights_and_not_their_scales(backend: &Backend) {
+    let power = |exponent: i32| 2f32.powi(exponent).to_le_bytes().to_vec();
+    // A format, a byte of codes, its odd scale, and an ordinary one.
+    let cases = [
+        (Format::Mxfp4, 0x66, vec![101], vec![120]),
+        (Format::Mxfp4, 0x11, vec![143], vec![120]),
+        (Format::Mxfp4, 0x00, vec![250], vec![120]),
+        (Format::Fp4, 0x55, power(16), power(-3)),
+        (Format::Nf4, 0x77, power(100), power(-3)),
+        (Format::Fp8, 0x78, power(-32), power(-10)),
+        (Format::Fp8, 0x01, power(24), power(-3)),
+        (Format::Fp8, 0x38, power(9), power(-3)),
+    ];
+    for ((format, codes, odd, ordinary), m) in cases.iter().flat_map(|case| [(case, 1), (case, 12), (case, 40)]) {
+        let spec = Spec { block_rows: 1, blocksize: 32, ..Spec::new(*format, 70, 256) };
+        let mut stored = data::weight(spec, 1);
+        stored.matrices[0].data.fill(*codes);
+        let scale_of = |block: usize| if block / 8 % 3 == 2 { ordinary } else { odd };
+        stored.matrices[0].scales = (0..spec.blocks()).flat_map(scale_of).copied().collect();
+        let weights = stored.values(stored.whole());
+        assert!(weights.iter().all(|&weight| Float::F16.round(weight) == weight));
+        let sums: Vec<f32> = weights.chunks(256).map(|row| 1024.0 * 256.0 * row[0]).collect();
+        each_result(backend, &stored, Float::F16, &vec![1024.0; m * 256], |solver, y| {
+            assert_same(Float::F32, &y, &sums.repeat(m), &format!("{solver} {format:?} {odd:?}"));
+        });
+    }
+    // Nested absmax, far below f16's normal numbers and far above its largest, with only the code for zero.
+    for (offset, codes) in [(2f32.powi(-20), 0xFF), (1e6, 0x77)] {
+        let mut stored = data::weight(Spec { nested: true, ..Spec::new(Format::Nf4, 70, 256) }, 1);
+        stored.matrices[0].data.fill(codes);
+        stored.matrices[0].nested_scales.fill(0.0);
+        stored.matrices[0].scalar = offset;
+        let sum = 256.0 * stored.values(stored.whole())[0];
+        each_result(backend, &stored, Float::F16, &[1.0; 256], |solver, y| assert_same(Float::F32, &y, &[sum; 70], solver));
+    }
+    // What quantizing makes of f16's largest number must not round to infinity.
+    let mut stored = data::weight(Spec::new(Format::Fp8, 70, 256), 1);
+    stored.matrices[0].data.fill(0x7E);
+    stored.matrices[0].scales = (65504.0f32 / 448.0).to_le_bytes().repeat(2);
+    each_result(backend, &stored, Float::F16, &[1.0; 256], |solver, y| {
+        assert!(y.iter().all(|y| (y / 256.0 / 65504.0 - 1.0).abs() < 1e-3), "{solver}: {}", y[0]);
+    });
+}
+
+/// The second product is one that no fused solver takes.
+fn the_queries_refuse_a_forced_solver_that_the_call_would(backend: &Backend) {
+    let operands = [Format::Nf4, Format::Int8].map(|format| operand(backend, Spec::new(format, 16, 256), None, 0));
+    let x = Grid::new(backend, Float::BF16, [1, 256], Some(&[1.0; 256]), 0, 0);
+    let ys = [(); 2].map(|()| Grid::new(backend, Float::BF16, [1, 16], None, 0, 0));
+    let products = [0, 1].map(|i| product_of(&operands[i].0.weight, &ys[i]));
+    for solver in [c"stream", c"gemm", c"simt", c"cpu_gemm", c"cpu_portable", c"no_such_solver"] {
+        let args = mxp_matmul_args { solver: solver.as_ptr(), ..matmul_args(&x, Float::BF16, 1, &products) };
+        let status = unsafe { mxp_matmul(&args, backend.stream) };
+        assert_eq!(status == MXP_OK, solver == if backend.is_gpu() { c"simt" } else { c"cpu_portable" });
+        assert_eq!(unsafe { mxp_matmul_workspace(&args, backend.stream, &mut 0) }, status, "{solver:?}");
+        assert_eq!(unsafe { mxp_matmul_solver(&args, backend.stream, &mut std::ptr::null()) }, status, "{solver:?}");
+    }
+    ok(unsafe { mxp_stream_synchronize(backend.stream) });
 }
 
 fn the_epilogue_in_every_combination(backend: &Backend) {

@@ -89,7 +89,7 @@ impl Rotation {
 fn any_rotation(backend: &Backend) {
     data::property(
         200,
-        (rotations(), 1..12usize, 1..8usize, 0..3usize, any::<bool>()),
+        (rotations(), 1..12usize, 1..8usize, 0..6usize, any::<bool>()),
         |(r, tokens, heads, k_heads, indexed)| {
             let (angles, positions): (_, Vec<i32>) = (
                 random(r.table, [12, r.width], 1),
@@ -160,9 +160,9 @@ fn bad_widths(backend: &Backend) {
 /// `source` is how tokens are placed: by slots, one for each sequence, whole prompts, or the ends of longer ones.
 fn any_cache_write(backend: &Backend) {
     const PAGES: usize = 14;
-    let choices = (rotations(), 1..4usize, select(vec![1usize, 5, 16]), 0..3, 0..4, 0..3usize, any::<bool>());
+    let choices = (rotations(), 1..4usize, select(vec![1usize, 5, 16]), 0..3, 0..4, 0..6usize, any::<bool>());
     data::property(240, choices, |(r, heads, page_size, layout, source, storage, fused)| {
-        let (dim, stored) = (r.head_dim, if storage == 0 { r.float } else { Float::E4M3 });
+        let (dim, stored) = (r.head_dim, [r.float, Float::E4M3, Float::E4M3, Float::F32, Float::F16, Float::BF16][storage]);
         let (size, chunk) = (stored.size(), 16 / stored.size());
         let counts = if source == 1 { [1; 4] } else { [3, 0, 2 * page_size + 1, 2] };
         let lengths = [0, 1, 2, 3]

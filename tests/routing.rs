@@ -1,6 +1,7 @@
 //! Argmax, and the routing of tokens to experts and back.
 
 use crate::reference::Float;
+use crate::support::convert::Placement;
 use crate::support::rows::{assert_close, integers, random, shapes};
 use crate::support::{Backend, Buffer, data, ok, tag};
 use mixprec::*;
@@ -9,6 +10,7 @@ use std::ptr::null;
 cases! {
     argmax_takes_the_first_of_the_largest_numbers,
     routing_weights,
+    renormalized_weights_survive_extreme_logits,
     the_sort_is_stable,
     combining_weighs_each_tokens_rows,
 }
@@ -102,6 +104,45 @@ fn routing_weights(backend: &Backend) {
         }
         assert!(integers(&choices) == chosen, "{float:?} {shape:?}");
         assert_close(Float::F32, &weights.read(), &expected, experts, &format!("{shape:?} {scoring} {renormalize}"));
+    }
+}
+
+/// Sigmoids of such logits underflow, and infinite ones have no difference.
+fn renormalized_weights_survive_extreme_logits(backend: &Backend) {
+    let falling = |from: f32| std::array::from_fn(|i| from - i as f32);
+    let total: f64 = (0..8).map(|i| f64::from(-i).exp()).sum();
+    let exponential = std::array::from_fn(|i| (-(i as f64)).exp() / total);
+    let cases: [([f32; 16], [f64; 8]); 6] = [
+        ([-100.0; 16], [0.125; 8]),
+        ([f32::MIN; 16], [0.125; 8]),
+        ([f32::NEG_INFINITY; 16], [0.125; 8]),
+        ([f32::INFINITY; 16], [0.125; 8]),
+        (falling(-85.0), exponential),
+        (falling(-1000.0), exponential),
+    ];
+    for (logits, expected) in cases {
+        for scoring in [MXP_SCORING_SIGMOID, MXP_SCORING_SOFTMAX] {
+            let (input, choices) = (Buffer::floats(backend, &logits), Buffer::poisoned(backend, 32, 0));
+            let weights = Placement::TIGHT.output(backend, Float::F32, [1, 8]);
+            let args = args!(
+                mxp_route_args,
+                mxp_route_args_init {
+                    dtype: MXP_DTYPE_F32,
+                    scoring,
+                    renormalize: 1,
+                    tokens: 1,
+                    experts: 16,
+                    k: 8,
+                    logits: input.ptr(),
+                    logits_stride: 16,
+                    choices: choices.ptr(),
+                    weights: weights.ptr()
+                }
+            );
+            ok(unsafe { mxp_route(&args, backend.stream) });
+            let what = format!("{scoring} {logits:?}");
+            assert_close(Float::F32, &weights.read(), &expected.map(|weight| (weight, weight)), 16, &what);
+        }
     }
 }
 

@@ -19,6 +19,7 @@ mod causal;
 mod checking;
 mod checkpoint;
 mod checkpoint_fuzz;
+mod contexts;
 mod elementwise;
 mod formats;
 mod fuzz;
@@ -87,6 +88,7 @@ fn main() -> ExitCode {
         checking::cases,
         checkpoint::cases,
         checkpoint_fuzz::cases,
+        contexts::cases,
         elementwise::cases,
         formats::cases,
         fuzz::cases,

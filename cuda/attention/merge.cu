@@ -35,7 +35,7 @@ __device__ __forceinline__ void merge_splits(const AttentionParams &p, Tile tile
       finalizer.partial_o(work, query) + warp * MERGE_SPLITS_PER_WARP * p.partials.width + first_col + 4 * lane;
   const int count = first_col + 4 * lane < a.head_dim ? splits - warp * MERGE_SPLITS_PER_WARP : 0;
   uint8_t *const head = work.row_in(a.out, query);
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   if (work.rows <= 0) return;
 
   // Load this warp's partials.

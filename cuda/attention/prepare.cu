@@ -25,7 +25,7 @@ __device__ __forceinline__ TileCoord tile_coord(const Attention &a, const Tiling
 template <class T>
 __device__ __forceinline__ void widen(const CopyParams &p, Tile tile) {
   const Attention &a = p.attention;
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   reset_amax(a, tile);
   const TensorCopy &copy = p.copies[tile.y];
   if (tile.x >= copy.blocks) return;
@@ -63,7 +63,7 @@ static_assert(COPY_THREADS == 8 * WIDENED_TOKENS);
 __device__ __forceinline__ void transpose_values(const CopyParams &p, Tile tile) {
   const Attention &a = p.attention;
   const TensorCopy &copy = p.copies[2];
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   reset_amax(a, tile);
   const TileCoord coord = tile_coord(a, copy.tiling, a.keys, tile.x);
   const Span span = span_of(a.keys, coord.sequence);

@@ -226,7 +226,7 @@ struct SimtAttention {
 template <class Real>
 __device__ __forceinline__ void attention(const AttentionParams &p, Tile tile) {
   __shared__ Shared shared;
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   if (WorkTile::for_block<kBlockN>(&shared.work, p, tile.x).rows > 0)
     SimtAttention<Real>{p, shared, static_cast<int>(tile.y) * SIMT_COLS}.run();
 }

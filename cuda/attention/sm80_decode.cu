@@ -245,7 +245,7 @@ __device__ __forceinline__ void decode(const AttentionParams &p, Tile tile) {
   auto &shared = *reinterpret_cast<typename Kernel::Shared *>(smem);
   static_assert(sizeof shared - sizeof shared.queries - sizeof shared.acc_o <= CONTROL_BYTES);
   prefetch_first_reads(p, tile.x);
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   if (WorkTile::for_block<Kernel::kBlockN>(&shared.work, p, tile.x).rows > 0) Kernel{p, shared}.run();
 }
 

@@ -226,7 +226,7 @@ template <class T, int kHeadDim, bool kOptions>
 __device__ __forceinline__ void attention(const AttentionParams &p, Tile tile) {
   extern __shared__ __align__(1024) uint8_t smem[];
   using Kernel = MmaAttention<T, kHeadDim, kOptions>;
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   const WorkTile &work = WorkTile::for_block<Kernel::kBlockN, kOptions>(smem + Kernel::kWorkOffset, p, tile.x);
   if (work.rows > 0) Kernel{p, work, ptx::smem_address(smem)}.run();
 }

@@ -314,14 +314,14 @@ __device__ __forceinline__ void attention(const HopperParams &p, Tile tile) {
   if (warp >= Loop::kNumConsumerWarps) {
     // Producer warpgroup.
     ptx::setmaxnreg_dec<kNumTMARegisters<Loop::kNumWarpgroups>>();
-    ptx::griddepcontrol_wait();
+    grid_dependency_sync(tile.pdl);
     if (warp == Loop::kNumConsumerWarps) mainloop.run_scheduler(tile.x);
     if (warp == Loop::kNumConsumerWarps + 1)
       mainloop.for_each_work_tile([&](const WorkTile &work) { mainloop.load(work); });
   } else {
     // Consumer warpgroups. The last lets the first start, and the first absorbs the last signal.
     ptx::setmaxnreg_inc<kNumMathRegisters<Loop::kNumWarpgroups>>();
-    ptx::griddepcontrol_wait();
+    grid_dependency_sync(tile.pdl);
     const PingPong<Loop::kNumWarpgroups> ping_pong = {warp / 4};
     if (ping_pong.group == Loop::kNumWarpgroups - 1) ping_pong.signal_next();
     mainloop.for_each_work_tile(

@@ -14,7 +14,7 @@ __device__ __forceinline__ void exclusive_scan(const PrefixParams &p, Tile tile)
   constexpr int kLoadsInFlight = 16;
   const Prefix &prefix = p.prefixes[tile.y];
   const int64_t index = tile.x * PREFIX_THREADS + threadIdx.x;
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   if (!prefix.values || index >= prefix.size) return;
   Real *at = reinterpret_cast<Real *>(prefix.values) + tile.z * p.segments * prefix.size + index;
   Real sum = prefix.start ? reinterpret_cast<const Real *>(prefix.start)[tile.z * prefix.size + index] : 0;

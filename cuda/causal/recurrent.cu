@@ -277,7 +277,7 @@ class Recurrence {
 template <class T, bool kNormalized>
 __device__ __forceinline__ void run(const CausalParams &p, Tile tile) {
   extern __shared__ uint4 smem[];
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   const Segment segment(p, tile);
   const Geometry &geometry = segment.pass.geometry;
   const int end = min((segment.strip + 1) * geometry.strips_per_block, geometry.strips);

@@ -263,7 +263,7 @@ struct Block {
 template <class T, bool kNormalized>
 __device__ __forceinline__ void run(const CausalParams &p, Tile tile) {
   extern __shared__ __align__(128) uint8_t smem[];
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   const Segment segment(p, tile);
   if (segment.strip >= segment.pass.geometry.strips) return;
   const Block block{segment, segment.pass, ptx::smem_address(smem) + CHUNKED_HEADER_BYTES};

@@ -211,7 +211,7 @@ __device__ __forceinline__ void consumer(const Segment &segment, SmemLayout<kPan
 template <int kPanels>
 __device__ __forceinline__ void run(const CausalParams &p, Tile tile) {
   extern __shared__ __align__(1024) uint8_t bytes[];
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   const Segment segment(p, tile);
   if (segment.strip >= segment.pass.geometry.strips) return;
   const SmemLayout<kPanels> smem{ptx::smem_address(bytes)};

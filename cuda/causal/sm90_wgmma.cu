@@ -176,7 +176,7 @@ struct Consumer {
 template <class T, int kPanels>
 __device__ __forceinline__ void run(const CausalParams &p, Tile tile) {
   extern __shared__ __align__(1024) uint8_t smem[];
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   const Segment segment(p, tile);
   if (segment.strip >= segment.pass.geometry.strips) return;
   const int warp = ptx::warp_uniform(threadIdx.x / 32) - PRODUCER_THREADS / 32;

@@ -9,7 +9,7 @@ namespace mxp {
 template <class T, class Format>
 __device__ __forceinline__ void dequantize(const DequantizeParams &p, Tile tile) {
   __shared__ Codebook codebook;
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   codebook.fill(p.weight);
   const ThreadChunks<T, 1> mine(p, tile);
   if (!mine.has(0, 1)) return;

@@ -43,7 +43,7 @@ template <class T, class Format>
 __device__ __forceinline__ void dequantize(const DequantizeParams &p, Tile tile) {
   constexpr int N = kVecSize<T>;
   __shared__ Codebook codebook;
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   codebook.fill(p.weight);
   const ThreadChunks<T, N> mine(p, tile);
   if (mine.has(DEQUANTIZE_UNROLL - 1, N)) return decode_chunks<Format, DEQUANTIZE_UNROLL>(mine, codebook, 0);

@@ -16,7 +16,7 @@ __device__ __forceinline__ void cast(const CastParams &p, Tile tile) {
   constexpr int N = kWidest == 1 ? 8 : 16 / kWidest;
   using Real = std::conditional_t<kWidest == 8, f64, f32>;
   const RowSlice<N> slice(p.walk, tile);
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   auto vecs = slice.template load<From>(row_of<From>(p.x, slice.row));
   const Real scale = p.scale.at ? *p.scale.at : p.scale.value;
   // Not unrolled where the conversions are long. The search keeps the index into `vecs` constant.

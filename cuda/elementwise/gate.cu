@@ -17,7 +17,7 @@ __device__ __forceinline__ RealOf<T> sigmoid_for(RealOf<T> x) {
 template <class T>
 __device__ __forceinline__ void silu(const GateParams &p, Tile tile) {
   const RowSlice<kVecSize<T>> slice(p.walk, tile);
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   const auto gate = slice.template load<T>(row_of<T>(p.gate, slice.row));
   const auto up = slice.template load<T>(row_of<T>(p.up, slice.row));
   slice.store(row_of<T>(p.out, slice.row),
@@ -30,7 +30,7 @@ __device__ __forceinline__ void gpt_oss(const GateParams &p, Tile tile) {
   constexpr int N = kVecSize<T>;
   constexpr Real kLimit = GPT_OSS_LIMIT, kAlpha = GPT_OSS_ALPHA;
   const RowSlice<N> slice(p.walk, tile);
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   Vec<T> pairs[VECS_PER_THREAD][2];
 #pragma unroll
   for (int i = 0; i < 2 * VECS_PER_THREAD; ++i)

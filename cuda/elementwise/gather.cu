@@ -10,7 +10,7 @@ namespace mxp {
 template <class Bits>
 __device__ __forceinline__ void gather(const GatherParams &p, Tile tile) {
   const RowSlice<kVecSize<Bits>> slice(p.walk, tile);
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   if (slice.cols == 0) return;
   const int64_t source = p.indices ? p.indices[slice.row] : slice.row;
   typename RowSlice<kVecSize<Bits>>::template Vecs<Bits> vecs;

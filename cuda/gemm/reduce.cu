@@ -18,7 +18,7 @@ MXP_KERNEL(reduce, ReduceParams, REDUCE_THREADS, 4) {
   const int64_t group = tile.z;
   const int64_t row = tile.y * REDUCE_ROWS;
   const int64_t col = tile.x * REDUCE_COLS + threadIdx.x % kLanes * 4;
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(first.pdl);
   if (col >= gemm.output.cols) return;
   const auto read = [&](const int (&rows)[4], float (&out)[4][4]) {
     for_each_4x4(out, [](float &sum, int, int) { sum = 0; });

@@ -73,9 +73,10 @@ struct Loader {
 };
 
 template <class T>
-__device__ __forceinline__ void gemm(const GemmParams &p) {
+__device__ __forceinline__ void gemm(const GemmParams &p, bool pdl) {
   __shared__ SchedulerStorage storage;
   __shared__ __align__(16) SmemTile smem_a[2], smem_b[2];
+  grid_dependency_sync(pdl);
   for_each_work_tile(p, storage, [&](const WorkTile &work) {
     Loader<T> a{work, work.a, p.gemm.a.transposed, 1};
     Loader<T> b{work, work.b, p.gemm.b.transposed, SCALE_BLOCK};
@@ -127,7 +128,7 @@ __device__ __forceinline__ void gemm(const GemmParams &p) {
 }
 
 #define MXP_DEFINE(T, name) \
-  MXP_KERNEL(name##_##T, GemmParams, kThreads, 1) { gemm<T>(p); }
+  MXP_KERNEL(name##_##T, GemmParams, kThreads, 1) { gemm<T>(p, first.pdl); }
 MXP_FOR_FLOATS(MXP_DEFINE, simt)
 MXP_DEFINE(e4m3, simt)
 

@@ -249,11 +249,12 @@ __device__ __forceinline__ void mainloop(const GemmParams &p, const WorkTile &wo
 }
 
 template <class T, int kCols>
-__device__ __forceinline__ void gemm(const GemmParams &p) {
+__device__ __forceinline__ void gemm(const GemmParams &p, bool pdl) {
   extern __shared__ __align__(128) uint8_t smem[];
   const uint32_t stages = ptx::smem_address(smem);
   SchedulerStorage &storage =
       *reinterpret_cast<SchedulerStorage *>(smem + p.stages * (GEMM_ROWS + kCols) * K_TILE_BYTES);
+  grid_dependency_sync(pdl);
   for_each_work_tile(p, storage, [&](const WorkTile &work) {
     const int warp = threadIdx.x / 32;
     const int row = warp / 4 * kWarpRows;
@@ -286,7 +287,7 @@ __device__ __forceinline__ void gemm(const GemmParams &p) {
 }
 
 #define MXP_DEFINE(T, name, cols) \
-  MXP_KERNEL(name##_##T, GemmParams, kThreads, 1) { gemm<T, cols>(p); }
+  MXP_KERNEL(name##_##T, GemmParams, kThreads, 1) { gemm<T, cols>(p, first.pdl); }
 MXP_FOR_HALVES(MXP_DEFINE, wide, WIDEST_COLS)
 MXP_FOR_FLOATS(MXP_DEFINE, narrow, WIDEST_COLS / 2)
 MXP_DEFINE(e4m3, narrow, WIDEST_COLS / 2)

@@ -91,7 +91,6 @@ struct Mainloop {
 
   // The scheduler warp. For a batch the prologue has called `advance` once, and `found` is its answer.
   __device__ __forceinline__ void run_scheduler(TileScheduler &scheduler, bool found) {
-    ptx::griddepcontrol_wait();
     if (gemm.grouping != Grouping::Batch) found = scheduler.advance();
     const int lane = threadIdx.x % 32;
     for (;;) {

@@ -263,7 +263,7 @@ struct Consumer {
 };
 
 template <int kCols, bool kFp8>
-__device__ __forceinline__ void gemm(const HopperParams &p) {
+__device__ __forceinline__ void gemm(const HopperParams &p, bool pdl) {
   extern __shared__ __align__(1024) uint8_t smem[];
   // Prefetch B into L2: finding the first work tile takes about 2 us, in which memory would be idle.
   if (threadIdx.x - 32 < static_cast<uint32_t>(p.prefetch_k_tiles)) {
@@ -290,8 +290,8 @@ __device__ __forceinline__ void gemm(const HopperParams &p) {
   if (warp >= GEMM_WARPS) {
     // Producer warpgroup.
     ptx::setmaxnreg_dec<kNumTMARegisters>();
+    grid_dependency_sync(pdl);
     if (warp == kSchedulerWarp) return mainloop.run_scheduler(scheduler, found);
-    ptx::griddepcontrol_wait();
     if (warp < kScalesWarp) {
       mainloop.load_operands(warp - GEMM_WARPS);
     } else {
@@ -300,14 +300,14 @@ __device__ __forceinline__ void gemm(const HopperParams &p) {
   } else {
     // Consumer warpgroups.
     ptx::setmaxnreg_inc<kNumMathRegisters>();
-    ptx::griddepcontrol_wait();
+    grid_dependency_sync(pdl);
     Consumer<kCols, kFp8>{mainloop, mainloop.k_pipeline, warp, static_cast<int>(threadIdx.x % 32)}.run();
   }
 }
 
 #define MXP_DEFINE(cols)                                                                    \
-  MXP_KERNEL(wgmma_16bit_##cols, HopperParams, HOPPER_THREADS, 1) { gemm<cols, false>(p); } \
-  MXP_KERNEL(wgmma_fp8_##cols, HopperParams, HOPPER_THREADS, 1) { gemm<cols, true>(p); }
+  MXP_KERNEL(wgmma_16bit_##cols, HopperParams, HOPPER_THREADS, 1) { gemm<cols, false>(p, first.pdl); } \
+  MXP_KERNEL(wgmma_fp8_##cols, HopperParams, HOPPER_THREADS, 1) { gemm<cols, true>(p, first.pdl); }
 MXP_DEFINE(64)
 MXP_DEFINE(128)
 MXP_DEFINE(256)

@@ -249,7 +249,6 @@ static_assert(sizeof(SchedulerStorage) <= SCHEDULER_BYTES);
 template <class Visit>
 __device__ __forceinline__ void for_each_work_tile(const GemmParams &p, SchedulerStorage &storage, Visit visit) {
   auto &[work, saved] = storage;
-  ptx::griddepcontrol_wait();
   if (threadIdx.x == 0) saved = {};
   __syncwarp();
   for (;;) {

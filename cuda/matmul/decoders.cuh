@@ -1,7 +1,8 @@
 // The part of the fused kernels that varies with the format: from stored bytes to tensor-core operands, in registers.
 //
 // A 4-bit byte becomes a pair of T by one lookup, in a table with a copy for each bank. A pair of E4M3 is converted.
-// Either pair is then multiplied by its scale, rounded to T.
+// Either pair is then multiplied by its scale, rounded to T. A scale may lie outside f16's range while the weights do
+// not, and is then split into two factors; see `SplitScale`.
 //
 // The four lanes of a quad work on the same two rows, a k-tile of 128 bytes at a time. Each lane needs the scales of
 // the whole k-tile, but fetches only those of one span of 32 bytes, and gets the rest by shuffles. Which lane holds a
@@ -31,32 +32,83 @@ namespace mxp {
 
 static_assert(sizeof(Tables) == TABLE_BYTES);
 
+// A scale as two factors in f16. A code times the first stays in range whenever the weight is, and the second is a power
+// of two.
+struct SplitScale {
+  // f16's smallest and largest powers of two.
+  static constexpr float kSmallestPower = 0x1p-24f, kLargestPower = 0x1p15f;
+  // From this scale on, rounding it up could make infinity of a weight that f16 holds.
+  static constexpr float kRoundDownFrom = 128.0f;
+  __half rest, power;
+
+  __device__ __forceinline__ explicit SplitScale(float scale) {
+    const float exponent = __uint_as_float(__float_as_uint(scale) & kInfinityBits);
+    const float clamped = fminf(fmaxf(exponent, kSmallestPower), kLargestPower);
+    const float reciprocal = __uint_as_float(2 * __float_as_uint(1.0f) - __float_as_uint(clamped));
+    // Rounding towards zero also keeps a finite value finite, so that a code of zero gives zero.
+    rest = fabsf(scale) < kRoundDownFrom ? __float2half_rn(scale * reciprocal) : __float2half_rz(scale * reciprocal);
+    power = __float2half_rn(clamped);
+  }
+
+  // Whether one factor will do for both of a pair of scales: they are normal, and no 4-bit code takes them near infinity.
+  static __device__ __forceinline__ bool is_needless(uint32_t scales) {
+    const __half2 magnitudes = __habs2(bit_cast<__half2>(scales));
+    return __hbge2(magnitudes, __float2half2_rn(0x1p-14f)) && __hble2(magnitudes, __float2half2_rn(0x1p12f));
+  }
+};
+
+// The scales of a lane's two rows as a pair of T, with the first row's in the low half. `powers` is for split scales.
+struct ScalePair {
+  uint32_t factors, powers;
+};
+
 template <class T, class Format>
 struct Decoder {
   static constexpr int kPerByte = Format::kPerByte;
   static constexpr int kBlockK = K_TILE_BYTES * kPerByte;
-  // E4M3's scales are a 448th of the weights, and would be subnormal in f16. This much moves from codes to scales.
-  static constexpr float kScaleGain = kPerByte == 1 && std::is_same_v<T, f16> ? 256.0f : 1.0f;
+  // NVFP4's scales are E4M3, which f16 holds. E4M3 weights' scales are a 448th of them, and commonly subnormal.
+  static constexpr bool kMaySplit = std::is_same_v<T, f16> && Format::kScales != 4;
+  static constexpr bool kAlwaysSplits = kMaySplit && kPerByte == 1;
 
   // A lane's share of a k-tile's scales, as fetched for its two rows.
   struct Fetched {
     typename Format::Raw raw[2];
   };
 
-  // The same as pairs of T, with the first row's in the low half.
+  // The same in T.
   struct Scales {
-    uint32_t pairs[Format::kScales];
+    ScalePair pairs[Format::kScales];
+    // The same in all of a warp's lanes.
+    bool are_split;
+
+    // Calls use(std::bool_constant<are_split>), so that the common case has no second multiplication.
+    template <class Use>
+    __device__ __forceinline__ void specialize(Use use) const {
+      if (kAlwaysSplits || (kMaySplit && are_split)) {
+        use(std::bool_constant<kMaySplit>{});
+      } else {
+        use(std::false_type{});
+      }
+    }
 
     // The pair for a byte of the k-tile that the whole quad is at.
-    __device__ __forceinline__ uint32_t of_byte(int byte) const { return of(byte / 16, byte / 8 % 2); }
+    template <bool kSplit>
+    __device__ __forceinline__ ScalePair of_byte(int byte) const {
+      return of<kSplit>(byte / 16, byte / 8 % 2);
+    }
 
     // The pair for word q of the chunk that starts at `byte`.
-    __device__ __forceinline__ uint32_t of_own_word(int byte) const { return of(byte / 16, threadIdx.x % 4 / 2); }
+    template <bool kSplit>
+    __device__ __forceinline__ ScalePair of_own_word(int byte) const {
+      return of<kSplit>(byte / 16, threadIdx.x % 4 / 2);
+    }
 
-    __device__ __forceinline__ uint32_t of(int chunk, int half) const {
-      if constexpr (Format::kScales == 4)
-        return __shfl_sync(kFullMask, pairs[chunk / 4 * 2 + chunk % 2], 2 * half + chunk / 2 % 2, 4);
-      return __shfl_sync(kFullMask, pairs[chunk % Format::kScales], chunk / 2, 4);
+    template <bool kSplit>
+    __device__ __forceinline__ ScalePair of(int chunk, int half) const {
+      const ScalePair &offered = pairs[Format::kScales == 4 ? chunk / 4 * 2 + chunk % 2 : chunk % Format::kScales];
+      const int lane = Format::kScales == 4 ? 2 * half + chunk / 2 % 2 : chunk / 2;
+      return {__shfl_sync(kFullMask, offered.factors, lane, 4),
+              kSplit ? __shfl_sync(kFullMask, offered.powers, lane, 4) : 0};
     }
 
     // The bytes that one call of those covers.
@@ -134,12 +186,26 @@ struct Decoder {
       const uint32_t got = __shfl_xor_sync(kFullMask, __byte_perm(a, b, q < 2 ? 0x7351 : 0x6240), 2);
       const uint32_t lower = q < 2 ? kept : got;
       const uint32_t upper = q < 2 ? got : kept;
-      return {widen_pair(lower, 0), widen_pair(lower, 1), widen_pair(upper, 0), widen_pair(upper, 1)};
+      return {{{widen_pair(lower, 0)}, {widen_pair(lower, 1)}, {widen_pair(upper, 0)}, {widen_pair(upper, 1)}}};
     } else {
       Scales scales;
+      float2 values[Format::kScales];
+      bool in_range = !kAlwaysSplits;
 #pragma unroll
-      for (int i = 0; i < Format::kScales; ++i)
-        scales.pairs[i] = pack<T>(Format::value(a, i, context) * kScaleGain, Format::value(b, i, context) * kScaleGain);
+      for (int i = 0; i < Format::kScales; ++i) {
+        values[i] = {Format::value(a, i, context), Format::value(b, i, context)};
+        scales.pairs[i].factors = pack<T>(values[i].x, values[i].y);
+        in_range &= SplitScale::is_needless(scales.pairs[i].factors);
+      }
+      scales.are_split = kAlwaysSplits || (kMaySplit && !__all_sync(kFullMask, in_range));
+      if (!scales.are_split) return scales;
+#pragma unroll
+      for (int i = 0; i < Format::kScales; ++i) {
+        const SplitScale first(values[i].x);
+        const SplitScale second(values[i].y);
+        scales.pairs[i] = {bit_cast<uint32_t>(__half2(first.rest, second.rest)),
+                           bit_cast<uint32_t>(__half2(first.power, second.power))};
+      }
       return scales;
     }
   }
@@ -158,17 +224,19 @@ struct Decoder {
   }
 
   // Two scaled values of one of the two rows.
-  __device__ __forceinline__ uint32_t pair(uint32_t codes, uint32_t pick, uint32_t scales, int row) const {
+  template <bool kSplit>
+  __device__ __forceinline__ uint32_t pair(uint32_t codes, uint32_t pick, ScalePair scales, int row) const {
     using Pair = std::conditional_t<std::is_same_v<T, f16>, __half2, __nv_bfloat162>;
     Pair values;
     if constexpr (kPerByte == 2) {
       values = bit_cast<Pair>(ptx::ld_shared_invariant(__dp4a(codes, pick, table)));
     } else {
       values = bit_cast<Pair>(widen_pair(codes, pick));
-      if constexpr (kScaleGain != 1) values = __hmul2(values, __float2half2_rn(1 / kScaleGain));
     }
-    const Pair both = bit_cast<Pair>(scales);
-    return bit_cast<uint32_t>(__hmul2(values, row == 0 ? Pair(both.x, both.x) : Pair(both.y, both.y)));
+    const auto of_row = [row](Pair both) { return row == 0 ? Pair(both.x, both.x) : Pair(both.y, both.y); };
+    values = __hmul2(values, of_row(bit_cast<Pair>(scales.factors)));
+    if (kSplit) values = __hmul2(values, of_row(bit_cast<Pair>(scales.powers)));
+    return bit_cast<uint32_t>(values);
   }
 
   // What the epilogue multiplies the accumulators by.

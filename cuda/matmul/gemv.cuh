@@ -115,20 +115,20 @@ struct XFragments {
   }
 };
 
-template <class T, class Decode, int kNTiles>
+template <bool kSplit, class T, class Decode, int kNTiles>
 __device__ __forceinline__ void decode_and_mma(const Decode &decoder, const uint32_t (&words)[4][4],
                                                const typename Decode::Scales &scales,
                                                const XFragments<T, Decode, kNTiles> &x, float (&acc)[kNTiles][4]) {
-  uint32_t scale;
+  ScalePair scale;
 #pragma unroll
   for (int chunk = 0; chunk < 8; ++chunk) {
-    if (16 * chunk % Decode::Scales::kBytes == 0) scale = scales.of_own_word(16 * chunk);
+    if (16 * chunk % Decode::Scales::kBytes == 0) scale = scales.template of_own_word<kSplit>(16 * chunk);
 #pragma unroll
     for (int part = 0; part < Decode::kPerByte; ++part) {
       uint32_t a[4];
 #pragma unroll
       for (int r = 0; r < 4; ++r)
-        a[r] = decoder.pair(words[chunk / 2][chunk % 2 * 2 + r % 2], Decode::pick(2 * part + r / 2), scale, r % 2);
+        a[r] = decoder.template pair<kSplit>(words[chunk / 2][chunk % 2 * 2 + r % 2], Decode::pick(2 * part + r / 2), scale, r % 2);
 #pragma unroll
       for (int n_tile = 0; n_tile < kNTiles; ++n_tile)
         ptx::mma<T>(acc[n_tile], a, x.words[n_tile][chunk][2 * part], x.words[n_tile][chunk][2 * part + 1]);
@@ -190,7 +190,7 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
   uint4 *partials = smem + (GEMV_PIPELINES_OFFSET + WarpPipeline::kWarps * GEMV_PIPELINE_BYTES) / sizeof(uint4);
   const Rows rows = Rows::find(p, tile.x >> (shape.cluster_splits - 1), shape.tiles * GEMV_TILE_ROWS);
   // Only with experts does finding the weight have to wait for earlier kernels.
-  if (p.groups.ends) ptx::griddepcontrol_wait();
+  if (p.groups.ends) grid_dependency_sync(tile.pdl);
   const RowTile tokens = find_row_tile<kTokens>(p.groups, tile.y);
   if (!has_work(p, rows, tokens)) return;
 
@@ -210,7 +210,7 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
   // The table is filled while the first loads are under way, unless so much x is among them that it would be held up.
   constexpr bool kTableFirst = kNTiles > 1;
   if (kTableFirst) Decode::fill_byte_table(tables, rows.product.weight);
-  if (!p.groups.ends) ptx::griddepcontrol_wait();
+  if (!p.groups.ends) grid_dependency_sync(tile.pdl);
 
   // Prologue. Requests are served roughly in order, so only what the first step needs is asked for now.
   StepCursor at = schedule.start;
@@ -254,7 +254,7 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
     for (int n_tile = 0; n_tile < kNTiles; ++n_tile) {
       if (has_slots && now.steps_left <= first_pass_end) unpack_vec<f32>(slot[32 * n_tile], acc[n_tile]);
     }
-    decode_and_mma(decoder, words, scales, x, acc);
+    scales.specialize([&](auto split) { decode_and_mma<split.value>(decoder, words, scales, x, acc); });
     if (at.k_tile != now.k_tile && at.steps_left > 0) x.load(x_source, at.k_tile);
     pipeline.release();
 #pragma unroll

@@ -11,7 +11,7 @@ namespace mxp {
 template <class T>
 __device__ __forceinline__ void gemv(const MatmulParams &p, Tile tile) {
   __shared__ Codebook codebook;
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   const Rows rows = Rows::find(p, tile.x, SIMT_THREADS / 32);
   const RowTile tokens = find_row_tile<SIMT_FEW_TOKENS>(p.groups, tile.y);
   if (!has_work(p, rows, tokens)) return;

@@ -16,7 +16,7 @@ template <class T>
 __device__ __forceinline__ void matmul(const MatmulParams &p, Tile tile) {
   __shared__ Codebook codebook;
   __shared__ __align__(16) float x_tile[kBlockK][SIMT_TILE], w_tile[kBlockK][SIMT_TILE];
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   const Rows rows = Rows::find(p, tile.x, SIMT_TILE);
   const RowTile tokens = find_row_tile<SIMT_TILE>(p.groups, tile.y);
   if (!has_work(p, rows, tokens)) return;

@@ -84,7 +84,7 @@ template <class T>
 __device__ __forceinline__ void matmul(const MatmulParams &p, Tile tile) {
   extern __shared__ uint4 smem[];
   Shared &shared = *reinterpret_cast<Shared *>(smem);
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   const Rows rows = Rows::find(p, tile.x, MMA_ROWS);
   const RowTile tokens = find_row_tile<MMA_TOKENS>(p.groups, tile.y);
   if (!has_work(p, rows, tokens)) return;

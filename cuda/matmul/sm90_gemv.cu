@@ -53,8 +53,10 @@ class TmaPipeline {
     return stage_ * GEMV_STEP_BYTES;
   }
 
+  // The lanes read the stage through the generic proxy, and TMA refills it through the async one.
   __device__ __forceinline__ void release() {
     __syncwarp();
+    ptx::fence_proxy_async();
     issue_load();
     phase_ ^= stage_ == 0;
   }

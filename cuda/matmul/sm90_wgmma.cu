@@ -46,11 +46,12 @@ struct Cta {
   const Rows &rows;
   const RowTile tokens;
   const int rank, first_k_tile, end_k_tile;
+  const bool pdl;
   Pipeline weights, x;
 
   // Only with experts has the block already waited for earlier kernels.
   __device__ __forceinline__ void wait_for_inputs() const {
-    if (!p.matmul.groups.ends) ptx::griddepcontrol_wait();
+    if (!p.matmul.groups.ends) grid_dependency_sync(pdl);
   }
 
   // Two warps fill each pipeline.
@@ -87,10 +88,10 @@ struct Cta {
     wait_for_inputs();
     if (threadIdx.x == kNumConsumerThreads) {
       for (int k_tile = first_k_tile; k_tile < end_k_tile; ++k_tile)
-        weights.tma_load(map, k_tile * K_TILE_BYTES, rows.first, matrix, weight_cache_hint(p.maps));
+        weights.tma_load<Proxy::Generic>(map, k_tile * K_TILE_BYTES, rows.first, matrix, weight_cache_hint(p.maps));
     } else if (threadIdx.x == kNumConsumerThreads + 32) {
       for (int i = first_k_tile * kStagesPerKTile; i < end_k_tile * kStagesPerKTile; ++i)
-        x.tma_load(&p.x_map, i * kStageK, tokens.first, 0, ptx::kEvictNormal);
+        x.tma_load<Proxy::Async>(&p.x_map, i * kStageK, tokens.first, 0, ptx::kEvictNormal);
     }
   }
 
@@ -101,16 +102,17 @@ struct Cta {
   }
 
   // Decodes the A fragments of the four MMAs on stage `stage` of the k-tile's x. `row_address` is that of row g.
+  template <bool kSplit>
   __device__ __forceinline__ void decode(const Decode &decoder, const typename Decode::Scales &scales,
                                          uint32_t row_address, int stage, uint32_t (&a)[4][4]) const {
     const int g = threadIdx.x % 32 / 4, q = threadIdx.x % 4;
     const auto address = [&](int row, int byte) { return row_address + row * 8 * K_TILE_BYTES + (byte ^ 16 * g); };
     uint4 chunks[2];
-    uint32_t scale;
+    ScalePair scale;
 #pragma unroll
     for (int k_step = 0; k_step < 4; ++k_step) {
       const int byte = (stage * kStageK + 16 * k_step) / Decode::kPerByte;
-      if (byte % Decode::Scales::kBytes == 0) scale = scales.of_byte(byte);
+      if (byte % Decode::Scales::kBytes == 0) scale = scales.template of_byte<kSplit>(byte);
 #pragma unroll
       for (int r = 0; r < 4; ++r) {
         uint32_t codes;
@@ -122,7 +124,7 @@ struct Cta {
           if (k_step % 2 == 0 && r < 2) chunk = ptx::ld_shared_v4(address(r, byte));
           codes = k_step % 2 == 0 ? (r < 2 ? chunk.x : chunk.y) : (r < 2 ? chunk.z : chunk.w);
         }
-        a[k_step][r] = decoder.pair(codes, Decode::pick(Decode::kPerByte == 2 ? q : 0), scale, r % 2);
+        a[k_step][r] = decoder.template pair<kSplit>(codes, Decode::pick(Decode::kPerByte == 2 ? q : 0), scale, r % 2);
       }
     }
   }
@@ -145,7 +147,8 @@ struct Cta {
       weights.consumer_wait();
 #pragma unroll
       for (int stage = 0; stage < kStagesPerKTile; ++stage) {
-        decode(decoder, scales, weights.buffer() + row_in_tile * K_TILE_BYTES, stage, a[stage % 2]);
+        const uint32_t row_address = weights.buffer() + row_in_tile * K_TILE_BYTES;
+        scales.specialize([&](auto split) { decode<split.value>(decoder, scales, row_address, stage, a[stage % 2]); });
         x.consumer_wait();
         ptx::wgmma_fence();
 #pragma unroll
@@ -217,7 +220,7 @@ __device__ __forceinline__ void matmul(const WgmmaParams &p, Tile tile) {
   const uint32_t rank = block % shape.cluster_splits;
   const Rows rows = Rows::find(p.matmul, row_tile, WGMMA_ROWS);
   Kernel::Decode::fill_byte_table(tables, rows.product.weight);
-  if (p.matmul.groups.ends) ptx::griddepcontrol_wait();
+  if (p.matmul.groups.ends) grid_dependency_sync(tile.pdl);
   const RowTile tokens = find_row_tile<kTokens>(p.matmul.groups, tile.y);
   if (!has_work(p.matmul, rows, tokens)) return;
 
@@ -232,6 +235,7 @@ __device__ __forceinline__ void matmul(const WgmmaParams &p, Tile tile) {
              static_cast<int>(rank),
              static_cast<int>(k_tiles * rank / shape.cluster_splits),
              static_cast<int>(k_tiles * (rank + 1) / shape.cluster_splits),
+             tile.pdl,
              {weights, barriers, shape.weight_stages, WGMMA_ROWS * K_TILE_BYTES},
              {weights + shape.weight_stages * WGMMA_ROWS * K_TILE_BYTES, barriers + WGMMA_BARRIER_BYTES / 2,
               shape.x_stages, kTokens * kStageK * sizeof(T)}};

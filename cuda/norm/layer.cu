@@ -138,7 +138,7 @@ struct Forward {
 template <class X, class Y>
 __device__ __forceinline__ void forward(const LayerParams &p, Tile tile) {
   Forward<X, Y> row{p, {p.walk, tile}};
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   if (row.fits_in_registers()) {
     row.run_in_registers();
   } else {
@@ -151,7 +151,7 @@ __device__ __forceinline__ void backward(const LayerParams &p, Tile tile) {
   using Real = RealOf<X>;
   constexpr int N = kVecSize<X>;
   const RowSlice<N> first(p.walk, tile);
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   const int64_t row = min(first.row, p.walk.rows - 1);
   const Real mean = reinterpret_cast<const Real *>(p.mean)[row];
   const Real rstd = reinterpret_cast<const Real *>(p.rstd)[row];
@@ -205,7 +205,7 @@ __device__ __forceinline__ void columns(const LayerParams &p, Tile tile) {
   const int count = min(p.walk.cols - col, int64_t{N});
   enum : int { kGamma, kBeta };
   Real sums[2][N] = {};
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
 
   // Each thread sums every kThreadRows-th row.
   for (int64_t top = threadIdx.x / COLUMN_VECS; top < p.walk.rows; top += VECS_PER_THREAD * kThreadRows) {

@@ -19,7 +19,7 @@ __device__ __forceinline__ void normalize(const RmsParams &p, Tile tile) {
   const T *weight = reinterpret_cast<const T *>(p.weight);
   T *residual = row_of<T>(p.residual, first.row);
   T *y = row_of<T>(p.y, first.row);
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
 
   // First pass: the sum of squares. It goes from the last chunk to the first, which is then still in registers.
   const int64_t length = int64_t{VECS_PER_THREAD} * first.step;

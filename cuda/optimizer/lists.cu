@@ -3,13 +3,16 @@
 //     m = beta1 * m + (1 - beta1) * g        v = beta2 * v + (1 - beta2) * g^2
 //     p -= lr * (m / (1 - beta1^t)) / (sqrt(v / (1 - beta2^t)) + eps)
 //
-// Adam first adds weight_decay * p to g, and AdamW adds it to what lr multiplies.
+// Adam first adds weight_decay * p to g, and AdamW adds it to what lr multiplies. Where v is too small for its type to
+// hold, the square root is taken to be at least the corrected |m|, so that the step is at most lr.
 //
 // A tile is 2048 values of one tensor, whose types are only known at run time. For the step each block takes one tile.
 // For the norm blocks stride over the tiles, and each leaves a sum in f64, which cannot overflow and so is finite
 // exactly when the gradients are.
 //
 // Bound by memory bandwidth.
+
+#include <cfloat>
 
 #include "params/optimizer.h"
 #include "tile/rows.cuh"
@@ -72,11 +75,11 @@ __device__ __forceinline__ const Tensor &find_tensor(const List &list, int tile,
 __device__ __forceinline__ float value_of(const Scalar &scalar) { return scalar.at ? *scalar.at : scalar.value; }
 
 template <class List>
-__device__ __forceinline__ void step(const List &list) {
+__device__ __forceinline__ void step(const List &list, bool pdl) {
   const Settings &s = list.settings;
   int starts[kVecsPerThread];
   const Tensor &t = find_tensor(list, blockIdx.x, starts);
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(pdl);
 
   // Issue all the loads before anything waits for one.
   struct {
@@ -96,6 +99,7 @@ __device__ __forceinline__ void step(const List &list) {
   const float scale = value_of(s.grad_scale);
   const float number = s.steps_taken ? max(*s.steps_taken, int64_t{0}) + 1.0f : s.step;
   const float corrections[] = {-1 / expm1f(number * s.log_betas[0]), -1 / expm1f(number * s.log_betas[1])};
+  const float smallest_v = DType{t.moment_dtype} == DType::F16 ? F16_MIN_NORMAL : FLT_MIN;
 
   // Update and store.
 #pragma unroll
@@ -113,7 +117,10 @@ __device__ __forceinline__ void step(const List &list) {
       if (!s.decoupled) g[j] += decay;
       m[j] = s.betas[0] * m[j] + (1 - s.betas[0]) * g[j];
       v[j] = s.betas[1] * v[j] + (1 - s.betas[1]) * g[j] * g[j];
-      p[j] -= lr * (m[j] * corrections[0] / (sqrtf(v[j] * corrections[1]) + s.eps) + (s.decoupled ? decay : 0.0f));
+      const float mean = m[j] * corrections[0];
+      float rms = sqrtf(v[j] * corrections[1]);
+      if (v[j] < smallest_v) rms = fmaxf(rms, fabsf(mean));
+      p[j] -= lr * (mean / (rms + s.eps) + (s.decoupled ? decay : 0.0f));
     }
     AnyVec4::store(DType{t.param_dtype}, t.param, starts[i], t.count, p);
     AnyVec4::store(DType{t.moment_dtype}, t.m, starts[i], t.count, m);
@@ -127,8 +134,8 @@ __device__ __forceinline__ double sum_across_block(double sum) {
 }
 
 template <class List>
-__device__ __forceinline__ void squares(const List &list) {
-  ptx::griddepcontrol_wait();
+__device__ __forceinline__ void squares(const List &list, bool pdl) {
+  grid_dependency_sync(pdl);
   double sum = 0;
   for (int tile = blockIdx.x; tile < list.end_tiles[list.count - 1]; tile += gridDim.x) {
     int starts[kVecsPerThread];
@@ -148,18 +155,18 @@ __device__ __forceinline__ void squares(const List &list) {
   if (threadIdx.x == 0) list.settings.partials[blockIdx.x] = sum;
 }
 
-MXP_KERNEL(step_short, ShortList, OPTIMIZER_THREADS, 3) { step(p); }
-MXP_KERNEL(step_long, LongList, OPTIMIZER_THREADS, 3) { step(p); }
-MXP_KERNEL(squares_short, ShortList, OPTIMIZER_THREADS, 1) { squares(p); }
-MXP_KERNEL(squares_long, LongList, OPTIMIZER_THREADS, 1) { squares(p); }
+MXP_KERNEL(step_short, ShortList, OPTIMIZER_THREADS, 3) { step(p, first.pdl); }
+MXP_KERNEL(step_long, LongList, OPTIMIZER_THREADS, 3) { step(p, first.pdl); }
+MXP_KERNEL(squares_short, ShortList, OPTIMIZER_THREADS, 1) { squares(p, first.pdl); }
+MXP_KERNEL(squares_long, LongList, OPTIMIZER_THREADS, 1) { squares(p, first.pdl); }
 
 MXP_KERNEL(count_step, Settings, 1, 1) {
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(first.pdl);
   if (!p.skip || *p.skip == 0) ++*p.steps_taken;
 }
 
 MXP_KERNEL(finish_norm, NormParams, OPTIMIZER_THREADS, 1) {
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(first.pdl);
   double sum = 0;
   for (int64_t i = threadIdx.x; i < p.count; i += OPTIMIZER_THREADS) sum += p.partials[i];
   sum = sum_across_block(sum);

@@ -28,7 +28,7 @@ template <class T, class Encoder>
 __device__ __forceinline__ void quantize(const BlocksParams &p, Tile tile) {
   constexpr int kPerByte = 8 / Encoder::kBits;
   constexpr int kPerWord = 4 * kPerByte;
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   PackedChunk<T> chunks[QUANTIZE_UNROLL];
   const bool whole = load_chunks(p.source, tile, chunks);
   static_assert(QUANTIZE_THREADS == format::kEncoderThreads);

@@ -11,13 +11,13 @@
 namespace mxp {
 
 MXP_KERNEL(clear_tensor_scale, TensorScaleParams, 32, 1) {
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(first.pdl);
   if (threadIdx.x == 0) *of_expert<float>(p.scale, this_tile(first).y) = 0;
 }
 
 template <class T>
 __device__ __forceinline__ void raise_tensor_scale(const TensorScaleParams &p, Tile tile) {
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   PackedChunk<T> chunks[QUANTIZE_UNROLL];
   load_chunks(p.source, tile, chunks);
   uint32_t absmax[] = {0};
@@ -54,7 +54,7 @@ __device__ double ordered_sum(const T *terms, int64_t count) {
 }
 
 MXP_KERNEL(sum_chunks, MeanParams, QUANTIZE_THREADS, 1) {
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(first.pdl);
   const int64_t chunk = this_tile(first).x;
   const int64_t expert = this_tile(first).y;
   const int64_t start = chunk * SUM_CHUNK;
@@ -63,7 +63,7 @@ MXP_KERNEL(sum_chunks, MeanParams, QUANTIZE_THREADS, 1) {
 }
 
 MXP_KERNEL(finish_mean, MeanParams, QUANTIZE_THREADS, 1) {
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(first.pdl);
   const int64_t expert = this_tile(first).y;
   const float mean = ordered_sum(of_expert<double>(p.sums, expert), (p.count + SUM_CHUNK - 1) / SUM_CHUNK) / p.count;
   if (threadIdx.x == 0) *of_expert<uint32_t>(p.mean, expert) = isnan(mean) ? kNanBits : __float_as_uint(mean);

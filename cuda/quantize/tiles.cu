@@ -60,7 +60,7 @@ __device__ __forceinline__ void quantize_tile(const TilesParams &p, int64_t expe
 
 template <class T, class Encoder>
 __device__ __forceinline__ void quantize(const TilesParams &p, Tile block) {
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(block.pdl);
   // A tile past the last has no rows, and its group only takes part in the barrier.
   const int64_t tile = block.x * (QUANTIZE_THREADS >> p.group_shift) + (threadIdx.x >> p.group_shift);
   if (p.source.vectors) {

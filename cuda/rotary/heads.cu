@@ -129,7 +129,19 @@ __device__ __forceinline__ void store_in_page(const Pages &pages, int64_t offset
   }
 }
 
-template <class T, bool kRotates, bool kCaches>
+// The same in another float type, four values at a time.
+template <class Stored, class T>
+__device__ __forceinline__ void convert_into_page(const Pages &pages, int64_t offset, int first, int count,
+                                                  const Vec<T> &vec) {
+#pragma unroll
+  for (int at = 0; at < kVecSize<T>; at += 4) {
+    const auto converted = Vec<Stored, 4>::generate([&](int i) { return vec.real(at + i); });
+    store_in_page(pages, offset, first + at, count - at, converted);
+  }
+}
+
+// With kConverts the cache is of a float type other than T.
+template <class T, bool kRotates, bool kCaches, bool kConverts>
 __device__ __forceinline__ void rope(const RotaryParams &p, Tile tile) {
   constexpr int N = kVecSize<T>;
   const Rotation &r = p.rotation;
@@ -147,7 +159,7 @@ __device__ __forceinline__ void rope(const RotaryParams &p, Tile tile) {
   const int firsts[] = {start, start + (half_split ? width / 2 : rotated ? N : N * (p.units - rotated_units))};
   const int first_end = half_split ? width / 2 : rotated ? width : p.head_dim;
   const int counts[] = {first_end - start, (rotated ? width : p.head_dim) - firsts[1]};
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   if (token >= p.tokens) return;
 
   // Load.
@@ -224,6 +236,16 @@ __device__ __forceinline__ void rope(const RotaryParams &p, Tile tile) {
       const int64_t offset = slot.page * pages.strides[0] + heads[h] * pages.strides[1] + slot.slot * pages.strides[2];
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
+        if constexpr (kConverts) {
+          const auto store = [&](auto stored) {
+            if constexpr (!std::is_same_v<decltype(stored), T>)
+              convert_into_page<decltype(stored)>(pages, offset, firsts[half], counts[half], vecs[h][half]);
+          };
+          if (p.cache_dtype == DType::F32) store(f32{});
+          if (p.cache_dtype == DType::F16) store(f16{});
+          if (p.cache_dtype == DType::BF16) store(bf16{});
+          continue;
+        }
         if (p.cache_dtype != DType::E4M3 && p.cache_dtype != DType::E5M2) {
           store_in_page(pages, offset, firsts[half], counts[half], vecs[h][half]);
           continue;
@@ -236,12 +258,12 @@ __device__ __forceinline__ void rope(const RotaryParams &p, Tile tile) {
   }
 }
 
-#define MXP_DEFINE(T, name, rotates, caches)                                            \
-  MXP_KERNEL(name##_##T, RotaryParams, ROTARY_THREADS, !rotates ? 7 : caches ? 4 : 6) { \
-    rope<T, rotates, caches>(p, this_tile(first));                                      \
-  }
-MXP_FOR_FLOATS(MXP_DEFINE, rotate, true, false)
-MXP_FOR_FLOATS(MXP_DEFINE, copy, false, true)
-MXP_FOR_FLOATS(MXP_DEFINE, both, true, true)
+#define MXP_DEFINE(T, name, rotates, caches, converts, blocks) \
+  MXP_KERNEL(name##_##T, RotaryParams, ROTARY_THREADS, blocks) { rope<T, rotates, caches, converts>(p, this_tile(first)); }
+MXP_FOR_FLOATS(MXP_DEFINE, rotate, true, false, false, 6)
+MXP_FOR_FLOATS(MXP_DEFINE, copy, false, true, false, 7)
+MXP_FOR_FLOATS(MXP_DEFINE, both, true, true, false, 4)
+MXP_FOR_FLOATS(MXP_DEFINE, converting_copy, false, true, true, 4)
+MXP_FOR_FLOATS(MXP_DEFINE, converting_both, true, true, true, 4)
 
 }  // namespace mxp

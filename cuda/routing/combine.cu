@@ -11,7 +11,7 @@ namespace mxp {
 template <class T>
 __device__ __forceinline__ void combine(const CombineParams &p, Tile tile) {
   const RowSlice<kVecSize<T>> slice(p.walk, tile);
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   if (slice.cols == 0) return;
   float acc[VECS_PER_THREAD][kVecSize<T>] = {};
   for (int64_t pair = slice.row * p.k; pair < (slice.row + 1) * p.k; ++pair) {

@@ -31,7 +31,7 @@ MXP_KERNEL(sort, SortParams, SORT_THREADS, 1) {
         visit(start + 32 * i + lane, start + 32 * i + lane < end ? min(chosen[i], experts) : experts + 1);
     }
   };
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(first.pdl);
 
   // Count the warp's pairs of earlier experts, and of this one.
   uint32_t row = 0, count = 0;

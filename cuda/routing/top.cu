@@ -19,6 +19,12 @@ __device__ __forceinline__ uint64_t sort_key(float value, uint32_t index) {
   return uint64_t{value != value ? 0 : bits >> 31 ? ~bits : bits | 1u << 31} << 32 | ~index;
 }
 
+// e^(x - largest). Infinite logits that are equal share their weight.
+__device__ __forceinline__ float exp_relative(float x, float largest) { return x == largest ? 1.0f : expf(x - largest); }
+
+// sigmoid(x) / e^shift.
+__device__ __forceinline__ float shifted_sigmoid(float x, float shift) { return 1 / (expf(shift) + exp_relative(shift, x)); }
+
 template <class T>
 __device__ __forceinline__ void top_k(const TopParams &p, Tile tile) {
   using Slice = RowSlice<kVecSize<T>>;
@@ -32,7 +38,7 @@ __device__ __forceinline__ void top_k(const TopParams &p, Tile tile) {
           [&](int i, int j) { visit(vecs.at[i].real(j), static_cast<uint32_t>(chunk.col) + i * chunk.step + j); });
     }
   };
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(tile.pdl);
   int32_t *indices = p.indices + first.row * p.k;
   float *weights = reinterpret_cast<float *>(p.values) + first.row * p.k;
   float largest = 0, total = 1, chosen = 0;
@@ -62,11 +68,11 @@ __device__ __forceinline__ void top_k(const TopParams &p, Tile tile) {
     const uint32_t index = ~static_cast<uint32_t>(last);
     const T value = first.cols > 0 ? x[index] : T{};
 
-    // The first choice is the softmax's row max.
+    // The first choice is the row max.
+    if (choice == 0) largest = widen(value);
     if (choice == 0 && p.scoring == Scoring::Softmax) {
-      largest = widen(value);
       float sum = 0;
-      if (!p.renormalize) for_each([&](float other, uint32_t) { sum += expf(other - largest); });
+      if (!p.renormalize) for_each([&](float other, uint32_t) { sum += exp_relative(other, largest); });
       total = row_reduce_sum(p.walk.lane_shift, sum);
     }
 
@@ -77,7 +83,9 @@ __device__ __forceinline__ void top_k(const TopParams &p, Tile tile) {
     if (p.scoring == Scoring::Raw) {
       reinterpret_cast<T *>(p.values)[first.row * p.k + choice] = value;
     } else {
-      const float weight = p.scoring == Scoring::Softmax ? expf(widen(value) - largest) : 1 / (1 + expf(-widen(value)));
+      const float shift = p.renormalize && largest < SHIFT_SIGMOID_BELOW ? largest : 0.0f;
+      const float weight =
+          p.scoring == Scoring::Softmax ? exp_relative(widen(value), largest) : shifted_sigmoid(widen(value), shift);
       weights[choice] = weight;
       chosen += weight;
     }

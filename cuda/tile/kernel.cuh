@@ -25,14 +25,24 @@ constexpr int blocks_on_hopper([[maybe_unused]] int blocks) {
 #endif
 }
 
-// A 64-bit `blockIdx`.
+// A 64-bit `blockIdx`, and whether the launch uses PDL.
 struct Tile {
   int64_t x, y, z;
+  bool pdl;
 };
 
 // A problem with more tiles than a grid can hold takes several launches, each from its own first tile.
 __device__ __forceinline__ Tile this_tile(Tile first) {
-  return {first.x + blockIdx.x, first.y + blockIdx.y, first.z + blockIdx.z};
+  return {first.x + blockIdx.x, first.y + blockIdx.y, first.z + blockIdx.z, first.pdl};
+}
+
+// Waits for all earlier work on the stream, and with `pdl` lets the next kernel start its prologue.
+//
+// Every thread calls this before it exits, and before it reads or writes global memory; prefetches may come first.
+// Global loads must not be `ld.global.nc` (`__ldg`, `__restrict__`), which the compiler may move above the wait.
+__device__ __forceinline__ void grid_dependency_sync(bool pdl) {
+  ptx::griddepcontrol_wait();
+  if (pdl) ptx::griddepcontrol_launch_dependents();
 }
 
 }  // namespace mxp

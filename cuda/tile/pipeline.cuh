@@ -11,6 +11,9 @@
 
 namespace mxp {
 
+// How shared memory is read: by `ld` and `ldmatrix`, or by `wgmma`.
+enum class Proxy { Generic, Async };
+
 // Each thread keeps its own copy, and with it its own stage and phase. The barriers lie as (full, empty) pairs.
 struct Pipeline {
   uint32_t buffers, barriers;
@@ -37,9 +40,12 @@ struct Pipeline {
     }
   }
 
-  // For a single producer thread: acquires the stage, issues its TMA load, and advances.
+  // For a single producer thread: acquires the stage, issues its TMA load, and advances. TMA writes through the async
+  // proxy, so reads through the generic one need a proxy fence between their release and the refill.
+  template <Proxy kConsumersRead>
   __device__ __forceinline__ void tma_load(const void *map, int col, int row, int matrix, uint64_t cache_hint) {
     producer_acquire();
+    if (kConsumersRead == Proxy::Generic) ptx::fence_proxy_async();
     ptx::mbarrier_arrive_expect_tx(full_barrier(), stage_bytes);
     ptx::tma_load_3d(buffer(), map, col, row, matrix, full_barrier(), cache_hint);
     advance();

@@ -9,7 +9,7 @@
 namespace mxp {
 
 MXP_KERNEL(unnest, UnnestParams, UNNEST_THREADS, 1) {
-  ptx::griddepcontrol_wait();
+  grid_dependency_sync(first.pdl);
   const Tile tile = this_tile(first);
   const int64_t index = tile.x * UNNEST_THREADS + threadIdx.x;
   if (index >= p.rows * p.cols) return;

@@ -8,7 +8,7 @@ pub mod rows;
 mod solver;
 mod values;
 
-pub use buffer::Buffer;
+pub use buffer::{Buffer, check_disjoint};
 #[cfg(feature = "cuda")]
 pub use operation::GpuRun;
 pub use operation::{Call, CpuRun, Operation, Query};

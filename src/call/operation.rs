@@ -1,6 +1,6 @@
 //! The trait that every operation implements, and the one sequence that runs it or answers a query about it.
 
-use super::buffer::{Buffer, Survey};
+use super::buffer::{Buffer, Survey, check_disjoint};
 use super::solver::Planner;
 use crate::base::Result;
 use crate::runtime::checking::User;
@@ -11,6 +11,7 @@ use crate::runtime::memory::Workspace;
 use crate::runtime::switches::{self, CHECKING};
 use crate::runtime::{Backend, Stream, Target};
 use std::ffi::CStr;
+use std::ptr;
 
 /// An operation with its arguments. [`Call::run`] uses the methods in the order in which they stand here.
 pub trait Operation {
@@ -46,6 +47,14 @@ pub trait Operation {
     /// # Safety
     /// The listed buffers have passed their own check.
     unsafe fn check_indirect_memory(&self, _backend: &Backend) -> Result<()> {
+        Ok(())
+    }
+
+    /// For an operation that goes on as calls of their own: plans those, so that a refusal comes before anything is written.
+    ///
+    /// # Safety
+    /// A GPU stream is special or alive.
+    unsafe fn plan_later_launches(&self, _call: &Call) -> Result<()> {
         Ok(())
     }
 
@@ -146,8 +155,10 @@ impl Call<'_> {
                 .into_iter()
                 .try_for_each(|buffer| buffer.check_memory(&backend, User::Kernel))?;
             backend.check_span(User::Kernel, "workspace", self.workspace.pointer, self.workspace.bytes)?;
+            check_disjoint(operation.buffers(problem))?;
             operation.check_indirect_memory(&backend)
         })?;
+        operation.plan_later_launches(self)?;
 
         let log = |name: &CStr| switches::log(format_args!("solver {name:?}"));
         match &backend {
@@ -173,18 +184,23 @@ impl Call<'_> {
     /// A GPU stream is special or alive.
     pub unsafe fn solver_name<Op: Operation>(&self, operation: &Op) -> Result<&'static CStr> {
         let (problem, survey) = self.check(operation)?;
+        operation.plan_later_launches(self)?;
         Ok(match self.stream.enter(&survey.landmarks)?.target() {
             Target::Cpu => Op::Problem::SOLVERS.on_cpu(&problem, self.solver)?.0,
             Target::Gpu(device) => Op::Problem::SOLVERS.on_gpu(&problem, &device, self.solver)?.0,
         })
     }
 
-    /// The workspace that [`Self::run`] would like. Pointers may be NULL.
+    /// The workspace that [`Self::run`] would like. Pointers may be NULL. A forced solver must apply with that much.
     ///
     /// # Safety
     /// A GPU stream is special or alive.
     pub unsafe fn workspace_bytes<Op: Operation>(&self, operation: &Op) -> Result<usize> {
         let (problem, survey) = self.check(operation)?;
-        operation.best_workspace(&problem, &Query { call: self, landmarks: survey.landmarks })
+        let bytes = operation.best_workspace(&problem, &Query { call: self, landmarks: survey.landmarks })?;
+        if self.solver.is_some() {
+            self.with_workspace(ptr::dangling_mut::<u8>(), bytes).solver_name(operation)?;
+        }
+        Ok(bytes)
     }
 }

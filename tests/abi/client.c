@@ -38,7 +38,7 @@ static void refused(void) {
 }
 
 static void contexts(void) {
-  void *driver = dlopen("libcuda.so", RTLD_NOW);
+  void *driver = dlopen("libcuda.so.1", RTLD_NOW);
   const uintptr_t *launched_in = dlsym(driver, "mock_launch_context");
   int (*push)(uintptr_t) = dlsym(driver, "cuCtxPushCurrent_v2"),
       (*pop)(uintptr_t *) = dlsym(driver, "cuCtxPopCurrent_v2");
@@ -75,7 +75,7 @@ static void process(const char *path) {
   assert(thread_count() == 1);
   assert(CALL(mxp_set_num_threads, 3) == MXP_OK);
   check_cpu();
-  assert(thread_count() == 3 && !dlopen("libcuda.so", RTLD_NOW | RTLD_NOLOAD));
+  assert(thread_count() == 3 && !dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD));
 
   /* Each fork comes while another thread is in the middle of calls. */
   pthread_t busy;

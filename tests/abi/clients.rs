@@ -32,14 +32,18 @@ fn compile(source: &str, output: &Path, flags: &[&str]) {
 /// Runs a scenario of `client.c` against a mock driver with these settings.
 fn scenario(name: &str, mock_flags: Option<&[&str]>) -> String {
     let folder = tempfile::tempdir().unwrap();
-    let (client, driver) = (folder.path().join("client"), folder.path().join("libcuda.so"));
+    let (client, driver) = (folder.path().join("client"), folder.path().join("libcuda.so.1"));
     compile("client.c", &client, &["-ldl", "-pthread"]);
+    let link = folder.path().join("libcuda.so");
     match mock_flags {
-        Some(flags) => compile("mock_driver.c", &driver, &[&["-shared", "-fPIC"], flags].concat()),
+        Some(flags) => {
+            compile("mock_driver.c", &driver, &[&["-shared", "-fPIC"], flags].concat());
+            // The toolkit's stub, which must not be taken for the driver.
+            compile("mock_driver.c", &link, &["-shared", "-fPIC", "-DINIT_RESULT=34"]);
+        }
         // The loader stops at a file that it cannot load, which hides any real driver.
-        None => fs::write(&driver, "").unwrap(),
+        None => [driver, link].iter().for_each(|path| fs::write(path, "").unwrap()),
     }
-    std::os::unix::fs::symlink(&driver, folder.path().join("libcuda.so.1")).unwrap();
     run(Command::new(client).arg(library()).arg(name).env("LD_LIBRARY_PATH", folder.path()))
 }
 
@@ -131,6 +135,14 @@ fn with_a_gpu_that_the_library_has_no_code_for() {
     assert_refused(
         Some(&["-DLAUNCH_RESULT=209"]),
         &["MXP_UNSUPPORTED", "CUDA_ERROR_NO_BINARY_FOR_GPU (209)", "MIXPREC_CUDA_ARCHS"],
+    );
+}
+
+#[test]
+fn ptx_newer_than_the_driver_is_explained_with_both_versions() {
+    assert_refused(
+        Some(&["-DLAUNCH_RESULT=222", "-DVERSION=99010"]),
+        &["MXP_UNSUPPORTED", "PTX, which is from CUDA 1", "the driver's CUDA 99.1"],
     );
 }
 

@@ -7,7 +7,7 @@
 
 #include "mixprec.h"
 
-#define MOCK(type, name) (*(type *)dlsym(dlopen("libcuda.so", RTLD_NOW), "mock_" #name))
+#define MOCK(type, name) (*(type *)dlsym(dlopen("libcuda.so.1", RTLD_NOW), "mock_" #name))
 #define ZONE(number) ((float *)((uintptr_t)(number) << 40))
 #define GPU_0 ZONE(1)
 #define GPU_1 ZONE(2)
@@ -62,7 +62,7 @@ static void cpu(void) {
   refused(cast(GPU_0, host, MXP_STREAM_HOST), "x is 0x10000000000, which the CPU cannot read");
   refused(cast(host, end - 3, MXP_STREAM_HOST), "spans 16 bytes; its allocation is too short");
   MXP_CHECK(cast(host, end - 4, MXP_STREAM_HOST));
-  assert(!dlopen("libcuda.so", RTLD_NOW | RTLD_NOLOAD));
+  assert(!dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD));
 }
 
 static void faults(void) {

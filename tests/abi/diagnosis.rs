@@ -7,7 +7,7 @@ use std::process::Command;
 /// Runs a scenario of `diagnosis.c` with these values of `MIXPREC_CHECK` and `MIXPREC_LOG`.
 fn play(scenario: &str, [check, log]: [&str; 2], mock_flags: &[&str]) -> String {
     let folder = tempfile::tempdir().unwrap();
-    let [program, driver] = ["diagnosis", "libcuda.so"].map(|name| folder.path().join(name));
+    let [program, driver] = ["diagnosis", "libcuda.so.1"].map(|name| folder.path().join(name));
     compile("diagnosis.c", &program, &[library().to_str().unwrap(), "-ldl"]);
     compile("mock_driver.c", &driver, &[&["-shared", "-fPIC"], mock_flags].concat());
     symlink(library(), folder.path().join("libmixprec.so.1")).unwrap();

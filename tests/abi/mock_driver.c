@@ -33,6 +33,7 @@ int cuGetErrorName(int code, const char **name) {
   *name = code == 34    ? "CUDA_ERROR_STUB_LIBRARY"
           : code == 100 ? "CUDA_ERROR_NO_DEVICE"
           : code == 209 ? "CUDA_ERROR_NO_BINARY_FOR_GPU"
+          : code == 222 ? "CUDA_ERROR_UNSUPPORTED_PTX_VERSION"
           : code == 700 ? "CUDA_ERROR_ILLEGAL_ADDRESS"
                         : NULL;
   return *name == NULL;

@@ -76,7 +76,7 @@ impl Epilogue {
         let c = row("c", output.c, self.c_dtype).along(names.c_row_stride, output.c_row_stride, rows);
         let bias = row("bias", output.bias, self.bias_dtype);
         [
-            y.over([y_groups]).written(),
+            y.over([y_groups]).written().may_be(&["c"]),
             c.over([c_groups]).optional().untouched_if(self.beta.at.is_null() && self.beta.value == 0.0),
             bias.along(names.bias_group_stride, output.bias_group_stride, groups).optional(),
             scalar("alpha", "alpha_batch_stride", self.alpha),

@@ -14,14 +14,26 @@ fn spell<const N: usize>(types: &[DType; N]) -> String {
 }
 
 impl<const N: usize> Combinations<N> {
-    /// As in "f32/f16, f16/f16", or the types alone if every pair of them is there.
+    /// As in "f32/f16, f16/f16", or each argument's types if every pair of them is there.
     fn list(&self) -> String {
-        let mut firsts: Vec<String> = self.offered.iter().map(|types| types[0].to_string()).collect();
-        firsts.dedup();
-        if N == 2 && firsts.len() > 1 && self.offered.len() == firsts.len().pow(2) {
-            return format!("any two of {}", firsts.join(", "));
+        let types_of = |argument: usize| {
+            let mut names = Vec::new();
+            for name in self.offered.iter().map(|types| types[argument].to_string()) {
+                if !names.contains(&name) {
+                    names.push(name);
+                }
+            }
+            names
+        };
+        let firsts = types_of(0);
+        let lasts = types_of(N - 1);
+        if N != 2 || firsts.len() == 1 || self.offered.len() != firsts.len() * lasts.len() {
+            self.offered.iter().map(spell).collect::<Vec<_>>().join(", ")
+        } else if firsts == lasts {
+            format!("any two of {}", firsts.join(", "))
+        } else {
+            format!("any of {} with any of {}", firsts.join(", "), lasts.join(", "))
         }
-        self.offered.iter().map(spell).collect::<Vec<_>>().join(", ")
     }
 
     /// Refuses a combination that `operation` lacks, listing the ones that it has.

@@ -54,7 +54,7 @@ impl Operation for Gate {
         [
             Buffer::of_rows(["gate", "gate_stride"], p.gate, dtype, [rows, gate_cols]),
             Buffer::of_rows(["up", "up_stride"], p.up, dtype, [rows, up_cols]),
-            Buffer::of_rows(["out", "out_stride"], p.out, dtype, [rows, cols]).written(),
+            Buffer::of_rows(["out", "out_stride"], p.out, dtype, [rows, cols]).written().may_be(&["gate", "up"]),
         ]
     }
 
@@ -157,7 +157,7 @@ impl Operation for Cast {
     fn buffers(&self, _: &Rowwise) -> impl IntoIterator<Item = Buffer> {
         [
             Buffer::of_rows(["x", "x_stride"], self.x, self.dtypes[0], self.walk.shape()),
-            Buffer::of_rows(["y", "y_stride"], self.y, self.dtypes[1], self.walk.shape()).written(),
+            Buffer::of_rows(["y", "y_stride"], self.y, self.dtypes[1], self.walk.shape()).written().may_be(&["x"]),
             Buffer::new("scale", self.scale.unwrap_or(Scalar::ONE).at, DType::F32, 1).optional(),
         ]
     }

@@ -2,7 +2,7 @@
 
 use super::params::{Gemm, Grouping, List};
 use crate::base::{DType, Result};
-use crate::call::Buffer;
+use crate::call::{Buffer, check_disjoint};
 use crate::call::epilogue::params::Groups;
 use crate::runtime::Backend;
 use crate::runtime::checking::User;
@@ -100,7 +100,7 @@ impl Gemm {
         let groups = if self.is_empty() { 0 } else { self.groups.count };
         self.list.arrays().map(|(name, at, words)| {
             let required = matches!(name, "sizes" | "a" | "b" | "d");
-            Buffer::new(name, at, DType::I64, words * groups).optional_if(!required).written_if(name == "d")
+            Buffer::new(name, at, DType::I64, words * groups).optional_if(!required).written_if(name == "d").may_be(&["c"])
         })
     }
 
@@ -130,6 +130,7 @@ impl Gemm {
                 let gemm = on_host.listed_alone(group);
                 if gemm.m > 0 && gemm.output.cols > 0 {
                     let outcome = gemm.buffers(dtype).try_for_each(|buffer| buffer.check_memory(backend, User::Kernel));
+                    let outcome = outcome.and_then(|()| check_disjoint(gemm.buffers(dtype)));
                     outcome.map_err(|error| error.within(format_args!("group {group}")))?;
                 }
             }

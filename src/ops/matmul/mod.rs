@@ -29,21 +29,9 @@ const Y: OutputNames = OutputNames {
 };
 
 impl Matmul<'_> {
-    /// Runs `first`, and then each later launch as a call of its own. Those are planned beforehand, so that a refusal
-    /// comes before anything is written.
-    ///
-    /// # Safety
-    /// As for [`Call::run`].
-    unsafe fn with_later_launches(&self, call: &Call, first: impl FnOnce() -> Result<()>) -> Result<()> {
-        let later = || self.launches().skip(1).map(|parts| self.with_parts(parts));
-        for launch in later() {
-            call.solver_name(&launch)?;
-            if launch.parts[0].is_dense() {
-                Call { solver: None, ..*call }.solver_name(&launch.as_gemm())?;
-            }
-        }
-        first()?;
-        later().try_for_each(|launch| call.run(&launch))
+    /// Each launch after the first, as a call of its own.
+    fn later_launches(&self) -> impl Iterator<Item = Matmul<'_>> {
+        self.launches().skip(1).map(|parts| self.with_parts(parts))
     }
 }
 
@@ -68,27 +56,38 @@ impl Operation for Matmul<'_> {
         [x, row_ends].into_iter().chain(parts)
     }
 
+    unsafe fn plan_later_launches(&self, call: &Call) -> Result<()> {
+        for launch in self.later_launches() {
+            call.solver_name(&launch)?;
+            if launch.parts[0].is_dense() {
+                Call { solver: None, ..*call }.solver_name(&launch.as_gemm())?;
+            }
+        }
+        Ok(())
+    }
+
     unsafe fn on_cpu(&self, CpuRun { call, problem, plan, isa }: CpuRun<Problem>) -> Result<()> {
-        self.with_later_launches(call, || match plan {
-            CpuPlan::Gemm => self.run_as_gemm(call),
+        match plan {
+            CpuPlan::Gemm => self.run_as_gemm(call)?,
             CpuPlan::Decode => {
                 let parts = self.first_launch();
                 let formats = std::array::from_fn(|i| parts.get(i).unwrap_or(&self.parts[0]).weight.layout.format);
                 let params = self.params(problem, cpu::TASK_ROWS);
                 with_float!(self.dtype, T => cpu::run::<T>(&params, formats, isa, self.invariant));
-                Ok(())
             }
-        })
+        }
+        self.later_launches().try_for_each(|launch| call.run(&launch))
     }
 
     #[cfg(feature = "cuda")]
     unsafe fn on_gpu(&self, GpuRun { call, problem, plan, queue }: GpuRun<Problem>) -> Result<()> {
-        self.with_later_launches(call, || match plan {
-            plan::Plan::Gemm => self.run_as_gemm(call),
+        match plan {
+            plan::Plan::Gemm => self.run_as_gemm(call)?,
             plan::Plan::Launch { kernel, tile_rows, grid } => {
-                gpu::launch(queue, kernel, grid, self.dtype, self.params(problem, tile_rows))
+                gpu::launch(queue, kernel, grid, self.dtype, self.params(problem, tile_rows))?;
             }
-        })
+        }
+        self.later_launches().try_for_each(|launch| call.run(&launch))
     }
 
     fn best_workspace(&self, _: &Problem, query: &Query) -> Result<usize> {

@@ -37,7 +37,7 @@ impl Operation for RmsNorm {
         let rows = |names, rows| Buffer::of_rows(names, rows, dtype, p.walk.shape());
         [
             rows(["x", "x_stride"], p.x),
-            rows(["y", "y_stride"], p.y).written(),
+            rows(["y", "y_stride"], p.y).written().may_be(&["x"]),
             rows(["residual", "residual_stride"], p.residual).written().optional(),
             Buffer::new("weight", p.weight, dtype, p.walk.cols).optional(),
         ]
@@ -86,12 +86,12 @@ impl Operation for LayerNorm {
         let y_names = if backward { ["grad_y", "grad_y_stride"] } else { ["y", "y_stride"] };
         [
             Buffer::of_rows(["x", "x_stride"], p.x, x, shape),
-            Buffer::of_rows(y_names, p.y, y, shape).written_if(!backward),
+            Buffer::of_rows(y_names, p.y, y, shape).written_if(!backward).may_be(&["x"]),
             column("gamma", p.gamma),
             column("beta", if backward { std::ptr::null() } else { p.beta }),
             statistic("mean", p.mean),
             statistic("rstd", p.rstd),
-            Buffer::of_rows(["grad_x", "grad_x_stride"], p.grad_x, x, shape).written().optional(),
+            Buffer::of_rows(["grad_x", "grad_x_stride"], p.grad_x, x, shape).written().optional().may_be(&["grad_y"]),
             column("grad_gamma", p.grad_gamma).written(),
             column("grad_beta", p.grad_beta).written(),
         ]

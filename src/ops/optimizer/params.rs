@@ -12,6 +12,8 @@ pub const SHORT_LIST: usize = 16;
 pub const LONG_LIST: usize = 560;
 /// The most partial sums that a launch of the norm leaves.
 pub const NORM_BLOCKS: i32 = 1024;
+/// 2^-14. A second moment in f16 that is smaller has lost bits.
+pub const F16_MIN_NORMAL: f32 = 0.000061035156;
 
 /// `copy` may be NULL. A longer tensor comes in several pieces.
 #[repr(C)]

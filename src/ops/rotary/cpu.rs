@@ -84,13 +84,11 @@ pub unsafe fn run<T: Float>(params: &RotaryParams, rotates: bool, cache_size: Op
                     let index =
                         (page * strides[0] + h * strides[1] + slot * strides[2] + at / chunk * strides[3] + at % chunk)
                             as usize;
-                    match size {
-                        1 => p.cache_dtype.write(
-                            base,
-                            index,
-                            value.widen() * scale.as_ref().map_or(1.0, |scale| scale.recip()),
-                        ),
-                        _ => *base.cast::<T>().add(index) = value,
+                    if p.cache_dtype == T::DTYPE {
+                        *base.cast::<T>().add(index) = value;
+                    } else {
+                        let factor = scale.as_ref().map_or(1.0, |scale| scale.recip());
+                        p.cache_dtype.write(base, index, value.widen() * factor);
                     }
                 };
                 rotate(&Rotation { width, ..*r }, row, head, put);

@@ -208,12 +208,13 @@ impl Operation for Rotary {
     unsafe fn on_gpu(&self, GpuRun { queue, .. }: GpuRun<Rowwise>) -> Result<()> {
         use kernels::heads::*;
         let p = self.params();
-        let variants = if self.rope.is_none() {
-            &COPY
-        } else if self.cache.is_none() {
-            &ROTATE
-        } else {
-            &BOTH
+        let converts = self.cache.as_ref().is_some_and(|cache| cache.dtype != self.dtype && cache.dtype.size() > 1);
+        let variants = match (self.rope.is_some(), self.cache.is_some(), converts) {
+            (_, false, _) => &ROTATE,
+            (false, true, false) => &COPY,
+            (false, true, true) => &CONVERTING_COPY,
+            (true, true, false) => &BOTH,
+            (true, true, true) => &CONVERTING_BOTH,
         };
         let grid = Grid::new([ceil_div(p.tokens * p.threads, ROTARY_THREADS.into()), 1, 1], ROTARY_THREADS);
         queue.launch(variants.of(self.dtype)?, grid, &p)

@@ -1,6 +1,6 @@
 //! Choosing and routing on the CPU.
 
-use super::params::{CombineParams, Scoring, SortParams, TopParams};
+use super::params::{CombineParams, SHIFT_SIGMOID_BELOW, Scoring, SortParams, TopParams};
 use crate::base::Float;
 use crate::call::rows::{for_each_piece, for_each_row, sum};
 use crate::runtime::cpu::with_scratch;
@@ -17,6 +17,16 @@ fn rank(value: f32, index: usize) -> u64 {
         bits | 1 << 31
     };
     u64::from(order) << 32 | u64::from(!(index as u32))
+}
+
+/// e^(x - largest). Infinite logits that are equal share their weight.
+fn exp_relative(x: f32, largest: f32) -> f32 {
+    if x == largest { 1.0 } else { libm::expf(x - largest) }
+}
+
+/// sigmoid(x) / e^shift.
+fn shifted_sigmoid(x: f32, shift: f32) -> f32 {
+    1.0 / (libm::expf(shift) + exp_relative(shift, x))
 }
 
 /// # Safety
@@ -37,9 +47,13 @@ pub unsafe fn top<T: Float>(params: &TopParams) {
             *index = !last as i32;
         }
         let chosen = |choice: usize| x[indices[choice] as usize];
-        let score = |value: T| match p.scoring {
-            Scoring::Softmax => libm::expf(value.widen() - chosen(0).widen()),
-            _ => 1.0 / (1.0 + libm::expf(-value.widen())),
+        let score = |value: T| {
+            let largest = chosen(0).widen();
+            let shift = if p.renormalize && largest < SHIFT_SIGMOID_BELOW { largest } else { 0.0 };
+            match p.scoring {
+                Scoring::Softmax => exp_relative(value.widen(), largest),
+                _ => shifted_sigmoid(value.widen(), shift),
+            }
         };
         let total = match p.scoring {
             _ if p.values.is_null() => return,

@@ -3,6 +3,9 @@
 use crate::call::rows::params::{Rows, Walk};
 
 pub const SORT_THREADS: i32 = 512;
+/// Below this largest logit, sigmoids that are to be renormalized are first divided by its exponential, since they could
+/// all underflow.
+pub const SHIFT_SIGMOID_BELOW: f32 = -16.0;
 
 /// How chosen logits become weights.
 #[repr(i32)]

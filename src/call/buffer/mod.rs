@@ -1,5 +1,9 @@
 //! A call's buffers by name and extent: what their strides, their pointers and the checking mode are checked from.
 
+mod overlap;
+
+pub use overlap::check_disjoint;
+
 use crate::base::extent::{self, Axis};
 use crate::base::{DType, Error, Result};
 use crate::format::{Plane, Weight};
@@ -21,6 +25,9 @@ pub struct Buffer {
     axes: [Axis; MAX_AXES],
     rank: usize,
     written: bool,
+    side_output: bool,
+    /// The inputs that this output may be.
+    aliases: &'static [&'static str],
     optional: bool,
     untouched: bool,
     unaligned_on_host: bool,
@@ -38,6 +45,8 @@ impl Buffer {
             axes: [Axis::unnamed(0, 1); _],
             rank: 0,
             written: false,
+            side_output: false,
+            aliases: &[],
             optional: false,
             untouched: false,
             unaligned_on_host: false,
@@ -79,6 +88,18 @@ impl Buffer {
     #[inline]
     pub fn written_if(self, written: bool) -> Self {
         Self { written, ..self }
+    }
+
+    /// It is written only if another output is, and so is no work by itself.
+    #[inline]
+    pub fn side_output(self) -> Self {
+        Self { side_output: true, ..self }
+    }
+
+    /// This output may be one of these inputs, element for element.
+    #[inline]
+    pub fn may_be(self, aliases: &'static [&'static str]) -> Self {
+        Self { aliases, ..self }
     }
 
     /// It may be NULL.
@@ -147,10 +168,14 @@ impl Buffer {
 
     /// In the checking mode, refuses it unless `user` can reach its first and its last element.
     pub fn check_memory(&self, backend: &Backend, user: User) -> Result<()> {
+        backend.check_span(user, self.name, self.base, self.span_bytes()).map_err(|error| self.blame(error))
+    }
+
+    /// From its first element to the end of its last, or 0 if the call need not touch it.
+    fn span_bytes(&self) -> usize {
         let reach = |span: i64, axis: &Axis| span.saturating_add(axis.stride.max(0).saturating_mul(axis.length - 1));
         let elements = if self.is_present() && !self.untouched { self.axes().iter().fold(self.run, reach) } else { 0 };
-        let bytes = elements.saturating_mul(self.element_size) as usize;
-        backend.check_span(user, self.name, self.base, bytes).map_err(|error| self.blame(error))
+        elements.saturating_mul(self.element_size) as usize
     }
 }
 
