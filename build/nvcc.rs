@@ -62,7 +62,10 @@ impl Nvcc {
             .filter(|path| path.is_file());
         let (program, version, release) = match setting("NVCC") {
             Some(chosen) => identify(chosen.into()),
-            None => candidates.map(identify).reduce(|first, next| first.or_else(|error| next.or(Err(error)))).ok_or(NO_NVCC)?,
+            None => candidates
+                .map(identify)
+                .reduce(|first, next| first.or_else(|error| next.or(Err(error))))
+                .ok_or(NO_NVCC)?,
         }?;
         let host_compiler = cc::Build::new().cpp(true).cargo_metadata(false).try_get_compiler()?.path().to_owned();
         run(Command::new(&host_compiler).arg("--version")).map_err(|e| format!("nvcc needs a C++ compiler: {e}"))?;

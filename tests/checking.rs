@@ -116,7 +116,11 @@ fn an_output_may_overlap_only_what_the_header_allows(backend: &Alone) {
     unsafe {
         refused(mxp_gemm_f32(at(0), at(64), at(0), 4, 4, 4, null_mut(), 0, stream), "d is", "a");
         refused(mxp_gemm_f32(at(0), at(64), at(49), 4, 4, 4, null_mut(), 0, stream), "d is", "b");
-        refused(mxp_matmul_f32_nf4(at(0), at(64).cast(), at(96), at(0), 1, 1, 64, 64, null_mut(), 0, stream), "y is", "x");
+        refused(
+            mxp_matmul_f32_nf4(at(0), at(64).cast(), at(96), at(0), 1, 1, 64, 64, null_mut(), 0, stream),
+            "y is",
+            "x",
+        );
         refused(mxp_cast_f32_f32(at(0), at(1), 8, stream), "y is", "x");
         refused(mxp_cast_f32_f16(at(0), at(0).cast(), 8, stream), "y is", "x");
         refused(mxp_rms_norm_f32(at(0), at(8), at(8), 1, 8, 0.0, stream), "y is", "weight");
@@ -218,7 +222,8 @@ fn the_self_test_passes_and_reports(backend: &Backend) {
 
 fn the_switches_know_two_levels(_: &Alone) {
     type Switch = (extern "C" fn(i32) -> mxp_status, extern "C" fn() -> i32);
-    let switches: [Switch; 3] = [(mxp_set_checking, mxp_get_checking), (mxp_set_logging, mxp_get_logging), (mxp_set_pdl, mxp_get_pdl)];
+    let switches: [Switch; 3] =
+        [(mxp_set_checking, mxp_get_checking), (mxp_set_logging, mxp_get_logging), (mxp_set_pdl, mxp_get_pdl)];
     for (set, get) in switches {
         for level in [1, 0] {
             ok(set(level));

@@ -25,14 +25,17 @@ fn green_stream(backend: &Alone) -> ManuallyDrop<Backend> {
     backend.call_driver(c"cuDevSmResourceSplitByCount", &[part, &raw mut parts as usize, whole, 0, 0, 16]);
     let description = backend.driver_handle(c"cuDevResourceGenerateDesc", &[part, 1]);
     let context = backend.driver_handle(c"cuGreenCtxCreate", &[description, 0, DEFAULT_STREAM]);
-    ManuallyDrop::new(Backend { stream: backend.driver_handle(c"cuGreenCtxStreamCreate", &[context, NON_BLOCKING, 0]) as _ })
+    ManuallyDrop::new(Backend {
+        stream: backend.driver_handle(c"cuGreenCtxStreamCreate", &[context, NON_BLOCKING, 0]) as _,
+    })
 }
 
 /// The blocks of a GEMM with more tiles than any GPU has multiprocessors.
 fn blocks_of_a_large_gemm(backend: &Alone, stream: mxp_stream) -> u32 {
     const SIDE: i64 = 4096;
     let [a, d] = [(); 2].map(|()| Buffer::poisoned(backend, (2 * SIDE * SIDE) as usize, 0));
-    let gemm = || unsafe { mxp_gemm_bf16(a.ptr(), a.ptr(), d.ptr(), SIDE, SIDE, SIDE, std::ptr::null_mut(), 0, stream) };
+    let gemm =
+        || unsafe { mxp_gemm_bf16(a.ptr(), a.ptr(), d.ptr(), SIDE, SIDE, SIDE, std::ptr::null_mut(), 0, stream) };
     Graph::capture_on(backend, stream, || ok(gemm())).first_grid().iter().product()
 }
 

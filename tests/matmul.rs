@@ -199,7 +199,9 @@ fn f16_needs_to_hold_only_the_weights_and_not_their_scales(backend: &Backend) {
         stored.matrices[0].nested_scales.fill(0.0);
         stored.matrices[0].scalar = offset;
         let sum = 256.0 * stored.values(stored.whole())[0];
-        each_result(backend, &stored, Float::F16, &[1.0; 256], |solver, y| assert_same(Float::F32, &y, &[sum; 70], solver));
+        each_result(backend, &stored, Float::F16, &[1.0; 256], |solver, y| {
+            assert_same(Float::F32, &y, &[sum; 70], solver)
+        });
     }
     // What quantizing makes of f16's largest number must not round to infinity.
     let mut stored = data::weight(Spec::new(Format::Fp8, 70, 256), 1);

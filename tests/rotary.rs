@@ -162,7 +162,8 @@ fn any_cache_write(backend: &Backend) {
     const PAGES: usize = 14;
     let choices = (rotations(), 1..4usize, select(vec![1usize, 5, 16]), 0..3, 0..4, 0..6usize, any::<bool>());
     data::property(240, choices, |(r, heads, page_size, layout, source, storage, fused)| {
-        let (dim, stored) = (r.head_dim, [r.float, Float::E4M3, Float::E4M3, Float::F32, Float::F16, Float::BF16][storage]);
+        let (dim, stored) =
+            (r.head_dim, [r.float, Float::E4M3, Float::E4M3, Float::F32, Float::F16, Float::BF16][storage]);
         let (size, chunk) = (stored.size(), 16 / stored.size());
         let counts = if source == 1 { [1; 4] } else { [3, 0, 2 * page_size + 1, 2] };
         let lengths = [0, 1, 2, 3]

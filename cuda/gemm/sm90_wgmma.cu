@@ -305,7 +305,7 @@ __device__ __forceinline__ void gemm(const HopperParams &p, bool pdl) {
   }
 }
 
-#define MXP_DEFINE(cols)                                                                    \
+#define MXP_DEFINE(cols)                                                                               \
   MXP_KERNEL(wgmma_16bit_##cols, HopperParams, HOPPER_THREADS, 1) { gemm<cols, false>(p, first.pdl); } \
   MXP_KERNEL(wgmma_fp8_##cols, HopperParams, HOPPER_THREADS, 1) { gemm<cols, true>(p, first.pdl); }
 MXP_DEFINE(64)

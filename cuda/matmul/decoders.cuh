@@ -32,8 +32,8 @@ namespace mxp {
 
 static_assert(sizeof(Tables) == TABLE_BYTES);
 
-// A scale as two factors in f16. A code times the first stays in range whenever the weight is, and the second is a power
-// of two.
+// A scale as two factors in f16. A code times the first stays in range whenever the weight is, and the second is a
+// power of two.
 struct SplitScale {
   // f16's smallest and largest powers of two.
   static constexpr float kSmallestPower = 0x1p-24f, kLargestPower = 0x1p15f;
@@ -50,7 +50,8 @@ struct SplitScale {
     power = __float2half_rn(clamped);
   }
 
-  // Whether one factor will do for both of a pair of scales: they are normal, and no 4-bit code takes them near infinity.
+  // Whether one factor will do for both of a pair of scales: they are normal, and no 4-bit code takes them near
+  // infinity.
   static __device__ __forceinline__ bool is_needless(uint32_t scales) {
     const __half2 magnitudes = __habs2(bit_cast<__half2>(scales));
     return __hbge2(magnitudes, __float2half2_rn(0x1p-14f)) && __hble2(magnitudes, __float2half2_rn(0x1p12f));

@@ -128,7 +128,8 @@ __device__ __forceinline__ void decode_and_mma(const Decode &decoder, const uint
       uint32_t a[4];
 #pragma unroll
       for (int r = 0; r < 4; ++r)
-        a[r] = decoder.template pair<kSplit>(words[chunk / 2][chunk % 2 * 2 + r % 2], Decode::pick(2 * part + r / 2), scale, r % 2);
+        a[r] = decoder.template pair<kSplit>(words[chunk / 2][chunk % 2 * 2 + r % 2], Decode::pick(2 * part + r / 2),
+                                             scale, r % 2);
 #pragma unroll
       for (int n_tile = 0; n_tile < kNTiles; ++n_tile)
         ptx::mma<T>(acc[n_tile], a, x.words[n_tile][chunk][2 * part], x.words[n_tile][chunk][2 * part + 1]);

@@ -66,7 +66,7 @@ __device__ __forceinline__ void st_global_v4(void *to, uint4 v) {
 
 __device__ __forceinline__ void prefetch_l1(const void *at) { asm volatile("prefetch.global.L1 [%0];" ::"l"(at)); }
 
-// Only a hint, and L2 is coherent, so it may come before `griddepcontrol_wait`.
+// Only a hint, and L2 is coherent, so it may come before `grid_dependency_sync`.
 __device__ __forceinline__ void prefetch_l2(const void *at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
 
 // The same for the aligned 16-byte pieces between two addresses.

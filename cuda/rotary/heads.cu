@@ -258,8 +258,10 @@ __device__ __forceinline__ void rope(const RotaryParams &p, Tile tile) {
   }
 }
 
-#define MXP_DEFINE(T, name, rotates, caches, converts, blocks) \
-  MXP_KERNEL(name##_##T, RotaryParams, ROTARY_THREADS, blocks) { rope<T, rotates, caches, converts>(p, this_tile(first)); }
+#define MXP_DEFINE(T, name, rotates, caches, converts, blocks)   \
+  MXP_KERNEL(name##_##T, RotaryParams, ROTARY_THREADS, blocks) { \
+    rope<T, rotates, caches, converts>(p, this_tile(first));     \
+  }
 MXP_FOR_FLOATS(MXP_DEFINE, rotate, true, false, false, 6)
 MXP_FOR_FLOATS(MXP_DEFINE, copy, false, true, false, 7)
 MXP_FOR_FLOATS(MXP_DEFINE, both, true, true, false, 4)

@@ -20,10 +20,14 @@ __device__ __forceinline__ uint64_t sort_key(float value, uint32_t index) {
 }
 
 // e^(x - largest). Infinite logits that are equal share their weight.
-__device__ __forceinline__ float exp_relative(float x, float largest) { return x == largest ? 1.0f : expf(x - largest); }
+__device__ __forceinline__ float exp_relative(float x, float largest) {
+  return x == largest ? 1.0f : expf(x - largest);
+}
 
 // sigmoid(x) / e^shift.
-__device__ __forceinline__ float shifted_sigmoid(float x, float shift) { return 1 / (expf(shift) + exp_relative(shift, x)); }
+__device__ __forceinline__ float shifted_sigmoid(float x, float shift) {
+  return 1 / (expf(shift) + exp_relative(shift, x));
+}
 
 template <class T>
 __device__ __forceinline__ void top_k(const TopParams &p, Tile tile) {

@@ -31,10 +31,10 @@ impl Switch {
     #[inline]
     pub fn is_on(&self) -> bool {
         match self.state.load(Relaxed) {
- OFF => false,
- ON => true,
- _ => self.settle(),
-}
+            OFF => false,
+            ON => true,
+            _ => self.settle(),
+        }
     }
 
     /// Keeps the work's code out of the caller's.

@@ -12,7 +12,14 @@ fn call(name: &CStr, arguments: &[usize]) {
     let at = |index| arguments.get(index).copied().unwrap_or(0);
     let code = unsafe {
         let function = libc::dlsym(libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_NOW), name.as_ptr());
-        std::mem::transmute::<*mut c_void, Option<Function>>(function).unwrap()(at(0), at(1), at(2), at(3), at(4), at(5))
+        std::mem::transmute::<*mut c_void, Option<Function>>(function).unwrap()(
+            at(0),
+            at(1),
+            at(2),
+            at(3),
+            at(4),
+            at(5),
+        )
     };
     assert_eq!(code, 0, "{name:?}");
 }
@@ -94,7 +101,8 @@ impl Graph {
         let (mut from, mut to, mut count) = (0usize, 0usize, 1usize);
         // A `CUgraphEdgeData` has the two ports, and then the type.
         let mut data = [0u8; 8];
-        let outputs = [&raw mut from as usize, &raw mut to as usize, data.as_mut_ptr() as usize, &raw mut count as usize];
+        let outputs =
+            [&raw mut from as usize, &raw mut to as usize, data.as_mut_ptr() as usize, &raw mut count as usize];
         call(c"cuGraphGetEdges_v2", &[&[self.graph], &outputs[..]].concat());
         data[2] == 1
     }

@@ -317,7 +317,8 @@ impl AttentionOp {
         ];
         let Statistics { log_sum_exp, row_max, row_inverse_sum } = self.statistics;
         let statistics = [("log_sum_exp", log_sum_exp), ("row_max", row_max), ("row_inverse_sum", row_inverse_sum)];
-        let statistics = statistics.map(move |(name, at)| floats(name, at, problem.queries.all * self.q_heads).side_output());
+        let statistics =
+            statistics.map(move |(name, at)| floats(name, at, problem.queries.all * self.q_heads).side_output());
         let amax = self.fp8.named_amax().map(move |(name, at)| floats(name, at, 1).side_output());
         let scales = self.fp8.named_scales().map(move |(name, at)| floats(name, at, 1));
         let bias = self.bias.iter().map(|(dtype, bias)| {

@@ -65,7 +65,8 @@ impl Operation for Causal {
             let reals =
                 |name, at, cols| Buffer::new(name, at, problem.real(), rows * cols).written_if(written).optional();
             let in_place: &[_] = if problem.backward { &[] } else { &["state_in", "sums_in"] };
-            [reals(matrices, state.matrices, problem.value_dim), reals(sums, state.sums, 1)].map(|buffer| buffer.may_be(in_place))
+            [reals(matrices, state.matrices, problem.value_dim), reals(sums, state.sums, 1)]
+                .map(|buffer| buffer.may_be(in_place))
         });
         series.chain(states).chain([
             Buffer::new("cu_seqlens", self.starts, DType::I32, self.batch + 1).optional(),

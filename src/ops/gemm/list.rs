@@ -2,8 +2,8 @@
 
 use super::params::{Gemm, Grouping, List};
 use crate::base::{DType, Result};
-use crate::call::{Buffer, check_disjoint};
 use crate::call::epilogue::params::Groups;
+use crate::call::{Buffer, check_disjoint};
 use crate::runtime::Backend;
 use crate::runtime::checking::User;
 use std::ptr::null;
@@ -100,7 +100,10 @@ impl Gemm {
         let groups = if self.is_empty() { 0 } else { self.groups.count };
         self.list.arrays().map(|(name, at, words)| {
             let required = matches!(name, "sizes" | "a" | "b" | "d");
-            Buffer::new(name, at, DType::I64, words * groups).optional_if(!required).written_if(name == "d").may_be(&["c"])
+            Buffer::new(name, at, DType::I64, words * groups)
+                .optional_if(!required)
+                .written_if(name == "d")
+                .may_be(&["c"])
         })
     }
 

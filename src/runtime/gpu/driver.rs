@@ -44,7 +44,9 @@ fn load() -> Result<Driver> {
     // SAFETY: the handle is never closed.
     let resolve = |symbol: &Symbol| unsafe { symbol.resolve(library) };
     let require = |symbols: &[&Symbol]| match symbols.iter().find(|symbol| !resolve(symbol)) {
-        Some(symbol) => Err(error!(NoDevice, "the NVIDIA driver is too old: it lacks {}", symbol.name.to_string_lossy())),
+        Some(symbol) => {
+            Err(error!(NoDevice, "the NVIDIA driver is too old: it lacks {}", symbol.name.to_string_lossy()))
+        }
         None => Ok(()),
     };
     let mut driver = Driver { version: 0, devices: 0 };
