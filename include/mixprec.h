@@ -358,6 +358,9 @@ typedef int32_t mxp_format;
 /** GGUF's Q8_0: blocks of an f16 scale and 32 signed bytes. */
 #define MXP_FORMAT_Q8_0 8
 
+/** NVFP4 as compressed-tensors stores it: the tensor's scale divides, and code 8 is -0. */
+#define MXP_FORMAT_CT_NVFP4 9
+
 /** A format's name, as in "nf4", or "unknown". */
 const char *mxp_format_name(mxp_format format);
 
@@ -412,7 +415,7 @@ typedef struct mxp_weight {
   float *nested_scales;
   /** Nested: one value, added to every decoded absmax. */
   float *nested_offset;
-  /** NVFP4: one value, which multiplies every block's scale. */
+  /** One value, which multiplies every block's scale in nvfp4, and divides it in ct_nvfp4. */
   float *tensor_scale;
   /** int8: the sorted table of 256 values, shared by all experts. */
   const float *code;
@@ -469,7 +472,8 @@ mxp_status mxp_weight_shard(const struct mxp_weight *view, void *memory, size_t 
  * 9. Checkpoints
  *
  * A checkpoint is mapped, not read: each weight is described over the file's own bytes. docs/checkpoints.md lists the
- * quantization schemes that are recognized.
+ * quantization schemes that are recognized. The `raw` calls give the tensors as they are stored, for a caller that
+ * serves a scheme itself.
  * ================================================================================================================== */
 
 /** An open checkpoint. Any number of threads may read one at once. */
@@ -477,11 +481,11 @@ typedef struct mxp_checkpoint mxp_checkpoint;
 
 /**
  * Maps a safetensors file, a shard index, or a model folder. The files must not change while they are open. A failure
- * gives NULL.
+ * gives NULL. A model whose quantization the library lacks still opens: its weights are refused one by one.
  */
 mxp_status mxp_checkpoint_open(const char *path, struct mxp_checkpoint **checkpoint);
 
-/** Unmaps a checkpoint, which ends the life of its names, shapes and weights. NULL does nothing. */
+/** Unmaps a checkpoint, which ends the life of its names, shapes, weights and tensors. NULL does nothing. */
 mxp_status mxp_checkpoint_close(struct mxp_checkpoint *checkpoint);
 
 /** Gives the number of weights. A quantized weight and its scales count as one. */
@@ -493,7 +497,8 @@ mxp_status mxp_checkpoint_name(const struct mxp_checkpoint *checkpoint, int64_t 
 /**
  * Describes a weight over the mapped, read-only bytes, which may be at any alignment: use it on `MXP_STREAM_HOST`, or
  * move it with `mxp_weight_copy`. A vector is one row, and the axes before the last two are the experts. A weight whose
- * keys disagree gives `MXP_IO_ERROR`, and one in a scheme that the library lacks gives `MXP_UNSUPPORTED`.
+ * keys disagree gives `MXP_IO_ERROR`, and one that a key or a setting changes in a way that the library lacks gives
+ * `MXP_UNSUPPORTED`.
  */
 mxp_status mxp_checkpoint_get(const struct mxp_checkpoint *checkpoint, const char *name, struct mxp_weight *weight,
                               size_t size);
@@ -501,6 +506,46 @@ mxp_status mxp_checkpoint_get(const struct mxp_checkpoint *checkpoint, const cha
 /** Gives a weight's shape before it was quantized, as `rank` sizes that the checkpoint owns. */
 mxp_status mxp_checkpoint_shape(const struct mxp_checkpoint *checkpoint, const char *name, const int64_t **shape,
                                 int64_t *rank);
+
+/**
+ * One tensor as its file stores it, with no scale applied and no meaning given. The checkpoint owns all that it points
+ * to.
+ */
+typedef struct mxp_raw_tensor {
+  size_t struct_size;
+  /** The mapped, read-only bytes, in host memory, at any alignment: little-endian and row-major, with no padding. */
+  const void *data;
+  size_t bytes;
+  /** `rank` sizes, outermost first. They count the stored type's values, so with U8 a pair of 4-bit codes is one. */
+  const int64_t *shape;
+  int64_t rank;
+  /** The stored type as the kind of file spells it, such as "BF16" or "F8_E4M3". It is always set. */
+  const char *type_name;
+  /** The path of the file that holds it. */
+  const char *file;
+  /** Where `data` starts in that file, for a caller that reads it by other means. */
+  int64_t file_offset;
+  /** The same type as one of the library's, or 0 if it has none for it. */
+  mxp_dtype dtype;
+  /** Always 0. */
+  int32_t reserved;
+} mxp_raw_tensor;
+
+/** Sets an `mxp_raw_tensor`'s `struct_size` to `size`, which is `sizeof *tensor`, and its other fields to 0. */
+mxp_status mxp_raw_tensor_init(struct mxp_raw_tensor *tensor, size_t size);
+
+/** Gives the number of stored tensors. A quantized weight's codes and each of its scales count apart. */
+mxp_status mxp_checkpoint_raw_count(const struct mxp_checkpoint *checkpoint, int64_t *count);
+
+/** Gives the key of stored tensor number `index`. Keys are sorted by their bytes, so a layer's are adjacent. */
+mxp_status mxp_checkpoint_raw_key(const struct mxp_checkpoint *checkpoint, int64_t index, const char **key);
+
+/**
+ * Describes the tensor stored under `key`, even where `mxp_checkpoint_get` refuses its weight or the whole model.
+ * `size` is `sizeof *tensor`, which needs no initializing. A key that is not there gives `MXP_NOT_FOUND`.
+ */
+mxp_status mxp_checkpoint_raw_get(const struct mxp_checkpoint *checkpoint, const char *key,
+                                  struct mxp_raw_tensor *tensor, size_t size);
 
 /* ==================================================================================================================
  * 10. Dequantization
@@ -640,6 +685,26 @@ mxp_status mxp_dequantize_f16_q8_0(const void *blocks, void *out, int64_t n, int
 
 /** Decodes a whole, contiguous `[n, k]` q8_0 weight to bf16. `mxp_dequantize_f32_q8_0` explains the arguments. */
 mxp_status mxp_dequantize_bf16_q8_0(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` ct_nvfp4 weight to f32. `packed` is `[n, k / 2]`, `scales` is `[n, k / 16]`, not
+ * swizzled, and `global_scale` is one value in the stream's memory, which divides each of them; `k` is a multiple of
+ * 16.
+ */
+mxp_status mxp_dequantize_f32_ct_nvfp4(const uint8_t *packed, const void *scales, const float *global_scale, float *out,
+                                       int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` ct_nvfp4 weight to f16. `mxp_dequantize_f32_ct_nvfp4` explains the arguments.
+ */
+mxp_status mxp_dequantize_f16_ct_nvfp4(const uint8_t *packed, const void *scales, const float *global_scale, void *out,
+                                       int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` ct_nvfp4 weight to bf16. `mxp_dequantize_f32_ct_nvfp4` explains the arguments.
+ */
+mxp_status mxp_dequantize_bf16_ct_nvfp4(const uint8_t *packed, const void *scales, const float *global_scale, void *out,
+                                        int64_t n, int64_t k, mxp_stream stream);
 
 /**
  * Decodes a flat array of `n` int8 values to f32. `out[i] = table[code i of packed] * absmax[i / blocksize]`, rounded
@@ -1236,6 +1301,31 @@ mxp_status mxp_matmul_f16_q8_0(const void *x, const void *blocks, void *y, int64
  */
 mxp_status mxp_matmul_bf16_q8_0(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
                                 void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f32 `x[m, k]` by a whole ct_nvfp4 weight `[n, k]`, transposed, into f32 `y[m, n]`. `packed` is
+ * `[n, k / 2]`, `scales` is `[n, k / 16]`, not swizzled, and `global_scale` is one value in the stream's memory, which
+ * divides each of them; `k` is a multiple of 16. `workspace` may be NULL.
+ */
+mxp_status mxp_matmul_f32_ct_nvfp4(const float *x, const uint8_t *packed, const void *scales, const float *global_scale,
+                                   float *y, int64_t m, int64_t n, int64_t k, void *workspace, size_t workspace_bytes,
+                                   mxp_stream stream);
+
+/**
+ * Multiplies contiguous f16 `x[m, k]` by a whole ct_nvfp4 weight `[n, k]`, transposed, into f16 `y[m, n]`.
+ * `mxp_matmul_f32_ct_nvfp4` explains the arguments.
+ */
+mxp_status mxp_matmul_f16_ct_nvfp4(const void *x, const uint8_t *packed, const void *scales, const float *global_scale,
+                                   void *y, int64_t m, int64_t n, int64_t k, void *workspace, size_t workspace_bytes,
+                                   mxp_stream stream);
+
+/**
+ * Multiplies contiguous bf16 `x[m, k]` by a whole ct_nvfp4 weight `[n, k]`, transposed, into bf16 `y[m, n]`.
+ * `mxp_matmul_f32_ct_nvfp4` explains the arguments.
+ */
+mxp_status mxp_matmul_bf16_ct_nvfp4(const void *x, const uint8_t *packed, const void *scales, const float *global_scale,
+                                    void *y, int64_t m, int64_t n, int64_t k, void *workspace, size_t workspace_bytes,
+                                    mxp_stream stream);
 
 /**
  * Multiplies contiguous f32 `x[m, k]` by a whole fp4 weight `[n, k]` with nested absmax, transposed, into f32

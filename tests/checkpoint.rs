@@ -1,6 +1,6 @@
 //! Reading checkpoints.
 
-use crate::reference::{Float, Format, Spec, Stored};
+use crate::reference::{Float, Format, Spec, Stored, e2m1, e4m3, e8m0};
 use crate::support::files::{File, Folder, Opened, join};
 use crate::support::{Backend, assert_same, data, fails};
 use mixprec::*;
@@ -13,7 +13,14 @@ cases! {
     packed_bytes_stored_as_bf16_may_spell_nan,
     tensors_at_odd_addresses,
     block_float_schemes_under_their_own_keys,
+    signed_bytes_under_e8m0_scales_are_mxfp4,
+    fp8_under_byte_scales_is_mxfp8,
+    fp8_tiles_come_from_the_scales_axes_or_a_sub_model,
     a_folder_with_a_weight_split_across_shards: cpu,
+    a_lone_shard_names_the_absent_one: cpu,
+    json_files_may_be_saved_in_any_usual_way: cpu,
+    keys_may_have_escapes: cpu,
+    a_file_of_another_kind_is_named: cpu,
     dense_tensors_of_any_rank: cpu,
     every_truncation_is_reported: cpu heavy,
     broken_headers_name_the_file_and_key: cpu,
@@ -121,6 +128,124 @@ fn block_float_schemes_under_their_own_keys(backend: &Backend) {
     let config = json!({"quantization_config": {"quant_method": "fp8", "weight_block_size": [96, 24]}});
     let folder = Folder::new().with("model.safetensors", file.bytes()).with("config.json", config.to_string());
     folder.open().unwrap().check(backend, "f.weight", Float::F32, &odd_tiles.values(odd_tiles.whole()));
+}
+
+/// Every byte but E4M3's NaNs, in no order.
+fn codes(count: usize) -> Vec<u8> {
+    (0..count).map(|index| (index * 37 % 251) as u8).map(|byte| if byte & 0x7F == 0x7F { 0 } else { byte }).collect()
+}
+
+fn e8m0_scales() -> Vec<u8> {
+    (119..135).collect()
+}
+
+fn signed_bytes_under_e8m0_scales_are_mxfp4(backend: &Backend) {
+    let codes = codes(8 * 32);
+    let scales = e8m0_scales();
+    let file = File::default().with("w1.weight", "I8", &[8, 32], &codes).with("w1.scale", "F8_E8M0", &[8, 2], &scales);
+    let checkpoint = file.open().unwrap();
+    let value = |index: usize| e2m1(codes[index / 2] >> (4 * (index % 2)) & 15) * e8m0(scales[index / 32]);
+    assert_eq!(checkpoint.get("w1.weight").unwrap().format, MXP_FORMAT_MXFP4);
+    assert_eq!(checkpoint.shape("w1.weight"), [8, 64]);
+    checkpoint.check(backend, "w1.weight", Float::F32, &(0..8 * 64).map(value).collect::<Vec<_>>());
+}
+
+fn fp8_under_byte_scales_is_mxfp8(backend: &Backend) {
+    let codes = codes(8 * 64);
+    let scales = e8m0_scales();
+    let values: Vec<_> = (0..8 * 64).map(|index| e4m3(codes[index]) * e8m0(scales[index / 32])).collect();
+    let config = json!({"quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]}});
+    for dtype in ["U8", "F8_E8M0"] {
+        let file = File::default().with("l.weight", "F8_E4M3", &[8, 64], &codes).with(
+            "l.weight_scale",
+            dtype,
+            &[8, 2],
+            &scales,
+        );
+        let configured = Folder::new().with("model.safetensors", file.bytes()).with("config.json", config.to_string());
+        for checkpoint in [file.open(), configured.open()] {
+            checkpoint.unwrap().check(backend, "l.weight", Float::F32, &values);
+        }
+    }
+}
+
+fn fp8_tiles_come_from_the_scales_axes_or_a_sub_model(backend: &Backend) {
+    let nested =
+        json!({"text_config": {"quantization_config": {"quant_method": "fp8", "weight_block_size": [80, 80]}}});
+    for ([rows, cols], side, grid, config) in
+        [([256, 384], 128, &[2, 1, 3, 1][..], json!({})), ([160, 160], 80, &[2, 2], nested)]
+    {
+        let stored = data::weight(Spec { block_rows: side, blocksize: side, ..Spec::new(Format::Fp8, rows, cols) }, 7);
+        let file = File::default().with("l.weight", "F8_E4M3", &[rows, cols], &stored.matrices[0].data).with(
+            "l.weight_scale",
+            "F32",
+            grid,
+            &stored.matrices[0].scales,
+        );
+        let folder = Folder::new().with("model.safetensors", file.bytes()).with("config.json", config.to_string());
+        folder.open().unwrap().check(backend, "l.weight", Float::F32, &stored.values(stored.whole()));
+    }
+}
+
+fn a_lone_shard_names_the_absent_one(_: &Backend) {
+    const FIRST: &str = "model-00001-of-00002.safetensors";
+    const SECOND: &str = "model-00002-of-00002.safetensors";
+    let first = File::default()
+        .with("whole.weight", "F8_E4M3", &[2, 2], &[0x38; 4])
+        .with("whole.weight_scale", "F32", &[], &2f32.to_le_bytes())
+        .with("dense.weight", "BF16", &[2, 2], &[0; 8])
+        .with("split.weight", "F8_E4M3", &[2, 2], &[0x38; 4])
+        .with("stack_blocks", "U8", &[1, 1, 16], &[0; 16]);
+    let folder = Folder::new().with(FIRST, first.bytes());
+    for checkpoint in [folder.open().unwrap(), Opened::new(&folder.0.path().join(FIRST)).unwrap()] {
+        assert_eq!(checkpoint.decode("whole.weight"), [2.0; 4]);
+        assert_eq!(checkpoint.decode("dense.weight"), [0.0; 4]);
+        fails(checkpoint.get("other.weight").unwrap_err(), MXP_NOT_FOUND, &["other.weight", SECOND]);
+        fails(checkpoint.get("split.weight").unwrap_err(), MXP_UNSUPPORTED, &["split.weight", SECOND]);
+        fails(checkpoint.get("stack").unwrap_err(), MXP_IO_ERROR, &["stack_scales", SECOND]);
+    }
+    let second = File::default().with("split.weight_scale", "F32", &[], &3f32.to_le_bytes());
+    let checkpoint = folder.with(SECOND, second.bytes()).open().unwrap();
+    assert_eq!(checkpoint.decode("split.weight"), [3.0; 4]);
+    assert!(checkpoint.get("other.weight").is_err() && !crate::support::last_error().contains("absent"));
+}
+
+fn json_files_may_be_saved_in_any_usual_way(_: &Backend) {
+    let config = r#"{"name": "Zoë \" NaN", "limits": [-Infinity, NaN], "quantization": false,
+                     "quantization_config": {"quant\u005fmethod": "NaN"}}"#;
+    let marked = format!("\u{FEFF}{config}");
+    let saved: [Vec<u8>; 5] = [
+        config.into(),
+        marked.clone().into(),
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        config.chars().map(|latin_1| latin_1 as u8).collect(),
+    ];
+    for bytes in saved {
+        let checkpoint = sharded().0.with("config.json", bytes).open().unwrap();
+        fails(checkpoint.get(Q).unwrap_err(), MXP_UNSUPPORTED, &["'quant_method' is 'NaN'"]);
+    }
+    for config in [r#"{"quantization": false}"#, r#"{"quantization_config": null, "text_config": 3}"#] {
+        assert!(sharded().0.with("config.json", config).open().unwrap().get(Q).is_ok());
+    }
+}
+
+fn keys_may_have_escapes(_: &Backend) {
+    let header = r#"{"\u00e9\ud83d\ude00\/\"é":{"dtype":"U8","shape":[],"data_offsets":[ 0 , 1 ]}}"#;
+    let checkpoint = open_bytes([&(header.len() as u64).to_le_bytes(), header.as_bytes(), &[0]].concat()).unwrap();
+    assert_eq!(checkpoint.names(), ["é\u{1F600}/\"é"]);
+}
+
+fn a_file_of_another_kind_is_named(_: &Backend) {
+    let pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n";
+    for (text, what) in
+        [("\n<!DOCTYPE html>\n<html>", "an HTML page"), ("<html>", "an HTML page"), (pointer, "Git LFS")]
+    {
+        for name in ["part-1.safetensors", INDEX, "config.json"] {
+            let (folder, index) = sharded();
+            fails(refusal(folder.with(INDEX, index.to_string()).with(name, text).open()), MXP_IO_ERROR, &[name, what]);
+        }
+    }
 }
 
 /// The golden keys dealt out in turn to two shards, and their index.
@@ -262,7 +387,10 @@ fn schemes_that_we_lack_are_named(_: &Backend) {
         fails(file.open().unwrap().get(name).unwrap_err(), MXP_UNSUPPORTED, &["model.safetensors: key '", words]);
     }
     let folder = sharded().0.with("config.json", json!({"quantization_config": {"quant_method": "aqlm"}}).to_string());
-    fails(refusal(folder.open()), MXP_UNSUPPORTED, &["config.json", "'quant_method' is 'aqlm'"]);
+    for name in [Q, "absent"] {
+        let status = folder.open().unwrap().get(name).unwrap_err();
+        fails(status, MXP_UNSUPPORTED, &["config.json", "'quant_method' is 'aqlm'"]);
+    }
 }
 
 fn broken_folders_name_the_cause(_: &Backend) {

@@ -18,7 +18,8 @@ cases! {
 
 const DTYPES: [(&str, usize); 9] =
     [("U8", 1), ("I8", 1), ("F8_E4M3", 1), ("F8_E8M0", 1), ("F16", 2), ("BF16", 2), ("F32", 4), ("I32", 4), ("F64", 8)];
-const SUFFIXES: [&str; 8] = ["", ".absmax", "_scale", "_scale_2", "_scale_inv", "_blocks", "_scales", ".qweight"];
+const SUFFIXES: [&str; 10] =
+    ["", ".absmax", "_scale", "_scale_2", "_scale_inv", "_blocks", "_scales", ".qweight", ".weight_packed", ".scale"];
 const STATE: &str = ".quant_state.bitsandbytes__nf4";
 
 /// As many bytes as the type and the shape call for, so that the damage gets past the file's own checks.
@@ -43,6 +44,13 @@ fn sound_file(rng: &mut SmallRng) -> File {
     add("nv", "U8", &shape(&[rows, cols / 2]));
     add("nv_scale", "F8_E4M3", &shape(&[rows, cols / 16]));
     add("nv_scale_2", "F32", &[]);
+    add("ct.weight_packed", "U8", &shape(&[rows, cols / 2]));
+    add("ct.weight_scale", "F8_E4M3", &shape(&[rows, cols / 16]));
+    add("ct.weight_global_scale", "F32", &[1]);
+    add("v4.weight", "I8", &shape(&[rows, cols / 2]));
+    add("v4.scale", "F8_E8M0", &shape(&[rows, groups]));
+    add("m8.weight", "F8_E4M3", &shape(&[rows, cols]));
+    add("m8.weight_scale", "U8", &shape(&[rows, groups]));
     let (nested, mut state) =
         (rng.random(), json!({"quant_type": "nf4", "blocksize": 64, "shape": shape(&[rows, cols])}));
     add("bnb", "U8", &[values / 2, 1]);
@@ -105,8 +113,11 @@ fn damage_keys(rng: &mut SmallRng, mut file: File) -> File {
     match rng.random_range(0..10) {
         0 => return file,
         1 => {
-            new_key =
-                format!("{}{}", ["bnb", "fp8", "mx", "nv", "dense"].choose(rng).unwrap(), SUFFIXES.choose(rng).unwrap())
+            new_key = format!(
+                "{}{}",
+                ["bnb", "fp8", "mx", "nv", "ct", "v4", "dense"].choose(rng).unwrap(),
+                SUFFIXES.choose(rng).unwrap()
+            )
         }
         2 => new_dtype = DTYPES.choose(rng).unwrap().0,
         3 => shape.insert(axis, side),

@@ -1,6 +1,6 @@
 //! What every quantized format in the library's registry must do. A format with no sample here fails.
 
-use crate::reference::{Float, Spec, Window};
+use crate::reference::{Float, Format, Spec, Window, e2m1, e4m3};
 use crate::support::convert::{Placement, check_decoding, quantize_args};
 use crate::support::matmul::{Operand, Setup};
 use crate::support::{Backend, Buffer, Grid, Uploaded, assert_same, data, describe, fails, made, ok, text};
@@ -15,6 +15,7 @@ cases! {
     a_format_without_an_encoder_is_unsupported,
     q8_0_decodes_random_bits_as_ggml_does,
     q8_0_has_typed_forms,
+    ct_nvfp4_divides_by_each_experts_own_scale,
 }
 
 /// A weight in a back end's memory, with its values as the reference or the format's own makers decode them.
@@ -32,12 +33,34 @@ fn quantized_formats() -> impl Iterator<Item = (mxp_format, String)> {
 impl Sample {
     /// `shift` elements past an aligned address.
     fn of(backend: &Backend, format: mxp_format, shift: usize) -> Self {
+        if format == MXP_FORMAT_CT_NVFP4 {
+            return Self::ct_nvfp4(backend, Spec::new(Format::Nvfp4, 17, 160), shift);
+        }
         let Some(spec) = Spec::every_kind(17, 160).into_iter().find(|spec| describe(spec).format == format) else {
             return Self::from_ggml(backend, format, "model", [17, 160], shift);
         };
         let stored = data::weight(spec, 1);
         let uploaded = Uploaded::new(backend, &stored, shift);
         Self { weight: uploaded.weight, values: stored.values(stored.whole()), _memory: Box::new(uploaded) }
+    }
+
+    /// NVFP4's buffers, under global scales whose reciprocals are inexact.
+    fn ct_nvfp4(backend: &Backend, spec: Spec, shift: usize) -> Self {
+        let mut stored = data::weight(spec, 1);
+        let mut values = Vec::new();
+        for (expert, matrix) in stored.matrices.iter_mut().enumerate() {
+            matrix.scalar = 21011.0 + 4000.0 * expert as f32;
+            let code = |index: usize| matrix.data[index / 2] >> (4 * (index % 2)) & 15;
+            let scale = |index: usize| e4m3(matrix.scales[index / 16]) / matrix.scalar;
+            values.extend((0..spec.count()).map(|index| e2m1(code(index)) * scale(index)));
+        }
+        assert!(values.iter().any(|value| value.to_bits() == (-0f32).to_bits()));
+        let uploaded = Uploaded::new(backend, &stored, shift);
+        Self {
+            weight: mxp_weight { format: MXP_FORMAT_CT_NVFP4, ..uploaded.weight },
+            values,
+            _memory: Box::new(uploaded),
+        }
     }
 
     fn from_ggml(backend: &Backend, format: mxp_format, kind: &str, [rows, cols]: [i64; 2], shift: usize) -> Self {
@@ -175,4 +198,14 @@ fn q8_0_has_typed_forms(backend: &Backend) {
     let y = Grid::new(backend, Float::F32, [1, 17], None, 0, 0);
     ok(unsafe { mxp_matmul_f32_q8_0(x.ptr(), blocks, y.buffer.ptr(), 1, 17, 160, null_mut(), 0, stream) });
     assert_eq!(y.read(), sample.view([0, 17, 37, 1]).values);
+}
+
+/// Its rows are long enough for the fused kernels.
+fn ct_nvfp4_divides_by_each_experts_own_scale(backend: &Backend) {
+    let sample = Sample::ct_nvfp4(backend, Spec { experts: 2, ..Spec::new(Format::Nvfp4, 48, 256) }, 0);
+    check_decoding(backend, &sample.weight, Float::F32, Placement::TIGHT, &sample.values);
+    for (m, float) in [(2, Float::BF16), (2, Float::F16), (70, Float::BF16)] {
+        let setup = Setup { row_ends: Some(vec![m / 2, m]), ..Setup::new(m as usize, float) };
+        setup.check(backend, &[Operand { weight: sample.weight, values: sample.values.clone() }]);
+    }
 }

@@ -19,6 +19,8 @@ mod causal;
 mod checking;
 mod checkpoint;
 mod checkpoint_fuzz;
+mod checkpoint_memory;
+mod checkpoint_writers;
 mod elementwise;
 mod formats;
 mod fuzz;
@@ -87,6 +89,8 @@ fn main() -> ExitCode {
         checking::cases,
         checkpoint::cases,
         checkpoint_fuzz::cases,
+        checkpoint_memory::cases,
+        checkpoint_writers::cases,
         elementwise::cases,
         formats::cases,
         fuzz::cases,

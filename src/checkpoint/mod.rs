@@ -1,52 +1,99 @@
-//! Safetensors files as weight descriptors over the mapped bytes.
+//! Checkpoints as weight descriptors over the mapped bytes.
+//!
+//! - `container/` gives one file's tensors.
+//! - `model.rs` has all the files' tensors, with the configuration's settings.
+//! - `scheme/` says which keys make up a weight, and builds its descriptor.
+//! - `catalog.rs` lists the weights, and hands one out only if every key beside it is accounted for.
+//!
+//! Whatever follows a file's size is allocated through `memory.rs`, and stays under three times the header's.
 
-mod bitsandbytes;
-mod block_floats;
+mod absent;
+mod catalog;
+mod container;
+mod document;
 mod file;
 mod folder;
-mod foreign;
-mod keys;
+mod index;
+mod json;
+mod memory;
+mod message;
+mod model;
+mod scheme;
+mod settings;
+mod shape;
+mod tensor;
+mod tensors;
 
 use crate::base::{Error, Result};
-use keys::{Claim, Entry, Keys};
-use std::ffi::{CStr, CString};
+use crate::format::Weight;
+use catalog::Catalog;
+use message::Clipped;
+use model::Model;
+use settings::Reach;
+use std::ffi::CStr;
 use std::path::{Path, PathBuf};
-
-const SCHEMES: &[Claim] = &[foreign::claim, bitsandbytes::claim, bitsandbytes::claim_orphan, block_floats::claim];
+use tensor::Tensor;
 
 pub struct Checkpoint {
     path: PathBuf,
-    /// Sorted by name. A weight that cannot be read keeps its error, so that the others stay usable.
-    weights: Vec<(CString, Result<Entry>)>,
-    _files: Vec<file::File>,
+    model: Model,
+    catalog: Catalog,
+}
+
+fn checked_index(index: i64, count: usize, what: &str) -> Result<usize> {
+    ensure!((0..count as i64).contains(&index), InvalidArgument, "index is {index}; the checkpoint has {count} {what}");
+    Ok(index as usize)
 }
 
 impl Checkpoint {
     pub fn open(path: &Path) -> Result<Self> {
-        let model = folder::open(path)?;
-        let weights = Keys::new(model.tensors, model.fp8_block).into_weights(SCHEMES);
-        let weights = weights.into_iter().map(|(name, entry)| match CString::new(name) {
-            Ok(name) => Ok((name, entry)),
-            Err(error) => {
-                Err(error!(Io, "a key has a NUL character: {:?}", String::from_utf8_lossy(&error.into_vec())))
-            }
-        });
-        let weights = weights.collect::<Result<_>>().map_err(|error| error.within(path.display()))?;
-        Ok(Self { path: path.to_owned(), weights, _files: model.files })
+        let model = Model::open(path)?;
+        let catalog = Catalog::new(&model).map_err(|error| error.within(path.display()))?;
+        Ok(Self { path: path.to_owned(), model, catalog })
     }
 
-    pub fn len(&self) -> usize {
-        self.weights.len()
+    pub fn weight_count(&self) -> usize {
+        self.catalog.len()
     }
 
     pub fn name(&self, index: i64) -> Result<&CStr> {
-        let found = self.weights.get(index as usize).map(|(name, _)| name.as_c_str());
-        found.ok_or_else(|| error!(InvalidArgument, "index is {index}; the checkpoint has {} weights", self.len()))
+        Ok(self.catalog.name(&self.model, checked_index(index, self.weight_count(), "weights")?))
     }
 
-    pub fn get(&self, name: &CStr) -> Result<&Entry> {
-        let index = self.weights.binary_search_by_key(&name, |(name, _)| name);
-        let index = index.map_err(|_| error!(NotFound, "{} has no weight named {name:?}", self.path.display()))?;
-        self.weights[index].1.as_ref().map_err(Error::clone)
+    pub fn weight(&self, name: &CStr) -> Result<Weight> {
+        Ok(self.catalog.describe(&self.model, self.find(name)?)?.weight)
+    }
+
+    pub fn shape(&self, name: &CStr) -> Result<&[i64]> {
+        self.catalog.shape(&self.model, self.find(name)?)
+    }
+
+    pub fn tensor_count(&self) -> usize {
+        self.model.tensors.len()
+    }
+
+    pub fn key(&self, index: i64) -> Result<&CStr> {
+        Ok(self.model.tensors.c_key(checked_index(index, self.tensor_count(), "tensors")?))
+    }
+
+    pub fn tensor(&self, key: &CStr) -> Result<Tensor<'_>> {
+        let tensor = key.to_str().ok().and_then(|key| self.model.tensors.get([key, ""]));
+        tensor.ok_or_else(|| self.not_found("tensor", key))?.usable()
+    }
+
+    fn find(&self, name: &CStr) -> Result<usize> {
+        // An unknown method may keep the weight under any keys, so it is the cause even where none has this name.
+        self.model.settings.check(Reach::Everything)?;
+        let index = name.to_str().ok().and_then(|name| self.catalog.find(&self.model, name));
+        index.ok_or_else(|| self.not_found("weight", name))
+    }
+
+    fn not_found(&self, what: &str, name: &CStr) -> Error {
+        let path = self.path.display();
+        let name = Clipped(name.to_bytes().utf8_chunks().next().map_or("", |chunk| chunk.valid()));
+        match &self.model.absent {
+            Some(absent) => error!(NotFound, "{path} has no {what} named \"{name}\"; {absent}"),
+            None => error!(NotFound, "{path} has no {what} named \"{name}\""),
+        }
     }
 }

@@ -12,6 +12,7 @@ pub const TRAITS: Traits = Traits {
     scale_dtypes: &[],
     nests: false,
     other_planes: &[],
+    tensor_scale_divides: false,
     table: &[],
     decode,
     dot: None,

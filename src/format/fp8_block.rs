@@ -16,6 +16,7 @@ pub const TRAITS: Traits = Traits {
     scale_dtypes: &[DType::F32, DType::F16, DType::BF16, DType::E8M0],
     nests: false,
     other_planes: &[],
+    tensor_scale_divides: false,
     table: &E4M3,
     decode,
     dot: None,

@@ -15,6 +15,7 @@ pub const TRAITS: Traits = Traits {
     scale_dtypes: &[DType::F32],
     nests: true,
     other_planes: &[Plane::Code],
+    tensor_scale_divides: false,
     table: &absmax::DYNAMIC_TABLE,
     decode,
     dot: None,

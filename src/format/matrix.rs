@@ -77,6 +77,7 @@ impl<'a> Matrix<'a> {
             DType::F16 => read::<f16>(self.scales, block).widen(),
             DType::BF16 => read::<bf16>(self.scales, block).widen(),
             DType::E8M0 => from_e8m0(byte()),
+            DType::E4M3 if self.params.tensor_scale_divides => E4M3[usize::from(byte())] / self.scalar,
             DType::E4M3 => E4M3[usize::from(byte())] * self.scalar,
             DType::U8 => {
                 let second_level: f32 = read(self.nested_scales, block >> (self.params.nested_shift & 63));

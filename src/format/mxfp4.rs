@@ -13,6 +13,7 @@ pub const TRAITS: Traits = Traits {
     scale_dtypes: &[DType::E8M0],
     nests: false,
     other_planes: &[],
+    tensor_scale_divides: false,
     table: &e2m1::CODEBOOK.values,
     decode: planar::decode_nibbles,
     dot: Some(planar::dot_nibbles),

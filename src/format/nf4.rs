@@ -14,6 +14,7 @@ pub const TRAITS: Traits = Traits {
     scale_dtypes: &[DType::F32],
     nests: true,
     other_planes: &[],
+    tensor_scale_divides: false,
     table: &CODEBOOK.values,
     decode: planar::decode_nibbles,
     dot: Some(planar::dot_nibbles),

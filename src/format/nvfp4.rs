@@ -15,6 +15,7 @@ pub const TRAITS: Traits = Traits {
     scale_dtypes: &[DType::E4M3],
     nests: false,
     other_planes: &[Plane::TensorScale],
+    tensor_scale_divides: false,
     // Model Optimizer decodes code 8 as +0.
     table: &with_signs(e2m1::MAGNITUDES, 0.0),
     decode: planar::decode_nibbles,

@@ -36,6 +36,7 @@ pub struct WeightParams {
     pub scale_dtype: DType,
     /// Whether blocks are tiles.
     pub tiled: bool,
+    pub tensor_scale_divides: bool,
     /// For 4-bit codes: their order in a byte, and what each means.
     pub high_nibble_first: bool,
     pub nibbles: [f32; 16],

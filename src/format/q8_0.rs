@@ -11,6 +11,7 @@ pub const TRAITS: Traits = Traits {
     scale_dtypes: &[],
     nests: false,
     other_planes: &[],
+    tensor_scale_divides: false,
     table: &[],
     decode: interleaved::decode::<Block, VALUES>,
     dot: None,

@@ -40,4 +40,9 @@ formats! {
     /// GGUF's Q8_0: blocks of an f16 scale and 32 signed bytes.
     /// `blocks` is `[n, k / 32]` blocks of 34 bytes; `k` is a multiple of 32.
     Q8_0 = 8: q8_0(blocks: *mut c_void);
+
+    /// NVFP4 as compressed-tensors stores it: the tensor's scale divides, and code 8 is -0.
+    /// `packed` is `[n, k / 2]`, `scales` is `[n, k / 16]`, not swizzled, and `global_scale` is one value in the stream's
+    /// memory, which divides each of them; `k` is a multiple of 16.
+    CT_NVFP4 = 9: ct_nvfp4(packed: *mut u8, scales: *mut c_void, global_scale: *mut f32);
 }

@@ -32,6 +32,8 @@ pub struct Traits {
     pub nests: bool,
     /// Those beyond the data, the scales and the nested ones.
     pub other_planes: &'static [Plane],
+    /// Whether [`Plane::TensorScale`] divides each block's scale, instead of multiplying it.
+    pub tensor_scale_divides: bool,
     /// What each code means, where a table says so.
     pub table: &'static [f32],
     pub decode: Decode,

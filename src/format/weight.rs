@@ -130,6 +130,7 @@ impl Weight {
             data_dtype: layout.element_type(Plane::Data),
             scale_dtype: layout.element_type(Plane::Scales),
             tiled: layout.is_tiled(),
+            tensor_scale_divides: layout.format.tensor_scale_divides,
             high_nibble_first: layout.format.packing == Packing::Nibbles { high_first: true },
             nibbles: layout.format.table.try_into().unwrap_or_default(),
         }

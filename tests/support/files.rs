@@ -23,7 +23,11 @@ pub struct File(pub BTreeMap<String, (String, Vec<usize>, Vec<u8>)>);
 
 impl File {
     pub fn golden() -> Self {
-        let bytes = fs::read(data::CHECKPOINT).unwrap();
+        Self::read(data::CHECKPOINT.as_ref())
+    }
+
+    pub fn read(path: &Path) -> Self {
+        let bytes = fs::read(path).unwrap();
         let tensors = safetensors::SafeTensors::deserialize(&bytes).unwrap();
         tensors
             .iter()
@@ -36,7 +40,15 @@ impl File {
     }
 
     pub fn bytes(&self) -> Vec<u8> {
-        let (mut header, mut data) = (json!({}), Vec::new());
+        self.bytes_after(json!({}))
+    }
+
+    pub fn bytes_with_metadata(&self, metadata: Value) -> Vec<u8> {
+        self.bytes_after(json!({"__metadata__": metadata}))
+    }
+
+    fn bytes_after(&self, mut header: Value) -> Vec<u8> {
+        let mut data = Vec::new();
         for (key, (dtype, shape, bytes)) in &self.0 {
             header[key] =
                 json!({"dtype": dtype, "shape": shape, "data_offsets": [data.len(), data.len() + bytes.len()]});
@@ -81,6 +93,11 @@ impl Opened {
     pub fn names(&self) -> Vec<String> {
         let count = made(|count, _| unsafe { mxp_checkpoint_count(self.0, count) });
         (0..count).map(|index| text(made(|name, _| unsafe { mxp_checkpoint_name(self.0, index, name) }))).collect()
+    }
+
+    pub fn keys(&self) -> Vec<String> {
+        let count = made(|count, _| unsafe { mxp_checkpoint_raw_count(self.0, count) });
+        (0..count).map(|index| text(made(|key, _| unsafe { mxp_checkpoint_raw_key(self.0, index, key) }))).collect()
     }
 
     pub fn get(&self, name: &str) -> Result<mxp_weight, mxp_status> {

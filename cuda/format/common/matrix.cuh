@@ -55,6 +55,8 @@ struct Matrix {
     return reinterpret_cast<const float *>(p.nested_scales + expert * p.nested_scales_pitch);
   }
   __device__ float scalar() const { return *reinterpret_cast<const float *>(p.scalar + expert * p.scalar_pitch); }
+  // What a tensor scale multiplies by. Decoders divide instead, since the reciprocal is rounded.
+  __device__ float tensor_factor() const { return p.tensor_scale_divides ? __frcp_rn(scalar()) : scalar(); }
 
   __device__ int64_t index(int64_t row, int64_t col) const {
     return (p.row_offset + row) * p.stored_cols + p.col_offset + col;
