@@ -72,7 +72,9 @@ impl Operation for LayerNorm {
     }
 
     fn buffers(&self, _: &Rowwise) -> impl IntoIterator<Item = Buffer> {
-        let (p, [x, y], backward) = (&self.params, self.dtypes, self.backward);
+        let p = &self.params;
+        let [x, y] = self.dtypes;
+        let backward = self.backward;
         let shape = p.walk.shape();
         let column = |name, at| Buffer::new(name, at, y, p.walk.cols).optional();
         // A row of nothing has no statistics.
@@ -107,14 +109,15 @@ impl Operation for LayerNorm {
     unsafe fn on_gpu(&self, GpuRun { queue, .. }: GpuRun<Rowwise>) -> Result<()> {
         use crate::base::extent::ceil_div;
         use kernels::layer::{BACKWARD, COLUMNS, FORWARD};
-        let (mut p, [x, y]) = (self.params, self.dtypes);
+        let mut p = self.params;
+        let [x, y] = self.dtypes;
         let grid = p.walk.plan(x.size(), true);
         if !self.backward {
             return queue.launch(FORWARD.of((x, y))?, grid, &p);
         }
         // These come first, since the gradient of x may replace that of y.
         if !(p.grad_gamma.is_null() && p.grad_beta.is_null()) {
-            let strips = ceil_div(p.walk.cols * x.size(), 16 * i64::from(params::COLUMN_RUNS));
+            let strips = ceil_div(p.walk.cols * x.size(), 16 * i64::from(params::COLUMN_VECS));
             queue.launch(COLUMNS.of((x, y))?, Grid::new([strips, 1, 1], params::COLUMN_THREADS), &p)?;
         }
         if p.grad_x.base.is_null() { Ok(()) } else { queue.launch(BACKWARD.of((x, y))?, grid, &p) }

@@ -1,6 +1,6 @@
 //! The steps that quantizing any format is made of, and their order.
 
-use super::params::{BlocksParams, MeanParams, Parts, Source, TensorScaleParams, TilesParams};
+use super::params::{BlocksParams, MeanParams, PerExpert, Source, TensorScaleParams, TilesParams};
 use super::problem::{Problem, Quantize};
 use crate::base::{DType, Result};
 use crate::format::params::{Cells, EncoderParams};
@@ -9,7 +9,8 @@ use crate::format::{BlockEncoder, Encoder, Format, NESTED_SCALES, Plane};
 /// A back end's form of each step. Each runs after the one before.
 pub trait Steps {
     /// # Safety
-    /// The pointers in `params` are in the back end's memory and cover their extents, and the format has a block encoder.
+    /// The pointers in `params` are in the back end's memory and cover their extents, and the format has a block
+    /// encoder.
     unsafe fn blocks(&self, format: &'static Format, dtype: DType, params: BlocksParams) -> Result<()>;
     /// # Safety
     /// The same, with a tile encoder.
@@ -33,7 +34,7 @@ pub struct Sequence<'a, Backend> {
     pub workspace: *mut u8,
 }
 
-impl Parts {
+impl PerExpert {
     const NONE: Self = Self { base: std::ptr::null_mut(), pitch: 0 };
 }
 
@@ -47,13 +48,14 @@ impl<Backend: Steps> Sequence<'_, Backend> {
         }
     }
 
-    fn parts(&self, plane: Plane) -> Parts {
+    fn parts(&self, plane: Plane) -> PerExpert {
         let weight = &self.quantize.weight;
-        Parts { base: weight.pointer(plane), pitch: weight.pitch(plane) }
+        PerExpert { base: weight.pointer(plane), pitch: weight.pitch(plane) }
     }
 
     fn source(&self) -> Source {
-        let (input, layout) = (&self.quantize.input, &self.problem.layout);
+        let input = &self.quantize.input;
+        let layout = &self.problem.layout;
         Source {
             values: input.pointer,
             row_stride: input.row_stride,
@@ -94,7 +96,9 @@ impl<Backend: Steps> Sequence<'_, Backend> {
     /// # Safety
     /// As for [`Self::run`].
     unsafe fn encode_blocks(&self, encoder: &BlockEncoder) -> Result<()> {
-        let (layout, dtype, source) = (&self.problem.layout, self.quantize.input.dtype, self.source());
+        let layout = &self.problem.layout;
+        let dtype = self.quantize.input.dtype;
+        let source = self.source();
         let tensor_scale = self.parts(Plane::TensorScale);
         if let Some(divisor) = encoder.tensor_scale_divisor.filter(|_| !self.quantize.keep_tensor_scale) {
             self.backend.tensor_scale(dtype, TensorScaleParams { source, scale: tensor_scale, divisor })?;
@@ -104,7 +108,7 @@ impl<Backend: Steps> Sequence<'_, Backend> {
             data: self.parts(Plane::Data),
             scales: self.parts(Plane::Scales),
             tensor_scale,
-            offset: Parts::NONE,
+            offset: PerExpert::NONE,
             block_shift: layout.blocksize.ilog2() as i32,
             encoder: self.encoder_params(encoder.cells),
         };
@@ -116,10 +120,13 @@ impl<Backend: Steps> Sequence<'_, Backend> {
     /// # Safety
     /// As for [`Self::run`].
     unsafe fn encode_nested(&self, first: BlocksParams) -> Result<()> {
-        let (layout, scratch, weight) = (&self.problem.layout, self.problem.scratch(), &self.quantize.weight);
-        let (experts, count) = (layout.matrices(), layout.elements(Plane::Scales));
-        let absmax = Parts { base: self.workspace, pitch: scratch.absmax_pitch };
-        let sums = Parts { base: self.workspace.add((experts * absmax.pitch) as usize), pitch: scratch.sums_pitch };
+        let layout = &self.problem.layout;
+        let scratch = self.problem.scratch();
+        let weight = &self.quantize.weight;
+        let experts = layout.matrices();
+        let count = layout.elements(Plane::Scales);
+        let absmax = PerExpert { base: self.workspace, pitch: scratch.absmax_pitch };
+        let sums = PerExpert { base: self.workspace.add((experts * absmax.pitch) as usize), pitch: scratch.sums_pitch };
         let mean = self.parts(Plane::NestedOffset);
         self.backend.blocks(layout.format, self.quantize.input.dtype, BlocksParams { scales: absmax, ..first })?;
         self.backend.mean(MeanParams { values: absmax, sums, mean, experts, count })?;
@@ -135,7 +142,7 @@ impl<Backend: Steps> Sequence<'_, Backend> {
             },
             data: first.scales,
             scales: self.parts(Plane::NestedScales),
-            tensor_scale: Parts::NONE,
+            tensor_scale: PerExpert::NONE,
             offset: mean,
             block_shift: layout.nested_blocksize.ilog2() as i32,
             encoder: EncoderParams { code: weight.pointer(Plane::NestedCode), ..first.encoder },
