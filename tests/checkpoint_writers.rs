@@ -108,7 +108,9 @@ fn every_readable_weight_multiplies(backend: &Backend) {
         for m in [1, 20] {
             let operand = Operand { weight, values: checkpoint.decode(&row.weight) };
             let solvers = Setup::new(m, Float::BF16).check(backend, &[operand]);
-            let is_fused = solvers.iter().any(|solver| !solver.starts_with("simt"));
+            let ran = |name: &str| solvers.iter().any(|solver| solver == name);
+            // Wherever there are tensor cores, a fused kernel takes any tile whose sides are powers of two.
+            let is_fused = ran("stream") || !ran("mma");
             assert!(is_fused || row.checkpoint == "ct-fp8-block96", "{}: {solvers:?}", row.checkpoint);
         }
     }

@@ -173,7 +173,7 @@ struct Decoder {
 
   // What the epilogue multiplies the accumulators by.
   static __device__ __forceinline__ float epilogue_scale(const Matrix &matrix) {
-    return Format::kHasTensorScale ? matrix.scalar() : 1.0f;
+    return Format::kHasTensorScale ? matrix.tensor_factor() : 1.0f;
   }
 };
 
