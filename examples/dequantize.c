@@ -25,13 +25,17 @@ static double dequantize(const mxp_weight *weight, size_t out_bytes, mxp_stream 
   return elapsed / REPEATS;
 }
 
-static void report(const mxp_checkpoint *checkpoint, const char *name, mxp_stream stream) {
+/* Returns whether the library reads the weight. */
+static int report(const mxp_checkpoint *checkpoint, const char *name, mxp_stream stream) {
   mxp_weight weight;
   const int64_t *sizes;
   int64_t rank;
   char shape[64] = "scalar", format[32];
   size_t stored_bytes, out_bytes = 2;
-  MXP_CHECK(mxp_checkpoint_get(checkpoint, name, &weight, sizeof weight));
+  if (mxp_checkpoint_get(checkpoint, name, &weight, sizeof weight) != MXP_OK) {
+    fprintf(stderr, "%s is refused: %s\n", name, mxp_last_error());
+    return 0;
+  }
   MXP_CHECK(mxp_checkpoint_shape(checkpoint, name, &sizes, &rank));
   MXP_CHECK(mxp_weight_size(&weight, &stored_bytes));
   for (size_t axis = 0, used = 0; axis < (size_t)rank; ++axis) {
@@ -45,17 +49,19 @@ static void report(const mxp_checkpoint *checkpoint, const char *name, mxp_strea
   printf("%-48s %12s  %-10s", name, shape, format);
   if (dense && weight.dtype != MXP_DTYPE_F32 && weight.dtype != MXP_DTYPE_F16 && weight.dtype != MXP_DTYPE_BF16) {
     printf(" left as it is\n");
-    return;
+    return 1;
   }
   void *memory = upload(&weight, stream);
   const double time = dequantize(&weight, out_bytes, stream);
   printf(" %9.1f us %8.1f GB/s\n", 1e6 * time, (double)(stored_bytes + out_bytes) / time / 1e9);
   MXP_CHECK(mxp_free(memory, stream));
+  return 1;
 }
 
 int main(int argc, char **argv) {
   mxp_checkpoint *checkpoint;
   int64_t count;
+  int64_t refused = 0;
   MXP_CHECK(mxp_checkpoint_open(argc > 1 ? argv[1] : "tests/data/checkpoint.safetensors", &checkpoint));
   MXP_CHECK(mxp_checkpoint_count(checkpoint, &count));
   printf("mixprec %s\n", mxp_version_string());
@@ -63,9 +69,9 @@ int main(int argc, char **argv) {
   for (int64_t index = 0; index < count; ++index) {
     const char *name;
     MXP_CHECK(mxp_checkpoint_name(checkpoint, index, &name));
-    report(checkpoint, name, stream);
+    refused += !report(checkpoint, name, stream);
   }
   MXP_CHECK(mxp_stream_destroy(stream));
   MXP_CHECK(mxp_checkpoint_close(checkpoint));
-  return 0;
+  return refused ? EXIT_FAILURE : EXIT_SUCCESS;
 }
