@@ -15,24 +15,57 @@ cases! {
 
 const SIZE: usize = 4 << 20;
 
+/// Lets the process have only so much more address space, until it is dropped.
+struct Cap {
+    usual: libc::rlimit,
+    /// What the allocator had reserved already, which the limit would not have counted.
+    _ballast: Vec<Vec<u8>>,
+}
+
+impl Cap {
+    fn new(_: &Alone, room: usize) -> Self {
+        const BLOCK: usize = 32768;
+        let mut ballast = Vec::with_capacity(1 << 16);
+        let mut usual = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        assert_eq!(unsafe { libc::getrlimit(libc::RLIMIT_AS, &mut usual) }, 0);
+        let limit = |bytes: usize| {
+            assert_eq!(
+                unsafe { libc::setrlimit(libc::RLIMIT_AS, &libc::rlimit { rlim_cur: bytes as u64, ..usual }) },
+                0
+            )
+        };
+        let pages: usize = fs::read_to_string("/proc/self/statm").unwrap().split(' ').next().unwrap().parse().unwrap();
+        let used = pages * unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        limit(used);
+        let mut block = Vec::new();
+        while block.try_reserve_exact(BLOCK).is_ok() {
+            ballast.push(std::mem::take(&mut block));
+        }
+        // For allocations of a fixed size.
+        ballast.pop();
+        limit(used + room);
+        Self { usual, _ballast: ballast }
+    }
+}
+
+impl Drop for Cap {
+    fn drop(&mut self) {
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &self.usual) }, 0);
+    }
+}
+
 /// Opens a folder and asks for its first weight, with only `room` more bytes of address space, mappings included.
-fn open_within(_: &Alone, folder: &Folder, room: usize) -> mxp_status {
+fn open_within(alone: &Alone, folder: &Folder, room: usize) -> mxp_status {
     let path = CString::new(folder.0.path().to_str().unwrap()).unwrap();
-    let pages: u64 = fs::read_to_string("/proc/self/statm").unwrap().split(' ').next().unwrap().parse().unwrap();
-    let mut usual = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     let mut checkpoint = std::ptr::null_mut();
     let mut name = std::ptr::null();
+    let _cap = Cap::new(alone, room);
     unsafe {
-        let mut weight = std::mem::zeroed();
-        let used = pages * libc::sysconf(libc::_SC_PAGESIZE) as u64;
-        assert_eq!(libc::getrlimit(libc::RLIMIT_AS, &mut usual), 0);
-        assert_eq!(libc::setrlimit(libc::RLIMIT_AS, &libc::rlimit { rlim_cur: used + room as u64, ..usual }), 0);
         let status = mxp_checkpoint_open(path.as_ptr(), &mut checkpoint);
         if status == MXP_OK && mxp_checkpoint_name(checkpoint, 0, &mut name) == MXP_OK {
-            mxp_checkpoint_get(checkpoint, name, &mut weight, size_of::<mxp_weight>());
+            mxp_checkpoint_get(checkpoint, name, &mut std::mem::zeroed(), size_of::<mxp_weight>());
         }
         mxp_checkpoint_close(checkpoint);
-        assert_eq!(libc::setrlimit(libc::RLIMIT_AS, &usual), 0);
         status
     }
 }
@@ -43,16 +76,17 @@ fn map_large_blocks(_: &Alone) {
     assert_eq!(unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 65536) }, 1);
 }
 
-/// With too little room it runs out of memory, and with four times `size` it gives `expected`.
+/// With too little room it runs out of memory, and before four times `size` it gives `expected`.
 fn check(alone: &Alone, what: &str, folder: &Folder, size: usize, expected: mxp_status) {
-    for halves in 1..8 {
-        let status = open_within(alone, folder, halves * size / 2);
-        assert!([expected, MXP_OUT_OF_MEMORY].contains(&status), "{what}: {}", last_error());
-        if status == expected {
-            return println!("measured: {what} needs at most {} times its size", halves as f32 / 2.0);
+    for quarters in 1..16 {
+        let status = open_within(alone, folder, quarters * size / 4);
+        if status != MXP_OUT_OF_MEMORY {
+            assert_eq!(status, expected, "{what}: {}", last_error());
+            assert!(quarters > 1 || status != MXP_OK, "{what}: the limit has no effect");
+            return println!("measured: {what} needs at most {} times its size", quarters as f32 / 4.0);
         }
     }
-    assert_eq!(open_within(alone, folder, 4 * size), expected, "{what}: {}", last_error());
+    panic!("{what}: {}", last_error());
 }
 
 /// An object of about `size` bytes, whose members' keys are a number and `suffix`.

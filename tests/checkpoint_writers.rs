@@ -244,6 +244,7 @@ fn codes_without_their_scales_are_not_dense(_: &Backend) {
         ("l.weight", "U32", "l.scales"),
         ("l.weight", "I8", "l.lookup"),
         ("l.codes", "I16", "l.codebooks"),
+        ("l.quantized_weight", "I8", "l.scales"),
         ("l.B", "I32", "l.scales"),
         ("e.up_proj", "U8", "e.up_proj_scales"),
         ("weight", "I8", "scale"),

@@ -75,8 +75,9 @@ pub struct Settings {
     pub tiles_are_complete: bool,
     /// The first of the settings that are not understood and reach furthest.
     refusal: Option<(Reach, Error)>,
-    /// For each tensor, whether its layer has an algorithm of its own that is not understood. Empty if none has.
-    foreign_layers: Vec<bool>,
+    /// Of the layers with an algorithm of their own that is not understood: for each tensor, the furthest end of those
+    /// that start by then. Empty if there are none.
+    foreign_ends: Vec<u32>,
 }
 
 impl Settings {
@@ -88,6 +89,11 @@ impl Settings {
                 let mut reader = Reader { settings: &mut settings, path: &path, tensors, shards_are_absent };
                 document::read(&path, |config| reader.model(config, 0))?;
             }
+        }
+        let mut furthest = 0;
+        for end in &mut settings.foreign_ends {
+            furthest = furthest.max(*end);
+            *end = furthest;
         }
         Ok(settings)
     }
@@ -111,7 +117,7 @@ impl Settings {
 
     /// Fails if the configuration singles out the layer of tensor number `index`.
     pub fn check_layer(&self, index: usize, tensor: &Tensor) -> Result<()> {
-        if self.foreign_layers.get(index) != Some(&true) {
+        if self.foreign_ends.get(index).is_none_or(|&end| end as usize <= index) {
             return Ok(());
         }
         let why =
@@ -198,12 +204,12 @@ impl Reader<'_> {
         if algorithm.is_among(ALGORITHMS) || (algorithm.is_among(&[SMOOTHED_ALGORITHM]) && !self.shards_are_absent) {
             return Ok(());
         }
-        if self.settings.foreign_layers.is_empty() {
-            self.settings.foreign_layers = memory::filled(self.tensors.len(), false)?;
+        if self.settings.foreign_ends.is_empty() {
+            self.settings.foreign_ends = memory::filled(self.tensors.len(), 0)?;
         }
-        let marks = &mut self.settings.foreign_layers;
-        for (index, _) in self.tensors.under([&name.text()?, "."]) {
-            marks[index] = true;
+        let keys = self.tensors.range_under([&name.text()?, "."]);
+        if let Some(end) = self.settings.foreign_ends.get_mut(keys.start) {
+            *end = (keys.end as u32).max(*end);
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ use super::tensor::Tensor;
 use crate::base::Result;
 use std::cmp::Ordering;
 use std::ffi::CStr;
+use std::ops::Range;
 
 /// A key in two pieces. Joining them would take memory that follows the key's length.
 pub type Pieces<'a> = [&'a str; 2];
@@ -87,9 +88,15 @@ impl Tensors {
         self.find(key).map(|index| self.at(index))
     }
 
-    /// The index of each key that starts with `prefix`, and the rest of that key.
-    pub fn under<'a>(&'a self, prefix: Pieces<'a>) -> impl Iterator<Item = (usize, &'a str)> {
+    /// The indices of the keys that start with `prefix`.
+    pub fn range_under(&self, prefix: Pieces) -> Range<usize> {
         let first = self.places.partition_point(|&place| compare(self.key_at(place), prefix).is_lt());
-        (first..self.len()).map_while(move |index| Some((index, after(self.key(index), prefix)?)))
+        first..first + self.places[first..].partition_point(|&place| after(self.key_at(place), prefix).is_some())
+    }
+
+    /// Each of those, with the rest of its key.
+    pub fn under<'a>(&'a self, prefix: Pieces) -> impl Iterator<Item = (usize, &'a str)> + use<'a> {
+        let shared = prefix[0].len() + prefix[1].len();
+        self.range_under(prefix).map(move |index| (index, &self.key(index)[shared..]))
     }
 }

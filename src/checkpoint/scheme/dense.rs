@@ -13,7 +13,7 @@ use crate::checkpoint::tensors::{self, Pieces, Tensors};
 use crate::format::{self, Layout};
 
 /// What the last part of a key has in it if the key says how to decode another.
-const SCALE_WORDS: &[&str] = &["scale", "zero", "absmax", "codebook", "quant", "SCB"];
+const SCALE_WORDS: &[&str] = &["scale", "zero", "absmax", "codebook", "quant_map", "quant_state", "comfy_quant", "SCB"];
 
 /// The same for a key that holds a weight.
 const WEIGHT_WORDS: &[&str] = &["weight", "qdata", "codes", "W_q"];

@@ -20,6 +20,7 @@ pub const SCHEMES: &[Scheme] = &[
     layer(".q_weight", &[".q_scale", ".q_scale_max", ".q_groups", ".q_invperm"], |parts| refuse(parts, "EXL2")),
     layer(".trellis", &[".suh", ".svh"], |parts| refuse(parts, "EXL3")),
     layer("._weight_qdata", &["._weight_scale", "._weight_zero_point"], |parts| refuse(parts, "torchao")),
+    layer(".weight._data", &[".weight._scale", ".weight._shift"], |parts| refuse(parts, "Quanto")),
     layer(".bitmask", &[".compressed", ".shape", ".row_offsets"], |parts| refuse(parts, "compressed-tensors' sparse")),
 ];
 
