@@ -23,6 +23,7 @@ cases! {
     codes_without_their_scales_are_not_dense: cpu,
     a_setting_that_is_not_understood_refuses_what_it_reaches: cpu,
     a_file_opened_alone_takes_its_tiles_from_the_folder: cpu,
+    a_tile_is_never_guessed_where_one_is_given: cpu,
 }
 
 const DOWN: &str = "model.layers.0.mlp.down_proj.weight";
@@ -303,4 +304,19 @@ fn a_file_opened_alone_takes_its_tiles_from_the_folder(_: &Backend) {
             Folder::new().with("a.safetensors", file_of("transformers-fp8").bytes()).with("config.json", config);
         assert_eq!(Opened::new(&folder.0.path().join("a.safetensors")).unwrap().get(DOWN).unwrap().blocksize, 128);
     }
+}
+
+fn a_tile_is_never_guessed_where_one_is_given(_: &Backend) {
+    let get = |bits: Value, block: Value| {
+        let group = json!({"weights": {"type": "float", "num_bits": bits, "block_structure": block}});
+        let config = json!({"quantization_config": {"config_groups": {"a": group}}});
+        let folder = Folder::new()
+            .with("model.safetensors", file_of("ct-fp8-block96").bytes())
+            .with("config.json", config.to_string());
+        folder.open().unwrap().get("model.layers.0.self_attn.q_proj.weight").map(|weight| weight.blocksize)
+    };
+    assert_eq!(get(json!(8.0), json!([96.0, 96.0])), Ok(96));
+    assert_eq!(get(json!("8"), json!("96x96")), Ok(96));
+    fails(get(json!(8), json!(["96", "96"])).unwrap_err(), MXP_UNSUPPORTED, &["'block_structure'", "whole numbers"]);
+    fails(get(json!(8), json!([48, 48])).unwrap_err(), MXP_IO_ERROR, &["each [48, 48] tile"]);
 }

@@ -48,7 +48,7 @@ fn check_depth(text: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// Turns the NaN and Infinity that Python writes into a number of the same length, which no setting here accepts.
+/// Turns the NaN and Infinity that Python writes into zeros of the same length.
 pub fn replace_non_finite(text: &mut [u8]) {
     let mut from = 0;
     while let Some(at) = skip_strings(text, from) {
@@ -127,10 +127,6 @@ impl<'a> Json<'a> {
 
     pub fn is_array(self) -> bool {
         self.0.get().starts_with('[')
-    }
-
-    pub fn is_string(self) -> bool {
-        self.0.get().starts_with('"')
     }
 
     /// Whether it is null, false, or an object or array with nothing in it.

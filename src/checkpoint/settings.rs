@@ -184,11 +184,21 @@ impl Reader<'_> {
 
     fn tile(&mut self, key: &str, value: Option<Json>) -> Result<()> {
         let Some(value) = value else { return Ok(()) };
-        let sides = value.pair().ok_or_else(|| error!(Io, "key '{key}' is {value}; it must be two integers"))?;
-        self.add_tile(sides)
+        // Early releases of compressed-tensors wrote "128x128".
+        let spelled = || {
+            let text = value.text().ok()?;
+            let (height, width) = text.split_once('x')?;
+            Some([height.parse().ok()?, width.parse().ok()?])
+        };
+        self.add_tile(key, value, value.pair().or_else(spelled))
     }
 
-    fn add_tile(&mut self, sides: [i64; 2]) -> Result<()> {
+    fn add_tile(&mut self, key: &str, value: Json, sides: Option<[f64; 2]>) -> Result<()> {
+        let Some(sides) = sides.filter(|sides| sides.iter().all(|side| side.fract() == 0.0)) else {
+            self.refuse(Reach::Quantized, key, value, format_args!("a tile's sides must be whole numbers"));
+            return Ok(());
+        };
+        let sides = sides.map(|side| side as i64);
         let tiles = &mut self.settings.tiles;
         self.settings.tiles_are_complete = true;
         if tiles.contains(&sides) {
@@ -221,18 +231,21 @@ impl Reader<'_> {
         let Some(weights) = weights else { return Ok(()) };
         let [kind, bits, symmetric, block, group_size] =
             weights.fields(["type", "num_bits", "symmetric", "block_structure", "group_size"])?;
-        if !kind.is_some_and(|kind| kind.is("float")) {
+        if kind.is_some_and(|kind| kind.is("int")) {
             return Ok(());
         }
         if self.shards_are_absent && symmetric.is_some_and(Json::is_unset) {
             self.refuse(Reach::Quantized, "symmetric", false, format_args!("zero points may be in an absent shard"));
         }
-        if bits.and_then(Json::number) != Some(8) {
+        if bits.and_then(Json::number) == Some(4.0) {
             return Ok(());
         }
-        // Early releases wrote a block's size as a string, and stored no such weights.
-        self.tile("block_structure", block.filter(|block| !block.is_string()))?;
-        group_size.and_then(Json::number).filter(|&size| size > 0).map_or(Ok(()), |size| self.add_tile([1, size]))
+        self.tile("block_structure", block)?;
+        // A size of -1 stands for a whole row.
+        match group_size.filter(|size| size.number().is_none_or(|size: f64| size > 0.0)) {
+            Some(size) => self.add_tile("group_size", size, size.number().map(|width| [1.0, width])),
+            None => Ok(()),
+        }
     }
 
     /// compressed-tensors' rotations and sparse storage.
@@ -292,6 +305,6 @@ impl Reader<'_> {
                 );
             }
         }
-        self.tile("weight.block_size", block_size.filter(|size| size.is_array()))
+        self.tile("weight.block_size", block_size)
     }
 }
