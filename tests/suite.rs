@@ -19,6 +19,8 @@ mod causal;
 mod checking;
 mod checkpoint;
 mod checkpoint_fuzz;
+mod checkpoint_memory;
+mod checkpoint_writers;
 mod contexts;
 mod elementwise;
 mod formats;
@@ -89,6 +91,8 @@ fn main() -> ExitCode {
         checkpoint::cases,
         checkpoint_fuzz::cases,
         contexts::cases,
+        checkpoint_memory::cases,
+        checkpoint_writers::cases,
         elementwise::cases,
         formats::cases,
         fuzz::cases,
