@@ -10,7 +10,7 @@ Batch::Batch(Device &device, const Config &config, const Weights &weights, const
       model_(device, config, weights, limits),
       host_array_(limits.rows() + 1 + limits.sequences * (3 + limits.table_pages())),
       device_array_(device.allocate(host_array_.size() * sizeof(int32_t))),
-      tokens_(device.allocate(limits.rows() * sizeof(int32_t))),
+      tokens_(device.allocate((1 + limits.rows()) * sizeof(int32_t))),
       last_hidden_(device.allocate(bytes_of(config.dtype, limits.sequences * config.hidden))),
       logits_(device.allocate((observer_ ? limits.rows() : limits.sequences) * config.vocabulary * sizeof(float))),
       host_(indices_at(host_array_.data())),
@@ -19,6 +19,10 @@ Batch::Batch(Device &device, const Config &config, const Weights &weights, const
   const Pass step = device_pass(limits.sequences, 0, limits.sequences, false);
   model_.reserve(device_pass(limits.chunk, 0, limits.sequences, true));
   model_.reserve(step);
+  mxp_adam_tensor tensor;
+  const mxp_grad_norm_args check = finiteness_check(tensor);
+  MXP_CHECK(mxp_grad_norm_workspace(&check, device.stream(), &check_workspace_bytes_));
+  check_workspace_ = device.allocate(check_workspace_bytes_);
   // All that changes from step to step is in the device's memory, so one graph serves them all.
   step_ = device.record([this, step] { choose(model_.forward(step)); });
 }
@@ -98,16 +102,37 @@ Tokens Batch::decode() {
   return chosen();
 }
 
+// The argmax passes over NaN, so the logits' norm says whether all of them are finite. The arguments point to `tensor`.
+mxp_grad_norm_args Batch::finiteness_check(mxp_adam_tensor &tensor) const {
+  tensor = defaults(mxp_adam_tensor_init);
+  tensor.grad = logits();
+  tensor.grad_dtype = MXP_DTYPE_F32;
+  tensor.count = limits_.sequences * config_.vocabulary;
+  mxp_grad_norm_args args = defaults(mxp_grad_norm_args_init);
+  args.tensors = &tensor;
+  args.tensor_count = 1;
+  args.tensor_size = sizeof tensor;
+  args.skip = not_finite();
+  args.workspace = check_workspace_.get();
+  args.workspace_bytes = check_workspace_bytes_;
+  return args;
+}
+
 // Leaves each sequence's most likely token where the next step reads it.
 void Batch::choose(const void *hidden) {
   model_.head(hidden, limits_.sequences, logits());
   MXP_CHECK(mxp_argmax_f32(logits(), tokens(), nullptr, limits_.sequences, config_.vocabulary, device_.stream()));
+  mxp_adam_tensor tensor;
+  const mxp_grad_norm_args check = finiteness_check(tensor);
+  MXP_CHECK(mxp_grad_norm(&check, device_.stream()));
 }
 
 Tokens Batch::chosen() {
-  Tokens next(limits_.sequences);
-  device_.copy(next.data(), tokens(), next.size() * sizeof(int32_t));
-  return next;
+  Tokens read(1 + limits_.sequences);
+  device_.copy(read.data(), not_finite(), read.size() * sizeof(int32_t));
+  if (read[0])
+    fail("the logits are not finite: a weight is NaN or infinite, or the activations overflow their --dtype");
+  return Tokens(read.begin() + 1, read.end());
 }
 
 void Batch::observe(int64_t sequence, int64_t first_row, int64_t end_row) {

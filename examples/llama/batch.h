@@ -34,11 +34,14 @@ class Batch {
   void extend(int64_t sequence, int64_t row);
   void upload();
   void prefill_chunk(const Tokens &tokens, int64_t first, int64_t sequences);
+  mxp_grad_norm_args finiteness_check(mxp_adam_tensor &tensor) const;
   void choose(const void *hidden);
   Tokens chosen();
   void observe(int64_t sequence, int64_t first_row, int64_t end_row);
   float *logits() const { return reinterpret_cast<float *>(logits_.get()); }
-  int32_t *tokens() const { return reinterpret_cast<int32_t *>(tokens_.get()); }
+  // A flag comes before the tokens, so that one copy reads both.
+  int32_t *not_finite() const { return reinterpret_cast<int32_t *>(tokens_.get()); }
+  int32_t *tokens() const { return not_finite() + 1; }
 
   Device &device_;
   const Config &config_;
@@ -48,6 +51,8 @@ class Batch {
   std::vector<int32_t> host_array_;
   Buffer device_array_, tokens_, last_hidden_, logits_;
   Indices host_, on_device_;
+  Buffer check_workspace_;
+  size_t check_workspace_bytes_ = 0;
   int32_t pages_used_ = 0;
   Work step_;
 };

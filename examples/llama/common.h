@@ -1,6 +1,9 @@
 // What every part of the engine uses.
 #pragma once
 
+#include <cerrno>
+#include <cstring>
+#include <iostream>
 #include <sstream>
 #include <stdexcept>
 
@@ -13,6 +16,14 @@ template <class... Parts>
   (message << ... << parts);
   throw std::runtime_error(message.str());
 }
+
+// Ends the run unless all that was written to the stream has reached the system.
+inline void flush_or_fail(std::ostream &stream, const std::string &name) {
+  if (!stream.flush()) fail(name, " cannot be written: ", std::strerror(errno));
+}
+
+// The longest name of a setting or a weight. std::regex recurses for each character that it matches.
+constexpr size_t kLongestName = 512;
 
 // A struct of the library's, as its initializer fills it.
 template <class Struct>

@@ -15,6 +15,8 @@ using nlohmann::json;
 
 // Keeps every product of three sizes far inside 64 bits.
 constexpr int64_t kMostSize = 1 << 20;
+// Copying, comparing and printing a JSON value all recurse.
+constexpr int kMostDepth = 64;
 
 // A JSON object whose settings are taken out as they are understood, so that what is left can be refused. Null is the
 // same as absent.
@@ -116,9 +118,18 @@ void check_quantization(Settings settings) {
 Config Config::read(const std::string &path) {
   std::ifstream file(path);
   if (!file) fail(path, " cannot be read");
+  const auto check_limits = [&](int depth, json::parse_event_t event, const json &parsed) {
+    if (depth > kMostDepth) fail(path, " nests more than ", kMostDepth, " arrays or objects");
+    if (event == json::parse_event_t::key && parsed.get_ref<const std::string &>().size() > kLongestName) {
+      fail(path, " has a key of more than ", kLongestName, " bytes");
+    }
+    return true;
+  };
   json values;
   try {
-    values = json::parse(file);
+    values = json::parse(file, check_limits);
+  } catch (const std::ios::failure &error) {
+    fail(path, " cannot be read: ", error.what());
   } catch (const json::exception &error) {
     fail(path, " is not JSON: ", error.what());
   }

@@ -1,6 +1,10 @@
 // A small engine for Llama-style models, with mixprec for all its arithmetic. docs/engine.md is its manual.
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <chrono>
+#include <csignal>
 #include <fstream>
 #include <iostream>
 
@@ -35,12 +39,13 @@ Limits limits_for(const Options &options, const Config &config, const std::vecto
 
 Observer logits_writer(const std::string &path, int64_t vocabulary) {
   if (path.empty()) return {};
-  return [=, file = std::make_shared<std::ofstream>(path, std::ios::binary)](int32_t sequence, int32_t position,
-                                                                             const float *logits) {
+  const auto file = std::make_shared<std::ofstream>(path, std::ios::binary);
+  flush_or_fail(*file, path);
+  return [=](int32_t sequence, int32_t position, const float *logits) {
     const int32_t place[] = {sequence, position};
     file->write(reinterpret_cast<const char *>(place), sizeof place);
     file->write(reinterpret_cast<const char *>(logits), vocabulary * sizeof(float));
-    if (!file->flush()) fail(path, " cannot be written");
+    flush_or_fail(*file, path);
   };
 }
 
@@ -50,7 +55,7 @@ void print_step(const Tokens &tokens, const std::set<int32_t> &stops, std::set<s
     std::cout << (i ? " " : "") << (stopped.count(i) ? "-" : std::to_string(tokens[i]));
     if (stops.count(tokens[i])) stopped.insert(i);
   }
-  std::cout << std::endl;
+  flush_or_fail(std::cout << "\n", "standard output");
 }
 
 void report(const Device &device, const std::vector<Tokens> &prefilled, double prefill_seconds,
@@ -60,7 +65,7 @@ void report(const Device &device, const std::vector<Tokens> &prefilled, double p
   std::cerr << device.name() << ": prefill " << count / prefill_seconds << " tokens/s";
   std::sort(steps.begin(), steps.end());
   if (!steps.empty()) std::cerr << ", decode " << prefilled.size() / steps[steps.size() / 2] << " tokens/s";
-  std::cerr << "\n";
+  flush_or_fail(std::cerr << "\n", "standard error");
 }
 
 void generate(const Options &options, const Device &device, Batch &batch, const std::vector<Tokens> &prompts) {
@@ -82,6 +87,15 @@ void generate(const Options &options, const Device &device, Batch &batch, const 
   if (options.report) report(device, prefilled, prefill_seconds, step_seconds);
 }
 
+// Makes every failure to read or write show in the stream's state.
+void prepare_streams() {
+  std::ios::sync_with_stdio(false);
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  // The next file to be opened would take its place.
+  if (fcntl(STDOUT_FILENO, F_GETFD) < 0) fail("standard output cannot be written: it is closed");
+}
+
 void run(const Options &options) {
   Config config = Config::read(options.folder + "/config.json");
   config.dtype = options.dtype.value_or(config.dtype);
@@ -100,6 +114,7 @@ void run(const Options &options) {
 
 int main(int count, char **words) {
   try {
+    prepare_streams();
     run(Options::parse(count, words));
   } catch (const std::exception &error) {
     std::cerr << "llama: " << error.what() << "\n";

@@ -74,7 +74,7 @@ Options Options::parse(int count, char **words) {
       return words[i];
     };
     if (word == "--help") {
-      std::cout << kUsage;
+      flush_or_fail(std::cout << kUsage, "standard output");
       std::exit(EXIT_SUCCESS);
     } else if (word == "--steps") {
       options.steps = number(word, value(), 1);
@@ -117,6 +117,7 @@ std::vector<std::vector<int32_t>> read_prompts(std::istream &input, int64_t voca
     for (std::string word; words >> word;) prompt.push_back(number("a token id", word, 0, vocabulary - 1));
     if (!prompt.empty()) prompts.push_back(prompt);
   }
+  if (input.bad()) fail("standard input cannot be read");
   if (prompts.empty()) fail("standard input has no token ids");
   return prompts;
 }

@@ -47,6 +47,7 @@ class Folder final : public Source {
   void finish() const override {
     const std::regex layer(R"(model\.layers\.(\d{1,9})\..*)"), frequencies(R"(.*rotary_emb\.inv_freq)");
     for (const std::string &name : unused_) {
+      if (name.size() > kLongestName) fail("a weight has a name of more than ", kLongestName, " bytes");
       std::smatch number;
       const bool left_out = std::regex_match(name, number, layer) && std::stoll(number[1]) >= layers_;
       if (!left_out && !std::regex_match(name, frequencies)) fail(name, " is a weight that the engine has no use for");

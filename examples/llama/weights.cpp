@@ -100,11 +100,14 @@ Weights Weights::load(Device &device, const Config &config, Source &source,
                       const std::optional<mxp_weight> &quantized) {
   Weights weights;
   const Loader loader{device, config, source, weights.memory};
-  const mxp_weight embeddings = loader.dense("model.embed_tokens", config.vocabulary);
+  // A tied model may store its one table under either name.
+  const bool only_head =
+      config.tied_embeddings && source.has("lm_head.weight") && !source.has("model.embed_tokens.weight");
+  const bool tied = only_head || (config.tied_embeddings && !source.has("lm_head.weight"));
+  const mxp_weight embeddings = loader.dense(only_head ? "lm_head" : "model.embed_tokens", config.vocabulary);
   weights.embeddings = embeddings.data;
   for (int64_t i = 0; i < config.layers; ++i) weights.layers.push_back(loader.layer(i, quantized));
   weights.final_norm = loader.dense("model.norm", 1).data;
-  const bool tied = config.tied_embeddings && !source.has("lm_head.weight");
   weights.head = tied ? Linear{embeddings} : loader.linear({{"lm_head", config.vocabulary}}, config.hidden, {});
   source.finish();
   // The source may now be closed.

@@ -2,6 +2,7 @@
 
 use super::error::Result;
 use super::params::DType;
+use super::text::joined;
 use half::{bf16, f16};
 use std::ffi::CStr;
 use std::fmt;
@@ -53,8 +54,8 @@ impl DType {
         if offered.contains(&self) {
             return Ok(self);
         }
-        let names: Vec<String> = offered.iter().map(Self::to_string).collect();
-        Err(error!(Unsupported, "{operation} is not implemented for '{self}'; {argument} may be {}", names.join(", ")))
+        let names = joined(offered.iter(), ", ");
+        Err(error!(Unsupported, "{operation} is not implemented for '{self}'; {argument} may be {names}"))
     }
 }
 

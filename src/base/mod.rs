@@ -6,10 +6,12 @@ mod convert;
 #[macro_use]
 pub mod dtype;
 pub mod extent;
+pub mod heap;
 pub mod minifloat;
 #[macro_use]
 pub mod number;
 pub mod params;
+pub mod text;
 
 pub use dtype::Float;
 pub use error::{Error, Result, Status, Verdict};

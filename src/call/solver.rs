@@ -1,5 +1,6 @@
 //! Choosing among an operation's solvers. Planning is pure, so any GPU's plans can be tested without it.
 
+use crate::base::text::{Written, joined};
 use crate::base::{Error, Result, Verdict};
 use crate::runtime::Device;
 use crate::runtime::cpu::Isa;
@@ -99,13 +100,14 @@ impl<Problem: Planner> Solvers<Problem> {
         let found =
             preferred.chain(candidates.clone()).find_map(|candidate| Some((candidate.name, (candidate.plan)().ok()?)));
         found.ok_or_else(|| {
-            let refusals = candidates.filter_map(|each| Some(format!("{:?}: {}", each.name, (each.plan)().err()?)));
-            error!(Unsupported, "no solver applies: {}", refusals.collect::<Vec<_>>().join("; "))
+            let refusals = candidates.filter_map(|each| Some((each.name, (each.plan)().err()?)));
+            let refusals = refusals.map(|(name, reason)| Written(move |to| write!(to, "{name:?}: {reason}")));
+            error!(Unsupported, "no solver applies: {}", joined(refusals, "; "))
         })
     }
 
     fn unknown(&self, name: &CStr) -> Error {
-        let names: Vec<_> = self.names().collect();
-        error!(InvalidArgument, "solver is {name:?}; it must be NULL or one of {names:?}")
+        let names = Written(|to| to.debug_list().entries(self.names()).finish());
+        error!(InvalidArgument, "solver is {name:?}; it must be NULL or one of {names}")
     }
 }

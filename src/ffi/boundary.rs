@@ -2,12 +2,11 @@
 
 use super::status::{MXP_OK, mxp_status, record};
 use crate::base::Result;
-use crate::runtime::{panics, switches};
+use crate::runtime::{current_call, panics, switches};
 
 /// Runs the body of the export `name`.
 pub(super) fn guard(name: &'static str, body: impl FnOnce() -> Result<()>) -> mxp_status {
-    switches::begin_call(name);
-    let Err(error) = panics::contain(body) else { return MXP_OK };
-    switches::log(format_args!("failed: {error}"));
-    record(error.within(name))
+    let Err(error) = panics::contain(name, body) else { return MXP_OK };
+    current_call::run_as(name, || switches::log(format_args!("failed: {error}")));
+    record(name, &error)
 }

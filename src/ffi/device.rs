@@ -3,9 +3,10 @@
 //! A program with the CUDA toolkit passes its own streams and memory. One without it gets them here.
 
 use super::boundary::guard;
-use super::marshal::{Growing, answer, copy_text, required, write};
+use super::marshal::{Growing, answer, required, write};
 use super::status::mxp_status;
 use crate::base::Result;
+use crate::base::text::CText;
 use crate::runtime::checking::User;
 use crate::runtime::memory::Copy2d;
 use crate::runtime::{Backend, Stream, cpu, gpu};
@@ -64,7 +65,7 @@ pub unsafe extern "C" fn mxp_device_describe(device: i32, info: *mut mxp_device_
             driver_version: description.driver_version,
             ..Growing::zeroed()
         };
-        copy_text(&description.name, &mut info.name);
+        CText::new(&mut info.name).append(&description.name);
         Ok(info)
     };
     guard("mxp_device_describe", || write("info", info, size, describe))

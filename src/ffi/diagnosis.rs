@@ -5,13 +5,16 @@
 
 use super::boundary::guard;
 use super::device::{mxp_stream, parse_stream};
-use super::marshal::copy_text;
 use super::status::mxp_status;
 use crate::base::Result;
+use crate::base::text::CText;
 use crate::ops::self_test;
 use crate::runtime::switches::{CHECKING, LOGGING, Switch};
 use crate::runtime::{Backend, Stream, cpu, gpu};
 use std::ffi::c_char;
+
+/// More than any report of the self-test needs.
+const REPORT_BYTES: usize = 4096;
 
 fn set(switch: &Switch, level: i32) -> Result<()> {
     ensure!(level >= 0, InvalidArgument, "level is {level}; it must be 0 or 1");
@@ -55,22 +58,26 @@ pub extern "C" fn mxp_get_logging() -> i32 {
 ///
 /// # Safety
 /// A GPU stream is special or alive.
-unsafe fn examine(stream: Stream, lines: &mut Vec<String>) -> Result<()> {
-    lines.push(format!("library: mixprec {}", env!("CARGO_PKG_VERSION")));
-    lines.push(format!("targets: {}", gpu::targets()));
+unsafe fn examine(stream: Stream, report: &mut CText) -> Result<()> {
+    report.append(format_args!("library: mixprec {}\n", env!("CARGO_PKG_VERSION")));
+    report.append(format_args!("targets: {}\n", gpu::targets()));
     let backend = stream.enter(&[])?;
     match &backend {
         Backend::Cpu => {
             let code = cpu::Isa::best().name();
-            lines.push(format!("device: CPU, {} threads, {code} code", cpu::threads()));
+            report.append(format_args!("device: CPU, {} threads, {code} code\n", cpu::threads()));
         }
         Backend::Gpu(queue) => {
             let ordinal = queue.ordinal();
             let code = if queue.device().hopper { "Hopper" } else { "portable" };
             let card = gpu::describe(ordinal)?;
-            lines.push(format!("driver: CUDA {}.{}", card.driver_version / 1000, card.driver_version % 1000 / 10));
-            lines.push(format!(
-                "device: GPU {ordinal}, {}, sm_{}, {} multiprocessors, {} MiB, {code} code",
+            report.append(format_args!(
+                "driver: CUDA {}.{}\n",
+                card.driver_version / 1000,
+                card.driver_version % 1000 / 10
+            ));
+            report.append(format_args!(
+                "device: GPU {ordinal}, {}, sm_{}, {} multiprocessors, {} MiB, {code} code\n",
                 card.name,
                 card.architecture,
                 card.multiprocessors,
@@ -79,7 +86,7 @@ unsafe fn examine(stream: Stream, lines: &mut Vec<String>) -> Result<()> {
         }
     }
     let solver = self_test::run(&backend, stream)?.to_string_lossy();
-    lines.push(format!("result: passed, a bf16 GEMM by solver {solver}"));
+    report.append(format_args!("result: passed, a bf16 GEMM by solver {solver}\n"));
     Ok(())
 }
 
@@ -92,12 +99,15 @@ unsafe fn examine(stream: Stream, lines: &mut Vec<String>) -> Result<()> {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_self_test(report: *mut c_char, size: usize, stream: mxp_stream) -> mxp_status {
     guard("mxp_self_test", || {
-        let mut lines = Vec::new();
-        let outcome = examine(parse_stream(stream), &mut lines);
-        lines.extend(outcome.as_ref().err().map(|error| format!("result: FAILED: {error}")));
-        let text = lines.join("\n") + "\n";
+        let mut buffer = [0; REPORT_BYTES];
+        let mut text = CText::new(&mut buffer[..size.clamp(1, REPORT_BYTES)]);
+        let outcome = examine(parse_stream(stream), &mut text);
+        if let Err(error) = &outcome {
+            text.append(format_args!("result: FAILED: {error}\n"));
+        }
+        let length = text.length();
         if !report.is_null() && size > 0 {
-            copy_text(&text, std::slice::from_raw_parts_mut(report, size.min(text.len() + 1)));
+            report.copy_from_nonoverlapping(buffer.as_ptr(), length + 1);
         }
         outcome
     })

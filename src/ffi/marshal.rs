@@ -134,12 +134,3 @@ pub(super) unsafe fn optional_text<'a>(pointer: *const c_char) -> Option<&'a CSt
 pub(super) unsafe fn text<'a>(name: &str, pointer: *const c_char) -> Result<&'a CStr> {
     required(name, pointer).map(|()| CStr::from_ptr(pointer))
 }
-
-/// Copies as much of `text` as fits, in whole characters, and ends it with a NUL.
-pub(super) fn copy_text(text: &str, out: &mut [c_char]) {
-    let length = (0..=text.len().min(out.len() - 1)).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
-    for (to, byte) in out.iter_mut().zip(text.bytes().take(length)) {
-        *to = if byte == 0 { b'?' } else { byte } as c_char;
-    }
-    out[length] = 0;
-}

@@ -12,7 +12,7 @@ use super::marshal::{Growing, read_element, required, reserved, write};
 use super::status::mxp_status;
 use super::typed::{Flat, Of, Planes, dtype};
 use super::weight::{mxp_weight, read_weight};
-use crate::base::{DType, Result};
+use crate::base::{DType, Result, heap};
 use crate::call::Call;
 use crate::call::epilogue::params::{Epilogue, Output};
 use crate::format::{Layout, Plane};
@@ -152,7 +152,7 @@ impl Arguments for mxp_matmul_args {
         );
         required("products", self.products)?;
         let part = |index| read_part(self, index).map_err(|error| error.within(format_args!("products[{index}]")));
-        let parts = (0..count as usize).map(part).collect::<Result<Vec<_>>>()?;
+        let parts = heap::try_list(count as usize, "products", part)?;
         let matmul = Matmul {
             x: self.x.cast(),
             dtype: DTYPES.parse("x_dtype", self.x_dtype)?,

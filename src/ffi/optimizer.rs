@@ -11,7 +11,7 @@ use super::marshal::{Growing, optional_value, read_element, required, write};
 use super::status::mxp_status;
 use super::tags::Tags;
 use super::typed::Of;
-use crate::base::{DType, Result, extent};
+use crate::base::{DType, Result, extent, heap};
 use crate::call::Call;
 use crate::call::epilogue::params::Scalar;
 use crate::ops::optimizer::params::{NormParams, Settings};
@@ -67,9 +67,9 @@ unsafe fn read_list(tensors: *const mxp_adam_tensor, count: i64, size: usize, wh
             copy: typed(t.copy, dtype("copy_dtype", t.copy_dtype, whole && !t.copy.is_null())?),
         })
     };
-    (0..count as usize)
-        .map(|index| entry(index).map_err(|error| error.within(format_args!("tensors[{index}]"))))
-        .collect()
+    heap::try_list(count as usize, "tensors", |index| {
+        entry(index).map_err(|error| error.within(format_args!("tensors[{index}]")))
+    })
 }
 
 /// Where the weight decay goes: one of the `MXP_DECAY_` constants.

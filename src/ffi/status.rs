@@ -3,10 +3,11 @@
 //! Every call that can fail returns a status, and leaves its thread a message that names the call, the argument, its
 //! value and the rule that it broke.
 
-use super::marshal::copy_text;
+use crate::base::text::CText;
 use crate::base::{Error, Status};
-use std::cell::RefCell;
-use std::ffi::c_char;
+use crate::runtime::per_thread::PerThread;
+use std::ffi::{CStr, c_char, c_void};
+use std::ptr::NonNull;
 
 /// What a call returns: `MXP_OK`, or one of the constants after it.
 pub type mxp_status = i32;
@@ -29,14 +30,43 @@ pub const MXP_INTERNAL: mxp_status = 7;
 /// A checkpoint has no weight of that name.
 pub const MXP_NOT_FOUND: mxp_status = 8;
 
-thread_local! {
-    // Fixed in size, so that it has no destructor and works while the thread or the process is exiting.
-    static LAST_ERROR: RefCell<[c_char; 2048]> = const { RefCell::new([0; _]) };
+type Message = [c_char; 2048];
+
+/// NULL, a `Message` from `calloc`, or `NO_BUFFER`.
+static LAST_ERROR: PerThread = PerThread::new(Some(free_message));
+static NO_BUFFER: &CStr = c"the host has no memory left, even for this failure's message";
+
+/// # Safety
+/// `message` was a thread's `LAST_ERROR`, and is not used again.
+unsafe extern "C" fn free_message(message: *mut c_void) {
+    if message.cast_const() != NO_BUFFER.as_ptr().cast() {
+        libc::free(message);
+    }
+}
+
+/// This thread's buffer, which its first failure allocates.
+fn message_buffer() -> Option<NonNull<Message>> {
+    let (kept, no_buffer) = (LAST_ERROR.get(), NO_BUFFER.as_ptr().cast_mut().cast());
+    if !kept.is_null() && kept != no_buffer {
+        return NonNull::new(kept.cast());
+    }
+    // SAFETY: the key gets one of the values that its destructor takes, and a buffer that it refuses has no other owner.
+    unsafe {
+        let fresh = libc::calloc(1, size_of::<Message>());
+        if !LAST_ERROR.set(if fresh.is_null() { no_buffer } else { fresh }) {
+            libc::free(fresh);
+            return None;
+        }
+        NonNull::new(fresh.cast())
+    }
 }
 
 /// Keeps the message for `mxp_last_error`, and gives the status.
-pub(super) fn record(error: Error) -> mxp_status {
-    LAST_ERROR.with_borrow_mut(|buffer| copy_text(&error.message, buffer));
+pub(super) fn record(call: &str, error: &Error) -> mxp_status {
+    if let Some(mut buffer) = message_buffer() {
+        // SAFETY: only this thread has the buffer.
+        CText::new(unsafe { buffer.as_mut() }).append(format_args!("{call}: {error}"));
+    }
     match error.status {
         Status::InvalidArgument => MXP_INVALID_ARGUMENT,
         Status::Unsupported => MXP_UNSUPPORTED,
@@ -52,7 +82,8 @@ pub(super) fn record(error: Error) -> mxp_status {
 /// The message of this thread's last failure, or "" if it has had none. It lasts until the thread's next failure.
 #[unsafe(no_mangle)]
 pub extern "C" fn mxp_last_error() -> *const c_char {
-    LAST_ERROR.with(|buffer| buffer.as_ptr().cast_const().cast())
+    let message = LAST_ERROR.get();
+    if message.is_null() { c"".as_ptr() } else { message.cast() }
 }
 
 /// The name of a status, as in "MXP_OK". Never NULL.

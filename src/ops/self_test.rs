@@ -1,7 +1,7 @@
 //! A small GEMM with a known answer, from allocation to reading back.
 
 use super::gemm::GemmOp;
-use crate::base::{DType, Result};
+use crate::base::{DType, Result, heap};
 use crate::call::Call;
 use crate::runtime::memory::Copy2d;
 use crate::runtime::{Backend, Stream};
@@ -19,8 +19,8 @@ fn input(index: usize) -> f32 {
 /// # Safety
 /// `backend` is the stream's, and `memory` has room for A, B and D, one after another.
 unsafe fn multiply(backend: &Backend, stream: Stream, memory: *mut bf16) -> Result<&'static CStr> {
-    let values: Vec<_> =
-        (0..3 * VALUES).map(|i| if i < 2 * VALUES { bf16::from_f32(input(i)) } else { bf16::NAN }).collect();
+    let value = |i| Ok(if i < 2 * VALUES { bf16::from_f32(input(i)) } else { bf16::NAN });
+    let values = heap::try_list(3 * VALUES, "values", value)?;
     backend.copy(Copy2d::single(memory.cast(), values.as_ptr().cast(), size_of_val(&values[..])))?;
     let [a, b, d] = [0, 1, 2].map(|i| memory.wrapping_add(i * VALUES));
     let gemm = GemmOp::plain(DType::BF16, [a.cast(), b.cast()], d.cast(), [SIDE as i64; 3]);

@@ -5,7 +5,7 @@ use super::gpu;
 use super::memory::{ALIGNMENT, Copy2d};
 use super::switches::CHECKING;
 use super::target::Target;
-use crate::base::Result;
+use crate::base::{Result, heap};
 use std::ffi::c_void;
 use std::ptr;
 
@@ -110,7 +110,8 @@ impl Backend {
     /// # Safety
     /// The stream's memory has `count` values at `from`, and the stream is not capturing.
     pub unsafe fn fetch<T: Copy + Default>(&self, from: *const T, count: usize) -> Result<Vec<T>> {
-        let mut values = vec![T::default(); count];
+        let mut values = heap::with_capacity(count, "values to read back")?;
+        values.resize(count, T::default());
         let rows = Copy2d::single(values.as_mut_ptr().cast(), from.cast(), size_of_val(&values[..]));
         match self {
             Self::Cpu => self.copy(rows)?,

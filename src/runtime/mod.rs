@@ -4,6 +4,7 @@ mod backend;
 pub mod checking;
 #[macro_use]
 pub mod cpu;
+pub mod current_call;
 #[cfg(feature = "cuda")]
 #[macro_use]
 pub mod gpu;
@@ -12,6 +13,7 @@ pub mod gpu;
 pub mod gpu;
 pub mod memory;
 pub mod panics;
+pub mod per_thread;
 pub mod switches;
 mod target;
 pub mod tensor_map;

@@ -5,6 +5,7 @@ use super::memory::Copy2d;
 use super::{Description, Device};
 use crate::base::{Error, Result};
 use std::ffi::c_void;
+use std::fmt::Display;
 
 fn absent() -> Error {
     error!(NoDevice, "this library was built without the `cuda` feature; only MXP_STREAM_HOST works")
@@ -14,8 +15,8 @@ pub fn device_count() -> Result<i32> {
     Err(absent())
 }
 
-pub fn targets() -> String {
-    "the CPU alone".into()
+pub fn targets() -> impl Display {
+    "the CPU alone"
 }
 
 pub fn describe(_ordinal: i32) -> Result<Description> {

@@ -1,8 +1,9 @@
 //! The switches for finding faults, and the log. Each costs one load while it is off.
 
+use super::current_call;
 use crate::base::Result;
-use std::cell::Cell;
-use std::ffi::CStr;
+use crate::base::text::CText;
+use std::ffi::{CStr, c_char};
 use std::fmt::Display;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
@@ -59,18 +60,6 @@ impl Switch {
     }
 }
 
-thread_local! {
-    static CALL: Cell<&'static str> = const { Cell::new("") };
-}
-
-/// Names the call that this thread's next lines of the log are about.
-#[inline]
-pub fn begin_call(name: &'static str) {
-    if LOGGING.is_on() {
-        CALL.set(name);
-    }
-}
-
 /// Prints a line about this thread's call, if the log is on.
 #[inline]
 pub fn log(event: impl Display) {
@@ -79,10 +68,14 @@ pub fn log(event: impl Display) {
     }
 }
 
-/// One `write` keeps the lines of different threads apart, with no lock.
+/// One `write` of at most `PIPE_BUF` bytes keeps the lines of different threads apart, with no lock.
 #[cold]
 fn print(event: &dyn Display) {
-    let line = format!("mixprec: {}: {event}\n", CALL.get());
-    // SAFETY: the bytes are the string's.
-    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+    let mut buffer = [0; libc::PIPE_BUF];
+    let mut line = CText::new(&mut buffer);
+    line.append(format_args!("mixprec: {}: {event}", current_call::name().unwrap_or_default()));
+    let length = line.length();
+    buffer[length] = b'\n' as c_char;
+    // SAFETY: the bytes are the buffer's.
+    unsafe { libc::write(libc::STDERR_FILENO, buffer.as_ptr().cast(), length + 1) };
 }

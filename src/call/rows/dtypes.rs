@@ -1,6 +1,8 @@
 //! The type combinations that each operation has, from `dtypes.txt`.
 
+use crate::base::text::{Written, joined};
 use crate::base::{DType, Result};
+use std::fmt::Display;
 
 pub struct Combinations<const N: usize> {
     arguments: [&'static str; N],
@@ -9,19 +11,22 @@ pub struct Combinations<const N: usize> {
 
 include!(concat!(env!("OUT_DIR"), "/dtypes.rs"));
 
-fn spell<const N: usize>(types: &[DType; N]) -> String {
-    types.map(|dtype| dtype.to_string()).join("/")
+fn spell<const N: usize>(types: &[DType; N]) -> impl Display {
+    joined(types.iter(), "/")
 }
 
 impl<const N: usize> Combinations<N> {
     /// As in "f32/f16, f16/f16", or the types alone if every pair of them is there.
-    fn list(&self) -> String {
-        let mut firsts: Vec<String> = self.offered.iter().map(|types| types[0].to_string()).collect();
-        firsts.dedup();
-        if N == 2 && firsts.len() > 1 && self.offered.len() == firsts.len().pow(2) {
-            return format!("any two of {}", firsts.join(", "));
-        }
-        self.offered.iter().map(spell).collect::<Vec<_>>().join(", ")
+    fn list(&self) -> impl Display {
+        Written(|to| {
+            let firsts = self.offered.iter().map(|types| types[0]).enumerate();
+            let firsts = firsts.filter(|&(i, first)| i == 0 || self.offered[i - 1][0] != first).map(|(_, first)| first);
+            let count = firsts.clone().count();
+            if N == 2 && count > 1 && self.offered.len() == count.pow(2) {
+                return write!(to, "any two of {}", joined(firsts, ", "));
+            }
+            joined(self.offered.iter().map(spell), ", ").fmt(to)
+        })
     }
 
     /// Refuses a combination that `operation` lacks, listing the ones that it has.
@@ -31,7 +36,7 @@ impl<const N: usize> Combinations<N> {
             Unsupported,
             "{operation} is not implemented for '{}'; {} may be {}",
             spell(&types),
-            self.arguments.join("/"),
+            joined(self.arguments.iter(), "/"),
             self.list()
         );
         Ok(())

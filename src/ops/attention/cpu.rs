@@ -1,14 +1,13 @@
 //! Attention on the CPU. A task takes a tile of the queries that share a key head through the keys, a tile at a time,
-//! with an online softmax. The products are the `gemm` crate's, on panels widened to f32.
+//! with an online softmax. K and V are widened as the GEMM packs them.
 
 use super::params::{Attention, Lengths, Tensor};
 use super::scoring::{Query, exp};
 use crate::base::extent::ceil_div;
-use crate::base::{DType, Real};
+use crate::base::{DType, Result, heap};
 use crate::call::rows::sum;
-use crate::runtime::cpu::gemm::{View, add_product};
-use crate::runtime::cpu::with_scratch;
-use crate::runtime::cpu::{Isa, Shared, for_each_task};
+use crate::runtime::cpu::gemm::{Element, Matrix, Multiplier, Source};
+use crate::runtime::cpu::{Arena, Isa, Scratch, Shared};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -16,8 +15,8 @@ const ROWS: usize = 96;
 const KEYS: usize = 128;
 
 /// What scores are accumulated in.
-trait Score: Real + From<f32> + Into<f64> {}
-impl<R: Real + From<f32> + Into<f64>> Score for R {}
+trait Score: Element + From<f32> + Into<f64> {}
+impl<R: Element + From<f32> + Into<f64>> Score for R {}
 
 /// Where a sequence lies along the token axis.
 #[derive(Clone, Copy)]
@@ -50,9 +49,10 @@ impl Tensor {
     }
 
     /// # Safety
-    /// The tensor is of `dtype`, and has `to.len()` elements at `place` in host memory.
+    /// The tensor is of `dtype`, and has `to.len()` elements from `first` on at `place` in host memory. `first` is a
+    /// multiple of 16.
     #[inline(always)]
-    unsafe fn widen<R: Score>(&self, dtype: DType, place: Option<[i64; 3]>, to: &mut [R]) {
+    unsafe fn widen<R: Score>(&self, dtype: DType, place: Option<[i64; 3]>, first: usize, to: &mut [R]) {
         let Some(from) = place.map(|place| self.at(place)) else { return to.fill(R::ZERO) };
         // Each arm has its own loop, in which the type is a constant.
         macro_rules! widen_as {
@@ -61,7 +61,7 @@ impl Tensor {
                     $(DType::$known => {
                         let run = if self.chunk_pitch == 16 { to.len() } else { 16 / $size };
                         for (chunk, values) in to.chunks_mut(run).enumerate() {
-                            let from = from.offset(chunk as isize * self.chunk_pitch as isize);
+                            let from = from.offset((first * $size / 16 + chunk) as isize * self.chunk_pitch as isize);
                             for (i, value) in values.iter_mut().enumerate() {
                                 *value = DType::$known.read(from, i).into();
                             }
@@ -72,6 +72,57 @@ impl Tensor {
             };
         }
         widen_as!(F32: 4, F16: 2, BF16: 2, E4M3: 1, E5M2: 1, E4M3Fnuz: 1)
+    }
+}
+
+/// A tile of keys or values, as `[keys, head_dim]`. Its places are the tensor's, in host memory.
+struct KvTile<'a> {
+    tensor: &'a Tensor,
+    dtype: DType,
+    places: &'a [Option<[i64; 3]>],
+    isa: Isa,
+}
+
+impl<R: Score> Source<R> for KvTile<'_> {
+    fn decode(&self, rows: Range<usize>, cols: Range<usize>, to: &mut [R], stride: usize) {
+        // SAFETY: a block starts at a multiple of a k-tile along a head, and the call's instruction set is supported.
+        unsafe {
+            with_isa!(
+                self.isa,
+                for (i, place) in self.places[rows].iter().enumerate() {
+                    self.tensor.widen(self.dtype, *place, cols.start, &mut to[i * stride..][..cols.len()]);
+                }
+            )
+        }
+    }
+}
+
+/// A task's scratch memory.
+struct Buffers<'a, R> {
+    q: &'a mut [R],
+    scores: &'a mut [R],
+    probs: &'a mut [f32],
+    acc_o: &'a mut [f32],
+    qk: Multiplier<'a, R>,
+    pv: Multiplier<'a, f32>,
+}
+
+impl<'a, R: Score> Buffers<'a, R> {
+    fn bytes(rows: usize, dim: usize) -> usize {
+        let lengths = [rows * dim, rows * KEYS];
+        let qk = Arena::bytes_for::<R>(&lengths) + Multiplier::<R>::scratch_bytes([0, KEYS, dim]);
+        qk + Arena::bytes_for::<f32>(&lengths) + Multiplier::<f32>::scratch_bytes([0, dim, KEYS])
+    }
+
+    /// # Safety
+    /// This CPU supports `isa`.
+    unsafe fn new(rows: usize, dim: usize, isa: Isa, mut arena: Arena<'a>) -> Self {
+        let lengths = [rows * dim, rows * KEYS];
+        let [q, scores] = arena.take(lengths);
+        let [acc_o, probs] = arena.take(lengths);
+        let qk = Multiplier::new(isa, [0, KEYS, dim], &mut arena);
+        let pv = Multiplier::new(isa, [0, dim, KEYS], &mut arena);
+        Self { q, scores, probs, acc_o, qk, pv }
     }
 }
 
@@ -98,6 +149,7 @@ pub struct Amax {
 struct Task<'a> {
     a: &'a Attention,
     amax: &'a Amax,
+    isa: Isa,
     sequence: i64,
     kv_head: i64,
     /// Row r is token `r / group` of the head's query head `r % group`.
@@ -140,15 +192,20 @@ impl Task<'_> {
     /// # Safety
     /// As for [`run`], and `places` are from [`Self::key_place`].
     #[inline(always)]
-    unsafe fn score<R: Score>(&self, [q, k, scores]: [&mut [R]; 3], first: i64, places: &[Option<[i64; 3]>]) {
+    unsafe fn score<R: Score>(
+        &self,
+        qk: &mut Multiplier<R>,
+        q: &[R],
+        scores: &mut [R],
+        first: i64,
+        places: &[Option<[i64; 3]>],
+    ) {
         let a = self.a;
         let dim = self.a.head_dim as usize;
         let count = places.len();
-        for (to, place) in k.chunks_mut(dim).zip(places) {
-            a.k.widen(a.kv_dtype, *place, to);
-        }
+        let k = KvTile { tensor: &a.k, dtype: a.kv_dtype, places, isa: self.isa };
         scores.fill(R::ZERO);
-        add_product(scores, View::new(q, q.len() / dim, dim), View::new(k, count, dim).transposed());
+        qk.add_product(scores, Matrix::new(q, q.len() / dim, dim), Matrix::decoded(&k, count, dim).transposed());
         let hidden = R::from(f32::NEG_INFINITY);
         let has_gaps = places.contains(&None);
         for (row, scores) in self.rows.clone().zip(scores.chunks_mut(count)) {
@@ -228,13 +285,13 @@ impl Task<'_> {
     /// # Safety
     /// As for [`run`], and no other task has these rows.
     #[inline(always)]
-    unsafe fn attend<R: Score>(&self, [q, k, scores]: [&mut [R]; 3], [v, probs, acc_o]: [&mut [f32]; 3]) {
+    unsafe fn attend<R: Score>(&self, Buffers { q, scores, probs, acc_o, mut qk, mut pv }: Buffers<R>) {
         let a = self.a;
         let dim = self.a.head_dim as usize;
         let rows = self.rows.clone();
         let place = |query: Query| [self.sequence, query.head, self.queries.start + query.token];
         for (row, to) in rows.clone().zip(q.chunks_mut(dim)) {
-            a.q.widen(a.q_dtype, Some(place(self.query(row))), to);
+            a.q.widen(a.q_dtype, Some(place(self.query(row))), 0, to);
         }
         acc_o.fill(0.0);
         let visible = self.visible(self.query(rows.start)).start..self.visible(self.query(rows.end - 1)).end;
@@ -250,7 +307,7 @@ impl Task<'_> {
                 for (key, place) in (first..).zip(&mut places[..count]) {
                     *place = if key < visible.start { None } else { self.key_place(key) };
                 }
-                self.score([q, k, &mut scores[..height * count]], first, &places[..count]);
+                self.score(&mut qk, q, &mut scores[..height * count], first, &places[..count]);
                 for (i, row) in rows.clone().enumerate() {
                     let scores = &scores[i * count..][..count];
                     let probs = &mut probs[i * count..][..count];
@@ -268,10 +325,8 @@ impl Task<'_> {
                     }
                 }
                 if multiplies {
-                    for (to, place) in v.chunks_mut(dim).zip(&places[..count]) {
-                        a.v.widen(a.kv_dtype, *place, to);
-                    }
-                    add_product(acc_o, View::new(probs, height, count), View::new(v, count, dim));
+                    let v = KvTile { tensor: &a.v, dtype: a.kv_dtype, places: &places[..count], isa: self.isa };
+                    pv.add_product(acc_o, Matrix::new(probs, height, count), Matrix::decoded(&v, count, dim));
                 }
             }
             for (i, row) in rows.clone().enumerate().filter(|_| !normalized) {
@@ -294,24 +349,16 @@ impl Task<'_> {
 
     /// # Safety
     /// As for [`run`], and no other task has these rows.
-    unsafe fn run<R: Score>(&self, isa: Isa) {
+    unsafe fn run<R: Score>(&self, arena: Arena) {
         let rows = (self.rows.end - self.rows.start) as usize;
-        let dim = self.a.head_dim as usize;
-        // One loan for both kinds of panel, since a thread keeps only one.
-        with_scratch::<R, 6>([rows * dim, KEYS * dim, rows * KEYS, KEYS * dim, rows * KEYS, rows * dim], |panels| {
-            let [q, k, scores, v, probs, acc_o] = panels;
-            let f32_panels = [v, probs, acc_o].map(|panel| {
-                let length = panel.len();
-                &mut panel.align_to_mut::<f32>().1[..length]
-            });
-            with_isa!(isa, self.attend([q, k, scores], f32_panels));
-        });
+        let buffers = Buffers::<R>::new(rows, self.a.head_dim as usize, self.isa, arena);
+        with_isa!(self.isa, self.attend(buffers));
     }
 }
 
 /// # Safety
 /// The buffers are in host memory and cover their extents, and this CPU supports `isa`.
-pub unsafe fn run(attention: &Attention, in_f64: bool, isa: Isa) {
+pub unsafe fn run(attention: &Attention, in_f64: bool, isa: Isa) -> Result<()> {
     let shared = Shared::new(attention);
     let amax = Amax::default();
     let group = i64::from(attention.group);
@@ -322,9 +369,14 @@ pub unsafe fn run(attention: &Attention, in_f64: bool, isa: Isa) {
     let packed = (0..attention.sequences).filter(|_| !attention.queries.starts.is_null()).flat_map(|sequence| {
         (0..ceil_div(attention.queries.span(sequence).length * group, tile)).rev().map(move |index| (sequence, index))
     });
-    let listed: Option<Vec<_>> = (!attention.queries.starts.is_null()).then(|| packed.collect());
+    let mut list = heap::with_capacity(packed.clone().count(), "tiles")?;
+    list.extend(packed);
+    let listed = (!attention.queries.starts.is_null()).then_some(list);
     let per_head = listed.as_ref().map_or_else(|| attention.sequences * tiles, |listed| listed.len() as i64);
-    for_each_task(kv_heads * per_head, |task| {
+    let most_rows = tile.min(i64::from(attention.queries.longest) * group) as usize;
+    let bytes = if in_f64 { Buffers::<f64>::bytes } else { Buffers::<f32>::bytes };
+    let mut scratch = Scratch::reserve(bytes(most_rows, attention.head_dim as usize))?;
+    scratch.for_each_task(kv_heads * per_head, |task, arena| {
         let a = *shared.get();
         let place = task % per_head;
         // The last tiles see the most keys, and go first.
@@ -336,11 +388,23 @@ pub unsafe fn run(attention: &Attention, in_f64: bool, isa: Isa) {
         let rescored = a.rescores() || !(scale as f32).is_normal() || scale < 0.0;
         let rows = index * tile..(queries.length * group).min((index + 1) * tile);
         let unit = if rescored { 1.0 } else { scale as f32 };
-        let task =
-            Task { a, amax: &amax, sequence, kv_head: task / per_head, rows, queries, keys, scale, rescored, unit };
-        if in_f64 { task.run::<f64>(isa) } else { task.run::<f32>(isa) }
+        let task = Task {
+            a,
+            amax: &amax,
+            isa,
+            sequence,
+            kv_head: task / per_head,
+            rows,
+            queries,
+            keys,
+            scale,
+            rescored,
+            unit,
+        };
+        if in_f64 { task.run::<f64>(arena) } else { task.run::<f32>(arena) }
     });
     write_amax(attention, amax);
+    Ok(())
 }
 
 /// # Safety

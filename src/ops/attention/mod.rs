@@ -41,8 +41,7 @@ impl Operation for AttentionOp {
     }
 
     unsafe fn on_cpu(&self, CpuRun { problem, isa, .. }: CpuRun<Problem>) -> Result<()> {
-        cpu::run(&self.params(problem), problem.needs_f64(), isa);
-        Ok(())
+        cpu::run(&self.params(problem), problem.needs_f64(), isa)
     }
 
     #[cfg(feature = "cuda")]

@@ -5,12 +5,29 @@
 use super::params::*;
 use super::passes::Launch;
 use crate::base::{Number, Real};
-use crate::runtime::cpu::gemm::{View, add_product};
-use crate::runtime::cpu::with_scratch;
-use crate::runtime::cpu::{Shared, for_each_task};
+use crate::runtime::cpu::gemm::{Element, Matrix, Multiplier};
+use crate::runtime::cpu::{Arena, Isa, Scratch, Shared, for_each_task};
 use std::ops::Range;
 
 const CHUNK: usize = 32;
+
+/// The lengths of a task's state, q, k, v, scores and out, for a state of this shape.
+fn buffer_lengths(rows: usize, cols: usize) -> [usize; 6] {
+    [rows * cols, CHUNK * rows, CHUNK * rows, CHUNK * cols, CHUNK * CHUNK, CHUNK * cols]
+}
+
+/// Both operands of every product are slices.
+fn largest_product(rows: usize) -> [usize; 3] {
+    [0, 0, rows.max(CHUNK)]
+}
+
+/// Enough for every pass, whose state may be transposed and have a row or a column for the sums.
+pub fn scratch_bytes<R: Element>(key_dim: usize, value_dim: usize) -> usize {
+    let bytes = |rows, cols| {
+        Arena::bytes_for::<R>(&buffer_lengths(rows, cols)) + Multiplier::<R>::scratch_bytes(largest_product(rows))
+    };
+    bytes(key_dim + 1, value_dim + 1).max(bytes(value_dim + 1, key_dim + 1))
+}
 
 fn slope<R: Real>(x: R) -> R {
     if x > R::ZERO { R::ONE } else { x.exp() }
@@ -144,7 +161,7 @@ impl<'a> Task<'a> {
 
     /// # Safety
     /// As for [`run`], and no other task has this pass, head and segment.
-    unsafe fn run<T: Number>(&self) {
+    unsafe fn run<T: Number<Real: Element>>(&self, isa: Isa, mut arena: Arena) {
         let pass = self.pass;
         let all = &self.params.sequences;
         let rows = pass.key.width as usize + usize::from(pass.extra_row);
@@ -153,40 +170,39 @@ impl<'a> Task<'a> {
         let length = self.tokens.end - self.tokens.start;
         let first = self.segment * all.segment_tokens;
         let end = length.min(first + all.segment_tokens);
-        let sizes = [rows * cols, CHUNK * rows, CHUNK * rows, CHUNK * cols, CHUNK * CHUNK, CHUNK * cols];
-        with_scratch(sizes, |[state, q, k, v, scores, out]: [&mut [T::Real]; 6]| {
-            state.fill(Real::ZERO);
-            self.for_each_stored(&pass.state_in, 0, state, cols, |value, at| *value = *at);
-            for first in (first..end).step_by(CHUNK) {
-                let count = CHUNK.min((end - first) as usize);
-                let token = |i: usize| {
-                    if pass.reversed {
-                        self.tokens.end - 1 - first - i as i64
-                    } else {
-                        self.tokens.start + first + i as i64
-                    }
-                };
-                let read = |series, to: &mut [T::Real], width| {
-                    (0..count).for_each(|i| self.read::<T>(series, token(i), &mut to[i * width..][..width]))
-                };
-                read(&pass.key, k, rows);
-                read(&pass.value, v, cols);
-                let keys = View::new(k, count, rows).transposed();
-                let values = View::new(v, count, cols);
-                if pass.has_output {
-                    read(&pass.query, q, rows);
-                    scores.fill(Real::ZERO);
-                    add_product(scores, View::new(q, count, rows), keys);
-                    (0..count).for_each(|i| scores[i * count..][i + 1..count].fill(Real::ZERO));
-                    out.fill(Real::ZERO);
-                    add_product(out, View::new(scores, count, count), values);
-                    add_product(out, View::new(q, count, rows), View::new(state, rows, cols));
-                    (0..count).for_each(|i| self.epilogue::<T>(token(i), &mut out[i * cols..][..cols]));
+        let [state, q, k, v, scores, out] = arena.take::<T::Real, 6>(buffer_lengths(rows, cols));
+        let mut multiplier = Multiplier::new(isa, largest_product(rows), &mut arena);
+        state.fill(Real::ZERO);
+        self.for_each_stored(&pass.state_in, 0, state, cols, |value, at| *value = *at);
+        for first in (first..end).step_by(CHUNK) {
+            let count = CHUNK.min((end - first) as usize);
+            let token = |i: usize| {
+                if pass.reversed {
+                    self.tokens.end - 1 - first - i as i64
+                } else {
+                    self.tokens.start + first + i as i64
                 }
-                add_product(state, keys, values);
+            };
+            let read = |series, to: &mut [T::Real], width| {
+                (0..count).for_each(|i| self.read::<T>(series, token(i), &mut to[i * width..][..width]))
+            };
+            read(&pass.key, k, rows);
+            read(&pass.value, v, cols);
+            let keys = Matrix::new(k, count, rows).transposed();
+            let values = Matrix::new(v, count, cols);
+            if pass.has_output {
+                read(&pass.query, q, rows);
+                scores.fill(Real::ZERO);
+                multiplier.add_product(scores, Matrix::new(q, count, rows), keys);
+                (0..count).for_each(|i| scores[i * count..][i + 1..count].fill(Real::ZERO));
+                out.fill(Real::ZERO);
+                multiplier.add_product(out, Matrix::new(scores, count, count), values);
+                multiplier.add_product(out, Matrix::new(q, count, rows), Matrix::new(state, rows, cols));
+                (0..count).for_each(|i| self.epilogue::<T>(token(i), &mut out[i * cols..][..cols]));
             }
-            self.for_each_stored(&pass.state_out, all.segments - 1, state, cols, |value, at| *at = *value);
-        });
+            multiplier.add_product(state, keys, values);
+        }
+        self.for_each_stored(&pass.state_out, all.segments - 1, state, cols, |value, at| *at = *value);
     }
 }
 
@@ -206,16 +222,17 @@ unsafe fn exclusive_scan<R: Real>(prefix: &Prefix, segments: usize, head: usize)
 }
 
 /// # Safety
-/// `launch` is one of a checked problem of `T` with this many heads in all, in host memory.
-pub unsafe fn run<T: Number>(launch: Launch, heads: i64) {
+/// `launch` is one of a checked problem of `T` with this many heads in all, in host memory, and this CPU supports
+/// `isa`.
+pub unsafe fn run<T: Number<Real: Element>>(launch: Launch, heads: i64, isa: Isa, scratch: &mut Scratch) {
     let shared = Shared::new(launch);
     match *shared.get() {
         Launch::Passes(&CausalParams { pass_count, .. }, segments) => {
-            for_each_task(heads * segments * i64::from(pass_count), |task| {
+            scratch.for_each_task(heads * segments * i64::from(pass_count), |task, arena| {
                 let Launch::Passes(params, _) = shared.get() else { return };
                 let pass = &params.passes[(task % i64::from(pass_count)) as usize];
                 let tile = task / i64::from(pass_count);
-                Task::new(params, pass, tile / segments, tile % segments).run::<T>();
+                Task::new(params, pass, tile / segments, tile % segments).run::<T>(isa, arena);
             })
         }
         Launch::Prefixes(_) => for_each_task(heads, |head| {

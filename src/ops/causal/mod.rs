@@ -15,6 +15,7 @@ use crate::base::{DType, Result, extent};
 #[cfg(feature = "cuda")]
 use crate::call::GpuRun;
 use crate::call::{Buffer, CpuRun, Operation, Query};
+use crate::runtime::cpu::Scratch;
 use crate::runtime::memory::Workspace;
 use problem::Problem;
 
@@ -102,9 +103,11 @@ impl Operation for Causal {
         (Workspace::asking_for(problem.statistics_bytes()) as usize, "the normalized form's backward pass")
     }
 
-    unsafe fn on_cpu(&self, CpuRun { call, problem, plan, .. }: CpuRun<Problem>) -> Result<()> {
+    unsafe fn on_cpu(&self, CpuRun { call, problem, plan, isa }: CpuRun<Problem>) -> Result<()> {
+        let bytes = if self.dtype == DType::F64 { cpu::scratch_bytes::<f64> } else { cpu::scratch_bytes::<f32> };
+        let mut scratch = Scratch::reserve(bytes(problem.key_dim as usize, problem.value_dim as usize))?;
         passes::for_each_launch(self, problem, &plan, call.workspace.aligned(), |launch| {
-            with_number!(self.dtype, T => cpu::run::<T>(launch, problem.all_heads()));
+            with_number!(self.dtype, T => cpu::run::<T>(launch, problem.all_heads(), isa, &mut scratch));
             Ok(())
         })
     }

@@ -78,7 +78,7 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
     /// Works out the state before each segment, and has the passes start from those. At most one goes in each
     /// direction.
     fn scan_segments(&mut self, passes: &mut [&mut Pass]) -> Result<()> {
-        if self.plan.segments == 1 || passes.is_empty() {
+        if self.plan.segments == 1 {
             return Ok(());
         }
         let mut adding = [*passes[0]; 2];
@@ -148,14 +148,20 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
             statistics.geometry.strips_per_block = statistics.geometry.strips;
             self.launch(&[statistics], self.plan.segments)?;
         }
-        let unscanned = [(for_q.has_output && !normalized, &mut for_q), (goes_back, &mut for_k)];
-        self.scan_segments(
-            &mut unscanned.into_iter().filter_map(|(needed, pass)| needed.then_some(pass)).collect::<Vec<_>>(),
-        )?;
+        match (for_q.has_output && !normalized, goes_back) {
+            (true, true) => self.scan_segments(&mut [&mut for_q, &mut for_k])?,
+            (true, false) => self.scan_segments(&mut [&mut for_q])?,
+            (false, true) => self.scan_segments(&mut [&mut for_k])?,
+            (false, false) => {}
+        }
         for_v.state_in = for_k.state_in;
-        let wanted: Vec<_> =
-            [for_q, for_k, for_v].into_iter().filter(|pass| pass.has_output || pass.state_out.is_wanted()).collect();
-        self.launch(&wanted, self.plan.segments)
+        let mut wanted = [for_q; 3];
+        let mut count = 0;
+        for pass in [for_q, for_k, for_v].into_iter().filter(|pass| pass.has_output || pass.state_out.is_wanted()) {
+            wanted[count] = pass;
+            count += 1;
+        }
+        self.launch(&wanted[..count], self.plan.segments)
     }
 }
 

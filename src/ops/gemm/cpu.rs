@@ -1,21 +1,36 @@
-//! The GEMM on the CPU. A task widens panels of A and B to f32, and the `gemm` crate multiplies them.
+//! The GEMM on the CPU. A task is one tile of the output, whose operands are widened to f32 as they are packed.
 
 use super::params::{Gemm, Grouping, Operand, SCALE_BLOCK};
 use crate::base::extent::ceil_div;
 use crate::base::minifloat::E4M3;
-use crate::base::{DType, Float};
+use crate::base::{DType, Float, Result};
 use crate::call::epilogue::params::Output;
-use crate::runtime::cpu::gemm::{View, add_product};
-use crate::runtime::cpu::with_scratch;
-use crate::runtime::cpu::{Shared, for_each_task};
+use crate::runtime::cpu::gemm::{Matrix, Multiplier, Source};
+use crate::runtime::cpu::{Arena, Isa, Scratch, Shared};
 use std::ops::Range;
 
-/// A task's tile, and the K of its panels.
+/// A task's tile. Its accumulators and a k-tile of each operand take 430 KB, which most L2 caches hold.
 const TASK_ROWS: usize = 192;
 const TASK_COLS: usize = 128;
-const TILE_K: usize = 256;
-/// The crate picks its method by the shape, so an invariant call gives it this many rows every time.
-const INVARIANT_ROWS: usize = 16;
+/// A tile with fewer columns would leave most lanes of a vector idle, so it is computed as its transpose.
+const NARROW_COLS: usize = 8;
+
+/// What the tasks of one call share.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    gemm: &'a Gemm,
+    dtype: DType,
+    isa: Isa,
+}
+
+/// A group, the rows or the part of K that it has, and its first task.
+#[derive(Clone, Copy)]
+struct Group {
+    index: i64,
+    start: i64,
+    end: i64,
+    first_tile: i64,
+}
 
 /// One group's product. The operands' and the output's pointers are to the start of its matrices.
 struct Product {
@@ -35,38 +50,75 @@ impl Operand {
         }
         self
     }
+}
 
-    /// Widens a panel, keeping its order in memory. `mn_per_scale` rows of A or columns of B share a scale.
+/// The part of an operand that a task reads, as it lies in memory. It and its scales are in host memory.
+struct OperandTile<'a> {
+    operand: &'a Operand,
+    dtype: DType,
+    isa: Isa,
+    /// How many rows of A or columns of B share a scale.
+    mn_per_scale: i64,
+    mn: &'a Range<i64>,
+    k_range: &'a Range<i64>,
+}
+
+impl OperandTile<'_> {
+    /// As `[m, k]` or `[n, k]`.
+    fn matrix(&self) -> Matrix<'_, f32> {
+        let [mn, k] = [self.mn, self.k_range].map(|range| (range.end - range.start) as usize);
+        if self.operand.transposed { Matrix::decoded(self, k, mn).transposed() } else { Matrix::decoded(self, mn, k) }
+    }
+
+    /// Widens part of a stored row.
     ///
     /// # Safety
-    /// The operand is of `dtype`, and it and its scales have both ranges in host memory.
-    unsafe fn widen(
-        &self,
-        dtype: DType,
-        mn_per_scale: i64,
-        mn: &Range<i64>,
-        k_range: &Range<i64>,
-        to: &mut [f32],
-        pitch: usize,
-    ) {
-        let (outer, inner) = if self.transposed { (k_range, mn) } else { (mn, k_range) };
-        for (at, to) in outer.clone().zip(to.chunks_mut(pitch)) {
-            let from = self.base.offset(((at * self.stride + inner.start) * dtype.size()) as isize);
-            let to = &mut to[..(inner.end - inner.start) as usize];
-            if dtype != DType::E4M3 {
-                let values = to.iter_mut().enumerate();
-                with_float!(dtype, T => values.for_each(|(i, to)| *to = from.cast::<T>().add(i).read().widen()));
-                continue;
-            }
-            for ((i, along), to) in inner.clone().enumerate().zip(to) {
-                let (mn, k) = if self.transposed { (along, at) } else { (at, along) };
-                let offset =
-                    mn / mn_per_scale * self.scales.mn_stride + k / i64::from(SCALE_BLOCK) * self.scales.k_stride;
-                let scale = if self.scales.at.is_null() { 1.0 } else { self.scales.at.offset(offset as isize).read() };
-                *to = E4M3[usize::from(from.add(i).read())] * scale;
-            }
+    /// The operand has these values.
+    #[inline(always)]
+    unsafe fn widen(&self, row: i64, first_col: i64, to: &mut [f32]) {
+        let Operand { base, stride, transposed, ref scales, .. } = *self.operand;
+        let offset = (row * stride + first_col) as usize;
+        if self.dtype != DType::E4M3 {
+            return with_float!(self.dtype, T => for (i, to) in to.iter_mut().enumerate() {
+                *to = base.cast::<T>().add(offset).add(i).read().widen();
+            });
+        }
+        for (i, to) in to.iter_mut().enumerate() {
+            let col = first_col + i as i64;
+            let (mn, k) = if transposed { (col, row) } else { (row, col) };
+            let index = mn / self.mn_per_scale * scales.mn_stride + k / i64::from(SCALE_BLOCK) * scales.k_stride;
+            let scale = if scales.at.is_null() { 1.0 } else { scales.at.offset(index as isize).read() };
+            *to = E4M3[usize::from(base.add(offset + i).read())] * scale;
         }
     }
+}
+
+impl Source<f32> for OperandTile<'_> {
+    fn decode(&self, rows: Range<usize>, cols: Range<usize>, to: &mut [f32], stride: usize) {
+        let (down, across) = if self.operand.transposed { (self.k_range, self.mn) } else { (self.mn, self.k_range) };
+        // SAFETY: the GEMM asks only for blocks of `Self::matrix`, and the call's instruction set is supported.
+        unsafe {
+            with_isa!(
+                self.isa,
+                for row in rows.clone() {
+                    let to = &mut to[(row - rows.start) * stride..][..cols.len()];
+                    self.widen(down.start + row as i64, across.start + cols.start as i64, to);
+                }
+            )
+        }
+    }
+}
+
+/// The most rows, columns and K that a task's product has, whichever way round it is computed.
+fn largest_product(gemm: &Gemm) -> [usize; 3] {
+    let side = TASK_ROWS.min(gemm.m as usize).max(TASK_COLS.min(gemm.output.cols as usize));
+    [side, side, gemm.k as usize]
+}
+
+/// For each thread.
+pub fn scratch_bytes(gemm: &Gemm) -> usize {
+    let tile = TASK_ROWS.min(gemm.m as usize) * TASK_COLS.min(gemm.output.cols as usize);
+    Arena::bytes_for::<f32>(&[tile]) + Multiplier::<f32>::scratch_bytes(largest_product(gemm))
 }
 
 impl Product {
@@ -94,7 +146,7 @@ impl Product {
 
     /// # Safety
     /// As for [`run`], and `tile` is one of this product's, which no other thread has.
-    unsafe fn run_tile(&self, gemm: &Gemm, dtype: DType, invariant: bool, tile: i64) {
+    unsafe fn run_tile(&self, Context { gemm, dtype, isa }: Context, tile: i64, mut arena: Arena) {
         let piece = |whole: &Range<i64>, index: i64, size: usize| {
             let start = whole.start + index * size as i64;
             (start..whole.end.min(start + size as i64), size.min((whole.end - start) as usize))
@@ -102,61 +154,56 @@ impl Product {
         let down = self.tiles()[0];
         let (rows, m) = piece(&self.rows, tile % down, TASK_ROWS);
         let (cols, n) = piece(&(0..self.output.cols), tile / down, TASK_COLS);
-        let at_once = if invariant { INVARIANT_ROWS } else { m };
-        let padded = m.next_multiple_of(at_once);
-        with_scratch([padded * TILE_K, n * TILE_K, padded * n], |[a, b, acc]: [&mut [f32]; 3]| {
-            acc.fill(0.0);
-            if padded > m {
-                a.fill(0.0);
-            }
-            for step in 0..ceil_div(self.k_range.end - self.k_range.start, TILE_K as i64) {
-                let (k_range, k) = piece(&self.k_range, step, TILE_K);
-                let panel = |operand: &Operand, mn_per_scale, mn, count, to: &mut [f32]| {
-                    operand.widen(dtype, mn_per_scale, mn, &k_range, to, if operand.transposed { count } else { k });
-                };
-                panel(&self.a, 1, &rows, padded, a);
-                panel(&self.b, SCALE_BLOCK.into(), &cols, n, b);
-                let view = |operand: &Operand, values, mn| match operand.transposed {
-                    true => View::new(values, k, mn).transposed(),
-                    false => View::new(values, mn, k),
-                };
-                let left = view(&self.a, a, padded);
-                let right = view(&self.b, b, n).transposed();
-                for (i, acc) in acc.chunks_mut(at_once * n).enumerate() {
-                    add_product(acc, left.rows(i * at_once, at_once), right);
-                }
-            }
-            for (row, acc) in rows.zip(acc.chunks(n)) {
-                gemm.epilogue.apply(&self.output, self.index, row, cols.start, acc);
-            }
-        });
+        let k_range = &self.k_range;
+        let a = OperandTile { operand: &self.a, dtype, isa, mn_per_scale: 1, mn: &rows, k_range };
+        let b = OperandTile { operand: &self.b, mn_per_scale: SCALE_BLOCK.into(), mn: &cols, ..a };
+        let mut multiplier = Multiplier::new(isa, largest_product(gemm), &mut arena);
+        let [acc] = arena.take([m * n]);
+        acc.fill(0.0);
+        let epilogue = |row, acc: &[f32]| gemm.epilogue.apply(&self.output, self.index, row, cols.start, acc);
+        if n >= NARROW_COLS || n >= m {
+            multiplier.add_product(acc, a.matrix(), b.matrix().transposed());
+            return rows.zip(acc.chunks(n)).for_each(|(row, acc)| epilogue(row, acc));
+        }
+        multiplier.add_product(acc, b.matrix(), a.matrix().transposed());
+        let mut gathered = [0.0; NARROW_COLS];
+        for (i, row) in rows.enumerate() {
+            (0..n).for_each(|col| gathered[col] = acc[col * m + i]);
+            epilogue(row, &gathered[..n]);
+        }
     }
 }
 
+/// The result is batch-invariant, since the multiplier sums each element in one order.
+///
 /// # Safety
-/// `gemm` is a checked problem of `dtype` in host memory.
-pub unsafe fn run(gemm: &Gemm, dtype: DType, invariant: bool) {
+/// `gemm` is a checked problem of `dtype` in host memory, and this CPU supports `isa`.
+pub unsafe fn run(gemm: &Gemm, dtype: DType, isa: Isa) -> Result<()> {
     /// The groups whose tiles are handed out together.
     const ROUND: usize = 256;
+    let mut scratch = Scratch::reserve(scratch_bytes(gemm))?;
+    let mut round = [Group { index: 0, start: 0, end: 0, first_tile: 0 }; ROUND];
     let mut groups = (0..).zip(gemm.groups.ranges()).peekable();
     let mut last_end = 0;
     while groups.peek().is_some() {
         let mut tiles = 0;
-        let numbered = groups.by_ref().take(ROUND).map(|(index, range)| {
-            last_end = range.end;
-            let product = Product::new(gemm, index, range);
-            let first = tiles;
-            tiles += product.tiles().iter().product::<i64>();
-            (first, product)
-        });
-        let shared = Shared::new((gemm, numbered.collect::<Vec<_>>()));
-        for_each_task(tiles, |task| {
-            let (gemm, products) = shared.get();
-            let (first, product) = &products[products.partition_point(|(first, _)| *first <= task) - 1];
-            product.run_tile(gemm, dtype, invariant, task - first);
+        let mut count = 0;
+        for (index, Range { start, end }) in groups.by_ref().take(ROUND) {
+            round[count] = Group { index, start, end, first_tile: tiles };
+            count += 1;
+            tiles += Product::new(gemm, index, start..end).tiles().iter().product::<i64>();
+            last_end = end;
+        }
+        let shared = Shared::new(Context { gemm, dtype, isa });
+        scratch.for_each_task(tiles, |task, arena| {
+            let context = *shared.get();
+            let group = round[round[..count].partition_point(|group| group.first_tile <= task) - 1];
+            let product = Product::new(context.gemm, group.index, group.start..group.end);
+            product.run_tile(context, task - group.first_tile, arena);
         });
     }
     if gemm.grouping == Grouping::Rows {
         gemm.epilogue.clear(&gemm.output, last_end..gemm.m);
     }
+    Ok(())
 }

@@ -68,6 +68,11 @@ impl GemmOp {
         Ok(self)
     }
 
+    /// What each thread needs on the CPU.
+    pub fn scratch_bytes(&self) -> usize {
+        cpu::scratch_bytes(&self.gemm)
+    }
+
     fn is_tma_compatible(&self, operand: &Operand, mn: i64) -> bool {
         let (run, axes @ [outer, _]) = operand.axes(mn, self.gemm.k, self.gemm.groups.count);
         if self.gemm.grouping == Grouping::List {
@@ -113,9 +118,8 @@ impl Operation for GemmOp {
         if self.gemm.grouping == Grouping::List { self.gemm.check_listed_memory(self.dtype, backend) } else { Ok(()) }
     }
 
-    unsafe fn on_cpu(&self, _: CpuRun<Problem>) -> Result<()> {
-        cpu::run(&self.gemm, self.dtype, self.invariant);
-        Ok(())
+    unsafe fn on_cpu(&self, CpuRun { isa, .. }: CpuRun<Problem>) -> Result<()> {
+        cpu::run(&self.gemm, self.dtype, isa)
     }
 
     #[cfg(feature = "cuda")]

@@ -2,6 +2,7 @@
 
 use super::entry::{Entry, Typed};
 use super::params::{CLIP_EPS, NormParams, Settings};
+use crate::base::{Result, heap};
 use crate::call::rows::{for_each_row, sum};
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -11,11 +12,16 @@ const ROUND: usize = 1024;
 /// The values that are widened at a time.
 const BATCH: usize = 256;
 
-fn for_each_round(entries: &[Entry], mut visit: impl FnMut(&[Entry])) {
+/// It fails, if at all, before the first visit.
+fn for_each_round(entries: &[Entry], mut visit: impl FnMut(&[Entry])) -> Result<()> {
     let mut pieces = entries.iter().flat_map(|entry| entry.pieces(PIECE)).peekable();
+    let mut round = heap::with_capacity(pieces.clone().take(ROUND).count(), "pieces of tensors")?;
     while pieces.peek().is_some() {
-        visit(&pieces.by_ref().take(ROUND).collect::<Vec<_>>());
+        round.clear();
+        round.extend(pieces.by_ref().take(ROUND));
+        visit(&round);
     }
+    Ok(())
 }
 
 /// # Safety
@@ -53,23 +59,24 @@ unsafe fn step_piece(t: &Entry, s: &Settings) {
 
 /// # Safety
 /// The list and the settings are checked, and in host memory.
-pub unsafe fn step(entries: &[Entry], settings: &Settings) {
+pub unsafe fn step(entries: &[Entry], settings: &Settings) -> Result<()> {
     if settings.skip.as_ref().is_some_and(|&flag| flag != 0) {
-        return;
+        return Ok(());
     }
     for_each_round(entries, |pieces| {
         for_each_row(&(pieces, settings), [pieces.len() as i64, PIECE], |(pieces, settings), i| {
             step_piece(&pieces[i as usize], settings)
         });
-    });
+    })?;
     if let Some(taken) = settings.steps_taken.as_mut() {
         *taken = taken.wrapping_add(1);
     }
+    Ok(())
 }
 
 /// # Safety
 /// Likewise.
-pub unsafe fn norm(entries: &[Entry], params: &NormParams) {
+pub unsafe fn norm(entries: &[Entry], params: &NormParams) -> Result<()> {
     let partials = [const { AtomicU64::new(0) }; ROUND];
     let mut total = 0.0;
     for_each_round(entries, |pieces| {
@@ -79,7 +86,7 @@ pub unsafe fn norm(entries: &[Entry], params: &NormParams) {
             partials[i as usize].store(squares.to_bits(), Ordering::Relaxed);
         });
         total += partials[..pieces.len()].iter().map(|bits| f64::from_bits(bits.load(Ordering::Relaxed))).sum::<f64>();
-    });
+    })?;
     // As a task, for the sake of its rounding mode.
     for_each_row(params, [1, 1], |p, _| {
         let loss_scale = f64::from(p.loss_scale.get(0));
@@ -89,4 +96,5 @@ pub unsafe fn norm(entries: &[Entry], params: &NormParams) {
         p.grad_scale.as_mut().into_iter().for_each(|to| *to = (loss_scale * clipping) as f32);
         p.skip.as_mut().into_iter().for_each(|to| *to = (!total.is_finite()).into());
     });
+    Ok(())
 }

@@ -54,7 +54,7 @@ impl Entry {
     }
 
     /// The same tensor in pieces of at most `most` values.
-    pub(super) fn pieces(self, most: i64) -> impl Iterator<Item = Self> {
+    pub(super) fn pieces(self, most: i64) -> impl Iterator<Item = Self> + Clone {
         (0..ceil_div(self.count, most)).map(move |piece| {
             let skip = |of: Typed| {
                 let bytes = if of.pointer.is_null() { 0 } else { piece * most * of.dtype.size() };

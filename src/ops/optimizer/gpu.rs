@@ -2,8 +2,8 @@
 
 use super::entry::{Entry, MAX_PIECE};
 use super::params::*;
-use crate::base::Result;
 use crate::base::extent::ceil_div;
+use crate::base::{Result, heap};
 use crate::call::epilogue::params::Scalar;
 use crate::runtime::Grid;
 use crate::runtime::gpu::{Kernel, Queue};
@@ -53,8 +53,10 @@ unsafe fn launch_all(
 ) -> Result<i64> {
     let mut pieces = entries.iter().flat_map(|entry| entry.pieces(MAX_PIECE)).peekable();
     let mut launched = 0;
+    let mut part = heap::with_capacity(pieces.clone().take(LONG_LIST).count(), "pieces of tensors")?;
     while pieces.peek().is_some() {
-        let part: Vec<_> = pieces.by_ref().take(LONG_LIST).map(tensor).collect();
+        part.clear();
+        part.extend(pieces.by_ref().take(LONG_LIST).map(tensor));
         let count = part.len() as i32;
         let settings = Settings { partials: settings.partials.wrapping_add(launched as usize), ..settings };
         let blocks = if part.len() <= SHORT_LIST {

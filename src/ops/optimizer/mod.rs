@@ -77,8 +77,7 @@ impl Operation for Adam {
     }
 
     unsafe fn on_cpu(&self, _: CpuRun<Rowwise>) -> Result<()> {
-        cpu::step(&self.0, &self.1);
-        Ok(())
+        cpu::step(&self.0, &self.1)
     }
 
     #[cfg(feature = "cuda")]
@@ -117,8 +116,7 @@ impl Operation for GradNorm {
     }
 
     unsafe fn on_cpu(&self, _: CpuRun<Rowwise>) -> Result<()> {
-        cpu::norm(&self.0, &self.1);
-        Ok(())
+        cpu::norm(&self.0, &self.1)
     }
 
     #[cfg(feature = "cuda")]

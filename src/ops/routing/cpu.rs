@@ -3,7 +3,6 @@
 use super::params::{CombineParams, Scoring, SortParams, TopParams};
 use crate::base::Float;
 use crate::call::rows::{for_each_piece, for_each_row, sum};
-use crate::runtime::cpu::with_scratch;
 use std::slice;
 
 /// Larger for the value, and then the index, that is to be chosen first.
@@ -94,8 +93,13 @@ pub unsafe fn sort(params: &SortParams) {
 /// # Safety
 /// `params` is checked, its buffers are in host memory and cover their extents, and its elements are `T`.
 pub unsafe fn combine<T: Float>(params: &CombineParams) {
-    for_each_piece(params, params.walk.shape(), |p, token, cols| {
-        with_scratch([cols.len()], |[sums]: [&mut [f32]; 1]| {
+    /// The columns whose sums are kept at a time.
+    const BATCH: usize = 2048;
+    for_each_piece(params, params.walk.shape(), |p, token, piece| {
+        let mut batch = [0.0; BATCH];
+        for first in piece.clone().step_by(BATCH) {
+            let cols = first..piece.end.min(first + BATCH);
+            let sums = &mut batch[..cols.len()];
             sums.fill(0.0);
             for pair in (token * p.k) as usize..((token + 1) * p.k) as usize {
                 let row = i64::from(*p.pair_rows.add(pair));
@@ -106,6 +110,6 @@ pub unsafe fn combine<T: Float>(params: &CombineParams) {
                 }
             }
             sums.iter().zip(cols.clone()).for_each(|(sum, col)| *p.out.at::<T>(token).add(col) = T::narrow(*sum));
-        });
+        }
     });
 }

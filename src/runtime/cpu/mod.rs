@@ -1,12 +1,18 @@
-//! What CPU kernels run on: threads, instruction sets, scratch memory and a small GEMM.
+//! What CPU kernels run on: threads, instruction sets, scratch memory and a single-threaded GEMM.
 
-pub mod gemm;
-mod ieee;
 #[macro_use]
 pub mod isa;
+
+mod cores;
+mod futex;
+pub mod gemm;
+mod ieee;
+mod job;
+mod pool;
 mod scratch;
-mod threads;
+mod tasks;
 
 pub use isa::Isa;
-pub use scratch::with_scratch;
-pub use threads::{MAX_THREADS, Shared, for_each_task, set_threads, threads};
+pub use pool::{MAX_THREADS, set_threads, threads};
+pub use scratch::Arena;
+pub use tasks::{Scratch, Shared, for_each_task};

@@ -4,11 +4,13 @@ use super::driver::{self, text};
 use super::images::PROBE_SM90_EMPTY;
 use super::launch_config::LaunchConfig;
 use super::toolkit::{ARCHITECTURES, TOOLKIT_MAJOR};
+use crate::base::text::Written;
 use crate::base::{Result, Status};
 use crate::runtime::target::MAX_CLUSTER;
 use crate::runtime::{Block, Description, Device};
 use cudarc::driver::sys::CUdevice_attribute::{self, *};
 use cudarc::driver::sys::{CUcontext, CUctx_st, CUdevice};
+use std::fmt::Display;
 use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
@@ -48,11 +50,13 @@ pub fn device_count() -> Result<i32> {
 }
 
 /// The GPU code that the library carries, in words.
-pub fn targets() -> String {
-    let machine_code: String = ARCHITECTURES.iter().map(|number| format!("sm_{number}, ")).collect();
+pub fn targets() -> impl Display {
     let hopper = if ARCHITECTURES.contains(&90) { "sm_90a, " } else { "" };
     let newest = ARCHITECTURES.iter().fold(0, |newest, &number| number.max(newest));
-    format!("{machine_code}{hopper}PTX for compute_{newest}, by CUDA {TOOLKIT_MAJOR}")
+    Written(move |formatter| {
+        ARCHITECTURES.iter().try_for_each(|number| write!(formatter, "sm_{number}, "))?;
+        write!(formatter, "{hopper}PTX for compute_{newest}, by CUDA {TOOLKIT_MAJOR}")
+    })
 }
 
 pub fn describe(ordinal: i32) -> Result<Description> {

@@ -9,11 +9,29 @@ pub use kernels::TASK_ROWS;
 
 use super::params::{MAX_PRODUCTS, MatmulParams, Product};
 use crate::base::extent::ceil_div;
-use crate::base::{DType, Float};
+use crate::base::{DType, Float, Result};
 use crate::format::{Destination, Format, Matrix, Span};
-use crate::runtime::cpu::{Isa, Shared, for_each_task};
+use crate::runtime::cpu::{Arena, Isa, Scratch, Shared};
 use kernels::{Accumulators, Kernels, Line, PANEL_ROWS, TASK_TOKENS, TILE_K};
 use std::ops::Range;
+
+/// A task's scratch memory, which is too large for a small stack. It starts with any contents.
+#[repr(C)]
+struct Buffers {
+    x: [Line; TASK_TOKENS],
+    panel: [Line; PANEL_ROWS],
+    acc: Accumulators,
+}
+
+pub const SCRATCH_BYTES: usize = size_of::<Buffers>();
+
+impl Buffers {
+    fn within<'a>(mut arena: Arena<'a>) -> &'a mut Self {
+        let [values] = arena.take::<f32, 1>([SCRATCH_BYTES / size_of::<f32>()]);
+        // SAFETY: the struct is nothing but f32.
+        &mut unsafe { values.align_to_mut() }.1[0]
+    }
+}
 
 struct Task<'a> {
     params: &'a MatmulParams,
@@ -61,12 +79,15 @@ impl Task<'_> {
     /// # Safety
     /// As for [`run`].
     #[inline(always)]
-    unsafe fn multiply_panels<T: Float, K: Kernels>(&self, matrix: &Matrix, x: &mut [Line], acc: &mut Accumulators) {
-        let mut panel = [Line([0.0; TILE_K]); PANEL_ROWS];
+    unsafe fn multiply_panels<T: Float, K: Kernels>(&self, matrix: &Matrix, buffers: &mut Buffers) {
+        let Buffers { x, panel, acc } = buffers;
+        let x = &mut x[..(self.tokens.end - self.tokens.start) as usize];
+        // Rows beyond the weight's last are multiplied too, and subnormals left there would be slow.
+        panel[PANEL_ROWS.min((self.rows.end - self.rows.start) as usize)..].fill(Line([0.0; TILE_K]));
         for col in (0..self.params.k).step_by(TILE_K) {
             let count = TILE_K.min((self.params.k - col) as usize);
             let padding = count..count.next_multiple_of(8);
-            x.iter_mut().chain(&mut panel).for_each(|line| line.0[padding.clone()].fill(0.0));
+            x.iter_mut().chain(&mut *panel).for_each(|line| line.0[padding.clone()].fill(0.0));
             for (line, token) in x.iter_mut().zip(self.tokens.clone()) {
                 self.widen_x::<T>(token, col, &mut line.0[..count]);
             }
@@ -76,7 +97,7 @@ impl Task<'_> {
                         Destination { pointer: line.0.as_mut_ptr().cast(), dtype: DType::F32, non_temporal: false };
                     (self.format.decode)(matrix, Span { row, col, count }, to, self.isa);
                 }
-                K::accumulate(&panel, x, padding.end, acc, (first - self.rows.start) as usize);
+                K::accumulate(panel, x, padding.end, acc, (first - self.rows.start) as usize);
             }
         }
     }
@@ -84,18 +105,17 @@ impl Task<'_> {
     /// # Safety
     /// As for [`run`].
     #[inline(always)]
-    unsafe fn run<T: Float, K: Kernels>(&self) {
-        let mut x = [Line([0.0; TILE_K]); TASK_TOKENS];
-        let mut acc = [[0.0; TASK_ROWS as usize]; TASK_TOKENS];
+    unsafe fn run<T: Float, K: Kernels>(&self, buffers: &mut Buffers) {
         let [tokens, rows] = [&self.tokens, &self.rows].map(|range| (range.end - range.start) as usize);
+        buffers.acc[..tokens].fill([0.0; TASK_ROWS as usize]);
         if self.params.k > 0 {
             let matrix = Matrix::new(&self.product.weight, self.expert);
-            if tokens > 1 || self.invariant || self.gemv::<T>(&matrix, &mut x, &mut acc[0]).is_none() {
-                acc[0].fill(0.0);
-                self.multiply_panels::<T, K>(&matrix, &mut x[..tokens], &mut acc);
+            if tokens > 1 || self.invariant || self.gemv::<T>(&matrix, &mut buffers.x, &mut buffers.acc[0]).is_none() {
+                buffers.acc[0].fill(0.0);
+                self.multiply_panels::<T, K>(&matrix, buffers);
             }
         }
-        for (token, acc) in self.tokens.clone().zip(&acc) {
+        for (token, acc) in self.tokens.clone().zip(&buffers.acc) {
             self.params.epilogue.apply(&self.product.output, self.expert, token, self.rows.start, &acc[..rows]);
         }
     }
@@ -104,14 +124,20 @@ impl Task<'_> {
 /// # Safety
 /// `params` is a checked problem in host memory with tiles of [`TASK_ROWS`], `formats` are its weights', and
 /// this CPU supports `isa`.
-pub unsafe fn run<T: Float>(params: &MatmulParams, formats: [&Format; MAX_PRODUCTS], isa: Isa, invariant: bool) {
+pub unsafe fn run<T: Float>(
+    params: &MatmulParams,
+    formats: [&Format; MAX_PRODUCTS],
+    isa: Isa,
+    invariant: bool,
+) -> Result<()> {
+    let mut scratch = Scratch::reserve(SCRATCH_BYTES)?;
     let row_tiles = params.products.iter().fold(0, |_, product| product.end_tile);
     let shared = Shared::new(params);
     let mut last_end = 0;
     for (expert, tokens) in (0..).zip(params.groups.ranges()) {
         last_end = tokens.end;
         let token_tiles = ceil_div(tokens.end - tokens.start, TASK_TOKENS as i64);
-        for_each_task(row_tiles * token_tiles, |task| {
+        scratch.for_each_task(row_tiles * token_tiles, |task, arena| {
             let params = *shared.get();
             let tile = task / token_tiles;
             let index = params.products.partition_point(|product| product.end_tile <= tile);
@@ -121,10 +147,11 @@ pub unsafe fn run<T: Float>(params: &MatmulParams, formats: [&Format; MAX_PRODUC
             let tokens = token..tokens.end.min(token + TASK_TOKENS as i64);
             let rows = row..product.output.cols.min(row + TASK_ROWS);
             let task = Task { params, product, format: formats[index], isa, expert, tokens, rows, invariant };
-            with_isa!(isa, I => task.run::<T, I>());
+            with_isa!(isa, I => task.run::<T, I>(Buffers::within(arena)));
         });
     }
     for product in &params.products {
         params.epilogue.clear(&product.output, last_end..params.groups.rows);
     }
+    Ok(())
 }
