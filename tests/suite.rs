@@ -26,6 +26,7 @@ mod gemm;
 mod grouped;
 mod limits;
 mod matmul;
+mod memory_caps;
 mod norms;
 mod process;
 mod refusals;
@@ -94,6 +95,7 @@ fn main() -> ExitCode {
         grouped::cases,
         limits::cases,
         matmul::cases,
+        memory_caps::cases,
         norms::cases,
         process::cases,
         refusals::cases,

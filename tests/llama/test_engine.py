@@ -150,6 +150,9 @@ class Tiny(Case):
         tied = self.variant({"tie_word_embeddings": True}, {"lm_head.weight": None})
         copied = self.variant({}, {"lm_head.weight": embeddings})
         np.testing.assert_array_equal(self.exact_logits(tied), self.exact_logits(copied))
+        under_the_heads_name = {"lm_head.weight": embeddings, "model.embed_tokens.weight": None}
+        tied = self.variant({"tie_word_embeddings": True}, under_the_heads_name)
+        np.testing.assert_array_equal(self.exact_logits(tied), self.exact_logits(copied))
 
     def test_a_configuration_may_leave_out_the_last_layers(self):
         later = {name: None for name in cut.read_tensors(TINY) if ".layers.1." in name}
@@ -220,6 +223,9 @@ class Refusals(Case):
         self.assert_refused(down, self.variant({}, {down: None}))
         self.assert_refused(down, self.variant({}, {down: np.ones((128, 64), np.float32)}))
         self.assert_refused("lm_head.weight", self.variant({}, {"lm_head.weight": None}))
+        table = "model.embed_tokens.weight"
+        self.assert_refused(table, self.variant({}, {table: None}))
+        self.assert_refused(table, self.variant({"tie_word_embeddings": True}, {table: None, "lm_head.weight": None}))
         self.assert_refused("q_proj is quantized already", TINY_NF4, "--quantize", "fp4")
 
     def test_a_folder_with_no_model(self):
@@ -229,6 +235,54 @@ class Refusals(Case):
         self.assert_refused("line 3, column 1", folder)
         (folder / "config.json").write_text("[]")
         self.assert_refused("config.json is not a JSON object", folder)
+
+    def test_what_would_overflow_the_stack(self):
+        folder, many = self.scratch(), 200_000
+        for nested in ("[" * many + "]" * many, '{"a":' * many + "1" + "}" * many):
+            (folder / "config.json").write_text('{"_notes": ' + nested + "}")
+            self.assert_refused("config.json nests more than 64", folder)
+        self.assert_refused("config.json has a key of more than", self.variant({"_" * many: 1}))
+        self.assert_refused("has a name of more than", self.variant({}, {"x" * many: np.ones(1, np.float32)}))
+
+    def test_one_weight_that_is_not_finite(self):
+        down = "model.layers.1.mlp.down_proj.weight"
+        formats = [["--quantize", name] for name in ("nf4", "fp4", "int8", "fp8", "mxfp4", "nvfp4")]
+        cases = [(name, []) for name in (down, "model.norm.weight", "lm_head.weight")]
+        for name, options in cases + [(down, options) for options in formats]:
+            for value in (np.nan, np.inf):
+                with self.subTest(name=name, options=options, value=value):
+                    damaged = cut.read_tensors(TINY)[name].copy()
+                    damaged.flat[5] = value
+                    self.assert_refused("the logits are not finite", self.variant({}, {name: damaged}), *options)
+
+    def test_logits_that_stop_being_finite_end_the_run(self):
+        first = runner.generate(TINY, [[1, 2, 3]], "--steps", 1)[0][0]
+        table = cut.read_tensors(TINY)["model.embed_tokens.weight"].copy()
+        table[first] = np.nan
+        result = runner.attempt(self.variant({}, {"model.embed_tokens.weight": table}), [[1, 2, 3]])
+        self.assertEqual((result.returncode, result.stdout), (1, f"{first}\n"))
+        self.assertIn("the logits are not finite", result.stderr)
+
+    def test_a_stream_that_fails(self):
+        reader, no_reader = os.pipe()
+        os.close(reader)
+        self.addCleanup(os.close, no_reader)
+        for script, words in [
+            ('"$@" > /dev/full', "standard output cannot be written: No space left"),
+            ('"$@" --help > /dev/full', "standard output cannot be written: No space left"),
+            ('"$@" --logits logits >&-', "standard output cannot be written"),
+            ('"$@"', "standard output cannot be written: Broken pipe"),
+            ('ulimit -f 0; "$@" > tokens', "standard output cannot be written: File too large"),
+            ('"$@" --logits /dev/full', "/dev/full cannot be written: No space left"),
+            ('"$@" < .', "standard input cannot be read"),
+            ('"$@" --report > tokens 2> /dev/full', ""),
+        ]:
+            with self.subTest(script):
+                command = ["sh", "-c", script, "sh", os.path.abspath(runner.ENGINE), TINY, "--device", "cpu"]
+                streams = {"input": "1 2 3", "stdout": no_reader, "stderr": subprocess.PIPE, "text": True}
+                result = subprocess.run(command, cwd=self.scratch(), timeout=600, **streams)
+                self.assertEqual(result.returncode, 1, result.stderr)
+                self.assertIn(words, result.stderr)
 
     def test_bad_prompts_and_options(self):
         for prompts, words in [
