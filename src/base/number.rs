@@ -29,6 +29,8 @@ pub trait Real:
     fn from_f64(value: f64) -> Self;
     fn exp(self) -> Self;
     fn sqrt(self) -> Self;
+    /// `self * factor + addend`, rounded once.
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
 }
 
 macro_rules! real {
@@ -47,6 +49,10 @@ macro_rules! real {
             #[inline(always)]
             fn sqrt(self) -> Self {
                 <$type>::sqrt(self)
+            }
+            #[inline(always)]
+            fn mul_add(self, factor: Self, addend: Self) -> Self {
+                <$type>::mul_add(self, factor, addend)
             }
         }
     };

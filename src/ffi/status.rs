@@ -46,7 +46,8 @@ unsafe extern "C" fn free_message(message: *mut c_void) {
 
 /// This thread's buffer, which its first failure allocates.
 fn message_buffer() -> Option<NonNull<Message>> {
-    let (kept, no_buffer) = (LAST_ERROR.get(), NO_BUFFER.as_ptr().cast_mut().cast());
+    let kept = LAST_ERROR.get();
+    let no_buffer = NO_BUFFER.as_ptr().cast_mut().cast();
     if !kept.is_null() && kept != no_buffer {
         return NonNull::new(kept.cast());
     }

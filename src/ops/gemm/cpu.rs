@@ -7,7 +7,9 @@ use crate::base::{DType, Float, Result};
 use crate::call::epilogue::params::Output;
 use crate::runtime::cpu::gemm::{Matrix, Multiplier, Source};
 use crate::runtime::cpu::{Arena, Isa, Scratch, Shared};
+use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::slice;
 
 /// A task's tile. Its accumulators and a k-tile of each operand take 430 KB, which most L2 caches hold.
 const TASK_ROWS: usize = 192;
@@ -21,6 +23,7 @@ struct Context<'a> {
     gemm: &'a Gemm,
     dtype: DType,
     isa: Isa,
+    invariant: bool,
 }
 
 /// A group, the rows or the part of K that it has, and its first task.
@@ -146,7 +149,7 @@ impl Product {
 
     /// # Safety
     /// As for [`run`], and `tile` is one of this product's, which no other thread has.
-    unsafe fn run_tile(&self, Context { gemm, dtype, isa }: Context, tile: i64, mut arena: Arena) {
+    unsafe fn run_tile(&self, Context { gemm, dtype, isa, invariant }: Context, tile: i64, mut arena: Arena) {
         let piece = |whole: &Range<i64>, index: i64, size: usize| {
             let start = whole.start + index * size as i64;
             (start..whole.end.min(start + size as i64), size.min((whole.end - start) as usize))
@@ -157,7 +160,7 @@ impl Product {
         let k_range = &self.k_range;
         let a = OperandTile { operand: &self.a, dtype, isa, mn_per_scale: 1, mn: &rows, k_range };
         let b = OperandTile { operand: &self.b, mn_per_scale: SCALE_BLOCK.into(), mn: &cols, ..a };
-        let mut multiplier = Multiplier::new(isa, largest_product(gemm), &mut arena);
+        let mut multiplier = Multiplier::new(isa, largest_product(gemm), &mut arena).invariant(invariant);
         let [acc] = arena.take([m * n]);
         acc.fill(0.0);
         let epilogue = |row, acc: &[f32]| gemm.epilogue.apply(&self.output, self.index, row, cols.start, acc);
@@ -174,30 +177,29 @@ impl Product {
     }
 }
 
-/// The result is batch-invariant, since the multiplier sums each element in one order.
-///
 /// # Safety
 /// `gemm` is a checked problem of `dtype` in host memory, and this CPU supports `isa`.
-pub unsafe fn run(gemm: &Gemm, dtype: DType, isa: Isa) -> Result<()> {
+pub unsafe fn run(gemm: &Gemm, dtype: DType, isa: Isa, invariant: bool) -> Result<()> {
     /// The groups whose tiles are handed out together.
     const ROUND: usize = 256;
     let mut scratch = Scratch::reserve(scratch_bytes(gemm))?;
-    let mut round = [Group { index: 0, start: 0, end: 0, first_tile: 0 }; ROUND];
+    let mut round = [const { MaybeUninit::uninit() }; ROUND];
     let mut groups = (0..).zip(gemm.groups.ranges()).peekable();
     let mut last_end = 0;
     while groups.peek().is_some() {
         let mut tiles = 0;
         let mut count = 0;
         for (index, Range { start, end }) in groups.by_ref().take(ROUND) {
-            round[count] = Group { index, start, end, first_tile: tiles };
+            round[count].write(Group { index, start, end, first_tile: tiles });
             count += 1;
             tiles += Product::new(gemm, index, start..end).tiles().iter().product::<i64>();
             last_end = end;
         }
-        let shared = Shared::new(Context { gemm, dtype, isa });
+        let round: &[Group] = slice::from_raw_parts(round.as_ptr().cast(), count);
+        let shared = Shared::new(Context { gemm, dtype, isa, invariant });
         scratch.for_each_task(tiles, |task, arena| {
             let context = *shared.get();
-            let group = round[round[..count].partition_point(|group| group.first_tile <= task) - 1];
+            let group = round[round.partition_point(|group| group.first_tile <= task) - 1];
             let product = Product::new(context.gemm, group.index, group.start..group.end);
             product.run_tile(context, task - group.first_tile, arena);
         });

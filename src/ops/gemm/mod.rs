@@ -119,7 +119,7 @@ impl Operation for GemmOp {
     }
 
     unsafe fn on_cpu(&self, CpuRun { isa, .. }: CpuRun<Problem>) -> Result<()> {
-        cpu::run(&self.gemm, self.dtype, isa)
+        cpu::run(&self.gemm, self.dtype, isa, self.invariant)
     }
 
     #[cfg(feature = "cuda")]

@@ -26,7 +26,8 @@ pub fn spin_until(condition: impl Fn() -> bool) -> bool {
 
 /// Sleeps if the word holds `expected`. It may return early.
 pub fn wait(word: &AtomicU32, expected: u32) {
-    let (operation, no_timeout) = (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, ptr::null::<libc::timespec>());
+    let operation = libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG;
+    let no_timeout = ptr::null::<libc::timespec>();
     // SAFETY: the kernel only reads the word.
     unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, expected, no_timeout) };
 }

@@ -130,7 +130,8 @@ impl Pool {
 
     /// In a forked child, forgets the parent's workers and jobs. Returns false while another thread is doing that.
     fn enter_process(&self) -> bool {
-        let (process, seen) = (process::id(), self.process.load(SeqCst));
+        let process = process::id();
+        let seen = self.process.load(SeqCst);
         if seen & !Self::RESETTING == process {
             return seen == process;
         }
@@ -193,7 +194,8 @@ impl Pool {
     fn serve(&self, worker: u32) -> ! {
         let mut scratch = Mapping::default();
         loop {
-            let (threads, posted) = (threads() as u32, self.posted.0.load(SeqCst));
+            let threads = threads() as u32;
+            let posted = self.posted.0.load(SeqCst);
             if worker + 1 >= threads {
                 scratch = Mapping::default();
                 futex::wait(&THREADS, threads);
@@ -242,8 +244,10 @@ fn start_worker(worker: u32) -> bool {
         unsafe { libc::pthread_setname_np(libc::pthread_self(), name.as_ptr().cast()) };
         current_call::run_as("worker", || POOL.serve(worker.addr() as u32))
     }
-    let (mut attributes, mut thread) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    let (attributes, argument) = (attributes.as_mut_ptr(), ptr::without_provenance_mut(worker as usize));
+    let mut thread = MaybeUninit::uninit();
+    let mut attributes = MaybeUninit::uninit();
+    let attributes = attributes.as_mut_ptr();
+    let argument = ptr::without_provenance_mut(worker as usize);
     // SAFETY: the attributes are initialized before they are used, and the argument is only a number.
     unsafe {
         if libc::pthread_attr_init(attributes) != 0 {

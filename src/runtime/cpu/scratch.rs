@@ -51,7 +51,8 @@ impl Mapping {
         }
         *self = Self::default();
         let length = (bytes + CACHE_LINE).next_multiple_of(GRANULE);
-        let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: the kernel picks the address.
         let start = unsafe { libc::mmap(ptr::null_mut(), length, access, flags, -1, 0) };
         if start == libc::MAP_FAILED {

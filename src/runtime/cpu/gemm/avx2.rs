@@ -10,6 +10,7 @@
 use super::vector::{Vector, Vectors};
 use crate::runtime::cpu::isa::Avx2;
 use std::arch::x86_64::*;
+use std::mem::transmute;
 
 impl Vectors for Avx2 {
     type F32 = __m256;
@@ -46,8 +47,14 @@ impl Vector<f32> for __m256 {
     }
 
     #[inline(always)]
-    unsafe fn transpose(from: *const f32, from_stride: usize, to: *mut f32, to_stride: usize) {
-        let (mut rows, mut to) = ([_mm256_setzero_ps(); 4], to);
+    unsafe fn horizontal_sums([a, b, c, d]: [Self; 4]) -> [f32; 4] {
+        let halves = _mm256_hadd_ps(_mm256_hadd_ps(a, b), _mm256_hadd_ps(c, d));
+        transmute(_mm_add_ps(_mm256_castps256_ps128(halves), _mm256_extractf128_ps::<1>(halves)))
+    }
+
+    #[inline(always)]
+    unsafe fn transpose(from: *const f32, from_stride: usize, mut to: *mut f32, to_stride: usize) {
+        let mut rows = [_mm256_setzero_ps(); 4];
         for col in [0, 4] {
             let mut low = from.add(col);
             for row in &mut rows {
@@ -96,9 +103,17 @@ impl Vector<f64> for __m256d {
     }
 
     #[inline(always)]
+    unsafe fn horizontal_sums([a, b, c, d]: [Self; 4]) -> [f64; 4] {
+        let ab = _mm256_hadd_pd(a, b);
+        let cd = _mm256_hadd_pd(c, d);
+        transmute(_mm256_add_pd(_mm256_permute2f128_pd::<0x20>(ab, cd), _mm256_permute2f128_pd::<0x31>(ab, cd)))
+    }
+
+    #[inline(always)]
     unsafe fn transpose(from: *const f64, from_stride: usize, to: *mut f64, to_stride: usize) {
         for col in [0, 2] {
-            let (from, to) = (from.add(col), to.add(col * to_stride));
+            let from = from.add(col);
+            let to = to.add(col * to_stride);
             let ac = _mm256_loadu2_m128d(from.add(2 * from_stride), from);
             let bd = _mm256_loadu2_m128d(from.add(3 * from_stride), from.add(from_stride));
             _mm256_storeu_pd(to, _mm256_unpacklo_pd(ac, bd));

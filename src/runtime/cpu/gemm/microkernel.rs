@@ -72,7 +72,8 @@ impl<R: Real> Panel<R> {
     #[inline(always)]
     unsafe fn tile<V: Vector<R>, const ROWS: usize, const VECTORS: usize>(&self) {
         let mut accumulators = [[V::splat(R::ZERO); VECTORS]; ROWS];
-        let (mut a, mut b) = (self.a, self.b);
+        let mut a = self.a;
+        let mut b = self.b;
         for _ in 0..self.k {
             let mut b_row = [V::splat(R::ZERO); VECTORS];
             for (i, vector) in b_row.iter_mut().enumerate() {
@@ -108,7 +109,8 @@ impl<R: Real> Panel<R> {
     #[inline(never)]
     unsafe fn add_ragged(self, tile: *const R, rows: usize, stride: usize) {
         for row in 0..rows {
-            let (from, to) = (tile.add(row * stride), self.c.add(row * self.c_stride));
+            let from = tile.add(row * stride);
+            let to = self.c.add(row * self.c_stride);
             (0..self.cols).for_each(|col| *to.add(col) = *to.add(col) + *from.add(col));
         }
     }

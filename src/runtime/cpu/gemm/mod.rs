@@ -1,33 +1,24 @@
 //! `C += A * B` in f32 or f64, on one thread.
 //!
-//! The operands are a task's tile, small enough that a k-tile of each stays in the L2 cache. For each k-tile, A is
-//! decoded once, and B is cut into panels a few vectors wide. A panel stays in the L1 cache while the microkernel takes
-//! all of A's rows past it.
-//!
-//! | Operand | In a slice | From a [`Source`] |
-//! |---|---|---|
-//! | A, either way round | Read in place | Decoded a k-tile at a time |
-//! | B as `[k, n]` | Read in place | Decoded a k-tile at a time |
-//! | B as `[n, k]`, like a weight | Transposed into the panel | Decoded a few rows at a time, and transposed |
-//!
-//! Each element of C gains one sum for each k-tile, whose products are added in the order of K. Its bits therefore depend
-//! only on its row of A, its column of B and whether the instruction set has FMA: not on the shape or the layout.
+//! The operands are a task's tile, small enough that a k-tile of each stays in the L2 cache. Each is a slice, or a
+//! [`Source`] of any type or format, which is decoded straight into the blocks that the kernels read.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+mod dot;
 mod matrix;
 mod microkernel;
+mod panels;
 mod portable;
 mod vector;
 
 pub use matrix::{Matrix, Source};
 pub use vector::Element;
 
-use super::Isa;
-use matrix::{Block, TILE_K, padded};
-use microkernel::{MAX_PANEL_COLS, Panel, panel_cols};
-use std::ops::Range;
-use vector::Vector;
+use super::{Arena, Isa};
+use dot::MAX_DOT_ROWS;
+use matrix::{TILE_K, padded};
+use microkernel::MAX_PANEL_COLS;
 
 /// The lengths of a k-tile of A, of B and of a panel, whichever way round the operands are stored.
 fn buffer_lengths<R>([m, n, k]: [usize; 3]) -> [usize; 3] {
@@ -38,112 +29,53 @@ fn buffer_lengths<R>([m, n, k]: [usize; 3]) -> [usize; 3] {
 /// An instruction set, and the memory that operands are decoded and packed into.
 pub struct Multiplier<'a, R> {
     isa: Isa,
+    invariant: bool,
     buffers: [&'a mut [R]; 3],
 }
 
 impl<'a, R: Element> Multiplier<'a, R> {
     /// The scratch memory for products of up to `[m, n, k]`. m may be given as 0 if A is always a slice, and n if B is.
     pub fn scratch_bytes(largest: [usize; 3]) -> usize {
-        super::Arena::bytes_for::<R>(&buffer_lengths::<R>(largest))
+        Arena::bytes_for::<R>(&buffer_lengths::<R>(largest))
     }
 
     /// # Safety
     /// This CPU supports `isa`.
-    pub unsafe fn new(isa: Isa, largest: [usize; 3], arena: &mut super::Arena<'a>) -> Self {
-        Self { isa, buffers: arena.take(buffer_lengths::<R>(largest)) }
+    pub unsafe fn new(isa: Isa, largest: [usize; 3], arena: &mut Arena<'a>) -> Self {
+        Self { isa, invariant: false, buffers: arena.take(buffer_lengths::<R>(largest)) }
+    }
+
+    /// Whether an element's bits must not depend on the shape or the layout. That is slower only for a few rows.
+    pub fn invariant(self, invariant: bool) -> Self {
+        Self { invariant, ..self }
     }
 
     /// `c += a * b`, with `c` row-major from the slice's start.
     #[inline(never)]
     pub fn add_product(&mut self, c: &mut [R], a: Matrix<R>, b: Matrix<R>) {
-        let ([m, k], [b_rows, n]) = (a.shape(), b.shape());
+        let [m, k] = a.shape();
+        let [b_rows, n] = b.shape();
         assert!(k == b_rows && c.len() >= m * n);
-        if m > 0 && n > 0 {
-            // SAFETY: the shapes agree, and the instruction set is supported by the contract of `new`.
-            unsafe { with_isa!(self.isa, I => multiply::<R, R::Vector<I>>(c, &a, &b, &mut self.buffers)) }
+        if m == 0 || n == 0 {
+            return;
         }
-    }
-}
-
-/// # Safety
-/// The shapes agree, C is not empty, and this CPU supports `V`.
-#[inline(always)]
-unsafe fn multiply<R: Element, V: Vector<R>>(c: &mut [R], a: &Matrix<R>, b: &Matrix<R>, buffers: &mut [&mut [R]; 3]) {
-    let ([m, k], [_, n], [a_buffer, b_buffer, packed]) = (a.shape(), b.shape(), buffers);
-    let width = panel_cols::<R, V>(m);
-    for first in (0..k).step_by(TILE_K) {
-        let k_tile = first..k.min(first + TILE_K);
-        let (rows, cols) = if a.transposed { (k_tile.clone(), 0..m) } else { (0..m, k_tile.clone()) };
-        let a_block = a.block(rows, cols, a_buffer);
-        let (a_row_stride, a_k_stride) = if a.transposed { (1, a_block.stride) } else { (a_block.stride, 1) };
-        let (b_block, staging) = match b.transposed {
-            true => (None, &mut **b_buffer),
-            false => (Some(b.block(k_tile.clone(), 0..n, b_buffer)), &mut [][..]),
-        };
-        let packed = &mut packed[..k_tile.len() * width];
-        for col in (0..n).step_by(width) {
-            let cols = col..n.min(col + width);
-            let (b, b_stride) = match &b_block {
-                Some(block) if cols.len().is_multiple_of(V::LANES) => (block.values[col..].as_ptr(), block.stride),
-                Some(block) => (pack_ragged(block, cols.clone(), packed, width), width),
-                None => (pack_transposed::<R, V>(b, cols.clone(), k_tile.clone(), staging, packed, width), width),
-            };
-            let (a, c, k, cols) = (a_block.values.as_ptr(), c[col..].as_mut_ptr(), k_tile.len(), cols.len());
-            Panel { a, a_row_stride, a_k_stride, b, b_stride, c, c_stride: n, m, k, cols }.multiply::<V>();
-        }
-    }
-}
-
-/// Copies the last columns of a `[k, n]` block into a panel, with zeros after them. Returns the panel's start.
-#[inline(always)]
-fn pack_ragged<R: Element>(block: &Block<R>, cols: Range<usize>, panel: &mut [R], width: usize) -> *const R {
-    panel.fill(R::ZERO);
-    for (to, col) in cols.enumerate() {
-        let column = block.values[col..].iter().step_by(block.stride);
-        panel[to..].iter_mut().step_by(width).zip(column).for_each(|(to, from)| *to = *from);
-    }
-    panel.as_ptr()
-}
-
-/// Transposes some rows of an `[n, k]` matrix into a panel, with zeros after them. Returns the panel's start.
-///
-/// # Safety
-/// `panel` has `width` values for each of the k-tile's, the rows are at most as many, and this CPU supports `V`.
-#[inline(always)]
-unsafe fn pack_transposed<R: Element, V: Vector<R>>(
-    matrix: &Matrix<R>,
-    rows: Range<usize>,
-    k_tile: Range<usize>,
-    staging: &mut [R],
-    panel: &mut [R],
-    width: usize,
-) -> *const R {
-    if !rows.len().is_multiple_of(V::LANES) {
-        panel.fill(R::ZERO);
-    }
-    for first in rows.clone().step_by(V::LANES) {
-        let (count, k) = (V::LANES.min(rows.end - first), k_tile.len());
-        let Block { values, stride } = matrix.block(first..first + count, k_tile.clone(), staging);
-        let (mut from, mut to) = (values.as_ptr(), panel[first - rows.start..].as_mut_ptr());
-        let squares = if count == V::LANES { k / V::LANES } else { 0 };
-        for _ in 0..squares {
-            V::transpose(from, stride, to, width);
-            from = from.add(V::LANES);
-            to = to.wrapping_add(V::LANES * width);
-        }
-        for row in 0..count {
-            for i in 0..k - squares * V::LANES {
-                *to.add(i * width + row) = *from.add(row * stride + i);
+        // SAFETY: the shapes agree, and the instruction set is supported by the contract of `new`.
+        unsafe {
+            if m <= MAX_DOT_ROWS && !a.transposed && b.transposed && !self.invariant {
+                let [a_buffer, b_buffer, _] = &mut self.buffers;
+                with_isa!(self.isa, I => dot::multiply::<R, R::Vector<I>>(c, &a, &b, [a_buffer, b_buffer]));
+            } else {
+                with_isa!(self.isa, I => panels::multiply::<R, R::Vector<I>>(c, &a, &b, &mut self.buffers));
             }
         }
     }
-    panel.as_ptr()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::runtime::cpu::Scratch;
+    use std::ops::Range;
 
     struct Copied<'a, R>(&'a [R], usize);
 
@@ -155,7 +87,7 @@ mod tests {
         }
     }
 
-    /// Bits 0 and 1 of `layout` transpose A and B, and bits 2 and 3 put them behind a source.
+    /// Bits 0 and 1 of `layout` transpose A and B, and bits 2 and 3 put them behind a source. Bit 4 is invariance.
     fn product<R: Element + Send>(isa: Isa, shape: [usize; 3], layout: u32, value: fn(usize) -> f64) -> Vec<R> {
         let [m, n, k] = shape;
         let stored = |operand: u32, rows: usize, cols: usize| {
@@ -177,7 +109,8 @@ mod tests {
                 if layout >> i & 1 == 1 { matrix.transposed() } else { matrix }
             });
             // SAFETY: the caller checked the instruction set.
-            unsafe { Multiplier::new(isa, shape, &mut arena) }.add_product(&mut c.lock().unwrap(), a, b);
+            let multiplier = unsafe { Multiplier::new(isa, shape, &mut arena) };
+            multiplier.invariant(layout & 16 != 0).add_product(&mut c.lock().unwrap(), a, b);
         });
         c.into_inner().unwrap()
     }
@@ -185,16 +118,19 @@ mod tests {
     fn check<R: Element + Send>(isa: Isa) {
         let whole = |i: usize| (i * i % 13) as f64 - 6.0;
         let inexact = |i: usize| (i as f64).sin();
-        for k in [0, 1, 9, 2 * TILE_K + 3] {
-            let largest = product::<R>(isa, [14, 41, k], 0, inexact);
-            for (m, n) in (0..=14).flat_map(|m| [0, 1, 4, 8, 13, 16, 23, 32, 41].map(|n| (m, n))) {
+        for k in [0, 1, 9, 4 * TILE_K + 11] {
+            let largest = product::<R>(isa, [14, 41, k], 16, inexact);
+            for (m, n) in [0, 1, 2, 3, 5, 7, 14].into_iter().flat_map(|m| [0, 1, 8, 14, 23, 41].map(|n| (m, n))) {
                 let element =
                     |i: usize| (0..k).map(move |j| whole(i / n * 1009 + j * 31) * whole(j * 1009 + i % n * 31 + 1));
                 let exact: Vec<_> = (0..m * n).map(|i| R::from_f64(1.0 + element(i).sum::<f64>())).collect();
                 let corner: Vec<_> = (0..m * n).map(|i| largest[i / n * 41 + i % n]).collect();
                 for layout in 0..16 {
                     assert!(product::<R>(isa, [m, n, k], layout, whole) == exact, "{isa:?} {m} {n} {k} {layout}");
-                    assert!(product::<R>(isa, [m, n, k], layout, inexact) == corner, "{isa:?} {m} {n} {k} {layout}");
+                    assert!(
+                        product::<R>(isa, [m, n, k], layout | 16, inexact) == corner,
+                        "{isa:?} {m} {n} {k} {layout}"
+                    );
                 }
             }
         }

@@ -30,6 +30,12 @@ pub trait Vector<R>: Copy {
     /// This CPU supports the instruction set.
     unsafe fn add_product(self, a: Self, b: Self) -> Self;
 
+    /// The sum of each vector's lanes.
+    ///
+    /// # Safety
+    /// This CPU supports the instruction set.
+    unsafe fn horizontal_sums(vectors: [Self; 4]) -> [R; 4];
+
     /// Copies a square of `LANES` rows, with its rows as columns.
     ///
     /// # Safety
