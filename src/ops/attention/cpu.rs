@@ -59,12 +59,13 @@ impl Tensor {
             ($($known:ident: $size:literal),+) => {
                 match dtype {
                     $(DType::$known => {
-                        let run = if self.chunk_pitch == 16 { to.len() } else { 16 / $size };
-                        for (chunk, values) in to.chunks_mut(run).enumerate() {
-                            let from = from.offset((first * $size / 16 + chunk) as isize * self.chunk_pitch as isize);
-                            for (i, value) in values.iter_mut().enumerate() {
-                                *value = DType::$known.read(from, i).into();
-                            }
+                        let read = |from, i| DType::$known.read(from, i).into();
+                        if self.chunk_pitch == 16 {
+                            return fill_in_vectors(to, |i| read(from.add(first * $size), i));
+                        }
+                        for (chunk, values) in (first * $size / 16..).zip(to.chunks_mut(16 / $size)) {
+                            let from = from.offset(chunk as isize * self.chunk_pitch as isize);
+                            values.iter_mut().enumerate().for_each(|(i, value)| *value = read(from, i));
                         }
                     })+
                     _ => unreachable!("the type passed validation"),
@@ -73,6 +74,18 @@ impl Tensor {
         }
         widen_as!(F32: 4, F16: 2, BF16: 2, E4M3: 1, E5M2: 1, E4M3Fnuz: 1)
     }
+}
+
+/// `to[i] = value(i)`. Each vector is read whole before it is written, so the compiler needs no test for overlap, which
+/// would cost as much as a head does.
+#[inline(always)]
+fn fill_in_vectors<R>(to: &mut [R], value: impl Fn(usize) -> R) {
+    const LANES: usize = 8;
+    let (vectors, rest) = to.as_chunks_mut::<LANES>();
+    for (index, vector) in vectors.iter_mut().enumerate() {
+        *vector = std::array::from_fn(|lane| value(index * LANES + lane));
+    }
+    rest.iter_mut().enumerate().for_each(|(i, to)| *to = value(vectors.len() * LANES + i));
 }
 
 /// A tile of keys or values, as `[keys, head_dim]`. Its places are the tensor's, in host memory.

@@ -81,6 +81,9 @@ impl OperandTile<'_> {
     unsafe fn widen(&self, row: i64, first_col: i64, to: &mut [f32]) {
         let Operand { base, stride, transposed, ref scales, .. } = *self.operand;
         let offset = (row * stride + first_col) as usize;
+        if self.dtype == DType::F32 {
+            return to.as_mut_ptr().copy_from_nonoverlapping(base.cast::<f32>().add(offset), to.len());
+        }
         if self.dtype != DType::E4M3 {
             return with_float!(self.dtype, T => for (i, to) in to.iter_mut().enumerate() {
                 *to = base.cast::<T>().add(offset).add(i).read().widen();
