@@ -53,7 +53,7 @@ unsafe fn launch_all(
 ) -> Result<i64> {
     let mut pieces = entries.iter().flat_map(|entry| entry.pieces(MAX_PIECE)).peekable();
     let mut launched = 0;
-    let mut part = heap::with_capacity(pieces.clone().take(LONG_LIST).count(), "pieces of tensors")?;
+    let mut part = heap::with_capacity::<Tensor>(pieces.clone().take(LONG_LIST).count(), "pieces of tensors")?;
     while pieces.peek().is_some() {
         part.clear();
         part.extend(pieces.by_ref().take(LONG_LIST).map(tensor));
