@@ -51,7 +51,7 @@ fn message_buffer() -> Option<NonNull<Message>> {
     if !kept.is_null() && kept != no_buffer {
         return NonNull::new(kept.cast());
     }
-    // SAFETY: the key gets one of the values that its destructor takes, and a buffer that it refuses has no other owner.
+    // SAFETY: the key gets a value that its destructor takes, and a buffer that it refuses has no other owner.
     unsafe {
         let fresh = libc::calloc(1, size_of::<Message>());
         if !LAST_ERROR.set(if fresh.is_null() { no_buffer } else { fresh }) {

@@ -30,8 +30,8 @@ impl<'a> Job<'a> {
         Self { count, scratch_bytes, task, next: AtomicI64::new(0), panic: Mutex::new(None) }
     }
 
-    /// Runs tasks, and asks `preempted` after each. It never unwinds: a panic cancels the tasks that have not begun, and
-    /// is kept for [`Self::finish`].
+    /// Runs tasks, and asks `preempted` after each. It never unwinds: a panic cancels the tasks that have not begun,
+    /// and is kept for [`Self::finish`].
     pub fn work(&self, scratch: &mut Mapping, preempted: impl Fn() -> bool) -> Stop {
         if !scratch.grow(self.scratch_bytes) {
             return Stop::NoScratch;

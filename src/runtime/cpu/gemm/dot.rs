@@ -9,8 +9,8 @@ use crate::base::Real;
 /// With four rows of B, three of A fill 16 registers.
 pub const MAX_DOT_ROWS: usize = 3;
 const B_ROWS: usize = 4;
-/// Each lane has its own sum, so a k-tile can be longer, which suits the hardware's prefetcher. Four rows of one fit the
-/// smallest buffer of the outer-product kernel, which has 64 bytes for each of its k-tile's values.
+/// Each lane has its own sum, so a k-tile can be longer, which suits the hardware's prefetcher. Four rows of one fit
+/// the smallest buffer of the outer-product kernel, which has 64 bytes for each of its k-tile's values.
 const TILE_BYTES: usize = 64 * TILE_K / B_ROWS;
 
 /// `c += a * b`.

@@ -9,8 +9,8 @@ pub trait Source<R> {
     fn decode(&self, rows: Range<usize>, cols: Range<usize>, to: &mut [R], stride: usize);
 }
 
-/// The products that are summed before they are added to C. Short sums keep a long one accurate, and a panel of B in the
-/// L1 cache.
+/// The products that are summed before they are added to C. Short sums keep a long one accurate, and a panel of B in
+/// the L1 cache.
 pub const TILE_K: usize = 256;
 
 #[derive(Clone, Copy)]

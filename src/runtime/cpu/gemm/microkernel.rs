@@ -1,4 +1,4 @@
-//! The microkernel: a tile of C in registers, which gains the outer product of a column of A and a row of B at each step.
+//! The microkernel: a tile of C in registers, which at each step gains a column of A times a row of B.
 
 use super::vector::Vector;
 use crate::base::Real;

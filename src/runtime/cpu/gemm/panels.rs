@@ -9,8 +9,8 @@
 //! | B as `[k, n]` | Read in place | Decoded a k-tile at a time |
 //! | B as `[n, k]`, like a weight | Transposed into the panel | Decoded a few rows at a time, and transposed |
 //!
-//! Each element of C gains one sum for each k-tile, whose products are added in the order of K. Its bits therefore depend
-//! only on its row of A, its column of B and whether the instruction set has FMA: not on the shape or the layout.
+//! Each element of C gains one sum for each k-tile, whose products are added in the order of K. Its bits therefore
+//! depend only on its row of A, its column of B and whether the instruction set has FMA, not on the shape or layout.
 
 use super::matrix::{Block, Matrix, TILE_K};
 use super::microkernel::{Panel, panel_cols};

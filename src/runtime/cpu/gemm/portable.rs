@@ -50,8 +50,6 @@ impl<R: Real, const N: usize> Vector<R> for [R; N] {
     #[inline(always)]
     unsafe fn transpose(from: *const R, from_stride: usize, to: *mut R, to_stride: usize) {
         let rows: [Self; N] = from_fn(|row| Self::load(from.add(row * from_stride)));
-        for col in 0..N {
-            Self::store(from_fn(|row| rows[row][col]), to.add(col * to_stride));
-        }
+        (0..N).for_each(|col| Self::store(from_fn(|row| rows[row][col]), to.add(col * to_stride)));
     }
 }
