@@ -29,6 +29,7 @@ mod gemm;
 mod grouped;
 mod limits;
 mod matmul;
+mod memory_caps;
 mod norms;
 mod process;
 mod refusals;
@@ -100,6 +101,7 @@ fn main() -> ExitCode {
         grouped::cases,
         limits::cases,
         matmul::cases,
+        memory_caps::cases,
         norms::cases,
         process::cases,
         refusals::cases,

@@ -1,6 +1,8 @@
 //! The type combinations that each operation has, from `dtypes.txt`.
 
+use crate::base::text::{Written, joined};
 use crate::base::{DType, Result};
+use std::fmt::Display;
 
 pub struct Combinations<const N: usize> {
     arguments: [&'static str; N],
@@ -9,31 +11,33 @@ pub struct Combinations<const N: usize> {
 
 include!(concat!(env!("OUT_DIR"), "/dtypes.rs"));
 
-fn spell<const N: usize>(types: &[DType; N]) -> String {
-    types.map(|dtype| dtype.to_string()).join("/")
+fn spell<const N: usize>(types: &[DType; N]) -> impl Display {
+    joined(types.iter(), "/")
 }
 
 impl<const N: usize> Combinations<N> {
+    /// One argument's types, each once.
+    fn types_of(&self, argument: usize) -> impl Iterator<Item = DType> + Clone {
+        let all = self.offered.iter().map(move |types| types[argument]);
+        all.clone()
+            .enumerate()
+            .filter(move |&(i, dtype)| !all.clone().take(i).any(|seen| seen == dtype))
+            .map(|(_, dtype)| dtype)
+    }
+
     /// As in "f32/f16, f16/f16", or each argument's types if every pair of them is there.
-    fn list(&self) -> String {
-        let types_of = |argument: usize| {
-            let mut names = Vec::new();
-            for name in self.offered.iter().map(|types| types[argument].to_string()) {
-                if !names.contains(&name) {
-                    names.push(name);
-                }
+    fn list(&self) -> impl Display {
+        Written(|to| {
+            let firsts = || self.types_of(0);
+            let lasts = || self.types_of(N - 1);
+            if N != 2 || firsts().count() == 1 || self.offered.len() != firsts().count() * lasts().count() {
+                joined(self.offered.iter().map(spell), ", ").fmt(to)
+            } else if firsts().eq(lasts()) {
+                write!(to, "any two of {}", joined(firsts(), ", "))
+            } else {
+                write!(to, "any of {} with any of {}", joined(firsts(), ", "), joined(lasts(), ", "))
             }
-            names
-        };
-        let firsts = types_of(0);
-        let lasts = types_of(N - 1);
-        if N != 2 || firsts.len() == 1 || self.offered.len() != firsts.len() * lasts.len() {
-            self.offered.iter().map(spell).collect::<Vec<_>>().join(", ")
-        } else if firsts == lasts {
-            format!("any two of {}", firsts.join(", "))
-        } else {
-            format!("any of {} with any of {}", firsts.join(", "), lasts.join(", "))
-        }
+        })
     }
 
     /// Refuses a combination that `operation` lacks, listing the ones that it has.
@@ -43,7 +47,7 @@ impl<const N: usize> Combinations<N> {
             Unsupported,
             "{operation} is not implemented for '{}'; {} may be {}",
             spell(&types),
-            self.arguments.join("/"),
+            joined(self.arguments.iter(), "/"),
             self.list()
         );
         Ok(())

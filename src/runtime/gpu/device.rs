@@ -3,9 +3,11 @@
 use super::driver::{self, text};
 use super::toolkit::{ARCHITECTURES, TOOLKIT};
 use crate::base::Result;
+use crate::base::text::Written;
 use crate::runtime::Description;
 use cudarc::driver::sys::CUdevice_attribute::{self, *};
 use cudarc::driver::sys::{CUcontext, CUctx_st, CUdevice};
+use std::fmt::Display;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
@@ -43,11 +45,13 @@ pub fn device_count() -> Result<i32> {
 }
 
 /// The GPU code that the library carries, in words.
-pub fn targets() -> String {
-    let machine_code: String = ARCHITECTURES.iter().map(|number| format!("sm_{number}, ")).collect();
+pub fn targets() -> impl Display {
     let hopper = if ARCHITECTURES.contains(&90) { "sm_90a, " } else { "" };
     let newest = ARCHITECTURES.iter().fold(0, |newest, &number| number.max(newest));
-    format!("{machine_code}{hopper}PTX for compute_{newest}, by CUDA {}", driver::version_text(TOOLKIT))
+    Written(move |formatter| {
+        ARCHITECTURES.iter().try_for_each(|number| write!(formatter, "sm_{number}, "))?;
+        write!(formatter, "{hopper}PTX for compute_{newest}, by CUDA {}", driver::version_text(TOOLKIT))
+    })
 }
 
 pub fn describe(ordinal: i32) -> Result<Description> {

@@ -2,9 +2,11 @@
 
 use super::api::{self, Symbol};
 use super::toolkit::{ARCHITECTURES, TOOLKIT};
+use crate::base::text::Written;
 use crate::base::{Error, Result, Status};
 use cudarc::driver::sys::CUresult;
 use std::ffi::{CStr, c_void};
+use std::fmt::Display;
 use std::ptr;
 use std::sync::OnceLock;
 
@@ -35,8 +37,8 @@ pub fn start() -> Result<&'static Driver> {
 }
 
 /// As in "12.8", from 12080.
-pub fn version_text(version: i32) -> String {
-    format!("{}.{}", version / 1000, version % 1000 / 10)
+pub fn version_text(version: i32) -> impl Display {
+    Written(move |to| write!(to, "{}.{}", version / 1000, version % 1000 / 10))
 }
 
 fn load() -> Result<Driver> {
