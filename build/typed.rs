@@ -198,9 +198,15 @@ fn lower_weight(kind: &str, format: &Format) -> Option<Lowered> {
             Lowered { parameters: format.planes.iter().map(declare).collect(), argument: format!("&[{pairs}]") }
         }
         "Layout" => {
-            let fields: String = format.block_sizes.iter().map(|size| format!("{size}, ")).collect();
+            let field = |size: &&str| match *size {
+                "scale_dtype" => format!("{size}: crate::ffi::dtype::DTYPES.parse_optional({size:?}, {size})?, "),
+                _ => format!("{size}, "),
+            };
+            let parameter =
+                |size: &&str| format!("{size}: {}", if *size == "scale_dtype" { "mxp_dtype" } else { "i64" });
+            let fields: String = format.block_sizes.iter().map(field).collect();
             Lowered {
-                parameters: ["n", "k"].iter().chain(format.block_sizes).map(|size| format!("{size}: i64")).collect(),
+                parameters: ["n", "k"].iter().chain(format.block_sizes).map(parameter).collect(),
                 argument: format!("Layout {{ {fields}..Layout::matrix({path}, n, k, 0) }}"),
             }
         }

@@ -12,7 +12,7 @@ use super::weight::{mxp_weight, read_weight};
 use crate::base::{DType, Result};
 use crate::call::{Call, Values};
 use crate::format::{Format, Layout};
-use crate::ops::dequantize::Dequantize;
+use crate::ops::dequantize::{Dequantize, Gather};
 use std::ffi::{c_char, c_int, c_void};
 
 /// For `mxp_dequantize`: `out[e * out_expert_stride + r * out_row_stride + c]` gets the weight's value at (e, r, c).
@@ -30,10 +30,15 @@ pub struct mxp_dequantize_args {
     pub reserved: i32,
     /// NULL for the best solver, or the name of one to force.
     pub solver: *const c_char,
+    /// NULL for every row, or `index_count` indices in the stream's memory, as for an embedding: row r of `out` then gets
+    /// the weight's row `indices[r]`, or zeros if it has none.
+    pub indices: *const i32,
+    pub index_count: i64,
 }
 growing!(mxp_dequantize_args, oldest_size = 56);
 
-/// Decodes a weight of any format in one launch; a dense f32, f16 or bf16 one is converted. `out` must not overlap it.
+/// Decodes a weight of any format, or chosen rows of it, in one launch; a dense f32, f16 or bf16 one is converted. `out`
+/// must not overlap it.
 impl Arguments for mxp_dequantize_args {
     type Operation = Dequantize;
 
@@ -46,7 +51,9 @@ impl Arguments for mxp_dequantize_args {
             row_stride: self.out_row_stride,
             expert_stride: self.out_expert_stride,
         };
-        Ok((Dequantize { weight: read_weight(self.weight)?, out }, call(stream, self.solver)))
+        let gathers = !self.indices.is_null() || self.index_count != 0;
+        let gather = gathers.then_some(Gather { indices: self.indices, count: self.index_count });
+        Ok((Dequantize { weight: read_weight(self.weight)?, out, gather }, call(stream, self.solver)))
     }
 }
 
@@ -55,7 +62,7 @@ impl Arguments for mxp_dequantize_args {
 unsafe fn run_flat(flat: &Flat, out: *mut c_void, dtype: DType, stream: mxp_stream) -> Result<()> {
     let weight = flat.weight()?;
     let out = Values::contiguous(out, dtype, weight.layout.cols);
-    call_on(stream).run(&Dequantize { weight, out })
+    call_on(stream).run(&Dequantize { weight, out, gather: None })
 }
 
 /// Decodes a whole, contiguous `[n, k]` {F} weight to {T}.

@@ -133,8 +133,8 @@ unsafe fn read_epilogue(args: &mxp_matmul_args, parts: &[Part]) -> Result<Epilog
 /// It answers for the first product.
 ///
 /// # Workspace
-/// Gives the workspace that the fastest solver of `mxp_matmul` wants. Only dense weights want any, for the reason that
-/// `mxp_gemm_workspace` gives.
+/// Gives the workspace that the fastest solver of `mxp_matmul` wants. Dense weights want it for the reason that
+/// `mxp_gemm_workspace` gives. A repacked weight with a group index wants room for a copy of x, and is far slower without.
 impl Arguments for mxp_matmul_args {
     type Operation = Matmul<'static>;
 

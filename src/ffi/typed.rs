@@ -34,7 +34,7 @@
 
 use super::dtype::{DTYPES, mxp_dtype};
 use crate::base::{DType, Result, extent};
-use crate::format::{Format, Layout, Names, Plane, PlanePointer, Weight};
+use crate::format::{Format, Layout, Names, Packing, Plane, PlanePointer, Weight};
 use std::ffi::c_void;
 
 /// An element of the dtype `T`.
@@ -70,8 +70,11 @@ pub(super) struct Flat {
 
 impl Flat {
     pub fn new(layout: Layout, planes: Planes) -> Self {
-        let flat = Self { layout, cols_name: "k", names: [""; _], pointers: [PlanePointer::ABSENT; _] };
-        layout.planes().zip(planes).fold(flat, |flat, (plane, &(name, pointer))| flat.with(plane, name, pointer))
+        let names = [""; Plane::ALL.len()];
+        let flat = Self { layout, cols_name: "k", names, pointers: [PlanePointer::ABSENT; Plane::ALL.len()] };
+        let format = layout.format;
+        let listed = Plane::ALL.into_iter().filter(|plane| layout.has(*plane) || format.other_planes.contains(plane));
+        listed.zip(planes).fold(flat, |flat, (plane, &(name, pointer))| flat.with(plane, name, pointer))
     }
 
     pub fn with<T>(mut self, plane: Plane, name: &'static str, pointer: *const T) -> Self {
@@ -96,7 +99,15 @@ impl Flat {
     pub fn weight(&self) -> Result<Weight> {
         extent::count("n", self.layout.rows)?;
         extent::count(self.cols_name, self.layout.cols)?;
-        let mut weight = Weight::new(self.layout, |plane| self.pointers[plane as usize])?;
+        let is_given = |plane: Plane| !self.pointers[plane as usize].pointer.is_null();
+        let mut layout = self.layout;
+        if is_given(Plane::Zeros) {
+            layout.zero_dtype = Some(if layout.format.packing == Packing::Bytes { DType::I8 } else { DType::I32 });
+        }
+        if is_given(Plane::GroupIndex) {
+            layout.indexed_groups = layout.checked()?.scale_cols();
+        }
+        let mut weight = Weight::new(layout, |plane| self.pointers[plane as usize])?;
         weight.names = self.names;
         Ok(weight)
     }

@@ -1,17 +1,17 @@
 //! Weights.
 //!
-//! One descriptor serves every format and every operation. The functions here view, copy, lay out and shard a weight.
-//! In each, `size` is `sizeof(mxp_weight)`, and a result may overwrite its source.
+//! One descriptor serves every format and every operation. The functions here view, copy, lay out, shard, stack and
+//! repack weights. In each, `size` is `sizeof(mxp_weight)`, and a result may overwrite its source.
 
 use super::boundary::guard;
 use super::device::{mxp_stream, parse_stream};
 use super::dtype::{DTYPES, mxp_dtype};
 use super::format::{mxp_format, parse_format};
-use super::marshal::{Growing, answer, read, write};
+use super::marshal::{Growing, answer, read, read_element, required, write};
 use super::status::mxp_status;
-use crate::base::Result;
+use crate::base::{Result, extent, heap};
 use crate::format::{Layout, Plane, PlanePointer, Weight};
-use crate::ops::weight::{place, shard};
+use crate::ops::weight::{copy as copy_weight, place, repack, shard, stack};
 use std::ffi::c_void;
 
 /// A row-major `[rows, cols]` weight, or a stack of them, or a view of some rows and columns of either. It owns
@@ -24,7 +24,8 @@ pub struct mxp_weight {
     pub format: mxp_format,
     /// A dense weight's element type. For the other formats it is only a record of the original type, and may be unset.
     pub dtype: mxp_dtype,
-    /// The type of `scales`. FP8 blocks take f32 (the default), f16, bf16 or e8m0; the other formats each have one.
+    /// The type of `scales`. FP8 blocks take f32 (the default), f16, bf16 or e8m0, and GPTQ, AWQ and compressed-tensors'
+    /// integers f16 (the default), bf16 or f32. The other formats each have one.
     pub scale_dtype: mxp_dtype,
     /// With int8, fp4 and nf4: 0 for f32 absmax, or how many blocks share a nested scale, which is 256 in checkpoints.
     pub nested_blocksize: i32,
@@ -39,9 +40,10 @@ pub struct mxp_weight {
     pub col_offset: i64,
     /// The stored matrix's columns, or 0 for `cols`.
     pub stored_cols: i64,
-    /// The height of an FP8 tile. 0 or 1 for the other formats.
+    /// The height of a tile of FP8 or of compressed-tensors' integers. For the other formats it is 0 or 1.
     pub block_rows: i64,
-    /// Values per block, or the width of an FP8 tile. May be 0 where the format fixes it.
+    /// Values per block, or the width of a tile or a group. May be 0 where the format fixes it, and for a group that is
+    /// the whole row.
     pub blocksize: i64,
     /// The codes, or a dense weight's values.
     pub data: *mut c_void,
@@ -57,19 +59,41 @@ pub struct mxp_weight {
     pub code: *const f32,
     /// Nested: the sorted table of 256 values, shared by all experts.
     pub nested_code: *const f32,
-    /// From one expert to the next, each in its buffer's elements (bytes, for codes). 0 shares a buffer that is read.
+    /// From one expert to the next, each in its buffer's elements (bytes for codes, or words where `bits` is set). 0 shares a buffer that is read.
     pub data_expert_stride: i64,
     pub scales_expert_stride: i64,
     pub nested_scales_expert_stride: i64,
     pub nested_offset_expert_stride: i64,
     pub tensor_scale_expert_stride: i64,
+    /// The width of a code in gptq, gptq_v2, awq and ct_packed. 0 for the other formats.
+    pub bits: i32,
+    /// The type of `zeros`: i32 if they are packed as the codes are, i8 if not, or unset if the weight is symmetric. GPTQ
+    /// and AWQ always have packed ones.
+    pub zero_dtype: mxp_dtype,
+    /// GPTQ and AWQ, whose buffers are transposed: the stored matrix's rows, or 0 for `row_offset + rows`.
+    pub stored_rows: i64,
+    /// How many groups `group_index` names, or 0 if there is none, and column k is in group `k / blocksize`.
+    pub indexed_groups: i64,
+    /// 1 if `group_index` gives `blocksize` columns to each group but the last. Only then can repacking sort the columns.
+    pub even_groups: i32,
+    /// Only `mxp_weight_repack` sets this.
+    pub repacked_from: mxp_format,
+    /// A zero point for each group.
+    pub zeros: *mut c_void,
+    /// Each stored column's group, as in GPTQ's `g_idx`. One that is out of range counts as the last.
+    pub group_index: *const i32,
+    pub zeros_expert_stride: i64,
+    pub group_index_expert_stride: i64,
 }
 growing!(mxp_weight, oldest_size = 184);
 
 /// # Safety
 /// As for [`read`]. The weight's buffers are not touched.
 pub(super) unsafe fn read_weight(pointer: *const mxp_weight) -> Result<Weight> {
-    let w = read("weight", pointer)?;
+    parse_weight(&read("weight", pointer)?)
+}
+
+fn parse_weight(w: &mxp_weight) -> Result<Weight> {
     let layout = Layout {
         format: parse_format("weight.format", w.format)?,
         dtype: DTYPES.parse_optional("weight.dtype", w.dtype)?,
@@ -83,6 +107,12 @@ pub(super) unsafe fn read_weight(pointer: *const mxp_weight) -> Result<Weight> {
         block_rows: w.block_rows,
         blocksize: w.blocksize,
         nested_blocksize: w.nested_blocksize.into(),
+        bits: w.bits.into(),
+        zero_dtype: DTYPES.parse_optional("weight.zero_dtype", w.zero_dtype)?,
+        stored_rows: w.stored_rows,
+        indexed_groups: w.indexed_groups,
+        even_groups: w.even_groups != 0,
+        source: (w.repacked_from != 0).then(|| parse_format("weight.repacked_from", w.repacked_from)).transpose()?,
     };
     Weight::new(layout, |plane| match plane {
         Plane::Data => PlanePointer { expert_stride: w.data_expert_stride, ..PlanePointer::at(w.data) },
@@ -98,7 +128,24 @@ pub(super) unsafe fn read_weight(pointer: *const mxp_weight) -> Result<Weight> {
         }
         Plane::Code => PlanePointer::at(w.code),
         Plane::NestedCode => PlanePointer::at(w.nested_code),
+        Plane::Zeros => PlanePointer { expert_stride: w.zeros_expert_stride, ..PlanePointer::at(w.zeros) },
+        Plane::GroupIndex => {
+            PlanePointer { expert_stride: w.group_index_expert_stride, ..PlanePointer::at(w.group_index) }
+        }
     })
+}
+
+/// Refuses to describe a weight that needs fields which the caller's struct lacks.
+fn check_room(name: &str, size: usize, layout: &Layout) -> Result<()> {
+    let fits = size >= size_of::<mxp_weight>() || (layout.bits == 0 && layout.zero_dtype.is_none());
+    ensure!(
+        fits,
+        Unsupported,
+        "the size of {name} is given as {size}; a weight of {} needs the {} bytes of a newer header's mxp_weight",
+        layout.format,
+        size_of::<mxp_weight>()
+    );
+    Ok(())
 }
 
 /// # Safety
@@ -112,6 +159,7 @@ pub(super) unsafe fn write_weight(
     write(name, out, size, || {
         let weight = make()?;
         let layout = weight.layout;
+        check_room(name, size, &layout)?;
         let stride = |plane| weight.buffer(plane).expert_stride;
         Ok(mxp_weight {
             struct_size: size,
@@ -139,7 +187,37 @@ pub(super) unsafe fn write_weight(
             nested_scales_expert_stride: stride(Plane::NestedScales),
             nested_offset_expert_stride: stride(Plane::NestedOffset),
             tensor_scale_expert_stride: stride(Plane::TensorScale),
+            bits: layout.bits as i32,
+            zero_dtype: DTYPES.tag(layout.zero_dtype),
+            stored_rows: layout.stored_rows,
+            indexed_groups: layout.indexed_groups,
+            even_groups: layout.even_groups.into(),
+            repacked_from: layout.source.map_or(0, |source| source.tag),
+            zeros: weight.pointer(Plane::Zeros),
+            group_index: weight.pointer(Plane::GroupIndex),
+            zeros_expert_stride: stride(Plane::Zeros),
+            group_index_expert_stride: stride(Plane::GroupIndex),
         })
+    })
+}
+
+/// Reads a weight whose like is to be described in `size` bytes, so that a refusal comes before anything is written.
+///
+/// # Safety
+/// As for [`read_weight`].
+unsafe fn read_for(pointer: *const mxp_weight, name: &str, size: usize) -> Result<Weight> {
+    let weight = read_weight(pointer)?;
+    check_room(name, size, &weight.layout).map(|()| weight)
+}
+
+/// # Safety
+/// `weights` has `count` structs of `size` bytes.
+unsafe fn read_list(weights: *const mxp_weight, count: i64, size: usize) -> Result<Vec<Weight>> {
+    ensure!(extent::count("count", count)? > 0, InvalidArgument, "count is 0; it must be at least 1");
+    required("weights", weights)?;
+    heap::try_list(count as usize, "weights", |index| {
+        let weight = read_element("weight", weights, index, size).and_then(|weight| parse_weight(&weight));
+        weight.map_err(|error| error.within(format_args!("weights[{index}]")))
     })
 }
 
@@ -192,7 +270,7 @@ pub unsafe extern "C" fn mxp_weight_copy(
     size: usize,
     stream: mxp_stream,
 ) -> mxp_status {
-    let make = || crate::ops::weight::copy(&read_weight(weight)?, memory.cast(), bytes, parse_stream(stream));
+    let make = || copy_weight(&read_for(weight, "copy", size)?, memory.cast(), bytes, parse_stream(stream));
     guard("mxp_weight_copy", || write_weight("copy", copy, size, make))
 }
 
@@ -207,7 +285,7 @@ pub unsafe extern "C" fn mxp_weight_place(
     size: usize,
     stream: mxp_stream,
 ) -> mxp_status {
-    let make = || place(&read_weight(weight)?.layout, memory.cast(), bytes, parse_stream(stream));
+    let make = || place(&read_for(weight, "placed", size)?.layout, memory.cast(), bytes, parse_stream(stream));
     guard("mxp_weight_place", || write_weight("placed", placed, size, make))
 }
 
@@ -230,6 +308,68 @@ pub unsafe extern "C" fn mxp_weight_shard(
     size: usize,
     stream: mxp_stream,
 ) -> mxp_status {
-    let make = || shard::run(&read_weight(view)?, memory.cast(), bytes, parse_stream(stream));
+    let make = || shard::run(&read_for(view, "shard", size)?, memory.cast(), bytes, parse_stream(stream));
     guard("mxp_weight_shard", || write_weight("shard", shard, size, make))
+}
+
+/// Gives the bytes that `mxp_weight_stack` needs. The weights' pointers may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mxp_weight_stack_size(
+    weights: *const mxp_weight,
+    count: i64,
+    size: usize,
+    bytes: *mut usize,
+) -> mxp_status {
+    let compute = || Ok(stack::layout(&read_list(weights, count, size)?)?.storage_bytes());
+    guard("mxp_weight_stack_size", || answer("bytes", bytes, compute))
+}
+
+/// Copies an array of `count` weights of one shape and format into `memory`, as `mxp_weight_copy` would, as the experts of
+/// one stack. The experts share one copy of a table such as `nested_code`, so where theirs lie apart the call reads them back
+/// to compare them, and cannot be captured.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mxp_weight_stack(
+    weights: *const mxp_weight,
+    count: i64,
+    memory: *mut c_void,
+    bytes: usize,
+    stacked: *mut mxp_weight,
+    size: usize,
+    stream: mxp_stream,
+) -> mxp_status {
+    let make = || stack::run(&read_list(weights, count, size)?, memory.cast(), bytes, parse_stream(stream));
+    guard("mxp_weight_stack", || write_weight("stacked", stacked, size, make))
+}
+
+/// Gives the bytes that `mxp_weight_repack` needs on this stream: at most 1.15 times `mxp_weight_size`. The weight's
+/// pointers may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mxp_weight_repack_size(
+    weight: *const mxp_weight,
+    stream: mxp_stream,
+    bytes: *mut usize,
+) -> mxp_status {
+    let compute = || Ok(repack::layout(&read_weight(weight)?, parse_stream(stream))?.storage_bytes());
+    guard("mxp_weight_repack_size", || answer("bytes", bytes, compute))
+}
+
+/// Rewrites a weight into `memory`, in the layout that multiplies fastest on this stream. Both are in the stream's memory,
+/// and must not overlap. The result decodes to the same bits, and every operation takes it. It is `MXP_FORMAT_REPACKED`,
+/// which only this process can read, or else a plain copy if the stored layout is already the best.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mxp_weight_repack(
+    weight: *const mxp_weight,
+    memory: *mut c_void,
+    bytes: usize,
+    repacked: *mut mxp_weight,
+    size: usize,
+    stream: mxp_stream,
+) -> mxp_status {
+    let make = || {
+        let weight = read_weight(weight)?;
+        let stream = parse_stream(stream);
+        check_room("repacked", size, &repack::layout(&weight, stream)?)?;
+        repack::run(&weight, memory.cast(), bytes, stream)
+    };
+    guard("mxp_weight_repack", || write_weight("repacked", repacked, size, make))
 }

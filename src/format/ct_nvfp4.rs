@@ -13,9 +13,11 @@ pub const TRAITS: Traits = Traits {
     nests: false,
     other_planes: &[Plane::TensorScale],
     tensor_scale_divides: true,
+    factor: 1.0,
     table: &e2m1::CODEBOOK.values,
     decode: planar::decode_nibbles,
     dot: Some(planar::dot_nibbles),
     fused: &[FusedDecoder::Nv],
+    repacking: None,
     encoder: None,
 };

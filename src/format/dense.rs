@@ -13,10 +13,12 @@ pub const TRAITS: Traits = Traits {
     nests: false,
     other_planes: &[],
     tensor_scale_divides: false,
+    factor: 1.0,
     table: &[],
     decode,
     dot: None,
     fused: &[],
+    repacking: None,
     encoder: None,
 };
 

@@ -15,10 +15,12 @@ pub const TRAITS: Traits = Traits {
     nests: true,
     other_planes: &[],
     tensor_scale_divides: false,
+    factor: 1.0,
     table: &CODEBOOK.values,
     decode: planar::decode_nibbles,
     dot: Some(planar::dot_nibbles),
     fused: &[FusedDecoder::Absmax, FusedDecoder::Nested, FusedDecoder::Per32],
+    repacking: None,
     encoder: Some(Encoder::Blocks(BlockEncoder {
         encode,
         cells: CELLS,

@@ -17,10 +17,12 @@ pub const TRAITS: Traits = Traits {
     nests: false,
     other_planes: &[],
     tensor_scale_divides: false,
+    factor: 1.0,
     table: &E4M3,
     decode,
     dot: None,
     fused: &[FusedDecoder::Tiled],
+    repacking: None,
     encoder: Some(Encoder::Tiles(TileEncoder { scale_dtypes: &[DType::F32, DType::E8M0], scale, encode })),
 };
 

@@ -15,17 +15,52 @@ pub enum FusedDecoder {
     Nv,
     /// E4M3 codes, and a scale for each tile.
     Tiled,
+    /// Signed bytes, and a scale and perhaps a zero point for each tile.
+    Signed8,
+    /// Bytes that index the weight's own table, and an f32 or nested scale.
+    Table8,
+    /// The rest are repacked. 4-bit codes that index a table, and a scale for each 32.
+    Table4,
+    /// 4-bit integers, and a scale and perhaps a zero point for each 64 or more.
+    Group4,
+    /// Integers of 4 or 5 bits, and a scale and perhaps a zero point or a minimum for each 32.
+    Block4,
+    Block5,
+    /// Integers of 2, 3 or 6 bits, in super-blocks with a scale for each 16.
+    Super2,
+    Super3,
+    Super6,
 }
 
 impl FusedDecoder {
     #[allow(dead_code, reason = "only the build script lists them")]
-    pub const ALL: [Self; 6] = [Self::Absmax, Self::Nested, Self::Per32, Self::Mx, Self::Nv, Self::Tiled];
+    pub const ALL: [Self; 15] = {
+        use FusedDecoder::*;
+        [Absmax, Nested, Per32, Mx, Nv, Tiled, Signed8, Table8, Table4, Group4, Block4, Block5, Super2, Super3, Super6]
+    };
 
     #[allow(dead_code, reason = "the build script does not ask")]
-    pub fn values_per_byte(self) -> i64 {
+    pub const fn bits(self) -> i64 {
         match self {
-            Self::Absmax | Self::Nested | Self::Per32 | Self::Mx | Self::Nv => 2,
-            Self::Tiled => 1,
+            Self::Super2 => 2,
+            Self::Super3 => 3,
+            Self::Absmax | Self::Nested | Self::Per32 | Self::Mx | Self::Nv => 4,
+            Self::Table4 | Self::Group4 | Self::Block4 => 4,
+            Self::Block5 => 5,
+            Self::Super6 => 6,
+            Self::Tiled | Self::Signed8 | Self::Table8 => 8,
         }
+    }
+
+    /// The values of a row in a k-tile.
+    #[allow(dead_code, reason = "the build script does not ask")]
+    pub fn block_k(self) -> i64 {
+        if self.bits() == 8 { 128 } else { 256 }
+    }
+
+    /// Their bytes.
+    #[allow(dead_code, reason = "the build script does not ask")]
+    pub fn k_tile_bytes(self) -> i64 {
+        self.block_k() * self.bits() / 8
     }
 }

@@ -2,6 +2,7 @@
 
 use super::common::absmax;
 use super::common::planar::{self, Codes};
+use super::fused::FusedDecoder;
 use super::matrix::{Destination, Matrix, Span};
 use super::params::Cells;
 use super::plane::Plane;
@@ -16,10 +17,12 @@ pub const TRAITS: Traits = Traits {
     nests: true,
     other_planes: &[Plane::Code],
     tensor_scale_divides: false,
+    factor: 1.0,
     table: &absmax::DYNAMIC_TABLE,
     decode,
     dot: None,
-    fused: &[],
+    fused: &[FusedDecoder::Table8],
+    repacking: None,
     encoder: Some(Encoder::Blocks(BlockEncoder {
         encode,
         cells: Cells::UNUSED,

@@ -1,7 +1,9 @@
 //! A weight's shape and format, without its pointers.
 
+use super::params::SUPER_BLOCK;
 use super::plane::Plane;
-use super::traits::{Blocks, Format};
+use super::traits::FieldOrder::RowMajor;
+use super::traits::{Blocks, Format, Packing};
 use crate::base::extent::{self, ceil_div};
 use crate::base::{DType, Result};
 
@@ -20,6 +22,13 @@ pub struct Layout {
     pub block_rows: i64,
     pub blocksize: i64,
     pub nested_blocksize: i64,
+    pub bits: i64,
+    pub zero_dtype: Option<DType>,
+    pub stored_rows: i64,
+    pub indexed_groups: i64,
+    pub even_groups: bool,
+    /// The format that a repacked weight was made from.
+    pub source: Option<&'static Format>,
 }
 
 fn check_flat_blocksize(name: &str, size: i64) -> Result<()> {
@@ -49,6 +58,12 @@ impl Layout {
             block_rows: 0,
             blocksize,
             nested_blocksize: 0,
+            bits: 0,
+            zero_dtype: None,
+            stored_rows: 0,
+            indexed_groups: 0,
+            even_groups: false,
+            source: None,
         }
     }
 
@@ -56,6 +71,7 @@ impl Layout {
         self.check_shape()?;
         self.check_blocks()?;
         self.check_types()?;
+        self.check_integers()?;
         Ok(self)
     }
 
@@ -97,6 +113,16 @@ impl Layout {
                     ensure!(given, InvalidArgument, "{name} is 0; {format} needs both sides of its tile");
                 }
                 return Ok(());
+            }
+            Blocks::Groups => {
+                if extent::count("blocksize", blocksize)? == 0 {
+                    self.blocksize = stored_cols.max(1);
+                }
+                if format.packing == Packing::Bytes || matches!(format.packing, Packing::Fields { order: RowMajor, .. })
+                {
+                    self.block_rows = extent::count("block_rows", block_rows)?.max(1);
+                    return Ok(());
+                }
             }
             Blocks::Flat => check_flat_blocksize("blocksize", blocksize)?,
             Blocks::Fixed(fixed) => {
@@ -144,7 +170,7 @@ impl Layout {
 
     /// Whether blocks are tiles, rather than runs of the flattened matrix.
     pub fn is_tiled(&self) -> bool {
-        self.format.blocks == Blocks::Tiles
+        matches!(self.format.blocks, Blocks::Tiles | Blocks::Groups)
     }
 
     pub fn has_whole_rows(&self) -> bool {
@@ -156,10 +182,19 @@ impl Layout {
         self.row_offset * self.stored_cols + self.col_offset
     }
 
-    /// Whether every row starts on a multiple of `values` in the stored matrix, and no such run straddles two blocks.
+    /// Whether every row starts on a multiple of `values` in the stored matrix, and each such run lies in one block.
     pub fn rows_start_on(&self, values: i64) -> bool {
         let blocks_fit = self.blocksize % values == 0 || (self.is_tiled() && self.blocksize >= self.stored_cols);
-        blocks_fit && self.col_offset % values == 0 && self.stored_cols % values == 0
+        blocks_fit && self.indexed_groups == 0 && self.col_offset % values == 0 && self.stored_cols % values == 0
+    }
+
+    /// The scales that a stored row has.
+    pub fn scale_cols(&self) -> i64 {
+        if self.indexed_groups > 0 { self.indexed_groups } else { ceil_div(self.stored_cols, self.blocksize) }
+    }
+
+    pub fn scales_per_nested_scale(&self) -> i64 {
+        if self.has_super_blocks() { i64::from(SUPER_BLOCK) / self.blocksize } else { self.nested_blocksize.max(1) }
     }
 
     pub fn row_shift(&self) -> Option<i32> {
@@ -178,7 +213,10 @@ impl Layout {
         match plane {
             Plane::Data => true,
             Plane::Scales => !self.format.scale_dtypes.is_empty(),
-            Plane::NestedScales | Plane::NestedOffset | Plane::NestedCode => self.is_nested(),
+            Plane::NestedScales => self.is_nested() || self.has_super_blocks(),
+            Plane::NestedOffset | Plane::NestedCode => self.is_nested(),
+            Plane::Zeros => self.zero_dtype.is_some(),
+            Plane::GroupIndex => self.indexed_groups > 0,
             Plane::TensorScale | Plane::Code => self.format.other_planes.contains(&plane),
         }
     }
@@ -189,8 +227,11 @@ impl Layout {
 
     pub fn element_type(&self, plane: Plane) -> DType {
         match plane {
+            Plane::Data if self.bits > 0 => DType::I32,
             Plane::Data => self.dtype.filter(|_| self.format.is_dense()).unwrap_or(DType::U8),
             Plane::Scales => self.scale_dtype.unwrap_or(DType::U8),
+            Plane::Zeros => self.zero_dtype.unwrap_or(DType::U8),
+            Plane::GroupIndex => DType::I32,
             Plane::NestedScales | Plane::NestedOffset | Plane::TensorScale | Plane::Code | Plane::NestedCode => {
                 DType::F32
             }
@@ -201,33 +242,11 @@ impl Layout {
         self.element_type(plane).size()
     }
 
-    /// The elements of the data plane that hold `values` values.
-    pub fn data_elements(&self, values: i64) -> i64 {
-        self.format.packing.elements(values, self.blocksize)
-    }
-
     /// The alignment that quantized data needs for a kernel to move it in chunks of `values` values.
     pub fn chunk_alignment(&self, values: i64) -> i64 {
-        1 << self.data_elements(values).trailing_zeros().min(4)
-    }
-
-    /// The elements of one expert's plane that cover its first `rows` stored rows.
-    pub fn elements_in_rows(&self, plane: Plane, rows: i64) -> i64 {
-        let values = rows * self.stored_cols;
-        match plane {
-            Plane::Data => self.data_elements(values),
-            Plane::Scales if self.is_tiled() => {
-                ceil_div(rows, self.block_rows) * ceil_div(self.stored_cols, self.blocksize)
-            }
-            Plane::Scales => ceil_div(values, self.blocksize),
-            Plane::NestedScales => ceil_div(values, self.blocksize * self.nested_blocksize),
-            Plane::NestedOffset | Plane::TensorScale => 1,
-            Plane::Code | Plane::NestedCode => 256,
+        if self.bits > 0 {
+            return DType::I32.size();
         }
-    }
-
-    /// The elements of one expert's plane, up to the view's last row.
-    pub fn elements(&self, plane: Plane) -> i64 {
-        self.elements_in_rows(plane, self.row_offset + self.rows)
+        1 << self.format.packing.elements(values, self.blocksize).trailing_zeros().min(4)
     }
 }

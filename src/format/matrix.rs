@@ -11,7 +11,9 @@ pub struct Matrix<'a> {
     pub params: &'a WeightParams,
     pub data: *const u8,
     pub scales: *const u8,
-    nested_scales: *const u8,
+    pub nested_scales: *const u8,
+    pub zeros: *const u8,
+    group_index: *const u8,
     scalar: f32,
 }
 
@@ -50,6 +52,8 @@ impl<'a> Matrix<'a> {
             data: part(params.data, params.data_pitch),
             scales: part(params.scales, params.scales_pitch),
             nested_scales: part(params.nested_scales, params.nested_scales_pitch),
+            zeros: part(params.zeros, params.zeros_pitch),
+            group_index: part(params.group_index, params.group_index_pitch),
             scalar: if params.scalar.is_null() { 0.0 } else { read(part(params.scalar, params.scalar_pitch), 0) },
         }
     }
@@ -59,6 +63,15 @@ impl<'a> Matrix<'a> {
     pub fn index(&self, span: Span) -> usize {
         let p = self.params;
         ((p.row_offset + span.row) * p.stored_cols + p.col_offset + span.col) as usize
+    }
+
+    /// A stored column's entry in the group index, if there is one, kept below `limit`.
+    ///
+    /// # Safety
+    /// The weight has this column.
+    #[inline(always)]
+    pub unsafe fn indexed(&self, col: usize, limit: i64) -> Option<usize> {
+        (!self.group_index.is_null()).then(|| (read::<u32>(self.group_index, col) as usize).min(limit as usize - 1))
     }
 
     /// The same expert over a copy of the parameters, which writes through raw pointers cannot be thought to change.

@@ -4,6 +4,9 @@
 
 mod common;
 mod fused;
+mod fusing;
+mod geometry;
+mod integers;
 mod layout;
 mod matrix;
 pub mod params;
@@ -14,10 +17,11 @@ mod weight;
 
 pub use common::absmax::DYNAMIC_TABLE;
 pub use fused::FusedDecoder;
+pub use geometry::Window;
 pub use layout::Layout;
 pub use matrix::{Destination, Matrix, Span};
 pub use plane::{Names, Plane};
-pub use traits::{BlockEncoder, EncodedBlocks, Encoder, Format, MAX_BATCH, TileEncoder};
+pub use traits::{BlockEncoder, EncodedBlocks, Encoder, Format, MAX_BATCH, Packing, TileEncoder};
 pub use weight::{PlanePointer, Weight};
 
 /// Declares each format's module and its [`Format`]. The build script reads the same lines with a macro of its own.
@@ -55,7 +59,7 @@ pub fn by_tag(tag: i32) -> Option<&'static Format> {
 
 #[cfg(test)]
 mod tests {
-    use super::traits::{Blocks, Packing};
+    use super::traits::{Blocks, FieldOrder};
     use super::*;
 
     fn manual_row(format: &Format) -> String {
@@ -65,17 +69,26 @@ mod tests {
             Packing::Nibbles { high_first: false } => "4 bits, the even value in the low nibble".into(),
             Packing::Bytes => "8 bits".into(),
             Packing::Interleaved { block_bytes } => format!("{block_bytes} bytes for each block, with its scales"),
+            Packing::Fields { order, widths } => {
+                let widths: Vec<_> = widths.iter().map(ToString::to_string).collect();
+                let order = if order == FieldOrder::RowMajor { "" } else { ", transposed" };
+                format!("{} bits, in words{order}", widths.join(", "))
+            }
+            Packing::Repacked => "Opaque".into(),
         };
         let block = match format.blocks {
             Blocks::Fixed(1) => "None".into(),
             Blocks::Fixed(values) => format!("{values} values of a row"),
             Blocks::Flat => "32 to 4096 values, a power of two".into(),
             Blocks::Tiles => "`block_rows` by `blocksize`".into(),
+            Blocks::Groups => "Groups of `blocksize`".into(),
         };
         let dtypes = format.scale_dtypes.iter().map(ToString::to_string);
         let scales = dtypes.chain(format.nests.then(|| "nested".into())).collect::<Vec<_>>().join(", ");
         let yes_if = |has: bool| if has { "Yes" } else { "No" };
-        let (encodes, fused) = (yes_if(format.encoder.is_some()), yes_if(!format.fused.is_empty()));
+        let encodes = yes_if(format.encoder.is_some());
+        let is_fused = !format.fused.is_empty() || format.packing == Packing::Repacked;
+        let fused = if format.repacking.is_some() && !is_fused { "Repacked" } else { yes_if(is_fused) };
         format!(
             "| `{format}` | {codes} | {block} | {} | {encodes} | {fused} |\n",
             if scales.is_empty() { "None" } else { &scales }
@@ -100,7 +113,10 @@ mod tests {
             match format.packing {
                 Packing::Nibbles { .. } => assert_eq!(format.table.len(), 16, "{format}"),
                 Packing::Bytes => assert!(matches!(format.table.len(), 0 | 256), "{format}"),
-                Packing::Dense | Packing::Interleaved { .. } => assert!(format.table.is_empty(), "{format}"),
+                Packing::Interleaved { .. } => assert!(matches!(format.table.len(), 0 | 16), "{format}"),
+                Packing::Dense | Packing::Fields { .. } | Packing::Repacked => {
+                    assert!(format.table.is_empty(), "{format}")
+                }
             }
         }
     }

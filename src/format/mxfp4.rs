@@ -14,10 +14,12 @@ pub const TRAITS: Traits = Traits {
     nests: false,
     other_planes: &[],
     tensor_scale_divides: false,
+    factor: 1.0,
     table: &e2m1::CODEBOOK.values,
     decode: planar::decode_nibbles,
     dot: Some(planar::dot_nibbles),
     fused: &[FusedDecoder::Mx, FusedDecoder::Per32],
+    repacking: None,
     encoder: Some(Encoder::Blocks(BlockEncoder {
         encode,
         cells: e2m1::CELLS,

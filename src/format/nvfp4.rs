@@ -16,11 +16,13 @@ pub const TRAITS: Traits = Traits {
     nests: false,
     other_planes: &[Plane::TensorScale],
     tensor_scale_divides: false,
+    factor: 1.0,
     // Model Optimizer decodes code 8 as +0.
     table: &with_signs(e2m1::MAGNITUDES, 0.0),
     decode: planar::decode_nibbles,
     dot: Some(planar::dot_nibbles),
     fused: &[FusedDecoder::Nv],
+    repacking: None,
     encoder: Some(Encoder::Blocks(BlockEncoder {
         encode,
         cells: e2m1::CELLS,

@@ -2,6 +2,25 @@
 
 use crate::base::params::DType;
 
+/// The values in a super-block of ggml's K-quants, and in a record of repacked codes.
+pub const SUPER_BLOCK: i32 = 256;
+
+/// How a block's scale s, and perhaps its minimum m, make a value of an integer code q whose zero point is z.
+#[repr(i32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scaling {
+    /// s * (q - z), with a float s.
+    Plain,
+    /// s * q + m, both f16.
+    Minimum,
+    /// (d * s) * (q - z), with an i8 s, and an f16 d for each super-block.
+    Super,
+    /// (d * s) * q - dmin * m, with a byte each for s and m, and an f16 each for d and dmin.
+    SuperMinimum,
+    /// The same, with s in the low nibble and m in the high nibble of one byte.
+    SuperNibbles,
+}
+
 /// The planes that the format lacks are NULL.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -13,14 +32,22 @@ pub struct WeightParams {
     pub scalar: *const u8,
     pub code: *const f32,
     pub nested_code: *const f32,
+    pub zeros: *const u8,
+    pub group_index: *const u8,
     /// Bytes between experts.
     pub data_pitch: i64,
     pub scales_pitch: i64,
     pub nested_scales_pitch: i64,
     pub scalar_pitch: i64,
+    pub zeros_pitch: i64,
+    pub group_index_pitch: i64,
     pub row_offset: i64,
     pub col_offset: i64,
     pub stored_cols: i64,
+    /// Where the planes are transposed.
+    pub stored_rows: i64,
+    /// Where the data is in words: how many lie between its stored rows.
+    pub row_words: i64,
     pub block_rows: i64,
     pub blocksize: i64,
     /// Tiles in a stored row.
@@ -34,6 +61,14 @@ pub struct WeightParams {
     /// The element types of `data` and `scales`. Scales of u8 are nested, and those of E4M3 have a tensor scale.
     pub data_dtype: DType,
     pub scale_dtype: DType,
+    pub zero_dtype: DType,
+    /// For integer codes: their width, and the code of zero where the weight has no zero points.
+    pub bits: i32,
+    pub zero: i32,
+    pub factor: f32,
+    /// For repacked weights, with whether the codes index `nibbles`.
+    pub scaling: Scaling,
+    pub has_table: bool,
     /// Whether blocks are tiles.
     pub tiled: bool,
     pub tensor_scale_divides: bool,

@@ -10,13 +10,15 @@ pub enum Plane {
     TensorScale,
     Code,
     NestedCode,
+    Zeros,
+    GroupIndex,
 }
 
 /// What messages call each plane.
 pub type Names = [&'static str; Plane::ALL.len()];
 
 impl Plane {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 9] = [
         Self::Data,
         Self::Scales,
         Self::NestedScales,
@@ -24,6 +26,8 @@ impl Plane {
         Self::TensorScale,
         Self::Code,
         Self::NestedCode,
+        Self::Zeros,
+        Self::GroupIndex,
     ];
 
     /// `mxp_weight`'s.
@@ -35,6 +39,8 @@ impl Plane {
         "weight.tensor_scale",
         "weight.code",
         "weight.nested_code",
+        "weight.zeros",
+        "weight.group_index",
     ];
 
     /// Tables are shared by all experts.
@@ -49,6 +55,8 @@ impl Plane {
             Self::NestedScales => "weight.nested_scales_expert_stride",
             Self::NestedOffset => "weight.nested_offset_expert_stride",
             Self::TensorScale => "weight.tensor_scale_expert_stride",
+            Self::Zeros => "weight.zeros_expert_stride",
+            Self::GroupIndex => "weight.group_index_expert_stride",
             Self::Code | Self::NestedCode => "",
         }
     }

@@ -1,38 +1,28 @@
-//! ggml's Q8_0: a signed byte, times an f16 scale for each 32. The product is exact in f32.
+//! ggml's Q8_0: a signed byte, times an f16 scale for each 32.
 
-use super::common::interleaved;
-use super::traits::{Blocks, Packing, Traits};
+use super::common::{ggml, interleaved};
+use super::fused::FusedDecoder;
+use super::params::Scaling;
+use super::traits::{Repacking, Traits, Zero};
 use crate::base::Float;
 use half::f16;
 
-pub const TRAITS: Traits = Traits {
-    packing: Packing::Interleaved { block_bytes: size_of::<Block>() as i64 },
-    blocks: Blocks::Fixed(VALUES as i64),
-    scale_dtypes: &[],
-    nests: false,
-    other_planes: &[],
-    tensor_scale_divides: false,
-    table: &[],
-    decode: interleaved::decode::<Block, VALUES>,
-    dot: None,
-    fused: &[],
-    encoder: None,
-};
+pub const TRAITS: Traits = ggml::traits::<Block, 32>(&[], REPACKING);
 
-const VALUES: usize = 32;
+const REPACKING: Repacking = ggml::repacking(&[FusedDecoder::Signed8], Zero::Middle, 32, Scaling::Plain);
 
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct Block {
     scale: f16,
-    codes: [i8; VALUES],
+    codes: [u8; 32],
 }
 
 // SAFETY: the fields are numbers, and fill 34 bytes.
-unsafe impl interleaved::Block<VALUES> for Block {
+unsafe impl interleaved::Block<32> for Block {
     #[inline(always)]
-    fn decode(&self) -> [f32; VALUES] {
+    fn decode(&self) -> [f32; 32] {
         let scale = self.scale.widen();
-        self.codes.map(|code| scale * f32::from(code))
+        ggml::decode::<32, 32>(self.codes, |_, code| scale * f32::from(code as i8))
     }
 }

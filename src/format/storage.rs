@@ -1,5 +1,6 @@
 //! A weight in one allocation: its size, and its planes' places.
 
+use super::geometry::Window;
 use super::layout::Layout;
 use super::plane::Plane;
 use super::weight::{PlanePointer, Weight};
@@ -9,14 +10,19 @@ use crate::runtime::memory::{ALIGNMENT, Copy2d};
 impl Layout {
     /// How many leading stored rows a copy of this view can leave out: all planes must break at the cut.
     pub fn droppable_rows(&self) -> i64 {
-        let group = self.blocksize * self.nested_blocksize.max(1);
-        let period =
-            if self.is_tiled() { self.block_rows } else { (group >> self.stored_cols.trailing_zeros().min(62)).max(1) };
+        let group = || self.blocksize * self.nested_blocksize.max(1);
+        let period = match self.is_tiled() {
+            true => self.periods()[0],
+            false => (group() >> self.stored_cols.trailing_zeros().min(62)).max(1),
+        };
         self.row_offset / period * period
     }
 
-    fn trimmed(&self) -> Self {
-        Self { row_offset: self.row_offset - self.droppable_rows(), ..*self }
+    /// What a copy of this view is.
+    pub fn trimmed(&self) -> Self {
+        let row_offset = self.row_offset - self.droppable_rows();
+        let stored_rows = if self.format.packing.is_transposed() { row_offset + self.rows } else { 0 };
+        Self { row_offset, stored_rows, ..*self }
     }
 
     fn plane_bytes(&self, plane: Plane) -> usize {
@@ -50,16 +56,21 @@ impl Weight {
         })
     }
 
-    /// The copy that fills one of this weight's planes from `source`'s, starting `skip` elements into each expert.
-    pub fn plane_copy(&self, plane: Plane, source: &Self, skip: i64) -> Copy2d {
-        let size = self.layout.element_size(plane);
-        Copy2d {
+    /// The copies that fill one of this weight's planes from a window of `source`'s.
+    pub fn plane_copies(&self, plane: Plane, source: &Self, window: Window) -> impl Iterator<Item = Copy2d> {
+        let bytes = |elements| (elements * self.layout.element_size(plane)) as usize;
+        let experts = Copy2d {
             to: self.pointer(plane),
             to_pitch: self.pitch(plane) as usize,
-            from: source.advanced(plane, skip * size).pointer,
+            from: source.advanced(plane, bytes(window.start) as i64).pointer,
             from_pitch: source.pitch(plane) as usize,
-            bytes: (self.layout.elements(plane) * size) as usize,
+            bytes: bytes(window.run),
             count: self.expert_axis(plane).length as usize,
-        }
+        };
+        let from_pitch = bytes(window.pitch);
+        let count = window.count as usize;
+        let of_expert = move |(to, from)| Copy2d { to, to_pitch: experts.bytes, from, from_pitch, count, ..experts };
+        let (together, apart) = if count == 1 { (Some(experts), None) } else { (None, Some(experts.runs())) };
+        together.into_iter().chain(apart.into_iter().flatten().map(of_expert))
     }
 }

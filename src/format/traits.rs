@@ -2,7 +2,7 @@
 
 use super::fused::FusedDecoder;
 use super::matrix::{Destination, Matrix, Span};
-use super::params::{Cells, EncoderParams};
+use super::params::{Cells, EncoderParams, Scaling};
 use super::plane::Plane;
 use crate::base::DType;
 use crate::base::extent::ceil_div;
@@ -34,6 +34,8 @@ pub struct Traits {
     pub other_planes: &'static [Plane],
     /// Whether [`Plane::TensorScale`] divides each block's scale, instead of multiplying it.
     pub tensor_scale_divides: bool,
+    /// A constant that multiplies each decoded value last, where the codes are integers.
+    pub factor: f32,
     /// What each code means, where a table says so.
     pub table: &'static [f32],
     pub decode: Decode,
@@ -41,6 +43,8 @@ pub struct Traits {
     pub dot: Option<Dot>,
     /// The decoders that can read it, best first. With none, the general matmul kernels run.
     pub fused: &'static [FusedDecoder],
+    /// Without it, repacking only copies.
+    pub repacking: Option<Repacking>,
     /// Without it, quantizing is unsupported.
     pub encoder: Option<Encoder>,
 }
@@ -59,15 +63,61 @@ pub enum Packing {
     Interleaved {
         block_bytes: i64,
     },
+    /// Fields of the weight's `bits` bits, which is one of `widths`, end to end in 32-bit words.
+    Fields {
+        order: FieldOrder,
+        widths: &'static [i64],
+    },
+    /// As `repacked.rs` says.
+    Repacked,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FieldOrder {
+    /// Words of `[N, K * bits / 32]`.
+    RowMajor,
+    /// Words of `[K * bits / 32, N]`, with the other planes transposed too.
+    Transposed,
+    /// Likewise, but packed along N: `[K, N * bits / 32]`.
+    TransposedAlongRows,
+}
+
+/// What a format's weights become in the repacked format, and the fused decoders that can then read them, best first.
+#[derive(Clone, Copy)]
+pub struct Repacking {
+    /// 0 for the weight's own.
+    pub bits: i64,
+    /// The code of zero, unless the weight has zero points. Codes that index the format's table have none.
+    pub zero: Zero,
+    /// The values under one scale, or 0 for the weight's own blocks.
+    pub blocksize: i64,
+    pub scaling: Scaling,
+    /// None for the weight's own.
+    pub scale_dtype: Option<DType>,
+    pub fused: &'static [FusedDecoder],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Zero {
+    /// Code 0.
+    Bottom,
+    /// Code 2^(bits - 1).
+    Middle,
+    InTable,
 }
 
 impl Packing {
-    /// The elements of the data plane that hold `values` values.
+    pub fn is_transposed(self) -> bool {
+        matches!(self, Self::Fields { order, .. } if order != FieldOrder::RowMajor)
+    }
+
+    /// The elements of the data plane that hold `values` values, where blocks are not tiles.
     pub fn elements(self, values: i64, blocksize: i64) -> i64 {
         match self {
             Self::Dense | Self::Bytes => values,
             Self::Nibbles { .. } => ceil_div(values, 2),
             Self::Interleaved { block_bytes } => ceil_div(values, blocksize) * block_bytes,
+            Self::Fields { .. } | Self::Repacked => unreachable!("their blocks are tiles"),
         }
     }
 }
@@ -81,6 +131,8 @@ pub enum Blocks {
     Flat,
     /// `block_rows` by `blocksize`. Those at the edges may be short.
     Tiles,
+    /// Tiles that are by default one row high, and as wide as the row.
+    Groups,
 }
 
 /// Decodes a span on the CPU, rounding once. Every instruction set gives the same bits.

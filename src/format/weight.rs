@@ -1,9 +1,9 @@
 //! A stored weight: its layout, and where each plane is.
 
 use super::layout::Layout;
-use super::params::WeightParams;
+use super::params::{Scaling, WeightParams};
 use super::plane::{Names, Plane};
-use super::traits::Packing;
+use super::traits::{Packing, Zero};
 use crate::base::Result;
 use crate::base::extent::{self, Axis};
 
@@ -33,7 +33,7 @@ impl Weight {
     /// Checks the layout and the strides. `buffer` is asked only for the planes that the layout has.
     pub fn new(layout: Layout, mut buffer: impl FnMut(Plane) -> PlanePointer) -> Result<Self> {
         let layout = layout.checked()?;
-        let mut weight = Self { layout, names: Plane::NAMES, buffers: [PlanePointer::ABSENT; _] };
+        let mut weight = Self { layout, names: Plane::NAMES, buffers: [PlanePointer::ABSENT; Plane::ALL.len()] };
         for plane in layout.planes() {
             weight.buffers[plane as usize] = buffer(plane);
             extent::check_input(&[weight.expert_axis(plane)])?;
@@ -106,6 +106,9 @@ impl Weight {
     pub fn params(&self) -> WeightParams {
         let layout = &self.layout;
         let scalar = if layout.is_nested() { Plane::NestedOffset } else { Plane::TensorScale };
+        let repacking = layout.repacking();
+        let table = layout.source.unwrap_or(layout.format).table;
+        let from_bottom = repacking.is_some_and(|repacking| repacking.zero == Zero::Bottom);
         WeightParams {
             data: self.pointer(Plane::Data),
             scales: self.pointer(Plane::Scales),
@@ -113,26 +116,38 @@ impl Weight {
             scalar: self.pointer(scalar),
             code: self.pointer(Plane::Code),
             nested_code: self.pointer(Plane::NestedCode),
+            zeros: self.pointer(Plane::Zeros),
+            group_index: self.pointer(Plane::GroupIndex),
             data_pitch: self.pitch(Plane::Data),
             scales_pitch: self.pitch(Plane::Scales),
             nested_scales_pitch: self.pitch(Plane::NestedScales),
             scalar_pitch: self.pitch(scalar),
+            zeros_pitch: self.pitch(Plane::Zeros),
+            group_index_pitch: self.pitch(Plane::GroupIndex),
             row_offset: layout.row_offset,
             col_offset: layout.col_offset,
             stored_cols: layout.stored_cols,
+            stored_rows: layout.stored_rows,
+            row_words: if layout.bits > 0 { layout.row_pitch(Plane::Data) } else { 0 },
             block_rows: layout.block_rows,
             blocksize: layout.blocksize,
-            scale_cols: extent::ceil_div(layout.stored_cols, layout.blocksize),
+            scale_cols: layout.scale_cols(),
             row_shift: layout.row_shift().unwrap_or(-1),
             block_shift: layout.block_shift().unwrap_or(-1),
-            nested_shift: layout.nested_blocksize.max(1).trailing_zeros() as i32,
+            nested_shift: layout.scales_per_nested_scale().trailing_zeros() as i32,
             format: layout.format.tag,
             data_dtype: layout.element_type(Plane::Data),
             scale_dtype: layout.element_type(Plane::Scales),
+            zero_dtype: layout.element_type(Plane::Zeros),
+            bits: layout.bits as i32,
+            zero: if from_bottom { 0 } else { (1 << layout.bits) / 2 },
+            factor: layout.format.factor,
+            scaling: repacking.map_or(Scaling::Plain, |repacking| repacking.scaling),
+            has_table: table.len() == 16,
             tiled: layout.is_tiled(),
             tensor_scale_divides: layout.format.tensor_scale_divides,
             high_nibble_first: layout.format.packing == Packing::Nibbles { high_first: true },
-            nibbles: layout.format.table.try_into().unwrap_or_default(),
+            nibbles: table.try_into().unwrap_or_default(),
         }
     }
 }

@@ -4,6 +4,8 @@ pub mod absmax;
 pub mod cells;
 pub mod codebook;
 pub mod e2m1;
+pub mod ggml;
+pub mod groups;
 pub mod interleaved;
 pub mod planar;
 #[cfg(target_arch = "x86_64")]

@@ -28,12 +28,18 @@ pub unsafe fn run(problem: &Problem, params: DequantizeParams, isa: Isa) {
         let expert = task / across / down;
         let first_row = task / across % down * task_rows;
         let col = task % across * TASK_VALUES;
-        let matrix = Matrix::new(&p.weight, expert);
+        let matrix = (p.weight_rows > 0).then(|| Matrix::new(&p.weight, expert));
         for row in first_row..rows.min(first_row + task_rows) {
-            let span = Span { row, col, count: TASK_VALUES.min(cols - col) as usize };
+            let source = if p.indices.is_null() { row } else { p.indices.add(row as usize).read().into() };
+            let span = Span { row: source, col, count: TASK_VALUES.min(cols - col) as usize };
             let index = expert * p.out_expert_stride + row * p.out_row_stride + col;
             let to = Destination { pointer: p.out.add((index * dtype.size()) as usize), dtype, non_temporal };
-            (problem.layout.format.decode)(&matrix, span, to, isa);
+            match &matrix {
+                Some(matrix) if (0..p.weight_rows).contains(&source) => {
+                    (problem.layout.format.decode)(matrix, span, to, isa)
+                }
+                _ => to.pointer.write_bytes(0, span.count * dtype.size() as usize),
+            }
         }
     });
 }

@@ -7,11 +7,11 @@ pub mod params;
 mod plan;
 mod problem;
 
-use crate::base::Result;
+use crate::base::{DType, Result};
 #[cfg(feature = "cuda")]
 use crate::call::GpuRun;
 use crate::call::{Buffer, CpuRun, Operation, Values};
-use crate::format::Weight;
+use crate::format::{Layout, Weight};
 use crate::runtime::memory::Workspace;
 use params::{DequantizeParams, Tiling};
 use problem::Problem;
@@ -19,6 +19,14 @@ use problem::Problem;
 pub struct Dequantize {
     pub weight: Weight,
     pub out: Values,
+    pub gather: Option<Gather>,
+}
+
+/// The rows to decode, in place of all.
+#[derive(Clone, Copy)]
+pub struct Gather {
+    pub indices: *const i32,
+    pub count: i64,
 }
 
 impl Dequantize {
@@ -28,6 +36,8 @@ impl Dequantize {
             out: self.out.pointer,
             out_row_stride: self.out.row_stride,
             out_expert_stride: self.out.expert_stride,
+            indices: self.gather.map_or(std::ptr::null(), |gather| gather.indices),
+            weight_rows: self.weight.layout.rows,
             shape: problem.shape,
             tiling,
         }
@@ -38,12 +48,15 @@ impl Operation for Dequantize {
     type Problem = Problem;
 
     fn problem(&self, _: Workspace) -> Result<Problem> {
-        Problem::new(&self.weight, &self.out)
+        Problem::new(&self.weight, &self.out, self.gather.map(|gather| gather.count))
     }
 
     fn buffers(&self, problem: &Problem) -> impl IntoIterator<Item = Buffer> {
-        let out = self.out.buffer(["out", "out_row_stride", "out_expert_stride"], &problem.layout);
-        Buffer::of_weight(&self.weight).chain([out.written()])
+        let out_shape =
+            Layout { rows: self.gather.map_or(problem.layout.rows, |gather| gather.count), ..problem.layout };
+        let out = self.out.buffer(["out", "out_row_stride", "out_expert_stride"], &out_shape);
+        let indices = self.gather.map(|Gather { indices, count }| Buffer::new("indices", indices, DType::I32, count));
+        Buffer::of_weight(&self.weight).chain([out.written()]).chain(indices)
     }
 
     unsafe fn on_cpu(&self, CpuRun { problem, isa, .. }: CpuRun<Problem>) -> Result<()> {

@@ -33,6 +33,9 @@ pub struct DequantizeParams {
     pub out: *mut u8,
     pub out_row_stride: i64,
     pub out_expert_stride: i64,
+    /// NULL, or which of the weight's rows each of the shape's is.
+    pub indices: *const i32,
+    pub weight_rows: i64,
     pub shape: Shape,
     pub tiling: Tiling,
 }

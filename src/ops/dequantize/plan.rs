@@ -1,6 +1,6 @@
 //! Which dequantize kernel runs, and how it covers the output.
 
-use super::params::{DEQUANTIZE_THREADS, DEQUANTIZE_UNROLL, Shape, Tiling};
+use super::params::{DEQUANTIZE_THREADS, DEQUANTIZE_UNROLL, Tiling};
 use super::problem::Problem;
 use crate::base::Verdict;
 use crate::base::extent::ceil_div;
@@ -26,7 +26,7 @@ impl Planner for Problem {
     const SOLVERS: Solvers<Self> = Solvers {
         gpu: &[
             GpuSolver { name: c"vector", plan: vector, preferred: always },
-            GpuSolver { name: c"scalar", plan: |p, _| Ok(tile(p.shape, Kernel::Scalar, 1)), preferred: always },
+            GpuSolver { name: c"scalar", plan: |p, _| Ok(tile(p, Kernel::Scalar, 1)), preferred: always },
         ],
         cpu: &[],
         per_isa: Some(()),
@@ -36,7 +36,7 @@ impl Planner for Problem {
 fn vector(problem: &Problem, _: &Device) -> Verdict<Plan> {
     let layout = &problem.layout;
     let values = 16 / problem.dtype.size();
-    let one_row = problem.shape.rows == 1 && !layout.is_tiled() && layout.origin() % values == 0;
+    let one_row = problem.shape.rows == 1 && !problem.gathers && !layout.is_tiled() && layout.origin() % values == 0;
     if layout.format.is_dense() {
         Err("the weight is dense")
     } else if !layout.blocks_divide_by_shifts() {
@@ -48,17 +48,26 @@ fn vector(problem: &Problem, _: &Device) -> Verdict<Plan> {
     } else if !one_row && !layout.rows_start_on(values) {
         Err("the weight's rows or blocks do not start on multiples of 16 bytes of output")
     } else {
-        Ok(tile(problem.shape, Kernel::Vector, values))
+        Ok(tile(problem, Kernel::Vector, values))
     }
 }
 
-/// Tiles `shape` for threads that each write `values` values at a time.
-fn tile(shape: Shape, kernel: Kernel, values: i64) -> Plan {
+/// Tiles the shape for threads that each write `values` values at a time.
+fn tile(problem: &Problem, kernel: Kernel, values: i64) -> Plan {
+    /// A transposed weight's neighbouring rows share their sectors, so a warp takes 8 rows by 4 chunks.
+    const TRANSPOSED_LANE_SHIFT: i32 = 2;
+
+    let shape = problem.shape;
     let chunks = ceil_div(shape.cols, values);
     let widest = DEQUANTIZE_THREADS.ilog2() as i32;
     let tiling = if shape.rows == 1 {
         let step_cols = DEQUANTIZE_THREADS * values as i32;
         Tiling { lane_shift: widest, step_rows: 0, step_cols, tile_rows: 1, tile_cols: step_cols * DEQUANTIZE_UNROLL }
+    } else if problem.layout.format.packing.is_transposed() {
+        let lane_shift = TRANSPOSED_LANE_SHIFT;
+        let step_cols = (values as i32) << lane_shift;
+        let tile_rows = DEQUANTIZE_THREADS >> lane_shift;
+        Tiling { lane_shift, step_rows: 0, step_cols, tile_rows, tile_cols: step_cols * DEQUANTIZE_UNROLL }
     } else {
         // The widest tile that leaves at most an eighth of its threads past the end of the row.
         let fits = |shift: &i32| 8 * (ceil_div(chunks, 1 << shift) << shift) <= 9 * chunks;
@@ -82,7 +91,7 @@ mod tests {
     fn chosen(layout: Layout, out_address: usize, row_stride: i64, device: Device) -> (&'static str, Grid) {
         let weight = Weight::new(layout, |_| PlanePointer::ABSENT).unwrap();
         let out = Values::contiguous(out_address as *const u8, DType::BF16, row_stride);
-        let (name, plan) = Problem::SOLVERS.on_gpu(&Problem::new(&weight, &out).unwrap(), &device, None).unwrap();
+        let (name, plan) = Problem::SOLVERS.on_gpu(&Problem::new(&weight, &out, None).unwrap(), &device, None).unwrap();
         (name.to_str().unwrap(), plan.grid)
     }
 

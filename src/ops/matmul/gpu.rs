@@ -2,12 +2,13 @@
 
 use super::params::*;
 use super::plan::Kernel;
+use crate::base::extent::ceil_div;
 use crate::base::{DType, Result};
 use crate::format::FusedDecoder;
 use crate::runtime::Grid;
 use crate::runtime::gpu::{Queue, TmaTensor};
 use crate::runtime::tensor_map::params::TensorMap;
-use kernels::{simt_few, simt_many, sm80_gemv, sm80_mma, sm90_gemv, sm90_wgmma};
+use kernels::{reorder, simt_few, simt_many, sm80_gemv, sm80_mma, sm90_gemv, sm90_wgmma};
 
 include_kernels!("matmul");
 
@@ -40,6 +41,21 @@ pub unsafe fn launch(queue: &Queue, kernel: Kernel, grid: Grid, dtype: DType, ma
     }
 }
 
+/// Copies x to `workspace` with its columns in the order of the one weight's, and points `matmul` there.
+///
+/// # Safety
+/// `matmul` is a checked problem of a 16-bit type in the queue's memory, and `workspace` is aligned and has room.
+pub unsafe fn reorder_x(queue: &Queue, matmul: &mut MatmulParams, workspace: *mut u8) -> Result<()> {
+    let MatmulParams { x, x_row_stride, k, groups, .. } = *matmul;
+    let weight = &matmul.products[0].weight;
+    let columns = weight.group_index.wrapping_add(k as usize * size_of::<i32>());
+    let columns_pitch = weight.group_index_pitch;
+    let params = ReorderParams { x: x.cast(), x_row_stride, k, groups, columns, columns_pitch, out: workspace.cast() };
+    let tiles = [ceil_div(k / 4, REORDER_THREADS.into()), groups.rows, 1];
+    *matmul = MatmulParams { x: workspace, x_row_stride: k, x_in_vectors: true, ..*matmul };
+    queue.launch(&reorder::REORDER, Grid::new(tiles, REORDER_THREADS), &params)
+}
+
 fn x_tensor_map(queue: &Queue, matmul: &MatmulParams, box_rows: i64) -> Result<TensorMap> {
     let m = matmul.groups.rows;
     let k = matmul.k;
@@ -61,21 +77,18 @@ fn weight_tensor_maps(
         if std::mem::replace(&mut start_tile, *end_tile) == *end_tile {
             break;
         }
-        let bytes = |values| values / decoder.values_per_byte();
-        let base = weight.data.wrapping_add(bytes(weight.row_offset * weight.stored_cols + weight.col_offset) as usize);
+        // Only widths that fill whole bytes can end inside a k-tile.
+        let unit = if decoder.bits() % 4 == 0 { 1 } else { decoder.block_k() };
+        let bytes = |values| ceil_div(values, unit) * unit * decoder.bits() / 8;
+        let row_pitch = bytes(weight.stored_cols);
+        let base = weight.data.wrapping_add((weight.row_offset * row_pitch + bytes(weight.col_offset)) as usize);
         // Experts that share their codes are one matrix here, and the kernel asks for that one.
         let matrices = if weight.data_pitch == 0 { 1 } else { matmul.groups.count };
-        let row_pitch = bytes(weight.stored_cols);
         let extents = [output.cols, matrices];
         let pitches = [row_pitch, if matrices > 1 { weight.data_pitch } else { row_pitch }];
-        *map = queue.encode_tensor_map(&TmaTensor {
-            base,
-            element_size: 1,
-            run: bytes(matmul.k),
-            extents,
-            pitches,
-            box_rows: box_rows.into(),
-        })?;
+        let tensor =
+            TmaTensor { base, element_size: 1, run: bytes(matmul.k), extents, pitches, box_rows: box_rows.into() };
+        *map = queue.encode_tensor_map_in_boxes_of(decoder.k_tile_bytes(), &tensor)?;
     }
     Ok(WeightMaps { weights, read_once: matmul.groups.rows <= tokens.saturating_mul(matmul.groups.count) })
 }

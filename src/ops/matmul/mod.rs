@@ -40,9 +40,9 @@ impl Matmul<'_> {
 impl Operation for Matmul<'_> {
     type Problem = Problem;
 
-    fn problem(&self, _: Workspace) -> Result<Problem> {
+    fn problem(&self, workspace: Workspace) -> Result<Problem> {
         self.check()?;
-        Ok(self.launch_problem(self.first_launch()))
+        Ok(self.launch_problem(self.first_launch(), workspace))
     }
 
     fn buffers(&self, problem: &Problem) -> impl IntoIterator<Item = Buffer> {
@@ -91,13 +91,19 @@ impl Operation for Matmul<'_> {
         match plan {
             plan::Plan::Gemm => self.run_as_gemm(call)?,
             plan::Plan::Launch { kernel, tile_rows, grid } => {
-                gpu::launch(queue, kernel, grid, self.dtype, self.params(problem, tile_rows))?;
+                let mut params = self.params(problem, tile_rows);
+                if problem.reorders && matches!(kernel, plan::Kernel::Gemv { .. } | plan::Kernel::Wgmma { .. }) {
+                    gpu::reorder_x(queue, &mut params, call.workspace.aligned())?;
+                }
+                gpu::launch(queue, kernel, grid, self.dtype, params)?;
             }
         }
         self.later_launches().try_for_each(|launch| call.run(&launch))
     }
 
     fn best_workspace(&self, _: &Problem, query: &Query) -> Result<usize> {
-        self.gemm_workspace(query)
+        let reorders = self.parts.iter().any(|part| part.weight.layout.is_reordered());
+        let for_x = if reorders { Workspace::asking_for(self.reordered_x_bytes()) } else { 0 };
+        Ok(self.gemm_workspace(query)?.max(for_x as usize))
     }
 }

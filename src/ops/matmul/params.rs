@@ -9,19 +9,15 @@ use crate::runtime::tensor_map::params::TensorMap;
 /// The most weights in one launch.
 pub const MAX_PRODUCTS: usize = 4;
 
-/// A k-tile of the fused kernels: this many bytes of each of the weight's rows.
-pub const K_TILE_BYTES: i32 = 128;
-/// Their decoding tables in shared memory: a copy of the byte table for each bank, and the nested code.
+/// The fused kernels' decoding tables in shared memory: a copy of the byte table for each bank, and the nested code.
 pub const TABLE_BYTES: i32 = 256 * 128 + 1024;
 
 pub const GEMV_SM80_WARPS: i32 = 8;
 pub const GEMV_SM90_WARPS: i32 = 16;
 pub const GEMV_TILE_ROWS: i32 = 16;
-/// A step is one k-tile of one row tile.
-pub const GEMV_STEP_BYTES: i32 = GEMV_TILE_ROWS * K_TILE_BYTES;
-/// The stages of each warp's pipeline. More would queue ahead of the scales and x, which are needed sooner.
+/// The stages of each warp's pipeline, each with one k-tile of one row tile. More would queue ahead of the scales and x,
+/// which are needed sooner.
 pub const GEMV_STAGES: i32 = 2;
-pub const GEMV_PIPELINE_BYTES: i32 = GEMV_STAGES * GEMV_STEP_BYTES;
 /// ```text
 /// | decoding tables | mbarriers | each warp's stages | each warp's partial accumulators |
 /// 0                 TABLE_BYTES GEMV_PIPELINES_OFFSET
@@ -42,6 +38,8 @@ pub const MMA_ROWS: i32 = 64;
 pub const MMA_BLOCK_K: i32 = 64;
 /// Two stages of x and of the decoded weight, and the codebook.
 pub const MMA_SHARED_BYTES: i32 = 2 * (MMA_TOKENS + MMA_ROWS) * MMA_BLOCK_K * 2 + 1024;
+
+pub const REORDER_THREADS: i32 = 256;
 
 pub const SIMT_THREADS: i32 = 256;
 /// The side of a tile of the kernel for many tokens.
@@ -134,4 +132,18 @@ pub struct WgmmaParams {
     pub shape: WgmmaShape,
     /// Without TMA, the buffers may be at any address.
     pub use_tma: bool,
+}
+
+/// Puts x's columns in the order of a repacked weight's, as contiguous rows of `out`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ReorderParams {
+    pub x: *const u16,
+    pub x_row_stride: i64,
+    pub k: i64,
+    pub groups: Groups,
+    /// Each place's column, and the bytes between experts' lists.
+    pub columns: *const u8,
+    pub columns_pitch: i64,
+    pub out: *mut u16,
 }

@@ -112,7 +112,7 @@ fn fused(problem: &Problem, device: &Device) -> Verdict<FusedDecoder> {
 }
 
 fn k_tiles(problem: &Problem, decoder: FusedDecoder) -> i64 {
-    ceil_div(problem.k, i64::from(K_TILE_BYTES) * decoder.values_per_byte())
+    ceil_div(problem.k, decoder.block_k())
 }
 
 fn launch(problem: &Problem, kernel: Kernel, tile_rows: i64, tokens: i64, block: Block) -> Plan {
@@ -155,7 +155,9 @@ fn gemv(problem: &Problem, device: &Device, decoder: FusedDecoder, use_tma: bool
     let k_tiles = k_tiles(problem, decoder);
     let shared_bytes = |tiles: i64| {
         let partials = i64::from(warps) * tiles * tile_rows * pairs * PAIR_BYTES;
-        i64::from(GEMV_PIPELINES_OFFSET + warps * GEMV_PIPELINE_BYTES) + partials
+        i64::from(GEMV_PIPELINES_OFFSET)
+            + i64::from(warps * GEMV_STAGES) * tile_rows * decoder.k_tile_bytes()
+            + partials
     };
     let time = |&(tiles, splits): &(i64, i64)| {
         let clusters = problem.row_tiles(tiles * tile_rows).saturating_mul(token_tiles).min(MAX_CLUSTERS);
@@ -211,7 +213,7 @@ fn wgmma_cta_cycles(k_tiles: i64, decoder: FusedDecoder, WgmmaTile { tokens, spl
     const CLUSTER_SYNC: i64 = 2500;
     const REDUCE_PER_SPLIT: i64 = 500;
 
-    let mmas_per_k_tile = i64::from(K_TILE_BYTES) * decoder.values_per_byte() / MMA_K;
+    let mmas_per_k_tile = decoder.block_k() / MMA_K;
     // Decoding bounds the narrow tiles, and the tensor cores the widest.
     let per_mma = (DECODE + tokens / 2).max(tokens + MMA_OVERHEAD);
     let mainloop = ceil_div(k_tiles, splits) * mmas_per_k_tile * per_mma;
@@ -260,9 +262,10 @@ fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
         wgmma_tile(problem, device, decoder, fixed_splits).ok_or("no cluster fits on this GPU")?;
 
     let room = device.shared_bytes - i64::from(TABLE_BYTES + WGMMA_BARRIER_BYTES);
-    let weight_stage = i64::from(WGMMA_ROWS * K_TILE_BYTES);
+    let weight_stage = i64::from(WGMMA_ROWS) * decoder.k_tile_bytes();
     let x_stage = tokens * X_ROW_BYTES;
-    let weight_stages = (room / (weight_stage + X_STAGES_PER_WEIGHT_STAGE * x_stage)).max(MIN_STAGES);
+    let weight_stages = room / (weight_stage + X_STAGES_PER_WEIGHT_STAGE * x_stage);
+    let weight_stages = weight_stages.clamp(MIN_STAGES, WGMMA_MAX_STAGES.into());
     let x_stages = ((room - weight_stages * weight_stage) / x_stage).min(WGMMA_MAX_STAGES.into());
     let barriers_offset = i64::from(TABLE_BYTES) + weight_stages * weight_stage + x_stages * x_stage;
     // The epilogue stages the accumulators over the tables and the stages.
@@ -319,6 +322,7 @@ mod tests {
             weight_in_vectors: true,
             decoder: Ok(FusedDecoder::Absmax),
             invariant: false,
+            reorders: false,
         }
     }
 

@@ -5,45 +5,6 @@ use crate::base::extent::ceil_div;
 use crate::base::{DType, Verdict};
 use crate::format::{FusedDecoder, Layout, Plane, Weight};
 
-/// The fused kernels index a block's part of a weight with 32 bits.
-const MAX_FUSED_COLS: i64 = 1 << 21;
-
-/// The best of the format's decoders that can read this weight. `any_address` is for a kernel that needs no alignment.
-pub fn fused_decoder(weight: &Weight, any_address: bool) -> Verdict<FusedDecoder> {
-    let layout = &weight.layout;
-    let aligned = |plane, bytes| any_address || weight.alignment(plane) >= bytes;
-    let rows_in = |values| [layout.cols, layout.col_offset, layout.stored_cols].iter().all(|count| count % values == 0);
-    let require = |holds: bool, reason| if holds { Ok(()) } else { Err(reason) };
-    let check = |decoder| match decoder {
-        FusedDecoder::Absmax | FusedDecoder::Nested => require(
-            rows_in(64) && layout.blocksize >= 64 && layout.is_nested() == (decoder == FusedDecoder::Nested),
-            "the rows or the blocks are not made of groups of 64 values",
-        ),
-        FusedDecoder::Per32 => Ok(()),
-        FusedDecoder::Mx => require(
-            rows_in(64) && aligned(Plane::Scales, 2),
-            "the rows are not made of groups of 64 values whose scales are aligned to 2 bytes",
-        ),
-        FusedDecoder::Nv => require(
-            rows_in(64) && aligned(Plane::Scales, 4),
-            "the rows are not made of groups of 64 values whose scales are aligned to 4 bytes",
-        ),
-        FusedDecoder::Tiled => require(
-            layout.rows_start_on(32) && layout.blocks_divide_by_shifts(),
-            "the tile is under 32 wide, or a side is neither a power of two nor the whole matrix's",
-        ),
-    };
-    let verdicts = layout.format.fused.iter().map(|&decoder| check(decoder).map(|()| decoder));
-    let best = verdicts.reduce(Verdict::or).ok_or("it has no decoder for the weight's format")?;
-    require(
-        (1..=MAX_FUSED_COLS).contains(&layout.stored_cols) && layout.cols > 0,
-        "k is 0, or a stored row has over 2^21 values",
-    )?;
-    require(rows_in(32), "k, weight.col_offset or weight.stored_cols is not a multiple of 32")?;
-    require(aligned(Plane::Data, 16), "weight.data is not aligned to 16 bytes")?;
-    best
-}
-
 /// See `Product::in_chunks`.
 pub fn in_chunks(weight: &Weight) -> bool {
     let layout: &Layout = &weight.layout;
@@ -70,6 +31,8 @@ pub struct Problem {
     pub weight_in_vectors: bool,
     pub decoder: Verdict<FusedDecoder>,
     pub invariant: bool,
+    /// Whether a fused kernel first needs x's columns in the weight's order. The fields about x then describe that copy.
+    pub reorders: bool,
 }
 
 impl Problem {

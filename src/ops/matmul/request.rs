@@ -1,11 +1,12 @@
 //! A matmul as it was given, its checks, and how its weights divide into launches.
 
 use super::params::{MAX_PRODUCTS, MatmulParams, Product};
-use super::problem::{self, Problem, fused_decoder};
+use super::problem::{self, Problem};
 use crate::base::extent::{self, Axis};
 use crate::base::{DType, Result};
 use crate::call::epilogue::params::{Epilogue, Groups, Output};
 use crate::format::{Plane, Weight};
+use crate::runtime::memory::Workspace;
 use crate::runtime::tensor_map::{MAX_EXTENT, MAX_STRIDE};
 use std::borrow::Cow;
 
@@ -118,9 +119,12 @@ impl Matmul<'_> {
     /// depend on each other. A weight with no rows is left out.
     pub(super) fn launches(&self) -> impl Iterator<Item = &[Part]> {
         let alike = |a: &Part, b: &Part| {
-            let decoder = |part: &Part| fused_decoder(&part.weight, false);
-            let joined =
-                if a.is_dense() || b.is_dense() { self.lie_end_to_end(a, b) } else { decoder(a) == decoder(b) };
+            let decoder = |part: &Part| part.weight.fused_decoder(false);
+            let has_own_order = a.weight.layout.is_reordered() || b.weight.layout.is_reordered();
+            let joined = match a.is_dense() || b.is_dense() {
+                true => self.lie_end_to_end(a, b),
+                false => decoder(a) == decoder(b) && !has_own_order,
+            };
             !self.invariant && a.output.cols > 0 && b.output.cols > 0 && joined
         };
         self.parts.chunk_by(alike).filter(|parts| parts[0].output.cols > 0).flat_map(|parts| parts.chunks(MAX_PRODUCTS))
@@ -130,12 +134,19 @@ impl Matmul<'_> {
         self.launches().next().unwrap_or(&self.parts[..1])
     }
 
-    pub(super) fn launch_problem(&self, parts: &[Part]) -> Problem {
+    pub(super) fn launch_problem(&self, parts: &[Part], workspace: Workspace) -> Problem {
         let groups = self.groups();
-        let x_fits = self.m == 1 || (self.k()..MAX_STRIDE).contains(&self.x_row_stride);
+        let reorders = parts[0].weight.layout.is_reordered();
+        let x_fits = reorders || self.m == 1 || (self.k()..MAX_STRIDE).contains(&self.x_row_stride);
         let fits =
             |Part { weight, .. }: &Part| weight.layout.rows < MAX_EXTENT && weight.pitch(Plane::Data) < MAX_STRIDE;
-        let decoder = fused_decoder(&parts[0].weight, self.invariant);
+        let decoder = match reorders {
+            true if self.invariant => Err("the weight's columns are sorted, and batch_invariant is set"),
+            true if workspace.usable_bytes() < self.reordered_x_bytes() => {
+                Err("the weight's columns are sorted, and the workspace has no room for x's")
+            }
+            _ => parts[0].weight.fused_decoder(self.invariant),
+        };
         Problem {
             dtype: self.dtype,
             m: self.m,
@@ -144,12 +155,22 @@ impl Matmul<'_> {
             experts: self.experts(),
             dense: parts[0].is_dense(),
             weight_in_elements: parts[0].weight.alignment(Plane::Data) >= self.dtype.size(),
-            x_in_vectors: extent::alignment(self.x.addr(), self.dtype.size(), &[self.x_axis()]) == 16,
+            x_in_vectors: reorders || self.x_in_vectors(),
             tma_compatible: x_fits && self.m.max(groups.count) < MAX_EXTENT && parts.iter().all(fits),
-            weight_in_vectors: fused_decoder(&parts[0].weight, false) == decoder,
+            weight_in_vectors: parts[0].weight.fused_decoder(false) == decoder,
             decoder,
             invariant: self.invariant,
+            reorders,
         }
+    }
+
+    fn x_in_vectors(&self) -> bool {
+        extent::alignment(self.x.addr(), self.dtype.size(), &[self.x_axis()]) == 16
+    }
+
+    /// The workspace that the fused kernels need for a weight whose columns are sorted.
+    pub(super) fn reordered_x_bytes(&self) -> i64 {
+        self.m.saturating_mul(self.k()).min(extent::MAX_ELEMENTS) * self.dtype.size()
     }
 
     /// Those of the first launch.
@@ -166,7 +187,7 @@ impl Matmul<'_> {
             x,
             x_row_stride,
             k: problem.k,
-            x_in_vectors: problem.x_in_vectors,
+            x_in_vectors: self.x_in_vectors(),
             groups: self.groups(),
             epilogue,
             products,

@@ -3,9 +3,9 @@
 use crate::base::Result;
 use crate::call::Buffer;
 use crate::format::{DYNAMIC_TABLE, Layout, Plane, Weight};
-use crate::runtime::Stream;
 use crate::runtime::checking::User;
 use crate::runtime::memory::Copy2d;
+use crate::runtime::{Backend, Stream};
 
 /// Copies a weight, from any memory and at any alignment, into `memory`.
 ///
@@ -21,12 +21,19 @@ pub unsafe fn copy(weight: &Weight, memory: *mut u8, bytes: usize, stream: Strea
     let backend = stream.enter(&[memory, weight.pointer(Plane::Data)])?;
     Buffer::of_weight(weight).try_for_each(|plane| plane.check_memory(&backend, User::Copy))?;
     backend.check_span(User::Copy, "memory", memory, bytes)?;
-    for plane in layout.planes() {
-        let grows_with_rows = matches!(plane, Plane::Data | Plane::Scales | Plane::NestedScales);
-        let skip = if grows_with_rows { layout.elements_in_rows(plane, layout.droppable_rows()) } else { 0 };
-        backend.copy(copy.plane_copy(plane, weight, skip))?;
-    }
+    copy_planes(&backend, weight, &copy)?;
     Ok(copy)
+}
+
+/// Fills `copy`, whose layout is `weight`'s, trimmed.
+///
+/// # Safety
+/// The planes of both cover their extents.
+pub(super) unsafe fn copy_planes(backend: &Backend, weight: &Weight, copy: &Weight) -> Result<()> {
+    let layout = &weight.layout;
+    let rows = layout.droppable_rows()..layout.row_offset + layout.rows;
+    let copies = |plane| copy.plane_copies(plane, weight, layout.window(plane, rows.clone(), 0..layout.stored_cols));
+    layout.planes().flat_map(copies).try_for_each(|rows| backend.copy(rows))
 }
 
 /// Lays a weight out in `memory` to be quantized into, and fills its tables with the default one.

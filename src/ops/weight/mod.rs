@@ -1,9 +1,11 @@
-//! Moving a weight: copies, placing one to quantize into, and shards.
+//! Moving a weight: copies, placing one to quantize into, shards, stacks and repacking.
 
 mod copy;
 #[cfg(feature = "cuda")]
 mod gpu;
 pub mod params;
+pub mod repack;
 pub mod shard;
+pub mod stack;
 
 pub use copy::{copy, place};

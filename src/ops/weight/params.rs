@@ -1,4 +1,4 @@
-//! The argument of the kernel that decodes nested scales. The build script writes the C++ copy.
+//! The arguments of the kernels that decode nested scales and that repack. The build script writes the C++ copy.
 
 use crate::format::params::WeightParams;
 
@@ -14,4 +14,17 @@ pub struct UnnestParams {
     pub rows: i64,
     pub cols: i64,
     pub out: *mut f32,
+}
+
+/// A block takes this many rows by this many words of codes, or as many scales.
+pub const REPACK_ROWS: i32 = 32;
+pub const REPACK_COLS: i32 = 8;
+
+/// `to` is the whole repacked weight for the view `from`, which has this many rows.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct RepackParams {
+    pub from: WeightParams,
+    pub to: WeightParams,
+    pub rows: i64,
 }

@@ -2,26 +2,15 @@
 
 use super::params::UnnestParams;
 use crate::base::Result;
-use crate::base::extent::ceil_div;
 use crate::call::Buffer;
 use crate::call::rows::for_each_piece;
-use crate::format::{Layout, Matrix, Plane, Weight};
+use crate::format::{Layout, Matrix, Plane, Weight, Window};
 use crate::runtime::checking::User;
-use crate::runtime::memory::Copy2d;
 use crate::runtime::{Backend, Stream};
-
-/// A rectangle of one expert's plane, in its elements.
-#[derive(Clone, Copy)]
-struct Window {
-    start: i64,
-    pitch: i64,
-    rows: i64,
-    cols: i64,
-}
 
 /// The layout of a view's shard. Nested scales that the cut would split become the f32 values that they decode to.
 pub fn layout(view: &Layout) -> Result<Layout> {
-    let Layout { row_offset, col_offset, cols, stored_cols, block_rows, blocksize, .. } = *view;
+    let Layout { row_offset, col_offset, cols, stored_cols, blocksize, .. } = *view;
     let aligned = |name: &str, value: i64, block: i64| {
         ensure!(
             value % block == 0,
@@ -31,8 +20,11 @@ pub fn layout(view: &Layout) -> Result<Layout> {
         Ok(())
     };
     if view.is_tiled() {
-        aligned("weight.row_offset", row_offset, block_rows)?;
-        aligned("weight.col_offset", col_offset, blocksize)?;
+        let [row_period, col_period] = view.periods();
+        aligned("weight.row_offset", row_offset, row_period)?;
+        aligned("weight.col_offset", col_offset, col_period)?;
+        let keeps_its_order = !view.is_reordered() || view.has_whole_rows();
+        ensure!(keeps_its_order, Unsupported, "repacking has sorted the weight's columns; shard them before repacking");
     } else if view.has_whole_rows() {
         aligned("weight.row_offset x cols", view.origin(), blocksize)?;
     } else {
@@ -40,44 +32,12 @@ pub fn layout(view: &Layout) -> Result<Layout> {
         aligned("weight.col_offset", col_offset, blocksize)?;
         aligned("weight.cols", cols, blocksize)?;
     }
-    let mut shard = Layout { row_offset: 0, col_offset: 0, stored_cols: cols, ..*view };
+    let mut shard = Layout { row_offset: 0, col_offset: 0, stored_cols: cols, stored_rows: 0, ..*view };
+    shard.even_groups &= view.has_whole_rows();
     if view.is_nested() && !(view.has_whole_rows() && view.origin() % (blocksize * view.nested_blocksize) == 0) {
         shard = Layout { nested_blocksize: 0, scale_dtype: None, ..shard };
     }
     shard.checked()
-}
-
-/// Where the shard's part of a plane lies in the view's.
-fn window(view: &Layout, shard: &Layout, plane: Plane) -> Window {
-    let run = |start| Window { start, pitch: 0, rows: 1, cols: shard.elements(plane) };
-    let in_row =
-        |values| if plane == Plane::Data { view.data_elements(values) } else { ceil_div(values, view.blocksize) };
-    match plane {
-        Plane::Data | Plane::Scales if !view.has_whole_rows() => Window {
-            start: view.elements_in_rows(plane, view.row_offset) + in_row(view.col_offset),
-            pitch: in_row(view.stored_cols),
-            rows: if plane == Plane::Data { view.rows } else { ceil_div(view.rows, view.block_rows) },
-            cols: in_row(view.cols),
-        },
-        Plane::Data | Plane::Scales | Plane::NestedScales => run(view.elements_in_rows(plane, view.row_offset)),
-        _ => run(0),
-    }
-}
-
-/// # Safety
-/// Both weights are in the back end's memory.
-unsafe fn copy_window(backend: &Backend, view: &Weight, shard: &Weight, plane: Plane, window: Window) -> Result<()> {
-    let experts = shard.plane_copy(plane, view, window.start);
-    if window.rows == 1 {
-        return backend.copy(experts);
-    }
-    let size = shard.layout.element_size(plane);
-    let bytes = (window.cols * size) as usize;
-    let from_pitch = (window.pitch * size) as usize;
-    let count = window.rows as usize;
-    experts
-        .runs()
-        .try_for_each(|(to, from)| backend.copy(Copy2d { to, to_pitch: bytes, from, from_pitch, bytes, count }))
 }
 
 /// Decodes the view's nested scales to the shard's plain ones.
@@ -85,7 +45,7 @@ unsafe fn copy_window(backend: &Backend, view: &Weight, shard: &Weight, plane: P
 /// # Safety
 /// Both weights are in the back end's memory.
 unsafe fn unnest(backend: &Backend, view: &Weight, shard: &Weight, window: Window) -> Result<()> {
-    let Window { start, pitch, rows, cols } = window;
+    let Window { start, pitch, count: rows, run: cols } = window;
     let params = UnnestParams { weight: view.params(), start, pitch, rows, cols, out: shard.pointer(Plane::Scales) };
     let experts = view.layout.matrices();
     match backend {
@@ -116,12 +76,13 @@ pub unsafe fn run(view: &Weight, memory: *mut u8, bytes: usize, stream: Stream) 
     let backend = stream.enter(&[memory])?;
     Buffer::of_weight(view).try_for_each(|plane| plane.check_memory(&backend, User::Kernel))?;
     backend.check_span(User::Kernel, "memory", memory, bytes)?;
+    let Layout { row_offset, rows, col_offset, cols, .. } = view.layout;
     for plane in shard.layout.planes() {
-        let window = window(&view.layout, &shard.layout, plane);
+        let window = view.layout.window(plane, row_offset..row_offset + rows, col_offset..col_offset + cols);
         if plane == Plane::Scales && view.layout.is_nested() && !shard.layout.is_nested() {
             unnest(&backend, view, &shard, window)?;
         } else {
-            copy_window(&backend, view, &shard, plane, window)?;
+            shard.plane_copies(plane, view, window).try_for_each(|rows| backend.copy(rows))?;
         }
     }
     Ok(shard)

@@ -9,8 +9,10 @@ use cudarc::driver::sys::CUtensorMapDataType::{CU_TENSOR_MAP_DATA_TYPE_UINT8, CU
 use cudarc::driver::sys::CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
 use cudarc::driver::sys::CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE;
 use cudarc::driver::sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_NONE;
-use cudarc::driver::sys::CUtensorMapSwizzle::CU_TENSOR_MAP_SWIZZLE_128B;
+use cudarc::driver::sys::CUtensorMapSwizzle::{CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_SWIZZLE_NONE};
 use std::mem::MaybeUninit;
+
+const SWIZZLE_BYTES: i64 = 128;
 
 /// A stack of matrices, moved in boxes of `box_rows` by 128 bytes, with the 128-byte swizzle. What lies outside reads as zero.
 pub struct TmaTensor<const AXES: usize = 2> {
@@ -45,12 +47,22 @@ impl TmaTensor {
 impl Queue {
     /// A method, because it needs the driver started and a context current.
     pub fn encode_tensor_map<const AXES: usize>(&self, tensor: &TmaTensor<AXES>) -> Result<TensorMap> {
+        self.encode_tensor_map_in_boxes_of(SWIZZLE_BYTES, tensor)
+    }
+
+    /// The same with boxes `box_bytes` wide, a multiple of 16. Those of another width than the swizzle's have none.
+    pub fn encode_tensor_map_in_boxes_of<const AXES: usize>(
+        &self,
+        box_bytes: i64,
+        tensor: &TmaTensor<AXES>,
+    ) -> Result<TensorMap> {
+        let swizzle = if box_bytes == SWIZZLE_BYTES { CU_TENSOR_MAP_SWIZZLE_128B } else { CU_TENSOR_MAP_SWIZZLE_NONE };
         let dtype =
             if tensor.element_size == 1 { CU_TENSOR_MAP_DATA_TYPE_UINT8 } else { CU_TENSOR_MAP_DATA_TYPE_UINT16 };
         let mut extents = [tensor.run as u64; 5];
         extents[1..=AXES].copy_from_slice(&tensor.extents.map(|extent| extent as u64));
         let pitches = tensor.pitches.map(|pitch| pitch as u64);
-        let box_shape = [(128 / tensor.element_size) as u32, tensor.box_rows as u32, 1, 1, 1];
+        let box_shape = [(box_bytes / tensor.element_size) as u32, tensor.box_rows as u32, 1, 1, 1];
         let mut map = MaybeUninit::<CUtensorMap>::zeroed();
         // SAFETY: each array is as long as the rank asks for, `base` is only recorded, and the map is 128 plain bytes.
         unsafe {
@@ -64,7 +76,7 @@ impl Queue {
                 box_shape.as_ptr(),
                 [1; 5].as_ptr(),
                 CU_TENSOR_MAP_INTERLEAVE_NONE,
-                CU_TENSOR_MAP_SWIZZLE_128B,
+                swizzle,
                 CU_TENSOR_MAP_L2_PROMOTION_NONE,
                 CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
             ))?;

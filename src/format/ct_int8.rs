@@ -1,0 +1,30 @@
+//! compressed-tensors' int-quantized weights: signed bytes, with a scale and perhaps a zero point for each tile.
+
+use super::common::groups::{self, Integers};
+use super::fused::FusedDecoder;
+use super::matrix::{Matrix, read};
+use super::plane::Plane;
+use super::traits::{Packing, Traits};
+
+pub const TRAITS: Traits = Traits {
+    other_planes: &[Plane::Zeros],
+    fused: &[FusedDecoder::Signed8],
+    repacking: None,
+    ..groups::traits::<CtInt8>(Packing::Bytes)
+};
+
+pub struct CtInt8;
+
+impl Integers for CtInt8 {
+    #[inline(always)]
+    unsafe fn code(matrix: &Matrix, row: usize, col: usize) -> i32 {
+        read::<i8>(matrix.data, row.wrapping_mul(matrix.params.stored_cols as usize).wrapping_add(col)).into()
+    }
+
+    #[inline(always)]
+    unsafe fn group(matrix: &Matrix, row: usize, group: usize) -> (f32, i32) {
+        let p = matrix.params;
+        let tile = row / p.block_rows as usize * p.scale_cols as usize + group;
+        (matrix.scale(tile), if matrix.zeros.is_null() { 0 } else { read::<i8>(matrix.zeros, tile).into() })
+    }
+}

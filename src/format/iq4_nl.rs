@@ -1,0 +1,30 @@
+//! ggml's IQ4_NL: one of 16 unevenly spaced values, times an f16 scale for each 32.
+
+use super::common::{ggml, interleaved};
+use super::fused::FusedDecoder;
+use super::params::Scaling;
+use super::traits::{Repacking, Traits, Zero};
+use crate::base::Float;
+use half::f16;
+
+pub const TRAITS: Traits = ggml::traits::<Block, 32>(&ggml::NON_LINEAR, REPACKING);
+
+const REPACKING: Repacking = ggml::repacking(&[FusedDecoder::Table4], Zero::InTable, 32, Scaling::Plain);
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Block {
+    scale: f16,
+    codes: [u8; 16],
+}
+
+// SAFETY: the fields are numbers, and fill 18 bytes.
+unsafe impl interleaved::Block<32> for Block {
+    #[inline(always)]
+    fn decode(&self) -> [f32; 32] {
+        let scale = self.scale.widen();
+        ggml::decode::<32, 32>(ggml::fields::<32, 4, 16>(&self.codes), |_, code| {
+            scale * ggml::NON_LINEAR[usize::from(code & 15)]
+        })
+    }
+}

@@ -1,0 +1,30 @@
+//! ggml's Q4_0: a 4-bit code less 8, times an f16 scale for each 32.
+
+use super::common::{ggml, interleaved};
+use super::fused::FusedDecoder;
+use super::params::Scaling;
+use super::traits::{Repacking, Traits, Zero};
+use crate::base::Float;
+use half::f16;
+
+pub const TRAITS: Traits = ggml::traits::<Block, 32>(&TABLE, REPACKING);
+
+const REPACKING: Repacking = ggml::repacking(&[FusedDecoder::Table4], Zero::InTable, 32, Scaling::Plain);
+
+const TABLE: [f32; 16] = [-8.0, -7.0, -6.0, -5.0, -4.0, -3.0, -2.0, -1.0, 0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0];
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Block {
+    scale: f16,
+    codes: [u8; 16],
+}
+
+// SAFETY: the fields are numbers, and fill 18 bytes.
+unsafe impl interleaved::Block<32> for Block {
+    #[inline(always)]
+    fn decode(&self) -> [f32; 32] {
+        let scale = self.scale.widen();
+        ggml::decode::<32, 32>(ggml::fields::<32, 4, 16>(&self.codes), |_, code| scale * (f32::from(code) - 8.0))
+    }
+}

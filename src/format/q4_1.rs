@@ -1,0 +1,30 @@
+//! ggml's Q4_1: a 4-bit code times an f16 scale, plus an f16 minimum, for each 32.
+
+use super::common::{ggml, interleaved};
+use super::fused::FusedDecoder;
+use super::params::Scaling;
+use super::traits::{Repacking, Traits, Zero};
+use crate::base::Float;
+use half::f16;
+
+pub const TRAITS: Traits = ggml::traits::<Block, 32>(&[], REPACKING);
+
+const REPACKING: Repacking = ggml::repacking(&[FusedDecoder::Block4], Zero::Bottom, 32, Scaling::Minimum);
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Block {
+    scale: f16,
+    minimum: f16,
+    codes: [u8; 16],
+}
+
+// SAFETY: the fields are numbers, and fill 20 bytes.
+unsafe impl interleaved::Block<32> for Block {
+    #[inline(always)]
+    fn decode(&self) -> [f32; 32] {
+        let scale = self.scale.widen();
+        let minimum = self.minimum.widen();
+        ggml::decode::<32, 32>(ggml::fields::<32, 4, 16>(&self.codes), |_, code| scale * f32::from(code) + minimum)
+    }
+}

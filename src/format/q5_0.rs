@@ -1,0 +1,30 @@
+//! ggml's Q5_0: a 5-bit code less 16, times an f16 scale for each 32.
+
+use super::common::{ggml, interleaved};
+use super::fused::FusedDecoder;
+use super::params::Scaling;
+use super::traits::{Repacking, Traits, Zero};
+use crate::base::Float;
+use half::f16;
+
+pub const TRAITS: Traits = ggml::traits::<Block, 32>(&[], REPACKING);
+
+const REPACKING: Repacking = ggml::repacking(&[FusedDecoder::Block5], Zero::Middle, 32, Scaling::Plain);
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Block {
+    scale: f16,
+    fifth_bits: [u8; 4],
+    codes: [u8; 16],
+}
+
+// SAFETY: the fields are numbers, and fill 22 bytes.
+unsafe impl interleaved::Block<32> for Block {
+    #[inline(always)]
+    fn decode(&self) -> [f32; 32] {
+        let scale = self.scale.widen();
+        let codes = ggml::join(ggml::fields::<32, 4, 16>(&self.codes), ggml::fields::<32, 1, 1>(&self.fifth_bits), 4);
+        ggml::decode::<32, 32>(codes, |_, code| scale * (f32::from(code) - 16.0))
+    }
+}
