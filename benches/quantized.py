@@ -111,6 +111,35 @@ def rows() -> Cases:
         yield f"rows M={m} N={n} K={k}", nf4_and_peers(m, n, k)
 
 
+def f16() -> Cases:
+    """f16 activations, whose scales the kernels check for range, beside bf16."""
+    n, k = WEIGHTS[1]
+    for kind in ("nf4", "mxfp4", "fp8_block"):
+        for m in (1, 16, 64, 512):
+            yield f"f16 {kind} M={m} N={n} K={k}", {dtype: multiplying(kind, m, n, k, dtype) for dtype in ("f16", "bf16")}
+
+
+def without_pdl(contender: Contender) -> Contender:
+    def make() -> Call:
+        call = contender.make()
+
+        def launch() -> None:
+            mixprec.call("set_pdl", 0)
+            call()
+            mixprec.call("set_pdl", 1)
+
+        return launch
+
+    return Contender(make, contender.moved)
+
+
+def pdl() -> Cases:
+    """What programmatic dependent launch is worth to back-to-back calls."""
+    for m, (n, k) in ((1, WEIGHTS[0]), (1, WEIGHTS[1]), (64, WEIGHTS[1]), (512, WEIGHTS[1])):
+        ours = multiplying("nf4", m, n, k)
+        yield f"pdl nf4 M={m} N={n} K={k}", {"on": ours, "off": without_pdl(ours)}
+
+
 def routed(kind: str, experts: int, m: int, n: int, k: int) -> dict[str, Contender]:
     ends = routed_ends(experts, m)
     used = ends[ends > 0].unique().numel()

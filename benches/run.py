@@ -11,7 +11,7 @@ import mixprec
 
 # Each GPU section, and the module that has it.
 GPU_SECTIONS = {
-    **dict.fromkeys(["convert", "matmul", "rows", "others"], "quantized"),
+    **dict.fromkeys(["convert", "matmul", "rows", "others", "f16", "pdl"], "quantized"),
     **dict.fromkeys(["gemm", "grouped", "gemm_others"], "gemm"),
     **dict.fromkeys(["causal", "causal_others"], "causal"),
     **dict.fromkeys(["attention", "attention_fp8", "decode", "attention_others"], "attention"),
