@@ -34,7 +34,7 @@ pub fn read_text(path: &Path) -> Result<Vec<u8>> {
         io::copy(&mut builder.build_with_buffer((&file).take(stored), &mut buffer[..])?, &mut sink)
     };
     let length = decode_into(&mut io::sink()).map_err(io_error)?;
-    // UTF-16 grows by at most a half. Only bytes that are no text grow further, each to a replacement character's three.
+    // UTF-16 grows by at most a half. Only bytes that are no text grow further, to a replacement character each.
     ensure!(length <= stored + stored / 2 + 65536, Io, "much of it is not UTF-8 text");
     let mut text = memory::list(length as usize)?;
     decode_into(&mut text).map_err(io_error)?;

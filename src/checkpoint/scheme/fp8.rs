@@ -71,7 +71,7 @@ impl Grid {
             return match configured.find(|&other| self.clamp(other) != self.clamp(tile)) {
                 Some(other) => Err(scales.blame(error!(
                     Unsupported,
-                    "the configuration's block_structure or weight_block_size gives both {tile:?} and {other:?}, and either fits"
+                    "block_structure or weight_block_size gives both {tile:?} and {other:?}, and either fits"
                 ))),
                 None => Ok(Some(tile)),
             };
