@@ -359,7 +359,7 @@ typedef int32_t mxp_format;
 #define MXP_FORMAT_Q8_0 8
 
 /** NVFP4 as compressed-tensors stores it: the tensor's scale divides, and code 8 is -0. */
-#define MXP_FORMAT_CT_NVFP4 9
+#define MXP_FORMAT_NVFP4CT 9
 
 /** A format's name, as in "nf4", or "unknown". */
 const char *mxp_format_name(mxp_format format);
@@ -415,7 +415,7 @@ typedef struct mxp_weight {
   float *nested_scales;
   /** Nested: one value, added to every decoded absmax. */
   float *nested_offset;
-  /** One value, which multiplies every block's scale in nvfp4, and divides it in ct_nvfp4. */
+  /** One value, which multiplies every block's scale in nvfp4, and divides it in nvfp4ct. */
   float *tensor_scale;
   /** int8: the sorted table of 256 values, shared by all experts. */
   const float *code;
@@ -687,24 +687,20 @@ mxp_status mxp_dequantize_f16_q8_0(const void *blocks, void *out, int64_t n, int
 mxp_status mxp_dequantize_bf16_q8_0(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
 
 /**
- * Decodes a whole, contiguous `[n, k]` ct_nvfp4 weight to f32. `packed` is `[n, k / 2]`, `scales` is `[n, k / 16]`, not
- * swizzled, and `global_scale` is one value in the stream's memory, which divides each of them; `k` is a multiple of
- * 16.
+ * Decodes a whole, contiguous `[n, k]` nvfp4ct weight to f32. As in nvfp4, `packed` is `[n, k / 2]`, `scales` is
+ * `[n, k / 16]`, not swizzled, and `k` is a multiple of 16. `global_scale` is one value in the stream's memory, which
+ * divides each scale.
  */
-mxp_status mxp_dequantize_f32_ct_nvfp4(const uint8_t *packed, const void *scales, const float *global_scale, float *out,
-                                       int64_t n, int64_t k, mxp_stream stream);
+mxp_status mxp_dequantize_f32_nvfp4ct(const uint8_t *packed, const void *scales, const float *global_scale, float *out,
+                                      int64_t n, int64_t k, mxp_stream stream);
 
-/**
- * Decodes a whole, contiguous `[n, k]` ct_nvfp4 weight to f16. `mxp_dequantize_f32_ct_nvfp4` explains the arguments.
- */
-mxp_status mxp_dequantize_f16_ct_nvfp4(const uint8_t *packed, const void *scales, const float *global_scale, void *out,
-                                       int64_t n, int64_t k, mxp_stream stream);
+/** Decodes a whole, contiguous `[n, k]` nvfp4ct weight to f16. `mxp_dequantize_f32_nvfp4ct` explains the arguments. */
+mxp_status mxp_dequantize_f16_nvfp4ct(const uint8_t *packed, const void *scales, const float *global_scale, void *out,
+                                      int64_t n, int64_t k, mxp_stream stream);
 
-/**
- * Decodes a whole, contiguous `[n, k]` ct_nvfp4 weight to bf16. `mxp_dequantize_f32_ct_nvfp4` explains the arguments.
- */
-mxp_status mxp_dequantize_bf16_ct_nvfp4(const uint8_t *packed, const void *scales, const float *global_scale, void *out,
-                                        int64_t n, int64_t k, mxp_stream stream);
+/** Decodes a whole, contiguous `[n, k]` nvfp4ct weight to bf16. `mxp_dequantize_f32_nvfp4ct` explains the arguments. */
+mxp_status mxp_dequantize_bf16_nvfp4ct(const uint8_t *packed, const void *scales, const float *global_scale, void *out,
+                                       int64_t n, int64_t k, mxp_stream stream);
 
 /**
  * Decodes a flat array of `n` int8 values to f32. `out[i] = table[code i of packed] * absmax[i / blocksize]`, rounded
@@ -1303,29 +1299,29 @@ mxp_status mxp_matmul_bf16_q8_0(const void *x, const void *blocks, void *y, int6
                                 void *workspace, size_t workspace_bytes, mxp_stream stream);
 
 /**
- * Multiplies contiguous f32 `x[m, k]` by a whole ct_nvfp4 weight `[n, k]`, transposed, into f32 `y[m, n]`. `packed` is
- * `[n, k / 2]`, `scales` is `[n, k / 16]`, not swizzled, and `global_scale` is one value in the stream's memory, which
- * divides each of them; `k` is a multiple of 16. `workspace` may be NULL.
+ * Multiplies contiguous f32 `x[m, k]` by a whole nvfp4ct weight `[n, k]`, transposed, into f32 `y[m, n]`. As in nvfp4,
+ * `packed` is `[n, k / 2]`, `scales` is `[n, k / 16]`, not swizzled, and `k` is a multiple of 16. `global_scale` is one
+ * value in the stream's memory, which divides each scale. `workspace` may be NULL.
  */
-mxp_status mxp_matmul_f32_ct_nvfp4(const float *x, const uint8_t *packed, const void *scales, const float *global_scale,
-                                   float *y, int64_t m, int64_t n, int64_t k, void *workspace, size_t workspace_bytes,
-                                   mxp_stream stream);
+mxp_status mxp_matmul_f32_nvfp4ct(const float *x, const uint8_t *packed, const void *scales, const float *global_scale,
+                                  float *y, int64_t m, int64_t n, int64_t k, void *workspace, size_t workspace_bytes,
+                                  mxp_stream stream);
 
 /**
- * Multiplies contiguous f16 `x[m, k]` by a whole ct_nvfp4 weight `[n, k]`, transposed, into f16 `y[m, n]`.
- * `mxp_matmul_f32_ct_nvfp4` explains the arguments.
+ * Multiplies contiguous f16 `x[m, k]` by a whole nvfp4ct weight `[n, k]`, transposed, into f16 `y[m, n]`.
+ * `mxp_matmul_f32_nvfp4ct` explains the arguments.
  */
-mxp_status mxp_matmul_f16_ct_nvfp4(const void *x, const uint8_t *packed, const void *scales, const float *global_scale,
+mxp_status mxp_matmul_f16_nvfp4ct(const void *x, const uint8_t *packed, const void *scales, const float *global_scale,
+                                  void *y, int64_t m, int64_t n, int64_t k, void *workspace, size_t workspace_bytes,
+                                  mxp_stream stream);
+
+/**
+ * Multiplies contiguous bf16 `x[m, k]` by a whole nvfp4ct weight `[n, k]`, transposed, into bf16 `y[m, n]`.
+ * `mxp_matmul_f32_nvfp4ct` explains the arguments.
+ */
+mxp_status mxp_matmul_bf16_nvfp4ct(const void *x, const uint8_t *packed, const void *scales, const float *global_scale,
                                    void *y, int64_t m, int64_t n, int64_t k, void *workspace, size_t workspace_bytes,
                                    mxp_stream stream);
-
-/**
- * Multiplies contiguous bf16 `x[m, k]` by a whole ct_nvfp4 weight `[n, k]`, transposed, into bf16 `y[m, n]`.
- * `mxp_matmul_f32_ct_nvfp4` explains the arguments.
- */
-mxp_status mxp_matmul_bf16_ct_nvfp4(const void *x, const uint8_t *packed, const void *scales, const float *global_scale,
-                                    void *y, int64_t m, int64_t n, int64_t k, void *workspace, size_t workspace_bytes,
-                                    mxp_stream stream);
 
 /**
  * Multiplies contiguous f32 `x[m, k]` by a whole fp4 weight `[n, k]` with nested absmax, transposed, into f32

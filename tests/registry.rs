@@ -15,7 +15,7 @@ cases! {
     a_format_without_an_encoder_is_unsupported,
     q8_0_decodes_random_bits_as_ggml_does,
     q8_0_has_typed_forms,
-    ct_nvfp4_divides_by_each_experts_own_scale,
+    nvfp4ct_divides_by_each_experts_own_scale,
 }
 
 /// A weight in a back end's memory, with its values as the reference or the format's own makers decode them.
@@ -33,8 +33,8 @@ fn quantized_formats() -> impl Iterator<Item = (mxp_format, String)> {
 impl Sample {
     /// `shift` elements past an aligned address.
     fn of(backend: &Backend, format: mxp_format, shift: usize) -> Self {
-        if format == MXP_FORMAT_CT_NVFP4 {
-            return Self::ct_nvfp4(backend, Spec::new(Format::Nvfp4, 17, 160), shift);
+        if format == MXP_FORMAT_NVFP4CT {
+            return Self::nvfp4ct(backend, Spec::new(Format::Nvfp4, 17, 160), shift);
         }
         let Some(spec) = Spec::every_kind(17, 160).into_iter().find(|spec| describe(spec).format == format) else {
             return Self::from_ggml(backend, format, "model", [17, 160], shift);
@@ -45,7 +45,7 @@ impl Sample {
     }
 
     /// NVFP4's buffers, under global scales whose reciprocals are inexact.
-    fn ct_nvfp4(backend: &Backend, spec: Spec, shift: usize) -> Self {
+    fn nvfp4ct(backend: &Backend, spec: Spec, shift: usize) -> Self {
         let mut stored = data::weight(spec, 1);
         let mut values = Vec::new();
         for (expert, matrix) in stored.matrices.iter_mut().enumerate() {
@@ -57,7 +57,7 @@ impl Sample {
         assert!(values.iter().any(|value| value.to_bits() == (-0f32).to_bits()));
         let uploaded = Uploaded::new(backend, &stored, shift);
         Self {
-            weight: mxp_weight { format: MXP_FORMAT_CT_NVFP4, ..uploaded.weight },
+            weight: mxp_weight { format: MXP_FORMAT_NVFP4CT, ..uploaded.weight },
             values,
             _memory: Box::new(uploaded),
         }
@@ -201,8 +201,8 @@ fn q8_0_has_typed_forms(backend: &Backend) {
 }
 
 /// Its rows are long enough for the fused kernels.
-fn ct_nvfp4_divides_by_each_experts_own_scale(backend: &Backend) {
-    let sample = Sample::ct_nvfp4(backend, Spec { experts: 2, ..Spec::new(Format::Nvfp4, 48, 256) }, 0);
+fn nvfp4ct_divides_by_each_experts_own_scale(backend: &Backend) {
+    let sample = Sample::nvfp4ct(backend, Spec { experts: 2, ..Spec::new(Format::Nvfp4, 48, 256) }, 0);
     check_decoding(backend, &sample.weight, Float::F32, Placement::TIGHT, &sample.values);
     for (m, float) in [(2, Float::BF16), (2, Float::F16), (70, Float::BF16)] {
         let setup = Setup { row_ends: Some(vec![m / 2, m]), ..Setup::new(m as usize, float) };

@@ -51,7 +51,7 @@ pub struct mxp_weight {
     pub nested_scales: *mut f32,
     /// Nested: one value, added to every decoded absmax.
     pub nested_offset: *mut f32,
-    /// One value, which multiplies every block's scale in nvfp4, and divides it in ct_nvfp4.
+    /// One value, which multiplies every block's scale in nvfp4, and divides it in nvfp4ct.
     pub tensor_scale: *mut f32,
     /// int8: the sorted table of 256 values, shared by all experts.
     pub code: *const f32,

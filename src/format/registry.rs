@@ -42,7 +42,7 @@ formats! {
     Q8_0 = 8: q8_0(blocks: *mut c_void);
 
     /// NVFP4 as compressed-tensors stores it: the tensor's scale divides, and code 8 is -0.
-    /// `packed` is `[n, k / 2]`, `scales` is `[n, k / 16]`, not swizzled, and `global_scale` is one value in the stream's
-    /// memory, which divides each of them; `k` is a multiple of 16.
-    CT_NVFP4 = 9: ct_nvfp4(packed: *mut u8, scales: *mut c_void, global_scale: *mut f32);
+    /// As in nvfp4, `packed` is `[n, k / 2]`, `scales` is `[n, k / 16]`, not swizzled, and `k` is a multiple of 16.
+    /// `global_scale` is one value in the stream's memory, which divides each scale.
+    NVFP4CT = 9: nvfp4ct(packed: *mut u8, scales: *mut c_void, global_scale: *mut f32);
 }

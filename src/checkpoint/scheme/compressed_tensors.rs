@@ -27,7 +27,7 @@ fn read(parts: &mut Parts) -> Result<Described> {
     let shape = Shape::of(codes.shape).widened(2);
     match scales.element.dtype {
         Some(DType::U8 | DType::E8M0) => fp4::mxfp4(shape, codes, scales),
-        Some(DType::E4M3) => fp4::nvfp4(&format::CT_NVFP4, shape, codes, scales, parts.take(".weight_global_scale")?),
+        Some(DType::E4M3) => fp4::nvfp4(&format::NVFP4CT, shape, codes, scales, parts.take(".weight_global_scale")?),
         _ => foreign(format_args!("form with {} scales", scales.element)),
     }
 }

@@ -5,7 +5,7 @@
 
 namespace mxp::format {
 
-struct CtNvfp4Scales {
+struct Nvfp4ctScales {
   template <int N, int kCount>
   static __device__ __forceinline__ void load(const Matrix &matrix, const Position (&at)[kCount],
                                               Chunk (&chunks)[kCount]) {
@@ -17,6 +17,6 @@ struct CtNvfp4Scales {
   }
 };
 
-struct CtNvfp4 : Planar<NibbleCodes<false>, CtNvfp4Scales> {};
+struct Nvfp4ct : Planar<NibbleCodes<false>, Nvfp4ctScales> {};
 
 }  // namespace mxp::format
