@@ -254,7 +254,7 @@ fn every_other_combination_of_types_is_refused(backend: &Backend) {
                 mxp_rope(&args!(mxp_rope_args, mxp_rope_args_init { dtype: a, table_dtype: b }), stream),
             );
             let write = args!(mxp_cache_write_args, mxp_cache_write_args_init { dtype: a, cache: &cache });
-            check("cache_write", float && [a, e4m3, e5m2].contains(&b), mxp_cache_write(&write, stream));
+            check("cache_write", float && [f32, f16, bf16, e4m3, e5m2].contains(&b), mxp_cache_write(&write, stream));
             check("argmax", float, mxp_argmax(&args!(mxp_argmax_args, mxp_argmax_args_init { dtype: a }), stream));
             check("route", float, mxp_route(&args!(mxp_route_args, mxp_route_args_init { dtype: a }), stream));
             check("combine", float, mxp_combine(&args!(mxp_combine_args, mxp_combine_args_init { dtype: a }), stream));

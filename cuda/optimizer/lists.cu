@@ -3,16 +3,14 @@
 //     m = beta1 * m + (1 - beta1) * g        v = beta2 * v + (1 - beta2) * g^2
 //     p -= lr * (m / (1 - beta1^t)) / (sqrt(v / (1 - beta2^t)) + eps)
 //
-// Adam first adds weight_decay * p to g, and AdamW adds it to what lr multiplies. Where v is too small for its type to
-// hold, the square root is taken to be at least the corrected |m|, so that the step is at most lr.
+// Adam first adds weight_decay * p to g, and AdamW adds it to what lr multiplies. Where v may have underflowed, the
+// square root is raised towards the corrected |m|, as far as what was lost could account for.
 //
 // A tile is 2048 values of one tensor, whose types are only known at run time. For the step each block takes one tile.
 // For the norm blocks stride over the tiles, and each leaves a sum in f64, which cannot overflow and so is finite
 // exactly when the gradients are.
 //
 // Bound by memory bandwidth.
-
-#include <cfloat>
 
 #include "params/optimizer.h"
 #include "tile/rows.cuh"
@@ -99,7 +97,8 @@ __device__ __forceinline__ void step(const List &list, bool pdl) {
   const float scale = value_of(s.grad_scale);
   const float number = s.steps_taken ? max(*s.steps_taken, int64_t{0}) + 1.0f : s.step;
   const float corrections[] = {-1 / expm1f(number * s.log_betas[0]), -1 / expm1f(number * s.log_betas[1])};
-  const float smallest_v = DType{t.moment_dtype} == DType::F16 ? F16_MIN_NORMAL : FLT_MIN;
+  const float lost_rms =
+      sqrtf((DType{t.moment_dtype} == DType::F16 ? F16_UNDERFLOW : BF16_UNDERFLOW) / (1 - s.betas[1]));
 
   // Update and store.
 #pragma unroll
@@ -119,7 +118,7 @@ __device__ __forceinline__ void step(const List &list, bool pdl) {
       v[j] = s.betas[1] * v[j] + (1 - s.betas[1]) * g[j] * g[j];
       const float mean = m[j] * corrections[0];
       float rms = sqrtf(v[j] * corrections[1]);
-      if (v[j] < smallest_v) rms = fmaxf(rms, fabsf(mean));
+      if (rms < lost_rms) rms = fmaxf(rms, fminf(fabsf(mean), lost_rms));
       p[j] -= lr * (mean / (rms + s.eps) + (s.decoupled ? decay : 0.0f));
     }
     AnyVec4::store(DType{t.param_dtype}, t.param, starts[i], t.count, p);

@@ -110,6 +110,13 @@ impl Query<'_> {
         Ok(unsafe { self.call.stream.enter(&self.landmarks) }?.target())
     }
 
+    /// Refuses a forced solver that the call would refuse with a workspace of `bytes`.
+    pub fn check_forced_solver<Op: Operation>(&self, operation: &Op, bytes: usize) -> Result<()> {
+        let call = self.call.with_workspace(ptr::dangling_mut::<u8>(), bytes);
+        // SAFETY: as in `target`.
+        call.solver.map_or(Ok(()), |_| unsafe { call.solver_name(operation) }.map(drop))
+    }
+
     /// The same query about an operation that this one would run.
     pub fn ask<Op: Operation>(&self, operation: &Op) -> Result<usize> {
         operation.best_workspace(&self.call.check(operation)?.0, self)
@@ -139,6 +146,20 @@ impl Call<'_> {
     /// # Safety
     /// The buffers are in the stream's memory and cover their extents, and a GPU stream is special or alive.
     pub unsafe fn run<Op: Operation>(&self, operation: &Op) -> Result<()> {
+        self.run_checking(operation, true)
+    }
+
+    /// Runs a part of an operation whose memory has been through the checking mode.
+    ///
+    /// # Safety
+    /// As for [`Self::run`].
+    pub unsafe fn run_part<Op: Operation>(&self, part: &Op) -> Result<()> {
+        self.run_checking(part, false)
+    }
+
+    /// # Safety
+    /// As for [`Self::run`].
+    unsafe fn run_checking<Op: Operation>(&self, operation: &Op, checks_memory: bool) -> Result<()> {
         let (problem, survey) = &self.check(operation)?;
         operation.check_pointer_rules(problem)?;
         if !survey.has_work {
@@ -150,6 +171,9 @@ impl Call<'_> {
 
         let backend = self.stream.enter(&survey.landmarks)?;
         CHECKING.run_if_on(|| {
+            if !checks_memory {
+                return Ok(());
+            }
             operation
                 .buffers(problem)
                 .into_iter()
@@ -191,16 +215,12 @@ impl Call<'_> {
         })
     }
 
-    /// The workspace that [`Self::run`] would like. Pointers may be NULL. A forced solver must apply with that much.
+    /// The workspace that [`Self::run`] would like. Pointers may be NULL.
     ///
     /// # Safety
     /// A GPU stream is special or alive.
     pub unsafe fn workspace_bytes<Op: Operation>(&self, operation: &Op) -> Result<usize> {
         let (problem, survey) = self.check(operation)?;
-        let bytes = operation.best_workspace(&problem, &Query { call: self, landmarks: survey.landmarks })?;
-        if self.solver.is_some() {
-            self.with_workspace(ptr::dangling_mut::<u8>(), bytes).solver_name(operation)?;
-        }
-        Ok(bytes)
+        operation.best_workspace(&problem, &Query { call: self, landmarks: survey.landmarks })
     }
 }

@@ -70,7 +70,12 @@ pub(super) struct Flat {
 
 impl Flat {
     pub fn new(layout: Layout, planes: Planes) -> Self {
-        let flat = Self { layout, cols_name: "k", names: [""; _], pointers: [PlanePointer::ABSENT; _] };
+        let flat = Self {
+            layout,
+            cols_name: "k",
+            names: [""; Plane::ALL.len()],
+            pointers: [PlanePointer::ABSENT; Plane::ALL.len()],
+        };
         layout.planes().zip(planes).fold(flat, |flat, (plane, &(name, pointer))| flat.with(plane, name, pointer))
     }
 

@@ -33,7 +33,7 @@ impl Weight {
     /// Checks the layout and the strides. `buffer` is asked only for the planes that the layout has.
     pub fn new(layout: Layout, mut buffer: impl FnMut(Plane) -> PlanePointer) -> Result<Self> {
         let layout = layout.checked()?;
-        let mut weight = Self { layout, names: Plane::NAMES, buffers: [PlanePointer::ABSENT; _] };
+        let mut weight = Self { layout, names: Plane::NAMES, buffers: [PlanePointer::ABSENT; Plane::ALL.len()] };
         for plane in layout.planes() {
             weight.buffers[plane as usize] = buffer(plane);
             extent::check_input(&[weight.expert_axis(plane)])?;

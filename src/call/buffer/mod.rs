@@ -42,7 +42,7 @@ impl Buffer {
             base: base.cast(),
             element_size: dtype.size(),
             run,
-            axes: [Axis::unnamed(0, 1); _],
+            axes: [Axis::unnamed(0, 1); MAX_AXES],
             rank: 0,
             written: false,
             side_output: false,

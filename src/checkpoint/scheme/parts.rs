@@ -61,7 +61,7 @@ impl<'a> Parts<'a> {
     pub fn new(model: &'a Model, scheme: &'static Scheme, marked: usize, scalar: &'a Scalar) -> Self {
         let tensor = model.tensors.at(marked);
         let stem = &tensor.key[..tensor.key.len() - scheme.mark.len()];
-        Self { model, scheme, stem, marked: tensor, scalar, taken: [marked; _], taken_count: 1 }
+        Self { model, scheme, stem, marked: tensor, scalar, taken: [marked; MAX_PARTS], taken_count: 1 }
     }
 
     /// Looks at a key without accounting for it.

@@ -5,7 +5,7 @@ use crate::format::params::Cells;
 
 impl Cells {
     /// For an encoder without 4-bit codes.
-    pub const UNUSED: Self = Self { slope: 0.0, intercept: 0.0, thresholds: [0.0; _], codes: [0; _] };
+    pub const UNUSED: Self = Self { slope: 0.0, intercept: 0.0, thresholds: [0.0; 32], codes: [0; 32] };
 }
 
 /// Adding this to a small number leaves it, rounded, in the low bits.

@@ -41,7 +41,7 @@ impl AttentionOp {
             last_page: (cache.pages - 1).min(i32::MAX.into()) as i32,
             page_size: cache.page_size.min(MAX_COUNT) as i32,
         };
-        let (bias_dtype, bias) = self.bias.unwrap_or((DType::Bool, Strided { base: null(), strides: [0; _] }));
+        let (bias_dtype, bias) = self.bias.unwrap_or((DType::Bool, Strided { base: null(), strides: [0; 4] }));
         let Fp8Scalars { descale_q, descale_k, descale_v, descale_s, scale_s, scale_o, amax_s, amax_o } = self.fp8;
         let [k_scale, v_scale] = self.cache.map_or([null(); 2], |cache| cache.scales);
         let Dropout { probability, key, stored_key } = self.dropout;

@@ -16,7 +16,7 @@ use std::ptr::null_mut;
 include_kernels!("attention");
 
 const NO_COPY: TensorCopy = TensorCopy {
-    to: Tensor { base: null_mut(), pitches: [0; _], chunk_pitch: 16 },
+    to: Tensor { base: null_mut(), pitches: [0; 3], chunk_pitch: 16 },
     tiling: Tiling { rows: 1, pack: 1, head_groups: 1, varlen: false, tiles: 1 },
     blocks: 0,
 };
@@ -27,7 +27,7 @@ pub unsafe fn reset_amax(queue: &Queue, attention: &Attention) -> Result<()> {
     if attention.amax_s.is_null() && attention.amax_o.is_null() {
         return Ok(());
     }
-    let params = CopyParams { attention: *attention, copies: [NO_COPY; _] };
+    let params = CopyParams { attention: *attention, copies: [NO_COPY; 3] };
     queue.launch(prepare::WIDEN.of(DType::F16)?, Grid::new([1; 3], 32), &params)
 }
 

@@ -183,7 +183,7 @@ impl AttentionOp {
             window: Window { left: 0, right: 0 },
             softcap: 0.0,
             bias: None,
-            dropout: Dropout { probability: 0.0, key: [0; _], stored_key: null() },
+            dropout: Dropout { probability: 0.0, key: Default::default(), stored_key: null() },
             slopes: null(),
             sinks: null(),
             mode: None,

@@ -33,7 +33,7 @@ impl Matmul<'_> {
     /// # Safety
     /// As for [`Call::run`].
     pub(super) unsafe fn run_as_gemm(&self, call: &Call) -> Result<()> {
-        Call { solver: None, ..*call }.run(&self.as_gemm())
+        Call { solver: None, ..*call }.run_part(&self.as_gemm())
     }
 
     /// What GEMM wants for all the dense weights at once, since the pointers that say which are joined may be absent.

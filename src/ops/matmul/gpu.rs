@@ -26,7 +26,7 @@ pub unsafe fn launch(queue: &Queue, kernel: Kernel, grid: Grid, dtype: DType, ma
         }
         Kernel::Wgmma { decoder, tokens, shape, use_tma } => {
             let mut x_map = TensorMap::UNUSED;
-            let mut maps = WeightMaps { weights: [TensorMap::UNUSED; _], read_once: false };
+            let mut maps = WeightMaps { weights: [TensorMap::UNUSED; MAX_PRODUCTS], read_once: false };
             if use_tma {
                 x_map = x_tensor_map(queue, &matmul, tokens)?;
                 maps = weight_tensor_maps(queue, &matmul, decoder, WGMMA_ROWS, tokens)?;

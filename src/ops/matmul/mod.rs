@@ -83,7 +83,7 @@ impl Operation for Matmul<'_> {
                 with_float!(self.dtype, T => cpu::run::<T>(&params, formats, isa, self.invariant))?;
             }
         }
-        self.later_launches().try_for_each(|launch| call.run(&launch))
+        self.later_launches().try_for_each(|launch| call.run_part(&launch))
     }
 
     #[cfg(feature = "cuda")]
@@ -94,10 +94,11 @@ impl Operation for Matmul<'_> {
                 gpu::launch(queue, kernel, grid, self.dtype, self.params(problem, tile_rows))?;
             }
         }
-        self.later_launches().try_for_each(|launch| call.run(&launch))
+        self.later_launches().try_for_each(|launch| call.run_part(&launch))
     }
 
     fn best_workspace(&self, _: &Problem, query: &Query) -> Result<usize> {
-        self.gemm_workspace(query)
+        let bytes = self.gemm_workspace(query)?;
+        query.check_forced_solver(self, bytes).map(|()| bytes)
     }
 }

@@ -1,7 +1,7 @@
 //! The optimizer step and the gradients' norm on the CPU.
 
 use super::entry::{Entry, Typed};
-use super::params::{CLIP_EPS, F16_MIN_NORMAL, NormParams, Settings};
+use super::params::{BF16_UNDERFLOW, CLIP_EPS, F16_UNDERFLOW, NormParams, Settings};
 use crate::base::{DType, Result, heap};
 use crate::call::rows::{for_each_row, sum};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -32,7 +32,8 @@ unsafe fn step_piece(t: &Entry, s: &Settings) {
     let corrections = s.log_betas.map(|log| -1.0 / libm::expm1f(number * log));
     let lr = s.lr.get(0);
     let scale = s.grad_scale.get(0);
-    let smallest_v = if t.v.dtype == DType::F16 { F16_MIN_NORMAL } else { f32::MIN_POSITIVE };
+    let underflow = if t.v.dtype == DType::F16 { F16_UNDERFLOW } else { BF16_UNDERFLOW };
+    let lost_rms = (underflow / (1.0 - beta2)).sqrt();
     for first in (0..t.count as usize).step_by(BATCH) {
         let count = BATCH.min(t.count as usize - first);
         let read = |from: Typed| {
@@ -48,7 +49,7 @@ unsafe fn step_piece(t: &Entry, s: &Settings) {
             v[i] = beta2 * v[i] + (1.0 - beta2) * g * g;
             let mean = m[i] * corrections[0];
             let rms = (v[i] * corrections[1]).sqrt();
-            let rms = if v[i] < smallest_v { rms.max(mean.abs()) } else { rms };
+            let rms = if rms < lost_rms { rms.max(mean.abs().min(lost_rms)) } else { rms };
             p[i] -= lr * (mean / (rms + s.eps) + if s.decoupled { decay } else { 0.0 });
         }
         for (to, values) in [(t.param, &p), (t.m, &m), (t.v, &v), (t.copy, &p)] {

@@ -12,8 +12,9 @@ pub const SHORT_LIST: usize = 16;
 pub const LONG_LIST: usize = 560;
 /// The most partial sums that a launch of the norm leaves.
 pub const NORM_BLOCKS: i32 = 1024;
-/// 2^-14. A second moment in f16 that is smaller has lost bits.
-pub const F16_MIN_NORMAL: f32 = 0.000061035156;
+/// Half the smallest f16 above zero, and half the smallest bf16. What is less, added to a second moment, is lost.
+pub const F16_UNDERFLOW: f32 = 2.9802322e-8;
+pub const BF16_UNDERFLOW: f32 = 4.5918e-41;
 
 /// `copy` may be NULL. A longer tensor comes in several pieces.
 #[repr(C)]

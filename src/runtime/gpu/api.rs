@@ -121,5 +121,5 @@ pub struct SmResource {
 impl SmResource {
     /// `CU_DEV_RESOURCE_TYPE_SM`.
     pub const TYPE: u32 = 1;
-    pub const EMPTY: Self = Self { header: [0; _], sm_count: 0, rest: [0; _] };
+    pub const EMPTY: Self = Self { header: [0; 24], sm_count: 0, rest: [0; 39] };
 }

@@ -25,7 +25,7 @@ struct Key {
 }
 
 /// Newest first.
-static KNOWN: RwLock<[Option<(Key, Device)>; REMEMBERED]> = RwLock::new([None; _]);
+static KNOWN: RwLock<[Option<(Key, Device)>; REMEMBERED]> = RwLock::new([None; REMEMBERED]);
 
 /// # Safety
 /// `context` is current, and belongs to `gpu`.

@@ -18,5 +18,5 @@ pub fn is_tma_compatible(base: *const u8, element_size: i64, run: i64, axes: &[A
 }
 
 impl TensorMap {
-    pub const UNUSED: Self = Self { opaque: [0; _] };
+    pub const UNUSED: Self = Self { opaque: [0; 16] };
 }
