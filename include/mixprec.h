@@ -687,24 +687,20 @@ mxp_status mxp_dequantize_f16_q8_0(const void *blocks, void *out, int64_t n, int
 mxp_status mxp_dequantize_bf16_q8_0(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
 
 /**
- * Decodes a whole, contiguous `[n, k]` ct_nvfp4 weight to f32. `packed` is `[n, k / 2]`, `scales` is `[n, k / 16]`, not
- * swizzled, and `global_scale` is one value in the stream's memory, which divides each of them; `k` is a multiple of
- * 16.
+ * Decodes a whole, contiguous `[n, k]` ct_nvfp4 weight to f32. As in nvfp4, `packed` is `[n, k / 2]`, `scales` is
+ * `[n, k / 16]`, not swizzled, and `k` is a multiple of 16. `global_scale` is one value in the stream's memory, which
+ * divides each scale.
  */
 mxp_status mxp_dequantize_f32_ct_nvfp4(const uint8_t *packed, const void *scales, const float *global_scale, float *out,
-                                       int64_t n, int64_t k, mxp_stream stream);
+                                      int64_t n, int64_t k, mxp_stream stream);
 
-/**
- * Decodes a whole, contiguous `[n, k]` ct_nvfp4 weight to f16. `mxp_dequantize_f32_ct_nvfp4` explains the arguments.
- */
+/** Decodes a whole, contiguous `[n, k]` ct_nvfp4 weight to f16. `mxp_dequantize_f32_ct_nvfp4` explains the arguments. */
 mxp_status mxp_dequantize_f16_ct_nvfp4(const uint8_t *packed, const void *scales, const float *global_scale, void *out,
-                                       int64_t n, int64_t k, mxp_stream stream);
+                                      int64_t n, int64_t k, mxp_stream stream);
 
-/**
- * Decodes a whole, contiguous `[n, k]` ct_nvfp4 weight to bf16. `mxp_dequantize_f32_ct_nvfp4` explains the arguments.
- */
+/** Decodes a whole, contiguous `[n, k]` ct_nvfp4 weight to bf16. `mxp_dequantize_f32_ct_nvfp4` explains the arguments. */
 mxp_status mxp_dequantize_bf16_ct_nvfp4(const uint8_t *packed, const void *scales, const float *global_scale, void *out,
-                                        int64_t n, int64_t k, mxp_stream stream);
+                                       int64_t n, int64_t k, mxp_stream stream);
 
 /**
  * Decodes a flat array of `n` int8 values to f32. `out[i] = table[code i of packed] * absmax[i / blocksize]`, rounded
@@ -1303,29 +1299,29 @@ mxp_status mxp_matmul_bf16_q8_0(const void *x, const void *blocks, void *y, int6
                                 void *workspace, size_t workspace_bytes, mxp_stream stream);
 
 /**
- * Multiplies contiguous f32 `x[m, k]` by a whole ct_nvfp4 weight `[n, k]`, transposed, into f32 `y[m, n]`. `packed` is
- * `[n, k / 2]`, `scales` is `[n, k / 16]`, not swizzled, and `global_scale` is one value in the stream's memory, which
- * divides each of them; `k` is a multiple of 16. `workspace` may be NULL.
+ * Multiplies contiguous f32 `x[m, k]` by a whole ct_nvfp4 weight `[n, k]`, transposed, into f32 `y[m, n]`. As in nvfp4,
+ * `packed` is `[n, k / 2]`, `scales` is `[n, k / 16]`, not swizzled, and `k` is a multiple of 16. `global_scale` is one
+ * value in the stream's memory, which divides each scale. `workspace` may be NULL.
  */
 mxp_status mxp_matmul_f32_ct_nvfp4(const float *x, const uint8_t *packed, const void *scales, const float *global_scale,
-                                   float *y, int64_t m, int64_t n, int64_t k, void *workspace, size_t workspace_bytes,
-                                   mxp_stream stream);
+                                  float *y, int64_t m, int64_t n, int64_t k, void *workspace, size_t workspace_bytes,
+                                  mxp_stream stream);
 
 /**
  * Multiplies contiguous f16 `x[m, k]` by a whole ct_nvfp4 weight `[n, k]`, transposed, into f16 `y[m, n]`.
  * `mxp_matmul_f32_ct_nvfp4` explains the arguments.
  */
 mxp_status mxp_matmul_f16_ct_nvfp4(const void *x, const uint8_t *packed, const void *scales, const float *global_scale,
-                                   void *y, int64_t m, int64_t n, int64_t k, void *workspace, size_t workspace_bytes,
-                                   mxp_stream stream);
+                                  void *y, int64_t m, int64_t n, int64_t k, void *workspace, size_t workspace_bytes,
+                                  mxp_stream stream);
 
 /**
  * Multiplies contiguous bf16 `x[m, k]` by a whole ct_nvfp4 weight `[n, k]`, transposed, into bf16 `y[m, n]`.
  * `mxp_matmul_f32_ct_nvfp4` explains the arguments.
  */
 mxp_status mxp_matmul_bf16_ct_nvfp4(const void *x, const uint8_t *packed, const void *scales, const float *global_scale,
-                                    void *y, int64_t m, int64_t n, int64_t k, void *workspace, size_t workspace_bytes,
-                                    mxp_stream stream);
+                                   void *y, int64_t m, int64_t n, int64_t k, void *workspace, size_t workspace_bytes,
+                                   mxp_stream stream);
 
 /**
  * Multiplies contiguous f32 `x[m, k]` by a whole fp4 weight `[n, k]` with nested absmax, transposed, into f32

@@ -9,7 +9,7 @@
 namespace mxp {
 
 // A thread's DEQUANTIZE_UNROLL chunks of kValues values, any of which may lie outside the shape.
-template <class T, int kValues>
+template <int kValues>
 struct ThreadChunks {
   const DequantizeParams &p;
   const Matrix matrix;
@@ -29,11 +29,18 @@ struct ThreadChunks {
     return row(u) < p.shape.rows && col(u) + count <= p.shape.cols;
   }
 
+  // Whether an index names no row of the weight, so that the chunk is zeros.
+  __device__ __forceinline__ bool is_missing(int u) const {
+    return p.indices && (p.indices[row(u)] < 0 || p.indices[row(u)] >= p.weight_rows);
+  }
+
   __device__ __forceinline__ Position position(int u) const {
+    if (p.indices) return matrix.position(is_missing(u) ? 0 : p.indices[row(u)], col(u));
     const int64_t step = p.tiling.step_rows * p.weight.stored_cols + p.tiling.step_cols;
     return {row(u), col(u), matrix.index(first_row, first_col) + u * step};
   }
 
+  template <class T>
   __device__ __forceinline__ T *out(int u) const {
     const int64_t first = matrix.expert * p.out_expert_stride + first_row * p.out_row_stride + first_col;
     return reinterpret_cast<T *>(p.out) + first + u * (p.tiling.step_rows * p.out_row_stride + p.tiling.step_cols);

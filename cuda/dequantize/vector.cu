@@ -12,8 +12,8 @@
 namespace mxp {
 
 // Decodes kCount whole chunks, from chunk `first` on.
-template <class Format, int kCount, class T, int N>
-__device__ __forceinline__ void decode_chunks(const ThreadChunks<T, N> &mine, const Codebook &codebook, int first) {
+template <class T, class Format, int kCount, int N>
+__device__ __forceinline__ void decode_chunks(const ThreadChunks<N> &mine, const Codebook &codebook, int first) {
   Position at[kCount];
   Chunk chunks[kCount];
 #pragma unroll
@@ -23,18 +23,19 @@ __device__ __forceinline__ void decode_chunks(const ThreadChunks<T, N> &mine, co
   for (int i = 0; i < kCount; ++i) {
     float values[N];
     Format::template decode<N>(chunks[i], codebook, values);
-    ptx::st_global_v4(mine.out(first + i), pack_vec<T>(values));
+    ptx::st_global_v4(mine.template out<T>(first + i), pack_vec<T>(values));
   }
 }
 
-// Decodes a chunk that the row's end cuts short, a value at a time.
-template <class Format, class T, int N>
-__device__ __forceinline__ void decode_tail(const ThreadChunks<T, N> &mine, const Codebook &codebook, int u) {
-  T *out = mine.out(u);
+// Decodes a chunk that the row's end cuts short, or that is missing, a value at a time.
+template <class T, class Format, int N>
+__device__ __forceinline__ void decode_tail(const ThreadChunks<N> &mine, const Codebook &codebook, int u) {
+  T *out = mine.template out<T>(u);
+  const int64_t row = mine.position(u).row;
 #pragma unroll 1
-  for (int64_t col = mine.col(u); col < mine.p.shape.cols; ++col) {
-    float value[1];
-    read_values<Format>(mine.matrix, codebook, {mine.matrix.position(mine.row(u), col)}, value);
+  for (int64_t col = mine.col(u); col < min(mine.col(u) + N, mine.p.shape.cols); ++col) {
+    float value[1] = {};
+    if (!mine.is_missing(u)) read_values<Format>(mine.matrix, codebook, {mine.matrix.position(row, col)}, value);
     *out++ = narrow<T>(value[0]);
   }
 }
@@ -44,22 +45,27 @@ __device__ __forceinline__ void dequantize(const DequantizeParams &p, Tile tile)
   constexpr int N = kVecSize<T>;
   __shared__ Codebook codebook;
   grid_dependency_sync(tile.pdl);
-  codebook.fill(p.weight);
-  const ThreadChunks<T, N> mine(p, tile);
-  if (mine.has(DEQUANTIZE_UNROLL - 1, N)) return decode_chunks<Format, DEQUANTIZE_UNROLL>(mine, codebook, 0);
+  if (p.weight_rows > 0) codebook.fill(p.weight);
+  const ThreadChunks<N> mine(p, tile);
+  if (!p.indices && mine.has(DEQUANTIZE_UNROLL - 1, N))
+    return decode_chunks<T, Format, DEQUANTIZE_UNROLL>(mine, codebook, 0);
 #pragma unroll 1
   for (int u = 0; u < DEQUANTIZE_UNROLL && mine.has(u, 1); ++u) {
-    if (mine.has(u, N)) {
-      decode_chunks<Format, 1>(mine, codebook, u);
+    if (mine.has(u, N) && !mine.is_missing(u)) {
+      decode_chunks<T, Format, 1>(mine, codebook, u);
     } else {
-      decode_tail<Format>(mine, codebook, u);
+      decode_tail<T, Format>(mine, codebook, u);
     }
   }
 }
 
-#define MXP_DEFINE(T, name, Format)                                                     \
-  MXP_KERNEL(dequantize_vector_##name##_##T, DequantizeParams, DEQUANTIZE_THREADS, 5) { \
-    dequantize<T, Format>(p, this_tile(first));                                         \
+// Integer formats hold more of a chunk in registers.
+template <class Format>
+constexpr int kBlocks = std::is_base_of_v<format::IntegerCodes, Format> ? 4 : 5;
+
+#define MXP_DEFINE(T, name, Format)                                                                   \
+  MXP_KERNEL(dequantize_vector_##name##_##T, DequantizeParams, DEQUANTIZE_THREADS, kBlocks<Format>) { \
+    dequantize<T, Format>(p, this_tile(first));                                                       \
   }
 #define MXP_DEFINE_FORMAT(name, Format, tag) MXP_FOR_FLOATS(MXP_DEFINE, name, Format)
 MXP_FOR_QUANTIZED_FORMATS(MXP_DEFINE_FORMAT)

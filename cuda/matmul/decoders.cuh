@@ -1,152 +1,146 @@
 // The part of the fused kernels that varies with the format: from stored bytes to tensor-core operands, in registers.
+// conversions.cuh has the arithmetic, and this file brings each lane its scales.
 //
-// A 4-bit byte becomes a pair of T by one lookup, in a table with a copy for each bank. A pair of E4M3 is converted.
-// Either pair is then multiplied by its scale, rounded to T. A scale may lie outside f16's range while the weights do
-// not, and is then split into two factors; see `SplitScale`.
+// The four lanes of a quad work on the same two rows, a k-tile at a time. Each lane needs the scales of the whole
+// k-tile, but fetches only those of one span, and gets the rest by shuffles. Which lane holds a chunk's scales, and in
+// which of its `Scales::blocks`:
 //
-// The four lanes of a quad work on the same two rows, a k-tile of 128 bytes at a time. Each lane needs the scales of
-// the whole k-tile, but fetches only those of one span of 32 bytes, and gets the rest by shuffles. Which lane holds a
-// byte's scale, and in which of its `Scales::pairs`:
-//
-//   byte                  0       16      32      48      64      80      96      112
+//   chunk                 |   0   |   1   |   2   |   3   |   4   |   5   |   6   |   7   |
 //   fetched by lane       |       0       |       1       |       2       |       3       |
 //   1 scale a span  lane  |       0       |       1       |       2       |       3       |
-//                   pair  |       0       |       0       |       0       |       0       |
+//                   block |       0       |       0       |       0       |       0       |
 //   2 scales        lane  |   0   |   0   |   1   |   1   |   2   |   2   |   3   |   3   |
-//                   pair  |   0   |   1   |   0   |   1   |   0   |   1   |   0   |   1   |
+//                   block |   0   |   1   |   0   |   1   |   0   |   1   |   0   |   1   |
 //   4 scales        lane  | 0 | 2 | 0 | 2 | 1 | 3 | 1 | 3 | 0 | 2 | 0 | 2 | 1 | 3 | 1 | 3 |
-//                   pair  |   0   |   1   |   0   |   1   |   2   |   3   |   2   |   3   |
+//                   block |   0   |   1   |   0   |   1   |   2   |   3   |   2   |   3   |
 //
-// A chunk is 16 bytes. With four scales, lanes read different halves of a chunk in one shuffle, for which every lane
+// A chunk is an eighth. With four scales, lanes read different halves of a chunk in one shuffle, for which every lane
 // must offer the same register. So lanes q and q ^ 2 first trade what they fetched.
 #pragma once
 
-#include "format/fused.cuh"
+#include "matmul/conversions.cuh"
+#include "matmul/k_tile.cuh"
 #include "matmul/work.cuh"
 #include "ptx/global.cuh"
-#include "ptx/math.cuh"
-#include "ptx/registers.cuh"
-#include "ptx/shared.cuh"
 
 namespace mxp {
 
 static_assert(sizeof(Tables) == TABLE_BYTES);
 
-// A scale as two factors in f16. A code times the first stays in range whenever the weight is, and the second is a
-// power of two.
+// A scale may lie outside f16's range while its weights do not. It is then split into two factors: a code times the
+// first stays in range whenever the weight is, and the second is a power of two.
 struct SplitScale {
   // f16's smallest and largest powers of two.
   static constexpr float kSmallestPower = 0x1p-24f, kLargestPower = 0x1p15f;
   // From this scale on, rounding it up could make infinity of a weight that f16 holds.
   static constexpr float kRoundDownFrom = 128.0f;
-  __half rest, power;
+  Affine rest;
+  float power;
 
-  __device__ __forceinline__ explicit SplitScale(float scale) {
-    const float exponent = __uint_as_float(__float_as_uint(scale) & kInfinityBits);
-    const float clamped = fminf(fmaxf(exponent, kSmallestPower), kLargestPower);
-    const float reciprocal = __uint_as_float(2 * __float_as_uint(1.0f) - __float_as_uint(clamped));
-    // Rounding towards zero also keeps a finite value finite, so that a code of zero gives zero.
-    rest = fabsf(scale) < kRoundDownFrom ? __float2half_rn(scale * reciprocal) : __float2half_rz(scale * reciprocal);
-    power = __float2half_rn(clamped);
+  __device__ __forceinline__ explicit SplitScale(Affine whole) {
+    const float magnitude = fmaxf(fabsf(whole.scale), fabsf(whole.offset));
+    power = fminf(fmaxf(__uint_as_float(__float_as_uint(magnitude) & kInfinityBits), kSmallestPower), kLargestPower);
+    const float reciprocal = __uint_as_float(2 * __float_as_uint(1.0f) - __float_as_uint(power));
+    rest = {whole.scale * reciprocal, whole.zero, whole.offset * reciprocal};
+    // Rounding towards zero also keeps a finite scale finite, so that a code of zero gives zero.
+    if (magnitude >= kRoundDownFrom) rest.scale = __half2float(__float2half_rz(rest.scale));
   }
 
-  // Whether one factor will do for both of a pair of scales: they are normal, and no 4-bit code takes them near
-  // infinity.
+  // Whether one factor will do for both of a pair of scales: they are normal, and no code of 4 to 7 bits overflows
+  // them.
   static __device__ __forceinline__ bool is_needless(uint32_t scales) {
     const __half2 magnitudes = __habs2(bit_cast<__half2>(scales));
-    return __hbge2(magnitudes, __float2half2_rn(0x1p-14f)) && __hble2(magnitudes, __float2half2_rn(0x1p12f));
+    return __hbge2(magnitudes, __float2half2_rn(0x1p-14f)) && __hble2(magnitudes, __float2half2_rn(0x1p8f));
   }
-};
-
-// The scales of a lane's two rows as a pair of T, with the first row's in the low half. `powers` is for split scales.
-struct ScalePair {
-  uint32_t factors, powers;
 };
 
 template <class T, class Format>
-struct Decoder {
-  static constexpr int kPerByte = Format::kPerByte;
-  static constexpr int kBlockK = K_TILE_BYTES * kPerByte;
+struct Decoder : Conversion<T, Format> {
+  using Convert = Conversion<T, Format>;
+  using Scale = typename Convert::Scale;
+  using Layout = KTile<Format::kBits>;
+  static constexpr int kBlockK = Layout::kValues;
+  static constexpr int kChunk = kBlockK / 8, kSpan = kBlockK / 4;
+  // The values of a k-tile's row that share one `Scale`, at least.
+  static constexpr int kValuesPerScale = kSpan / Format::kScales;
   // NVFP4's scales are E4M3, which f16 holds. E4M3 weights' scales are a 448th of them, and commonly subnormal.
-  static constexpr bool kMaySplit = std::is_same_v<T, f16> && Format::kScales != 4;
-  static constexpr bool kAlwaysSplits = kMaySplit && kPerByte == 1;
+  static constexpr bool kMaySplit = std::is_same_v<T, f16> && !Convert::kInF32 && !Format::kHasTensorScale;
+  static constexpr bool kAlwaysSplits = kMaySplit && Format::kCodes == fused::Codes::E4M3;
 
   // A lane's share of a k-tile's scales, as fetched for its two rows.
   struct Fetched {
     typename Format::Raw raw[2];
+    // From the span's start up to k.
+    int values_left;
   };
 
-  // The same in T.
+  // The same, converted.
   struct Scales {
-    ScalePair pairs[Format::kScales];
+    Scale blocks[Format::kScales];
+    uint32_t powers[Format::kScales];
     // The same in all of a warp's lanes.
-    bool are_split;
+    bool any_split;
 
-    // Calls use(std::bool_constant<are_split>), so that the common case has no second multiplication.
-    template <class Use>
-    __device__ __forceinline__ void specialize(Use use) const {
-      if (kAlwaysSplits || (kMaySplit && are_split)) {
-        use(std::bool_constant<kMaySplit>{});
-      } else {
-        use(std::false_type{});
-      }
+    __device__ __forceinline__ bool are_split() const { return kAlwaysSplits || (kMaySplit && any_split); }
+
+    // That of the value `within` places into a chunk, which may differ between the lanes of a quad.
+    __device__ __forceinline__ Scale scale_at(int chunk, int within) const {
+      Scale scale = blocks[block_of(chunk)];
+#pragma unroll
+      for (uint32_t &word : scale.words) word = __shfl_sync(kFullMask, word, lane_of(chunk, within), 4);
+      return scale;
     }
 
-    // The pair for a byte of the k-tile that the whole quad is at.
-    template <bool kSplit>
-    __device__ __forceinline__ ScalePair of_byte(int byte) const {
-      return of<kSplit>(byte / 16, byte / 8 % 2);
+    __device__ __forceinline__ uint32_t powers_at(int chunk, int within) const {
+      return __shfl_sync(kFullMask, powers[block_of(chunk)], lane_of(chunk, within), 4);
     }
 
-    // The pair for word q of the chunk that starts at `byte`.
-    template <bool kSplit>
-    __device__ __forceinline__ ScalePair of_own_word(int byte) const {
-      return of<kSplit>(byte / 16, threadIdx.x % 4 / 2);
+    static __device__ __forceinline__ int block_of(int chunk) {
+      return Format::kScales == 4 ? chunk / 4 * 2 + chunk % 2 : chunk % Format::kScales;
     }
 
-    template <bool kSplit>
-    __device__ __forceinline__ ScalePair of(int chunk, int half) const {
-      const ScalePair &offered = pairs[Format::kScales == 4 ? chunk / 4 * 2 + chunk % 2 : chunk % Format::kScales];
-      const int lane = Format::kScales == 4 ? 2 * half + chunk / 2 % 2 : chunk / 2;
-      return {__shfl_sync(kFullMask, offered.factors, lane, 4),
-              kSplit ? __shfl_sync(kFullMask, offered.powers, lane, 4) : 0};
+    static __device__ __forceinline__ int lane_of(int chunk, uint32_t within) {
+      return Format::kScales == 4 ? within / (kChunk / 2) * 2 + chunk / 2 % 2 : chunk / 2;
     }
-
-    // The bytes that one call of those covers.
-    static constexpr int kBytes = 32 / Format::kScales;
   };
 
   const ScaleSource source;
   const int k;
   const int q = ptx::keep_in_register(threadIdx.x % 4);
   ScaleContext context;
-  // This lane's copy of the byte table. Only `finish_tables` sets it, so no lookup can come before its barrier.
-  uint32_t table;
 
   __device__ __forceinline__ Decoder(const Matrix &matrix, int64_t first_row, int k, const Tables &tables,
                                      bool bytewise = false)
-      : source(matrix, first_row, Format::kTiled, bytewise), k(k), context{tables, 0.0f, matrix.p.scale_dtype} {}
+      : source(matrix, first_row, Format::kTiled, bytewise),
+        k(k),
+        context{tables, source, 0.0f, matrix.p.scale_dtype} {}
 
-  // The block's first 256 threads each write a byte's 32 copies. Reads no global memory.
-  static __device__ __forceinline__ void fill_byte_table(Tables &tables, const WeightParams &p) {
-    if (kPerByte == 1 || threadIdx.x >= 256) return;
-    const float high = p.nibbles[threadIdx.x / 16];
-    const float low = p.nibbles[threadIdx.x % 16];
-    const uint32_t pair = p.high_nibble_first ? pack<T>(high, low) : pack<T>(low, high);
+  // The block's first 256 threads each write a byte's 32 copies.
+  static __device__ __forceinline__ void set_table_entry(Tables &tables, uint32_t entry) {
 #pragma unroll
     for (int i = 0; i < 8; ++i)
-      reinterpret_cast<uint4 *>(tables.pairs[threadIdx.x])[(i + threadIdx.x) % 8] = {pair, pair, pair, pair};
+      reinterpret_cast<uint4 *>(tables.pairs[threadIdx.x])[(i + threadIdx.x) % 8] = {entry, entry, entry, entry};
+  }
+
+  // Reads no global memory.
+  static __device__ __forceinline__ void fill_byte_table(Tables &tables, const WeightParams &p) {
+    if (Format::kCodes != fused::Codes::Nibbles || threadIdx.x >= 256) return;
+    const float high = p.nibbles[threadIdx.x / 16];
+    const float low = p.nibbles[threadIdx.x % 16];
+    set_table_entry(tables, p.high_nibble_first ? pack<T>(high, low) : pack<T>(low, high));
   }
 
   // Those threads, at least, call this once global memory may be read. `sync` is a barrier among them.
   template <class Sync>
   __device__ __forceinline__ void finish_tables(Tables &tables, const Matrix &matrix, Sync sync) {
+    if (Format::kCodes == fused::Codes::ByteIndices && threadIdx.x < 256)
+      set_table_entry(tables, __float_as_uint(matrix.p.code[threadIdx.x]));
     if (Format::kMayNest && context.dtype == kNestedScales) {
       context.offset = matrix.scalar();
       if (threadIdx.x < 256) tables.nested_code[threadIdx.x] = matrix.p.nested_code[threadIdx.x];
     }
     sync();
-    table = ptx::keep_in_register(ptx::smem_address(&tables.pairs[0][threadIdx.x % 32]));
+    this->table = ptx::keep_in_register(ptx::smem_address(&tables.pairs[0][threadIdx.x % 32]));
   }
 
   // Prefetches into L2 the scales from one row and column up to another.
@@ -165,9 +159,8 @@ struct Decoder {
     }
   }
 
-  // Scales past k repeat the row's last. They only ever meet zeros.
+  // Scales past k repeat the row's last. They only ever meet zeros of x.
   __device__ __forceinline__ Fetched fetch(const int (&rows)[2], int k_tile) const {
-    constexpr int kSpan = 32 * kPerByte;
     // The values that one load of scales covers.
     constexpr int kCovered = std::is_same_v<Format, fused::Per32> ? kSpan / 2 : kSpan;
     const int col = k_tile * kBlockK + q * kSpan;
@@ -176,73 +169,80 @@ struct Decoder {
     const auto of_row = [&](int row) {
       return Format::fetch(source, source.block<Format::kTiled>(row, first), source.block<Format::kTiled>(row, second));
     };
-    return {of_row(rows[0]), of_row(rows[1])};
+    return {{of_row(rows[0]), of_row(rows[1])}, k - col};
   }
 
   __device__ __forceinline__ Scales scales(const Fetched &fetched) const {
-    const auto &[a, b] = fetched.raw;
-    if constexpr (Format::kScales == 4) {
-      // Lanes q and q ^ 2 trade, so that lane q has half q / 2 of each chunk of the two spans that are as odd as q.
-      const uint32_t kept = __byte_perm(a, b, q < 2 ? 0x6240 : 0x7351);
-      const uint32_t got = __shfl_xor_sync(kFullMask, __byte_perm(a, b, q < 2 ? 0x7351 : 0x6240), 2);
-      const uint32_t lower = q < 2 ? kept : got;
-      const uint32_t upper = q < 2 ? got : kept;
-      return {{{widen_pair(lower, 0)}, {widen_pair(lower, 1)}, {widen_pair(upper, 0)}, {widen_pair(upper, 1)}}};
+    Scales scales;
+    uint32_t bytes[2] = {};
+    if constexpr (Format::kScales == 4) trade(fetched.raw[0].bytes, fetched.raw[1].bytes, bytes);
+    if constexpr (Format::kHasTensorScale) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) scales.blocks[i] = {widen_e4m3_pair<T>(bytes[i / 2], i % 2)};
     } else {
-      Scales scales;
-      float2 values[Format::kScales];
-      bool in_range = !kAlwaysSplits;
+      Affine values[Format::kScales][2];
+      bool in_range = true;
 #pragma unroll
       for (int i = 0; i < Format::kScales; ++i) {
-        values[i] = {Format::value(a, i, context), Format::value(b, i, context)};
-        scales.pairs[i].factors = pack<T>(values[i].x, values[i].y);
-        in_range &= SplitScale::is_needless(scales.pairs[i].factors);
-      }
-      scales.are_split = kAlwaysSplits || (kMaySplit && !__all_sync(kFullMask, in_range));
-      if (!scales.are_split) return scales;
 #pragma unroll
-      for (int i = 0; i < Format::kScales; ++i) {
-        const SplitScale first(values[i].x);
-        const SplitScale second(values[i].y);
-        scales.pairs[i] = {bit_cast<uint32_t>(__half2(first.rest, second.rest)),
-                           bit_cast<uint32_t>(__half2(first.power, second.power))};
+        for (int row = 0; row < 2; ++row) {
+          if constexpr (Format::kScales == 4) {
+            values[i][row] = Format::value(fetched.raw[row], bytes[i / 2] >> (i % 2 * 16 + row * 8));
+          } else {
+            values[i][row] = Affine{Format::value(fetched.raw[row], i, context)};
+          }
+          if (Format::kHasMinimum) values[i][row] = centered(values[i][row], Format::kBits);
+          if (Convert::kInF32) silence_past_k(values[i][row], fetched, i);
+        }
+        scales.blocks[i] = Convert::prepare(values[i][0], values[i][1]);
+        in_range &= SplitScale::is_needless(scales.blocks[i].words[0]);
       }
-      return scales;
+      scales.any_split = kMaySplit && !kAlwaysSplits && !__all_sync(kFullMask, in_range);
+      if (scales.are_split()) split(values, fetched, scales);
     }
+    return scales;
   }
 
-  // One of a word's two pairs of E4M3 codes, which T holds exactly.
-  static __device__ __forceinline__ uint32_t widen_pair(uint32_t codes, int which) {
-    const uint32_t halves = e4m3_pair_to_f16(ptx::extract_b16(codes, which));
-    if constexpr (std::is_same_v<T, f16>) return halves;
-    return pack<T>(unpack<f16>(halves).x, unpack<f16>(halves).y);
+  // The second factor of split scales.
+  static __device__ __forceinline__ uint32_t times_power(uint32_t pair, uint32_t powers, int row) {
+    return bit_cast<uint32_t>(__hmul2(bit_cast<PairOf<T>>(pair), of_row<T>(powers, row)));
   }
 
-  // What `pair` takes to pick one of a word's pairs. For a byte, that is its weight in a dot product that gives the
-  // table offset.
-  static __device__ __forceinline__ uint32_t pick(int pair) {
-    return kPerByte == 2 ? sizeof(Tables::pairs[0]) << 8 * pair : pair;
+  // What the epilogue multiplies the accumulators by is `epilogue_scale` of this, which can be loaded early.
+  static __device__ __forceinline__ float tensor_scale(const Matrix &matrix) {
+    return Format::kHasTensorScale ? matrix.scalar() : 1.0f;
   }
 
-  // Two scaled values of one of the two rows.
-  template <bool kSplit>
-  __device__ __forceinline__ uint32_t pair(uint32_t codes, uint32_t pick, ScalePair scales, int row) const {
-    using Pair = std::conditional_t<std::is_same_v<T, f16>, __half2, __nv_bfloat162>;
-    Pair values;
-    if constexpr (kPerByte == 2) {
-      values = bit_cast<Pair>(ptx::ld_shared_invariant(__dp4a(codes, pick, table)));
-    } else {
-      values = bit_cast<Pair>(widen_pair(codes, pick));
+  static __device__ __forceinline__ float epilogue_scale(const WeightParams &p, float tensor_scale) {
+    return Format::kHasTensorScale && p.tensor_scale_divides ? __frcp_rn(tensor_scale) : tensor_scale;
+  }
+
+ private:
+  // Lanes q and q ^ 2 trade, so that lane q has half q / 2 of each chunk of the two spans that are as odd as q. Each
+  // pair of `bytes` then has a block's scale for the two rows.
+  __device__ __forceinline__ void trade(uint32_t first_row, uint32_t second_row, uint32_t (&bytes)[2]) const {
+    const uint32_t kept = __byte_perm(first_row, second_row, q < 2 ? 0x6240 : 0x7351);
+    const uint32_t got = __shfl_xor_sync(kFullMask, __byte_perm(first_row, second_row, q < 2 ? 0x7351 : 0x6240), 2);
+    bytes[0] = q < 2 ? kept : got;
+    bytes[1] = q < 2 ? got : kept;
+  }
+
+  // The codes past k are zeros, which need not mean zero. Under a large scale they would be infinite in f16.
+  static __device__ __forceinline__ void silence_past_k(Affine &value, const Fetched &fetched, int i) {
+    constexpr bool kMayOverflow = std::is_same_v<T, f16> && Format::kCodes != fused::Codes::E4M3 && Format::kScales < 4;
+    if (kMayOverflow && fetched.values_left <= i * kValuesPerScale) value = {0.0f};
+  }
+
+  static __device__ __forceinline__ void split(Affine (&values)[Format::kScales][2], const Fetched &fetched,
+                                               Scales &scales) {
+#pragma unroll
+    for (int i = 0; i < Format::kScales; ++i) {
+      for (Affine &value : values[i]) silence_past_k(value, fetched, i);
+      const SplitScale first(values[i][0]);
+      const SplitScale second(values[i][1]);
+      scales.blocks[i] = Convert::prepare(first.rest, second.rest);
+      scales.powers[i] = pack<T>(first.power, second.power);
     }
-    const auto of_row = [row](Pair both) { return row == 0 ? Pair(both.x, both.x) : Pair(both.y, both.y); };
-    values = __hmul2(values, of_row(bit_cast<Pair>(scales.factors)));
-    if (kSplit) values = __hmul2(values, of_row(bit_cast<Pair>(scales.powers)));
-    return bit_cast<uint32_t>(values);
-  }
-
-  // What the epilogue multiplies the accumulators by.
-  static __device__ __forceinline__ float epilogue_scale(const Matrix &matrix) {
-    return Format::kHasTensorScale ? matrix.tensor_factor() : 1.0f;
   }
 };
 

@@ -1,7 +1,7 @@
 // The tensor-core GEMV, y = x * dequantize(w)^T for up to 8 or 16 tokens a block: the body of sm80_gemv.cu and
 // sm90_gemv.cu.
 //
-// The weight is `mma.sync`'s A operand, and x is B. A k-tile is 128 bytes of each row, and a step is one k-tile of 16
+// The weight is `mma.sync`'s A operand, and x is B. A step is one k-tile (k_tile.cuh) of 16
 // rows. Each warp loads its own steps through its own pipeline, so the mainloop has no block-wide barrier. A lane gets
 // one word of every 16 bytes. That permutes K, which does no harm since x is read in the same order. x stays in
 // registers while a warp takes that k-tile of each of the block's row tiles. The warps, and on Hopper the CTAs of a
@@ -76,8 +76,8 @@ struct WarpSchedule {
 // A k-tile of x as B fragments: for each n-tile of 8 tokens, token g's values under this lane's word of each chunk.
 template <class T, class Decode, int kNTiles>
 struct XFragments {
-  static constexpr int kChunk = 16 * Decode::kPerByte;
-  uint32_t words[kNTiles][8][2 * Decode::kPerByte];
+  static constexpr int kChunk = Decode::kChunk;
+  uint32_t words[kNTiles][8][kChunk / 8];
 
   // Where this lane's values start in each n-tile. Tokens past the last repeat it, and are never stored.
   struct Source {
@@ -116,20 +116,28 @@ struct XFragments {
 };
 
 template <bool kSplit, class T, class Decode, int kNTiles>
-__device__ __forceinline__ void decode_and_mma(const Decode &decoder, const uint32_t (&words)[4][4],
+__device__ __forceinline__ void decode_and_mma(const Decode &decoder,
+                                               const uint32_t (&words)[Decode::Layout::kPieces / 2][4],
                                                const typename Decode::Scales &scales,
                                                const XFragments<T, Decode, kNTiles> &x, float (&acc)[kNTiles][4]) {
-  ScalePair scale;
+  const uint32_t within = threadIdx.x % 4 * (Decode::kChunk / 4);
+  typename Decode::Scale scale;
+  uint32_t powers = 0;
 #pragma unroll
   for (int chunk = 0; chunk < 8; ++chunk) {
-    if (16 * chunk % Decode::Scales::kBytes == 0) scale = scales.template of_own_word<kSplit>(16 * chunk);
+    if (chunk * Decode::kChunk % Decode::kValuesPerScale == 0) {
+      scale = scales.scale_at(chunk, within);
+      if (kSplit) powers = scales.powers_at(chunk, within);
+    }
 #pragma unroll
-    for (int part = 0; part < Decode::kPerByte; ++part) {
+    for (int part = 0; part < Decode::kChunk / 16; ++part) {
       uint32_t a[4];
 #pragma unroll
-      for (int r = 0; r < 4; ++r)
-        a[r] = decoder.template pair<kSplit>(words[chunk / 2][chunk % 2 * 2 + r % 2], Decode::pick(2 * part + r / 2),
-                                             scale, r % 2);
+      for (int r = 0; r < 4; ++r) {
+        const auto word = [&](int piece) { return words[piece / 2][piece % 2 * 2 + r % 2]; };
+        a[r] = decoder.pair(word, chunk, Decode::pick(2 * part + r / 2), scale, r % 2);
+        if (kSplit) a[r] = Decode::times_power(a[r], powers, r % 2);
+      }
 #pragma unroll
       for (int n_tile = 0; n_tile < kNTiles; ++n_tile)
         ptx::mma<T>(acc[n_tile], a, x.words[n_tile][chunk][2 * part], x.words[n_tile][chunk][2 * part + 1]);
@@ -178,17 +186,20 @@ __device__ __forceinline__ void reduce_and_store(const EpilogueOp &epilogue_op, 
 }
 
 // A WarpPipeline loads one warp's steps: `issue_load` starts the next into a free stage, `wait` gives the next step's
-// offset, and `release` comes once all lanes have used it. A step lands in the 128-byte swizzle, with zeros for what
+// offset, and `release` comes once all lanes have used it. A step lands as k_tile.cuh says, with zeros for what
 // lies outside the weight.
-template <class T, class Format, int kTokens, class WarpPipeline, class Params>
+template <class T, class Format, int kTokens, template <class> class PipelineOf, class Params>
 __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
   using Decode = Decoder<T, Format>;
+  using Layout = typename Decode::Layout;
+  using WarpPipeline = PipelineOf<Layout>;
   constexpr int kNTiles = kTokens / 8;
+  constexpr int kPipelineBytes = GEMV_STAGES * GEMV_TILE_ROWS * Layout::kBytes;
   const MatmulParams &p = params.matmul;
   const GemvShape &shape = params.shape;
   extern __shared__ __align__(1024) uint4 smem[];
   Tables &tables = *reinterpret_cast<Tables *>(smem);
-  uint4 *partials = smem + (GEMV_PIPELINES_OFFSET + WarpPipeline::kWarps * GEMV_PIPELINE_BYTES) / sizeof(uint4);
+  uint4 *partials = smem + (GEMV_PIPELINES_OFFSET + WarpPipeline::kWarps * kPipelineBytes) / sizeof(uint4);
   const Rows rows = Rows::find(p, tile.x >> (shape.cluster_splits - 1), shape.tiles * GEMV_TILE_ROWS);
   // Only with experts does finding the weight have to wait for earlier kernels.
   if (p.groups.ends) grid_dependency_sync(tile.pdl);
@@ -197,8 +208,8 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
 
   const Matrix matrix{rows.product.weight, tokens.group};
   const WarpSchedule schedule(shape, rows, tile.x & (shape.cluster_splits - 1));
-  const uint32_t buffers = ptx::smem_address(smem) + GEMV_PIPELINES_OFFSET + schedule.warp * GEMV_PIPELINE_BYTES;
-  WarpPipeline pipeline(params, schedule, matrix, Decode::kPerByte, buffers, ptx::smem_address(smem) + TABLE_BYTES);
+  const uint32_t buffers = ptx::smem_address(smem) + GEMV_PIPELINES_OFFSET + schedule.warp * kPipelineBytes;
+  WarpPipeline pipeline(params, schedule, matrix, buffers, ptx::smem_address(smem) + TABLE_BYTES);
   Decode decoder(matrix, rows.first, p.k, tables);
   const int lane = threadIdx.x % 32;
   const int g = ptx::keep_in_register(lane / 4);
@@ -229,8 +240,8 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
     partials[schedule.first_slot(schedule.warp, 0) + i] = {};
   const int first_pass_end =
       ptx::warp_uniform(shape.passes == 0 ? INT32_MAX : schedule.start.steps_left - schedule.tiles);
-  const uint32_t read_at = ptx::keep_in_register(buffers + lane % 16 * K_TILE_BYTES + 16 * (lane / 16 ^ lane % 8));
-  const float factor = Decode::epilogue_scale(matrix);
+  const uint32_t read_at = ptx::keep_in_register(buffers + Layout::offset(lane % 16, lane / 16 * 16));
+  const float tensor_scale = Decode::tensor_scale(matrix);
   decoder.finish_tables(tables, matrix, [] { __syncthreads(); });
 #pragma unroll
   for (int stage = 1; stage < GEMV_STAGES; ++stage) pipeline.issue_load();
@@ -244,18 +255,22 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
     fetched = fetch_scales(at);
     // With more tokens, x would not stay in L1.
     if (kNTiles == 1 && at.k_tile != now.k_tile) x_source.prefetch(at.k_tile);
-    // words[i] has chunk 2i of rows g and g + 8, and then chunk 2i + 1 of both.
-    uint32_t words[4][4];
+    // words[i] has piece 2i of rows g and g + 8, and then piece 2i + 1 of both.
+    uint32_t words[Layout::kPieces / 2][4];
     const uint32_t step = read_at + pipeline.wait();
 #pragma unroll
-    for (int i = 0; i < 4; ++i) ptx::ldmatrix(words[i], step ^ 32 * i);
+    for (int i = 0; i < Layout::kPieces / 2; ++i) ptx::ldmatrix(words[i], Layout::further(step, 32 * i));
     uint4 *slot = slots + (now.row / 2 << shape.pair_shift);
     float acc[kNTiles][4] = {};
 #pragma unroll
     for (int n_tile = 0; n_tile < kNTiles; ++n_tile) {
       if (has_slots && now.steps_left <= first_pass_end) unpack_vec<f32>(slot[32 * n_tile], acc[n_tile]);
     }
-    scales.specialize([&](auto split) { decode_and_mma<split.value>(decoder, words, scales, x, acc); });
+    if (scales.are_split()) {
+      decode_and_mma<Decode::kMaySplit>(decoder, words, scales, x, acc);
+    } else {
+      decode_and_mma<false>(decoder, words, scales, x, acc);
+    }
     if (at.k_tile != now.k_tile && at.steps_left > 0) x.load(x_source, at.k_tile);
     pipeline.release();
 #pragma unroll
@@ -265,6 +280,7 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
   }
 
   // Epilogue.
+  const float factor = Decode::epilogue_scale(matrix.p, tensor_scale);
   const EpilogueOp epilogue_op = EpilogueOp::of(p.epilogue, rows.product.output, tokens.group, factor);
   reduce_and_store<WarpPipeline::kWarps>(epilogue_op, schedule, tokens, reinterpret_cast<float4 *>(partials));
 }

@@ -9,7 +9,9 @@
 
 namespace mxp {
 
+template <class Layout>
 class TmaPipeline {
+  static constexpr int kStepBytes = GEMV_TILE_ROWS * Layout::kBytes;
   const WarpSchedule &schedule_;
   const TensorMap *const map_;
   const uint64_t cache_hint_;
@@ -23,7 +25,7 @@ class TmaPipeline {
   static constexpr int kWarps = GEMV_SM90_WARPS;
 
   __device__ __forceinline__ TmaPipeline(const GemvTmaParams &p, const WarpSchedule &schedule, const Matrix &matrix,
-                                         int, uint32_t buffers, uint32_t barriers)
+                                         uint32_t buffers, uint32_t barriers)
       : schedule_(schedule),
         map_(&p.maps.weights[schedule.rows.product_index]),
         cache_hint_(weight_cache_hint(p.maps)),
@@ -40,8 +42,8 @@ class TmaPipeline {
   __device__ __forceinline__ void issue_load() {
     if (ahead_.steps_left > 0 && ptx::elect_one_sync()) {
       const uint32_t barrier = barriers_ + 8 * stage_;
-      ptx::mbarrier_arrive_expect_tx(barrier, GEMV_STEP_BYTES);
-      ptx::tma_load_3d(buffers_ + stage_ * GEMV_STEP_BYTES, map_, ahead_.k_tile * K_TILE_BYTES, first_row_ + ahead_.row,
+      ptx::mbarrier_arrive_expect_tx(barrier, kStepBytes);
+      ptx::tma_load_3d(buffers_ + stage_ * kStepBytes, map_, ahead_.k_tile * Layout::kBytes, first_row_ + ahead_.row,
                        matrix_, barrier, cache_hint_);
     }
     schedule_.advance(ahead_);
@@ -50,7 +52,7 @@ class TmaPipeline {
 
   __device__ __forceinline__ int wait() const {
     ptx::mbarrier_wait(barriers_ + 8 * stage_, phase_);
-    return stage_ * GEMV_STEP_BYTES;
+    return stage_ * kStepBytes;
   }
 
   // The lanes read the stage through the generic proxy, and TMA refills it through the async one.
@@ -62,9 +64,9 @@ class TmaPipeline {
   }
 };
 
-#define MXP_DEFINE(T, name, Format, tokens)                                              \
-  MXP_KERNEL(gemv_##name##_##tokens##_##T, GemvTmaParams, 32 * TmaPipeline::kWarps, 1) { \
-    gemv<T, Format, tokens, TmaPipeline>(p, this_tile(first));                           \
+#define MXP_DEFINE(T, name, Format, tokens)                                          \
+  MXP_KERNEL(gemv_##name##_##tokens##_##T, GemvTmaParams, 32 * GEMV_SM90_WARPS, 1) { \
+    gemv<T, Format, tokens, TmaPipeline>(p, this_tile(first));                       \
   }
 MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 8)
 MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 16)

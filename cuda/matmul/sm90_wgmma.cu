@@ -1,7 +1,7 @@
 // y = x * dequantize(w)^T by TMA and `wgmma`, for 32 to 256 tokens a CTA. The weight is the A operand, and x is B.
 //
 // A CTA takes 128 rows of the weight, and is warp-specialized. Two producer threads each drive a TMA pipeline: one of
-// the packed weight, in k-tiles of 128 bytes a row, and one of x, in stages of 64 values. Two consumer warpgroups of 64
+// the packed weight, in k-tiles (k_tile.cuh), and one of x, in stages of 64 values. Two consumer warpgroups of 64
 // rows each decode the weight into A fragments while their previous MMAs still run. The CTAs of a cluster split K, and
 // reduce in a fixed order through distributed shared memory.
 //
@@ -40,6 +40,7 @@ __device__ __forceinline__ void sync_consumers() { ptx::named_barrier_sync<1, kN
 template <class T, class Format, int kTokens>
 struct Cta {
   using Decode = Decoder<T, Format>;
+  using Layout = typename Decode::Layout;
   static constexpr int kStagesPerKTile = Decode::kBlockK / kStageK;
 
   const WgmmaParams &p;
@@ -54,22 +55,32 @@ struct Cta {
     if (!p.matmul.groups.ends) grid_dependency_sync(pdl);
   }
 
+  // Repacked codes are aligned to words, and their rows are whole records.
+  static __device__ __forceinline__ void load_records(uint32_t stage, const GlobalTile &source) {
+#pragma unroll 1
+    for (uint32_t byte = threadIdx.x % 64 * 4; byte < source.rows * Layout::kBytes; byte += 64 * 4)
+      ptx::cp_async_b32(stage + byte, source.base + byte / Layout::kBytes * source.pitch + byte % Layout::kBytes);
+  }
+
   // Two warps fill each pipeline.
   __device__ __forceinline__ void load_without_tma() {
     wait_for_inputs();
     const Matrix matrix{rows.product.weight, tokens.group};
     const int64_t pitch = p.matmul.x_row_stride * sizeof(T);
     const bool for_x = threadIdx.x >= kNumConsumerThreads + 64;
-    const GlobalTile source =
-        for_x ? GlobalTile{p.matmul.x + tokens.first * pitch, pitch, tokens.count, p.matmul.k * 2}
-              : GlobalTile{matrix.data() + matrix.index(rows.first, 0) / Decode::kPerByte,
-                           matrix.p.stored_cols / Decode::kPerByte, rows.count, p.matmul.k / Decode::kPerByte};
+    const GlobalTile source = for_x ? GlobalTile{p.matmul.x + tokens.first * pitch, pitch, tokens.count, p.matmul.k * 2}
+                                    : GlobalTile{Layout::row(matrix, rows.first), Layout::bytes(matrix.p.stored_cols),
+                                                 rows.count, Layout::bytes(p.matmul.k)};
     Pipeline pipeline{for_x ? x.buffers : weights.buffers, for_x ? x.barriers : weights.barriers,
                       for_x ? x.stages : weights.stages, for_x ? x.stage_bytes : weights.stage_bytes};
     const int per_k_tile = for_x ? kStagesPerKTile : 1;
     for (int i = first_k_tile * per_k_tile; i < end_k_tile * per_k_tile; ++i, pipeline.advance()) {
       pipeline.producer_acquire();
-      load_swizzled(pipeline.buffer(), source.from(0, i * kSwizzleBytes), source.rows, threadIdx.x % 64, 64);
+      if (Layout::kSwizzled || for_x) {
+        load_swizzled(pipeline.buffer(), source.from(0, i * kSwizzleBytes), source.rows, threadIdx.x % 64, 64);
+      } else {
+        load_records(pipeline.buffer(), source.from(0, i * Layout::kBytes));
+      }
       cp_async_wait_and_fence();
       ptx::mbarrier_arrive(pipeline.full_barrier());
     }
@@ -81,14 +92,14 @@ struct Cta {
     const int matrix = tma_matrix_index({rows.product.weight, tokens.group});
     if (threadIdx.x == kNumConsumerThreads) {
       for (int k_tile = first_k_tile; k_tile < min(end_k_tile, first_k_tile + weights.stages + 1); ++k_tile) {
-        ptx::tma_prefetch_3d(map, k_tile * K_TILE_BYTES, rows.first, matrix);
+        ptx::tma_prefetch_3d(map, k_tile * Layout::kBytes, rows.first, matrix);
       }
     }
     if (threadIdx.x == kNumConsumerThreads + 32) ptx::prefetch_tensormap(&p.x_map);
     wait_for_inputs();
     if (threadIdx.x == kNumConsumerThreads) {
       for (int k_tile = first_k_tile; k_tile < end_k_tile; ++k_tile)
-        weights.tma_load<Proxy::Generic>(map, k_tile * K_TILE_BYTES, rows.first, matrix, weight_cache_hint(p.maps));
+        weights.tma_load<Proxy::Generic>(map, k_tile * Layout::kBytes, rows.first, matrix, weight_cache_hint(p.maps));
     } else if (threadIdx.x == kNumConsumerThreads + 32) {
       for (int i = first_k_tile * kStagesPerKTile; i < end_k_tile * kStagesPerKTile; ++i)
         x.tma_load<Proxy::Async>(&p.x_map, i * kStageK, tokens.first, 0, ptx::kEvictNormal);
@@ -102,30 +113,51 @@ struct Cta {
   }
 
   // Decodes the A fragments of the four MMAs on stage `stage` of the k-tile's x. `row_address` is that of row g.
-  template <bool kSplit>
   __device__ __forceinline__ void decode(const Decode &decoder, const typename Decode::Scales &scales,
                                          uint32_t row_address, int stage, uint32_t (&a)[4][4]) const {
     const int g = threadIdx.x % 32 / 4, q = threadIdx.x % 4;
-    const auto address = [&](int row, int byte) { return row_address + row * 8 * K_TILE_BYTES + (byte ^ 16 * g); };
-    uint4 chunks[2];
-    ScalePair scale;
+    const auto address = [&](int row, int piece) {
+      return row_address + row * 8 * Layout::kBytes + (Layout::kSwizzled ? piece ^ g : piece) * 16;
+    };
+    uint4 pieces[2][Layout::kPieces];
+    bool is_loaded[2][Layout::kPieces] = {};
+    typename Decode::Scale scale;
 #pragma unroll
     for (int k_step = 0; k_step < 4; ++k_step) {
-      const int byte = (stage * kStageK + 16 * k_step) / Decode::kPerByte;
-      if (byte % Decode::Scales::kBytes == 0) scale = scales.template of_byte<kSplit>(byte);
+      const int place = stage * kStageK + 16 * k_step;
+      const int chunk = place / Decode::kChunk;
+      if (place % Decode::kValuesPerScale == 0) scale = scales.scale_at(chunk, place % Decode::kChunk);
 #pragma unroll
       for (int r = 0; r < 4; ++r) {
-        uint32_t codes;
-        if constexpr (Decode::kPerByte == 1) {
-          codes = ptx::ld_shared_u16(address(r % 2, byte) + r / 2 * 8 + 2 * q);
+        const int row = r % 2;
+        if constexpr (Format::kBits == 8) {
+          const uint32_t codes = ptx::ld_shared_u16(address(row, chunk) + r / 2 * 8 + 2 * q);
+          a[k_step][r] = decoder.pair([&](int) { return codes; }, chunk, Decode::pick(0), scale, row);
         } else {
-          // The quad's lanes read the same words, and each takes byte q of them.
-          uint4 &chunk = chunks[r % 2];
-          if (k_step % 2 == 0 && r < 2) chunk = ptx::ld_shared_v4(address(r, byte));
-          codes = k_step % 2 == 0 ? (r < 2 ? chunk.x : chunk.y) : (r < 2 ? chunk.z : chunk.w);
+          // The quad's lanes read the same words, and each takes pair q of them.
+          const auto word = [&](int piece) {
+            uint4 &words = pieces[row][piece];
+            if (!is_loaded[row][piece]) words = ptx::ld_shared_v4(address(row, piece));
+            is_loaded[row][piece] = true;
+            return k_step % 2 == 0 ? (r < 2 ? words.x : words.y) : (r < 2 ? words.z : words.w);
+          };
+          a[k_step][r] = decoder.pair(word, chunk, Decode::pick(q), scale, row);
         }
-        a[k_step][r] = decoder.template pair<kSplit>(codes, Decode::pick(Decode::kPerByte == 2 ? q : 0), scale, r % 2);
       }
+    }
+  }
+
+  // Apart from `decode`, so that the common case has no branch before it.
+  static __device__ __forceinline__ void apply_powers(const typename Decode::Scales &scales, int stage,
+                                                      uint32_t (&a)[4][4]) {
+    uint32_t powers = 0;
+#pragma unroll
+    for (int k_step = 0; k_step < 4; ++k_step) {
+      const int place = stage * kStageK + 16 * k_step;
+      if (place % Decode::kValuesPerScale == 0)
+        powers = scales.powers_at(place / Decode::kChunk, place % Decode::kChunk);
+#pragma unroll
+      for (int r = 0; r < 4; ++r) a[k_step][r] = Decode::times_power(a[k_step][r], powers, r % 2);
     }
   }
 
@@ -147,8 +179,8 @@ struct Cta {
       weights.consumer_wait();
 #pragma unroll
       for (int stage = 0; stage < kStagesPerKTile; ++stage) {
-        const uint32_t row_address = weights.buffer() + row_in_tile * K_TILE_BYTES;
-        scales.specialize([&](auto split) { decode<split.value>(decoder, scales, row_address, stage, a[stage % 2]); });
+        decode(decoder, scales, weights.buffer() + row_in_tile * Layout::kBytes, stage, a[stage % 2]);
+        if (scales.are_split()) apply_powers(scales, stage, a[stage % 2]);
         x.consumer_wait();
         ptx::wgmma_fence();
 #pragma unroll
@@ -173,8 +205,9 @@ struct Cta {
     const int warp = threadIdx.x / 32;
     const int lane = threadIdx.x % 32;
     const int split = p.shape.cluster_splits;
-    const EpilogueOp epilogue_op = EpilogueOp::of(p.matmul.epilogue, rows.product.output, tokens.group,
-                                                  Decode::epilogue_scale(Matrix{rows.product.weight, tokens.group}));
+    const Matrix matrix{rows.product.weight, tokens.group};
+    const float factor = Decode::epilogue_scale(matrix.p, Decode::tensor_scale(matrix));
+    const EpilogueOp epilogue_op = EpilogueOp::of(p.matmul.epilogue, rows.product.output, tokens.group, factor);
     sync_consumers();
     float *mine = staging + lane % 4 * 2 * WGMMA_STAGING_PITCH + 16 * warp + lane / 4;
 #pragma unroll
@@ -214,6 +247,7 @@ __device__ __forceinline__ void matmul(const WgmmaParams &p, Tile tile) {
   extern __shared__ __align__(1024) float smem[];
   static_assert(sizeof(Tables) % 1024 == 0);
   Tables &tables = *reinterpret_cast<Tables *>(smem);
+  constexpr int kWeightStageBytes = WGMMA_ROWS * Kernel::Layout::kBytes;
   const WgmmaShape &shape = p.shape;
   const uint32_t block = tile.x;
   const uint32_t row_tile = block / shape.cluster_splits;
@@ -236,9 +270,9 @@ __device__ __forceinline__ void matmul(const WgmmaParams &p, Tile tile) {
              static_cast<int>(k_tiles * rank / shape.cluster_splits),
              static_cast<int>(k_tiles * (rank + 1) / shape.cluster_splits),
              tile.pdl,
-             {weights, barriers, shape.weight_stages, WGMMA_ROWS * K_TILE_BYTES},
-             {weights + shape.weight_stages * WGMMA_ROWS * K_TILE_BYTES, barriers + WGMMA_BARRIER_BYTES / 2,
-              shape.x_stages, kTokens * kStageK * sizeof(T)}};
+             {weights, barriers, shape.weight_stages, kWeightStageBytes},
+             {weights + shape.weight_stages * kWeightStageBytes, barriers + WGMMA_BARRIER_BYTES / 2, shape.x_stages,
+              kTokens * kStageK * sizeof(T)}};
   cta.weights.init(p.use_tma ? kNumConsumerWarps : kNumConsumerThreads, p.use_tma ? 1 : 64);
   cta.x.init(kNumConsumerWarps, p.use_tma ? 1 : 64);
   __syncthreads();

@@ -109,7 +109,8 @@ impl Layout {
         };
         let unit = if layout.has_super_blocks() { SUPER_BLOCK.into() } else { 32 };
         let has_width = bits > 0 || matches!(layout.bits, 4 | 8);
-        (has_width && layout.scale_dtype.is_some() && cols % unit == 0).then_some(layout)
+        let divides_by_a_shift = layout.block_shift().is_some();
+        (has_width && divides_by_a_shift && layout.scale_dtype.is_some() && cols % unit == 0).then_some(layout)
     }
 
     /// The whole weight that this view becomes when it is repacked, if it can be.

@@ -42,6 +42,8 @@ struct Position {
 struct Chunk {
   uint32_t words[2];
   float scale;
+  // For integer codes; see integers.cuh.
+  float zero, offset;
 };
 
 // One expert of a weight.
@@ -55,8 +57,13 @@ struct Matrix {
     return reinterpret_cast<const float *>(p.nested_scales + expert * p.nested_scales_pitch);
   }
   __device__ float scalar() const { return *reinterpret_cast<const float *>(p.scalar + expert * p.scalar_pitch); }
-  // What a tensor scale multiplies by. Decoders divide instead, since the reciprocal is rounded.
-  __device__ float tensor_factor() const { return p.tensor_scale_divides ? __frcp_rn(scalar()) : scalar(); }
+  __device__ const uint8_t *zeros() const { return p.zeros + expert * p.zeros_pitch; }
+
+  // An entry of the group index, kept below `limit`.
+  __device__ int64_t indexed(int64_t entry, int64_t limit) const {
+    return min(int64_t{reinterpret_cast<const uint32_t *>(p.group_index + expert * p.group_index_pitch)[entry]},
+               limit - 1);
+  }
 
   __device__ int64_t index(int64_t row, int64_t col) const {
     return (p.row_offset + row) * p.stored_cols + p.col_offset + col;

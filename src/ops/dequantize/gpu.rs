@@ -11,9 +11,10 @@ include_kernels!("dequantize");
 /// # Safety
 /// `params` is `problem` in the queue's memory, and `plan` is its plan.
 pub unsafe fn launch(queue: &Queue, problem: &Problem, plan: &Plan, params: &DequantizeParams) -> Result<()> {
-    let variants = match plan.kernel {
-        Kernel::Vector => &kernels::vector::DEQUANTIZE_VECTOR,
-        Kernel::Scalar => &kernels::scalar::DEQUANTIZE_SCALAR,
+    let format = problem.layout.format;
+    let kernel = match plan.kernel {
+        Kernel::Vector => kernels::vector::DEQUANTIZE_VECTOR.of((format, problem.dtype))?,
+        Kernel::Scalar => kernels::scalar::DEQUANTIZE_SCALAR.of(format)?,
     };
-    queue.launch(variants.of((problem.layout.format, problem.dtype))?, plan.grid, params)
+    queue.launch(kernel, plan.grid, params)
 }

@@ -40,6 +40,7 @@ impl Dequantize {
             weight_rows: self.weight.layout.rows,
             shape: problem.shape,
             tiling,
+            out_dtype: problem.dtype,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The dequantize kernels' argument. The build script writes the C++ copy.
 
+use crate::base::params::DType;
 use crate::format::params::WeightParams;
 
 pub const DEQUANTIZE_THREADS: i32 = 256;
@@ -38,4 +39,5 @@ pub struct DequantizeParams {
     pub weight_rows: i64,
     pub shape: Shape,
     pub tiling: Tiling,
+    pub out_dtype: DType,
 }

@@ -83,7 +83,7 @@ impl Operation for Matmul<'_> {
                 with_float!(self.dtype, T => cpu::run::<T>(&params, formats, isa, self.invariant))?;
             }
         }
-        self.later_launches().try_for_each(|launch| call.run(&launch))
+        self.later_launches().try_for_each(|launch| call.run_part(&launch))
     }
 
     #[cfg(feature = "cuda")]
@@ -98,12 +98,13 @@ impl Operation for Matmul<'_> {
                 gpu::launch(queue, kernel, grid, self.dtype, params)?;
             }
         }
-        self.later_launches().try_for_each(|launch| call.run(&launch))
+        self.later_launches().try_for_each(|launch| call.run_part(&launch))
     }
 
     fn best_workspace(&self, _: &Problem, query: &Query) -> Result<usize> {
         let reorders = self.parts.iter().any(|part| part.weight.layout.is_reordered());
         let for_x = if reorders { Workspace::asking_for(self.reordered_x_bytes()) } else { 0 };
-        Ok(self.gemm_workspace(query)?.max(for_x as usize))
+        let bytes = self.gemm_workspace(query)?.max(for_x as usize);
+        query.check_forced_solver(self, bytes).map(|()| bytes)
     }
 }

@@ -27,7 +27,7 @@ pub unsafe fn repack(queue: &Queue, from: &Weight, to: &Weight) -> Result<()> {
     }
     let grid = |cols| {
         let tiles = [ceil_div(cols, REPACK_COLS.into()), ceil_div(params.rows, REPACK_ROWS.into()), experts];
-        Grid::new(tiles, REPACK_ROWS * REPACK_COLS)
+        Grid::new(tiles, REPACK_THREADS)
     };
     queue.launch(&REPACK_CODES, grid(params.to.row_words), &params)?;
     queue.launch(&REPACK_SCALES, grid(params.to.scale_cols), &params)

@@ -19,6 +19,7 @@ pub struct UnnestParams {
 /// A block takes this many rows by this many words of codes, or as many scales.
 pub const REPACK_ROWS: i32 = 32;
 pub const REPACK_COLS: i32 = 8;
+pub const REPACK_THREADS: i32 = REPACK_ROWS * REPACK_COLS;
 
 /// `to` is the whole repacked weight for the view `from`, which has this many rows.
 #[repr(C)]

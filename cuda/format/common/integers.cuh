@@ -1,0 +1,147 @@
+// Formats whose codes are small integers: value = scale * (code - zero) + offset, with one rounding.
+//
+// Such a format derives from `Integers<itself>`, and says where a chunk's codes and scales are:
+//
+//   template <int N> static uint2 codes(const Matrix &, Position);         a byte for each, unsigned
+//   template <int N> static StoredScales stored(const Matrix &, Position);
+//   static Scaling scaling(const WeightParams &);  static DType scale_dtype(const WeightParams &);
+//
+// Repacking moves the same codes and scales into other places.
+#pragma once
+
+#include "format/common/matrix.cuh"
+#include "ptx/global.cuh"
+#include "ptx/math.cuh"
+
+namespace mxp {
+
+// A block's scales as bits, as `Scaling` names them. `super` has d in its low half and dmin in its high one.
+struct StoredScales {
+  uint32_t scale;
+  int zero;
+  uint32_t minimum, super;
+};
+
+struct Affine {
+  float scale;
+  int zero = 0;
+  // Adding -0 keeps the sign of a product that is zero.
+  float offset = -0.0f;
+};
+
+// For the types that scales, minima and zero points have.
+__device__ __forceinline__ int log2_size(DType dtype) {
+  return dtype == DType::F32 ? 2 : dtype == DType::F16 || dtype == DType::BF16 ? 1 : 0;
+}
+
+// The bits of an element of such a type.
+__device__ __forceinline__ uint32_t element_bits(const uint8_t *plane, int64_t index, DType dtype) {
+  return ptx::ld_global_sized(plane + (index << log2_size(dtype)), log2_size(dtype));
+}
+
+// An f32, or an f16 or bf16 in the low half.
+__device__ __forceinline__ float float_of_bits(uint32_t bits, DType dtype) {
+  const float from_top = __uint_as_float(bits << (dtype == DType::BF16 ? 16 : 0));
+  return ptx::selp(dtype == DType::F16, unpack<f16>(bits).x, from_top);
+}
+
+__device__ __forceinline__ Affine evaluate(const StoredScales &stored, Scaling scaling, DType scale_dtype) {
+  if (scaling == Scaling::Plain) return {float_of_bits(stored.scale, scale_dtype), stored.zero};
+  if (scaling == Scaling::Minimum) return {unpack<f16>(stored.scale).x, 0, unpack<f16>(stored.minimum).x};
+  const auto [d, dmin] = unpack<f16>(stored.super);
+  if (scaling == Scaling::Super) return {d * static_cast<int8_t>(stored.scale), stored.zero};
+  if (scaling == Scaling::SuperNibbles) return {d * (stored.scale & 15), 0, -(dmin * (stored.scale >> 4 & 15))};
+  return {d * static_cast<uint8_t>(stored.scale), 0, -(dmin * static_cast<uint8_t>(stored.minimum))};
+}
+
+// Flipping these adds 128 to signed bytes.
+constexpr uint32_t kSignBits = 0x80808080;
+
+// A float whose low byte counts ones. It is far from both ends of its exponent's range.
+constexpr float kByteBias = 0x1.8p23f;
+
+// That plus a byte of a word, which spares a conversion: the difference of two such floats is that of the bytes.
+__device__ __forceinline__ float biased_byte(uint32_t word, int byte) {
+  return __uint_as_float(__byte_perm(word, __float_as_uint(kByteBias), 0x7650 + byte));
+}
+
+namespace format {
+
+// The four fields of `bits` bits at the bottom of a word, a byte for each.
+__device__ __forceinline__ uint32_t spread_fields(uint32_t fields, int bits) {
+  const uint32_t pairs = __byte_perm(fields, fields >> 2 * bits, 0x5410);
+  return __byte_perm(pairs, pairs >> bits, 0x6240) & ((1u << bits) - 1) * 0x01010101;
+}
+
+// N fields from field `first` on, of a run of them that starts at the lowest bit of word(0).
+template <int N, class Word>
+__device__ __forceinline__ uint2 load_fields(Word word, int64_t first, int bits) {
+  const auto load = [&](int64_t index) {
+    const uint64_t first_bit = index * bits;
+    const uint32_t shift = first_bit % 32;
+    const uint32_t next = shift + min(N, 4) * bits > 32 ? word(first_bit / 32 + 1) : 0;
+    const uint32_t fields = __funnelshift_r(word(first_bit / 32), next, shift);
+    return N == 1 ? fields & (1u << bits) - 1 : spread_fields(fields, bits);
+  };
+  return {load(first), N == 8 ? load(first + 4) : 0};
+}
+
+// Whose tile of scales a value is in. Only single values may need a division or the group index.
+template <int N>
+__device__ __forceinline__ int64_t group_of(const Matrix &matrix, int64_t col) {
+  const WeightParams &p = matrix.p;
+  if (N == 1 && p.group_index) return matrix.indexed(col, p.scale_cols);
+  return N > 1 || p.block_shift >= 0 ? col >> p.block_shift : col / p.blocksize;
+}
+
+template <int N>
+__device__ __forceinline__ int64_t tile_row_of(const WeightParams &p, int64_t row) {
+  return N > 1 || p.row_shift >= 0 ? row >> p.row_shift : row / p.block_rows;
+}
+
+struct IntegerCodes {
+  template <int N>
+  static __device__ __forceinline__ void decode(const Chunk &chunk, const Codebook &, float *out) {
+#pragma unroll
+    for (int i = 0; i < N; ++i)
+      out[i] = fmaf(biased_byte(chunk.words[i / 4], i % 4) - chunk.zero, chunk.scale, chunk.offset);
+  }
+
+  // For codes that index the format's table instead.
+  template <int N>
+  static __device__ __forceinline__ void look_up(const Chunk &chunk, const Codebook &codebook, float *out) {
+#pragma unroll
+    for (int i = 0; i < N; ++i)
+      out[i] = __fmul_rn(codebook.values[chunk.words[i / 4] >> 8 * (i % 4) & 15], chunk.scale);
+  }
+
+  static __device__ __forceinline__ Scaling scaling(const WeightParams &) { return Scaling::Plain; }
+  static __device__ __forceinline__ DType scale_dtype(const WeightParams &p) { return p.scale_dtype; }
+};
+
+template <class Format>
+struct Integers : IntegerCodes {
+  template <int N, int kCount>
+  static __device__ __forceinline__ void load(const Matrix &matrix, const Position (&at)[kCount],
+                                              Chunk (&chunks)[kCount]) {
+    uint2 codes[kCount];
+    StoredScales stored[kCount];
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      codes[i] = Format::template codes<N>(matrix, at[i]);
+      stored[i] = Format::template stored<N>(matrix, at[i]);
+    }
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const Affine affine = evaluate(stored[i], Format::scaling(matrix.p), Format::scale_dtype(matrix.p));
+      chunks[i] = {{codes[i].x, codes[i].y},
+                   affine.scale,
+                   __int_as_float(__float_as_int(kByteBias) + affine.zero),
+                   affine.offset};
+    }
+  }
+};
+
+}  // namespace format
+
+}  // namespace mxp

@@ -1,0 +1,136 @@
+// How the fused kernels turn two adjacent codes and their scale into a pair of T, for each kind of `fused::Codes`.
+//
+//   Nibbles      A byte becomes the pair by one lookup, in a table with a copy for each bank. One multiplication scales
+//   it. E4M3         Likewise, by a conversion. Integers     Bit planes go into the mantissas of a large number, and
+//   the zero point's is subtracted, which is exact. 8-bit others Each is scaled in f32, and the two are rounded
+//   together.
+#pragma once
+
+#include "format/common/bit_planes.cuh"
+#include "format/fused.cuh"
+#include "ptx/math.cuh"
+#include "ptx/registers.cuh"
+#include "ptx/shared.cuh"
+
+namespace mxp {
+
+template <class T>
+using PairOf = std::conditional_t<std::is_same_v<T, f16>, __half2, __nv_bfloat162>;
+
+// A lane has two rows. What it keeps of each is a pair of T, with the first row's in the low half.
+template <class T>
+__device__ __forceinline__ PairOf<T> of_row(uint32_t both_rows, int row) {
+  const auto both = bit_cast<PairOf<T>>(both_rows);
+  return row == 0 ? PairOf<T>(both.x, both.x) : PairOf<T>(both.y, both.y);
+}
+
+// One of a word's two pairs of E4M3 codes, which T holds exactly.
+template <class T>
+__device__ __forceinline__ uint32_t widen_e4m3_pair(uint32_t codes, int which) {
+  const uint32_t halves = e4m3_pair_to_f16(ptx::extract_b16(codes, which));
+  if constexpr (std::is_same_v<T, f16>) return halves;
+  return pack<T>(unpack<f16>(halves).x, unpack<f16>(halves).y);
+}
+
+// Moves as much of a minimum into the zero point as the codes' range allows. What is left is at most half a step, or
+// has the sign of every other term, so rounding it and the scale to T loses nothing to cancellation.
+__device__ __forceinline__ Affine centered(Affine affine, int bits) {
+  // Adding this rounds to an integer, in the low bits.
+  const float steps = fminf(fmaxf(__fdividef(-affine.offset, affine.scale), 0.0f), (1 << bits) - 1) + kByteBias;
+  const int whole_steps = __float_as_int(steps) - __float_as_int(kByteBias);
+  return {affine.scale, affine.zero + whole_steps, fmaf(affine.scale, steps - kByteBias, affine.offset)};
+}
+
+// A block's scales for a lane's two rows.
+template <int kWords>
+struct RowScales {
+  uint32_t words[kWords];
+};
+
+template <class T, class Format>
+struct Conversion {
+  using Codes = fused::Codes;
+  static constexpr Codes kCodes = Format::kCodes;
+  static constexpr bool kInF32 = kCodes == Codes::SignedBytes || kCodes == Codes::ByteIndices;
+  static constexpr bool kHasZero = kCodes == Codes::Integers || kCodes == Codes::SignedBytes;
+  // The words of `Scale`. In f32 each row's factor takes one.
+  static constexpr int kZeros = kInF32 ? 2 : 1, kOffsets = kZeros + kHasZero;
+  using Scale = RowScales<kOffsets + Format::kHasMinimum>;
+  // The first number of T whose mantissa counts ones.
+  static constexpr uint32_t kIntegerBias = std::is_same_v<T, f16> ? 0x6400 : 0x4300;
+
+  // This lane's copy of the table. It is set only after the table's barrier, so no lookup can come before that.
+  uint32_t table;
+  // In a register, so that masking a plane and setting the bias is one instruction.
+  const uint32_t biases = kCodes == Codes::Integers ? ptx::keep_in_register(kIntegerBias * 0x00010001) : 0;
+
+  static __device__ __forceinline__ Scale prepare(Affine first, Affine second) {
+    Scale scale;
+    if constexpr (kInF32) {
+      scale.words[0] = __float_as_uint(first.scale);
+      scale.words[1] = __float_as_uint(second.scale);
+    } else {
+      scale.words[0] = pack<T>(first.scale, second.scale);
+    }
+    if constexpr (kHasZero) {
+      constexpr uint32_t kBias = kInF32 ? 0 : kIntegerBias;
+      scale.words[kZeros] = __byte_perm(first.zero, second.zero, 0x5410) + kBias * 0x00010001;
+    }
+    if constexpr (Format::kHasMinimum) scale.words[kOffsets] = pack<T>(first.offset, second.offset);
+    return scale;
+  }
+
+  // What `pair` takes to pick one of a word's pairs. For a lookup, that is the byte's weight in a dot product that
+  // gives its offset in the table.
+  static __device__ __forceinline__ uint32_t pick(int pair) {
+    return kCodes == Codes::Nibbles ? sizeof(Tables::pairs[0]) << 8 * pair : pair;
+  }
+
+  // Two scaled values of one of the two rows. word(piece) gives this lane's word of a piece of that row.
+  template <class Word>
+  __device__ __forceinline__ uint32_t pair(Word word, int chunk, uint32_t pick, const Scale &scale, int row) const {
+    if constexpr (kInF32) {
+      const float factor = __uint_as_float(scale.words[row]);
+      return pack<T>(meaning(word(chunk), 2 * pick, scale, row) * factor,
+                     meaning(word(chunk), 2 * pick + 1, scale, row) * factor);
+    } else {
+      const PairOf<T> values = meanings(word, chunk, pick, scale, row);
+      const PairOf<T> factor = of_row<T>(scale.words[0], row);
+      if constexpr (Format::kHasMinimum) {
+        return bit_cast<uint32_t>(__hfma2(values, factor, of_row<T>(scale.words[kOffsets], row)));
+      } else {
+        return bit_cast<uint32_t>(__hmul2(values, factor));
+      }
+    }
+  }
+
+ private:
+  __device__ __forceinline__ float meaning(uint32_t codes, int byte, const Scale &scale, int row) const {
+    if constexpr (kCodes == Codes::SignedBytes) {
+      return biased_byte(codes ^ kSignBits, byte) - biased_byte(scale.words[kZeros], 2 * row);
+    } else {
+      return __uint_as_float(
+          ptx::ld_shared_invariant(__dp4a(codes, uint32_t{sizeof(Tables::pairs[0])} << 8 * byte, table)));
+    }
+  }
+
+  template <class Word>
+  __device__ __forceinline__ PairOf<T> meanings(Word word, int chunk, uint32_t pick, const Scale &scale,
+                                                int row) const {
+    if constexpr (kCodes == Codes::Nibbles) {
+      return bit_cast<PairOf<T>>(ptx::ld_shared_invariant(__dp4a(word(chunk), pick, table)));
+    } else if constexpr (kCodes == Codes::E4M3) {
+      return bit_cast<PairOf<T>>(widen_e4m3_pair<T>(word(chunk), pick));
+    } else {
+      uint32_t biased = biases;
+#pragma unroll
+      for (int width = 4; width > 0; width /= 2) {
+        const BitPlane plane{Format::kBits, width};
+        if (plane.exists()) biased |= plane.extract(word(plane.piece(chunk)), chunk, pick);
+      }
+      return __hsub2_rn(bit_cast<PairOf<T>>(biased), of_row<T>(scale.words[kZeros], row));
+    }
+  }
+};
+
+}  // namespace mxp
