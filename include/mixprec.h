@@ -230,6 +230,19 @@ mxp_status mxp_set_logging(int32_t level);
 int32_t mxp_get_logging(void);
 
 /**
+ * Turns programmatic dependent launch (PDL) on (1) or off (0) for all threads. Until then it is on unless the
+ * environment variable `MIXPREC_PDL` is 0.
+ *
+ * With it, from Hopper on, a kernel starts while the one before it finishes, and lets the one after it start early too.
+ * Turn it off if another library's kernel on the same stream opts in to PDL, but reads its inputs before it waits. A
+ * captured graph keeps the setting that it was captured with.
+ */
+mxp_status mxp_set_pdl(int32_t level);
+
+/** 1 while programmatic dependent launch is on, and otherwise 0. */
+int32_t mxp_get_pdl(void);
+
+/**
  * Runs a small GEMM on the stream, waits for it, and checks every value. It allocates, so it refuses a stream that is
  * capturing. A wrong result gives `MXP_INTERNAL`.
  *
@@ -361,6 +374,63 @@ typedef int32_t mxp_format;
 /** NVFP4 as compressed-tensors stores it: the tensor's scale divides, and code 8 is -0. */
 #define MXP_FORMAT_CT_NVFP4 9
 
+/** What `mxp_weight_repack` makes. Its layout is opaque. */
+#define MXP_FORMAT_REPACKED 10
+
+/** GGUF's Q4_0: 4-bit codes, and a scale for each 32. */
+#define MXP_FORMAT_Q4_0 11
+
+/** GGUF's Q4_1: 4-bit codes, and a scale and a minimum for each 32. */
+#define MXP_FORMAT_Q4_1 12
+
+/** GGUF's Q5_0: 5-bit codes, and a scale for each 32. */
+#define MXP_FORMAT_Q5_0 13
+
+/** GGUF's Q5_1: 5-bit codes, and a scale and a minimum for each 32. */
+#define MXP_FORMAT_Q5_1 14
+
+/** GGUF's Q2_K: 2-bit codes in super-blocks. */
+#define MXP_FORMAT_Q2_K 15
+
+/** GGUF's Q3_K: 3-bit codes in super-blocks. */
+#define MXP_FORMAT_Q3_K 16
+
+/** GGUF's Q4_K: 4-bit codes in super-blocks. */
+#define MXP_FORMAT_Q4_K 17
+
+/** GGUF's Q5_K: 5-bit codes in super-blocks. */
+#define MXP_FORMAT_Q5_K 18
+
+/** GGUF's Q6_K: 6-bit codes in super-blocks. */
+#define MXP_FORMAT_Q6_K 19
+
+/** GGUF's IQ4_NL: 4-bit indices into an uneven table, and a scale for each 32. */
+#define MXP_FORMAT_IQ4_NL 20
+
+/** GGUF's IQ4_XS: IQ4_NL's codes in super-blocks. */
+#define MXP_FORMAT_IQ4_XS 21
+
+/** MXFP4 as GGUF stores it, with each scale beside its codes. */
+#define MXP_FORMAT_GGUF_MXFP4 22
+
+/** GPTQ's first version, which stores each zero point less one. */
+#define MXP_FORMAT_GPTQ 23
+
+/** GPTQ's second version, which stores zero points as they are. */
+#define MXP_FORMAT_GPTQ_V2 24
+
+/** AWQ's "gemm" layout. */
+#define MXP_FORMAT_AWQ 25
+
+/** compressed-tensors' pack-quantized integers, of 1 to 8 bits. */
+#define MXP_FORMAT_CT_PACKED 26
+
+/** compressed-tensors' int-quantized bytes, as in W8A8 models. */
+#define MXP_FORMAT_CT_INT8 27
+
+/** bitsandbytes' LLM.int8: signed bytes, and each row's absmax. */
+#define MXP_FORMAT_LLM_INT8 28
+
 /** A format's name, as in "nf4", or "unknown". */
 const char *mxp_format_name(mxp_format format);
 
@@ -373,8 +443,8 @@ mxp_status mxp_format_table(mxp_format format, float *values, int64_t count);
 /* ==================================================================================================================
  * 8. Weights
  *
- * One descriptor serves every format and every operation. The functions here view, copy, lay out and shard a weight. In
- * each, `size` is `sizeof(mxp_weight)`, and a result may overwrite its source.
+ * One descriptor serves every format and every operation. The functions here view, copy, lay out, shard, stack and
+ * repack weights. In each, `size` is `sizeof(mxp_weight)`, and a result may overwrite its source.
  * ================================================================================================================== */
 
 /**
@@ -388,7 +458,10 @@ typedef struct mxp_weight {
    * A dense weight's element type. For the other formats it is only a record of the original type, and may be unset.
    */
   mxp_dtype dtype;
-  /** The type of `scales`. FP8 blocks take f32 (the default), f16, bf16 or e8m0; the other formats each have one. */
+  /**
+   * The type of `scales`. FP8 blocks take f32 (the default), f16, bf16 or e8m0, and GPTQ, AWQ and compressed-tensors'
+   * integers f16 (the default), bf16 or f32. The other formats each have one.
+   */
   mxp_dtype scale_dtype;
   /** With int8, fp4 and nf4: 0 for f32 absmax, or how many blocks share a nested scale, which is 256 in checkpoints. */
   int32_t nested_blocksize;
@@ -403,9 +476,12 @@ typedef struct mxp_weight {
   int64_t col_offset;
   /** The stored matrix's columns, or 0 for `cols`. */
   int64_t stored_cols;
-  /** The height of an FP8 tile. 0 or 1 for the other formats. */
+  /** The height of a tile of FP8 or of compressed-tensors' integers. For the other formats it is 0 or 1. */
   int64_t block_rows;
-  /** Values per block, or the width of an FP8 tile. May be 0 where the format fixes it. */
+  /**
+   * Values per block, or the width of a tile or a group. May be 0 where the format fixes it, and for a group that is
+   * the whole row.
+   */
   int64_t blocksize;
   /** The codes, or a dense weight's values. */
   void *data;
@@ -421,12 +497,38 @@ typedef struct mxp_weight {
   const float *code;
   /** Nested: the sorted table of 256 values, shared by all experts. */
   const float *nested_code;
-  /** From one expert to the next, each in its buffer's elements (bytes, for codes). 0 shares a buffer that is read. */
+  /**
+   * From one expert to the next, each in its buffer's elements (bytes for codes, or words where `bits` is set). 0
+   * shares a buffer that is read.
+   */
   int64_t data_expert_stride;
   int64_t scales_expert_stride;
   int64_t nested_scales_expert_stride;
   int64_t nested_offset_expert_stride;
   int64_t tensor_scale_expert_stride;
+  /** The width of a code in gptq, gptq_v2, awq and ct_packed. 0 for the other formats. */
+  int32_t bits;
+  /**
+   * The type of `zeros`: i32 if they are packed as the codes are, i8 if not, or unset if the weight is symmetric. GPTQ
+   * and AWQ always have packed ones.
+   */
+  mxp_dtype zero_dtype;
+  /** GPTQ and AWQ, whose buffers are transposed: the stored matrix's rows, or 0 for `row_offset + rows`. */
+  int64_t stored_rows;
+  /** How many groups `group_index` names, or 0 if there is none, and column k is in group `k / blocksize`. */
+  int64_t indexed_groups;
+  /**
+   * 1 if `group_index` gives `blocksize` columns to each group but the last. Only then can repacking sort the columns.
+   */
+  int32_t even_groups;
+  /** Only `mxp_weight_repack` sets this. */
+  mxp_format repacked_from;
+  /** A zero point for each group. */
+  void *zeros;
+  /** Each stored column's group, as in GPTQ's `g_idx`. One that is out of range counts as the last. */
+  const int32_t *group_index;
+  int64_t zeros_expert_stride;
+  int64_t group_index_expert_stride;
 } mxp_weight;
 
 /** Sets a weight descriptor's `struct_size`, and its other fields to 0. */
@@ -467,6 +569,32 @@ mxp_status mxp_weight_shard_size(const struct mxp_weight *view, size_t *bytes);
  */
 mxp_status mxp_weight_shard(const struct mxp_weight *view, void *memory, size_t bytes, struct mxp_weight *shard,
                             size_t size, mxp_stream stream);
+
+/** Gives the bytes that `mxp_weight_stack` needs. The weights' pointers may be NULL. */
+mxp_status mxp_weight_stack_size(const struct mxp_weight *weights, int64_t count, size_t size, size_t *bytes);
+
+/**
+ * Copies an array of `count` weights of one shape and format into `memory`, as `mxp_weight_copy` would, as the experts
+ * of one stack. The experts share one copy of a table such as `nested_code`, so where theirs lie apart the call reads
+ * them back to compare them, and cannot be captured.
+ */
+mxp_status mxp_weight_stack(const struct mxp_weight *weights, int64_t count, void *memory, size_t bytes,
+                            struct mxp_weight *stacked, size_t size, mxp_stream stream);
+
+/**
+ * Gives the bytes that `mxp_weight_repack` needs on this stream: at most 1.15 times `mxp_weight_size`. The weight's
+ * pointers may be NULL.
+ */
+mxp_status mxp_weight_repack_size(const struct mxp_weight *weight, mxp_stream stream, size_t *bytes);
+
+/**
+ * Rewrites a weight into `memory`, in the layout that multiplies fastest on this stream. Both are in the stream's
+ * memory, and must not overlap. The result decodes to the same bits, and every operation takes it. It is
+ * `MXP_FORMAT_REPACKED`, which only this process can read, or else a plain copy if the stored layout is already the
+ * best.
+ */
+mxp_status mxp_weight_repack(const struct mxp_weight *weight, void *memory, size_t bytes, struct mxp_weight *repacked,
+                             size_t size, mxp_stream stream);
 
 /* ==================================================================================================================
  * 9. Checkpoints
@@ -567,13 +695,20 @@ typedef struct mxp_dequantize_args {
   int32_t reserved;
   /** NULL for the best solver, or the name of one to force. */
   const char *solver;
+  /**
+   * NULL for every row, or `index_count` indices in the stream's memory, as for an embedding: row r of `out` then gets
+   * the weight's row `indices[r]`, or zeros if it has none.
+   */
+  const int32_t *indices;
+  int64_t index_count;
 } mxp_dequantize_args;
 
 /** Gives an `mxp_dequantize_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
 mxp_status mxp_dequantize_args_init(struct mxp_dequantize_args *args, size_t size);
 
 /**
- * Decodes a weight of any format in one launch; a dense f32, f16 or bf16 one is converted. `out` must not overlap it.
+ * Decodes a weight of any format, or chosen rows of it, in one launch; a dense f32, f16 or bf16 one is converted. `out`
+ * must not overlap it.
  */
 mxp_status mxp_dequantize(const struct mxp_dequantize_args *args, mxp_stream stream);
 
@@ -687,20 +822,284 @@ mxp_status mxp_dequantize_f16_q8_0(const void *blocks, void *out, int64_t n, int
 mxp_status mxp_dequantize_bf16_q8_0(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
 
 /**
- * Decodes a whole, contiguous `[n, k]` ct_nvfp4 weight to f32. As in nvfp4, `packed` is `[n, k / 2]`, `scales` is
- * `[n, k / 16]`, not swizzled, and `k` is a multiple of 16. `global_scale` is one value in the stream's memory, which
- * divides each scale.
+ * Decodes a whole, contiguous `[n, k]` ct_nvfp4 weight to f32. `packed` is `[n, k / 2]`, `scales` is `[n, k / 16]`, not
+ * swizzled, and `global_scale` is one value in the stream's memory, which divides each of them; `k` is a multiple of
+ * 16.
  */
 mxp_status mxp_dequantize_f32_ct_nvfp4(const uint8_t *packed, const void *scales, const float *global_scale, float *out,
-                                      int64_t n, int64_t k, mxp_stream stream);
-
-/** Decodes a whole, contiguous `[n, k]` ct_nvfp4 weight to f16. `mxp_dequantize_f32_ct_nvfp4` explains the arguments. */
-mxp_status mxp_dequantize_f16_ct_nvfp4(const uint8_t *packed, const void *scales, const float *global_scale, void *out,
-                                      int64_t n, int64_t k, mxp_stream stream);
-
-/** Decodes a whole, contiguous `[n, k]` ct_nvfp4 weight to bf16. `mxp_dequantize_f32_ct_nvfp4` explains the arguments. */
-mxp_status mxp_dequantize_bf16_ct_nvfp4(const uint8_t *packed, const void *scales, const float *global_scale, void *out,
                                        int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` ct_nvfp4 weight to f16. `mxp_dequantize_f32_ct_nvfp4` explains the arguments.
+ */
+mxp_status mxp_dequantize_f16_ct_nvfp4(const uint8_t *packed, const void *scales, const float *global_scale, void *out,
+                                       int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` ct_nvfp4 weight to bf16. `mxp_dequantize_f32_ct_nvfp4` explains the arguments.
+ */
+mxp_status mxp_dequantize_bf16_ct_nvfp4(const uint8_t *packed, const void *scales, const float *global_scale, void *out,
+                                        int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` q4_0 weight to f32. `blocks` is `[n, k / 32]` blocks of 18 bytes; `k` is a
+ * multiple of 32.
+ */
+mxp_status mxp_dequantize_f32_q4_0(const void *blocks, float *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` q4_0 weight to f16. `mxp_dequantize_f32_q4_0` explains the arguments. */
+mxp_status mxp_dequantize_f16_q4_0(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` q4_0 weight to bf16. `mxp_dequantize_f32_q4_0` explains the arguments. */
+mxp_status mxp_dequantize_bf16_q4_0(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` q4_1 weight to f32. `blocks` is `[n, k / 32]` blocks of 20 bytes; `k` is a
+ * multiple of 32.
+ */
+mxp_status mxp_dequantize_f32_q4_1(const void *blocks, float *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` q4_1 weight to f16. `mxp_dequantize_f32_q4_1` explains the arguments. */
+mxp_status mxp_dequantize_f16_q4_1(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` q4_1 weight to bf16. `mxp_dequantize_f32_q4_1` explains the arguments. */
+mxp_status mxp_dequantize_bf16_q4_1(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` q5_0 weight to f32. `blocks` is `[n, k / 32]` blocks of 22 bytes; `k` is a
+ * multiple of 32.
+ */
+mxp_status mxp_dequantize_f32_q5_0(const void *blocks, float *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` q5_0 weight to f16. `mxp_dequantize_f32_q5_0` explains the arguments. */
+mxp_status mxp_dequantize_f16_q5_0(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` q5_0 weight to bf16. `mxp_dequantize_f32_q5_0` explains the arguments. */
+mxp_status mxp_dequantize_bf16_q5_0(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` q5_1 weight to f32. `blocks` is `[n, k / 32]` blocks of 24 bytes; `k` is a
+ * multiple of 32.
+ */
+mxp_status mxp_dequantize_f32_q5_1(const void *blocks, float *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` q5_1 weight to f16. `mxp_dequantize_f32_q5_1` explains the arguments. */
+mxp_status mxp_dequantize_f16_q5_1(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` q5_1 weight to bf16. `mxp_dequantize_f32_q5_1` explains the arguments. */
+mxp_status mxp_dequantize_bf16_q5_1(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` q2_k weight to f32. `blocks` is `[n, k / 256]` blocks of 84 bytes; `k` is a
+ * multiple of 256.
+ */
+mxp_status mxp_dequantize_f32_q2_k(const void *blocks, float *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` q2_k weight to f16. `mxp_dequantize_f32_q2_k` explains the arguments. */
+mxp_status mxp_dequantize_f16_q2_k(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` q2_k weight to bf16. `mxp_dequantize_f32_q2_k` explains the arguments. */
+mxp_status mxp_dequantize_bf16_q2_k(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` q3_k weight to f32. `blocks` is `[n, k / 256]` blocks of 110 bytes; `k` is a
+ * multiple of 256.
+ */
+mxp_status mxp_dequantize_f32_q3_k(const void *blocks, float *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` q3_k weight to f16. `mxp_dequantize_f32_q3_k` explains the arguments. */
+mxp_status mxp_dequantize_f16_q3_k(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` q3_k weight to bf16. `mxp_dequantize_f32_q3_k` explains the arguments. */
+mxp_status mxp_dequantize_bf16_q3_k(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` q4_k weight to f32. `blocks` is `[n, k / 256]` blocks of 144 bytes; `k` is a
+ * multiple of 256.
+ */
+mxp_status mxp_dequantize_f32_q4_k(const void *blocks, float *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` q4_k weight to f16. `mxp_dequantize_f32_q4_k` explains the arguments. */
+mxp_status mxp_dequantize_f16_q4_k(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` q4_k weight to bf16. `mxp_dequantize_f32_q4_k` explains the arguments. */
+mxp_status mxp_dequantize_bf16_q4_k(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` q5_k weight to f32. `blocks` is `[n, k / 256]` blocks of 176 bytes; `k` is a
+ * multiple of 256.
+ */
+mxp_status mxp_dequantize_f32_q5_k(const void *blocks, float *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` q5_k weight to f16. `mxp_dequantize_f32_q5_k` explains the arguments. */
+mxp_status mxp_dequantize_f16_q5_k(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` q5_k weight to bf16. `mxp_dequantize_f32_q5_k` explains the arguments. */
+mxp_status mxp_dequantize_bf16_q5_k(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` q6_k weight to f32. `blocks` is `[n, k / 256]` blocks of 210 bytes; `k` is a
+ * multiple of 256.
+ */
+mxp_status mxp_dequantize_f32_q6_k(const void *blocks, float *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` q6_k weight to f16. `mxp_dequantize_f32_q6_k` explains the arguments. */
+mxp_status mxp_dequantize_f16_q6_k(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` q6_k weight to bf16. `mxp_dequantize_f32_q6_k` explains the arguments. */
+mxp_status mxp_dequantize_bf16_q6_k(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` iq4_nl weight to f32. `blocks` is `[n, k / 32]` blocks of 18 bytes; `k` is a
+ * multiple of 32.
+ */
+mxp_status mxp_dequantize_f32_iq4_nl(const void *blocks, float *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` iq4_nl weight to f16. `mxp_dequantize_f32_iq4_nl` explains the arguments. */
+mxp_status mxp_dequantize_f16_iq4_nl(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` iq4_nl weight to bf16. `mxp_dequantize_f32_iq4_nl` explains the arguments. */
+mxp_status mxp_dequantize_bf16_iq4_nl(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` iq4_xs weight to f32. `blocks` is `[n, k / 256]` blocks of 136 bytes; `k` is a
+ * multiple of 256.
+ */
+mxp_status mxp_dequantize_f32_iq4_xs(const void *blocks, float *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` iq4_xs weight to f16. `mxp_dequantize_f32_iq4_xs` explains the arguments. */
+mxp_status mxp_dequantize_f16_iq4_xs(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` iq4_xs weight to bf16. `mxp_dequantize_f32_iq4_xs` explains the arguments. */
+mxp_status mxp_dequantize_bf16_iq4_xs(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` gguf_mxfp4 weight to f32. `blocks` is `[n, k / 32]` blocks of 17 bytes; `k` is a
+ * multiple of 32.
+ */
+mxp_status mxp_dequantize_f32_gguf_mxfp4(const void *blocks, float *out, int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` gguf_mxfp4 weight to f16. `mxp_dequantize_f32_gguf_mxfp4` explains the
+ * arguments.
+ */
+mxp_status mxp_dequantize_f16_gguf_mxfp4(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` gguf_mxfp4 weight to bf16. `mxp_dequantize_f32_gguf_mxfp4` explains the
+ * arguments.
+ */
+mxp_status mxp_dequantize_bf16_gguf_mxfp4(const void *blocks, void *out, int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` gptq weight to f32. `qweight` is `[k * bits / 32, n]`. With g groups of
+ * `blocksize` columns, `scales` is f16 `[g, n]` and `qzeros` is `[g, n * bits / 32]`. `g_idx` has each column's group,
+ * or is NULL if they are in order.
+ */
+mxp_status mxp_dequantize_f32_gptq(const int32_t *qweight, const void *scales, const int32_t *qzeros,
+                                   const int32_t *g_idx, float *out, int64_t n, int64_t k, int64_t bits,
+                                   int64_t blocksize, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` gptq weight to f16. `mxp_dequantize_f32_gptq` explains the arguments. */
+mxp_status mxp_dequantize_f16_gptq(const int32_t *qweight, const void *scales, const int32_t *qzeros,
+                                   const int32_t *g_idx, void *out, int64_t n, int64_t k, int64_t bits,
+                                   int64_t blocksize, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` gptq weight to bf16. `mxp_dequantize_f32_gptq` explains the arguments. */
+mxp_status mxp_dequantize_bf16_gptq(const int32_t *qweight, const void *scales, const int32_t *qzeros,
+                                    const int32_t *g_idx, void *out, int64_t n, int64_t k, int64_t bits,
+                                    int64_t blocksize, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` gptq_v2 weight to f32. `mxp_dequantize_f32_gptq` explains the arguments. */
+mxp_status mxp_dequantize_f32_gptq_v2(const int32_t *qweight, const void *scales, const int32_t *qzeros,
+                                      const int32_t *g_idx, float *out, int64_t n, int64_t k, int64_t bits,
+                                      int64_t blocksize, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` gptq_v2 weight to f16. `mxp_dequantize_f32_gptq` explains the arguments. */
+mxp_status mxp_dequantize_f16_gptq_v2(const int32_t *qweight, const void *scales, const int32_t *qzeros,
+                                      const int32_t *g_idx, void *out, int64_t n, int64_t k, int64_t bits,
+                                      int64_t blocksize, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` gptq_v2 weight to bf16. `mxp_dequantize_f32_gptq` explains the arguments. */
+mxp_status mxp_dequantize_bf16_gptq_v2(const int32_t *qweight, const void *scales, const int32_t *qzeros,
+                                       const int32_t *g_idx, void *out, int64_t n, int64_t k, int64_t bits,
+                                       int64_t blocksize, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` awq weight to f32. `qweight` is `[k, n / 8]`. With g groups of `blocksize`
+ * columns, `scales` is f16 `[g, n]` and `qzeros` is `[g, n / 8]`.
+ */
+mxp_status mxp_dequantize_f32_awq(const int32_t *qweight, const void *scales, const int32_t *qzeros, float *out,
+                                  int64_t n, int64_t k, int64_t blocksize, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` awq weight to f16. `mxp_dequantize_f32_awq` explains the arguments. */
+mxp_status mxp_dequantize_f16_awq(const int32_t *qweight, const void *scales, const int32_t *qzeros, void *out,
+                                  int64_t n, int64_t k, int64_t blocksize, mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` awq weight to bf16. `mxp_dequantize_f32_awq` explains the arguments. */
+mxp_status mxp_dequantize_bf16_awq(const int32_t *qweight, const void *scales, const int32_t *qzeros, void *out,
+                                   int64_t n, int64_t k, int64_t blocksize, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` ct_packed weight to f32. `packed` is `[n, ceil(k * bits / 32)]`. With g groups
+ * of `blocksize` columns, `scales` is `[n, g]` of `scale_dtype`. `zero_points` is `[ceil(n * bits / 32), g]`, or NULL
+ * if the codes are symmetric.
+ */
+mxp_status mxp_dequantize_f32_ct_packed(const int32_t *packed, const void *scales, const int32_t *zero_points,
+                                        float *out, int64_t n, int64_t k, int64_t bits, int64_t blocksize,
+                                        mxp_dtype scale_dtype, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` ct_packed weight to f16. `mxp_dequantize_f32_ct_packed` explains the arguments.
+ */
+mxp_status mxp_dequantize_f16_ct_packed(const int32_t *packed, const void *scales, const int32_t *zero_points,
+                                        void *out, int64_t n, int64_t k, int64_t bits, int64_t blocksize,
+                                        mxp_dtype scale_dtype, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` ct_packed weight to bf16. `mxp_dequantize_f32_ct_packed` explains the arguments.
+ */
+mxp_status mxp_dequantize_bf16_ct_packed(const int32_t *packed, const void *scales, const int32_t *zero_points,
+                                         void *out, int64_t n, int64_t k, int64_t bits, int64_t blocksize,
+                                         mxp_dtype scale_dtype, mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` ct_int8 weight to f32. `codes` is `[n, k]`. With g groups of `blocksize`
+ * columns, `scales` is `[n, g]` of `scale_dtype`. `zero_points` has the same shape, or is NULL if the codes are
+ * symmetric.
+ */
+mxp_status mxp_dequantize_f32_ct_int8(const int8_t *codes, const void *scales, const int8_t *zero_points, float *out,
+                                      int64_t n, int64_t k, int64_t blocksize, mxp_dtype scale_dtype,
+                                      mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` ct_int8 weight to f16. `mxp_dequantize_f32_ct_int8` explains the arguments. */
+mxp_status mxp_dequantize_f16_ct_int8(const int8_t *codes, const void *scales, const int8_t *zero_points, void *out,
+                                      int64_t n, int64_t k, int64_t blocksize, mxp_dtype scale_dtype,
+                                      mxp_stream stream);
+
+/** Decodes a whole, contiguous `[n, k]` ct_int8 weight to bf16. `mxp_dequantize_f32_ct_int8` explains the arguments. */
+mxp_status mxp_dequantize_bf16_ct_int8(const int8_t *codes, const void *scales, const int8_t *zero_points, void *out,
+                                       int64_t n, int64_t k, int64_t blocksize, mxp_dtype scale_dtype,
+                                       mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` llm_int8 weight to f32. `codes` is `[n, k]`, and `absmax`, which checkpoints
+ * call SCB, is `[n]`.
+ */
+mxp_status mxp_dequantize_f32_llm_int8(const int8_t *codes, const float *absmax, float *out, int64_t n, int64_t k,
+                                       mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` llm_int8 weight to f16. `mxp_dequantize_f32_llm_int8` explains the arguments.
+ */
+mxp_status mxp_dequantize_f16_llm_int8(const int8_t *codes, const float *absmax, void *out, int64_t n, int64_t k,
+                                       mxp_stream stream);
+
+/**
+ * Decodes a whole, contiguous `[n, k]` llm_int8 weight to bf16. `mxp_dequantize_f32_llm_int8` explains the arguments.
+ */
+mxp_status mxp_dequantize_bf16_llm_int8(const int8_t *codes, const float *absmax, void *out, int64_t n, int64_t k,
+                                        mxp_stream stream);
 
 /**
  * Decodes a flat array of `n` int8 values to f32. `out[i] = table[code i of packed] * absmax[i / blocksize]`, rounded
@@ -1130,8 +1529,9 @@ mxp_status mxp_matmul(const struct mxp_matmul_args *args, mxp_stream stream);
 mxp_status mxp_matmul_solver(const struct mxp_matmul_args *args, mxp_stream stream, const char **name);
 
 /**
- * Gives the workspace that the fastest solver of `mxp_matmul` wants. Only dense weights want any, for the reason that
- * `mxp_gemm_workspace` gives.
+ * Gives the workspace that the fastest solver of `mxp_matmul` wants. Dense weights want it for the reason that
+ * `mxp_gemm_workspace` gives. A repacked weight with a group index wants room for a copy of x, and is far slower
+ * without.
  */
 mxp_status mxp_matmul_workspace(const struct mxp_matmul_args *args, mxp_stream stream, size_t *bytes);
 
@@ -1299,29 +1699,429 @@ mxp_status mxp_matmul_bf16_q8_0(const void *x, const void *blocks, void *y, int6
                                 void *workspace, size_t workspace_bytes, mxp_stream stream);
 
 /**
- * Multiplies contiguous f32 `x[m, k]` by a whole ct_nvfp4 weight `[n, k]`, transposed, into f32 `y[m, n]`. As in nvfp4,
- * `packed` is `[n, k / 2]`, `scales` is `[n, k / 16]`, not swizzled, and `k` is a multiple of 16. `global_scale` is one
- * value in the stream's memory, which divides each scale. `workspace` may be NULL.
+ * Multiplies contiguous f32 `x[m, k]` by a whole ct_nvfp4 weight `[n, k]`, transposed, into f32 `y[m, n]`. `packed` is
+ * `[n, k / 2]`, `scales` is `[n, k / 16]`, not swizzled, and `global_scale` is one value in the stream's memory, which
+ * divides each of them; `k` is a multiple of 16. `workspace` may be NULL.
  */
 mxp_status mxp_matmul_f32_ct_nvfp4(const float *x, const uint8_t *packed, const void *scales, const float *global_scale,
-                                  float *y, int64_t m, int64_t n, int64_t k, void *workspace, size_t workspace_bytes,
-                                  mxp_stream stream);
+                                   float *y, int64_t m, int64_t n, int64_t k, void *workspace, size_t workspace_bytes,
+                                   mxp_stream stream);
 
 /**
  * Multiplies contiguous f16 `x[m, k]` by a whole ct_nvfp4 weight `[n, k]`, transposed, into f16 `y[m, n]`.
  * `mxp_matmul_f32_ct_nvfp4` explains the arguments.
  */
 mxp_status mxp_matmul_f16_ct_nvfp4(const void *x, const uint8_t *packed, const void *scales, const float *global_scale,
-                                  void *y, int64_t m, int64_t n, int64_t k, void *workspace, size_t workspace_bytes,
-                                  mxp_stream stream);
+                                   void *y, int64_t m, int64_t n, int64_t k, void *workspace, size_t workspace_bytes,
+                                   mxp_stream stream);
 
 /**
  * Multiplies contiguous bf16 `x[m, k]` by a whole ct_nvfp4 weight `[n, k]`, transposed, into bf16 `y[m, n]`.
  * `mxp_matmul_f32_ct_nvfp4` explains the arguments.
  */
 mxp_status mxp_matmul_bf16_ct_nvfp4(const void *x, const uint8_t *packed, const void *scales, const float *global_scale,
-                                   void *y, int64_t m, int64_t n, int64_t k, void *workspace, size_t workspace_bytes,
-                                   mxp_stream stream);
+                                    void *y, int64_t m, int64_t n, int64_t k, void *workspace, size_t workspace_bytes,
+                                    mxp_stream stream);
+
+/**
+ * Multiplies contiguous f32 `x[m, k]` by a whole q4_0 weight `[n, k]`, transposed, into f32 `y[m, n]`. `blocks` is
+ * `[n, k / 32]` blocks of 18 bytes; `k` is a multiple of 32. `workspace` may be NULL.
+ */
+mxp_status mxp_matmul_f32_q4_0(const float *x, const void *blocks, float *y, int64_t m, int64_t n, int64_t k,
+                               void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f16 `x[m, k]` by a whole q4_0 weight `[n, k]`, transposed, into f16 `y[m, n]`.
+ * `mxp_matmul_f32_q4_0` explains the arguments.
+ */
+mxp_status mxp_matmul_f16_q4_0(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                               void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous bf16 `x[m, k]` by a whole q4_0 weight `[n, k]`, transposed, into bf16 `y[m, n]`.
+ * `mxp_matmul_f32_q4_0` explains the arguments.
+ */
+mxp_status mxp_matmul_bf16_q4_0(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                                void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f32 `x[m, k]` by a whole q4_1 weight `[n, k]`, transposed, into f32 `y[m, n]`. `blocks` is
+ * `[n, k / 32]` blocks of 20 bytes; `k` is a multiple of 32. `workspace` may be NULL.
+ */
+mxp_status mxp_matmul_f32_q4_1(const float *x, const void *blocks, float *y, int64_t m, int64_t n, int64_t k,
+                               void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f16 `x[m, k]` by a whole q4_1 weight `[n, k]`, transposed, into f16 `y[m, n]`.
+ * `mxp_matmul_f32_q4_1` explains the arguments.
+ */
+mxp_status mxp_matmul_f16_q4_1(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                               void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous bf16 `x[m, k]` by a whole q4_1 weight `[n, k]`, transposed, into bf16 `y[m, n]`.
+ * `mxp_matmul_f32_q4_1` explains the arguments.
+ */
+mxp_status mxp_matmul_bf16_q4_1(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                                void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f32 `x[m, k]` by a whole q5_0 weight `[n, k]`, transposed, into f32 `y[m, n]`. `blocks` is
+ * `[n, k / 32]` blocks of 22 bytes; `k` is a multiple of 32. `workspace` may be NULL.
+ */
+mxp_status mxp_matmul_f32_q5_0(const float *x, const void *blocks, float *y, int64_t m, int64_t n, int64_t k,
+                               void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f16 `x[m, k]` by a whole q5_0 weight `[n, k]`, transposed, into f16 `y[m, n]`.
+ * `mxp_matmul_f32_q5_0` explains the arguments.
+ */
+mxp_status mxp_matmul_f16_q5_0(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                               void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous bf16 `x[m, k]` by a whole q5_0 weight `[n, k]`, transposed, into bf16 `y[m, n]`.
+ * `mxp_matmul_f32_q5_0` explains the arguments.
+ */
+mxp_status mxp_matmul_bf16_q5_0(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                                void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f32 `x[m, k]` by a whole q5_1 weight `[n, k]`, transposed, into f32 `y[m, n]`. `blocks` is
+ * `[n, k / 32]` blocks of 24 bytes; `k` is a multiple of 32. `workspace` may be NULL.
+ */
+mxp_status mxp_matmul_f32_q5_1(const float *x, const void *blocks, float *y, int64_t m, int64_t n, int64_t k,
+                               void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f16 `x[m, k]` by a whole q5_1 weight `[n, k]`, transposed, into f16 `y[m, n]`.
+ * `mxp_matmul_f32_q5_1` explains the arguments.
+ */
+mxp_status mxp_matmul_f16_q5_1(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                               void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous bf16 `x[m, k]` by a whole q5_1 weight `[n, k]`, transposed, into bf16 `y[m, n]`.
+ * `mxp_matmul_f32_q5_1` explains the arguments.
+ */
+mxp_status mxp_matmul_bf16_q5_1(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                                void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f32 `x[m, k]` by a whole q2_k weight `[n, k]`, transposed, into f32 `y[m, n]`. `blocks` is
+ * `[n, k / 256]` blocks of 84 bytes; `k` is a multiple of 256. `workspace` may be NULL.
+ */
+mxp_status mxp_matmul_f32_q2_k(const float *x, const void *blocks, float *y, int64_t m, int64_t n, int64_t k,
+                               void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f16 `x[m, k]` by a whole q2_k weight `[n, k]`, transposed, into f16 `y[m, n]`.
+ * `mxp_matmul_f32_q2_k` explains the arguments.
+ */
+mxp_status mxp_matmul_f16_q2_k(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                               void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous bf16 `x[m, k]` by a whole q2_k weight `[n, k]`, transposed, into bf16 `y[m, n]`.
+ * `mxp_matmul_f32_q2_k` explains the arguments.
+ */
+mxp_status mxp_matmul_bf16_q2_k(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                                void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f32 `x[m, k]` by a whole q3_k weight `[n, k]`, transposed, into f32 `y[m, n]`. `blocks` is
+ * `[n, k / 256]` blocks of 110 bytes; `k` is a multiple of 256. `workspace` may be NULL.
+ */
+mxp_status mxp_matmul_f32_q3_k(const float *x, const void *blocks, float *y, int64_t m, int64_t n, int64_t k,
+                               void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f16 `x[m, k]` by a whole q3_k weight `[n, k]`, transposed, into f16 `y[m, n]`.
+ * `mxp_matmul_f32_q3_k` explains the arguments.
+ */
+mxp_status mxp_matmul_f16_q3_k(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                               void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous bf16 `x[m, k]` by a whole q3_k weight `[n, k]`, transposed, into bf16 `y[m, n]`.
+ * `mxp_matmul_f32_q3_k` explains the arguments.
+ */
+mxp_status mxp_matmul_bf16_q3_k(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                                void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f32 `x[m, k]` by a whole q4_k weight `[n, k]`, transposed, into f32 `y[m, n]`. `blocks` is
+ * `[n, k / 256]` blocks of 144 bytes; `k` is a multiple of 256. `workspace` may be NULL.
+ */
+mxp_status mxp_matmul_f32_q4_k(const float *x, const void *blocks, float *y, int64_t m, int64_t n, int64_t k,
+                               void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f16 `x[m, k]` by a whole q4_k weight `[n, k]`, transposed, into f16 `y[m, n]`.
+ * `mxp_matmul_f32_q4_k` explains the arguments.
+ */
+mxp_status mxp_matmul_f16_q4_k(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                               void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous bf16 `x[m, k]` by a whole q4_k weight `[n, k]`, transposed, into bf16 `y[m, n]`.
+ * `mxp_matmul_f32_q4_k` explains the arguments.
+ */
+mxp_status mxp_matmul_bf16_q4_k(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                                void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f32 `x[m, k]` by a whole q5_k weight `[n, k]`, transposed, into f32 `y[m, n]`. `blocks` is
+ * `[n, k / 256]` blocks of 176 bytes; `k` is a multiple of 256. `workspace` may be NULL.
+ */
+mxp_status mxp_matmul_f32_q5_k(const float *x, const void *blocks, float *y, int64_t m, int64_t n, int64_t k,
+                               void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f16 `x[m, k]` by a whole q5_k weight `[n, k]`, transposed, into f16 `y[m, n]`.
+ * `mxp_matmul_f32_q5_k` explains the arguments.
+ */
+mxp_status mxp_matmul_f16_q5_k(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                               void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous bf16 `x[m, k]` by a whole q5_k weight `[n, k]`, transposed, into bf16 `y[m, n]`.
+ * `mxp_matmul_f32_q5_k` explains the arguments.
+ */
+mxp_status mxp_matmul_bf16_q5_k(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                                void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f32 `x[m, k]` by a whole q6_k weight `[n, k]`, transposed, into f32 `y[m, n]`. `blocks` is
+ * `[n, k / 256]` blocks of 210 bytes; `k` is a multiple of 256. `workspace` may be NULL.
+ */
+mxp_status mxp_matmul_f32_q6_k(const float *x, const void *blocks, float *y, int64_t m, int64_t n, int64_t k,
+                               void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f16 `x[m, k]` by a whole q6_k weight `[n, k]`, transposed, into f16 `y[m, n]`.
+ * `mxp_matmul_f32_q6_k` explains the arguments.
+ */
+mxp_status mxp_matmul_f16_q6_k(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                               void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous bf16 `x[m, k]` by a whole q6_k weight `[n, k]`, transposed, into bf16 `y[m, n]`.
+ * `mxp_matmul_f32_q6_k` explains the arguments.
+ */
+mxp_status mxp_matmul_bf16_q6_k(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                                void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f32 `x[m, k]` by a whole iq4_nl weight `[n, k]`, transposed, into f32 `y[m, n]`. `blocks` is
+ * `[n, k / 32]` blocks of 18 bytes; `k` is a multiple of 32. `workspace` may be NULL.
+ */
+mxp_status mxp_matmul_f32_iq4_nl(const float *x, const void *blocks, float *y, int64_t m, int64_t n, int64_t k,
+                                 void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f16 `x[m, k]` by a whole iq4_nl weight `[n, k]`, transposed, into f16 `y[m, n]`.
+ * `mxp_matmul_f32_iq4_nl` explains the arguments.
+ */
+mxp_status mxp_matmul_f16_iq4_nl(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                                 void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous bf16 `x[m, k]` by a whole iq4_nl weight `[n, k]`, transposed, into bf16 `y[m, n]`.
+ * `mxp_matmul_f32_iq4_nl` explains the arguments.
+ */
+mxp_status mxp_matmul_bf16_iq4_nl(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                                  void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f32 `x[m, k]` by a whole iq4_xs weight `[n, k]`, transposed, into f32 `y[m, n]`. `blocks` is
+ * `[n, k / 256]` blocks of 136 bytes; `k` is a multiple of 256. `workspace` may be NULL.
+ */
+mxp_status mxp_matmul_f32_iq4_xs(const float *x, const void *blocks, float *y, int64_t m, int64_t n, int64_t k,
+                                 void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f16 `x[m, k]` by a whole iq4_xs weight `[n, k]`, transposed, into f16 `y[m, n]`.
+ * `mxp_matmul_f32_iq4_xs` explains the arguments.
+ */
+mxp_status mxp_matmul_f16_iq4_xs(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                                 void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous bf16 `x[m, k]` by a whole iq4_xs weight `[n, k]`, transposed, into bf16 `y[m, n]`.
+ * `mxp_matmul_f32_iq4_xs` explains the arguments.
+ */
+mxp_status mxp_matmul_bf16_iq4_xs(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                                  void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f32 `x[m, k]` by a whole gguf_mxfp4 weight `[n, k]`, transposed, into f32 `y[m, n]`. `blocks`
+ * is `[n, k / 32]` blocks of 17 bytes; `k` is a multiple of 32. `workspace` may be NULL.
+ */
+mxp_status mxp_matmul_f32_gguf_mxfp4(const float *x, const void *blocks, float *y, int64_t m, int64_t n, int64_t k,
+                                     void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f16 `x[m, k]` by a whole gguf_mxfp4 weight `[n, k]`, transposed, into f16 `y[m, n]`.
+ * `mxp_matmul_f32_gguf_mxfp4` explains the arguments.
+ */
+mxp_status mxp_matmul_f16_gguf_mxfp4(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                                     void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous bf16 `x[m, k]` by a whole gguf_mxfp4 weight `[n, k]`, transposed, into bf16 `y[m, n]`.
+ * `mxp_matmul_f32_gguf_mxfp4` explains the arguments.
+ */
+mxp_status mxp_matmul_bf16_gguf_mxfp4(const void *x, const void *blocks, void *y, int64_t m, int64_t n, int64_t k,
+                                      void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f32 `x[m, k]` by a whole gptq weight `[n, k]`, transposed, into f32 `y[m, n]`. `qweight` is
+ * `[k * bits / 32, n]`. With g groups of `blocksize` columns, `scales` is f16 `[g, n]` and `qzeros` is
+ * `[g, n * bits / 32]`. `g_idx` has each column's group, or is NULL if they are in order. `workspace` may be NULL.
+ */
+mxp_status mxp_matmul_f32_gptq(const float *x, const int32_t *qweight, const void *scales, const int32_t *qzeros,
+                               const int32_t *g_idx, float *y, int64_t m, int64_t n, int64_t k, int64_t bits,
+                               int64_t blocksize, void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f16 `x[m, k]` by a whole gptq weight `[n, k]`, transposed, into f16 `y[m, n]`.
+ * `mxp_matmul_f32_gptq` explains the arguments.
+ */
+mxp_status mxp_matmul_f16_gptq(const void *x, const int32_t *qweight, const void *scales, const int32_t *qzeros,
+                               const int32_t *g_idx, void *y, int64_t m, int64_t n, int64_t k, int64_t bits,
+                               int64_t blocksize, void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous bf16 `x[m, k]` by a whole gptq weight `[n, k]`, transposed, into bf16 `y[m, n]`.
+ * `mxp_matmul_f32_gptq` explains the arguments.
+ */
+mxp_status mxp_matmul_bf16_gptq(const void *x, const int32_t *qweight, const void *scales, const int32_t *qzeros,
+                                const int32_t *g_idx, void *y, int64_t m, int64_t n, int64_t k, int64_t bits,
+                                int64_t blocksize, void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f32 `x[m, k]` by a whole gptq_v2 weight `[n, k]`, transposed, into f32 `y[m, n]`.
+ * `mxp_matmul_f32_gptq` explains the arguments.
+ */
+mxp_status mxp_matmul_f32_gptq_v2(const float *x, const int32_t *qweight, const void *scales, const int32_t *qzeros,
+                                  const int32_t *g_idx, float *y, int64_t m, int64_t n, int64_t k, int64_t bits,
+                                  int64_t blocksize, void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f16 `x[m, k]` by a whole gptq_v2 weight `[n, k]`, transposed, into f16 `y[m, n]`.
+ * `mxp_matmul_f32_gptq` explains the arguments.
+ */
+mxp_status mxp_matmul_f16_gptq_v2(const void *x, const int32_t *qweight, const void *scales, const int32_t *qzeros,
+                                  const int32_t *g_idx, void *y, int64_t m, int64_t n, int64_t k, int64_t bits,
+                                  int64_t blocksize, void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous bf16 `x[m, k]` by a whole gptq_v2 weight `[n, k]`, transposed, into bf16 `y[m, n]`.
+ * `mxp_matmul_f32_gptq` explains the arguments.
+ */
+mxp_status mxp_matmul_bf16_gptq_v2(const void *x, const int32_t *qweight, const void *scales, const int32_t *qzeros,
+                                   const int32_t *g_idx, void *y, int64_t m, int64_t n, int64_t k, int64_t bits,
+                                   int64_t blocksize, void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f32 `x[m, k]` by a whole awq weight `[n, k]`, transposed, into f32 `y[m, n]`. `qweight` is
+ * `[k, n / 8]`. With g groups of `blocksize` columns, `scales` is f16 `[g, n]` and `qzeros` is `[g, n / 8]`.
+ * `workspace` may be NULL.
+ */
+mxp_status mxp_matmul_f32_awq(const float *x, const int32_t *qweight, const void *scales, const int32_t *qzeros,
+                              float *y, int64_t m, int64_t n, int64_t k, int64_t blocksize, void *workspace,
+                              size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f16 `x[m, k]` by a whole awq weight `[n, k]`, transposed, into f16 `y[m, n]`.
+ * `mxp_matmul_f32_awq` explains the arguments.
+ */
+mxp_status mxp_matmul_f16_awq(const void *x, const int32_t *qweight, const void *scales, const int32_t *qzeros, void *y,
+                              int64_t m, int64_t n, int64_t k, int64_t blocksize, void *workspace,
+                              size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous bf16 `x[m, k]` by a whole awq weight `[n, k]`, transposed, into bf16 `y[m, n]`.
+ * `mxp_matmul_f32_awq` explains the arguments.
+ */
+mxp_status mxp_matmul_bf16_awq(const void *x, const int32_t *qweight, const void *scales, const int32_t *qzeros,
+                               void *y, int64_t m, int64_t n, int64_t k, int64_t blocksize, void *workspace,
+                               size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f32 `x[m, k]` by a whole ct_packed weight `[n, k]`, transposed, into f32 `y[m, n]`. `packed` is
+ * `[n, ceil(k * bits / 32)]`. With g groups of `blocksize` columns, `scales` is `[n, g]` of `scale_dtype`.
+ * `zero_points` is `[ceil(n * bits / 32), g]`, or NULL if the codes are symmetric. `workspace` may be NULL.
+ */
+mxp_status mxp_matmul_f32_ct_packed(const float *x, const int32_t *packed, const void *scales,
+                                    const int32_t *zero_points, float *y, int64_t m, int64_t n, int64_t k, int64_t bits,
+                                    int64_t blocksize, mxp_dtype scale_dtype, void *workspace, size_t workspace_bytes,
+                                    mxp_stream stream);
+
+/**
+ * Multiplies contiguous f16 `x[m, k]` by a whole ct_packed weight `[n, k]`, transposed, into f16 `y[m, n]`.
+ * `mxp_matmul_f32_ct_packed` explains the arguments.
+ */
+mxp_status mxp_matmul_f16_ct_packed(const void *x, const int32_t *packed, const void *scales,
+                                    const int32_t *zero_points, void *y, int64_t m, int64_t n, int64_t k, int64_t bits,
+                                    int64_t blocksize, mxp_dtype scale_dtype, void *workspace, size_t workspace_bytes,
+                                    mxp_stream stream);
+
+/**
+ * Multiplies contiguous bf16 `x[m, k]` by a whole ct_packed weight `[n, k]`, transposed, into bf16 `y[m, n]`.
+ * `mxp_matmul_f32_ct_packed` explains the arguments.
+ */
+mxp_status mxp_matmul_bf16_ct_packed(const void *x, const int32_t *packed, const void *scales,
+                                     const int32_t *zero_points, void *y, int64_t m, int64_t n, int64_t k, int64_t bits,
+                                     int64_t blocksize, mxp_dtype scale_dtype, void *workspace, size_t workspace_bytes,
+                                     mxp_stream stream);
+
+/**
+ * Multiplies contiguous f32 `x[m, k]` by a whole ct_int8 weight `[n, k]`, transposed, into f32 `y[m, n]`. `codes` is
+ * `[n, k]`. With g groups of `blocksize` columns, `scales` is `[n, g]` of `scale_dtype`. `zero_points` has the same
+ * shape, or is NULL if the codes are symmetric. `workspace` may be NULL.
+ */
+mxp_status mxp_matmul_f32_ct_int8(const float *x, const int8_t *codes, const void *scales, const int8_t *zero_points,
+                                  float *y, int64_t m, int64_t n, int64_t k, int64_t blocksize, mxp_dtype scale_dtype,
+                                  void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f16 `x[m, k]` by a whole ct_int8 weight `[n, k]`, transposed, into f16 `y[m, n]`.
+ * `mxp_matmul_f32_ct_int8` explains the arguments.
+ */
+mxp_status mxp_matmul_f16_ct_int8(const void *x, const int8_t *codes, const void *scales, const int8_t *zero_points,
+                                  void *y, int64_t m, int64_t n, int64_t k, int64_t blocksize, mxp_dtype scale_dtype,
+                                  void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous bf16 `x[m, k]` by a whole ct_int8 weight `[n, k]`, transposed, into bf16 `y[m, n]`.
+ * `mxp_matmul_f32_ct_int8` explains the arguments.
+ */
+mxp_status mxp_matmul_bf16_ct_int8(const void *x, const int8_t *codes, const void *scales, const int8_t *zero_points,
+                                   void *y, int64_t m, int64_t n, int64_t k, int64_t blocksize, mxp_dtype scale_dtype,
+                                   void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f32 `x[m, k]` by a whole llm_int8 weight `[n, k]`, transposed, into f32 `y[m, n]`. `codes` is
+ * `[n, k]`, and `absmax`, which checkpoints call SCB, is `[n]`. `workspace` may be NULL.
+ */
+mxp_status mxp_matmul_f32_llm_int8(const float *x, const int8_t *codes, const float *absmax, float *y, int64_t m,
+                                   int64_t n, int64_t k, void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous f16 `x[m, k]` by a whole llm_int8 weight `[n, k]`, transposed, into f16 `y[m, n]`.
+ * `mxp_matmul_f32_llm_int8` explains the arguments.
+ */
+mxp_status mxp_matmul_f16_llm_int8(const void *x, const int8_t *codes, const float *absmax, void *y, int64_t m,
+                                   int64_t n, int64_t k, void *workspace, size_t workspace_bytes, mxp_stream stream);
+
+/**
+ * Multiplies contiguous bf16 `x[m, k]` by a whole llm_int8 weight `[n, k]`, transposed, into bf16 `y[m, n]`.
+ * `mxp_matmul_f32_llm_int8` explains the arguments.
+ */
+mxp_status mxp_matmul_bf16_llm_int8(const void *x, const int8_t *codes, const float *absmax, void *y, int64_t m,
+                                    int64_t n, int64_t k, void *workspace, size_t workspace_bytes, mxp_stream stream);
 
 /**
  * Multiplies contiguous f32 `x[m, k]` by a whole fp4 weight `[n, k]` with nested absmax, transposed, into f32
@@ -2374,6 +3174,22 @@ mxp_status mxp_cache_write_f32_f32(const float *k, const float *v, const int32_t
                                    mxp_stream stream);
 
 /**
+ * Stores f32 keys and values in f16 caches, by `slots`, with no scales. `mxp_cache_write_f32_f32` explains the
+ * arguments.
+ */
+mxp_status mxp_cache_write_f32_f16(const float *k, const float *v, const int32_t *slots, void *k_cache, void *v_cache,
+                                   int64_t tokens, int64_t heads, int64_t head_dim, int64_t pages, int64_t page_size,
+                                   mxp_stream stream);
+
+/**
+ * Stores f32 keys and values in bf16 caches, by `slots`, with no scales. `mxp_cache_write_f32_f32` explains the
+ * arguments.
+ */
+mxp_status mxp_cache_write_f32_bf16(const float *k, const float *v, const int32_t *slots, void *k_cache, void *v_cache,
+                                    int64_t tokens, int64_t heads, int64_t head_dim, int64_t pages, int64_t page_size,
+                                    mxp_stream stream);
+
+/**
  * Stores f32 keys and values in e4m3 caches, by `slots`, with no scales. `mxp_cache_write_f32_f32` explains the
  * arguments.
  */
@@ -2390,12 +3206,28 @@ mxp_status mxp_cache_write_f32_e5m2(const float *k, const float *v, const int32_
                                     mxp_stream stream);
 
 /**
+ * Stores f16 keys and values in f32 caches, by `slots`, with no scales. `mxp_cache_write_f32_f32` explains the
+ * arguments.
+ */
+mxp_status mxp_cache_write_f16_f32(const void *k, const void *v, const int32_t *slots, float *k_cache, float *v_cache,
+                                   int64_t tokens, int64_t heads, int64_t head_dim, int64_t pages, int64_t page_size,
+                                   mxp_stream stream);
+
+/**
  * Stores f16 keys and values in f16 caches, by `slots`, with no scales. `mxp_cache_write_f32_f32` explains the
  * arguments.
  */
 mxp_status mxp_cache_write_f16_f16(const void *k, const void *v, const int32_t *slots, void *k_cache, void *v_cache,
                                    int64_t tokens, int64_t heads, int64_t head_dim, int64_t pages, int64_t page_size,
                                    mxp_stream stream);
+
+/**
+ * Stores f16 keys and values in bf16 caches, by `slots`, with no scales. `mxp_cache_write_f32_f32` explains the
+ * arguments.
+ */
+mxp_status mxp_cache_write_f16_bf16(const void *k, const void *v, const int32_t *slots, void *k_cache, void *v_cache,
+                                    int64_t tokens, int64_t heads, int64_t head_dim, int64_t pages, int64_t page_size,
+                                    mxp_stream stream);
 
 /**
  * Stores f16 keys and values in e4m3 caches, by `slots`, with no scales. `mxp_cache_write_f32_f32` explains the
@@ -2410,6 +3242,22 @@ mxp_status mxp_cache_write_f16_e4m3(const void *k, const void *v, const int32_t 
  * arguments.
  */
 mxp_status mxp_cache_write_f16_e5m2(const void *k, const void *v, const int32_t *slots, void *k_cache, void *v_cache,
+                                    int64_t tokens, int64_t heads, int64_t head_dim, int64_t pages, int64_t page_size,
+                                    mxp_stream stream);
+
+/**
+ * Stores bf16 keys and values in f32 caches, by `slots`, with no scales. `mxp_cache_write_f32_f32` explains the
+ * arguments.
+ */
+mxp_status mxp_cache_write_bf16_f32(const void *k, const void *v, const int32_t *slots, float *k_cache, float *v_cache,
+                                    int64_t tokens, int64_t heads, int64_t head_dim, int64_t pages, int64_t page_size,
+                                    mxp_stream stream);
+
+/**
+ * Stores bf16 keys and values in f16 caches, by `slots`, with no scales. `mxp_cache_write_f32_f32` explains the
+ * arguments.
+ */
+mxp_status mxp_cache_write_bf16_f16(const void *k, const void *v, const int32_t *slots, void *k_cache, void *v_cache,
                                     int64_t tokens, int64_t heads, int64_t head_dim, int64_t pages, int64_t page_size,
                                     mxp_stream stream);
 

@@ -41,14 +41,18 @@ pub unsafe fn run(weight: &Weight, memory: *mut u8, bytes: usize, stream: Stream
         buffers().try_for_each(|buffer| buffer.check_memory(&backend, User::Kernel))?;
         check_disjoint(buffers())
     })?;
-    match &backend {
+    launch(&backend, weight, &repacked).map(|()| repacked)
+}
+
+/// # Safety
+/// Both are in the back end's memory, and `to` has the repacked layout of `from`.
+#[cfg_attr(not(feature = "cuda"), allow(unused_variables))]
+unsafe fn launch(backend: &Backend, from: &Weight, to: &Weight) -> Result<()> {
+    match backend {
         #[cfg(feature = "cuda")]
-        Backend::Gpu(queue) => super::gpu::repack(queue, weight, &repacked)?,
-        #[cfg(not(feature = "cuda"))]
-        Backend::Gpu(queue) => match *queue {},
-        Backend::Cpu => unreachable!("the CPU multiplies stored layouts"),
+        Backend::Gpu(queue) => super::gpu::repack(queue, from, to),
+        _ => unreachable!("the CPU multiplies stored layouts"),
     }
-    Ok(repacked)
 }
 
 #[cfg(test)]
