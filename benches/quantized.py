@@ -116,7 +116,10 @@ def f16() -> Cases:
     n, k = WEIGHTS[1]
     for kind in ("nf4", "mxfp4", "fp8_block"):
         for m in (1, 16, 64, 512):
-            yield f"f16 {kind} M={m} N={n} K={k}", {dtype: multiplying(kind, m, n, k, dtype) for dtype in ("f16", "bf16")}
+            yield (
+                f"f16 {kind} M={m} N={n} K={k}",
+                {dtype: multiplying(kind, m, n, k, dtype) for dtype in ("f16", "bf16")},
+            )
 
 
 def without_pdl(contender: Contender) -> Contender:

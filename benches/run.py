@@ -12,6 +12,7 @@ import mixprec
 # Each GPU section, and the module that has it.
 GPU_SECTIONS = {
     **dict.fromkeys(["convert", "matmul", "rows", "others", "f16", "pdl"], "quantized"),
+    **dict.fromkeys(["formats", "layouts"], "formats"),
     **dict.fromkeys(["gemm", "grouped", "gemm_others"], "gemm"),
     **dict.fromkeys(["causal", "causal_others"], "causal"),
     **dict.fromkeys(["attention", "attention_fp8", "decode", "attention_others"], "attention"),

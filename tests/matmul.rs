@@ -56,7 +56,7 @@ fn every_format_and_type_in_every_tile(backend: &Backend) {
     for spec in Spec::every_kind(150, 832) {
         for (float, &m) in Float::ALL.into_iter().flat_map(|float| tokens.iter().map(move |m| (float, m))) {
             let solvers = check(backend, &Setup::new(m, float), spec);
-            let fused = has_tensor_cores && float != Float::F32 && spec.format != Format::Int8;
+            let fused = has_tensor_cores && float != Float::F32;
             assert_eq!(solvers.iter().any(|name| name == "stream"), fused, "{spec:?}");
         }
     }
@@ -110,7 +110,7 @@ fn long_sums_stay_accurate(backend: &Backend) {
 
 /// Only here do the planners choose several tiles a warp, and the widest tiles of tokens.
 fn weights_that_fill_the_gpu(backend: &Backend) {
-    for spec in Spec::every_kind(16900, 320).into_iter().filter(|spec| spec.format != Format::Int8) {
+    for spec in Spec::every_kind(16900, 320) {
         let (operand, _memory) = operand(backend, spec, None, 0);
         let operand = [operand];
         for (m, float) in [
@@ -212,9 +212,9 @@ fn f16_needs_to_hold_only_the_weights_and_not_their_scales(backend: &Backend) {
     });
 }
 
-/// The second product is one that no fused solver takes.
+/// The second weight is not aligned, so no fused solver takes it.
 fn the_queries_refuse_a_forced_solver_that_the_call_would(backend: &Backend) {
-    let operands = [Format::Nf4, Format::Int8].map(|format| operand(backend, Spec::new(format, 16, 256), None, 0));
+    let operands = [0, 1].map(|shift| operand(backend, Spec::new(Format::Nf4, 16, 256), None, shift));
     let x = Grid::new(backend, Float::BF16, [1, 256], Some(&[1.0; 256]), 0, 0);
     let ys = [(); 2].map(|()| Grid::new(backend, Float::BF16, [1, 16], None, 0, 0));
     let products = [0, 1].map(|i| product_of(&operands[i].0.weight, &ys[i]));

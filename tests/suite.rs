@@ -34,6 +34,7 @@ mod norms;
 mod process;
 mod refusals;
 mod registry;
+mod repacking;
 mod rotary;
 mod routing;
 mod solvers;
@@ -106,6 +107,7 @@ fn main() -> ExitCode {
         process::cases,
         refusals::cases,
         registry::cases,
+        repacking::cases,
         rotary::cases,
         routing::cases,
         solvers::cases,

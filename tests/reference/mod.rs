@@ -3,6 +3,8 @@
 pub mod attention;
 pub mod causal;
 mod encode;
+pub mod ggml;
+pub mod integers;
 mod numbers;
 
 pub use encode::Options;

@@ -194,7 +194,7 @@ impl Setup {
                 }
             };
             let products: Vec<_> = (0..operands.len()).map(product).collect();
-            let args = mxp_matmul_args {
+            let mut args = mxp_matmul_args {
                 y_dtype: tag(self.y),
                 c_dtype: self.c.map_or(0, tag),
                 bias_dtype: self.bias.map_or(0, tag),
@@ -206,6 +206,14 @@ impl Setup {
                 solver,
                 ..matmul_args(&x, self.x, m, &products)
             };
+            // Dense weights run without any here, and GEMM's own cases give it some.
+            let is_repacked = operands.iter().any(|operand| operand.weight.format == MXP_FORMAT_REPACKED);
+            let any_solver = mxp_matmul_args { solver: null(), ..args };
+            let wanted = made(|bytes, _| unsafe { mxp_matmul_workspace(&any_solver, backend.stream, bytes) });
+            let workspace = Buffer::poisoned(backend, if is_repacked { wanted } else { 0 }, 1);
+            if is_repacked {
+                (args.workspace, args.workspace_bytes) = (workspace.ptr(), wanted);
+            }
             if !ran(c"matmul", unsafe { mxp_matmul(&args, backend.stream) }, solver) {
                 assert!(self.c_is_y || ys.iter().all(|y| y.buffer.is_untouched()));
                 continue;
@@ -227,6 +235,7 @@ impl Setup {
                     &format!("asked for {}; {self:?}; {:?}", solver_name(solver), operand.weight),
                 );
             }
+            workspace.check_guards();
             names.push(name_from(0));
         }
         names

@@ -14,6 +14,7 @@ pub mod matmul;
 mod memory;
 #[macro_use]
 pub mod rows;
+pub mod sample;
 pub mod solvers;
 pub mod tensor;
 mod weight;
