@@ -84,7 +84,9 @@ pub fn write_header(out: &Path) -> Result<()> {
 
     // Apart, so that a new format does not recompile the fused kernels.
     let entry = |decoder| format!(" MXP_FOR_HALVES(DEFINE, {}, fused::{decoder:?}, __VA_ARGS__)", fused_name(decoder));
-    let code =
-        format!("#pragma once\n#define MXP_FOR_FUSED_DECODERS(DEFINE, ...){}\n", FusedDecoder::ALL.map(entry).concat());
+    let numbered = |decoder: FusedDecoder| format!(" DEFINE({}, fused::{decoder:?})", decoder as i32);
+    let mut code = String::from("#pragma once\n");
+    writeln!(code, "#define MXP_FOR_FUSED_DECODERS(DEFINE, ...){}", FusedDecoder::ALL.map(entry).concat())?;
+    writeln!(code, "#define MXP_FOR_NUMBERED_DECODERS(DEFINE){}", FusedDecoder::ALL.map(numbered).concat())?;
     Ok(fs::write(out.join("params/fused.h"), code)?)
 }

@@ -104,7 +104,7 @@ struct ScaleSource {
 // What turning a fetched scale into a number may need.
 struct ScaleContext {
   const Tables &tables;
-  const ScaleSource &source;
+  const WeightParams &p;
   float offset;
   DType dtype;
 };
@@ -223,7 +223,7 @@ struct Grouped : Defaults<kKind, kWidth> {
   }
   static __device__ __forceinline__ Affine value(Raw raw, int, const ScaleContext &context) {
     const float scale = float_of_bits(raw.scale, context.dtype);
-    return {kWidth == 8 ? scale * context.source.p.factor : scale, (1 << kWidth) / 2 + static_cast<int8_t>(raw.zero)};
+    return {kWidth == 8 ? scale * context.p.factor : scale, (1 << kWidth) / 2 + static_cast<int8_t>(raw.zero)};
   }
 };
 
@@ -242,7 +242,7 @@ struct Blocks : Defaults<kKind, kWidth> {
     return {s.read_scales(block, 1), kHasMinimum ? s.read_zeros(block, 1) : 0, s.read_super(block)};
   }
   static __device__ __forceinline__ Affine value(Raw raw, int i, const ScaleContext &context) {
-    const WeightParams &p = context.source.p;
+    const WeightParams &p = context.p;
     const auto as = [&](Scaling scaling, int scale_bits, int zero_bits) {
       const uint32_t second = raw.zeros >> i * zero_bits;
       const StoredScales stored = {raw.scales >> i * scale_bits, p.zero + static_cast<int8_t>(second), second,

@@ -54,6 +54,22 @@ struct SplitScale {
   }
 };
 
+// The block's first 256 threads each write a byte's 32 copies.
+__device__ __forceinline__ void set_table_entry(Tables &tables, uint32_t entry) {
+#pragma unroll
+  for (int i = 0; i < 8; ++i)
+    reinterpret_cast<uint4 *>(tables.pairs[threadIdx.x])[(i + threadIdx.x) % 8] = {entry, entry, entry, entry};
+}
+
+// For codes that are nibbles. Reads no global memory.
+template <class T>
+__device__ __forceinline__ void fill_nibble_table(Tables &tables, const WeightParams &p) {
+  if (threadIdx.x >= 256) return;
+  const float high = p.nibbles[threadIdx.x / 16];
+  const float low = p.nibbles[threadIdx.x % 16];
+  set_table_entry(tables, p.high_nibble_first ? pack<T>(high, low) : pack<T>(low, high));
+}
+
 template <class T, class Format>
 struct Decoder : Conversion<T, Format> {
   using Convert = Conversion<T, Format>;
@@ -113,24 +129,9 @@ struct Decoder : Conversion<T, Format> {
                                      bool bytewise = false)
       : source(matrix, first_row, Format::kTiled, bytewise),
         k(k),
-        context{tables, source, 0.0f, matrix.p.scale_dtype} {}
+        context{tables, matrix.p, 0.0f, matrix.p.scale_dtype} {}
 
-  // The block's first 256 threads each write a byte's 32 copies.
-  static __device__ __forceinline__ void set_table_entry(Tables &tables, uint32_t entry) {
-#pragma unroll
-    for (int i = 0; i < 8; ++i)
-      reinterpret_cast<uint4 *>(tables.pairs[threadIdx.x])[(i + threadIdx.x) % 8] = {entry, entry, entry, entry};
-  }
-
-  // Reads no global memory.
-  static __device__ __forceinline__ void fill_byte_table(Tables &tables, const WeightParams &p) {
-    if (Format::kCodes != fused::Codes::Nibbles || threadIdx.x >= 256) return;
-    const float high = p.nibbles[threadIdx.x / 16];
-    const float low = p.nibbles[threadIdx.x % 16];
-    set_table_entry(tables, p.high_nibble_first ? pack<T>(high, low) : pack<T>(low, high));
-  }
-
-  // Those threads, at least, call this once global memory may be read. `sync` is a barrier among them.
+  // The first 256 threads, at least, call this once global memory may be read. `sync` is a barrier among them.
   template <class Sync>
   __device__ __forceinline__ void finish_tables(Tables &tables, const Matrix &matrix, Sync sync) {
     if (Format::kCodes == fused::Codes::ByteIndices && threadIdx.x < 256)

@@ -221,7 +221,8 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
   XFragments<T, Decode, kNTiles> x;
   // The table is filled while the first loads are under way, unless so much x is among them that it would be held up.
   constexpr bool kTableFirst = kNTiles > 1;
-  if (kTableFirst) Decode::fill_byte_table(tables, rows.product.weight);
+  constexpr bool kHasTable = Format::kCodes == fused::Codes::Nibbles;
+  if (kHasTable && kTableFirst) fill_nibble_table<T>(tables, rows.product.weight);
   if (!p.groups.ends) grid_dependency_sync(tile.pdl);
 
   // Prologue. Requests are served roughly in order, so only what the first step needs is asked for now.
@@ -230,7 +231,7 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
   pipeline.issue_load();
   const typename decltype(x)::Source x_source(p, tokens);
   x.load(x_source, at.k_tile);
-  if (!kTableFirst) Decode::fill_byte_table(tables, rows.product.weight);
+  if (kHasTable && !kTableFirst) fill_nibble_table<T>(tables, rows.product.weight);
   const bool has_slots = kNTiles > 1 || ptx::keep_in_register(int{q < 1 << shape.pair_shift});
   uint4 *const slots =
       partials + ptx::keep_in_register(schedule.first_slot(schedule.warp, 0) + (g << schedule.n_tile_shift()) + q);

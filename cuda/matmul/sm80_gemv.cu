@@ -23,9 +23,9 @@ class CpAsyncPipeline {
   __device__ __forceinline__ CpAsyncPipeline(const GemvParams &p, const WarpSchedule &schedule, const Matrix &matrix,
                                              uint32_t buffers, uint32_t)
       : schedule_(schedule),
-        data_(ptx::keep_in_register(Layout::row(matrix, schedule.rows.first))),
-        stride_(Layout::bytes(matrix.p.stored_cols)),
-        row_bytes_(Layout::bytes(p.matmul.k)),
+        data_(ptx::keep_in_register(row_codes(Layout::kBits, matrix, schedule.rows.first))),
+        stride_(code_bytes(Layout::kBits, matrix.p.stored_cols)),
+        row_bytes_(code_bytes(Layout::kBits, p.matmul.k)),
         buffers_(buffers) {}
 
   __device__ __forceinline__ int wait() const {

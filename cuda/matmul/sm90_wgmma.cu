@@ -7,6 +7,8 @@
 //
 //   | decoding tables | the weight's stages | x's stages | mbarriers |
 //
+// Only the mainloop varies with the decoder, so one kernel has them all.
+//
 // The narrow tiles are bound by the decoding, and the widest by the tensor cores.
 //
 // The planner guarantees what gemv.cuh needs, and that each CTA of a cluster gets a k-tile. For a batch-invariant call
@@ -37,12 +39,7 @@ constexpr int kStageK = 64;
 
 __device__ __forceinline__ void sync_consumers() { ptx::named_barrier_sync<1, kNumConsumerThreads>(); }
 
-template <class T, class Format, int kTokens>
 struct Cta {
-  using Decode = Decoder<T, Format>;
-  using Layout = typename Decode::Layout;
-  static constexpr int kStagesPerKTile = Decode::kBlockK / kStageK;
-
   const WgmmaParams &p;
   const Rows &rows;
   const RowTile tokens;
@@ -50,36 +47,43 @@ struct Cta {
   const bool pdl;
   Pipeline weights, x;
 
+  __device__ __forceinline__ Matrix matrix() const { return {rows.product.weight, tokens.group}; }
+  __device__ __forceinline__ int k_tile_bytes() const { return weights.stage_bytes / WGMMA_ROWS; }
+  __device__ __forceinline__ int x_stages_per_k_tile() const { return k_tile_values(p.shape.bits) / kStageK; }
+
   // Only with experts has the block already waited for earlier kernels.
   __device__ __forceinline__ void wait_for_inputs() const {
     if (!p.matmul.groups.ends) grid_dependency_sync(pdl);
   }
 
   // Repacked codes are aligned to words, and their rows are whole records.
-  static __device__ __forceinline__ void load_records(uint32_t stage, const GlobalTile &source) {
+  static __device__ __forceinline__ void load_records(uint32_t stage, const GlobalTile &source, int record_bytes) {
+    const int byte = threadIdx.x % 64 * 4;
 #pragma unroll 1
-    for (uint32_t byte = threadIdx.x % 64 * 4; byte < source.rows * Layout::kBytes; byte += 64 * 4)
-      ptx::cp_async_b32(stage + byte, source.base + byte / Layout::kBytes * source.pitch + byte % Layout::kBytes);
+    for (int row = 0; row < source.rows && byte < record_bytes; ++row)
+      ptx::cp_async_b32(stage + row * record_bytes + byte, source.base + row * source.pitch + byte);
   }
 
   // Two warps fill each pipeline.
   __device__ __forceinline__ void load_without_tma() {
     wait_for_inputs();
-    const Matrix matrix{rows.product.weight, tokens.group};
-    const int64_t pitch = p.matmul.x_row_stride * sizeof(T);
+    const int bits = p.shape.bits;
+    const int64_t pitch = p.matmul.x_row_stride * 2;
     const bool for_x = threadIdx.x >= kNumConsumerThreads + 64;
-    const GlobalTile source = for_x ? GlobalTile{p.matmul.x + tokens.first * pitch, pitch, tokens.count, p.matmul.k * 2}
-                                    : GlobalTile{Layout::row(matrix, rows.first), Layout::bytes(matrix.p.stored_cols),
-                                                 rows.count, Layout::bytes(p.matmul.k)};
+    const GlobalTile source =
+        for_x ? GlobalTile{p.matmul.x + tokens.first * pitch, pitch, tokens.count, p.matmul.k * 2}
+              : GlobalTile{row_codes(bits, matrix(), rows.first), code_bytes(bits, matrix().p.stored_cols), rows.count,
+                           code_bytes(bits, p.matmul.k)};
     Pipeline pipeline{for_x ? x.buffers : weights.buffers, for_x ? x.barriers : weights.barriers,
                       for_x ? x.stages : weights.stages, for_x ? x.stage_bytes : weights.stage_bytes};
-    const int per_k_tile = for_x ? kStagesPerKTile : 1;
+    const int per_k_tile = for_x ? x_stages_per_k_tile() : 1;
+    const int row_bytes = for_x ? kSwizzleBytes : k_tile_bytes();
     for (int i = first_k_tile * per_k_tile; i < end_k_tile * per_k_tile; ++i, pipeline.advance()) {
       pipeline.producer_acquire();
-      if (Layout::kSwizzled || for_x) {
-        load_swizzled(pipeline.buffer(), source.from(0, i * kSwizzleBytes), source.rows, threadIdx.x % 64, 64);
+      if (row_bytes == kSwizzleBytes) {
+        load_swizzled(pipeline.buffer(), source.from(0, i * row_bytes), source.rows, threadIdx.x % 64, 64);
       } else {
-        load_records(pipeline.buffer(), source.from(0, i * Layout::kBytes));
+        load_records(pipeline.buffer(), source.from(0, i * row_bytes), row_bytes);
       }
       cp_async_wait_and_fence();
       ptx::mbarrier_arrive(pipeline.full_barrier());
@@ -89,22 +93,62 @@ struct Cta {
   __device__ __forceinline__ void load() {
     if (!p.use_tma) return load_without_tma();
     const TensorMap *map = &p.maps.weights[rows.product_index];
-    const int matrix = tma_matrix_index({rows.product.weight, tokens.group});
+    const int expert = tma_matrix_index(matrix());
     if (threadIdx.x == kNumConsumerThreads) {
       for (int k_tile = first_k_tile; k_tile < min(end_k_tile, first_k_tile + weights.stages + 1); ++k_tile) {
-        ptx::tma_prefetch_3d(map, k_tile * Layout::kBytes, rows.first, matrix);
+        ptx::tma_prefetch_3d(map, k_tile * k_tile_bytes(), rows.first, expert);
       }
     }
     if (threadIdx.x == kNumConsumerThreads + 32) ptx::prefetch_tensormap(&p.x_map);
     wait_for_inputs();
     if (threadIdx.x == kNumConsumerThreads) {
       for (int k_tile = first_k_tile; k_tile < end_k_tile; ++k_tile)
-        weights.tma_load<Proxy::Generic>(map, k_tile * Layout::kBytes, rows.first, matrix, weight_cache_hint(p.maps));
+        weights.tma_load<Proxy::Generic>(map, k_tile * k_tile_bytes(), rows.first, expert, weight_cache_hint(p.maps));
     } else if (threadIdx.x == kNumConsumerThreads + 32) {
-      for (int i = first_k_tile * kStagesPerKTile; i < end_k_tile * kStagesPerKTile; ++i)
+      for (int i = first_k_tile * x_stages_per_k_tile(); i < end_k_tile * x_stages_per_k_tile(); ++i)
         x.tma_load<Proxy::Async>(&p.x_map, i * kStageK, tokens.first, 0, ptx::kEvictNormal);
     }
   }
+
+  // Each CTA of the cluster reduces and stores every `split`th token of the staged accumulators.
+  __device__ __forceinline__ void epilogue(const float *staging, float factor) const {
+    const int warp = threadIdx.x / 32;
+    const int lane = threadIdx.x % 32;
+    const int split = p.shape.cluster_splits;
+    const EpilogueOp epilogue_op = EpilogueOp::of(p.matmul.epilogue, rows.product.output, tokens.group, factor);
+    if (split > 1) {
+      ptx::cluster_sync();
+    } else {
+      sync_consumers();
+    }
+    const auto read = [&](const int (&token_rows)[4], float (&out)[4][4]) {
+      const auto at = [&](int i) { return staging + token_rows[i] * WGMMA_STAGING_PITCH + 4 * lane; };
+#pragma unroll
+      for (int i = 0; i < 4; ++i)
+        unpack_vec<f32>(split == 1 ? *reinterpret_cast<const uint4 *>(at(i)) : uint4{}, out[i]);
+#pragma unroll 2
+      for (int block = 0; block < (split > 1 ? split : 0); ++block) {
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          const float4 part = ptx::ld_shared_cluster(ptx::smem_address(at(i)), block);
+          out[i][0] += part.x;
+          out[i][1] += part.y;
+          out[i][2] += part.z;
+          out[i][3] += part.w;
+        }
+      }
+    };
+    epilogue_op.store_columns(tokens, warp * split + rank, kNumConsumerWarps * split, rows.first + 4 * lane, read);
+    // No CTA may exit while another still reads its shared memory.
+    if (split > 1) ptx::cluster_sync_relaxed();
+  }
+};
+
+template <class T, class Format, int kTokens>
+struct Consumer : Cta {
+  using Decode = Decoder<T, Format>;
+  using Layout = typename Decode::Layout;
+  static constexpr int kStagesPerKTile = Decode::kBlockK / kStageK;
 
   // Consumer release. Where threads write the stage next, every lane arrives itself, which race checkers can follow.
   __device__ __forceinline__ void release_weights() const {
@@ -162,14 +206,13 @@ struct Cta {
   }
 
   __device__ __forceinline__ void mainloop(Tables &tables, float (&acc)[kTokens / 2]) {
-    const Matrix matrix{rows.product.weight, tokens.group};
-    Decode decoder(matrix, rows.first, p.matmul.k, tables, !p.use_tma);
+    Decode decoder(matrix(), rows.first, p.matmul.k, tables, !p.use_tma);
     const int row_in_tile = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
     const int mine[] = {min(row_in_tile, rows.count - 1), min(row_in_tile + 8, rows.count - 1)};
     decoder.prefetch_scales(rows, first_k_tile * Decode::kBlockK, end_k_tile * Decode::kBlockK);
     wait_for_inputs();
     typename Decode::Fetched fetched = decoder.fetch(mine, first_k_tile);
-    decoder.finish_tables(tables, matrix, sync_consumers);
+    decoder.finish_tables(tables, matrix(), sync_consumers);
 
     // One set of fragments is decoded while the other's MMAs run.
     uint32_t a[2][4][4], in_flight = 0;
@@ -199,80 +242,66 @@ struct Cta {
     ptx::wgmma_fence_operand(acc);
   }
 
-  // The accumulators go to shared memory as [token][row], over the tables and stages. Each CTA of the cluster then
-  // reduces and stores every `split`th token.
-  __device__ __forceinline__ void epilogue(float *staging, const float (&acc)[kTokens / 2]) const {
-    const int warp = threadIdx.x / 32;
-    const int lane = threadIdx.x % 32;
-    const int split = p.shape.cluster_splits;
-    const Matrix matrix{rows.product.weight, tokens.group};
-    const float factor = Decode::epilogue_scale(matrix.p, Decode::tensor_scale(matrix));
-    const EpilogueOp epilogue_op = EpilogueOp::of(p.matmul.epilogue, rows.product.output, tokens.group, factor);
+  // Leaves the accumulators in shared memory as [token][row], over the tables and stages. Returns the factor that they
+  // lack.
+  __device__ __forceinline__ float run(float *smem) {
+    float acc[kTokens / 2] = {};
+    mainloop(*reinterpret_cast<Tables *>(smem), acc);
+    const float tensor_scale = Decode::tensor_scale(matrix());
     sync_consumers();
-    float *mine = staging + lane % 4 * 2 * WGMMA_STAGING_PITCH + 16 * warp + lane / 4;
+    const int lane = threadIdx.x % 32;
+    float *mine = smem + lane % 4 * 2 * WGMMA_STAGING_PITCH + threadIdx.x / 32 * 16 + lane / 4;
 #pragma unroll
     for (int i = 0; i < kTokens / 2; ++i) mine[(i / 4 * 8 + i % 2) * WGMMA_STAGING_PITCH + i / 2 % 2 * 8] = acc[i];
-    if (split > 1) {
-      ptx::cluster_sync();
-    } else {
-      sync_consumers();
-    }
-    const auto read = [&](const int (&token_rows)[4], float (&out)[4][4]) {
-      const auto at = [&](int i) { return staging + token_rows[i] * WGMMA_STAGING_PITCH + 4 * lane; };
-#pragma unroll
-      for (int i = 0; i < 4; ++i)
-        unpack_vec<f32>(split == 1 ? *reinterpret_cast<const uint4 *>(at(i)) : uint4{}, out[i]);
-#pragma unroll 2
-      for (int block = 0; block < (split > 1 ? split : 0); ++block) {
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const float4 part = ptx::ld_shared_cluster(ptx::smem_address(at(i)), block);
-          out[i][0] += part.x;
-          out[i][1] += part.y;
-          out[i][2] += part.z;
-          out[i][3] += part.w;
-        }
-      }
-    };
-    epilogue_op.store_columns(tokens, warp * split + rank, kNumConsumerWarps * split, rows.first + 4 * lane, read);
-    // No CTA may exit while another still reads its shared memory.
-    if (split > 1) ptx::cluster_sync_relaxed();
+    return Decode::epilogue_scale(matrix().p, tensor_scale);
   }
 };
 
-template <class T, class Format, int kTokens>
+template <class T, int kTokens>
+__device__ __forceinline__ float consume(const Cta &cta, float *smem) {
+#define MXP_CASE(index, Format) \
+  case index:                   \
+    return Consumer<T, Format, kTokens>{cta}.run(smem);
+  switch (cta.p.decoder) {
+    MXP_FOR_NUMBERED_DECODERS(MXP_CASE)
+    default:
+      __builtin_unreachable();
+  }
+#undef MXP_CASE
+}
+
+template <class T, int kTokens>
 __device__ __forceinline__ void matmul(const WgmmaParams &p, Tile tile) {
-  using Kernel = Cta<T, Format, kTokens>;
   // The swizzled stages must start on 1024 bytes, as the tables' size keeps them.
   extern __shared__ __align__(1024) float smem[];
   static_assert(sizeof(Tables) % 1024 == 0);
   Tables &tables = *reinterpret_cast<Tables *>(smem);
-  constexpr int kWeightStageBytes = WGMMA_ROWS * Kernel::Layout::kBytes;
   const WgmmaShape &shape = p.shape;
+  const int weight_stage_bytes = WGMMA_ROWS * k_tile_values(shape.bits) / 8 * shape.bits;
   const uint32_t block = tile.x;
   const uint32_t row_tile = block / shape.cluster_splits;
   const uint32_t rank = block % shape.cluster_splits;
   const Rows rows = Rows::find(p.matmul, row_tile, WGMMA_ROWS);
-  Kernel::Decode::fill_byte_table(tables, rows.product.weight);
+  if (rows.product.weight.has_table) fill_nibble_table<T>(tables, rows.product.weight);
   if (p.matmul.groups.ends) grid_dependency_sync(tile.pdl);
   const RowTile tokens = find_row_tile<kTokens>(p.matmul.groups, tile.y);
   if (!has_work(p.matmul, rows, tokens)) return;
 
   // This CTA's share of K, and the pipelines.
-  const uint32_t k_tiles = (static_cast<uint32_t>(p.matmul.k) - 1) / Kernel::Decode::kBlockK + 1;
+  const uint32_t k_tiles = shape.k_tiles;
   const uint32_t base = ptx::smem_address(smem);
   const uint32_t weights = base + TABLE_BYTES;
   const uint32_t barriers = base + shape.barriers_offset;
-  Kernel cta{p,
-             rows,
-             tokens,
-             static_cast<int>(rank),
-             static_cast<int>(k_tiles * rank / shape.cluster_splits),
-             static_cast<int>(k_tiles * (rank + 1) / shape.cluster_splits),
-             tile.pdl,
-             {weights, barriers, shape.weight_stages, kWeightStageBytes},
-             {weights + shape.weight_stages * kWeightStageBytes, barriers + WGMMA_BARRIER_BYTES / 2, shape.x_stages,
-              kTokens * kStageK * sizeof(T)}};
+  Cta cta{p,
+          rows,
+          tokens,
+          static_cast<int>(rank),
+          static_cast<int>(k_tiles * rank / shape.cluster_splits),
+          static_cast<int>(k_tiles * (rank + 1) / shape.cluster_splits),
+          tile.pdl,
+          {weights, barriers, shape.weight_stages, weight_stage_bytes},
+          {weights + shape.weight_stages * weight_stage_bytes, barriers + WGMMA_BARRIER_BYTES / 2, shape.x_stages,
+           kTokens * kStageK * sizeof(T)}};
   cta.weights.init(p.use_tma ? kNumConsumerWarps : kNumConsumerThreads, p.use_tma ? 1 : 64);
   cta.x.init(kNumConsumerWarps, p.use_tma ? 1 : 64);
   __syncthreads();
@@ -283,19 +312,15 @@ __device__ __forceinline__ void matmul(const WgmmaParams &p, Tile tile) {
   } else {
     // Consumer warpgroups.
     ptx::setmaxnreg_inc<kNumMathRegisters>();
-    float acc[kTokens / 2] = {};
-    cta.mainloop(tables, acc);
-    cta.epilogue(smem, acc);
+    cta.epilogue(smem, consume<T, kTokens>(cta, smem));
   }
 }
 
-#define MXP_DEFINE(T, name, Format, tokens)                                  \
-  MXP_KERNEL(wgmma_##name##_##tokens##_##T, WgmmaParams, WGMMA_THREADS, 1) { \
-    matmul<T, Format, tokens>(p, this_tile(first));                          \
-  }
-MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 32)
-MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 64)
-MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 128)
-MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 256)
+#define MXP_DEFINE(T, tokens) \
+  MXP_KERNEL(wgmma_##tokens##_##T, WgmmaParams, WGMMA_THREADS, 1) { matmul<T, tokens>(p, this_tile(first)); }
+MXP_FOR_HALVES(MXP_DEFINE, 32)
+MXP_FOR_HALVES(MXP_DEFINE, 64)
+MXP_FOR_HALVES(MXP_DEFINE, 128)
+MXP_FOR_HALVES(MXP_DEFINE, 256)
 
 }  // namespace mxp

@@ -31,7 +31,7 @@ struct BlockReader {
   // next.
   template <int kOffset, int kBits, int kRun, int kCount = N>
   __device__ __forceinline__ uint2 fields(uint32_t first) const {
-    constexpr uint32_t kMask = ((1 << kBits) - 1) * (kCount == 1 ? 1 : 0x01010101);
+    constexpr uint32_t kMask = ((1u << kBits) - 1) * (kCount == 1 ? 1u : 0x01010101u);
     if constexpr (kCount > kRun) {
       static_assert(kBits == 1 && kRun == 1);
       const uint32_t bits = block[kOffset + first / 8] >> first % 8;

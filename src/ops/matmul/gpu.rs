@@ -32,8 +32,8 @@ pub unsafe fn launch(queue: &Queue, kernel: Kernel, grid: Grid, dtype: DType, ma
                 x_map = x_tensor_map(queue, &matmul, tokens)?;
                 maps = weight_tensor_maps(queue, &matmul, decoder, WGMMA_ROWS, tokens)?;
             }
-            let params = WgmmaParams { x_map, maps, matmul, shape, use_tma };
-            queue.launch(sm90_wgmma::WGMMA.of((decoder, tokens as i32, dtype))?, grid, &params)
+            let params = WgmmaParams { x_map, maps, matmul, shape, decoder: decoder as i32, use_tma };
+            queue.launch(sm90_wgmma::WGMMA.of((tokens as i32, dtype))?, grid, &params)
         }
         Kernel::Mma => queue.launch(sm80_mma::MMA.of(dtype)?, grid, &matmul),
         Kernel::SimtFew => queue.launch(simt_few::SIMT_FEW.of(dtype)?, grid, &matmul),

@@ -102,6 +102,9 @@ pub struct GemvParams {
 pub struct WgmmaShape {
     /// Split-K among the CTAs of a cluster.
     pub cluster_splits: i32,
+    /// The width of a code, and the k-tiles of K.
+    pub bits: i32,
+    pub k_tiles: i32,
     pub weight_stages: i32,
     pub x_stages: i32,
     pub barriers_offset: i32,
@@ -130,6 +133,8 @@ pub struct WgmmaParams {
     pub maps: WeightMaps,
     pub matmul: MatmulParams,
     pub shape: WgmmaShape,
+    /// A `FusedDecoder`.
+    pub decoder: i32,
     /// Without TMA, the buffers may be at any address.
     pub use_tma: bool,
 }

@@ -276,6 +276,8 @@ fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
 
     let shape = WgmmaShape {
         cluster_splits: splits as i32,
+        bits: decoder.bits() as i32,
+        k_tiles: k_tiles(problem, decoder) as i32,
         weight_stages: weight_stages as i32,
         x_stages: x_stages as i32,
         barriers_offset: barriers_offset as i32,
