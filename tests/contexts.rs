@@ -40,6 +40,7 @@ fn blocks_of_a_large_gemm(backend: &Alone, stream: mxp_stream) -> u32 {
 }
 
 fn each_context_is_planned_for_its_own_multiprocessors(backend: &Alone) {
+    backend.use_primary_context();
     let green = green_stream(backend);
     let on_a_part = blocks_of_a_large_gemm(backend, green.stream);
     let on_the_whole = blocks_of_a_large_gemm(backend, backend.stream);
@@ -58,6 +59,7 @@ fn each_context_is_planned_for_its_own_multiprocessors(backend: &Alone) {
 }
 
 fn the_switch_turns_programmatic_launches_off(backend: &Alone) {
+    backend.use_primary_context();
     let info: mxp_device_info = made(|info, size| unsafe { mxp_device_describe(0, info, size) });
     for level in [0, 1] {
         ok(mxp_set_pdl(level));
