@@ -15,7 +15,7 @@ pub struct Format {
     /// The typed symbols' pointers, each a name and a type.
     pub planes: &'static [(&'static str, &'static str)],
     pub block_sizes: &'static [&'static str],
-    /// "Blocks", "Tiles", or empty.
+    /// "Blocks", "Tiles", "Groups", or empty.
     pub encoder: &'static str,
 }
 

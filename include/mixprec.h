@@ -1380,6 +1380,89 @@ mxp_status mxp_quantize_bf16_nvfp4(const void *input, uint8_t *packed, void *sca
                                    int64_t k, mxp_stream stream);
 
 /**
+ * Encodes contiguous `[n, k]` f32 values as q8_0, and writes every buffer of the weight but a table. `blocks` is
+ * `[n, k / 32]` blocks of 34 bytes; `k` is a multiple of 32.
+ */
+mxp_status mxp_quantize_f32_q8_0(const float *input, void *blocks, int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Encodes contiguous `[n, k]` f16 values as q8_0, and writes every buffer of the weight but a table.
+ * `mxp_quantize_f32_q8_0` explains the arguments.
+ */
+mxp_status mxp_quantize_f16_q8_0(const void *input, void *blocks, int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Encodes contiguous `[n, k]` bf16 values as q8_0, and writes every buffer of the weight but a table.
+ * `mxp_quantize_f32_q8_0` explains the arguments.
+ */
+mxp_status mxp_quantize_bf16_q8_0(const void *input, void *blocks, int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Encodes contiguous `[n, k]` f32 values as q4_0, and writes every buffer of the weight but a table. `blocks` is
+ * `[n, k / 32]` blocks of 18 bytes; `k` is a multiple of 32.
+ */
+mxp_status mxp_quantize_f32_q4_0(const float *input, void *blocks, int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Encodes contiguous `[n, k]` f16 values as q4_0, and writes every buffer of the weight but a table.
+ * `mxp_quantize_f32_q4_0` explains the arguments.
+ */
+mxp_status mxp_quantize_f16_q4_0(const void *input, void *blocks, int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Encodes contiguous `[n, k]` bf16 values as q4_0, and writes every buffer of the weight but a table.
+ * `mxp_quantize_f32_q4_0` explains the arguments.
+ */
+mxp_status mxp_quantize_bf16_q4_0(const void *input, void *blocks, int64_t n, int64_t k, mxp_stream stream);
+
+/**
+ * Encodes contiguous `[n, k]` f32 values as ct_packed, and writes every buffer of the weight but a table. `packed` is
+ * `[n, ceil(k * bits / 32)]`. With g groups of `blocksize` columns, `scales` is `[n, g]` of `scale_dtype`.
+ * `zero_points` is `[ceil(n * bits / 32), g]`, or NULL if the codes are symmetric.
+ */
+mxp_status mxp_quantize_f32_ct_packed(const float *input, int32_t *packed, void *scales, int32_t *zero_points,
+                                      int64_t n, int64_t k, int64_t bits, int64_t blocksize, mxp_dtype scale_dtype,
+                                      mxp_stream stream);
+
+/**
+ * Encodes contiguous `[n, k]` f16 values as ct_packed, and writes every buffer of the weight but a table.
+ * `mxp_quantize_f32_ct_packed` explains the arguments.
+ */
+mxp_status mxp_quantize_f16_ct_packed(const void *input, int32_t *packed, void *scales, int32_t *zero_points, int64_t n,
+                                      int64_t k, int64_t bits, int64_t blocksize, mxp_dtype scale_dtype,
+                                      mxp_stream stream);
+
+/**
+ * Encodes contiguous `[n, k]` bf16 values as ct_packed, and writes every buffer of the weight but a table.
+ * `mxp_quantize_f32_ct_packed` explains the arguments.
+ */
+mxp_status mxp_quantize_bf16_ct_packed(const void *input, int32_t *packed, void *scales, int32_t *zero_points,
+                                       int64_t n, int64_t k, int64_t bits, int64_t blocksize, mxp_dtype scale_dtype,
+                                       mxp_stream stream);
+
+/**
+ * Encodes contiguous `[n, k]` f32 values as ct_int8, and writes every buffer of the weight but a table. `codes` is
+ * `[n, k]`. With g groups of `blocksize` columns, `scales` is `[n, g]` of `scale_dtype`. `zero_points` has the same
+ * shape, or is NULL if the codes are symmetric.
+ */
+mxp_status mxp_quantize_f32_ct_int8(const float *input, int8_t *codes, void *scales, int8_t *zero_points, int64_t n,
+                                    int64_t k, int64_t blocksize, mxp_dtype scale_dtype, mxp_stream stream);
+
+/**
+ * Encodes contiguous `[n, k]` f16 values as ct_int8, and writes every buffer of the weight but a table.
+ * `mxp_quantize_f32_ct_int8` explains the arguments.
+ */
+mxp_status mxp_quantize_f16_ct_int8(const void *input, int8_t *codes, void *scales, int8_t *zero_points, int64_t n,
+                                    int64_t k, int64_t blocksize, mxp_dtype scale_dtype, mxp_stream stream);
+
+/**
+ * Encodes contiguous `[n, k]` bf16 values as ct_int8, and writes every buffer of the weight but a table.
+ * `mxp_quantize_f32_ct_int8` explains the arguments.
+ */
+mxp_status mxp_quantize_bf16_ct_int8(const void *input, int8_t *codes, void *scales, int8_t *zero_points, int64_t n,
+                                     int64_t k, int64_t blocksize, mxp_dtype scale_dtype, mxp_stream stream);
+
+/**
  * Encodes a flat array of `n` f32 values as int8. `packed` gets `n` bytes, or `(n + 1) / 2` at 4 bits, and `absmax` one
  * value per block. `code` is int8's sorted table of 256 values; fp4 and nf4 ignore it. No buffers may overlap.
  */

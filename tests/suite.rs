@@ -23,10 +23,12 @@ mod checkpoint_memory;
 mod checkpoint_writers;
 mod contexts;
 mod elementwise;
+mod encoder_edges;
 mod formats;
 mod fuzz;
 mod gemm;
 mod grouped;
+mod integer_encoders;
 mod limits;
 mod matmul;
 mod memory_caps;
@@ -95,10 +97,12 @@ fn main() -> ExitCode {
         checkpoint_memory::cases,
         checkpoint_writers::cases,
         elementwise::cases,
+        encoder_edges::cases,
         formats::cases,
         fuzz::cases,
         gemm::cases,
         grouped::cases,
+        integer_encoders::cases,
         limits::cases,
         matmul::cases,
         memory_caps::cases,

@@ -8,10 +8,9 @@ namespace mxp::format {
 struct Fp4 : Planar<NibbleCodes<true>, AbsmaxScales> {
   struct Encoder : LaneCells, AbsmaxScaling {
     using LaneCells::LaneCells;
-    static constexpr int kSwap = 1;
 
-    __device__ __forceinline__ uint32_t code(const EncoderParams &p, float y) const {
-      return look_up(p.cells, fabsf(y)) | (y < 0 ? 8 : 0);
+    __device__ __forceinline__ uint32_t word(const EncoderParams &p, const float *values) const {
+      return pack_high_first(values, [&](float y) { return look_up(p.cells, fabsf(y)) | (y < 0 ? 8 : 0); });
     }
   };
 };

@@ -67,8 +67,8 @@ struct Fp8Block : Planar<E4M3Codes, TileScales> {
       return scale;
     }
 
-    static __device__ __forceinline__ uint32_t code_pair(float first, float second, float scale) {
-      return to_e4m3_pair(first / scale, second / scale);
+    static __device__ __forceinline__ uint32_t code_pair(float first, float second) {
+      return to_e4m3_pair(first, second);
     }
   };
 };

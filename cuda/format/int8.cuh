@@ -2,6 +2,7 @@
 #pragma once
 
 #include "format/common/absmax.cuh"
+#include "format/common/sorted_table.cuh"
 
 namespace mxp::format {
 
@@ -15,27 +16,14 @@ struct TableCodes : ByteCodes {
 
 struct Int8 : Planar<TableCodes, AbsmaxScales> {
   struct Encoder : AbsmaxScaling {
-    static constexpr int kBits = 8, kSwap = 0;
-    static constexpr bool kTakesOffset = true;
-    const float *table;
+    static constexpr int kBits = 8;
+    static constexpr bool kHasTable = true;
+    SortedTable table;
 
-    __device__ __forceinline__ explicit Encoder(const EncoderParams &p) {
-      __shared__ float entries[kEncoderThreads];
-      static_assert(kEncoderThreads == 256);
-      entries[threadIdx.x] = p.code[threadIdx.x];
-      __syncthreads();
-      table = entries;
-    }
+    __device__ __forceinline__ explicit Encoder(const EncoderParams &p) : table(p.code) {}
 
-    // The nearest entry, the even one on a tie.
-    __device__ __forceinline__ uint32_t code(const EncoderParams &, float y) const {
-      y = isnan(y) ? 0.0f : y;
-      int below = 0;
-#pragma unroll
-      for (int bit = 128; bit > 0; bit /= 2) below += table[below + bit] <= y ? bit : 0;
-      const int above = min(below + 1, 255);
-      const float down = y - table[below], up = table[above] - y;
-      return up < down || (up == down && above % 2 == 0) ? above : below;
+    __device__ __forceinline__ uint32_t word(const EncoderParams &, const float *values) const {
+      return table.nearest(values);
     }
   };
 };

@@ -30,7 +30,15 @@ struct Mxfp4 : Planar<NibbleCodes<false>, Mxfp4Scales> {
                                                  ScaleSlot slot) {
       const uint32_t byte = scale_byte(largest, p.round_scales_up);
       if (slot.leader) slot.scales[slot.block] = byte;
-      divide(values, from_e8m0(byte));
+      if (byte == kE8M0Nan) {
+#pragma unroll
+        for (float &value : values) value = value < 0 ? -0.0f : 0.0f;
+      }
+      // The reciprocal is exact, and adding 0 takes the sign from -0 alone. Under NaN's byte it is 0.
+      const float reciprocal = __uint_as_float((254 - min(byte, 254u)) << 23);
+      const float zero = byte == kE8M0Nan ? -0.0f : 0.0f;
+#pragma unroll
+      for (float &value : values) value = __fmaf_rn(value, reciprocal, zero);
     }
   };
 };

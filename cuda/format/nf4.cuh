@@ -8,9 +8,10 @@ namespace mxp::format {
 struct Nf4 : Planar<NibbleCodes<true>, AbsmaxScales> {
   struct Encoder : LaneCells, AbsmaxScaling {
     using LaneCells::LaneCells;
-    static constexpr int kSwap = 1;
 
-    __device__ __forceinline__ uint32_t code(const EncoderParams &p, float y) const { return look_up(p.cells, y); }
+    __device__ __forceinline__ uint32_t word(const EncoderParams &p, const float *values) const {
+      return pack_high_first(values, [&](float y) { return look_up(p.cells, y); });
+    }
   };
 };
 

@@ -1,6 +1,7 @@
 // NVIDIA's NVFP4: an E2M1 value, times an E4M3 scale for each 16 and an f32 for the tensor.
 #pragma once
 
+#include "format/common/divisor.cuh"
 #include "format/common/e2m1.cuh"
 #include "format/common/planar.cuh"
 
@@ -33,7 +34,12 @@ struct Nvfp4 : Planar<NibbleCodes<false>, Nvfp4Scales> {
                                                  ScaleSlot slot) {
       const uint32_t byte = scale_byte(largest, slot.tensor_scale);
       if (slot.leader) slot.scales[slot.block] = byte;
-      divide(values, from_e4m3(byte) * slot.tensor_scale);
+      const float scale = from_e4m3(byte) * slot.tensor_scale;
+      const bool suits_divisor = scale > 0x1p-90f && scale < 0x1p90f && __uint_as_float(largest) < scale * 0x1p30f;
+      if (!suits_divisor) return divide(values, scale);
+      const Divisor divisor(scale);
+#pragma unroll
+      for (float &value : values) value = divisor.divide_unsigning_zero(value);
     }
   };
 };

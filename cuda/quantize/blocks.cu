@@ -2,10 +2,12 @@
 // each value the nearest code under that scale.
 //
 // A CTA takes 8192 adjacent values, and a thread two chunks of 16, which stay in registers between the
-// two steps. Bound by memory bandwidth, with instruction issue close behind.
+// two steps. Bound by memory bandwidth, with instruction issue close behind. An encoder with a table is slow to
+// set up, so its CTAs take `spans_per_cta` such spans in turn.
 
 #include "format/registry.cuh"
 #include "ptx/global.cuh"
+#include "quantize/interleaved.cuh"
 #include "quantize/source.cuh"
 
 namespace mxp {
@@ -25,14 +27,9 @@ __device__ __forceinline__ void store_codes(uint8_t *to, const uint32_t (&words)
 }
 
 template <class T, class Encoder>
-__device__ __forceinline__ void quantize(const BlocksParams &p, Tile tile) {
+__device__ __forceinline__ void quantize_span(const BlocksParams &p, Tile tile, const Encoder &encoder, PackedChunk<T> (&chunks)[QUANTIZE_UNROLL], bool whole) {
   constexpr int kPerByte = 8 / Encoder::kBits;
   constexpr int kPerWord = 4 * kPerByte;
-  grid_dependency_sync(tile.pdl);
-  PackedChunk<T> chunks[QUANTIZE_UNROLL];
-  const bool whole = load_chunks(p.source, tile, chunks);
-  static_assert(QUANTIZE_THREADS == format::kEncoderThreads);
-  const Encoder encoder(p.encoder);
   const int64_t expert = tile.y;
   const int64_t start = tile.x * kValuesPerCta;
   const int count = min(p.source.rows * p.source.cols - start, int64_t{kValuesPerCta});
@@ -45,7 +42,7 @@ __device__ __forceinline__ void quantize(const BlocksParams &p, Tile tile) {
 #pragma unroll
   for (int u = 0; u < QUANTIZE_UNROLL; ++u) {
     // Only nested scales, which come as f32, have an offset.
-    if constexpr (Encoder::kTakesOffset && std::is_same_v<T, f32>) {
+    if constexpr (Encoder::kHasTable && std::is_same_v<T, f32>) {
       chunks[u].widen_into(values);
 #pragma unroll
       for (int i = 0; i < QUANTIZE_CHUNK; ++i) values[i] = chunk_offset(u) + i < count ? values[i] - mean : 0.0f;
@@ -66,17 +63,49 @@ __device__ __forceinline__ void quantize(const BlocksParams &p, Tile tile) {
     chunks[u].widen_into(values);
     const bool leader = block << p.block_shift == offset && offset < count;
     Encoder::scale(p.encoder, values, absmax[u], {leader, scales, block, tensor_scale});
-    uint32_t words[QUANTIZE_CHUNK / kPerWord] = {};
+    uint32_t words[QUANTIZE_CHUNK / kPerWord];
 #pragma unroll
-    for (int i = 0; i < QUANTIZE_CHUNK; ++i) {
-      words[i / kPerWord] += encoder.code(p.encoder, values[i]) << Encoder::kBits * (i % kPerWord ^ Encoder::kSwap);
-    }
+    for (int w = 0; w < QUANTIZE_CHUNK / kPerWord; ++w) words[w] = encoder.word(p.encoder, values + w * kPerWord);
     store_codes(data + offset / kPerByte, words, whole, (count - offset + kPerByte - 1) / kPerByte);
   }
 }
 
+// Starts a span on its way to L2.
+template <class T>
+__device__ __forceinline__ void prefetch_span(const Source &source, Tile tile) {
+  const int64_t at = tile.x * kValuesPerCta + threadIdx.x * (kValuesPerCta / QUANTIZE_THREADS);
+  if (source.vectors && at < source.rows * source.cols)
+    ptx::prefetch_l2(reinterpret_cast<const T *>(source.values) + tile.y * source.expert_stride + at);
+}
+
+template <class T, class Encoder>
+__device__ __forceinline__ void quantize(const BlocksParams &p, Tile tile) {
+  static_assert(QUANTIZE_THREADS == format::kEncoderThreads);
+  PackedChunk<T> chunks[QUANTIZE_UNROLL];
+  if constexpr (Encoder::kInterleaved) {
+    quantize_interleaved<T, Encoder>(p, tile);
+  } else if constexpr (Encoder::kHasTable) {
+    tile.x *= p.spans_per_cta;
+    const int64_t end = min(tile.x + p.spans_per_cta, (p.source.rows * p.source.cols - 1) / kValuesPerCta + 1);
+    prefetch_span<T>(p.source, tile);
+    grid_dependency_sync(tile.pdl);
+    const Encoder encoder(p.encoder);
+#pragma unroll 1
+    for (; tile.x < end; ++tile.x) {
+      const bool whole = load_chunks(p.source, tile, chunks, chunk_offset);
+      if (tile.x + 1 < end) prefetch_span<T>(p.source, {tile.x + 1, tile.y});
+      quantize_span(p, tile, encoder, chunks, whole);
+      release_reduction(p.block_shift - 4);
+    }
+  } else {
+    grid_dependency_sync(tile.pdl);
+    const bool whole = load_chunks(p.source, tile, chunks, chunk_offset);
+    quantize_span(p, tile, Encoder(p.encoder), chunks, whole);
+  }
+}
+
 #define MXP_DEFINE(T, name, Format)                                                           \
-  MXP_KERNEL(quantize_##name##_##T, BlocksParams, QUANTIZE_THREADS, sizeof(T) == 2 ? 4 : 3) { \
+  MXP_KERNEL(quantize_##name##_##T, BlocksParams, QUANTIZE_THREADS, sizeof(T) == 2 ? HALF_CTAS_PER_SM : F32_CTAS_PER_SM) { \
     quantize<T, Format::Encoder>(p, this_tile(first));                                        \
   }
 #define MXP_DEFINE_FORMAT(name, Format, tag) MXP_FOR_FLOATS(MXP_DEFINE, name, Format)

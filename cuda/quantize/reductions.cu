@@ -1,7 +1,8 @@
 // The whole-tensor steps of quantizing, for each expert. Bound by memory bandwidth.
 //
 // A tensor scale is the largest finite magnitude over the format's divisor. Each block raises it with an integer
-// atomic, which gives the same result in any order.
+// atomic, which gives the same result in any order. They go through the input backwards, so that its start is still
+// in L2 when encoding begins.
 //
 // The nested offset is the mean of the absmax values, summed in f64 in a fixed order that the CPU repeats: a block sums
 // each chunk, and then one block sums the chunks.
@@ -19,14 +20,21 @@ template <class T>
 __device__ __forceinline__ void raise_tensor_scale(const TensorScaleParams &p, Tile tile) {
   grid_dependency_sync(tile.pdl);
   PackedChunk<T> chunks[QUANTIZE_UNROLL];
-  load_chunks(p.source, tile, chunks);
+  tile.x = (p.source.rows * p.source.cols - 1) / kValuesPerCta - tile.x;
+  tile.y = p.source.experts - 1 - tile.y;
+  load_chunks(p.source, tile, chunks, chunk_offset);
   uint32_t absmax[] = {0};
 #pragma unroll
-  for (const PackedChunk<T> &chunk : chunks) {
-    float values[QUANTIZE_CHUNK];
-    chunk.widen_into(values);
+  for (const PackedChunk<T> &chunk : chunks) absmax[0] = max(absmax[0], chunk.absmax());
+  if (absmax[0] >= kInfinityBits) {
+    absmax[0] = 0;
 #pragma unroll
-    for (float value : values) absmax[0] = max(absmax[0], isfinite(value) ? __float_as_uint(fabsf(value)) : 0);
+    for (const PackedChunk<T> &chunk : chunks) {
+      float values[QUANTIZE_CHUNK];
+      chunk.widen_into(values);
+#pragma unroll
+      for (float value : values) absmax[0] = max(absmax[0], isfinite(value) ? __float_as_uint(fabsf(value)) : 0);
+    }
   }
   static_assert(QUANTIZE_THREADS == 1 << 8);
   group_reduce_max(absmax, 8);
@@ -35,7 +43,7 @@ __device__ __forceinline__ void raise_tensor_scale(const TensorScaleParams &p, T
 }
 
 #define MXP_DEFINE(T, name) \
-  MXP_KERNEL(name##_##T, TensorScaleParams, QUANTIZE_THREADS, 4) { raise_tensor_scale<T>(p, this_tile(first)); }
+  MXP_KERNEL(name##_##T, TensorScaleParams, QUANTIZE_THREADS, sizeof(T) == 2 ? 6 : 4) { raise_tensor_scale<T>(p, this_tile(first)); }
 MXP_FOR_FLOATS(MXP_DEFINE, raise_tensor_scale)
 
 // Each thread takes every 256th term, and then halves are folded together. Thread 0 gets the sum.

@@ -4,12 +4,13 @@ use super::common::groups::{self, Integers};
 use super::fused::FusedDecoder;
 use super::matrix::{Matrix, read};
 use super::plane::Plane;
-use super::traits::{Packing, Traits};
+use super::traits::{Encoder, GroupEncoder, Packing, Traits};
 
 pub const TRAITS: Traits = Traits {
     other_planes: &[Plane::Zeros],
     fused: &[FusedDecoder::Signed8],
     repacking: None,
+    encoder: Some(Encoder::Groups(GroupEncoder { signed_bytes: true })),
     ..groups::traits::<CtInt8>(Packing::Bytes)
 };
 

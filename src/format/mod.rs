@@ -21,7 +21,7 @@ pub use geometry::Window;
 pub use layout::Layout;
 pub use matrix::{Destination, Matrix, Span};
 pub use plane::{Names, Plane};
-pub use traits::{BlockEncoder, EncodedBlocks, Encoder, Format, MAX_BATCH, Packing, TileEncoder};
+pub use traits::{BlockEncoder, EncodedBlocks, Encoder, Format, GroupEncoder, MAX_BATCH, Packing, TileEncoder};
 pub use weight::{PlanePointer, Weight};
 
 /// Declares each format's module and its [`Format`]. The build script reads the same lines with a macro of its own.

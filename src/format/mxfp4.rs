@@ -2,6 +2,7 @@
 
 use super::common::{e2m1, planar};
 use super::fused::FusedDecoder;
+use super::params::Cells;
 use super::traits::{BlockEncoder, Blocks, EncodedBlocks, Encoder, Packing, Traits};
 use crate::base::DType;
 use crate::base::minifloat::{E8M0_NAN, from_e8m0, to_e8m0_rounding_up};
@@ -22,7 +23,7 @@ pub const TRAITS: Traits = Traits {
     repacking: None,
     encoder: Some(Encoder::Blocks(BlockEncoder {
         encode,
-        cells: e2m1::CELLS,
+        cells: Cells::UNUSED,
         tensor_scale_divisor: None,
         can_round_scales_up: true,
     })),

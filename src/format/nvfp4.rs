@@ -3,6 +3,7 @@
 use super::common::codebook::with_signs;
 use super::common::{e2m1, planar};
 use super::fused::FusedDecoder;
+use super::params::Cells;
 use super::plane::Plane;
 use super::traits::{BlockEncoder, Blocks, EncodedBlocks, Encoder, Packing, Traits};
 use crate::base::DType;
@@ -25,7 +26,7 @@ pub const TRAITS: Traits = Traits {
     repacking: None,
     encoder: Some(Encoder::Blocks(BlockEncoder {
         encode,
-        cells: e2m1::CELLS,
+        cells: Cells::UNUSED,
         tensor_scale_divisor: Some(e2m1::MAX * E4M3_MAX),
         can_round_scales_up: false,
     })),

@@ -1,13 +1,14 @@
 //! ggml's Q4_0: a 4-bit code less 8, times an f16 scale for each 32.
 
-use super::common::{ggml, interleaved};
+use super::common::{ggml, ggml_encoder, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
-use super::traits::{Repacking, Traits, Zero};
+use super::traits::{EncodedBlocks, Repacking, Traits, Zero};
 use crate::base::Float;
+use crate::runtime::cpu::Isa;
 use half::f16;
 
-pub const TRAITS: Traits = ggml::traits::<Block, 32>(&TABLE, REPACKING);
+pub const TRAITS: Traits = Traits { encoder: ggml_encoder::encoder(encode), ..ggml::traits::<Block, 32>(&TABLE, REPACKING) };
 
 const REPACKING: Repacking = ggml::repacking(&[FusedDecoder::Table4], Zero::InTable, 32, Scaling::Plain);
 
@@ -27,4 +28,16 @@ unsafe impl interleaved::Block<32> for Block {
         let scale = self.scale.widen();
         ggml::decode::<32, 32>(ggml::fields::<32, 4, 16>(&self.codes), |_, code| scale * (f32::from(code) - 8.0))
     }
+}
+
+/// # Safety
+/// As for `BlockEncoder::encode`.
+unsafe fn encode(values: &mut [f32], to: &EncodedBlocks, isa: Isa) {
+    // The first value of the largest magnitude becomes -8.
+    let scale_of = |values: &[f32; 32], largest: f32| {
+        values.iter().find(|value| largest > 0.0 && value.abs() == largest).unwrap_or(&0.0) / -8.0
+    };
+    let code = |scaled: f32| (scaled + 8.5).min(15.0) as u8;
+    let block_of = |scale, scaled: [f32; 32]| Block { scale, codes: std::array::from_fn(|j| code(scaled[j]) | code(scaled[j + 16]) << 4) };
+    with_isa!(isa, ggml_encoder::encode(values, to, scale_of, block_of));
 }

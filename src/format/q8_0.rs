@@ -1,13 +1,14 @@
 //! ggml's Q8_0: a signed byte, times an f16 scale for each 32.
 
-use super::common::{ggml, interleaved};
+use super::common::{ggml, ggml_encoder, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
-use super::traits::{Repacking, Traits, Zero};
+use super::traits::{EncodedBlocks, Repacking, Traits, Zero};
 use crate::base::Float;
+use crate::runtime::cpu::Isa;
 use half::f16;
 
-pub const TRAITS: Traits = ggml::traits::<Block, 32>(&[], REPACKING);
+pub const TRAITS: Traits = Traits { encoder: ggml_encoder::encoder(encode), ..ggml::traits::<Block, 32>(&[], REPACKING) };
 
 const REPACKING: Repacking = ggml::repacking(&[FusedDecoder::Signed8], Zero::Middle, 32, Scaling::Plain);
 
@@ -25,4 +26,13 @@ unsafe impl interleaved::Block<32> for Block {
         let scale = self.scale.widen();
         ggml::decode::<32, 32>(self.codes, |_, code| scale * f32::from(code as i8))
     }
+}
+
+/// # Safety
+/// As for `BlockEncoder::encode`.
+unsafe fn encode(values: &mut [f32], to: &EncodedBlocks, isa: Isa) {
+    // Ties go away from zero.
+    let code = |scaled: f32| (scaled + 0.5f32.next_down().copysign(scaled)) as i8 as u8;
+    let block_of = |scale, scaled: [f32; 32]| Block { scale, codes: scaled.map(code) };
+    with_isa!(isa, ggml_encoder::encode(values, to, |_, largest| largest / 127.0, block_of));
 }

@@ -5,8 +5,8 @@
 //     CONSTANT = tag: name(planes; block sizes), encoder;
 //
 // `name` is that of src/format/<name>.rs and cuda/format/<name>.cuh. The planes follow the order of `Plane`, with the
-// types that `mxp_quantize` would write them by. Without the parentheses there are no typed symbols, and without `Blocks`
-// or `Tiles` there is no encoder. A tag is part of the ABI.
+// types that `mxp_quantize` would write them by. Without the parentheses there are no typed symbols, and without `Blocks`,
+// `Tiles` or `Groups` there is no encoder. A tag is part of the ABI.
 formats! {
     /// Plain values of the weight's `dtype`.
     DENSE = 1: dense;
@@ -39,7 +39,7 @@ formats! {
 
     /// GGUF's Q8_0: blocks of an f16 scale and 32 signed bytes.
     /// `blocks` is `[n, k / 32]` blocks of 34 bytes; `k` is a multiple of 32.
-    Q8_0 = 8: q8_0(blocks: *mut c_void);
+    Q8_0 = 8: q8_0(blocks: *mut c_void), Blocks;
 
     /// NVFP4 as compressed-tensors stores it: the tensor's scale divides, and code 8 is -0.
     /// `packed` is `[n, k / 2]`, `scales` is `[n, k / 16]`, not swizzled, and `global_scale` is one value in the stream's
@@ -51,7 +51,7 @@ formats! {
 
     /// GGUF's Q4_0: 4-bit codes, and a scale for each 32.
     /// `blocks` is `[n, k / 32]` blocks of 18 bytes; `k` is a multiple of 32.
-    Q4_0 = 11: q4_0(blocks: *mut c_void);
+    Q4_0 = 11: q4_0(blocks: *mut c_void), Blocks;
 
     /// GGUF's Q4_1: 4-bit codes, and a scale and a minimum for each 32.
     /// `blocks` is `[n, k / 32]` blocks of 20 bytes; `k` is a multiple of 32.
@@ -114,12 +114,12 @@ formats! {
     /// compressed-tensors' pack-quantized integers, of 1 to 8 bits.
     /// `packed` is `[n, ceil(k * bits / 32)]`. With g groups of `blocksize` columns, `scales` is `[n, g]` of `scale_dtype`.
     /// `zero_points` is `[ceil(n * bits / 32), g]`, or NULL if the codes are symmetric.
-    CT_PACKED = 26: ct_packed(packed: *mut i32, scales: *mut c_void, zero_points: *mut i32; bits, blocksize, scale_dtype);
+    CT_PACKED = 26: ct_packed(packed: *mut i32, scales: *mut c_void, zero_points: *mut i32; bits, blocksize, scale_dtype), Groups;
 
     /// compressed-tensors' int-quantized bytes, as in W8A8 models.
     /// `codes` is `[n, k]`. With g groups of `blocksize` columns, `scales` is `[n, g]` of `scale_dtype`. `zero_points` has the
     /// same shape, or is NULL if the codes are symmetric.
-    CT_INT8 = 27: ct_int8(codes: *mut i8, scales: *mut c_void, zero_points: *mut i8; blocksize, scale_dtype);
+    CT_INT8 = 27: ct_int8(codes: *mut i8, scales: *mut c_void, zero_points: *mut i8; blocksize, scale_dtype), Groups;
 
     /// bitsandbytes' LLM.int8: signed bytes, and each row's absmax.
     /// `codes` is `[n, k]`, and `absmax`, which checkpoints call SCB, is `[n]`.

@@ -150,6 +150,13 @@ pub type Dot = unsafe fn(&Matrix, Span, &[f32], Isa) -> Option<f32>;
 pub enum Encoder {
     Blocks(BlockEncoder),
     Tiles(TileEncoder),
+    Groups(GroupEncoder),
+}
+
+/// For row-major integers of 4 or 8 bits, with a scale and perhaps a zero point for each group of a row.
+pub struct GroupEncoder {
+    /// Whether codes are two's complement bytes, rather than fields of words that are offset by half their range.
+    pub signed_bytes: bool,
 }
 
 /// For blocks of a power of two, from 16 to 4096, adjacent values.
@@ -159,7 +166,7 @@ pub struct BlockEncoder {
     /// # Safety
     /// The destination has room for them, and this CPU supports the instruction set.
     pub encode: unsafe fn(&mut [f32], &EncodedBlocks, Isa),
-    /// The GPU's table, for 4-bit codes.
+    /// The GPU's table, for 4-bit codes that it cannot compute.
     pub cells: Cells,
     /// A tensor scale is the largest finite magnitude divided by this.
     pub tensor_scale_divisor: Option<f32>,

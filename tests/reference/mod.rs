@@ -3,6 +3,7 @@
 pub mod attention;
 pub mod causal;
 mod encode;
+pub mod integer_encoders;
 mod numbers;
 
 pub use encode::Options;

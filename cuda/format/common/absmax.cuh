@@ -23,6 +23,7 @@ struct AbsmaxScales {
 
 struct AbsmaxScaling {
   using Scale = uint32_t;
+  static constexpr bool kInterleaved = false;
 
   // A block of zeros becomes NaN, which every encoder takes as zero.
   template <int N>

@@ -4,13 +4,16 @@
 // `EncoderParams`:
 //
 //   Scale         the stored type of a scale
-//   kBits, kSwap  value i goes to bits kBits * (i ^ kSwap) of a thread's words
-//   kTakesOffset  whether it encodes nested scales, from which an offset is first subtracted
+//   kBits         the width of a code
+//   kHasTable     whether it reads the weight's table. Such a one also encodes nested scales, less their offset
 //   scale(p, values, largest, slot)  picks a block's scale from the bits of its largest magnitude, stores it if this
 //                                    thread is the block's leader, and divides the thread's values by it
-//   code(p, value)                   rounds a divided value; whole warps call it
+//   word(p, values)                  the codes of the divided values that fill a word; whole warps call it
 //
-// A tile encoder has `scale(p, largest, slot)`, which returns the scale, and `code_pair(first, second, scale)`.
+// One whose scales lie among its codes is a `GgmlEncoder` instead.
+//
+// A tile encoder has `scale(p, largest, slot)`, which returns the scale, and `code_pair(first, second)` for divided values.
+// Group encoders differ only in their parameters, so they share one kernel.
 #pragma once
 
 #include "params/format.h"
@@ -19,6 +22,35 @@
 namespace mxp::format {
 
 constexpr int kEncoderThreads = 256;
+
+// Adding this to a small number leaves it, rounded, in the low bits.
+constexpr float kRounder = 0x1.8p23f;
+
+__device__ __forceinline__ uint32_t integer_in(float with_rounder) {
+  return __float_as_uint(with_rounder) - __float_as_uint(kRounder);
+}
+
+// The f32 bits of the largest magnitude of each sign, or 0 if no value has that sign. NaN is above infinity.
+struct Extremes {
+  uint32_t positive;
+  uint32_t negative;
+
+  __device__ __forceinline__ uint32_t largest() const { return max(positive, negative); }
+
+  __device__ __forceinline__ void include(Extremes other) {
+    positive = max(positive, other.positive);
+    negative = max(negative, other.negative);
+  }
+};
+
+// Eight 4-bit codes, the even one of each byte in its high nibble.
+template <class Code>
+__device__ __forceinline__ uint32_t pack_high_first(const float *values, Code code) {
+  uint32_t word = 0;
+#pragma unroll
+  for (int i = 0; i < 8; ++i) word += code(values[i]) << 4 * (i ^ 1);
+  return word;
+}
 
 // Where a block's scale goes, and the expert's tensor scale.
 struct ScaleSlot {
@@ -31,7 +63,7 @@ struct ScaleSlot {
 // A 4-bit encoder's `Cells`, with a cell in each lane. A shuffle looks at the low five bits of its index alone.
 struct LaneCells {
   static constexpr int kBits = 4;
-  static constexpr bool kTakesOffset = false;
+  static constexpr bool kHasTable = false;
   float threshold;
   uint32_t codes;
 

@@ -4,7 +4,7 @@ use super::codebook::Codebook;
 use crate::format::params::Cells;
 
 impl Cells {
-    /// For an encoder without 4-bit codes.
+    /// For an encoder that needs none.
     pub const UNUSED: Self = Self { slope: 0.0, intercept: 0.0, thresholds: [0.0; 32], codes: [0; 32] };
 }
 

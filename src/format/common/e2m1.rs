@@ -1,9 +1,7 @@
 //! OCP's 4-bit float, which MXFP4 and NVFP4 scale in different ways.
 
-use super::cells;
 use super::codebook::{Codebook, with_signs};
 use crate::base::number::absmax;
-use crate::format::params::Cells;
 use crate::format::traits::EncodedBlocks;
 
 pub const MAX: f32 = 6.0;
@@ -17,8 +15,6 @@ pub const CODEBOOK: Codebook = Codebook {
     signed: true,
     high_first: false,
 };
-
-pub const CELLS: Cells = cells::build(&CODEBOOK, 4.0, 0.0);
 
 /// `scale_of` gives the byte and the value of the scale for a block with this largest magnitude.
 ///
@@ -36,9 +32,4 @@ pub unsafe fn encode(values: &mut [f32], to: &EncodedBlocks, scale_of: impl Fn(f
         }
     }
     CODEBOOK.pack(values, to.data);
-}
-
-#[test]
-fn the_cells_agree_with_the_thresholds() {
-    cells::assert_agree(&CELLS, &CODEBOOK, 0.0, MAX);
 }

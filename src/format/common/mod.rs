@@ -5,6 +5,7 @@ pub mod cells;
 pub mod codebook;
 pub mod e2m1;
 pub mod ggml;
+pub mod ggml_encoder;
 pub mod groups;
 pub mod interleaved;
 pub mod planar;

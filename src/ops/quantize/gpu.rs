@@ -1,20 +1,23 @@
 //! Launches the quantize steps.
 
-use super::params::{BlocksParams, MeanParams, QUANTIZE_THREADS, SUM_CHUNK, TensorScaleParams, TilesParams};
+use super::params::{BlocksParams, GroupsParams, MeanParams, QUANTIZE_THREADS, SUM_CHUNK, TensorScaleParams, TilesParams};
 use super::plan;
 use super::steps::Steps;
 use crate::base::extent::ceil_div;
 use crate::base::{DType, Result};
-use crate::format::Format;
+use crate::format::{Format, Plane};
 use crate::runtime::Grid;
 use crate::runtime::gpu::Queue;
-use kernels::{blocks, reductions, tiles};
+use kernels::{blocks, groups, reductions, tiles};
 
 include_kernels!("quantize");
 
 impl Steps for Queue {
     unsafe fn blocks(&self, format: &'static Format, dtype: DType, params: BlocksParams) -> Result<()> {
-        self.launch(blocks::QUANTIZE.of((format, dtype))?, plan::flat_grid(&params.source), &params)
+        let has_table = format.other_planes.contains(&Plane::Code);
+        let spans_per_cta = if has_table { plan::spans_per_cta(&params.source, dtype, self.device()) } else { 1 };
+        let grid = plan::flat_grid(&params.source, spans_per_cta);
+        self.launch(blocks::QUANTIZE.of((format, dtype))?, grid, &BlocksParams { spans_per_cta, ..params })
     }
 
     unsafe fn tiles(&self, format: &'static Format, dtype: DType, params: TilesParams) -> Result<()> {
@@ -23,9 +26,14 @@ impl Steps for Queue {
         self.launch(tiles::QUANTIZE.of((format, dtype))?, grid, &TilesParams { group_shift, lane_shift, ..params })
     }
 
+    unsafe fn groups(&self, dtype: DType, params: GroupsParams) -> Result<()> {
+        let (group_shift, grid) = plan::stacks(&params);
+        self.launch(groups::QUANTIZE_GROUPS.of(dtype)?, grid, &GroupsParams { group_shift, ..params })
+    }
+
     unsafe fn tensor_scale(&self, dtype: DType, params: TensorScaleParams) -> Result<()> {
         self.launch(&reductions::CLEAR_TENSOR_SCALE, Grid::new([1, params.source.experts, 1], 32), &params)?;
-        self.launch(reductions::RAISE_TENSOR_SCALE.of(dtype)?, plan::flat_grid(&params.source), &params)
+        self.launch(reductions::RAISE_TENSOR_SCALE.of(dtype)?, plan::flat_grid(&params.source, 1), &params)
     }
 
     unsafe fn mean(&self, params: MeanParams) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The quantize kernels' arguments. The build script writes the C++ copy.
 
+use crate::base::params::DType;
 use crate::format::params::EncoderParams;
 
 pub const QUANTIZE_THREADS: i32 = 256;
@@ -7,6 +8,11 @@ pub const QUANTIZE_THREADS: i32 = 256;
 pub const QUANTIZE_CHUNK: i32 = 16;
 /// The chunks that a thread loads before it uses any.
 pub const QUANTIZE_UNROLL: i32 = 2;
+/// The CTAs of a block encoder that an SM holds, for 16-bit and for f32 input.
+pub const HALF_CTAS_PER_SM: i32 = 4;
+pub const F32_CTAS_PER_SM: i32 = 3;
+/// The rows whose groups are encoded together: those that share a word of 4-bit zero points.
+pub const GROUP_STACK: i32 = 8;
 /// The absmax values in one partial sum of their mean.
 pub const SUM_CHUNK: i32 = 4096;
 
@@ -42,6 +48,8 @@ pub struct BlocksParams {
     /// One f32 each, or NULL. Only nested scales have an offset, which is subtracted from every value.
     pub tensor_scale: PerExpert,
     pub offset: PerExpert,
+    /// More than 1 only for an encoder with a table.
+    pub spans_per_cta: i64,
     pub block_shift: i32,
     pub encoder: EncoderParams,
 }
@@ -59,6 +67,30 @@ pub struct TilesParams {
     /// A group's threads form rows of `1 << lane_shift`.
     pub lane_shift: i32,
     pub encoder: EncoderParams,
+}
+
+/// For integers in groups along a row. `1 << group_shift` threads take a group in each of `GROUP_STACK` rows.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct GroupsParams {
+    pub source: Source,
+    pub data: PerExpert,
+    pub scales: PerExpert,
+    /// NULL if the codes are symmetric.
+    pub zeros: PerExpert,
+    /// Between the rows of `data`.
+    pub row_bytes: i64,
+    /// At most a row.
+    pub blocksize: i64,
+    /// In a row.
+    pub groups: i64,
+    pub group_shift: i32,
+    /// 4 or 8.
+    pub bits: i32,
+    pub scale_dtype: DType,
+    /// Neither i8 nor i32 if the codes are symmetric.
+    pub zero_dtype: DType,
+    pub signed_bytes: bool,
 }
 
 /// Each expert's `scale` becomes its largest finite magnitude over `divisor`.

@@ -1,8 +1,8 @@
 //! Which quantize solver runs, and how its kernels cover the input.
 
-use super::params::{QUANTIZE_CHUNK, QUANTIZE_THREADS, QUANTIZE_UNROLL, Source};
+use super::params::{F32_CTAS_PER_SM, GROUP_STACK, GroupsParams, HALF_CTAS_PER_SM, QUANTIZE_CHUNK, QUANTIZE_THREADS, QUANTIZE_UNROLL, Source};
 use super::problem::Problem;
-use crate::base::Verdict;
+use crate::base::{DType, Verdict};
 use crate::base::extent::ceil_div;
 use crate::call::{GpuSolver, Planner, Solvers, always};
 use crate::runtime::{Device, Grid};
@@ -35,10 +35,32 @@ fn vector(problem: &Problem, _: &Device) -> Verdict<Plan> {
     }
 }
 
+/// The parts of an expert's flattened input that a CTA takes at a time.
+fn spans(source: &Source) -> i64 {
+    ceil_div(source.rows * source.cols, i64::from(QUANTIZE_THREADS * QUANTIZE_CHUNK * QUANTIZE_UNROLL))
+}
+
 /// A one-dimensional grid over each expert's flattened input.
-pub fn flat_grid(source: &Source) -> Grid {
-    let values_per_cta = i64::from(QUANTIZE_THREADS * QUANTIZE_CHUNK * QUANTIZE_UNROLL);
-    Grid::new([ceil_div(source.rows * source.cols, values_per_cta), source.experts, 1], QUANTIZE_THREADS)
+pub fn flat_grid(source: &Source, spans_per_cta: i64) -> Grid {
+    Grid::new([ceil_div(spans(source), spans_per_cta), source.experts, 1], QUANTIZE_THREADS)
+}
+
+/// The spans for each CTA of an encoder that is slow to set up: one wave of CTAs covers a matrix.
+pub fn spans_per_cta(source: &Source, dtype: DType, device: &Device) -> i64 {
+    let per_sm = if dtype == DType::F32 { F32_CTAS_PER_SM } else { HALF_CTAS_PER_SM };
+    let resident = i64::from(per_sm) * device.multiprocessors;
+    // With several experts the shares are uneven, so each gets enough CTAs for the later waves to even them out.
+    let ctas = if source.experts == 1 { resident } else { ceil_div(4 * resident, source.experts) };
+    ceil_div(spans(source), ctas)
+}
+
+/// The `group_shift` of `GroupsParams`, and the grid.
+pub fn stacks(params: &GroupsParams) -> (i32, Grid) {
+    let chunks = ceil_div(params.blocksize, QUANTIZE_CHUNK.into()).min(QUANTIZE_THREADS.into());
+    let shift = (chunks as u64).next_power_of_two().ilog2() as i32;
+    let stacks = ceil_div(params.source.rows, GROUP_STACK.into()) * params.groups;
+    let ctas = ceil_div(stacks, (QUANTIZE_THREADS >> shift).into());
+    (shift, Grid::new([ctas, params.source.experts, 1], QUANTIZE_THREADS))
 }
 
 /// How tiles are shared among threads; see `TilesParams`.

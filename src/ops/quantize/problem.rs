@@ -4,7 +4,7 @@ use super::params::{QUANTIZE_CHUNK, SUM_CHUNK};
 use crate::base::extent::ceil_div;
 use crate::base::{DType, Result};
 use crate::call::Values;
-use crate::format::{Encoder, Layout, Plane, Weight};
+use crate::format::{Encoder, GroupEncoder, Layout, Plane, Weight};
 use crate::runtime::memory::Workspace;
 
 pub struct Quantize {
@@ -17,7 +17,7 @@ pub struct Quantize {
 pub struct Problem {
     pub layout: Layout,
     pub encoder: &'static Encoder,
-    /// Whether each run of blocks (a row for tiles, otherwise a matrix) is contiguous and starts on 16 bytes.
+    /// Whether each run of blocks (a row for tiles and groups, otherwise a matrix) is contiguous and starts on 16 bytes.
     pub input_in_vectors: bool,
     pub data_alignment: i64,
 }
@@ -26,6 +26,28 @@ pub struct Problem {
 pub struct Scratch {
     pub absmax_pitch: i64,
     pub sums_pitch: i64,
+}
+
+/// Refuses the integer weights that can be read but not written.
+fn check_groups(layout: &Layout, encoder: &GroupEncoder) -> Result<()> {
+    let Layout { format, bits, block_rows, blocksize, indexed_groups, cols, .. } = *layout;
+    ensure!(block_rows == 1, Unsupported, "weight.block_rows is {block_rows}; {format} is encoded in groups of one row");
+    ensure!(
+        indexed_groups == 0,
+        Unsupported,
+        "weight.indexed_groups is {indexed_groups}; {format} is encoded without a group index"
+    );
+    if encoder.signed_bytes {
+        return Ok(());
+    }
+    ensure!(matches!(bits, 4 | 8), Unsupported, "weight.bits is {bits}; {format} is encoded with 4 or 8");
+    let per_word = 32 / bits;
+    ensure!(
+        blocksize % per_word == 0 || blocksize >= cols,
+        Unsupported,
+        "weight.blocksize is {blocksize}; to encode {bits} bits it must be a multiple of {per_word}, or the whole row"
+    );
+    Ok(())
 }
 
 impl Problem {
@@ -44,6 +66,7 @@ impl Problem {
         let rounds = match encoder {
             Encoder::Blocks(encoder) => encoder.can_round_scales_up,
             Encoder::Tiles(_) => true,
+            Encoder::Groups(_) => false,
         };
         ensure!(rounds || !round_scales_up, InvalidArgument, "round_scales_up is set; {format} has no such option");
         ensure!(
@@ -56,6 +79,10 @@ impl Problem {
             Encoder::Blocks(_) => input.alignment(1, &layout) == 16 && (layout.rows == 1 || input.row_stride == cols),
             Encoder::Tiles(encoder) => {
                 layout.element_type(Plane::Scales).among(encoder.scale_dtypes, "quantize", "weight.scale_dtype")?;
+                input.alignment(layout.rows, &layout) == 16 && layout.rows_start_on(QUANTIZE_CHUNK.into())
+            }
+            Encoder::Groups(encoder) => {
+                check_groups(&layout, encoder)?;
                 input.alignment(layout.rows, &layout) == 16 && layout.rows_start_on(QUANTIZE_CHUNK.into())
             }
         };

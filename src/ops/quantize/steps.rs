@@ -1,10 +1,10 @@
 //! The steps that quantizing any format is made of, and their order.
 
-use super::params::{BlocksParams, MeanParams, PerExpert, Source, TensorScaleParams, TilesParams};
+use super::params::{BlocksParams, GroupsParams, MeanParams, PerExpert, Source, TensorScaleParams, TilesParams};
 use super::problem::{Problem, Quantize};
 use crate::base::{DType, Result};
 use crate::format::params::{Cells, EncoderParams};
-use crate::format::{BlockEncoder, Encoder, Format, NESTED_SCALES, Plane};
+use crate::format::{BlockEncoder, Encoder, Format, GroupEncoder, NESTED_SCALES, Plane};
 
 /// A back end's form of each step. Each runs after the one before.
 pub trait Steps {
@@ -17,6 +17,9 @@ pub trait Steps {
     unsafe fn tiles(&self, format: &'static Format, dtype: DType, params: TilesParams) -> Result<()>;
     /// # Safety
     /// The pointers in `params` are in the back end's memory and cover their extents.
+    unsafe fn groups(&self, dtype: DType, params: GroupsParams) -> Result<()>;
+    /// # Safety
+    /// The same.
     unsafe fn tensor_scale(&self, dtype: DType, params: TensorScaleParams) -> Result<()>;
     /// # Safety
     /// The same.
@@ -45,6 +48,7 @@ impl<Backend: Steps> Sequence<'_, Backend> {
         match self.problem.encoder {
             Encoder::Blocks(encoder) => self.encode_blocks(encoder),
             Encoder::Tiles(_) => self.encode_tiles(),
+            Encoder::Groups(encoder) => self.encode_groups(encoder),
         }
     }
 
@@ -95,6 +99,27 @@ impl<Backend: Steps> Sequence<'_, Backend> {
 
     /// # Safety
     /// As for [`Self::run`].
+    unsafe fn encode_groups(&self, &GroupEncoder { signed_bytes }: &GroupEncoder) -> Result<()> {
+        let layout = &self.problem.layout;
+        let params = GroupsParams {
+            source: self.source(),
+            data: self.parts(Plane::Data),
+            scales: self.parts(Plane::Scales),
+            zeros: self.parts(Plane::Zeros),
+            row_bytes: layout.row_pitch(Plane::Data) * layout.element_size(Plane::Data),
+            blocksize: layout.blocksize.min(layout.cols),
+            groups: layout.scale_cols(),
+            group_shift: 0,
+            bits: if signed_bytes { 8 } else { layout.bits as i32 },
+            scale_dtype: layout.element_type(Plane::Scales),
+            zero_dtype: layout.element_type(Plane::Zeros),
+            signed_bytes,
+        };
+        self.backend.groups(self.quantize.input.dtype, params)
+    }
+
+    /// # Safety
+    /// As for [`Self::run`].
     unsafe fn encode_blocks(&self, encoder: &BlockEncoder) -> Result<()> {
         let layout = &self.problem.layout;
         let dtype = self.quantize.input.dtype;
@@ -109,6 +134,7 @@ impl<Backend: Steps> Sequence<'_, Backend> {
             scales: self.parts(Plane::Scales),
             tensor_scale,
             offset: PerExpert::NONE,
+            spans_per_cta: 1,
             block_shift: layout.blocksize.ilog2() as i32,
             encoder: self.encoder_params(encoder.cells),
         };
@@ -144,6 +170,7 @@ impl<Backend: Steps> Sequence<'_, Backend> {
             scales: self.parts(Plane::NestedScales),
             tensor_scale: PerExpert::NONE,
             offset: mean,
+            spans_per_cta: 1,
             block_shift: layout.nested_blocksize.ilog2() as i32,
             encoder: EncoderParams { code: weight.pointer(Plane::NestedCode), ..first.encoder },
         };

@@ -1,11 +1,12 @@
 //! The quantize steps on the CPU: plain loops that vectorize, compiled for each instruction set.
 
 mod blocks;
+mod groups;
 mod reductions;
 mod source;
 mod tiles;
 
-use super::params::{BlocksParams, MeanParams, TensorScaleParams, TilesParams};
+use super::params::{BlocksParams, GroupsParams, MeanParams, TensorScaleParams, TilesParams};
 use super::steps::Steps;
 use crate::base::{DType, Result};
 use crate::format::{Encoder, Format};
@@ -22,6 +23,11 @@ impl Steps for Isa {
     unsafe fn tiles(&self, format: &'static Format, dtype: DType, params: TilesParams) -> Result<()> {
         let Some(Encoder::Tiles(encoder)) = &format.encoder else { unreachable!("{format} has no tile encoder") };
         with_float!(dtype, T => tiles::encode::<T>(encoder, &params, *self));
+        Ok(())
+    }
+
+    unsafe fn groups(&self, dtype: DType, params: GroupsParams) -> Result<()> {
+        with_float!(dtype, T => groups::encode::<T>(&params, *self));
         Ok(())
     }
 
