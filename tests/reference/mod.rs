@@ -4,6 +4,8 @@ pub mod attention;
 pub mod causal;
 mod encode;
 pub mod integer_encoders;
+pub mod ggml;
+pub mod integers;
 mod numbers;
 
 pub use encode::Options;
