@@ -11,17 +11,39 @@ from timing import Call, Contender, streaming
 
 WEIGHTS = [(4096, 4096), (14336, 4096), (4096, 14336), (28672, 8192)]
 KINDS = ["nf4", "nf4 nested", "fp4", "int8", "fp8_block", "mxfp4", "nvfp4"]
+GROUPS = {"blocksize": 128, "scale_dtype": mixprec.constant("dtype_bf16")}
+ZERO_POINTS = {"zero_dtype": mixprec.constant("dtype_i32")}
+# What else is quantized to: each one's format, and the other fields of its descriptor.
+ENCODINGS: dict[str, tuple[str, dict[str, int]]] = {
+    "fp8_block 1x128": ("fp8_block", {"block_rows": 1, "blocksize": 128}),
+    "q4_0": ("q4_0", {}),
+    "q8_0": ("q8_0", {}),
+    "int4 g128": ("ct_packed", {"bits": 4, **GROUPS}),
+    "int4 g128 zero points": ("ct_packed", {"bits": 4, **GROUPS, **ZERO_POINTS}),
+    "int8 g128": ("ct_packed", {"bits": 8, **GROUPS}),
+    "int8 g128 zero points": ("ct_packed", {"bits": 8, **GROUPS, **ZERO_POINTS}),
+    "ct_int8": ("ct_int8", {}),
+}
 HAS_BITSANDBYTES = importlib.util.find_spec("bitsandbytes") is not None
 
 
+def describe(kind: str, n: int, k: int, experts: int) -> Any:
+    if kind not in ENCODINGS:
+        return mixprec.describe(kind, n, k, experts)
+    name, fields = ENCODINGS[kind]
+    return mixprec.struct(
+        "weight", format=mixprec.constant(f"format_{name}"), experts=experts, rows=n, cols=k, **fields
+    )
+
+
 def stored_bytes(kind: str, n: int, k: int, experts: int = 0) -> int:
-    return mixprec.size_of("weight_size", mixprec.describe(kind, n, k, experts))
+    return mixprec.size_of("weight_size", describe(kind, n, k, experts))
 
 
 def quantizer(kind: str, n: int, k: int, experts: int = 0) -> tuple[Any, Call]:
     """A fresh weight, and the call that fills it from random bf16 values."""
     values, memory = randn(max(experts, 1), n, k), scratch(stored_bytes(kind, n, k, experts))
-    weight = mixprec.place(mixprec.describe(kind, n, k, experts), memory.data_ptr(), stream())
+    weight = mixprec.place(describe(kind, n, k, experts), memory.data_ptr(), stream())
     weight.kept.append(memory)
     args = mixprec.conversion("input", weight, values.data_ptr(), "bf16")
     return weight, bound("quantize", with_workspace("quantize", args), values)
@@ -64,7 +86,7 @@ def convert() -> Cases:
     for kind in KINDS:
         for dtype in DTYPES:
             yield f"dequantize {kind} {dtype} {n}x{k}", dequantizing(kind, dtype, n, k)
-    for kind in KINDS:
+    for kind in [*KINDS, *ENCODINGS]:
         yield f"quantize {kind} bf16 {n}x{k}", quantizing(kind, n, k)
 
 

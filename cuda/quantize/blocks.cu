@@ -12,22 +12,9 @@
 
 namespace mxp {
 
-// Stores the first `bytes` of a chunk's words, or with `whole` all of them at once.
-template <int kWords>
-__device__ __forceinline__ void store_codes(uint8_t *to, const uint32_t (&words)[kWords], bool whole, int bytes) {
-  if (whole) {
-    if constexpr (kWords == 2) ptx::st_global_v2(to, {words[0], words[1]});
-    if constexpr (kWords == 4) ptx::st_global_v4(to, {words[0], words[1], words[2], words[3]});
-    return;
-  }
-#pragma unroll
-  for (int i = 0; i < 4 * kWords; ++i) {
-    if (i < bytes) to[i] = words[i / 4] >> 8 * (i % 4);
-  }
-}
-
 template <class T, class Encoder>
-__device__ __forceinline__ void quantize_span(const BlocksParams &p, Tile tile, const Encoder &encoder, PackedChunk<T> (&chunks)[QUANTIZE_UNROLL], bool whole) {
+__device__ __forceinline__ void quantize_span(const BlocksParams &p, Tile tile, const Encoder &encoder,
+                                              PackedChunk<T> (&chunks)[QUANTIZE_UNROLL]) {
   constexpr int kPerByte = 8 / Encoder::kBits;
   constexpr int kPerWord = 4 * kPerByte;
   const int64_t expert = tile.y;
@@ -66,16 +53,18 @@ __device__ __forceinline__ void quantize_span(const BlocksParams &p, Tile tile, 
     uint32_t words[QUANTIZE_CHUNK / kPerWord];
 #pragma unroll
     for (int w = 0; w < QUANTIZE_CHUNK / kPerWord; ++w) words[w] = encoder.word(p.encoder, values + w * kPerWord);
-    store_codes(data + offset / kPerByte, words, whole, (count - offset + kPerByte - 1) / kPerByte);
+    store_chunk(data + offset / kPerByte, words, (count + kPerByte - 1) / kPerByte - offset / kPerByte);
   }
 }
 
-// Starts a span on its way to L2.
+// Starts a span on its way to L2, a part for each warp.
 template <class T>
 __device__ __forceinline__ void prefetch_span(const Source &source, Tile tile) {
-  const int64_t at = tile.x * kValuesPerCta + threadIdx.x * (kValuesPerCta / QUANTIZE_THREADS);
-  if (source.vectors && at < source.rows * source.cols)
-    ptx::prefetch_l2(reinterpret_cast<const T *>(source.values) + tile.y * source.expert_stride + at);
+  constexpr int kPart = kValuesPerCta / kWarps;
+  const int64_t at = tile.x * kValuesPerCta + threadIdx.x / 32 * kPart;
+  const T *part = reinterpret_cast<const T *>(source.values) + tile.y * source.expert_stride + at;
+  if (threadIdx.x % 32 == 0 && source.vectors && at + kPart <= source.rows * source.cols)
+    ptx::prefetch_l2_range(part, part + kPart);
 }
 
 template <class T, class Encoder>
@@ -92,21 +81,22 @@ __device__ __forceinline__ void quantize(const BlocksParams &p, Tile tile) {
     const Encoder encoder(p.encoder);
 #pragma unroll 1
     for (; tile.x < end; ++tile.x) {
-      const bool whole = load_chunks(p.source, tile, chunks, chunk_offset);
+      load_chunks(p.source, tile, chunks, chunk_offset);
       if (tile.x + 1 < end) prefetch_span<T>(p.source, {tile.x + 1, tile.y});
-      quantize_span(p, tile, encoder, chunks, whole);
+      quantize_span(p, tile, encoder, chunks);
       release_reduction(p.block_shift - 4);
     }
   } else {
     grid_dependency_sync(tile.pdl);
-    const bool whole = load_chunks(p.source, tile, chunks, chunk_offset);
-    quantize_span(p, tile, Encoder(p.encoder), chunks, whole);
+    load_chunks(p.source, tile, chunks, chunk_offset);
+    quantize_span(p, tile, Encoder(p.encoder), chunks);
   }
 }
 
-#define MXP_DEFINE(T, name, Format)                                                           \
-  MXP_KERNEL(quantize_##name##_##T, BlocksParams, QUANTIZE_THREADS, sizeof(T) == 2 ? HALF_CTAS_PER_SM : F32_CTAS_PER_SM) { \
-    quantize<T, Format::Encoder>(p, this_tile(first));                                        \
+#define MXP_DEFINE(T, name, Format)                                 \
+  MXP_KERNEL(quantize_##name##_##T, BlocksParams, QUANTIZE_THREADS, \
+             sizeof(T) == 2 ? HALF_CTAS_PER_SM : F32_CTAS_PER_SM) { \
+    quantize<T, Format::Encoder>(p, this_tile(first));              \
   }
 #define MXP_DEFINE_FORMAT(name, Format, tag) MXP_FOR_FLOATS(MXP_DEFINE, name, Format)
 MXP_FOR_BLOCK_ENCODERS(MXP_DEFINE_FORMAT)

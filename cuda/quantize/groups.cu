@@ -1,12 +1,12 @@
 // Quantizes to integers of 4 or 8 bits, with a scale s and perhaps a zero point z for each group of a row:
 // q = round(x / s + z). docs/formats.md has the arithmetic, which the CPU repeats exactly.
 //
-// 1 to 256 threads take a group in each of GROUP_STACK rows, one row after another, so that they own whole words of
-// packed zero points. A thread loads the next row's chunk while it encodes this one's. In a group of more than 4096
-// values it has further chunks, which it reads twice. Bound by memory bandwidth.
+// 1 to 32 threads take a group, and each keeps a batch of HELD_CHUNKS chunks in registers. Earlier batches of a longer
+// group are read twice. A CTA takes whole stacks, which are the same group of GROUP_STACK rows, so that it owns whole
+// words of packed zero points. Bound by memory bandwidth.
 //
-// The planner guarantees that a group's codes start on a word, and with `source.vectors` that groups are made of
-// aligned chunks of 16 values.
+// The planner guarantees that packed codes of a group start on a word, and with `source.vectors` that groups are made
+// of aligned chunks of 16 values.
 
 #include "format/common/divisor.cuh"
 #include "quantize/source.cuh"
@@ -29,13 +29,15 @@ struct GroupCoder {
         middle(p.bits == 4 ? 8.0f : 128.0f),
         scale(finite ? pick_scale(p, extremes, middle) : __uint_as_float(kNanBits)),
         zero(0) {
-    if (p.zeros.base && finite) zero = rounded(scale.divide(__uint_as_float(extremes.negative)) - middle, 0) - format::kRounder;
+    if (p.zeros.base && finite)
+      zero = rounded(scale.divide(__uint_as_float(extremes.negative)) - middle, 0) - format::kRounder;
   }
 
   static __device__ __forceinline__ float pick_scale(const GroupsParams &p, format::Extremes extremes, float middle) {
     const float positive = __uint_as_float(extremes.positive);
     const float negative = __uint_as_float(extremes.negative);
-    const float reach = p.zeros.base ? __fmul_rn(positive, 0.5f) + __fmul_rn(negative, 0.5f) : fmaxf(positive, negative);
+    const float reach =
+        p.zeros.base ? __fmul_rn(positive, 0.5f) + __fmul_rn(negative, 0.5f) : fmaxf(positive, negative);
     const float exact = fmaxf(reach / (middle - 0.5f), kSmallestScale);
     if (p.scale_dtype == DType::F16) return widen(narrow<f16>(fminf(exact, kF16Max)));
     return p.scale_dtype == DType::BF16 ? widen(narrow<bf16>(exact)) : exact;
@@ -69,9 +71,7 @@ struct GroupCoder {
         words[w] &= __funnelshift_lc(~0u, 0, max(count * kBits - 32 * w, 0));
       bytes = p.signed_bytes ? count : (count + kPerWord - 1) / kPerWord * 4;
     }
-    Vec<uint8_t, sizeof words> codes;
-    memcpy(&codes.bits, words, sizeof words);
-    codes.store(to, bytes);
+    store_chunk(to, words, bytes);
   }
 
   __device__ __forceinline__ void store_scale(const GroupsParams &p, int64_t expert, int64_t index) const {
@@ -85,82 +85,105 @@ struct GroupCoder {
   }
 };
 
-template <class T>
+// Packs the zero points of each stack along its rows. A group's leader gives its field, which is 0 past the last row.
+// All threads call this.
+__device__ __forceinline__ void store_packed_zeros(const GroupsParams &p, int64_t expert, int64_t row, int64_t group,
+                                                   bool leader, uint32_t field) {
+  __shared__ uint8_t fields[QUANTIZE_THREADS];
+  const int slot = threadIdx.x >> p.group_shift;
+  if (leader) fields[slot] = field;
+  __syncthreads();
+  if (!leader || row >= p.source.rows || slot * p.bits % 32 != 0) return;
+  uint32_t word = 0;
+#pragma unroll
+  for (int i = 0; i < GROUP_STACK; ++i) {
+    if (i * p.bits < 32) word |= uint32_t{fields[slot + i]} << i * p.bits;
+  }
+  of_expert<uint32_t>(p.zeros, expert)[(row * p.bits >> 5) * p.groups + group] = word;
+}
+
+template <class T, bool kVectors>
 __device__ __forceinline__ void quantize(const GroupsParams &p, Tile tile) {
+  constexpr int kChunks = kVectors ? HELD_CHUNKS : 1;
+  static_assert(32 * GROUP_STACK <= QUANTIZE_THREADS);
   const Source &source = p.source;
-  const int64_t stack = tile.x * (QUANTIZE_THREADS >> p.group_shift) + (threadIdx.x >> p.group_shift);
-  const int64_t top = stack / p.groups * GROUP_STACK;
+  const uint64_t slot = tile.x * (QUANTIZE_THREADS >> p.group_shift) + (threadIdx.x >> p.group_shift);
+  const int64_t stack = slot / GROUP_STACK;
+  const int64_t row = stack / p.groups * GROUP_STACK + slot % GROUP_STACK;
   const int64_t group = stack % p.groups;
   const int member = threadIdx.x & ((1 << p.group_shift) - 1);
-  const int step = QUANTIZE_CHUNK << p.group_shift;
   const int64_t col = group * p.blocksize + member * QUANTIZE_CHUNK;
-  // The values from this thread's first to the group's end.
-  const int64_t span = min((group + 1) * p.blocksize, source.cols) - col;
-  // A stack past the last has no rows, and its threads only take part in the reductions.
-  const int rows = max(min(source.rows - top, int64_t{GROUP_STACK}), int64_t{0});
-  const int own_rows = span > 0 ? rows : 0;
-  const T *from = reinterpret_cast<const T *>(source.values) + tile.y * source.expert_stride + top * source.row_stride + col;
-  uint8_t *to = of_expert<uint8_t>(p.data, tile.y) + top * p.row_bytes + col * p.bits / 8;
-  const auto count_at = [&](int64_t at) -> int { return min(span - at, int64_t{QUANTIZE_CHUNK}); };
-  const auto load = [&](PackedChunk<T> &chunk, const T *row, int64_t at) {
-    source.vectors ? chunk.load(row + at) : chunk.load_some(row + at, count_at(at));
+  const int step = QUANTIZE_CHUNK << p.group_shift;
+  const int batch = kChunks * step;
+  // The values from this thread's first to the group's end. A thread with none only takes part in the exchanges.
+  const int64_t span = row < source.rows ? min((group + 1) * p.blocksize, source.cols) - col : 0;
+  const T *from =
+      reinterpret_cast<const T *>(source.values) + tile.y * source.expert_stride + row * source.row_stride + col;
+
+  // The batch that starts `at` values on, of which `count` are in the group.
+  PackedChunk<T> chunks[kChunks];
+  int64_t at = 0;
+  int count = 0;
+  const auto load_batch = [&] {
+    count = min(span - at, int64_t{batch});
+#pragma unroll
+    for (int u = 0; u < kChunks; ++u) {
+      chunks[u] = {};
+      if (!kVectors) chunks[u].load_some(from + at + u * step, count - u * step);
+      if (kVectors && u * step < count) chunks[u].load(from + at + u * step);
+    }
   };
   grid_dependency_sync(tile.pdl);
 
-  PackedChunk<T> next = {};
-  if (own_rows > 0) load(next, from, 0);
-  uint32_t zero_word = 0;
+  // The group's range.
+  format::Extremes extremes = {};
 #pragma unroll 1
-  for (int row = 0; row < GROUP_STACK; ++row) {
-    PackedChunk<T> chunk = next;
-    if (row + 1 < own_rows) load(next, from + source.row_stride, 0);
+  for (;; at += batch) {
+    load_batch();
+#pragma unroll
+    for (const PackedChunk<T> &chunk : chunks) extremes.include(chunk.extremes());
+    if (at + batch >= span) break;
+  }
+  uint32_t both[] = {extremes.positive, extremes.negative};
+  __builtin_assume(p.group_shift <= 5);
+  group_reduce_max(both, p.group_shift);
+  const GroupCoder coder(p, {both[0], both[1]});
 
-    // The group's range.
-    format::Extremes extremes = chunk.extremes();
+  // Its scale and zero point.
+  if (member == 0 && span > 0) {
+    coder.store_scale(p, tile.y, row * p.groups + group);
+    if (p.zero_dtype == DType::I8)
+      of_expert<int8_t>(p.zeros, tile.y)[row * p.groups + group] = static_cast<int>(coder.zero);
+  }
+  if (p.zero_dtype == DType::I32)
+    store_packed_zeros(p, tile.y, row, group, member == 0, span > 0 ? static_cast<int>(coder.zero + coder.middle) : 0);
+
+  // Its codes, from the last batch back.
+  uint8_t *row_codes = of_expert<uint8_t>(p.data, tile.y) + row * p.row_bytes;
 #pragma unroll 1
-    for (int64_t at = step; at < span && row < rows; at += step) {
-      PackedChunk<T> further;
-      load(further, from, at);
-      extremes.include(further.extremes());
-    }
-    uint32_t both[] = {extremes.positive, extremes.negative};
-    group_reduce_max(both, p.group_shift);
-    release_reduction(p.group_shift);
-    if (row >= own_rows) continue;
-    const GroupCoder coder(p, {both[0], both[1]});
-
-    // Its scale and zero point.
-    if (member == 0) {
-      const int64_t index = (top + row) * p.groups + group;
-      coder.store_scale(p, tile.y, index);
-      if (p.zero_dtype == DType::I8) of_expert<int8_t>(p.zeros, tile.y)[index] = static_cast<int>(coder.zero);
-      if (p.zero_dtype == DType::I32) {
-        const int shift = row * p.bits % 32;
-        zero_word = (shift == 0 ? 0 : zero_word) | static_cast<uint32_t>(coder.zero + coder.middle) << shift;
-        if (shift + p.bits == 32 || row + 1 == rows)
-          of_expert<uint32_t>(p.zeros, tile.y)[((top + row) * p.bits >> 5) * p.groups + group] = zero_word;
-      }
-    }
-
-    // Its codes.
-#pragma unroll 1
-    for (int64_t at = 0;;) {
+  for (;;) {
+#pragma unroll
+    for (int u = 0; u < kChunks; ++u) {
+      if (u * step >= count) break;
+      const int64_t first = col + at + u * step;
+      const int values = kVectors ? QUANTIZE_CHUNK : count - u * step;
       if (p.bits == 4) {
-        coder.encode<4>(p, chunk, to + (at >> 1), count_at(at));
+        coder.encode<4>(p, chunks[u], row_codes + (first >> 1), values);
       } else {
-        coder.encode<8>(p, chunk, to + at, count_at(at));
+        coder.encode<8>(p, chunks[u], row_codes + first, values);
       }
-      at += step;
-      if (at >= span) break;
-      load(chunk, from, at);
     }
-    from += source.row_stride;
-    to += p.row_bytes;
+    if (at == 0) break;
+    at -= batch;
+    load_batch();
   }
 }
 
-#define MXP_DEFINE(T, name) \
-  MXP_KERNEL(name##_##T, GroupsParams, QUANTIZE_THREADS, sizeof(T) == 2 ? 4 : 2) { quantize<T>(p, this_tile(first)); }
+#define MXP_DEFINE(T, name)                                                        \
+  MXP_KERNEL(name##_##T, GroupsParams, QUANTIZE_THREADS, sizeof(T) == 2 ? 3 : 2) { \
+    if (p.source.vectors) return quantize<T, true>(p, this_tile(first));           \
+    quantize<T, false>(p, this_tile(first));                                       \
+  }
 MXP_FOR_FLOATS(MXP_DEFINE, quantize_groups)
 
 }  // namespace mxp

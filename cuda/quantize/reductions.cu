@@ -42,8 +42,10 @@ __device__ __forceinline__ void raise_tensor_scale(const TensorScaleParams &p, T
   atomicMax(of_expert<uint32_t>(p.scale, tile.y), __float_as_uint(__uint_as_float(absmax[0]) / p.divisor));
 }
 
-#define MXP_DEFINE(T, name) \
-  MXP_KERNEL(name##_##T, TensorScaleParams, QUANTIZE_THREADS, sizeof(T) == 2 ? 6 : 4) { raise_tensor_scale<T>(p, this_tile(first)); }
+#define MXP_DEFINE(T, name)                                                             \
+  MXP_KERNEL(name##_##T, TensorScaleParams, QUANTIZE_THREADS, sizeof(T) == 2 ? 6 : 4) { \
+    raise_tensor_scale<T>(p, this_tile(first));                                         \
+  }
 MXP_FOR_FLOATS(MXP_DEFINE, raise_tensor_scale)
 
 // Each thread takes every 256th term, and then halves are folded together. Thread 0 gets the sum.
@@ -51,6 +53,7 @@ template <class T>
 __device__ double ordered_sum(const T *terms, int64_t count) {
   __shared__ double lanes[QUANTIZE_THREADS];
   double sum = 0;
+#pragma unroll 16
   for (int64_t i = threadIdx.x; i < count; i += QUANTIZE_THREADS) sum += terms[i];
   for (int half = QUANTIZE_THREADS / 2; half > 0; half /= 2) {
     __syncthreads();

@@ -1,4 +1,4 @@
-// Reading the values to quantize, and finding the largest magnitude among those of several threads.
+// Loading values and storing their codes, and finding the largest magnitude among those of several threads.
 #pragma once
 
 #include "format/common/encoder.cuh"
@@ -88,23 +88,30 @@ struct PackedChunk {
   }
 };
 
+// Stores the first `bytes` of a chunk's codes, at any alignment.
+template <int kWords>
+__device__ __forceinline__ void store_chunk(uint8_t *to, const uint32_t (&words)[kWords], int bytes) {
+  Vec<uint8_t, sizeof words> codes;
+  memcpy(&codes.bits, words, sizeof words);
+  codes.store(to, bytes);
+}
+
 // The index within a CTA's values of a thread's chunk `u`.
 __device__ __forceinline__ int chunk_offset(int u) { return (u * QUANTIZE_THREADS + threadIdx.x) * QUANTIZE_CHUNK; }
 
-// Loads a thread's chunks for CTA tile.x of expert tile.y, each from `offset(u)`. Returns whether the CTA's values are all there and aligned.
+// Loads a thread's chunks for CTA tile.x of expert tile.y, each from `offset(u)`.
 template <class T, class Offset>
-__device__ __forceinline__ bool load_chunks(const Source &source, Tile tile,
-                                            PackedChunk<T> (&chunks)[QUANTIZE_UNROLL], Offset offset) {
+__device__ __forceinline__ void load_chunks(const Source &source, Tile tile, PackedChunk<T> (&chunks)[QUANTIZE_UNROLL],
+                                            Offset offset) {
   const T *matrix = reinterpret_cast<const T *>(source.values) + tile.y * source.expert_stride;
   const int64_t start = tile.x * kValuesPerCta;
   if (source.vectors && start + kValuesPerCta <= source.rows * source.cols) {
 #pragma unroll
     for (int u = 0; u < QUANTIZE_UNROLL; ++u) chunks[u].load(matrix + start + offset(u));
-    return true;
+    return;
   }
 #pragma unroll
   for (int u = 0; u < QUANTIZE_UNROLL; ++u) chunks[u].gather(source, matrix, start + offset(u));
-  return false;
 }
 
 // Replaces each of `bits` with the maximum over its group. The block's bits[0], then its bits[1] and so on form one

@@ -38,12 +38,12 @@ pub struct Packed {
     pub values: Vec<f32>,
 }
 
-fn words(fields: impl Iterator<Item = u32>, bits: usize) -> Vec<u32> {
+pub(super) fn words(fields: impl Iterator<Item = u32>, bits: usize) -> Vec<u32> {
     let all: Vec<u32> = fields.flat_map(|field| (0..bits).map(move |bit| field >> bit & 1)).collect();
     all.chunks(32).map(|word| word.iter().rev().fold(0, |word, bit| word << 1 | bit)).collect()
 }
 
-fn bytes(lines: &[Vec<u32>], transposed: bool) -> Vec<u8> {
+pub(super) fn bytes(lines: &[Vec<u32>], transposed: bool) -> Vec<u8> {
     let (count, length) = (lines.len(), lines[0].len());
     let at = |i: usize| if transposed { lines[i % count][i / count] } else { lines[i / length][i % length] };
     (0..count * length).flat_map(|i| at(i).to_le_bytes()).collect()

@@ -3,8 +3,8 @@
 pub mod attention;
 pub mod causal;
 mod encode;
-pub mod integer_encoders;
 pub mod ggml;
+pub mod integer_encoders;
 pub mod integers;
 mod numbers;
 

@@ -68,3 +68,34 @@ pub fn property<S: proptest::strategy::Strategy>(cases: u32, inputs: S, check: i
         })
         .unwrap();
 }
+
+/// Runs of `block` values that are exact in `float`: of every size that it has, of one sign, of zeros of either sign, of
+/// widely mixed sizes, and with an infinity or a NaN.
+pub fn extreme_blocks(float: Float, block: usize) -> Vec<f32> {
+    let (exponents, largest) = match float {
+        Float::F16 => (-25..15, 65504.0),
+        Float::BF16 => (-134..127, f32::from_bits(0x7F7F_0000)),
+        _ => (-150..127, f32::MAX),
+    };
+    let scaled = |value: f32, exponent: i32| (f64::from(value) * 2f64.powi(exponent)) as f32;
+    let usual = values(float, block, 1);
+    let with = |index: usize, odd: f32| (0..block).map(|i| if i == index { odd } else { usual[i] }).collect();
+    let mut runs: Vec<Vec<f32>> = vec![
+        vec![0.0; block],
+        vec![-0.0; block],
+        usual.iter().map(|value| value.abs()).collect(),
+        usual.iter().map(|value| -value.abs()).collect(),
+        usual.iter().map(|&value| largest.copysign(value)).collect(),
+        usual.iter().zip(exponents.clone().step_by(9).cycle()).map(|(&value, e)| scaled(value, e)).collect(),
+        with(1, -0.0),
+        with(2, -scaled(1.0, exponents.start + 1)),
+        with(0, f32::INFINITY),
+        with(block - 1, f32::NEG_INFINITY),
+        with(block / 2, f32::NAN),
+        with(3, -f32::NAN),
+    ];
+    for (seed, exponent) in (0..).zip(exponents) {
+        runs.push(values(float, block, seed).iter().map(|&value| scaled(value, exponent)).collect());
+    }
+    runs.concat().into_iter().map(|value| float.round(value)).collect()
+}

@@ -20,7 +20,7 @@ pub mod tensor;
 mod weight;
 
 pub use case::{Alone, Case, Side, WholeGpu, child_test};
-pub use memory::{Buffer, Grid};
+pub use memory::{Buffer, Grid, POISON};
 pub use solvers::ran;
 pub use weight::{Uploaded, describe};
 

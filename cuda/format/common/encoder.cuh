@@ -12,8 +12,8 @@
 //
 // One whose scales lie among its codes is a `GgmlEncoder` instead.
 //
-// A tile encoder has `scale(p, largest, slot)`, which returns the scale, and `code_pair(first, second)` for divided values.
-// Group encoders differ only in their parameters, so they share one kernel.
+// A tile encoder has `scale(p, largest, slot)`, which returns the scale, and `code_pair(first, second)` for divided
+// values. Group encoders differ only in their parameters, so they share one kernel.
 #pragma once
 
 #include "params/format.h"

@@ -1,6 +1,8 @@
 //! Launches the quantize steps.
 
-use super::params::{BlocksParams, GroupsParams, MeanParams, QUANTIZE_THREADS, SUM_CHUNK, TensorScaleParams, TilesParams};
+use super::params::{
+    BlocksParams, GroupsParams, MeanParams, QUANTIZE_THREADS, SUM_CHUNK, TensorScaleParams, TilesParams,
+};
 use super::plan;
 use super::steps::Steps;
 use crate::base::extent::ceil_div;
@@ -21,14 +23,13 @@ impl Steps for Queue {
     }
 
     unsafe fn tiles(&self, format: &'static Format, dtype: DType, params: TilesParams) -> Result<()> {
-        let plan::Groups { group_shift, lane_shift, grid } =
-            plan::groups(&params.source, params.tile_rows, params.tile_cols);
-        self.launch(tiles::QUANTIZE.of((format, dtype))?, grid, &TilesParams { group_shift, lane_shift, ..params })
+        let (grid, params) = plan::tiles(params);
+        self.launch(tiles::QUANTIZE.of((format, dtype))?, grid, &params)
     }
 
     unsafe fn groups(&self, dtype: DType, params: GroupsParams) -> Result<()> {
-        let (group_shift, grid) = plan::stacks(&params);
-        self.launch(groups::QUANTIZE_GROUPS.of(dtype)?, grid, &GroupsParams { group_shift, ..params })
+        let (grid, params) = plan::groups(params);
+        self.launch(groups::QUANTIZE_GROUPS.of(dtype)?, grid, &params)
     }
 
     unsafe fn tensor_scale(&self, dtype: DType, params: TensorScaleParams) -> Result<()> {

@@ -11,6 +11,8 @@ pub const QUANTIZE_UNROLL: i32 = 2;
 /// The CTAs of a block encoder that an SM holds, for 16-bit and for f32 input.
 pub const HALF_CTAS_PER_SM: i32 = 4;
 pub const F32_CTAS_PER_SM: i32 = 3;
+/// The most chunks of a tile or a group that a thread keeps in registers.
+pub const HELD_CHUNKS: i32 = 4;
 /// The rows whose groups are encoded together: those that share a word of 4-bit zero points.
 pub const GROUP_STACK: i32 = 8;
 /// The absmax values in one partial sum of their mean.
@@ -63,13 +65,16 @@ pub struct TilesParams {
     pub scales: PerExpert,
     pub tile_rows: i64,
     pub tile_cols: i64,
+    pub tiles_across: i64,
     pub group_shift: i32,
     /// A group's threads form rows of `1 << lane_shift`.
     pub lane_shift: i32,
+    /// Whether the input is in vectors, of which a thread has at most `HELD_CHUNKS` chunks.
+    pub in_registers: bool,
     pub encoder: EncoderParams,
 }
 
-/// For integers in groups along a row. `1 << group_shift` threads take a group in each of `GROUP_STACK` rows.
+/// For integers in groups along a row. `1 << group_shift` threads, at most a warp, take each group.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct GroupsParams {

@@ -1,11 +1,17 @@
 //! Which quantize solver runs, and how its kernels cover the input.
 
-use super::params::{F32_CTAS_PER_SM, GROUP_STACK, GroupsParams, HALF_CTAS_PER_SM, QUANTIZE_CHUNK, QUANTIZE_THREADS, QUANTIZE_UNROLL, Source};
+use super::params::{
+    F32_CTAS_PER_SM, GROUP_STACK, GroupsParams, HALF_CTAS_PER_SM, HELD_CHUNKS, QUANTIZE_CHUNK, QUANTIZE_THREADS,
+    QUANTIZE_UNROLL, Source, TilesParams,
+};
 use super::problem::Problem;
-use crate::base::{DType, Verdict};
 use crate::base::extent::ceil_div;
+use crate::base::{DType, Verdict};
 use crate::call::{GpuSolver, Planner, Solvers, always};
 use crate::runtime::{Device, Grid};
+
+const WARP_SHIFT: i32 = 5;
+const CTA_SHIFT: i32 = QUANTIZE_THREADS.ilog2() as i32;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
@@ -54,29 +60,41 @@ pub fn spans_per_cta(source: &Source, dtype: DType, device: &Device) -> i64 {
     ceil_div(spans(source), ctas)
 }
 
-/// The `group_shift` of `GroupsParams`, and the grid.
-pub fn stacks(params: &GroupsParams) -> (i32, Grid) {
-    let chunks = ceil_div(params.blocksize, QUANTIZE_CHUNK.into()).min(QUANTIZE_THREADS.into());
-    let shift = (chunks as u64).next_power_of_two().ilog2() as i32;
-    let stacks = ceil_div(params.source.rows, GROUP_STACK.into()) * params.groups;
-    let ctas = ceil_div(stacks, (QUANTIZE_THREADS >> shift).into());
-    (shift, Grid::new([ctas, params.source.experts, 1], QUANTIZE_THREADS))
+/// The shift that gives the fewest threads for `count` items, or else `most`.
+fn shift_for(count: i64, most: i32) -> i32 {
+    ((count as u64).next_power_of_two().ilog2() as i32).min(most)
 }
 
-/// How tiles are shared among threads; see `TilesParams`.
-pub struct Groups {
-    pub group_shift: i32,
-    pub lane_shift: i32,
-    pub grid: Grid,
+/// A grid with `1 << shift` threads for each of an expert's `count` items.
+fn grid_for(source: &Source, count: i64, shift: i32) -> Grid {
+    Grid::new([ceil_div(count, (QUANTIZE_THREADS >> shift).into()), source.experts, 1], QUANTIZE_THREADS)
 }
 
-pub fn groups(source: &Source, tile_rows: i64, tile_cols: i64) -> Groups {
-    let log2 = |count: i64, most: i32| ((count as u64).next_power_of_two().ilog2() as i32).min(most);
-    let chunk = if source.vectors { QUANTIZE_CHUNK } else { 1 };
-    let widest = QUANTIZE_THREADS.ilog2() as i32;
-    let lane_shift = log2(ceil_div(tile_cols, chunk.into()), widest);
-    let group_shift = lane_shift + log2(tile_rows, widest - lane_shift);
-    let tiles = ceil_div(source.rows, tile_rows) * ceil_div(source.cols, tile_cols);
-    let blocks = ceil_div(tiles, (QUANTIZE_THREADS >> group_shift).into());
-    Groups { group_shift, lane_shift, grid: Grid::new([blocks, source.experts, 1], QUANTIZE_THREADS) }
+/// The threads for a row of chunks, if each can take `each`. It takes two to store a whole sector.
+fn threads_for(chunks: i64, each: i64) -> i64 {
+    ceil_div(chunks, each).max(chunks.min(2))
+}
+
+/// Divides the groups among threads, in whole stacks.
+pub fn groups(params: GroupsParams) -> (Grid, GroupsParams) {
+    let each = if params.source.vectors { HELD_CHUNKS.into() } else { 1 };
+    let threads = threads_for(ceil_div(params.blocksize, QUANTIZE_CHUNK.into()), each);
+    let group_shift = shift_for(threads, WARP_SHIFT);
+    let rows = ceil_div(params.source.rows, GROUP_STACK.into()) * i64::from(GROUP_STACK);
+    (grid_for(&params.source, rows * params.groups, group_shift), GroupsParams { group_shift, ..params })
+}
+
+/// Divides the tiles among threads.
+pub fn tiles(params: TilesParams) -> (Grid, TilesParams) {
+    let TilesParams { source, tile_rows, tile_cols, tiles_across, .. } = params;
+    let chunks = if source.vectors { ceil_div(tile_cols, QUANTIZE_CHUNK.into()) } else { tile_cols };
+    // A thread takes several chunks of a tile of one row.
+    let along = if source.vectors && tile_rows == 1 { HELD_CHUNKS.into() } else { 1 };
+    let lane_shift = shift_for(threads_for(chunks, along), CTA_SHIFT);
+    let row_shift = shift_for(tile_rows, CTA_SHIFT - lane_shift);
+    let group_shift = lane_shift + row_shift;
+    let in_registers =
+        source.vectors && chunks <= along << lane_shift && tile_rows <= (HELD_CHUNKS << row_shift).into();
+    let tiles = ceil_div(source.rows, tile_rows) * tiles_across;
+    (grid_for(&source, tiles, group_shift), TilesParams { group_shift, lane_shift, in_registers, ..params })
 }

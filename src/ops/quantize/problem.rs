@@ -31,7 +31,11 @@ pub struct Scratch {
 /// Refuses the integer weights that can be read but not written.
 fn check_groups(layout: &Layout, encoder: &GroupEncoder) -> Result<()> {
     let Layout { format, bits, block_rows, blocksize, indexed_groups, cols, .. } = *layout;
-    ensure!(block_rows == 1, Unsupported, "weight.block_rows is {block_rows}; {format} is encoded in groups of one row");
+    ensure!(
+        block_rows == 1,
+        Unsupported,
+        "weight.block_rows is {block_rows}; {format} is encoded in groups of one row"
+    );
     ensure!(
         indexed_groups == 0,
         Unsupported,

@@ -90,8 +90,10 @@ impl<Backend: Steps> Sequence<'_, Backend> {
             scales: self.parts(Plane::Scales),
             tile_rows: layout.block_rows.min(layout.rows),
             tile_cols: layout.blocksize.min(layout.cols),
+            tiles_across: layout.scale_cols(),
             group_shift: 0,
             lane_shift: 0,
+            in_registers: false,
             encoder: self.encoder_params(Cells::UNUSED),
         };
         self.backend.tiles(layout.format, self.quantize.input.dtype, params)
