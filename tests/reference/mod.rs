@@ -4,6 +4,7 @@ pub mod attention;
 pub mod causal;
 mod encode;
 pub mod ggml;
+pub mod integer_encoders;
 pub mod integers;
 mod numbers;
 
