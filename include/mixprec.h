@@ -23,19 +23,20 @@
  *   7. Weight formats
  *   8. Weights
  *   9. Checkpoints
- *  10. Dequantization
- *  11. Quantization
- *  12. Epilogues
- *  13. Quantized matmul
- *  14. GEMM and grouped GEMM
- *  15. Normalization
- *  16. Gates, gathers and casts
- *  17. Rotary position embedding
- *  18. The paged KV cache
- *  19. Softmax attention
- *  20. Causal linear attention
- *  21. Argmax and expert routing
- *  22. The optimizer
+ *  10. Checkpoint metadata
+ *  11. Dequantization
+ *  12. Quantization
+ *  13. Epilogues
+ *  14. Quantized matmul
+ *  15. GEMM and grouped GEMM
+ *  16. Normalization
+ *  17. Gates, gathers and casts
+ *  18. Rotary position embedding
+ *  19. The paged KV cache
+ *  20. Softmax attention
+ *  21. Causal linear attention
+ *  22. Argmax and expert routing
+ *  23. The optimizer
  */
 
 #ifndef MIXPREC_H
@@ -608,8 +609,9 @@ mxp_status mxp_weight_repack(const struct mxp_weight *weight, void *memory, size
 typedef struct mxp_checkpoint mxp_checkpoint;
 
 /**
- * Maps a safetensors file, a shard index, or a model folder. The files must not change while they are open. A failure
- * gives NULL. A model whose quantization the library lacks still opens: its weights are refused one by one.
+ * Maps a safetensors file, a shard index, a GGUF file with the others of its split set, or a model folder. The files
+ * must not change while they are open. A failure gives NULL. A model whose quantization the library lacks still opens:
+ * its weights are refused one by one.
  */
 mxp_status mxp_checkpoint_open(const char *path, struct mxp_checkpoint **checkpoint);
 
@@ -644,10 +646,13 @@ typedef struct mxp_raw_tensor {
   /** The mapped, read-only bytes, in host memory, at any alignment: little-endian and row-major, with no padding. */
   const void *data;
   size_t bytes;
-  /** `rank` sizes, outermost first. They count the stored type's values, so with U8 a pair of 4-bit codes is one. */
+  /**
+   * `rank` sizes, outermost first. They count the stored type's values, so with U8 a pair of 4-bit codes is one. GGUF's
+   * count decoded values, not blocks.
+   */
   const int64_t *shape;
   int64_t rank;
-  /** The stored type as the kind of file spells it, such as "BF16" or "F8_E4M3". It is always set. */
+  /** The stored type as the kind of file spells it, such as "BF16", "F8_E4M3" or "Q4_K". It is always set. */
   const char *type_name;
   /** The path of the file that holds it. */
   const char *file;
@@ -676,7 +681,83 @@ mxp_status mxp_checkpoint_raw_get(const struct mxp_checkpoint *checkpoint, const
                                   struct mxp_raw_tensor *tensor, size_t size);
 
 /* ==================================================================================================================
- * 10. Dequantization
+ * 10. Checkpoint metadata
+ *
+ * A GGUF file describes its model and its tokenizer with typed values under keys such as `llama.block_count`. They are
+ * read in place, so no call here allocates. A safetensors checkpoint has no keys.
+ * ================================================================================================================== */
+
+/** What a value of the metadata is: one of the `MXP_VALUE_` constants. */
+typedef int32_t mxp_value_kind;
+
+/** A signed or unsigned integer of any width. */
+#define MXP_VALUE_INTEGER 1
+
+/** An f32 or an f64. */
+#define MXP_VALUE_REAL 2
+
+/** True or false. */
+#define MXP_VALUE_BOOL 3
+
+/** A run of bytes, which is meant to be UTF-8 but is not checked. */
+#define MXP_VALUE_STRING 4
+
+/** Items of one kind, which may be arrays too. */
+#define MXP_VALUE_ARRAY 5
+
+/**
+ * A value of the metadata, or an item of an array. The checkpoint owns what it points to. The fields that its kind
+ * lacks are 0.
+ */
+typedef struct mxp_value {
+  size_t struct_size;
+  mxp_value_kind kind;
+  /** The kind of an array's items. */
+  mxp_value_kind item_kind;
+  /** The stored type of a number or a bool, or of an array's items if they are those. */
+  mxp_dtype dtype;
+  /** Always 0. */
+  int32_t reserved;
+  /** An integer, or a bool as 0 or 1. If `dtype` is u64, cast it to `uint64_t`. */
+  int64_t integer;
+  /** A real, or the nearest to an integer. */
+  double real;
+  /**
+   * A string's bytes, with no NUL after them. For an array with a `dtype`, its items: little-endian, and at any
+   * alignment. For other arrays it is opaque.
+   */
+  const void *data;
+  /** The size of `data`. */
+  size_t bytes;
+  /** How many items an array has. */
+  int64_t count;
+} mxp_value;
+
+/** Sets an `mxp_value`'s `struct_size` to `size`, which is `sizeof *value`, and its other fields to 0. */
+mxp_status mxp_value_init(struct mxp_value *value, size_t size);
+
+/** Gives the number of keys in the metadata. A split model's is that of its first file. */
+mxp_status mxp_checkpoint_metadata_count(const struct mxp_checkpoint *checkpoint, int64_t *count);
+
+/** Gives the metadata's key number `index`. Keys are sorted by their bytes. */
+mxp_status mxp_checkpoint_metadata_key(const struct mxp_checkpoint *checkpoint, int64_t index, const char **key);
+
+/**
+ * Describes the value under `key`. `size` is `sizeof *value`, which needs no initializing. A key that is not there
+ * gives `MXP_NOT_FOUND`.
+ */
+mxp_status mxp_checkpoint_metadata_get(const struct mxp_checkpoint *checkpoint, const char *key,
+                                       struct mxp_value *value, size_t size);
+
+/**
+ * Takes the first item off an array: describes it in `item`, whose size is `size`, and leaves `array` describing the
+ * rest. Call it while `array->count` is above 0. The time does not depend on the array's length, and a copy of `array`
+ * keeps its place.
+ */
+mxp_status mxp_value_next(struct mxp_value *array, struct mxp_value *item, size_t size);
+
+/* ==================================================================================================================
+ * 11. Dequantization
  *
  * Decodes a weight to f32, f16 or bf16. The typed forms take a whole `[n, k]` weight, or in bitsandbytes' blockwise
  * formats a flat array of `n` values.
@@ -1205,7 +1286,7 @@ mxp_status dequantize_blockwise_bf16_nf4(const float *code, const uint8_t *packe
                                          int blocksize, int n, mxp_stream stream);
 
 /* ==================================================================================================================
- * 11. Quantization
+ * 12. Quantization
  *
  * Encodes f32, f16 or bf16 values as a weight's codes and scales. `mxp_weight_place` lays out the buffers for the
  * general form.
@@ -1419,7 +1500,7 @@ mxp_status mxp_quantize_blockwise_bf16_nf4(const float *code, const void *input,
                                            int64_t blocksize, int64_t n, mxp_stream stream);
 
 /* ==================================================================================================================
- * 12. Epilogues
+ * 13. Epilogues
  *
  * The quantized matmul and GEMM end alike: they scale the accumulator by `alpha`, add `beta * c` and a bias, apply an
  * activation, and round once.
@@ -1441,7 +1522,7 @@ typedef int32_t mxp_activation;
 #define MXP_ACTIVATION_SILU 4
 
 /* ==================================================================================================================
- * 13. Quantized matmul
+ * 14. Quantized matmul
  *
  * A linear layer straight from quantized weights: `y[m, n] = x[m, k] * dequantize(w[n, k])^T`. One call can apply
  * several weights to the same x, or a stack of experts to its rows. docs/matmul.md has the solvers and the accuracy.
@@ -2179,7 +2260,7 @@ mxp_status mxp_matmul_nested_bf16_nf4(const void *x, const uint8_t *packed, cons
                                       size_t workspace_bytes, mxp_stream stream);
 
 /* ==================================================================================================================
- * 14. GEMM and grouped GEMM
+ * 15. GEMM and grouped GEMM
  *
  * Dense matrix multiplication in f32, f16, bf16 and FP8: one matrix, a strided batch, or groups whose sizes are in the
  * stream's memory. docs/gemm.md has the solvers and the accuracy.
@@ -2399,7 +2480,7 @@ mxp_status mxp_grouped_gemm_bf16(const void *a, const void *b, const int32_t *ro
                                  mxp_stream stream);
 
 /* ==================================================================================================================
- * 15. Normalization
+ * 16. Normalization
  *
  * RMSNorm, with or without a residual, and LayerNorm with its backward pass. Each works row by row in f32, or in f64
  * for f64. docs/decoder.md lists the types that each takes.
@@ -2619,7 +2700,7 @@ mxp_status mxp_layer_norm_backward_f64_f64(const double *x, const double *gamma,
                                            int64_t rows, int64_t cols, mxp_stream stream);
 
 /* ==================================================================================================================
- * 16. Gates, gathers and casts
+ * 17. Gates, gathers and casts
  *
  * The elementwise steps between a model's matrix multiplications. docs/decoder.md lists the types that each takes.
  * ================================================================================================================== */
@@ -2995,7 +3076,7 @@ mxp_status mxp_cast_u8_e4m3fnuz(const uint8_t *x, void *y, int64_t n, mxp_stream
 mxp_status mxp_cast_u8_u8(const uint8_t *x, uint8_t *y, int64_t n, mxp_stream stream);
 
 /* ==================================================================================================================
- * 17. Rotary position embedding
+ * 18. Rotary position embedding
  *
  * RoPE of queries and keys, in place, from cos and sin that the caller computes. `mxp_cache_write` can apply it on the
  * way to the cache instead.
@@ -3074,7 +3155,7 @@ mxp_status mxp_rope_bf16(void *x, const void *cos, const void *sin, int64_t toke
                          int32_t high_precision, mxp_stream stream);
 
 /* ==================================================================================================================
- * 18. The paged KV cache
+ * 19. The paged KV cache
  *
  * `mxp_cache_write` fills a cache and `mxp_attention` reads it. Its strides give its layout; docs/decoder.md has those
  * of the usual ones.
@@ -3286,7 +3367,7 @@ mxp_status mxp_cache_write_bf16_e5m2(const void *k, const void *v, const int32_t
                                      mxp_stream stream);
 
 /* ==================================================================================================================
- * 19. Softmax attention
+ * 20. Softmax attention
  *
  * The forward pass, for prefill and decoding: grouped-query heads, packed sequences or a paged cache, masks, biases and
  * FP8. docs/attention.md has the solvers and the accuracy.
@@ -3450,7 +3531,7 @@ mxp_status mxp_attention_e4m3(const void *q, const void *k, const void *v, void 
                               size_t workspace_bytes, mxp_stream stream);
 
 /* ==================================================================================================================
- * 20. Causal linear attention
+ * 21. Causal linear attention
  *
  * The causal dot product of linear transformers, forward and backward, with a recurrent state that carries a sequence
  * from one call to the next. docs/causal.md has the solvers and the accuracy.
@@ -3643,7 +3724,7 @@ mxp_status mxp_causal_dot_product_backward_f64(const double *q, const double *k,
                                                mxp_stream stream);
 
 /* ==================================================================================================================
- * 21. Argmax and expert routing
+ * 22. Argmax and expert routing
  *
  * A mixture-of-experts layer is `mxp_route`, `mxp_expert_sort`, `mxp_gather`, a grouped GEMM or quantized matmul, and
  * `mxp_combine`. The host reads nothing in between. docs/decoder.md lists the types that each takes.
@@ -3844,7 +3925,7 @@ mxp_status mxp_combine_bf16(const void *x, const int32_t *pair_rows, const float
                             int64_t k, int64_t cols, mxp_stream stream);
 
 /* ==================================================================================================================
- * 22. The optimizer
+ * 23. The optimizer
  *
  * Adam and AdamW over a list of tensors, and the gradient norm that unscales, clips or skips a mixed-precision step.
  * docs/decoder.md lists the types, and shows how to capture a whole step in a graph.

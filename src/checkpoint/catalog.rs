@@ -7,7 +7,7 @@ use super::message::Clipped;
 use super::model::Model;
 use super::scheme::dense::{self, ScaleKeys};
 use super::scheme::parts::{Described, Parts, Scalar, Scheme};
-use super::scheme::{self, siblings};
+use super::scheme::{self, gguf, siblings};
 use super::settings::Reach;
 use super::shape::Shape;
 use crate::base::Result;
@@ -83,7 +83,7 @@ fn claim(model: &Model, owners: &mut [u32]) -> Result<Vec<Entry>> {
     let tensors = &model.tensors;
     let mut entries = memory::list(tensors.len())?;
     let unused = Scalar::default();
-    for scheme in scheme::all() {
+    for scheme in scheme::all().filter(|_| tensors.gguf().is_none()) {
         for index in 0..tensors.len() {
             if owners[index] != NONE || !tensors.key(index).ends_with(scheme.mark) {
                 continue;
@@ -142,6 +142,9 @@ impl Catalog {
     pub fn describe(&self, model: &Model, index: usize) -> Result<Described> {
         let entry = &self.entries[index];
         let marked = entry.tensor as usize;
+        if model.tensors.gguf().is_some() {
+            return gguf::read(model.tensors.at(marked));
+        }
         let Some(scheme) = entry.scheme else { return dense::read(model, &self.scale_keys, marked) };
         model.settings.check(Reach::Quantized)?;
         let mut parts = Parts::new(model, scheme, marked, &entry.scalar);

@@ -56,7 +56,7 @@ impl Shards {
         let found =
             self.containers.binary_search_by(|container| container.origin.path().as_os_str().cmp(path.as_os_str()));
         found.or_else(|position| {
-            let container = Container::open(path)?;
+            let container = Container::open_safetensors(path)?;
             memory::insert(&mut self.listed, position, memory::filled(container.len(), false)?)?;
             memory::insert(&mut self.containers, position, container)?;
             Ok(position)

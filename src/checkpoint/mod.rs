@@ -5,7 +5,7 @@
 //! - `scheme/` says which keys make up a weight, and builds its descriptor.
 //! - `catalog.rs` lists the weights, and hands one out only if every key beside it is accounted for.
 //!
-//! Whatever follows a file's size is allocated through `memory.rs`, and stays under three times the header's.
+//! Whatever follows a file's size is allocated through `memory.rs`, and stays under four times the header's.
 
 mod absent;
 mod catalog;
@@ -21,12 +21,16 @@ mod model;
 mod scheme;
 mod settings;
 mod shape;
+mod split;
 mod tensor;
 mod tensors;
+
+pub use container::gguf::value::{Array, Value, ValueType};
 
 use crate::base::{Error, Result};
 use crate::format::Weight;
 use catalog::Catalog;
+use container::gguf::metadata::Metadata;
 use message::Clipped;
 use model::Model;
 use settings::Reach;
@@ -79,6 +83,24 @@ impl Checkpoint {
     pub fn tensor(&self, key: &CStr) -> Result<Tensor<'_>> {
         let tensor = key.to_str().ok().and_then(|key| self.model.tensors.get([key, ""]));
         tensor.ok_or_else(|| self.not_found("tensor", key))?.usable()
+    }
+
+    fn metadata(&self) -> Option<&Metadata> {
+        self.model.tensors.gguf()?.metadata.as_ref()
+    }
+
+    pub fn value_count(&self) -> usize {
+        self.metadata().map_or(0, Metadata::len)
+    }
+
+    pub fn value_key(&self, index: i64) -> Result<&CStr> {
+        let index = checked_index(index, self.value_count(), "metadata keys")?;
+        Ok(self.metadata().map_or(c"", |metadata| metadata.c_key(index)))
+    }
+
+    pub fn value(&self, key: &CStr) -> Result<Value<'_>> {
+        let value = key.to_str().ok().and_then(|key| self.model.tensors.gguf()?.value(key));
+        value.ok_or_else(|| self.not_found("metadata key", key))
     }
 
     fn find(&self, name: &CStr) -> Result<usize> {

@@ -21,7 +21,7 @@ impl Model {
         } else if path.extension().is_some_and(|extension| extension == "json") {
             (Files::Index(path.to_owned()), path.parent())
         } else {
-            (folder::open_all(&[path])?, None)
+            (Files::Containers(folder::open_file(path)?), None)
         };
         let (tensors, absent) = match files {
             Files::Index(path) => (index::open(&path)?, None),
@@ -32,6 +32,7 @@ impl Model {
             }
         };
         let settings = match folder {
+            _ if tensors.gguf().is_some() => Settings::default(),
             Some(folder) => Settings::read(folder, &tensors, absent.is_some())?,
             None => Settings::beside(path, &tensors)?,
         };

@@ -3,6 +3,7 @@
 use super::message::in_key;
 use super::shape::MAX_RANK;
 use crate::base::{DType, Error, Result};
+use crate::format::Format;
 use std::ffi::{CStr, OsStr};
 use std::fmt::{self, Arguments, Display, Formatter};
 use std::os::unix::ffi::OsStrExt;
@@ -12,9 +13,31 @@ use std::path::Path;
 pub struct Element {
     /// As the container spells it.
     pub name: &'static CStr,
+    /// Those of one block of `values` values.
     pub bits: usize,
+    pub values: usize,
     /// If the library has one for it.
     pub dtype: Option<DType>,
+    /// Where the type alone says how to decode a weight, as in GGUF.
+    pub format: Option<&'static Format>,
+}
+
+/// Stands for a type number that is newer than this library. Such a tensor's size is unknown too, so its bytes are those of
+/// the number, and [`Tensor::usable`] refuses it.
+pub static UNKNOWN_ELEMENT: Element = Element::foreign(c"unknown", 0);
+
+impl Element {
+    pub const fn of(name: &'static CStr, dtype: DType) -> Self {
+        Self { dtype: Some(dtype), ..Self::foreign(name, 8 * dtype.size() as usize) }
+    }
+
+    pub const fn foreign(name: &'static CStr, bits: usize) -> Self {
+        Self { name, bits, values: 1, dtype: None, format: None }
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        self.bits == 0
+    }
 }
 
 impl Display for Element {
@@ -56,6 +79,10 @@ impl Tensor<'_> {
     }
 
     pub fn usable(self) -> Result<Self> {
+        if let Some(&number) = self.bytes.first_chunk().filter(|_| self.element.is_unknown()) {
+            let number = u32::from_le_bytes(number);
+            return Err(self.blame(error!(Unsupported, "its type, number {number}, is not one that this library knows")));
+        }
         match self.rank {
             0..=MAX_RANK => Ok(self),
             rank => Err(self.blame(error!(Unsupported, "it has {rank} axes; this library reads up to {MAX_RANK}"))),
@@ -87,6 +114,16 @@ impl Tensor<'_> {
         } else {
             Err(self.blame(error!(Io, "it is {} {:?}; the weight needs {wanted}", self.element, self.shape)))
         }
+    }
+
+    /// The sides of a matrix of one of these types. It must not be empty, so that the file's size bounds both.
+    pub fn sides(&self, dtypes: &[DType], wanted: &str) -> Result<[i64; 2]> {
+        let sides = self.shape.try_into().ok().filter(|_| self.is_among(dtypes) && !self.bytes.is_empty());
+        self.expect(sides.is_some(), format_args!("{wanted}")).map(|()| sides.unwrap_or_default())
+    }
+
+    pub fn shaped(&self, dtype: DType, shape: &[i64]) -> Result<()> {
+        self.expect(self.is(dtype) && self.shape == shape, format_args!("{dtype} {shape:?}"))
     }
 
     /// Checks the type, and the number of elements.

@@ -58,6 +58,11 @@ impl Tensors {
         &self.containers
     }
 
+    /// The file with the model's metadata, if the model is in GGUF.
+    pub fn gguf(&self) -> Option<&Container> {
+        self.containers.first().filter(|first| first.metadata.is_some())
+    }
+
     pub fn len(&self) -> usize {
         self.places.len()
     }

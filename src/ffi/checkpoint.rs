@@ -20,12 +20,13 @@ pub struct mxp_checkpoint(Checkpoint);
 
 /// # Safety
 /// `checkpoint` is NULL, or came from `mxp_checkpoint_open` and stays open while the result lives.
-unsafe fn opened<'a>(checkpoint: *const mxp_checkpoint) -> Result<&'a Checkpoint> {
+pub(super) unsafe fn opened<'a>(checkpoint: *const mxp_checkpoint) -> Result<&'a Checkpoint> {
     required("checkpoint", checkpoint).map(|()| &(*checkpoint).0)
 }
 
-/// Maps a safetensors file, a shard index, or a model folder. The files must not change while they are open. A failure
-/// gives NULL. A model whose quantization the library lacks still opens: its weights are refused one by one.
+/// Maps a safetensors file, a shard index, a GGUF file with the others of its split set, or a model folder. The files
+/// must not change while they are open. A failure gives NULL. A model whose quantization the library lacks still opens:
+/// its weights are refused one by one.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_checkpoint_open(path: *const c_char, checkpoint: *mut *mut mxp_checkpoint) -> mxp_status {
     guard("mxp_checkpoint_open", || {
@@ -103,9 +104,10 @@ pub struct mxp_raw_tensor {
     pub data: *const c_void,
     pub bytes: usize,
     /// `rank` sizes, outermost first. They count the stored type's values, so with U8 a pair of 4-bit codes is one.
+    /// GGUF's count decoded values, not blocks.
     pub shape: *const i64,
     pub rank: i64,
-    /// The stored type as the kind of file spells it, such as "BF16" or "F8_E4M3". It is always set.
+    /// The stored type as the kind of file spells it, such as "BF16", "F8_E4M3" or "Q4_K". It is always set.
     pub type_name: *const c_char,
     /// The path of the file that holds it.
     pub file: *const c_char,

@@ -38,6 +38,8 @@ mod weight;
 pub use weight::*;
 mod checkpoint;
 pub use checkpoint::*;
+mod metadata;
+pub use metadata::*;
 mod dequantize;
 pub use dequantize::*;
 mod quantize;

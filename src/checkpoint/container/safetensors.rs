@@ -8,44 +8,35 @@ use crate::checkpoint::json::{Json, MAX_JSON_BYTES};
 use crate::checkpoint::message::{Clipped, in_key};
 use crate::checkpoint::shape::Shape;
 use crate::checkpoint::tensor::Element;
-use crate::checkpoint::{file, memory};
-use std::ffi::CStr;
+use crate::checkpoint::file;
 use std::ops::Range;
 
 /// ComfyUI lists its quantized layers under this key of the metadata.
 const COMFY_METADATA: &str = "_quantization_metadata";
 
-const fn known(name: &'static CStr, dtype: DType) -> Element {
-    Element { name, bits: 8 * dtype.size() as usize, dtype: Some(dtype) }
-}
-
-const fn foreign(name: &'static CStr, bits: usize) -> Element {
-    Element { name, bits, dtype: None }
-}
-
 static ELEMENTS: [Element; 22] = [
-    known(c"BF16", DType::BF16),
-    known(c"F32", DType::F32),
-    known(c"U8", DType::U8),
-    known(c"F8_E4M3", DType::E4M3),
-    known(c"F16", DType::F16),
-    known(c"F64", DType::F64),
-    known(c"F8_E5M2", DType::E5M2),
-    known(c"F8_E4M3FNUZ", DType::E4M3Fnuz),
-    known(c"F8_E8M0", DType::E8M0),
-    known(c"I8", DType::I8),
-    known(c"U16", DType::U16),
-    known(c"I16", DType::I16),
-    known(c"U32", DType::U32),
-    known(c"I32", DType::I32),
-    known(c"U64", DType::U64),
-    known(c"I64", DType::I64),
-    known(c"BOOL", DType::Bool),
-    foreign(c"F4", 4),
-    foreign(c"F6_E2M3", 6),
-    foreign(c"F6_E3M2", 6),
-    foreign(c"F8_E5M2FNUZ", 8),
-    foreign(c"C64", 64),
+    Element::of(c"BF16", DType::BF16),
+    Element::of(c"F32", DType::F32),
+    Element::of(c"U8", DType::U8),
+    Element::of(c"F8_E4M3", DType::E4M3),
+    Element::of(c"F16", DType::F16),
+    Element::of(c"F64", DType::F64),
+    Element::of(c"F8_E5M2", DType::E5M2),
+    Element::of(c"F8_E4M3FNUZ", DType::E4M3Fnuz),
+    Element::of(c"F8_E8M0", DType::E8M0),
+    Element::of(c"I8", DType::I8),
+    Element::of(c"U16", DType::U16),
+    Element::of(c"I16", DType::I16),
+    Element::of(c"U32", DType::U32),
+    Element::of(c"I32", DType::I32),
+    Element::of(c"U64", DType::U64),
+    Element::of(c"I64", DType::I64),
+    Element::of(c"BOOL", DType::Bool),
+    Element::foreign(c"F4", 4),
+    Element::foreign(c"F6_E2M3", 6),
+    Element::foreign(c"F6_E3M2", 6),
+    Element::foreign(c"F8_E5M2FNUZ", 8),
+    Element::foreign(c"C64", 64),
 ];
 
 pub fn parse(bytes: &[u8]) -> Result<Contents> {
@@ -109,10 +100,8 @@ fn listing<'a>(key: &'a str, info: Json) -> Result<Listing<'a>> {
 /// The tensors must cover the data, with no gap and no overlap.
 fn check_tiling(table: &Table, data_bytes: usize) -> Result<()> {
     let range = |index: u32| table.entries()[index as usize].bytes.clone();
-    let mut order = memory::collected(0..memory::narrow(table.entries().len())?)?;
-    order.sort_unstable_by_key(|&index| (range(index).start, range(index).end, index));
     let mut covered = 0;
-    for index in order {
+    for index in table.in_file_order()? {
         let checked = check_follows(range(index), covered, data_bytes);
         checked.map_err(|error| in_key(table.key(index as usize), error))?;
         covered = range(index).end;

@@ -31,6 +31,8 @@ pub struct Table {
     sizes: Vec<i64>,
     /// Sorted by key.
     entries: Vec<Entry>,
+    /// The index of a key that was listed more than once.
+    repeated: Option<usize>,
 }
 
 fn key_of<'a>(keys: &'a str, entry: &Entry) -> &'a str {
@@ -64,8 +66,23 @@ impl Table {
             Ok(())
         })?;
         entries.sort_unstable_by_key(|entry| (key_of(&keys, entry), Reverse(entry.key.start)));
+        let repeated = entries.windows(2).position(|pair| key_of(&keys, &pair[0]) == key_of(&keys, &pair[1]));
         entries.dedup_by_key(|entry| key_of(&keys, entry));
-        Ok(Self { keys, sizes, entries })
+        Ok(Self { keys, sizes, entries, repeated })
+    }
+
+    pub fn repeated_key(&self) -> Option<&str> {
+        self.repeated.map(|index| self.key(index))
+    }
+
+    /// The entries' indices, sorted by where their bytes are.
+    pub fn in_file_order(&self) -> Result<Vec<u32>> {
+        let mut order = memory::collected(0..narrow(self.entries.len())?)?;
+        order.sort_unstable_by_key(|&index| {
+            let bytes = &self.entries[index as usize].bytes;
+            (bytes.start, bytes.end, index)
+        });
+        Ok(order)
     }
 
     pub fn entries(&self) -> &[Entry] {

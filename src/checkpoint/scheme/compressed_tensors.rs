@@ -1,6 +1,6 @@
-//! compressed-tensors' packed weights. Its FP8 ones have the common keys of `scaled`.
+//! compressed-tensors' packed and integer weights. Its FP8 ones have the common keys of `scaled`.
 
-use super::fp4;
+use super::{ct_integers, fp4};
 use super::parts::{Described, Parts, Scheme};
 use crate::base::{DType, Result};
 use crate::checkpoint::shape::Shape;
@@ -12,6 +12,15 @@ pub const SCHEMES: &[Scheme] = &[Scheme {
     parts: &[".weight_scale", ".weight_global_scale", ".weight_shape", ".weight_zero_point", ".weight_g_idx"],
     applies: |parts| parts.marked.is_narrow() || parts.has_any_part(),
     read,
+}, Scheme {
+    mark: ".weight_scale",
+    name: ".weight",
+    parts: &[".weight", ".weight_zero_point", ".weight_g_idx"],
+    applies: |parts| {
+        let has_bytes = parts.peek(".weight").is_some_and(|codes| codes.is(DType::I8) && codes.rank == 2);
+        has_bytes && parts.marked.is_among(DType::FLOATS.as_ref())
+    },
+    read: ct_integers::bytes,
 }];
 
 fn read(parts: &mut Parts) -> Result<Described> {
@@ -20,8 +29,11 @@ fn read(parts: &mut Parts) -> Result<Described> {
         Err(codes
             .blame(error!(Unsupported, "it is compressed-tensors' packed {what}, which this library does not read")))
     };
+    if codes.is(DType::I32) && codes.rank == 2 {
+        return ct_integers::packed(parts);
+    }
     if !codes.is(DType::U8) {
-        return foreign(format_args!("{} form", codes.element));
+        return foreign(format_args!("{} form of the shape {:?}", codes.element, codes.shape));
     }
     let scales = parts.take(".weight_scale")?;
     let shape = Shape::of(codes.shape).widened(2);

@@ -13,8 +13,6 @@ const fn layer(
 }
 
 pub const SCHEMES: &[Scheme] = &[
-    layer(".qweight", &[".qzeros", ".scales", ".g_idx"], |parts| refuse(parts, "GPTQ or AWQ")),
-    layer(".SCB", &[".weight", ".weight_format"], |parts| refuse(parts, "bitsandbytes' LLM.int8")),
     layer(".W_q", &[".scale", ".zero"], |parts| refuse(parts, "HQQ")),
     layer(".biases", &[".weight", ".scales"], |parts| refuse(parts, "MLX")),
     layer(".q_weight", &[".q_scale", ".q_scale_max", ".q_groups", ".q_invperm"], |parts| refuse(parts, "EXL2")),

@@ -2,12 +2,17 @@
 
 mod bitsandbytes;
 mod compressed_tensors;
+mod ct_integers;
 pub mod dense;
 mod descriptor;
 mod foreign;
 mod fp4;
 mod fp8;
+pub mod gguf;
 mod gpt_oss;
+mod gptq;
+mod grouping;
+mod llm_int8;
 pub mod parts;
 mod scaled;
 pub mod siblings;
@@ -16,7 +21,7 @@ use parts::Scheme;
 
 /// In the order in which they are offered the keys.
 pub fn all() -> impl Iterator<Item = &'static Scheme> {
-    [foreign::SCHEMES, compressed_tensors::SCHEMES, bitsandbytes::SCHEMES, gpt_oss::SCHEMES, scaled::SCHEMES]
+    [gptq::SCHEMES, llm_int8::SCHEMES, foreign::SCHEMES, compressed_tensors::SCHEMES, bitsandbytes::SCHEMES, gpt_oss::SCHEMES, scaled::SCHEMES]
         .into_iter()
         .flatten()
 }

@@ -81,6 +81,13 @@ impl<'a> Parts<'a> {
         self.model.tensors.at(index).usable()
     }
 
+    /// Takes a key that the weight can do without. If the configuration leads one to expect it, or there is none, it may
+    /// instead be in an absent shard.
+    pub fn take_optional(&mut self, suffix: &str, is_expected: bool) -> Result<Option<Tensor<'a>>> {
+        let may_be_elsewhere = self.model.absent.is_some() && (is_expected || !self.model.settings.is_quantized);
+        if self.peek(suffix).is_some() || may_be_elsewhere { self.take(suffix).map(Some) } else { Ok(None) }
+    }
+
     /// The indices of the tensors that were taken.
     pub fn taken(&self) -> &[usize] {
         &self.taken[..self.taken_count]

@@ -1,15 +1,23 @@
 //! What a model's configuration says of how its weights are stored.
 
+mod integers;
+mod reach;
+
+pub use integers::Method;
+pub use reach::Reach;
+
 use super::json::Json;
 use super::tensor::Tensor;
 use super::tensors::Tensors;
 use super::{document, memory};
-use crate::base::{Error, Result, Status};
+use crate::base::{Result, Status};
+use integers::{Integers, MAX_TILES};
+use reach::Refusal;
 use std::fmt::{Arguments, Display};
 use std::path::Path;
 
 /// Methods whose weights can be told apart by their keys. Any other may store something that only looks dense.
-const METHODS: &[&str] = &["bitsandbytes", "fp8", "fbgemm_fp8", "mxfp4", "modelopt", "compressed-tensors", "quark"];
+const METHODS: &[&str] = &["bitsandbytes", "fp8", "fbgemm_fp8", "mxfp4", "modelopt", "compressed-tensors", "quark", "gptq", "awq"];
 
 /// Model Optimizer's.
 const ALGORITHMS: &[&str] = &[
@@ -27,7 +35,7 @@ const ALGORITHMS: &[&str] = &[
 /// NVFP4 with a `pre_quant_scale`, or with none where that was folded into the layer before.
 const SMOOTHED_ALGORITHM: &str = "NVFP4_AWQ";
 
-/// compressed-tensors'. The integer ones are refused by their keys, so that a mixed model's other layers are read.
+/// compressed-tensors'.
 const FORMATS: &[&str] = &[
     "dense",
     "float-quantized",
@@ -51,16 +59,6 @@ const SECTIONS: &[&str] = &["quantization_config", "quantization", "compression_
 /// How far sub-models' configurations nest, as in `thinker_config.text_config`.
 const MAX_NESTING: usize = 3;
 
-const MAX_TILES: usize = 64;
-
-/// The weights that a setting may change. Each takes in those before it.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Reach {
-    Quantized,
-    Matrices,
-    Everything,
-}
-
 #[derive(Default)]
 pub struct Settings {
     /// Whether any method or algorithm is named, so that codes need a scale.
@@ -73,15 +71,15 @@ pub struct Settings {
     pub tiles_are_required: bool,
     /// Whether some FP8 weights' tiles are given, so that no others' may be guessed.
     pub tiles_are_complete: bool,
-    /// The first of the settings that are not understood and reach furthest.
-    refusal: Option<(Reach, Error)>,
+    pub integers: Integers,
+    refusal: Refusal,
     /// Of the layers with an algorithm of their own that is not understood: for each tensor, the furthest end of those
     /// that start by then. Empty if there are none.
     foreign_ends: Vec<u32>,
 }
 
 impl Settings {
-    /// Reads `config.json`, and Model Optimizer's `hf_quant_config.json`.
+    /// Reads `config.json`, Model Optimizer's `hf_quant_config.json`, and GPTQ's `quantize_config.json`.
     pub fn read(folder: &Path, tensors: &Tensors, shards_are_absent: bool) -> Result<Self> {
         let mut settings = Self::default();
         for path in ["config.json", "hf_quant_config.json"].map(|name| folder.join(name)) {
@@ -89,6 +87,11 @@ impl Settings {
                 let mut reader = Reader { settings: &mut settings, path: &path, tensors, shards_are_absent };
                 document::read(&path, |config| reader.model(config, 0))?;
             }
+        }
+        let path = folder.join("quantize_config.json");
+        if path.exists() && (0..tensors.len()).any(|index| tensors.key(index).ends_with(".qweight")) {
+            let mut reader = Reader { settings: &mut settings, path: &path, tensors, shards_are_absent };
+            document::read(&path, |section| reader.gptq_file(section))?;
         }
         let mut furthest = 0;
         for end in &mut settings.foreign_ends {
@@ -98,10 +101,14 @@ impl Settings {
         Ok(settings)
     }
 
-    /// For a file that is opened alone. The configuration beside it may be another model's, so it only offers tiles.
+    /// For a file that is opened alone. The configuration beside it may be another model's, so it refuses nothing, and
+    /// only offers what the keys do not say: tiles, and the layout of integers if all of that is understood.
     pub fn beside(file: &Path, tensors: &Tensors) -> Result<Self> {
         match Self::read(&file.with_file_name(""), tensors, false) {
-            Ok(Self { tiles, .. }) => Ok(Self { tiles, ..Self::default() }),
+            Ok(Self { tiles, integers, refusal, .. }) => {
+                let integers = refusal.check(Reach::Quantized).map(|()| integers).unwrap_or_default();
+                Ok(Self { tiles, integers, ..Self::default() })
+            }
             Err(error) if error.status == Status::OutOfMemory => Err(error),
             Err(_) => Ok(Self::default()),
         }
@@ -109,10 +116,7 @@ impl Settings {
 
     /// Fails if a setting that is not understood reaches this far.
     pub fn check(&self, needed: Reach) -> Result<()> {
-        match &self.refusal {
-            Some((reach, error)) if *reach >= needed => Err(error.clone()),
-            _ => Ok(()),
-        }
+        self.refusal.check(needed)
     }
 
     /// Fails if the configuration singles out the layer of tensor number `index`.
@@ -137,10 +141,12 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn refuse(&mut self, reach: Reach, key: &str, value: impl Display, why: Arguments) {
-        if self.settings.refusal.as_ref().is_none_or(|(earlier, _)| *earlier < reach) {
-            let error = error!(Unsupported, "{}: key '{key}' is {value}; {why}", self.path.display());
-            self.settings.refusal = Some((reach, error));
-        }
+        self.settings.refusal.add(self.path, reach, key, value, why);
+    }
+
+    fn integers(&mut self) -> integers::Reader<'_> {
+        let Settings { integers, refusal, .. } = self.settings;
+        integers::Reader { integers, refusal, path: self.path }
     }
 
     fn require(&mut self, reach: Reach, key: &str, value: Option<Json>, known: &[&str]) {
@@ -162,6 +168,16 @@ impl Reader<'_> {
         })
     }
 
+    /// A section with a file of its own. auto-gptq's early ones name no method.
+    fn gptq_file(&mut self, section: Json) -> Result<()> {
+        if section.fields(["quant_method"])?[0].is_some() {
+            return self.section(section);
+        }
+        self.settings.is_quantized = true;
+        let method = self.settings.integers.method.unwrap_or(Method::Gptq);
+        self.integers().section(method, section)
+    }
+
     fn section(&mut self, section: Json) -> Result<()> {
         let [method, algorithm, block_size, layers, groups] =
             section.fields(["quant_method", "quant_algo", "weight_block_size", "quantized_layers", "config_groups"])?;
@@ -178,6 +194,11 @@ impl Reader<'_> {
         if is_method("compressed-tensors") {
             let [format] = section.fields(["format"])?;
             self.require(Reach::Quantized, "format", format, FORMATS);
+        }
+        for (name, method) in [("gptq", Method::Gptq), ("awq", Method::Awq)] {
+            if is_method(name) {
+                self.integers().section(method, section)?;
+            }
         }
         if is_method("quark") { self.quark(section) } else { Ok(()) }
     }
@@ -232,7 +253,7 @@ impl Reader<'_> {
         let [kind, bits, symmetric, block, group_size] =
             weights.fields(["type", "num_bits", "symmetric", "block_structure", "group_size"])?;
         if kind.is_some_and(|kind| kind.is("int")) {
-            return Ok(());
+            return self.integers().group(weights);
         }
         if self.shards_are_absent && symmetric.is_some_and(Json::is_unset) {
             self.refuse(Reach::Quantized, "symmetric", false, format_args!("zero points may be in an absent shard"));
