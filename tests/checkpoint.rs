@@ -1,7 +1,7 @@
 //! Reading checkpoints.
 
 use crate::reference::{Float, Format, Spec, Stored, e2m1, e4m3, e8m0};
-use crate::support::files::{File, Folder, Opened, join};
+use crate::support::files::{File, Folder, Opened, join, refusal};
 use crate::support::{Backend, assert_same, data, fails};
 use mixprec::*;
 use serde_json::{Value, json};
@@ -303,10 +303,6 @@ fn open_bytes(bytes: impl AsRef<[u8]>) -> Result<Opened, mxp_status> {
     Opened::new(&Folder::new().with("model.safetensors", bytes).0.path().join("model.safetensors"))
 }
 
-fn refusal(opened: Result<Opened, mxp_status>) -> mxp_status {
-    opened.err().unwrap_or(MXP_OK)
-}
-
 fn every_truncation_is_reported(_: &Backend) {
     let bytes = fs::read(data::CHECKPOINT).unwrap();
     for length in (0..2000).chain((2000..bytes.len()).step_by(997)).chain([bytes.len() - 1]) {
@@ -378,7 +374,7 @@ fn schemes_that_we_lack_are_named(_: &Backend) {
     };
     let files = [
         (pair("l.qweight", "I32", "l.scales"), "l.weight", "GPTQ or AWQ"),
-        (pair("l.weight", "I8", "l.SCB"), "l.weight", "LLM.int8"),
+        (pair("l.W_q", "I32", "l.scale"), "l.weight", "HQQ"),
         (pair("l.weight", "I8", "l.weight_scale"), "l.weight", "I8 with F32 scales"),
         (pair("l.weight_packed", "I32", "l.weight_scale"), "l.weight", "compressed-tensors"),
         (File::golden().with(&format!("{K}.quant_map"), "F32", &[16], &[0; 64]), K, "standard table"),

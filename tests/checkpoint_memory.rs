@@ -1,6 +1,7 @@
-//! The reader's memory stays under four times what it reads, and running out of it is a status.
+//! The reader's memory stays under four times what it reads, or five for GGUF, and running out of it is a status.
 
 use crate::support::files::{File, Folder};
+use crate::support::gguf::{self, Gguf};
 use crate::support::{Alone, last_error};
 use mixprec::*;
 use std::ffi::CString;
@@ -11,6 +12,7 @@ cases! {
     a_99_mb_header_opens_in_four_times_its_size: cpu heavy,
     no_header_takes_four_times_its_size: cpu heavy,
     no_index_or_configuration_takes_four_times_its_size: cpu heavy,
+    no_gguf_header_takes_five_times_its_size: cpu heavy,
 }
 
 const SIZE: usize = 4 << 20;
@@ -76,9 +78,9 @@ fn map_large_blocks(_: &Alone) {
     assert_eq!(unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 65536) }, 1);
 }
 
-/// With too little room it runs out of memory, and before four times `size` it gives `expected`.
-fn check(alone: &Alone, what: &str, folder: &Folder, size: usize, expected: mxp_status) {
-    for quarters in 1..16 {
+/// With too little room it runs out of memory, and before `multiple` times `size` it gives `expected`.
+fn check(alone: &Alone, what: &str, folder: &Folder, size: usize, multiple: usize, expected: mxp_status) {
+    for quarters in 1..4 * multiple {
         let status = open_within(alone, folder, quarters * size / 4);
         if status != MXP_OUT_OF_MEMORY {
             assert_eq!(status, expected, "{what}: {}", last_error());
@@ -133,7 +135,7 @@ fn no_header_takes_four_times_its_size(alone: &Alone) {
         ("deep nesting", one("__metadata__", &("[".repeat(SIZE / 2) + &"]".repeat(SIZE / 2))), MXP_IO_ERROR),
     ];
     for (what, header, expected) in headers {
-        check(alone, what, &folder_with_header(&header), header.len(), expected);
+        check(alone, what, &folder_with_header(&header), header.len(), 4, expected);
     }
 }
 
@@ -157,6 +159,22 @@ fn no_index_or_configuration_takes_four_times_its_size(alone: &Alone) {
     let shard = File::default().with("a", "U8", &[1], &[0]).bytes();
     for (what, name, text, expected) in texts {
         let folder = Folder::new().with("s", &shard).with("s.safetensors", &shard).with(name, &text);
-        check(alone, what, &folder, text.len(), expected);
+        check(alone, what, &folder, text.len(), 4, expected);
+    }
+}
+
+fn no_gguf_header_takes_five_times_its_size(alone: &Alone) {
+    map_large_blocks(alone);
+    let many = |add: fn(Gguf, &str) -> Gguf| {
+        (0..SIZE / 32).fold(Gguf::default(), |file, index| add(file, &format!("{index:05x}")))
+    };
+    let files = [
+        ("tiny tensors", many(|file, name| file.with_tensor(name, u32::MAX, &[], &[]))),
+        ("tiny metadata", many(|file, key| file.with_value(key, gguf::U8, [0]))),
+        ("a long name", Gguf::default().with_tensor(&"a".repeat(SIZE), gguf::F32, &[0], &[])),
+    ];
+    for (what, file) in files {
+        let bytes = file.bytes();
+        check(alone, what, &Folder::new().with("model.gguf", &bytes), bytes.len(), 5, MXP_OK);
     }
 }

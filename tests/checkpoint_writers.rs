@@ -2,15 +2,15 @@
 
 use crate::reference::Float;
 use crate::support::convert::{Placement, check_decoding};
-use crate::support::files::{File, Folder, Opened};
+use crate::support::files::{File, Folder, Opened, written};
 use crate::support::matmul::{Operand, Setup};
+use crate::support::sample::Sample;
 use crate::support::{Backend, assert_same, fails, made, ok, text};
 use mixprec::*;
 use safetensors::SafeTensors;
 use serde_json::{Value, json};
-use std::ffi::CString;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 cases! {
     every_readable_weight_decodes_as_its_writer_does,
@@ -33,7 +33,7 @@ const LAYER: &str = "model.layers.0.mlp.down_proj";
 const STEP: usize = 17;
 
 /// A checkpoint, a weight of it, and words of the refusal.
-const REFUSED: [(&str, &str, &str); 9] = [
+const REFUSED: [(&str, &str, &str); 8] = [
     ("modelopt-llama4-fp8", "model.layers.0.feed_forward.experts.gate_up_proj", "gate_up_proj_weight_scale'"),
     ("modelopt-llama4-fp8", "model.layers.0.feed_forward.experts.down_proj", "[experts, K, N]"),
     ("modelopt-gpt-oss-nvfp4", "model.layers.0.mlp.experts.gate_up_proj", "[experts, K, N]"),
@@ -42,19 +42,14 @@ const REFUSED: [(&str, &str, &str); 9] = [
     ("comfy-nvfp4.safetensors", "l.weight", "l.comfy_quant'"),
     ("modelopt-mixed-awq", DOWN, "pre_quant_scale'"),
     ("ct-fp8-hadamard", DOWN, "'transform_config'"),
-    ("ct-mixed", "model.layers.0.self_attn.o_proj.weight", "packed I32"),
 ];
 
-fn path_of(checkpoint: &str) -> PathBuf {
-    Path::new("tests/data/writers").join(checkpoint)
-}
-
 fn open(checkpoint: &str) -> Opened {
-    Opened::new(&path_of(checkpoint)).unwrap()
+    Opened::new(&written(checkpoint)).unwrap()
 }
 
 fn file_of(checkpoint: &str) -> File {
-    File::read(&path_of(checkpoint).join("model.safetensors"))
+    File::read(&written(checkpoint).join("model.safetensors"))
 }
 
 struct Readable {
@@ -65,7 +60,7 @@ struct Readable {
 }
 
 fn readable() -> Vec<Readable> {
-    let bytes = fs::read(path_of("expected.safetensors")).unwrap();
+    let bytes = fs::read(written("expected.safetensors")).unwrap();
     let shapes = SafeTensors::read_metadata(&bytes).unwrap().1.metadata().clone().unwrap();
     let tensors = SafeTensors::deserialize(&bytes).unwrap();
     let rows = tensors.iter().map(|(key, tensor)| {
@@ -78,8 +73,8 @@ fn readable() -> Vec<Readable> {
             samples: Float::BF16.values(tensor.data()),
         }
     });
-    let rows: Vec<_> = rows.filter(|row| !REFUSED.iter().any(|r| r.0 == row.checkpoint && r.1 == row.weight)).collect();
-    assert_eq!(rows.len(), 23);
+    let rows: Vec<_> = rows.collect();
+    assert_eq!(rows.len(), 24);
     rows
 }
 
@@ -106,9 +101,9 @@ fn every_readable_weight_multiplies(backend: &Backend) {
     for row in readable().iter().filter(|row| row.shape.len() == 2) {
         let checkpoint = open(&row.checkpoint);
         let (weight, _memory) = checkpoint.copy_to(backend, &row.weight);
+        let repacked = Sample::repacked(backend, &Operand { weight, values: checkpoint.decode(&row.weight) });
         for m in [1, 20] {
-            let operand = Operand { weight, values: checkpoint.decode(&row.weight) };
-            let solvers = Setup::new(m, Float::BF16).check(backend, &[operand]);
+            let solvers = Setup::new(m, Float::BF16).check(backend, &[repacked.whole()]);
             let ran = |name: &str| solvers.iter().any(|solver| solver == name);
             // Wherever there are tensor cores, a fused kernel takes any tile whose sides are powers of two.
             let is_fused = ran("stream") || !ran("mma");
@@ -124,14 +119,9 @@ fn every_other_weight_is_refused_by_name(_: &Backend) {
         fails(checkpoint.get(weight).unwrap_err(), MXP_UNSUPPORTED, &[name, words]);
     }
     // The keys are enough, without the configuration.
-    for (name, weight, _) in REFUSED.iter().filter(|row| path_of(row.0).join("model.safetensors").exists()) {
+    for (name, weight, _) in REFUSED.iter().filter(|row| written(row.0).join("model.safetensors").exists()) {
         fails(file_of(name).open().unwrap().get(weight).unwrap_err(), MXP_UNSUPPORTED, &["model.safetensors: key '"]);
     }
-}
-
-fn raw(checkpoint: &Opened, key: &str) -> mxp_raw_tensor {
-    let key = CString::new(key).unwrap();
-    made(|tensor, size| unsafe { mxp_checkpoint_raw_get(checkpoint.0, key.as_ptr(), tensor, size) })
 }
 
 fn every_tensor_comes_raw(_: &Backend) {
@@ -139,12 +129,12 @@ fn every_tensor_comes_raw(_: &Backend) {
     let unknown = Folder::new()
         .with("model.safetensors", odd.bytes())
         .with("config.json", json!({"quantization_config": {"quant_method": "aqlm"}}).to_string());
-    for path in REFUSED.map(|(name, ..)| path_of(name)).into_iter().chain([unknown.0.path().into()]) {
+    for path in REFUSED.map(|(name, ..)| written(name)).into_iter().chain([unknown.0.path().into()]) {
         let checkpoint = Opened::new(&path).unwrap();
         let keys = checkpoint.keys();
         assert!(keys.is_sorted() && keys.len() > 1);
         for key in &keys {
-            let tensor = raw(&checkpoint, key);
+            let tensor = checkpoint.raw(key);
             let file = PathBuf::from(text(tensor.file));
             let mut stored = File::read(&file).0;
             assert!(stored.keys().all(|key| keys.contains(key)));

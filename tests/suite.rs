@@ -19,6 +19,9 @@ mod causal;
 mod checking;
 mod checkpoint;
 mod checkpoint_fuzz;
+mod checkpoint_gguf;
+mod checkpoint_golden;
+mod checkpoint_integers;
 mod checkpoint_memory;
 mod checkpoint_writers;
 mod contexts;
@@ -92,6 +95,9 @@ fn main() -> ExitCode {
         checking::cases,
         checkpoint::cases,
         checkpoint_fuzz::cases,
+        checkpoint_gguf::cases,
+        checkpoint_golden::cases,
+        checkpoint_integers::cases,
         contexts::cases,
         checkpoint_memory::cases,
         checkpoint_writers::cases,

@@ -3,7 +3,8 @@
 # engine      target/c/examples/llama/llama
 # chat        talk to a model; ARGS='--quantize nf4' passes options
 # test        the engine's tests
-# compare     every logit against transformers and bitsandbytes, which it installs with torch
+# compare     every logit against transformers and bitsandbytes, which it installs with torch; GGUF=file takes
+#             that quantization of the model instead
 # references  rewrite tests/llama/data with the same packages
 #
 # CUDA=0 builds without the CUDA runtime. JSON_INCLUDE names a folder that has nlohmann/json.hpp.
@@ -45,7 +46,7 @@ $(ENGINE): $(OBJECTS)
 $(BUILD)/%.o: $(HERE)/%.cpp $(BUILD)/command
 	$(COMPILE) -MMD -MP -c $< -o $@
 
-$(BUILD)/config.o: | $(JSON_INCLUDE)/nlohmann/json.hpp
+$(BUILD)/json_config.o $(BUILD)/gguf_config.o: | $(JSON_INCLUDE)/nlohmann/json.hpp
 
 # Rewritten only when the command changes, as it does with CUDA=0.
 $(BUILD)/command: always
@@ -74,7 +75,7 @@ test: $(TOOLS)/llama-tests/installed $(ENGINE)
 	$(WITH_PACKAGES) -m unittest discover --verbose --start-directory tests/llama
 
 compare: $(TOOLS)/llama-peers/installed $(ENGINE)
-	$(WITH_PACKAGES) tests/llama/compare.py
+	$(WITH_PACKAGES) tests/llama/compare.py $(GGUF)
 
 references: $(TOOLS)/llama-peers/installed
 	$(WITH_PACKAGES) tests/llama/make_data.py

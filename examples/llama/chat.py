@@ -1,37 +1,33 @@
 """Chats with a Llama-style model, streaming its answers. Options that are not listed here go to the engine."""
 
 import argparse
-import json
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import vocabulary
 from huggingface_hub import snapshot_download
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from tokenizers import Tokenizer, decoders
+from tokenizers import decoders
 
 ENGINE = Path(__file__).resolve().parents[2] / "target/c/examples/llama/llama"
-FILES = ["config.json", "generation_config.json", "model*.safetensors*", "tokenizer*.json", "chat_template.jinja"]
+TOKENIZER_FILES = ["config.json", "generation_config.json", "tokenizer*.json", "chat_template.jinja"]
+MODEL_FILES = [*TOKENIZER_FILES, "model*.safetensors*", "gptq_model*.safetensors", "*quant*_config.json"]
 
 
 class Chat:
     """A conversation. Each answer is one run of the engine on all of it."""
 
-    def __init__(self, folder: Path, options: list[str]) -> None:
-        settings = json.loads((folder / "tokenizer_config.json").read_text())
-        apart = folder / "chat_template.jinja"
-        template = apart.read_text() if apart.exists() else settings.get("chat_template")
-        if not isinstance(template, str):
-            sys.exit(f"{folder} has no chat template")
-        # A special token is its text, or an object with that as its content.
-        marks = {name: settings.get(name) or "" for name in ("bos_token", "eos_token")}
-        marks = {name: mark["content"] if isinstance(mark, dict) else mark for name, mark in marks.items()}
-        self.template = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True).from_string(template, marks)
-        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self.command = [str(ENGINE), str(folder), "--steps", "512", *options]
-        for token in end_tokens(folder):
+    def __init__(self, model: Path, words: vocabulary.Vocabulary, options: list[str]) -> None:
+        if not isinstance(words.template, str):
+            sys.exit(f"{model} has no chat template")
+        environment = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
+        self.template = environment.from_string(words.template, words.marks)
+        self.tokenizer = words.tokenizer
+        self.command = [str(ENGINE), str(model), "--steps", "512", *options]
+        for token in words.end_tokens:
             self.command += ["--stop", str(token)]
         self.messages: list[dict[str, str]] = []
 
@@ -53,19 +49,23 @@ class Chat:
         self.messages.append({"role": "assistant", "content": text})
 
 
-def end_tokens(folder: Path) -> list[int]:
-    for path in (folder / "generation_config.json", folder / "config.json"):
-        if path.exists() and (ids := json.loads(path.read_text()).get("eos_token_id")) is not None:
-            return ids if isinstance(ids, list) else [ids]
-    return []
+def fetch(name: str, files: list[str]) -> Path:
+    """A path as it is, or these files of a model on the hub."""
+    is_path = Path(name).exists() or name.endswith(".gguf")
+    return Path(name if is_path else snapshot_download(name, allow_patterns=files))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a folder, or a name on the hub")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a folder, a GGUF file, or a name on the hub")
+    parser.add_argument("--tokenizer", help="a folder or a name on the hub, in place of the model's own tokenizer")
     known, options = parser.parse_known_args()
-    folder = known.model if Path(known.model).is_dir() else snapshot_download(known.model, allow_patterns=FILES)
-    chat = Chat(Path(folder), options)
+    model = fetch(known.model, MODEL_FILES)
+    try:
+        words = vocabulary.read(fetch(known.tokenizer, TOKENIZER_FILES) if known.tokenizer else model)
+    except OSError as error:
+        sys.exit(str(error))
+    chat = Chat(model, words, options)
     with suppress(EOFError, KeyboardInterrupt):
         while True:
             if question := input("> " if sys.stdin.isatty() else "").strip():

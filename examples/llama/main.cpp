@@ -97,13 +97,13 @@ void prepare_streams() {
 }
 
 void run(const Options &options) {
-  Config config = Config::read(options.folder + "/config.json");
+  Config config = Config::read(options.model);
   config.dtype = options.dtype.value_or(config.dtype);
   const std::vector<Tokens> prompts = read_prompts(std::cin, config.vocabulary);
   const Limits limits = limits_for(options, config, prompts);
 
   const std::unique_ptr<Device> device = Device::open(options.device);
-  auto source = options.random_weights ? Source::random(*device, config) : Source::folder(options.folder, config);
+  auto source = options.random_weights ? Source::random(*device, config) : Source::checkpoint(options.model, config);
   const Weights weights = Weights::load(*device, config, *source, options.quantized);
   source.reset();
   Batch batch(*device, config, weights, limits, logits_writer(options.logits_path, config.vocabulary));

@@ -87,7 +87,7 @@ void Model::reserve(const Pass &largest) {
 const char *Model::forward(const Pass &pass) {
   const int64_t rows = pass.rows;
   char *const x = x_.get(), *const residual = residual_.get();
-  gather(weights_.embeddings, config_.vocabulary, pass.tokens, rows, residual);
+  embed(pass.tokens, rows, residual);
   normalize(residual, nullptr, weights_.layers[0].attention_norm, rows);
   for (int64_t i = 0; i < config_.layers; ++i) {
     const Layer &layer = weights_.layers[i];
@@ -117,6 +117,13 @@ void Model::gather(const void *table, int64_t table_rows, const int32_t *indices
   MXP_CHECK(mxp_gather(&args, stream_));
 }
 
+void Model::embed(const int32_t *tokens, int64_t rows, void *out) {
+  mxp_dequantize_args args = defaults(mxp_dequantize_args_init);
+  args.weight = &weights_.embeddings, args.indices = tokens, args.index_count = rows;
+  args.out = out, args.out_dtype = config_.dtype, args.out_row_stride = config_.hidden;
+  MXP_CHECK(mxp_dequantize(&args, stream_));
+}
+
 // Into x_. With a residual, x is first added to that, and the sum is normalized.
 void Model::normalize(const void *x, void *residual, const void *weight, int64_t rows) {
   mxp_rms_norm_args args = defaults(mxp_rms_norm_args_init);
@@ -139,6 +146,7 @@ void Model::rotate_and_store(const Pass &pass, const mxp_kv_cache &cache) {
   rope.x = qkv_.get(), rope.x_strides[0] = qkv_width_, rope.x_strides[1] = config_.head_dim;
   rope.cos = cos_.get(), rope.sin = sin_.get(), rope.table_dtype = MXP_DTYPE_F32, rope.high_precision = 1;
   rope.table_stride = config_.head_dim / 2, rope.table_rows = limits_.context, rope.positions = pass.positions;
+  rope.interleaved = config_.rope_interleaved;
 
   mxp_cache_write_args args = defaults(mxp_cache_write_args_init);
   args.dtype = config_.dtype, args.cache = &cache, args.rope = &rope, args.tokens = pass.rows;

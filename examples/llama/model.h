@@ -49,6 +49,7 @@ class Model {
   void gather(const void *table, int64_t table_rows, const int32_t *indices, int64_t rows, void *out);
 
  private:
+  void embed(const int32_t *tokens, int64_t rows, void *out);
   void normalize(const void *x, void *residual, const void *weight, int64_t rows);
   void multiply(const Linear &linear, const void *x, int64_t rows, void *y, mxp_dtype y_dtype);
   void rotate_and_store(const Pass &pass, const mxp_kv_cache &cache);

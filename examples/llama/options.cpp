@@ -8,10 +8,10 @@
 
 namespace {
 
-constexpr char kUsage[] = R"(usage: llama FOLDER [OPTION...] < PROMPTS
+constexpr char kUsage[] = R"(usage: llama MODEL [OPTION...] < PROMPTS
 
-Continues each line of token ids with a Llama model from a Hugging Face folder, always by the most likely token.
-Prints a line for each step, with a token for each sequence, or `-` for one that has stopped.
+Continues each line of token ids with a Llama model, always by the most likely token. MODEL is a Hugging Face folder
+or a GGUF file. Prints a line for each step, with a token for each sequence, or `-` for one that has stopped.
 
   --steps N          the most tokens to generate for each sequence (128)
   --stop ID          a token that ends its sequence; may be repeated
@@ -22,7 +22,7 @@ Prints a line for each step, with a token for each sequence, or `-` for one that
   --page-size N      the tokens in a page of the cache (16)
   --force N          feed the last N tokens of each prompt through decoding steps, not through prefill
   --logits FILE      for every position, write its sequence and itself as int32, and then its logits as f32
-  --random-weights   read only config.json, and make up the weights
+  --random-weights   read only the configuration, and make up the weights
   --report           print the device and the speed to standard error
 )";
 
@@ -99,13 +99,13 @@ Options Options::parse(int count, char **words) {
       options.random_weights = true;
     } else if (word == "--report") {
       options.report = true;
-    } else if (word[0] != '-' && options.folder.empty()) {
-      options.folder = word;
+    } else if (word[0] != '-' && options.model.empty()) {
+      options.model = word;
     } else {
       fail(word, " is not an option; --help lists them");
     }
   }
-  if (options.folder.empty()) fail("no model folder is given\n", kUsage);
+  if (options.model.empty()) fail("no model is given\n", kUsage);
   return options;
 }
 

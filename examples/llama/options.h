@@ -14,7 +14,7 @@ struct Options {
   // With --help, prints the usage and exits.
   static Options parse(int count, char **words);
 
-  std::string folder, device = "auto", logits_path;
+  std::string model, device = "auto", logits_path;
   std::optional<mxp_dtype> dtype;
   // A descriptor with only its format and blocks set.
   std::optional<mxp_weight> quantized;

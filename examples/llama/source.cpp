@@ -5,6 +5,7 @@
 #include <regex>
 #include <set>
 
+#include "checkpoint.h"
 #include "common.h"
 
 mxp_weight dense_weight(mxp_dtype dtype, int64_t rows, int64_t cols, void *data) {
@@ -15,47 +16,57 @@ mxp_weight dense_weight(mxp_dtype dtype, int64_t rows, int64_t cols, void *data)
 
 namespace {
 
-class Folder final : public Source {
+class Stored final : public Source {
  public:
-  Folder(const std::string &path, const Config &config) : layers_(config.layers) {
-    MXP_CHECK(mxp_checkpoint_open(path.c_str(), &checkpoint_));
+  Stored(const std::string &path, const Config &config) : checkpoint_(open_checkpoint(path)), layers_(config.layers) {
     int64_t count;
-    MXP_CHECK(mxp_checkpoint_count(checkpoint_, &count));
+    MXP_CHECK(mxp_checkpoint_count(checkpoint_.get(), &count));
     for (int64_t i = 0; i < count; ++i) {
       const char *name;
-      MXP_CHECK(mxp_checkpoint_name(checkpoint_, i, &name));
+      MXP_CHECK(mxp_checkpoint_name(checkpoint_.get(), i, &name));
       unused_.insert(name);
     }
   }
-
-  ~Folder() override { mxp_checkpoint_close(checkpoint_); }
 
   bool has(const std::string &name) const override { return unused_.count(name); }
 
   mxp_weight get(const std::string &name, int64_t rows, int64_t cols) override {
     mxp_weight weight;
-    MXP_CHECK(mxp_checkpoint_get(checkpoint_, name.c_str(), &weight, sizeof weight));
+    MXP_CHECK(mxp_checkpoint_get(checkpoint_.get(), name.c_str(), &weight, sizeof weight));
     if (weight.experts > 1 || weight.rows != rows || weight.cols != cols) {
       fail(name, " is ", std::max<int64_t>(weight.experts, 1), " x ", weight.rows, " x ", weight.cols,
-           "; config.json makes it 1 x ", rows, " x ", cols);
+           "; the configuration makes it 1 x ", rows, " x ", cols);
     }
     unused_.erase(name);
     return weight;
   }
 
-  // As in transformers, a configuration may leave out the last layers, and stored rotary frequencies are ignored.
+  // As in transformers, a configuration may leave out the last layers. It has accounted for rotary frequencies, and
+  // the engine quantizes neither its activations nor its cache.
   void finish() const override {
-    const std::regex layer(R"(model\.layers\.(\d{1,9})\..*)"), frequencies(R"(.*rotary_emb\.inv_freq)");
+    const std::regex layer(R"((?:model\.layers|blk)\.(\d{1,9})\..*)");
+    const std::regex frequencies(R"(.*rotary_emb\.inv_freq|rope_freqs\.weight)");
+    const std::regex scale(R"(.*\.(input|output|q|k|v|kv|prob)_(scale|scale_ub|global_scale|zero_point))");
     for (const std::string &name : unused_) {
       if (name.size() > kLongestName) fail("a weight has a name of more than ", kLongestName, " bytes");
       std::smatch number;
       const bool left_out = std::regex_match(name, number, layer) && std::stoll(number[1]) >= layers_;
-      if (!left_out && !std::regex_match(name, frequencies)) fail(name, " is a weight that the engine has no use for");
+      if (left_out || std::regex_match(name, frequencies) || std::regex_match(name, scale) || is_zero_bias(name)) continue;
+      fail(name, " is a weight that the engine has no use for");
     }
   }
 
  private:
-  mxp_checkpoint *checkpoint_;
+  // auto-gptq stores one for every layer that has none.
+  bool is_zero_bias(const std::string &name) const {
+    mxp_raw_tensor bias;
+    if (!std::regex_match(name, std::regex(R"(.*\.bias)"))) return false;
+    MXP_CHECK(mxp_checkpoint_raw_get(checkpoint_.get(), name.c_str(), &bias, sizeof bias));
+    const char *bytes = static_cast<const char *>(bias.data);
+    return std::all_of(bytes, bytes + bias.bytes, [](char byte) { return byte == 0; });
+  }
+
+  Checkpoint checkpoint_;
   std::set<std::string> unused_;
   int64_t layers_;
 };
@@ -98,8 +109,8 @@ class Random final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> Source::folder(const std::string &path, const Config &config) {
-  return std::make_unique<Folder>(path, config);
+std::unique_ptr<Source> Source::checkpoint(const std::string &path, const Config &config) {
+  return std::make_unique<Stored>(path, config);
 }
 
 std::unique_ptr<Source> Source::random(Device &device, const Config &config) {

@@ -9,8 +9,8 @@
 
 class Source {
  public:
-  // A Hugging Face folder, in one file or in shards.
-  static std::unique_ptr<Source> folder(const std::string &path, const Config &config);
+  // A Hugging Face folder or a GGUF file, whole or in shards.
+  static std::unique_ptr<Source> checkpoint(const std::string &path, const Config &config);
   // Random values, made on the device, for timing a model that is not at hand.
   static std::unique_ptr<Source> random(Device &device, const Config &config);
 

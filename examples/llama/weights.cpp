@@ -48,12 +48,27 @@ struct Loader {
     return placed;
   }
 
+  size_t room_for(const mxp_weight &form) const {
+    size_t bytes;
+    MXP_CHECK(mxp_weight_repack_size(&form, device.stream(), &bytes));
+    return bytes;
+  }
+
+  // The same, in the layout that the device multiplies fastest.
+  mxp_weight repack(const mxp_weight &stored, const mxp_weight &form, char *to) const {
+    if (form.format == MXP_FORMAT_DENSE) return convert(stored, form, to);
+    const Buffer staging = device.allocate(size_of(form));
+    mxp_weight weight = convert(stored, form, staging.get());
+    MXP_CHECK(mxp_weight_repack(&weight, to, room_for(form), &weight, sizeof weight, device.stream()));
+    return weight;
+  }
+
   char *allocate(size_t bytes) const { return memory.emplace_back(device.allocate(bytes)).get(); }
 
-  mxp_weight dense(const std::string &name, int64_t rows) const {
-    const mxp_weight stored = source.get(name + ".weight", rows, config.hidden);
-    const mxp_weight form = dense_weight(config.dtype, rows, config.hidden);
-    return convert(stored, form, allocate(size_of(form)));
+  const void *norm(const std::string &name) const {
+    const mxp_weight stored = source.get(name + ".weight", 1, config.hidden);
+    const mxp_weight form = dense_weight(config.dtype, 1, config.hidden);
+    return convert(stored, form, allocate(size_of(form))).data;
   }
 
   // The parts, each a name and its rows, share an allocation: dense ones that lie end to end take one launch.
@@ -68,28 +83,28 @@ struct Loader {
       mxp_weight &form =
           forms.emplace_back(quantized.value_or(is_dense ? dense_weight(config.dtype, rows, cols) : weight));
       form.rows = rows, form.cols = cols;
-      bytes += size_of(form);
+      bytes += room_for(form);
     }
     char *next = allocate(bytes);
     Linear placed;
-    for (size_t i = 0; i < parts.size(); next += size_of(forms[i++]))
-      placed.push_back(convert(stored[i], forms[i], next));
+    for (size_t i = 0; i < parts.size(); next += room_for(forms[i++]))
+      placed.push_back(repack(stored[i], forms[i], next));
     return placed;
   }
 
   Layer layer(int64_t index, const std::optional<mxp_weight> &quantized) const {
-    const std::string prefix = "model.layers." + std::to_string(index) + ".";
-    const std::string attention = prefix + "self_attn.", mlp = prefix + "mlp.";
+    const Names &names = config.names;
+    const std::string prefix = names.layers + std::to_string(index) + ".";
     const int64_t q = config.heads * config.head_dim, kv = config.kv_heads * config.head_dim;
     const int64_t hidden = config.hidden, inner = config.intermediate;
     Layer layer;
-    layer.attention_norm = dense(prefix + "input_layernorm", 1).data;
+    layer.attention_norm = norm(prefix + names.attention_norm);
     layer.qkv =
-        linear({{attention + "q_proj", q}, {attention + "k_proj", kv}, {attention + "v_proj", kv}}, hidden, quantized);
-    layer.output = linear({{attention + "o_proj", hidden}}, q, quantized);
-    layer.mlp_norm = dense(prefix + "post_attention_layernorm", 1).data;
-    layer.gate_up = linear({{mlp + "gate_proj", inner}, {mlp + "up_proj", inner}}, hidden, quantized);
-    layer.down = linear({{mlp + "down_proj", hidden}}, inner, quantized);
+        linear({{prefix + names.q, q}, {prefix + names.k, kv}, {prefix + names.v, kv}}, hidden, quantized);
+    layer.output = linear({{prefix + names.output, hidden}}, q, quantized);
+    layer.mlp_norm = norm(prefix + names.mlp_norm);
+    layer.gate_up = linear({{prefix + names.gate, inner}, {prefix + names.up, inner}}, hidden, quantized);
+    layer.down = linear({{prefix + names.down, hidden}}, inner, quantized);
     return layer;
   }
 };
@@ -100,15 +115,16 @@ Weights Weights::load(Device &device, const Config &config, Source &source,
                       const std::optional<mxp_weight> &quantized) {
   Weights weights;
   const Loader loader{device, config, source, weights.memory};
+  const Names &names = config.names;
+  const auto has = [&](const std::string &name) { return source.has(name + ".weight"); };
+  const auto table = [&](const char *name) { return loader.linear({{name, config.vocabulary}}, config.hidden, {}); };
   // A tied model may store its one table under either name.
-  const bool only_head =
-      config.tied_embeddings && source.has("lm_head.weight") && !source.has("model.embed_tokens.weight");
-  const bool tied = only_head || (config.tied_embeddings && !source.has("lm_head.weight"));
-  const mxp_weight embeddings = loader.dense(only_head ? "lm_head" : "model.embed_tokens", config.vocabulary);
-  weights.embeddings = embeddings.data;
+  const bool only_head = config.tied_embeddings && has(names.head) && !has(names.embeddings);
+  const bool tied = only_head || (config.tied_embeddings && !has(names.head));
+  weights.embeddings = table(only_head ? names.head : names.embeddings)[0];
   for (int64_t i = 0; i < config.layers; ++i) weights.layers.push_back(loader.layer(i, quantized));
-  weights.final_norm = loader.dense("model.norm", 1).data;
-  weights.head = tied ? Linear{embeddings} : loader.linear({{"lm_head", config.vocabulary}}, config.hidden, {});
+  weights.final_norm = loader.norm(names.final_norm);
+  weights.head = tied ? Linear{weights.embeddings} : table(names.head);
   source.finish();
   // The source may now be closed.
   MXP_CHECK(mxp_stream_synchronize(device.stream()));

@@ -18,10 +18,11 @@ struct Layer {
 
 struct Weights {
   // With `quantized`, a descriptor whose format and blocks are set, the layers' matrices are quantized to that form.
-  // The embeddings and the head are not, as in transformers.
+  // The embeddings and the head are not, as in transformers. Every quantized weight is repacked for the device.
   static Weights load(Device &device, const Config &config, Source &source, const std::optional<mxp_weight> &quantized);
 
-  const void *embeddings, *final_norm;
+  mxp_weight embeddings;
+  const void *final_norm;
   std::vector<Layer> layers;
   Linear head;
   std::vector<Buffer> memory;

@@ -1,8 +1,8 @@
 //! Finds the files of a model in its folder.
 
 use super::container::Container;
-use super::{memory, split};
 use super::message::io_error;
+use super::{memory, split};
 use crate::base::Result;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};

@@ -5,7 +5,8 @@
 //! - `scheme/` says which keys make up a weight, and builds its descriptor.
 //! - `catalog.rs` lists the weights, and hands one out only if every key beside it is accounted for.
 //!
-//! Whatever follows a file's size is allocated through `memory.rs`, and stays under four times the header's.
+//! Whatever follows a file's size is allocated through `memory.rs`, and stays under four times the header's, or
+//! five times GGUF's denser one.
 
 mod absent;
 mod catalog;

@@ -19,7 +19,7 @@ pub fn complete(member: Container) -> Result<Vec<Container>> {
         return memory::push(&mut files, member).map(|()| files);
     }
     if !(2..=MAX_FILES).contains(&count) {
-        return Err(blame(&member, "split.count", error!(Io, "it is {count}; the limit is {MAX_FILES}")));
+        return Err(blame(&member, "split.count", error!(Io, "it is {count}; it must be from 0 to {MAX_FILES}")));
     }
     let own = member.integer("split.no")?.filter(|number| (0..count).contains(number));
     let own = own.ok_or_else(|| blame(&member, "split.no", error!(Io, "it must be from 0 to {}", count - 1)))?;
@@ -47,7 +47,9 @@ fn stem(path: &Path, number: i128, count: i128) -> Result<&OsStr> {
     let ending = ending(number, count);
     let stem = path.as_os_str().as_bytes().strip_suffix(ending.as_bytes()).map(OsStr::from_bytes);
     let path = path.display();
-    stem.ok_or_else(|| error!(Io, "{path}: it is one of {count} files; to find the others, its name must end in {ending}"))
+    stem.ok_or_else(|| {
+        error!(Io, "{path}: it is one of {count} files; to find the others, its name must end in {ending}")
+    })
 }
 
 fn expect(file: &Container, key: &str, expected: i128) -> Result<()> {

@@ -81,7 +81,9 @@ impl Tensor<'_> {
     pub fn usable(self) -> Result<Self> {
         if let Some(&number) = self.bytes.first_chunk().filter(|_| self.element.is_unknown()) {
             let number = u32::from_le_bytes(number);
-            return Err(self.blame(error!(Unsupported, "its type, number {number}, is not one that this library knows")));
+            return Err(
+                self.blame(error!(Unsupported, "its type, number {number}, is not one that this library knows"))
+            );
         }
         match self.rank {
             0..=MAX_RANK => Ok(self),

@@ -1,6 +1,7 @@
 """Cuts tests/data/writers out of the writers' own files: make_writers.py FOLDER...
 
-Each folder has a manifest.json, whose rows name a checkpoint, a weight in it, and a file of its expected values.
+Each folder has a manifest.json, whose rows name a checkpoint, a weight in it, and a file of its expected values. Rows
+with no verdict are to be matched bit for bit, so each gets a digest of all its values.
 """
 
 import json
@@ -8,6 +9,7 @@ import math
 import shutil
 import struct
 import sys
+import zlib
 from pathlib import Path
 
 OUT = Path(__file__).parent / "writers"
@@ -62,22 +64,32 @@ def cut(source, target, weights):
         shutil.copyfile(source, target)
 
 
+def top_of(row: dict[str, str]) -> str:
+    """The row's file or folder. A split GGUF is named by one file of its folder."""
+    return Path(row["path"]).parts[0]
+
+
 def main(folders):
     shutil.rmtree(OUT, ignore_errors=True)
     shapes = {}
     samples = {}
+    digests = []
     for folder in map(Path, folders):
         rows = json.loads((folder / "manifest.json").read_text())
-        rows = [row for row in rows if "verdict" in row or row["path"] in FLOAT_MODELS]
-        for path in sorted({row["path"] for row in rows}):
-            cut(folder / path, OUT / path, [row["weight"] for row in rows if row["path"] == path])
+        for top in sorted({top_of(row) for row in rows}):
+            cut(folder / top, OUT / top, [row["weight"] for row in rows if top_of(row) == top])
         for row in (row for row in rows if row.get("verdict", "read") == "read"):
             dtype, shape, values = load(folder / row["expected_file"])[1][row["expected_key"]]
+            if "verdict" not in row:
+                digests.append([row["path"], row["weight"], shape, dtype, zlib.crc32(values)])
+                if row["path"] not in FLOAT_MODELS:
+                    continue
             kept = b"".join(values[2 * index : 2 * index + 2] for index in range(0, math.prod(shape), STEP))
             key = f"{row['path']}/{row['weight']}"
             shapes[key] = json.dumps(shape)
             samples[key] = (dtype, [len(kept) // 2], kept)
     save(OUT / "expected.safetensors", shapes, samples)
+    (OUT / "digests.json").write_text("[\n" + ",\n".join(map(json.dumps, digests)) + "\n]\n")
 
 
 if __name__ == "__main__":

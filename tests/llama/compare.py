@@ -1,9 +1,11 @@
 """Compares every logit of SmolLM2 with transformers': dense, and as transformers saves it with nested NF4.
 
-Prints a table, and leaves the NF4 folder in target/llama/smollm2_nf4.
+Prints a table, and leaves the NF4 folder in target/llama/smollm2_nf4. Given GGUF files of the same model, it compares
+those instead.
 """
 
 import sys
+from pathlib import Path
 
 import peer
 import runner
@@ -28,22 +30,24 @@ def compare(model, folder, tokens, runs):
     return all(verdicts)
 
 
-def main():
+def main(files: list[str]) -> None:
     dense = runner.smollm2()
     tokens = peer.conversation_tokens(dense)
-    peer.save_as_nf4(dense, NF4)
 
     def usual(folder):
         return [("prefill", folder), ("decode", folder, "--force", len(tokens) - 1), ("f32", folder, "--dtype", "f32")]
 
     print("| Model | Run | RMS error | Largest error | Top token as in f32 | As in bf16 |\n|---|---|---|---|---|---|")
-    verdicts = [
-        compare("Dense", dense, tokens, usual(dense)),
-        compare("Nested NF4", NF4, tokens, [*usual(NF4), ("quantized as it loads", dense, "--quantize", "nf4")]),
-    ]
+    verdicts = [compare(Path(file).name, file, tokens, usual(file)) for file in files]
+    if not files:
+        peer.save_as_nf4(dense, NF4)
+        verdicts = [
+            compare("Dense", dense, tokens, usual(dense)),
+            compare("Nested NF4", NF4, tokens, [*usual(NF4), ("quantized as it loads", dense, "--quantize", "nf4")]),
+        ]
     if not all(verdicts):
         sys.exit("a run of the engine is outside bf16's noise, or agrees on too few top tokens")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -1,11 +1,13 @@
-"""Compares the engine on the GPU with the engine on the CPU: `gpu.py FOLDER...`. It needs only NumPy.
+"""Compares the engine on the GPU with the engine on the CPU: `gpu.py [MODEL...]`. It needs only NumPy.
 
+A model is a folder or a GGUF file. With none, it takes the tiny ones of the tests.
 The CPU's f32 logits are the reference, and the error of its own bf16 or f16 run is the noise that the GPU is held to.
 MIXPREC_ENGINE names the program, if it is not the checkout's.
 """
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import runner
@@ -24,7 +26,8 @@ def check(folder, case, *common, device="gpu"):
     """Gives whether it passed, and what was measured."""
     lengths, dtype, *options = CASES[case]
     rng = np.random.default_rng(0)
-    prompts = [rng.integers(runner.read_config(folder)["vocab_size"], size=length).tolist() for length in lengths]
+    vocabulary = runner.vocabulary(folder)
+    prompts = [rng.integers(vocabulary, size=length).tolist() for length in lengths]
     options = [*common, *options, "--dtype", dtype]
     tokens, actual = runner.generate_with_logits(folder, prompts, *options, "--steps", FREE_STEPS, device=device)
     # The CPU prefills what the GPU went on to choose, so a token that was fed back wrongly shows too.
@@ -64,7 +67,8 @@ def main(folders, device="gpu"):
         except AssertionError as error:
             return False, f"{job}\n  FAILED: {error}"
 
-    dense = [folder for folder in folders if "quantization_config" not in runner.read_config(folder)]
+    configured = [folder for folder in folders if Path(folder, "config.json").exists()]
+    dense = [folder for folder in configured if "quantization_config" not in runner.read_config(folder)]
     jobs = [(folder, case) for folder in folders for case in CASES]
     jobs += [(folder, "five, in chunks", "--quantize", "nf4") for folder in dense]
     with ThreadPoolExecutor(4) as pool:
@@ -76,4 +80,4 @@ def main(folders, device="gpu"):
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]) > 0 if len(sys.argv) > 1 else __doc__)
+    sys.exit(main(sys.argv[1:] or list(runner.TINY_MODELS.values())) > 0)

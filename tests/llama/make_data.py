@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import peer
@@ -28,6 +29,11 @@ def save_reference(name, folder, tokens, sampled):
         tensors["columns"] = columns.astype(np.uint16)
     tensors |= {"logits": exact, "bf16_errors": runner.errors(rounded, exact)}
     save_file(tensors, runner.DATA / f"{name}.safetensors")
+
+
+def save_tiny_reference(name: str, model: Path) -> None:
+    tokens = np.random.default_rng(1).integers(peer.load(model, torch.float32).config.vocab_size, size=70)
+    save_reference(name, model, tokens.tolist(), sampled=False)
 
 
 def save_tiny(folder):
@@ -62,7 +68,8 @@ def main():
     peer.save_as_nf4(dense, nf4)
     for folder in (dense, nf4):
         (folder / "generation_config.json").unlink()
-        save_reference(folder.name, folder, np.random.default_rng(1).integers(100, size=70).tolist(), sampled=False)
+    for name, model in runner.TINY_MODELS.items():
+        save_tiny_reference(name, model)
 
     dense = runner.smollm2()
     tokens = peer.conversation_tokens(dense)

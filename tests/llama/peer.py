@@ -1,9 +1,12 @@
 """What transformers and bitsandbytes compute, on the CPU."""
 
+from pathlib import Path
+
 import torch
 from bitsandbytes.functional import dequantize_4bit
 from bitsandbytes.nn import Linear4bit
-from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
+from safetensors.torch import load_file
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
 POSITIONS = 200
 CONVERSATION = [
@@ -52,10 +55,36 @@ def widen(model):
         parameter.data = parameter.data.float()
 
 
+def from_gptq(folder: Path, dtype: torch.dtype) -> torch.nn.Module:
+    """A dense model with the values of 4-bit GPTQ's first version, which transformers needs another package to read."""
+
+    def fields(words: torch.Tensor) -> torch.Tensor:
+        return (words[..., None] >> torch.arange(0, 32, 4) & 15).flatten(-2)
+
+    tensors = load_file(next(folder.glob("*.safetensors")))
+    for layer in [key.removesuffix("qweight") for key in tensors if key.endswith("qweight")]:
+        codes, zeros, scales, groups = (tensors.pop(layer + part) for part in ("qweight", "qzeros", "scales", "g_idx"))
+        tensors[layer + "weight"] = (fields(codes.T) - (fields(zeros) + 1)[groups].T) * scales.float()[groups].T
+    config = AutoConfig.from_pretrained(folder)
+    del config.quantization_config
+    model = AutoModelForCausalLM.from_config(config, dtype=dtype)
+    model.load_state_dict(tensors | {"lm_head.weight": tensors["model.embed_tokens.weight"]}, strict=False)
+    return model.eval()
+
+
+def load(path: Path, dtype: torch.dtype) -> torch.nn.Module:
+    if path.suffix == ".gguf":
+        return AutoModelForCausalLM.from_pretrained(path.parent, gguf_file=path.name, dtype=dtype, device_map="cpu")
+    if (path / "quantize_config.json").exists():
+        return from_gptq(path, dtype)
+    model = AutoModelForCausalLM.from_pretrained(path, dtype=torch.bfloat16, device_map="cpu")
+    if dtype == torch.float32:
+        widen(model)
+    return model
+
+
 @torch.no_grad()
 def logits(folder, tokens, *, exact):
-    """[tokens, vocabulary], in f32 if `exact`, and otherwise as transformers runs the folder: in bf16."""
-    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.bfloat16, device_map="cpu")
-    if exact:
-        widen(model)
+    """[tokens, vocabulary], in f32 if `exact`, and otherwise as transformers runs the model: in bf16."""
+    model = load(Path(folder), torch.float32 if exact else torch.bfloat16)
     return model(torch.tensor([tokens])).logits[0].float().numpy()

@@ -12,6 +12,13 @@ ROOT = Path(__file__).resolve().parents[2]
 DATA = Path(__file__).resolve().parent / "data"
 ENGINE = os.environ.get("MIXPREC_ENGINE", ROOT / "target/c/examples/llama/llama")
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# Each has transformers' results in DATA, under its name here.
+TINY_MODELS = {
+    "tiny": DATA / "tiny",
+    "tiny_nf4": DATA / "tiny_nf4",
+    "tiny_gptq": DATA / "tiny_gptq",
+    "tiny_q4_k_m": ROOT / "tests/data/writers/gguf-llama-q4_k_m.gguf",
+}
 
 # An error is within a type's noise if it is at most this many times that of the peer in the same type.
 NOISE_MULTIPLE = 2
@@ -45,9 +52,18 @@ def generate(folder, prompts, *options, device="cpu"):
     return [[int(word) for word in column if word != "-"] for column in columns]
 
 
+def vocabulary(model: Path) -> int:
+    """For a GGUF file, it comes from the size of one position's record."""
+    if (Path(model) / "config.json").exists():
+        return read_config(model)["vocab_size"]
+    with tempfile.NamedTemporaryFile() as file:
+        generate(model, [[0]], "--steps", 1, "--logits", file.name)
+        return os.path.getsize(file.name) // 4 - 2
+
+
 def generate_with_logits(folder, prompts, *options, device="cpu"):
     """Each sequence's new tokens, and each one's logits as [positions, vocabulary]."""
-    record = np.dtype([("sequence", "i4"), ("position", "i4"), ("logits", "f4", read_config(folder)["vocab_size"])])
+    record = np.dtype([("sequence", "i4"), ("position", "i4"), ("logits", "f4", vocabulary(folder))])
     with tempfile.NamedTemporaryFile() as file:
         tokens = generate(folder, prompts, "--logits", file.name, *options, device=device)
         records = np.fromfile(file.name, record)

@@ -7,6 +7,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
+import convert
 import cut
 import gpu
 import numpy as np
@@ -31,6 +32,9 @@ class Case(unittest.TestCase):
         tensors = cut.read_tensors(TINY) | (tensors or {})
         kept = {name: tensor for name, tensor in tensors.items() if tensor is not None}
         return cut.write_model(self.scratch(), runner.read_config(TINY) | settings, kept)
+
+    def gguf_variant(self, changes: dict[str, object]) -> Path:
+        return convert.write(TINY, self.scratch() / "tiny.gguf", changes)
 
     def assert_exact(self, actual, expected):
         self.assertLessEqual(runner.errors(actual, expected)[1], runner.F32_ERROR * np.abs(expected).max())
@@ -72,8 +76,8 @@ class SmolLM2(Case):
     def test_nf4_decode(self):
         self.check("smollm2_nf4", "--quantize", "nf4", "--force", 199)
 
-    def test_chat_remembers_the_conversation(self):
-        command = [sys.executable, runner.ROOT / "examples/llama/chat.py", "--device", "cpu", "--steps", "30"]
+    def check_chat(self, *options: object) -> None:
+        command = [sys.executable, runner.ROOT / "examples/llama/chat.py", "--device", "cpu", "--steps", "30", *options]
         questions = "What is the capital of France?\nRepeat the name of that city.\n"
         output = subprocess.run(command, input=questions, stdout=subprocess.PIPE, text=True, check=True).stdout
         answers = output.splitlines()
@@ -82,9 +86,16 @@ class SmolLM2(Case):
         self.assertGreater(len(answers), 1)
         self.assertNotIn("<|im_end|>", output)
 
+    def test_chat_remembers_the_conversation(self):
+        self.check_chat()
+
+    def test_chat_needs_only_a_gguf_file(self) -> None:
+        path = convert.write(self.folder, self.scratch() / "m.gguf", convert.tokenizer_metadata(self.folder), "Q8_0")
+        self.check_chat("--model", path)
+
 
 class Tiny(Case):
-    """Folders that transformers saved, one dense and in shards and one with nested NF4."""
+    """Models of one or two layers, which data/README.md lists."""
 
     expected = reference("tiny")
     tokens = expected["tokens"].tolist()
@@ -93,14 +104,30 @@ class Tiny(Case):
         return runner.logits(folder, [self.tokens], "--dtype", "f32", *options)
 
     def test_prefill_and_decode_in_each_type(self):
-        for folder in (TINY, TINY_NF4):
-            expected = reference(folder.name)
+        for name, model in runner.TINY_MODELS.items():
+            expected = reference(name)
             for forced in (0, 69):
-                with self.subTest(folder=folder.name, forced=forced):
-                    self.assert_exact(self.exact_logits(folder, "--force", forced), expected["logits"])
+                with self.subTest(model=name, forced=forced):
+                    options = [[expected["tokens"]], "--force", forced, "--dtype"]
+                    self.assert_exact(runner.logits(model, *options, "f32"), expected["logits"])
                     for dtype in ("bf16", "f16"):
-                        actual = runner.logits(folder, [self.tokens], "--force", forced, "--dtype", dtype)
-                        self.assert_within_noise(actual, expected)
+                        self.assert_within_noise(runner.logits(model, *options, dtype), expected)
+
+    def test_gguf_has_its_own_names_row_order_and_rope_scaling(self) -> None:
+        path = self.gguf_variant({})
+        for model in (path, path.parent):
+            self.assert_exact(runner.logits(model, [self.tokens]), self.expected["logits"])
+
+    def test_a_split_gguf_is_one_model(self) -> None:
+        folder = runner.ROOT / "tests/data/writers/gguf-split"
+        values = runner.logits(folder, [[1, 2, 3]])
+        self.assertEqual(values.shape, (3, 32))
+        np.testing.assert_array_equal(runner.logits(folder / "model-00002-of-00003.gguf", [[1, 2, 3]]), values)
+
+    def test_zero_biases_and_the_scales_of_activations_change_nothing(self) -> None:
+        layer = "model.layers.1.self_attn.q_proj."
+        extras = {layer + "bias": np.zeros(128, np.float16), layer + "input_scale": np.ones(1, np.float32)}
+        np.testing.assert_array_equal(self.exact_logits(self.variant({}, extras)), self.exact_logits(TINY))
 
     def test_chunks_pages_and_company_change_nothing(self):
         prompts = [self.tokens, self.tokens[::-1][:31], self.tokens[:4], self.tokens[20:37]]
@@ -202,11 +229,31 @@ class Refusals(Case):
             ("rope_parameters.factor", llama3 | {"factor": None}),
             ("rope_parameters.high_freq_factor", llama3 | {"high_freq_factor": 1.0}),
             ("rope_parameters.attention_factor", llama3 | {"attention_factor": 2.0}),
-            ("quantization_config.quant_method", {"quant_method": "gptq"}),
-            ("quantization_config.load_in_8bit", {"quant_method": "bitsandbytes", "load_in_8bit": True}),
+            ("quantization_config", "gptq"),
         ]:
             with self.subTest(name=name, value=value):
                 self.assert_refused(f"config.json: {name} is ", self.variant({name.split(".")[0]: value}))
+
+    def test_a_scheme_that_the_library_lacks_is_refused_by_name(self) -> None:
+        self.assert_refused("'quant_method' is 'aqlm'", self.variant({"quantization_config": {"quant_method": "aqlm"}}))
+
+    def test_a_gguf_setting_or_weight_is_refused_by_name(self) -> None:
+        for name, value in [
+            ("general.architecture", "qwen2"),
+            ("llama.block_count", None),
+            ("llama.attention.head_count", [4, 4]),
+            ("llama.attention.head_count_kv", 3),
+            ("llama.attention.value_length", 16),
+            ("llama.attention.sliding_window", 32),
+            ("llama.rope.dimension_count", 16),
+            ("llama.rope.scaling.type", "yarn"),
+            ("llama.expert_count", 8),
+            ("blk.1.attn_q.bias", np.ones(128, np.float32)),
+            ("rope_freqs.weight", np.ones(15, np.float32)),
+        ]:
+            with self.subTest(name):
+                self.assert_refused(f"{name} ", self.gguf_variant({name: value}))
+        self.assert_refused("absent.gguf: No such file", self.scratch() / "absent.gguf")
 
     def test_a_setting_that_changes_nothing_is_accepted(self):
         harmless = {
@@ -311,7 +358,8 @@ class Devices(Case):
         probe = runner.attempt(TINY, [[1]], "--steps", 1, device="gpu")
         if "there is no GPU" in probe.stderr and os.environ.get("MIXPREC_REQUIRE_GPU") != "1":
             self.skipTest(probe.stderr.strip())
-        self.assertEqual(gpu.main([TINY_NF4, cut.cut(runner.smollm2(), self.scratch())]), 0)
+        quantized = [model for model in runner.TINY_MODELS.values() if model != TINY]
+        self.assertEqual(gpu.main([*quantized, cut.cut(runner.smollm2(), self.scratch())]), 0)
 
     def test_the_default_is_the_gpu_if_there_is_one(self):
         has_gpu = runner.attempt(TINY, [[1]], device="gpu").returncode == 0

@@ -8,7 +8,16 @@ use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+/// The path of a file or folder that one of the writers made.
+pub fn written(name: &str) -> PathBuf {
+    Path::new("tests/data/writers").join(name)
+}
+
+pub fn refusal(opened: Result<Opened, mxp_status>) -> mxp_status {
+    opened.err().unwrap_or(MXP_OK)
+}
 
 /// A safetensors file's bytes. The header is padded to 8 bytes.
 pub fn join(header: &Value, data: &[u8]) -> Vec<u8> {
@@ -98,6 +107,23 @@ impl Opened {
     pub fn keys(&self) -> Vec<String> {
         let count = made(|count, _| unsafe { mxp_checkpoint_raw_count(self.0, count) });
         (0..count).map(|index| text(made(|key, _| unsafe { mxp_checkpoint_raw_key(self.0, index, key) }))).collect()
+    }
+
+    pub fn raw(&self, key: &str) -> mxp_raw_tensor {
+        let key = CString::new(key).unwrap();
+        made(|tensor, size| unsafe { mxp_checkpoint_raw_get(self.0, key.as_ptr(), tensor, size) })
+    }
+
+    pub fn metadata_keys(&self) -> Vec<String> {
+        let count = made(|count, _| unsafe { mxp_checkpoint_metadata_count(self.0, count) });
+        (0..count)
+            .map(|index| text(made(|key, _| unsafe { mxp_checkpoint_metadata_key(self.0, index, key) })))
+            .collect()
+    }
+
+    pub fn value(&self, key: &str) -> mxp_value {
+        let key = CString::new(key).unwrap();
+        made(|value, size| unsafe { mxp_checkpoint_metadata_get(self.0, key.as_ptr(), value, size) })
     }
 
     pub fn get(&self, name: &str) -> Result<mxp_weight, mxp_status> {

@@ -10,6 +10,7 @@ pub mod driver;
 pub mod files;
 pub mod fuzzing;
 pub mod gemm;
+pub mod gguf;
 pub mod matmul;
 mod memory;
 #[macro_use]

@@ -4,11 +4,11 @@
 
 use super::table::{Contents, Listing, Table};
 use crate::base::{DType, Error, Result};
+use crate::checkpoint::file;
 use crate::checkpoint::json::{Json, MAX_JSON_BYTES};
 use crate::checkpoint::message::{Clipped, in_key};
 use crate::checkpoint::shape::Shape;
 use crate::checkpoint::tensor::Element;
-use crate::checkpoint::file;
 use std::ops::Range;
 
 /// ComfyUI lists its quantized layers under this key of the metadata.

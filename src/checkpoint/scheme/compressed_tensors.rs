@@ -1,27 +1,30 @@
 //! compressed-tensors' packed and integer weights. Its FP8 ones have the common keys of `scaled`.
 
-use super::{ct_integers, fp4};
 use super::parts::{Described, Parts, Scheme};
+use super::{ct_integers, fp4};
 use crate::base::{DType, Result};
 use crate::checkpoint::shape::Shape;
 use crate::format;
 
-pub const SCHEMES: &[Scheme] = &[Scheme {
-    mark: ".weight_packed",
-    name: ".weight",
-    parts: &[".weight_scale", ".weight_global_scale", ".weight_shape", ".weight_zero_point", ".weight_g_idx"],
-    applies: |parts| parts.marked.is_narrow() || parts.has_any_part(),
-    read,
-}, Scheme {
-    mark: ".weight_scale",
-    name: ".weight",
-    parts: &[".weight", ".weight_zero_point", ".weight_g_idx"],
-    applies: |parts| {
-        let has_bytes = parts.peek(".weight").is_some_and(|codes| codes.is(DType::I8) && codes.rank == 2);
-        has_bytes && parts.marked.is_among(DType::FLOATS.as_ref())
+pub const SCHEMES: &[Scheme] = &[
+    Scheme {
+        mark: ".weight_packed",
+        name: ".weight",
+        parts: &[".weight_scale", ".weight_global_scale", ".weight_shape", ".weight_zero_point", ".weight_g_idx"],
+        applies: |parts| parts.marked.is_narrow() || parts.has_any_part(),
+        read,
     },
-    read: ct_integers::bytes,
-}];
+    Scheme {
+        mark: ".weight_scale",
+        name: ".weight",
+        parts: &[".weight", ".weight_zero_point", ".weight_g_idx"],
+        applies: |parts| {
+            let has_bytes = parts.peek(".weight").is_some_and(|codes| codes.is(DType::I8) && codes.rank == 2);
+            has_bytes && parts.marked.is_among(DType::FLOATS)
+        },
+        read: ct_integers::bytes,
+    },
+];
 
 fn read(parts: &mut Parts) -> Result<Described> {
     let codes = parts.marked;

@@ -52,7 +52,7 @@ fn read<'a>(parts: &mut Parts<'a>, layout: Layout, codes: Tensor<'a>, scales: Te
         [down, across] => [down, across],
         _ => [0, 0],
     };
-    let is_grid = scales.is_among(DType::FLOATS.as_ref()) && !scales.bytes.is_empty() && grid[0] > 0;
+    let is_grid = scales.is_among(DType::FLOATS) && !scales.bytes.is_empty() && grid[0] > 0;
     scales.expect(is_grid, format_args!("a matrix of floats"))?;
     let [block_rows, blocksize] = tile(parts, [rows, cols], grid, &scales)?;
     let index = group_index(parts, &layout)?;

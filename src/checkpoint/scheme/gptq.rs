@@ -41,7 +41,7 @@ fn read(parts: &mut Parts) -> Result<Described> {
         return Err(codes.blame(error!(Unsupported, "it is {element} {shape:?}; this library reads a matrix of I32")));
     }
     let scales = parts.take(".scales")?;
-    let [groups, rows] = scales.sides(DType::FLOATS.as_ref(), "floats of the shape [groups, N]")?;
+    let [groups, rows] = scales.sides(DType::FLOATS, "floats of the shape [groups, N]")?;
     let stored = Stored { codes, zeros: parts.take(".qzeros")?, scales, groups, rows };
     let (layout, index) = match method {
         Method::Gptq => gptq(parts, &stored)?,

@@ -19,7 +19,7 @@ fn read(parts: &mut Parts) -> Result<Described> {
     let codes = parts.take(".weight")?;
     if let Some(order) = parts.take_optional(".weight_format", false)? {
         order.holding(DType::U8, 1)?;
-        if let [number @ 1..] = order.bytes {
+        if let [number @ 1..=u8::MAX] = order.bytes {
             return Err(order.blame(error!(Unsupported, "it is {number}; this library reads LLM.int8's 0, row-major")));
         }
     }

@@ -21,7 +21,15 @@ use parts::Scheme;
 
 /// In the order in which they are offered the keys.
 pub fn all() -> impl Iterator<Item = &'static Scheme> {
-    [gptq::SCHEMES, llm_int8::SCHEMES, foreign::SCHEMES, compressed_tensors::SCHEMES, bitsandbytes::SCHEMES, gpt_oss::SCHEMES, scaled::SCHEMES]
-        .into_iter()
-        .flatten()
+    [
+        gptq::SCHEMES,
+        llm_int8::SCHEMES,
+        foreign::SCHEMES,
+        compressed_tensors::SCHEMES,
+        bitsandbytes::SCHEMES,
+        gpt_oss::SCHEMES,
+        scaled::SCHEMES,
+    ]
+    .into_iter()
+    .flatten()
 }

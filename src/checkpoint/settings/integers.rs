@@ -40,7 +40,7 @@ pub struct Reader<'a> {
 
 impl Reader<'_> {
     /// Other layouts keep their codes under keys that pass for dense matrices, so this reaches those.
-    fn check(&mut self, key: &str, value: Option<Json>, is_read: impl Fn(Json) -> bool, read: &str) {
+    fn check<'a>(&mut self, key: &str, value: Option<Json<'a>>, is_read: impl Fn(Json<'a>) -> bool, read: &str) {
         if let Some(value) = value.filter(|&value| !is_read(value)) {
             self.refusal.add(self.path, Reach::Matrices, key, value, format_args!("this library reads {read}"));
         }
@@ -98,7 +98,8 @@ impl Reader<'_> {
 
     /// The `weights` of one of compressed-tensors' groups.
     pub fn group(&mut self, weights: Json) -> Result<()> {
-        let [bits, symmetric, order, block] = weights.fields(["num_bits", "symmetric", "actorder", "block_structure"])?;
+        let [bits, symmetric, order, block] =
+            weights.fields(["num_bits", "symmetric", "actorder", "block_structure"])?;
         let width = |bits: Json| bits.number().filter(|bits: &f64| (1.0..=8.0).contains(bits) && bits.fract() == 0.0);
         self.check("num_bits", bits, |bits| width(bits).is_some(), "1 to 8");
         let integers = &mut *self.integers;

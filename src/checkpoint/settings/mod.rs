@@ -17,7 +17,8 @@ use std::fmt::{Arguments, Display};
 use std::path::Path;
 
 /// Methods whose weights can be told apart by their keys. Any other may store something that only looks dense.
-const METHODS: &[&str] = &["bitsandbytes", "fp8", "fbgemm_fp8", "mxfp4", "modelopt", "compressed-tensors", "quark", "gptq", "awq"];
+const METHODS: &[&str] =
+    &["bitsandbytes", "fp8", "fbgemm_fp8", "mxfp4", "modelopt", "compressed-tensors", "quark", "gptq", "awq"];
 
 /// Model Optimizer's.
 const ALGORITHMS: &[&str] = &[

@@ -3,16 +3,42 @@
 use crate::base::Result;
 use crate::checkpoint::message::Clipped;
 
-/// The bytes that have not been read yet.
+/// As for safetensors. It bounds the time to walk a header, which a sparse file could stretch over terabytes.
+const MAX_HEADER_BYTES: usize = 100_000_000;
+
 #[derive(Clone, Copy)]
-pub struct Cursor<'a>(pub &'a [u8]);
+pub struct Cursor<'a> {
+    bytes: &'a [u8],
+    /// How many have been read.
+    pub offset: usize,
+}
 
 impl<'a> Cursor<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, offset: 0 }
+    }
+
+    /// Fails unless `count` things of at least `size` bytes can follow.
+    pub fn check_room(&self, count: u64, size: usize, what: &str) -> Result<()> {
+        let fits_in = |end: usize| count <= ((end - self.offset) / size) as u64;
+        let left = self.rest().len();
+        ensure!(
+            fits_in(self.bytes.len()),
+            Io,
+            "the file is truncated or damaged: its header needs {count} {what}, and {left} bytes are left"
+        );
+        ensure!(
+            fits_in(MAX_HEADER_BYTES),
+            Io,
+            "{count} {what} take its header past the limit, {MAX_HEADER_BYTES} bytes"
+        );
+        Ok(())
+    }
+
     pub fn bytes(&mut self, count: u64) -> Result<&'a [u8]> {
-        let left = self.0.len();
-        ensure!(count <= left as u64, Io, "the file is truncated: {count} more bytes are needed, and {left} are there");
-        let (taken, rest) = self.0.split_at(count as usize);
-        self.0 = rest;
+        self.check_room(count, 1, "more bytes")?;
+        let taken = &self.rest()[..count as usize];
+        self.offset += taken.len();
         Ok(taken)
     }
 
@@ -45,19 +71,12 @@ impl<'a> Cursor<'a> {
         })
     }
 
-    /// Fails unless `count` things of at least `size` bytes can follow.
-    pub fn check_room(&self, count: u64, size: usize, what: &str) -> Result<()> {
-        let left = self.0.len();
-        ensure!(
-            count <= (left / size) as u64,
-            Io,
-            "the file is truncated or damaged: it claims {count} {what}, and {left} bytes are left"
-        );
-        Ok(())
+    /// What has been read since it stood at `offset`.
+    pub fn since(&self, offset: usize) -> &'a [u8] {
+        &self.bytes[offset..self.offset]
     }
 
-    /// What has been read since it stood at `earlier`.
-    pub fn since(&self, earlier: Self) -> &'a [u8] {
-        &earlier.0[..earlier.0.len() - self.0.len()]
+    pub fn rest(&self) -> &'a [u8] {
+        &self.bytes[self.offset..]
     }
 }

@@ -31,13 +31,13 @@ impl Entry {
 }
 
 impl Metadata {
-    /// Checks `count` entries, and moves the cursor past them. It runs to the end of `file`.
-    pub(super) fn read(file: &[u8], cursor: &mut Cursor, count: u64) -> Result<Self> {
+    /// Checks `count` entries, and moves the cursor past them.
+    pub(super) fn read(cursor: &mut Cursor, count: u64) -> Result<Self> {
         cursor.check_room(count, LEAST_ENTRY_BYTES, "metadata keys")?;
         let walk = |cursor: &mut Cursor, visit: &mut dyn FnMut(&str, usize) -> Result<()>| {
             (0..count).try_for_each(|_| {
                 let key = cursor.name()?;
-                visit(key, file.len() - cursor.0.len())?;
+                visit(key, cursor.offset)?;
                 Value::read(cursor).map(drop).map_err(|error| in_key(key, error))
             })
         };
@@ -70,7 +70,7 @@ impl Metadata {
 
     pub fn get<'a>(&self, file: &'a [u8], key: &str) -> Option<Value<'a>> {
         let index = self.entries.binary_search_by_key(&key, |entry| entry.key_in(&self.keys)).ok()?;
-        Value::read(&mut Cursor(&file[self.entries[index].offset..])).ok()
+        Value::read(&mut Cursor::new(&file[self.entries[index].offset..])).ok()
     }
 
     /// The value of a key that must be an integer if it is there.

@@ -23,7 +23,7 @@ pub const MAGIC: &[u8] = b"GGUF";
 const ALIGNMENT_KEY: &str = "general.alignment";
 const DEFAULT_ALIGNMENT: i128 = 32;
 const MAX_DIMENSIONS: u32 = 4;
-/// Of tensors, and of keys. Real files have a few thousand, and a sparse file could claim billions.
+/// Of tensors, and of keys. Real files have a few thousand.
 const MAX_COUNT: u64 = 1 << 20;
 /// A name's length, a rank, a type and an offset.
 const LEAST_RECORD_BYTES: usize = 24;
@@ -40,23 +40,23 @@ struct Record<'a> {
 }
 
 pub fn parse(file: &[u8]) -> Result<(Contents, Metadata)> {
-    let mut cursor = Cursor(file);
+    let mut cursor = Cursor::new(file);
     check_version(&mut cursor)?;
     let tensor_count = cursor.u64()?;
     let key_count = cursor.u64()?;
     for (count, what) in [(tensor_count, "tensors"), (key_count, "metadata keys")] {
         ensure!(count <= MAX_COUNT, Io, "it claims {count} {what}; the limit is {MAX_COUNT}");
     }
-    let metadata = Metadata::read(file, &mut cursor, key_count)?;
+    let metadata = Metadata::read(&mut cursor, key_count)?;
     let alignment = alignment(&metadata, file)?;
     cursor.check_room(tensor_count, LEAST_RECORD_BYTES, "tensors")?;
     let records = cursor;
-    (0..tensor_count).try_for_each(|_| Record::read(file, &mut cursor).map(drop))?;
-    let data_start = (file.len() - cursor.0.len()).next_multiple_of(alignment);
+    (0..tensor_count).try_for_each(|_| Record::read(&mut cursor).map(drop))?;
+    let data_start = cursor.offset.next_multiple_of(alignment);
     let table = Table::new(|store| {
         let mut cursor = records;
         (0..tensor_count).try_for_each(|_| {
-            let record = Record::read(file, &mut cursor)?;
+            let record = Record::read(&mut cursor)?;
             let Record { key, element, shape, .. } = record;
             let bytes = record.bytes(data_start, alignment, file.len()).map_err(|error| in_key(key, error))?;
             store(Listing { key, element, shape, bytes })
@@ -67,7 +67,7 @@ pub fn parse(file: &[u8]) -> Result<(Contents, Metadata)> {
 }
 
 fn check_version(cursor: &mut Cursor) -> Result<()> {
-    if let Some(what) = file::identify(cursor.0).filter(|_| !cursor.0.starts_with(MAGIC)) {
+    if let Some(what) = file::identify(cursor.rest()).filter(|_| !cursor.rest().starts_with(MAGIC)) {
         return Err(error!(Io, "it is not a GGUF file but {what}"));
     }
     ensure!(cursor.bytes(4)? == MAGIC, Io, "it is not a GGUF file: it does not start with 'GGUF'");
@@ -85,11 +85,11 @@ fn alignment(metadata: &Metadata, file: &[u8]) -> Result<usize> {
 }
 
 impl<'a> Record<'a> {
-    fn read(file: &[u8], cursor: &mut Cursor<'a>) -> Result<Self> {
+    fn read(cursor: &mut Cursor<'a>) -> Result<Self> {
         let key = cursor.name()?;
         let mut rest = || {
             let shape = read_shape(cursor)?;
-            let type_offset = file.len() - cursor.0.len();
+            let type_offset = cursor.offset;
             let element = types::element(cursor.u32()?);
             Ok(Self { key, element, shape, type_offset, offset: cursor.u64()? })
         };

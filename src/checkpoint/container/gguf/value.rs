@@ -100,7 +100,7 @@ impl<'a> Array<'a> {
         let item_type = ValueType::read(cursor)?;
         let count = cursor.u64()?;
         cursor.check_room(count, item_type.least_bytes(), "items")?;
-        let start = *cursor;
+        let start = cursor.offset;
         match item_type {
             ValueType::Scalar(dtype) => cursor.bytes(count * dtype.size() as u64).map(drop)?,
             _ => (0..count).try_for_each(|_| Value::read_as(item_type, cursor, depth).map(drop))?,
@@ -110,9 +110,9 @@ impl<'a> Array<'a> {
 
     /// The first item, and the array of the others. It must not be empty.
     pub fn split_first(self) -> Result<(Value<'a>, Self)> {
-        let mut cursor = Cursor(self.bytes);
+        let mut cursor = Cursor::new(self.bytes);
         let first = Value::read_as(self.item_type, &mut cursor, 1)
             .map_err(|_| error!(InvalidArgument, "array is not as the library left it"))?;
-        Ok((first, Self { count: self.count - 1, bytes: cursor.0, ..self }))
+        Ok((first, Self { count: self.count - 1, bytes: cursor.rest(), ..self }))
     }
 }
