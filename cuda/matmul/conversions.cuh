@@ -1,9 +1,9 @@
 // How the fused kernels turn two adjacent codes and their scale into a pair of T, for each kind of `fused::Codes`.
 //
-//   Nibbles      A byte becomes the pair by one lookup, in a table with a copy for each bank. One multiplication scales
-//   it. E4M3         Likewise, by a conversion. Integers     Bit planes go into the mantissas of a large number, and
-//   the zero point's is subtracted, which is exact. 8-bit others Each is scaled in f32, and the two are rounded
-//   together.
+//   Nibbles    A byte becomes the pair by one lookup, in a table with a copy for each bank. One product scales it.
+//   E4M3       Likewise, by a conversion.
+//   Integers   Bit planes go into the mantissas of a large number, and the zero point's is subtracted, exactly.
+//   Others     Each 8-bit code is scaled in f32, and the two are rounded together.
 #pragma once
 
 #include "format/common/bit_planes.cuh"

@@ -57,7 +57,9 @@ def fetch(name: str, files: list[str]) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a folder, a GGUF file, or a name on the hub")
+    parser.add_argument(
+        "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a folder, a GGUF file, or a name on the hub"
+    )
     parser.add_argument("--tokenizer", help="a folder or a name on the hub, in place of the model's own tokenizer")
     known, options = parser.parse_known_args()
     model = fetch(known.model, MODEL_FILES)

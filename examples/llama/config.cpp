@@ -19,4 +19,6 @@ bool is_gguf(const fs::path &path) {
 
 }  // namespace
 
-Config Config::read(const std::string &path) { return is_gguf(path) ? from_gguf(path) : from_json(path + "/config.json"); }
+Config Config::read(const std::string &path) {
+  return is_gguf(path) ? from_gguf(path) : from_json(path + "/config.json");
+}

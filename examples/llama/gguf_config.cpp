@@ -11,7 +11,7 @@ namespace {
 
 using nlohmann::json;
 
-constexpr Names kNames = {"token_embd", "output_norm", "output",  "blk.",     "attn_norm", "attn_q",  "attn_k",
+constexpr Names kNames = {"token_embd", "output_norm", "output",   "blk.",     "attn_norm", "attn_q",  "attn_k",
                           "attn_v",     "attn_output", "ffn_norm", "ffn_gate", "ffn_up",    "ffn_down"};
 
 json as_json(const mxp_value &value) {
@@ -83,7 +83,8 @@ Config Config::from_gguf(const std::string &path) {
   config.layers = llama.size("block_count");
   config.heads = llama.size("attention.head_count");
   config.kv_heads = llama.size("attention.head_count_kv", config.heads);
-  if (config.heads % config.kv_heads) llama.refuse("attention.head_count_kv", config.kv_heads, "it must divide the heads");
+  if (config.heads % config.kv_heads)
+    llama.refuse("attention.head_count_kv", config.kv_heads, "it must divide the heads");
   config.head_dim = llama.size("attention.key_length", config.hidden / config.heads);
   if (config.head_dim % 2) llama.refuse("attention.key_length", config.head_dim, "it must be even");
   for (const char *key : {"attention.value_length", "rope.dimension_count"}) llama.among(key, {config.head_dim});
@@ -96,7 +97,8 @@ Config Config::from_gguf(const std::string &path) {
 
   config.rope_interleaved = true;
   config.rope_frequencies = unscaled_frequencies(llama.number("rope.freq_base", 10000), config.head_dim);
-  if (const auto divisors = find(checkpoint, "rope_freqs.weight")) scale_frequencies(*divisors, config.rope_frequencies);
+  if (const auto divisors = find(checkpoint, "rope_freqs.weight"))
+    scale_frequencies(*divisors, config.rope_frequencies);
   llama.among("rope.scaling.type", {"none"});
   for (const char *key : {"expert_count", "expert_used_count"}) llama.among(key, {0});
   llama.finish();

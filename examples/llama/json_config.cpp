@@ -15,7 +15,10 @@ using nlohmann::json;
 // Copying, comparing and printing a JSON value all recurse.
 constexpr int kMostDepth = 64;
 
-constexpr Names kNames = {"model.embed_tokens", "model.norm", "lm_head", "model.layers.", "input_layernorm", "self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "self_attn.o_proj", "post_attention_layernorm", "mlp.gate_proj", "mlp.up_proj", "mlp.down_proj"};
+constexpr Names kNames = {
+    "model.embed_tokens", "model.norm",       "lm_head",          "model.layers.",    "input_layernorm",
+    "self_attn.q_proj",   "self_attn.k_proj", "self_attn.v_proj", "self_attn.o_proj", "post_attention_layernorm",
+    "mlp.gate_proj",      "mlp.up_proj",      "mlp.down_proj"};
 
 // Llama 3.1 slows the pairs that turn less than `low` times over the original context, keeps those that turn more than
 // `high` times, and blends between.

@@ -51,7 +51,8 @@ class Stored final : public Source {
       if (name.size() > kLongestName) fail("a weight has a name of more than ", kLongestName, " bytes");
       std::smatch number;
       const bool left_out = std::regex_match(name, number, layer) && std::stoll(number[1]) >= layers_;
-      if (left_out || std::regex_match(name, frequencies) || std::regex_match(name, scale) || is_zero_bias(name)) continue;
+      if (left_out || std::regex_match(name, frequencies) || std::regex_match(name, scale) || is_zero_bias(name))
+        continue;
       fail(name, " is a weight that the engine has no use for");
     }
   }

@@ -99,8 +99,7 @@ struct Loader {
     const int64_t hidden = config.hidden, inner = config.intermediate;
     Layer layer;
     layer.attention_norm = norm(prefix + names.attention_norm);
-    layer.qkv =
-        linear({{prefix + names.q, q}, {prefix + names.k, kv}, {prefix + names.v, kv}}, hidden, quantized);
+    layer.qkv = linear({{prefix + names.q, q}, {prefix + names.k, kv}, {prefix + names.v, kv}}, hidden, quantized);
     layer.output = linear({{prefix + names.output, hidden}}, q, quantized);
     layer.mlp_norm = norm(prefix + names.mlp_norm);
     layer.gate_up = linear({{prefix + names.gate, inner}, {prefix + names.up, inner}}, hidden, quantized);

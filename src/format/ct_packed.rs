@@ -5,7 +5,10 @@ use super::matrix::{Matrix, read};
 use super::traits::{Encoder, FieldOrder, GroupEncoder, Packing, Traits};
 use crate::base::DType;
 
-pub const TRAITS: Traits = Traits { encoder: Some(Encoder::Groups(GroupEncoder { signed_bytes: false })), ..groups::traits::<CtPacked>(Packing::Fields { order: FieldOrder::RowMajor, widths: &[1, 2, 3, 4, 5, 6, 7, 8] }) };
+pub const TRAITS: Traits = Traits {
+    encoder: Some(Encoder::Groups(GroupEncoder { signed_bytes: false })),
+    ..groups::traits::<CtPacked>(Packing::Fields { order: FieldOrder::RowMajor, widths: &[1, 2, 3, 4, 5, 6, 7, 8] })
+};
 
 struct CtPacked;
 

@@ -8,7 +8,8 @@ use crate::base::Float;
 use crate::runtime::cpu::Isa;
 use half::f16;
 
-pub const TRAITS: Traits = Traits { encoder: ggml_encoder::encoder(encode), ..ggml::traits::<Block, 32>(&TABLE, REPACKING) };
+pub const TRAITS: Traits =
+    Traits { encoder: ggml_encoder::encoder(encode), ..ggml::traits::<Block, 32>(&TABLE, REPACKING) };
 
 const REPACKING: Repacking = ggml::repacking(&[FusedDecoder::Table4], Zero::InTable, 32, Scaling::Plain);
 
@@ -38,6 +39,9 @@ unsafe fn encode(values: &mut [f32], to: &EncodedBlocks, isa: Isa) {
         values.iter().find(|value| largest > 0.0 && value.abs() == largest).unwrap_or(&0.0) / -8.0
     };
     let code = |scaled: f32| (scaled + 8.5).min(15.0) as u8;
-    let block_of = |scale, scaled: [f32; 32]| Block { scale, codes: std::array::from_fn(|j| code(scaled[j]) | code(scaled[j + 16]) << 4) };
+    let block_of = |scale, scaled: [f32; 32]| Block {
+        scale,
+        codes: std::array::from_fn(|j| code(scaled[j]) | code(scaled[j + 16]) << 4),
+    };
     with_isa!(isa, ggml_encoder::encode(values, to, scale_of, block_of));
 }

@@ -8,7 +8,8 @@ use crate::base::Float;
 use crate::runtime::cpu::Isa;
 use half::f16;
 
-pub const TRAITS: Traits = Traits { encoder: ggml_encoder::encoder(encode), ..ggml::traits::<Block, 32>(&[], REPACKING) };
+pub const TRAITS: Traits =
+    Traits { encoder: ggml_encoder::encoder(encode), ..ggml::traits::<Block, 32>(&[], REPACKING) };
 
 const REPACKING: Repacking = ggml::repacking(&[FusedDecoder::Signed8], Zero::Middle, 32, Scaling::Plain);
 
