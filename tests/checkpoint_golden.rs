@@ -47,8 +47,22 @@ fn every_weight_decodes_to_its_writers_bits(backend: &Backend) {
     });
 }
 
+/// The weight, or else each row whose products stay finite: random exponents reach the end of f32's range.
+fn finite_parts(operand: &Operand) -> Vec<Operand> {
+    let [rows, cols] = [operand.weight.rows, operand.weight.cols].map(|side| side as usize);
+    let stays_finite = |values: &[f32]| values.iter().all(|value| value.abs() < 1e35);
+    if stays_finite(&operand.values) {
+        return vec![Operand { weight: operand.weight, values: operand.values.clone() }];
+    }
+    let each_row = (0..rows).map(|row| operand.view([row, 1, 0, cols]));
+    let parts: Vec<_> = each_row.filter(|row| stays_finite(&row.values)).collect();
+    assert!(!parts.is_empty());
+    parts
+}
+
 fn every_weight_multiplies(backend: &Backend) {
     for_each_weight(backend, |path, operand| {
+        let parts = finite_parts(operand);
         // Random bits make weights far beyond f16's range.
         let narrow = if path == "gguf-random-bits.gguf" { Float::BF16 } else { Float::F16 };
         // A dense weight takes activations of its own type only.
@@ -57,7 +71,10 @@ fn every_weight_multiplies(backend: &Backend) {
         for (m, float) in cases.into_iter().filter(|&(_, float)| !is_dense || tag(float) == operand.weight.dtype) {
             let experts = operand.weight.experts as i32;
             let row_ends = (experts > 1).then(|| (1..=experts).map(|expert| expert * m as i32 / experts).collect());
-            Setup { row_ends, ..Setup::new(m, float) }.check(backend, std::slice::from_ref(operand));
+            let setup = Setup { row_ends, ..Setup::new(m, float) };
+            for part in &parts {
+                setup.check(backend, std::slice::from_ref(part));
+            }
         }
     });
 }

@@ -235,7 +235,8 @@ fn structs_may_grow(backend: &Backend) {
     let (uploaded, out) = nested_weight(backend);
     let mut later = Later(dequantize_args(&uploaded.weight, Float::F32, &out), [0, 1]);
     later.0.struct_size = size_of::<Later>();
-    fails(unsafe { mxp_dequantize((&raw const later).cast(), backend.stream) }, MXP_UNSUPPORTED, &["byte 64"]);
+    let unknown = format!("byte {}", size_of::<mxp_dequantize_args>() + 8);
+    fails(unsafe { mxp_dequantize((&raw const later).cast(), backend.stream) }, MXP_UNSUPPORTED, &[&unknown]);
     later.1 = [0; 2];
     ok(unsafe { mxp_dequantize((&raw const later).cast(), backend.stream) });
     assert!(out.read().iter().all(|value| value.is_finite()));

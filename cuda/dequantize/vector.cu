@@ -11,6 +11,9 @@
 
 namespace mxp {
 
+template <class Format>
+constexpr bool kIsInteger = std::is_base_of_v<format::IntegerCodes, Format>;
+
 // Decodes kCount whole chunks, from chunk `first` on.
 template <class T, class Format, int kCount, int N>
 __device__ __forceinline__ void decode_chunks(const ThreadChunks<N> &mine, const Codebook &codebook, int first) {
@@ -18,6 +21,17 @@ __device__ __forceinline__ void decode_chunks(const ThreadChunks<N> &mine, const
   Chunk chunks[kCount];
 #pragma unroll
   for (int i = 0; i < kCount; ++i) at[i] = mine.position(first + i);
+  if constexpr (kIsInteger<Format>) {
+    if constexpr (Format::kMayHaveGroupIndex) {
+      if (mine.p.weight.group_index) {
+        float values[kCount][N];
+        Format::read_indexed(mine.matrix, codebook, at, values);
+#pragma unroll
+        for (int i = 0; i < kCount; ++i) ptx::st_global_v4(mine.template out<T>(first + i), pack_vec<T>(values[i]));
+        return;
+      }
+    }
+  }
   Format::template load<N>(mine.matrix, at, chunks);
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
@@ -61,7 +75,7 @@ __device__ __forceinline__ void dequantize(const DequantizeParams &p, Tile tile)
 
 // Integer formats hold more of a chunk in registers.
 template <class Format>
-constexpr int kBlocks = std::is_base_of_v<format::IntegerCodes, Format> ? 4 : 5;
+constexpr int kBlocks = kIsInteger<Format> ? 4 : 5;
 
 #define MXP_DEFINE(T, name, Format)                                                                   \
   MXP_KERNEL(dequantize_vector_##name##_##T, DequantizeParams, DEQUANTIZE_THREADS, kBlocks<Format>) { \

@@ -29,7 +29,7 @@ struct Awq : Integers<Awq> {
     const int64_t row = p.row_offset + at.row;
     const int64_t group = group_of<N>(matrix, p.col_offset + at.col);
     const int zero = nibble(p, matrix.zeros(), group, row);
-    return {element_bits(matrix.scales(), group * p.stored_rows + row, p.scale_dtype), zero};
+    return {float_bits(matrix.scales(), group * p.stored_rows + row, p.scale_dtype), zero};
   }
 };
 

@@ -20,7 +20,7 @@ struct CtInt8 : Integers<CtInt8> {
     const int64_t tile =
         tile_row_of<N>(p, p.row_offset + at.row) * p.scale_cols + group_of<N>(matrix, p.col_offset + at.col);
     const int zero_point = p.zeros ? static_cast<int8_t>(matrix.zeros()[tile]) : 0;
-    return {element_bits(matrix.scales(), tile, p.scale_dtype), 128 + zero_point};
+    return {float_bits(matrix.scales(), tile, p.scale_dtype), 128 + zero_point};
   }
 };
 

@@ -6,6 +6,8 @@
 namespace mxp::format {
 
 struct CtPacked : Integers<CtPacked> {
+  static constexpr bool kMayHaveGroupIndex = true;
+
   template <int N>
   static __device__ __forceinline__ uint2 codes(const Matrix &matrix, Position at) {
     const WeightParams &p = matrix.p;
@@ -26,7 +28,7 @@ struct CtPacked : Integers<CtPacked> {
       const uint32_t *column = reinterpret_cast<const uint32_t *>(matrix.zeros()) + group;
       zero = load_fields<1>([&](int64_t word) { return column[word * p.scale_cols]; }, tile_row, p.bits).x;
     }
-    return {element_bits(matrix.scales(), tile, p.scale_dtype), zero};
+    return {float_bits(matrix.scales(), tile, p.scale_dtype), zero};
   }
 };
 

@@ -18,71 +18,76 @@ struct Tables {
   float nested_code[256];
 };
 
+// How values map to blocks: along the flattened weight, along each row, or in tiles.
+enum class Blocking { Flat, Rows, Tiles };
+
 // The scales of a block's rows of one expert, indexed with 32 bits. Rows and columns count from the block's first.
 struct ScaleSource {
   const WeightParams &p;
-  const uint8_t *scales, *zeros;
-  const float *nested_scales;
+  const uint8_t *scales;
+  // The zero points, the minima or the nested scales. No weight has two of these.
+  const uint8_t *second;
+  const bool has_second = p.zeros || p.nested_scales;
   // For flat blocks, the first value's index from the start of those; for tiles, its row and column within its tile.
   uint32_t origin, origin_col;
   uint32_t stride;
-  int shift, row_shift, nested_shift, size_shift, zero_shift;
+  int shift, row_shift, nested_shift, size_shift;
   // Whether byte scales may lie at any address.
   bool bytewise;
 
-  // As the logarithm of a size, this loads nothing, even for two elements.
-  static constexpr int kAbsent = 4;
-
-  __device__ __forceinline__ ScaleSource(const Matrix &matrix, int64_t first_row, bool tiled, bool bytewise)
+  __device__ __forceinline__ ScaleSource(const Matrix &matrix, int64_t first_row, Blocking blocking, bool bytewise)
       : p(matrix.p),
         shift(min(p.block_shift, 31)),
         row_shift(min(p.row_shift, 31)),
         nested_shift(p.nested_shift),
         size_shift(log2_size(p.scale_dtype)),
-        zero_shift(p.zeros ? log2_size(p.zero_dtype) : kAbsent),
         bytewise(bytewise) {
     int64_t first_block;
-    if (tiled) {
+    if (blocking == Blocking::Flat) {
+      const int64_t index = matrix.index(first_row, 0);
+      const int64_t group = index >> (shift + nested_shift);
+      origin = index - (group << (shift + nested_shift));
+      stride = p.stored_cols;
+      first_block = group << nested_shift;
+    } else {
       const int64_t row = p.row_offset + first_row;
-      const int64_t tile_row = row >> p.row_shift;
+      const int64_t tile_row = blocking == Blocking::Rows ? row : row >> p.row_shift;
       // A tile taller than 2^31 rows is taken as its last 2^31, or as their start.
       origin =
           max(row - (tile_row << p.row_shift) - ((int64_t{1} << p.row_shift) - (int64_t{1} << row_shift)), int64_t{0});
       origin_col = p.col_offset;
       stride = p.scale_cols;
       first_block = tile_row * p.scale_cols;
-      zeros = matrix.zeros() + (first_block << zero_shift);
-      nested_scales = matrix.nested_scales() + (first_block >> nested_shift);
-    } else {
-      const int64_t index = matrix.index(first_row, 0);
-      const int64_t group = index >> (shift + nested_shift);
-      origin = index - (group << (shift + nested_shift));
-      stride = p.stored_cols;
-      first_block = group << nested_shift;
-      nested_scales = ptx::warp_uniform(matrix.nested_scales() + group);
     }
     origin = ptx::warp_uniform(origin);
     scales = ptx::warp_uniform(matrix.scales() + (first_block << size_shift));
+    const auto *nested = reinterpret_cast<const uint8_t *>(matrix.nested_scales() + (first_block >> nested_shift));
+    const bool has_zeros = blocking != Blocking::Flat && p.zeros;
+    second = ptx::warp_uniform(has_zeros ? matrix.zeros() + (first_block << log2_size(p.zero_dtype)) : nested);
   }
 
-  template <bool kTiled>
+  template <Blocking kBlocking>
   __device__ __forceinline__ uint32_t block(int row, int col) const {
-    if constexpr (kTiled) return ((origin + row) >> row_shift) * stride + ((origin_col + col) >> shift);
-    return (origin + row * stride + col) >> shift;
+    if constexpr (kBlocking == Blocking::Flat) return (origin + row * stride + col) >> shift;
+    return (kBlocking == Blocking::Rows ? row : (origin + row) >> row_shift) * stride + ((origin_col + col) >> shift);
   }
 
-  // The scales of 1 << log2_count blocks from `block` on, which is a multiple of that. Likewise the zero points or
-  // minima, or 0 if there are none.
-  __device__ __forceinline__ uint32_t read_scales(uint32_t block, int log2_count) const {
-    return ptx::ld_global_sized(scales + (block << size_shift), size_shift + log2_count);
-  }
-  __device__ __forceinline__ uint32_t read_zeros(uint32_t block, int log2_count) const {
-    return ptx::ld_global_sized(zeros + (block << zero_shift), zero_shift + log2_count);
+  __device__ __forceinline__ const uint8_t *address(uint32_t block) const { return scales + (block << size_shift); }
+
+  // A scale that is an f32 or else a `Narrow`.
+  template <class Narrow>
+  __device__ __forceinline__ uint32_t read_f32_or(uint32_t block) const {
+    return ptx::ld_global_word_or<Narrow>(address(block), size_shift == 2);
   }
 
-  // A repacked block's d and dmin, or 0 if there are none.
-  __device__ __forceinline__ uint32_t read_super(uint32_t block) const {
-    return ptx::ld_global_sized(nested_scales + (block >> nested_shift), p.nested_scales ? 2 : kAbsent);
+  // Gives 0 if the weight has none.
+  template <class Element>
+  __device__ __forceinline__ uint32_t read_second(uint32_t index) const {
+    return ptx::ld_global_if<Element>(reinterpret_cast<const Element *>(second) + index, has_second);
+  }
+
+  __device__ __forceinline__ float read_nested_scale(uint32_t block) const {
+    return reinterpret_cast<const float *>(second)[block >> nested_shift];
   }
 
   template <class Stored>
@@ -107,6 +112,7 @@ struct ScaleContext {
   const WeightParams &p;
   float offset;
   DType dtype;
+  Scaling scaling;
 };
 
 namespace fused {
@@ -120,7 +126,14 @@ template <Codes kKind, int kWidth>
 struct Defaults {
   static constexpr Codes kCodes = kKind;
   static constexpr int kBits = kWidth, kScales = 1;
-  static constexpr bool kTiled = false, kMayNest = false, kHasTensorScale = false, kHasMinimum = false;
+  static constexpr Blocking kBlocking = Blocking::Flat;
+  static constexpr bool kMayNest = false, kHasTensorScale = false, kHasMinimum = false;
+
+  // Calls use(scaling) with the weight's as a constant.
+  template <class Use>
+  static __device__ __forceinline__ void with_scaling(const WeightParams &, Use use) {
+    use(Scaling::Plain);
+  }
 };
 
 using FourBit = Defaults<Codes::Nibbles, 4>;
@@ -140,12 +153,17 @@ struct Nested : FourBit {
     float scale;
   };
   static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) {
-    return {s.read<uint8_t>(block), s.nested_scales[block >> s.nested_shift]};
+    return {s.read<uint8_t>(block), s.read_nested_scale(block)};
   }
   static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &context) {
     return Matrix::unnest(context.tables.nested_code[raw.index], raw.scale, context.offset);
   }
 };
+
+// Or an f32 or a byte with no nested scale, in `index`.
+__device__ __forceinline__ Nested::Raw fetch_maybe_nested(const ScaleSource &s, uint32_t block) {
+  return {s.read_f32_or<uint8_t>(block), __uint_as_float(s.read_second<uint32_t>(block >> s.nested_shift))};
+}
 
 // Plain or nested absmax, or MXFP4, with each half of the span fetched apart.
 struct Per32 : FourBit {
@@ -155,8 +173,7 @@ struct Per32 : FourBit {
     Nested::Raw halves[2];
   };
   static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t first, uint32_t second) {
-    if (s.p.scale_dtype == kNestedScales) return {Nested::fetch(s, first, 0), Nested::fetch(s, second, 0)};
-    return {{{s.read_scales(first, 0)}, {s.read_scales(second, 0)}}};
+    return {fetch_maybe_nested(s, first), fetch_maybe_nested(s, second)};
   }
   static __device__ __forceinline__ float value(const Raw &raw, int i, const ScaleContext &context) {
     const uint32_t bits = raw.halves[i].index;
@@ -190,13 +207,14 @@ struct Nv : FourBit {
 };
 
 struct Tiled : Defaults<Codes::E4M3, 8> {
-  static constexpr bool kTiled = true;
-  using Raw = uint32_t;
+  static constexpr Blocking kBlocking = Blocking::Tiles;
+  using Raw = AnyElement;
   static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) {
-    return s.read_scales(block, 0);
+    return AnyElement::load(s.address(block), s.size_shift);
   }
   static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &context) {
-    return ptx::selp(context.dtype == DType::E8M0, from_e8m0(raw), float_of_bits(raw, context.dtype));
+    return ptx::selp(context.dtype == DType::E8M0, from_e8m0(raw.word_or_byte),
+                     float_of_bits(raw.bits(), context.dtype));
   }
 };
 
@@ -204,7 +222,7 @@ struct Table8 : Defaults<Codes::ByteIndices, 8> {
   static constexpr bool kMayNest = true;
   using Raw = Nested::Raw;
   static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) {
-    return {s.read_scales(block, 0), __uint_as_float(s.read_super(block))};
+    return fetch_maybe_nested(s, block);
   }
   static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &context) {
     return context.dtype == kNestedScales ? Nested::value(raw, 0, context) : __uint_as_float(raw.index);
@@ -214,44 +232,46 @@ struct Table8 : Defaults<Codes::ByteIndices, 8> {
 // A float scale, and perhaps a signed zero point, for a whole span.
 template <Codes kKind, int kWidth>
 struct Grouped : Defaults<kKind, kWidth> {
-  static constexpr bool kTiled = true;
+  static constexpr Blocking kBlocking = kWidth == 8 ? Blocking::Tiles : Blocking::Rows;
+  using Zero = std::conditional_t<kWidth == 8, int8_t, int16_t>;
   struct Raw {
     uint32_t scale, zero;
   };
   static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) {
-    return {s.read_scales(block, 0), s.read_zeros(block, 0)};
+    return {s.read_f32_or<uint16_t>(block), s.read_second<Zero>(block)};
   }
   static __device__ __forceinline__ Affine value(Raw raw, int, const ScaleContext &context) {
     const float scale = float_of_bits(raw.scale, context.dtype);
-    return {kWidth == 8 ? scale * context.p.factor : scale, (1 << kWidth) / 2 + static_cast<int8_t>(raw.zero)};
+    return {kWidth == 8 ? scale * context.p.factor : scale, (1 << kWidth) / 2 + static_cast<Zero>(raw.zero)};
   }
 };
 
 using Signed8 = Grouped<Codes::SignedBytes, 8>;
 using Group4 = Grouped<Codes::Integers, 4>;
 
-// Two blocks of 32, with any `Scaling`.
+// Two blocks of 32 with a scale of 16 bits each. The second word has their zero points or minima, or d and dmin.
 template <Codes kKind, int kWidth>
 struct Blocks : Defaults<kKind, kWidth> {
   static constexpr int kScales = 2;
-  static constexpr bool kTiled = true, kHasMinimum = kKind == Codes::Integers;
+  static constexpr Blocking kBlocking = Blocking::Rows;
+  static constexpr bool kHasMinimum = kKind == Codes::Integers;
   struct Raw {
-    uint32_t scales, zeros, super;
+    uint32_t scales, second;
   };
   static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) {
-    return {s.read_scales(block, 1), kHasMinimum ? s.read_zeros(block, 1) : 0, s.read_super(block)};
+    return {s.read<uint32_t>(block / 2), s.read_second<uint32_t>(block >> (s.p.zeros ? 1 : 3))};
+  }
+  template <class Use>
+  static __device__ __forceinline__ void with_scaling(const WeightParams &p, Use use) {
+    if (p.scaling == Scaling::Plain) return use(Scaling::Plain);
+    if (!kHasMinimum) return use(Scaling::Super);
+    if (p.scaling == Scaling::Minimum) return use(Scaling::Minimum);
+    use(Scaling::SuperMinimum);
   }
   static __device__ __forceinline__ Affine value(Raw raw, int i, const ScaleContext &context) {
-    const WeightParams &p = context.p;
-    const auto as = [&](Scaling scaling, int scale_bits, int zero_bits) {
-      const uint32_t second = raw.zeros >> i * zero_bits;
-      const StoredScales stored = {raw.scales >> i * scale_bits, p.zero + static_cast<int8_t>(second), second,
-                                   raw.super};
-      return evaluate(stored, scaling, context.dtype);
-    };
-    if (p.scaling == Scaling::Plain) return as(Scaling::Plain, 16, 8);
-    if (!kHasMinimum) return as(Scaling::Super, 8, 8);
-    return p.scaling == Scaling::Minimum ? as(Scaling::Minimum, 16, 16) : as(Scaling::SuperMinimum, 8, 8);
+    const uint32_t own = raw.second >> 16 * i;
+    const StoredScales stored = {raw.scales >> 16 * i, (1 << kWidth) / 2 + static_cast<int16_t>(own), own, raw.second};
+    return evaluate(stored, context.scaling, context.dtype);
   }
 };
 
@@ -263,12 +283,17 @@ using Block5 = Blocks<Codes::Integers, 5>;
 template <int kWidth, Scaling kScaling>
 struct SuperBlocks : Defaults<Codes::Integers, kWidth> {
   static constexpr int kScales = 4;
-  static constexpr bool kTiled = true, kHasMinimum = kScaling == Scaling::SuperNibbles;
+  static constexpr Blocking kBlocking = Blocking::Rows;
+  static constexpr bool kHasMinimum = kScaling == Scaling::SuperNibbles;
   struct Raw {
     uint32_t bytes, super;
   };
   static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) {
-    return {s.read<uint32_t>(block / 4), __float_as_uint(s.nested_scales[block / 16])};
+    return {s.read<uint32_t>(block / 4), reinterpret_cast<const uint32_t *>(s.second)[block / 16]};
+  }
+  template <class Use>
+  static __device__ __forceinline__ void with_scaling(const WeightParams &, Use use) {
+    use(kScaling);
   }
   static __device__ __forceinline__ Affine value(Raw raw, uint32_t byte) {
     return evaluate({byte, (1 << kWidth) / 2, 0, raw.super}, kScaling, DType::I8);

@@ -8,6 +8,8 @@ namespace mxp::format {
 // With kLessOne, zero points are stored as gptq.cuh says.
 template <bool kLessOne>
 struct GptqLayout : Integers<GptqLayout<kLessOne>> {
+  static constexpr bool kMayHaveGroupIndex = true;
+
   template <int N>
   static __device__ __forceinline__ uint2 codes(const Matrix &matrix, Position at) {
     const WeightParams &p = matrix.p;
@@ -27,7 +29,7 @@ struct GptqLayout : Integers<GptqLayout<kLessOne>> {
                           : p.bits == 4            ? 0x11111111
                                                    : 0x01010101;
     const int zero = load_fields<1>([&](int64_t word) { return zeros[word] + ones; }, row, p.bits).x;
-    const uint32_t scale = element_bits(matrix.scales(), group * p.stored_rows + row, p.scale_dtype);
+    const uint32_t scale = float_bits(matrix.scales(), group * p.stored_rows + row, p.scale_dtype);
     return {scale, kLessOne && p.bits == 3 ? (zero + 1) & 7 : zero};
   }
 };

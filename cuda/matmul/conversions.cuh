@@ -9,7 +9,6 @@
 #include "format/common/bit_planes.cuh"
 #include "format/fused.cuh"
 #include "ptx/math.cuh"
-#include "ptx/registers.cuh"
 #include "ptx/shared.cuh"
 
 namespace mxp {
@@ -35,8 +34,9 @@ __device__ __forceinline__ uint32_t widen_e4m3_pair(uint32_t codes, int which) {
 // Moves as much of a minimum into the zero point as the codes' range allows. What is left is at most half a step, or
 // has the sign of every other term, so rounding it and the scale to T loses nothing to cancellation.
 __device__ __forceinline__ Affine centered(Affine affine, int bits) {
-  // Adding this rounds to an integer, in the low bits.
-  const float steps = fminf(fmaxf(__fdividef(-affine.offset, affine.scale), 0.0f), (1 << bits) - 1) + kByteBias;
+  const float range = (1 << bits) - 1;
+  // Adding the bias rounds to an integer, in the low bits.
+  const float steps = fmaf(__saturatef(-affine.offset * ptx::rcp_approx(range * affine.scale)), range, kByteBias);
   const int whole_steps = __float_as_int(steps) - __float_as_int(kByteBias);
   return {affine.scale, affine.zero + whole_steps, fmaf(affine.scale, steps - kByteBias, affine.offset)};
 }
@@ -61,8 +61,6 @@ struct Conversion {
 
   // This lane's copy of the table. It is set only after the table's barrier, so no lookup can come before that.
   uint32_t table;
-  // In a register, so that masking a plane and setting the bias is one instruction.
-  const uint32_t biases = kCodes == Codes::Integers ? ptx::keep_in_register(kIntegerBias * 0x00010001) : 0;
 
   static __device__ __forceinline__ Scale prepare(Affine first, Affine second) {
     Scale scale;
@@ -122,11 +120,11 @@ struct Conversion {
     } else if constexpr (kCodes == Codes::E4M3) {
       return bit_cast<PairOf<T>>(widen_e4m3_pair<T>(word(chunk), pick));
     } else {
-      uint32_t biased = biases;
+      uint32_t biased = kIntegerBias * 0x00010001;
 #pragma unroll
       for (int width = 4; width > 0; width /= 2) {
         const BitPlane plane{Format::kBits, width};
-        if (plane.exists()) biased |= plane.extract(word(plane.piece(chunk)), chunk, pick);
+        if (plane.exists()) biased = plane.merge(biased, word(plane.piece(chunk)), chunk, pick);
       }
       return __hsub2_rn(bit_cast<PairOf<T>>(biased), of_row<T>(scale.words[kZeros], row));
     }

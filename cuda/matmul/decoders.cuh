@@ -127,9 +127,9 @@ struct Decoder : Conversion<T, Format> {
 
   __device__ __forceinline__ Decoder(const Matrix &matrix, int64_t first_row, int k, const Tables &tables,
                                      bool bytewise = false)
-      : source(matrix, first_row, Format::kTiled, bytewise),
+      : source(matrix, first_row, Format::kBlocking, bytewise),
         k(k),
-        context{tables, matrix.p, 0.0f, matrix.p.scale_dtype} {}
+        context{tables, matrix.p, 0.0f, matrix.p.scale_dtype, Scaling::Plain} {}
 
   // The first 256 threads, at least, call this once global memory may be read. `sync` is a barrier among them.
   template <class Sync>
@@ -146,9 +146,8 @@ struct Decoder : Conversion<T, Format> {
 
   // Prefetches into L2 the scales from one row and column up to another.
   __device__ __forceinline__ void prefetch_scales(int first_row, int first_col, int last_row, int end_col) const {
-    const auto address = [&](uint32_t block) { return source.scales + (block << source.size_shift); };
-    ptx::prefetch_l2_range(address(source.block<Format::kTiled>(first_row, first_col)),
-                           address(source.block<Format::kTiled>(last_row, min(end_col, k) - 1) + 1));
+    ptx::prefetch_l2_range(source.address(source.block<Format::kBlocking>(first_row, first_col)),
+                           source.address(source.block<Format::kBlocking>(last_row, min(end_col, k) - 1) + 1));
   }
 
   // The same for all of a tile's rows, by as many of the block's first threads as it takes.
@@ -168,7 +167,8 @@ struct Decoder : Conversion<T, Format> {
     const int first = min(col, k - kCovered);
     const int second = min(col + kSpan / 2, k - kCovered);
     const auto of_row = [&](int row) {
-      return Format::fetch(source, source.block<Format::kTiled>(row, first), source.block<Format::kTiled>(row, second));
+      return Format::fetch(source, source.block<Format::kBlocking>(row, first),
+                           source.block<Format::kBlocking>(row, second));
     };
     return {{of_row(rows[0]), of_row(rows[1])}, k - col};
   }
@@ -182,19 +182,10 @@ struct Decoder : Conversion<T, Format> {
       for (int i = 0; i < 4; ++i) scales.blocks[i] = {widen_e4m3_pair<T>(bytes[i / 2], i % 2)};
     } else {
       Affine values[Format::kScales][2];
+      Format::with_scaling(context.p, [&](Scaling scaling) { evaluate_all(fetched, bytes, scaling, values); });
       bool in_range = true;
 #pragma unroll
       for (int i = 0; i < Format::kScales; ++i) {
-#pragma unroll
-        for (int row = 0; row < 2; ++row) {
-          if constexpr (Format::kScales == 4) {
-            values[i][row] = Format::value(fetched.raw[row], bytes[i / 2] >> (i % 2 * 16 + row * 8));
-          } else {
-            values[i][row] = Affine{Format::value(fetched.raw[row], i, context)};
-          }
-          if (Format::kHasMinimum) values[i][row] = centered(values[i][row], Format::kBits);
-          if (Convert::kInF32) silence_past_k(values[i][row], fetched, i);
-        }
         scales.blocks[i] = Convert::prepare(values[i][0], values[i][1]);
         in_range &= SplitScale::is_needless(scales.blocks[i].words[0]);
       }
@@ -219,6 +210,26 @@ struct Decoder : Conversion<T, Format> {
   }
 
  private:
+  __device__ __forceinline__ void evaluate_all(const Fetched &fetched, const uint32_t (&bytes)[2], Scaling scaling,
+                                               Affine (&values)[Format::kScales][2]) const {
+    ScaleContext known = context;
+    known.scaling = scaling;
+#pragma unroll
+    for (int i = 0; i < Format::kScales; ++i) {
+#pragma unroll
+      for (int row = 0; row < 2; ++row) {
+        Affine &value = values[i][row];
+        if constexpr (Format::kScales == 4) {
+          value = Format::value(fetched.raw[row], bytes[i / 2] >> (i % 2 * 16 + row * 8));
+        } else {
+          value = Affine{Format::value(fetched.raw[row], i, known)};
+        }
+        if (scaling != Scaling::Plain && scaling != Scaling::Super) value = centered(value, Format::kBits);
+        if (Convert::kInF32) silence_past_k(value, fetched, i);
+      }
+    }
+  }
+
   // Lanes q and q ^ 2 trade, so that lane q has half q / 2 of each chunk of the two spans that are as odd as q. Each
   // pair of `bytes` then has a block's scale for the two rows.
   __device__ __forceinline__ void trade(uint32_t first_row, uint32_t second_row, uint32_t (&bytes)[2]) const {

@@ -38,6 +38,28 @@ __device__ __forceinline__ uint32_t ld_global_sized(const void *from, int log2_s
   return value;
 }
 
+// Loads a word if `is_word`, and otherwise a zero-extended `Narrow`. Unlike in `ld_global_sized`, the predicates are
+// complementary, so ptxas does not make one load wait for the other.
+template <class Narrow>
+__device__ __forceinline__ uint32_t ld_global_word_or(const void *from, bool is_word) {
+  uint32_t value;
+  asm volatile(
+      "{\n.reg .pred word;\nsetp.ne.b32 word, %2, 0;\n@word ld.global.u32 %0, [%1];\n@!word ld.global.u%3 %0, [%1];\n}"
+      : "=r"(value)
+      : "l"(from), "r"(int{is_word}), "n"(8 * sizeof(Narrow)));
+  return value;
+}
+
+// Loads a zero-extended `Element` if `pred`, and otherwise gives 0, with no branch.
+template <class Element>
+__device__ __forceinline__ uint32_t ld_global_if(const void *from, bool pred) {
+  uint32_t value = 0;
+  asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %2, 0;\n@p ld.global.u%3 %0, [%1];\n}"
+               : "+r"(value)
+               : "l"(from), "r"(int{pred}), "n"(8 * sizeof(Element)));
+  return value;
+}
+
 // For data that is read once. These bypass L1, and prefetch the rest of their 128 bytes into L2.
 __device__ __forceinline__ void ld_global_no_allocate(uint4 &to, const void *from) {
   asm volatile("ld.global.L1::no_allocate.L2::128B.v4.b32 {%0, %1, %2, %3}, [%4];"

@@ -25,6 +25,12 @@ __device__ __forceinline__ float selp(bool first, float a, float b) {
   return chosen;
 }
 
+// (a & mask) | b as one `lop3`. With two constants, the compiler would use two.
+__device__ __forceinline__ uint32_t and_or(uint32_t a, uint32_t mask, uint32_t b) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(a) : "r"(mask), "r"(b));
+  return a;
+}
+
 // The low (0) or high (1) half of a word, which a conversion can then read in place.
 __device__ __forceinline__ uint16_t extract_b16(uint32_t word, int which) {
   uint16_t low, high;

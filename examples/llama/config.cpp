@@ -10,7 +10,8 @@ namespace fs = std::filesystem;
 bool is_gguf(const fs::path &path) {
   if (!fs::is_directory(path)) return fs::exists(path) || path.extension() == ".gguf";
   bool has_gguf = false;
-  for (const fs::path file : fs::directory_iterator(path)) {
+  for (const fs::directory_entry &entry : fs::directory_iterator(path)) {
+    const fs::path &file = entry.path();
     if (file.extension() == ".safetensors") return false;
     has_gguf |= file.extension() == ".gguf";
   }

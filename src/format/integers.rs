@@ -87,10 +87,11 @@ impl Layout {
         let Repacking { bits, blocksize, scaling, scale_dtype, .. } = self.format.repacking?;
         let or_own = |fixed: i64, own: i64| if fixed > 0 { fixed } else { own };
         let zero_dtype = match scaling {
-            Scaling::Plain => self.zero_dtype.filter(|_| blocksize == 0).map(|_| DType::I8),
+            Scaling::Plain if self.zero_dtype.is_some() && blocksize == 0 => {
+                Some(if or_own(bits, self.bits) == 8 { DType::I8 } else { DType::I16 })
+            }
             Scaling::Minimum => Some(DType::F16),
-            Scaling::SuperMinimum => Some(DType::U8),
-            Scaling::Super | Scaling::SuperNibbles => None,
+            Scaling::Plain | Scaling::Super | Scaling::SuperMinimum | Scaling::SuperNibbles => None,
         };
         let has_order = self.indexed_groups > 0 && blocksize == 0;
         let layout = Self {

@@ -182,10 +182,15 @@ impl Layout {
         self.row_offset * self.stored_cols + self.col_offset
     }
 
-    /// Whether every row starts on a multiple of `values` in the stored matrix, and each such run lies in one block.
-    pub fn rows_start_on(&self, values: i64) -> bool {
+    /// Whether every row, and every block, starts on a multiple of `values` in the stored matrix.
+    pub fn runs_start_on(&self, values: i64) -> bool {
         let blocks_fit = self.blocksize % values == 0 || (self.is_tiled() && self.blocksize >= self.stored_cols);
-        blocks_fit && self.indexed_groups == 0 && self.col_offset % values == 0 && self.stored_cols % values == 0
+        blocks_fit && self.col_offset % values == 0 && self.stored_cols % values == 0
+    }
+
+    /// Whether, as well, each run of so many values has one scale.
+    pub fn rows_start_on(&self, values: i64) -> bool {
+        self.runs_start_on(values) && self.indexed_groups == 0
     }
 
     /// The scales that a stored row has.

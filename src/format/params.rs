@@ -15,7 +15,7 @@ pub enum Scaling {
     Minimum,
     /// (d * s) * (q - z), with an i8 s, and an f16 d for each super-block.
     Super,
-    /// (d * s) * q - dmin * m, with a byte each for s and m, and an f16 each for d and dmin.
+    /// (d * s) * q - dmin * m, with s in the low byte and m in the high byte of 16 bits, and an f16 each for d and dmin.
     SuperMinimum,
     /// The same, with s in the low nibble and m in the high nibble of one byte.
     SuperNibbles,

@@ -5,7 +5,7 @@
 //! |---|---|
 //! | Data | The codes, as below |
 //! | Scales | Each block's scale, as [`Scaling`] says |
-//! | Zeros | Each block's minimum, or its zero point less half the codes' range |
+//! | Zeros | Each block's f16 minimum, or its zero point less half the codes' range |
 //! | NestedScales | Each super-block's d and dmin |
 //! | GroupIndex | If the columns are sorted by group: each column's place, and then each place's column |
 //!
@@ -34,7 +34,7 @@ use half::f16;
 pub const TRAITS: Traits = Traits {
     packing: Packing::Repacked,
     blocks: Blocks::Groups,
-    scale_dtypes: &[DType::F16, DType::BF16, DType::F32, DType::I8],
+    scale_dtypes: &[DType::F16, DType::BF16, DType::F32, DType::I8, DType::I16],
     nests: false,
     other_planes: &[Plane::Zeros, Plane::GroupIndex],
     tensor_scale_divides: false,
@@ -93,7 +93,10 @@ unsafe fn value(matrix: &Matrix, row: usize, place: usize) -> f32 {
     let p = matrix.params;
     let block = row * p.scale_cols as usize + place / p.blocksize as usize;
     let code = code(matrix, row, place);
-    let zero_point = if p.zero_dtype == DType::I8 { read::<i8>(matrix.zeros, block) } else { 0 };
+    let byte = |plane, dtype: DType, which| read::<u8>(plane, block * dtype.size() as usize + which);
+    let scale_byte = |which| byte(matrix.scales, p.scale_dtype, which);
+    let has_zero_point = p.scaling == Scaling::Plain && !p.zeros.is_null();
+    let zero_point = if has_zero_point { byte(matrix.zeros, p.zero_dtype, 0) as i8 } else { 0 };
     let q = if p.has_table { p.nibbles[code as usize] } else { (code as i32 - p.zero - i32::from(zero_point)) as f32 };
     let super_block = || read::<[f16; 2]>(matrix.nested_scales, block >> p.nested_shift).map(Float::widen);
     let with_minimum = |scale: u8, minimum: u8| {
@@ -103,11 +106,8 @@ unsafe fn value(matrix: &Matrix, row: usize, place: usize) -> f32 {
     match p.scaling {
         Scaling::Plain => matrix.scale(block) * q,
         Scaling::Minimum => matrix.scale(block) * q + read::<f16>(matrix.zeros, block).widen(),
-        Scaling::Super => super_block()[0] * f32::from(read::<i8>(matrix.scales, block)) * q,
-        Scaling::SuperMinimum => with_minimum(read(matrix.scales, block), read(matrix.zeros, block)),
-        Scaling::SuperNibbles => {
-            let both: u8 = read(matrix.scales, block);
-            with_minimum(both & 15, both >> 4)
-        }
+        Scaling::Super => super_block()[0] * f32::from(scale_byte(0) as i8) * q,
+        Scaling::SuperMinimum => with_minimum(scale_byte(0), scale_byte(1)),
+        Scaling::SuperNibbles => with_minimum(scale_byte(0) & 15, scale_byte(0) >> 4),
     }
 }

@@ -1,7 +1,8 @@
 //! Random calls to matmul, GEMM and grouped GEMM.
 
 use super::draw::{Draw, FLOATS, blocks};
-use super::weights::{QUANTIZED, columns, describe, fill, widen};
+use super::formats::{any_format, columns, describe, fill};
+use super::weights::widen;
 use mixprec::*;
 use std::ptr::null;
 
@@ -10,8 +11,7 @@ const ACTIVATIONS: &[i32] =
 
 pub fn matmul(g: &mut Draw) -> *mut mxp_matmul_args {
     let mut a: mxp_matmul_args = g.blank();
-    let (format, experts, most_rows) =
-        (g.tag(&[QUANTIZED, &[MXP_FORMAT_DENSE]].concat()), g.maybe(|g| g.count(4)), g.pick(&[4, 32, 300]));
+    let (format, experts, most_rows) = (any_format(g), g.maybe(|g| g.count(4)), g.pick(&[4, 32, 300]));
     let k = columns(g, format);
     (a.m, a.activation, a.batch_invariant, a.solver) = (g.count(most_rows), g.tag(ACTIVATIONS), g.flag(), g.solver());
     [a.x_dtype, a.y_dtype, a.c_dtype, a.bias_dtype] = [(); 4].map(|()| g.tag(FLOATS));

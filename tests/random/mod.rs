@@ -12,6 +12,7 @@ macro_rules! with_workspace {
 }
 
 mod draw;
+mod formats;
 mod matmul;
 mod memory;
 mod rows;
@@ -54,6 +55,7 @@ pub static ENTRIES: &[Entry] = entries! {
     c"weight_copy": weights::to_copy, weights::copy, weights::view, weights::copy_size;
     c"weight_place": weights::to_place, weights::place, weights::experts, weights::copy_size;
     c"weight_shard": weights::to_shard, weights::shard, weights::view, weights::shard_size;
+    c"weight_repack": weights::to_copy, weights::repack, weights::view, weights::repack_size;
     c"matmul": matmul::matmul, mxp_matmul, mxp_matmul_solver, mxp_matmul_workspace;
     c"gemm": matmul::gemm, mxp_gemm, mxp_gemm_solver, mxp_gemm_workspace;
     c"grouped_gemm": matmul::grouped, mxp_grouped_gemm, mxp_grouped_gemm_solver, mxp_grouped_gemm_workspace;

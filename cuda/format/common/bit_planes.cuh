@@ -1,7 +1,7 @@
 // Where a repacked integer code's bits lie in its record. src/format/repacked.rs has the diagram.
 #pragma once
 
-#include <cstdint>
+#include "ptx/math.cuh"
 
 namespace mxp {
 
@@ -21,10 +21,10 @@ struct BitPlane {
   // Where pair `pair` of a chunk's eight codes is in each half of its word.
   __device__ constexpr int shift(int chunk, int pair) const { return (chunk % chunks_per_piece() * 4 + pair) * width; }
 
-  // This plane's bits of that pair, in their places in the two halves.
-  __device__ __forceinline__ uint32_t extract(uint32_t word, int chunk, int pair) const {
+  // `others` with this plane's bits of that pair, in their places in the two halves.
+  __device__ __forceinline__ uint32_t merge(uint32_t others, uint32_t word, int chunk, int pair) const {
     const uint32_t mask = ((1u << width) - 1) * 0x00010001 << bits_below();
-    return __funnelshift_r(word, word, shift(chunk, pair) - bits_below()) & mask;
+    return ptx::and_or(__funnelshift_r(word, word, shift(chunk, pair) - bits_below()), mask, others);
   }
 };
 

@@ -68,11 +68,10 @@ struct BlockReader {
   // Q4_K's and Q5_K's.
   __device__ __forceinline__ StoredScales six_bit_scales() const {
     const uint8_t *packed = block + 4 + j / 32 % 4;
-    const uint32_t scale = packed[0];
-    const uint32_t minimum = packed[4];
     const uint32_t nibbles = packed[8];
-    if (j < 128) return {scale & 63, 0, minimum & 63, halves<0>()};
-    return {(nibbles & 15) | scale >> 6 << 4, 0, nibbles >> 4 | minimum >> 6 << 4, halves<0>()};
+    const uint32_t both = packed[0] | packed[4] << 8;
+    const uint32_t low_bits = (nibbles | nibbles << 4) & 0x0F0F;
+    return {j < 128 ? both & 0x3F3F : low_bits | (both >> 2 & 0x3030), 0, 0, halves<0>()};
   }
 };
 
@@ -88,6 +87,10 @@ struct Ggml : Integers<Format> {
   static __device__ __forceinline__ BlockReader<N, kBytes> reader(const Matrix &matrix, Position at) {
     const uint64_t index = at.index;
     return {matrix.data() + index / kValues * kBytes, static_cast<uint32_t>(index % kValues)};
+  }
+
+  static __device__ __forceinline__ Position beside(Position first, Position at) {
+    return {at.row, at.col, (at.index & -kValues) | (first.index & (kValues - 1))};
   }
 
   template <int N>

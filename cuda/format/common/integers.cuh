@@ -31,13 +31,24 @@ struct Affine {
 
 // For the types that scales, minima and zero points have.
 __device__ __forceinline__ int log2_size(DType dtype) {
-  return dtype == DType::F32 ? 2 : dtype == DType::F16 || dtype == DType::BF16 ? 1 : 0;
+  const bool is_half = dtype == DType::F16 || dtype == DType::BF16 || dtype == DType::U16 || dtype == DType::I16;
+  return dtype == DType::F32 ? 2 : is_half;
 }
 
-// The bits of an element of such a type.
-__device__ __forceinline__ uint32_t element_bits(const uint8_t *plane, int64_t index, DType dtype) {
-  return ptx::ld_global_sized(plane + (index << log2_size(dtype)), log2_size(dtype));
+// The bits of an element of f32, f16 or bf16.
+__device__ __forceinline__ uint32_t float_bits(const uint8_t *plane, int64_t index, DType dtype) {
+  return ptx::ld_global_word_or<uint16_t>(plane + index * (dtype == DType::F32 ? 4 : 2), dtype == DType::F32);
 }
+
+// An element of 1, 2 or 4 bytes. Its two loads go to different registers, so that neither waits for the other.
+struct AnyElement {
+  uint32_t word_or_byte, half;
+
+  static __device__ __forceinline__ AnyElement load(const void *from, int log2_size) {
+    return {ptx::ld_global_word_or<uint8_t>(from, log2_size == 2), ptx::ld_global_if<uint16_t>(from, log2_size == 1)};
+  }
+  __device__ __forceinline__ uint32_t bits() const { return word_or_byte | half; }
+};
 
 // An f32, or an f16 or bf16 in the low half.
 __device__ __forceinline__ float float_of_bits(uint32_t bits, DType dtype) {
@@ -51,7 +62,7 @@ __device__ __forceinline__ Affine evaluate(const StoredScales &stored, Scaling s
   const auto [d, dmin] = unpack<f16>(stored.super);
   if (scaling == Scaling::Super) return {d * static_cast<int8_t>(stored.scale), stored.zero};
   if (scaling == Scaling::SuperNibbles) return {d * (stored.scale & 15), 0, -(dmin * (stored.scale >> 4 & 15))};
-  return {d * static_cast<uint8_t>(stored.scale), 0, -(dmin * static_cast<uint8_t>(stored.minimum))};
+  return {d * static_cast<uint8_t>(stored.scale), 0, -(dmin * static_cast<uint8_t>(stored.scale >> 8))};
 }
 
 // Flipping these adds 128 to signed bytes.
@@ -115,6 +126,12 @@ struct IntegerCodes {
       out[i] = __fmul_rn(codebook.values[chunk.words[i / 4] >> 8 * (i % 4) & 15], chunk.scale);
   }
 
+  // A chunk's position, written so that the compiler sees what it has in common with the first chunk's.
+  static __device__ __forceinline__ Position beside(Position first, Position at) {
+    return {at.row, first.col, at.index};
+  }
+
+  static constexpr bool kMayHaveGroupIndex = false;
   static __device__ __forceinline__ Scaling scaling(const WeightParams &) { return Scaling::Plain; }
   static __device__ __forceinline__ DType scale_dtype(const WeightParams &p) { return p.scale_dtype; }
 };
@@ -128,17 +145,36 @@ struct Integers : IntegerCodes {
     StoredScales stored[kCount];
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      codes[i] = Format::template codes<N>(matrix, at[i]);
-      stored[i] = Format::template stored<N>(matrix, at[i]);
+      const Position position = N == 1 ? at[i] : Format::beside(at[0], at[i]);
+      codes[i] = Format::template codes<N>(matrix, position);
+      stored[i] = Format::template stored<N>(matrix, position);
     }
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      const Affine affine = evaluate(stored[i], Format::scaling(matrix.p), Format::scale_dtype(matrix.p));
-      chunks[i] = {{codes[i].x, codes[i].y},
-                   affine.scale,
-                   __int_as_float(__float_as_int(kByteBias) + affine.zero),
-                   affine.offset};
+    for (int i = 0; i < kCount; ++i) chunks[i] = chunk_of(matrix.p, codes[i], stored[i]);
+  }
+
+  // Loads and decodes chunks of a weight with a group index, where each value has a scale of its own.
+  template <int N, int kCount>
+  static __device__ __forceinline__ void read_indexed(const Matrix &matrix, const Codebook &codebook,
+                                                      const Position (&at)[kCount], float (&out)[kCount][N]) {
+    uint2 codes[kCount];
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) codes[i] = Format::template codes<N>(matrix, beside(at[0], at[i]));
+#pragma unroll
+    for (int v = 0; v < N; ++v) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        const StoredScales stored = Format::template stored<1>(matrix, {at[i].row, at[0].col + v});
+        const uint32_t code = (v < 4 ? codes[i].x : codes[i].y) >> v % 4 * 8;
+        decode<1>(chunk_of(matrix.p, {code}, stored), codebook, &out[i][v]);
+      }
     }
+  }
+
+ private:
+  static __device__ __forceinline__ Chunk chunk_of(const WeightParams &p, uint2 codes, const StoredScales &stored) {
+    const Affine affine = evaluate(stored, Format::scaling(p), Format::scale_dtype(p));
+    return {{codes.x, codes.y}, affine.scale, __int_as_float(__float_as_int(kByteBias) + affine.zero), affine.offset};
   }
 };
 

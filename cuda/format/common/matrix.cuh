@@ -7,7 +7,8 @@
 //
 // `load` takes several chunks, so that their loads are in flight together, and other work may come before `decode`.
 // With N = 1 a chunk is anywhere, at any alignment. With N = 4 or 8 it starts on a multiple of N, lies in one block,
-// has `Layout::chunk_alignment`, and the block's sides divide by shifting.
+// has `Layout::chunk_alignment`, and the block's sides divide by shifting. The chunks of one `load` then share their
+// column, or, where blocks are not tiles, may lie a multiple of 256 values apart.
 #pragma once
 
 #include "params/format.h"

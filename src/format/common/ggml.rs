@@ -33,7 +33,12 @@ pub const fn traits<B: Block<N>, const N: usize>(table: &'static [f32], repackin
 
 /// For the one decoder that reads it.
 pub const fn repacking(fused: &'static [FusedDecoder; 1], zero: Zero, blocksize: i64, scaling: Scaling) -> Repacking {
-    let scale_dtype = if matches!(scaling, Scaling::Plain | Scaling::Minimum) { DType::F16 } else { DType::I8 };
+    let scale_dtype = match (scaling, blocksize) {
+        (Scaling::Plain | Scaling::Minimum, _) => DType::F16,
+        // The decoders load a word for each 64 values.
+        (_, 32) => DType::I16,
+        _ => DType::I8,
+    };
     Repacking { bits: fused[0].bits(), zero, blocksize, scaling, scale_dtype: Some(scale_dtype), fused }
 }
 

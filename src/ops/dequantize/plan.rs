@@ -45,7 +45,9 @@ fn vector(problem: &Problem, _: &Device) -> Verdict<Plan> {
         Err("out or one of its strides is not a multiple of 16 bytes")
     } else if problem.data_alignment < layout.chunk_alignment(values) {
         Err("weight.data is not aligned to the codes of 16 bytes of output")
-    } else if !one_row && !layout.rows_start_on(values) {
+    } else if layout.is_reordered() {
+        Err("the weight's columns are sorted by group")
+    } else if !one_row && !layout.runs_start_on(values) {
         Err("the weight's rows or blocks do not start on multiples of 16 bytes of output")
     } else {
         Ok(tile(problem, Kernel::Vector, values))
@@ -60,18 +62,17 @@ fn tile(problem: &Problem, kernel: Kernel, values: i64) -> Plan {
     let shape = problem.shape;
     let chunks = ceil_div(shape.cols, values);
     let widest = DEQUANTIZE_THREADS.ilog2() as i32;
-    let tiling = if shape.rows == 1 {
+    let tiling = if shape.rows == 1 && !problem.layout.is_tiled() {
         let step_cols = DEQUANTIZE_THREADS * values as i32;
         Tiling { lane_shift: widest, step_rows: 0, step_cols, tile_rows: 1, tile_cols: step_cols * DEQUANTIZE_UNROLL }
-    } else if problem.layout.format.packing.is_transposed() {
-        let lane_shift = TRANSPOSED_LANE_SHIFT;
-        let step_cols = (values as i32) << lane_shift;
-        let tile_rows = DEQUANTIZE_THREADS >> lane_shift;
-        Tiling { lane_shift, step_rows: 0, step_cols, tile_rows, tile_cols: step_cols * DEQUANTIZE_UNROLL }
     } else {
         // The widest tile that leaves at most an eighth of its threads past the end of the row.
         let fits = |shift: &i32| 8 * (ceil_div(chunks, 1 << shift) << shift) <= 9 * chunks;
-        let lane_shift = (0..=widest).rev().find(fits).unwrap_or(0);
+        let lane_shift = if kernel == Kernel::Vector && problem.layout.format.packing.is_transposed() {
+            TRANSPOSED_LANE_SHIFT
+        } else {
+            (0..=widest).rev().find(fits).unwrap_or(0)
+        };
         let step_rows = DEQUANTIZE_THREADS >> lane_shift;
         let tile_cols = (values as i32) << lane_shift;
         Tiling { lane_shift, step_rows, step_cols: 0, tile_rows: step_rows * DEQUANTIZE_UNROLL, tile_cols }

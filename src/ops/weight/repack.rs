@@ -30,9 +30,8 @@ pub unsafe fn layout(weight: &Weight, stream: Stream) -> Result<Layout> {
 /// The weight's planes and `memory` are in the stream's memory and cover their extents.
 pub unsafe fn run(weight: &Weight, memory: *mut u8, bytes: usize, stream: Stream) -> Result<Weight> {
     let backend = stream.enter(&[memory, weight.pointer(Plane::Data)])?;
-    let Some(layout) = better_layout(&weight.layout, &backend.target()) else {
-        return copy(weight, memory, bytes, stream);
-    };
+    let better = better_layout(&weight.layout, &backend.target());
+    let layout = better.unwrap_or(weight.layout);
     let repacked = Weight::placed(&layout, memory, bytes)?;
     Buffer::of_weight(weight).try_for_each(|plane| plane.check_pointer(false))?;
     CHECKING.run_if_on(|| {
@@ -41,6 +40,9 @@ pub unsafe fn run(weight: &Weight, memory: *mut u8, bytes: usize, stream: Stream
         buffers().try_for_each(|buffer| buffer.check_memory(&backend, User::Kernel))?;
         check_disjoint(buffers())
     })?;
+    if better.is_none() {
+        return copy(weight, memory, bytes, stream);
+    }
     launch(&backend, weight, &repacked).map(|()| repacked)
 }
 
