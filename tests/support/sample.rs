@@ -230,6 +230,12 @@ impl Sample {
     }
 
     /// Of every expert.
+    pub fn view(&self, window: [usize; 4]) -> Operand {
+        self.whole().view(window)
+    }
+}
+
+impl Operand {
     pub fn view(&self, [row, rows, col, cols]: [usize; 4]) -> Operand {
         let weight = made(|view, size| unsafe {
             mxp_weight_view(&self.weight, row as i64, rows as i64, col as i64, cols as i64, view, size)
