@@ -81,6 +81,13 @@ def quantizing(kind: str, n: int, k: int) -> dict[str, Contender]:
     return {"mixprec": Contender(lambda: quantizer(kind, n, k)[1], moved), "streaming": streaming(moved)}
 
 
+def keeping_tensor_scale(n: int, k: int) -> Call:
+    values = randn(n, k)
+    args = mixprec.conversion("input", quantized("nvfp4", n, k), values.data_ptr(), "bf16")
+    args.keep_tensor_scale = 1
+    return bound("quantize", args, values)
+
+
 def convert() -> Cases:
     n, k = WEIGHTS[1]
     for kind in KINDS:
@@ -88,6 +95,9 @@ def convert() -> Cases:
             yield f"dequantize {kind} {dtype} {n}x{k}", dequantizing(kind, dtype, n, k)
     for kind in [*KINDS, *ENCODINGS]:
         yield f"quantize {kind} bf16 {n}x{k}", quantizing(kind, n, k)
+    moved = stored_bytes("nvfp4", n, k) + 2 * n * k
+    one_pass = Contender(lambda: keeping_tensor_scale(n, k), moved)
+    yield f"quantize nvfp4 keep_tensor_scale bf16 {n}x{k}", {"mixprec": one_pass, "streaming": streaming(moved)}
 
 
 def multiplying(kind: str, m: int, n: int, k: int, dtype: str = "bf16", solver: str | None = None) -> Contender:

@@ -16,6 +16,7 @@ cases! {
     f16_takes_weights_near_both_ends_of_its_range: gpu,
     an_invariant_token_has_the_same_bits_in_any_company: gpu,
     sorted_columns_need_no_workspace_to_be_right: gpu,
+    long_rows_of_sorted_columns: gpu,
     weights_that_fill_the_gpu: gpu heavy,
 }
 
@@ -160,6 +161,16 @@ fn sorted_columns_need_no_workspace_to_be_right(backend: &Backend) {
         let (y, solver) = product(backend, &sample.weight, &x, Placement::TIGHT, 0);
         let float = if solver == "mma" { Float::BF16 } else { Float::F32 };
         assert_eq!(y, sample.view([0, 64, 37, 1]).values.iter().map(|&value| float.round(value)).collect::<Vec<_>>());
+    }
+}
+
+/// x is gathered through shared memory, 16,384 values at a time.
+fn long_rows_of_sorted_columns(backend: &Backend) {
+    let kind =
+        fusable().find(|kind| matches!(kind, Kind::Integers(scheme) if scheme.order == Order::Shuffled)).unwrap();
+    let operand = repacked(backend, kind, [1, 32, 18944]);
+    for m in [1, 40] {
+        assert_fused(&Setup::new(m, Float::BF16).check(backend, &[operand.whole()]), kind);
     }
 }
 

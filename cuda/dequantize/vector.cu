@@ -3,8 +3,8 @@
 // A chunk is the 4 or 8 values of one store. A thread loads the codes and scales of four chunks before it decodes any,
 // and a warp's stores are contiguous. Bound by memory bandwidth, mostly the output's.
 //
-// The planner guarantees that every chunk is aligned in the data and the output, and lies in one block, and that
-// the sides of tiles divide by shifting.
+// The planner guarantees that every chunk is aligned in the data and the output, and lies in one block unless there is
+// a group index, and that the sides of tiles divide by shifting.
 
 #include "dequantize/tiling.cuh"
 #include "ptx/global.cuh"
@@ -14,6 +14,12 @@ namespace mxp {
 template <class Format>
 constexpr bool kIsInteger = std::is_base_of_v<format::IntegerCodes, Format>;
 
+template <class Format>
+__host__ __device__ constexpr bool is_packed() {
+  if constexpr (kIsInteger<Format>) return Format::kIsPacked;
+  return false;
+}
+
 // Decodes kCount whole chunks, from chunk `first` on.
 template <class T, class Format, int kCount, int N>
 __device__ __forceinline__ void decode_chunks(const ThreadChunks<N> &mine, const Codebook &codebook, int first) {
@@ -21,23 +27,22 @@ __device__ __forceinline__ void decode_chunks(const ThreadChunks<N> &mine, const
   Chunk chunks[kCount];
 #pragma unroll
   for (int i = 0; i < kCount; ++i) at[i] = mine.position(first + i);
-  if constexpr (kIsInteger<Format>) {
-    if constexpr (Format::kMayHaveGroupIndex) {
-      if (mine.p.weight.group_index) {
-        float values[kCount][N];
-        Format::read_indexed(mine.matrix, codebook, at, values);
-#pragma unroll
-        for (int i = 0; i < kCount; ++i) ptx::st_global_v4(mine.template out<T>(first + i), pack_vec<T>(values[i]));
-        return;
-      }
-    }
-  }
   Format::template load<N>(mine.matrix, at, chunks);
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
     float values[N];
     Format::template decode<N>(chunks[i], codebook, values);
     ptx::st_global_v4(mine.template out<T>(first + i), pack_vec<T>(values));
+  }
+}
+
+// Decodes a whole chunk of a weight with a group index.
+template <class T, class Format, int N>
+__device__ __forceinline__ void decode_indexed(const ThreadChunks<N> &mine, const Codebook &codebook, int u) {
+  if constexpr (is_packed<Format>()) {
+    float values[N];
+    Format::read_indexed(mine.matrix, codebook, mine.position(u), values);
+    ptx::st_global_v4(mine.template out<T>(u), pack_vec<T>(values));
   }
 }
 
@@ -55,22 +60,33 @@ __device__ __forceinline__ void decode_tail(const ThreadChunks<N> &mine, const C
 }
 
 template <class T, class Format>
-__device__ __forceinline__ void dequantize(const DequantizeParams &p, Tile tile) {
+__device__ __forceinline__ void decode_tile(const DequantizeParams &p, Tile tile, const Codebook &codebook) {
   constexpr int N = kVecSize<T>;
-  __shared__ Codebook codebook;
-  grid_dependency_sync(tile.pdl);
-  if (p.weight_rows > 0) codebook.fill(p.weight);
   const ThreadChunks<N> mine(p, tile);
-  if (!p.indices && mine.has(DEQUANTIZE_UNROLL - 1, N))
+  const bool is_indexed = is_packed<Format>() && p.weight.group_index;
+  if (!is_indexed && !p.indices && mine.has(DEQUANTIZE_UNROLL - 1, N))
     return decode_chunks<T, Format, DEQUANTIZE_UNROLL>(mine, codebook, 0);
 #pragma unroll 1
   for (int u = 0; u < DEQUANTIZE_UNROLL && mine.has(u, 1); ++u) {
-    if (mine.has(u, N) && !mine.is_missing(u)) {
-      decode_chunks<T, Format, 1>(mine, codebook, u);
-    } else {
+    if (!mine.has(u, N) || mine.is_missing(u)) {
       decode_tail<T, Format>(mine, codebook, u);
+    } else if (is_indexed) {
+      decode_indexed<T, Format>(mine, codebook, u);
+    } else {
+      decode_chunks<T, Format, 1>(mine, codebook, u);
     }
   }
+}
+
+template <class T, class Format>
+__device__ __forceinline__ void dequantize(const DequantizeParams &p, Tile tile) {
+  __shared__ Codebook codebook;
+  grid_dependency_sync(tile.pdl);
+  if (p.weight_rows > 0 && (!kIsInteger<Format> || p.weight.has_table)) codebook.fill(p.weight);
+  if constexpr (is_packed<Format>()) {
+    if (p.weight.bits == 4) return decode_tile<T, typename Format::FourBits>(p, tile, codebook);
+  }
+  decode_tile<T, Format>(p, tile, codebook);
 }
 
 // Integer formats hold more of a chunk in registers.

@@ -8,7 +8,7 @@ namespace mxp {
 
 // kCount chunks of eight values, each in its own row and all from column `col` on, decoded exactly. Past k they are
 // zeros. `fetch` starts the loads, so that other work can come before `decode`.
-template <int kCount>
+template <class Format, int kCount>
 struct WeightChunks {
   Chunk chunks[kCount];
 
@@ -18,7 +18,7 @@ struct WeightChunks {
     Position at[kCount];
 #pragma unroll
     for (int i = 0; i < kCount; ++i) at[i] = matrix.position(rows[i], col);
-    with_format(matrix.p, [&](auto format) { format.template load<8>(matrix, at, chunks); });
+    Format::template load<8>(matrix, at, chunks);
   }
 
   // Calls use(i, values) for each chunk.
@@ -27,13 +27,12 @@ struct WeightChunks {
                                          const int64_t (&rows)[kCount], int64_t col, int64_t k, Use use) const {
     float values[8] = {};
     if (product.in_chunks && col < k) {
-      return with_format(matrix.p, [&](auto format) {
 #pragma unroll
-        for (int i = 0; i < kCount; ++i) {
-          format.template decode<8>(chunks[i], codebook, values);
-          use(i, values);
-        }
-      });
+      for (int i = 0; i < kCount; ++i) {
+        Format::template decode<8>(chunks[i], codebook, values);
+        use(i, values);
+      }
+      return;
     }
     // Not unrolled, to keep this rare path's code and registers small. The values shift along instead of being indexed.
 #pragma unroll 1
@@ -42,16 +41,12 @@ struct WeightChunks {
 #pragma unroll
       for (int other = 1; other < kCount; ++other) row = i == other ? rows[other] : row;
 #pragma unroll 1
-      for (int64_t at = col; at < col + 8; at += 2) {
-        float next[2] = {};
-        if (at < k) {
-          const Position pair[] = {matrix.position(row, at), matrix.position(row, min(at + 1, k - 1))};
-          with_format(matrix.p, [&](auto format) { read_values<decltype(format)>(matrix, codebook, pair, next); });
-        }
+      for (int64_t at = col; at < col + 8; ++at) {
+        float next[1] = {};
+        if (at < k) read_values<Format>(matrix, codebook, {matrix.position(row, at)}, next);
 #pragma unroll
-        for (int v = 0; v < 6; ++v) values[v] = values[v + 2];
-        values[6] = next[0];
-        values[7] = at + 1 < k ? next[1] : 0.0f;
+        for (int v = 0; v < 7; ++v) values[v] = values[v + 1];
+        values[7] = next[0];
       }
       use(i, values);
     }

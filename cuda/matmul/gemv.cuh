@@ -116,10 +116,14 @@ struct XFragments {
 };
 
 template <bool kSplit, class T, class Decode, int kNTiles>
-__device__ __forceinline__ void decode_and_mma(const Decode &decoder,
-                                               const uint32_t (&words)[Decode::Layout::kPieces / 2][4],
+__device__ __forceinline__ void decode_and_mma(const Decode &decoder, uint32_t step,
                                                const typename Decode::Scales &scales,
                                                const XFragments<T, Decode, kNTiles> &x, float (&acc)[kNTiles][4]) {
+  using Layout = typename Decode::Layout;
+  // words[i] has piece 2i of rows g and g + 8, and then piece 2i + 1 of both.
+  uint32_t words[Layout::kPieces / 2][4];
+#pragma unroll
+  for (int i = 0; i < Layout::kPieces / 2; ++i) ptx::ldmatrix(words[i], Layout::further(step, 32 * i));
   const uint32_t within = threadIdx.x % 4 * (Decode::kChunk / 4);
   typename Decode::Scale scale;
   uint32_t powers = 0;
@@ -256,11 +260,7 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
     fetched = fetch_scales(at);
     // With more tokens, x would not stay in L1.
     if (kNTiles == 1 && at.k_tile != now.k_tile) x_source.prefetch(at.k_tile);
-    // words[i] has piece 2i of rows g and g + 8, and then piece 2i + 1 of both.
-    uint32_t words[Layout::kPieces / 2][4];
     const uint32_t step = read_at + pipeline.wait();
-#pragma unroll
-    for (int i = 0; i < Layout::kPieces / 2; ++i) ptx::ldmatrix(words[i], Layout::further(step, 32 * i));
     uint4 *slot = slots + (now.row / 2 << shape.pair_shift);
     float acc[kNTiles][4] = {};
 #pragma unroll
@@ -268,9 +268,9 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
       if (has_slots && now.steps_left <= first_pass_end) unpack_vec<f32>(slot[32 * n_tile], acc[n_tile]);
     }
     if (scales.are_split()) {
-      decode_and_mma<Decode::kMaySplit>(decoder, words, scales, x, acc);
+      decode_and_mma<Decode::kMaySplit>(decoder, step, scales, x, acc);
     } else {
-      decode_and_mma<false>(decoder, words, scales, x, acc);
+      decode_and_mma<false>(decoder, step, scales, x, acc);
     }
     // Its fence would wait for x's loads, so it comes before them.
     pipeline.release();

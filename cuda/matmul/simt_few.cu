@@ -24,12 +24,15 @@ __device__ __forceinline__ void gemv(const MatmulParams &p, Tile tile) {
 
   // Mainloop, with the weight loaded an iteration ahead.
   float acc[SIMT_FEW_TOKENS] = {};
-  WeightChunks<1> next = {};
-  next.fetch(rows.product, matrix, row, 8 * lane, p.k);
-  for (int64_t col = 8 * lane; col < p.k; col += 8 * 32) {
-    const WeightChunks<1> current = next;
-    next.fetch(rows.product, matrix, row, col + 8 * 32, p.k);
-    current.decode(rows.product, matrix, codebook, row, col, p.k, [&](int, const float (&w)[8]) {
+  with_format(matrix.p, [&](auto format) {
+    WeightChunks<decltype(format), 1> next = {};
+    next.fetch(rows.product, matrix, row, 8 * lane, p.k);
+    for (int64_t col = 8 * lane; col < p.k; col += 8 * 32) {
+      const auto current = next;
+      next.fetch(rows.product, matrix, row, col + 8 * 32, p.k);
+      float w[8];
+      current.decode(rows.product, matrix, codebook, row, col, p.k,
+                     [&](int, const float (&values)[8]) { memcpy(w, values, sizeof w); });
 #pragma unroll
       for (int t = 0; t < SIMT_FEW_TOKENS; ++t) {
         if (t >= tokens.count) break;
@@ -39,8 +42,8 @@ __device__ __forceinline__ void gemv(const MatmulParams &p, Tile tile) {
         for (int i = 0; i < 8; ++i) dot = fmaf(x[i], w[i], dot);
         acc[t] += dot;
       }
-    });
-  }
+    }
+  });
 
   // Reduce across the warp. Lane t stores token t.
   float mine[1] = {};

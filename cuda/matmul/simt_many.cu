@@ -30,38 +30,40 @@ __device__ __forceinline__ void matmul(const MatmulParams &p, Tile tile) {
   const int my_rows = threadIdx.x % 16 * 4, my_tokens = threadIdx.x / 16 * 4;
   const Matrix matrix{rows.product.weight, tokens.group};
   float acc[4][4] = {};
-  float x[8];
-  WeightChunks<1> weights = {};
-  const auto fetch = [&](int64_t col) {
-    weights.fetch(rows.product, matrix, row, col + k_offset, p.k);
-    read_x<T>(p, token, col + k_offset, x);
-  };
+  with_format(matrix.p, [&](auto format) {
+    float x[8];
+    WeightChunks<decltype(format), 1> weights = {};
+    const auto fetch = [&](int64_t col) {
+      weights.fetch(rows.product, matrix, row, col + k_offset, p.k);
+      read_x<T>(p, token, col + k_offset, x);
+    };
 
-  // Mainloop, with both operands loaded a k-tile ahead.
-  fetch(0);
-  for (int64_t col = 0; col < p.k; col += kBlockK) {
-    weights.decode(rows.product, matrix, codebook, row, col + k_offset, p.k, [&](int, const float (&w)[8]) {
+    // Mainloop, with both operands loaded a k-tile ahead.
+    fetch(0);
+    for (int64_t col = 0; col < p.k; col += kBlockK) {
+      weights.decode(rows.product, matrix, codebook, row, col + k_offset, p.k, [&](int, const float (&w)[8]) {
 #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        w_tile[k_offset + i][load_row] = w[i];
-        x_tile[k_offset + i][load_row] = x[i];
-      }
-    });
-    __syncthreads();
-    fetch(col + kBlockK);
-    float partial[4][4] = {};
+        for (int i = 0; i < 8; ++i) {
+          w_tile[k_offset + i][load_row] = w[i];
+          x_tile[k_offset + i][load_row] = x[i];
+        }
+      });
+      __syncthreads();
+      fetch(col + kBlockK);
+      float partial[4][4] = {};
 #pragma unroll 8
-    for (int i = 0; i < kBlockK; ++i) {
-      float a[4], b[4];
-      unpack_vec<f32>(*reinterpret_cast<const uint4 *>(&x_tile[i][my_tokens]), a);
-      unpack_vec<f32>(*reinterpret_cast<const uint4 *>(&w_tile[i][my_rows]), b);
+      for (int i = 0; i < kBlockK; ++i) {
+        float a[4], b[4];
+        unpack_vec<f32>(*reinterpret_cast<const uint4 *>(&x_tile[i][my_tokens]), a);
+        unpack_vec<f32>(*reinterpret_cast<const uint4 *>(&w_tile[i][my_rows]), b);
 #pragma unroll
-      for (int j = 0; j < 16; ++j) partial[j / 4][j % 4] = fmaf(a[j / 4], b[j % 4], partial[j / 4][j % 4]);
+        for (int j = 0; j < 16; ++j) partial[j / 4][j % 4] = fmaf(a[j / 4], b[j % 4], partial[j / 4][j % 4]);
+      }
+#pragma unroll
+      for (int j = 0; j < 16; ++j) acc[j / 4][j % 4] += partial[j / 4][j % 4];
+      __syncthreads();
     }
-#pragma unroll
-    for (int j = 0; j < 16; ++j) acc[j / 4][j % 4] += partial[j / 4][j % 4];
-    __syncthreads();
-  }
+  });
 
   // Epilogue.
   const auto read = [&](const int (&)[4], float (&out)[4][4]) { memcpy(out, acc, sizeof acc); };

@@ -175,7 +175,10 @@ struct Consumer : Cta {
       for (int r = 0; r < 4; ++r) {
         const int row = r % 2;
         if constexpr (Format::kBits == 8) {
-          const uint32_t codes = ptx::ld_shared_u16(address(row, chunk) + r / 2 * 8 + 2 * q);
+          // The quad's lanes read the same piece, and each takes pair q of either half.
+          uint4 &words = pieces[row][chunk];
+          if (r < 2) words = ptx::ld_shared_v4(address(row, chunk));
+          const uint32_t codes = __byte_perm(r < 2 ? words.x : words.z, r < 2 ? words.y : words.w, 0x10 + 0x22 * q);
           a[k_step][r] = decoder.pair([&](int) { return codes; }, chunk, Decode::pick(0), scale, row);
         } else {
           // The quad's lanes read the same words, and each takes pair q of them.

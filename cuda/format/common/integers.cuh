@@ -84,16 +84,20 @@ __device__ __forceinline__ uint32_t spread_fields(uint32_t fields, int bits) {
   return __byte_perm(pairs, pairs >> bits, 0x6240) & ((1u << bits) - 1) * 0x01010101;
 }
 
-// N fields from field `first` on, of a run of them that starts at the lowest bit of word(0).
-template <int N, class Word>
+// N fields from field `first` on, of a run of them that starts at the lowest bit of word(0). kWidth is `bits`, or 0.
+template <int N, int kWidth, class Word>
 __device__ __forceinline__ uint2 load_fields(Word word, int64_t first, int bits) {
   const auto load = [&](int64_t index) {
     const uint64_t first_bit = index * bits;
     const uint32_t shift = first_bit % 32;
-    const uint32_t next = shift + min(N, 4) * bits > 32 ? word(first_bit / 32 + 1) : 0;
+    const uint32_t next = kWidth != 4 && shift + min(N, 4) * bits > 32 ? word(first_bit / 32 + 1) : 0;
     const uint32_t fields = __funnelshift_r(word(first_bit / 32), next, shift);
     return N == 1 ? fields & (1u << bits) - 1 : spread_fields(fields, bits);
   };
+  if (N == 8 && kWidth == 4) {
+    const uint32_t fields = word(static_cast<uint64_t>(first) / 8);
+    return {spread_fields(fields, 4), spread_fields(fields >> 16, 4)};
+  }
   return {load(first), N == 8 ? load(first + 4) : 0};
 }
 
@@ -131,7 +135,7 @@ struct IntegerCodes {
     return {at.row, first.col, at.index};
   }
 
-  static constexpr bool kMayHaveGroupIndex = false;
+  static constexpr bool kIsPacked = false;
   static __device__ __forceinline__ Scaling scaling(const WeightParams &) { return Scaling::Plain; }
   static __device__ __forceinline__ DType scale_dtype(const WeightParams &p) { return p.scale_dtype; }
 };
@@ -153,28 +157,42 @@ struct Integers : IntegerCodes {
     for (int i = 0; i < kCount; ++i) chunks[i] = chunk_of(matrix.p, codes[i], stored[i]);
   }
 
-  // Loads and decodes chunks of a weight with a group index, where each value has a scale of its own.
-  template <int N, int kCount>
-  static __device__ __forceinline__ void read_indexed(const Matrix &matrix, const Codebook &codebook,
-                                                      const Position (&at)[kCount], float (&out)[kCount][N]) {
-    uint2 codes[kCount];
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) codes[i] = Format::template codes<N>(matrix, beside(at[0], at[i]));
-#pragma unroll
-    for (int v = 0; v < N; ++v) {
-#pragma unroll
-      for (int i = 0; i < kCount; ++i) {
-        const StoredScales stored = Format::template stored<1>(matrix, {at[i].row, at[0].col + v});
-        const uint32_t code = (v < 4 ? codes[i].x : codes[i].y) >> v % 4 * 8;
-        decode<1>(chunk_of(matrix.p, {code}, stored), codebook, &out[i][v]);
-      }
-    }
-  }
-
- private:
+ protected:
   static __device__ __forceinline__ Chunk chunk_of(const WeightParams &p, uint2 codes, const StoredScales &stored) {
     const Affine affine = evaluate(stored, Format::scaling(p), Format::scale_dtype(p));
     return {{codes.x, codes.y}, affine.scale, __int_as_float(__float_as_int(kByteBias) + affine.zero), affine.offset};
+  }
+};
+
+// For fields of any width in words, with a group index or without. Such a format is a template over kWidth, which is 0
+// or a width to compile for, and gives this in place of `stored`:
+//
+//   template <int N> static StoredScales of_group(const Matrix &, int64_t stored_row, int64_t group);
+template <class Format, int kWidth>
+struct PackedIntegers : Integers<Format> {
+  static constexpr bool kIsPacked = true;
+
+  static __device__ __forceinline__ int bits(const WeightParams &p) { return kWidth > 0 ? kWidth : p.bits; }
+
+  template <int N>
+  static __device__ __forceinline__ StoredScales stored(const Matrix &matrix, Position at) {
+    const WeightParams &p = matrix.p;
+    return Format::template of_group<N>(matrix, p.row_offset + at.row, group_of<N>(matrix, p.col_offset + at.col));
+  }
+
+  // Loads and decodes a chunk of a weight with a group index, where each value has a scale of its own.
+  template <int N>
+  static __device__ __forceinline__ void read_indexed(const Matrix &matrix, const Codebook &codebook, Position at,
+                                                      float (&out)[N]) {
+    const WeightParams &p = matrix.p;
+    const uint2 codes = Format::template codes<N>(matrix, at);
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      const int64_t group = matrix.indexed(p.col_offset + at.col + i, p.scale_cols);
+      const StoredScales stored = Format::template of_group<N>(matrix, p.row_offset + at.row, group);
+      const uint32_t code = (i < 4 ? codes.x : codes.y) >> i % 4 * 8;
+      IntegerCodes::decode<1>(Integers<Format>::chunk_of(p, {code}, stored), codebook, &out[i]);
+    }
   }
 };
 

@@ -51,7 +51,7 @@ pub unsafe fn reorder_x(queue: &Queue, matmul: &mut MatmulParams, workspace: *mu
     let columns = weight.group_index.wrapping_add(k as usize * size_of::<i32>());
     let columns_pitch = weight.group_index_pitch;
     let params = ReorderParams { x: x.cast(), x_row_stride, k, groups, columns, columns_pitch, out: workspace.cast() };
-    let tiles = [ceil_div(k / 4, REORDER_THREADS.into()), groups.rows, 1];
+    let tiles = [ceil_div(k, (REORDER_PLACES * REORDER_THREADS).into()), groups.rows, 1];
     *matmul = MatmulParams { x: workspace, x_row_stride: k, x_in_vectors: true, ..*matmul };
     queue.launch(&reorder::REORDER, Grid::new(tiles, REORDER_THREADS), &params)
 }

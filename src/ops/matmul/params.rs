@@ -39,7 +39,9 @@ pub const MMA_BLOCK_K: i32 = 64;
 /// Two stages of x and of the decoded weight, and the codebook.
 pub const MMA_SHARED_BYTES: i32 = 2 * (MMA_TOKENS + MMA_ROWS) * MMA_BLOCK_K * 2 + 1024;
 
-pub const REORDER_THREADS: i32 = 256;
+pub const REORDER_THREADS: i32 = 1024;
+/// The values of one 16-byte store.
+pub const REORDER_PLACES: i32 = 8;
 
 pub const SIMT_THREADS: i32 = 256;
 /// The side of a tile of the kernel for many tokens.
