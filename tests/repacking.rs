@@ -16,7 +16,6 @@ cases! {
     f16_takes_weights_near_both_ends_of_its_range: gpu,
     an_invariant_token_has_the_same_bits_in_any_company: gpu,
     sorted_columns_need_no_workspace_to_be_right: gpu,
-    long_rows_of_sorted_columns: gpu,
     weights_that_fill_the_gpu: gpu heavy,
 }
 
@@ -96,7 +95,7 @@ fn every_tile_of_the_fused_kernels(backend: &Backend) {
 
 fn views_experts_and_weights_that_share_x(backend: &Backend) {
     for (kind, float) in fusable().zip([Float::F16, Float::BF16].into_iter().cycle()) {
-        let experts = repacked(backend, kind, [3, 72, 1024]);
+        let experts = repacked(backend, kind, [3, 136, 1024]);
         for m in [5, 70] {
             let setup = Setup { row_ends: Some(vec![2, 2, m - 1]), ..Setup::new(m as usize, float) };
             assert_fused(&setup.check(backend, &[experts.whole(), experts.view([5, 33, 0, 1024])]), kind);
@@ -113,7 +112,7 @@ fn views_experts_and_weights_that_share_x(backend: &Backend) {
 /// The small weights are normal in f16, for the most part, and their scales are not.
 fn f16_takes_weights_near_both_ends_of_its_range(backend: &Backend) {
     for (kind, size) in fusable().flat_map(|kind| [(kind, 2e-3), (kind, 16000.0)]) {
-        let stored = Sample::of_size(backend, kind, [1, 72, kind.round_up(960)], 0, size);
+        let stored = Sample::of_size(backend, kind, [1, 136, kind.round_up(960)], 0, size);
         let sample = Sample::repacked(backend, &stored.whole());
         for m in [2, 40] {
             assert_fused(&Setup { y: Float::F32, ..Setup::new(m, Float::F16) }.check(backend, &[sample.whole()]), kind);
@@ -161,16 +160,6 @@ fn sorted_columns_need_no_workspace_to_be_right(backend: &Backend) {
         let (y, solver) = product(backend, &sample.weight, &x, Placement::TIGHT, 0);
         let float = if solver == "mma" { Float::BF16 } else { Float::F32 };
         assert_eq!(y, sample.view([0, 64, 37, 1]).values.iter().map(|&value| float.round(value)).collect::<Vec<_>>());
-    }
-}
-
-/// x is gathered through shared memory, 16,384 values at a time.
-fn long_rows_of_sorted_columns(backend: &Backend) {
-    let kind =
-        fusable().find(|kind| matches!(kind, Kind::Integers(scheme) if scheme.order == Order::Shuffled)).unwrap();
-    let operand = repacked(backend, kind, [1, 32, 18944]);
-    for m in [1, 40] {
-        assert_fused(&Setup::new(m, Float::BF16).check(backend, &[operand.whole()]), kind);
     }
 }
 

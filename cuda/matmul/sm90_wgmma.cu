@@ -7,7 +7,7 @@
 //
 //   | decoding tables | the weight's stages | x's stages | mbarriers |
 //
-// Only the mainloop varies with the decoder, so one kernel has them all.
+// Only the mainloop varies with the decoder, so a kernel has a set of them: see WGMMA_DECODERS_PER_KERNEL.
 //
 // The narrow tiles are bound by the decoding, and the widest by the tensor cores.
 //
@@ -175,10 +175,7 @@ struct Consumer : Cta {
       for (int r = 0; r < 4; ++r) {
         const int row = r % 2;
         if constexpr (Format::kBits == 8) {
-          // The quad's lanes read the same piece, and each takes pair q of either half.
-          uint4 &words = pieces[row][chunk];
-          if (r < 2) words = ptx::ld_shared_v4(address(row, chunk));
-          const uint32_t codes = __byte_perm(r < 2 ? words.x : words.z, r < 2 ? words.y : words.w, 0x10 + 0x22 * q);
+          const uint32_t codes = ptx::ld_shared_u16(address(row, chunk) + r / 2 * 8 + 2 * q);
           a[k_step][r] = decoder.pair([&](int) { return codes; }, chunk, Decode::pick(0), scale, row);
         } else {
           // The quad's lanes read the same words, and each takes pair q of them.
@@ -226,8 +223,12 @@ struct Consumer : Cta {
 #pragma unroll
       for (int stage = 0; stage < kStagesPerKTile; ++stage) {
         decode(decoder, scales, weights.buffer() + row_in_tile * Layout::kBytes, stage, a[stage % 2]);
-        if (scales.are_split()) apply_powers(scales, stage, a[stage % 2]);
-        x.consumer_wait();
+        // Where scales are seldom split, one branch skips both that and the wait.
+        constexpr bool kSeldomSplit = Decode::kMaySplit && !Decode::kAlwaysSplits;
+        if (!kSeldomSplit || (!x.consumer_try_wait() | scales.are_split())) {
+          if (scales.are_split()) apply_powers(scales, stage, a[stage % 2]);
+          x.consumer_wait();
+        }
         ptx::wgmma_fence();
 #pragma unroll
         for (int k_step = 0; k_step < 4; ++k_step)
@@ -260,20 +261,18 @@ struct Consumer : Cta {
   }
 };
 
-template <class T, int kTokens>
+template <class T, int kTokens, int kSet>
 __device__ __forceinline__ float consume(const Cta &cta, float *smem) {
-#define MXP_CASE(index, Format) \
-  case index:                   \
-    return Consumer<T, Format, kTokens>{cta}.run(smem);
-  switch (cta.p.decoder) {
-    MXP_FOR_NUMBERED_DECODERS(MXP_CASE)
-    default:
-      __builtin_unreachable();
+#define MXP_CASE(index, Format)                                                     \
+  if constexpr (index / WGMMA_DECODERS_PER_KERNEL == kSet) {                        \
+    if (cta.p.decoder == index) return Consumer<T, Format, kTokens>{cta}.run(smem); \
   }
+  MXP_FOR_NUMBERED_DECODERS(MXP_CASE)
+  __builtin_unreachable();
 #undef MXP_CASE
 }
 
-template <class T, int kTokens>
+template <class T, int kTokens, int kSet>
 __device__ __forceinline__ void matmul(const WgmmaParams &p, Tile tile) {
   // The swizzled stages must start on 1024 bytes, as the tables' size keeps them.
   extern __shared__ __align__(1024) float smem[];
@@ -315,15 +314,21 @@ __device__ __forceinline__ void matmul(const WgmmaParams &p, Tile tile) {
   } else {
     // Consumer warpgroups.
     ptx::setmaxnreg_inc<kNumMathRegisters>();
-    cta.epilogue(smem, consume<T, kTokens>(cta, smem));
+    cta.epilogue(smem, consume<T, kTokens, kSet>(cta, smem));
   }
 }
 
-#define MXP_DEFINE(T, tokens) \
-  MXP_KERNEL(wgmma_##tokens##_##T, WgmmaParams, WGMMA_THREADS, 1) { matmul<T, tokens>(p, this_tile(first)); }
-MXP_FOR_HALVES(MXP_DEFINE, 32)
-MXP_FOR_HALVES(MXP_DEFINE, 64)
-MXP_FOR_HALVES(MXP_DEFINE, 128)
-MXP_FOR_HALVES(MXP_DEFINE, 256)
+#define MXP_DEFINE(T, set, tokens)                                          \
+  MXP_KERNEL(wgmma_##set##_##tokens##_##T, WgmmaParams, WGMMA_THREADS, 1) { \
+    matmul<T, tokens, set>(p, this_tile(first));                            \
+  }
+#define MXP_DEFINE_SET(set)            \
+  MXP_FOR_HALVES(MXP_DEFINE, set, 32)  \
+  MXP_FOR_HALVES(MXP_DEFINE, set, 64)  \
+  MXP_FOR_HALVES(MXP_DEFINE, set, 128) \
+  MXP_FOR_HALVES(MXP_DEFINE, set, 256)
+MXP_DEFINE_SET(0)
+MXP_DEFINE_SET(1)
+MXP_DEFINE_SET(2)
 
 }  // namespace mxp

@@ -98,7 +98,7 @@ __device__ __forceinline__ void step(const List &list, bool pdl) {
   const float number = s.steps_taken ? max(*s.steps_taken, int64_t{0}) + 1.0f : s.step;
   const float corrections[] = {-1 / expm1f(number * s.log_betas[0]), -1 / expm1f(number * s.log_betas[1])};
   const float lost_rms =
-      sqrtf((DType{t.moment_dtype} == DType::F16 ? F16_UNDERFLOW : BF16_UNDERFLOW) / (1 - s.betas[1]));
+      (DType{t.moment_dtype} == DType::F16 ? sqrtf(F16_UNDERFLOW) : sqrtf(BF16_UNDERFLOW)) * rsqrtf(1 - s.betas[1]);
 
   // Update and store.
 #pragma unroll

@@ -25,7 +25,7 @@ __device__ __forceinline__ void combine(const CombineParams &p, Tile tile) {
 }
 
 #define MXP_DEFINE(T, name) \
-  MXP_KERNEL(name##_##T, CombineParams, ROW_THREADS, 1) { combine<T>(p, this_tile(first)); }
+  MXP_KERNEL(name##_##T, CombineParams, ROW_THREADS, 3) { combine<T>(p, this_tile(first)); }
 MXP_FOR_FLOATS(MXP_DEFINE, combine)
 
 }  // namespace mxp

@@ -53,6 +53,7 @@ struct Pipeline {
 
   __device__ __forceinline__ void producer_acquire() const { ptx::mbarrier_wait(empty_barrier(), phase ^ 1); }
   __device__ __forceinline__ void consumer_wait() const { ptx::mbarrier_wait(full_barrier(), phase); }
+  __device__ __forceinline__ bool consumer_try_wait() const { return ptx::mbarrier_try_wait(full_barrier(), phase); }
 };
 
 // One arrival for a whole warp, once all its lanes are done with the stage.

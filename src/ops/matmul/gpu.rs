@@ -33,7 +33,8 @@ pub unsafe fn launch(queue: &Queue, kernel: Kernel, grid: Grid, dtype: DType, ma
                 maps = weight_tensor_maps(queue, &matmul, decoder, WGMMA_ROWS, tokens)?;
             }
             let params = WgmmaParams { x_map, maps, matmul, shape, decoder: decoder as i32, use_tma };
-            queue.launch(sm90_wgmma::WGMMA.of((tokens as i32, dtype))?, grid, &params)
+            let set = decoder as i32 / WGMMA_DECODERS_PER_KERNEL;
+            queue.launch(sm90_wgmma::WGMMA.of((set, tokens as i32, dtype))?, grid, &params)
         }
         Kernel::Mma => queue.launch(sm80_mma::MMA.of(dtype)?, grid, &matmul),
         Kernel::SimtFew => queue.launch(simt_few::SIMT_FEW.of(dtype)?, grid, &matmul),
@@ -51,7 +52,7 @@ pub unsafe fn reorder_x(queue: &Queue, matmul: &mut MatmulParams, workspace: *mu
     let columns = weight.group_index.wrapping_add(k as usize * size_of::<i32>());
     let columns_pitch = weight.group_index_pitch;
     let params = ReorderParams { x: x.cast(), x_row_stride, k, groups, columns, columns_pitch, out: workspace.cast() };
-    let tiles = [ceil_div(k, (REORDER_PLACES * REORDER_THREADS).into()), groups.rows, 1];
+    let tiles = [ceil_div(k / 4, REORDER_THREADS.into()), groups.rows, 1];
     *matmul = MatmulParams { x: workspace, x_row_stride: k, x_in_vectors: true, ..*matmul };
     queue.launch(&reorder::REORDER, Grid::new(tiles, REORDER_THREADS), &params)
 }

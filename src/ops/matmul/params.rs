@@ -25,6 +25,8 @@ pub const GEMV_STAGES: i32 = 2;
 pub const GEMV_PIPELINES_OFFSET: i32 = TABLE_BYTES + 1024;
 
 pub const WGMMA_THREADS: i32 = 384;
+/// A kernel for each decoder would repeat the large epilogue, and one for them all is slower to start.
+pub const WGMMA_DECODERS_PER_KERNEL: i32 = 5;
 pub const WGMMA_ROWS: i32 = 128;
 /// Floats from one token's staged accumulators to the next, which spreads a fragment over the banks.
 pub const WGMMA_STAGING_PITCH: i32 = WGMMA_ROWS + 4;
@@ -39,9 +41,7 @@ pub const MMA_BLOCK_K: i32 = 64;
 /// Two stages of x and of the decoded weight, and the codebook.
 pub const MMA_SHARED_BYTES: i32 = 2 * (MMA_TOKENS + MMA_ROWS) * MMA_BLOCK_K * 2 + 1024;
 
-pub const REORDER_THREADS: i32 = 1024;
-/// The values of one 16-byte store.
-pub const REORDER_PLACES: i32 = 8;
+pub const REORDER_THREADS: i32 = 256;
 
 pub const SIMT_THREADS: i32 = 256;
 /// The side of a tile of the kernel for many tokens.
