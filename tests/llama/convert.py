@@ -66,6 +66,8 @@ def write(folder: Path, path: Path, changes: dict[str, Any], matrices: str = "F3
         if isinstance(value, np.ndarray):
             kind = gguf.GGMLQuantizationType[matrices if value.ndim > 1 else "F32"]
             writer.add_tensor(key, gguf.quantize(value, kind), raw_dtype=kind)
+        elif type(value) is int and value >= 0:
+            writer.add_uint32(key, value)
         elif value is not None:
             writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
     writer.write_header_to_file()
