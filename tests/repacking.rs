@@ -16,6 +16,7 @@ cases! {
     f16_takes_weights_near_both_ends_of_its_range: gpu,
     an_invariant_token_has_the_same_bits_in_any_company: gpu,
     sorted_columns_need_no_workspace_to_be_right: gpu,
+    long_rows_of_sorted_columns: gpu,
     weights_that_fill_the_gpu: gpu heavy,
 }
 
@@ -160,6 +161,16 @@ fn sorted_columns_need_no_workspace_to_be_right(backend: &Backend) {
         let (y, solver) = product(backend, &sample.weight, &x, Placement::TIGHT, 0);
         let float = if solver == "mma" { Float::BF16 } else { Float::F32 };
         assert_eq!(y, sample.view([0, 64, 37, 1]).values.iter().map(|&value| float.round(value)).collect::<Vec<_>>());
+    }
+}
+
+/// With many tokens, x is gathered in shared memory if a row fits.
+fn long_rows_of_sorted_columns(backend: &Backend) {
+    let is_sorted = |kind: &Kind| matches!(kind, Kind::Integers(scheme) if scheme.order == Order::Shuffled);
+    let kind = fusable().find(is_sorted).unwrap();
+    for (k, m) in [(28672, 3), (28672, 140), (131072, 33)] {
+        let operand = repacked(backend, kind, [1, 136, k]);
+        assert_fused(&Setup::new(m, Float::BF16).check(backend, &[operand.whole()]), kind);
     }
 }
 

@@ -272,13 +272,14 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
     } else {
       decode_and_mma<false>(decoder, step, scales, x, acc);
     }
+    const bool needs_x = at.k_tile != now.k_tile && at.steps_left > 0;
+    if (!WarpPipeline::kReleaseWaitsForLoads && needs_x) x.load(x_source, at.k_tile);
 #pragma unroll
     for (int n_tile = 0; n_tile < kNTiles; ++n_tile) {
       if (has_slots) slot[32 * n_tile] = pack_vec<f32>(acc[n_tile]);
     }
-    // The release's fence waits for all loads in flight, so it comes as late as it can before those of x.
     pipeline.release();
-    if (at.k_tile != now.k_tile && at.steps_left > 0) x.load(x_source, at.k_tile);
+    if (WarpPipeline::kReleaseWaitsForLoads && needs_x) x.load(x_source, at.k_tile);
   }
 
   // Epilogue.

@@ -19,6 +19,7 @@ class CpAsyncPipeline {
 
  public:
   static constexpr int kWarps = GEMV_SM80_WARPS;
+  static constexpr bool kReleaseWaitsForLoads = false;
 
   __device__ __forceinline__ CpAsyncPipeline(const GemvParams &p, const WarpSchedule &schedule, const Matrix &matrix,
                                              uint32_t buffers, uint32_t)

@@ -23,6 +23,8 @@ class TmaPipeline {
 
  public:
   static constexpr int kWarps = GEMV_SM90_WARPS;
+  // Its proxy fence does.
+  static constexpr bool kReleaseWaitsForLoads = true;
 
   __device__ __forceinline__ TmaPipeline(const GemvTmaParams &p, const WarpSchedule &schedule, const Matrix &matrix,
                                          uint32_t buffers, uint32_t barriers)

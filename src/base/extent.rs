@@ -6,6 +6,7 @@ use super::Result;
 pub const MAX_ELEMENTS: i64 = 1 << 56;
 
 /// Checks a count or a stride.
+#[inline]
 pub fn count(name: &str, value: i64) -> Result<i64> {
     ensure!((0..=MAX_ELEMENTS).contains(&value), InvalidArgument, "{name} is {value}; it must be from 0 to 2^56");
     Ok(value)
@@ -17,6 +18,7 @@ pub fn check_counts(counts: &[(&str, i64)]) -> Result<()> {
 }
 
 /// Checks the product of two counts.
+#[inline]
 pub fn product(what: &str, a: i64, b: i64) -> Result<i64> {
     let product = a.checked_mul(b).filter(|&product| product <= MAX_ELEMENTS);
     product.ok_or_else(|| error!(InvalidArgument, "{what} is {a} x {b}; it must be at most 2^56"))
@@ -47,6 +49,7 @@ impl Axis {
 }
 
 /// Checks that the axes of an input stay addressable. Strides may overlap and broadcast.
+#[inline]
 pub fn check_input(axes: &[Axis]) -> Result<()> {
     for axis in axes {
         product(axis.stride_name, count(axis.stride_name, axis.stride)?, (axis.length - 1).max(0))?;

@@ -8,7 +8,8 @@ pub mod rows;
 mod solver;
 mod values;
 
-pub use buffer::{Buffer, check_disjoint};
+pub use buffer::Buffer;
+pub use buffer::overlap::check_disjoint;
 #[cfg(feature = "cuda")]
 pub use operation::GpuRun;
 pub use operation::{Call, CpuRun, Operation, Query};

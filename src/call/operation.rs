@@ -1,6 +1,7 @@
 //! The trait that every operation implements, and the one sequence that runs it or answers a query about it.
 
-use super::buffer::{Buffer, Survey, check_disjoint};
+use super::buffer::overlap::check_disjoint;
+use super::buffer::{Buffer, Survey};
 use super::solver::Planner;
 use crate::base::Result;
 use crate::runtime::checking::User;

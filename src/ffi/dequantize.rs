@@ -7,11 +7,11 @@ use super::arguments::{Arguments, call, call_on};
 use super::device::mxp_stream;
 use super::dtype::{DTYPES, mxp_dtype};
 use super::marshal::reserved;
-use super::typed::{Flat, Of, Planes, dtype};
+use super::typed::{Of, Planes, blockwise_weight, dtype, flat_weight};
 use super::weight::{mxp_weight, read_weight};
 use crate::base::{DType, Result};
 use crate::call::{Call, Values};
-use crate::format::{Format, Layout};
+use crate::format::{Format, Layout, Weight};
 use crate::ops::dequantize::{Dequantize, Gather};
 use std::ffi::{c_char, c_int, c_void};
 
@@ -59,8 +59,7 @@ impl Arguments for mxp_dequantize_args {
 
 /// # Safety
 /// As for [`Call::run`].
-unsafe fn run_flat(flat: &Flat, out: *mut c_void, dtype: DType, stream: mxp_stream) -> Result<()> {
-    let weight = flat.weight()?;
+unsafe fn run_flat(weight: Weight, out: *mut c_void, dtype: DType, stream: mxp_stream) -> Result<()> {
     let out = Values::contiguous(out, dtype, weight.layout.cols);
     call_on(stream).run(&Dequantize { weight, out, gather: None })
 }
@@ -81,7 +80,7 @@ pub(super) unsafe fn dequantize<const T: mxp_dtype>(
     layout: Layout,
     stream: mxp_stream,
 ) -> Result<()> {
-    run_flat(&Flat::new(layout, planes), out, dtype::<T>(), stream)
+    run_flat(flat_weight(layout, "k", planes)?, out, dtype::<T>(), stream)
 }
 
 /// Decodes a flat array of `n` {F} values to {T}.
@@ -105,7 +104,7 @@ pub(super) unsafe fn dequantize_blockwise<const T: mxp_dtype>(
     n: i64,
     stream: mxp_stream,
 ) -> Result<()> {
-    run_flat(&Flat::blockwise(format, code, packed, absmax, blocksize, n), out, dtype::<T>(), stream)
+    run_flat(blockwise_weight(format, code, packed, absmax, blocksize, n)?, out, dtype::<T>(), stream)
 }
 
 /// Decodes `n` {F} values to {T}, call-compatible with mistral.rs: `mxp_dequantize_blockwise_{T}_{F}` with `int` sizes.

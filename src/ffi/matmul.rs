@@ -10,12 +10,12 @@ use super::dtype::{DTYPES, mxp_dtype};
 use super::epilogue::{ACTIVATIONS, element, mxp_activation, scalar};
 use super::marshal::{Growing, read_element, required, reserved, write};
 use super::status::mxp_status;
-use super::typed::{Flat, Of, Planes, dtype};
+use super::typed::{Of, Planes, dtype, flat_weight};
 use super::weight::{mxp_weight, read_weight};
 use crate::base::{DType, Result, heap};
 use crate::call::Call;
 use crate::call::epilogue::params::{Epilogue, Output};
-use crate::format::{Layout, Plane};
+use crate::format::{Layout, Weight};
 use crate::ops::matmul::{Matmul, Part};
 use std::ffi::{c_char, c_void};
 use std::ptr::null;
@@ -170,14 +170,13 @@ impl Arguments for mxp_matmul_args {
 /// # Safety
 /// As for [`Call::run`].
 unsafe fn run_flat(
-    flat: &Flat,
+    weight: Weight,
     x: *const c_void,
     y: *mut c_void,
     dtype: DType,
     m: i64,
     stream: mxp_stream,
 ) -> Result<()> {
-    let weight = flat.weight()?;
     let Layout { rows: n, cols: k, .. } = weight.layout;
     let parts = [Part { weight, output: Output::plain(y.cast(), n, n) }];
     let matmul = Matmul {
@@ -213,7 +212,7 @@ pub(super) unsafe fn matmul<const T: mxp_dtype>(
     _workspace_bytes: usize,
     stream: mxp_stream,
 ) -> Result<()> {
-    run_flat(&Flat::new(layout, planes), x, y, dtype::<T>(), m, stream)
+    run_flat(flat_weight(layout, "k", planes)?, x, y, dtype::<T>(), m, stream)
 }
 
 /// Multiplies contiguous {T} `x[m, k]` by a whole {F} weight `[n, k]` with nested absmax, transposed, into {T}
@@ -243,9 +242,12 @@ pub(super) unsafe fn matmul_nested<const T: mxp_dtype>(
     stream: mxp_stream,
 ) -> Result<()> {
     let layout = Layout { nested_blocksize: NESTED_BLOCKSIZE, ..layout };
-    let flat = Flat::new(layout, &[("packed", packed), ("absmax", absmax)])
-        .with(Plane::NestedScales, "nested_absmax", nested_absmax)
-        .with(Plane::NestedCode, "nested_code", nested_code)
-        .with(Plane::NestedOffset, "nested_offset", nested_offset);
-    run_flat(&flat, x, y, dtype::<T>(), m, stream)
+    let planes = [
+        ("packed", packed),
+        ("absmax", absmax),
+        ("nested_absmax", nested_absmax.cast()),
+        ("nested_offset", nested_offset.cast()),
+        ("nested_code", nested_code.cast()),
+    ];
+    run_flat(flat_weight(layout, "k", &planes)?, x, y, dtype::<T>(), m, stream)
 }

@@ -7,11 +7,11 @@ use super::arguments::{Arguments, call, call_on};
 use super::device::mxp_stream;
 use super::dtype::{DTYPES, mxp_dtype};
 use super::marshal::reserved;
-use super::typed::{Flat, Of, WrittenPlanes, dtype};
+use super::typed::{Of, WrittenPlanes, blockwise_weight, dtype, flat_weight};
 use super::weight::{mxp_weight, read_weight};
 use crate::base::{DType, Result};
 use crate::call::{Call, Values};
-use crate::format::{Format, Layout};
+use crate::format::{Format, Layout, Weight};
 use crate::ops::quantize::Quantize;
 use std::ffi::{c_char, c_void};
 
@@ -68,8 +68,7 @@ impl Arguments for mxp_quantize_args {
 
 /// # Safety
 /// As for [`Call::run`].
-unsafe fn run_flat(flat: &Flat, input: *const c_void, dtype: DType, stream: mxp_stream) -> Result<()> {
-    let weight = flat.weight()?;
+unsafe fn run_flat(weight: Weight, input: *const c_void, dtype: DType, stream: mxp_stream) -> Result<()> {
     let input = Values::contiguous(input, dtype, weight.layout.cols);
     call_on(stream).run(&Quantize { input, weight, round_scales_up: false, keep_tensor_scale: false })
 }
@@ -90,7 +89,7 @@ pub(super) unsafe fn quantize<const T: mxp_dtype>(
     layout: Layout,
     stream: mxp_stream,
 ) -> Result<()> {
-    run_flat(&Flat::new(layout, planes), input, dtype::<T>(), stream)
+    run_flat(flat_weight(layout, "k", planes)?, input, dtype::<T>(), stream)
 }
 
 /// Encodes a flat array of `n` {T} values as {F}.
@@ -114,5 +113,5 @@ pub(super) unsafe fn quantize_blockwise<const T: mxp_dtype>(
     n: i64,
     stream: mxp_stream,
 ) -> Result<()> {
-    run_flat(&Flat::blockwise(format, code, packed, absmax, blocksize, n), input, dtype::<T>(), stream)
+    run_flat(blockwise_weight(format, code, packed, absmax, blocksize, n)?, input, dtype::<T>(), stream)
 }

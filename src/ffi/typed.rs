@@ -34,8 +34,9 @@
 
 use super::dtype::{DTYPES, mxp_dtype};
 use crate::base::{DType, Result, extent};
-use crate::format::{Format, Layout, Names, Packing, Plane, PlanePointer, Weight};
+use crate::format::{Format, Layout, Packing, Plane, PlanePointer, Weight};
 use std::ffi::c_void;
+use std::ptr::null;
 
 /// An element of the dtype `T`.
 pub(super) type Of<const T: mxp_dtype> = c_void;
@@ -61,54 +62,38 @@ pub(super) const fn dtype<const T: mxp_dtype>() -> DType {
 }
 
 /// A whole, contiguous weight from flat arguments. Messages use the export's own names for them.
-pub(super) struct Flat {
-    layout: Layout,
-    cols_name: &'static str,
-    names: Names,
-    pointers: [PlanePointer; Plane::ALL.len()],
+pub(super) fn flat_weight(mut layout: Layout, cols_name: &str, planes: Planes) -> Result<Weight> {
+    extent::count("n", layout.rows)?;
+    extent::count(cols_name, layout.cols)?;
+    let format = layout.format;
+    let listed = Plane::ALL.iter().filter(|plane| layout.has(**plane) || format.other_planes.contains(plane));
+    let mut arguments = [None; Plane::ALL.len()];
+    for (plane, argument) in listed.zip(planes) {
+        arguments[*plane as usize] = Some(argument);
+    }
+    let pointer = |plane: Plane| arguments[plane as usize].map_or(null(), |&(_, pointer)| pointer);
+    if !pointer(Plane::Zeros).is_null() {
+        layout.zero_dtype = Some(if format.packing == Packing::Bytes { DType::I8 } else { DType::I32 });
+    }
+    if !pointer(Plane::GroupIndex).is_null() {
+        layout.indexed_groups = layout.checked()?.scale_cols();
+    }
+    let mut weight = Weight::new(layout, |plane| PlanePointer::at(pointer(plane)));
+    if let Ok(weight) = &mut weight {
+        weight.names = arguments.map(|argument| argument.map_or("", |&(name, _)| name));
+    }
+    weight
 }
 
-impl Flat {
-    pub fn new(layout: Layout, planes: Planes) -> Self {
-        let names = [""; Plane::ALL.len()];
-        let flat = Self { layout, cols_name: "k", names, pointers: [PlanePointer::ABSENT; Plane::ALL.len()] };
-        let format = layout.format;
-        let listed = Plane::ALL.into_iter().filter(|plane| layout.has(*plane) || format.other_planes.contains(plane));
-        listed.zip(planes).fold(flat, |flat, (plane, &(name, pointer))| flat.with(plane, name, pointer))
-    }
-
-    pub fn with<T>(mut self, plane: Plane, name: &'static str, pointer: *const T) -> Self {
-        self.names[plane as usize] = name;
-        self.pointers[plane as usize] = PlanePointer::at(pointer);
-        self
-    }
-
-    /// One row of `n` values with plain absmax.
-    pub fn blockwise(
-        format: &'static Format,
-        code: *const f32,
-        packed: *const u8,
-        absmax: *const f32,
-        blocksize: i64,
-        n: i64,
-    ) -> Self {
-        let planes = [("packed", packed), ("absmax", absmax.cast()), ("code", code.cast())];
-        Self { cols_name: "n", ..Self::new(Layout::matrix(format, 1, n, blocksize), &planes) }
-    }
-
-    pub fn weight(&self) -> Result<Weight> {
-        extent::count("n", self.layout.rows)?;
-        extent::count(self.cols_name, self.layout.cols)?;
-        let is_given = |plane: Plane| !self.pointers[plane as usize].pointer.is_null();
-        let mut layout = self.layout;
-        if is_given(Plane::Zeros) {
-            layout.zero_dtype = Some(if layout.format.packing == Packing::Bytes { DType::I8 } else { DType::I32 });
-        }
-        if is_given(Plane::GroupIndex) {
-            layout.indexed_groups = layout.checked()?.scale_cols();
-        }
-        let mut weight = Weight::new(layout, |plane| self.pointers[plane as usize])?;
-        weight.names = self.names;
-        Ok(weight)
-    }
+/// One row of `n` values with plain absmax.
+pub(super) fn blockwise_weight(
+    format: &'static Format,
+    code: *const f32,
+    packed: *const u8,
+    absmax: *const f32,
+    blocksize: i64,
+    n: i64,
+) -> Result<Weight> {
+    let planes = [("packed", packed), ("absmax", absmax.cast()), ("code", code.cast())];
+    flat_weight(Layout::matrix(format, 1, n, blocksize), "n", &planes)
 }

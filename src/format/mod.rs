@@ -20,7 +20,7 @@ pub use fused::FusedDecoder;
 pub use geometry::Window;
 pub use layout::Layout;
 pub use matrix::{Destination, Matrix, Span};
-pub use plane::{Names, Plane};
+pub use plane::Plane;
 pub use traits::{BlockEncoder, EncodedBlocks, Encoder, Format, GroupEncoder, MAX_BATCH, Packing, TileEncoder};
 pub use weight::{PlanePointer, Weight};
 

@@ -32,22 +32,14 @@ pub struct WeightParams {
     pub scalar: *const u8,
     pub code: *const f32,
     pub nested_code: *const f32,
-    pub zeros: *const u8,
-    pub group_index: *const u8,
     /// Bytes between experts.
     pub data_pitch: i64,
     pub scales_pitch: i64,
     pub nested_scales_pitch: i64,
     pub scalar_pitch: i64,
-    pub zeros_pitch: i64,
-    pub group_index_pitch: i64,
     pub row_offset: i64,
     pub col_offset: i64,
     pub stored_cols: i64,
-    /// Where the planes are transposed.
-    pub stored_rows: i64,
-    /// Where the data is in words: how many lie between its stored rows.
-    pub row_words: i64,
     pub block_rows: i64,
     pub blocksize: i64,
     /// Tiles in a stored row.
@@ -75,6 +67,15 @@ pub struct WeightParams {
     /// For 4-bit codes: their order in a byte, and what each means.
     pub high_nibble_first: bool,
     pub nibbles: [f32; 16],
+    /// Only integer formats have the rest.
+    pub zeros: *const u8,
+    pub group_index: *const u8,
+    pub zeros_pitch: i64,
+    pub group_index_pitch: i64,
+    /// Where the planes are transposed.
+    pub stored_rows: i64,
+    /// Where the data is in words: how many lie between its stored rows.
+    pub row_words: i64,
 }
 
 /// A 4-bit encoder as a table. `round(value * slope + intercept)` names one of 32 cells, none of which holds two

@@ -59,7 +59,9 @@ def test_a_typed_form_names_its_dtypes_and_format():
     tags = [re.fullmatch(r"MXP_(?:DTYPE|FORMAT)_(\w+)", name) for name in DECLARED.constants]
     words = [tag[1].lower().replace("_fnuz", "fnuz") for tag in tags if tag]
     for name in DECLARED.functions:
-        for word in (word for word in words if f"_{word}_" in f"{name}_"):
+        named = [word for word in words if f"_{word}_" in f"{name}_"]
+        # The nvfp4 in ct_nvfp4 is not a word of its own.
+        for word in (word for word in named if not any(other.endswith(f"_{word}") for other in named)):
             assert re.search(rf"\b{word}\b", SYMBOLS[name].description), f"{name} does not say {word}"
 
 

@@ -139,5 +139,5 @@ def test_the_archive_states_what_it_needs(archive):
 def test_the_archive_carries_the_licences_of_what_it_links(archive):
     notices = (archive[0] / "share/doc/mixprec/THIRD-PARTY-LICENSES").read_text()
     crates = set(re.findall(r"^==== (\S+)", notices, flags=re.MULTILINE))
-    assert {"gemm", "safetensors"} <= crates and ("cudarc" in crates) == bool(NVCC) and "cbindgen" not in crates
+    assert {"half", "libc"} <= crates and ("cudarc" in crates) == bool(NVCC) and "cbindgen" not in crates
     assert "Permission is hereby granted" in notices

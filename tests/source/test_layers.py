@@ -98,7 +98,9 @@ def test_no_operation_names_a_quantized_format(name):
     rust = [path for module, path in MODULES.items() if module[0] in ("base", "runtime", "call", "ops")]
     # As in `fp8_block`, `FP8_BLOCK` and `Fp8Block`, but not as in `uint8_t` or `int8_t`.
     pattern = re.compile(rf"(?<![a-z]){name.replace('_', '_?')}(?![a-z0-9]|_t\b)", re.I)
-    assert [path for path in families + rust if pattern.search(code(path))] == []
+    # Repacking is what makes that format.
+    makers = {"repack"} if name == "repacked" else set()
+    assert [path for path in families + rust if path.stem not in makers and pattern.search(code(path))] == []
 
 
 def test_every_unsafe_function_states_its_contract():

@@ -1,8 +1,6 @@
 //! A call's buffers by name and extent: what their strides, their pointers and the checking mode are checked from.
 
-mod overlap;
-
-pub use overlap::check_disjoint;
+pub mod overlap;
 
 use crate::base::extent::{self, Axis};
 use crate::base::{DType, Error, Result};

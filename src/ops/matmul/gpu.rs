@@ -1,7 +1,7 @@
 //! Launches the matmul kernels.
 
 use super::params::*;
-use super::plan::Kernel;
+use super::plan::{self, Kernel};
 use crate::base::extent::ceil_div;
 use crate::base::{DType, Result};
 use crate::format::FusedDecoder;
@@ -51,10 +51,20 @@ pub unsafe fn reorder_x(queue: &Queue, matmul: &mut MatmulParams, workspace: *mu
     let weight = &matmul.products[0].weight;
     let columns = weight.group_index.wrapping_add(k as usize * size_of::<i32>());
     let columns_pitch = weight.group_index_pitch;
-    let params = ReorderParams { x: x.cast(), x_row_stride, k, groups, columns, columns_pitch, out: workspace.cast() };
-    let tiles = [ceil_div(k / 4, REORDER_THREADS.into()), groups.rows, 1];
+    let grid = plan::reorder(groups.rows, k, queue.device());
+    let params = ReorderParams {
+        x: x.cast(),
+        x_row_stride,
+        k,
+        groups,
+        columns,
+        columns_pitch,
+        out: workspace.cast(),
+        blocks_per_token: grid.tiles[0] as i32,
+        stages_x: grid.block.shared_bytes > 0,
+    };
     *matmul = MatmulParams { x: workspace, x_row_stride: k, x_in_vectors: true, ..*matmul };
-    queue.launch(&reorder::REORDER, Grid::new(tiles, REORDER_THREADS), &params)
+    queue.launch(&reorder::REORDER, grid, &params)
 }
 
 fn x_tensor_map(queue: &Queue, matmul: &MatmulParams, box_rows: i64) -> Result<TensorMap> {

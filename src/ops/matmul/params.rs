@@ -41,7 +41,7 @@ pub const MMA_BLOCK_K: i32 = 64;
 /// Two stages of x and of the decoded weight, and the codebook.
 pub const MMA_SHARED_BYTES: i32 = 2 * (MMA_TOKENS + MMA_ROWS) * MMA_BLOCK_K * 2 + 1024;
 
-pub const REORDER_THREADS: i32 = 256;
+pub const REORDER_THREADS: i32 = 512;
 
 pub const SIMT_THREADS: i32 = 256;
 /// The side of a tile of the kernel for many tokens.
@@ -153,4 +153,7 @@ pub struct ReorderParams {
     pub columns: *const u8,
     pub columns_pitch: i64,
     pub out: *mut u16,
+    pub blocks_per_token: i32,
+    /// Whether the launch has shared memory for a row of x.
+    pub stages_x: bool,
 }

@@ -164,8 +164,14 @@ fn gemv(problem: &Problem, device: &Device, decoder: FusedDecoder, use_tma: bool
         let waves = ceil_div(clusters * splits, device.multiprocessors);
         waves * gemv_cta_time(k_tiles, tiles, pairs, splits)
     };
+    // Once a wave holds all the CTAs, more rows for each only take longer.
+    let all_tiles = problem.row_tiles(tile_rows).saturating_mul(token_tiles);
+    let is_one_wave = |tiles: i64| {
+        let clusters = device.multiprocessors / max_splits;
+        all_tiles <= tiles * clusters && problem.row_tiles(tiles * tile_rows) * token_tiles <= clusters
+    };
     let (tiles, splits) = (1..=MAX_ROW_TILES)
-        .take_while(|&tiles| shared_bytes(tiles) <= device.shared_bytes)
+        .take_while(|&tiles| shared_bytes(tiles) <= device.shared_bytes && (tiles == 1 || !is_one_wave(tiles - 1)))
         .flat_map(|tiles| (1..=max_splits).map(move |splits| (tiles, splits)))
         .min_by_key(time)
         .ok_or("its tables do not fit in shared memory")?;
@@ -239,6 +245,8 @@ fn wgmma_tile(problem: &Problem, device: &Device, decoder: FusedDecoder, splits:
     let max_splits = k_tiles.min(device.clusters.len() as i64);
     COMPILED_TOKENS
         .into_iter()
+        // Once a tile holds all the tokens, a wider one only takes longer.
+        .take_while(|&tokens| tokens == COMPILED_TOKENS[0] || tokens / 2 < padded.typical_tokens())
         .flat_map(|tokens| (1..=max_splits).map(move |splits| WgmmaTile { tokens, splits }))
         .filter(|tile| resident(tile) > 0 && splits.is_none_or(|only| tile.splits == only))
         .min_by_key(cycles)
@@ -304,6 +312,20 @@ fn simt(problem: &Problem, _: &Device) -> Verdict<Plan> {
     } else {
         launch(problem, Kernel::SimtMany, SIMT_TILE.into(), SIMT_TILE.into(), block)
     })
+}
+
+/// The grid that gathers `m` rows of x into a weight's order of columns.
+#[cfg(feature = "cuda")]
+pub fn reorder(m: i64, k: i64, device: &Device) -> Grid {
+    /// Enough to hide the latency.
+    const BLOCKS_PER_SM: i64 = 2;
+    /// With fewer, copying a row into each of its blocks' shared memory costs more than it saves.
+    const MIN_STAGED_TOKENS: i64 = 32;
+
+    let per_token = ceil_div(BLOCKS_PER_SM * device.multiprocessors, m).min(ceil_div(k / 4, REORDER_THREADS.into()));
+    let row_bytes = 2 * k;
+    let shared_bytes = if m >= MIN_STAGED_TOKENS && row_bytes <= device.shared_bytes { row_bytes as u32 } else { 0 };
+    Grid { tiles: [per_token, m, 1], block: Block { threads: REORDER_THREADS as u32, shared_bytes, cluster: 1 } }
 }
 
 #[cfg(test)]

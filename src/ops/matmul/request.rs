@@ -177,11 +177,15 @@ impl Matmul<'_> {
     pub(super) fn params(&self, problem: &Problem, tile_rows: i64) -> MatmulParams {
         let parts = self.first_launch();
         let mut end_tile = 0;
-        let products = std::array::from_fn(|i| {
-            let Part { weight, output } = &parts[i.min(parts.len() - 1)];
-            end_tile += extent::ceil_div(problem.n[i], tile_rows);
+        let mut product = |Part { weight, output }: &Part| {
+            end_tile += extent::ceil_div(output.cols, tile_rows);
             Product { weight: weight.params(), output: *output, end_tile, in_chunks: problem::in_chunks(weight) }
-        });
+        };
+        // The places after the last part repeat it, and so have no tiles.
+        let mut products = [product(&parts[0]); MAX_PRODUCTS];
+        for (i, part) in parts.iter().enumerate().skip(1) {
+            products[i..].fill(product(part));
+        }
         let Self { x, x_row_stride, epilogue, .. } = *self;
         MatmulParams {
             x,
