@@ -51,7 +51,7 @@ impl Axis {
 /// Checks that the axes of an input stay addressable. Strides may overlap and broadcast.
 #[inline]
 pub fn check_input(axes: &[Axis]) -> Result<()> {
-    for axis in axes {
+    for axis in axes.iter().filter(|axis| axis.stride != 0) {
         product(axis.stride_name, count(axis.stride_name, axis.stride)?, (axis.length - 1).max(0))?;
     }
     Ok(())

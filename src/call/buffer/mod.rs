@@ -58,7 +58,9 @@ impl Buffer {
         let layout = &weight.layout;
         let elements = if layout.is_empty() { 0 } else { layout.elements(plane) };
         let buffer = Self::new(weight.name(plane), weight.pointer::<u8>(plane), layout.element_type(plane), elements);
-        Self { unaligned_on_host: true, ..buffer.over([weight.expert_axis(plane)]) }
+        // The weight has checked its strides, so a single matrix needs no axis.
+        let buffer = if layout.experts > 1 { buffer.over([weight.expert_axis(plane)]) } else { buffer };
+        Self { unaligned_on_host: true, ..buffer }
     }
 
     pub fn of_weight(weight: &Weight) -> impl Iterator<Item = Self> {

@@ -14,31 +14,31 @@ include_kernels!("matmul");
 
 /// # Safety
 /// `matmul` is a checked problem in the queue's memory, and `kernel` and `grid` are its plan.
-pub unsafe fn launch(queue: &Queue, kernel: Kernel, grid: Grid, dtype: DType, matmul: MatmulParams) -> Result<()> {
+pub unsafe fn launch(queue: &Queue, kernel: Kernel, grid: Grid, dtype: DType, matmul: &MatmulParams) -> Result<()> {
     match kernel {
         Kernel::Gemv { decoder, tokens, shape, use_tma: false } => {
             let kernel = sm80_gemv::GEMV.of((decoder, tokens as i32, dtype))?;
-            queue.launch(kernel, grid, &GemvParams { matmul, shape })
+            queue.launch(kernel, grid, &GemvParams { matmul: *matmul, shape })
         }
         Kernel::Gemv { decoder, tokens, shape, use_tma: true } => {
             let kernel = sm90_gemv::GEMV.of((decoder, tokens as i32, dtype))?;
-            let maps = weight_tensor_maps(queue, &matmul, decoder, GEMV_TILE_ROWS, tokens)?;
-            queue.launch(kernel, grid, &GemvTmaParams { maps, matmul, shape })
+            let maps = weight_tensor_maps(queue, matmul, decoder, GEMV_TILE_ROWS, tokens)?;
+            queue.launch(kernel, grid, &GemvTmaParams { maps, matmul: *matmul, shape })
         }
         Kernel::Wgmma { decoder, tokens, shape, use_tma } => {
             let mut x_map = TensorMap::UNUSED;
             let mut maps = WeightMaps { weights: [TensorMap::UNUSED; MAX_PRODUCTS], read_once: false };
             if use_tma {
-                x_map = x_tensor_map(queue, &matmul, tokens)?;
-                maps = weight_tensor_maps(queue, &matmul, decoder, WGMMA_ROWS, tokens)?;
+                x_map = x_tensor_map(queue, matmul, tokens)?;
+                maps = weight_tensor_maps(queue, matmul, decoder, WGMMA_ROWS, tokens)?;
             }
-            let params = WgmmaParams { x_map, maps, matmul, shape, decoder: decoder as i32, use_tma };
+            let params = WgmmaParams { x_map, maps, matmul: *matmul, shape, decoder: decoder as i32, use_tma };
             let set = decoder as i32 / WGMMA_DECODERS_PER_KERNEL;
             queue.launch(sm90_wgmma::WGMMA.of((set, tokens as i32, dtype))?, grid, &params)
         }
-        Kernel::Mma => queue.launch(sm80_mma::MMA.of(dtype)?, grid, &matmul),
-        Kernel::SimtFew => queue.launch(simt_few::SIMT_FEW.of(dtype)?, grid, &matmul),
-        Kernel::SimtMany => queue.launch(simt_many::SIMT_MANY.of(dtype)?, grid, &matmul),
+        Kernel::Mma => queue.launch(sm80_mma::MMA.of(dtype)?, grid, matmul),
+        Kernel::SimtFew => queue.launch(simt_few::SIMT_FEW.of(dtype)?, grid, matmul),
+        Kernel::SimtMany => queue.launch(simt_many::SIMT_MANY.of(dtype)?, grid, matmul),
     }
 }
 

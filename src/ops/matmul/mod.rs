@@ -95,7 +95,7 @@ impl Operation for Matmul<'_> {
                 if problem.reorders && matches!(kernel, plan::Kernel::Gemv { .. } | plan::Kernel::Wgmma { .. }) {
                     gpu::reorder_x(queue, &mut params, call.workspace.aligned())?;
                 }
-                gpu::launch(queue, kernel, grid, self.dtype, params)?;
+                gpu::launch(queue, kernel, grid, self.dtype, &params)?;
             }
         }
         self.later_launches().try_for_each(|launch| call.run_part(&launch))
