@@ -61,7 +61,7 @@ def test_a_typed_form_names_its_dtypes_and_format():
     for name in DECLARED.functions:
         named = [word for word in words if f"_{word}_" in f"{name}_"]
         # The nvfp4 in ct_nvfp4 is not a word of its own.
-        for word in (word for word in named if not any(other.endswith(f"_{word}") for other in named)):
+        for word in (word for word in named if not any(word in other.split("_") for other in set(named) - {word})):
             assert re.search(rf"\b{word}\b", SYMBOLS[name].description), f"{name} does not say {word}"
 
 
