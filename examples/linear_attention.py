@@ -66,7 +66,7 @@ class CausalDotProduct(torch.autograd.Function):
 
 
 def causal_dot_product(q: Tensor, k: Tensor, v: Tensor) -> Any:
-    """fast-transformers' function of that name. Its length mask makes k f32, even where autocast made q and v 16-bit."""
+    """fast-transformers' function of that name. Its length mask makes k f32, even if autocast made q and v 16-bit."""
     if torch.is_autocast_enabled(q.device.type) and q.dtype != torch.float64:
         dtype = torch.get_autocast_dtype(q.device.type)
     else:

@@ -1,4 +1,4 @@
-"""Writes gguf_encoded.safetensors with the gguf package's port of ggml's quantizers. Needs numpy and safetensors too."""
+"""Writes gguf_encoded.safetensors with the gguf package's port of ggml's quantizers. Needs numpy and safetensors."""
 
 from importlib.metadata import version
 from pathlib import Path
