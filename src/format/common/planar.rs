@@ -93,8 +93,10 @@ pub(super) unsafe fn for_each_run(matrix: &Matrix, span: Span, mut visit: impl F
         }
         false => (0, index),
     };
-    let mut block = first_block + position / blocksize;
-    let mut room = blocksize - position % blocksize;
+    // A matmul's spans are short enough for a division to show.
+    let blocks_before = if blocksize.is_power_of_two() { position >> blocksize.ilog2() } else { position / blocksize };
+    let mut block = first_block + blocks_before;
+    let mut room = blocksize - (position - blocks_before * blocksize);
     let mut done = 0;
     while done < span.count {
         let scale = if scaled { matrix.scale(block) } else { 1.0 };

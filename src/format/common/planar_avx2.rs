@@ -92,6 +92,8 @@ unsafe fn nibbles<T: Float, const NON_TEMPORAL: bool>(matrix: &Matrix, span: Spa
     let (table, data) = (Nibbles::new(&matrix.params.nibbles), matrix.data);
     let shifts = nibble_shifts(matrix.params.high_nibble_first);
     for_each_run(matrix, span, |mut run, done| {
+        // A matmul comes back for the row's next span after many other rows, which no hardware prefetcher foresees.
+        _mm_prefetch::<_MM_HINT_T1>(data.wrapping_add(run.index.wrapping_add(span.count) / 2).cast());
         let mut to = out.add(done);
         if run.index % 2 == 1 {
             decode_rest(Codes::Nibbles, matrix, Run { count: 1, ..run }, to);

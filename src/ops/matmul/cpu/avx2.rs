@@ -35,7 +35,11 @@ unsafe fn tile<const TOKENS: usize>(rows: &[Line; PANEL_ROWS], x: &[Line], k: us
 impl Kernels for Avx2 {
     #[target_feature(enable = "avx2,fma,f16c")]
     unsafe fn accumulate(rows: &[Line; PANEL_ROWS], x: &[Line], k: usize, acc: &mut Accumulators, first_row: usize) {
-        for (x, acc) in x.chunks(3).zip(acc.chunks_mut(3)) {
+        // A single token's four sums cannot hide the FMA's latency, so a last four tokens go as two pairs.
+        let in_threes = if x.len() % 3 == 1 { x.len().saturating_sub(4) } else { x.len() };
+        let (x, last_x) = x.split_at(in_threes);
+        let (acc, last_acc) = acc.split_at_mut(in_threes);
+        for (x, acc) in x.chunks(3).zip(acc.chunks_mut(3)).chain(last_x.chunks(2).zip(last_acc.chunks_mut(2))) {
             let products = match x.len() {
                 1 => tile::<1>(rows, x, k),
                 2 => tile::<2>(rows, x, k),
