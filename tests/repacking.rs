@@ -3,13 +3,15 @@
 use crate::reference::Float;
 use crate::reference::integers::Order;
 use crate::support::convert::{Placement, check_decoding};
-use crate::support::matmul::{Setup, matmul_args, product_of};
+use crate::support::matmul::{Operand, Setup, matmul_args, product_of};
 use crate::support::sample::{Kind, Sample};
 use crate::support::{Backend, Buffer, Grid, assert_same, data, made, ok, text, under_sanitizer};
 use mixprec::*;
+use std::ffi::c_void;
 
 cases! {
     a_repacked_weight_has_the_same_values_in_any_view,
+    the_cpu_repacks_from_any_address: cpu,
     the_cpu_decodes_what_a_gpu_repacked: gpu,
     every_tile_of_the_fused_kernels: gpu,
     views_experts_and_weights_that_share_x: gpu,
@@ -65,6 +67,26 @@ fn a_repacked_weight_has_the_same_values_in_any_view(backend: &Backend) {
             );
             check_decoding(backend, &shard.weight, Float::F32, Placement::TIGHT, &shard.values);
         }
+    }
+}
+
+/// A mapped checkpoint promises no alignment.
+fn the_cpu_repacks_from_any_address(backend: &Backend) {
+    for kind in Kind::all() {
+        let stored = Sample::new(backend, kind, [1, 8, kind.round_up(256)], 0);
+        let bytes = made(|bytes, _| unsafe { mxp_weight_size(&stored.weight, bytes) });
+        let aligned = Buffer::poisoned(backend, bytes, 0);
+        let copy: mxp_weight = made(|copy, size| unsafe {
+            mxp_weight_copy(&stored.weight, aligned.ptr(), bytes, copy, size, backend.stream)
+        });
+        let odd = Buffer::new(backend, &aligned.read(), 1);
+        let moved = |plane: *mut c_void| match plane.is_null() {
+            true => plane,
+            false => odd.ptr::<c_void>().wrapping_byte_add(plane.addr() - aligned.ptr::<u8>().addr()),
+        };
+        let weight = mxp_weight { data: moved(copy.data), scales: moved(copy.scales), ..copy };
+        let sample = Sample::repacked(backend, &Operand { weight, ..stored.whole() });
+        check_decoding(backend, &sample.weight, Float::F32, Placement::TIGHT, &stored.values);
     }
 }
 

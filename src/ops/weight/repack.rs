@@ -33,7 +33,7 @@ pub unsafe fn run(weight: &Weight, memory: *mut u8, bytes: usize, stream: Stream
     let better = better_layout(&weight.layout, &backend.target());
     let layout = better.unwrap_or(weight.layout);
     let repacked = Weight::placed(&layout, memory, bytes)?;
-    Buffer::of_weight(weight).try_for_each(|plane| plane.check_pointer(false))?;
+    Buffer::of_weight(weight).try_for_each(|plane| plane.check_pointer(stream.is_host()))?;
     CHECKING.run_if_on(|| {
         let output = Buffer::new("memory", memory, DType::U8, layout.storage_bytes() as i64).written();
         let buffers = || Buffer::of_weight(weight).chain([output]);
