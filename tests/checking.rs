@@ -37,7 +37,8 @@ fn every_buffer_of_every_call_is_checked(backend: &Alone) {
                     let mut call =
                         entry.call(&mut slots, seed, Manner { victim: Some((index, fault)), ..Manner::default() });
                     // A forced solver may refuse the moved buffer's alignment, but the call checks the memory first.
-                    call.add_workspace();
+                    let status = call.add_workspace();
+                    assert!([MXP_OK, MXP_UNSUPPORTED].contains(&status), "{}", last_error());
                     let (status, message) = (call.run(), last_error());
                     let named = format!(": {} is {:p}", placed.name, call.draw.placed[index].at);
                     let caught = status == MXP_INVALID_ARGUMENT && message.contains(&named) && message.contains(words);
