@@ -32,6 +32,11 @@ fn fusable() -> impl Iterator<Item = Kind> {
     Kind::integers().filter(|&kind| can_be_fused(kind))
 }
 
+/// The kinds whose columns repacking sorts by group.
+fn with_sorted_columns() -> impl Iterator<Item = Kind> {
+    fusable().filter(|kind| matches!(kind, Kind::Integers(scheme) if scheme.order == Order::Shuffled))
+}
+
 fn repacked(backend: &Backend, kind: Kind, shape: [usize; 3]) -> Sample {
     Sample::repacked(backend, &Sample::new(backend, kind, shape, 0).whole())
 }
@@ -178,7 +183,7 @@ fn an_invariant_token_has_the_same_bits_in_any_company(backend: &Backend) {
 /// A one-hot x picks a column.
 fn sorted_columns_need_no_workspace_to_be_right(backend: &Backend) {
     let x: Vec<f32> = (0..1024).map(|col| f32::from(col == 37)).collect();
-    for kind in fusable().filter(|kind| matches!(kind, Kind::Integers(scheme) if scheme.order == Order::Shuffled)) {
+    for kind in with_sorted_columns() {
         let sample = repacked(backend, kind, [1, 64, 1024]);
         let (y, solver) = product(backend, &sample.weight, &x, Placement::TIGHT, 0);
         let float = if solver == "mma" { Float::BF16 } else { Float::F32 };
@@ -188,8 +193,7 @@ fn sorted_columns_need_no_workspace_to_be_right(backend: &Backend) {
 
 /// With many tokens, x is gathered in shared memory if a row fits.
 fn long_rows_of_sorted_columns(backend: &Backend) {
-    let is_sorted = |kind: &Kind| matches!(kind, Kind::Integers(scheme) if scheme.order == Order::Shuffled);
-    let kind = fusable().find(is_sorted).unwrap();
+    let kind = with_sorted_columns().next().unwrap();
     for (k, m) in [(28672, 3), (28672, 140), (131072, 33)] {
         let operand = repacked(backend, kind, [1, 136, k]);
         assert_fused(&Setup::new(m, Float::BF16).check(backend, &[operand.whole()]), kind);
