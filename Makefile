@@ -3,6 +3,7 @@
 # make chat     talk to a small language model through examples/llama
 # make install  into PREFIX, by default /usr/local; DESTDIR and LIBDIR work too
 # make dist     target/dist/mixprec-*.tar.gz: the installed files, to unpack anywhere
+# make spills   check that no kernel spills registers on any of the archive's GPUs
 # make test     every test; those that need a GPU, or a tool that is missing, are skipped
 # make lint     formatters, linters and the type checker
 # make header   regenerate include/mixprec.h
@@ -20,6 +21,7 @@ CHECKPOINT ?= tests/data/checkpoint.safetensors
 PREFIX ?= /usr/local
 LIBDIR ?= lib
 DIST ?= target/dist
+DIST_ARCHS ?= $(or $(MIXPREC_CUDA_ARCHS),75 80 89 90 100 120)
 
 RELEASE := target/release
 PROGRAMS := $(patsubst %.c,target/c/%,$(wildcard examples/*.c benches/*.c))
@@ -52,7 +54,7 @@ export MIXPREC_KERNEL_CACHE ?= $(CURDIR)/target/kernels
 # Gives the build script a way round Cargo to standard error, for a line per kernel file.
 PROGRESS := MIXPREC_PROGRESS_FD=9 9>&2
 
-.PHONY: library programs engine demo chat install dist test test-clients lint format header freeze hashes plans bundle clean
+.PHONY: library programs engine demo chat install dist spills test test-clients lint format header freeze hashes plans bundle clean
 
 library: $(TOOLCHAIN)
 	$(PROGRESS) $(CARGO) build --release --locked $(FEATURES)
@@ -78,6 +80,11 @@ demo: target/c/examples/dequantize
 # Under sudo it builds nothing: root may have no Rust, and would leave files of its own in target/.
 install: $(if $(SUDO_USER),,library)
 	$(PYTHON) -B scripts/install.py --prefix "$(PREFIX)" --libdir "$(LIBDIR)" --destdir "$(DESTDIR)"
+
+dist spills: export MIXPREC_CUDA_ARCHS := $(DIST_ARCHS)
+
+spills: $(TOOLCHAIN)
+	$(PROGRESS) $(CARGO) test --release --locked --lib no_kernel_spills
 
 dist: library
 	$(PYTHON) scripts/dist.py "$(DIST)" --cargo "$(CARGO)" --nvcc "$(USED_NVCC)"

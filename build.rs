@@ -1,5 +1,7 @@
 //! Generates the typed exports and the C header, and compiles the kernels.
 
+#[path = "build/architectures.rs"]
+mod architectures;
 #[path = "build/dtypes.rs"]
 mod dtypes;
 #[path = "build/families.rs"]

@@ -75,6 +75,11 @@ impl Nvcc {
         Ok(Self { program, version, release, host_compiler, include_folders, cache: cache.canonicalize()? })
     }
 
+    pub fn known_architectures(&self) -> Result<Vec<u32>> {
+        let list = run(Command::new(&self.program).arg("--list-gpu-code"))?;
+        Ok(list.lines().filter_map(|line| line.strip_prefix("sm_")?.parse().ok()).collect())
+    }
+
     pub fn job(&self, source: &Path, targets: Vec<String>) -> Result<Job> {
         let mut hasher = DefaultHasher::new();
         (&self.version, FLAGS, &targets).hash(&mut hasher);

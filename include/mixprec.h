@@ -244,6 +244,18 @@ mxp_status mxp_set_pdl(int32_t level);
 int32_t mxp_get_pdl(void);
 
 /**
+ * Makes every GPU plan as a GeForce card would (1), or as itself (0), for all threads. Until then it follows the
+ * environment variable `MIXPREC_PORTABLE`.
+ *
+ * Such plans use none of Hopper's features, PDL included, and at most 99 KB of shared memory. It is for testing them on
+ * a larger card. Workspace sizes may change with it, so do not set it while another thread is in a call.
+ */
+mxp_status mxp_set_portable(int32_t level);
+
+/** 1 while GPUs plan as GeForce cards would, and otherwise 0. */
+int32_t mxp_get_portable(void);
+
+/**
  * Runs a small GEMM on the stream, waits for it, and checks every value. It allocates, so it refuses a stream that is
  * capturing. A wrong result gives `MXP_INTERNAL`.
  *
@@ -1672,6 +1684,13 @@ typedef struct mxp_matmul_args {
   size_t workspace_bytes;
   /** NULL for the best solver, or the name of one to force. */
   const char *solver;
+  /**
+   * Non-zero rounds x to 8 bits where the weight's format has an 8-bit product, which is faster and less exact.
+   * docs/matmul.md lists those formats and the rounding.
+   */
+  int32_t quantize_x;
+  /** Must be 0. */
+  int32_t reserved2;
 } mxp_matmul_args;
 
 /**

@@ -224,8 +224,12 @@ fn the_self_test_passes_and_reports(backend: &Backend) {
 
 fn the_switches_know_two_levels(_: &Alone) {
     type Switch = (extern "C" fn(i32) -> mxp_status, extern "C" fn() -> i32);
-    let switches: [Switch; 3] =
-        [(mxp_set_checking, mxp_get_checking), (mxp_set_logging, mxp_get_logging), (mxp_set_pdl, mxp_get_pdl)];
+    let switches: [Switch; 4] = [
+        (mxp_set_checking, mxp_get_checking),
+        (mxp_set_logging, mxp_get_logging),
+        (mxp_set_pdl, mxp_get_pdl),
+        (mxp_set_portable, mxp_get_portable),
+    ];
     for (set, get) in switches {
         for level in [1, 0] {
             ok(set(level));

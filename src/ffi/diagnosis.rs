@@ -9,7 +9,7 @@ use super::status::mxp_status;
 use crate::base::Result;
 use crate::base::text::CText;
 use crate::ops::self_test;
-use crate::runtime::switches::{CHECKING, LOGGING, PDL, Switch};
+use crate::runtime::switches::{CHECKING, LOGGING, PDL, PORTABLE, Switch};
 use crate::runtime::{Backend, Stream, cpu, gpu};
 use std::ffi::c_char;
 
@@ -69,6 +69,22 @@ pub extern "C" fn mxp_set_pdl(level: i32) -> mxp_status {
 #[unsafe(no_mangle)]
 pub extern "C" fn mxp_get_pdl() -> i32 {
     PDL.is_on().into()
+}
+
+/// Makes every GPU plan as a GeForce card would (1), or as itself (0), for all threads. Until then it follows the
+/// environment variable `MIXPREC_PORTABLE`.
+///
+/// Such plans use none of Hopper's features, PDL included, and at most 99 KB of shared memory. It is for testing them on
+/// a larger card. Workspace sizes may change with it, so do not set it while another thread is in a call.
+#[unsafe(no_mangle)]
+pub extern "C" fn mxp_set_portable(level: i32) -> mxp_status {
+    guard("mxp_set_portable", || set(&PORTABLE, level))
+}
+
+/// 1 while GPUs plan as GeForce cards would, and otherwise 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn mxp_get_portable() -> i32 {
+    PORTABLE.is_on().into()
 }
 
 /// Adds to the report whatever is known before a step fails.

@@ -88,6 +88,11 @@ pub struct mxp_matmul_args {
     pub workspace_bytes: usize,
     /// NULL for the best solver, or the name of one to force.
     pub solver: *const c_char,
+    /// Non-zero rounds x to 8 bits where the weight's format has an 8-bit product, which is faster and less exact.
+    /// docs/matmul.md lists those formats and the rounding.
+    pub quantize_x: i32,
+    /// Must be 0.
+    pub reserved2: i32,
 }
 growing!(mxp_matmul_args, oldest_size = 136);
 
@@ -144,6 +149,7 @@ impl Arguments for mxp_matmul_args {
 
     unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         reserved(self.reserved)?;
+        reserved(self.reserved2)?;
         let count = self.product_count;
         ensure!(
             (1..=MAX_PRODUCT_COUNT).contains(&count),
@@ -162,6 +168,7 @@ impl Arguments for mxp_matmul_args {
             epilogue: read_epilogue(self, &parts)?,
             parts: parts.into(),
             invariant: self.batch_invariant != 0,
+            quantize_x: self.quantize_x != 0,
         };
         Ok((matmul, call(stream, self.solver).with_workspace(self.workspace, self.workspace_bytes)))
     }
@@ -188,6 +195,7 @@ unsafe fn run_flat(
         epilogue: Epilogue::plain(dtype),
         parts: parts[..].into(),
         invariant: false,
+        quantize_x: false,
     };
     call_on(stream).run(&matmul)
 }

@@ -11,6 +11,8 @@ pub static CHECKING: Switch = Switch::new(c"MIXPREC_CHECK", false);
 pub static LOGGING: Switch = Switch::new(c"MIXPREC_LOG", false);
 /// Programmatic dependent launch.
 pub static PDL: Switch = Switch::new(c"MIXPREC_PDL", true);
+/// Plans for [`Device::as_portable`](super::Device::as_portable).
+pub static PORTABLE: Switch = Switch::new(c"MIXPREC_PORTABLE", false);
 
 const OFF: u8 = 0;
 const ON: u8 = 1;

@@ -5,6 +5,9 @@ use crate::base::Verdict;
 /// The most blocks in a cluster that every Hopper part accepts.
 pub const MAX_CLUSTER: usize = 8;
 
+/// The least shared memory that a GPU from Ampere on can give a block.
+const PORTABLE_SHARED_BYTES: i64 = 99 << 10;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Target {
     Cpu,
@@ -18,6 +21,8 @@ pub struct Device {
     pub multiprocessors: i64,
     /// The most shared memory that a block can be given.
     pub shared_bytes: i64,
+    /// Whether the kernels that it loads have the `griddepcontrol.wait` that makes PDL safe.
+    pub pdl: bool,
     /// Whether the sm_90a images load.
     pub hopper: bool,
     /// With `hopper`, how many clusters of `i + 1` blocks run at once when a block fills a multiprocessor.
@@ -75,6 +80,12 @@ impl Target {
 }
 
 impl Device {
+    /// The same GPU with only what a GeForce card from Ampere on has.
+    pub fn as_portable(self) -> Self {
+        let shared_bytes = self.shared_bytes.min(PORTABLE_SHARED_BYTES);
+        Self { shared_bytes, pdl: false, hopper: false, clusters: [0; MAX_CLUSTER], ..self }
+    }
+
     pub fn check_tensor_cores(&self) -> Verdict<()> {
         if self.architecture >= 80 { Ok(()) } else { Err("it needs compute capability 8.0") }
     }
@@ -87,7 +98,14 @@ impl Device {
 #[cfg(test)]
 impl Device {
     const fn portable(architecture: u32, multiprocessors: i64, shared_kib: i64) -> Self {
-        Self { architecture, multiprocessors, shared_bytes: shared_kib << 10, hopper: false, clusters: [0; 8] }
+        Self {
+            architecture,
+            multiprocessors,
+            shared_bytes: shared_kib << 10,
+            pdl: false,
+            hopper: false,
+            clusters: [0; 8],
+        }
     }
 
     pub const T4: Self = Self::portable(75, 40, 64);
@@ -95,7 +113,7 @@ impl Device {
     pub const RTX_4090: Self = Self::portable(89, 128, 99);
     pub const B200: Self = Self::portable(100, 148, 227);
     pub const H100: Self =
-        Self { hopper: true, clusters: [132, 66, 39, 30, 22, 17, 15, 15], ..Self::portable(90, 132, 227) };
+        Self { pdl: true, hopper: true, clusters: [132, 66, 39, 30, 22, 17, 15, 15], ..Self::portable(90, 132, 227) };
     pub const ALL: [Self; 5] = [Self::T4, Self::A100, Self::RTX_4090, Self::H100, Self::B200];
 }
 

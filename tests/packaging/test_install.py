@@ -18,7 +18,7 @@ HERE = Path(__file__).parent
 def archive(tmp_path_factory):
     """The archive's files, moved away from where they were unpacked, and what `make dist` printed."""
     folder = tmp_path_factory.mktemp("dist")
-    printed = make("dist", f"DIST={folder}")
+    printed = make("dist", f"DIST={folder}", f"DIST_ARCHS={os.environ.get('MIXPREC_CUDA_ARCHS', '')}")
     (packed,) = folder.glob("*.tar.gz")
     return unpack(packed, folder).rename(folder / "moved"), printed
 

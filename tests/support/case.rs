@@ -144,13 +144,13 @@ pub fn child_test() -> Option<String> {
 
 /// The setters are plain C functions, which no type can keep from a case that shares its process.
 fn keeping_the_switches(body: impl FnOnce()) {
-    fn switches() -> [i32; 4] {
-        [mxp_get_checking(), mxp_get_logging(), mxp_get_pdl(), mxp_get_num_threads()]
+    fn switches() -> [i32; 5] {
+        [mxp_get_checking(), mxp_get_logging(), mxp_get_pdl(), mxp_get_portable(), mxp_get_num_threads()]
     }
-    static AT_START: LazyLock<[i32; 4]> = LazyLock::new(switches);
+    static AT_START: LazyLock<[i32; 5]> = LazyLock::new(switches);
     let at_start = *AT_START;
     body();
-    assert_eq!(switches(), at_start, "a case set the checking mode, the log, PDL or the thread count without `&Alone`");
+    assert_eq!(switches(), at_start, "a case set a switch or the thread count without `&Alone`");
 }
 
 /// Checks that the child passed, and repeats what it measured.

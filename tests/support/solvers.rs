@@ -24,7 +24,7 @@ pub fn family_of(operation: &CStr) -> &'static str {
 fn has_hardware_for(solver: &str) -> bool {
     match solver {
         "cpu_avx2" => has_avx2(),
-        "chunked" | "decode" | "mma" | "stream" => compute_capability() >= (8, 0),
+        "chunked" | "decode" | "mma" | "mma_fused" | "stream" => compute_capability() >= (8, 0),
         _ if solver.contains("tma") || solver.contains("wgmma") => compute_capability() == (9, 0) && loads_sm_90a(),
         _ => true,
     }
@@ -45,8 +45,8 @@ fn compute_capability() -> (i32, i32) {
 /// The Hopper images are built only for a list that has 90, and have no PTX for a forced JIT to compile.
 fn loads_sm_90a() -> bool {
     let list = option_env!("MIXPREC_CUDA_ARCHS").filter(|list| !list.is_empty());
-    let built = list.is_none_or(|list| list.split([' ', ',', ';']).any(|number| number == "90"));
-    built && !std::env::var("CUDA_FORCE_PTX_JIT").is_ok_and(|value| value == "1")
+    let built = list.is_none_or(|list| list.split([' ', ',', ';']).any(|word| word == "90" || word == "native"));
+    built && mxp_get_portable() == 0 && !std::env::var("CUDA_FORCE_PTX_JIT").is_ok_and(|value| value == "1")
 }
 
 /// The library's solvers of an operation for one side.

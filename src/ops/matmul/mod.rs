@@ -17,9 +17,7 @@ use crate::base::{DType, Result};
 use crate::call::GpuRun;
 use crate::call::epilogue::{OutputNames, OutputShape};
 use crate::call::{Buffer, Call, CpuRun, Operation, Query};
-use crate::runtime::cpu::Scratch;
 use crate::runtime::memory::Workspace;
-use plan::CpuPlan;
 use problem::Problem;
 
 const Y: OutputNames = OutputNames {
@@ -67,22 +65,9 @@ impl Operation for Matmul<'_> {
         Ok(())
     }
 
-    unsafe fn on_cpu(&self, CpuRun { call, problem, plan, isa }: CpuRun<Problem>) -> Result<()> {
-        if self.launches().nth(1).is_some() {
-            // The thread keeps it, so no later launch runs out of memory after an earlier one has written.
-            let for_gemm = self.launches().filter(|parts| parts[0].is_dense());
-            let for_gemm = for_gemm.map(|parts| self.with_parts(parts).as_gemm().scratch_bytes());
-            Scratch::reserve(for_gemm.fold(cpu::SCRATCH_BYTES, usize::max))?;
-        }
-        match plan {
-            CpuPlan::Gemm => self.run_as_gemm(call)?,
-            CpuPlan::Decode => {
-                let parts = self.first_launch();
-                let formats = std::array::from_fn(|i| parts.get(i).unwrap_or(&self.parts[0]).weight.layout.format);
-                let params = self.params(problem, cpu::TASK_ROWS);
-                with_float!(self.dtype, T => cpu::run::<T>(&params, formats, isa, self.invariant))?;
-            }
-        }
+    unsafe fn on_cpu(&self, run: CpuRun<Problem>) -> Result<()> {
+        self.run_first_launch_on_cpu(&run)?;
+        let call = run.call;
         self.later_launches().try_for_each(|launch| call.run_part(&launch))
     }
 

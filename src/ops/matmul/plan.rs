@@ -1,10 +1,11 @@
 //! Which matmul solver runs, and with what tiles.
 
+use super::cpu;
 use super::params::*;
 use super::problem::Problem;
 use crate::base::extent::ceil_div;
 use crate::base::{DType, Verdict};
-use crate::call::{CpuSolver, GpuSolver, Planner, Solvers, always};
+use crate::call::{GpuSolver, Planner, Solvers, always};
 use crate::format::FusedDecoder;
 use crate::runtime::{Block, Device, Grid};
 
@@ -36,24 +37,16 @@ pub enum Plan {
     Launch { kernel: Kernel, tile_rows: i64, grid: Grid },
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum CpuPlan {
-    Gemm,
-    Decode,
-}
-
 /// The GEMV's widest tile, two n-tiles. Beyond it the GEMV reads the weight more than once, and `wgmma` does not.
 const GEMV_MAX_TOKENS: i64 = 16;
 /// Up to one tile of `mma`, decoding in registers outweighs reading the weight again.
 const GEMV_BEATS_MMA_TOKENS: i64 = 128;
 /// Beyond this, a tile that decodes each weight once beats a warp for each row.
 const SIMT_FEW_MAX_TOKENS: i64 = 16;
-/// The CPU GEMM's panels pay only where many tokens share them.
-const CPU_GEMM_MIN_TOKENS: i64 = 48;
 
 impl Planner for Problem {
     type GpuPlan = Plan;
-    type CpuPlan = CpuPlan;
+    type CpuPlan = cpu::plan::Plan;
     const SOLVERS: Solvers<Self> = Solvers {
         gpu: &[
             GpuSolver {
@@ -69,23 +62,11 @@ impl Planner for Problem {
             },
             GpuSolver { name: c"mma", plan: mma, preferred: always },
             GpuSolver { name: c"simt", plan: simt, preferred: always },
-            GpuSolver { name: c"gemm", plan: |p, _| check_gemm(p).map(|()| Plan::Gemm), preferred: always },
+            GpuSolver { name: c"gemm", plan: |p, _| p.check_gemm().map(|()| Plan::Gemm), preferred: always },
         ],
-        cpu: &[CpuSolver {
-            name: c"cpu_gemm",
-            plan: |p| check_gemm(p).map(|()| CpuPlan::Gemm),
-            preferred: |p| p.typical_tokens() >= CPU_GEMM_MIN_TOKENS && !p.invariant,
-        }],
-        per_isa: Some(CpuPlan::Decode),
+        cpu: cpu::plan::SOLVERS,
+        per_isa: Some(cpu::plan::PER_ISA),
     };
-}
-
-fn check_gemm(problem: &Problem) -> Verdict<()> {
-    match problem {
-        Problem { dense: false, .. } => Err("the weight is not dense"),
-        Problem { weight_in_elements: false, .. } => Err("weight.data is not aligned to its elements"),
-        _ => Ok(()),
-    }
 }
 
 fn check_quantized(problem: &Problem) -> Verdict<()> {
@@ -346,6 +327,7 @@ mod tests {
             weight_in_vectors: true,
             decoder: Ok(FusedDecoder::Absmax),
             invariant: false,
+            quantize_x: false,
             reorders: false,
         }
     }

@@ -31,11 +31,20 @@ pub struct Problem {
     pub weight_in_vectors: bool,
     pub decoder: Verdict<FusedDecoder>,
     pub invariant: bool,
+    pub quantize_x: bool,
     /// Whether a fused kernel first needs x's columns in the weight's order. The fields about x then describe that copy.
     pub reorders: bool,
 }
 
 impl Problem {
+    pub fn check_gemm(&self) -> Verdict<()> {
+        match self {
+            Self { dense: false, .. } => Err("the weight is not dense"),
+            Self { weight_in_elements: false, .. } => Err("weight.data is not aligned to its elements"),
+            _ => Ok(()),
+        }
+    }
+
     /// The most tokens that one weight is likely to meet: the mean, when only the GPU knows how they are divided.
     pub fn typical_tokens(&self) -> i64 {
         ceil_div(self.m, self.experts.unwrap_or(1)).max(1)

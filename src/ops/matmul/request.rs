@@ -27,6 +27,7 @@ pub struct Matmul<'a> {
     /// At least one.
     pub parts: Cow<'a, [Part]>,
     pub invariant: bool,
+    pub quantize_x: bool,
 }
 
 impl Part {
@@ -111,8 +112,8 @@ impl Matmul<'_> {
 
     /// The same product with some of the weights.
     pub(super) fn with_parts<'a>(&self, parts: &'a [Part]) -> Matmul<'a> {
-        let Self { x, dtype, m, x_row_stride, row_ends, epilogue, invariant, .. } = *self;
-        Matmul { x, dtype, m, x_row_stride, row_ends, epilogue, parts: parts.into(), invariant }
+        let Self { x, dtype, m, x_row_stride, row_ends, epilogue, invariant, quantize_x, .. } = *self;
+        Matmul { x, dtype, m, x_row_stride, row_ends, epilogue, parts: parts.into(), invariant, quantize_x }
     }
 
     /// Neighbours that decode alike, or dense ones that lie end to end, share a launch, unless their plans must not
@@ -160,6 +161,7 @@ impl Matmul<'_> {
             weight_in_vectors: parts[0].weight.fused_decoder(false) == decoder,
             decoder,
             invariant: self.invariant,
+            quantize_x: self.quantize_x,
             reorders,
         }
     }
@@ -221,6 +223,7 @@ mod tests {
             epilogue: Epilogue::plain(DType::BF16),
             parts: parts[..].into(),
             invariant: false,
+            quantize_x: false,
         };
         request.launches().map(<[Part]>::len).collect()
     }

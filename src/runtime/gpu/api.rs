@@ -95,6 +95,7 @@ functions! {
     cuLibraryGetKernel(*mut CUkernel, CUlibrary, *const c_char);
     cuKernelGetFunction(*mut CUfunction, CUkernel);
     cuKernelSetAttribute(CUfunction_attribute, i32, CUkernel, CUdevice);
+    cuFuncGetAttribute(*mut i32, CUfunction_attribute, CUfunction);
     cuLaunchKernelEx(*const CUlaunchConfig, CUfunction, *mut *mut c_void, *mut *mut c_void);
     cuOccupancyMaxActiveClusters(*mut i32, CUfunction, *const CUlaunchConfig);
     cuTensorMapEncodeTiled(

@@ -3,7 +3,7 @@
 
 use super::api::{self, SmResource};
 use super::device::Gpu;
-use super::images::PROBE_SM90_EMPTY;
+use super::images::{PROBE_EMPTY, PROBE_SM90_EMPTY};
 use super::launch_config::LaunchConfig;
 use super::toolkit::ARCHITECTURES;
 use crate::base::{Result, Status};
@@ -11,6 +11,7 @@ use crate::runtime::target::MAX_CLUSTER;
 use crate::runtime::{Block, Device};
 use cudarc::driver::sys::CUcontext;
 use cudarc::driver::sys::CUdevice_attribute::*;
+use cudarc::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_PTX_VERSION;
 use std::ptr;
 use std::sync::{PoisonError, RwLock};
 
@@ -55,10 +56,12 @@ unsafe fn measure(gpu: &Gpu, context: CUcontext) -> Result<Device> {
         Ok(()) if resource.sm_count > 0 => resource.sm_count.into(),
         _ => gpu.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?.into(),
     };
+    let architecture = gpu.architecture()?;
     let device = Device {
-        architecture: gpu.architecture()?,
+        architecture,
         multiprocessors,
         shared_bytes: gpu.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?.into(),
+        pdl: architecture >= 90 && loaded_architecture().is_ok_and(|loaded| loaded >= 90),
         hopper: false,
         clusters: [0; MAX_CLUSTER],
     };
@@ -71,6 +74,15 @@ unsafe fn measure(gpu: &Gpu, context: CUcontext) -> Result<Device> {
         Err(error) if error.status == Status::Unsupported => Ok(device),
         Err(error) => Err(error),
     }
+}
+
+/// What the code that the driver picks was compiled for, which for PTX is older than the GPU.
+fn loaded_architecture() -> Result<i32> {
+    let [probe] = &PROBE_EMPTY;
+    let mut architecture = 0;
+    // SAFETY: the function is loaded in the current context, and the result goes to a local.
+    unsafe { cu!(cuFuncGetAttribute(&mut architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, probe.function()?))? };
+    Ok(architecture)
 }
 
 /// A cluster lies within one GPC, and their sizes differ from card to card, so only the driver knows these.

@@ -1,7 +1,7 @@
 //! The GPUs of this machine: what each is, and its primary context.
 
 use super::driver::{self, text};
-use super::toolkit::{ARCHITECTURES, TOOLKIT};
+use super::toolkit::{ARCHITECTURES, PTX_ARCHITECTURE, TOOLKIT};
 use crate::base::Result;
 use crate::base::text::Written;
 use crate::runtime::Description;
@@ -47,10 +47,9 @@ pub fn device_count() -> Result<i32> {
 /// The GPU code that the library carries, in words.
 pub fn targets() -> impl Display {
     let hopper = if ARCHITECTURES.contains(&90) { "sm_90a, " } else { "" };
-    let newest = ARCHITECTURES.iter().fold(0, |newest, &number| number.max(newest));
     Written(move |formatter| {
         ARCHITECTURES.iter().try_for_each(|number| write!(formatter, "sm_{number}, "))?;
-        write!(formatter, "{hopper}PTX for compute_{newest}, by CUDA {}", driver::version_text(TOOLKIT))
+        write!(formatter, "{hopper}PTX for compute_{PTX_ARCHITECTURE}, by CUDA {}", driver::version_text(TOOLKIT))
     })
 }
 

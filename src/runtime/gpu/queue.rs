@@ -7,11 +7,10 @@ use super::images::ALL;
 use super::kernel::Kernel;
 use super::launch_config::LaunchConfig;
 use super::pointers::{self, owner};
-use super::toolkit::ARCHITECTURES;
 use crate::base::Result;
 use crate::runtime::checking::{Span, User};
 use crate::runtime::memory::Copy2d;
-use crate::runtime::switches::{CHECKING, PDL};
+use crate::runtime::switches::{CHECKING, PDL, PORTABLE};
 use crate::runtime::{Device, Grid};
 use cudarc::driver::sys::CUmemorytype::CU_MEMORYTYPE_UNIFIED;
 use cudarc::driver::sys::CUstream_flags::CU_STREAM_NON_BLOCKING;
@@ -63,6 +62,8 @@ pub struct Queue {
     stream: CUstream,
     gpu: &'static Gpu,
     device: Device,
+    /// The GPU's own, which may be more than `device` plans for.
+    shared_bytes: i64,
     _current: Current,
 }
 
@@ -113,7 +114,9 @@ impl Queue {
         let _current = Current::switch(current, context)?;
         // Not `cuStreamGetDevice`, which fails during graph capture.
         let gpu = device::current()?;
-        Ok(Self { stream, gpu, device: context::describe(gpu, context)?, _current })
+        let whole = context::describe(gpu, context)?;
+        let device = if PORTABLE.is_on() { whole.as_portable() } else { whole };
+        Ok(Self { stream, gpu, device, shared_bytes: whole.shared_bytes, _current })
     }
 
     pub fn ordinal(&self) -> i32 {
@@ -137,11 +140,17 @@ impl Queue {
     /// As for [`Self::launch`], and `params` points to the kernel's own type.
     unsafe fn enqueue(&self, kernel: &EntryPoint, grid: Grid, params: *const c_void) -> Result<()> {
         if grid.block.shared_bytes > DEFAULT_SHARED_BYTES {
-            kernel.allow_shared_bytes(self.gpu.ordinal, self.gpu.handle, self.device.shared_bytes)?;
+            let bytes = i64::from(grid.block.shared_bytes);
+            ensure!(
+                bytes <= self.device.shared_bytes,
+                Internal,
+                "{} was planned {bytes} bytes of shared memory",
+                kernel.name
+            );
+            kernel.allow_shared_bytes(self.gpu.ordinal, self.gpu.handle, self.shared_bytes)?;
         }
         let function = kernel.handle()?.cast();
-        // Only code compiled for sm_90 or later has the `griddepcontrol.wait` that makes PDL safe.
-        let pdl = PDL.is_on() && ARCHITECTURES.iter().any(|built| (90..=self.device.architecture).contains(built));
+        let pdl = PDL.is_on() && self.device.pdl;
         grid.launches().try_for_each(|(index, blocks)| {
             let mut first = FirstTile { index, pdl };
             let mut config = LaunchConfig::new(blocks, grid.block);

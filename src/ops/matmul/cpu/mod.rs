@@ -3,7 +3,9 @@
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 mod kernels;
+pub mod plan;
 mod portable;
+mod run;
 
 pub use kernels::TASK_ROWS;
 
