@@ -115,7 +115,7 @@ fn split_key(mut name: &str) -> (&str, Vec<KeyPart>) {
 }
 
 fn key_part(word: &str) -> Option<KeyPart> {
-    if matches!(word, "f64" | "f32" | "f16" | "bf16" | "e4m3") {
+    if matches!(word, "f64" | "f32" | "f16" | "bf16" | "e4m3" | "i8") {
         Some(("crate::base::DType", format!("crate::base::DType::{}", word.to_uppercase())))
     } else if formats::ALL.iter().any(|format| format.name == word) {
         Some(("&crate::format::Format", format!("&crate::format::{}", word.to_uppercase())))

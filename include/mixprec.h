@@ -1712,9 +1712,9 @@ mxp_status mxp_matmul(const struct mxp_matmul_args *args, mxp_stream stream);
 mxp_status mxp_matmul_solver(const struct mxp_matmul_args *args, mxp_stream stream, const char **name);
 
 /**
- * Gives the workspace that the fastest solver of `mxp_matmul` wants. Dense weights want it for the reason that
- * `mxp_gemm_workspace` gives. A repacked weight with a group index wants room for a copy of x, and is far slower
- * without.
+ * Gives the workspace that the fastest solver of `mxp_matmul` wants. On a GPU it holds split-K's partial results. A
+ * repacked weight with a group index wants room for a copy of x, and is far slower without. With `quantize_x`, an int8
+ * or FP8 weight must have room for x's codes.
  */
 mxp_status mxp_matmul_workspace(const struct mxp_matmul_args *args, mxp_stream stream, size_t *bytes);
 
@@ -2364,8 +2364,8 @@ mxp_status mxp_matmul_nested_bf16_nf4(const void *x, const uint8_t *packed, cons
 /* ==================================================================================================================
  * 15. GEMM and grouped GEMM
  *
- * Dense matrix multiplication in f32, f16, bf16 and FP8: one matrix, a strided batch, or groups whose sizes are in the
- * stream's memory. docs/gemm.md has the solvers and the accuracy.
+ * Dense matrix multiplication in f32, f16, bf16, FP8 and int8: one matrix, a strided batch, or groups whose sizes are
+ * in the stream's memory. docs/gemm.md has the solvers and the accuracy.
  * ================================================================================================================== */
 
 /** How a matrix lies in memory: one of the `MXP_LAYOUT_` constants. */
@@ -2380,7 +2380,7 @@ typedef int32_t mxp_layout;
  */
 #define MXP_LAYOUT_COLUMN_MAJOR 2
 
-/** What each scale of an FP8 operand multiplies: one of the `MXP_SCALING_` constants, or 0 for no scales. */
+/** What each scale of an 8-bit operand multiplies: one of the `MXP_SCALING_` constants, or 0 for no scales. */
 typedef int32_t mxp_scaling;
 
 /** One scale multiplies a whole matrix. */
@@ -2388,6 +2388,9 @@ typedef int32_t mxp_scaling;
 
 /** A scale multiplies 1 row by 128 of K in A, and 128 of K by 128 columns in B, as in DeepSeek-V3. */
 #define MXP_SCALING_BLOCK 2
+
+/** A scale multiplies a whole row of A, or a whole column of B: per-token by per-channel W8A8. */
+#define MXP_SCALING_ROW 3
 
 /**
  * For `mxp_gemm`: `d[m, n] = activation(alpha * a[m, k] * b[k, n] + beta * c[m, n] + bias[n])`, for each matrix of a
@@ -2399,7 +2402,7 @@ typedef struct mxp_gemm_args {
   int64_t n;
   int64_t k;
   int64_t batch;
-  /** f32, f16, bf16 or e4m3, the same for both. */
+  /** f32, f16, bf16, e4m3 or i8, the same for both. With i8, k is under 2^17, and the sums are exact. */
   mxp_dtype a_dtype;
   mxp_dtype b_dtype;
   /** Each is f32, f16 or bf16, and is needed only with its buffer. */
@@ -2442,14 +2445,18 @@ typedef struct mxp_gemm_args {
   const float *beta;
   int64_t beta_batch_stride;
   /**
-   * For e4m3, in the stream's memory. NULL means 1. By blocks, `a[i, j]` is multiplied by
-   * `a_scales[i * a_scales_row_stride + j / 128 * a_scales_k_stride]`.
+   * For e4m3 and i8, in the stream's memory. NULL means 1. By blocks, which are for e4m3 alone, `a[i, j]` is multiplied
+   * by `a_scales[i * a_scales_row_stride + j / 128 * a_scales_k_stride]`, and by rows by
+   * `a_scales[i * a_scales_row_stride]`.
    */
   const float *a_scales;
   int64_t a_scales_row_stride;
   int64_t a_scales_k_stride;
   int64_t a_scales_batch_stride;
-  /** Likewise, `b[i, j]` is multiplied by `b_scales[j / 128 * b_scales_col_stride + i / 128 * b_scales_k_stride]`. */
+  /**
+   * Likewise, `b[i, j]` is multiplied by `b_scales[j / 128 * b_scales_col_stride + i / 128 * b_scales_k_stride]`, or by
+   * `b_scales[j * b_scales_col_stride]`.
+   */
   const float *b_scales;
   int64_t b_scales_col_stride;
   int64_t b_scales_k_stride;

@@ -15,6 +15,7 @@ cases! {
     the_epilogue_in_every_combination,
     gemms_that_fill_the_gpu: gpu heavy,
     two_cta_clusters_with_several_work_tiles_each: gpu,
+    fused_epilogues_in_every_tile: gpu,
     skinny_gemms_use_split_k,
     accumulators_are_f32_whatever_the_types,
     long_sums_of_one_sign_stay_accurate: heavy,
@@ -37,7 +38,7 @@ pub const LAYOUTS: [[bool; 2]; 4] = [[false, false], [false, true], [true, false
 /// Any types, layout, placement and scaling.
 pub fn any_kind() -> impl Strategy<Value = Gemm> {
     let choices =
-        (select(INPUTS.to_vec()), select(LAYOUTS.to_vec()), select(Placement::ALL.to_vec()), 0..3, any::<[bool; 2]>());
+        (select(INPUTS.to_vec()), select(LAYOUTS.to_vec()), select(Placement::ALL.to_vec()), 0..4, any::<[bool; 2]>());
     choices.prop_map(|(input, layout, place, scaling, [tf32, workspace])| {
         let fp8 = input == Float::E4M3;
         let (scaling, transposed) = (if fp8 { scaling } else { 0 }, if fp8 && tf32 { [false; 2] } else { layout });
@@ -116,6 +117,26 @@ fn two_cta_clusters_with_several_work_tiles_each(backend: &Backend) {
     for (input, transposed) in [(Float::BF16, LAYOUTS[0]), (Float::F16, LAYOUTS[3]), (Float::E4M3, LAYOUTS[0])] {
         for shape in [[144, 208, 336], [80, 464, 144]] {
             Gemm { transposed, groups: Groups::Batch(70), ..Gemm::new(input, shape) }.check(backend);
+        }
+    }
+}
+
+/// Those that Hopper stores by TMA, with a K that is long enough for C to be prefetched late.
+fn fused_epilogues_in_every_tile(backend: &Backend) {
+    let activations = [0, MXP_ACTIVATION_RELU, MXP_ACTIVATION_GELU, MXP_ACTIVATION_GELU_TANH, MXP_ACTIVATION_SILU];
+    let shapes =
+        [(1, [50, 72, 1040]), (40, [60, 328, 64]), (70, [136, 248, 1040]), (66, [130, 120, 64]), (3, [300, 200, 64])];
+    for ((batch, shape), activation) in shapes.into_iter().zip(activations) {
+        for (input, d) in [(Float::F16, Float::F16), (Float::E4M3, Float::BF16)] {
+            let fused = Gemm {
+                c: Some(d),
+                bias: Some(Float::F32),
+                activation,
+                scalars: Some([0.5, -0.75]),
+                ..Gemm::new(input, shape)
+            };
+            let scaling = if input == Float::E4M3 { MXP_SCALING_ROW } else { 0 };
+            Gemm { groups: Groups::Batch(batch), c_is_d: batch % 2 == 0, scaling, ..fused }.check(backend);
         }
     }
 }

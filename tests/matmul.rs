@@ -3,9 +3,10 @@
 use crate::reference::{self, Float, Format, Matrix, Spec, Stored, Window};
 use crate::support::convert::Placement;
 use crate::support::files::Opened;
+use crate::support::gemm::Gemm;
 use crate::support::matmul::{Operand, Setup, matmul_args, product_of};
 use crate::support::{
-    Backend, Buffer, Grid, Uploaded, assert_same, data, fails, made, ok, ran, solver_name, tag, under_sanitizer,
+    Alone, Backend, Buffer, Grid, Uploaded, assert_same, data, fails, made, ok, ran, solver_name, tag, under_sanitizer,
 };
 use mixprec::*;
 use proptest::prelude::*;
@@ -20,6 +21,8 @@ cases! {
     the_golden_weights,
     long_sums_stay_accurate,
     weights_that_fill_the_gpu: gpu heavy,
+    every_way_to_divide_a_product: gpu,
+    the_plans_of_a_geforce_card: gpu,
     small_integers_are_exact_and_repeatable,
     f16_needs_to_hold_only_the_weights_and_not_their_scales,
     the_queries_refuse_a_forced_solver_that_the_call_would,
@@ -126,6 +129,37 @@ fn weights_that_fill_the_gpu(backend: &Backend) {
     }
     check(backend, &Setup::new(3, Float::BF16), Spec::new(Format::Nf4, 9000, 4096));
     check(backend, &Setup::new(200, Float::F16), Spec::new(Format::Nf4, 4100, 2048));
+}
+
+/// Stream-K with many CTAs to a tile and with several tiles to a CTA, clusters, and each width of tile.
+fn every_way_to_divide_a_product(backend: &Backend) {
+    let shapes = [(20, 130, 4160), (60, 4500, 1088), (110, 2300, 2304), (150, 300, 832), (420, 9000, 576)];
+    let widths = (140..=256).step_by(if under_sanitizer() { 100 } else { 16 }).map(|m| (m, 17000, 96));
+    for (i, (m, rows, cols)) in shapes.into_iter().chain(widths).enumerate() {
+        let kinds = Spec::every_kind(rows, cols);
+        let (operand, _memory) = operand(backend, kinds[i % kinds.len()], None, 0);
+        let (operand, float) = ([operand], [Float::BF16, Float::F16][i % 2]);
+        for workspace in [true, false] {
+            Setup { workspace, bias: workspace.then_some(float), ..Setup::new(m, float) }.check(backend, &operand);
+        }
+    }
+    // A CTA goes from expert to expert, and from one product's tables to another's.
+    let specs =
+        [Format::Nf4, Format::Fp4].map(|format| Spec { experts: 5, nested: true, ..Spec::new(format, 2100, 576) });
+    let (operands, _memory): (Vec<_>, Vec<_>) = specs.into_iter().map(|spec| operand(backend, spec, None, 0)).unzip();
+    for workspace in [true, false] {
+        let row_ends = Some(vec![7, 7, 300, 390, 520]);
+        Setup { workspace, row_ends, ..Setup::new(700, Float::BF16) }.check(backend, &operands);
+    }
+}
+
+fn the_plans_of_a_geforce_card(backend: &Alone) {
+    ok(mxp_set_portable(1));
+    for (spec, m) in Spec::every_kind(2500, 1088).into_iter().zip([1, 12, 30, 60, 100, 200].into_iter().cycle()) {
+        let solvers = check(backend, &Setup::new(m, Float::BF16), spec);
+        assert!(solvers.iter().all(|name| !name.contains("tma") && !name.contains("wgmma")), "{solvers:?}");
+    }
+    Gemm::new(Float::BF16, [1500, 3000, 200]).check(backend);
 }
 
 /// Runs each solver, and gives `judge` its name and f32 result.
@@ -244,8 +278,21 @@ fn the_epilogue_in_every_combination(backend: &Backend) {
         (types, scalars, rest),
         |((x, y, c, bias), (alpha, beta, scalars_in_stream_memory), (m, activation, in_place, place, format))| {
             let (c_is_y, row_ends) = (in_place && c == Some(y), None);
-            let setup =
-                Setup { m, x, y, place, alpha, beta, scalars_in_stream_memory, c, c_is_y, bias, activation, row_ends };
+            let setup = Setup {
+                m,
+                x,
+                y,
+                place,
+                alpha,
+                beta,
+                scalars_in_stream_memory,
+                c,
+                c_is_y,
+                bias,
+                activation,
+                row_ends,
+                workspace: true,
+            };
             check(backend, &setup, Spec::new(format, 134, 512));
         },
     );

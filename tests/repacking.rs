@@ -44,7 +44,7 @@ fn repacked(backend: &Backend, kind: Kind, shape: [usize; 3]) -> Sample {
 #[track_caller]
 fn assert_fused(solvers: &[String], kind: Kind) {
     let info: mxp_device_info = made(|info, size| unsafe { mxp_device_describe(0, info, size) });
-    let is_fused = matches!(solvers[0].as_str(), "stream_tma" | "stream" | "wgmma");
+    let is_fused = matches!(solvers[0].as_str(), "stream_tma" | "stream" | "wgmma" | "mma_fused");
     assert!(
         is_fused || info.compute_capability_major < 8 || solvers.contains(&"stream".into()),
         "{kind:?}: {solvers:?}"

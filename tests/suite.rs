@@ -44,6 +44,7 @@ mod rotary;
 mod routing;
 mod solvers;
 mod threads;
+mod w8a8;
 mod weights;
 
 use libtest_mimic::{Arguments, Trial};
@@ -122,6 +123,7 @@ fn main() -> ExitCode {
         routing::cases,
         solvers::cases,
         threads::cases,
+        w8a8::cases,
         weights::cases,
     ];
     let arguments = Arguments::from_args();

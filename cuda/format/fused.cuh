@@ -18,9 +18,6 @@ struct Tables {
   float nested_code[256];
 };
 
-// How values map to blocks: along the flattened weight, along each row, or in tiles.
-enum class Blocking { Flat, Rows, Tiles };
-
 // The scales of a block's rows of one expert, indexed with 32 bits. Rows and columns count from the block's first.
 struct ScaleSource {
   const WeightParams &p;
@@ -66,10 +63,9 @@ struct ScaleSource {
     second = ptx::warp_uniform(has_zeros ? matrix.zeros() + (first_block << log2_size(p.zero_dtype)) : nested);
   }
 
-  template <Blocking kBlocking>
-  __device__ __forceinline__ uint32_t block(int row, int col) const {
-    if constexpr (kBlocking == Blocking::Flat) return (origin + row * stride + col) >> shift;
-    return (kBlocking == Blocking::Rows ? row : (origin + row) >> row_shift) * stride + ((origin_col + col) >> shift);
+  __device__ __forceinline__ uint32_t block(Blocking blocking, int row, int col) const {
+    if (blocking == Blocking::Flat) return (origin + row * stride + col) >> shift;
+    return (blocking == Blocking::Rows ? row : (origin + row) >> row_shift) * stride + ((origin_col + col) >> shift);
   }
 
   __device__ __forceinline__ const uint8_t *address(uint32_t block) const { return scales + (block << size_shift); }

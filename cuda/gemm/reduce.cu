@@ -21,14 +21,14 @@ MXP_KERNEL(reduce, ReduceParams, REDUCE_THREADS, 4) {
   grid_dependency_sync(first.pdl);
   if (col >= gemm.output.cols) return;
   const auto read = [&](const int (&rows)[4], float (&out)[4][4]) {
-    for_each_4x4(out, [](float &sum, int, int) { sum = 0; });
+    for_each_element(out, [](float &sum, int, int) { sum = 0; });
     const float *from = p.partials + (group * p.splits * gemm.m + row) * p.pitch + col;
 #pragma unroll 4
     for (int part = 0; part < p.splits; ++part, from += gemm.m * p.pitch) {
       float values[4][4];
 #pragma unroll
       for (int i = 0; i < 4; ++i) load_as_f32(from + rows[i] * p.pitch, values[i]);
-      for_each_4x4(out, [&](float &sum, int i, int j) { sum += values[i][j]; });
+      for_each_element(out, [&](float &sum, int i, int j) { sum += values[i][j]; });
     }
   };
   const Output output =

@@ -1,14 +1,13 @@
-// D = activation(alpha * A * B + beta * C + bias) by `mma.sync`, from sm_80 on, batched or grouped, for f16, bf16, TF32
-// and scaled E4M3, which is widened to f16.
+// D = activation(alpha * A * B + beta * C + bias) by `mma.sync`, from sm_80 on, batched or grouped, for f16, bf16,
+// TF32, int8 and E4M3. Where `mma.sync` has no FP8, E4M3 is widened to f16.
 //
 // Blocks are persistent, and take work tiles of 128 rows by 128 or 256 columns; the eight warps lie two by four.
-// K-tiles (tensor_core.cuh has their layout) pass through a `cp.async` pipeline of two or three stages. A k-tile is
-// four k-steps of 32 bytes, and each warp loads the fragments of one k-step during the MMAs of the one before.
-// Unaligned operands and a short last k-tile take a slower load.
+// The mainloop is tile/sm80_mainloop.cuh's. A stage is a k-tile (tensor_core.cuh has its layout), and a step 32 bytes
+// of its K. Unaligned operands and a short last k-tile take a slower load.
 //
 // Bound about equally by the tensor cores and shared-memory bandwidth.
 //
-// The planner guarantees that FP8 is K-major.
+// The planner guarantees that 8-bit operands are K-major.
 
 #include "gemm/tensor_core.cuh"
 #include "ptx/cp_async.cuh"
@@ -17,6 +16,7 @@
 #include "ptx/mma.cuh"
 #include "ptx/registers.cuh"
 #include "ptx/shared.cuh"
+#include "tile/sm80_mainloop.cuh"
 
 namespace mxp {
 
@@ -105,23 +105,33 @@ struct OperandLoader {
   }
 };
 
-// Converts a fragment to the MMA's type. A word of E4M3 feeds two MMAs, one for each `half`. That permutes K, which
-// does no harm as long as A and B agree.
+// Hopper and the B200 have FP8 MMAs only of their own kinds. For `mma.sync`, ptxas would widen there too, in more
+// registers.
+#if __CUDA_ARCH__ == 890 || __CUDA_ARCH__ >= 1200
+template <class T>
+constexpr bool kWidens = false;
+#else
+template <class T>
+constexpr bool kWidens = std::is_same_v<T, e4m3>;
+#endif
+
+// Converts a fragment to the MMA's type. A word that is widened feeds two MMAs, one for each `half`. That permutes K,
+// which does no harm as long as A and B agree.
 template <class T>
 __device__ __forceinline__ void convert_fragment(const uint32_t (&words)[4], int half, uint32_t (&out)[4]) {
 #pragma unroll
   for (int r = 0; r < 4; ++r) {
     out[r] = words[r];
-    if constexpr (sizeof(T) == 1) out[r] = e4m3_pair_to_f16(words[r] >> 16 * half);
+    if constexpr (kWidens<T>) out[r] = e4m3_pair_to_f16(words[r] >> 16 * half);
     if constexpr (sizeof(T) == 4) out[r] = ptx::cvt_rna_tf32(words[r]);
   }
 }
 
 template <class T, int kColTiles>
 __device__ __forceinline__ void warp_mma(const uint32_t (&a)[4][4], const uint32_t (&b)[kColTiles][4],
-                                         float (&acc)[4][2 * kColTiles][4]) {
+                                         AccumulatorOf<T> (&acc)[4][2 * kColTiles][4]) {
 #pragma unroll
-  for (int half = 0; half < (sizeof(T) == 1 ? 2 : 1); ++half) {
+  for (int half = 0; half < (kWidens<T> ? 2 : 1); ++half) {
     uint32_t a_frag[4], b_frag[kColTiles][4];
 #pragma unroll
     for (int j = 0; j < kColTiles; ++j) convert_fragment<T>(b[j], half, b_frag[j]);
@@ -132,121 +142,94 @@ __device__ __forceinline__ void warp_mma(const uint32_t (&a)[4][4], const uint32
       for (int n = 0; n < 2 * kColTiles; ++n) {
         // Serpentine order, so that each row starts with the B fragment that the last ended on.
         const int j = i % 2 ? 2 * kColTiles - 1 - n : n;
-        ptx::mma<std::conditional_t<sizeof(T) == 1, f16, T>>(acc[i][j], a_frag, b_frag[j / 2][j % 2 * 2],
-                                                             b_frag[j / 2][j % 2 * 2 + 1]);
+        ptx::mma<std::conditional_t<kWidens<T>, f16, T>>(acc[i][j], a_frag, b_frag[j / 2][j % 2 * 2],
+                                                         b_frag[j / 2][j % 2 * 2 + 1]);
       }
     }
   }
 }
 
-// Promotion: adds the MMA accumulators to the f32 ones on CUDA cores, under FP8's scales for this k-tile, and clears
-// them. Tensor cores truncate as they add, so a long K would drift.
-template <bool kScaled, int kCount>
-__device__ __forceinline__ void promote(const WorkTile &work, int row, int k_tile, float (&mma_acc)[4][kCount][4],
-                                        float (&acc)[4][kCount][4]) {
-  const auto scale = [&](const OperandTile &operand, int r) {
-    return kScaled && operand.scales
-               ? operand.scales[min(r, operand.rows - 1) * operand.scale_row_stride + k_tile * operand.scale_k_stride]
-               : 1.0f;
-  };
-  const float b = scale(work.b, 0);
-#pragma unroll
-  for (int i = 0; i < 8; ++i) {
-    const float scale_ab = scale(work.a, row + 8 * i + threadIdx.x % 32 / 4) * b;
-#pragma unroll
-    for (int j = 0; j < 2 * kCount; ++j) {
-      float &part = mma_acc[i / 2][j / 2][i % 2 * 2 + j % 2];
-      float &sum = acc[i / 2][j / 2][i % 2 * 2 + j % 2];
-      sum = fmaf(part, scale_ab, sum);
-      part = 0;
-    }
-  }
-}
-
+// Dense operands, for `sm80_mainloop`.
 template <class T, int kCols, bool kTransposedA, bool kTransposedB>
-__device__ __forceinline__ void mainloop(const GemmParams &p, const WorkTile &work, uint32_t smem, int row, int col,
-                                         float (&acc)[4][kCols / 32][4]) {
+class DensePolicy {
   using A = OperandLoader<T, GEMM_ROWS, kWarpRows, kTransposedA, false>;
   using B = OperandLoader<T, kCols, kCols / 4, kTransposedB, true>;
-  constexpr uint32_t kBOffset = GEMM_ROWS * K_TILE_BYTES;
-  constexpr uint32_t kStageBytes = kBOffset + kCols * K_TILE_BYTES;
-  A a(work.a, row);
-  B b(work.b, col);
-  const int num_k_tiles = work.num_k_tiles(A::kBlockK), ahead = p.stages - 1;
-  const int aligned_k_tiles = A::is_aligned(work.a) && B::is_aligned(work.b) ? work.k / A::kBlockK : 0;
-  uint32_t read_stage = smem, write_stage = smem;
-  const auto advance = [&](uint32_t &stage) {
-    stage = stage == smem + ahead * kStageBytes ? smem : stage + kStageBytes;
-  };
-  const auto copy = [&](int k_tile, int k_step) {
-    a.copy(write_stage, k_step, k_tile < aligned_k_tiles);
-    b.copy(write_stage + kBOffset, k_step, k_tile < aligned_k_tiles);
-    if (k_step < 2) return;
-    if (k_tile >= aligned_k_tiles && k_tile < num_k_tiles) {
-#pragma unroll 1
-      for (int side = 0; side < 2; ++side) {
-        load_k_tile(write_stage + side * kBOffset, side ? work.b : work.a, side ? kTransposedB : kTransposedA,
-                    sizeof(T), work.k, k_tile, threadIdx.x, kThreads);
-      }
-    }
-    ptx::cp_async_commit_group();
-    advance(write_stage);
-  };
-  const auto wait_stage = [&] {
-    if (ahead == 1) {
-      ptx::cp_async_wait_group<0>();
-    } else {
-      ptx::cp_async_wait_group<1>();
-    }
-    __syncthreads();
-  };
+  static constexpr uint32_t kBOffset = GEMM_ROWS * K_TILE_BYTES;
+  static constexpr bool kFp8 = std::is_same_v<T, e4m3>;
+  // The widest tile has no registers for a second set of accumulators, and int8 needs none.
+  static constexpr bool kPromotes = kCols < WIDEST_COLS && !std::is_same_v<T, i8>;
+  using Accumulators = AccumulatorOf<T>[4][kCols / 32][4];
 
-  // Prologue: fill all stages but one.
-#pragma unroll 1
-  for (int k_tile = 0; k_tile < ahead; ++k_tile) {
-    copy(k_tile, 0);
-    copy(k_tile, 1);
-    copy(k_tile, 2);
-  }
-  wait_stage();
+ public:
+  static constexpr int kSteps = 4, kCopySteps = 3;
 
-  // A warp that lies outside the output only loads.
-  if (row >= work.a.rows || col >= work.b.rows) {
-#pragma unroll 1
-    for (int k_tile = ahead; k_tile < num_k_tiles + ahead; ++k_tile) {
-      copy(k_tile, 0);
-      copy(k_tile, 1);
-      copy(k_tile, 2);
-      wait_stage();
-    }
-    return;
+  __device__ __forceinline__ DensePolicy(const GemmParams &p, const WorkTile &work, int row, int col, Accumulators &acc)
+      : p_(p), work_(work), row_(row), col_(col), acc_(acc), a_(work.a, row), b_(work.b, col) {}
+
+  __device__ __forceinline__ void run(uint32_t smem) {
+    const Stages stages{smem, kBOffset + kCols * K_TILE_BYTES, p_.stages};
+    sm80_mainloop<MMA_MAX_STAGES>(*this, stages, num_k_tiles_, row_ >= work_.a.rows || col_ >= work_.b.rows);
   }
 
-  // Mainloop. The widest tile has no registers for a second set of accumulators, and never promotes.
-  typename A::Fragments a_frag[2];
-  typename B::Fragments b_frag[2];
-  float mma_acc[4][kCols / 32][4] = {};
-  a.load(read_stage, 0, a_frag[0]);
-  b.load(read_stage + kBOffset, 0, b_frag[0]);
+  __device__ __forceinline__ void copy(uint32_t to, int k_tile, int part) {
+    a_.copy(to, part, k_tile < aligned_k_tiles_);
+    b_.copy(to + kBOffset, part, k_tile < aligned_k_tiles_);
+    if (part < kCopySteps - 1 || k_tile < aligned_k_tiles_ || k_tile >= num_k_tiles_) return;
 #pragma unroll 1
-  for (int k_tile = 0, until_promotion = p.promotion_interval; k_tile < num_k_tiles; ++k_tile) {
+    for (int side = 0; side < 2; ++side) {
+      load_k_tile(to + side * kBOffset, side ? work_.b : work_.a, side ? kTransposedB : kTransposedA, sizeof(T),
+                  work_.k, k_tile, threadIdx.x, kThreads);
+    }
+  }
+
+  __device__ __forceinline__ void begin() {}
+
+  __device__ __forceinline__ void load(uint32_t from, int, int step) {
+    a_.load(from, step, a_frag_[step % 2]);
+    b_.load(from + kBOffset, step, b_frag_[step % 2]);
+  }
+
+  __device__ __forceinline__ void mma(int step) {
+    warp_mma<T>(a_frag_[step % 2], b_frag_[step % 2], kPromotes ? mma_acc_ : acc_);
+  }
+
+  // Promotion: adds the MMA accumulators to the f32 ones on CUDA cores, under FP8's scales for this k-tile, and clears
+  // them. Tensor cores truncate as they add, so a long K would drift.
+  __device__ __forceinline__ void end_stage(int k_tile) {
+    if constexpr (kPromotes) {
+      if (!kFp8 && k_tile + 1 < num_k_tiles_ && --until_promotion_ > 0) return;
+      until_promotion_ = p_.promotion_interval;
+      const bool scaled = kFp8 && !p_.gemm.outer_scales;
+      const float b = scaled ? work_.b.scale(0, k_tile) : 1.0f;
 #pragma unroll
-    for (int k_step = 0; k_step < 4; ++k_step) {
-      if (k_step == 3) {
-        wait_stage();
-        advance(read_stage);
+      for (int i = 0; i < 8; ++i) {
+        const int row = min(row_ + 8 * i + static_cast<int>(threadIdx.x % 32 / 4), work_.a.rows - 1);
+        const float scale = scaled ? work_.a.scale(row, k_tile) * b : 1.0f;
+#pragma unroll
+        for (int j = 0; j < kCols / 16; ++j) {
+          float &part = mma_acc_[i / 2][j / 2][i % 2 * 2 + j % 2];
+          float &sum = acc_[i / 2][j / 2][i % 2 * 2 + j % 2];
+          sum = fmaf(part, scale, sum);
+          part = 0;
+        }
       }
-      a.load(read_stage, (k_step + 1) % 4, a_frag[(k_step + 1) % 2]);
-      b.load(read_stage + kBOffset, (k_step + 1) % 4, b_frag[(k_step + 1) % 2]);
-      warp_mma<T>(a_frag[k_step % 2], b_frag[k_step % 2], kCols < WIDEST_COLS ? mma_acc : acc);
-      if (k_step < 3) copy(k_tile + ahead, k_step);
-    }
-    if (sizeof(T) == 1 || (kCols < WIDEST_COLS && (k_tile + 1 == num_k_tiles || --until_promotion == 0))) {
-      promote<sizeof(T) == 1>(work, row, k_tile, mma_acc, acc);
-      until_promotion = p.promotion_interval;
     }
   }
-}
+
+ private:
+  const GemmParams &p_;
+  const WorkTile &work_;
+  const int row_, col_;
+  Accumulators &acc_;
+  A a_;
+  B b_;
+  const int num_k_tiles_ = work_.num_k_tiles(A::kBlockK);
+  const int aligned_k_tiles_ = A::is_aligned(work_.a) && B::is_aligned(work_.b) ? work_.k / A::kBlockK : 0;
+  int until_promotion_ = p_.promotion_interval;
+  typename A::Fragments a_frag_[2];
+  typename B::Fragments b_frag_[2];
+  Accumulators mma_acc_ = {};
+};
 
 template <class T, int kCols>
 __device__ __forceinline__ void gemm(const GemmParams &p, bool pdl) {
@@ -260,20 +243,20 @@ __device__ __forceinline__ void gemm(const GemmParams &p, bool pdl) {
     const int row = warp / 4 * kWarpRows;
     const int col = warp % 4 * (kCols / 4);
     prefetch_c(p.gemm.epilogue, work, threadIdx.x, kThreads);
-    float acc[4][kCols / 32][4] = {};
+    AccumulatorOf<T> mma_acc[4][kCols / 32][4] = {};
     if constexpr (sizeof(T) == 1) {
-      mainloop<T, kCols, false, false>(p, work, stages, row, col, acc);
+      DensePolicy<T, kCols, false, false>(p, work, row, col, mma_acc).run(stages);
     } else if (p.gemm.a.transposed) {
       if (p.gemm.b.transposed) {
-        mainloop<T, kCols, true, true>(p, work, stages, row, col, acc);
+        DensePolicy<T, kCols, true, true>(p, work, row, col, mma_acc).run(stages);
       } else {
-        mainloop<T, kCols, true, false>(p, work, stages, row, col, acc);
+        DensePolicy<T, kCols, true, false>(p, work, row, col, mma_acc).run(stages);
       }
     } else {
       if (p.gemm.b.transposed) {
-        mainloop<T, kCols, false, true>(p, work, stages, row, col, acc);
+        DensePolicy<T, kCols, false, true>(p, work, row, col, mma_acc).run(stages);
       } else {
-        mainloop<T, kCols, false, false>(p, work, stages, row, col, acc);
+        DensePolicy<T, kCols, false, false>(p, work, row, col, mma_acc).run(stages);
       }
     }
 
@@ -281,8 +264,13 @@ __device__ __forceinline__ void gemm(const GemmParams &p, bool pdl) {
     // registers.
     __syncthreads();
     const int epilogue_warp = ptx::keep_in_register(threadIdx.x) / 32;
-    store_accumulators<4, kCols / 4>(p.gemm.epilogue, work, stages + epilogue_warp * STAGING_BYTES, acc[0][0],
-                                     epilogue_warp / 4 * kWarpRows, epilogue_warp % 4 * (kCols / 4), 16, 0);
+    const int first_row = epilogue_warp / 4 * kWarpRows, first_col = epilogue_warp % 4 * (kCols / 4);
+    float acc[kCols / 2];
+#pragma unroll
+    for (int i = 0; i < kCols / 2; ++i) acc[i] = mma_acc[i / (kCols / 8)][i / 4 % (kCols / 32)][i % 4];
+    if (sizeof(T) == 1 && p.gemm.outer_scales) apply_outer_scales<4, kCols / 4>(work, acc, first_row, first_col);
+    store_accumulators<4, kCols / 4>(p.gemm.epilogue, work, stages + epilogue_warp * STAGING_BYTES, acc, first_row,
+                                     first_col, 16, 0);
   });
 }
 
@@ -291,5 +279,6 @@ __device__ __forceinline__ void gemm(const GemmParams &p, bool pdl) {
 MXP_FOR_HALVES(MXP_DEFINE, wide, WIDEST_COLS)
 MXP_FOR_FLOATS(MXP_DEFINE, narrow, WIDEST_COLS / 2)
 MXP_DEFINE(e4m3, narrow, WIDEST_COLS / 2)
+MXP_DEFINE(i8, narrow, WIDEST_COLS / 2)
 
 }  // namespace mxp

@@ -41,6 +41,24 @@ __device__ __forceinline__ void prefetch_c(const Epilogue &epilogue, const WorkT
   }
 }
 
+// Multiplies a warp's D fragments by the scales of their rows and columns. They are kSubtiles subtiles of 16 rows by
+// kCols columns, one below the other from (row, col) on.
+template <int kSubtiles, int kCols>
+__device__ __forceinline__ void apply_outer_scales(const WorkTile &work, float *acc, int row, int col) {
+  const int lane = threadIdx.x % 32;
+  float a[2 * kSubtiles], b[kCols / 32];
+#pragma unroll
+  for (int i = 0; i < 2 * kSubtiles; ++i) a[i] = work.a.outer_scale(row + 8 * i + lane / 4);
+#pragma unroll
+  for (int j = 0; j < kCols / 32; ++j) b[j] = work.b.outer_scale(col + 32 * j + lane);
+#pragma unroll
+  for (int j = 0; j < kCols / 4; ++j) {
+    const float of_col = __shfl_sync(kFullMask, b[j / 8], j / 2 % 4 * 8 + lane % 4 * 2 + j % 2);
+#pragma unroll
+    for (int i = 0; i < 2 * kSubtiles; ++i) acc[i / 2 * kCols / 2 + j / 2 * 4 + i % 2 * 2 + j % 2] *= a[i] * of_col;
+  }
+}
+
 // A warp's epilogue, for kSubtiles subtiles of 16 rows by kCols columns: the first at (row, col), and each next one
 // `row_step` and `col_step` further on. Each passes through `staging`, to turn D fragments into 16-byte vectors.
 template <int kSubtiles, int kCols>

@@ -20,7 +20,20 @@ struct OperandTile {
   int rows;
   // Its coordinates in the operand's TMA descriptor.
   int first_row, matrix;
+
+  // An absent scale is 1. `index` counts rows, or B's blocks of them.
+  __device__ __forceinline__ float scale(int index, int64_t k_block) const {
+    return scales ? scales[index * scale_row_stride + k_block * scale_k_stride] : 1.0f;
+  }
+
+  // That of a row, where it covers all of K. Rows past the last repeat its.
+  __device__ __forceinline__ float outer_scale(int row) const { return scale(min(row, rows - 1), 0); }
 };
+
+using i8 = int8_t;
+// Sums of int8 products are exact.
+template <class T>
+using AccumulatorOf = std::conditional_t<std::is_same_v<T, i8>, int, float>;
 
 struct WorkTile {
   OperandTile a, b;
@@ -112,7 +125,7 @@ class TileScheduler {
 
     // The operands.
     describe_operand(work.a, p.a, 0, g, first_row, first_row, work.k_begin);
-    describe_operand(work.b, p.b, 1, g, col, col / SCALE_BLOCK, work.k_begin);
+    describe_operand(work.b, p.b, 1, g, col, p.outer_scales ? col : col / SCALE_BLOCK, work.k_begin);
     work.a.rows = max(min(group.m - row, int64_t{tiling.rows}), int64_t{0});
     work.b.rows = max(min(group.n - col, int64_t{tiling.cols}), int64_t{0});
 
@@ -222,6 +235,7 @@ class TileScheduler {
       if (p.list.scale_strides) {
         scales.mn_stride = p.list.scale_strides[4 * g + 2 * side];
         scales.k_stride = p.list.scale_strides[4 * g + 2 * side + 1];
+        if (p.outer_scales) scales.k_stride = 0;
       }
     }
     const int64_t offset = operand.transposed ? k_begin * operand.stride + mn : mn * operand.stride + k_begin;
@@ -230,9 +244,9 @@ class TileScheduler {
     tile.first_row = mn;
     tile.matrix = operand.group_stride == 0 ? 0 : g;
     if (p.element_size > 1) return;
-    tile.scales = !scales.at ? nullptr
-                             : scales.at + g * scales.group_stride + scale_mn * scales.mn_stride +
-                                   k_begin / SCALE_BLOCK * scales.k_stride;
+    tile.scales = !scales.at || group.k == 0 ? nullptr
+                                             : scales.at + g * scales.group_stride + scale_mn * scales.mn_stride +
+                                                   k_begin / SCALE_BLOCK * scales.k_stride;
     tile.scale_row_stride = scales.mn_stride;
     tile.scale_k_stride = scales.k_stride;
   }

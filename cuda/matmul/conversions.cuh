@@ -92,13 +92,21 @@ struct Conversion {
       return pack<T>(meaning(word(chunk), 2 * pick, scale, row) * factor,
                      meaning(word(chunk), 2 * pick + 1, scale, row) * factor);
     } else {
-      const PairOf<T> values = meanings(word, chunk, pick, scale, row);
-      const PairOf<T> factor = of_row<T>(scale.words[0], row);
-      if constexpr (Format::kHasMinimum) {
-        return bit_cast<uint32_t>(__hfma2(values, factor, of_row<T>(scale.words[kOffsets], row)));
-      } else {
-        return bit_cast<uint32_t>(__hmul2(values, factor));
-      }
+      return scaled(meanings(word, chunk, pick, scale, row), scale, row);
+    }
+  }
+
+  // For nibbles, `pair` is these two steps.
+  __device__ __forceinline__ PairOf<T> look_up(uint32_t word, uint32_t pick) const {
+    return bit_cast<PairOf<T>>(ptx::ld_shared_invariant(__dp4a(word, pick, table)));
+  }
+
+  static __device__ __forceinline__ uint32_t scaled(PairOf<T> values, const Scale &scale, int row) {
+    const PairOf<T> factor = of_row<T>(scale.words[0], row);
+    if constexpr (Format::kHasMinimum) {
+      return bit_cast<uint32_t>(__hfma2(values, factor, of_row<T>(scale.words[kOffsets], row)));
+    } else {
+      return bit_cast<uint32_t>(__hmul2(values, factor));
     }
   }
 
@@ -116,7 +124,7 @@ struct Conversion {
   __device__ __forceinline__ PairOf<T> meanings(Word word, int chunk, uint32_t pick, const Scale &scale,
                                                 int row) const {
     if constexpr (kCodes == Codes::Nibbles) {
-      return bit_cast<PairOf<T>>(ptx::ld_shared_invariant(__dp4a(word(chunk), pick, table)));
+      return look_up(word(chunk), pick);
     } else if constexpr (kCodes == Codes::E4M3) {
       return bit_cast<PairOf<T>>(widen_e4m3_pair<T>(word(chunk), pick));
     } else {

@@ -70,6 +70,76 @@ __device__ __forceinline__ void fill_nibble_table(Tables &tables, const WeightPa
   set_table_entry(tables, p.high_nibble_first ? pack<T>(high, low) : pack<T>(low, high));
 }
 
+// The tables that are in global memory.
+__device__ __forceinline__ void fill_stored_tables(Tables &tables, const WeightParams &p, bool has_code,
+                                                   bool is_nested) {
+  if (threadIdx.x >= 256) return;
+  if (has_code) set_table_entry(tables, __float_as_uint(p.code[threadIdx.x]));
+  if (is_nested) tables.nested_code[threadIdx.x] = p.nested_code[threadIdx.x];
+}
+
+// Both, for a kernel that has several decoders. The first 256 threads call this, and `sync` is a barrier among them.
+template <class T, class Sync>
+__device__ __forceinline__ void fill_tables(Tables &tables, const WeightParams &p, bool pdl, Sync sync) {
+  sync();
+  if (p.has_table) fill_nibble_table<T>(tables, p);
+  grid_dependency_sync(pdl);
+  fill_stored_tables(tables, p, p.code, p.nested_code);
+  sync();
+}
+
+// For a lambda that holds a whole mainloop, which the compiler would otherwise call.
+#define MXP_INLINE __attribute__((always_inline))
+
+// The decoders that a kernel has, of which `dispatch` calls use(format) with one's struct: those that `Which` takes.
+template <class Which>
+struct SeveralDecoders {
+  template <class Use>
+  static __device__ __forceinline__ void dispatch(int decoder, Use use) {
+#define MXP_CASE(index, Format)                          \
+  if constexpr (Which::template kTakes<index, Format>) { \
+    if (decoder == index) return use(Format{});          \
+  }
+    MXP_FOR_NUMBERED_DECODERS(MXP_CASE)
+#undef MXP_CASE
+    __builtin_unreachable();
+  }
+};
+
+// See DECODERS_PER_KERNEL.
+template <int kSet>
+struct DecoderSet : SeveralDecoders<DecoderSet<kSet>> {
+  template <int kIndex, class>
+  static constexpr bool kTakes = kIndex / DECODERS_PER_KERNEL == kSet;
+};
+
+// See `FusedDecoder::is_lean`.
+template <class Format>
+constexpr bool kIsLean = Format::kBits == 4 && Format::kScales == 1;
+
+struct LeanDecoders : SeveralDecoders<LeanDecoders> {
+  template <int, class Format>
+  static constexpr bool kTakes = kIsLean<Format>;
+};
+
+// For kernels that are short of registers, of which each further decoder would take some.
+template <class Format>
+struct OneDecoder {
+  template <class Use>
+  static __device__ __forceinline__ void dispatch(int, Use use) {
+    use(Format{});
+  }
+};
+
+#define MXP_FOR_LEAN_DECODERS(DEFINE, ...)                               \
+  MXP_FOR_HALVES(DEFINE, absmax, OneDecoder<fused::Absmax>, __VA_ARGS__) \
+  MXP_FOR_HALVES(DEFINE, nested, OneDecoder<fused::Nested>, __VA_ARGS__) \
+  MXP_FOR_HALVES(DEFINE, group4, OneDecoder<fused::Group4>, __VA_ARGS__)
+#define MXP_FOR_DECODER_SETS(DEFINE, ...)               \
+  MXP_FOR_HALVES(DEFINE, 0, DecoderSet<0>, __VA_ARGS__) \
+  MXP_FOR_HALVES(DEFINE, 1, DecoderSet<1>, __VA_ARGS__) \
+  MXP_FOR_HALVES(DEFINE, 2, DecoderSet<2>, __VA_ARGS__)
+
 template <class T, class Format>
 struct Decoder : Conversion<T, Format> {
   using Convert = Conversion<T, Format>;
@@ -99,16 +169,26 @@ struct Decoder : Conversion<T, Format> {
 
     __device__ __forceinline__ bool are_split() const { return kAlwaysSplits || (kMaySplit && any_split); }
 
-    // That of the value `within` places into a chunk, which may differ between the lanes of a quad.
-    __device__ __forceinline__ Scale scale_at(int chunk, int within) const {
-      Scale scale = blocks[block_of(chunk)];
+    // That of the value `within` places into a chunk, which may differ between the lanes of a quad. `block` is
+    // `block_of` the chunk, and must be a constant.
+    __device__ __forceinline__ Scale scale_at(int block, int chunk, int within) const {
+      Scale scale = blocks[block];
 #pragma unroll
       for (uint32_t &word : scale.words) word = __shfl_sync(kFullMask, word, lane_of(chunk, within), 4);
       return scale;
     }
 
-    __device__ __forceinline__ uint32_t powers_at(int chunk, int within) const {
-      return __shfl_sync(kFullMask, powers[block_of(chunk)], lane_of(chunk, within), 4);
+    __device__ __forceinline__ uint32_t powers_at(int block, int chunk, int within) const {
+      return __shfl_sync(kFullMask, powers[block], lane_of(chunk, within), 4);
+    }
+
+    // After this, `block_of` chunks 0 and 1 serves the k-tile's second half too.
+    __device__ __forceinline__ void drop_first_half() {
+#pragma unroll
+      for (int i = 2; i < Format::kScales; ++i) {
+        blocks[i - 2] = blocks[i];
+        powers[i - 2] = powers[i];
+      }
     }
 
     static __device__ __forceinline__ int block_of(int chunk) {
@@ -131,32 +211,16 @@ struct Decoder : Conversion<T, Format> {
         k(k),
         context{tables, matrix.p, 0.0f, matrix.p.scale_dtype, Scaling::Plain} {}
 
-  // The first 256 threads, at least, call this once global memory may be read. `sync` is a barrier among them.
-  template <class Sync>
-  __device__ __forceinline__ void finish_tables(Tables &tables, const Matrix &matrix, Sync sync) {
-    if (Format::kCodes == fused::Codes::ByteIndices && threadIdx.x < 256)
-      set_table_entry(tables, __float_as_uint(matrix.p.code[threadIdx.x]));
-    if (Format::kMayNest && context.dtype == kNestedScales) {
-      context.offset = matrix.scalar();
-      if (threadIdx.x < 256) tables.nested_code[threadIdx.x] = matrix.p.nested_code[threadIdx.x];
-    }
-    sync();
-    this->table = ptx::keep_in_register(ptx::smem_address(&tables.pairs[0][threadIdx.x % 32]));
+  __device__ __forceinline__ bool is_nested() const { return Format::kMayNest && context.dtype == kNestedScales; }
+
+  // Reads global memory.
+  __device__ __forceinline__ void load_nested_offset(const Matrix &matrix) {
+    if (is_nested()) context.offset = matrix.scalar();
   }
 
-  // Prefetches into L2 the scales from one row and column up to another.
-  __device__ __forceinline__ void prefetch_scales(int first_row, int first_col, int last_row, int end_col) const {
-    ptx::prefetch_l2_range(source.address(source.block<Format::kBlocking>(first_row, first_col)),
-                           source.address(source.block<Format::kBlocking>(last_row, min(end_col, k) - 1) + 1));
-  }
-
-  // The same for all of a tile's rows, by as many of the block's first threads as it takes.
-  __device__ __forceinline__ void prefetch_scales(const Rows &rows, int first_col, int end_col) const {
-    if (first_col == 0 && end_col >= source.p.stored_cols) {
-      if (threadIdx.x == 0) prefetch_scales(0, 0, rows.count - 1, k);
-    } else if (threadIdx.x < rows.count) {
-      prefetch_scales(threadIdx.x, first_col, threadIdx.x, end_col);
-    }
+  // Comes after the barrier that follows the tables' filling.
+  __device__ __forceinline__ void use_tables() {
+    this->table = ptx::keep_in_register(ptx::smem_address(&context.tables.pairs[0][threadIdx.x % 32]));
   }
 
   // Scales past k repeat the row's last. They only ever meet zeros of x.
@@ -167,14 +231,14 @@ struct Decoder : Conversion<T, Format> {
     const int first = min(col, k - kCovered);
     const int second = min(col + kSpan / 2, k - kCovered);
     const auto of_row = [&](int row) {
-      return Format::fetch(source, source.block<Format::kBlocking>(row, first),
-                           source.block<Format::kBlocking>(row, second));
+      return Format::fetch(source, source.block(Format::kBlocking, row, first),
+                           source.block(Format::kBlocking, row, second));
     };
     return {{of_row(rows[0]), of_row(rows[1])}, k - col};
   }
 
   __device__ __forceinline__ Scales scales(const Fetched &fetched) const {
-    Scales scales;
+    Scales scales = {};
     uint32_t bytes[2] = {};
     if constexpr (Format::kScales == 4) trade(fetched.raw[0].bytes, fetched.raw[1].bytes, bytes);
     if constexpr (Format::kHasTensorScale) {

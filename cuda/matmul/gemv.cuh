@@ -130,8 +130,8 @@ __device__ __forceinline__ void decode_and_mma(const Decode &decoder, uint32_t s
 #pragma unroll
   for (int chunk = 0; chunk < 8; ++chunk) {
     if (chunk * Decode::kChunk % Decode::kValuesPerScale == 0) {
-      scale = scales.scale_at(chunk, within);
-      if (kSplit) powers = scales.powers_at(chunk, within);
+      scale = scales.scale_at(scales.block_of(chunk), chunk, within);
+      if (kSplit) powers = scales.powers_at(scales.block_of(chunk), chunk, within);
     }
 #pragma unroll
     for (int part = 0; part < Decode::kChunk / 16; ++part) {
@@ -247,7 +247,10 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
       ptx::warp_uniform(shape.passes == 0 ? INT32_MAX : schedule.start.steps_left - schedule.tiles);
   const uint32_t read_at = ptx::keep_in_register(buffers + Layout::offset(lane % 16, lane / 16 * 16));
   const float tensor_scale = Decode::tensor_scale(matrix);
-  decoder.finish_tables(tables, matrix, [] { __syncthreads(); });
+  decoder.load_nested_offset(matrix);
+  fill_stored_tables(tables, matrix.p, Format::kCodes == fused::Codes::ByteIndices, decoder.is_nested());
+  __syncthreads();
+  decoder.use_tables();
 #pragma unroll
   for (int stage = 1; stage < GEMV_STAGES; ++stage) pipeline.issue_load();
 

@@ -35,7 +35,8 @@ struct Rows {
 
 // Whether the block has anything to multiply. If its tokens belong to no expert, it zeroes their outputs instead.
 __device__ __forceinline__ bool has_work(const MatmulParams &p, const Rows &rows, RowTile tokens) {
-  if (tokens.group == kNoGroup) store_zeros(p.epilogue, rows.product.output, tokens, rows.first, rows.count);
+  if (tokens.group == kNoGroup)
+    store_zeros(p.epilogue, rows.product.output, tokens, rows.first, rows.count, blockDim.x);
   return tokens.group != kNoGroup && tokens.count > 0;
 }
 

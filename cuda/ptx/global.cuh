@@ -42,10 +42,11 @@ __device__ __forceinline__ uint32_t ld_global_sized(const void *from, int log2_s
 // complementary, so ptxas does not make one load wait for the other.
 template <class Narrow>
 __device__ __forceinline__ uint32_t ld_global_word_or(const void *from, bool is_word) {
-  uint32_t value;
+  // Were it left unset, ptxas would keep its register from the kernel's start.
+  uint32_t value = 0;
   asm volatile(
       "{\n.reg .pred word;\nsetp.ne.b32 word, %2, 0;\n@word ld.global.u32 %0, [%1];\n@!word ld.global.u%3 %0, [%1];\n}"
-      : "=r"(value)
+      : "+r"(value)
       : "l"(from), "r"(int{is_word}), "n"(8 * sizeof(Narrow)));
   return value;
 }
@@ -86,10 +87,34 @@ __device__ __forceinline__ void st_global_v4(void *to, uint4 v) {
   asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w));
 }
 
+// For what another block of the grid has written: reads L2, past any stale copy in L1.
+__device__ __forceinline__ float4 ld_global_cg(const float4 *from) {
+  float4 v;
+  asm volatile("ld.global.cg.v4.f32 {%0, %1, %2, %3}, [%4];" : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w) : "l"(from));
+  return v;
+}
+
+// A flag between blocks. Whoever acquires its value then sees the writes that came before its release.
+__device__ __forceinline__ void st_release(uint64_t *flag, uint64_t value) {
+  asm volatile("st.release.gpu.global.b64 [%0], %1;" ::"l"(flag), "l"(value) : "memory");
+}
+
+__device__ __forceinline__ uint64_t ld_acquire(const uint64_t *flag) {
+  uint64_t value;
+  asm volatile("ld.acquire.gpu.global.b64 %0, [%1];" : "=l"(value) : "l"(flag) : "memory");
+  return value;
+}
+
 __device__ __forceinline__ void prefetch_l1(const void *at) { asm volatile("prefetch.global.L1 [%0];" ::"l"(at)); }
 
 // Only a hint, and L2 is coherent, so it may come before `grid_dependency_sync`.
 __device__ __forceinline__ void prefetch_l2(const void *at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
+
+// The same from one address up to another, by pairs of sectors, as L2 fetches them.
+__device__ __forceinline__ void prefetch_l2_sectors(const uint8_t *begin, const uint8_t *end) {
+#pragma unroll 1
+  for (; begin < end; begin += 64 - reinterpret_cast<uintptr_t>(begin) % 64) prefetch_l2(begin);
+}
 
 // The same for the aligned 16-byte pieces between two addresses.
 __device__ __forceinline__ void prefetch_l2_range(const void *begin, const void *end) {

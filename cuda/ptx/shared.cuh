@@ -21,6 +21,12 @@ __device__ __forceinline__ uint32_t ld_shared_b32(uint32_t address) {
 
 __device__ __forceinline__ float ld_shared_f32(uint32_t address) { return __uint_as_float(ld_shared_b32(address)); }
 
+__device__ __forceinline__ uint2 ld_shared_v2(uint32_t address) {
+  uint2 v;
+  asm volatile("ld.shared.v2.b32 {%0, %1}, [%2];" : "=r"(v.x), "=r"(v.y) : "r"(address));
+  return v;
+}
+
 __device__ __forceinline__ uint4 ld_shared_v4(uint32_t address) {
   uint4 v;
   asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];" : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "r"(address));

@@ -1,6 +1,7 @@
 // The epilogue of every matrix product: y = activation(alpha * acc + beta * c + bias), rounded once.
 #pragma once
 
+#include "ptx/predicated.cuh"
 #include "tile/groups.cuh"
 #include "tile/vec.cuh"
 
@@ -36,10 +37,50 @@ __device__ __forceinline__ float value_of(const Scalar &scalar, int64_t group) {
 }
 
 // Calls visit(accumulator, row, column).
-template <class Visit>
-__device__ __forceinline__ void for_each_4x4(float (&acc)[4][4], Visit visit) {
+template <int kRows, int kCols, class Visit>
+__device__ __forceinline__ void for_each_element(float (&acc)[kRows][kCols], Visit visit) {
 #pragma unroll
-  for (int i = 0; i < 16; ++i) visit(acc[i / 4][i % 4], i / 4, i % 4);
+  for (int i = 0; i < kRows * kCols; ++i) visit(acc[i / kCols][i % kCols], i / kCols, i % kCols);
+}
+
+// Moves the rows up by kCount, so that a loop that is not unrolled can find each in turn at the top.
+template <int kCount, int kRows, int kCols>
+__device__ __forceinline__ void rotate_rows(float (&acc)[kRows][kCols]) {
+  float before[kRows][kCols];
+  for_each_element(acc, [&](float value, int i, int j) { before[i][j] = value; });
+  for_each_element(acc, [&](float &value, int i, int j) { value = before[(i + kCount) % kRows][j]; });
+}
+
+template <int kRows, int kCols>
+__device__ __forceinline__ void activate_all(Activation activation, float (&acc)[kRows][kCols]) {
+  const auto apply = [&](Activation known) {
+    for_each_element(acc, [&](float &value, int, int) { value = activate(known, value); });
+  };
+  if (activation == Activation::Identity) return;
+  if (activation == Activation::Relu) return apply(Activation::Relu);
+  if (activation == Activation::Silu) return apply(Activation::Silu);
+  if (activation == Activation::GeluTanh) return apply(Activation::GeluTanh);
+  // Exact GELU is long, so it takes only a quarter at a time.
+#pragma unroll 1
+  for (int pass = 0; pass < 4; ++pass) {
+    for_each_element(acc, [](float &value, int i, int) {
+      if (i < kRows / 4) value = activate(Activation::Gelu, value);
+    });
+    rotate_rows<kRows / 4>(acc);
+  }
+}
+
+// Calls visit(index) with `index`, or at most kCount - 1, as a constant. A loop that is not unrolled can so pick
+// registers.
+template <int kCount, int kFirst = 0, class Visit>
+__device__ __forceinline__ void with_constant(int index, Visit visit) {
+  if constexpr (kCount == 1) {
+    visit(std::integral_constant<int, kFirst>{});
+  } else if (index < kFirst + kCount / 2) {
+    with_constant<kCount / 2, kFirst>(index, visit);
+  } else {
+    with_constant<kCount - kCount / 2, kFirst + kCount / 2>(index, visit);
+  }
 }
 
 // Applies the epilogue and stores one group's rows of one output. Every path through it gives the same bits.
@@ -97,97 +138,124 @@ struct EpilogueOp {
     });
   }
 
-  __device__ __forceinline__ void store_1x4(int64_t row, int64_t col, float (&acc)[4]) const {
-    store_scattered({row, row, row, row}, {col, col + 1, col + 2, col + 3}, row + 1, acc);
-  }
-
-  // The vectorized path. Stores four columns, from `col` on, of a tile's rows `first`, `first + step` and so on.
-  // read(rows, acc) gives the accumulators of four rows at a time.
-  template <class Read>
-  __device__ __forceinline__ void store_columns(RowTile tile, int first, int step, int64_t col, Read read) const {
+  // The vectorized path. Stores kCols columns, from `col` on, of a tile's rows row_of(0), row_of(1) and so on, which
+  // ascend, in blocks of 16 values. read(block, acc) gives a block's accumulators.
+  template <int kCols, class RowOf, class Read>
+  __device__ __forceinline__ void store_blocks(RowTile tile, RowOf row_of, int64_t col, Read read) const {
+    constexpr int kRows = 16 / kCols;
+    using Block = float[kRows][kCols];
     const auto for_each_block = [&](auto visit) {
 #pragma unroll 1
-      for (int row = first; row < tile.count; row += 4 * step) {
-        const int last = tile.count - 1;
-        float acc[4][4];
-        read({row, min(row + step, last), min(row + 2 * step, last), min(row + 3 * step, last)}, acc);
-        visit(row, acc);
+      for (int block = 0; row_of(block * kRows) < tile.count; ++block) {
+        Block acc;
+        read(block, acc);
+        visit(block * kRows, acc);
       }
     };
     const auto misaligned = [](DType type, const uint8_t *base, int64_t stride) {
-      return (reinterpret_cast<uintptr_t>(base) | stride * size_of(type)) & (4 * size_of(type) - 1);
+      return (reinterpret_cast<uintptr_t>(base) | stride * size_of(type)) & (kCols * size_of(type) - 1);
     };
 
     // Misaligned or at the edge: element by element.
-    if (misaligned(epilogue.y_dtype, output.y, output.y_row_stride) || col + 4 > output.cols ||
+    if (misaligned(epilogue.y_dtype, output.y, output.y_row_stride) || col + kCols > output.cols ||
         (beta != 0 && misaligned(epilogue.c_dtype, output.c, output.c_row_stride))) {
-      return for_each_block([&](int row, float (&acc)[4][4]) {
-      // Not unrolled, to keep one copy of this long path. The rows shift down through acc[0].
+      return for_each_block([&](int first, Block &acc) {
+      // Not unrolled, to keep one copy of this long path.
 #pragma unroll 1
-        for (int i = 0; i < 4 && row < tile.count; ++i, row += step) {
-          store_1x4(tile.first + row, col, acc[0]);
+        for (int i = 0; i < kRows; ++i) {
+          int64_t rows[kCols], cols[kCols];
 #pragma unroll
-          for (int j = 0; j < 12; ++j) acc[j / 4][j % 4] = acc[j / 4 + 1][j % 4];
+          for (int j = 0; j < kCols; ++j) {
+            rows[j] = tile.first + row_of(first + i);
+            cols[j] = col + j;
+          }
+          store_scattered(rows, cols, tile.first + tile.count, acc[0]);
+          rotate_rows<1>(acc);
         }
       });
     }
     // Adding -0 changes nothing, not even a zero's sign.
-    float biases[4];
+    float biases[kCols];
 #pragma unroll
-    for (int j = 0; j < 4; ++j) biases[j] = output.bias ? bias(col + j) : -0.0f;
-    const auto store = [&](auto *y, int row, const float (&acc)[4][4]) {
-      y += tile.first * output.y_row_stride + col;
+    for (int j = 0; j < kCols; ++j) biases[j] = output.bias ? bias(col + j) : -0.0f;
+    // Calls visit(i, where it starts) for each of a block's rows that the tile has.
+    const auto for_each_row = [&](auto *buffer, int64_t stride, int first, auto visit) {
+      buffer += (tile.first + row_of(first)) * stride + col;
 #pragma unroll
-      for (int i = 0; i < 4; ++i, row += step) {
-        if (row < tile.count) store_from_f32(y + row * output.y_row_stride, acc[i]);
+      for (int i = 0; i < kRows; ++i) {
+        if (row_of(first + i) < tile.count) visit(i, buffer + (row_of(i) - row_of(0)) * stride);
       }
+    };
+    const auto store = [&](auto *y, int first, const Block &acc) {
+      for_each_row(y, output.y_row_stride, first, [&](int i, auto *to) { store_from_f32(to, acc[i]); });
     };
 
     // Only alpha and the bias.
     if (is_affine()) {
       return with_type(epilogue.y_dtype, output.y, [&](auto *y) {
-        for_each_block([&](int row, float (&acc)[4][4]) {
-          for_each_4x4(acc, [&](float &value, int, int j) { value = __fmul_rn(value, alpha) + biases[j]; });
-          store(y, row, acc);
+        for_each_block([&](int first, Block &acc) {
+          for_each_element(acc, [&](float &value, int, int j) { value = __fmul_rn(value, alpha) + biases[j]; });
+          store(y, first, acc);
         });
       });
     }
 
     // With C or an activation.
-    for_each_block([&](int row, float (&acc)[4][4]) {
-      for_each_4x4(acc, [&](float &value, int, int) { value = __fmul_rn(value, alpha); });
+    for_each_block([&](int first, Block &acc) {
+      for_each_element(acc, [&](float &value, int, int) { value = __fmul_rn(value, alpha); });
       if (beta != 0) {
-        float c[4][4] = {};
-        with_type(epilogue.c_dtype, output.c, [&](const auto *from) {
-#pragma unroll
-          for (int i = 0; i < 4; ++i) {
-            if (row + i * step < tile.count)
-              load_as_f32(from + (tile.first + row + i * step) * output.c_row_stride + col, c[i]);
-          }
+        Block c = {};
+        with_type(epilogue.c_dtype, output.c, [&](const auto *buffer) {
+          for_each_row(buffer, output.c_row_stride, first, [&](int i, const auto *from) { load_as_f32(from, c[i]); });
         });
-        for_each_4x4(acc, [&](float &value, int i, int j) { value = fmaf(beta, c[i][j], value); });
+        for_each_element(acc, [&](float &value, int i, int j) { value = fmaf(beta, c[i][j], value); });
       }
-      for_each_4x4(acc, [&](float &value, int, int j) { value += biases[j]; });
-      if (epilogue.activation != Activation::Identity) activate_4x4(acc);
-      with_type(epilogue.y_dtype, output.y, [&](auto *y) { store(y, row, acc); });
+      for_each_element(acc, [&](float &value, int, int j) { value += biases[j]; });
+      activate_all(epilogue.activation, acc);
+      with_type(epilogue.y_dtype, output.y, [&](auto *y) { store(y, first, acc); });
     });
   }
 
-  __device__ __forceinline__ void activate_4x4(float (&acc)[4][4]) const {
-    const auto apply = [&](Activation known) {
-      for_each_4x4(acc, [&](float &value, int, int) { value = activate(known, value); });
-    };
-    if (epilogue.activation == Activation::Relu) return apply(Activation::Relu);
-    if (epilogue.activation == Activation::Silu) return apply(Activation::Silu);
-    if (epilogue.activation == Activation::GeluTanh) return apply(Activation::GeluTanh);
-    // Exact GELU is long, so it is not unrolled. The rows rotate through acc[0].
-#pragma unroll 1
-    for (int pass = 0; pass < 4; ++pass) {
-      float done[4];
+  // The same in a third of the instructions, if the output is an aligned T and takes only alpha or only a bias.
+  template <class T, int kCols, class RowOf, class Read>
+  __device__ __forceinline__ bool try_store_plain(RowTile tile, RowOf row_of, int64_t col, Read read) const {
+    constexpr int kRows = 16 / kCols;
+    constexpr DType kType = std::is_same_v<T, f16> ? DType::F16 : DType::BF16;
+    const uint32_t pitch = output.y_row_stride * sizeof(T);
+    uint8_t *to = output.y + ((tile.first + row_of(0)) * output.y_row_stride + col) * sizeof(T);
+    const bool is_aligned =
+        (reinterpret_cast<uintptr_t>(to) | pitch) % (kCols * sizeof(T)) == 0 && output.y_row_stride >> 31 == 0;
+    if (epilogue.y_dtype != kType || !is_affine() || (output.bias && alpha != 1) || !is_aligned ||
+        col + kCols > output.cols)
+      return false;
+    float biases[kCols];
 #pragma unroll
-      for (int j = 0; j < 4; ++j) done[j] = activate(Activation::Gelu, acc[0][j]);
-      for_each_4x4(acc, [&](float &value, int i, int j) { value = i < 3 ? acc[(i + 1) % 4][j] : done[j]; });
+    for (int j = 0; j < kCols; ++j) biases[j] = output.bias ? bias(col + j) : -0.0f;
+    const uint32_t block_rows = row_of(kRows) - row_of(0);
+#pragma unroll 1
+    for (int block = 0, left = tile.count - row_of(0); left > 0;
+         ++block, left -= block_rows, to += uint64_t{pitch} * block_rows) {
+      float acc[kRows][kCols];
+      read(block, acc);
+#pragma unroll
+      for (int i = 0; i < kRows; ++i) {
+        const int row = row_of(i) - row_of(0);
+        const auto values = Vec<T, kCols>::generate([&](int j) { return fmaf(acc[i][j], alpha, biases[j]); });
+        ptx::st_global_if(to + uint64_t{pitch} * row, values.bits, row < left);
+      }
     }
+    return true;
+  }
+
+  // `store_blocks` for four columns of rows `first`, `first + step` and so on. read(rows, acc) gives four rows'
+  // accumulators.
+  template <class Read>
+  __device__ __forceinline__ void store_columns(RowTile tile, int first, int step, int64_t col, Read read) const {
+    const auto row_of = [&](int i) { return first + i * step; };
+    store_blocks<4>(tile, row_of, col, [&](int block, float (&acc)[4][4]) {
+      const auto row = [&](int i) { return min(row_of(4 * block + i), tile.count - 1); };
+      read({row_of(4 * block), row(1), row(2), row(3)}, acc);
+    });
   }
 
   __device__ __forceinline__ bool is_affine() const { return beta == 0 && epilogue.activation == Activation::Identity; }
@@ -197,11 +265,11 @@ struct EpilogueOp {
   }
 };
 
-// Zeroes `cols` columns from `col` of a tile's rows. All threads of the block call this.
+// Zeroes `cols` columns from `col` of a tile's rows. The block's first `threads` threads call this.
 __device__ __forceinline__ void store_zeros(const Epilogue &epilogue, const Output &output, RowTile tile, int64_t col,
-                                            int cols) {
+                                            int cols, int threads) {
 #pragma unroll 1
-  for (int i = threadIdx.x; i < tile.count * cols; i += blockDim.x) {
+  for (int i = threadIdx.x; i < tile.count * cols; i += threads) {
     const int64_t index = (tile.first + i / cols) * output.y_row_stride + col + i % cols;
     with_type(epilogue.y_dtype, output.y, [&](auto *y) { y[index] = 0.0f; });
   }

@@ -38,28 +38,35 @@ __device__ __forceinline__ Span read_spans(const Groups &groups, int64_t first, 
   return {lane == 0 ? last_end : before, end};
 }
 
-// Whole warps call this. It reads global memory only if there are group ends.
-template <int kRows>
-__device__ __forceinline__ RowTile find_row_tile(const Groups &groups, int64_t index) {
-  const auto tile = [](int64_t group, int64_t first, int64_t end) {
-    return RowTile{group, first, static_cast<int>(max(min(end - first, int64_t{kRows}), int64_t{0}))};
-  };
-  if (!groups.ends) return tile(0, index * kRows, groups.rows);
+// The group that has a tile: its rows, and the tile's number among its own.
+struct GroupOfTile {
+  int64_t group, first, end, within;
+};
+
+// For tiles of at most `tile_rows`. Whole warps call this. It reads global memory only if there are group ends.
+__device__ __forceinline__ GroupOfTile find_group_of_tile(const Groups &groups, uint32_t tile_rows, int64_t index) {
+  if (!groups.ends) return {0, 0, groups.rows, index};
   uint32_t last_end = 0;
   for (int64_t base = 0; base < groups.count; base += 32) {
     const auto [start, end] = read_spans(groups, base, last_end);
-    const uint32_t tiles = (end - start + kRows - 1) / kRows;
+    const uint32_t tiles = (end - start + tile_rows - 1) / tile_rows;
     const uint32_t end_tile = warp_inclusive_scan(tiles, [](uint32_t a, uint32_t b) { return a + b; });
     const int owner = __ffs(__ballot_sync(kFullMask, index < end_tile)) - 1;
     if (owner >= 0) {
-      const int64_t within = index - __shfl_sync(kFullMask, end_tile - tiles, owner);
-      return tile(base + owner, __shfl_sync(kFullMask, start, owner) + within * kRows,
-                  __shfl_sync(kFullMask, end, owner));
+      return {base + owner, __shfl_sync(kFullMask, start, owner), __shfl_sync(kFullMask, end, owner),
+              index - __shfl_sync(kFullMask, end_tile - tiles, owner)};
     }
     index -= __shfl_sync(kFullMask, end_tile, 31);
     last_end = __shfl_sync(kFullMask, end, 31);
   }
-  return tile(kNoGroup, last_end + index * kRows, groups.rows);
+  return {kNoGroup, last_end, groups.rows, index};
+}
+
+template <int kRows>
+__device__ __forceinline__ RowTile find_row_tile(const Groups &groups, int64_t index) {
+  const auto [group, start, end, within] = find_group_of_tile(groups, kRows, index);
+  const int64_t first = start + within * kRows;
+  return {group, first, static_cast<int>(max(min(end - first, int64_t{kRows}), int64_t{0}))};
 }
 
 }  // namespace mxp

@@ -154,29 +154,26 @@ struct Vec {
   }
 };
 
-// An aligned `Vec<T, 4>` in global memory, to and from f32, by one instruction that the compiler cannot split.
-template <class T>
-__device__ __forceinline__ void load_as_f32(const T *from, float (&values)[4]) {
-  if constexpr (sizeof(T) == 4) {
-    unpack_vec<T>(ptx::ld_global_v4(from), values);
+// An aligned `Vec<T, N>` of 2 or 4 in global memory, to and from f32, by one instruction that the compiler cannot
+// split.
+template <class T, int N>
+__device__ __forceinline__ void load_as_f32(const T *from, float (&values)[N]) {
+  using Vector = Vec<T, N>;
+  uint32_t words[Vector::kBytes / 4];
+  if constexpr (Vector::kBytes == 4) {
+    words[0] = *reinterpret_cast<const uint32_t *>(from);
   } else {
-    uint32_t words[2];
     ptx::ld_global_or_zero(words, from, true);
-    const float2 low = unpack<T>(words[0]), high = unpack<T>(words[1]);
-    values[0] = low.x;
-    values[1] = low.y;
-    values[2] = high.x;
-    values[3] = high.y;
   }
+  Vector vector;
+  memcpy(&vector.bits, words, sizeof words);
+#pragma unroll
+  for (int i = 0; i < N; ++i) values[i] = vector.real(i);
 }
 
-template <class T>
-__device__ __forceinline__ void store_from_f32(T *to, const float (&values)[4]) {
-  if constexpr (sizeof(T) == 4) {
-    ptx::st_global_v4(to, pack_vec<T>(values));
-  } else {
-    ptx::st_global_v2(to, {pack<T>(values[0], values[1]), pack<T>(values[2], values[3])});
-  }
+template <class T, int N>
+__device__ __forceinline__ void store_from_f32(T *to, const float (&values)[N]) {
+  Vec<T, N>::generate([&](int i) { return values[i]; }).store_aligned(to);
 }
 
 }  // namespace mxp

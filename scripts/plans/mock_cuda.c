@@ -132,6 +132,14 @@ int cuLibraryGetKernel(Kernel **kernel, uintptr_t library, const char *symbol) {
   return library ? SUCCESS : INVALID_HANDLE;
 }
 
+/* Only the architecture of the loaded code is asked for, which is taken to be Hopper's or later. */
+int cuFuncGetAttribute(int *value, int attribute, Kernel *function) {
+  (void)attribute;
+  (void)function;
+  *value = 90;
+  return SUCCESS;
+}
+
 int cuKernelSetAttribute(int attribute, int value, Kernel *kernel, int device) {
   enum { MAX_DYNAMIC_SHARED_BYTES = 8 };
   const int valid = attribute == MAX_DYNAMIC_SHARED_BYTES && value <= gpus[device].shared_kib << 10;

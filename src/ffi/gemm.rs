@@ -1,6 +1,6 @@
 //! GEMM and grouped GEMM.
 //!
-//! Dense matrix multiplication in f32, f16, bf16 and FP8: one matrix, a strided batch, or groups whose sizes are in the
+//! Dense matrix multiplication in f32, f16, bf16, FP8 and int8: one matrix, a strided batch, or groups whose sizes are in the
 //! stream's memory. docs/gemm.md has the solvers and the accuracy.
 
 use super::arguments::{Arguments, call, call_on};
@@ -30,16 +30,30 @@ pub const MXP_LAYOUT_COLUMN_MAJOR: mxp_layout = 2;
 static LAYOUTS: Tags<bool> =
     Tags { prefix: "MXP_LAYOUT_", values: &[(MXP_LAYOUT_ROW_MAJOR, true), (MXP_LAYOUT_COLUMN_MAJOR, false)] };
 
-/// What each scale of an FP8 operand multiplies: one of the `MXP_SCALING_` constants, or 0 for no scales.
+/// What each scale of an 8-bit operand multiplies: one of the `MXP_SCALING_` constants, or 0 for no scales.
 pub type mxp_scaling = i32;
 /// One scale multiplies a whole matrix.
 pub const MXP_SCALING_TENSOR: mxp_scaling = 1;
 /// A scale multiplies 1 row by 128 of K in A, and 128 of K by 128 columns in B, as in DeepSeek-V3.
 pub const MXP_SCALING_BLOCK: mxp_scaling = 2;
+/// A scale multiplies a whole row of A, or a whole column of B: per-token by per-channel W8A8.
+pub const MXP_SCALING_ROW: mxp_scaling = 3;
 
-/// Whether it is by blocks.
-static SCALINGS: Tags<bool> =
-    Tags { prefix: "MXP_SCALING_", values: &[(MXP_SCALING_TENSOR, false), (MXP_SCALING_BLOCK, true)] };
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Scaling {
+    Tensor,
+    Block,
+    Row,
+}
+
+static SCALINGS: Tags<Scaling> = Tags {
+    prefix: "MXP_SCALING_",
+    values: &[
+        (MXP_SCALING_TENSOR, Scaling::Tensor),
+        (MXP_SCALING_BLOCK, Scaling::Block),
+        (MXP_SCALING_ROW, Scaling::Row),
+    ],
+};
 
 /// For `mxp_gemm`: `d[m, n] = activation(alpha * a[m, k] * b[k, n] + beta * c[m, n] + bias[n])`, for each matrix of a
 /// batch. `c` and `d` are row-major. Each `_batch_stride` leads from one matrix's buffer to the next's.
@@ -51,7 +65,7 @@ pub struct mxp_gemm_args {
     pub n: i64,
     pub k: i64,
     pub batch: i64,
-    /// f32, f16, bf16 or e4m3, the same for both.
+    /// f32, f16, bf16, e4m3 or i8, the same for both. With i8, k is under 2^17, and the sums are exact.
     pub a_dtype: mxp_dtype,
     pub b_dtype: mxp_dtype,
     /// Each is f32, f16 or bf16, and is needed only with its buffer.
@@ -91,13 +105,15 @@ pub struct mxp_gemm_args {
     /// NULL means 1. `c` is not read when it is 0.
     pub beta: *const f32,
     pub beta_batch_stride: i64,
-    /// For e4m3, in the stream's memory. NULL means 1. By blocks, `a[i, j]` is multiplied by
-    /// `a_scales[i * a_scales_row_stride + j / 128 * a_scales_k_stride]`.
+    /// For e4m3 and i8, in the stream's memory. NULL means 1. By blocks, which are for e4m3 alone, `a[i, j]` is multiplied
+    /// by `a_scales[i * a_scales_row_stride + j / 128 * a_scales_k_stride]`, and by rows by
+    /// `a_scales[i * a_scales_row_stride]`.
     pub a_scales: *const f32,
     pub a_scales_row_stride: i64,
     pub a_scales_k_stride: i64,
     pub a_scales_batch_stride: i64,
-    /// Likewise, `b[i, j]` is multiplied by `b_scales[j / 128 * b_scales_col_stride + i / 128 * b_scales_k_stride]`.
+    /// Likewise, `b[i, j]` is multiplied by `b_scales[j / 128 * b_scales_col_stride + i / 128 * b_scales_k_stride]`,
+    /// or by `b_scales[j * b_scales_col_stride]`.
     pub b_scales: *const f32,
     pub b_scales_col_stride: i64,
     pub b_scales_k_stride: i64,
@@ -131,16 +147,21 @@ unsafe fn read_epilogue(args: &mxp_gemm_args, list: &List) -> Result<Epilogue> {
     })
 }
 
-/// The operands' type, and whether their scales are by blocks.
-fn read_inputs(args: &mxp_gemm_args, list: &List) -> Result<(DType, bool)> {
+/// The operands' type, and what their scales multiply.
+fn read_inputs(args: &mxp_gemm_args, list: &List) -> Result<(DType, Scaling)> {
     let dtype = DTYPES.parse("a_dtype", args.a_dtype)?.among(gemm::DTYPES, "gemm", "a_dtype")?;
     DTYPES.parse("b_dtype", args.b_dtype)?.among(&[dtype], "gemm", "b_dtype, given a_dtype,")?;
     let scaled =
         [args.a_scales, args.b_scales, list.a_scales.cast(), list.b_scales.cast()].iter().any(|at| !at.is_null());
     if !scaled && args.scaling == 0 {
-        return Ok((dtype, false));
+        return Ok((dtype, Scaling::Tensor));
     }
-    Ok((dtype.among(&[DType::E4M3], "gemm with scales", "a_dtype")?, SCALINGS.parse("scaling", args.scaling)?))
+    dtype.among(&[DType::E4M3, DType::I8], "gemm with scales", "a_dtype")?;
+    let scaling = SCALINGS.parse("scaling", args.scaling)?;
+    if scaling == Scaling::Block {
+        dtype.among(&[DType::E4M3], "gemm with block scales", "a_dtype")?;
+    }
+    Ok((dtype, scaling))
 }
 
 /// Clears the fields that a grouping ignores: what the groups partition, or what the list gives, has no batch stride.
@@ -184,11 +205,12 @@ unsafe fn request<'a>(
     list: List,
     stream: mxp_stream,
 ) -> Result<(GemmOp, Call<'a>)> {
-    let (dtype, block_scaled) = read_inputs(&args, &list)?;
+    let (dtype, scaling) = read_inputs(&args, &list)?;
     clear_ignored(&mut args, grouping, &list);
-    let scales = |at, mn_stride, k_stride, group_stride| match block_scaled {
-        true => Scales { at, mn_stride, k_stride, group_stride },
-        false => Scales { at, group_stride, ..Scales::NONE },
+    let scales = |at, mn_stride, k_stride, group_stride| match scaling {
+        Scaling::Block => Scales { at, mn_stride, k_stride, group_stride },
+        Scaling::Row => Scales { at, mn_stride, k_stride: 0, group_stride },
+        Scaling::Tensor => Scales { at, group_stride, ..Scales::NONE },
     };
     let gemm = Gemm {
         a: Operand {
@@ -207,10 +229,12 @@ unsafe fn request<'a>(
         },
         m: args.m,
         k: args.k,
+        dtype,
         element_size: dtype.size() as i32,
+        outer_scales: scaling == Scaling::Row || dtype == DType::I8,
         grouping,
         groups: Groups { ends, count: args.batch, rows: if grouping == Grouping::K { args.k } else { args.m } },
-        list: if block_scaled { list } else { List { scale_strides: null(), ..list } },
+        list: if scaling == Scaling::Tensor { List { scale_strides: null(), ..list } } else { list },
         epilogue: read_epilogue(&args, &list)?,
         output: Output {
             c: args.c.cast(),
@@ -222,8 +246,12 @@ unsafe fn request<'a>(
         c_group_stride: args.c_batch_stride,
         y_group_stride: args.d_batch_stride,
     };
-    let operation =
-        GemmOp { gemm, dtype, block_scaled, allow_tf32: args.allow_tf32 != 0, invariant: args.batch_invariant != 0 };
+    let operation = GemmOp {
+        gemm,
+        block_scaled: scaling == Scaling::Block,
+        allow_tf32: args.allow_tf32 != 0,
+        invariant: args.batch_invariant != 0,
+    };
     Ok((operation, call(stream, args.solver).with_workspace(args.workspace, args.workspace_bytes)))
 }
 

@@ -138,8 +138,9 @@ unsafe fn read_epilogue(args: &mxp_matmul_args, parts: &[Part]) -> Result<Epilog
 /// It answers for the first product.
 ///
 /// # Workspace
-/// Gives the workspace that the fastest solver of `mxp_matmul` wants. Dense weights want it for the reason that
-/// `mxp_gemm_workspace` gives. A repacked weight with a group index wants room for a copy of x, and is far slower without.
+/// Gives the workspace that the fastest solver of `mxp_matmul` wants. On a GPU it holds split-K's partial results. A repacked
+/// weight with a group index wants room for a copy of x, and is far slower without. With `quantize_x`, an int8 or FP8
+/// weight must have room for x's codes.
 impl Arguments for mxp_matmul_args {
     type Operation = Matmul<'static>;
 
@@ -169,6 +170,7 @@ impl Arguments for mxp_matmul_args {
             parts: parts.into(),
             invariant: self.batch_invariant != 0,
             quantize_x: self.quantize_x != 0,
+            x_is_quantized: false,
         };
         Ok((matmul, call(stream, self.solver).with_workspace(self.workspace, self.workspace_bytes)))
     }
@@ -176,14 +178,7 @@ impl Arguments for mxp_matmul_args {
 
 /// # Safety
 /// As for [`Call::run`].
-unsafe fn run_flat(
-    weight: Weight,
-    x: *const c_void,
-    y: *mut c_void,
-    dtype: DType,
-    m: i64,
-    stream: mxp_stream,
-) -> Result<()> {
+unsafe fn run_flat(weight: Weight, x: *const c_void, y: *mut c_void, dtype: DType, m: i64, call: Call) -> Result<()> {
     let Layout { rows: n, cols: k, .. } = weight.layout;
     let parts = [Part { weight, output: Output::plain(y.cast(), n, n) }];
     let matmul = Matmul {
@@ -196,8 +191,9 @@ unsafe fn run_flat(
         parts: parts[..].into(),
         invariant: false,
         quantize_x: false,
+        x_is_quantized: false,
     };
-    call_on(stream).run(&matmul)
+    call.run(&matmul)
 }
 
 /// Multiplies contiguous {T} `x[m, k]` by a whole {F} weight `[n, k]`, transposed, into {T} `y[m, n]`.
@@ -216,11 +212,18 @@ pub(super) unsafe fn matmul<const T: mxp_dtype>(
     y: *mut Of<T>,
     m: i64,
     layout: Layout,
-    _workspace: *mut c_void,
-    _workspace_bytes: usize,
+    workspace: *mut c_void,
+    workspace_bytes: usize,
     stream: mxp_stream,
 ) -> Result<()> {
-    run_flat(flat_weight(layout, "k", planes)?, x, y, dtype::<T>(), m, stream)
+    run_flat(
+        flat_weight(layout, "k", planes)?,
+        x,
+        y,
+        dtype::<T>(),
+        m,
+        call_on(stream).with_workspace(workspace, workspace_bytes),
+    )
 }
 
 /// Multiplies contiguous {T} `x[m, k]` by a whole {F} weight `[n, k]` with nested absmax, transposed, into {T}
@@ -245,8 +248,8 @@ pub(super) unsafe fn matmul_nested<const T: mxp_dtype>(
     y: *mut Of<T>,
     m: i64,
     layout: Layout,
-    _workspace: *mut c_void,
-    _workspace_bytes: usize,
+    workspace: *mut c_void,
+    workspace_bytes: usize,
     stream: mxp_stream,
 ) -> Result<()> {
     let layout = Layout { nested_blocksize: NESTED_BLOCKSIZE, ..layout };
@@ -257,5 +260,12 @@ pub(super) unsafe fn matmul_nested<const T: mxp_dtype>(
         ("nested_offset", nested_offset.cast()),
         ("nested_code", nested_code.cast()),
     ];
-    run_flat(flat_weight(layout, "k", &planes)?, x, y, dtype::<T>(), m, stream)
+    run_flat(
+        flat_weight(layout, "k", &planes)?,
+        x,
+        y,
+        dtype::<T>(),
+        m,
+        call_on(stream).with_workspace(workspace, workspace_bytes),
+    )
 }

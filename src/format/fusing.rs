@@ -2,16 +2,37 @@
 
 use super::fused::FusedDecoder::{self, *};
 use super::layout::Layout;
-use super::params::SUPER_BLOCK;
+use super::params::{Blocking, SUPER_BLOCK};
 use super::plane::Plane;
 use super::weight::Weight;
-use crate::base::Verdict;
+use crate::base::{DType, Verdict};
 
 /// The fused kernels index a block's part of a weight with 32 bits.
 const MAX_FUSED_COLS: i64 = 1 << 21;
 
 fn require(holds: bool, reason: &'static str) -> Verdict<()> {
     if holds { Ok(()) } else { Err(reason) }
+}
+
+impl FusedDecoder {
+    pub fn blocking(self) -> Blocking {
+        match self {
+            Absmax | Nested | Per32 | Mx | Nv | Table8 => Blocking::Flat,
+            Table4 | Group4 | Block4 | Block5 | Super2 | Super3 | Super6 => Blocking::Rows,
+            Tiled | Signed8 => Blocking::Tiles,
+        }
+    }
+
+    /// Whether it has 4-bit codes and one scale for 64 of them, and so needs few registers. These alone have the
+    /// kernels that are shortest of them.
+    pub fn is_lean(self) -> bool {
+        matches!(self, Absmax | Nested | Group4)
+    }
+
+    /// Whether it looks codes up in shared memory.
+    pub fn has_tables(self) -> bool {
+        matches!(self, Absmax | Nested | Per32 | Mx | Nv | Table8 | Table4)
+    }
 }
 
 impl Layout {
@@ -74,6 +95,15 @@ impl Layout {
         require(self.rows_in(32), "k, weight.col_offset or weight.stored_cols is not a multiple of 32")?;
         require(!self.is_reordered() || self.has_whole_rows(), "the view has only some of the sorted columns")?;
         best
+    }
+
+    /// The type of its codes, if each value is just a signed byte or an E4M3 code times its tile's scale.
+    pub fn scaled_bytes(&self) -> Option<DType> {
+        match self.fused_decoders() {
+            _ if self.has(Plane::Zeros) || self.has(Plane::GroupIndex) || !matches!(self.bits, 0 | 8) => None,
+            decoders if decoders.contains(&Tiled) => Some(DType::E4M3),
+            decoders => decoders.contains(&Signed8).then_some(DType::I8),
+        }
     }
 
     /// The best decoder, if the planes are aligned.

@@ -21,6 +21,15 @@ pub enum Scaling {
     SuperNibbles,
 }
 
+/// How a fused decoder maps values to blocks: along the flattened weight, along each row, or in tiles.
+#[repr(i32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blocking {
+    Flat,
+    Rows,
+    Tiles,
+}
+
 /// The planes that the format lacks are NULL.
 #[repr(C)]
 #[derive(Clone, Copy)]

@@ -51,6 +51,11 @@ impl Workspace {
         if bytes == 0 { 0 } else { bytes + Self::ALIGNMENT as i64 }
     }
 
+    /// What a part of `bytes` takes, if the next is to be aligned too.
+    pub fn padded(bytes: i64) -> i64 {
+        (bytes as usize).next_multiple_of(Self::ALIGNMENT) as i64
+    }
+
     /// The bytes from [`Self::aligned`] on that any workspace of this size has, so that plans do not vary with its address.
     pub fn usable_bytes(&self) -> i64 {
         if self.pointer.is_null() { 0 } else { self.bytes.saturating_sub(Self::ALIGNMENT).min(1 << 56) as i64 }

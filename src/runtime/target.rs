@@ -86,6 +86,11 @@ impl Device {
         Self { shared_bytes, pdl: false, hopper: false, clusters: [0; MAX_CLUSTER], ..self }
     }
 
+    /// What each of two blocks on a multiprocessor can be given. The driver keeps 1 KB for the second too.
+    pub fn half_shared_bytes(&self) -> i64 {
+        (self.shared_bytes - 1024) / 2
+    }
+
     pub fn check_tensor_cores(&self) -> Verdict<()> {
         if self.architecture >= 80 { Ok(()) } else { Err("it needs compute capability 8.0") }
     }

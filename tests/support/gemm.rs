@@ -82,6 +82,12 @@ struct GroupRange {
     k_range: Range<usize>,
 }
 
+/// Ada and the GeForce Blackwells.
+fn has_fp8_mma_sync() -> bool {
+    let info: mxp_device_info = made(|info, size| unsafe { mxp_device_describe(0, info, size) });
+    matches!((info.compute_capability_major, info.compute_capability_minor), (8, 9) | (12.., _))
+}
+
 impl Stack {
     fn random(float: Float, shapes: impl Iterator<Item = [usize; 2]>, seed: u64) -> Self {
         Self(
@@ -227,7 +233,11 @@ impl Gemm {
         let of = |shared: bool| if shared { &one[..] } else { &sizes[..] }.iter();
         let scales = |side: usize| {
             let blocks = |size: &[usize; 3]| [size[side].div_ceil([1, 128][side]), size[2].div_ceil(128)];
-            let shapes = of(false).map(|size| if self.scaling == MXP_SCALING_BLOCK { blocks(size) } else { [1; 2] });
+            let shapes = of(false).map(|size| match self.scaling {
+                MXP_SCALING_BLOCK => blocks(size),
+                MXP_SCALING_ROW => [size[side], 1],
+                _ => [1; 2],
+            });
             let mut stack = Stack::random(Float::F32, shapes, 5 + side as u64);
             stack.0.iter_mut().flat_map(|(_, values)| values).for_each(|scale| *scale = scale.exp2() / 2.0);
             stack
@@ -359,14 +369,15 @@ impl Gemm {
             let scale = |side: usize, line: usize, block: usize| match self.scaling {
                 0 => 1.0,
                 MXP_SCALING_TENSOR => f64::from(inputs.scales[side].row(g, 0)[0]),
-                _ => f64::from(inputs.scales[side].row(g, line)[block]),
+                MXP_SCALING_ROW => f64::from(inputs.scales[side].row(g, line)[0]),
+                _ => f64::from(inputs.scales[side].row(g, line / [1, 128][side])[block]),
             };
             for i in (rows.start * n..rows.end * n).step_by(stride) {
                 let (mut sum, mut products) = (0.0, 0.0);
                 for block in (k_range.start / 128..k_range.end.div_ceil(128)).filter(|_| !k_range.is_empty()) {
                     let part = k_range.start.max(128 * block)..k_range.end.min(128 * block + 128);
                     let dot = reference::dot(&inputs.a.row(*a, i / n)[part.clone()], &inputs.b.row(*b, i % n)[part]);
-                    let factor = alpha * scale(0, i / n, block) * scale(1, i % n / 128, block);
+                    let factor = alpha * scale(0, i / n, block) * scale(1, i % n, block);
                     (sum, products) = (sum + factor * dot.sum, products + factor.abs() * dot.magnitudes);
                 }
                 let c = if self.c.is_some() && beta != 0.0 { beta * f64::from(inputs.c.0[*d].1[i]) } else { 0.0 };
@@ -388,7 +399,8 @@ impl Gemm {
         for (solver, actual) in results {
             // What the operands' rounding to TF32, or FP8 tensor cores' short accumulator, may add.
             let narrowing = match (solver.as_str(), self.input) {
-                ("mma", Float::F32) | ("wgmma", Float::E4M3) => 2f64.powi(-10),
+                ("mma" | "wgmma", Float::F32) | ("wgmma", Float::E4M3) => 2f64.powi(-10),
+                ("mma", Float::E4M3) if has_fp8_mma_sync() => 2f64.powi(-10),
                 _ => 0.0,
             };
             let summing = (4.0 * (k as f64).sqrt()).max(8.0) * Float::F32.roundoff();

@@ -27,6 +27,7 @@ pub struct Setup {
     pub bias: Option<Float>,
     pub activation: mxp_activation,
     pub row_ends: Option<Vec<i32>>,
+    pub workspace: bool,
 }
 
 /// An element of the exact result, and how far from it a solver may be, without and with operands rounded to x's type.
@@ -86,6 +87,7 @@ impl Setup {
             bias: None,
             activation: 0,
             row_ends: None,
+            workspace: true,
         }
     }
 
@@ -117,7 +119,7 @@ impl Setup {
 
     #[track_caller]
     fn compare(&self, actual: &[f32], expected: &[Expected], solver: &str, what: &str) {
-        let rounds_operands = matches!(solver, "stream_tma" | "stream" | "wgmma" | "mma");
+        let rounds_operands = matches!(solver, "stream_tma" | "stream" | "wgmma" | "mma_fused" | "mma");
         let errors = expected.iter().map(|expected| (f64::from(actual[expected.index]) - expected.value).abs());
         let within = |error: f64, i: usize| error <= expected[i].bounds[usize::from(rounds_operands)];
         let wrong: Vec<usize> =
@@ -207,11 +209,12 @@ impl Setup {
                 ..matmul_args(&x, self.x, m, &products)
             };
             // Dense weights run without any here, and GEMM's own cases give it some.
-            let is_repacked = operands.iter().any(|operand| operand.weight.format == MXP_FORMAT_REPACKED);
+            let has_workspace =
+                self.workspace && operands.iter().any(|operand| operand.weight.format != MXP_FORMAT_DENSE);
             let any_solver = mxp_matmul_args { solver: null(), ..args };
             let wanted = made(|bytes, _| unsafe { mxp_matmul_workspace(&any_solver, backend.stream, bytes) });
-            let workspace = Buffer::poisoned(backend, if is_repacked { wanted } else { 0 }, 1);
-            if is_repacked {
+            let workspace = Buffer::poisoned(backend, if has_workspace { wanted } else { 0 }, 1);
+            if has_workspace {
                 (args.workspace, args.workspace_bytes) = (workspace.ptr(), wanted);
             }
             if !ran(c"matmul", unsafe { mxp_matmul(&args, backend.stream) }, solver) {

@@ -59,23 +59,14 @@ impl Gemm {
 
     /// An operand and its scales. `mn_per_scale` rows of A or columns of B share a scale.
     #[inline]
-    fn operand_buffers(
-        &self,
-        operand: &Operand,
-        names: &OperandNames,
-        dtype: DType,
-        mn: i64,
-        mn_per_scale: i64,
-    ) -> [Buffer; 2] {
+    fn operand_buffers(&self, operand: &Operand, names: &OperandNames, mn: i64, mn_per_scale: i64) -> [Buffer; 2] {
         let groups = self.groups.count;
         let scales = operand.scales;
         let (run, [outer, _]) = operand.axes(mn, self.k, groups);
         [
-            Buffer::new(names.base, operand.base, dtype, run).along(names.stride, outer.stride, outer.length).along(
-                names.group_stride,
-                operand.group_stride,
-                groups,
-            ),
+            Buffer::new(names.base, operand.base, self.dtype, run)
+                .along(names.stride, outer.stride, outer.length)
+                .along(names.group_stride, operand.group_stride, groups),
             Buffer::new(names.scales, scales.at, DType::F32, 1)
                 .along(names.scales_mn_stride, scales.mn_stride, ceil_div(mn, mn_per_scale))
                 .along(names.scales_k_stride, scales.k_stride, ceil_div(self.k, SCALE_BLOCK.into()))
@@ -86,7 +77,7 @@ impl Gemm {
 
     /// With a list, the sizes are only bounds, so the matrices here stand for their strides alone.
     #[inline]
-    pub(super) fn buffers(&self, dtype: DType) -> impl Iterator<Item = Buffer> + use<> {
+    pub(super) fn buffers(&self) -> impl Iterator<Item = Buffer> + use<> {
         let groups = self.groups.count;
         let listed = self.grouping == Grouping::List;
         let matrices = match self.grouping {
@@ -101,8 +92,9 @@ impl Gemm {
             c_groups: Axis::new("c_batch_stride", self.c_group_stride, groups),
             names: &D,
         };
-        let [a, a_scales] = self.operand_buffers(&self.a, &A, dtype, self.m, 1);
-        let [b, b_scales] = self.operand_buffers(&self.b, &B, dtype, self.output.cols, SCALE_BLOCK.into());
+        let cols_per_scale = if self.outer_scales { 1 } else { SCALE_BLOCK.into() };
+        let [a, a_scales] = self.operand_buffers(&self.a, &A, self.m, 1);
+        let [b, b_scales] = self.operand_buffers(&self.b, &B, self.output.cols, cols_per_scale);
         let [d, c, bias, alpha, beta] = self.epilogue.buffers(&self.output, &shape);
         let has_ends = matches!(self.grouping, Grouping::Rows | Grouping::K);
         let ends = Buffer::new("ends", self.groups.ends, DType::I32, if has_ends { groups } else { 0 });

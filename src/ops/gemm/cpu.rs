@@ -1,6 +1,6 @@
 //! The GEMM on the CPU. A task is one tile of the output, whose operands are widened to f32 as they are packed.
 
-use super::params::{Gemm, Grouping, Operand, SCALE_BLOCK};
+use super::params::{Gemm, Grouping, Operand, SCALE_BLOCK, Scales};
 use crate::base::extent::ceil_div;
 use crate::base::minifloat::E4M3;
 use crate::base::{DType, Float, Result};
@@ -17,11 +17,13 @@ const TASK_COLS: usize = 128;
 /// A tile with fewer columns would leave most lanes of a vector idle, so it is computed as its transpose.
 const NARROW_COLS: usize = 8;
 
+/// f32 holds any sum of this many int8 products exactly.
+const EXACT_I8_K: usize = 1024;
+
 /// What the tasks of one call share.
 #[derive(Clone, Copy)]
 struct Context<'a> {
     gemm: &'a Gemm,
-    dtype: DType,
     isa: Isa,
     invariant: bool,
 }
@@ -45,6 +47,19 @@ struct Product {
     k_range: Range<i64>,
 }
 
+impl Scales {
+    /// # Safety
+    /// `at` is NULL, or in host memory with this scale.
+    #[inline(always)]
+    unsafe fn get(&self, mn: i64, k_block: i64) -> f32 {
+        if self.at.is_null() {
+            1.0
+        } else {
+            self.at.offset((mn * self.mn_stride + k_block * self.k_stride) as isize).read()
+        }
+    }
+}
+
 impl Operand {
     fn of_group(mut self, group: i64, element_size: i64) -> Self {
         self.base = self.base.wrapping_offset((group * self.group_stride * element_size) as isize);
@@ -60,8 +75,8 @@ struct OperandTile<'a> {
     operand: &'a Operand,
     dtype: DType,
     isa: Isa,
-    /// How many rows of A or columns of B share a scale.
-    mn_per_scale: i64,
+    /// How many rows of A or columns of B share a scale, if scales multiply the operand.
+    mn_per_scale: Option<i64>,
     mn: &'a Range<i64>,
     k_range: &'a Range<i64>,
 }
@@ -84,6 +99,9 @@ impl OperandTile<'_> {
         if self.dtype == DType::F32 {
             return to.as_mut_ptr().copy_from_nonoverlapping(base.cast::<f32>().add(offset), to.len());
         }
+        if self.dtype == DType::I8 {
+            return to.iter_mut().enumerate().for_each(|(i, to)| *to = base.cast::<i8>().add(offset + i).read().into());
+        }
         if self.dtype != DType::E4M3 {
             return with_float!(self.dtype, T => for (i, to) in to.iter_mut().enumerate() {
                 *to = base.cast::<T>().add(offset).add(i).read().widen();
@@ -92,8 +110,8 @@ impl OperandTile<'_> {
         for (i, to) in to.iter_mut().enumerate() {
             let col = first_col + i as i64;
             let (mn, k) = if transposed { (col, row) } else { (row, col) };
-            let index = mn / self.mn_per_scale * scales.mn_stride + k / i64::from(SCALE_BLOCK) * scales.k_stride;
-            let scale = if scales.at.is_null() { 1.0 } else { scales.at.offset(index as isize).read() };
+            let scale =
+                self.mn_per_scale.map_or(1.0, |per_scale| scales.get(mn / per_scale, k / i64::from(SCALE_BLOCK)));
             *to = E4M3[usize::from(base.add(offset + i).read())] * scale;
         }
     }
@@ -124,7 +142,10 @@ fn largest_product(gemm: &Gemm) -> [usize; 3] {
 /// For each thread.
 pub fn scratch_bytes(gemm: &Gemm) -> usize {
     let tile = TASK_ROWS.min(gemm.m as usize) * TASK_COLS.min(gemm.output.cols as usize);
-    Arena::bytes_for::<f32>(&[tile]) + Multiplier::<f32>::scratch_bytes(largest_product(gemm))
+    let exact = if gemm.dtype == DType::I8 { tile } else { 0 };
+    Arena::bytes_for::<f32>(&[tile])
+        + Arena::bytes_for::<f64>(&[exact])
+        + Multiplier::<f32>::scratch_bytes(largest_product(gemm))
 }
 
 impl Product {
@@ -152,7 +173,7 @@ impl Product {
 
     /// # Safety
     /// As for [`run`], and `tile` is one of this product's, which no other thread has.
-    unsafe fn run_tile(&self, Context { gemm, dtype, isa, invariant }: Context, tile: i64, mut arena: Arena) {
+    unsafe fn run_tile(&self, Context { gemm, isa, invariant }: Context, tile: i64, mut arena: Arena) {
         let piece = |whole: &Range<i64>, index: i64, size: usize| {
             let start = whole.start + index * size as i64;
             (start..whole.end.min(start + size as i64), size.min((whole.end - start) as usize))
@@ -160,29 +181,56 @@ impl Product {
         let down = self.tiles()[0];
         let (rows, m) = piece(&self.rows, tile % down, TASK_ROWS);
         let (cols, n) = piece(&(0..self.output.cols), tile / down, TASK_COLS);
-        let k_range = &self.k_range;
-        let a = OperandTile { operand: &self.a, dtype, isa, mn_per_scale: 1, mn: &rows, k_range };
-        let b = OperandTile { operand: &self.b, mn_per_scale: SCALE_BLOCK.into(), mn: &cols, ..a };
+        let is_transposed = n < NARROW_COLS && n < m;
         let mut multiplier = Multiplier::new(isa, largest_product(gemm), &mut arena).invariant(invariant);
+        let mut multiply = |acc: &mut [f32], k_range: &Range<i64>| {
+            let per_scale = |count: i32| (!gemm.outer_scales).then_some(count.into());
+            let a = OperandTile {
+                operand: &self.a,
+                dtype: gemm.dtype,
+                isa,
+                mn_per_scale: per_scale(1),
+                mn: &rows,
+                k_range,
+            };
+            let b = OperandTile { operand: &self.b, mn_per_scale: per_scale(SCALE_BLOCK), mn: &cols, ..a };
+            let (down, across) = if is_transposed { (&b, &a) } else { (&a, &b) };
+            acc.fill(0.0);
+            multiplier.add_product(acc, down.matrix(), across.matrix().transposed());
+        };
         let [acc] = arena.take([m * n]);
-        acc.fill(0.0);
-        let epilogue = |row, acc: &[f32]| gemm.epilogue.apply(&self.output, self.index, row, cols.start, acc);
-        if n >= NARROW_COLS || n >= m {
-            multiplier.add_product(acc, a.matrix(), b.matrix().transposed());
-            return rows.zip(acc.chunks(n)).for_each(|(row, acc)| epilogue(row, acc));
+        if gemm.dtype == DType::I8 {
+            let [exact] = arena.take::<f64, 1>([m * n]);
+            exact.fill(0.0);
+            for start in self.k_range.clone().step_by(EXACT_I8_K) {
+                multiply(acc, &(start..self.k_range.end.min(start + EXACT_I8_K as i64)));
+                exact.iter_mut().zip(&*acc).for_each(|(sum, &part)| *sum += f64::from(part));
+            }
+            acc.iter_mut().zip(&*exact).for_each(|(to, &sum)| *to = sum as f32);
+        } else {
+            multiply(acc, &self.k_range);
         }
-        multiplier.add_product(acc, b.matrix(), a.matrix().transposed());
+
         let mut gathered = [0.0; NARROW_COLS];
-        for (i, row) in rows.enumerate() {
-            (0..n).for_each(|col| gathered[col] = acc[col * m + i]);
-            epilogue(row, &gathered[..n]);
+        for (i, row) in rows.clone().enumerate() {
+            let sums = if is_transposed {
+                (0..n).for_each(|col| gathered[col] = acc[col * m + i]);
+                &mut gathered[..n]
+            } else {
+                &mut acc[i * n..][..n]
+            };
+            if gemm.outer_scales && !self.k_range.is_empty() {
+                let of_row = self.a.scales.get(row, 0);
+                sums.iter_mut().zip(cols.clone()).for_each(|(sum, col)| *sum *= of_row * self.b.scales.get(col, 0));
+            }
+            gemm.epilogue.apply(&self.output, self.index, row, cols.start, sums);
         }
     }
 }
 
 /// # Safety
-/// `gemm` is a checked problem of `dtype` in host memory, and this CPU supports `isa`.
-pub unsafe fn run(gemm: &Gemm, dtype: DType, isa: Isa, invariant: bool) -> Result<()> {
+/// `gemm` is a checked problem in host memory, and this CPU supports `isa`.
+pub unsafe fn run(gemm: &Gemm, isa: Isa, invariant: bool) -> Result<()> {
     /// The groups whose tiles are handed out together.
     const ROUND: usize = 256;
     let mut scratch = Scratch::reserve(scratch_bytes(gemm))?;
@@ -199,7 +247,7 @@ pub unsafe fn run(gemm: &Gemm, dtype: DType, isa: Isa, invariant: bool) -> Resul
             last_end = end;
         }
         let round: &[Group] = slice::from_raw_parts(round.as_ptr().cast(), count);
-        let shared = Shared::new(Context { gemm, dtype, isa, invariant });
+        let shared = Shared::new(Context { gemm, isa, invariant });
         scratch.for_each_task(tiles, |task, arena| {
             let context = *shared.get();
             let group = round[round.partition_point(|group| group.first_tile <= task) - 1];

@@ -5,7 +5,7 @@ use super::plan::{Kernel, Plan, uses_tma};
 use super::problem::Problem;
 use crate::base::extent::{Axis, ceil_div};
 use crate::base::{DType, Result};
-use crate::call::epilogue::params::{Activation, Epilogue, Output};
+use crate::call::epilogue::params::{Epilogue, Output};
 use crate::runtime::Grid;
 use crate::runtime::gpu::{Queue, TmaTensor};
 use crate::runtime::tensor_map::{is_tma_compatible, params::TensorMap};
@@ -45,9 +45,10 @@ unsafe fn multiply(queue: &Queue, problem: &Problem, plan: Plan, gemm: Gemm, wor
     };
     match kernel {
         Kernel::Wgmma => {
-            let variants = if problem.dtype == DType::E4M3 { &sm90_wgmma::WGMMA_FP8 } else { &sm90_wgmma::WGMMA_16BIT };
+            let variants = if problem.dtype == DType::E4M3 { &sm90_wgmma::WGMMA_FP8 } else { &sm90_wgmma::WGMMA };
+            let consumer_rows = (grid.block.threads as i32 - PRODUCER_THREADS) / 2;
             let params = hopper_params(queue, problem, common, workspace)?;
-            queue.launch(variants.of(tiling.cols)?, grid, &params)
+            queue.launch(variants.of((consumer_rows, tiling.cols))?, grid, &params)
         }
         Kernel::Mma => {
             let variants = if tiling.cols == WIDEST_COLS { &sm80_mma::WIDE } else { &sm80_mma::NARROW };
@@ -115,19 +116,21 @@ fn hopper_params(queue: &Queue, problem: &Problem, common: GemmParams, workspace
         box_mn: [a.box_mn, b.box_mn],
         load_mn: [a.load_mn, b.load_mn],
         prefetch_k_tiles: if prefetches { prefetch_k_tiles } else { 0 },
+        block_k_shift: (i64::from(K_TILE_BYTES) / problem.dtype.size()).ilog2() as i32,
         tma_loads: use_tma && !listed,
         tma_store: output.is_some(),
-        is_f16: problem.dtype == DType::F16,
         b_read_once: problem.typical_rows() <= tiling.rows.into()
             && (problem.groups == 1 || gemm.b.group_stride != 0 || listed),
     })
 }
 
-/// The output for TMA stores, if it is in 16 bits and needs no more than scaling.
+/// The output for TMA stores, if it is in 16 bits, and any C is like it.
 fn output_tiles(problem: &Problem, gemm: &Gemm) -> Option<TmaTensor> {
     let Gemm { epilogue, output, .. } = gemm;
     let axes = [Axis::unnamed(output.y_row_stride, problem.m), Axis::unnamed(gemm.y_group_stride, problem.groups)];
-    let simple = epilogue.y_dtype != DType::F32 && epilogue.activation == Activation::Identity && output.bias.is_null();
+    let c_axes = [Axis::unnamed(output.c_row_stride, problem.m), Axis::unnamed(gemm.c_group_stride, problem.groups)];
+    let c_fits = epilogue.c_dtype == epilogue.y_dtype && is_tma_compatible(output.c, 2, problem.n, &c_axes);
+    let simple = epilogue.y_dtype != DType::F32 && (output.c.is_null() || c_fits);
     let fits =
         problem.grouping != Grouping::List && problem.n % 8 == 0 && is_tma_compatible(output.y, 2, problem.n, &axes);
     (simple && fits).then(|| TmaTensor::new(output.y, 2, problem.n, axes, 16))

@@ -57,7 +57,7 @@ impl Gemm {
                 *field = array.wrapping_add(group as usize).read();
             }
         }
-        let Self { a, b, list, output, .. } = &mut self;
+        let Self { a, b, list, output, outer_scales, .. } = &mut self;
         let mut sizes = [0i64; 3];
         let mut strides = [a.stride, b.stride, output.c_row_stride, output.y_row_stride];
         let mut scale_strides = [a.scales.mn_stride, a.scales.k_stride, b.scales.mn_stride, b.scales.k_stride];
@@ -73,6 +73,9 @@ impl Gemm {
         take(list.scale_strides.cast(), group, &mut scale_strides);
         [a.stride, b.stride, output.c_row_stride, output.y_row_stride] = strides;
         [a.scales.mn_stride, a.scales.k_stride, b.scales.mn_stride, b.scales.k_stride] = scale_strides;
+        if *outer_scales {
+            [a.scales.k_stride, b.scales.k_stride] = [0; 2];
+        }
         output.cols = sizes[1].clamp(0, output.cols);
         Self { m: sizes[0].clamp(0, self.m), k: sizes[2].clamp(0, self.k), ..self }
     }
@@ -111,7 +114,7 @@ impl Gemm {
     ///
     /// # Safety
     /// The list's arrays are in the back end's memory, and cover their extents.
-    pub(super) unsafe fn check_listed_memory(&self, dtype: DType, backend: &Backend) -> Result<()> {
+    pub(super) unsafe fn check_listed_memory(&self, backend: &Backend) -> Result<()> {
         let list = self.list;
         let count = self.groups.count;
         if backend.is_capturing()? {
@@ -132,8 +135,8 @@ impl Gemm {
             for group in groups {
                 let gemm = on_host.listed_alone(group);
                 if gemm.m > 0 && gemm.output.cols > 0 {
-                    let outcome = gemm.buffers(dtype).try_for_each(|buffer| buffer.check_memory(backend, User::Kernel));
-                    let outcome = outcome.and_then(|()| check_disjoint(gemm.buffers(dtype)));
+                    let outcome = gemm.buffers().try_for_each(|buffer| buffer.check_memory(backend, User::Kernel));
+                    let outcome = outcome.and_then(|()| check_disjoint(gemm.buffers()));
                     outcome.map_err(|error| error.within(format_args!("group {group}")))?;
                 }
             }

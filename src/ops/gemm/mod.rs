@@ -22,19 +22,20 @@ use params::{Gemm, Grouping, List, Operand, Scales};
 use problem::Problem;
 use std::ptr::null;
 
-pub const DTYPES: &[DType] = &[DType::F32, DType::F16, DType::BF16, DType::E4M3];
+pub const DTYPES: &[DType] = &[DType::F32, DType::F16, DType::BF16, DType::E4M3, DType::I8];
+/// With more, a sum of int8 products could overflow 32 bits.
+pub const MAX_I8_K: i64 = (1 << 17) - 1;
 
 /// A GEMM with its options. The strides of what the groups divide are 0.
 pub struct GemmOp {
     pub gemm: Gemm,
-    pub dtype: DType,
     pub block_scaled: bool,
     pub allow_tf32: bool,
     pub invariant: bool,
 }
 
 impl GemmOp {
-    /// `d[m, n] = a[m, k] * b[n, k]^T`, all contiguous and of one of [`DType::FLOATS`].
+    /// `d[m, n] = a[m, k] * b[n, k]^T`, all contiguous and of one type.
     pub fn plain(dtype: DType, [a, b]: [*const u8; 2], d: *mut u8, [m, n, k]: [i64; 3]) -> Self {
         let operand = |base| Operand { base, stride: k, group_stride: 0, transposed: false, scales: Scales::NONE };
         let gemm = Gemm {
@@ -42,7 +43,9 @@ impl GemmOp {
             b: operand(b),
             m,
             k,
+            dtype,
             element_size: dtype.size() as i32,
+            outer_scales: dtype == DType::I8,
             grouping: Grouping::Batch,
             groups: Groups { ends: null(), count: 1, rows: m },
             list: List::NONE,
@@ -51,7 +54,7 @@ impl GemmOp {
             c_group_stride: 0,
             y_group_stride: 0,
         };
-        Self { gemm, dtype, block_scaled: false, allow_tf32: false, invariant: false }
+        Self { gemm, block_scaled: false, allow_tf32: false, invariant: false }
     }
 
     /// The same with a contiguous stack of B, which divides the rows.
@@ -78,7 +81,8 @@ impl GemmOp {
         if self.gemm.grouping == Grouping::List {
             return is_tma_compatible(null(), 1, run, &[Axis { stride: 0, ..outer }]);
         }
-        (outer.length == 1 || outer.stride >= run) && is_tma_compatible(operand.base, self.dtype.size(), run, &axes)
+        (outer.length == 1 || outer.stride >= run)
+            && is_tma_compatible(operand.base, self.gemm.dtype.size(), run, &axes)
     }
 }
 
@@ -86,13 +90,14 @@ impl Operation for GemmOp {
     type Problem = Problem;
 
     fn problem(&self, workspace: Workspace) -> Result<Problem> {
-        let Gemm { ref a, ref b, m, k, groups, grouping, .. } = self.gemm;
+        let Gemm { ref a, ref b, m, k, dtype, groups, grouping, .. } = self.gemm;
         let n = self.gemm.output.cols;
         extent::check_counts(&[("m", m), ("n", n), ("k", k), ("batch", groups.count)])?;
+        ensure!(dtype != DType::I8 || k <= MAX_I8_K, Unsupported, "k is {k}; with i8 operands it must be under 2^17");
         let matrices = if grouping == Grouping::Rows { 1 } else { groups.count };
         extent::product("batch x m x n", matrices, extent::product("m x n", m, n)?)?;
         Ok(Problem {
-            dtype: self.dtype,
+            dtype,
             m,
             n,
             k,
@@ -111,15 +116,15 @@ impl Operation for GemmOp {
     fn buffers(&self, problem: &Problem) -> impl IntoIterator<Item = Buffer> {
         let arrays =
             (problem.grouping == Grouping::List).then_some(&self.gemm).into_iter().flat_map(Gemm::list_buffers);
-        arrays.chain(self.gemm.buffers(self.dtype))
+        arrays.chain(self.gemm.buffers())
     }
 
     unsafe fn check_indirect_memory(&self, backend: &Backend) -> Result<()> {
-        if self.gemm.grouping == Grouping::List { self.gemm.check_listed_memory(self.dtype, backend) } else { Ok(()) }
+        if self.gemm.grouping == Grouping::List { self.gemm.check_listed_memory(backend) } else { Ok(()) }
     }
 
     unsafe fn on_cpu(&self, CpuRun { isa, .. }: CpuRun<Problem>) -> Result<()> {
-        cpu::run(&self.gemm, self.dtype, isa, self.invariant)
+        cpu::run(&self.gemm, isa, self.invariant)
     }
 
     #[cfg(feature = "cuda")]

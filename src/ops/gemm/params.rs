@@ -2,6 +2,7 @@
 //!
 //! An operand's MN axis is M for A and N for B. A batch's matrices count as groups.
 
+use crate::base::params::DType;
 use crate::call::epilogue::params::{Epilogue, Groups, Output};
 use crate::runtime::tensor_map::params::TensorMap;
 
@@ -11,7 +12,7 @@ pub const SCALE_BLOCK: i32 = 128;
 pub const K_TILE_BYTES: i32 = 128;
 /// The shared memory in which a warp stages its accumulators for the epilogue.
 pub const STAGING_BYTES: i32 = 4096;
-/// The consumer warps, in every kernel.
+/// The warps that hold a tile of `GEMM_ROWS`, in every kernel.
 pub const GEMM_WARPS: i32 = 8;
 pub const GEMM_ROWS: i32 = 128;
 pub const WIDEST_COLS: i32 = 256;
@@ -20,7 +21,10 @@ pub const PROMOTION_INTERVAL: i32 = 16;
 /// Room for a work tile and the tile scheduler's state.
 pub const SCHEDULER_BYTES: i32 = 256;
 
-pub const HOPPER_THREADS: i32 = 32 * GEMM_WARPS + 128;
+/// One is read while the others load.
+pub const MMA_MAX_STAGES: i32 = 3;
+
+pub const PRODUCER_THREADS: i32 = 128;
 pub const HOPPER_MAX_STAGES: i32 = 12;
 /// The work tiles that the tile scheduler can be ahead by, the current one included.
 pub const HOPPER_SCHEDULER_STAGES: i32 = 2;
@@ -50,12 +54,12 @@ pub enum Grouping {
     List,
 }
 
-/// FP8's scales. NULL means 1.
+/// An 8-bit operand's scales. NULL means 1.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Scales {
     pub at: *const f32,
-    /// For each row of A, or each block of B's columns.
+    /// For each row of A, and each of B's columns or blocks of them.
     pub mn_stride: i64,
     pub k_stride: i64,
     pub group_stride: i64,
@@ -100,7 +104,10 @@ pub struct Gemm {
     pub b: Operand,
     pub m: i64,
     pub k: i64,
+    pub dtype: DType,
     pub element_size: i32,
+    /// Whether each row of A and each column of B has one scale, which multiplies its finished sums.
+    pub outer_scales: bool,
     pub grouping: Grouping,
     /// Its `rows` are those that the ends divide: m, or k.
     pub groups: Groups,
@@ -152,9 +159,10 @@ pub struct HopperParams {
     pub load_mn: [i32; 2],
     /// For one row of tiles over one B: the k-tiles that each CTA prefetches into L2 as soon as it starts.
     pub prefetch_k_tiles: i32,
+    /// A k-tile has `1 << block_k_shift` values.
+    pub block_k_shift: i32,
     pub tma_loads: bool,
     pub tma_store: bool,
-    pub is_f16: bool,
     /// Whether one tile is likely to meet each value of B.
     pub b_read_once: bool,
 }

@@ -125,6 +125,16 @@ impl Tiling {
         ceil_div(self.typical_work_tiles(problem), self.resident_clusters(device))
     }
 
+    /// Whether the Hopper kernel with one consumer warpgroup runs. Its shorter pipeline loses on long products what its
+    /// earlier start gains.
+    pub fn takes_half_a_multiprocessor(&self, problem: &Problem, device: &Device) -> bool {
+        const MAX_BYTES: i64 = 640 << 10;
+        let k_bytes = self.k_per_split.min(problem.k) * problem.dtype.size();
+        let is_short =
+            i64::from(self.rows + self.cols).saturating_mul(k_bytes) <= MAX_BYTES && self.waves(problem, device) == 1;
+        self.rows < GEMM_ROWS && self.cols < WIDEST_COLS && is_short && problem.grouping == Grouping::Batch
+    }
+
     /// A persistent grid of at most `resident` clusters.
     fn grid(&self, problem: &Problem, resident: i64, threads: i32, shared_bytes: i32) -> Grid {
         let tiles = problem.max_tiles(self.cluster_rows(), self.cluster_cols());
@@ -139,8 +149,8 @@ fn check_tensor_cores(problem: &Problem, device: &Device) -> Verdict<()> {
     device.check_tensor_cores()?;
     match problem {
         _ if problem.dtype == DType::F32 && !problem.allow_tf32 => Err("A is f32, and allow_tf32 is not set"),
-        _ if problem.dtype == DType::E4M3 && problem.transposed => {
-            Err("with FP8 it needs a row-major A and a column-major B")
+        _ if problem.dtype.size() == 1 && problem.transposed => {
+            Err("with 8-bit operands it needs a row-major A and a column-major B")
         }
         _ if problem.block_scaled && problem.grouping == Grouping::K => {
             Err("the groups divide K, and so may start inside a block of scales")
@@ -161,6 +171,8 @@ fn hopper_cycles(problem: &Problem, device: &Device, tiling: &Tiling) -> Option<
     const MIN_LOAD: i64 = 300;
     /// Memory bandwidth: the k-tiles of columns of B that the whole GPU reads in a cycle.
     const MEMORY_COLS_PER_CYCLE: i64 = 18;
+    /// What a CTA that takes a whole multiprocessor cannot do until the previous kernel's has ended.
+    const EXPOSED_PROLOGUE: i64 = 2500;
     const EPILOGUE_PER_COL: i64 = 8;
     /// The reduction within a cluster: its barriers, and its rate.
     const CLUSTER_SYNC: i64 = 2500;
@@ -168,7 +180,7 @@ fn hopper_cycles(problem: &Problem, device: &Device, tiling: &Tiling) -> Option<
     /// The reduction through the workspace: a second kernel, its rate, and its loop over the splits.
     const REDUCE_LAUNCH: i64 = 6000;
     const REDUCE_VALUES_PER_CYCLE: i64 = 4;
-    const REDUCE_PER_SPLIT: i64 = 40;
+    const REDUCE_PER_SPLIT: i64 = 130;
 
     let rows = i64::from(tiling.rows);
     let cols = i64::from(tiling.cols);
@@ -194,6 +206,9 @@ fn hopper_cycles(problem: &Problem, device: &Device, tiling: &Tiling) -> Option<
     let per_tile = k_tiles * tensor_cores.max(l2).max(memory) + EPILOGUE_PER_COL * cols;
 
     let mut cycles = tiling.waves(problem, device) * per_tile;
+    if !tiling.takes_half_a_multiprocessor(problem, device) {
+        cycles += EXPOSED_PROLOGUE;
+    }
     if cluster_splits > 1 {
         cycles += CLUSTER_SYNC + used_rows * cols / CLUSTER_VALUES_PER_CYCLE;
     }
@@ -204,18 +219,32 @@ fn hopper_cycles(problem: &Problem, device: &Device, tiling: &Tiling) -> Option<
 }
 
 fn hopper_tiling(problem: &Problem, device: &Device) -> Option<Tiling> {
+    /// The cluster where K is split in both ways.
+    const BOTH_SPLITS: i64 = 4;
+
     // Groups' row counts vary, and one that overflows its tile reads B twice, so allow half as many again.
     let margin = if problem.grouping == Grouping::Rows { ceil_div(problem.typical_rows(), 2) } else { 0 };
-    let rows = if problem.typical_rows() + margin <= WARPGROUP_ROWS { WARPGROUP_ROWS } else { GEMM_ROWS.into() };
+    let is_short = problem.typical_rows() + margin <= WARPGROUP_ROWS;
+    let shapes =
+        [WARPGROUP_ROWS, GEMM_ROWS.into()].into_iter().flat_map(|rows| [256, 128, 64].map(|cols| (rows, cols)));
     // The widest tile has no registers to promote into.
-    let widths: &[i64] = if problem.needs_promotion() { &[128, 64] } else { &[256, 128, 64] };
-    let tilings = widths.iter().flat_map(|&cols| {
+    let shapes =
+        shapes.filter(|&(_, cols)| cols < 256 || !problem.needs_promotion()).filter(|&(rows, cols)| match rows {
+            WARPGROUP_ROWS => is_short || (cols < 256 && problem.typical_tiles(rows, cols) <= device.multiprocessors),
+            _ => !is_short,
+        });
+    let tilings = shapes.flat_map(|(rows, cols)| {
         let tiles = problem.typical_tiles(rows, cols);
         let max_cluster = useful_splits(problem, device, tiles).min(device.clusters.len() as i64);
-        let in_cluster = (1..=max_cluster).map(move |splits| Tiling::new(problem, rows, cols, splits, 1));
         let splits = workspace_splits(problem, device, tiles);
-        in_cluster.chain((splits > 1).then(|| Tiling::new(problem, rows, cols, 1, splits)))
+        // Clusters also spare the second kernel most of its loop over very many splits.
+        let both = (device.clusters[BOTH_SPLITS as usize - 1] / tiles).min(splits / BOTH_SPLITS);
+        let through_workspace = [(1, splits), (BOTH_SPLITS, both)].into_iter().filter(|&(_, splits)| splits > 1);
+        let choices = (1..=max_cluster).map(|splits| (splits, 1)).chain(through_workspace);
+        choices.map(move |(in_cluster, in_workspace)| Tiling::new(problem, rows, cols, in_cluster, in_workspace))
     });
+    let tilings = tilings
+        .filter(|tiling| is_short || tiling.rows == GEMM_ROWS || tiling.takes_half_a_multiprocessor(problem, device));
     let timed = tilings.filter_map(|tiling| Some((hopper_cycles(problem, device, &tiling)?, tiling)));
     let (_, tiling) = timed.min_by_key(|(cycles, _)| *cycles)?;
     Some(with_multicast(problem, device, tiling).unwrap_or(tiling))
@@ -246,19 +275,25 @@ fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
     const MIN_SHORT_TILE_STAGES: i32 = 4;
 
     check_tensor_cores(problem, device).and(device.check_hopper())?;
-    if problem.dtype == DType::F32 {
-        return Err("it has no TF32 form");
+    let all_by_tma = problem.tma_compatible && matches!(problem.grouping, Grouping::Batch | Grouping::Rows);
+    if problem.dtype == DType::F32 && (problem.transposed || !all_by_tma || problem.invariant) {
+        return Err(
+            "with TF32 it needs a row-major A and a column-major B that are aligned to 16 bytes, no list or groups along K, and no batch_invariant",
+        );
     }
     let tiling = hopper_tiling(problem, device).ok_or("no cluster fits on this GPU")?;
+    let is_half = tiling.takes_half_a_multiprocessor(problem, device);
+    let (room, consumer_warps) =
+        if is_half { (device.half_shared_bytes(), GEMM_WARPS / 2) } else { (device.shared_bytes, GEMM_WARPS) };
     let scale_bytes = if problem.dtype == DType::E4M3 { HOPPER_SCALE_BYTES } else { 0 };
     let stage_bytes = (tiling.rows + tiling.cols) * K_TILE_BYTES + scale_bytes;
-    let fixed_bytes = GEMM_WARPS * STAGING_BYTES + HOPPER_CONTROL_BYTES;
-    let mut stages = ((device.shared_bytes as i32 - fixed_bytes) / stage_bytes).min(HOPPER_MAX_STAGES);
+    let fixed_bytes = consumer_warps * STAGING_BYTES + HOPPER_CONTROL_BYTES;
+    let mut stages = ((room as i32 - fixed_bytes) / stage_bytes).min(HOPPER_MAX_STAGES);
     if tiling.rows < GEMM_ROWS {
         stages = stages.min((MAX_B_BYTES_IN_FLIGHT / (tiling.cols * K_TILE_BYTES)).max(MIN_SHORT_TILE_STAGES));
     }
-    let shared_bytes = fixed_bytes + stages * stage_bytes;
-    let grid = tiling.grid(problem, tiling.resident_clusters(device), HOPPER_THREADS, shared_bytes);
+    let threads = 32 * consumer_warps + PRODUCER_THREADS;
+    let grid = tiling.grid(problem, tiling.resident_clusters(device), threads, fixed_bytes + stages * stage_bytes);
     Ok(Plan { kernel: Kernel::Wgmma, tiling, stages, grid })
 }
 
@@ -273,16 +308,14 @@ fn portable(problem: &Problem, device: &Device, kernel: Kernel, cols: i32, stage
 }
 
 fn mma(problem: &Problem, device: &Device) -> Verdict<Plan> {
-    /// One stage is read while one or two load.
     const MIN_STAGES: i32 = 2;
-    const MAX_STAGES: i32 = 3;
 
     check_tensor_cores(problem, device)?;
     let fills_half_the_gpu = 2 * problem.typical_tiles(GEMM_ROWS.into(), WIDEST_COLS.into()) > device.multiprocessors;
     let wide = problem.dtype.size() == 2 && !problem.needs_promotion() && fills_half_the_gpu;
     let cols = if wide { WIDEST_COLS } else { WIDEST_COLS / 2 };
     let stage_bytes = (GEMM_ROWS + cols) * K_TILE_BYTES;
-    let stages = ((device.shared_bytes as i32 - SCHEDULER_BYTES) / stage_bytes).min(MAX_STAGES);
+    let stages = ((device.shared_bytes as i32 - SCHEDULER_BYTES) / stage_bytes).min(MMA_MAX_STAGES);
     if stages < MIN_STAGES {
         return Err("its stages do not fit in shared memory");
     }
@@ -326,8 +359,9 @@ mod tests {
         let groupings =
             [(1, Grouping::Batch), (3, Grouping::Batch), (3, Grouping::Rows), (3, Grouping::K), (3, Grouping::List)];
         let grouped = shapes.flat_map(move |p| groupings.map(|(groups, grouping)| Problem { groups, grouping, ..p }));
-        grouped
-            .flat_map(|p| [DType::BF16, DType::E4M3, DType::F32].map(|dtype| Problem { dtype, allow_tf32: true, ..p }))
+        grouped.flat_map(|p| {
+            [DType::BF16, DType::E4M3, DType::I8, DType::F32].map(|dtype| Problem { dtype, allow_tf32: true, ..p })
+        })
     }
 
     fn every_launch(problem: Problem, device: Device) -> impl Iterator<Item = Plan> {
@@ -341,7 +375,8 @@ mod tests {
         assert_eq!(kernels(base), [Kernel::Simt, Kernel::Mma, Kernel::Mma, Kernel::Wgmma, Kernel::Mma]);
         assert_eq!(kernels(Problem { dtype: DType::F32, ..base }), [Kernel::Simt; 5]);
         let on_hopper = |problem| launch(problem, Device::H100).kernel;
-        assert_eq!(on_hopper(Problem { dtype: DType::F32, allow_tf32: true, ..base }), Kernel::Mma);
+        assert_eq!(on_hopper(Problem { dtype: DType::F32, allow_tf32: true, ..base }), Kernel::Wgmma);
+        assert_eq!(on_hopper(Problem { dtype: DType::F32, allow_tf32: true, transposed: true, ..base }), Kernel::Mma);
         assert_eq!(on_hopper(Problem { tma_compatible: false, ..base }), Kernel::Mma);
         assert_eq!(on_hopper(Problem { grouping: Grouping::List, workspace: 0, ..base }), Kernel::Mma);
         assert_eq!(on_hopper(Problem { dtype: DType::E4M3, transposed: true, ..base }), Kernel::Simt);

@@ -54,9 +54,9 @@ impl Problem {
         down.saturating_mul(ceil_div(self.n, cols))
     }
 
-    /// Whether split-K is allowed. It changes the order of accumulation.
+    /// Whether split-K is allowed. It changes the order of accumulation, and would round int8's exact sums.
     pub fn may_split(&self) -> bool {
-        self.grouping == Grouping::Batch && !self.invariant
+        self.grouping == Grouping::Batch && !self.invariant && self.dtype != DType::I8
     }
 
     /// Whether the accumulators must be promoted. Tensor cores truncate as they add, which on terms of one sign loses
@@ -65,7 +65,7 @@ impl Problem {
         /// Beyond these the loss would show in the output.
         const MAX_K_FOR_F32: i64 = 1024;
         const MAX_K_FOR_16_BITS: i64 = 32768;
-        self.dtype != DType::E4M3 && self.k > if self.f32_output { MAX_K_FOR_F32 } else { MAX_K_FOR_16_BITS }
+        self.dtype.size() > 1 && self.k > if self.f32_output { MAX_K_FOR_F32 } else { MAX_K_FOR_16_BITS }
     }
 
     /// The floats from one row of a split's partials to the next.

@@ -1,20 +1,32 @@
 //! Launches the matmul kernels.
 
 use super::params::*;
-use super::plan::{self, Kernel};
+use super::plan::{self, Kernel, SplitK, Tiling};
 use crate::base::extent::ceil_div;
 use crate::base::{DType, Result};
 use crate::format::FusedDecoder;
 use crate::runtime::Grid;
 use crate::runtime::gpu::{Queue, TmaTensor};
 use crate::runtime::tensor_map::params::TensorMap;
-use kernels::{reorder, simt_few, simt_many, sm80_gemv, sm80_mma, sm90_gemv, sm90_wgmma};
+use kernels::{
+    reorder, simt_few, simt_many, sm80_fused, sm80_gemv, sm80_mma, sm90_gemv, sm90_lean, sm90_medium, sm90_wide, w8a8,
+};
+
+use std::ptr::null_mut;
 
 include_kernels!("matmul");
 
 /// # Safety
-/// `matmul` is a checked problem in the queue's memory, and `kernel` and `grid` are its plan.
-pub unsafe fn launch(queue: &Queue, kernel: Kernel, grid: Grid, dtype: DType, matmul: &MatmulParams) -> Result<()> {
+/// `matmul` is a checked problem in the queue's memory, `kernel` and `grid` are its plan, and `workspace` is aligned
+/// and has the room that it states.
+pub unsafe fn launch(
+    queue: &Queue,
+    kernel: Kernel,
+    grid: Grid,
+    dtype: DType,
+    matmul: &MatmulParams,
+    workspace: *mut u8,
+) -> Result<()> {
     match kernel {
         Kernel::Gemv { decoder, tokens, shape, use_tma: false } => {
             let kernel = sm80_gemv::GEMV.of((decoder, tokens as i32, dtype))?;
@@ -25,20 +37,57 @@ pub unsafe fn launch(queue: &Queue, kernel: Kernel, grid: Grid, dtype: DType, ma
             let maps = weight_tensor_maps(queue, matmul, decoder, GEMV_TILE_ROWS, tokens)?;
             queue.launch(kernel, grid, &GemvTmaParams { maps, matmul: *matmul, shape })
         }
-        Kernel::Wgmma { decoder, tokens, shape, use_tma } => {
+        Kernel::Wgmma { decoder, tiling, shape, use_tma } => {
             let mut x_map = TensorMap::UNUSED;
             let mut maps = WeightMaps { weights: [TensorMap::UNUSED; MAX_PRODUCTS], read_once: false };
             if use_tma {
-                x_map = x_tensor_map(queue, matmul, tokens)?;
-                maps = weight_tensor_maps(queue, matmul, decoder, WGMMA_ROWS, tokens)?;
+                x_map = x_tensor_map(queue, matmul, shape.x_box_tokens.into())?;
+                maps = weight_tensor_maps(queue, matmul, decoder, WGMMA_ROWS, tiling.tokens)?;
             }
-            let params = WgmmaParams { x_map, maps, matmul: *matmul, shape, decoder: decoder as i32, use_tma };
-            let set = decoder as i32 / WGMMA_DECODERS_PER_KERNEL;
-            queue.launch(sm90_wgmma::WGMMA.of((set, tokens as i32, dtype))?, grid, &params)
+            let schedule = schedule(matmul, decoder, tiling, workspace);
+            let params =
+                WgmmaParams { x_map, maps, schedule, shape, decoder: decoder as i32, use_tma, matmul: *matmul };
+            let kernel = match tiling.kernel_tokens as i32 {
+                tokens if tiling.is_narrow => sm90_lean::NARROW.of((decoder, tokens, dtype)),
+                tokens @ (160 | 224) => sm90_lean::WGMMA_LEAN.of((tokens, dtype)),
+                tokens @ ..=128 => sm90_medium::WGMMA.of((set_of(decoder), tokens, dtype)),
+                tokens => sm90_wide::WGMMA.of((set_of(decoder), tokens, dtype)),
+            };
+            queue.launch(kernel?, grid, &params)
+        }
+        Kernel::MmaFused { decoder, tiling, shape } => {
+            let schedule = schedule(matmul, decoder, tiling, workspace);
+            let params = MmaFusedParams { schedule, shape, decoder: decoder as i32, matmul: *matmul };
+            let kernel = match tiling.kernel_tokens as i32 {
+                MMA_FUSED_WIDEST_TOKENS => sm80_fused::LEAN.of((decoder, MMA_FUSED_WIDEST_TOKENS, dtype)),
+                tokens => sm80_fused::FUSED.of((set_of(decoder), tokens, dtype)),
+            };
+            queue.launch(kernel?, grid, &params)
         }
         Kernel::Mma => queue.launch(sm80_mma::MMA.of(dtype)?, grid, matmul),
         Kernel::SimtFew => queue.launch(simt_few::SIMT_FEW.of(dtype)?, grid, matmul),
         Kernel::SimtMany => queue.launch(simt_many::SIMT_MANY.of(dtype)?, grid, matmul),
+    }
+}
+
+fn set_of(decoder: FusedDecoder) -> i32 {
+    decoder as i32 / DECODERS_PER_KERNEL
+}
+
+fn schedule(matmul: &MatmulParams, decoder: FusedDecoder, tiling: Tiling, workspace: *mut u8) -> Schedule {
+    let partials = workspace.wrapping_add(Tiling::flag_bytes(tiling.ctas) as usize);
+    Schedule {
+        tile_rows: tiling.rows as i32,
+        tile_tokens: tiling.tokens as u32,
+        row_tiles: matmul.products[MAX_PRODUCTS - 1].end_tile as u32,
+        token_tiles: ceil_div(matmul.groups.rows, tiling.tokens) as u32,
+        k_tiles: ceil_div(matmul.k, decoder.block_k()) as u32,
+        k_tile_values: decoder.block_k() as i32,
+        blocking: decoder.blocking(),
+        cluster_splits: if let SplitK::Cluster(splits) = tiling.split { splits as u32 } else { 1 },
+        flags: workspace.cast(),
+        partials: if tiling.split == SplitK::StreamK { partials.cast() } else { null_mut() },
+        partial_floats: tiling.partial_floats() as u32,
     }
 }
 
@@ -65,6 +114,14 @@ pub unsafe fn reorder_x(queue: &Queue, matmul: &mut MatmulParams, workspace: *mu
     };
     *matmul = MatmulParams { x: workspace, x_row_stride: k, x_in_vectors: true, ..*matmul };
     queue.launch(&reorder::REORDER, grid, &params)
+}
+
+/// # Safety
+/// The operands are a checked problem's in the queue's memory, and x is of `dtype`.
+pub unsafe fn prepare_w8a8(queue: &Queue, dtype: DType, operands: &W8a8Params) -> Result<()> {
+    let scales = operands.experts * operands.row_blocks * operands.k_blocks;
+    let blocks = operands.m + ceil_div(scales, W8A8_THREADS.into());
+    queue.launch(w8a8::OPERANDS.of(dtype)?, Grid::new([blocks, 1, 1], W8A8_THREADS), operands)
 }
 
 fn x_tensor_map(queue: &Queue, matmul: &MatmulParams, box_rows: i64) -> Result<TensorMap> {

@@ -8,6 +8,7 @@ pub mod params;
 mod plan;
 mod problem;
 mod request;
+mod w8a8;
 
 pub use request::{Matmul, Part};
 
@@ -17,6 +18,7 @@ use crate::base::{DType, Result};
 use crate::call::GpuRun;
 use crate::call::epilogue::{OutputNames, OutputShape};
 use crate::call::{Buffer, Call, CpuRun, Operation, Query};
+use crate::format::Layout;
 use crate::runtime::memory::Workspace;
 use problem::Problem;
 
@@ -30,7 +32,13 @@ const Y: OutputNames = OutputNames {
 impl Matmul<'_> {
     /// Each launch after the first, as a call of its own.
     fn later_launches(&self) -> impl Iterator<Item = Matmul<'_>> {
-        self.launches().skip(1).map(|parts| self.with_parts(parts))
+        self.launches().zip(self.launches().skip(1)).map(|(before, parts)| {
+            let rounding = self.rounding(&parts[0]);
+            Matmul {
+                x_is_quantized: rounding.is_some() && rounding == self.rounding(&before[0]),
+                ..self.with_parts(parts)
+            }
+        })
     }
 }
 
@@ -55,6 +63,10 @@ impl Operation for Matmul<'_> {
         [x, row_ends].into_iter().chain(parts)
     }
 
+    fn min_workspace(&self, _: &Problem) -> (usize, &'static str) {
+        (Workspace::asking_for(self.w8a8_bytes()) as usize, "quantize_x")
+    }
+
     unsafe fn plan_later_launches(&self, call: &Call) -> Result<()> {
         for launch in self.later_launches() {
             call.solver_name(&launch)?;
@@ -66,7 +78,14 @@ impl Operation for Matmul<'_> {
     }
 
     unsafe fn on_cpu(&self, run: CpuRun<Problem>) -> Result<()> {
-        self.run_first_launch_on_cpu(&run)?;
+        match run.problem.w8a8 {
+            Some(rounding) => self.run_w8a8(
+                run.call,
+                rounding,
+                |operands| with_float!(self.dtype, T => w8a8::prepare_on_cpu::<T>(operands, run.isa)),
+            )?,
+            None => self.run_first_launch_on_cpu(&run)?,
+        }
         let call = run.call;
         self.later_launches().try_for_each(|launch| call.run_part(&launch))
     }
@@ -75,21 +94,32 @@ impl Operation for Matmul<'_> {
     unsafe fn on_gpu(&self, GpuRun { call, problem, plan, queue }: GpuRun<Problem>) -> Result<()> {
         match plan {
             plan::Plan::Gemm => self.run_as_gemm(call)?,
+            plan::Plan::W8a8(rounding) => {
+                self.run_w8a8(call, rounding, |operands| gpu::prepare_w8a8(queue, self.dtype, operands))?
+            }
             plan::Plan::Launch { kernel, tile_rows, grid } => {
                 let mut params = self.params(problem, tile_rows);
-                if problem.reorders && matches!(kernel, plan::Kernel::Gemv { .. } | plan::Kernel::Wgmma { .. }) {
-                    gpu::reorder_x(queue, &mut params, call.workspace.aligned())?;
+                let mut workspace = call.workspace.aligned();
+                if problem.reorders && kernel.is_fused() {
+                    gpu::reorder_x(queue, &mut params, workspace)?;
+                    workspace = workspace.add(self.reordered_x_bytes() as usize);
                 }
-                gpu::launch(queue, kernel, grid, self.dtype, &params)?;
+                gpu::launch(queue, kernel, grid, self.dtype, &params, workspace)?;
             }
         }
         self.later_launches().try_for_each(|launch| call.run_part(&launch))
     }
 
-    fn best_workspace(&self, _: &Problem, query: &Query) -> Result<usize> {
-        let reorders = self.parts.iter().any(|part| part.weight.layout.is_reordered());
-        let for_x = if reorders { Workspace::asking_for(self.reordered_x_bytes()) } else { 0 };
-        let bytes = self.gemm_workspace(query)?.max(for_x as usize);
+    fn best_workspace(&self, problem: &Problem, query: &Query) -> Result<usize> {
+        let any = |holds: fn(&Layout) -> bool| self.parts.iter().any(|part| holds(&part.weight.layout));
+        let for_x = if any(Layout::is_reordered) { self.reordered_x_bytes() } else { 0 };
+        let mut for_stream_k = 0;
+        if plan::wants_workspace(problem) && any(|layout| layout.fused_decoder().is_ok()) {
+            for_stream_k = query.target()?.gpu().map_or(0, |device| plan::workspace_bytes(problem, device));
+        }
+        let bytes = self
+            .gemm_workspace(query)?
+            .max(Workspace::asking_for(for_x.max(self.w8a8_bytes()) + for_stream_k) as usize);
         query.check_forced_solver(self, bytes).map(|()| bytes)
     }
 }

@@ -2,8 +2,9 @@
 //!
 //! A token is a row of x and of y, and a row is one of the weight's.
 
+use crate::base::params::DType;
 use crate::call::epilogue::params::{Epilogue, Groups, Output};
-use crate::format::params::WeightParams;
+use crate::format::params::{Blocking, WeightParams};
 use crate::runtime::tensor_map::params::TensorMap;
 
 /// The most weights in one launch.
@@ -24,15 +25,33 @@ pub const GEMV_STAGES: i32 = 2;
 /// ```
 pub const GEMV_PIPELINES_OFFSET: i32 = TABLE_BYTES + 1024;
 
-pub const WGMMA_THREADS: i32 = 384;
-/// A kernel for each decoder would repeat the large epilogue, and one for them all is slower to start.
-pub const WGMMA_DECODERS_PER_KERNEL: i32 = 5;
+/// The fused kernels for many tokens. A kernel for each decoder would repeat the large epilogue, and one for them all is
+/// slower to start.
+pub const DECODERS_PER_KERNEL: i32 = 5;
+/// Their threads that have accumulators.
+pub const FUSED_THREADS: i32 = 256;
+/// The values of K in a stage of x.
+pub const STAGE_K: i32 = 64;
+/// Room for a tile scheduler's answer.
+pub const SEGMENT_BYTES: i32 = 128;
+
+pub const WGMMA_THREADS: i32 = FUSED_THREADS + 128;
 pub const WGMMA_ROWS: i32 = 128;
-/// Floats from one token's staged accumulators to the next, which spreads a fragment over the banks.
-pub const WGMMA_STAGING_PITCH: i32 = WGMMA_ROWS + 4;
-/// Each of the two pipelines has room for the full and empty barriers of this many stages.
+/// The widest tile of the kernels that take half a multiprocessor.
+pub const WGMMA_NARROW_TOKENS: i32 = 64;
+/// That of the others.
+pub const WGMMA_WIDE_TOKENS: i32 = 256;
+/// The values of K in a pass of the mainloop.
+#[allow(dead_code, reason = "only kernels use it")]
+pub const WGMMA_PASS_K: i32 = 2 * STAGE_K;
 pub const WGMMA_MAX_STAGES: i32 = 16;
-pub const WGMMA_BARRIER_BYTES: i32 = 4 * WGMMA_MAX_STAGES * 8;
+/// Room for the mbarriers and the segments.
+pub const WGMMA_CONTROL_BYTES: i32 = 768;
+
+pub const MMA_FUSED_ROWS: i32 = 256;
+/// With 128 the registers spill.
+pub const MMA_FUSED_WIDEST_TOKENS: i32 = 96;
+pub const MMA_FUSED_MAX_STAGES: i32 = 5;
 
 pub const MMA_THREADS: i32 = 128;
 pub const MMA_TOKENS: i32 = 128;
@@ -42,6 +61,12 @@ pub const MMA_BLOCK_K: i32 = 64;
 pub const MMA_SHARED_BYTES: i32 = 2 * (MMA_TOKENS + MMA_ROWS) * MMA_BLOCK_K * 2 + 1024;
 
 pub const REORDER_THREADS: i32 = 512;
+
+pub const W8A8_THREADS: i32 = 256;
+/// The values of K, and the weight's rows, that share a block scale.
+pub const W8A8_BLOCK: i32 = 128;
+/// vLLM's floor on the scale of E4M3 activations, which keeps it invertible.
+pub const W8A8_MIN_E4M3_SCALE: f32 = 1.0 / (448.0 * 512.0);
 
 pub const SIMT_THREADS: i32 = 256;
 /// The side of a tile of the kernel for many tokens.
@@ -95,21 +120,66 @@ pub struct GemvParams {
     pub shape: GemvShape,
 }
 
+/// What `cuda/matmul/scheduler.cuh` deals out.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Schedule {
+    pub tile_rows: i32,
+    /// The most in a tile.
+    pub tile_tokens: u32,
+    pub row_tiles: u32,
+    /// With experts, the kernel counts them.
+    pub token_tiles: u32,
+    pub k_tiles: u32,
+    pub k_tile_values: i32,
+    pub blocking: Blocking,
+    /// Split-K among the CTAs of a cluster.
+    pub cluster_splits: u32,
+    /// Stream-K's workspace, or NULL: a flag and `partial_floats` for each CTA.
+    pub flags: *mut u64,
+    pub partials: *mut f32,
+    pub partial_floats: u32,
+}
+
 /// ```text
-/// | decoding tables | the weight's stages | x's stages | mbarriers |
-/// 0                 TABLE_BYTES                        barriers_offset
+/// | decoding tables | the weight's stages | x's stages | mbarriers and segments |
+/// 0                 table_bytes           x_offset     control_offset
 /// ```
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WgmmaShape {
-    /// Split-K among the CTAs of a cluster.
-    pub cluster_splits: i32,
-    /// The width of a code, and the k-tiles of K.
+    /// The width of a code.
     pub bits: i32,
-    pub k_tiles: i32,
+    pub table_bytes: i32,
     pub weight_stages: i32,
+    pub weight_stage_bytes: i32,
+    pub x_offset: i32,
     pub x_stages: i32,
-    pub barriers_offset: i32,
+    pub x_stage_bytes: i32,
+    pub control_offset: i32,
+    pub x_box_tokens: i32,
+    /// The k-tiles that a CTA prefetches into L2 while the previous kernel runs.
+    pub prefetch_k_tiles: i32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MmaFusedShape {
+    /// The width of a code.
+    pub bits: i32,
+    pub table_bytes: i32,
+    pub stages: i32,
+    pub stage_bytes: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct MmaFusedParams {
+    pub schedule: Schedule,
+    pub shape: MmaFusedShape,
+    /// A `FusedDecoder`.
+    pub decoder: i32,
+    pub matmul: MatmulParams,
 }
 
 #[repr(C)]
@@ -133,12 +203,13 @@ pub struct GemvTmaParams {
 pub struct WgmmaParams {
     pub x_map: TensorMap,
     pub maps: WeightMaps,
-    pub matmul: MatmulParams,
+    pub schedule: Schedule,
     pub shape: WgmmaShape,
     /// A `FusedDecoder`.
     pub decoder: i32,
     /// Without TMA, the buffers may be at any address.
     pub use_tma: bool,
+    pub matmul: MatmulParams,
 }
 
 /// Puts x's columns in the order of a repacked weight's, as contiguous rows of `out`.
@@ -156,4 +227,30 @@ pub struct ReorderParams {
     pub blocks_per_token: i32,
     /// Whether the launch has shared memory for a row of x.
     pub stages_x: bool,
+}
+
+/// Makes the operands of an 8-bit GEMM: x's codes and scales, and the weight's scales in f32.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct W8a8Params {
+    pub x: *const u8,
+    pub x_row_stride: i64,
+    /// 0 if x has been quantized already.
+    pub m: i64,
+    pub k: i64,
+    /// I8 or E4M3.
+    pub dtype: DType,
+    /// Whether scales are for blocks, and not for whole rows.
+    pub by_blocks: bool,
+    /// `[m, code_row_stride]`, aligned to 16 bytes.
+    pub codes: *mut u8,
+    pub code_row_stride: i64,
+    /// `[m, k_blocks]`.
+    pub x_scales: *mut f32,
+    /// `[experts, row_blocks, k_blocks]`.
+    pub weight_scales: *mut f32,
+    pub experts: i64,
+    pub row_blocks: i64,
+    pub k_blocks: i64,
+    pub weight: WeightParams,
 }

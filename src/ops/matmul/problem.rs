@@ -12,6 +12,13 @@ pub fn in_chunks(weight: &Weight) -> bool {
     aligned && layout.rows_start_on(8) && layout.cols % 8 == 0 && layout.blocks_divide_by_shifts()
 }
 
+/// How x is quantized for a weight.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rounding {
+    pub dtype: DType,
+    pub by_blocks: bool,
+}
+
 #[derive(Clone, Copy)]
 pub struct Problem {
     pub dtype: DType,
@@ -34,9 +41,17 @@ pub struct Problem {
     pub quantize_x: bool,
     /// Whether a fused kernel first needs x's columns in the weight's order. The fields about x then describe that copy.
     pub reorders: bool,
+    /// Set if x is quantized for an 8-bit GEMM.
+    pub w8a8: Option<Rounding>,
+    /// The bytes of workspace that are left for stream-K.
+    pub workspace: i64,
 }
 
 impl Problem {
+    pub fn check_w8a8(&self) -> Verdict<Rounding> {
+        self.w8a8.ok_or("quantize_x is not set, or the weight is not bytes with scales that GEMM takes")
+    }
+
     pub fn check_gemm(&self) -> Verdict<()> {
         match self {
             Self { dense: false, .. } => Err("the weight is not dense"),
@@ -50,9 +65,23 @@ impl Problem {
         ceil_div(self.m, self.experts.unwrap_or(1)).max(1)
     }
 
+    /// Experts' token counts vary, and one that overflows its tile decodes its weight twice, so this allows half more.
+    pub fn padded_tokens(&self) -> i64 {
+        self.typical_tokens() + self.experts.map_or(0, |_| self.typical_tokens() / 2)
+    }
+
+    /// The most experts that can have tokens.
+    pub fn busy_experts(&self) -> i64 {
+        self.experts.unwrap_or(1).min(self.m).max(1)
+    }
+
+    pub fn k_tiles(&self, decoder: FusedDecoder) -> i64 {
+        ceil_div(self.k, decoder.block_k())
+    }
+
     /// The tiles of tokens that there are likely to be.
     pub fn typical_token_tiles(&self, tokens: i64) -> i64 {
-        ceil_div(self.typical_tokens(), tokens) * self.experts.unwrap_or(1).min(self.m).max(1)
+        ceil_div(self.typical_tokens(), tokens) * self.busy_experts()
     }
 
     /// The most tiles of tokens that there can be. Each expert, and the rows after the last, may end in a short one.

@@ -1,11 +1,12 @@
 //! A matmul as it was given, its checks, and how its weights divide into launches.
 
-use super::params::{MAX_PRODUCTS, MatmulParams, Product};
-use super::problem::{self, Problem};
+use super::params::{MAX_PRODUCTS, MatmulParams, Product, W8A8_BLOCK};
+use super::problem::{self, Problem, Rounding};
 use crate::base::extent::{self, Axis};
 use crate::base::{DType, Result};
 use crate::call::epilogue::params::{Epilogue, Groups, Output};
 use crate::format::{Plane, Weight};
+use crate::ops::gemm::MAX_I8_K;
 use crate::runtime::memory::Workspace;
 use crate::runtime::tensor_map::{MAX_EXTENT, MAX_STRIDE};
 use std::borrow::Cow;
@@ -28,6 +29,8 @@ pub struct Matmul<'a> {
     pub parts: Cow<'a, [Part]>,
     pub invariant: bool,
     pub quantize_x: bool,
+    /// Whether the launch before this one has left x in the workspace, rounded as this one needs it.
+    pub x_is_quantized: bool,
 }
 
 impl Part {
@@ -35,11 +38,12 @@ impl Part {
         self.weight.layout.format.is_dense()
     }
 
-    /// Where a dense view's row starts, in the first expert.
+    /// Where a row starts, of a view that is dense or has a byte for each value, in the first expert.
     pub(super) fn row(&self, row: i64) -> *const u8 {
         let layout = &self.weight.layout;
         let index = (layout.row_offset + row) * layout.stored_cols + layout.col_offset;
-        self.weight.pointer::<u8>(Plane::Data).wrapping_add((index * layout.element_size(Plane::Data)) as usize)
+        let size = if self.is_dense() { layout.element_size(Plane::Data) } else { 1 };
+        self.weight.pointer::<u8>(Plane::Data).wrapping_add((index * size) as usize)
     }
 
     fn strides(&self) -> [i64; 5] {
@@ -65,6 +69,18 @@ impl Matmul<'_> {
 
     pub(super) fn x_axis(&self) -> Axis {
         Axis::new("x_row_stride", self.x_row_stride, self.m)
+    }
+
+    /// None if the part is not multiplied by an 8-bit GEMM.
+    pub(super) fn rounding(&self, part: &Part) -> Option<Rounding> {
+        let layout = &part.weight.layout;
+        let dtype = self.quantize_x.then(|| layout.scaled_bytes())??;
+        let k_fits = layout.cols > 0 && (dtype != DType::I8 || layout.cols <= MAX_I8_K);
+        let by_rows = layout.scale_cols() == 1;
+        let in_blocks = [layout.block_rows, layout.blocksize, layout.row_offset, layout.col_offset]
+            .iter()
+            .all(|count| count % i64::from(W8A8_BLOCK) == 0);
+        (k_fits && (by_rows || (dtype == DType::E4M3 && in_blocks))).then_some(Rounding { dtype, by_blocks: !by_rows })
     }
 
     /// Checks the types and sizes.
@@ -113,7 +129,18 @@ impl Matmul<'_> {
     /// The same product with some of the weights.
     pub(super) fn with_parts<'a>(&self, parts: &'a [Part]) -> Matmul<'a> {
         let Self { x, dtype, m, x_row_stride, row_ends, epilogue, invariant, quantize_x, .. } = *self;
-        Matmul { x, dtype, m, x_row_stride, row_ends, epilogue, parts: parts.into(), invariant, quantize_x }
+        Matmul {
+            x,
+            dtype,
+            m,
+            x_row_stride,
+            row_ends,
+            epilogue,
+            parts: parts.into(),
+            invariant,
+            quantize_x,
+            x_is_quantized: false,
+        }
     }
 
     /// Neighbours that decode alike, or dense ones that lie end to end, share a launch, unless their plans must not
@@ -124,7 +151,7 @@ impl Matmul<'_> {
             let has_own_order = a.weight.layout.is_reordered() || b.weight.layout.is_reordered();
             let joined = match a.is_dense() || b.is_dense() {
                 true => self.lie_end_to_end(a, b),
-                false => decoder(a) == decoder(b) && !has_own_order,
+                false => decoder(a) == decoder(b) && !has_own_order && self.rounding(a).or(self.rounding(b)).is_none(),
             };
             !self.invariant && a.output.cols > 0 && b.output.cols > 0 && joined
         };
@@ -163,6 +190,8 @@ impl Matmul<'_> {
             invariant: self.invariant,
             quantize_x: self.quantize_x,
             reorders,
+            w8a8: self.rounding(&parts[0]),
+            workspace: (workspace.usable_bytes() - if reorders { self.reordered_x_bytes() } else { 0 }).max(0),
         }
     }
 
@@ -172,7 +201,7 @@ impl Matmul<'_> {
 
     /// The workspace that the fused kernels need for a weight whose columns are sorted.
     pub(super) fn reordered_x_bytes(&self) -> i64 {
-        self.m.saturating_mul(self.k()).min(extent::MAX_ELEMENTS) * self.dtype.size()
+        Workspace::padded(self.m.saturating_mul(self.k()).min(extent::MAX_ELEMENTS) * self.dtype.size())
     }
 
     /// Those of the first launch.
@@ -224,6 +253,7 @@ mod tests {
             parts: parts[..].into(),
             invariant: false,
             quantize_x: false,
+            x_is_quantized: false,
         };
         request.launches().map(<[Part]>::len).collect()
     }

@@ -5,7 +5,9 @@ use crate::base::Result;
 use crate::base::extent::Axis;
 use crate::runtime::tensor_map::params::TensorMap;
 use cudarc::driver::sys::CUtensorMap;
-use cudarc::driver::sys::CUtensorMapDataType::{CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16};
+use cudarc::driver::sys::CUtensorMapDataType::{
+    CU_TENSOR_MAP_DATA_TYPE_TFLOAT32, CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
+};
 use cudarc::driver::sys::CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
 use cudarc::driver::sys::CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE;
 use cudarc::driver::sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_NONE;
@@ -18,7 +20,7 @@ const SWIZZLE_BYTES: i64 = 128;
 pub struct TmaTensor<const AXES: usize = 2> {
     /// Aligned to 16 bytes, as the pitches are.
     pub base: *const u8,
-    /// 1 or 2.
+    /// 1, 2, or 4 for floats that are to be rounded to TF32 as they load.
     pub element_size: i64,
     pub run: i64,
     /// The rows, the matrices, and perhaps stacks of those: how many there are, and the bytes between them.
@@ -57,8 +59,11 @@ impl Queue {
         tensor: &TmaTensor<AXES>,
     ) -> Result<TensorMap> {
         let swizzle = if box_bytes == SWIZZLE_BYTES { CU_TENSOR_MAP_SWIZZLE_128B } else { CU_TENSOR_MAP_SWIZZLE_NONE };
-        let dtype =
-            if tensor.element_size == 1 { CU_TENSOR_MAP_DATA_TYPE_UINT8 } else { CU_TENSOR_MAP_DATA_TYPE_UINT16 };
+        let dtype = match tensor.element_size {
+            1 => CU_TENSOR_MAP_DATA_TYPE_UINT8,
+            2 => CU_TENSOR_MAP_DATA_TYPE_UINT16,
+            _ => CU_TENSOR_MAP_DATA_TYPE_TFLOAT32,
+        };
         let mut extents = [tensor.run as u64; 5];
         extents[1..=AXES].copy_from_slice(&tensor.extents.map(|extent| extent as u64));
         let pitches = tensor.pitches.map(|pitch| pitch as u64);

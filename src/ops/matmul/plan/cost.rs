@@ -1,0 +1,102 @@
+//! A model of the persistent kernels' time. It is linear in its terms, and `benches/fit_matmul.py` fits their costs.
+
+use super::launch::{SplitK, Tiling};
+use crate::base::extent::ceil_div;
+use crate::ops::matmul::params::*;
+
+const TERMS: usize = 13;
+
+/// Picoseconds for each of [`Work::terms`], on an H200.
+const WGMMA_WIDE: [i64; TERMS] =
+    [4_000_000, 55_000, 250, 270, 0, 0, 0, 300_000, 5_000, 1_000_000, 5_000, 1_500_000, 2_000];
+const WGMMA_NARROW: [i64; TERMS] =
+    [3_000_000, 55_000, 250, 0, 0, 0, 35_000, 300_000, 5_000, 1_000_000, 5_000, 1_500_000, 2_000];
+const MMA_FUSED: [i64; TERMS] = [3_000_000, 60_000, 1_500, 0, 0, 0, 0, 1_000_000, 10_000, 1_500_000, 10_000, 0, 0];
+
+/// A tiling of one problem.
+#[derive(Clone, Copy)]
+pub struct Work {
+    pub tiling: Tiling,
+    /// As many as there are likely to be.
+    pub tiles: i64,
+    pub k_tiles: i64,
+    /// The MMAs along a k-tile.
+    pub steps_per_k_tile: i64,
+    pub multiprocessors: i64,
+    /// The clusters that run at once, if it has any.
+    pub resident_clusters: i64,
+}
+
+impl Work {
+    fn kernel(&self) -> (&'static str, &'static [i64; TERMS]) {
+        match self.tiling {
+            Tiling { rows, .. } if rows == i64::from(MMA_FUSED_ROWS) => ("MMA_FUSED", &MMA_FUSED),
+            Tiling { is_narrow: true, .. } => ("WGMMA_NARROW", &WGMMA_NARROW),
+            _ => ("WGMMA_WIDE", &WGMMA_WIDE),
+        }
+    }
+
+    /// Of the busiest CTA: its k-tiles, its segments, and the partial accumulators that it adds.
+    fn busiest(&self) -> (i64, i64, i64) {
+        let Self { tiles, k_tiles, tiling: Tiling { ctas, .. }, .. } = *self;
+        match self.tiling.split {
+            SplitK::None => (ceil_div(tiles, ctas) * k_tiles, ceil_div(tiles, ctas), 0),
+            SplitK::Cluster(splits) => {
+                let waves = ceil_div(tiles, self.resident_clusters);
+                (waves * ceil_div(k_tiles, splits), waves, waves * splits)
+            }
+            SplitK::StreamK => {
+                let share = ceil_div(tiles * k_tiles, ctas);
+                let straddles = i64::from(tiles * k_tiles % ctas != 0 || k_tiles % share != 0);
+                (share, ceil_div(tiles, ctas) + straddles, (ceil_div(k_tiles, share) - 1 + straddles).max(1))
+            }
+        }
+    }
+
+    pub fn terms(&self) -> [i64; TERMS] {
+        /// From about here on the tensor cores set the time, and no longer the decoding.
+        const TENSOR_BOUND_TOKENS: i64 = 160;
+
+        let Tiling { kernel_tokens: width, ctas, split, .. } = self.tiling;
+        let (k_tiles, segments, partials) = self.busiest();
+        let steps = k_tiles * self.steps_per_k_tile;
+        // CTAs share the memory and the power limit, and two may share a multiprocessor.
+        let steps_by_load = steps * ctas.min(2 * self.multiprocessors) / self.multiprocessors;
+        let shares_multiprocessor = self.tiling.is_narrow && ctas > self.multiprocessors;
+        let stream_k = i64::from(split == SplitK::StreamK);
+        let in_cluster = i64::from(matches!(split, SplitK::Cluster(_)));
+        [
+            1,
+            steps,
+            steps * width,
+            steps * (width - TENSOR_BOUND_TOKENS).max(0),
+            steps_by_load,
+            steps_by_load * width,
+            steps * i64::from(shares_multiprocessor),
+            segments,
+            segments * width,
+            stream_k,
+            stream_k * partials * width,
+            in_cluster * segments,
+            in_cluster * partials * width,
+        ]
+    }
+
+    fn picoseconds(&self) -> i128 {
+        self.terms().iter().zip(self.kernel().1).map(|(&term, &cost)| i128::from(term) * i128::from(cost)).sum()
+    }
+}
+
+/// The one that the model finds fastest.
+///
+/// A library built with `MIXPREC_TUNING=1` takes number `MIXPREC_CANDIDATE` instead if that is set, and prints its terms.
+pub fn fastest(mut candidates: impl Iterator<Item = Work>) -> Option<Tiling> {
+    if option_env!("MIXPREC_TUNING") == Some("1")
+        && let Ok(index) = std::env::var("MIXPREC_CANDIDATE")
+    {
+        let work = candidates.nth(index.parse().ok()?)?;
+        eprintln!("{}\t{:?}\t{:?}", work.kernel().0, work.tiling, work.terms());
+        return Some(work.tiling);
+    }
+    candidates.min_by_key(Work::picoseconds).map(|work| work.tiling)
+}

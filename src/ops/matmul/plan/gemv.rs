@@ -1,0 +1,101 @@
+//! The GEMV's tiles.
+
+use super::launch::{Kernel, Plan};
+use crate::base::Verdict;
+use crate::base::extent::ceil_div;
+use crate::format::FusedDecoder;
+use crate::ops::matmul::params::*;
+use crate::ops::matmul::problem::Problem;
+use crate::runtime::{Block, Device};
+
+/// Its widest tile, two n-tiles. Beyond it the GEMV reads the weight more than once.
+pub const MAX_TOKENS: i64 = 16;
+
+/// Whether it beats the kernels for many tokens. Those take longer to start, and split K only through a workspace or a
+/// cluster.
+pub fn is_preferred(problem: &Problem, device: &Device) -> bool {
+    /// The steps of a row tile and a k-tile that a multiprocessor does in about the time that they lose.
+    const MAX_STEPS: i64 = 64;
+    /// Without split-K, too few of their tiles would be busy up to this.
+    const MAX_TOKENS_WITHOUT_SPLIT_K: i64 = 128;
+
+    let tokens = problem.typical_tokens();
+    let Ok(decoder) = problem.decoder else { return false };
+    let tiles = problem.row_tiles(GEMV_TILE_ROWS.into()).saturating_mul(problem.typical_token_tiles(MAX_TOKENS));
+    let is_small = tiles.saturating_mul(problem.k_tiles(decoder)) <= MAX_STEPS * device.multiprocessors;
+    let cannot_split = !device.hopper && problem.workspace == 0 && problem.experts.is_none();
+    tokens <= MAX_TOKENS
+        || is_small
+        || (cannot_split
+            && tokens <= MAX_TOKENS_WITHOUT_SPLIT_K
+            && 2 * problem.row_tiles(MMA_FUSED_ROWS.into()) * ceil_div(tokens, 32) < device.multiprocessors)
+}
+
+/// A GEMV CTA's time, in eighths of a step. `pairs` are the pairs of tokens that its accumulators have room for.
+fn cta_time(k_tiles: i64, row_tiles: i64, pairs: i64, splits: i64) -> i64 {
+    const STEP: i64 = 8;
+    /// Loading one k-tile of a pair of tokens.
+    const LOAD_X: i64 = 2;
+    /// Reducing one row tile's partial accumulators for a pair of tokens.
+    const REDUCE: i64 = 2;
+    /// The prologue and the epilogue, and what each CTA of the cluster adds to them.
+    const FIXED: i64 = 300;
+    const PER_SPLIT: i64 = 120;
+
+    let mainloop = k_tiles * (STEP * row_tiles + LOAD_X * pairs) / splits;
+    let reduction = REDUCE * row_tiles * pairs * splits;
+    mainloop + reduction + FIXED + PER_SPLIT * splits
+}
+
+pub fn plan(problem: &Problem, device: &Device, decoder: FusedDecoder, use_tma: bool) -> Verdict<Plan> {
+    /// The N of `mma.sync`.
+    const N_TILE: i64 = 8;
+    /// Bounds the search.
+    const MAX_ROW_TILES: i64 = 16;
+    /// Keeps the model's products within 64 bits.
+    const MAX_CLUSTERS: i64 = 1 << 32;
+    /// One row's f32 accumulators for a pair of tokens.
+    const PAIR_BYTES: i64 = 8;
+
+    let tokens = if problem.typical_tokens() <= N_TILE { N_TILE } else { MAX_TOKENS };
+    let warps = if use_tma { GEMV_SM90_WARPS } else { GEMV_SM80_WARPS };
+    let max_splits = if use_tma { 2 } else { 1 };
+    let pairs = (ceil_div(problem.m.clamp(1, tokens), 2) as u64).next_power_of_two() as i64;
+    let tile_rows = i64::from(GEMV_TILE_ROWS);
+    let token_tiles = problem.typical_token_tiles(tokens);
+    let k_tiles = problem.k_tiles(decoder);
+    let shared_bytes = |tiles: i64| {
+        let partials = i64::from(warps) * tiles * tile_rows * pairs * PAIR_BYTES;
+        i64::from(GEMV_PIPELINES_OFFSET)
+            + i64::from(warps * GEMV_STAGES) * tile_rows * decoder.k_tile_bytes()
+            + partials
+    };
+    let time = |&(tiles, splits): &(i64, i64)| {
+        let clusters = problem.row_tiles(tiles * tile_rows).saturating_mul(token_tiles).min(MAX_CLUSTERS);
+        let waves = ceil_div(clusters * splits, device.multiprocessors);
+        waves * cta_time(k_tiles, tiles, pairs, splits)
+    };
+    // Once a wave holds all the CTAs, more rows for each only take longer.
+    let all_tiles = problem.row_tiles(tile_rows).saturating_mul(token_tiles);
+    let is_one_wave = |tiles: i64| {
+        let clusters = device.multiprocessors / max_splits;
+        all_tiles <= tiles * clusters && problem.row_tiles(tiles * tile_rows) * token_tiles <= clusters
+    };
+    let (tiles, splits) = (1..=MAX_ROW_TILES)
+        .take_while(|&tiles| shared_bytes(tiles) <= device.shared_bytes && (tiles == 1 || !is_one_wave(tiles - 1)))
+        .flat_map(|tiles| (1..=max_splits).map(move |splits| (tiles, splits)))
+        .min_by_key(time)
+        .ok_or("its tables do not fit in shared memory")?;
+
+    let workers = i64::from(warps) * splits;
+    let shape = GemvShape {
+        tiles: tiles as i32,
+        cluster_splits: splits as i32,
+        worker_shift: workers.ilog2() as i32,
+        passes: (k_tiles / workers) as i32,
+        tail_k_tiles: (k_tiles % workers) as i32,
+        pair_shift: pairs.ilog2() as i32,
+    };
+    let block = Block { threads: 32 * warps as u32, shared_bytes: shared_bytes(tiles) as u32, cluster: splits as u32 };
+    Ok(Plan::tiled_by(problem, Kernel::Gemv { decoder, tokens, shape, use_tma }, tiles * tile_rows, tokens, block))
+}

@@ -1,0 +1,277 @@
+//! Which matmul solver runs, and with what tiles.
+
+mod cost;
+mod gemv;
+mod launch;
+mod persistent;
+
+pub use launch::Kernel;
+pub use launch::Plan;
+#[cfg(feature = "cuda")]
+pub use launch::{SplitK, Tiling};
+
+use super::cpu;
+use super::params::*;
+use super::problem::Problem;
+use crate::base::{DType, Verdict};
+use crate::call::{GpuSolver, Planner, Solvers, always};
+use crate::format::FusedDecoder;
+use crate::runtime::{Block, Device};
+#[cfg(feature = "cuda")]
+use crate::{base::extent::ceil_div, runtime::Grid};
+
+/// Beyond this, a tile that decodes each weight once beats a warp for each row.
+const SIMT_FEW_MAX_TOKENS: i64 = 16;
+
+impl Planner for Problem {
+    type GpuPlan = Plan;
+    type CpuPlan = cpu::plan::Plan;
+    const SOLVERS: Solvers<Self> = Solvers {
+        gpu: &[
+            GpuSolver {
+                name: c"stream_tma",
+                plan: |p, device| gemv::plan(p, device, hopper(p, device)?, true),
+                preferred: gemv::is_preferred,
+            },
+            GpuSolver { name: c"wgmma", plan: wgmma, preferred: always },
+            GpuSolver {
+                name: c"stream",
+                plan: |p, device| gemv::plan(p, device, fused(p, device)?, false),
+                preferred: gemv::is_preferred,
+            },
+            GpuSolver {
+                name: c"mma_fused",
+                plan: |p, device| persistent::mma_fused(p, device, fused(p, device)?),
+                preferred: always,
+            },
+            GpuSolver { name: c"mma", plan: mma, preferred: always },
+            GpuSolver { name: c"simt", plan: simt, preferred: always },
+            GpuSolver { name: c"gemm", plan: |p, _| p.check_gemm().map(|()| Plan::Gemm), preferred: always },
+            GpuSolver { name: c"w8a8", plan: |p, _| p.check_w8a8().map(Plan::W8a8), preferred: always },
+        ],
+        cpu: cpu::plan::SOLVERS,
+        per_isa: Some(cpu::plan::PER_ISA),
+    };
+}
+
+fn check_quantized(problem: &Problem) -> Verdict<()> {
+    match problem {
+        Problem { dense: true, .. } => Err("the weight is dense"),
+        Problem { w8a8: Some(_), .. } => Err("it does not quantize x, and quantize_x is set"),
+        _ => Ok(()),
+    }
+}
+
+fn check_tensor_cores(problem: &Problem, device: &Device) -> Verdict<()> {
+    check_quantized(problem)?;
+    if problem.dtype == DType::F32 {
+        Err("x is f32, which tensor cores would narrow")
+    } else {
+        device.check_tensor_cores()
+    }
+}
+
+/// What the kernels that decode in registers need.
+fn fused(problem: &Problem, device: &Device) -> Verdict<FusedDecoder> {
+    let decoder = check_tensor_cores(problem, device).and(problem.decoder)?;
+    match problem {
+        Problem { invariant: true, .. } => Err("its order of accumulation varies with m, and batch_invariant is set"),
+        Problem { x_in_vectors: false, .. } => Err("x or its row stride is not a multiple of 16 bytes"),
+        _ => Ok(decoder),
+    }
+}
+
+/// What those that also use TMA need.
+fn hopper(problem: &Problem, device: &Device) -> Verdict<FusedDecoder> {
+    let decoder = fused(problem, device)?;
+    if !problem.tma_compatible {
+        return Err("x's rows overlap, or a size is beyond TMA's limits");
+    }
+    device.check_hopper().map(|()| decoder)
+}
+
+fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    let at_any_address = || check_tensor_cores(problem, device).and(device.check_hopper()).and(problem.decoder);
+    persistent::wgmma(problem, device, if problem.invariant { at_any_address()? } else { hopper(problem, device)? })
+}
+
+/// Whether a call of `m` tokens, or a smaller one, may use stream-K.
+pub fn wants_workspace(problem: &Problem) -> bool {
+    !problem.invariant && (problem.quantize_x || (problem.m > gemv::MAX_TOKENS && problem.dtype != DType::F32))
+}
+
+pub fn workspace_bytes(problem: &Problem, device: &Device) -> i64 {
+    device.check_tensor_cores().map_or(0, |()| persistent::workspace_bytes(problem.m, device))
+}
+
+fn mma(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    check_tensor_cores(problem, device)?;
+    let block = Block { threads: MMA_THREADS as u32, shared_bytes: MMA_SHARED_BYTES as u32, cluster: 1 };
+    Ok(Plan::tiled_by(problem, Kernel::Mma, MMA_ROWS.into(), MMA_TOKENS.into(), block))
+}
+
+fn simt(problem: &Problem, _: &Device) -> Verdict<Plan> {
+    check_quantized(problem)?;
+    let block = Block { threads: SIMT_THREADS as u32, shared_bytes: 0, cluster: 1 };
+    Ok(if problem.typical_tokens() <= SIMT_FEW_MAX_TOKENS && !problem.invariant {
+        Plan::tiled_by(problem, Kernel::SimtFew, (SIMT_THREADS / 32).into(), SIMT_FEW_TOKENS.into(), block)
+    } else {
+        Plan::tiled_by(problem, Kernel::SimtMany, SIMT_TILE.into(), SIMT_TILE.into(), block)
+    })
+}
+
+/// The grid that gathers `m` rows of x into a weight's order of columns.
+#[cfg(feature = "cuda")]
+pub fn reorder(m: i64, k: i64, device: &Device) -> Grid {
+    /// Enough to hide the latency.
+    const BLOCKS_PER_SM: i64 = 2;
+    /// With fewer, copying a row into each of its blocks' shared memory costs more than it saves.
+    const MIN_STAGED_TOKENS: i64 = 32;
+
+    let per_token = ceil_div(BLOCKS_PER_SM * device.multiprocessors, m).min(ceil_div(k / 4, REORDER_THREADS.into()));
+    let row_bytes = 2 * k;
+    let shared_bytes = if m >= MIN_STAGED_TOKENS && row_bytes <= device.shared_bytes { row_bytes as u32 } else { 0 };
+    Grid { tiles: [per_token, m, 1], block: Block { threads: REORDER_THREADS as u32, shared_bytes, cluster: 1 } }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::launch::SplitK;
+    use super::*;
+    use crate::base::extent::ceil_div;
+    use crate::runtime::Grid;
+
+    fn problem(m: i64, n: i64, k: i64) -> Problem {
+        Problem {
+            dtype: DType::BF16,
+            m,
+            k,
+            n: [n, 0, 0, 0],
+            experts: None,
+            dense: false,
+            weight_in_elements: true,
+            x_in_vectors: true,
+            tma_compatible: true,
+            weight_in_vectors: true,
+            decoder: Ok(FusedDecoder::Absmax),
+            invariant: false,
+            quantize_x: false,
+            reorders: false,
+            w8a8: None,
+            workspace: 32 << 20,
+        }
+    }
+
+    fn chosen(problem: Problem, device: Device) -> &'static str {
+        Problem::SOLVERS.on_gpu(&problem, &device, None).unwrap().0.to_str().unwrap()
+    }
+
+    #[test]
+    fn each_gpu_changes_solver_at_its_thresholds() {
+        let by_tokens = |device| [1, 16, 17, 128, 129].map(|m| chosen(problem(m, 14336, 4096), device));
+        assert_eq!(by_tokens(Device::H100), ["stream_tma", "stream_tma", "wgmma", "wgmma", "wgmma"]);
+        for device in [Device::A100, Device::RTX_4090, Device::B200, Device::H100.as_portable()] {
+            assert_eq!(by_tokens(device)[..2], ["stream"; 2]);
+            assert_eq!(by_tokens(device)[3..], ["mma_fused"; 2]);
+        }
+        assert_eq!(chosen(problem(64, 896, 896), Device::H100), "stream_tma");
+        assert_eq!(by_tokens(Device::T4), ["simt"; 5]);
+    }
+
+    #[test]
+    fn what_the_fused_kernels_refuse_still_runs() {
+        let base = problem(1, 64, 64);
+        assert_eq!(chosen(Problem { tma_compatible: false, ..base }, Device::H100), "stream");
+        assert_eq!(chosen(Problem { x_in_vectors: false, ..base }, Device::H100), "mma");
+        assert_eq!(chosen(Problem { decoder: Err("odd"), ..base }, Device::H100), "mma");
+        assert_eq!(chosen(Problem { dtype: DType::F32, ..base }, Device::H100), "simt");
+    }
+
+    #[test]
+    fn every_gpu_gives_a_dense_weight_to_gemm() {
+        for (m, dtype) in [(1, DType::BF16), (500, DType::F16), (9, DType::F32)] {
+            let dense = Problem { dtype, dense: true, decoder: Err("dense"), ..problem(m, 64, 64) };
+            assert_eq!(Device::ALL.map(|device| chosen(dense, device)), ["gemm"; 5]);
+        }
+    }
+
+    #[test]
+    fn every_plan_fits_its_gpu_and_covers_its_problem() {
+        let sizes = [1, 9, 100, 4096, 1 << 29];
+        let shapes = sizes
+            .into_iter()
+            .flat_map(|m| sizes.map(|n| (m, n)))
+            .flat_map(|(m, n)| [64, 2880, 1 << 21].map(|k| (m, n, k)));
+        let problems =
+            shapes.flat_map(|(m, n, k)| [None, Some(128)].map(|experts| Problem { experts, ..problem(m, n, k) }));
+        for (problem, device) in problems.flat_map(|problem| Device::ALL.map(|device| (problem, device))) {
+            for plan in Problem::SOLVERS.gpu.iter().filter_map(|solver| (solver.plan)(&problem, &device).ok()) {
+                let Plan::Launch { kernel, tile_rows, grid: Grid { tiles, block } } = plan else { panic!("{plan:?}") };
+                assert!(
+                    i64::from(block.shared_bytes) <= device.shared_bytes && (block.cluster == 1 || device.hopper),
+                    "{plan:?}"
+                );
+                let (Kernel::Wgmma { tiling, .. } | Kernel::MmaFused { tiling, .. }) = kernel else {
+                    assert!(tiles[0] / i64::from(block.cluster) * tile_rows >= problem.n[0], "{plan:?}");
+                    continue;
+                };
+                assert!(tiling.tokens <= tiling.kernel_tokens && tiles[0] > 0, "{plan:?}");
+                assert!(tiling.workspace_bytes() <= workspace_bytes(&problem, &device), "{plan:?}");
+                if let SplitK::Cluster(splits) = tiling.split {
+                    assert!(splits <= problem.k_tiles(FusedDecoder::Absmax), "{plan:?}");
+                    assert_eq!(tiles[0], splits * problem.row_tiles(tile_rows) * problem.token_tiles(tiling.tokens));
+                }
+                if let Kernel::Wgmma { shape, .. } = kernel {
+                    assert!(
+                        [shape.weight_stages, shape.x_stages].iter().all(|n| (2..=WGMMA_MAX_STAGES).contains(n)),
+                        "{plan:?}"
+                    );
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn every_decoder_fits_every_tile() {
+        for (decoder, m) in FusedDecoder::ALL.into_iter().flat_map(|decoder| [30, 60, 120, 4096].map(|m| (decoder, m)))
+        {
+            let problem = Problem { decoder: Ok(decoder), ..problem(m, 14336, 4096) };
+            assert!(wgmma(&problem, &Device::H100).is_ok(), "{decoder:?} {m}");
+            assert!(persistent::mma_fused(&problem, &Device::RTX_4090, decoder).is_ok(), "{decoder:?} {m}");
+        }
+    }
+
+    #[test]
+    fn an_invariant_call_splits_k_alike_for_any_tokens_and_alignment() {
+        let split = |m, x_in_vectors| {
+            let problem = Problem { invariant: true, x_in_vectors, ..problem(m, 4096, 14336) };
+            let Ok(Plan::Launch { kernel: Kernel::Wgmma { tiling, .. }, .. }) = wgmma(&problem, &Device::H100) else {
+                panic!()
+            };
+            tiling.split
+        };
+        assert!(matches!(split(1, true), SplitK::Cluster(_)));
+        assert!([1, 40, 100, 5000].iter().all(|&m| [split(m, true), split(m, false)] == [split(1, true); 2]));
+    }
+
+    #[test]
+    fn a_narrow_weight_is_split_along_k_to_fill_the_card() {
+        for (m, workspace) in [16, 64, 512].into_iter().flat_map(|m| [(m, 0), (m, 32 << 20)]) {
+            let problem = Problem { workspace, ..problem(m, 4096, 14336) };
+            let Plan::Launch { grid, .. } = Problem::SOLVERS.on_gpu(&problem, &Device::H100, None).unwrap().1 else {
+                panic!()
+            };
+            assert!((96..=264).contains(&(grid.tiles[0] * grid.tiles[1])), "{grid:?}");
+        }
+    }
+
+    #[test]
+    fn the_grid_has_room_for_any_division_of_tokens() {
+        let m = 23;
+        let tokens = 8;
+        for (first, second) in (0..=m).flat_map(|first| (0..=m - first).map(move |second| (first, second))) {
+            let needed: i64 = [first, second, m - first - second].map(|count| ceil_div(count, tokens)).iter().sum();
+            assert!(needed <= Problem { experts: Some(2), ..problem(m, 1, 64) }.token_tiles(tokens));
+        }
+    }
+}
