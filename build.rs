@@ -1,7 +1,9 @@
-//! Generates the typed exports and the C header, and compiles the kernels.
+//! Generates the typed exports, the C header and the layers for other languages, and compiles the kernels.
 
 #[path = "build/architectures.rs"]
 mod architectures;
+#[path = "build/bindings/mod.rs"]
+mod bindings;
 #[path = "build/dtypes.rs"]
 mod dtypes;
 #[path = "build/families.rs"]
@@ -43,7 +45,9 @@ fn build() -> Result<()> {
     dtypes::write(&table, &out)?;
     let families = families::generate(&table, &out)?;
     public_header::write(&families, &out)?;
-    if setting("MIXPREC_UPDATE_HEADER").is_some() {
+    let update = setting("MIXPREC_UPDATE_HEADER").is_some();
+    bindings::write(&out, update)?;
+    if update {
         fs::copy(out.join("mixprec.h"), "include/mixprec.h")?;
     }
     if env::var_os("CARGO_FEATURE_CUDA").is_some() {

@@ -4,8 +4,8 @@ use crate::dtypes::Entry;
 use crate::typed::{self, Docs, Generated};
 use crate::{Result, formats};
 use quote::ToTokens;
-use std::fs;
 use std::path::Path;
+use std::{env, fs};
 use syn::{Item, ItemImpl, UseTree, Visibility};
 
 /// A section of the header.
@@ -19,6 +19,7 @@ pub struct Family {
 /// Writes `exports.rs`, and `operations.rs`, which is the table behind `mxp_solver_name`.
 pub fn generate(table: &[Entry], out: &Path) -> Result<Vec<Family>> {
     println!("cargo:rerun-if-changed=src/ffi");
+    let prefixed_only = env::var_os("CARGO_FEATURE_PREFIXED_ONLY").is_some();
     let mut families = Vec::new();
     let mut exports = String::new();
     let mut operations = String::new();
@@ -35,11 +36,13 @@ pub fn generate(table: &[Entry], out: &Path) -> Result<Vec<Family>> {
                     let name = operation_name(block)?;
                     let args = format!("super::{module}::mxp_{name}_args");
                     operations += &format!("Entry {{ name: {name:?}, nth_solver: nth_solver::<{args}> }},\n");
+                    exports += &confined_form(&name);
                     general_form(&name, &Docs::of(&block.attrs))
                 }
                 _ => continue,
             };
-            for Generated { name, code } in generated {
+            let is_wanted = |item: &Generated| !prefixed_only || item.name.to_lowercase().starts_with("mxp_");
+            for Generated { name, code } in generated.into_iter().filter(is_wanted) {
                 symbols.push(name);
                 exports += &code;
             }
@@ -53,6 +56,15 @@ pub fn generate(table: &[Entry], out: &Path) -> Result<Vec<Family>> {
     fs::write(out.join("exports.rs"), exports)?;
     fs::write(out.join("operations.rs"), format!("&[\n{operations}]\n"))?;
     Ok(families)
+}
+
+/// What is written in every family's file.
+pub fn items() -> Result<Vec<Item>> {
+    let mut items = Vec::new();
+    for module in parse("mod")?.items.iter().filter_map(reexported_module) {
+        items.extend(parse(&module)?.items);
+    }
+    Ok(items)
 }
 
 fn parse(module: &str) -> Result<syn::File> {
@@ -101,6 +113,14 @@ fn operation_name(block: &ItemImpl) -> Result<String> {
     let args = block.self_ty.to_token_stream().to_string();
     let name = args.strip_prefix("mxp_").and_then(|rest| rest.strip_suffix("_args"));
     Ok(name.ok_or_else(|| format!("{args} implements Arguments, so it must be named mxp_OP_args"))?.into())
+}
+
+/// What `src/safe` calls in the place of `mxp_OP`. It is no export.
+fn confined_form(operation: &str) -> String {
+    let name = format!("mxp_{operation}");
+    let parameters = format!("args: *const {name}_args, stream: mxp_stream, lent: &[crate::call::Loan]");
+    let body = format!("guard({name:?}, || arguments::run_within(args, stream, lent))");
+    format!("#[allow(dead_code)]\npub(crate) unsafe fn {name}_within({parameters}) -> mxp_status {{ {body} }}\n")
 }
 
 /// The four exports of an operation. `src/ffi/arguments.rs` has their bodies, and explains the headings.

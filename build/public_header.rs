@@ -131,7 +131,7 @@ fn comment(text: &str, indent: &str) -> String {
 }
 
 /// Refills each paragraph, and keeps a `code span` on one line.
-fn paragraphs(text: &str, margin: &str) -> String {
+pub fn paragraphs(text: &str, margin: &str) -> String {
     let refill = |paragraph: &str| {
         let mut in_code = false;
         let is_break = |character: char| {

@@ -1,7 +1,8 @@
 //! Quantized and mixed-precision kernels for LLM engines, on NVIDIA GPUs and the CPU.
 //!
-//! The Rust interface is the C one: every item here is also in `include/mixprec.h`, whose opening comment gives the
-//! rules that all calls share. Those rules are each function's safety contract.
+//! [`safe`] has the operations on slices and cudarc's buffers. The items beside it are the C interface: each is also in
+//! `include/mixprec.h`, whose opening comment gives the rules that all calls share. Those rules are each function's
+//! safety contract.
 
 // Kernel-side code is raw pointer arithmetic throughout. Each `unsafe fn` states one contract for its whole body.
 #![allow(unsafe_op_in_unsafe_fn)]
@@ -24,6 +25,11 @@ mod call;
 mod ops;
 
 mod ffi;
+
+#[cfg(feature = "mistralrs-fp8")]
+mod mistralrs;
+
+pub mod safe;
 
 pub use ffi::*;
 

@@ -9,20 +9,17 @@ Batch::Batch(Device &device, const Config &config, const Weights &weights, const
       observer_(std::move(observer)),
       model_(device, config, weights, limits),
       host_array_(limits.rows() + 1 + limits.sequences * (3 + limits.table_pages())),
-      device_array_(device.allocate(host_array_.size() * sizeof(int32_t))),
-      tokens_(device.allocate((1 + limits.rows()) * sizeof(int32_t))),
-      last_hidden_(device.allocate(bytes_of(config.dtype, limits.sequences * config.hidden))),
-      logits_(device.allocate((observer_ ? limits.rows() : limits.sequences) * config.vocabulary * sizeof(float))),
+      device_array_(device.tensor(mxp::DType::I32, {int64_t(host_array_.size())})),
+      tokens_(device.tensor(mxp::DType::I32, {1 + limits.rows()})),
+      last_hidden_(device.tensor(config.dtype, {limits.sequences, config.hidden})),
+      logits_(device.tensor(mxp::DType::F32, {observer_ ? limits.rows() : limits.sequences, config.vocabulary})),
       host_(indices_at(host_array_.data())),
-      on_device_(indices_at(device_array_.get())) {
+      on_device_(indices_at(device_array_.data())) {
   std::fill_n(host_.block_table, limits.sequences * limits.table_pages(), -1);
   const Pass step = device_pass(limits.sequences, 0, limits.sequences, false);
   model_.reserve(device_pass(limits.chunk, 0, limits.sequences, true));
   model_.reserve(step);
-  mxp_adam_tensor tensor;
-  const mxp_grad_norm_args check = finiteness_check(tensor);
-  MXP_CHECK(mxp_grad_norm_workspace(&check, device.stream(), &check_workspace_bytes_));
-  check_workspace_ = device.allocate(check_workspace_bytes_);
+  check_workspace_ = device.allocate(*finiteness_check().workspace_bytes(device.stream()));
   // All that changes from step to step is in the device's memory, so one graph serves them all.
   step_ = device.record([this, step] { choose(model_.forward(step)); });
 }
@@ -40,10 +37,13 @@ Batch::Indices Batch::indices_at(void *array) const {
 // A pass over `sequences` sequences from `first` on.
 Pass Batch::device_pass(int64_t rows, int64_t first, int64_t sequences, bool packed) const {
   Pass pass;
-  pass.rows = rows, pass.sequences = sequences, pass.tokens = tokens(), pass.positions = on_device_.positions;
-  pass.starts = packed ? on_device_.starts : nullptr;
-  pass.lengths = on_device_.lengths + first, pass.block_table = on_device_.block_table + first * limits_.table_pages();
-  pass.most_rows = packed ? std::min(rows, limits_.context) : 1, pass.most_length = limits_.context;
+  pass.tokens = {tokens(), {rows}};
+  pass.positions = {on_device_.positions, {rows}};
+  if (packed) pass.starts = {on_device_.starts, {sequences + 1}};
+  pass.lengths = {on_device_.lengths + first, {sequences}};
+  pass.block_table = {on_device_.block_table + first * limits_.table_pages(), {sequences, limits_.table_pages()}};
+  pass.most_rows = packed ? std::min(rows, limits_.context) : 1;
+  pass.most_length = limits_.context;
   return pass;
 }
 
@@ -55,7 +55,7 @@ void Batch::extend(int64_t sequence, int64_t row) {
   if (page < 0) page = pages_used_++;
 }
 
-void Batch::upload() { device_.copy(device_array_.get(), host_array_.data(), host_array_.size() * sizeof(int32_t)); }
+void Batch::upload() { device_.copy(device_array_.data(), host_array_.data(), host_array_.size() * sizeof(int32_t)); }
 
 void Batch::feed(const Tokens &fed) { device_.copy(tokens(), fed.data(), fed.size() * sizeof(int32_t)); }
 
@@ -75,7 +75,7 @@ Tokens Batch::prefill(const std::vector<Tokens> &prompts) {
     }
     prefill_chunk(chunk, first, count);
   }
-  choose(last_hidden_.get());
+  choose(last_hidden_);
   return chosen();
 }
 
@@ -84,12 +84,11 @@ void Batch::prefill_chunk(const Tokens &chunk, int64_t first, int64_t sequences)
   upload();
   Pass pass = device_pass(chunk.size(), first, sequences, true);
   pass.most_length = *std::max_element(host_.lengths + first, host_.lengths + first + sequences);
-  const char *hidden = model_.forward(pass);
+  const mxp::Tensor hidden = model_.forward(pass);
   // Only a prompt's last token needs the head. A prompt that goes on in the next chunk is overwritten then.
-  char *last = last_hidden_.get() + bytes_of(config_.dtype, first * config_.hidden);
-  model_.gather(hidden, pass.rows, on_device_.last_rows, sequences, last);
+  mxp::Gather(hidden, {on_device_.last_rows, {sequences}}, last_hidden_.slice(0, first, sequences)).run(device_.stream());
   if (!observer_) return;
-  model_.head(hidden, pass.rows, logits());
+  model_.head(hidden, logits_.slice(0, 0, hidden.size(0)));
   for (int64_t i = 0; i < sequences; ++i) observe(first + i, host_.starts[i], host_.starts[i + 1]);
 }
 
@@ -102,29 +101,17 @@ Tokens Batch::decode() {
   return chosen();
 }
 
-// The argmax passes over NaN, so the logits' norm says whether all of them are finite. The arguments point to `tensor`.
-mxp_grad_norm_args Batch::finiteness_check(mxp_adam_tensor &tensor) const {
-  tensor = defaults(mxp_adam_tensor_init);
-  tensor.grad = logits();
-  tensor.grad_dtype = MXP_DTYPE_F32;
-  tensor.count = limits_.sequences * config_.vocabulary;
-  mxp_grad_norm_args args = defaults(mxp_grad_norm_args_init);
-  args.tensors = &tensor;
-  args.tensor_count = 1;
-  args.tensor_size = sizeof tensor;
-  args.skip = not_finite();
-  args.workspace = check_workspace_.get();
-  args.workspace_bytes = check_workspace_bytes_;
-  return args;
+// The argmax passes over NaN, so the logits' norm says whether all of them are finite.
+mxp::GradNorm Batch::finiteness_check() const {
+  return mxp::GradNorm(logits_.slice(0, 0, limits_.sequences)).skip({not_finite(), {1}});
 }
 
 // Leaves each sequence's most likely token where the next step reads it.
-void Batch::choose(const void *hidden) {
-  model_.head(hidden, limits_.sequences, logits());
-  MXP_CHECK(mxp_argmax_f32(logits(), tokens(), nullptr, limits_.sequences, config_.vocabulary, device_.stream()));
-  mxp_adam_tensor tensor;
-  const mxp_grad_norm_args check = finiteness_check(tensor);
-  MXP_CHECK(mxp_grad_norm(&check, device_.stream()));
+void Batch::choose(const mxp::Tensor &hidden) {
+  const mxp::Tensor logits = logits_.slice(0, 0, limits_.sequences);
+  model_.head(hidden, logits);
+  mxp::Argmax(logits, {tokens(), {limits_.sequences}}).run(device_.stream());
+  finiteness_check().run(device_.stream(), check_workspace_);
 }
 
 Tokens Batch::chosen() {
@@ -138,7 +125,7 @@ Tokens Batch::chosen() {
 void Batch::observe(int64_t sequence, int64_t first_row, int64_t end_row) {
   std::vector<float> values(config_.vocabulary);
   for (int64_t row = first_row; row < end_row; ++row) {
-    device_.copy(values.data(), logits() + row * config_.vocabulary, values.size() * sizeof(float));
+    device_.copy(values.data(), logits_[row].data(), values.size() * sizeof(float));
     observer_(sequence, host_.positions[row], values.data());
   }
 }

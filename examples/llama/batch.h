@@ -34,13 +34,12 @@ class Batch {
   void extend(int64_t sequence, int64_t row);
   void upload();
   void prefill_chunk(const Tokens &tokens, int64_t first, int64_t sequences);
-  mxp_grad_norm_args finiteness_check(mxp_adam_tensor &tensor) const;
-  void choose(const void *hidden);
+  mxp::GradNorm finiteness_check() const;
+  void choose(const mxp::Tensor &hidden);
   Tokens chosen();
   void observe(int64_t sequence, int64_t first_row, int64_t end_row);
-  float *logits() const { return reinterpret_cast<float *>(logits_.get()); }
   // A flag comes before the tokens, so that one copy reads both.
-  int32_t *not_finite() const { return reinterpret_cast<int32_t *>(tokens_.get()); }
+  int32_t *not_finite() const { return static_cast<int32_t *>(tokens_.data()); }
   int32_t *tokens() const { return not_finite() + 1; }
 
   Device &device_;
@@ -49,10 +48,9 @@ class Batch {
   const Observer observer_;
   Model model_;
   std::vector<int32_t> host_array_;
-  Buffer device_array_, tokens_, last_hidden_, logits_;
+  mxp::Tensor device_array_, tokens_, last_hidden_, logits_;
   Indices host_, on_device_;
-  Buffer check_workspace_;
-  size_t check_workspace_bytes_ = 0;
+  mxp::Buffer check_workspace_;
   int32_t pages_used_ = 0;
   Work step_;
 };

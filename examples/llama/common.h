@@ -7,7 +7,7 @@
 #include <sstream>
 #include <stdexcept>
 
-#include "mixprec.h"
+#include "mixprec.hpp"
 
 // Ends the run with a message made of the parts.
 template <class... Parts>
@@ -24,14 +24,3 @@ inline void flush_or_fail(std::ostream &stream, const std::string &name) {
 
 // The longest name of a setting or a weight. std::regex recurses for each character that it matches.
 constexpr size_t kLongestName = 512;
-
-// A struct of the library's, as its initializer fills it.
-template <class Struct>
-Struct defaults(mxp_status (*init)(Struct *, size_t)) {
-  Struct filled;
-  MXP_CHECK(init(&filled, sizeof filled));
-  return filled;
-}
-
-// The bytes of `count` f32, f16 or bf16 values.
-inline size_t bytes_of(mxp_dtype dtype, int64_t count) { return count * (dtype == MXP_DTYPE_F32 ? 4 : 2); }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "mixprec.h"
+#include "mixprec.hpp"
 
 // What a checkpoint calls its weights, without the final ".weight".
 struct Names {
@@ -25,7 +25,9 @@ struct Config {
   double norm_eps;
   bool tied_embeddings;
   // Of the activations, the cache and the dense weights.
-  mxp_dtype dtype;
+  mxp::DType dtype;
+  // Whether the matmuls may round their input to 8 bits.
+  bool quantize_x = false;
   // The angle that each of a head's pairs turns by from one position to the next.
   std::vector<double> rope_frequencies;
   // Whether a pair is two neighbours, as GGUF orders the rows of q and k, and not one element of each half.

@@ -15,11 +15,10 @@ class Cpu final : public Device {
   std::string name() const override { return "CPU, " + std::to_string(mxp_get_num_threads()) + " threads"; }
   mxp_stream stream() const override { return MXP_STREAM_HOST; }
 
-  Buffer allocate(size_t bytes) override {
-    void *memory;
-    MXP_CHECK(mxp_malloc(&memory, bytes, MXP_STREAM_HOST));
-    if (memory) std::memset(memory, 0, bytes);
-    return Buffer(static_cast<char *>(memory), [](char *at) { mxp_free(at, MXP_STREAM_HOST); });
+  mxp::Buffer allocate(size_t bytes) override {
+    const mxp::Buffer buffer = *mxp::Buffer::allocate(bytes, stream());
+    if (bytes > 0) std::memset(buffer.data(), 0, bytes);
+    return buffer;
   }
 
   void copy(void *to, const void *from, size_t bytes) override { std::memcpy(to, from, bytes); }
@@ -35,7 +34,10 @@ class Cpu final : public Device {
 class Gpu final : public Device {
  public:
   Gpu() { CUDA_CHECK(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking)); }
-  ~Gpu() override { cudaStreamDestroy(stream_); }
+  ~Gpu() override {
+    tensors_.clear();
+    cudaStreamDestroy(stream_);
+  }
 
   std::string name() const override {
     cudaDeviceProp properties;
@@ -45,16 +47,16 @@ class Gpu final : public Device {
 
   mxp_stream stream() const override { return stream_; }
 
-  Buffer allocate(size_t bytes) override {
+  mxp::Buffer allocate(size_t bytes) override {
     if (bytes == 0) return {};
     void *memory;
     CUDA_CHECK(cudaMalloc(&memory, bytes));
-    Buffer buffer(static_cast<char *>(memory), [stream = stream_](char *at) {
+    const std::shared_ptr<void> owned(memory, [stream = stream_](void *at) {
       cudaStreamSynchronize(stream);
       cudaFree(at);
     });
     CUDA_CHECK(cudaMemsetAsync(memory, 0, bytes, stream_));
-    return buffer;
+    return {owned, bytes};
   }
 
   void copy(void *to, const void *from, size_t bytes) override {
@@ -81,6 +83,14 @@ class Gpu final : public Device {
 #endif
 
 }  // namespace
+
+mxp::Tensor Device::tensor(mxp::DType dtype, std::initializer_list<int64_t> shape) {
+  size_t bytes = mxp::size_of(dtype);
+  for (const int64_t size : shape) {
+    if (__builtin_mul_overflow(bytes, size, &bytes)) fail("a buffer is too large");
+  }
+  return {tensors_.emplace_back(allocate(bytes)).data(), dtype, shape};
+}
 
 std::unique_ptr<Device> Device::open(const std::string &kind) {
   if (kind == "cpu") return std::make_unique<Cpu>();

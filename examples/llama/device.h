@@ -4,13 +4,11 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
-#include "mixprec.h"
+#include "mixprec.hpp"
 
 using Work = std::function<void()>;
-
-// Memory of a device, which must outlive it.
-using Buffer = std::unique_ptr<char, std::function<void(char *)>>;
 
 class Device {
  public:
@@ -20,11 +18,17 @@ class Device {
   virtual ~Device() = default;
   virtual std::string name() const = 0;
   virtual mxp_stream stream() const = 0;
-  // Full of zeros.
-  virtual Buffer allocate(size_t bytes) = 0;
+  // Full of zeros. The device must outlive it.
+  virtual mxp::Buffer allocate(size_t bytes) = 0;
   // To or from the host, after the stream's earlier work. It returns when the copy is done.
   virtual void copy(void *to, const void *from, size_t bytes) = 0;
   // Gives a function that does what `work` does, without running it now. `work` may only enqueue on the stream, and
   // must make the same calls every time.
   virtual Work record(Work work) = 0;
+
+  // Full of zeros. It lasts as long as the device.
+  mxp::Tensor tensor(mxp::DType dtype, std::initializer_list<int64_t> shape);
+
+ protected:
+  std::vector<mxp::Buffer> tensors_;
 };

@@ -1,8 +1,5 @@
 // Reads a configuration from a GGUF file's metadata, under llama.cpp's keys.
 
-#include <optional>
-
-#include "checkpoint.h"
 #include "common.h"
 #include "config.h"
 #include "settings.h"
@@ -30,45 +27,34 @@ json as_json(const mxp_value &value) {
 }
 
 // The values whose keys start with `prefix`. Others describe the file or the tokenizer.
-Settings section(const Checkpoint &checkpoint, const std::string &path, const std::string &prefix) {
+Settings section(const mxp::Checkpoint &checkpoint, const std::string &path, const std::string &prefix) {
   json values = json::object();
-  int64_t count;
-  MXP_CHECK(mxp_checkpoint_metadata_count(checkpoint.get(), &count));
-  for (int64_t i = 0; i < count; ++i) {
-    const char *key;
-    mxp_value value;
-    MXP_CHECK(mxp_checkpoint_metadata_key(checkpoint.get(), i, &key));
-    if (std::strncmp(key, prefix.c_str(), prefix.size()) != 0) continue;
-    MXP_CHECK(mxp_checkpoint_metadata_get(checkpoint.get(), key, &value, sizeof value));
-    values[key + prefix.size()] = as_json(value);
+  for (const std::string &key : checkpoint.metadata_keys()) {
+    if (key.rfind(prefix, 0) == 0) values[key.substr(prefix.size())] = as_json(*checkpoint.metadata(key));
   }
   return {values, path + ": " + prefix};
 }
 
-std::optional<mxp_weight> find(const Checkpoint &checkpoint, const char *name) {
-  mxp_weight weight;
-  const mxp_status status = mxp_checkpoint_get(checkpoint.get(), name, &weight, sizeof weight);
-  if (status == MXP_NOT_FOUND) return {};
-  MXP_CHECK(status);
-  return weight;
+std::optional<mxp::Weight> find(const mxp::Checkpoint &checkpoint, const char *name) {
+  const mxp::Result<mxp::Weight> weight = checkpoint.get(name);
+  if (weight.status() == mxp::Status::NotFound) return {};
+  return *weight;
 }
 
 // Llama 3.1's scaling is stored as its result: a divisor for each frequency.
-void scale_frequencies(const mxp_weight &stored, std::vector<double> &frequencies) {
+void scale_frequencies(const mxp::Weight &stored, std::vector<double> &frequencies) {
   std::vector<float> divisors(frequencies.size());
-  if (stored.experts > 1 || stored.rows != 1 || stored.cols != int64_t(divisors.size())) {
+  if (stored.experts() > 1 || stored.rows() != 1 || stored.cols() != int64_t(divisors.size())) {
     fail("rope_freqs.weight must be a vector of ", divisors.size(), " values");
   }
-  mxp_dequantize_args args = defaults(mxp_dequantize_args_init);
-  args.weight = &stored, args.out = divisors.data(), args.out_dtype = MXP_DTYPE_F32, args.out_row_stride = stored.cols;
-  MXP_CHECK(mxp_dequantize(&args, MXP_STREAM_HOST));
+  mxp::Dequantize(stored, {divisors.data(), {1, stored.cols()}}).run(MXP_STREAM_HOST);
   for (size_t i = 0; i < frequencies.size(); ++i) frequencies[i] /= divisors[i];
 }
 
 }  // namespace
 
 Config Config::from_gguf(const std::string &path) {
-  const Checkpoint checkpoint = open_checkpoint(path);
+  const mxp::Checkpoint checkpoint = *mxp::Checkpoint::open(path);
   Settings general = section(checkpoint, path, "general.");
   if (!general.has("architecture")) general.refuse("architecture", {}, "a model is a GGUF file or a folder");
   general.among("architecture", {"llama"});
@@ -76,8 +62,8 @@ Config Config::from_gguf(const std::string &path) {
 
   Config config;
   config.names = kNames;
-  const std::optional<mxp_weight> embeddings = find(checkpoint, "token_embd.weight");
-  config.vocabulary = llama.size("vocab_size", embeddings ? std::optional(embeddings->rows) : std::nullopt);
+  const std::optional<mxp::Weight> embeddings = find(checkpoint, "token_embd.weight");
+  config.vocabulary = llama.size("vocab_size", embeddings ? std::optional(embeddings->rows()) : std::nullopt);
   config.hidden = llama.size("embedding_length");
   config.intermediate = llama.size("feed_forward_length");
   config.layers = llama.size("block_count");
@@ -92,8 +78,8 @@ Config Config::from_gguf(const std::string &path) {
   config.norm_eps = llama.number("attention.layer_norm_rms_epsilon");
   config.tied_embeddings = !find(checkpoint, "output.weight");
   // The file names no type for the activations, so an unquantized model runs in that of its layers.
-  const std::optional<mxp_weight> query = find(checkpoint, "blk.0.attn_q.weight");
-  config.dtype = query && query->format == MXP_FORMAT_DENSE ? query->dtype : MXP_DTYPE_BF16;
+  const std::optional<mxp::Weight> query = find(checkpoint, "blk.0.attn_q.weight");
+  config.dtype = query && query->format() == mxp::Format::Dense ? query->dtype() : mxp::DType::Bf16;
 
   config.rope_interleaved = true;
   config.rope_frequencies = unscaled_frequencies(llama.number("rope.freq_base", 10000), config.head_dim);

@@ -89,7 +89,7 @@ Config Config::from_json(const std::string &path) {
   config.norm_eps = top.number("rms_norm_eps", 1e-6);
   config.tied_embeddings = top.among("tie_word_embeddings", {false, true});
   const json dtype = top.among(top.has("dtype") ? "dtype" : "torch_dtype", {"bfloat16", "float16", "float32"});
-  config.dtype = dtype == "bfloat16" ? MXP_DTYPE_BF16 : dtype == "float16" ? MXP_DTYPE_F16 : MXP_DTYPE_F32;
+  config.dtype = dtype == "bfloat16" ? mxp::DType::Bf16 : dtype == "float16" ? mxp::DType::F16 : mxp::DType::F32;
   config.rope_interleaved = false;
   config.rope_frequencies = read_rope(top, config);
   // Records of the model's origin, and settings for training, for tokenizers and for other runtimes.

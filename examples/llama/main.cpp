@@ -99,6 +99,7 @@ void prepare_streams() {
 void run(const Options &options) {
   Config config = Config::read(options.model);
   config.dtype = options.dtype.value_or(config.dtype);
+  config.quantize_x = options.quantize_x;
   const std::vector<Tokens> prompts = read_prompts(std::cin, config.vocabulary);
   const Limits limits = limits_for(options, config, prompts);
 

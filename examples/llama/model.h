@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 
 #include "config.h"
 #include "device.h"
@@ -23,12 +24,11 @@ struct Limits {
 
 // New tokens of some sequences, packed together. The arrays are in the device's memory.
 struct Pass {
-  int64_t rows, sequences;
-  const int32_t *tokens, *positions;
-  // Where each sequence's rows start, and then where the last one's end. Null gives each sequence one row.
-  const int32_t *starts;
+  mxp::ConstTensor tokens, positions;
+  // Where each sequence's rows start, and then where the last one's end. Without them each sequence has one row.
+  std::optional<mxp::ConstTensor> starts;
   // Each sequence's length with its new tokens, and its `Limits::table_pages` pages.
-  const int32_t *lengths, *block_table;
+  mxp::ConstTensor lengths, block_table;
   // Bounds on a sequence's rows and on its length.
   int64_t most_rows, most_length;
 };
@@ -42,27 +42,23 @@ class Model {
   void reserve(const Pass &largest);
 
   // Runs the layers, adding the tokens to the cache. Gives each row's final hidden state, valid until the next pass.
-  const char *forward(const Pass &pass);
+  mxp::Tensor forward(const Pass &pass);
   // `logits` is `[rows, vocabulary]`.
-  void head(const void *hidden, int64_t rows, float *logits);
-  // Copies some rows of a table that is as wide as the hidden state.
-  void gather(const void *table, int64_t table_rows, const int32_t *indices, int64_t rows, void *out);
+  void head(const mxp::Tensor &hidden, const mxp::Tensor &logits);
 
  private:
-  void embed(const int32_t *tokens, int64_t rows, void *out);
-  void normalize(const void *x, void *residual, const void *weight, int64_t rows);
-  void multiply(const Linear &linear, const void *x, int64_t rows, void *y, mxp_dtype y_dtype);
-  void rotate_and_store(const Pass &pass, const mxp_kv_cache &cache);
-  mxp_attention_args attention(const Pass &pass, const mxp_kv_cache &cache) const;
-  void gate(int64_t rows);
+  mxp::Matmul matmul(const Linear &linear, const mxp::Tensor &x, const mxp::Tensor &y) const;
+  mxp::Tensor heads(const Pass &pass, int64_t first, int64_t count) const;
+  void rotate_and_store(const Pass &pass, int64_t layer);
+  template <class Use>
+  void with_attention(const Pass &pass, int64_t layer, Use use) const;
 
   Device &device_;
   const Config &config_;
   const Weights &weights_;
-  const Limits limits_;
   const mxp_stream stream_;
-  const int64_t q_width_, qkv_width_;
-  Buffer residual_, x_, qkv_, attended_, gate_up_, gated_, cos_, sin_, pages_, workspace_;
-  size_t workspace_bytes_ = 0;
-  std::vector<mxp_kv_cache> caches_;
+  mxp::Tensor residual_, x_, qkv_, attended_, gate_up_, gated_, cos_, sin_;
+  // [layers, pages, heads, slots, head_dim]
+  mxp::Tensor keys_, values_;
+  mxp::Buffer workspace_;
 };

@@ -18,6 +18,7 @@ or a GGUF file. Prints a line for each step, with a token for each sequence, or 
   --device KIND      cpu, gpu, or auto for the GPU if there is one (auto)
   --dtype TYPE       bf16, f16 or f32 (the model's)
   --quantize FORMAT  quantize a dense model's layers to nf4, fp4, int8, fp8, mxfp4 or nvfp4
+  --quantize-x       round activations to 8 bits where a weight's format has an 8-bit product
   --chunk N          the tokens in one pass of prefill (512)
   --page-size N      the tokens in a page of the cache (16)
   --force N          feed the last N tokens of each prompt through decoding steps, not through prefill
@@ -44,23 +45,12 @@ Value choice(const std::string &option, const std::string &text, const std::map<
   fail(option, " is ", text, "; it must be one of", names);
 }
 
-// With the blocks that checkpoints of each format have.
-mxp_weight quantized_form(const std::string &option, const std::string &name) {
-  struct Form {
-    mxp_format format;
-    int32_t blocksize, nested_blocksize, block_rows;
-  };
-  const Form form = choice<Form>(option, name,
-                                 {{"nf4", {MXP_FORMAT_NF4, 64, 256, 0}},
-                                  {"fp4", {MXP_FORMAT_FP4, 64, 256, 0}},
-                                  {"int8", {MXP_FORMAT_INT8, 256, 0, 0}},
-                                  {"fp8", {MXP_FORMAT_FP8_BLOCK, 128, 0, 128}},
-                                  {"mxfp4", {MXP_FORMAT_MXFP4, 32, 0, 0}},
-                                  {"nvfp4", {MXP_FORMAT_NVFP4, 16, 0, 0}}});
-  mxp_weight weight = defaults(mxp_weight_init);
-  weight.format = form.format, weight.blocksize = form.blocksize;
-  weight.nested_blocksize = form.nested_blocksize, weight.block_rows = form.block_rows;
-  return weight;
+mxp::Encoding encoding(const std::string &option, const std::string &name) {
+  using mxp::Format;
+  mxp::Encoding chosen = choice<Format>(option, name, {{"nf4", Format::Nf4}, {"fp4", Format::Fp4}, {"int8", Format::Int8}, {"fp8", Format::Fp8Block}, {"mxfp4", Format::Mxfp4}, {"nvfp4", Format::Nvfp4}});
+  // As in bitsandbytes' checkpoints.
+  if (name == "nf4" || name == "fp4") chosen.nested_blocksize = 256;
+  return chosen;
 }
 
 }  // namespace
@@ -84,9 +74,11 @@ Options Options::parse(int count, char **words) {
       options.device = value();
     } else if (word == "--dtype") {
       options.dtype =
-          choice<mxp_dtype>(word, value(), {{"bf16", MXP_DTYPE_BF16}, {"f16", MXP_DTYPE_F16}, {"f32", MXP_DTYPE_F32}});
+          choice<mxp::DType>(word, value(), {{"bf16", mxp::DType::Bf16}, {"f16", mxp::DType::F16}, {"f32", mxp::DType::F32}});
     } else if (word == "--quantize") {
-      options.quantized = quantized_form(word, value());
+      options.quantized = encoding(word, value());
+    } else if (word == "--quantize-x") {
+      options.quantize_x = true;
     } else if (word == "--chunk") {
       options.chunk = number(word, value(), 1);
     } else if (word == "--page-size") {

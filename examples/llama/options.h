@@ -8,19 +8,18 @@
 #include <string>
 #include <vector>
 
-#include "mixprec.h"
+#include "mixprec.hpp"
 
 struct Options {
   // With --help, prints the usage and exits.
   static Options parse(int count, char **words);
 
   std::string model, device = "auto", logits_path;
-  std::optional<mxp_dtype> dtype;
-  // A descriptor with only its format and blocks set.
-  std::optional<mxp_weight> quantized;
+  std::optional<mxp::DType> dtype;
+  std::optional<mxp::Encoding> quantized;
   int64_t steps = 128, forced = 0, chunk = 512, page_size = 16;
   std::set<int32_t> stops;
-  bool random_weights = false, report = false;
+  bool quantize_x = false, random_weights = false, report = false;
 };
 
 // A line of token ids for each sequence. Empty lines are skipped.

@@ -17,10 +17,7 @@ class Source {
   virtual ~Source() = default;
   virtual bool has(const std::string &name) const = 0;
   // Describes a weight that must have this shape. It is in any format, in the host's memory or the device's.
-  virtual mxp_weight get(const std::string &name, int64_t rows, int64_t cols) = 0;
+  virtual mxp::Weight get(const std::string &name, int64_t rows, int64_t cols) = 0;
   // Refuses a weight that nobody asked for, such as a bias: the model would be wrong without it.
   virtual void finish() const {}
 };
-
-// Describes a dense matrix.
-mxp_weight dense_weight(mxp_dtype dtype, int64_t rows, int64_t cols, void *data = nullptr);

@@ -4,95 +4,56 @@
 
 namespace {
 
-size_t size_of(const mxp_weight &weight) {
-  size_t bytes;
-  MXP_CHECK(mxp_weight_size(&weight, &bytes));
-  return bytes;
-}
+using Quantized = std::optional<mxp::Encoding>;
 
 struct Loader {
   Device &device;
   const Config &config;
   Source &source;
-  std::vector<Buffer> &memory;
+  const mxp::Stream stream = device.stream();
 
-  mxp_weight copy(const mxp_weight &stored, char *to) const {
-    mxp_weight copied;
-    MXP_CHECK(mxp_weight_copy(&stored, to, size_of(stored), &copied, sizeof copied, device.stream()));
-    return copied;
+  mxp::Tensor norm(const std::string &name) const {
+    const mxp::Tensor values = device.tensor(config.dtype, {1, config.hidden});
+    mxp::Dequantize(*source.get(name + ".weight", 1, config.hidden).copy(stream), values).run(stream);
+    return values[0];
   }
 
-  void quantize(const mxp_weight &dense, const mxp_weight &to) const {
-    mxp_quantize_args args = defaults(mxp_quantize_args_init);
-    args.weight = &to, args.input = dense.data, args.input_dtype = dense.dtype, args.input_row_stride = dense.cols;
-    MXP_CHECK(mxp_quantize_workspace(&args, device.stream(), &args.workspace_bytes));
-    const Buffer workspace = device.allocate(args.workspace_bytes);
-    args.workspace = workspace.get();
-    MXP_CHECK(mxp_quantize(&args, device.stream()));
+  // What a stored weight becomes, before it is repacked.
+  mxp::Weight form_of(const mxp::Weight &stored, const Quantized &quantized) const {
+    if (quantized) return quantized->describe(stored.rows(), stored.cols());
+    if (stored.format() != mxp::Format::Dense) return stored;
+    return *mxp::Weight::dense({nullptr, config.dtype, {stored.rows(), stored.cols()}});
   }
 
-  void decode(const mxp_weight &from, const mxp_weight &dense) const {
-    mxp_dequantize_args args = defaults(mxp_dequantize_args_init);
-    args.weight = &from, args.out = dense.data, args.out_dtype = dense.dtype, args.out_row_stride = dense.cols;
-    MXP_CHECK(mxp_dequantize(&args, device.stream()));
-  }
-
-  // Puts a stored weight at `to`, in the format and type of `form`.
-  mxp_weight convert(const mxp_weight &stored, const mxp_weight &form, char *to) const {
-    if (stored.format == form.format && stored.dtype == form.dtype) return copy(stored, to);
-    const Buffer staging = device.allocate(size_of(stored));
-    const mxp_weight staged = copy(stored, staging.get());
-    mxp_weight placed;
-    MXP_CHECK(mxp_weight_place(&form, to, size_of(form), &placed, sizeof placed, device.stream()));
-    form.format == MXP_FORMAT_DENSE ? decode(staged, placed) : quantize(staged, placed);
-    return placed;
-  }
-
-  size_t room_for(const mxp_weight &form) const {
-    size_t bytes;
-    MXP_CHECK(mxp_weight_repack_size(&form, device.stream(), &bytes));
-    return bytes;
-  }
-
-  // The same, in the layout that the device multiplies fastest.
-  mxp_weight repack(const mxp_weight &stored, const mxp_weight &form, char *to) const {
-    if (form.format == MXP_FORMAT_DENSE) return convert(stored, form, to);
-    const Buffer staging = device.allocate(size_of(form));
-    mxp_weight weight = convert(stored, form, staging.get());
-    MXP_CHECK(mxp_weight_repack(&weight, to, room_for(form), &weight, sizeof weight, device.stream()));
-    return weight;
-  }
-
-  char *allocate(size_t bytes) const { return memory.emplace_back(device.allocate(bytes)).get(); }
-
-  const void *norm(const std::string &name) const {
-    const mxp_weight stored = source.get(name + ".weight", 1, config.hidden);
-    const mxp_weight form = dense_weight(config.dtype, 1, config.hidden);
-    return convert(stored, form, allocate(size_of(form))).data;
+  // Puts that in `memory`, in the layout that the device multiplies fastest.
+  mxp::Weight load(const mxp::Weight &stored, const Quantized &quantized, const mxp::Buffer &memory) const {
+    const auto values_of = [](const mxp::Weight &dense) { return mxp::Tensor(dense.raw().data, dense.dtype(), {dense.rows(), dense.cols()}); };
+    mxp::Weight weight = *stored.copy(stream);
+    if (quantized) {
+      weight = *mxp::quantize(values_of(weight), *quantized, stream);
+    } else if (weight.format() == mxp::Format::Dense && weight.dtype() != config.dtype) {
+      const mxp::Weight converted = *form_of(weight, {}).place(stream);
+      mxp::Dequantize(weight, values_of(converted)).run(stream);
+      weight = converted;
+    }
+    return *weight.repack(stream, memory);
   }
 
   // The parts, each a name and its rows, share an allocation: dense ones that lie end to end take one launch.
-  Linear linear(const std::vector<std::pair<std::string, int64_t>> &parts, int64_t cols,
-                const std::optional<mxp_weight> &quantized) const {
-    Linear stored, forms;
-    size_t bytes = 0;
+  Linear linear(const std::vector<std::pair<std::string, int64_t>> &parts, int64_t cols, const Quantized &quantized) const {
+    Linear weights;
+    std::vector<size_t> starts = {0};
     for (const auto &[name, rows] : parts) {
-      const mxp_weight &weight = stored.emplace_back(source.get(name + ".weight", rows, cols));
-      const bool is_dense = weight.format == MXP_FORMAT_DENSE;
-      if (quantized && !is_dense) fail(name, " is quantized already; --quantize needs a dense model");
-      mxp_weight &form =
-          forms.emplace_back(quantized.value_or(is_dense ? dense_weight(config.dtype, rows, cols) : weight));
-      form.rows = rows, form.cols = cols;
-      bytes += room_for(form);
+      const mxp::Weight &stored = weights.emplace_back(source.get(name + ".weight", rows, cols));
+      if (quantized && stored.format() != mxp::Format::Dense) fail(name, " is quantized already; --quantize needs a dense model");
+      starts.push_back(starts.back() + *form_of(stored, quantized).repacked_bytes(stream));
     }
-    char *next = allocate(bytes);
-    Linear placed;
-    for (size_t i = 0; i < parts.size(); next += room_for(forms[i++]))
-      placed.push_back(repack(stored[i], forms[i], next));
-    return placed;
+    const mxp::Buffer memory = device.allocate(starts.back());
+    for (size_t i = 0; i < weights.size(); ++i) weights[i] = load(weights[i], quantized, memory.after(starts[i]));
+    return weights;
   }
 
-  Layer layer(int64_t index, const std::optional<mxp_weight> &quantized) const {
+  Layer layer(int64_t index, const Quantized &quantized) const {
     const Names &names = config.names;
     const std::string prefix = names.layers + std::to_string(index) + ".";
     const int64_t q = config.heads * config.head_dim, kv = config.kv_heads * config.head_dim;
@@ -111,9 +72,9 @@ struct Loader {
 }  // namespace
 
 Weights Weights::load(Device &device, const Config &config, Source &source,
-                      const std::optional<mxp_weight> &quantized) {
+                      const Quantized &quantized) {
   Weights weights;
-  const Loader loader{device, config, source, weights.memory};
+  const Loader loader{device, config, source};
   const Names &names = config.names;
   const auto has = [&](const std::string &name) { return source.has(name + ".weight"); };
   const auto table = [&](const char *name) { return loader.linear({{name, config.vocabulary}}, config.hidden, {}); };
@@ -126,6 +87,6 @@ Weights Weights::load(Device &device, const Config &config, Source &source,
   weights.head = tied ? Linear{weights.embeddings} : table(names.head);
   source.finish();
   // The source may now be closed.
-  MXP_CHECK(mxp_stream_synchronize(device.stream()));
+  loader.stream.synchronize().value();
   return weights;
 }

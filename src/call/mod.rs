@@ -8,8 +8,8 @@ pub mod rows;
 mod solver;
 mod values;
 
-pub use buffer::Buffer;
 pub use buffer::overlap::check_disjoint;
+pub use buffer::{Buffer, Loan};
 #[cfg(feature = "cuda")]
 pub use operation::GpuRun;
 pub use operation::{Call, CpuRun, Operation, Query};

@@ -3,7 +3,7 @@
 use super::device::{mxp_stream, parse_stream};
 use super::marshal::{Growing, answer, optional_text, read, write};
 use crate::base::Result;
-use crate::call::{Call, Operation};
+use crate::call::{Call, Loan, Operation};
 use std::ffi::c_char;
 
 /// From an impl for `mxp_OP_args` the build generates `mxp_OP_args_init`, `mxp_OP`, `mxp_OP_solver` and
@@ -56,6 +56,18 @@ pub(super) unsafe fn init<Args: Arguments>(args: *mut Args, size: usize) -> Resu
 /// As for [`read`] and [`Arguments::run`].
 pub(super) unsafe fn run(args: *const impl Arguments, stream: mxp_stream) -> Result<()> {
     read("args", args)?.run(stream)
+}
+
+/// Refuses a buffer that does not lie in what is lent, and then runs.
+///
+/// # Safety
+/// As for [`read`] and [`Arguments::parse`]. The loans and the workspace are in the stream's memory.
+pub(super) unsafe fn run_within(args: *const impl Arguments, stream: mxp_stream, lent: &[Loan]) -> Result<()> {
+    let args = read("args", args)?;
+    let (operation, call) = &args.parse(stream)?;
+    let problem = operation.problem(call.workspace)?;
+    operation.buffers(&problem).into_iter().try_for_each(|buffer| buffer.check_within(lent))?;
+    call.run(operation)
 }
 
 /// # Safety

@@ -8,7 +8,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 SRC, CUDA = ROOT / "src", ROOT / "cuda"
-LAYERS = ["base", "runtime", "format", "checkpoint", "call", "ops", "ffi"]
+LAYERS = ["base", "runtime", "format", "checkpoint", "call", "ops", "ffi", "mistralrs", "safe"]
 CUDA_LAYERS = ["ptx", "tile", "format"]
 FORMATS = re.findall(r"^ +\w+ = \d+: (\w+)", (SRC / "format/registry.rs").read_text(), re.M)
 

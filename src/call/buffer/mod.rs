@@ -11,6 +11,14 @@ use std::ptr::null;
 
 const MAX_AXES: usize = 4;
 
+/// Memory that safe Rust has borrowed for a call.
+#[derive(Clone, Copy)]
+pub struct Loan {
+    pub address: usize,
+    pub bytes: usize,
+    pub is_writable: bool,
+}
+
 /// One of a call's buffers: runs of adjacent elements along some axes. It is read, and required unless it is empty.
 #[derive(Clone, Copy)]
 pub struct Buffer {
@@ -169,6 +177,20 @@ impl Buffer {
     /// In the checking mode, refuses it unless `user` can reach its first and its last element.
     pub fn check_memory(&self, backend: &Backend, user: User) -> Result<()> {
         backend.check_span(user, self.name, self.base, self.span_bytes()).map_err(|error| self.blame(error))
+    }
+
+    /// Refuses it unless one loan covers it, and lets it be written if it is.
+    pub fn check_within(&self, lent: &[Loan]) -> Result<()> {
+        self.check_extent()?;
+        let (name, start, bytes) = (self.name, self.base.addr(), self.span_bytes());
+        let covers = |loan: &Loan| {
+            let offset = start.wrapping_sub(loan.address);
+            offset <= loan.bytes && bytes <= loan.bytes - offset && (loan.is_writable || !self.written)
+        };
+        let access = if self.written { "writes" } else { "reads" };
+        let is_lent = bytes == 0 || self.base.is_null() || lent.iter().any(covers);
+        ensure!(is_lent, InvalidArgument, "the call {access} {bytes} bytes of {name}, which its slice does not allow");
+        Ok(())
     }
 
     /// From its first element to the end of its last, or 0 if the call need not touch it.

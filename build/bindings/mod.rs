@@ -1,0 +1,56 @@
+//! Generates the Python, C++ and Rust layers from `src/ffi` and `forms.txt`.
+
+mod abi;
+mod cpp;
+mod form;
+mod operand;
+mod python;
+mod rust;
+
+use crate::public_header::paragraphs;
+use crate::{Result, families};
+use std::fs;
+use std::path::Path;
+
+const FORMS: &str = "build/bindings/forms.txt";
+const NOTICE: &str = "Generated from src/ffi and build/bindings/forms.txt by `make header`; do not edit.";
+
+/// The files that are committed lie under `out/committed` as they do in the checkout. With `update` they go there too.
+pub fn write(out: &Path, update: bool) -> Result<()> {
+    println!("cargo:rerun-if-changed={FORMS}");
+    let exports = syn::parse_file(&fs::read_to_string(out.join("exports.rs"))?)?;
+    let abi = abi::Abi::of(families::items()?.into_iter().chain(exports.items));
+    let forms = form::read(&fs::read_to_string(FORMS)?, &abi).map_err(|error| format!("{FORMS}: {error}"))?;
+    fs::write(out.join("safe_enums.rs"), rust::enums(&abi))?;
+    fs::write(out.join("safe_operations.rs"), rust::operations(&forms))?;
+    for (path, text) in [
+        ("include/mixprec/enums.hpp", cpp::enums(&abi)),
+        ("include/mixprec/operations.hpp", cpp::operations(&forms)),
+        ("python/mixprec/_abi.py", python::abi(&abi)),
+        ("python/mixprec/_operations.py", python::operations(&forms)),
+    ] {
+        let copy = out.join("committed").join(path);
+        fs::create_dir_all(copy.parent().unwrap_or(out))?;
+        fs::write(copy, &text)?;
+        if update {
+            fs::write(path, text)?;
+        }
+    }
+    Ok(())
+}
+
+/// What each item gives, with nothing between.
+fn each<T>(items: impl IntoIterator<Item = T>, text: impl FnMut(T) -> String) -> String {
+    items.into_iter().map(text).collect()
+}
+
+/// What each item gives, with commas between.
+fn commas<T>(items: impl IntoIterator<Item = T>, text: impl FnMut(T) -> String) -> String {
+    items.into_iter().map(text).collect::<Vec<_>>().join(", ")
+}
+
+/// A form's description and those of its required operands, as a comment.
+fn introduction(form: &form::Form, margin: &str) -> String {
+    let operands = each(form.required(), |it| format!("{margin}- `{}`: {}\n", it.name, form.describe(it)));
+    format!("{}{}\n{operands}", paragraphs(&form.doc, margin), margin.trim_end())
+}

@@ -1,0 +1,3128 @@
+// Generated from src/ffi and build/bindings/forms.txt by `make header`; do not edit.
+#pragma once
+
+#include <optional>
+
+#include "operation.hpp"
+
+namespace mxp {
+
+// Decodes a weight of any format, or chosen rows of it, in one launch; a dense f32, f16 or bf16 one is converted. `out`
+// must not overlap it.
+//
+// - `weight`: `[experts, rows, cols]`.
+// - `out`: `[experts?, rows, cols]`.
+class Dequantize : public Operation<Dequantize> {
+ public:
+  explicit Dequantize(const Weight &weight, const Tensor &out) : Operation("mxp::Dequantize") {
+    binder_.bind(args_.weight, weight, "weight", "[experts, rows, cols]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"rows", "", detail::Axis::Plain, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "out_dtype", "[experts?, rows, cols]",
+                 {{"experts", "args.out_expert_stride", detail::Axis::Optional, 1, 1, 0}, {"rows", "args.out_row_stride", detail::Axis::Plain, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // The name of a solver to force.
+  Dequantize &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_dequantize;
+  static constexpr auto kSolver = mxp_dequantize_solver;
+  static constexpr auto kWorkspace = mxp_dequantize_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.out_expert_stride, "args.out_expert_stride");
+    binder_.store(args.out_row_stride, "args.out_row_stride");
+    binder_.store(args.out_dtype, "out_dtype");
+    return call(&args);
+  }
+  mxp_dequantize_args args_ = detail::defaults(mxp_dequantize_args_init);
+};
+
+// Decodes the rows of a weight that the indices name. An index outside it gives zeros.
+//
+// - `weight`: `[1, rows, cols]`.
+// - `indices`: i32 `[...index_count]`.
+// - `out`: `[...index_count, cols]`.
+class Embedding : public Operation<Embedding> {
+ public:
+  explicit Embedding(const Weight &weight, const ConstTensor &indices, const Tensor &out) : Operation("mxp::Embedding") {
+    binder_.bind(args_.weight, weight, "weight", "[1, rows, cols]",
+                 {{"", "", detail::Axis::Plain, 1, 1, 1}, {"rows", "", detail::Axis::Plain, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.indices, indices, "indices", "i32", "[...index_count]",
+                 {{"index_count", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "out_dtype", "[...index_count, cols]",
+                 {{"index_count", "args.out_row_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // The name of a solver to force.
+  Embedding &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_dequantize;
+  static constexpr auto kSolver = mxp_dequantize_solver;
+  static constexpr auto kWorkspace = mxp_dequantize_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.index_count, "index_count");
+    binder_.store(args.out_row_stride, "args.out_row_stride");
+    binder_.store(args.out_dtype, "out_dtype");
+    return call(&args);
+  }
+  mxp_dequantize_args args_ = detail::defaults(mxp_dequantize_args_init);
+};
+
+// Encodes values in any format that has an encoder. The CPU and the GPU give the same bytes. No buffers may overlap.
+//
+// - `input`: `[experts?, rows, cols]`.
+// - `weight`: `[experts, rows, cols]`.
+class QuantizeInto : public Operation<QuantizeInto> {
+ public:
+  explicit QuantizeInto(const ConstTensor &input, const Weight &weight) : Operation("mxp::QuantizeInto") {
+    binder_.bind(args_.input, input, "input", "input_dtype", "[experts?, rows, cols]",
+                 {{"experts", "args.input_expert_stride", detail::Axis::Optional, 1, 1, 0}, {"rows", "args.input_row_stride", detail::Axis::Plain, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.weight, weight, "weight", "[experts, rows, cols]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"rows", "", detail::Axis::Plain, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // Non-zero rounds each scale up to a power of two: DeepSeek's "ue8m0" for FP8, and no clipping for MXFP4.
+  QuantizeInto &round_scales_up(bool value = true) {
+    args_.round_scales_up = value;
+    return *this;
+  }
+  // NVFP4: non-zero reads `tensor_scale` instead of computing it.
+  QuantizeInto &keep_tensor_scale(int32_t value) {
+    args_.keep_tensor_scale = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  QuantizeInto &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_quantize;
+  static constexpr auto kSolver = mxp_quantize_solver;
+  static constexpr auto kWorkspace = mxp_quantize_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    binder_.store(args.input_expert_stride, "args.input_expert_stride");
+    binder_.store(args.input_row_stride, "args.input_row_stride");
+    binder_.store(args.input_dtype, "input_dtype");
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_quantize_args args_ = detail::defaults(mxp_quantize_args_init);
+};
+
+// A linear layer on a weight of any format: `y = activation(alpha * x * weight^T + beta * c + bias)`.
+//
+// - `x`: `[...m, k]`.
+// - `weight`: `[experts, n, k]`.
+// - `y`: `[...m, n]`.
+class Matmul : public Operation<Matmul> {
+ public:
+  explicit Matmul(const ConstTensor &x, const Weight &weight, const Tensor &y) : Operation("mxp::Matmul") {
+    products_.push_back(detail::defaults(mxp_matmul_product_init));
+    binder_.bind(args_.x, x, "x", "x_dtype", "[...m, k]",
+                 {{"m", "args.x_row_stride", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().weight, weight, "weight", "[experts, n, k]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().y, y, "y", "y_dtype", "[...m, n]",
+                 {{"m", "products.y_row_stride", detail::Axis::Merged, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[experts?, n]`. In C: NULL, or a value for each column of `y`.
+  Matmul &bias(const ConstTensor &bias) {
+    binder_.bind(products_.back().bias, bias, "bias", "bias_dtype", "[experts?, n]",
+                 {{"experts", "products.bias_expert_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[...m, n]`. In C: NULL, or what `beta` multiplies. It may be `y` itself, with the same type and stride.
+  Matmul &c(const ConstTensor &c) {
+    binder_.bind(products_.back().c, c, "c", "c_dtype", "[...m, n]",
+                 {{"m", "products.c_row_stride", detail::Axis::Merged, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[experts]`. In C: For stacked weights, one value per expert in the stream's memory: expert e takes x's rows
+  // from `row_ends[e - 1]` up to `row_ends[e]`. Each end is clamped between the one before and `m`. Rows after the last
+  // end become zeros.
+  Matmul &row_ends(const ConstTensor &row_ends) {
+    binder_.bind(args_.row_ends, row_ends, "row_ends", "i32", "[experts]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: NULL means 1.
+  Matmul &alpha(float value) {
+    alpha_ = value;
+    return *this;
+  }
+  // In C: NULL means 1. `c` is not read when it is 0.
+  Matmul &beta(float value) {
+    beta_ = value;
+    return *this;
+  }
+  // The struct's `activation`.
+  Matmul &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Non-zero gives a row of `y` the same bits whatever m, the other rows and the alignment are.
+  Matmul &batch_invariant(bool value = true) {
+    args_.batch_invariant = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  Matmul &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+  // Non-zero rounds x to 8 bits where the weight's format has an 8-bit product, which is faster and less exact.
+  // docs/matmul.md lists those formats and the rounding.
+  Matmul &quantize_x(bool value = true) {
+    args_.quantize_x = value;
+    return *this;
+  }
+  // Adds another of the `products`. The setters of such operands then apply to it.
+  Matmul &also(const Weight &weight, const Tensor &y) {
+    store_entry(products_.back());
+    binder_.forget({"n", "products.bias_expert_stride", "products.c_row_stride", "products.y_row_stride"});
+    products_.push_back(detail::defaults(mxp_matmul_product_init));
+    binder_.bind(products_.back().weight, weight, "weight", "[experts, n, k]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().y, y, "y", "y_dtype", "[...m, n]",
+                 {{"m", "products.y_row_stride", detail::Axis::Merged, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_matmul;
+  static constexpr auto kSolver = mxp_matmul_solver;
+  static constexpr auto kWorkspace = mxp_matmul_workspace;
+  void store_entry(mxp_matmul_product &entry) const {
+    binder_.store(entry.y_row_stride, "products.y_row_stride");
+    binder_.store(entry.bias_expert_stride, "products.bias_expert_stride");
+    binder_.store(entry.c_row_stride, "products.c_row_stride");
+  }
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto products = products_;
+    binder_.store(args.x_row_stride, "args.x_row_stride");
+    binder_.store(args.m, "m");
+    binder_.store(args.x_dtype, "x_dtype");
+    binder_.store(args.y_dtype, "y_dtype");
+    binder_.store(args.bias_dtype, "bias_dtype");
+    binder_.store(args.c_dtype, "c_dtype");
+    if (alpha_) args.alpha = &*alpha_;
+    if (beta_) args.beta = &*beta_;
+    store_entry(products.back());
+    args.products = products.data();
+    args.product_count = int64_t(products.size());
+    args.product_size = sizeof products[0];
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_matmul_args args_ = detail::defaults(mxp_matmul_args_init);
+  std::vector<mxp_matmul_product> products_;
+  std::optional<float> alpha_;
+  std::optional<float> beta_;
+};
+
+// `d = activation(alpha * a * b + beta * c + bias)`, for a matrix or a batch. `a` and `b` may be transposed views.
+//
+// - `a`: `[batch?, m, k]`.
+// - `b`: `[batch?, k, n]`.
+// - `d`: `[batch?, m, n]`.
+class Gemm : public Operation<Gemm> {
+ public:
+  explicit Gemm(const ConstTensor &a, const ConstTensor &b, const Tensor &d) : Operation("mxp::Gemm") {
+    binder_.bind(args_.a, a, "a", "a_dtype", "[batch?, m, k]",
+                 {{"batch", "args.a_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.a_rows", detail::Axis::Plain, 1, 1, 0}, {"k", "args.a_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("a", "args.a");
+    binder_.bind(args_.b, b, "b", "b_dtype", "[batch?, k, n]",
+                 {{"batch", "args.b_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"k", "args.b_rows", detail::Axis::Plain, 1, 1, 0}, {"n", "args.b_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("b", "args.b");
+    binder_.bind(args_.d, d, "d", "d_dtype", "[batch?, m, n]",
+                 {{"batch", "args.d_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.d_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[batch?, m?, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
+  Gemm &c(const ConstTensor &c) {
+    binder_.bind(args_.c, c, "c", "c_dtype", "[batch?, m?, n]",
+                 {{"batch", "args.c_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.c_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch?, n]`. In C: NULL, or a value for each column.
+  Gemm &bias(const ConstTensor &bias) {
+    binder_.bind(args_.bias, bias, "bias", "bias_dtype", "[batch?, n]",
+                 {{"batch", "args.bias_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: NULL means 1.
+  Gemm &alpha(float value) {
+    alpha_ = value;
+    return *this;
+  }
+  // In C: NULL means 1. `c` is not read when it is 0.
+  Gemm &beta(float value) {
+    beta_ = value;
+    return *this;
+  }
+  // The struct's `activation`.
+  Gemm &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+  Gemm &allow_tf32(bool value = true) {
+    args_.allow_tf32 = value;
+    return *this;
+  }
+  // Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the workspace are.
+  Gemm &batch_invariant(bool value = true) {
+    args_.batch_invariant = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  Gemm &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gemm;
+  static constexpr auto kSolver = mxp_gemm_solver;
+  static constexpr auto kWorkspace = mxp_gemm_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    binder_.store(args.a_batch_stride, "args.a_batch_stride");
+    binder_.store(args.a_stride, "args.a_stride");
+    binder_.store(args.a_layout, "args.a_layout");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.m, "m");
+    binder_.store(args.k, "k");
+    binder_.store(args.a_dtype, "a_dtype");
+    binder_.store(args.b_batch_stride, "args.b_batch_stride");
+    binder_.store(args.b_stride, "args.b_stride");
+    binder_.store(args.b_layout, "args.b_layout");
+    binder_.store(args.n, "n");
+    binder_.store(args.b_dtype, "b_dtype");
+    binder_.store(args.d_batch_stride, "args.d_batch_stride");
+    binder_.store(args.d_stride, "args.d_stride");
+    binder_.store(args.d_dtype, "d_dtype");
+    binder_.store(args.c_batch_stride, "args.c_batch_stride");
+    binder_.store(args.c_stride, "args.c_stride");
+    binder_.store(args.c_dtype, "c_dtype");
+    binder_.store(args.bias_batch_stride, "args.bias_batch_stride");
+    binder_.store(args.bias_dtype, "bias_dtype");
+    if (alpha_) args.alpha = &*alpha_;
+    if (beta_) args.beta = &*beta_;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_gemm_args args_ = detail::defaults(mxp_gemm_args_init);
+  std::optional<float> alpha_;
+  std::optional<float> beta_;
+};
+
+// A GEMM of 8-bit operands, with a scale for each matrix.
+//
+// - `a`: `[batch?, m, k]`.
+// - `b`: `[batch?, k, n]`.
+// - `d`: `[batch?, m, n]`.
+// - `a_scales`: f32 `[batch?]`.
+// - `b_scales`: f32 `[batch?]`.
+class ScaledGemm : public Operation<ScaledGemm> {
+ public:
+  explicit ScaledGemm(const ConstTensor &a, const ConstTensor &b, const Tensor &d, const ConstTensor &a_scales, const ConstTensor &b_scales) : Operation("mxp::ScaledGemm") {
+    binder_.bind(args_.a, a, "a", "a_dtype", "[batch?, m, k]",
+                 {{"batch", "args.a_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.a_rows", detail::Axis::Plain, 1, 1, 0}, {"k", "args.a_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("a", "args.a");
+    binder_.bind(args_.b, b, "b", "b_dtype", "[batch?, k, n]",
+                 {{"batch", "args.b_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"k", "args.b_rows", detail::Axis::Plain, 1, 1, 0}, {"n", "args.b_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("b", "args.b");
+    binder_.bind(args_.d, d, "d", "d_dtype", "[batch?, m, n]",
+                 {{"batch", "args.d_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.d_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.a_scales, a_scales, "a_scales", "f32", "[batch?]",
+                 {{"batch", "args.a_scales_batch_stride", detail::Axis::Optional, 1, 1, 0}});
+    binder_.bind(args_.b_scales, b_scales, "b_scales", "f32", "[batch?]",
+                 {{"batch", "args.b_scales_batch_stride", detail::Axis::Optional, 1, 1, 0}});
+  }
+  // `[batch?, m?, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
+  ScaledGemm &c(const ConstTensor &c) {
+    binder_.bind(args_.c, c, "c", "c_dtype", "[batch?, m?, n]",
+                 {{"batch", "args.c_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.c_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch?, n]`. In C: NULL, or a value for each column.
+  ScaledGemm &bias(const ConstTensor &bias) {
+    binder_.bind(args_.bias, bias, "bias", "bias_dtype", "[batch?, n]",
+                 {{"batch", "args.bias_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: NULL means 1.
+  ScaledGemm &alpha(float value) {
+    alpha_ = value;
+    return *this;
+  }
+  // In C: NULL means 1. `c` is not read when it is 0.
+  ScaledGemm &beta(float value) {
+    beta_ = value;
+    return *this;
+  }
+  // The struct's `activation`.
+  ScaledGemm &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+  ScaledGemm &allow_tf32(bool value = true) {
+    args_.allow_tf32 = value;
+    return *this;
+  }
+  // Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the workspace are.
+  ScaledGemm &batch_invariant(bool value = true) {
+    args_.batch_invariant = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  ScaledGemm &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gemm;
+  static constexpr auto kSolver = mxp_gemm_solver;
+  static constexpr auto kWorkspace = mxp_gemm_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    binder_.store(args.a_batch_stride, "args.a_batch_stride");
+    binder_.store(args.a_stride, "args.a_stride");
+    binder_.store(args.a_layout, "args.a_layout");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.m, "m");
+    binder_.store(args.k, "k");
+    binder_.store(args.a_dtype, "a_dtype");
+    binder_.store(args.b_batch_stride, "args.b_batch_stride");
+    binder_.store(args.b_stride, "args.b_stride");
+    binder_.store(args.b_layout, "args.b_layout");
+    binder_.store(args.n, "n");
+    binder_.store(args.b_dtype, "b_dtype");
+    binder_.store(args.d_batch_stride, "args.d_batch_stride");
+    binder_.store(args.d_stride, "args.d_stride");
+    binder_.store(args.d_dtype, "d_dtype");
+    binder_.store(args.c_batch_stride, "args.c_batch_stride");
+    binder_.store(args.c_stride, "args.c_stride");
+    binder_.store(args.c_dtype, "c_dtype");
+    binder_.store(args.bias_batch_stride, "args.bias_batch_stride");
+    binder_.store(args.bias_dtype, "bias_dtype");
+    binder_.store(args.a_scales_batch_stride, "args.a_scales_batch_stride");
+    binder_.store(args.b_scales_batch_stride, "args.b_scales_batch_stride");
+    args.scaling = MXP_SCALING_TENSOR;
+    if (alpha_) args.alpha = &*alpha_;
+    if (beta_) args.beta = &*beta_;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_gemm_args args_ = detail::defaults(mxp_gemm_args_init);
+  std::optional<float> alpha_;
+  std::optional<float> beta_;
+};
+
+// A GEMM of FP8 operands, with a scale for each 1 x 128 of `a` and each 128 x 128 of `b`.
+//
+// - `a`: `[batch?, m, k]`.
+// - `b`: `[batch?, k, n]`.
+// - `d`: `[batch?, m, n]`.
+// - `a_scales`: f32 `[batch?, m, k/128]`.
+// - `b_scales`: f32 `[batch?, k/128, n/128]`.
+class BlockScaledGemm : public Operation<BlockScaledGemm> {
+ public:
+  explicit BlockScaledGemm(const ConstTensor &a, const ConstTensor &b, const Tensor &d, const ConstTensor &a_scales, const ConstTensor &b_scales) : Operation("mxp::BlockScaledGemm") {
+    binder_.bind(args_.a, a, "a", "a_dtype", "[batch?, m, k]",
+                 {{"batch", "args.a_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.a_rows", detail::Axis::Plain, 1, 1, 0}, {"k", "args.a_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("a", "args.a");
+    binder_.bind(args_.b, b, "b", "b_dtype", "[batch?, k, n]",
+                 {{"batch", "args.b_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"k", "args.b_rows", detail::Axis::Plain, 1, 1, 0}, {"n", "args.b_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("b", "args.b");
+    binder_.bind(args_.d, d, "d", "d_dtype", "[batch?, m, n]",
+                 {{"batch", "args.d_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.d_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.a_scales, a_scales, "a_scales", "f32", "[batch?, m, k/128]",
+                 {{"batch", "args.a_scales_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.a_scales_row_stride", detail::Axis::Plain, 1, 1, 0}, {"k", "args.a_scales_k_stride", detail::Axis::Plain, 1, 128, 0}});
+    binder_.bind(args_.b_scales, b_scales, "b_scales", "f32", "[batch?, k/128, n/128]",
+                 {{"batch", "args.b_scales_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"k", "args.b_scales_k_stride", detail::Axis::Plain, 1, 128, 0}, {"n", "args.b_scales_col_stride", detail::Axis::Plain, 1, 128, 0}});
+  }
+  // `[batch?, m?, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
+  BlockScaledGemm &c(const ConstTensor &c) {
+    binder_.bind(args_.c, c, "c", "c_dtype", "[batch?, m?, n]",
+                 {{"batch", "args.c_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.c_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch?, n]`. In C: NULL, or a value for each column.
+  BlockScaledGemm &bias(const ConstTensor &bias) {
+    binder_.bind(args_.bias, bias, "bias", "bias_dtype", "[batch?, n]",
+                 {{"batch", "args.bias_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: NULL means 1.
+  BlockScaledGemm &alpha(float value) {
+    alpha_ = value;
+    return *this;
+  }
+  // In C: NULL means 1. `c` is not read when it is 0.
+  BlockScaledGemm &beta(float value) {
+    beta_ = value;
+    return *this;
+  }
+  // The struct's `activation`.
+  BlockScaledGemm &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+  BlockScaledGemm &allow_tf32(bool value = true) {
+    args_.allow_tf32 = value;
+    return *this;
+  }
+  // Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the workspace are.
+  BlockScaledGemm &batch_invariant(bool value = true) {
+    args_.batch_invariant = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  BlockScaledGemm &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gemm;
+  static constexpr auto kSolver = mxp_gemm_solver;
+  static constexpr auto kWorkspace = mxp_gemm_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    binder_.store(args.a_batch_stride, "args.a_batch_stride");
+    binder_.store(args.a_stride, "args.a_stride");
+    binder_.store(args.a_layout, "args.a_layout");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.m, "m");
+    binder_.store(args.k, "k");
+    binder_.store(args.a_dtype, "a_dtype");
+    binder_.store(args.b_batch_stride, "args.b_batch_stride");
+    binder_.store(args.b_stride, "args.b_stride");
+    binder_.store(args.b_layout, "args.b_layout");
+    binder_.store(args.n, "n");
+    binder_.store(args.b_dtype, "b_dtype");
+    binder_.store(args.d_batch_stride, "args.d_batch_stride");
+    binder_.store(args.d_stride, "args.d_stride");
+    binder_.store(args.d_dtype, "d_dtype");
+    binder_.store(args.c_batch_stride, "args.c_batch_stride");
+    binder_.store(args.c_stride, "args.c_stride");
+    binder_.store(args.c_dtype, "c_dtype");
+    binder_.store(args.bias_batch_stride, "args.bias_batch_stride");
+    binder_.store(args.bias_dtype, "bias_dtype");
+    binder_.store(args.a_scales_batch_stride, "args.a_scales_batch_stride");
+    binder_.store(args.a_scales_row_stride, "args.a_scales_row_stride");
+    binder_.store(args.a_scales_k_stride, "args.a_scales_k_stride");
+    binder_.store(args.b_scales_batch_stride, "args.b_scales_batch_stride");
+    binder_.store(args.b_scales_k_stride, "args.b_scales_k_stride");
+    binder_.store(args.b_scales_col_stride, "args.b_scales_col_stride");
+    args.scaling = MXP_SCALING_BLOCK;
+    if (alpha_) args.alpha = &*alpha_;
+    if (beta_) args.beta = &*beta_;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_gemm_args args_ = detail::defaults(mxp_gemm_args_init);
+  std::optional<float> alpha_;
+  std::optional<float> beta_;
+};
+
+// Multiplies the rows of `a` from `ends[g - 1]` up to `ends[g]` by `b[g]`. Rows after the last end become zeros.
+//
+// - `a`: `[m, k]`.
+// - `b`: `[batch, k, n]`.
+// - `ends`: i32 `[batch]`.
+// - `d`: `[m, n]`.
+class GroupedGemm : public Operation<GroupedGemm> {
+ public:
+  explicit GroupedGemm(const ConstTensor &a, const ConstTensor &b, const ConstTensor &ends, const Tensor &d) : Operation("mxp::GroupedGemm") {
+    binder_.bind(gemm_.a, a, "a", "a_dtype", "[m, k]",
+                 {{"m", "gemm.a_rows", detail::Axis::Plain, 1, 1, 0}, {"k", "gemm.a_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("a", "gemm.a");
+    binder_.bind(gemm_.b, b, "b", "b_dtype", "[batch, k, n]",
+                 {{"batch", "gemm.b_batch_stride", detail::Axis::Plain, 1, 1, 0}, {"k", "gemm.b_rows", detail::Axis::Plain, 1, 1, 0}, {"n", "gemm.b_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("b", "gemm.b");
+    binder_.bind(args_.ends, ends, "ends", "i32", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(gemm_.d, d, "d", "d_dtype", "[m, n]",
+                 {{"m", "gemm.d_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[m, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
+  GroupedGemm &c(const ConstTensor &c) {
+    binder_.bind(gemm_.c, c, "c", "c_dtype", "[m, n]",
+                 {{"m", "gemm.c_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch?, n]`. In C: NULL, or a value for each column.
+  GroupedGemm &bias(const ConstTensor &bias) {
+    binder_.bind(gemm_.bias, bias, "bias", "bias_dtype", "[batch?, n]",
+                 {{"batch", "gemm.bias_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: NULL means 1.
+  GroupedGemm &alpha(float value) {
+    alpha_ = value;
+    return *this;
+  }
+  // In C: NULL means 1. `c` is not read when it is 0.
+  GroupedGemm &beta(float value) {
+    beta_ = value;
+    return *this;
+  }
+  // The struct's `activation`.
+  GroupedGemm &activation(Activation value) {
+    gemm_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+  GroupedGemm &allow_tf32(bool value = true) {
+    gemm_.allow_tf32 = value;
+    return *this;
+  }
+  // Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the workspace are.
+  GroupedGemm &batch_invariant(bool value = true) {
+    gemm_.batch_invariant = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  GroupedGemm &solver(const char *value) {
+    gemm_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_grouped_gemm;
+  static constexpr auto kSolver = mxp_grouped_gemm_solver;
+  static constexpr auto kWorkspace = mxp_grouped_gemm_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto gemm = gemm_;
+    binder_.store(gemm.a_stride, "gemm.a_stride");
+    binder_.store(gemm.a_layout, "gemm.a_layout");
+    binder_.store(gemm.m, "m");
+    binder_.store(gemm.k, "k");
+    binder_.store(gemm.a_dtype, "a_dtype");
+    binder_.store(gemm.b_batch_stride, "gemm.b_batch_stride");
+    binder_.store(gemm.b_stride, "gemm.b_stride");
+    binder_.store(gemm.b_layout, "gemm.b_layout");
+    binder_.store(gemm.batch, "batch");
+    binder_.store(gemm.n, "n");
+    binder_.store(gemm.b_dtype, "b_dtype");
+    binder_.store(gemm.d_stride, "gemm.d_stride");
+    binder_.store(gemm.d_dtype, "d_dtype");
+    binder_.store(gemm.c_stride, "gemm.c_stride");
+    binder_.store(gemm.c_dtype, "c_dtype");
+    binder_.store(gemm.bias_batch_stride, "gemm.bias_batch_stride");
+    binder_.store(gemm.bias_dtype, "bias_dtype");
+    args.grouping = MXP_GROUPING_ROWS;
+    if (alpha_) gemm.alpha = &*alpha_;
+    if (beta_) gemm.beta = &*beta_;
+    args.gemm = &gemm;
+    gemm.workspace = workspace.data();
+    gemm.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_grouped_gemm_args args_ = detail::defaults(mxp_grouped_gemm_args_init);
+  mxp_gemm_args gemm_ = detail::defaults(mxp_gemm_args_init);
+  std::optional<float> alpha_;
+  std::optional<float> beta_;
+};
+
+// `d[g]` is the product over K from `ends[g - 1]` up to `ends[g]`: the weight gradient of a grouped GEMM.
+//
+// - `a`: `[m, k]`.
+// - `b`: `[k, n]`.
+// - `ends`: i32 `[batch]`.
+// - `d`: `[batch, m, n]`.
+class KGroupedGemm : public Operation<KGroupedGemm> {
+ public:
+  explicit KGroupedGemm(const ConstTensor &a, const ConstTensor &b, const ConstTensor &ends, const Tensor &d) : Operation("mxp::KGroupedGemm") {
+    binder_.bind(gemm_.a, a, "a", "a_dtype", "[m, k]",
+                 {{"m", "gemm.a_rows", detail::Axis::Plain, 1, 1, 0}, {"k", "gemm.a_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("a", "gemm.a");
+    binder_.bind(gemm_.b, b, "b", "b_dtype", "[k, n]",
+                 {{"k", "gemm.b_rows", detail::Axis::Plain, 1, 1, 0}, {"n", "gemm.b_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("b", "gemm.b");
+    binder_.bind(args_.ends, ends, "ends", "i32", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(gemm_.d, d, "d", "d_dtype", "[batch, m, n]",
+                 {{"batch", "gemm.d_batch_stride", detail::Axis::Plain, 1, 1, 0}, {"m", "gemm.d_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[batch, m, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
+  KGroupedGemm &c(const ConstTensor &c) {
+    binder_.bind(gemm_.c, c, "c", "c_dtype", "[batch, m, n]",
+                 {{"batch", "gemm.c_batch_stride", detail::Axis::Plain, 1, 1, 0}, {"m", "gemm.c_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: NULL means 1.
+  KGroupedGemm &alpha(float value) {
+    alpha_ = value;
+    return *this;
+  }
+  // In C: NULL means 1. `c` is not read when it is 0.
+  KGroupedGemm &beta(float value) {
+    beta_ = value;
+    return *this;
+  }
+  // The struct's `activation`.
+  KGroupedGemm &activation(Activation value) {
+    gemm_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+  KGroupedGemm &allow_tf32(bool value = true) {
+    gemm_.allow_tf32 = value;
+    return *this;
+  }
+  // Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the workspace are.
+  KGroupedGemm &batch_invariant(bool value = true) {
+    gemm_.batch_invariant = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  KGroupedGemm &solver(const char *value) {
+    gemm_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_grouped_gemm;
+  static constexpr auto kSolver = mxp_grouped_gemm_solver;
+  static constexpr auto kWorkspace = mxp_grouped_gemm_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto gemm = gemm_;
+    binder_.store(gemm.a_stride, "gemm.a_stride");
+    binder_.store(gemm.a_layout, "gemm.a_layout");
+    binder_.store(gemm.m, "m");
+    binder_.store(gemm.k, "k");
+    binder_.store(gemm.a_dtype, "a_dtype");
+    binder_.store(gemm.b_stride, "gemm.b_stride");
+    binder_.store(gemm.b_layout, "gemm.b_layout");
+    binder_.store(gemm.n, "n");
+    binder_.store(gemm.b_dtype, "b_dtype");
+    binder_.store(gemm.batch, "batch");
+    binder_.store(gemm.d_batch_stride, "gemm.d_batch_stride");
+    binder_.store(gemm.d_stride, "gemm.d_stride");
+    binder_.store(gemm.d_dtype, "d_dtype");
+    binder_.store(gemm.c_batch_stride, "gemm.c_batch_stride");
+    binder_.store(gemm.c_stride, "gemm.c_stride");
+    binder_.store(gemm.c_dtype, "c_dtype");
+    args.grouping = MXP_GROUPING_K;
+    if (alpha_) gemm.alpha = &*alpha_;
+    if (beta_) gemm.beta = &*beta_;
+    args.gemm = &gemm;
+    gemm.workspace = workspace.data();
+    gemm.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_grouped_gemm_args args_ = detail::defaults(mxp_grouped_gemm_args_init);
+  mxp_gemm_args gemm_ = detail::defaults(mxp_gemm_args_init);
+  std::optional<float> alpha_;
+  std::optional<float> beta_;
+};
+
+// RMSNorm: divides each row by its root mean square and multiplies it by a weight, optionally after adding it to a
+// residual. `y` may be `x`; an output may overlap nothing else.
+//
+// - `x`: `[...rows, cols]`.
+// - `y`: `[...rows, cols]`.
+class RmsNorm : public Operation<RmsNorm> {
+ public:
+  explicit RmsNorm(const ConstTensor &x, const Tensor &y) : Operation("mxp::RmsNorm") {
+    binder_.bind(args_.x, x, "x", "dtype", "[...rows, cols]",
+                 {{"rows", "args.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.y, y, "y", "dtype", "[...rows, cols]",
+                 {{"rows", "args.y_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[cols]`. In C: NULL means ones.
+  RmsNorm &weight(const ConstTensor &weight) {
+    binder_.bind(args_.weight, weight, "weight", "dtype", "[cols]",
+                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[...rows, cols]`. In C: NULL, or rows that first become `x + residual`, and are then normalized in x's place.
+  RmsNorm &residual(const Tensor &residual) {
+    binder_.bind(args_.residual, residual, "residual", "dtype", "[...rows, cols]",
+                 {{"rows", "args.residual_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The struct's `eps`.
+  RmsNorm &eps(double value) {
+    args_.eps = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  RmsNorm &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_rms_norm;
+  static constexpr auto kSolver = mxp_rms_norm_solver;
+  static constexpr auto kWorkspace = mxp_rms_norm_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_stride, "args.x_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.y_stride, "args.y_stride");
+    binder_.store(args.residual_stride, "args.residual_stride");
+    return call(&args);
+  }
+  mxp_rms_norm_args args_ = detail::defaults(mxp_rms_norm_args_init);
+};
+
+// LayerNorm: gives each row a mean of 0 and a variance of 1, and then scales and shifts it. It can keep each row's
+// statistics for the backward pass. `y` may be `x` if it has the same type; an output may overlap nothing else.
+//
+// - `x`: `[...rows, cols]`.
+// - `y`: `[...rows, cols]`.
+class LayerNorm : public Operation<LayerNorm> {
+ public:
+  explicit LayerNorm(const ConstTensor &x, const Tensor &y) : Operation("mxp::LayerNorm") {
+    binder_.bind(args_.x, x, "x", "x_dtype", "[...rows, cols]",
+                 {{"rows", "args.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.y, y, "y", "y_dtype", "[...rows, cols]",
+                 {{"rows", "args.y_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[cols]`. In C: NULL means ones.
+  LayerNorm &gamma(const ConstTensor &gamma) {
+    binder_.bind(args_.gamma, gamma, "gamma", "y_dtype", "[cols]",
+                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[cols]`. In C: NULL means zeros.
+  LayerNorm &beta(const ConstTensor &beta) {
+    binder_.bind(args_.beta, beta, "beta", "y_dtype", "[cols]",
+                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[...rows]`. In C: Each is NULL, or gets a value for each row, in f32, or in f64 for f64.
+  LayerNorm &mean(const Tensor &mean) {
+    binder_.bind(args_.mean, mean, "mean", "real(x_dtype)", "[...rows]",
+                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
+    return *this;
+  }
+  // `[...rows]`.
+  LayerNorm &rstd(const Tensor &rstd) {
+    binder_.bind(args_.rstd, rstd, "rstd", "real(x_dtype)", "[...rows]",
+                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
+    return *this;
+  }
+  // The struct's `eps`.
+  LayerNorm &eps(double value) {
+    args_.eps = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  LayerNorm &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_layer_norm;
+  static constexpr auto kSolver = mxp_layer_norm_solver;
+  static constexpr auto kWorkspace = mxp_layer_norm_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_stride, "args.x_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.x_dtype, "x_dtype");
+    binder_.store(args.y_stride, "args.y_stride");
+    binder_.store(args.y_dtype, "y_dtype");
+    return call(&args);
+  }
+  mxp_layer_norm_args args_ = detail::defaults(mxp_layer_norm_args_init);
+};
+
+// LayerNorm's gradients for x, gamma and beta, from that of y and the statistics that the forward pass kept. `grad_x`
+// may be `grad_y` if it has the same type; an output may overlap nothing else.
+//
+// - `x`: `[...rows, cols]`.
+// - `mean`: `[...rows]`.
+// - `rstd`: `[...rows]`.
+// - `grad_y`: `[...rows, cols]`.
+// - `grad_x`: `[...rows, cols]`.
+class LayerNormBackward : public Operation<LayerNormBackward> {
+ public:
+  explicit LayerNormBackward(const ConstTensor &x, const ConstTensor &mean, const ConstTensor &rstd, const ConstTensor &grad_y, const Tensor &grad_x) : Operation("mxp::LayerNormBackward") {
+    binder_.bind(forward_.x, x, "x", "x_dtype", "[...rows, cols]",
+                 {{"rows", "forward.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(forward_.mean, mean, "mean", "real(x_dtype)", "[...rows]",
+                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(forward_.rstd, rstd, "rstd", "real(x_dtype)", "[...rows]",
+                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(args_.grad_y, grad_y, "grad_y", "y_dtype", "[...rows, cols]",
+                 {{"rows", "args.grad_y_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_x, grad_x, "grad_x", "x_dtype", "[...rows, cols]",
+                 {{"rows", "args.grad_x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[cols]`. In C: NULL means ones.
+  LayerNormBackward &gamma(const ConstTensor &gamma) {
+    binder_.bind(forward_.gamma, gamma, "gamma", "y_dtype", "[cols]",
+                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[cols]`.
+  LayerNormBackward &grad_gamma(const Tensor &grad_gamma) {
+    binder_.bind(args_.grad_gamma, grad_gamma, "grad_gamma", "y_dtype", "[cols]",
+                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[cols]`.
+  LayerNormBackward &grad_beta(const Tensor &grad_beta) {
+    binder_.bind(args_.grad_beta, grad_beta, "grad_beta", "y_dtype", "[cols]",
+                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The struct's `eps`.
+  LayerNormBackward &eps(double value) {
+    forward_.eps = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  LayerNormBackward &solver(const char *value) {
+    forward_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_layer_norm_backward;
+  static constexpr auto kSolver = mxp_layer_norm_backward_solver;
+  static constexpr auto kWorkspace = mxp_layer_norm_backward_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    auto forward = forward_;
+    binder_.store(forward.x_stride, "forward.x_stride");
+    binder_.store(forward.rows, "rows");
+    binder_.store(forward.cols, "cols");
+    binder_.store(forward.x_dtype, "x_dtype");
+    binder_.store(args.grad_y_stride, "args.grad_y_stride");
+    binder_.store(forward.y_dtype, "y_dtype");
+    binder_.store(args.grad_x_stride, "args.grad_x_stride");
+    args.forward = &forward;
+    return call(&args);
+  }
+  mxp_layer_norm_backward_args args_ = detail::defaults(mxp_layer_norm_backward_args_init);
+  mxp_layer_norm_args forward_ = detail::defaults(mxp_layer_norm_args_init);
+};
+
+// SwiGLU: `out = silu(gate) * up`.
+//
+// - `gate`: `[...rows, cols]`.
+// - `up`: `[...rows, cols]`.
+// - `out`: `[...rows, cols]`.
+class Gate : public Operation<Gate> {
+ public:
+  explicit Gate(const ConstTensor &gate, const ConstTensor &up, const Tensor &out) : Operation("mxp::Gate") {
+    binder_.bind(args_.gate, gate, "gate", "dtype", "[...rows, cols]",
+                 {{"rows", "args.gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.up, up, "up", "dtype", "[...rows, cols]",
+                 {{"rows", "args.up_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "dtype", "[...rows, cols]",
+                 {{"rows", "args.out_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // The name of a solver to force.
+  Gate &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gate;
+  static constexpr auto kSolver = mxp_gate_solver;
+  static constexpr auto kWorkspace = mxp_gate_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.gate_stride, "args.gate_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.up_stride, "args.up_stride");
+    binder_.store(args.out_stride, "args.out_stride");
+    args.kind = MXP_GATE_SILU;
+    return call(&args);
+  }
+  mxp_gate_args args_ = detail::defaults(mxp_gate_args_init);
+};
+
+// gpt-oss's clamped gate, on rows in which each gate value comes before its up value.
+//
+// - `gate`: `[...rows, cols*2]`.
+// - `out`: `[...rows, cols]`.
+class GptOssGate : public Operation<GptOssGate> {
+ public:
+  explicit GptOssGate(const ConstTensor &gate, const Tensor &out) : Operation("mxp::GptOssGate") {
+    binder_.bind(args_.gate, gate, "gate", "dtype", "[...rows, cols*2]",
+                 {{"rows", "args.gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 2, 1, 0}});
+    binder_.bind(args_.out, out, "out", "dtype", "[...rows, cols]",
+                 {{"rows", "args.out_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // The name of a solver to force.
+  GptOssGate &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gate;
+  static constexpr auto kSolver = mxp_gate_solver;
+  static constexpr auto kWorkspace = mxp_gate_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.gate_stride, "args.gate_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.out_stride, "args.out_stride");
+    args.kind = MXP_GATE_GPT_OSS;
+    return call(&args);
+  }
+  mxp_gate_args args_ = detail::defaults(mxp_gate_args_init);
+};
+
+// Copies a table's rows by index, as for embeddings or routed tokens. An index outside the table gives a row of zeros.
+// `out` may overlap nothing.
+//
+// - `table`: `[table_rows, cols]`.
+// - `indices`: i32 `[...rows]`.
+// - `out`: `[...rows, cols]`.
+class Gather : public Operation<Gather> {
+ public:
+  explicit Gather(const ConstTensor &table, const ConstTensor &indices, const Tensor &out) : Operation("mxp::Gather") {
+    binder_.bind(args_.table, table, "table", "dtype", "[table_rows, cols]",
+                 {{"table_rows", "args.table_stride", detail::Axis::Plain, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.indices, indices, "indices", "i32", "[...rows]",
+                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "dtype", "[...rows, cols]",
+                 {{"rows", "args.out_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // The name of a solver to force.
+  Gather &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gather;
+  static constexpr auto kSolver = mxp_gather_solver;
+  static constexpr auto kWorkspace = mxp_gather_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.table_stride, "args.table_stride");
+    binder_.store(args.table_rows, "table_rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.out_stride, "args.out_stride");
+    return call(&args);
+  }
+  mxp_gather_args args_ = detail::defaults(mxp_gather_args_init);
+};
+
+// Converts rows from one dtype to another, with an optional scale. `y` may be `x` if its elements have the same size;
+// it may overlap nothing else.
+//
+// - `x`: `[...rows, cols]`.
+// - `y`: `[...rows, cols]`.
+class Cast : public Operation<Cast> {
+ public:
+  explicit Cast(const ConstTensor &x, const Tensor &y) : Operation("mxp::Cast") {
+    binder_.bind(args_.x, x, "x", "x_dtype", "[...rows, cols]",
+                 {{"rows", "args.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.y, y, "y", "y_dtype", "[...rows, cols]",
+                 {{"rows", "args.y_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // In C: NULL means 1.
+  Cast &scale(float value) {
+    scale_ = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  Cast &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_cast;
+  static constexpr auto kSolver = mxp_cast_solver;
+  static constexpr auto kWorkspace = mxp_cast_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_stride, "args.x_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.x_dtype, "x_dtype");
+    binder_.store(args.y_stride, "args.y_stride");
+    binder_.store(args.y_dtype, "y_dtype");
+    if (scale_) args.scale = &*scale_;
+    return call(&args);
+  }
+  mxp_cast_args args_ = detail::defaults(mxp_cast_args_init);
+  std::optional<float> scale_;
+};
+
+// Rotates every head of `x`, and of `k`, in place. `cos` and `sin` have a row for each token.
+//
+// - `x`: `[...tokens, heads, head_dim]`.
+// - `cos`: `[...tokens, width/2]`.
+// - `sin`: `[...tokens, width/2]`.
+class Rope : public Operation<Rope> {
+ public:
+  explicit Rope(const Tensor &x, const ConstTensor &cos, const ConstTensor &sin) : Operation("mxp::Rope") {
+    binder_.bind(args_.x, x, "x", "dtype", "[...tokens, heads, head_dim]",
+                 {{"tokens", "args.x_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"heads", "args.x_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.cos, cos, "cos", "table_dtype", "[...tokens, width/2]",
+                 {{"tokens", "args.table_stride", detail::Axis::Merged, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 2, 0}});
+    binder_.bind(args_.sin, sin, "sin", "table_dtype", "[...tokens, width/2]",
+                 {{"tokens", "args.table_stride", detail::Axis::Merged, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 2, 0}});
+  }
+  // `[...tokens, k_heads, head_dim]`. In C: A second such tensor, if `k_heads` is not 0.
+  Rope &k(const Tensor &k) {
+    binder_.bind(args_.k, k, "k", "dtype", "[...tokens, k_heads, head_dim]",
+                 {{"tokens", "args.k_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"k_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // Non-zero pairs elements 2i and 2i + 1. Otherwise i pairs with `i + width / 2`.
+  Rope &interleaved(bool value = true) {
+    args_.interleaved = value;
+    return *this;
+  }
+  // Non-zero computes in f32 and rounds once. Otherwise each product and then the sum is rounded to x's type, as
+  // transformers does.
+  Rope &high_precision(bool value = true) {
+    args_.high_precision = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  Rope &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_rope;
+  static constexpr auto kSolver = mxp_rope_solver;
+  static constexpr auto kWorkspace = mxp_rope_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_strides[0], "args.x_strides[0]");
+    binder_.store(args.x_strides[1], "args.x_strides[1]");
+    binder_.store(args.tokens, "tokens");
+    binder_.store(args.heads, "heads");
+    binder_.store(args.head_dim, "head_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.table_stride, "args.table_stride");
+    binder_.store(args.width, "width");
+    binder_.store(args.table_dtype, "table_dtype");
+    binder_.store(args.k_strides[0], "args.k_strides[0]");
+    binder_.store(args.k_strides[1], "args.k_strides[1]");
+    binder_.store(args.k_heads, "k_heads");
+    return call(&args);
+  }
+  mxp_rope_args args_ = detail::defaults(mxp_rope_args_init);
+};
+
+// Rotates every head of `x`, and of `k`, in place, by the rows of `cos` and `sin` that `positions` names.
+//
+// - `x`: `[...tokens, heads, head_dim]`.
+// - `cos`: `[table_rows, width/2]`.
+// - `sin`: `[table_rows, width/2]`.
+// - `positions`: i32 `[...tokens]`.
+class RopeAt : public Operation<RopeAt> {
+ public:
+  explicit RopeAt(const Tensor &x, const ConstTensor &cos, const ConstTensor &sin, const ConstTensor &positions) : Operation("mxp::RopeAt") {
+    binder_.bind(args_.x, x, "x", "dtype", "[...tokens, heads, head_dim]",
+                 {{"tokens", "args.x_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"heads", "args.x_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.cos, cos, "cos", "table_dtype", "[table_rows, width/2]",
+                 {{"table_rows", "args.table_stride", detail::Axis::Plain, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 2, 0}});
+    binder_.bind(args_.sin, sin, "sin", "table_dtype", "[table_rows, width/2]",
+                 {{"table_rows", "args.table_stride", detail::Axis::Plain, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 2, 0}});
+    binder_.bind(args_.positions, positions, "positions", "i32", "[...tokens]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}});
+  }
+  // `[...tokens, k_heads, head_dim]`. In C: A second such tensor, if `k_heads` is not 0.
+  RopeAt &k(const Tensor &k) {
+    binder_.bind(args_.k, k, "k", "dtype", "[...tokens, k_heads, head_dim]",
+                 {{"tokens", "args.k_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"k_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // Non-zero pairs elements 2i and 2i + 1. Otherwise i pairs with `i + width / 2`.
+  RopeAt &interleaved(bool value = true) {
+    args_.interleaved = value;
+    return *this;
+  }
+  // Non-zero computes in f32 and rounds once. Otherwise each product and then the sum is rounded to x's type, as
+  // transformers does.
+  RopeAt &high_precision(bool value = true) {
+    args_.high_precision = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  RopeAt &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_rope;
+  static constexpr auto kSolver = mxp_rope_solver;
+  static constexpr auto kWorkspace = mxp_rope_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_strides[0], "args.x_strides[0]");
+    binder_.store(args.x_strides[1], "args.x_strides[1]");
+    binder_.store(args.tokens, "tokens");
+    binder_.store(args.heads, "heads");
+    binder_.store(args.head_dim, "head_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.table_stride, "args.table_stride");
+    binder_.store(args.table_rows, "table_rows");
+    binder_.store(args.width, "width");
+    binder_.store(args.table_dtype, "table_dtype");
+    binder_.store(args.k_strides[0], "args.k_strides[0]");
+    binder_.store(args.k_strides[1], "args.k_strides[1]");
+    binder_.store(args.k_heads, "k_heads");
+    return call(&args);
+  }
+  mxp_rope_args args_ = detail::defaults(mxp_rope_args_init);
+};
+
+// Stores new tokens' keys and values in a paged cache, at `slots` or where `block_table` and `lengths` say.
+//
+// - `k`: `[...tokens, kv_heads, head_dim]`.
+// - `v`: `[...tokens, kv_heads, head_dim]`.
+// - `k_cache`: `[pages, kv_heads, page_size, head_dim]`.
+// - `v_cache`: `[pages, kv_heads, page_size, head_dim]`.
+class CacheWrite : public Operation<CacheWrite> {
+ public:
+  explicit CacheWrite(const ConstTensor &k, const ConstTensor &v, const Tensor &k_cache, const Tensor &v_cache) : Operation("mxp::CacheWrite") {
+    binder_.bind(args_.k, k, "k", "dtype", "[...tokens, kv_heads, head_dim]",
+                 {{"tokens", "args.k_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"kv_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.v, v, "v", "dtype", "[...tokens, kv_heads, head_dim]",
+                 {{"tokens", "args.v_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"kv_heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(cache_.k, k_cache, "k_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
+                 {{"pages", "cache.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(cache_.v, v_cache, "v_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
+                 {{"pages", "cache.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // f32 `[...1]`. In C: For FP8: what a stored value is to be multiplied by. NULL means 1.
+  CacheWrite &k_scale(const ConstTensor &k_scale) {
+    binder_.bind(cache_.k_scale, k_scale, "k_scale", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  CacheWrite &v_scale(const ConstTensor &v_scale) {
+    binder_.bind(cache_.v_scale, v_scale, "v_scale", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // i32 `[...tokens]`. In C: NULL, or each token's `page * page_size + slot`. The next six fields are then not used.
+  CacheWrite &slots(const ConstTensor &slots) {
+    binder_.bind(args_.slots, slots, "slots", "i32", "[...tokens]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[sequences, table_pages]`. In C: `[sequences, table_pages]`: position p of sequence s is in page
+  // `block_table[s][p / page_size]`.
+  CacheWrite &block_table(const ConstTensor &block_table) {
+    binder_.bind(args_.block_table, block_table, "block_table", "i32", "[sequences, table_pages]",
+                 {{"sequences", "args.block_table_stride", detail::Axis::Plain, 1, 1, 0}, {"table_pages", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[sequences+1]`. In C: `sequences + 1` rising values, where each sequence's tokens start. NULL gives each
+  // sequence one token.
+  CacheWrite &cu_seqlens(const ConstTensor &cu_seqlens) {
+    binder_.bind(args_.cu_seqlens, cu_seqlens, "cu_seqlens", "i32", "[sequences+1]",
+                 {{"sequences", "", detail::Axis::Plain, 1, 1, 1}});
+    return *this;
+  }
+  // i32 `[sequences]`. In C: Each sequence's length with these tokens, which are its last. With `cu_seqlens`, NULL
+  // means that they are all of it.
+  CacheWrite &lengths(const ConstTensor &lengths) {
+    binder_.bind(args_.lengths, lengths, "lengths", "i32", "[sequences]",
+                 {{"sequences", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The name of a solver to force.
+  CacheWrite &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_cache_write;
+  static constexpr auto kSolver = mxp_cache_write_solver;
+  static constexpr auto kWorkspace = mxp_cache_write_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    auto cache = cache_;
+    binder_.store(cache.dtype, "cache_dtype");
+    binder_.store(cache.heads, "kv_heads");
+    binder_.store(args.k_strides[0], "args.k_strides[0]");
+    binder_.store(args.k_strides[1], "args.k_strides[1]");
+    binder_.store(args.tokens, "tokens");
+    binder_.store(cache.head_dim, "head_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.v_strides[0], "args.v_strides[0]");
+    binder_.store(args.v_strides[1], "args.v_strides[1]");
+    binder_.store(cache.k_strides[0], "cache.k_strides[0]");
+    binder_.store(cache.k_strides[1], "cache.k_strides[1]");
+    binder_.store(cache.k_strides[2], "cache.k_strides[2]");
+    binder_.store(cache.pages, "pages");
+    binder_.store(cache.page_size, "page_size");
+    binder_.store(cache.v_strides[0], "cache.v_strides[0]");
+    binder_.store(cache.v_strides[1], "cache.v_strides[1]");
+    binder_.store(cache.v_strides[2], "cache.v_strides[2]");
+    binder_.store(args.block_table_stride, "args.block_table_stride");
+    binder_.store(args.sequences, "sequences");
+    binder_.store(args.table_pages, "table_pages");
+    args.cache = &cache;
+    return call(&args);
+  }
+  mxp_cache_write_args args_ = detail::defaults(mxp_cache_write_args_init);
+  mxp_kv_cache cache_ = detail::defaults(mxp_kv_cache_init);
+};
+
+// A cache write that also applies RoPE: to `q` in place, and to the keys on their way.
+//
+// - `q`: `[...tokens, q_heads, head_dim]`.
+// - `k`: `[...tokens, kv_heads, head_dim]`.
+// - `v`: `[...tokens, kv_heads, head_dim]`.
+// - `k_cache`: `[pages, kv_heads, page_size, head_dim]`.
+// - `v_cache`: `[pages, kv_heads, page_size, head_dim]`.
+// - `cos`: `[table_rows, width/2]`.
+// - `sin`: `[table_rows, width/2]`.
+// - `positions`: i32 `[...tokens]`.
+class RopeCacheWrite : public Operation<RopeCacheWrite> {
+ public:
+  explicit RopeCacheWrite(const Tensor &q, const ConstTensor &k, const ConstTensor &v, const Tensor &k_cache, const Tensor &v_cache, const ConstTensor &cos, const ConstTensor &sin, const ConstTensor &positions) : Operation("mxp::RopeCacheWrite") {
+    binder_.bind(rope_.x, q, "q", "dtype", "[...tokens, q_heads, head_dim]",
+                 {{"tokens", "rope.x_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"q_heads", "rope.x_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.k, k, "k", "dtype", "[...tokens, kv_heads, head_dim]",
+                 {{"tokens", "args.k_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"kv_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.v, v, "v", "dtype", "[...tokens, kv_heads, head_dim]",
+                 {{"tokens", "args.v_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"kv_heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(cache_.k, k_cache, "k_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
+                 {{"pages", "cache.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(cache_.v, v_cache, "v_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
+                 {{"pages", "cache.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(rope_.cos, cos, "cos", "table_dtype", "[table_rows, width/2]",
+                 {{"table_rows", "rope.table_stride", detail::Axis::Plain, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 2, 0}});
+    binder_.bind(rope_.sin, sin, "sin", "table_dtype", "[table_rows, width/2]",
+                 {{"table_rows", "rope.table_stride", detail::Axis::Plain, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 2, 0}});
+    binder_.bind(rope_.positions, positions, "positions", "i32", "[...tokens]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}});
+  }
+  // f32 `[...1]`. In C: For FP8: what a stored value is to be multiplied by. NULL means 1.
+  RopeCacheWrite &k_scale(const ConstTensor &k_scale) {
+    binder_.bind(cache_.k_scale, k_scale, "k_scale", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  RopeCacheWrite &v_scale(const ConstTensor &v_scale) {
+    binder_.bind(cache_.v_scale, v_scale, "v_scale", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // i32 `[...tokens]`. In C: NULL, or each token's `page * page_size + slot`. The next six fields are then not used.
+  RopeCacheWrite &slots(const ConstTensor &slots) {
+    binder_.bind(args_.slots, slots, "slots", "i32", "[...tokens]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[sequences, table_pages]`. In C: `[sequences, table_pages]`: position p of sequence s is in page
+  // `block_table[s][p / page_size]`.
+  RopeCacheWrite &block_table(const ConstTensor &block_table) {
+    binder_.bind(args_.block_table, block_table, "block_table", "i32", "[sequences, table_pages]",
+                 {{"sequences", "args.block_table_stride", detail::Axis::Plain, 1, 1, 0}, {"table_pages", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[sequences+1]`. In C: `sequences + 1` rising values, where each sequence's tokens start. NULL gives each
+  // sequence one token.
+  RopeCacheWrite &cu_seqlens(const ConstTensor &cu_seqlens) {
+    binder_.bind(args_.cu_seqlens, cu_seqlens, "cu_seqlens", "i32", "[sequences+1]",
+                 {{"sequences", "", detail::Axis::Plain, 1, 1, 1}});
+    return *this;
+  }
+  // i32 `[sequences]`. In C: Each sequence's length with these tokens, which are its last. With `cu_seqlens`, NULL
+  // means that they are all of it.
+  RopeCacheWrite &lengths(const ConstTensor &lengths) {
+    binder_.bind(args_.lengths, lengths, "lengths", "i32", "[sequences]",
+                 {{"sequences", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The name of a solver to force.
+  RopeCacheWrite &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+  // Non-zero pairs elements 2i and 2i + 1. Otherwise i pairs with `i + width / 2`.
+  RopeCacheWrite &interleaved(bool value = true) {
+    rope_.interleaved = value;
+    return *this;
+  }
+  // Non-zero computes in f32 and rounds once. Otherwise each product and then the sum is rounded to x's type, as
+  // transformers does.
+  RopeCacheWrite &high_precision(bool value = true) {
+    rope_.high_precision = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_cache_write;
+  static constexpr auto kSolver = mxp_cache_write_solver;
+  static constexpr auto kWorkspace = mxp_cache_write_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    auto rope = rope_;
+    auto cache = cache_;
+    binder_.store(cache.dtype, "cache_dtype");
+    binder_.store(cache.heads, "kv_heads");
+    binder_.store(rope.heads, "q_heads");
+    binder_.store(rope.x_strides[0], "rope.x_strides[0]");
+    binder_.store(rope.x_strides[1], "rope.x_strides[1]");
+    binder_.store(args.tokens, "tokens");
+    binder_.store(rope.tokens, "tokens");
+    binder_.store(rope.head_dim, "head_dim");
+    binder_.store(cache.head_dim, "head_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(rope.dtype, "dtype");
+    binder_.store(args.k_strides[0], "args.k_strides[0]");
+    binder_.store(args.k_strides[1], "args.k_strides[1]");
+    binder_.store(args.v_strides[0], "args.v_strides[0]");
+    binder_.store(args.v_strides[1], "args.v_strides[1]");
+    binder_.store(cache.k_strides[0], "cache.k_strides[0]");
+    binder_.store(cache.k_strides[1], "cache.k_strides[1]");
+    binder_.store(cache.k_strides[2], "cache.k_strides[2]");
+    binder_.store(cache.pages, "pages");
+    binder_.store(cache.page_size, "page_size");
+    binder_.store(cache.v_strides[0], "cache.v_strides[0]");
+    binder_.store(cache.v_strides[1], "cache.v_strides[1]");
+    binder_.store(cache.v_strides[2], "cache.v_strides[2]");
+    binder_.store(args.block_table_stride, "args.block_table_stride");
+    binder_.store(args.sequences, "sequences");
+    binder_.store(args.table_pages, "table_pages");
+    binder_.store(rope.table_stride, "rope.table_stride");
+    binder_.store(rope.table_rows, "table_rows");
+    binder_.store(rope.width, "width");
+    binder_.store(rope.table_dtype, "table_dtype");
+    args.rope = &rope;
+    args.cache = &cache;
+    return call(&args);
+  }
+  mxp_cache_write_args args_ = detail::defaults(mxp_cache_write_args_init);
+  mxp_rope_args rope_ = detail::defaults(mxp_rope_args_init);
+  mxp_kv_cache cache_ = detail::defaults(mxp_kv_cache_init);
+};
+
+// Softmax attention, forward. The last query lines up with the last key.
+//
+// - `q`: `[batch, q_heads, q_length, head_dim]`.
+// - `k`: `[batch, kv_heads, kv_length, head_dim]`.
+// - `v`: `[batch, kv_heads, kv_length, head_dim]`.
+// - `out`: `[batch, q_heads, q_length, head_dim]`.
+class Attention : public Operation<Attention> {
+ public:
+  explicit Attention(const ConstTensor &q, const ConstTensor &k, const ConstTensor &v, const Tensor &out) : Operation("mxp::Attention") {
+    binder_.bind(args_.q, q, "q", "dtype", "[batch, q_heads, q_length, head_dim]",
+                 {{"batch", "args.q_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.q_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"q_length", "args.q_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.k, k, "k", "dtype", "[batch, kv_heads, kv_length, head_dim]",
+                 {{"batch", "args.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"kv_length", "args.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.v, v, "v", "dtype", "[batch, kv_heads, kv_length, head_dim]",
+                 {{"batch", "args.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"kv_length", "args.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "out_dtype", "[batch, q_heads, q_length, head_dim]",
+                 {{"batch", "args.out_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"q_length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // f32 `[batch, q_heads, q_length]`. In C: NULL, or each query's log-sum-exp in natural units: contiguous
+  // `[batch, q_heads, q_length]`, or with packed queries `[q_heads, q_length]`.
+  Attention &log_sum_exp(const Tensor &log_sum_exp) {
+    binder_.bind(args_.log_sum_exp, log_sum_exp, "log_sum_exp", "f32", "[batch, q_heads, q_length]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "", detail::Axis::Plain, 1, 1, 0}, {"q_length", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[batch, q_heads, q_length]`. In C: NULL, or in the same layout each query's largest score M, and
+  // `1 / sum(exp(score - M))`.
+  Attention &row_max(const Tensor &row_max) {
+    binder_.bind(args_.row_max, row_max, "row_max", "f32", "[batch, q_heads, q_length]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "", detail::Axis::Plain, 1, 1, 0}, {"q_length", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[batch, q_heads, q_length]`.
+  Attention &row_inverse_sum(const Tensor &row_inverse_sum) {
+    binder_.bind(args_.row_inverse_sum, row_inverse_sum, "row_inverse_sum", "f32", "[batch, q_heads, q_length]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "", detail::Axis::Plain, 1, 1, 0}, {"q_length", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch?, q_heads?, q_length?, kv_length?]`. In C: NULL, or `[batch, q_heads, queries, keys]` with these strides,
+  // where the last two are the most that a sequence can have.
+  Attention &bias(const ConstTensor &bias) {
+    binder_.bind(args_.bias, bias, "bias", "bias_dtype", "[batch?, q_heads?, q_length?, kv_length?]",
+                 {{"batch", "args.bias_strides[0]", detail::Axis::Optional, 1, 1, 0}, {"q_heads", "args.bias_strides[1]", detail::Axis::Optional, 1, 1, 0}, {"q_length", "args.bias_strides[2]", detail::Axis::Optional, 1, 1, 0}, {"kv_length", "args.bias_strides[3]", detail::Axis::Optional, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[batch]`. In C: NULL, or how many of its keys each sequence has in use. Required with a cache.
+  Attention &kv_lengths(const ConstTensor &kv_lengths) {
+    binder_.bind(args_.kv_lengths, kv_lengths, "kv_lengths", "i32", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[q_heads]`. In C: NULL, or for each query head a slope: a score gains
+  // `slope * (key's position - query's position)`.
+  Attention &alibi_slopes(const ConstTensor &alibi_slopes) {
+    binder_.bind(args_.alibi_slopes, alibi_slopes, "alibi_slopes", "f32", "[q_heads]",
+                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[q_heads]`. In C: NULL, or for each query head a score that joins the softmax and has no value.
+  Attention &sinks(const ConstTensor &sinks) {
+    binder_.bind(args_.sinks, sinks, "sinks", "f32", "[q_heads]",
+                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // u64 `[2]`. In C: NULL, or a seed and an offset in the stream's memory, to use instead of those.
+  Attention &dropout_state(const ConstTensor &dropout_state) {
+    binder_.bind(args_.dropout_state, dropout_state, "dropout_state", "u64", "[2]",
+                 {{"", "", detail::Axis::Plain, 1, 1, 2}});
+    return *this;
+  }
+  // f32 `[...1]`. In C: One value each, in the stream's memory. NULL means 1.
+  Attention &descale_q(const ConstTensor &descale_q) {
+    binder_.bind(args_.descale_q, descale_q, "descale_q", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  Attention &descale_k(const ConstTensor &descale_k) {
+    binder_.bind(args_.descale_k, descale_k, "descale_k", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  Attention &descale_v(const ConstTensor &descale_v) {
+    binder_.bind(args_.descale_v, descale_v, "descale_v", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  Attention &descale_s(const ConstTensor &descale_s) {
+    binder_.bind(args_.descale_s, descale_s, "descale_s", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  Attention &scale_s(const ConstTensor &scale_s) {
+    binder_.bind(args_.scale_s, scale_s, "scale_s", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  Attention &scale_o(const ConstTensor &scale_o) {
+    binder_.bind(args_.scale_o, scale_o, "scale_o", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`. In C: NULL, or set to the largest probability, before dropout and `scale_s`, and the largest
+  // magnitude of the output, before `scale_o`.
+  Attention &amax_s(const Tensor &amax_s) {
+    binder_.bind(args_.amax_s, amax_s, "amax_s", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  Attention &amax_o(const Tensor &amax_o) {
+    binder_.bind(args_.amax_o, amax_o, "amax_o", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // In C: In host memory. NULL means `1 / sqrt(head_dim)`.
+  Attention &scale(float value) {
+    scale_ = value;
+    return *this;
+  }
+  // 0, or a bound on the lengths that the three arrays above give. It plans the launch, and longer ones are cut to it.
+  Attention &max_q_length(int64_t value) {
+    args_.max_q_length = value;
+    return *this;
+  }
+  // The struct's `max_kv_length`.
+  Attention &max_kv_length(int64_t value) {
+    args_.max_kv_length = value;
+    return *this;
+  }
+  // If not 0, a query sees no key after its position.
+  Attention &causal(bool value = true) {
+    args_.causal = value;
+    return *this;
+  }
+  // If not 0, a scaled score s becomes `softcap * tanh(s / softcap)`, before the bias.
+  Attention &softcap(float value) {
+    args_.softcap = value;
+    return *this;
+  }
+  // If not 0, how many keys a query sees up to its position, and from it on. Both count the position itself.
+  Attention &window_left(int64_t value) {
+    args_.window_left = value;
+    return *this;
+  }
+  // The struct's `window_right`.
+  Attention &window_right(int64_t value) {
+    args_.window_right = value;
+    return *this;
+  }
+  // The probability, below 1, that a key is dropped for a query.
+  Attention &dropout(float value) {
+    args_.dropout = value;
+    return *this;
+  }
+  // The struct's `dropout_seed`.
+  Attention &dropout_seed(uint64_t value) {
+    args_.dropout_seed = value;
+    return *this;
+  }
+  // The struct's `dropout_offset`.
+  Attention &dropout_offset(uint64_t value) {
+    args_.dropout_offset = value;
+    return *this;
+  }
+  // Required for FP8. This and the next eight pointers are for FP8 alone.
+  Attention &fp8_mode(Fp8Mode value) {
+    args_.fp8_mode = mxp_fp8_mode(value);
+    return *this;
+  }
+  // The name of a solver to force.
+  Attention &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_attention;
+  static constexpr auto kSolver = mxp_attention_solver;
+  static constexpr auto kWorkspace = mxp_attention_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    binder_.store(args.q_strides[0], "args.q_strides[0]");
+    binder_.store(args.q_strides[1], "args.q_strides[1]");
+    binder_.store(args.q_strides[2], "args.q_strides[2]");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.q_heads, "q_heads");
+    binder_.store(args.q_length, "q_length");
+    binder_.store(args.head_dim, "head_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.k_strides[0], "args.k_strides[0]");
+    binder_.store(args.k_strides[1], "args.k_strides[1]");
+    binder_.store(args.k_strides[2], "args.k_strides[2]");
+    binder_.store(args.kv_heads, "kv_heads");
+    binder_.store(args.kv_length, "kv_length");
+    binder_.store(args.v_strides[0], "args.v_strides[0]");
+    binder_.store(args.v_strides[1], "args.v_strides[1]");
+    binder_.store(args.v_strides[2], "args.v_strides[2]");
+    binder_.store(args.out_strides[0], "args.out_strides[0]");
+    binder_.store(args.out_strides[1], "args.out_strides[1]");
+    binder_.store(args.out_strides[2], "args.out_strides[2]");
+    binder_.store(args.out_dtype, "out_dtype");
+    binder_.store(args.bias_strides[0], "args.bias_strides[0]");
+    binder_.store(args.bias_strides[1], "args.bias_strides[1]");
+    binder_.store(args.bias_strides[2], "args.bias_strides[2]");
+    binder_.store(args.bias_strides[3], "args.bias_strides[3]");
+    binder_.store(args.bias_dtype, "bias_dtype");
+    if (scale_) args.scale = &*scale_;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_attention_args args_ = detail::defaults(mxp_attention_args_init);
+  std::optional<float> scale_;
+};
+
+// Softmax attention over sequences that lie end to end.
+//
+// - `q`: `[q_length, q_heads, head_dim]`.
+// - `k`: `[kv_length, kv_heads, head_dim]`.
+// - `v`: `[kv_length, kv_heads, head_dim]`.
+// - `cu_seqlens_q`: i32 `[batch+1]`.
+// - `cu_seqlens_kv`: i32 `[batch+1]`.
+// - `out`: `[q_length, q_heads, head_dim]`.
+class PackedAttention : public Operation<PackedAttention> {
+ public:
+  explicit PackedAttention(const ConstTensor &q, const ConstTensor &k, const ConstTensor &v, const ConstTensor &cu_seqlens_q, const ConstTensor &cu_seqlens_kv, const Tensor &out) : Operation("mxp::PackedAttention") {
+    binder_.bind(args_.q, q, "q", "dtype", "[q_length, q_heads, head_dim]",
+                 {{"q_length", "args.q_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.q_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.k, k, "k", "dtype", "[kv_length, kv_heads, head_dim]",
+                 {{"kv_length", "args.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.v, v, "v", "dtype", "[kv_length, kv_heads, head_dim]",
+                 {{"kv_length", "args.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.cu_seqlens_q, cu_seqlens_q, "cu_seqlens_q", "i32", "[batch+1]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 1}});
+    binder_.bind(args_.cu_seqlens_kv, cu_seqlens_kv, "cu_seqlens_kv", "i32", "[batch+1]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 1}});
+    binder_.bind(args_.out, out, "out", "out_dtype", "[q_length, q_heads, head_dim]",
+                 {{"q_length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // f32 `[q_heads, q_length]`. In C: NULL, or each query's log-sum-exp in natural units: contiguous
+  // `[batch, q_heads, q_length]`, or with packed queries `[q_heads, q_length]`.
+  PackedAttention &log_sum_exp(const Tensor &log_sum_exp) {
+    binder_.bind(args_.log_sum_exp, log_sum_exp, "log_sum_exp", "f32", "[q_heads, q_length]",
+                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}, {"q_length", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[q_heads, q_length]`. In C: NULL, or in the same layout each query's largest score M, and
+  // `1 / sum(exp(score - M))`.
+  PackedAttention &row_max(const Tensor &row_max) {
+    binder_.bind(args_.row_max, row_max, "row_max", "f32", "[q_heads, q_length]",
+                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}, {"q_length", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[q_heads, q_length]`.
+  PackedAttention &row_inverse_sum(const Tensor &row_inverse_sum) {
+    binder_.bind(args_.row_inverse_sum, row_inverse_sum, "row_inverse_sum", "f32", "[q_heads, q_length]",
+                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}, {"q_length", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[batch]`. In C: NULL, or how many of its keys each sequence has in use. Required with a cache.
+  PackedAttention &kv_lengths(const ConstTensor &kv_lengths) {
+    binder_.bind(args_.kv_lengths, kv_lengths, "kv_lengths", "i32", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[q_heads]`. In C: NULL, or for each query head a slope: a score gains
+  // `slope * (key's position - query's position)`.
+  PackedAttention &alibi_slopes(const ConstTensor &alibi_slopes) {
+    binder_.bind(args_.alibi_slopes, alibi_slopes, "alibi_slopes", "f32", "[q_heads]",
+                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[q_heads]`. In C: NULL, or for each query head a score that joins the softmax and has no value.
+  PackedAttention &sinks(const ConstTensor &sinks) {
+    binder_.bind(args_.sinks, sinks, "sinks", "f32", "[q_heads]",
+                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // u64 `[2]`. In C: NULL, or a seed and an offset in the stream's memory, to use instead of those.
+  PackedAttention &dropout_state(const ConstTensor &dropout_state) {
+    binder_.bind(args_.dropout_state, dropout_state, "dropout_state", "u64", "[2]",
+                 {{"", "", detail::Axis::Plain, 1, 1, 2}});
+    return *this;
+  }
+  // f32 `[...1]`. In C: One value each, in the stream's memory. NULL means 1.
+  PackedAttention &descale_q(const ConstTensor &descale_q) {
+    binder_.bind(args_.descale_q, descale_q, "descale_q", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  PackedAttention &descale_k(const ConstTensor &descale_k) {
+    binder_.bind(args_.descale_k, descale_k, "descale_k", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  PackedAttention &descale_v(const ConstTensor &descale_v) {
+    binder_.bind(args_.descale_v, descale_v, "descale_v", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  PackedAttention &descale_s(const ConstTensor &descale_s) {
+    binder_.bind(args_.descale_s, descale_s, "descale_s", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  PackedAttention &scale_s(const ConstTensor &scale_s) {
+    binder_.bind(args_.scale_s, scale_s, "scale_s", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  PackedAttention &scale_o(const ConstTensor &scale_o) {
+    binder_.bind(args_.scale_o, scale_o, "scale_o", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`. In C: NULL, or set to the largest probability, before dropout and `scale_s`, and the largest
+  // magnitude of the output, before `scale_o`.
+  PackedAttention &amax_s(const Tensor &amax_s) {
+    binder_.bind(args_.amax_s, amax_s, "amax_s", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  PackedAttention &amax_o(const Tensor &amax_o) {
+    binder_.bind(args_.amax_o, amax_o, "amax_o", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // In C: In host memory. NULL means `1 / sqrt(head_dim)`.
+  PackedAttention &scale(float value) {
+    scale_ = value;
+    return *this;
+  }
+  // 0, or a bound on the lengths that the three arrays above give. It plans the launch, and longer ones are cut to it.
+  PackedAttention &max_q_length(int64_t value) {
+    args_.max_q_length = value;
+    return *this;
+  }
+  // The struct's `max_kv_length`.
+  PackedAttention &max_kv_length(int64_t value) {
+    args_.max_kv_length = value;
+    return *this;
+  }
+  // If not 0, a query sees no key after its position.
+  PackedAttention &causal(bool value = true) {
+    args_.causal = value;
+    return *this;
+  }
+  // If not 0, a scaled score s becomes `softcap * tanh(s / softcap)`, before the bias.
+  PackedAttention &softcap(float value) {
+    args_.softcap = value;
+    return *this;
+  }
+  // If not 0, how many keys a query sees up to its position, and from it on. Both count the position itself.
+  PackedAttention &window_left(int64_t value) {
+    args_.window_left = value;
+    return *this;
+  }
+  // The struct's `window_right`.
+  PackedAttention &window_right(int64_t value) {
+    args_.window_right = value;
+    return *this;
+  }
+  // The probability, below 1, that a key is dropped for a query.
+  PackedAttention &dropout(float value) {
+    args_.dropout = value;
+    return *this;
+  }
+  // The struct's `dropout_seed`.
+  PackedAttention &dropout_seed(uint64_t value) {
+    args_.dropout_seed = value;
+    return *this;
+  }
+  // The struct's `dropout_offset`.
+  PackedAttention &dropout_offset(uint64_t value) {
+    args_.dropout_offset = value;
+    return *this;
+  }
+  // Required for FP8. This and the next eight pointers are for FP8 alone.
+  PackedAttention &fp8_mode(Fp8Mode value) {
+    args_.fp8_mode = mxp_fp8_mode(value);
+    return *this;
+  }
+  // The name of a solver to force.
+  PackedAttention &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_attention;
+  static constexpr auto kSolver = mxp_attention_solver;
+  static constexpr auto kWorkspace = mxp_attention_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    binder_.store(args.q_strides[2], "args.q_strides[2]");
+    binder_.store(args.q_strides[1], "args.q_strides[1]");
+    binder_.store(args.q_length, "q_length");
+    binder_.store(args.q_heads, "q_heads");
+    binder_.store(args.head_dim, "head_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.k_strides[2], "args.k_strides[2]");
+    binder_.store(args.k_strides[1], "args.k_strides[1]");
+    binder_.store(args.kv_length, "kv_length");
+    binder_.store(args.kv_heads, "kv_heads");
+    binder_.store(args.v_strides[2], "args.v_strides[2]");
+    binder_.store(args.v_strides[1], "args.v_strides[1]");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.out_strides[2], "args.out_strides[2]");
+    binder_.store(args.out_strides[1], "args.out_strides[1]");
+    binder_.store(args.out_dtype, "out_dtype");
+    if (scale_) args.scale = &*scale_;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_attention_args args_ = detail::defaults(mxp_attention_args_init);
+  std::optional<float> scale_;
+};
+
+// Softmax attention over a paged cache.
+//
+// - `q`: `[batch, q_heads, q_length, head_dim]`.
+// - `k_cache`: `[pages, kv_heads, page_size, head_dim]`.
+// - `v_cache`: `[pages, kv_heads, page_size, head_dim]`.
+// - `block_table`: i32 `[batch, table_pages]`.
+// - `kv_lengths`: i32 `[batch]`.
+// - `out`: `[batch, q_heads, q_length, head_dim]`.
+class PagedAttention : public Operation<PagedAttention> {
+ public:
+  explicit PagedAttention(const ConstTensor &q, const ConstTensor &k_cache, const ConstTensor &v_cache, const ConstTensor &block_table, const ConstTensor &kv_lengths, const Tensor &out) : Operation("mxp::PagedAttention") {
+    binder_.bind(args_.q, q, "q", "dtype", "[batch, q_heads, q_length, head_dim]",
+                 {{"batch", "args.q_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.q_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"q_length", "args.q_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(cache_.k, k_cache, "k_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
+                 {{"pages", "cache.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(cache_.v, v_cache, "v_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
+                 {{"pages", "cache.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.block_table, block_table, "block_table", "i32", "[batch, table_pages]",
+                 {{"batch", "args.block_table_stride", detail::Axis::Plain, 1, 1, 0}, {"table_pages", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.kv_lengths, kv_lengths, "kv_lengths", "i32", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "out_dtype", "[batch, q_heads, q_length, head_dim]",
+                 {{"batch", "args.out_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"q_length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // f32 `[batch, q_heads, q_length]`. In C: NULL, or each query's log-sum-exp in natural units: contiguous
+  // `[batch, q_heads, q_length]`, or with packed queries `[q_heads, q_length]`.
+  PagedAttention &log_sum_exp(const Tensor &log_sum_exp) {
+    binder_.bind(args_.log_sum_exp, log_sum_exp, "log_sum_exp", "f32", "[batch, q_heads, q_length]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "", detail::Axis::Plain, 1, 1, 0}, {"q_length", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[batch, q_heads, q_length]`. In C: NULL, or in the same layout each query's largest score M, and
+  // `1 / sum(exp(score - M))`.
+  PagedAttention &row_max(const Tensor &row_max) {
+    binder_.bind(args_.row_max, row_max, "row_max", "f32", "[batch, q_heads, q_length]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "", detail::Axis::Plain, 1, 1, 0}, {"q_length", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[batch, q_heads, q_length]`.
+  PagedAttention &row_inverse_sum(const Tensor &row_inverse_sum) {
+    binder_.bind(args_.row_inverse_sum, row_inverse_sum, "row_inverse_sum", "f32", "[batch, q_heads, q_length]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "", detail::Axis::Plain, 1, 1, 0}, {"q_length", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[...1]`. In C: For FP8: what a stored value is to be multiplied by. NULL means 1.
+  PagedAttention &k_scale(const ConstTensor &k_scale) {
+    binder_.bind(cache_.k_scale, k_scale, "k_scale", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  PagedAttention &v_scale(const ConstTensor &v_scale) {
+    binder_.bind(cache_.v_scale, v_scale, "v_scale", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[q_heads]`. In C: NULL, or for each query head a slope: a score gains
+  // `slope * (key's position - query's position)`.
+  PagedAttention &alibi_slopes(const ConstTensor &alibi_slopes) {
+    binder_.bind(args_.alibi_slopes, alibi_slopes, "alibi_slopes", "f32", "[q_heads]",
+                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[q_heads]`. In C: NULL, or for each query head a score that joins the softmax and has no value.
+  PagedAttention &sinks(const ConstTensor &sinks) {
+    binder_.bind(args_.sinks, sinks, "sinks", "f32", "[q_heads]",
+                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // u64 `[2]`. In C: NULL, or a seed and an offset in the stream's memory, to use instead of those.
+  PagedAttention &dropout_state(const ConstTensor &dropout_state) {
+    binder_.bind(args_.dropout_state, dropout_state, "dropout_state", "u64", "[2]",
+                 {{"", "", detail::Axis::Plain, 1, 1, 2}});
+    return *this;
+  }
+  // f32 `[...1]`. In C: One value each, in the stream's memory. NULL means 1.
+  PagedAttention &descale_q(const ConstTensor &descale_q) {
+    binder_.bind(args_.descale_q, descale_q, "descale_q", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  PagedAttention &descale_k(const ConstTensor &descale_k) {
+    binder_.bind(args_.descale_k, descale_k, "descale_k", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  PagedAttention &descale_v(const ConstTensor &descale_v) {
+    binder_.bind(args_.descale_v, descale_v, "descale_v", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  PagedAttention &descale_s(const ConstTensor &descale_s) {
+    binder_.bind(args_.descale_s, descale_s, "descale_s", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  PagedAttention &scale_s(const ConstTensor &scale_s) {
+    binder_.bind(args_.scale_s, scale_s, "scale_s", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  PagedAttention &scale_o(const ConstTensor &scale_o) {
+    binder_.bind(args_.scale_o, scale_o, "scale_o", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`. In C: NULL, or set to the largest probability, before dropout and `scale_s`, and the largest
+  // magnitude of the output, before `scale_o`.
+  PagedAttention &amax_s(const Tensor &amax_s) {
+    binder_.bind(args_.amax_s, amax_s, "amax_s", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  PagedAttention &amax_o(const Tensor &amax_o) {
+    binder_.bind(args_.amax_o, amax_o, "amax_o", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // In C: In host memory. NULL means `1 / sqrt(head_dim)`.
+  PagedAttention &scale(float value) {
+    scale_ = value;
+    return *this;
+  }
+  // 0, or a bound on the lengths that the three arrays above give. It plans the launch, and longer ones are cut to it.
+  PagedAttention &max_q_length(int64_t value) {
+    args_.max_q_length = value;
+    return *this;
+  }
+  // The struct's `max_kv_length`.
+  PagedAttention &max_kv_length(int64_t value) {
+    args_.max_kv_length = value;
+    return *this;
+  }
+  // If not 0, a query sees no key after its position.
+  PagedAttention &causal(bool value = true) {
+    args_.causal = value;
+    return *this;
+  }
+  // If not 0, a scaled score s becomes `softcap * tanh(s / softcap)`, before the bias.
+  PagedAttention &softcap(float value) {
+    args_.softcap = value;
+    return *this;
+  }
+  // If not 0, how many keys a query sees up to its position, and from it on. Both count the position itself.
+  PagedAttention &window_left(int64_t value) {
+    args_.window_left = value;
+    return *this;
+  }
+  // The struct's `window_right`.
+  PagedAttention &window_right(int64_t value) {
+    args_.window_right = value;
+    return *this;
+  }
+  // The probability, below 1, that a key is dropped for a query.
+  PagedAttention &dropout(float value) {
+    args_.dropout = value;
+    return *this;
+  }
+  // The struct's `dropout_seed`.
+  PagedAttention &dropout_seed(uint64_t value) {
+    args_.dropout_seed = value;
+    return *this;
+  }
+  // The struct's `dropout_offset`.
+  PagedAttention &dropout_offset(uint64_t value) {
+    args_.dropout_offset = value;
+    return *this;
+  }
+  // Required for FP8. This and the next eight pointers are for FP8 alone.
+  PagedAttention &fp8_mode(Fp8Mode value) {
+    args_.fp8_mode = mxp_fp8_mode(value);
+    return *this;
+  }
+  // The name of a solver to force.
+  PagedAttention &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_attention;
+  static constexpr auto kSolver = mxp_attention_solver;
+  static constexpr auto kWorkspace = mxp_attention_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto cache = cache_;
+    binder_.store(cache.dtype, "cache_dtype");
+    binder_.store(cache.heads, "kv_heads");
+    binder_.store(args.q_strides[0], "args.q_strides[0]");
+    binder_.store(args.q_strides[1], "args.q_strides[1]");
+    binder_.store(args.q_strides[2], "args.q_strides[2]");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.q_heads, "q_heads");
+    binder_.store(args.q_length, "q_length");
+    binder_.store(args.head_dim, "head_dim");
+    binder_.store(cache.head_dim, "head_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(cache.k_strides[0], "cache.k_strides[0]");
+    binder_.store(cache.k_strides[1], "cache.k_strides[1]");
+    binder_.store(cache.k_strides[2], "cache.k_strides[2]");
+    binder_.store(cache.pages, "pages");
+    binder_.store(args.kv_heads, "kv_heads");
+    binder_.store(cache.page_size, "page_size");
+    binder_.store(cache.v_strides[0], "cache.v_strides[0]");
+    binder_.store(cache.v_strides[1], "cache.v_strides[1]");
+    binder_.store(cache.v_strides[2], "cache.v_strides[2]");
+    binder_.store(args.block_table_stride, "args.block_table_stride");
+    binder_.store(args.table_pages, "table_pages");
+    binder_.store(args.out_strides[0], "args.out_strides[0]");
+    binder_.store(args.out_strides[1], "args.out_strides[1]");
+    binder_.store(args.out_strides[2], "args.out_strides[2]");
+    binder_.store(args.out_dtype, "out_dtype");
+    if (scale_) args.scale = &*scale_;
+    args.cache = &cache;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_attention_args args_ = detail::defaults(mxp_attention_args_init);
+  mxp_kv_cache cache_ = detail::defaults(mxp_kv_cache_init);
+  std::optional<float> scale_;
+};
+
+// Softmax attention over a paged cache, for queries that lie end to end.
+//
+// - `q`: `[q_length, q_heads, head_dim]`.
+// - `k_cache`: `[pages, kv_heads, page_size, head_dim]`.
+// - `v_cache`: `[pages, kv_heads, page_size, head_dim]`.
+// - `block_table`: i32 `[batch, table_pages]`.
+// - `kv_lengths`: i32 `[batch]`.
+// - `cu_seqlens_q`: i32 `[batch+1]`.
+// - `out`: `[q_length, q_heads, head_dim]`.
+class PackedPagedAttention : public Operation<PackedPagedAttention> {
+ public:
+  explicit PackedPagedAttention(const ConstTensor &q, const ConstTensor &k_cache, const ConstTensor &v_cache, const ConstTensor &block_table, const ConstTensor &kv_lengths, const ConstTensor &cu_seqlens_q, const Tensor &out) : Operation("mxp::PackedPagedAttention") {
+    binder_.bind(args_.q, q, "q", "dtype", "[q_length, q_heads, head_dim]",
+                 {{"q_length", "args.q_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.q_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(cache_.k, k_cache, "k_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
+                 {{"pages", "cache.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(cache_.v, v_cache, "v_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
+                 {{"pages", "cache.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.block_table, block_table, "block_table", "i32", "[batch, table_pages]",
+                 {{"batch", "args.block_table_stride", detail::Axis::Plain, 1, 1, 0}, {"table_pages", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.kv_lengths, kv_lengths, "kv_lengths", "i32", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.cu_seqlens_q, cu_seqlens_q, "cu_seqlens_q", "i32", "[batch+1]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 1}});
+    binder_.bind(args_.out, out, "out", "out_dtype", "[q_length, q_heads, head_dim]",
+                 {{"q_length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // f32 `[q_heads, q_length]`. In C: NULL, or each query's log-sum-exp in natural units: contiguous
+  // `[batch, q_heads, q_length]`, or with packed queries `[q_heads, q_length]`.
+  PackedPagedAttention &log_sum_exp(const Tensor &log_sum_exp) {
+    binder_.bind(args_.log_sum_exp, log_sum_exp, "log_sum_exp", "f32", "[q_heads, q_length]",
+                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}, {"q_length", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[q_heads, q_length]`. In C: NULL, or in the same layout each query's largest score M, and
+  // `1 / sum(exp(score - M))`.
+  PackedPagedAttention &row_max(const Tensor &row_max) {
+    binder_.bind(args_.row_max, row_max, "row_max", "f32", "[q_heads, q_length]",
+                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}, {"q_length", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[q_heads, q_length]`.
+  PackedPagedAttention &row_inverse_sum(const Tensor &row_inverse_sum) {
+    binder_.bind(args_.row_inverse_sum, row_inverse_sum, "row_inverse_sum", "f32", "[q_heads, q_length]",
+                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}, {"q_length", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[...1]`. In C: For FP8: what a stored value is to be multiplied by. NULL means 1.
+  PackedPagedAttention &k_scale(const ConstTensor &k_scale) {
+    binder_.bind(cache_.k_scale, k_scale, "k_scale", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  PackedPagedAttention &v_scale(const ConstTensor &v_scale) {
+    binder_.bind(cache_.v_scale, v_scale, "v_scale", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[q_heads]`. In C: NULL, or for each query head a slope: a score gains
+  // `slope * (key's position - query's position)`.
+  PackedPagedAttention &alibi_slopes(const ConstTensor &alibi_slopes) {
+    binder_.bind(args_.alibi_slopes, alibi_slopes, "alibi_slopes", "f32", "[q_heads]",
+                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[q_heads]`. In C: NULL, or for each query head a score that joins the softmax and has no value.
+  PackedPagedAttention &sinks(const ConstTensor &sinks) {
+    binder_.bind(args_.sinks, sinks, "sinks", "f32", "[q_heads]",
+                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // u64 `[2]`. In C: NULL, or a seed and an offset in the stream's memory, to use instead of those.
+  PackedPagedAttention &dropout_state(const ConstTensor &dropout_state) {
+    binder_.bind(args_.dropout_state, dropout_state, "dropout_state", "u64", "[2]",
+                 {{"", "", detail::Axis::Plain, 1, 1, 2}});
+    return *this;
+  }
+  // f32 `[...1]`. In C: One value each, in the stream's memory. NULL means 1.
+  PackedPagedAttention &descale_q(const ConstTensor &descale_q) {
+    binder_.bind(args_.descale_q, descale_q, "descale_q", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  PackedPagedAttention &descale_k(const ConstTensor &descale_k) {
+    binder_.bind(args_.descale_k, descale_k, "descale_k", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  PackedPagedAttention &descale_v(const ConstTensor &descale_v) {
+    binder_.bind(args_.descale_v, descale_v, "descale_v", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  PackedPagedAttention &descale_s(const ConstTensor &descale_s) {
+    binder_.bind(args_.descale_s, descale_s, "descale_s", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  PackedPagedAttention &scale_s(const ConstTensor &scale_s) {
+    binder_.bind(args_.scale_s, scale_s, "scale_s", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  PackedPagedAttention &scale_o(const ConstTensor &scale_o) {
+    binder_.bind(args_.scale_o, scale_o, "scale_o", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`. In C: NULL, or set to the largest probability, before dropout and `scale_s`, and the largest
+  // magnitude of the output, before `scale_o`.
+  PackedPagedAttention &amax_s(const Tensor &amax_s) {
+    binder_.bind(args_.amax_s, amax_s, "amax_s", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  PackedPagedAttention &amax_o(const Tensor &amax_o) {
+    binder_.bind(args_.amax_o, amax_o, "amax_o", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // In C: In host memory. NULL means `1 / sqrt(head_dim)`.
+  PackedPagedAttention &scale(float value) {
+    scale_ = value;
+    return *this;
+  }
+  // 0, or a bound on the lengths that the three arrays above give. It plans the launch, and longer ones are cut to it.
+  PackedPagedAttention &max_q_length(int64_t value) {
+    args_.max_q_length = value;
+    return *this;
+  }
+  // The struct's `max_kv_length`.
+  PackedPagedAttention &max_kv_length(int64_t value) {
+    args_.max_kv_length = value;
+    return *this;
+  }
+  // If not 0, a query sees no key after its position.
+  PackedPagedAttention &causal(bool value = true) {
+    args_.causal = value;
+    return *this;
+  }
+  // If not 0, a scaled score s becomes `softcap * tanh(s / softcap)`, before the bias.
+  PackedPagedAttention &softcap(float value) {
+    args_.softcap = value;
+    return *this;
+  }
+  // If not 0, how many keys a query sees up to its position, and from it on. Both count the position itself.
+  PackedPagedAttention &window_left(int64_t value) {
+    args_.window_left = value;
+    return *this;
+  }
+  // The struct's `window_right`.
+  PackedPagedAttention &window_right(int64_t value) {
+    args_.window_right = value;
+    return *this;
+  }
+  // The probability, below 1, that a key is dropped for a query.
+  PackedPagedAttention &dropout(float value) {
+    args_.dropout = value;
+    return *this;
+  }
+  // The struct's `dropout_seed`.
+  PackedPagedAttention &dropout_seed(uint64_t value) {
+    args_.dropout_seed = value;
+    return *this;
+  }
+  // The struct's `dropout_offset`.
+  PackedPagedAttention &dropout_offset(uint64_t value) {
+    args_.dropout_offset = value;
+    return *this;
+  }
+  // Required for FP8. This and the next eight pointers are for FP8 alone.
+  PackedPagedAttention &fp8_mode(Fp8Mode value) {
+    args_.fp8_mode = mxp_fp8_mode(value);
+    return *this;
+  }
+  // The name of a solver to force.
+  PackedPagedAttention &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_attention;
+  static constexpr auto kSolver = mxp_attention_solver;
+  static constexpr auto kWorkspace = mxp_attention_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto cache = cache_;
+    binder_.store(cache.dtype, "cache_dtype");
+    binder_.store(cache.heads, "kv_heads");
+    binder_.store(args.q_strides[2], "args.q_strides[2]");
+    binder_.store(args.q_strides[1], "args.q_strides[1]");
+    binder_.store(args.q_length, "q_length");
+    binder_.store(args.q_heads, "q_heads");
+    binder_.store(args.head_dim, "head_dim");
+    binder_.store(cache.head_dim, "head_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(cache.k_strides[0], "cache.k_strides[0]");
+    binder_.store(cache.k_strides[1], "cache.k_strides[1]");
+    binder_.store(cache.k_strides[2], "cache.k_strides[2]");
+    binder_.store(cache.pages, "pages");
+    binder_.store(args.kv_heads, "kv_heads");
+    binder_.store(cache.page_size, "page_size");
+    binder_.store(cache.v_strides[0], "cache.v_strides[0]");
+    binder_.store(cache.v_strides[1], "cache.v_strides[1]");
+    binder_.store(cache.v_strides[2], "cache.v_strides[2]");
+    binder_.store(args.block_table_stride, "args.block_table_stride");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.table_pages, "table_pages");
+    binder_.store(args.out_strides[2], "args.out_strides[2]");
+    binder_.store(args.out_strides[1], "args.out_strides[1]");
+    binder_.store(args.out_dtype, "out_dtype");
+    if (scale_) args.scale = &*scale_;
+    args.cache = &cache;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_attention_args args_ = detail::defaults(mxp_attention_args_init);
+  mxp_kv_cache cache_ = detail::defaults(mxp_kv_cache_init);
+  std::optional<float> scale_;
+};
+
+// Linear attention with a causal mask. No output may overlap anything, except that the state may be updated in place.
+//
+// - `q`: `[batch, heads, length, key_dim]`.
+// - `k`: `[batch, heads, length, key_dim]`.
+// - `v`: `[batch, heads, length, value_dim]`.
+// - `out`: `[batch, heads, length, value_dim]`.
+class CausalDotProduct : public Operation<CausalDotProduct> {
+ public:
+  explicit CausalDotProduct(const ConstTensor &q, const ConstTensor &k, const ConstTensor &v, const Tensor &out) : Operation("mxp::CausalDotProduct") {
+    binder_.bind(args_.q, q, "q", "dtype", "[batch, heads, length, key_dim]",
+                 {{"batch", "args.q_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.q_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.q_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.k, k, "k", "dtype", "[batch, heads, length, key_dim]",
+                 {{"batch", "args.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.v, v, "v", "dtype", "[batch, heads, length, value_dim]",
+                 {{"batch", "args.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "dtype", "[batch, heads, length, value_dim]",
+                 {{"batch", "args.out_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[batch, heads, key_dim, value_dim]`. In C: `[batch, heads, key_dim, value_dim]`, or NULL to start from zeros.
+  CausalDotProduct &state_in(const ConstTensor &state_in) {
+    binder_.bind(args_.state_in, state_in, "state_in", "real(dtype)", "[batch, heads, key_dim, value_dim]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"heads", "", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch, heads, key_dim, value_dim]`. In C: NULL, or the state after the last token. It may be `state_in`.
+  CausalDotProduct &state_out(const Tensor &state_out) {
+    binder_.bind(args_.state_out, state_out, "state_out", "real(dtype)", "[batch, heads, key_dim, value_dim]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"heads", "", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch, heads, key_dim]`. In C: Likewise for the normalized form's `[batch, heads, key_dim]` sums.
+  CausalDotProduct &sums_in(const ConstTensor &sums_in) {
+    binder_.bind(args_.sums_in, sums_in, "sums_in", "real(dtype)", "[batch, heads, key_dim]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"heads", "", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch, heads, key_dim]`.
+  CausalDotProduct &sums_out(const Tensor &sums_out) {
+    binder_.bind(args_.sums_out, sums_out, "sums_out", "real(dtype)", "[batch, heads, key_dim]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"heads", "", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[batch]`. In C: NULL, or a value for each sequence in the stream's memory. Its keys and values from there on
+  // count as zeros.
+  CausalDotProduct &key_lengths(const ConstTensor &key_lengths) {
+    binder_.bind(args_.key_lengths, key_lengths, "key_lengths", "i32", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: In host memory. NULL means 1e-6.
+  CausalDotProduct &eps(double value) {
+    eps_ = value;
+    return *this;
+  }
+  // Non-zero applies elu + 1 to q and k, keeps `sums += k` too, and divides the output by `q . sums + eps`.
+  CausalDotProduct &normalized(bool value = true) {
+    args_.normalized = value;
+    return *this;
+  }
+  // With `cu_seqlens`: 0, or a bound on each sequence's tokens, which plans the launch and clamps them.
+  CausalDotProduct &max_length(int64_t value) {
+    args_.max_length = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  CausalDotProduct &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_causal_dot_product;
+  static constexpr auto kSolver = mxp_causal_dot_product_solver;
+  static constexpr auto kWorkspace = mxp_causal_dot_product_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    binder_.store(args.q_strides[0], "args.q_strides[0]");
+    binder_.store(args.q_strides[1], "args.q_strides[1]");
+    binder_.store(args.q_strides[2], "args.q_strides[2]");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.heads, "heads");
+    binder_.store(args.length, "length");
+    binder_.store(args.key_dim, "key_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.k_strides[0], "args.k_strides[0]");
+    binder_.store(args.k_strides[1], "args.k_strides[1]");
+    binder_.store(args.k_strides[2], "args.k_strides[2]");
+    binder_.store(args.v_strides[0], "args.v_strides[0]");
+    binder_.store(args.v_strides[1], "args.v_strides[1]");
+    binder_.store(args.v_strides[2], "args.v_strides[2]");
+    binder_.store(args.value_dim, "value_dim");
+    binder_.store(args.out_strides[0], "args.out_strides[0]");
+    binder_.store(args.out_strides[1], "args.out_strides[1]");
+    binder_.store(args.out_strides[2], "args.out_strides[2]");
+    if (eps_) args.eps = &*eps_;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_causal_dot_product_args args_ = detail::defaults(mxp_causal_dot_product_args_init);
+  std::optional<double> eps_;
+};
+
+// Causal linear attention over sequences that lie end to end.
+//
+// - `q`: `[length, heads, key_dim]`.
+// - `k`: `[length, heads, key_dim]`.
+// - `v`: `[length, heads, value_dim]`.
+// - `cu_seqlens`: i32 `[batch+1]`.
+// - `out`: `[length, heads, value_dim]`.
+class PackedCausalDotProduct : public Operation<PackedCausalDotProduct> {
+ public:
+  explicit PackedCausalDotProduct(const ConstTensor &q, const ConstTensor &k, const ConstTensor &v, const ConstTensor &cu_seqlens, const Tensor &out) : Operation("mxp::PackedCausalDotProduct") {
+    binder_.bind(args_.q, q, "q", "dtype", "[length, heads, key_dim]",
+                 {{"length", "args.q_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.q_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.k, k, "k", "dtype", "[length, heads, key_dim]",
+                 {{"length", "args.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.v, v, "v", "dtype", "[length, heads, value_dim]",
+                 {{"length", "args.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.cu_seqlens, cu_seqlens, "cu_seqlens", "i32", "[batch+1]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 1}});
+    binder_.bind(args_.out, out, "out", "dtype", "[length, heads, value_dim]",
+                 {{"length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[batch, heads, key_dim, value_dim]`. In C: `[batch, heads, key_dim, value_dim]`, or NULL to start from zeros.
+  PackedCausalDotProduct &state_in(const ConstTensor &state_in) {
+    binder_.bind(args_.state_in, state_in, "state_in", "real(dtype)", "[batch, heads, key_dim, value_dim]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"heads", "", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch, heads, key_dim, value_dim]`. In C: NULL, or the state after the last token. It may be `state_in`.
+  PackedCausalDotProduct &state_out(const Tensor &state_out) {
+    binder_.bind(args_.state_out, state_out, "state_out", "real(dtype)", "[batch, heads, key_dim, value_dim]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"heads", "", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch, heads, key_dim]`. In C: Likewise for the normalized form's `[batch, heads, key_dim]` sums.
+  PackedCausalDotProduct &sums_in(const ConstTensor &sums_in) {
+    binder_.bind(args_.sums_in, sums_in, "sums_in", "real(dtype)", "[batch, heads, key_dim]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"heads", "", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch, heads, key_dim]`.
+  PackedCausalDotProduct &sums_out(const Tensor &sums_out) {
+    binder_.bind(args_.sums_out, sums_out, "sums_out", "real(dtype)", "[batch, heads, key_dim]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"heads", "", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[batch]`. In C: NULL, or a value for each sequence in the stream's memory. Its keys and values from there on
+  // count as zeros.
+  PackedCausalDotProduct &key_lengths(const ConstTensor &key_lengths) {
+    binder_.bind(args_.key_lengths, key_lengths, "key_lengths", "i32", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: In host memory. NULL means 1e-6.
+  PackedCausalDotProduct &eps(double value) {
+    eps_ = value;
+    return *this;
+  }
+  // Non-zero applies elu + 1 to q and k, keeps `sums += k` too, and divides the output by `q . sums + eps`.
+  PackedCausalDotProduct &normalized(bool value = true) {
+    args_.normalized = value;
+    return *this;
+  }
+  // With `cu_seqlens`: 0, or a bound on each sequence's tokens, which plans the launch and clamps them.
+  PackedCausalDotProduct &max_length(int64_t value) {
+    args_.max_length = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  PackedCausalDotProduct &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_causal_dot_product;
+  static constexpr auto kSolver = mxp_causal_dot_product_solver;
+  static constexpr auto kWorkspace = mxp_causal_dot_product_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    binder_.store(args.q_strides[2], "args.q_strides[2]");
+    binder_.store(args.q_strides[1], "args.q_strides[1]");
+    binder_.store(args.length, "length");
+    binder_.store(args.heads, "heads");
+    binder_.store(args.key_dim, "key_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.k_strides[2], "args.k_strides[2]");
+    binder_.store(args.k_strides[1], "args.k_strides[1]");
+    binder_.store(args.v_strides[2], "args.v_strides[2]");
+    binder_.store(args.v_strides[1], "args.v_strides[1]");
+    binder_.store(args.value_dim, "value_dim");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.out_strides[2], "args.out_strides[2]");
+    binder_.store(args.out_strides[1], "args.out_strides[1]");
+    if (eps_) args.eps = &*eps_;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_causal_dot_product_args args_ = detail::defaults(mxp_causal_dot_product_args_init);
+  std::optional<double> eps_;
+};
+
+// The gradients of `mxp_causal_dot_product`, from its inputs alone. No output may overlap anything.
+//
+// - `q`: `[batch, heads, length, key_dim]`.
+// - `k`: `[batch, heads, length, key_dim]`.
+// - `v`: `[batch, heads, length, value_dim]`.
+// - `grad_out`: `[batch, heads, length, value_dim]`.
+// - `grad_q`: `[batch, heads, length, key_dim]`.
+// - `grad_k`: `[batch, heads, length, key_dim]`.
+// - `grad_v`: `[batch, heads, length, value_dim]`.
+class CausalDotProductBackward : public Operation<CausalDotProductBackward> {
+ public:
+  explicit CausalDotProductBackward(const ConstTensor &q, const ConstTensor &k, const ConstTensor &v, const ConstTensor &grad_out, const Tensor &grad_q, const Tensor &grad_k, const Tensor &grad_v) : Operation("mxp::CausalDotProductBackward") {
+    binder_.bind(forward_.q, q, "q", "dtype", "[batch, heads, length, key_dim]",
+                 {{"batch", "forward.q_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "forward.q_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "forward.q_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(forward_.k, k, "k", "dtype", "[batch, heads, length, key_dim]",
+                 {{"batch", "forward.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "forward.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "forward.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(forward_.v, v, "v", "dtype", "[batch, heads, length, value_dim]",
+                 {{"batch", "forward.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "forward.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "forward.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_out, grad_out, "grad_out", "dtype", "[batch, heads, length, value_dim]",
+                 {{"batch", "args.grad_out_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.grad_out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.grad_out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_q, grad_q, "grad_q", "dtype", "[batch, heads, length, key_dim]",
+                 {{"batch", "args.grad_q_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.grad_q_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.grad_q_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_k, grad_k, "grad_k", "dtype", "[batch, heads, length, key_dim]",
+                 {{"batch", "args.grad_k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.grad_k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.grad_k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_v, grad_v, "grad_v", "dtype", "[batch, heads, length, value_dim]",
+                 {{"batch", "args.grad_v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.grad_v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.grad_v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[batch, heads, key_dim, value_dim]`. In C: `[batch, heads, key_dim, value_dim]`, or NULL to start from zeros.
+  CausalDotProductBackward &state_in(const ConstTensor &state_in) {
+    binder_.bind(forward_.state_in, state_in, "state_in", "real(dtype)", "[batch, heads, key_dim, value_dim]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"heads", "", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch, heads, key_dim, value_dim]`.
+  CausalDotProductBackward &grad_state_out(const ConstTensor &grad_state_out) {
+    binder_.bind(args_.grad_state_out, grad_state_out, "grad_state_out", "real(dtype)", "[batch, heads, key_dim, value_dim]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"heads", "", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch, heads, key_dim, value_dim]`.
+  CausalDotProductBackward &grad_state_in(const Tensor &grad_state_in) {
+    binder_.bind(args_.grad_state_in, grad_state_in, "grad_state_in", "real(dtype)", "[batch, heads, key_dim, value_dim]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"heads", "", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch, heads, key_dim]`. In C: Likewise for the normalized form's `[batch, heads, key_dim]` sums.
+  CausalDotProductBackward &sums_in(const ConstTensor &sums_in) {
+    binder_.bind(forward_.sums_in, sums_in, "sums_in", "real(dtype)", "[batch, heads, key_dim]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"heads", "", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch, heads, key_dim]`.
+  CausalDotProductBackward &grad_sums_out(const ConstTensor &grad_sums_out) {
+    binder_.bind(args_.grad_sums_out, grad_sums_out, "grad_sums_out", "real(dtype)", "[batch, heads, key_dim]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"heads", "", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch, heads, key_dim]`.
+  CausalDotProductBackward &grad_sums_in(const Tensor &grad_sums_in) {
+    binder_.bind(args_.grad_sums_in, grad_sums_in, "grad_sums_in", "real(dtype)", "[batch, heads, key_dim]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"heads", "", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[batch]`. In C: NULL, or a value for each sequence in the stream's memory. Its keys and values from there on
+  // count as zeros.
+  CausalDotProductBackward &key_lengths(const ConstTensor &key_lengths) {
+    binder_.bind(forward_.key_lengths, key_lengths, "key_lengths", "i32", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: In host memory. NULL means 1e-6.
+  CausalDotProductBackward &eps(double value) {
+    eps_ = value;
+    return *this;
+  }
+  // Non-zero applies elu + 1 to q and k, keeps `sums += k` too, and divides the output by `q . sums + eps`.
+  CausalDotProductBackward &normalized(bool value = true) {
+    forward_.normalized = value;
+    return *this;
+  }
+  // With `cu_seqlens`: 0, or a bound on each sequence's tokens, which plans the launch and clamps them.
+  CausalDotProductBackward &max_length(int64_t value) {
+    forward_.max_length = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  CausalDotProductBackward &solver(const char *value) {
+    forward_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_causal_dot_product_backward;
+  static constexpr auto kSolver = mxp_causal_dot_product_backward_solver;
+  static constexpr auto kWorkspace = mxp_causal_dot_product_backward_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto forward = forward_;
+    binder_.store(forward.q_strides[0], "forward.q_strides[0]");
+    binder_.store(forward.q_strides[1], "forward.q_strides[1]");
+    binder_.store(forward.q_strides[2], "forward.q_strides[2]");
+    binder_.store(forward.batch, "batch");
+    binder_.store(forward.heads, "heads");
+    binder_.store(forward.length, "length");
+    binder_.store(forward.key_dim, "key_dim");
+    binder_.store(forward.dtype, "dtype");
+    binder_.store(forward.k_strides[0], "forward.k_strides[0]");
+    binder_.store(forward.k_strides[1], "forward.k_strides[1]");
+    binder_.store(forward.k_strides[2], "forward.k_strides[2]");
+    binder_.store(forward.v_strides[0], "forward.v_strides[0]");
+    binder_.store(forward.v_strides[1], "forward.v_strides[1]");
+    binder_.store(forward.v_strides[2], "forward.v_strides[2]");
+    binder_.store(forward.value_dim, "value_dim");
+    binder_.store(args.grad_out_strides[0], "args.grad_out_strides[0]");
+    binder_.store(args.grad_out_strides[1], "args.grad_out_strides[1]");
+    binder_.store(args.grad_out_strides[2], "args.grad_out_strides[2]");
+    binder_.store(args.grad_q_strides[0], "args.grad_q_strides[0]");
+    binder_.store(args.grad_q_strides[1], "args.grad_q_strides[1]");
+    binder_.store(args.grad_q_strides[2], "args.grad_q_strides[2]");
+    binder_.store(args.grad_k_strides[0], "args.grad_k_strides[0]");
+    binder_.store(args.grad_k_strides[1], "args.grad_k_strides[1]");
+    binder_.store(args.grad_k_strides[2], "args.grad_k_strides[2]");
+    binder_.store(args.grad_v_strides[0], "args.grad_v_strides[0]");
+    binder_.store(args.grad_v_strides[1], "args.grad_v_strides[1]");
+    binder_.store(args.grad_v_strides[2], "args.grad_v_strides[2]");
+    if (eps_) forward.eps = &*eps_;
+    args.forward = &forward;
+    forward.workspace = workspace.data();
+    forward.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_causal_dot_product_backward_args args_ = detail::defaults(mxp_causal_dot_product_backward_args_init);
+  mxp_causal_dot_product_args forward_ = detail::defaults(mxp_causal_dot_product_args_init);
+  std::optional<double> eps_;
+};
+
+// Finds each row's largest value and its index, as for greedy decoding. No output may overlap anything.
+//
+// - `x`: `[...rows, cols]`.
+// - `indices`: i32 `[...rows]`.
+class Argmax : public Operation<Argmax> {
+ public:
+  explicit Argmax(const ConstTensor &x, const Tensor &indices) : Operation("mxp::Argmax") {
+    binder_.bind(args_.x, x, "x", "dtype", "[...rows, cols]",
+                 {{"rows", "args.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.indices, indices, "indices", "i32", "[...rows]",
+                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
+  }
+  // `[...rows]`. In C: In x's type. May be NULL.
+  Argmax &values(const Tensor &values) {
+    binder_.bind(args_.values, values, "values", "dtype", "[...rows]",
+                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
+    return *this;
+  }
+  // The name of a solver to force.
+  Argmax &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_argmax;
+  static constexpr auto kSolver = mxp_argmax_solver;
+  static constexpr auto kWorkspace = mxp_argmax_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_stride, "args.x_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.dtype, "dtype");
+    return call(&args);
+  }
+  mxp_argmax_args args_ = detail::defaults(mxp_argmax_args_init);
+};
+
+// Chooses each token's top k experts from a router's logits, and gives their weights. No output may overlap anything.
+//
+// - `logits`: `[...tokens, experts]`.
+// - `choices`: i32 `[...tokens, k]`.
+// - `weights`: f32 `[...tokens, k]`.
+class Route : public Operation<Route> {
+ public:
+  explicit Route(const ConstTensor &logits, const Tensor &choices, const Tensor &weights) : Operation("mxp::Route") {
+    binder_.bind(args_.logits, logits, "logits", "dtype", "[...tokens, experts]",
+                 {{"tokens", "args.logits_stride", detail::Axis::Merged, 1, 1, 0}, {"experts", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.choices, choices, "choices", "i32", "[...tokens, k]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.weights, weights, "weights", "f32", "[...tokens, k]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // The struct's `scoring`.
+  Route &scoring(Scoring value) {
+    args_.scoring = mxp_scoring(value);
+    return *this;
+  }
+  // Non-zero makes each token's weights add up to 1.
+  Route &renormalize(bool value = true) {
+    args_.renormalize = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  Route &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_route;
+  static constexpr auto kSolver = mxp_route_solver;
+  static constexpr auto kWorkspace = mxp_route_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.logits_stride, "args.logits_stride");
+    binder_.store(args.tokens, "tokens");
+    binder_.store(args.experts, "experts");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.k, "k");
+    return call(&args);
+  }
+  mxp_route_args args_ = detail::defaults(mxp_route_args_init);
+};
+
+// Sorts the tokens' choices by expert, so that each expert's rows are adjacent, and gives the maps between tokens and
+// rows. No output may overlap anything.
+//
+// - `choices`: i32 `[...tokens, k]`.
+// - `row_ends`: i32 `[experts]`.
+// - `row_tokens`: i32 `[...tokens, k]`.
+// - `pair_rows`: i32 `[...tokens, k]`.
+class ExpertSort : public Operation<ExpertSort> {
+ public:
+  explicit ExpertSort(const ConstTensor &choices, const Tensor &row_ends, const Tensor &row_tokens, const Tensor &pair_rows) : Operation("mxp::ExpertSort") {
+    binder_.bind(args_.choices, choices, "choices", "i32", "[...tokens, k]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.row_ends, row_ends, "row_ends", "i32", "[experts]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.row_tokens, row_tokens, "row_tokens", "i32", "[...tokens, k]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.pair_rows, pair_rows, "pair_rows", "i32", "[...tokens, k]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // i32 `[...tokens, k]`. In C: For each row: its pair, `token * k + choice`.
+  ExpertSort &row_pairs(const Tensor &row_pairs) {
+    binder_.bind(args_.row_pairs, row_pairs, "row_pairs", "i32", "[...tokens, k]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The name of a solver to force.
+  ExpertSort &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_expert_sort;
+  static constexpr auto kSolver = mxp_expert_sort_solver;
+  static constexpr auto kWorkspace = mxp_expert_sort_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.tokens, "tokens");
+    binder_.store(args.k, "k");
+    binder_.store(args.experts, "experts");
+    return call(&args);
+  }
+  mxp_expert_sort_args args_ = detail::defaults(mxp_expert_sort_args_init);
+};
+
+// Adds up the rows that each token's experts gave, each times its routing weight. `out` may overlap nothing.
+//
+// - `x`: `[...rows, cols]`.
+// - `pair_rows`: i32 `[...tokens, k]`.
+// - `out`: `[...tokens, cols]`.
+class Combine : public Operation<Combine> {
+ public:
+  explicit Combine(const ConstTensor &x, const ConstTensor &pair_rows, const Tensor &out) : Operation("mxp::Combine") {
+    binder_.bind(args_.x, x, "x", "dtype", "[...rows, cols]",
+                 {{"rows", "args.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.pair_rows, pair_rows, "pair_rows", "i32", "[...tokens, k]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "dtype", "[...tokens, cols]",
+                 {{"tokens", "args.out_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // f32 `[...tokens, k]`. In C: NULL means ones.
+  Combine &weights(const ConstTensor &weights) {
+    binder_.bind(args_.weights, weights, "weights", "f32", "[...tokens, k]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The name of a solver to force.
+  Combine &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_combine;
+  static constexpr auto kSolver = mxp_combine_solver;
+  static constexpr auto kWorkspace = mxp_combine_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_stride, "args.x_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.tokens, "tokens");
+    binder_.store(args.k, "k");
+    binder_.store(args.out_stride, "args.out_stride");
+    return call(&args);
+  }
+  mxp_combine_args args_ = detail::defaults(mxp_combine_args_init);
+};
+
+// One step of Adam or AdamW for every tensor of a list: updates the moments `m` and `v` from the gradient, and then the
+// parameter from the bias-corrected moments, all in place. No buffers may overlap.
+//
+// - `grad`: `[...count]`.
+// - `param`: `[...count]`.
+// - `m`: `[...count]`.
+// - `v`: `[...count]`.
+class Adam : public Operation<Adam> {
+ public:
+  explicit Adam(const ConstTensor &grad, const Tensor &param, const Tensor &m, const Tensor &v) : Operation("mxp::Adam") {
+    tensors_.push_back(detail::defaults(mxp_adam_tensor_init));
+    binder_.bind(tensors_.back().grad, grad, "grad", "grad_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(tensors_.back().param, param, "param", "param_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(tensors_.back().m, m, "m", "moment_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(tensors_.back().v, v, "v", "moment_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+  }
+  // `[...count]`. In C: NULL, or where an f32 parameter's new values also go.
+  Adam &copy(const Tensor &copy) {
+    binder_.bind(tensors_.back().copy, copy, "copy", "copy_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[...1]`. In C: This and the next three are NULL, or in the stream's memory. This one replaces `lr`.
+  Adam &lr_in_stream(const ConstTensor &lr_in_stream) {
+    binder_.bind(args_.lr_in_stream, lr_in_stream, "lr_in_stream", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // i64 `[...1]`. In C: Replaces `step` by one more than its value, and is then counted up unless the step is skipped.
+  Adam &steps_taken(const Tensor &steps_taken) {
+    binder_.bind(args_.steps_taken, steps_taken, "steps_taken", "i64", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`. In C: What the gradients are divided by.
+  Adam &grad_scale(const ConstTensor &grad_scale) {
+    binder_.bind(args_.grad_scale, grad_scale, "grad_scale", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // i32 `[...1]`. In C: If its value is not 0, nothing is written.
+  Adam &skip(const ConstTensor &skip) {
+    binder_.bind(args_.skip, skip, "skip", "i32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // The struct's `decay`.
+  Adam &decay(Decay value) {
+    args_.decay = mxp_decay(value);
+    return *this;
+  }
+  // The struct's `weight_decay`.
+  Adam &weight_decay(float value) {
+    args_.weight_decay = value;
+    return *this;
+  }
+  // The struct's `beta1`.
+  Adam &beta1(float value) {
+    args_.beta1 = value;
+    return *this;
+  }
+  // The struct's `beta2`.
+  Adam &beta2(float value) {
+    args_.beta2 = value;
+    return *this;
+  }
+  // The struct's `eps`.
+  Adam &eps(float value) {
+    args_.eps = value;
+    return *this;
+  }
+  // The struct's `lr`.
+  Adam &lr(float value) {
+    args_.lr = value;
+    return *this;
+  }
+  // This step's number, from 1.
+  Adam &step(int64_t value) {
+    args_.step = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  Adam &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+  // Adds another of the `tensors`. The setters of such operands then apply to it.
+  Adam &also(const ConstTensor &grad, const Tensor &param, const Tensor &m, const Tensor &v) {
+    store_entry(tensors_.back());
+    binder_.forget({"copy_dtype", "count", "grad_dtype", "moment_dtype", "param_dtype"});
+    tensors_.push_back(detail::defaults(mxp_adam_tensor_init));
+    binder_.bind(tensors_.back().grad, grad, "grad", "grad_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(tensors_.back().param, param, "param", "param_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(tensors_.back().m, m, "m", "moment_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(tensors_.back().v, v, "v", "moment_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_adam;
+  static constexpr auto kSolver = mxp_adam_solver;
+  static constexpr auto kWorkspace = mxp_adam_workspace;
+  void store_entry(mxp_adam_tensor &entry) const {
+    binder_.store(entry.count, "count");
+    binder_.store(entry.grad_dtype, "grad_dtype");
+    binder_.store(entry.param_dtype, "param_dtype");
+    binder_.store(entry.moment_dtype, "moment_dtype");
+    binder_.store(entry.copy_dtype, "copy_dtype");
+  }
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    auto tensors = tensors_;
+    store_entry(tensors.back());
+    args.tensors = tensors.data();
+    args.tensor_count = int64_t(tensors.size());
+    args.tensor_size = sizeof tensors[0];
+    return call(&args);
+  }
+  mxp_adam_args args_ = detail::defaults(mxp_adam_args_init);
+  std::vector<mxp_adam_tensor> tensors_;
+};
+
+// Computes the L2 norm of all a list's gradients, and from it the scale that clips them and whether the step must be
+// skipped. No output may overlap anything.
+//
+// - `grad`: `[...count]`.
+class GradNorm : public Operation<GradNorm> {
+ public:
+  explicit GradNorm(const ConstTensor &grad) : Operation("mxp::GradNorm") {
+    tensors_.push_back(detail::defaults(mxp_adam_tensor_init));
+    binder_.bind(tensors_.back().grad, grad, "grad", "grad_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+  }
+  // f32 `[...1]`. In C: The norm over `loss_scale`.
+  GradNorm &norm(const Tensor &norm) {
+    binder_.bind(args_.norm, norm, "norm", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`. In C: `loss_scale * max(1, (norm + 1e-6) / max_norm)`.
+  GradNorm &grad_scale(const Tensor &grad_scale) {
+    binder_.bind(args_.grad_scale, grad_scale, "grad_scale", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // i32 `[...1]`. In C: 1 if a gradient is not finite, and otherwise 0.
+  GradNorm &skip(const Tensor &skip) {
+    binder_.bind(args_.skip, skip, "skip", "i32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`. In C: This and the outputs are NULL, or in the stream's memory. The gradients are this many times too
+  // large.
+  GradNorm &loss_scale(const ConstTensor &loss_scale) {
+    binder_.bind(args_.loss_scale, loss_scale, "loss_scale", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // In C: In host memory: NULL, or the norm to clip to.
+  GradNorm &max_norm(float value) {
+    max_norm_ = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  GradNorm &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+  // Adds another of the `tensors`. The setters of such operands then apply to it.
+  GradNorm &also(const ConstTensor &grad) {
+    store_entry(tensors_.back());
+    binder_.forget({"count", "grad_dtype"});
+    tensors_.push_back(detail::defaults(mxp_adam_tensor_init));
+    binder_.bind(tensors_.back().grad, grad, "grad", "grad_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_grad_norm;
+  static constexpr auto kSolver = mxp_grad_norm_solver;
+  static constexpr auto kWorkspace = mxp_grad_norm_workspace;
+  void store_entry(mxp_adam_tensor &entry) const {
+    binder_.store(entry.count, "count");
+    binder_.store(entry.grad_dtype, "grad_dtype");
+  }
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto tensors = tensors_;
+    if (max_norm_) args.max_norm = &*max_norm_;
+    store_entry(tensors.back());
+    args.tensors = tensors.data();
+    args.tensor_count = int64_t(tensors.size());
+    args.tensor_size = sizeof tensors[0];
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_grad_norm_args args_ = detail::defaults(mxp_grad_norm_args_init);
+  std::vector<mxp_adam_tensor> tensors_;
+  std::optional<float> max_norm_;
+};
+
+}  // namespace mxp

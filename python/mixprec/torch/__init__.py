@@ -1,0 +1,28 @@
+"""mixprec as torch operators, with autograd and autocast, for eager mode, `torch.compile` and CUDA graphs.
+
+Importing this registers `torch.ops.mixprec.*`. Every call runs on the current stream.
+"""
+
+from typing import Any
+
+from torch import nn
+
+from ._attention import scaled_dot_product_attention
+from ._causal import causal_dot_product
+from ._linear import QuantizedLinear
+
+__all__ = ["QuantizedLinear", "causal_dot_product", "scaled_dot_product_attention", "use_for_4bit", "use_for_attention"]
+
+
+def use_for_attention(model: Any) -> None:
+    """Runs a transformers model's attention on mixprec."""
+    from ._transformers import NAME
+
+    model.set_attn_implementation(NAME)
+
+
+def use_for_4bit(model: nn.Module) -> None:
+    """Runs a model's bitsandbytes 4-bit layers on mixprec, over the same parameters. peft may come before or after."""
+    from ._bitsandbytes import adopt
+
+    adopt(model)

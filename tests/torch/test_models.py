@@ -1,0 +1,121 @@
+"""transformers, bitsandbytes and peft on mixprec, against their own kernels.
+
+MIXPREC_TEST_MODEL names another Llama-style model than SmolLM2, for a machine with no network.
+"""
+
+import copy
+import os
+
+import bitsandbytes
+import peft
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from transformers import AutoModelForCausalLM, BitsAndBytesConfig
+
+from mixprec.torch import use_for_4bit, use_for_attention
+
+MODEL = os.environ.get("MIXPREC_TEST_MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")
+LENGTH = 12
+
+
+class Operators(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.seen = set()
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        self.seen.add(operator.name())
+        return operator(*args, **kwargs or {})
+
+
+def load(device, is_4bit):
+    config = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True)
+    config.bnb_4bit_compute_dtype = torch.bfloat16
+    options = {"quantization_config": config} if is_4bit else {}
+    return AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.bfloat16, device_map=device, **options)
+
+
+def widened(model):
+    """The same weights, dense and in f32."""
+    wide = copy.deepcopy(model)
+    for name, layer in list(wide.named_modules()):
+        if isinstance(layer, bitsandbytes.nn.Linear4bit):
+            layer.weight.quant_state.dtype = torch.float32
+            dense = torch.nn.Linear(layer.in_features, layer.out_features, False, "meta")
+            dense.weight = torch.nn.Parameter(bitsandbytes.functional.dequantize_4bit(layer.weight.data, layer.weight.quant_state))
+            wide.set_submodule(name, dense)
+    return torch.nn.Module.float(wide)
+
+
+def batch(model, is_padded):
+    tokens = torch.randint(model.config.vocab_size, (2, LENGTH), generator=torch.Generator().manual_seed(0))
+    mask = torch.ones_like(tokens)
+    mask[0, : 5 * is_padded] = 0
+    return tokens.to(model.device), mask.to(model.device)
+
+
+@torch.no_grad()
+def logits(model, is_padded):
+    """Of a prefill, and of a decoding step after it."""
+    tokens, mask = batch(model, is_padded)
+    prefill = model(tokens[:, :-1], attention_mask=mask[:, :-1], use_cache=True)
+    step = model(tokens[:, -1:], attention_mask=mask, past_key_values=prefill.past_key_values)
+    return torch.cat([prefill.logits, step.logits], 1)[mask.bool()].float()
+
+
+@pytest.mark.parametrize("is_4bit", [False, True], ids=["dense", "4bit"])
+def test_the_logits_are_as_near_to_f32s_as_stocks_are(device, is_4bit):
+    model = load(device, is_4bit)
+    wide = widened(model)
+    exact, stock = ([logits(each, is_padded) for is_padded in (False, True)] for each in (wide, model))
+    use_for_attention(model)
+    if is_4bit:
+        use_for_4bit(model)
+    for is_padded in (False, True):
+        ours, theirs = ((it - exact[is_padded]).abs().mean() for it in (logits(model, is_padded), stock[is_padded]))
+        print(f"padded {is_padded}: mean error {ours:.4f}, stock's {theirs:.4f}")
+        assert ours < 1.5 * theirs
+    with Operators() as operators:
+        logits(model, True)
+    assert {"mixprec::attention", *["mixprec::linear"] * is_4bit} <= operators.seen
+    assert not any("bitsandbytes" in name or "scaled_dot_product" in name for name in operators.seen)
+
+
+def test_peft_trains_a_step_and_merges(device):
+    config = peft.LoraConfig(r=4, target_modules=["q_proj", "down_proj"], task_type="CAUSAL_LM")
+    model = peft.get_peft_model(peft.prepare_model_for_kbit_training(load(device, True)), config).train()
+    trained, (tokens, mask) = [it for it in model.parameters() if it.requires_grad], batch(model, True)
+
+    def loss_and_gradient():
+        model.zero_grad()
+        loss = model(tokens, attention_mask=mask, labels=tokens.masked_fill(mask.roll(1, 1) * mask == 0, -100)).loss
+        loss.backward()
+        return loss.item(), torch.cat([it.grad.flatten() for it in trained])
+
+    stock_gradient = loss_and_gradient()[1]
+    use_for_attention(model)
+    use_for_4bit(model)
+    before, gradient = loss_and_gradient()
+    assert torch.cosine_similarity(gradient, stock_gradient, 0) > 0.99
+    torch.optim.AdamW(trained, lr=1e-3).step()
+    after = loss_and_gradient()[0]
+    assert after < before
+
+    layer = model.merge_and_unload().model.layers[0].mlp.down_proj
+    x = torch.randn(3, layer.in_features, device=device)
+    expected = x @ bitsandbytes.functional.dequantize_4bit(layer.weight.data, layer.weight.quant_state).float().T
+    assert (layer(x) - expected).norm() < 0.01 * expected.norm()
+
+
+@pytest.mark.parametrize(("kind", "is_nested"), [("fp4", False), ("nf4", True)])
+@torch.no_grad()
+def test_a_4bit_layer_compiles_as_one_graph(device, kind, is_nested):
+    layer = bitsandbytes.nn.Linear4bit(256, 128, compress_statistics=is_nested, quant_type=kind).to(device)
+    x = torch.randn(5, 256, device=device)
+    expected = layer(x)
+    use_for_4bit(layer)
+    torch.testing.assert_close(layer(x), expected, rtol=1e-4, atol=1e-4)
+    assert torch.equal(torch.compile(layer, fullgraph=True, backend="aot_eager")(x), layer(x))
+    with pytest.raises(ValueError, match="must have 4-bit layers"):
+        use_for_4bit(torch.nn.Linear(2, 2))
