@@ -3,10 +3,11 @@
 # make chat     talk to a small language model through examples/llama
 # make install  into PREFIX, by default /usr/local; DESTDIR and LIBDIR work too
 # make dist     target/dist/mixprec-*.tar.gz: the installed files, to unpack anywhere
+# make wheel    target/dist/mixprec-*.whl: the Python package, with the library inside
 # make spills   check that no kernel spills registers on any of the archive's GPUs
 # make test     every test; those that need a GPU, or a tool that is missing, are skipped
 # make lint     formatters, linters and the type checker
-# make header   regenerate include/mixprec.h
+# make header   regenerate include/mixprec.h, and the generated parts of the C++ and Python layers
 # make freeze   make that header and the exports the frozen ABI, unless that breaks the one before and FORCE is not 1
 # make hashes   a hash of each kernel's machine code; with SINCE=an earlier output, only those that changed
 # make plans    plans, statuses and the CPU's bits for a grid of calls; takes SINCE too, and LIBRARY=another build
@@ -26,13 +27,17 @@ DIST_ARCHS ?= $(or $(MIXPREC_CUDA_ARCHS),75 80 89 90 100 120)
 RELEASE := target/release
 PROGRAMS := $(patsubst %.c,target/c/%,$(wildcard examples/*.c benches/*.c))
 C_SOURCES := $(shell find cuda examples benches scripts tests -name node_modules -prune -o -path tests/abi/frozen -prune -o \
-    -regextype posix-extended -regex '.*\.(c|h|cpp|hpp|cu|cuh)' -print)
+    -regextype posix-extended -regex '.*\.(c|h|cpp|hpp|cu|cuh)' -print) \
+    $(filter-out %/enums.hpp %/operations.hpp,$(wildcard include/*.hpp include/mixprec/*.hpp))
 # No `mod` line that `cargo fmt` can see leads to these.
-UNLISTED_RUST := tests/packaging/app.rs $(wildcard src/format/*.rs)
+UNLISTED_RUST := $(wildcard tests/packaging/*.rs) examples/candle/main.rs $(wildcard src/format/*.rs)
 JAVASCRIPT := examples/dlopen/node
 LLAMA := examples/llama/Makefile
 LINTERS := .tools/lint
 TESTERS := .tools/test
+PACKERS ?= .tools/pack
+TORCH ?= .tools/torch
+PORTABLE := target/portable/libmixprec.so
 CUOBJDUMP := .tools/cuobjdump
 FETCHED_NVCC := .tools/cuda/nvidia/cu13/bin/nvcc
 MINIMUM_NVCC := 12.6
@@ -54,11 +59,12 @@ export MIXPREC_KERNEL_CACHE ?= $(CURDIR)/target/kernels
 # Gives the build script a way round Cargo to standard error, for a line per kernel file.
 PROGRESS := MIXPREC_PROGRESS_FD=9 9>&2
 
-.PHONY: library programs engine demo chat install dist spills test test-clients lint format header freeze hashes plans bundle clean
+.PHONY: library programs engine demo chat install portable dist wheel spills test test-clients test-torch lint format header freeze hashes plans bundle clean
 
 library: $(TOOLCHAIN)
-	$(PROGRESS) $(CARGO) build --release --locked $(FEATURES)
+	$(PROGRESS) $(CARGO) build --release --locked $(FEATURES) $(addprefix --features=,$(CARGO_FEATURES))
 	ln -sf libmixprec.so $(RELEASE)/libmixprec.so.1
+	ln -sf ../../$(RELEASE)/libmixprec.so python/mixprec/libmixprec.so.1
 
 $(FETCHED_NVCC):
 	$(PYTHON) scripts/fetch.py .tools/cuda 'cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*'
@@ -81,15 +87,22 @@ demo: target/c/examples/dequantize
 install: $(if $(SUDO_USER),,library)
 	$(PYTHON) -B scripts/install.py --prefix "$(PREFIX)" --libdir "$(LIBDIR)" --destdir "$(DESTDIR)"
 
-dist spills: export MIXPREC_CUDA_ARCHS := $(DIST_ARCHS)
+portable dist wheel spills: export MIXPREC_CUDA_ARCHS := $(DIST_ARCHS)
 
 spills: $(TOOLCHAIN)
 	$(PROGRESS) $(CARGO) test --release --locked --lib no_kernel_spills
 
-dist: library
-	$(PYTHON) scripts/dist.py "$(DIST)" --cargo "$(CARGO)" --nvcc "$(USED_NVCC)"
+portable: library $(PACKERS)/installed
+	ZIG_GLOBAL_CACHE_DIR="$(abspath target/portable/cache)" $(PYTHON) scripts/portable.py $(PACKERS)/ziglang/zig $(PORTABLE)
 
-test: library programs test-clients
+dist: portable
+	$(PYTHON) scripts/dist.py "$(DIST)" $(PORTABLE) --cargo "$(CARGO)" --nvcc "$(USED_NVCC)"
+
+wheel: portable
+	rm -f "$(DIST)"/mixprec-*.whl
+	MIXPREC_WHEEL_LIBRARY=$(PORTABLE) PYTHONPATH="$(abspath $(PACKERS))" $(PYTHON) -m hatchling build -t wheel -d "$(DIST)"
+
+test: library programs test-clients test-torch
 	$(CARGO) test --release --locked $(FEATURES) $(if $(FEATURES),,--workspace)
 	set -e; for example in $(filter target/c/examples/%,$(PROGRAMS)); do $$example; done
 	$(MAKE) -f $(LLAMA) test
@@ -97,9 +110,27 @@ test: library programs test-clients
 test-clients: library $(TESTERS)/installed
 	PYTHONPATH="$(abspath $(TESTERS))" MIXPREC_TEST_NVCC="$(USED_NVCC)" $(PYTHON) -m pytest $(PYTEST_FLAGS)
 
+# TORCH_PYTHON names a Python that has torch and tests/torch/requirements.txt. Otherwise micromamba makes one, since
+# conda-forge's torch for the CPU is a fifteenth of the download that pip's is.
+ifneq ($(TORCH_PYTHON)$(shell command -v micromamba)$(MIXPREC_REQUIRE_TOOLS),)
+test-torch: library $(if $(TORCH_PYTHON),,$(TORCH)/installed)
+	MIXPREC_TEST_SOURCES=$(TORCH) $(or $(TORCH_PYTHON),$(TORCH)/bin/python) -m pytest tests/torch $(PYTEST_FLAGS)
+else
+test-torch:
+	@echo "skipped the tests of mixprec.torch: set TORCH_PYTHON, or install micromamba"
+endif
+
+$(TORCH)/installed: tests/torch/requirements.txt
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix "$(abspath $(@D))" -c conda-forge python=3.12 pip 'pytorch=2.13.*=cpu_generic*'
+	$(@D)/bin/python -m pip install --quiet -r $<
+	$(@D)/bin/python -m pip download --quiet --no-deps --no-build-isolation -d $(@D) pytorch-fast-transformers==0.4.0
+	touch $@
+
 $(LINTERS)/installed: scripts/linters.txt
 $(TESTERS)/installed: scripts/testers.txt
-$(LINTERS)/installed $(TESTERS)/installed:
+$(PACKERS)/installed: scripts/packers.txt
+$(LINTERS)/installed $(TESTERS)/installed $(PACKERS)/installed:
 	$(PYTHON) scripts/fetch.py $(@D) -r $<
 	touch $@
 
@@ -119,7 +150,7 @@ lint: $(TOOLCHAIN) $(LINTERS)/installed
 	$(CARGO) fmt --all --check
 	rustfmt --edition 2024 --check $(UNLISTED_RUST)
 	$(PROGRESS) $(CARGO) clippy --release --locked --workspace --all-targets -- -D warnings
-	$(CARGO) clippy --release --locked --no-default-features -- -D warnings
+	$(CARGO) clippy --release --locked --no-default-features --features=mistralrs-fp8 -- -D warnings
 	$(LINTERS)/clang_format/data/bin/clang-format --dry-run --Werror $(C_SOURCES)
 	$(LINTERS)/bin/ruff check
 	$(LINTERS)/bin/ruff format --check
@@ -149,7 +180,7 @@ hashes: $(TOOLCHAIN) $(CUOBJDUMP)
 # Only the record goes to standard output.
 plans:
 	@$(if $(LIBRARY),,$(MAKE) --no-print-directory library >&2)
-	@MIXPREC_LIBRARY="$(abspath $(or $(LIBRARY),$(RELEASE)/libmixprec.so))" PYTHONPATH=benches \
+	@MIXPREC_LIBRARY="$(abspath $(or $(LIBRARY),$(RELEASE)/libmixprec.so))" PYTHONPATH=python \
 	    $(PYTHON) scripts/plans/record.py $(SINCE)
 
 bundle: library programs

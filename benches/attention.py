@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-import mixprec
+from mixprec import raw
 from operands import Cases, bound, randn, scratch, stream, with_operands, with_workspace
 from timing import Call, Contender, streaming
 
@@ -38,9 +38,9 @@ def ours(shape: Shape, causal: bool, dtype: str = "bf16", mode: str = "", **opti
         if mode:
             scales = ["descale_q", "descale_k", "descale_v", "descale_s", "scale_s", "scale_o", "amax_s", "amax_o"]
             fields |= {name: torch.ones(1, device="cuda") for name in scales}
-            fields["fp8_mode"] = mixprec.constant(f"fp8_mode_{mode}")
-        tag = mixprec.constant(f"dtype_{dtype}")
-        args = mixprec.struct("attention_args", dtype=tag, head_dim=dim, causal=causal, **fields)
+            fields["fp8_mode"] = raw.constant(f"fp8_mode_{mode}")
+        tag = raw.constant(f"dtype_{dtype}")
+        args = raw.struct("attention_args", dtype=tag, head_dim=dim, causal=causal, **fields)
         return bound("attention", with_workspace("attention", args))
 
     return Contender(make, moved(shape, 1 if mode else 2))
@@ -95,13 +95,13 @@ def paged(batch: int, queries: int, length: int, dtype: str = "bf16", page_size:
         stored = strided(**{name: randn(pages, KV_HEADS, page_size, HEAD_DIM, dtype=dtype) for name in "kv"})
         sizes = {"pages": pages, "page_size": page_size, "heads": KV_HEADS, "head_dim": HEAD_DIM}
         fields = strided(**{name: randn(batch, Q_HEADS, queries, HEAD_DIM) for name in ("q", "out")}) | {
-            "cache": mixprec.struct("kv_cache", dtype=mixprec.constant(f"dtype_{dtype}"), **sizes, **stored),
+            "cache": raw.struct("kv_cache", dtype=raw.constant(f"dtype_{dtype}"), **sizes, **stored),
             "block_table": torch.randperm(pages, device="cuda", dtype=torch.int32),
             "kv_lengths": torch.full((batch,), length, device="cuda", dtype=torch.int32),
         }
         fields |= dict.fromkeys(["table_pages", "block_table_stride"], length // page_size)
         fields |= {"batch": batch, "q_heads": Q_HEADS, "kv_heads": KV_HEADS, "q_length": queries, "head_dim": HEAD_DIM}
-        args = mixprec.struct("attention_args", dtype=mixprec.constant("dtype_bf16"), causal=1, **fields)
+        args = raw.struct("attention_args", dtype=raw.constant("dtype_bf16"), causal=1, **fields)
         return bound("attention", with_workspace("attention", args))
 
     return Contender(make, cache_bytes(batch, length, dtype))
@@ -154,7 +154,7 @@ def attention_others() -> Cases:
             True,
             bias=randn(shape[2], shape[2]),
             bias_strides=(0, 0, shape[2], 1),
-            bias_dtype=mixprec.constant("dtype_bf16"),
+            bias_dtype=raw.constant("dtype_bf16"),
         ),
         "dropout": ours(shape, True, dropout=0.1),
         "portable strict": ours(shape, True, "e4m3", "strict", solver=b"mma"),
@@ -174,8 +174,8 @@ def errors() -> None:
         exact = (q[0, 0].double() @ k[0, 0].double().T * 128**-0.5).softmax(-1) @ v[0, 0].double()
         fields = strided(q=q, k=k, v=v, out=out) | {"scale_s": scale, "descale_s": one / scale, "head_dim": 128}
         fields |= {"batch": 1, "q_heads": 8, "kv_heads": 8, "q_length": 2048, "kv_length": length}
-        fields |= {"dtype": mixprec.constant("dtype_e4m3"), "out_dtype": mixprec.constant("dtype_f16")}
+        fields |= {"dtype": raw.constant("dtype_e4m3"), "out_dtype": raw.constant("dtype_f16")}
         for mode in ("strict", "fast"):
-            args = mixprec.struct("attention_args", fp8_mode=mixprec.constant(f"fp8_mode_{mode}"), **fields)
+            args = raw.struct("attention_args", fp8_mode=raw.constant(f"fp8_mode_{mode}"), **fields)
             bound("attention", with_workspace("attention", args))()
             print(f"keys={length} mean of V={mean}\t{mode}\t{(out[0, 0] - exact).norm() / exact.norm():.2%}")

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-import mixprec
+from mixprec import raw
 from operands import DTYPES, Cases, bound, randn, with_operands, with_workspace
 from timing import Call, Contender, streaming
 
@@ -30,12 +30,12 @@ def moved(shape: Shape, dtype: str, backward: bool) -> int:
 def ours(shape: Shape, dtype: str, backward: bool, normalized: bool = False) -> Contender:
     def make() -> Call:
         sizes = dict(zip(("batch", "heads", "length", "key_dim", "value_dim"), (*shape, shape[3]), strict=True))
-        options = {"dtype": mixprec.constant(f"dtype_{dtype}"), "normalized": normalized}
-        args = mixprec.struct("causal_dot_product_args", **sizes, **options, **series("q k v out", shape, dtype))
+        options = {"dtype": raw.constant(f"dtype_{dtype}"), "normalized": normalized}
+        args = raw.struct("causal_dot_product_args", **sizes, **options, **series("q k v out", shape, dtype))
         calls = [bound("causal_dot_product", with_workspace("causal_dot_product", args))]
         if backward:
             gradients = series("grad_out grad_q grad_k grad_v", shape, dtype)
-            back = mixprec.struct("causal_dot_product_backward_args", forward=args, **gradients)
+            back = raw.struct("causal_dot_product_backward_args", forward=args, **gradients)
             calls.append(
                 bound("causal_dot_product_backward", with_workspace("causal_dot_product_backward", back, args))
             )

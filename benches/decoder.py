@@ -7,17 +7,17 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-import mixprec
+from mixprec import raw
 from operands import Cases, bound, randn, stream, with_operands, with_workspace
 from timing import Call, Contender, streaming
 
 ROWS, COLS, HEADS, DIM, PAGE = 16384, 4096, 32, 128, 16
 VALUES = ROWS * COLS
-BF16, F32 = mixprec.constant("dtype_bf16"), mixprec.constant("dtype_f32")
+BF16, F32 = raw.constant("dtype_bf16"), raw.constant("dtype_f32")
 
 
 def typed(name: str, arguments: Callable[[], Any], moved: float) -> Contender:
-    return with_operands(lambda *given: mixprec.call(name, *given, stream()), arguments, moved)
+    return with_operands(lambda *given: raw.call(name, *given, stream()), arguments, moved)
 
 
 def against(ours: Contender, peer: Callable[..., object] | None = None, operands: Any = None) -> dict[str, Contender]:
@@ -43,9 +43,9 @@ def cache_write(dtype: str, size: int) -> Contender:
             {"pages": pages, "page_size": PAGE, "heads": HEADS, "head_dim": DIM},
         )
         stored = dict(zip("kv", matrices(2, dtype), strict=True))
-        cache = mixprec.struct(
+        cache = raw.struct(
             "kv_cache",
-            dtype=mixprec.constant(f"dtype_{dtype}"),
+            dtype=raw.constant(f"dtype_{dtype}"),
             k_strides=strides,
             v_strides=strides,
             **shape,
@@ -56,7 +56,7 @@ def cache_write(dtype: str, size: int) -> Contender:
         inputs = {"k": k, "v": v, "k_strides": (COLS, DIM), "v_strides": (COLS, DIM)}
         return bound(
             "cache_write",
-            mixprec.struct(
+            raw.struct(
                 "cache_write_args",
                 dtype=BF16,
                 cache=cache,
@@ -77,15 +77,15 @@ def optimizing(operation: str, count: int, size: int) -> Contender:
         buffers = [
             {name: torch.rand(size, device="cuda") for name in ("grad", "param", "m", "v")} for _ in range(count)
         ]
-        tensors = [mixprec.struct("adam_tensor", count=size, **types, **fields) for fields in buffers]
+        tensors = [raw.struct("adam_tensor", count=size, **types, **fields) for fields in buffers]
         listed = {
             "tensors": (type(tensors[0]) * count)(*tensors),
             "tensor_count": count,
             "tensor_size": ctypes.sizeof(tensors[0]),
         }
         if operation == "adam":
-            return bound("adam", mixprec.struct("adam_args", weight_decay=0.01, **listed), tensors)
-        args = mixprec.struct("grad_norm_args", norm=randn(1, dtype="f32"), **listed)
+            return bound("adam", raw.struct("adam_args", weight_decay=0.01, **listed), tensors)
+        args = raw.struct("grad_norm_args", norm=randn(1, dtype="f32"), **listed)
         return bound("grad_norm", with_workspace("grad_norm", args), tensors)
 
     return Contender(make, (28 if operation == "adam" else 4) * count * size)

@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-import mixprec
+import products
 
 LLAMA_3_8B: dict[str, Any] = {
     "model_type": "llama",
@@ -39,7 +39,7 @@ Prompts = list[list[int]]
 
 def engine_speeds(folder: str, device: str, weights: str, prompts: Prompts) -> tuple[str, float, float]:
     """The device's name, and tokens per second in prefill and in the median decoding step."""
-    command = [str(mixprec.built("examples/llama/llama", "target/c")), folder, "--random-weights", "--report"]
+    command = [str(products.built("examples/llama/llama", "target/c")), folder, "--random-weights", "--report"]
     command += ["--device", device, "--steps", str(ENGINE_STEPS), "--chunk", "2048"]
     command += [] if weights == "bf16" else ["--quantize", weights]
     lines = "\n".join(" ".join(map(str, prompt)) for prompt in prompts)
@@ -50,11 +50,10 @@ def engine_speeds(folder: str, device: str, weights: str, prompts: Prompts) -> t
     return found[1], float(found[2]), float(found[3])
 
 
-def peer_model(folder: str, device: str) -> Any:
+def peer_model(config: Any, device: str) -> Any:
     import torch
-    from transformers import AutoConfig, AutoModelForCausalLM
+    from transformers import AutoModelForCausalLM
 
-    config = AutoConfig.from_pretrained(folder)
     with torch.device("meta"):
         model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
     model.to_empty(device=device).requires_grad_(False).eval()
@@ -101,7 +100,9 @@ def run_engine(folder: str, device: str, prompts: Prompts) -> None:
 
 
 def run_peer(folder: str, device: str, prompts: Prompts) -> None:
-    model = peer_model(folder, device)
+    from transformers import AutoConfig
+
+    model = peer_model(AutoConfig.from_pretrained(folder), device)
     for weights in FORMATS if importlib.util.find_spec("bitsandbytes") else ["bf16"]:
         if weights == "nf4":
             quantize_peer(model)

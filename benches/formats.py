@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 
-import mixprec
+import structs
+from mixprec import raw
 from operands import Cases, bound, dense, randn, scratch, stream, with_workspace
 from quantized import WEIGHTS, multiplying
 from timing import Call, Contender, streaming
@@ -27,7 +28,7 @@ GGUF = [
 ]
 # Each kind's format, and the other fields of its descriptor.
 KINDS: dict[str, tuple[str, dict[str, int]]] = {
-    "int4 g128": ("ct_packed", {"bits": 4, "blocksize": 128, "scale_dtype": mixprec.constant("dtype_bf16")}),
+    "int4 g128": ("ct_packed", {"bits": 4, "blocksize": 128, "scale_dtype": raw.constant("dtype_bf16")}),
     "gptq 4 g128": ("gptq", {"bits": 4, "blocksize": 128}),
     "gptq 4 g128 desc_act": ("gptq", {"bits": 4, "blocksize": 128, "even_groups": 1}),
     "awq g128": ("awq", {"blocksize": 128}),
@@ -46,18 +47,16 @@ EXPONENT_TOP = 0x40
 def describe(kind: str, n: int, k: int) -> Any:
     name, fields = KINDS[kind]
     groups = k // fields["blocksize"] if "even_groups" in fields else 0
-    return mixprec.struct(
-        "weight", format=mixprec.constant(f"format_{name}"), rows=n, cols=k, indexed_groups=groups, **fields
-    )
+    return raw.struct("weight", format=raw.constant(f"format_{name}"), rows=n, cols=k, indexed_groups=groups, **fields)
 
 
 def stored_bytes(kind: str, n: int, k: int) -> int:
-    return mixprec.size_of("weight_size", describe(kind, n, k))
+    return raw.size_of("weight_size", describe(kind, n, k))
 
 
 def stored(kind: str, n: int, k: int) -> Any:
     memory = scratch(stored_bytes(kind, n, k)).random_(256) & (0xFF ^ EXPONENT_TOP)
-    weight = mixprec.place(describe(kind, n, k), memory.data_ptr(), stream())
+    weight = structs.place(describe(kind, n, k), memory.data_ptr(), stream())
     groups = (torch.randperm(k, device="cuda") // weight.blocksize).int()
     weight.group_index = groups.data_ptr()
     weight.kept += [memory, groups]
@@ -66,10 +65,10 @@ def stored(kind: str, n: int, k: int) -> Any:
 
 def repacker(weight: Any) -> tuple[Any, Call]:
     """A descriptor, and the call that makes it the weight's repacked form."""
-    memory, result = scratch(mixprec.size_of("weight_repack_size", weight, stream())), mixprec.struct("weight")
+    memory, result = scratch(raw.size_of("weight_repack_size", weight, stream())), raw.struct("weight")
     result.kept.append(memory)
     size = ctypes.sizeof(result)
-    return result, lambda: mixprec.call("weight_repack", weight, memory, memory.numel(), result, size, stream())
+    return result, lambda: raw.call("weight_repack", weight, memory, memory.numel(), result, size, stream())
 
 
 def repacked(kind: str, n: int, k: int) -> Any:
@@ -81,7 +80,7 @@ def repacked(kind: str, n: int, k: int) -> Any:
 def product(kind: str, m: int, n: int, k: int, weight_of: Any = repacked) -> Contender:
     def make() -> Call:
         x, y = randn(m, k), randn(m, n)
-        args = mixprec.matmul_args(x.data_ptr(), weight_of(kind, n, k), y.data_ptr(), m, "bf16")
+        args = structs.matmul_args(x.data_ptr(), weight_of(kind, n, k), y.data_ptr(), m, "bf16")
         return bound("matmul", with_workspace("matmul", args), x, y)
 
     return Contender(make, stored_bytes(kind, n, k))
@@ -102,7 +101,7 @@ def formats() -> Cases:
 def decoding(kind: str, n: int, k: int, weight_of: Any) -> Contender:
     def make() -> Call:
         out = randn(n, k)
-        return bound("dequantize", mixprec.conversion("out", weight_of(kind, n, k), out.data_ptr(), "bf16"), out)
+        return bound("dequantize", structs.conversion("out", weight_of(kind, n, k), out.data_ptr(), "bf16"), out)
 
     return Contender(make, stored_bytes(kind, n, k) + 2 * n * k)
 

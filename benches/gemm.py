@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-import mixprec
+from mixprec import raw
 from operands import Cases, bound, dense, randn, routed_ends, with_operands, with_workspace
 from timing import Call, Contender
 
@@ -15,20 +15,20 @@ SIZES = {"f32": 4, "f16": 2, "bf16": 2, "e4m3": 1}
 
 def arguments(a: Any, b: Any, d: Any, dtype: str, **fields: object) -> Any:
     """For `d = a @ b`, where b and d may be stacks. FP8 gets block scales, laid out as `mxp_quantize` leaves them."""
-    (m, k), n, tag = a.shape, b.shape[-1], mixprec.constant(f"dtype_{dtype}")
-    fields |= {"a_dtype": tag, "b_dtype": tag, "d_dtype": mixprec.constant("dtype_bf16") if dtype == "e4m3" else tag}
+    (m, k), n, tag = a.shape, b.shape[-1], raw.constant(f"dtype_{dtype}")
+    fields |= {"a_dtype": tag, "b_dtype": tag, "d_dtype": raw.constant("dtype_bf16") if dtype == "e4m3" else tag}
     for name, matrix in (("a", a), ("b", b), ("d", d)):
         fields |= {name: matrix, f"{name}_stride": max(matrix.stride()[-2:])}
         if name != "d":
-            fields[f"{name}_layout"] = mixprec.constant(f"layout_{'row' if matrix.stride(-1) == 1 else 'column'}_major")
+            fields[f"{name}_layout"] = raw.constant(f"layout_{'row' if matrix.stride(-1) == 1 else 'column'}_major")
         if matrix.dim() == 3:
             fields |= {"batch": len(matrix), f"{name}_batch_stride": matrix.stride(0)}
     if dtype == "e4m3":
         a_scales, b_scales = (torch.rand(*s, k // 128, device="cuda") for s in ([m], [b.numel() // (k * n), n // 128]))
-        fields |= {"scaling": mixprec.constant("scaling_block"), "a_scales": a_scales, "b_scales": b_scales}
+        fields |= {"scaling": raw.constant("scaling_block"), "a_scales": a_scales, "b_scales": b_scales}
         fields |= {"a_scales_row_stride": k // 128, "a_scales_k_stride": 1, "b_scales_col_stride": k // 128}
         fields |= {"b_scales_k_stride": 1, "b_scales_batch_stride": b_scales.stride(0)}
-    return mixprec.struct("gemm_args", m=m, n=n, k=k, **fields)
+    return raw.struct("gemm_args", m=m, n=n, k=k, **fields)
 
 
 def output(dtype: str, *shape: int) -> Any:
@@ -45,7 +45,7 @@ def multiplying(m: int, n: int, k: int, dtype: str = "bf16", extra: str = "", **
         if extra in ("bias", "gelu"):
             args.bias, args.bias_dtype = bias.data_ptr(), args.d_dtype
         if extra == "gelu":
-            args.activation = mixprec.constant("activation_gelu_tanh")
+            args.activation = raw.constant("activation_gelu_tanh")
         if extra == "residual":
             args.c, args.c_stride, args.c_dtype = args.d, args.d_stride, args.d_dtype
         return bound("gemm", with_workspace("gemm", args), bias)
@@ -76,7 +76,7 @@ def grouping(kind: str, operands: Any, ends: Any, dtype: str, moved: float) -> C
     def make() -> Call:
         a, b, d = operands()
         inner = arguments(a, b, d, dtype)
-        args = mixprec.struct("grouped_gemm_args", gemm=inner, grouping=mixprec.constant(f"grouping_{kind}"), ends=ends)
+        args = raw.struct("grouped_gemm_args", gemm=inner, grouping=raw.constant(f"grouping_{kind}"), ends=ends)
         return bound("grouped_gemm", args)
 
     return Contender(make, moved)

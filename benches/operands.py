@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-import mixprec
+from mixprec import raw
 from timing import Call, Contender
 
 Cases = Iterator[tuple[str, dict[str, Contender]]]
@@ -28,12 +28,12 @@ def scratch(size: int) -> Any:
 
 def bound(operation: str, args: Any, *tensors: object) -> Call:
     args.kept.extend(tensors)
-    return lambda: mixprec.call(operation, args, stream())
+    return lambda: raw.call(operation, args, stream())
 
 
 def with_workspace(operation: str, args: Any, holder: Any = None) -> Any:
     """Gives `args`, or the struct that holds its workspace fields, all that the operation wants."""
-    workspace, holder = scratch(mixprec.size_of(f"{operation}_workspace", args, stream())), holder or args
+    workspace, holder = scratch(raw.size_of(f"{operation}_workspace", args, stream())), holder or args
     holder.workspace, holder.workspace_bytes = workspace.data_ptr(), workspace.numel()
     args.kept.append(workspace)
     return args

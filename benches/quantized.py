@@ -5,14 +5,15 @@ from typing import Any
 
 import torch
 
-import mixprec
+import structs
+from mixprec import raw
 from operands import DTYPES, Cases, bound, dense, randn, routed_ends, scratch, stream, with_operands, with_workspace
 from timing import Call, Contender, streaming
 
 WEIGHTS = [(4096, 4096), (14336, 4096), (4096, 14336), (28672, 8192)]
 KINDS = ["nf4", "nf4 nested", "fp4", "int8", "fp8_block", "mxfp4", "nvfp4"]
-GROUPS = {"blocksize": 128, "scale_dtype": mixprec.constant("dtype_bf16")}
-ZERO_POINTS = {"zero_dtype": mixprec.constant("dtype_i32")}
+GROUPS = {"blocksize": 128, "scale_dtype": raw.constant("dtype_bf16")}
+ZERO_POINTS = {"zero_dtype": raw.constant("dtype_i32")}
 # What else is quantized to: each one's format, and the other fields of its descriptor.
 ENCODINGS: dict[str, tuple[str, dict[str, int]]] = {
     "fp8_block 1x128": ("fp8_block", {"block_rows": 1, "blocksize": 128}),
@@ -29,23 +30,21 @@ HAS_BITSANDBYTES = importlib.util.find_spec("bitsandbytes") is not None
 
 def describe(kind: str, n: int, k: int, experts: int) -> Any:
     if kind not in ENCODINGS:
-        return mixprec.describe(kind, n, k, experts)
+        return structs.describe(kind, n, k, experts)
     name, fields = ENCODINGS[kind]
-    return mixprec.struct(
-        "weight", format=mixprec.constant(f"format_{name}"), experts=experts, rows=n, cols=k, **fields
-    )
+    return raw.struct("weight", format=raw.constant(f"format_{name}"), experts=experts, rows=n, cols=k, **fields)
 
 
 def stored_bytes(kind: str, n: int, k: int, experts: int = 0) -> int:
-    return mixprec.size_of("weight_size", describe(kind, n, k, experts))
+    return raw.size_of("weight_size", describe(kind, n, k, experts))
 
 
 def quantizer(kind: str, n: int, k: int, experts: int = 0) -> tuple[Any, Call]:
     """A fresh weight, and the call that fills it from random bf16 values."""
     values, memory = randn(max(experts, 1), n, k), scratch(stored_bytes(kind, n, k, experts))
-    weight = mixprec.place(describe(kind, n, k, experts), memory.data_ptr(), stream())
+    weight = structs.place(describe(kind, n, k, experts), memory.data_ptr(), stream())
     weight.kept.append(memory)
-    args = mixprec.conversion("input", weight, values.data_ptr(), "bf16")
+    args = structs.conversion("input", weight, values.data_ptr(), "bf16")
     return weight, bound("quantize", with_workspace("quantize", args), values)
 
 
@@ -58,7 +57,7 @@ def quantized(kind: str, n: int, k: int, experts: int = 0) -> Any:
 def dequantizing(kind: str, dtype: str, n: int, k: int) -> dict[str, Contender]:
     def make() -> Call:
         out = torch.empty(n, k, device="cuda", dtype=DTYPES[dtype])
-        return bound("dequantize", mixprec.conversion("out", quantized(kind, n, k), out.data_ptr(), dtype), out)
+        return bound("dequantize", structs.conversion("out", quantized(kind, n, k), out.data_ptr(), dtype), out)
 
     moved = stored_bytes(kind, n, k) + n * k * DTYPES[dtype].itemsize
     contenders = {"mixprec": Contender(make, moved), "streaming": streaming(moved)}
@@ -83,7 +82,7 @@ def quantizing(kind: str, n: int, k: int) -> dict[str, Contender]:
 
 def keeping_tensor_scale(n: int, k: int) -> Call:
     values = randn(n, k)
-    args = mixprec.conversion("input", quantized("nvfp4", n, k), values.data_ptr(), "bf16")
+    args = structs.conversion("input", quantized("nvfp4", n, k), values.data_ptr(), "bf16")
     args.keep_tensor_scale = 1
     return bound("quantize", args, values)
 
@@ -103,10 +102,10 @@ def convert() -> Cases:
 def multiplying(kind: str, m: int, n: int, k: int, dtype: str = "bf16", solver: str | None = None) -> Contender:
     def make() -> Call:
         x, y = randn(m, k, dtype=dtype), randn(m, n, dtype=dtype)
-        args = mixprec.matmul_args(
+        args = structs.matmul_args(
             x.data_ptr(), quantized(kind, n, k), y.data_ptr(), m, dtype, solver=solver and solver.encode()
         )
-        return bound("matmul", args, x, y)
+        return bound("matmul", with_workspace("matmul", args), x, y)
 
     return Contender(make, stored_bytes(kind, n, k))
 
@@ -159,9 +158,9 @@ def without_pdl(contender: Contender) -> Contender:
         call = contender.make()
 
         def launch() -> None:
-            mixprec.call("set_pdl", 0)
+            raw.call("set_pdl", 0)
             call()
-            mixprec.call("set_pdl", 1)
+            raw.call("set_pdl", 1)
 
         return launch
 
@@ -181,10 +180,10 @@ def routed(kind: str, experts: int, m: int, n: int, k: int) -> dict[str, Contend
 
     def make() -> Call:
         x, y = randn(m, k), randn(m, n)
-        args = mixprec.matmul_args(
+        args = structs.matmul_args(
             x.data_ptr(), quantized(kind, n, k, experts), y.data_ptr(), m, "bf16", row_ends=ends.data_ptr()
         )
-        return bound("matmul", args, x, y)
+        return bound("matmul", with_workspace("matmul", args), x, y)
 
     peer = with_operands(
         torch._grouped_mm, lambda: (randn(m, k), randn(experts, n, k).transpose(1, 2), ends), 2 * used * n * k

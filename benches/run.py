@@ -7,7 +7,7 @@ import importlib
 import subprocess
 import sys
 
-import mixprec
+import products
 
 # Each GPU section, and the module that has it.
 GPU_SECTIONS = {
@@ -27,8 +27,10 @@ def main(section: str = "", wanted: str = "") -> None:
         cpu.main()
     elif section == "attention_errors":
         importlib.import_module("attention").errors()
+    elif section == "eager":
+        importlib.import_module("eager").main(wanted)
     elif section == "host":
-        subprocess.run([mixprec.built("benches/host_time", "target/c")], check=True)
+        subprocess.run([products.built("benches/host_time", "target/c")], check=True)
     elif section in GPU_SECTIONS:
         import torch
 
@@ -39,7 +41,7 @@ def main(section: str = "", wanted: str = "") -> None:
             if wanted in case:
                 timing.report(case, contenders)
     else:
-        sys.exit(f"{__doc__}\nsections: {', '.join([*GPU_SECTIONS, 'attention_errors', 'host', 'cpu'])}")
+        sys.exit(f"{__doc__}\nsections: {', '.join([*GPU_SECTIONS, 'attention_errors', 'eager', 'host', 'cpu'])}")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 HEADER = ROOT / "include/mixprec.h"
 LIBRARY = ROOT / "target/release/libmixprec.so"
+# RHEL 8's, which the archive and the wheel are linked for.
+PORTABLE_GLIBC = "2.28"
 
 
 def output(*command: str | Path) -> str:
@@ -27,7 +29,11 @@ def symbols() -> list[str]:
     return sorted(line.split()[-1] for line in output("nm", "--dynamic", "--defined-only", LIBRARY).splitlines())
 
 
-def oldest_glibc() -> str:
-    """The newest symbol version that the library asks for."""
-    needed: list[str] = re.findall(r"Name: GLIBC_([\d.]+)", output("readelf", "--version-info", LIBRARY))
-    return max(needed, key=lambda name: [int(number) for number in name.split(".")])
+def version_key(name: str) -> list[int]:
+    return [int(number) for number in name.split(".")]
+
+
+def oldest_glibc(library: Path) -> str:
+    """The newest symbol version that a library asks for."""
+    needed: list[str] = re.findall(r"Name: GLIBC_([\d.]+)", output("readelf", "--version-info", library))
+    return max(needed, key=version_key)

@@ -16,15 +16,19 @@ def main() -> None:
     bundle = Path("target/bundle")
     shutil.rmtree(bundle, ignore_errors=True)
     shutil.copytree("target/c", bundle)
-    for folder in ("benches", "include", "tests/data"):
-        shutil.copytree(folder, bundle / folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+    left_out = shutil.ignore_patterns("__pycache__", "libmixprec.so.1")
+    for folder in ("benches", "include", "python", "tests/data", "tests/torch"):
+        shutil.copytree(folder, bundle / folder, dirs_exist_ok=True, ignore=left_out)
+    # So that the benchmarks find the package, and that the library, with nothing set.
+    (bundle / "benches/mixprec").symlink_to("../python/mixprec")
+    (bundle / "python/mixprec/libmixprec.so.1").symlink_to("../../libmixprec.so.1")
     for script in (*Path("examples").glob("*.py"), *Path("examples/dlopen").glob("*.py")):
         (bundle / script.parent).mkdir(exist_ok=True)
         shutil.copy(script, bundle / script)
     shutil.copy(suites[0], bundle / "suite")
     shutil.copy("target/release/libmixprec.so", bundle / "libmixprec.so.1")
     shutil.copy("scripts/run_bundle.py", bundle / "run")
-    size = sum(path.stat().st_size for path in bundle.rglob("*") if path.is_file())
+    size = sum(path.lstat().st_size for path in bundle.rglob("*") if path.is_file())
     if size >= LIMIT_BYTES:
         sys.exit(f"the bundle takes {size} bytes; it must stay under {LIMIT_BYTES}")
     archive = shutil.make_archive(str(bundle), "gztar", bundle.parent, bundle.name)

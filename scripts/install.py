@@ -1,4 +1,4 @@
-"""Installs the built library, with its header, licences, pkg-config file and CMake package."""
+"""Installs the built library, with its headers, licences, pkg-config file and CMake package."""
 
 import argparse
 import os
@@ -20,18 +20,19 @@ def put(path: Path, content: bytes, mode: int = 0o644) -> None:
     staged.replace(path)
 
 
-def install(root: Path, libdir: Path, prefix: str) -> None:
+def install(root: Path, libdir: Path, prefix: str, library: Path = built.LIBRARY) -> None:
     """Fills `root`. `libdir` is relative to it, and `prefix` is what pkg-config will call it."""
     os.umask(0o022)
     soname, version = built.soname(), built.version()
     shared = f"{soname}.{version}"
-    put(root / libdir / shared, built.LIBRARY.read_bytes(), 0o755)
+    put(root / libdir / shared, library.read_bytes(), 0o755)
     for name, target in ((soname, shared), ("libmixprec.so", soname)):
         link = root / libdir / name
         link.unlink(missing_ok=True)
         link.symlink_to(target)
     put(root / libdir / "libmixprec.a", built.LIBRARY.with_suffix(".a").read_bytes())
-    put(root / "include/mixprec.h", built.HEADER.read_bytes())
+    for header in built.HEADER.parent.rglob("*.h*"):
+        put(root / header.relative_to(built.ROOT), header.read_bytes())
     for licence in built.ROOT.glob("LICENSE*"):
         put(root / DOCUMENTS / licence.name, licence.read_bytes())
 

@@ -4,6 +4,7 @@
 parts:
   test[:FILTER]           the test suite, or the tests whose names contain FILTER; a missing GPU is a failure
   example[:NAME]          an example, by default `dequantize`; `dlopen/with_torch.py` is another
+  torch[:FILTER]          the tests of mixprec.torch, or those that pytest's -k picks
   bench:SECTION[:FILTER]  a section of benches/run.py, or its cases whose names contain FILTER
 
 A part that ends in @memcheck, @racecheck, @synccheck or @initcheck runs under that compute-sanitizer tool.
@@ -29,6 +30,8 @@ def command(part: str) -> list[str]:
         words = [str(BUNDLE / "suite"), *([choice] if choice else [])]
     elif kind == "example":
         words = [sys.executable] * choice.endswith(".py") + [str(BUNDLE / "examples" / (choice or "dequantize"))]
+    elif kind == "torch":
+        words = [sys.executable, "-m", "pytest", "-q", str(BUNDLE / "tests/torch"), "-k", choice]
     elif kind == "bench":
         words = [sys.executable, str(BUNDLE / "benches/run.py"), *choice.split(":", 1)]
     else:
@@ -42,7 +45,8 @@ def command(part: str) -> list[str]:
 def run(part: str, limit: float) -> tuple[str, str]:
     """The part's verdict and its output."""
     settings = {"MIXPREC_REQUIRE_GPU": "1", "PYTHONUNBUFFERED": "1"}
-    search = {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, (str(BUNDLE), os.environ.get("LD_LIBRARY_PATH"))))}
+    folders = {"LD_LIBRARY_PATH": BUNDLE, "PYTHONPATH": BUNDLE / "python"}
+    search = {name: os.pathsep.join(filter(None, (str(ours), os.environ.get(name)))) for name, ours in folders.items()}
     if "@" in part:
         settings["MIXPREC_SANITIZER"] = "1"
     try:

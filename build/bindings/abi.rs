@@ -61,7 +61,8 @@ impl Abi {
                 Item::Struct(item) if is_public(&item.vis) && item.fields.iter().any(|it| is_public(&it.vis)) => {
                     let field =
                         |it: &syn::Field| Field { name: text(&it.ident), kind: type_of(&it.ty), doc: doc(&it.attrs) };
-                    abi.structs.push(Struct { name: text(&item.ident), fields: item.fields.iter().map(field).collect() });
+                    abi.structs
+                        .push(Struct { name: text(&item.ident), fields: item.fields.iter().map(field).collect() });
                 }
                 Item::Const(item) if is_public(&item.vis) && matches!(*item.expr, syn::Expr::Lit(_)) => {
                     let (name, kind, value) = (text(&item.ident), text(&item.ty), text(&item.expr));
@@ -77,7 +78,12 @@ impl Abi {
                         ReturnType::Default => None,
                     };
                     let parameters = item.sig.inputs.iter().filter_map(parameter).collect();
-                    abi.functions.push(Function { name: text(&item.sig.ident), parameters, result, doc: doc(&item.attrs) });
+                    abi.functions.push(Function {
+                        name: text(&item.sig.ident),
+                        parameters,
+                        result,
+                        doc: doc(&item.attrs),
+                    });
                 }
                 _ => {}
             }

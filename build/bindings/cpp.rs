@@ -30,7 +30,13 @@ fn member(form: &Form, path: &Path) -> String {
 }
 
 fn parameter(operand: &Operand) -> String {
-    let kind = if operand.is_weight() { "Weight" } else if operand.is_written() { "Tensor" } else { "ConstTensor" };
+    let kind = if operand.is_weight() {
+        "Weight"
+    } else if operand.is_written() {
+        "Tensor"
+    } else {
+        "ConstTensor"
+    };
     format!("const {kind} &{}", operand.name)
 }
 
@@ -113,7 +119,8 @@ fn apply(form: &Form) -> String {
         store_entry = format!("  void store_entry({} &entry) const {{\n{stores}  }}\n", layout.name);
     }
     let workspace = form.workspace_holder().map_or("", |holder| {
-        body += &format!("    {holder}.workspace = workspace.data();\n    {holder}.workspace_bytes = workspace.size();\n");
+        body +=
+            &format!("    {holder}.workspace = workspace.data();\n    {holder}.workspace_bytes = workspace.size();\n");
         "workspace"
     });
     format!(

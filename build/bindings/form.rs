@@ -127,7 +127,8 @@ impl<'a> Form<'a> {
         for operand in &self.operands {
             stores.extend(operand.stride_fields().into_iter().map(|path| (path.clone(), path.symbol())));
             for symbol in operand.symbols() {
-                let has_it = |holder: &&Holder| matches!(holder.layout.field(symbol), Some(Field { kind: Type::Named(_), .. }));
+                let has_it =
+                    |holder: &&Holder| matches!(holder.layout.field(symbol), Some(Field { kind: Type::Named(_), .. }));
                 let path = |holder: &Holder| Path { holder: holder.name.clone(), field: symbol.into() };
                 stores.extend(self.holders.iter().filter(has_it).map(|holder| (path(holder), symbol.to_owned())));
             }

@@ -97,12 +97,16 @@ fn table(form: &Form) -> String {
         let Operand { name, role, dtype, usual_dtype, .. } = it;
         let (path, shape, axes) = (it.pointer.symbol(), it.shape(), commas(&it.axes, axis));
         let (required, layout) = (boolean(it.is_required), boolean(it.has_layout()));
-        format!("        Operand({name:?}, {path:?}, {role:?}, {required}, {dtype:?}, {usual_dtype:?}, {shape:?}, [{axes}], {layout}),\n")
+        format!(
+            "        Operand({name:?}, {path:?}, {role:?}, {required}, {dtype:?}, {usual_dtype:?}, {shape:?}, [{axes}], {layout}),\n"
+        )
     });
     let settings = each(&form.settings, |it| {
         format!("        Setting({:?}, {:?}, {}),\n", it.path.symbol(), it.kind, boolean(it.is_indirect))
     });
-    let pairs = |pairs: &[(super::operand::Path, String)]| commas(pairs, |(path, value)| format!("{:?}: {value:?}", path.symbol()));
+    let pairs = |pairs: &[(super::operand::Path, String)]| {
+        commas(pairs, |(path, value)| format!("{:?}: {value:?}", path.symbol()))
+    };
     format!(
         "_{} = Form(
     name={:?},
@@ -136,7 +140,8 @@ fn is_result(operand: &Operand) -> bool {
 
 /// The sizes and dtypes of the results that no input has, and that the caller may therefore have to give.
 fn givens<'a>(form: &'a Form) -> Vec<&'a str> {
-    let is_known = |symbol: &str| form.required().filter(|it| !is_result(it)).any(|it| it.symbols().any(|s| s == symbol));
+    let is_known =
+        |symbol: &str| form.required().filter(|it| !is_result(it)).any(|it| it.symbols().any(|s| s == symbol));
     let mut symbols = Vec::new();
     for symbol in form.operands.iter().filter(|it| is_result(it)).flat_map(Operand::symbols) {
         if !is_known(symbol) && !symbols.contains(&symbol) {
@@ -178,7 +183,8 @@ fn function(form: &Form) -> String {
             format!(" Returns {}.", commas(&results, |it| format!("`{}`", it.name))),
         ),
     };
-    let entry = |name: &str, text: String| format!("    {}", paragraphs(&format!("{name}: {text}"), "        ").trim_start());
+    let entry =
+        |name: &str, text: String| format!("    {}", paragraphs(&format!("{name}: {text}"), "        ").trim_start());
     let doc = paragraphs(&format!("{}{returns}", form.doc), "    ").trim_start().to_owned()
         + "\n"
         + &each(&form.operands, |it| entry(&it.name, form.describe(it)))

@@ -12,7 +12,8 @@ pub fn enums(abi: &Abi) -> String {
         let members = each(&it.members, |(member, constant)| {
             format!("/// {}\n{} = crate::{},\n", constant.doc, camel_case(member), constant.name)
         });
-        let arms = each(&it.members, |(member, it)| format!("crate::{} => Some(Self::{}),\n", it.name, camel_case(member)));
+        let arms =
+            each(&it.members, |(member, it)| format!("crate::{} => Some(Self::{}),\n", it.name, camel_case(member)));
         format!(
             "/// An [`{alias}`](crate::{alias}).
             #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,7 +50,9 @@ fn parameter(operand: &Operand) -> String {
 fn bind(operand: &Operand) -> String {
     let axes = commas(&operand.axes, |axis @ Axis { symbol, kind, times, per, plus, .. }| {
         let stride = axis.stride_symbol();
-        format!("Axis {{ symbol: {symbol:?}, stride: {stride:?}, kind: {kind:?}, times: {times}, per: {per}, plus: {plus} }}")
+        format!(
+            "Axis {{ symbol: {symbol:?}, stride: {stride:?}, kind: {kind:?}, times: {times}, per: {per}, plus: {plus} }}"
+        )
     });
     let Operand { name, dtype, .. } = operand;
     let rule = format!("&Rule {{ name: {name:?}, dtype: {dtype:?}, shape: {:?}, axes: &[{axes}] }}", operand.shape());

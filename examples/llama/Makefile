@@ -66,7 +66,7 @@ $(TOOLS)/chat/installed $(TOOLS)/llama-tests/installed $(TOOLS)/llama-peers/inst
 	touch $@
 
 # Python, with the packages that are the rule's first prerequisite.
-WITH_PACKAGES = PYTHONPATH=$(abspath $(<D)) $(PYTHON)
+WITH_PACKAGES = PYTHONPATH=$(abspath $(<D)):$(abspath python) $(PYTHON)
 
 chat: $(TOOLS)/chat/installed $(ENGINE)
 	@$(WITH_PACKAGES) $(HERE)/chat.py $(ARGS)

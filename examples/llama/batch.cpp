@@ -86,7 +86,8 @@ void Batch::prefill_chunk(const Tokens &chunk, int64_t first, int64_t sequences)
   pass.most_length = *std::max_element(host_.lengths + first, host_.lengths + first + sequences);
   const mxp::Tensor hidden = model_.forward(pass);
   // Only a prompt's last token needs the head. A prompt that goes on in the next chunk is overwritten then.
-  mxp::Gather(hidden, {on_device_.last_rows, {sequences}}, last_hidden_.slice(0, first, sequences)).run(device_.stream());
+  mxp::Gather(hidden, {on_device_.last_rows, {sequences}}, last_hidden_.slice(0, first, sequences))
+      .run(device_.stream());
   if (!observer_) return;
   model_.head(hidden, logits_.slice(0, 0, hidden.size(0)));
   for (int64_t i = 0; i < sequences; ++i) observe(first + i, host_.starts[i], host_.starts[i + 1]);

@@ -41,7 +41,8 @@ Model::Model(Device &device, const Config &config, const Weights &weights, const
 mxp::Matmul Model::matmul(const Linear &linear, const mxp::Tensor &x, const mxp::Tensor &y) const {
   int64_t column = linear[0].rows();
   mxp::Matmul all(x, linear[0], y.slice(1, 0, column));
-  for (size_t i = 1; i < linear.size(); column += linear[i++].rows()) all.also(linear[i], y.slice(1, column, linear[i].rows()));
+  for (size_t i = 1; i < linear.size(); column += linear[i++].rows())
+    all.also(linear[i], y.slice(1, column, linear[i].rows()));
   return all.quantize_x(config_.quantize_x);
 }
 
@@ -53,16 +54,23 @@ mxp::Tensor Model::heads(const Pass &pass, int64_t first, int64_t count) const {
 // One launch rotates the queries in place, and the keys on their way to the cache with the values.
 void Model::rotate_and_store(const Pass &pass, int64_t layer) {
   const int64_t q = config_.heads, kv = config_.kv_heads;
-  mxp::RopeCacheWrite write(heads(pass, 0, q), heads(pass, q, kv), heads(pass, q + kv, kv), keys_[layer], values_[layer], cos_, sin_, pass.positions);
+  mxp::RopeCacheWrite write(heads(pass, 0, q), heads(pass, q, kv), heads(pass, q + kv, kv), keys_[layer],
+                            values_[layer], cos_, sin_, pass.positions);
   if (pass.starts) write.cu_seqlens(*pass.starts);
-  write.block_table(pass.block_table).lengths(pass.lengths).interleaved(config_.rope_interleaved).high_precision().run(stream_);
+  write.block_table(pass.block_table)
+      .lengths(pass.lengths)
+      .interleaved(config_.rope_interleaved)
+      .high_precision()
+      .run(stream_);
 }
 
 template <class Use>
 void Model::with_attention(const Pass &pass, int64_t layer, Use use) const {
   const mxp::Tensor q = heads(pass, 0, config_.heads), out = rows_of(pass, attended_).split(1, config_.head_dim);
   const mxp::Tensor k = keys_[layer], v = values_[layer];
-  const auto finish = [&](auto attention) { use(attention.causal().max_q_length(pass.most_rows).max_kv_length(pass.most_length)); };
+  const auto finish = [&](auto attention) {
+    use(attention.causal().max_q_length(pass.most_rows).max_kv_length(pass.most_length));
+  };
   if (pass.starts) return finish(mxp::PackedPagedAttention(q, k, v, pass.block_table, pass.lengths, *pass.starts, out));
   // Splitting the heads by 1 gives each sequence an axis for its one token.
   finish(mxp::PagedAttention(q.split(1, 1), k, v, pass.block_table, pass.lengths, out.split(1, 1)));
@@ -88,7 +96,9 @@ mxp::Tensor Model::forward(const Pass &pass) {
   const mxp::Tensor gate_up = rows_of(pass, gate_up_), gated = rows_of(pass, gated_);
   const int64_t inner = config_.intermediate;
   const auto run = [&](const auto &operation) { operation.run(stream_, workspace_); };
-  const auto add_and_normalize = [&](const mxp::Tensor &weight) { run(mxp::RmsNorm(x, x).residual(residual).weight(weight).eps(config_.norm_eps)); };
+  const auto add_and_normalize = [&](const mxp::Tensor &weight) {
+    run(mxp::RmsNorm(x, x).residual(residual).weight(weight).eps(config_.norm_eps));
+  };
   run(mxp::Embedding(weights_.embeddings, pass.tokens, residual));
   run(mxp::RmsNorm(residual, x).weight(weights_.layers[0].attention_norm).eps(config_.norm_eps));
   for (int64_t i = 0; i < config_.layers; ++i) {

@@ -47,7 +47,13 @@ Value choice(const std::string &option, const std::string &text, const std::map<
 
 mxp::Encoding encoding(const std::string &option, const std::string &name) {
   using mxp::Format;
-  mxp::Encoding chosen = choice<Format>(option, name, {{"nf4", Format::Nf4}, {"fp4", Format::Fp4}, {"int8", Format::Int8}, {"fp8", Format::Fp8Block}, {"mxfp4", Format::Mxfp4}, {"nvfp4", Format::Nvfp4}});
+  mxp::Encoding chosen = choice<Format>(option, name,
+                                        {{"nf4", Format::Nf4},
+                                         {"fp4", Format::Fp4},
+                                         {"int8", Format::Int8},
+                                         {"fp8", Format::Fp8Block},
+                                         {"mxfp4", Format::Mxfp4},
+                                         {"nvfp4", Format::Nvfp4}});
   // As in bitsandbytes' checkpoints.
   if (name == "nf4" || name == "fp4") chosen.nested_blocksize = 256;
   return chosen;
@@ -73,8 +79,8 @@ Options Options::parse(int count, char **words) {
     } else if (word == "--device") {
       options.device = value();
     } else if (word == "--dtype") {
-      options.dtype =
-          choice<mxp::DType>(word, value(), {{"bf16", mxp::DType::Bf16}, {"f16", mxp::DType::F16}, {"f32", mxp::DType::F32}});
+      options.dtype = choice<mxp::DType>(
+          word, value(), {{"bf16", mxp::DType::Bf16}, {"f16", mxp::DType::F16}, {"f32", mxp::DType::F32}});
     } else if (word == "--quantize") {
       options.quantized = encoding(word, value());
     } else if (word == "--quantize-x") {

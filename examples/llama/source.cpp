@@ -11,7 +11,8 @@ namespace {
 
 class Stored final : public Source {
  public:
-  Stored(const std::string &path, const Config &config) : checkpoint_(*mxp::Checkpoint::open(path)), layers_(config.layers) {
+  Stored(const std::string &path, const Config &config)
+      : checkpoint_(*mxp::Checkpoint::open(path)), layers_(config.layers) {
     for (const std::string &name : checkpoint_.names()) unused_.insert(name);
   }
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import gguf_metadata
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers
+
+import mixprec
 
 # Two of llama.cpp's token types. Neither kind is ever split, and a control token is not printed.
 CONTROL, USER_DEFINED = 3, 4
@@ -48,7 +49,7 @@ def end_tokens(folder: Path) -> list[int]:
 
 
 def of_gguf(path: Path) -> Vocabulary:
-    metadata = gguf_metadata.read(path)
+    metadata = mixprec.Checkpoint(path).metadata
     settings = {key.removeprefix("tokenizer.ggml."): value for key, value in metadata.items()}
     kind = (settings.get("model"), settings.get("pre"))
     if kind not in (("gpt2", "smollm"), ("gpt2", "llama-bpe")):

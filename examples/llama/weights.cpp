@@ -27,7 +27,9 @@ struct Loader {
 
   // Puts that in `memory`, in the layout that the device multiplies fastest.
   mxp::Weight load(const mxp::Weight &stored, const Quantized &quantized, const mxp::Buffer &memory) const {
-    const auto values_of = [](const mxp::Weight &dense) { return mxp::Tensor(dense.raw().data, dense.dtype(), {dense.rows(), dense.cols()}); };
+    const auto values_of = [](const mxp::Weight &dense) {
+      return mxp::Tensor(dense.raw().data, dense.dtype(), {dense.rows(), dense.cols()});
+    };
     mxp::Weight weight = *stored.copy(stream);
     if (quantized) {
       weight = *mxp::quantize(values_of(weight), *quantized, stream);
@@ -40,12 +42,14 @@ struct Loader {
   }
 
   // The parts, each a name and its rows, share an allocation: dense ones that lie end to end take one launch.
-  Linear linear(const std::vector<std::pair<std::string, int64_t>> &parts, int64_t cols, const Quantized &quantized) const {
+  Linear linear(const std::vector<std::pair<std::string, int64_t>> &parts, int64_t cols,
+                const Quantized &quantized) const {
     Linear weights;
     std::vector<size_t> starts = {0};
     for (const auto &[name, rows] : parts) {
       const mxp::Weight &stored = weights.emplace_back(source.get(name + ".weight", rows, cols));
-      if (quantized && stored.format() != mxp::Format::Dense) fail(name, " is quantized already; --quantize needs a dense model");
+      if (quantized && stored.format() != mxp::Format::Dense)
+        fail(name, " is quantized already; --quantize needs a dense model");
       starts.push_back(starts.back() + *form_of(stored, quantized).repacked_bytes(stream));
     }
     const mxp::Buffer memory = device.allocate(starts.back());
@@ -71,8 +75,7 @@ struct Loader {
 
 }  // namespace
 
-Weights Weights::load(Device &device, const Config &config, Source &source,
-                      const Quantized &quantized) {
+Weights Weights::load(Device &device, const Config &config, Source &source, const Quantized &quantized) {
   Weights weights;
   const Loader loader{device, config, source};
   const Names &names = config.names;

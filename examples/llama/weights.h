@@ -17,8 +17,10 @@ struct Layer {
 };
 
 struct Weights {
-  // With `quantized`, the layers' matrices are quantized to that form. The embeddings and the head are not, as in transformers. Every quantized weight is repacked for the device.
-  static Weights load(Device &device, const Config &config, Source &source, const std::optional<mxp::Encoding> &quantized);
+  // With `quantized`, the layers' matrices are quantized to that form. The embeddings and the head are not, as in
+  // transformers. Every quantized weight is repacked for the device.
+  static Weights load(Device &device, const Config &config, Source &source,
+                      const std::optional<mxp::Encoding> &quantized);
 
   mxp::Weight embeddings;
   mxp::Tensor final_norm;

@@ -28,8 +28,10 @@ class Binder {
 
   // `dtype` is a dtype's name, a symbol, or `real(SYMBOL)`.
   template <class T, class Void>
-  void bind(T *&field, const BasicTensor<Void> &tensor, const char *name, std::string_view dtype, const char *shape, Axes axes) {
-    field = static_cast<T *>(tensor.data());
+  void bind(T *&field, const BasicTensor<Void> &tensor, const char *name, std::string_view dtype, const char *shape,
+            Axes axes) {
+    // A struct that serves both reading and writing calls, as a cache's does, has no const.
+    field = static_cast<T *>(const_cast<void *>(tensor.data()));
     if (!tensor.valid()) return refuse(name, "is not a valid view");
     const std::string_view wanted = bind_dtype(tensor.dtype(), dtype);
     if (wanted != name_of(tensor.dtype()))
@@ -39,7 +41,8 @@ class Binder {
 
   void bind(const mxp_weight *&field, const Weight &weight, const char *name, const char *shape, Axes axes) {
     field = &weights_.emplace_back(weight).raw();
-    const ConstTensor like(nullptr, weight.dtype(), {std::max<int64_t>(weight.experts(), 1), weight.rows(), weight.cols()});
+    const ConstTensor like(nullptr, weight.dtype(),
+                           {std::max<int64_t>(weight.experts(), 1), weight.rows(), weight.cols()});
     bind_axes(like, name, shape, axes);
   }
 
@@ -112,7 +115,8 @@ class Binder {
       for (const int end = axis->kind == Axis::Merged ? 0 : std::max(left - 1, 0); left > end;) {
         if (tensor.size(--left) == 1) continue;
         if (size == 1) stride = tensor.stride(left);
-        if (!is_empty && tensor.stride(left) != product(size, stride)) return scattered("its leading axes must step as one");
+        if (!is_empty && tensor.stride(left) != product(size, stride))
+          return scattered("its leading axes must step as one");
         size = product(size, tensor.size(left));
       }
       if (axis->kind == Axis::Optional && size == 1) continue;
@@ -120,10 +124,12 @@ class Binder {
       const int64_t implied = product(std::max<int64_t>(size - axis->plus, 0), axis->per) / axis->times;
       const int64_t value = axis->symbol.empty() ? 0 : settle(axis->symbol, implied);
       if (size != (product(value, axis->times) + axis->per - 1) / axis->per + axis->plus)
-        return misshapen(axis->symbol.empty() ? "" : ", where " + std::string(axis->symbol) + " is " + std::to_string(value));
+        return misshapen(
+            axis->symbol.empty() ? "" : ", where " + std::string(axis->symbol) + " is " + std::to_string(value));
       if (size == 1 || is_empty) stride = span;
       const int64_t wanted = axis->stride.empty() ? span : settle(axis->stride, stride);
-      if (stride != wanted) return scattered("that of " + std::string(axis->symbol) + " must be " + std::to_string(wanted));
+      if (stride != wanted)
+        return scattered("that of " + std::string(axis->symbol) + " must be " + std::to_string(wanted));
       span = product(span, size);
     }
     if (left != 0) misshapen("");

@@ -5,7 +5,8 @@
 
 namespace mxp {
 
-// A mapped safetensors file, shard index, GGUF file or model folder. It stays open while a copy or one of its weights lasts.
+// A mapped safetensors file, shard index, GGUF file or model folder. It stays open while a copy or one of its weights
+// lasts.
 class Checkpoint {
  public:
   static Result<Checkpoint> open(const std::string &path) {

@@ -26,7 +26,9 @@ class Stream {
   operator mxp_stream() const noexcept { return handle_.get(); }
   Result<> synchronize() const { return result_of(mxp_stream_synchronize(*this)); }
   // In stream order, between the host's memory and the stream's.
-  Result<> copy(void *to, const void *from, size_t bytes) const { return result_of(mxp_memcpy(to, from, bytes, *this)); }
+  Result<> copy(void *to, const void *from, size_t bytes) const {
+    return result_of(mxp_memcpy(to, from, bytes, *this));
+  }
 
  private:
   std::shared_ptr<CUstream_st> handle_;

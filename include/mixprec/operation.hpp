@@ -5,8 +5,8 @@
 
 namespace mxp {
 
-// An operation with its operands and options. It can be run any number of times, and a mistake in an operand is reported
-// then.
+// An operation with its operands and options. It can be run any number of times, and a mistake in an operand is
+// reported then.
 template <class Form>
 class Operation {
  public:
@@ -24,7 +24,8 @@ class Operation {
 
   // The solver that would run.
   Result<const char *> solver_name(mxp_stream stream, const Buffer &workspace = {}) const {
-    return ask<const char *>(workspace, [&](const auto *args, auto *name) { return Form::kSolver(args, stream, name); });
+    return ask<const char *>(workspace,
+                             [&](const auto *args, auto *name) { return Form::kSolver(args, stream, name); });
   }
 
  protected:

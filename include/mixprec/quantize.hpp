@@ -43,7 +43,8 @@ struct Encoding {
 inline Result<Weight> quantize(const ConstTensor &values, const Encoding &encoding, const Stream &stream,
                                const Weight::Memory &memory = {}) {
   const int last = values.rank() - 1;
-  Result<Weight> weight = encoding.describe(values.size(last - 1), values.size(last), values.size(last - 2)).place(stream, memory);
+  Result<Weight> weight =
+      encoding.describe(values.size(last - 1), values.size(last), values.size(last - 2)).place(stream, memory);
   if (!weight.ok()) return weight;
   const QuantizeInto encode(values, *weight);
   const Result<size_t> bytes = encode.workspace_bytes(stream);

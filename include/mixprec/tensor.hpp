@@ -33,8 +33,8 @@ inline constexpr DType dtype_of<int64_t> = DType::I64;
 template <>
 inline constexpr DType dtype_of<uint64_t> = DType::U64;
 
-// `Void` is `void` or `const void`. Sizes and strides count elements. A view that was asked for wrongly, such as a slice
-// past the end, is not `valid`, and every operation refuses it.
+// `Void` is `void` or `const void`. Sizes and strides count elements. A view that was asked for wrongly, such as a
+// slice past the end, is not `valid`, and every operation refuses it.
 template <class Void>
 class BasicTensor {
   using Sizes = std::initializer_list<int64_t>;
@@ -58,7 +58,8 @@ class BasicTensor {
   }
 
   template <class T>
-  BasicTensor(T *data, Sizes shape, Sizes strides = {}) : BasicTensor(data, dtype_of<std::remove_cv_t<T>>, shape, strides) {
+  BasicTensor(T *data, Sizes shape, Sizes strides = {})
+      : BasicTensor(data, dtype_of<std::remove_cv_t<T>>, shape, strides) {
     static_assert(dtype_of<std::remove_cv_t<T>> != DType{}, "give the DType, or specialize mxp::dtype_of");
   }
 

@@ -32,7 +32,8 @@ class Weight {
     raw.data = const_cast<void *>(values.data());
     raw.data_expert_stride = values.stride(last - 2);
     const bool has_rank = last == 1 || raw.experts > 0;
-    if (!has_rank || (raw.cols > 1 && values.stride(last) != 1) || (raw.rows > 1 && values.stride(last - 1) != raw.cols))
+    if (!has_rank || (raw.cols > 1 && values.stride(last) != 1) ||
+        (raw.rows > 1 && values.stride(last - 1) != raw.cols))
       return Error(Status::InvalidArgument, "mxp::Weight::dense: values must be contiguous [experts?, rows, cols]");
     return Weight(raw);
   }

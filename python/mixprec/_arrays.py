@@ -120,7 +120,9 @@ class NumPy(Library):
         import numpy
 
         usual = USUAL_NAMES[dtype]
-        array = numpy.empty(shape, usual if hasattr(numpy, usual) or dtype == "bool" else getattr(__import__("ml_dtypes"), usual))
+        array = numpy.empty(
+            shape, usual if hasattr(numpy, usual) or dtype == "bool" else getattr(__import__("ml_dtypes"), usual)
+        )
         return array, array.ctypes.data
 
 

@@ -81,7 +81,9 @@ class Form:
         if count == 0 or any(not isinstance(column, list | tuple) or len(column) != count for column in columns):
             names = ", ".join(operand.name for operand in self.entry)
             raise InvalidArgument(f"mixprec.{self.name}: {names} must be lists of one length, which is not 0")
-        return [given[operand.name] for operand in self.shared] + [item for row in zip(*columns, strict=True) for item in row]
+        return [given[operand.name] for operand in self.shared] + [
+            item for row in zip(*columns, strict=True) for item in row
+        ]
 
 
 class Plan:
@@ -100,7 +102,9 @@ class Plan:
         self._results: dict[int, Any] = {}
         for symbol, value in zip(form.givens, givens, strict=True):
             if value is not None:
-                self._binder.symbols[symbol] = tag("mxp_dtype", symbol, value) if "dtype" in symbol else operator.index(value)
+                self._binder.symbols[symbol] = (
+                    tag("mxp_dtype", symbol, value) if "dtype" in symbol else operator.index(value)
+                )
         self._bind_all(count or 1)
         self._outputs = [(index, *self._results[index]) for index in sorted(self._results)]
         self._function = function(f"mxp_{form.operation}")
@@ -118,13 +122,17 @@ class Plan:
         for index, cell, shape, dtype in self._outputs:
             result = operands[index]
             if result is None:
-                result, cell.value = library.empty(shape, dtype, device, None if self._like is None else operands[self._like])
+                result, cell.value = library.empty(
+                    shape, dtype, device, None if self._like is None else operands[self._like]
+                )
             results.append(result)
         stream = library.stream(device)
         if self._form.workspace:
             size = self._workspace_bytes.get(stream)
             if size is None:
-                size = self._workspace_bytes[stream] = raw.size_of(f"{self._form.operation}_workspace", self._address, stream)
+                size = self._workspace_bytes[stream] = raw.size_of(
+                    f"{self._form.operation}_workspace", self._address, stream
+                )
             workspace = size and library.workspace(size, device)
             holder = self._structs[self._form.workspace][0]
             holder.workspace, holder.workspace_bytes = size and workspace.data_ptr(), size

@@ -64,7 +64,9 @@ class Binder:
 
     def bind(self, operand: Operand, view: View) -> None:
         if operand.is_weight != (view.dtype == "weight"):
-            raise TypeError(f"mixprec.{self.call}: {operand.name} must be {'a Weight' if operand.is_weight else 'an array'}")
+            raise TypeError(
+                f"mixprec.{self.call}: {operand.name} must be {'a Weight' if operand.is_weight else 'an array'}"
+            )
         if operand.role not in ("in", "weight") and not view.is_writable:
             raise self.refuse(operand, "is read-only")
         if operand.is_weight:
@@ -82,7 +84,10 @@ class Binder:
         shape: list[int] = []
         for axis in operand.axes:
             if axis.kind != "plain":
-                shape += [self.symbols.get(axis.symbol, size) if axis.kind == "optional" else size for size in self._spellings.get(axis.symbol, ())]
+                shape += [
+                    self.symbols.get(axis.symbol, size) if axis.kind == "optional" else size
+                    for size in self._spellings.get(axis.symbol, ())
+                ]
             elif axis.symbol in self.symbols:
                 shape.append(axis.size(self.symbols[axis.symbol]))
             else:
@@ -103,14 +108,18 @@ class Binder:
         if wanted is None and dtype in _DTYPES:
             self.symbols[operand.dtype] = _DTYPES[dtype]
         elif dtype != wanted:
-            raise self.refuse(operand, f"is {dtype}; " + (f"it must be {wanted}" if wanted else "the library has no such type"))
+            raise self.refuse(
+                operand, f"is {dtype}; " + (f"it must be {wanted}" if wanted else "the library has no such type")
+            )
 
     def _bind_axes(self, operand: Operand, view: View) -> None:
         def misshapen(detail: str = "") -> InvalidArgument:
             return self.refuse(operand, f"has the shape {list(view.shape)}; it must be {operand.shape}{detail}")
 
         def scattered(detail: str) -> InvalidArgument:
-            return self.refuse(operand, f"has the strides {list(view.strides)} for the shape {list(view.shape)}; {detail}")
+            return self.refuse(
+                operand, f"has the strides {list(view.strides)} for the shape {list(view.shape)}; {detail}"
+            )
 
         left, is_empty = len(view.shape), 0 in view.shape
         # The stride that the next axis has if it is contiguous.

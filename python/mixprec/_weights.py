@@ -76,7 +76,9 @@ class Weight:
         self.owner = owner
         """What holds its buffers."""
         self._device, self._library, self._is_writable = device, library, is_writable
-        layout = [getattr(descriptor, name) for name in NUMBERS] + [(getattr(descriptor, name) or 0) & 15 for name in PLANES]
+        layout = [getattr(descriptor, name) for name in NUMBERS] + [
+            (getattr(descriptor, name) or 0) & 15 for name in PLANES
+        ]
         # Bytes remember their hash.
         view = ("weight", self.shape, (), device, is_writable, library, repr(layout).encode())
         self._reading: Reading = (ctypes.addressof(descriptor), view, None)
@@ -102,8 +104,13 @@ class Weight:
         for name, (address, view, _) in readings.items():
             steps = zip(view.shape, view.strides, contiguous_strides(view.shape), strict=True)
             if 0 not in view.shape and any(size > 1 and stride != wanted for size, stride, wanted in steps):
-                raise InvalidArgument(f"the weight's {name} has the strides {list(view.strides)}; it must be contiguous")
-            planes[name] = address, prod(view.shape) * raw.call("dtype_size", tag("mxp_dtype", f"the type of {name}", view.dtype))
+                raise InvalidArgument(
+                    f"the weight's {name} has the strides {list(view.strides)}; it must be contiguous"
+                )
+            planes[name] = (
+                address,
+                prod(view.shape) * raw.call("dtype_size", tag("mxp_dtype", f"the type of {name}", view.dtype)),
+            )
         if "scales" in views and views["scales"].dtype in ("f32", "f16", "bf16", "e8m0"):
             fields.setdefault("scale_dtype", views["scales"].dtype)
         descriptor = attach(describe(format, shape, **fields), planes, exactly=True)

@@ -38,7 +38,11 @@ impl Matrix {
     ///
     /// # Safety
     /// None beyond `convert`'s own.
-    unsafe fn in_parts(&self, stored_cols: i64, convert: impl Fn(&mxp_weight, *mut c_void) -> mxp_status) -> mxp_status {
+    unsafe fn in_parts(
+        &self,
+        stored_cols: i64,
+        convert: impl Fn(&mxp_weight, *mut c_void) -> mxp_status,
+    ) -> mxp_status {
         let Self { height, block_height, block_width, .. } = *self;
         let mut whole: mxp_weight = zeroed();
         attempt!(mxp_weight_init(&mut whole, size_of::<mxp_weight>()));
@@ -60,7 +64,10 @@ impl Matrix {
         let data = self.codes.wrapping_offset((done * stored_cols) as isize).cast();
         let scales = self.scales.wrapping_offset((experts * self.scale_stride) as isize).cast();
         let value_bytes = (done * self.row_stride).wrapping_mul(mxp_dtype_size(self.dtype) as i64);
-        convert(&mxp_weight { rows: height - done, data, scales, ..whole }, self.values.wrapping_byte_offset(value_bytes as isize))
+        convert(
+            &mxp_weight { rows: height - done, data, scales, ..whole },
+            self.values.wrapping_byte_offset(value_bytes as isize),
+        )
     }
 
     /// # Safety

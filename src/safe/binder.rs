@@ -53,7 +53,8 @@ impl<'a> Binder<'a> {
     }
 
     pub fn tensor(&mut self, view: View<'a>, rule: &Rule) -> *mut u8 {
-        let verdict = self.bind_dtype(view.dtype, rule.dtype).and_then(|()| self.bind_axes(&view.shape, &view.strides, rule));
+        let verdict =
+            self.bind_dtype(view.dtype, rule.dtype).and_then(|()| self.bind_axes(&view.shape, &view.strides, rule));
         self.note(rule.name, verdict);
         self.share_stream(rule.name, &view.stream);
         let pointer = view.pointer();
@@ -108,7 +109,11 @@ impl<'a> Binder<'a> {
 
     /// # Safety
     /// As for [`Self::workspace`], and any workspace in `args` is the stream's.
-    pub unsafe fn run<Args>(&self, args: &Args, run: unsafe fn(*const Args, mxp_stream, &[Loan]) -> mxp_status) -> Result<()> {
+    pub unsafe fn run<Args>(
+        &self,
+        args: &Args,
+        run: unsafe fn(*const Args, mxp_stream, &[Loan]) -> mxp_status,
+    ) -> Result<()> {
         check(run(args, self.stream()?.raw()?, &self.lent))
     }
 
@@ -142,8 +147,16 @@ impl<'a> Binder<'a> {
 
     fn bind_dtype(&mut self, dtype: DType, rule: &'static str) -> Verdict {
         let wanted = match rule.strip_prefix("real(").map(|symbol| self.get(symbol.trim_end_matches(')'))) {
-            Some(of) => if of == Some(DType::F64 as i64) { "f64" } else { "f32" },
-            None if rule.ends_with("dtype") => DType::from_raw(self.bind(rule, dtype as i64) as i32).map_or("", DType::name),
+            Some(of) => {
+                if of == Some(DType::F64 as i64) {
+                    "f64"
+                } else {
+                    "f32"
+                }
+            }
+            None if rule.ends_with("dtype") => {
+                DType::from_raw(self.bind(rule, dtype as i64) as i32).map_or("", DType::name)
+            }
             None => rule,
         };
         if dtype.name() == wanted { Ok(()) } else { Err(format!("is {}; it must be {wanted}", dtype.name())) }
@@ -158,7 +171,9 @@ impl<'a> Binder<'a> {
         let mut span = 1i64;
         for axis in rule.axes.iter().rev() {
             let (size, stride) = match axis.kind {
-                AxisKind::Merged => merge(&mut given, is_empty).ok_or_else(|| scattered("its leading axes must step as one"))?,
+                AxisKind::Merged => {
+                    merge(&mut given, is_empty).ok_or_else(|| scattered("its leading axes must step as one"))?
+                }
                 AxisKind::Optional => given.next().unwrap_or((1, 0)),
                 AxisKind::Plain => given.next().ok_or_else(|| misshapen(""))?,
             };
@@ -168,7 +183,11 @@ impl<'a> Binder<'a> {
             let implied = (size - axis.plus).max(0).saturating_mul(axis.per) / axis.times;
             let value = if axis.symbol.is_empty() { 0 } else { self.bind(axis.symbol, implied) };
             if size != value.saturating_mul(axis.times).saturating_add(axis.per - 1) / axis.per + axis.plus {
-                return Err(misshapen(&if axis.symbol.is_empty() { String::new() } else { format!(", where {} is {value}", axis.symbol) }));
+                return Err(misshapen(&if axis.symbol.is_empty() {
+                    String::new()
+                } else {
+                    format!(", where {} is {value}", axis.symbol)
+                }));
             }
             let stride = if size == 1 || is_empty { span } else { stride };
             let wanted = if axis.stride.is_empty() { span } else { self.bind(axis.stride, stride) };

@@ -76,7 +76,8 @@ impl View<'_> {
     }
 
     fn strided(self, shape: &[usize], strides: &[usize]) -> Result<Self> {
-        let reach = |end: usize, (size, stride): (&usize, &usize)| end.saturating_add((size - 1).saturating_mul(*stride));
+        let reach =
+            |end: usize, (size, stride): (&usize, &usize)| end.saturating_add((size - 1).saturating_mul(*stride));
         let needed = if shape.contains(&0) { 0 } else { shape.iter().zip(strides).fold(1, reach) };
         let signed = |sizes: &[usize]| sizes.iter().map(|size| i64::try_from(*size).ok()).collect::<Option<Vec<_>>>();
         let count = self.count();
@@ -84,7 +85,9 @@ impl View<'_> {
             (Some(shape), Some(strides)) if shape.len() == strides.len() && needed <= count => {
                 Ok(Self { shape, strides, ..self })
             }
-            _ => Err(Error::invalid(format!("the shape {shape:?} with strides {strides:?} does not fit {count} values"))),
+            _ => {
+                Err(Error::invalid(format!("the shape {shape:?} with strides {strides:?} does not fit {count} values")))
+            }
         }
     }
 
@@ -146,7 +149,11 @@ impl<'a> Tensor<'a> {
     /// # Ok::<(), mixprec::safe::Error>(())
     /// ```
     #[cfg(feature = "cuda")]
-    pub fn cuda<T: Element>(values: &'a impl DevicePtr<T>, shape: &[usize], stream: &'a Arc<CudaStream>) -> Result<Self> {
+    pub fn cuda<T: Element>(
+        values: &'a impl DevicePtr<T>,
+        shape: &[usize],
+        stream: &'a Arc<CudaStream>,
+    ) -> Result<Self> {
         let streams = [values.stream(), stream];
         View::on_gpu::<T>(values.device_ptr(stream), values.len(), false, streams)?.contiguous(shape).map(Self)
     }

@@ -12,7 +12,8 @@ use std::ops::Range;
 const SIZE: usize = size_of::<mxp_weight>();
 
 /// A call that writes a weight into memory, such as `mxp_weight_copy`.
-type Rewrite = unsafe extern "C" fn(*const mxp_weight, *mut c_void, usize, *mut mxp_weight, usize, mxp_stream) -> mxp_status;
+type Rewrite =
+    unsafe extern "C" fn(*const mxp_weight, *mut c_void, usize, *mut mxp_weight, usize, mxp_stream) -> mxp_status;
 
 enum Backing<'a> {
     Owned(Memory),
@@ -135,7 +136,15 @@ impl<'a> Weight<'a> {
         unsafe {
             check(mxp_weight_stack_size(all.as_ptr(), count, SIZE, &mut bytes))?;
             let memory = Memory::new(&stream, bytes)?;
-            check(mxp_weight_stack(all.as_ptr(), count, memory.pointer().cast(), bytes, &mut raw, SIZE, stream.raw()?))?;
+            check(mxp_weight_stack(
+                all.as_ptr(),
+                count,
+                memory.pointer().cast(),
+                bytes,
+                &mut raw,
+                SIZE,
+                stream.raw()?,
+            ))?;
             Ok(Weight { raw, stream, backing: Backing::Owned(memory) })
         }
     }
@@ -183,7 +192,13 @@ fn stored_size(raw: &mxp_weight) -> Result<usize> {
 ///
 /// # Safety
 /// `call` may read the weight's buffers there.
-unsafe fn rewritten(from: &mxp_weight, bytes: usize, call: Rewrite, stream: &Stream, on: &Stream) -> Result<Weight<'static>> {
+unsafe fn rewritten(
+    from: &mxp_weight,
+    bytes: usize,
+    call: Rewrite,
+    stream: &Stream,
+    on: &Stream,
+) -> Result<Weight<'static>> {
     let (memory, mut raw) = (Memory::new(stream, bytes)?, *from);
     check(call(from, memory.pointer().cast(), bytes, &mut raw, SIZE, on.raw()?))?;
     Ok(Weight { raw, stream: stream.clone(), backing: Backing::Owned(memory) })

@@ -156,6 +156,11 @@ class Tiny(Case):
     def test_quantizing_as_it_loads_equals_what_bitsandbytes_saved(self):
         self.assert_exact(self.exact_logits(TINY, "--quantize", "nf4"), reference("tiny_nf4")["logits"])
 
+    def test_quantized_activations_stay_near(self):
+        model = runner.MODELS["tiny_q4_k_m"]
+        exact, rounded = self.exact_logits(model), self.exact_logits(model, "--quantize-x")
+        self.assertLess(np.linalg.norm(rounded - exact), 0.05 * np.linalg.norm(exact))
+
     def test_every_format_follows_the_dense_model_as_its_bits_allow(self):
         def error(*options):
             return runner.errors(self.exact_logits(*options), self.expected["logits"])[0]

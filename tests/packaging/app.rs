@@ -13,6 +13,8 @@ fn main() {
     unsafe {
         assert_eq!(mxp_quantize_blockwise_f32_nf4(null(), w.as_ptr(), packed, &mut absmax, 64, 64, host), MXP_OK);
         assert_eq!(mxp_matmul_f32_nf4(x.as_ptr(), packed, &absmax, &mut y, 1, 1, 64, 64, null_mut(), 0, host), MXP_OK);
+        // No choice of the default features leaves out the symbols with no prefix.
+        assert_eq!(dequantize_blockwise_f32_nf4(null(), packed, &absmax, w.as_mut_ptr(), 64, 64, host), MXP_OK);
         mxp_device_count(&mut gpus);
         let [version, error] = [mxp_version_string(), mxp_last_error()].map(|at| CStr::from_ptr(at).to_string_lossy());
         println!("{version} {y}\n{gpus} GPUs: {error}");

@@ -1,6 +1,7 @@
 """What the tests of the library's users share: running tools, and a copy of the crate."""
 
 import os
+import re
 import shutil
 import subprocess
 import tarfile
@@ -11,6 +12,7 @@ from built import ROOT, version
 
 CHECKPOINT = ROOT / "tests/data/checkpoint.safetensors"
 STRICT_C = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
+STRICT_CPP = ["-std=c++17", "-Wall", "-Wextra", "-pedantic", "-Werror"]
 # The compiler that built the library. It is empty if that is for the CPU alone.
 NVCC = os.environ["MIXPREC_TEST_NVCC"]
 # Kept between runs, so that the dependencies are compiled once.
@@ -53,3 +55,28 @@ def packaged_crate(folder):
     """Unpacks what `cargo publish` would send."""
     cargo("package", "--locked", "--allow-dirty", "--no-verify", "--package=mixprec", cwd=ROOT)
     return unpack(CARGO_TARGET / f"package/mixprec-{version()}.crate", folder)
+
+
+def git_url():
+    need("git")
+    if not (ROOT / ".git").exists():
+        pytest.skip("the source is not a git checkout")
+    # One commit of the working tree, always at one URL and date: Cargo keeps a clone of each URL and commit.
+    repository = CARGO_TARGET.with_name("source.git")
+    shutil.rmtree(repository, ignore_errors=True)
+    run("git", "init", "--bare", repository)
+    identity = {"NAME": "test", "EMAIL": "test@example.com", "DATE": "2000-01-01T00:00:00Z"}
+    settings = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in identity.items()}
+    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")[:-1]
+    git = ["git", f"--git-dir={repository}", f"--work-tree={ROOT}"]
+    run(*git, "update-index", "--add", "--remove", "--", *listed)
+    commit = run(*git, "commit-tree", "-m", "Snapshot", run(*git, "write-tree").strip(), **settings).strip()
+    run(*git, "update-ref", "HEAD", commit)
+    return repository.as_uri()
+
+
+def blocks(page, language):
+    """The first line's number and the text of each of a page's code blocks in a language."""
+    text = page.read_text()
+    found = re.finditer(rf"^ *```{re.escape(language)}\n(.*?)^ *```$", text, re.MULTILINE | re.DOTALL)
+    return [(text.count("\n", 0, block.start(1)) + 1, block[1]) for block in found]

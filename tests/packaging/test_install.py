@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from built import HEADER, version
+from built import HEADER, LIBRARY, ROOT, version
 from support import NVCC, STRICT_C, make, need, run, unpack
 
 HERE = Path(__file__).parent
@@ -80,7 +80,8 @@ def test_destdir_stages_every_file_and_is_named_in_none(tmp_path):
     licences = [f"share/doc/mixprec/LICENSE{end}" for end in ("", "-APACHE", "-MIT")]
     links = {"lib/libmixprec.so": "libmixprec.so.1", "lib/libmixprec.so.1": shared}
     files = {str(path.relative_to(root)) for path in stage.rglob("*") if not path.is_dir()}
-    assert files == {"include/mixprec.h", f"lib/{shared}", "lib/libmixprec.a", *links, *texts, *licences}
+    headers = [str(path.relative_to(ROOT)) for path in HEADER.parent.rglob("*.hpp")]
+    assert files == {"include/mixprec.h", *headers, f"lib/{shared}", "lib/libmixprec.a", *links, *texts, *licences}
     assert {name: os.readlink(root / name) for name in links} == links
     assert all(path.stat().st_mode & 0o044 == 0o044 for path in stage.rglob("*"))
     assert (root / "include/mixprec.h").read_text() == HEADER.read_text()
@@ -130,7 +131,7 @@ def test_the_archive_states_what_it_needs(archive):
     assert printed.endswith(stated)
     library = root / "lib/libmixprec.so"
     minors = re.findall(r"\*UND\*.*GLIBC_2\.(\d+)", run("objdump", "--dynamic-syms", library))
-    assert f"glibc 2.{max(map(int, minors))} or later" in stated
+    assert f"glibc 2.{max(map(int, minors))} or later" in stated and max(map(int, minors)) <= 28
     needed = set(re.findall(r"NEEDED +(lib\w+)", run("objdump", "--private-headers", library)))
     assert needed <= {"libgcc_s", "libc", "libm", "libdl", "libpthread", "librt", "libutil"}
     assert ("NVIDIA driver for CUDA" if NVCC else "CPU alone") in stated
@@ -141,3 +142,19 @@ def test_the_archive_carries_the_licences_of_what_it_links(archive):
     crates = set(re.findall(r"^==== (\S+)", notices, flags=re.MULTILINE))
     assert {"half", "libc"} <= crates and ("cudarc" in crates) == bool(NVCC) and "cbindgen" not in crates
     assert "Permission is hereby granted" in notices
+
+
+def test_the_archives_library_is_the_built_one_but_for_its_glibc(archive):
+    def facts(library):
+        exports = [line.split()[-1] for line in run("nm", "--dynamic", "--defined-only", library).splitlines()]
+        return exports, re.findall(r"soname: .*|NODELETE", run("readelf", "--dynamic", library, LC_ALL="C"))
+
+    ours, built = facts(archive[0] / "lib/libmixprec.so"), facts(LIBRARY)
+    assert ours[0] == built[0] and sorted(ours[1]) == sorted(built[1])
+
+
+def test_the_archive_carries_the_manual_with_no_dead_link(archive):
+    pages = list((archive[0] / "share/doc/mixprec").rglob("*.md"))
+    assert {page.name for page in pages} == {"README.md", *(page.name for page in ROOT.glob("docs/*.md"))}
+    links = [(page, link) for page in pages for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text())]
+    assert links and [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []

@@ -1,11 +1,11 @@
-"""The manual's C blocks. Each is a whole translation unit, which must compile and link as a reader would paste it."""
+"""The manual's C and C++ blocks. Each is a whole translation unit, which must compile and link as a reader would paste it."""
 
 import re
 
 import pytest
 
 from built import LIBRARY, ROOT
-from support import STRICT_C, need, run
+from support import STRICT_C, STRICT_CPP, blocks, need, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # The calls that each page's blocks must show, in their general or a typed form. The first block shows the first.
@@ -22,20 +22,13 @@ CALLS = {
 }
 COMPILERS = {
     "c": ["cc", *STRICT_C],
-    "c++": ["c++", "-std=c++17", "-Wall", "-Wextra", "-pedantic", "-Werror"],
+    "c++": ["c++", *STRICT_CPP],
 }
 
 
-def c_blocks(page):
-    """Each block's first line number and its text."""
-    text = page.read_text()
-    blocks = re.finditer(r"^ *```c\n(.*?)^ *```$", text, re.MULTILINE | re.DOTALL)
-    return [(text.count("\n", 0, block.start(1)) + 1, block[1]) for block in blocks]
-
-
-def every_block():
+def every_block(language="c"):
     for page in PAGES:
-        for line, code in c_blocks(page):
+        for line, code in blocks(page, language):
             name = page.relative_to(ROOT)
             # The compiler's messages then point into the page.
             yield pytest.param(f'#line {line} "{name}"\n{code}', id=f"{name}:{line}")
@@ -49,6 +42,15 @@ def calls(code, operation):
 @pytest.mark.parametrize("language", COMPILERS)
 @pytest.mark.parametrize("code", list(every_block()))
 def test_a_block_compiles_and_links(code, language, tmp_path):
+    check_block(code, language, tmp_path)
+
+
+@pytest.mark.parametrize("code", list(every_block("cpp")))
+def test_a_cpp_block_compiles_and_links(code, tmp_path):
+    check_block(code, "c++", tmp_path)
+
+
+def check_block(code, language, tmp_path):
     compiler = COMPILERS[language]
     need(compiler[0])
     source, output = tmp_path / "block", tmp_path / "linked"
@@ -63,9 +65,9 @@ def test_a_block_compiles_and_links(code, language, tmp_path):
 
 @pytest.mark.parametrize("page", CALLS)
 def test_a_page_shows_its_calls(page):
-    blocks = [code for _, code in c_blocks(ROOT / page)]
-    assert blocks and calls(blocks[0], CALLS[page][0]), f"{page} must open with a call to mxp_{CALLS[page][0]}"
-    missing = [operation for operation in CALLS[page] if not calls("".join(blocks), operation)]
+    codes = [code for _, code in blocks(ROOT / page, "c")]
+    assert codes and calls(codes[0], CALLS[page][0]), f"{page} must open with a call to mxp_{CALLS[page][0]}"
+    missing = [operation for operation in CALLS[page] if not calls("".join(codes), operation)]
     assert not missing, f"{page} shows no call to: {missing}"
 
 

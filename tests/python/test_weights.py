@@ -15,7 +15,9 @@ VALUES = np.random.default_rng(0).standard_normal((16, 256), np.float32)
 GGUF = ROOT / "tests/data/writers/gguf-llama-q4_k_m.gguf"
 
 
-@pytest.mark.parametrize("name", ["nf4", "fp4", "int8", "fp8_block", "mxfp4", "nvfp4", "q8_0", "q4_0", "ct_packed", "ct_int8"])
+@pytest.mark.parametrize(
+    "name", ["nf4", "fp4", "int8", "fp8_block", "mxfp4", "nvfp4", "q8_0", "q4_0", "ct_packed", "ct_int8"]
+)
 def test_each_encoder_has_defaults(name):
     weight = mixprec.quantize(VALUES, name, zero_points=name.startswith("ct_"))
     assert (weight.format, weight.shape, weight.device) == (name, VALUES.shape, "cpu")

@@ -16,7 +16,9 @@ from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 from mixprec.torch import use_for_4bit, use_for_attention
 
 MODEL = os.environ.get("MIXPREC_TEST_MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")
-LENGTH = 12
+# "The capital of France is Paris, and the capital of Italy is Rome. Water boils at one hundred degrees, and it". On
+# random tokens the model's own rounding errors vary threefold.
+TEXT = "504 3575 282 4649 314 7042 28 284 260 3575 282 7158 314 7268 30 4643 36411 418 582 3822 5027 28 284 357"
 
 
 class Operators(TorchDispatchMode):
@@ -43,15 +45,18 @@ def widened(model):
         if isinstance(layer, bitsandbytes.nn.Linear4bit):
             layer.weight.quant_state.dtype = torch.float32
             dense = torch.nn.Linear(layer.in_features, layer.out_features, False, "meta")
-            dense.weight = torch.nn.Parameter(bitsandbytes.functional.dequantize_4bit(layer.weight.data, layer.weight.quant_state))
+            dense.weight = torch.nn.Parameter(
+                bitsandbytes.functional.dequantize_4bit(layer.weight.data, layer.weight.quant_state)
+            )
             wide.set_submodule(name, dense)
     return torch.nn.Module.float(wide)
 
 
 def batch(model, is_padded):
-    tokens = torch.randint(model.config.vocab_size, (2, LENGTH), generator=torch.Generator().manual_seed(0))
+    tokens = torch.tensor(list(map(int, TEXT.split()))).view(2, -1) % model.config.vocab_size
     mask = torch.ones_like(tokens)
-    mask[0, : 5 * is_padded] = 0
+    if is_padded:
+        tokens[0], mask[0, :5] = tokens[0].roll(5), 0
     return tokens.to(model.device), mask.to(model.device)
 
 

@@ -28,7 +28,9 @@ def check_both_passes(ours, exact, tensors):
     actual, expected = ours(*tensors), exact(*wide)
     grad, bound = torch.randn_like(actual), BOUNDS[actual.dtype]
     assert error(actual, expected) < bound
-    for ours_grad, exact_grad in zip(torch.autograd.grad(actual, tensors, grad), torch.autograd.grad(expected, wide, grad.double()), strict=True):
+    for ours_grad, exact_grad in zip(
+        torch.autograd.grad(actual, tensors, grad), torch.autograd.grad(expected, wide, grad.double()), strict=True
+    ):
         assert error(ours_grad, exact_grad) < bound
     with torch.no_grad():
         assert torch.equal(ours(*tensors), actual)
@@ -92,7 +94,10 @@ def test_attention_with_padding_and_tokens_before_heads(device):
     mask = torch.ones(2, 1, 40, 40, dtype=torch.bool, device=device).tril()
     mask[0, :, :, :7] = False
     out = scaled_dot_product_attention(q, k, v, mask)
-    assert error(out, functional.scaled_dot_product_attention(q.double(), k.double(), v.double(), mask)) < BOUNDS[out.dtype]
+    assert (
+        error(out, functional.scaled_dot_product_attention(q.double(), k.double(), v.double(), mask))
+        < BOUNDS[out.dtype]
+    )
     assert out.transpose(1, 2).is_contiguous() and not out[0, :, :7].any()
     with pytest.raises(ValueError, match="enable_gqa"):
         scaled_dot_product_attention(q, k[:, :2], v[:, :2])
@@ -100,10 +105,14 @@ def test_attention_with_padding_and_tokens_before_heads(device):
 
 @pytest.mark.parametrize("dtype", BOUNDS)
 def test_the_causal_dot_product(device, dtype):
-    check_both_passes(causal_dot_product, exact_causal, inputs(device, dtype, (2, 3, 70, 32), (2, 3, 70, 32), (2, 3, 70, 16)))
+    check_both_passes(
+        causal_dot_product, exact_causal, inputs(device, dtype, (2, 3, 70, 32), (2, 3, 70, 32), (2, 3, 70, 16))
+    )
 
 
-@pytest.mark.parametrize("name", ["linear", "dequantize", "attention", "causal_dot_product", "causal_dot_product_backward"])
+@pytest.mark.parametrize(
+    "name", ["linear", "dequantize", "attention", "causal_dot_product", "causal_dot_product_backward"]
+)
 def test_opcheck(device, name):
     ours, (q, k, v, x) = layer(device), inputs(device, torch.float32, *[(2, 2, 8, 16)] * 3, (2, 3, 256))
     arguments = {
@@ -123,7 +132,9 @@ class Block(nn.Module):
 
     def forward(self, x):
         heads = self.project(x).unflatten(-1, (2, 64)).transpose(1, 2)
-        return causal_dot_product(heads, heads.float(), scaled_dot_product_attention(heads, heads, heads, is_causal=True))
+        return causal_dot_product(
+            heads, heads.float(), scaled_dot_product_attention(heads, heads, heads, is_causal=True)
+        )
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

@@ -45,7 +45,10 @@ def _backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
     """The library has no backward pass, so torch's kernels run both passes again."""
     wanted = ctx.needs_input_grad[:4]
     with torch.enable_grad():
-        inputs = [it.detach().requires_grad_() if is_wanted else it for it, is_wanted in zip(ctx.saved_tensors, wanted, strict=True)]
+        inputs = [
+            it.detach().requires_grad_() if is_wanted else it
+            for it, is_wanted in zip(ctx.saved_tensors, wanted, strict=True)
+        ]
         q, k, v, mask = inputs
         is_square = ctx.causal and mask is None and bool(q.shape[2] == k.shape[2])
         if ctx.causal and not is_square:
@@ -53,8 +56,12 @@ def _backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
         if mask is not None:
             mask = torch.atleast_2d(mask if mask.dtype == torch.bool else mask.to(q.dtype))
         is_grouped = bool(q.shape[1] != k.shape[1])
-        out = functional.scaled_dot_product_attention(q, k, v, mask, is_causal=is_square, scale=ctx.scale, enable_gqa=is_grouped)
-        grads = iter(torch.autograd.grad(out, [it for it, is_wanted in zip(inputs, wanted, strict=True) if is_wanted], grad_out))
+        out = functional.scaled_dot_product_attention(
+            q, k, v, mask, is_causal=is_square, scale=ctx.scale, enable_gqa=is_grouped
+        )
+        grads = iter(
+            torch.autograd.grad(out, [it for it, is_wanted in zip(inputs, wanted, strict=True) if is_wanted], grad_out)
+        )
     return *(next(grads) if is_wanted else None for is_wanted in wanted), None, None
 
 
@@ -79,9 +86,17 @@ def scaled_dot_product_attention(
     torch's own kernels compute the gradients, and so also take a call with dropout, whose mask they must know.
     """
     if dropout_p > 0:
-        return functional.scaled_dot_product_attention(query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa)
+        return functional.scaled_dot_product_attention(
+            query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
+        )
     q_shape, k_shape = query.shape, key.shape
-    if len(q_shape) != 4 or len(k_shape) != 4 or k_shape != value.shape or q_shape[0] != k_shape[0] or q_shape[1] < k_shape[1]:
+    if (
+        len(q_shape) != 4
+        or len(k_shape) != 4
+        or k_shape != value.shape
+        or q_shape[0] != k_shape[0]
+        or q_shape[1] < k_shape[1]
+    ):
         return _reshaped(query, key, value, attn_mask, is_causal, scale, enable_gqa)
     if not enable_gqa and k_shape[1] not in (1, q_shape[1]):
         raise InvalidArgument(f"query has {q_shape[1]} heads and key has {k_shape[1]}; that needs enable_gqa")
@@ -95,10 +110,14 @@ def scaled_dot_product_attention(
     return run(query, key, value, attn_mask, is_causal, scale)
 
 
-def _reshaped(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool, scale: float | None, grouped: bool) -> Tensor:
+def _reshaped(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool, scale: float | None, grouped: bool
+) -> Tensor:
     """For other ranks, broadcast batches, and values of another width."""
     if min(q.dim(), k.dim(), v.dim()) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
-        raise InvalidArgument(f"query, key and value are {list(q.shape)}, {list(k.shape)} and {list(v.shape)}, which disagree")
+        raise InvalidArgument(
+            f"query, key and value are {list(q.shape)}, {list(k.shape)} and {list(v.shape)}, which disagree"
+        )
     if grouped:
         k, v = (it.repeat_interleave(q.shape[-3] // it.shape[-3], -3) for it in (k, v))
     leading = torch.broadcast_shapes(q.shape[:-2], k.shape[:-2], v.shape[:-2])
@@ -109,6 +128,8 @@ def _reshaped(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool
         return tensor.expand(*leading, *tensor.shape[-2:])[None, None].flatten(0, -4 if leading else 0)
 
     # Zeros add nothing to a score, and those of the output are cut off.
-    q, k, v = (in_four_axes(functional.pad(it, (0, width - it.shape[-1])) if it.shape[-1] < width else it) for it in (q, k, v))
+    q, k, v = (
+        in_four_axes(functional.pad(it, (0, width - it.shape[-1])) if it.shape[-1] < width else it) for it in (q, k, v)
+    )
     mask = None if mask is None else in_four_axes(torch.atleast_2d(mask))
     return scaled_dot_product_attention(q, k, v, mask, is_causal=causal, scale=scale)[..., : result[-1]].reshape(result)

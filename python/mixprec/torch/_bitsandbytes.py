@@ -20,7 +20,9 @@ _PLANES = ("data", "scales", "nested_scales", "nested_code", "nested_offset")
 @cache
 def _layout(kind: str, shape: tuple[int, int], blocksize: int, nested_blocksize: int) -> str:
     descriptor = describe(kind, shape, blocksize=blocksize, nested_blocksize=nested_blocksize)
-    return layout_of(descriptor, {name: (index, 0) for index, name in enumerate(_PLANES[: 5 if nested_blocksize else 2])})
+    return layout_of(
+        descriptor, {name: (index, 0) for index, name in enumerate(_PLANES[: 5 if nested_blocksize else 2])}
+    )
 
 
 def _layout_of(state: Any) -> str:
@@ -42,13 +44,17 @@ class Linear4bit(bitsandbytes.nn.Linear4bit):
         if self.compute_dtype not in (None, given):
             x = x.to(self.compute_dtype)
         state = weight.quant_state
-        scales = [state.absmax, state.state2.absmax, state.state2.code, state.offset] if state.nested else [state.absmax]
+        scales = (
+            [state.absmax, state.state2.absmax, state.state2.code, state.offset] if state.nested else [state.absmax]
+        )
         if is_plain(x, bias):
             # Each look at a Params4bit would otherwise go through Python.
             with torch._C.DisableTorchFunctionSubclass():
                 y = multiply(x, [weight, *scales], _layout_of(state), bias, False)
         else:
-            y = linear(x, [weight.data, *scales], self._last_layout if is_compiling() else _layout_of(state), bias, False)
+            y = linear(
+                x, [weight.data, *scales], self._last_layout if is_compiling() else _layout_of(state), bias, False
+            )
         return y if y.dtype == given else y.to(given)
 
 

@@ -74,7 +74,9 @@ class QuantizedLinear(nn.Module):
     def __init__(self, weight: Weight, bias: Tensor | None = None, *, quantize_x: bool = False) -> None:
         super().__init__()
         if len(weight.shape) != 2 or (bias is not None and tuple(bias.shape) != weight.shape[:1]):
-            raise InvalidArgument(f"the weight is {list(weight.shape)}; it must be one matrix, with a bias for each row")
+            raise InvalidArgument(
+                f"the weight is {list(weight.shape)}; it must be one matrix, with a bias for each row"
+            )
         self.out_features, self.in_features = weight.shape
         self.quantize_x = quantize_x
         self._take(weight)
@@ -82,7 +84,9 @@ class QuantizedLinear(nn.Module):
         self.register_parameter("bias", None if bias is None else nn.Parameter(bias.detach().clone(), is_trained))
 
     @classmethod
-    def from_linear(cls, layer: nn.Linear, format: _abi.Format, *, quantize_x: bool = False, **options: Any) -> "QuantizedLinear":
+    def from_linear(
+        cls, layer: nn.Linear, format: _abi.Format, *, quantize_x: bool = False, **options: Any
+    ) -> "QuantizedLinear":
         """`options` are `mixprec.quantize`'s."""
         return cls(quantize(layer.weight, format, **options), layer.bias, quantize_x=quantize_x)
 
@@ -118,4 +122,6 @@ class QuantizedLinear(nn.Module):
         storage: Any = copy.owner
         addresses = {name: getattr(copy.descriptor, name) for name in PLANES}
         self.register_buffer("storage", storage)
-        self.layout = layout_of(copy.descriptor, {name: (0, at - storage.data_ptr()) for name, at in addresses.items() if at})
+        self.layout = layout_of(
+            copy.descriptor, {name: (0, at - storage.data_ptr()) for name, at in addresses.items() if at}
+        )

@@ -31,8 +31,13 @@ def _attention(
     causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
     causal = True if causal and attention_mask is None and query.shape[2] > 1 else False  # noqa: SIM210 (no SymBool)
     if (bias := others.get("position_bias")) is not None:
-        attention_mask, causal = sdpa_attention.create_position_bias_mask(bias, attention_mask, causal, query, key), False
-    out = scaled_dot_product_attention(query, key, value, attention_mask, dropout, causal, scale=scaling, enable_gqa=True)
+        attention_mask, causal = (
+            sdpa_attention.create_position_bias_mask(bias, attention_mask, causal, query, key),
+            False,
+        )
+    out = scaled_dot_product_attention(
+        query, key, value, attention_mask, dropout, causal, scale=scaling, enable_gqa=True
+    )
     return out.transpose(1, 2).contiguous(), None
 
 
