@@ -1,6 +1,6 @@
 """What Python's users see: an eager call's host time, and transformers' generation with 4-bit weights.
 
-It needs transformers and bitsandbytes. Rows are case, contender, microseconds, and mixprec's speed as a multiple of theirs.
+It needs transformers and bitsandbytes. Its rows have the columns of the other sections'.
 """
 
 import copy
@@ -92,11 +92,11 @@ def generation(shape: dict[str, Any]) -> None:
         report(f"generate batch={batch}", {who: stepping(model, tokens) for who, model in models.items()}, ROUNDS)
 
 
-@torch.no_grad()
 def main(wanted: str = "") -> None:
     """Without a GPU it only rehearses, on a tiny model."""
     tiny = {"vocab_size": 256, "hidden_size": 256, "intermediate_size": 256, "num_hidden_layers": 1}
     print(f"# {torch.cuda.get_device_name() if DEVICE == 'cuda' else 'CPU'}, torch {torch.__version__}")
+    torch.set_grad_enabled(False)
     if wanted in "host time":
         host_time(4096 if DEVICE == "cuda" else 64)
     if wanted in "generate":

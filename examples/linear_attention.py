@@ -1,4 +1,4 @@
-"""Trains a small linear-attention model under autocast: on the GPU in f16 if there is one, or else on the CPU in bf16."""
+"""Trains a small linear-attention model under autocast: in f16 on a GPU, or else in bf16 on the CPU."""
 
 import sys
 from typing import Any

@@ -19,9 +19,8 @@ def main(zig: str, output: Path) -> None:
     # The SONAME and `nodelete` are build.rs's.
     options = f"-Wl,-soname,{built.soname()},--version-script,{exports},--gc-sections,-z,nodelete,-z,defs,--strip-debug"
     target = f"{platform.machine()}-linux-gnu.{built.PORTABLE_GLIBC}"
-    wanted = [word for symbol in symbols for word in ("-u", symbol)]
-    inputs = [str(built.LIBRARY.with_suffix(".a")), unwinder]
-    subprocess.run([zig, "cc", "-target", target, "-shared", options, *wanted, *inputs, "-o", output], check=True)
+    inputs = ["-Wl,--whole-archive", str(built.LIBRARY.with_suffix(".a")), "-Wl,--no-whole-archive", unwinder]
+    subprocess.run([zig, "cc", "-target", target, "-shared", options, *inputs, "-o", output], check=True)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from functools import cache
+from importlib import import_module
 from typing import Any, NamedTuple, Protocol
 
 from . import _dlpack, raw
@@ -63,7 +64,12 @@ class Library:
         return own_stream(device)
 
     def finish(self, stream: int) -> None:
-        raw.call("stream_synchronize", stream)
+        """Ends a call."""
+        if stream != raw.HOST:
+            raw.call("stream_synchronize", stream)
+
+    def wait(self, device: int) -> None:
+        """For earlier calls, of which none is still running."""
 
     def allocate(self, size: int, device: int) -> Any:
         """Something with a `data_ptr()`, which owns that many bytes."""
@@ -71,7 +77,7 @@ class Library:
 
     def workspace(self, size: int, device: int) -> Any:
         """The same, for one call."""
-        kept = vars(self._workspaces)
+        kept: dict[Any, Memory] = vars(self._workspaces)
         if device not in kept or kept[device].size < size:
             kept[device] = Memory(size, device)
         return kept[device]
@@ -110,19 +116,14 @@ class NumPy(Library):
     def _name(dtype: Any) -> str:
         return _SHORT_NAMES.get(str(dtype), str(dtype))
 
-    def finish(self, stream: int) -> None:
-        if stream != raw.HOST:
-            super().finish(stream)
-
     def empty(self, shape: Sequence[int], dtype: str, device: int, like: Any) -> tuple[Any, int]:
         if device != CPU:
             return super().empty(shape, dtype, device, None)
         import numpy
 
         usual = USUAL_NAMES[dtype]
-        array = numpy.empty(
-            shape, usual if hasattr(numpy, usual) or dtype == "bool" else getattr(__import__("ml_dtypes"), usual)
-        )
+        is_numpys = usual in numpy.sctypeDict
+        array = numpy.empty(shape, usual if is_numpys else getattr(import_module("ml_dtypes"), usual))
         return array, array.ctypes.data
 
 
@@ -132,7 +133,7 @@ class Torch(Library):
     def __init__(self, torch: Any) -> None:
         self._torch = torch
         self._dtypes = {short: getattr(torch, usual) for short, usual in USUAL_NAMES.items() if hasattr(torch, usual)}
-        self.names = {dtype: short for short, dtype in self._dtypes.items()}
+        self._names = {dtype: short for short, dtype in self._dtypes.items()}
         self._device = cache(lambda number: torch.device("cpu") if number == CPU else torch.device("cuda", number))
 
     def read(self, array: Any) -> Reading:
@@ -141,15 +142,19 @@ class Torch(Library):
         if not (array.is_cuda or array.is_cpu) or array.is_neg():
             raise InvalidArgument(f"a tensor on {array.device} has no plain values on the CPU or a CUDA GPU")
         address, dtype = array.data_ptr(), array.dtype
-        name = self.names.get(dtype) or str(dtype)
+        name = self._names.get(dtype) or str(dtype)
         return address, (name, array.shape, array.stride(), array.get_device(), True, self, address & 15), None
 
     def stream(self, device: int) -> int:
         # What Triton's launcher uses too: `current_stream()` takes longer than a whole launch.
-        return raw.HOST if device == CPU else self._torch._C._cuda_getCurrentRawStream(device)  # type: ignore[no-any-return]
+        return raw.HOST if device == CPU else self._torch._C._cuda_getCurrentRawStream(device)
 
     def finish(self, stream: int) -> None:
         pass
+
+    def wait(self, device: int) -> None:
+        if device != CPU:
+            self._torch.cuda.synchronize(device)
 
     def allocate(self, size: int, device: int) -> Any:
         return self._torch.empty(size, dtype=self._torch.uint8, device=self._device(device))

@@ -60,7 +60,7 @@ class Checkpoint(Mapping[str, Weight]):
         return len(self._names)
 
     def shape(self, name: str) -> tuple[int, ...]:
-        """A weight's shape before it was quantized. In its `Weight` a vector is one row, and leading axes are experts."""
+        """A weight's original shape. In its `Weight` a vector is one row, and leading axes are experts."""
         sizes, rank = ctypes.POINTER(ctypes.c_int64)(), ctypes.c_int64()
         raw.call("checkpoint_shape", self._handle.pointer, _encoded(name), ctypes.byref(sizes), ctypes.byref(rank))
         return tuple(sizes[: rank.value])

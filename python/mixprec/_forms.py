@@ -62,10 +62,10 @@ class Form:
             count = len(operands[self._first_listed])
             operands = self._flatten(operands, count)
         readings = [None if operand is None else READERS[type(operand)](operand) for operand in operands]
-        key = (count, values[len(self.settings) :], *[reading and reading[1] for reading in readings])
-        plans = self._threads.__dict__
+        key = count, values[len(self.settings) :], tuple([reading and reading[1] for reading in readings])
+        plans: dict[Any, Plan] = self._threads.__dict__
         # Taken out while it is in use, in case a signal handler or a finalizer makes the same call.
-        plan = plans.pop(key, None) or Plan(self, count, key[1], key[2:])
+        plan = plans.pop(key, None) or Plan(self, *key)
         results = plan.run(operands, readings, values)
         if len(plans) >= _MOST_PLANS:
             del plans[next(iter(plans))]
@@ -99,7 +99,7 @@ class Plan:
         self._views = [view and View(*view) for view in views]
         self._choose_device()
         self._cells = [(index, self._cell(it.path, entry)) for index, (it, entry) in enumerate(slots) if views[index]]
-        self._results: dict[int, Any] = {}
+        self._results: dict[int, tuple[ctypes.c_void_p, Sequence[int], str]] = {}
         for symbol, value in zip(form.givens, givens, strict=True):
             if value is not None:
                 self._binder.symbols[symbol] = (
@@ -109,6 +109,7 @@ class Plan:
         self._outputs = [(index, *self._results[index]) for index in sorted(self._results)]
         self._function = function(f"mxp_{form.operation}")
         self._defaults = [getattr(*self._locate(setting.path)) for setting in form.settings]
+        self._pointed_to: list[Any] = []
         self._values: tuple[Any, ...] | None = None
         self._workspace_bytes: dict[int, int] = {}
 
@@ -133,7 +134,7 @@ class Plan:
                 size = self._workspace_bytes[stream] = raw.size_of(
                     f"{self._form.operation}_workspace", self._address, stream
                 )
-            workspace = size and library.workspace(size, device)
+            workspace: Any = size and library.workspace(size, device)
             holder = self._structs[self._form.workspace][0]
             holder.workspace, holder.workspace_bytes = size and workspace.data_ptr(), size
         check(self._function(self._address, stream))

@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from importlib import import_module
 from math import prod
 from typing import Any
 
@@ -157,14 +158,14 @@ class Weight:
             view = read(where.detach() if hasattr(where, "detach") else where)[1]
             device, library = view.device, view.library
         elif type(where).__module__ == "torch":
-            library = torch_library()
-            device = parse_device(__import__("torch").empty(0, device=where).device)
+            # "cuda" is the current GPU.
+            library, device = torch_library(), parse_device(import_module("torch").empty(0, device=where).device)
         else:
             device, library = parse_device(where), self._library
         memory, copy = library.allocate(self.nbytes, device), raw.struct("weight")
         # The work that makes the source, and any that used the target's memory before, comes first.
-        for stream in (self._library.stream(self._device), library.stream(device)):
-            raw.call("stream_synchronize", stream)
+        self._library.wait(self._device)
+        library.wait(device)
         stream = own_stream(self._device if device == CPU else device)
         raw.call("weight_copy", self.descriptor, memory, self.nbytes, copy, _SIZE, stream)
         raw.call("stream_synchronize", stream)
@@ -191,7 +192,7 @@ class Weight:
         for axis, span in enumerate(spans):
             if isinstance(span, range) and span.step == 1:
                 bounds += [span.start, len(span)]
-            elif axis == 0 and is_one_expert:
+            elif isinstance(span, int) and axis == 0 and is_one_expert:
                 bounds += [span, 1]
             else:
                 raise IndexError("a weight's rows and columns take slices with a step of 1")

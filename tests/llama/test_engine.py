@@ -157,7 +157,7 @@ class Tiny(Case):
         self.assert_exact(self.exact_logits(TINY, "--quantize", "nf4"), reference("tiny_nf4")["logits"])
 
     def test_quantized_activations_stay_near(self):
-        model = runner.MODELS["tiny_q4_k_m"]
+        model = runner.TINY_MODELS["tiny_q4_k_m"]
         exact, rounded = self.exact_logits(model), self.exact_logits(model, "--quantize-x")
         self.assertLess(np.linalg.norm(rounded - exact), 0.05 * np.linalg.norm(exact))
 

@@ -1,4 +1,4 @@
-"""The manual's C and C++ blocks. Each is a whole translation unit, which must compile and link as a reader would paste it."""
+"""The manual's C and C++ blocks. Each is a translation unit, which must compile and link as a reader pastes it."""
 
 import re
 

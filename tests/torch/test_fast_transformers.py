@@ -1,4 +1,4 @@
-"""A fast-transformers encoder with one import changed. Its source is unpacked from the archive in MIXPREC_TEST_SOURCES."""
+"""A fast-transformers encoder with one import changed. The folder MIXPREC_TEST_SOURCES has its source archive."""
 
 import importlib
 import os

@@ -32,15 +32,19 @@ def _layout_of(state: Any) -> str:
 class Linear4bit(bitsandbytes.nn.Linear4bit):
     """Only the forward pass differs, so saving, moving and peft's merging work as before."""
 
+    compute_type_is_set: bool
     # For `torch.compile`, which cannot make one.
     _last_layout: str
 
     def forward(self, x: Tensor) -> Any:
-        bitsandbytes.nn.modules.fix_4bit_weight_quant_state_from_module(self)
+        given, weight, bias = x.dtype, self.weight, self.bias
+        if getattr(weight, "quant_state", None) is None:
+            # FSDP replaces the parameter.
+            bitsandbytes.nn.modules.fix_4bit_weight_quant_state_from_module(self)
+            weight = self.weight
         if not self.compute_type_is_set:
             self.set_compute_type(x)
             self.compute_type_is_set = True
-        given, weight, bias = x.dtype, self.weight, self.bias
         if self.compute_dtype not in (None, given):
             x = x.to(self.compute_dtype)
         state = weight.quant_state
@@ -71,5 +75,5 @@ def adopt(model: nn.Module) -> None:
         # accelerate's hooks keep the method that they wrap.
         if hasattr(layer, "_old_forward"):
             layer._old_forward = Linear4bit.forward.__get__(layer)
-        elif "forward" in vars(layer) and getattr(layer.forward, "__self__", None) is layer:
-            del layer.forward
+        if getattr(vars(layer).get("forward"), "__self__", None) is layer:
+            del vars(layer)["forward"]

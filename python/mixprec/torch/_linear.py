@@ -96,7 +96,7 @@ class QuantizedLinear(nn.Module):
         return Weight(found.descriptor, self.storage.detach(), found._device, found._library)
 
     def repack(self) -> "QuantizedLinear":
-        """Changes to the layout that multiplies fastest on the present device. GGUF's and the integer formats need it."""
+        """Changes to the layout that multiplies fastest on its device. GGUF's and the integer formats need it."""
         self._take(self.weight.repack())
         return self
 
@@ -106,7 +106,8 @@ class QuantizedLinear(nn.Module):
 
     def extra_repr(self) -> str:
         kind = tag_name("mxp_format", json.loads(self.layout)["format"])
-        return f"in_features={self.in_features}, out_features={self.out_features}, format={kind}, bias={self.bias is not None}"
+        sizes = f"in_features={self.in_features}, out_features={self.out_features}"
+        return f"{sizes}, format={kind}, bias={self.bias is not None}"
 
     def get_extra_state(self) -> Tensor:
         if json.loads(self.layout)["format"] == raw.constant("format_repacked"):
