@@ -61,7 +61,7 @@ fn copies_shards_and_stacks_decode_alike() -> Result<()> {
     for other in [view.copy_to(&Stream::Host)?, view.shard()?, view.repack()?] {
         assert_eq!(decoded(&other)?, values[256..]);
     }
-    assert_eq!(decoded(&Weight::stack(&[nf4(4, 128)?, weight])?)?, values.repeat(2));
+    assert_eq!(decoded(&Weight::stack(&[nf4(4, 128)?, nf4(4, 128)?])?)?, values.repeat(2));
     Ok(())
 }
 

@@ -110,7 +110,8 @@ fn apply(form: &Form) -> String {
     let mut store_entry = String::new();
     for Holder { name, layout, list } in &form.holders[1..] {
         let Some(stem) = list else {
-            body += &format!("    args.{name} = &{name};\n");
+            let condition = each(form.condition(name), |it| format!("if ({}) ", it.pointer.symbol()));
+            body += &format!("    {condition}args.{name} = &{name};\n");
             continue;
         };
         body += &format!("    store_entry({name}.back());\n    args.{name} = {name}.data();\n");

@@ -187,6 +187,12 @@ impl<'a> Form<'a> {
         self.list().is_some_and(|list| list.name == path.holder)
     }
 
+    /// For a struct whose operands are all optional, the one without which it is left out.
+    pub fn condition(&self, holder: &str) -> Option<&Operand> {
+        let inside = || self.operands.iter().filter(|operand| operand.pointer.holder == holder);
+        inside().next().filter(|_| inside().all(|operand| !operand.is_required))
+    }
+
     /// The symbols that each entry of the list has for itself.
     pub fn entry_symbols(&self) -> Vec<String> {
         let (listed, shared): (Vec<_>, Vec<_>) = self.operands.iter().partition(|it| self.is_listed(&it.pointer));

@@ -66,11 +66,11 @@ impl Axis {
         let after = |sign, otherwise| size.split_once(sign).map_or(Ok(otherwise), |(_, number)| number.parse());
         let fixed = size.parse::<i64>().ok();
         Ok(Self {
-            symbol: size.split(['*', '/', '+']).next().filter(|_| fixed.is_none()).unwrap_or_default().into(),
+            symbol: size.split(['*', '/', '+', '-']).next().filter(|_| fixed.is_none()).unwrap_or_default().into(),
             kind,
             times: after('*', 1)?,
             per: after('/', 1)?,
-            plus: after('+', fixed.unwrap_or(0))?,
+            plus: after('+', fixed.unwrap_or(0))? - after('-', 0)?,
             stride: suffix.map(|suffix| Path { holder: pointer.holder.clone(), field: field(suffix) }),
             label: label.into(),
         })

@@ -111,7 +111,11 @@ fn links(form: &Form) -> String {
             self.args.{stem}_size = size_of::<{}>();\n",
             layout.name
         ),
-        None => format!("self.args.{name} = &raw const self.{name};\n"),
+        None => {
+            let link = format!("self.args.{name} = &raw const self.{name};\n");
+            form.condition(name)
+                .map_or(link.clone(), |it| format!("if !{}.is_null() {{ {link} }}\n", member(&it.pointer)))
+        }
     });
     scalars + &structs
 }

@@ -106,6 +106,7 @@ class Plan:
                     tag("mxp_dtype", symbol, value) if "dtype" in symbol else operator.index(value)
                 )
         self._bind_all(count or 1)
+        self._leave_out_unused_structs()
         self._outputs = [(index, *self._results[index]) for index in sorted(self._results)]
         self._function = function(f"mxp_{form.operation}")
         self._defaults = [getattr(*self._locate(setting.path)) for setting in form.settings]
@@ -157,6 +158,13 @@ class Plan:
             assign(args, f"{form.listed[:-1]}_size", ctypes.sizeof(self._structs[form.listed][0]))
         for path, name in form.constants.items():
             assign(*self._locate(path), _abi.CONSTANTS[name])
+
+    def _leave_out_unused_structs(self) -> None:
+        """One whose operands are all optional goes by the first of them."""
+        for holder in list(self._structs)[1:]:
+            inside = [index for index, (operand, _) in enumerate(self._slots) if operand.path.startswith(f"{holder}.")]
+            if self._views[inside[0]] is None and not any(self._slots[index][0].is_required for index in inside):
+                setattr(self._structs["args"][0], holder, None)
 
     def _locate(self, path: str, entry: int = 0) -> tuple[Any, str]:
         holder, _, name = path.partition(".")

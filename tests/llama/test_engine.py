@@ -158,7 +158,8 @@ class Tiny(Case):
 
     def test_quantized_activations_stay_near(self):
         model = runner.TINY_MODELS["tiny_q4_k_m"]
-        exact, rounded = self.exact_logits(model), self.exact_logits(model, "--quantize-x")
+        prompts = [reference("tiny_q4_k_m")["tokens"]]
+        exact, rounded = (runner.logits(model, prompts, "--dtype", "f32", *more) for more in ([], ["--quantize-x"]))
         self.assertLess(np.linalg.norm(rounded - exact), 0.05 * np.linalg.norm(exact))
 
     def test_every_format_follows_the_dense_model_as_its_bits_allow(self):

@@ -20,6 +20,8 @@ def test_a_call_keeps_its_place_in_the_current_stream():
     expected, stream = 2 * mixprec.matmul(x, weight), torch.cuda.Stream()
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
+        # Loading a kernel, or the allocator's first block for a stream, may wait for the GPU.
+        mixprec.matmul(x.add_(0), weight)
         torch.cuda._sleep(200_000_000)
         y = mixprec.matmul(x.add_(1), weight)
     assert not stream.query()

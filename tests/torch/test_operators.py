@@ -119,7 +119,7 @@ def test_opcheck(device, name):
         "linear": (x, [ours.storage], ours.layout, ours.bias, False),
         "dequantize": ([ours.storage], ours.layout, torch.bfloat16),
         "attention": (q.detach().transpose(1, 2).contiguous().transpose(1, 2).requires_grad_(), k, v, None, True, None),
-        "causal_dot_product": (q, k, v),
+        "causal_dot_product": (q, k, v, False),
         "causal_dot_product_backward": (q.detach(), k.detach(), v.detach(), v.detach()),
     }
     torch.library.opcheck(getattr(torch.ops.mixprec, name), arguments[name])
@@ -143,8 +143,14 @@ def test_autocast(device, dtype):
     with torch.autocast(device, dtype):
         narrow = block(x)
     wide = block(x)
-    assert narrow.dtype == dtype and error(narrow, wide) < BOUNDS[dtype]
+    assert narrow.dtype == (dtype if dtype == torch.bfloat16 else torch.float32) and error(narrow, wide) < BOUNDS[dtype]
     assert error(*(torch.autograd.grad(out.float().sum(), x)[0] for out in (narrow, wide))) < BOUNDS[dtype]
+
+
+def test_a_long_sequence_does_not_overflow_under_f16_autocast(device):
+    x = torch.ones(1, 1, 2000, 64, device=device, dtype=torch.float16)
+    with torch.autocast(device, torch.float16):
+        assert (causal_dot_product(x, x.float(), x)[0, 0, -1] == 128000).all()
 
 
 def test_compiled_as_one_graph(device):
