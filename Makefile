@@ -26,7 +26,7 @@ DIST_ARCHS ?= $(or $(MIXPREC_CUDA_ARCHS),75 80 89 90 100 120)
 
 RELEASE := target/release
 PROGRAMS := $(patsubst %.c,target/c/%,$(wildcard examples/*.c benches/*.c))
-C_SOURCES := $(shell find cuda examples benches scripts tests -name node_modules -prune -o -path tests/abi/frozen -prune -o \
+C_SOURCES := $(shell find cuda examples benches scripts tests \( -name node_modules -o -name target \) -prune -o -path tests/abi/frozen -prune -o \
     -regextype posix-extended -regex '.*\.(c|h|cpp|hpp|cu|cuh)' -print) \
     $(filter-out %/enums.hpp %/operations.hpp,$(wildcard include/*.hpp include/mixprec/*.hpp))
 # No `mod` line that `cargo fmt` can see leads to these.

@@ -10,7 +10,7 @@ mod rust;
 use crate::public_header::paragraphs;
 use crate::{Result, families};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const FORMS: &str = "build/bindings/forms.txt";
 const NOTICE: &str = "Generated from src/ffi and build/bindings/forms.txt by `make header`; do not edit.";
@@ -29,11 +29,10 @@ pub fn write(out: &Path, update: bool) -> Result<()> {
         ("python/mixprec/_abi.py", python::abi(&abi)),
         ("python/mixprec/_operations.py", python::operations(&forms)),
     ] {
-        let copy = out.join("committed").join(path);
-        fs::create_dir_all(copy.parent().unwrap_or(out))?;
-        fs::write(copy, &text)?;
-        if update {
-            fs::write(path, text)?;
+        for root in [out.join("committed")].into_iter().chain(update.then(PathBuf::new)) {
+            let file = root.join(path);
+            fs::create_dir_all(file.parent().unwrap_or(&root))?;
+            fs::write(file, &text)?;
         }
     }
     Ok(())

@@ -41,7 +41,8 @@ pub(super) struct View<'a> {
     /// When it is dropped, cudarc learns that the stream's work so far uses the buffer.
     #[cfg(feature = "cuda")]
     _use: Option<SyncOnDrop<'a>>,
-    borrow: PhantomData<&'a ()>,
+    /// The borrow lasts until the drop, as that one's does, so that turning on `cuda` breaks no program.
+    borrow: PhantomData<Box<dyn Send + Sync + 'a>>,
 }
 
 impl View<'_> {

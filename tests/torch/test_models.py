@@ -87,6 +87,16 @@ def test_the_logits_are_as_near_to_f32s_as_stocks_are(device, is_4bit):
     assert not any("bitsandbytes" in name or "scaled_dot_product" in name for name in operators.seen)
 
 
+@torch.no_grad()
+def test_a_model_compiles_as_one_graph(device):
+    model = load(device, True)
+    del model.model.layers[2:]
+    use_for_attention(model)
+    use_for_4bit(model)
+    compiled, (tokens, mask) = torch.compile(model, fullgraph=True, backend="aot_eager"), batch(model, True)
+    assert torch.equal(*(each(tokens, attention_mask=mask, use_cache=False).logits for each in (compiled, model)))
+
+
 def test_peft_trains_a_step_and_merges(device):
     config = peft.LoraConfig(r=4, target_modules=["q_proj", "down_proj"], task_type="CAUSAL_LM")
     model = peft.get_peft_model(peft.prepare_model_for_kbit_training(load(device, True)), config).train()
