@@ -111,6 +111,8 @@ class Binder {
     int64_t span = 1;
     for (auto axis = std::rbegin(axes); axis != std::rend(axes); ++axis) {
       if (left == 0 && axis->kind == Axis::Plain) return misshapen("");
+      // A single row keeps its stride, by which the library sees that outputs lie side by side.
+      const int64_t row_stride = axis->kind == Axis::Merged ? tensor.stride(left - 1) : 0;
       int64_t size = 1, stride = 0;
       for (const int end = axis->kind == Axis::Merged ? 0 : std::max(left - 1, 0); left > end;) {
         if (tensor.size(--left) == 1) continue;
@@ -126,9 +128,10 @@ class Binder {
       if (size != (product(value, axis->times) + axis->per - 1) / axis->per + axis->plus)
         return misshapen(
             axis->symbol.empty() ? "" : ", where " + std::string(axis->symbol) + " is " + std::to_string(value));
-      if (size == 1 || is_empty) stride = span;
+      if (is_empty) stride = span;
+      if (size == 1) stride = std::max(span, row_stride);
       const int64_t wanted = axis->stride.empty() ? span : settle(axis->stride, stride);
-      if (stride != wanted)
+      if (stride != wanted && size != 1)
         return scattered("that of " + std::string(axis->symbol) + " must be " + std::to_string(wanted));
       span = product(span, size);
     }

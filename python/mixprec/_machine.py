@@ -61,8 +61,13 @@ def self_test(device: object = None) -> str:
 
     `device` is "cpu" or "cuda:N". By default it is the first GPU, or else the CPU.
     """
-    chosen = (0 if device_count() else CPU) if device is None else parse_device(device)
-    report, stream = ctypes.create_string_buffer(4096), own_stream(chosen)
+    try:
+        stream = own_stream(0 if device is None else parse_device(device))
+    except NoDevice as reason:
+        if device is not None:
+            raise
+        return f"no GPU: {reason}\n{self_test('cpu')}"
+    report = ctypes.create_string_buffer(4096)
     try:
         raw.call("self_test", report, len(report), stream)
     except Error as error:

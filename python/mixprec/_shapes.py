@@ -144,8 +144,11 @@ class Binder:
             value = self.symbols.setdefault(axis.symbol, implied) if axis.symbol else 0
             if size != axis.size(value):
                 raise misshapen(f", where {axis.symbol} is {value}" if axis.symbol else "")
+            if size == 1 and axis.kind == "merged" and strides:
+                # A single row keeps its stride, by which the library sees that outputs lie side by side.
+                stride = max(span, strides[-1])
             wanted = self.symbols.setdefault(axis.stride, stride) if axis.stride else span
-            if stride != wanted:
+            if stride != wanted and size != 1:
                 raise scattered(f"that of {axis.symbol} must be {wanted}")
             span *= size
         if left:

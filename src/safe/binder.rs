@@ -189,9 +189,14 @@ impl<'a> Binder<'a> {
                     format!(", where {} is {value}", axis.symbol)
                 }));
             }
-            let stride = if size == 1 || is_empty { span } else { stride };
+            let stride = match size {
+                // A single row keeps its stride, by which the library sees that outputs lie side by side.
+                1 if axis.kind == AxisKind::Merged => span.max(stride),
+                _ if size == 1 || is_empty => span,
+                _ => stride,
+            };
             let wanted = if axis.stride.is_empty() { span } else { self.bind(axis.stride, stride) };
-            if stride != wanted {
+            if stride != wanted && size != 1 {
                 return Err(scattered(&format!("that of {} must be {wanted}", axis.symbol)));
             }
             span = span.saturating_mul(size);
@@ -202,7 +207,9 @@ impl<'a> Binder<'a> {
 
 /// The size and the stride of axes that step as one. They come innermost first.
 fn merge(axes: impl Iterator<Item = (i64, i64)>, is_empty: bool) -> Option<(i64, i64)> {
-    axes.filter(|(size, _)| *size != 1).try_fold((1i64, 0i64), |(count, step), (size, stride)| {
+    let mut axes = axes.peekable();
+    let innermost = axes.peek().map_or(0, |(_, stride)| *stride);
+    axes.filter(|(size, _)| *size != 1).try_fold((1i64, innermost), |(count, step), (size, stride)| {
         let follows = count == 1 || is_empty || step.checked_mul(count) == Some(stride);
         follows.then_some((count.saturating_mul(size), if count == 1 { stride } else { step }))
     })

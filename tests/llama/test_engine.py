@@ -6,6 +6,7 @@ import sys
 import tempfile
 import unittest
 from pathlib import Path
+from unittest import mock
 
 import convert
 import cut
@@ -155,6 +156,11 @@ class Tiny(Case):
 
     def test_quantizing_as_it_loads_equals_what_bitsandbytes_saved(self):
         self.assert_exact(self.exact_logits(TINY, "--quantize", "nf4"), reference("tiny_nf4")["logits"])
+
+    def test_a_step_of_one_row_multiplies_four_times_a_layer(self):
+        with mock.patch.dict(os.environ, MIXPREC_LOG="1"):
+            log = runner.attempt(TINY, [[1]], "--steps", 1).stderr
+        self.assertEqual(log.count("mxp_matmul"), 4 * runner.read_config(TINY)["num_hidden_layers"] + 1)
 
     def test_quantized_activations_stay_near(self):
         model = runner.TINY_MODELS["tiny_q4_k_m"]

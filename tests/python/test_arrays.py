@@ -131,3 +131,12 @@ def test_threads_do_not_share_a_plan():
     for thread in threads:
         thread.join()
     assert wrong == []
+
+
+def test_dense_weights_side_by_side_take_one_launch_for_one_row_too(capfd):
+    dense, y = mixprec.Weight.dense(X), np.empty((1, 4), np.float32)
+    mixprec.raw.call("set_logging", 1)
+    for outputs in ([y[:, :1], y[:, 1:]], None):
+        mixprec.matmul(X[:1], [dense[:1], dense[1:]], y=outputs)
+        assert capfd.readouterr().err.count("solver") == (1 if outputs else 2)
+    mixprec.raw.call("set_logging", 0)

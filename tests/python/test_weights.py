@@ -84,6 +84,7 @@ def test_failures_have_their_usual_types():
 def test_the_command_line():
     command = sys.executable, "-m", "mixprec"
     assert mixprec.__version__ == version() and version() in mixprec.self_test()
+    assert mixprec.self_test().startswith("no GPU: ") == (mixprec.device_count() == 0)
     assert run(*command, PYTHONPATH="python") == mixprec.self_test()
     listing = [line.split()[:2] for line in run(*command, GGUF, PYTHONPATH="python").splitlines()]
     assert ["blk.0.attn_q.weight", "q4_k"] in listing and len(listing) == len(Checkpoint(GGUF))

@@ -21,8 +21,11 @@ def use_for_attention(model: Any) -> None:
     model.set_attn_implementation(NAME)
 
 
-def use_for_4bit(model: nn.Module) -> None:
-    """Runs a model's bitsandbytes 4-bit layers on mixprec, over the same parameters. peft may come before or after."""
+def use_for_4bit(model: nn.Module, *, quantize_x: bool = False) -> None:
+    """Runs a model's bitsandbytes 4-bit layers on mixprec, over the same parameters. peft may come before or after.
+
+    `quantize_x` is `QuantizedLinear`'s.
+    """
     from ._bitsandbytes import adopt
 
-    adopt(model)
+    adopt(model, quantize_x)

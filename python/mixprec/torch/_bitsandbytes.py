@@ -33,6 +33,7 @@ class Linear4bit(bitsandbytes.nn.Linear4bit):
     """Only the forward pass differs, so saving, moving and peft's merging work as before."""
 
     compute_type_is_set: bool
+    quantize_x: bool
     # For `torch.compile`, which cannot make one.
     _last_layout: str
 
@@ -54,7 +55,7 @@ class Linear4bit(bitsandbytes.nn.Linear4bit):
         if is_plain(x, bias):
             # Each look at a Params4bit would otherwise go through Python.
             with torch._C.DisableTorchFunctionSubclass():
-                y = multiply(x, [weight, *scales], _layout_of(state), bias, False)
+                y = multiply(x, [weight, *scales], _layout_of(state), bias, self.quantize_x)
         else:
             y = linear(
                 x, [weight.data, *scales], self._last_layout if is_compiling() else _layout_of(state), bias, False
@@ -62,7 +63,7 @@ class Linear4bit(bitsandbytes.nn.Linear4bit):
         return y if y.dtype == given else y.to(given)
 
 
-def adopt(model: nn.Module) -> None:
+def adopt(model: nn.Module, quantize_x: bool) -> None:
     known = (bitsandbytes.nn.Linear4bit, bitsandbytes.nn.LinearNF4, bitsandbytes.nn.LinearFP4, Linear4bit)
     layers: list[Any] = [module for module in model.modules() if type(module) in known]
     if not layers or any(getattr(layer.weight, "quant_state", None) is None for layer in layers):
@@ -72,6 +73,7 @@ def adopt(model: nn.Module) -> None:
             # Saving undoes the layout that the layer took on for its own CPU kernel.
             layer.state_dict()
         layer.__class__, layer._last_layout = Linear4bit, _layout_of(layer.weight.quant_state)
+        layer.quantize_x = quantize_x
         # accelerate's hooks keep the method that they wrap.
         if hasattr(layer, "_old_forward"):
             layer._old_forward = Linear4bit.forward.__get__(layer)
