@@ -22,7 +22,9 @@ cases! {
     finite_differences_agree_in_f64,
     all_ones_count_exactly,
     f16_survives_a_state_or_scores_beyond_its_range,
+    f32_results_hold_what_f16_cannot,
     the_normalized_form_survives_extreme_inputs,
+    normalized_gradients_survive_offsets,
     pieces_with_the_state_carried_in_place,
     any_gradient_may_be_absent,
     bad_starts_and_key_lengths_are_clamped,
@@ -45,8 +47,9 @@ fn every_type_and_form(backend: &Backend) {
         made::<mxp_device_info>(|info, size| unsafe { mxp_device_describe(0, info, size) }).compute_capability_major
     });
     for ((float, normalized), uniform) in forms().flat_map(|form| [(form, false), (form, true)]) {
-        for dims in [[64, 64], [128, 72]] {
-            let causal = Causal { normalized, uniform, carries: !uniform, ..Causal::new(float, 2, 77, dims) };
+        for (dims, keeps_state) in [[64, 64], [128, 72]].into_iter().flat_map(|dims| [(dims, true), (dims, false)]) {
+            let causal =
+                Causal { normalized, uniform, carries: !uniform, keeps_state, ..Causal::new(float, 2, 77, dims) };
             let results = causal.check_on(backend, &causal.inputs());
             let tensor_cores = capability >= Some(8) && (float == Float::BF16 || (float == Float::F16 && !normalized));
             assert_eq!(results.iter().any(|(solver, _)| solver == "chunked"), tensor_cores, "{causal:?}");
@@ -67,9 +70,9 @@ fn any_shape_layout_and_option(backend: &Backend) {
     let floats = select([&TYPES[..], &TYPES[..2]].concat());
     data::property(
         150,
-        (shape, floats, any::<[bool; 4]>()),
-        |((sequences, heads, dims, layout, place), float, options)| {
-            let [normalized, carries, masked, uniform] = options;
+        (shape, floats, any::<[bool; 5]>(), any::<[bool; 2]>()),
+        |((sequences, heads, dims, layout, place), float, options, in_f32)| {
+            let [normalized, carries, masked, uniform, keeps_state] = options;
             let lengths = sequences
                 .iter()
                 .map(|(length, _)| if layout == Layout::Packed { *length } else { sequences[0].0 })
@@ -83,6 +86,8 @@ fn any_shape_layout_and_option(backend: &Backend) {
                 carries,
                 key_lengths,
                 uniform,
+                keeps_state,
+                in_f32,
                 ..Causal::new(float, heads, 0, dims)
             }
             .check(backend);
@@ -105,6 +110,7 @@ fn long_sequences_in_segments(backend: &Backend) {
         let long = Causal { normalized, carries: true, ..Causal::new(float, 2, 1100, [24, 80]) };
         long.check(backend);
         Causal { workspace: false, ..long.clone() }.check(backend);
+        Causal { keeps_state: false, ..long.clone() }.check(backend);
         Causal {
             lengths: vec![3, 900, 0, 300],
             layout: Layout::Packed,
@@ -117,8 +123,9 @@ fn long_sequences_in_segments(backend: &Backend) {
 
 /// On such data the normalized form's gradients are small differences of large sums.
 fn long_uniform_sequences_stay_accurate(backend: &Backend) {
-    for (float, normalized) in forms().take(5) {
-        Causal { normalized, uniform: true, workspace: false, ..Causal::new(float, 1, 4096, [64, 64]) }.check(backend);
+    for ((float, normalized), keeps_state) in forms().take(6).flat_map(|form| [(form, true), (form, false)]) {
+        Causal { normalized, keeps_state, uniform: true, workspace: false, ..Causal::new(float, 1, 4096, [64, 64]) }
+            .check(backend);
     }
     Causal { uniform: true, workspace: false, ..Causal::new(Float::BF16, 1, 200_000, [8, 8]) }.check(backend);
 }
@@ -245,6 +252,20 @@ fn f16_survives_a_state_or_scores_beyond_its_range(backend: &Backend) {
     }
 }
 
+/// Features as elu + 1 makes them, and values of mean 0.5: the output passes f16's range near token 1,200.
+fn f32_results_hold_what_f16_cannot(backend: &Backend) {
+    for (float, in_f32) in
+        [(Float::F16, [true; 2]), (Float::BF16, [true; 2]), (Float::BF16, [false, true]), (Float::BF16, [true, false])]
+    {
+        let causal = Causal { uniform: true, in_f32, ..Causal::new(float, 1, 1500, [64, 64]) };
+        let mut inputs = causal.inputs();
+        for_each_value(&mut inputs, |i, x| if i < 2 { float.wide_round(x + 0.8) } else { x });
+        for (solver, outputs) in causal.check_on(backend, &inputs) {
+            assert!(outputs.get("out").is_none_or(|out| out[1499 * 64] > 65504.0), "{solver}");
+        }
+    }
+}
+
 fn the_normalized_form_survives_extreme_inputs(backend: &Backend) {
     // A numerator far beyond f16's range, and features far below it.
     for (float, shifts) in [Float::F16, Float::BF16]
@@ -260,6 +281,19 @@ fn the_normalized_form_survives_extreme_inputs(backend: &Backend) {
         {
             causal.compare(solver, outputs, &expected);
         }
+    }
+}
+
+/// What the keys, or the values, have in common cancels out of the gradients of q and k.
+fn normalized_gradients_survive_offsets(backend: &Backend) {
+    let all_shifts = [[0.0, 0.0, 16.0, 0.0], [0.0, 16.0, 0.0, 0.0], [8.0, 8.0, 4.0, 4.0], [-4.0, -4.0, 1.0, 1.0]];
+    for (float, shifts) in
+        [Float::F16, Float::BF16].into_iter().flat_map(|float| all_shifts.map(|shifts| (float, shifts)))
+    {
+        let causal = Causal { normalized: true, keeps_state: false, ..Causal::new(float, 1, 400, [32, 32]) };
+        let mut inputs = causal.inputs();
+        for_each_value(&mut inputs, |i, x| float.wide_round(x + shifts[i]));
+        causal.check_on(backend, &inputs);
     }
 }
 
@@ -430,6 +464,9 @@ fn bad_arguments(backend: &Backend) {
     let mut call = causal.prepare(backend, &causal.inputs(), null());
     let spoilers: &[Spoiler<mxp_causal_dot_product_args>] = &[
         (|a| a.dtype = MXP_DTYPE_E4M3, MXP_UNSUPPORTED, "not implemented for 'e4m3'; dtype may be f32, f16, bf16, f64"),
+        (|a| a.out_dtype = MXP_DTYPE_BF16, MXP_UNSUPPORTED, "not implemented for 'bf16'; out_dtype may be f16, f32"),
+        (|a| (a.dtype, a.out_dtype) = (MXP_DTYPE_F64, MXP_DTYPE_F32), MXP_UNSUPPORTED, "out_dtype may be f64"),
+        (|a| a.reserved = 1, MXP_UNSUPPORTED, "reserved is 1"),
         (|a| a.heads = -1, MXP_INVALID_ARGUMENT, "heads is -1"),
         (|a| a.key_dim = 1025, MXP_UNSUPPORTED, "key_dim is 1025"),
         (|a| a.value_dim = -8, MXP_INVALID_ARGUMENT, "value_dim is -8"),
@@ -452,6 +489,9 @@ fn bad_arguments(backend: &Backend) {
     });
     call.forward.workspace_bytes -= 1;
     fails(call.run(true, backend.stream), MXP_INVALID_ARGUMENT, &["workspace_bytes is 191", "needs 192"]);
+    call.backward.grad_dtype = MXP_DTYPE_F64;
+    fails(call.run(true, backend.stream), MXP_UNSUPPORTED, &["grad_dtype may be f16, f32"]);
+    call.backward.grad_dtype = 0;
     call.backward.grad_state_in = call.backward.grad_state_out.cast_mut();
     fails(
         call.run(true, backend.stream),
@@ -459,5 +499,5 @@ fn bad_arguments(backend: &Backend) {
         &["mxp_causal_dot_product_backward", "must not overlap"],
     );
     assert!(call.outputs.values().all(|tensor| tensor.buffer.is_untouched()));
-    assert_eq!(text(unsafe { mxp_solver_name(c"causal_dot_product_backward".as_ptr(), 1) }), "chunked");
+    assert_eq!(text(unsafe { mxp_solver_name(c"causal_dot_product_backward".as_ptr(), 2) }), "chunked");
 }

@@ -32,28 +32,63 @@ __device__ __forceinline__ Array4<To> convert(const Array4<From> &vec) {
   return {static_cast<To>(a), static_cast<To>(b), static_cast<To>(c), static_cast<To>(d)};
 }
 
-// A thread's four values of a tensor, for one token of each chunk. The first `count` lie inside the head.
+// A thread's four values of a tensor, for one token of each chunk. The first `count` lie inside the head. Beside a
+// 16-bit T, the tensor may be f32.
 template <class T>
 struct VecAccess {
   using Real = RealOf<T>;
+  // The stored bits, so that nothing stalls on the load yet. Four 16-bit values take the first two places.
+  using Loaded = Array4<Real>;
 
-  TokenView<T> view;
+  TokenView<uint8_t> view;
   int token, count;
-  bool whole;
+  bool is_real, whole;
+
+  static __device__ __forceinline__ TokenView<uint8_t> bytes_of(const Segment &segment, const Series &series, int col) {
+    if constexpr (sizeof(T) == 2) return segment.bytes_of(series, col);
+    const TokenView<T> view = segment.tokens_of<T>(series, col);
+    return {reinterpret_cast<uint8_t *>(view.base), view.stride * int64_t{sizeof(T)}, view.begin, view.end};
+  }
 
   __device__ __forceinline__ VecAccess(const Segment &segment, const Series &series, int token, int col, int tokens)
-      : view(segment.tokens_of<T>(series, col)), token(token), count(token < tokens ? min(series.width - col, 4) : 0) {
-    whole = count == 4 && (reinterpret_cast<uintptr_t>(view.base) | view.stride * sizeof(T)) % alignof(Array4<T>) == 0;
+      : view(bytes_of(segment, series, col)),
+        token(token),
+        count(token < tokens ? min(series.width - col, 4) : 0),
+        is_real(sizeof(T) > 2 || series.dtype == DType::F32) {
+    const uintptr_t alignment = is_real ? alignof(Array4<Real>) : alignof(Array4<T>);
+    whole = count == 4 && ((reinterpret_cast<uintptr_t>(view.base) | view.stride) & (alignment - 1)) == 0;
   }
 
   __device__ __forceinline__ bool has(int first) const { return view.has(first + token); }
 
-  // In the stored type, so that nothing stalls on the load yet.
-  __device__ __forceinline__ Array4<T> load(int first) const {
-    Array4<T> vec = {};
-    if (!has(first)) return vec;
-    const T *from = view.at(first + token);
-    if (whole) return *reinterpret_cast<const Array4<T> *>(from);
+  __device__ __forceinline__ Loaded load(int first) const {
+    if (!has(first)) return {};
+    if constexpr (sizeof(T) == 2) {
+      if (!is_real) {
+        const float2 words = bit_cast<float2>(load_as<T>(first));
+        return {words.x, words.y};
+      }
+    }
+    return load_as<Real>(first);
+  }
+
+  __device__ __forceinline__ Array4<Real> widen(const Loaded &loaded) const {
+    if constexpr (sizeof(T) == 2) {
+      if (!is_real) return convert<Real>(bit_cast<Array4<T>>(float2{loaded.values[0], loaded.values[1]}));
+    }
+    return loaded;
+  }
+
+  __device__ __forceinline__ void store(int first, const Array4<Real> &vec) const {
+    is_real ? store_as<Real>(first, vec) : store_as<T>(first, vec);
+  }
+
+ private:
+  template <class Stored>
+  __device__ __forceinline__ Array4<Stored> load_as(int first) const {
+    const Stored *from = reinterpret_cast<const Stored *>(view.at(first + token));
+    if (whole) return *reinterpret_cast<const Array4<Stored> *>(from);
+    Array4<Stored> vec = {};
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       if (i < count) vec.values[i] = from[i];
@@ -61,12 +96,13 @@ struct VecAccess {
     return vec;
   }
 
-  __device__ __forceinline__ void store(int first, const Array4<Real> &vec) const {
-    T *to = view.at(first + token);
-    if (whole) return void(*reinterpret_cast<Array4<T> *>(to) = convert<T>(vec));
+  template <class Stored>
+  __device__ __forceinline__ void store_as(int first, const Array4<Real> &vec) const {
+    Stored *to = reinterpret_cast<Stored *>(view.at(first + token));
+    if (whole) return void(*reinterpret_cast<Array4<Stored> *>(to) = convert<Stored>(vec));
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      if (i < count) to[i] = static_cast<T>(vec.values[i]);
+      if (i < count) to[i] = static_cast<Stored>(vec.values[i]);
     }
   }
 };
@@ -109,10 +145,11 @@ class Recurrence {
   }
 
   // Puts a vector in shared memory in its tensor's form, and after the first of a query or key its extra value.
-  __device__ __forceinline__ void stage_vec(const Series &series, const VecAccess<T> &access, const Array4<T> &loaded,
-                                            int first, Array4<Real> *to, Array4<Real> *extra) const {
+  __device__ __forceinline__ void stage_vec(const Series &series, const VecAccess<T> &access,
+                                            const Array4<Real> &loaded, int first, Array4<Real> *to,
+                                            Array4<Real> *extra) const {
     if (access.token >= tokens) return;
-    Array4<Real> vec = convert<Real>(loaded);
+    Array4<Real> vec = access.widen(loaded);
     if constexpr (kNormalized) {
       const bool has = access.has(first);
       Real following = has && series.form == Form::WithOne;
@@ -190,7 +227,7 @@ class Recurrence {
       if constexpr (kNormalized) {
         for (int row = 0; row < (has_ones ? down : 0); ++row) denominator += denominators[token * down + row];
         denominator += static_cast<Real>(segment.p.eps);
-        const Array4<Real> other = convert<Real>(aux.load(first));
+        const Array4<Real> other = aux.widen(aux.load(first));
         Real product = 0;
 #pragma unroll
         for (int j = 0; j < 4; ++j) {
@@ -232,9 +269,9 @@ class Recurrence {
     const VecAccess<T> value(segment, pass.value, cell_row, col, tokens);
     const VecAccess<T> out(segment, pass.out, cell_row, col, tokens);
     const VecAccess<T> aux(segment, pass.aux, cell_row, col, tokens);
-    Array4<T> q = query.load(0);
-    Array4<T> k = key.load(0);
-    Array4<T> v = value.load(0);
+    Array4<Real> q = query.load(0);
+    Array4<Real> k = key.load(0);
+    Array4<Real> v = value.load(0);
     for_each_stored(segment.state_in<Real>(), true, [](Real &value, const Real *at) { value = read_or_zero(at); });
     // Shared memory that no vector covers stays zero.
     __syncthreads();

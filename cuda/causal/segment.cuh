@@ -106,11 +106,19 @@ struct Segment {
             series.masked ? keys_begin : 0, end};
   }
 
+  // For a series that is f32, or else has 16 bits.
+  __device__ __forceinline__ TokenView<uint8_t> bytes_of(const Series &series, int col) const {
+    const TokenView<uint8_t> view = tokens_of<uint8_t>(series, col);
+    const int size = series.dtype == DType::F32 ? 4 : 2;
+    return {series.base + (view.base - series.base) * size, view.stride * size, view.begin, view.end};
+  }
+
   template <class Real>
   __device__ __forceinline__ TokenView<Real> statistics() const {
     const int64_t row = (p.sequences.starts ? 0 : sequence * p.sequences.heads) + head;
-    return {reinterpret_cast<Real *>(p.statistics) + 2 * (row * p.sequences.tokens + token), pass.reversed ? -2 : 2, 0,
-            count};
+    const int pitch = 1 + p.product_parts;
+    return {reinterpret_cast<Real *>(p.statistics) + pitch * (row * p.sequences.tokens + token),
+            pass.reversed ? -pitch : pitch, 0, count};
   }
 
   template <class Real>

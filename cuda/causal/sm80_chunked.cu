@@ -143,8 +143,8 @@ struct WarpState {
 
 // Adds up a chunk's `count` partial outputs. A thread takes four columns of four tokens.
 template <class T, bool kNormalized>
-__device__ __forceinline__ void reduce_and_store(const TokenView<T> &out, int thread, uint32_t partials, int count,
-                                                 int first, float eps) {
+__device__ __forceinline__ void reduce_and_store(const TokenView<uint8_t> &out, bool in_f32, int thread,
+                                                 uint32_t partials, int count, int first, float eps) {
   float acc[4][4] = {}, denominators[4] = {};
 #pragma unroll 1
   for (uint32_t row_address = partials + thread / 16 * 4 * PARTIAL_PITCH; count > 0;
@@ -163,7 +163,12 @@ __device__ __forceinline__ void reduce_and_store(const TokenView<T> &out, int th
     const int position = first + 8 * i + thread / 16;
 #pragma unroll
     for (int j = 0; j < (kNormalized ? 4 : 0); ++j) acc[i][j] *= ptx::rcp_approx(denominators[i] + eps);
-    if (position < out.end) store_from_f32(out.at(position), acc[i]);
+    if (position >= out.end) continue;
+    if (in_f32) {
+      store_from_f32(reinterpret_cast<f32 *>(out.at(position)), acc[i]);
+    } else {
+      store_from_f32(reinterpret_cast<T *>(out.at(position)), acc[i]);
+    }
   }
 }
 
@@ -195,7 +200,8 @@ struct Block {
     const int out_col = first_col + threadIdx.x % 16 * 4;
     ChunkLoader<T, CHUNK_TOKENS> loader(segment, stages_base, down, first_col, end_col);
     const bool has_output = pass.has_output;
-    const TokenView<T> out = segment.tokens_of<T>(pass.out, out_col);
+    const TokenView<uint8_t> out = segment.bytes_of(pass.out, out_col);
+    const bool in_f32 = pass.out.dtype == DType::F32;
     const float eps = segment.p.eps;
     for (int first = 0; first < segment.count + CHUNK_TOKENS; first += CHUNK_TOKENS) {
       loader.wait();
@@ -203,8 +209,8 @@ struct Block {
       ptx::barrier_sync();
       loader.load();
       if (has_output && first > 0 && out_col < end_col)
-        reduce_and_store<T, kNormalized>(out, threadIdx.x, partial(first - CHUNK_TOKENS, 0), down, first - CHUNK_TOKENS,
-                                         eps);
+        reduce_and_store<T, kNormalized>(out, in_f32, threadIdx.x, partial(first - CHUNK_TOKENS, 0), down,
+                                         first - CHUNK_TOKENS, eps);
     }
   }
 

@@ -58,6 +58,17 @@ struct WarpgroupState {
       visit(state[i], i / 4 * 8 + lane % 4 * 2 + i % 2, 16 * warp + i / 2 % 2 * 8 + lane / 4);
   }
 
+  __device__ __forceinline__ void load(const StateView<float> from, int first_col) {
+    if (from.matrix) for_each([&](float &value, int row, int col) { value = from.read(row, first_col + col); });
+  }
+
+  __device__ __forceinline__ void store(const StateView<float> to, int first_col) {
+    if (!to.matrix) return;
+    for_each([&](float value, int row, int col) {
+      if (float *at = to.at(row, first_col + col)) *at = value;
+    });
+  }
+
   // Loads the state, calls take(first position) for each chunk, and stores the state.
   template <class Take>
   __device__ __forceinline__ void run(const Segment &segment, Take take) {
@@ -65,13 +76,10 @@ struct WarpgroupState {
     const int count = ptx::warp_uniform(segment.count);
     const StateView<float> start = segment.state_in<float>();
     const StateView<float> last = segment.state_out<float>();
-    if (start.matrix) for_each([&](float &value, int row, int col) { value = start.read(row, first_col + col); });
+    load(start, first_col);
     for (int first = 0; first < count; first += WGMMA_TOKENS) take(first);
     ptx::barrier_sync();
-    if (!last.matrix) return;
-    for_each([&](float value, int row, int col) {
-      if (float *at = last.at(row, first_col + col)) *at = value;
-    });
+    store(last, first_col);
   }
 };
 

@@ -6,9 +6,9 @@
 use super::arguments::{Arguments, call, call_on};
 use super::device::mxp_stream;
 use super::dtype::{DTYPES, mxp_dtype};
-use super::marshal::{optional_value, read};
+use super::marshal::{optional_value, read, reserved};
 use super::typed::{Of, dtype};
-use crate::base::Result;
+use crate::base::{DType, Result};
 use crate::call::Call;
 use crate::ops::causal::params::{Series, State};
 use crate::ops::causal::{Causal, DEFAULT_EPS, Gradients, width};
@@ -65,6 +65,10 @@ pub struct mxp_causal_dot_product_args {
     pub workspace_bytes: usize,
     /// NULL for the best solver, or the name of one to force.
     pub solver: *const c_char,
+    /// Of the output and its gradient. 0 means `dtype`; with f16 or bf16 it may also be f32.
+    pub out_dtype: mxp_dtype,
+    /// Must be 0.
+    pub reserved: i32,
 }
 growing!(mxp_causal_dot_product_args, oldest_size = 272);
 
@@ -73,8 +77,8 @@ fn state(matrices: *const c_void, sums: *const c_void) -> State {
 }
 
 /// Packed sequences have no batch stride.
-fn series(base: *const c_void, [batch, head, token]: [i64; 3], width: i32, starts: *const i32) -> Series {
-    Series::new(base, [if starts.is_null() { batch } else { 0 }, head, token], width)
+fn series(base: *const c_void, dtype: DType, [batch, head, token]: [i64; 3], width: i32, starts: *const i32) -> Series {
+    Series::new(base, dtype, [if starts.is_null() { batch } else { 0 }, head, token], width)
 }
 
 /// Linear attention with a causal mask. No output may overlap anything, except that the state may be updated in place.
@@ -86,19 +90,21 @@ impl Arguments for mxp_causal_dot_product_args {
     type Operation = Causal;
 
     unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
+        reserved(self.reserved)?;
         let keys = width("key_dim", self.key_dim)?;
         let values = width("value_dim", self.value_dim)?;
         let starts = self.cu_seqlens;
+        let dtype = DTYPES.parse("dtype", self.dtype)?;
+        let out_dtype = DTYPES.parse_optional("out_dtype", self.out_dtype)?.unwrap_or(dtype);
         let causal = Causal {
-            dtype: DTYPES.parse("dtype", self.dtype)?,
             batch: self.batch,
             heads: self.heads,
             length: self.length,
             max_length: self.max_length,
-            q: series(self.q, self.q_strides, keys, starts),
-            k: series(self.k, self.k_strides, keys, starts),
-            v: series(self.v, self.v_strides, values, starts),
-            out: series(self.out, self.out_strides, values, starts),
+            q: series(self.q, dtype, self.q_strides, keys, starts),
+            k: series(self.k, dtype, self.k_strides, keys, starts),
+            v: series(self.v, dtype, self.v_strides, values, starts),
+            out: series(self.out, out_dtype, self.out_strides, values, starts),
             state_in: state(self.state_in, self.sums_in),
             state_out: state(self.state_out, self.sums_out),
             starts,
@@ -137,8 +143,8 @@ pub(super) unsafe fn causal_dot_product<const T: mxp_dtype>(
     call_on(stream).with_workspace(workspace, workspace_bytes).run(&causal)
 }
 
-/// For `mxp_causal_dot_product_backward`. Each gradient has the type and shape of its buffer. One that is read may be
-/// NULL for zeros, and one that is written may be NULL if it is not wanted.
+/// For `mxp_causal_dot_product_backward`. Each gradient has the shape of its buffer, and by default its
+/// type. One that is read may be NULL for zeros, and one that is written may be NULL if it is not wanted.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct mxp_causal_dot_product_backward_args {
@@ -157,6 +163,10 @@ pub struct mxp_causal_dot_product_backward_args {
     pub grad_v_strides: [i64; 3],
     pub grad_state_in: *mut c_void,
     pub grad_sums_in: *mut c_void,
+    /// Of the gradients of q, k and v. 0 means their type; with f16 or bf16 it may also be f32.
+    pub grad_dtype: mxp_dtype,
+    /// Must be 0.
+    pub reserved: i32,
 }
 growing!(mxp_causal_dot_product_backward_args, oldest_size = 176);
 
@@ -170,12 +180,14 @@ impl Arguments for mxp_causal_dot_product_backward_args {
 
     unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         let forward = read("args.forward", self.forward)?;
-        let (causal @ Causal { k, v, starts, .. }, _) = forward.parse(stream)?;
+        let (causal @ Causal { k, v, out, starts, .. }, _) = forward.parse(stream)?;
+        reserved(self.reserved)?;
+        let dtype = DTYPES.parse_optional("grad_dtype", self.grad_dtype)?.unwrap_or(k.dtype);
         let gradients = Gradients {
-            out: series(self.grad_out, self.grad_out_strides, v.width, starts),
-            q: series(self.grad_q, self.grad_q_strides, k.width, starts),
-            k: series(self.grad_k, self.grad_k_strides, k.width, starts),
-            v: series(self.grad_v, self.grad_v_strides, v.width, starts),
+            out: series(self.grad_out, out.dtype, self.grad_out_strides, v.width, starts),
+            q: series(self.grad_q, dtype, self.grad_q_strides, k.width, starts),
+            k: series(self.grad_k, dtype, self.grad_k_strides, k.width, starts),
+            v: series(self.grad_v, dtype, self.grad_v_strides, v.width, starts),
             state_in: state(self.grad_state_in, self.grad_sums_in),
             state_out: state(self.grad_state_out, self.grad_sums_out),
         };

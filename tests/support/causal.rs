@@ -36,6 +36,10 @@ pub struct Causal {
     /// Data from U[0, 1), or else bell-shaped.
     pub uniform: bool,
     pub workspace: bool,
+    /// Whether the last state, and the gradient of the first, are asked for.
+    pub keeps_state: bool,
+    /// Whether the output and its gradient are f32, and whether the other gradients are.
+    pub in_f32: [bool; 2],
 }
 
 /// Each head of each sequence, with the gradients of its output and last state.
@@ -88,6 +92,12 @@ impl Call {
     }
 }
 
+/// To the type's bits, even beyond its range.
+fn round_in_range(float: Float, value: f64) -> f64 {
+    let rounded = float.wide_round(value);
+    if rounded.is_infinite() && value.is_finite() { 1024.0 * round_in_range(float, value / 1024.0) } else { rounded }
+}
+
 impl Causal {
     pub fn new(float: Float, heads: usize, length: usize, dims: [usize; 2]) -> Self {
         Self {
@@ -102,11 +112,18 @@ impl Causal {
             key_lengths: None,
             uniform: false,
             workspace: true,
+            keeps_state: true,
+            in_f32: [false; 2],
         }
     }
 
     fn real(&self) -> Float {
         if self.float == Float::F64 { Float::F64 } else { Float::F32 }
+    }
+
+    /// The types of the output and its gradient, and of the other gradients.
+    fn result_floats(&self) -> [Float; 2] {
+        self.in_f32.map(|in_f32| if in_f32 { self.real() } else { self.float })
     }
 
     pub fn inputs(&self) -> Inputs {
@@ -128,7 +145,8 @@ impl Causal {
             let [mut state, grad_state] =
                 [(); 2].map(|()| if self.carries { rows(self.real(), e, cols) } else { vec![vec![0.0; cols]; e] });
             state.iter_mut().filter(|_| self.normalized).for_each(|row| row[m] = row[m].abs());
-            let [q, mut k, mut v, grad] = [e, e, m, m].map(|width| rows(self.float, length, width));
+            let [q, mut k, mut v] = [e, e, m].map(|width| rows(self.float, length, width));
+            let grad = rows(self.result_floats()[0], length, m);
             k[keys..].iter_mut().chain(&mut v[keys..]).for_each(|row| row.fill(f64::NAN));
             (Head { q, k, v, state, keys, eps: self.normalized.then_some(1e-6) }, grad, grad_state)
         };
@@ -146,14 +164,15 @@ impl Causal {
                 if self.layout == Layout::HeadsFirst { [longest * pitch, pitch] } else { [pitch, heads * pitch] };
             [heads * longest * pitch, head, token]
         };
-        let series = |of: fn(&(Head, Rows, Rows)) -> &Rows, width, filled| {
+        let [out_float, grad_float] = self.result_floats();
+        let series = |of: fn(&(Head, Rows, Rows)) -> &Rows, float, width, filled| {
             let ([batch, head, token], starts) = (strides(width), &starts);
             let rows = inputs.iter().enumerate().flat_map(|(i, input)| {
                 let first =
                     i % heads * head + if packed { starts[i / heads] as usize * token } else { i / heads * batch };
                 of(input).iter().enumerate().map(move |(l, row)| (first + l * token, row))
             });
-            Tensor::new(backend, self.float, rows, filled, self.place.shift)
+            Tensor::new(backend, float, rows, filled, self.place.shift)
         };
         let state = |of: fn(&(Head, Rows, Rows)) -> &Rows, filled| {
             [0..m, m..m + usize::from(self.normalized)].map(|cols| {
@@ -162,16 +181,21 @@ impl Causal {
             })
         };
         let (q, k, v, g) = (
-            series(|i| &i.0.q, e, true),
-            series(|i| &i.0.k, e, true),
-            series(|i| &i.0.v, m, true),
-            series(|i| &i.1, m, true),
+            series(|i| &i.0.q, self.float, e, true),
+            series(|i| &i.0.k, self.float, e, true),
+            series(|i| &i.0.v, self.float, m, true),
+            series(|i| &i.1, out_float, m, true),
         );
         let ([state_in, sums_in], [grad_state_out, grad_sums_out]) =
             (state(|i| &i.0.state, true), state(|i| &i.2, true));
-        let mut outputs = BTreeMap::from([("out", series(|i| &i.1, m, false)), ("grad_v", series(|i| &i.1, m, false))]);
-        outputs.extend(["grad_q", "grad_k"].map(|name| (name, series(|i| &i.0.q, e, false))));
-        for names in [["state_out", "sums_out"], ["grad_state_in", "grad_sums_in"]] {
+        let mut outputs = BTreeMap::from([
+            ("out", series(|i| &i.1, out_float, m, false)),
+            ("grad_v", series(|i| &i.1, grad_float, m, false)),
+        ]);
+        outputs.extend(["grad_q", "grad_k"].map(|name| (name, series(|i| &i.0.q, grad_float, e, false))));
+        for names in
+            [["state_out", "sums_out"], ["grad_state_in", "grad_sums_in"]].into_iter().filter(|_| self.keeps_state)
+        {
             outputs.extend(names.into_iter().zip(state(|i| &i.2, false)).take(1 + usize::from(self.normalized)));
         }
         let output = |name| outputs.get(name).map_or(null_mut::<c_void>(), Tensor::ptr);
@@ -205,6 +229,7 @@ impl Causal {
             max_length: if heads % 2 == 0 { longest as i64 } else { 0 },
             key_lengths: self.key_lengths.as_ref().map_or(null(), |_| key_lengths.ptr()),
             solver,
+            out_dtype: if self.in_f32[0] { tag(out_float) } else { 0 },
             ..made(|args, size| unsafe { mxp_causal_dot_product_args_init(args, size) })
         };
         let backward = mxp_causal_dot_product_backward_args {
@@ -221,6 +246,7 @@ impl Causal {
             grad_v_strides: value_strides,
             grad_state_in: output("grad_state_in"),
             grad_sums_in: output("grad_sums_in"),
+            grad_dtype: if self.in_f32[1] { tag(grad_float) } else { 0 },
             ..made(|args, size| unsafe { mxp_causal_dot_product_backward_args_init(args, size) })
         };
         let least =
@@ -254,7 +280,8 @@ impl Causal {
         expected
     }
 
-    /// A 16-bit output's L2 error is within 3 times that of rounding the exact result. The others are held to the accumulator's type.
+    /// With 16-bit inputs, an output's L2 error is within 3 times that of rounding the exact result to as many bits.
+    /// The others are held to the accumulator's type.
     #[track_caller]
     pub fn compare(&self, solver: &str, actual: &Outputs, expected: &Outputs) {
         let norm = |values: &mut dyn Iterator<Item = f64>| values.map(|x| x * x).sum::<f64>().sqrt();
@@ -281,7 +308,7 @@ impl Causal {
             } else {
                 (4.0 * (self.lengths.iter().sum::<usize>() as f64).sqrt()).max(64.0) * self.real().roundoff()
             };
-            let rounding = norm(&mut expected.iter().map(|&x| float.wide_round(x) - x));
+            let rounding = norm(&mut expected.iter().map(|&x| round_in_range(float, x) - x));
             // A handful of values may all happen to round well, or to cancel.
             let rounding = if expected.len() < 256 { 2.0 * float.roundoff() * size } else { rounding };
             let (error, limit) = (norm(&mut errors()), (3.0 * rounding).max(summing * size.max(floor)));

@@ -4,7 +4,7 @@
 
 use super::params::*;
 use super::passes::Launch;
-use crate::base::{Number, Real};
+use crate::base::{DType, Number, Real};
 use crate::runtime::cpu::gemm::{Element, Matrix, Multiplier};
 use crate::runtime::cpu::{Arena, Isa, Scratch, Shared, for_each_task};
 use std::ops::Range;
@@ -71,6 +71,29 @@ impl<'a> Task<'a> {
         })
     }
 
+    /// Calls `visit` on each place of a line and the token's value there. Returns whether it has any.
+    ///
+    /// # Safety
+    /// As for [`Self::values`].
+    #[inline(always)]
+    unsafe fn zip<T: Number>(
+        &self,
+        series: &Series,
+        token: i64,
+        line: &mut [T::Real],
+        mut visit: impl FnMut(&mut T::Real, T::Real),
+    ) -> bool {
+        let line = line.iter_mut();
+        if series.dtype == DType::F32 {
+            let Some(values) = self.values::<f32>(series, token) else { return false };
+            line.zip(&*values).for_each(|(place, &value)| visit(place, Real::from_f64(value.into())));
+        } else {
+            let Some(values) = self.values::<T>(series, token) else { return false };
+            line.zip(&*values).for_each(|(place, value)| visit(place, value.to_real()));
+        }
+        true
+    }
+
     /// # Safety
     /// The workspace has statistics of `R`, and `token` is one of this task's.
     unsafe fn statistics<R>(&self, token: i64) -> *mut [R; 2] {
@@ -84,9 +107,10 @@ impl<'a> Task<'a> {
     /// # Safety
     /// As for [`Self::values`]. For `Form::OverDenominator`, an earlier launch wrote the statistics.
     unsafe fn read<T: Number>(&self, series: &Series, token: i64, line: &mut [T::Real]) {
-        let Some(values) = self.values::<T>(series, token) else { return line.fill(Real::ZERO) };
+        if !self.zip::<T>(series, token, line, |place, value| *place = value) {
+            return line.fill(Real::ZERO);
+        }
         let (line, following) = line.split_at_mut(series.width as usize);
-        line.iter_mut().zip(&*values).for_each(|(to, from)| *to = from.to_real());
         match series.form {
             Form::Plain => {}
             Form::Feature => {
@@ -143,18 +167,23 @@ impl<'a> Task<'a> {
     unsafe fn epilogue<T: Number>(&self, token: i64, line: &mut [T::Real]) {
         let pass = self.pass;
         let (line, following) = line.split_at_mut(pass.value.width as usize);
-        let aux = self.values::<T>(&pass.aux, token).map_or(&[][..], |values| &*values).iter().map(|x| x.to_real());
         if let [sum] = *following {
             let denominator = sum + Real::from_f64(self.params.eps);
             line.iter_mut().for_each(|x| *x = *x / denominator);
             if pass.epilogue == PassEpilogue::Statistics {
-                let product = line.iter().zip(aux).fold(T::Real::ZERO, |sum, (&x, g)| sum + x * g);
+                let mut product = T::Real::ZERO;
+                self.zip::<T>(&pass.aux, token, line, |x, g| product = product + *x * g);
                 return self.statistics(token).write([T::Real::ONE / denominator, product]);
             }
         } else if pass.epilogue == PassEpilogue::TimesSlope {
-            line.iter_mut().zip(aux).for_each(|(x, at)| *x = *x * slope(at));
+            self.zip::<T>(&pass.aux, token, line, |x, at| *x = *x * slope(at));
         }
-        if let Some(out) = self.values::<T>(&pass.out, token) {
+        if pass.out.dtype == DType::F32 {
+            // Its reals are f32 too.
+            if let Some(out) = self.values::<T::Real>(&pass.out, token) {
+                (*out).copy_from_slice(line);
+            }
+        } else if let Some(out) = self.values::<T>(&pass.out, token) {
             (*out).iter_mut().zip(line).for_each(|(to, from)| *to = T::from_real(*from));
         }
     }

@@ -8,7 +8,7 @@ use crate::base::extent::ceil_div;
 use crate::base::{DType, Result};
 use crate::runtime::Grid;
 use crate::runtime::gpu::Queue;
-use kernels::{prefix, recurrent, sm80_chunked, sm90_bf16x6, sm90_wgmma};
+use kernels::{prefix, recurrent, sm80_chunked, sm90_bf16x6, sm90_split, sm90_wgmma};
 
 include_kernels!("causal");
 
@@ -22,6 +22,7 @@ pub unsafe fn run(queue: &Queue, problem: &Problem, plan: &Plan, launch: Launch)
             let kernel = match (plan.kernel, problem.normalized) {
                 (Kernel::Wgmma, _) if dtype == DType::F32 => sm90_bf16x6::BF16X6.of(rows)?,
                 (Kernel::Wgmma, _) => sm90_wgmma::WGMMA.of((rows, dtype))?,
+                (Kernel::Split, _) => sm90_split::SPLIT.of(rows)?,
                 (Kernel::Chunked, false) => sm80_chunked::PLAIN.of(dtype)?,
                 (Kernel::Chunked, true) => sm80_chunked::NORMALIZED.of(dtype)?,
                 (_, false) => recurrent::PLAIN.of(dtype)?,

@@ -5,6 +5,7 @@ mod cpu;
 mod gpu;
 pub mod params;
 mod passes;
+mod pieces;
 mod plan;
 mod problem;
 mod request;
@@ -26,8 +27,13 @@ impl Operation for Causal {
     type Problem = Problem;
 
     fn problem(&self, workspace: Workspace) -> Result<Problem> {
-        let Self { dtype, batch, heads, length, max_length, normalized, .. } = *self;
-        dtype.among(DType::NUMBERS, "causal_dot_product", "dtype")?;
+        let Self { batch, heads, length, max_length, normalized, .. } = *self;
+        let dtype = self.q.dtype.among(DType::NUMBERS, "causal_dot_product", "dtype")?;
+        let results = [dtype, DType::F32];
+        let results = &results[..if dtype.size() == 2 { 2 } else { 1 }];
+        let out_dtype = self.out.dtype.among(results, "causal_dot_product", "out_dtype")?;
+        let written =
+            self.gradients.map_or(Ok(out_dtype), |g| g.q.dtype.among(results, "causal_dot_product", "grad_dtype"))?;
         extent::check_counts(&[("batch", batch), ("heads", heads), ("length", length), ("max_length", max_length)])?;
         ensure!(length <= MAX_LENGTH, Unsupported, "length is {length}; it may be at most 2^31 - 1024");
         ensure!(self.eps >= 0.0, InvalidArgument, "eps is {}; it must be 0 or more", self.eps);
@@ -35,9 +41,9 @@ impl Operation for Causal {
         let value_dim = i64::from(self.v.width);
         let per_head = (length + key_dim + 1) * (key_dim + value_dim + 1);
         extent::product("batch x heads x a head's values", extent::product("batch x heads", batch, heads)?, per_head)?;
-        let in_vectors = self
-            .series()
-            .all(|named| extent::alignment(named.series.base.addr(), dtype.size(), &self.axes(&named)) == 16);
+        let in_vectors = self.series().all(|named| {
+            extent::alignment(named.series.base.addr(), named.series.dtype.size(), &self.axes(&named)) == 16
+        });
         let packed = !self.starts.is_null();
         let backward = self.gradients.is_some();
         Ok(Problem {
@@ -50,6 +56,9 @@ impl Operation for Causal {
             value_dim,
             normalized,
             backward,
+            writes_f32: written != dtype,
+            reads_f32: backward && out_dtype != dtype,
+            keeps_state: self.last_state().is_wanted(),
             in_vectors,
             sums_in_place: !backward && !self.state_in.sums.is_null() && self.state_in.sums == self.state_out.sums,
             workspace: workspace.usable_bytes(),
@@ -58,7 +67,7 @@ impl Operation for Causal {
 
     fn buffers(&self, problem: &Problem) -> impl IntoIterator<Item = Buffer> {
         let series = self.series().map(|named| {
-            let buffer = Buffer::new(named.name, named.series.base, self.dtype, named.series.width.into());
+            let buffer = Buffer::new(named.name, named.series.base, named.series.dtype, named.series.width.into());
             buffer.over(self.axes(&named)).written_if(named.written)
         });
         let states = self.states().flat_map(|([matrices, sums], state, written)| {
@@ -76,7 +85,7 @@ impl Operation for Causal {
     }
 
     fn check_pointer_rules(&self, problem: &Problem) -> Result<()> {
-        let last_state = self.gradients.map_or(self.state_out, |gradients| gradients.state_in);
+        let last_state = self.last_state();
         if problem.all_heads() == 0 || (self.length == 0 && !last_state.is_wanted()) {
             return Ok(());
         }
@@ -102,14 +111,14 @@ impl Operation for Causal {
     }
 
     fn min_workspace(&self, problem: &Problem) -> (usize, &'static str) {
-        (Workspace::asking_for(problem.statistics_bytes()) as usize, "the normalized form's backward pass")
+        (Workspace::asking_for(problem.statistics_bytes(1)) as usize, "the normalized form's backward pass")
     }
 
     unsafe fn on_cpu(&self, CpuRun { call, problem, plan, isa }: CpuRun<Problem>) -> Result<()> {
-        let bytes = if self.dtype == DType::F64 { cpu::scratch_bytes::<f64> } else { cpu::scratch_bytes::<f32> };
+        let bytes = if problem.dtype == DType::F64 { cpu::scratch_bytes::<f64> } else { cpu::scratch_bytes::<f32> };
         let mut scratch = Scratch::reserve(bytes(problem.key_dim as usize, problem.value_dim as usize))?;
         passes::for_each_launch(self, problem, &plan, call.workspace.aligned(), |launch| {
-            with_number!(self.dtype, T => cpu::run::<T>(launch, problem.all_heads(), isa, &mut scratch));
+            with_number!(problem.dtype, T => cpu::run::<T>(launch, problem.all_heads(), isa, &mut scratch));
             Ok(())
         })
     }

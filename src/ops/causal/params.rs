@@ -5,6 +5,8 @@
 //! The state's rows go with the query and key, and its columns with the value and output. A real is f32, or f64 for
 //! f64.
 
+use crate::base::params::DType;
+
 /// The most passes in one launch: one for each gradient.
 pub const MAX_PASSES: usize = 3;
 
@@ -38,6 +40,10 @@ pub const WGMMA_BLOCK_THREADS: i32 = 256;
 pub const PRODUCER_THREADS: i32 = 128;
 pub const MAX_STAGES: i32 = 5;
 
+/// The kernel that splits its operands has those chunks too, and all of a Hopper multiprocessor's shared memory.
+pub const SPLIT_THREADS: i32 = 384;
+pub const SPLIT_SHARED_BYTES: i32 = 227 * 1024;
+
 pub const PREFIX_THREADS: i32 = 128;
 
 /// What is done to a series' values as they are read.
@@ -62,6 +68,8 @@ pub struct Series {
     /// Of the batch, the head and the token, in elements.
     pub strides: [i64; 3],
     pub width: i32,
+    /// That of q, k and v, or for an output or a gradient of 16-bit ones also f32.
+    pub dtype: DType,
     pub form: Form,
     /// Whether it is zero from a sequence's key length on.
     pub masked: bool,
@@ -104,6 +112,17 @@ pub struct Geometry {
     pub stages: i32,
 }
 
+/// Into how many bf16 each operand of a pass is split, from one to three.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pieces {
+    pub query: i32,
+    pub key: i32,
+    pub value: i32,
+    pub state: i32,
+    pub scores: i32,
+}
+
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Pass {
@@ -124,6 +143,7 @@ pub struct Pass {
     /// Whether the output is wanted, or only the last state.
     pub has_output: bool,
     pub geometry: Geometry,
+    pub pieces: Pieces,
 }
 
 /// Where the sequences lie, and how each divides into segments that run side by side.
@@ -148,8 +168,9 @@ pub struct CausalParams {
     pub passes: [Pass; MAX_PASSES],
     pub pass_count: i32,
     pub sequences: Sequences,
-    /// Two reals for each token of each head: see `PassEpilogue::Statistics`.
+    /// For each token of each head, a real and then the parts of another: see `PassEpilogue::Statistics`.
     pub statistics: *mut u8,
+    pub product_parts: i32,
     pub eps: f64,
 }
 

@@ -39,6 +39,7 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
             extra_row: transposed && self.problem.normalized,
             has_output: !out.base.is_null(),
             geometry: if transposed { self.plan.transposed } else { self.plan.stored },
+            pieces: Pieces::ALL,
         }
     }
 
@@ -47,7 +48,10 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
         let request = self.request;
         let plan = self.plan;
         let params = CausalParams {
-            passes: std::array::from_fn(|i| *passes.get(i).unwrap_or(&first)),
+            passes: std::array::from_fn(|i| {
+                let pass = passes.get(i).unwrap_or(&first);
+                Pass { pieces: Pieces::of(pass, self.problem), ..*pass }
+            }),
             pass_count: passes.len() as i32,
             sequences: Sequences {
                 starts: request.starts,
@@ -59,6 +63,7 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
                 segment_tokens: plan.segment_tokens,
             },
             statistics: self.workspace,
+            product_parts: plan.product_parts as i32,
             eps: request.eps,
         };
         (self.run)(Launch::Passes(&params, segments))
@@ -69,7 +74,8 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
         let problem = self.problem;
         let rows = problem.all_heads() * self.plan.segments * problem.key_dim * problem.real().size();
         let before = i64::from(reversed) * rows * (problem.value_dim + i64::from(problem.normalized));
-        let matrices = self.workspace.wrapping_add((problem.statistics_bytes() + before) as usize);
+        let matrices =
+            self.workspace.wrapping_add((problem.statistics_bytes(self.plan.product_parts) + before) as usize);
         let sums =
             if problem.normalized { matrices.wrapping_add((rows * problem.value_dim) as usize) } else { null_mut() };
         State { matrices, sums, per_segment: true }
@@ -144,8 +150,8 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
             };
             self.scan_segments(&mut [&mut statistics])?;
             for_q.state_in = statistics.state_in;
-            // One block adds up each token's product over all the columns.
-            statistics.geometry.strips_per_block = statistics.geometry.strips;
+            // One block adds up each part of a token's product.
+            statistics.geometry.strips_per_block = statistics.geometry.strips / self.plan.product_parts as i32;
             self.launch(&[statistics], self.plan.segments)?;
         }
         match (for_q.has_output && !normalized, goes_back) {

@@ -11,6 +11,7 @@ use crate::runtime::{Block, Device, Target};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kernel {
     Wgmma,
+    Split,
     Chunked,
     Recurrent,
     Cpu,
@@ -25,6 +26,8 @@ pub struct Plan {
     pub block: Block,
     pub segments: i64,
     pub segment_tokens: i64,
+    /// How many blocks share a token's product with its output's gradient, each with a part in the statistics.
+    pub product_parts: i64,
 }
 
 impl Planner for Problem {
@@ -34,6 +37,11 @@ impl Planner for Problem {
         gpu: &[
             // Its chunks are twice as long, which only pays beyond one of the other's.
             GpuSolver { name: c"wgmma", plan: wgmma, preferred: |problem, _| problem.longest > CHUNK_TOKENS.into() },
+            GpuSolver {
+                name: c"wgmma_split",
+                plan: wgmma_split,
+                preferred: |problem, _| problem.longest > CHUNK_TOKENS.into(),
+            },
             GpuSolver {
                 name: c"chunked",
                 plan: chunked,
@@ -69,7 +77,8 @@ pub fn workspace_bytes(problem: &Problem, target: &Target) -> i64 {
     let per_head = problem.segment_bytes() / problem.all_heads().max(1);
     let states = per_head.saturating_mul(problem.all_heads().saturating_mul(max_segments).min(one_wave));
     let room = problem.input_bytes() - Workspace::ALIGNMENT as i64;
-    let statistics = problem.statistics_bytes();
+    let on_hopper = target.gpu().is_some_and(|device| device.hopper);
+    let statistics = problem.statistics_bytes(if on_hopper { wgmma_strips(problem.value_dim).clamp(1, 2) } else { 1 });
     Workspace::asking_for(if max_segments < 2 {
         statistics
     } else {
@@ -109,28 +118,37 @@ fn plan(problem: &Problem, target: &Target, kernel: Kernel, stored: Footprint, t
         shared_bytes: stored.shared_bytes.max(transposed.shared_bytes) as u32,
         cluster: 1,
     };
-    // The gradients of q and k are the transposed passes.
     let per_pass = |geometry: Geometry| i64::from(geometry.strips / geometry.strips_per_block);
-    let per_head = per_pass(stored.geometry) + if problem.backward { 2 * per_pass(transposed.geometry) } else { 0 };
+    // The gradients of q and k are the transposed passes. The normalized form has up to three launches of one pass
+    // before them, which on tensor cores must fill the machine too.
+    let in_one_launch = problem.backward && !(problem.normalized && kernel == Kernel::Split);
+    let per_head = per_pass(stored.geometry) + if in_one_launch { 2 * per_pass(transposed.geometry) } else { 0 };
     let blocks = problem.full_heads().saturating_mul(per_head);
     let occupancy = if kernel == Kernel::Chunked && block.threads <= SMALL_BLOCK_THREADS { MAX_OCCUPANCY } else { 1 };
 
     let wanted = if blocks <= blocks_wanted(target) / 2 { blocks_wanted(target) * occupancy / blocks } else { 1 };
-    let with_room = (problem.workspace - problem.statistics_bytes()) / problem.segment_bytes().max(1);
+    let product_parts = if kernel == Kernel::Split { stored.geometry.strips.into() } else { 1 };
+    let with_room = (problem.workspace - problem.statistics_bytes(product_parts)) / problem.segment_bytes().max(1);
     let segments = wanted.min(with_room).min(problem.longest / MIN_SEGMENT_TOKENS).max(1);
     // A segment is whole chunks of any kernel.
     let chunk = i64::from(WGMMA_TOKENS);
     let segment_tokens = chunk * ceil_div(problem.longest, chunk * segments).max(1);
     let segments = ceil_div(problem.longest, segment_tokens).max(1);
-    Plan { kernel, stored: stored.geometry, transposed: transposed.geometry, block, segments, segment_tokens }
+    Plan {
+        kernel,
+        stored: stored.geometry,
+        transposed: transposed.geometry,
+        block,
+        segments,
+        segment_tokens,
+        product_parts,
+    }
 }
 
 fn check_tensor_cores(problem: &Problem, device: &Device) -> Verdict<()> {
     device.check_tensor_cores()?;
     match problem {
         _ if problem.dtype == DType::F64 => Err("the type is f64, which tensor cores would narrow"),
-        _ if problem.normalized && problem.backward => Err("the normalized form's gradients need the state in f32"),
-        _ if problem.normalized && problem.dtype == DType::F16 => Err("elu + 1 can be too small for f16"),
         _ if [problem.key_dim, problem.value_dim].iter().any(|dim| dim % 8 != 0 || *dim == 0) => {
             Err("key_dim or value_dim is not a multiple of 8")
         }
@@ -144,22 +162,42 @@ fn stage_panels(down: i64) -> i64 {
     1 + 2 * down
 }
 
+/// A consumer warpgroup's warps lie side by side on a strip of the state.
+const WGMMA_ACROSS: i32 = 4;
+
+fn wgmma_strips(cols: i64) -> i64 {
+    ceil_div(cols, (WGMMA_ACROSS * WARP_TILE_COLS).into())
+}
+
+/// The tiles of 64 rows that Hopper's kernels keep. They are compiled for one and for two.
+fn wgmma_down(problem: &Problem, device: &Device) -> Verdict<i64> {
+    check_tensor_cores(problem, device).and(device.check_hopper())?;
+    let down = ceil_div(stored_shape(problem).rows.max(transposed_shape(problem).rows), WARP_TILE_ROWS.into());
+    if down > 2 { Err("it keeps at most 128 rows of the state") } else { Ok(down) }
+}
+
+/// `footprint` has no strips yet.
+fn wgmma_plan(problem: &Problem, device: &Device, kernel: Kernel, footprint: Footprint) -> Plan {
+    let [stored, transposed] = [stored_shape(problem), transposed_shape(problem)].map(|shape| Footprint {
+        geometry: Geometry { strips: wgmma_strips(shape.cols) as i32, ..footprint.geometry },
+        ..footprint
+    });
+    plan(problem, &Target::Gpu(*device), kernel, stored, transposed)
+}
+
+fn wgmma_geometry(down: i64, stages: i64) -> Geometry {
+    Geometry { down: down as i32, across: WGMMA_ACROSS, strips: 0, strips_per_block: 1, stages: stages as i32 }
+}
+
 fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
-    /// The consumer warpgroup's warps lie side by side on a strip of the state.
-    const ACROSS: i32 = 4;
-    /// It is compiled for states of 64 and 128 rows.
-    const MAX_DOWN: i64 = 2;
     /// One for the scores, and two for the output.
     const FIXED_PANELS: i64 = 3;
     /// f32 has a stage for each of its three pieces, and takes two more as it is loaded.
     const F32_STAGES: i64 = 5;
 
-    check_tensor_cores(problem, device).and(device.check_hopper())?;
-    let stored = stored_shape(problem);
-    let transposed = transposed_shape(problem);
-    let down = ceil_div(stored.rows.max(transposed.rows), WARP_TILE_ROWS.into());
-    if problem.normalized || down > MAX_DOWN {
-        return Err("it has no normalized form, and keeps at most 128 rows of the state");
+    let down = wgmma_down(problem, device)?;
+    if problem.normalized || problem.reads_f32 || problem.writes_f32 {
+        return Err("it has no normalized form, and takes a single type");
     }
     let fixed_bytes = FIXED_PANELS * i64::from(WGMMA_PANEL_BYTES);
     let stage_bytes = stage_panels(down) * i64::from(WGMMA_PANEL_BYTES);
@@ -167,18 +205,32 @@ fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
         DType::F32 => F32_STAGES,
         _ => ((device.shared_bytes - fixed_bytes) / stage_bytes).min(MAX_STAGES.into()),
     };
-    let footprint = |shape: StateShape| Footprint {
-        geometry: Geometry {
-            down: down as i32,
-            across: ACROSS,
-            strips: ceil_div(shape.cols, (ACROSS * WARP_TILE_COLS).into()) as i32,
-            strips_per_block: 1,
-            stages: stages as i32,
-        },
+    let footprint = Footprint {
+        geometry: wgmma_geometry(down, stages),
         threads: WGMMA_BLOCK_THREADS.into(),
         shared_bytes: fixed_bytes + stages * stage_bytes,
     };
-    Ok(plan(problem, &Target::Gpu(*device), Kernel::Wgmma, footprint(stored), footprint(transposed)))
+    Ok(wgmma_plan(problem, device, Kernel::Wgmma, footprint))
+}
+
+const SHARED_SUMS: &str = "sums_out is sums_in, and several blocks would share a head";
+
+fn wgmma_split(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    let down = wgmma_down(problem, device)?;
+    let strips = wgmma_strips(problem.value_dim);
+    if strips > 1 && problem.sums_in_place {
+        return Err(SHARED_SUMS);
+    }
+    if strips > 1 && problem.workspace < problem.statistics_bytes(strips) {
+        return Err("with a value_dim over 64 it needs more than the least workspace");
+    }
+    // The kernel finds how many stages a pass's pieces leave room for.
+    let footprint = Footprint {
+        geometry: wgmma_geometry(down, 0),
+        threads: SPLIT_THREADS.into(),
+        shared_bytes: SPLIT_SHARED_BYTES.into(),
+    };
+    Ok(wgmma_plan(problem, device, Kernel::Split, footprint))
 }
 
 fn chunked(problem: &Problem, device: &Device) -> Verdict<Plan> {
@@ -190,8 +242,13 @@ fn chunked(problem: &Problem, device: &Device) -> Verdict<Plan> {
     const MIN_STAGES: i64 = 2;
 
     check_tensor_cores(problem, device)?;
-    if problem.dtype == DType::F32 {
-        return Err("the type is f32, which it would narrow");
+    match problem {
+        _ if problem.dtype == DType::F32 || problem.reads_f32 => return Err("an input is f32, which it would narrow"),
+        _ if problem.normalized && problem.backward => {
+            return Err("the normalized form's gradients need the state in f32");
+        }
+        _ if problem.normalized && problem.dtype == DType::F16 => return Err("elu + 1 can be too small for f16"),
+        _ => {}
     }
     // The normalized form has one more column of warps, for the denominators.
     let extra = i64::from(problem.normalized);
@@ -206,7 +263,7 @@ fn chunked(problem: &Problem, device: &Device) -> Verdict<Plan> {
             return Err("the state has over 256 rows, or its stages do not fit in shared memory");
         }
         if strips > 1 && problem.sums_in_place {
-            return Err("sums_out is sums_in, and several blocks would share a head");
+            return Err(SHARED_SUMS);
         }
         Ok(Footprint {
             geometry: Geometry {
@@ -283,6 +340,9 @@ mod tests {
             value_dim,
             normalized: false,
             backward: false,
+            writes_f32: false,
+            reads_f32: false,
+            keeps_state: false,
             in_vectors: true,
             sums_in_place: false,
             workspace: 1 << 40,
@@ -310,11 +370,19 @@ mod tests {
         assert_eq!(kernels(base), [false, true, true, true, true]);
         assert_eq!(chosen(base, Device::H100).kernel, Kernel::Wgmma);
         assert_eq!(kernels(Problem { normalized: true, ..base }), kernels(Problem { backward: true, ..base }));
-        for refused in [
+        assert_eq!(kernels(Problem { writes_f32: true, ..base }), kernels(base));
+        for only_on_hopper in [
             Problem { normalized: true, backward: true, ..base },
-            Problem { dtype: DType::F64, ..base },
-            problem(8, 1, 64, 64),
+            Problem { normalized: true, dtype: DType::F16, ..base },
+            Problem { normalized: true, dtype: DType::F32, ..base },
+            Problem { reads_f32: true, backward: true, ..base },
         ] {
+            let problem =
+                Problem { workspace: workspace_bytes(&only_on_hopper, &Target::Gpu(Device::H100)), ..only_on_hopper };
+            assert_eq!(kernels(problem), [false, false, false, true, false]);
+            assert_eq!(chosen(problem, Device::H100).kernel, Kernel::Split);
+        }
+        for refused in [Problem { dtype: DType::F64, ..base }, problem(8, 1, 64, 64)] {
             assert_eq!(kernels(refused), [false; 5]);
         }
     }
@@ -353,7 +421,7 @@ mod tests {
     fn the_workspace_is_no_larger_than_the_inputs_and_covers_smaller_sizes() {
         let wanted = |problem| workspace_bytes(&problem, &Target::Gpu(Device::H100));
         for p in every_problem() {
-            assert!(wanted(p) <= p.input_bytes().max(Workspace::asking_for(p.statistics_bytes())), "{p:?}");
+            assert!(wanted(p) <= p.input_bytes().max(Workspace::asking_for(p.statistics_bytes(2))), "{p:?}");
             let smaller =
                 [Problem { heads: p.heads / 2, ..p }, Problem { tokens: p.tokens / 2, longest: p.tokens / 2, ..p }];
             assert!(smaller.iter().all(|&smaller| wanted(smaller) <= wanted(p)), "{p:?}");

@@ -15,6 +15,11 @@ pub struct Problem {
     pub value_dim: i64,
     pub normalized: bool,
     pub backward: bool,
+    /// Whether the output or a gradient is f32 beside 16-bit inputs, and whether the output's gradient is.
+    pub writes_f32: bool,
+    pub reads_f32: bool,
+    /// Whether the last state, or the gradient of the first, is wanted.
+    pub keeps_state: bool,
     /// Whether every series and stride is aligned to 16 bytes.
     pub in_vectors: bool,
     /// Whether the sums are updated in place, so that one block must be the only one to use a head's.
@@ -38,9 +43,13 @@ impl Problem {
         self.tokens * self.heads * (2 * self.key_dim + self.value_dim) * self.dtype.size()
     }
 
-    /// What the normalized form's gradients cannot do without.
-    pub fn statistics_bytes(&self) -> i64 {
-        if self.normalized && self.backward { 2 * self.tokens * self.heads * self.real().size() } else { 0 }
+    /// What the normalized form's gradients cannot do without: a denominator and a product for each token of each head.
+    pub fn statistics_bytes(&self, product_parts: i64) -> i64 {
+        if self.normalized && self.backward {
+            (1 + product_parts) * self.tokens * self.heads * self.real().size()
+        } else {
+            0
+        }
     }
 
     /// The workspace for the states of one segment of every head: one going forward, and for the gradients one going

@@ -22,7 +22,6 @@ pub struct Gradients {
 /// With `starts`, the batch strides are 0 and `length` counts all the tokens.
 #[derive(Clone, Copy)]
 pub struct Causal {
-    pub dtype: DType,
     pub batch: i64,
     pub heads: i64,
     pub length: i64,
@@ -49,15 +48,16 @@ pub fn width(name: &str, dim: i64) -> Result<i32> {
 }
 
 impl Series {
-    pub const NONE: Self = Self { base: null_mut(), strides: [0; 3], width: 0, form: Form::Plain, masked: false };
+    pub const NONE: Self =
+        Self { base: null_mut(), strides: [0; 3], width: 0, dtype: DType::F32, form: Form::Plain, masked: false };
 
-    pub fn new<T>(base: *const T, strides: [i64; 3], width: i32) -> Self {
-        Self { base: base.cast_mut().cast(), strides, width, ..Self::NONE }
+    pub fn new<T>(base: *const T, dtype: DType, strides: [i64; 3], width: i32) -> Self {
+        Self { base: base.cast_mut().cast(), strides, width, dtype, ..Self::NONE }
     }
 
-    /// In the same layout.
+    /// With the same type and layout.
     pub fn at<T>(self, base: *const T) -> Self {
-        Self::new(base, self.strides, self.width)
+        Self::new(base, self.dtype, self.strides, self.width)
     }
 }
 
@@ -83,12 +83,11 @@ impl Causal {
         let [batch, heads, length, key_dim, value_dim] = sizes;
         let contiguous = |name, dim: i64| -> Result<Series> {
             let head_stride = length.saturating_mul(dim);
-            Ok(Series::new(q, [heads.saturating_mul(head_stride), head_stride, dim], width(name, dim)?))
+            Ok(Series::new(q, dtype, [heads.saturating_mul(head_stride), head_stride, dim], width(name, dim)?))
         };
         let keys = contiguous("key_dim", key_dim)?;
         let values = contiguous("value_dim", value_dim)?;
         Ok(Self {
-            dtype,
             batch,
             heads,
             length,
@@ -114,6 +113,11 @@ impl Causal {
         let gradients =
             Gradients { out: self.out.at(out), q: self.q.at(q), k: self.k.at(k), v: self.v.at(v), state_in, state_out };
         Self { gradients: Some(gradients), ..self }
+    }
+
+    /// The state that it writes.
+    pub(super) fn last_state(&self) -> State {
+        self.gradients.map_or(self.state_out, |gradients| gradients.state_in)
     }
 
     /// The inputs, and those of the other series that are given.
