@@ -35,8 +35,9 @@
  *  19. The paged KV cache
  *  20. Softmax attention
  *  21. Causal linear attention
- *  22. Argmax and expert routing
- *  23. The optimizer
+ *  22. The gated delta rule
+ *  23. Argmax and expert routing
+ *  24. The optimizer
  */
 
 #ifndef MIXPREC_H
@@ -3691,6 +3692,10 @@ typedef struct mxp_causal_dot_product_args {
   size_t workspace_bytes;
   /** NULL for the best solver, or the name of one to force. */
   const char *solver;
+  /** Of the output and its gradient. 0 means `dtype`; with f16 or bf16 it may also be f32. */
+  mxp_dtype out_dtype;
+  /** Must be 0. */
+  int32_t reserved;
 } mxp_causal_dot_product_args;
 
 /**
@@ -3747,8 +3752,8 @@ mxp_status mxp_causal_dot_product_f64(const double *q, const double *k, const do
                                       void *workspace, size_t workspace_bytes, mxp_stream stream);
 
 /**
- * For `mxp_causal_dot_product_backward`. Each gradient has the type and shape of its buffer. One that is read may be
- * NULL for zeros, and one that is written may be NULL if it is not wanted.
+ * For `mxp_causal_dot_product_backward`. Each gradient has the shape of its buffer, and by default its type. One that
+ * is read may be NULL for zeros, and one that is written may be NULL if it is not wanted.
  */
 typedef struct mxp_causal_dot_product_backward_args {
   size_t struct_size;
@@ -3766,6 +3771,10 @@ typedef struct mxp_causal_dot_product_backward_args {
   int64_t grad_v_strides[3];
   void *grad_state_in;
   void *grad_sums_in;
+  /** Of the gradients of q, k and v. 0 means their type; with f16 or bf16 it may also be f32. */
+  mxp_dtype grad_dtype;
+  /** Must be 0. */
+  int32_t reserved;
 } mxp_causal_dot_product_backward_args;
 
 /**
@@ -3826,7 +3835,205 @@ mxp_status mxp_causal_dot_product_backward_f64(const double *q, const double *k,
                                                mxp_stream stream);
 
 /* ==================================================================================================================
- * 22. Argmax and expert routing
+ * 22. The gated delta rule
+ *
+ * The linear-attention layer of hybrid models such as Qwen3-Next and Kimi Linear: a short causal convolution, and then
+ * the rule. Both keep each sequence's state in a pool. docs/delta.md has the solvers and the accuracy.
+ * ================================================================================================================== */
+
+/**
+ * The recurrent states of many sequences, one in each slot. A sequence starts from its slot and leaves its last state
+ * there. An empty sequence writes nothing. No two sequences of a call may share a slot.
+ */
+typedef struct mxp_state_pool {
+  size_t struct_size;
+  /** Each slot is contiguous. The operation gives its shape and type. */
+  void *states;
+  int64_t slots;
+  int64_t slot_stride;
+  /**
+   * Each sequence's slot, in the stream's memory. A sequence whose slot is negative or out of range is padding: its
+   * output is zeros, and it writes no state. NULL gives sequence s slot s.
+   */
+  const int32_t *indices;
+  /**
+   * A byte for each sequence, in the stream's memory. At 0 the sequence starts from zeros, and its slot is not read.
+   * NULL means that all have a state.
+   */
+  const uint8_t *has_state;
+  /**
+   * For speculative decoding: NULL, or a slot for each token, in the stream's memory, as `[batch, length]` or with
+   * `cu_seqlens` as `[length]`. The state after each token then goes there, unless that slot is negative or out of
+   * range, and to no other slot. One of them may be the slot that the sequence starts from.
+   */
+  const int32_t *token_indices;
+} mxp_state_pool;
+
+/** Sets an `mxp_state_pool`'s `struct_size` to `size`, which is `sizeof *pool`, and its other fields to 0. */
+mxp_status mxp_state_pool_init(struct mxp_state_pool *pool, size_t size);
+
+/** How many log-decays a token has: one of the `MXP_STATE_DECAY_PER_` constants, or 0 for none. */
+typedef int32_t mxp_state_decay;
+
+/** One for each value head, as in Gated DeltaNet. */
+#define MXP_STATE_DECAY_PER_HEAD 1
+
+/** `key_dim` for each value head, as in Kimi Delta Attention. */
+#define MXP_STATE_DECAY_PER_CHANNEL 2
+
+/** What makes a log-decay of an element x of `g`: one of the `MXP_DECAY_ACTIVATION_` constants, or 0 if x is one. */
+typedef int32_t mxp_decay_activation;
+
+/** `-exp(a_log) * softplus(x + dt_bias)`. */
+#define MXP_DECAY_ACTIVATION_SOFTPLUS 1
+
+/** `decay_bound * sigmoid(exp(a_log) * (x + dt_bias))`. */
+#define MXP_DECAY_ACTIVATION_SIGMOID 2
+
+/**
+ * For `mxp_gated_delta_rule`. Each value head has an f32 state S of `[key_dim, value_dim]`. Token by token,
+ * `S = diag(exp(g)) * S`, `delta = beta * (v - S^T * k)`, `S += k * delta^T` and `out = scale * S^T * q`.
+ *
+ * Each `_strides` holds those of the batch, the head and the token; a head's values are adjacent.
+ */
+typedef struct mxp_gated_delta_rule_args {
+  size_t struct_size;
+  /** Of q, k, v and the output: f32, f16 or bf16. */
+  mxp_dtype dtype;
+  /** Non-zero first divides each head of q and of k by `sqrt(sum of its squares + 1e-6)`. */
+  int32_t normalize_qk;
+  int64_t batch;
+  /** Each sequence's tokens, or with `cu_seqlens` those of all. */
+  int64_t length;
+  /** Of q and k. Value head h uses key head `h / (value_heads / key_heads)`. */
+  int64_t key_heads;
+  /** Of v, g, beta, the output and the state: a multiple of `key_heads`. */
+  int64_t value_heads;
+  /** The width of q and k, up to 256. */
+  int64_t key_dim;
+  /** The width of v and the output, up to 1024. */
+  int64_t value_dim;
+  const void *q;
+  int64_t q_strides[3];
+  const void *k;
+  int64_t k_strides[3];
+  const void *v;
+  int64_t v_strides[3];
+  void *out;
+  int64_t out_strides[3];
+  /** In host memory. NULL means `1 / sqrt(key_dim)`. */
+  const float *scale;
+  /** The log-decays, which are at most 0, or what `decay_activation` makes them of. One below -30 counts as -30. */
+  const void *g;
+  int64_t g_strides[3];
+  /** f32, f16 or bf16. 0 means `dtype`. */
+  mxp_dtype g_dtype;
+  mxp_state_decay decay;
+  mxp_decay_activation decay_activation;
+  /** For `MXP_DECAY_ACTIVATION_SIGMOID`: the least log-decay, such as -5. */
+  float decay_bound;
+  /** For the activation: a value for each value head, in the stream's memory. NULL means zeros. */
+  const float *a_log;
+  /** The same, but with one for each of a token's log-decays. */
+  const float *dt_bias;
+  /** One for each value head of each token. */
+  const void *beta;
+  int64_t beta_strides[3];
+  /** f32, f16 or bf16. 0 means `dtype`. */
+  mxp_dtype beta_dtype;
+  /** Non-zero first applies the sigmoid to `beta`. */
+  int32_t beta_sigmoid;
+  /** Non-zero gives gated linear attention: `delta = v`, and `beta` is not used. */
+  int32_t no_delta;
+  /** Must be 0. */
+  int32_t reserved;
+  /** A slot is `[value_heads, key_dim, value_dim]` in f32. NULL starts from zeros, and keeps no state. */
+  const struct mxp_state_pool *pool;
+  /**
+   * NULL, or `batch + 1` rising values in the stream's memory: sequence s has the tokens from `cu_seqlens[s]` up to
+   * `cu_seqlens[s + 1]`, clamped to `length`. Batch strides are then ignored. A token of no sequence is not written.
+   */
+  const int32_t *cu_seqlens;
+  /** With `cu_seqlens`: 0, or a bound on each sequence's tokens, which plans the launch and clamps them. */
+  int64_t max_length;
+  /** Scratch memory, which `mxp_gated_delta_rule_workspace` sizes. May be NULL. */
+  void *workspace;
+  size_t workspace_bytes;
+  /** NULL for the best solver, or the name of one to force. */
+  const char *solver;
+} mxp_gated_delta_rule_args;
+
+/**
+ * Gives an `mxp_gated_delta_rule_args` its `struct_size` and its defaults. `decay` is `MXP_STATE_DECAY_PER_HEAD`. The
+ * rest are 0. `size` is `sizeof *args`.
+ */
+mxp_status mxp_gated_delta_rule_args_init(struct mxp_gated_delta_rule_args *args, size_t size);
+
+/** The gated delta rule, for prefill and for decoding. Neither the output nor the pool may overlap anything. */
+mxp_status mxp_gated_delta_rule(const struct mxp_gated_delta_rule_args *args, mxp_stream stream);
+
+/** Gives the name of the solver that `mxp_gated_delta_rule` would run. Data pointers may be NULL. */
+mxp_status mxp_gated_delta_rule_solver(const struct mxp_gated_delta_rule_args *args, mxp_stream stream,
+                                       const char **name);
+
+/**
+ * Gives the workspace that best serves this `mxp_gated_delta_rule`, and any with fewer sequences, tokens or heads. With
+ * less, a GPU takes the tokens one at a time, which suits only decoding.
+ */
+mxp_status mxp_gated_delta_rule_workspace(const struct mxp_gated_delta_rule_args *args, mxp_stream stream,
+                                          size_t *bytes);
+
+/**
+ * For `mxp_causal_conv1d`: `y[t, c] = activation(bias[c] + sum over j of weight[c, j] * x[t - width + 1 + j, c])`.
+ *
+ * Each `_strides` holds those of the batch and the token; a token's channels are adjacent.
+ */
+typedef struct mxp_causal_conv1d_args {
+  size_t struct_size;
+  /** Of every buffer and of the state: f32, f16 or bf16. */
+  mxp_dtype dtype;
+  /** 0 or `MXP_ACTIVATION_SILU`. */
+  mxp_activation activation;
+  int64_t batch;
+  /** Each sequence's tokens, or with `cu_seqlens` those of all. */
+  int64_t length;
+  int64_t channels;
+  /** From 1 to 4. */
+  int64_t width;
+  const void *x;
+  int64_t x_strides[2];
+  /** `[channels, width]`. */
+  const void *weight;
+  /** NULL, or `[channels]`. */
+  const void *bias;
+  void *y;
+  int64_t y_strides[2];
+  /** A slot is `[channels, width - 1]`: the last inputs, oldest first. NULL starts from zeros, and keeps no state. */
+  const struct mxp_state_pool *pool;
+  /** As for `mxp_gated_delta_rule`. */
+  const int32_t *cu_seqlens;
+  int64_t max_length;
+  /** NULL for the best solver, or the name of one to force. */
+  const char *solver;
+} mxp_causal_conv1d_args;
+
+/** Gives an `mxp_causal_conv1d_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
+mxp_status mxp_causal_conv1d_args_init(struct mxp_causal_conv1d_args *args, size_t size);
+
+/**
+ * A short depthwise convolution over each channel's latest tokens, for prefill and for decoding. Neither `y` nor the
+ * pool may overlap anything.
+ */
+mxp_status mxp_causal_conv1d(const struct mxp_causal_conv1d_args *args, mxp_stream stream);
+
+/** Gives the name of the solver that `mxp_causal_conv1d` would run. Data pointers may be NULL. */
+mxp_status mxp_causal_conv1d_solver(const struct mxp_causal_conv1d_args *args, mxp_stream stream, const char **name);
+
+/** Gives the workspace that `mxp_causal_conv1d` wants, which is none. */
+mxp_status mxp_causal_conv1d_workspace(const struct mxp_causal_conv1d_args *args, mxp_stream stream, size_t *bytes);
+
+/* ==================================================================================================================
+ * 23. Argmax and expert routing
  *
  * A mixture-of-experts layer is `mxp_route`, `mxp_expert_sort`, `mxp_gather`, a grouped GEMM or quantized matmul, and
  * `mxp_combine`. The host reads nothing in between. docs/decoder.md lists the types that each takes.
@@ -4027,7 +4234,7 @@ mxp_status mxp_combine_bf16(const void *x, const int32_t *pair_rows, const float
                             int64_t k, int64_t cols, mxp_stream stream);
 
 /* ==================================================================================================================
- * 23. The optimizer
+ * 24. The optimizer
  *
  * Adam and AdamW over a list of tensors, and the gradient norm that unscales, clips or skips a mixed-precision step.
  * docs/decoder.md lists the types, and shows how to capture a whole step in a graph.

@@ -62,6 +62,8 @@ mod attention;
 pub use attention::*;
 mod causal;
 pub use causal::*;
+mod delta;
+pub use delta::*;
 mod routing;
 pub use routing::*;
 mod optimizer;

@@ -2,6 +2,7 @@
 
 pub mod attention;
 pub mod causal;
+pub mod delta;
 pub mod dequantize;
 pub mod elementwise;
 pub mod gemm;

@@ -1,0 +1,5 @@
+//! The kernels of both operations.
+
+include_kernels!("delta");
+
+pub use kernels::{conv, recurrent, sm80_prepare, sm80_scan, sm90_scan};
