@@ -25,6 +25,8 @@ mod checkpoint_integers;
 mod checkpoint_memory;
 mod checkpoint_writers;
 mod contexts;
+mod conv;
+mod delta;
 mod elementwise;
 mod encoder_edges;
 mod formats;
@@ -101,6 +103,8 @@ fn main() -> ExitCode {
         checkpoint_golden::cases,
         checkpoint_integers::cases,
         contexts::cases,
+        conv::cases,
+        delta::cases,
         checkpoint_memory::cases,
         checkpoint_writers::cases,
         elementwise::cases,

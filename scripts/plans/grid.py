@@ -175,12 +175,14 @@ def causal(g: Draw, backward: bool) -> Any:
     dtype, batch, heads = g.pick(*MOSTLY_HALVES, "f64"), g.count(3, 1, 2, 16), g.count(2, 1, 4, 32)
     length, normalized, packed = g.count(700, *LENGTHS), g.maybe(0.3, 1), g.chance(0.25)
     key_dim, value_dim = (g.width(96, 16, 16, 32, 64, 64, 128, 128, 256, 512) for _ in range(2))
+    out_dtype, grad_dtype = (g.pick(dtype, dtype, dtype, "f32") for _ in range(2))
 
     def series(prefix: str, *names: str) -> Fields:
         fields: Fields = {}
         for name in names:
             width = key_dim if name in ("q", "k") else value_dim
-            fields |= g.tensor(prefix + name, dtype, batch, heads, length, width)
+            kind = out_dtype if name == "out" else grad_dtype if prefix else dtype
+            fields |= g.tensor(prefix + name, kind, batch, heads, length, width)
         return fields
 
     def states(prefix: str) -> Fields:
@@ -190,7 +192,8 @@ def causal(g: Draw, backward: bool) -> Any:
             fields[f"{prefix}sums_{end}"] = normalized and g.array(real, batch, heads, key_dim)
         return g.some(0.4, **fields)
 
-    a = {"dtype": dtype, "batch": batch, "heads": heads, "length": length, "normalized": normalized}
+    a = {"dtype": dtype, "out_dtype": out_dtype, "batch": batch, "heads": heads, "length": length}
+    a |= {"normalized": normalized}
     a |= {"key_dim": key_dim, "value_dim": value_dim} | series("", "q", "k", "v", "out") | states("")
     a |= g.some(0.2, key_lengths=g.indices(batch, length + 1), eps=g.host(ctypes.c_double(1e-3)))
     if packed:
@@ -199,7 +202,7 @@ def causal(g: Draw, backward: bool) -> Any:
         return g.passed("args", "causal_dot_product_args", a)
     forward = g.passed("forward", "causal_dot_product_args", a)
     gradients = series("grad_", "out", *g.pick("qkv", "qkv", "qkv", "q", "k", "kv")) | states("grad_")
-    return g.passed("args", "causal_dot_product_backward_args", gradients, forward=forward)
+    return g.passed("args", "causal_dot_product_backward_args", gradients, forward=forward, grad_dtype=grad_dtype)
 
 
 @operation
@@ -210,6 +213,52 @@ def causal_dot_product(g: Draw) -> Any:
 @operation
 def causal_dot_product_backward(g: Draw) -> Any:
     return causal(g, backward=True)
+
+
+def pooled_batch(g: Draw, dtype: str, slot_size: int) -> Fields:
+    """Sequences, perhaps packed, and perhaps a pool of states for them."""
+    batch, length = g.count(3, 1, 2, 64), g.count(200, *LENGTHS)
+    a: Fields = {"batch": batch, "length": length}
+    if g.chance(0.3):
+        a |= {"cu_seqlens": g.indices(batch + 1, length + 1, rising=True), "max_length": g.pick(0, 1, length // 2)}
+    if g.chance(0.7):
+        pool = {"states": g.array(dtype, batch + 1, slot_size), "slots": batch + 1, "slot_stride": slot_size}
+        pool |= g.some(0.5, indices=g.values(ctypes.c_int32, range(-1, batch - 1)), has_state=g.array("bool", batch))
+        pool |= g.some(0.2, token_indices=g.values(ctypes.c_int32, range(batch, batch + batch * length)))
+        a["pool"] = g.passed("pool", "state_pool", pool)
+    return a
+
+
+@operation
+def gated_delta_rule(g: Draw) -> Any:
+    dtype, gates, key_heads = g.pick(*MOSTLY_HALVES), g.pick(*FLOATS), g.count(2, 1, 16)
+    heads, decay = key_heads * g.count(2, 1, 2), g.pick(0, 1, 1, 2)
+    key_dim, value_dim = (g.width(96, 16, 64, 128, 128, 128, 256) for _ in range(2))
+    a = pooled_batch(g, "f32", heads * key_dim * value_dim)
+    decays = key_dim if decay == 2 else 1
+    for names, kind, count, width in [
+        (("q", "k"), dtype, key_heads, key_dim),
+        (("v", "out"), dtype, heads, value_dim),
+        (("g",), gates, heads, decays),
+        (("beta",), gates + "+", heads, 1),
+    ]:
+        for name in names:
+            a |= g.tensor(name, kind, a["batch"], count, a["length"], width)
+    a |= {"dtype": dtype, "key_heads": key_heads, "value_heads": heads, "key_dim": key_dim, "value_dim": value_dim}
+    a |= {"g_dtype": gates, "beta_dtype": gates, "decay": decay, "decay_activation": g.pick(1, 2), "decay_bound": -5.0}
+    a |= g.some(0.5, a_log=g.array("f32", heads), dt_bias=g.array("f32", heads, decays), beta_sigmoid=1, no_delta=1)
+    return g.passed("args", "gated_delta_rule_args", a, normalize_qk=1)
+
+
+@operation
+def causal_conv1d(g: Draw) -> Any:
+    dtype, channels, width = g.pick(*FLOATS), g.width(600, 8, 4096, 8192), g.pick(1, 2, 3, 4, 4)
+    a = pooled_batch(g, dtype, channels * (width - 1))
+    for name in "xy":
+        a |= g.tensor(name, dtype, a["batch"], a["length"], channels)
+    a |= g.some(0.5, bias=g.array(dtype, channels), activation="activation_silu")
+    a |= {"dtype": dtype, "channels": channels, "width": width, "weight": g.array(dtype, channels, width)}
+    return g.passed("args", "causal_conv1d_args", a)
 
 
 def paged_cache(g: Draw, dtype: str, heads: int, head_dim: int, sequences: int, length: int) -> Fields:

@@ -11,6 +11,7 @@ macro_rules! with_workspace {
     }};
 }
 
+mod delta;
 mod draw;
 mod formats;
 mod matmul;
@@ -63,6 +64,8 @@ pub static ENTRIES: &[Entry] = entries! {
         mxp_causal_dot_product, mxp_causal_dot_product_solver, mxp_causal_dot_product_workspace;
     c"causal_dot_product_backward": sequences::causal_backward, mxp_causal_dot_product_backward,
         mxp_causal_dot_product_backward_solver, mxp_causal_dot_product_backward_workspace;
+    c"gated_delta_rule": delta::rule, mxp_gated_delta_rule, mxp_gated_delta_rule_solver, mxp_gated_delta_rule_workspace;
+    c"causal_conv1d": delta::conv, mxp_causal_conv1d, mxp_causal_conv1d_solver, mxp_causal_conv1d_workspace;
     c"attention": sequences::attention, mxp_attention, mxp_attention_solver, mxp_attention_workspace;
     c"rope": sequences::rope, mxp_rope, mxp_rope_solver, mxp_rope_workspace;
     c"cache_write": sequences::cache_write, mxp_cache_write, mxp_cache_write_solver, mxp_cache_write_workspace;

@@ -7,8 +7,18 @@ use std::ffi::c_void;
 
 type Causal = mxp_causal_dot_product_args;
 
-fn series(g: &mut Draw, a: &Causal, name: &'static str, width: i64) -> (*mut c_void, [i64; 3]) {
-    g.tensor(name, a.dtype, width, [if a.cu_seqlens.is_null() { a.batch } else { a.batch.min(1) }, a.heads, a.length])
+/// A `dtype` of 0 is the inputs'.
+fn series(g: &mut Draw, a: &Causal, name: &'static str, dtype: mxp_dtype, width: i64) -> (*mut c_void, [i64; 3]) {
+    g.tensor(
+        name,
+        if dtype == 0 { a.dtype } else { dtype },
+        width,
+        [if a.cu_seqlens.is_null() { a.batch } else { a.batch.min(1) }, a.heads, a.length],
+    )
+}
+
+fn result_dtype(g: &mut Draw, a: &Causal) -> mxp_dtype {
+    g.tag(&[0, 0, if a.dtype == MXP_DTYPE_F64 { a.dtype } else { MXP_DTYPE_F32 }])
 }
 
 /// Sometimes a state, and sometimes its sums.
@@ -29,31 +39,33 @@ fn causal_inputs(g: &mut Draw) -> Causal {
     // Each packed sequence costs a whole state's work, however small the buffers are.
     let few = times([a.batch, a.heads]) < 1 << 12;
     a.cu_seqlens = g.given(if few { 0.3 } else { 0.0 }, |g| g.ends("cu_seqlens", a.batch.saturating_add(1), a.length));
+    a.out_dtype = result_dtype(g, &a);
     a.max_length = g.maybe(|g| g.count(600));
     a.key_lengths = g.given(0.3, |g| g.indices("key_lengths", a.batch, a.length));
     let eps = f64::from(g.float(1e-3));
     a.eps = g.maybe(|g| g.host(eps));
-    (a.q, a.q_strides) = series(g, &a, "q", a.key_dim);
-    (a.k, a.k_strides) = series(g, &a, "k", a.key_dim);
-    (a.v, a.v_strides) = series(g, &a, "v", a.value_dim);
+    (a.q, a.q_strides) = series(g, &a, "q", 0, a.key_dim);
+    (a.k, a.k_strides) = series(g, &a, "k", 0, a.key_dim);
+    (a.v, a.v_strides) = series(g, &a, "v", 0, a.value_dim);
     (a.state_in, a.sums_in) = state(g, &a, ["state_in", "sums_in"]);
     a
 }
 
 pub fn causal(g: &mut Draw) -> *mut Causal {
     let mut a = causal_inputs(g);
-    (a.out, a.out_strides) = g.given(0.9, |g| series(g, &a, "out", a.value_dim));
+    (a.out, a.out_strides) = g.given(0.9, |g| series(g, &a, "out", a.out_dtype, a.value_dim));
     (a.state_out, a.sums_out) = state(g, &a, ["state_out", "sums_out"]);
     with_workspace!(g, a)
 }
 
 pub fn causal_backward(g: &mut Draw) -> *mut mxp_causal_dot_product_backward_args {
     let (a, mut b) = (causal_inputs(g), g.blank::<mxp_causal_dot_product_backward_args>());
-    let mut gradient = |name, width| g.given(0.8, |g| series(g, &a, name, width));
-    (b.grad_out, b.grad_out_strides) = gradient("grad_out", a.value_dim);
-    (b.grad_q, b.grad_q_strides) = gradient("grad_q", a.key_dim);
-    (b.grad_k, b.grad_k_strides) = gradient("grad_k", a.key_dim);
-    (b.grad_v, b.grad_v_strides) = gradient("grad_v", a.value_dim);
+    b.grad_dtype = result_dtype(g, &a);
+    let mut gradient = |name, dtype, width| g.given(0.8, |g| series(g, &a, name, dtype, width));
+    (b.grad_out, b.grad_out_strides) = gradient("grad_out", a.out_dtype, a.value_dim);
+    (b.grad_q, b.grad_q_strides) = gradient("grad_q", b.grad_dtype, a.key_dim);
+    (b.grad_k, b.grad_k_strides) = gradient("grad_k", b.grad_dtype, a.key_dim);
+    (b.grad_v, b.grad_v_strides) = gradient("grad_v", b.grad_dtype, a.value_dim);
     (b.grad_state_in, b.grad_sums_in) = state(g, &a, ["grad_state_in", "grad_sums_in"]);
     (b.grad_state_out, b.grad_sums_out) = state(g, &a, ["grad_state_out", "grad_sums_out"]);
     b.forward = with_workspace!(g, a);

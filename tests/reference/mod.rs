@@ -2,6 +2,7 @@
 
 pub mod attention;
 pub mod causal;
+pub mod delta;
 mod encode;
 pub mod ggml;
 pub mod integer_encoders;

@@ -6,6 +6,7 @@ mod case;
 pub mod causal;
 pub mod convert;
 pub mod data;
+pub mod delta;
 pub mod driver;
 pub mod files;
 pub mod fuzzing;
@@ -13,6 +14,7 @@ pub mod gemm;
 pub mod gguf;
 pub mod matmul;
 mod memory;
+pub mod pooled;
 #[macro_use]
 pub mod rows;
 pub mod sample;
