@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-import mixprec
+import structs
+from mixprec import raw
 
 N, K = 14336, 4096
 
@@ -27,22 +28,22 @@ def bitsandbytes_kernel(weight: Any, out: int) -> Callable[[], object] | None:
 def main() -> None:
     rng = np.random.default_rng(0)
     values = (rng.standard_normal((N, K), dtype=np.float32).view(np.uint32) >> 16).astype(np.uint16)
-    out, shape = values.copy(), mixprec.describe("nf4", N, K)
-    memory = np.zeros(mixprec.size_of("weight_size", shape), np.uint8)
-    weight = mixprec.place(shape, memory.ctypes.data, mixprec.HOST)
+    out, shape = values.copy(), structs.describe("nf4", N, K)
+    memory = np.zeros(raw.size_of("weight_size", shape), np.uint8)
+    weight = structs.place(shape, memory.ctypes.data, raw.HOST)
 
     def bound(operation: str, args: Any) -> Callable[[], object]:
-        return lambda: mixprec.call(operation, args, mixprec.HOST)
+        return lambda: raw.call(operation, args, raw.HOST)
 
     calls = {
-        "quantize": bound("quantize", mixprec.conversion("input", weight, values.ctypes.data, "bf16")),
-        "dequantize": bound("dequantize", mixprec.conversion("out", weight, out.ctypes.data, "bf16")),
+        "quantize": bound("quantize", structs.conversion("input", weight, values.ctypes.data, "bf16")),
+        "dequantize": bound("dequantize", structs.conversion("out", weight, out.ctypes.data, "bf16")),
     }
     if peer := bitsandbytes_kernel(weight, out.ctypes.data):
         calls["bitsandbytes dequantize"] = peer
     for m in (1, 4, 64):
         calls[f"matmul M={m}"] = bound(
-            "matmul", mixprec.matmul_args(values.ctypes.data, weight, out.ctypes.data, m, "bf16")
+            "matmul", structs.matmul_args(values.ctypes.data, weight, out.ctypes.data, m, "bf16")
         )
 
     times: dict[str, list[float]] = {who: [] for who in calls}

@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 
 import causal
-import mixprec
+from mixprec import raw
 from operands import Cases, bound, randn, with_operands, with_workspace
 from timing import Call, Contender, streaming
 
@@ -29,7 +29,7 @@ def inputs(batch: int, length: int, per_channel: bool, dtype: str = "bf16") -> T
 
 def pool(states: Any) -> Any:
     slots = {"slots": len(states), "indices": torch.randperm(len(states), device="cuda", dtype=torch.int32)}
-    return mixprec.struct("state_pool", states=states, slot_stride=states.stride(0), **slots)
+    return raw.struct("state_pool", states=states, slot_stride=states.stride(0), **slots)
 
 
 def states_for(batch: int) -> Any:
@@ -41,9 +41,9 @@ def rule_call(tensors: Tensors, out: Any, dtype: str = "bf16", **options: object
     fields = tensors | {"out": out}
     fields |= {f"{name}_strides": value.transpose(1, 2).stride()[:3] for name, value in fields.items()}
     fields |= {"batch": batch, "length": length, "key_heads": heads, "value_heads": heads, "normalize_qk": 1}
-    fields |= {"dtype": mixprec.constant(f"dtype_{dtype}"), "g_dtype": mixprec.constant("dtype_f32")}
-    decay = mixprec.constant(f"state_decay_per_{'channel' if tensors['g'].dim() == 4 else 'head'}")
-    args = mixprec.struct("gated_delta_rule_args", key_dim=WIDTH, value_dim=WIDTH, decay=decay, **fields, **options)
+    fields |= {"dtype": raw.constant(f"dtype_{dtype}"), "g_dtype": raw.constant("dtype_f32")}
+    decay = raw.constant(f"state_decay_per_{'channel' if tensors['g'].dim() == 4 else 'head'}")
+    args = raw.struct("gated_delta_rule_args", key_dim=WIDTH, value_dim=WIDTH, decay=decay, **fields, **options)
     return bound("gated_delta_rule", with_workspace("gated_delta_rule", args))
 
 
@@ -96,8 +96,8 @@ def convolution(batch: int, length: int) -> Contender:
         fields = {name: randn(batch, length, CHANNELS) for name in "xy"}
         fields |= {f"{name}_strides": value.stride()[:2] for name, value in fields.items()}
         fields |= {"weight": randn(CHANNELS, TAPS), "pool": pool(randn(batch, CHANNELS, TAPS - 1))}
-        fields |= {"dtype": mixprec.constant("dtype_bf16"), "activation": mixprec.constant("activation_silu")}
-        args = mixprec.struct("causal_conv1d_args", batch=batch, length=length, channels=CHANNELS, width=TAPS, **fields)
+        fields |= {"dtype": raw.constant("dtype_bf16"), "activation": raw.constant("activation_silu")}
+        args = raw.struct("causal_conv1d_args", batch=batch, length=length, channels=CHANNELS, width=TAPS, **fields)
         return bound("causal_conv1d", args)
 
     return Contender(make, 2 * CHANNELS * (2 * batch * (length + TAPS - 1) + TAPS))

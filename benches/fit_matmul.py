@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-import mixprec
 import models
+import structs
 from operands import bound, randn, scratch
 from quantized import quantized, stored_bytes
 from timing import Call
@@ -69,7 +69,7 @@ def measure(solver: str, m: int, weights: list[Any]) -> Iterator[Sample]:
     n, k = weights[0].rows, weights[0].cols
     x, y, workspace = randn(m, k), randn(m, n), scratch(WORKSPACE_BYTES)
     fields = {"solver": solver.encode(), "workspace": workspace, "workspace_bytes": WORKSPACE_BYTES}
-    calls = [bound("matmul", mixprec.matmul_args(x.data_ptr(), w, y.data_ptr(), m, "bf16", **fields)) for w in weights]
+    calls = [bound("matmul", structs.matmul_args(x.data_ptr(), w, y.data_ptr(), m, "bf16", **fields)) for w in weights]
     for candidate in itertools.count():
         os.environ["MIXPREC_CANDIDATE"] = str(candidate)
         try:

@@ -72,6 +72,37 @@ def gemm() -> Cases:
         yield f"gemm mma M={m} N={n} K={k}", contenders | {"mixprec": multiplying(m, n, k, solver=b"mma")}
 
 
+def eight_bit(dtype: str, *shape: int) -> Any:
+    if dtype == "i8":
+        return torch.randint(-128, 128, shape, device="cuda", dtype=torch.int8)
+    return randn(*shape, dtype=dtype)
+
+
+def row_scaled(dtype: str, m: int, n: int, k: int) -> dict[str, Contender]:
+    def operands() -> list[Any]:
+        scales = torch.rand(m, 1, device="cuda"), torch.rand(1, n, device="cuda")
+        return [eight_bit(dtype, m, k), eight_bit(dtype, n, k).t(), *scales]
+
+    def make() -> Call:
+        a, b, a_scales, b_scales = operands()
+        args = arguments(a, b, randn(m, n), "bf16", a_scales=a_scales, b_scales=b_scales)
+        args.a_dtype = args.b_dtype = raw.constant(f"dtype_{dtype}")
+        args.scaling, args.a_scales_row_stride, args.b_scales_col_stride = raw.constant("scaling_row"), 1, 1
+        return bound("gemm", with_workspace("gemm", args))
+
+    def peer(a: Any, b: Any, *scales: Any) -> Any:
+        return torch._int_mm(a, b) if dtype == "i8" else torch._scaled_mm(a, b, *scales, out_dtype=torch.bfloat16)
+
+    return {"mixprec": Contender(make, n * k), "torch": with_operands(peer, operands, n * k)}
+
+
+def w8a8() -> Cases:
+    """A scale for each token and each channel. torch's int8 product has no scales, and gives int32."""
+    for dtype in ("e4m3", "i8"):
+        for m, n, k in SHAPES[:4]:
+            yield f"w8a8 {dtype} M={m} N={n} K={k}", row_scaled(dtype, m, n, k)
+
+
 def grouping(kind: str, operands: Any, ends: Any, dtype: str, moved: float) -> Contender:
     def make() -> Call:
         a, b, d = operands()

@@ -204,8 +204,8 @@ def others() -> Cases:
     for solver, m, dtype in [
         ("stream", 1, "bf16"),
         ("stream", 16, "bf16"),
-        ("stream", 64, "bf16"),
-        ("mma", 64, "bf16"),
+        ("mma_fused", 64, "bf16"),
+        ("mma_fused", 512, "bf16"),
         ("mma", 512, "bf16"),
         ("simt", 1, "f32"),
         ("simt", 512, "f32"),

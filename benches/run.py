@@ -13,11 +13,14 @@ import products
 GPU_SECTIONS = {
     **dict.fromkeys(["convert", "matmul", "rows", "others", "f16", "pdl"], "quantized"),
     **dict.fromkeys(["formats", "layouts"], "formats"),
-    **dict.fromkeys(["gemm", "grouped", "gemm_others"], "gemm"),
+    **dict.fromkeys(["sweep", "small_sweep"], "sweeps"),
+    **dict.fromkeys(["gemm", "grouped", "gemm_others", "w8a8"], "gemm"),
     **dict.fromkeys(["causal", "causal_others"], "causal"),
     **dict.fromkeys(["attention", "attention_fp8", "decode", "attention_others"], "attention"),
+    **dict.fromkeys(["delta", "conv1d", "normalized"], "delta"),
     "decoder": "decoder",
 }
+ERROR_SECTIONS = ["attention_errors", "delta_errors"]
 
 
 def main(section: str = "", wanted: str = "") -> None:
@@ -25,8 +28,8 @@ def main(section: str = "", wanted: str = "") -> None:
         import cpu
 
         cpu.main()
-    elif section == "attention_errors":
-        importlib.import_module("attention").errors()
+    elif section in ERROR_SECTIONS:
+        importlib.import_module(section.removesuffix("_errors")).errors()
     elif section == "eager":
         importlib.import_module("eager").main(wanted)
     elif section == "host":
@@ -41,7 +44,7 @@ def main(section: str = "", wanted: str = "") -> None:
             if wanted in case:
                 timing.report(case, contenders)
     else:
-        sys.exit(f"{__doc__}\nsections: {', '.join([*GPU_SECTIONS, 'attention_errors', 'eager', 'host', 'cpu'])}")
+        sys.exit(f"{__doc__}\nsections: {', '.join([*GPU_SECTIONS, *ERROR_SECTIONS, 'eager', 'host', 'cpu'])}")
 
 
 if __name__ == "__main__":

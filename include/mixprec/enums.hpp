@@ -100,6 +100,8 @@ enum class Scaling : mxp_scaling {
   Tensor = MXP_SCALING_TENSOR,
   // A scale multiplies 1 row by 128 of K in A, and 128 of K by 128 columns in B, as in DeepSeek-V3.
   Block = MXP_SCALING_BLOCK,
+  // A scale multiplies a whole row of A, or a whole column of B: per-token by per-channel W8A8.
+  Row = MXP_SCALING_ROW,
 };
 
 enum class Grouping : mxp_grouping {
@@ -125,6 +127,20 @@ enum class Fp8Mode : mxp_fp8_mode {
   Strict = MXP_FP8_MODE_STRICT,
   // One pass. The solver chooses how to scale and round the probabilities.
   Fast = MXP_FP8_MODE_FAST,
+};
+
+enum class StateDecay : mxp_state_decay {
+  // One for each value head, as in Gated DeltaNet.
+  PerHead = MXP_STATE_DECAY_PER_HEAD,
+  // `key_dim` for each value head, as in Kimi Delta Attention.
+  PerChannel = MXP_STATE_DECAY_PER_CHANNEL,
+};
+
+enum class DecayActivation : mxp_decay_activation {
+  // `-exp(a_log) * softplus(x + dt_bias)`.
+  Softplus = MXP_DECAY_ACTIVATION_SOFTPLUS,
+  // `decay_bound * sigmoid(exp(a_log) * (x + dt_bias))`.
+  Sigmoid = MXP_DECAY_ACTIVATION_SIGMOID,
 };
 
 enum class Scoring : mxp_scoring {

@@ -447,6 +447,116 @@ class ScaledGemm : public Operation<ScaledGemm> {
   std::optional<float> beta_;
 };
 
+// A GEMM of 8-bit operands, with a scale for each row of `a` and each column of `b`.
+//
+// - `a`: `[batch?, m, k]`.
+// - `b`: `[batch?, k, n]`.
+// - `d`: `[batch?, m, n]`.
+// - `a_scales`: f32 `[batch?, m]`.
+// - `b_scales`: f32 `[batch?, n]`.
+class RowScaledGemm : public Operation<RowScaledGemm> {
+ public:
+  explicit RowScaledGemm(const ConstTensor &a, const ConstTensor &b, const Tensor &d, const ConstTensor &a_scales, const ConstTensor &b_scales) : Operation("mxp::RowScaledGemm") {
+    binder_.bind(args_.a, a, "a", "a_dtype", "[batch?, m, k]",
+                 {{"batch", "args.a_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.a_rows", detail::Axis::Plain, 1, 1, 0}, {"k", "args.a_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("a", "args.a");
+    binder_.bind(args_.b, b, "b", "b_dtype", "[batch?, k, n]",
+                 {{"batch", "args.b_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"k", "args.b_rows", detail::Axis::Plain, 1, 1, 0}, {"n", "args.b_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("b", "args.b");
+    binder_.bind(args_.d, d, "d", "d_dtype", "[batch?, m, n]",
+                 {{"batch", "args.d_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.d_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.a_scales, a_scales, "a_scales", "f32", "[batch?, m]",
+                 {{"batch", "args.a_scales_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.a_scales_row_stride", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.b_scales, b_scales, "b_scales", "f32", "[batch?, n]",
+                 {{"batch", "args.b_scales_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "args.b_scales_col_stride", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[batch?, m?, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
+  RowScaledGemm &c(const ConstTensor &c) {
+    binder_.bind(args_.c, c, "c", "c_dtype", "[batch?, m?, n]",
+                 {{"batch", "args.c_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.c_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch?, n]`. In C: NULL, or a value for each column.
+  RowScaledGemm &bias(const ConstTensor &bias) {
+    binder_.bind(args_.bias, bias, "bias", "bias_dtype", "[batch?, n]",
+                 {{"batch", "args.bias_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: NULL means 1.
+  RowScaledGemm &alpha(float value) {
+    alpha_ = value;
+    return *this;
+  }
+  // In C: NULL means 1. `c` is not read when it is 0.
+  RowScaledGemm &beta(float value) {
+    beta_ = value;
+    return *this;
+  }
+  // The struct's `activation`.
+  RowScaledGemm &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+  RowScaledGemm &allow_tf32(bool value = true) {
+    args_.allow_tf32 = value;
+    return *this;
+  }
+  // Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the workspace are.
+  RowScaledGemm &batch_invariant(bool value = true) {
+    args_.batch_invariant = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  RowScaledGemm &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gemm;
+  static constexpr auto kSolver = mxp_gemm_solver;
+  static constexpr auto kWorkspace = mxp_gemm_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    binder_.store(args.a_batch_stride, "args.a_batch_stride");
+    binder_.store(args.a_stride, "args.a_stride");
+    binder_.store(args.a_layout, "args.a_layout");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.m, "m");
+    binder_.store(args.k, "k");
+    binder_.store(args.a_dtype, "a_dtype");
+    binder_.store(args.b_batch_stride, "args.b_batch_stride");
+    binder_.store(args.b_stride, "args.b_stride");
+    binder_.store(args.b_layout, "args.b_layout");
+    binder_.store(args.n, "n");
+    binder_.store(args.b_dtype, "b_dtype");
+    binder_.store(args.d_batch_stride, "args.d_batch_stride");
+    binder_.store(args.d_stride, "args.d_stride");
+    binder_.store(args.d_dtype, "d_dtype");
+    binder_.store(args.c_batch_stride, "args.c_batch_stride");
+    binder_.store(args.c_stride, "args.c_stride");
+    binder_.store(args.c_dtype, "c_dtype");
+    binder_.store(args.bias_batch_stride, "args.bias_batch_stride");
+    binder_.store(args.bias_dtype, "bias_dtype");
+    binder_.store(args.a_scales_batch_stride, "args.a_scales_batch_stride");
+    binder_.store(args.a_scales_row_stride, "args.a_scales_row_stride");
+    binder_.store(args.b_scales_batch_stride, "args.b_scales_batch_stride");
+    binder_.store(args.b_scales_col_stride, "args.b_scales_col_stride");
+    args.scaling = MXP_SCALING_ROW;
+    if (alpha_) args.alpha = &*alpha_;
+    if (beta_) args.beta = &*beta_;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_gemm_args args_ = detail::defaults(mxp_gemm_args_init);
+  std::optional<float> alpha_;
+  std::optional<float> beta_;
+};
+
 // A GEMM of FP8 operands, with a scale for each 1 x 128 of `a` and each 128 x 128 of `b`.
 //
 // - `a`: `[batch?, m, k]`.
@@ -2394,7 +2504,7 @@ class CausalDotProduct : public Operation<CausalDotProduct> {
                  {{"batch", "args.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
     binder_.bind(args_.v, v, "v", "dtype", "[batch, heads, length, value_dim]",
                  {{"batch", "args.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.out, out, "out", "dtype", "[batch, heads, length, value_dim]",
+    binder_.bind(args_.out, out, "out", "out_dtype", "[batch, heads, length, value_dim]",
                  {{"batch", "args.out_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
   }
   // `[batch, heads, key_dim, value_dim]`. In C: `[batch, heads, key_dim, value_dim]`, or NULL to start from zeros.
@@ -2475,6 +2585,7 @@ class CausalDotProduct : public Operation<CausalDotProduct> {
     binder_.store(args.out_strides[0], "args.out_strides[0]");
     binder_.store(args.out_strides[1], "args.out_strides[1]");
     binder_.store(args.out_strides[2], "args.out_strides[2]");
+    binder_.store(args.out_dtype, "out_dtype");
     if (eps_) args.eps = &*eps_;
     args.workspace = workspace.data();
     args.workspace_bytes = workspace.size();
@@ -2502,7 +2613,7 @@ class PackedCausalDotProduct : public Operation<PackedCausalDotProduct> {
                  {{"length", "args.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
     binder_.bind(args_.cu_seqlens, cu_seqlens, "cu_seqlens", "i32", "[batch+1]",
                  {{"batch", "", detail::Axis::Plain, 1, 1, 1}});
-    binder_.bind(args_.out, out, "out", "dtype", "[length, heads, value_dim]",
+    binder_.bind(args_.out, out, "out", "out_dtype", "[length, heads, value_dim]",
                  {{"length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
   }
   // `[batch, heads, key_dim, value_dim]`. In C: `[batch, heads, key_dim, value_dim]`, or NULL to start from zeros.
@@ -2579,6 +2690,7 @@ class PackedCausalDotProduct : public Operation<PackedCausalDotProduct> {
     binder_.store(args.batch, "batch");
     binder_.store(args.out_strides[2], "args.out_strides[2]");
     binder_.store(args.out_strides[1], "args.out_strides[1]");
+    binder_.store(args.out_dtype, "out_dtype");
     if (eps_) args.eps = &*eps_;
     args.workspace = workspace.data();
     args.workspace_bytes = workspace.size();
@@ -2606,13 +2718,13 @@ class CausalDotProductBackward : public Operation<CausalDotProductBackward> {
                  {{"batch", "forward.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "forward.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "forward.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
     binder_.bind(forward_.v, v, "v", "dtype", "[batch, heads, length, value_dim]",
                  {{"batch", "forward.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "forward.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "forward.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.grad_out, grad_out, "grad_out", "dtype", "[batch, heads, length, value_dim]",
+    binder_.bind(args_.grad_out, grad_out, "grad_out", "out_dtype", "[batch, heads, length, value_dim]",
                  {{"batch", "args.grad_out_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.grad_out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.grad_out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.grad_q, grad_q, "grad_q", "dtype", "[batch, heads, length, key_dim]",
+    binder_.bind(args_.grad_q, grad_q, "grad_q", "grad_dtype", "[batch, heads, length, key_dim]",
                  {{"batch", "args.grad_q_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.grad_q_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.grad_q_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.grad_k, grad_k, "grad_k", "dtype", "[batch, heads, length, key_dim]",
+    binder_.bind(args_.grad_k, grad_k, "grad_k", "grad_dtype", "[batch, heads, length, key_dim]",
                  {{"batch", "args.grad_k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.grad_k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.grad_k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.grad_v, grad_v, "grad_v", "dtype", "[batch, heads, length, value_dim]",
+    binder_.bind(args_.grad_v, grad_v, "grad_v", "grad_dtype", "[batch, heads, length, value_dim]",
                  {{"batch", "args.grad_v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.grad_v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.grad_v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
   }
   // `[batch, heads, key_dim, value_dim]`. In C: `[batch, heads, key_dim, value_dim]`, or NULL to start from zeros.
@@ -2706,9 +2818,11 @@ class CausalDotProductBackward : public Operation<CausalDotProductBackward> {
     binder_.store(args.grad_out_strides[0], "args.grad_out_strides[0]");
     binder_.store(args.grad_out_strides[1], "args.grad_out_strides[1]");
     binder_.store(args.grad_out_strides[2], "args.grad_out_strides[2]");
+    binder_.store(forward.out_dtype, "out_dtype");
     binder_.store(args.grad_q_strides[0], "args.grad_q_strides[0]");
     binder_.store(args.grad_q_strides[1], "args.grad_q_strides[1]");
     binder_.store(args.grad_q_strides[2], "args.grad_q_strides[2]");
+    binder_.store(args.grad_dtype, "grad_dtype");
     binder_.store(args.grad_k_strides[0], "args.grad_k_strides[0]");
     binder_.store(args.grad_k_strides[1], "args.grad_k_strides[1]");
     binder_.store(args.grad_k_strides[2], "args.grad_k_strides[2]");
@@ -2724,6 +2838,826 @@ class CausalDotProductBackward : public Operation<CausalDotProductBackward> {
   mxp_causal_dot_product_backward_args args_ = detail::defaults(mxp_causal_dot_product_backward_args_init);
   mxp_causal_dot_product_args forward_ = detail::defaults(mxp_causal_dot_product_args_init);
   std::optional<double> eps_;
+};
+
+// The gated delta rule, with a log-decay for each head.
+//
+// - `q`: `[batch, key_heads, length, key_dim]`.
+// - `k`: `[batch, key_heads, length, key_dim]`.
+// - `v`: `[batch, value_heads, length, value_dim]`.
+// - `out`: `[batch, value_heads, length, value_dim]`.
+// - `g`: `[batch, value_heads, length]`.
+class GatedDeltaRule : public Operation<GatedDeltaRule> {
+ public:
+  explicit GatedDeltaRule(const ConstTensor &q, const ConstTensor &k, const ConstTensor &v, const Tensor &out, const ConstTensor &g) : Operation("mxp::GatedDeltaRule") {
+    binder_.bind(args_.q, q, "q", "dtype", "[batch, key_heads, length, key_dim]",
+                 {{"batch", "args.q_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"key_heads", "args.q_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.q_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.k, k, "k", "dtype", "[batch, key_heads, length, key_dim]",
+                 {{"batch", "args.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"key_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.v, v, "v", "dtype", "[batch, value_heads, length, value_dim]",
+                 {{"batch", "args.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"value_heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "dtype", "[batch, value_heads, length, value_dim]",
+                 {{"batch", "args.out_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"value_heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.g, g, "g", "g_dtype", "[batch, value_heads, length]",
+                 {{"batch", "args.g_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"value_heads", "args.g_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.g_strides[2]", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[batch, value_heads, length]`. In C: One for each value head of each token.
+  GatedDeltaRule &beta(const ConstTensor &beta) {
+    binder_.bind(args_.beta, beta, "beta", "beta_dtype", "[batch, value_heads, length]",
+                 {{"batch", "args.beta_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"value_heads", "args.beta_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.beta_strides[2]", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[slots, value_heads, key_dim, value_dim]`. In C: Each slot is contiguous. The operation gives its shape and
+  // type.
+  GatedDeltaRule &states(const Tensor &states) {
+    binder_.bind(pool_.states, states, "states", "f32", "[slots, value_heads, key_dim, value_dim]",
+                 {{"slots", "pool.slot_stride", detail::Axis::Plain, 1, 1, 0}, {"value_heads", "", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[batch]`. In C: Each sequence's slot, in the stream's memory. A sequence whose slot is negative or out of
+  // range is padding: its output is zeros, and it writes no state. NULL gives sequence s slot s.
+  GatedDeltaRule &indices(const ConstTensor &indices) {
+    binder_.bind(pool_.indices, indices, "indices", "i32", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // u8 `[batch]`. In C: A byte for each sequence, in the stream's memory. At 0 the sequence starts from zeros, and its
+  // slot is not read. NULL means that all have a state.
+  GatedDeltaRule &has_state(const ConstTensor &has_state) {
+    binder_.bind(pool_.has_state, has_state, "has_state", "u8", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[value_heads]`. In C: For the activation: a value for each value head, in the stream's memory. NULL means
+  // zeros.
+  GatedDeltaRule &a_log(const ConstTensor &a_log) {
+    binder_.bind(args_.a_log, a_log, "a_log", "f32", "[value_heads]",
+                 {{"value_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[batch, length]`. In C: For speculative decoding: NULL, or a slot for each token, in the stream's memory, as
+  // `[batch, length]` or with `cu_seqlens` as `[length]`. The state after each token then goes there, unless that slot
+  // is negative or out of range, and to no other slot. One of them may be the slot that the sequence starts from.
+  GatedDeltaRule &token_indices(const ConstTensor &token_indices) {
+    binder_.bind(pool_.token_indices, token_indices, "token_indices", "i32", "[batch, length]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"length", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[value_heads]`. In C: The same, but with one for each of a token's log-decays.
+  GatedDeltaRule &dt_bias(const ConstTensor &dt_bias) {
+    binder_.bind(args_.dt_bias, dt_bias, "dt_bias", "f32", "[value_heads]",
+                 {{"value_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: In host memory. NULL means `1 / sqrt(key_dim)`.
+  GatedDeltaRule &scale(float value) {
+    scale_ = value;
+    return *this;
+  }
+  // Non-zero first divides each head of q and of k by `sqrt(sum of its squares + 1e-6)`.
+  GatedDeltaRule &normalize_qk(bool value = true) {
+    args_.normalize_qk = value;
+    return *this;
+  }
+  // The struct's `decay_activation`.
+  GatedDeltaRule &decay_activation(DecayActivation value) {
+    args_.decay_activation = mxp_decay_activation(value);
+    return *this;
+  }
+  // For `MXP_DECAY_ACTIVATION_SIGMOID`: the least log-decay, such as -5.
+  GatedDeltaRule &decay_bound(float value) {
+    args_.decay_bound = value;
+    return *this;
+  }
+  // Non-zero first applies the sigmoid to `beta`.
+  GatedDeltaRule &beta_sigmoid(bool value = true) {
+    args_.beta_sigmoid = value;
+    return *this;
+  }
+  // Non-zero gives gated linear attention: `delta = v`, and `beta` is not used.
+  GatedDeltaRule &no_delta(bool value = true) {
+    args_.no_delta = value;
+    return *this;
+  }
+  // With `cu_seqlens`: 0, or a bound on each sequence's tokens, which plans the launch and clamps them.
+  GatedDeltaRule &max_length(int64_t value) {
+    args_.max_length = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  GatedDeltaRule &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gated_delta_rule;
+  static constexpr auto kSolver = mxp_gated_delta_rule_solver;
+  static constexpr auto kWorkspace = mxp_gated_delta_rule_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto pool = pool_;
+    binder_.store(args.q_strides[0], "args.q_strides[0]");
+    binder_.store(args.q_strides[1], "args.q_strides[1]");
+    binder_.store(args.q_strides[2], "args.q_strides[2]");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.key_heads, "key_heads");
+    binder_.store(args.length, "length");
+    binder_.store(args.key_dim, "key_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.k_strides[0], "args.k_strides[0]");
+    binder_.store(args.k_strides[1], "args.k_strides[1]");
+    binder_.store(args.k_strides[2], "args.k_strides[2]");
+    binder_.store(args.v_strides[0], "args.v_strides[0]");
+    binder_.store(args.v_strides[1], "args.v_strides[1]");
+    binder_.store(args.v_strides[2], "args.v_strides[2]");
+    binder_.store(args.value_heads, "value_heads");
+    binder_.store(args.value_dim, "value_dim");
+    binder_.store(args.out_strides[0], "args.out_strides[0]");
+    binder_.store(args.out_strides[1], "args.out_strides[1]");
+    binder_.store(args.out_strides[2], "args.out_strides[2]");
+    binder_.store(args.beta_strides[0], "args.beta_strides[0]");
+    binder_.store(args.beta_strides[1], "args.beta_strides[1]");
+    binder_.store(args.beta_strides[2], "args.beta_strides[2]");
+    binder_.store(args.beta_dtype, "beta_dtype");
+    binder_.store(pool.slot_stride, "pool.slot_stride");
+    binder_.store(pool.slots, "slots");
+    binder_.store(args.g_strides[0], "args.g_strides[0]");
+    binder_.store(args.g_strides[1], "args.g_strides[1]");
+    binder_.store(args.g_strides[2], "args.g_strides[2]");
+    binder_.store(args.g_dtype, "g_dtype");
+    args.decay = MXP_STATE_DECAY_PER_HEAD;
+    if (scale_) args.scale = &*scale_;
+    if (pool.states) args.pool = &pool;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_gated_delta_rule_args args_ = detail::defaults(mxp_gated_delta_rule_args_init);
+  mxp_state_pool pool_ = detail::defaults(mxp_state_pool_init);
+  std::optional<float> scale_;
+};
+
+// The gated delta rule, with a log-decay for each channel.
+//
+// - `q`: `[batch, key_heads, length, key_dim]`.
+// - `k`: `[batch, key_heads, length, key_dim]`.
+// - `v`: `[batch, value_heads, length, value_dim]`.
+// - `out`: `[batch, value_heads, length, value_dim]`.
+// - `g`: `[batch, value_heads, length, key_dim]`.
+class ChannelGatedDeltaRule : public Operation<ChannelGatedDeltaRule> {
+ public:
+  explicit ChannelGatedDeltaRule(const ConstTensor &q, const ConstTensor &k, const ConstTensor &v, const Tensor &out, const ConstTensor &g) : Operation("mxp::ChannelGatedDeltaRule") {
+    binder_.bind(args_.q, q, "q", "dtype", "[batch, key_heads, length, key_dim]",
+                 {{"batch", "args.q_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"key_heads", "args.q_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.q_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.k, k, "k", "dtype", "[batch, key_heads, length, key_dim]",
+                 {{"batch", "args.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"key_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.v, v, "v", "dtype", "[batch, value_heads, length, value_dim]",
+                 {{"batch", "args.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"value_heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "dtype", "[batch, value_heads, length, value_dim]",
+                 {{"batch", "args.out_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"value_heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.g, g, "g", "g_dtype", "[batch, value_heads, length, key_dim]",
+                 {{"batch", "args.g_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"value_heads", "args.g_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.g_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[batch, value_heads, length]`. In C: One for each value head of each token.
+  ChannelGatedDeltaRule &beta(const ConstTensor &beta) {
+    binder_.bind(args_.beta, beta, "beta", "beta_dtype", "[batch, value_heads, length]",
+                 {{"batch", "args.beta_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"value_heads", "args.beta_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.beta_strides[2]", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[slots, value_heads, key_dim, value_dim]`. In C: Each slot is contiguous. The operation gives its shape and
+  // type.
+  ChannelGatedDeltaRule &states(const Tensor &states) {
+    binder_.bind(pool_.states, states, "states", "f32", "[slots, value_heads, key_dim, value_dim]",
+                 {{"slots", "pool.slot_stride", detail::Axis::Plain, 1, 1, 0}, {"value_heads", "", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[batch]`. In C: Each sequence's slot, in the stream's memory. A sequence whose slot is negative or out of
+  // range is padding: its output is zeros, and it writes no state. NULL gives sequence s slot s.
+  ChannelGatedDeltaRule &indices(const ConstTensor &indices) {
+    binder_.bind(pool_.indices, indices, "indices", "i32", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // u8 `[batch]`. In C: A byte for each sequence, in the stream's memory. At 0 the sequence starts from zeros, and its
+  // slot is not read. NULL means that all have a state.
+  ChannelGatedDeltaRule &has_state(const ConstTensor &has_state) {
+    binder_.bind(pool_.has_state, has_state, "has_state", "u8", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[value_heads]`. In C: For the activation: a value for each value head, in the stream's memory. NULL means
+  // zeros.
+  ChannelGatedDeltaRule &a_log(const ConstTensor &a_log) {
+    binder_.bind(args_.a_log, a_log, "a_log", "f32", "[value_heads]",
+                 {{"value_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[batch, length]`. In C: For speculative decoding: NULL, or a slot for each token, in the stream's memory, as
+  // `[batch, length]` or with `cu_seqlens` as `[length]`. The state after each token then goes there, unless that slot
+  // is negative or out of range, and to no other slot. One of them may be the slot that the sequence starts from.
+  ChannelGatedDeltaRule &token_indices(const ConstTensor &token_indices) {
+    binder_.bind(pool_.token_indices, token_indices, "token_indices", "i32", "[batch, length]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"length", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[value_heads, key_dim]`. In C: The same, but with one for each of a token's log-decays.
+  ChannelGatedDeltaRule &dt_bias(const ConstTensor &dt_bias) {
+    binder_.bind(args_.dt_bias, dt_bias, "dt_bias", "f32", "[value_heads, key_dim]",
+                 {{"value_heads", "", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: In host memory. NULL means `1 / sqrt(key_dim)`.
+  ChannelGatedDeltaRule &scale(float value) {
+    scale_ = value;
+    return *this;
+  }
+  // Non-zero first divides each head of q and of k by `sqrt(sum of its squares + 1e-6)`.
+  ChannelGatedDeltaRule &normalize_qk(bool value = true) {
+    args_.normalize_qk = value;
+    return *this;
+  }
+  // The struct's `decay_activation`.
+  ChannelGatedDeltaRule &decay_activation(DecayActivation value) {
+    args_.decay_activation = mxp_decay_activation(value);
+    return *this;
+  }
+  // For `MXP_DECAY_ACTIVATION_SIGMOID`: the least log-decay, such as -5.
+  ChannelGatedDeltaRule &decay_bound(float value) {
+    args_.decay_bound = value;
+    return *this;
+  }
+  // Non-zero first applies the sigmoid to `beta`.
+  ChannelGatedDeltaRule &beta_sigmoid(bool value = true) {
+    args_.beta_sigmoid = value;
+    return *this;
+  }
+  // Non-zero gives gated linear attention: `delta = v`, and `beta` is not used.
+  ChannelGatedDeltaRule &no_delta(bool value = true) {
+    args_.no_delta = value;
+    return *this;
+  }
+  // With `cu_seqlens`: 0, or a bound on each sequence's tokens, which plans the launch and clamps them.
+  ChannelGatedDeltaRule &max_length(int64_t value) {
+    args_.max_length = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  ChannelGatedDeltaRule &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gated_delta_rule;
+  static constexpr auto kSolver = mxp_gated_delta_rule_solver;
+  static constexpr auto kWorkspace = mxp_gated_delta_rule_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto pool = pool_;
+    binder_.store(args.q_strides[0], "args.q_strides[0]");
+    binder_.store(args.q_strides[1], "args.q_strides[1]");
+    binder_.store(args.q_strides[2], "args.q_strides[2]");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.key_heads, "key_heads");
+    binder_.store(args.length, "length");
+    binder_.store(args.key_dim, "key_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.k_strides[0], "args.k_strides[0]");
+    binder_.store(args.k_strides[1], "args.k_strides[1]");
+    binder_.store(args.k_strides[2], "args.k_strides[2]");
+    binder_.store(args.v_strides[0], "args.v_strides[0]");
+    binder_.store(args.v_strides[1], "args.v_strides[1]");
+    binder_.store(args.v_strides[2], "args.v_strides[2]");
+    binder_.store(args.value_heads, "value_heads");
+    binder_.store(args.value_dim, "value_dim");
+    binder_.store(args.out_strides[0], "args.out_strides[0]");
+    binder_.store(args.out_strides[1], "args.out_strides[1]");
+    binder_.store(args.out_strides[2], "args.out_strides[2]");
+    binder_.store(args.beta_strides[0], "args.beta_strides[0]");
+    binder_.store(args.beta_strides[1], "args.beta_strides[1]");
+    binder_.store(args.beta_strides[2], "args.beta_strides[2]");
+    binder_.store(args.beta_dtype, "beta_dtype");
+    binder_.store(pool.slot_stride, "pool.slot_stride");
+    binder_.store(pool.slots, "slots");
+    binder_.store(args.g_strides[0], "args.g_strides[0]");
+    binder_.store(args.g_strides[1], "args.g_strides[1]");
+    binder_.store(args.g_strides[2], "args.g_strides[2]");
+    binder_.store(args.g_dtype, "g_dtype");
+    args.decay = MXP_STATE_DECAY_PER_CHANNEL;
+    if (scale_) args.scale = &*scale_;
+    if (pool.states) args.pool = &pool;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_gated_delta_rule_args args_ = detail::defaults(mxp_gated_delta_rule_args_init);
+  mxp_state_pool pool_ = detail::defaults(mxp_state_pool_init);
+  std::optional<float> scale_;
+};
+
+// The gated delta rule over sequences that lie end to end, with a log-decay for each head.
+//
+// - `q`: `[length, key_heads, key_dim]`.
+// - `k`: `[length, key_heads, key_dim]`.
+// - `v`: `[length, value_heads, value_dim]`.
+// - `out`: `[length, value_heads, value_dim]`.
+// - `g`: `[length, value_heads]`.
+// - `cu_seqlens`: i32 `[batch+1]`.
+class PackedGatedDeltaRule : public Operation<PackedGatedDeltaRule> {
+ public:
+  explicit PackedGatedDeltaRule(const ConstTensor &q, const ConstTensor &k, const ConstTensor &v, const Tensor &out, const ConstTensor &g, const ConstTensor &cu_seqlens) : Operation("mxp::PackedGatedDeltaRule") {
+    binder_.bind(args_.q, q, "q", "dtype", "[length, key_heads, key_dim]",
+                 {{"length", "args.q_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"key_heads", "args.q_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.k, k, "k", "dtype", "[length, key_heads, key_dim]",
+                 {{"length", "args.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"key_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.v, v, "v", "dtype", "[length, value_heads, value_dim]",
+                 {{"length", "args.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "dtype", "[length, value_heads, value_dim]",
+                 {{"length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.g, g, "g", "g_dtype", "[length, value_heads]",
+                 {{"length", "args.g_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_heads", "args.g_strides[1]", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.cu_seqlens, cu_seqlens, "cu_seqlens", "i32", "[batch+1]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 1}});
+  }
+  // `[length, value_heads]`. In C: One for each value head of each token.
+  PackedGatedDeltaRule &beta(const ConstTensor &beta) {
+    binder_.bind(args_.beta, beta, "beta", "beta_dtype", "[length, value_heads]",
+                 {{"length", "args.beta_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_heads", "args.beta_strides[1]", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[slots, value_heads, key_dim, value_dim]`. In C: Each slot is contiguous. The operation gives its shape and
+  // type.
+  PackedGatedDeltaRule &states(const Tensor &states) {
+    binder_.bind(pool_.states, states, "states", "f32", "[slots, value_heads, key_dim, value_dim]",
+                 {{"slots", "pool.slot_stride", detail::Axis::Plain, 1, 1, 0}, {"value_heads", "", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[batch]`. In C: Each sequence's slot, in the stream's memory. A sequence whose slot is negative or out of
+  // range is padding: its output is zeros, and it writes no state. NULL gives sequence s slot s.
+  PackedGatedDeltaRule &indices(const ConstTensor &indices) {
+    binder_.bind(pool_.indices, indices, "indices", "i32", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // u8 `[batch]`. In C: A byte for each sequence, in the stream's memory. At 0 the sequence starts from zeros, and its
+  // slot is not read. NULL means that all have a state.
+  PackedGatedDeltaRule &has_state(const ConstTensor &has_state) {
+    binder_.bind(pool_.has_state, has_state, "has_state", "u8", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[value_heads]`. In C: For the activation: a value for each value head, in the stream's memory. NULL means
+  // zeros.
+  PackedGatedDeltaRule &a_log(const ConstTensor &a_log) {
+    binder_.bind(args_.a_log, a_log, "a_log", "f32", "[value_heads]",
+                 {{"value_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[length]`. In C: For speculative decoding: NULL, or a slot for each token, in the stream's memory, as
+  // `[batch, length]` or with `cu_seqlens` as `[length]`. The state after each token then goes there, unless that slot
+  // is negative or out of range, and to no other slot. One of them may be the slot that the sequence starts from.
+  PackedGatedDeltaRule &token_indices(const ConstTensor &token_indices) {
+    binder_.bind(pool_.token_indices, token_indices, "token_indices", "i32", "[length]",
+                 {{"length", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[value_heads]`. In C: The same, but with one for each of a token's log-decays.
+  PackedGatedDeltaRule &dt_bias(const ConstTensor &dt_bias) {
+    binder_.bind(args_.dt_bias, dt_bias, "dt_bias", "f32", "[value_heads]",
+                 {{"value_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: In host memory. NULL means `1 / sqrt(key_dim)`.
+  PackedGatedDeltaRule &scale(float value) {
+    scale_ = value;
+    return *this;
+  }
+  // Non-zero first divides each head of q and of k by `sqrt(sum of its squares + 1e-6)`.
+  PackedGatedDeltaRule &normalize_qk(bool value = true) {
+    args_.normalize_qk = value;
+    return *this;
+  }
+  // The struct's `decay_activation`.
+  PackedGatedDeltaRule &decay_activation(DecayActivation value) {
+    args_.decay_activation = mxp_decay_activation(value);
+    return *this;
+  }
+  // For `MXP_DECAY_ACTIVATION_SIGMOID`: the least log-decay, such as -5.
+  PackedGatedDeltaRule &decay_bound(float value) {
+    args_.decay_bound = value;
+    return *this;
+  }
+  // Non-zero first applies the sigmoid to `beta`.
+  PackedGatedDeltaRule &beta_sigmoid(bool value = true) {
+    args_.beta_sigmoid = value;
+    return *this;
+  }
+  // Non-zero gives gated linear attention: `delta = v`, and `beta` is not used.
+  PackedGatedDeltaRule &no_delta(bool value = true) {
+    args_.no_delta = value;
+    return *this;
+  }
+  // With `cu_seqlens`: 0, or a bound on each sequence's tokens, which plans the launch and clamps them.
+  PackedGatedDeltaRule &max_length(int64_t value) {
+    args_.max_length = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  PackedGatedDeltaRule &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gated_delta_rule;
+  static constexpr auto kSolver = mxp_gated_delta_rule_solver;
+  static constexpr auto kWorkspace = mxp_gated_delta_rule_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto pool = pool_;
+    binder_.store(args.q_strides[2], "args.q_strides[2]");
+    binder_.store(args.q_strides[1], "args.q_strides[1]");
+    binder_.store(args.length, "length");
+    binder_.store(args.key_heads, "key_heads");
+    binder_.store(args.key_dim, "key_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.k_strides[2], "args.k_strides[2]");
+    binder_.store(args.k_strides[1], "args.k_strides[1]");
+    binder_.store(args.v_strides[2], "args.v_strides[2]");
+    binder_.store(args.v_strides[1], "args.v_strides[1]");
+    binder_.store(args.value_heads, "value_heads");
+    binder_.store(args.value_dim, "value_dim");
+    binder_.store(args.out_strides[2], "args.out_strides[2]");
+    binder_.store(args.out_strides[1], "args.out_strides[1]");
+    binder_.store(args.beta_strides[2], "args.beta_strides[2]");
+    binder_.store(args.beta_strides[1], "args.beta_strides[1]");
+    binder_.store(args.beta_dtype, "beta_dtype");
+    binder_.store(pool.slot_stride, "pool.slot_stride");
+    binder_.store(pool.slots, "slots");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.g_strides[2], "args.g_strides[2]");
+    binder_.store(args.g_strides[1], "args.g_strides[1]");
+    binder_.store(args.g_dtype, "g_dtype");
+    args.decay = MXP_STATE_DECAY_PER_HEAD;
+    if (scale_) args.scale = &*scale_;
+    if (pool.states) args.pool = &pool;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_gated_delta_rule_args args_ = detail::defaults(mxp_gated_delta_rule_args_init);
+  mxp_state_pool pool_ = detail::defaults(mxp_state_pool_init);
+  std::optional<float> scale_;
+};
+
+// The gated delta rule over sequences that lie end to end, with a log-decay for each channel.
+//
+// - `q`: `[length, key_heads, key_dim]`.
+// - `k`: `[length, key_heads, key_dim]`.
+// - `v`: `[length, value_heads, value_dim]`.
+// - `out`: `[length, value_heads, value_dim]`.
+// - `g`: `[length, value_heads, key_dim]`.
+// - `cu_seqlens`: i32 `[batch+1]`.
+class PackedChannelGatedDeltaRule : public Operation<PackedChannelGatedDeltaRule> {
+ public:
+  explicit PackedChannelGatedDeltaRule(const ConstTensor &q, const ConstTensor &k, const ConstTensor &v, const Tensor &out, const ConstTensor &g, const ConstTensor &cu_seqlens) : Operation("mxp::PackedChannelGatedDeltaRule") {
+    binder_.bind(args_.q, q, "q", "dtype", "[length, key_heads, key_dim]",
+                 {{"length", "args.q_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"key_heads", "args.q_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.k, k, "k", "dtype", "[length, key_heads, key_dim]",
+                 {{"length", "args.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"key_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.v, v, "v", "dtype", "[length, value_heads, value_dim]",
+                 {{"length", "args.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "dtype", "[length, value_heads, value_dim]",
+                 {{"length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.g, g, "g", "g_dtype", "[length, value_heads, key_dim]",
+                 {{"length", "args.g_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_heads", "args.g_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.cu_seqlens, cu_seqlens, "cu_seqlens", "i32", "[batch+1]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 1}});
+  }
+  // `[length, value_heads]`. In C: One for each value head of each token.
+  PackedChannelGatedDeltaRule &beta(const ConstTensor &beta) {
+    binder_.bind(args_.beta, beta, "beta", "beta_dtype", "[length, value_heads]",
+                 {{"length", "args.beta_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_heads", "args.beta_strides[1]", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[slots, value_heads, key_dim, value_dim]`. In C: Each slot is contiguous. The operation gives its shape and
+  // type.
+  PackedChannelGatedDeltaRule &states(const Tensor &states) {
+    binder_.bind(pool_.states, states, "states", "f32", "[slots, value_heads, key_dim, value_dim]",
+                 {{"slots", "pool.slot_stride", detail::Axis::Plain, 1, 1, 0}, {"value_heads", "", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[batch]`. In C: Each sequence's slot, in the stream's memory. A sequence whose slot is negative or out of
+  // range is padding: its output is zeros, and it writes no state. NULL gives sequence s slot s.
+  PackedChannelGatedDeltaRule &indices(const ConstTensor &indices) {
+    binder_.bind(pool_.indices, indices, "indices", "i32", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // u8 `[batch]`. In C: A byte for each sequence, in the stream's memory. At 0 the sequence starts from zeros, and its
+  // slot is not read. NULL means that all have a state.
+  PackedChannelGatedDeltaRule &has_state(const ConstTensor &has_state) {
+    binder_.bind(pool_.has_state, has_state, "has_state", "u8", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[value_heads]`. In C: For the activation: a value for each value head, in the stream's memory. NULL means
+  // zeros.
+  PackedChannelGatedDeltaRule &a_log(const ConstTensor &a_log) {
+    binder_.bind(args_.a_log, a_log, "a_log", "f32", "[value_heads]",
+                 {{"value_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[length]`. In C: For speculative decoding: NULL, or a slot for each token, in the stream's memory, as
+  // `[batch, length]` or with `cu_seqlens` as `[length]`. The state after each token then goes there, unless that slot
+  // is negative or out of range, and to no other slot. One of them may be the slot that the sequence starts from.
+  PackedChannelGatedDeltaRule &token_indices(const ConstTensor &token_indices) {
+    binder_.bind(pool_.token_indices, token_indices, "token_indices", "i32", "[length]",
+                 {{"length", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[value_heads, key_dim]`. In C: The same, but with one for each of a token's log-decays.
+  PackedChannelGatedDeltaRule &dt_bias(const ConstTensor &dt_bias) {
+    binder_.bind(args_.dt_bias, dt_bias, "dt_bias", "f32", "[value_heads, key_dim]",
+                 {{"value_heads", "", detail::Axis::Plain, 1, 1, 0}, {"key_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: In host memory. NULL means `1 / sqrt(key_dim)`.
+  PackedChannelGatedDeltaRule &scale(float value) {
+    scale_ = value;
+    return *this;
+  }
+  // Non-zero first divides each head of q and of k by `sqrt(sum of its squares + 1e-6)`.
+  PackedChannelGatedDeltaRule &normalize_qk(bool value = true) {
+    args_.normalize_qk = value;
+    return *this;
+  }
+  // The struct's `decay_activation`.
+  PackedChannelGatedDeltaRule &decay_activation(DecayActivation value) {
+    args_.decay_activation = mxp_decay_activation(value);
+    return *this;
+  }
+  // For `MXP_DECAY_ACTIVATION_SIGMOID`: the least log-decay, such as -5.
+  PackedChannelGatedDeltaRule &decay_bound(float value) {
+    args_.decay_bound = value;
+    return *this;
+  }
+  // Non-zero first applies the sigmoid to `beta`.
+  PackedChannelGatedDeltaRule &beta_sigmoid(bool value = true) {
+    args_.beta_sigmoid = value;
+    return *this;
+  }
+  // Non-zero gives gated linear attention: `delta = v`, and `beta` is not used.
+  PackedChannelGatedDeltaRule &no_delta(bool value = true) {
+    args_.no_delta = value;
+    return *this;
+  }
+  // With `cu_seqlens`: 0, or a bound on each sequence's tokens, which plans the launch and clamps them.
+  PackedChannelGatedDeltaRule &max_length(int64_t value) {
+    args_.max_length = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  PackedChannelGatedDeltaRule &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gated_delta_rule;
+  static constexpr auto kSolver = mxp_gated_delta_rule_solver;
+  static constexpr auto kWorkspace = mxp_gated_delta_rule_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto pool = pool_;
+    binder_.store(args.q_strides[2], "args.q_strides[2]");
+    binder_.store(args.q_strides[1], "args.q_strides[1]");
+    binder_.store(args.length, "length");
+    binder_.store(args.key_heads, "key_heads");
+    binder_.store(args.key_dim, "key_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.k_strides[2], "args.k_strides[2]");
+    binder_.store(args.k_strides[1], "args.k_strides[1]");
+    binder_.store(args.v_strides[2], "args.v_strides[2]");
+    binder_.store(args.v_strides[1], "args.v_strides[1]");
+    binder_.store(args.value_heads, "value_heads");
+    binder_.store(args.value_dim, "value_dim");
+    binder_.store(args.out_strides[2], "args.out_strides[2]");
+    binder_.store(args.out_strides[1], "args.out_strides[1]");
+    binder_.store(args.beta_strides[2], "args.beta_strides[2]");
+    binder_.store(args.beta_strides[1], "args.beta_strides[1]");
+    binder_.store(args.beta_dtype, "beta_dtype");
+    binder_.store(pool.slot_stride, "pool.slot_stride");
+    binder_.store(pool.slots, "slots");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.g_strides[2], "args.g_strides[2]");
+    binder_.store(args.g_strides[1], "args.g_strides[1]");
+    binder_.store(args.g_dtype, "g_dtype");
+    args.decay = MXP_STATE_DECAY_PER_CHANNEL;
+    if (scale_) args.scale = &*scale_;
+    if (pool.states) args.pool = &pool;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_gated_delta_rule_args args_ = detail::defaults(mxp_gated_delta_rule_args_init);
+  mxp_state_pool pool_ = detail::defaults(mxp_state_pool_init);
+  std::optional<float> scale_;
+};
+
+// A short depthwise convolution over each channel's latest tokens, for prefill and for decoding. Neither `y` nor the
+// pool may overlap anything.
+//
+// - `x`: `[batch, length, channels]`.
+// - `weight`: `[channels, width]`.
+// - `y`: `[batch, length, channels]`.
+class CausalConv1d : public Operation<CausalConv1d> {
+ public:
+  explicit CausalConv1d(const ConstTensor &x, const ConstTensor &weight, const Tensor &y) : Operation("mxp::CausalConv1d") {
+    binder_.bind(args_.x, x, "x", "dtype", "[batch, length, channels]",
+                 {{"batch", "args.x_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.x_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"channels", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.weight, weight, "weight", "dtype", "[channels, width]",
+                 {{"channels", "", detail::Axis::Plain, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.y, y, "y", "dtype", "[batch, length, channels]",
+                 {{"batch", "args.y_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.y_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"channels", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[channels]`. In C: NULL, or `[channels]`.
+  CausalConv1d &bias(const ConstTensor &bias) {
+    binder_.bind(args_.bias, bias, "bias", "dtype", "[channels]",
+                 {{"channels", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[slots, channels, width-1]`. In C: Each slot is contiguous. The operation gives its shape and type.
+  CausalConv1d &states(const Tensor &states) {
+    binder_.bind(pool_.states, states, "states", "dtype", "[slots, channels, width-1]",
+                 {{"slots", "pool.slot_stride", detail::Axis::Plain, 1, 1, 0}, {"channels", "", detail::Axis::Plain, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 1, -1}});
+    return *this;
+  }
+  // i32 `[batch]`. In C: Each sequence's slot, in the stream's memory. A sequence whose slot is negative or out of
+  // range is padding: its output is zeros, and it writes no state. NULL gives sequence s slot s.
+  CausalConv1d &indices(const ConstTensor &indices) {
+    binder_.bind(pool_.indices, indices, "indices", "i32", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // u8 `[batch]`. In C: A byte for each sequence, in the stream's memory. At 0 the sequence starts from zeros, and its
+  // slot is not read. NULL means that all have a state.
+  CausalConv1d &has_state(const ConstTensor &has_state) {
+    binder_.bind(pool_.has_state, has_state, "has_state", "u8", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[batch, length]`. In C: For speculative decoding: NULL, or a slot for each token, in the stream's memory, as
+  // `[batch, length]` or with `cu_seqlens` as `[length]`. The state after each token then goes there, unless that slot
+  // is negative or out of range, and to no other slot. One of them may be the slot that the sequence starts from.
+  CausalConv1d &token_indices(const ConstTensor &token_indices) {
+    binder_.bind(pool_.token_indices, token_indices, "token_indices", "i32", "[batch, length]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"length", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // 0 or `MXP_ACTIVATION_SILU`.
+  CausalConv1d &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // The struct's `max_length`.
+  CausalConv1d &max_length(int64_t value) {
+    args_.max_length = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  CausalConv1d &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_causal_conv1d;
+  static constexpr auto kSolver = mxp_causal_conv1d_solver;
+  static constexpr auto kWorkspace = mxp_causal_conv1d_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    auto pool = pool_;
+    binder_.store(args.x_strides[0], "args.x_strides[0]");
+    binder_.store(args.x_strides[1], "args.x_strides[1]");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.length, "length");
+    binder_.store(args.channels, "channels");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.width, "width");
+    binder_.store(pool.slot_stride, "pool.slot_stride");
+    binder_.store(pool.slots, "slots");
+    binder_.store(args.y_strides[0], "args.y_strides[0]");
+    binder_.store(args.y_strides[1], "args.y_strides[1]");
+    if (pool.states) args.pool = &pool;
+    return call(&args);
+  }
+  mxp_causal_conv1d_args args_ = detail::defaults(mxp_causal_conv1d_args_init);
+  mxp_state_pool pool_ = detail::defaults(mxp_state_pool_init);
+};
+
+// A short depthwise convolution over sequences that lie end to end.
+//
+// - `x`: `[length, channels]`.
+// - `weight`: `[channels, width]`.
+// - `cu_seqlens`: i32 `[batch+1]`.
+// - `y`: `[length, channels]`.
+class PackedCausalConv1d : public Operation<PackedCausalConv1d> {
+ public:
+  explicit PackedCausalConv1d(const ConstTensor &x, const ConstTensor &weight, const ConstTensor &cu_seqlens, const Tensor &y) : Operation("mxp::PackedCausalConv1d") {
+    binder_.bind(args_.x, x, "x", "dtype", "[length, channels]",
+                 {{"length", "args.x_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"channels", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.weight, weight, "weight", "dtype", "[channels, width]",
+                 {{"channels", "", detail::Axis::Plain, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.cu_seqlens, cu_seqlens, "cu_seqlens", "i32", "[batch+1]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 1}});
+    binder_.bind(args_.y, y, "y", "dtype", "[length, channels]",
+                 {{"length", "args.y_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"channels", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[channels]`. In C: NULL, or `[channels]`.
+  PackedCausalConv1d &bias(const ConstTensor &bias) {
+    binder_.bind(args_.bias, bias, "bias", "dtype", "[channels]",
+                 {{"channels", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[slots, channels, width-1]`. In C: Each slot is contiguous. The operation gives its shape and type.
+  PackedCausalConv1d &states(const Tensor &states) {
+    binder_.bind(pool_.states, states, "states", "dtype", "[slots, channels, width-1]",
+                 {{"slots", "pool.slot_stride", detail::Axis::Plain, 1, 1, 0}, {"channels", "", detail::Axis::Plain, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 1, -1}});
+    return *this;
+  }
+  // i32 `[batch]`. In C: Each sequence's slot, in the stream's memory. A sequence whose slot is negative or out of
+  // range is padding: its output is zeros, and it writes no state. NULL gives sequence s slot s.
+  PackedCausalConv1d &indices(const ConstTensor &indices) {
+    binder_.bind(pool_.indices, indices, "indices", "i32", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // u8 `[batch]`. In C: A byte for each sequence, in the stream's memory. At 0 the sequence starts from zeros, and its
+  // slot is not read. NULL means that all have a state.
+  PackedCausalConv1d &has_state(const ConstTensor &has_state) {
+    binder_.bind(pool_.has_state, has_state, "has_state", "u8", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[length]`. In C: For speculative decoding: NULL, or a slot for each token, in the stream's memory, as
+  // `[batch, length]` or with `cu_seqlens` as `[length]`. The state after each token then goes there, unless that slot
+  // is negative or out of range, and to no other slot. One of them may be the slot that the sequence starts from.
+  PackedCausalConv1d &token_indices(const ConstTensor &token_indices) {
+    binder_.bind(pool_.token_indices, token_indices, "token_indices", "i32", "[length]",
+                 {{"length", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // 0 or `MXP_ACTIVATION_SILU`.
+  PackedCausalConv1d &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // The struct's `max_length`.
+  PackedCausalConv1d &max_length(int64_t value) {
+    args_.max_length = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  PackedCausalConv1d &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_causal_conv1d;
+  static constexpr auto kSolver = mxp_causal_conv1d_solver;
+  static constexpr auto kWorkspace = mxp_causal_conv1d_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    auto pool = pool_;
+    binder_.store(args.x_strides[1], "args.x_strides[1]");
+    binder_.store(args.length, "length");
+    binder_.store(args.channels, "channels");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.width, "width");
+    binder_.store(pool.slot_stride, "pool.slot_stride");
+    binder_.store(pool.slots, "slots");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.y_strides[1], "args.y_strides[1]");
+    if (pool.states) args.pool = &pool;
+    return call(&args);
+  }
+  mxp_causal_conv1d_args args_ = detail::defaults(mxp_causal_conv1d_args_init);
+  mxp_state_pool pool_ = detail::defaults(mxp_state_pool_init);
 };
 
 // Finds each row's largest value and its index, as for greedy decoding. No output may overlap anything.

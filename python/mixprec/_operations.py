@@ -16,6 +16,7 @@ __all__ = [
     "matmul",
     "gemm",
     "scaled_gemm",
+    "row_scaled_gemm",
     "block_scaled_gemm",
     "grouped_gemm",
     "k_grouped_gemm",
@@ -37,6 +38,12 @@ __all__ = [
     "causal_dot_product",
     "packed_causal_dot_product",
     "causal_dot_product_backward",
+    "gated_delta_rule",
+    "channel_gated_delta_rule",
+    "packed_gated_delta_rule",
+    "packed_channel_gated_delta_rule",
+    "causal_conv1d",
+    "packed_causal_conv1d",
     "argmax",
     "route",
     "expert_sort",
@@ -359,6 +366,74 @@ def scaled_gemm(
     solver: The name of a solver to force.
     """
     return _SCALED_GEMM.run((a, b, d, c, bias, a_scales, b_scales,), (alpha, beta, activation, allow_tf32, batch_invariant, solver, d_dtype,))
+
+
+_ROW_SCALED_GEMM = Form(
+    name="row_scaled_gemm",
+    operation="gemm",
+    holders={"args": "gemm_args"},
+    listed="",
+    entry_symbols=[],
+    workspace="args",
+    operands=[
+        Operand("a", "args.a", "in", True, "a_dtype", "", "[batch?, m, k]", [Axis("batch", "args.a_batch_stride", "optional", 1, 1, 0), Axis("m", "args.a_rows", "plain", 1, 1, 0), Axis("k", "args.a_cols", "plain", 1, 1, 0)], True),
+        Operand("b", "args.b", "in", True, "b_dtype", "", "[batch?, k, n]", [Axis("batch", "args.b_batch_stride", "optional", 1, 1, 0), Axis("k", "args.b_rows", "plain", 1, 1, 0), Axis("n", "args.b_cols", "plain", 1, 1, 0)], True),
+        Operand("d", "args.d", "out", True, "d_dtype", "a_dtype", "[batch?, m, n]", [Axis("batch", "args.d_batch_stride", "optional", 1, 1, 0), Axis("m", "args.d_stride", "plain", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+        Operand("c", "args.c", "in", False, "c_dtype", "", "[batch?, m?, n]", [Axis("batch", "args.c_batch_stride", "optional", 1, 1, 0), Axis("m", "args.c_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+        Operand("bias", "args.bias", "in", False, "bias_dtype", "", "[batch?, n]", [Axis("batch", "args.bias_batch_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+        Operand("a_scales", "args.a_scales", "in", True, "f32", "", "[batch?, m]", [Axis("batch", "args.a_scales_batch_stride", "optional", 1, 1, 0), Axis("m", "args.a_scales_row_stride", "plain", 1, 1, 0)], False),
+        Operand("b_scales", "args.b_scales", "in", True, "f32", "", "[batch?, n]", [Axis("batch", "args.b_scales_batch_stride", "optional", 1, 1, 0), Axis("n", "args.b_scales_col_stride", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.alpha", "f32", True),
+        Setting("args.beta", "f32", True),
+        Setting("args.activation", "mxp_activation", False),
+        Setting("args.allow_tf32", "bool", False),
+        Setting("args.batch_invariant", "bool", False),
+        Setting("args.solver", "str", False),
+    ],
+    givens=["d_dtype"],
+    stores={"args.a_batch_stride": "args.a_batch_stride", "args.a_stride": "args.a_stride", "args.a_layout": "args.a_layout", "args.batch": "batch", "args.m": "m", "args.k": "k", "args.a_dtype": "a_dtype", "args.b_batch_stride": "args.b_batch_stride", "args.b_stride": "args.b_stride", "args.b_layout": "args.b_layout", "args.n": "n", "args.b_dtype": "b_dtype", "args.d_batch_stride": "args.d_batch_stride", "args.d_stride": "args.d_stride", "args.d_dtype": "d_dtype", "args.c_batch_stride": "args.c_batch_stride", "args.c_stride": "args.c_stride", "args.c_dtype": "c_dtype", "args.bias_batch_stride": "args.bias_batch_stride", "args.bias_dtype": "bias_dtype", "args.a_scales_batch_stride": "args.a_scales_batch_stride", "args.a_scales_row_stride": "args.a_scales_row_stride", "args.b_scales_batch_stride": "args.b_scales_batch_stride", "args.b_scales_col_stride": "args.b_scales_col_stride"},
+    constants={"args.scaling": "MXP_SCALING_ROW"},
+)
+
+
+def row_scaled_gemm(
+    a: Array,
+    b: Array,
+    a_scales: Array,
+    b_scales: Array,
+    *,
+    d: Array | None = None,
+    c: Array | None = None,
+    bias: Array | None = None,
+    d_dtype: _abi.DType | None = None,
+    alpha: float | None = None,
+    beta: float | None = None,
+    activation: _abi.Activation | None = None,
+    allow_tf32: bool | None = None,
+    batch_invariant: bool | None = None,
+    solver: str | None = None,
+) -> Any:
+    """A GEMM of 8-bit operands, with a scale for each row of `a` and each column of `b`. Returns `d`.
+
+    a: `[batch?, m, k]`.
+    b: `[batch?, k, n]`.
+    d: `[batch?, m, n]`.
+    c: `[batch?, m?, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and
+        strides.
+    bias: `[batch?, n]`. In C: NULL, or a value for each column.
+    a_scales: f32 `[batch?, m]`.
+    b_scales: f32 `[batch?, n]`.
+    alpha: In C: NULL means 1.
+    beta: In C: NULL means 1. `c` is not read when it is 0.
+    activation: The struct's `activation`.
+    allow_tf32: Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+    batch_invariant: Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the
+        workspace are.
+    solver: The name of a solver to force.
+    """
+    return _ROW_SCALED_GEMM.run((a, b, d, c, bias, a_scales, b_scales,), (alpha, beta, activation, allow_tf32, batch_invariant, solver, d_dtype,))
 
 
 _BLOCK_SCALED_GEMM = Form(
@@ -1653,7 +1728,7 @@ _CAUSAL_DOT_PRODUCT = Form(
         Operand("q", "args.q", "in", True, "dtype", "", "[batch, heads, length, key_dim]", [Axis("batch", "args.q_strides[0]", "plain", 1, 1, 0), Axis("heads", "args.q_strides[1]", "plain", 1, 1, 0), Axis("length", "args.q_strides[2]", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
         Operand("k", "args.k", "in", True, "dtype", "", "[batch, heads, length, key_dim]", [Axis("batch", "args.k_strides[0]", "plain", 1, 1, 0), Axis("heads", "args.k_strides[1]", "plain", 1, 1, 0), Axis("length", "args.k_strides[2]", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
         Operand("v", "args.v", "in", True, "dtype", "", "[batch, heads, length, value_dim]", [Axis("batch", "args.v_strides[0]", "plain", 1, 1, 0), Axis("heads", "args.v_strides[1]", "plain", 1, 1, 0), Axis("length", "args.v_strides[2]", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
-        Operand("out", "args.out", "out", True, "dtype", "", "[batch, heads, length, value_dim]", [Axis("batch", "args.out_strides[0]", "plain", 1, 1, 0), Axis("heads", "args.out_strides[1]", "plain", 1, 1, 0), Axis("length", "args.out_strides[2]", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
+        Operand("out", "args.out", "out", True, "out_dtype", "dtype", "[batch, heads, length, value_dim]", [Axis("batch", "args.out_strides[0]", "plain", 1, 1, 0), Axis("heads", "args.out_strides[1]", "plain", 1, 1, 0), Axis("length", "args.out_strides[2]", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
         Operand("state_in", "args.state_in", "in", False, "real(dtype)", "", "[batch, heads, key_dim, value_dim]", [Axis("batch", "", "plain", 1, 1, 0), Axis("heads", "", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
         Operand("state_out", "args.state_out", "out", False, "real(dtype)", "", "[batch, heads, key_dim, value_dim]", [Axis("batch", "", "plain", 1, 1, 0), Axis("heads", "", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
         Operand("sums_in", "args.sums_in", "in", False, "real(dtype)", "", "[batch, heads, key_dim]", [Axis("batch", "", "plain", 1, 1, 0), Axis("heads", "", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
@@ -1666,8 +1741,8 @@ _CAUSAL_DOT_PRODUCT = Form(
         Setting("args.max_length", "i64", False),
         Setting("args.solver", "str", False),
     ],
-    givens=[],
-    stores={"args.q_strides[0]": "args.q_strides[0]", "args.q_strides[1]": "args.q_strides[1]", "args.q_strides[2]": "args.q_strides[2]", "args.batch": "batch", "args.heads": "heads", "args.length": "length", "args.key_dim": "key_dim", "args.dtype": "dtype", "args.k_strides[0]": "args.k_strides[0]", "args.k_strides[1]": "args.k_strides[1]", "args.k_strides[2]": "args.k_strides[2]", "args.v_strides[0]": "args.v_strides[0]", "args.v_strides[1]": "args.v_strides[1]", "args.v_strides[2]": "args.v_strides[2]", "args.value_dim": "value_dim", "args.out_strides[0]": "args.out_strides[0]", "args.out_strides[1]": "args.out_strides[1]", "args.out_strides[2]": "args.out_strides[2]"},
+    givens=["out_dtype"],
+    stores={"args.q_strides[0]": "args.q_strides[0]", "args.q_strides[1]": "args.q_strides[1]", "args.q_strides[2]": "args.q_strides[2]", "args.batch": "batch", "args.heads": "heads", "args.length": "length", "args.key_dim": "key_dim", "args.dtype": "dtype", "args.k_strides[0]": "args.k_strides[0]", "args.k_strides[1]": "args.k_strides[1]", "args.k_strides[2]": "args.k_strides[2]", "args.v_strides[0]": "args.v_strides[0]", "args.v_strides[1]": "args.v_strides[1]", "args.v_strides[2]": "args.v_strides[2]", "args.value_dim": "value_dim", "args.out_strides[0]": "args.out_strides[0]", "args.out_strides[1]": "args.out_strides[1]", "args.out_strides[2]": "args.out_strides[2]", "args.out_dtype": "out_dtype"},
     constants={},
 )
 
@@ -1683,6 +1758,7 @@ def causal_dot_product(
     sums_in: Array | None = None,
     sums_out: Array | None = None,
     key_lengths: Array | None = None,
+    out_dtype: _abi.DType | None = None,
     eps: float | None = None,
     normalized: bool | None = None,
     max_length: int | None = None,
@@ -1709,7 +1785,7 @@ def causal_dot_product(
     max_length: With `cu_seqlens`: 0, or a bound on each sequence's tokens, which plans the launch and clamps them.
     solver: The name of a solver to force.
     """
-    return _CAUSAL_DOT_PRODUCT.run((q, k, v, out, state_in, state_out, sums_in, sums_out, key_lengths,), (eps, normalized, max_length, solver,))
+    return _CAUSAL_DOT_PRODUCT.run((q, k, v, out, state_in, state_out, sums_in, sums_out, key_lengths,), (eps, normalized, max_length, solver, out_dtype,))
 
 
 _PACKED_CAUSAL_DOT_PRODUCT = Form(
@@ -1724,7 +1800,7 @@ _PACKED_CAUSAL_DOT_PRODUCT = Form(
         Operand("k", "args.k", "in", True, "dtype", "", "[length, heads, key_dim]", [Axis("length", "args.k_strides[2]", "plain", 1, 1, 0), Axis("heads", "args.k_strides[1]", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
         Operand("v", "args.v", "in", True, "dtype", "", "[length, heads, value_dim]", [Axis("length", "args.v_strides[2]", "plain", 1, 1, 0), Axis("heads", "args.v_strides[1]", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
         Operand("cu_seqlens", "args.cu_seqlens", "in", True, "i32", "", "[batch+1]", [Axis("batch", "", "plain", 1, 1, 1)], False),
-        Operand("out", "args.out", "out", True, "dtype", "", "[length, heads, value_dim]", [Axis("length", "args.out_strides[2]", "plain", 1, 1, 0), Axis("heads", "args.out_strides[1]", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
+        Operand("out", "args.out", "out", True, "out_dtype", "dtype", "[length, heads, value_dim]", [Axis("length", "args.out_strides[2]", "plain", 1, 1, 0), Axis("heads", "args.out_strides[1]", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
         Operand("state_in", "args.state_in", "in", False, "real(dtype)", "", "[batch, heads, key_dim, value_dim]", [Axis("batch", "", "plain", 1, 1, 0), Axis("heads", "", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
         Operand("state_out", "args.state_out", "out", False, "real(dtype)", "", "[batch, heads, key_dim, value_dim]", [Axis("batch", "", "plain", 1, 1, 0), Axis("heads", "", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
         Operand("sums_in", "args.sums_in", "in", False, "real(dtype)", "", "[batch, heads, key_dim]", [Axis("batch", "", "plain", 1, 1, 0), Axis("heads", "", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
@@ -1737,8 +1813,8 @@ _PACKED_CAUSAL_DOT_PRODUCT = Form(
         Setting("args.max_length", "i64", False),
         Setting("args.solver", "str", False),
     ],
-    givens=[],
-    stores={"args.q_strides[2]": "args.q_strides[2]", "args.q_strides[1]": "args.q_strides[1]", "args.length": "length", "args.heads": "heads", "args.key_dim": "key_dim", "args.dtype": "dtype", "args.k_strides[2]": "args.k_strides[2]", "args.k_strides[1]": "args.k_strides[1]", "args.v_strides[2]": "args.v_strides[2]", "args.v_strides[1]": "args.v_strides[1]", "args.value_dim": "value_dim", "args.batch": "batch", "args.out_strides[2]": "args.out_strides[2]", "args.out_strides[1]": "args.out_strides[1]"},
+    givens=["out_dtype"],
+    stores={"args.q_strides[2]": "args.q_strides[2]", "args.q_strides[1]": "args.q_strides[1]", "args.length": "length", "args.heads": "heads", "args.key_dim": "key_dim", "args.dtype": "dtype", "args.k_strides[2]": "args.k_strides[2]", "args.k_strides[1]": "args.k_strides[1]", "args.v_strides[2]": "args.v_strides[2]", "args.v_strides[1]": "args.v_strides[1]", "args.value_dim": "value_dim", "args.batch": "batch", "args.out_strides[2]": "args.out_strides[2]", "args.out_strides[1]": "args.out_strides[1]", "args.out_dtype": "out_dtype"},
     constants={},
 )
 
@@ -1755,6 +1831,7 @@ def packed_causal_dot_product(
     sums_in: Array | None = None,
     sums_out: Array | None = None,
     key_lengths: Array | None = None,
+    out_dtype: _abi.DType | None = None,
     eps: float | None = None,
     normalized: bool | None = None,
     max_length: int | None = None,
@@ -1781,7 +1858,7 @@ def packed_causal_dot_product(
     max_length: With `cu_seqlens`: 0, or a bound on each sequence's tokens, which plans the launch and clamps them.
     solver: The name of a solver to force.
     """
-    return _PACKED_CAUSAL_DOT_PRODUCT.run((q, k, v, cu_seqlens, out, state_in, state_out, sums_in, sums_out, key_lengths,), (eps, normalized, max_length, solver,))
+    return _PACKED_CAUSAL_DOT_PRODUCT.run((q, k, v, cu_seqlens, out, state_in, state_out, sums_in, sums_out, key_lengths,), (eps, normalized, max_length, solver, out_dtype,))
 
 
 _CAUSAL_DOT_PRODUCT_BACKWARD = Form(
@@ -1795,10 +1872,10 @@ _CAUSAL_DOT_PRODUCT_BACKWARD = Form(
         Operand("q", "forward.q", "in", True, "dtype", "", "[batch, heads, length, key_dim]", [Axis("batch", "forward.q_strides[0]", "plain", 1, 1, 0), Axis("heads", "forward.q_strides[1]", "plain", 1, 1, 0), Axis("length", "forward.q_strides[2]", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
         Operand("k", "forward.k", "in", True, "dtype", "", "[batch, heads, length, key_dim]", [Axis("batch", "forward.k_strides[0]", "plain", 1, 1, 0), Axis("heads", "forward.k_strides[1]", "plain", 1, 1, 0), Axis("length", "forward.k_strides[2]", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
         Operand("v", "forward.v", "in", True, "dtype", "", "[batch, heads, length, value_dim]", [Axis("batch", "forward.v_strides[0]", "plain", 1, 1, 0), Axis("heads", "forward.v_strides[1]", "plain", 1, 1, 0), Axis("length", "forward.v_strides[2]", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
-        Operand("grad_out", "args.grad_out", "in", True, "dtype", "", "[batch, heads, length, value_dim]", [Axis("batch", "args.grad_out_strides[0]", "plain", 1, 1, 0), Axis("heads", "args.grad_out_strides[1]", "plain", 1, 1, 0), Axis("length", "args.grad_out_strides[2]", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
-        Operand("grad_q", "args.grad_q", "out", True, "dtype", "", "[batch, heads, length, key_dim]", [Axis("batch", "args.grad_q_strides[0]", "plain", 1, 1, 0), Axis("heads", "args.grad_q_strides[1]", "plain", 1, 1, 0), Axis("length", "args.grad_q_strides[2]", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
-        Operand("grad_k", "args.grad_k", "out", True, "dtype", "", "[batch, heads, length, key_dim]", [Axis("batch", "args.grad_k_strides[0]", "plain", 1, 1, 0), Axis("heads", "args.grad_k_strides[1]", "plain", 1, 1, 0), Axis("length", "args.grad_k_strides[2]", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
-        Operand("grad_v", "args.grad_v", "out", True, "dtype", "", "[batch, heads, length, value_dim]", [Axis("batch", "args.grad_v_strides[0]", "plain", 1, 1, 0), Axis("heads", "args.grad_v_strides[1]", "plain", 1, 1, 0), Axis("length", "args.grad_v_strides[2]", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
+        Operand("grad_out", "args.grad_out", "in", True, "out_dtype", "", "[batch, heads, length, value_dim]", [Axis("batch", "args.grad_out_strides[0]", "plain", 1, 1, 0), Axis("heads", "args.grad_out_strides[1]", "plain", 1, 1, 0), Axis("length", "args.grad_out_strides[2]", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
+        Operand("grad_q", "args.grad_q", "out", True, "grad_dtype", "dtype", "[batch, heads, length, key_dim]", [Axis("batch", "args.grad_q_strides[0]", "plain", 1, 1, 0), Axis("heads", "args.grad_q_strides[1]", "plain", 1, 1, 0), Axis("length", "args.grad_q_strides[2]", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
+        Operand("grad_k", "args.grad_k", "out", True, "grad_dtype", "dtype", "[batch, heads, length, key_dim]", [Axis("batch", "args.grad_k_strides[0]", "plain", 1, 1, 0), Axis("heads", "args.grad_k_strides[1]", "plain", 1, 1, 0), Axis("length", "args.grad_k_strides[2]", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
+        Operand("grad_v", "args.grad_v", "out", True, "grad_dtype", "dtype", "[batch, heads, length, value_dim]", [Axis("batch", "args.grad_v_strides[0]", "plain", 1, 1, 0), Axis("heads", "args.grad_v_strides[1]", "plain", 1, 1, 0), Axis("length", "args.grad_v_strides[2]", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
         Operand("state_in", "forward.state_in", "in", False, "real(dtype)", "", "[batch, heads, key_dim, value_dim]", [Axis("batch", "", "plain", 1, 1, 0), Axis("heads", "", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
         Operand("grad_state_out", "args.grad_state_out", "in", False, "real(dtype)", "", "[batch, heads, key_dim, value_dim]", [Axis("batch", "", "plain", 1, 1, 0), Axis("heads", "", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
         Operand("grad_state_in", "args.grad_state_in", "out", False, "real(dtype)", "", "[batch, heads, key_dim, value_dim]", [Axis("batch", "", "plain", 1, 1, 0), Axis("heads", "", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
@@ -1813,8 +1890,8 @@ _CAUSAL_DOT_PRODUCT_BACKWARD = Form(
         Setting("forward.max_length", "i64", False),
         Setting("forward.solver", "str", False),
     ],
-    givens=[],
-    stores={"forward.q_strides[0]": "forward.q_strides[0]", "forward.q_strides[1]": "forward.q_strides[1]", "forward.q_strides[2]": "forward.q_strides[2]", "forward.batch": "batch", "forward.heads": "heads", "forward.length": "length", "forward.key_dim": "key_dim", "forward.dtype": "dtype", "forward.k_strides[0]": "forward.k_strides[0]", "forward.k_strides[1]": "forward.k_strides[1]", "forward.k_strides[2]": "forward.k_strides[2]", "forward.v_strides[0]": "forward.v_strides[0]", "forward.v_strides[1]": "forward.v_strides[1]", "forward.v_strides[2]": "forward.v_strides[2]", "forward.value_dim": "value_dim", "args.grad_out_strides[0]": "args.grad_out_strides[0]", "args.grad_out_strides[1]": "args.grad_out_strides[1]", "args.grad_out_strides[2]": "args.grad_out_strides[2]", "args.grad_q_strides[0]": "args.grad_q_strides[0]", "args.grad_q_strides[1]": "args.grad_q_strides[1]", "args.grad_q_strides[2]": "args.grad_q_strides[2]", "args.grad_k_strides[0]": "args.grad_k_strides[0]", "args.grad_k_strides[1]": "args.grad_k_strides[1]", "args.grad_k_strides[2]": "args.grad_k_strides[2]", "args.grad_v_strides[0]": "args.grad_v_strides[0]", "args.grad_v_strides[1]": "args.grad_v_strides[1]", "args.grad_v_strides[2]": "args.grad_v_strides[2]"},
+    givens=["grad_dtype"],
+    stores={"forward.q_strides[0]": "forward.q_strides[0]", "forward.q_strides[1]": "forward.q_strides[1]", "forward.q_strides[2]": "forward.q_strides[2]", "forward.batch": "batch", "forward.heads": "heads", "forward.length": "length", "forward.key_dim": "key_dim", "forward.dtype": "dtype", "forward.k_strides[0]": "forward.k_strides[0]", "forward.k_strides[1]": "forward.k_strides[1]", "forward.k_strides[2]": "forward.k_strides[2]", "forward.v_strides[0]": "forward.v_strides[0]", "forward.v_strides[1]": "forward.v_strides[1]", "forward.v_strides[2]": "forward.v_strides[2]", "forward.value_dim": "value_dim", "args.grad_out_strides[0]": "args.grad_out_strides[0]", "args.grad_out_strides[1]": "args.grad_out_strides[1]", "args.grad_out_strides[2]": "args.grad_out_strides[2]", "forward.out_dtype": "out_dtype", "args.grad_q_strides[0]": "args.grad_q_strides[0]", "args.grad_q_strides[1]": "args.grad_q_strides[1]", "args.grad_q_strides[2]": "args.grad_q_strides[2]", "args.grad_dtype": "grad_dtype", "args.grad_k_strides[0]": "args.grad_k_strides[0]", "args.grad_k_strides[1]": "args.grad_k_strides[1]", "args.grad_k_strides[2]": "args.grad_k_strides[2]", "args.grad_v_strides[0]": "args.grad_v_strides[0]", "args.grad_v_strides[1]": "args.grad_v_strides[1]", "args.grad_v_strides[2]": "args.grad_v_strides[2]"},
     constants={},
 )
 
@@ -1835,6 +1912,7 @@ def causal_dot_product_backward(
     grad_sums_out: Array | None = None,
     grad_sums_in: Array | None = None,
     key_lengths: Array | None = None,
+    grad_dtype: _abi.DType | None = None,
     eps: float | None = None,
     normalized: bool | None = None,
     max_length: int | None = None,
@@ -1865,8 +1943,518 @@ def causal_dot_product_backward(
     max_length: With `cu_seqlens`: 0, or a bound on each sequence's tokens, which plans the launch and clamps them.
     solver: The name of a solver to force.
     """
-    results: tuple[Any, ...] = _CAUSAL_DOT_PRODUCT_BACKWARD.run((q, k, v, grad_out, grad_q, grad_k, grad_v, state_in, grad_state_out, grad_state_in, sums_in, grad_sums_out, grad_sums_in, key_lengths,), (eps, normalized, max_length, solver,))
+    results: tuple[Any, ...] = _CAUSAL_DOT_PRODUCT_BACKWARD.run((q, k, v, grad_out, grad_q, grad_k, grad_v, state_in, grad_state_out, grad_state_in, sums_in, grad_sums_out, grad_sums_in, key_lengths,), (eps, normalized, max_length, solver, grad_dtype,))
     return results
+
+
+_GATED_DELTA_RULE = Form(
+    name="gated_delta_rule",
+    operation="gated_delta_rule",
+    holders={"args": "gated_delta_rule_args", "pool": "state_pool"},
+    listed="",
+    entry_symbols=[],
+    workspace="args",
+    operands=[
+        Operand("q", "args.q", "in", True, "dtype", "", "[batch, key_heads, length, key_dim]", [Axis("batch", "args.q_strides[0]", "plain", 1, 1, 0), Axis("key_heads", "args.q_strides[1]", "plain", 1, 1, 0), Axis("length", "args.q_strides[2]", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
+        Operand("k", "args.k", "in", True, "dtype", "", "[batch, key_heads, length, key_dim]", [Axis("batch", "args.k_strides[0]", "plain", 1, 1, 0), Axis("key_heads", "args.k_strides[1]", "plain", 1, 1, 0), Axis("length", "args.k_strides[2]", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
+        Operand("v", "args.v", "in", True, "dtype", "", "[batch, value_heads, length, value_dim]", [Axis("batch", "args.v_strides[0]", "plain", 1, 1, 0), Axis("value_heads", "args.v_strides[1]", "plain", 1, 1, 0), Axis("length", "args.v_strides[2]", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
+        Operand("out", "args.out", "out", True, "dtype", "", "[batch, value_heads, length, value_dim]", [Axis("batch", "args.out_strides[0]", "plain", 1, 1, 0), Axis("value_heads", "args.out_strides[1]", "plain", 1, 1, 0), Axis("length", "args.out_strides[2]", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
+        Operand("beta", "args.beta", "in", False, "beta_dtype", "", "[batch, value_heads, length]", [Axis("batch", "args.beta_strides[0]", "plain", 1, 1, 0), Axis("value_heads", "args.beta_strides[1]", "plain", 1, 1, 0), Axis("length", "args.beta_strides[2]", "plain", 1, 1, 0)], False),
+        Operand("states", "pool.states", "inout", False, "f32", "", "[slots, value_heads, key_dim, value_dim]", [Axis("slots", "pool.slot_stride", "plain", 1, 1, 0), Axis("value_heads", "", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
+        Operand("indices", "pool.indices", "in", False, "i32", "", "[batch]", [Axis("batch", "", "plain", 1, 1, 0)], False),
+        Operand("has_state", "pool.has_state", "in", False, "u8", "", "[batch]", [Axis("batch", "", "plain", 1, 1, 0)], False),
+        Operand("a_log", "args.a_log", "in", False, "f32", "", "[value_heads]", [Axis("value_heads", "", "plain", 1, 1, 0)], False),
+        Operand("token_indices", "pool.token_indices", "in", False, "i32", "", "[batch, length]", [Axis("batch", "", "plain", 1, 1, 0), Axis("length", "", "plain", 1, 1, 0)], False),
+        Operand("g", "args.g", "in", True, "g_dtype", "", "[batch, value_heads, length]", [Axis("batch", "args.g_strides[0]", "plain", 1, 1, 0), Axis("value_heads", "args.g_strides[1]", "plain", 1, 1, 0), Axis("length", "args.g_strides[2]", "plain", 1, 1, 0)], False),
+        Operand("dt_bias", "args.dt_bias", "in", False, "f32", "", "[value_heads]", [Axis("value_heads", "", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.scale", "f32", True),
+        Setting("args.normalize_qk", "bool", False),
+        Setting("args.decay_activation", "mxp_decay_activation", False),
+        Setting("args.decay_bound", "f32", False),
+        Setting("args.beta_sigmoid", "bool", False),
+        Setting("args.no_delta", "bool", False),
+        Setting("args.max_length", "i64", False),
+        Setting("args.solver", "str", False),
+    ],
+    givens=[],
+    stores={"args.q_strides[0]": "args.q_strides[0]", "args.q_strides[1]": "args.q_strides[1]", "args.q_strides[2]": "args.q_strides[2]", "args.batch": "batch", "args.key_heads": "key_heads", "args.length": "length", "args.key_dim": "key_dim", "args.dtype": "dtype", "args.k_strides[0]": "args.k_strides[0]", "args.k_strides[1]": "args.k_strides[1]", "args.k_strides[2]": "args.k_strides[2]", "args.v_strides[0]": "args.v_strides[0]", "args.v_strides[1]": "args.v_strides[1]", "args.v_strides[2]": "args.v_strides[2]", "args.value_heads": "value_heads", "args.value_dim": "value_dim", "args.out_strides[0]": "args.out_strides[0]", "args.out_strides[1]": "args.out_strides[1]", "args.out_strides[2]": "args.out_strides[2]", "args.beta_strides[0]": "args.beta_strides[0]", "args.beta_strides[1]": "args.beta_strides[1]", "args.beta_strides[2]": "args.beta_strides[2]", "args.beta_dtype": "beta_dtype", "pool.slot_stride": "pool.slot_stride", "pool.slots": "slots", "args.g_strides[0]": "args.g_strides[0]", "args.g_strides[1]": "args.g_strides[1]", "args.g_strides[2]": "args.g_strides[2]", "args.g_dtype": "g_dtype"},
+    constants={"args.decay": "MXP_STATE_DECAY_PER_HEAD"},
+)
+
+
+def gated_delta_rule(
+    q: Array,
+    k: Array,
+    v: Array,
+    g: Array,
+    *,
+    out: Array | None = None,
+    beta: Array | None = None,
+    states: Array | None = None,
+    indices: Array | None = None,
+    has_state: Array | None = None,
+    a_log: Array | None = None,
+    token_indices: Array | None = None,
+    dt_bias: Array | None = None,
+    scale: float | None = None,
+    normalize_qk: bool | None = None,
+    decay_activation: _abi.DecayActivation | None = None,
+    decay_bound: float | None = None,
+    beta_sigmoid: bool | None = None,
+    no_delta: bool | None = None,
+    max_length: int | None = None,
+    solver: str | None = None,
+) -> Any:
+    """The gated delta rule, with a log-decay for each head. Returns `out`.
+
+    q: `[batch, key_heads, length, key_dim]`.
+    k: `[batch, key_heads, length, key_dim]`.
+    v: `[batch, value_heads, length, value_dim]`.
+    out: `[batch, value_heads, length, value_dim]`.
+    beta: `[batch, value_heads, length]`. In C: One for each value head of each token.
+    states: f32 `[slots, value_heads, key_dim, value_dim]`. In C: Each slot is contiguous. The operation gives its
+        shape and type.
+    indices: i32 `[batch]`. In C: Each sequence's slot, in the stream's memory. A sequence whose slot is negative or
+        out of range is padding: its output is zeros, and it writes no state. NULL gives sequence s slot s.
+    has_state: u8 `[batch]`. In C: A byte for each sequence, in the stream's memory. At 0 the sequence starts from
+        zeros, and its slot is not read. NULL means that all have a state.
+    a_log: f32 `[value_heads]`. In C: For the activation: a value for each value head, in the stream's memory. NULL
+        means zeros.
+    token_indices: i32 `[batch, length]`. In C: For speculative decoding: NULL, or a slot for each token, in the
+        stream's memory, as `[batch, length]` or with `cu_seqlens` as `[length]`. The state after each token then goes
+        there, unless that slot is negative or out of range, and to no other slot. One of them may be the slot that the
+        sequence starts from.
+    g: `[batch, value_heads, length]`.
+    dt_bias: f32 `[value_heads]`. In C: The same, but with one for each of a token's log-decays.
+    scale: In C: In host memory. NULL means `1 / sqrt(key_dim)`.
+    normalize_qk: Non-zero first divides each head of q and of k by `sqrt(sum of its squares + 1e-6)`.
+    decay_activation: The struct's `decay_activation`.
+    decay_bound: For `MXP_DECAY_ACTIVATION_SIGMOID`: the least log-decay, such as -5.
+    beta_sigmoid: Non-zero first applies the sigmoid to `beta`.
+    no_delta: Non-zero gives gated linear attention: `delta = v`, and `beta` is not used.
+    max_length: With `cu_seqlens`: 0, or a bound on each sequence's tokens, which plans the launch and clamps them.
+    solver: The name of a solver to force.
+    """
+    return _GATED_DELTA_RULE.run((q, k, v, out, beta, states, indices, has_state, a_log, token_indices, g, dt_bias,), (scale, normalize_qk, decay_activation, decay_bound, beta_sigmoid, no_delta, max_length, solver,))
+
+
+_CHANNEL_GATED_DELTA_RULE = Form(
+    name="channel_gated_delta_rule",
+    operation="gated_delta_rule",
+    holders={"args": "gated_delta_rule_args", "pool": "state_pool"},
+    listed="",
+    entry_symbols=[],
+    workspace="args",
+    operands=[
+        Operand("q", "args.q", "in", True, "dtype", "", "[batch, key_heads, length, key_dim]", [Axis("batch", "args.q_strides[0]", "plain", 1, 1, 0), Axis("key_heads", "args.q_strides[1]", "plain", 1, 1, 0), Axis("length", "args.q_strides[2]", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
+        Operand("k", "args.k", "in", True, "dtype", "", "[batch, key_heads, length, key_dim]", [Axis("batch", "args.k_strides[0]", "plain", 1, 1, 0), Axis("key_heads", "args.k_strides[1]", "plain", 1, 1, 0), Axis("length", "args.k_strides[2]", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
+        Operand("v", "args.v", "in", True, "dtype", "", "[batch, value_heads, length, value_dim]", [Axis("batch", "args.v_strides[0]", "plain", 1, 1, 0), Axis("value_heads", "args.v_strides[1]", "plain", 1, 1, 0), Axis("length", "args.v_strides[2]", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
+        Operand("out", "args.out", "out", True, "dtype", "", "[batch, value_heads, length, value_dim]", [Axis("batch", "args.out_strides[0]", "plain", 1, 1, 0), Axis("value_heads", "args.out_strides[1]", "plain", 1, 1, 0), Axis("length", "args.out_strides[2]", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
+        Operand("beta", "args.beta", "in", False, "beta_dtype", "", "[batch, value_heads, length]", [Axis("batch", "args.beta_strides[0]", "plain", 1, 1, 0), Axis("value_heads", "args.beta_strides[1]", "plain", 1, 1, 0), Axis("length", "args.beta_strides[2]", "plain", 1, 1, 0)], False),
+        Operand("states", "pool.states", "inout", False, "f32", "", "[slots, value_heads, key_dim, value_dim]", [Axis("slots", "pool.slot_stride", "plain", 1, 1, 0), Axis("value_heads", "", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
+        Operand("indices", "pool.indices", "in", False, "i32", "", "[batch]", [Axis("batch", "", "plain", 1, 1, 0)], False),
+        Operand("has_state", "pool.has_state", "in", False, "u8", "", "[batch]", [Axis("batch", "", "plain", 1, 1, 0)], False),
+        Operand("a_log", "args.a_log", "in", False, "f32", "", "[value_heads]", [Axis("value_heads", "", "plain", 1, 1, 0)], False),
+        Operand("token_indices", "pool.token_indices", "in", False, "i32", "", "[batch, length]", [Axis("batch", "", "plain", 1, 1, 0), Axis("length", "", "plain", 1, 1, 0)], False),
+        Operand("g", "args.g", "in", True, "g_dtype", "", "[batch, value_heads, length, key_dim]", [Axis("batch", "args.g_strides[0]", "plain", 1, 1, 0), Axis("value_heads", "args.g_strides[1]", "plain", 1, 1, 0), Axis("length", "args.g_strides[2]", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
+        Operand("dt_bias", "args.dt_bias", "in", False, "f32", "", "[value_heads, key_dim]", [Axis("value_heads", "", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.scale", "f32", True),
+        Setting("args.normalize_qk", "bool", False),
+        Setting("args.decay_activation", "mxp_decay_activation", False),
+        Setting("args.decay_bound", "f32", False),
+        Setting("args.beta_sigmoid", "bool", False),
+        Setting("args.no_delta", "bool", False),
+        Setting("args.max_length", "i64", False),
+        Setting("args.solver", "str", False),
+    ],
+    givens=[],
+    stores={"args.q_strides[0]": "args.q_strides[0]", "args.q_strides[1]": "args.q_strides[1]", "args.q_strides[2]": "args.q_strides[2]", "args.batch": "batch", "args.key_heads": "key_heads", "args.length": "length", "args.key_dim": "key_dim", "args.dtype": "dtype", "args.k_strides[0]": "args.k_strides[0]", "args.k_strides[1]": "args.k_strides[1]", "args.k_strides[2]": "args.k_strides[2]", "args.v_strides[0]": "args.v_strides[0]", "args.v_strides[1]": "args.v_strides[1]", "args.v_strides[2]": "args.v_strides[2]", "args.value_heads": "value_heads", "args.value_dim": "value_dim", "args.out_strides[0]": "args.out_strides[0]", "args.out_strides[1]": "args.out_strides[1]", "args.out_strides[2]": "args.out_strides[2]", "args.beta_strides[0]": "args.beta_strides[0]", "args.beta_strides[1]": "args.beta_strides[1]", "args.beta_strides[2]": "args.beta_strides[2]", "args.beta_dtype": "beta_dtype", "pool.slot_stride": "pool.slot_stride", "pool.slots": "slots", "args.g_strides[0]": "args.g_strides[0]", "args.g_strides[1]": "args.g_strides[1]", "args.g_strides[2]": "args.g_strides[2]", "args.g_dtype": "g_dtype"},
+    constants={"args.decay": "MXP_STATE_DECAY_PER_CHANNEL"},
+)
+
+
+def channel_gated_delta_rule(
+    q: Array,
+    k: Array,
+    v: Array,
+    g: Array,
+    *,
+    out: Array | None = None,
+    beta: Array | None = None,
+    states: Array | None = None,
+    indices: Array | None = None,
+    has_state: Array | None = None,
+    a_log: Array | None = None,
+    token_indices: Array | None = None,
+    dt_bias: Array | None = None,
+    scale: float | None = None,
+    normalize_qk: bool | None = None,
+    decay_activation: _abi.DecayActivation | None = None,
+    decay_bound: float | None = None,
+    beta_sigmoid: bool | None = None,
+    no_delta: bool | None = None,
+    max_length: int | None = None,
+    solver: str | None = None,
+) -> Any:
+    """The gated delta rule, with a log-decay for each channel. Returns `out`.
+
+    q: `[batch, key_heads, length, key_dim]`.
+    k: `[batch, key_heads, length, key_dim]`.
+    v: `[batch, value_heads, length, value_dim]`.
+    out: `[batch, value_heads, length, value_dim]`.
+    beta: `[batch, value_heads, length]`. In C: One for each value head of each token.
+    states: f32 `[slots, value_heads, key_dim, value_dim]`. In C: Each slot is contiguous. The operation gives its
+        shape and type.
+    indices: i32 `[batch]`. In C: Each sequence's slot, in the stream's memory. A sequence whose slot is negative or
+        out of range is padding: its output is zeros, and it writes no state. NULL gives sequence s slot s.
+    has_state: u8 `[batch]`. In C: A byte for each sequence, in the stream's memory. At 0 the sequence starts from
+        zeros, and its slot is not read. NULL means that all have a state.
+    a_log: f32 `[value_heads]`. In C: For the activation: a value for each value head, in the stream's memory. NULL
+        means zeros.
+    token_indices: i32 `[batch, length]`. In C: For speculative decoding: NULL, or a slot for each token, in the
+        stream's memory, as `[batch, length]` or with `cu_seqlens` as `[length]`. The state after each token then goes
+        there, unless that slot is negative or out of range, and to no other slot. One of them may be the slot that the
+        sequence starts from.
+    g: `[batch, value_heads, length, key_dim]`.
+    dt_bias: f32 `[value_heads, key_dim]`. In C: The same, but with one for each of a token's log-decays.
+    scale: In C: In host memory. NULL means `1 / sqrt(key_dim)`.
+    normalize_qk: Non-zero first divides each head of q and of k by `sqrt(sum of its squares + 1e-6)`.
+    decay_activation: The struct's `decay_activation`.
+    decay_bound: For `MXP_DECAY_ACTIVATION_SIGMOID`: the least log-decay, such as -5.
+    beta_sigmoid: Non-zero first applies the sigmoid to `beta`.
+    no_delta: Non-zero gives gated linear attention: `delta = v`, and `beta` is not used.
+    max_length: With `cu_seqlens`: 0, or a bound on each sequence's tokens, which plans the launch and clamps them.
+    solver: The name of a solver to force.
+    """
+    return _CHANNEL_GATED_DELTA_RULE.run((q, k, v, out, beta, states, indices, has_state, a_log, token_indices, g, dt_bias,), (scale, normalize_qk, decay_activation, decay_bound, beta_sigmoid, no_delta, max_length, solver,))
+
+
+_PACKED_GATED_DELTA_RULE = Form(
+    name="packed_gated_delta_rule",
+    operation="gated_delta_rule",
+    holders={"args": "gated_delta_rule_args", "pool": "state_pool"},
+    listed="",
+    entry_symbols=[],
+    workspace="args",
+    operands=[
+        Operand("q", "args.q", "in", True, "dtype", "", "[length, key_heads, key_dim]", [Axis("length", "args.q_strides[2]", "plain", 1, 1, 0), Axis("key_heads", "args.q_strides[1]", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
+        Operand("k", "args.k", "in", True, "dtype", "", "[length, key_heads, key_dim]", [Axis("length", "args.k_strides[2]", "plain", 1, 1, 0), Axis("key_heads", "args.k_strides[1]", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
+        Operand("v", "args.v", "in", True, "dtype", "", "[length, value_heads, value_dim]", [Axis("length", "args.v_strides[2]", "plain", 1, 1, 0), Axis("value_heads", "args.v_strides[1]", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
+        Operand("out", "args.out", "out", True, "dtype", "", "[length, value_heads, value_dim]", [Axis("length", "args.out_strides[2]", "plain", 1, 1, 0), Axis("value_heads", "args.out_strides[1]", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
+        Operand("beta", "args.beta", "in", False, "beta_dtype", "", "[length, value_heads]", [Axis("length", "args.beta_strides[2]", "plain", 1, 1, 0), Axis("value_heads", "args.beta_strides[1]", "plain", 1, 1, 0)], False),
+        Operand("states", "pool.states", "inout", False, "f32", "", "[slots, value_heads, key_dim, value_dim]", [Axis("slots", "pool.slot_stride", "plain", 1, 1, 0), Axis("value_heads", "", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
+        Operand("indices", "pool.indices", "in", False, "i32", "", "[batch]", [Axis("batch", "", "plain", 1, 1, 0)], False),
+        Operand("has_state", "pool.has_state", "in", False, "u8", "", "[batch]", [Axis("batch", "", "plain", 1, 1, 0)], False),
+        Operand("a_log", "args.a_log", "in", False, "f32", "", "[value_heads]", [Axis("value_heads", "", "plain", 1, 1, 0)], False),
+        Operand("token_indices", "pool.token_indices", "in", False, "i32", "", "[length]", [Axis("length", "", "plain", 1, 1, 0)], False),
+        Operand("g", "args.g", "in", True, "g_dtype", "", "[length, value_heads]", [Axis("length", "args.g_strides[2]", "plain", 1, 1, 0), Axis("value_heads", "args.g_strides[1]", "plain", 1, 1, 0)], False),
+        Operand("cu_seqlens", "args.cu_seqlens", "in", True, "i32", "", "[batch+1]", [Axis("batch", "", "plain", 1, 1, 1)], False),
+        Operand("dt_bias", "args.dt_bias", "in", False, "f32", "", "[value_heads]", [Axis("value_heads", "", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.scale", "f32", True),
+        Setting("args.normalize_qk", "bool", False),
+        Setting("args.decay_activation", "mxp_decay_activation", False),
+        Setting("args.decay_bound", "f32", False),
+        Setting("args.beta_sigmoid", "bool", False),
+        Setting("args.no_delta", "bool", False),
+        Setting("args.max_length", "i64", False),
+        Setting("args.solver", "str", False),
+    ],
+    givens=[],
+    stores={"args.q_strides[2]": "args.q_strides[2]", "args.q_strides[1]": "args.q_strides[1]", "args.length": "length", "args.key_heads": "key_heads", "args.key_dim": "key_dim", "args.dtype": "dtype", "args.k_strides[2]": "args.k_strides[2]", "args.k_strides[1]": "args.k_strides[1]", "args.v_strides[2]": "args.v_strides[2]", "args.v_strides[1]": "args.v_strides[1]", "args.value_heads": "value_heads", "args.value_dim": "value_dim", "args.out_strides[2]": "args.out_strides[2]", "args.out_strides[1]": "args.out_strides[1]", "args.beta_strides[2]": "args.beta_strides[2]", "args.beta_strides[1]": "args.beta_strides[1]", "args.beta_dtype": "beta_dtype", "pool.slot_stride": "pool.slot_stride", "pool.slots": "slots", "args.batch": "batch", "args.g_strides[2]": "args.g_strides[2]", "args.g_strides[1]": "args.g_strides[1]", "args.g_dtype": "g_dtype"},
+    constants={"args.decay": "MXP_STATE_DECAY_PER_HEAD"},
+)
+
+
+def packed_gated_delta_rule(
+    q: Array,
+    k: Array,
+    v: Array,
+    g: Array,
+    cu_seqlens: Array,
+    *,
+    out: Array | None = None,
+    beta: Array | None = None,
+    states: Array | None = None,
+    indices: Array | None = None,
+    has_state: Array | None = None,
+    a_log: Array | None = None,
+    token_indices: Array | None = None,
+    dt_bias: Array | None = None,
+    scale: float | None = None,
+    normalize_qk: bool | None = None,
+    decay_activation: _abi.DecayActivation | None = None,
+    decay_bound: float | None = None,
+    beta_sigmoid: bool | None = None,
+    no_delta: bool | None = None,
+    max_length: int | None = None,
+    solver: str | None = None,
+) -> Any:
+    """The gated delta rule over sequences that lie end to end, with a log-decay for each head. Returns `out`.
+
+    q: `[length, key_heads, key_dim]`.
+    k: `[length, key_heads, key_dim]`.
+    v: `[length, value_heads, value_dim]`.
+    out: `[length, value_heads, value_dim]`.
+    beta: `[length, value_heads]`. In C: One for each value head of each token.
+    states: f32 `[slots, value_heads, key_dim, value_dim]`. In C: Each slot is contiguous. The operation gives its
+        shape and type.
+    indices: i32 `[batch]`. In C: Each sequence's slot, in the stream's memory. A sequence whose slot is negative or
+        out of range is padding: its output is zeros, and it writes no state. NULL gives sequence s slot s.
+    has_state: u8 `[batch]`. In C: A byte for each sequence, in the stream's memory. At 0 the sequence starts from
+        zeros, and its slot is not read. NULL means that all have a state.
+    a_log: f32 `[value_heads]`. In C: For the activation: a value for each value head, in the stream's memory. NULL
+        means zeros.
+    token_indices: i32 `[length]`. In C: For speculative decoding: NULL, or a slot for each token, in the stream's
+        memory, as `[batch, length]` or with `cu_seqlens` as `[length]`. The state after each token then goes there,
+        unless that slot is negative or out of range, and to no other slot. One of them may be the slot that the
+        sequence starts from.
+    g: `[length, value_heads]`.
+    cu_seqlens: i32 `[batch+1]`.
+    dt_bias: f32 `[value_heads]`. In C: The same, but with one for each of a token's log-decays.
+    scale: In C: In host memory. NULL means `1 / sqrt(key_dim)`.
+    normalize_qk: Non-zero first divides each head of q and of k by `sqrt(sum of its squares + 1e-6)`.
+    decay_activation: The struct's `decay_activation`.
+    decay_bound: For `MXP_DECAY_ACTIVATION_SIGMOID`: the least log-decay, such as -5.
+    beta_sigmoid: Non-zero first applies the sigmoid to `beta`.
+    no_delta: Non-zero gives gated linear attention: `delta = v`, and `beta` is not used.
+    max_length: With `cu_seqlens`: 0, or a bound on each sequence's tokens, which plans the launch and clamps them.
+    solver: The name of a solver to force.
+    """
+    return _PACKED_GATED_DELTA_RULE.run((q, k, v, out, beta, states, indices, has_state, a_log, token_indices, g, cu_seqlens, dt_bias,), (scale, normalize_qk, decay_activation, decay_bound, beta_sigmoid, no_delta, max_length, solver,))
+
+
+_PACKED_CHANNEL_GATED_DELTA_RULE = Form(
+    name="packed_channel_gated_delta_rule",
+    operation="gated_delta_rule",
+    holders={"args": "gated_delta_rule_args", "pool": "state_pool"},
+    listed="",
+    entry_symbols=[],
+    workspace="args",
+    operands=[
+        Operand("q", "args.q", "in", True, "dtype", "", "[length, key_heads, key_dim]", [Axis("length", "args.q_strides[2]", "plain", 1, 1, 0), Axis("key_heads", "args.q_strides[1]", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
+        Operand("k", "args.k", "in", True, "dtype", "", "[length, key_heads, key_dim]", [Axis("length", "args.k_strides[2]", "plain", 1, 1, 0), Axis("key_heads", "args.k_strides[1]", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
+        Operand("v", "args.v", "in", True, "dtype", "", "[length, value_heads, value_dim]", [Axis("length", "args.v_strides[2]", "plain", 1, 1, 0), Axis("value_heads", "args.v_strides[1]", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
+        Operand("out", "args.out", "out", True, "dtype", "", "[length, value_heads, value_dim]", [Axis("length", "args.out_strides[2]", "plain", 1, 1, 0), Axis("value_heads", "args.out_strides[1]", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
+        Operand("beta", "args.beta", "in", False, "beta_dtype", "", "[length, value_heads]", [Axis("length", "args.beta_strides[2]", "plain", 1, 1, 0), Axis("value_heads", "args.beta_strides[1]", "plain", 1, 1, 0)], False),
+        Operand("states", "pool.states", "inout", False, "f32", "", "[slots, value_heads, key_dim, value_dim]", [Axis("slots", "pool.slot_stride", "plain", 1, 1, 0), Axis("value_heads", "", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0), Axis("value_dim", "", "plain", 1, 1, 0)], False),
+        Operand("indices", "pool.indices", "in", False, "i32", "", "[batch]", [Axis("batch", "", "plain", 1, 1, 0)], False),
+        Operand("has_state", "pool.has_state", "in", False, "u8", "", "[batch]", [Axis("batch", "", "plain", 1, 1, 0)], False),
+        Operand("a_log", "args.a_log", "in", False, "f32", "", "[value_heads]", [Axis("value_heads", "", "plain", 1, 1, 0)], False),
+        Operand("token_indices", "pool.token_indices", "in", False, "i32", "", "[length]", [Axis("length", "", "plain", 1, 1, 0)], False),
+        Operand("g", "args.g", "in", True, "g_dtype", "", "[length, value_heads, key_dim]", [Axis("length", "args.g_strides[2]", "plain", 1, 1, 0), Axis("value_heads", "args.g_strides[1]", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
+        Operand("cu_seqlens", "args.cu_seqlens", "in", True, "i32", "", "[batch+1]", [Axis("batch", "", "plain", 1, 1, 1)], False),
+        Operand("dt_bias", "args.dt_bias", "in", False, "f32", "", "[value_heads, key_dim]", [Axis("value_heads", "", "plain", 1, 1, 0), Axis("key_dim", "", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.scale", "f32", True),
+        Setting("args.normalize_qk", "bool", False),
+        Setting("args.decay_activation", "mxp_decay_activation", False),
+        Setting("args.decay_bound", "f32", False),
+        Setting("args.beta_sigmoid", "bool", False),
+        Setting("args.no_delta", "bool", False),
+        Setting("args.max_length", "i64", False),
+        Setting("args.solver", "str", False),
+    ],
+    givens=[],
+    stores={"args.q_strides[2]": "args.q_strides[2]", "args.q_strides[1]": "args.q_strides[1]", "args.length": "length", "args.key_heads": "key_heads", "args.key_dim": "key_dim", "args.dtype": "dtype", "args.k_strides[2]": "args.k_strides[2]", "args.k_strides[1]": "args.k_strides[1]", "args.v_strides[2]": "args.v_strides[2]", "args.v_strides[1]": "args.v_strides[1]", "args.value_heads": "value_heads", "args.value_dim": "value_dim", "args.out_strides[2]": "args.out_strides[2]", "args.out_strides[1]": "args.out_strides[1]", "args.beta_strides[2]": "args.beta_strides[2]", "args.beta_strides[1]": "args.beta_strides[1]", "args.beta_dtype": "beta_dtype", "pool.slot_stride": "pool.slot_stride", "pool.slots": "slots", "args.batch": "batch", "args.g_strides[2]": "args.g_strides[2]", "args.g_strides[1]": "args.g_strides[1]", "args.g_dtype": "g_dtype"},
+    constants={"args.decay": "MXP_STATE_DECAY_PER_CHANNEL"},
+)
+
+
+def packed_channel_gated_delta_rule(
+    q: Array,
+    k: Array,
+    v: Array,
+    g: Array,
+    cu_seqlens: Array,
+    *,
+    out: Array | None = None,
+    beta: Array | None = None,
+    states: Array | None = None,
+    indices: Array | None = None,
+    has_state: Array | None = None,
+    a_log: Array | None = None,
+    token_indices: Array | None = None,
+    dt_bias: Array | None = None,
+    scale: float | None = None,
+    normalize_qk: bool | None = None,
+    decay_activation: _abi.DecayActivation | None = None,
+    decay_bound: float | None = None,
+    beta_sigmoid: bool | None = None,
+    no_delta: bool | None = None,
+    max_length: int | None = None,
+    solver: str | None = None,
+) -> Any:
+    """The gated delta rule over sequences that lie end to end, with a log-decay for each channel. Returns `out`.
+
+    q: `[length, key_heads, key_dim]`.
+    k: `[length, key_heads, key_dim]`.
+    v: `[length, value_heads, value_dim]`.
+    out: `[length, value_heads, value_dim]`.
+    beta: `[length, value_heads]`. In C: One for each value head of each token.
+    states: f32 `[slots, value_heads, key_dim, value_dim]`. In C: Each slot is contiguous. The operation gives its
+        shape and type.
+    indices: i32 `[batch]`. In C: Each sequence's slot, in the stream's memory. A sequence whose slot is negative or
+        out of range is padding: its output is zeros, and it writes no state. NULL gives sequence s slot s.
+    has_state: u8 `[batch]`. In C: A byte for each sequence, in the stream's memory. At 0 the sequence starts from
+        zeros, and its slot is not read. NULL means that all have a state.
+    a_log: f32 `[value_heads]`. In C: For the activation: a value for each value head, in the stream's memory. NULL
+        means zeros.
+    token_indices: i32 `[length]`. In C: For speculative decoding: NULL, or a slot for each token, in the stream's
+        memory, as `[batch, length]` or with `cu_seqlens` as `[length]`. The state after each token then goes there,
+        unless that slot is negative or out of range, and to no other slot. One of them may be the slot that the
+        sequence starts from.
+    g: `[length, value_heads, key_dim]`.
+    cu_seqlens: i32 `[batch+1]`.
+    dt_bias: f32 `[value_heads, key_dim]`. In C: The same, but with one for each of a token's log-decays.
+    scale: In C: In host memory. NULL means `1 / sqrt(key_dim)`.
+    normalize_qk: Non-zero first divides each head of q and of k by `sqrt(sum of its squares + 1e-6)`.
+    decay_activation: The struct's `decay_activation`.
+    decay_bound: For `MXP_DECAY_ACTIVATION_SIGMOID`: the least log-decay, such as -5.
+    beta_sigmoid: Non-zero first applies the sigmoid to `beta`.
+    no_delta: Non-zero gives gated linear attention: `delta = v`, and `beta` is not used.
+    max_length: With `cu_seqlens`: 0, or a bound on each sequence's tokens, which plans the launch and clamps them.
+    solver: The name of a solver to force.
+    """
+    return _PACKED_CHANNEL_GATED_DELTA_RULE.run((q, k, v, out, beta, states, indices, has_state, a_log, token_indices, g, cu_seqlens, dt_bias,), (scale, normalize_qk, decay_activation, decay_bound, beta_sigmoid, no_delta, max_length, solver,))
+
+
+_CAUSAL_CONV1D = Form(
+    name="causal_conv1d",
+    operation="causal_conv1d",
+    holders={"args": "causal_conv1d_args", "pool": "state_pool"},
+    listed="",
+    entry_symbols=[],
+    workspace="",
+    operands=[
+        Operand("x", "args.x", "in", True, "dtype", "", "[batch, length, channels]", [Axis("batch", "args.x_strides[0]", "plain", 1, 1, 0), Axis("length", "args.x_strides[1]", "plain", 1, 1, 0), Axis("channels", "", "plain", 1, 1, 0)], False),
+        Operand("weight", "args.weight", "in", True, "dtype", "", "[channels, width]", [Axis("channels", "", "plain", 1, 1, 0), Axis("width", "", "plain", 1, 1, 0)], False),
+        Operand("bias", "args.bias", "in", False, "dtype", "", "[channels]", [Axis("channels", "", "plain", 1, 1, 0)], False),
+        Operand("states", "pool.states", "inout", False, "dtype", "", "[slots, channels, width-1]", [Axis("slots", "pool.slot_stride", "plain", 1, 1, 0), Axis("channels", "", "plain", 1, 1, 0), Axis("width", "", "plain", 1, 1, -1)], False),
+        Operand("indices", "pool.indices", "in", False, "i32", "", "[batch]", [Axis("batch", "", "plain", 1, 1, 0)], False),
+        Operand("has_state", "pool.has_state", "in", False, "u8", "", "[batch]", [Axis("batch", "", "plain", 1, 1, 0)], False),
+        Operand("y", "args.y", "out", True, "dtype", "", "[batch, length, channels]", [Axis("batch", "args.y_strides[0]", "plain", 1, 1, 0), Axis("length", "args.y_strides[1]", "plain", 1, 1, 0), Axis("channels", "", "plain", 1, 1, 0)], False),
+        Operand("token_indices", "pool.token_indices", "in", False, "i32", "", "[batch, length]", [Axis("batch", "", "plain", 1, 1, 0), Axis("length", "", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.activation", "mxp_activation", False),
+        Setting("args.max_length", "i64", False),
+        Setting("args.solver", "str", False),
+    ],
+    givens=[],
+    stores={"args.x_strides[0]": "args.x_strides[0]", "args.x_strides[1]": "args.x_strides[1]", "args.batch": "batch", "args.length": "length", "args.channels": "channels", "args.dtype": "dtype", "args.width": "width", "pool.slot_stride": "pool.slot_stride", "pool.slots": "slots", "args.y_strides[0]": "args.y_strides[0]", "args.y_strides[1]": "args.y_strides[1]"},
+    constants={},
+)
+
+
+def causal_conv1d(
+    x: Array,
+    weight: Array,
+    *,
+    bias: Array | None = None,
+    states: Array | None = None,
+    indices: Array | None = None,
+    has_state: Array | None = None,
+    y: Array | None = None,
+    token_indices: Array | None = None,
+    activation: _abi.Activation | None = None,
+    max_length: int | None = None,
+    solver: str | None = None,
+) -> Any:
+    """A short depthwise convolution over each channel's latest tokens, for prefill and for decoding. Neither `y` nor the
+    pool may overlap anything. Returns `y`.
+
+    x: `[batch, length, channels]`.
+    weight: `[channels, width]`.
+    bias: `[channels]`. In C: NULL, or `[channels]`.
+    states: `[slots, channels, width-1]`. In C: Each slot is contiguous. The operation gives its shape and type.
+    indices: i32 `[batch]`. In C: Each sequence's slot, in the stream's memory. A sequence whose slot is negative or
+        out of range is padding: its output is zeros, and it writes no state. NULL gives sequence s slot s.
+    has_state: u8 `[batch]`. In C: A byte for each sequence, in the stream's memory. At 0 the sequence starts from
+        zeros, and its slot is not read. NULL means that all have a state.
+    y: `[batch, length, channels]`.
+    token_indices: i32 `[batch, length]`. In C: For speculative decoding: NULL, or a slot for each token, in the
+        stream's memory, as `[batch, length]` or with `cu_seqlens` as `[length]`. The state after each token then goes
+        there, unless that slot is negative or out of range, and to no other slot. One of them may be the slot that the
+        sequence starts from.
+    activation: 0 or `MXP_ACTIVATION_SILU`.
+    max_length: The struct's `max_length`.
+    solver: The name of a solver to force.
+    """
+    return _CAUSAL_CONV1D.run((x, weight, bias, states, indices, has_state, y, token_indices,), (activation, max_length, solver,))
+
+
+_PACKED_CAUSAL_CONV1D = Form(
+    name="packed_causal_conv1d",
+    operation="causal_conv1d",
+    holders={"args": "causal_conv1d_args", "pool": "state_pool"},
+    listed="",
+    entry_symbols=[],
+    workspace="",
+    operands=[
+        Operand("x", "args.x", "in", True, "dtype", "", "[length, channels]", [Axis("length", "args.x_strides[1]", "plain", 1, 1, 0), Axis("channels", "", "plain", 1, 1, 0)], False),
+        Operand("weight", "args.weight", "in", True, "dtype", "", "[channels, width]", [Axis("channels", "", "plain", 1, 1, 0), Axis("width", "", "plain", 1, 1, 0)], False),
+        Operand("bias", "args.bias", "in", False, "dtype", "", "[channels]", [Axis("channels", "", "plain", 1, 1, 0)], False),
+        Operand("states", "pool.states", "inout", False, "dtype", "", "[slots, channels, width-1]", [Axis("slots", "pool.slot_stride", "plain", 1, 1, 0), Axis("channels", "", "plain", 1, 1, 0), Axis("width", "", "plain", 1, 1, -1)], False),
+        Operand("indices", "pool.indices", "in", False, "i32", "", "[batch]", [Axis("batch", "", "plain", 1, 1, 0)], False),
+        Operand("has_state", "pool.has_state", "in", False, "u8", "", "[batch]", [Axis("batch", "", "plain", 1, 1, 0)], False),
+        Operand("cu_seqlens", "args.cu_seqlens", "in", True, "i32", "", "[batch+1]", [Axis("batch", "", "plain", 1, 1, 1)], False),
+        Operand("y", "args.y", "out", True, "dtype", "", "[length, channels]", [Axis("length", "args.y_strides[1]", "plain", 1, 1, 0), Axis("channels", "", "plain", 1, 1, 0)], False),
+        Operand("token_indices", "pool.token_indices", "in", False, "i32", "", "[length]", [Axis("length", "", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.activation", "mxp_activation", False),
+        Setting("args.max_length", "i64", False),
+        Setting("args.solver", "str", False),
+    ],
+    givens=[],
+    stores={"args.x_strides[1]": "args.x_strides[1]", "args.length": "length", "args.channels": "channels", "args.dtype": "dtype", "args.width": "width", "pool.slot_stride": "pool.slot_stride", "pool.slots": "slots", "args.batch": "batch", "args.y_strides[1]": "args.y_strides[1]"},
+    constants={},
+)
+
+
+def packed_causal_conv1d(
+    x: Array,
+    weight: Array,
+    cu_seqlens: Array,
+    *,
+    bias: Array | None = None,
+    states: Array | None = None,
+    indices: Array | None = None,
+    has_state: Array | None = None,
+    y: Array | None = None,
+    token_indices: Array | None = None,
+    activation: _abi.Activation | None = None,
+    max_length: int | None = None,
+    solver: str | None = None,
+) -> Any:
+    """A short depthwise convolution over sequences that lie end to end. Returns `y`.
+
+    x: `[length, channels]`.
+    weight: `[channels, width]`.
+    bias: `[channels]`. In C: NULL, or `[channels]`.
+    states: `[slots, channels, width-1]`. In C: Each slot is contiguous. The operation gives its shape and type.
+    indices: i32 `[batch]`. In C: Each sequence's slot, in the stream's memory. A sequence whose slot is negative or
+        out of range is padding: its output is zeros, and it writes no state. NULL gives sequence s slot s.
+    has_state: u8 `[batch]`. In C: A byte for each sequence, in the stream's memory. At 0 the sequence starts from
+        zeros, and its slot is not read. NULL means that all have a state.
+    cu_seqlens: i32 `[batch+1]`.
+    y: `[length, channels]`.
+    token_indices: i32 `[length]`. In C: For speculative decoding: NULL, or a slot for each token, in the stream's
+        memory, as `[batch, length]` or with `cu_seqlens` as `[length]`. The state after each token then goes there,
+        unless that slot is negative or out of range, and to no other slot. One of them may be the slot that the
+        sequence starts from.
+    activation: 0 or `MXP_ACTIVATION_SILU`.
+    max_length: The struct's `max_length`.
+    solver: The name of a solver to force.
+    """
+    return _PACKED_CAUSAL_CONV1D.run((x, weight, bias, states, indices, has_state, cu_seqlens, y, token_indices,), (activation, max_length, solver,))
 
 
 _ARGMAX = Form(

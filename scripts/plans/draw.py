@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, Literal, TypeVar
 
-import mixprec
+from mixprec import raw
 
 T = TypeVar("T")
 Fields = dict[str, Any]
@@ -24,7 +24,7 @@ _MEMORY = mmap.mmap(-1, 1024 * SLOT_BYTES, flags=mmap.MAP_PRIVATE | mmap.MAP_ANO
 _START = ctypes.addressof(ctypes.c_char.from_buffer(_MEMORY))
 SCRATCH, WORKSPACE, _FIRST_BUFFER = (_START + slot * SLOT_BYTES for slot in range(3))
 
-constant = cache(mixprec.constant)
+constant = cache(raw.constant)
 
 
 @cache
@@ -157,7 +157,7 @@ class Draw:
         for field, value in fields.items():
             if isinstance(value, str):
                 fields[field] = constant(f"dtype_{value}" if field.endswith("dtype") else value)
-        made = mixprec.struct(name, **fields)
+        made = raw.struct(name, **fields)
         self.host(made)
         return made
 

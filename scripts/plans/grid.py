@@ -6,11 +6,10 @@ Each operation's function returns its argument struct. A draw need not be valid,
 import ctypes
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from draw import ITEM_BYTES, WORKSPACE, Draw, Fields
-
-import mixprec
 
 FLOATS = ("f32", "f16", "bf16")
 MOSTLY_HALVES = (*FLOATS, "f16", "bf16")
@@ -22,7 +21,7 @@ TOKENS = (1, 1, 2, 4, 8, 9, 16, 17, 32, 48, 64, 100, 128, 129, 256, 384, 512, 10
 FEATURES = (64, 128, 512, 768, 1024, 2048, 2880, 4096, 4096, 7168, 8192, 11008, 14336, 28672, 128256)
 LENGTHS = (1, 8, 9, 32, 33, 128, 500, 1024, 2048, 4096, 8192, 32768, 131072)
 
-HEADER = re.sub(r"/\*.*?\*/", "", (mixprec.ROOT / "include/mixprec.h").read_text(), flags=re.DOTALL)
+HEADER = re.sub(r"/\*.*?\*/", "", (Path(__file__).parents[2] / "include/mixprec.h").read_text(), flags=re.DOTALL)
 PROTOTYPES: dict[str, str] = dict(re.findall(r"\bmxp_status\s+(\w+)\((.*?)\);", HEADER, flags=re.DOTALL))
 OPERATIONS: dict[str, Callable[[Draw], Any]] = {}
 

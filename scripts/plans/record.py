@@ -26,7 +26,7 @@ from typing import Any
 from draw import SCRATCH, SLOT_BYTES, WORKSPACE, Draw, Scale, cells, describe, is_buffer, show
 from grid import OPERATIONS, PROTOTYPES, draw_call, flat_forms
 
-import mixprec
+from mixprec import raw
 
 # How many calls are drawn at each scale. The tiny ones are then spoiled field by field.
 DRAWS: dict[str, dict[Scale, int]] = {
@@ -65,12 +65,12 @@ LIBRARY.mxp_solver_name.restype = ctypes.c_char_p
 
 
 def streams() -> dict[str, ctypes.c_void_p]:
-    found, gpus = {"cpu": ctypes.c_void_p(mixprec.HOST)}, ctypes.c_int32()
+    found, gpus = {"cpu": ctypes.c_void_p(raw.HOST)}, ctypes.c_int32()
     LIBRARY.mxp_device_count(ctypes.byref(gpus))
     for gpu in range(gpus.value):
         name, stream = ctypes.create_string_buffer(32), ctypes.c_void_p()
         ctypes.CDLL("libcuda.so").cuDeviceGetName(name, len(name), gpu)
-        mixprec.call("stream_create", gpu, ctypes.addressof(stream))
+        raw.call("stream_create", gpu, ctypes.addressof(stream))
         found[name.value.decode()] = stream
     return found
 

@@ -16,6 +16,7 @@ CALLS = {
     "docs/causal.md": ["causal_dot_product"],
     "docs/checkpoints.md": ["checkpoint_open", "checkpoint_get"],
     "docs/decoder.md": ["add_rms_norm", "grad_norm", "adam"],
+    "docs/delta.md": ["gated_delta_rule", "causal_conv1d"],
     "docs/gemm.md": ["gemm", "grouped_gemm"],
     "docs/matmul.md": ["matmul"],
     "docs/weights.md": ["quantize", "dequantize"],

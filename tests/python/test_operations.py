@@ -87,6 +87,13 @@ def test_fp8_gemm():
     close(mixprec.block_scaled_gemm(a, b, a_scales, b_scales, d_dtype="f32"), wide_a @ wide_b, 1e-4)
 
 
+def test_int8_gemm():
+    a, b = (RANDOM.integers(-128, 128, shape, np.int8) for shape in ((5, 40), (7, 40)))
+    a_scales, b_scales = normal(10)[::2], normal(21)[::3]
+    expected = a_scales[:, None] * (a.astype(np.float64) @ b.T) * b_scales
+    close(mixprec.row_scaled_gemm(a, b.T, a_scales, b_scales, d_dtype="f32"), expected)
+
+
 def test_norms():
     x, residual, gain = normal(4, 10), normal(4, 10), normal(10)
     total = x + residual
@@ -177,6 +184,38 @@ def test_the_causal_dot_product():
         close(actual, wanted)
     # This form cannot do without a workspace.
     assert np.isfinite(mixprec.causal_dot_product_backward(q, k, v, grad, normalized=True)[0]).all()
+
+
+def delta_rule(q, k, v, g, beta):
+    """The outputs and the last states, with a log-decay for each channel."""
+    state, out = np.zeros((*q.shape[:2], k.shape[-1], v.shape[-1])), []
+    for t in range(q.shape[2]):
+        state *= np.exp(g[:, :, t, :, None])
+        state += k[:, :, t, :, None] * beta[:, :, t, None, None] * (v[:, :, t, None] - k[:, :, t, None] @ state)
+        out.append(q[:, :, t, None] @ state / q.shape[-1] ** 0.5)
+    return np.concatenate(out, 2), state
+
+
+def test_the_gated_delta_rule():
+    q, k, v, g, beta = normal(2, 3, 4, 8), normal(2, 3, 4, 8), normal(2, 3, 4, 6), normal(2, 3, 4, 8), normal(2, 3, 4)
+    g[:], k[:] = -abs(g), k / 4
+    by_channel, by_head = delta_rule(q, k, v, g, beta), delta_rule(q, k, v, g[..., :1], beta)
+    states = np.zeros((6, 3, 8, 6), np.float32)[::2]
+    close(mixprec.channel_gated_delta_rule(q, k, v, g, beta=beta, states=states, indices=ints(2, 0)), by_channel[0])
+    close(states[[2, 0]], by_channel[1])
+    close(mixprec.gated_delta_rule(q, k, v, g[..., 0], beta=beta), by_head[0])
+    (q, k, v, g, beta), starts = (tokens_first(*x) for x in (q, k, v, g, beta)), ints(0, 4, 8)
+    close(mixprec.packed_channel_gated_delta_rule(q, k, v, g, starts, beta=beta), tokens_first(*by_channel[0]))
+    close(mixprec.packed_gated_delta_rule(q, k, v, g[..., 0], starts, beta=beta), tokens_first(*by_head[0]))
+
+
+def test_the_causal_convolution():
+    x, weight, bias, states = normal(2, 5, 8), normal(8, 3).copy(), normal(8), np.zeros((2, 8, 2), np.float32)
+    padded = np.pad(x, [(0, 0), (2, 0), (0, 0)])
+    expected = bias + sum(padded[:, tap : tap + 5] * weight[:, tap] for tap in range(3))
+    close(mixprec.causal_conv1d(x, weight, bias=bias, states=states), expected)
+    close(states, x[:, -2:].mT)
+    close(mixprec.packed_causal_conv1d(np.concatenate(x), weight, ints(0, 5, 10), bias=bias), np.concatenate(expected))
 
 
 def test_routing():

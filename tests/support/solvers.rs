@@ -12,6 +12,8 @@ pub fn family_of(operation: &CStr) -> &'static str {
         "attention" => "attention",
         "causal_dot_product" | "causal_dot_product_backward" => "causal",
         "dequantize" | "quantize" => "blockwise",
+        "gated_delta_rule" => "delta",
+        "causal_conv1d" => "conv",
         "gemm" => "gemm",
         "grouped_gemm" => "grouped",
         "matmul" => "matmul",

@@ -13,16 +13,14 @@ from ._dispatch import register_autocast, with_adjacent_columns
 def _forward(q: Tensor, k: Tensor, v: Tensor, in_f32: bool) -> Tensor:
     """`in_f32` gives an f32 result of 16-bit inputs."""
     out: Tensor = _operations.causal_dot_product(
-        *(with_adjacent_columns(it.float() if in_f32 else it) for it in (q, k, v))
+        *map(with_adjacent_columns, (q, k, v)), out_dtype="f32" if in_f32 else None
     )
     return out
 
 
 @torch.library.custom_op("mixprec::causal_dot_product_backward", mutates_args=())
 def _backward(q: Tensor, k: Tensor, v: Tensor, grad_out: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    inputs = (with_adjacent_columns(it.to(grad_out.dtype)) for it in (q, k, v, grad_out))
-    grad_q, grad_k, grad_v = _operations.causal_dot_product_backward(*inputs)
-    return grad_q.to(q.dtype), grad_k.to(q.dtype), grad_v.to(q.dtype)
+    return _operations.causal_dot_product_backward(*map(with_adjacent_columns, (q, k, v, grad_out)))
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

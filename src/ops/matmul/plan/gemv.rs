@@ -15,7 +15,7 @@ pub const MAX_TOKENS: i64 = 16;
 /// cluster.
 pub fn is_preferred(problem: &Problem, device: &Device) -> bool {
     /// The steps of a row tile and a k-tile that a multiprocessor does in about the time that they lose.
-    const MAX_STEPS: i64 = 64;
+    const MAX_STEPS: i64 = 36;
     /// Without split-K, too few of their tiles would be busy up to this.
     const MAX_TOKENS_WITHOUT_SPLIT_K: i64 = 128;
 

@@ -96,7 +96,8 @@ fn wgmma_shapes(problem: &Problem, decoder: FusedDecoder, use_tma: bool) -> impl
         })
         .flat_map(move |kernel_tokens| {
             let is_narrow = has_narrow_kernels && kernel_tokens <= WGMMA_NARROW_TOKENS.into();
-            (1..=1 + i64::from(is_narrow)).map(move |ctas_per_sm| Shape {
+            // A second CTA pays only where it hides the latency of lookups.
+            (1..=1 + i64::from(is_narrow && decoder.has_tables())).map(move |ctas_per_sm| Shape {
                 rows: WGMMA_ROWS.into(),
                 kernel_tokens,
                 is_narrow,
