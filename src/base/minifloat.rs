@@ -29,13 +29,24 @@ pub fn to_e4m3(value: f32) -> u8 {
     if value.is_nan() { E4M3_NAN } else { (code | value.to_bits() >> 24 & 0x80) as u8 }
 }
 
+/// Every E8M0 value, by code.
+pub static E8M0: [f32; 256] = {
+    let mut table = [0.0; 256];
+    let mut code = 0;
+    while code < table.len() {
+        table[code] = from_e8m0(code as u8);
+        code += 1;
+    }
+    table
+};
+
 /// 2^(code - 127).
 #[inline(always)]
-pub fn from_e8m0(code: u8) -> f32 {
+pub const fn from_e8m0(code: u8) -> f32 {
     match code {
         0 => f32::from_bits(1 << 22),
         E8M0_NAN => f32::NAN,
-        _ => f32::from_bits(u32::from(code) << 23),
+        _ => f32::from_bits((code as u32) << 23),
     }
 }
 

@@ -1,16 +1,21 @@
 //! compressed-tensors' int-quantized weights: signed bytes, with a scale and perhaps a zero point for each tile.
 
+use super::common::group_strip::{self, Strips};
 use super::common::groups::{self, Integers};
 use super::fused::FusedDecoder;
 use super::matrix::{Matrix, read};
 use super::plane::Plane;
+use super::params::WeightParams;
+use super::strip::{Codes, Coding, Rows};
 use super::traits::{Encoder, GroupEncoder, Packing, Traits};
+use crate::runtime::cpu::simd::Simd;
 
 pub const TRAITS: Traits = Traits {
     other_planes: &[Plane::Zeros],
     fused: &[FusedDecoder::Signed8],
     repacking: None,
     encoder: Some(Encoder::Groups(GroupEncoder { signed_bytes: true })),
+    unpacker: group_strip::unpacker::<CtInt8>(),
     ..groups::traits::<CtInt8>(Packing::Bytes)
 };
 
@@ -27,5 +32,17 @@ impl Integers for CtInt8 {
         let p = matrix.params;
         let tile = row / p.block_rows as usize * p.scale_cols as usize + group;
         (matrix.scale(tile), if matrix.zeros.is_null() { 0 } else { read::<i8>(matrix.zeros, tile).into() })
+    }
+}
+
+impl Strips for CtInt8 {
+    fn coding(p: &WeightParams, _: i64) -> Option<Coding> {
+        p.zeros.is_null().then_some(group_strip::SIGNED_BYTES)
+    }
+
+    #[inline(always)]
+    unsafe fn codes<S: Simd>(matrix: &Matrix, row: usize, col: usize) -> Codes<S> {
+        let stride = matrix.params.stored_cols as usize;
+        Rows { first: matrix.data.add(row * stride + col), stride }.words::<S, 8>()
     }
 }

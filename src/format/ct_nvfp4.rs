@@ -1,6 +1,6 @@
 //! NVFP4 as compressed-tensors stores it: an E2M1 value, times an E4M3 scale for each 16, over an f32 for the tensor.
 
-use super::common::{e2m1, planar};
+use super::common::{e2m1, nibble_strip, planar};
 use super::fused::FusedDecoder;
 use super::plane::Plane;
 use super::traits::{Blocks, Packing, Traits};
@@ -16,7 +16,7 @@ pub const TRAITS: Traits = Traits {
     factor: 1.0,
     table: &e2m1::CODEBOOK.values,
     decode: planar::decode_nibbles,
-    dot: Some(planar::dot_nibbles),
+    unpacker: nibble_strip::UNPACKER,
     fused: &[FusedDecoder::Nv],
     repacking: None,
     encoder: None,

@@ -1,12 +1,17 @@
 //! compressed-tensors' pack-quantized integers: row-major fields that are offset by half their range.
 
+use super::common::group_strip::{self, Strips};
 use super::common::groups::{self, Integers, field, word};
 use super::matrix::{Matrix, read};
+use super::params::WeightParams;
+use super::strip::{Codes, Coding, Rows, split_nibbles};
 use super::traits::{Encoder, FieldOrder, GroupEncoder, Packing, Traits};
 use crate::base::DType;
+use crate::runtime::cpu::simd::Simd;
 
 pub const TRAITS: Traits = Traits {
     encoder: Some(Encoder::Groups(GroupEncoder { signed_bytes: false })),
+    unpacker: group_strip::unpacker::<CtPacked>(),
     ..groups::traits::<CtPacked>(Packing::Fields { order: FieldOrder::RowMajor, widths: &[1, 2, 3, 4, 5, 6, 7, 8] })
 };
 
@@ -31,5 +36,29 @@ impl Integers for CtPacked {
             _ => p.zero,
         };
         (matrix.scale(tile), zero)
+    }
+}
+
+impl Strips for CtPacked {
+    fn coding(p: &WeightParams, _: i64) -> Option<Coding> {
+        match p.bits {
+            4 if p.zero_dtype != DType::I8 => Some(group_strip::NIBBLES),
+            8 if p.zeros.is_null() => Some(group_strip::SIGNED_BYTES),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn codes<S: Simd>(matrix: &Matrix, row: usize, col: usize) -> Codes<S> {
+        let stride = 4 * matrix.params.row_words as usize;
+        let rows = Rows { first: matrix.data.add(row * stride), stride };
+        if matrix.params.bits == 4 {
+            return split_nibbles::<S>(rows.after(col / 2).words::<S, 4>(), false);
+        }
+        let mut codes = rows.after(col).words::<S, 8>();
+        for code in &mut codes {
+            *code = S::xor(*code, S::splat_byte(0x80));
+        }
+        codes
     }
 }

@@ -16,7 +16,7 @@ pub const TRAITS: Traits = Traits {
     factor: 1.0,
     table: &[],
     decode,
-    dot: None,
+    unpacker: None,
     fused: &[],
     repacking: None,
     encoder: None,

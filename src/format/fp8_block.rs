@@ -20,7 +20,7 @@ pub const TRAITS: Traits = Traits {
     factor: 1.0,
     table: &E4M3,
     decode,
-    dot: None,
+    unpacker: None,
     fused: &[FusedDecoder::Tiled],
     repacking: None,
     encoder: Some(Encoder::Tiles(TileEncoder { scale_dtypes: &[DType::F32, DType::E8M0], scale, encode })),

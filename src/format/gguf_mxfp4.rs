@@ -1,11 +1,14 @@
 //! MXFP4 as GGUF stores it: twice an E2M1 value, times half an E8M0 scale for each 32. Unlike OCP's, code 8 is +0, and
 //! no scale is NaN.
 
-use super::common::{ggml, interleaved};
+use super::common::{ggml, ggml_strip, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
+use super::strip::{Coding, Rows, Unpacked};
 use super::traits::{Repacking, Traits, Zero};
 use crate::base::DType;
+use crate::runtime::cpu::simd::Simd;
+use std::mem::offset_of;
 
 pub const TRAITS: Traits = ggml::traits::<Block, 32>(&TABLE, REPACKING);
 
@@ -23,13 +26,25 @@ struct Block {
     codes: [u8; 16],
 }
 
+/// 2^(exponent - 128), of which the first two are subnormal.
+#[inline(always)]
+fn scale(exponent: u8) -> f32 {
+    let exponent = u32::from(exponent);
+    f32::from_bits(if exponent < 2 { 1 << (21 + exponent) } else { (exponent - 1) << 23 })
+}
+
 // SAFETY: the fields are numbers, and fill 17 bytes.
 unsafe impl interleaved::Block<32> for Block {
     #[inline(always)]
     fn decode(&self) -> [f32; 32] {
-        // 2^(exponent - 128), of which the first two are subnormal.
-        let exponent = u32::from(self.exponent);
-        let scale = f32::from_bits(if exponent < 2 { 1 << (21 + exponent) } else { (exponent - 1) << 23 });
+        let scale = scale(self.exponent);
         ggml::decode::<32, 32>(ggml::fields::<32, 4, 16>(&self.codes), |_, code| scale * TABLE[usize::from(code & 15)])
+    }
+
+    const CODING: Option<Coding> = None;
+
+    #[inline(always)]
+    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, to: &mut [Unpacked<S>]) {
+        to[0].set_scaled(coding.look_up::<S>(ggml_strip::nibbles::<S>(rows.after(offset_of!(Self, codes)))), S::gather_f32(|row| scale(rows.read(row))));
     }
 }

@@ -3,12 +3,16 @@
 //! Its writers subtract from whole words, so a zero point of 0 borrows from the next. One addition undoes that. Fields of
 //! 3 bits straddle words, and are stored apart.
 
+use super::common::group_strip::{self, Strips};
 use super::common::groups::{self, Integers};
 use super::gptq_v2::{GptqV2, PACKING};
 use super::matrix::Matrix;
+use super::params::WeightParams;
+use super::strip::{Codes, Coding};
 use super::traits::Traits;
+use crate::runtime::cpu::simd::Simd;
 
-pub const TRAITS: Traits = groups::traits::<Gptq>(PACKING);
+pub const TRAITS: Traits = Traits { unpacker: group_strip::unpacker::<Gptq>(), ..groups::traits::<Gptq>(PACKING) };
 
 struct Gptq;
 
@@ -27,5 +31,16 @@ impl Integers for Gptq {
         }
         let one_in_each_field = u32::MAX / ((1 << bits) - 1);
         GptqV2::adjusted_group(matrix, row, group, |word| word.wrapping_add(one_in_each_field))
+    }
+}
+
+impl Strips for Gptq {
+    fn coding(p: &WeightParams, rows: i64) -> Option<Coding> {
+        GptqV2::coding(p, rows)
+    }
+
+    #[inline(always)]
+    unsafe fn codes<S: Simd>(matrix: &Matrix, row: usize, col: usize) -> Codes<S> {
+        GptqV2::codes::<S>(matrix, row, col)
     }
 }

@@ -1,10 +1,14 @@
 //! GPTQ's second version: codes packed along K and zero points along N, in transposed planes.
 
+use super::common::group_strip::{self, Strips};
 use super::common::groups::{self, Integers, field, word};
 use super::matrix::Matrix;
+use super::params::WeightParams;
+use super::strip::{Codes, Coding, split_nibbles};
 use super::traits::{FieldOrder, Packing, Traits};
+use crate::runtime::cpu::simd::{Simd, prefetch};
 
-pub const TRAITS: Traits = groups::traits::<GptqV2>(PACKING);
+pub const TRAITS: Traits = Traits { unpacker: group_strip::unpacker::<GptqV2>(), ..groups::traits::<GptqV2>(PACKING) };
 
 pub const PACKING: Packing = Packing::Fields { order: FieldOrder::Transposed, widths: &[2, 3, 4, 8] };
 
@@ -33,5 +37,25 @@ impl Integers for GptqV2 {
     #[inline(always)]
     unsafe fn group(matrix: &Matrix, row: usize, group: usize) -> (f32, i32) {
         Self::adjusted_group(matrix, row, group, |word| word)
+    }
+}
+
+impl Strips for GptqV2 {
+    fn coding(p: &WeightParams, _: i64) -> Option<Coding> {
+        (p.bits == 4).then_some(group_strip::NIBBLES)
+    }
+
+    #[inline(always)]
+    unsafe fn codes<S: Simd>(matrix: &Matrix, row: usize, col: usize) -> Codes<S> {
+        let pitch = 4 * matrix.params.row_words as usize;
+        let mut from = matrix.data.add(col / 8 * pitch + 4 * row);
+        let mut words = [S::splat(0); 4];
+        for word in &mut words {
+            *word = S::load(from);
+            // For a later strip. Lines this far apart defeat the hardware's prefetcher.
+            prefetch(from.wrapping_add(128));
+            from = from.wrapping_add(pitch);
+        }
+        split_nibbles::<S>(words, false)
     }
 }

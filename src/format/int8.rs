@@ -20,7 +20,7 @@ pub const TRAITS: Traits = Traits {
     factor: 1.0,
     table: &absmax::DYNAMIC_TABLE,
     decode,
-    dot: None,
+    unpacker: None,
     fused: &[FusedDecoder::Table8],
     repacking: None,
     encoder: Some(Encoder::Blocks(BlockEncoder {

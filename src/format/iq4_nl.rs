@@ -1,11 +1,14 @@
 //! ggml's IQ4_NL: one of 16 unevenly spaced values, times an f16 scale for each 32.
 
-use super::common::{ggml, interleaved};
+use super::common::{ggml, ggml_strip, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
+use super::strip::{Coding, Rows, Unpacked};
 use super::traits::{Repacking, Traits, Zero};
 use crate::base::Float;
 use half::f16;
+use crate::runtime::cpu::simd::Simd;
+use std::mem::offset_of;
 
 pub const TRAITS: Traits = ggml::traits::<Block, 32>(&ggml::NON_LINEAR, REPACKING);
 
@@ -26,5 +29,12 @@ unsafe impl interleaved::Block<32> for Block {
         ggml::decode::<32, 32>(ggml::fields::<32, 4, 16>(&self.codes), |_, code| {
             scale * ggml::NON_LINEAR[usize::from(code & 15)]
         })
+    }
+
+    const CODING: Option<Coding> = None;
+
+    #[inline(always)]
+    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, to: &mut [Unpacked<S>]) {
+        to[0].set_scaled(coding.look_up::<S>(ggml_strip::nibbles::<S>(rows.after(offset_of!(Self, codes)))), rows.f16::<S>());
     }
 }

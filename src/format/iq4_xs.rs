@@ -1,11 +1,14 @@
 //! ggml's IQ4_XS: IQ4_NL's values in super-blocks of 256, with a 6-bit scale less 32 for each 32.
 
-use super::common::{ggml, interleaved};
+use super::common::{ggml, ggml_strip, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
+use super::strip::{Coding, Rows, Unpacked};
 use super::traits::{Repacking, Traits, Zero};
 use crate::base::Float;
 use half::f16;
+use crate::runtime::cpu::simd::Simd;
+use std::mem::offset_of;
 
 pub const TRAITS: Traits = ggml::traits::<Block, 256>(&ggml::NON_LINEAR, REPACKING);
 
@@ -30,5 +33,20 @@ unsafe impl interleaved::Block<256> for Block {
         ggml::decode::<256, 32>(ggml::fields::<256, 4, 16>(&self.codes), |i, code| {
             scales[i] * ggml::NON_LINEAR[usize::from(code & 15)]
         })
+    }
+
+    const CODING: Option<Coding> = None;
+
+    #[inline(always)]
+    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, to: &mut [Unpacked<S>]) {
+        let scale = rows.f16::<S>();
+        let [header, low_scales, ..] = rows.words::<S, 4>();
+        for (i, to) in to.iter_mut().enumerate() {
+            let top = S::and(S::shr(header, 16 + 2 * i), S::splat(3));
+            let sub_scale = S::or(S::and(S::shr(low_scales, 4 * i), S::splat(15)), S::shl(top, 4));
+            let sub_scale = S::to_f32(S::add(sub_scale, S::splat(-32i32 as u32)));
+            let codes = ggml_strip::nibbles::<S>(rows.after(offset_of!(Self, codes) + 16 * i));
+            to.set_scaled(coding.look_up::<S>(codes), S::mul_f32(scale, sub_scale));
+        }
     }
 }

@@ -2,8 +2,9 @@
 //! every read is unaligned.
 
 use super::params::WeightParams;
-use crate::base::minifloat::{E4M3, from_e8m0};
+use crate::base::minifloat::{E4M3, E8M0, from_e8m0};
 use crate::base::{DType, Float};
+use crate::runtime::cpu::simd::{Simd, Vector};
 use half::{bf16, f16};
 
 #[derive(Clone, Copy)]
@@ -97,6 +98,29 @@ impl<'a> Matrix<'a> {
                 read::<f32>(self.params.nested_code.cast(), byte().into()) * second_level + self.scalar
             }
             _ => unreachable!("no format has such scales"),
+        }
+    }
+
+    /// [`Self::scale`] for each lane, of blocks that are `stride` apart.
+    ///
+    /// # Safety
+    /// The weight has those blocks, and this CPU supports `S`.
+    #[inline(always)]
+    pub unsafe fn scales<S: Simd>(&self, first: usize, stride: usize) -> S::F32 {
+        let p = self.params;
+        let block = |lane: usize| first.wrapping_add(lane.wrapping_mul(stride));
+        let byte = |lane| read::<u8>(self.scales, block(lane));
+        let scalar = S::splat_f32(self.scalar);
+        match p.scale_dtype {
+            DType::F32 => S::gather_f32(|lane| read(self.scales, block(lane))),
+            DType::E8M0 => S::gather_f32(|lane| E8M0[usize::from(byte(lane))]),
+            DType::E4M3 if p.tensor_scale_divides => S::gather_f32(|lane| E4M3[usize::from(byte(lane))] / self.scalar),
+            DType::E4M3 => S::mul_f32(S::gather_f32(|lane| E4M3[usize::from(byte(lane))]), scalar),
+            DType::U8 => {
+                let second_level = S::gather_f32(|lane| read(self.nested_scales, block(lane) >> (p.nested_shift & 63)));
+                S::mul_f32(S::gather_f32(|lane| read(p.nested_code.cast(), byte(lane).into())), second_level).add(scalar)
+            }
+            _ => S::gather_f32(|lane| self.scale(block(lane))),
         }
     }
 }

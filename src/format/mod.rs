@@ -12,6 +12,7 @@ mod matrix;
 pub mod params;
 mod plane;
 mod storage;
+mod strip;
 mod traits;
 mod weight;
 
@@ -21,6 +22,7 @@ pub use geometry::Window;
 pub use layout::Layout;
 pub use matrix::{Destination, Matrix, Span};
 pub use plane::Plane;
+pub use strip::{BLOCK_COLS, Coding, Rows, Unpacked};
 pub use traits::{BlockEncoder, EncodedBlocks, Encoder, Format, GroupEncoder, MAX_BATCH, Packing, TileEncoder};
 pub use weight::{PlanePointer, Weight};
 

@@ -1,6 +1,6 @@
 //! OCP's MXFP4, as gpt-oss stores it: an E2M1 value, times a power of two for each 32.
 
-use super::common::{e2m1, planar};
+use super::common::{e2m1, nibble_strip, planar};
 use super::fused::FusedDecoder;
 use super::params::Cells;
 use super::traits::{BlockEncoder, Blocks, EncodedBlocks, Encoder, Packing, Traits};
@@ -18,7 +18,7 @@ pub const TRAITS: Traits = Traits {
     factor: 1.0,
     table: &e2m1::CODEBOOK.values,
     decode: planar::decode_nibbles,
-    dot: Some(planar::dot_nibbles),
+    unpacker: nibble_strip::UNPACKER,
     fused: &[FusedDecoder::Mx, FusedDecoder::Per32],
     repacking: None,
     encoder: Some(Encoder::Blocks(BlockEncoder {

@@ -1,7 +1,7 @@
 //! bitsandbytes' NF4 (Dettmers et al., "QLoRA"): 16 quantiles of the normal distribution, times a block's absmax.
 
 use super::common::codebook::{Codebook, from_bits};
-use super::common::{absmax, cells, planar};
+use super::common::{absmax, cells, nibble_strip, planar};
 use super::fused::FusedDecoder;
 use super::params::Cells;
 use super::traits::{BlockEncoder, Blocks, EncodedBlocks, Encoder, Packing, Traits};
@@ -18,7 +18,7 @@ pub const TRAITS: Traits = Traits {
     factor: 1.0,
     table: &CODEBOOK.values,
     decode: planar::decode_nibbles,
-    dot: Some(planar::dot_nibbles),
+    unpacker: nibble_strip::UNPACKER,
     fused: &[FusedDecoder::Absmax, FusedDecoder::Nested, FusedDecoder::Per32],
     repacking: None,
     encoder: Some(Encoder::Blocks(BlockEncoder {

@@ -1,7 +1,7 @@
 //! NVIDIA's NVFP4, as Model Optimizer stores it: an E2M1 value, times an E4M3 scale for each 16 and an f32 for the tensor.
 
 use super::common::codebook::with_signs;
-use super::common::{e2m1, planar};
+use super::common::{e2m1, nibble_strip, planar};
 use super::fused::FusedDecoder;
 use super::params::Cells;
 use super::plane::Plane;
@@ -21,7 +21,7 @@ pub const TRAITS: Traits = Traits {
     // Model Optimizer decodes code 8 as +0.
     table: &with_signs(e2m1::MAGNITUDES, 0.0),
     decode: planar::decode_nibbles,
-    dot: Some(planar::dot_nibbles),
+    unpacker: nibble_strip::UNPACKER,
     fused: &[FusedDecoder::Nv],
     repacking: None,
     encoder: Some(Encoder::Blocks(BlockEncoder {

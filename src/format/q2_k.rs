@@ -1,11 +1,14 @@
 //! ggml's Q2_K: 2-bit codes in super-blocks of 256, with a 4-bit scale and minimum for each 16.
 
-use super::common::{ggml, interleaved};
+use super::common::{ggml, ggml_strip, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
+use super::strip::{Coding, Rows, Unpacked, byte_fields};
 use super::traits::{Repacking, Traits, Zero};
 use crate::base::Float;
 use half::f16;
+use crate::runtime::cpu::simd::Simd;
+use std::mem::offset_of;
 
 pub const TRAITS: Traits = ggml::traits::<Block, 256>(&[], REPACKING);
 
@@ -30,5 +33,25 @@ unsafe impl interleaved::Block<256> for Block {
         ggml::decode::<256, 16>(ggml::fields::<256, 2, 32>(&self.codes), |i, code| {
             scales[i] * f32::from(code) - minima[i]
         })
+    }
+
+    const CODING: Option<Coding> = Some(Coding::integers(2, 0).in_halves());
+
+    #[inline(always)]
+    unsafe fn unpack<S: Simd>(rows: Rows, _: &Coding, to: &mut [Unpacked<S>]) {
+        let scale = rows.after(offset_of!(Self, scale)).f16::<S>();
+        let minimum = S::mul_f32(rows.after(offset_of!(Self, minimum)).f16::<S>(), S::splat_f32(-1.0));
+        let mut scales = rows.words::<S, 4>();
+        let mut minima = scales;
+        for (scale, minimum) in scales.iter_mut().zip(&mut minima) {
+            *scale = byte_fields::<S>(*scale, 0, 4);
+            *minimum = byte_fields::<S>(*minimum, 4, 4);
+        }
+        let words = rows.after(offset_of!(Self, codes)).words::<S, 16>();
+        ggml_strip::for_each_block!(i => {
+            to[i].codes = ggml_strip::fields::<S, 2, 32>(&words, i);
+            to[i].scales = ggml_strip::times_halves::<S>(scale, &scales, i);
+            to[i].minima = ggml_strip::times_halves::<S>(minimum, &minima, i);
+        });
     }
 }

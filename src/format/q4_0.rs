@@ -1,12 +1,15 @@
 //! ggml's Q4_0: a 4-bit code less 8, times an f16 scale for each 32.
 
-use super::common::{ggml, ggml_encoder, interleaved};
+use super::common::{ggml, ggml_encoder, ggml_strip, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
+use super::strip::{Coding, Rows, Unpacked};
 use super::traits::{EncodedBlocks, Repacking, Traits, Zero};
 use crate::base::Float;
 use crate::runtime::cpu::Isa;
 use half::f16;
+use crate::runtime::cpu::simd::Simd;
+use std::mem::offset_of;
 
 pub const TRAITS: Traits =
     Traits { encoder: ggml_encoder::encoder(encode), ..ggml::traits::<Block, 32>(&TABLE, REPACKING) };
@@ -28,6 +31,13 @@ unsafe impl interleaved::Block<32> for Block {
     fn decode(&self) -> [f32; 32] {
         let scale = self.scale.widen();
         ggml::decode::<32, 32>(ggml::fields::<32, 4, 16>(&self.codes), |_, code| scale * (f32::from(code) - 8.0))
+    }
+
+    const CODING: Option<Coding> = Some(Coding::integers(4, 8));
+
+    #[inline(always)]
+    unsafe fn unpack<S: Simd>(rows: Rows, _: &Coding, to: &mut [Unpacked<S>]) {
+        to[0].set_scaled(ggml_strip::nibbles::<S>(rows.after(offset_of!(Self, codes))), rows.f16::<S>());
     }
 }
 

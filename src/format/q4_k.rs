@@ -1,9 +1,12 @@
 //! ggml's Q4_K: 4-bit codes in super-blocks of 256, with a 6-bit scale and minimum for each 32.
 
-use super::common::{ggml, interleaved};
+use super::common::{ggml, ggml_strip, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
+use super::strip::{Coding, Rows, Unpacked};
 use super::traits::{Repacking, Traits, Zero};
+use crate::runtime::cpu::simd::Simd;
+use std::mem::offset_of;
 
 pub const TRAITS: Traits = ggml::traits::<Block, 256>(&[], REPACKING);
 
@@ -21,5 +24,17 @@ unsafe impl interleaved::Block<256> for Block {
     #[inline(always)]
     fn decode(&self) -> [f32; 256] {
         self.scales.decode(ggml::fields::<256, 4, 32>(&self.codes))
+    }
+
+    const CODING: Option<Coding> = Some(Coding::integers(4, 0));
+
+    #[inline(always)]
+    unsafe fn unpack<S: Simd>(rows: Rows, _: &Coding, to: &mut [Unpacked<S>]) {
+        let scales = ggml_strip::SixBitScales::read(rows);
+        for (pair, to) in to.as_chunks_mut::<2>().0.iter_mut().enumerate() {
+            let words = rows.after(offset_of!(Self, codes) + 32 * pair).words::<S, 8>();
+            scales.set(&mut to[0], 2 * pair, ggml_strip::fields::<S, 4, 32>(&words, 0));
+            scales.set(&mut to[1], 2 * pair + 1, ggml_strip::fields::<S, 4, 32>(&words, 1));
+        }
     }
 }

@@ -1,11 +1,14 @@
 //! ggml's Q5_0: a 5-bit code less 16, times an f16 scale for each 32.
 
-use super::common::{ggml, interleaved};
+use super::common::{ggml, ggml_strip, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
+use super::strip::{Coding, Rows, Unpacked};
 use super::traits::{Repacking, Traits, Zero};
 use crate::base::Float;
 use half::f16;
+use crate::runtime::cpu::simd::Simd;
+use std::mem::offset_of;
 
 pub const TRAITS: Traits = ggml::traits::<Block, 32>(&[], REPACKING);
 
@@ -26,5 +29,12 @@ unsafe impl interleaved::Block<32> for Block {
         let scale = self.scale.widen();
         let codes = ggml::join(ggml::fields::<32, 4, 16>(&self.codes), ggml::fields::<32, 1, 1>(&self.fifth_bits), 4);
         ggml::decode::<32, 32>(codes, |_, code| scale * (f32::from(code) - 16.0))
+    }
+
+    const CODING: Option<Coding> = Some(Coding::integers(5, 16));
+
+    #[inline(always)]
+    unsafe fn unpack<S: Simd>(rows: Rows, _: &Coding, to: &mut [Unpacked<S>]) {
+        to[0].set_scaled(ggml_strip::five_bits::<S>(rows.after(offset_of!(Self, fifth_bits))), rows.f16::<S>());
     }
 }

@@ -1,9 +1,12 @@
 //! ggml's Q5_K: 5-bit codes in super-blocks of 256, with a 6-bit scale and minimum for each 32.
 
-use super::common::{ggml, interleaved};
+use super::common::{ggml, ggml_strip, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
+use super::strip::{Coding, Rows, Unpacked};
 use super::traits::{Repacking, Traits, Zero};
+use crate::runtime::cpu::simd::Simd;
+use std::mem::offset_of;
 
 pub const TRAITS: Traits = ggml::traits::<Block, 256>(&[], REPACKING);
 
@@ -23,5 +26,18 @@ unsafe impl interleaved::Block<256> for Block {
     fn decode(&self) -> [f32; 256] {
         let low = ggml::fields::<256, 4, 32>(&self.codes);
         self.scales.decode(ggml::join(low, ggml::fields::<256, 1, 32>(&self.fifth_bits), 4))
+    }
+
+    const CODING: Option<Coding> = Some(Coding::integers(5, 0));
+
+    #[inline(always)]
+    unsafe fn unpack<S: Simd>(rows: Rows, _: &Coding, to: &mut [Unpacked<S>]) {
+        let scales = ggml_strip::SixBitScales::read(rows);
+        let fifth_bits = rows.after(offset_of!(Self, fifth_bits)).words::<S, 8>();
+        let words = rows.after(offset_of!(Self, codes)).words::<S, 32>();
+        ggml_strip::for_each_block!(i => {
+            let low = ggml_strip::fields::<S, 4, 32>(&words, i);
+            scales.set(&mut to[i], i, ggml_strip::join::<S>(low, ggml_strip::fields::<S, 1, 32>(&fifth_bits, i), 4));
+        });
     }
 }

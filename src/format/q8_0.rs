@@ -3,10 +3,13 @@
 use super::common::{ggml, ggml_encoder, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
+use super::strip::{Coding, Rows, Unpacked};
 use super::traits::{EncodedBlocks, Repacking, Traits, Zero};
 use crate::base::Float;
 use crate::runtime::cpu::Isa;
 use half::f16;
+use crate::runtime::cpu::simd::Simd;
+use std::mem::offset_of;
 
 pub const TRAITS: Traits =
     Traits { encoder: ggml_encoder::encoder(encode), ..ggml::traits::<Block, 32>(&[], REPACKING) };
@@ -26,6 +29,13 @@ unsafe impl interleaved::Block<32> for Block {
     fn decode(&self) -> [f32; 32] {
         let scale = self.scale.widen();
         ggml::decode::<32, 32>(self.codes, |_, code| scale * f32::from(code as i8))
+    }
+
+    const CODING: Option<Coding> = Some(Coding::integers(8, 0));
+
+    #[inline(always)]
+    unsafe fn unpack<S: Simd>(rows: Rows, _: &Coding, to: &mut [Unpacked<S>]) {
+        to[0].set_scaled(rows.after(offset_of!(Self, codes)).words::<S, 8>(), rows.f16::<S>());
     }
 }
 

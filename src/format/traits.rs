@@ -4,6 +4,7 @@ use super::fused::FusedDecoder;
 use super::matrix::{Destination, Matrix, Span};
 use super::params::{Cells, EncoderParams, Scaling};
 use super::plane::Plane;
+use super::strip::Unpacker;
 use crate::base::DType;
 use crate::base::extent::ceil_div;
 use crate::runtime::cpu::Isa;
@@ -39,8 +40,8 @@ pub struct Traits {
     /// What each code means, where a table says so.
     pub table: &'static [f32],
     pub decode: Decode,
-    /// Without it, the CPU decodes a row before it multiplies.
-    pub dot: Option<Dot>,
+    /// Without it, the CPU's matmul decodes rows to f32, and never rounds x.
+    pub unpacker: Option<Unpacker>,
     /// The decoders that can read it, best first. With none, the general matmul kernels run.
     pub fused: &'static [FusedDecoder],
     /// Without it, repacking only copies.
@@ -140,12 +141,6 @@ pub enum Blocks {
 /// # Safety
 /// The span is in the weight, the destination covers it, and this CPU supports the instruction set.
 pub type Decode = unsafe fn(&Matrix, Span, Destination, Isa);
-
-/// The dot product of a span of one row and as many f32 values, or None where decoding first is no slower.
-///
-/// # Safety
-/// As for [`Decode`].
-pub type Dot = unsafe fn(&Matrix, Span, &[f32], Isa) -> Option<f32>;
 
 pub enum Encoder {
     Blocks(BlockEncoder),

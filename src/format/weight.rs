@@ -3,9 +3,11 @@
 use super::layout::Layout;
 use super::params::{Scaling, WeightParams};
 use super::plane::{Names, Plane};
+use super::strip::{BLOCK_COLS, Coding};
 use super::traits::{Packing, Zero};
 use crate::base::Result;
 use crate::base::extent::{self, Axis};
+use crate::runtime::cpu::simd::MAX_LANES;
 
 #[derive(Clone, Copy)]
 pub struct PlanePointer {
@@ -100,6 +102,20 @@ impl Weight {
         } else {
             PlanePointer { pointer: buffer.pointer.wrapping_add(bytes as usize), ..buffer }
         }
+    }
+
+    /// What its codes are once they are unpacked on the CPU, if they can be. `params` are its own.
+    pub fn coding(&self, params: &WeightParams, may_round: bool) -> Option<Coding> {
+        let layout = &self.layout;
+        let unit = match layout.format.packing {
+            Packing::Interleaved { .. } => layout.blocksize,
+            _ => BLOCK_COLS as i64,
+        };
+        let in_blocks = [layout.cols, layout.col_offset, layout.stored_cols].iter().all(|cols| cols % unit == 0);
+        let groups_fit = !layout.is_tiled() || layout.rows_start_on(unit);
+        let unpacker = layout.format.unpacker.as_ref()?;
+        (unpacker.coding)(params, layout.rows, may_round)
+            .filter(|_| in_blocks && groups_fit && layout.rows >= MAX_LANES as i64)
     }
 
     /// The form that kernels take.

@@ -24,7 +24,7 @@ pub const fn traits<B: Block<N>, const N: usize>(table: &'static [f32], repackin
         factor: 1.0,
         table,
         decode: interleaved::decode::<B, N>,
-        dot: None,
+        unpacker: Some(interleaved::unpacker::<B, N>()),
         fused: &[],
         repacking: Some(repacking),
         encoder: None,

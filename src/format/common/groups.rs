@@ -34,7 +34,7 @@ pub const fn traits<F: Integers>(packing: Packing) -> Traits {
         factor: 1.0,
         table: &[],
         decode: decode::<F>,
-        dot: None,
+        unpacker: None,
         fused: &[],
         repacking: Some(Repacking {
             bits: 0,

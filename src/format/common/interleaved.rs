@@ -2,7 +2,9 @@
 
 use crate::base::Float;
 use crate::format::matrix::{Destination, Matrix, Span, read};
+use crate::format::strip::{BLOCK_COLS, Coding, Rows, Unpacked, Unpacker};
 use crate::runtime::cpu::Isa;
+use crate::runtime::cpu::simd::Simd;
 
 /// A block of `N` values, as it is stored.
 ///
@@ -11,6 +13,35 @@ use crate::runtime::cpu::Isa;
 pub unsafe trait Block<const N: usize>: Copy {
     /// Mark it `#[inline(always)]`, so that it is compiled for each instruction set.
     fn decode(&self) -> [f32; N];
+
+    /// None where the codes index the format's table.
+    const CODING: Option<Coding>;
+
+    /// Unpacks one of these from each row. Mark it `#[inline(always)]` too.
+    ///
+    /// # Safety
+    /// The rows are at such blocks, `to` has `N` columns, and this CPU supports `S`.
+    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, to: &mut [Unpacked<S>]);
+}
+
+pub const fn unpacker<B: Block<N>, const N: usize>() -> Unpacker {
+    Unpacker { coding: |p, _, _| B::CODING.or_else(|| Some(Coding::of_table(&p.nibbles, false))), unpack: unpack::<B, N> }
+}
+
+/// # Safety
+/// As for `Unpacker::unpack`, and the data plane is made of `B`.
+unsafe fn unpack<B: Block<N>, const N: usize>(matrix: &Matrix, coding: &Coding, span: Span, to: *mut u8, isa: Isa) {
+    let bytes = |values: usize| values / N * size_of::<B>();
+    let first = matrix.data.add(bytes(matrix.index(span)));
+    let stride = bytes(matrix.params.stored_cols as usize);
+    with_isa!(isa, S => {
+        let (mut rows, coding) = (Rows { first, stride }, *coding);
+        let blocks = std::slice::from_raw_parts_mut(to.cast::<Unpacked<S>>(), span.count / BLOCK_COLS);
+        for to in blocks.chunks_exact_mut(N / BLOCK_COLS) {
+            B::unpack(rows, &coding, to);
+            rows = rows.after(size_of::<B>());
+        }
+    })
 }
 
 /// # Safety

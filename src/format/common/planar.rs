@@ -41,10 +41,6 @@ pub(super) trait Kernels {
     /// # Safety
     /// As for [`decode`].
     unsafe fn decode<T: Float, const NON_TEMPORAL: bool>(codes: Codes, matrix: &Matrix, span: Span, out: *mut T);
-
-    /// # Safety
-    /// As for [`dot_nibbles`].
-    unsafe fn dot_nibbles(matrix: &Matrix, span: Span, x: &[f32]) -> Option<f32>;
 }
 
 /// # Safety
@@ -62,19 +58,16 @@ pub unsafe fn decode_nibbles(matrix: &Matrix, span: Span, to: Destination, isa: 
     decode(Codes::Nibbles, matrix, span, to, isa);
 }
 
-/// # Safety
-/// As for a `Dot`, and the weight has 4-bit codes.
-pub unsafe fn dot_nibbles(matrix: &Matrix, span: Span, x: &[f32], isa: Isa) -> Option<f32> {
-    with_isa!(isa, I => I::dot_nibbles(matrix, span, x))
-}
-
 impl Kernels for Portable {
     unsafe fn decode<T: Float, const NON_TEMPORAL: bool>(codes: Codes, matrix: &Matrix, span: Span, out: *mut T) {
         for_each_run(matrix, span, |run, done| decode_run(codes, matrix, run, out.add(done)));
     }
+}
 
-    unsafe fn dot_nibbles(_: &Matrix, _: Span, _: &[f32]) -> Option<f32> {
-        None
+#[cfg(target_arch = "aarch64")]
+impl Kernels for crate::runtime::cpu::isa::Neon {
+    unsafe fn decode<T: Float, const NON_TEMPORAL: bool>(codes: Codes, matrix: &Matrix, span: Span, out: *mut T) {
+        Portable::decode::<T, false>(codes, matrix, span, out);
     }
 }
 

@@ -3,7 +3,7 @@
 use super::planar::{Codes, Kernels, Run, decode_run, for_each_run};
 use crate::base::{DType, Float};
 use crate::format::matrix::{Matrix, Span, read};
-use crate::runtime::cpu::isa::Avx2;
+use crate::runtime::cpu::isa::{Avx2, Avx512};
 use std::arch::x86_64::*;
 
 impl Kernels for Avx2 {
@@ -36,28 +36,12 @@ impl Kernels for Avx2 {
             _mm_sfence();
         }
     }
+}
 
-    /// For spans made of whole groups of 16. Each block's sum is scaled once.
-    #[target_feature(enable = "avx2,fma,f16c")]
-    unsafe fn dot_nibbles(matrix: &Matrix, span: Span, x: &[f32]) -> Option<f32> {
-        if !(matrix.index(span) | span.count).is_multiple_of(16) {
-            return None;
-        }
-        let (table, shifts) = (Nibbles::new(&matrix.params.nibbles), nibble_shifts(matrix.params.high_nibble_first));
-        let mut total = _mm256_setzero_ps();
-        for_each_run(matrix, span, |run, done| {
-            let (words, x, mut sums) = (matrix.data.add(run.index / 2), x.as_ptr().add(done), [_mm256_setzero_ps(); 2]);
-            for pair in 0..run.count / 16 {
-                for (word, sum) in (pair.wrapping_mul(2)..).zip(&mut sums) {
-                    let values = table.look_up(_mm256_srlv_epi32(_mm256_set1_epi32(read(words, word)), shifts));
-                    *sum = _mm256_fmadd_ps(values, _mm256_loadu_ps(x.cast::<[f32; 8]>().add(word).cast()), *sum);
-                }
-            }
-            total = _mm256_fmadd_ps(_mm256_add_ps(sums[0], sums[1]), _mm256_set1_ps(run.scale), total);
-        });
-        let pairs = _mm256_hadd_ps(total, total);
-        let halves = _mm256_hadd_ps(pairs, pairs);
-        Some(_mm_cvtss_f32(_mm_add_ps(_mm256_castps256_ps128(halves), _mm256_extractf128_ps::<1>(halves))))
+/// Decoding is bound by memory, so wider vectors would gain nothing.
+impl Kernels for Avx512 {
+    unsafe fn decode<T: Float, const NON_TEMPORAL: bool>(codes: Codes, matrix: &Matrix, span: Span, out: *mut T) {
+        Avx2::decode::<T, NON_TEMPORAL>(codes, matrix, span, out);
     }
 }
 
@@ -92,8 +76,6 @@ unsafe fn nibbles<T: Float, const NON_TEMPORAL: bool>(matrix: &Matrix, span: Spa
     let (table, data) = (Nibbles::new(&matrix.params.nibbles), matrix.data);
     let shifts = nibble_shifts(matrix.params.high_nibble_first);
     for_each_run(matrix, span, |mut run, done| {
-        // A matmul comes back for the row's next span after many other rows, which no hardware prefetcher foresees.
-        _mm_prefetch::<_MM_HINT_T1>(data.wrapping_add(run.index.wrapping_add(span.count) / 2).cast());
         let mut to = out.add(done);
         if run.index % 2 == 1 {
             decode_rest(Codes::Nibbles, matrix, Run { count: 1, ..run }, to);

@@ -10,6 +10,7 @@ mod ieee;
 mod job;
 mod pool;
 mod scratch;
+pub mod simd;
 mod tasks;
 
 pub use isa::Isa;

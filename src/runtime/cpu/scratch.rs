@@ -50,7 +50,7 @@ impl Mapping {
             return true;
         }
         *self = Self::default();
-        let length = (bytes + CACHE_LINE).next_multiple_of(GRANULE);
+        let length = (bytes.min(isize::MAX as usize) + CACHE_LINE).next_multiple_of(GRANULE);
         let access = libc::PROT_READ | libc::PROT_WRITE;
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: the kernel picks the address.
@@ -64,13 +64,18 @@ impl Mapping {
         true
     }
 
+    /// Of the bytes after the header.
+    pub fn start(&self) -> *mut u8 {
+        self.0.cast::<u8>().wrapping_add(CACHE_LINE)
+    }
+
     pub fn arena(&mut self, bytes: usize) -> Arena<'_> {
         assert!(bytes <= self.capacity());
         if bytes == 0 {
             return Arena(&mut []);
         }
         // SAFETY: the mapping has these bytes after its header, and the kernel has initialized them.
-        Arena(unsafe { slice::from_raw_parts_mut(self.0.cast::<u8>().add(CACHE_LINE), bytes) })
+        Arena(unsafe { slice::from_raw_parts_mut(self.start(), bytes) })
     }
 }
 
@@ -94,8 +99,22 @@ pub struct Arena<'a>(&'a mut [u8]);
 
 impl<'a> Arena<'a> {
     /// What [`Self::take`] uses up.
-    pub fn bytes_for<R: Real>(lengths: &[usize]) -> usize {
+    pub fn bytes_for<R>(lengths: &[usize]) -> usize {
         lengths.iter().map(|length| (length * size_of::<R>()).next_multiple_of(CACHE_LINE)).sum()
+    }
+
+    /// What is taken from the result is free again once that is dropped.
+    pub fn reborrow(&mut self) -> Arena<'_> {
+        Arena(self.0)
+    }
+
+    /// One value, which uses up what a slice of one would.
+    ///
+    /// # Safety
+    /// Any bytes are a valid `T`.
+    pub unsafe fn take_value<T>(&mut self) -> &'a mut T {
+        let bytes = self.0.split_off_mut(..Self::bytes_for::<T>(&[1])).expect("the call reserved enough");
+        &mut bytes.align_to_mut().1[0]
     }
 
     /// Slices of these lengths, each at the start of a cache line.

@@ -26,6 +26,16 @@ impl Scratch {
         Ok(Self { mapping, bytes })
     }
 
+    /// The same, and the start of `shared_bytes` more, at a cache line. They are no task's own, and live as long as this.
+    pub fn reserve_with_shared(bytes: usize, shared_bytes: usize) -> Result<(Self, *mut u8)> {
+        let bytes = Arena::bytes_for::<u8>(&[bytes]);
+        let total = bytes.saturating_add(shared_bytes);
+        let mut scratch = Self::reserve(total)?;
+        scratch.bytes = bytes;
+        let shared = scratch.mapping.start().wrapping_add(bytes);
+        Ok((scratch, shared))
+    }
+
     /// [`for_each_task`] with an arena for each task.
     pub fn for_each_task(&mut self, count: i64, task: impl Fn(i64, Arena) + Sync) {
         pool::run(Job::new(count, self.bytes, &task), &mut self.mapping);

@@ -9,13 +9,8 @@ pub enum Plan {
     Decode,
 }
 
-/// The GEMM's panels pay only where many tokens share them.
-const GEMM_MIN_TOKENS: i64 = 48;
-
-pub const SOLVERS: &[CpuSolver<Problem>] = &[CpuSolver {
-    name: c"cpu_gemm",
-    plan: |p| p.check_gemm().map(|()| Plan::Gemm),
-    preferred: |p| p.typical_tokens() >= GEMM_MIN_TOKENS && !p.invariant,
-}];
+/// The matmul's own kernels convert x once, and the GEMM does for each tile.
+pub const SOLVERS: &[CpuSolver<Problem>] =
+    &[CpuSolver { name: c"cpu_gemm", plan: |p| p.check_gemm().map(|()| Plan::Gemm), preferred: |_| false }];
 
 pub const PER_ISA: Plan = Plan::Decode;

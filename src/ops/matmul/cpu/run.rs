@@ -1,5 +1,7 @@
 //! Runs a matmul's plan on the CPU.
 
+use super::batch;
+use super::method::Options;
 use super::plan::Plan;
 use crate::base::Result;
 use crate::call::CpuRun;
@@ -11,22 +13,18 @@ impl Matmul<'_> {
     /// # Safety
     /// The buffers are checked, in host memory, and cover their extents.
     pub(in crate::ops::matmul) unsafe fn run_first_launch_on_cpu(&self, run: &CpuRun<Problem>) -> Result<()> {
-        let CpuRun { call, problem, plan, isa } = *run;
+        let CpuRun { call, plan, isa, .. } = *run;
+        let options = Options { isa, invariant: self.invariant, quantize_x: self.quantize_x };
         if self.launches().nth(1).is_some() {
             // The thread keeps it, so no later launch runs out of memory after an earlier one has written.
+            let (_, [task_bytes, x_bytes]) = batch::needs(self, options);
             let for_gemm = self.launches().filter(|parts| parts[0].is_dense());
             let for_gemm = for_gemm.map(|parts| self.with_parts(parts).as_gemm().scratch_bytes());
-            Scratch::reserve(for_gemm.fold(super::SCRATCH_BYTES, usize::max))?;
+            Scratch::reserve(for_gemm.fold(task_bytes.saturating_add(x_bytes), usize::max))?;
         }
         match plan {
-            Plan::Gemm => self.run_as_gemm(call)?,
-            Plan::Decode => {
-                let parts = self.first_launch();
-                let formats = std::array::from_fn(|i| parts.get(i).unwrap_or(&self.parts[0]).weight.layout.format);
-                let params = self.params(problem, super::TASK_ROWS);
-                with_float!(self.dtype, T => super::run::<T>(&params, formats, isa, self.invariant))?;
-            }
+            Plan::Gemm => self.run_as_gemm(call),
+            Plan::Decode => batch::run(self, options),
         }
-        Ok(())
     }
 }

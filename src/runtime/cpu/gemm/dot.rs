@@ -3,8 +3,8 @@
 //! So few rows would not repay transposing B.
 
 use super::matrix::{Block, Matrix, TILE_K};
-use super::vector::Vector;
 use crate::base::Real;
+use crate::runtime::cpu::simd::Vector;
 
 /// With four rows of B, three of A fill 16 registers.
 pub const MAX_DOT_ROWS: usize = 3;

@@ -1,7 +1,7 @@
 //! The microkernel: a tile of C in registers, which at each step gains a column of A times a row of B.
 
-use super::vector::Vector;
 use crate::base::Real;
+use crate::runtime::cpu::simd::Vector;
 
 /// With two vectors in a row that is 12 accumulators of 16 registers, and with four 24 of 32.
 const TILE_ROWS: usize = 6;

@@ -3,22 +3,32 @@
 //! The operands are a task's tile, small enough that a k-tile of each stays in the L2 cache. Each is a slice, or a
 //! [`Source`] of any type or format, which is decoded straight into the blocks that the kernels read.
 
-#[cfg(target_arch = "x86_64")]
-mod avx2;
 mod dot;
 mod matrix;
 mod microkernel;
 mod panels;
-mod portable;
-mod vector;
 
 pub use matrix::{Matrix, Source};
-pub use vector::Element;
 
+use super::simd::{Simd, Vector};
 use super::{Arena, Isa};
+use crate::base::Real;
 use dot::MAX_DOT_ROWS;
 use matrix::{TILE_K, padded};
 use microkernel::MAX_PANEL_COLS;
+
+/// f32 or f64.
+pub trait Element: Real {
+    type Vector<S: Simd>: Vector<Self>;
+}
+
+impl Element for f32 {
+    type Vector<S: Simd> = S::F32;
+}
+
+impl Element for f64 {
+    type Vector<S: Simd> = S::F64;
+}
 
 /// The lengths of a k-tile of A, of B and of a panel, whichever way round the operands are stored.
 fn buffer_lengths<R>([m, n, k]: [usize; 3]) -> [usize; 3] {

@@ -14,8 +14,8 @@
 
 use super::matrix::{Block, Matrix, TILE_K};
 use super::microkernel::{Panel, panel_cols};
-use super::vector::Vector;
 use crate::base::Real;
+use crate::runtime::cpu::simd::Vector;
 use std::ops::Range;
 
 /// `c += a * b`.

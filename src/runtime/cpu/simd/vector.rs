@@ -1,6 +1,4 @@
-//! What an instruction set gives the GEMM: a vector of f32 and one of f64.
-
-use crate::base::Real;
+//! A vector of f32 or of f64, which is all that the GEMM needs.
 
 /// A SIMD register of `R`. Pointers need only the alignment of `R`.
 pub trait Vector<R>: Copy {
@@ -41,23 +39,4 @@ pub trait Vector<R>: Copy {
     /// # Safety
     /// This CPU supports the instruction set, and both squares are there and do not overlap.
     unsafe fn transpose(from: *const R, from_stride: usize, to: *mut R, to_stride: usize);
-}
-
-/// Implemented by each instruction set's marker type.
-pub trait Vectors {
-    type F32: Vector<f32>;
-    type F64: Vector<f64>;
-}
-
-/// f32 or f64.
-pub trait Element: Real {
-    type Vector<I: Vectors>: Vector<Self>;
-}
-
-impl Element for f32 {
-    type Vector<I: Vectors> = I::F32;
-}
-
-impl Element for f64 {
-    type Vector<I: Vectors> = I::F64;
 }

@@ -1,0 +1,126 @@
+//! The operations on 32-bit lanes that each instruction set implements.
+//!
+//! They are inlined into a kernel that `with_isa!` compiles for the set. A closure between the two is compiled without
+//! the set's features unless it is `#[inline(always)]` too, and so is `array::map`.
+
+use super::vector::Vector;
+use std::mem::transmute_copy;
+
+/// The most 32-bit lanes that a vector has.
+pub const MAX_LANES: usize = 16;
+
+/// Implemented by each instruction set's marker type. Integers wrap, and pointers need no alignment.
+///
+/// # Safety
+/// For every method: this CPU supports the instruction set, and a pointer covers what is read through it.
+pub trait Simd: Sized + 'static {
+    type F32: Vector<f32>;
+    type F64: Vector<f64>;
+    /// As many 32-bit integers as [`Self::F32`] has lanes.
+    type Words: Copy;
+    /// Sixteen f32, ready for [`Self::look_up`].
+    type Table;
+
+    const LANES: usize = <Self::F32 as Vector<f32>>::LANES;
+    /// A power of two; see [`Self::byte_to_f32`].
+    const BYTE_UNIT: f32;
+
+    unsafe fn splat(word: u32) -> Self::Words;
+    unsafe fn and(a: Self::Words, b: Self::Words) -> Self::Words;
+    unsafe fn or(a: Self::Words, b: Self::Words) -> Self::Words;
+    unsafe fn xor(a: Self::Words, b: Self::Words) -> Self::Words;
+    unsafe fn add(a: Self::Words, b: Self::Words) -> Self::Words;
+    unsafe fn mul(a: Self::Words, b: Self::Words) -> Self::Words;
+    /// Shifts are logical, and by under 32 bits.
+    unsafe fn shl(a: Self::Words, bits: usize) -> Self::Words;
+    unsafe fn shr_each(a: Self::Words, bits: Self::Words) -> Self::Words;
+    unsafe fn sub_bytes(a: Self::Words, b: Self::Words) -> Self::Words;
+    unsafe fn mul_f32(a: Self::F32, b: Self::F32) -> Self::F32;
+    /// All ones where `a > b`.
+    unsafe fn greater(a: Self::F32, b: Self::F32) -> Self::Words;
+    /// From signed integers.
+    unsafe fn to_f32(a: Self::Words) -> Self::F32;
+    unsafe fn load_f16(from: *const u8) -> Self::F32;
+    unsafe fn load_bf16(from: *const u8) -> Self::F32;
+    /// 16 bytes of each of `LANES` rows, transposed: lane r of vector j is word j of row r.
+    unsafe fn load_rows(from: *const u8, stride: usize) -> [Self::Words; 4];
+    /// One signed byte of each lane, times [`Self::BYTE_UNIT`], which saves x86 a shift.
+    unsafe fn byte_to_f32(a: Self::Words, byte: usize) -> Self::F32;
+    /// The entry for each byte, which is under 16.
+    unsafe fn look_up_bytes(table: &[u8; 16], codes: Self::Words) -> Self::Words;
+    /// The entry for each lane, which is under 8.
+    unsafe fn look_up_8(table: &[f32; 8], indices: Self::Words) -> Self::F32;
+    unsafe fn table(entries: &[f32; 16]) -> Self::Table;
+    /// Vector j has the entry for byte j of each lane, which is under 16.
+    unsafe fn look_up(table: &Self::Table, codes: Self::Words) -> [Self::F32; 4];
+
+    inlined! {
+        fn splat_f32(value: f32) -> Self::F32 { Self::F32::splat(value) }
+        fn splat_byte(byte: u8) -> Self::Words { Self::splat(u32::from_le_bytes([byte; 4])) }
+        fn shr(a: Self::Words, bits: usize) -> Self::Words { Self::shr_each(a, Self::splat(bits as u32)) }
+        fn load(from: *const u8) -> Self::Words { from.cast::<Self::Words>().read_unaligned() }
+        fn to_bits(a: Self::F32) -> Self::Words { transmute_copy(&a) }
+        fn from_bits(a: Self::Words) -> Self::F32 { transmute_copy(&a) }
+
+        fn gather(word: impl Fn(usize) -> u32) -> Self::Words {
+            let mut words = [0; MAX_LANES];
+            for (lane, to) in words[..Self::LANES].iter_mut().enumerate() {
+                *to = word(lane);
+            }
+            transmute_copy(&words)
+        }
+
+        fn gather_f32(value: impl Fn(usize) -> f32) -> Self::F32 {
+            Self::from_bits(Self::gather(#[inline(always)] |lane| value(lane).to_bits()))
+        }
+
+        fn gather_f16(bits: impl Fn(usize) -> u16) -> Self::F32 {
+            let mut halves = [0; MAX_LANES];
+            for (lane, to) in halves[..Self::LANES].iter_mut().enumerate() {
+                *to = bits(lane);
+            }
+            Self::load_f16(halves.as_ptr().cast())
+        }
+    }
+}
+
+type Words<B> = <<B as Bytes>::Simd as Simd>::Words;
+
+/// Dot products of each lane's four bytes of codes and four signed bytes of x, none of which is -128.
+///
+/// # Safety
+/// For every method: this CPU supports the instruction set.
+pub trait Bytes {
+    type Simd: Simd;
+    /// Whether a lane's sum has 32 bits. Otherwise it is two of 16 bits, each of which gains two products at a time, and
+    /// must be widened before it overflows.
+    const WIDE: bool;
+    /// What [`Self::dot_signed`] adds to each code.
+    const SIGNED_BIAS: f32 = 0.0;
+
+    /// For codes under 128.
+    unsafe fn dot(sums: Words<Self>, codes: Words<Self>, x: Words<Self>) -> Words<Self>;
+    unsafe fn dot_signed(sums: Words<Self>, codes: Words<Self>, x: Words<Self>) -> Words<Self>;
+    /// To one sum of 32 bits.
+    unsafe fn widen(sums: Words<Self>) -> Words<Self>;
+}
+
+/// Dot products of each lane's pair of bf16. The instructions take subnormal numbers as zero, and Arm's rounds to odd.
+///
+/// # Safety
+/// For every method: this CPU supports the instruction set.
+pub trait Pairs: Simd {
+    unsafe fn dot_pairs(sums: Self::F32, a: Self::Words, b: Self::Words) -> Self::F32;
+}
+
+/// Asks for a line to be brought to the L2 cache. Any address will do.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    // SAFETY: a prefetch never faults, and every CPU of the target has it.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}
