@@ -48,7 +48,7 @@ const Format kFormats[] = {
 };
 
 std::vector<float> normal(size_t count, float deviation) {
-  std::mt19937 generator(count);
+  static std::mt19937 generator;
   std::normal_distribution<float> distribution(0, deviation);
   std::vector<float> values(count);
   for (float &value : values) value = distribution(generator);

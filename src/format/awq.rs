@@ -1,17 +1,17 @@
 //! AWQ's "gemm" layout: 4-bit codes and zero points, both packed along N, in transposed planes.
 
-use super::common::group_strip::{self, Strips};
+use super::common::group_strip::{self, Groups};
 use super::common::groups::{self, Integers, word};
 use super::matrix::{Matrix, read};
 use super::plane::Plane;
 use super::params::WeightParams;
-use super::strip::{Codes, Coding};
+use super::strip::{Codes, Coding, Unpacker};
 use super::traits::{FieldOrder, Packing, Traits};
 use crate::runtime::cpu::simd::Simd;
 
 pub const TRAITS: Traits = Traits {
     other_planes: &[Plane::Zeros],
-    unpacker: group_strip::unpacker::<Awq>(),
+    unpacker: Unpacker::of::<Awq>(),
     ..groups::traits::<Awq>(Packing::Fields { order: FieldOrder::TransposedAlongRows, widths: &[4] })
 };
 
@@ -42,13 +42,15 @@ impl Integers for Awq {
     }
 }
 
-impl Strips for Awq {
+impl Groups for Awq {
+    const ONLY: Option<Coding> = Some(group_strip::NIBBLES);
+
     fn coding(p: &WeightParams, rows: i64) -> Option<Coding> {
         (p.row_offset % 8 == 0 && rows % 8 == 0).then_some(group_strip::NIBBLES)
     }
 
     #[inline(always)]
-    unsafe fn codes<S: Simd>(matrix: &Matrix, row: usize, col: usize) -> Codes<S> {
+    unsafe fn codes<S: Simd>(matrix: &Matrix, _: &Coding, row: usize, col: usize) -> Codes<S> {
         let pitch = 4 * matrix.params.row_words as usize;
         let mut from = matrix.data.add(col * pitch + row / 8 * 4);
         let shifts = S::gather(|lane| 4 * place(row + lane) as u32);

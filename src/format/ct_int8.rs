@@ -1,12 +1,12 @@
 //! compressed-tensors' int-quantized weights: signed bytes, with a scale and perhaps a zero point for each tile.
 
-use super::common::group_strip::{self, Strips};
+use super::common::group_strip::Groups;
 use super::common::groups::{self, Integers};
 use super::fused::FusedDecoder;
 use super::matrix::{Matrix, read};
 use super::plane::Plane;
 use super::params::WeightParams;
-use super::strip::{Codes, Coding, Rows};
+use super::strip::{Codes, Coding, Rows, Unpacker};
 use super::traits::{Encoder, GroupEncoder, Packing, Traits};
 use crate::runtime::cpu::simd::Simd;
 
@@ -15,7 +15,7 @@ pub const TRAITS: Traits = Traits {
     fused: &[FusedDecoder::Signed8],
     repacking: None,
     encoder: Some(Encoder::Groups(GroupEncoder { signed_bytes: true })),
-    unpacker: group_strip::unpacker::<CtInt8>(),
+    unpacker: Unpacker::of::<CtInt8>(),
     ..groups::traits::<CtInt8>(Packing::Bytes)
 };
 
@@ -35,13 +35,15 @@ impl Integers for CtInt8 {
     }
 }
 
-impl Strips for CtInt8 {
+impl Groups for CtInt8 {
+    const ONLY: Option<Coding> = Some(Coding::SIGNED_BYTES);
+
     fn coding(p: &WeightParams, _: i64) -> Option<Coding> {
-        p.zeros.is_null().then_some(group_strip::SIGNED_BYTES)
+        p.zeros.is_null().then_some(Coding::SIGNED_BYTES)
     }
 
     #[inline(always)]
-    unsafe fn codes<S: Simd>(matrix: &Matrix, row: usize, col: usize) -> Codes<S> {
+    unsafe fn codes<S: Simd>(matrix: &Matrix, _: &Coding, row: usize, col: usize) -> Codes<S> {
         let stride = matrix.params.stored_cols as usize;
         Rows { first: matrix.data.add(row * stride + col), stride }.words::<S, 8>()
     }

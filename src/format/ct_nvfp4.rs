@@ -3,6 +3,7 @@
 use super::common::{e2m1, nibble_strip, planar};
 use super::fused::FusedDecoder;
 use super::plane::Plane;
+use super::strip::Unpacker;
 use super::traits::{Blocks, Packing, Traits};
 use crate::base::DType;
 
@@ -16,7 +17,7 @@ pub const TRAITS: Traits = Traits {
     factor: 1.0,
     table: &e2m1::CODEBOOK.values,
     decode: planar::decode_nibbles,
-    unpacker: nibble_strip::UNPACKER,
+    unpacker: Unpacker::of::<nibble_strip::E2m1<true>>(),
     fused: &[FusedDecoder::Nv],
     repacking: None,
     encoder: None,

@@ -1,17 +1,17 @@
 //! compressed-tensors' pack-quantized integers: row-major fields that are offset by half their range.
 
-use super::common::group_strip::{self, Strips};
+use super::common::group_strip::{self, Groups};
 use super::common::groups::{self, Integers, field, word};
 use super::matrix::{Matrix, read};
 use super::params::WeightParams;
-use super::strip::{Codes, Coding, Rows, split_nibbles};
+use super::strip::{Codes, Coding, Rows, split_nibbles, Unpacker};
 use super::traits::{Encoder, FieldOrder, GroupEncoder, Packing, Traits};
 use crate::base::DType;
 use crate::runtime::cpu::simd::Simd;
 
 pub const TRAITS: Traits = Traits {
     encoder: Some(Encoder::Groups(GroupEncoder { signed_bytes: false })),
-    unpacker: group_strip::unpacker::<CtPacked>(),
+    unpacker: Unpacker::of::<CtPacked>(),
     ..groups::traits::<CtPacked>(Packing::Fields { order: FieldOrder::RowMajor, widths: &[1, 2, 3, 4, 5, 6, 7, 8] })
 };
 
@@ -39,20 +39,22 @@ impl Integers for CtPacked {
     }
 }
 
-impl Strips for CtPacked {
+impl Groups for CtPacked {
+    const ONLY: Option<Coding> = None;
+
     fn coding(p: &WeightParams, _: i64) -> Option<Coding> {
         match p.bits {
             4 if p.zero_dtype != DType::I8 => Some(group_strip::NIBBLES),
-            8 if p.zeros.is_null() => Some(group_strip::SIGNED_BYTES),
+            8 if p.zeros.is_null() => Some(Coding::SIGNED_BYTES),
             _ => None,
         }
     }
 
     #[inline(always)]
-    unsafe fn codes<S: Simd>(matrix: &Matrix, row: usize, col: usize) -> Codes<S> {
+    unsafe fn codes<S: Simd>(matrix: &Matrix, coding: &Coding, row: usize, col: usize) -> Codes<S> {
         let stride = 4 * matrix.params.row_words as usize;
         let rows = Rows { first: matrix.data.add(row * stride), stride };
-        if matrix.params.bits == 4 {
+        if coding.bits < 8 {
             return split_nibbles::<S>(rows.after(col / 2).words::<S, 4>(), false);
         }
         let mut codes = rows.after(col).words::<S, 8>();

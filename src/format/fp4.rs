@@ -4,6 +4,7 @@ use super::common::codebook::{Codebook, from_bits, with_signs};
 use super::common::{absmax, cells, nibble_strip, planar};
 use super::fused::FusedDecoder;
 use super::params::Cells;
+use super::strip::Unpacker;
 use super::traits::{BlockEncoder, Blocks, EncodedBlocks, Encoder, Packing, Traits};
 use crate::base::DType;
 use crate::runtime::cpu::Isa;
@@ -18,7 +19,7 @@ pub const TRAITS: Traits = Traits {
     factor: 1.0,
     table: &CODEBOOK.values,
     decode: planar::decode_nibbles,
-    unpacker: nibble_strip::UNPACKER,
+    unpacker: Unpacker::of::<nibble_strip::Absmax>(),
     fused: &[FusedDecoder::Absmax, FusedDecoder::Nested, FusedDecoder::Per32],
     repacking: None,
     encoder: Some(Encoder::Blocks(BlockEncoder {

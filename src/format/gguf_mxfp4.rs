@@ -4,7 +4,7 @@
 use super::common::{ggml, ggml_strip, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
-use super::strip::{Coding, Rows, Unpacked};
+use super::strip::{Coding, Rows, Sink, Unpacked};
 use super::traits::{Repacking, Traits, Zero};
 use crate::base::DType;
 use crate::runtime::cpu::simd::Simd;
@@ -41,10 +41,10 @@ unsafe impl interleaved::Block<32> for Block {
         ggml::decode::<32, 32>(ggml::fields::<32, 4, 16>(&self.codes), |_, code| scale * TABLE[usize::from(code & 15)])
     }
 
-    const CODING: Option<Coding> = None;
+    const CODING: Coding = Coding::SMALL_ENTRIES;
 
     #[inline(always)]
-    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, to: &mut [Unpacked<S>]) {
-        to[0].set_scaled(coding.look_up::<S>(ggml_strip::nibbles::<S>(rows.after(offset_of!(Self, codes)))), S::gather_f32(|row| scale(rows.read(row))));
+    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, sink: &mut impl Sink<S>) {
+        sink.take(coding, &Unpacked::scaled(coding.look_up::<S>(ggml_strip::nibbles::<S>(rows.after(offset_of!(Self, codes)))), S::gather_f32(|row| scale(rows.read(row)))));
     }
 }

@@ -3,16 +3,16 @@
 //! Its writers subtract from whole words, so a zero point of 0 borrows from the next. One addition undoes that. Fields of
 //! 3 bits straddle words, and are stored apart.
 
-use super::common::group_strip::{self, Strips};
+use super::common::group_strip::{self, Groups};
 use super::common::groups::{self, Integers};
 use super::gptq_v2::{GptqV2, PACKING};
 use super::matrix::Matrix;
 use super::params::WeightParams;
-use super::strip::{Codes, Coding};
+use super::strip::{Codes, Coding, Unpacker};
 use super::traits::Traits;
 use crate::runtime::cpu::simd::Simd;
 
-pub const TRAITS: Traits = Traits { unpacker: group_strip::unpacker::<Gptq>(), ..groups::traits::<Gptq>(PACKING) };
+pub const TRAITS: Traits = Traits { unpacker: Unpacker::of::<Gptq>(), ..groups::traits::<Gptq>(PACKING) };
 
 struct Gptq;
 
@@ -34,13 +34,15 @@ impl Integers for Gptq {
     }
 }
 
-impl Strips for Gptq {
+impl Groups for Gptq {
+    const ONLY: Option<Coding> = Some(group_strip::NIBBLES);
+
     fn coding(p: &WeightParams, rows: i64) -> Option<Coding> {
         GptqV2::coding(p, rows)
     }
 
     #[inline(always)]
-    unsafe fn codes<S: Simd>(matrix: &Matrix, row: usize, col: usize) -> Codes<S> {
-        GptqV2::codes::<S>(matrix, row, col)
+    unsafe fn codes<S: Simd>(matrix: &Matrix, coding: &Coding, row: usize, col: usize) -> Codes<S> {
+        GptqV2::codes::<S>(matrix, coding, row, col)
     }
 }

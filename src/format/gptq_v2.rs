@@ -1,14 +1,15 @@
 //! GPTQ's second version: codes packed along K and zero points along N, in transposed planes.
 
-use super::common::group_strip::{self, Strips};
+use super::common::group_strip::{self, Groups};
 use super::common::groups::{self, Integers, field, word};
 use super::matrix::Matrix;
 use super::params::WeightParams;
-use super::strip::{Codes, Coding, split_nibbles};
+use super::strip::{Codes, Coding, split_nibbles, Unpacker};
 use super::traits::{FieldOrder, Packing, Traits};
-use crate::runtime::cpu::simd::{Simd, prefetch};
+use crate::runtime::cpu::simd::Simd;
+use crate::runtime::cpu::prefetch;
 
-pub const TRAITS: Traits = Traits { unpacker: group_strip::unpacker::<GptqV2>(), ..groups::traits::<GptqV2>(PACKING) };
+pub const TRAITS: Traits = Traits { unpacker: Unpacker::of::<GptqV2>(), ..groups::traits::<GptqV2>(PACKING) };
 
 pub const PACKING: Packing = Packing::Fields { order: FieldOrder::Transposed, widths: &[2, 3, 4, 8] };
 
@@ -40,13 +41,15 @@ impl Integers for GptqV2 {
     }
 }
 
-impl Strips for GptqV2 {
+impl Groups for GptqV2 {
+    const ONLY: Option<Coding> = Some(group_strip::NIBBLES);
+
     fn coding(p: &WeightParams, _: i64) -> Option<Coding> {
         (p.bits == 4).then_some(group_strip::NIBBLES)
     }
 
     #[inline(always)]
-    unsafe fn codes<S: Simd>(matrix: &Matrix, row: usize, col: usize) -> Codes<S> {
+    unsafe fn codes<S: Simd>(matrix: &Matrix, _: &Coding, row: usize, col: usize) -> Codes<S> {
         let pitch = 4 * matrix.params.row_words as usize;
         let mut from = matrix.data.add(col / 8 * pitch + 4 * row);
         let mut words = [S::splat(0); 4];

@@ -3,7 +3,7 @@
 use super::common::{ggml, ggml_strip, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
-use super::strip::{Coding, Rows, Unpacked};
+use super::strip::{Coding, Rows, Sink, Unpacked};
 use super::traits::{Repacking, Traits, Zero};
 use crate::base::Float;
 use half::f16;
@@ -31,10 +31,10 @@ unsafe impl interleaved::Block<32> for Block {
         })
     }
 
-    const CODING: Option<Coding> = None;
+    const CODING: Coding = Coding::SIGNED_BYTES;
 
     #[inline(always)]
-    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, to: &mut [Unpacked<S>]) {
-        to[0].set_scaled(coding.look_up::<S>(ggml_strip::nibbles::<S>(rows.after(offset_of!(Self, codes)))), rows.f16::<S>());
+    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, sink: &mut impl Sink<S>) {
+        sink.take(coding, &Unpacked::scaled(coding.look_up::<S>(ggml_strip::nibbles::<S>(rows.after(offset_of!(Self, codes)))), rows.f16::<S>()));
     }
 }

@@ -3,7 +3,7 @@
 use super::common::{ggml, ggml_strip, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
-use super::strip::{Coding, Rows, Unpacked};
+use super::strip::{Coding, Rows, Sink, Unpacked};
 use super::traits::{Repacking, Traits, Zero};
 use crate::base::Float;
 use half::f16;
@@ -35,18 +35,18 @@ unsafe impl interleaved::Block<256> for Block {
         })
     }
 
-    const CODING: Option<Coding> = None;
+    const CODING: Coding = Coding::SIGNED_BYTES;
 
     #[inline(always)]
-    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, to: &mut [Unpacked<S>]) {
+    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, sink: &mut impl Sink<S>) {
         let scale = rows.f16::<S>();
         let [header, low_scales, ..] = rows.words::<S, 4>();
-        for (i, to) in to.iter_mut().enumerate() {
+        for i in 0..8 {
             let top = S::and(S::shr(header, 16 + 2 * i), S::splat(3));
             let sub_scale = S::or(S::and(S::shr(low_scales, 4 * i), S::splat(15)), S::shl(top, 4));
             let sub_scale = S::to_f32(S::add(sub_scale, S::splat(-32i32 as u32)));
             let codes = ggml_strip::nibbles::<S>(rows.after(offset_of!(Self, codes) + 16 * i));
-            to.set_scaled(coding.look_up::<S>(codes), S::mul_f32(scale, sub_scale));
+            sink.take(coding, &Unpacked::scaled(coding.look_up::<S>(codes), S::mul_f32(scale, sub_scale)));
         }
     }
 }

@@ -112,7 +112,7 @@ impl<'a> Matrix<'a> {
         let byte = |lane| read::<u8>(self.scales, block(lane));
         let scalar = S::splat_f32(self.scalar);
         match p.scale_dtype {
-            DType::F32 => S::gather_f32(|lane| read(self.scales, block(lane))),
+            DType::F32 => S::from_bits(S::load_column(self.scales.add(first.wrapping_mul(4)), stride.wrapping_mul(4))),
             DType::E8M0 => S::gather_f32(|lane| E8M0[usize::from(byte(lane))]),
             DType::E4M3 if p.tensor_scale_divides => S::gather_f32(|lane| E4M3[usize::from(byte(lane))] / self.scalar),
             DType::E4M3 => S::mul_f32(S::gather_f32(|lane| E4M3[usize::from(byte(lane))]), scalar),

@@ -3,6 +3,7 @@
 use super::common::{e2m1, nibble_strip, planar};
 use super::fused::FusedDecoder;
 use super::params::Cells;
+use super::strip::Unpacker;
 use super::traits::{BlockEncoder, Blocks, EncodedBlocks, Encoder, Packing, Traits};
 use crate::base::DType;
 use crate::base::minifloat::{E8M0_NAN, from_e8m0, to_e8m0_rounding_up};
@@ -18,7 +19,7 @@ pub const TRAITS: Traits = Traits {
     factor: 1.0,
     table: &e2m1::CODEBOOK.values,
     decode: planar::decode_nibbles,
-    unpacker: nibble_strip::UNPACKER,
+    unpacker: Unpacker::of::<nibble_strip::E2m1<false>>(),
     fused: &[FusedDecoder::Mx, FusedDecoder::Per32],
     repacking: None,
     encoder: Some(Encoder::Blocks(BlockEncoder {

@@ -5,6 +5,7 @@ use super::common::{e2m1, nibble_strip, planar};
 use super::fused::FusedDecoder;
 use super::params::Cells;
 use super::plane::Plane;
+use super::strip::Unpacker;
 use super::traits::{BlockEncoder, Blocks, EncodedBlocks, Encoder, Packing, Traits};
 use crate::base::DType;
 use crate::base::minifloat::{E4M3, E4M3_MAX, E4M3_NAN, to_e4m3};
@@ -21,7 +22,7 @@ pub const TRAITS: Traits = Traits {
     // Model Optimizer decodes code 8 as +0.
     table: &with_signs(e2m1::MAGNITUDES, 0.0),
     decode: planar::decode_nibbles,
-    unpacker: nibble_strip::UNPACKER,
+    unpacker: Unpacker::of::<nibble_strip::E2m1<true>>(),
     fused: &[FusedDecoder::Nv],
     repacking: None,
     encoder: Some(Encoder::Blocks(BlockEncoder {

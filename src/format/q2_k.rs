@@ -3,7 +3,7 @@
 use super::common::{ggml, ggml_strip, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
-use super::strip::{Coding, Rows, Unpacked, byte_fields};
+use super::strip::{Coding, Rows, Sink, Unpacked, byte_fields};
 use super::traits::{Repacking, Traits, Zero};
 use crate::base::Float;
 use half::f16;
@@ -35,10 +35,10 @@ unsafe impl interleaved::Block<256> for Block {
         })
     }
 
-    const CODING: Option<Coding> = Some(Coding::integers(2, 0).in_halves());
+    const CODING: Coding = Coding::integers(2, 0).in_halves().with_minima();
 
     #[inline(always)]
-    unsafe fn unpack<S: Simd>(rows: Rows, _: &Coding, to: &mut [Unpacked<S>]) {
+    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, sink: &mut impl Sink<S>) {
         let scale = rows.after(offset_of!(Self, scale)).f16::<S>();
         let minimum = S::mul_f32(rows.after(offset_of!(Self, minimum)).f16::<S>(), S::splat_f32(-1.0));
         let mut scales = rows.words::<S, 4>();
@@ -48,10 +48,11 @@ unsafe impl interleaved::Block<256> for Block {
             *minimum = byte_fields::<S>(*minimum, 4, 4);
         }
         let words = rows.after(offset_of!(Self, codes)).words::<S, 16>();
-        ggml_strip::for_each_block!(i => {
-            to[i].codes = ggml_strip::fields::<S, 2, 32>(&words, i);
-            to[i].scales = ggml_strip::times_halves::<S>(scale, &scales, i);
-            to[i].minima = ggml_strip::times_halves::<S>(minimum, &minima, i);
+        unrolled!(i in [0 1 2 3 4 5 6 7] {
+            let codes = ggml_strip::fields::<S, 2, 32>(&words, i);
+            let scales = ggml_strip::times_halves::<S>(scale, &scales, i);
+            let minima = ggml_strip::times_halves::<S>(minimum, &minima, i);
+            sink.take(coding, &Unpacked { codes, scales, minima });
         });
     }
 }

@@ -3,7 +3,7 @@
 use super::common::{ggml, ggml_strip, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
-use super::strip::{Coding, Rows, Unpacked, byte_fields};
+use super::strip::{Coding, Rows, Sink, Unpacked, byte_fields};
 use super::traits::{Repacking, Traits, Zero};
 use crate::base::Float;
 use half::f16;
@@ -36,10 +36,10 @@ unsafe impl interleaved::Block<256> for Block {
         ggml::decode::<256, 16>(codes, |i, code| scales[i] * (f32::from(code) - 4.0))
     }
 
-    const CODING: Option<Coding> = Some(Coding::integers(3, 4).in_halves());
+    const CODING: Coding = Coding::integers(3, 4).in_halves();
 
     #[inline(always)]
-    unsafe fn unpack<S: Simd>(rows: Rows, _: &Coding, to: &mut [Unpacked<S>]) {
+    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, sink: &mut impl Sink<S>) {
         let scale = rows.after(offset_of!(Self, scale)).f16::<S>();
         let [_, first, second, high] = rows.after(offset_of!(Self, low_scales) - 4).words::<S, 4>();
         let mut scales = [first, second, first, second];
@@ -49,11 +49,12 @@ unsafe impl interleaved::Block<256> for Block {
         }
         let third_bits = rows.words::<S, 8>();
         let words = rows.after(offset_of!(Self, codes)).words::<S, 16>();
-        ggml_strip::for_each_block!(i => {
+        unrolled!(i in [0 1 2 3 4 5 6 7] {
             let low = ggml_strip::fields::<S, 2, 32>(&words, i);
-            to[i].codes = ggml_strip::join::<S>(low, ggml_strip::fields::<S, 1, 32>(&third_bits, i), 2);
-            to[i].scales = ggml_strip::times_halves::<S>(scale, &scales, i);
-            to[i].minima = [S::splat_f32(0.0); 2];
+            let codes = ggml_strip::join::<S>(low, ggml_strip::fields::<S, 1, 32>(&third_bits, i), 2);
+            let scales = ggml_strip::times_halves::<S>(scale, &scales, i);
+            let minima = [S::splat_f32(0.0); 2];
+            sink.take(coding, &Unpacked { codes, scales, minima });
         });
     }
 }

@@ -3,7 +3,7 @@
 use super::common::{ggml, ggml_encoder, ggml_strip, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
-use super::strip::{Coding, Rows, Unpacked};
+use super::strip::{Coding, Rows, Sink, Unpacked};
 use super::traits::{EncodedBlocks, Repacking, Traits, Zero};
 use crate::base::Float;
 use crate::runtime::cpu::Isa;
@@ -33,11 +33,11 @@ unsafe impl interleaved::Block<32> for Block {
         ggml::decode::<32, 32>(ggml::fields::<32, 4, 16>(&self.codes), |_, code| scale * (f32::from(code) - 8.0))
     }
 
-    const CODING: Option<Coding> = Some(Coding::integers(4, 8));
+    const CODING: Coding = Coding::integers(4, 8);
 
     #[inline(always)]
-    unsafe fn unpack<S: Simd>(rows: Rows, _: &Coding, to: &mut [Unpacked<S>]) {
-        to[0].set_scaled(ggml_strip::nibbles::<S>(rows.after(offset_of!(Self, codes))), rows.f16::<S>());
+    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, sink: &mut impl Sink<S>) {
+        sink.take(coding, &Unpacked::scaled(ggml_strip::nibbles::<S>(rows.after(offset_of!(Self, codes))), rows.f16::<S>()));
     }
 }
 

@@ -3,7 +3,7 @@
 use super::common::{ggml, ggml_strip, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
-use super::strip::{Coding, Rows, Unpacked};
+use super::strip::{Coding, Rows, Sink, Unpacked};
 use super::traits::{Repacking, Traits, Zero};
 use crate::base::Float;
 use half::f16;
@@ -31,11 +31,11 @@ unsafe impl interleaved::Block<32> for Block {
         ggml::decode::<32, 32>(ggml::fields::<32, 4, 16>(&self.codes), |_, code| scale * f32::from(code) + minimum)
     }
 
-    const CODING: Option<Coding> = Some(Coding::integers(4, 0));
+    const CODING: Coding = Coding::integers(4, 0).with_minima();
 
     #[inline(always)]
-    unsafe fn unpack<S: Simd>(rows: Rows, _: &Coding, to: &mut [Unpacked<S>]) {
+    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, sink: &mut impl Sink<S>) {
         let minimum = rows.after(offset_of!(Self, minimum)).f16::<S>();
-        to[0].set(ggml_strip::nibbles::<S>(rows.after(offset_of!(Self, codes))), rows.f16::<S>(), minimum);
+        sink.take(coding, &Unpacked::new(ggml_strip::nibbles::<S>(rows.after(offset_of!(Self, codes))), rows.f16::<S>(), minimum));
     }
 }

@@ -3,7 +3,7 @@
 use super::common::{ggml, ggml_strip, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
-use super::strip::{Coding, Rows, Unpacked};
+use super::strip::{Coding, Rows, Sink};
 use super::traits::{Repacking, Traits, Zero};
 use crate::runtime::cpu::simd::Simd;
 use std::mem::offset_of;
@@ -26,15 +26,15 @@ unsafe impl interleaved::Block<256> for Block {
         self.scales.decode(ggml::fields::<256, 4, 32>(&self.codes))
     }
 
-    const CODING: Option<Coding> = Some(Coding::integers(4, 0));
+    const CODING: Coding = Coding::integers(4, 0).with_minima();
 
     #[inline(always)]
-    unsafe fn unpack<S: Simd>(rows: Rows, _: &Coding, to: &mut [Unpacked<S>]) {
+    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, sink: &mut impl Sink<S>) {
         let scales = ggml_strip::SixBitScales::read(rows);
-        for (pair, to) in to.as_chunks_mut::<2>().0.iter_mut().enumerate() {
+        for pair in 0..4 {
             let words = rows.after(offset_of!(Self, codes) + 32 * pair).words::<S, 8>();
-            scales.set(&mut to[0], 2 * pair, ggml_strip::fields::<S, 4, 32>(&words, 0));
-            scales.set(&mut to[1], 2 * pair + 1, ggml_strip::fields::<S, 4, 32>(&words, 1));
+            sink.take(coding, &scales.block(2 * pair, ggml_strip::fields::<S, 4, 32>(&words, 0)));
+            sink.take(coding, &scales.block(2 * pair + 1, ggml_strip::fields::<S, 4, 32>(&words, 1)));
         }
     }
 }

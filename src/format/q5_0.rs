@@ -3,7 +3,7 @@
 use super::common::{ggml, ggml_strip, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
-use super::strip::{Coding, Rows, Unpacked};
+use super::strip::{Coding, Rows, Sink, Unpacked};
 use super::traits::{Repacking, Traits, Zero};
 use crate::base::Float;
 use half::f16;
@@ -31,10 +31,10 @@ unsafe impl interleaved::Block<32> for Block {
         ggml::decode::<32, 32>(codes, |_, code| scale * (f32::from(code) - 16.0))
     }
 
-    const CODING: Option<Coding> = Some(Coding::integers(5, 16));
+    const CODING: Coding = Coding::integers(5, 16);
 
     #[inline(always)]
-    unsafe fn unpack<S: Simd>(rows: Rows, _: &Coding, to: &mut [Unpacked<S>]) {
-        to[0].set_scaled(ggml_strip::five_bits::<S>(rows.after(offset_of!(Self, fifth_bits))), rows.f16::<S>());
+    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, sink: &mut impl Sink<S>) {
+        sink.take(coding, &Unpacked::scaled(ggml_strip::five_bits::<S>(rows.after(offset_of!(Self, fifth_bits))), rows.f16::<S>()));
     }
 }

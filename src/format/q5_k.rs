@@ -3,7 +3,7 @@
 use super::common::{ggml, ggml_strip, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
-use super::strip::{Coding, Rows, Unpacked};
+use super::strip::{Coding, Rows, Sink};
 use super::traits::{Repacking, Traits, Zero};
 use crate::runtime::cpu::simd::Simd;
 use std::mem::offset_of;
@@ -28,16 +28,16 @@ unsafe impl interleaved::Block<256> for Block {
         self.scales.decode(ggml::join(low, ggml::fields::<256, 1, 32>(&self.fifth_bits), 4))
     }
 
-    const CODING: Option<Coding> = Some(Coding::integers(5, 0));
+    const CODING: Coding = Coding::integers(5, 0).with_minima();
 
     #[inline(always)]
-    unsafe fn unpack<S: Simd>(rows: Rows, _: &Coding, to: &mut [Unpacked<S>]) {
+    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, sink: &mut impl Sink<S>) {
         let scales = ggml_strip::SixBitScales::read(rows);
         let fifth_bits = rows.after(offset_of!(Self, fifth_bits)).words::<S, 8>();
         let words = rows.after(offset_of!(Self, codes)).words::<S, 32>();
-        ggml_strip::for_each_block!(i => {
+        unrolled!(i in [0 1 2 3 4 5 6 7] {
             let low = ggml_strip::fields::<S, 4, 32>(&words, i);
-            scales.set(&mut to[i], i, ggml_strip::join::<S>(low, ggml_strip::fields::<S, 1, 32>(&fifth_bits, i), 4));
+            sink.take(coding, &scales.block(i, ggml_strip::join::<S>(low, ggml_strip::fields::<S, 1, 32>(&fifth_bits, i), 4)));
         });
     }
 }

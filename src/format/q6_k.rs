@@ -3,7 +3,7 @@
 use super::common::{ggml, ggml_strip, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
-use super::strip::{Coding, Rows, Unpacked};
+use super::strip::{Coding, Rows, Sink, Unpacked};
 use super::traits::{Repacking, Traits, Zero};
 use crate::base::Float;
 use half::f16;
@@ -32,19 +32,20 @@ unsafe impl interleaved::Block<256> for Block {
         ggml::decode::<256, 16>(codes, |i, code| scales[i] * (f32::from(code) - 32.0))
     }
 
-    const CODING: Option<Coding> = Some(Coding::integers(6, 32).in_halves());
+    const CODING: Coding = Coding::integers(6, 32).in_halves();
 
     #[inline(always)]
-    unsafe fn unpack<S: Simd>(rows: Rows, _: &Coding, to: &mut [Unpacked<S>]) {
+    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, sink: &mut impl Sink<S>) {
         let scale = rows.after(offset_of!(Self, scale)).f16::<S>();
         let scales = rows.after(offset_of!(Self, scales)).words::<S, 4>();
         let high_bits = rows.after(offset_of!(Self, high_bits)).words::<S, 16>();
         let words = rows.words::<S, 32>();
-        ggml_strip::for_each_block!(i => {
+        unrolled!(i in [0 1 2 3 4 5 6 7] {
             let low = ggml_strip::fields::<S, 4, 64>(&words, i);
-            to[i].codes = ggml_strip::join::<S>(low, ggml_strip::fields::<S, 2, 32>(&high_bits, i), 4);
-            to[i].scales = ggml_strip::times_halves::<S>(scale, &scales, i);
-            to[i].minima = [S::splat_f32(0.0); 2];
+            let codes = ggml_strip::join::<S>(low, ggml_strip::fields::<S, 2, 32>(&high_bits, i), 4);
+            let scales = ggml_strip::times_halves::<S>(scale, &scales, i);
+            let minima = [S::splat_f32(0.0); 2];
+            sink.take(coding, &Unpacked { codes, scales, minima });
         });
     }
 }

@@ -6,6 +6,7 @@ use super::interleaved::{self, Block};
 use crate::base::{DType, Float};
 use crate::format::FusedDecoder;
 use crate::format::params::Scaling;
+use crate::format::strip::Unpacker;
 use crate::format::traits::{Blocks, Packing, Repacking, Traits, Zero};
 use half::f16;
 
@@ -24,7 +25,7 @@ pub const fn traits<B: Block<N>, const N: usize>(table: &'static [f32], repackin
         factor: 1.0,
         table,
         decode: interleaved::decode::<B, N>,
-        unpacker: Some(interleaved::unpacker::<B, N>()),
+        unpacker: Unpacker::of::<interleaved::Plane<B, N>>(),
         fused: &[],
         repacking: Some(repacking),
         encoder: None,

@@ -101,23 +101,8 @@ impl<S: Simd> SixBitScales<S> {
     /// # Safety
     /// This CPU supports `S`.
     #[inline(always)]
-    pub unsafe fn set(&self, to: &mut Unpacked<S>, block: usize, codes: Codes<S>) {
+    pub unsafe fn block(&self, block: usize, codes: Codes<S>) -> Unpacked<S> {
         let minimum = times_byte::<S>(self.negated_minimum, &self.minima, block);
-        to.set(codes, times_byte::<S>(self.scale, &self.scales, block), minimum);
+        Unpacked::new(codes, times_byte::<S>(self.scale, &self.scales, block), minimum)
     }
 }
-
-/// Evaluates `$body` with `$block` as each of a super-block's eight blocks, unrolled so that shifts are constants.
-macro_rules! for_each_block {
-    ($block:ident => $body:block) => {
-        $crate::format::common::ggml_strip::for_each_block!($block => $body, 0 1 2 3 4 5 6 7)
-    };
-    ($block:ident => $body:block, $($index:literal)+) => {{
-        $({
-            let $block: usize = $index;
-            $body
-        })+
-    }};
-}
-
-pub(crate) use for_each_block;

@@ -1,47 +1,46 @@
 //! Unpacks integer codes with a scale and a zero point for each group.
 
 use super::groups::Integers;
-use crate::format::matrix::{Matrix, Span};
+use crate::format::matrix::Matrix;
 use crate::format::params::WeightParams;
-use crate::format::strip::{BLOCK_COLS, Codes, Coding, Unpacked, Unpacker};
-use crate::runtime::cpu::Isa;
+use crate::format::strip::{BLOCK_COLS, Codes, Coding, Sink, Strip, Strips, Unpacked};
 use crate::runtime::cpu::simd::{MAX_LANES, Simd};
 
-/// Taking a 4-bit zero point from a code and adding this leaves five bits.
-const ZERO: u8 = 16;
+/// Taking a 4-bit zero point from a code and adding 16 leaves five bits.
+pub const NIBBLES: Coding = Coding { evens_first: true, ..Coding::integers(5, 16) };
 
-pub const NIBBLES: Coding = Coding { evens_first: true, ..Coding::integers(5, ZERO) };
-pub const SIGNED_BYTES: Coding = Coding::integers(8, 0);
+pub trait Groups: Integers {
+    /// Its only coding, if it has just one, which spares compiling the other.
+    const ONLY: Option<Coding>;
 
-pub trait Strips: Integers {
-    /// [`NIBBLES`], whose zero points have four bits too, or [`SIGNED_BYTES`], whose zero point is 0, or None.
+    /// [`NIBBLES`], whose zero points have four bits too, or signed bytes, whose zero point is 0, or None.
     fn coding(p: &WeightParams, rows: i64) -> Option<Coding>;
 
     /// From a stored row and column on. Mark it `#[inline(always)]`.
     ///
     /// # Safety
-    /// As for `Unpacker::unpack`, for one block.
-    unsafe fn codes<S: Simd>(matrix: &Matrix, row: usize, col: usize) -> Codes<S>;
+    /// As for `Strips::unpack`, for one block of a weight with this coding.
+    unsafe fn codes<S: Simd>(matrix: &Matrix, coding: &Coding, row: usize, col: usize) -> Codes<S>;
 }
 
-pub const fn unpacker<F: Strips>() -> Option<Unpacker> {
-    Some(Unpacker { coding: coding::<F>, unpack: unpack::<F> })
-}
+impl<F: Groups> Strips for F {
+    fn coding(p: &WeightParams, rows: i64, _: bool) -> Option<Coding> {
+        <F as Groups>::coding(p, rows)
+    }
 
-fn coding<F: Strips>(p: &WeightParams, rows: i64, _: bool) -> Option<Coding> {
-    F::coding(p, rows)
+    #[inline(always)]
+    unsafe fn unpack<S: Simd>(strip: Strip, sink: &mut impl Sink<S>) {
+        match F::ONLY.as_ref().unwrap_or(strip.coding).bits {
+            8 => unpack::<F, S>(strip, &Coding::SIGNED_BYTES, sink),
+            _ => unpack::<F, S>(strip, &NIBBLES, sink),
+        }
+    }
 }
 
 /// # Safety
-/// As for `Unpacker::unpack`, and the weight is of `F`.
-unsafe fn unpack<F: Strips>(matrix: &Matrix, coding: &Coding, span: Span, to: *mut u8, isa: Isa) {
-    with_isa!(isa, S => unpack_to::<F, S>(matrix, coding, span, to.cast()))
-}
-
-/// # Safety
-/// As for [`unpack`].
+/// As for `Strips::unpack`, and the weight has this coding.
 #[inline(always)]
-unsafe fn unpack_to<F: Strips, S: Simd>(matrix: &Matrix, coding: &Coding, span: Span, mut to: *mut Unpacked<S>) {
+unsafe fn unpack<F: Groups, S: Simd>(Strip { matrix, span, .. }: Strip, coding: &Coding, sink: &mut impl Sink<S>) {
     let p = *matrix.params;
     let matrix = matrix.over(&p);
     let row = (p.row_offset + span.row) as usize;
@@ -55,16 +54,15 @@ unsafe fn unpack_to<F: Strips, S: Simd>(matrix: &Matrix, coding: &Coding, span: 
             *to = F::group(&matrix, row + lane, group);
         }
         let scale = S::gather_f32(|lane| groups[lane].0 * p.factor);
-        let excess = |lane: usize| if coding.zero == ZERO { (groups[lane].1 as u8).wrapping_sub(ZERO) } else { 0 };
+        let excess = |lane: usize| if coding.bits == 8 { 0 } else { (groups[lane].1 as u8).wrapping_sub(coding.zero) };
         let excess = S::gather(|lane| u32::from_le_bytes([excess(lane); 4]));
         let group_end = end.min((group + 1) * blocksize);
         for col in (start..group_end).step_by(BLOCK_COLS) {
-            let mut codes = F::codes::<S>(&matrix, row, col);
+            let mut codes = F::codes::<S>(&matrix, coding, row, col);
             for code in &mut codes {
                 *code = S::sub_bytes(*code, excess);
             }
-            (*to).set_scaled(codes, scale);
-            to = to.add(1);
+            sink.take(coding, &Unpacked::scaled(codes, scale));
         }
         start = group_end;
     }

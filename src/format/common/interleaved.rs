@@ -2,9 +2,11 @@
 
 use crate::base::Float;
 use crate::format::matrix::{Destination, Matrix, Span, read};
-use crate::format::strip::{BLOCK_COLS, Coding, Rows, Unpacked, Unpacker};
+use crate::format::params::WeightParams;
+use crate::format::strip::{Coding, Rows, Sink, Strip, Strips};
 use crate::runtime::cpu::Isa;
 use crate::runtime::cpu::simd::Simd;
+use std::marker::PhantomData;
 
 /// A block of `N` values, as it is stored.
 ///
@@ -14,34 +16,35 @@ pub unsafe trait Block<const N: usize>: Copy {
     /// Mark it `#[inline(always)]`, so that it is compiled for each instruction set.
     fn decode(&self) -> [f32; N];
 
-    /// None where the codes index the format's table.
-    const CODING: Option<Coding>;
+    /// Of its unpacked codes. With a table, it is what `Coding::of_table` makes of that.
+    const CODING: Coding;
 
     /// Unpacks one of these from each row. Mark it `#[inline(always)]` too.
     ///
     /// # Safety
-    /// The rows are at such blocks, `to` has `N` columns, and this CPU supports `S`.
-    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, to: &mut [Unpacked<S>]);
+    /// The rows are at such blocks, the sink has room, and this CPU supports `S`.
+    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, sink: &mut impl Sink<S>);
 }
 
-pub const fn unpacker<B: Block<N>, const N: usize>() -> Unpacker {
-    Unpacker { coding: |p, _, _| B::CODING.or_else(|| Some(Coding::of_table(&p.nibbles, false))), unpack: unpack::<B, N> }
-}
+/// A data plane that is made of `B`.
+pub struct Plane<B, const N: usize>(PhantomData<B>);
 
-/// # Safety
-/// As for `Unpacker::unpack`, and the data plane is made of `B`.
-unsafe fn unpack<B: Block<N>, const N: usize>(matrix: &Matrix, coding: &Coding, span: Span, to: *mut u8, isa: Isa) {
-    let bytes = |values: usize| values / N * size_of::<B>();
-    let first = matrix.data.add(bytes(matrix.index(span)));
-    let stride = bytes(matrix.params.stored_cols as usize);
-    with_isa!(isa, S => {
-        let (mut rows, coding) = (Rows { first, stride }, *coding);
-        let blocks = std::slice::from_raw_parts_mut(to.cast::<Unpacked<S>>(), span.count / BLOCK_COLS);
-        for to in blocks.chunks_exact_mut(N / BLOCK_COLS) {
-            B::unpack(rows, &coding, to);
+impl<B: Block<N>, const N: usize> Strips for Plane<B, N> {
+    fn coding(p: &WeightParams, _: i64, _: bool) -> Option<Coding> {
+        Some(if p.has_table { Coding::of_table(&p.nibbles, false).known_as(B::CODING) } else { B::CODING })
+    }
+
+    #[inline(always)]
+    unsafe fn unpack<S: Simd>(Strip { matrix, coding, span, .. }: Strip, sink: &mut impl Sink<S>) {
+        let bytes = |values: usize| values / N * size_of::<B>();
+        let first = matrix.data.add(bytes(matrix.index(span)));
+        let mut rows = Rows { first, stride: bytes(matrix.params.stored_cols as usize) };
+        let coding = coding.known_as(B::CODING);
+        for _ in 0..span.count / N {
+            B::unpack(rows, &coding, sink);
             rows = rows.after(size_of::<B>());
         }
-    })
+    }
 }
 
 /// # Safety

@@ -1,76 +1,73 @@
 //! Unpacks the formats that have a plane of 4-bit codes, and one of scales.
 
-use crate::format::matrix::{Matrix, Span};
 use crate::format::params::WeightParams;
-use crate::format::strip::{BLOCK_COLS, Coding, Rows, Unpacked, Unpacker, split_nibbles};
-use crate::runtime::cpu::Isa;
+use crate::format::strip::{BLOCK_COLS, Coding, Rows, Sink, Strip, Strips, Unpacked, split_nibbles};
+use crate::runtime::cpu::prefetch;
 use crate::runtime::cpu::simd::Simd;
 
-pub const UNPACKER: Option<Unpacker> = Some(Unpacker { coding, unpack });
+/// bitsandbytes' formats: a table of any numbers, with the even value in the high nibble.
+pub struct Absmax;
 
-fn coding(p: &WeightParams, _: i64, may_round: bool) -> Option<Coding> {
-    Some(Coding { halves: p.blocksize < BLOCK_COLS as i64, evens_first: true, ..Coding::of_table(&p.nibbles, may_round) })
-}
+/// E2M1 values, with a scale for each block or each half.
+pub struct E2m1<const HALVES: bool>;
 
-/// # Safety
-/// As for `Unpacker::unpack`.
-unsafe fn unpack(matrix: &Matrix, coding: &Coding, span: Span, to: *mut u8, isa: Isa) {
-    with_isa!(isa, S => {
-        let blocks = std::slice::from_raw_parts_mut(to.cast::<Unpacked<S>>(), span.count / BLOCK_COLS);
-        unpack_scales(matrix, coding, span, blocks);
-        match (matrix.params.high_nibble_first, coding.in_table) {
-            (true, true) => unpack_codes(matrix, None, true, span, blocks),
-            (true, false) => unpack_codes(matrix, Some(*coding), true, span, blocks),
-            (false, in_table) => unpack_codes(matrix, (!in_table).then_some(*coding), false, span, blocks),
+impl Strips for Absmax {
+    fn coding(p: &WeightParams, _: i64, may_round: bool) -> Option<Coding> {
+        Some(Coding { evens_first: true, ..Coding::of_table(&p.nibbles, may_round) })
+    }
+
+    #[inline(always)]
+    unsafe fn unpack<S: Simd>(strip: Strip, sink: &mut impl Sink<S>) {
+        match strip.coding.in_table {
+            true => unpack(strip, Coding::IN_TABLE, true, sink),
+            false => unpack(strip, Coding::SIGNED_BYTES, true, sink),
         }
-    })
+    }
 }
 
-/// # Safety
-/// As for [`unpack`].
-#[inline(always)]
-unsafe fn unpack_codes<S: Simd>(
-    matrix: &Matrix,
-    entries: Option<Coding>,
-    high_first: bool,
-    span: Span,
-    blocks: &mut [Unpacked<S>],
-) {
-    let mut rows = Rows { first: matrix.data.add(matrix.index(span) / 2), stride: matrix.params.stored_cols as usize / 2 };
-    for block in blocks {
-        let codes = split_nibbles::<S>(rows.words::<S, 4>(), high_first);
-        block.codes = match &entries {
-            Some(coding) => coding.look_up::<S>(codes),
-            None => codes,
-        };
-        rows = rows.after(BLOCK_COLS / 2);
+impl<const HALVES: bool> Strips for E2m1<HALVES> {
+    fn coding(p: &WeightParams, _: i64, _: bool) -> Option<Coding> {
+        Some(Coding { evens_first: true, halves: HALVES, ..Coding::of_table(&p.nibbles, false) })
+    }
+
+    #[inline(always)]
+    unsafe fn unpack<S: Simd>(strip: Strip, sink: &mut impl Sink<S>) {
+        unpack(strip, Coding { halves: HALVES, ..Coding::SMALL_ENTRIES }, false, sink);
     }
 }
 
 /// # Safety
-/// As for [`unpack`].
+/// As for `Strips::unpack`, and the coding is `known`.
 #[inline(always)]
-unsafe fn unpack_scales<S: Simd>(matrix: &Matrix, coding: &Coding, span: Span, blocks: &mut [Unpacked<S>]) {
-    let p = *matrix.params;
-    let matrix = matrix.over(&p);
-    let (first, cols, shift) = (matrix.index(span), p.stored_cols as usize, p.block_shift as u32);
+unsafe fn unpack<S: Simd>(strip: Strip, known: Coding, high_first: bool, sink: &mut impl Sink<S>) {
+    let p = *strip.matrix.params;
+    let (matrix, coding) = (strip.matrix.over(&p), strip.coding.known_as(known));
+    let (first, cols, shift) = (matrix.index(strip.span), p.stored_cols as usize, p.block_shift as u32);
     let inside_block = p.blocksize as usize - 1;
-    let factor = S::splat_f32(coding.factor);
-    let mut scale = factor;
-    let parts = if coding.halves { 2 } else { 1 };
+    let mut rows = Rows { first: matrix.data.add(first / 2), stride: cols / 2 };
+    // The scales of the strip after the next are one run, which this one's columns divide among themselves.
+    let scale_bytes = p.scale_dtype.size() as usize;
+    let later = first + 2 * S::LANES * cols + (S::LANES - 1) * strip.span.col as usize;
+    let mut later_scales = matrix.scales.wrapping_add((later >> shift) * scale_bytes);
     let mut index = first;
-    for block in blocks {
-        for part in 0..parts {
+    let mut scales = [S::splat_f32(0.0); 2];
+    for _ in 0..strip.span.count / BLOCK_COLS {
+        for scale in &mut scales[..coding.parts()] {
             // Where blocks span rows, each row's scale changes at a different column.
             if cols & inside_block != 0 {
-                let place = |row: usize| index.wrapping_add(row.wrapping_mul(cols)).wrapping_shr(shift);
-                scale = S::mul_f32(S::gather_f32(|row| matrix.scale(place(row))), factor);
+                let block = |row: usize| index.wrapping_add(row.wrapping_mul(cols)).wrapping_shr(shift);
+                *scale = S::mul_f32(S::gather_f32(|row| matrix.scale(block(row))), S::splat_f32(coding.factor));
             } else if index & inside_block == 0 || index == first {
-                scale = S::mul_f32(matrix.scales::<S>(index.wrapping_shr(shift), cols.wrapping_shr(shift)), factor);
+                let stored = matrix.scales::<S>(index.wrapping_shr(shift), cols.wrapping_shr(shift));
+                *scale = S::mul_f32(stored, S::splat_f32(coding.factor));
+                prefetch(later_scales);
+                later_scales = later_scales.wrapping_add(S::LANES.wrapping_mul(scale_bytes));
             }
-            block.scales[part] = scale;
-            block.minima[part] = S::splat_f32(0.0);
-            index = index.wrapping_add(BLOCK_COLS >> (parts - 1));
+            index = index.wrapping_add(BLOCK_COLS / coding.parts());
         }
+        let codes = split_nibbles::<S>(rows.words::<S, 4>(), high_first);
+        let codes = if coding.in_table { codes } else { coding.look_up::<S>(codes) };
+        sink.take(&coding, &Unpacked { codes, scales, minima: [S::splat_f32(0.0); 2] });
+        rows = rows.after(BLOCK_COLS / 2);
     }
 }

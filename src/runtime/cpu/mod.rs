@@ -2,6 +2,8 @@
 
 #[macro_use]
 pub mod isa;
+#[macro_use]
+pub mod simd;
 
 mod cores;
 mod futex;
@@ -9,11 +11,12 @@ pub mod gemm;
 mod ieee;
 mod job;
 mod pool;
+mod prefetch;
 mod scratch;
-pub mod simd;
 mod tasks;
 
 pub use isa::Isa;
 pub use pool::{MAX_THREADS, set_threads, threads};
+pub use prefetch::{Prefetcher, prefetch};
 pub use scratch::Arena;
 pub use tasks::{Scratch, Shared, for_each_task};

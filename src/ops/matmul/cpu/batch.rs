@@ -26,7 +26,7 @@ struct Product<'a> {
     part: &'a Part,
     params: WeightParams,
     coding: Option<Coding>,
-    row_bytes: [usize; 2],
+    row_bytes: usize,
 }
 
 impl<'a> Product<'a> {
@@ -34,11 +34,8 @@ impl<'a> Product<'a> {
         let layout = &part.weight.layout;
         let params = part.weight.params();
         let in_order = layout.has_whole_rows() && !layout.format.packing.is_transposed();
-        let row_bytes = |plane| match in_order && layout.has(plane) {
-            true => layout.elements(plane) * layout.element_size(plane) / (layout.row_offset + layout.rows).max(1),
-            false => 0,
-        };
-        let row_bytes = [Plane::Data, Plane::Scales].map(|plane| row_bytes(plane) as usize);
+        let bytes = layout.elements(Plane::Data) * layout.element_size(Plane::Data);
+        let row_bytes = if in_order { (bytes / (layout.row_offset + layout.rows).max(1)) as usize } else { 0 };
         Self { part, params, coding: part.weight.coding(&params, quantize_x), row_bytes }
     }
 
@@ -132,7 +129,7 @@ impl Batch<'_> {
 
 /// The most tokens in a batch, and the bytes of scratch memory that each task and all of them need.
 pub fn needs(matmul: &Matmul, options: Options) -> (usize, [usize; 2]) {
-    let token_bytes = (matmul.k() as usize).div_ceil(TILE_K).saturating_mul(Form::Floats.bytes());
+    let token_bytes = (matmul.k() as usize).div_ceil(TILE_K).saturating_mul(Form::LARGEST.bytes());
     let tokens = (MAX_X_BYTES / token_bytes.max(1)).clamp(1, MAX_TOKENS).min(matmul.m as usize).max(1);
     (tokens, [tokens * size_of::<Accumulators>() + Method::scratch_bytes(options.isa), tokens * token_bytes])
 }

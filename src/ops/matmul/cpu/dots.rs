@@ -1,11 +1,11 @@
 //! Dot products of rows and a few tokens, with a vector's lanes along K. Dense rows are read in place, and others are
 //! decoded first.
 
-use super::tile::{Accumulators, Prefetcher, Tile};
+use super::tile::{Accumulators, Tile};
 use super::x::{Floats, TILE_K};
 use crate::base::{DType, Float};
 use crate::format::{BLOCK_COLS, Span};
-use crate::runtime::cpu::Arena;
+use crate::runtime::cpu::{Arena, Prefetcher};
 use crate::runtime::cpu::simd::{Simd, Vector};
 
 /// With three tokens they fill 16 registers.
@@ -31,9 +31,8 @@ pub unsafe fn multiply(tile: &Tile, acc: &mut [Accumulators], arena: &mut Arena)
 #[inline(never)]
 unsafe fn multiply_as<T: Float>(tile: &Tile, acc: &mut [Accumulators], mut staged: Option<&mut Staged>) {
     let (weight, k) = (tile.weight, tile.x.k);
-    let ahead = ROWS * (PREFETCH_BYTES / (ROWS * weight.row_bytes[0]).max(1)).max(1);
     with_isa!(tile.isa, S => for row in tile.rows.clone().step_by(ROWS) {
-        let mut prefetcher = weight.prefetcher(0, row + ahead..row + ahead + ROWS, k.div_ceil(BLOCK_COLS));
+        let mut prefetcher = weight.prefetcher(row, ROWS, k);
         for col in (0..k).step_by(TILE_K) {
             let count = TILE_K.min(k - col);
             let mut rows = [std::ptr::null(); ROWS];
@@ -62,9 +61,6 @@ unsafe fn multiply_as<T: Float>(tile: &Tile, acc: &mut [Accumulators], mut stage
         }
     })
 }
-
-/// More than memory delivers in the time of one load.
-const PREFETCH_BYTES: usize = 16 << 10;
 
 struct Dots<T> {
     /// At any address.

@@ -8,12 +8,12 @@ use crate::format::{BLOCK_COLS, Coding, Layout};
 use crate::runtime::cpu::simd::MAX_LANES;
 use crate::runtime::cpu::{Arena, Isa};
 
-/// Up to here, converting a weight again for each few tokens costs less than storing it as a panel.
-const GEMV_MAX_TOKENS: usize = 4;
+/// Up to here, converting a row again for each few tokens costs less than transposing it.
 const DOTS_MAX_TOKENS: usize = 9;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Method {
+    RoundedGemv,
     Rounded,
     Gemv,
     Dots,
@@ -33,9 +33,10 @@ impl Method {
         let is_bf16 = layout.format.is_dense() && layout.dtype == Some(DType::BF16);
         let in_strips = layout.cols % BLOCK_COLS as i64 == 0 && layout.rows >= MAX_LANES as i64;
         match coding {
+            Some(_) if options.quantize_x && tokens == 1 && !options.invariant => Self::RoundedGemv,
             Some(_) if options.quantize_x => Self::Rounded,
             _ if options.invariant => Self::Panels,
-            Some(_) if tokens <= GEMV_MAX_TOKENS => Self::Gemv,
+            Some(_) if tokens == 1 => Self::Gemv,
             None if tokens <= DOTS_MAX_TOKENS => Self::Dots,
             None if is_bf16 && in_strips && options.isa.has_pairs() => Self::Bf16Panels,
             _ => Self::Panels,
@@ -44,7 +45,7 @@ impl Method {
 
     pub fn form(self) -> Form {
         match self {
-            Self::Rounded => Form::Rounded,
+            Self::RoundedGemv | Self::Rounded => Form::Rounded,
             Self::Gemv => Form::Summed,
             Self::Dots | Self::Panels => Form::Floats,
             Self::Bf16Panels => Form::Bf16Pairs,
@@ -65,17 +66,11 @@ impl Method {
     pub unsafe fn multiply(self, tile: &Tile, acc: &mut [Accumulators], arena: &mut Arena) {
         let kernel = match self {
             Self::Rounded => rounded::multiply,
-            Self::Gemv => gemv::multiply,
+            Self::RoundedGemv | Self::Gemv => gemv::multiply,
             Self::Dots => dots::multiply,
             Self::Panels => panels::multiply,
             Self::Bf16Panels => panels::multiply_pairs,
         };
         kernel(tile, acc, &mut arena.reborrow());
-        // The GEMV scales late, so only decoded values say which results are truly infinite or NaN.
-        let is_finite = |acc: &Accumulators| acc.0.iter().fold(true, |finite, sum| finite & sum.is_finite());
-        if self == Self::Gemv && !acc.iter().all(is_finite) {
-            acc.fill(Accumulators::ZERO);
-            Self::Panels.multiply(tile, acc, arena);
-        }
     }
 }

@@ -2,11 +2,10 @@
 //!
 //! The order of the sums does not depend on the tokens, so neither do a token's bits.
 
-use super::gemv::Meanings;
-use super::tile::{Accumulators, Blocks, Microkernel, Prefetcher, Step, Tile, accumulate};
+use super::tile::{Accumulators, Blocks, Microkernel, Step, Tile, accumulate};
 use super::x::{Bf16Pairs, Floats, TILE_K};
-use crate::format::{BLOCK_COLS, Coding, Rows, Span};
-use crate::runtime::cpu::Arena;
+use crate::format::{BLOCK_COLS, Coding, Meanings, Rows, Span};
+use crate::runtime::cpu::{Arena, Prefetcher};
 use crate::runtime::cpu::simd::{Pairs, Simd, Vector};
 use std::marker::PhantomData;
 
@@ -84,14 +83,17 @@ unsafe fn expand<S: Simd, const IN_TABLE: bool>(
     first: usize,
     panel: &mut [[S::F32; 2]],
 ) {
-    let meanings = Meanings::<S, IN_TABLE>::new(tile, coding);
-    let factor = S::splat_f32(Meanings::<S, IN_TABLE>::FACTOR);
+    let table = S::table(&tile.weight.matrix.params.nibbles);
+    let mut coding = *coding;
+    coding.in_table = IN_TABLE;
     for (strip, blocks) in blocks.iter().enumerate() {
         for (block, to) in blocks[first / BLOCK_COLS..].iter().zip(panel.as_chunks_mut::<BLOCK_COLS>().0) {
             for (word, to) in to.as_chunks_mut::<4>().0.iter_mut().enumerate() {
                 let part = if coding.halves { word / 4 } else { 0 };
-                for (to, meaning) in to.iter_mut().zip(meanings.of(block.codes[word])) {
-                    to[strip] = block.minima[part].add_product(S::mul_f32(meaning, factor), block.scales[part]);
+                let (scale, minimum) = (block.scales[part], block.minima[part]);
+                let Meanings { values, factor } = Meanings::<S>::of(block.codes[word], &coding, &table);
+                for (to, value) in to.iter_mut().zip(values) {
+                    to[strip] = minimum.add_product(S::mul_f32(value, S::splat_f32(factor)), scale);
                 }
             }
         }

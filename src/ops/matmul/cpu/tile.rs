@@ -5,9 +5,9 @@
 
 use super::x::{TILE_BLOCKS, TILE_K, Tiles};
 use crate::base::DType;
-use crate::format::{BLOCK_COLS, Coding, Destination, Format, Matrix, Span, Unpacked};
-use crate::runtime::cpu::Isa;
-use crate::runtime::cpu::simd::{Simd, Vector, prefetch};
+use crate::format::{BLOCK_COLS, Coding, Destination, Format, Matrix, Span, Strip, Unpacked, Unpacker};
+use crate::runtime::cpu::{Isa, Prefetcher};
+use crate::runtime::cpu::simd::{Simd, Vector};
 use std::ops::Range;
 
 /// A multiple of every instruction set's panel.
@@ -31,8 +31,8 @@ pub struct Operand<'a> {
     pub format: &'a Format,
     pub coding: Option<Coding>,
     pub rows: usize,
-    /// Of a stored row in the planes of codes and of scales, or 0 where rows do not follow each other.
-    pub row_bytes: [usize; 2],
+    /// Of a stored row in the data plane, or 0 where rows do not follow each other.
+    pub row_bytes: usize,
 }
 
 pub struct Tile<'a> {
@@ -43,31 +43,9 @@ pub struct Tile<'a> {
     pub isa: Isa,
 }
 
-/// Fetches a run of memory a few lines at a time, from within a kernel's loop. Loads in a burst would wait for each
-/// other, and then leave memory idle while the kernel computes.
-#[derive(Clone, Copy)]
-pub struct Prefetcher {
-    next: *const u8,
-    step: usize,
-}
-
-impl Prefetcher {
-    pub const IDLE: Self = Self { next: std::ptr::null(), step: 0 };
-
-    #[inline(always)]
-    pub fn advance(&mut self) {
-        let end = self.next.wrapping_add(self.step);
-        while self.next < end {
-            prefetch(self.next);
-            self.next = self.next.wrapping_add(64);
-        }
-        self.next = end;
-    }
-}
-
 /// A panel's k-tile.
 pub struct Step {
-    /// The first row of each strip. One that would end beyond the weight starts early instead, if it can.
+    /// The first row of each strip.
     pub strips: [usize; 2],
     pub col: usize,
     pub cols: usize,
@@ -78,13 +56,19 @@ pub struct Step {
 }
 
 impl Operand<'_> {
-    /// For some rows of a plane, in so many steps.
-    pub fn prefetcher(&self, plane: usize, rows: Range<usize>, steps: usize) -> Prefetcher {
-        let base = [self.matrix.data, self.matrix.scales][plane];
-        let first = self.matrix.params.row_offset as usize + rows.start;
-        let bytes = self.row_bytes[plane];
-        let count = rows.end.min(self.rows).saturating_sub(rows.start);
-        Prefetcher { next: base.wrapping_add(first * bytes), step: (count * bytes).div_ceil(steps) }
+    /// For a kernel that multiplies `height` rows from `row` on, and advances it once for each block of its `k` columns.
+    pub fn prefetcher(&self, row: usize, height: usize, k: usize) -> Prefetcher {
+        /// More than memory delivers in the time of one load.
+        const LEAST_DISTANCE: usize = 6 << 10;
+        let start = (self.matrix.params.row_offset as usize + row) * self.row_bytes;
+        let bytes = height * self.row_bytes;
+        let ahead = self.matrix.data.wrapping_add(start + bytes.max(LEAST_DISTANCE));
+        Prefetcher::new(ahead, bytes.div_ceil(k.div_ceil(BLOCK_COLS)))
+    }
+
+    /// The first row of the strip that has `row`. One that would end beyond the weight starts early instead, if it can.
+    pub fn strip_start(&self, row: usize, lanes: usize) -> usize {
+        row.min(self.rows.saturating_sub(lanes))
     }
 }
 
@@ -93,41 +77,47 @@ impl Tile<'_> {
     #[inline(always)]
     pub fn walk<S: Simd>(&self, acc: &mut [Accumulators], mut visit: impl FnMut(&mut Step, &mut [Accumulators])) {
         let (weight, k, height) = (self.weight, self.x.k, 2 * S::LANES);
-        let last_strip = weight.rows.saturating_sub(S::LANES);
         for row in self.rows.clone().step_by(height) {
-            let next = row + height..row + 2 * height;
-            let mut scales = weight.prefetcher(1, next.clone(), k.div_ceil(TILE_K));
             let mut step = Step {
-                strips: [row.min(last_strip), (row + S::LANES).min(last_strip)],
+                strips: [weight.strip_start(row, S::LANES), weight.strip_start(row + S::LANES, S::LANES)],
                 col: 0,
                 cols: 0,
                 place: row - self.rows.start,
-                prefetcher: weight.prefetcher(0, next, k.div_ceil(BLOCK_COLS)),
+                prefetcher: weight.prefetcher(row, height, k),
             };
             while step.col < k {
                 step.cols = TILE_K.min(k - step.col);
-                scales.advance();
                 visit(&mut step, acc);
                 step.col += TILE_K;
             }
         }
-        // The last strip's own rows are its last lanes.
-        let own = self.rows.len() % S::LANES;
-        if own > 0 && last_strip > 0 {
+        self.align_last_strip(acc, S::LANES);
+    }
+
+    /// Moves the sums of a strip that started early to their rows' places.
+    pub fn align_last_strip(&self, acc: &mut [Accumulators], lanes: usize) {
+        let own = self.rows.len() % lanes;
+        if own > 0 && self.weight.rows > lanes {
             let place = self.rows.len() - own;
-            acc.iter_mut().for_each(|acc| acc.0.copy_within(place + S::LANES - own..place + S::LANES, place));
+            acc.iter_mut().for_each(|acc| acc.0.copy_within(place + lanes - own..place + lanes, place));
         }
+    }
+
+    /// For a weight that has a coding.
+    #[inline(always)]
+    pub fn strip(&self, row: usize, col: usize, count: usize) -> (&Unpacker, Strip<'_>) {
+        let Operand { matrix, format, coding, .. } = self.weight;
+        let (Some(unpacker), Some(coding)) = (&format.unpacker, coding) else { unreachable!("the method needs them") };
+        (unpacker, Strip { matrix, coding, span: Span { row: row as i64, col: col as i64, count }, isa: self.isa })
     }
 
     /// # Safety
     /// The weight is in host memory and has a coding, and `S` is of this CPU's and the tile's instruction set.
     #[inline(always)]
     pub unsafe fn unpack<S: Simd>(&self, step: &Step, blocks: &mut Blocks<S>) {
-        let Operand { matrix, format, coding: Some(coding), .. } = self.weight else { unreachable!() };
-        let unpack = format.unpacker.as_ref().expect("it gave the coding").unpack;
         for (row, to) in step.strips.into_iter().zip(blocks) {
-            let span = Span { row: row as i64, col: step.col as i64, count: step.cols };
-            unpack(matrix, coding, span, to.as_mut_ptr().cast(), self.isa);
+            let (unpacker, strip) = self.strip(row, step.col, step.cols);
+            (unpacker.store)(strip, to.as_mut_ptr().cast());
         }
     }
 

@@ -2,33 +2,25 @@
 
 use crate::base::Float;
 use crate::base::number::absmax;
-use crate::format::BLOCK_COLS;
+use crate::format::{BLOCK_COLS, FloatBlock, RoundedBlock};
 use crate::runtime::cpu::Isa;
 use std::array::from_fn;
 
 /// The columns that are summed at a time. A panel of them stays in the L1 cache, and short sums keep a long one accurate.
 pub const TILE_K: usize = 512;
 pub const TILE_BLOCKS: usize = TILE_K / BLOCK_COLS;
+pub const EVENS_FIRST: [usize; 8] = [0, 2, 4, 6, 1, 3, 5, 7];
 const HALF: usize = BLOCK_COLS / 2;
 
 /// One token's k-tile in f32. Its last block is padded with zeros.
 #[repr(C, align(64))]
 pub struct Floats {
     pub values: [[f32; BLOCK_COLS]; TILE_BLOCKS],
-    /// Of each half block, for [`Form::Summed`].
-    pub sums: [[f32; 2]; TILE_BLOCKS],
+    /// Keeps tokens from sharing cache sets.
+    padding: [u8; 64],
 }
 
-/// A block of `value = scale * code`, as in ggml's Q8_1.
-#[repr(C)]
-pub struct RoundedBlock {
-    pub codes: [u32; BLOCK_COLS / 4],
-    pub scale: f32,
-    /// Of the rounded values: all of them, and each half.
-    pub sum: f32,
-    pub half_sums: [f32; 2],
-}
-
+pub type Summed = [FloatBlock; TILE_BLOCKS];
 pub type Rounded = [RoundedBlock; TILE_BLOCKS];
 
 /// The stored bits of bf16, and a line that keeps tokens from sharing cache sets.
@@ -47,10 +39,13 @@ pub enum Form {
 }
 
 impl Form {
+    pub const LARGEST: Self = Self::Summed;
+
     /// One token's k-tile.
     pub const fn bytes(self) -> usize {
         match self {
-            Self::Floats | Self::Summed => size_of::<Floats>(),
+            Self::Floats => size_of::<Floats>(),
+            Self::Summed => size_of::<Summed>(),
             Self::Rounded => size_of::<Rounded>(),
             Self::Bf16Pairs => size_of::<Bf16Pairs>(),
         }
@@ -101,14 +96,13 @@ impl Tiles {
                 true => widen_evens_first(block, &mut values),
                 false => values.iter_mut().zip(block).for_each(|(to, from)| *to = from.widen()),
             }
-            if self.form == Form::Rounded {
-                (*to.cast::<Rounded>())[i] = round(&values);
-                continue;
-            }
-            let to = &mut *to.cast::<Floats>();
-            to.values[i] = values;
-            if self.form == Form::Summed {
-                to.sums[i] = [sum_of_half(&values[..HALF]), sum_of_half(&values[HALF..])];
+            match self.form {
+                Form::Rounded => (*to.cast::<Rounded>())[i] = round(&values),
+                Form::Summed => {
+                    let sums = [sum_of_half(&values[..HALF]), sum_of_half(&values[HALF..])].into();
+                    (*to.cast::<Summed>())[i] = FloatBlock { values, sums };
+                }
+                _ => (*to.cast::<Floats>()).values[i] = values,
             }
         }
         if !rest.is_empty() {
@@ -121,7 +115,7 @@ impl Tiles {
 #[inline(always)]
 fn widen_evens_first<T: Float>(from: &[T; BLOCK_COLS], to: &mut [f32; BLOCK_COLS]) {
     for (to, from) in to.as_chunks_mut::<8>().0.iter_mut().zip(from.as_chunks::<8>().0) {
-        for (to, col) in to.iter_mut().zip([0, 2, 4, 6, 1, 3, 5, 7]) {
+        for (to, col) in to.iter_mut().zip(EVENS_FIRST) {
             *to = from[col].widen();
         }
     }
@@ -151,7 +145,6 @@ fn round(values: &[f32; BLOCK_COLS]) -> RoundedBlock {
         // SAFETY: both are 32 bytes of integers.
         codes: unsafe { std::mem::transmute::<[i8; BLOCK_COLS], [u32; BLOCK_COLS / 4]>(codes) },
         scale,
-        sum: scale * (low + high),
-        half_sums: [scale * low, scale * high],
+        sums: [scale * low, scale * high].into(),
     }
 }

@@ -10,6 +10,7 @@
 use super::operations::{Bytes, Simd};
 use super::vector::Vector;
 use crate::runtime::cpu::isa::Avx2;
+use std::arch::asm;
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
@@ -59,6 +60,19 @@ impl Simd for Avx2 {
                 _mm256_unpackhi_epi64(ab_high, cd_high),
             ]
         }
+
+        fn load_column(from: *const u8, stride: usize) -> __m256i {
+            // Blends run on every vector port, and inserts on half of them.
+            let word = |row: usize| from.add(row.wrapping_mul(stride)).cast::<i32>().read_unaligned();
+            let mut words = _mm256_set1_epi32(word(0));
+            macro_rules! blend {
+                ($($row:literal)+) => { $(words = _mm256_blend_epi32::<{ 1 << $row }>(words, opaque(_mm256_set1_epi32(word($row))));)+ };
+            }
+            blend!(1 2 3 4 5 6 7);
+            words
+        }
+
+        fn load_f16_column(from: *const u8, stride: usize) -> __m256 { _mm256_cvtph_ps(column_of_halves(from, stride)) }
 
         fn byte_to_f32(a: __m256i, byte: usize) -> __m256 {
             let to_top = _mm_setr_epi32(0x0080_8080, 0x0480_8080, 0x0880_8080, 0x0C80_8080);
@@ -112,6 +126,30 @@ impl Bytes for Avx2 {
 
         fn widen(sums: __m256i) -> __m256i { _mm256_madd_epi16(sums, _mm256_set1_epi16(1)) }
     }
+}
+
+/// Keeps the compiler from turning blends back into inserts.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn opaque(mut vector: __m256i) -> __m256i {
+    // SAFETY: there is no instruction.
+    unsafe { asm!("/* {} */", inout(ymm_reg) vector, options(pure, nomem, nostack, preserves_flags)) };
+    vector
+}
+
+/// 16 bits of each of eight rows. Each load starts early enough to put its row's in their place.
+///
+/// # Safety
+/// As for `Simd::load_f16_column`.
+#[inline(always)]
+pub(super) unsafe fn column_of_halves(from: *const u8, stride: usize) -> __m128i {
+    let around = |row: usize| from.add(row.wrapping_mul(stride)).sub(2 * row).cast();
+    let mut halves = _mm_loadu_si128(around(0));
+    macro_rules! blend {
+        ($($row:literal)+) => { $(halves = _mm_blend_epi16::<{ 1 << $row }>(halves, _mm_loadu_si128(around($row)));)+ };
+    }
+    blend!(1 2 3 4 5 6 7);
+    halves
 }
 
 /// # Safety

@@ -1,8 +1,9 @@
 //! Vectors with AVX-512, and its VNNI and BF16 dot products.
 
+use super::avx2::column_of_halves;
 use super::operations::{Bytes, Pairs, Simd};
 use super::vector::Vector;
-use crate::runtime::cpu::isa::{Avx512, Avx512Vnni};
+use crate::runtime::cpu::isa::{Avx2, Avx512, Avx512Vnni};
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
@@ -51,6 +52,16 @@ impl Simd for Avx512 {
                 _mm512_unpacklo_epi64(ab_high, cd_high),
                 _mm512_unpackhi_epi64(ab_high, cd_high),
             ]
+        }
+
+        fn load_column(from: *const u8, stride: usize) -> __m512i {
+            let high = Avx2::load_column(from.add(stride.wrapping_mul(8)), stride);
+            _mm512_inserti64x4::<1>(_mm512_castsi256_si512(Avx2::load_column(from, stride)), high)
+        }
+
+        fn load_f16_column(from: *const u8, stride: usize) -> __m512 {
+            let high = column_of_halves(from.add(stride.wrapping_mul(8)), stride);
+            _mm512_cvtph_ps(_mm256_set_m128i(high, column_of_halves(from, stride)))
         }
 
         fn byte_to_f32(a: __m512i, byte: usize) -> __m512 {

@@ -7,6 +7,16 @@ macro_rules! inlined {
     };
 }
 
+/// A loop that is always unrolled, so that arrays indexed by its counter stay in registers and shifts are constants.
+macro_rules! unrolled {
+    ($counter:ident in [$($value:literal)+] $body:block) => {
+        $({
+            let $counter: usize = $value;
+            $body
+        })+
+    };
+}
+
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 #[cfg(target_arch = "x86_64")]
@@ -19,5 +29,5 @@ mod portable;
 mod tests;
 mod vector;
 
-pub use operations::{Bytes, MAX_LANES, Pairs, Simd, prefetch};
+pub use operations::{Bytes, MAX_LANES, Pairs, Simd};
 pub use vector::Vector;

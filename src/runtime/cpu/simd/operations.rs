@@ -73,14 +73,22 @@ pub trait Simd: Sized + 'static {
         fn gather_f32(value: impl Fn(usize) -> f32) -> Self::F32 {
             Self::from_bits(Self::gather(#[inline(always)] |lane| value(lane).to_bits()))
         }
+    }
 
-        fn gather_f16(bits: impl Fn(usize) -> u16) -> Self::F32 {
-            let mut halves = [0; MAX_LANES];
-            for (lane, to) in halves[..Self::LANES].iter_mut().enumerate() {
-                *to = bits(lane);
-            }
-            Self::load_f16(halves.as_ptr().cast())
+    /// A word of each of `LANES` rows, which are at least as far apart. It may read any bytes between them.
+    #[inline(always)]
+    unsafe fn load_column(from: *const u8, stride: usize) -> Self::Words {
+        Self::gather(|row| from.add(row.wrapping_mul(stride)).cast::<u32>().read_unaligned())
+    }
+
+    /// The same for an f16.
+    #[inline(always)]
+    unsafe fn load_f16_column(from: *const u8, stride: usize) -> Self::F32 {
+        let mut halves = [0; MAX_LANES];
+        for (row, to) in halves[..Self::LANES].iter_mut().enumerate() {
+            *to = from.add(row.wrapping_mul(stride)).cast::<u16>().read_unaligned();
         }
+        Self::load_f16(halves.as_ptr().cast())
     }
 }
 
@@ -111,16 +119,4 @@ pub trait Bytes {
 /// For every method: this CPU supports the instruction set.
 pub trait Pairs: Simd {
     unsafe fn dot_pairs(sums: Self::F32, a: Self::Words, b: Self::Words) -> Self::F32;
-}
-
-/// Asks for a line to be brought to the L2 cache. Any address will do.
-#[inline(always)]
-pub fn prefetch(address: *const u8) {
-    // SAFETY: a prefetch never faults, and every CPU of the target has it.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
-        #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
 }

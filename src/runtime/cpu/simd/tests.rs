@@ -25,6 +25,7 @@ unsafe fn results<S: Simd, B: Bytes<Simd = S>>(input: &Input, first: usize) -> V
     let masked = |words, mask| S::and(words, S::splat(mask));
     // No f16 or bf16 among them is a NaN.
     let halves = input.map(|word| word & 0xBFFF_BFFF);
+    let column = halves.as_ptr().cast::<u8>().add(18 * first);
     let halves = halves.as_ptr().cast::<u16>().add(first).cast();
     let entries: [f32; 16] = std::array::from_fn(|i| f32::from_bits(input[i]));
     let (nibbles, x) = (masked(a, 0x0F0F_0F0F), S::or(b, S::splat_byte(1)));
@@ -44,6 +45,8 @@ unsafe fn results<S: Simd, B: Bytes<Simd = S>>(input: &Input, first: usize) -> V
         lanes(S::mul_f32(S::to_f32(a), S::to_f32(b))),
         lanes(S::greater(S::from_bits(a), S::from_bits(b))),
         lanes(S::load_f16(halves)),
+        lanes(S::load_column(column, 18)),
+        lanes(S::load_f16_column(column, 18)),
         lanes(S::load_bf16(halves)),
         lanes(S::look_up_bytes(&transmute_copy(input), nibbles)),
         lanes(S::look_up_8(&transmute_copy(&entries), masked(a, 7))),
