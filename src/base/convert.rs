@@ -3,6 +3,7 @@
 use super::minifloat::{E4M3, to_e4m3};
 use super::{DType, Float};
 use half::{bf16, f16};
+use std::slice;
 
 const E5M2_MAX: f32 = 57344.0;
 
@@ -75,6 +76,36 @@ impl DType {
             Self::U8 => *base.add(index) = value.round_ties_even() as u8,
             _ => unreachable!("the dtype passed validation"),
         }
+    }
+
+    /// [`Self::read`] from element `first` on, in a loop that vectorizes for the common types.
+    ///
+    /// # Safety
+    /// As for that, with all the elements.
+    #[inline(always)]
+    pub unsafe fn read_all(self, base: *const u8, first: usize, to: &mut [f32]) {
+        if !Self::FLOATS.contains(&self) {
+            return (first..).zip(to).for_each(|(index, to)| *to = self.read(base, index));
+        }
+        with_float!(self, T => {
+            let from = slice::from_raw_parts(base.cast::<T>().add(first), to.len());
+            to.iter_mut().zip(from).for_each(|(to, from)| *to = from.widen());
+        })
+    }
+
+    /// The same for [`Self::write`].
+    ///
+    /// # Safety
+    /// As for [`Self::read_all`].
+    #[inline(always)]
+    pub unsafe fn write_all(self, base: *mut u8, first: usize, values: &[f32]) {
+        if !Self::FLOATS.contains(&self) {
+            return (first..).zip(values).for_each(|(index, &value)| self.write(base, index, value));
+        }
+        with_float!(self, T => {
+            let to = slice::from_raw_parts_mut(base.cast::<T>().add(first), values.len());
+            to.iter_mut().zip(values).for_each(|(to, &value)| *to = T::narrow(value));
+        })
     }
 
     /// # Safety

@@ -66,6 +66,8 @@ impl fmt::Display for DType {
 }
 
 /// A member of [`DType::FLOATS`]. Narrowing rounds to nearest even.
+///
+/// The conversions are free of branches and feature tests, unlike `half`'s, so that loops over them vectorize.
 pub trait Float: Copy + 'static {
     const DTYPE: DType;
     fn widen(self) -> f32;
@@ -86,7 +88,6 @@ impl Float for f32 {
 
 impl Float for f16 {
     const DTYPE: DType = DType::F16;
-    /// Free of branches and feature tests, unlike `f16::to_f32`, so that loops over it vectorize.
     #[inline(always)]
     fn widen(self) -> f32 {
         let bits = u32::from(self.to_bits());
@@ -97,7 +98,13 @@ impl Float for f16 {
     }
     #[inline(always)]
     fn narrow(value: f32) -> Self {
-        Self::from_f32(value)
+        let bits = value.abs().to_bits();
+        let normal = (bits.wrapping_add(0xFFF + (bits >> 13 & 1)) >> 13).wrapping_sub(112 << 10).min(0x7C00);
+        // At 1/2 an f32's last place is 2^-24, the subnormal step, so the addition does the rounding.
+        let subnormal = (value.abs() + 0.5).to_bits() & 0x7FF;
+        let number = if value.abs() < 1.0 / 16384.0 { subnormal } else { normal };
+        let magnitude = if value.is_nan() { 0x7E00 | bits >> 13 & 0x3FF } else { number };
+        Self::from_bits((magnitude | value.to_bits() >> 16 & 0x8000) as u16)
     }
 }
 
@@ -109,7 +116,9 @@ impl Float for bf16 {
     }
     #[inline(always)]
     fn narrow(value: f32) -> Self {
-        Self::from_f32(value)
+        let bits = value.to_bits();
+        let rounded = if value.is_nan() { bits | 0x40_0000 } else { bits.wrapping_add(0x7FFF + (bits >> 16 & 1)) };
+        Self::from_bits((rounded >> 16) as u16)
     }
 }
 
@@ -137,6 +146,14 @@ macro_rules! with_float {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn narrowing_agrees_with_half_around_every_tie() {
+        for value in (0..1 << 20).flat_map(|top| [0, 1, 0xFFF].map(|low| f32::from_bits(top << 12 | low))) {
+            assert_eq!(f16::narrow(value).to_bits(), f16::from_f32(value).to_bits(), "{value:e}");
+            assert_eq!(bf16::narrow(value).to_bits(), bf16::from_f32(value).to_bits(), "{value:e}");
+        }
+    }
 
     #[test]
     fn every_f16_widens_as_half_does() {

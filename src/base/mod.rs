@@ -2,9 +2,10 @@
 
 #[macro_use]
 pub mod error;
-mod convert;
 #[macro_use]
 pub mod dtype;
+
+mod convert;
 pub mod extent;
 pub mod heap;
 pub mod minifloat;

@@ -47,7 +47,7 @@ const CELLS: Cells = cells::build(&CODEBOOK, 30.0, 0.0);
 /// # Safety
 /// As for `BlockEncoder::encode`.
 unsafe fn encode(values: &mut [f32], to: &EncodedBlocks, isa: Isa) {
-    with_isa!(isa, absmax::encode_nibbles(&CODEBOOK, values, to));
+    with_isa!(isa, S => absmax::encode_nibbles::<S>(&CODEBOOK, values, to));
 }
 
 #[test]

@@ -22,7 +22,7 @@ pub use geometry::Window;
 pub use layout::Layout;
 pub use matrix::{Destination, Matrix, Span};
 pub use plane::Plane;
-pub use strip::{BLOCK_COLS, Coding, FloatBlock, Meanings, RoundedBlock, Rows, Strip, Unpacked, Unpacker, add_rounded};
+pub use strip::{BLOCK_COLS, Coding, Rows, Strip, Term, Unpacked, Unpacker, add_term};
 pub use traits::{BlockEncoder, EncodedBlocks, Encoder, Format, GroupEncoder, MAX_BATCH, Packing, TileEncoder};
 pub use weight::{PlanePointer, Weight};
 

@@ -44,5 +44,5 @@ unsafe fn encode(values: &mut [f32], to: &EncodedBlocks, isa: Isa) {
         };
         (byte, from_e8m0(byte))
     };
-    with_isa!(isa, e2m1::encode(values, to, scale_of));
+    with_isa!(isa, S => e2m1::encode::<S>(values, to, scale_of));
 }

@@ -48,5 +48,5 @@ unsafe fn encode(values: &mut [f32], to: &EncodedBlocks, isa: Isa) {
         };
         (byte, E4M3[usize::from(byte)] * to.tensor_scale)
     };
-    with_isa!(isa, e2m1::encode(values, to, scale_of));
+    with_isa!(isa, S => e2m1::encode::<S>(values, to, scale_of));
 }

@@ -3,8 +3,9 @@
 pub mod params;
 
 use super::buffer::Buffer;
-use crate::base::DType;
 use crate::base::extent::Axis;
+use crate::base::{DType, Real};
+use crate::runtime::cpu::Isa;
 use params::{Activation, Epilogue, Groups, Output, Scalar};
 use std::ops::Range;
 
@@ -28,15 +29,19 @@ pub struct OutputShape {
 }
 
 impl Activation {
-    fn apply(self, x: f32) -> f32 {
-        let times_sigmoid = |of: f32| x / (1.0 + libm::expf(-of));
+    #[inline(always)]
+    fn apply(self, values: &mut [f32]) {
+        #[inline(always)]
+        fn replace(values: &mut [f32], function: impl Fn(f32) -> f32) {
+            values.iter_mut().for_each(|x| *x = function(*x));
+        }
         match self {
-            Self::Relu if x < 0.0 => 0.0,
-            Self::Identity | Self::Relu => x,
-            Self::Gelu => 0.5 * x * libm::erfcf(-x * std::f32::consts::FRAC_1_SQRT_2),
+            Self::Identity => {}
+            Self::Relu => replace(values, |x| if x < 0.0 { 0.0 } else { x }),
+            Self::Gelu => replace(values, |x| 0.5 * x * libm::erfcf(-x * std::f32::consts::FRAC_1_SQRT_2)),
             // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u.
-            Self::GeluTanh => times_sigmoid(1.595_769_2 * x * (1.0 + 0.044715 * x * x)),
-            Self::Silu => times_sigmoid(x),
+            Self::GeluTanh => replace(values, |x| x.times_sigmoid(1.595_769_2 * x * (1.0 + 0.044715 * x * x))),
+            Self::Silu => replace(values, |x| x.times_sigmoid(x)),
         }
     }
 }
@@ -89,18 +94,24 @@ impl Epilogue {
     /// # Safety
     /// The buffers are in host memory and cover these elements.
     pub unsafe fn apply(&self, output: &Output, group: i64, row: i64, first_col: i64, accumulators: &[f32]) {
+        const AT_ONCE: usize = 64;
         let alpha = self.alpha.get(group);
         let beta = if output.c.is_null() { 0.0 } else { self.beta.get(group) };
-        for (col, accumulator) in (first_col..).zip(accumulators) {
-            let mut value = alpha * accumulator;
+        let (mut values, mut addends) = ([0.0; AT_ONCE], [0.0; AT_ONCE]);
+        with_isa!(Isa::best(), for (col, accumulators) in (first_col..).step_by(AT_ONCE).zip(accumulators.chunks(AT_ONCE)) {
+            let (values, addends) = (&mut values[..accumulators.len()], &mut addends[..accumulators.len()]);
+            values.iter_mut().zip(accumulators).for_each(|(value, accumulator)| *value = alpha * accumulator);
             if beta != 0.0 {
-                value += beta * self.c_dtype.read(output.c, (row * output.c_row_stride + col) as usize);
+                self.c_dtype.read_all(output.c, (row * output.c_row_stride + col) as usize, addends);
+                values.iter_mut().zip(&*addends).for_each(|(value, c)| *value += beta * c);
             }
             if !output.bias.is_null() {
-                value += self.bias_dtype.read(output.bias, (group * output.bias_group_stride + col) as usize);
+                self.bias_dtype.read_all(output.bias, (group * output.bias_group_stride + col) as usize, addends);
+                values.iter_mut().zip(&*addends).for_each(|(value, bias)| *value += bias);
             }
-            self.y_dtype.write(output.y, (row * output.y_row_stride + col) as usize, self.activation.apply(value));
-        }
+            self.activation.apply(values);
+            self.y_dtype.write_all(output.y, (row * output.y_row_stride + col) as usize, values);
+        })
     }
 
     /// Zeroes rows on the CPU.

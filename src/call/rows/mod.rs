@@ -10,6 +10,7 @@ use crate::base::{DType, Real, Result};
 use crate::runtime::Grid;
 use crate::runtime::cpu::{Shared, for_each_task};
 use params::{MAX_ROW_THREADS, ROW_THREADS, Rows, VECS_PER_THREAD, Walk};
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 /// The problem of an operation that has one solver on each back end, and so nothing to choose.
@@ -27,6 +28,9 @@ impl Planner for Rowwise {
 
 /// The values in a CPU task, which make it worth a thread's while.
 const TASK_VALUES: i64 = 1 << 15;
+
+/// The values that a CPU task keeps on its stack between two loops.
+pub const AT_ONCE: usize = 128;
 
 impl Buffer {
     pub fn of_rows([name, stride_name]: [&'static str; 2], rows: Rows, dtype: DType, [count, cols]: [i64; 2]) -> Self {
@@ -98,13 +102,31 @@ pub unsafe fn for_each_piece<P>(shared: &P, [rows, cols]: [i64; 2], visit: impl 
     });
 }
 
+/// `to[i] = value(i)`, by way of the stack, so that the loop vectorizes even where `value` reads `to[i]`.
+///
+/// # Safety
+/// `to` has these elements.
+#[inline(always)]
+pub unsafe fn write_each<T: Copy>(to: *mut T, range: Range<usize>, value: impl Fn(usize) -> T) {
+    let mut staged = [MaybeUninit::<T>::uninit(); AT_ONCE];
+    for first in range.clone().step_by(AT_ONCE) {
+        let staged = &mut staged[..AT_ONCE.min(range.end - first)];
+        for (i, to) in staged.iter_mut().enumerate() {
+            to.write(value(first.wrapping_add(i)));
+        }
+        to.add(first).copy_from_nonoverlapping(staged.as_ptr().cast(), staged.len());
+    }
+}
+
 /// The sum of `term(0..count)`, in lanes that the compiler can vectorize.
 #[inline(always)]
 pub fn sum<R: Real>(count: usize, term: impl Fn(usize) -> R) -> R {
     const LANES: usize = 16;
     let mut lanes = [R::ZERO; LANES];
     for first in (0..count / LANES).map(|step| step * LANES) {
-        lanes = std::array::from_fn(|lane| lanes[lane] + term(first + lane));
+        for (lane, sum) in lanes.iter_mut().enumerate() {
+            *sum = *sum + term(first + lane);
+        }
     }
     lanes.into_iter().chain((count / LANES * LANES..count).map(term)).fold(R::ZERO, |sum, value| sum + value)
 }

@@ -3,6 +3,7 @@
 use super::codebook::Codebook;
 use crate::base::number::absmax;
 use crate::format::traits::EncodedBlocks;
+use crate::runtime::cpu::simd::Simd;
 
 /// The default 8-bit table, sorted: 0, 1, and for i in 0..7 the midpoints of 2^i equal parts of [0.1, 1], times
 /// ±10^(i-6).
@@ -39,7 +40,7 @@ pub unsafe fn normalize(values: &mut [f32], to: &EncodedBlocks) {
 /// # Safety
 /// As for `BlockEncoder::encode`.
 #[inline(always)]
-pub unsafe fn encode_nibbles(codebook: &Codebook, values: &mut [f32], to: &EncodedBlocks) {
+pub unsafe fn encode_nibbles<S: Simd>(codebook: &Codebook, values: &mut [f32], to: &EncodedBlocks) {
     normalize(values, to);
-    codebook.pack(values, to.data);
+    codebook.pack::<S>(values, to.data);
 }

@@ -3,6 +3,7 @@
 use super::codebook::{Codebook, with_signs};
 use crate::base::number::absmax;
 use crate::format::traits::EncodedBlocks;
+use crate::runtime::cpu::simd::Simd;
 
 pub const MAX: f32 = 6.0;
 pub const MAGNITUDES: [f32; 8] = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, MAX];
@@ -21,7 +22,7 @@ pub const CODEBOOK: Codebook = Codebook {
 /// # Safety
 /// As for `BlockEncoder::encode`.
 #[inline(always)]
-pub unsafe fn encode(values: &mut [f32], to: &EncodedBlocks, scale_of: impl Fn(f32) -> (u8, f32)) {
+pub unsafe fn encode<S: Simd>(values: &mut [f32], to: &EncodedBlocks, scale_of: impl Fn(f32) -> (u8, f32)) {
     for (block, values) in values.chunks_mut(to.blocksize).enumerate() {
         let (byte, scale) = scale_of(absmax(values));
         *to.scales.add(block) = byte;
@@ -31,5 +32,5 @@ pub unsafe fn encode(values: &mut [f32], to: &EncodedBlocks, scale_of: impl Fn(f
             *value = if *value < 0.0 { -magnitude.max(f32::MIN_POSITIVE) } else { magnitude };
         }
     }
-    CODEBOOK.pack(values, to.data);
+    CODEBOOK.pack::<S>(values, to.data);
 }

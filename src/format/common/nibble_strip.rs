@@ -3,7 +3,9 @@
 use crate::format::params::WeightParams;
 use crate::format::strip::{BLOCK_COLS, Coding, Rows, Sink, Strip, Strips, Unpacked, split_nibbles};
 use crate::runtime::cpu::prefetch;
-use crate::runtime::cpu::simd::Simd;
+use crate::runtime::cpu::simd::{Simd, Vector};
+use std::mem::MaybeUninit;
+use std::ops::Range;
 
 /// bitsandbytes' formats: a table of any numbers, with the even value in the high nibble.
 pub struct Absmax;
@@ -12,6 +14,8 @@ pub struct Absmax;
 pub struct E2m1<const HALVES: bool>;
 
 impl Strips for Absmax {
+    const KEEPS_TABLE: bool = true;
+
     fn coding(p: &WeightParams, _: i64, may_round: bool) -> Option<Coding> {
         Some(Coding { evens_first: true, ..Coding::of_table(&p.nibbles, may_round) })
     }
@@ -40,34 +44,60 @@ impl<const HALVES: bool> Strips for E2m1<HALVES> {
 /// As for `Strips::unpack`, and the coding is `known`.
 #[inline(always)]
 unsafe fn unpack<S: Simd>(strip: Strip, known: Coding, high_first: bool, sink: &mut impl Sink<S>) {
-    let p = *strip.matrix.params;
-    let (matrix, coding) = (strip.matrix.over(&p), strip.coding.known_as(known));
-    let (first, cols, shift) = (matrix.index(strip.span), p.stored_cols as usize, p.block_shift as u32);
-    let inside_block = p.blocksize as usize - 1;
-    let mut rows = Rows { first: matrix.data.add(first / 2), stride: cols / 2 };
-    // The scales of the strip after the next are one run, which this one's columns divide among themselves.
-    let scale_bytes = p.scale_dtype.size() as usize;
-    let later = first + 2 * S::LANES * cols + (S::LANES - 1) * strip.span.col as usize;
-    let mut later_scales = matrix.scales.wrapping_add((later >> shift) * scale_bytes);
-    let mut index = first;
-    let mut scales = [S::splat_f32(0.0); 2];
-    for _ in 0..strip.span.count / BLOCK_COLS {
-        for scale in &mut scales[..coding.parts()] {
-            // Where blocks span rows, each row's scale changes at a different column.
-            if cols & inside_block != 0 {
-                let block = |row: usize| index.wrapping_add(row.wrapping_mul(cols)).wrapping_shr(shift);
-                *scale = S::mul_f32(S::gather_f32(|row| matrix.scale(block(row))), S::splat_f32(coding.factor));
-            } else if index & inside_block == 0 || index == first {
-                let stored = matrix.scales::<S>(index.wrapping_shr(shift), cols.wrapping_shr(shift));
-                *scale = S::mul_f32(stored, S::splat_f32(coding.factor));
-                prefetch(later_scales);
-                later_scales = later_scales.wrapping_add(S::LANES.wrapping_mul(scale_bytes));
-            }
-            index = index.wrapping_add(BLOCK_COLS / coding.parts());
+    let Strip { matrix, coding, span, .. } = strip;
+    let coding = coding.known_as(known);
+    let first = matrix.index(span);
+    let mut rows = Rows { first: matrix.data.add(first / 2), stride: matrix.params.stored_cols as usize / 2 };
+    let mut scales = [const { MaybeUninit::<S::F32>::uninit() }; SCALES_AT_ONCE];
+    let at_once = SCALES_AT_ONCE / coding.parts() * BLOCK_COLS;
+    for start in (first..first + span.count).step_by(at_once) {
+        let count = at_once.min(first + span.count - start);
+        read_scales(&strip, start..start + count, scales.as_mut_ptr().cast());
+        for scales in scales.chunks_exact(coding.parts()).take(count / BLOCK_COLS) {
+            let codes = split_nibbles::<S>(rows.words::<S, 4>(), high_first);
+            let codes = if coding.in_table { codes } else { coding.look_up::<S>(codes) };
+            let scales = [scales[0].assume_init(), scales[coding.parts() - 1].assume_init()];
+            sink.take(&coding, &Unpacked { codes, scales, minima: [S::splat_f32(0.0); 2] });
+            rows = rows.after(BLOCK_COLS / 2);
         }
-        let codes = split_nibbles::<S>(rows.words::<S, 4>(), high_first);
-        let codes = if coding.in_table { codes } else { coding.look_up::<S>(codes) };
-        sink.take(&coding, &Unpacked { codes, scales, minima: [S::splat_f32(0.0); 2] });
-        rows = rows.after(BLOCK_COLS / 2);
     }
+}
+
+/// Reading them apart from the codes keeps the many types of scale out of that loop.
+const SCALES_AT_ONCE: usize = 32;
+
+/// Stores a vector for each block, or half, of some values. Those are of the strip's first row in the flattened matrix.
+///
+/// # Safety
+/// As for `Strips::unpack`, and `to` has room.
+#[inline(never)]
+unsafe fn read_scales(strip: &Strip, values: Range<usize>, mut to: *mut f32) {
+    let p = *strip.matrix.params;
+    let matrix = strip.matrix.over(&p);
+    let (cols, blocksize, shift) = (p.stored_cols as usize, p.blocksize as usize, p.block_shift as u32);
+    let part = blocksize.min(BLOCK_COLS);
+    let bytes = p.scale_dtype.size() as usize;
+    with_isa!(strip.isa, S => {
+        // The scales of the next strip are one run, which this one's columns divide among themselves.
+        let col = values.start - matrix.index(strip.span);
+        let ahead = values.start + S::LANES * cols + (S::LANES - 1) * (strip.span.col as usize + col);
+        let mut later = matrix.scales.wrapping_add((ahead >> shift) * bytes);
+        let factor = S::splat_f32(strip.coding.factor);
+        let mut index = values.start;
+        while index < values.end {
+            prefetch(later);
+            later = later.wrapping_add(S::LANES.wrapping_mul(bytes));
+            // Where blocks span rows, each row's scale changes at a different column.
+            let (scales, end) = if cols & (blocksize - 1) != 0 {
+                (S::gather_f32(|row| matrix.scale((index + row * cols) >> shift)), index + part)
+            } else {
+                (matrix.scales::<S>(index >> shift, cols >> shift), values.end.min((index | (blocksize - 1)) + 1))
+            };
+            while index < end {
+                S::mul_f32(scales, factor).store(to);
+                to = to.add(S::LANES);
+                index = index.wrapping_add(part);
+            }
+        }
+    })
 }

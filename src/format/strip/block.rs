@@ -44,41 +44,19 @@ pub trait Sink<S: Simd> {
     unsafe fn take(&mut self, coding: &Coding, block: &Unpacked<S>);
 }
 
-/// Of a block of x: all its values, and each half.
+/// A block of x as `value = scale * code`, as in ggml's Q8_1, in the order of the weight's columns.
+///
+/// One term is x rounded to 8 bits. Several add up to x exactly, after Ozaki and others, "Error-free transformations of
+/// matrix multiplication".
 #[repr(C)]
-pub struct Sums {
-    whole: f32,
-    halves: [f32; 2],
-}
-
-/// In the order of the weight's columns.
-#[repr(C)]
-pub struct FloatBlock {
-    pub values: [f32; BLOCK_COLS],
-    pub sums: Sums,
-}
-
-/// `value = scale * code`, as in ggml's Q8_1.
-#[repr(C)]
-pub struct RoundedBlock {
+pub struct Term {
     pub codes: [u32; BLOCK_COLS / 4],
     pub scale: f32,
-    /// Of the rounded values.
-    pub sums: Sums,
-}
-
-impl From<[f32; 2]> for Sums {
-    #[inline(always)]
-    fn from(halves: [f32; 2]) -> Self {
-        Self { whole: halves[0] + halves[1], halves }
-    }
-}
-
-impl Sums {
-    #[inline(always)]
-    pub fn of(&self, coding: &Coding, part: usize) -> f32 {
-        if coding.halves { self.halves[part] } else { self.whole }
-    }
+    /// Of all its values, and of each half.
+    pub sum: f32,
+    pub half_sums: [f32; 2],
+    /// Whether the next term is the next block's.
+    pub is_last: bool,
 }
 
 impl Coding {

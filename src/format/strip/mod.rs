@@ -16,7 +16,7 @@ mod rows;
 mod sinks;
 mod unpacker;
 
-pub use block::{BLOCK_COLS, Codes, Coding, FloatBlock, RoundedBlock, Sink, Unpacked};
+pub use block::{BLOCK_COLS, Codes, Coding, Sink, Term, Unpacked};
 pub use rows::{Rows, byte_fields, split_nibbles};
-pub use sinks::{Meanings, add_rounded};
+pub use sinks::add_term;
 pub use unpacker::{Strip, Strips, Unpacker};

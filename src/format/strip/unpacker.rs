@@ -1,7 +1,7 @@
 //! A format's strips, compiled for each sink.
 
-use super::block::{Coding, FloatBlock, RoundedBlock, Sink};
-use super::sinks::{Dot, RoundedDot, Store};
+use super::block::{Coding, BLOCK_COLS, Sink, Term};
+use super::sinks::{Dot, Store, TableDot};
 use crate::format::matrix::{Matrix, Span};
 use crate::format::params::WeightParams;
 use crate::runtime::cpu::simd::{Bytes, Simd, Vector};
@@ -22,6 +22,9 @@ pub struct Strip<'a> {
 }
 
 pub trait Strips {
+    /// Whether a coding of its may be `in_table`.
+    const KEEPS_TABLE: bool = false;
+
     /// For a view of so many rows, or None if it cannot be unpacked. `may_round` lets a table be rounded to 8 bits.
     fn coding(params: &WeightParams, rows: i64, may_round: bool) -> Option<Coding>;
 
@@ -33,20 +36,21 @@ pub trait Strips {
 }
 
 /// Each function needs a strip that is as its type says, and pointers that cover its blocks or its rows. Those that
-/// multiply advance the prefetcher once for each block, and store a sum for each row.
+/// multiply advance the prefetcher once for each block, and store a sum for each row. They are not compiled for the
+/// portable instruction set.
 pub struct Unpacker {
     pub coding: fn(&WeightParams, i64, bool) -> Option<Coding>,
     /// To an `Unpacked` of the instruction set for each block.
     pub store: unsafe fn(Strip, *mut u8),
-    /// It scales late, so a sum may overflow where the true one does not.
-    pub dot: unsafe fn(Strip, *const FloatBlock, Prefetcher, *mut f32),
-    /// For a coding that is not `in_table`.
-    pub rounded_dot: unsafe fn(Strip, *const RoundedBlock, Prefetcher, *mut f32),
+    /// For integer codes.
+    pub dot: unsafe fn(Strip, *const Term, Prefetcher, *mut f32),
+    /// For a coding that is `in_table`.
+    pub table_dot: unsafe fn(Strip, *const [f32; BLOCK_COLS], Prefetcher, *mut f32),
 }
 
 impl Unpacker {
     pub const fn of<F: Strips>() -> Option<Self> {
-        Some(Self { coding: F::coding, store: store::<F>, dot: dot::<F>, rounded_dot: rounded_dot::<F> })
+        Some(Self { coding: F::coding, store: store::<F>, dot: dot::<F>, table_dot: table_dot::<F> })
     }
 }
 
@@ -58,21 +62,25 @@ unsafe fn store<F: Strips>(strip: Strip, to: *mut u8) {
 
 /// # Safety
 /// See [`Unpacker`].
-unsafe fn dot<F: Strips>(strip: Strip, x: *const FloatBlock, prefetcher: Prefetcher, sums: *mut f32) {
-    with_isa!(strip.isa, S => {
-        let table = S::table(&strip.matrix.params.nibbles);
-        let mut sink = Dot::<S> { x, prefetcher, table: &table, total: S::splat_f32(0.0) };
+unsafe fn dot<F: Strips>(strip: Strip, x: *const Term, prefetcher: Prefetcher, sums: *mut f32) {
+    with_bytes!(strip.isa, B => if const { !<B as Bytes>::Simd::IS_PORTABLE } {
+        let mut sink = Dot::<B> { x, prefetcher, total: <B as Bytes>::Simd::splat_f32(0.0) };
         F::unpack(strip, &mut sink);
         sink.total.store(sums);
+    } else {
+        unreachable!()
     })
 }
 
 /// # Safety
 /// See [`Unpacker`].
-unsafe fn rounded_dot<F: Strips>(strip: Strip, x: *const RoundedBlock, prefetcher: Prefetcher, sums: *mut f32) {
-    with_bytes!(strip.isa, B => {
-        let mut sink = RoundedDot::<B> { x, prefetcher, total: <B as Bytes>::Simd::splat_f32(0.0) };
+unsafe fn table_dot<F: Strips>(strip: Strip, x: *const [f32; BLOCK_COLS], prefetcher: Prefetcher, sums: *mut f32) {
+    with_isa!(strip.isa, S => if const { F::KEEPS_TABLE && !S::IS_PORTABLE } {
+        let table = S::table(&strip.matrix.params.nibbles);
+        let mut sink = TableDot::<S> { x, prefetcher, table: &table, total: S::splat_f32(0.0) };
         F::unpack(strip, &mut sink);
         sink.total.store(sums);
+    } else {
+        unreachable!()
     })
 }

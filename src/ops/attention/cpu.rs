@@ -2,8 +2,9 @@
 //! with an online softmax. K and V are widened as the GEMM packs them.
 
 use super::params::{Attention, Lengths, Tensor};
-use super::scoring::{Query, exp};
+use super::scoring::Query;
 use crate::base::extent::ceil_div;
+use crate::base::number::exp_of_negative as exp;
 use crate::base::{DType, Result, heap};
 use crate::call::rows::sum;
 use crate::runtime::cpu::gemm::{Element, Matrix, Multiplier, Source};
@@ -349,13 +350,13 @@ impl Task<'_> {
         let value_scale = product(&a.value_scales);
         let scale_o = product(&[a.scale_o]) as f32;
         let mut amax_o = 0;
-        for ((row, acc_o), inverse) in rows.zip(acc_o.chunks(dim)).zip(inverses) {
+        for ((row, acc_o), inverse) in rows.zip(acc_o.chunks_mut(dim)).zip(inverses) {
             let factor = (value_scale * if a.strict { scale_s.signum() } else { scale_s * inverse }) as f32;
             let to = a.out.at(place(self.query(row)));
-            for (i, sum) in acc_o.iter().enumerate() {
-                amax_o = (sum * factor).abs().to_bits().max(amax_o);
-                a.out_dtype.write(to, i, sum * factor * scale_o);
-            }
+            acc_o.iter_mut().for_each(|sum| *sum *= factor);
+            amax_o = acc_o.iter().fold(amax_o, |amax, value| value.abs().to_bits().max(amax));
+            acc_o.iter_mut().for_each(|value| *value *= scale_o);
+            a.out_dtype.write_all(to, 0, acc_o);
         }
         self.amax.o.fetch_max(amax_o, Relaxed);
     }

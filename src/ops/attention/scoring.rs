@@ -3,21 +3,6 @@
 use super::params::{Attention, Minifloat};
 use crate::base::DType;
 
-/// e^x for x up to 0, within two ulps, with no branch so that loops over it vectorize. Results under 2^-126 become 0.
-#[inline(always)]
-pub fn exp(x: f32) -> f32 {
-    // Adding it leaves the nearest integer in a float's last bits.
-    const ROUNDER: f32 = 12_582_912.0;
-    // ln 2 in two parts, the first short enough to be multiplied exactly (Cody and Waite).
-    const LN_2: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
-    let shifted = x * std::f32::consts::LOG2_E + ROUNDER;
-    let whole = shifted - ROUNDER;
-    let rest = x - whole * LN_2[0] - whole * LN_2[1];
-    let terms = [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
-    let series = terms.into_iter().fold(1.0 / 5040.0, |sum, term| sum * rest + term);
-    if x < -87.0 { 0.0 } else { series * f32::from_bits(shifted.to_bits().wrapping_add(127) << 23) }
-}
-
 /// Philox 4x32 with ten rounds, from Salmon and others, "Parallel random numbers: as easy as 1, 2, 3".
 fn philox(counter: [u64; 2], seed: u64) -> [u32; 4] {
     let mut words = [counter[0], counter[0] >> 32, counter[1], counter[1] >> 32].map(|word| word as u32);
@@ -101,15 +86,6 @@ impl Attention {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn exp_is_within_two_ulps() {
-        for x in (0..870_000).map(|step| step as f32 * -1e-4) {
-            assert!((f64::from(exp(x)) / f64::from(x).exp() - 1.0).abs() < 2.4e-7, "{x}");
-        }
-        assert_eq!([exp(0.0), exp(-1e30), exp(f32::NEG_INFINITY)], [1.0, 0.0, 0.0]);
-        assert!(exp(f32::NAN).is_nan());
-    }
 
     /// Two of Random123's known answers.
     #[test]

@@ -7,8 +7,9 @@ use crate::base::{DType, Number, Real, Result, extent};
 use crate::call::GpuRun;
 use crate::call::epilogue::params::Scalar;
 use crate::call::rows::params::{Rows, Walk};
-use crate::call::rows::{Rowwise, dtypes, for_each_piece};
+use crate::call::rows::{AT_ONCE, Rowwise, dtypes, for_each_piece, write_each};
 use crate::call::{Buffer, CpuRun, Operation};
+use crate::runtime::cpu::Isa;
 use crate::runtime::memory::Workspace;
 use params::*;
 
@@ -24,19 +25,20 @@ unsafe fn gate_on_cpu<T: Number>(params: &GateParams) {
         let gate = p.gate.at::<T>(row);
         let up = p.up.at::<T>(row);
         let out = p.out.at::<T>(row);
-        let one = T::Real::ONE;
         let limit = T::Real::from_f64(GPT_OSS_LIMIT);
         let alpha = T::Real::from_f64(GPT_OSS_ALPHA);
         let at_most = |x| if x > limit { limit } else { x };
-        for i in cols {
-            *out.add(i) = T::from_real(if p.gpt_oss {
-                let [g, u] = [2 * i, 2 * i + 1].map(|at| at_most((*gate.add(at)).to_real()));
-                g / (one + (-alpha * g).exp()) * (one - at_most(-u))
-            } else {
+        with_isa!(Isa::best(), match p.gpt_oss {
+            true => write_each(out, cols, #[inline(always)] |i| {
+                let pair = gate.add(i).add(i);
+                let (g, u) = (at_most((*pair).to_real()), at_most((*pair.add(1)).to_real()));
+                T::from_real(g.times_sigmoid(alpha * g) * (T::Real::ONE - at_most(-u)))
+            }),
+            false => write_each(out, cols, #[inline(always)] |i| {
                 let g = (*gate.add(i)).to_real();
-                g / (one + (-g).exp()) * (*up.add(i)).to_real()
-            });
-        }
+                T::from_real(g.times_sigmoid(g) * (*up.add(i)).to_real())
+            }),
+        })
     });
 }
 
@@ -174,7 +176,12 @@ impl Operation for Cast {
             let scale = p.scale.get(0);
             match x_size.max(y_size) {
                 8 => cols.for_each(|i| p.to.write_wide(y, i, p.from.read_wide(x, i) * f64::from(scale))),
-                _ => cols.for_each(|i| p.to.write(y, i, p.from.read(x, i) * scale)),
+                _ => with_isa!(Isa::best(), for first in cols.clone().step_by(AT_ONCE) {
+                    let values = &mut [0.0; AT_ONCE][..AT_ONCE.min(cols.end - first)];
+                    p.from.read_all(x, first, values);
+                    values.iter_mut().for_each(|value| *value *= scale);
+                    p.to.write_all(y, first, values);
+                }),
             }
         });
         Ok(())

@@ -2,7 +2,8 @@
 
 use super::params::{LayerParams, RmsParams};
 use crate::base::{Number, Real};
-use crate::call::rows::{for_each_row, sum};
+use crate::call::rows::{for_each_row, sum, write_each};
+use crate::runtime::cpu::Isa;
 
 /// Element `index` of a buffer that may be NULL.
 ///
@@ -21,24 +22,28 @@ fn average<R: Real>(count: usize, term: impl Fn(usize) -> R) -> R {
 /// # Safety
 /// `params` is checked, its buffers are in host memory and cover their extents, and its elements are `T`.
 pub unsafe fn rms<T: Number>(params: &RmsParams) {
-    for_each_row(params, params.walk.shape(), |p, row| {
-        let cols = p.walk.cols as usize;
-        let mut x = p.x.at::<T>(row);
-        let residual = p.residual.at::<T>(row);
-        let y = p.y.at::<T>(row);
-        if !residual.is_null() {
-            (0..cols)
-                .for_each(|i| *residual.add(i) = T::from_real((*x.add(i)).to_real() + (*residual.add(i)).to_real()));
-            x = residual;
-        }
-        let x = |i| (*x.add(i)).to_real();
-        let scale = T::Real::ONE / (average(cols, |i| x(i) * x(i)) + Real::from_f64(p.eps)).sqrt();
-        (0..cols).for_each(|i| *y.add(i) = T::from_real(x(i) * scale * read_or::<T>(p.weight, i, Real::ONE)));
-    });
+    for_each_row(params, params.walk.shape(), |p, row| with_isa!(Isa::best(), rms_row::<T>(p, row)));
+}
+
+/// # Safety
+/// As for [`rms`], and `row` is one of the call's, which no other thread writes.
+#[inline(always)]
+unsafe fn rms_row<T: Number>(p: &RmsParams, row: i64) {
+    let cols = p.walk.cols as usize;
+    let mut x = p.x.at::<T>(row);
+    let residual = p.residual.at::<T>(row);
+    if !residual.is_null() {
+        write_each(residual, 0..cols, |i| T::from_real((*x.add(i)).to_real() + (*residual.add(i)).to_real()));
+        x = residual;
+    }
+    let x = |i| (*x.add(i)).to_real();
+    let scale = T::Real::ONE / (average(cols, |i| x(i) * x(i)) + Real::from_f64(p.eps)).sqrt();
+    write_each(p.y.at::<T>(row), 0..cols, |i| T::from_real(x(i) * scale * read_or::<T>(p.weight, i, Real::ONE)));
 }
 
 /// # Safety
 /// As for [`layer`], and `row` is one of the call's, which no other thread writes.
+#[inline(always)]
 unsafe fn forward<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, row: i64) {
     let cols = p.walk.cols as usize;
     let from = p.x.at::<X>(row);
@@ -50,11 +55,9 @@ unsafe fn forward<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, row: i6
     for (to, value) in [(p.mean, rough + correction), (p.rstd, rstd)].into_iter().filter(|(to, _)| !to.is_null()) {
         *to.cast::<X::Real>().add(row as usize) = value;
     }
-    for i in 0..cols {
-        *y.add(i) = Y::from_real(
-            deviation(i) * rstd * read_or::<Y>(p.gamma, i, Real::ONE) + read_or::<Y>(p.beta, i, Real::ZERO),
-        );
-    }
+    write_each(y, 0..cols, |i| {
+        Y::from_real(deviation(i) * rstd * read_or::<Y>(p.gamma, i, Real::ONE) + read_or::<Y>(p.beta, i, Real::ZERO))
+    });
 }
 
 /// By the column, a row's normalized values and y's gradient.
@@ -107,7 +110,7 @@ unsafe fn columns<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, strip: 
 /// `p` is checked, its buffers are in host memory and cover their extents, and x is of `X` and y of `Y`.
 pub unsafe fn layer<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, gradients: bool) {
     if !gradients {
-        return for_each_row(p, p.walk.shape(), |p, row| forward::<X, Y>(p, row));
+        return for_each_row(p, p.walk.shape(), |p, row| with_isa!(Isa::best(), forward::<X, Y>(p, row)));
     }
     if !(p.grad_gamma.is_null() && p.grad_beta.is_null()) {
         let strips = (p.walk.cols as usize).div_ceil(STRIP) as i64;

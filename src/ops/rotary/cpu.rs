@@ -1,9 +1,10 @@
 //! Rotary embedding and cache writes on the CPU.
 
 use super::params::{Heads, Pages, RotaryParams, Rotation, SlotMapping};
-use crate::base::Float;
-use crate::call::rows::for_each_row;
-use crate::call::rows::params::Rows;
+use crate::base::{DType, Float};
+use crate::call::rows::{AT_ONCE, for_each_row};
+use crate::runtime::cpu::Isa;
+use std::ops::Range;
 
 /// A token's page, and its slot there.
 ///
@@ -31,25 +32,124 @@ unsafe fn find_slot(p: &SlotMapping, token: i64) -> Option<[i64; 2]> {
     (0..p.pages).contains(&page).then_some([page, position % p.page_size])
 }
 
-/// Gives `put` each rotated value of a head, and its place.
+/// Gives `put` runs of a head's rotated values, each with its place. They are already rounded to `T`.
 ///
 /// # Safety
 /// The tables have `row`, and `head` has `r.width` values, all in host memory.
-unsafe fn rotate<T: Float>(r: &Rotation, row: i64, head: *const T, put: impl Fn(usize, T)) {
+#[inline(always)]
+unsafe fn rotate<T: Float>(r: &Rotation, row: i64, head: *const T, put: impl Fn(usize, &mut [f32])) {
+    const PAIRS: usize = AT_ONCE / 2;
     let half = r.width as usize / 2;
-    let angle =
-        |table: Rows, i| if r.f32_table { *table.at::<f32>(row).add(i) } else { (*table.at::<T>(row).add(i)).widen() };
-    let product = |x: f32, y: f32| T::narrow(x * y).widen();
-    for i in 0..half {
-        let places = if r.interleaved { [2 * i, 2 * i + 1] } else { [i, i + half] };
-        let [a, b] = places.map(|at| (*head.add(at)).widen());
-        let cos = angle(r.cos, i);
-        let sin = angle(r.sin, i);
-        let values = match r.high_precision {
-            true => [a.mul_add(cos, -(b * sin)), b.mul_add(cos, a * sin)],
-            false => [product(a, cos) - product(b, sin), product(b, cos) + product(a, sin)],
-        };
-        places.into_iter().zip(values).for_each(|(at, value)| put(at, T::narrow(value)));
+    let round = |value: f32| T::narrow(value).widen();
+    for first in (0..half).step_by(PAIRS) {
+        let count = PAIRS.min(half - first);
+        let [mut cos, mut sin, mut a, mut b] = [[0.0; PAIRS]; 4];
+        for (table, to) in [(r.cos, &mut cos), (r.sin, &mut sin)] {
+            match r.f32_table {
+                true => DType::F32.read_all(table.at::<f32>(row).cast(), first, &mut to[..count]),
+                false => T::DTYPE.read_all(table.at::<T>(row).cast(), first, &mut to[..count]),
+            }
+        }
+        if r.interleaved {
+            let pairs = std::slice::from_raw_parts(head.cast::<[T; 2]>().add(first), count);
+            a.iter_mut().zip(&mut b).zip(pairs).for_each(|((a, b), pair)| (*a, *b) = (pair[0].widen(), pair[1].widen()));
+        } else {
+            T::DTYPE.read_all(head.cast(), first, &mut a[..count]);
+            T::DTYPE.read_all(head.cast(), first + half, &mut b[..count]);
+        }
+        for i in 0..count {
+            let (x, y, cos, sin) = (a[i], b[i], cos[i], sin[i]);
+            (a[i], b[i]) = match r.high_precision {
+                true => (round(x.mul_add(cos, -(y * sin))), round(y.mul_add(cos, x * sin))),
+                false => (round(round(x * cos) - round(y * sin)), round(round(y * cos) + round(x * sin))),
+            };
+        }
+        if r.interleaved {
+            let mut pairs = [[0.0; 2]; PAIRS];
+            (0..count).for_each(|i| pairs[i] = [a[i], b[i]]);
+            put(2 * first, pairs[..count].as_flattened_mut());
+        } else {
+            put(first, &mut a[..count]);
+            put(first + half, &mut b[..count]);
+        }
+    }
+}
+
+/// One head's place in a cache, which is made of chunks of 16 bytes.
+struct Slot {
+    base: *mut u8,
+    dtype: DType,
+    chunk_stride: usize,
+    factor: f32,
+}
+
+impl Slot {
+    /// Calls `visit(index, range)` for each run of the values from `first` on that lie together.
+    #[inline(always)]
+    fn for_each_run(&self, first: usize, count: usize, mut visit: impl FnMut(usize, Range<usize>)) {
+        let chunk = 16 / self.dtype.size() as usize;
+        let mut done = 0;
+        while done < count {
+            let at = first + done;
+            let end = if self.chunk_stride == chunk { count } else { count.min(done + chunk - at % chunk) };
+            visit(at / chunk * self.chunk_stride + at % chunk, done..end);
+            done = end;
+        }
+    }
+
+    /// # Safety
+    /// The head has these places, in host memory.
+    #[inline(always)]
+    unsafe fn write(&self, first: usize, values: &mut [f32]) {
+        values.iter_mut().for_each(|value| *value *= self.factor);
+        self.for_each_run(first, values.len(), #[inline(always)] |index, run| self.dtype.write_all(self.base, index, &values[run]));
+    }
+
+    /// A value of the cache's own type keeps every bit.
+    ///
+    /// # Safety
+    /// Likewise, and so has `head`.
+    #[inline(always)]
+    unsafe fn copy<T: Float>(&self, head: *const T, places: Range<usize>) {
+        if self.dtype == T::DTYPE {
+            return self.for_each_run(places.start, places.len(), |index, run| {
+                self.base.cast::<T>().add(index).copy_from(head.add(places.start + run.start), run.len())
+            });
+        }
+        for first in places.clone().step_by(AT_ONCE) {
+            let values = &mut [0.0; AT_ONCE][..AT_ONCE.min(places.end - first)];
+            T::DTYPE.read_all(head.cast(), first, values);
+            self.write(first, values);
+        }
+    }
+}
+
+/// # Safety
+/// As for [`run`], and `token` is one of the call's, which no other thread has.
+#[inline(always)]
+unsafe fn run_token<T: Float>(p: &RotaryParams, token: i64, rotates: bool, cache_size: Option<i64>) {
+    let r = &p.rotation;
+    let row = if r.positions.is_null() { token } else { (*r.positions.add(token as usize)).into() };
+    if rotates && !(0..r.table_rows).contains(&row) {
+        return;
+    }
+    let each = |heads: Heads| {
+        (0..heads.count).map(move |h| heads.base.cast::<T>().add((token * heads.token_stride + h * heads.head_stride) as usize))
+    };
+    for head in each(p.q).chain(each(p.k).filter(|_| cache_size.is_none())) {
+        rotate(r, row, head, #[inline(always)] |first, values| T::DTYPE.write_all(head.cast(), first, values));
+    }
+    let Some((size, [page, slot])) = cache_size.and_then(|size| Some((size, find_slot(&p.slot_mapping, token)?))) else {
+        return;
+    };
+    for (heads, Pages { base, strides, scale }, width) in [(p.k, p.cache[0], r.width), (p.v, p.cache[1], 0)] {
+        let factor = if p.cache_dtype == T::DTYPE { 1.0 } else { scale.as_ref().map_or(1.0, |scale| scale.recip()) };
+        for (h, head) in (0..).zip(each(heads)) {
+            let base = base.add(((page * strides[0] + h * strides[1] + slot * strides[2]) * size) as usize);
+            let slot = Slot { base, dtype: p.cache_dtype, chunk_stride: strides[3] as usize, factor };
+            rotate(&Rotation { width, ..*r }, row, head, #[inline(always)] |first, values| slot.write(first, values));
+            slot.copy(head, width as usize..p.head_dim as usize);
+        }
     }
 }
 
@@ -60,40 +160,6 @@ unsafe fn rotate<T: Float>(r: &Rotation, row: i64, head: *const T, put: impl Fn(
 pub unsafe fn run<T: Float>(params: &RotaryParams, rotates: bool, cache_size: Option<i64>) {
     let values = (params.q.count + params.k.count + params.v.count) * i64::from(params.head_dim);
     for_each_row(params, [params.tokens, values], |p, token| {
-        let r = &p.rotation;
-        let row = if r.positions.is_null() { token } else { (*r.positions.add(token as usize)).into() };
-        if rotates && !(0..r.table_rows).contains(&row) {
-            return;
-        }
-        let each = |heads: Heads| {
-            (0..heads.count)
-                .map(move |h| heads.base.cast::<T>().add((token * heads.token_stride + h * heads.head_stride) as usize))
-        };
-        each(p.q)
-            .chain(each(p.k).filter(|_| cache_size.is_none()))
-            .for_each(|head| rotate(r, row, head, |at, value| *head.add(at) = value));
-        let Some((size, [page, slot])) = cache_size.and_then(|size| Some((size, find_slot(&p.slot_mapping, token)?)))
-        else {
-            return;
-        };
-        for (heads, Pages { base, strides, scale }, width) in [(p.k, p.cache[0], r.width), (p.v, p.cache[1], 0)] {
-            for (h, head) in (0..).zip(each(heads)) {
-                let put = |at: usize, value: T| {
-                    let at = at as i64;
-                    let chunk = 16 / size;
-                    let index =
-                        (page * strides[0] + h * strides[1] + slot * strides[2] + at / chunk * strides[3] + at % chunk)
-                            as usize;
-                    if p.cache_dtype == T::DTYPE {
-                        *base.cast::<T>().add(index) = value;
-                    } else {
-                        let factor = scale.as_ref().map_or(1.0, |scale| scale.recip());
-                        p.cache_dtype.write(base, index, value.widen() * factor);
-                    }
-                };
-                rotate(&Rotation { width, ..*r }, row, head, put);
-                (width as usize..p.head_dim as usize).for_each(|at| put(at, *head.add(at)));
-            }
-        }
+        with_isa!(Isa::best(), run_token::<T>(p, token, rotates, cache_size))
     });
 }

@@ -1,8 +1,8 @@
 //! Divides a launch into batches of tokens, and those into tasks.
 
-use super::method::{Method, Options};
+use super::method::{GEMV_MAX_TOKENS, Method, Options};
 use super::tile::{Accumulators, Operand, TILE_ROWS, Tile};
-use super::x::{Form, TILE_K, Tiles};
+use super::x::{Form, Tokens};
 use crate::base::Result;
 use crate::format::params::WeightParams;
 use crate::format::{Coding, Matrix, Plane};
@@ -10,6 +10,7 @@ use crate::ops::matmul::params::MAX_PRODUCTS;
 use crate::ops::matmul::request::{Matmul, Part};
 use crate::runtime::cpu::{Arena, Scratch, Shared, for_each_task, threads};
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// A weight is decoded once for each batch. More tokens would save little, and push x out of the caches.
 const MAX_TOKENS: usize = 264;
@@ -64,22 +65,41 @@ impl Batch<'_> {
     }
 
     /// # Safety
+    /// As for [`run`], `base` has room for the batch, and all the products want the same.
+    unsafe fn run(&self, products: &[Product], base: *mut u8, scratch: &mut Scratch) {
+        let (form, evens_first) = self.wanted(&products[0]);
+        let x = Tokens { base, form, evens_first, count: self.tokens, k: self.matmul.k() as usize };
+        if x.k == 0 || self.fill(&x) {
+            return self.multiply(products, &x, scratch);
+        }
+        // An invariant call's panels take any x.
+        Batch { options: Options { invariant: true, ..self.options }, ..*self }.run(products, base, scratch);
+    }
+
+    /// Returns whether every token could take the form.
+    ///
+    /// # Safety
     /// As for [`run`], and `x` has room for the batch.
-    unsafe fn fill(&self, x: &Tiles) {
-        let at_once = (FILL_TASK_VALUES / x.k.max(1)).max(1);
+    unsafe fn fill(&self, x: &Tokens) -> bool {
+        let is_filled = AtomicBool::new(true);
+        let at_once = (FILL_TASK_VALUES / x.k).max(1);
         let shared = Shared::new((self, x));
         for_each_task(self.tokens.div_ceil(at_once) as i64, |task| {
             let (batch @ Batch { matmul, .. }, x) = *shared.get();
             for token in (task as usize * at_once..batch.tokens).take(at_once) {
                 let index = (batch.first_token + token as i64) * matmul.x_row_stride;
-                with_float!(matmul.dtype, T => x.fill(token, matmul.x.cast::<T>().add(index as usize), batch.options.isa));
+                let isa = batch.options.isa;
+                if !with_float!(matmul.dtype, T => x.fill(token, matmul.x.cast::<T>().add(index as usize), isa)) {
+                    is_filled.store(false, Relaxed);
+                }
             }
         });
+        is_filled.into_inner()
     }
 
     /// # Safety
     /// As for [`run`], and `x` is the batch as all the products want it.
-    unsafe fn multiply(&self, products: &[Product], x: &Tiles, scratch: &mut Scratch) {
+    unsafe fn multiply(&self, products: &[Product], x: &Tokens, scratch: &mut Scratch) {
         let tiles: usize = products.iter().map(Product::tiles).sum();
         let tile_products = (TILE_ROWS * self.tokens).saturating_mul(x.k.max(1));
         let [fewest, most] = [TASK_PRODUCTS.start, TASK_PRODUCTS.end].map(|products| products.div_ceil(tile_products));
@@ -104,7 +124,7 @@ impl Batch<'_> {
         &self,
         product: &Product,
         tiles: Range<usize>,
-        x: &Tiles,
+        x: &Tokens,
         acc: &mut [Accumulators],
         arena: &mut Arena,
     ) {
@@ -129,9 +149,10 @@ impl Batch<'_> {
 
 /// The most tokens in a batch, and the bytes of scratch memory that each task and all of them need.
 pub fn needs(matmul: &Matmul, options: Options) -> (usize, [usize; 2]) {
-    let token_bytes = (matmul.k() as usize).div_ceil(TILE_K).saturating_mul(Form::LARGEST.bytes());
-    let tokens = (MAX_X_BYTES / token_bytes.max(1)).clamp(1, MAX_TOKENS).min(matmul.m as usize).max(1);
-    (tokens, [tokens * size_of::<Accumulators>() + Method::scratch_bytes(options.isa), tokens * token_bytes])
+    let [float_bytes, exact_bytes] = [Form::Floats, Form::ExactLines].map(|form| form.token_bytes(matmul.k() as usize));
+    let tokens = (MAX_X_BYTES / float_bytes.max(1)).min(MAX_TOKENS).min(matmul.m as usize).max(1);
+    let x_bytes = (tokens * float_bytes).max(exact_bytes.saturating_mul(tokens.min(GEMV_MAX_TOKENS)));
+    (tokens, [tokens * size_of::<Accumulators>() + Method::scratch_bytes(options.isa), x_bytes])
 }
 
 /// Runs the first launch.
@@ -155,10 +176,7 @@ pub unsafe fn run(matmul: &Matmul, options: Options) -> Result<()> {
             let tokens = left.div_ceil(left.div_ceil(most_tokens));
             let batch = Batch { matmul, options, expert, first_token: start, tokens };
             for products in products.chunk_by(|a, b| batch.wanted(a) == batch.wanted(b)) {
-                let (form, evens_first) = batch.wanted(&products[0]);
-                let x = Tiles { base, form, evens_first, tokens, k: matmul.k() as usize };
-                batch.fill(&x);
-                batch.multiply(products, &x, &mut scratch);
+                batch.run(products, base, &mut scratch);
             }
             start += tokens as i64;
         }

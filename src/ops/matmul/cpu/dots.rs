@@ -50,7 +50,7 @@ unsafe fn multiply_as<T: Float>(tile: &Tile, acc: &mut [Accumulators], mut stage
             }
             let dots = Dots { rows, blocks: count.div_ceil(BLOCK_COLS), place: row - tile.rows.start };
             let (mut prefetcher, mut idle) = (&mut prefetcher, Prefetcher::IDLE);
-            for (x, acc) in tile.x.at::<Floats>(col).chunks(TOKENS).zip(acc.chunks_mut(TOKENS)) {
+            for (x, acc) in tile.x.tiles::<Floats>(col).chunks(TOKENS).zip(acc.chunks_mut(TOKENS)) {
                 match x.len() {
                     1 => dots.add::<S, 1>(x, acc, prefetcher),
                     2 => dots.add::<S, 2>(x, acc, prefetcher),

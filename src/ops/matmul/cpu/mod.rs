@@ -11,5 +11,6 @@ mod panels;
 pub mod plan;
 mod rounded;
 mod run;
+mod terms;
 mod tile;
 mod x;

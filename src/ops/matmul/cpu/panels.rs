@@ -4,7 +4,7 @@
 
 use super::tile::{Accumulators, Blocks, Microkernel, Step, Tile, accumulate};
 use super::x::{Bf16Pairs, Floats, TILE_K};
-use crate::format::{BLOCK_COLS, Coding, Meanings, Rows, Span};
+use crate::format::{BLOCK_COLS, Coding, Rows, Span};
 use crate::runtime::cpu::{Arena, Prefetcher};
 use crate::runtime::cpu::simd::{Pairs, Simd, Vector};
 use std::marker::PhantomData;
@@ -38,7 +38,7 @@ pub unsafe fn multiply(tile: &Tile, acc: &mut [Accumulators], arena: &mut Arena)
                     None => decode::<S>(tile, step, [first, cols], staged, panel),
                 }
                 let kernel = Kernel::<S, Singles> { panel, first, place: step.place, product: PhantomData };
-                kernel.add_all(tile.x.at(step.col), acc, &mut step.prefetcher);
+                kernel.add_all(tile.x.tiles(step.col), acc, &mut step.prefetcher);
             }
         });
     })
@@ -66,7 +66,7 @@ pub unsafe fn multiply_pairs(tile: &Tile, acc: &mut [Accumulators], arena: &mut 
                 transpose::<S>(rows, strip, panel);
             }
             let kernel = Kernel::<S, InPairs> { panel, first: 0, place: step.place, product: PhantomData };
-            kernel.add_all(tile.x.at(step.col), acc, &mut step.prefetcher);
+            kernel.add_all(tile.x.tiles(step.col), acc, &mut step.prefetcher);
         });
     })
 }
@@ -84,16 +84,22 @@ unsafe fn expand<S: Simd, const IN_TABLE: bool>(
     panel: &mut [[S::F32; 2]],
 ) {
     let table = S::table(&tile.weight.matrix.params.nibbles);
-    let mut coding = *coding;
-    coding.in_table = IN_TABLE;
+    let zero = S::splat_byte(coding.zero);
     for (strip, blocks) in blocks.iter().enumerate() {
         for (block, to) in blocks[first / BLOCK_COLS..].iter().zip(panel.as_chunks_mut::<BLOCK_COLS>().0) {
             for (word, to) in to.as_chunks_mut::<4>().0.iter_mut().enumerate() {
                 let part = if coding.halves { word / 4 } else { 0 };
                 let (scale, minimum) = (block.scales[part], block.minima[part]);
-                let Meanings { values, factor } = Meanings::<S>::of(block.codes[word], &coding, &table);
-                for (to, value) in to.iter_mut().zip(values) {
-                    to[strip] = minimum.add_product(S::mul_f32(value, S::splat_f32(factor)), scale);
+                if IN_TABLE {
+                    for (to, entry) in to.iter_mut().zip(S::look_up(&table, block.codes[word])) {
+                        to[strip] = S::mul_f32(entry, scale);
+                    }
+                    continue;
+                }
+                let codes = S::sub_bytes(block.codes[word], zero);
+                for (byte, to) in to.iter_mut().enumerate() {
+                    let code = S::mul_f32(S::byte_to_f32(codes, byte), S::splat_f32(1.0 / S::BYTE_UNIT));
+                    to[strip] = minimum.add_product(code, scale);
                 }
             }
         }

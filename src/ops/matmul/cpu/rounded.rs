@@ -4,7 +4,7 @@
 
 use super::tile::{Accumulators, Blocks, Microkernel, Tile, accumulate};
 use super::x::Rounded;
-use crate::format::{BLOCK_COLS, Coding, Unpacked, add_rounded};
+use crate::format::{BLOCK_COLS, Coding, Unpacked, add_term};
 use crate::runtime::cpu::{Arena, Prefetcher};
 use crate::runtime::cpu::simd::{Bytes, Simd, Vector};
 
@@ -35,7 +35,7 @@ unsafe fn multiply_as<const BITS: u8, const HALVES: bool>(tile: &Tile, acc: &mut
                 blocks.iter_mut().for_each(#[inline(always)] |strip| fold_zero::<S, HALVES>(&mut strip[..count], zero));
             }
             let kernel = Kernel::<B, BITS, HALVES> { blocks, count, place: step.place };
-            kernel.add_all(tile.x.at(step.col), acc, &mut step.prefetcher);
+            kernel.add_all(tile.x.tiles(step.col), acc, &mut step.prefetcher);
         });
     })
 }
@@ -73,7 +73,7 @@ impl<S: Simd, B: Bytes<Simd = S>, const BITS: u8, const HALVES: bool> Microkerne
         for block in 0..self.count.min(self.blocks[0].len()) {
             prefetcher.advance();
             let strips = [&self.blocks[0][block], &self.blocks[1][block]];
-            add_rounded::<S, B, 2, TOKENS>(&coding, strips, std::array::from_fn(|token| &x[token][block]), &mut totals);
+            add_term::<S, B, 2, TOKENS>(&coding, strips, std::array::from_fn(|token| &x[token][block]), &mut totals);
         }
         accumulate::<S, TOKENS>(acc, self.place, totals);
     }

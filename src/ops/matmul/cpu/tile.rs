@@ -3,7 +3,7 @@
 //! A panel is two strips of rows. The kernels take one through all of K before the next, so the weight is read once and
 //! nearly in order, while they prefetch the next panel.
 
-use super::x::{TILE_BLOCKS, TILE_K, Tiles};
+use super::x::{TILE_BLOCKS, TILE_K, Tokens};
 use crate::base::DType;
 use crate::format::{BLOCK_COLS, Coding, Destination, Format, Matrix, Span, Strip, Unpacked, Unpacker};
 use crate::runtime::cpu::{Isa, Prefetcher};
@@ -39,7 +39,7 @@ pub struct Tile<'a> {
     pub weight: &'a Operand<'a>,
     /// At most [`TILE_ROWS`].
     pub rows: Range<usize>,
-    pub x: &'a Tiles,
+    pub x: &'a Tokens,
     pub isa: Isa,
 }
 

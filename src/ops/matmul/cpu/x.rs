@@ -1,16 +1,17 @@
-//! x as the kernels read it: converted once for all tasks, and cut into k-tiles with the tokens of each side by side.
+//! x as the kernels read it: converted once for all tasks.
 
+use super::terms;
 use crate::base::Float;
-use crate::base::number::absmax;
-use crate::format::{BLOCK_COLS, FloatBlock, RoundedBlock};
+use crate::format::{BLOCK_COLS, Term};
 use crate::runtime::cpu::Isa;
 use std::array::from_fn;
 
 /// The columns that are summed at a time. A panel of them stays in the L1 cache, and short sums keep a long one accurate.
 pub const TILE_K: usize = 512;
 pub const TILE_BLOCKS: usize = TILE_K / BLOCK_COLS;
-pub const EVENS_FIRST: [usize; 8] = [0, 2, 4, 6, 1, 3, 5, 7];
-const HALF: usize = BLOCK_COLS / 2;
+const EVENS_FIRST: [usize; 8] = [0, 2, 4, 6, 1, 3, 5, 7];
+/// The mean that there is room for. bf16 takes under three, and f32 five.
+const TERMS_PER_BLOCK: usize = 8;
 
 /// One token's k-tile in f32. Its last block is padded with zeros.
 #[repr(C, align(64))]
@@ -20,8 +21,7 @@ pub struct Floats {
     padding: [u8; 64],
 }
 
-pub type Summed = [FloatBlock; TILE_BLOCKS];
-pub type Rounded = [RoundedBlock; TILE_BLOCKS];
+pub type Rounded = [Term; TILE_BLOCKS];
 
 /// The stored bits of bf16, and a line that keeps tokens from sharing cache sets.
 #[repr(C, align(64))]
@@ -32,64 +32,84 @@ pub struct Bf16Pairs {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Form {
+    /// `[k-tiles, tokens]` of the types above.
     Floats,
-    Summed,
     Rounded,
     Bf16Pairs,
+    /// `[tokens, blocks]` of f32, of one term, or of as many terms as make each block exactly.
+    FloatLines,
+    RoundedLines,
+    ExactLines,
 }
 
 impl Form {
-    pub const LARGEST: Self = Self::Summed;
-
-    /// One token's k-tile.
-    pub const fn bytes(self) -> usize {
+    /// Of one token's k-tile.
+    const fn tile_bytes(self) -> usize {
         match self {
-            Self::Floats => size_of::<Floats>(),
-            Self::Summed => size_of::<Summed>(),
-            Self::Rounded => size_of::<Rounded>(),
+            Self::Floats | Self::FloatLines => size_of::<Floats>(),
+            Self::Rounded | Self::RoundedLines => size_of::<Rounded>(),
             Self::Bf16Pairs => size_of::<Bf16Pairs>(),
+            Self::ExactLines => TERMS_PER_BLOCK * size_of::<Rounded>(),
         }
+    }
+
+    pub const fn token_bytes(self, k: usize) -> usize {
+        k.div_ceil(TILE_K).saturating_mul(self.tile_bytes())
     }
 }
 
-/// `[k-tiles, tokens]` of one form.
 #[derive(Clone, Copy)]
-pub struct Tiles {
+pub struct Tokens {
     pub base: *mut u8,
     pub form: Form,
     /// As the weight's `Coding` says.
     pub evens_first: bool,
-    pub tokens: usize,
+    pub count: usize,
     pub k: usize,
 }
 
-impl Tiles {
+impl Tokens {
     /// Each token's k-tile from `col` on.
     ///
     /// # Safety
     /// They are filled, `T` is of their form, and `col` is the start of one.
     #[inline(always)]
-    pub unsafe fn at<T>(&self, col: usize) -> &[T] {
-        std::slice::from_raw_parts(self.base.cast::<T>().add(col / TILE_K * self.tokens), self.tokens)
+    pub unsafe fn tiles<T>(&self, col: usize) -> &[T] {
+        std::slice::from_raw_parts(self.base.cast::<T>().add(col / TILE_K * self.count), self.count)
     }
 
-    /// # Safety
-    /// The tiles have this token, which no other thread uses meanwhile, `from` has `k` values, and this CPU supports `isa`.
-    pub unsafe fn fill<T: Float>(&self, token: usize, from: *const T, isa: Isa) {
-        for (tile, from) in std::slice::from_raw_parts(from, self.k).chunks(TILE_K).enumerate() {
-            let to = self.base.add((tile * self.tokens + token) * self.form.bytes());
-            with_isa!(isa, self.fill_tile(from, to));
-        }
+    pub fn line<T>(&self, token: usize) -> *mut T {
+        self.base.wrapping_add(token * self.form.token_bytes(self.k)).cast()
     }
 
+    fn tile<T>(&self, token: usize, tile: usize) -> *mut T {
+        self.base.cast::<T>().wrapping_add(tile * self.count + token)
+    }
+
+    /// Returns false if the token cannot be split into exact terms.
+    ///
     /// # Safety
-    /// `to` is a k-tile of this form.
-    #[inline(always)]
-    unsafe fn fill_tile<T: Float>(&self, from: &[T], to: *mut u8) {
+    /// There is room for this token, which no other thread uses meanwhile, `from` has `k` values, which are whole blocks
+    /// unless the form is `Floats`, and this CPU supports `isa`.
+    pub unsafe fn fill<T: Float>(&self, token: usize, from: *const T, isa: Isa) -> bool {
+        let from = std::slice::from_raw_parts(from, self.k);
         if self.form == Form::Bf16Pairs {
-            return to.copy_from_nonoverlapping(from.as_ptr().cast(), size_of_val(from));
+            for (tile, from) in from.chunks(TILE_K).enumerate() {
+                self.tile::<Bf16Pairs>(token, tile).cast::<T>().copy_from_nonoverlapping(from.as_ptr(), from.len());
+            }
+            return true;
         }
+        with_isa!(isa, self.fill_blocks(token, from))
+    }
+
+    /// # Safety
+    /// As for [`Self::fill`].
+    #[inline(always)]
+    unsafe fn fill_blocks<T: Float>(&self, token: usize, from: &[T]) -> bool {
         let (blocks, rest) = from.as_chunks::<BLOCK_COLS>();
+        let floats = |i: usize| &raw mut (*self.tile::<Floats>(token, i / TILE_BLOCKS)).values[i % TILE_BLOCKS];
+        let line = self.line::<Term>(token);
+        let mut terms = line..line.wrapping_add(blocks.len() * TERMS_PER_BLOCK);
         for (i, block) in blocks.iter().enumerate() {
             let mut values = [0.0; BLOCK_COLS];
             match self.evens_first {
@@ -97,18 +117,18 @@ impl Tiles {
                 false => values.iter_mut().zip(block).for_each(|(to, from)| *to = from.widen()),
             }
             match self.form {
-                Form::Rounded => (*to.cast::<Rounded>())[i] = round(&values),
-                Form::Summed => {
-                    let sums = [sum_of_half(&values[..HALF]), sum_of_half(&values[HALF..])].into();
-                    (*to.cast::<Summed>())[i] = FloatBlock { values, sums };
-                }
-                _ => (*to.cast::<Floats>()).values[i] = values,
+                Form::Rounded => self.tile::<Rounded>(token, i / TILE_BLOCKS).cast::<Term>().add(i % TILE_BLOCKS).write(terms::round(&values)),
+                Form::RoundedLines => line.add(i).write(terms::round(&values)),
+                Form::ExactLines if terms::split(values, &mut terms) => {}
+                Form::ExactLines => return false,
+                Form::FloatLines => line.cast::<[f32; BLOCK_COLS]>().add(i).write(values),
+                Form::Floats | Form::Bf16Pairs => floats(i).write(values),
             }
         }
         if !rest.is_empty() {
-            assert!(self.form == Form::Floats && !self.evens_first);
-            (*to.cast::<Floats>()).values[blocks.len()] = from_fn(|i| rest.get(i).map_or(0.0, |value| value.widen()));
+            floats(blocks.len()).write(from_fn(|i| rest.get(i).map_or(0.0, |value| value.widen())));
         }
+        true
     }
 }
 
@@ -118,33 +138,5 @@ fn widen_evens_first<T: Float>(from: &[T; BLOCK_COLS], to: &mut [f32; BLOCK_COLS
         for (to, col) in to.iter_mut().zip(EVENS_FIRST) {
             *to = from[col].widen();
         }
-    }
-}
-
-#[inline(always)]
-fn sum_of_half(values: &[f32]) -> f32 {
-    let [a, b, c, d] = from_fn(|i| (values[i] + values[i + 8]) + (values[i + 4] + values[i + 12]));
-    (a + c) + (b + d)
-}
-
-/// A block that is not finite gets a scale that is not, and one too small to be scaled becomes zeros.
-#[inline(always)]
-fn round(values: &[f32; BLOCK_COLS]) -> RoundedBlock {
-    /// Adding it leaves the nearest integer in a float's last bits.
-    const ROUNDER: f32 = 12_582_912.0;
-    let largest = absmax(values);
-    let reciprocal = if (127.0 / largest).is_finite() { 127.0 / largest } else { 0.0 };
-    let mut codes = [0; BLOCK_COLS];
-    for (code, value) in codes.iter_mut().zip(values) {
-        *code = (value * reciprocal + ROUNDER).to_bits() as i8;
-    }
-    let sum = |codes: &[i8]| codes.iter().fold(0i32, |sum, &code| sum.wrapping_add(code.into())) as f32;
-    let [low, high] = [sum(&codes[..HALF]), sum(&codes[HALF..])];
-    let scale = largest / 127.0;
-    RoundedBlock {
-        // SAFETY: both are 32 bytes of integers.
-        codes: unsafe { std::mem::transmute::<[i8; BLOCK_COLS], [u32; BLOCK_COLS / 4]>(codes) },
-        scale,
-        sums: [scale * low, scale * high].into(),
     }
 }

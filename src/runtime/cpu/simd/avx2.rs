@@ -31,6 +31,7 @@ impl Simd for Avx2 {
         fn or(a: __m256i, b: __m256i) -> __m256i { _mm256_or_si256(a, b) }
         fn xor(a: __m256i, b: __m256i) -> __m256i { _mm256_xor_si256(a, b) }
         fn add(a: __m256i, b: __m256i) -> __m256i { _mm256_add_epi32(a, b) }
+        fn sub(a: __m256i, b: __m256i) -> __m256i { _mm256_sub_epi32(a, b) }
         fn mul(a: __m256i, b: __m256i) -> __m256i { _mm256_mullo_epi32(a, b) }
         fn shl(a: __m256i, bits: usize) -> __m256i { _mm256_sllv_epi32(a, Self::splat(bits as u32)) }
         fn shr_each(a: __m256i, bits: __m256i) -> __m256i { _mm256_srlv_epi32(a, bits) }
@@ -81,6 +82,10 @@ impl Simd for Avx2 {
         }
 
         fn look_up_bytes(table: &[u8; 16], codes: __m256i) -> __m256i { _mm256_shuffle_epi8(in_both_lanes(table), codes) }
+
+        fn look_up_4(table: &[f32; 4], indices: __m256i) -> __m256 {
+            _mm256_permutevar_ps(_mm256_loadu2_m128(table.as_ptr(), table.as_ptr()), indices)
+        }
 
         fn look_up_8(table: &[f32; 8], indices: __m256i) -> __m256 {
             _mm256_permutevar8x32_ps(_mm256_loadu_ps(table.as_ptr()), indices)

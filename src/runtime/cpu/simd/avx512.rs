@@ -20,6 +20,7 @@ impl Simd for Avx512 {
         fn or(a: __m512i, b: __m512i) -> __m512i { _mm512_or_si512(a, b) }
         fn xor(a: __m512i, b: __m512i) -> __m512i { _mm512_xor_si512(a, b) }
         fn add(a: __m512i, b: __m512i) -> __m512i { _mm512_add_epi32(a, b) }
+        fn sub(a: __m512i, b: __m512i) -> __m512i { _mm512_sub_epi32(a, b) }
         fn mul(a: __m512i, b: __m512i) -> __m512i { _mm512_mullo_epi32(a, b) }
         fn shl(a: __m512i, bits: usize) -> __m512i { _mm512_sllv_epi32(a, Self::splat(bits as u32)) }
         fn shr_each(a: __m512i, bits: __m512i) -> __m512i { _mm512_srlv_epi32(a, bits) }
@@ -72,6 +73,10 @@ impl Simd for Avx512 {
 
         fn look_up_bytes(table: &[u8; 16], codes: __m512i) -> __m512i {
             _mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128(table.as_ptr().cast())), codes)
+        }
+
+        fn look_up_4(table: &[f32; 4], indices: __m512i) -> __m512 {
+            _mm512_permutevar_ps(_mm512_broadcast_f32x4(_mm_loadu_ps(table.as_ptr())), indices)
         }
 
         fn look_up_8(table: &[f32; 8], indices: __m512i) -> __m512 {

@@ -21,6 +21,7 @@ impl Simd for Neon {
         fn or(a: Words, b: Words) -> Words { vorrq_u32(a, b) }
         fn xor(a: Words, b: Words) -> Words { veorq_u32(a, b) }
         fn add(a: Words, b: Words) -> Words { vaddq_u32(a, b) }
+        fn sub(a: Words, b: Words) -> Words { vsubq_u32(a, b) }
         fn mul(a: Words, b: Words) -> Words { vmulq_u32(a, b) }
         fn shl(a: Words, bits: usize) -> Words { vshlq_u32(a, vdupq_n_s32(bits as i32)) }
         fn shr_each(a: Words, bits: Words) -> Words { vshlq_u32(a, vnegq_s32(vreinterpretq_s32_u32(bits))) }
@@ -55,9 +56,12 @@ impl Simd for Neon {
             vreinterpretq_u32_u8(vqtbl1q_u8(vld1q_u8(table.as_ptr()), bytes(codes)))
         }
 
+        fn look_up_4(table: &[f32; 4], indices: Words) -> float32x4_t {
+            vreinterpretq_f32_u8(vqtbl1q_u8(vld1q_u8(table.as_ptr().cast()), bytes_of_words(indices)))
+        }
+
         fn look_up_8(table: &[f32; 8], indices: Words) -> float32x4_t {
-            let places = vmlaq_n_u32(vdupq_n_u32(BYTES_OF_A_WORD), indices, 0x0404_0404);
-            vreinterpretq_f32_u8(vqtbl2q_u8(vld1q_u8_x2(table.as_ptr().cast()), bytes(places)))
+            vreinterpretq_f32_u8(vqtbl2q_u8(vld1q_u8_x2(table.as_ptr().cast()), bytes_of_words(indices)))
         }
 
         fn table(entries: &[f32; 16]) -> uint8x16x4_t { vld4q_u8(entries.as_ptr().cast()) }
@@ -74,7 +78,12 @@ impl Simd for Neon {
     }
 }
 
-const BYTES_OF_A_WORD: u32 = u32::from_le_bytes([0, 1, 2, 3]);
+/// The places of the four bytes of each lane's word of a table.
+#[inline]
+#[target_feature(enable = "neon")]
+fn bytes_of_words(indices: Words) -> uint8x16_t {
+    bytes(vmlaq_n_u32(vdupq_n_u32(u32::from_le_bytes([0, 1, 2, 3])), indices, 0x0404_0404))
+}
 
 #[inline]
 #[target_feature(enable = "neon")]

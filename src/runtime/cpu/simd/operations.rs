@@ -22,6 +22,8 @@ pub trait Simd: Sized + 'static {
     type Table;
 
     const LANES: usize = <Self::F32 as Vector<f32>>::LANES;
+    /// Kernels that exist only for speed are not worth compiling for it.
+    const IS_PORTABLE: bool = false;
     /// A power of two; see [`Self::byte_to_f32`].
     const BYTE_UNIT: f32;
 
@@ -30,6 +32,7 @@ pub trait Simd: Sized + 'static {
     unsafe fn or(a: Self::Words, b: Self::Words) -> Self::Words;
     unsafe fn xor(a: Self::Words, b: Self::Words) -> Self::Words;
     unsafe fn add(a: Self::Words, b: Self::Words) -> Self::Words;
+    unsafe fn sub(a: Self::Words, b: Self::Words) -> Self::Words;
     unsafe fn mul(a: Self::Words, b: Self::Words) -> Self::Words;
     /// Shifts are logical, and by under 32 bits.
     unsafe fn shl(a: Self::Words, bits: usize) -> Self::Words;
@@ -48,7 +51,8 @@ pub trait Simd: Sized + 'static {
     unsafe fn byte_to_f32(a: Self::Words, byte: usize) -> Self::F32;
     /// The entry for each byte, which is under 16.
     unsafe fn look_up_bytes(table: &[u8; 16], codes: Self::Words) -> Self::Words;
-    /// The entry for each lane, which is under 8.
+    /// The entry for each lane, which is under the table's length.
+    unsafe fn look_up_4(table: &[f32; 4], indices: Self::Words) -> Self::F32;
     unsafe fn look_up_8(table: &[f32; 8], indices: Self::Words) -> Self::F32;
     unsafe fn table(entries: &[f32; 16]) -> Self::Table;
     /// Vector j has the entry for byte j of each lane, which is under 16.

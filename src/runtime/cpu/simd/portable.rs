@@ -27,6 +27,7 @@ impl Simd for Portable {
     type F64 = [f64; 2];
     type Words = Words;
     type Table = [f32; 16];
+    const IS_PORTABLE: bool = true;
     const BYTE_UNIT: f32 = 1.0;
 
     inlined! {
@@ -35,6 +36,7 @@ impl Simd for Portable {
         fn or(a: Words, b: Words) -> Words { from_fn(|i| a[i] | b[i]) }
         fn xor(a: Words, b: Words) -> Words { from_fn(|i| a[i] ^ b[i]) }
         fn add(a: Words, b: Words) -> Words { from_fn(|i| a[i].wrapping_add(b[i])) }
+        fn sub(a: Words, b: Words) -> Words { from_fn(|i| a[i].wrapping_sub(b[i])) }
         fn mul(a: Words, b: Words) -> Words { from_fn(|i| a[i].wrapping_mul(b[i])) }
         fn shl(a: Words, bits: usize) -> Words { from_fn(|i| a[i].wrapping_shl(bits as u32)) }
         fn shr_each(a: Words, bits: Words) -> Words { from_fn(|i| a[i].wrapping_shr(bits[i])) }
@@ -54,6 +56,10 @@ impl Simd for Portable {
 
         fn look_up_bytes(table: &[u8; 16], codes: Words) -> Words {
             bytewise(codes, codes, |code, _| table[usize::from(code & 15)])
+        }
+
+        fn look_up_4(table: &[f32; 4], indices: Words) -> [f32; 4] {
+            from_fn(|i| table[indices[i] as usize & 3])
         }
 
         fn look_up_8(table: &[f32; 8], indices: Words) -> [f32; 4] { from_fn(|i| table[indices[i] as usize & 7]) }

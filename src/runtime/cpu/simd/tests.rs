@@ -37,6 +37,8 @@ unsafe fn results<S: Simd, B: Bytes<Simd = S>>(input: &Input, first: usize) -> V
         lanes(S::or(a, b)),
         lanes(S::xor(a, b)),
         lanes(S::add(a, b)),
+        lanes(S::sub(a, b)),
+        lanes(S::look_up_4(&transmute_copy(&entries), masked(a, 3))),
         lanes(S::mul(a, b)),
         lanes(S::shl(a, 5)),
         lanes(S::shr(a, 27)),
