@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
 #include <iostream>
 #include <iterator>
 #include <string>
@@ -23,7 +24,15 @@ int quantize(const char *from, const char *to, const std::string &type) {
 // Feeds the tokens, and replaces them with the most likely next one. Returns the seconds that took.
 double step(llama_context *context, std::vector<llama_token> &tokens) {
   const auto start = std::chrono::steady_clock::now();
-  if (llama_decode(context, llama_batch_get_one(tokens.data(), tokens.size()))) throw std::runtime_error("llama_decode");
+  llama_pos position = llama_memory_seq_pos_max(llama_get_memory(context), 0);
+  llama_batch_ext *batch = llama_batch_ext_init(context);
+  for (const llama_token token : tokens) {
+    ++position;
+    llama_batch_ext_set_pos(batch, llama_batch_ext_add_token(batch, 0, token), &position);
+  }
+  llama_batch_ext_set_output_logits(batch, tokens.size() - 1, true);
+  if (llama_process(context, LLAMA_PROCESS_TYPE_DECODE, batch) != 0) std::exit(EXIT_FAILURE);
+  llama_batch_ext_free(batch);
   const float *logits = llama_get_logits_ith(context, -1);
   const int vocabulary = llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(context)));
   tokens = {llama_token(std::max_element(logits, logits + vocabulary) - logits)};

@@ -3,8 +3,8 @@
 use super::common::group_strip::{self, Groups};
 use super::common::groups::{self, Integers, word};
 use super::matrix::{Matrix, read};
-use super::plane::Plane;
 use super::params::WeightParams;
+use super::plane::Plane;
 use super::strip::{Codes, Coding, Unpacker};
 use super::traits::{FieldOrder, Packing, Traits};
 use crate::runtime::cpu::simd::Simd;

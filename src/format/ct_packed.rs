@@ -4,7 +4,7 @@ use super::common::group_strip::{self, Groups};
 use super::common::groups::{self, Integers, field, word};
 use super::matrix::{Matrix, read};
 use super::params::WeightParams;
-use super::strip::{Codes, Coding, Rows, split_nibbles, Unpacker};
+use super::strip::{Codes, Coding, Rows, Unpacker, split_nibbles};
 use super::traits::{Encoder, FieldOrder, GroupEncoder, Packing, Traits};
 use crate::base::DType;
 use crate::runtime::cpu::simd::Simd;

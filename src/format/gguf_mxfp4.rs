@@ -45,6 +45,12 @@ unsafe impl interleaved::Block<32> for Block {
 
     #[inline(always)]
     unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, sink: &mut impl Sink<S>) {
-        sink.take(coding, &Unpacked::scaled(coding.look_up::<S>(ggml_strip::nibbles::<S>(rows.after(offset_of!(Self, codes)))), S::gather_f32(|row| scale(rows.read(row)))));
+        sink.take(
+            coding,
+            &Unpacked::scaled(
+                coding.look_up::<S>(ggml_strip::nibbles::<S>(rows.after(offset_of!(Self, codes)))),
+                S::gather_f32(|row| scale(rows.read(row))),
+            ),
+        );
     }
 }

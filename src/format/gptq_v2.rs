@@ -4,10 +4,10 @@ use super::common::group_strip::{self, Groups};
 use super::common::groups::{self, Integers, field, word};
 use super::matrix::Matrix;
 use super::params::WeightParams;
-use super::strip::{Codes, Coding, split_nibbles, Unpacker};
+use super::strip::{Codes, Coding, Unpacker, split_nibbles};
 use super::traits::{FieldOrder, Packing, Traits};
-use crate::runtime::cpu::simd::Simd;
 use crate::runtime::cpu::prefetch;
+use crate::runtime::cpu::simd::Simd;
 
 pub const TRAITS: Traits = Traits { unpacker: Unpacker::of::<GptqV2>(), ..groups::traits::<GptqV2>(PACKING) };
 

@@ -118,7 +118,8 @@ impl<'a> Matrix<'a> {
             DType::E4M3 => S::mul_f32(S::gather_f32(|lane| E4M3[usize::from(byte(lane))]), scalar),
             DType::U8 => {
                 let second_level = S::gather_f32(|lane| read(self.nested_scales, block(lane) >> (p.nested_shift & 63)));
-                S::mul_f32(S::gather_f32(|lane| read(p.nested_code.cast(), byte(lane).into())), second_level).add(scalar)
+                S::mul_f32(S::gather_f32(|lane| read(p.nested_code.cast(), byte(lane).into())), second_level)
+                    .add(scalar)
             }
             _ => S::gather_f32(|lane| self.scale(block(lane))),
         }

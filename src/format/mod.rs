@@ -23,7 +23,9 @@ pub use layout::Layout;
 pub use matrix::{Destination, Matrix, Span};
 pub use plane::Plane;
 pub use strip::{BLOCK_COLS, Coding, Rows, Strip, Term, Unpacked, Unpacker, add_term};
-pub use traits::{BlockEncoder, EncodedBlocks, Encoder, Format, GroupEncoder, MAX_BATCH, Packing, TileEncoder};
+pub use traits::{
+    BlockEncoder, EncodedBlocks, Encoder, Format, GroupEncoder, MAX_BATCH, Packing, TileEncoder, Upcoming,
+};
 pub use weight::{PlanePointer, Weight};
 
 /// Declares each format's module and its [`Format`]. The build script reads the same lines with a macro of its own.

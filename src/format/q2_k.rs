@@ -6,8 +6,8 @@ use super::params::Scaling;
 use super::strip::{Coding, Rows, Sink, Unpacked, byte_fields};
 use super::traits::{Repacking, Traits, Zero};
 use crate::base::Float;
-use half::f16;
 use crate::runtime::cpu::simd::Simd;
+use half::f16;
 use std::mem::offset_of;
 
 pub const TRAITS: Traits = ggml::traits::<Block, 256>(&[], REPACKING);

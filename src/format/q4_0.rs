@@ -7,8 +7,8 @@ use super::strip::{Coding, Rows, Sink, Unpacked};
 use super::traits::{EncodedBlocks, Repacking, Traits, Zero};
 use crate::base::Float;
 use crate::runtime::cpu::Isa;
-use half::f16;
 use crate::runtime::cpu::simd::Simd;
+use half::f16;
 use std::mem::offset_of;
 
 pub const TRAITS: Traits =
@@ -37,7 +37,10 @@ unsafe impl interleaved::Block<32> for Block {
 
     #[inline(always)]
     unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, sink: &mut impl Sink<S>) {
-        sink.take(coding, &Unpacked::scaled(ggml_strip::nibbles::<S>(rows.after(offset_of!(Self, codes))), rows.f16::<S>()));
+        sink.take(
+            coding,
+            &Unpacked::scaled(ggml_strip::nibbles::<S>(rows.after(offset_of!(Self, codes))), rows.f16::<S>()),
+        );
     }
 }
 

@@ -6,8 +6,8 @@ use super::params::Scaling;
 use super::strip::{Coding, Rows, Sink, Unpacked};
 use super::traits::{Repacking, Traits, Zero};
 use crate::base::Float;
-use half::f16;
 use crate::runtime::cpu::simd::Simd;
+use half::f16;
 use std::mem::offset_of;
 
 pub const TRAITS: Traits = ggml::traits::<Block, 32>(&[], REPACKING);
@@ -35,6 +35,9 @@ unsafe impl interleaved::Block<32> for Block {
 
     #[inline(always)]
     unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, sink: &mut impl Sink<S>) {
-        sink.take(coding, &Unpacked::scaled(ggml_strip::five_bits::<S>(rows.after(offset_of!(Self, fifth_bits))), rows.f16::<S>()));
+        sink.take(
+            coding,
+            &Unpacked::scaled(ggml_strip::five_bits::<S>(rows.after(offset_of!(Self, fifth_bits))), rows.f16::<S>()),
+        );
     }
 }

@@ -7,8 +7,8 @@ use super::strip::{Coding, Rows, Sink, Unpacked};
 use super::traits::{EncodedBlocks, Repacking, Traits, Zero};
 use crate::base::Float;
 use crate::runtime::cpu::Isa;
-use half::f16;
 use crate::runtime::cpu::simd::Simd;
+use half::f16;
 use std::mem::offset_of;
 
 pub const TRAITS: Traits =

@@ -176,6 +176,14 @@ pub struct EncodedBlocks<'a> {
     pub blocksize: usize,
     pub tensor_scale: f32,
     pub params: &'a EncoderParams,
+    pub upcoming: Upcoming,
+}
+
+/// Where the input after a batch is likely to be, for an encoder to prefetch as it computes.
+#[derive(Clone, Copy)]
+pub struct Upcoming {
+    pub start: *const u8,
+    pub value_bytes: usize,
 }
 
 /// For tiles of one-byte codes.

@@ -23,18 +23,35 @@ pub fn family_of(operation: &CStr) -> &'static str {
 /// Whether this machine and build can run a solver. It does not ask the library, whose answer is what is being tested.
 fn has_hardware_for(solver: &str) -> bool {
     match solver {
-        "cpu_avx2" => has_avx2(),
+        _ if solver.starts_with("cpu_avx") || solver.starts_with("cpu_neon") => has_instructions_for(solver),
         "chunked" | "decode" | "mma" | "mma_fused" | "stream" => compute_capability() >= (8, 0),
         _ if solver.contains("tma") || solver.contains("wgmma") => compute_capability() == (9, 0) && loads_sm_90a(),
         _ => true,
     }
 }
 
-fn has_avx2() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c");
-    #[cfg(not(target_arch = "x86_64"))]
-    false
+#[cfg(target_arch = "x86_64")]
+pub fn has_instructions_for(solver: &str) -> bool {
+    macro_rules! has {
+        ($($feature:tt)+) => { $(is_x86_feature_detected!($feature))&&+ };
+    }
+    match solver {
+        "cpu_avx2" => has!("avx2" "fma" "f16c"),
+        "cpu_avx512" => has_instructions_for("cpu_avx2") && has!("avx512f" "avx512bw" "avx512dq" "avx512vl"),
+        "cpu_avx512_vnni" => has_instructions_for("cpu_avx512") && has!("avx512vnni"),
+        "cpu_avx512_bf16" => has_instructions_for("cpu_avx512_vnni") && has!("avx512bf16"),
+        _ => solver == "cpu_portable",
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+pub fn has_instructions_for(solver: &str) -> bool {
+    use std::arch::is_aarch64_feature_detected as has;
+    match solver {
+        "cpu_neon_dot" => has!("dotprod"),
+        "cpu_neon_bf16" => has!("dotprod") && has!("bf16"),
+        _ => matches!(solver, "cpu_neon" | "cpu_portable"),
+    }
 }
 
 fn compute_capability() -> (i32, i32) {

@@ -98,20 +98,23 @@ impl Epilogue {
         let alpha = self.alpha.get(group);
         let beta = if output.c.is_null() { 0.0 } else { self.beta.get(group) };
         let (mut values, mut addends) = ([0.0; AT_ONCE], [0.0; AT_ONCE]);
-        with_isa!(Isa::best(), for (col, accumulators) in (first_col..).step_by(AT_ONCE).zip(accumulators.chunks(AT_ONCE)) {
-            let (values, addends) = (&mut values[..accumulators.len()], &mut addends[..accumulators.len()]);
-            values.iter_mut().zip(accumulators).for_each(|(value, accumulator)| *value = alpha * accumulator);
-            if beta != 0.0 {
-                self.c_dtype.read_all(output.c, (row * output.c_row_stride + col) as usize, addends);
-                values.iter_mut().zip(&*addends).for_each(|(value, c)| *value += beta * c);
+        with_isa!(
+            Isa::best(),
+            for (col, accumulators) in (first_col..).step_by(AT_ONCE).zip(accumulators.chunks(AT_ONCE)) {
+                let (values, addends) = (&mut values[..accumulators.len()], &mut addends[..accumulators.len()]);
+                values.iter_mut().zip(accumulators).for_each(|(value, accumulator)| *value = alpha * accumulator);
+                if beta != 0.0 {
+                    self.c_dtype.read_all(output.c, (row * output.c_row_stride + col) as usize, addends);
+                    values.iter_mut().zip(&*addends).for_each(|(value, c)| *value += beta * c);
+                }
+                if !output.bias.is_null() {
+                    self.bias_dtype.read_all(output.bias, (group * output.bias_group_stride + col) as usize, addends);
+                    values.iter_mut().zip(&*addends).for_each(|(value, bias)| *value += bias);
+                }
+                self.activation.apply(values);
+                self.y_dtype.write_all(output.y, (row * output.y_row_stride + col) as usize, values);
             }
-            if !output.bias.is_null() {
-                self.bias_dtype.read_all(output.bias, (group * output.bias_group_stride + col) as usize, addends);
-                values.iter_mut().zip(&*addends).for_each(|(value, bias)| *value += bias);
-            }
-            self.activation.apply(values);
-            self.y_dtype.write_all(output.y, (row * output.y_row_stride + col) as usize, values);
-        })
+        )
     }
 
     /// Zeroes rows on the CPU.

@@ -2,7 +2,7 @@
 
 use super::codebook::Codebook;
 use crate::base::number::absmax;
-use crate::format::traits::EncodedBlocks;
+use crate::format::traits::{EncodedBlocks, MAX_BATCH};
 use crate::runtime::cpu::simd::Simd;
 
 /// The default 8-bit table, sorted: 0, 1, and for i in 0..7 the midpoints of 2^i equal parts of [0.1, 1], times
@@ -30,17 +30,35 @@ pub static DYNAMIC_TABLE: [f32; 256] = {
 pub unsafe fn normalize(values: &mut [f32], to: &EncodedBlocks) {
     for (block, values) in values.chunks_mut(to.blocksize).enumerate() {
         let absmax = absmax(values);
-        let boost = if (1.0 / absmax).is_infinite() { (1u128 << 64) as f32 } else { 1.0 };
-        let reciprocal = 1.0 / (absmax * boost);
-        values.iter_mut().for_each(|value| *value = *value * boost * reciprocal);
+        divide(values, absmax);
         to.scales.cast::<f32>().add(block).write_unaligned(absmax);
     }
 }
 
+#[inline(always)]
+fn divide(values: &mut [f32], absmax: f32) {
+    let boost = if (1.0 / absmax).is_infinite() { (1u128 << 64) as f32 } else { 1.0 };
+    let reciprocal = 1.0 / (absmax * boost);
+    values.iter_mut().for_each(|value| *value = *value * boost * reciprocal);
+}
+
+/// The same arithmetic as [`normalize`], but an ordinary block is multiplied as it is packed. NaN gets the code for zero.
+///
 /// # Safety
-/// As for `BlockEncoder::encode`.
+/// As for `BlockEncoder::encode`, and this CPU supports `S`.
 #[inline(always)]
 pub unsafe fn encode_nibbles<S: Simd>(codebook: &Codebook, values: &mut [f32], to: &EncodedBlocks) {
-    normalize(values, to);
-    codebook.pack::<S>(values, to.data);
+    let mut factors = [1.0; MAX_BATCH / 32];
+    for ((block, values), factor) in values.chunks_mut(to.blocksize).enumerate().zip(&mut factors) {
+        let absmax = absmax(values);
+        to.scales.cast::<f32>().add(block).write_unaligned(absmax);
+        if absmax.is_normal() {
+            *factor = 1.0 / absmax;
+        } else {
+            divide(values, absmax);
+            values.iter_mut().filter(|value| value.is_nan()).for_each(|value| *value = 0.0);
+        }
+    }
+    let shift = to.blocksize.ilog2();
+    codebook.pack::<S>(values, |index| factors[index.wrapping_shr(shift) % factors.len()], to);
 }

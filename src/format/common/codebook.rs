@@ -1,8 +1,8 @@
 //! 4-bit codes: what each means, and how values are rounded to them.
 
-use crate::format::traits::MAX_BATCH;
-use crate::runtime::cpu::simd::{MAX_LANES, Simd};
-use std::mem::MaybeUninit;
+use crate::format::traits::{EncodedBlocks, Upcoming};
+use crate::runtime::cpu::Prefetcher;
+use crate::runtime::cpu::simd::{MAX_LANES, Simd, Vector};
 
 /// A 4-bit code: what each value means, and where encoding moves from one to the next.
 pub struct Codebook {
@@ -35,38 +35,47 @@ impl Codebook {
         steps
     }
 
-    /// Writes two codes to a byte. NaN, and the spare nibble of an odd count, get the code for zero.
+    /// Writes two codes to a byte, for each value times `factor(index)`, which is the same for 32 values. The spare nibble
+    /// of an odd count gets the code for zero.
     ///
     /// # Safety
-    /// There are at most [`MAX_BATCH`] values, `out` has room for them, and this CPU supports `S`.
+    /// No product is NaN, `to.data` has room, and this CPU supports `S`.
     #[inline(always)]
-    pub unsafe fn pack<S: Simd>(&self, values: &[f32], out: *mut u8) {
-        let mut codes = [MaybeUninit::<u32>::uninit(); MAX_BATCH];
-        let mut last = [0.0; MAX_LANES];
-        let whole = values.len() / S::LANES * S::LANES;
-        last[..values.len() - whole].copy_from_slice(&values[whole..]);
+    pub unsafe fn pack<S: Simd>(&self, values: &[f32], factor: impl Fn(usize) -> f32, to: &EncodedBlocks) {
         let steps = self.search_steps();
         let by_rank: [u8; 16] = std::array::from_fn(|rank| self.codes.get(rank).copied().unwrap_or(0));
-        for (first, to) in (0..values.len()).step_by(S::LANES).zip(codes.chunks_exact_mut(S::LANES)) {
-            let from = if first < whole { values.as_ptr().add(first) } else { last.as_ptr() };
-            to.as_mut_ptr().cast::<S::Words>().write_unaligned(self.encode::<S>(S::load(from.cast()), &steps, &by_rank));
-        }
-        let pairs = std::slice::from_raw_parts(codes.as_ptr().cast::<[u32; 2]>(), values.len().div_ceil(2));
-        for (to, pair) in std::slice::from_raw_parts_mut(out, pairs.len()).iter_mut().zip(pairs) {
-            let both = std::mem::transmute::<[u32; 2], u64>(*pair);
-            *to = if self.high_first { both << 4 | both >> 32 } else { both | both >> 28 } as u8;
+        let at_once = 8 * S::LANES;
+        let mut padded = [0.0; 8 * MAX_LANES];
+        for (first, chunk) in (0..).step_by(at_once).zip(values.chunks(at_once)) {
+            let mut from = chunk.as_ptr();
+            if chunk.len() < at_once {
+                padded[..chunk.len()].copy_from_slice(chunk);
+                from = padded.as_ptr();
+            }
+            let mut codes = [S::splat(0); 8];
+            unrolled!(i in [0 1 2 3 4 5 6 7] {
+                let factor = S::splat_f32(factor(usize::wrapping_add(first, i * S::LANES / 32 * 32)));
+                codes[i] = self.encode::<S>(S::mul_f32(S::F32::load(from.add(i * S::LANES)), factor), &steps, &by_rank);
+            });
+            let packed = S::pack_nibbles(codes, self.high_first);
+            let out = to.data.add(first / 2);
+            match chunk.len() == at_once {
+                true => out.cast::<S::Words>().write_unaligned(packed),
+                false => out.copy_from_nonoverlapping((&raw const packed).cast(), chunk.len().div_ceil(2)),
+            }
+            let Upcoming { start, value_bytes } = to.upcoming;
+            Prefetcher::new(start.wrapping_add(first * value_bytes), at_once * value_bytes).advance();
         }
     }
 
-    /// The code of each lane's f32.
+    /// The code of each lane.
     ///
     /// # Safety
     /// This CPU supports `S`.
     #[inline(always)]
-    unsafe fn encode<S: Simd>(&self, bits: S::Words, steps: &[[f32; 8]; 4], by_rank: &[u8; 16]) -> S::Words {
-        let (zero, magnitude) = (S::splat_f32(0.0), S::and(bits, S::splat(u32::MAX >> 1)));
-        // The comparison leaves out NaN, which so becomes 0.
-        let ranked = S::from_bits(S::and(if self.signed { magnitude } else { bits }, S::greater(S::from_bits(magnitude), zero)));
+    unsafe fn encode<S: Simd>(&self, values: S::F32, steps: &[[f32; 8]; 4], by_rank: &[u8; 16]) -> S::Words {
+        let ranked =
+            if self.signed { S::from_bits(S::and(S::to_bits(values), S::splat(u32::MAX >> 1))) } else { values };
         let mut rank = S::splat(0);
         for (step, thresholds) in steps.iter().enumerate().take(self.codes.len().ilog2() as usize) {
             let threshold = match step {
@@ -79,7 +88,7 @@ impl Codebook {
         if !self.signed {
             return rank;
         }
-        let sign = S::and(S::greater(zero, S::from_bits(bits)), S::splat(8));
+        let sign = S::and(S::greater(S::splat_f32(0.0), values), S::splat(8));
         S::or(S::look_up_bytes(by_rank, rank), sign)
     }
 }

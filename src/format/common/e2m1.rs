@@ -28,9 +28,9 @@ pub unsafe fn encode<S: Simd>(values: &mut [f32], to: &EncodedBlocks, scale_of: 
         *to.scales.add(block) = byte;
         for value in values {
             let magnitude = (*value / scale).abs();
-            // A negative value keeps its sign bit even when it rounds to zero.
-            *value = if *value < 0.0 { -magnitude.max(f32::MIN_POSITIVE) } else { magnitude };
+            // A negative value keeps its sign bit even when it rounds to zero. NaN becomes zero.
+            *value = if *value < 0.0 { -magnitude.max(f32::MIN_POSITIVE) } else { magnitude.max(0.0) };
         }
     }
-    CODEBOOK.pack::<S>(values, to.data);
+    CODEBOOK.pack::<S>(values, |_| 1.0, to);
 }

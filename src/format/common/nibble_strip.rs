@@ -1,9 +1,10 @@
 //! Unpacks the formats that have a plane of 4-bit codes, and one of scales.
 
+use crate::base::DType;
 use crate::format::params::WeightParams;
 use crate::format::strip::{BLOCK_COLS, Coding, Rows, Sink, Strip, Strips, Unpacked, split_nibbles};
-use crate::runtime::cpu::prefetch;
-use crate::runtime::cpu::simd::{Simd, Vector};
+use crate::runtime::cpu::Prefetcher;
+use crate::runtime::cpu::simd::Simd;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
@@ -24,7 +25,7 @@ impl Strips for Absmax {
     unsafe fn unpack<S: Simd>(strip: Strip, sink: &mut impl Sink<S>) {
         match strip.coding.in_table {
             true => unpack(strip, Coding::IN_TABLE, true, sink),
-            false => unpack(strip, Coding::SIGNED_BYTES, true, sink),
+            false => unpack(strip, Coding { is_rounded: true, ..Coding::SIGNED_BYTES }, true, sink),
         }
     }
 }
@@ -48,56 +49,80 @@ unsafe fn unpack<S: Simd>(strip: Strip, known: Coding, high_first: bool, sink: &
     let coding = coding.known_as(known);
     let first = matrix.index(span);
     let mut rows = Rows { first: matrix.data.add(first / 2), stride: matrix.params.stored_cols as usize / 2 };
+    let p = matrix.params;
+    // Where blocks span rows, each row's scale changes at a different column.
+    let shift = if p.stored_cols & (p.blocksize - 1) == 0 { p.block_shift as u32 } else { BLOCK_COLS.ilog2() };
     let mut scales = [const { MaybeUninit::<S::F32>::uninit() }; SCALES_AT_ONCE];
-    let at_once = SCALES_AT_ONCE / coding.parts() * BLOCK_COLS;
-    for start in (first..first + span.count).step_by(at_once) {
-        let count = at_once.min(first + span.count - start);
-        read_scales(&strip, start..start + count, scales.as_mut_ptr().cast());
-        for scales in scales.chunks_exact(coding.parts()).take(count / BLOCK_COLS) {
+    let (mut index, end) = (first, first + span.count);
+    while index < end {
+        let runs = index >> shift..(((end - 1) >> shift) + 1).min((index >> shift) + SCALES_AT_ONCE);
+        read_scales(&strip, runs.clone(), shift, scales.as_mut_ptr().cast());
+        let stop = end.min(runs.end << shift);
+        while index < stop {
             let codes = split_nibbles::<S>(rows.words::<S, 4>(), high_first);
             let codes = if coding.in_table { codes } else { coding.look_up::<S>(codes) };
-            let scales = [scales[0].assume_init(), scales[coding.parts() - 1].assume_init()];
+            let own = scales.as_ptr().cast::<S::F32>().add(index.wrapping_shr(shift).wrapping_sub(runs.start));
+            let scales = [own.read(), own.add(coding.parts() - 1).read()];
             sink.take(&coding, &Unpacked { codes, scales, minima: [S::splat_f32(0.0); 2] });
             rows = rows.after(BLOCK_COLS / 2);
+            index = index.wrapping_add(BLOCK_COLS);
         }
     }
 }
 
 /// Reading them apart from the codes keeps the many types of scale out of that loop.
-const SCALES_AT_ONCE: usize = 32;
+const SCALES_AT_ONCE: usize = 16;
 
-/// Stores a vector for each block, or half, of some values. Those are of the strip's first row in the flattened matrix.
+/// Stores a vector of scales for each of some runs of `1 << shift` values, which are the first row's in the flattened
+/// matrix.
 ///
 /// # Safety
 /// As for `Strips::unpack`, and `to` has room.
 #[inline(never)]
-unsafe fn read_scales(strip: &Strip, values: Range<usize>, mut to: *mut f32) {
-    let p = *strip.matrix.params;
-    let matrix = strip.matrix.over(&p);
-    let (cols, blocksize, shift) = (p.stored_cols as usize, p.blocksize as usize, p.block_shift as u32);
-    let part = blocksize.min(BLOCK_COLS);
-    let bytes = p.scale_dtype.size() as usize;
-    with_isa!(strip.isa, S => {
-        // The scales of the next strip are one run, which this one's columns divide among themselves.
-        let col = values.start - matrix.index(strip.span);
-        let ahead = values.start + S::LANES * cols + (S::LANES - 1) * (strip.span.col as usize + col);
-        let mut later = matrix.scales.wrapping_add((ahead >> shift) * bytes);
-        let factor = S::splat_f32(strip.coding.factor);
-        let mut index = values.start;
-        while index < values.end {
-            prefetch(later);
-            later = later.wrapping_add(S::LANES.wrapping_mul(bytes));
-            // Where blocks span rows, each row's scale changes at a different column.
-            let (scales, end) = if cols & (blocksize - 1) != 0 {
-                (S::gather_f32(|row| matrix.scale((index + row * cols) >> shift)), index + part)
-            } else {
-                (matrix.scales::<S>(index >> shift, cols >> shift), values.end.min((index | (blocksize - 1)) + 1))
-            };
-            while index < end {
-                S::mul_f32(scales, factor).store(to);
-                to = to.add(S::LANES);
-                index = index.wrapping_add(part);
-            }
-        }
+unsafe fn read_scales(strip: &Strip, runs: Range<usize>, shift: u32, to: *mut f32) {
+    let p = strip.matrix.params;
+    with_isa!(strip.isa, S => match p.scale_dtype {
+        _ if p.stored_cols & (p.blocksize - 1) != 0 => read_ragged::<S>(*strip, runs, shift, to.cast()),
+        DType::F32 => read_whole::<S>(*strip, DType::F32, runs, to.cast()),
+        DType::U8 => read_whole::<S>(*strip, DType::U8, runs, to.cast()),
+        DType::E8M0 => read_whole::<S>(*strip, DType::E8M0, runs, to.cast()),
+        _ => read_whole::<S>(*strip, DType::E4M3, runs, to.cast()),
     })
+}
+
+/// For rows of whole blocks, whose scales have this type.
+///
+/// # Safety
+/// As for [`read_scales`].
+#[inline(always)]
+unsafe fn read_whole<S: Simd>(strip: Strip, scale_dtype: DType, mut blocks: Range<usize>, mut to: *mut S::F32) {
+    let p = WeightParams { scale_dtype, ..*strip.matrix.params };
+    let (matrix, factor) = (strip.matrix.over(&p), S::splat_f32(strip.coding.factor));
+    let (stride, size) = ((p.stored_cols >> p.block_shift) as usize, scale_dtype.size() as usize);
+    // The next strip's scales are one run, which this one's columns divide among themselves.
+    let row = (p.row_offset + strip.span.row) as usize;
+    let ahead = (row + S::LANES) * stride + S::LANES * (blocks.start - row * stride);
+    Prefetcher::new(matrix.scales.wrapping_add(ahead * size), S::LANES * blocks.len() * size).advance();
+    while scale_dtype == DType::F32 && blocks.len() >= 4 {
+        for words in S::load_rows(matrix.scales.add(4 * blocks.start), 4 * stride) {
+            to.write(S::mul_f32(S::from_bits(words), factor));
+            to = to.add(1);
+        }
+        blocks.start += 4;
+    }
+    for (i, block) in blocks.enumerate() {
+        to.add(i).write(S::mul_f32(matrix.scales::<S>(block, stride), factor));
+    }
+}
+
+/// # Safety
+/// As for [`read_scales`].
+#[inline(always)]
+unsafe fn read_ragged<S: Simd>(strip: Strip, runs: Range<usize>, shift: u32, to: *mut S::F32) {
+    let Strip { matrix, coding, .. } = strip;
+    for (i, run) in runs.enumerate() {
+        let block =
+            |row: usize| ((run << shift) + row * matrix.params.stored_cols as usize) >> matrix.params.block_shift;
+        to.add(i).write(S::gather_f32(|row| matrix.scale(block(row)) * coding.factor));
+    }
 }

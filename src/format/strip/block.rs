@@ -31,6 +31,8 @@ pub struct Coding {
     pub evens_first: bool,
     /// Whether the codes index the weight's table, whose entry then stands for `code - zero`.
     pub in_table: bool,
+    /// Promises that x has one term for each block, as it does where a table is rounded.
+    pub(in crate::format) is_rounded: bool,
     /// For a format with a table: the code that each entry is unpacked to, and what that multiplies the scales by.
     pub(in crate::format) entries: [u8; 16],
     pub(in crate::format) factor: f32,
@@ -66,7 +68,17 @@ impl Coding {
     pub const IN_TABLE: Self = Self { in_table: true, ..Self::integers(4, 0) };
 
     pub const fn integers(bits: u8, zero: u8) -> Self {
-        Self { bits, zero, halves: false, has_minima: false, evens_first: false, in_table: false, entries: [0; 16], factor: 1.0 }
+        Self {
+            bits,
+            zero,
+            halves: false,
+            has_minima: false,
+            evens_first: false,
+            in_table: false,
+            is_rounded: false,
+            entries: [0; 16],
+            factor: 1.0,
+        }
     }
 
     pub const fn in_halves(self) -> Self {
@@ -87,7 +99,8 @@ impl Coding {
     pub(in crate::format) fn of_table(table: &[f32; 16], may_round: bool) -> Self {
         let largest = table.iter().fold(0.0, |largest: f32, entry| largest.max(entry.abs()));
         let is_whole = |times: f32| table.iter().all(|entry| f32::from((entry * times) as i8) == entry * times);
-        let Some(times) = [1.0, 2.0].into_iter().find(|&times| is_whole(times)).or(may_round.then_some(127.0 / largest))
+        let Some(times) =
+            [1.0, 2.0].into_iter().find(|&times| is_whole(times)).or(may_round.then_some(127.0 / largest))
         else {
             return Self::IN_TABLE;
         };

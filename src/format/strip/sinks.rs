@@ -63,7 +63,7 @@ impl<S: Simd, B: Bytes<Simd = S>> Sink<S> for Dot<B> {
             let term = &*self.x;
             self.x = self.x.add(1);
             add_term::<S, B, 1, 1>(coding, [block], [term], &mut totals);
-            if term.is_last {
+            if term.is_last || coding.is_rounded {
                 break;
             }
         }

@@ -1,6 +1,6 @@
 //! A format's strips, compiled for each sink.
 
-use super::block::{Coding, BLOCK_COLS, Sink, Term};
+use super::block::{BLOCK_COLS, Coding, Sink, Term};
 use super::sinks::{Dot, Store, TableDot};
 use crate::format::matrix::{Matrix, Span};
 use crate::format::params::WeightParams;

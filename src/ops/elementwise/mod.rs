@@ -28,17 +28,30 @@ unsafe fn gate_on_cpu<T: Number>(params: &GateParams) {
         let limit = T::Real::from_f64(GPT_OSS_LIMIT);
         let alpha = T::Real::from_f64(GPT_OSS_ALPHA);
         let at_most = |x| if x > limit { limit } else { x };
-        with_isa!(Isa::best(), match p.gpt_oss {
-            true => write_each(out, cols, #[inline(always)] |i| {
-                let pair = gate.add(i).add(i);
-                let (g, u) = (at_most((*pair).to_real()), at_most((*pair.add(1)).to_real()));
-                T::from_real(g.times_sigmoid(alpha * g) * (T::Real::ONE - at_most(-u)))
-            }),
-            false => write_each(out, cols, #[inline(always)] |i| {
-                let g = (*gate.add(i)).to_real();
-                T::from_real(g.times_sigmoid(g) * (*up.add(i)).to_real())
-            }),
-        })
+        with_isa!(
+            Isa::best(),
+            match p.gpt_oss {
+                true => write_each(
+                    out,
+                    cols,
+                    #[inline(always)]
+                    |i| {
+                        let pair = gate.add(i).add(i);
+                        let (g, u) = (at_most((*pair).to_real()), at_most((*pair.add(1)).to_real()));
+                        T::from_real(g.times_sigmoid(alpha * g) * (T::Real::ONE - at_most(-u)))
+                    }
+                ),
+                false => write_each(
+                    out,
+                    cols,
+                    #[inline(always)]
+                    |i| {
+                        let g = (*gate.add(i)).to_real();
+                        T::from_real(g.times_sigmoid(g) * (*up.add(i)).to_real())
+                    }
+                ),
+            }
+        )
     });
 }
 
@@ -176,12 +189,15 @@ impl Operation for Cast {
             let scale = p.scale.get(0);
             match x_size.max(y_size) {
                 8 => cols.for_each(|i| p.to.write_wide(y, i, p.from.read_wide(x, i) * f64::from(scale))),
-                _ => with_isa!(Isa::best(), for first in cols.clone().step_by(AT_ONCE) {
-                    let values = &mut [0.0; AT_ONCE][..AT_ONCE.min(cols.end - first)];
-                    p.from.read_all(x, first, values);
-                    values.iter_mut().for_each(|value| *value *= scale);
-                    p.to.write_all(y, first, values);
-                }),
+                _ => with_isa!(
+                    Isa::best(),
+                    for first in cols.clone().step_by(AT_ONCE) {
+                        let values = &mut [0.0; AT_ONCE][..AT_ONCE.min(cols.end - first)];
+                        p.from.read_all(x, first, values);
+                        values.iter_mut().for_each(|value| *value *= scale);
+                        p.to.write_all(y, first, values);
+                    }
+                ),
             }
         });
         Ok(())

@@ -52,7 +52,10 @@ unsafe fn rotate<T: Float>(r: &Rotation, row: i64, head: *const T, put: impl Fn(
         }
         if r.interleaved {
             let pairs = std::slice::from_raw_parts(head.cast::<[T; 2]>().add(first), count);
-            a.iter_mut().zip(&mut b).zip(pairs).for_each(|((a, b), pair)| (*a, *b) = (pair[0].widen(), pair[1].widen()));
+            a.iter_mut()
+                .zip(&mut b)
+                .zip(pairs)
+                .for_each(|((a, b), pair)| (*a, *b) = (pair[0].widen(), pair[1].widen()));
         } else {
             T::DTYPE.read_all(head.cast(), first, &mut a[..count]);
             T::DTYPE.read_all(head.cast(), first + half, &mut b[..count]);
@@ -102,7 +105,12 @@ impl Slot {
     #[inline(always)]
     unsafe fn write(&self, first: usize, values: &mut [f32]) {
         values.iter_mut().for_each(|value| *value *= self.factor);
-        self.for_each_run(first, values.len(), #[inline(always)] |index, run| self.dtype.write_all(self.base, index, &values[run]));
+        self.for_each_run(
+            first,
+            values.len(),
+            #[inline(always)]
+            |index, run| self.dtype.write_all(self.base, index, &values[run]),
+        );
     }
 
     /// A value of the cache's own type keeps every bit.
@@ -134,12 +142,20 @@ unsafe fn run_token<T: Float>(p: &RotaryParams, token: i64, rotates: bool, cache
         return;
     }
     let each = |heads: Heads| {
-        (0..heads.count).map(move |h| heads.base.cast::<T>().add((token * heads.token_stride + h * heads.head_stride) as usize))
+        (0..heads.count)
+            .map(move |h| heads.base.cast::<T>().add((token * heads.token_stride + h * heads.head_stride) as usize))
     };
     for head in each(p.q).chain(each(p.k).filter(|_| cache_size.is_none())) {
-        rotate(r, row, head, #[inline(always)] |first, values| T::DTYPE.write_all(head.cast(), first, values));
+        rotate(
+            r,
+            row,
+            head,
+            #[inline(always)]
+            |first, values| T::DTYPE.write_all(head.cast(), first, values),
+        );
     }
-    let Some((size, [page, slot])) = cache_size.and_then(|size| Some((size, find_slot(&p.slot_mapping, token)?))) else {
+    let Some((size, [page, slot])) = cache_size.and_then(|size| Some((size, find_slot(&p.slot_mapping, token)?)))
+    else {
         return;
     };
     for (heads, Pages { base, strides, scale }, width) in [(p.k, p.cache[0], r.width), (p.v, p.cache[1], 0)] {
@@ -147,7 +163,13 @@ unsafe fn run_token<T: Float>(p: &RotaryParams, token: i64, rotates: bool, cache
         for (h, head) in (0..).zip(each(heads)) {
             let base = base.add(((page * strides[0] + h * strides[1] + slot * strides[2]) * size) as usize);
             let slot = Slot { base, dtype: p.cache_dtype, chunk_stride: strides[3] as usize, factor };
-            rotate(&Rotation { width, ..*r }, row, head, #[inline(always)] |first, values| slot.write(first, values));
+            rotate(
+                &Rotation { width, ..*r },
+                row,
+                head,
+                #[inline(always)]
+                |first, values| slot.write(first, values),
+            );
             slot.copy(head, width as usize..p.head_dim as usize);
         }
     }

@@ -77,9 +77,11 @@ impl Isa {
                 has!("x86_64", is_x86_feature_detected: "avx512bf16"),
                 "this CPU lacks AVX-512 with VNNI and BF16",
             ),
-            Self::Avx512Vnni => {
-                (Self::Avx512, has!("x86_64", is_x86_feature_detected: "avx512vnni"), "this CPU lacks AVX-512 with VNNI")
-            }
+            Self::Avx512Vnni => (
+                Self::Avx512,
+                has!("x86_64", is_x86_feature_detected: "avx512vnni"),
+                "this CPU lacks AVX-512 with VNNI",
+            ),
             Self::Avx512 => (
                 Self::Avx2,
                 has!("x86_64", is_x86_feature_detected: "avx512f", "avx512bw", "avx512dq", "avx512vl"),

@@ -5,8 +5,8 @@ use super::tile::{Accumulators, Tile};
 use super::x::{Floats, TILE_K};
 use crate::base::{DType, Float};
 use crate::format::{BLOCK_COLS, Span};
-use crate::runtime::cpu::{Arena, Prefetcher};
 use crate::runtime::cpu::simd::{Simd, Vector};
+use crate::runtime::cpu::{Arena, Prefetcher};
 
 /// With three tokens they fill 16 registers.
 const ROWS: usize = 4;
@@ -87,7 +87,8 @@ impl<T: Float> Dots<T> {
                         _ => S::from_bits(S::load(from)),
                     };
                     for (sums, x) in sums.iter_mut().zip(x) {
-                        sums[row] = sums[row].add_product(weights, S::F32::load(x.values[block].as_ptr().add(vector * S::LANES)));
+                        sums[row] = sums[row]
+                            .add_product(weights, S::F32::load(x.values[block].as_ptr().add(vector * S::LANES)));
                     }
                 }
             }

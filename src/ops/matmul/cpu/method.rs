@@ -39,7 +39,9 @@ impl Method {
             Some(_) if options.quantize_x && is_tuned && tokens == 1 => Self::Gemv(Form::RoundedLines),
             Some(_) if options.quantize_x => Self::Rounded,
             Some(Coding { in_table: true, .. }) if is_tuned && tokens == 1 => Self::Gemv(Form::FloatLines),
-            Some(Coding { in_table: false, .. }) if is_tuned && tokens <= GEMV_MAX_TOKENS => Self::Gemv(Form::ExactLines),
+            Some(Coding { in_table: false, .. }) if is_tuned && tokens <= GEMV_MAX_TOKENS => {
+                Self::Gemv(Form::ExactLines)
+            }
             _ if options.invariant => Self::Panels,
             None if tokens <= DOTS_MAX_TOKENS => Self::Dots,
             None if is_bf16 && in_strips && options.isa.has_pairs() => Self::Bf16Panels,

@@ -5,8 +5,8 @@
 use super::tile::{Accumulators, Blocks, Microkernel, Step, Tile, accumulate};
 use super::x::{Bf16Pairs, Floats, TILE_K};
 use crate::format::{BLOCK_COLS, Coding, Rows, Span};
-use crate::runtime::cpu::{Arena, Prefetcher};
 use crate::runtime::cpu::simd::{Pairs, Simd, Vector};
+use crate::runtime::cpu::{Arena, Prefetcher};
 use std::marker::PhantomData;
 
 /// Half a k-tile of f32, which leaves the L1 cache room for x, or a whole one of pairs.

@@ -5,8 +5,8 @@
 use super::tile::{Accumulators, Blocks, Microkernel, Tile, accumulate};
 use super::x::Rounded;
 use crate::format::{BLOCK_COLS, Coding, Unpacked, add_term};
-use crate::runtime::cpu::{Arena, Prefetcher};
 use crate::runtime::cpu::simd::{Bytes, Simd, Vector};
+use crate::runtime::cpu::{Arena, Prefetcher};
 
 /// # Safety
 /// The weight is in host memory and has a coding of integers, x is rounded, and this CPU supports the instruction set.

@@ -6,8 +6,8 @@
 use super::x::{TILE_BLOCKS, TILE_K, Tokens};
 use crate::base::DType;
 use crate::format::{BLOCK_COLS, Coding, Destination, Format, Matrix, Span, Strip, Unpacked, Unpacker};
-use crate::runtime::cpu::{Isa, Prefetcher};
 use crate::runtime::cpu::simd::{Simd, Vector};
+use crate::runtime::cpu::{Isa, Prefetcher};
 use std::ops::Range;
 
 /// A multiple of every instruction set's panel.

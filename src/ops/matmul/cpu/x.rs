@@ -117,7 +117,11 @@ impl Tokens {
                 false => values.iter_mut().zip(block).for_each(|(to, from)| *to = from.widen()),
             }
             match self.form {
-                Form::Rounded => self.tile::<Rounded>(token, i / TILE_BLOCKS).cast::<Term>().add(i % TILE_BLOCKS).write(terms::round(&values)),
+                Form::Rounded => self
+                    .tile::<Rounded>(token, i / TILE_BLOCKS)
+                    .cast::<Term>()
+                    .add(i % TILE_BLOCKS)
+                    .write(terms::round(&values)),
                 Form::RoundedLines => line.add(i).write(terms::round(&values)),
                 Form::ExactLines if terms::split(values, &mut terms) => {}
                 Form::ExactLines => return false,

@@ -3,7 +3,7 @@
 use super::source::TASK_VALUES;
 use crate::base::Float;
 use crate::base::extent::ceil_div;
-use crate::format::{BlockEncoder, EncodedBlocks, Format, MAX_BATCH};
+use crate::format::{BlockEncoder, EncodedBlocks, Format, MAX_BATCH, Upcoming};
 use crate::ops::quantize::params::{BlocksParams, PerExpert};
 use crate::runtime::cpu::{Isa, Shared, for_each_task};
 
@@ -33,6 +33,10 @@ pub unsafe fn encode<T: Float>(format: &Format, encoder: &BlockEncoder, params: 
                 blocksize: blocksize as usize,
                 tensor_scale,
                 params: &p.encoder,
+                upcoming: Upcoming {
+                    start: p.source.address::<T>(expert, index + values.len() as i64).cast(),
+                    value_bytes: size_of::<T>(),
+                },
             };
             (encoder.encode)(values, &to, isa);
         };

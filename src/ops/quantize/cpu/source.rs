@@ -24,6 +24,13 @@ impl Source {
         self.rows * self.cols
     }
 
+    /// Of a position in an expert's flattened matrix, or of where it would be.
+    #[inline(always)]
+    pub(super) fn address<T>(&self, expert: i64, index: i64) -> *const T {
+        let offset = (index / self.cols).wrapping_mul(self.row_stride).wrapping_add(index % self.cols);
+        self.values.cast::<T>().wrapping_add((expert * self.expert_stride).wrapping_add(offset) as usize)
+    }
+
     /// Fills `out` from position `index` of an expert's flattened matrix.
     ///
     /// # Safety

@@ -75,6 +75,18 @@ impl Simd for Avx2 {
 
         fn load_f16_column(from: *const u8, stride: usize) -> __m256 { _mm256_cvtph_ps(column_of_halves(from, stride)) }
 
+        fn pack_nibbles(codes: [__m256i; 8], high_first: bool) -> __m256i {
+            let weights = _mm256_set1_epi16(if high_first { 0x0110 } else { 0x1001 });
+            let mut halves = [weights; 2];
+            for (half, &[a, b, c, d]) in halves.iter_mut().zip(codes.as_chunks().0) {
+                let bytes = _mm256_packus_epi16(_mm256_packus_epi32(a, b), _mm256_packus_epi32(c, d));
+                *half = _mm256_maddubs_epi16(bytes, weights);
+            }
+            // Each 128-bit lane now has its own two bytes of every vector.
+            let apart = _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packus_epi16(halves[0], halves[1]));
+            _mm256_shuffle_epi8(apart, in_both_lanes(&[0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15]))
+        }
+
         fn byte_to_f32(a: __m256i, byte: usize) -> __m256 {
             let to_top = _mm_setr_epi32(0x0080_8080, 0x0480_8080, 0x0880_8080, 0x0C80_8080);
             let to_top = _mm_add_epi32(to_top, _mm_set1_epi32((byte as i32) << 24));
@@ -88,7 +100,9 @@ impl Simd for Avx2 {
         }
 
         fn look_up_8(table: &[f32; 8], indices: __m256i) -> __m256 {
-            _mm256_permutevar8x32_ps(_mm256_loadu_ps(table.as_ptr()), indices)
+            let [low, high] = table.as_chunks().0 else { unreachable!() };
+            let is_high = _mm256_castsi256_ps(_mm256_slli_epi32::<29>(indices));
+            _mm256_blendv_ps(Self::look_up_4(low, indices), Self::look_up_4(high, indices), is_high)
         }
 
         fn table(entries: &[f32; 16]) -> [__m256i; 4] {

@@ -213,7 +213,12 @@ impl Vector<f64> for __m512d {
     #[inline(always)]
     unsafe fn transpose(from: *const f64, from_stride: usize, to: *mut f64, to_stride: usize) {
         for (row, col) in [(0, 0), (0, 4), (4, 0), (4, 4)] {
-            __m256d::transpose(from.add(row * from_stride + col), from_stride, to.add(col * to_stride + row), to_stride);
+            __m256d::transpose(
+                from.add(row * from_stride + col),
+                from_stride,
+                to.add(col * to_stride + row),
+                to_stride,
+            );
         }
     }
 }

@@ -79,6 +79,17 @@ pub trait Simd: Sized + 'static {
         }
     }
 
+    /// Each lane of each vector in turn, which is under 16, as a nibble. `high_first` has the even ones in high nibbles.
+    #[inline(always)]
+    unsafe fn pack_nibbles(codes: [Self::Words; 8], high_first: bool) -> Self::Words {
+        let mut bytes = [0; 4 * MAX_LANES];
+        for (i, byte) in bytes[..4 * Self::LANES].iter_mut().enumerate() {
+            let pair = codes.as_ptr().cast::<u64>().add(i).read_unaligned();
+            *byte = if high_first { pair << 4 | pair >> 32 } else { pair | pair >> 28 } as u8;
+        }
+        transmute_copy(&bytes)
+    }
+
     /// A word of each of `LANES` rows, which are at least as far apart. It may read any bytes between them.
     #[inline(always)]
     unsafe fn load_column(from: *const u8, stride: usize) -> Self::Words {

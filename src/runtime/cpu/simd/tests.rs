@@ -55,6 +55,10 @@ unsafe fn results<S: Simd, B: Bytes<Simd = S>>(input: &Input, first: usize) -> V
         lanes(B::widen(B::dot(B::dot(zero, nibbles, x), masked(b, 0x3F3F_3F3F), x))),
         lanes(S::add(B::widen(B::dot_signed(zero, a, x)), bias)),
     ];
+    for high_first in [false, true] {
+        let codes = std::array::from_fn(|i| masked(S::load(input[8 * first + i * S::LANES..].as_ptr().cast()), 15));
+        results.push(lanes(S::pack_nibbles(codes, high_first)));
+    }
     results.extend(S::load_rows(input.as_ptr().cast::<u8>().add(1 + 19 * first), 19).map(lanes));
     results.extend(S::look_up(&S::table(&entries), nibbles).map(lanes));
     results.extend((0..4).map(|byte| lanes(S::mul_f32(S::byte_to_f32(a, byte), S::splat_f32(1.0 / S::BYTE_UNIT)))));
