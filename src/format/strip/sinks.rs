@@ -95,14 +95,14 @@ pub unsafe fn add_term<S: Simd, B: Bytes<Simd = S>, const STRIPS: usize, const T
             let x = S::splat(x[token].codes[word]);
             for strip in 0..STRIPS {
                 let (sum, partial) = (&mut sums[token][strip], &mut partials[token][strip]);
-                let (before, codes) = (if word % run == 0 { S::splat(0) } else { *partial }, blocks[strip].codes[word]);
+                let (before, codes) = (if word.is_multiple_of(run) { S::splat(0) } else { *partial }, blocks[strip].codes[word]);
                 *partial = if is_signed { B::dot_signed(before, codes, x) } else { B::dot(before, codes, x) };
-                if (word + 1) % run == 0 {
+                if (word + 1).is_multiple_of(run) {
                     *sum = if word % words < run { B::widen(*partial) } else { S::add(*sum, B::widen(*partial)) };
                 }
             }
         }
-        if (word + 1) % words == 0 {
+        if (word + 1).is_multiple_of(words) {
             let part = word / words;
             for strip in 0..STRIPS {
                 let (scale, minimum) = (blocks[strip].scales[part], blocks[strip].minima[part]);

@@ -1,4 +1,4 @@
-//! What CPU kernels run on: threads, instruction sets, scratch memory and a single-threaded GEMM.
+//! What CPU kernels run on: threads, instruction sets and their vectors, scratch memory and a single-threaded GEMM.
 
 #[macro_use]
 pub mod isa;

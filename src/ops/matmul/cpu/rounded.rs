@@ -70,10 +70,10 @@ impl<S: Simd, B: Bytes<Simd = S>, const BITS: u8, const HALVES: bool> Microkerne
         coding.has_minima = BITS < 8;
         let x = &x[..TOKENS];
         let mut totals = [[S::splat_f32(0.0); 2]; TOKENS];
-        for block in 0..self.count.min(self.blocks[0].len()) {
+        for (block, (first, second)) in self.blocks[0].iter().zip(&self.blocks[1]).enumerate().take(self.count) {
             prefetcher.advance();
-            let strips = [&self.blocks[0][block], &self.blocks[1][block]];
-            add_term::<S, B, 2, TOKENS>(&coding, strips, std::array::from_fn(|token| &x[token][block]), &mut totals);
+            let terms = std::array::from_fn(|token| &x[token][block]);
+            add_term::<S, B, 2, TOKENS>(&coding, [first, second], terms, &mut totals);
         }
         accumulate::<S, TOKENS>(acc, self.place, totals);
     }
