@@ -3,7 +3,9 @@
 use crate::reference::{self, Float};
 use crate::support::matmul::{Operand, Setup, matmul_args, product_of};
 use crate::support::sample::{Kind, Sample, format_named};
-use crate::support::{Alone, Backend, Buffer, Grid, assert_same, data, made, ok, ran, solver_name, solvers, tag, text};
+use crate::support::{
+    Alone, Backend, Buffer, Grid, Side, assert_same, data, last_error, made, ok, ran, solver_name, solvers, tag, text,
+};
 use mixprec::*;
 use std::ffi::c_char;
 use std::ptr::null;
@@ -19,6 +21,7 @@ cases! {
     a_rounded_invariant_token_has_the_same_bits_in_any_company: cpu,
     the_thread_count_changes_no_bit: cpu,
     the_environment_limits_the_instruction_set: cpu,
+    another_architectures_solver_is_refused: cpu,
 }
 
 /// No multiple of any strip's height, and over one tile's.
@@ -263,9 +266,14 @@ fn the_thread_count_changes_no_bit(backend: &Alone) {
 
 /// The default solver is the first that this CPU supports, from the named one on.
 fn the_environment_limits_the_instruction_set(backend: &Alone) {
-    let listed: Vec<_> = solvers::listed(c"dequantize", crate::support::Side::Cpu).map(text).collect();
-    let expected = listed[3..].iter().find(|solver| solvers::has_instructions_for(solver)).unwrap();
-    assert_eq!(listed[3], "cpu_avx2");
+    let mut listed = solvers::listed(c"dequantize", Side::Cpu).map(text);
+    let expected = listed.find(|solver| !solver.starts_with("cpu_avx512")).unwrap();
     unsafe { std::env::set_var("MIXPREC_CPU", "avx2") };
-    assert_eq!(&Setup::new(1, Float::BF16).check(backend, &[sample("q4_0", 32).whole()])[0], expected);
+    assert_eq!(Setup::new(1, Float::BF16).check(backend, &[sample("q4_0", 32).whole()])[0], expected);
+}
+
+fn another_architectures_solver_is_refused(_: &Backend) {
+    let solver = if cfg!(target_arch = "x86_64") { c"cpu_neon_dot" } else { c"cpu_avx512_vnni" }.as_ptr();
+    assert_eq!(Call { solver, ..Call::EXACT }.run(&sample("q4_0", 32).weight, &[1.0; 32]), None);
+    assert!(last_error().contains("this CPU lacks"));
 }

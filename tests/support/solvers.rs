@@ -23,7 +23,6 @@ pub fn family_of(operation: &CStr) -> &'static str {
 /// Whether this machine and build can run a solver. It does not ask the library, whose answer is what is being tested.
 fn has_hardware_for(solver: &str) -> bool {
     match solver {
-        _ if solver.starts_with("cpu_avx") || solver.starts_with("cpu_neon") => has_instructions_for(solver),
         "chunked" | "decode" | "mma" | "mma_fused" | "stream" => compute_capability() >= (8, 0),
         _ if solver.contains("tma") || solver.contains("wgmma") => compute_capability() == (9, 0) && loads_sm_90a(),
         _ => true,
@@ -31,7 +30,7 @@ fn has_hardware_for(solver: &str) -> bool {
 }
 
 #[cfg(target_arch = "x86_64")]
-pub fn has_instructions_for(solver: &str) -> bool {
+fn has_instructions_for(solver: &str) -> bool {
     macro_rules! has {
         ($($feature:tt)+) => { $(is_x86_feature_detected!($feature))&&+ };
     }
@@ -40,17 +39,17 @@ pub fn has_instructions_for(solver: &str) -> bool {
         "cpu_avx512" => has_instructions_for("cpu_avx2") && has!("avx512f" "avx512bw" "avx512dq" "avx512vl"),
         "cpu_avx512_vnni" => has_instructions_for("cpu_avx512") && has!("avx512vnni"),
         "cpu_avx512_bf16" => has_instructions_for("cpu_avx512_vnni") && has!("avx512bf16"),
-        _ => solver == "cpu_portable",
+        _ => !solver.starts_with("cpu_neon"),
     }
 }
 
 #[cfg(target_arch = "aarch64")]
-pub fn has_instructions_for(solver: &str) -> bool {
+fn has_instructions_for(solver: &str) -> bool {
     use std::arch::is_aarch64_feature_detected as has;
     match solver {
         "cpu_neon_dot" => has!("dotprod"),
         "cpu_neon_bf16" => has!("dotprod") && has!("bf16"),
-        _ => matches!(solver, "cpu_neon" | "cpu_portable"),
+        _ => !solver.starts_with("cpu_avx"),
     }
 }
 
@@ -66,10 +65,11 @@ fn loads_sm_90a() -> bool {
     built && mxp_get_portable() == 0 && !std::env::var("CUDA_FORCE_PTX_JIT").is_ok_and(|value| value == "1")
 }
 
-/// The library's solvers of an operation for one side.
+/// The library's solvers of an operation for one side, but for those whose instruction set this CPU lacks.
 pub fn listed(operation: &CStr, side: Side) -> impl Iterator<Item = *const c_char> {
     let names = (0..).map(|index| unsafe { mxp_solver_name(operation.as_ptr(), index) });
-    names.take_while(|name| !name.is_null()).filter(move |&name| text(name).starts_with("cpu_") == (side == Side::Cpu))
+    let suits = move |name: &str| name.starts_with("cpu_") == (side == Side::Cpu) && has_instructions_for(name);
+    names.take_while(|name| !name.is_null()).filter(move |&name| suits(&text(name)))
 }
 
 enum Outcome {

@@ -128,7 +128,11 @@ pub fn sum<R: Real>(count: usize, term: impl Fn(usize) -> R) -> R {
             *sum = *sum + term(first + lane);
         }
     }
-    lanes.into_iter().chain((count / LANES * LANES..count).map(term)).fold(R::ZERO, |sum, value| sum + value)
+    let mut total = lanes.into_iter().fold(R::ZERO, |sum, value| sum + value);
+    for index in count / LANES * LANES..count {
+        total = total + term(index);
+    }
+    total
 }
 
 #[cfg(test)]

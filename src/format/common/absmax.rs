@@ -49,16 +49,19 @@ fn divide(values: &mut [f32], absmax: f32) {
 #[inline(always)]
 pub unsafe fn encode_nibbles<S: Simd>(codebook: &Codebook, values: &mut [f32], to: &EncodedBlocks) {
     let mut factors = [1.0; MAX_BATCH / 32];
-    for ((block, values), factor) in values.chunks_mut(to.blocksize).enumerate().zip(&mut factors) {
-        let absmax = absmax(values);
-        to.scales.cast::<f32>().add(block).write_unaligned(absmax);
-        if absmax.is_normal() {
-            *factor = 1.0 / absmax;
-        } else {
-            divide(values, absmax);
+    let count = values.len().div_ceil(to.blocksize);
+    for (largest, values) in factors.iter_mut().zip(values.chunks(to.blocksize)) {
+        *largest = absmax(values);
+    }
+    to.scales.copy_from_nonoverlapping(factors.as_ptr().cast(), size_of_val(&factors[..count]));
+    for (absmax, values) in factors.iter_mut().zip(values.chunks_mut(to.blocksize)) {
+        if !absmax.is_normal() {
+            divide(values, *absmax);
             values.iter_mut().filter(|value| value.is_nan()).for_each(|value| *value = 0.0);
+            *absmax = 1.0;
         }
     }
+    factors[..count].iter_mut().for_each(|factor| *factor = 1.0 / *factor);
     let shift = to.blocksize.ilog2();
     codebook.pack::<S>(values, |index| factors[index.wrapping_shr(shift) % factors.len()], to);
 }

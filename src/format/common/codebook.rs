@@ -53,9 +53,13 @@ impl Codebook {
                 from = padded.as_ptr();
             }
             let mut codes = [S::splat(0); 8];
-            unrolled!(i in [0 1 2 3 4 5 6 7] {
-                let factor = S::splat_f32(factor(usize::wrapping_add(first, i * S::LANES / 32 * 32)));
-                codes[i] = self.encode::<S>(S::mul_f32(S::F32::load(from.add(i * S::LANES)), factor), &steps, &by_rank);
+            unrolled!(half in [0 1] {
+                let mut scaled = [S::splat_f32(0.0); 4];
+                for (i, scaled) in (4 * half..).zip(&mut scaled) {
+                    let factor = S::splat_f32(factor(usize::wrapping_add(first, i * S::LANES / 32 * 32)));
+                    *scaled = S::mul_f32(S::F32::load(from.add(i * S::LANES)), factor);
+                }
+                codes[4 * half..][..4].copy_from_slice(&self.encode::<S>(scaled, &steps, &by_rank));
             });
             let packed = S::pack_nibbles(codes, self.high_first);
             let out = to.data.add(first / 2);
@@ -68,28 +72,29 @@ impl Codebook {
         }
     }
 
-    /// The code of each lane.
+    /// The code of each lane. The searches of several vectors go in step, which hides each one's latency.
     ///
     /// # Safety
     /// This CPU supports `S`.
     #[inline(always)]
-    unsafe fn encode<S: Simd>(&self, values: S::F32, steps: &[[f32; 8]; 4], by_rank: &[u8; 16]) -> S::Words {
-        let ranked =
-            if self.signed { S::from_bits(S::and(S::to_bits(values), S::splat(u32::MAX >> 1))) } else { values };
-        let mut rank = S::splat(0);
-        for (step, thresholds) in steps.iter().enumerate().take(self.codes.len().ilog2() as usize) {
-            let threshold = match step {
-                0 => S::splat_f32(thresholds[0]),
-                1 | 2 => S::look_up_4(thresholds.first_chunk().expect("it has eight"), rank),
-                _ => S::look_up_8(thresholds, rank),
-            };
-            rank = S::sub(S::add(rank, rank), S::greater(ranked, threshold));
+    unsafe fn encode<S: Simd>(&self, values: [S::F32; 4], steps: &[[f32; 8]; 4], by_rank: &[u8; 16]) -> [S::Words; 4] {
+        let kept_bits = S::splat(u32::MAX >> u32::from(self.signed));
+        let mut codes = [S::splat(0); 4];
+        unrolled!(step in [0 1 2 3] {
+            for (rank, value) in codes.iter_mut().zip(values).filter(|_| 1 << step < self.codes.len()) {
+                let threshold = match step {
+                    0 => S::splat_f32(steps[0][0]),
+                    1 | 2 => S::look_up_4(&steps[step].as_chunks().0[0], *rank),
+                    _ => S::look_up_8(&steps[step], *rank),
+                };
+                let ranked = S::from_bits(S::and(S::to_bits(value), kept_bits));
+                *rank = S::sub(S::add(*rank, *rank), S::greater(ranked, threshold));
+            }
+        });
+        for (code, value) in codes.iter_mut().zip(values).filter(|_| self.signed) {
+            *code = S::or(S::look_up_bytes(by_rank, *code), S::and(S::greater(S::splat_f32(0.0), value), S::splat(8)));
         }
-        if !self.signed {
-            return rank;
-        }
-        let sign = S::and(S::greater(S::splat_f32(0.0), values), S::splat(8));
-        S::or(S::look_up_bytes(by_rank, rank), sign)
+        codes
     }
 }
 

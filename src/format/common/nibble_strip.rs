@@ -3,7 +3,7 @@
 use crate::base::DType;
 use crate::format::params::WeightParams;
 use crate::format::strip::{BLOCK_COLS, Coding, Rows, Sink, Strip, Strips, Unpacked, split_nibbles};
-use crate::runtime::cpu::Prefetcher;
+use crate::runtime::cpu::prefetch;
 use crate::runtime::cpu::simd::Simd;
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -53,12 +53,19 @@ unsafe fn unpack<S: Simd>(strip: Strip, known: Coding, high_first: bool, sink: &
     // Where blocks span rows, each row's scale changes at a different column.
     let shift = if p.stored_cols & (p.blocksize - 1) == 0 { p.block_shift as u32 } else { BLOCK_COLS.ilog2() };
     let mut scales = [const { MaybeUninit::<S::F32>::uninit() }; SCALES_AT_ONCE];
+    // The next strip's scales are one run, which this one's columns divide among themselves.
+    let bytes = |values: usize| (values * p.scale_dtype.size() as usize) >> p.block_shift;
+    let ahead = first + S::LANES * p.stored_cols as usize + (S::LANES - 1) * span.col as usize;
+    let mut later_scales = matrix.scales.wrapping_add(bytes(ahead));
+    let step = bytes(S::LANES * BLOCK_COLS);
     let (mut index, end) = (first, first + span.count);
     while index < end {
         let runs = index >> shift..(((end - 1) >> shift) + 1).min((index >> shift) + SCALES_AT_ONCE);
         read_scales(&strip, runs.clone(), shift, scales.as_mut_ptr().cast());
         let stop = end.min(runs.end << shift);
         while index < stop {
+            prefetch(later_scales);
+            later_scales = later_scales.wrapping_add(step);
             let codes = split_nibbles::<S>(rows.words::<S, 4>(), high_first);
             let codes = if coding.in_table { codes } else { coding.look_up::<S>(codes) };
             let own = scales.as_ptr().cast::<S::F32>().add(index.wrapping_shr(shift).wrapping_sub(runs.start));
@@ -71,7 +78,7 @@ unsafe fn unpack<S: Simd>(strip: Strip, known: Coding, high_first: bool, sink: &
 }
 
 /// Reading them apart from the codes keeps the many types of scale out of that loop.
-const SCALES_AT_ONCE: usize = 16;
+const SCALES_AT_ONCE: usize = 64;
 
 /// Stores a vector of scales for each of some runs of `1 << shift` values, which are the first row's in the flattened
 /// matrix.
@@ -98,11 +105,7 @@ unsafe fn read_scales(strip: &Strip, runs: Range<usize>, shift: u32, to: *mut f3
 unsafe fn read_whole<S: Simd>(strip: Strip, scale_dtype: DType, mut blocks: Range<usize>, mut to: *mut S::F32) {
     let p = WeightParams { scale_dtype, ..*strip.matrix.params };
     let (matrix, factor) = (strip.matrix.over(&p), S::splat_f32(strip.coding.factor));
-    let (stride, size) = ((p.stored_cols >> p.block_shift) as usize, scale_dtype.size() as usize);
-    // The next strip's scales are one run, which this one's columns divide among themselves.
-    let row = (p.row_offset + strip.span.row) as usize;
-    let ahead = (row + S::LANES) * stride + S::LANES * (blocks.start - row * stride);
-    Prefetcher::new(matrix.scales.wrapping_add(ahead * size), S::LANES * blocks.len() * size).advance();
+    let stride = (p.stored_cols >> p.block_shift) as usize;
     while scale_dtype == DType::F32 && blocks.len() >= 4 {
         for words in S::load_rows(matrix.scales.add(4 * blocks.start), 4 * stride) {
             to.write(S::mul_f32(S::from_bits(words), factor));

@@ -143,6 +143,7 @@ macro_rules! markers {
 
         #[cfg(target_arch = $arch)]
         impl $Marker {
+            #[inline]
             #[target_feature(enable = $features)]
             pub fn enable<R>(kernel: impl FnOnce() -> R) -> R {
                 kernel()

@@ -31,6 +31,11 @@ impl Prefetcher {
         Self { next: start, end: start, step }
     }
 
+    /// One that starts so much later.
+    pub const fn after(self, bytes: usize) -> Self {
+        Self::new(self.end.wrapping_add(bytes), self.step)
+    }
+
     #[inline(always)]
     pub fn advance(&mut self) {
         self.end = self.end.wrapping_add(self.step);

@@ -3,7 +3,7 @@
 
 use super::tile::{Accumulators, Tile};
 use super::x::{Floats, TILE_K};
-use crate::base::{DType, Float};
+use crate::base::Float;
 use crate::format::{BLOCK_COLS, Span};
 use crate::runtime::cpu::simd::{Simd, Vector};
 use crate::runtime::cpu::{Arena, Prefetcher};
@@ -80,12 +80,7 @@ impl<T: Float> Dots<T> {
             ahead.advance();
             for vector in 0..BLOCK_COLS / S::LANES {
                 for (row, from) in self.rows.iter().enumerate() {
-                    let from = from.add(block * BLOCK_COLS + vector * S::LANES).cast();
-                    let weights = match T::DTYPE {
-                        DType::F16 => S::load_f16(from),
-                        DType::BF16 => S::load_bf16(from),
-                        _ => S::from_bits(S::load(from)),
-                    };
+                    let weights = S::load_floats(from.add(block * BLOCK_COLS + vector * S::LANES));
                     for (sums, x) in sums.iter_mut().zip(x) {
                         sums[row] = sums[row]
                             .add_product(weights, S::F32::load(x.values[block].as_ptr().add(vector * S::LANES)));

@@ -11,9 +11,11 @@ use crate::runtime::cpu::{Arena, Prefetcher};
 pub unsafe fn multiply(tile: &Tile, acc: &mut [Accumulators], _: &mut Arena) {
     let lanes = with_isa!(tile.isa, S => S::LANES);
     let (weight, x) = (tile.weight, tile.x);
+    let mut ahead = weight.prefetcher(tile.rows.start, lanes, x.k);
     for row in tile.rows.clone().step_by(lanes) {
         let (unpacker, strip) = tile.strip(weight.strip_start(row, lanes), 0, x.k);
-        let mut prefetcher = weight.prefetcher(row, lanes, x.k);
+        let mut prefetcher = ahead;
+        ahead = ahead.after(lanes * weight.row_bytes);
         for (token, acc) in acc.iter_mut().enumerate() {
             let sums = acc.0[row - tile.rows.start..][..lanes].as_mut_ptr();
             match x.form {

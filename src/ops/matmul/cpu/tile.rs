@@ -67,6 +67,7 @@ impl Operand<'_> {
     }
 
     /// The first row of the strip that has `row`. One that would end beyond the weight starts early instead, if it can.
+    #[inline(always)]
     pub fn strip_start(&self, row: usize, lanes: usize) -> usize {
         row.min(self.rows.saturating_sub(lanes))
     }

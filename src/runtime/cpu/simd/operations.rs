@@ -4,6 +4,7 @@
 //! the set's features unless it is `#[inline(always)]` too, and so is `array::map`.
 
 use super::vector::Vector;
+use crate::base::{DType, Float};
 use std::mem::transmute_copy;
 
 /// The most 32-bit lanes that a vector has.
@@ -76,6 +77,16 @@ pub trait Simd: Sized + 'static {
 
         fn gather_f32(value: impl Fn(usize) -> f32) -> Self::F32 {
             Self::from_bits(Self::gather(#[inline(always)] |lane| value(lane).to_bits()))
+        }
+    }
+
+    /// `LANES` values, widened.
+    #[inline(always)]
+    unsafe fn load_floats<T: Float>(from: *const T) -> Self::F32 {
+        match T::DTYPE {
+            DType::F16 => Self::load_f16(from.cast()),
+            DType::BF16 => Self::load_bf16(from.cast()),
+            _ => Self::from_bits(Self::load(from.cast())),
         }
     }
 

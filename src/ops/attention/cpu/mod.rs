@@ -1,5 +1,7 @@
 //! Attention on the CPU. A task takes a tile of the queries that share a key head through the keys, a tile at a time,
-//! with an online softmax. K and V are widened as the GEMM packs them.
+//! with an online softmax. K and V are widened as the GEMM packs them, unless the queries are few.
+
+mod direct;
 
 use super::params::{Attention, Lengths, Tensor};
 use super::scoring::Query;
@@ -9,6 +11,7 @@ use crate::base::{DType, Result, heap};
 use crate::call::rows::sum;
 use crate::runtime::cpu::gemm::{Element, Matrix, Multiplier, Source};
 use crate::runtime::cpu::{Arena, Isa, Scratch, Shared};
+use direct::Heads;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -16,8 +19,22 @@ const ROWS: usize = 96;
 const KEYS: usize = 128;
 
 /// What scores are accumulated in.
-trait Score: Element + From<f32> + Into<f64> {}
-impl<R: Element + From<f32> + Into<f64>> Score for R {}
+trait Score: Element + From<f32> + Into<f64> {
+    /// Queries and their scores, if they are f32.
+    fn as_f32<'a>(q: &'a [Self], scores: &'a mut [Self]) -> Option<(&'a [f32], &'a mut [f32])>;
+}
+
+impl Score for f32 {
+    fn as_f32<'a>(q: &'a [f32], scores: &'a mut [f32]) -> Option<(&'a [f32], &'a mut [f32])> {
+        Some((q, scores))
+    }
+}
+
+impl Score for f64 {
+    fn as_f32<'a>(_: &'a [f64], _: &'a mut [f64]) -> Option<(&'a [f32], &'a mut [f32])> {
+        None
+    }
+}
 
 /// Where a sequence lies along the token axis.
 #[derive(Clone, Copy)]
@@ -45,8 +62,9 @@ impl Lengths {
 }
 
 impl Tensor {
+    #[inline(always)]
     fn at(&self, place: [i64; 3]) -> *mut u8 {
-        self.base.wrapping_offset(place.iter().zip(self.pitches).map(|(at, pitch)| at * pitch).sum::<i64>() as isize)
+        place.iter().zip(self.pitches).fold(self.base, |base, (at, pitch)| base.wrapping_offset((at * pitch) as isize))
     }
 
     /// # Safety
@@ -189,6 +207,45 @@ impl Task<'_> {
             ..self.keys.length.min(query.position + i64::from(self.a.window_right) + 1)
     }
 
+    /// The places of the keys from `first` on. Those before `visible`, and those with no page, have none.
+    ///
+    /// # Safety
+    /// As for [`run`], and the sequence has the keys.
+    unsafe fn find_keys(&self, first: i64, visible: i64, mut places: &mut [Option<[i64; 3]>]) {
+        let paging = &self.a.paging;
+        let size = if paging.table.is_null() { i64::MAX } else { paging.page_size.into() };
+        let mut key = first.max(visible).min(first + places.len() as i64);
+        places.split_off_mut(..(key - first) as usize).into_iter().for_each(|hidden| hidden.fill(None));
+        while !places.is_empty() {
+            let count = places.len().min((size - key % size) as usize);
+            let start = self.key_place(key);
+            for (i, place) in (0..).zip(places.split_off_mut(..count).into_iter().flatten()) {
+                *place = start.map(|[page, head, slot]| [page, head, slot + i]);
+            }
+            key += count as i64;
+        }
+    }
+
+    /// Where each key's K and V start, if the products can read them there.
+    fn find_heads<'b>(
+        &self,
+        places: &[Option<[i64; 3]>],
+        starts: &'b mut [[*const u8; KEYS]; 2],
+    ) -> Option<[Heads<'b>; 2]> {
+        let Self { a, isa, .. } = *self;
+        let (dtype, dim) = (a.kv_dtype, a.head_dim as usize);
+        let is_contiguous = a.k.chunk_pitch == 16 && a.v.chunk_pitch == 16;
+        if !is_contiguous || !Heads::suit((self.rows.end - self.rows.start) as usize, dtype, dim) {
+            return None;
+        }
+        for (tensor, starts) in [&a.k, &a.v].into_iter().zip(&mut *starts) {
+            for (start, place) in starts.iter_mut().zip(places) {
+                *start = place.map_or(Heads::hidden(), |place| tensor.at(place));
+            }
+        }
+        Some(starts.each_ref().map(|starts| Heads { starts: &starts[..places.len()], dtype, dim, isa }))
+    }
+
     /// # Safety
     /// As for [`run`], and the sequence has `key`.
     unsafe fn key_place(&self, key: i64) -> Option<[i64; 3]> {
@@ -204,7 +261,7 @@ impl Task<'_> {
     /// Fills in the scores of a tile of keys, with -infinity where they are hidden.
     ///
     /// # Safety
-    /// As for [`run`], and `places` are from [`Self::key_place`].
+    /// As for [`run`], and `places` and `heads` are the tile's.
     #[inline(always)]
     unsafe fn score<R: Score>(
         &self,
@@ -213,13 +270,18 @@ impl Task<'_> {
         scores: &mut [R],
         first: i64,
         places: &[Option<[i64; 3]>],
+        heads: &Option<[Heads; 2]>,
     ) {
         let a = self.a;
         let dim = self.a.head_dim as usize;
         let count = places.len();
         let k = KvTile { tensor: &a.k, dtype: a.kv_dtype, places, isa: self.isa };
-        scores.fill(R::ZERO);
-        qk.add_product(scores, Matrix::new(q, q.len() / dim, dim), Matrix::decoded(&k, count, dim).transposed());
+        if let (Some([k, v]), Some((q, scores))) = (heads, R::as_f32(q, scores)) {
+            k.score(q, scores, v.starts);
+        } else {
+            scores.fill(R::ZERO);
+            qk.add_product(scores, Matrix::new(q, q.len() / dim, dim), Matrix::decoded(&k, count, dim).transposed());
+        }
         let hidden = R::from(f32::NEG_INFINITY);
         let has_gaps = places.contains(&None);
         for (row, scores) in self.rows.clone().zip(scores.chunks_mut(count)) {
@@ -256,8 +318,10 @@ impl Task<'_> {
     fn online_softmax<R: Score>(&self, state: &mut SoftmaxState<R>, scores: &[R], probs: &mut [f32]) -> f32 {
         let larger = |a: R, b: R| if b > a { b } else { a };
         let (eights, rest) = scores.as_chunks::<8>();
-        let lanes =
-            eights.iter().fold([state.row_max; 8], |most, next| std::array::from_fn(|i| larger(most[i], next[i])));
+        let mut lanes = [state.row_max; 8];
+        for eight in eights {
+            lanes.iter_mut().zip(eight).for_each(|(most, &next)| *most = larger(*most, next));
+        }
         let row_max = lanes.into_iter().chain(rest.iter().copied()).fold(state.row_max, larger);
         let correction =
             if row_max > state.row_max { exp((state.row_max - row_max).into() as f32 * self.unit) } else { 1.0 };
@@ -314,14 +378,14 @@ impl Task<'_> {
         let mut state = [SoftmaxState { row_max: R::from(f32::NEG_INFINITY), row_sum: 0.0 }; ROWS];
         let mut inverses = [0.0; ROWS];
         let mut places = [None; KEYS];
+        let mut starts = [[Heads::hidden(); KEYS]; 2];
         // Strict mode's first pass only finds the denominators, and its second has them.
         for (normalized, multiplies) in [(false, !a.strict), (true, true)].into_iter().take(1 + usize::from(a.strict)) {
             for first in (visible.start / 4 * 4..visible.end).step_by(KEYS) {
                 let count = KEYS.min((visible.end - first) as usize);
-                for (key, place) in (first..).zip(&mut places[..count]) {
-                    *place = if key < visible.start { None } else { self.key_place(key) };
-                }
-                self.score(&mut qk, q, &mut scores[..height * count], first, &places[..count]);
+                self.find_keys(first, visible.start, &mut places[..count]);
+                let heads = self.find_heads(&places[..count], &mut starts);
+                self.score(&mut qk, q, &mut scores[..height * count], first, &places[..count], &heads);
                 for (i, row) in rows.clone().enumerate() {
                     let scores = &scores[i * count..][..count];
                     let probs = &mut probs[i * count..][..count];
@@ -338,7 +402,9 @@ impl Task<'_> {
                         a.drop_out(probs, self.query(row), first);
                     }
                 }
-                if multiplies {
+                if let (true, Some([_, v])) = (multiplies, heads) {
+                    v.accumulate(&probs[..height * count], acc_o);
+                } else if multiplies {
                     let v = KvTile { tensor: &a.v, dtype: a.kv_dtype, places: &places[..count], isa: self.isa };
                     pv.add_product(acc_o, Matrix::new(probs, height, count), Matrix::decoded(&v, count, dim));
                 }
