@@ -133,13 +133,14 @@ struct OurWeight {
 
   // Each thread reads four streams, which is faster than one.
   void read(int threads) const {
-    using Line = uint64_t __attribute__((vector_size(64)));
-    const size_t lines = bytes / sizeof(Line) / 4 / threads;
+    using Vector = uint64_t __attribute__((vector_size(32)));
+    // An odd number of cache lines, so that the streams use different sets.
+    const size_t run = (bytes / 64 / 4 / threads - 1) / 2 * 4 + 2;
 #pragma omp parallel for num_threads(threads)
     for (int thread = 0; thread < threads; ++thread) {
-      const Line *from = reinterpret_cast<const Line *>(memory.get()) + 4 * lines * thread;
-      Line sum{};
-      for (size_t i = 0; i < lines; ++i) sum += from[i] + from[lines + i] + from[2 * lines + i] + from[3 * lines + i];
+      const Vector *from = reinterpret_cast<const Vector *>(memory.get()) + 4 * run * thread;
+      Vector sum{};
+      for (size_t i = 0; i < run; ++i) sum += from[i] + from[run + i] + from[2 * run + i] + from[3 * run + i];
       asm volatile("" : : "m"(sum));
     }
   }

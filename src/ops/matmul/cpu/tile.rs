@@ -56,13 +56,18 @@ pub struct Step {
 }
 
 impl Operand<'_> {
+    /// Only for prefetching.
+    #[inline(always)]
+    pub fn row_start(&self, row: usize) -> *const u8 {
+        self.matrix.data.wrapping_add((self.matrix.params.row_offset as usize + row) * self.row_bytes)
+    }
+
     /// For a kernel that multiplies `height` rows from `row` on, and advances it once for each block of its `k` columns.
     pub fn prefetcher(&self, row: usize, height: usize, k: usize) -> Prefetcher {
         /// More than memory delivers in the time of one load.
         const LEAST_DISTANCE: usize = 6 << 10;
-        let start = (self.matrix.params.row_offset as usize + row) * self.row_bytes;
         let bytes = height * self.row_bytes;
-        let ahead = self.matrix.data.wrapping_add(start + bytes.max(LEAST_DISTANCE));
+        let ahead = self.row_start(row).wrapping_add(bytes.max(LEAST_DISTANCE));
         Prefetcher::new(ahead, bytes.div_ceil(k.div_ceil(BLOCK_COLS)))
     }
 

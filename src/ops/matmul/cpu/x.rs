@@ -1,10 +1,10 @@
 //! x as the kernels read it: converted once for all tasks.
 
-use super::terms;
+use super::terms::Block;
 use crate::base::Float;
 use crate::format::{BLOCK_COLS, Term};
 use crate::runtime::cpu::Isa;
-use std::array::from_fn;
+use crate::runtime::cpu::simd::Simd;
 
 /// The columns that are summed at a time. A panel of them stays in the L1 cache, and short sums keep a long one accurate.
 pub const TILE_K: usize = 512;
@@ -26,7 +26,7 @@ pub type Rounded = [Term; TILE_BLOCKS];
 /// The stored bits of bf16, and a line that keeps tokens from sharing cache sets.
 #[repr(C, align(64))]
 pub struct Bf16Pairs {
-    pub pairs: [u32; TILE_K / 2],
+    pairs: [u32; TILE_K / 2],
     padding: [u8; 64],
 }
 
@@ -93,51 +93,69 @@ impl Tokens {
     /// unless the form is `Floats`, and this CPU supports `isa`.
     pub unsafe fn fill<T: Float>(&self, token: usize, from: *const T, isa: Isa) -> bool {
         let from = std::slice::from_raw_parts(from, self.k);
-        if self.form == Form::Bf16Pairs {
-            for (tile, from) in from.chunks(TILE_K).enumerate() {
-                self.tile::<Bf16Pairs>(token, tile).cast::<T>().copy_from_nonoverlapping(from.as_ptr(), from.len());
+        match self.form {
+            Form::Floats | Form::FloatLines => with_isa!(isa, self.widen(token, from)),
+            Form::Rounded | Form::RoundedLines => with_isa!(isa, S => self.round::<S, T>(token, from)),
+            Form::ExactLines => return with_isa!(isa, S => self.split::<S, T>(token, from)),
+            Form::Bf16Pairs => {
+                for (tile, from) in from.chunks(TILE_K).enumerate() {
+                    self.tile::<Bf16Pairs>(token, tile).cast::<T>().copy_from_nonoverlapping(from.as_ptr(), from.len());
+                }
             }
-            return true;
         }
-        with_isa!(isa, self.fill_blocks(token, from))
+        true
     }
 
     /// # Safety
     /// As for [`Self::fill`].
     #[inline(always)]
-    unsafe fn fill_blocks<T: Float>(&self, token: usize, from: &[T]) -> bool {
-        let (blocks, rest) = from.as_chunks::<BLOCK_COLS>();
-        let floats = |i: usize| &raw mut (*self.tile::<Floats>(token, i / TILE_BLOCKS)).values[i % TILE_BLOCKS];
-        let line = self.line::<Term>(token);
-        let mut terms = line..line.wrapping_add(blocks.len() * TERMS_PER_BLOCK);
-        for (i, block) in blocks.iter().enumerate() {
-            let mut values = [0.0; BLOCK_COLS];
+    unsafe fn widen<T: Float>(&self, token: usize, from: &[T]) {
+        for (tile, from) in from.chunks(TILE_K).enumerate() {
+            let to = match self.form {
+                Form::Floats => self.tile::<Floats>(token, tile).cast(),
+                _ => self.line::<f32>(token).add(tile * TILE_K),
+            };
+            let to = std::slice::from_raw_parts_mut(to, from.len().next_multiple_of(BLOCK_COLS));
+            to[from.len()..].fill(0.0);
             match self.evens_first {
-                true => widen_evens_first(block, &mut values),
-                false => values.iter_mut().zip(block).for_each(|(to, from)| *to = from.widen()),
-            }
-            match self.form {
-                Form::Rounded => self
-                    .tile::<Rounded>(token, i / TILE_BLOCKS)
-                    .cast::<Term>()
-                    .add(i % TILE_BLOCKS)
-                    .write(terms::round(&values)),
-                Form::RoundedLines => line.add(i).write(terms::round(&values)),
-                Form::ExactLines if terms::split(values, &mut terms) => {}
-                Form::ExactLines => return false,
-                Form::FloatLines => line.cast::<[f32; BLOCK_COLS]>().add(i).write(values),
-                Form::Floats | Form::Bf16Pairs => floats(i).write(values),
+                true => widen_evens_first(from, to),
+                false => to.iter_mut().zip(from).for_each(|(to, from)| *to = from.widen()),
             }
         }
-        if !rest.is_empty() {
-            floats(blocks.len()).write(from_fn(|i| rest.get(i).map_or(0.0, |value| value.widen())));
+    }
+
+    /// # Safety
+    /// As for [`Self::fill`].
+    #[inline(always)]
+    unsafe fn round<S: Simd, T: Float>(&self, token: usize, from: &[T]) {
+        for (tile, from) in from.chunks(TILE_K).enumerate() {
+            let to = match self.form {
+                Form::Rounded => self.tile::<Rounded>(token, tile),
+                _ => self.line::<Rounded>(token).add(tile),
+            };
+            for (i, block) in from.as_chunks().0.iter().enumerate() {
+                to.cast::<Term>().add(i).write(Block::<S>::new(block, self.evens_first).round());
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::fill`].
+    #[inline(always)]
+    unsafe fn split<S: Simd, T: Float>(&self, token: usize, from: &[T]) -> bool {
+        let line = self.line::<Term>(token);
+        let mut room = line..line.add(from.len() / BLOCK_COLS * TERMS_PER_BLOCK);
+        for block in from.as_chunks().0 {
+            if !Block::<S>::new(block, self.evens_first).split(&mut room) {
+                return false;
+            }
         }
         true
     }
 }
 
 #[inline(always)]
-fn widen_evens_first<T: Float>(from: &[T; BLOCK_COLS], to: &mut [f32; BLOCK_COLS]) {
+fn widen_evens_first<T: Float>(from: &[T], to: &mut [f32]) {
     for (to, from) in to.as_chunks_mut::<8>().0.iter_mut().zip(from.as_chunks::<8>().0) {
         for (to, col) in to.iter_mut().zip(EVENS_FIRST) {
             *to = from[col].widen();

@@ -33,6 +33,7 @@ impl Simd for Avx2 {
         fn add(a: __m256i, b: __m256i) -> __m256i { _mm256_add_epi32(a, b) }
         fn sub(a: __m256i, b: __m256i) -> __m256i { _mm256_sub_epi32(a, b) }
         fn mul(a: __m256i, b: __m256i) -> __m256i { _mm256_mullo_epi32(a, b) }
+        fn max(a: __m256i, b: __m256i) -> __m256i { _mm256_max_epu32(a, b) }
         fn shl(a: __m256i, bits: usize) -> __m256i { _mm256_sllv_epi32(a, Self::splat(bits as u32)) }
         fn shr_each(a: __m256i, bits: __m256i) -> __m256i { _mm256_srlv_epi32(a, bits) }
         fn sub_bytes(a: __m256i, b: __m256i) -> __m256i { _mm256_sub_epi8(a, b) }
@@ -43,6 +44,18 @@ impl Simd for Avx2 {
 
         fn load_bf16(from: *const u8) -> __m256 {
             _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast()))))
+        }
+
+        fn largest(a: __m256i) -> u32 {
+            let four = _mm_max_epu32(_mm256_castsi256_si128(a), _mm256_extracti128_si256::<1>(a));
+            let two = _mm_max_epu32(four, _mm_unpackhi_epi64(four, four));
+            _mm_cvtsi128_si32(_mm_max_epu32(two, _mm_srli_epi64::<32>(two))) as u32
+        }
+
+        fn store_low_bytes(a: __m256i, to: *mut u8) {
+            let fours = _mm256_shuffle_epi8(a, in_both_lanes(&TRANSPOSE_BYTES));
+            let eight = _mm_unpacklo_epi32(_mm256_castsi256_si128(fours), _mm256_extracti128_si256::<1>(fours));
+            _mm_storeu_si64(to, eight);
         }
 
         fn load_rows(from: *const u8, stride: usize) -> [__m256i; 4] {

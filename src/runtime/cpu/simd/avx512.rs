@@ -22,6 +22,7 @@ impl Simd for Avx512 {
         fn add(a: __m512i, b: __m512i) -> __m512i { _mm512_add_epi32(a, b) }
         fn sub(a: __m512i, b: __m512i) -> __m512i { _mm512_sub_epi32(a, b) }
         fn mul(a: __m512i, b: __m512i) -> __m512i { _mm512_mullo_epi32(a, b) }
+        fn max(a: __m512i, b: __m512i) -> __m512i { _mm512_max_epu32(a, b) }
         fn shl(a: __m512i, bits: usize) -> __m512i { _mm512_sllv_epi32(a, Self::splat(bits as u32)) }
         fn shr_each(a: __m512i, bits: __m512i) -> __m512i { _mm512_srlv_epi32(a, bits) }
         fn sub_bytes(a: __m512i, b: __m512i) -> __m512i { _mm512_sub_epi8(a, b) }
@@ -33,6 +34,10 @@ impl Simd for Avx512 {
         fn load_bf16(from: *const u8) -> __m512 {
             _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(_mm256_loadu_si256(from.cast()))))
         }
+
+        fn largest(a: __m512i) -> u32 { _mm512_reduce_max_epu32(a) }
+
+        fn store_low_bytes(a: __m512i, to: *mut u8) { _mm_storeu_si128(to.cast(), _mm512_cvtepi32_epi8(a)) }
 
         fn load_rows(from: *const u8, stride: usize) -> [__m512i; 4] {
             // Vector i has rows i, i + 4, i + 8 and i + 12, so the shuffles stay within 128-bit lanes.

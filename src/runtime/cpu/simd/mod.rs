@@ -2,8 +2,8 @@
 
 /// Makes each function `unsafe` and always inlined, so that it gains the features of the kernel that calls it.
 macro_rules! inlined {
-    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)+) => {
-        $(#[inline(always)] unsafe fn $name($($argument: $type),*) -> $result $body)+
+    ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block)+) => {
+        $(#[inline(always)] unsafe fn $name($($argument: $type),*) $(-> $result)? $body)+
     };
 }
 

@@ -23,6 +23,7 @@ impl Simd for Neon {
         fn add(a: Words, b: Words) -> Words { vaddq_u32(a, b) }
         fn sub(a: Words, b: Words) -> Words { vsubq_u32(a, b) }
         fn mul(a: Words, b: Words) -> Words { vmulq_u32(a, b) }
+        fn max(a: Words, b: Words) -> Words { vmaxq_u32(a, b) }
         fn shl(a: Words, bits: usize) -> Words { vshlq_u32(a, vdupq_n_s32(bits as i32)) }
         fn shr_each(a: Words, bits: Words) -> Words { vshlq_u32(a, vnegq_s32(vreinterpretq_s32_u32(bits))) }
         fn sub_bytes(a: Words, b: Words) -> Words { vreinterpretq_u32_u8(vsubq_u8(bytes(a), bytes(b))) }
@@ -38,6 +39,13 @@ impl Simd for Neon {
 
         fn load_bf16(from: *const u8) -> float32x4_t {
             vreinterpretq_f32_u32(vshll_n_u16::<16>(vreinterpret_u16_u8(vld1_u8(from))))
+        }
+
+        fn largest(a: Words) -> u32 { vmaxvq_u32(a) }
+
+        fn store_low_bytes(a: Words, to: *mut u8) {
+            let eight = vreinterpret_u32_u8(vmovn_u16(vcombine_u16(vmovn_u32(a), vmovn_u32(a))));
+            to.cast::<u32>().write_unaligned(vget_lane_u32::<0>(eight));
         }
 
         fn load_rows(from: *const u8, stride: usize) -> [Words; 4] {

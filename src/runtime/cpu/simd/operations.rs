@@ -13,7 +13,7 @@ pub const MAX_LANES: usize = 16;
 /// Implemented by each instruction set's marker type. Integers wrap, and pointers need no alignment.
 ///
 /// # Safety
-/// For every method: this CPU supports the instruction set, and a pointer covers what is read through it.
+/// For every method: this CPU supports the instruction set, and a pointer covers what is read or written through it.
 pub trait Simd: Sized + 'static {
     type F32: Vector<f32>;
     type F64: Vector<f64>;
@@ -35,6 +35,9 @@ pub trait Simd: Sized + 'static {
     unsafe fn add(a: Self::Words, b: Self::Words) -> Self::Words;
     unsafe fn sub(a: Self::Words, b: Self::Words) -> Self::Words;
     unsafe fn mul(a: Self::Words, b: Self::Words) -> Self::Words;
+    /// Both are unsigned.
+    unsafe fn max(a: Self::Words, b: Self::Words) -> Self::Words;
+    unsafe fn largest(lanes: Self::Words) -> u32;
     /// Shifts are logical, and by under 32 bits.
     unsafe fn shl(a: Self::Words, bits: usize) -> Self::Words;
     unsafe fn shr_each(a: Self::Words, bits: Self::Words) -> Self::Words;
@@ -46,6 +49,8 @@ pub trait Simd: Sized + 'static {
     unsafe fn to_f32(a: Self::Words) -> Self::F32;
     unsafe fn load_f16(from: *const u8) -> Self::F32;
     unsafe fn load_bf16(from: *const u8) -> Self::F32;
+    /// One for each lane.
+    unsafe fn store_low_bytes(a: Self::Words, to: *mut u8);
     /// 16 bytes of each of `LANES` rows, transposed: lane r of vector j is word j of row r.
     unsafe fn load_rows(from: *const u8, stride: usize) -> [Self::Words; 4];
     /// One signed byte of each lane, times [`Self::BYTE_UNIT`], which saves x86 a shift.

@@ -38,6 +38,7 @@ impl Simd for Portable {
         fn add(a: Words, b: Words) -> Words { from_fn(|i| a[i].wrapping_add(b[i])) }
         fn sub(a: Words, b: Words) -> Words { from_fn(|i| a[i].wrapping_sub(b[i])) }
         fn mul(a: Words, b: Words) -> Words { from_fn(|i| a[i].wrapping_mul(b[i])) }
+        fn max(a: Words, b: Words) -> Words { from_fn(|i| a[i].max(b[i])) }
         fn shl(a: Words, bits: usize) -> Words { from_fn(|i| a[i].wrapping_shl(bits as u32)) }
         fn shr_each(a: Words, bits: Words) -> Words { from_fn(|i| a[i].wrapping_shr(bits[i])) }
         fn sub_bytes(a: Words, b: Words) -> Words { bytewise(a, b, u8::wrapping_sub) }
@@ -46,6 +47,10 @@ impl Simd for Portable {
         fn to_f32(a: Words) -> [f32; 4] { from_fn(|i| a[i] as i32 as f32) }
         fn load_f16(from: *const u8) -> [f32; 4] { from.cast::<[f16; 4]>().read_unaligned().map(Float::widen) }
         fn load_bf16(from: *const u8) -> [f32; 4] { from.cast::<[bf16; 4]>().read_unaligned().map(Float::widen) }
+
+        fn largest(a: Words) -> u32 { a.into_iter().fold(0, u32::max) }
+
+        fn store_low_bytes(a: Words, to: *mut u8) { to.cast::<[u8; 4]>().write(a.map(|word| word as u8)) }
 
         fn load_rows(from: *const u8, stride: usize) -> [Words; 4] {
             let rows: [Words; 4] = from_fn(|row| Self::load(from.add(row.wrapping_mul(stride))));

@@ -32,7 +32,12 @@ unsafe fn results<S: Simd, B: Bytes<Simd = S>>(input: &Input, first: usize) -> V
     let zero = S::splat(0);
     let sum_of_x = B::widen(B::dot(zero, S::splat_byte(1), x));
     let bias = S::mul(sum_of_x, S::splat(-B::SIGNED_BIAS as i32 as u32));
+    let mut low_bytes = [0; MAX_LANES];
+    S::store_low_bytes(a, low_bytes.as_mut_ptr());
+    assert_eq!(Some(S::largest(a)), lanes(a).into_iter().max());
     let mut results = vec![
+        lanes(S::max(a, b)),
+        lanes(S::gather(|lane| low_bytes[lane].into())),
         lanes(S::and(a, b)),
         lanes(S::or(a, b)),
         lanes(S::xor(a, b)),
