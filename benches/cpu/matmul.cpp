@@ -164,13 +164,15 @@ struct TheirWeights {
     ggml_tensor *input = ggml_new_tensor_2d(nodes.get(), GGML_TYPE_F32, kK, x.size() / kK);
     std::vector<ggml_cgraph *> graphs;
     for (ggml_tensor *copy : copies) {
-      ggml_build_forward_expand(graphs.emplace_back(ggml_new_graph(nodes.get())), ggml_mul_mat(nodes.get(), copy, input));
+      ggml_build_forward_expand(graphs.emplace_back(ggml_new_graph(nodes.get())),
+                                ggml_mul_mat(nodes.get(), copy, input));
     }
     const std::shared_ptr<ggml_backend_buffer> memory(ggml_backend_alloc_ctx_tensors(nodes.get(), cpu),
                                                       ggml_backend_buffer_free);
     ggml_backend_buffer_clear(memory.get(), 0);
     ggml_backend_tensor_set(input, x.data(), 0, ggml_nbytes(input));
-    return [cpu, nodes, memory, graphs, call = 0]() mutable { ggml_backend_graph_compute(cpu, graphs[call++ % kCopies]); };
+    return
+        [cpu, nodes, memory, graphs, call = 0]() mutable { ggml_backend_graph_compute(cpu, graphs[call++ % kCopies]); };
   }
 };
 
@@ -200,9 +202,12 @@ void time_products(const Format &format, const std::vector<int> &rows, ggml_back
   std::vector<OurWeight> ours;
   for (int i = 0; i < kCopies; ++i) {
     const OurWeight &copy = ours.emplace_back(format.ours);
-    if (i > 0) std::memcpy(copy.memory.get(), ours[0].memory.get(), copy.bytes);
-    else if (format.ours == MXP_FORMAT_NF4) copy.quantize(repeated(encode(GGML_TYPE_BF16, values)));
-    else std::memcpy(copy.memory.get(), bytes.data(), bytes.size());
+    if (i > 0)
+      std::memcpy(copy.memory.get(), ours[0].memory.get(), copy.bytes);
+    else if (format.ours == MXP_FORMAT_NF4)
+      copy.quantize(repeated(encode(GGML_TYPE_BF16, values)));
+    else
+      std::memcpy(copy.memory.get(), bytes.data(), bytes.size());
   }
   std::vector<TheirWeights> theirs;
   for (const ggml_backend_buffer_type_t layout : layouts(cpu)) {

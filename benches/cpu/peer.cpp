@@ -68,8 +68,9 @@ int run(const char *path, int threads, int steps) {
 
 int main(int count, char **words) {
   if (count != 5) return 2;
-  llama_log_set([](ggml_log_level level, const char *text, void *) { std::cerr << (level == GGML_LOG_LEVEL_ERROR ? text : ""); },
-                nullptr);
+  llama_log_set(
+      [](ggml_log_level level, const char *text, void *) { std::cerr << (level == GGML_LOG_LEVEL_ERROR ? text : ""); },
+      nullptr);
   llama_backend_init();
   if (words[1] == std::string("quantize")) return quantize(words[2], words[3], words[4]);
   return run(words[2], std::stoi(words[3]), std::stoi(words[4]));

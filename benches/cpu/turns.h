@@ -22,7 +22,8 @@ inline std::vector<Timing> take_turns(const std::vector<std::function<void()>> &
     for (size_t i = 0; i < contenders.size(); ++i) {
       std::this_thread::sleep_for(20ms);  // until the last contender's threads have stopped spinning
       const auto woken = Clock::now();
-      for (bool first = true; first || Clock::now() < woken + 20ms || samples[i].size() <= size_t(turn); first = false) {
+      for (bool first = true; first || Clock::now() < woken + 20ms || samples[i].size() <= size_t(turn);
+           first = false) {
         const auto start = Clock::now();
         contenders[i]();
         const std::chrono::duration<double, std::milli> time = Clock::now() - start;

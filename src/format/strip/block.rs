@@ -32,10 +32,10 @@ pub struct Coding {
     /// Whether the codes index the weight's table, whose entry then stands for `code - zero`.
     pub in_table: bool,
     /// Promises that x has one term for each block, as it does where a table is rounded.
-    pub(in crate::format) is_rounded: bool,
+    pub is_rounded: bool,
     /// For a format with a table: the code that each entry is unpacked to, and what that multiplies the scales by.
-    pub(in crate::format) entries: [u8; 16],
-    pub(in crate::format) factor: f32,
+    pub entries: [u8; 16],
+    pub factor: f32,
 }
 
 pub trait Sink<S: Simd> {
@@ -96,7 +96,7 @@ impl Coding {
     }
 
     /// For 4-bit codes that index `table`. They become integers if its entries are whole or halves, or `may_round`.
-    pub(in crate::format) fn of_table(table: &[f32; 16], may_round: bool) -> Self {
+    pub fn of_table(table: &[f32; 16], may_round: bool) -> Self {
         let largest = table.iter().fold(0.0, |largest: f32, entry| largest.max(entry.abs()));
         let is_whole = |times: f32| table.iter().all(|entry| f32::from((entry * times) as i8) == entry * times);
         let Some(times) =
@@ -111,14 +111,14 @@ impl Coding {
 
     /// Its table's entries with another's constants.
     #[inline(always)]
-    pub(in crate::format) fn known_as(&self, known: Self) -> Self {
+    pub fn known_as(&self, known: Self) -> Self {
         Self { entries: self.entries, factor: self.factor, ..known }
     }
 
     /// # Safety
     /// This CPU supports `S`.
     #[inline(always)]
-    pub(in crate::format) unsafe fn look_up<S: Simd>(&self, mut codes: Codes<S>) -> Codes<S> {
+    pub unsafe fn look_up<S: Simd>(&self, mut codes: Codes<S>) -> Codes<S> {
         for code in &mut codes {
             *code = S::look_up_bytes(&self.entries, *code);
         }

@@ -21,6 +21,8 @@ const FILL_TASK_VALUES: usize = 1 << 14;
 /// Values of the weight, times tokens: the fewest that repay a thread, and the most for a task. A task starts with
 /// nothing prefetched, so tasks are only as short as balancing the threads needs.
 const TASK_PRODUCTS: Range<usize> = 1 << 15..1 << 21;
+/// Tasks take whole bands of rows. One is a multiple of every instruction set's panel.
+const BAND_ROWS: usize = TILE_ROWS / 2;
 
 /// A weight of a launch.
 struct Product<'a> {
@@ -40,8 +42,8 @@ impl<'a> Product<'a> {
         Self { part, params, coding: part.weight.coding(&params, quantize_x), row_bytes }
     }
 
-    fn tiles(&self) -> usize {
-        (self.part.output.cols as usize).div_ceil(TILE_ROWS)
+    fn bands(&self) -> usize {
+        (self.part.output.cols as usize).div_ceil(BAND_ROWS)
     }
 }
 
@@ -100,30 +102,30 @@ impl Batch<'_> {
     /// # Safety
     /// As for [`run`], and `x` is the batch as all the products want it.
     unsafe fn multiply(&self, products: &[Product], x: &Tokens, scratch: &mut Scratch) {
-        let tiles: usize = products.iter().map(Product::tiles).sum();
-        let tile_products = (TILE_ROWS * self.tokens).saturating_mul(x.k.max(1));
-        let [fewest, most] = [TASK_PRODUCTS.start, TASK_PRODUCTS.end].map(|products| products.div_ceil(tile_products));
-        let tasks = tiles.div_ceil(most).next_multiple_of(threads()).min(tiles.div_ceil(fewest));
+        let bands: usize = products.iter().map(Product::bands).sum();
+        let band_products = (BAND_ROWS * self.tokens).saturating_mul(x.k.max(1));
+        let [fewest, most] = [TASK_PRODUCTS.start, TASK_PRODUCTS.end].map(|products| products.div_ceil(band_products));
+        let tasks = bands.div_ceil(most).next_multiple_of(threads()).min(bands.div_ceil(fewest));
         let shared = Shared::new((self, products, x));
         scratch.for_each_task(tasks as i64, |task, mut arena| {
             let (batch, products, x) = *shared.get();
-            let start = |task: usize| task * (tiles / tasks) + task.min(tiles % tasks);
+            let start = |task: usize| task * (bands / tasks) + task.min(bands % tasks);
             let mut own = start(task as usize)..start(task as usize + 1);
             let [acc] = arena.take::<f32, 1>([batch.tokens * TILE_ROWS]);
             for product in products {
-                let count = product.tiles();
-                batch.multiply_tiles(product, own.start..own.end.min(count), x, acc.align_to_mut().1, &mut arena);
+                let count = product.bands();
+                batch.multiply_bands(product, own.start..own.end.min(count), x, acc.align_to_mut().1, &mut arena);
                 own = own.start.saturating_sub(count)..own.end.saturating_sub(count);
             }
         });
     }
 
     /// # Safety
-    /// As for [`Self::multiply`], and no other task has these tiles.
-    unsafe fn multiply_tiles(
+    /// As for [`Self::multiply`], and no other task has these bands.
+    unsafe fn multiply_bands(
         &self,
         product: &Product,
-        tiles: Range<usize>,
+        bands: Range<usize>,
         x: &Tokens,
         acc: &mut [Accumulators],
         arena: &mut Arena,
@@ -131,11 +133,12 @@ impl Batch<'_> {
         let Product { part: Part { weight, output }, coding, row_bytes, .. } = *product;
         let rows = output.cols as usize;
         // An empty weight's planes may not be there.
-        let matrix = (x.k > 0 && !tiles.is_empty()).then(|| Matrix::new(&product.params, self.expert));
+        let matrix = (x.k > 0 && !bands.is_empty()).then(|| Matrix::new(&product.params, self.expert));
         let operand = matrix.map(|matrix| Operand { matrix, format: weight.layout.format, coding, rows, row_bytes });
         let method = self.method(product);
-        for row in tiles.map(|tile| tile * TILE_ROWS) {
-            let rows = row..rows.min(row + TILE_ROWS);
+        let end = rows.min(bands.end * BAND_ROWS);
+        for row in (bands.start * BAND_ROWS..end).step_by(TILE_ROWS) {
+            let rows = row..end.min(row + TILE_ROWS);
             acc.fill(Accumulators::ZERO);
             if let Some(weight) = &operand {
                 method.multiply(&Tile { weight, rows: rows.clone(), x, isa: self.options.isa }, acc, arena);

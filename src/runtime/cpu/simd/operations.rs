@@ -7,13 +7,21 @@ use super::vector::Vector;
 use crate::base::{DType, Float};
 use std::mem::transmute_copy;
 
+/// Declares operations, which all have one contract.
+macro_rules! declared {
+    ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)+) => {$(
+        $(#[$doc])*
+        ///
+        /// # Safety
+        /// This CPU supports the instruction set, and a pointer covers what is read or written through it.
+        unsafe fn $name($($argument: $type),*) $(-> $result)?;
+    )+};
+}
+
 /// The most 32-bit lanes that a vector has.
 pub const MAX_LANES: usize = 16;
 
 /// Implemented by each instruction set's marker type. Integers wrap, and pointers need no alignment.
-///
-/// # Safety
-/// For every method: this CPU supports the instruction set, and a pointer covers what is read or written through it.
 pub trait Simd: Sized + 'static {
     type F32: Vector<f32>;
     type F64: Vector<f64>;
@@ -28,41 +36,43 @@ pub trait Simd: Sized + 'static {
     /// A power of two; see [`Self::byte_to_f32`].
     const BYTE_UNIT: f32;
 
-    unsafe fn splat(word: u32) -> Self::Words;
-    unsafe fn and(a: Self::Words, b: Self::Words) -> Self::Words;
-    unsafe fn or(a: Self::Words, b: Self::Words) -> Self::Words;
-    unsafe fn xor(a: Self::Words, b: Self::Words) -> Self::Words;
-    unsafe fn add(a: Self::Words, b: Self::Words) -> Self::Words;
-    unsafe fn sub(a: Self::Words, b: Self::Words) -> Self::Words;
-    unsafe fn mul(a: Self::Words, b: Self::Words) -> Self::Words;
-    /// Both are unsigned.
-    unsafe fn max(a: Self::Words, b: Self::Words) -> Self::Words;
-    unsafe fn largest(lanes: Self::Words) -> u32;
-    /// Shifts are logical, and by under 32 bits.
-    unsafe fn shl(a: Self::Words, bits: usize) -> Self::Words;
-    unsafe fn shr_each(a: Self::Words, bits: Self::Words) -> Self::Words;
-    unsafe fn sub_bytes(a: Self::Words, b: Self::Words) -> Self::Words;
-    unsafe fn mul_f32(a: Self::F32, b: Self::F32) -> Self::F32;
-    /// All ones where `a > b`.
-    unsafe fn greater(a: Self::F32, b: Self::F32) -> Self::Words;
-    /// From signed integers.
-    unsafe fn to_f32(a: Self::Words) -> Self::F32;
-    unsafe fn load_f16(from: *const u8) -> Self::F32;
-    unsafe fn load_bf16(from: *const u8) -> Self::F32;
-    /// One for each lane.
-    unsafe fn store_low_bytes(a: Self::Words, to: *mut u8);
-    /// 16 bytes of each of `LANES` rows, transposed: lane r of vector j is word j of row r.
-    unsafe fn load_rows(from: *const u8, stride: usize) -> [Self::Words; 4];
-    /// One signed byte of each lane, times [`Self::BYTE_UNIT`], which saves x86 a shift.
-    unsafe fn byte_to_f32(a: Self::Words, byte: usize) -> Self::F32;
-    /// The entry for each byte, which is under 16.
-    unsafe fn look_up_bytes(table: &[u8; 16], codes: Self::Words) -> Self::Words;
-    /// The entry for each lane, which is under the table's length.
-    unsafe fn look_up_4(table: &[f32; 4], indices: Self::Words) -> Self::F32;
-    unsafe fn look_up_8(table: &[f32; 8], indices: Self::Words) -> Self::F32;
-    unsafe fn table(entries: &[f32; 16]) -> Self::Table;
-    /// Vector j has the entry for byte j of each lane, which is under 16.
-    unsafe fn look_up(table: &Self::Table, codes: Self::Words) -> [Self::F32; 4];
+    declared! {
+        fn splat(word: u32) -> Self::Words;
+        fn and(a: Self::Words, b: Self::Words) -> Self::Words;
+        fn or(a: Self::Words, b: Self::Words) -> Self::Words;
+        fn xor(a: Self::Words, b: Self::Words) -> Self::Words;
+        fn add(a: Self::Words, b: Self::Words) -> Self::Words;
+        fn sub(a: Self::Words, b: Self::Words) -> Self::Words;
+        fn mul(a: Self::Words, b: Self::Words) -> Self::Words;
+        /// Both are unsigned.
+        fn max(a: Self::Words, b: Self::Words) -> Self::Words;
+        fn largest(lanes: Self::Words) -> u32;
+        /// Shifts are logical, and by under 32 bits.
+        fn shl(a: Self::Words, bits: usize) -> Self::Words;
+        fn shr_each(a: Self::Words, bits: Self::Words) -> Self::Words;
+        fn sub_bytes(a: Self::Words, b: Self::Words) -> Self::Words;
+        fn mul_f32(a: Self::F32, b: Self::F32) -> Self::F32;
+        /// All ones where `a > b`.
+        fn greater(a: Self::F32, b: Self::F32) -> Self::Words;
+        /// From signed integers.
+        fn to_f32(a: Self::Words) -> Self::F32;
+        fn load_f16(from: *const u8) -> Self::F32;
+        fn load_bf16(from: *const u8) -> Self::F32;
+        /// One for each lane.
+        fn store_low_bytes(a: Self::Words, to: *mut u8);
+        /// 16 bytes of each of `LANES` rows, transposed: lane r of vector j is word j of row r.
+        fn load_rows(from: *const u8, stride: usize) -> [Self::Words; 4];
+        /// One signed byte of each lane, times [`Self::BYTE_UNIT`], which saves x86 a shift.
+        fn byte_to_f32(a: Self::Words, byte: usize) -> Self::F32;
+        /// The entry for each byte, which is under 16.
+        fn look_up_bytes(table: &[u8; 16], codes: Self::Words) -> Self::Words;
+        /// The entry for each lane, which is under the table's length.
+        fn look_up_4(table: &[f32; 4], indices: Self::Words) -> Self::F32;
+        fn look_up_8(table: &[f32; 8], indices: Self::Words) -> Self::F32;
+        fn table(entries: &[f32; 16]) -> Self::Table;
+        /// Vector j has the entry for byte j of each lane, which is under 16.
+        fn look_up(table: &Self::Table, codes: Self::Words) -> [Self::F32; 4];
+    }
 
     inlined! {
         fn splat_f32(value: f32) -> Self::F32 { Self::F32::splat(value) }
@@ -86,6 +96,9 @@ pub trait Simd: Sized + 'static {
     }
 
     /// `LANES` values, widened.
+    ///
+    /// # Safety
+    /// As for the operations above.
     #[inline(always)]
     unsafe fn load_floats<T: Float>(from: *const T) -> Self::F32 {
         match T::DTYPE {
@@ -96,6 +109,9 @@ pub trait Simd: Sized + 'static {
     }
 
     /// Each lane of each vector in turn, which is under 16, as a nibble. `high_first` has the even ones in high nibbles.
+    ///
+    /// # Safety
+    /// As for the operations above.
     #[inline(always)]
     unsafe fn pack_nibbles(codes: [Self::Words; 8], high_first: bool) -> Self::Words {
         let mut bytes = [0; 4 * MAX_LANES];
@@ -107,12 +123,18 @@ pub trait Simd: Sized + 'static {
     }
 
     /// A word of each of `LANES` rows, which are at least as far apart. It may read any bytes between them.
+    ///
+    /// # Safety
+    /// As for the operations above.
     #[inline(always)]
     unsafe fn load_column(from: *const u8, stride: usize) -> Self::Words {
         Self::gather(|row| from.add(row.wrapping_mul(stride)).cast::<u32>().read_unaligned())
     }
 
     /// The same for an f16.
+    ///
+    /// # Safety
+    /// As for the operations above.
     #[inline(always)]
     unsafe fn load_f16_column(from: *const u8, stride: usize) -> Self::F32 {
         let mut halves = [0; MAX_LANES];
@@ -126,9 +148,6 @@ pub trait Simd: Sized + 'static {
 type Words<B> = <<B as Bytes>::Simd as Simd>::Words;
 
 /// Dot products of each lane's four bytes of codes and four signed bytes of x, none of which is -128.
-///
-/// # Safety
-/// For every method: this CPU supports the instruction set.
 pub trait Bytes {
     type Simd: Simd;
     /// Whether a lane's sum has 32 bits. Otherwise it is two of 16 bits, each of which gains two products at a time, and
@@ -137,17 +156,18 @@ pub trait Bytes {
     /// What [`Self::dot_signed`] adds to each code.
     const SIGNED_BIAS: f32 = 0.0;
 
-    /// For codes under 128.
-    unsafe fn dot(sums: Words<Self>, codes: Words<Self>, x: Words<Self>) -> Words<Self>;
-    unsafe fn dot_signed(sums: Words<Self>, codes: Words<Self>, x: Words<Self>) -> Words<Self>;
-    /// To one sum of 32 bits.
-    unsafe fn widen(sums: Words<Self>) -> Words<Self>;
+    declared! {
+        /// For codes under 128.
+        fn dot(sums: Words<Self>, codes: Words<Self>, x: Words<Self>) -> Words<Self>;
+        fn dot_signed(sums: Words<Self>, codes: Words<Self>, x: Words<Self>) -> Words<Self>;
+        /// To one sum of 32 bits.
+        fn widen(sums: Words<Self>) -> Words<Self>;
+    }
 }
 
 /// Dot products of each lane's pair of bf16. The instructions take subnormal numbers as zero, and Arm's rounds to odd.
-///
-/// # Safety
-/// For every method: this CPU supports the instruction set.
 pub trait Pairs: Simd {
-    unsafe fn dot_pairs(sums: Self::F32, a: Self::Words, b: Self::Words) -> Self::F32;
+    declared! {
+        fn dot_pairs(sums: Self::F32, a: Self::Words, b: Self::Words) -> Self::F32;
+    }
 }
