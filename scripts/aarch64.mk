@@ -9,8 +9,9 @@ CROSS_TOOLS ?= .tools/aarch64
 CROSS_PREFIX := $(abspath $(CROSS_TOOLS))
 CROSS_GNU := $(CROSS_PREFIX)/bin/aarch64-conda-linux-gnu
 QEMU := $(CROSS_PREFIX)/bin/qemu-execve-aarch64
-# Those that reach code of an instruction set.
-KERNEL_CASES := strips:: blockwise:: encoder_edges:: formats:: gemm:: attention:: norms:: rotary:: elementwise::
+# Some that reach each kernel, since the whole suite would take hours.
+KERNEL_CASES := strips:: blockwise:: encoder_edges:: formats:: gemm::every_type attention::narrow_heads \
+    attention::pages_of_any norms::rms rotary::any both_gates flush_to_zero
 
 # QEMU_EXECVE has a test's child processes emulated too.
 CROSS_CARGO = PATH="$(CROSS_PREFIX)/bin:$$PATH" \
