@@ -19,6 +19,7 @@ CROSS_CARGO = PATH="$(CROSS_PREFIX)/bin:$$PATH" \
     CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=$(CROSS_GNU)-gcc \
     CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=$(QEMU) \
     QEMU_EXECVE=$(QEMU) QEMU_LD_PREFIX=$(CROSS_PREFIX)/aarch64-conda-linux-gnu/sysroot \
+    QEMU_SET_ENV=LD_LIBRARY_PATH=$$(dirname $$($(CROSS_GNU)-gcc -print-file-name=libgcc_s.so.1)) \
     $(CROSS_PREFIX)/bin/cargo
 CROSS_FLAGS := --release --locked --target $(AARCH64)
 
@@ -37,4 +38,6 @@ lint-aarch64: $(CROSS_TOOLS)/installed $(TOOLCHAIN)
 
 test-aarch64: $(CROSS_TOOLS)/installed
 	$(CROSS_CARGO) test $(CROSS_FLAGS) --no-default-features --lib -- runtime::cpu base::
-	$(CROSS_CARGO) test $(CROSS_FLAGS) --no-default-features --test suite -- $(or $(ARGS),$(KERNEL_CASES))
+	set -e; for cases in $(or $(ARGS),$(KERNEL_CASES)); do \
+	    $(CROSS_CARGO) test $(CROSS_FLAGS) --no-default-features --test suite -- $$cases; \
+	done

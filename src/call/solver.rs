@@ -73,7 +73,7 @@ impl<Problem: Planner> Solvers<Problem> {
             (solver.name, (solver.preferred)(problem), (solver.plan)(problem).map(|plan| (plan, Isa::best())))
         });
         let per_isa = self.per_isa.iter().flat_map(|&plan| {
-            Isa::ALL.map(|isa| (isa.solver_name(), true, isa.check_supported().map(|()| (plan, isa))))
+            Isa::ALL.map(|isa| (isa.solver_name(), isa == Isa::best(), isa.check_supported().map(|()| (plan, isa))))
         });
         let candidates =
             named.chain(per_isa).map(|(name, preferred, verdict)| Candidate { name, preferred, plan: move || verdict });
