@@ -51,7 +51,7 @@ pub unsafe fn encode_nibbles<S: Simd>(codebook: &Codebook, values: &mut [f32], t
     let mut factors = [1.0; MAX_BATCH / 32];
     let count = values.len().div_ceil(to.blocksize);
     for (largest, values) in factors.iter_mut().zip(values.chunks(to.blocksize)) {
-        *largest = absmax(values);
+        *largest = if values.len() == to.blocksize { whole_absmax::<S>(values) } else { absmax(values) };
     }
     to.scales.copy_from_nonoverlapping(factors.as_ptr().cast(), size_of_val(&factors[..count]));
     for (absmax, values) in factors.iter_mut().zip(values.chunks_mut(to.blocksize)) {
@@ -64,4 +64,19 @@ pub unsafe fn encode_nibbles<S: Simd>(codebook: &Codebook, values: &mut [f32], t
     factors[..count].iter_mut().for_each(|factor| *factor = 1.0 / *factor);
     let shift = to.blocksize.ilog2();
     codebook.pack::<S>(values, |index| factors[index.wrapping_shr(shift) % factors.len()], to);
+}
+
+/// [`absmax`] for a multiple of 32 values, which needs no scalar tail.
+///
+/// # Safety
+/// This CPU supports `S`.
+#[inline(always)]
+unsafe fn whole_absmax<S: Simd>(values: &[f32]) -> f32 {
+    let mut largest = S::splat(0);
+    for chunk in values.as_chunks::<32>().0 {
+        for vector in chunk.chunks_exact(S::LANES) {
+            largest = S::max(largest, S::and(S::load(vector.as_ptr().cast()), S::splat(u32::MAX >> 1)));
+        }
+    }
+    absmax(&[f32::from_bits(S::largest(largest))])
 }

@@ -22,19 +22,6 @@ impl Codebook {
         if self.signed { 0 } else { 7 }
     }
 
-    /// The thresholds that a binary search meets at each step, by the steps' results so far.
-    const fn search_steps(&self) -> [[f32; 8]; 4] {
-        let depth = (self.thresholds.len() + 1).ilog2() as usize;
-        let mut steps = [[0.0; 8]; 4];
-        let mut rank = 1;
-        while rank <= self.thresholds.len() {
-            let below = rank.trailing_zeros() as usize;
-            steps[depth - 1 - below][rank >> (below + 1)] = self.thresholds[rank - 1];
-            rank += 1;
-        }
-        steps
-    }
-
     /// Writes two codes to a byte, for each value times `factor(index)`, which is the same for 32 values. The spare nibble
     /// of an odd count gets the code for zero.
     ///
@@ -42,7 +29,6 @@ impl Codebook {
     /// No product is NaN, `to.data` has room, and this CPU supports `S`.
     #[inline(always)]
     pub unsafe fn pack<S: Simd>(&self, values: &[f32], factor: impl Fn(usize) -> f32, to: &EncodedBlocks) {
-        let steps = self.search_steps();
         let by_rank: [u8; 16] = std::array::from_fn(|rank| self.codes.get(rank).copied().unwrap_or(0));
         let at_once = 8 * S::LANES;
         let mut padded = [0.0; 8 * MAX_LANES];
@@ -53,13 +39,9 @@ impl Codebook {
                 from = padded.as_ptr();
             }
             let mut codes = [S::splat(0); 8];
-            unrolled!(half in [0 1] {
-                let mut scaled = [S::splat_f32(0.0); 4];
-                for (i, scaled) in (4 * half..).zip(&mut scaled) {
-                    let factor = S::splat_f32(factor(usize::wrapping_add(first, i * S::LANES / 32 * 32)));
-                    *scaled = S::mul_f32(S::F32::load(from.add(i * S::LANES)), factor);
-                }
-                codes[4 * half..][..4].copy_from_slice(&self.encode::<S>(scaled, &steps, &by_rank));
+            unrolled!(i in [0 1 2 3 4 5 6 7] {
+                let factor = S::splat_f32(factor(usize::wrapping_add(first, i * S::LANES / 32 * 32)));
+                codes[i] = self.encode::<S>(S::mul_f32(S::F32::load(from.add(i * S::LANES)), factor), &by_rank);
             });
             let packed = S::pack_nibbles(codes, self.high_first);
             let out = to.data.add(first / 2);
@@ -72,29 +54,27 @@ impl Codebook {
         }
     }
 
-    /// The code of each lane. The searches of several vectors go in step, which hides each one's latency.
+    /// The code of each lane. Three comparisons find its quarter of the ranks, and up to three more its place there.
     ///
     /// # Safety
     /// This CPU supports `S`.
     #[inline(always)]
-    unsafe fn encode<S: Simd>(&self, values: [S::F32; 4], steps: &[[f32; 8]; 4], by_rank: &[u8; 16]) -> [S::Words; 4] {
-        let kept_bits = S::splat(u32::MAX >> u32::from(self.signed));
-        let mut codes = [S::splat(0); 4];
-        unrolled!(step in [0 1 2 3] {
-            for (rank, value) in codes.iter_mut().zip(values).filter(|_| 1 << step < self.codes.len()) {
-                let threshold = match step {
-                    0 => S::splat_f32(steps[0][0]),
-                    1 | 2 => S::look_up_4(&steps[step].as_chunks().0[0], *rank),
-                    _ => S::look_up_8(&steps[step], *rank),
-                };
-                let ranked = S::from_bits(S::and(S::to_bits(value), kept_bits));
-                *rank = S::sub(S::add(*rank, *rank), S::greater(ranked, threshold));
-            }
-        });
-        for (code, value) in codes.iter_mut().zip(values).filter(|_| self.signed) {
-            *code = S::or(S::look_up_bytes(by_rank, *code), S::and(S::greater(S::splat_f32(0.0), value), S::splat(8)));
+    unsafe fn encode<S: Simd>(&self, values: S::F32, by_rank: &[u8; 16]) -> S::Words {
+        let ranked = S::from_bits(S::and(S::to_bits(values), S::splat(u32::MAX >> u32::from(self.signed))));
+        let width = self.codes.len() / 4;
+        let mut quarter = S::splat(0);
+        for i in 1..4 {
+            quarter = S::sub(quarter, S::greater(ranked, S::splat_f32(self.thresholds[i * width - 1])));
         }
-        codes
+        let mut rank = S::shl(quarter, width.ilog2() as usize);
+        for place in 0..width - 1 {
+            let thresholds = std::array::from_fn(|quarter| self.thresholds[quarter * width + place]);
+            rank = S::sub(rank, S::greater(ranked, S::look_up_4(&thresholds, quarter)));
+        }
+        if !self.signed {
+            return rank;
+        }
+        S::or(S::look_up_bytes(by_rank, rank), S::and(S::greater(S::splat_f32(0.0), values), S::splat(8)))
     }
 }
 

@@ -112,12 +112,6 @@ impl Simd for Avx2 {
             _mm256_permutevar_ps(_mm256_loadu2_m128(table.as_ptr(), table.as_ptr()), indices)
         }
 
-        fn look_up_8(table: &[f32; 8], indices: __m256i) -> __m256 {
-            let [low, high] = table.as_chunks().0 else { unreachable!() };
-            let is_high = _mm256_castsi256_ps(_mm256_slli_epi32::<29>(indices));
-            _mm256_blendv_ps(Self::look_up_4(low, indices), Self::look_up_4(high, indices), is_high)
-        }
-
         fn table(entries: &[f32; 16]) -> [__m256i; 4] {
             let mut planes = [_mm256_setzero_si256(); 4];
             for (byte, plane) in planes.iter_mut().enumerate() {

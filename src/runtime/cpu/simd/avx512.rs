@@ -84,10 +84,6 @@ impl Simd for Avx512 {
             _mm512_permutevar_ps(_mm512_broadcast_f32x4(_mm_loadu_ps(table.as_ptr())), indices)
         }
 
-        fn look_up_8(table: &[f32; 8], indices: __m512i) -> __m512 {
-            _mm512_permutexvar_ps(indices, _mm512_broadcast_f32x8(_mm256_loadu_ps(table.as_ptr())))
-        }
-
         fn table(entries: &[f32; 16]) -> __m512 { _mm512_loadu_ps(entries.as_ptr()) }
 
         fn look_up(table: &__m512, codes: __m512i) -> [__m512; 4] {

@@ -65,11 +65,8 @@ impl Simd for Neon {
         }
 
         fn look_up_4(table: &[f32; 4], indices: Words) -> float32x4_t {
-            vreinterpretq_f32_u8(vqtbl1q_u8(vld1q_u8(table.as_ptr().cast()), bytes_of_words(indices)))
-        }
-
-        fn look_up_8(table: &[f32; 8], indices: Words) -> float32x4_t {
-            vreinterpretq_f32_u8(vqtbl2q_u8(vld1q_u8_x2(table.as_ptr().cast()), bytes_of_words(indices)))
+            let places = vmlaq_n_u32(vdupq_n_u32(u32::from_le_bytes([0, 1, 2, 3])), indices, 0x0404_0404);
+            vreinterpretq_f32_u8(vqtbl1q_u8(vld1q_u8(table.as_ptr().cast()), bytes(places)))
         }
 
         fn table(entries: &[f32; 16]) -> uint8x16x4_t { vld4q_u8(entries.as_ptr().cast()) }
@@ -84,13 +81,6 @@ impl Simd for Neon {
             [low.0, low.1, high.0, high.1].map(|entries| vreinterpretq_f32_u8(entries))
         }
     }
-}
-
-/// The places of the four bytes of each lane's word of a table.
-#[inline]
-#[target_feature(enable = "neon")]
-fn bytes_of_words(indices: Words) -> uint8x16_t {
-    bytes(vmlaq_n_u32(vdupq_n_u32(u32::from_le_bytes([0, 1, 2, 3])), indices, 0x0404_0404))
 }
 
 #[inline]

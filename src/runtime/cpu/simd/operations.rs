@@ -66,9 +66,8 @@ pub trait Simd: Sized + 'static {
         fn byte_to_f32(a: Self::Words, byte: usize) -> Self::F32;
         /// The entry for each byte, which is under 16.
         fn look_up_bytes(table: &[u8; 16], codes: Self::Words) -> Self::Words;
-        /// The entry for each lane, which is under the table's length.
+        /// The entry for each lane, which is under 4.
         fn look_up_4(table: &[f32; 4], indices: Self::Words) -> Self::F32;
-        fn look_up_8(table: &[f32; 8], indices: Self::Words) -> Self::F32;
         fn table(entries: &[f32; 16]) -> Self::Table;
         /// Vector j has the entry for byte j of each lane, which is under 16.
         fn look_up(table: &Self::Table, codes: Self::Words) -> [Self::F32; 4];

@@ -67,7 +67,6 @@ impl Simd for Portable {
             from_fn(|i| table[indices[i] as usize & 3])
         }
 
-        fn look_up_8(table: &[f32; 8], indices: Words) -> [f32; 4] { from_fn(|i| table[indices[i] as usize & 7]) }
         fn table(entries: &[f32; 16]) -> [f32; 16] { *entries }
 
         fn look_up(table: &[f32; 16], codes: Words) -> [[f32; 4]; 4] {

@@ -56,7 +56,6 @@ unsafe fn results<S: Simd, B: Bytes<Simd = S>>(input: &Input, first: usize) -> V
         lanes(S::load_f16_column(column, 18)),
         lanes(S::load_bf16(halves)),
         lanes(S::look_up_bytes(&transmute_copy(input), nibbles)),
-        lanes(S::look_up_8(&transmute_copy(&entries), masked(a, 7))),
         lanes(B::widen(B::dot(B::dot(zero, nibbles, x), masked(b, 0x3F3F_3F3F), x))),
         lanes(S::add(B::widen(B::dot_signed(zero, a, x)), bias)),
     ];
