@@ -37,7 +37,7 @@ lint-aarch64: $(CROSS_TOOLS)/installed $(TOOLCHAIN)
 	$(PROGRESS) $(CROSS_CARGO) clippy $(CROSS_FLAGS) $(FEATURES) --all-targets -- -D warnings
 
 test-aarch64: $(CROSS_TOOLS)/installed
-	$(CROSS_CARGO) test $(CROSS_FLAGS) --no-default-features --lib -- runtime::cpu base::
+	$(CROSS_CARGO) test $(CROSS_FLAGS) --no-default-features --lib -- runtime::cpu::simd base::
 	set -e; for cases in $(or $(ARGS),$(KERNEL_CASES)); do \
 	    $(CROSS_CARGO) test $(CROSS_FLAGS) --no-default-features --test suite -- $$cases; \
 	done
