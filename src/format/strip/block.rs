@@ -39,7 +39,7 @@ pub struct Coding {
 }
 
 pub trait Sink<S: Simd> {
-    /// The coding is the weight's, but for having constants in its public fields.
+    /// The coding is the weight's, spelled with constants so that branches on it fold.
     ///
     /// # Safety
     /// The sink has room for another block, and this CPU supports `S`.
@@ -48,8 +48,7 @@ pub trait Sink<S: Simd> {
 
 /// A block of x as `value = scale * code`, as in ggml's Q8_1, in the order of the weight's columns.
 ///
-/// One term is x rounded to 8 bits. Several add up to x exactly, after Ozaki and others, "Error-free transformations of
-/// matrix multiplication".
+/// One term is x rounded to 8 bits. Several add up to x exactly, as in the Ozaki scheme.
 #[repr(C)]
 pub struct Term {
     pub codes: [u32; BLOCK_COLS / 4],
