@@ -29,13 +29,6 @@ pub(super) struct Run {
     pub scale: f32,
 }
 
-impl Run {
-    #[inline(always)]
-    pub fn after(self, values: usize) -> Self {
-        Self { index: self.index.wrapping_add(values), count: self.count.wrapping_sub(values), ..self }
-    }
-}
-
 /// One instruction set's loops.
 pub(super) trait Kernels {
     /// # Safety

@@ -6,6 +6,13 @@ use crate::format::matrix::{Matrix, Span, read};
 use crate::runtime::cpu::isa::{Avx2, Avx512};
 use std::arch::x86_64::*;
 
+impl Run {
+    #[inline(always)]
+    fn after(self, values: usize) -> Self {
+        Self { index: self.index.wrapping_add(values), count: self.count.wrapping_sub(values), ..self }
+    }
+}
+
 impl Kernels for Avx2 {
     #[target_feature(enable = "avx2,fma,f16c")]
     unsafe fn decode<T: Float, const NON_TEMPORAL: bool>(codes: Codes, matrix: &Matrix, span: Span, out: *mut T) {

@@ -13,8 +13,8 @@ impl Matmul<'_> {
     /// # Safety
     /// The buffers are checked, in host memory, and cover their extents.
     pub(in crate::ops::matmul) unsafe fn run_first_launch_on_cpu(&self, run: &CpuRun<Problem>) -> Result<()> {
-        let CpuRun { call, plan, isa, .. } = *run;
-        let options = Options { isa, invariant: self.invariant, quantize_x: self.quantize_x };
+        let CpuRun { call, problem, plan, isa } = *run;
+        let options = Options { isa, invariant: problem.invariant, quantize_x: problem.quantize_x };
         if self.launches().nth(1).is_some() {
             // The thread keeps it, so no later launch runs out of memory after an earlier one has written.
             let (_, [task_bytes, x_bytes]) = batch::needs(self, options);
