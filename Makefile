@@ -13,6 +13,7 @@
 # make plans    plans, statuses and the CPU's bits for a grid of calls; takes SINCE too, and LIBRARY=another build
 # make bundle   target/bundle: the library, tests and benchmarks, for a GPU machine with no Rust and no network
 #
+# scripts/aarch64.mk and benches/cpu/bench.mk have the targets for aarch64 and for the CPU's benchmarks.
 # CUDA=0 builds for the CPU alone. docs/building.md has the other settings.
 
 CARGO ?= cargo
@@ -188,3 +189,5 @@ bundle: library programs
 
 clean:
 	$(CARGO) clean
+
+include scripts/aarch64.mk benches/cpu/bench.mk

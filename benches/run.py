@@ -24,11 +24,7 @@ ERROR_SECTIONS = ["attention_errors", "delta_errors"]
 
 
 def main(section: str = "", wanted: str = "") -> None:
-    if section == "cpu":
-        import cpu
-
-        cpu.main()
-    elif section in ERROR_SECTIONS:
+    if section in ERROR_SECTIONS:
         importlib.import_module(section.removesuffix("_errors")).errors()
     elif section == "eager":
         importlib.import_module("eager").main(wanted)
@@ -44,7 +40,7 @@ def main(section: str = "", wanted: str = "") -> None:
             if wanted in case:
                 timing.report(case, contenders)
     else:
-        sys.exit(f"{__doc__}\nsections: {', '.join([*GPU_SECTIONS, *ERROR_SECTIONS, 'eager', 'host', 'cpu'])}")
+        sys.exit(f"{__doc__}\nsections: {', '.join([*GPU_SECTIONS, *ERROR_SECTIONS, 'eager', 'host'])}")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
 //! OCP's MXFP4, as gpt-oss stores it: an E2M1 value, times a power of two for each 32.
 
-use super::common::{e2m1, planar};
+use super::common::{e2m1, nibble_strip, planar};
 use super::fused::FusedDecoder;
 use super::params::Cells;
+use super::strip::Unpacker;
 use super::traits::{BlockEncoder, Blocks, EncodedBlocks, Encoder, Packing, Traits};
 use crate::base::DType;
 use crate::base::minifloat::{E8M0_NAN, from_e8m0, to_e8m0_rounding_up};
@@ -18,7 +19,7 @@ pub const TRAITS: Traits = Traits {
     factor: 1.0,
     table: &e2m1::CODEBOOK.values,
     decode: planar::decode_nibbles,
-    dot: Some(planar::dot_nibbles),
+    unpacker: Unpacker::of::<nibble_strip::E2m1<false>>(),
     fused: &[FusedDecoder::Mx, FusedDecoder::Per32],
     repacking: None,
     encoder: Some(Encoder::Blocks(BlockEncoder {
@@ -43,5 +44,5 @@ unsafe fn encode(values: &mut [f32], to: &EncodedBlocks, isa: Isa) {
         };
         (byte, from_e8m0(byte))
     };
-    with_isa!(isa, e2m1::encode(values, to, scale_of));
+    with_isa!(isa, S => e2m1::encode::<S>(values, to, scale_of));
 }

@@ -1,9 +1,10 @@
 //! bitsandbytes' NF4 (Dettmers et al., "QLoRA"): 16 quantiles of the normal distribution, times a block's absmax.
 
 use super::common::codebook::{Codebook, from_bits};
-use super::common::{absmax, cells, planar};
+use super::common::{absmax, cells, nibble_strip, planar};
 use super::fused::FusedDecoder;
 use super::params::Cells;
+use super::strip::Unpacker;
 use super::traits::{BlockEncoder, Blocks, EncodedBlocks, Encoder, Packing, Traits};
 use crate::base::DType;
 use crate::runtime::cpu::Isa;
@@ -18,7 +19,7 @@ pub const TRAITS: Traits = Traits {
     factor: 1.0,
     table: &CODEBOOK.values,
     decode: planar::decode_nibbles,
-    dot: Some(planar::dot_nibbles),
+    unpacker: Unpacker::of::<nibble_strip::Absmax>(),
     fused: &[FusedDecoder::Absmax, FusedDecoder::Nested, FusedDecoder::Per32],
     repacking: None,
     encoder: Some(Encoder::Blocks(BlockEncoder {
@@ -48,7 +49,7 @@ const CELLS: Cells = cells::build(&CODEBOOK, 15.0, 15.0);
 /// # Safety
 /// As for `BlockEncoder::encode`.
 unsafe fn encode(values: &mut [f32], to: &EncodedBlocks, isa: Isa) {
-    with_isa!(isa, absmax::encode_nibbles(&CODEBOOK, values, to));
+    with_isa!(isa, S => absmax::encode_nibbles::<S>(&CODEBOOK, values, to));
 }
 
 #[test]

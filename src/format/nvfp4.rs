@@ -1,10 +1,11 @@
 //! NVIDIA's NVFP4, as Model Optimizer stores it: an E2M1 value, times an E4M3 scale for each 16 and an f32 for the tensor.
 
 use super::common::codebook::with_signs;
-use super::common::{e2m1, planar};
+use super::common::{e2m1, nibble_strip, planar};
 use super::fused::FusedDecoder;
 use super::params::Cells;
 use super::plane::Plane;
+use super::strip::Unpacker;
 use super::traits::{BlockEncoder, Blocks, EncodedBlocks, Encoder, Packing, Traits};
 use crate::base::DType;
 use crate::base::minifloat::{E4M3, E4M3_MAX, E4M3_NAN, to_e4m3};
@@ -21,7 +22,7 @@ pub const TRAITS: Traits = Traits {
     // Model Optimizer decodes code 8 as +0.
     table: &with_signs(e2m1::MAGNITUDES, 0.0),
     decode: planar::decode_nibbles,
-    dot: Some(planar::dot_nibbles),
+    unpacker: Unpacker::of::<nibble_strip::E2m1<true>>(),
     fused: &[FusedDecoder::Nv],
     repacking: None,
     encoder: Some(Encoder::Blocks(BlockEncoder {
@@ -47,5 +48,5 @@ unsafe fn encode(values: &mut [f32], to: &EncodedBlocks, isa: Isa) {
         };
         (byte, E4M3[usize::from(byte)] * to.tensor_scale)
     };
-    with_isa!(isa, e2m1::encode(values, to, scale_of));
+    with_isa!(isa, S => e2m1::encode::<S>(values, to, scale_of));
 }

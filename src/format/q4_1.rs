@@ -1,11 +1,14 @@
 //! ggml's Q4_1: a 4-bit code times an f16 scale, plus an f16 minimum, for each 32.
 
-use super::common::{ggml, interleaved};
+use super::common::{ggml, ggml_strip, interleaved};
 use super::fused::FusedDecoder;
 use super::params::Scaling;
+use super::strip::{Coding, Rows, Sink, Unpacked};
 use super::traits::{Repacking, Traits, Zero};
 use crate::base::Float;
+use crate::runtime::cpu::simd::Simd;
 use half::f16;
+use std::mem::offset_of;
 
 pub const TRAITS: Traits = ggml::traits::<Block, 32>(&[], REPACKING);
 
@@ -26,5 +29,16 @@ unsafe impl interleaved::Block<32> for Block {
         let scale = self.scale.widen();
         let minimum = self.minimum.widen();
         ggml::decode::<32, 32>(ggml::fields::<32, 4, 16>(&self.codes), |_, code| scale * f32::from(code) + minimum)
+    }
+
+    const CODING: Coding = Coding::integers(4, 0).with_minima();
+
+    #[inline(always)]
+    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, sink: &mut impl Sink<S>) {
+        let minimum = rows.after(offset_of!(Self, minimum)).f16::<S>();
+        sink.take(
+            coding,
+            &Unpacked::new(ggml_strip::nibbles::<S>(rows.after(offset_of!(Self, codes))), rows.f16::<S>(), minimum),
+        );
     }
 }

@@ -3,6 +3,7 @@
 use super::codebook::{Codebook, with_signs};
 use crate::base::number::absmax;
 use crate::format::traits::EncodedBlocks;
+use crate::runtime::cpu::simd::Simd;
 
 pub const MAX: f32 = 6.0;
 pub const MAGNITUDES: [f32; 8] = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, MAX];
@@ -21,15 +22,15 @@ pub const CODEBOOK: Codebook = Codebook {
 /// # Safety
 /// As for `BlockEncoder::encode`.
 #[inline(always)]
-pub unsafe fn encode(values: &mut [f32], to: &EncodedBlocks, scale_of: impl Fn(f32) -> (u8, f32)) {
+pub unsafe fn encode<S: Simd>(values: &mut [f32], to: &EncodedBlocks, scale_of: impl Fn(f32) -> (u8, f32)) {
     for (block, values) in values.chunks_mut(to.blocksize).enumerate() {
         let (byte, scale) = scale_of(absmax(values));
         *to.scales.add(block) = byte;
         for value in values {
             let magnitude = (*value / scale).abs();
-            // A negative value keeps its sign bit even when it rounds to zero.
-            *value = if *value < 0.0 { -magnitude.max(f32::MIN_POSITIVE) } else { magnitude };
+            // A negative value keeps its sign bit even when it rounds to zero. NaN becomes zero.
+            *value = if *value < 0.0 { -magnitude.max(f32::MIN_POSITIVE) } else { magnitude.max(0.0) };
         }
     }
-    CODEBOOK.pack(values, to.data);
+    CODEBOOK.pack::<S>(values, |_| 1.0, to);
 }

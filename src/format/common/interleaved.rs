@@ -2,7 +2,11 @@
 
 use crate::base::Float;
 use crate::format::matrix::{Destination, Matrix, Span, read};
+use crate::format::params::WeightParams;
+use crate::format::strip::{Coding, Rows, Sink, Strip, Strips};
 use crate::runtime::cpu::Isa;
+use crate::runtime::cpu::simd::Simd;
+use std::marker::PhantomData;
 
 /// A block of `N` values, as it is stored.
 ///
@@ -11,6 +15,36 @@ use crate::runtime::cpu::Isa;
 pub unsafe trait Block<const N: usize>: Copy {
     /// Mark it `#[inline(always)]`, so that it is compiled for each instruction set.
     fn decode(&self) -> [f32; N];
+
+    /// Of its unpacked codes. With a table, it is what `Coding::of_table` makes of that.
+    const CODING: Coding;
+
+    /// Unpacks one of these from each row. Mark it `#[inline(always)]` too.
+    ///
+    /// # Safety
+    /// The rows are at such blocks, the sink has room, and this CPU supports `S`.
+    unsafe fn unpack<S: Simd>(rows: Rows, coding: &Coding, sink: &mut impl Sink<S>);
+}
+
+/// A data plane that is made of `B`.
+pub struct Plane<B, const N: usize>(PhantomData<B>);
+
+impl<B: Block<N>, const N: usize> Strips for Plane<B, N> {
+    fn coding(p: &WeightParams, _: i64, _: bool) -> Option<Coding> {
+        Some(if p.has_table { Coding::of_table(&p.nibbles, false).known_as(B::CODING) } else { B::CODING })
+    }
+
+    #[inline(always)]
+    unsafe fn unpack<S: Simd>(Strip { matrix, coding, span, .. }: Strip, sink: &mut impl Sink<S>) {
+        let bytes = |values: usize| values / N * size_of::<B>();
+        let first = matrix.data.add(bytes(matrix.index(span)));
+        let mut rows = Rows { first, stride: bytes(matrix.params.stored_cols as usize) };
+        let coding = coding.known_as(B::CODING);
+        for _ in 0..span.count / N {
+            B::unpack(rows, &coding, sink);
+            rows = rows.after(size_of::<B>());
+        }
+    }
 }
 
 /// # Safety
