@@ -96,8 +96,7 @@ fn wgmma_shapes(problem: &Problem, decoder: FusedDecoder, use_tma: bool) -> impl
         })
         .flat_map(move |kernel_tokens| {
             let is_narrow = has_narrow_kernels && kernel_tokens <= WGMMA_NARROW_TOKENS.into();
-            // A second CTA pays only where it hides the latency of lookups.
-            (1..=1 + i64::from(is_narrow && decoder.has_tables())).map(move |ctas_per_sm| Shape {
+            (1..=1 + i64::from(is_narrow)).map(move |ctas_per_sm| Shape {
                 rows: WGMMA_ROWS.into(),
                 kernel_tokens,
                 is_narrow,
@@ -156,7 +155,10 @@ pub fn wgmma(problem: &Problem, device: &Device, decoder: FusedDecoder) -> Verdi
     };
     let tiling = tiling.ok_or(TOO_MANY_TILES)?;
 
-    let shared_bytes = if tiling.is_narrow { device.half_shared_bytes() } else { device.shared_bytes };
+    // CTAs that are to have a multiprocessor each leave no room for a second. Under PDL they start wherever earlier
+    // kernels first make room, and two would then share one while another stood idle.
+    let shares_multiprocessor = tiling.is_narrow && tiling.ctas > device.multiprocessors;
+    let shared_bytes = if shares_multiprocessor { device.half_shared_bytes() } else { device.shared_bytes };
     let table_bytes = table_bytes(decoder);
     let room = shared_bytes - table_bytes - i64::from(WGMMA_CONTROL_BYTES);
     let weight_stage = tiling.rows * decoder.k_tile_bytes();
