@@ -80,7 +80,11 @@ impl Nvcc {
         Ok(list.lines().filter_map(|line| line.strip_prefix("sm_")?.parse().ok()).collect())
     }
 
-    pub fn job(&self, source: &Path, targets: Vec<String>) -> Result<Job> {
+    pub fn job(&self, source: &Path, mut targets: Vec<String>) -> Result<Job> {
+        // A quarter smaller. Some of the drivers that run older releases' code cannot read it.
+        if self.release >= 13000 {
+            targets.push("--compress-mode=size".into());
+        }
         let mut hasher = DefaultHasher::new();
         (&self.version, FLAGS, &targets).hash(&mut hasher);
         self.hash_with_includes(source, &mut BTreeSet::new(), &mut hasher)?;

@@ -228,7 +228,7 @@ fn f32_is_narrowed_only_when_asked(backend: &Backend) {
     let inputs = filled(&gemm, value, 1.0);
     assert_all(backend, &gemm, &inputs, 4.0 * value);
     for (solver, d) in (Gemm { tf32: true, ..gemm }).results(backend, &inputs) {
-        assert_eq!(d, [4.0 * if solver == "mma" { 1.0 + 1.0 / 1024.0 } else { value }; 24], "{solver}");
+        assert_eq!(d, [4.0 * if solver.ends_with("mma") { 1.0 + 1.0 / 1024.0 } else { value }; 24], "{solver}");
     }
 }
 

@@ -45,6 +45,7 @@ mod repacking;
 mod rotary;
 mod routing;
 mod solvers;
+mod strips;
 mod threads;
 mod w8a8;
 mod weights;
@@ -126,6 +127,7 @@ fn main() -> ExitCode {
         rotary::cases,
         routing::cases,
         solvers::cases,
+        strips::cases,
         threads::cases,
         w8a8::cases,
         weights::cases,

@@ -227,6 +227,11 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
   constexpr bool kTableFirst = kNTiles > 1;
   constexpr bool kHasTable = Format::kCodes == fused::Codes::Nibbles;
   if (kHasTable && kTableFirst) fill_nibble_table<T>(tables, rows.product.weight);
+  // Under PDL the memory would idle until the last kernel ends. L2 is coherent, so prefetching need not wait for that.
+  const auto scale = [&](int row, int col) {
+    return decoder.source.address(decoder.source.block(Format::kBlocking, row, col));
+  };
+  pipeline.prefetch(scale(0, 0), scale(rows.count - 1, p.k - 1));
   if (!p.groups.ends) grid_dependency_sync(tile.pdl);
 
   // Prologue. Requests are served roughly in order, so only what the first step needs is asked for now.

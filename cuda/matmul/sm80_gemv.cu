@@ -40,6 +40,9 @@ class CpAsyncPipeline {
     issue_load();
   }
 
+  // It has no bulk prefetch.
+  __device__ __forceinline__ void prefetch(const void *, const void *) const {}
+
   // The lanes take the step's pieces in turn.
   __device__ __forceinline__ void issue_load() {
     const int rows_left = ahead_.steps_left > 0 ? schedule_.rows.count - ahead_.row : 0;

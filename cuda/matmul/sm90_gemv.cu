@@ -41,6 +41,13 @@ class TmaPipeline {
     __syncwarp();
   }
 
+  // Brings the first step, and the CTA's scales, to L2.
+  __device__ __forceinline__ void prefetch(const void *first_scale, const void *last_scale) const {
+    if (ahead_.steps_left > 0 && ptx::elect_one_sync())
+      ptx::tma_prefetch_3d(map_, ahead_.k_tile * Layout::kBytes, first_row_ + ahead_.row, matrix_);
+    if (threadIdx.x == 0) ptx::prefetch_l2_range(first_scale, last_scale);
+  }
+
   __device__ __forceinline__ void issue_load() {
     if (ahead_.steps_left > 0 && ptx::elect_one_sync()) {
       const uint32_t barrier = barriers_ + 8 * stage_;

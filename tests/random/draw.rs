@@ -236,7 +236,12 @@ impl<'a, 'b> Draw<'a, 'b> {
         writeln!(self.notes, "{name}: {:?}", &values[..values.len().min(40)]).unwrap();
         let bytes = unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) };
         let at = self.place(name, align_of::<T>(), bytes);
-        self.placed.iter_mut().filter(|placed| placed.at == at).for_each(|placed| placed.repeatable = false);
+        // Not by its address alone, which an empty buffer at the end of another slot may share.
+        self.placed
+            .last_mut()
+            .into_iter()
+            .filter(|placed| placed.at == at)
+            .for_each(|placed| placed.repeatable = false);
         at.cast()
     }
 

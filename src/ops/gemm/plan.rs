@@ -171,7 +171,7 @@ fn hopper_cycles(problem: &Problem, device: &Device, tiling: &Tiling) -> Option<
     const MIN_LOAD: i64 = 300;
     /// Memory bandwidth: the k-tiles of columns of B that the whole GPU reads in a cycle.
     const MEMORY_COLS_PER_CYCLE: i64 = 18;
-    /// What a CTA that takes a whole multiprocessor cannot do until the previous kernel's has ended.
+    /// What a CTA that takes all the registers cannot do until the previous kernel's have ended.
     const EXPOSED_PROLOGUE: i64 = 2500;
     const EPILOGUE_PER_COL: i64 = 8;
     /// The reduction within a cluster: its barriers, and its rate.
@@ -293,7 +293,10 @@ fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
         stages = stages.min((MAX_B_BYTES_IN_FLIGHT / (tiling.cols * K_TILE_BYTES)).max(MIN_SHORT_TILE_STAGES));
     }
     let threads = 32 * consumer_warps + PRODUCER_THREADS;
-    let grid = tiling.grid(problem, tiling.resident_clusters(device), threads, fixed_bytes + stages * stage_bytes);
+    // No room for two CTAs. Under PDL they start wherever earlier kernels first make room, so two would share a
+    // multiprocessor while another stood idle.
+    let shared_bytes = (fixed_bytes + stages * stage_bytes).max(device.half_shared_bytes() as i32 + 1024);
+    let grid = tiling.grid(problem, tiling.resident_clusters(device), threads, shared_bytes);
     Ok(Plan { kernel: Kernel::Wgmma, tiling, stages, grid })
 }
 

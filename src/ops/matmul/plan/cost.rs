@@ -4,13 +4,13 @@ use super::launch::{SplitK, Tiling};
 use crate::base::extent::ceil_div;
 use crate::ops::matmul::params::*;
 
-const TERMS: usize = 13;
+const TERMS: usize = 12;
 
-/// Picoseconds for each of [`Work::terms`], on an H200.
+/// Picoseconds for each of [`Work::terms`], on an H100.
 const WGMMA_WIDE: [i64; TERMS] =
-    [3_459_954, 74_386, 137, 266, 3_848, 123, 0, 0, 1_193, 1_809_978, 5_985, 755_239, 7_278];
-const WGMMA_NARROW: [i64; TERMS] = [2_625_345, 62_071, 55, 0, 0, 263, 42_141, 0, 393, 1_519_434, 8_054, 945_537, 8_874];
-const MMA_FUSED: [i64; TERMS] = [1_690_816, 82_393, 2_143, 0, 20_082, 0, 0, 274_724, 10_896, 2_773_965, 9_666, 0, 0];
+    [2_550_516, 50_414, 277, 222, 14_531, 55, 0, 3_259, 1_333_960, 7_033, 1_322_647, 6_661];
+const WGMMA_NARROW: [i64; TERMS] = [1_905_823, 95_868, 631, 0, 2_635, 0, 0, 0, 2_326_398, 10_653, 2_201_988, 9_688];
+const MMA_FUSED: [i64; TERMS] = [1_613_045, 110_005, 1_635, 0, 17_838, 0, 750_848, 10_111, 2_421_338, 11_030, 0, 0];
 
 /// A tiling of one problem.
 #[derive(Clone, Copy)]
@@ -61,7 +61,6 @@ impl Work {
         let steps = k_tiles * self.steps_per_k_tile;
         // CTAs share the memory and the power limit, and two may share a multiprocessor.
         let steps_by_load = steps * ctas.min(2 * self.multiprocessors) / self.multiprocessors;
-        let shares_multiprocessor = self.tiling.is_narrow && ctas > self.multiprocessors;
         let stream_k = i64::from(split == SplitK::StreamK);
         let in_cluster = i64::from(matches!(split, SplitK::Cluster(_)));
         [
@@ -71,7 +70,6 @@ impl Work {
             steps * (width - TENSOR_BOUND_TOKENS).max(0),
             steps_by_load,
             steps_by_load * width,
-            steps * i64::from(shares_multiprocessor),
             segments,
             segments * width,
             stream_k,

@@ -232,6 +232,18 @@ mod tests {
     }
 
     #[test]
+    fn an_empty_product_has_a_solver() {
+        for (m, n, k) in [(0, 64, 64), (64, 0, 64), (64, 64, 0)] {
+            for (experts, invariant) in [(None, false), (Some(2), false), (Some(2), true)] {
+                let problem = Problem { experts, invariant, ..problem(m, n, k) };
+                assert!(wgmma(&problem, &Device::H100).is_ok(), "{m} {n} {k}");
+                let portable = persistent::mma_fused(&problem, &Device::A100, FusedDecoder::Absmax);
+                assert!(portable.is_ok(), "{m} {n} {k}");
+            }
+        }
+    }
+
+    #[test]
     fn every_decoder_fits_every_tile() {
         for (decoder, m) in FusedDecoder::ALL.into_iter().flat_map(|decoder| [30, 60, 120, 4096].map(|m| (decoder, m)))
         {

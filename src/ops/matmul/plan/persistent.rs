@@ -23,13 +23,12 @@ pub fn workspace_bytes(m: i64, device: &Device) -> i64 {
     Tiling::flag_bytes(2 * device.multiprocessors) + 4 * device.multiprocessors * i64::from(WGMMA_ROWS) * tokens
 }
 
-/// A compiled kernel, and its CTAs on each multiprocessor.
+/// A compiled kernel.
 #[derive(Clone, Copy)]
 struct Shape {
     rows: i64,
     kernel_tokens: i64,
     is_narrow: bool,
-    ctas_per_sm: i64,
 }
 
 /// The ways to split K for tiles of one shape.
@@ -39,14 +38,16 @@ fn tilings(
     decoder: FusedDecoder,
     shape: Shape,
 ) -> impl Iterator<Item = Work> + use<> {
-    let Shape { rows, kernel_tokens, is_narrow, ctas_per_sm } = shape;
-    let k_tiles = problem.k_tiles(decoder);
+    let Shape { rows, kernel_tokens, is_narrow } = shape;
+    let ctas_per_sm = 1 + i64::from(is_narrow);
+    // A query plans an empty product too.
+    let k_tiles = problem.k_tiles(decoder).max(1);
     let typical = problem.typical_tokens();
     let per_expert = ceil_div(problem.padded_tokens(), kernel_tokens);
     let tile_tokens = if problem.experts.is_some() { kernel_tokens } else { ceil_div(typical, per_expert) };
     let row_tiles = problem.row_tiles(rows);
-    let max_tiles = row_tiles.saturating_mul(problem.token_tiles(tile_tokens));
-    let tiles = row_tiles.saturating_mul(per_expert * problem.busy_experts()).min(max_tiles).min(MAX_TILES);
+    let max_tiles = row_tiles.saturating_mul(problem.token_tiles(tile_tokens)).max(1);
+    let tiles = row_tiles.saturating_mul(per_expert * problem.busy_experts()).clamp(1, max_tiles.min(MAX_TILES));
     let resident = device.multiprocessors * ctas_per_sm;
 
     // Splits of about equal length that fill the GPU, and half as many.
@@ -75,11 +76,10 @@ fn tilings(
         multiprocessors,
         resident_clusters: if let SplitK::Cluster(splits) = split { clusters(splits) } else { 0 },
     });
-    // With no more CTAs than multiprocessors, room for two on each changes nothing.
+    // A single wave must not be narrow. Under PDL its CTAs start wherever earlier kernels first make room, so two would
+    // share a multiprocessor while another stood idle.
     work.filter(move |Work { tiling, .. }| {
-        max_tiles < MAX_TILES
-            && tiling.workspace_bytes() <= workspace
-            && (ctas_per_sm == 1 || tiling.ctas > multiprocessors)
+        max_tiles < MAX_TILES && tiling.workspace_bytes() <= workspace && (!is_narrow || tiling.ctas > multiprocessors)
     })
 }
 
@@ -95,13 +95,9 @@ fn wgmma_shapes(problem: &Problem, decoder: FusedDecoder, use_tma: bool) -> impl
             move |&width| width > 128 || tokens <= MAX_NARROW_TILES * width
         })
         .flat_map(move |kernel_tokens| {
-            let is_narrow = has_narrow_kernels && kernel_tokens <= WGMMA_NARROW_TOKENS.into();
-            (1..=1 + i64::from(is_narrow)).map(move |ctas_per_sm| Shape {
-                rows: WGMMA_ROWS.into(),
-                kernel_tokens,
-                is_narrow,
-                ctas_per_sm,
-            })
+            let may_be_narrow = has_narrow_kernels && kernel_tokens <= WGMMA_NARROW_TOKENS.into();
+            let kinds = [false, true].into_iter().take(1 + usize::from(may_be_narrow));
+            kinds.map(move |is_narrow| Shape { rows: WGMMA_ROWS.into(), kernel_tokens, is_narrow })
         })
 }
 
@@ -113,13 +109,13 @@ fn worthwhile(problem: &Problem, widths: &'static [i64]) -> impl Iterator<Item =
 }
 
 /// Split-K sets the order of accumulation, so an invariant call always takes the cluster that suits a few tokens.
-fn invariant_tiling(problem: &Problem, device: &Device, decoder: FusedDecoder, use_tma: bool) -> Option<Tiling> {
+fn invariant_tiling(problem: &Problem, device: &Device, decoder: FusedDecoder) -> Option<Tiling> {
     const FEW_TOKENS: i64 = 16;
 
     let few = Problem { m: FEW_TOKENS * problem.experts.unwrap_or(1), workspace: 0, ..*problem };
     let split =
         fastest(wgmma_shapes(&few, decoder, false).flat_map(|shape| tilings(&few, device, decoder, shape)))?.split;
-    let shapes = wgmma_shapes(problem, decoder, use_tma);
+    let shapes = wgmma_shapes(problem, decoder, false);
     let unsplit = shapes
         .flat_map(|shape| tilings(problem, device, decoder, shape).take(1))
         .filter(|work| work.tiling.split == SplitK::None);
@@ -148,17 +144,14 @@ pub fn wgmma(problem: &Problem, device: &Device, decoder: FusedDecoder) -> Verdi
 
     let use_tma = problem.tma_compatible && problem.x_in_vectors && problem.weight_in_vectors;
     let tiling = match problem.invariant {
-        true => invariant_tiling(problem, device, decoder, use_tma),
+        true => invariant_tiling(problem, device, decoder),
         false => {
             fastest(wgmma_shapes(problem, decoder, use_tma).flat_map(|shape| tilings(problem, device, decoder, shape)))
         }
     };
     let tiling = tiling.ok_or(TOO_MANY_TILES)?;
 
-    // CTAs that are to have a multiprocessor each leave no room for a second. Under PDL they start wherever earlier
-    // kernels first make room, and two would then share one while another stood idle.
-    let shares_multiprocessor = tiling.is_narrow && tiling.ctas > device.multiprocessors;
-    let shared_bytes = if shares_multiprocessor { device.half_shared_bytes() } else { device.shared_bytes };
+    let shared_bytes = if tiling.is_narrow { device.half_shared_bytes() } else { device.shared_bytes };
     let table_bytes = table_bytes(decoder);
     let room = shared_bytes - table_bytes - i64::from(WGMMA_CONTROL_BYTES);
     let weight_stage = tiling.rows * decoder.k_tile_bytes();
@@ -193,12 +186,7 @@ pub fn mma_fused(problem: &Problem, device: &Device, decoder: FusedDecoder) -> V
     let device = &Device { clusters: Default::default(), ..*device };
     let widths =
         worthwhile(problem, if decoder.is_lean() { &[32, 64, MMA_FUSED_WIDEST_TOKENS as i64] } else { &[32, 64] });
-    let shapes = widths.map(|kernel_tokens| Shape {
-        rows: MMA_FUSED_ROWS.into(),
-        kernel_tokens,
-        is_narrow: false,
-        ctas_per_sm: 1,
-    });
+    let shapes = widths.map(|kernel_tokens| Shape { rows: MMA_FUSED_ROWS.into(), kernel_tokens, is_narrow: false });
     let tiling = fastest(shapes.flat_map(|shape| tilings(problem, device, decoder, shape))).ok_or(TOO_MANY_TILES)?;
 
     // The 1-bit plane has a whole piece in each stage.
