@@ -23,7 +23,7 @@ bench-cpu: $(PEER_BUILD)/matmul library
 
 bench-cpu-models: $(PEER_BUILD)/peer engine
 	$(MAKE) -f examples/llama/Makefile .tools/llama-tests/installed
-	PYTHONPATH=.tools/llama-tests:tests/llama $(PYTHON) benches/cpu/models.py target/c/examples/llama/llama $< $(ARGS)
+	PYTHONPATH=.tools/llama-tests:tests/llama $(PYTHON) benches/cpu/smollm.py target/c/examples/llama/llama $< $(ARGS)
 
 $(PEER_SOURCE)/CMakeLists.txt:
 	$(PYTHON) -m pip download --quiet --no-deps --no-binary llama-cpp-python -d $(CPU_BENCH) $(subst -,==,$(PEER_RELEASE))

@@ -1,4 +1,4 @@
-// llama.cpp's side of models.py.
+// llama.cpp's side of smollm.py.
 //
 //   peer quantize FROM TO q4_0|q4_k_m
 //   peer run MODEL THREADS STEPS < PROMPT    reports as examples/llama does

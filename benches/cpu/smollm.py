@@ -1,4 +1,4 @@
-"""Runs SmolLM2-135M from the same GGUF files in examples/llama and in llama.cpp: `models.py ENGINE PEER [TYPE...]`."""
+"""Runs SmolLM2-135M from the same GGUF files in examples/llama and in llama.cpp: `smollm.py ENGINE PEER [TYPE...]`."""
 
 import os
 import re
