@@ -1,12 +1,13 @@
-"""Draws the `rows` section's output: `run.py rows | chart.py docs/matmul.svg`. Needs matplotlib."""
+"""Draws each contender's time against rows: `run.py rows | chart.py docs/matmul.svg`. Needs matplotlib.
+
+Any lines in that section's form will do, such as those of the serving engines' kernels.
+"""
 
 import re
 import sys
 from collections import defaultdict
 
 import matplotlib.pyplot as plt
-
-LABELS = {"mixprec": "mixprec, NF4", "bitsandbytes": "bitsandbytes, NF4", "cuBLAS bf16": "cuBLAS, bf16 weights"}
 
 
 def main(path: str) -> None:
@@ -20,13 +21,13 @@ def main(path: str) -> None:
             points[row[3]].append((int(row[1]), float(row[4])))
     plt.rcParams["svg.fonttype"] = "none"
     figure, axes = plt.subplots(figsize=(7, 4), layout="constrained")
-    for who, label in LABELS.items():
-        if points[who]:
-            axes.loglog(*zip(*points[who], strict=True), marker="o", markersize=4, label=label)
-    rows, times = [m for m, _ in points["mixprec"]], [10, 20, 50, 100, 200, 500]
+    points.pop("streaming", None)
+    for who, times in points.items():
+        axes.loglog(*zip(*times, strict=True), marker="o", markersize=4, label=who)
+    rows, ticks = [m for m, _ in next(iter(points.values()))], [10, 20, 50, 100, 200, 500, 1000]
     axes.minorticks_off()
     axes.set_xticks(rows, map(str, rows))
-    axes.set_yticks(times, map(str, times))
+    axes.set_yticks(ticks, map(str, ticks))
     axes.set(xlabel="Rows of x", ylabel="Microseconds", title=f"bf16 matmul, {shape}, {card}")
     axes.grid(alpha=0.3)
     axes.legend()

@@ -15,7 +15,7 @@ from transformers import LlamaConfig, LogitsProcessorList
 
 import mixprec
 from engine import BATCHES, LLAMA_3_8B, peer_model, quantize_peer
-from mixprec.torch import QuantizedLinear, use_for_4bit, use_for_attention
+from mixprec.torch import QuantizedLinear, use_for_4bit, use_for_attention, use_for_norms
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 ROUNDS = 3
@@ -86,7 +86,9 @@ def generation(shape: dict[str, Any]) -> None:
     use_for_4bit(layers_only)
     use_for_4bit(both)
     use_for_attention(both)
-    models = {"mixprec": both, "bitsandbytes": stock, "use_for_4bit alone": layers_only}
+    everything = copy.deepcopy(both)
+    use_for_norms(everything)
+    models = {"mixprec": everything, "bitsandbytes": stock, "torch's norms": both, "use_for_4bit alone": layers_only}
     for batch in BATCHES:
         tokens = torch.randint(shape["vocab_size"], (batch, PROMPT_TOKENS), device=DEVICE)
         report(f"generate batch={batch}", {who: stepping(model, tokens) for who, model in models.items()}, ROUNDS)

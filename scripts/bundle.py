@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -27,6 +28,7 @@ def main() -> None:
         shutil.copy(script, bundle / script)
     shutil.copy(suites[0], bundle / "suite")
     shutil.copy("target/release/libmixprec.so", bundle / "libmixprec.so.1")
+    subprocess.run(["strip", "suite", "libmixprec.so.1", "examples/llama/llama"], cwd=bundle, check=True)
     shutil.copy("scripts/run_bundle.py", bundle / "run")
     size = sum(path.lstat().st_size for path in bundle.rglob("*") if path.is_file())
     if size >= LIMIT_BYTES:

@@ -68,7 +68,10 @@ fn the_switch_turns_programmatic_launches_off(backend: &Alone) {
             ok(mxp_cast_f32_f32(x.ptr(), y.ptr(), 4, backend.stream));
             ok(mxp_cast_f32_f32(y.ptr(), z.ptr(), 4, backend.stream));
         });
-        assert_eq!(graph.first_edge_is_programmatic(), level == 1 && info.compute_capability_major >= 9);
+        assert_eq!(
+            graph.first_edge_is_programmatic(),
+            level == 1 && info.compute_capability_major >= 9 && mxp_get_portable() == 0
+        );
         graph.replay(backend.stream);
         assert_eq!(Float::F32.values(&z.read()), [1.0; 4]);
     }

@@ -15,6 +15,7 @@ CALLS = {
     "docs/calls.md": ["gemm"],
     "docs/causal.md": ["causal_dot_product"],
     "docs/checkpoints.md": ["checkpoint_open", "checkpoint_get"],
+    "docs/cpu.md": ["matmul"],
     "docs/decoder.md": ["add_rms_norm", "grad_norm", "adam"],
     "docs/delta.md": ["gated_delta_rule", "causal_conv1d"],
     "docs/gemm.md": ["gemm", "grouped_gemm"],

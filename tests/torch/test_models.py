@@ -12,8 +12,10 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
+from transformers.models.gemma.modeling_gemma import GemmaRMSNorm
+from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
-from mixprec.torch import use_for_4bit, use_for_attention
+from mixprec.torch import use_for_4bit, use_for_attention, use_for_norms
 
 MODEL = os.environ.get("MIXPREC_TEST_MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")
 # "The capital of France is Paris, and the capital of Italy is Rome. Water boils at one hundred degrees, and it". On
@@ -75,6 +77,7 @@ def test_the_logits_are_as_near_to_f32s_as_stocks_are(device, is_4bit):
     wide = widened(model)
     exact, stock = ([logits(each, is_padded) for is_padded in (False, True)] for each in (wide, model))
     use_for_attention(model)
+    use_for_norms(model)
     if is_4bit:
         use_for_4bit(model)
     for is_padded in (False, True):
@@ -134,3 +137,19 @@ def test_a_4bit_layer_compiles_as_one_graph(device, kind, is_nested):
     assert torch.equal(torch.compile(layer, fullgraph=True, backend="aot_eager")(x), layer(x))
     with pytest.raises(ValueError, match="must have 4-bit layers"):
         use_for_4bit(torch.nn.Linear(2, 2))
+
+
+def test_a_norm_rounds_once_in_inference_and_keeps_its_gradient(device):
+    stock = LlamaRMSNorm(256, 0.5).to(device, torch.bfloat16)
+    torch.nn.init.normal_(stock.weight)
+    layer, x = copy.deepcopy(stock), torch.randn(40, 256, device=device, dtype=torch.bfloat16)
+    use_for_norms(layer)
+    layer = copy.deepcopy(layer)
+    with torch.no_grad():
+        exact = stock(x.float())
+        assert (layer(x) - exact).norm() < 0.9 * (stock(x) - exact).norm()
+    for each in (layer, stock):
+        each(x).sum().backward()
+    assert torch.equal(layer.weight.grad, stock.weight.grad)
+    with pytest.raises(ValueError, match="none of LlamaRMSNorm"):
+        use_for_norms(GemmaRMSNorm(8))

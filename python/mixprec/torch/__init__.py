@@ -7,11 +7,19 @@ from typing import Any
 
 from torch import nn
 
+from . import _norms
 from ._attention import scaled_dot_product_attention
 from ._causal import causal_dot_product
 from ._linear import QuantizedLinear
 
-__all__ = ["QuantizedLinear", "causal_dot_product", "scaled_dot_product_attention", "use_for_4bit", "use_for_attention"]
+__all__ = [
+    "QuantizedLinear",
+    "causal_dot_product",
+    "scaled_dot_product_attention",
+    "use_for_4bit",
+    "use_for_attention",
+    "use_for_norms",
+]
 
 
 def use_for_attention(model: Any) -> None:
@@ -29,3 +37,8 @@ def use_for_4bit(model: nn.Module, *, quantize_x: bool = False) -> None:
     from ._bitsandbytes import adopt
 
     adopt(model, quantize_x)
+
+
+def use_for_norms(model: nn.Module) -> None:
+    """Runs a transformers model's RMSNorm layers on mixprec in eager inference. Training and compiling keep torch's."""
+    _norms.adopt(model)
