@@ -10,7 +10,7 @@
 //   a warp                                  FP8's scales, and prefetching C
 //   a warp                                  the tile scheduler
 //
-// The kernels of 64 rows take half a multiprocessor, so that under PDL one starts up beside the one before it.
+// The kernels of 64 rows take half the registers, so that under PDL they start up beside a small kernel.
 //
 // A 2-CTA cluster takes neighbouring tiles, and multicasts the operand that they share. For thin shapes a cluster does
 // split-K on one tile instead, and reduces in a fixed order through distributed shared memory.

@@ -10,8 +10,7 @@
 //   warp 11     the tile scheduler
 //
 // Wide tiles are bound by the tensor cores, and narrow ones by the decoding's latency. So the lean decoders also have
-// kernels for 32 and 64 tokens that take half a multiprocessor. The other half runs a second CTA, or under PDL the next
-// kernel's prologue.
+// kernels for 32 and 64 tokens that take half a multiprocessor. The other half runs a second CTA.
 //
 // The planner guarantees what gemv.cuh needs, and that each CTA of a cluster gets a k-tile. For a batch-invariant call
 // of the other kernels the buffers need not be TMA-compatible; the producer warps then load them themselves.
