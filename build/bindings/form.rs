@@ -1,4 +1,4 @@
-//! Reads `forms.txt`, and joins it with the structs that it describes.
+//! Reads the forms, and joins them with the structs that they describe.
 
 use super::abi::{Abi, Field, Struct, Type};
 use super::operand::{Operand, Path};

@@ -1,4 +1,7 @@
-//! Generates the Python, C++ and Rust layers from `src/ffi` and `forms.txt`.
+//! Generates the Python, C++ and Rust layers from `src/ffi` and `forms/`.
+//!
+//! A form is an operation as those languages present it: which fields of its struct are tensors, and their shapes. Every
+//! other number, flag and tag becomes an option by itself. docs/languages.md has the notation.
 
 mod abi;
 mod cpp;
@@ -8,19 +11,20 @@ mod python;
 mod rust;
 
 use crate::public_header::paragraphs;
-use crate::{Result, families};
+use crate::{Result, entries, families};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const FORMS: &str = "build/bindings/forms.txt";
-const NOTICE: &str = "Generated from src/ffi and build/bindings/forms.txt by `make header`; do not edit.";
+const FORMS: &str = "build/bindings/forms";
+const NOTICE: &str = "Generated from src/ffi and build/bindings/forms by `make header`; do not edit.";
 
 /// The files that are committed lie under `out/committed` as they do in the checkout. With `update` they go there too.
 pub fn write(out: &Path, update: bool) -> Result<()> {
     println!("cargo:rerun-if-changed={FORMS}");
     let exports = syn::parse_file(&fs::read_to_string(out.join("exports.rs"))?)?;
     let abi = abi::Abi::of(families::items()?.into_iter().chain(exports.items));
-    let forms = form::read(&fs::read_to_string(FORMS)?, &abi).map_err(|error| format!("{FORMS}: {error}"))?;
+    let texts = entries(FORMS)?.into_iter().map(|path| Ok(format!("\n{}", fs::read_to_string(path)?)));
+    let forms = form::read(&texts.collect::<Result<String>>()?, &abi).map_err(|error| format!("{FORMS}: {error}"))?;
     fs::write(out.join("safe_enums.rs"), rust::enums(&abi))?;
     fs::write(out.join("safe_operations.rs"), rust::operations(&forms))?;
     for (path, text) in [

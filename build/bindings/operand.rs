@@ -1,4 +1,4 @@
-//! One line of `forms.txt`: a tensor or a weight, with its type and its axes.
+//! One line of a form: a tensor or a weight, with its type and its axes.
 
 use crate::Result;
 

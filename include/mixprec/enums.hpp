@@ -1,4 +1,4 @@
-// Generated from src/ffi and build/bindings/forms.txt by `make header`; do not edit.
+// Generated from src/ffi and build/bindings/forms by `make header`; do not edit.
 #pragma once
 
 #include "../mixprec.h"

@@ -1,4 +1,4 @@
-// Generated from src/ffi and build/bindings/forms.txt by `make header`; do not edit.
+// Generated from src/ffi and build/bindings/forms by `make header`; do not edit.
 #pragma once
 
 #include <optional>
@@ -6,1591 +6,6 @@
 #include "operation.hpp"
 
 namespace mxp {
-
-// Decodes a weight of any format, or chosen rows of it, in one launch; a dense f32, f16 or bf16 one is converted. `out`
-// must not overlap it.
-//
-// - `weight`: `[experts, rows, cols]`.
-// - `out`: `[experts?, rows, cols]`.
-class Dequantize : public Operation<Dequantize> {
- public:
-  explicit Dequantize(const Weight &weight, const Tensor &out) : Operation("mxp::Dequantize") {
-    binder_.bind(args_.weight, weight, "weight", "[experts, rows, cols]",
-                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"rows", "", detail::Axis::Plain, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.out, out, "out", "out_dtype", "[experts?, rows, cols]",
-                 {{"experts", "args.out_expert_stride", detail::Axis::Optional, 1, 1, 0}, {"rows", "args.out_row_stride", detail::Axis::Plain, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-  }
-  // The name of a solver to force.
-  Dequantize &solver(const char *value) {
-    args_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_dequantize;
-  static constexpr auto kSolver = mxp_dequantize_solver;
-  static constexpr auto kWorkspace = mxp_dequantize_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &, Call call) const {
-    auto args = args_;
-    binder_.store(args.out_expert_stride, "args.out_expert_stride");
-    binder_.store(args.out_row_stride, "args.out_row_stride");
-    binder_.store(args.out_dtype, "out_dtype");
-    return call(&args);
-  }
-  mxp_dequantize_args args_ = detail::defaults(mxp_dequantize_args_init);
-};
-
-// Decodes the rows of a weight that the indices name. An index outside it gives zeros.
-//
-// - `weight`: `[1, rows, cols]`.
-// - `indices`: i32 `[...index_count]`.
-// - `out`: `[...index_count, cols]`.
-class Embedding : public Operation<Embedding> {
- public:
-  explicit Embedding(const Weight &weight, const ConstTensor &indices, const Tensor &out) : Operation("mxp::Embedding") {
-    binder_.bind(args_.weight, weight, "weight", "[1, rows, cols]",
-                 {{"", "", detail::Axis::Plain, 1, 1, 1}, {"rows", "", detail::Axis::Plain, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.indices, indices, "indices", "i32", "[...index_count]",
-                 {{"index_count", "", detail::Axis::Merged, 1, 1, 0}});
-    binder_.bind(args_.out, out, "out", "out_dtype", "[...index_count, cols]",
-                 {{"index_count", "args.out_row_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-  }
-  // The name of a solver to force.
-  Embedding &solver(const char *value) {
-    args_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_dequantize;
-  static constexpr auto kSolver = mxp_dequantize_solver;
-  static constexpr auto kWorkspace = mxp_dequantize_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &, Call call) const {
-    auto args = args_;
-    binder_.store(args.index_count, "index_count");
-    binder_.store(args.out_row_stride, "args.out_row_stride");
-    binder_.store(args.out_dtype, "out_dtype");
-    return call(&args);
-  }
-  mxp_dequantize_args args_ = detail::defaults(mxp_dequantize_args_init);
-};
-
-// Encodes values in any format that has an encoder. The CPU and the GPU give the same bytes. No buffers may overlap.
-//
-// - `input`: `[experts?, rows, cols]`.
-// - `weight`: `[experts, rows, cols]`.
-class QuantizeInto : public Operation<QuantizeInto> {
- public:
-  explicit QuantizeInto(const ConstTensor &input, const Weight &weight) : Operation("mxp::QuantizeInto") {
-    binder_.bind(args_.input, input, "input", "input_dtype", "[experts?, rows, cols]",
-                 {{"experts", "args.input_expert_stride", detail::Axis::Optional, 1, 1, 0}, {"rows", "args.input_row_stride", detail::Axis::Plain, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.weight, weight, "weight", "[experts, rows, cols]",
-                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"rows", "", detail::Axis::Plain, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-  }
-  // Non-zero rounds each scale up to a power of two: DeepSeek's "ue8m0" for FP8, and no clipping for MXFP4.
-  QuantizeInto &round_scales_up(bool value = true) {
-    args_.round_scales_up = value;
-    return *this;
-  }
-  // NVFP4: non-zero reads `tensor_scale` instead of computing it.
-  QuantizeInto &keep_tensor_scale(int32_t value) {
-    args_.keep_tensor_scale = value;
-    return *this;
-  }
-  // The name of a solver to force.
-  QuantizeInto &solver(const char *value) {
-    args_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_quantize;
-  static constexpr auto kSolver = mxp_quantize_solver;
-  static constexpr auto kWorkspace = mxp_quantize_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &workspace, Call call) const {
-    auto args = args_;
-    binder_.store(args.input_expert_stride, "args.input_expert_stride");
-    binder_.store(args.input_row_stride, "args.input_row_stride");
-    binder_.store(args.input_dtype, "input_dtype");
-    args.workspace = workspace.data();
-    args.workspace_bytes = workspace.size();
-    return call(&args);
-  }
-  mxp_quantize_args args_ = detail::defaults(mxp_quantize_args_init);
-};
-
-// A linear layer on a weight of any format: `y = activation(alpha * x * weight^T + beta * c + bias)`.
-//
-// - `x`: `[...m, k]`.
-// - `weight`: `[experts, n, k]`.
-// - `y`: `[...m, n]`.
-class Matmul : public Operation<Matmul> {
- public:
-  explicit Matmul(const ConstTensor &x, const Weight &weight, const Tensor &y) : Operation("mxp::Matmul") {
-    products_.push_back(detail::defaults(mxp_matmul_product_init));
-    binder_.bind(args_.x, x, "x", "x_dtype", "[...m, k]",
-                 {{"m", "args.x_row_stride", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(products_.back().weight, weight, "weight", "[experts, n, k]",
-                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(products_.back().y, y, "y", "y_dtype", "[...m, n]",
-                 {{"m", "products.y_row_stride", detail::Axis::Merged, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
-  }
-  // `[experts?, n]`. In C: NULL, or a value for each column of `y`.
-  Matmul &bias(const ConstTensor &bias) {
-    binder_.bind(products_.back().bias, bias, "bias", "bias_dtype", "[experts?, n]",
-                 {{"experts", "products.bias_expert_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // `[...m, n]`. In C: NULL, or what `beta` multiplies. It may be `y` itself, with the same type and stride.
-  Matmul &c(const ConstTensor &c) {
-    binder_.bind(products_.back().c, c, "c", "c_dtype", "[...m, n]",
-                 {{"m", "products.c_row_stride", detail::Axis::Merged, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // i32 `[experts]`. In C: For stacked weights, one value per expert in the stream's memory: expert e takes x's rows
-  // from `row_ends[e - 1]` up to `row_ends[e]`. Each end is clamped between the one before and `m`. Rows after the last
-  // end become zeros.
-  Matmul &row_ends(const ConstTensor &row_ends) {
-    binder_.bind(args_.row_ends, row_ends, "row_ends", "i32", "[experts]",
-                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // In C: NULL means 1.
-  Matmul &alpha(float value) {
-    alpha_ = value;
-    return *this;
-  }
-  // In C: NULL means 1. `c` is not read when it is 0.
-  Matmul &beta(float value) {
-    beta_ = value;
-    return *this;
-  }
-  // The struct's `activation`.
-  Matmul &activation(Activation value) {
-    args_.activation = mxp_activation(value);
-    return *this;
-  }
-  // Non-zero gives a row of `y` the same bits whatever m, the other rows and the alignment are.
-  Matmul &batch_invariant(bool value = true) {
-    args_.batch_invariant = value;
-    return *this;
-  }
-  // The name of a solver to force.
-  Matmul &solver(const char *value) {
-    args_.solver = value;
-    return *this;
-  }
-  // Non-zero rounds x to 8 bits where the weight's format has an 8-bit product, which is faster and less exact.
-  // docs/matmul.md lists those formats and the rounding.
-  Matmul &quantize_x(bool value = true) {
-    args_.quantize_x = value;
-    return *this;
-  }
-  // Adds another of the `products`. The setters of such operands then apply to it.
-  Matmul &also(const Weight &weight, const Tensor &y) {
-    store_entry(products_.back());
-    binder_.forget({"n", "products.bias_expert_stride", "products.c_row_stride", "products.y_row_stride"});
-    products_.push_back(detail::defaults(mxp_matmul_product_init));
-    binder_.bind(products_.back().weight, weight, "weight", "[experts, n, k]",
-                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(products_.back().y, y, "y", "y_dtype", "[...m, n]",
-                 {{"m", "products.y_row_stride", detail::Axis::Merged, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_matmul;
-  static constexpr auto kSolver = mxp_matmul_solver;
-  static constexpr auto kWorkspace = mxp_matmul_workspace;
-  void store_entry(mxp_matmul_product &entry) const {
-    binder_.store(entry.y_row_stride, "products.y_row_stride");
-    binder_.store(entry.bias_expert_stride, "products.bias_expert_stride");
-    binder_.store(entry.c_row_stride, "products.c_row_stride");
-  }
-  template <class Call>
-  mxp_status apply(const Buffer &workspace, Call call) const {
-    auto args = args_;
-    auto products = products_;
-    binder_.store(args.x_row_stride, "args.x_row_stride");
-    binder_.store(args.m, "m");
-    binder_.store(args.x_dtype, "x_dtype");
-    binder_.store(args.y_dtype, "y_dtype");
-    binder_.store(args.bias_dtype, "bias_dtype");
-    binder_.store(args.c_dtype, "c_dtype");
-    if (alpha_) args.alpha = &*alpha_;
-    if (beta_) args.beta = &*beta_;
-    store_entry(products.back());
-    args.products = products.data();
-    args.product_count = int64_t(products.size());
-    args.product_size = sizeof products[0];
-    args.workspace = workspace.data();
-    args.workspace_bytes = workspace.size();
-    return call(&args);
-  }
-  mxp_matmul_args args_ = detail::defaults(mxp_matmul_args_init);
-  std::vector<mxp_matmul_product> products_;
-  std::optional<float> alpha_;
-  std::optional<float> beta_;
-};
-
-// `d = activation(alpha * a * b + beta * c + bias)`, for a matrix or a batch. `a` and `b` may be transposed views.
-//
-// - `a`: `[batch?, m, k]`.
-// - `b`: `[batch?, k, n]`.
-// - `d`: `[batch?, m, n]`.
-class Gemm : public Operation<Gemm> {
- public:
-  explicit Gemm(const ConstTensor &a, const ConstTensor &b, const Tensor &d) : Operation("mxp::Gemm") {
-    binder_.bind(args_.a, a, "a", "a_dtype", "[batch?, m, k]",
-                 {{"batch", "args.a_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.a_rows", detail::Axis::Plain, 1, 1, 0}, {"k", "args.a_cols", detail::Axis::Plain, 1, 1, 0}});
-    binder_.choose_layout("a", "args.a");
-    binder_.bind(args_.b, b, "b", "b_dtype", "[batch?, k, n]",
-                 {{"batch", "args.b_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"k", "args.b_rows", detail::Axis::Plain, 1, 1, 0}, {"n", "args.b_cols", detail::Axis::Plain, 1, 1, 0}});
-    binder_.choose_layout("b", "args.b");
-    binder_.bind(args_.d, d, "d", "d_dtype", "[batch?, m, n]",
-                 {{"batch", "args.d_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.d_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
-  }
-  // `[batch?, m?, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
-  Gemm &c(const ConstTensor &c) {
-    binder_.bind(args_.c, c, "c", "c_dtype", "[batch?, m?, n]",
-                 {{"batch", "args.c_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.c_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // `[batch?, n]`. In C: NULL, or a value for each column.
-  Gemm &bias(const ConstTensor &bias) {
-    binder_.bind(args_.bias, bias, "bias", "bias_dtype", "[batch?, n]",
-                 {{"batch", "args.bias_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // In C: NULL means 1.
-  Gemm &alpha(float value) {
-    alpha_ = value;
-    return *this;
-  }
-  // In C: NULL means 1. `c` is not read when it is 0.
-  Gemm &beta(float value) {
-    beta_ = value;
-    return *this;
-  }
-  // The struct's `activation`.
-  Gemm &activation(Activation value) {
-    args_.activation = mxp_activation(value);
-    return *this;
-  }
-  // Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
-  Gemm &allow_tf32(bool value = true) {
-    args_.allow_tf32 = value;
-    return *this;
-  }
-  // Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the workspace are.
-  Gemm &batch_invariant(bool value = true) {
-    args_.batch_invariant = value;
-    return *this;
-  }
-  // The name of a solver to force.
-  Gemm &solver(const char *value) {
-    args_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_gemm;
-  static constexpr auto kSolver = mxp_gemm_solver;
-  static constexpr auto kWorkspace = mxp_gemm_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &workspace, Call call) const {
-    auto args = args_;
-    binder_.store(args.a_batch_stride, "args.a_batch_stride");
-    binder_.store(args.a_stride, "args.a_stride");
-    binder_.store(args.a_layout, "args.a_layout");
-    binder_.store(args.batch, "batch");
-    binder_.store(args.m, "m");
-    binder_.store(args.k, "k");
-    binder_.store(args.a_dtype, "a_dtype");
-    binder_.store(args.b_batch_stride, "args.b_batch_stride");
-    binder_.store(args.b_stride, "args.b_stride");
-    binder_.store(args.b_layout, "args.b_layout");
-    binder_.store(args.n, "n");
-    binder_.store(args.b_dtype, "b_dtype");
-    binder_.store(args.d_batch_stride, "args.d_batch_stride");
-    binder_.store(args.d_stride, "args.d_stride");
-    binder_.store(args.d_dtype, "d_dtype");
-    binder_.store(args.c_batch_stride, "args.c_batch_stride");
-    binder_.store(args.c_stride, "args.c_stride");
-    binder_.store(args.c_dtype, "c_dtype");
-    binder_.store(args.bias_batch_stride, "args.bias_batch_stride");
-    binder_.store(args.bias_dtype, "bias_dtype");
-    if (alpha_) args.alpha = &*alpha_;
-    if (beta_) args.beta = &*beta_;
-    args.workspace = workspace.data();
-    args.workspace_bytes = workspace.size();
-    return call(&args);
-  }
-  mxp_gemm_args args_ = detail::defaults(mxp_gemm_args_init);
-  std::optional<float> alpha_;
-  std::optional<float> beta_;
-};
-
-// A GEMM of 8-bit operands, with a scale for each matrix.
-//
-// - `a`: `[batch?, m, k]`.
-// - `b`: `[batch?, k, n]`.
-// - `d`: `[batch?, m, n]`.
-// - `a_scales`: f32 `[batch?]`.
-// - `b_scales`: f32 `[batch?]`.
-class ScaledGemm : public Operation<ScaledGemm> {
- public:
-  explicit ScaledGemm(const ConstTensor &a, const ConstTensor &b, const Tensor &d, const ConstTensor &a_scales, const ConstTensor &b_scales) : Operation("mxp::ScaledGemm") {
-    binder_.bind(args_.a, a, "a", "a_dtype", "[batch?, m, k]",
-                 {{"batch", "args.a_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.a_rows", detail::Axis::Plain, 1, 1, 0}, {"k", "args.a_cols", detail::Axis::Plain, 1, 1, 0}});
-    binder_.choose_layout("a", "args.a");
-    binder_.bind(args_.b, b, "b", "b_dtype", "[batch?, k, n]",
-                 {{"batch", "args.b_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"k", "args.b_rows", detail::Axis::Plain, 1, 1, 0}, {"n", "args.b_cols", detail::Axis::Plain, 1, 1, 0}});
-    binder_.choose_layout("b", "args.b");
-    binder_.bind(args_.d, d, "d", "d_dtype", "[batch?, m, n]",
-                 {{"batch", "args.d_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.d_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.a_scales, a_scales, "a_scales", "f32", "[batch?]",
-                 {{"batch", "args.a_scales_batch_stride", detail::Axis::Optional, 1, 1, 0}});
-    binder_.bind(args_.b_scales, b_scales, "b_scales", "f32", "[batch?]",
-                 {{"batch", "args.b_scales_batch_stride", detail::Axis::Optional, 1, 1, 0}});
-  }
-  // `[batch?, m?, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
-  ScaledGemm &c(const ConstTensor &c) {
-    binder_.bind(args_.c, c, "c", "c_dtype", "[batch?, m?, n]",
-                 {{"batch", "args.c_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.c_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // `[batch?, n]`. In C: NULL, or a value for each column.
-  ScaledGemm &bias(const ConstTensor &bias) {
-    binder_.bind(args_.bias, bias, "bias", "bias_dtype", "[batch?, n]",
-                 {{"batch", "args.bias_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // In C: NULL means 1.
-  ScaledGemm &alpha(float value) {
-    alpha_ = value;
-    return *this;
-  }
-  // In C: NULL means 1. `c` is not read when it is 0.
-  ScaledGemm &beta(float value) {
-    beta_ = value;
-    return *this;
-  }
-  // The struct's `activation`.
-  ScaledGemm &activation(Activation value) {
-    args_.activation = mxp_activation(value);
-    return *this;
-  }
-  // Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
-  ScaledGemm &allow_tf32(bool value = true) {
-    args_.allow_tf32 = value;
-    return *this;
-  }
-  // Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the workspace are.
-  ScaledGemm &batch_invariant(bool value = true) {
-    args_.batch_invariant = value;
-    return *this;
-  }
-  // The name of a solver to force.
-  ScaledGemm &solver(const char *value) {
-    args_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_gemm;
-  static constexpr auto kSolver = mxp_gemm_solver;
-  static constexpr auto kWorkspace = mxp_gemm_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &workspace, Call call) const {
-    auto args = args_;
-    binder_.store(args.a_batch_stride, "args.a_batch_stride");
-    binder_.store(args.a_stride, "args.a_stride");
-    binder_.store(args.a_layout, "args.a_layout");
-    binder_.store(args.batch, "batch");
-    binder_.store(args.m, "m");
-    binder_.store(args.k, "k");
-    binder_.store(args.a_dtype, "a_dtype");
-    binder_.store(args.b_batch_stride, "args.b_batch_stride");
-    binder_.store(args.b_stride, "args.b_stride");
-    binder_.store(args.b_layout, "args.b_layout");
-    binder_.store(args.n, "n");
-    binder_.store(args.b_dtype, "b_dtype");
-    binder_.store(args.d_batch_stride, "args.d_batch_stride");
-    binder_.store(args.d_stride, "args.d_stride");
-    binder_.store(args.d_dtype, "d_dtype");
-    binder_.store(args.c_batch_stride, "args.c_batch_stride");
-    binder_.store(args.c_stride, "args.c_stride");
-    binder_.store(args.c_dtype, "c_dtype");
-    binder_.store(args.bias_batch_stride, "args.bias_batch_stride");
-    binder_.store(args.bias_dtype, "bias_dtype");
-    binder_.store(args.a_scales_batch_stride, "args.a_scales_batch_stride");
-    binder_.store(args.b_scales_batch_stride, "args.b_scales_batch_stride");
-    args.scaling = MXP_SCALING_TENSOR;
-    if (alpha_) args.alpha = &*alpha_;
-    if (beta_) args.beta = &*beta_;
-    args.workspace = workspace.data();
-    args.workspace_bytes = workspace.size();
-    return call(&args);
-  }
-  mxp_gemm_args args_ = detail::defaults(mxp_gemm_args_init);
-  std::optional<float> alpha_;
-  std::optional<float> beta_;
-};
-
-// A GEMM of 8-bit operands, with a scale for each row of `a` and each column of `b`.
-//
-// - `a`: `[batch?, m, k]`.
-// - `b`: `[batch?, k, n]`.
-// - `d`: `[batch?, m, n]`.
-// - `a_scales`: f32 `[batch?, m]`.
-// - `b_scales`: f32 `[batch?, n]`.
-class RowScaledGemm : public Operation<RowScaledGemm> {
- public:
-  explicit RowScaledGemm(const ConstTensor &a, const ConstTensor &b, const Tensor &d, const ConstTensor &a_scales, const ConstTensor &b_scales) : Operation("mxp::RowScaledGemm") {
-    binder_.bind(args_.a, a, "a", "a_dtype", "[batch?, m, k]",
-                 {{"batch", "args.a_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.a_rows", detail::Axis::Plain, 1, 1, 0}, {"k", "args.a_cols", detail::Axis::Plain, 1, 1, 0}});
-    binder_.choose_layout("a", "args.a");
-    binder_.bind(args_.b, b, "b", "b_dtype", "[batch?, k, n]",
-                 {{"batch", "args.b_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"k", "args.b_rows", detail::Axis::Plain, 1, 1, 0}, {"n", "args.b_cols", detail::Axis::Plain, 1, 1, 0}});
-    binder_.choose_layout("b", "args.b");
-    binder_.bind(args_.d, d, "d", "d_dtype", "[batch?, m, n]",
-                 {{"batch", "args.d_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.d_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.a_scales, a_scales, "a_scales", "f32", "[batch?, m]",
-                 {{"batch", "args.a_scales_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.a_scales_row_stride", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.b_scales, b_scales, "b_scales", "f32", "[batch?, n]",
-                 {{"batch", "args.b_scales_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "args.b_scales_col_stride", detail::Axis::Plain, 1, 1, 0}});
-  }
-  // `[batch?, m?, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
-  RowScaledGemm &c(const ConstTensor &c) {
-    binder_.bind(args_.c, c, "c", "c_dtype", "[batch?, m?, n]",
-                 {{"batch", "args.c_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.c_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // `[batch?, n]`. In C: NULL, or a value for each column.
-  RowScaledGemm &bias(const ConstTensor &bias) {
-    binder_.bind(args_.bias, bias, "bias", "bias_dtype", "[batch?, n]",
-                 {{"batch", "args.bias_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // In C: NULL means 1.
-  RowScaledGemm &alpha(float value) {
-    alpha_ = value;
-    return *this;
-  }
-  // In C: NULL means 1. `c` is not read when it is 0.
-  RowScaledGemm &beta(float value) {
-    beta_ = value;
-    return *this;
-  }
-  // The struct's `activation`.
-  RowScaledGemm &activation(Activation value) {
-    args_.activation = mxp_activation(value);
-    return *this;
-  }
-  // Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
-  RowScaledGemm &allow_tf32(bool value = true) {
-    args_.allow_tf32 = value;
-    return *this;
-  }
-  // Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the workspace are.
-  RowScaledGemm &batch_invariant(bool value = true) {
-    args_.batch_invariant = value;
-    return *this;
-  }
-  // The name of a solver to force.
-  RowScaledGemm &solver(const char *value) {
-    args_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_gemm;
-  static constexpr auto kSolver = mxp_gemm_solver;
-  static constexpr auto kWorkspace = mxp_gemm_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &workspace, Call call) const {
-    auto args = args_;
-    binder_.store(args.a_batch_stride, "args.a_batch_stride");
-    binder_.store(args.a_stride, "args.a_stride");
-    binder_.store(args.a_layout, "args.a_layout");
-    binder_.store(args.batch, "batch");
-    binder_.store(args.m, "m");
-    binder_.store(args.k, "k");
-    binder_.store(args.a_dtype, "a_dtype");
-    binder_.store(args.b_batch_stride, "args.b_batch_stride");
-    binder_.store(args.b_stride, "args.b_stride");
-    binder_.store(args.b_layout, "args.b_layout");
-    binder_.store(args.n, "n");
-    binder_.store(args.b_dtype, "b_dtype");
-    binder_.store(args.d_batch_stride, "args.d_batch_stride");
-    binder_.store(args.d_stride, "args.d_stride");
-    binder_.store(args.d_dtype, "d_dtype");
-    binder_.store(args.c_batch_stride, "args.c_batch_stride");
-    binder_.store(args.c_stride, "args.c_stride");
-    binder_.store(args.c_dtype, "c_dtype");
-    binder_.store(args.bias_batch_stride, "args.bias_batch_stride");
-    binder_.store(args.bias_dtype, "bias_dtype");
-    binder_.store(args.a_scales_batch_stride, "args.a_scales_batch_stride");
-    binder_.store(args.a_scales_row_stride, "args.a_scales_row_stride");
-    binder_.store(args.b_scales_batch_stride, "args.b_scales_batch_stride");
-    binder_.store(args.b_scales_col_stride, "args.b_scales_col_stride");
-    args.scaling = MXP_SCALING_ROW;
-    if (alpha_) args.alpha = &*alpha_;
-    if (beta_) args.beta = &*beta_;
-    args.workspace = workspace.data();
-    args.workspace_bytes = workspace.size();
-    return call(&args);
-  }
-  mxp_gemm_args args_ = detail::defaults(mxp_gemm_args_init);
-  std::optional<float> alpha_;
-  std::optional<float> beta_;
-};
-
-// A GEMM of FP8 operands, with a scale for each 1 x 128 of `a` and each 128 x 128 of `b`.
-//
-// - `a`: `[batch?, m, k]`.
-// - `b`: `[batch?, k, n]`.
-// - `d`: `[batch?, m, n]`.
-// - `a_scales`: f32 `[batch?, m, k/128]`.
-// - `b_scales`: f32 `[batch?, k/128, n/128]`.
-class BlockScaledGemm : public Operation<BlockScaledGemm> {
- public:
-  explicit BlockScaledGemm(const ConstTensor &a, const ConstTensor &b, const Tensor &d, const ConstTensor &a_scales, const ConstTensor &b_scales) : Operation("mxp::BlockScaledGemm") {
-    binder_.bind(args_.a, a, "a", "a_dtype", "[batch?, m, k]",
-                 {{"batch", "args.a_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.a_rows", detail::Axis::Plain, 1, 1, 0}, {"k", "args.a_cols", detail::Axis::Plain, 1, 1, 0}});
-    binder_.choose_layout("a", "args.a");
-    binder_.bind(args_.b, b, "b", "b_dtype", "[batch?, k, n]",
-                 {{"batch", "args.b_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"k", "args.b_rows", detail::Axis::Plain, 1, 1, 0}, {"n", "args.b_cols", detail::Axis::Plain, 1, 1, 0}});
-    binder_.choose_layout("b", "args.b");
-    binder_.bind(args_.d, d, "d", "d_dtype", "[batch?, m, n]",
-                 {{"batch", "args.d_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.d_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.a_scales, a_scales, "a_scales", "f32", "[batch?, m, k/128]",
-                 {{"batch", "args.a_scales_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.a_scales_row_stride", detail::Axis::Plain, 1, 1, 0}, {"k", "args.a_scales_k_stride", detail::Axis::Plain, 1, 128, 0}});
-    binder_.bind(args_.b_scales, b_scales, "b_scales", "f32", "[batch?, k/128, n/128]",
-                 {{"batch", "args.b_scales_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"k", "args.b_scales_k_stride", detail::Axis::Plain, 1, 128, 0}, {"n", "args.b_scales_col_stride", detail::Axis::Plain, 1, 128, 0}});
-  }
-  // `[batch?, m?, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
-  BlockScaledGemm &c(const ConstTensor &c) {
-    binder_.bind(args_.c, c, "c", "c_dtype", "[batch?, m?, n]",
-                 {{"batch", "args.c_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.c_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // `[batch?, n]`. In C: NULL, or a value for each column.
-  BlockScaledGemm &bias(const ConstTensor &bias) {
-    binder_.bind(args_.bias, bias, "bias", "bias_dtype", "[batch?, n]",
-                 {{"batch", "args.bias_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // In C: NULL means 1.
-  BlockScaledGemm &alpha(float value) {
-    alpha_ = value;
-    return *this;
-  }
-  // In C: NULL means 1. `c` is not read when it is 0.
-  BlockScaledGemm &beta(float value) {
-    beta_ = value;
-    return *this;
-  }
-  // The struct's `activation`.
-  BlockScaledGemm &activation(Activation value) {
-    args_.activation = mxp_activation(value);
-    return *this;
-  }
-  // Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
-  BlockScaledGemm &allow_tf32(bool value = true) {
-    args_.allow_tf32 = value;
-    return *this;
-  }
-  // Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the workspace are.
-  BlockScaledGemm &batch_invariant(bool value = true) {
-    args_.batch_invariant = value;
-    return *this;
-  }
-  // The name of a solver to force.
-  BlockScaledGemm &solver(const char *value) {
-    args_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_gemm;
-  static constexpr auto kSolver = mxp_gemm_solver;
-  static constexpr auto kWorkspace = mxp_gemm_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &workspace, Call call) const {
-    auto args = args_;
-    binder_.store(args.a_batch_stride, "args.a_batch_stride");
-    binder_.store(args.a_stride, "args.a_stride");
-    binder_.store(args.a_layout, "args.a_layout");
-    binder_.store(args.batch, "batch");
-    binder_.store(args.m, "m");
-    binder_.store(args.k, "k");
-    binder_.store(args.a_dtype, "a_dtype");
-    binder_.store(args.b_batch_stride, "args.b_batch_stride");
-    binder_.store(args.b_stride, "args.b_stride");
-    binder_.store(args.b_layout, "args.b_layout");
-    binder_.store(args.n, "n");
-    binder_.store(args.b_dtype, "b_dtype");
-    binder_.store(args.d_batch_stride, "args.d_batch_stride");
-    binder_.store(args.d_stride, "args.d_stride");
-    binder_.store(args.d_dtype, "d_dtype");
-    binder_.store(args.c_batch_stride, "args.c_batch_stride");
-    binder_.store(args.c_stride, "args.c_stride");
-    binder_.store(args.c_dtype, "c_dtype");
-    binder_.store(args.bias_batch_stride, "args.bias_batch_stride");
-    binder_.store(args.bias_dtype, "bias_dtype");
-    binder_.store(args.a_scales_batch_stride, "args.a_scales_batch_stride");
-    binder_.store(args.a_scales_row_stride, "args.a_scales_row_stride");
-    binder_.store(args.a_scales_k_stride, "args.a_scales_k_stride");
-    binder_.store(args.b_scales_batch_stride, "args.b_scales_batch_stride");
-    binder_.store(args.b_scales_k_stride, "args.b_scales_k_stride");
-    binder_.store(args.b_scales_col_stride, "args.b_scales_col_stride");
-    args.scaling = MXP_SCALING_BLOCK;
-    if (alpha_) args.alpha = &*alpha_;
-    if (beta_) args.beta = &*beta_;
-    args.workspace = workspace.data();
-    args.workspace_bytes = workspace.size();
-    return call(&args);
-  }
-  mxp_gemm_args args_ = detail::defaults(mxp_gemm_args_init);
-  std::optional<float> alpha_;
-  std::optional<float> beta_;
-};
-
-// Multiplies the rows of `a` from `ends[g - 1]` up to `ends[g]` by `b[g]`. Rows after the last end become zeros.
-//
-// - `a`: `[m, k]`.
-// - `b`: `[batch, k, n]`.
-// - `ends`: i32 `[batch]`.
-// - `d`: `[m, n]`.
-class GroupedGemm : public Operation<GroupedGemm> {
- public:
-  explicit GroupedGemm(const ConstTensor &a, const ConstTensor &b, const ConstTensor &ends, const Tensor &d) : Operation("mxp::GroupedGemm") {
-    binder_.bind(gemm_.a, a, "a", "a_dtype", "[m, k]",
-                 {{"m", "gemm.a_rows", detail::Axis::Plain, 1, 1, 0}, {"k", "gemm.a_cols", detail::Axis::Plain, 1, 1, 0}});
-    binder_.choose_layout("a", "gemm.a");
-    binder_.bind(gemm_.b, b, "b", "b_dtype", "[batch, k, n]",
-                 {{"batch", "gemm.b_batch_stride", detail::Axis::Plain, 1, 1, 0}, {"k", "gemm.b_rows", detail::Axis::Plain, 1, 1, 0}, {"n", "gemm.b_cols", detail::Axis::Plain, 1, 1, 0}});
-    binder_.choose_layout("b", "gemm.b");
-    binder_.bind(args_.ends, ends, "ends", "i32", "[batch]",
-                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(gemm_.d, d, "d", "d_dtype", "[m, n]",
-                 {{"m", "gemm.d_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
-  }
-  // `[m, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
-  GroupedGemm &c(const ConstTensor &c) {
-    binder_.bind(gemm_.c, c, "c", "c_dtype", "[m, n]",
-                 {{"m", "gemm.c_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // `[batch?, n]`. In C: NULL, or a value for each column.
-  GroupedGemm &bias(const ConstTensor &bias) {
-    binder_.bind(gemm_.bias, bias, "bias", "bias_dtype", "[batch?, n]",
-                 {{"batch", "gemm.bias_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // In C: NULL means 1.
-  GroupedGemm &alpha(float value) {
-    alpha_ = value;
-    return *this;
-  }
-  // In C: NULL means 1. `c` is not read when it is 0.
-  GroupedGemm &beta(float value) {
-    beta_ = value;
-    return *this;
-  }
-  // The struct's `activation`.
-  GroupedGemm &activation(Activation value) {
-    gemm_.activation = mxp_activation(value);
-    return *this;
-  }
-  // Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
-  GroupedGemm &allow_tf32(bool value = true) {
-    gemm_.allow_tf32 = value;
-    return *this;
-  }
-  // Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the workspace are.
-  GroupedGemm &batch_invariant(bool value = true) {
-    gemm_.batch_invariant = value;
-    return *this;
-  }
-  // The name of a solver to force.
-  GroupedGemm &solver(const char *value) {
-    gemm_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_grouped_gemm;
-  static constexpr auto kSolver = mxp_grouped_gemm_solver;
-  static constexpr auto kWorkspace = mxp_grouped_gemm_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &workspace, Call call) const {
-    auto args = args_;
-    auto gemm = gemm_;
-    binder_.store(gemm.a_stride, "gemm.a_stride");
-    binder_.store(gemm.a_layout, "gemm.a_layout");
-    binder_.store(gemm.m, "m");
-    binder_.store(gemm.k, "k");
-    binder_.store(gemm.a_dtype, "a_dtype");
-    binder_.store(gemm.b_batch_stride, "gemm.b_batch_stride");
-    binder_.store(gemm.b_stride, "gemm.b_stride");
-    binder_.store(gemm.b_layout, "gemm.b_layout");
-    binder_.store(gemm.batch, "batch");
-    binder_.store(gemm.n, "n");
-    binder_.store(gemm.b_dtype, "b_dtype");
-    binder_.store(gemm.d_stride, "gemm.d_stride");
-    binder_.store(gemm.d_dtype, "d_dtype");
-    binder_.store(gemm.c_stride, "gemm.c_stride");
-    binder_.store(gemm.c_dtype, "c_dtype");
-    binder_.store(gemm.bias_batch_stride, "gemm.bias_batch_stride");
-    binder_.store(gemm.bias_dtype, "bias_dtype");
-    args.grouping = MXP_GROUPING_ROWS;
-    if (alpha_) gemm.alpha = &*alpha_;
-    if (beta_) gemm.beta = &*beta_;
-    args.gemm = &gemm;
-    gemm.workspace = workspace.data();
-    gemm.workspace_bytes = workspace.size();
-    return call(&args);
-  }
-  mxp_grouped_gemm_args args_ = detail::defaults(mxp_grouped_gemm_args_init);
-  mxp_gemm_args gemm_ = detail::defaults(mxp_gemm_args_init);
-  std::optional<float> alpha_;
-  std::optional<float> beta_;
-};
-
-// `d[g]` is the product over K from `ends[g - 1]` up to `ends[g]`: the weight gradient of a grouped GEMM.
-//
-// - `a`: `[m, k]`.
-// - `b`: `[k, n]`.
-// - `ends`: i32 `[batch]`.
-// - `d`: `[batch, m, n]`.
-class KGroupedGemm : public Operation<KGroupedGemm> {
- public:
-  explicit KGroupedGemm(const ConstTensor &a, const ConstTensor &b, const ConstTensor &ends, const Tensor &d) : Operation("mxp::KGroupedGemm") {
-    binder_.bind(gemm_.a, a, "a", "a_dtype", "[m, k]",
-                 {{"m", "gemm.a_rows", detail::Axis::Plain, 1, 1, 0}, {"k", "gemm.a_cols", detail::Axis::Plain, 1, 1, 0}});
-    binder_.choose_layout("a", "gemm.a");
-    binder_.bind(gemm_.b, b, "b", "b_dtype", "[k, n]",
-                 {{"k", "gemm.b_rows", detail::Axis::Plain, 1, 1, 0}, {"n", "gemm.b_cols", detail::Axis::Plain, 1, 1, 0}});
-    binder_.choose_layout("b", "gemm.b");
-    binder_.bind(args_.ends, ends, "ends", "i32", "[batch]",
-                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(gemm_.d, d, "d", "d_dtype", "[batch, m, n]",
-                 {{"batch", "gemm.d_batch_stride", detail::Axis::Plain, 1, 1, 0}, {"m", "gemm.d_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
-  }
-  // `[batch, m, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
-  KGroupedGemm &c(const ConstTensor &c) {
-    binder_.bind(gemm_.c, c, "c", "c_dtype", "[batch, m, n]",
-                 {{"batch", "gemm.c_batch_stride", detail::Axis::Plain, 1, 1, 0}, {"m", "gemm.c_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // In C: NULL means 1.
-  KGroupedGemm &alpha(float value) {
-    alpha_ = value;
-    return *this;
-  }
-  // In C: NULL means 1. `c` is not read when it is 0.
-  KGroupedGemm &beta(float value) {
-    beta_ = value;
-    return *this;
-  }
-  // The struct's `activation`.
-  KGroupedGemm &activation(Activation value) {
-    gemm_.activation = mxp_activation(value);
-    return *this;
-  }
-  // Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
-  KGroupedGemm &allow_tf32(bool value = true) {
-    gemm_.allow_tf32 = value;
-    return *this;
-  }
-  // Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the workspace are.
-  KGroupedGemm &batch_invariant(bool value = true) {
-    gemm_.batch_invariant = value;
-    return *this;
-  }
-  // The name of a solver to force.
-  KGroupedGemm &solver(const char *value) {
-    gemm_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_grouped_gemm;
-  static constexpr auto kSolver = mxp_grouped_gemm_solver;
-  static constexpr auto kWorkspace = mxp_grouped_gemm_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &workspace, Call call) const {
-    auto args = args_;
-    auto gemm = gemm_;
-    binder_.store(gemm.a_stride, "gemm.a_stride");
-    binder_.store(gemm.a_layout, "gemm.a_layout");
-    binder_.store(gemm.m, "m");
-    binder_.store(gemm.k, "k");
-    binder_.store(gemm.a_dtype, "a_dtype");
-    binder_.store(gemm.b_stride, "gemm.b_stride");
-    binder_.store(gemm.b_layout, "gemm.b_layout");
-    binder_.store(gemm.n, "n");
-    binder_.store(gemm.b_dtype, "b_dtype");
-    binder_.store(gemm.batch, "batch");
-    binder_.store(gemm.d_batch_stride, "gemm.d_batch_stride");
-    binder_.store(gemm.d_stride, "gemm.d_stride");
-    binder_.store(gemm.d_dtype, "d_dtype");
-    binder_.store(gemm.c_batch_stride, "gemm.c_batch_stride");
-    binder_.store(gemm.c_stride, "gemm.c_stride");
-    binder_.store(gemm.c_dtype, "c_dtype");
-    args.grouping = MXP_GROUPING_K;
-    if (alpha_) gemm.alpha = &*alpha_;
-    if (beta_) gemm.beta = &*beta_;
-    args.gemm = &gemm;
-    gemm.workspace = workspace.data();
-    gemm.workspace_bytes = workspace.size();
-    return call(&args);
-  }
-  mxp_grouped_gemm_args args_ = detail::defaults(mxp_grouped_gemm_args_init);
-  mxp_gemm_args gemm_ = detail::defaults(mxp_gemm_args_init);
-  std::optional<float> alpha_;
-  std::optional<float> beta_;
-};
-
-// RMSNorm: divides each row by its root mean square and multiplies it by a weight, optionally after adding it to a
-// residual. `y` may be `x`; an output may overlap nothing else.
-//
-// - `x`: `[...rows, cols]`.
-// - `y`: `[...rows, cols]`.
-class RmsNorm : public Operation<RmsNorm> {
- public:
-  explicit RmsNorm(const ConstTensor &x, const Tensor &y) : Operation("mxp::RmsNorm") {
-    binder_.bind(args_.x, x, "x", "dtype", "[...rows, cols]",
-                 {{"rows", "args.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.y, y, "y", "dtype", "[...rows, cols]",
-                 {{"rows", "args.y_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-  }
-  // `[cols]`. In C: NULL means ones.
-  RmsNorm &weight(const ConstTensor &weight) {
-    binder_.bind(args_.weight, weight, "weight", "dtype", "[cols]",
-                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // `[...rows, cols]`. In C: NULL, or rows that first become `x + residual`, and are then normalized in x's place.
-  RmsNorm &residual(const Tensor &residual) {
-    binder_.bind(args_.residual, residual, "residual", "dtype", "[...rows, cols]",
-                 {{"rows", "args.residual_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // The struct's `eps`.
-  RmsNorm &eps(double value) {
-    args_.eps = value;
-    return *this;
-  }
-  // The name of a solver to force.
-  RmsNorm &solver(const char *value) {
-    args_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_rms_norm;
-  static constexpr auto kSolver = mxp_rms_norm_solver;
-  static constexpr auto kWorkspace = mxp_rms_norm_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &, Call call) const {
-    auto args = args_;
-    binder_.store(args.x_stride, "args.x_stride");
-    binder_.store(args.rows, "rows");
-    binder_.store(args.cols, "cols");
-    binder_.store(args.dtype, "dtype");
-    binder_.store(args.y_stride, "args.y_stride");
-    binder_.store(args.residual_stride, "args.residual_stride");
-    return call(&args);
-  }
-  mxp_rms_norm_args args_ = detail::defaults(mxp_rms_norm_args_init);
-};
-
-// LayerNorm: gives each row a mean of 0 and a variance of 1, and then scales and shifts it. It can keep each row's
-// statistics for the backward pass. `y` may be `x` if it has the same type; an output may overlap nothing else.
-//
-// - `x`: `[...rows, cols]`.
-// - `y`: `[...rows, cols]`.
-class LayerNorm : public Operation<LayerNorm> {
- public:
-  explicit LayerNorm(const ConstTensor &x, const Tensor &y) : Operation("mxp::LayerNorm") {
-    binder_.bind(args_.x, x, "x", "x_dtype", "[...rows, cols]",
-                 {{"rows", "args.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.y, y, "y", "y_dtype", "[...rows, cols]",
-                 {{"rows", "args.y_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-  }
-  // `[cols]`. In C: NULL means ones.
-  LayerNorm &gamma(const ConstTensor &gamma) {
-    binder_.bind(args_.gamma, gamma, "gamma", "y_dtype", "[cols]",
-                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // `[cols]`. In C: NULL means zeros.
-  LayerNorm &beta(const ConstTensor &beta) {
-    binder_.bind(args_.beta, beta, "beta", "y_dtype", "[cols]",
-                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // `[...rows]`. In C: Each is NULL, or gets a value for each row, in f32, or in f64 for f64.
-  LayerNorm &mean(const Tensor &mean) {
-    binder_.bind(args_.mean, mean, "mean", "real(x_dtype)", "[...rows]",
-                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
-    return *this;
-  }
-  // `[...rows]`.
-  LayerNorm &rstd(const Tensor &rstd) {
-    binder_.bind(args_.rstd, rstd, "rstd", "real(x_dtype)", "[...rows]",
-                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
-    return *this;
-  }
-  // The struct's `eps`.
-  LayerNorm &eps(double value) {
-    args_.eps = value;
-    return *this;
-  }
-  // The name of a solver to force.
-  LayerNorm &solver(const char *value) {
-    args_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_layer_norm;
-  static constexpr auto kSolver = mxp_layer_norm_solver;
-  static constexpr auto kWorkspace = mxp_layer_norm_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &, Call call) const {
-    auto args = args_;
-    binder_.store(args.x_stride, "args.x_stride");
-    binder_.store(args.rows, "rows");
-    binder_.store(args.cols, "cols");
-    binder_.store(args.x_dtype, "x_dtype");
-    binder_.store(args.y_stride, "args.y_stride");
-    binder_.store(args.y_dtype, "y_dtype");
-    return call(&args);
-  }
-  mxp_layer_norm_args args_ = detail::defaults(mxp_layer_norm_args_init);
-};
-
-// LayerNorm's gradients for x, gamma and beta, from that of y and the statistics that the forward pass kept. `grad_x`
-// may be `grad_y` if it has the same type; an output may overlap nothing else.
-//
-// - `x`: `[...rows, cols]`.
-// - `mean`: `[...rows]`.
-// - `rstd`: `[...rows]`.
-// - `grad_y`: `[...rows, cols]`.
-// - `grad_x`: `[...rows, cols]`.
-class LayerNormBackward : public Operation<LayerNormBackward> {
- public:
-  explicit LayerNormBackward(const ConstTensor &x, const ConstTensor &mean, const ConstTensor &rstd, const ConstTensor &grad_y, const Tensor &grad_x) : Operation("mxp::LayerNormBackward") {
-    binder_.bind(forward_.x, x, "x", "x_dtype", "[...rows, cols]",
-                 {{"rows", "forward.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(forward_.mean, mean, "mean", "real(x_dtype)", "[...rows]",
-                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
-    binder_.bind(forward_.rstd, rstd, "rstd", "real(x_dtype)", "[...rows]",
-                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
-    binder_.bind(args_.grad_y, grad_y, "grad_y", "y_dtype", "[...rows, cols]",
-                 {{"rows", "args.grad_y_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.grad_x, grad_x, "grad_x", "x_dtype", "[...rows, cols]",
-                 {{"rows", "args.grad_x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-  }
-  // `[cols]`. In C: NULL means ones.
-  LayerNormBackward &gamma(const ConstTensor &gamma) {
-    binder_.bind(forward_.gamma, gamma, "gamma", "y_dtype", "[cols]",
-                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // `[cols]`.
-  LayerNormBackward &grad_gamma(const Tensor &grad_gamma) {
-    binder_.bind(args_.grad_gamma, grad_gamma, "grad_gamma", "y_dtype", "[cols]",
-                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // `[cols]`.
-  LayerNormBackward &grad_beta(const Tensor &grad_beta) {
-    binder_.bind(args_.grad_beta, grad_beta, "grad_beta", "y_dtype", "[cols]",
-                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // The struct's `eps`.
-  LayerNormBackward &eps(double value) {
-    forward_.eps = value;
-    return *this;
-  }
-  // The name of a solver to force.
-  LayerNormBackward &solver(const char *value) {
-    forward_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_layer_norm_backward;
-  static constexpr auto kSolver = mxp_layer_norm_backward_solver;
-  static constexpr auto kWorkspace = mxp_layer_norm_backward_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &, Call call) const {
-    auto args = args_;
-    auto forward = forward_;
-    binder_.store(forward.x_stride, "forward.x_stride");
-    binder_.store(forward.rows, "rows");
-    binder_.store(forward.cols, "cols");
-    binder_.store(forward.x_dtype, "x_dtype");
-    binder_.store(args.grad_y_stride, "args.grad_y_stride");
-    binder_.store(forward.y_dtype, "y_dtype");
-    binder_.store(args.grad_x_stride, "args.grad_x_stride");
-    args.forward = &forward;
-    return call(&args);
-  }
-  mxp_layer_norm_backward_args args_ = detail::defaults(mxp_layer_norm_backward_args_init);
-  mxp_layer_norm_args forward_ = detail::defaults(mxp_layer_norm_args_init);
-};
-
-// SwiGLU: `out = silu(gate) * up`.
-//
-// - `gate`: `[...rows, cols]`.
-// - `up`: `[...rows, cols]`.
-// - `out`: `[...rows, cols]`.
-class Gate : public Operation<Gate> {
- public:
-  explicit Gate(const ConstTensor &gate, const ConstTensor &up, const Tensor &out) : Operation("mxp::Gate") {
-    binder_.bind(args_.gate, gate, "gate", "dtype", "[...rows, cols]",
-                 {{"rows", "args.gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.up, up, "up", "dtype", "[...rows, cols]",
-                 {{"rows", "args.up_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.out, out, "out", "dtype", "[...rows, cols]",
-                 {{"rows", "args.out_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-  }
-  // The name of a solver to force.
-  Gate &solver(const char *value) {
-    args_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_gate;
-  static constexpr auto kSolver = mxp_gate_solver;
-  static constexpr auto kWorkspace = mxp_gate_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &, Call call) const {
-    auto args = args_;
-    binder_.store(args.gate_stride, "args.gate_stride");
-    binder_.store(args.rows, "rows");
-    binder_.store(args.cols, "cols");
-    binder_.store(args.dtype, "dtype");
-    binder_.store(args.up_stride, "args.up_stride");
-    binder_.store(args.out_stride, "args.out_stride");
-    args.kind = MXP_GATE_SILU;
-    return call(&args);
-  }
-  mxp_gate_args args_ = detail::defaults(mxp_gate_args_init);
-};
-
-// gpt-oss's clamped gate, on rows in which each gate value comes before its up value.
-//
-// - `gate`: `[...rows, cols*2]`.
-// - `out`: `[...rows, cols]`.
-class GptOssGate : public Operation<GptOssGate> {
- public:
-  explicit GptOssGate(const ConstTensor &gate, const Tensor &out) : Operation("mxp::GptOssGate") {
-    binder_.bind(args_.gate, gate, "gate", "dtype", "[...rows, cols*2]",
-                 {{"rows", "args.gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 2, 1, 0}});
-    binder_.bind(args_.out, out, "out", "dtype", "[...rows, cols]",
-                 {{"rows", "args.out_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-  }
-  // The name of a solver to force.
-  GptOssGate &solver(const char *value) {
-    args_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_gate;
-  static constexpr auto kSolver = mxp_gate_solver;
-  static constexpr auto kWorkspace = mxp_gate_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &, Call call) const {
-    auto args = args_;
-    binder_.store(args.gate_stride, "args.gate_stride");
-    binder_.store(args.rows, "rows");
-    binder_.store(args.cols, "cols");
-    binder_.store(args.dtype, "dtype");
-    binder_.store(args.out_stride, "args.out_stride");
-    args.kind = MXP_GATE_GPT_OSS;
-    return call(&args);
-  }
-  mxp_gate_args args_ = detail::defaults(mxp_gate_args_init);
-};
-
-// Copies a table's rows by index, as for embeddings or routed tokens. An index outside the table gives a row of zeros.
-// `out` may overlap nothing.
-//
-// - `table`: `[table_rows, cols]`.
-// - `indices`: i32 `[...rows]`.
-// - `out`: `[...rows, cols]`.
-class Gather : public Operation<Gather> {
- public:
-  explicit Gather(const ConstTensor &table, const ConstTensor &indices, const Tensor &out) : Operation("mxp::Gather") {
-    binder_.bind(args_.table, table, "table", "dtype", "[table_rows, cols]",
-                 {{"table_rows", "args.table_stride", detail::Axis::Plain, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.indices, indices, "indices", "i32", "[...rows]",
-                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
-    binder_.bind(args_.out, out, "out", "dtype", "[...rows, cols]",
-                 {{"rows", "args.out_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-  }
-  // The name of a solver to force.
-  Gather &solver(const char *value) {
-    args_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_gather;
-  static constexpr auto kSolver = mxp_gather_solver;
-  static constexpr auto kWorkspace = mxp_gather_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &, Call call) const {
-    auto args = args_;
-    binder_.store(args.table_stride, "args.table_stride");
-    binder_.store(args.table_rows, "table_rows");
-    binder_.store(args.cols, "cols");
-    binder_.store(args.dtype, "dtype");
-    binder_.store(args.rows, "rows");
-    binder_.store(args.out_stride, "args.out_stride");
-    return call(&args);
-  }
-  mxp_gather_args args_ = detail::defaults(mxp_gather_args_init);
-};
-
-// Converts rows from one dtype to another, with an optional scale. `y` may be `x` if its elements have the same size;
-// it may overlap nothing else.
-//
-// - `x`: `[...rows, cols]`.
-// - `y`: `[...rows, cols]`.
-class Cast : public Operation<Cast> {
- public:
-  explicit Cast(const ConstTensor &x, const Tensor &y) : Operation("mxp::Cast") {
-    binder_.bind(args_.x, x, "x", "x_dtype", "[...rows, cols]",
-                 {{"rows", "args.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.y, y, "y", "y_dtype", "[...rows, cols]",
-                 {{"rows", "args.y_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-  }
-  // In C: NULL means 1.
-  Cast &scale(float value) {
-    scale_ = value;
-    return *this;
-  }
-  // The name of a solver to force.
-  Cast &solver(const char *value) {
-    args_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_cast;
-  static constexpr auto kSolver = mxp_cast_solver;
-  static constexpr auto kWorkspace = mxp_cast_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &, Call call) const {
-    auto args = args_;
-    binder_.store(args.x_stride, "args.x_stride");
-    binder_.store(args.rows, "rows");
-    binder_.store(args.cols, "cols");
-    binder_.store(args.x_dtype, "x_dtype");
-    binder_.store(args.y_stride, "args.y_stride");
-    binder_.store(args.y_dtype, "y_dtype");
-    if (scale_) args.scale = &*scale_;
-    return call(&args);
-  }
-  mxp_cast_args args_ = detail::defaults(mxp_cast_args_init);
-  std::optional<float> scale_;
-};
-
-// Rotates every head of `x`, and of `k`, in place. `cos` and `sin` have a row for each token.
-//
-// - `x`: `[...tokens, heads, head_dim]`.
-// - `cos`: `[...tokens, width/2]`.
-// - `sin`: `[...tokens, width/2]`.
-class Rope : public Operation<Rope> {
- public:
-  explicit Rope(const Tensor &x, const ConstTensor &cos, const ConstTensor &sin) : Operation("mxp::Rope") {
-    binder_.bind(args_.x, x, "x", "dtype", "[...tokens, heads, head_dim]",
-                 {{"tokens", "args.x_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"heads", "args.x_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.cos, cos, "cos", "table_dtype", "[...tokens, width/2]",
-                 {{"tokens", "args.table_stride", detail::Axis::Merged, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 2, 0}});
-    binder_.bind(args_.sin, sin, "sin", "table_dtype", "[...tokens, width/2]",
-                 {{"tokens", "args.table_stride", detail::Axis::Merged, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 2, 0}});
-  }
-  // `[...tokens, k_heads, head_dim]`. In C: A second such tensor, if `k_heads` is not 0.
-  Rope &k(const Tensor &k) {
-    binder_.bind(args_.k, k, "k", "dtype", "[...tokens, k_heads, head_dim]",
-                 {{"tokens", "args.k_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"k_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // Non-zero pairs elements 2i and 2i + 1. Otherwise i pairs with `i + width / 2`.
-  Rope &interleaved(bool value = true) {
-    args_.interleaved = value;
-    return *this;
-  }
-  // Non-zero computes in f32 and rounds once. Otherwise each product and then the sum is rounded to x's type, as
-  // transformers does.
-  Rope &high_precision(bool value = true) {
-    args_.high_precision = value;
-    return *this;
-  }
-  // The name of a solver to force.
-  Rope &solver(const char *value) {
-    args_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_rope;
-  static constexpr auto kSolver = mxp_rope_solver;
-  static constexpr auto kWorkspace = mxp_rope_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &, Call call) const {
-    auto args = args_;
-    binder_.store(args.x_strides[0], "args.x_strides[0]");
-    binder_.store(args.x_strides[1], "args.x_strides[1]");
-    binder_.store(args.tokens, "tokens");
-    binder_.store(args.heads, "heads");
-    binder_.store(args.head_dim, "head_dim");
-    binder_.store(args.dtype, "dtype");
-    binder_.store(args.table_stride, "args.table_stride");
-    binder_.store(args.width, "width");
-    binder_.store(args.table_dtype, "table_dtype");
-    binder_.store(args.k_strides[0], "args.k_strides[0]");
-    binder_.store(args.k_strides[1], "args.k_strides[1]");
-    binder_.store(args.k_heads, "k_heads");
-    return call(&args);
-  }
-  mxp_rope_args args_ = detail::defaults(mxp_rope_args_init);
-};
-
-// Rotates every head of `x`, and of `k`, in place, by the rows of `cos` and `sin` that `positions` names.
-//
-// - `x`: `[...tokens, heads, head_dim]`.
-// - `cos`: `[table_rows, width/2]`.
-// - `sin`: `[table_rows, width/2]`.
-// - `positions`: i32 `[...tokens]`.
-class RopeAt : public Operation<RopeAt> {
- public:
-  explicit RopeAt(const Tensor &x, const ConstTensor &cos, const ConstTensor &sin, const ConstTensor &positions) : Operation("mxp::RopeAt") {
-    binder_.bind(args_.x, x, "x", "dtype", "[...tokens, heads, head_dim]",
-                 {{"tokens", "args.x_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"heads", "args.x_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.cos, cos, "cos", "table_dtype", "[table_rows, width/2]",
-                 {{"table_rows", "args.table_stride", detail::Axis::Plain, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 2, 0}});
-    binder_.bind(args_.sin, sin, "sin", "table_dtype", "[table_rows, width/2]",
-                 {{"table_rows", "args.table_stride", detail::Axis::Plain, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 2, 0}});
-    binder_.bind(args_.positions, positions, "positions", "i32", "[...tokens]",
-                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}});
-  }
-  // `[...tokens, k_heads, head_dim]`. In C: A second such tensor, if `k_heads` is not 0.
-  RopeAt &k(const Tensor &k) {
-    binder_.bind(args_.k, k, "k", "dtype", "[...tokens, k_heads, head_dim]",
-                 {{"tokens", "args.k_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"k_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // Non-zero pairs elements 2i and 2i + 1. Otherwise i pairs with `i + width / 2`.
-  RopeAt &interleaved(bool value = true) {
-    args_.interleaved = value;
-    return *this;
-  }
-  // Non-zero computes in f32 and rounds once. Otherwise each product and then the sum is rounded to x's type, as
-  // transformers does.
-  RopeAt &high_precision(bool value = true) {
-    args_.high_precision = value;
-    return *this;
-  }
-  // The name of a solver to force.
-  RopeAt &solver(const char *value) {
-    args_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_rope;
-  static constexpr auto kSolver = mxp_rope_solver;
-  static constexpr auto kWorkspace = mxp_rope_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &, Call call) const {
-    auto args = args_;
-    binder_.store(args.x_strides[0], "args.x_strides[0]");
-    binder_.store(args.x_strides[1], "args.x_strides[1]");
-    binder_.store(args.tokens, "tokens");
-    binder_.store(args.heads, "heads");
-    binder_.store(args.head_dim, "head_dim");
-    binder_.store(args.dtype, "dtype");
-    binder_.store(args.table_stride, "args.table_stride");
-    binder_.store(args.table_rows, "table_rows");
-    binder_.store(args.width, "width");
-    binder_.store(args.table_dtype, "table_dtype");
-    binder_.store(args.k_strides[0], "args.k_strides[0]");
-    binder_.store(args.k_strides[1], "args.k_strides[1]");
-    binder_.store(args.k_heads, "k_heads");
-    return call(&args);
-  }
-  mxp_rope_args args_ = detail::defaults(mxp_rope_args_init);
-};
-
-// Stores new tokens' keys and values in a paged cache, at `slots` or where `block_table` and `lengths` say.
-//
-// - `k`: `[...tokens, kv_heads, head_dim]`.
-// - `v`: `[...tokens, kv_heads, head_dim]`.
-// - `k_cache`: `[pages, kv_heads, page_size, head_dim]`.
-// - `v_cache`: `[pages, kv_heads, page_size, head_dim]`.
-class CacheWrite : public Operation<CacheWrite> {
- public:
-  explicit CacheWrite(const ConstTensor &k, const ConstTensor &v, const Tensor &k_cache, const Tensor &v_cache) : Operation("mxp::CacheWrite") {
-    binder_.bind(args_.k, k, "k", "dtype", "[...tokens, kv_heads, head_dim]",
-                 {{"tokens", "args.k_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"kv_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.v, v, "v", "dtype", "[...tokens, kv_heads, head_dim]",
-                 {{"tokens", "args.v_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"kv_heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(cache_.k, k_cache, "k_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
-                 {{"pages", "cache.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(cache_.v, v_cache, "v_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
-                 {{"pages", "cache.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-  }
-  // f32 `[...1]`. In C: For FP8: what a stored value is to be multiplied by. NULL means 1.
-  CacheWrite &k_scale(const ConstTensor &k_scale) {
-    binder_.bind(cache_.k_scale, k_scale, "k_scale", "f32", "[...1]",
-                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
-    return *this;
-  }
-  // f32 `[...1]`.
-  CacheWrite &v_scale(const ConstTensor &v_scale) {
-    binder_.bind(cache_.v_scale, v_scale, "v_scale", "f32", "[...1]",
-                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
-    return *this;
-  }
-  // i32 `[...tokens]`. In C: NULL, or each token's `page * page_size + slot`. The next six fields are then not used.
-  CacheWrite &slots(const ConstTensor &slots) {
-    binder_.bind(args_.slots, slots, "slots", "i32", "[...tokens]",
-                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}});
-    return *this;
-  }
-  // i32 `[sequences, table_pages]`. In C: `[sequences, table_pages]`: position p of sequence s is in page
-  // `block_table[s][p / page_size]`.
-  CacheWrite &block_table(const ConstTensor &block_table) {
-    binder_.bind(args_.block_table, block_table, "block_table", "i32", "[sequences, table_pages]",
-                 {{"sequences", "args.block_table_stride", detail::Axis::Plain, 1, 1, 0}, {"table_pages", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // i32 `[sequences+1]`. In C: `sequences + 1` rising values, where each sequence's tokens start. NULL gives each
-  // sequence one token.
-  CacheWrite &cu_seqlens(const ConstTensor &cu_seqlens) {
-    binder_.bind(args_.cu_seqlens, cu_seqlens, "cu_seqlens", "i32", "[sequences+1]",
-                 {{"sequences", "", detail::Axis::Plain, 1, 1, 1}});
-    return *this;
-  }
-  // i32 `[sequences]`. In C: Each sequence's length with these tokens, which are its last. With `cu_seqlens`, NULL
-  // means that they are all of it.
-  CacheWrite &lengths(const ConstTensor &lengths) {
-    binder_.bind(args_.lengths, lengths, "lengths", "i32", "[sequences]",
-                 {{"sequences", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // The name of a solver to force.
-  CacheWrite &solver(const char *value) {
-    args_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_cache_write;
-  static constexpr auto kSolver = mxp_cache_write_solver;
-  static constexpr auto kWorkspace = mxp_cache_write_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &, Call call) const {
-    auto args = args_;
-    auto cache = cache_;
-    binder_.store(cache.dtype, "cache_dtype");
-    binder_.store(cache.heads, "kv_heads");
-    binder_.store(args.k_strides[0], "args.k_strides[0]");
-    binder_.store(args.k_strides[1], "args.k_strides[1]");
-    binder_.store(args.tokens, "tokens");
-    binder_.store(cache.head_dim, "head_dim");
-    binder_.store(args.dtype, "dtype");
-    binder_.store(args.v_strides[0], "args.v_strides[0]");
-    binder_.store(args.v_strides[1], "args.v_strides[1]");
-    binder_.store(cache.k_strides[0], "cache.k_strides[0]");
-    binder_.store(cache.k_strides[1], "cache.k_strides[1]");
-    binder_.store(cache.k_strides[2], "cache.k_strides[2]");
-    binder_.store(cache.pages, "pages");
-    binder_.store(cache.page_size, "page_size");
-    binder_.store(cache.v_strides[0], "cache.v_strides[0]");
-    binder_.store(cache.v_strides[1], "cache.v_strides[1]");
-    binder_.store(cache.v_strides[2], "cache.v_strides[2]");
-    binder_.store(args.block_table_stride, "args.block_table_stride");
-    binder_.store(args.sequences, "sequences");
-    binder_.store(args.table_pages, "table_pages");
-    args.cache = &cache;
-    return call(&args);
-  }
-  mxp_cache_write_args args_ = detail::defaults(mxp_cache_write_args_init);
-  mxp_kv_cache cache_ = detail::defaults(mxp_kv_cache_init);
-};
-
-// A cache write that also applies RoPE: to `q` in place, and to the keys on their way.
-//
-// - `q`: `[...tokens, q_heads, head_dim]`.
-// - `k`: `[...tokens, kv_heads, head_dim]`.
-// - `v`: `[...tokens, kv_heads, head_dim]`.
-// - `k_cache`: `[pages, kv_heads, page_size, head_dim]`.
-// - `v_cache`: `[pages, kv_heads, page_size, head_dim]`.
-// - `cos`: `[table_rows, width/2]`.
-// - `sin`: `[table_rows, width/2]`.
-// - `positions`: i32 `[...tokens]`.
-class RopeCacheWrite : public Operation<RopeCacheWrite> {
- public:
-  explicit RopeCacheWrite(const Tensor &q, const ConstTensor &k, const ConstTensor &v, const Tensor &k_cache, const Tensor &v_cache, const ConstTensor &cos, const ConstTensor &sin, const ConstTensor &positions) : Operation("mxp::RopeCacheWrite") {
-    binder_.bind(rope_.x, q, "q", "dtype", "[...tokens, q_heads, head_dim]",
-                 {{"tokens", "rope.x_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"q_heads", "rope.x_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.k, k, "k", "dtype", "[...tokens, kv_heads, head_dim]",
-                 {{"tokens", "args.k_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"kv_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.v, v, "v", "dtype", "[...tokens, kv_heads, head_dim]",
-                 {{"tokens", "args.v_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"kv_heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(cache_.k, k_cache, "k_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
-                 {{"pages", "cache.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(cache_.v, v_cache, "v_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
-                 {{"pages", "cache.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(rope_.cos, cos, "cos", "table_dtype", "[table_rows, width/2]",
-                 {{"table_rows", "rope.table_stride", detail::Axis::Plain, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 2, 0}});
-    binder_.bind(rope_.sin, sin, "sin", "table_dtype", "[table_rows, width/2]",
-                 {{"table_rows", "rope.table_stride", detail::Axis::Plain, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 2, 0}});
-    binder_.bind(rope_.positions, positions, "positions", "i32", "[...tokens]",
-                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}});
-  }
-  // f32 `[...1]`. In C: For FP8: what a stored value is to be multiplied by. NULL means 1.
-  RopeCacheWrite &k_scale(const ConstTensor &k_scale) {
-    binder_.bind(cache_.k_scale, k_scale, "k_scale", "f32", "[...1]",
-                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
-    return *this;
-  }
-  // f32 `[...1]`.
-  RopeCacheWrite &v_scale(const ConstTensor &v_scale) {
-    binder_.bind(cache_.v_scale, v_scale, "v_scale", "f32", "[...1]",
-                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
-    return *this;
-  }
-  // i32 `[...tokens]`. In C: NULL, or each token's `page * page_size + slot`. The next six fields are then not used.
-  RopeCacheWrite &slots(const ConstTensor &slots) {
-    binder_.bind(args_.slots, slots, "slots", "i32", "[...tokens]",
-                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}});
-    return *this;
-  }
-  // i32 `[sequences, table_pages]`. In C: `[sequences, table_pages]`: position p of sequence s is in page
-  // `block_table[s][p / page_size]`.
-  RopeCacheWrite &block_table(const ConstTensor &block_table) {
-    binder_.bind(args_.block_table, block_table, "block_table", "i32", "[sequences, table_pages]",
-                 {{"sequences", "args.block_table_stride", detail::Axis::Plain, 1, 1, 0}, {"table_pages", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // i32 `[sequences+1]`. In C: `sequences + 1` rising values, where each sequence's tokens start. NULL gives each
-  // sequence one token.
-  RopeCacheWrite &cu_seqlens(const ConstTensor &cu_seqlens) {
-    binder_.bind(args_.cu_seqlens, cu_seqlens, "cu_seqlens", "i32", "[sequences+1]",
-                 {{"sequences", "", detail::Axis::Plain, 1, 1, 1}});
-    return *this;
-  }
-  // i32 `[sequences]`. In C: Each sequence's length with these tokens, which are its last. With `cu_seqlens`, NULL
-  // means that they are all of it.
-  RopeCacheWrite &lengths(const ConstTensor &lengths) {
-    binder_.bind(args_.lengths, lengths, "lengths", "i32", "[sequences]",
-                 {{"sequences", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // The name of a solver to force.
-  RopeCacheWrite &solver(const char *value) {
-    args_.solver = value;
-    return *this;
-  }
-  // Non-zero pairs elements 2i and 2i + 1. Otherwise i pairs with `i + width / 2`.
-  RopeCacheWrite &interleaved(bool value = true) {
-    rope_.interleaved = value;
-    return *this;
-  }
-  // Non-zero computes in f32 and rounds once. Otherwise each product and then the sum is rounded to x's type, as
-  // transformers does.
-  RopeCacheWrite &high_precision(bool value = true) {
-    rope_.high_precision = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_cache_write;
-  static constexpr auto kSolver = mxp_cache_write_solver;
-  static constexpr auto kWorkspace = mxp_cache_write_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &, Call call) const {
-    auto args = args_;
-    auto rope = rope_;
-    auto cache = cache_;
-    binder_.store(cache.dtype, "cache_dtype");
-    binder_.store(cache.heads, "kv_heads");
-    binder_.store(rope.heads, "q_heads");
-    binder_.store(rope.x_strides[0], "rope.x_strides[0]");
-    binder_.store(rope.x_strides[1], "rope.x_strides[1]");
-    binder_.store(args.tokens, "tokens");
-    binder_.store(rope.tokens, "tokens");
-    binder_.store(rope.head_dim, "head_dim");
-    binder_.store(cache.head_dim, "head_dim");
-    binder_.store(args.dtype, "dtype");
-    binder_.store(rope.dtype, "dtype");
-    binder_.store(args.k_strides[0], "args.k_strides[0]");
-    binder_.store(args.k_strides[1], "args.k_strides[1]");
-    binder_.store(args.v_strides[0], "args.v_strides[0]");
-    binder_.store(args.v_strides[1], "args.v_strides[1]");
-    binder_.store(cache.k_strides[0], "cache.k_strides[0]");
-    binder_.store(cache.k_strides[1], "cache.k_strides[1]");
-    binder_.store(cache.k_strides[2], "cache.k_strides[2]");
-    binder_.store(cache.pages, "pages");
-    binder_.store(cache.page_size, "page_size");
-    binder_.store(cache.v_strides[0], "cache.v_strides[0]");
-    binder_.store(cache.v_strides[1], "cache.v_strides[1]");
-    binder_.store(cache.v_strides[2], "cache.v_strides[2]");
-    binder_.store(args.block_table_stride, "args.block_table_stride");
-    binder_.store(args.sequences, "sequences");
-    binder_.store(args.table_pages, "table_pages");
-    binder_.store(rope.table_stride, "rope.table_stride");
-    binder_.store(rope.table_rows, "table_rows");
-    binder_.store(rope.width, "width");
-    binder_.store(rope.table_dtype, "table_dtype");
-    args.rope = &rope;
-    args.cache = &cache;
-    return call(&args);
-  }
-  mxp_cache_write_args args_ = detail::defaults(mxp_cache_write_args_init);
-  mxp_rope_args rope_ = detail::defaults(mxp_rope_args_init);
-  mxp_kv_cache cache_ = detail::defaults(mxp_kv_cache_init);
-};
 
 // Softmax attention, forward. The last query lines up with the last key.
 //
@@ -3660,188 +2075,1107 @@ class PackedCausalConv1d : public Operation<PackedCausalConv1d> {
   mxp_state_pool pool_ = detail::defaults(mxp_state_pool_init);
 };
 
-// Finds each row's largest value and its index, as for greedy decoding. No output may overlap anything.
+// Copies a table's rows by index, as for embeddings or routed tokens. An index outside the table gives a row of zeros.
+// `out` may overlap nothing.
 //
-// - `x`: `[...rows, cols]`.
+// - `table`: `[table_rows, cols]`.
 // - `indices`: i32 `[...rows]`.
-class Argmax : public Operation<Argmax> {
+// - `out`: `[...rows, cols]`.
+class Gather : public Operation<Gather> {
  public:
-  explicit Argmax(const ConstTensor &x, const Tensor &indices) : Operation("mxp::Argmax") {
-    binder_.bind(args_.x, x, "x", "dtype", "[...rows, cols]",
-                 {{"rows", "args.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  explicit Gather(const ConstTensor &table, const ConstTensor &indices, const Tensor &out) : Operation("mxp::Gather") {
+    binder_.bind(args_.table, table, "table", "dtype", "[table_rows, cols]",
+                 {{"table_rows", "args.table_stride", detail::Axis::Plain, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
     binder_.bind(args_.indices, indices, "indices", "i32", "[...rows]",
                  {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
-  }
-  // `[...rows]`. In C: In x's type. May be NULL.
-  Argmax &values(const Tensor &values) {
-    binder_.bind(args_.values, values, "values", "dtype", "[...rows]",
-                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
-    return *this;
+    binder_.bind(args_.out, out, "out", "dtype", "[...rows, cols]",
+                 {{"rows", "args.out_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
   }
   // The name of a solver to force.
-  Argmax &solver(const char *value) {
+  Gather &solver(const char *value) {
     args_.solver = value;
     return *this;
   }
 
  private:
   friend Operation;
-  static constexpr auto kRun = mxp_argmax;
-  static constexpr auto kSolver = mxp_argmax_solver;
-  static constexpr auto kWorkspace = mxp_argmax_workspace;
+  static constexpr auto kRun = mxp_gather;
+  static constexpr auto kSolver = mxp_gather_solver;
+  static constexpr auto kWorkspace = mxp_gather_workspace;
   template <class Call>
   mxp_status apply(const Buffer &, Call call) const {
     auto args = args_;
-    binder_.store(args.x_stride, "args.x_stride");
-    binder_.store(args.rows, "rows");
+    binder_.store(args.table_stride, "args.table_stride");
+    binder_.store(args.table_rows, "table_rows");
     binder_.store(args.cols, "cols");
     binder_.store(args.dtype, "dtype");
-    return call(&args);
-  }
-  mxp_argmax_args args_ = detail::defaults(mxp_argmax_args_init);
-};
-
-// Chooses each token's top k experts from a router's logits, and gives their weights. No output may overlap anything.
-//
-// - `logits`: `[...tokens, experts]`.
-// - `choices`: i32 `[...tokens, k]`.
-// - `weights`: f32 `[...tokens, k]`.
-class Route : public Operation<Route> {
- public:
-  explicit Route(const ConstTensor &logits, const Tensor &choices, const Tensor &weights) : Operation("mxp::Route") {
-    binder_.bind(args_.logits, logits, "logits", "dtype", "[...tokens, experts]",
-                 {{"tokens", "args.logits_stride", detail::Axis::Merged, 1, 1, 0}, {"experts", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.choices, choices, "choices", "i32", "[...tokens, k]",
-                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.weights, weights, "weights", "f32", "[...tokens, k]",
-                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
-  }
-  // The struct's `scoring`.
-  Route &scoring(Scoring value) {
-    args_.scoring = mxp_scoring(value);
-    return *this;
-  }
-  // Non-zero makes each token's weights add up to 1.
-  Route &renormalize(bool value = true) {
-    args_.renormalize = value;
-    return *this;
-  }
-  // The name of a solver to force.
-  Route &solver(const char *value) {
-    args_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_route;
-  static constexpr auto kSolver = mxp_route_solver;
-  static constexpr auto kWorkspace = mxp_route_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &, Call call) const {
-    auto args = args_;
-    binder_.store(args.logits_stride, "args.logits_stride");
-    binder_.store(args.tokens, "tokens");
-    binder_.store(args.experts, "experts");
-    binder_.store(args.dtype, "dtype");
-    binder_.store(args.k, "k");
-    return call(&args);
-  }
-  mxp_route_args args_ = detail::defaults(mxp_route_args_init);
-};
-
-// Sorts the tokens' choices by expert, so that each expert's rows are adjacent, and gives the maps between tokens and
-// rows. No output may overlap anything.
-//
-// - `choices`: i32 `[...tokens, k]`.
-// - `row_ends`: i32 `[experts]`.
-// - `row_tokens`: i32 `[...tokens, k]`.
-// - `pair_rows`: i32 `[...tokens, k]`.
-class ExpertSort : public Operation<ExpertSort> {
- public:
-  explicit ExpertSort(const ConstTensor &choices, const Tensor &row_ends, const Tensor &row_tokens, const Tensor &pair_rows) : Operation("mxp::ExpertSort") {
-    binder_.bind(args_.choices, choices, "choices", "i32", "[...tokens, k]",
-                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.row_ends, row_ends, "row_ends", "i32", "[experts]",
-                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.row_tokens, row_tokens, "row_tokens", "i32", "[...tokens, k]",
-                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.pair_rows, pair_rows, "pair_rows", "i32", "[...tokens, k]",
-                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
-  }
-  // i32 `[...tokens, k]`. In C: For each row: its pair, `token * k + choice`.
-  ExpertSort &row_pairs(const Tensor &row_pairs) {
-    binder_.bind(args_.row_pairs, row_pairs, "row_pairs", "i32", "[...tokens, k]",
-                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // The name of a solver to force.
-  ExpertSort &solver(const char *value) {
-    args_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_expert_sort;
-  static constexpr auto kSolver = mxp_expert_sort_solver;
-  static constexpr auto kWorkspace = mxp_expert_sort_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &, Call call) const {
-    auto args = args_;
-    binder_.store(args.tokens, "tokens");
-    binder_.store(args.k, "k");
-    binder_.store(args.experts, "experts");
-    return call(&args);
-  }
-  mxp_expert_sort_args args_ = detail::defaults(mxp_expert_sort_args_init);
-};
-
-// Adds up the rows that each token's experts gave, each times its routing weight. `out` may overlap nothing.
-//
-// - `x`: `[...rows, cols]`.
-// - `pair_rows`: i32 `[...tokens, k]`.
-// - `out`: `[...tokens, cols]`.
-class Combine : public Operation<Combine> {
- public:
-  explicit Combine(const ConstTensor &x, const ConstTensor &pair_rows, const Tensor &out) : Operation("mxp::Combine") {
-    binder_.bind(args_.x, x, "x", "dtype", "[...rows, cols]",
-                 {{"rows", "args.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.pair_rows, pair_rows, "pair_rows", "i32", "[...tokens, k]",
-                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.out, out, "out", "dtype", "[...tokens, cols]",
-                 {{"tokens", "args.out_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
-  }
-  // f32 `[...tokens, k]`. In C: NULL means ones.
-  Combine &weights(const ConstTensor &weights) {
-    binder_.bind(args_.weights, weights, "weights", "f32", "[...tokens, k]",
-                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
-    return *this;
-  }
-  // The name of a solver to force.
-  Combine &solver(const char *value) {
-    args_.solver = value;
-    return *this;
-  }
-
- private:
-  friend Operation;
-  static constexpr auto kRun = mxp_combine;
-  static constexpr auto kSolver = mxp_combine_solver;
-  static constexpr auto kWorkspace = mxp_combine_workspace;
-  template <class Call>
-  mxp_status apply(const Buffer &, Call call) const {
-    auto args = args_;
-    binder_.store(args.x_stride, "args.x_stride");
     binder_.store(args.rows, "rows");
-    binder_.store(args.cols, "cols");
-    binder_.store(args.dtype, "dtype");
-    binder_.store(args.tokens, "tokens");
-    binder_.store(args.k, "k");
     binder_.store(args.out_stride, "args.out_stride");
     return call(&args);
   }
-  mxp_combine_args args_ = detail::defaults(mxp_combine_args_init);
+  mxp_gather_args args_ = detail::defaults(mxp_gather_args_init);
+};
+
+// Converts rows from one dtype to another, with an optional scale. `y` may be `x` if its elements have the same size;
+// it may overlap nothing else.
+//
+// - `x`: `[...rows, cols]`.
+// - `y`: `[...rows, cols]`.
+class Cast : public Operation<Cast> {
+ public:
+  explicit Cast(const ConstTensor &x, const Tensor &y) : Operation("mxp::Cast") {
+    binder_.bind(args_.x, x, "x", "x_dtype", "[...rows, cols]",
+                 {{"rows", "args.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.y, y, "y", "y_dtype", "[...rows, cols]",
+                 {{"rows", "args.y_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // In C: NULL means 1.
+  Cast &scale(float value) {
+    scale_ = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  Cast &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_cast;
+  static constexpr auto kSolver = mxp_cast_solver;
+  static constexpr auto kWorkspace = mxp_cast_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_stride, "args.x_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.x_dtype, "x_dtype");
+    binder_.store(args.y_stride, "args.y_stride");
+    binder_.store(args.y_dtype, "y_dtype");
+    if (scale_) args.scale = &*scale_;
+    return call(&args);
+  }
+  mxp_cast_args args_ = detail::defaults(mxp_cast_args_init);
+  std::optional<float> scale_;
+};
+
+// SwiGLU: `out = silu(gate) * up`.
+//
+// - `gate`: `[...rows, cols]`.
+// - `up`: `[...rows, cols]`.
+// - `out`: `[...rows, cols]`.
+class Gate : public Operation<Gate> {
+ public:
+  explicit Gate(const ConstTensor &gate, const ConstTensor &up, const Tensor &out) : Operation("mxp::Gate") {
+    binder_.bind(args_.gate, gate, "gate", "dtype", "[...rows, cols]",
+                 {{"rows", "args.gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.up, up, "up", "dtype", "[...rows, cols]",
+                 {{"rows", "args.up_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "dtype", "[...rows, cols]",
+                 {{"rows", "args.out_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // The name of a solver to force.
+  Gate &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gate;
+  static constexpr auto kSolver = mxp_gate_solver;
+  static constexpr auto kWorkspace = mxp_gate_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.gate_stride, "args.gate_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.up_stride, "args.up_stride");
+    binder_.store(args.out_stride, "args.out_stride");
+    args.kind = MXP_GATE_SILU;
+    return call(&args);
+  }
+  mxp_gate_args args_ = detail::defaults(mxp_gate_args_init);
+};
+
+// gpt-oss's clamped gate, on rows in which each gate value comes before its up value.
+//
+// - `gate`: `[...rows, cols*2]`.
+// - `out`: `[...rows, cols]`.
+class GptOssGate : public Operation<GptOssGate> {
+ public:
+  explicit GptOssGate(const ConstTensor &gate, const Tensor &out) : Operation("mxp::GptOssGate") {
+    binder_.bind(args_.gate, gate, "gate", "dtype", "[...rows, cols*2]",
+                 {{"rows", "args.gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 2, 1, 0}});
+    binder_.bind(args_.out, out, "out", "dtype", "[...rows, cols]",
+                 {{"rows", "args.out_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // The name of a solver to force.
+  GptOssGate &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gate;
+  static constexpr auto kSolver = mxp_gate_solver;
+  static constexpr auto kWorkspace = mxp_gate_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.gate_stride, "args.gate_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.out_stride, "args.out_stride");
+    args.kind = MXP_GATE_GPT_OSS;
+    return call(&args);
+  }
+  mxp_gate_args args_ = detail::defaults(mxp_gate_args_init);
+};
+
+// `d = activation(alpha * a * b + beta * c + bias)`, for a matrix or a batch. `a` and `b` may be transposed views.
+//
+// - `a`: `[batch?, m, k]`.
+// - `b`: `[batch?, k, n]`.
+// - `d`: `[batch?, m, n]`.
+class Gemm : public Operation<Gemm> {
+ public:
+  explicit Gemm(const ConstTensor &a, const ConstTensor &b, const Tensor &d) : Operation("mxp::Gemm") {
+    binder_.bind(args_.a, a, "a", "a_dtype", "[batch?, m, k]",
+                 {{"batch", "args.a_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.a_rows", detail::Axis::Plain, 1, 1, 0}, {"k", "args.a_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("a", "args.a");
+    binder_.bind(args_.b, b, "b", "b_dtype", "[batch?, k, n]",
+                 {{"batch", "args.b_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"k", "args.b_rows", detail::Axis::Plain, 1, 1, 0}, {"n", "args.b_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("b", "args.b");
+    binder_.bind(args_.d, d, "d", "d_dtype", "[batch?, m, n]",
+                 {{"batch", "args.d_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.d_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[batch?, m?, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
+  Gemm &c(const ConstTensor &c) {
+    binder_.bind(args_.c, c, "c", "c_dtype", "[batch?, m?, n]",
+                 {{"batch", "args.c_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.c_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch?, n]`. In C: NULL, or a value for each column.
+  Gemm &bias(const ConstTensor &bias) {
+    binder_.bind(args_.bias, bias, "bias", "bias_dtype", "[batch?, n]",
+                 {{"batch", "args.bias_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: NULL means 1.
+  Gemm &alpha(float value) {
+    alpha_ = value;
+    return *this;
+  }
+  // In C: NULL means 1. `c` is not read when it is 0.
+  Gemm &beta(float value) {
+    beta_ = value;
+    return *this;
+  }
+  // The struct's `activation`.
+  Gemm &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+  Gemm &allow_tf32(bool value = true) {
+    args_.allow_tf32 = value;
+    return *this;
+  }
+  // Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the workspace are.
+  Gemm &batch_invariant(bool value = true) {
+    args_.batch_invariant = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  Gemm &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gemm;
+  static constexpr auto kSolver = mxp_gemm_solver;
+  static constexpr auto kWorkspace = mxp_gemm_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    binder_.store(args.a_batch_stride, "args.a_batch_stride");
+    binder_.store(args.a_stride, "args.a_stride");
+    binder_.store(args.a_layout, "args.a_layout");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.m, "m");
+    binder_.store(args.k, "k");
+    binder_.store(args.a_dtype, "a_dtype");
+    binder_.store(args.b_batch_stride, "args.b_batch_stride");
+    binder_.store(args.b_stride, "args.b_stride");
+    binder_.store(args.b_layout, "args.b_layout");
+    binder_.store(args.n, "n");
+    binder_.store(args.b_dtype, "b_dtype");
+    binder_.store(args.d_batch_stride, "args.d_batch_stride");
+    binder_.store(args.d_stride, "args.d_stride");
+    binder_.store(args.d_dtype, "d_dtype");
+    binder_.store(args.c_batch_stride, "args.c_batch_stride");
+    binder_.store(args.c_stride, "args.c_stride");
+    binder_.store(args.c_dtype, "c_dtype");
+    binder_.store(args.bias_batch_stride, "args.bias_batch_stride");
+    binder_.store(args.bias_dtype, "bias_dtype");
+    if (alpha_) args.alpha = &*alpha_;
+    if (beta_) args.beta = &*beta_;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_gemm_args args_ = detail::defaults(mxp_gemm_args_init);
+  std::optional<float> alpha_;
+  std::optional<float> beta_;
+};
+
+// A GEMM of 8-bit operands, with a scale for each matrix.
+//
+// - `a`: `[batch?, m, k]`.
+// - `b`: `[batch?, k, n]`.
+// - `d`: `[batch?, m, n]`.
+// - `a_scales`: f32 `[batch?]`.
+// - `b_scales`: f32 `[batch?]`.
+class ScaledGemm : public Operation<ScaledGemm> {
+ public:
+  explicit ScaledGemm(const ConstTensor &a, const ConstTensor &b, const Tensor &d, const ConstTensor &a_scales, const ConstTensor &b_scales) : Operation("mxp::ScaledGemm") {
+    binder_.bind(args_.a, a, "a", "a_dtype", "[batch?, m, k]",
+                 {{"batch", "args.a_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.a_rows", detail::Axis::Plain, 1, 1, 0}, {"k", "args.a_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("a", "args.a");
+    binder_.bind(args_.b, b, "b", "b_dtype", "[batch?, k, n]",
+                 {{"batch", "args.b_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"k", "args.b_rows", detail::Axis::Plain, 1, 1, 0}, {"n", "args.b_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("b", "args.b");
+    binder_.bind(args_.d, d, "d", "d_dtype", "[batch?, m, n]",
+                 {{"batch", "args.d_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.d_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.a_scales, a_scales, "a_scales", "f32", "[batch?]",
+                 {{"batch", "args.a_scales_batch_stride", detail::Axis::Optional, 1, 1, 0}});
+    binder_.bind(args_.b_scales, b_scales, "b_scales", "f32", "[batch?]",
+                 {{"batch", "args.b_scales_batch_stride", detail::Axis::Optional, 1, 1, 0}});
+  }
+  // `[batch?, m?, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
+  ScaledGemm &c(const ConstTensor &c) {
+    binder_.bind(args_.c, c, "c", "c_dtype", "[batch?, m?, n]",
+                 {{"batch", "args.c_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.c_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch?, n]`. In C: NULL, or a value for each column.
+  ScaledGemm &bias(const ConstTensor &bias) {
+    binder_.bind(args_.bias, bias, "bias", "bias_dtype", "[batch?, n]",
+                 {{"batch", "args.bias_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: NULL means 1.
+  ScaledGemm &alpha(float value) {
+    alpha_ = value;
+    return *this;
+  }
+  // In C: NULL means 1. `c` is not read when it is 0.
+  ScaledGemm &beta(float value) {
+    beta_ = value;
+    return *this;
+  }
+  // The struct's `activation`.
+  ScaledGemm &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+  ScaledGemm &allow_tf32(bool value = true) {
+    args_.allow_tf32 = value;
+    return *this;
+  }
+  // Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the workspace are.
+  ScaledGemm &batch_invariant(bool value = true) {
+    args_.batch_invariant = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  ScaledGemm &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gemm;
+  static constexpr auto kSolver = mxp_gemm_solver;
+  static constexpr auto kWorkspace = mxp_gemm_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    binder_.store(args.a_batch_stride, "args.a_batch_stride");
+    binder_.store(args.a_stride, "args.a_stride");
+    binder_.store(args.a_layout, "args.a_layout");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.m, "m");
+    binder_.store(args.k, "k");
+    binder_.store(args.a_dtype, "a_dtype");
+    binder_.store(args.b_batch_stride, "args.b_batch_stride");
+    binder_.store(args.b_stride, "args.b_stride");
+    binder_.store(args.b_layout, "args.b_layout");
+    binder_.store(args.n, "n");
+    binder_.store(args.b_dtype, "b_dtype");
+    binder_.store(args.d_batch_stride, "args.d_batch_stride");
+    binder_.store(args.d_stride, "args.d_stride");
+    binder_.store(args.d_dtype, "d_dtype");
+    binder_.store(args.c_batch_stride, "args.c_batch_stride");
+    binder_.store(args.c_stride, "args.c_stride");
+    binder_.store(args.c_dtype, "c_dtype");
+    binder_.store(args.bias_batch_stride, "args.bias_batch_stride");
+    binder_.store(args.bias_dtype, "bias_dtype");
+    binder_.store(args.a_scales_batch_stride, "args.a_scales_batch_stride");
+    binder_.store(args.b_scales_batch_stride, "args.b_scales_batch_stride");
+    args.scaling = MXP_SCALING_TENSOR;
+    if (alpha_) args.alpha = &*alpha_;
+    if (beta_) args.beta = &*beta_;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_gemm_args args_ = detail::defaults(mxp_gemm_args_init);
+  std::optional<float> alpha_;
+  std::optional<float> beta_;
+};
+
+// A GEMM of 8-bit operands, with a scale for each row of `a` and each column of `b`.
+//
+// - `a`: `[batch?, m, k]`.
+// - `b`: `[batch?, k, n]`.
+// - `d`: `[batch?, m, n]`.
+// - `a_scales`: f32 `[batch?, m]`.
+// - `b_scales`: f32 `[batch?, n]`.
+class RowScaledGemm : public Operation<RowScaledGemm> {
+ public:
+  explicit RowScaledGemm(const ConstTensor &a, const ConstTensor &b, const Tensor &d, const ConstTensor &a_scales, const ConstTensor &b_scales) : Operation("mxp::RowScaledGemm") {
+    binder_.bind(args_.a, a, "a", "a_dtype", "[batch?, m, k]",
+                 {{"batch", "args.a_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.a_rows", detail::Axis::Plain, 1, 1, 0}, {"k", "args.a_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("a", "args.a");
+    binder_.bind(args_.b, b, "b", "b_dtype", "[batch?, k, n]",
+                 {{"batch", "args.b_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"k", "args.b_rows", detail::Axis::Plain, 1, 1, 0}, {"n", "args.b_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("b", "args.b");
+    binder_.bind(args_.d, d, "d", "d_dtype", "[batch?, m, n]",
+                 {{"batch", "args.d_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.d_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.a_scales, a_scales, "a_scales", "f32", "[batch?, m]",
+                 {{"batch", "args.a_scales_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.a_scales_row_stride", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.b_scales, b_scales, "b_scales", "f32", "[batch?, n]",
+                 {{"batch", "args.b_scales_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "args.b_scales_col_stride", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[batch?, m?, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
+  RowScaledGemm &c(const ConstTensor &c) {
+    binder_.bind(args_.c, c, "c", "c_dtype", "[batch?, m?, n]",
+                 {{"batch", "args.c_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.c_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch?, n]`. In C: NULL, or a value for each column.
+  RowScaledGemm &bias(const ConstTensor &bias) {
+    binder_.bind(args_.bias, bias, "bias", "bias_dtype", "[batch?, n]",
+                 {{"batch", "args.bias_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: NULL means 1.
+  RowScaledGemm &alpha(float value) {
+    alpha_ = value;
+    return *this;
+  }
+  // In C: NULL means 1. `c` is not read when it is 0.
+  RowScaledGemm &beta(float value) {
+    beta_ = value;
+    return *this;
+  }
+  // The struct's `activation`.
+  RowScaledGemm &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+  RowScaledGemm &allow_tf32(bool value = true) {
+    args_.allow_tf32 = value;
+    return *this;
+  }
+  // Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the workspace are.
+  RowScaledGemm &batch_invariant(bool value = true) {
+    args_.batch_invariant = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  RowScaledGemm &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gemm;
+  static constexpr auto kSolver = mxp_gemm_solver;
+  static constexpr auto kWorkspace = mxp_gemm_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    binder_.store(args.a_batch_stride, "args.a_batch_stride");
+    binder_.store(args.a_stride, "args.a_stride");
+    binder_.store(args.a_layout, "args.a_layout");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.m, "m");
+    binder_.store(args.k, "k");
+    binder_.store(args.a_dtype, "a_dtype");
+    binder_.store(args.b_batch_stride, "args.b_batch_stride");
+    binder_.store(args.b_stride, "args.b_stride");
+    binder_.store(args.b_layout, "args.b_layout");
+    binder_.store(args.n, "n");
+    binder_.store(args.b_dtype, "b_dtype");
+    binder_.store(args.d_batch_stride, "args.d_batch_stride");
+    binder_.store(args.d_stride, "args.d_stride");
+    binder_.store(args.d_dtype, "d_dtype");
+    binder_.store(args.c_batch_stride, "args.c_batch_stride");
+    binder_.store(args.c_stride, "args.c_stride");
+    binder_.store(args.c_dtype, "c_dtype");
+    binder_.store(args.bias_batch_stride, "args.bias_batch_stride");
+    binder_.store(args.bias_dtype, "bias_dtype");
+    binder_.store(args.a_scales_batch_stride, "args.a_scales_batch_stride");
+    binder_.store(args.a_scales_row_stride, "args.a_scales_row_stride");
+    binder_.store(args.b_scales_batch_stride, "args.b_scales_batch_stride");
+    binder_.store(args.b_scales_col_stride, "args.b_scales_col_stride");
+    args.scaling = MXP_SCALING_ROW;
+    if (alpha_) args.alpha = &*alpha_;
+    if (beta_) args.beta = &*beta_;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_gemm_args args_ = detail::defaults(mxp_gemm_args_init);
+  std::optional<float> alpha_;
+  std::optional<float> beta_;
+};
+
+// A GEMM of FP8 operands, with a scale for each 1 x 128 of `a` and each 128 x 128 of `b`.
+//
+// - `a`: `[batch?, m, k]`.
+// - `b`: `[batch?, k, n]`.
+// - `d`: `[batch?, m, n]`.
+// - `a_scales`: f32 `[batch?, m, k/128]`.
+// - `b_scales`: f32 `[batch?, k/128, n/128]`.
+class BlockScaledGemm : public Operation<BlockScaledGemm> {
+ public:
+  explicit BlockScaledGemm(const ConstTensor &a, const ConstTensor &b, const Tensor &d, const ConstTensor &a_scales, const ConstTensor &b_scales) : Operation("mxp::BlockScaledGemm") {
+    binder_.bind(args_.a, a, "a", "a_dtype", "[batch?, m, k]",
+                 {{"batch", "args.a_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.a_rows", detail::Axis::Plain, 1, 1, 0}, {"k", "args.a_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("a", "args.a");
+    binder_.bind(args_.b, b, "b", "b_dtype", "[batch?, k, n]",
+                 {{"batch", "args.b_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"k", "args.b_rows", detail::Axis::Plain, 1, 1, 0}, {"n", "args.b_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("b", "args.b");
+    binder_.bind(args_.d, d, "d", "d_dtype", "[batch?, m, n]",
+                 {{"batch", "args.d_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.d_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.a_scales, a_scales, "a_scales", "f32", "[batch?, m, k/128]",
+                 {{"batch", "args.a_scales_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.a_scales_row_stride", detail::Axis::Plain, 1, 1, 0}, {"k", "args.a_scales_k_stride", detail::Axis::Plain, 1, 128, 0}});
+    binder_.bind(args_.b_scales, b_scales, "b_scales", "f32", "[batch?, k/128, n/128]",
+                 {{"batch", "args.b_scales_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"k", "args.b_scales_k_stride", detail::Axis::Plain, 1, 128, 0}, {"n", "args.b_scales_col_stride", detail::Axis::Plain, 1, 128, 0}});
+  }
+  // `[batch?, m?, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
+  BlockScaledGemm &c(const ConstTensor &c) {
+    binder_.bind(args_.c, c, "c", "c_dtype", "[batch?, m?, n]",
+                 {{"batch", "args.c_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"m", "args.c_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch?, n]`. In C: NULL, or a value for each column.
+  BlockScaledGemm &bias(const ConstTensor &bias) {
+    binder_.bind(args_.bias, bias, "bias", "bias_dtype", "[batch?, n]",
+                 {{"batch", "args.bias_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: NULL means 1.
+  BlockScaledGemm &alpha(float value) {
+    alpha_ = value;
+    return *this;
+  }
+  // In C: NULL means 1. `c` is not read when it is 0.
+  BlockScaledGemm &beta(float value) {
+    beta_ = value;
+    return *this;
+  }
+  // The struct's `activation`.
+  BlockScaledGemm &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+  BlockScaledGemm &allow_tf32(bool value = true) {
+    args_.allow_tf32 = value;
+    return *this;
+  }
+  // Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the workspace are.
+  BlockScaledGemm &batch_invariant(bool value = true) {
+    args_.batch_invariant = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  BlockScaledGemm &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gemm;
+  static constexpr auto kSolver = mxp_gemm_solver;
+  static constexpr auto kWorkspace = mxp_gemm_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    binder_.store(args.a_batch_stride, "args.a_batch_stride");
+    binder_.store(args.a_stride, "args.a_stride");
+    binder_.store(args.a_layout, "args.a_layout");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.m, "m");
+    binder_.store(args.k, "k");
+    binder_.store(args.a_dtype, "a_dtype");
+    binder_.store(args.b_batch_stride, "args.b_batch_stride");
+    binder_.store(args.b_stride, "args.b_stride");
+    binder_.store(args.b_layout, "args.b_layout");
+    binder_.store(args.n, "n");
+    binder_.store(args.b_dtype, "b_dtype");
+    binder_.store(args.d_batch_stride, "args.d_batch_stride");
+    binder_.store(args.d_stride, "args.d_stride");
+    binder_.store(args.d_dtype, "d_dtype");
+    binder_.store(args.c_batch_stride, "args.c_batch_stride");
+    binder_.store(args.c_stride, "args.c_stride");
+    binder_.store(args.c_dtype, "c_dtype");
+    binder_.store(args.bias_batch_stride, "args.bias_batch_stride");
+    binder_.store(args.bias_dtype, "bias_dtype");
+    binder_.store(args.a_scales_batch_stride, "args.a_scales_batch_stride");
+    binder_.store(args.a_scales_row_stride, "args.a_scales_row_stride");
+    binder_.store(args.a_scales_k_stride, "args.a_scales_k_stride");
+    binder_.store(args.b_scales_batch_stride, "args.b_scales_batch_stride");
+    binder_.store(args.b_scales_k_stride, "args.b_scales_k_stride");
+    binder_.store(args.b_scales_col_stride, "args.b_scales_col_stride");
+    args.scaling = MXP_SCALING_BLOCK;
+    if (alpha_) args.alpha = &*alpha_;
+    if (beta_) args.beta = &*beta_;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_gemm_args args_ = detail::defaults(mxp_gemm_args_init);
+  std::optional<float> alpha_;
+  std::optional<float> beta_;
+};
+
+// Multiplies the rows of `a` from `ends[g - 1]` up to `ends[g]` by `b[g]`. Rows after the last end become zeros.
+//
+// - `a`: `[m, k]`.
+// - `b`: `[batch, k, n]`.
+// - `ends`: i32 `[batch]`.
+// - `d`: `[m, n]`.
+class GroupedGemm : public Operation<GroupedGemm> {
+ public:
+  explicit GroupedGemm(const ConstTensor &a, const ConstTensor &b, const ConstTensor &ends, const Tensor &d) : Operation("mxp::GroupedGemm") {
+    binder_.bind(gemm_.a, a, "a", "a_dtype", "[m, k]",
+                 {{"m", "gemm.a_rows", detail::Axis::Plain, 1, 1, 0}, {"k", "gemm.a_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("a", "gemm.a");
+    binder_.bind(gemm_.b, b, "b", "b_dtype", "[batch, k, n]",
+                 {{"batch", "gemm.b_batch_stride", detail::Axis::Plain, 1, 1, 0}, {"k", "gemm.b_rows", detail::Axis::Plain, 1, 1, 0}, {"n", "gemm.b_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("b", "gemm.b");
+    binder_.bind(args_.ends, ends, "ends", "i32", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(gemm_.d, d, "d", "d_dtype", "[m, n]",
+                 {{"m", "gemm.d_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[m, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
+  GroupedGemm &c(const ConstTensor &c) {
+    binder_.bind(gemm_.c, c, "c", "c_dtype", "[m, n]",
+                 {{"m", "gemm.c_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch?, n]`. In C: NULL, or a value for each column.
+  GroupedGemm &bias(const ConstTensor &bias) {
+    binder_.bind(gemm_.bias, bias, "bias", "bias_dtype", "[batch?, n]",
+                 {{"batch", "gemm.bias_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: NULL means 1.
+  GroupedGemm &alpha(float value) {
+    alpha_ = value;
+    return *this;
+  }
+  // In C: NULL means 1. `c` is not read when it is 0.
+  GroupedGemm &beta(float value) {
+    beta_ = value;
+    return *this;
+  }
+  // The struct's `activation`.
+  GroupedGemm &activation(Activation value) {
+    gemm_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+  GroupedGemm &allow_tf32(bool value = true) {
+    gemm_.allow_tf32 = value;
+    return *this;
+  }
+  // Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the workspace are.
+  GroupedGemm &batch_invariant(bool value = true) {
+    gemm_.batch_invariant = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  GroupedGemm &solver(const char *value) {
+    gemm_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_grouped_gemm;
+  static constexpr auto kSolver = mxp_grouped_gemm_solver;
+  static constexpr auto kWorkspace = mxp_grouped_gemm_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto gemm = gemm_;
+    binder_.store(gemm.a_stride, "gemm.a_stride");
+    binder_.store(gemm.a_layout, "gemm.a_layout");
+    binder_.store(gemm.m, "m");
+    binder_.store(gemm.k, "k");
+    binder_.store(gemm.a_dtype, "a_dtype");
+    binder_.store(gemm.b_batch_stride, "gemm.b_batch_stride");
+    binder_.store(gemm.b_stride, "gemm.b_stride");
+    binder_.store(gemm.b_layout, "gemm.b_layout");
+    binder_.store(gemm.batch, "batch");
+    binder_.store(gemm.n, "n");
+    binder_.store(gemm.b_dtype, "b_dtype");
+    binder_.store(gemm.d_stride, "gemm.d_stride");
+    binder_.store(gemm.d_dtype, "d_dtype");
+    binder_.store(gemm.c_stride, "gemm.c_stride");
+    binder_.store(gemm.c_dtype, "c_dtype");
+    binder_.store(gemm.bias_batch_stride, "gemm.bias_batch_stride");
+    binder_.store(gemm.bias_dtype, "bias_dtype");
+    args.grouping = MXP_GROUPING_ROWS;
+    if (alpha_) gemm.alpha = &*alpha_;
+    if (beta_) gemm.beta = &*beta_;
+    args.gemm = &gemm;
+    gemm.workspace = workspace.data();
+    gemm.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_grouped_gemm_args args_ = detail::defaults(mxp_grouped_gemm_args_init);
+  mxp_gemm_args gemm_ = detail::defaults(mxp_gemm_args_init);
+  std::optional<float> alpha_;
+  std::optional<float> beta_;
+};
+
+// `d[g]` is the product over K from `ends[g - 1]` up to `ends[g]`: the weight gradient of a grouped GEMM.
+//
+// - `a`: `[m, k]`.
+// - `b`: `[k, n]`.
+// - `ends`: i32 `[batch]`.
+// - `d`: `[batch, m, n]`.
+class KGroupedGemm : public Operation<KGroupedGemm> {
+ public:
+  explicit KGroupedGemm(const ConstTensor &a, const ConstTensor &b, const ConstTensor &ends, const Tensor &d) : Operation("mxp::KGroupedGemm") {
+    binder_.bind(gemm_.a, a, "a", "a_dtype", "[m, k]",
+                 {{"m", "gemm.a_rows", detail::Axis::Plain, 1, 1, 0}, {"k", "gemm.a_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("a", "gemm.a");
+    binder_.bind(gemm_.b, b, "b", "b_dtype", "[k, n]",
+                 {{"k", "gemm.b_rows", detail::Axis::Plain, 1, 1, 0}, {"n", "gemm.b_cols", detail::Axis::Plain, 1, 1, 0}});
+    binder_.choose_layout("b", "gemm.b");
+    binder_.bind(args_.ends, ends, "ends", "i32", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(gemm_.d, d, "d", "d_dtype", "[batch, m, n]",
+                 {{"batch", "gemm.d_batch_stride", detail::Axis::Plain, 1, 1, 0}, {"m", "gemm.d_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[batch, m, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
+  KGroupedGemm &c(const ConstTensor &c) {
+    binder_.bind(gemm_.c, c, "c", "c_dtype", "[batch, m, n]",
+                 {{"batch", "gemm.c_batch_stride", detail::Axis::Plain, 1, 1, 0}, {"m", "gemm.c_stride", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: NULL means 1.
+  KGroupedGemm &alpha(float value) {
+    alpha_ = value;
+    return *this;
+  }
+  // In C: NULL means 1. `c` is not read when it is 0.
+  KGroupedGemm &beta(float value) {
+    beta_ = value;
+    return *this;
+  }
+  // The struct's `activation`.
+  KGroupedGemm &activation(Activation value) {
+    gemm_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+  KGroupedGemm &allow_tf32(bool value = true) {
+    gemm_.allow_tf32 = value;
+    return *this;
+  }
+  // Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the workspace are.
+  KGroupedGemm &batch_invariant(bool value = true) {
+    gemm_.batch_invariant = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  KGroupedGemm &solver(const char *value) {
+    gemm_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_grouped_gemm;
+  static constexpr auto kSolver = mxp_grouped_gemm_solver;
+  static constexpr auto kWorkspace = mxp_grouped_gemm_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto gemm = gemm_;
+    binder_.store(gemm.a_stride, "gemm.a_stride");
+    binder_.store(gemm.a_layout, "gemm.a_layout");
+    binder_.store(gemm.m, "m");
+    binder_.store(gemm.k, "k");
+    binder_.store(gemm.a_dtype, "a_dtype");
+    binder_.store(gemm.b_stride, "gemm.b_stride");
+    binder_.store(gemm.b_layout, "gemm.b_layout");
+    binder_.store(gemm.n, "n");
+    binder_.store(gemm.b_dtype, "b_dtype");
+    binder_.store(gemm.batch, "batch");
+    binder_.store(gemm.d_batch_stride, "gemm.d_batch_stride");
+    binder_.store(gemm.d_stride, "gemm.d_stride");
+    binder_.store(gemm.d_dtype, "d_dtype");
+    binder_.store(gemm.c_batch_stride, "gemm.c_batch_stride");
+    binder_.store(gemm.c_stride, "gemm.c_stride");
+    binder_.store(gemm.c_dtype, "c_dtype");
+    args.grouping = MXP_GROUPING_K;
+    if (alpha_) gemm.alpha = &*alpha_;
+    if (beta_) gemm.beta = &*beta_;
+    args.gemm = &gemm;
+    gemm.workspace = workspace.data();
+    gemm.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_grouped_gemm_args args_ = detail::defaults(mxp_grouped_gemm_args_init);
+  mxp_gemm_args gemm_ = detail::defaults(mxp_gemm_args_init);
+  std::optional<float> alpha_;
+  std::optional<float> beta_;
+};
+
+// A linear layer on a weight of any format: `y = activation(alpha * x * weight^T + beta * c + bias)`.
+//
+// - `x`: `[...m, k]`.
+// - `weight`: `[experts, n, k]`.
+// - `y`: `[...m, n]`.
+class Matmul : public Operation<Matmul> {
+ public:
+  explicit Matmul(const ConstTensor &x, const Weight &weight, const Tensor &y) : Operation("mxp::Matmul") {
+    products_.push_back(detail::defaults(mxp_matmul_product_init));
+    binder_.bind(args_.x, x, "x", "x_dtype", "[...m, k]",
+                 {{"m", "args.x_row_stride", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().weight, weight, "weight", "[experts, n, k]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().y, y, "y", "y_dtype", "[...m, n]",
+                 {{"m", "products.y_row_stride", detail::Axis::Merged, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[experts?, n]`. In C: NULL, or a value for each column of `y`.
+  Matmul &bias(const ConstTensor &bias) {
+    binder_.bind(products_.back().bias, bias, "bias", "bias_dtype", "[experts?, n]",
+                 {{"experts", "products.bias_expert_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[...m, n]`. In C: NULL, or what `beta` multiplies. It may be `y` itself, with the same type and stride.
+  Matmul &c(const ConstTensor &c) {
+    binder_.bind(products_.back().c, c, "c", "c_dtype", "[...m, n]",
+                 {{"m", "products.c_row_stride", detail::Axis::Merged, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[experts]`. In C: For stacked weights, one value per expert in the stream's memory: expert e takes x's rows
+  // from `row_ends[e - 1]` up to `row_ends[e]`. Each end is clamped between the one before and `m`. Rows after the last
+  // end become zeros.
+  Matmul &row_ends(const ConstTensor &row_ends) {
+    binder_.bind(args_.row_ends, row_ends, "row_ends", "i32", "[experts]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: NULL means 1.
+  Matmul &alpha(float value) {
+    alpha_ = value;
+    return *this;
+  }
+  // In C: NULL means 1. `c` is not read when it is 0.
+  Matmul &beta(float value) {
+    beta_ = value;
+    return *this;
+  }
+  // The struct's `activation`.
+  Matmul &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Non-zero gives a row of `y` the same bits whatever m, the other rows and the alignment are.
+  Matmul &batch_invariant(bool value = true) {
+    args_.batch_invariant = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  Matmul &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+  // Non-zero rounds x to 8 bits where the weight's format has an 8-bit product, which is faster and less exact.
+  // docs/matmul.md lists those formats and the rounding.
+  Matmul &quantize_x(bool value = true) {
+    args_.quantize_x = value;
+    return *this;
+  }
+  // Adds another of the `products`. The setters of such operands then apply to it.
+  Matmul &also(const Weight &weight, const Tensor &y) {
+    store_entry(products_.back());
+    binder_.forget({"n", "products.bias_expert_stride", "products.c_row_stride", "products.y_row_stride"});
+    products_.push_back(detail::defaults(mxp_matmul_product_init));
+    binder_.bind(products_.back().weight, weight, "weight", "[experts, n, k]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().y, y, "y", "y_dtype", "[...m, n]",
+                 {{"m", "products.y_row_stride", detail::Axis::Merged, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_matmul;
+  static constexpr auto kSolver = mxp_matmul_solver;
+  static constexpr auto kWorkspace = mxp_matmul_workspace;
+  void store_entry(mxp_matmul_product &entry) const {
+    binder_.store(entry.y_row_stride, "products.y_row_stride");
+    binder_.store(entry.bias_expert_stride, "products.bias_expert_stride");
+    binder_.store(entry.c_row_stride, "products.c_row_stride");
+  }
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto products = products_;
+    binder_.store(args.x_row_stride, "args.x_row_stride");
+    binder_.store(args.m, "m");
+    binder_.store(args.x_dtype, "x_dtype");
+    binder_.store(args.y_dtype, "y_dtype");
+    binder_.store(args.bias_dtype, "bias_dtype");
+    binder_.store(args.c_dtype, "c_dtype");
+    if (alpha_) args.alpha = &*alpha_;
+    if (beta_) args.beta = &*beta_;
+    store_entry(products.back());
+    args.products = products.data();
+    args.product_count = int64_t(products.size());
+    args.product_size = sizeof products[0];
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_matmul_args args_ = detail::defaults(mxp_matmul_args_init);
+  std::vector<mxp_matmul_product> products_;
+  std::optional<float> alpha_;
+  std::optional<float> beta_;
+};
+
+// RMSNorm: divides each row by its root mean square and multiplies it by a weight, optionally after adding it to a
+// residual. `y` may be `x`; an output may overlap nothing else.
+//
+// - `x`: `[...rows, cols]`.
+// - `y`: `[...rows, cols]`.
+class RmsNorm : public Operation<RmsNorm> {
+ public:
+  explicit RmsNorm(const ConstTensor &x, const Tensor &y) : Operation("mxp::RmsNorm") {
+    binder_.bind(args_.x, x, "x", "dtype", "[...rows, cols]",
+                 {{"rows", "args.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.y, y, "y", "dtype", "[...rows, cols]",
+                 {{"rows", "args.y_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[cols]`. In C: NULL means ones.
+  RmsNorm &weight(const ConstTensor &weight) {
+    binder_.bind(args_.weight, weight, "weight", "dtype", "[cols]",
+                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[...rows, cols]`. In C: NULL, or rows that first become `x + residual`, and are then normalized in x's place.
+  RmsNorm &residual(const Tensor &residual) {
+    binder_.bind(args_.residual, residual, "residual", "dtype", "[...rows, cols]",
+                 {{"rows", "args.residual_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The struct's `eps`.
+  RmsNorm &eps(double value) {
+    args_.eps = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  RmsNorm &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_rms_norm;
+  static constexpr auto kSolver = mxp_rms_norm_solver;
+  static constexpr auto kWorkspace = mxp_rms_norm_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_stride, "args.x_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.y_stride, "args.y_stride");
+    binder_.store(args.residual_stride, "args.residual_stride");
+    return call(&args);
+  }
+  mxp_rms_norm_args args_ = detail::defaults(mxp_rms_norm_args_init);
+};
+
+// LayerNorm: gives each row a mean of 0 and a variance of 1, and then scales and shifts it. It can keep each row's
+// statistics for the backward pass. `y` may be `x` if it has the same type; an output may overlap nothing else.
+//
+// - `x`: `[...rows, cols]`.
+// - `y`: `[...rows, cols]`.
+class LayerNorm : public Operation<LayerNorm> {
+ public:
+  explicit LayerNorm(const ConstTensor &x, const Tensor &y) : Operation("mxp::LayerNorm") {
+    binder_.bind(args_.x, x, "x", "x_dtype", "[...rows, cols]",
+                 {{"rows", "args.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.y, y, "y", "y_dtype", "[...rows, cols]",
+                 {{"rows", "args.y_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[cols]`. In C: NULL means ones.
+  LayerNorm &gamma(const ConstTensor &gamma) {
+    binder_.bind(args_.gamma, gamma, "gamma", "y_dtype", "[cols]",
+                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[cols]`. In C: NULL means zeros.
+  LayerNorm &beta(const ConstTensor &beta) {
+    binder_.bind(args_.beta, beta, "beta", "y_dtype", "[cols]",
+                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[...rows]`. In C: Each is NULL, or gets a value for each row, in f32, or in f64 for f64.
+  LayerNorm &mean(const Tensor &mean) {
+    binder_.bind(args_.mean, mean, "mean", "real(x_dtype)", "[...rows]",
+                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
+    return *this;
+  }
+  // `[...rows]`.
+  LayerNorm &rstd(const Tensor &rstd) {
+    binder_.bind(args_.rstd, rstd, "rstd", "real(x_dtype)", "[...rows]",
+                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
+    return *this;
+  }
+  // The struct's `eps`.
+  LayerNorm &eps(double value) {
+    args_.eps = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  LayerNorm &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_layer_norm;
+  static constexpr auto kSolver = mxp_layer_norm_solver;
+  static constexpr auto kWorkspace = mxp_layer_norm_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_stride, "args.x_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.x_dtype, "x_dtype");
+    binder_.store(args.y_stride, "args.y_stride");
+    binder_.store(args.y_dtype, "y_dtype");
+    return call(&args);
+  }
+  mxp_layer_norm_args args_ = detail::defaults(mxp_layer_norm_args_init);
+};
+
+// LayerNorm's gradients for x, gamma and beta, from that of y and the statistics that the forward pass kept. `grad_x`
+// may be `grad_y` if it has the same type; an output may overlap nothing else.
+//
+// - `x`: `[...rows, cols]`.
+// - `mean`: `[...rows]`.
+// - `rstd`: `[...rows]`.
+// - `grad_y`: `[...rows, cols]`.
+// - `grad_x`: `[...rows, cols]`.
+class LayerNormBackward : public Operation<LayerNormBackward> {
+ public:
+  explicit LayerNormBackward(const ConstTensor &x, const ConstTensor &mean, const ConstTensor &rstd, const ConstTensor &grad_y, const Tensor &grad_x) : Operation("mxp::LayerNormBackward") {
+    binder_.bind(forward_.x, x, "x", "x_dtype", "[...rows, cols]",
+                 {{"rows", "forward.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(forward_.mean, mean, "mean", "real(x_dtype)", "[...rows]",
+                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(forward_.rstd, rstd, "rstd", "real(x_dtype)", "[...rows]",
+                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(args_.grad_y, grad_y, "grad_y", "y_dtype", "[...rows, cols]",
+                 {{"rows", "args.grad_y_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_x, grad_x, "grad_x", "x_dtype", "[...rows, cols]",
+                 {{"rows", "args.grad_x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[cols]`. In C: NULL means ones.
+  LayerNormBackward &gamma(const ConstTensor &gamma) {
+    binder_.bind(forward_.gamma, gamma, "gamma", "y_dtype", "[cols]",
+                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[cols]`.
+  LayerNormBackward &grad_gamma(const Tensor &grad_gamma) {
+    binder_.bind(args_.grad_gamma, grad_gamma, "grad_gamma", "y_dtype", "[cols]",
+                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[cols]`.
+  LayerNormBackward &grad_beta(const Tensor &grad_beta) {
+    binder_.bind(args_.grad_beta, grad_beta, "grad_beta", "y_dtype", "[cols]",
+                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The struct's `eps`.
+  LayerNormBackward &eps(double value) {
+    forward_.eps = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  LayerNormBackward &solver(const char *value) {
+    forward_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_layer_norm_backward;
+  static constexpr auto kSolver = mxp_layer_norm_backward_solver;
+  static constexpr auto kWorkspace = mxp_layer_norm_backward_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    auto forward = forward_;
+    binder_.store(forward.x_stride, "forward.x_stride");
+    binder_.store(forward.rows, "rows");
+    binder_.store(forward.cols, "cols");
+    binder_.store(forward.x_dtype, "x_dtype");
+    binder_.store(args.grad_y_stride, "args.grad_y_stride");
+    binder_.store(forward.y_dtype, "y_dtype");
+    binder_.store(args.grad_x_stride, "args.grad_x_stride");
+    args.forward = &forward;
+    return call(&args);
+  }
+  mxp_layer_norm_backward_args args_ = detail::defaults(mxp_layer_norm_backward_args_init);
+  mxp_layer_norm_args forward_ = detail::defaults(mxp_layer_norm_args_init);
 };
 
 // One step of Adam or AdamW for every tensor of a list: updates the moments `m` and `v` from the gradient, and then the
@@ -4057,6 +3391,672 @@ class GradNorm : public Operation<GradNorm> {
   mxp_grad_norm_args args_ = detail::defaults(mxp_grad_norm_args_init);
   std::vector<mxp_adam_tensor> tensors_;
   std::optional<float> max_norm_;
+};
+
+// Rotates every head of `x`, and of `k`, in place. `cos` and `sin` have a row for each token.
+//
+// - `x`: `[...tokens, heads, head_dim]`.
+// - `cos`: `[...tokens, width/2]`.
+// - `sin`: `[...tokens, width/2]`.
+class Rope : public Operation<Rope> {
+ public:
+  explicit Rope(const Tensor &x, const ConstTensor &cos, const ConstTensor &sin) : Operation("mxp::Rope") {
+    binder_.bind(args_.x, x, "x", "dtype", "[...tokens, heads, head_dim]",
+                 {{"tokens", "args.x_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"heads", "args.x_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.cos, cos, "cos", "table_dtype", "[...tokens, width/2]",
+                 {{"tokens", "args.table_stride", detail::Axis::Merged, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 2, 0}});
+    binder_.bind(args_.sin, sin, "sin", "table_dtype", "[...tokens, width/2]",
+                 {{"tokens", "args.table_stride", detail::Axis::Merged, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 2, 0}});
+  }
+  // `[...tokens, k_heads, head_dim]`. In C: A second such tensor, if `k_heads` is not 0.
+  Rope &k(const Tensor &k) {
+    binder_.bind(args_.k, k, "k", "dtype", "[...tokens, k_heads, head_dim]",
+                 {{"tokens", "args.k_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"k_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // Non-zero pairs elements 2i and 2i + 1. Otherwise i pairs with `i + width / 2`.
+  Rope &interleaved(bool value = true) {
+    args_.interleaved = value;
+    return *this;
+  }
+  // Non-zero computes in f32 and rounds once. Otherwise each product and then the sum is rounded to x's type, as
+  // transformers does.
+  Rope &high_precision(bool value = true) {
+    args_.high_precision = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  Rope &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_rope;
+  static constexpr auto kSolver = mxp_rope_solver;
+  static constexpr auto kWorkspace = mxp_rope_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_strides[0], "args.x_strides[0]");
+    binder_.store(args.x_strides[1], "args.x_strides[1]");
+    binder_.store(args.tokens, "tokens");
+    binder_.store(args.heads, "heads");
+    binder_.store(args.head_dim, "head_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.table_stride, "args.table_stride");
+    binder_.store(args.width, "width");
+    binder_.store(args.table_dtype, "table_dtype");
+    binder_.store(args.k_strides[0], "args.k_strides[0]");
+    binder_.store(args.k_strides[1], "args.k_strides[1]");
+    binder_.store(args.k_heads, "k_heads");
+    return call(&args);
+  }
+  mxp_rope_args args_ = detail::defaults(mxp_rope_args_init);
+};
+
+// Rotates every head of `x`, and of `k`, in place, by the rows of `cos` and `sin` that `positions` names.
+//
+// - `x`: `[...tokens, heads, head_dim]`.
+// - `cos`: `[table_rows, width/2]`.
+// - `sin`: `[table_rows, width/2]`.
+// - `positions`: i32 `[...tokens]`.
+class RopeAt : public Operation<RopeAt> {
+ public:
+  explicit RopeAt(const Tensor &x, const ConstTensor &cos, const ConstTensor &sin, const ConstTensor &positions) : Operation("mxp::RopeAt") {
+    binder_.bind(args_.x, x, "x", "dtype", "[...tokens, heads, head_dim]",
+                 {{"tokens", "args.x_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"heads", "args.x_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.cos, cos, "cos", "table_dtype", "[table_rows, width/2]",
+                 {{"table_rows", "args.table_stride", detail::Axis::Plain, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 2, 0}});
+    binder_.bind(args_.sin, sin, "sin", "table_dtype", "[table_rows, width/2]",
+                 {{"table_rows", "args.table_stride", detail::Axis::Plain, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 2, 0}});
+    binder_.bind(args_.positions, positions, "positions", "i32", "[...tokens]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}});
+  }
+  // `[...tokens, k_heads, head_dim]`. In C: A second such tensor, if `k_heads` is not 0.
+  RopeAt &k(const Tensor &k) {
+    binder_.bind(args_.k, k, "k", "dtype", "[...tokens, k_heads, head_dim]",
+                 {{"tokens", "args.k_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"k_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // Non-zero pairs elements 2i and 2i + 1. Otherwise i pairs with `i + width / 2`.
+  RopeAt &interleaved(bool value = true) {
+    args_.interleaved = value;
+    return *this;
+  }
+  // Non-zero computes in f32 and rounds once. Otherwise each product and then the sum is rounded to x's type, as
+  // transformers does.
+  RopeAt &high_precision(bool value = true) {
+    args_.high_precision = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  RopeAt &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_rope;
+  static constexpr auto kSolver = mxp_rope_solver;
+  static constexpr auto kWorkspace = mxp_rope_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_strides[0], "args.x_strides[0]");
+    binder_.store(args.x_strides[1], "args.x_strides[1]");
+    binder_.store(args.tokens, "tokens");
+    binder_.store(args.heads, "heads");
+    binder_.store(args.head_dim, "head_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.table_stride, "args.table_stride");
+    binder_.store(args.table_rows, "table_rows");
+    binder_.store(args.width, "width");
+    binder_.store(args.table_dtype, "table_dtype");
+    binder_.store(args.k_strides[0], "args.k_strides[0]");
+    binder_.store(args.k_strides[1], "args.k_strides[1]");
+    binder_.store(args.k_heads, "k_heads");
+    return call(&args);
+  }
+  mxp_rope_args args_ = detail::defaults(mxp_rope_args_init);
+};
+
+// Stores new tokens' keys and values in a paged cache, at `slots` or where `block_table` and `lengths` say.
+//
+// - `k`: `[...tokens, kv_heads, head_dim]`.
+// - `v`: `[...tokens, kv_heads, head_dim]`.
+// - `k_cache`: `[pages, kv_heads, page_size, head_dim]`.
+// - `v_cache`: `[pages, kv_heads, page_size, head_dim]`.
+class CacheWrite : public Operation<CacheWrite> {
+ public:
+  explicit CacheWrite(const ConstTensor &k, const ConstTensor &v, const Tensor &k_cache, const Tensor &v_cache) : Operation("mxp::CacheWrite") {
+    binder_.bind(args_.k, k, "k", "dtype", "[...tokens, kv_heads, head_dim]",
+                 {{"tokens", "args.k_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"kv_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.v, v, "v", "dtype", "[...tokens, kv_heads, head_dim]",
+                 {{"tokens", "args.v_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"kv_heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(cache_.k, k_cache, "k_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
+                 {{"pages", "cache.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(cache_.v, v_cache, "v_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
+                 {{"pages", "cache.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // f32 `[...1]`. In C: For FP8: what a stored value is to be multiplied by. NULL means 1.
+  CacheWrite &k_scale(const ConstTensor &k_scale) {
+    binder_.bind(cache_.k_scale, k_scale, "k_scale", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  CacheWrite &v_scale(const ConstTensor &v_scale) {
+    binder_.bind(cache_.v_scale, v_scale, "v_scale", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // i32 `[...tokens]`. In C: NULL, or each token's `page * page_size + slot`. The next six fields are then not used.
+  CacheWrite &slots(const ConstTensor &slots) {
+    binder_.bind(args_.slots, slots, "slots", "i32", "[...tokens]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[sequences, table_pages]`. In C: `[sequences, table_pages]`: position p of sequence s is in page
+  // `block_table[s][p / page_size]`.
+  CacheWrite &block_table(const ConstTensor &block_table) {
+    binder_.bind(args_.block_table, block_table, "block_table", "i32", "[sequences, table_pages]",
+                 {{"sequences", "args.block_table_stride", detail::Axis::Plain, 1, 1, 0}, {"table_pages", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[sequences+1]`. In C: `sequences + 1` rising values, where each sequence's tokens start. NULL gives each
+  // sequence one token.
+  CacheWrite &cu_seqlens(const ConstTensor &cu_seqlens) {
+    binder_.bind(args_.cu_seqlens, cu_seqlens, "cu_seqlens", "i32", "[sequences+1]",
+                 {{"sequences", "", detail::Axis::Plain, 1, 1, 1}});
+    return *this;
+  }
+  // i32 `[sequences]`. In C: Each sequence's length with these tokens, which are its last. With `cu_seqlens`, NULL
+  // means that they are all of it.
+  CacheWrite &lengths(const ConstTensor &lengths) {
+    binder_.bind(args_.lengths, lengths, "lengths", "i32", "[sequences]",
+                 {{"sequences", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The name of a solver to force.
+  CacheWrite &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_cache_write;
+  static constexpr auto kSolver = mxp_cache_write_solver;
+  static constexpr auto kWorkspace = mxp_cache_write_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    auto cache = cache_;
+    binder_.store(cache.dtype, "cache_dtype");
+    binder_.store(cache.heads, "kv_heads");
+    binder_.store(args.k_strides[0], "args.k_strides[0]");
+    binder_.store(args.k_strides[1], "args.k_strides[1]");
+    binder_.store(args.tokens, "tokens");
+    binder_.store(cache.head_dim, "head_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.v_strides[0], "args.v_strides[0]");
+    binder_.store(args.v_strides[1], "args.v_strides[1]");
+    binder_.store(cache.k_strides[0], "cache.k_strides[0]");
+    binder_.store(cache.k_strides[1], "cache.k_strides[1]");
+    binder_.store(cache.k_strides[2], "cache.k_strides[2]");
+    binder_.store(cache.pages, "pages");
+    binder_.store(cache.page_size, "page_size");
+    binder_.store(cache.v_strides[0], "cache.v_strides[0]");
+    binder_.store(cache.v_strides[1], "cache.v_strides[1]");
+    binder_.store(cache.v_strides[2], "cache.v_strides[2]");
+    binder_.store(args.block_table_stride, "args.block_table_stride");
+    binder_.store(args.sequences, "sequences");
+    binder_.store(args.table_pages, "table_pages");
+    args.cache = &cache;
+    return call(&args);
+  }
+  mxp_cache_write_args args_ = detail::defaults(mxp_cache_write_args_init);
+  mxp_kv_cache cache_ = detail::defaults(mxp_kv_cache_init);
+};
+
+// A cache write that also applies RoPE: to `q` in place, and to the keys on their way.
+//
+// - `q`: `[...tokens, q_heads, head_dim]`.
+// - `k`: `[...tokens, kv_heads, head_dim]`.
+// - `v`: `[...tokens, kv_heads, head_dim]`.
+// - `k_cache`: `[pages, kv_heads, page_size, head_dim]`.
+// - `v_cache`: `[pages, kv_heads, page_size, head_dim]`.
+// - `cos`: `[table_rows, width/2]`.
+// - `sin`: `[table_rows, width/2]`.
+// - `positions`: i32 `[...tokens]`.
+class RopeCacheWrite : public Operation<RopeCacheWrite> {
+ public:
+  explicit RopeCacheWrite(const Tensor &q, const ConstTensor &k, const ConstTensor &v, const Tensor &k_cache, const Tensor &v_cache, const ConstTensor &cos, const ConstTensor &sin, const ConstTensor &positions) : Operation("mxp::RopeCacheWrite") {
+    binder_.bind(rope_.x, q, "q", "dtype", "[...tokens, q_heads, head_dim]",
+                 {{"tokens", "rope.x_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"q_heads", "rope.x_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.k, k, "k", "dtype", "[...tokens, kv_heads, head_dim]",
+                 {{"tokens", "args.k_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"kv_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.v, v, "v", "dtype", "[...tokens, kv_heads, head_dim]",
+                 {{"tokens", "args.v_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"kv_heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(cache_.k, k_cache, "k_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
+                 {{"pages", "cache.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(cache_.v, v_cache, "v_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
+                 {{"pages", "cache.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(rope_.cos, cos, "cos", "table_dtype", "[table_rows, width/2]",
+                 {{"table_rows", "rope.table_stride", detail::Axis::Plain, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 2, 0}});
+    binder_.bind(rope_.sin, sin, "sin", "table_dtype", "[table_rows, width/2]",
+                 {{"table_rows", "rope.table_stride", detail::Axis::Plain, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 2, 0}});
+    binder_.bind(rope_.positions, positions, "positions", "i32", "[...tokens]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}});
+  }
+  // f32 `[...1]`. In C: For FP8: what a stored value is to be multiplied by. NULL means 1.
+  RopeCacheWrite &k_scale(const ConstTensor &k_scale) {
+    binder_.bind(cache_.k_scale, k_scale, "k_scale", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  RopeCacheWrite &v_scale(const ConstTensor &v_scale) {
+    binder_.bind(cache_.v_scale, v_scale, "v_scale", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // i32 `[...tokens]`. In C: NULL, or each token's `page * page_size + slot`. The next six fields are then not used.
+  RopeCacheWrite &slots(const ConstTensor &slots) {
+    binder_.bind(args_.slots, slots, "slots", "i32", "[...tokens]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[sequences, table_pages]`. In C: `[sequences, table_pages]`: position p of sequence s is in page
+  // `block_table[s][p / page_size]`.
+  RopeCacheWrite &block_table(const ConstTensor &block_table) {
+    binder_.bind(args_.block_table, block_table, "block_table", "i32", "[sequences, table_pages]",
+                 {{"sequences", "args.block_table_stride", detail::Axis::Plain, 1, 1, 0}, {"table_pages", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[sequences+1]`. In C: `sequences + 1` rising values, where each sequence's tokens start. NULL gives each
+  // sequence one token.
+  RopeCacheWrite &cu_seqlens(const ConstTensor &cu_seqlens) {
+    binder_.bind(args_.cu_seqlens, cu_seqlens, "cu_seqlens", "i32", "[sequences+1]",
+                 {{"sequences", "", detail::Axis::Plain, 1, 1, 1}});
+    return *this;
+  }
+  // i32 `[sequences]`. In C: Each sequence's length with these tokens, which are its last. With `cu_seqlens`, NULL
+  // means that they are all of it.
+  RopeCacheWrite &lengths(const ConstTensor &lengths) {
+    binder_.bind(args_.lengths, lengths, "lengths", "i32", "[sequences]",
+                 {{"sequences", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The name of a solver to force.
+  RopeCacheWrite &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+  // Non-zero pairs elements 2i and 2i + 1. Otherwise i pairs with `i + width / 2`.
+  RopeCacheWrite &interleaved(bool value = true) {
+    rope_.interleaved = value;
+    return *this;
+  }
+  // Non-zero computes in f32 and rounds once. Otherwise each product and then the sum is rounded to x's type, as
+  // transformers does.
+  RopeCacheWrite &high_precision(bool value = true) {
+    rope_.high_precision = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_cache_write;
+  static constexpr auto kSolver = mxp_cache_write_solver;
+  static constexpr auto kWorkspace = mxp_cache_write_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    auto rope = rope_;
+    auto cache = cache_;
+    binder_.store(cache.dtype, "cache_dtype");
+    binder_.store(cache.heads, "kv_heads");
+    binder_.store(rope.heads, "q_heads");
+    binder_.store(rope.x_strides[0], "rope.x_strides[0]");
+    binder_.store(rope.x_strides[1], "rope.x_strides[1]");
+    binder_.store(args.tokens, "tokens");
+    binder_.store(rope.tokens, "tokens");
+    binder_.store(rope.head_dim, "head_dim");
+    binder_.store(cache.head_dim, "head_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(rope.dtype, "dtype");
+    binder_.store(args.k_strides[0], "args.k_strides[0]");
+    binder_.store(args.k_strides[1], "args.k_strides[1]");
+    binder_.store(args.v_strides[0], "args.v_strides[0]");
+    binder_.store(args.v_strides[1], "args.v_strides[1]");
+    binder_.store(cache.k_strides[0], "cache.k_strides[0]");
+    binder_.store(cache.k_strides[1], "cache.k_strides[1]");
+    binder_.store(cache.k_strides[2], "cache.k_strides[2]");
+    binder_.store(cache.pages, "pages");
+    binder_.store(cache.page_size, "page_size");
+    binder_.store(cache.v_strides[0], "cache.v_strides[0]");
+    binder_.store(cache.v_strides[1], "cache.v_strides[1]");
+    binder_.store(cache.v_strides[2], "cache.v_strides[2]");
+    binder_.store(args.block_table_stride, "args.block_table_stride");
+    binder_.store(args.sequences, "sequences");
+    binder_.store(args.table_pages, "table_pages");
+    binder_.store(rope.table_stride, "rope.table_stride");
+    binder_.store(rope.table_rows, "table_rows");
+    binder_.store(rope.width, "width");
+    binder_.store(rope.table_dtype, "table_dtype");
+    args.rope = &rope;
+    args.cache = &cache;
+    return call(&args);
+  }
+  mxp_cache_write_args args_ = detail::defaults(mxp_cache_write_args_init);
+  mxp_rope_args rope_ = detail::defaults(mxp_rope_args_init);
+  mxp_kv_cache cache_ = detail::defaults(mxp_kv_cache_init);
+};
+
+// Finds each row's largest value and its index, as for greedy decoding. No output may overlap anything.
+//
+// - `x`: `[...rows, cols]`.
+// - `indices`: i32 `[...rows]`.
+class Argmax : public Operation<Argmax> {
+ public:
+  explicit Argmax(const ConstTensor &x, const Tensor &indices) : Operation("mxp::Argmax") {
+    binder_.bind(args_.x, x, "x", "dtype", "[...rows, cols]",
+                 {{"rows", "args.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.indices, indices, "indices", "i32", "[...rows]",
+                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
+  }
+  // `[...rows]`. In C: In x's type. May be NULL.
+  Argmax &values(const Tensor &values) {
+    binder_.bind(args_.values, values, "values", "dtype", "[...rows]",
+                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
+    return *this;
+  }
+  // The name of a solver to force.
+  Argmax &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_argmax;
+  static constexpr auto kSolver = mxp_argmax_solver;
+  static constexpr auto kWorkspace = mxp_argmax_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_stride, "args.x_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.dtype, "dtype");
+    return call(&args);
+  }
+  mxp_argmax_args args_ = detail::defaults(mxp_argmax_args_init);
+};
+
+// Chooses each token's top k experts from a router's logits, and gives their weights. No output may overlap anything.
+//
+// - `logits`: `[...tokens, experts]`.
+// - `choices`: i32 `[...tokens, k]`.
+// - `weights`: f32 `[...tokens, k]`.
+class Route : public Operation<Route> {
+ public:
+  explicit Route(const ConstTensor &logits, const Tensor &choices, const Tensor &weights) : Operation("mxp::Route") {
+    binder_.bind(args_.logits, logits, "logits", "dtype", "[...tokens, experts]",
+                 {{"tokens", "args.logits_stride", detail::Axis::Merged, 1, 1, 0}, {"experts", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.choices, choices, "choices", "i32", "[...tokens, k]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.weights, weights, "weights", "f32", "[...tokens, k]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // The struct's `scoring`.
+  Route &scoring(Scoring value) {
+    args_.scoring = mxp_scoring(value);
+    return *this;
+  }
+  // Non-zero makes each token's weights add up to 1.
+  Route &renormalize(bool value = true) {
+    args_.renormalize = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  Route &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_route;
+  static constexpr auto kSolver = mxp_route_solver;
+  static constexpr auto kWorkspace = mxp_route_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.logits_stride, "args.logits_stride");
+    binder_.store(args.tokens, "tokens");
+    binder_.store(args.experts, "experts");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.k, "k");
+    return call(&args);
+  }
+  mxp_route_args args_ = detail::defaults(mxp_route_args_init);
+};
+
+// Sorts the tokens' choices by expert, so that each expert's rows are adjacent, and gives the maps between tokens and
+// rows. No output may overlap anything.
+//
+// - `choices`: i32 `[...tokens, k]`.
+// - `row_ends`: i32 `[experts]`.
+// - `row_tokens`: i32 `[...tokens, k]`.
+// - `pair_rows`: i32 `[...tokens, k]`.
+class ExpertSort : public Operation<ExpertSort> {
+ public:
+  explicit ExpertSort(const ConstTensor &choices, const Tensor &row_ends, const Tensor &row_tokens, const Tensor &pair_rows) : Operation("mxp::ExpertSort") {
+    binder_.bind(args_.choices, choices, "choices", "i32", "[...tokens, k]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.row_ends, row_ends, "row_ends", "i32", "[experts]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.row_tokens, row_tokens, "row_tokens", "i32", "[...tokens, k]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.pair_rows, pair_rows, "pair_rows", "i32", "[...tokens, k]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // i32 `[...tokens, k]`. In C: For each row: its pair, `token * k + choice`.
+  ExpertSort &row_pairs(const Tensor &row_pairs) {
+    binder_.bind(args_.row_pairs, row_pairs, "row_pairs", "i32", "[...tokens, k]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The name of a solver to force.
+  ExpertSort &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_expert_sort;
+  static constexpr auto kSolver = mxp_expert_sort_solver;
+  static constexpr auto kWorkspace = mxp_expert_sort_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.tokens, "tokens");
+    binder_.store(args.k, "k");
+    binder_.store(args.experts, "experts");
+    return call(&args);
+  }
+  mxp_expert_sort_args args_ = detail::defaults(mxp_expert_sort_args_init);
+};
+
+// Adds up the rows that each token's experts gave, each times its routing weight. `out` may overlap nothing.
+//
+// - `x`: `[...rows, cols]`.
+// - `pair_rows`: i32 `[...tokens, k]`.
+// - `out`: `[...tokens, cols]`.
+class Combine : public Operation<Combine> {
+ public:
+  explicit Combine(const ConstTensor &x, const ConstTensor &pair_rows, const Tensor &out) : Operation("mxp::Combine") {
+    binder_.bind(args_.x, x, "x", "dtype", "[...rows, cols]",
+                 {{"rows", "args.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.pair_rows, pair_rows, "pair_rows", "i32", "[...tokens, k]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "dtype", "[...tokens, cols]",
+                 {{"tokens", "args.out_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // f32 `[...tokens, k]`. In C: NULL means ones.
+  Combine &weights(const ConstTensor &weights) {
+    binder_.bind(args_.weights, weights, "weights", "f32", "[...tokens, k]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The name of a solver to force.
+  Combine &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_combine;
+  static constexpr auto kSolver = mxp_combine_solver;
+  static constexpr auto kWorkspace = mxp_combine_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_stride, "args.x_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.tokens, "tokens");
+    binder_.store(args.k, "k");
+    binder_.store(args.out_stride, "args.out_stride");
+    return call(&args);
+  }
+  mxp_combine_args args_ = detail::defaults(mxp_combine_args_init);
+};
+
+// Decodes a weight of any format, or chosen rows of it, in one launch; a dense f32, f16 or bf16 one is converted. `out`
+// must not overlap it.
+//
+// - `weight`: `[experts, rows, cols]`.
+// - `out`: `[experts?, rows, cols]`.
+class Dequantize : public Operation<Dequantize> {
+ public:
+  explicit Dequantize(const Weight &weight, const Tensor &out) : Operation("mxp::Dequantize") {
+    binder_.bind(args_.weight, weight, "weight", "[experts, rows, cols]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"rows", "", detail::Axis::Plain, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "out_dtype", "[experts?, rows, cols]",
+                 {{"experts", "args.out_expert_stride", detail::Axis::Optional, 1, 1, 0}, {"rows", "args.out_row_stride", detail::Axis::Plain, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // The name of a solver to force.
+  Dequantize &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_dequantize;
+  static constexpr auto kSolver = mxp_dequantize_solver;
+  static constexpr auto kWorkspace = mxp_dequantize_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.out_expert_stride, "args.out_expert_stride");
+    binder_.store(args.out_row_stride, "args.out_row_stride");
+    binder_.store(args.out_dtype, "out_dtype");
+    return call(&args);
+  }
+  mxp_dequantize_args args_ = detail::defaults(mxp_dequantize_args_init);
+};
+
+// Decodes the rows of a weight that the indices name. An index outside it gives zeros.
+//
+// - `weight`: `[1, rows, cols]`.
+// - `indices`: i32 `[...index_count]`.
+// - `out`: `[...index_count, cols]`.
+class Embedding : public Operation<Embedding> {
+ public:
+  explicit Embedding(const Weight &weight, const ConstTensor &indices, const Tensor &out) : Operation("mxp::Embedding") {
+    binder_.bind(args_.weight, weight, "weight", "[1, rows, cols]",
+                 {{"", "", detail::Axis::Plain, 1, 1, 1}, {"rows", "", detail::Axis::Plain, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.indices, indices, "indices", "i32", "[...index_count]",
+                 {{"index_count", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "out_dtype", "[...index_count, cols]",
+                 {{"index_count", "args.out_row_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // The name of a solver to force.
+  Embedding &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_dequantize;
+  static constexpr auto kSolver = mxp_dequantize_solver;
+  static constexpr auto kWorkspace = mxp_dequantize_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.index_count, "index_count");
+    binder_.store(args.out_row_stride, "args.out_row_stride");
+    binder_.store(args.out_dtype, "out_dtype");
+    return call(&args);
+  }
+  mxp_dequantize_args args_ = detail::defaults(mxp_dequantize_args_init);
+};
+
+// Encodes values in any format that has an encoder. The CPU and the GPU give the same bytes. No buffers may overlap.
+//
+// - `input`: `[experts?, rows, cols]`.
+// - `weight`: `[experts, rows, cols]`.
+class QuantizeInto : public Operation<QuantizeInto> {
+ public:
+  explicit QuantizeInto(const ConstTensor &input, const Weight &weight) : Operation("mxp::QuantizeInto") {
+    binder_.bind(args_.input, input, "input", "input_dtype", "[experts?, rows, cols]",
+                 {{"experts", "args.input_expert_stride", detail::Axis::Optional, 1, 1, 0}, {"rows", "args.input_row_stride", detail::Axis::Plain, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.weight, weight, "weight", "[experts, rows, cols]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"rows", "", detail::Axis::Plain, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // Non-zero rounds each scale up to a power of two: DeepSeek's "ue8m0" for FP8, and no clipping for MXFP4.
+  QuantizeInto &round_scales_up(bool value = true) {
+    args_.round_scales_up = value;
+    return *this;
+  }
+  // NVFP4: non-zero reads `tensor_scale` instead of computing it.
+  QuantizeInto &keep_tensor_scale(int32_t value) {
+    args_.keep_tensor_scale = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  QuantizeInto &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_quantize;
+  static constexpr auto kSolver = mxp_quantize_solver;
+  static constexpr auto kWorkspace = mxp_quantize_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    binder_.store(args.input_expert_stride, "args.input_expert_stride");
+    binder_.store(args.input_row_stride, "args.input_row_stride");
+    binder_.store(args.input_dtype, "input_dtype");
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_quantize_args args_ = detail::defaults(mxp_quantize_args_init);
 };
 
 }  // namespace mxp

@@ -1,4 +1,4 @@
-"""The C interface as ctypes sees it. Generated from src/ffi and build/bindings/forms.txt by `make header`; do not edit."""
+"""The C interface as ctypes sees it. Generated from src/ffi and build/bindings/forms by `make header`; do not edit."""
 
 from ctypes import c_char, c_char_p, c_double, c_float, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 from typing import Any, Literal

@@ -1,4 +1,4 @@
-"""The operations. Generated from src/ffi and build/bindings/forms.txt by `make header`; do not edit."""
+"""The operations. Generated from src/ffi and build/bindings/forms by `make header`; do not edit."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,27 +10,6 @@ from ._shapes import Axis, Operand
 from ._weights import Weight
 
 __all__ = [
-    "dequantize",
-    "embedding",
-    "quantize_into",
-    "matmul",
-    "gemm",
-    "scaled_gemm",
-    "row_scaled_gemm",
-    "block_scaled_gemm",
-    "grouped_gemm",
-    "k_grouped_gemm",
-    "rms_norm",
-    "layer_norm",
-    "layer_norm_backward",
-    "gate",
-    "gpt_oss_gate",
-    "gather",
-    "cast",
-    "rope",
-    "rope_at",
-    "cache_write",
-    "rope_cache_write",
     "attention",
     "packed_attention",
     "paged_attention",
@@ -44,1142 +23,34 @@ __all__ = [
     "packed_channel_gated_delta_rule",
     "causal_conv1d",
     "packed_causal_conv1d",
+    "gather",
+    "cast",
+    "gate",
+    "gpt_oss_gate",
+    "gemm",
+    "scaled_gemm",
+    "row_scaled_gemm",
+    "block_scaled_gemm",
+    "grouped_gemm",
+    "k_grouped_gemm",
+    "matmul",
+    "rms_norm",
+    "layer_norm",
+    "layer_norm_backward",
+    "adam",
+    "grad_norm",
+    "rope",
+    "rope_at",
+    "cache_write",
+    "rope_cache_write",
     "argmax",
     "route",
     "expert_sort",
     "combine",
-    "adam",
-    "grad_norm",
+    "dequantize",
+    "embedding",
+    "quantize_into",
 ]
-
-
-_DEQUANTIZE = Form(
-    name="dequantize",
-    operation="dequantize",
-    holders={"args": "dequantize_args"},
-    listed="",
-    entry_symbols=[],
-    workspace="",
-    operands=[
-        Operand("weight", "args.weight", "weight", True, "-", "", "[experts, rows, cols]", [Axis("experts", "", "plain", 1, 1, 0), Axis("rows", "", "plain", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-        Operand("out", "args.out", "out", True, "out_dtype", "f32", "[experts?, rows, cols]", [Axis("experts", "args.out_expert_stride", "optional", 1, 1, 0), Axis("rows", "args.out_row_stride", "plain", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-    ],
-    settings=[
-        Setting("args.solver", "str", False),
-    ],
-    givens=["out_dtype"],
-    stores={"args.out_expert_stride": "args.out_expert_stride", "args.out_row_stride": "args.out_row_stride", "args.out_dtype": "out_dtype"},
-    constants={},
-)
-
-
-def dequantize(
-    weight: Weight,
-    *,
-    out: Array | None = None,
-    out_dtype: _abi.DType | None = None,
-    solver: str | None = None,
-) -> Any:
-    """Decodes a weight of any format, or chosen rows of it, in one launch; a dense f32, f16 or bf16 one is converted.
-    `out` must not overlap it. Returns `out`.
-
-    weight: `[experts, rows, cols]`.
-    out: `[experts?, rows, cols]`.
-    solver: The name of a solver to force.
-    """
-    return _DEQUANTIZE.run((weight, out,), (solver, out_dtype,))
-
-
-_EMBEDDING = Form(
-    name="embedding",
-    operation="dequantize",
-    holders={"args": "dequantize_args"},
-    listed="",
-    entry_symbols=[],
-    workspace="",
-    operands=[
-        Operand("weight", "args.weight", "weight", True, "-", "", "[1, rows, cols]", [Axis("", "", "plain", 1, 1, 1), Axis("rows", "", "plain", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-        Operand("indices", "args.indices", "in", True, "i32", "", "[...index_count]", [Axis("index_count", "", "merged", 1, 1, 0)], False),
-        Operand("out", "args.out", "out", True, "out_dtype", "f32", "[...index_count, cols]", [Axis("index_count", "args.out_row_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-    ],
-    settings=[
-        Setting("args.solver", "str", False),
-    ],
-    givens=["out_dtype"],
-    stores={"args.index_count": "index_count", "args.out_row_stride": "args.out_row_stride", "args.out_dtype": "out_dtype"},
-    constants={},
-)
-
-
-def embedding(
-    weight: Weight,
-    indices: Array,
-    *,
-    out: Array | None = None,
-    out_dtype: _abi.DType | None = None,
-    solver: str | None = None,
-) -> Any:
-    """Decodes the rows of a weight that the indices name. An index outside it gives zeros. Returns `out`.
-
-    weight: `[1, rows, cols]`.
-    indices: i32 `[...index_count]`.
-    out: `[...index_count, cols]`.
-    solver: The name of a solver to force.
-    """
-    return _EMBEDDING.run((weight, indices, out,), (solver, out_dtype,))
-
-
-_QUANTIZE_INTO = Form(
-    name="quantize_into",
-    operation="quantize",
-    holders={"args": "quantize_args"},
-    listed="",
-    entry_symbols=[],
-    workspace="args",
-    operands=[
-        Operand("input", "args.input", "in", True, "input_dtype", "", "[experts?, rows, cols]", [Axis("experts", "args.input_expert_stride", "optional", 1, 1, 0), Axis("rows", "args.input_row_stride", "plain", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-        Operand("weight", "args.weight", "encoded", True, "-", "", "[experts, rows, cols]", [Axis("experts", "", "plain", 1, 1, 0), Axis("rows", "", "plain", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-    ],
-    settings=[
-        Setting("args.round_scales_up", "bool", False),
-        Setting("args.keep_tensor_scale", "i32", False),
-        Setting("args.solver", "str", False),
-    ],
-    givens=[],
-    stores={"args.input_expert_stride": "args.input_expert_stride", "args.input_row_stride": "args.input_row_stride", "args.input_dtype": "input_dtype"},
-    constants={},
-)
-
-
-def quantize_into(
-    input: Array,
-    weight: Weight,
-    *,
-    round_scales_up: bool | None = None,
-    keep_tensor_scale: int | None = None,
-    solver: str | None = None,
-) -> None:
-    """Encodes values in any format that has an encoder. The CPU and the GPU give the same bytes. No buffers may overlap.
-
-    input: `[experts?, rows, cols]`.
-    weight: `[experts, rows, cols]`.
-    round_scales_up: Non-zero rounds each scale up to a power of two: DeepSeek's "ue8m0" for FP8, and no clipping
-        for MXFP4.
-    keep_tensor_scale: NVFP4: non-zero reads `tensor_scale` instead of computing it.
-    solver: The name of a solver to force.
-    """
-    _QUANTIZE_INTO.run((input, weight,), (round_scales_up, keep_tensor_scale, solver,))
-
-
-_MATMUL = Form(
-    name="matmul",
-    operation="matmul",
-    holders={"args": "matmul_args", "products": "matmul_product"},
-    listed="products",
-    entry_symbols=["n", "products.bias_expert_stride", "products.c_row_stride", "products.y_row_stride"],
-    workspace="args",
-    operands=[
-        Operand("x", "args.x", "in", True, "x_dtype", "", "[...m, k]", [Axis("m", "args.x_row_stride", "merged", 1, 1, 0), Axis("k", "", "plain", 1, 1, 0)], False),
-        Operand("weight", "products.weight", "weight", True, "-", "", "[experts, n, k]", [Axis("experts", "", "plain", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0), Axis("k", "", "plain", 1, 1, 0)], False),
-        Operand("y", "products.y", "out", True, "y_dtype", "x_dtype", "[...m, n]", [Axis("m", "products.y_row_stride", "merged", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
-        Operand("bias", "products.bias", "in", False, "bias_dtype", "", "[experts?, n]", [Axis("experts", "products.bias_expert_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
-        Operand("c", "products.c", "in", False, "c_dtype", "", "[...m, n]", [Axis("m", "products.c_row_stride", "merged", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
-        Operand("row_ends", "args.row_ends", "in", False, "i32", "", "[experts]", [Axis("experts", "", "plain", 1, 1, 0)], False),
-    ],
-    settings=[
-        Setting("args.alpha", "f32", True),
-        Setting("args.beta", "f32", True),
-        Setting("args.activation", "mxp_activation", False),
-        Setting("args.batch_invariant", "bool", False),
-        Setting("args.solver", "str", False),
-        Setting("args.quantize_x", "bool", False),
-    ],
-    givens=["y_dtype"],
-    stores={"args.x_row_stride": "args.x_row_stride", "args.m": "m", "args.x_dtype": "x_dtype", "products.y_row_stride": "products.y_row_stride", "args.y_dtype": "y_dtype", "products.bias_expert_stride": "products.bias_expert_stride", "args.bias_dtype": "bias_dtype", "products.c_row_stride": "products.c_row_stride", "args.c_dtype": "c_dtype"},
-    constants={},
-)
-
-
-def matmul(
-    x: Array,
-    weight: Weight | Sequence[Weight | None],
-    *,
-    y: Array | Sequence[Array | None] | None = None,
-    bias: Array | Sequence[Array | None] | None = None,
-    c: Array | Sequence[Array | None] | None = None,
-    row_ends: Array | None = None,
-    y_dtype: _abi.DType | None = None,
-    alpha: float | None = None,
-    beta: float | None = None,
-    activation: _abi.Activation | None = None,
-    batch_invariant: bool | None = None,
-    solver: str | None = None,
-    quantize_x: bool | None = None,
-) -> Any:
-    """A linear layer on a weight of any format: `y = activation(alpha * x * weight^T + beta * c + bias)`. Returns `y`.
-
-    x: `[...m, k]`.
-    weight: `[experts, n, k]`.
-    y: `[...m, n]`.
-    bias: `[experts?, n]`. In C: NULL, or a value for each column of `y`.
-    c: `[...m, n]`. In C: NULL, or what `beta` multiplies. It may be `y` itself, with the same type and stride.
-    row_ends: i32 `[experts]`. In C: For stacked weights, one value per expert in the stream's memory: expert e
-        takes x's rows from `row_ends[e - 1]` up to `row_ends[e]`. Each end is clamped between the one before and `m`.
-        Rows after the last end become zeros.
-    alpha: In C: NULL means 1.
-    beta: In C: NULL means 1. `c` is not read when it is 0.
-    activation: The struct's `activation`.
-    batch_invariant: Non-zero gives a row of `y` the same bits whatever m, the other rows and the alignment are.
-    solver: The name of a solver to force.
-    quantize_x: Non-zero rounds x to 8 bits where the weight's format has an 8-bit product, which is faster and less
-        exact. docs/matmul.md lists those formats and the rounding.
-    """
-    return _MATMUL.run((x, weight, y, bias, c, row_ends,), (alpha, beta, activation, batch_invariant, solver, quantize_x, y_dtype,))
-
-
-_GEMM = Form(
-    name="gemm",
-    operation="gemm",
-    holders={"args": "gemm_args"},
-    listed="",
-    entry_symbols=[],
-    workspace="args",
-    operands=[
-        Operand("a", "args.a", "in", True, "a_dtype", "", "[batch?, m, k]", [Axis("batch", "args.a_batch_stride", "optional", 1, 1, 0), Axis("m", "args.a_rows", "plain", 1, 1, 0), Axis("k", "args.a_cols", "plain", 1, 1, 0)], True),
-        Operand("b", "args.b", "in", True, "b_dtype", "", "[batch?, k, n]", [Axis("batch", "args.b_batch_stride", "optional", 1, 1, 0), Axis("k", "args.b_rows", "plain", 1, 1, 0), Axis("n", "args.b_cols", "plain", 1, 1, 0)], True),
-        Operand("d", "args.d", "out", True, "d_dtype", "a_dtype", "[batch?, m, n]", [Axis("batch", "args.d_batch_stride", "optional", 1, 1, 0), Axis("m", "args.d_stride", "plain", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
-        Operand("c", "args.c", "in", False, "c_dtype", "", "[batch?, m?, n]", [Axis("batch", "args.c_batch_stride", "optional", 1, 1, 0), Axis("m", "args.c_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
-        Operand("bias", "args.bias", "in", False, "bias_dtype", "", "[batch?, n]", [Axis("batch", "args.bias_batch_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
-    ],
-    settings=[
-        Setting("args.alpha", "f32", True),
-        Setting("args.beta", "f32", True),
-        Setting("args.activation", "mxp_activation", False),
-        Setting("args.allow_tf32", "bool", False),
-        Setting("args.batch_invariant", "bool", False),
-        Setting("args.solver", "str", False),
-    ],
-    givens=["d_dtype"],
-    stores={"args.a_batch_stride": "args.a_batch_stride", "args.a_stride": "args.a_stride", "args.a_layout": "args.a_layout", "args.batch": "batch", "args.m": "m", "args.k": "k", "args.a_dtype": "a_dtype", "args.b_batch_stride": "args.b_batch_stride", "args.b_stride": "args.b_stride", "args.b_layout": "args.b_layout", "args.n": "n", "args.b_dtype": "b_dtype", "args.d_batch_stride": "args.d_batch_stride", "args.d_stride": "args.d_stride", "args.d_dtype": "d_dtype", "args.c_batch_stride": "args.c_batch_stride", "args.c_stride": "args.c_stride", "args.c_dtype": "c_dtype", "args.bias_batch_stride": "args.bias_batch_stride", "args.bias_dtype": "bias_dtype"},
-    constants={},
-)
-
-
-def gemm(
-    a: Array,
-    b: Array,
-    *,
-    d: Array | None = None,
-    c: Array | None = None,
-    bias: Array | None = None,
-    d_dtype: _abi.DType | None = None,
-    alpha: float | None = None,
-    beta: float | None = None,
-    activation: _abi.Activation | None = None,
-    allow_tf32: bool | None = None,
-    batch_invariant: bool | None = None,
-    solver: str | None = None,
-) -> Any:
-    """`d = activation(alpha * a * b + beta * c + bias)`, for a matrix or a batch. `a` and `b` may be transposed views.
-    Returns `d`.
-
-    a: `[batch?, m, k]`.
-    b: `[batch?, k, n]`.
-    d: `[batch?, m, n]`.
-    c: `[batch?, m?, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and
-        strides.
-    bias: `[batch?, n]`. In C: NULL, or a value for each column.
-    alpha: In C: NULL means 1.
-    beta: In C: NULL means 1. `c` is not read when it is 0.
-    activation: The struct's `activation`.
-    allow_tf32: Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
-    batch_invariant: Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the
-        workspace are.
-    solver: The name of a solver to force.
-    """
-    return _GEMM.run((a, b, d, c, bias,), (alpha, beta, activation, allow_tf32, batch_invariant, solver, d_dtype,))
-
-
-_SCALED_GEMM = Form(
-    name="scaled_gemm",
-    operation="gemm",
-    holders={"args": "gemm_args"},
-    listed="",
-    entry_symbols=[],
-    workspace="args",
-    operands=[
-        Operand("a", "args.a", "in", True, "a_dtype", "", "[batch?, m, k]", [Axis("batch", "args.a_batch_stride", "optional", 1, 1, 0), Axis("m", "args.a_rows", "plain", 1, 1, 0), Axis("k", "args.a_cols", "plain", 1, 1, 0)], True),
-        Operand("b", "args.b", "in", True, "b_dtype", "", "[batch?, k, n]", [Axis("batch", "args.b_batch_stride", "optional", 1, 1, 0), Axis("k", "args.b_rows", "plain", 1, 1, 0), Axis("n", "args.b_cols", "plain", 1, 1, 0)], True),
-        Operand("d", "args.d", "out", True, "d_dtype", "a_dtype", "[batch?, m, n]", [Axis("batch", "args.d_batch_stride", "optional", 1, 1, 0), Axis("m", "args.d_stride", "plain", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
-        Operand("c", "args.c", "in", False, "c_dtype", "", "[batch?, m?, n]", [Axis("batch", "args.c_batch_stride", "optional", 1, 1, 0), Axis("m", "args.c_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
-        Operand("bias", "args.bias", "in", False, "bias_dtype", "", "[batch?, n]", [Axis("batch", "args.bias_batch_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
-        Operand("a_scales", "args.a_scales", "in", True, "f32", "", "[batch?]", [Axis("batch", "args.a_scales_batch_stride", "optional", 1, 1, 0)], False),
-        Operand("b_scales", "args.b_scales", "in", True, "f32", "", "[batch?]", [Axis("batch", "args.b_scales_batch_stride", "optional", 1, 1, 0)], False),
-    ],
-    settings=[
-        Setting("args.alpha", "f32", True),
-        Setting("args.beta", "f32", True),
-        Setting("args.activation", "mxp_activation", False),
-        Setting("args.allow_tf32", "bool", False),
-        Setting("args.batch_invariant", "bool", False),
-        Setting("args.solver", "str", False),
-    ],
-    givens=["d_dtype"],
-    stores={"args.a_batch_stride": "args.a_batch_stride", "args.a_stride": "args.a_stride", "args.a_layout": "args.a_layout", "args.batch": "batch", "args.m": "m", "args.k": "k", "args.a_dtype": "a_dtype", "args.b_batch_stride": "args.b_batch_stride", "args.b_stride": "args.b_stride", "args.b_layout": "args.b_layout", "args.n": "n", "args.b_dtype": "b_dtype", "args.d_batch_stride": "args.d_batch_stride", "args.d_stride": "args.d_stride", "args.d_dtype": "d_dtype", "args.c_batch_stride": "args.c_batch_stride", "args.c_stride": "args.c_stride", "args.c_dtype": "c_dtype", "args.bias_batch_stride": "args.bias_batch_stride", "args.bias_dtype": "bias_dtype", "args.a_scales_batch_stride": "args.a_scales_batch_stride", "args.b_scales_batch_stride": "args.b_scales_batch_stride"},
-    constants={"args.scaling": "MXP_SCALING_TENSOR"},
-)
-
-
-def scaled_gemm(
-    a: Array,
-    b: Array,
-    a_scales: Array,
-    b_scales: Array,
-    *,
-    d: Array | None = None,
-    c: Array | None = None,
-    bias: Array | None = None,
-    d_dtype: _abi.DType | None = None,
-    alpha: float | None = None,
-    beta: float | None = None,
-    activation: _abi.Activation | None = None,
-    allow_tf32: bool | None = None,
-    batch_invariant: bool | None = None,
-    solver: str | None = None,
-) -> Any:
-    """A GEMM of 8-bit operands, with a scale for each matrix. Returns `d`.
-
-    a: `[batch?, m, k]`.
-    b: `[batch?, k, n]`.
-    d: `[batch?, m, n]`.
-    c: `[batch?, m?, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and
-        strides.
-    bias: `[batch?, n]`. In C: NULL, or a value for each column.
-    a_scales: f32 `[batch?]`.
-    b_scales: f32 `[batch?]`.
-    alpha: In C: NULL means 1.
-    beta: In C: NULL means 1. `c` is not read when it is 0.
-    activation: The struct's `activation`.
-    allow_tf32: Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
-    batch_invariant: Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the
-        workspace are.
-    solver: The name of a solver to force.
-    """
-    return _SCALED_GEMM.run((a, b, d, c, bias, a_scales, b_scales,), (alpha, beta, activation, allow_tf32, batch_invariant, solver, d_dtype,))
-
-
-_ROW_SCALED_GEMM = Form(
-    name="row_scaled_gemm",
-    operation="gemm",
-    holders={"args": "gemm_args"},
-    listed="",
-    entry_symbols=[],
-    workspace="args",
-    operands=[
-        Operand("a", "args.a", "in", True, "a_dtype", "", "[batch?, m, k]", [Axis("batch", "args.a_batch_stride", "optional", 1, 1, 0), Axis("m", "args.a_rows", "plain", 1, 1, 0), Axis("k", "args.a_cols", "plain", 1, 1, 0)], True),
-        Operand("b", "args.b", "in", True, "b_dtype", "", "[batch?, k, n]", [Axis("batch", "args.b_batch_stride", "optional", 1, 1, 0), Axis("k", "args.b_rows", "plain", 1, 1, 0), Axis("n", "args.b_cols", "plain", 1, 1, 0)], True),
-        Operand("d", "args.d", "out", True, "d_dtype", "a_dtype", "[batch?, m, n]", [Axis("batch", "args.d_batch_stride", "optional", 1, 1, 0), Axis("m", "args.d_stride", "plain", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
-        Operand("c", "args.c", "in", False, "c_dtype", "", "[batch?, m?, n]", [Axis("batch", "args.c_batch_stride", "optional", 1, 1, 0), Axis("m", "args.c_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
-        Operand("bias", "args.bias", "in", False, "bias_dtype", "", "[batch?, n]", [Axis("batch", "args.bias_batch_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
-        Operand("a_scales", "args.a_scales", "in", True, "f32", "", "[batch?, m]", [Axis("batch", "args.a_scales_batch_stride", "optional", 1, 1, 0), Axis("m", "args.a_scales_row_stride", "plain", 1, 1, 0)], False),
-        Operand("b_scales", "args.b_scales", "in", True, "f32", "", "[batch?, n]", [Axis("batch", "args.b_scales_batch_stride", "optional", 1, 1, 0), Axis("n", "args.b_scales_col_stride", "plain", 1, 1, 0)], False),
-    ],
-    settings=[
-        Setting("args.alpha", "f32", True),
-        Setting("args.beta", "f32", True),
-        Setting("args.activation", "mxp_activation", False),
-        Setting("args.allow_tf32", "bool", False),
-        Setting("args.batch_invariant", "bool", False),
-        Setting("args.solver", "str", False),
-    ],
-    givens=["d_dtype"],
-    stores={"args.a_batch_stride": "args.a_batch_stride", "args.a_stride": "args.a_stride", "args.a_layout": "args.a_layout", "args.batch": "batch", "args.m": "m", "args.k": "k", "args.a_dtype": "a_dtype", "args.b_batch_stride": "args.b_batch_stride", "args.b_stride": "args.b_stride", "args.b_layout": "args.b_layout", "args.n": "n", "args.b_dtype": "b_dtype", "args.d_batch_stride": "args.d_batch_stride", "args.d_stride": "args.d_stride", "args.d_dtype": "d_dtype", "args.c_batch_stride": "args.c_batch_stride", "args.c_stride": "args.c_stride", "args.c_dtype": "c_dtype", "args.bias_batch_stride": "args.bias_batch_stride", "args.bias_dtype": "bias_dtype", "args.a_scales_batch_stride": "args.a_scales_batch_stride", "args.a_scales_row_stride": "args.a_scales_row_stride", "args.b_scales_batch_stride": "args.b_scales_batch_stride", "args.b_scales_col_stride": "args.b_scales_col_stride"},
-    constants={"args.scaling": "MXP_SCALING_ROW"},
-)
-
-
-def row_scaled_gemm(
-    a: Array,
-    b: Array,
-    a_scales: Array,
-    b_scales: Array,
-    *,
-    d: Array | None = None,
-    c: Array | None = None,
-    bias: Array | None = None,
-    d_dtype: _abi.DType | None = None,
-    alpha: float | None = None,
-    beta: float | None = None,
-    activation: _abi.Activation | None = None,
-    allow_tf32: bool | None = None,
-    batch_invariant: bool | None = None,
-    solver: str | None = None,
-) -> Any:
-    """A GEMM of 8-bit operands, with a scale for each row of `a` and each column of `b`. Returns `d`.
-
-    a: `[batch?, m, k]`.
-    b: `[batch?, k, n]`.
-    d: `[batch?, m, n]`.
-    c: `[batch?, m?, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and
-        strides.
-    bias: `[batch?, n]`. In C: NULL, or a value for each column.
-    a_scales: f32 `[batch?, m]`.
-    b_scales: f32 `[batch?, n]`.
-    alpha: In C: NULL means 1.
-    beta: In C: NULL means 1. `c` is not read when it is 0.
-    activation: The struct's `activation`.
-    allow_tf32: Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
-    batch_invariant: Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the
-        workspace are.
-    solver: The name of a solver to force.
-    """
-    return _ROW_SCALED_GEMM.run((a, b, d, c, bias, a_scales, b_scales,), (alpha, beta, activation, allow_tf32, batch_invariant, solver, d_dtype,))
-
-
-_BLOCK_SCALED_GEMM = Form(
-    name="block_scaled_gemm",
-    operation="gemm",
-    holders={"args": "gemm_args"},
-    listed="",
-    entry_symbols=[],
-    workspace="args",
-    operands=[
-        Operand("a", "args.a", "in", True, "a_dtype", "", "[batch?, m, k]", [Axis("batch", "args.a_batch_stride", "optional", 1, 1, 0), Axis("m", "args.a_rows", "plain", 1, 1, 0), Axis("k", "args.a_cols", "plain", 1, 1, 0)], True),
-        Operand("b", "args.b", "in", True, "b_dtype", "", "[batch?, k, n]", [Axis("batch", "args.b_batch_stride", "optional", 1, 1, 0), Axis("k", "args.b_rows", "plain", 1, 1, 0), Axis("n", "args.b_cols", "plain", 1, 1, 0)], True),
-        Operand("d", "args.d", "out", True, "d_dtype", "a_dtype", "[batch?, m, n]", [Axis("batch", "args.d_batch_stride", "optional", 1, 1, 0), Axis("m", "args.d_stride", "plain", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
-        Operand("c", "args.c", "in", False, "c_dtype", "", "[batch?, m?, n]", [Axis("batch", "args.c_batch_stride", "optional", 1, 1, 0), Axis("m", "args.c_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
-        Operand("bias", "args.bias", "in", False, "bias_dtype", "", "[batch?, n]", [Axis("batch", "args.bias_batch_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
-        Operand("a_scales", "args.a_scales", "in", True, "f32", "", "[batch?, m, k/128]", [Axis("batch", "args.a_scales_batch_stride", "optional", 1, 1, 0), Axis("m", "args.a_scales_row_stride", "plain", 1, 1, 0), Axis("k", "args.a_scales_k_stride", "plain", 1, 128, 0)], False),
-        Operand("b_scales", "args.b_scales", "in", True, "f32", "", "[batch?, k/128, n/128]", [Axis("batch", "args.b_scales_batch_stride", "optional", 1, 1, 0), Axis("k", "args.b_scales_k_stride", "plain", 1, 128, 0), Axis("n", "args.b_scales_col_stride", "plain", 1, 128, 0)], False),
-    ],
-    settings=[
-        Setting("args.alpha", "f32", True),
-        Setting("args.beta", "f32", True),
-        Setting("args.activation", "mxp_activation", False),
-        Setting("args.allow_tf32", "bool", False),
-        Setting("args.batch_invariant", "bool", False),
-        Setting("args.solver", "str", False),
-    ],
-    givens=["d_dtype"],
-    stores={"args.a_batch_stride": "args.a_batch_stride", "args.a_stride": "args.a_stride", "args.a_layout": "args.a_layout", "args.batch": "batch", "args.m": "m", "args.k": "k", "args.a_dtype": "a_dtype", "args.b_batch_stride": "args.b_batch_stride", "args.b_stride": "args.b_stride", "args.b_layout": "args.b_layout", "args.n": "n", "args.b_dtype": "b_dtype", "args.d_batch_stride": "args.d_batch_stride", "args.d_stride": "args.d_stride", "args.d_dtype": "d_dtype", "args.c_batch_stride": "args.c_batch_stride", "args.c_stride": "args.c_stride", "args.c_dtype": "c_dtype", "args.bias_batch_stride": "args.bias_batch_stride", "args.bias_dtype": "bias_dtype", "args.a_scales_batch_stride": "args.a_scales_batch_stride", "args.a_scales_row_stride": "args.a_scales_row_stride", "args.a_scales_k_stride": "args.a_scales_k_stride", "args.b_scales_batch_stride": "args.b_scales_batch_stride", "args.b_scales_k_stride": "args.b_scales_k_stride", "args.b_scales_col_stride": "args.b_scales_col_stride"},
-    constants={"args.scaling": "MXP_SCALING_BLOCK"},
-)
-
-
-def block_scaled_gemm(
-    a: Array,
-    b: Array,
-    a_scales: Array,
-    b_scales: Array,
-    *,
-    d: Array | None = None,
-    c: Array | None = None,
-    bias: Array | None = None,
-    d_dtype: _abi.DType | None = None,
-    alpha: float | None = None,
-    beta: float | None = None,
-    activation: _abi.Activation | None = None,
-    allow_tf32: bool | None = None,
-    batch_invariant: bool | None = None,
-    solver: str | None = None,
-) -> Any:
-    """A GEMM of FP8 operands, with a scale for each 1 x 128 of `a` and each 128 x 128 of `b`. Returns `d`.
-
-    a: `[batch?, m, k]`.
-    b: `[batch?, k, n]`.
-    d: `[batch?, m, n]`.
-    c: `[batch?, m?, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and
-        strides.
-    bias: `[batch?, n]`. In C: NULL, or a value for each column.
-    a_scales: f32 `[batch?, m, k/128]`.
-    b_scales: f32 `[batch?, k/128, n/128]`.
-    alpha: In C: NULL means 1.
-    beta: In C: NULL means 1. `c` is not read when it is 0.
-    activation: The struct's `activation`.
-    allow_tf32: Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
-    batch_invariant: Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the
-        workspace are.
-    solver: The name of a solver to force.
-    """
-    return _BLOCK_SCALED_GEMM.run((a, b, d, c, bias, a_scales, b_scales,), (alpha, beta, activation, allow_tf32, batch_invariant, solver, d_dtype,))
-
-
-_GROUPED_GEMM = Form(
-    name="grouped_gemm",
-    operation="grouped_gemm",
-    holders={"args": "grouped_gemm_args", "gemm": "gemm_args"},
-    listed="",
-    entry_symbols=[],
-    workspace="gemm",
-    operands=[
-        Operand("a", "gemm.a", "in", True, "a_dtype", "", "[m, k]", [Axis("m", "gemm.a_rows", "plain", 1, 1, 0), Axis("k", "gemm.a_cols", "plain", 1, 1, 0)], True),
-        Operand("b", "gemm.b", "in", True, "b_dtype", "", "[batch, k, n]", [Axis("batch", "gemm.b_batch_stride", "plain", 1, 1, 0), Axis("k", "gemm.b_rows", "plain", 1, 1, 0), Axis("n", "gemm.b_cols", "plain", 1, 1, 0)], True),
-        Operand("ends", "args.ends", "in", True, "i32", "", "[batch]", [Axis("batch", "", "plain", 1, 1, 0)], False),
-        Operand("d", "gemm.d", "out", True, "d_dtype", "a_dtype", "[m, n]", [Axis("m", "gemm.d_stride", "plain", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
-        Operand("c", "gemm.c", "in", False, "c_dtype", "", "[m, n]", [Axis("m", "gemm.c_stride", "plain", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
-        Operand("bias", "gemm.bias", "in", False, "bias_dtype", "", "[batch?, n]", [Axis("batch", "gemm.bias_batch_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
-    ],
-    settings=[
-        Setting("gemm.alpha", "f32", True),
-        Setting("gemm.beta", "f32", True),
-        Setting("gemm.activation", "mxp_activation", False),
-        Setting("gemm.allow_tf32", "bool", False),
-        Setting("gemm.batch_invariant", "bool", False),
-        Setting("gemm.solver", "str", False),
-    ],
-    givens=["d_dtype"],
-    stores={"gemm.a_stride": "gemm.a_stride", "gemm.a_layout": "gemm.a_layout", "gemm.m": "m", "gemm.k": "k", "gemm.a_dtype": "a_dtype", "gemm.b_batch_stride": "gemm.b_batch_stride", "gemm.b_stride": "gemm.b_stride", "gemm.b_layout": "gemm.b_layout", "gemm.batch": "batch", "gemm.n": "n", "gemm.b_dtype": "b_dtype", "gemm.d_stride": "gemm.d_stride", "gemm.d_dtype": "d_dtype", "gemm.c_stride": "gemm.c_stride", "gemm.c_dtype": "c_dtype", "gemm.bias_batch_stride": "gemm.bias_batch_stride", "gemm.bias_dtype": "bias_dtype"},
-    constants={"args.grouping": "MXP_GROUPING_ROWS"},
-)
-
-
-def grouped_gemm(
-    a: Array,
-    b: Array,
-    ends: Array,
-    *,
-    d: Array | None = None,
-    c: Array | None = None,
-    bias: Array | None = None,
-    d_dtype: _abi.DType | None = None,
-    alpha: float | None = None,
-    beta: float | None = None,
-    activation: _abi.Activation | None = None,
-    allow_tf32: bool | None = None,
-    batch_invariant: bool | None = None,
-    solver: str | None = None,
-) -> Any:
-    """Multiplies the rows of `a` from `ends[g - 1]` up to `ends[g]` by `b[g]`. Rows after the last end become zeros.
-    Returns `d`.
-
-    a: `[m, k]`.
-    b: `[batch, k, n]`.
-    ends: i32 `[batch]`.
-    d: `[m, n]`.
-    c: `[m, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
-    bias: `[batch?, n]`. In C: NULL, or a value for each column.
-    alpha: In C: NULL means 1.
-    beta: In C: NULL means 1. `c` is not read when it is 0.
-    activation: The struct's `activation`.
-    allow_tf32: Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
-    batch_invariant: Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the
-        workspace are.
-    solver: The name of a solver to force.
-    """
-    return _GROUPED_GEMM.run((a, b, ends, d, c, bias,), (alpha, beta, activation, allow_tf32, batch_invariant, solver, d_dtype,))
-
-
-_K_GROUPED_GEMM = Form(
-    name="k_grouped_gemm",
-    operation="grouped_gemm",
-    holders={"args": "grouped_gemm_args", "gemm": "gemm_args"},
-    listed="",
-    entry_symbols=[],
-    workspace="gemm",
-    operands=[
-        Operand("a", "gemm.a", "in", True, "a_dtype", "", "[m, k]", [Axis("m", "gemm.a_rows", "plain", 1, 1, 0), Axis("k", "gemm.a_cols", "plain", 1, 1, 0)], True),
-        Operand("b", "gemm.b", "in", True, "b_dtype", "", "[k, n]", [Axis("k", "gemm.b_rows", "plain", 1, 1, 0), Axis("n", "gemm.b_cols", "plain", 1, 1, 0)], True),
-        Operand("ends", "args.ends", "in", True, "i32", "", "[batch]", [Axis("batch", "", "plain", 1, 1, 0)], False),
-        Operand("d", "gemm.d", "out", True, "d_dtype", "a_dtype", "[batch, m, n]", [Axis("batch", "gemm.d_batch_stride", "plain", 1, 1, 0), Axis("m", "gemm.d_stride", "plain", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
-        Operand("c", "gemm.c", "in", False, "c_dtype", "", "[batch, m, n]", [Axis("batch", "gemm.c_batch_stride", "plain", 1, 1, 0), Axis("m", "gemm.c_stride", "plain", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
-    ],
-    settings=[
-        Setting("gemm.alpha", "f32", True),
-        Setting("gemm.beta", "f32", True),
-        Setting("gemm.activation", "mxp_activation", False),
-        Setting("gemm.allow_tf32", "bool", False),
-        Setting("gemm.batch_invariant", "bool", False),
-        Setting("gemm.solver", "str", False),
-    ],
-    givens=["d_dtype"],
-    stores={"gemm.a_stride": "gemm.a_stride", "gemm.a_layout": "gemm.a_layout", "gemm.m": "m", "gemm.k": "k", "gemm.a_dtype": "a_dtype", "gemm.b_stride": "gemm.b_stride", "gemm.b_layout": "gemm.b_layout", "gemm.n": "n", "gemm.b_dtype": "b_dtype", "gemm.batch": "batch", "gemm.d_batch_stride": "gemm.d_batch_stride", "gemm.d_stride": "gemm.d_stride", "gemm.d_dtype": "d_dtype", "gemm.c_batch_stride": "gemm.c_batch_stride", "gemm.c_stride": "gemm.c_stride", "gemm.c_dtype": "c_dtype"},
-    constants={"args.grouping": "MXP_GROUPING_K"},
-)
-
-
-def k_grouped_gemm(
-    a: Array,
-    b: Array,
-    ends: Array,
-    *,
-    d: Array | None = None,
-    c: Array | None = None,
-    d_dtype: _abi.DType | None = None,
-    alpha: float | None = None,
-    beta: float | None = None,
-    activation: _abi.Activation | None = None,
-    allow_tf32: bool | None = None,
-    batch_invariant: bool | None = None,
-    solver: str | None = None,
-) -> Any:
-    """`d[g]` is the product over K from `ends[g - 1]` up to `ends[g]`: the weight gradient of a grouped GEMM. Returns `d`.
-
-    a: `[m, k]`.
-    b: `[k, n]`.
-    ends: i32 `[batch]`.
-    d: `[batch, m, n]`.
-    c: `[batch, m, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
-    alpha: In C: NULL means 1.
-    beta: In C: NULL means 1. `c` is not read when it is 0.
-    activation: The struct's `activation`.
-    allow_tf32: Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
-    batch_invariant: Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the
-        workspace are.
-    solver: The name of a solver to force.
-    """
-    return _K_GROUPED_GEMM.run((a, b, ends, d, c,), (alpha, beta, activation, allow_tf32, batch_invariant, solver, d_dtype,))
-
-
-_RMS_NORM = Form(
-    name="rms_norm",
-    operation="rms_norm",
-    holders={"args": "rms_norm_args"},
-    listed="",
-    entry_symbols=[],
-    workspace="",
-    operands=[
-        Operand("x", "args.x", "in", True, "dtype", "", "[...rows, cols]", [Axis("rows", "args.x_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-        Operand("y", "args.y", "out", True, "dtype", "", "[...rows, cols]", [Axis("rows", "args.y_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-        Operand("weight", "args.weight", "in", False, "dtype", "", "[cols]", [Axis("cols", "", "plain", 1, 1, 0)], False),
-        Operand("residual", "args.residual", "inout", False, "dtype", "", "[...rows, cols]", [Axis("rows", "args.residual_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-    ],
-    settings=[
-        Setting("args.eps", "f64", False),
-        Setting("args.solver", "str", False),
-    ],
-    givens=[],
-    stores={"args.x_stride": "args.x_stride", "args.rows": "rows", "args.cols": "cols", "args.dtype": "dtype", "args.y_stride": "args.y_stride", "args.residual_stride": "args.residual_stride"},
-    constants={},
-)
-
-
-def rms_norm(
-    x: Array,
-    *,
-    y: Array | None = None,
-    weight: Array | None = None,
-    residual: Array | None = None,
-    eps: float | None = None,
-    solver: str | None = None,
-) -> Any:
-    """RMSNorm: divides each row by its root mean square and multiplies it by a weight, optionally after adding it to a
-    residual. `y` may be `x`; an output may overlap nothing else. Returns `y`.
-
-    x: `[...rows, cols]`.
-    y: `[...rows, cols]`.
-    weight: `[cols]`. In C: NULL means ones.
-    residual: `[...rows, cols]`. In C: NULL, or rows that first become `x + residual`, and are then normalized in
-        x's place.
-    eps: The struct's `eps`.
-    solver: The name of a solver to force.
-    """
-    return _RMS_NORM.run((x, y, weight, residual,), (eps, solver,))
-
-
-_LAYER_NORM = Form(
-    name="layer_norm",
-    operation="layer_norm",
-    holders={"args": "layer_norm_args"},
-    listed="",
-    entry_symbols=[],
-    workspace="",
-    operands=[
-        Operand("x", "args.x", "in", True, "x_dtype", "", "[...rows, cols]", [Axis("rows", "args.x_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-        Operand("y", "args.y", "out", True, "y_dtype", "x_dtype", "[...rows, cols]", [Axis("rows", "args.y_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-        Operand("gamma", "args.gamma", "in", False, "y_dtype", "", "[cols]", [Axis("cols", "", "plain", 1, 1, 0)], False),
-        Operand("beta", "args.beta", "in", False, "y_dtype", "", "[cols]", [Axis("cols", "", "plain", 1, 1, 0)], False),
-        Operand("mean", "args.mean", "out", False, "real(x_dtype)", "", "[...rows]", [Axis("rows", "", "merged", 1, 1, 0)], False),
-        Operand("rstd", "args.rstd", "out", False, "real(x_dtype)", "", "[...rows]", [Axis("rows", "", "merged", 1, 1, 0)], False),
-    ],
-    settings=[
-        Setting("args.eps", "f64", False),
-        Setting("args.solver", "str", False),
-    ],
-    givens=["y_dtype"],
-    stores={"args.x_stride": "args.x_stride", "args.rows": "rows", "args.cols": "cols", "args.x_dtype": "x_dtype", "args.y_stride": "args.y_stride", "args.y_dtype": "y_dtype"},
-    constants={},
-)
-
-
-def layer_norm(
-    x: Array,
-    *,
-    y: Array | None = None,
-    gamma: Array | None = None,
-    beta: Array | None = None,
-    mean: Array | None = None,
-    rstd: Array | None = None,
-    y_dtype: _abi.DType | None = None,
-    eps: float | None = None,
-    solver: str | None = None,
-) -> Any:
-    """LayerNorm: gives each row a mean of 0 and a variance of 1, and then scales and shifts it. It can keep each row's
-    statistics for the backward pass. `y` may be `x` if it has the same type; an output may overlap nothing else.
-    Returns `y`.
-
-    x: `[...rows, cols]`.
-    y: `[...rows, cols]`.
-    gamma: `[cols]`. In C: NULL means ones.
-    beta: `[cols]`. In C: NULL means zeros.
-    mean: `[...rows]`. In C: Each is NULL, or gets a value for each row, in f32, or in f64 for f64.
-    rstd: `[...rows]`.
-    eps: The struct's `eps`.
-    solver: The name of a solver to force.
-    """
-    return _LAYER_NORM.run((x, y, gamma, beta, mean, rstd,), (eps, solver, y_dtype,))
-
-
-_LAYER_NORM_BACKWARD = Form(
-    name="layer_norm_backward",
-    operation="layer_norm_backward",
-    holders={"args": "layer_norm_backward_args", "forward": "layer_norm_args"},
-    listed="",
-    entry_symbols=[],
-    workspace="",
-    operands=[
-        Operand("x", "forward.x", "in", True, "x_dtype", "", "[...rows, cols]", [Axis("rows", "forward.x_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-        Operand("mean", "forward.mean", "in", True, "real(x_dtype)", "", "[...rows]", [Axis("rows", "", "merged", 1, 1, 0)], False),
-        Operand("rstd", "forward.rstd", "in", True, "real(x_dtype)", "", "[...rows]", [Axis("rows", "", "merged", 1, 1, 0)], False),
-        Operand("grad_y", "args.grad_y", "in", True, "y_dtype", "", "[...rows, cols]", [Axis("rows", "args.grad_y_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-        Operand("grad_x", "args.grad_x", "out", True, "x_dtype", "", "[...rows, cols]", [Axis("rows", "args.grad_x_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-        Operand("gamma", "forward.gamma", "in", False, "y_dtype", "", "[cols]", [Axis("cols", "", "plain", 1, 1, 0)], False),
-        Operand("grad_gamma", "args.grad_gamma", "out", False, "y_dtype", "", "[cols]", [Axis("cols", "", "plain", 1, 1, 0)], False),
-        Operand("grad_beta", "args.grad_beta", "out", False, "y_dtype", "", "[cols]", [Axis("cols", "", "plain", 1, 1, 0)], False),
-    ],
-    settings=[
-        Setting("forward.eps", "f64", False),
-        Setting("forward.solver", "str", False),
-    ],
-    givens=[],
-    stores={"forward.x_stride": "forward.x_stride", "forward.rows": "rows", "forward.cols": "cols", "forward.x_dtype": "x_dtype", "args.grad_y_stride": "args.grad_y_stride", "forward.y_dtype": "y_dtype", "args.grad_x_stride": "args.grad_x_stride"},
-    constants={},
-)
-
-
-def layer_norm_backward(
-    x: Array,
-    mean: Array,
-    rstd: Array,
-    grad_y: Array,
-    *,
-    grad_x: Array | None = None,
-    gamma: Array | None = None,
-    grad_gamma: Array | None = None,
-    grad_beta: Array | None = None,
-    eps: float | None = None,
-    solver: str | None = None,
-) -> Any:
-    """LayerNorm's gradients for x, gamma and beta, from that of y and the statistics that the forward pass kept. `grad_x`
-    may be `grad_y` if it has the same type; an output may overlap nothing else. Returns `grad_x`.
-
-    x: `[...rows, cols]`.
-    mean: `[...rows]`.
-    rstd: `[...rows]`.
-    grad_y: `[...rows, cols]`.
-    grad_x: `[...rows, cols]`.
-    gamma: `[cols]`. In C: NULL means ones.
-    grad_gamma: `[cols]`.
-    grad_beta: `[cols]`.
-    eps: The struct's `eps`.
-    solver: The name of a solver to force.
-    """
-    return _LAYER_NORM_BACKWARD.run((x, mean, rstd, grad_y, grad_x, gamma, grad_gamma, grad_beta,), (eps, solver,))
-
-
-_GATE = Form(
-    name="gate",
-    operation="gate",
-    holders={"args": "gate_args"},
-    listed="",
-    entry_symbols=[],
-    workspace="",
-    operands=[
-        Operand("gate", "args.gate", "in", True, "dtype", "", "[...rows, cols]", [Axis("rows", "args.gate_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-        Operand("up", "args.up", "in", True, "dtype", "", "[...rows, cols]", [Axis("rows", "args.up_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-        Operand("out", "args.out", "out", True, "dtype", "", "[...rows, cols]", [Axis("rows", "args.out_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-    ],
-    settings=[
-        Setting("args.solver", "str", False),
-    ],
-    givens=[],
-    stores={"args.gate_stride": "args.gate_stride", "args.rows": "rows", "args.cols": "cols", "args.dtype": "dtype", "args.up_stride": "args.up_stride", "args.out_stride": "args.out_stride"},
-    constants={"args.kind": "MXP_GATE_SILU"},
-)
-
-
-def gate(
-    gate: Array,
-    up: Array,
-    *,
-    out: Array | None = None,
-    solver: str | None = None,
-) -> Any:
-    """SwiGLU: `out = silu(gate) * up`. Returns `out`.
-
-    gate: `[...rows, cols]`.
-    up: `[...rows, cols]`.
-    out: `[...rows, cols]`.
-    solver: The name of a solver to force.
-    """
-    return _GATE.run((gate, up, out,), (solver,))
-
-
-_GPT_OSS_GATE = Form(
-    name="gpt_oss_gate",
-    operation="gate",
-    holders={"args": "gate_args"},
-    listed="",
-    entry_symbols=[],
-    workspace="",
-    operands=[
-        Operand("gate", "args.gate", "in", True, "dtype", "", "[...rows, cols*2]", [Axis("rows", "args.gate_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 2, 1, 0)], False),
-        Operand("out", "args.out", "out", True, "dtype", "", "[...rows, cols]", [Axis("rows", "args.out_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-    ],
-    settings=[
-        Setting("args.solver", "str", False),
-    ],
-    givens=[],
-    stores={"args.gate_stride": "args.gate_stride", "args.rows": "rows", "args.cols": "cols", "args.dtype": "dtype", "args.out_stride": "args.out_stride"},
-    constants={"args.kind": "MXP_GATE_GPT_OSS"},
-)
-
-
-def gpt_oss_gate(
-    gate: Array,
-    *,
-    out: Array | None = None,
-    solver: str | None = None,
-) -> Any:
-    """gpt-oss's clamped gate, on rows in which each gate value comes before its up value. Returns `out`.
-
-    gate: `[...rows, cols*2]`.
-    out: `[...rows, cols]`.
-    solver: The name of a solver to force.
-    """
-    return _GPT_OSS_GATE.run((gate, out,), (solver,))
-
-
-_GATHER = Form(
-    name="gather",
-    operation="gather",
-    holders={"args": "gather_args"},
-    listed="",
-    entry_symbols=[],
-    workspace="",
-    operands=[
-        Operand("table", "args.table", "in", True, "dtype", "", "[table_rows, cols]", [Axis("table_rows", "args.table_stride", "plain", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-        Operand("indices", "args.indices", "in", True, "i32", "", "[...rows]", [Axis("rows", "", "merged", 1, 1, 0)], False),
-        Operand("out", "args.out", "out", True, "dtype", "", "[...rows, cols]", [Axis("rows", "args.out_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-    ],
-    settings=[
-        Setting("args.solver", "str", False),
-    ],
-    givens=[],
-    stores={"args.table_stride": "args.table_stride", "args.table_rows": "table_rows", "args.cols": "cols", "args.dtype": "dtype", "args.rows": "rows", "args.out_stride": "args.out_stride"},
-    constants={},
-)
-
-
-def gather(
-    table: Array,
-    indices: Array,
-    *,
-    out: Array | None = None,
-    solver: str | None = None,
-) -> Any:
-    """Copies a table's rows by index, as for embeddings or routed tokens. An index outside the table gives a row of zeros.
-    `out` may overlap nothing. Returns `out`.
-
-    table: `[table_rows, cols]`.
-    indices: i32 `[...rows]`.
-    out: `[...rows, cols]`.
-    solver: The name of a solver to force.
-    """
-    return _GATHER.run((table, indices, out,), (solver,))
-
-
-_CAST = Form(
-    name="cast",
-    operation="cast",
-    holders={"args": "cast_args"},
-    listed="",
-    entry_symbols=[],
-    workspace="",
-    operands=[
-        Operand("x", "args.x", "in", True, "x_dtype", "", "[...rows, cols]", [Axis("rows", "args.x_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-        Operand("y", "args.y", "out", True, "y_dtype", "", "[...rows, cols]", [Axis("rows", "args.y_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
-    ],
-    settings=[
-        Setting("args.scale", "f32", True),
-        Setting("args.solver", "str", False),
-    ],
-    givens=["y_dtype"],
-    stores={"args.x_stride": "args.x_stride", "args.rows": "rows", "args.cols": "cols", "args.x_dtype": "x_dtype", "args.y_stride": "args.y_stride", "args.y_dtype": "y_dtype"},
-    constants={},
-)
-
-
-def cast(
-    x: Array,
-    *,
-    y: Array | None = None,
-    y_dtype: _abi.DType | None = None,
-    scale: float | None = None,
-    solver: str | None = None,
-) -> Any:
-    """Converts rows from one dtype to another, with an optional scale. `y` may be `x` if its elements have the same size;
-    it may overlap nothing else. Returns `y`.
-
-    x: `[...rows, cols]`.
-    y: `[...rows, cols]`.
-    scale: In C: NULL means 1.
-    solver: The name of a solver to force.
-    """
-    return _CAST.run((x, y,), (scale, solver, y_dtype,))
-
-
-_ROPE = Form(
-    name="rope",
-    operation="rope",
-    holders={"args": "rope_args"},
-    listed="",
-    entry_symbols=[],
-    workspace="",
-    operands=[
-        Operand("x", "args.x", "inout", True, "dtype", "", "[...tokens, heads, head_dim]", [Axis("tokens", "args.x_strides[0]", "merged", 1, 1, 0), Axis("heads", "args.x_strides[1]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
-        Operand("cos", "args.cos", "in", True, "table_dtype", "", "[...tokens, width/2]", [Axis("tokens", "args.table_stride", "merged", 1, 1, 0), Axis("width", "", "plain", 1, 2, 0)], False),
-        Operand("sin", "args.sin", "in", True, "table_dtype", "", "[...tokens, width/2]", [Axis("tokens", "args.table_stride", "merged", 1, 1, 0), Axis("width", "", "plain", 1, 2, 0)], False),
-        Operand("k", "args.k", "inout", False, "dtype", "", "[...tokens, k_heads, head_dim]", [Axis("tokens", "args.k_strides[0]", "merged", 1, 1, 0), Axis("k_heads", "args.k_strides[1]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
-    ],
-    settings=[
-        Setting("args.interleaved", "bool", False),
-        Setting("args.high_precision", "bool", False),
-        Setting("args.solver", "str", False),
-    ],
-    givens=[],
-    stores={"args.x_strides[0]": "args.x_strides[0]", "args.x_strides[1]": "args.x_strides[1]", "args.tokens": "tokens", "args.heads": "heads", "args.head_dim": "head_dim", "args.dtype": "dtype", "args.table_stride": "args.table_stride", "args.width": "width", "args.table_dtype": "table_dtype", "args.k_strides[0]": "args.k_strides[0]", "args.k_strides[1]": "args.k_strides[1]", "args.k_heads": "k_heads"},
-    constants={},
-)
-
-
-def rope(
-    x: Array,
-    cos: Array,
-    sin: Array,
-    *,
-    k: Array | None = None,
-    interleaved: bool | None = None,
-    high_precision: bool | None = None,
-    solver: str | None = None,
-) -> None:
-    """Rotates every head of `x`, and of `k`, in place. `cos` and `sin` have a row for each token.
-
-    x: `[...tokens, heads, head_dim]`.
-    cos: `[...tokens, width/2]`.
-    sin: `[...tokens, width/2]`.
-    k: `[...tokens, k_heads, head_dim]`. In C: A second such tensor, if `k_heads` is not 0.
-    interleaved: Non-zero pairs elements 2i and 2i + 1. Otherwise i pairs with `i + width / 2`.
-    high_precision: Non-zero computes in f32 and rounds once. Otherwise each product and then the sum is rounded to
-        x's type, as transformers does.
-    solver: The name of a solver to force.
-    """
-    _ROPE.run((x, cos, sin, k,), (interleaved, high_precision, solver,))
-
-
-_ROPE_AT = Form(
-    name="rope_at",
-    operation="rope",
-    holders={"args": "rope_args"},
-    listed="",
-    entry_symbols=[],
-    workspace="",
-    operands=[
-        Operand("x", "args.x", "inout", True, "dtype", "", "[...tokens, heads, head_dim]", [Axis("tokens", "args.x_strides[0]", "merged", 1, 1, 0), Axis("heads", "args.x_strides[1]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
-        Operand("cos", "args.cos", "in", True, "table_dtype", "", "[table_rows, width/2]", [Axis("table_rows", "args.table_stride", "plain", 1, 1, 0), Axis("width", "", "plain", 1, 2, 0)], False),
-        Operand("sin", "args.sin", "in", True, "table_dtype", "", "[table_rows, width/2]", [Axis("table_rows", "args.table_stride", "plain", 1, 1, 0), Axis("width", "", "plain", 1, 2, 0)], False),
-        Operand("positions", "args.positions", "in", True, "i32", "", "[...tokens]", [Axis("tokens", "", "merged", 1, 1, 0)], False),
-        Operand("k", "args.k", "inout", False, "dtype", "", "[...tokens, k_heads, head_dim]", [Axis("tokens", "args.k_strides[0]", "merged", 1, 1, 0), Axis("k_heads", "args.k_strides[1]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
-    ],
-    settings=[
-        Setting("args.interleaved", "bool", False),
-        Setting("args.high_precision", "bool", False),
-        Setting("args.solver", "str", False),
-    ],
-    givens=[],
-    stores={"args.x_strides[0]": "args.x_strides[0]", "args.x_strides[1]": "args.x_strides[1]", "args.tokens": "tokens", "args.heads": "heads", "args.head_dim": "head_dim", "args.dtype": "dtype", "args.table_stride": "args.table_stride", "args.table_rows": "table_rows", "args.width": "width", "args.table_dtype": "table_dtype", "args.k_strides[0]": "args.k_strides[0]", "args.k_strides[1]": "args.k_strides[1]", "args.k_heads": "k_heads"},
-    constants={},
-)
-
-
-def rope_at(
-    x: Array,
-    cos: Array,
-    sin: Array,
-    positions: Array,
-    *,
-    k: Array | None = None,
-    interleaved: bool | None = None,
-    high_precision: bool | None = None,
-    solver: str | None = None,
-) -> None:
-    """Rotates every head of `x`, and of `k`, in place, by the rows of `cos` and `sin` that `positions` names.
-
-    x: `[...tokens, heads, head_dim]`.
-    cos: `[table_rows, width/2]`.
-    sin: `[table_rows, width/2]`.
-    positions: i32 `[...tokens]`.
-    k: `[...tokens, k_heads, head_dim]`. In C: A second such tensor, if `k_heads` is not 0.
-    interleaved: Non-zero pairs elements 2i and 2i + 1. Otherwise i pairs with `i + width / 2`.
-    high_precision: Non-zero computes in f32 and rounds once. Otherwise each product and then the sum is rounded to
-        x's type, as transformers does.
-    solver: The name of a solver to force.
-    """
-    _ROPE_AT.run((x, cos, sin, positions, k,), (interleaved, high_precision, solver,))
-
-
-_CACHE_WRITE = Form(
-    name="cache_write",
-    operation="cache_write",
-    holders={"args": "cache_write_args", "cache": "kv_cache"},
-    listed="",
-    entry_symbols=[],
-    workspace="",
-    operands=[
-        Operand("k", "args.k", "in", True, "dtype", "", "[...tokens, kv_heads, head_dim]", [Axis("tokens", "args.k_strides[0]", "merged", 1, 1, 0), Axis("kv_heads", "args.k_strides[1]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
-        Operand("v", "args.v", "in", True, "dtype", "", "[...tokens, kv_heads, head_dim]", [Axis("tokens", "args.v_strides[0]", "merged", 1, 1, 0), Axis("kv_heads", "args.v_strides[1]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
-        Operand("k_cache", "cache.k", "inout", True, "cache_dtype", "", "[pages, kv_heads, page_size, head_dim]", [Axis("pages", "cache.k_strides[0]", "plain", 1, 1, 0), Axis("kv_heads", "cache.k_strides[1]", "plain", 1, 1, 0), Axis("page_size", "cache.k_strides[2]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
-        Operand("v_cache", "cache.v", "inout", True, "cache_dtype", "", "[pages, kv_heads, page_size, head_dim]", [Axis("pages", "cache.v_strides[0]", "plain", 1, 1, 0), Axis("kv_heads", "cache.v_strides[1]", "plain", 1, 1, 0), Axis("page_size", "cache.v_strides[2]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
-        Operand("k_scale", "cache.k_scale", "in", False, "f32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
-        Operand("v_scale", "cache.v_scale", "in", False, "f32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
-        Operand("slots", "args.slots", "in", False, "i32", "", "[...tokens]", [Axis("tokens", "", "merged", 1, 1, 0)], False),
-        Operand("block_table", "args.block_table", "in", False, "i32", "", "[sequences, table_pages]", [Axis("sequences", "args.block_table_stride", "plain", 1, 1, 0), Axis("table_pages", "", "plain", 1, 1, 0)], False),
-        Operand("cu_seqlens", "args.cu_seqlens", "in", False, "i32", "", "[sequences+1]", [Axis("sequences", "", "plain", 1, 1, 1)], False),
-        Operand("lengths", "args.lengths", "in", False, "i32", "", "[sequences]", [Axis("sequences", "", "plain", 1, 1, 0)], False),
-    ],
-    settings=[
-        Setting("args.solver", "str", False),
-    ],
-    givens=[],
-    stores={"cache.dtype": "cache_dtype", "cache.heads": "kv_heads", "args.k_strides[0]": "args.k_strides[0]", "args.k_strides[1]": "args.k_strides[1]", "args.tokens": "tokens", "cache.head_dim": "head_dim", "args.dtype": "dtype", "args.v_strides[0]": "args.v_strides[0]", "args.v_strides[1]": "args.v_strides[1]", "cache.k_strides[0]": "cache.k_strides[0]", "cache.k_strides[1]": "cache.k_strides[1]", "cache.k_strides[2]": "cache.k_strides[2]", "cache.pages": "pages", "cache.page_size": "page_size", "cache.v_strides[0]": "cache.v_strides[0]", "cache.v_strides[1]": "cache.v_strides[1]", "cache.v_strides[2]": "cache.v_strides[2]", "args.block_table_stride": "args.block_table_stride", "args.sequences": "sequences", "args.table_pages": "table_pages"},
-    constants={},
-)
-
-
-def cache_write(
-    k: Array,
-    v: Array,
-    k_cache: Array,
-    v_cache: Array,
-    *,
-    k_scale: Array | None = None,
-    v_scale: Array | None = None,
-    slots: Array | None = None,
-    block_table: Array | None = None,
-    cu_seqlens: Array | None = None,
-    lengths: Array | None = None,
-    solver: str | None = None,
-) -> None:
-    """Stores new tokens' keys and values in a paged cache, at `slots` or where `block_table` and `lengths` say.
-
-    k: `[...tokens, kv_heads, head_dim]`.
-    v: `[...tokens, kv_heads, head_dim]`.
-    k_cache: `[pages, kv_heads, page_size, head_dim]`.
-    v_cache: `[pages, kv_heads, page_size, head_dim]`.
-    k_scale: f32 `[...1]`. In C: For FP8: what a stored value is to be multiplied by. NULL means 1.
-    v_scale: f32 `[...1]`.
-    slots: i32 `[...tokens]`. In C: NULL, or each token's `page * page_size + slot`. The next six fields are then
-        not used.
-    block_table: i32 `[sequences, table_pages]`. In C: `[sequences, table_pages]`: position p of sequence s is in
-        page `block_table[s][p / page_size]`.
-    cu_seqlens: i32 `[sequences+1]`. In C: `sequences + 1` rising values, where each sequence's tokens start. NULL
-        gives each sequence one token.
-    lengths: i32 `[sequences]`. In C: Each sequence's length with these tokens, which are its last. With
-        `cu_seqlens`, NULL means that they are all of it.
-    solver: The name of a solver to force.
-    """
-    _CACHE_WRITE.run((k, v, k_cache, v_cache, k_scale, v_scale, slots, block_table, cu_seqlens, lengths,), (solver,))
-
-
-_ROPE_CACHE_WRITE = Form(
-    name="rope_cache_write",
-    operation="cache_write",
-    holders={"args": "cache_write_args", "rope": "rope_args", "cache": "kv_cache"},
-    listed="",
-    entry_symbols=[],
-    workspace="",
-    operands=[
-        Operand("q", "rope.x", "inout", True, "dtype", "", "[...tokens, q_heads, head_dim]", [Axis("tokens", "rope.x_strides[0]", "merged", 1, 1, 0), Axis("q_heads", "rope.x_strides[1]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
-        Operand("k", "args.k", "in", True, "dtype", "", "[...tokens, kv_heads, head_dim]", [Axis("tokens", "args.k_strides[0]", "merged", 1, 1, 0), Axis("kv_heads", "args.k_strides[1]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
-        Operand("v", "args.v", "in", True, "dtype", "", "[...tokens, kv_heads, head_dim]", [Axis("tokens", "args.v_strides[0]", "merged", 1, 1, 0), Axis("kv_heads", "args.v_strides[1]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
-        Operand("k_cache", "cache.k", "inout", True, "cache_dtype", "", "[pages, kv_heads, page_size, head_dim]", [Axis("pages", "cache.k_strides[0]", "plain", 1, 1, 0), Axis("kv_heads", "cache.k_strides[1]", "plain", 1, 1, 0), Axis("page_size", "cache.k_strides[2]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
-        Operand("v_cache", "cache.v", "inout", True, "cache_dtype", "", "[pages, kv_heads, page_size, head_dim]", [Axis("pages", "cache.v_strides[0]", "plain", 1, 1, 0), Axis("kv_heads", "cache.v_strides[1]", "plain", 1, 1, 0), Axis("page_size", "cache.v_strides[2]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
-        Operand("k_scale", "cache.k_scale", "in", False, "f32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
-        Operand("v_scale", "cache.v_scale", "in", False, "f32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
-        Operand("slots", "args.slots", "in", False, "i32", "", "[...tokens]", [Axis("tokens", "", "merged", 1, 1, 0)], False),
-        Operand("block_table", "args.block_table", "in", False, "i32", "", "[sequences, table_pages]", [Axis("sequences", "args.block_table_stride", "plain", 1, 1, 0), Axis("table_pages", "", "plain", 1, 1, 0)], False),
-        Operand("cu_seqlens", "args.cu_seqlens", "in", False, "i32", "", "[sequences+1]", [Axis("sequences", "", "plain", 1, 1, 1)], False),
-        Operand("lengths", "args.lengths", "in", False, "i32", "", "[sequences]", [Axis("sequences", "", "plain", 1, 1, 0)], False),
-        Operand("cos", "rope.cos", "in", True, "table_dtype", "", "[table_rows, width/2]", [Axis("table_rows", "rope.table_stride", "plain", 1, 1, 0), Axis("width", "", "plain", 1, 2, 0)], False),
-        Operand("sin", "rope.sin", "in", True, "table_dtype", "", "[table_rows, width/2]", [Axis("table_rows", "rope.table_stride", "plain", 1, 1, 0), Axis("width", "", "plain", 1, 2, 0)], False),
-        Operand("positions", "rope.positions", "in", True, "i32", "", "[...tokens]", [Axis("tokens", "", "merged", 1, 1, 0)], False),
-    ],
-    settings=[
-        Setting("args.solver", "str", False),
-        Setting("rope.interleaved", "bool", False),
-        Setting("rope.high_precision", "bool", False),
-    ],
-    givens=[],
-    stores={"cache.dtype": "cache_dtype", "cache.heads": "kv_heads", "rope.heads": "q_heads", "rope.x_strides[0]": "rope.x_strides[0]", "rope.x_strides[1]": "rope.x_strides[1]", "args.tokens": "tokens", "rope.tokens": "tokens", "rope.head_dim": "head_dim", "cache.head_dim": "head_dim", "args.dtype": "dtype", "rope.dtype": "dtype", "args.k_strides[0]": "args.k_strides[0]", "args.k_strides[1]": "args.k_strides[1]", "args.v_strides[0]": "args.v_strides[0]", "args.v_strides[1]": "args.v_strides[1]", "cache.k_strides[0]": "cache.k_strides[0]", "cache.k_strides[1]": "cache.k_strides[1]", "cache.k_strides[2]": "cache.k_strides[2]", "cache.pages": "pages", "cache.page_size": "page_size", "cache.v_strides[0]": "cache.v_strides[0]", "cache.v_strides[1]": "cache.v_strides[1]", "cache.v_strides[2]": "cache.v_strides[2]", "args.block_table_stride": "args.block_table_stride", "args.sequences": "sequences", "args.table_pages": "table_pages", "rope.table_stride": "rope.table_stride", "rope.table_rows": "table_rows", "rope.width": "width", "rope.table_dtype": "table_dtype"},
-    constants={},
-)
-
-
-def rope_cache_write(
-    q: Array,
-    k: Array,
-    v: Array,
-    k_cache: Array,
-    v_cache: Array,
-    cos: Array,
-    sin: Array,
-    positions: Array,
-    *,
-    k_scale: Array | None = None,
-    v_scale: Array | None = None,
-    slots: Array | None = None,
-    block_table: Array | None = None,
-    cu_seqlens: Array | None = None,
-    lengths: Array | None = None,
-    solver: str | None = None,
-    interleaved: bool | None = None,
-    high_precision: bool | None = None,
-) -> None:
-    """A cache write that also applies RoPE: to `q` in place, and to the keys on their way.
-
-    q: `[...tokens, q_heads, head_dim]`.
-    k: `[...tokens, kv_heads, head_dim]`.
-    v: `[...tokens, kv_heads, head_dim]`.
-    k_cache: `[pages, kv_heads, page_size, head_dim]`.
-    v_cache: `[pages, kv_heads, page_size, head_dim]`.
-    k_scale: f32 `[...1]`. In C: For FP8: what a stored value is to be multiplied by. NULL means 1.
-    v_scale: f32 `[...1]`.
-    slots: i32 `[...tokens]`. In C: NULL, or each token's `page * page_size + slot`. The next six fields are then
-        not used.
-    block_table: i32 `[sequences, table_pages]`. In C: `[sequences, table_pages]`: position p of sequence s is in
-        page `block_table[s][p / page_size]`.
-    cu_seqlens: i32 `[sequences+1]`. In C: `sequences + 1` rising values, where each sequence's tokens start. NULL
-        gives each sequence one token.
-    lengths: i32 `[sequences]`. In C: Each sequence's length with these tokens, which are its last. With
-        `cu_seqlens`, NULL means that they are all of it.
-    cos: `[table_rows, width/2]`.
-    sin: `[table_rows, width/2]`.
-    positions: i32 `[...tokens]`.
-    solver: The name of a solver to force.
-    interleaved: Non-zero pairs elements 2i and 2i + 1. Otherwise i pairs with `i + width / 2`.
-    high_precision: Non-zero computes in f32 and rounds once. Otherwise each product and then the sum is rounded to
-        x's type, as transformers does.
-    """
-    _ROPE_CACHE_WRITE.run((q, k, v, k_cache, v_cache, k_scale, v_scale, slots, block_table, cu_seqlens, lengths, cos, sin, positions,), (solver, interleaved, high_precision,))
 
 
 _ATTENTION = Form(
@@ -2457,6 +1328,1146 @@ def packed_causal_conv1d(
     return _PACKED_CAUSAL_CONV1D.run((x, weight, bias, states, indices, has_state, cu_seqlens, y, token_indices,), (activation, max_length, solver,))
 
 
+_GATHER = Form(
+    name="gather",
+    operation="gather",
+    holders={"args": "gather_args"},
+    listed="",
+    entry_symbols=[],
+    workspace="",
+    operands=[
+        Operand("table", "args.table", "in", True, "dtype", "", "[table_rows, cols]", [Axis("table_rows", "args.table_stride", "plain", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
+        Operand("indices", "args.indices", "in", True, "i32", "", "[...rows]", [Axis("rows", "", "merged", 1, 1, 0)], False),
+        Operand("out", "args.out", "out", True, "dtype", "", "[...rows, cols]", [Axis("rows", "args.out_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.solver", "str", False),
+    ],
+    givens=[],
+    stores={"args.table_stride": "args.table_stride", "args.table_rows": "table_rows", "args.cols": "cols", "args.dtype": "dtype", "args.rows": "rows", "args.out_stride": "args.out_stride"},
+    constants={},
+)
+
+
+def gather(
+    table: Array,
+    indices: Array,
+    *,
+    out: Array | None = None,
+    solver: str | None = None,
+) -> Any:
+    """Copies a table's rows by index, as for embeddings or routed tokens. An index outside the table gives a row of zeros.
+    `out` may overlap nothing. Returns `out`.
+
+    table: `[table_rows, cols]`.
+    indices: i32 `[...rows]`.
+    out: `[...rows, cols]`.
+    solver: The name of a solver to force.
+    """
+    return _GATHER.run((table, indices, out,), (solver,))
+
+
+_CAST = Form(
+    name="cast",
+    operation="cast",
+    holders={"args": "cast_args"},
+    listed="",
+    entry_symbols=[],
+    workspace="",
+    operands=[
+        Operand("x", "args.x", "in", True, "x_dtype", "", "[...rows, cols]", [Axis("rows", "args.x_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
+        Operand("y", "args.y", "out", True, "y_dtype", "", "[...rows, cols]", [Axis("rows", "args.y_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.scale", "f32", True),
+        Setting("args.solver", "str", False),
+    ],
+    givens=["y_dtype"],
+    stores={"args.x_stride": "args.x_stride", "args.rows": "rows", "args.cols": "cols", "args.x_dtype": "x_dtype", "args.y_stride": "args.y_stride", "args.y_dtype": "y_dtype"},
+    constants={},
+)
+
+
+def cast(
+    x: Array,
+    *,
+    y: Array | None = None,
+    y_dtype: _abi.DType | None = None,
+    scale: float | None = None,
+    solver: str | None = None,
+) -> Any:
+    """Converts rows from one dtype to another, with an optional scale. `y` may be `x` if its elements have the same size;
+    it may overlap nothing else. Returns `y`.
+
+    x: `[...rows, cols]`.
+    y: `[...rows, cols]`.
+    scale: In C: NULL means 1.
+    solver: The name of a solver to force.
+    """
+    return _CAST.run((x, y,), (scale, solver, y_dtype,))
+
+
+_GATE = Form(
+    name="gate",
+    operation="gate",
+    holders={"args": "gate_args"},
+    listed="",
+    entry_symbols=[],
+    workspace="",
+    operands=[
+        Operand("gate", "args.gate", "in", True, "dtype", "", "[...rows, cols]", [Axis("rows", "args.gate_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
+        Operand("up", "args.up", "in", True, "dtype", "", "[...rows, cols]", [Axis("rows", "args.up_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
+        Operand("out", "args.out", "out", True, "dtype", "", "[...rows, cols]", [Axis("rows", "args.out_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.solver", "str", False),
+    ],
+    givens=[],
+    stores={"args.gate_stride": "args.gate_stride", "args.rows": "rows", "args.cols": "cols", "args.dtype": "dtype", "args.up_stride": "args.up_stride", "args.out_stride": "args.out_stride"},
+    constants={"args.kind": "MXP_GATE_SILU"},
+)
+
+
+def gate(
+    gate: Array,
+    up: Array,
+    *,
+    out: Array | None = None,
+    solver: str | None = None,
+) -> Any:
+    """SwiGLU: `out = silu(gate) * up`. Returns `out`.
+
+    gate: `[...rows, cols]`.
+    up: `[...rows, cols]`.
+    out: `[...rows, cols]`.
+    solver: The name of a solver to force.
+    """
+    return _GATE.run((gate, up, out,), (solver,))
+
+
+_GPT_OSS_GATE = Form(
+    name="gpt_oss_gate",
+    operation="gate",
+    holders={"args": "gate_args"},
+    listed="",
+    entry_symbols=[],
+    workspace="",
+    operands=[
+        Operand("gate", "args.gate", "in", True, "dtype", "", "[...rows, cols*2]", [Axis("rows", "args.gate_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 2, 1, 0)], False),
+        Operand("out", "args.out", "out", True, "dtype", "", "[...rows, cols]", [Axis("rows", "args.out_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.solver", "str", False),
+    ],
+    givens=[],
+    stores={"args.gate_stride": "args.gate_stride", "args.rows": "rows", "args.cols": "cols", "args.dtype": "dtype", "args.out_stride": "args.out_stride"},
+    constants={"args.kind": "MXP_GATE_GPT_OSS"},
+)
+
+
+def gpt_oss_gate(
+    gate: Array,
+    *,
+    out: Array | None = None,
+    solver: str | None = None,
+) -> Any:
+    """gpt-oss's clamped gate, on rows in which each gate value comes before its up value. Returns `out`.
+
+    gate: `[...rows, cols*2]`.
+    out: `[...rows, cols]`.
+    solver: The name of a solver to force.
+    """
+    return _GPT_OSS_GATE.run((gate, out,), (solver,))
+
+
+_GEMM = Form(
+    name="gemm",
+    operation="gemm",
+    holders={"args": "gemm_args"},
+    listed="",
+    entry_symbols=[],
+    workspace="args",
+    operands=[
+        Operand("a", "args.a", "in", True, "a_dtype", "", "[batch?, m, k]", [Axis("batch", "args.a_batch_stride", "optional", 1, 1, 0), Axis("m", "args.a_rows", "plain", 1, 1, 0), Axis("k", "args.a_cols", "plain", 1, 1, 0)], True),
+        Operand("b", "args.b", "in", True, "b_dtype", "", "[batch?, k, n]", [Axis("batch", "args.b_batch_stride", "optional", 1, 1, 0), Axis("k", "args.b_rows", "plain", 1, 1, 0), Axis("n", "args.b_cols", "plain", 1, 1, 0)], True),
+        Operand("d", "args.d", "out", True, "d_dtype", "a_dtype", "[batch?, m, n]", [Axis("batch", "args.d_batch_stride", "optional", 1, 1, 0), Axis("m", "args.d_stride", "plain", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+        Operand("c", "args.c", "in", False, "c_dtype", "", "[batch?, m?, n]", [Axis("batch", "args.c_batch_stride", "optional", 1, 1, 0), Axis("m", "args.c_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+        Operand("bias", "args.bias", "in", False, "bias_dtype", "", "[batch?, n]", [Axis("batch", "args.bias_batch_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.alpha", "f32", True),
+        Setting("args.beta", "f32", True),
+        Setting("args.activation", "mxp_activation", False),
+        Setting("args.allow_tf32", "bool", False),
+        Setting("args.batch_invariant", "bool", False),
+        Setting("args.solver", "str", False),
+    ],
+    givens=["d_dtype"],
+    stores={"args.a_batch_stride": "args.a_batch_stride", "args.a_stride": "args.a_stride", "args.a_layout": "args.a_layout", "args.batch": "batch", "args.m": "m", "args.k": "k", "args.a_dtype": "a_dtype", "args.b_batch_stride": "args.b_batch_stride", "args.b_stride": "args.b_stride", "args.b_layout": "args.b_layout", "args.n": "n", "args.b_dtype": "b_dtype", "args.d_batch_stride": "args.d_batch_stride", "args.d_stride": "args.d_stride", "args.d_dtype": "d_dtype", "args.c_batch_stride": "args.c_batch_stride", "args.c_stride": "args.c_stride", "args.c_dtype": "c_dtype", "args.bias_batch_stride": "args.bias_batch_stride", "args.bias_dtype": "bias_dtype"},
+    constants={},
+)
+
+
+def gemm(
+    a: Array,
+    b: Array,
+    *,
+    d: Array | None = None,
+    c: Array | None = None,
+    bias: Array | None = None,
+    d_dtype: _abi.DType | None = None,
+    alpha: float | None = None,
+    beta: float | None = None,
+    activation: _abi.Activation | None = None,
+    allow_tf32: bool | None = None,
+    batch_invariant: bool | None = None,
+    solver: str | None = None,
+) -> Any:
+    """`d = activation(alpha * a * b + beta * c + bias)`, for a matrix or a batch. `a` and `b` may be transposed views.
+    Returns `d`.
+
+    a: `[batch?, m, k]`.
+    b: `[batch?, k, n]`.
+    d: `[batch?, m, n]`.
+    c: `[batch?, m?, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and
+        strides.
+    bias: `[batch?, n]`. In C: NULL, or a value for each column.
+    alpha: In C: NULL means 1.
+    beta: In C: NULL means 1. `c` is not read when it is 0.
+    activation: The struct's `activation`.
+    allow_tf32: Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+    batch_invariant: Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the
+        workspace are.
+    solver: The name of a solver to force.
+    """
+    return _GEMM.run((a, b, d, c, bias,), (alpha, beta, activation, allow_tf32, batch_invariant, solver, d_dtype,))
+
+
+_SCALED_GEMM = Form(
+    name="scaled_gemm",
+    operation="gemm",
+    holders={"args": "gemm_args"},
+    listed="",
+    entry_symbols=[],
+    workspace="args",
+    operands=[
+        Operand("a", "args.a", "in", True, "a_dtype", "", "[batch?, m, k]", [Axis("batch", "args.a_batch_stride", "optional", 1, 1, 0), Axis("m", "args.a_rows", "plain", 1, 1, 0), Axis("k", "args.a_cols", "plain", 1, 1, 0)], True),
+        Operand("b", "args.b", "in", True, "b_dtype", "", "[batch?, k, n]", [Axis("batch", "args.b_batch_stride", "optional", 1, 1, 0), Axis("k", "args.b_rows", "plain", 1, 1, 0), Axis("n", "args.b_cols", "plain", 1, 1, 0)], True),
+        Operand("d", "args.d", "out", True, "d_dtype", "a_dtype", "[batch?, m, n]", [Axis("batch", "args.d_batch_stride", "optional", 1, 1, 0), Axis("m", "args.d_stride", "plain", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+        Operand("c", "args.c", "in", False, "c_dtype", "", "[batch?, m?, n]", [Axis("batch", "args.c_batch_stride", "optional", 1, 1, 0), Axis("m", "args.c_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+        Operand("bias", "args.bias", "in", False, "bias_dtype", "", "[batch?, n]", [Axis("batch", "args.bias_batch_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+        Operand("a_scales", "args.a_scales", "in", True, "f32", "", "[batch?]", [Axis("batch", "args.a_scales_batch_stride", "optional", 1, 1, 0)], False),
+        Operand("b_scales", "args.b_scales", "in", True, "f32", "", "[batch?]", [Axis("batch", "args.b_scales_batch_stride", "optional", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.alpha", "f32", True),
+        Setting("args.beta", "f32", True),
+        Setting("args.activation", "mxp_activation", False),
+        Setting("args.allow_tf32", "bool", False),
+        Setting("args.batch_invariant", "bool", False),
+        Setting("args.solver", "str", False),
+    ],
+    givens=["d_dtype"],
+    stores={"args.a_batch_stride": "args.a_batch_stride", "args.a_stride": "args.a_stride", "args.a_layout": "args.a_layout", "args.batch": "batch", "args.m": "m", "args.k": "k", "args.a_dtype": "a_dtype", "args.b_batch_stride": "args.b_batch_stride", "args.b_stride": "args.b_stride", "args.b_layout": "args.b_layout", "args.n": "n", "args.b_dtype": "b_dtype", "args.d_batch_stride": "args.d_batch_stride", "args.d_stride": "args.d_stride", "args.d_dtype": "d_dtype", "args.c_batch_stride": "args.c_batch_stride", "args.c_stride": "args.c_stride", "args.c_dtype": "c_dtype", "args.bias_batch_stride": "args.bias_batch_stride", "args.bias_dtype": "bias_dtype", "args.a_scales_batch_stride": "args.a_scales_batch_stride", "args.b_scales_batch_stride": "args.b_scales_batch_stride"},
+    constants={"args.scaling": "MXP_SCALING_TENSOR"},
+)
+
+
+def scaled_gemm(
+    a: Array,
+    b: Array,
+    a_scales: Array,
+    b_scales: Array,
+    *,
+    d: Array | None = None,
+    c: Array | None = None,
+    bias: Array | None = None,
+    d_dtype: _abi.DType | None = None,
+    alpha: float | None = None,
+    beta: float | None = None,
+    activation: _abi.Activation | None = None,
+    allow_tf32: bool | None = None,
+    batch_invariant: bool | None = None,
+    solver: str | None = None,
+) -> Any:
+    """A GEMM of 8-bit operands, with a scale for each matrix. Returns `d`.
+
+    a: `[batch?, m, k]`.
+    b: `[batch?, k, n]`.
+    d: `[batch?, m, n]`.
+    c: `[batch?, m?, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and
+        strides.
+    bias: `[batch?, n]`. In C: NULL, or a value for each column.
+    a_scales: f32 `[batch?]`.
+    b_scales: f32 `[batch?]`.
+    alpha: In C: NULL means 1.
+    beta: In C: NULL means 1. `c` is not read when it is 0.
+    activation: The struct's `activation`.
+    allow_tf32: Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+    batch_invariant: Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the
+        workspace are.
+    solver: The name of a solver to force.
+    """
+    return _SCALED_GEMM.run((a, b, d, c, bias, a_scales, b_scales,), (alpha, beta, activation, allow_tf32, batch_invariant, solver, d_dtype,))
+
+
+_ROW_SCALED_GEMM = Form(
+    name="row_scaled_gemm",
+    operation="gemm",
+    holders={"args": "gemm_args"},
+    listed="",
+    entry_symbols=[],
+    workspace="args",
+    operands=[
+        Operand("a", "args.a", "in", True, "a_dtype", "", "[batch?, m, k]", [Axis("batch", "args.a_batch_stride", "optional", 1, 1, 0), Axis("m", "args.a_rows", "plain", 1, 1, 0), Axis("k", "args.a_cols", "plain", 1, 1, 0)], True),
+        Operand("b", "args.b", "in", True, "b_dtype", "", "[batch?, k, n]", [Axis("batch", "args.b_batch_stride", "optional", 1, 1, 0), Axis("k", "args.b_rows", "plain", 1, 1, 0), Axis("n", "args.b_cols", "plain", 1, 1, 0)], True),
+        Operand("d", "args.d", "out", True, "d_dtype", "a_dtype", "[batch?, m, n]", [Axis("batch", "args.d_batch_stride", "optional", 1, 1, 0), Axis("m", "args.d_stride", "plain", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+        Operand("c", "args.c", "in", False, "c_dtype", "", "[batch?, m?, n]", [Axis("batch", "args.c_batch_stride", "optional", 1, 1, 0), Axis("m", "args.c_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+        Operand("bias", "args.bias", "in", False, "bias_dtype", "", "[batch?, n]", [Axis("batch", "args.bias_batch_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+        Operand("a_scales", "args.a_scales", "in", True, "f32", "", "[batch?, m]", [Axis("batch", "args.a_scales_batch_stride", "optional", 1, 1, 0), Axis("m", "args.a_scales_row_stride", "plain", 1, 1, 0)], False),
+        Operand("b_scales", "args.b_scales", "in", True, "f32", "", "[batch?, n]", [Axis("batch", "args.b_scales_batch_stride", "optional", 1, 1, 0), Axis("n", "args.b_scales_col_stride", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.alpha", "f32", True),
+        Setting("args.beta", "f32", True),
+        Setting("args.activation", "mxp_activation", False),
+        Setting("args.allow_tf32", "bool", False),
+        Setting("args.batch_invariant", "bool", False),
+        Setting("args.solver", "str", False),
+    ],
+    givens=["d_dtype"],
+    stores={"args.a_batch_stride": "args.a_batch_stride", "args.a_stride": "args.a_stride", "args.a_layout": "args.a_layout", "args.batch": "batch", "args.m": "m", "args.k": "k", "args.a_dtype": "a_dtype", "args.b_batch_stride": "args.b_batch_stride", "args.b_stride": "args.b_stride", "args.b_layout": "args.b_layout", "args.n": "n", "args.b_dtype": "b_dtype", "args.d_batch_stride": "args.d_batch_stride", "args.d_stride": "args.d_stride", "args.d_dtype": "d_dtype", "args.c_batch_stride": "args.c_batch_stride", "args.c_stride": "args.c_stride", "args.c_dtype": "c_dtype", "args.bias_batch_stride": "args.bias_batch_stride", "args.bias_dtype": "bias_dtype", "args.a_scales_batch_stride": "args.a_scales_batch_stride", "args.a_scales_row_stride": "args.a_scales_row_stride", "args.b_scales_batch_stride": "args.b_scales_batch_stride", "args.b_scales_col_stride": "args.b_scales_col_stride"},
+    constants={"args.scaling": "MXP_SCALING_ROW"},
+)
+
+
+def row_scaled_gemm(
+    a: Array,
+    b: Array,
+    a_scales: Array,
+    b_scales: Array,
+    *,
+    d: Array | None = None,
+    c: Array | None = None,
+    bias: Array | None = None,
+    d_dtype: _abi.DType | None = None,
+    alpha: float | None = None,
+    beta: float | None = None,
+    activation: _abi.Activation | None = None,
+    allow_tf32: bool | None = None,
+    batch_invariant: bool | None = None,
+    solver: str | None = None,
+) -> Any:
+    """A GEMM of 8-bit operands, with a scale for each row of `a` and each column of `b`. Returns `d`.
+
+    a: `[batch?, m, k]`.
+    b: `[batch?, k, n]`.
+    d: `[batch?, m, n]`.
+    c: `[batch?, m?, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and
+        strides.
+    bias: `[batch?, n]`. In C: NULL, or a value for each column.
+    a_scales: f32 `[batch?, m]`.
+    b_scales: f32 `[batch?, n]`.
+    alpha: In C: NULL means 1.
+    beta: In C: NULL means 1. `c` is not read when it is 0.
+    activation: The struct's `activation`.
+    allow_tf32: Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+    batch_invariant: Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the
+        workspace are.
+    solver: The name of a solver to force.
+    """
+    return _ROW_SCALED_GEMM.run((a, b, d, c, bias, a_scales, b_scales,), (alpha, beta, activation, allow_tf32, batch_invariant, solver, d_dtype,))
+
+
+_BLOCK_SCALED_GEMM = Form(
+    name="block_scaled_gemm",
+    operation="gemm",
+    holders={"args": "gemm_args"},
+    listed="",
+    entry_symbols=[],
+    workspace="args",
+    operands=[
+        Operand("a", "args.a", "in", True, "a_dtype", "", "[batch?, m, k]", [Axis("batch", "args.a_batch_stride", "optional", 1, 1, 0), Axis("m", "args.a_rows", "plain", 1, 1, 0), Axis("k", "args.a_cols", "plain", 1, 1, 0)], True),
+        Operand("b", "args.b", "in", True, "b_dtype", "", "[batch?, k, n]", [Axis("batch", "args.b_batch_stride", "optional", 1, 1, 0), Axis("k", "args.b_rows", "plain", 1, 1, 0), Axis("n", "args.b_cols", "plain", 1, 1, 0)], True),
+        Operand("d", "args.d", "out", True, "d_dtype", "a_dtype", "[batch?, m, n]", [Axis("batch", "args.d_batch_stride", "optional", 1, 1, 0), Axis("m", "args.d_stride", "plain", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+        Operand("c", "args.c", "in", False, "c_dtype", "", "[batch?, m?, n]", [Axis("batch", "args.c_batch_stride", "optional", 1, 1, 0), Axis("m", "args.c_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+        Operand("bias", "args.bias", "in", False, "bias_dtype", "", "[batch?, n]", [Axis("batch", "args.bias_batch_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+        Operand("a_scales", "args.a_scales", "in", True, "f32", "", "[batch?, m, k/128]", [Axis("batch", "args.a_scales_batch_stride", "optional", 1, 1, 0), Axis("m", "args.a_scales_row_stride", "plain", 1, 1, 0), Axis("k", "args.a_scales_k_stride", "plain", 1, 128, 0)], False),
+        Operand("b_scales", "args.b_scales", "in", True, "f32", "", "[batch?, k/128, n/128]", [Axis("batch", "args.b_scales_batch_stride", "optional", 1, 1, 0), Axis("k", "args.b_scales_k_stride", "plain", 1, 128, 0), Axis("n", "args.b_scales_col_stride", "plain", 1, 128, 0)], False),
+    ],
+    settings=[
+        Setting("args.alpha", "f32", True),
+        Setting("args.beta", "f32", True),
+        Setting("args.activation", "mxp_activation", False),
+        Setting("args.allow_tf32", "bool", False),
+        Setting("args.batch_invariant", "bool", False),
+        Setting("args.solver", "str", False),
+    ],
+    givens=["d_dtype"],
+    stores={"args.a_batch_stride": "args.a_batch_stride", "args.a_stride": "args.a_stride", "args.a_layout": "args.a_layout", "args.batch": "batch", "args.m": "m", "args.k": "k", "args.a_dtype": "a_dtype", "args.b_batch_stride": "args.b_batch_stride", "args.b_stride": "args.b_stride", "args.b_layout": "args.b_layout", "args.n": "n", "args.b_dtype": "b_dtype", "args.d_batch_stride": "args.d_batch_stride", "args.d_stride": "args.d_stride", "args.d_dtype": "d_dtype", "args.c_batch_stride": "args.c_batch_stride", "args.c_stride": "args.c_stride", "args.c_dtype": "c_dtype", "args.bias_batch_stride": "args.bias_batch_stride", "args.bias_dtype": "bias_dtype", "args.a_scales_batch_stride": "args.a_scales_batch_stride", "args.a_scales_row_stride": "args.a_scales_row_stride", "args.a_scales_k_stride": "args.a_scales_k_stride", "args.b_scales_batch_stride": "args.b_scales_batch_stride", "args.b_scales_k_stride": "args.b_scales_k_stride", "args.b_scales_col_stride": "args.b_scales_col_stride"},
+    constants={"args.scaling": "MXP_SCALING_BLOCK"},
+)
+
+
+def block_scaled_gemm(
+    a: Array,
+    b: Array,
+    a_scales: Array,
+    b_scales: Array,
+    *,
+    d: Array | None = None,
+    c: Array | None = None,
+    bias: Array | None = None,
+    d_dtype: _abi.DType | None = None,
+    alpha: float | None = None,
+    beta: float | None = None,
+    activation: _abi.Activation | None = None,
+    allow_tf32: bool | None = None,
+    batch_invariant: bool | None = None,
+    solver: str | None = None,
+) -> Any:
+    """A GEMM of FP8 operands, with a scale for each 1 x 128 of `a` and each 128 x 128 of `b`. Returns `d`.
+
+    a: `[batch?, m, k]`.
+    b: `[batch?, k, n]`.
+    d: `[batch?, m, n]`.
+    c: `[batch?, m?, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and
+        strides.
+    bias: `[batch?, n]`. In C: NULL, or a value for each column.
+    a_scales: f32 `[batch?, m, k/128]`.
+    b_scales: f32 `[batch?, k/128, n/128]`.
+    alpha: In C: NULL means 1.
+    beta: In C: NULL means 1. `c` is not read when it is 0.
+    activation: The struct's `activation`.
+    allow_tf32: Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+    batch_invariant: Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the
+        workspace are.
+    solver: The name of a solver to force.
+    """
+    return _BLOCK_SCALED_GEMM.run((a, b, d, c, bias, a_scales, b_scales,), (alpha, beta, activation, allow_tf32, batch_invariant, solver, d_dtype,))
+
+
+_GROUPED_GEMM = Form(
+    name="grouped_gemm",
+    operation="grouped_gemm",
+    holders={"args": "grouped_gemm_args", "gemm": "gemm_args"},
+    listed="",
+    entry_symbols=[],
+    workspace="gemm",
+    operands=[
+        Operand("a", "gemm.a", "in", True, "a_dtype", "", "[m, k]", [Axis("m", "gemm.a_rows", "plain", 1, 1, 0), Axis("k", "gemm.a_cols", "plain", 1, 1, 0)], True),
+        Operand("b", "gemm.b", "in", True, "b_dtype", "", "[batch, k, n]", [Axis("batch", "gemm.b_batch_stride", "plain", 1, 1, 0), Axis("k", "gemm.b_rows", "plain", 1, 1, 0), Axis("n", "gemm.b_cols", "plain", 1, 1, 0)], True),
+        Operand("ends", "args.ends", "in", True, "i32", "", "[batch]", [Axis("batch", "", "plain", 1, 1, 0)], False),
+        Operand("d", "gemm.d", "out", True, "d_dtype", "a_dtype", "[m, n]", [Axis("m", "gemm.d_stride", "plain", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+        Operand("c", "gemm.c", "in", False, "c_dtype", "", "[m, n]", [Axis("m", "gemm.c_stride", "plain", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+        Operand("bias", "gemm.bias", "in", False, "bias_dtype", "", "[batch?, n]", [Axis("batch", "gemm.bias_batch_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("gemm.alpha", "f32", True),
+        Setting("gemm.beta", "f32", True),
+        Setting("gemm.activation", "mxp_activation", False),
+        Setting("gemm.allow_tf32", "bool", False),
+        Setting("gemm.batch_invariant", "bool", False),
+        Setting("gemm.solver", "str", False),
+    ],
+    givens=["d_dtype"],
+    stores={"gemm.a_stride": "gemm.a_stride", "gemm.a_layout": "gemm.a_layout", "gemm.m": "m", "gemm.k": "k", "gemm.a_dtype": "a_dtype", "gemm.b_batch_stride": "gemm.b_batch_stride", "gemm.b_stride": "gemm.b_stride", "gemm.b_layout": "gemm.b_layout", "gemm.batch": "batch", "gemm.n": "n", "gemm.b_dtype": "b_dtype", "gemm.d_stride": "gemm.d_stride", "gemm.d_dtype": "d_dtype", "gemm.c_stride": "gemm.c_stride", "gemm.c_dtype": "c_dtype", "gemm.bias_batch_stride": "gemm.bias_batch_stride", "gemm.bias_dtype": "bias_dtype"},
+    constants={"args.grouping": "MXP_GROUPING_ROWS"},
+)
+
+
+def grouped_gemm(
+    a: Array,
+    b: Array,
+    ends: Array,
+    *,
+    d: Array | None = None,
+    c: Array | None = None,
+    bias: Array | None = None,
+    d_dtype: _abi.DType | None = None,
+    alpha: float | None = None,
+    beta: float | None = None,
+    activation: _abi.Activation | None = None,
+    allow_tf32: bool | None = None,
+    batch_invariant: bool | None = None,
+    solver: str | None = None,
+) -> Any:
+    """Multiplies the rows of `a` from `ends[g - 1]` up to `ends[g]` by `b[g]`. Rows after the last end become zeros.
+    Returns `d`.
+
+    a: `[m, k]`.
+    b: `[batch, k, n]`.
+    ends: i32 `[batch]`.
+    d: `[m, n]`.
+    c: `[m, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
+    bias: `[batch?, n]`. In C: NULL, or a value for each column.
+    alpha: In C: NULL means 1.
+    beta: In C: NULL means 1. `c` is not read when it is 0.
+    activation: The struct's `activation`.
+    allow_tf32: Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+    batch_invariant: Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the
+        workspace are.
+    solver: The name of a solver to force.
+    """
+    return _GROUPED_GEMM.run((a, b, ends, d, c, bias,), (alpha, beta, activation, allow_tf32, batch_invariant, solver, d_dtype,))
+
+
+_K_GROUPED_GEMM = Form(
+    name="k_grouped_gemm",
+    operation="grouped_gemm",
+    holders={"args": "grouped_gemm_args", "gemm": "gemm_args"},
+    listed="",
+    entry_symbols=[],
+    workspace="gemm",
+    operands=[
+        Operand("a", "gemm.a", "in", True, "a_dtype", "", "[m, k]", [Axis("m", "gemm.a_rows", "plain", 1, 1, 0), Axis("k", "gemm.a_cols", "plain", 1, 1, 0)], True),
+        Operand("b", "gemm.b", "in", True, "b_dtype", "", "[k, n]", [Axis("k", "gemm.b_rows", "plain", 1, 1, 0), Axis("n", "gemm.b_cols", "plain", 1, 1, 0)], True),
+        Operand("ends", "args.ends", "in", True, "i32", "", "[batch]", [Axis("batch", "", "plain", 1, 1, 0)], False),
+        Operand("d", "gemm.d", "out", True, "d_dtype", "a_dtype", "[batch, m, n]", [Axis("batch", "gemm.d_batch_stride", "plain", 1, 1, 0), Axis("m", "gemm.d_stride", "plain", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+        Operand("c", "gemm.c", "in", False, "c_dtype", "", "[batch, m, n]", [Axis("batch", "gemm.c_batch_stride", "plain", 1, 1, 0), Axis("m", "gemm.c_stride", "plain", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("gemm.alpha", "f32", True),
+        Setting("gemm.beta", "f32", True),
+        Setting("gemm.activation", "mxp_activation", False),
+        Setting("gemm.allow_tf32", "bool", False),
+        Setting("gemm.batch_invariant", "bool", False),
+        Setting("gemm.solver", "str", False),
+    ],
+    givens=["d_dtype"],
+    stores={"gemm.a_stride": "gemm.a_stride", "gemm.a_layout": "gemm.a_layout", "gemm.m": "m", "gemm.k": "k", "gemm.a_dtype": "a_dtype", "gemm.b_stride": "gemm.b_stride", "gemm.b_layout": "gemm.b_layout", "gemm.n": "n", "gemm.b_dtype": "b_dtype", "gemm.batch": "batch", "gemm.d_batch_stride": "gemm.d_batch_stride", "gemm.d_stride": "gemm.d_stride", "gemm.d_dtype": "d_dtype", "gemm.c_batch_stride": "gemm.c_batch_stride", "gemm.c_stride": "gemm.c_stride", "gemm.c_dtype": "c_dtype"},
+    constants={"args.grouping": "MXP_GROUPING_K"},
+)
+
+
+def k_grouped_gemm(
+    a: Array,
+    b: Array,
+    ends: Array,
+    *,
+    d: Array | None = None,
+    c: Array | None = None,
+    d_dtype: _abi.DType | None = None,
+    alpha: float | None = None,
+    beta: float | None = None,
+    activation: _abi.Activation | None = None,
+    allow_tf32: bool | None = None,
+    batch_invariant: bool | None = None,
+    solver: str | None = None,
+) -> Any:
+    """`d[g]` is the product over K from `ends[g - 1]` up to `ends[g]`: the weight gradient of a grouped GEMM. Returns `d`.
+
+    a: `[m, k]`.
+    b: `[k, n]`.
+    ends: i32 `[batch]`.
+    d: `[batch, m, n]`.
+    c: `[batch, m, n]`. In C: NULL, or what `beta` multiplies. It may be `d` itself, with the same type and strides.
+    alpha: In C: NULL means 1.
+    beta: In C: NULL means 1. `c` is not read when it is 0.
+    activation: The struct's `activation`.
+    allow_tf32: Non-zero lets a GPU round f32 operands to TF32, which has 11 significant bits.
+    batch_invariant: Non-zero gives a row of `d` the same bits whatever m, the batch, the alignment and the
+        workspace are.
+    solver: The name of a solver to force.
+    """
+    return _K_GROUPED_GEMM.run((a, b, ends, d, c,), (alpha, beta, activation, allow_tf32, batch_invariant, solver, d_dtype,))
+
+
+_MATMUL = Form(
+    name="matmul",
+    operation="matmul",
+    holders={"args": "matmul_args", "products": "matmul_product"},
+    listed="products",
+    entry_symbols=["n", "products.bias_expert_stride", "products.c_row_stride", "products.y_row_stride"],
+    workspace="args",
+    operands=[
+        Operand("x", "args.x", "in", True, "x_dtype", "", "[...m, k]", [Axis("m", "args.x_row_stride", "merged", 1, 1, 0), Axis("k", "", "plain", 1, 1, 0)], False),
+        Operand("weight", "products.weight", "weight", True, "-", "", "[experts, n, k]", [Axis("experts", "", "plain", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0), Axis("k", "", "plain", 1, 1, 0)], False),
+        Operand("y", "products.y", "out", True, "y_dtype", "x_dtype", "[...m, n]", [Axis("m", "products.y_row_stride", "merged", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+        Operand("bias", "products.bias", "in", False, "bias_dtype", "", "[experts?, n]", [Axis("experts", "products.bias_expert_stride", "optional", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+        Operand("c", "products.c", "in", False, "c_dtype", "", "[...m, n]", [Axis("m", "products.c_row_stride", "merged", 1, 1, 0), Axis("n", "", "plain", 1, 1, 0)], False),
+        Operand("row_ends", "args.row_ends", "in", False, "i32", "", "[experts]", [Axis("experts", "", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.alpha", "f32", True),
+        Setting("args.beta", "f32", True),
+        Setting("args.activation", "mxp_activation", False),
+        Setting("args.batch_invariant", "bool", False),
+        Setting("args.solver", "str", False),
+        Setting("args.quantize_x", "bool", False),
+    ],
+    givens=["y_dtype"],
+    stores={"args.x_row_stride": "args.x_row_stride", "args.m": "m", "args.x_dtype": "x_dtype", "products.y_row_stride": "products.y_row_stride", "args.y_dtype": "y_dtype", "products.bias_expert_stride": "products.bias_expert_stride", "args.bias_dtype": "bias_dtype", "products.c_row_stride": "products.c_row_stride", "args.c_dtype": "c_dtype"},
+    constants={},
+)
+
+
+def matmul(
+    x: Array,
+    weight: Weight | Sequence[Weight | None],
+    *,
+    y: Array | Sequence[Array | None] | None = None,
+    bias: Array | Sequence[Array | None] | None = None,
+    c: Array | Sequence[Array | None] | None = None,
+    row_ends: Array | None = None,
+    y_dtype: _abi.DType | None = None,
+    alpha: float | None = None,
+    beta: float | None = None,
+    activation: _abi.Activation | None = None,
+    batch_invariant: bool | None = None,
+    solver: str | None = None,
+    quantize_x: bool | None = None,
+) -> Any:
+    """A linear layer on a weight of any format: `y = activation(alpha * x * weight^T + beta * c + bias)`. Returns `y`.
+
+    x: `[...m, k]`.
+    weight: `[experts, n, k]`.
+    y: `[...m, n]`.
+    bias: `[experts?, n]`. In C: NULL, or a value for each column of `y`.
+    c: `[...m, n]`. In C: NULL, or what `beta` multiplies. It may be `y` itself, with the same type and stride.
+    row_ends: i32 `[experts]`. In C: For stacked weights, one value per expert in the stream's memory: expert e
+        takes x's rows from `row_ends[e - 1]` up to `row_ends[e]`. Each end is clamped between the one before and `m`.
+        Rows after the last end become zeros.
+    alpha: In C: NULL means 1.
+    beta: In C: NULL means 1. `c` is not read when it is 0.
+    activation: The struct's `activation`.
+    batch_invariant: Non-zero gives a row of `y` the same bits whatever m, the other rows and the alignment are.
+    solver: The name of a solver to force.
+    quantize_x: Non-zero rounds x to 8 bits where the weight's format has an 8-bit product, which is faster and less
+        exact. docs/matmul.md lists those formats and the rounding.
+    """
+    return _MATMUL.run((x, weight, y, bias, c, row_ends,), (alpha, beta, activation, batch_invariant, solver, quantize_x, y_dtype,))
+
+
+_RMS_NORM = Form(
+    name="rms_norm",
+    operation="rms_norm",
+    holders={"args": "rms_norm_args"},
+    listed="",
+    entry_symbols=[],
+    workspace="",
+    operands=[
+        Operand("x", "args.x", "in", True, "dtype", "", "[...rows, cols]", [Axis("rows", "args.x_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
+        Operand("y", "args.y", "out", True, "dtype", "", "[...rows, cols]", [Axis("rows", "args.y_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
+        Operand("weight", "args.weight", "in", False, "dtype", "", "[cols]", [Axis("cols", "", "plain", 1, 1, 0)], False),
+        Operand("residual", "args.residual", "inout", False, "dtype", "", "[...rows, cols]", [Axis("rows", "args.residual_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.eps", "f64", False),
+        Setting("args.solver", "str", False),
+    ],
+    givens=[],
+    stores={"args.x_stride": "args.x_stride", "args.rows": "rows", "args.cols": "cols", "args.dtype": "dtype", "args.y_stride": "args.y_stride", "args.residual_stride": "args.residual_stride"},
+    constants={},
+)
+
+
+def rms_norm(
+    x: Array,
+    *,
+    y: Array | None = None,
+    weight: Array | None = None,
+    residual: Array | None = None,
+    eps: float | None = None,
+    solver: str | None = None,
+) -> Any:
+    """RMSNorm: divides each row by its root mean square and multiplies it by a weight, optionally after adding it to a
+    residual. `y` may be `x`; an output may overlap nothing else. Returns `y`.
+
+    x: `[...rows, cols]`.
+    y: `[...rows, cols]`.
+    weight: `[cols]`. In C: NULL means ones.
+    residual: `[...rows, cols]`. In C: NULL, or rows that first become `x + residual`, and are then normalized in
+        x's place.
+    eps: The struct's `eps`.
+    solver: The name of a solver to force.
+    """
+    return _RMS_NORM.run((x, y, weight, residual,), (eps, solver,))
+
+
+_LAYER_NORM = Form(
+    name="layer_norm",
+    operation="layer_norm",
+    holders={"args": "layer_norm_args"},
+    listed="",
+    entry_symbols=[],
+    workspace="",
+    operands=[
+        Operand("x", "args.x", "in", True, "x_dtype", "", "[...rows, cols]", [Axis("rows", "args.x_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
+        Operand("y", "args.y", "out", True, "y_dtype", "x_dtype", "[...rows, cols]", [Axis("rows", "args.y_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
+        Operand("gamma", "args.gamma", "in", False, "y_dtype", "", "[cols]", [Axis("cols", "", "plain", 1, 1, 0)], False),
+        Operand("beta", "args.beta", "in", False, "y_dtype", "", "[cols]", [Axis("cols", "", "plain", 1, 1, 0)], False),
+        Operand("mean", "args.mean", "out", False, "real(x_dtype)", "", "[...rows]", [Axis("rows", "", "merged", 1, 1, 0)], False),
+        Operand("rstd", "args.rstd", "out", False, "real(x_dtype)", "", "[...rows]", [Axis("rows", "", "merged", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.eps", "f64", False),
+        Setting("args.solver", "str", False),
+    ],
+    givens=["y_dtype"],
+    stores={"args.x_stride": "args.x_stride", "args.rows": "rows", "args.cols": "cols", "args.x_dtype": "x_dtype", "args.y_stride": "args.y_stride", "args.y_dtype": "y_dtype"},
+    constants={},
+)
+
+
+def layer_norm(
+    x: Array,
+    *,
+    y: Array | None = None,
+    gamma: Array | None = None,
+    beta: Array | None = None,
+    mean: Array | None = None,
+    rstd: Array | None = None,
+    y_dtype: _abi.DType | None = None,
+    eps: float | None = None,
+    solver: str | None = None,
+) -> Any:
+    """LayerNorm: gives each row a mean of 0 and a variance of 1, and then scales and shifts it. It can keep each row's
+    statistics for the backward pass. `y` may be `x` if it has the same type; an output may overlap nothing else.
+    Returns `y`.
+
+    x: `[...rows, cols]`.
+    y: `[...rows, cols]`.
+    gamma: `[cols]`. In C: NULL means ones.
+    beta: `[cols]`. In C: NULL means zeros.
+    mean: `[...rows]`. In C: Each is NULL, or gets a value for each row, in f32, or in f64 for f64.
+    rstd: `[...rows]`.
+    eps: The struct's `eps`.
+    solver: The name of a solver to force.
+    """
+    return _LAYER_NORM.run((x, y, gamma, beta, mean, rstd,), (eps, solver, y_dtype,))
+
+
+_LAYER_NORM_BACKWARD = Form(
+    name="layer_norm_backward",
+    operation="layer_norm_backward",
+    holders={"args": "layer_norm_backward_args", "forward": "layer_norm_args"},
+    listed="",
+    entry_symbols=[],
+    workspace="",
+    operands=[
+        Operand("x", "forward.x", "in", True, "x_dtype", "", "[...rows, cols]", [Axis("rows", "forward.x_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
+        Operand("mean", "forward.mean", "in", True, "real(x_dtype)", "", "[...rows]", [Axis("rows", "", "merged", 1, 1, 0)], False),
+        Operand("rstd", "forward.rstd", "in", True, "real(x_dtype)", "", "[...rows]", [Axis("rows", "", "merged", 1, 1, 0)], False),
+        Operand("grad_y", "args.grad_y", "in", True, "y_dtype", "", "[...rows, cols]", [Axis("rows", "args.grad_y_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
+        Operand("grad_x", "args.grad_x", "out", True, "x_dtype", "", "[...rows, cols]", [Axis("rows", "args.grad_x_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
+        Operand("gamma", "forward.gamma", "in", False, "y_dtype", "", "[cols]", [Axis("cols", "", "plain", 1, 1, 0)], False),
+        Operand("grad_gamma", "args.grad_gamma", "out", False, "y_dtype", "", "[cols]", [Axis("cols", "", "plain", 1, 1, 0)], False),
+        Operand("grad_beta", "args.grad_beta", "out", False, "y_dtype", "", "[cols]", [Axis("cols", "", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("forward.eps", "f64", False),
+        Setting("forward.solver", "str", False),
+    ],
+    givens=[],
+    stores={"forward.x_stride": "forward.x_stride", "forward.rows": "rows", "forward.cols": "cols", "forward.x_dtype": "x_dtype", "args.grad_y_stride": "args.grad_y_stride", "forward.y_dtype": "y_dtype", "args.grad_x_stride": "args.grad_x_stride"},
+    constants={},
+)
+
+
+def layer_norm_backward(
+    x: Array,
+    mean: Array,
+    rstd: Array,
+    grad_y: Array,
+    *,
+    grad_x: Array | None = None,
+    gamma: Array | None = None,
+    grad_gamma: Array | None = None,
+    grad_beta: Array | None = None,
+    eps: float | None = None,
+    solver: str | None = None,
+) -> Any:
+    """LayerNorm's gradients for x, gamma and beta, from that of y and the statistics that the forward pass kept. `grad_x`
+    may be `grad_y` if it has the same type; an output may overlap nothing else. Returns `grad_x`.
+
+    x: `[...rows, cols]`.
+    mean: `[...rows]`.
+    rstd: `[...rows]`.
+    grad_y: `[...rows, cols]`.
+    grad_x: `[...rows, cols]`.
+    gamma: `[cols]`. In C: NULL means ones.
+    grad_gamma: `[cols]`.
+    grad_beta: `[cols]`.
+    eps: The struct's `eps`.
+    solver: The name of a solver to force.
+    """
+    return _LAYER_NORM_BACKWARD.run((x, mean, rstd, grad_y, grad_x, gamma, grad_gamma, grad_beta,), (eps, solver,))
+
+
+_ADAM = Form(
+    name="adam",
+    operation="adam",
+    holders={"args": "adam_args", "tensors": "adam_tensor"},
+    listed="tensors",
+    entry_symbols=["copy_dtype", "count", "grad_dtype", "moment_dtype", "param_dtype"],
+    workspace="",
+    operands=[
+        Operand("grad", "tensors.grad", "in", True, "grad_dtype", "", "[...count]", [Axis("count", "", "merged", 1, 1, 0)], False),
+        Operand("param", "tensors.param", "inout", True, "param_dtype", "", "[...count]", [Axis("count", "", "merged", 1, 1, 0)], False),
+        Operand("m", "tensors.m", "inout", True, "moment_dtype", "", "[...count]", [Axis("count", "", "merged", 1, 1, 0)], False),
+        Operand("v", "tensors.v", "inout", True, "moment_dtype", "", "[...count]", [Axis("count", "", "merged", 1, 1, 0)], False),
+        Operand("copy", "tensors.copy", "out", False, "copy_dtype", "", "[...count]", [Axis("count", "", "merged", 1, 1, 0)], False),
+        Operand("lr_in_stream", "args.lr_in_stream", "in", False, "f32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
+        Operand("steps_taken", "args.steps_taken", "inout", False, "i64", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
+        Operand("grad_scale", "args.grad_scale", "in", False, "f32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
+        Operand("skip", "args.skip", "in", False, "i32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
+    ],
+    settings=[
+        Setting("args.decay", "mxp_decay", False),
+        Setting("args.weight_decay", "f32", False),
+        Setting("args.beta1", "f32", False),
+        Setting("args.beta2", "f32", False),
+        Setting("args.eps", "f32", False),
+        Setting("args.lr", "f32", False),
+        Setting("args.step", "i64", False),
+        Setting("args.solver", "str", False),
+    ],
+    givens=[],
+    stores={"tensors.count": "count", "tensors.grad_dtype": "grad_dtype", "tensors.param_dtype": "param_dtype", "tensors.moment_dtype": "moment_dtype", "tensors.copy_dtype": "copy_dtype"},
+    constants={},
+)
+
+
+def adam(
+    grad: Array | Sequence[Array | None],
+    param: Array | Sequence[Array | None],
+    m: Array | Sequence[Array | None],
+    v: Array | Sequence[Array | None],
+    *,
+    copy: Array | Sequence[Array | None] | None = None,
+    lr_in_stream: Array | None = None,
+    steps_taken: Array | None = None,
+    grad_scale: Array | None = None,
+    skip: Array | None = None,
+    decay: _abi.Decay | None = None,
+    weight_decay: float | None = None,
+    beta1: float | None = None,
+    beta2: float | None = None,
+    eps: float | None = None,
+    lr: float | None = None,
+    step: int | None = None,
+    solver: str | None = None,
+) -> None:
+    """One step of Adam or AdamW for every tensor of a list: updates the moments `m` and `v` from the gradient, and then
+    the parameter from the bias-corrected moments, all in place. No buffers may overlap.
+
+    grad: `[...count]`.
+    param: `[...count]`.
+    m: `[...count]`.
+    v: `[...count]`.
+    copy: `[...count]`. In C: NULL, or where an f32 parameter's new values also go.
+    lr_in_stream: f32 `[...1]`. In C: This and the next three are NULL, or in the stream's memory. This one replaces
+        `lr`.
+    steps_taken: i64 `[...1]`. In C: Replaces `step` by one more than its value, and is then counted up unless the
+        step is skipped.
+    grad_scale: f32 `[...1]`. In C: What the gradients are divided by.
+    skip: i32 `[...1]`. In C: If its value is not 0, nothing is written.
+    decay: The struct's `decay`.
+    weight_decay: The struct's `weight_decay`.
+    beta1: The struct's `beta1`.
+    beta2: The struct's `beta2`.
+    eps: The struct's `eps`.
+    lr: The struct's `lr`.
+    step: This step's number, from 1.
+    solver: The name of a solver to force.
+    """
+    _ADAM.run((grad, param, m, v, copy, lr_in_stream, steps_taken, grad_scale, skip,), (decay, weight_decay, beta1, beta2, eps, lr, step, solver,))
+
+
+_GRAD_NORM = Form(
+    name="grad_norm",
+    operation="grad_norm",
+    holders={"args": "grad_norm_args", "tensors": "adam_tensor"},
+    listed="tensors",
+    entry_symbols=["count", "grad_dtype"],
+    workspace="args",
+    operands=[
+        Operand("grad", "tensors.grad", "in", True, "grad_dtype", "", "[...count]", [Axis("count", "", "merged", 1, 1, 0)], False),
+        Operand("norm", "args.norm", "out", False, "f32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
+        Operand("grad_scale", "args.grad_scale", "out", False, "f32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
+        Operand("skip", "args.skip", "out", False, "i32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
+        Operand("loss_scale", "args.loss_scale", "in", False, "f32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
+    ],
+    settings=[
+        Setting("args.max_norm", "f32", True),
+        Setting("args.solver", "str", False),
+    ],
+    givens=[],
+    stores={"tensors.count": "count", "tensors.grad_dtype": "grad_dtype"},
+    constants={},
+)
+
+
+def grad_norm(
+    grad: Array | Sequence[Array | None],
+    *,
+    norm: Array | None = None,
+    grad_scale: Array | None = None,
+    skip: Array | None = None,
+    loss_scale: Array | None = None,
+    max_norm: float | None = None,
+    solver: str | None = None,
+) -> None:
+    """Computes the L2 norm of all a list's gradients, and from it the scale that clips them and whether the step must be
+    skipped. No output may overlap anything.
+
+    grad: `[...count]`.
+    norm: f32 `[...1]`. In C: The norm over `loss_scale`.
+    grad_scale: f32 `[...1]`. In C: `loss_scale * max(1, (norm + 1e-6) / max_norm)`.
+    skip: i32 `[...1]`. In C: 1 if a gradient is not finite, and otherwise 0.
+    loss_scale: f32 `[...1]`. In C: This and the outputs are NULL, or in the stream's memory. The gradients are this
+        many times too large.
+    max_norm: In C: In host memory: NULL, or the norm to clip to.
+    solver: The name of a solver to force.
+    """
+    _GRAD_NORM.run((grad, norm, grad_scale, skip, loss_scale,), (max_norm, solver,))
+
+
+_ROPE = Form(
+    name="rope",
+    operation="rope",
+    holders={"args": "rope_args"},
+    listed="",
+    entry_symbols=[],
+    workspace="",
+    operands=[
+        Operand("x", "args.x", "inout", True, "dtype", "", "[...tokens, heads, head_dim]", [Axis("tokens", "args.x_strides[0]", "merged", 1, 1, 0), Axis("heads", "args.x_strides[1]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
+        Operand("cos", "args.cos", "in", True, "table_dtype", "", "[...tokens, width/2]", [Axis("tokens", "args.table_stride", "merged", 1, 1, 0), Axis("width", "", "plain", 1, 2, 0)], False),
+        Operand("sin", "args.sin", "in", True, "table_dtype", "", "[...tokens, width/2]", [Axis("tokens", "args.table_stride", "merged", 1, 1, 0), Axis("width", "", "plain", 1, 2, 0)], False),
+        Operand("k", "args.k", "inout", False, "dtype", "", "[...tokens, k_heads, head_dim]", [Axis("tokens", "args.k_strides[0]", "merged", 1, 1, 0), Axis("k_heads", "args.k_strides[1]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.interleaved", "bool", False),
+        Setting("args.high_precision", "bool", False),
+        Setting("args.solver", "str", False),
+    ],
+    givens=[],
+    stores={"args.x_strides[0]": "args.x_strides[0]", "args.x_strides[1]": "args.x_strides[1]", "args.tokens": "tokens", "args.heads": "heads", "args.head_dim": "head_dim", "args.dtype": "dtype", "args.table_stride": "args.table_stride", "args.width": "width", "args.table_dtype": "table_dtype", "args.k_strides[0]": "args.k_strides[0]", "args.k_strides[1]": "args.k_strides[1]", "args.k_heads": "k_heads"},
+    constants={},
+)
+
+
+def rope(
+    x: Array,
+    cos: Array,
+    sin: Array,
+    *,
+    k: Array | None = None,
+    interleaved: bool | None = None,
+    high_precision: bool | None = None,
+    solver: str | None = None,
+) -> None:
+    """Rotates every head of `x`, and of `k`, in place. `cos` and `sin` have a row for each token.
+
+    x: `[...tokens, heads, head_dim]`.
+    cos: `[...tokens, width/2]`.
+    sin: `[...tokens, width/2]`.
+    k: `[...tokens, k_heads, head_dim]`. In C: A second such tensor, if `k_heads` is not 0.
+    interleaved: Non-zero pairs elements 2i and 2i + 1. Otherwise i pairs with `i + width / 2`.
+    high_precision: Non-zero computes in f32 and rounds once. Otherwise each product and then the sum is rounded to
+        x's type, as transformers does.
+    solver: The name of a solver to force.
+    """
+    _ROPE.run((x, cos, sin, k,), (interleaved, high_precision, solver,))
+
+
+_ROPE_AT = Form(
+    name="rope_at",
+    operation="rope",
+    holders={"args": "rope_args"},
+    listed="",
+    entry_symbols=[],
+    workspace="",
+    operands=[
+        Operand("x", "args.x", "inout", True, "dtype", "", "[...tokens, heads, head_dim]", [Axis("tokens", "args.x_strides[0]", "merged", 1, 1, 0), Axis("heads", "args.x_strides[1]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
+        Operand("cos", "args.cos", "in", True, "table_dtype", "", "[table_rows, width/2]", [Axis("table_rows", "args.table_stride", "plain", 1, 1, 0), Axis("width", "", "plain", 1, 2, 0)], False),
+        Operand("sin", "args.sin", "in", True, "table_dtype", "", "[table_rows, width/2]", [Axis("table_rows", "args.table_stride", "plain", 1, 1, 0), Axis("width", "", "plain", 1, 2, 0)], False),
+        Operand("positions", "args.positions", "in", True, "i32", "", "[...tokens]", [Axis("tokens", "", "merged", 1, 1, 0)], False),
+        Operand("k", "args.k", "inout", False, "dtype", "", "[...tokens, k_heads, head_dim]", [Axis("tokens", "args.k_strides[0]", "merged", 1, 1, 0), Axis("k_heads", "args.k_strides[1]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.interleaved", "bool", False),
+        Setting("args.high_precision", "bool", False),
+        Setting("args.solver", "str", False),
+    ],
+    givens=[],
+    stores={"args.x_strides[0]": "args.x_strides[0]", "args.x_strides[1]": "args.x_strides[1]", "args.tokens": "tokens", "args.heads": "heads", "args.head_dim": "head_dim", "args.dtype": "dtype", "args.table_stride": "args.table_stride", "args.table_rows": "table_rows", "args.width": "width", "args.table_dtype": "table_dtype", "args.k_strides[0]": "args.k_strides[0]", "args.k_strides[1]": "args.k_strides[1]", "args.k_heads": "k_heads"},
+    constants={},
+)
+
+
+def rope_at(
+    x: Array,
+    cos: Array,
+    sin: Array,
+    positions: Array,
+    *,
+    k: Array | None = None,
+    interleaved: bool | None = None,
+    high_precision: bool | None = None,
+    solver: str | None = None,
+) -> None:
+    """Rotates every head of `x`, and of `k`, in place, by the rows of `cos` and `sin` that `positions` names.
+
+    x: `[...tokens, heads, head_dim]`.
+    cos: `[table_rows, width/2]`.
+    sin: `[table_rows, width/2]`.
+    positions: i32 `[...tokens]`.
+    k: `[...tokens, k_heads, head_dim]`. In C: A second such tensor, if `k_heads` is not 0.
+    interleaved: Non-zero pairs elements 2i and 2i + 1. Otherwise i pairs with `i + width / 2`.
+    high_precision: Non-zero computes in f32 and rounds once. Otherwise each product and then the sum is rounded to
+        x's type, as transformers does.
+    solver: The name of a solver to force.
+    """
+    _ROPE_AT.run((x, cos, sin, positions, k,), (interleaved, high_precision, solver,))
+
+
+_CACHE_WRITE = Form(
+    name="cache_write",
+    operation="cache_write",
+    holders={"args": "cache_write_args", "cache": "kv_cache"},
+    listed="",
+    entry_symbols=[],
+    workspace="",
+    operands=[
+        Operand("k", "args.k", "in", True, "dtype", "", "[...tokens, kv_heads, head_dim]", [Axis("tokens", "args.k_strides[0]", "merged", 1, 1, 0), Axis("kv_heads", "args.k_strides[1]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
+        Operand("v", "args.v", "in", True, "dtype", "", "[...tokens, kv_heads, head_dim]", [Axis("tokens", "args.v_strides[0]", "merged", 1, 1, 0), Axis("kv_heads", "args.v_strides[1]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
+        Operand("k_cache", "cache.k", "inout", True, "cache_dtype", "", "[pages, kv_heads, page_size, head_dim]", [Axis("pages", "cache.k_strides[0]", "plain", 1, 1, 0), Axis("kv_heads", "cache.k_strides[1]", "plain", 1, 1, 0), Axis("page_size", "cache.k_strides[2]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
+        Operand("v_cache", "cache.v", "inout", True, "cache_dtype", "", "[pages, kv_heads, page_size, head_dim]", [Axis("pages", "cache.v_strides[0]", "plain", 1, 1, 0), Axis("kv_heads", "cache.v_strides[1]", "plain", 1, 1, 0), Axis("page_size", "cache.v_strides[2]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
+        Operand("k_scale", "cache.k_scale", "in", False, "f32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
+        Operand("v_scale", "cache.v_scale", "in", False, "f32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
+        Operand("slots", "args.slots", "in", False, "i32", "", "[...tokens]", [Axis("tokens", "", "merged", 1, 1, 0)], False),
+        Operand("block_table", "args.block_table", "in", False, "i32", "", "[sequences, table_pages]", [Axis("sequences", "args.block_table_stride", "plain", 1, 1, 0), Axis("table_pages", "", "plain", 1, 1, 0)], False),
+        Operand("cu_seqlens", "args.cu_seqlens", "in", False, "i32", "", "[sequences+1]", [Axis("sequences", "", "plain", 1, 1, 1)], False),
+        Operand("lengths", "args.lengths", "in", False, "i32", "", "[sequences]", [Axis("sequences", "", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.solver", "str", False),
+    ],
+    givens=[],
+    stores={"cache.dtype": "cache_dtype", "cache.heads": "kv_heads", "args.k_strides[0]": "args.k_strides[0]", "args.k_strides[1]": "args.k_strides[1]", "args.tokens": "tokens", "cache.head_dim": "head_dim", "args.dtype": "dtype", "args.v_strides[0]": "args.v_strides[0]", "args.v_strides[1]": "args.v_strides[1]", "cache.k_strides[0]": "cache.k_strides[0]", "cache.k_strides[1]": "cache.k_strides[1]", "cache.k_strides[2]": "cache.k_strides[2]", "cache.pages": "pages", "cache.page_size": "page_size", "cache.v_strides[0]": "cache.v_strides[0]", "cache.v_strides[1]": "cache.v_strides[1]", "cache.v_strides[2]": "cache.v_strides[2]", "args.block_table_stride": "args.block_table_stride", "args.sequences": "sequences", "args.table_pages": "table_pages"},
+    constants={},
+)
+
+
+def cache_write(
+    k: Array,
+    v: Array,
+    k_cache: Array,
+    v_cache: Array,
+    *,
+    k_scale: Array | None = None,
+    v_scale: Array | None = None,
+    slots: Array | None = None,
+    block_table: Array | None = None,
+    cu_seqlens: Array | None = None,
+    lengths: Array | None = None,
+    solver: str | None = None,
+) -> None:
+    """Stores new tokens' keys and values in a paged cache, at `slots` or where `block_table` and `lengths` say.
+
+    k: `[...tokens, kv_heads, head_dim]`.
+    v: `[...tokens, kv_heads, head_dim]`.
+    k_cache: `[pages, kv_heads, page_size, head_dim]`.
+    v_cache: `[pages, kv_heads, page_size, head_dim]`.
+    k_scale: f32 `[...1]`. In C: For FP8: what a stored value is to be multiplied by. NULL means 1.
+    v_scale: f32 `[...1]`.
+    slots: i32 `[...tokens]`. In C: NULL, or each token's `page * page_size + slot`. The next six fields are then
+        not used.
+    block_table: i32 `[sequences, table_pages]`. In C: `[sequences, table_pages]`: position p of sequence s is in
+        page `block_table[s][p / page_size]`.
+    cu_seqlens: i32 `[sequences+1]`. In C: `sequences + 1` rising values, where each sequence's tokens start. NULL
+        gives each sequence one token.
+    lengths: i32 `[sequences]`. In C: Each sequence's length with these tokens, which are its last. With
+        `cu_seqlens`, NULL means that they are all of it.
+    solver: The name of a solver to force.
+    """
+    _CACHE_WRITE.run((k, v, k_cache, v_cache, k_scale, v_scale, slots, block_table, cu_seqlens, lengths,), (solver,))
+
+
+_ROPE_CACHE_WRITE = Form(
+    name="rope_cache_write",
+    operation="cache_write",
+    holders={"args": "cache_write_args", "rope": "rope_args", "cache": "kv_cache"},
+    listed="",
+    entry_symbols=[],
+    workspace="",
+    operands=[
+        Operand("q", "rope.x", "inout", True, "dtype", "", "[...tokens, q_heads, head_dim]", [Axis("tokens", "rope.x_strides[0]", "merged", 1, 1, 0), Axis("q_heads", "rope.x_strides[1]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
+        Operand("k", "args.k", "in", True, "dtype", "", "[...tokens, kv_heads, head_dim]", [Axis("tokens", "args.k_strides[0]", "merged", 1, 1, 0), Axis("kv_heads", "args.k_strides[1]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
+        Operand("v", "args.v", "in", True, "dtype", "", "[...tokens, kv_heads, head_dim]", [Axis("tokens", "args.v_strides[0]", "merged", 1, 1, 0), Axis("kv_heads", "args.v_strides[1]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
+        Operand("k_cache", "cache.k", "inout", True, "cache_dtype", "", "[pages, kv_heads, page_size, head_dim]", [Axis("pages", "cache.k_strides[0]", "plain", 1, 1, 0), Axis("kv_heads", "cache.k_strides[1]", "plain", 1, 1, 0), Axis("page_size", "cache.k_strides[2]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
+        Operand("v_cache", "cache.v", "inout", True, "cache_dtype", "", "[pages, kv_heads, page_size, head_dim]", [Axis("pages", "cache.v_strides[0]", "plain", 1, 1, 0), Axis("kv_heads", "cache.v_strides[1]", "plain", 1, 1, 0), Axis("page_size", "cache.v_strides[2]", "plain", 1, 1, 0), Axis("head_dim", "", "plain", 1, 1, 0)], False),
+        Operand("k_scale", "cache.k_scale", "in", False, "f32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
+        Operand("v_scale", "cache.v_scale", "in", False, "f32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
+        Operand("slots", "args.slots", "in", False, "i32", "", "[...tokens]", [Axis("tokens", "", "merged", 1, 1, 0)], False),
+        Operand("block_table", "args.block_table", "in", False, "i32", "", "[sequences, table_pages]", [Axis("sequences", "args.block_table_stride", "plain", 1, 1, 0), Axis("table_pages", "", "plain", 1, 1, 0)], False),
+        Operand("cu_seqlens", "args.cu_seqlens", "in", False, "i32", "", "[sequences+1]", [Axis("sequences", "", "plain", 1, 1, 1)], False),
+        Operand("lengths", "args.lengths", "in", False, "i32", "", "[sequences]", [Axis("sequences", "", "plain", 1, 1, 0)], False),
+        Operand("cos", "rope.cos", "in", True, "table_dtype", "", "[table_rows, width/2]", [Axis("table_rows", "rope.table_stride", "plain", 1, 1, 0), Axis("width", "", "plain", 1, 2, 0)], False),
+        Operand("sin", "rope.sin", "in", True, "table_dtype", "", "[table_rows, width/2]", [Axis("table_rows", "rope.table_stride", "plain", 1, 1, 0), Axis("width", "", "plain", 1, 2, 0)], False),
+        Operand("positions", "rope.positions", "in", True, "i32", "", "[...tokens]", [Axis("tokens", "", "merged", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.solver", "str", False),
+        Setting("rope.interleaved", "bool", False),
+        Setting("rope.high_precision", "bool", False),
+    ],
+    givens=[],
+    stores={"cache.dtype": "cache_dtype", "cache.heads": "kv_heads", "rope.heads": "q_heads", "rope.x_strides[0]": "rope.x_strides[0]", "rope.x_strides[1]": "rope.x_strides[1]", "args.tokens": "tokens", "rope.tokens": "tokens", "rope.head_dim": "head_dim", "cache.head_dim": "head_dim", "args.dtype": "dtype", "rope.dtype": "dtype", "args.k_strides[0]": "args.k_strides[0]", "args.k_strides[1]": "args.k_strides[1]", "args.v_strides[0]": "args.v_strides[0]", "args.v_strides[1]": "args.v_strides[1]", "cache.k_strides[0]": "cache.k_strides[0]", "cache.k_strides[1]": "cache.k_strides[1]", "cache.k_strides[2]": "cache.k_strides[2]", "cache.pages": "pages", "cache.page_size": "page_size", "cache.v_strides[0]": "cache.v_strides[0]", "cache.v_strides[1]": "cache.v_strides[1]", "cache.v_strides[2]": "cache.v_strides[2]", "args.block_table_stride": "args.block_table_stride", "args.sequences": "sequences", "args.table_pages": "table_pages", "rope.table_stride": "rope.table_stride", "rope.table_rows": "table_rows", "rope.width": "width", "rope.table_dtype": "table_dtype"},
+    constants={},
+)
+
+
+def rope_cache_write(
+    q: Array,
+    k: Array,
+    v: Array,
+    k_cache: Array,
+    v_cache: Array,
+    cos: Array,
+    sin: Array,
+    positions: Array,
+    *,
+    k_scale: Array | None = None,
+    v_scale: Array | None = None,
+    slots: Array | None = None,
+    block_table: Array | None = None,
+    cu_seqlens: Array | None = None,
+    lengths: Array | None = None,
+    solver: str | None = None,
+    interleaved: bool | None = None,
+    high_precision: bool | None = None,
+) -> None:
+    """A cache write that also applies RoPE: to `q` in place, and to the keys on their way.
+
+    q: `[...tokens, q_heads, head_dim]`.
+    k: `[...tokens, kv_heads, head_dim]`.
+    v: `[...tokens, kv_heads, head_dim]`.
+    k_cache: `[pages, kv_heads, page_size, head_dim]`.
+    v_cache: `[pages, kv_heads, page_size, head_dim]`.
+    k_scale: f32 `[...1]`. In C: For FP8: what a stored value is to be multiplied by. NULL means 1.
+    v_scale: f32 `[...1]`.
+    slots: i32 `[...tokens]`. In C: NULL, or each token's `page * page_size + slot`. The next six fields are then
+        not used.
+    block_table: i32 `[sequences, table_pages]`. In C: `[sequences, table_pages]`: position p of sequence s is in
+        page `block_table[s][p / page_size]`.
+    cu_seqlens: i32 `[sequences+1]`. In C: `sequences + 1` rising values, where each sequence's tokens start. NULL
+        gives each sequence one token.
+    lengths: i32 `[sequences]`. In C: Each sequence's length with these tokens, which are its last. With
+        `cu_seqlens`, NULL means that they are all of it.
+    cos: `[table_rows, width/2]`.
+    sin: `[table_rows, width/2]`.
+    positions: i32 `[...tokens]`.
+    solver: The name of a solver to force.
+    interleaved: Non-zero pairs elements 2i and 2i + 1. Otherwise i pairs with `i + width / 2`.
+    high_precision: Non-zero computes in f32 and rounds once. Otherwise each product and then the sum is rounded to
+        x's type, as transformers does.
+    """
+    _ROPE_CACHE_WRITE.run((q, k, v, k_cache, v_cache, k_scale, v_scale, slots, block_table, cu_seqlens, lengths, cos, sin, positions,), (solver, interleaved, high_precision,))
+
+
 _ARGMAX = Form(
     name="argmax",
     operation="argmax",
@@ -2632,130 +2643,119 @@ def combine(
     return _COMBINE.run((x, pair_rows, out, weights,), (solver,))
 
 
-_ADAM = Form(
-    name="adam",
-    operation="adam",
-    holders={"args": "adam_args", "tensors": "adam_tensor"},
-    listed="tensors",
-    entry_symbols=["copy_dtype", "count", "grad_dtype", "moment_dtype", "param_dtype"],
+_DEQUANTIZE = Form(
+    name="dequantize",
+    operation="dequantize",
+    holders={"args": "dequantize_args"},
+    listed="",
+    entry_symbols=[],
     workspace="",
     operands=[
-        Operand("grad", "tensors.grad", "in", True, "grad_dtype", "", "[...count]", [Axis("count", "", "merged", 1, 1, 0)], False),
-        Operand("param", "tensors.param", "inout", True, "param_dtype", "", "[...count]", [Axis("count", "", "merged", 1, 1, 0)], False),
-        Operand("m", "tensors.m", "inout", True, "moment_dtype", "", "[...count]", [Axis("count", "", "merged", 1, 1, 0)], False),
-        Operand("v", "tensors.v", "inout", True, "moment_dtype", "", "[...count]", [Axis("count", "", "merged", 1, 1, 0)], False),
-        Operand("copy", "tensors.copy", "out", False, "copy_dtype", "", "[...count]", [Axis("count", "", "merged", 1, 1, 0)], False),
-        Operand("lr_in_stream", "args.lr_in_stream", "in", False, "f32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
-        Operand("steps_taken", "args.steps_taken", "inout", False, "i64", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
-        Operand("grad_scale", "args.grad_scale", "in", False, "f32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
-        Operand("skip", "args.skip", "in", False, "i32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
+        Operand("weight", "args.weight", "weight", True, "-", "", "[experts, rows, cols]", [Axis("experts", "", "plain", 1, 1, 0), Axis("rows", "", "plain", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
+        Operand("out", "args.out", "out", True, "out_dtype", "f32", "[experts?, rows, cols]", [Axis("experts", "args.out_expert_stride", "optional", 1, 1, 0), Axis("rows", "args.out_row_stride", "plain", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
     ],
     settings=[
-        Setting("args.decay", "mxp_decay", False),
-        Setting("args.weight_decay", "f32", False),
-        Setting("args.beta1", "f32", False),
-        Setting("args.beta2", "f32", False),
-        Setting("args.eps", "f32", False),
-        Setting("args.lr", "f32", False),
-        Setting("args.step", "i64", False),
         Setting("args.solver", "str", False),
     ],
-    givens=[],
-    stores={"tensors.count": "count", "tensors.grad_dtype": "grad_dtype", "tensors.param_dtype": "param_dtype", "tensors.moment_dtype": "moment_dtype", "tensors.copy_dtype": "copy_dtype"},
+    givens=["out_dtype"],
+    stores={"args.out_expert_stride": "args.out_expert_stride", "args.out_row_stride": "args.out_row_stride", "args.out_dtype": "out_dtype"},
     constants={},
 )
 
 
-def adam(
-    grad: Array | Sequence[Array | None],
-    param: Array | Sequence[Array | None],
-    m: Array | Sequence[Array | None],
-    v: Array | Sequence[Array | None],
+def dequantize(
+    weight: Weight,
     *,
-    copy: Array | Sequence[Array | None] | None = None,
-    lr_in_stream: Array | None = None,
-    steps_taken: Array | None = None,
-    grad_scale: Array | None = None,
-    skip: Array | None = None,
-    decay: _abi.Decay | None = None,
-    weight_decay: float | None = None,
-    beta1: float | None = None,
-    beta2: float | None = None,
-    eps: float | None = None,
-    lr: float | None = None,
-    step: int | None = None,
+    out: Array | None = None,
+    out_dtype: _abi.DType | None = None,
     solver: str | None = None,
-) -> None:
-    """One step of Adam or AdamW for every tensor of a list: updates the moments `m` and `v` from the gradient, and then
-    the parameter from the bias-corrected moments, all in place. No buffers may overlap.
+) -> Any:
+    """Decodes a weight of any format, or chosen rows of it, in one launch; a dense f32, f16 or bf16 one is converted.
+    `out` must not overlap it. Returns `out`.
 
-    grad: `[...count]`.
-    param: `[...count]`.
-    m: `[...count]`.
-    v: `[...count]`.
-    copy: `[...count]`. In C: NULL, or where an f32 parameter's new values also go.
-    lr_in_stream: f32 `[...1]`. In C: This and the next three are NULL, or in the stream's memory. This one replaces
-        `lr`.
-    steps_taken: i64 `[...1]`. In C: Replaces `step` by one more than its value, and is then counted up unless the
-        step is skipped.
-    grad_scale: f32 `[...1]`. In C: What the gradients are divided by.
-    skip: i32 `[...1]`. In C: If its value is not 0, nothing is written.
-    decay: The struct's `decay`.
-    weight_decay: The struct's `weight_decay`.
-    beta1: The struct's `beta1`.
-    beta2: The struct's `beta2`.
-    eps: The struct's `eps`.
-    lr: The struct's `lr`.
-    step: This step's number, from 1.
+    weight: `[experts, rows, cols]`.
+    out: `[experts?, rows, cols]`.
     solver: The name of a solver to force.
     """
-    _ADAM.run((grad, param, m, v, copy, lr_in_stream, steps_taken, grad_scale, skip,), (decay, weight_decay, beta1, beta2, eps, lr, step, solver,))
+    return _DEQUANTIZE.run((weight, out,), (solver, out_dtype,))
 
 
-_GRAD_NORM = Form(
-    name="grad_norm",
-    operation="grad_norm",
-    holders={"args": "grad_norm_args", "tensors": "adam_tensor"},
-    listed="tensors",
-    entry_symbols=["count", "grad_dtype"],
+_EMBEDDING = Form(
+    name="embedding",
+    operation="dequantize",
+    holders={"args": "dequantize_args"},
+    listed="",
+    entry_symbols=[],
+    workspace="",
+    operands=[
+        Operand("weight", "args.weight", "weight", True, "-", "", "[1, rows, cols]", [Axis("", "", "plain", 1, 1, 1), Axis("rows", "", "plain", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
+        Operand("indices", "args.indices", "in", True, "i32", "", "[...index_count]", [Axis("index_count", "", "merged", 1, 1, 0)], False),
+        Operand("out", "args.out", "out", True, "out_dtype", "f32", "[...index_count, cols]", [Axis("index_count", "args.out_row_stride", "merged", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
+    ],
+    settings=[
+        Setting("args.solver", "str", False),
+    ],
+    givens=["out_dtype"],
+    stores={"args.index_count": "index_count", "args.out_row_stride": "args.out_row_stride", "args.out_dtype": "out_dtype"},
+    constants={},
+)
+
+
+def embedding(
+    weight: Weight,
+    indices: Array,
+    *,
+    out: Array | None = None,
+    out_dtype: _abi.DType | None = None,
+    solver: str | None = None,
+) -> Any:
+    """Decodes the rows of a weight that the indices name. An index outside it gives zeros. Returns `out`.
+
+    weight: `[1, rows, cols]`.
+    indices: i32 `[...index_count]`.
+    out: `[...index_count, cols]`.
+    solver: The name of a solver to force.
+    """
+    return _EMBEDDING.run((weight, indices, out,), (solver, out_dtype,))
+
+
+_QUANTIZE_INTO = Form(
+    name="quantize_into",
+    operation="quantize",
+    holders={"args": "quantize_args"},
+    listed="",
+    entry_symbols=[],
     workspace="args",
     operands=[
-        Operand("grad", "tensors.grad", "in", True, "grad_dtype", "", "[...count]", [Axis("count", "", "merged", 1, 1, 0)], False),
-        Operand("norm", "args.norm", "out", False, "f32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
-        Operand("grad_scale", "args.grad_scale", "out", False, "f32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
-        Operand("skip", "args.skip", "out", False, "i32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
-        Operand("loss_scale", "args.loss_scale", "in", False, "f32", "", "[...1]", [Axis("", "", "merged", 1, 1, 1)], False),
+        Operand("input", "args.input", "in", True, "input_dtype", "", "[experts?, rows, cols]", [Axis("experts", "args.input_expert_stride", "optional", 1, 1, 0), Axis("rows", "args.input_row_stride", "plain", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
+        Operand("weight", "args.weight", "encoded", True, "-", "", "[experts, rows, cols]", [Axis("experts", "", "plain", 1, 1, 0), Axis("rows", "", "plain", 1, 1, 0), Axis("cols", "", "plain", 1, 1, 0)], False),
     ],
     settings=[
-        Setting("args.max_norm", "f32", True),
+        Setting("args.round_scales_up", "bool", False),
+        Setting("args.keep_tensor_scale", "i32", False),
         Setting("args.solver", "str", False),
     ],
     givens=[],
-    stores={"tensors.count": "count", "tensors.grad_dtype": "grad_dtype"},
+    stores={"args.input_expert_stride": "args.input_expert_stride", "args.input_row_stride": "args.input_row_stride", "args.input_dtype": "input_dtype"},
     constants={},
 )
 
 
-def grad_norm(
-    grad: Array | Sequence[Array | None],
+def quantize_into(
+    input: Array,
+    weight: Weight,
     *,
-    norm: Array | None = None,
-    grad_scale: Array | None = None,
-    skip: Array | None = None,
-    loss_scale: Array | None = None,
-    max_norm: float | None = None,
+    round_scales_up: bool | None = None,
+    keep_tensor_scale: int | None = None,
     solver: str | None = None,
 ) -> None:
-    """Computes the L2 norm of all a list's gradients, and from it the scale that clips them and whether the step must be
-    skipped. No output may overlap anything.
+    """Encodes values in any format that has an encoder. The CPU and the GPU give the same bytes. No buffers may overlap.
 
-    grad: `[...count]`.
-    norm: f32 `[...1]`. In C: The norm over `loss_scale`.
-    grad_scale: f32 `[...1]`. In C: `loss_scale * max(1, (norm + 1e-6) / max_norm)`.
-    skip: i32 `[...1]`. In C: 1 if a gradient is not finite, and otherwise 0.
-    loss_scale: f32 `[...1]`. In C: This and the outputs are NULL, or in the stream's memory. The gradients are this
-        many times too large.
-    max_norm: In C: In host memory: NULL, or the norm to clip to.
+    input: `[experts?, rows, cols]`.
+    weight: `[experts, rows, cols]`.
+    round_scales_up: Non-zero rounds each scale up to a power of two: DeepSeek's "ue8m0" for FP8, and no clipping
+        for MXFP4.
+    keep_tensor_scale: NVFP4: non-zero reads `tensor_scale` instead of computing it.
     solver: The name of a solver to force.
     """
-    _GRAD_NORM.run((grad, norm, grad_scale, skip, loss_scale,), (max_norm, solver,))
+    _QUANTIZE_INTO.run((input, weight,), (round_scales_up, keep_tensor_scale, solver,))

@@ -27,7 +27,7 @@ class Axis(NamedTuple):
 
 
 class Operand(NamedTuple):
-    """A line of build/bindings/forms.txt."""
+    """A line of build/bindings/forms."""
 
     name: str
     path: str

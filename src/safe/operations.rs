@@ -1,4 +1,4 @@
-//! A builder for each form of `build/bindings/forms.txt`, from `build/bindings/rust.rs`.
+//! A builder for each form of `build/bindings/forms`, from `build/bindings/rust.rs`.
 
 // The generator casts every pointer and tag alike, and gives a form as many arguments as it has operands.
 #![allow(clippy::unnecessary_cast, clippy::too_many_arguments)]

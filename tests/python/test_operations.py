@@ -1,4 +1,4 @@
-"""Every form against NumPy, which shows that forms.txt gives each field its size and its stride."""
+"""Every form against NumPy, which shows that it gives each field its size and its stride."""
 
 import re
 
@@ -10,7 +10,9 @@ from built import ROOT
 from mixprec import _abi, _operations
 
 RANDOM = np.random.default_rng(0)
-TESTED = set(re.findall(r"mixprec\.(\w+)\(", (ROOT / "tests/python/test_operations.py").read_text()))
+TESTED = {
+    name for file in ROOT.glob("tests/python/test_*.py") for name in re.findall(r"mixprec\.(\w+)\(", file.read_text())
+}
 
 
 def normal(*shape):
