@@ -4,6 +4,7 @@
 #include "attention/work_tile.cuh"
 #include "ptx/global.cuh"
 #include "ptx/math.cuh"
+#include "tile/philox.cuh"
 
 namespace mxp {
 
@@ -50,8 +51,7 @@ struct BiasRow {
   }
 };
 
-// One query's row of random words, from Philox 4x32 with ten rounds (Salmon and others, "Parallel random numbers: as
-// easy as 1, 2, 3").
+// One query's row of random words.
 struct DropoutRow {
   uint64_t seed, offset, first;
   uint32_t threshold;
@@ -67,15 +67,7 @@ struct DropoutRow {
 
   // A bit for each of the four keys round `key`, set if it is kept.
   __device__ __forceinline__ uint32_t kept(int key) const {
-    const uint64_t counter = first + key / 4;
-    uint4 x = make_uint4(counter, counter >> 32, offset, offset >> 32);
-    uint32_t low = seed, high = seed >> 32;
-#pragma unroll
-    for (int round = 0; round < 10; ++round, low += 0x9E3779B9, high += 0xBB67AE85) {
-      const uint64_t a = uint64_t{x.x} * 0xD2511F53;
-      const uint64_t b = uint64_t{x.z} * 0xCD9E8D57;
-      x = make_uint4(b >> 32 ^ x.y ^ low, b, a >> 32 ^ x.w ^ high, a);
-    }
+    const uint4 x = philox(first + key / 4, offset, seed);
     return (x.x >= threshold) | (x.y >= threshold) << 1 | (x.z >= threshold) << 2 | (x.w >= threshold) << 3;
   }
 };

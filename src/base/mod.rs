@@ -12,9 +12,11 @@ pub mod minifloat;
 #[macro_use]
 pub mod number;
 pub mod params;
+mod philox;
 pub mod text;
 
 pub use dtype::Float;
 pub use error::{Error, Result, Status, Verdict};
 pub use number::{Number, Real};
 pub use params::DType;
+pub use philox::philox;
