@@ -1,7 +1,7 @@
 // The score modifiers, one score at a time: soft-capping, ALiBi, the bias, and dropout.
 #pragma once
 
-#include "attention/work_tile.cuh"
+#include "attention/sequence.cuh"
 #include "ptx/global.cuh"
 #include "ptx/math.cuh"
 #include "tile/philox.cuh"
@@ -27,10 +27,10 @@ struct BiasRow {
   const int shift;
   const uint8_t *const base;
 
-  __device__ __forceinline__ BiasRow(const Bias &bias, const WorkTile &work, Query query)
+  __device__ __forceinline__ BiasRow(const Bias &bias, int64_t sequence, Query query)
       : bias(bias),
         shift(bias.dtype == DType::F32 ? 2 : bias.dtype != DType::U8),
-        base(bias.base + (work.sequence * bias.strides[0] + query.head * bias.strides[1] + query.token * bias.strides[2]
+        base(bias.base + (sequence * bias.strides[0] + query.head * bias.strides[1] + query.token * bias.strides[2]
                           << shift)) {}
 
   __device__ __forceinline__ const uint8_t *at(int key) const { return base + key * (bias.strides[3] << shift); }
@@ -56,12 +56,12 @@ struct DropoutRow {
   uint64_t seed, offset, first;
   uint32_t threshold;
 
-  __device__ __forceinline__ DropoutRow(const Attention &a, const WorkTile &work, Query query)
+  __device__ __forceinline__ DropoutRow(const Attention &a, int64_t sequence, Query query)
       : threshold(a.dropout.threshold) {
     const uint64_t *stored = a.dropout.stored_key;
     seed = stored ? stored[0] : a.dropout.key[0];
     offset = stored ? stored[1] : a.dropout.key[1];
-    const uint64_t head = work.sequence * a.heads + query.head;
+    const uint64_t head = sequence * a.heads + query.head;
     first = (head * a.queries.longest + query.token) * ((a.keys.longest + 3) / 4);
   }
 

@@ -107,7 +107,7 @@ struct SimtAttention {
       score *= work.score_scale;
       if (a.softcap != 0) score = a.softcap * tanhf(static_cast<float>(score) * ptx::rcp_approx(a.softcap));
       if (a.slopes) score += Real{a.slopes[query.head]} * (key - position);
-      const BiasRow bias(a.bias, work, query);
+      const BiasRow bias(a.bias, work.sequence, query);
       if (a.bias.base) score = bias.add(score, bias.load(key));
     });
   }
@@ -187,7 +187,7 @@ struct SimtAttention {
 #pragma unroll 1
         for (int i = 0; i < 2 * kWarpRows && a.dropout.threshold != 0; ++i) {
           const int key = lane + i % 2 * 32;
-          if (!(DropoutRow(a, work, work.query(row + i / 2)).kept(first_key + key) >> key % 4 & 1))
+          if (!(DropoutRow(a, work.sequence, work.query(row + i / 2)).kept(first_key + key) >> key % 4 & 1))
             reinterpret_cast<float *>(shared.probs[row + i / 2])[key] = 0;
         }
         gemm_pv(acc_o);

@@ -187,7 +187,7 @@ struct Softmax {
   __device__ __forceinline__ void apply_dropout(Scores &probs, int first_key) const {
     if (!kOptions || a.dropout.threshold == 0) return;
     for_rows([&](int r) {
-      const DropoutRow words(a, work, query(r));
+      const DropoutRow words(a, work.sequence, query(r));
       const int key = own_key(first_key);
       uint32_t kept = 0;
 #pragma unroll 1
@@ -256,7 +256,7 @@ struct Softmax {
   // Latency-bound, so the loads go in batches. Adjacent narrow elements are loaded in pairs.
   __device__ __forceinline__ void add_bias(Scores &scores, int r, int key) const {
     constexpr int kBatch = 8;
-    const BiasRow bias(a.bias, work, query(r));
+    const BiasRow bias(a.bias, work.sequence, query(r));
     const int last = work.keys.length - 1;
     uint32_t bits[kBatch];
     if (kBlockN >= 64 && bias.has_pairs() && key + kBlockN - 7 <= last) {
