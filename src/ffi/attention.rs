@@ -7,14 +7,16 @@ use super::arguments::{Arguments, call, call_on};
 use super::boundary::guard;
 use super::device::mxp_stream;
 use super::dtype::{DTYPES, mxp_dtype};
-use super::kv_cache::mxp_kv_cache;
+use super::kv_cache::{mxp_kv_cache, value_dim};
 use super::marshal::{optional_value, read, reserved};
 use super::status::mxp_status;
 use super::tags::Tags;
 use super::typed::{Of, dtype};
 use crate::base::{DType, Result};
 use crate::call::Call;
-use crate::ops::attention::{AttentionOp, Cache, Dropout, Fp8Scalars, Mode, Sequences, Statistics, Strided, Window};
+use crate::ops::attention::{
+    Alibi, AttentionOp, Cache, Dropout, Fp8Scalars, Mode, Sequences, Statistics, Strided, TreeMask, Window,
+};
 use std::ffi::{c_char, c_void};
 
 /// How FP8 attention treats the probabilities P: one of the `MXP_FP8_MODE_` constants.
@@ -110,7 +112,7 @@ pub struct mxp_attention_args {
     pub fp8_mode: mxp_fp8_mode,
     /// Must be 0.
     pub reserved: i32,
-    /// One value each, in the stream's memory. NULL means 1.
+    /// In the stream's memory: one value each, unless the first three are given strides. NULL means 1.
     pub descale_q: *const f32,
     pub descale_k: *const f32,
     pub descale_v: *const f32,
@@ -127,6 +129,32 @@ pub struct mxp_attention_args {
     pub workspace_bytes: usize,
     /// NULL for the best solver, or the name of one to force.
     pub solver: *const c_char,
+
+    /// The size of a head of v and of out, at most 2048, or 0 for `head_dim`. Where the values are the first elements
+    /// of the keys, give v the pointer and the strides of k.
+    pub value_dim: i64,
+    /// NULL, or `tree_words` words for each query: contiguous `[batch, q_length, tree_words]`, or with packed queries
+    /// `[q_length, tree_words]`. With P = keys - queries, a query sees the keys below P, and key `P + j` if bit `j % 32`
+    /// of its word `j / 32` is set. That replaces `causal` and `window_right`, and the position of query i and of key
+    /// `P + i` becomes `P + max(the bits set for i, 1) - 1`. Bits past a sequence's queries are ignored, and so is the
+    /// mask of a sequence of more than `32 * tree_words` queries.
+    pub tree_mask: *const u32,
+    pub tree_words: i64,
+    /// The strides of the sequence and the KV head in `descale_q`, `descale_k` and `descale_v`. 0 broadcasts.
+    pub descale_q_strides: [i64; 2],
+    pub descale_k_strides: [i64; 2],
+    pub descale_v_strides: [i64; 2],
+    /// If not 0, a query at position p sees only keys at a position k with `k / attention_chunk == p / attention_chunk`,
+    /// and none if p is negative. The other masks still apply.
+    pub attention_chunk: i64,
+    /// The stride of the sequence in `alibi_slopes`. 0 broadcasts.
+    pub alibi_batch_stride: i64,
+    /// If not 0, a score gains `-slope * |key's position - query's position|` instead.
+    pub alibi_symmetric: i32,
+    /// If not 0, a token's output has the same bits in prefill, whole or in chunks, and in decoding: in any batch, paged
+    /// or not, and with any workspace. The types, head sizes, options, alignment and device must be the same, and there
+    /// can be no dropout.
+    pub batch_invariant: i32,
 }
 growing!(mxp_attention_args, oldest_size = 504);
 
@@ -145,6 +173,8 @@ unsafe fn use_cache(request: &mut AttentionOp, args: &mxp_attention_args) -> Res
     let given = [cache.heads, cache.head_dim];
     let needed = [args.kv_heads, args.head_dim];
     ensure!(given == needed, InvalidArgument, "cache's heads and head_dim are {given:?}; they must be {needed:?}");
+    let (given, needed) = (value_dim(cache.value_dim, cache.head_dim), request.value_dim);
+    ensure!(given == needed, InvalidArgument, "cache's value_dim is {given}; it must be {needed}");
     request.k = Strided::new(cache.k, cache.k_strides);
     request.v = Strided::new(cache.v, cache.v_strides);
     request.cache = Some(Cache {
@@ -179,6 +209,7 @@ impl Arguments for mxp_attention_args {
             q_heads: self.q_heads,
             kv_heads: self.kv_heads,
             head_dim: self.head_dim,
+            value_dim: value_dim(self.value_dim, self.head_dim),
             queries: Sequences { length: self.q_length, bound: self.max_q_length, starts: self.cu_seqlens_q },
             keys: Sequences { length: self.kv_length, bound: self.max_kv_length, starts: self.cu_seqlens_kv },
             kv_lengths: self.kv_lengths,
@@ -195,6 +226,8 @@ impl Arguments for mxp_attention_args {
             scale: optional_value("scale", self.scale)?,
             causal: self.causal != 0,
             window: Window { left: self.window_left, right: self.window_right },
+            chunk: self.attention_chunk,
+            tree: TreeMask { bits: self.tree_mask, words: self.tree_words },
             softcap: self.softcap,
             bias: bias_dtype.map(|dtype| (dtype, Strided::new(self.bias, self.bias_strides))),
             dropout: Dropout {
@@ -202,7 +235,11 @@ impl Arguments for mxp_attention_args {
                 key: [self.dropout_seed, self.dropout_offset],
                 stored_key: self.dropout_state,
             },
-            slopes: self.alibi_slopes,
+            alibi: Alibi {
+                slopes: self.alibi_slopes,
+                batch_stride: self.alibi_batch_stride,
+                symmetric: self.alibi_symmetric != 0,
+            },
             sinks: self.sinks,
             mode: MODES.parse_optional("fp8_mode", self.fp8_mode)?,
             fp8: Fp8Scalars {
@@ -215,6 +252,8 @@ impl Arguments for mxp_attention_args {
                 amax_s: self.amax_s,
                 amax_o: self.amax_o,
             },
+            descale_strides: [self.descale_q_strides, self.descale_k_strides, self.descale_v_strides],
+            batch_invariant: self.batch_invariant != 0,
         };
         if self.cache.is_null() {
             ensure!(self.block_table.is_null(), InvalidArgument, "block_table is not NULL; it needs a cache");

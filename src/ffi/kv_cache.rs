@@ -42,8 +42,16 @@ pub struct mxp_kv_cache {
     /// For FP8: what a stored value is to be multiplied by. NULL means 1.
     pub k_scale: *const f32,
     pub v_scale: *const f32,
+    /// The size of a value's head, or 0 for `head_dim`. Where the values are the first elements of the keys, give v the
+    /// pointer, the strides and the scale of k.
+    pub value_dim: i64,
 }
 growing!(mxp_kv_cache, oldest_size = 136);
+
+/// What a `value_dim` field means.
+pub(super) fn value_dim(given: i64, head_dim: i64) -> i64 {
+    if given == 0 { head_dim } else { given }
+}
 
 /// Sets an `mxp_kv_cache`'s `struct_size` to `size`, which is `sizeof *value`, and its other fields to 0.
 #[unsafe(no_mangle)]

@@ -44,6 +44,8 @@ impl AttentionOp {
         let (bias_dtype, bias) = self.bias.unwrap_or((DType::Bool, Strided { base: null(), strides: [0; 4] }));
         let Fp8Scalars { descale_q, descale_k, descale_v, descale_s, scale_s, scale_o, amax_s, amax_o } = self.fp8;
         let [k_scale, v_scale] = self.cache.map_or([null(); 2], |cache| cache.scales);
+        let descale = |at, i: usize| Scale { at, strides: self.descale_strides[i] };
+        let scalar = |at| Scale { at, strides: [0; 2] };
         let Dropout { probability, key, stored_key } = self.dropout;
         let threshold = (f64::from(probability) * 4_294_967_296.0) as u32;
         Attention {
@@ -58,11 +60,14 @@ impl AttentionOp {
             heads: self.q_heads as i32,
             group: problem.group as i32,
             head_dim: self.head_dim as i32,
+            value_dim: self.value_dim as i32,
             q_dtype: self.dtype,
             kv_dtype: problem.kv_dtype,
             out_dtype: self.out_dtype,
             window_left: window.left as i32,
             window_right: window.right as i32,
+            chunk: self.chunk.min(MAX_COUNT) as i32,
+            tree: Tree { bits: self.tree.bits, words: self.tree.words as i32 },
             scale: self.scale.unwrap_or((self.head_dim as f64).sqrt().recip() as f32),
             softcap: self.softcap,
             bias: Bias {
@@ -70,11 +75,13 @@ impl AttentionOp {
                 strides: bias.strides,
                 dtype: if bias_dtype == DType::Bool { DType::U8 } else { bias_dtype },
             },
-            slopes: self.slopes,
+            slopes: self.alibi.slopes,
+            slopes_stride: self.alibi.batch_stride,
+            symmetric_slopes: self.alibi.symmetric,
             sinks: self.sinks,
             dropout: DropoutParams { key, stored_key, threshold, gain: (1.0 - f64::from(probability)).recip() as f32 },
-            score_scales: [descale_q, descale_k, k_scale],
-            value_scales: [descale_v, descale_s, v_scale],
+            score_scales: [descale(descale_q, 0), descale(descale_k, 1), scalar(k_scale)],
+            value_scales: [descale(descale_v, 2), scalar(descale_s), scalar(v_scale)],
             scale_s,
             scale_o,
             amax_s,

@@ -11,7 +11,7 @@ mod request;
 mod scoring;
 
 pub use problem::Mode;
-pub use request::{AttentionOp, Cache, Dropout, Fp8Scalars, Sequences, Statistics, Strided, Window};
+pub use request::{Alibi, AttentionOp, Cache, Dropout, Fp8Scalars, Sequences, Statistics, Strided, TreeMask, Window};
 
 use crate::base::{DType, Result};
 #[cfg(feature = "cuda")]

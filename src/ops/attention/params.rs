@@ -71,6 +71,22 @@ pub struct Bias {
     pub dtype: DType,
 }
 
+/// A tree mask: `words` words for each query, in the order of the sequences and their tokens. NULL and 0 for none.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Tree {
+    pub bits: *const u32,
+    pub words: i32,
+}
+
+/// A factor for each sequence and KV head, whose strides count floats. NULL is 1.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Scale {
+    pub at: *const f32,
+    pub strides: [i64; 2],
+}
+
 /// An element is dropped if its random word is below `threshold`, and otherwise multiplied by `gain`.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -108,21 +124,29 @@ pub struct Attention {
     pub heads: i32,
     pub group: i32,
     pub head_dim: i32,
+    pub value_dim: i32,
     pub q_dtype: DType,
     pub kv_dtype: DType,
     pub out_dtype: DType,
     /// The keys that a query sees before and after its own position. Unlike the public window, these leave that out.
     pub window_left: i32,
     pub window_right: i32,
+    /// Of local attention, or 0.
+    pub chunk: i32,
+    pub tree: Tree,
     pub scale: f32,
     pub softcap: f32,
     pub bias: Bias,
     pub slopes: *const f32,
+    /// Of the sequence.
+    pub slopes_stride: i64,
+    pub symmetric_slopes: bool,
     pub sinks: *const f32,
     pub dropout: DropoutParams,
-    /// The factors of the scores, and of the result. NULL is 1, here and for the next two.
-    pub score_scales: [*const f32; 3],
-    pub value_scales: [*const f32; 3],
+    /// The factors of the scores, and of the result.
+    pub score_scales: [Scale; 3],
+    pub value_scales: [Scale; 3],
+    /// NULL is 1, for both.
     pub scale_s: *const f32,
     pub scale_o: *const f32,
     pub amax_s: *mut f32,

@@ -46,9 +46,14 @@ pub struct Problem {
     /// The query heads for each of those.
     pub group: i64,
     pub head_dim: i64,
+    pub value_dim: i64,
+    /// Whether each value is the first elements of its key.
+    pub values_in_keys: bool,
     pub queries: Tokens,
     pub keys: Tokens,
     pub paged: bool,
+    /// 0 if the keys are not paged.
+    pub page_size: i64,
     /// Whether some lengths are in device memory.
     pub ragged: bool,
     /// The most keys that a query sees, and whether later queries see more than earlier ones.
@@ -56,6 +61,12 @@ pub struct Problem {
     pub triangular: bool,
     /// Whether there is a bias, ALiBi, soft-capping or dropout.
     pub has_options: bool,
+    pub has_softcap: bool,
+    pub has_bias: bool,
+    pub has_slopes: bool,
+    pub has_dropout: bool,
+    pub has_tree: bool,
+    pub batch_invariant: bool,
     pub q: Access,
     pub k: Access,
     pub v: Access,

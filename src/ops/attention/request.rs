@@ -62,6 +62,35 @@ pub struct Window {
     pub right: i64,
 }
 
+/// `words` words for each query, or NULL and 0.
+#[derive(Clone, Copy)]
+pub struct TreeMask {
+    pub bits: *const u32,
+    pub words: i64,
+}
+
+impl TreeMask {
+    fn check(self) -> Result<()> {
+        let Self { bits, words } = self;
+        check_counts(&[("tree_words", words)])?;
+        ensure!(
+            words > 0 || bits.is_null(),
+            InvalidArgument,
+            "tree_words is 0; with a tree_mask it must be at least 1"
+        );
+        ensure!(words <= MAX_COUNT / 32, Unsupported, "tree_words is {words}; it may be at most 2^25 - 32");
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Alibi {
+    /// NULL for none.
+    pub slopes: *const f32,
+    pub batch_stride: i64,
+    pub symmetric: bool,
+}
+
 /// Optional outputs, with a value for each query.
 #[derive(Clone, Copy)]
 pub struct Statistics {
@@ -123,6 +152,7 @@ pub struct AttentionOp {
     pub q_heads: i64,
     pub kv_heads: i64,
     pub head_dim: i64,
+    pub value_dim: i64,
     pub queries: Sequences,
     pub keys: Sequences,
     pub kv_lengths: *const i32,
@@ -136,13 +166,19 @@ pub struct AttentionOp {
     pub causal: bool,
     /// Each side counts the query's own position, and 0 is no limit.
     pub window: Window,
+    /// Of local attention, or 0.
+    pub chunk: i64,
+    pub tree: TreeMask,
     pub softcap: f32,
     pub bias: Option<(DType, Strided<4>)>,
     pub dropout: Dropout,
-    pub slopes: *const f32,
+    pub alibi: Alibi,
     pub sinks: *const f32,
     pub mode: Option<Mode>,
     pub fp8: Fp8Scalars,
+    /// Of the sequence and the KV head, in the descales of q, k and v.
+    pub descale_strides: [[i64; 2]; 3],
+    pub batch_invariant: bool,
 }
 
 /// One of q, k, v and out.
@@ -150,6 +186,8 @@ pub(super) struct Operand {
     name: &'static str,
     pub base: *const u8,
     pub dtype: DType,
+    /// A head's elements.
+    pub dim: i64,
     /// The last is that of a key's chunks.
     pub axes: [Axis; 4],
 }
@@ -169,6 +207,7 @@ impl AttentionOp {
             q_heads,
             kv_heads,
             head_dim,
+            value_dim: head_dim,
             queries: Sequences { length: q_length, bound: 0, starts: null() },
             keys: Sequences { length: kv_length, bound: 0, starts: null() },
             kv_lengths: null(),
@@ -181,13 +220,17 @@ impl AttentionOp {
             scale: None,
             causal: false,
             window: Window { left: 0, right: 0 },
+            chunk: 0,
+            tree: TreeMask { bits: null(), words: 0 },
             softcap: 0.0,
             bias: None,
             dropout: Dropout { probability: 0.0, key: Default::default(), stored_key: null() },
-            slopes: null(),
+            alibi: Alibi { slopes: null(), batch_stride: 0, symmetric: false },
             sinks: null(),
             mode: None,
             fp8: Fp8Scalars::from_arrays(null(), null_mut()),
+            descale_strides: [[0; 2]; 3],
+            batch_invariant: false,
         }
     }
 
@@ -213,7 +256,7 @@ impl AttentionOp {
     }
 
     fn check_numbers(&self) -> Result<()> {
-        let Self { q_heads, kv_heads, head_dim, queries, keys, softcap, .. } = *self;
+        let Self { q_heads, kv_heads, head_dim, value_dim, queries, keys, softcap, .. } = *self;
         let narrow =
             [("q_heads", q_heads), ("kv_heads", kv_heads), ("q_length", queries.length), ("kv_length", keys.length)];
         check_counts(&narrow)?;
@@ -222,11 +265,20 @@ impl AttentionOp {
             ("max_kv_length", keys.bound),
             ("window_left", self.window.left),
             ("window_right", self.window.right),
+            ("value_dim", value_dim),
+            ("attention_chunk", self.chunk),
         ])?;
         for (name, count) in narrow {
             ensure!(count <= MAX_COUNT, Unsupported, "{name} is {count}; it may be at most 2^30 - 1024");
         }
-        ensure!(head_dim <= MAX_HEAD_DIM, Unsupported, "head_dim is {head_dim}; it may be at most {MAX_HEAD_DIM}");
+        for (name, dim) in [("head_dim", head_dim), ("value_dim", value_dim)] {
+            ensure!(dim <= MAX_HEAD_DIM, Unsupported, "{name} is {dim}; it may be at most {MAX_HEAD_DIM}");
+        }
+        ensure!(
+            head_dim > 0 || value_dim == 0,
+            InvalidArgument,
+            "head_dim is 0; with a value_dim it must be at least 1"
+        );
         let divides = q_heads == 0 || q_heads.checked_rem(kv_heads) == Some(0);
         ensure!(divides, InvalidArgument, "q_heads is {q_heads}; it must be a multiple of kv_heads, {kv_heads}");
         let scale = self.scale.unwrap_or(1.0);
@@ -242,6 +294,12 @@ impl AttentionOp {
             InvalidArgument,
             "dropout is {dropout}; it must be from 0 up to, not including, 1"
         );
+        ensure!(
+            dropout == 0.0 || !self.batch_invariant,
+            InvalidArgument,
+            "dropout is {dropout}; with batch_invariant it must be 0"
+        );
+        self.tree.check()?;
         self.cache.map_or(Ok(()), |Cache { dtype, pages, page_size, table_pages, k_chunk_stride, scales, .. }| {
             kv_cache::check(dtype, [pages, page_size, table_pages], head_dim, k_chunk_stride, scales)
         })
@@ -267,39 +325,51 @@ impl AttentionOp {
         }
     }
 
+    /// The most keys that a query sees. Those of a tree can share a position, and lie outside the window.
+    fn visible_keys(&self, queries: Tokens, keys: Tokens) -> i64 {
+        let window = self.effective_window(queries, keys);
+        let positions = (window.left + window.right + 1).min(if self.chunk == 0 { MAX_COUNT } else { self.chunk });
+        keys.longest.min(positions + queries.longest.min(32 * self.tree.words))
+    }
+
     pub(super) fn operands(&self) -> [Operand; 4] {
-        let operand = |[name, stride_name]: [&'static str; 2], tensor: Strided, dtype, lengths: [i64; 3]| {
+        let operand = |[name, stride_name]: [&'static str; 2], tensor: Strided, (dtype, dim), lengths: [i64; 3]| {
             let axis = |i: usize| match i {
                 3 => Axis { stride_name: "k_chunk_stride", stride: 0, length: 1 },
                 _ => Axis { stride_name, stride: tensor.strides[i], length: lengths[i] },
             };
-            Operand { name, base: tensor.base, dtype, axes: std::array::from_fn(axis) }
+            Operand { name, base: tensor.base, dtype, dim, axes: std::array::from_fn(axis) }
         };
-        let tokens = |names, mut tensor: Strided, dtype, heads, Sequences { length, starts, .. }| {
+        let tokens = |names, mut tensor: Strided, head, heads, Sequences { length, starts, .. }| {
             let batch = if starts.is_null() { self.batch } else { self.batch.min(1) };
             tensor.strides[0] *= i64::from(starts.is_null());
-            operand(names, tensor, dtype, [batch, heads, length])
+            operand(names, tensor, head, [batch, heads, length])
         };
         let [k, v] = match self.cache {
-            None => [(["k", "k_strides"], self.k), (["v", "v_strides"], self.v)]
-                .map(|(names, tensor)| tokens(names, tensor, self.dtype, self.kv_heads, self.keys)),
+            None => [(["k", "k_strides"], self.k, self.head_dim), (["v", "v_strides"], self.v, self.value_dim)]
+                .map(|(names, tensor, dim)| tokens(names, tensor, (self.dtype, dim), self.kv_heads, self.keys)),
             Some(Cache { dtype, pages, page_size, k_chunk_stride: stride, .. }) => {
                 let lengths = [pages, self.kv_heads, page_size];
-                let mut k = operand(["cache.k", "cache.k_strides"], self.k, dtype, lengths);
+                let mut k = operand(["cache.k", "cache.k_strides"], self.k, (dtype, self.head_dim), lengths);
                 if stride != 0 {
                     k.axes[3] = Axis { stride, length: self.head_dim * dtype.size() / 16, ..k.axes[3] };
                 }
-                [k, operand(["cache.v", "cache.v_strides"], self.v, dtype, lengths)]
+                [k, operand(["cache.v", "cache.v_strides"], self.v, (dtype, self.value_dim), lengths)]
             }
         };
-        let q = tokens(["q", "q_strides"], self.q, self.dtype, self.q_heads, self.queries);
-        [q, k, v, tokens(["out", "out_strides"], self.out, self.out_dtype, self.q_heads, self.queries)]
+        let q = tokens(["q", "q_strides"], self.q, (self.dtype, self.head_dim), self.q_heads, self.queries);
+        [
+            q,
+            k,
+            v,
+            tokens(["out", "out_strides"], self.out, (self.out_dtype, self.value_dim), self.q_heads, self.queries),
+        ]
     }
 
     /// Every buffer of the call.
     pub(super) fn list_buffers(&self, problem: &Problem) -> impl Iterator<Item = Buffer> {
-        let [q, k, v, out] = self.operands().map(|Operand { name, base, dtype, axes }| {
-            Buffer::new(name, base, dtype, self.head_dim / axes[3].length.max(1)).over(axes)
+        let [q, k, v, out] = self.operands().map(|Operand { name, base, dtype, dim, axes }| {
+            Buffer::new(name, base, dtype, dim / axes[3].length.max(1)).over(axes)
         });
         let floats = |name, at: *const f32, count| Buffer::new(name, at, DType::F32, count).optional();
         let integers = |name, at: *const i32, count| Buffer::new(name, at, DType::I32, count);
@@ -311,7 +381,16 @@ impl AttentionOp {
             integers("cu_seqlens_q", self.queries.starts, self.batch + 1).optional(),
             integers("cu_seqlens_kv", self.keys.starts, self.batch + 1).optional(),
             integers("kv_lengths", self.kv_lengths, self.batch).optional_if(self.cache.is_none()),
-            floats("alibi_slopes", self.slopes, self.q_heads),
+            Buffer::new("tree_mask", self.tree.bits, DType::U32, self.tree.words).along(
+                "tree_words",
+                self.tree.words,
+                problem.queries.all,
+            ),
+            floats("alibi_slopes", self.alibi.slopes, self.q_heads).along(
+                "alibi_batch_stride",
+                self.alibi.batch_stride,
+                self.batch,
+            ),
             floats("sinks", self.sinks, self.q_heads),
             Buffer::new("dropout_state", self.dropout.stored_key, DType::U64, 2).optional(),
         ];
@@ -320,7 +399,11 @@ impl AttentionOp {
         let statistics =
             statistics.map(move |(name, at)| floats(name, at, problem.queries.all * self.q_heads).side_output());
         let amax = self.fp8.named_amax().map(move |(name, at)| floats(name, at, 1).side_output());
-        let scales = self.fp8.named_scales().map(move |(name, at)| floats(name, at, 1));
+        let mut scales = self.fp8.named_scales().map(move |(name, at)| floats(name, at, 1));
+        let stride_names = ["descale_q_strides", "descale_k_strides", "descale_v_strides"];
+        for ((scale, name), [sequence, head]) in scales.iter_mut().zip(stride_names).zip(self.descale_strides) {
+            *scale = scale.along(name, sequence, self.batch).along(name, head, self.kv_heads);
+        }
         let bias = self.bias.iter().map(|(dtype, bias)| {
             let lengths = [self.batch, self.q_heads, problem.queries.longest, problem.keys.longest];
             let axes: [_; 4] = std::array::from_fn(|i| Axis::new("bias_strides", bias.strides[i], lengths[i]));
@@ -343,22 +426,23 @@ impl AttentionOp {
         let has_lengths = !self.kv_lengths.is_null() || self.cache.is_some();
         let keys = self.tokens(self.keys, self.key_places(), has_lengths);
         // With room to spare, so that the planners' products of sizes cannot overflow.
-        let per_token = self.q_heads.max(self.kv_heads).max(1) * self.head_dim.max(8);
+        let per_token = self.q_heads.max(self.kv_heads).max(1) * self.head_dim.max(self.value_dim).max(8);
         let tokens = queries.all.max(keys.all).max(self.batch);
         extent::product("the tokens of all sequences x a token's values", tokens, per_token)?;
         let [q, k, v, out] = self.operands();
         let window = self.effective_window(queries, keys);
-        let in_vectors = |Operand { base, dtype, axes, .. }: &Operand| {
-            self.head_dim % 8 == 0 && extent::alignment(base.addr(), dtype.size(), axes) >= (8 * dtype.size()).min(16)
+        let in_vectors = |Operand { base, dtype, dim, axes, .. }: &Operand| {
+            dim % 8 == 0 && extent::alignment(base.addr(), dtype.size(), axes) >= (8 * dtype.size()).min(16)
         };
-        let input = |operand: &Operand, paged: bool| {
-            let Operand { base, dtype, axes: axes @ [_, _, token, _], .. } = operand;
-            let in_order = !paged && (token.stride != 0 || token.length <= 1);
-            let tma_compatible = in_order && is_tma_compatible(*base, dtype.size(), self.head_dim, axes);
+        let input = |operand: &Operand| {
+            let Operand { base, dtype, dim, axes: axes @ [_, _, token, chunk], .. } = operand;
+            let in_order = chunk.stride == 0 && (token.stride != 0 || token.length <= 1);
+            let tma_compatible = in_order && is_tma_compatible(*base, dtype.size(), *dim, axes);
             Access { in_vectors: in_vectors(operand), tma_compatible }
         };
-        let paged = self.cache.is_some();
-        let scoring = self.bias.is_some() || !self.slopes.is_null() || self.softcap != 0.0;
+        let (has_bias, has_slopes) = (self.bias.is_some(), !self.alibi.slopes.is_null());
+        let (has_softcap, has_dropout) = (self.softcap != 0.0, self.dropout.probability != 0.0);
+        let same_places = v.base == k.base && v.axes.iter().zip(&k.axes).all(|(v, k)| v.stride == k.stride);
         Ok(Problem {
             dtype: self.dtype,
             kv_dtype: k.dtype,
@@ -367,16 +451,25 @@ impl AttentionOp {
             kv_heads: self.kv_heads,
             group: self.q_heads / self.kv_heads.max(1),
             head_dim: self.head_dim,
+            value_dim: self.value_dim,
+            values_in_keys: same_places && self.value_dim <= self.head_dim,
             queries,
             keys,
-            paged,
+            paged: self.cache.is_some(),
+            page_size: self.cache.map_or(0, |cache| cache.page_size),
             ragged: queries.packed || keys.packed || has_lengths,
-            visible_keys: keys.longest.min(window.left + window.right + 1),
+            visible_keys: self.visible_keys(queries, keys),
             triangular: window.right < queries.longest && window.left >= keys.longest / 2,
-            has_options: scoring || self.dropout.probability != 0.0,
-            q: input(&q, false),
-            k: input(&k, paged),
-            v: input(&v, paged),
+            has_options: has_softcap || has_bias || has_slopes || has_dropout,
+            has_softcap,
+            has_bias,
+            has_slopes,
+            has_dropout,
+            has_tree: self.tree.words > 0,
+            batch_invariant: self.batch_invariant,
+            q: input(&q),
+            k: input(&k),
+            v: input(&v),
             out: Access { in_vectors: in_vectors(&out), tma_compatible: false },
             workspace: workspace.usable_bytes(),
         })

@@ -413,7 +413,7 @@ impl Task<'_> {
                 inverses[i] = self.finalize_row(self.query(row), state[i]);
             }
         }
-        let value_scale = product(&a.value_scales);
+        let value_scale = product(&a.value_scales.map(|scale| scale.at));
         let scale_o = product(&[a.scale_o]) as f32;
         let mut amax_o = 0;
         for ((row, acc_o), inverse) in rows.zip(acc_o.chunks_mut(dim)).zip(inverses) {
@@ -464,7 +464,7 @@ pub unsafe fn run(attention: &Attention, in_f64: bool, isa: Isa) -> Result<()> {
             listed.as_ref().map_or((place / tiles, tiles - 1 - place % tiles), |listed| listed[place as usize]);
         let queries = a.queries.span(sequence);
         let keys = a.keys.span(sequence);
-        let scale = f64::from(a.scale) * product(&a.score_scales);
+        let scale = f64::from(a.scale) * product(&a.score_scales.map(|scale| scale.at));
         let rescored = a.rescores() || !(scale as f32).is_normal() || scale < 0.0;
         let rows = index * tile..(queries.length * group).min((index + 1) * tile);
         let unit = if rescored { 1.0 } else { scale as f32 };
