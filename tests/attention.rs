@@ -1,7 +1,7 @@
 //! Attention in f32, f16 and bf16: shapes, layouts, masks, options and pages.
 
 use crate::reference::attention::Type::{self, BF16, E4M3, E5M2, F16, F32};
-use crate::support::attention::{Call, Expected, Layout, PageLayout, Paged, Setup};
+use crate::support::attention::{Call, Expected, Layout, PageLayout, Paged, Setup, pages};
 use crate::support::driver::Graph;
 use crate::support::{Alone, Backend, Buffer, fails, made, ok, ran};
 use mixprec::*;
@@ -34,10 +34,6 @@ cases! {
 }
 
 const HALVES: [Type; 2] = [F16, BF16];
-
-fn pages(dtype: Type, page_size: usize, layout: PageLayout) -> Option<Paged> {
-    Some(Paged { dtype, page_size, layout, gaps: false })
-}
 
 fn narrow_heads_of_any_size(backend: &Backend) {
     for (dim, dtype) in
@@ -272,6 +268,11 @@ fn lengths_in_memory_are_clamped(backend: &Backend) {
     check_altered(backend, &setup, |args| args.kv_lengths = lengths.ptr(), false);
     let paged = Setup { paged: pages(BF16, 16, PageLayout::HeadsFirst), ..setup };
     check_altered(backend, &paged, |args| args.kv_lengths = lengths.ptr(), false);
+    // The first is cut to both bounds. The others lie past the tokens, or end before they start.
+    let step = Setup::step(BF16, &[[70, 200], [0, 0], [0, 0], [0, 40]], [4, 1], 64);
+    let starts = Buffer::of(backend, &[1, i32::MAX, 80, 5, i32::MIN]);
+    let lengths = Buffer::of(backend, &[201, i32::MIN, 0, 40]);
+    check_altered(backend, &step, |args| (args.cu_seqlens_q, args.kv_lengths) = (starts.ptr(), lengths.ptr()), false);
 }
 
 fn keys_broadcast_over_the_batch(backend: &Backend) {
@@ -396,6 +397,13 @@ fn mistakes_are_named_and_write_nothing(backend: &Backend) {
         (|a| a.out_strides[2] = 8, MXP_INVALID_ARGUMENT, &["out_strides is 8", "overlaps"]),
         (|a| a.window_left = -1, MXP_INVALID_ARGUMENT, &["window_left is -1"]),
         (|a| a.dropout = 1.0, MXP_INVALID_ARGUMENT, &["dropout is 1"]),
+        (|a| (a.dropout, a.batch_invariant) = (0.5, 1), MXP_INVALID_ARGUMENT, &["with batch_invariant it must be 0"]),
+        (|a| a.attention_chunk = -1, MXP_INVALID_ARGUMENT, &["attention_chunk is -1"]),
+        (|a| a.tree_mask = a.q.cast(), MXP_INVALID_ARGUMENT, &["tree_words is 0"]),
+        (|a| a.tree_words = 1, MXP_INVALID_ARGUMENT, &["tree_mask is NULL"]),
+        (|a| a.tree_words = 1 << 25, MXP_UNSUPPORTED, &["tree_words is 33554432"]),
+        (|a| a.alibi_batch_stride = -4, MXP_INVALID_ARGUMENT, &["alibi_batch_stride is -4"]),
+        (|a| a.descale_k_strides[1] = -1, MXP_INVALID_ARGUMENT, &["descale_k_strides is -1"]),
         (|a| a.softcap = f32::NAN, MXP_INVALID_ARGUMENT, &["softcap is NaN"]),
         (|a| a.amax_o = a.row_max, MXP_INVALID_ARGUMENT, &["amax_o is set", "FP8"]),
         (|a| a.bias = a.q, MXP_INVALID_ARGUMENT, &["bias_dtype is 0"]),
@@ -403,12 +411,16 @@ fn mistakes_are_named_and_write_nothing(backend: &Backend) {
     ];
     let unpaged: &[Mistake] = &[
         (|a| a.head_dim = 2049, MXP_UNSUPPORTED, &["head_dim is 2049"]),
+        (|a| a.value_dim = 2049, MXP_UNSUPPORTED, &["value_dim is 2049"]),
+        (|a| a.value_dim = 17, MXP_INVALID_ARGUMENT, &["out_strides is 16", "overlaps"]),
+        (|a| (a.head_dim, a.value_dim) = (0, 16), MXP_INVALID_ARGUMENT, &["head_dim is 0"]),
         (|a| a.block_table = a.q.cast(), MXP_INVALID_ARGUMENT, &["block_table", "needs a cache"]),
     ];
     let paged: &[Mistake] = &[
         (|a| a.kv_lengths = null(), MXP_INVALID_ARGUMENT, &["kv_lengths is NULL"]),
         (|a| a.block_table = null(), MXP_INVALID_ARGUMENT, &["block_table is NULL"]),
         (|a| a.k = a.q, MXP_INVALID_ARGUMENT, &["with a cache"]),
+        (|a| a.value_dim = 8, MXP_INVALID_ARGUMENT, &["cache's value_dim is 16; it must be 8"]),
         (|a| a.head_dim = 8, MXP_INVALID_ARGUMENT, &["cache's heads and head_dim"]),
     ];
     for (cache, own) in [(None, unpaged), (pages(F16, 4, PageLayout::HeadsFirst), paged)] {

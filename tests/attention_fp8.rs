@@ -17,6 +17,7 @@ cases! {
     fast_mode_takes_any_layout_and_option,
     many_tiles_of_both_modes: heavy,
     six_scales_each_have_their_effect,
+    descales_differ_by_sequence_and_head,
     the_output_saturates_and_amax_does_not,
     a_long_tail_of_small_probabilities_counts,
     equal_scores_on_131072_keys_give_one: heavy,
@@ -119,6 +120,17 @@ fn six_scales_each_have_their_effect(backend: &Backend) {
     {
         let scales = [0.7 * sign, 1.9, 0.3, 0.011, 200.0 * sign, 5.0];
         Setup { scales, ..Setup::new(E4M3, &[[queries, 400]], [4, 2], 64).fp8(mode) }.check(backend);
+    }
+}
+
+fn descales_differ_by_sequence_and_head(backend: &Backend) {
+    for (mode, dim) in [(STRICT, 64), (FAST, 64), (FAST, 128), (FAST, 256)] {
+        for lengths in [[[130, 170], [130, 40], [130, 130]], [[1, 1300], [1, 40], [1, 300]]] {
+            Setup { by_sequence: true, ..Setup::new(E4M3, &lengths, [4, 2], dim).fp8(mode) }.check(backend);
+        }
+        let step = Setup::step(E4M3, &[[1, 900], [140, 200], [0, 7], [4, 100]], [4, 2], dim).fp8(mode);
+        Setup { by_sequence: true, softcap: if dim == 128 { 2.0 } else { 0.0 }, ..step.clone() }.check(backend);
+        Setup { by_sequence: true, paged: None, ..step }.check(backend);
     }
 }
 

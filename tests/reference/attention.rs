@@ -77,6 +77,39 @@ pub fn random_word(seed: u64, offset: u64, index: u64) -> u32 {
     [a, b, c, d][index as usize % 4]
 }
 
+/// Which keys a sequence's queries see.
+pub struct Mask {
+    /// The queries and the keys.
+    pub lengths: [usize; 2],
+    pub causal: bool,
+    /// The left and the right. 0 is no limit, here and for the chunk.
+    pub window: [usize; 2],
+    pub chunk: usize,
+    /// For each query, which queries' keys it sees.
+    pub tree: Option<Vec<Vec<bool>>>,
+}
+
+impl Mask {
+    /// A key's position less a query's, if that sees it.
+    pub fn distance(&self, query: usize, key: usize) -> Option<i64> {
+        let prefix = self.lengths[1] as i64 - self.lengths[0] as i64;
+        let position_of = |query: usize| {
+            let depth = |tree: &Vec<Vec<bool>>| tree[query].iter().filter(|&&sees| sees).count().max(1) - 1;
+            prefix + self.tree.as_ref().map_or(query, depth) as i64
+        };
+        let drafted = usize::try_from(key as i64 - prefix).ok();
+        let (from, to) = (position_of(query), drafted.map_or(key as i64, position_of));
+        let [left, right] = self.window.map(|window| if window == 0 { i64::MAX } else { window as i64 });
+        let allowed = match &self.tree {
+            Some(tree) => drafted.is_none_or(|drafted| tree[query][drafted]),
+            None => to - from < if self.causal { 1 } else { right },
+        };
+        let chunk = self.chunk as i64;
+        let in_chunk = chunk == 0 || (from >= 0 && to.div_euclid(chunk) == from / chunk);
+        (allowed && from - to < left && in_chunk).then_some(to - from)
+    }
+}
+
 /// A key that a query sees.
 pub struct Seen<'a> {
     pub score: f64,

@@ -9,6 +9,7 @@ mod plan;
 mod problem;
 mod request;
 mod scoring;
+mod sequence;
 
 pub use problem::Mode;
 pub use request::{Alibi, AttentionOp, Cache, Dropout, Fp8Scalars, Sequences, Statistics, Strided, TreeMask, Window};
@@ -41,7 +42,7 @@ impl Operation for AttentionOp {
     }
 
     unsafe fn on_cpu(&self, CpuRun { problem, isa, .. }: CpuRun<Problem>) -> Result<()> {
-        cpu::run(&self.params(problem), problem.needs_f64(), isa)
+        cpu::run(&self.params(problem), problem, isa)
     }
 
     #[cfg(feature = "cuda")]

@@ -320,7 +320,7 @@ impl AttentionOp {
     pub(super) fn effective_window(&self, queries: Tokens, keys: Tokens) -> Window {
         let limit = |window: i64, most: i64| if window == 0 { most } else { most.min(window - 1) };
         Window {
-            left: limit(self.window.left, keys.longest),
+            left: limit(self.window.left, keys.longest.max(queries.longest.min(32 * self.tree.words))),
             right: if self.causal { 0 } else { limit(self.window.right, queries.longest) },
         }
     }

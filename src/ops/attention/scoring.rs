@@ -1,6 +1,7 @@
 //! The CPU's arithmetic on single scores. `cuda/attention/options.cuh` has the GPU's.
 
-use super::params::{Attention, Minifloat};
+use super::params::{Attention, Minifloat, Scale};
+use super::sequence::Query;
 use crate::base::{DType, philox};
 
 impl Minifloat {
@@ -13,14 +14,13 @@ impl Minifloat {
     }
 }
 
-/// A query, by its place in `[sequence, head, token]`.
-#[derive(Clone, Copy)]
-pub struct Query {
-    pub sequence: i64,
-    pub head: i64,
-    pub token: i64,
-    /// Among its sequence's keys.
-    pub position: i64,
+impl Scale {
+    /// # Safety
+    /// It is NULL, or has this sequence and KV head in host memory.
+    pub(super) unsafe fn of(&self, sequence: i64, kv_head: i64) -> f64 {
+        let index = sequence * self.strides[0] + kv_head * self.strides[1];
+        if self.at.is_null() { 1.0 } else { (*self.at.add(index as usize)).into() }
+    }
 }
 
 impl Attention {
@@ -33,12 +33,14 @@ impl Attention {
     ///
     /// # Safety
     /// The slopes and the bias are NULL, or have this query and key in host memory.
-    pub(super) unsafe fn rescore(&self, mut score: f64, query: Query, key: i64) -> f64 {
+    pub(super) unsafe fn rescore(&self, mut score: f64, query: Query, key: i64, key_position: i64) -> f64 {
         if self.softcap != 0.0 {
             score = f64::from(self.softcap) * libm::tanh(score / f64::from(self.softcap));
         }
         if !self.slopes.is_null() {
-            score += f64::from(*self.slopes.add(query.head as usize)) * (key - query.position) as f64;
+            let slope = *self.slopes.add((query.sequence * self.slopes_stride + query.head) as usize);
+            let ahead = key_position - query.position;
+            score += f64::from(slope) * if self.symmetric_slopes { -ahead.abs() } else { ahead } as f64;
         }
         if self.bias.base.is_null() {
             return score;

@@ -3,9 +3,9 @@
 use super::{DROPOUT_KEY, Inputs, Layout, PageLayout, Paged, Setup};
 use crate::reference::attention::Type;
 use crate::support::memory::POISON;
-use crate::support::{Backend, Buffer, made, ok};
+use crate::support::{Backend, Buffer, made, ok, solver_name};
 use mixprec::*;
-use std::ffi::c_char;
+use std::ffi::{c_char, c_void};
 use std::ptr::null;
 
 pub fn tag(dtype: Type) -> mxp_dtype {
@@ -14,6 +14,8 @@ pub fn tag(dtype: Type) -> mxp_dtype {
 
 /// Each is in the order of `[sequence, head, query]`.
 pub struct Outcome {
+    /// The one that was forced, or "default".
+    pub solver: String,
     pub out: Vec<f64>,
     /// The log-sum-exp, M and ZInv.
     pub statistics: [Vec<f64>; 3],
@@ -69,7 +71,7 @@ fn filled(
     Buffer::new(backend, &bytes, shift * size)
 }
 
-/// Where the queries (side 0) or the keys lie.
+/// Where q, k, v or out lies.
 struct Placing {
     strides: [usize; 3],
     /// Each sequence's first token, and the end.
@@ -79,8 +81,9 @@ struct Placing {
 }
 
 impl Placing {
-    fn of(setup: &Setup, side: usize) -> Self {
-        let (heads, dim, batch, longest) = (setup.heads[side], setup.dim, setup.lengths.len(), setup.longest()[side]);
+    fn of(setup: &Setup, tensor: usize) -> Self {
+        let (side, dim) = ([0, 1, 1, 0][tensor], setup.dim_of(tensor));
+        let (heads, batch, longest) = (setup.heads[side], setup.lengths.len(), setup.longest()[side]);
         let token = heads * dim + 48;
         let (strides, starts, length) = match setup.layout {
             Layout::Heads => ([heads * longest * dim, longest * dim, dim], vec![0; batch], longest),
@@ -89,7 +92,7 @@ impl Placing {
                 let starts: Vec<_> = (0..=batch)
                     .map(|end| 1 + setup.lengths[..end].iter().map(|lengths| lengths[side]).sum::<usize>())
                     .collect();
-                let length = starts[batch] + 2;
+                let length = setup.room.all[side].max(starts[batch] + 2);
                 ([0, dim, token], starts, length)
             }
         };
@@ -148,9 +151,10 @@ impl<'a> Call<'a> {
         at: impl Fn([usize; 3], usize) -> usize,
     ) -> *mut U {
         let present = tokens(setup, tensor.min(1)).filter(|place| tensor == 0 || !setup.is_missing(place[0], place[2]));
-        let values = present.flat_map(|place| (0..setup.dim).map(move |col| (place, col)));
+        let dim = setup.dim_of(tensor);
+        let values = present.flat_map(|place| (0..dim).map(move |col| (place, col)));
         let values = values.map(|(place @ [sequence, head, token], col)| {
-            (at(place, col), inputs.0[tensor][sequence][head][token * setup.dim + col])
+            (at(place, col), inputs.0[tensor][sequence][head][token * dim + col])
         });
         self.hold(filled(
             self.backend,
@@ -161,31 +165,43 @@ impl<'a> Call<'a> {
         ))
     }
 
-    /// The pages are in falling order, with the sequences' mixed.
+    /// The pages are in falling order, with the sequences' mixed. Past a sequence's length, the table names a page of
+    /// NaN or none.
     fn put_pages(&mut self, setup: &Setup, inputs: &Inputs, Paged { dtype, page_size, layout, .. }: Paged) {
         let (batch, heads, dim, chunk) = (setup.lengths.len(), setup.heads[1], setup.dim, 16 / dtype.size());
         let entries = setup.longest()[1].div_ceil(page_size) + 1;
-        let (pages, page) = (batch * entries, page_size * heads * dim);
-        let page_of = |sequence: usize, entry: usize| pages - 1 - (entry * batch + sequence);
-        let table: Vec<i32> = (0..pages)
-            .map(|i| match setup.is_missing(i / entries, i % entries * page_size) {
-                true => [-1, pages as i32, i32::MAX][i % 3],
-                false => page_of(i / entries, i % entries) as i32,
-            })
-            .collect();
-        let plain = if layout == PageLayout::SlotsFirst {
-            [page, dim, heads * dim, chunk]
-        } else {
-            [page, page_size * dim, dim, chunk]
+        let all_keys = setup.lengths.iter().map(|lengths| lengths[1]).sum::<usize>().max(setup.room.all[1]);
+        let pages = all_keys / page_size + batch + 1;
+        let (mut table, mut unused) = (vec![0; batch * entries], 1..pages as i32);
+        for (entry, sequence) in (0..entries).flat_map(|entry| (0..batch).map(move |sequence| (entry, sequence))) {
+            let (index, first) = (sequence * entries + entry, entry * page_size);
+            let lacking = [-1, pages as i32, i32::MAX, 0];
+            table[index] = match first < setup.lengths[sequence][1] {
+                true if setup.is_missing(sequence, first) => lacking[index % 3],
+                true => unused.next_back().unwrap(),
+                false => lacking[index % 4],
+            };
+        }
+        let strides_of = |dim: usize, layout| match layout {
+            PageLayout::HeadsFirst => [page_size * heads * dim, page_size * dim, dim, chunk],
+            PageLayout::SlotsFirst => [page_size * heads * dim, dim, heads * dim, chunk],
+            PageLayout::ChunkedKeys => [page_size * heads * dim, page_size * dim, chunk, page_size * chunk],
         };
-        let keys =
-            if layout == PageLayout::ChunkedKeys { [page, page_size * dim, chunk, page_size * chunk] } else { plain };
-        let [k, v] = [(1, keys), (2, plain)].map(|(tensor, strides)| {
-            self.put(setup, inputs, tensor, pages * page, |[sequence, head, key], col| {
-                let place = [page_of(sequence, key / page_size), head, key % page_size, col / chunk];
-                place.iter().zip(strides).map(|(at, stride)| at * stride).sum::<usize>() + col % chunk
-            })
-        });
+        let mut put = |tensor, layout| {
+            let strides = strides_of(setup.dim_of(tensor), layout);
+            let base = self.put(setup, inputs, tensor, pages * strides[0], |[sequence, head, key], col| {
+                let page = table[sequence * entries + key / page_size] as usize;
+                page * strides[0]
+                    + head * strides[1]
+                    + key % page_size * strides[2]
+                    + col / chunk * strides[3]
+                    + col % chunk
+            });
+            (base, strides)
+        };
+        let (k, keys) = put(1, layout);
+        let values_layout = if layout == PageLayout::ChunkedKeys { PageLayout::HeadsFirst } else { layout };
+        let (v, values) = if setup.values_in_keys { (k, keys) } else { put(2, values_layout) };
         let [k_scale, v_scale] = setup
             .cache_scales()
             .map_or([null(); 2], |scales| scales.map(|scale| self.keep::<_, f32>(&[scale]).cast_const()));
@@ -195,11 +211,12 @@ impl<'a> Call<'a> {
             page_size: page_size as i64,
             heads: heads as i64,
             head_dim: dim as i64,
+            value_dim: self.args.value_dim,
             k,
             k_strides: [0, 1, 2].map(|i| keys[i] as i64),
             k_chunk_stride: if layout == PageLayout::ChunkedKeys { keys[3] as i64 } else { 0 },
             v,
-            v_strides: [0, 1, 2].map(|i| plain[i] as i64),
+            v_strides: [0, 1, 2].map(|i| values[i] as i64),
             k_scale,
             v_scale,
             ..*self.cache
@@ -208,14 +225,40 @@ impl<'a> Call<'a> {
         (self.args.table_pages, self.args.block_table_stride) = (entries as i64, entries as i64);
     }
 
+    /// `value(sequence, head)`, with these sizes and strides.
+    fn put_table(&mut self, sizes: [usize; 2], strides: [usize; 2], value: impl Fn(usize, usize) -> f32) -> *const f32 {
+        let at = |sequence: usize, head: usize| sequence * strides[0] + head * strides[1];
+        let places = (0..sizes[0]).flat_map(|sequence| (0..sizes[1]).map(move |head| (sequence, head)));
+        let values = places.map(|(sequence, head)| (at(sequence, head), value(sequence, head).into()));
+        self.hold(filled(self.backend, Type::F32, at(sizes[0] - 1, sizes[1] - 1) + 1, 0, values))
+    }
+
+    /// Every bit that is to be ignored is set.
+    fn put_tree(&mut self, setup: &Setup, words: usize) {
+        let queries = Placing::of(setup, 0);
+        let stride = if self.args.cu_seqlens_q.is_null() { queries.length } else { 0 };
+        let mut bits = vec![u32::MAX; ((setup.lengths.len() - 1) * stride + queries.length) * words];
+        for sequence in 0..setup.lengths.len() {
+            for (query, row) in setup.tree_of(sequence).iter().flatten().enumerate() {
+                let first = (sequence * stride + queries.starts[sequence] + query) * words;
+                (0..row.len()).filter(|&key| !row[key]).for_each(|key| bits[first + key / 32] &= !(1 << (key % 32)));
+            }
+        }
+        (self.args.tree_mask, self.args.tree_words) = (self.keep(&bits), words as i64);
+    }
+
     fn put_options(&mut self, setup: &Setup) {
-        let per_head =
-            |value: fn(&Setup, usize) -> f32| (0..setup.heads[0]).map(|head| value(setup, head)).collect::<Vec<_>>();
+        let (batch, [heads, kv_heads]) = (setup.lengths.len(), setup.heads);
         if setup.alibi {
-            self.args.alibi_slopes = self.keep(&per_head(Setup::slope));
+            let (sequences, stride) = if setup.by_sequence { (batch, heads + 1) } else { (1, 0) };
+            self.args.alibi_slopes = self.put_table([sequences, heads], [stride, 1], |s, head| setup.slope(s, head));
+            self.args.alibi_batch_stride = stride as i64;
         }
         if setup.sinks.is_some() {
-            self.args.sinks = self.keep(&per_head(Setup::sink));
+            self.args.sinks = self.put_table([1, heads], [0, 1], |_, head| setup.sink(head));
+        }
+        if let Some(tree) = setup.tree {
+            self.put_tree(setup, tree.words);
         }
         if setup.causal {
             self.args.dropout_state = self.keep(&DROPOUT_KEY);
@@ -229,9 +272,16 @@ impl<'a> Call<'a> {
             (a.descale_q, a.descale_k, a.descale_v, a.descale_s, a.scale_s, a.scale_o) = (q, k, v, s, scale_s, scale_o);
             (a.amax_s, a.amax_o) = (amax, amax.wrapping_add(1));
         }
+        if setup.mode != 0 && setup.by_sequence {
+            let strides = [[kv_heads, 1], [1, batch], [kv_heads + 3, 1]];
+            [self.args.descale_q, self.args.descale_k, self.args.descale_v] =
+                [0, 1, 2].map(|i| self.put_table([batch, kv_heads], strides[i], |s, head| setup.descale(i, s, head)));
+            [self.args.descale_q_strides, self.args.descale_k_strides, self.args.descale_v_strides] =
+                strides.map(|strides| strides.map(|stride| stride as i64));
+        }
         let Some((dtype, varies)) = setup.bias else { return };
         let ([queries, keys], mut count, mut strides) = (setup.longest(), 1, [0; 4]);
-        let sizes = [setup.lengths.len(), setup.heads[0], queries, keys];
+        let sizes = [batch, heads, queries, keys];
         for axis in (0..4).rev().filter(|&axis| varies[axis]) {
             (strides[axis], count) = (count, count * sizes[axis]);
         }
@@ -247,16 +297,16 @@ impl<'a> Call<'a> {
     }
 
     pub fn new(backend: &'a Backend, setup: &Setup, inputs: &Inputs) -> Self {
-        let ([queries, keys], packed) =
-            ([0, 1].map(|side| Placing::of(setup, side)), matches!(setup.layout, Layout::Packed { .. }));
+        let ([queries, keys, values, out], packed) =
+            ([0, 1, 2, 3].map(|tensor| Placing::of(setup, tensor)), matches!(setup.layout, Layout::Packed { .. }));
         let (batch, [heads, kv_heads], wide) =
             (setup.lengths.len(), setup.heads, |values: [usize; 3]| values.map(|value| value as i64));
         let mut outputs = vec![Written::new(
             backend,
             setup.out,
-            queries.count,
-            tokens(setup, 0).map(|place| queries.at(place)).collect(),
-            setup.dim,
+            out.count,
+            tokens(setup, 0).map(|place| out.at(place)).collect(),
+            setup.value_dim,
             setup.shift,
         )];
         let rows = Placing {
@@ -284,9 +334,10 @@ impl<'a> Call<'a> {
             kv_heads: kv_heads as i64,
             q_length: queries.length as i64,
             head_dim: setup.dim as i64,
+            value_dim: if setup.value_dim == setup.dim { 0 } else { setup.value_dim as i64 },
             q_strides: wide(queries.strides),
             out: outputs[0].buffer.ptr(),
-            out_strides: wide(queries.strides),
+            out_strides: wide(out.strides),
             log_sum_exp: outputs[1].buffer.ptr(),
             row_max: outputs[2].buffer.ptr(),
             row_inverse_sum: outputs[3].buffer.ptr(),
@@ -294,6 +345,9 @@ impl<'a> Call<'a> {
             softcap: setup.softcap,
             window_left: setup.window[0] as i64,
             window_right: setup.window[1] as i64,
+            attention_chunk: setup.chunk as i64,
+            alibi_symmetric: setup.symmetric.into(),
+            batch_invariant: setup.invariant.into(),
             dropout: setup.dropout,
             fp8_mode: setup.mode,
             ..made(|args, size| unsafe { mxp_attention_args_init(args, size) })
@@ -307,10 +361,14 @@ impl<'a> Call<'a> {
         if let Some(paged) = setup.paged {
             call.put_pages(setup, inputs, paged);
         } else {
-            [call.args.k, call.args.v] = [1, 2]
-                .map(|tensor| call.put(setup, inputs, tensor, keys.count, |place, col| keys.at(place) + col) as _);
-            (call.args.k_strides, call.args.v_strides, call.args.kv_length) =
-                (wide(keys.strides), wide(keys.strides), keys.length as i64);
+            let mut put = |tensor, placing: &Placing| {
+                let base: *mut c_void =
+                    call.put(setup, inputs, tensor, placing.count, |place, col| placing.at(place) + col);
+                (base.cast_const(), wide(placing.strides))
+            };
+            let k = put(1, &keys);
+            (call.args.v, call.args.v_strides) = if setup.values_in_keys { k } else { put(2, &values) };
+            (call.args.k, call.args.k_strides, call.args.kv_length) = (k.0, k.1, keys.length as i64);
             call.args.cu_seqlens_kv = if packed { call.keep(&narrow(&keys.starts)) } else { null() };
         }
         let kv_lengths: Vec<_> = setup.lengths.iter().map(|lengths| lengths[1]).collect();
@@ -326,25 +384,44 @@ impl<'a> Call<'a> {
         call
     }
 
-    /// With all the workspace that it wants, at an odd address.
+    /// With all the workspace that it wants.
     pub fn use_solver(&mut self, solver: *const c_char) {
         self.args.solver = solver;
-        ok(unsafe { mxp_attention_workspace(&self.args, self.backend.stream, &mut self.args.workspace_bytes) });
-        self.workspace = Buffer::poisoned(self.backend, self.args.workspace_bytes, 1);
-        self.args.workspace = self.workspace.ptr();
+        self.use_workspace(made(|bytes, _| unsafe { mxp_attention_workspace(&self.args, self.backend.stream, bytes) }));
+    }
+
+    /// At an odd address.
+    pub fn use_workspace(&mut self, bytes: usize) {
+        self.workspace = Buffer::poisoned(self.backend, bytes, 1);
+        (self.args.workspace, self.args.workspace_bytes) = (self.workspace.ptr(), bytes);
+    }
+
+    /// Becomes another call of the same sizes, at its own addresses, with its outputs all NaN.
+    pub fn refill(&mut self, other: &Call) {
+        for (own, other) in self.kept.iter().zip(&other.kept) {
+            let bytes = other.read();
+            assert_eq!(own.read().len(), bytes.len());
+            own.write(0, &bytes);
+        }
+        self.outputs.iter_mut().zip(&other.outputs).for_each(|(own, other)| own.places.clone_from(&other.places));
+        self.poison_outputs();
+    }
+
+    fn poison_outputs(&self) {
+        self.outputs
+            .iter()
+            .for_each(|output| output.buffer.write(0, &vec![POISON; output.count * output.dtype.size()]));
     }
 
     /// Fills the outputs with NaN first.
     pub fn run(&self) -> mxp_status {
-        self.outputs
-            .iter()
-            .for_each(|output| output.buffer.write(0, &vec![POISON; output.count * output.dtype.size()]));
+        self.poison_outputs();
         unsafe { mxp_attention(&self.args, self.backend.stream) }
     }
 
     pub fn outcome(&self) -> Outcome {
         self.workspace.check_guards();
         let read = |i: usize| self.outputs[i].read();
-        Outcome { out: read(0), statistics: [1, 2, 3].map(read), amax: read(4) }
+        Outcome { solver: solver_name(self.args.solver), out: read(0), statistics: [1, 2, 3].map(read), amax: read(4) }
     }
 }

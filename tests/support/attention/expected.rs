@@ -1,7 +1,7 @@
 //! What an attention problem should give, and the rules of accuracy.
 
 use super::{DROPOUT_KEY, Inputs, Outcome, Setup};
-use crate::reference::attention::{Seen, Type, p_times_v, random_word, softmax};
+use crate::reference::attention::{Mask, Seen, Type, p_times_v, random_word, softmax};
 use mixprec::*;
 
 const ROUNDOFF: f64 = 1.0 / (1 << 24) as f64;
@@ -46,47 +46,51 @@ fn relative_rms(actual: &[f64], expected: &[f64]) -> f64 {
 
 impl Row {
     /// `sizes` has the largest magnitude in each of the head's keys, and in all its values.
-    fn of(setup: &Setup, inputs: &Inputs, place @ [sequence, head, query]: [usize; 3], sizes: [f64; 2]) -> Self {
-        let (dim, [queries, keys], longest) = (setup.dim, setup.lengths[sequence], setup.longest());
-        let [k, v] = [1, 2].map(|tensor| &inputs.0[tensor][sequence][head / (setup.heads[0] / setup.heads[1])]);
-        let (q, position) =
-            (&inputs.0[0][sequence][head][query * dim..][..dim], (query + keys) as i64 - queries as i64);
-        let [descale_q, descale_k, descale_v, descale_s, scale_s, scale_o] = setup.scales.map(f64::from);
+    fn of(setup: &Setup, inputs: &Inputs, mask: &Mask, place: [usize; 3], sizes: [f64; 2]) -> Self {
+        let [sequence, head, query] = place;
+        let (kv_head, value_dim) = (head / (setup.heads[0] / setup.heads[1]), setup.value_dim);
+        let (dim, keys, longest) = (setup.dim, setup.lengths[sequence][1], setup.longest());
+        let [k, v] = [1, 2].map(|tensor| &inputs.0[tensor][sequence][kv_head]);
+        let q = &inputs.0[0][sequence][head][query * dim..][..dim];
+        let [descale_q, descale_k, descale_v] = [0, 1, 2].map(|i| f64::from(setup.descale(i, sequence, kv_head)));
+        let [.., descale_s, scale_s, scale_o] = setup.scales.map(f64::from);
         let [k_scale, v_scale] = setup.cache_scales().unwrap_or([1.0; 2]).map(f64::from);
         let scale = setup.scale.map_or((dim as f64).sqrt().recip(), f64::from) * descale_q * descale_k * k_scale;
         let (cap, dropout, sink) = (f64::from(setup.softcap), f64::from(setup.dropout), setup.sink(head).into());
         let first_word = ((sequence * setup.heads[0] + head) * longest[0] + query) * longest[1].next_multiple_of(4);
         let see = |key: usize| {
-            let (ahead, [left, right]) =
-                (key as i64 - position, setup.window.map(|window| if window == 0 { i64::MAX } else { window as i64 }));
-            if (setup.causal && ahead > 0) || -ahead >= left || ahead >= right || setup.is_missing(sequence, key) {
-                return None;
-            }
+            let ahead = mask.distance(query, key).filter(|_| !setup.is_missing(sequence, key))?;
+            let ahead = if setup.symmetric { -ahead.abs() } else { ahead };
             let product = scale * q.iter().zip(&k[key * dim..]).map(|(q, k)| q * k).sum::<f64>();
             let capped = if cap == 0.0 { product } else { cap * (product / cap).tanh() };
-            let score =
-                capped + f64::from(setup.slope(head)) * ahead as f64 + setup.bias_at([sequence, head, query, key]);
+            let score = capped
+                + f64::from(setup.slope(sequence, head)) * ahead as f64
+                + setup.bias_at([sequence, head, query, key]);
             let word = || random_word(DROPOUT_KEY[0], DROPOUT_KEY[1], (first_word + key) as u64);
             let kept = if dropout > 0.0 && word() < (dropout * 4_294_967_296.0) as u32 {
                 0.0
             } else {
                 (1.0 - dropout).recip()
             };
-            (score != f64::NEG_INFINITY).then(|| Seen { score, kept, value: &v[key * dim..][..dim] })
+            (score != f64::NEG_INFINITY).then(|| Seen { score, kept, value: &v[key * value_dim..][..value_dim] })
         };
         let seen: Vec<Seen> = (0..keys).filter_map(see).collect();
         let (exact, dtype, factor) =
             (softmax(seen.iter().map(|key| key.score), sink), setup.dtype, descale_s * descale_v * v_scale);
         let (strict, value_size) = (setup.mode == MXP_FP8_MODE_STRICT, (sizes[1] * factor * scale_o).abs());
-        let sums =
-            p_times_v(&seen, &exact, dim, |p| factor * if strict { dtype.round(p * scale_s) } else { p * scale_s });
+        let sums = p_times_v(&seen, &exact, value_dim, |p| {
+            factor * if strict { dtype.round(p * scale_s) } else { p * scale_s }
+        });
         let finish = |sums: &[f64]| sums.iter().map(|sum| setup.out.round(sum * scale_o)).collect::<Vec<_>>();
         let rival = match setup.mode {
             MXP_FP8_MODE_STRICT => Vec::new(),
-            MXP_FP8_MODE_FAST => finish(&p_times_v(&seen, &exact, dim, |p| factor * dtype.round(p * scale_s))),
-            _ => finish(&p_times_v(&seen, &softmax(seen.iter().map(|key| dtype.round(key.score)), sink), dim, |p| {
-                factor * dtype.round(p)
-            })),
+            MXP_FP8_MODE_FAST => finish(&p_times_v(&seen, &exact, value_dim, |p| factor * dtype.round(p * scale_s))),
+            _ => finish(&p_times_v(
+                &seen,
+                &softmax(seen.iter().map(|key| dtype.round(key.score)), sink),
+                value_dim,
+                |p| factor * dtype.round(p),
+            )),
         };
         let terms = scale.abs() * sizes[0] * q.iter().map(|q| q.abs()).sum::<f64>();
         // An FP8 MMA keeps about 14 bits of its accumulator.
@@ -109,10 +113,16 @@ impl Expected {
         let heads: Vec<_> = (0..setup.lengths.len())
             .flat_map(|sequence| (0..setup.heads[0]).map(move |head| (sequence, head)))
             .collect();
+        let mask_of = |sequence| {
+            let Setup { causal, window, chunk, .. } = *setup;
+            Mask { lengths: setup.lengths[sequence], causal, window, chunk, tree: setup.tree_of(sequence) }
+        };
+        let masks: &Vec<_> = &(0..setup.lengths.len()).map(mask_of).collect();
         let rows_of = |&(sequence, head): &(usize, usize)| {
             let sizes =
                 [1, 2].map(|tensor| largest(&inputs.0[tensor][sequence][head / (setup.heads[0] / setup.heads[1])]));
-            (0..setup.lengths[sequence][0]).map(move |query| Row::of(setup, inputs, [sequence, head, query], sizes))
+            (0..setup.lengths[sequence][0])
+                .map(move |query| Row::of(setup, inputs, &masks[sequence], [sequence, head, query], sizes))
         };
         let share = heads.len().div_ceil(std::thread::available_parallelism().unwrap().get());
         std::thread::scope(|scope| {

@@ -1,10 +1,14 @@
 //! Attention on the CPU. A task takes a tile of the queries that share a key head through the keys, a tile at a time,
 //! with an online softmax. K and V are widened as the GEMM packs them, unless the queries are few.
+//!
+//! For batch invariance the tiles of keys start at multiples of their size, every product goes through the GEMM's
+//! invariant kernel, and a tile is whole vectors, so a key that a query does not see only adds zeros to its sums.
 
 mod direct;
 
-use super::params::{Attention, Lengths, Tensor};
-use super::scoring::Query;
+use super::params::{Attention, Scale, Tensor};
+use super::problem::Problem;
+use super::sequence::{Query, Sequence};
 use crate::base::extent::ceil_div;
 use crate::base::number::exp_of_negative as exp;
 use crate::base::{DType, Result, heap};
@@ -17,6 +21,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 const ROWS: usize = 96;
 const KEYS: usize = 128;
+/// A multiple of the lanes of a row's sum.
+const INVARIANT_KEYS: usize = 16;
 
 /// What scores are accumulated in.
 trait Score: Element + From<f32> + Into<f64> {
@@ -33,31 +39,6 @@ impl Score for f32 {
 impl Score for f64 {
     fn as_f32<'a>(_: &'a [f64], _: &'a mut [f64]) -> Option<(&'a [f32], &'a mut [f32])> {
         None
-    }
-}
-
-/// Where a sequence lies along the token axis.
-#[derive(Clone, Copy)]
-struct Span {
-    start: i64,
-    length: i64,
-}
-
-impl Lengths {
-    /// # Safety
-    /// The arrays are NULL, or have this sequence in host memory.
-    unsafe fn span(&self, sequence: i64) -> Span {
-        let at = |values: *const i32, index: i64| *values.add(index as usize);
-        let mut start = 0;
-        let mut length = self.longest;
-        if !self.starts.is_null() {
-            start = at(self.starts, sequence).clamp(0, self.total);
-            length = length.min(at(self.starts, sequence + 1).clamp(start, self.total) - start);
-        }
-        if !self.lengths.is_null() {
-            length = at(self.lengths, sequence).clamp(0, length);
-        }
-        Span { start: start.into(), length: length.into() }
     }
 }
 
@@ -140,28 +121,28 @@ struct Buffers<'a, R> {
 }
 
 impl<'a, R: Score> Buffers<'a, R> {
-    fn bytes(rows: usize, dim: usize) -> usize {
-        let lengths = [rows * dim, rows * KEYS];
-        let qk = Arena::bytes_for::<R>(&lengths) + Multiplier::<R>::scratch_bytes([0, KEYS, dim]);
-        qk + Arena::bytes_for::<f32>(&lengths) + Multiplier::<f32>::scratch_bytes([0, dim, KEYS])
+    fn bytes(rows: usize, [dim, value_dim]: [usize; 2]) -> usize {
+        let qk = Arena::bytes_for::<R>(&[rows * dim, rows * KEYS]) + Multiplier::<R>::scratch_bytes([0, KEYS, dim]);
+        let pv = Arena::bytes_for::<f32>(&[rows * value_dim, rows * KEYS]);
+        qk + pv + Multiplier::<f32>::scratch_bytes([0, value_dim, KEYS])
     }
 
     /// # Safety
     /// This CPU supports `isa`.
-    unsafe fn new(rows: usize, dim: usize, isa: Isa, mut arena: Arena<'a>) -> Self {
-        let lengths = [rows * dim, rows * KEYS];
-        let [q, scores] = arena.take(lengths);
-        let [acc_o, probs] = arena.take(lengths);
-        let qk = Multiplier::new(isa, [0, KEYS, dim], &mut arena);
-        let pv = Multiplier::new(isa, [0, dim, KEYS], &mut arena);
+    unsafe fn new(rows: usize, [dim, value_dim]: [usize; 2], isa: Isa, invariant: bool, mut arena: Arena<'a>) -> Self {
+        let [q, scores] = arena.take([rows * dim, rows * KEYS]);
+        let [acc_o, probs] = arena.take([rows * value_dim, rows * KEYS]);
+        let qk = Multiplier::new(isa, [0, KEYS, dim], &mut arena).invariant(invariant);
+        let pv = Multiplier::new(isa, [0, value_dim, KEYS], &mut arena).invariant(invariant);
         Self { q, scores, probs, acc_o, qk, pv }
     }
 }
 
-/// # Safety
-/// Each factor is NULL, or in host memory.
-unsafe fn product(factors: &[*const f32]) -> f64 {
-    factors.iter().filter_map(|factor| factor.as_ref()).map(|&factor| f64::from(factor)).product()
+impl Attention {
+    /// The sizes of a key's head and of a value's.
+    fn dims(&self) -> [usize; 2] {
+        [self.head_dim as usize, self.value_dim as usize]
+    }
 }
 
 /// A query's softmax so far. Scores are in units of [`Task::unit`].
@@ -182,12 +163,13 @@ struct Task<'a> {
     a: &'a Attention,
     amax: &'a Amax,
     isa: Isa,
-    sequence: i64,
+    invariant: bool,
+    sequence: Sequence<'a>,
     kv_head: i64,
     /// Row r is token `r / group` of the head's query head `r % group`.
     rows: Range<i64>,
-    queries: Span,
-    keys: Span,
+    /// The factor of the result.
+    value_scale: f64,
     /// The scores' factor. It is applied after the row max is subtracted, as `unit`, unless they are rescored.
     scale: f64,
     rescored: bool,
@@ -197,24 +179,25 @@ struct Task<'a> {
 impl Task<'_> {
     fn query(&self, row: i64) -> Query {
         let group = i64::from(self.a.group);
-        let token = row / group;
-        let head = self.kv_head * group + row % group;
-        Query { sequence: self.sequence, head, token, position: token + self.keys.length - self.queries.length }
+        self.sequence.query(self.kv_head * group + row % group, row / group)
     }
 
-    fn visible(&self, query: Query) -> Range<i64> {
-        (query.position - i64::from(self.a.window_left)).max(0)
-            ..self.keys.length.min(query.position + i64::from(self.a.window_right) + 1)
+    /// From the first key that one of the rows sees to the last.
+    fn visible(&self) -> Range<i64> {
+        let each = self.rows.clone().map(|row| self.sequence.visible(self.query(row)));
+        each.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end)).unwrap_or_default()
     }
 
-    /// The places of the keys from `first` on. Those before `visible`, and those with no page, have none.
+    /// The places of the keys from `first` on. Those outside `visible`, and those with no page, have none.
     ///
     /// # Safety
-    /// As for [`run`], and the sequence has the keys.
-    unsafe fn find_keys(&self, first: i64, visible: i64, mut places: &mut [Option<[i64; 3]>]) {
+    /// As for [`run`], and the sequence has the visible keys, of which `first` is not past the last.
+    unsafe fn find_keys(&self, first: i64, visible: &Range<i64>, places: &mut [Option<[i64; 3]>]) {
+        let (mut places, after) = places.split_at_mut(places.len().min((visible.end - first) as usize));
+        after.fill(None);
         let paging = &self.a.paging;
         let size = if paging.table.is_null() { i64::MAX } else { paging.page_size.into() };
-        let mut key = first.max(visible).min(first + places.len() as i64);
+        let mut key = first.max(visible.start).min(first + places.len() as i64);
         places.split_off_mut(..(key - first) as usize).into_iter().for_each(|hidden| hidden.fill(None));
         while !places.is_empty() {
             let count = places.len().min((size - key % size) as usize);
@@ -233,9 +216,10 @@ impl Task<'_> {
         starts: &'b mut [[*const u8; KEYS]; 2],
     ) -> Option<[Heads<'b>; 2]> {
         let Self { a, isa, .. } = *self;
-        let (dtype, dim) = (a.kv_dtype, a.head_dim as usize);
+        let (dtype, dims) = (a.kv_dtype, a.dims());
         let is_contiguous = a.k.chunk_pitch == 16 && a.v.chunk_pitch == 16;
-        if !is_contiguous || !Heads::suit((self.rows.end - self.rows.start) as usize, dtype, dim) {
+        let suits = |dim| Heads::suit((self.rows.end - self.rows.start) as usize, dtype, dim);
+        if self.invariant || !is_contiguous || !dims.into_iter().all(suits) {
             return None;
         }
         for (tensor, starts) in [&a.k, &a.v].into_iter().zip(&mut *starts) {
@@ -243,7 +227,7 @@ impl Task<'_> {
                 *start = place.map_or(Heads::hidden(), |place| tensor.at(place));
             }
         }
-        Some(starts.each_ref().map(|starts| Heads { starts: &starts[..places.len()], dtype, dim, isa }))
+        Some([0, 1].map(|i| Heads { starts: &starts[i][..places.len()], dtype, dim: dims[i], isa }))
     }
 
     /// # Safety
@@ -251,10 +235,10 @@ impl Task<'_> {
     unsafe fn key_place(&self, key: i64) -> Option<[i64; 3]> {
         let paging = &self.a.paging;
         if paging.table.is_null() {
-            return Some([self.sequence, self.kv_head, self.keys.start + key]);
+            return Some([self.sequence.index, self.kv_head, self.sequence.keys.start + key]);
         }
         let size = i64::from(paging.page_size);
-        let page = *paging.table.add((self.sequence * paging.stride + key / size) as usize);
+        let page = *paging.table.add((self.sequence.index * paging.stride + key / size) as usize);
         (0..=paging.last_page).contains(&page).then_some([page.into(), self.kv_head, key % size])
     }
 
@@ -286,11 +270,15 @@ impl Task<'_> {
         let has_gaps = places.contains(&None);
         for (row, scores) in self.rows.clone().zip(scores.chunks_mut(count)) {
             let query = self.query(row);
-            let visible = self.visible(query);
+            let visible = self.sequence.visible(query);
             let [begin, end] = [visible.start, visible.end.max(visible.start)]
                 .map(|key| (key - first).clamp(0, count as i64) as usize);
             for i in (begin..end).filter(|_| self.rescored) {
-                scores[i] = R::from_f64(a.rescore(scores[i].into() * self.scale, query, first + i as i64));
+                let (key, score) = (first + i as i64, scores[i].into() * self.scale);
+                scores[i] = R::from_f64(a.rescore(score, query, key, self.sequence.key_position(key)));
+            }
+            for key in self.sequence.hidden_by_tree(query, first + begin as i64..first + end as i64) {
+                scores[(key - first) as usize] = hidden;
             }
             scores[..begin].fill(hidden);
             scores[end..].fill(hidden);
@@ -347,9 +335,9 @@ impl Task<'_> {
                 (libm::exp(row_max - top) / all, top + libm::log(all))
             }
         };
-        let sequence = if a.queries.starts.is_null() { self.sequence } else { 0 };
+        let sequence = if a.queries.starts.is_null() { query.sequence } else { 0 };
         let index = (sequence * i64::from(a.heads) + query.head) * i64::from(a.queries.total)
-            + self.queries.start
+            + self.sequence.queries.start
             + query.token;
         for (to, value) in [(a.log_sum_exp, log_sum), (a.row_max, row_max), (a.row_inverse_sum, inverse)] {
             if !to.is_null() {
@@ -365,25 +353,27 @@ impl Task<'_> {
     #[inline(always)]
     unsafe fn attend<R: Score>(&self, Buffers { q, scores, probs, acc_o, mut qk, mut pv }: Buffers<R>) {
         let a = self.a;
-        let dim = self.a.head_dim as usize;
+        let [dim, value_dim] = a.dims();
         let rows = self.rows.clone();
-        let place = |query: Query| [self.sequence, query.head, self.queries.start + query.token];
+        let place = |query: Query| [query.sequence, query.head, self.sequence.queries.start + query.token];
         for (row, to) in rows.clone().zip(q.chunks_mut(dim)) {
             a.q.widen(a.q_dtype, Some(place(self.query(row))), 0, to);
         }
         acc_o.fill(0.0);
-        let visible = self.visible(self.query(rows.start)).start..self.visible(self.query(rows.end - 1)).end;
+        let visible = self.visible();
+        // Dropout draws for four keys at a time.
+        let (start_step, count_step) = if self.invariant { (KEYS as i64, INVARIANT_KEYS) } else { (4, 1) };
         let height = q.len() / dim;
-        let scale_s = product(&[a.scale_s]) * f64::from(a.dropout.gain);
+        let scale_s = a.scale_s.as_ref().map_or(1.0, |&scale| f64::from(scale)) * f64::from(a.dropout.gain);
         let mut state = [SoftmaxState { row_max: R::from(f32::NEG_INFINITY), row_sum: 0.0 }; ROWS];
         let mut inverses = [0.0; ROWS];
         let mut places = [None; KEYS];
         let mut starts = [[Heads::hidden(); KEYS]; 2];
         // Strict mode's first pass only finds the denominators, and its second has them.
         for (normalized, multiplies) in [(false, !a.strict), (true, true)].into_iter().take(1 + usize::from(a.strict)) {
-            for first in (visible.start / 4 * 4..visible.end).step_by(KEYS) {
-                let count = KEYS.min((visible.end - first) as usize);
-                self.find_keys(first, visible.start, &mut places[..count]);
+            for first in (visible.start / start_step * start_step..visible.end).step_by(KEYS) {
+                let count = KEYS.min((visible.end - first) as usize).next_multiple_of(count_step);
+                self.find_keys(first, &visible, &mut places[..count]);
                 let heads = self.find_heads(&places[..count], &mut starts);
                 self.score(&mut qk, q, &mut scores[..height * count], first, &places[..count], &heads);
                 for (i, row) in rows.clone().enumerate() {
@@ -396,7 +386,7 @@ impl Task<'_> {
                         probs.iter_mut().for_each(|prob| *prob = fp8.round(*prob * factor));
                     } else {
                         let correction = self.online_softmax(&mut state[i], scores, probs);
-                        acc_o[i * dim..][..dim].iter_mut().for_each(|sum| *sum *= correction);
+                        acc_o[i * value_dim..][..value_dim].iter_mut().for_each(|sum| *sum *= correction);
                     }
                     if multiplies && a.dropout.threshold != 0 {
                         a.drop_out(probs, self.query(row), first);
@@ -406,18 +396,17 @@ impl Task<'_> {
                     v.accumulate(&probs[..height * count], acc_o);
                 } else if multiplies {
                     let v = KvTile { tensor: &a.v, dtype: a.kv_dtype, places: &places[..count], isa: self.isa };
-                    pv.add_product(acc_o, Matrix::new(probs, height, count), Matrix::decoded(&v, count, dim));
+                    pv.add_product(acc_o, Matrix::new(probs, height, count), Matrix::decoded(&v, count, value_dim));
                 }
             }
             for (i, row) in rows.clone().enumerate().filter(|_| !normalized) {
                 inverses[i] = self.finalize_row(self.query(row), state[i]);
             }
         }
-        let value_scale = product(&a.value_scales.map(|scale| scale.at));
-        let scale_o = product(&[a.scale_o]) as f32;
+        let scale_o = a.scale_o.as_ref().map_or(1.0, |&scale| scale);
         let mut amax_o = 0;
-        for ((row, acc_o), inverse) in rows.zip(acc_o.chunks_mut(dim)).zip(inverses) {
-            let factor = (value_scale * if a.strict { scale_s.signum() } else { scale_s * inverse }) as f32;
+        for ((row, acc_o), inverse) in rows.zip(acc_o.chunks_mut(value_dim)).zip(inverses) {
+            let factor = (self.value_scale * if a.strict { scale_s.signum() } else { scale_s * inverse }) as f32;
             let to = a.out.at(place(self.query(row)));
             acc_o.iter_mut().for_each(|sum| *sum *= factor);
             amax_o = acc_o.iter().fold(amax_o, |amax, value| value.abs().to_bits().max(amax));
@@ -431,14 +420,15 @@ impl Task<'_> {
     /// As for [`run`], and no other task has these rows.
     unsafe fn run<R: Score>(&self, arena: Arena) {
         let rows = (self.rows.end - self.rows.start) as usize;
-        let buffers = Buffers::<R>::new(rows, self.a.head_dim as usize, self.isa, arena);
+        let buffers = Buffers::<R>::new(rows, self.a.dims(), self.isa, self.invariant, arena);
         with_isa!(self.isa, self.attend(buffers));
     }
 }
 
 /// # Safety
 /// The buffers are in host memory and cover their extents, and this CPU supports `isa`.
-pub unsafe fn run(attention: &Attention, in_f64: bool, isa: Isa) -> Result<()> {
+pub unsafe fn run(attention: &Attention, problem: &Problem, isa: Isa) -> Result<()> {
+    let (in_f64, invariant) = (problem.needs_f64(), problem.batch_invariant);
     let shared = Shared::new(attention);
     let amax = Amax::default();
     let group = i64::from(attention.group);
@@ -455,32 +445,21 @@ pub unsafe fn run(attention: &Attention, in_f64: bool, isa: Isa) -> Result<()> {
     let per_head = listed.as_ref().map_or_else(|| attention.sequences * tiles, |listed| listed.len() as i64);
     let most_rows = tile.min(i64::from(attention.queries.longest) * group) as usize;
     let bytes = if in_f64 { Buffers::<f64>::bytes } else { Buffers::<f32>::bytes };
-    let mut scratch = Scratch::reserve(bytes(most_rows, attention.head_dim as usize))?;
+    let mut scratch = Scratch::reserve(bytes(most_rows, attention.dims()))?;
     scratch.for_each_task(kv_heads * per_head, |task, arena| {
         let a = *shared.get();
         let place = task % per_head;
         // The last tiles see the most keys, and go first.
         let (sequence, index) =
             listed.as_ref().map_or((place / tiles, tiles - 1 - place % tiles), |listed| listed[place as usize]);
-        let queries = a.queries.span(sequence);
-        let keys = a.keys.span(sequence);
-        let scale = f64::from(a.scale) * product(&a.score_scales.map(|scale| scale.at));
+        let kv_head = task / per_head;
+        let product = |scales: [Scale; 3]| scales.iter().map(|scale| scale.of(sequence, kv_head)).product::<f64>();
+        let (scale, value_scale) = (f64::from(a.scale) * product(a.score_scales), product(a.value_scales));
+        let sequence = Sequence::of(a, sequence);
         let rescored = a.rescores() || !(scale as f32).is_normal() || scale < 0.0;
-        let rows = index * tile..(queries.length * group).min((index + 1) * tile);
+        let rows = index * tile..(sequence.queries.length * group).min((index + 1) * tile);
         let unit = if rescored { 1.0 } else { scale as f32 };
-        let task = Task {
-            a,
-            amax: &amax,
-            isa,
-            sequence,
-            kv_head: task / per_head,
-            rows,
-            queries,
-            keys,
-            scale,
-            rescored,
-            unit,
-        };
+        let task = Task { a, amax: &amax, isa, invariant, sequence, kv_head, rows, value_scale, scale, rescored, unit };
         if in_f64 { task.run::<f64>(arena) } else { task.run::<f32>(arena) }
     });
     write_amax(attention, amax);
