@@ -26,7 +26,7 @@ impl Tensor {
 }
 
 impl AttentionOp {
-    pub(super) fn params(&self, problem: &Problem) -> Attention {
+    pub fn params(&self, problem: &Problem) -> Attention {
         let [q, k, v, out] = self.operands().map(Tensor::of);
         let window = self.effective_window(problem.queries, problem.keys);
         let lengths = |starts, lengths, total: i64, longest: i64| Lengths {

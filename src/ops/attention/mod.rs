@@ -11,17 +11,19 @@ mod request;
 mod scoring;
 mod sequence;
 
-pub use problem::Mode;
-pub use request::{Alibi, AttentionOp, Cache, Dropout, Fp8Scalars, Sequences, Statistics, Strided, TreeMask, Window};
+pub use problem::{Mode, Problem, Tokens};
+pub use request::{
+    Alibi, AttentionOp, Cache, Dropout, Fp8Scalars, Operand, Sequences, Statistics, Strided, TreeMask, Window,
+};
+pub use sequence::{Query, Sequence, Span};
 
 use crate::base::{DType, Result};
 #[cfg(feature = "cuda")]
 use crate::call::GpuRun;
 use crate::call::rows::Rowwise;
-use crate::call::{Buffer, Call, CpuRun, Operation, Query};
+use crate::call::{self, Buffer, Call, CpuRun, Operation};
 use crate::runtime::memory::Workspace;
 use params::Attention;
-use problem::Problem;
 
 impl Operation for AttentionOp {
     type Problem = Problem;
@@ -50,7 +52,7 @@ impl Operation for AttentionOp {
         gpu::run(queue, problem, &plan, self.params(problem), call.workspace.aligned())
     }
 
-    fn best_workspace(&self, problem: &Problem, query: &Query) -> Result<usize> {
+    fn best_workspace(&self, problem: &Problem, query: &call::Query) -> Result<usize> {
         Ok(query.target()?.gpu().map_or(0, |device| plan::workspace_bytes(problem, device, query.call.solver)) as usize)
     }
 }

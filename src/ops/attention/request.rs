@@ -182,8 +182,8 @@ pub struct AttentionOp {
 }
 
 /// One of q, k, v and out.
-pub(super) struct Operand {
-    name: &'static str,
+pub struct Operand {
+    pub name: &'static str,
     pub base: *const u8,
     pub dtype: DType,
     /// A head's elements.
@@ -306,7 +306,7 @@ impl AttentionOp {
     }
 
     /// The places along the keys' axis.
-    pub(super) fn key_places(&self) -> i64 {
+    pub fn key_places(&self) -> i64 {
         self.cache.map_or(self.keys.length, |cache| cache.table_pages.saturating_mul(cache.page_size).min(MAX_COUNT))
     }
 
@@ -317,7 +317,7 @@ impl AttentionOp {
     }
 
     /// The keys that a query sees on each side of its own position, under the window and the causal mask.
-    pub(super) fn effective_window(&self, queries: Tokens, keys: Tokens) -> Window {
+    pub fn effective_window(&self, queries: Tokens, keys: Tokens) -> Window {
         let limit = |window: i64, most: i64| if window == 0 { most } else { most.min(window - 1) };
         Window {
             left: limit(self.window.left, keys.longest.max(queries.longest.min(32 * self.tree.words))),
@@ -332,7 +332,7 @@ impl AttentionOp {
         keys.longest.min(positions + queries.longest.min(32 * self.tree.words))
     }
 
-    pub(super) fn operands(&self) -> [Operand; 4] {
+    pub fn operands(&self) -> [Operand; 4] {
         let operand = |[name, stride_name]: [&'static str; 2], tensor: Strided, (dtype, dim), lengths: [i64; 3]| {
             let axis = |i: usize| match i {
                 3 => Axis { stride_name: "k_chunk_stride", stride: 0, length: 1 },
@@ -367,7 +367,7 @@ impl AttentionOp {
     }
 
     /// Every buffer of the call.
-    pub(super) fn list_buffers(&self, problem: &Problem) -> impl Iterator<Item = Buffer> {
+    pub fn list_buffers(&self, problem: &Problem) -> impl Iterator<Item = Buffer> {
         let [q, k, v, out] = self.operands().map(|Operand { name, base, dtype, dim, axes }| {
             Buffer::new(name, base, dtype, dim / axes[3].length.max(1)).over(axes)
         });
@@ -419,7 +419,7 @@ impl AttentionOp {
     }
 
     /// Checks all but the buffers.
-    pub(super) fn checked(&self, workspace: Workspace) -> Result<Problem> {
+    pub fn checked(&self, workspace: Workspace) -> Result<Problem> {
         self.check_types()?;
         self.check_numbers()?;
         let queries = self.tokens(self.queries, self.queries.length, false);

@@ -17,7 +17,7 @@ impl Minifloat {
 impl Scale {
     /// # Safety
     /// It is NULL, or has this sequence and KV head in host memory.
-    pub(super) unsafe fn of(&self, sequence: i64, kv_head: i64) -> f64 {
+    pub unsafe fn of(&self, sequence: i64, kv_head: i64) -> f64 {
         let index = sequence * self.strides[0] + kv_head * self.strides[1];
         if self.at.is_null() { 1.0 } else { (*self.at.add(index as usize)).into() }
     }
@@ -25,7 +25,7 @@ impl Scale {
 
 impl Attention {
     /// Whether [`Self::rescore`] does more than scale.
-    pub(super) fn rescores(&self) -> bool {
+    pub fn rescores(&self) -> bool {
         self.softcap != 0.0 || !self.slopes.is_null() || !self.bias.base.is_null()
     }
 
@@ -33,7 +33,7 @@ impl Attention {
     ///
     /// # Safety
     /// The slopes and the bias are NULL, or have this query and key in host memory.
-    pub(super) unsafe fn rescore(&self, mut score: f64, query: Query, key: i64, key_position: i64) -> f64 {
+    pub unsafe fn rescore(&self, mut score: f64, query: Query, key: i64, key_position: i64) -> f64 {
         if self.softcap != 0.0 {
             score = f64::from(self.softcap) * libm::tanh(score / f64::from(self.softcap));
         }
@@ -58,7 +58,7 @@ impl Attention {
     ///
     /// # Safety
     /// The stored key is NULL, or in host memory.
-    pub(super) unsafe fn drop_out(&self, probs: &mut [f32], query: Query, first_key: i64) {
+    pub unsafe fn drop_out(&self, probs: &mut [f32], query: Query, first_key: i64) {
         let stored = self.dropout.stored_key;
         let [seed, offset] = if stored.is_null() { self.dropout.key } else { *stored.cast() };
         let head = (query.sequence * i64::from(self.heads) + query.head) as u64;

@@ -13,7 +13,7 @@ pub struct Span {
 impl Lengths {
     /// # Safety
     /// The arrays are NULL, or have this sequence in host memory.
-    pub(super) unsafe fn span(&self, sequence: i64) -> Span {
+    pub unsafe fn span(&self, sequence: i64) -> Span {
         let at = |values: *const i32, index: i64| *values.add(index as usize);
         let mut start = 0;
         let mut length = self.longest;

@@ -44,7 +44,7 @@ impl Score for f64 {
 
 impl Tensor {
     #[inline(always)]
-    fn at(&self, place: [i64; 3]) -> *mut u8 {
+    pub fn at(&self, place: [i64; 3]) -> *mut u8 {
         place.iter().zip(self.pitches).fold(self.base, |base, (at, pitch)| base.wrapping_offset((at * pitch) as isize))
     }
 
