@@ -3295,6 +3295,11 @@ typedef struct mxp_kv_cache {
   /** For FP8: what a stored value is to be multiplied by. NULL means 1. */
   const float *k_scale;
   const float *v_scale;
+  /**
+   * The size of a value's head, or 0 for `head_dim`. Where the values are the first elements of the keys, give v the
+   * pointer, the strides and the scale of k.
+   */
+  int64_t value_dim;
 } mxp_kv_cache;
 
 /** Sets an `mxp_kv_cache`'s `struct_size` to `size`, which is `sizeof *value`, and its other fields to 0. */
@@ -3579,7 +3584,7 @@ typedef struct mxp_attention_args {
   mxp_fp8_mode fp8_mode;
   /** Must be 0. */
   int32_t reserved;
-  /** One value each, in the stream's memory. NULL means 1. */
+  /** In the stream's memory: one value each, unless the first three are given strides. NULL means 1. */
   const float *descale_q;
   const float *descale_k;
   const float *descale_v;
@@ -3597,6 +3602,39 @@ typedef struct mxp_attention_args {
   size_t workspace_bytes;
   /** NULL for the best solver, or the name of one to force. */
   const char *solver;
+  /**
+   * The size of a head of v and of out, at most 2048, or 0 for `head_dim`. Where the values are the first elements of
+   * the keys, give v the pointer and the strides of k.
+   */
+  int64_t value_dim;
+  /**
+   * NULL, or `tree_words` words for each query: contiguous `[batch, q_length, tree_words]`, or with packed queries
+   * `[q_length, tree_words]`. With P = keys - queries, a query sees the keys below P, and key `P + j` if bit `j % 32`
+   * of its word `j / 32` is set. That replaces `causal` and `window_right`, and the position of query i and of key
+   * `P + i` becomes `P + max(the bits set for i, 1) - 1`. Bits past a sequence's queries are ignored, and so is the
+   * mask of a sequence of more than `32 * tree_words` queries.
+   */
+  const uint32_t *tree_mask;
+  int64_t tree_words;
+  /** The strides of the sequence and the KV head in `descale_q`, `descale_k` and `descale_v`. 0 broadcasts. */
+  int64_t descale_q_strides[2];
+  int64_t descale_k_strides[2];
+  int64_t descale_v_strides[2];
+  /**
+   * If not 0, a query at position p sees only keys at a position k with `k / attention_chunk == p / attention_chunk`,
+   * and none if p is negative. The other masks still apply.
+   */
+  int64_t attention_chunk;
+  /** The stride of the sequence in `alibi_slopes`. 0 broadcasts. */
+  int64_t alibi_batch_stride;
+  /** If not 0, a score gains `-slope * |key's position - query's position|` instead. */
+  int32_t alibi_symmetric;
+  /**
+   * If not 0, a token's output has the same bits in prefill, whole or in chunks, and in decoding: in any batch, paged
+   * or not, and with any workspace. The types, head sizes, options, alignment and device must be the same, and there
+   * can be no dropout.
+   */
+  int32_t batch_invariant;
 } mxp_attention_args;
 
 /** Gives an `mxp_attention_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */

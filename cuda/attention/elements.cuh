@@ -1,7 +1,7 @@
 // Reading and writing the elements of heads whose types are only known at run time.
 #pragma once
 
-#include "attention/work_tile.cuh"
+#include "attention/sequence.cuh"
 #include "tile/dtypes.cuh"
 #include "tile/rows.cuh"
 
@@ -41,10 +41,10 @@ __device__ __forceinline__ uint4 widen_fp8x8(DType dtype, uint2 codes) {
 }
 
 // Whether every head is whole, aligned vectors of eight.
-__device__ __forceinline__ bool is_vectorizable(const Attention &a, const Tensor &tensor, DType dtype) {
+__device__ __forceinline__ bool is_vectorizable(const Tensor &tensor, DType dtype, int dim) {
   const int bits = reinterpret_cast<uintptr_t>(tensor.base) | tensor.pitches[0] | tensor.pitches[1] |
                    tensor.pitches[2] | tensor.chunk_pitch;
-  return (bits & (8 << log2_size(dtype)) - 1) == 0 && a.head_dim % 8 == 0;
+  return (bits & (8 << log2_size(dtype)) - 1) == 0 && dim % 8 == 0;
 }
 
 // From a head's start to one of its bytes.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "attention/elements.cuh"
+#include "attention/work_tile.cuh"
 #include "ptx/math.cuh"
 
 namespace mxp {
@@ -16,23 +17,30 @@ struct alignas(8) SoftmaxStats {
   }
 };
 
+__device__ __forceinline__ float4 scaled_sum(float factor, float4 v, float4 sum = {}) {
+  return {fmaf(factor, v.x, sum.x), fmaf(factor, v.y, sum.y), fmaf(factor, v.z, sum.z), fmaf(factor, v.w, sum.w)};
+}
+
+// One thread calls this, in a kernel before those that reduce them.
+__device__ __forceinline__ void reset_amax(const Attention &a) {
+  if (a.amax_s) *a.amax_s = 0;
+  if (a.amax_o) *a.amax_o = 0;
+}
+
 struct Finalizer {
   const AttentionParams &p;
   // The bits of this thread's largest probability and magnitude. NaN's are the largest of all.
   uint32_t amax_s_bits = 0, amax_o_bits = 0;
 
-  __device__ __forceinline__ bool is_partial() const { return p.partials.splits > 1; }
-
-  __device__ __forceinline__ int64_t partial_index(const WorkTile &work, Query query) const {
-    return work.index_of(p.attention, query) * p.partials.splits + work.split;
-  }
+  // Whether the results are left for merge.cu.
+  __device__ __forceinline__ bool is_partial(const WorkTile &work) const { return work.splits > 1 && p.partials.outputs; }
 
   __device__ __forceinline__ float *partial_o(const WorkTile &work, Query query) const {
-    return p.partials.outputs + partial_index(work, query) * p.partials.width;
+    return p.partials.outputs + work.slot_of(query) * p.partials.width;
   }
 
-  __device__ __forceinline__ void store_partial_stats(const WorkTile &work, Query query, SoftmaxStats part) const {
-    reinterpret_cast<SoftmaxStats *>(p.partials.statistics)[partial_index(work, query)] = part;
+  __device__ __forceinline__ SoftmaxStats *partial_stats(const WorkTile &work, Query query) const {
+    return reinterpret_cast<SoftmaxStats *>(p.partials.statistics) + work.slot_of(query);
   }
 
   // Returns the reciprocal of the whole denominator. One of a query's threads `writes` its statistics.
@@ -61,34 +69,27 @@ struct Finalizer {
   // Returns the factor for an unnormalized O. With split-KV that is 1, and the statistics are left for merge.cu.
   __device__ __forceinline__ float finalize_or_defer(const WorkTile &work, Query query, SoftmaxStats found,
                                                      bool writes) {
-    if (!is_partial()) return finalize(work, query, found, writes) * work.scale_s * work.value_scale;
-    if (writes) store_partial_stats(work, query, found);
+    if (!is_partial(work)) return finalize(work, query, found, writes) * work.scale_s * work.value_scale;
+    if (writes) *partial_stats(work, query) = found;
     return 1;
   }
 
-  __device__ __forceinline__ void store(uint8_t *head, int col, float value, float scale_o) {
-    amax_o_bits = max(amax_o_bits, __float_as_uint(fabsf(value)));
-    store_value(p.attention, head, col, value * scale_o);
+  // Stores the four columns from `col` on of a query's output, or those of them that it has.
+  __device__ __forceinline__ void store(const WorkTile &work, Query query, int col, float4 values) {
+    const Attention &a = p.attention;
+    uint8_t *const head = work.row_in(a.out, query);
+#pragma unroll 1
+    for (const int end = min(col + 4, a.value_dim); col < end; ++col) {
+      amax_o_bits = max(amax_o_bits, __float_as_uint(fabsf(values.x)));
+      store_value(a, head, col, values.x * work.scale_o);
+      values = {values.y, values.z, values.w};
+    }
   }
 
-  // Stores value(column), as the output or a split's partial O, for up to kCount columns that are 32 apart.
-  template <int kCount, class Value>
-  __device__ __forceinline__ void store_row(const WorkTile &work, Query query, int first_col, Value value) {
-    float values[kCount];
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) values[i] = value(first_col + 32 * i);
-    float *const partial = partial_o(work, query);
-    uint8_t *const head = work.row_in(p.attention.out, query);
-    const float scale_o = work.scale_o;
-#pragma unroll
-    for (int i = 0, col = first_col; i < kCount; ++i, col += 32) {
-      if (col < p.attention.head_dim && is_partial()) partial[col] = values[i];
-    }
-    if (is_partial()) return;
-#pragma unroll
-    for (int i = 0, col = first_col; i < kCount; ++i, col += 32) {
-      if (col < p.attention.head_dim) store(head, col, values[i], scale_o);
-    }
+  // The same, or of its partial result.
+  __device__ __forceinline__ void store_or_defer(const WorkTile &work, Query query, int col, float4 values) {
+    if (!is_partial(work)) return store(work, query, col, values);
+    if (col < p.partials.width) *reinterpret_cast<float4 *>(partial_o(work, query) + col) = values;
   }
 
   // Whole warps call this last. A maximum does not depend on the order of the atomics.

@@ -1,80 +1,88 @@
 // The split-KV reduction, in a fixed order: O = sum over splits of exp(its row max - the row max) * its O / the row
 // sum.
 //
-// The partial O is f32, [query, split, width]. A block takes MERGE_COLS columns of one query, and each warp
-// MERGE_SPLITS_PER_WARP of its splits, all loaded at once.
+// Blocks take the tiles of the queries that were split, and tile.y picks 128 of their columns. A warp takes one query at
+// a time, and loads kBatch splits at once.
 //
 // Bound by latency.
-//
-// The planner guarantees one row to a tile, and enough warps for the splits.
 
 #include "attention/finalize.cuh"
+#include "attention/scheduler.cuh"
 #include "ptx/global.cuh"
 
 namespace mxp {
 
-constexpr int kMaxWarps = MAX_SPLITS / MERGE_SPLITS_PER_WARP;
+constexpr int kBatch = 16;
 
-__device__ __forceinline__ void merge_splits(const AttentionParams &p, Tile tile) {
-  __shared__ __align__(16) float acc_o[kMaxWarps][MERGE_COLS];
-  __shared__ WorkTile work;
-  const Attention &a = p.attention;
-  const int warp = threadIdx.x / 32;
+__device__ __forceinline__ void merge_query(Finalizer &finalizer, const WorkTile &work, Query query, int col) {
+  const Partials &partials = finalizer.p.partials;
   const int lane = threadIdx.x % 32;
-  const int splits = p.partials.splits;
-  const int first_col = tile.y * MERGE_COLS;
-  // This reads only the call's inputs. They were complete when the kernel before let this one start, and the
-  // fence drops any older copy from L1.
-  __threadfence();
-  WorkTile::for_block<1>(&work, p, tile.x * splits);
-  Finalizer finalizer = {p};
-  const Query query = work.query(0);
-  const SoftmaxStats *parts =
-      reinterpret_cast<const SoftmaxStats *>(p.partials.statistics) + finalizer.partial_index(work, query);
-  const float *from =
-      finalizer.partial_o(work, query) + warp * MERGE_SPLITS_PER_WARP * p.partials.width + first_col + 4 * lane;
-  const int count = first_col + 4 * lane < a.head_dim ? splits - warp * MERGE_SPLITS_PER_WARP : 0;
-  uint8_t *const head = work.row_in(a.out, query);
-  grid_dependency_sync(tile.pdl);
-  if (work.rows <= 0) return;
-
-  // Load this warp's partials.
-  Vec<f32> values[MERGE_SPLITS_PER_WARP];
+  const int splits = work.splits;
+  const float *from = finalizer.partial_o(work, query) + col;
+  uint4 values[kBatch];
+  const auto load = [&](int first) {
 #pragma unroll
-  for (int i = 0; i < MERGE_SPLITS_PER_WARP; ++i)
-    ptx::ld_global_no_allocate(values[i].bits, from + i * p.partials.width, i < count);
+    for (int i = 0; i < kBatch; ++i, from += partials.width)
+      ptx::ld_global_no_allocate(values[i], from, first + i < splits && col < partials.width);
+  };
+  load(0);
 
-  // Every warp finds the whole row max and sum, with two splits in each lane.
-  static_assert(MAX_SPLITS == 64 && MERGE_COLS == 4 * 32);
+  // The whole row max and sum, with two splits in each lane.
+  static_assert(MAX_SPLITS == 64);
+  const SoftmaxStats *parts = finalizer.partial_stats(work, query);
   const auto part = [&](int split) { return split < splits ? parts[split] : SoftmaxStats{-kInfinity, 0}; };
   const SoftmaxStats low = part(lane), high = part(lane + 32);
   const float row_max = row_reduce(5, fmaxf(low.row_max, high.row_max), [](float x, float y) { return fmaxf(x, y); });
   const float corrections[] = {low.correction_to(row_max), high.correction_to(row_max)};
   const float row_sum = row_reduce_sum(5, corrections[0] * low.row_sum + corrections[1] * high.row_sum);
 
-  // Reduce within the warp, and then across warps.
-  float own[4] = {};
-#pragma unroll
-  for (int i = 0; i < MERGE_SPLITS_PER_WARP; ++i) {
-    const int split = warp * MERGE_SPLITS_PER_WARP + i;
-    const float correction = __shfl_sync(kFullMask, split < 32 ? corrections[0] : corrections[1], split);
-#pragma unroll
-    for (int j = 0; j < 4; ++j) own[j] = fmaf(correction, values[i][j], own[j]);
-  }
-  *reinterpret_cast<uint4 *>(&acc_o[warp][4 * lane]) = pack_vec<f32>(own);
-  const float factor = finalizer.finalize(work, query, {row_max, row_sum}, threadIdx.x == 0 && tile.y == 0) *
-                       work.scale_s * work.value_scale;
-  __syncthreads();
+  float4 sum = {};
 #pragma unroll 1
-  for (int col = threadIdx.x; col < min(MERGE_COLS, a.head_dim - first_col); col += blockDim.x) {
-    float sum = 0;
+  for (int first = 0; first < splits; first += kBatch) {
 #pragma unroll
-    for (int w = 0; w < kMaxWarps; ++w) sum += 32 * w < blockDim.x ? acc_o[w][col] : 0.0f;
-    finalizer.store(head, first_col + col, sum * factor, work.scale_o);
+    for (int i = 0; i < kBatch; ++i) {
+      const float correction = __shfl_sync(kFullMask, first < 32 ? corrections[0] : corrections[1], first + i);
+      sum = scaled_sum(correction, bit_cast<float4>(values[i]), sum);
+    }
+    if (first + kBatch < splits) load(first + kBatch);
+  }
+  const float inverse = finalizer.finalize(work, query, {row_max, row_sum}, col == 0);
+  finalizer.store(work, query, col, scaled_sum(inverse * work.scale_s * work.value_scale, sum));
+}
+
+// Returns false past the last tile.
+__device__ __forceinline__ bool find_tile(WorkTile &work, const AttentionParams &p, int64_t index) {
+  bool exists = index < p.blocks;
+  __syncthreads();
+  if (threadIdx.x < 32 && (exists || p.schedule.entries)) {
+    if (p.schedule.entries) {
+      exists = assign_scheduled<true>(work, p, index);
+    } else {
+      const int64_t head_group = divmod(index, p.tiling.tiles);
+      assign_fixed(work, p, head_group, index, 0);
+    }
+    work.complete<1, false>(p);
+  }
+  return __syncthreads_or(exists && threadIdx.x == 0);
+}
+
+MXP_KERNEL(merge, AttentionParams, MERGE_THREADS, MERGE_CTAS_PER_SM) {
+  __shared__ WorkTile work;
+  const Tile tile = this_tile(first);
+  Finalizer finalizer = {p};
+#pragma unroll 1
+  for (int64_t index = tile.x;; index += p.blocks) {
+    // This reads only the call's inputs and the schedule. They were complete when the kernel before let this one start,
+    // and the fence drops any older copy from L1.
+    __threadfence();
+    const bool exists = find_tile(work, p, index);
+    grid_dependency_sync(tile.pdl);
+    if (!exists) break;
+#pragma unroll 1
+    for (int row = threadIdx.x / 32; row < work.rows; row += MERGE_THREADS / 32)
+      merge_query(finalizer, work, work.query(row), tile.y * MERGE_COLS + threadIdx.x % 32 * 4);
   }
   finalizer.reduce_amax();
 }
-
-MXP_KERNEL(merge, AttentionParams, 32 * kMaxWarps, 3) { merge_splits(p, this_tile(first)); }
 
 }  // namespace mxp

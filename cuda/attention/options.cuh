@@ -13,13 +13,39 @@ __device__ __forceinline__ bool has_score_mod(const Attention &a) { return a.sof
 // Whether the scale can wait until the row max has been subtracted, and so be folded into exp2's argument.
 __device__ __forceinline__ bool can_defer_scale(float scale) { return scale > 1e-30f && scale < 1e30f; }
 
-// Good to about 1e-7 of 1, and of its own size near 0. The hardware's tanh has 11 bits.
-__device__ __forceinline__ float fast_tanh(float x) {
+// gain * tanh(x) for |x| < kNearTanh, by a minimax polynomial with a relative error of 1e-6.
+constexpr float kNearTanh = 1;
+__device__ __forceinline__ float near_tanh(float x, float gain) {
   const float square = x * x;
-  const float near_zero = fmaf(square * x, fmaf(square, 2.0f / 15, -1.0f / 3), x);
-  const float far = fmaf(-2.0f, ptx::rcp_approx(ptx::ex2_approx(2 * kLog2E * x) + 1), 1.0f);
-  return square < 1.0f / 64 ? near_zero : far;
+  constexpr float kCoefficients[] = {-0.00312657382f, 0.0169064002f, -0.0517682791f, 0.132884901f, -0.333302797f, 1};
+  float sum = gain * kCoefficients[0];
+#pragma unroll
+  for (int i = 1; i < 6; ++i) sum = fmaf(sum, square, gain * kCoefficients[i]);
+  return __fmul_rn(sum, x);
 }
+
+// The same for any x. The hardware's tanh has only 11 bits.
+__device__ __forceinline__ float fast_tanh(float x, float gain = 1) {
+  const float far = fmaf(-2 * gain, ptx::rcp_approx(ptx::ex2_approx(2 * kLog2E * x) + 1), gain);
+  return ptx::selp(fabsf(x) < kNearTanh, near_tanh(x, gain), far);
+}
+
+// One query's ALiBi, which is nothing without slopes.
+struct AlibiRow {
+  float signed_slope, absolute_slope;
+
+  __device__ __forceinline__ AlibiRow(const Attention &a, int64_t sequence, Query query) {
+    const float slope = a.slopes ? a.slopes[sequence * a.slopes_stride + query.head] : 0.0f;
+    signed_slope = a.symmetric_slopes ? 0.0f : slope;
+    absolute_slope = a.symmetric_slopes ? -slope : 0.0f;
+  }
+
+  // `distance` is the key's position less the query's.
+  template <class Real>
+  __device__ __forceinline__ Real add(Real score, std::common_type_t<Real> distance) const {
+    return fma(Real{absolute_slope}, fabs(distance), fma(Real{signed_slope}, distance, score));
+  }
+};
 
 // One query's row of the bias.
 struct BiasRow {
@@ -36,9 +62,9 @@ struct BiasRow {
   __device__ __forceinline__ const uint8_t *at(int key) const { return base + key * (bias.strides[3] << shift); }
   __device__ __forceinline__ uint32_t load(int key) const { return ptx::ld_global_sized(at(key), shift); }
 
-  // Whether an even key's element and the next make up an aligned word or half of one.
-  __device__ __forceinline__ bool has_pairs() const {
-    return bias.strides[3] == 1 && shift < 2 && (reinterpret_cast<uintptr_t>(base) & (2 << shift) - 1) == 0;
+  // Whether the row can be loaded in vectors of eight narrow elements, or two of f32.
+  __device__ __forceinline__ bool is_aligned() const {
+    return bias.strides[3] == 1 && reinterpret_cast<uintptr_t>(base) % (shift == 1 ? 16 : 8) == 0;
   }
 
   // The element is in the low bits.

@@ -3,16 +3,10 @@
 //
 // Bound by memory bandwidth.
 
-#include "attention/elements.cuh"
+#include "attention/finalize.cuh"
 #include "ptx/global.cuh"
 
 namespace mxp {
-
-__device__ __forceinline__ void reset_amax(const Attention &a, Tile tile) {
-  if (threadIdx.x != 0 || tile.x != 0 || tile.y != 0) return;
-  if (a.amax_s) *a.amax_s = 0;
-  if (a.amax_o) *a.amax_o = 0;
-}
 
 __device__ __forceinline__ TileCoord tile_coord(const Attention &a, const Tiling &tiling, const Lengths &axis,
                                                 int64_t block) {
@@ -20,35 +14,31 @@ __device__ __forceinline__ TileCoord tile_coord(const Attention &a, const Tiling
   return TileCoord::of(tiling, axis, a.sequences, head_group, block);
 }
 
-// Copies q, k or v, by tile.y, to aligned heads of T. A block takes WIDENED_TOKENS tokens of one head. Keys that no
-// query sees, and those of missing pages, become zeros.
+// Copies q, k or v, by tile.y, to aligned heads of T. A block takes WIDENED_TOKENS tokens of one head.
 template <class T>
 __device__ __forceinline__ void widen(const CopyParams &p, Tile tile) {
   const Attention &a = p.attention;
   grid_dependency_sync(tile.pdl);
-  reset_amax(a, tile);
+  if (threadIdx.x == 0 && tile.x == 0 && tile.y == 0) reset_amax(a);
   const TensorCopy &copy = p.copies[tile.y];
   if (tile.x >= copy.blocks) return;
   const bool is_q = tile.y == 0;
   const Tensor &source = is_q ? a.q : tile.y == 1 ? a.k : a.v;
+  const int dim = tile.y == 2 ? a.value_dim : a.head_dim;
   const Lengths &axis = is_q ? a.queries : a.keys;
   const TileCoord coord = tile_coord(a, copy.tiling, axis, tile.x);
   const Span span = span_of(axis, coord.sequence);
   const int64_t token = coord.first_row + threadIdx.x / 8;
   if (token >= span.length) return;
   const uint8_t *from = address_of(source, coord.sequence, coord.first_head, span.start + token);
-  if (!is_q) {
-    const bool visible = token >= span.length - span_of(a.queries, coord.sequence).length - a.window_left;
-    from = KvSlot::of(a.paging, coord.sequence, span.start, token, visible).in(a, source, coord.first_head);
-  }
   uint8_t *to = address_of(copy.to, coord.sequence, coord.first_head, span.start + token);
 #pragma unroll 1
-  for (int col = threadIdx.x % 8 * 8; col < a.head_dim; col += 128) {
+  for (int col = threadIdx.x % 8 * 8; col < dim; col += 128) {
     const DType dtype = is_q ? a.q_dtype : a.kv_dtype;
-    const uint4 near = load_eight<T>(source, dtype, from, col, a.head_dim);
-    const uint4 far = load_eight<T>(source, dtype, from, col + 64, a.head_dim);
+    const uint4 near = load_eight<T>(source, dtype, from, col, dim);
+    const uint4 far = load_eight<T>(source, dtype, from, col + 64, dim);
     ptx::st_global_v4(to + 2 * col, near);
-    if (col + 64 < a.head_dim) ptx::st_global_v4(to + 2 * (col + 64), far);
+    if (col + 64 < dim) ptx::st_global_v4(to + 2 * (col + 64), far);
   }
 }
 static_assert(COPY_THREADS == 8 * WIDENED_TOKENS);
@@ -64,15 +54,15 @@ __device__ __forceinline__ void transpose_values(const CopyParams &p, Tile tile)
   const Attention &a = p.attention;
   const TensorCopy &copy = p.copies[2];
   grid_dependency_sync(tile.pdl);
-  reset_amax(a, tile);
+  if (threadIdx.x == 0 && tile.x == 0 && tile.y == 0) reset_amax(a);
   const TileCoord coord = tile_coord(a, copy.tiling, a.keys, tile.x);
   const Span span = span_of(a.keys, coord.sequence);
   const int col = threadIdx.x / 64 * 64 + threadIdx.x % 8 * 8;
-  if (coord.first_row >= span.length || col >= a.head_dim) return;
+  if (coord.first_row >= span.length || col >= a.value_dim) return;
   const int key = threadIdx.x / 8 % 8 * 16;
   const int count = span.length - coord.first_row - key;
   const uint8_t *from = address_of(a.v, coord.sequence, coord.first_head, span.start + coord.first_row + key) + col;
-  uint8_t *to = copy.to.base + (tile.x * a.head_dim + col) * TRANSPOSED_KEYS + key;
+  uint8_t *to = copy.to.base + (tile.x * a.value_dim + col) * TRANSPOSED_KEYS + key;
   uint2 vecs[16];
 #pragma unroll
   for (int i = 0; i < 16; ++i, from += a.v.pitches[2]) ptx::ld_global_no_allocate(vecs[i], from, i < count);

@@ -9,10 +9,7 @@ namespace mxp {
 constexpr float kInfinity = __builtin_huge_valf();
 
 __device__ __forceinline__ int clamp(int value, int low, int high) { return max(low, min(value, high)); }
-
-struct Span {
-  int start, length;
-};
+__device__ __forceinline__ int ceil_div(uint32_t value, uint32_t divisor) { return (value + divisor - 1) / divisor; }
 
 __device__ __forceinline__ Span span_of(const Lengths &axis, int64_t sequence) {
   Span span = {0, axis.longest};
@@ -56,6 +53,21 @@ struct Query {
   int token, head;
 };
 
+// The last of `count` places at which reached(place) holds, which it does up to some place, or else 0. A whole warp
+// calls this, and searches 32 ways at a time.
+template <class Count, class Reached>
+__device__ __forceinline__ Count warp_search(Count count, Reached reached) {
+  Count found = 0;
+  while (count > 1) {
+    const Count stride = (count + 31) / 32, offset = static_cast<Count>(threadIdx.x % 32) * stride;
+    const uint32_t lanes = __ballot_sync(kFullMask, offset == 0 || (offset < count && reached(found + offset)));
+    const Count passed = (31 - __clz(lanes)) * stride;
+    found += passed;
+    count = min(stride, count - passed);
+  }
+  return found;
+}
+
 // A tile's first row, and its first query head.
 struct TileCoord {
   int64_t sequence, first_row;
@@ -67,18 +79,12 @@ struct TileCoord {
     return divmod(rows, tiling.rows) + sequence;
   }
 
-  // A whole warp calls this, and searches 32 ways at a time.
+  // A whole warp calls this.
   static __device__ __forceinline__ TileCoord of(const Tiling &tiling, const Lengths &axis, int64_t sequences,
                                                  int64_t head_group, int64_t tile) {
     int64_t sequence = divmod(head_group, tiling.head_groups);
     if (tiling.varlen) {
-      for (int64_t count = sequences; count > 1;) {
-        const int64_t stride = (count + 31) / 32, offset = threadIdx.x % 32 * stride;
-        const bool reached = offset == 0 || (offset < count && first_tile(tiling, axis, sequence + offset) <= tile);
-        const int64_t passed = (31 - __clz(__ballot_sync(kFullMask, reached))) * stride;
-        sequence += passed;
-        count = min(stride, count - passed);
-      }
+      sequence = warp_search(sequences, [&](int64_t at) { return first_tile(tiling, axis, at) <= tile; });
       tile -= first_tile(tiling, axis, sequence);
     }
     return {sequence, tile < 0 ? INT32_MAX : tile * tiling.rows, static_cast<int>(head_group) * tiling.pack};

@@ -8,6 +8,7 @@
 
 #include "attention/finalize.cuh"
 #include "attention/options.cuh"
+#include "attention/scheduler.cuh"
 #include "ptx/global.cuh"
 #include "ptx/math.cuh"
 
@@ -44,7 +45,7 @@ struct SimtAttention {
 
   // Loads column `col` of kCount heads, shared among the warps, and calls store(head's number, value).
   template <int kCount, class Store>
-  __device__ __forceinline__ void load_column(const uint8_t *const *heads, const Tensor &tensor, DType dtype, int col,
+  __device__ __forceinline__ void load_column(const uint8_t *const *heads, const Tensor &tensor, DType dtype, int col, int dim,
                                               Store store) const {
     const int shift = log2_size(dtype);
     const int64_t offset = offset_in_head(tensor, col << shift);
@@ -52,7 +53,7 @@ struct SimtAttention {
 #pragma unroll
     for (int i = 0; i < kCount / kWarps; ++i) {
       const uint8_t *head = heads[warp + i * kWarps];
-      bits[i] = ptx::ld_global_sized(head + offset, head && col < a.head_dim ? shift : -1);
+      bits[i] = ptx::ld_global_sized(head + offset, head && col < dim ? shift : -1);
     }
 #pragma unroll
     for (int i = 0; i < kCount / kWarps; ++i) store(warp + i * kWarps, value_of(dtype, bits[i]));
@@ -72,8 +73,8 @@ struct SimtAttention {
         reinterpret_cast<float *>(shared.operands[smem_row])[lane] = value;
       };
       __syncthreads();
-      load_column<SIMT_ROWS>(shared.heads, a.q, a.q_dtype, first + lane, store);
-      load_column<kBlockN>(shared.heads + SIMT_ROWS, a.k, a.kv_dtype, first + lane,
+      load_column<SIMT_ROWS>(shared.heads, a.q, a.q_dtype, first + lane, a.head_dim, store);
+      load_column<kBlockN>(shared.heads + SIMT_ROWS, a.k, a.kv_dtype, first + lane, a.head_dim,
                            [&](int key, float value) { store(SIMT_ROWS + key, value); });
       __syncthreads();
       Real partial[kWarpRows][2] = {};
@@ -99,14 +100,17 @@ struct SimtAttention {
     gemm_qk();
     for_scores([&](int r, int i) {
       const Query query = work.query(row + r);
-      const int key = first_key + lane + 32 * i, position = work.position(query);
+      const int key = first_key + lane + 32 * i;
+      const int position = work.position(a, query.token), key_position = work.key_position(a, key);
+      const Window window = work.window(a, position);
+      const bool in_tree = key < work.tree_begin || work.tree_row(a, query.token).bits_from(key - work.tree_begin) & 1;
       Real &score = scores[r][i];
-      if (!shared.heads[SIMT_ROWS + lane + 32 * i] || key < position - a.window_left || key > position + a.window_right)
+      if (!shared.heads[SIMT_ROWS + lane + 32 * i] || key_position < window.begin || key_position >= window.end || !in_tree)
         return void(score = -kInfinity);
       if (!prescaled) return;
       score *= work.score_scale;
       if (a.softcap != 0) score = a.softcap * tanhf(static_cast<float>(score) * ptx::rcp_approx(a.softcap));
-      if (a.slopes) score += Real{a.slopes[query.head]} * (key - position);
+      if (a.slopes) score = AlibiRow(a, work.sequence, query).add(score, key_position - position);
       const BiasRow bias(a.bias, work.sequence, query);
       if (a.bias.base) score = bias.add(score, bias.load(key));
     });
@@ -123,7 +127,7 @@ struct SimtAttention {
 #pragma unroll 1
       for (int col = lane; col < SIMT_COLS; col += 32) {
         load_column<kBlockN / 2>(
-            shared.heads + SIMT_ROWS + kBlockN + half * kBlockN / 2, a.v, a.kv_dtype, first_col + col,
+            shared.heads + SIMT_ROWS + kBlockN + half * kBlockN / 2, a.v, a.kv_dtype, first_col + col, a.value_dim,
             [&](int key, float value) { reinterpret_cast<float *>(shared.values[key])[col] = value; });
       }
       __syncthreads();
@@ -206,18 +210,11 @@ struct SimtAttention {
       }
     }
 
-    // Epilogue, through shared memory so that a warp's stores are contiguous.
-    __syncthreads();
+    // Epilogue.
 #pragma unroll
-    for (int r = 0; r < kWarpRows; ++r)
-      shared.values[row + r][lane] = {acc_o[r][0] * row_sum[r], acc_o[r][1] * row_sum[r], acc_o[r][2] * row_sum[r],
-                                      acc_o[r][3] * row_sum[r]};
-    __syncwarp();
-#pragma unroll 1
-    for (int r = row; r < min(row + kWarpRows, work.rows); ++r) {
-      finalizer.store_row<SIMT_COLS / 32>(work, work.query(r), first_col + lane, [&](int col) {
-        return reinterpret_cast<float *>(shared.values[r])[col - first_col];
-      });
+    for (int r = 0; r < kWarpRows; ++r) {
+      const float4 values = scaled_sum(row_sum[r], {acc_o[r][0], acc_o[r][1], acc_o[r][2], acc_o[r][3]});
+      if (row + r < work.rows) finalizer.store_or_defer(work, work.query(row + r), first_col + 4 * lane, values);
     }
     finalizer.reduce_amax();
   }
@@ -227,7 +224,7 @@ template <class Real>
 __device__ __forceinline__ void attention(const AttentionParams &p, Tile tile) {
   __shared__ Shared shared;
   grid_dependency_sync(tile.pdl);
-  if (WorkTile::for_block<kBlockN>(&shared.work, p, tile.x).rows > 0)
+  if (work_of_block<kBlockN>(&shared.work, p, tile.x).rows > 0)
     SimtAttention<Real>{p, shared, static_cast<int>(tile.y) * SIMT_COLS}.run();
 }
 

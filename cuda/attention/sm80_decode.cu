@@ -3,13 +3,15 @@
 // A block takes 8 of the queries that share a KV head, and its four warps take n-blocks of 16 or 32 keys round-robin. K
 // and V go straight from global memory into MMA fragments: the order of the head's elements does not matter to a dot
 // product, so each lane loads eight adjacent ones. K is loaded one n-block ahead, and the block table two. At the end
-// the warps merge through shared memory.
+// the warps merge through shared memory. On Hopper a short context's splits are a cluster, and merge in the same step.
 //
 // Bound by memory bandwidth.
 //
 // The planner guarantees K and V in aligned vectors of eight, and no strict mode.
 
+#include "attention/scheduler.cuh"
 #include "attention/softmax.cuh"
+#include "ptx/cluster.cuh"
 #include "ptx/global.cuh"
 #include "ptx/mma.cuh"
 #include "ptx/shared.cuh"
@@ -28,8 +30,8 @@ struct DecodeAttention {
   struct Shared {
     // Padded against bank conflicts.
     uint4 queries[DECODE_ROWS][kHeadDim / 8 + 4];
-    float acc_o[kWarps][DECODE_ROWS][kHeadDim + 4];
-    SoftmaxStats warp_stats[kWarps][DECODE_ROWS];
+    // A row's statistics are in its padding.
+    float4 acc_o[kWarps][DECODE_ROWS][kHeadDim / 4 + 1];
     WorkTile work;
   };
 
@@ -60,7 +62,7 @@ struct DecodeAttention {
 
   // For each of kHeads keys, whose address lane owner(i) has found, loads every kStride-th vector from `first` on.
   template <int kStride, int kHeads, int kCount, class Owner>
-  __device__ __forceinline__ void load(Packed8 (&vecs)[kHeads][kCount], const Tensor &tensor, const KvSlot &slot,
+  __device__ __forceinline__ void load(Packed8 (&vecs)[kHeads][kCount], const Tensor &tensor, int dim, const KvSlot &slot,
                                        int first, Owner owner) const {
     const uintptr_t own = reinterpret_cast<uintptr_t>(slot.in(a, tensor, work.kv_head));
     const auto for_vecs = [&](auto load_one) {
@@ -71,24 +73,24 @@ struct DecodeAttention {
         for (int j = 0; j < kCount; ++j) load_one(vecs[i][j], head, 8 * (first + j * kStride));
       }
     };
-    if (a.head_dim == kHeadDim && tensor.chunk_pitch == 16 && __all_sync(kFullMask, own != 0)) {
+    if (dim == kHeadDim && tensor.chunk_pitch == 16 && __all_sync(kFullMask, own != 0)) {
       for_vecs([](Packed8 &vec, const uint8_t *head, int col) {
         ptx::ld_global_no_allocate(vec, head + col * kElementBytes);
       });
     } else {
       for_vecs([&](Packed8 &vec, const uint8_t *head, uint32_t col) {
         ptx::ld_global_no_allocate(vec, head + col * kElementBytes / 16 * tensor.chunk_pitch + col * kElementBytes % 16,
-                                   head && col < a.head_dim);
+                                   head && col < dim);
       });
     }
   }
 
   __device__ __forceinline__ void load_k(const KvSlot &slot) {
-    load<4>(keys, a.k, slot, q, [&](int i) { return 8 * i + g; });
+    load<4>(keys, a.k, a.head_dim, slot, q, [&](int i) { return 8 * i + g; });
   }
 
   __device__ __forceinline__ void load_v(const KvSlot &slot) {
-    load<8>(values, a.v, slot, g, [&](int i) { return i / 2 * 8 + 2 * q + i % 2; });
+    load<8>(values, a.v, a.value_dim, slot, g, [&](int i) { return i / 2 * 8 + 2 * q + i % 2; });
   }
 
   // Calls use(widen), where widen makes eight U of a Packed8.
@@ -157,34 +159,42 @@ struct DecodeAttention {
     for (int i = 0; i < kHeadDim / 4; ++i) acc_o[i / 4][i % 4] *= factors[i % 2];
   }
 
-  __device__ __forceinline__ void merge_warps(SoftmaxStats own, float to_row_max) {
+  __device__ __forceinline__ void share(SoftmaxStats own, float to_row_max) {
     rescale_o(to_row_max);
-    if (q == 0) shared.warp_stats[warp][g] = own;
+    if (q == 0) shared.acc_o[warp][g][kHeadDim / 4] = {own.row_max, own.row_sum};
 #pragma unroll
-    for (int i = 0; i < kHeadDim / 8; ++i)
-      *reinterpret_cast<float2 *>(&shared.acc_o[warp][2 * q + i % 2][i / 8 * 64 + 8 * g + i / 2 % 4 * 2]) = {
-          acc_o[i / 2][i % 2], acc_o[i / 2][i % 2 + 2]};
-    __syncthreads();
+    for (int i = 0; i < kHeadDim / 8; ++i) {
+      float2 *const row = reinterpret_cast<float2 *>(shared.acc_o[warp][2 * q + i % 2]);
+      row[i / 8 * 32 + 4 * g + i / 2 % 4] = {acc_o[i / 2][i % 2], acc_o[i / 2][i % 2 + 2]};
+    }
+  }
+
+  // Merges what the warps of `ctas` CTAs have shared. A lane has one such warp's statistics.
+  __device__ __forceinline__ void merge(int ctas, int rank) {
+    const auto read = [&](int cta, const float4 &at) {
+      return ctas == 1 ? at : ptx::ld_shared_cluster(ptx::smem_address(&at), cta);
+    };
     Finalizer finalizer = {p};
 #pragma unroll 1
-    for (int row = warp; row < work.rows; row += kWarps) {
-      SoftmaxStats all = {-kInfinity, 0};
-      float corrections[kWarps];
-#pragma unroll
-      for (int w = 0; w < kWarps; ++w) all.row_max = fmaxf(all.row_max, shared.warp_stats[w][row].row_max);
-#pragma unroll
-      for (int w = 0; w < kWarps; ++w) {
-        corrections[w] = shared.warp_stats[w][row].correction_to(all.row_max);
-        all.row_sum += corrections[w] * shared.warp_stats[w][row].row_sum;
-      }
+    for (int row = warp * ctas + rank; row < work.rows; row += kWarps * ctas) {
+      const float4 found = lane < kWarps * ctas ? read(lane / kWarps, shared.acc_o[lane % kWarps][row][kHeadDim / 4]) : float4{-kInfinity};
+      const float row_max = row_reduce(5, found.x, [](float x, float y) { return fmaxf(x, y); });
+      const float correction = SoftmaxStats{found.x}.correction_to(row_max);
       const Query query = work.query(row);
-      const float factor = finalizer.finalize_or_defer(work, query, all, lane == 0);
-      finalizer.store_row<kHeadDim / 32>(work, query, lane, [&](int col) {
-        float sum = 0;
+      const float factor = finalizer.finalize_or_defer(work, query, {row_max, row_reduce_sum(5, correction * found.y)}, lane == 0);
+#pragma unroll 1
+      for (int first = 0; 4 * first < a.value_dim; first += 32) {
+        float4 sum = {};
+#pragma unroll 2
+        for (int cta = 0; cta < ctas; ++cta) {
+          float4 parts[kWarps];
 #pragma unroll
-        for (int w = 0; w < kWarps; ++w) sum += corrections[w] * shared.acc_o[w][row][col];
-        return sum * factor;
-      });
+          for (int w = 0; w < kWarps; ++w) parts[w] = read(cta, shared.acc_o[w][row][(first + lane) % (kHeadDim / 4)]);
+#pragma unroll
+          for (int w = 0; w < kWarps; ++w) sum = scaled_sum(__shfl_sync(kFullMask, correction, kWarps * cta + w), parts[w], sum);
+        }
+        finalizer.store_or_defer(work, query, 4 * (first + lane), scaled_sum(factor, sum));
+      }
     }
     finalizer.reduce_amax();
   }
@@ -202,7 +212,7 @@ struct DecodeAttention {
     __syncthreads();
 
     // Mainloop.
-    Softmax<1, kBlockN, true> softmax(a, work, g);
+    Softmax<1, kBlockN, true, false> softmax(a, work, g);
 #pragma unroll 1
     for (int n_block = warp; n_block < work.n_blocks; n_block += kWarps) {
       const uint32_t present = __ballot_sync(kFullMask, slot.exists(a.paging));
@@ -212,10 +222,10 @@ struct DecodeAttention {
       const bool more = n_block + kWarps < work.n_blocks;
       next = look_up(n_block + 2 * kWarps);
       if (more) load_k(slot);
-      softmax.apply_mask(scores, first_key(n_block));
-      if (present != kFullMask) softmax.mask_keys(scores, [&](int key) -> bool { return present >> key & 1; });
+      softmax.mask.apply(scores, first_key(n_block));
+      if (present != kFullMask) softmax.mask.template mask_keys<kBlockN>(scores, [&](int key) -> bool { return present >> key & 1; });
       if (softmax.template online_softmax<Policy16Bit>(scores, correction)) rescale_o(correction[0]);
-      softmax.apply_dropout(scores, first_key(n_block));
+      softmax.mask.apply_dropout(scores, first_key(n_block));
       gemm_pv(scores);
       if (more) load_v(slot);
     }
@@ -223,14 +233,23 @@ struct DecodeAttention {
     // Epilogue.
     float to_row_max;
     const SoftmaxStats own = softmax.template stats<Policy16Bit>(0, to_row_max);
-    merge_warps(own, to_row_max);
+    share(own, to_row_max);
+    const bool in_cluster = work.splits > 1 && !p.partials.outputs;
+    if (in_cluster) {
+      ptx::cluster_sync();
+    } else {
+      __syncthreads();
+    }
+    merge(in_cluster ? work.splits : 1, in_cluster ? work.split : 0);
+    // No CTA may exit while another reads its shared memory.
+    if (in_cluster) ptx::cluster_sync_relaxed();
   }
 };
 
 // The length, the block table and K are dependent loads, so the first two are prefetched into L2.
 __device__ __forceinline__ void prefetch_first_reads(const AttentionParams &p, int64_t block) {
   const Attention &a = p.attention;
-  if (p.tiling.varlen || threadIdx.x < 32) return;
+  if (p.tiling.varlen || p.schedule.entries || threadIdx.x < 32) return;
   const int64_t sequence = divmod(block, p.partials.splits * p.tiling.tiles * p.tiling.head_groups);
   const int entry = (threadIdx.x - 32) * 32;
   if (a.keys.lengths && entry == 0) ptx::prefetch_l2(a.keys.lengths + sequence);
@@ -246,7 +265,7 @@ __device__ __forceinline__ void decode(const AttentionParams &p, Tile tile) {
   static_assert(sizeof shared - sizeof shared.queries - sizeof shared.acc_o <= CONTROL_BYTES);
   prefetch_first_reads(p, tile.x);
   grid_dependency_sync(tile.pdl);
-  if (WorkTile::for_block<Kernel::kBlockN>(&shared.work, p, tile.x).rows > 0) Kernel{p, shared}.run();
+  if (work_of_block<Kernel::kBlockN>(&shared.work, p, tile.x).rows > 0) Kernel{p, shared}.run();
 }
 
 #define MXP_DEFINE(T, dim)                                                                                           \

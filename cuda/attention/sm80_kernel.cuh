@@ -10,13 +10,9 @@
 #pragma once
 
 #include "attention/epilogue.cuh"
-#include "ptx/cp_async.cuh"
-#include "ptx/global.cuh"
-#include "ptx/ldmatrix.cuh"
-#include "ptx/mma.cuh"
+#include "attention/scheduler.cuh"
+#include "attention/sm80_tiles.cuh"
 #include "ptx/registers.cuh"
-#include "ptx/shared.cuh"
-#include "tile/swizzle.cuh"
 
 namespace mxp {
 
@@ -24,16 +20,16 @@ template <class T, int kHeadDim, bool kOptions>
 struct MmaAttention {
   static constexpr int kBlockM = kOptions ? MMA_OPTIONS_BLOCK_M : MMA_BLOCK_M[kSizeClass<kHeadDim>];
   static constexpr int kBlockN = MMA_BLOCK_N;
-  static constexpr int kPanels = kHeadDim / 64;
+  static constexpr int kValueDim = kValueDimOf<kHeadDim>;
   static constexpr int kMTiles = kBlockM / (MMA_THREADS / 2);
   static constexpr int kRowsPerCopy = MMA_THREADS / 8;
   static constexpr int kQPanelBytes = kBlockM * kSwizzleBytes;
   static constexpr int kKvPanelBytes = kBlockN * kSwizzleBytes;
-  static constexpr int kKOffset = kPanels * kQPanelBytes;
-  static constexpr int kVOffset = kKOffset + kPanels * kKvPanelBytes;
-  static constexpr int kWorkOffset = kVOffset + kPanels * kKvPanelBytes;
+  static constexpr int kKOffset = kHeadDim / 64 * kQPanelBytes;
+  static constexpr int kVOffset = kKOffset + kHeadDim / 64 * kKvPanelBytes;
+  static constexpr int kWorkOffset = kVOffset + kValueDim / 64 * kKvPanelBytes;
   static constexpr bool kMayBeStrict = kOptions && std::is_same_v<T, f16>;
-  using OnlineSoftmax = Softmax<2, kBlockN, kOptions>;
+  using OnlineSoftmax = Softmax<2, kBlockN, kOptions, kOptions>;
 
   const AttentionParams &p;
   const WorkTile &work;
@@ -43,47 +39,13 @@ struct MmaAttention {
   const int first_row = threadIdx.x / 32 * 16 * kMTiles;
   // A thread copies one 16-byte chunk of every kRowsPerCopy-th row.
   const int copy_row = threadIdx.x / 8, col = threadIdx.x % 8 * 8;
-  float scores[kMTiles][kBlockN / 2], acc_o[kMTiles][kHeadDim / 2] = {};
+  float scores[kMTiles][kBlockN / 2], acc_o[kMTiles][kValueDim / 2] = {};
 
-  // Fills a tile from head(row), which may be NULL, in any layout and type. The caller commits any `cp.async`s.
-  template <int kTileRows, class Head>
-  __device__ __forceinline__ void gather(uint32_t tile, const Tensor &tensor, DType dtype, Head head) const {
-    constexpr int kCopies = kTileRows / kRowsPerCopy;
-    const auto to = [&](int copy, int panel) {
-      return tile + swizzle_128b(copy_row, col / 8) + (panel * kTileRows + copy * kRowsPerCopy) * kSwizzleBytes;
-    };
-    const int size = kOptions ? 1 << log2_size(dtype) : 2;
-    if (kOptions && !is_vectorizable(a, tensor, dtype)) {
-#pragma unroll 1
-      for (int i = 0; i < kCopies * kPanels; ++i)
-        ptx::st_shared_v4(to(i / kPanels, i % kPanels),
-                          load_eight<T>(tensor, dtype, head(copy_row + i / kPanels * kRowsPerCopy),
-                                        col + i % kPanels * 64, a.head_dim));
-      return;
-    }
-    const uint8_t *heads[kCopies];
-#pragma unroll
-    for (int copy = 0; copy < kCopies; ++copy) heads[copy] = head(copy_row + copy * kRowsPerCopy);
-#pragma unroll(kOptions ? 1 : kPanels)
-    for (int panel = 0; panel < kPanels; ++panel) {
-      const int64_t offset = offset_in_head(tensor, (col + 64 * panel) * size);
-      const bool inside = col + 64 * panel < a.head_dim;
-      uint2 codes[kCopies];
-#pragma unroll
-      for (int copy = 0; copy < kCopies; ++copy) {
-        if (size == 2) ptx::cp_async_zfill(to(copy, panel), heads[copy] + offset, inside && heads[copy]);
-        if (size == 1) ptx::ld_global_no_allocate(codes[copy], heads[copy] + offset, inside && heads[copy]);
-      }
-#pragma unroll
-      for (int copy = 0; copy < kCopies; ++copy) {
-        if (size == 1) ptx::st_shared_v4(to(copy, panel), widen_fp8x8<T>(dtype, codes[copy]));
-      }
-    }
-  }
-
-  __device__ __forceinline__ void load_kv(int at, const Tensor &tensor, int first_key) const {
+  template <int kDim>
+  __device__ __forceinline__ void load_kv(int at, const Tensor &tensor, int dim, int first_key) const {
+    constexpr int kPanels = kDim / 64;
     if constexpr (kOptions) {
-      gather<kBlockN>(smem + at, tensor, a.kv_dtype,
+      gather_tile<T, MMA_THREADS, kBlockN, kPanels, true>(smem + at, tensor, a.kv_dtype, dim,
                       [&](int i) { return KvSlot::of(a, work, first_key + i).in(a, tensor, work.kv_head); });
     } else {
       const uint8_t *from =
@@ -96,26 +58,16 @@ struct MmaAttention {
 #pragma unroll
           for (int panel = 0; panel < kPanels; ++panel)
             one(to + panel * kKvPanelBytes + i * kSwizzleBytes, from + panel * kSwizzleBytes,
-                i < rows_left && col + 64 * panel < a.head_dim);
+                i < rows_left && col + 64 * panel < dim);
         }
       };
-      if (first_key + kBlockN <= work.keys.length && a.head_dim == kHeadDim) {
+      if (first_key + kBlockN <= work.keys.length && dim == kDim) {
         copy([](uint32_t to, const uint8_t *from, bool) { ptx::cp_async(to, from); });
       } else {
         copy(ptx::cp_async_zfill);
       }
     }
     ptx::cp_async_commit_group();
-  }
-
-  static __device__ __forceinline__ void wait_loads() {
-    ptx::cp_async_wait_group<0>();
-    __syncthreads();
-  }
-
-  // A lane's `ldmatrix` address, moved 16 * `k_step` values along the head. A panel has four such steps.
-  static __device__ __forceinline__ uint32_t along_head(uint32_t address, int k_step, int panel_bytes) {
-    return (address ^ k_step % 4 * 32) + k_step / 4 * panel_bytes;
   }
 
   __device__ __forceinline__ void gemm_qk() {
@@ -129,16 +81,9 @@ struct MmaAttention {
 #pragma unroll
       for (int i = 0; i < kBlockN / 16; ++i) {
         ptx::ldmatrix(k, along_head(keys, k_step, kKvPanelBytes) + 16 * i * kSwizzleBytes);
-        for_m_tiles([&](int s) { mma_16x16(scores[s] + 8 * i, q[s], k); });
+        for_m_tiles([&](int s) { mma_16x16<T>(scores[s] + 8 * i, q[s], k); });
       }
     }
-  }
-
-  // Two MMAs, for 16 columns of accumulators.
-  static __device__ __forceinline__ void mma_16x16(float *acc, const uint32_t (&a_frag)[4],
-                                                   const uint32_t (&b_frag)[4]) {
-    ptx::mma<T>(*reinterpret_cast<float (*)[4]>(acc), a_frag, b_frag[0], b_frag[1]);
-    ptx::mma<T>(*reinterpret_cast<float (*)[4]>(acc + 4), a_frag, b_frag[2], b_frag[3]);
   }
 
   __device__ __forceinline__ void gemm_pv() {
@@ -150,9 +95,9 @@ struct MmaAttention {
       for (int j = 0; j < 4 * kMTiles; ++j)
         p_frag[j / 4][j % 4] = pack<T>(scores[j / 4][8 * i + j % 4 * 2], scores[j / 4][8 * i + j % 4 * 2 + 1]);
 #pragma unroll
-      for (int k_step = 0; k_step < kHeadDim / 16; ++k_step) {
+      for (int k_step = 0; k_step < kValueDim / 16; ++k_step) {
         ptx::ldmatrix_trans(v, along_head(values, k_step, kKvPanelBytes) + 16 * i * kSwizzleBytes);
-        for_m_tiles([&](int s) { mma_16x16(acc_o[s] + 8 * k_step, p_frag[s], v); });
+        for_m_tiles([&](int s) { mma_16x16<T>(acc_o[s] + 8 * k_step, p_frag[s], v); });
       }
     }
   }
@@ -169,13 +114,15 @@ struct MmaAttention {
     OnlineSoftmax lower(a, work, first_row + 16 + lane / 4);
     const auto softmax = [&](int s) -> OnlineSoftmax & { return s == 0 ? upper : lower; };
     const bool strict = kMayBeStrict && a.strict;
+    // Beside a decoding sequence's few rows, most warps only load.
+    const bool has_rows = !kOptions || first_row < work.rows;
     const int n_blocks = ptx::warp_uniform(work.n_blocks);
     const int start = ptx::warp_uniform(work.first_key);
 
     // Prologue: Q and the first K.
     if (n_blocks > 0) {
-      gather<kBlockM>(smem, a.q, a.q_dtype, [&](int row) { return work.row_in(a.q, work.query(row)); });
-      load_kv(kKOffset, a.k, work.first_key);
+      gather_tile<T, MMA_THREADS, kBlockM, kHeadDim / 64, kOptions>(smem, a.q, a.q_dtype, a.head_dim, [&](int row) { return work.row_in(a.q, work.query(row)); });
+      load_kv<kHeadDim>(kKOffset, a.k, a.head_dim, work.first_key);
     }
 
     // Mainloop. Strict mode's first pass counts from -n_blocks.
@@ -190,15 +137,16 @@ struct MmaAttention {
       wait_loads();
 
       // S = Q * K^T, while V loads.
-      if (has_pv) load_kv(kVOffset, a.v, first_key(n_block));
-      gemm_qk();
+      if (has_pv) load_kv<kValueDim>(kVOffset, a.v, a.value_dim, first_key(n_block));
+      if (has_rows) gemm_qk();
       wait_loads();
 
       // The softmax and O += P * V, while the next K loads.
-      if (n_block + 1 < n_blocks) load_kv(kKOffset, a.k, first_key(n_block + 1));
+      if (n_block + 1 < n_blocks) load_kv<kHeadDim>(kKOffset, a.k, a.head_dim, first_key(n_block + 1));
+      if (!has_rows) continue;
       for_m_tiles([&](int s) {
         float correction[2];
-        softmax(s).apply_mask(scores[s], first_key(n_block));
+        softmax(s).mask.apply(scores[s], first_key(n_block));
         if (!has_pv) return void(softmax(s).template online_softmax<PolicyStrict>(scores[s], correction));
         if (strict) {
           softmax(s).normalized_p(scores[s]);
@@ -207,16 +155,17 @@ struct MmaAttention {
         } else if (softmax(s).template online_softmax<Policy16Bit>(scores[s], correction)) {
           rescale(acc_o[s], correction);
         }
-        softmax(s).apply_dropout(scores[s], first_key(n_block));
+        softmax(s).mask.apply_dropout(scores[s], first_key(n_block));
       });
       if (has_pv) gemm_pv();
     }
 
     // Epilogue.
+    if (!has_rows) return;
     for_m_tiles([&](int s) {
       float factors[2] = {softmax(s).strict_factor(0), softmax(s).strict_factor(1)};
       if (!strict) finalize_rows<Policy16Bit>(finalizer, softmax(s), factors);
-      store_output<T, kMayBeStrict, !kOptions>(finalizer, work, softmax(s).row, acc_o[s], factors);
+      store_output<T, kMayBeStrict, !kOptions>(finalizer, work, softmax(s).mask.row, acc_o[s], factors);
     });
     if (kMayBeStrict) finalizer.reduce_amax();
   }
@@ -227,7 +176,7 @@ __device__ __forceinline__ void attention(const AttentionParams &p, Tile tile) {
   extern __shared__ __align__(1024) uint8_t smem[];
   using Kernel = MmaAttention<T, kHeadDim, kOptions>;
   grid_dependency_sync(tile.pdl);
-  const WorkTile &work = WorkTile::for_block<Kernel::kBlockN, kOptions>(smem + Kernel::kWorkOffset, p, tile.x);
+  const WorkTile &work = work_of_block<Kernel::kBlockN, kOptions>(smem + Kernel::kWorkOffset, p, tile.x);
   if (work.rows > 0) Kernel{p, work, ptx::smem_address(smem)}.run();
 }
 

@@ -5,5 +5,6 @@
 namespace mxp {
 
 MXP_FOR_HALVES(MXP_DEFINE, false)
+MXP_FOR_HALVES(MXP_DEFINE_DIM, false, 192)
 
 }  // namespace mxp

@@ -1,49 +1,24 @@
 // O = softmax(scale * Q * K^T) * V by TMA and `wgmma`, for heads of up to kHeadDim, after FlashAttention-3.
 //
-// CTAs are persistent and warp-specialized. A work tile is 128 or 192 queries of one head. Two or three consumer
-// warpgroups take 64 each, and in the producer warpgroup one warp schedules and one issues the TMA loads.
-// sm90_mainloop.cuh has those, and the shared memory.
+// CTAs are persistent and warp-specialized. A work tile is 128 or 192 of the queries that share a KV head. Two or three
+// consumer warpgroups take 64 each, and sm90_producer.cuh has the producer warpgroup.
 //
 // The softmax hides behind MMAs twice. Within a warpgroup, one n-block's softmax overlaps an MMA of another. Between
 // warpgroups, ping-pong scheduling has one issue its MMAs while the others do their softmax.
 //
 // Wide heads are bound by the tensor cores; narrow ones and FP8 by the softmax's instructions.
 //
-// The planner guarantees TMA descriptors of T for Q, K and V. For FP8, V's is of the transposed copy (prepare.cu).
+// The planner guarantees tensor maps of T, unless K and V are gathered. For FP8, V's is of the transposed copy
+// (prepare.cu).
 #pragma once
 
 #include "attention/epilogue.cuh"
 #include "attention/promotion.cuh"
-#include "attention/sm90_mainloop.cuh"
-#include "ptx/barrier.cuh"
-#include "ptx/math.cuh"
-#include "ptx/mbarrier.cuh"
-#include "ptx/registers.cuh"
-#include "ptx/warp.cuh"
+#include "attention/sm90_producer.cuh"
 #include "ptx/wgmma.cuh"
+#include "tile/ping_pong.cuh"
 
 namespace mxp {
-
-// FlashAttention-3's split of the 512 registers that a thread of each warpgroup can have between them. The consumers
-// get all that the producer can spare, in multiples of 8: 2 * 240 + 24, or 3 * 160 + 32.
-template <int kNumWarpgroups>
-constexpr int kNumMathRegisters = kNumWarpgroups == 2 ? 240 : 160;
-template <int kNumWarpgroups>
-constexpr int kNumTMARegisters = kNumWarpgroups == 2 ? 24 : 32;
-
-// The right to issue MMAs goes round the warpgroups. Warpgroup g waits at named barrier 1 + g, at which the one before
-// it arrives.
-template <int kNumWarpgroups>
-struct PingPong {
-  static constexpr int kThreads = 2 * 128;
-
-  int group;
-
-  __device__ __forceinline__ void wait() const { ptx::named_barrier_sync<kThreads>(1 + group); }
-  __device__ __forceinline__ void signal_next() const {
-    ptx::named_barrier_arrive<kThreads>(group == kNumWarpgroups - 1 ? 1 : 2 + group);
-  }
-};
 
 // A consumer warpgroup on one work tile.
 template <class T, int kHeadDim, Form kForm>
@@ -65,63 +40,49 @@ struct Consumer {
   const Attention &a = mainloop.p.common.attention;
   const int n_blocks = ptx::warp_uniform(work.n_blocks);
   const int first_key = ptx::warp_uniform(work.first_key);
-  Softmax<2, kBlockN, kOptions> softmax;
-  PromotedAccumulator<kHeadDim / 2, 32 * Loop::kNumConsumerWarps> promoted = {mainloop.promoted() + threadIdx.x};
+  Softmax<2, kBlockN, kOptions, Loop::kMayBePaged> softmax;
+  PromotedAccumulator<Loop::kValueDim / 2, 32 * Loop::kNumConsumerWarps> promoted = {mainloop.promoted() + threadIdx.x};
   // Whether the next P * V adds to `acc_o`, which it does not right after a promotion.
   bool accumulate = true;
   Scores scores;
-  float acc_o[kHeadDim / 2], correction[2];
+  float acc_o[Loop::kValueDim / 2], correction[2];
   uint32_t p_frag[kPvSteps][4];
 
   __device__ __forceinline__ Consumer(Loop &mainloop, const WorkTile &work, int warp)
       : mainloop(mainloop), work(work), ping_pong{warp / 4}, softmax(a, work, 16 * warp + threadIdx.x % 32 / 4) {}
 
-  static __device__ __forceinline__ void release(uint32_t barrier) {
-    if (ptx::elect_one_sync()) ptx::mbarrier_arrive(barrier);
-  }
-
-  __device__ __forceinline__ uint32_t commit() {
-    ptx::wgmma_commit_group();
-    const uint32_t empty_barrier = mainloop.kv_pipeline.empty_barrier();
-    mainloop.kv_pipeline.advance();
-    return empty_barrier;
-  }
-
-  // These two issue S = Q * K^T and O += P * V on the next stage, which is full, and return its empty barrier.
-  __device__ __forceinline__ uint32_t issue_qk() {
+  // These two issue S = Q * K^T and O += P * V on their pipelines' stages, which are full.
+  __device__ __forceinline__ void issue_qk() {
     // Hoisted out of the mainloop, Q's descriptors would use up the uniform registers.
-    const uint64_t q_desc =
-        ptx::gmma_desc_k_major(ptx::opaque(mainloop.q_pipeline.buffer() + ping_pong.group * 64 * kSwizzleBytes));
-    const uint64_t k_desc = ptx::gmma_desc_k_major(mainloop.kv_pipeline.buffer());
+    const uint64_t q_desc = ptx::gmma_desc_k_major(
+        ptx::opaque(mainloop.q_pipeline.buffer() + ping_pong.group * WARPGROUP_ROWS * kSwizzleBytes));
+    const uint64_t k_desc = ptx::gmma_desc_k_major(mainloop.k_pipeline.buffer());
     ping_pong.wait();
     ptx::wgmma_fence();
 #pragma unroll
     for (int i = 0; i < kQkSteps; ++i)
       ptx::wgmma<T>(scores, q_desc + (i / 4 * Loop::kQPanelBytes + i % 4 * 32) / 16,
                     k_desc + (i / 4 * Loop::kKvPanelBytes + i % 4 * 32) / 16, i > 0);
-    return commit();
+    ptx::wgmma_commit_group();
   }
 
-  __device__ __forceinline__ uint32_t issue_pv() {
-    const uint64_t v_desc = kFp8 ? ptx::gmma_desc_k_major(mainloop.kv_pipeline.buffer())
-                                 : ptx::gmma_desc_mn_major(mainloop.kv_pipeline.buffer(), Loop::kKvPanelBytes);
+  __device__ __forceinline__ void issue_pv() {
+    const uint64_t v_desc = kFp8 ? ptx::gmma_desc_k_major(mainloop.v_pipeline.buffer())
+                                 : ptx::gmma_desc_mn_major(mainloop.v_pipeline.buffer(), Loop::kKvPanelBytes);
     ptx::wgmma_fence();
 #pragma unroll
     for (int i = 0; i < kPvSteps; ++i)
       ptx::wgmma<T, !kFp8>(acc_o, p_frag[i], v_desc + i * (kFp8 ? 32 : 16 * kSwizzleBytes) / 16, accumulate || i > 0);
-    return commit();
+    ptx::wgmma_commit_group();
   }
 
-  // Releases K, and after the last S also Q, so that the next work tile's can load.
+  // Releases K, and after the last S also Q.
   template <int kPending>
-  __device__ __forceinline__ void wait_qk(uint32_t k_empty, bool last) {
+  __device__ __forceinline__ void wait_qk(bool last) {
     ptx::wgmma_wait_group<kPending>();
     ptx::wgmma_fence_operand(scores);
-    release(k_empty);
-    if (last) {
-      ptx::mbarrier_arrive(mainloop.q_pipeline.empty_barrier());
-      mainloop.q_pipeline.advance();
-    }
+    consumer_release(mainloop.k_pipeline);
+    if (last) consumer_release(mainloop.q_pipeline);
   }
 
   __device__ __forceinline__ void wait_pv() {
@@ -130,21 +91,20 @@ struct Consumer {
   }
 
   __device__ __forceinline__ void qk_alone(bool last) {
-    mainloop.kv_pipeline.consumer_wait();
-    const uint32_t k_empty = issue_qk();
+    mainloop.k_pipeline.consumer_wait();
+    issue_qk();
     ping_pong.signal_next();
-    wait_qk<0>(k_empty, last);
+    wait_qk<0>(last);
   }
 
-  // Issues S of this n-block and P * V of the one before, and waits for S. Returns V's empty barrier.
-  __device__ __forceinline__ uint32_t qk_and_pv(int n_block) {
-    mainloop.kv_pipeline.consumer_wait();
-    const uint32_t k_empty = issue_qk();
-    mainloop.kv_pipeline.consumer_wait();
-    const uint32_t v_empty = issue_pv();
+  // Issues S of this n-block and P * V of the one before, and waits for S.
+  __device__ __forceinline__ void qk_and_pv(int n_block) {
+    mainloop.k_pipeline.consumer_wait();
+    issue_qk();
+    mainloop.v_pipeline.consumer_wait();
+    issue_pv();
     ping_pong.signal_next();
-    wait_qk<1>(k_empty, n_block == n_blocks - 1);
-    return v_empty;
+    wait_qk<1>(n_block == n_blocks - 1);
   }
 
   __device__ __forceinline__ void rescale_o() {
@@ -155,14 +115,14 @@ struct Consumer {
   }
 
   // Waits for P * V of `n_block`, releases V, and for FP8 promotes if it is time.
-  __device__ __forceinline__ void finish_pv(uint32_t v_empty, int n_block) {
+  __device__ __forceinline__ void finish_pv(int n_block) {
     wait_pv();
-    release(v_empty);
+    consumer_release(mainloop.v_pipeline);
     accumulate = !(kFp8 && promoted.promote(acc_o, n_block));
   }
 
   __device__ __forceinline__ void mask_and_update_max(int n_block) {
-    softmax.apply_mask(scores, first_key + n_block * kBlockN);
+    softmax.mask.apply(scores, first_key + n_block * kBlockN);
     if (softmax.template update_row_max<Policy>(scores)) {
       softmax.template update_reference<Policy>(scores, correction);
       rescale_o();
@@ -176,10 +136,10 @@ struct Consumer {
     bool stale = false;
     const int key = first_key + n_block * kBlockN;
     assign(own, scores);
-    softmax.apply_mask(own, key);
+    softmax.mask.apply(own, key);
     if constexpr (kStrict) softmax.normalized_p(own);
     if constexpr (!kStrict) stale = softmax.template online_softmax<Policy>(own, correction);
-    softmax.apply_dropout(own, key);
+    softmax.mask.apply_dropout(own, key);
     assign(scores, own);
     return __builtin_expect(stale, false);
   }
@@ -212,10 +172,10 @@ struct Consumer {
     convert_p(scores);
 #pragma unroll 1
     for (int n_block = 1; n_block < n_blocks; ++n_block) {
-      const uint32_t v_empty = qk_and_pv(n_block);
+      qk_and_pv(n_block);
       // Without this branch ptxas would move the wait for P * V ahead of the exponentials.
       if (softmax_step(n_block)) rescale_o();
-      finish_pv(v_empty, n_block - 1);
+      finish_pv(n_block - 1);
       convert_p(scores);
     }
   }
@@ -227,9 +187,9 @@ struct Consumer {
     convert_p(scores);
 #pragma unroll 1
     for (int n_block = 1; n_block < n_blocks; ++n_block) {
-      const uint32_t v_empty = qk_and_pv(n_block);
+      qk_and_pv(n_block);
       mask_and_update_max(n_block);
-      finish_pv(v_empty, n_block - 1);
+      finish_pv(n_block - 1);
       softmax.exponentiate(scores);
       convert_p(scores);
     }
@@ -242,25 +202,41 @@ struct Consumer {
     softmax.scale_and_shift(exponents, scores);
 #pragma unroll 1
     for (int n_block = 1; n_block < n_blocks; ++n_block) {
-      Pipeline second = mainloop.kv_pipeline;
-      second.advance();
-      mainloop.kv_pipeline.consumer_wait();
-      second.consumer_wait();
-      const uint32_t k_empty = issue_qk();
+      mainloop.k_pipeline.consumer_wait();
+      mainloop.v_pipeline.consumer_wait();
+      issue_qk();
       softmax.exp2_and_sum(exponents);
       convert_p(exponents);
       ping_pong.signal_next();
-      const uint32_t v_empty = issue_pv();
-      wait_qk<1>(k_empty, n_block == n_blocks - 1);
+      issue_pv();
+      wait_qk<1>(n_block == n_blocks - 1);
       mask_and_update_max(n_block);
       softmax.scale_and_shift(exponents, scores);
-      finish_pv(v_empty, n_block - 1);
+      finish_pv(n_block - 1);
     }
     softmax.exp2_and_sum(exponents);
     convert_p(exponents);
   }
 
+  // A warpgroup that has none of the tile's rows only keeps the pipelines and the ping-pong going.
+  __device__ __forceinline__ void idle() {
+    const auto pass = [](Pipeline &pipeline) {
+      pipeline.consumer_wait();
+      consumer_release(pipeline);
+    };
+    if (n_blocks > 0) pass(mainloop.q_pipeline);
+#pragma unroll 1
+    for (int n_block = kStrict ? -n_blocks : 0; n_block < n_blocks; ++n_block) {
+      ping_pong.wait();
+      ping_pong.signal_next();
+      pass(mainloop.k_pipeline);
+      if (n_block > 0) pass(mainloop.v_pipeline);
+    }
+    if (n_blocks > 0) pass(mainloop.v_pipeline);
+  }
+
   __device__ __forceinline__ void run() {
+    if (ping_pong.group * WARPGROUP_ROWS >= static_cast<int>(ptx::warp_uniform(work.rows))) return idle();
     Finalizer finalizer = {mainloop.p.common};
     // An MMA counts as reading its accumulators, even when it overwrites them.
     clear(scores);
@@ -271,7 +247,7 @@ struct Consumer {
 #pragma unroll 1
       for (int n_block = 0; n_block < n_blocks; ++n_block) {
         qk_alone(false);
-        softmax.apply_mask(scores, first_key + n_block * kBlockN);
+        softmax.mask.apply(scores, first_key + n_block * kBlockN);
         softmax.template online_softmax<PolicyStrict>(scores, correction);
       }
       softmax.normalize(finalizer);
@@ -288,46 +264,31 @@ struct Consumer {
       } else {
         mainloop_softmax_beside_pv();
       }
-      mainloop.kv_pipeline.consumer_wait();
-      const uint32_t v_empty = issue_pv();
+      mainloop.v_pipeline.consumer_wait();
+      issue_pv();
       wait_pv();
-      release(v_empty);
+      consumer_release(mainloop.v_pipeline);
     }
 
     // Epilogue.
     float factors[2] = {softmax.strict_factor(0), softmax.strict_factor(1)};
     if constexpr (!kStrict) finalize_rows<Policy>(finalizer, softmax, factors);
     if (kFp8 && n_blocks > 1) promoted.template add<false>(acc_o);
-    store_output<T, kMayBeFp8, kForm == Form::Plain || kFp8>(finalizer, work, softmax.row, acc_o, factors);
+    store_output<T, kMayBeFp8, kForm == Form::Plain || kFp8>(finalizer, work, softmax.mask.row, acc_o, factors);
     if (kMayBeFp8) finalizer.reduce_amax();
   }
 };
 
 template <class T, int kHeadDim, Form kForm>
 __device__ __forceinline__ void attention(const HopperParams &p, Tile tile) {
-  extern __shared__ __align__(1024) uint8_t smem[];
   using Loop = Mainloop<kHeadDim, kForm>;
-  Loop mainloop = {p, smem};
-  mainloop.init();
-  __syncthreads();
-  const int warp = ptx::warp_uniform(threadIdx.x / 32);
-  if (warp >= Loop::kNumConsumerWarps) {
-    // Producer warpgroup.
-    ptx::setmaxnreg_dec<kNumTMARegisters<Loop::kNumWarpgroups>>();
-    grid_dependency_sync(tile.pdl);
-    if (warp == Loop::kNumConsumerWarps) mainloop.run_scheduler(tile.x);
-    if (warp == Loop::kNumConsumerWarps + 1)
-      mainloop.for_each_work_tile([&](const WorkTile &work) { mainloop.load(work); });
-  } else {
-    // Consumer warpgroups. The last lets the first start, and the first absorbs the last signal.
-    ptx::setmaxnreg_inc<kNumMathRegisters<Loop::kNumWarpgroups>>();
-    grid_dependency_sync(tile.pdl);
+  specialize_warps<T, Loop>(p, tile, [](Loop &mainloop, int warp) {
+    // The last warpgroup lets the first start, and the first absorbs the last signal.
     const PingPong<Loop::kNumWarpgroups> ping_pong = {warp / 4};
     if (ping_pong.group == Loop::kNumWarpgroups - 1) ping_pong.signal_next();
-    mainloop.for_each_work_tile(
-        [&](const WorkTile &work) { Consumer<T, kHeadDim, kForm>(mainloop, work, warp).run(); });
+    mainloop.for_each_work_tile([&](const WorkTile &work) { Consumer<T, kHeadDim, kForm>(mainloop, work, warp).run(); });
     if (ping_pong.group == 0) ping_pong.wait();
-  }
+  });
 }
 
 #define MXP_DEFINE_DIM(T, form, dim)                                                \

@@ -1,4 +1,4 @@
-// Attention on Hopper with any option and any output, on 16-bit inputs or copies. See sm90_kernel.cuh.
+// Attention on Hopper with any option, cache and output. See sm90_kernel.cuh.
 
 #include "attention/sm90_kernel.cuh"
 

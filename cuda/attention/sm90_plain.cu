@@ -5,5 +5,6 @@
 namespace mxp {
 
 MXP_FOR_HALVES(MXP_DEFINE, Form::Plain)
+MXP_FOR_HALVES(MXP_DEFINE_DIM, Form::Plain, 192)
 
 }  // namespace mxp

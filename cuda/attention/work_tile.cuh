@@ -10,120 +10,170 @@
 #pragma once
 
 #include "attention/sequence.cuh"
+#include "attention/tree.cuh"
 
 namespace mxp {
 
-// Which of the compiled head sizes 64, 128 and 256 this is.
+// Which of the compiled head sizes 64, 128, 192 and 256 this is, and the size of its values.
 template <int kHeadDim>
-constexpr int kSizeClass = kHeadDim / 128;
+constexpr int kSizeClass = kHeadDim / 64 - 1;
+template <int kHeadDim>
+constexpr int kValueDimOf = kHeadDim == MLA_KEY_DIM ? MLA_VALUE_DIM : kHeadDim == WIDE_KEY_DIM ? WIDE_VALUE_DIM : kHeadDim;
 
-struct WorkTile {
-  int64_t sequence;
+// The positions from `begin` up to `end`.
+struct Window {
+  int begin, end;
+};
+
+// What a scheduler hands out: one split of one tile. A tile that starts past its sequence's rows is empty.
+struct WorkItem {
+  int64_t sequence, first_slot;
   Span queries, keys;
-  int first_head, kv_head, pack, split;
+  int first_head, first_row, split, splits;
+};
+
+struct WorkTile : WorkItem {
   // There is no work unless `rows` is above 0.
-  int first_row, rows;
+  int kv_head, rows;
+  // For `query`: the first row's token and its place among the packed heads, and 2^31 / pack, rounded up.
+  int pack, first_token, first_in_pack;
+  uint32_t pack_inverse;
   // This split's n-blocks.
   int first_key, n_blocks;
   // The keys that some row sees, and those that all do.
   int visible_begin, visible_end, unmasked_begin, unmasked_end;
+  // The first key under the tree mask, which then stands in for the window's right edge. INT32_MAX without one.
+  int tree_begin, window_right;
   float score_scale, value_scale, scale_o;
   // Not negative: `value_scale` has its sign. Dropout's gain is part of it.
   float scale_s;
   // Whether the block table names a missing page among those keys, if that was looked for.
   bool has_missing_pages;
 
-  // Fills in this work tile, which is in shared memory. A whole warp calls this. N-blocks start at multiples of
+  // Derives all else from the work item, in shared memory. A whole warp calls this. N-blocks start at multiples of
   // kBlockN.
   template <int kBlockN, bool kChecksPages>
-  __device__ __forceinline__ void find(const AttentionParams &p, int64_t head_group, int64_t tile, int own_split) {
+  __device__ __forceinline__ void complete(const AttentionParams &p) {
     const Attention &a = p.attention;
-    const TileCoord coord = TileCoord::of(p.tiling, a.queries, a.sequences, head_group, tile);
-    __syncwarp();
     if (threadIdx.x % 32 == 0) {
-      const Span own_queries = span_of(a.queries, coord.sequence);
-      const Span own_keys = span_of(a.keys, coord.sequence);
-      sequence = coord.sequence;
-      queries = own_queries;
-      keys = own_keys;
-      first_head = coord.first_head;
-      kv_head = first_head / a.group;
-      pack = p.tiling.pack;
-      split = own_split;
-      const int all_rows = queries.length * pack;
-      first_row = min(coord.first_row, int64_t{all_rows});
-      rows = min(all_rows - first_row, p.tiling.rows);
-
-      // The keys that it sees, and this split's n-blocks of them.
-      const int first = position(query(0)), last = position(query(rows - 1));
-      visible_begin = max(first - a.window_left, 0);
-      visible_end = min(last + a.window_right + 1, keys.length);
-      unmasked_begin = last - a.window_left;
-      unmasked_end = min(first + a.window_right + 1, keys.length);
-      const int begin = visible_begin / kBlockN;
-      const int count = visible_end > visible_begin ? (visible_end - 1) / kBlockN + 1 - begin : 0;
-      const int per_split = count / p.partials.splits;
-      const int extra = count - per_split * p.partials.splits;
-      first_key = (begin + split * per_split + min(split, extra)) * kBlockN;
-      n_blocks = per_split + (split < extra);
-
-      // The scales.
-      const auto factor = [](const float *at) { return at ? *at : 1.0f; };
-      const auto product = [&](const float *const(&at)[3]) { return factor(at[0]) * factor(at[1]) * factor(at[2]); };
-      const float4 scales = {product(a.score_scales), product(a.value_scales), factor(a.scale_s), factor(a.scale_o)};
-      score_scale = a.scale * scales.x;
-      value_scale = scales.y * copysignf(1.0f, scales.z);
-      scale_s = fabsf(scales.z) * a.dropout.gain;
-      scale_o = scales.w;
-      has_missing_pages = false;
+      find_rows(a, p.tiling);
+      if (rows > 0) {
+        find_scales(a);
+        find_keys<kBlockN>(a);
+      }
     }
     __syncwarp();
-    if (kChecksPages && a.paging.table && rows > 0 && n_blocks > 0)
-      check_pages(a.paging, first_key + n_blocks * kBlockN);
+    if (kChecksPages && a.paging.table && rows > 0 && n_blocks > 0) check_pages(a.paging, first_key + n_blocks * kBlockN);
   }
 
-  __device__ __forceinline__ void check_pages(const Paging &paging, int end) {
-    const int *row = paging.table + sequence * paging.stride;
-    const int last = (min(end, visible_end) - 1) / paging.page_size;
-    bool missing = false;
-#pragma unroll 4
-    for (int i = max(first_key, visible_begin) / paging.page_size + threadIdx.x % 32; i <= last; i += 32)
-      missing |= !is_page(paging, row[i]);
-    if (__any_sync(kFullMask, missing) && threadIdx.x % 32 == 0) has_missing_pages = true;
-    __syncwarp();
-  }
-
-  // For non-persistent kernels, with a block for each tile and split. The whole block calls this. The last tiles see
-  // the most keys, so they go first.
-  template <int kBlockN, bool kChecksPages = false>
-  static __device__ __forceinline__ const WorkTile &for_block(void *shared, const AttentionParams &p, int64_t block) {
-    WorkTile &work = *static_cast<WorkTile *>(shared);
-    if (threadIdx.x < 32) {
-      int64_t tile = divmod(block, p.partials.splits);
-      const int64_t head_group = divmod(tile, p.tiling.tiles);
-      work.find<kBlockN, kChecksPages>(p, head_group, p.tiling.tiles - 1 - tile, block);
-    }
-    __syncthreads();
-    return work;
-  }
-
+  // A row past the tile's end repeats the last.
   __device__ __forceinline__ Query query(int row) const {
-    const int index = first_row + min(row, rows - 1);
-    const int token = pack == 1 ? index : index / pack;
-    return {token, first_head + index - token * pack};
+    const uint32_t index = first_in_pack + min(row, rows - 1);
+    const int token = __umulhi(2 * index, pack_inverse);
+    return {first_token + token, first_head + static_cast<int>(index) - token * pack};
   }
+
+  __device__ __forceinline__ bool has_tree() const { return tree_begin != INT32_MAX; }
+  __device__ __forceinline__ TreeRow tree_row(const Attention &a, int token) const { return {a, sequence, queries, token}; }
 
   // The key that a query is aligned with: causal masks are aligned to the bottom right.
-  __device__ __forceinline__ int position(Query query) const { return query.token + keys.length - queries.length; }
+  template <bool kMayHaveTree = true>
+  __device__ __forceinline__ int position(const Attention &a, int token) const {
+    return keys.length - queries.length + (kMayHaveTree && has_tree() ? tree_row(a, token).depth() : token);
+  }
+
+  __device__ __forceinline__ int key_position(const Attention &a, int key) const {
+    return key >= tree_begin && key < keys.length ? position(a, key - tree_begin) : key;
+  }
+
+  // What a query at this position sees under the causal mask, the sliding window and chunked attention.
+  __device__ __forceinline__ Window window(const Attention &a, int position) const {
+    const Window sliding = {position - a.window_left, position + window_right + 1};
+    if (a.chunk == 0) return sliding;
+    if (position < 0) return {0, position};
+    const int chunk_begin = position - static_cast<uint32_t>(position) % a.chunk;
+    return {max(sliding.begin, chunk_begin), min(sliding.end, chunk_begin + a.chunk)};
+  }
+
   __device__ __forceinline__ bool is_visible(int key) const { return key >= visible_begin && key < visible_end; }
 
   __device__ __forceinline__ uint8_t *row_in(const Tensor &tensor, Query query) const {
     return address_of(tensor, sequence, query.head, queries.start + query.token);
   }
 
-  // A query's place among the statistics, and the splits' results.
+  // A query's place among the statistics.
   __device__ __forceinline__ int64_t index_of(const Attention &a, Query query) const {
     return ((a.queries.starts ? 0 : sequence * a.heads) + query.head) * a.queries.total + queries.start + query.token;
+  }
+
+  // Where this split's results for a query go.
+  __device__ __forceinline__ int64_t slot_of(Query query) const {
+    return first_slot + (int64_t{query.head} * queries.length + query.token) * splits + split;
+  }
+
+ private:
+  __device__ __forceinline__ void find_rows(const Attention &a, const Tiling &tiling) {
+    kv_head = static_cast<uint32_t>(first_head) / a.group;
+    pack = tiling.pack;
+    rows = min(queries.length * pack - first_row, tiling.rows);
+    first_token = static_cast<uint32_t>(first_row) / pack;
+    first_in_pack = first_row - first_token * pack;
+    pack_inverse = uint32_t{INT32_MAX} / pack + 1;
+  }
+
+  __device__ __forceinline__ void find_scales(const Attention &a) {
+    const auto factor = [](const float *at, int64_t index = 0) { return at ? at[index] : 1.0f; };
+    const auto product = [&](const Scale(&scales)[3]) {
+      float all = 1;
+#pragma unroll
+      for (const Scale &scale : scales) all *= factor(scale.at, sequence * scale.strides[0] + kv_head * scale.strides[1]);
+      return all;
+    };
+    const float4 scales = {product(a.score_scales), product(a.value_scales), factor(a.scale_s), factor(a.scale_o)};
+    score_scale = a.scale * scales.x;
+    value_scale = scales.y * copysignf(1.0f, scales.z);
+    scale_s = fabsf(scales.z) * a.dropout.gain;
+    scale_o = scales.w;
+  }
+
+  template <int kBlockN>
+  __device__ __forceinline__ void find_keys(const Attention &a) {
+    // In a tree any row may have any of the queries' positions.
+    const bool tree = queries.length <= 32 * a.tree.words;
+    const int before = keys.length - queries.length;
+    tree_begin = tree ? before : INT32_MAX;
+    window_right = tree ? queries.length : a.window_right;
+    const Window first = window(a, before + (tree ? 0 : first_token));
+    const Window last = window(a, before + (tree ? queries.length - 1 : query(rows - 1).token));
+    visible_begin = max(first.begin, 0);
+    visible_end = tree ? keys.length : min(last.end, keys.length);
+    unmasked_begin = last.begin;
+    unmasked_end = min(min(first.end, keys.length), tree_begin);
+
+    const int begin = visible_begin / kBlockN;
+    const uint32_t count = visible_end > visible_begin ? (visible_end - 1) / kBlockN + 1 - begin : 0;
+    const int per_split = count / splits;
+    const int extra = count - per_split * splits;
+    first_key = (begin + split * per_split + min(split, extra)) * kBlockN;
+    n_blocks = per_split + (split < extra);
+    has_missing_pages = false;
+  }
+
+  __device__ __forceinline__ void check_pages(const Paging &paging, int end) {
+    const int *row = paging.table + sequence * paging.stride;
+    const uint32_t page_size = paging.page_size;
+    const int last = (min(end, visible_end) - 1) / page_size;
+    bool missing = false;
+#pragma unroll 1
+    for (int first = max(first_key, visible_begin) / page_size + threadIdx.x % 32; first <= last; first += 4 * 32) {
+      int pages[4];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) pages[i] = row[min(first + 32 * i, last)];
+#pragma unroll
+      for (int page : pages) missing |= !is_page(paging, page);
+    }
+    if (__any_sync(kFullMask, missing) && threadIdx.x % 32 == 0) has_missing_pages = true;
+    __syncwarp();
   }
 };
 

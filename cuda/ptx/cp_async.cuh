@@ -41,6 +41,14 @@ __device__ __forceinline__ void cp_async_b32(uint32_t to, const void *from) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
 }
 
+// `cp_async_zfill` of 8 bytes, which must go through L1.
+__device__ __forceinline__ void cp_async_b64_zfill(uint32_t to, const void *from, bool pred) {
+  asm volatile(
+      "{\n.reg .pred ignore;\nsetp.eq.b32 ignore, %2, 0;\ncp.async.ca.shared.global [%0], [%1], 8, ignore;\n}" ::"r"(to),
+      "l"(from), "r"(int{pred})
+      : "memory");
+}
+
 __device__ __forceinline__ void cp_async_commit_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Waits until at most kPending of this thread's groups are still in flight.

@@ -77,7 +77,7 @@ class Attention : public Operation<Attention> {
                  {{"", "", detail::Axis::Plain, 1, 1, 2}});
     return *this;
   }
-  // f32 `[...1]`. In C: One value each, in the stream's memory. NULL means 1.
+  // f32 `[...1]`. In C: In the stream's memory: one value each, unless the first three are given strides. NULL means 1.
   Attention &descale_q(const ConstTensor &descale_q) {
     binder_.bind(args_.descale_q, descale_q, "descale_q", "f32", "[...1]",
                  {{"", "", detail::Axis::Merged, 1, 1, 1}});
@@ -184,6 +184,35 @@ class Attention : public Operation<Attention> {
   // The name of a solver to force.
   Attention &solver(const char *value) {
     args_.solver = value;
+    return *this;
+  }
+  // The size of a head of v and of out, at most 2048, or 0 for `head_dim`. Where the values are the first elements of
+  // the keys, give v the pointer and the strides of k.
+  Attention &value_dim(int64_t value) {
+    args_.value_dim = value;
+    return *this;
+  }
+  // The struct's `tree_words`.
+  Attention &tree_words(int64_t value) {
+    args_.tree_words = value;
+    return *this;
+  }
+  // If not 0, a query at position p sees only keys at a position k with `k / attention_chunk == p / attention_chunk`,
+  // and none if p is negative. The other masks still apply.
+  Attention &attention_chunk(int64_t value) {
+    args_.attention_chunk = value;
+    return *this;
+  }
+  // If not 0, a score gains `-slope * |key's position - query's position|` instead.
+  Attention &alibi_symmetric(bool value = true) {
+    args_.alibi_symmetric = value;
+    return *this;
+  }
+  // If not 0, a token's output has the same bits in prefill, whole or in chunks, and in decoding: in any batch, paged
+  // or not, and with any workspace. The types, head sizes, options, alignment and device must be the same, and there
+  // can be no dropout.
+  Attention &batch_invariant(bool value = true) {
+    args_.batch_invariant = value;
     return *this;
   }
 
@@ -298,7 +327,7 @@ class PackedAttention : public Operation<PackedAttention> {
                  {{"", "", detail::Axis::Plain, 1, 1, 2}});
     return *this;
   }
-  // f32 `[...1]`. In C: One value each, in the stream's memory. NULL means 1.
+  // f32 `[...1]`. In C: In the stream's memory: one value each, unless the first three are given strides. NULL means 1.
   PackedAttention &descale_q(const ConstTensor &descale_q) {
     binder_.bind(args_.descale_q, descale_q, "descale_q", "f32", "[...1]",
                  {{"", "", detail::Axis::Merged, 1, 1, 1}});
@@ -405,6 +434,35 @@ class PackedAttention : public Operation<PackedAttention> {
   // The name of a solver to force.
   PackedAttention &solver(const char *value) {
     args_.solver = value;
+    return *this;
+  }
+  // The size of a head of v and of out, at most 2048, or 0 for `head_dim`. Where the values are the first elements of
+  // the keys, give v the pointer and the strides of k.
+  PackedAttention &value_dim(int64_t value) {
+    args_.value_dim = value;
+    return *this;
+  }
+  // The struct's `tree_words`.
+  PackedAttention &tree_words(int64_t value) {
+    args_.tree_words = value;
+    return *this;
+  }
+  // If not 0, a query at position p sees only keys at a position k with `k / attention_chunk == p / attention_chunk`,
+  // and none if p is negative. The other masks still apply.
+  PackedAttention &attention_chunk(int64_t value) {
+    args_.attention_chunk = value;
+    return *this;
+  }
+  // If not 0, a score gains `-slope * |key's position - query's position|` instead.
+  PackedAttention &alibi_symmetric(bool value = true) {
+    args_.alibi_symmetric = value;
+    return *this;
+  }
+  // If not 0, a token's output has the same bits in prefill, whole or in chunks, and in decoding: in any batch, paged
+  // or not, and with any workspace. The types, head sizes, options, alignment and device must be the same, and there
+  // can be no dropout.
+  PackedAttention &batch_invariant(bool value = true) {
+    args_.batch_invariant = value;
     return *this;
   }
 
@@ -516,7 +574,7 @@ class PagedAttention : public Operation<PagedAttention> {
                  {{"", "", detail::Axis::Plain, 1, 1, 2}});
     return *this;
   }
-  // f32 `[...1]`. In C: One value each, in the stream's memory. NULL means 1.
+  // f32 `[...1]`. In C: In the stream's memory: one value each, unless the first three are given strides. NULL means 1.
   PagedAttention &descale_q(const ConstTensor &descale_q) {
     binder_.bind(args_.descale_q, descale_q, "descale_q", "f32", "[...1]",
                  {{"", "", detail::Axis::Merged, 1, 1, 1}});
@@ -623,6 +681,35 @@ class PagedAttention : public Operation<PagedAttention> {
   // The name of a solver to force.
   PagedAttention &solver(const char *value) {
     args_.solver = value;
+    return *this;
+  }
+  // The size of a head of v and of out, at most 2048, or 0 for `head_dim`. Where the values are the first elements of
+  // the keys, give v the pointer and the strides of k.
+  PagedAttention &value_dim(int64_t value) {
+    args_.value_dim = value;
+    return *this;
+  }
+  // The struct's `tree_words`.
+  PagedAttention &tree_words(int64_t value) {
+    args_.tree_words = value;
+    return *this;
+  }
+  // If not 0, a query at position p sees only keys at a position k with `k / attention_chunk == p / attention_chunk`,
+  // and none if p is negative. The other masks still apply.
+  PagedAttention &attention_chunk(int64_t value) {
+    args_.attention_chunk = value;
+    return *this;
+  }
+  // If not 0, a score gains `-slope * |key's position - query's position|` instead.
+  PagedAttention &alibi_symmetric(bool value = true) {
+    args_.alibi_symmetric = value;
+    return *this;
+  }
+  // If not 0, a token's output has the same bits in prefill, whole or in chunks, and in decoding: in any batch, paged
+  // or not, and with any workspace. The types, head sizes, options, alignment and device must be the same, and there
+  // can be no dropout.
+  PagedAttention &batch_invariant(bool value = true) {
+    args_.batch_invariant = value;
     return *this;
   }
 
@@ -750,7 +837,7 @@ class PackedPagedAttention : public Operation<PackedPagedAttention> {
                  {{"", "", detail::Axis::Plain, 1, 1, 2}});
     return *this;
   }
-  // f32 `[...1]`. In C: One value each, in the stream's memory. NULL means 1.
+  // f32 `[...1]`. In C: In the stream's memory: one value each, unless the first three are given strides. NULL means 1.
   PackedPagedAttention &descale_q(const ConstTensor &descale_q) {
     binder_.bind(args_.descale_q, descale_q, "descale_q", "f32", "[...1]",
                  {{"", "", detail::Axis::Merged, 1, 1, 1}});
@@ -857,6 +944,35 @@ class PackedPagedAttention : public Operation<PackedPagedAttention> {
   // The name of a solver to force.
   PackedPagedAttention &solver(const char *value) {
     args_.solver = value;
+    return *this;
+  }
+  // The size of a head of v and of out, at most 2048, or 0 for `head_dim`. Where the values are the first elements of
+  // the keys, give v the pointer and the strides of k.
+  PackedPagedAttention &value_dim(int64_t value) {
+    args_.value_dim = value;
+    return *this;
+  }
+  // The struct's `tree_words`.
+  PackedPagedAttention &tree_words(int64_t value) {
+    args_.tree_words = value;
+    return *this;
+  }
+  // If not 0, a query at position p sees only keys at a position k with `k / attention_chunk == p / attention_chunk`,
+  // and none if p is negative. The other masks still apply.
+  PackedPagedAttention &attention_chunk(int64_t value) {
+    args_.attention_chunk = value;
+    return *this;
+  }
+  // If not 0, a score gains `-slope * |key's position - query's position|` instead.
+  PackedPagedAttention &alibi_symmetric(bool value = true) {
+    args_.alibi_symmetric = value;
+    return *this;
+  }
+  // If not 0, a token's output has the same bits in prefill, whole or in chunks, and in decoding: in any batch, paged
+  // or not, and with any workspace. The types, head sizes, options, alignment and device must be the same, and there
+  // can be no dropout.
+  PackedPagedAttention &batch_invariant(bool value = true) {
+    args_.batch_invariant = value;
     return *this;
   }
 
@@ -3585,6 +3701,12 @@ class CacheWrite : public Operation<CacheWrite> {
     args_.solver = value;
     return *this;
   }
+  // The size of a value's head, or 0 for `head_dim`. Where the values are the first elements of the keys, give v the
+  // pointer, the strides and the scale of k.
+  CacheWrite &value_dim(int64_t value) {
+    cache_.value_dim = value;
+    return *this;
+  }
 
  private:
   friend Operation;
@@ -3705,6 +3827,12 @@ class RopeCacheWrite : public Operation<RopeCacheWrite> {
   // transformers does.
   RopeCacheWrite &high_precision(bool value = true) {
     rope_.high_precision = value;
+    return *this;
+  }
+  // The size of a value's head, or 0 for `head_dim`. Where the values are the first elements of the keys, give v the
+  // pointer, the strides and the scale of k.
+  RopeCacheWrite &value_dim(int64_t value) {
+    cache_.value_dim = value;
     return *this;
   }
 

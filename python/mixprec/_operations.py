@@ -95,6 +95,11 @@ _ATTENTION = Form(
         Setting("args.dropout_offset", "u64", False),
         Setting("args.fp8_mode", "mxp_fp8_mode", False),
         Setting("args.solver", "str", False),
+        Setting("args.value_dim", "i64", False),
+        Setting("args.tree_words", "i64", False),
+        Setting("args.attention_chunk", "i64", False),
+        Setting("args.alibi_symmetric", "bool", False),
+        Setting("args.batch_invariant", "bool", False),
     ],
     givens=["out_dtype"],
     stores={"args.q_strides[0]": "args.q_strides[0]", "args.q_strides[1]": "args.q_strides[1]", "args.q_strides[2]": "args.q_strides[2]", "args.batch": "batch", "args.q_heads": "q_heads", "args.q_length": "q_length", "args.head_dim": "head_dim", "args.dtype": "dtype", "args.k_strides[0]": "args.k_strides[0]", "args.k_strides[1]": "args.k_strides[1]", "args.k_strides[2]": "args.k_strides[2]", "args.kv_heads": "kv_heads", "args.kv_length": "kv_length", "args.v_strides[0]": "args.v_strides[0]", "args.v_strides[1]": "args.v_strides[1]", "args.v_strides[2]": "args.v_strides[2]", "args.out_strides[0]": "args.out_strides[0]", "args.out_strides[1]": "args.out_strides[1]", "args.out_strides[2]": "args.out_strides[2]", "args.out_dtype": "out_dtype", "args.bias_strides[0]": "args.bias_strides[0]", "args.bias_strides[1]": "args.bias_strides[1]", "args.bias_strides[2]": "args.bias_strides[2]", "args.bias_strides[3]": "args.bias_strides[3]", "args.bias_dtype": "bias_dtype"},
@@ -137,6 +142,11 @@ def attention(
     dropout_offset: int | None = None,
     fp8_mode: _abi.Fp8Mode | None = None,
     solver: str | None = None,
+    value_dim: int | None = None,
+    tree_words: int | None = None,
+    attention_chunk: int | None = None,
+    alibi_symmetric: bool | None = None,
+    batch_invariant: bool | None = None,
 ) -> Any:
     """Softmax attention, forward. The last query lines up with the last key. Returns `out`.
 
@@ -156,7 +166,8 @@ def attention(
         `slope * (key's position - query's position)`.
     sinks: f32 `[q_heads]`. In C: NULL, or for each query head a score that joins the softmax and has no value.
     dropout_state: u64 `[2]`. In C: NULL, or a seed and an offset in the stream's memory, to use instead of those.
-    descale_q: f32 `[...1]`. In C: One value each, in the stream's memory. NULL means 1.
+    descale_q: f32 `[...1]`. In C: In the stream's memory: one value each, unless the first three are given strides.
+        NULL means 1.
     descale_k: f32 `[...1]`.
     descale_v: f32 `[...1]`.
     descale_s: f32 `[...1]`.
@@ -179,8 +190,17 @@ def attention(
     dropout_offset: The struct's `dropout_offset`.
     fp8_mode: Required for FP8. This and the next eight pointers are for FP8 alone.
     solver: The name of a solver to force.
+    value_dim: The size of a head of v and of out, at most 2048, or 0 for `head_dim`. Where the values are the first
+        elements of the keys, give v the pointer and the strides of k.
+    tree_words: The struct's `tree_words`.
+    attention_chunk: If not 0, a query at position p sees only keys at a position k with
+        `k / attention_chunk == p / attention_chunk`, and none if p is negative. The other masks still apply.
+    alibi_symmetric: If not 0, a score gains `-slope * |key's position - query's position|` instead.
+    batch_invariant: If not 0, a token's output has the same bits in prefill, whole or in chunks, and in decoding:
+        in any batch, paged or not, and with any workspace. The types, head sizes, options, alignment and device must be
+        the same, and there can be no dropout.
     """
-    return _ATTENTION.run((q, log_sum_exp, row_max, row_inverse_sum, k, v, out, bias, kv_lengths, alibi_slopes, sinks, dropout_state, descale_q, descale_k, descale_v, descale_s, scale_s, scale_o, amax_s, amax_o,), (scale, max_q_length, max_kv_length, causal, softcap, window_left, window_right, dropout, dropout_seed, dropout_offset, fp8_mode, solver, out_dtype,))
+    return _ATTENTION.run((q, log_sum_exp, row_max, row_inverse_sum, k, v, out, bias, kv_lengths, alibi_slopes, sinks, dropout_state, descale_q, descale_k, descale_v, descale_s, scale_s, scale_o, amax_s, amax_o,), (scale, max_q_length, max_kv_length, causal, softcap, window_left, window_right, dropout, dropout_seed, dropout_offset, fp8_mode, solver, value_dim, tree_words, attention_chunk, alibi_symmetric, batch_invariant, out_dtype,))
 
 
 _PACKED_ATTENTION = Form(
@@ -226,6 +246,11 @@ _PACKED_ATTENTION = Form(
         Setting("args.dropout_offset", "u64", False),
         Setting("args.fp8_mode", "mxp_fp8_mode", False),
         Setting("args.solver", "str", False),
+        Setting("args.value_dim", "i64", False),
+        Setting("args.tree_words", "i64", False),
+        Setting("args.attention_chunk", "i64", False),
+        Setting("args.alibi_symmetric", "bool", False),
+        Setting("args.batch_invariant", "bool", False),
     ],
     givens=["out_dtype"],
     stores={"args.q_strides[2]": "args.q_strides[2]", "args.q_strides[1]": "args.q_strides[1]", "args.q_length": "q_length", "args.q_heads": "q_heads", "args.head_dim": "head_dim", "args.dtype": "dtype", "args.k_strides[2]": "args.k_strides[2]", "args.k_strides[1]": "args.k_strides[1]", "args.kv_length": "kv_length", "args.kv_heads": "kv_heads", "args.v_strides[2]": "args.v_strides[2]", "args.v_strides[1]": "args.v_strides[1]", "args.batch": "batch", "args.out_strides[2]": "args.out_strides[2]", "args.out_strides[1]": "args.out_strides[1]", "args.out_dtype": "out_dtype"},
@@ -269,6 +294,11 @@ def packed_attention(
     dropout_offset: int | None = None,
     fp8_mode: _abi.Fp8Mode | None = None,
     solver: str | None = None,
+    value_dim: int | None = None,
+    tree_words: int | None = None,
+    attention_chunk: int | None = None,
+    alibi_symmetric: bool | None = None,
+    batch_invariant: bool | None = None,
 ) -> Any:
     """Softmax attention over sequences that lie end to end. Returns `out`.
 
@@ -288,7 +318,8 @@ def packed_attention(
         `slope * (key's position - query's position)`.
     sinks: f32 `[q_heads]`. In C: NULL, or for each query head a score that joins the softmax and has no value.
     dropout_state: u64 `[2]`. In C: NULL, or a seed and an offset in the stream's memory, to use instead of those.
-    descale_q: f32 `[...1]`. In C: One value each, in the stream's memory. NULL means 1.
+    descale_q: f32 `[...1]`. In C: In the stream's memory: one value each, unless the first three are given strides.
+        NULL means 1.
     descale_k: f32 `[...1]`.
     descale_v: f32 `[...1]`.
     descale_s: f32 `[...1]`.
@@ -311,8 +342,17 @@ def packed_attention(
     dropout_offset: The struct's `dropout_offset`.
     fp8_mode: Required for FP8. This and the next eight pointers are for FP8 alone.
     solver: The name of a solver to force.
+    value_dim: The size of a head of v and of out, at most 2048, or 0 for `head_dim`. Where the values are the first
+        elements of the keys, give v the pointer and the strides of k.
+    tree_words: The struct's `tree_words`.
+    attention_chunk: If not 0, a query at position p sees only keys at a position k with
+        `k / attention_chunk == p / attention_chunk`, and none if p is negative. The other masks still apply.
+    alibi_symmetric: If not 0, a score gains `-slope * |key's position - query's position|` instead.
+    batch_invariant: If not 0, a token's output has the same bits in prefill, whole or in chunks, and in decoding:
+        in any batch, paged or not, and with any workspace. The types, head sizes, options, alignment and device must be
+        the same, and there can be no dropout.
     """
-    return _PACKED_ATTENTION.run((q, log_sum_exp, row_max, row_inverse_sum, k, v, cu_seqlens_q, cu_seqlens_kv, out, kv_lengths, alibi_slopes, sinks, dropout_state, descale_q, descale_k, descale_v, descale_s, scale_s, scale_o, amax_s, amax_o,), (scale, max_q_length, max_kv_length, causal, softcap, window_left, window_right, dropout, dropout_seed, dropout_offset, fp8_mode, solver, out_dtype,))
+    return _PACKED_ATTENTION.run((q, log_sum_exp, row_max, row_inverse_sum, k, v, cu_seqlens_q, cu_seqlens_kv, out, kv_lengths, alibi_slopes, sinks, dropout_state, descale_q, descale_k, descale_v, descale_s, scale_s, scale_o, amax_s, amax_o,), (scale, max_q_length, max_kv_length, causal, softcap, window_left, window_right, dropout, dropout_seed, dropout_offset, fp8_mode, solver, value_dim, tree_words, attention_chunk, alibi_symmetric, batch_invariant, out_dtype,))
 
 
 _PAGED_ATTENTION = Form(
@@ -359,6 +399,11 @@ _PAGED_ATTENTION = Form(
         Setting("args.dropout_offset", "u64", False),
         Setting("args.fp8_mode", "mxp_fp8_mode", False),
         Setting("args.solver", "str", False),
+        Setting("args.value_dim", "i64", False),
+        Setting("args.tree_words", "i64", False),
+        Setting("args.attention_chunk", "i64", False),
+        Setting("args.alibi_symmetric", "bool", False),
+        Setting("args.batch_invariant", "bool", False),
     ],
     givens=["out_dtype"],
     stores={"cache.dtype": "cache_dtype", "cache.heads": "kv_heads", "args.q_strides[0]": "args.q_strides[0]", "args.q_strides[1]": "args.q_strides[1]", "args.q_strides[2]": "args.q_strides[2]", "args.batch": "batch", "args.q_heads": "q_heads", "args.q_length": "q_length", "args.head_dim": "head_dim", "cache.head_dim": "head_dim", "args.dtype": "dtype", "cache.k_strides[0]": "cache.k_strides[0]", "cache.k_strides[1]": "cache.k_strides[1]", "cache.k_strides[2]": "cache.k_strides[2]", "cache.pages": "pages", "args.kv_heads": "kv_heads", "cache.page_size": "page_size", "cache.v_strides[0]": "cache.v_strides[0]", "cache.v_strides[1]": "cache.v_strides[1]", "cache.v_strides[2]": "cache.v_strides[2]", "args.block_table_stride": "args.block_table_stride", "args.table_pages": "table_pages", "args.out_strides[0]": "args.out_strides[0]", "args.out_strides[1]": "args.out_strides[1]", "args.out_strides[2]": "args.out_strides[2]", "args.out_dtype": "out_dtype"},
@@ -403,6 +448,11 @@ def paged_attention(
     dropout_offset: int | None = None,
     fp8_mode: _abi.Fp8Mode | None = None,
     solver: str | None = None,
+    value_dim: int | None = None,
+    tree_words: int | None = None,
+    attention_chunk: int | None = None,
+    alibi_symmetric: bool | None = None,
+    batch_invariant: bool | None = None,
 ) -> Any:
     """Softmax attention over a paged cache. Returns `out`.
 
@@ -423,7 +473,8 @@ def paged_attention(
         `slope * (key's position - query's position)`.
     sinks: f32 `[q_heads]`. In C: NULL, or for each query head a score that joins the softmax and has no value.
     dropout_state: u64 `[2]`. In C: NULL, or a seed and an offset in the stream's memory, to use instead of those.
-    descale_q: f32 `[...1]`. In C: One value each, in the stream's memory. NULL means 1.
+    descale_q: f32 `[...1]`. In C: In the stream's memory: one value each, unless the first three are given strides.
+        NULL means 1.
     descale_k: f32 `[...1]`.
     descale_v: f32 `[...1]`.
     descale_s: f32 `[...1]`.
@@ -446,8 +497,17 @@ def paged_attention(
     dropout_offset: The struct's `dropout_offset`.
     fp8_mode: Required for FP8. This and the next eight pointers are for FP8 alone.
     solver: The name of a solver to force.
+    value_dim: The size of a head of v and of out, at most 2048, or 0 for `head_dim`. Where the values are the first
+        elements of the keys, give v the pointer and the strides of k.
+    tree_words: The struct's `tree_words`.
+    attention_chunk: If not 0, a query at position p sees only keys at a position k with
+        `k / attention_chunk == p / attention_chunk`, and none if p is negative. The other masks still apply.
+    alibi_symmetric: If not 0, a score gains `-slope * |key's position - query's position|` instead.
+    batch_invariant: If not 0, a token's output has the same bits in prefill, whole or in chunks, and in decoding:
+        in any batch, paged or not, and with any workspace. The types, head sizes, options, alignment and device must be
+        the same, and there can be no dropout.
     """
-    return _PAGED_ATTENTION.run((q, log_sum_exp, row_max, row_inverse_sum, k_cache, v_cache, block_table, kv_lengths, k_scale, v_scale, out, alibi_slopes, sinks, dropout_state, descale_q, descale_k, descale_v, descale_s, scale_s, scale_o, amax_s, amax_o,), (scale, max_q_length, max_kv_length, causal, softcap, window_left, window_right, dropout, dropout_seed, dropout_offset, fp8_mode, solver, out_dtype,))
+    return _PAGED_ATTENTION.run((q, log_sum_exp, row_max, row_inverse_sum, k_cache, v_cache, block_table, kv_lengths, k_scale, v_scale, out, alibi_slopes, sinks, dropout_state, descale_q, descale_k, descale_v, descale_s, scale_s, scale_o, amax_s, amax_o,), (scale, max_q_length, max_kv_length, causal, softcap, window_left, window_right, dropout, dropout_seed, dropout_offset, fp8_mode, solver, value_dim, tree_words, attention_chunk, alibi_symmetric, batch_invariant, out_dtype,))
 
 
 _PACKED_PAGED_ATTENTION = Form(
@@ -495,6 +555,11 @@ _PACKED_PAGED_ATTENTION = Form(
         Setting("args.dropout_offset", "u64", False),
         Setting("args.fp8_mode", "mxp_fp8_mode", False),
         Setting("args.solver", "str", False),
+        Setting("args.value_dim", "i64", False),
+        Setting("args.tree_words", "i64", False),
+        Setting("args.attention_chunk", "i64", False),
+        Setting("args.alibi_symmetric", "bool", False),
+        Setting("args.batch_invariant", "bool", False),
     ],
     givens=["out_dtype"],
     stores={"cache.dtype": "cache_dtype", "cache.heads": "kv_heads", "args.q_strides[2]": "args.q_strides[2]", "args.q_strides[1]": "args.q_strides[1]", "args.q_length": "q_length", "args.q_heads": "q_heads", "args.head_dim": "head_dim", "cache.head_dim": "head_dim", "args.dtype": "dtype", "cache.k_strides[0]": "cache.k_strides[0]", "cache.k_strides[1]": "cache.k_strides[1]", "cache.k_strides[2]": "cache.k_strides[2]", "cache.pages": "pages", "args.kv_heads": "kv_heads", "cache.page_size": "page_size", "cache.v_strides[0]": "cache.v_strides[0]", "cache.v_strides[1]": "cache.v_strides[1]", "cache.v_strides[2]": "cache.v_strides[2]", "args.block_table_stride": "args.block_table_stride", "args.batch": "batch", "args.table_pages": "table_pages", "args.out_strides[2]": "args.out_strides[2]", "args.out_strides[1]": "args.out_strides[1]", "args.out_dtype": "out_dtype"},
@@ -540,6 +605,11 @@ def packed_paged_attention(
     dropout_offset: int | None = None,
     fp8_mode: _abi.Fp8Mode | None = None,
     solver: str | None = None,
+    value_dim: int | None = None,
+    tree_words: int | None = None,
+    attention_chunk: int | None = None,
+    alibi_symmetric: bool | None = None,
+    batch_invariant: bool | None = None,
 ) -> Any:
     """Softmax attention over a paged cache, for queries that lie end to end. Returns `out`.
 
@@ -561,7 +631,8 @@ def packed_paged_attention(
         `slope * (key's position - query's position)`.
     sinks: f32 `[q_heads]`. In C: NULL, or for each query head a score that joins the softmax and has no value.
     dropout_state: u64 `[2]`. In C: NULL, or a seed and an offset in the stream's memory, to use instead of those.
-    descale_q: f32 `[...1]`. In C: One value each, in the stream's memory. NULL means 1.
+    descale_q: f32 `[...1]`. In C: In the stream's memory: one value each, unless the first three are given strides.
+        NULL means 1.
     descale_k: f32 `[...1]`.
     descale_v: f32 `[...1]`.
     descale_s: f32 `[...1]`.
@@ -584,8 +655,17 @@ def packed_paged_attention(
     dropout_offset: The struct's `dropout_offset`.
     fp8_mode: Required for FP8. This and the next eight pointers are for FP8 alone.
     solver: The name of a solver to force.
+    value_dim: The size of a head of v and of out, at most 2048, or 0 for `head_dim`. Where the values are the first
+        elements of the keys, give v the pointer and the strides of k.
+    tree_words: The struct's `tree_words`.
+    attention_chunk: If not 0, a query at position p sees only keys at a position k with
+        `k / attention_chunk == p / attention_chunk`, and none if p is negative. The other masks still apply.
+    alibi_symmetric: If not 0, a score gains `-slope * |key's position - query's position|` instead.
+    batch_invariant: If not 0, a token's output has the same bits in prefill, whole or in chunks, and in decoding:
+        in any batch, paged or not, and with any workspace. The types, head sizes, options, alignment and device must be
+        the same, and there can be no dropout.
     """
-    return _PACKED_PAGED_ATTENTION.run((q, log_sum_exp, row_max, row_inverse_sum, k_cache, v_cache, block_table, kv_lengths, k_scale, v_scale, cu_seqlens_q, out, alibi_slopes, sinks, dropout_state, descale_q, descale_k, descale_v, descale_s, scale_s, scale_o, amax_s, amax_o,), (scale, max_q_length, max_kv_length, causal, softcap, window_left, window_right, dropout, dropout_seed, dropout_offset, fp8_mode, solver, out_dtype,))
+    return _PACKED_PAGED_ATTENTION.run((q, log_sum_exp, row_max, row_inverse_sum, k_cache, v_cache, block_table, kv_lengths, k_scale, v_scale, cu_seqlens_q, out, alibi_slopes, sinks, dropout_state, descale_q, descale_k, descale_v, descale_s, scale_s, scale_o, amax_s, amax_o,), (scale, max_q_length, max_kv_length, causal, softcap, window_left, window_right, dropout, dropout_seed, dropout_offset, fp8_mode, solver, value_dim, tree_words, attention_chunk, alibi_symmetric, batch_invariant, out_dtype,))
 
 
 _CAUSAL_DOT_PRODUCT = Form(
@@ -2344,6 +2424,7 @@ _CACHE_WRITE = Form(
     ],
     settings=[
         Setting("args.solver", "str", False),
+        Setting("cache.value_dim", "i64", False),
     ],
     givens=[],
     stores={"cache.dtype": "cache_dtype", "cache.heads": "kv_heads", "args.k_strides[0]": "args.k_strides[0]", "args.k_strides[1]": "args.k_strides[1]", "args.tokens": "tokens", "cache.head_dim": "head_dim", "args.dtype": "dtype", "args.v_strides[0]": "args.v_strides[0]", "args.v_strides[1]": "args.v_strides[1]", "cache.k_strides[0]": "cache.k_strides[0]", "cache.k_strides[1]": "cache.k_strides[1]", "cache.k_strides[2]": "cache.k_strides[2]", "cache.pages": "pages", "cache.page_size": "page_size", "cache.v_strides[0]": "cache.v_strides[0]", "cache.v_strides[1]": "cache.v_strides[1]", "cache.v_strides[2]": "cache.v_strides[2]", "args.block_table_stride": "args.block_table_stride", "args.sequences": "sequences", "args.table_pages": "table_pages"},
@@ -2364,6 +2445,7 @@ def cache_write(
     cu_seqlens: Array | None = None,
     lengths: Array | None = None,
     solver: str | None = None,
+    value_dim: int | None = None,
 ) -> None:
     """Stores new tokens' keys and values in a paged cache, at `slots` or where `block_table` and `lengths` say.
 
@@ -2382,8 +2464,10 @@ def cache_write(
     lengths: i32 `[sequences]`. In C: Each sequence's length with these tokens, which are its last. With
         `cu_seqlens`, NULL means that they are all of it.
     solver: The name of a solver to force.
+    value_dim: The size of a value's head, or 0 for `head_dim`. Where the values are the first elements of the keys,
+        give v the pointer, the strides and the scale of k.
     """
-    _CACHE_WRITE.run((k, v, k_cache, v_cache, k_scale, v_scale, slots, block_table, cu_seqlens, lengths,), (solver,))
+    _CACHE_WRITE.run((k, v, k_cache, v_cache, k_scale, v_scale, slots, block_table, cu_seqlens, lengths,), (solver, value_dim,))
 
 
 _ROPE_CACHE_WRITE = Form(
@@ -2413,6 +2497,7 @@ _ROPE_CACHE_WRITE = Form(
         Setting("args.solver", "str", False),
         Setting("rope.interleaved", "bool", False),
         Setting("rope.high_precision", "bool", False),
+        Setting("cache.value_dim", "i64", False),
     ],
     givens=[],
     stores={"cache.dtype": "cache_dtype", "cache.heads": "kv_heads", "rope.heads": "q_heads", "rope.x_strides[0]": "rope.x_strides[0]", "rope.x_strides[1]": "rope.x_strides[1]", "args.tokens": "tokens", "rope.tokens": "tokens", "rope.head_dim": "head_dim", "cache.head_dim": "head_dim", "args.dtype": "dtype", "rope.dtype": "dtype", "args.k_strides[0]": "args.k_strides[0]", "args.k_strides[1]": "args.k_strides[1]", "args.v_strides[0]": "args.v_strides[0]", "args.v_strides[1]": "args.v_strides[1]", "cache.k_strides[0]": "cache.k_strides[0]", "cache.k_strides[1]": "cache.k_strides[1]", "cache.k_strides[2]": "cache.k_strides[2]", "cache.pages": "pages", "cache.page_size": "page_size", "cache.v_strides[0]": "cache.v_strides[0]", "cache.v_strides[1]": "cache.v_strides[1]", "cache.v_strides[2]": "cache.v_strides[2]", "args.block_table_stride": "args.block_table_stride", "args.sequences": "sequences", "args.table_pages": "table_pages", "rope.table_stride": "rope.table_stride", "rope.table_rows": "table_rows", "rope.width": "width", "rope.table_dtype": "table_dtype"},
@@ -2439,6 +2524,7 @@ def rope_cache_write(
     solver: str | None = None,
     interleaved: bool | None = None,
     high_precision: bool | None = None,
+    value_dim: int | None = None,
 ) -> None:
     """A cache write that also applies RoPE: to `q` in place, and to the keys on their way.
 
@@ -2464,8 +2550,10 @@ def rope_cache_write(
     interleaved: Non-zero pairs elements 2i and 2i + 1. Otherwise i pairs with `i + width / 2`.
     high_precision: Non-zero computes in f32 and rounds once. Otherwise each product and then the sum is rounded to
         x's type, as transformers does.
+    value_dim: The size of a value's head, or 0 for `head_dim`. Where the values are the first elements of the keys,
+        give v the pointer, the strides and the scale of k.
     """
-    _ROPE_CACHE_WRITE.run((q, k, v, k_cache, v_cache, k_scale, v_scale, slots, block_table, cu_seqlens, lengths, cos, sin, positions,), (solver, interleaved, high_precision,))
+    _ROPE_CACHE_WRITE.run((q, k, v, k_cache, v_cache, k_scale, v_scale, slots, block_table, cu_seqlens, lengths, cos, sin, positions,), (solver, interleaved, high_precision, value_dim,))
 
 
 _ARGMAX = Form(

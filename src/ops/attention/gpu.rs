@@ -1,25 +1,20 @@
-//! Launches the attention kernels.
+//! Launches the attention kernels: any copies and the schedule, attention itself, and the merge of its splits.
 
 use super::params::*;
-use super::plan::{Kernel, Plan};
+use super::plan::{Choice, Kernel, Plan};
 use super::problem::Problem;
-use crate::base::extent::{Axis, ceil_div};
+use super::tma::{self, NO_COPY};
+use crate::base::extent::ceil_div;
 use crate::base::{DType, Result};
 use crate::runtime::Grid;
-use crate::runtime::gpu::{Queue, TmaTensor};
-use crate::runtime::tensor_map::params::TensorMap;
+use crate::runtime::gpu::Queue;
 use kernels::{
-    merge, prepare, simt, sm80_decode, sm80_options, sm80_plain, sm90_fast, sm90_options, sm90_plain, sm90_strict,
+    merge, prepare, schedule, simt, sm80_decode, sm80_options, sm80_plain, sm80_wide, sm90_fast, sm90_options,
+    sm90_plain, sm90_strict, sm90_wide,
 };
 use std::ptr::null_mut;
 
 include_kernels!("attention");
-
-const NO_COPY: TensorCopy = TensorCopy {
-    to: Tensor { base: null_mut(), pitches: [0; 3], chunk_pitch: 16 },
-    tiling: Tiling { rows: 1, pack: 1, head_groups: 1, varlen: false, tiles: 1 },
-    blocks: 0,
-};
 
 /// # Safety
 /// The amax pointers are NULL, or in the queue's memory.
@@ -40,124 +35,117 @@ pub unsafe fn run(
     attention: Attention,
     mut workspace: *mut u8,
 ) -> Result<()> {
-    let Plan { kernel, tiling, splits, block, workspace: bytes } = *plan;
+    let Choice { kernel, dim, block, tiling, .. } = plan.choice;
     let mut take = |bytes: i64| {
         let part = if bytes == 0 { null_mut() } else { workspace };
         workspace = workspace.wrapping_add(bytes as usize);
         part
     };
-    let copies_at = [take(bytes.q), take(bytes.k), take(bytes.v)];
-    let promoted = take(bytes.promoted).cast::<f32>();
-    let outputs = take(bytes.partials).cast::<f32>();
-    let width = problem.width();
-    let output_count = if splits > 1 { problem.queries.all * problem.heads() * splits * width } else { 0 };
-    let statistics = outputs.wrapping_add(output_count as usize);
-    let partials = Partials { splits: splits as i32, width: width as i32, statistics, outputs };
-    let params = AttentionParams { attention, tiling, partials };
-    let blocks = tiling.all_head_groups(problem.sequences) * tiling.tiles * splits;
-    let variant = (problem.padded_dim() as i32, problem.half_type());
+    let copies = tma::copies(problem, kernel, plan.workspace.copies.map(&mut take));
+    let promoted = take(plan.workspace.promoted).cast::<f32>();
+    let entries = take(plan.workspace.schedule).cast::<Scheduled>();
+    let outputs = take(plan.workspace.partials).cast::<f32>();
+    let width = problem.partial_width();
+    let statistics = outputs.wrapping_add((plan.slots * width) as usize);
+    let extra_items = plan.schedule.map_or(0, |limits| limits.extra_items.into());
+    let params = AttentionParams {
+        attention,
+        tiling,
+        partials: Partials { splits: plan.splits as i32, width: width as i32, statistics, outputs },
+        schedule: Schedule { entries, claimed: entries.wrapping_add(problem.sequences as usize + 1).cast() },
+        blocks: tiling.all_tiles(problem.sequences) * plan.splits + extra_items,
+        values_in_keys: problem.values_in_keys,
+    };
+
+    let prologue = || prologue(queue, problem, plan, &params, copies);
     let portable = |kernel, col_tiles| {
-        reset_amax(queue, &attention)?;
-        queue.launch(kernel, Grid { tiles: [blocks, col_tiles, 1], block }, &params)
+        prologue()?;
+        queue.launch(kernel, Grid { tiles: [params.blocks, col_tiles, 1], block }, &params)
     };
-    let hopper = |hopper_kernel| {
-        let (copies, params) = hopper_params(queue, problem, plan, params, copies_at, promoted)?;
-        make_copies(queue, problem, kernel, &CopyParams { attention, copies })?;
-        queue.launch(hopper_kernel, Grid { tiles: [params.blocks, 1, 1], block }, &params)
+    let hopper = |kernel| {
+        let params = hopper_params(queue, problem, plan, params, &copies, promoted)?;
+        prologue()?;
+        queue.launch(kernel, Grid { tiles: [params.common.blocks, 1, 1], block }, &params)
     };
+    let variant @ (_, half) = (dim as i32, problem.half_type());
     match kernel {
         Kernel::Plain => hopper(sm90_plain::WGMMA.of(variant)?),
         Kernel::Options => hopper(sm90_options::WGMMA.of(variant)?),
         Kernel::Strict => hopper(sm90_strict::WGMMA.of(variant)?),
         Kernel::Fast => hopper(sm90_fast::WGMMA.of((variant.0, DType::E4M3))?),
+        Kernel::Wide => hopper(sm90_wide::WGMMA.of(half)?),
         Kernel::Decode if problem.kv_dtype.size() == 1 => portable(sm80_decode::DECODE_FP8.of(variant)?, 1),
         Kernel::Decode => portable(sm80_decode::DECODE.of(variant)?, 1),
         Kernel::MmaPlain => portable(sm80_plain::MMA.of(variant)?, 1),
         Kernel::MmaOptions => portable(sm80_options::MMA.of(variant)?, 1),
+        Kernel::MmaWide => portable(sm80_wide::MMA.of(half)?, 1),
         Kernel::Simt => {
             let scores = if problem.needs_f64() { DType::F64 } else { DType::F32 };
-            portable(simt::SIMT.of(scores)?, ceil_div(problem.head_dim, SIMT_COLS.into()))
+            portable(simt::SIMT.of(scores)?, ceil_div(problem.value_dim, SIMT_COLS.into()))
         }
     }?;
-    if splits == 1 {
-        return Ok(());
-    }
-    let tiling = Tiling::new(problem.queries, problem.sequences, problem.heads(), 1, 1);
-    let tiles =
-        [tiling.all_head_groups(problem.sequences) * tiling.tiles, ceil_div(problem.head_dim, MERGE_COLS.into()), 1];
-    let threads = 32 * ceil_div(splits, MERGE_SPLITS_PER_WARP.into()) as i32;
-    queue.launch(&merge::MERGE, Grid::new(tiles, threads), &AttentionParams { tiling, ..params })
+    if plan.slots == 0 { Ok(()) } else { merge_splits(queue, problem, plan, params) }
+}
+
+/// The copies and the schedule. Either's kernel also resets the amax values.
+///
+/// # Safety
+/// As for [`run`].
+unsafe fn prologue(
+    queue: &Queue,
+    problem: &Problem,
+    plan: &Plan,
+    common: &AttentionParams,
+    copies: [TensorCopy; 3],
+) -> Result<()> {
+    let params = CopyParams { attention: common.attention, copies };
+    match copies.iter().map(|copy| copy.blocks).fold(0, i64::max) {
+        0 if plan.schedule.is_some() => Ok(()),
+        0 => reset_amax(queue, &common.attention),
+        blocks if plan.choice.kernel == Kernel::Fast => {
+            queue.launch(&prepare::TRANSPOSE, Grid::new([blocks, 1, 1], plan.choice.dim as i32), &params)
+        }
+        blocks => queue.launch(prepare::WIDEN.of(problem.half_type())?, Grid::new([blocks, 3, 1], COPY_THREADS), &params),
+    }?;
+    let Some(limits) = plan.schedule else { return Ok(()) };
+    let params = ScheduleParams { common: *common, limits, merge_rows: merge_rows(queue, problem, plan) };
+    let blocks = ceil_div(problem.sequences + 1, (SCHEDULE_THREADS / 32).into());
+    queue.launch(&schedule::SCHEDULE, Grid::new([blocks, 1, 1], SCHEDULE_THREADS), &params)
+}
+
+/// The queries of one of the merge's tiles: one for each warp, or up to four if the tiles would take several waves.
+fn merge_rows(queue: &Queue, problem: &Problem, plan: &Plan) -> i32 {
+    let queries = (problem.queries.all * problem.heads()).min(plan.slots / 2);
+    let warps = MERGE_THREADS / 32;
+    let resident_warps = queue.device().multiprocessors * i64::from(MERGE_CTAS_PER_SM * warps);
+    warps * ceil_div(queries, resident_warps).clamp(1, 4) as i32
 }
 
 /// # Safety
 /// As for [`run`].
-unsafe fn make_copies(queue: &Queue, problem: &Problem, kernel: Kernel, params: &CopyParams) -> Result<()> {
-    match params.copies.iter().map(|copy| copy.blocks).fold(0, i64::max) {
-        0 => reset_amax(queue, &params.attention),
-        blocks if kernel == Kernel::Fast => {
-            queue.launch(&prepare::TRANSPOSE, Grid::new([blocks, 1, 1], problem.padded_dim() as i32), params)
-        }
-        blocks => {
-            queue.launch(prepare::WIDEN.of(problem.half_type())?, Grid::new([blocks, 3, 1], COPY_THREADS), params)
-        }
-    }
+unsafe fn merge_splits(queue: &Queue, problem: &Problem, plan: &Plan, params: AttentionParams) -> Result<()> {
+    let tiling = problem.query_tiling(params.tiling.pack.into(), merge_rows(queue, problem, plan));
+    let most = if plan.schedule.is_some() { queue.device().multiprocessors * i64::from(MERGE_CTAS_PER_SM) } else { i64::MAX };
+    let blocks = tiling.all_tiles(problem.sequences).min(most);
+    let grid = Grid::new([blocks, ceil_div(problem.value_dim, MERGE_COLS.into()), 1], MERGE_THREADS);
+    queue.launch(&merge::MERGE, grid, &AttentionParams { tiling, blocks, ..params })
 }
 
-/// The copies of q, k and v that go to those of the `places` that are not NULL, and the arguments of the Hopper kernel.
 fn hopper_params(
     queue: &Queue,
     problem: &Problem,
-    &Plan { kernel, tiling, splits, .. }: &Plan,
+    plan: &Plan,
     mut common: AttentionParams,
-    places: [*mut u8; 3],
+    copies: &[TensorCopy; 3],
     promoted: *mut f32,
-) -> Result<([TensorCopy; 3], HopperParams)> {
-    let a = &mut common.attention;
-    let sequences = problem.sequences;
-    let fast = kernel == Kernel::Fast;
-    let (size, keys) = match kernel {
-        Kernel::Fast => (1, TRANSPOSED_KEYS),
-        Kernel::Options => (2, HOPPER_OPTIONS_BLOCK_N[problem.size_class()]),
-        _ => (2, HOPPER_BLOCK_N[problem.size_class()]),
-    };
-    let mut copies = [NO_COPY; 3];
-    let mut maps = [TensorMap::UNUSED; 3];
-    let axis = |pitch: i64, length| Axis::unnamed(pitch / size, length);
+) -> Result<HopperParams> {
+    let Choice { tiling, resident, box_keys, .. } = plan.choice;
+    let maps = tma::maps(queue, problem, &plan.choice, &mut common.attention, copies)?;
+    let paired = problem.triangular && !tiling.varlen && plan.schedule.is_none() && common.blocks > resident;
+    let units = if paired { common.blocks / tiling.tiles * ceil_div(tiling.tiles, 2) } else { common.blocks };
+    // Lengths that differ, with no schedule, are left to the GPU's own scheduler of CTAs.
+    let uneven = problem.ragged && problem.sequences > 1 && plan.schedule.is_none();
+    common.blocks = if uneven && promoted.is_null() { units } else { units.min(resident) };
     let v_tiling = problem.transposed_tiling();
-    let sides = [
-        (&mut a.q, problem.queries, problem.heads(), tiling.rows),
-        (&mut a.k, problem.keys, problem.kv_heads, keys),
-        (&mut a.v, problem.keys, problem.kv_heads, keys),
-    ];
-    for (i, (tensor, tokens, heads, rows)) in sides.into_iter().enumerate() {
-        let to = Tensor { base: places[i], ..NO_COPY.to };
-        let tiles = if fast && !to.base.is_null() {
-            copies[i] =
-                TensorCopy { to, tiling: v_tiling, blocks: v_tiling.all_head_groups(sequences) * v_tiling.tiles };
-            let row = i64::from(keys);
-            let axes = [axis(row, problem.head_dim), axis(row * problem.head_dim, copies[i].blocks), axis(0, 1)];
-            TmaTensor::new(to.base, 1, row, axes, problem.padded_dim())
-        } else {
-            if !to.base.is_null() {
-                let token = 2 * problem.width();
-                let tiling = Tiling::new(tokens, sequences, heads, 1, WIDENED_TOKENS);
-                let head = token * tokens.places();
-                *tensor = Tensor { pitches: [if tokens.packed { 0 } else { heads * head }, head, token], ..to };
-                copies[i] =
-                    TensorCopy { to: *tensor, tiling, blocks: tiling.all_head_groups(sequences) * tiling.tiles };
-            }
-            let [sequence, head, token] = tensor.pitches;
-            let axes = [axis(token, tokens.places()), axis(head, heads), axis(sequence, sequences)];
-            TmaTensor::new(tensor.base, size, problem.head_dim, axes, rows.into())
-        };
-        maps[i] = queue.encode_tensor_map(&tiles)?;
-    }
-    let head_groups = tiling.all_head_groups(sequences) * splits;
-    let resident = queue.device().multiprocessors;
-    let paired = problem.triangular && !tiling.varlen && head_groups * tiling.tiles > resident;
-    let units = head_groups * if paired { ceil_div(tiling.tiles, 2) } else { tiling.tiles };
-    // Where only the GPU knows the lengths, its hardware scheduler balances the blocks.
-    let blocks = if problem.ragged && promoted.is_null() { units } else { units.min(resident) };
-    let tma_keys = problem.keys.places() as i32;
-    Ok((copies, HopperParams { maps, common, units, blocks, paired, tma_keys, v_tiling, promoted }))
+    Ok(HopperParams { maps, common, units, paired, box_keys: box_keys as i32, v_tiling, promoted })
 }

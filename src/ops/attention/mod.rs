@@ -10,6 +10,8 @@ mod problem;
 mod request;
 mod scoring;
 mod sequence;
+#[cfg(feature = "cuda")]
+mod tma;
 
 pub use problem::{Mode, Problem, Tokens};
 pub use request::{

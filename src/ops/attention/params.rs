@@ -6,15 +6,21 @@ use crate::runtime::tensor_map::params::TensorMap;
 /// Room for a CTA's mbarriers and work tiles, after its tiles of Q, K and V.
 pub const CONTROL_BYTES: i32 = 1024;
 pub const MAX_SPLITS: i32 = 64;
-/// The splits that each warp of the split-KV merge takes, and the columns that each CTA does.
-pub const MERGE_SPLITS_PER_WARP: i32 = 8;
+/// The M of `wgmma`, and so one consumer warpgroup's rows.
+pub const WARPGROUP_ROWS: i32 = 64;
+
+pub const SCHEDULE_THREADS: i32 = 512;
+/// The kernel that makes a schedule holds all its sequences in shared memory.
+pub const MAX_SCHEDULED_SEQUENCES: i32 = 2048;
+pub const MERGE_THREADS: i32 = 256;
 pub const MERGE_COLS: i32 = 128;
+pub const MERGE_CTAS_PER_SM: i32 = 2;
 
 pub const DECODE_THREADS: i32 = 128;
 pub const DECODE_ROWS: i32 = 8;
 pub const MMA_THREADS: i32 = 128;
-/// A tile's rows, for heads of up to 64, 128 and 256, and with the rare options.
-pub const MMA_BLOCK_M: [i32; 3] = [128, 128, 64];
+/// A tile's rows, for heads of up to 64, 128, 192 and 256, and with the rare options.
+pub const MMA_BLOCK_M: [i32; 4] = [128, 128, 64, 64];
 pub const MMA_OPTIONS_BLOCK_M: i32 = 64;
 pub const MMA_BLOCK_N: i32 = 64;
 pub const SIMT_THREADS: i32 = 256;
@@ -24,12 +30,23 @@ pub const COPY_THREADS: i32 = 256;
 pub const WIDENED_TOKENS: i32 = 32;
 pub const TRANSPOSED_KEYS: i32 = 128;
 /// The consumer warpgroups, of 64 rows each, in the same way, and the keys in an n-block of 16-bit values.
-pub const HOPPER_WARPGROUPS: [i32; 3] = [3, 2, 2];
+pub const HOPPER_WARPGROUPS: [i32; 4] = [3, 2, 2, 2];
 pub const HOPPER_OPTIONS_WARPGROUPS: i32 = 2;
-pub const HOPPER_BLOCK_N: [i32; 3] = [128, 128, 80];
-pub const HOPPER_OPTIONS_BLOCK_N: [i32; 3] = [128, 128, 64];
+pub const HOPPER_BLOCK_N: [i32; 4] = [128, 128, 128, 80];
+pub const HOPPER_OPTIONS_BLOCK_N: [i32; 4] = [128, 128, 64, 64];
 /// All that Hopper gives a block.
 pub const HOPPER_SHARED_BYTES: i32 = 227 * 1024;
+
+/// DeepSeek's keys, and their values: in prefill, and with the projections absorbed. The wide kernels take any heads up
+/// to the latter.
+pub const MLA_KEY_DIM: i32 = 192;
+pub const MLA_VALUE_DIM: i32 = 128;
+pub const WIDE_KEY_DIM: i32 = 576;
+pub const WIDE_VALUE_DIM: i32 = 512;
+pub const HOPPER_WIDE_BLOCK_N: i32 = 64;
+pub const MMA_WIDE_THREADS: i32 = 256;
+/// Both M and N.
+pub const MMA_WIDE_BLOCK: i32 = 32;
 
 /// A head's elements come in chunks of 16 bytes. Pitches count bytes.
 #[repr(C)]
@@ -160,7 +177,7 @@ pub struct Attention {
 }
 
 /// How tokens divide into tiles of `rows` rows. With GQA packing a token has `pack` rows, one for each of that many
-/// neighbouring heads.
+/// neighbouring heads, and `pack` is below 2^15.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tiling {
@@ -174,20 +191,53 @@ pub struct Tiling {
     pub tiles: i64,
 }
 
-/// Split-KV: each split takes some of a tile's keys, and leaves its results in the workspace.
-///
-/// ```text
-/// | outputs: [query, split, width] | statistics: [query, split, 2] |
-/// ```
+/// Split-KV: each split takes some of a tile's keys, and leaves each query's results in a slot of the workspace. A
+/// sequence's slots are `[head, token, split]`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Partials {
+    /// Of every tile, where there is no schedule.
     pub splits: i32,
-    /// Floats in a row of `outputs`: a multiple of 8.
+    /// Floats in a slot of `outputs`: a multiple of 8.
     pub width: i32,
-    /// For each query and split: the row max, and the row sum that is relative to it.
+    /// Each slot's row max, and the row sum that is relative to it.
     pub statistics: *mut f32,
+    /// NULL where a cluster merges the splits itself.
     pub outputs: *mut f32,
+}
+
+/// Some of the tokens along an axis.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub start: i32,
+    pub length: i32,
+}
+
+/// A sequence's place in a schedule. A *work item* is one split of one tile.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Scheduled {
+    pub first_item: i32,
+    /// Only the sequences that are split have these two.
+    pub first_merge_tile: i32,
+    pub first_slot: i32,
+    pub splits: i32,
+    pub sequence: i32,
+    /// The head groups whose keys fit in L2 together.
+    pub section: i32,
+    pub queries: Span,
+    pub keys: Span,
+}
+
+/// The order of the work, made on the GPU from the real lengths. Both are NULL where the host's plan gives the order.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Schedule {
+    /// The longest work items first. One more entry, after the last sequence's, has the totals.
+    pub entries: *mut Scheduled,
+    /// Counts the items that persistent CTAs have claimed after their first.
+    pub claimed: *mut i32,
 }
 
 #[repr(C)]
@@ -196,21 +246,47 @@ pub struct AttentionParams {
     pub attention: Attention,
     pub tiling: Tiling,
     pub partials: Partials,
+    pub schedule: Schedule,
+    /// The CTAs of a kernel in which each takes several tiles.
+    pub blocks: i64,
+    /// Whether a tile of keys also serves as its values.
+    pub values_in_keys: bool,
+}
+
+/// What a schedule may do.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ScheduleLimits {
+    /// The CTAs that the GPU runs at once.
+    pub resident: i32,
+    pub min_keys_per_split: i32,
+    pub slots: i32,
+    /// The work items that splitting may add.
+    pub extra_items: i32,
+    /// The keys, with their values, that may be in use at once and still be found in L2.
+    pub cached_keys: i32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ScheduleParams {
+    pub common: AttentionParams,
+    pub limits: ScheduleLimits,
+    pub merge_rows: i32,
 }
 
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct HopperParams {
-    /// Of q, k and v: `[sequence, head, token, head_dim]`, or for FP8's values `[tile, head_dim, key]`.
+    /// Of q, k and v. `cuda/attention/sm90_producer.cuh` has their axes.
     pub maps: [TensorMap; 3],
     pub common: AttentionParams,
-    /// A unit is a work tile, or if `paired` one from each end of a sequence, which evens out a causal mask. A CTA
-    /// takes every `blocks`th.
+    /// Without a schedule each CTA takes every `blocks`th unit. That is a work item, or if `paired` one from each end
+    /// of a sequence, which evens out a causal mask.
     pub units: i64,
-    pub blocks: i64,
     pub paired: bool,
-    /// The length of the keys' maps.
-    pub tma_keys: i32,
+    /// The keys in one TMA load, which divide an n-block and a page. With 0 K and V are gathered by `cp.async`.
+    pub box_keys: i32,
     /// The tiles of FP8's values.
     pub v_tiling: Tiling,
     /// Room for each CTA's promoted accumulators, where FP8 has none in shared memory.

@@ -59,13 +59,8 @@ pub struct Problem {
     /// The most keys that a query sees, and whether later queries see more than earlier ones.
     pub visible_keys: i64,
     pub triangular: bool,
-    /// Whether there is a bias, ALiBi, soft-capping or dropout.
+    /// Whether there is a bias, ALiBi, soft-capping, dropout or a tree.
     pub has_options: bool,
-    pub has_softcap: bool,
-    pub has_bias: bool,
-    pub has_slopes: bool,
-    pub has_dropout: bool,
-    pub has_tree: bool,
     pub batch_invariant: bool,
     pub q: Access,
     pub k: Access,
@@ -94,18 +89,8 @@ impl Problem {
         if self.dtype == DType::BF16 { self.dtype } else { DType::F16 }
     }
 
-    /// The head size of the tensor-core kernels that can take this one: 64, 128 or 256.
-    pub fn padded_dim(&self) -> i64 {
-        (self.head_dim as u64).next_power_of_two().max(64) as i64
-    }
-
     /// The queries of an average sequence.
     pub fn typical_queries(&self) -> i64 {
         ceil_div(self.queries.all, self.sequences.max(1)).min(self.queries.longest)
-    }
-
-    /// Whether the kernels with no rare option can do it.
-    pub fn is_plain(&self) -> bool {
-        !self.has_options && !self.paged && self.mode.is_none() && self.out.in_vectors
     }
 }

@@ -440,8 +440,7 @@ impl AttentionOp {
             let tma_compatible = in_order && is_tma_compatible(*base, dtype.size(), *dim, axes);
             Access { in_vectors: in_vectors(operand), tma_compatible }
         };
-        let (has_bias, has_slopes) = (self.bias.is_some(), !self.alibi.slopes.is_null());
-        let (has_softcap, has_dropout) = (self.softcap != 0.0, self.dropout.probability != 0.0);
+        let has_score_mod = self.softcap != 0.0 || self.bias.is_some() || !self.alibi.slopes.is_null();
         let same_places = v.base == k.base && v.axes.iter().zip(&k.axes).all(|(v, k)| v.stride == k.stride);
         Ok(Problem {
             dtype: self.dtype,
@@ -460,12 +459,7 @@ impl AttentionOp {
             ragged: queries.packed || keys.packed || has_lengths,
             visible_keys: self.visible_keys(queries, keys),
             triangular: window.right < queries.longest && window.left >= keys.longest / 2,
-            has_options: has_softcap || has_bias || has_slopes || has_dropout,
-            has_softcap,
-            has_bias,
-            has_slopes,
-            has_dropout,
-            has_tree: self.tree.words > 0,
+            has_options: has_score_mod || self.dropout.probability != 0.0 || self.tree.words > 0,
             batch_invariant: self.batch_invariant,
             q: input(&q),
             k: input(&k),

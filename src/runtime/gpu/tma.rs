@@ -58,6 +58,19 @@ impl Queue {
         box_bytes: i64,
         tensor: &TmaTensor<AXES>,
     ) -> Result<TensorMap> {
+        self.encode(box_bytes, 1, tensor)
+    }
+
+    /// The same with boxes that take their rows from each of `box_matrices` matrices.
+    pub fn encode_tensor_map_in_stacks_of<const AXES: usize>(
+        &self,
+        box_matrices: i64,
+        tensor: &TmaTensor<AXES>,
+    ) -> Result<TensorMap> {
+        self.encode(SWIZZLE_BYTES, box_matrices, tensor)
+    }
+
+    fn encode<const AXES: usize>(&self, box_bytes: i64, box_matrices: i64, tensor: &TmaTensor<AXES>) -> Result<TensorMap> {
         let swizzle = if box_bytes == SWIZZLE_BYTES { CU_TENSOR_MAP_SWIZZLE_128B } else { CU_TENSOR_MAP_SWIZZLE_NONE };
         let dtype = match tensor.element_size {
             1 => CU_TENSOR_MAP_DATA_TYPE_UINT8,
@@ -67,7 +80,7 @@ impl Queue {
         let mut extents = [tensor.run as u64; 5];
         extents[1..=AXES].copy_from_slice(&tensor.extents.map(|extent| extent as u64));
         let pitches = tensor.pitches.map(|pitch| pitch as u64);
-        let box_shape = [(box_bytes / tensor.element_size) as u32, tensor.box_rows as u32, 1, 1, 1];
+        let box_shape = [(box_bytes / tensor.element_size) as u32, tensor.box_rows as u32, box_matrices as u32, 1, 1];
         let mut map = MaybeUninit::<CUtensorMap>::zeroed();
         // SAFETY: each array is as long as the rank asks for, `base` is only recorded, and the map is 128 plain bytes.
         unsafe {

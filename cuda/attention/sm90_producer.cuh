@@ -1,0 +1,250 @@
+// Hopper attention's producer warpgroup, which finds the work tiles and loads Q, K and V in place.
+//
+//   warp   with TMA    when gathering
+//   0      schedules   schedules, and half of K
+//   1      Q           Q, and half of V
+//   2      K           half of K
+//   3      V           half of V
+//
+// Q's tensor map has the axes (column, head, token, sequence), and a box of `pack` heads of several tokens.
+//
+// A sequence or a page may be followed by NaN, which P = 0 would not hide. So the maps of K and V have two axes along
+// the tokens, as Triton's ragged descriptors do: (column, row in a box, token, head, sequence or page), from a base one
+// box before the tensor. Starting at row `box - count` of token `t + count` reads `count` keys from t on, and the box's
+// other rows are out of bounds, which TMA fills with zeros. A lane loads one box, which lies in one page.
+//
+// FP8 caches, and pages that do not hold whole 8-row groups of the swizzle, are gathered by `cp.async` instead.
+#pragma once
+
+#include "attention/elements.cuh"
+#include "attention/scheduler.cuh"
+#include "attention/sm90_mainloop.cuh"
+
+namespace mxp {
+
+template <class T, class Loop>
+struct Producer {
+  static constexpr int kBlockN = Loop::kBlockN;
+  // A CTA claims its next work item this many n-blocks before its loads end: in time to hide the latency, and late
+  // enough to balance the work.
+  static constexpr int kClaimLead = 4;
+
+  Loop &mainloop;
+  const int warp;
+  const HopperParams &p = mainloop.p;
+  const Attention &a = p.common.attention;
+
+  __device__ __forceinline__ void run(int64_t block) {
+    const bool is_v = warp % 2 == 1 && !mainloop.values_in_keys();
+    Pipeline pipeline = is_v ? mainloop.v_pipeline : mainloop.k_pipeline;
+    if (warp == 0) {
+      return run_scheduler(block, [&](const WorkTile &work) {
+        if (mainloop.gathers()) load_kv(work, pipeline, false);
+      });
+    }
+    const bool loads_kv = mainloop.gathers() || warp == 2 || (warp == 3 && is_v);
+    mainloop.for_each_work_tile([&](const WorkTile &work) {
+      if (warp == 1 && work.n_blocks > 0) load_q(work);
+      if (loads_kv) load_kv(work, pipeline, is_v);
+    });
+  }
+
+ private:
+  __device__ __forceinline__ uint32_t claim_barrier() const { return ptx::smem_address(&mainloop.control.claim_barrier); }
+
+  // The host's order counts half units. Under a causal mask a unit is two tiles, one from each end of a sequence, so
+  // that all units take equally long. Otherwise its second half is skipped.
+  __device__ __forceinline__ void assign_half_unit(WorkTile &work, int64_t half_unit) const {
+    const Tiling &tiling = p.common.tiling;
+    int64_t split = half_unit / 2;
+    int64_t index = divmod(split, p.common.partials.splits);
+    const int64_t head_group = divmod(index, p.paired ? (tiling.tiles + 1) / 2 : tiling.tiles);
+    const int64_t from_end = tiling.tiles - 1 - index;
+    const int64_t tile = half_unit % 2 == 0 ? from_end : index == from_end ? -1 : index;
+    assign_fixed(work, p.common, head_group, tile, split);
+  }
+
+  // Calls visit(work) on each work tile that it has handed out. One with no rows ends the kernel.
+  template <class Visit>
+  __device__ __forceinline__ void run_scheduler(int64_t block, Visit visit) {
+    const Schedule &schedule = p.common.schedule;
+    Pipeline &pipeline = mainloop.work_pipeline;
+    uint32_t claim_phase = 0;
+#pragma unroll 1
+    for (int64_t turn = schedule.entries ? block : 2 * block;;) {
+      pipeline.producer_acquire();
+      WorkTile &work = mainloop.control.work_tiles[pipeline.stage];
+      const bool exists = schedule.entries ? assign_scheduled(work, p.common, turn) : turn < 2 * p.units;
+      if (!exists) {
+        __syncwarp();
+        if (threadIdx.x % 32 == 0) work.rows = 0;
+        return warp_arrive(pipeline.full_barrier());
+      }
+      if (!schedule.entries) assign_half_unit(work, turn);
+      work.complete<kBlockN, Loop::kMayBePaged>(p.common);
+      if (work.rows > 0) {
+        warp_arrive(pipeline.full_barrier());
+        pipeline.advance();
+        visit(work);
+      }
+      if (!schedule.entries) {
+        turn += p.paired && turn % 2 == 0 ? 1 : 2 * p.common.blocks - turn % 2;
+        continue;
+      }
+      if (work.n_blocks > kClaimLead) {
+        ptx::mbarrier_wait(claim_barrier(), claim_phase);
+        claim_phase ^= 1;
+      }
+      turn = p.common.blocks + ptx::warp_uniform(threadIdx.x % 32 == 0 ? atomicAdd(schedule.claimed, 1) : 0);
+    }
+  }
+
+  __device__ __forceinline__ void load_q(const WorkTile &work) {
+    Pipeline &pipeline = mainloop.q_pipeline;
+    const auto for_panels = [&](auto visit) {
+      int4 at = make_int4(0, work.first_head, work.queries.start + work.first_token, a.q.pitches[0] ? work.sequence : 0);
+#pragma unroll 1
+      for (int panel = 0; panel < Loop::kKeyPanels; ++panel, at.x += Loop::kPanelCols) visit(at, panel);
+    };
+    // A single stage is free only after the last tile's final S.
+    if (Loop::kQStages == 1 && ptx::elect_one_sync())
+      for_panels([&](int4 at, int) { ptx::tma_prefetch_4d(&p.maps[kMapQ], at); });
+    pipeline.producer_acquire();
+    if (ptx::elect_one_sync()) {
+      ptx::mbarrier_arrive_expect_tx(pipeline.full_barrier(), Loop::kKeyPanels * p.common.tiling.rows * kSwizzleBytes);
+      for_panels([&](int4 at, int panel) {
+        ptx::tma_load_4d(pipeline.buffer() + panel * Loop::kQPanelBytes, &p.maps[kMapQ], at, pipeline.full_barrier());
+      });
+    }
+    __syncwarp();
+    pipeline.advance();
+  }
+
+  // Strict mode's first pass, with i < 0, loads only K.
+  __device__ __forceinline__ void load_kv(const WorkTile &work, Pipeline &pipeline, bool is_v) const {
+#pragma unroll 1
+    for (int i = Loop::kStrict && !is_v ? -work.n_blocks : 0; i < work.n_blocks; ++i, pipeline.advance()) {
+      const int key = work.first_key + (i < 0 ? i + work.n_blocks : i) * kBlockN;
+      if (warp == 2 && p.common.schedule.entries && i > 0 && i == work.n_blocks - kClaimLead) warp_arrive(claim_barrier());
+      if (Loop::kFp8 && is_v) {
+        load_transposed(work, pipeline, key);
+      } else if (mainloop.gathers()) {
+        gather(work, pipeline, is_v, key);
+      } else {
+        load_boxes(work, pipeline, is_v, key);
+      }
+    }
+  }
+
+  __device__ __forceinline__ void load_boxes(const WorkTile &work, const Pipeline &pipeline, bool is_v, int key) const {
+    const int box = Loop::kMayBePaged ? p.box_keys : kBlockN;
+    const int row = threadIdx.x % 32 * box;
+    key += row;
+    const bool wanted = row < kBlockN && key + box > work.visible_begin && key < work.visible_end;
+    const KvSlot slot = KvSlot::of(a.paging, work.sequence, work.keys.start, key, wanted);
+    pipeline.producer_acquire();
+    if (row == 0) ptx::mbarrier_arrive_expect_tx(pipeline.full_barrier(), pipeline.stage_bytes);
+    __syncwarp();
+    if (row < kBlockN) {
+      // The maps have one place along an axis whose pitch is 0.
+      const Tensor &tensor = is_v ? a.v : a.k;
+      const int count = slot.exists(a.paging) ? min(work.visible_end - key, box) : 0;
+      const int4 at = make_int4(box - count, slot.inner + count, tensor.pitches[1] ? work.kv_head : 0,
+                                tensor.pitches[0] ? slot.sequence + slot.page : 0);
+#pragma unroll 1
+      for (int panel = 0; panel * Loop::kKvPanelBytes < pipeline.stage_bytes; ++panel)
+        ptx::tma_load_5d(pipeline.buffer() + panel * Loop::kKvPanelBytes + row * kSwizzleBytes, &p.maps[kMapK + is_v],
+                         panel * Loop::kPanelCols, at, pipeline.full_barrier());
+    }
+    __syncwarp();
+  }
+
+  // The tiles are numbered as the transposing kernel's blocks are.
+  __device__ __forceinline__ void load_transposed(const WorkTile &work, const Pipeline &pipeline, int key) const {
+    const Tiling &tiling = p.v_tiling;
+    const int before =
+        tiling.varlen ? work.keys.start / kBlockN + work.sequence : work.sequence * tiling.head_groups * tiling.tiles;
+    pipeline.producer_acquire();
+    if (ptx::elect_one_sync()) {
+      ptx::mbarrier_arrive_expect_tx(pipeline.full_barrier(), Loop::kVBytes);
+      ptx::tma_load_3d(pipeline.buffer(), &p.maps[kMapV], 0, 0, before + work.kv_head * tiling.tiles + key / kBlockN,
+                       pipeline.full_barrier(), ptx::kEvictNormal);
+    }
+    __syncwarp();
+  }
+
+  // A lane finds one of the warp's keys in each 32, and eight lanes copy a panel's row. FP8 lands in the first half of
+  // its 16-byte chunk, where the same lane widens it.
+  __device__ __forceinline__ void gather(const WorkTile &work, const Pipeline &pipeline, bool is_v, int key) const {
+    const Tensor &tensor = is_v ? a.v : a.k;
+    const int lane = threadIdx.x % 32;
+    const int rows = mainloop.values_in_keys() ? kBlockN / 4 : kBlockN / 2;
+    const int first_row = (mainloop.values_in_keys() ? warp : warp / 2) * rows;
+    const int shift = log2_size(a.kv_dtype);
+    const uint32_t end = pipeline.buffer() + pipeline.stage_bytes;
+    uintptr_t heads[(kBlockN + 63) / 64];
+#pragma unroll
+    for (int i = 0; i < (kBlockN + 63) / 64; ++i)
+      heads[i] = reinterpret_cast<uintptr_t>(KvSlot::of(a, work, key + first_row + 32 * i + lane).in(a, tensor, work.kv_head));
+    pipeline.producer_acquire();
+
+#pragma unroll 1
+    for (uint32_t panel = pipeline.buffer(), col = lane % 8 * 8; panel < end; panel += Loop::kKvPanelBytes, col += 64) {
+      const int64_t offset = offset_in_head(tensor, col << shift);
+      const bool inside = col < (is_v ? a.value_dim : a.head_dim);
+#pragma unroll 2
+      for (int row = lane / 8; row < rows; row += 4) {
+        const uintptr_t head = __shfl_sync(kFullMask, row < 32 ? heads[0] : heads[(kBlockN - 1) / 64], row);
+        const uint32_t to = panel + swizzle_128b(first_row + row, lane % 8);
+        const void *from = reinterpret_cast<const void *>(head + offset);
+        if (shift == 1) ptx::cp_async_zfill(to, from, inside && head);
+        if (shift == 0) ptx::cp_async_b64_zfill(to, from, inside && head);
+      }
+    }
+    ptx::cp_async_commit_group();
+    ptx::cp_async_wait_group<0>();
+
+    const auto widen = [&](DType dtype) {
+#pragma unroll 1
+      for (uint32_t panel = pipeline.buffer(); panel < end; panel += Loop::kKvPanelBytes) {
+#pragma unroll 1
+        for (int row = first_row + lane / 8; row < first_row + rows; row += 16) {
+          uint2 codes[4];
+#pragma unroll
+          for (int i = 0; i < 4; ++i) codes[i] = ptx::ld_shared_v2(panel + swizzle_128b(row + 4 * i, lane % 8));
+#pragma unroll
+          for (int i = 0; i < 4; ++i)
+            ptx::st_shared_v4(panel + swizzle_128b(row + 4 * i, lane % 8), widen_fp8x8<T>(dtype, codes[i]));
+        }
+      }
+    };
+    if (a.kv_dtype == DType::E4M3) {
+      widen(DType::E4M3);
+    } else if (shift == 0) {
+      widen(a.kv_dtype);
+    }
+    ptx::fence_proxy_async();
+    warp_arrive(pipeline.full_barrier());
+  }
+};
+
+// A whole warp-specialized kernel. Its consumer warps call consume(mainloop, warp).
+template <class T, class Loop, class Consume>
+__device__ __forceinline__ void specialize_warps(const HopperParams &p, Tile tile, Consume consume) {
+  extern __shared__ __align__(1024) uint8_t smem[];
+  Loop mainloop = {p, smem};
+  mainloop.init();
+  __syncthreads();
+  const int warp = ptx::warp_uniform(threadIdx.x / 32);
+  if (warp >= Loop::kNumConsumerWarps) {
+    ptx::setmaxnreg_dec<Loop::kNumTMARegisters>();
+    grid_dependency_sync(tile.pdl);
+    Producer<T, Loop>{mainloop, warp - Loop::kNumConsumerWarps}.run(tile.x);
+  } else {
+    ptx::setmaxnreg_inc<Loop::kNumMathRegisters>();
+    grid_dependency_sync(tile.pdl);
+    consume(mainloop, warp);
+  }
+}
+
+}  // namespace mxp
