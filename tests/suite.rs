@@ -13,7 +13,11 @@ mod reference;
 
 mod adam;
 mod attention;
+mod attention_batches;
 mod attention_fp8;
+mod attention_heads;
+mod attention_invariance;
+mod attention_masks;
 mod blockwise;
 mod causal;
 mod checking;
@@ -95,7 +99,11 @@ fn main() -> ExitCode {
     let families = [
         adam::cases,
         attention::cases,
+        attention_batches::cases,
         attention_fp8::cases,
+        attention_heads::cases,
+        attention_invariance::cases,
+        attention_masks::cases,
         blockwise::cases,
         causal::cases,
         checking::cases,

@@ -98,11 +98,17 @@ __device__ __forceinline__ void store_output(Finalizer &finalizer, const WorkTil
 // Ends a one-pass softmax, and gives the factors that normalize O. Of warps that share their queries, one writes the statistics.
 template <class Policy, class OnlineSoftmax>
 __device__ __forceinline__ void finalize_rows(Finalizer &finalizer, const OnlineSoftmax &softmax, float (&factors)[2], bool warp_writes = true) {
+  const WorkTile &work = softmax.work;
+  const SoftmaxStats found[] = {softmax.template stats<Policy>(0, factors[0]), softmax.template stats<Policy>(1, factors[1])};
+  if (finalizer.only_divides(work)) {
+#pragma unroll
+    for (int r = 0; r < 2; ++r) factors[r] *= (found[r].row_sum == 0 ? 0.0f : reciprocal(found[r].row_sum)) * work.scale_s * work.value_scale;
+    return;
+  }
 #pragma unroll
   for (int r = 0; r < 2; ++r) {
-    const bool writes = warp_writes && threadIdx.x % 4 == 0 && softmax.mask.row + 8 * r < softmax.work.rows;
-    const SoftmaxStats found = softmax.template stats<Policy>(r, factors[r]);
-    factors[r] *= finalizer.finalize_or_defer(softmax.work, softmax.mask.query(r), found, writes);
+    const bool writes = warp_writes && threadIdx.x % 4 == 0 && softmax.mask.row + 8 * r < work.rows;
+    factors[r] *= finalizer.finalize_or_defer(work, softmax.mask.query(r), found[r], writes);
   }
 }
 

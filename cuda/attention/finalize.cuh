@@ -21,6 +21,12 @@ __device__ __forceinline__ float4 scaled_sum(float factor, float4 v, float4 sum 
   return {fmaf(factor, v.x, sum.x), fmaf(factor, v.y, sum.y), fmaf(factor, v.z, sum.z), fmaf(factor, v.w, sum.w)};
 }
 
+// One step of Newton's method makes it good to an ulp.
+__device__ __forceinline__ float reciprocal(float x) {
+  const float estimate = ptx::rcp_approx(x);
+  return fmaf(estimate, fmaf(-x, estimate, 1.0f), estimate);
+}
+
 // One thread calls this, in a kernel before those that reduce them.
 __device__ __forceinline__ void reset_amax(const Attention &a) {
   if (a.amax_s) *a.amax_s = 0;
@@ -53,10 +59,7 @@ struct Finalizer {
       sink_correction = all.correction_to(new_max);
       row_sum = fmaf(row_sum, sink_correction, SoftmaxStats{sink}.correction_to(new_max));
     }
-    // One step of Newton's method makes the reciprocal good to an ulp.
-    const float estimate = ptx::rcp_approx(row_sum);
-    const float inverse =
-        all.row_sum == 0 ? 0.0f : sink_correction * fmaf(estimate, fmaf(-row_sum, estimate, 1.0f), estimate);
+    const float inverse = all.row_sum == 0 ? 0.0f : sink_correction * reciprocal(row_sum);
     if (!writes) return inverse;
     amax_s_bits = max(amax_s_bits, __float_as_uint(fabsf(inverse)));
     const int64_t index = work.index_of(a, query);
@@ -64,6 +67,12 @@ struct Finalizer {
     if (a.row_max) a.row_max[index] = all.row_max;
     if (a.row_inverse_sum) a.row_inverse_sum[index] = inverse;
     return inverse;
+  }
+
+  // Whether all that there is to do for a query is to divide by its row sum.
+  __device__ __forceinline__ bool only_divides(const WorkTile &work) const {
+    const Attention &a = p.attention;
+    return work.splits == 1 && !(a.sinks || a.log_sum_exp || a.row_max || a.row_inverse_sum || a.amax_s);
   }
 
   // Returns the factor for an unnormalized O. With split-KV that is 1, and the statistics are left for merge.cu.

@@ -22,6 +22,22 @@ struct ScoreFragment {
     for (int i = 0; i < kBlockN / 4; ++i) visit(element(scores, r, i), distance_of(i), i);
   }
 
+  // Calls visit(the scores of 16 keys, the first's place in the n-block). The scores rotate through the front, which
+  // keeps a rare path's code short.
+  template <class Visit>
+  static __device__ __forceinline__ void for_each_16_keys(Scores &scores, Visit visit) {
+    constexpr int kGroup = 4 * kRows;
+#pragma unroll 1
+    for (int first = 0; first < kBlockN; first += 16) {
+      float group[kGroup];
+#pragma unroll
+      for (int i = 0; i < kGroup; ++i) group[i] = scores[i];
+      visit(group, first);
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) scores[i] = i + kGroup < kCount ? scores[i + kGroup] : group[i % kGroup];
+    }
+  }
+
   template <class Visit>
   static __device__ __forceinline__ void for_rows(Visit visit) {
     visit(0);

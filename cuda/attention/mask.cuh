@@ -15,6 +15,7 @@ template <int kRows, int kBlockN, bool kOptions, bool kMasksPages>
 struct Mask {
   using Fragment = ScoreFragment<kRows, kBlockN>;
   using Scores = typename Fragment::Scores;
+  using Group = ScoreFragment<kRows, 16>;
 
   const Attention &a;
   const WorkTile &work;
@@ -33,51 +34,55 @@ struct Mask {
 
   __device__ __forceinline__ void apply(Scores &scores, int first_key) const {
     if (__builtin_expect(first_key >= first_unmasked && first_key <= last_unmasked, true)) return;
-    if (prescaled()) scale_and_cap(scores);
-    if (kOptions && a.bias.base) add_bias(scores, first_key);
-    if (kMasksPages && work.has_missing_pages)
-      mask_keys<1>(scores, [&](int at) { return KvSlot::of(a, work, first_key + at).exists(a.paging); });
-    const bool on_right_edge = first_key + kBlockN > work.unmasked_end, on_left_edge = first_key < first_unmasked;
-    if (!on_right_edge && !on_left_edge && !(kOptions && a.slopes)) return;
+    if (kOptions && a.softcap != 0) {
+      scale_and_cap(scores);
+    } else if (prescaled() && !(kOptions && a.bias.base)) {
+      scale(scores);
+    }
+    if (kOptions && a.bias.base) add_bias(scores, first_key, a.softcap != 0 ? 1.0f : work.score_scale);
+    const bool has_gaps = kMasksPages && work.has_missing_pages;
+    const bool on_edge = first_key < first_unmasked || first_key + kBlockN > work.unmasked_end;
+    if (!on_edge && !has_gaps && !(kOptions && a.slopes)) return;
+
     int positions[kRows];
     Window windows[kRows];
     Fragment::for_rows([&](int r) {
       positions[r] = work.position<kOptions>(a, query(r).token);
       windows[r] = work.window(a, positions[r]);
     });
-    if (kOptions && first_key + kBlockN > work.tree_begin) return apply_tree(scores, first_key, positions, windows);
-
     const int key = Fragment::own_key(first_key);
-    if (kOptions && a.slopes) {
+    const bool in_tree = kOptions && first_key + kBlockN > work.tree_begin;
+    if (in_tree) {
+      apply_tree(scores, first_key, positions, windows);
+    } else if (kOptions && a.slopes) {
       Fragment::for_rows([&](int r) {
         const AlibiRow alibi(a, work.sequence, query(r));
         const float distance = key - positions[r];
         Fragment::for_each_in_row(scores, r, [&](float &score, int at, int) { score = alibi.add(score, distance + at); });
       });
     }
-    if (on_right_edge) {
-      Fragment::for_rows([&](int r) {
-        const int visible = clamp(windows[r].end, 0, work.keys.length) - key;
-        Fragment::for_each_in_row(scores, r, [&](float &score, int at, int) { score = at < visible ? score : -kInfinity; });
-      });
-    }
-    if (on_left_edge) {
-      Fragment::for_rows([&](int r) {
-        const int hidden = max(windows[r].begin, 0) - key;
-        Fragment::for_each_in_row(scores, r, [&](float &score, int at, int) { score = at < hidden ? -kInfinity : score; });
-      });
-    }
+    if (!on_edge && !has_gaps) return;
+
+    uint32_t present = kFullMask;
+    if (has_gaps) present = keys_where<1>([&](int at) { return KvSlot::of(a, work, first_key + at).exists(a.paging); });
+    Fragment::for_rows([&](int r) {
+      const uint32_t seen = keys_before(clamp(windows[r].end, 0, work.keys.length) - key) & ~keys_before(max(windows[r].begin, 0) - key);
+      keep(scores, r, in_tree ? present : present & seen);
+    });
   }
 
-  // Masks the keys for which exists(key's place in the n-block) is false.
-  template <int kUnroll, class Exists>
-  __device__ __forceinline__ void mask_keys(Scores &scores, Exists exists) const {
-    uint32_t present = 0;
+  // A set of a thread's keys has a bit for each. This one is those for which holds(place in the n-block).
+  template <int kUnroll, class Holds>
+  static __device__ __forceinline__ uint32_t keys_where(Holds holds) {
+    uint32_t keys = 0;
 #pragma unroll kUnroll
-    for (int i = 0; i < kBlockN / 4; ++i) present |= uint32_t{exists(Fragment::own_key(Fragment::distance_of(i)))} << i;
-    Fragment::for_rows([&](int r) {
-      Fragment::for_each_in_row(scores, r, [&](float &score, int, int i) { score = present >> i & 1 ? score : -kInfinity; });
-    });
+    for (int i = 0; i < kBlockN / 4; ++i) keys |= uint32_t{holds(Fragment::own_key(Fragment::distance_of(i)))} << i;
+    return keys;
+  }
+
+  // Masks a query's other keys. One instruction makes seven predicates of a set's bits, as FlashAttention-4 has it.
+  static __device__ __forceinline__ void keep(Scores &scores, int r, uint32_t keys) {
+    Fragment::for_each_in_row(scores, r, [&](float &score, int, int i) { score = keys & 1u << i ? score : -kInfinity; });
   }
 
   __device__ __forceinline__ void apply_dropout(Scores &probs, int first_key) const {
@@ -93,90 +98,107 @@ struct Mask {
   }
 
  private:
-  // Most scores are below the cap, where tanh needs nothing from the special-function unit, which the softmax keeps busy.
+  // The thread's keys at less than this distance from its first.
+  static __device__ __forceinline__ uint32_t keys_before(int distance) {
+    const uint32_t within = clamp(distance, 0, kBlockN);
+    return __funnelshift_lc(kFullMask, 0, within / 8 * 2 + min(within % 8, 2u));
+  }
+
+  __device__ __forceinline__ void scale(Scores &scores) const {
+#pragma unroll
+    for (float &score : scores) score *= work.score_scale;
+  }
+
+  // Most scores are below the cap, and need nothing from the special-function unit, which the softmax keeps busy. The
+  // warp's largest picks the method. The last two agree wherever both apply, so an invariant call can use them.
   __device__ __forceinline__ void scale_and_cap(Scores &scores) const {
-    const bool capped = kOptions && a.softcap != 0;
-    const float scale = work.score_scale * (capped ? ptx::rcp_approx(a.softcap) : 1.0f);
+    float chains[4] = {};
 #pragma unroll
-    for (float &score : scores) score *= scale;
-    if (!capped) return;
-    float largest[4] = {};
+    for (int i = 0; i < Fragment::kCount; ++i) chains[i % 4] = fmaxf(chains[i % 4], fabsf(scores[i]));
+    const float largest = fmaxf(fmaxf(chains[0], chains[1]), fmaxf(chains[2], chains[3]));
+    const float ratio = work.score_scale * ptx::rcp_approx(a.softcap);
+    const SmallTanh small(ratio, work.score_scale);
+    if (__all_sync(kFullMask, small.holds(largest) && !a.batch_invariant)) {
 #pragma unroll
-    for (int i = 0; i < Fragment::kCount; ++i) largest[i % 4] = fmaxf(largest[i % 4], fabsf(scores[i]));
-    if (__all_sync(kFullMask, fmaxf(fmaxf(largest[0], largest[1]), fmaxf(largest[2], largest[3])) < kNearTanh)) {
+      for (float &score : scores) score = small(score);
+    } else if (__all_sync(kFullMask, fabsf(largest * ratio) < kNearTanh)) {
 #pragma unroll
-      for (float &score : scores) score = near_tanh(score, a.softcap);
+      for (float &score : scores) score = near_tanh(score * ratio, a.softcap);
     } else {
+      Fragment::for_each_16_keys(scores, [&](typename Group::Scores &group, int) {
 #pragma unroll
-      for (float &score : scores) score = fast_tanh(score, a.softcap);
+        for (float &score : group) score = fast_tanh(score * ratio, a.softcap);
+      });
     }
   }
 
-  // In each 32 keys, a lane finds one's position.
+  // In each 16 keys, a lane finds one's position.
   __device__ __forceinline__ void apply_tree(Scores &scores, int first_key, const int (&positions)[kRows],
                                              const Window (&windows)[kRows]) const {
     const int own = Fragment::own_key(0);
-    Fragment::for_rows([&](int r) {
-      const AlibiRow alibi(a, work.sequence, query(r));
-      const TreeRow tree = work.tree_row(a, query(r).token);
-      uint32_t seen;
-      int lanes_position;
-      Fragment::for_each_in_row(scores, r, [&](float &score, int at, int) {
-        if (at % 32 == 0) {
-          seen = tree.bits_from(first_key + at - work.tree_begin) >> own;
-          lanes_position = work.key_position(a, first_key + at + threadIdx.x % 32);
-        }
-        const int position = __shfl_sync(kFullMask, lanes_position, own + at % 32);
-        const bool visible = (seen >> at % 32 & 1) & (position >= windows[r].begin) & (position < windows[r].end);
-        score = visible ? alibi.add(score, position - positions[r]) : -kInfinity;
+    Fragment::for_each_16_keys(scores, [&](typename Group::Scores &group, int first) {
+      const int lanes_position = work.key_position(a, first_key + first + threadIdx.x % 16);
+      Group::for_rows([&](int r) {
+        const AlibiRow alibi(a, work.sequence, query(r));
+        const uint32_t seen = work.tree_row(a, query(r).token).bits_from(first_key + first - work.tree_begin) >> own;
+        Group::for_each_in_row(group, r, [&](float &score, int at, int) {
+          const int position = __shfl_sync(kFullMask, lanes_position, own + at);
+          const bool visible = (seen >> at & 1) & (position >= windows[r].begin) & (position < windows[r].end);
+          score = visible ? alibi.add(score, position - positions[r]) : -kInfinity;
+        });
       });
     });
   }
 
-  // Latency-bound, so each way has many loads in flight, and the next n-block's bias is prefetched into L2.
-  __device__ __forceinline__ void add_bias(Scores &scores, int first_key) const {
-    const BiasRow rows[] = {{a.bias, work.sequence, query(0)}, {a.bias, work.sequence, query(kRows - 1)}};
-    const int shift = rows[0].shift;
+  // Also multiplies the scores by `scale` first. Latency-bound, so each way has many loads in flight, and the next
+  // n-block's bias is prefetched into L2.
+  __device__ __forceinline__ void add_bias(Scores &scores, int first_key, float scale) const {
     const int end = first_key + kBlockN;
     if constexpr (kBlockN >= 64) {
-      if (end <= work.keys.length && __all_sync(kFullMask, rows[0].is_aligned() && rows[1].is_aligned())) {
+      if (work.bias_vectors && end <= work.keys.length) {
+        const int shift = BiasRow::shift_of(a.bias);
+        const uint8_t *const rows[] = {work.bias_vectors + BiasRow::offset_of(a.bias, query(0)),
+                                       work.bias_vectors + BiasRow::offset_of(a.bias, query(kRows - 1))};
         const int next = end + (threadIdx.x % 4 * 128 >> shift);
-        if (next < min(end + kBlockN, work.visible_end)) Fragment::for_rows([&](int r) { ptx::prefetch_l2(rows[r].at(next)); });
-        return shift == 2 ? add_f32_bias(scores, rows, first_key) : add_narrow_bias(scores, rows, first_key);
+        if (next < min(end + kBlockN, work.visible_end))
+          Fragment::for_rows([&](int r) { ptx::prefetch_l2(rows[r] + (int64_t{next} << shift)); });
+        return shift == 2 ? add_f32_bias(scores, rows, first_key, scale) : add_narrow_bias(scores, rows, first_key, scale);
       }
     }
+    const BiasRow rows[] = {{a.bias, work.sequence, query(0)}, {a.bias, work.sequence, query(kRows - 1)}};
     const int key = Fragment::own_key(first_key), last = work.keys.length - 1;
-    uint32_t bits[4];
-    Fragment::for_rows([&](int r) {
-      Fragment::for_each_in_row(scores, r, [&](float &score, int at, int i) {
-#pragma unroll
-        for (int j = 0; j < 4 * (i % 4 == 0); ++j) bits[j] = rows[r].load(min(key + at + Fragment::distance_of(j), last));
-        score = rows[r].add(score, bits[i % 4]);
+    Fragment::for_each_16_keys(scores, [&](typename Group::Scores &group, int first) {
+      uint32_t bits[kRows][4];
+      Group::for_rows([&](int r) {
+        Group::for_each_in_row(group, r, [&](float, int at, int i) { bits[r][i] = rows[r].load(min(key + first + at, last)); });
+      });
+      Group::for_rows([&](int r) {
+        Group::for_each_in_row(group, r, [&](float &score, int, int i) { score = rows[r].add(score, bits[r][i], scale); });
       });
     });
   }
 
-  __device__ __forceinline__ void add_f32_bias(Scores &scores, const BiasRow (&rows)[2], int first_key) const {
+  __device__ __forceinline__ void add_f32_bias(Scores &scores, const uint8_t *const (&rows)[2], int first_key, float scale) const {
     Fragment::for_rows([&](int r) {
-      const uint8_t *from = rows[r].base + int64_t{Fragment::own_key(first_key)} * 4;
+      const uint8_t *from = rows[r] + int64_t{Fragment::own_key(first_key)} * 4;
       uint2 pairs[kBlockN / 8];
 #pragma unroll
       for (int i = 0; i < kBlockN / 8; ++i) ptx::ld_global_no_allocate(pairs[i], from + 32 * i);
       Fragment::for_each_in_row(scores, r, [&](float &score, int, int i) {
-        score += __uint_as_float(i % 2 ? pairs[i / 2].y : pairs[i / 2].x);
+        score = fmaf(score, scale, __uint_as_float(i % 2 ? pairs[i / 2].y : pairs[i / 2].x));
       });
     });
   }
 
   // A lane loads eight adjacent keys in each 32, a mask's widened to 16 bits, and its quad then deals them out.
-  __device__ __forceinline__ void add_narrow_bias(Scores &scores, const BiasRow (&rows)[2], int first_key) const {
+  __device__ __forceinline__ void add_narrow_bias(Scores &scores, const uint8_t *const (&rows)[2], int first_key, float scale) const {
     constexpr int kVectors = kBlockN / 32;
     const DType dtype = a.bias.dtype;
     const int64_t key = first_key + threadIdx.x % 4 * 8;
     uint4 pairs[kRows][kVectors];
     const auto for_vectors = [&](auto visit) {
 #pragma unroll
-      for (int i = 0; i < kRows * kVectors; ++i) visit(pairs[i / kVectors][i % kVectors], rows[i / kVectors].base, key + i % kVectors * 32);
+      for (int i = 0; i < kRows * kVectors; ++i) visit(pairs[i / kVectors][i % kVectors], rows[i / kVectors], key + i % kVectors * 32);
     };
     if (dtype == DType::U8) {
       for_vectors([](uint4 &to, const uint8_t *row, int64_t at) { ptx::ld_global_no_allocate(reinterpret_cast<uint2 &>(to), row + at); });
@@ -197,11 +219,11 @@ struct Mask {
       });
     };
     if (dtype == DType::U8) {
-      add([](float score, uint32_t pair, int half) { return pair & 0xFFFFu << 16 * half ? score : -kInfinity; });
+      add([&](float score, uint32_t pair, int half) { return pair & 0xFFFFu << 16 * half ? score * scale : -kInfinity; });
     } else if (dtype == DType::F16) {
-      add([](float score, uint32_t pair, int half) { return score + (half ? unpack<f16>(pair).y : unpack<f16>(pair).x); });
+      add([&](float score, uint32_t pair, int half) { return fmaf(score, scale, half ? unpack<f16>(pair).y : unpack<f16>(pair).x); });
     } else {
-      add([](float score, uint32_t pair, int half) { return score + (half ? unpack<bf16>(pair).y : unpack<bf16>(pair).x); });
+      add([&](float score, uint32_t pair, int half) { return fmaf(score, scale, half ? unpack<bf16>(pair).y : unpack<bf16>(pair).x); });
     }
   }
 };

@@ -30,6 +30,21 @@ __device__ __forceinline__ float fast_tanh(float x, float gain = 1) {
   return ptx::selp(fabsf(x) < kNearTanh, near_tanh(x, gain), far);
 }
 
+// scale / ratio * tanh(ratio * s) for |ratio * s| < 1/4, in four instructions, with a relative error of 1e-6.
+struct SmallTanh {
+  float limit, linear, cubic, quintic;
+
+  __device__ __forceinline__ SmallTanh(float ratio, float scale)
+      : linear(scale), cubic(-0.333246074f * scale * ratio * ratio), quintic(0.128771143f * scale * (ratio * ratio) * (ratio * ratio)) {
+    // Outside these bounds a coefficient or a power could leave f32's range.
+    const auto is_moderate = [](float x) { return fabsf(x) > 1e-6f && fabsf(x) < 1e6f; };
+    limit = is_moderate(ratio) && is_moderate(scale) ? 0.25f * ptx::rcp_approx(fabsf(ratio)) : 0.0f;
+  }
+
+  __device__ __forceinline__ bool holds(float magnitude) const { return magnitude < limit; }
+  __device__ __forceinline__ float operator()(float s) const { return s * fmaf(fmaf(quintic, s * s, cubic), s * s, linear); }
+};
+
 // One query's ALiBi, which is nothing without slopes.
 struct AlibiRow {
   float signed_slope, absolute_slope;
@@ -55,25 +70,34 @@ struct BiasRow {
 
   __device__ __forceinline__ BiasRow(const Bias &bias, int64_t sequence, Query query)
       : bias(bias),
-        shift(bias.dtype == DType::F32 ? 2 : bias.dtype != DType::U8),
-        base(bias.base + (sequence * bias.strides[0] + query.head * bias.strides[1] + query.token * bias.strides[2]
-                          << shift)) {}
+        shift(shift_of(bias)),
+        base(bias.base + (sequence * bias.strides[0] << shift) + offset_of(bias, query)) {}
+
+  static __device__ __forceinline__ int shift_of(const Bias &bias) { return bias.dtype == DType::F32 ? 2 : bias.dtype != DType::U8; }
 
   __device__ __forceinline__ const uint8_t *at(int key) const { return base + key * (bias.strides[3] << shift); }
   __device__ __forceinline__ uint32_t load(int key) const { return ptx::ld_global_sized(at(key), shift); }
 
-  // Whether the row can be loaded in vectors of eight narrow elements, or two of f32.
-  __device__ __forceinline__ bool is_aligned() const {
-    return bias.strides[3] == 1 && reinterpret_cast<uintptr_t>(base) % (shift == 1 ? 16 : 8) == 0;
+  // From the sequence's first row.
+  static __device__ __forceinline__ int64_t offset_of(const Bias &bias, Query query) {
+    return query.head * bias.strides[1] + query.token * bias.strides[2] << shift_of(bias);
   }
 
-  // The element is in the low bits.
+  // A sequence's first row, if all can be loaded in vectors of eight narrow elements or two of f32. Otherwise NULL.
+  static __device__ __forceinline__ const uint8_t *vectors_of(const Bias &bias, int64_t sequence) {
+    const int shift = shift_of(bias);
+    const uint8_t *first = bias.base + (sequence * bias.strides[0] << shift);
+    const uint32_t bits = reinterpret_cast<uintptr_t>(first) | (bias.strides[1] | bias.strides[2]) << shift;
+    return bias.strides[3] == 1 && bits % (shift == 1 ? 16 : 8) == 0 ? first : nullptr;
+  }
+
+  // The element is in the low bits, and the score is multiplied by `scale` first.
   template <class Real>
-  __device__ __forceinline__ Real add(Real score, uint32_t bits) const {
+  __device__ __forceinline__ Real add(Real score, uint32_t bits, float scale = 1) const {
     const float number =
         ptx::selp(bias.dtype == DType::F16, unpack<f16>(bits).x, __uint_as_float(bits << (shift == 1 ? 16 : 0)));
-    if constexpr (sizeof(Real) == 8) return shift != 0 ? score + number : bits & 0xFF ? score : -kInfinity;
-    return ptx::selp(shift == 0 && (bits & 0xFF) == 0, -kInfinity, score + ptx::selp(shift == 0, 0.0f, number));
+    if constexpr (sizeof(Real) == 8) return shift != 0 ? score * scale + number : bits & 0xFF ? score * scale : -kInfinity;
+    return ptx::selp(shift == 0 && (bits & 0xFF) == 0, -kInfinity, fmaf(score, scale, ptx::selp(shift == 0, 0.0f, number)));
   }
 };
 

@@ -18,6 +18,8 @@ struct PromotedAccumulator {
   __device__ __forceinline__ void add(float (&acc_o)[kCount]) {
 #pragma unroll
     for (int i = 0; i < kCount / 4; ++i) {
+      // With more loads in flight, ptxas would spill.
+      if (!kToMemory && i == 16) __threadfence_block();
       const float4 old = own[i * kThreads];
       float *fragment = acc_o + 4 * i;
       const float4 now = {fmaf(old.x, correction[0], fragment[0]), fmaf(old.y, correction[0], fragment[1]),

@@ -13,6 +13,7 @@
 #include "attention/softmax.cuh"
 #include "ptx/cluster.cuh"
 #include "ptx/global.cuh"
+#include "ptx/global_if.cuh"
 #include "ptx/mma.cuh"
 #include "ptx/shared.cuh"
 
@@ -48,7 +49,7 @@ struct DecodeAttention {
   //            operand of           keys                                     vectors
   //   keys     B of Q * K^T         g in each 8                              q in each 4
   //   values   A of V^T * P^T       2q, 2q + 1, 2q + 8, 2q + 9 in each 16    g in each 8
-  Packed8 keys[kBlockN / 8][kHeadDim / 32], values[kBlockN / 4][kHeadDim / 64];
+  Packed8 keys[kBlockN / 8][kHeadDim / 32] = {}, values[kBlockN / 4][kHeadDim / 64] = {};
   // Columns 8g to 8g + 7 in each 64, by pairs, of queries 2q and 2q + 1.
   float acc_o[kHeadDim / 16][4] = {};
 
@@ -60,37 +61,29 @@ struct DecodeAttention {
     return KvSlot::of(a.paging, work.sequence, work.keys.start, key, n_block < work.n_blocks && work.is_visible(key));
   }
 
-  // For each of kHeads keys, whose address lane owner(i) has found, loads every kStride-th vector from `first` on.
+  // For each of kHeads keys, whose address lane owner(i) has found, loads every kStride-th vector from `first` on. What is
+  // not loaded stays as it was: zeros past a head's end, and for a masked key an earlier one's values. There must be no
+  // branch here, after which ptxas would copy the registers and so wait for the loads.
   template <int kStride, int kHeads, int kCount, class Owner>
-  __device__ __forceinline__ void load(Packed8 (&vecs)[kHeads][kCount], const Tensor &tensor, int dim, const KvSlot &slot,
-                                       int first, Owner owner) const {
-    const uintptr_t own = reinterpret_cast<uintptr_t>(slot.in(a, tensor, work.kv_head));
-    const auto for_vecs = [&](auto load_one) {
+  __device__ __forceinline__ void load(Packed8 (&vecs)[kHeads][kCount], const uint8_t *own, int64_t chunk_pitch, int dim,
+                                       uint32_t first, Owner owner) const {
+    const int64_t offset = first * sizeof(Packed8) / 16 * chunk_pitch + first * sizeof(Packed8) % 16;
+    const int64_t step = kStride * sizeof(Packed8) / 16 * chunk_pitch;
 #pragma unroll
-      for (int i = 0; i < kHeads; ++i) {
-        const uint8_t *head = reinterpret_cast<const uint8_t *>(__shfl_sync(kFullMask, own, owner(i)));
+    for (int i = 0; i < kHeads; ++i) {
+      const uintptr_t head = __shfl_sync(kFullMask, reinterpret_cast<uintptr_t>(own), owner(i));
+      const uint8_t *from = reinterpret_cast<const uint8_t *>(head) + offset;
 #pragma unroll
-        for (int j = 0; j < kCount; ++j) load_one(vecs[i][j], head, 8 * (first + j * kStride));
-      }
-    };
-    if (dim == kHeadDim && tensor.chunk_pitch == 16 && __all_sync(kFullMask, own != 0)) {
-      for_vecs([](Packed8 &vec, const uint8_t *head, int col) {
-        ptx::ld_global_no_allocate(vec, head + col * kElementBytes);
-      });
-    } else {
-      for_vecs([&](Packed8 &vec, const uint8_t *head, uint32_t col) {
-        ptx::ld_global_no_allocate(vec, head + col * kElementBytes / 16 * tensor.chunk_pitch + col * kElementBytes % 16,
-                                   head && col < dim);
-      });
+      for (int j = 0; j < kCount; ++j, from += step) ptx::ld_global_no_allocate_if(vecs[i][j], from, head && 8 * (first + j * kStride) < dim);
     }
   }
 
   __device__ __forceinline__ void load_k(const KvSlot &slot) {
-    load<4>(keys, a.k, a.head_dim, slot, q, [&](int i) { return 8 * i + g; });
+    load<4>(keys, slot.in(a, a.k, work.kv_head), a.k.chunk_pitch, a.head_dim, q, [&](int i) { return 8 * i + g; });
   }
 
   __device__ __forceinline__ void load_v(const KvSlot &slot) {
-    load<8>(values, a.v, a.value_dim, slot, g, [&](int i) { return i / 2 * 8 + 2 * q + i % 2; });
+    load<8>(values, slot.in(a, a.v, work.kv_head), 16, a.value_dim, g, [&](int i) { return i / 2 * 8 + 2 * q + i % 2; });
   }
 
   // Calls use(widen), where widen makes eight U of a Packed8.
@@ -219,15 +212,15 @@ struct DecodeAttention {
       float scores[kBlockN / 4], correction[1];
       gemm_qk(scores);
       slot = next;
-      const bool more = n_block + kWarps < work.n_blocks;
       next = look_up(n_block + 2 * kWarps);
-      if (more) load_k(slot);
+      load_k(slot);
       softmax.mask.apply(scores, first_key(n_block));
-      if (present != kFullMask) softmax.mask.template mask_keys<kBlockN>(scores, [&](int key) -> bool { return present >> key & 1; });
+      if (present != kFullMask) 
+ softmax.mask.keep(scores, 0, softmax.mask.template keys_where<kBlockN>([&](int key) -> bool { return present >> key & 1; }));
       if (softmax.template online_softmax<Policy16Bit>(scores, correction)) rescale_o(correction[0]);
       softmax.mask.apply_dropout(scores, first_key(n_block));
       gemm_pv(scores);
-      if (more) load_v(slot);
+      load_v(slot);
     }
 
     // Epilogue.
@@ -268,9 +261,12 @@ __device__ __forceinline__ void decode(const AttentionParams &p, Tile tile) {
   if (work_of_block<Kernel::kBlockN>(&shared.work, p, tile.x).rows > 0) Kernel{p, shared}.run();
 }
 
+#ifndef X_OCC
+#define X_OCC 2
+#endif
 #define MXP_DEFINE(T, dim)                                                                                           \
   MXP_KERNEL(decode_##dim##_##T, AttentionParams, DECODE_THREADS, 2) { decode<T, dim, uint4>(p, this_tile(first)); } \
-  MXP_KERNEL(decode_fp8_##dim##_##T, AttentionParams, DECODE_THREADS, 2) { decode<T, dim, uint2>(p, this_tile(first)); }
+  MXP_KERNEL(decode_fp8_##dim##_##T, AttentionParams, DECODE_THREADS, X_OCC) { decode<T, dim, uint2>(p, this_tile(first)); }
 MXP_FOR_HALVES(MXP_DEFINE, 64)
 MXP_FOR_HALVES(MXP_DEFINE, 128)
 MXP_FOR_HALVES(MXP_DEFINE, 256)

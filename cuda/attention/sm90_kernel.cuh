@@ -8,8 +8,7 @@
 //
 // Wide heads are bound by the tensor cores; narrow ones and FP8 by the softmax's instructions.
 //
-// The planner guarantees tensor maps of T, unless K and V are gathered. For FP8, V's is of the transposed copy
-// (prepare.cu).
+// The planner guarantees tensor maps of T, unless K and V are gathered.
 #pragma once
 
 #include "attention/epilogue.cuh"
@@ -97,12 +96,16 @@ struct Consumer {
     wait_qk<0>(last);
   }
 
-  // Issues S of this n-block and P * V of the one before, and waits for S.
+  // Issues S of this n-block and any P * V of the one before, and waits for S.
   __device__ __forceinline__ void qk_and_pv(int n_block) {
     mainloop.k_pipeline.consumer_wait();
     issue_qk();
-    mainloop.v_pipeline.consumer_wait();
-    issue_pv();
+    if (n_block > 0) {
+      mainloop.v_pipeline.consumer_wait();
+      issue_pv();
+    } else {
+      ptx::wgmma_commit_group();
+    }
     ping_pong.signal_next();
     wait_qk<1>(n_block == n_blocks - 1);
   }
@@ -114,18 +117,21 @@ struct Consumer {
     promoted.correction[1] *= correction[1];
   }
 
-  // Waits for P * V of `n_block`, releases V, and for FP8 promotes if it is time.
+  // Waits for any P * V of `n_block`, and releases V.
   __device__ __forceinline__ void finish_pv(int n_block) {
     wait_pv();
-    consumer_release(mainloop.v_pipeline);
-    accumulate = !(kFp8 && promoted.promote(acc_o, n_block));
+    if (n_block >= 0) consumer_release(mainloop.v_pipeline);
+  }
+
+  __device__ __forceinline__ void promote(int n_block) {
+    if constexpr (kFp8) accumulate = !(n_block >= 0 && promoted.promote(acc_o, n_block));
   }
 
   __device__ __forceinline__ void mask_and_update_max(int n_block) {
     softmax.mask.apply(scores, first_key + n_block * kBlockN);
     if (softmax.template update_row_max<Policy>(scores)) {
       softmax.template update_reference<Policy>(scores, correction);
-      rescale_o();
+      if (n_block > 0) rescale_o();
     }
   }
 
@@ -145,7 +151,7 @@ struct Consumer {
   }
 
   // P, from accumulators to A fragments. For 16 bits the layouts match. An FP8 register wants four adjacent keys where
-  // lane q has two pairs, so prepare.cu permutes V's keys to match instead:
+  // lane q has two pairs, so the producer permutes V's keys to match instead:
   //
   //   the MMA's k    4q   4q+1   4q+2   4q+3
   //   key            2q   2q+1   2q+8   2q+9
@@ -168,36 +174,41 @@ struct Consumer {
   // Three mainloops, each from the first n-block's S to the last one's P. In this one the softmax overlaps P * V of the
   // n-block before.
   __device__ __forceinline__ void mainloop_softmax_beside_pv() {
-    softmax_step(0);
-    convert_p(scores);
 #pragma unroll 1
-    for (int n_block = 1; n_block < n_blocks; ++n_block) {
+    for (int n_block = 0; n_block < n_blocks; ++n_block) {
       qk_and_pv(n_block);
       // Without this branch ptxas would move the wait for P * V ahead of the exponentials.
-      if (softmax_step(n_block)) rescale_o();
+      if (softmax_step(n_block) && n_block > 0) rescale_o();
       finish_pv(n_block - 1);
       convert_p(scores);
     }
   }
 
-  // A narrow head's P * V is done by the time the row max is, and the conversion of P can then interleave with the
+  // For narrow heads and FP8, P * V is done by the time the row max is, and the conversion of P can then interleave with the
   // exponentials.
   __device__ __forceinline__ void mainloop_softmax_after_pv() {
-    softmax_step(0);
-    convert_p(scores);
 #pragma unroll 1
-    for (int n_block = 1; n_block < n_blocks; ++n_block) {
+    for (int n_block = 0; n_block < n_blocks; ++n_block) {
       qk_and_pv(n_block);
-      mask_and_update_max(n_block);
+      Scores own;
+      assign(own, scores);
+      softmax.mask.apply(own, first_key + n_block * kBlockN);
+      if (softmax.template update_row_max<Policy>(own)) {
+        softmax.template update_reference<Policy>(own, correction);
+        if (n_block > 0) rescale_o();
+      }
       finish_pv(n_block - 1);
-      softmax.exponentiate(scores);
+      softmax.exponentiate(own);
+      assign(scores, own);
       convert_p(scores);
+      promote(n_block - 1);
     }
   }
 
   // With registers for a second S, the exponentials overlap the next n-block's Q * K^T, and nothing waits for an MMA.
   __device__ __forceinline__ void mainloop_softmax_beside_qk() {
     Scores exponents;
+    qk_alone(n_blocks == 1);
     mask_and_update_max(0);
     softmax.scale_and_shift(exponents, scores);
 #pragma unroll 1
@@ -213,6 +224,7 @@ struct Consumer {
       mask_and_update_max(n_block);
       softmax.scale_and_shift(exponents, scores);
       finish_pv(n_block - 1);
+      promote(n_block - 1);
     }
     softmax.exp2_and_sum(exponents);
     convert_p(exponents);
@@ -256,10 +268,12 @@ struct Consumer {
     // The first S, the mainloop, and the last P * V.
     clear(acc_o);
     if (n_blocks > 0) {
-      qk_alone(n_blocks == 1);
-      if constexpr (kFp8 && kHeadDim == 128) {
+#ifndef X_QK
+#define X_QK 128
+#endif
+      if constexpr (kFp8 && kHeadDim == X_QK) {
         mainloop_softmax_beside_qk();
-      } else if constexpr (kHeadDim == 64 && !kStrict && !kOptions) {
+      } else if constexpr (kFp8 || (kHeadDim == 64 && !kStrict && !kOptions)) {
         mainloop_softmax_after_pv();
       } else {
         mainloop_softmax_beside_pv();
@@ -271,9 +285,9 @@ struct Consumer {
     }
 
     // Epilogue.
+    if (kFp8 && n_blocks > 1) promoted.template add<false>(acc_o);
     float factors[2] = {softmax.strict_factor(0), softmax.strict_factor(1)};
     if constexpr (!kStrict) finalize_rows<Policy>(finalizer, softmax, factors);
-    if (kFp8 && n_blocks > 1) promoted.template add<false>(acc_o);
     store_output<T, kMayBeFp8, kForm == Form::Plain || kFp8>(finalizer, work, softmax.mask.row, acc_o, factors);
     if (kMayBeFp8) finalizer.reduce_amax();
   }

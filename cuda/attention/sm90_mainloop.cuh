@@ -1,9 +1,9 @@
 // Hopper attention's shared memory and pipelines, between the producer (sm90_producer.cuh) and the consumers.
 //
-//   | Q's stages | scratch | K's stages | V's stages | ... | Control |
+//   | Q's stages | scratch | raw V's stages | K's stages | V's stages | ... | Control |
 //
 // Each tile is panels in the 128-byte swizzle, side by side along the head. The scratch holds FP8's promoted
-// accumulators, or the P that the wide kernel's warpgroups share.
+// accumulators, or the P that the wide kernel's warpgroups share. FP8's V passes through raw stages, to be transposed.
 #pragma once
 
 #include "attention/work_tile.cuh"
@@ -25,7 +25,7 @@ template <int kHeadDim, Form kForm>
 struct Mainloop {
   static constexpr bool kFp8 = kForm == Form::Fast, kStrict = kForm == Form::Strict, kWide = kForm == Form::Wide;
   static constexpr bool kOptions = kForm == Form::Options || kWide;
-  static constexpr bool kMayBePaged = !kFp8 && !kStrict;
+  static constexpr bool kMayBePaged = !kStrict;
   static constexpr int kValueDim = kValueDimOf<kHeadDim>;
   static constexpr int kPanelCols = kSwizzleBytes / (kFp8 ? 1 : 2);
   static constexpr int kKeyPanels = (kHeadDim + kPanelCols - 1) / kPanelCols;
@@ -35,7 +35,7 @@ struct Mainloop {
   static constexpr int kNumConsumerWarps = 4 * kNumWarpgroups;
   static constexpr int kThreads = 128 * (kNumWarpgroups + 1);
   static constexpr int kBlockM = WARPGROUP_ROWS * (kWide ? 1 : kNumWarpgroups);
-  static constexpr int kBlockN = kFp8    ? TRANSPOSED_KEYS
+  static constexpr int kBlockN = kFp8    ? HOPPER_FP8_BLOCK_N
                                  : kWide ? HOPPER_WIDE_BLOCK_N
                                          : (kOptions ? HOPPER_OPTIONS_BLOCK_N : HOPPER_BLOCK_N)[kSizeClass<kHeadDim>];
 
@@ -52,13 +52,15 @@ struct Mainloop {
   static constexpr int kScratchBytes = kWide                    ? kBlockM * (2 * kBlockN + 16)
                                        : kFp8 && kHeadDim < 256 ? kBlockM * kValueDim * 4
                                                                 : 0;
+  static constexpr int kRawVStages = kFp8 ? 2 : 0;
 
   // A second stage lets the next tile's Q load early, but K and V need two each more than that.
   static constexpr int kControlOffset = HOPPER_SHARED_BYTES - CONTROL_BYTES;
   static constexpr int kMaxStages = 4;
-  static constexpr int kQStages = 2 * (kQBytes + kKBytes + kVBytes) + kScratchBytes <= kControlOffset ? 2 : 1;
+  static constexpr int kQStages = 2 * (kQBytes + kKBytes + kVBytes) + kRawVStages * kKBytes + kScratchBytes <= kControlOffset ? 2 : 1;
   static constexpr int kScratchOffset = kQStages * kQBytes;
-  static constexpr int kKOffset = kScratchOffset + kScratchBytes;
+  static constexpr int kRawVOffset = kScratchOffset + kScratchBytes;
+  static constexpr int kKOffset = kRawVOffset + kRawVStages * kKBytes;
   static constexpr int capped(int stages) { return stages < kMaxStages ? stages : kMaxStages; }
   static constexpr int kVStages = capped((kControlOffset - kKOffset) / (kKBytes + kVBytes));
   static constexpr int kKStages = capped((kControlOffset - kKOffset - kVStages * kVBytes) / kKBytes);
@@ -67,7 +69,7 @@ struct Mainloop {
   struct Control {
     // Each pipeline's (full, empty) pairs.
     uint64_t work_barriers[2 * kMaxStages], q_barriers[2 * kQStages];
-    uint64_t k_barriers[2 * kMaxStages], v_barriers[2 * kMaxStages];
+    uint64_t k_barriers[2 * kMaxStages], v_barriers[2 * kMaxStages], raw_v_barriers[2 * kMaxStages];
     // Completes when a long work tile's loads are near their end.
     uint64_t claim_barrier;
     WorkTile work_tiles[kMaxStages];
@@ -82,6 +84,7 @@ struct Mainloop {
   Pipeline k_pipeline = {ptx::smem_address(smem + kKOffset), ptx::smem_address(control.k_barriers),
                          values_in_keys() ? 2 : kKStages, kKBytes};
   Pipeline v_pipeline = {ptx::smem_address(smem + kVOffset), ptx::smem_address(control.v_barriers), kVStages, kVBytes};
+  Pipeline raw_v_pipeline = {ptx::smem_address(smem + kRawVOffset), ptx::smem_address(control.raw_v_barriers), kRawVStages, kKBytes};
 
   // V then has no pipeline, and K takes its room.
   __device__ __forceinline__ bool values_in_keys() const { return kWide && p.common.values_in_keys; }
@@ -95,7 +98,8 @@ struct Mainloop {
     work_pipeline.init(32 * (kNumConsumerWarps + 3));
     q_pipeline.init(kNumConsumerWarps);
     k_pipeline.init(kNumConsumerWarps, load_warps());
-    v_pipeline.init(kNumConsumerWarps, load_warps());
+    v_pipeline.init(kNumConsumerWarps, kFp8 ? 2 : load_warps());
+    if (kFp8) raw_v_pipeline.init(2);
     if (threadIdx.x - 32 < (gathers() ? 1 : 3)) ptx::prefetch_tensormap(&p.maps[threadIdx.x - 32]);
   }
 

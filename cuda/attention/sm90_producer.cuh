@@ -1,24 +1,25 @@
 // Hopper attention's producer warpgroup, which finds the work tiles and loads Q, K and V in place.
 //
-//   warp   with TMA    when gathering
-//   0      schedules   schedules, and half of K
-//   1      Q           Q, and half of V
-//   2      K           half of K
-//   3      V           half of V
+//   warp   by TMA      when gathering             in FP8
+//   0      schedules   schedules, and half of K   schedules
+//   1      Q           Q, and half of V           Q, and transposes half of V
+//   2      K           half of K                  K and V
+//   3      V           half of V                  transposes half of V
 //
 // Q's tensor map has the axes (column, head, token, sequence), and a box of `pack` heads of several tokens.
 //
-// A sequence or a page may be followed by NaN, which P = 0 would not hide. So the maps of K and V have two axes along
-// the tokens, as Triton's ragged descriptors do: (column, row in a box, token, head, sequence or page), from a base one
-// box before the tensor. Starting at row `box - count` of token `t + count` reads `count` keys from t on, and the box's
-// other rows are out of bounds, which TMA fills with zeros. A lane loads one box, which lies in one page.
+// A lane loads one box of K or V, which lies in one page. A sequence or a page may be followed by NaN, which P = 0 would
+// not hide. So, after Triton's ragged descriptors, these maps have the axes (column, row in a box, low offset, high
+// offset). The last two reach any address, modulo 2^64. To read `count` keys, a load starts at row `box - count`, from an
+// offset that many rows before the first. The box's other rows are then out of bounds, and TMA fills them with zeros.
 //
-// FP8 caches, and pages that do not hold whole 8-row groups of the swizzle, are gathered by `cp.async` instead.
+// FP8 caches under 16-bit queries, and pages that are not whole 8-row groups of the swizzle, are gathered by `cp.async`.
 #pragma once
 
 #include "attention/elements.cuh"
 #include "attention/scheduler.cuh"
 #include "attention/sm90_mainloop.cuh"
+#include "ptx/ldmatrix.cuh"
 
 namespace mxp {
 
@@ -42,9 +43,15 @@ struct Producer {
         if (mainloop.gathers()) load_kv(work, pipeline, false);
       });
     }
+    if (Loop::kFp8 && is_v) {
+      return mainloop.for_each_work_tile([&](const WorkTile &work) {
+        if (warp == 1) load_q(work);
+        transpose_values(work);
+      });
+    }
     const bool loads_kv = mainloop.gathers() || warp == 2 || (warp == 3 && is_v);
     mainloop.for_each_work_tile([&](const WorkTile &work) {
-      if (warp == 1 && work.n_blocks > 0) load_q(work);
+      if (!Loop::kFp8 && warp == 1) load_q(work);
       if (loads_kv) load_kv(work, pipeline, is_v);
     });
   }
@@ -100,6 +107,7 @@ struct Producer {
   }
 
   __device__ __forceinline__ void load_q(const WorkTile &work) {
+    if (work.n_blocks == 0) return;
     Pipeline &pipeline = mainloop.q_pipeline;
     const auto for_panels = [&](auto visit) {
       int4 at = make_int4(0, work.first_head, work.queries.start + work.first_token, a.q.pitches[0] ? work.sequence : 0);
@@ -126,12 +134,14 @@ struct Producer {
     for (int i = Loop::kStrict && !is_v ? -work.n_blocks : 0; i < work.n_blocks; ++i, pipeline.advance()) {
       const int key = work.first_key + (i < 0 ? i + work.n_blocks : i) * kBlockN;
       if (warp == 2 && p.common.schedule.entries && i > 0 && i == work.n_blocks - kClaimLead) warp_arrive(claim_barrier());
-      if (Loop::kFp8 && is_v) {
-        load_transposed(work, pipeline, key);
-      } else if (mainloop.gathers()) {
+      if (mainloop.gathers()) {
         gather(work, pipeline, is_v, key);
       } else {
         load_boxes(work, pipeline, is_v, key);
+      }
+      if constexpr (Loop::kFp8) {
+        load_boxes(work, mainloop.raw_v_pipeline, true, key);
+        mainloop.raw_v_pipeline.advance();
       }
     }
   }
@@ -146,31 +156,51 @@ struct Producer {
     if (row == 0) ptx::mbarrier_arrive_expect_tx(pipeline.full_barrier(), pipeline.stage_bytes);
     __syncwarp();
     if (row < kBlockN) {
-      // The maps have one place along an axis whose pitch is 0.
       const Tensor &tensor = is_v ? a.v : a.k;
-      const int count = slot.exists(a.paging) ? min(work.visible_end - key, box) : 0;
-      const int4 at = make_int4(box - count, slot.inner + count, tensor.pitches[1] ? work.kv_head : 0,
-                                tensor.pitches[0] ? slot.sequence + slot.page : 0);
+      const int skipped = slot.exists(a.paging) ? max(key + box - work.visible_end, 0) : box;
+      const uint64_t offset = address_of(tensor, slot.sequence + slot.page, work.kv_head, slot.inner - skipped) - tensor.base;
+      int4 at = make_int4(0, skipped, offset % (uint64_t{1} << HIGH_OFFSET_BITS) / 16, offset >> HIGH_OFFSET_BITS);
 #pragma unroll 1
-      for (int panel = 0; panel * Loop::kKvPanelBytes < pipeline.stage_bytes; ++panel)
-        ptx::tma_load_5d(pipeline.buffer() + panel * Loop::kKvPanelBytes + row * kSwizzleBytes, &p.maps[kMapK + is_v],
-                         panel * Loop::kPanelCols, at, pipeline.full_barrier());
+      for (int panel = 0; panel < pipeline.stage_bytes; panel += Loop::kKvPanelBytes, at.x += Loop::kPanelCols)
+        ptx::tma_load_4d(pipeline.buffer() + panel + row * kSwizzleBytes, &p.maps[kMapK + is_v], at, pipeline.full_barrier());
     }
     __syncwarp();
   }
 
-  // The tiles are numbered as the transposing kernel's blocks are.
-  __device__ __forceinline__ void load_transposed(const WorkTile &work, const Pipeline &pipeline, int key) const {
-    const Tiling &tiling = p.v_tiling;
-    const int before =
-        tiling.varlen ? work.keys.start / kBlockN + work.sequence : work.sequence * tiling.head_groups * tiling.tiles;
-    pipeline.producer_acquire();
-    if (ptx::elect_one_sync()) {
-      ptx::mbarrier_arrive_expect_tx(pipeline.full_barrier(), Loop::kVBytes);
-      ptx::tma_load_3d(pipeline.buffer(), &p.maps[kMapV], 0, 0, before + work.kv_head * tiling.tiles + key / kBlockN,
-                       pipeline.full_barrier(), ptx::kEvictNormal);
+  // FP8 `wgmma` needs V to be K-major, with its keys adjacent. `ldmatrix` transposes pairs of bytes, so that lane
+  // (g, q) has columns 2g and 2g + 1 of keys 2q, 2q + 1, 2q + 8 and 2q + 9. That is the order of the keys in P's
+  // fragments, so each column's four become a word. Half of the lanes store the odd column first, against bank conflicts.
+  __device__ __forceinline__ void transpose_values(const WorkTile &work) const {
+    constexpr int kSteps = Loop::kValueDim / 32;
+    Pipeline &from = mainloop.raw_v_pipeline, &to = mainloop.v_pipeline;
+    const int lane = threadIdx.x % 32;
+    const uint32_t bytes = lane < 16 ? 0x6420 : 0x7531;
+    const int column = lane % 8 * 2 + (lane / 4 + lane / 8) % 2;
+#pragma unroll 1
+    for (int n_block = 0; n_block < work.n_blocks; ++n_block) {
+      from.consumer_wait();
+      to.producer_acquire();
+#pragma unroll 1
+      for (int chunk = warp / 2 * kSteps; chunk < (warp / 2 + 1) * kSteps; ++chunk) {
+        const uint32_t source = from.buffer() + chunk / 8 * Loop::kKvPanelBytes + swizzle_128b(lane, chunk % 8);
+        const uint32_t target = to.buffer() + swizzle_128b(16 * chunk + column, lane / 16);
+#pragma unroll
+        for (int i = 0; i < kBlockN / 32; i += 2) {
+          uint32_t pairs[2][4];
+#pragma unroll
+          for (int j = 0; j < 2; ++j) ptx::ldmatrix_trans(pairs[j], source + (i + j) * 32 * kSwizzleBytes);
+#pragma unroll
+          for (int j = 0; j < 2; ++j) {
+            const auto word = [&](int half, uint32_t odd) { return __byte_perm(pairs[j][2 * half], pairs[j][2 * half + 1], bytes ^ odd); };
+            ptx::stmatrix(target ^ (i + j) * 32, {word(0, 0), word(0, 0x1111), word(1, 0), word(1, 0x1111)});
+          }
+        }
+      }
+      ptx::fence_proxy_async();
+      warp_arrive(to.full_barrier());
+      to.advance();
+      consumer_release(from);
     }
-    __syncwarp();
   }
 
   // A lane finds one of the warp's keys in each 32, and eight lanes copy a panel's row. FP8 lands in the first half of

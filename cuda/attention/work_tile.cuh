@@ -9,7 +9,7 @@
 //   last row    |               |################|##############|
 #pragma once
 
-#include "attention/sequence.cuh"
+#include "attention/options.cuh"
 #include "attention/tree.cuh"
 
 namespace mxp {
@@ -33,6 +33,8 @@ struct WorkItem {
 };
 
 struct WorkTile : WorkItem {
+  // See `BiasRow::vectors_of`.
+  const uint8_t *bias_vectors;
   // There is no work unless `rows` is above 0.
   int kv_head, rows;
   // For `query`: the first row's token and its place among the packed heads, and 2^31 / pack, rounded up.
@@ -59,6 +61,7 @@ struct WorkTile : WorkItem {
       find_rows(a, p.tiling);
       if (rows > 0) {
         find_scales(a);
+        if (a.bias.base) bias_vectors = BiasRow::vectors_of(a.bias, sequence);
         find_keys<kBlockN>(a);
       }
     }
@@ -144,7 +147,7 @@ struct WorkTile : WorkItem {
     tree_begin = tree ? before : INT32_MAX;
     window_right = tree ? queries.length : a.window_right;
     const Window first = window(a, before + (tree ? 0 : first_token));
-    const Window last = window(a, before + (tree ? queries.length - 1 : query(rows - 1).token));
+    const Window last = window(a, before + max(query(rows - 1).token, tree ? queries.length - 1 : 0));
     visible_begin = max(first.begin, 0);
     visible_end = tree ? keys.length : min(last.end, keys.length);
     unmasked_begin = last.begin;

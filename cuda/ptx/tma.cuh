@@ -39,14 +39,6 @@ __device__ __forceinline__ void tma_load_4d(uint32_t to, const void *map, int4 a
       : "memory");
 }
 
-__device__ __forceinline__ void tma_load_5d(uint32_t to, const void *map, int col, int4 at, uint32_t barrier) {
-  asm volatile(
-      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4, %5, %6}], "
-      "[%7];" ::"r"(to),
-      "l"(map), "r"(col), "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w), "r"(barrier)
-      : "memory");
-}
-
 // Stores a box, and commits it as a bulk group of its own. What lies outside the tensor is dropped.
 __device__ __forceinline__ void tma_store_3d(const void *map, int col, int row, int matrix, uint32_t from) {
   asm volatile(

@@ -91,6 +91,7 @@ impl AttentionOp {
             row_inverse_sum: self.statistics.row_inverse_sum,
             fp8: Minifloat::of(self.dtype),
             strict: problem.is_strict(),
+            batch_invariant: self.batch_invariant,
         }
     }
 }

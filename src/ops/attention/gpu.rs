@@ -41,7 +41,7 @@ pub unsafe fn run(
         workspace = workspace.wrapping_add(bytes as usize);
         part
     };
-    let copies = tma::copies(problem, kernel, plan.workspace.copies.map(&mut take));
+    let copies = tma::copies(problem, plan.workspace.copies.map(&mut take));
     let promoted = take(plan.workspace.promoted).cast::<f32>();
     let entries = take(plan.workspace.schedule).cast::<Scheduled>();
     let outputs = take(plan.workspace.partials).cast::<f32>();
@@ -102,9 +102,6 @@ unsafe fn prologue(
     match copies.iter().map(|copy| copy.blocks).fold(0, i64::max) {
         0 if plan.schedule.is_some() => Ok(()),
         0 => reset_amax(queue, &common.attention),
-        blocks if plan.choice.kernel == Kernel::Fast => {
-            queue.launch(&prepare::TRANSPOSE, Grid::new([blocks, 1, 1], plan.choice.dim as i32), &params)
-        }
         blocks => queue.launch(prepare::WIDEN.of(problem.half_type())?, Grid::new([blocks, 3, 1], COPY_THREADS), &params),
     }?;
     let Some(limits) = plan.schedule else { return Ok(()) };
@@ -141,11 +138,13 @@ fn hopper_params(
 ) -> Result<HopperParams> {
     let Choice { tiling, resident, box_keys, .. } = plan.choice;
     let maps = tma::maps(queue, problem, &plan.choice, &mut common.attention, copies)?;
-    let paired = problem.triangular && !tiling.varlen && plan.schedule.is_none() && common.blocks > resident;
+    // A CTA must not get only long tiles, or only short ones.
+    let last_rows = problem.queries.longest * i64::from(tiling.pack) - (tiling.tiles - 1) * i64::from(tiling.rows);
+    let tiles_differ = problem.triangular || (tiling.tiles == 2 && last_rows <= i64::from(tiling.rows - WARPGROUP_ROWS));
+    let paired = tiles_differ && !tiling.varlen && plan.schedule.is_none() && common.blocks > resident;
     let units = if paired { common.blocks / tiling.tiles * ceil_div(tiling.tiles, 2) } else { common.blocks };
     // Lengths that differ, with no schedule, are left to the GPU's own scheduler of CTAs.
     let uneven = problem.ragged && problem.sequences > 1 && plan.schedule.is_none();
     common.blocks = if uneven && promoted.is_null() { units } else { units.min(resident) };
-    let v_tiling = problem.transposed_tiling();
-    Ok(HopperParams { maps, common, units, paired, box_keys: box_keys as i32, v_tiling, promoted })
+    Ok(HopperParams { maps, common, units, paired, box_keys: box_keys as i32, promoted })
 }

@@ -28,12 +28,14 @@ pub const SIMT_ROWS: i32 = 32;
 pub const SIMT_COLS: i32 = 128;
 pub const COPY_THREADS: i32 = 256;
 pub const WIDENED_TOKENS: i32 = 32;
-pub const TRANSPOSED_KEYS: i32 = 128;
 /// The consumer warpgroups, of 64 rows each, in the same way, and the keys in an n-block of 16-bit values.
 pub const HOPPER_WARPGROUPS: [i32; 4] = [3, 2, 2, 2];
 pub const HOPPER_OPTIONS_WARPGROUPS: i32 = 2;
 pub const HOPPER_BLOCK_N: [i32; 4] = [128, 128, 128, 80];
 pub const HOPPER_OPTIONS_BLOCK_N: [i32; 4] = [128, 128, 64, 64];
+pub const HOPPER_FP8_BLOCK_N: i32 = 128;
+/// The maps of K and V have an axis for the bits of a byte offset below this one, and one for the rest.
+pub const HIGH_OFFSET_BITS: i32 = 34;
 /// All that Hopper gives a block.
 pub const HOPPER_SHARED_BYTES: i32 = 227 * 1024;
 
@@ -174,6 +176,7 @@ pub struct Attention {
     /// The type of FP8 inputs and outputs, and whether the normalized probabilities are rounded to it.
     pub fp8: Minifloat,
     pub strict: bool,
+    pub batch_invariant: bool,
 }
 
 /// How tokens divide into tiles of `rows` rows. With GQA packing a token has `pack` rows, one for each of that many
@@ -287,8 +290,6 @@ pub struct HopperParams {
     pub paired: bool,
     /// The keys in one TMA load, which divide an n-block and a page. With 0 K and V are gathered by `cp.async`.
     pub box_keys: i32,
-    /// The tiles of FP8's values.
-    pub v_tiling: Tiling,
     /// Room for each CTA's promoted accumulators, where FP8 has none in shared memory.
     pub promoted: *mut f32,
 }

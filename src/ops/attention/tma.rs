@@ -16,7 +16,7 @@ pub const NO_COPY: TensorCopy = TensorCopy {
 };
 
 /// The copies of q, k and v that go to those of the `places` that are not NULL.
-pub fn copies(problem: &Problem, kernel: Kernel, places: [*mut u8; 3]) -> [TensorCopy; 3] {
+pub fn copies(problem: &Problem, places: [*mut u8; 3]) -> [TensorCopy; 3] {
     let copy = |base: *mut u8, tokens: Tokens, heads: i64, dim: i64| {
         if base.is_null() {
             return NO_COPY;
@@ -24,10 +24,7 @@ pub fn copies(problem: &Problem, kernel: Kernel, places: [*mut u8; 3]) -> [Tenso
         let token = Problem::widened_bytes(dim);
         let head = token * tokens.places();
         let to = Tensor { base, pitches: [if tokens.packed { 0 } else { heads * head }, head, token], ..NO_COPY.to };
-        let tiling = match kernel {
-            Kernel::Fast => problem.transposed_tiling(),
-            _ => Tiling::new(tokens, problem.sequences, heads, 1, WIDENED_TOKENS),
-        };
+        let tiling = Tiling::new(tokens, problem.sequences, heads, 1, WIDENED_TOKENS);
         TensorCopy { to, tiling, blocks: tiling.all_tiles(problem.sequences) }
     };
     let [q, k, v] = places;
@@ -42,7 +39,7 @@ pub fn copies(problem: &Problem, kernel: Kernel, places: [*mut u8; 3]) -> [Tenso
 pub fn maps(
     queue: &Queue,
     problem: &Problem,
-    &Choice { kernel, dim, tiling, box_keys, .. }: &Choice,
+    &Choice { kernel, tiling, box_keys, .. }: &Choice,
     a: &mut Attention,
     copies: &[TensorCopy; 3],
 ) -> Result<[TensorMap; 3]> {
@@ -66,20 +63,12 @@ pub fn maps(
         return Ok([q, TensorMap::UNUSED, TensorMap::UNUSED]);
     }
 
-    let ragged = |Tensor { base, pitches: [outer, head, token], .. }: Tensor, cols: i64| {
-        let pages = i64::from(a.paging.last_page) + 1;
-        let (outers, tokens) = if problem.paged { (pages, problem.page_size) } else { (problem.sequences, problem.keys.places()) };
-        let token = if token == 0 { 16 } else { token };
-        let axes = [axis(token, box_keys), axis(token, tokens + 1), axis(head, problem.kv_heads), axis(outer, outers)];
-        queue.encode_tensor_map(&TmaTensor::new(base.wrapping_sub((box_keys * token) as usize), size, cols, axes, box_keys))
+    let keys = |Tensor { base, pitches: [.., token], .. }: Tensor, cols: i64| {
+        let (low, high) = (axis(16, 1 << (HIGH_OFFSET_BITS - 4)), axis(1 << HIGH_OFFSET_BITS, 1 << (64 - HIGH_OFFSET_BITS)));
+        let mut boxes = TmaTensor::new(base, size, cols, [axis(token, box_keys), low, high], box_keys);
+        // A lone token has a pitch of 0.
+        (boxes.extents[0], boxes.pitches[0]) = (box_keys, token);
+        queue.encode_tensor_map(&boxes)
     };
-    let v = match kernel {
-        Kernel::Fast => {
-            let row = i64::from(TRANSPOSED_KEYS);
-            let axes = [axis(row, problem.value_dim), axis(row * problem.value_dim, copies[2].blocks)];
-            queue.encode_tensor_map(&TmaTensor::new(a.v.base, size, row, axes, dim))
-        }
-        _ => ragged(a.v, problem.value_dim),
-    }?;
-    Ok([q, ragged(a.k, problem.head_dim)?, v])
+    Ok([q, keys(a.k, problem.head_dim)?, keys(a.v, problem.value_dim)?])
 }

@@ -20,11 +20,18 @@ fn is_loadable(access: Access, dtype: DType) -> bool {
     access.tma_compatible && dtype.size() == 2
 }
 
-/// The same for both K and V.
+/// Whether TMA loads both K and V as they are.
 pub fn loads_in_place(problem: &Problem) -> bool {
-    is_loadable(problem.k, problem.kv_dtype)
-        && is_loadable(problem.v, problem.kv_dtype)
-        && problem.page_size % SWIZZLE_ROWS == 0
+    let loadable = [problem.k, problem.v].iter().all(|&access| is_loadable(access, problem.kv_dtype));
+    is_fast(problem) || (loadable && problem.page_size % SWIZZLE_ROWS == 0)
+}
+
+/// Whether FP8's fast mode can run on FP8 tensor cores, which read all inputs in place.
+fn is_fast(problem: &Problem) -> bool {
+    let Problem { q, k, v, out, page_size, .. } = *problem;
+    let applies = problem.mode == Some(Mode::Fast) && [problem.dtype, problem.kv_dtype] == [DType::E4M3; 2];
+    let reachable = [q, k, v].iter().all(|x| x.tma_compatible) && out.in_vectors && page_size % SWIZZLE_ROWS == 0;
+    applies && reachable && !problem.has_options && !problem.batch_invariant && problem.padded_dim() <= MAX_NARROW_DIM
 }
 
 /// A cache is never copied. Neither is an invariant call's input, since its kernel would then depend on the workspace.
@@ -52,30 +59,18 @@ struct Form {
     workspace: WorkspaceBytes,
 }
 
-/// FP8's fast mode reads q and k in place, and transposes v.
-fn fast_form(problem: &Problem, device: &Device) -> Option<Form> {
-    let Problem { q, k, v, out, .. } = *problem;
-    let applies = problem.mode == Some(Mode::Fast) && problem.dtype == DType::E4M3 && !problem.has_options;
-    let reachable = [q, k, v].iter().all(|x| x.tma_compatible) && [k, v, out].iter().all(|x| x.in_vectors);
-    let (dim, tiles) = (problem.padded_dim(), problem.transposed_tiling().all_tiles(problem.sequences));
-    if !(applies && reachable && may_copy_keys(problem) && dim <= MAX_NARROW_DIM && tiles < MAX_EXTENT) {
-        return None;
-    }
-    let copies = [0, 0, whole_lines(tiles * i64::from(TRANSPOSED_KEYS) * problem.value_dim)];
-    // The widest heads leave no shared memory for the promoted accumulators.
-    let rows = device.multiprocessors * i64::from(WARPGROUP_ROWS * HOPPER_WARPGROUPS[size_class(dim)]);
-    let promoted = if dim == MAX_NARROW_DIM { rows * dim * DType::F32.size() } else { 0 };
-    Some(Form { kernel: Kernel::Fast, gathers: false, workspace: WorkspaceBytes { copies, promoted, ..Default::default() } })
-}
-
-/// The other forms multiply in 16 bits, and copy or gather the inputs that TMA cannot load so.
+/// All but the fast form multiply in 16 bits, and copy or gather the inputs that TMA cannot load so.
 fn form(problem: &Problem, device: &Device) -> Verdict<Form> {
     device.check_hopper()?;
     if problem.keys.longest == 0 || problem.sequences >= MAX_EXTENT {
         return Err("there are no keys, or too many sequences for a tensor map");
     }
-    if let Some(form) = fast_form(problem, device) {
-        return Ok(form);
+    if is_fast(problem) {
+        // The widest heads leave no shared memory for the promoted accumulators.
+        let dim = problem.padded_dim();
+        let rows = device.multiprocessors * i64::from(WARPGROUP_ROWS * HOPPER_WARPGROUPS[size_class(dim)]);
+        let promoted = if dim == MAX_NARROW_DIM { rows * dim * DType::F32.size() } else { 0 };
+        return Ok(Form { kernel: Kernel::Fast, gathers: false, workspace: WorkspaceBytes { promoted, ..Default::default() } });
     }
     let gathers = !loads_in_place(problem) && !may_copy_keys(problem);
     let kernel = match problem.is_strict() {
@@ -132,7 +127,7 @@ fn plan(problem: &Problem, device: &Device) -> Verdict<Plan> {
     let (consumers, block_n) = match kernel {
         Kernel::Wide => (HOPPER_OPTIONS_WARPGROUPS, HOPPER_WIDE_BLOCK_N),
         Kernel::Options => (HOPPER_OPTIONS_WARPGROUPS, HOPPER_OPTIONS_BLOCK_N[size_class(dim)]),
-        Kernel::Fast => (HOPPER_WARPGROUPS[size_class(dim)], TRANSPOSED_KEYS),
+        Kernel::Fast => (HOPPER_WARPGROUPS[size_class(dim)], HOPPER_FP8_BLOCK_N),
         _ => (HOPPER_WARPGROUPS[size_class(dim)], HOPPER_BLOCK_N[size_class(dim)]),
     };
     // One more warpgroup is the producer.

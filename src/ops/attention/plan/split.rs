@@ -76,6 +76,7 @@ pub fn plan(problem: &Problem, device: &Device, mut choice: Choice, mut workspac
 
     // The GPU schedules from lengths that differ, if the work is long or takes persistent CTAs several turns.
     let uneven = problem.ragged && problem.sequences > 1 && (!is_short || (kernel.is_persistent() && tiles > resident));
+    let uneven = uneven || (problem.triangular && !is_short && kernel.is_persistent() && tiles > knob("X_WAVES", 8) * resident);
     let uneven = match knob("X_SCHED", 0) { 0 => uneven, 1 => true, _ => false };
     let countable = problem.sequences <= MAX_SCHEDULED_SEQUENCES.into()
         && problem.tiles_at(problem.queries.longest, &tiling) < i64::from(i32::MAX / 2);
@@ -111,6 +112,6 @@ pub fn plan(problem: &Problem, device: &Device, mut choice: Choice, mut workspac
 
 /// What a schedule and split-KV can take, for this problem and any smaller one.
 pub fn most_workspace(problem: &Problem, device: &Device) -> i64 {
-    let schedule = if problem.ragged && problem.sequences > 1 || knob("X_SCHED", 0) == 1 { problem.schedule_bytes() } else { 0 };
+    let schedule = if (problem.ragged && problem.sequences > 1) || problem.triangular || knob("X_SCHED", 0) == 1 { problem.schedule_bytes() } else { 0 };
     schedule + problem.max_slots(device) * problem.slot_bytes()
 }

@@ -54,7 +54,8 @@ fn each_kind_of_call_gets_its_kernel() {
     assert_eq!(kernels(paged(64, latent)), [Kernel::Wide, Kernel::MmaWide, Kernel::Simt]);
     assert_eq!(kernels(fp8), [Kernel::Fast, Kernel::MmaOptions, Kernel::Simt]);
     assert_eq!(kernels(Problem { mode: Some(Mode::Strict), ..fp8 })[0], Kernel::Strict);
-    assert_eq!(kernels(Problem { workspace: 0, ..fp8 })[0], Kernel::MmaOptions);
+    assert_eq!(kernels(Problem { workspace: 0, ..paged(16, fp8) })[0], Kernel::Fast);
+    assert_eq!(kernels(Problem { mode: Some(Mode::Strict), workspace: 0, ..fp8 })[0], Kernel::MmaOptions);
     assert_eq!(kernels(problem(DType::F16, step)), [Kernel::Decode, Kernel::Decode, Kernel::Simt]);
     assert_eq!(kernels(problem(DType::F32, prefill)), [Kernel::Simt; 3]);
     assert_eq!(chosen(&problem(DType::F16, step), Device::H100).splits, 33);

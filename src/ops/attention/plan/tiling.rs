@@ -1,7 +1,7 @@
 //! How tokens divide into tiles.
 
 use crate::base::extent::ceil_div;
-use crate::ops::attention::params::{TRANSPOSED_KEYS, Tiling};
+use crate::ops::attention::params::Tiling;
 use crate::ops::attention::problem::{Problem, Tokens};
 use crate::runtime::tensor_map::MAX_EXTENT;
 
@@ -41,11 +41,6 @@ impl Tiling {
 impl Problem {
     pub fn query_tiling(&self, pack: i64, rows: i32) -> Tiling {
         Tiling::new(self.queries, self.sequences, self.heads(), pack, rows)
-    }
-
-    /// The tiles of keys in each head of FP8's transposed values.
-    pub fn transposed_tiling(&self) -> Tiling {
-        Tiling::new(self.keys, self.sequences, self.kv_heads, 1, TRANSPOSED_KEYS)
     }
 
     /// The tiles if all sequences have this many queries.
