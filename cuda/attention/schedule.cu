@@ -9,6 +9,7 @@
 // The planner guarantees at most MAX_SCHEDULED_SEQUENCES, a warp for each and one more, and item counts that fit an int.
 
 #include "attention/finalize.cuh"
+#include "attention/scheduler.cuh"
 #include "tile/rows.cuh"
 
 namespace mxp {
@@ -19,9 +20,9 @@ constexpr float kItemCost = 192, kSplitRowCost = 1.5f;
 
 // A sequence's work, before it is split.
 struct Load {
-  int tiles, queries;
-  // The keys that the tiles see.
-  int most_keys, mean_keys;
+  int tiles, queries, keys;
+  // The most keys that a tile sees.
+  int most_keys;
 
   static __device__ __forceinline__ Load of(const AttentionParams &p, int sequence) {
     const Attention &a = p.attention;
@@ -29,9 +30,10 @@ struct Load {
     const int keys = span_of(a.keys, sequence).length;
     const int64_t window = a.chunk == 0 ? int64_t{a.window_left} + a.window_right + 1 : min(a.window_left + 1, a.chunk);
     const int most = queries == 0 ? 0 : min(window + min(queries, p.tiling.rows), int64_t{keys});
-    const int mean = clamp(keys - (a.window_right == 0 ? queries / 2 : 0), 0, most);
-    return {ceil_div(queries * p.tiling.pack, p.tiling.rows) * p.tiling.head_groups, queries, most, mean};
+    return {ceil_div(queries * p.tiling.pack, p.tiling.rows) * p.tiling.head_groups, queries, keys, most};
   }
+
+  __device__ __forceinline__ int mean_keys(const Attention &a) const { return clamp(keys - (a.window_right == 0 ? queries / 2 : 0), 0, most_keys); }
 
   __device__ __forceinline__ int splits(int bound) const { return max(ceil_div(most_keys, bound), 1); }
 };
@@ -67,7 +69,7 @@ __device__ __forceinline__ int choose_bound(const ScheduleParams &p, Shared &sha
     const float tiles = load.tiles, splits = load.splits(bound);
     const float slots = splits > 1 ? splits * load.queries * a.heads : 0;
     own.add({tiles * splits, tiles * (splits - 1), slots,
-             tiles * (load.mean_keys + splits * kItemCost) + slots * kSplitRowCost});
+             tiles * (load.mean_keys(a) + splits * kItemCost) + slots * kSplitRowCost});
   }
   shared.outcomes[warp][lane] = own;
   __syncthreads();
@@ -83,19 +85,14 @@ __device__ __forceinline__ int choose_bound(const ScheduleParams &p, Shared &sha
   return __shfl_sync(kFullMask, bound, __ffs(__ballot_sync(kFullMask, allowed && time == best)) - 1);
 }
 
-// The entry after the last sequence's has all of them ahead.
-__device__ __forceinline__ void place_sequence(const ScheduleParams &p, const Shared &shared, int sequence, int bound) {
+// Fills in all but the spans, and returns the entry's place. The one after the last sequence's has all of them ahead.
+__device__ __forceinline__ int place_sequence(Scheduled &entry, const ScheduleParams &p, const Shared &shared, int sequence, int bound) {
   const Attention &a = p.common.attention;
   const Tiling &tiling = p.common.tiling;
-  const bool exists = sequence < a.sequences;
-  const Load own = exists ? shared.loads[sequence] : Load{};
+  const Load own = sequence < a.sequences ? shared.loads[sequence] : Load{};
   const auto item_keys = [&](const Load &load) { return ceil_div(load.most_keys, load.splits(bound)); };
   const int own_keys = item_keys(own);
-  Scheduled entry = {0, 0, 0, own.splits(bound), sequence};
-  if (exists) {
-    entry.queries = span_of(a.queries, sequence);
-    entry.keys = span_of(a.keys, sequence);
-  }
+  entry = {0, 0, 0, own.splits(bound), sequence};
   const int kv_heads = max(p.limits.cached_keys / max(own.most_keys, 1), 1);
   entry.section = min(int64_t{kv_heads} * (a.group / tiling.pack), int64_t{tiling.head_groups});
 
@@ -111,35 +108,55 @@ __device__ __forceinline__ void place_sequence(const ScheduleParams &p, const Sh
     entry.first_merge_tile += ceil_div(load.queries * tiling.pack, p.merge_rows) * tiling.head_groups;
     entry.first_slot += load.queries * a.heads * splits;
   }
-  ahead = row_reduce_sum(5, ahead);
   entry.first_item = row_reduce_sum(5, entry.first_item);
   entry.first_merge_tile = row_reduce_sum(5, entry.first_merge_tile);
   entry.first_slot = row_reduce_sum(5, entry.first_slot);
-  if (threadIdx.x % 32 == 0) p.common.schedule.entries[ahead] = entry;
+  return row_reduce_sum(5, ahead);
+}
+
+__device__ __forceinline__ void find_spans(Scheduled &entry, const Attention &a) {
+  if (entry.sequence >= a.sequences) return;
+  entry.queries = span_of(a.queries, entry.sequence);
+  entry.keys = span_of(a.keys, entry.sequence);
 }
 
 MXP_KERNEL(schedule, ScheduleParams, SCHEDULE_THREADS, 1) {
   __shared__ Shared shared;
   const Attention &a = p.common.attention;
-  grid_dependency_sync(first.pdl);
+  const int own = blockIdx.x * kWarps + threadIdx.x / 32;
+  Scheduled entry;
+  int place;
+
+  const auto prepare = [&] {
+    int longest = 0;
+#pragma unroll 1
+    for (int sequence = threadIdx.x; sequence < a.sequences; sequence += SCHEDULE_THREADS) {
+      shared.loads[sequence] = Load::of(p.common, sequence);
+      longest = max(longest, shared.loads[sequence].most_keys);
+    }
+    static_assert(SCHEDULE_THREADS == 1 << 9);
+    longest = row_reduce(9, longest, [](int x, int y) { return max(x, y); });
+    __syncthreads();
+    place = place_sequence(entry, p, shared, own, choose_bound(p, shared, longest));
+    find_spans(entry, a);
+  };
+  const auto holds = [&] {
+    find_spans(entry, a);
+    bool same = true;
+#pragma unroll 1
+    for (int sequence = threadIdx.x; sequence < a.sequences; sequence += SCHEDULE_THREADS) {
+      const Load &load = shared.loads[sequence];
+      same &= load.queries == span_of(a.queries, sequence).length & load.keys == span_of(a.keys, sequence).length;
+    }
+    return same;
+  };
+  guess_then_sync(first.pdl, first.pdl, prepare, holds);
+
+  if (own <= a.sequences && threadIdx.x % 32 == 0) p.common.schedule.entries[place] = entry;
   if (blockIdx.x == 0 && threadIdx.x == 0) {
     reset_amax(a);
     *p.common.schedule.claimed = 0;
   }
-
-  int longest = 0;
-#pragma unroll 1
-  for (int sequence = threadIdx.x; sequence < a.sequences; sequence += SCHEDULE_THREADS) {
-    shared.loads[sequence] = Load::of(p.common, sequence);
-    longest = max(longest, shared.loads[sequence].most_keys);
-  }
-  static_assert(SCHEDULE_THREADS == 1 << 9);
-  longest = row_reduce(9, longest, [](int x, int y) { return max(x, y); });
-  __syncthreads();
-
-  const int bound = choose_bound(p, shared, longest);
-  const int sequence = blockIdx.x * kWarps + threadIdx.x / 32;
-  if (sequence <= a.sequences) place_sequence(p, shared, sequence, bound);
 }
 
 }  // namespace mxp

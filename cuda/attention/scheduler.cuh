@@ -77,4 +77,21 @@ __device__ __forceinline__ const WorkTile &work_of_block(void *shared, const Att
   return work;
 }
 
+// `grid_dependency_sync`, for a kernel that is bound by latency. The kernel just before seldom writes the lengths, so
+// prepare() runs first, on whatever they hold, and again afterwards only if holds() finds that they have changed. It may
+// write nothing but registers and shared memory. The whole block calls this.
+template <class Prepare, class Holds>
+__device__ __forceinline__ void guess_then_sync(bool pdl, bool guesses, Prepare prepare, Holds holds) {
+  if (!guesses) grid_dependency_sync(pdl);
+#pragma unroll 1
+  for (;; guesses = false) {
+    prepare();
+    if (!guesses) return;
+    grid_dependency_sync(pdl);
+    if (__syncthreads_and(holds())) return;
+  }
+}
+
+__device__ __forceinline__ bool operator==(Span a, Span b) { return a.start == b.start && a.length == b.length; }
+
 }  // namespace mxp

@@ -11,12 +11,13 @@ constexpr float kInfinity = __builtin_huge_valf();
 __device__ __forceinline__ int clamp(int value, int low, int high) { return max(low, min(value, high)); }
 __device__ __forceinline__ int ceil_div(uint32_t value, uint32_t divisor) { return (value + divisor - 1) / divisor; }
 
+// Lengths and block tables are read past L1, which a kernel that guesses at them (scheduler.cuh) would leave stale.
 __device__ __forceinline__ Span span_of(const Lengths &axis, int64_t sequence) {
   Span span = {0, axis.longest};
-  const int given = axis.lengths ? axis.lengths[sequence] : axis.longest;
+  const int given = axis.lengths ? __ldcg(axis.lengths + sequence) : axis.longest;
   if (axis.starts) {
-    span.start = clamp(axis.starts[sequence], 0, axis.total);
-    span.length = min(clamp(axis.starts[sequence + 1], span.start, axis.total) - span.start, axis.longest);
+    span.start = clamp(__ldcg(axis.starts + sequence), 0, axis.total);
+    span.length = min(clamp(__ldcg(axis.starts + sequence + 1), span.start, axis.total) - span.start, axis.longest);
   }
   span.length = clamp(given, 0, span.length);
   return span;
@@ -75,7 +76,7 @@ struct TileCoord {
 
   // Where a sequence's tiles begin when those of packed (varlen) sequences are numbered together.
   static __device__ __forceinline__ int64_t first_tile(const Tiling &tiling, const Lengths &axis, int64_t sequence) {
-    int64_t rows = int64_t{clamp(axis.starts[sequence], 0, axis.total)} * tiling.pack;
+    int64_t rows = int64_t{clamp(__ldcg(axis.starts + sequence), 0, axis.total)} * tiling.pack;
     return divmod(rows, tiling.rows) + sequence;
   }
 

@@ -86,6 +86,18 @@ struct DecodeAttention {
     load<8>(values, slot.in(a, a.v, work.kv_head), 16, a.value_dim, g, [&](int i) { return i / 2 * 8 + 2 * q + i % 2; });
   }
 
+  // Brings the warp's first n-block into L2.
+  __device__ __forceinline__ void prefetch() const {
+    if (p.schedule.entries) return;
+    const KvSlot slot = look_up(warp);
+    if (!slot.exists(a.paging)) return;
+#pragma unroll
+    for (int byte = 0; byte < kHeadDim * kElementBytes; byte += 64) {
+      if (byte < a.head_dim * kElementBytes) ptx::prefetch_l2(slot.in(a, a.k, work.kv_head) + offset_in_head(a.k, byte));
+      if (byte < a.value_dim * kElementBytes) ptx::prefetch_l2(slot.in(a, a.v, work.kv_head) + byte);
+    }
+  }
+
   // Calls use(widen), where widen makes eight U of a Packed8.
   template <class U, class Use>
   __device__ __forceinline__ void with_widening(Use use) const {
@@ -239,34 +251,28 @@ struct DecodeAttention {
   }
 };
 
-// The length, the block table and K are dependent loads, so the first two are prefetched into L2.
-__device__ __forceinline__ void prefetch_first_reads(const AttentionParams &p, int64_t block) {
-  const Attention &a = p.attention;
-  if (p.tiling.varlen || p.schedule.entries || threadIdx.x < 32) return;
-  const int64_t sequence = divmod(block, p.partials.splits * p.tiling.tiles * p.tiling.head_groups);
-  const int entry = (threadIdx.x - 32) * 32;
-  if (a.keys.lengths && entry == 0) ptx::prefetch_l2(a.keys.lengths + sequence);
-  if (a.paging.table && int64_t{entry} * a.paging.page_size < a.keys.longest)
-    ptx::prefetch_l2(a.paging.table + sequence * a.paging.stride + entry);
-}
-
 template <class T, int kHeadDim, class Packed8>
 __device__ __forceinline__ void decode(const AttentionParams &p, Tile tile) {
   extern __shared__ __align__(16) uint8_t smem[];
   using Kernel = DecodeAttention<T, kHeadDim, Packed8>;
   auto &shared = *reinterpret_cast<typename Kernel::Shared *>(smem);
   static_assert(sizeof shared - sizeof shared.queries - sizeof shared.acc_o <= CONTROL_BYTES);
-  prefetch_first_reads(p, tile.x);
-  grid_dependency_sync(tile.pdl);
-  if (work_of_block<Kernel::kBlockN>(&shared.work, p, tile.x).rows > 0) Kernel{p, shared}.run();
+  const Attention &a = p.attention;
+  WorkTile &work = shared.work;
+  const auto prepare = [&] {
+    if (work_of_block<Kernel::kBlockN>(&work, p, tile.x).rows > 0) Kernel{p, shared}.prefetch();
+  };
+  const auto holds = [&] {
+    if (threadIdx.x / 32 == Kernel::kWarps - 1 && work.rows > 0) work.find_scales(a);
+    return span_of(a.keys, work.sequence) == work.keys && span_of(a.queries, work.sequence) == work.queries;
+  };
+  guess_then_sync(tile.pdl, tile.pdl && !p.schedule.entries && !p.tiling.varlen, prepare, holds);
+  if (work.rows > 0) Kernel{p, shared}.run();
 }
 
-#ifndef X_OCC
-#define X_OCC 2
-#endif
 #define MXP_DEFINE(T, dim)                                                                                           \
   MXP_KERNEL(decode_##dim##_##T, AttentionParams, DECODE_THREADS, 2) { decode<T, dim, uint4>(p, this_tile(first)); } \
-  MXP_KERNEL(decode_fp8_##dim##_##T, AttentionParams, DECODE_THREADS, X_OCC) { decode<T, dim, uint2>(p, this_tile(first)); }
+  MXP_KERNEL(decode_fp8_##dim##_##T, AttentionParams, DECODE_THREADS, 2) { decode<T, dim, uint2>(p, this_tile(first)); }
 MXP_FOR_HALVES(MXP_DEFINE, 64)
 MXP_FOR_HALVES(MXP_DEFINE, 128)
 MXP_FOR_HALVES(MXP_DEFINE, 256)

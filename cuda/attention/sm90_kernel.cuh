@@ -268,10 +268,7 @@ struct Consumer {
     // The first S, the mainloop, and the last P * V.
     clear(acc_o);
     if (n_blocks > 0) {
-#ifndef X_QK
-#define X_QK 128
-#endif
-      if constexpr (kFp8 && kHeadDim == X_QK) {
+      if constexpr (kFp8 && kHeadDim == 128) {
         mainloop_softmax_beside_qk();
       } else if constexpr (kFp8 || (kHeadDim == 64 && !kStrict && !kOptions)) {
         mainloop_softmax_after_pv();

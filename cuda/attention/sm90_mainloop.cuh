@@ -40,8 +40,8 @@ struct Mainloop {
                                          : (kOptions ? HOPPER_OPTIONS_BLOCK_N : HOPPER_BLOCK_N)[kSizeClass<kHeadDim>];
 
   // A thread of each warpgroup has 512 registers between them. The consumers get all that the producer can spare, in
-  // multiples of 8, as in FlashAttention-3. Gathering takes more than TMA.
-  static constexpr int kNumTMARegisters = kOptions ? 40 : kNumWarpgroups == 2 ? 24 : 32;
+  // multiples of 8, as in FlashAttention-3. Gathering and transposing take more than TMA.
+  static constexpr int kNumTMARegisters = kNumWarpgroups == 3 ? 32 : kOptions || (kFp8 && kHeadDim < 256) ? 40 : 24;
   static constexpr int kNumMathRegisters = (512 - kNumTMARegisters) / kNumWarpgroups / 8 * 8;
 
   static constexpr int kQPanelBytes = kBlockM * kSwizzleBytes;
@@ -112,7 +112,10 @@ struct Mainloop {
   // Calls visit(work) for each of the CTA's work tiles. Every warp but the scheduler's calls this.
   template <class Visit>
   __device__ __forceinline__ void for_each_work_tile(Visit visit) {
-    for (;; work_pipeline.advance()) {
+    for (uint32_t count = 0;; ++count) {
+      // One register holds both.
+      work_pipeline.stage = count % kMaxStages;
+      work_pipeline.phase = count / kMaxStages % 2;
       work_pipeline.consumer_wait();
       const WorkTile &work = control.work_tiles[work_pipeline.stage];
       if (static_cast<int>(ptx::warp_uniform(work.rows)) <= 0) return;

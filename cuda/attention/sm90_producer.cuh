@@ -2,8 +2,8 @@
 //
 //   warp   by TMA      when gathering             in FP8
 //   0      schedules   schedules, and half of K   schedules
-//   1      Q           Q, and half of V           Q, and transposes half of V
-//   2      K           half of K                  K and V
+//   1      Q           Q, and half of V           transposes half of V
+//   2      K           half of K                  Q, K and V
 //   3      V           half of V                  transposes half of V
 //
 // Q's tensor map has the axes (column, head, token, sequence), and a box of `pack` heads of several tokens.
@@ -43,15 +43,10 @@ struct Producer {
         if (mainloop.gathers()) load_kv(work, pipeline, false);
       });
     }
-    if (Loop::kFp8 && is_v) {
-      return mainloop.for_each_work_tile([&](const WorkTile &work) {
-        if (warp == 1) load_q(work);
-        transpose_values(work);
-      });
-    }
+    if (Loop::kFp8 && is_v) return mainloop.for_each_work_tile([&](const WorkTile &work) { transpose_values(work); });
     const bool loads_kv = mainloop.gathers() || warp == 2 || (warp == 3 && is_v);
     mainloop.for_each_work_tile([&](const WorkTile &work) {
-      if (!Loop::kFp8 && warp == 1) load_q(work);
+      if (Loop::kFp8 || warp == 1) load_q(work);
       if (loads_kv) load_kv(work, pipeline, is_v);
     });
   }
@@ -171,30 +166,33 @@ struct Producer {
   // (g, q) has columns 2g and 2g + 1 of keys 2q, 2q + 1, 2q + 8 and 2q + 9. That is the order of the keys in P's
   // fragments, so each column's four become a word. Half of the lanes store the odd column first, against bank conflicts.
   __device__ __forceinline__ void transpose_values(const WorkTile &work) const {
-    constexpr int kSteps = Loop::kValueDim / 32;
+    constexpr int kChunks = Loop::kValueDim / 32, kGroups = kBlockN / 32, kSteps = kChunks * kGroups;
     Pipeline &from = mainloop.raw_v_pipeline, &to = mainloop.v_pipeline;
-    const int lane = threadIdx.x % 32;
-    const uint32_t bytes = lane < 16 ? 0x6420 : 0x7531;
-    const int column = lane % 8 * 2 + (lane / 4 + lane / 8) % 2;
 #pragma unroll 1
-    for (int n_block = 0; n_block < work.n_blocks; ++n_block) {
+    for (int n_block = ptx::warp_uniform(work.n_blocks); n_block > 0; --n_block) {
+      // Hoisted out of the loop, these would spill.
+      const uint32_t lane = ptx::keep_in_register(ptx::opaque(threadIdx.x) % 32), first = warp / 2 * kChunks;
+      const int column = 16 * first + lane % 8 * 2 + (lane / 4 + lane / 8) % 2;
+      const uint32_t bytes = lane < 16 ? 0x6420u : 0x7531u;
+      const uint32_t source = ptx::keep_in_register(from.buffer() + first / 8 * Loop::kKvPanelBytes + swizzle_128b(lane, first % 8));
+      const uint32_t target = ptx::keep_in_register(to.buffer() + swizzle_128b(column, lane / 16));
       from.consumer_wait();
+
+      // A step is 16 columns of 32 keys, and two steps' loads are in flight.
+      uint32_t pairs[2][4];
+      const auto load = [&](int step) {
+        ptx::ldmatrix_trans(pairs[step % 2], (source ^ step / kGroups * 16) + step % kGroups * 32 * kSwizzleBytes);
+      };
+      load(0);
+      load(1);
       to.producer_acquire();
-#pragma unroll 1
-      for (int chunk = warp / 2 * kSteps; chunk < (warp / 2 + 1) * kSteps; ++chunk) {
-        const uint32_t source = from.buffer() + chunk / 8 * Loop::kKvPanelBytes + swizzle_128b(lane, chunk % 8);
-        const uint32_t target = to.buffer() + swizzle_128b(16 * chunk + column, lane / 16);
 #pragma unroll
-        for (int i = 0; i < kBlockN / 32; i += 2) {
-          uint32_t pairs[2][4];
+      for (int step = 0; step < kSteps; ++step) {
+        uint32_t words[4];
 #pragma unroll
-          for (int j = 0; j < 2; ++j) ptx::ldmatrix_trans(pairs[j], source + (i + j) * 32 * kSwizzleBytes);
-#pragma unroll
-          for (int j = 0; j < 2; ++j) {
-            const auto word = [&](int half, uint32_t odd) { return __byte_perm(pairs[j][2 * half], pairs[j][2 * half + 1], bytes ^ odd); };
-            ptx::stmatrix(target ^ (i + j) * 32, {word(0, 0), word(0, 0x1111), word(1, 0), word(1, 0x1111)});
-          }
-        }
+        for (int i = 0; i < 4; ++i) words[i] = __byte_perm(pairs[step % 2][i & 2], pairs[step % 2][i | 1], bytes ^ i % 2 * 0x1111);
+        ptx::stmatrix((target ^ step % kGroups * 32) + step / kGroups * 16 * kSwizzleBytes, words);
+        if (step + 2 < kSteps) load(step + 2);
       }
       ptx::fence_proxy_async();
       warp_arrive(to.full_barrier());

@@ -53,37 +53,15 @@ struct Softmax {
   // Returns whether, for any query of the warp, the reference has fallen behind or is beyond kFar.
   template <class Policy>
   __device__ __forceinline__ bool update_row_max(Scores &scores) {
-    const auto is_stale = [&] {
-      bool stale = Policy::kExact;
-      Fragment::for_rows([&](int r) {
-        stale |= (thread_max[r] - reference[r]) * scale_log2 > Policy::kThreshold | is_far(reference[r]);
-      });
-      return stale;
-    };
-#if __CUDA_ARCH__ == 900 && !defined(X_FMAX)
-    // Hopper compares three integers in an instruction. The largest of some floats is the largest as a signed integer,
-    // unless all are negative. Then it is the smallest as an unsigned one.
-    uint32_t before[kRows], signs = 0;
+    bool stale = false;
     Fragment::for_rows([&](int r) {
-      before[r] = __float_as_uint(thread_max[r]);
-      thread_max[r] = fold_row(scores, r, thread_max[r], [](int a, int b, int c) { return __vimax3_s32(a, b, c); });
-      signs |= __float_as_uint(thread_max[r]);
+      // Four chains, for instruction-level parallelism.
+      float chains[4] = {};
+      Fragment::for_each_in_row(scores, r, [&](float score, int, int i) { chains[i % 4] = i < 4 ? score : fmaxf(chains[i % 4], score); });
+      thread_max[r] = fmaxf(fmaxf(fmaxf(chains[0], thread_max[r]), chains[1]), fmaxf(chains[2], chains[3]));
+      stale |= (thread_max[r] - reference[r]) * scale_log2 > Policy::kThreshold | is_far(reference[r]);
     });
-    if (__builtin_expect(!__any_sync(kFullMask, is_stale() | signs >> 31), true)) return false;
-    if (__any_sync(kFullMask, signs >> 31)) {
-      Fragment::for_rows([&](int r) {
-        const float negative = fold_row(scores, r, __uint_as_float(before[r]), [](uint32_t a, uint32_t b, uint32_t c) { return __vimin3_u32(a, b, c); });
-        thread_max[r] = signbit(thread_max[r]) ? negative : thread_max[r];
-      });
-    }
-#else
-    Fragment::for_rows([&](int r) {
-      thread_max[r] = fold_row(scores, r, thread_max[r], [](uint32_t a, uint32_t b, uint32_t c) {
-        return __float_as_uint(fmaxf(fmaxf(__uint_as_float(b), __uint_as_float(c)), __uint_as_float(a)));
-      });
-    });
-#endif
-    return __builtin_expect(__any_sync(kFullMask, is_stale()), false);
+    return Policy::kExact || __builtin_expect(__any_sync(kFullMask, stale), false);
   }
 
   // With the reference up to date, these two turn S into P.
@@ -176,19 +154,6 @@ struct Softmax {
   }
 
  private:
-  // Combines the bits of `first` and of a query's scores, three at a time and in two chains.
-  template <class Combine>
-  static __device__ __forceinline__ float fold_row(Scores &scores, int r, float first, Combine combine) {
-    const auto bits = [&](int i) { return __float_as_uint(Fragment::element(scores, r, i)); };
-    uint32_t even = __float_as_uint(first), odd = bits(0);
-#pragma unroll
-    for (int i = 1; i + 1 < kBlockN / 4; i += 2) {
-      uint32_t &chain = i / 2 % 2 ? odd : even;
-      chain = combine(chain, bits(i), bits(i + 1));
-    }
-    return __uint_as_float(combine(even, odd, bits(kBlockN / 4 - 1)));
-  }
-
   __device__ __forceinline__ bool is_far(float score) const { return fabsf(score * scale_log2) > kFar; }
 };
 

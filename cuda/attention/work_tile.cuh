@@ -60,12 +60,12 @@ struct WorkTile : WorkItem {
     if (threadIdx.x % 32 == 0) {
       find_rows(a, p.tiling);
       if (rows > 0) {
-        find_scales(a);
         if (a.bias.base) bias_vectors = BiasRow::vectors_of(a.bias, sequence);
         find_keys<kBlockN>(a);
       }
     }
     __syncwarp();
+    if (rows > 0) find_scales(a);
     if (kChecksPages && a.paging.table && rows > 0 && n_blocks > 0) check_pages(a.paging, first_key + n_blocks * kBlockN);
   }
 
@@ -114,6 +114,23 @@ struct WorkTile : WorkItem {
     return first_slot + (int64_t{query.head} * queries.length + query.token) * splits + split;
   }
 
+  // Each of the first eight lanes loads one factor. A whole warp calls this.
+  __device__ __forceinline__ void find_scales(const Attention &a) {
+    const int lane = threadIdx.x % 32;
+    const float *at = lane == 6 ? a.scale_s : lane == 7 ? a.scale_o : nullptr;
+    if (lane < 6) {
+      const Scale &scale = lane < 3 ? a.score_scales[lane] : a.value_scales[lane - 3];
+      if (scale.at) at = scale.at + sequence * scale.strides[0] + kv_head * scale.strides[1];
+    }
+    const float own = at ? __ldcg(at) : 1.0f;
+    const float product = own * __shfl_down_sync(kFullMask, own, 1) * __shfl_down_sync(kFullMask, own, 2);
+    const float of_probabilities = __shfl_sync(kFullMask, own, 6);
+    if (lane == 0) score_scale = a.scale * product;
+    if (lane == 3) value_scale = product * copysignf(1.0f, of_probabilities);
+    if (lane == 6) scale_s = fabsf(own) * a.dropout.gain;
+    if (lane == 7) scale_o = own;
+  }
+
  private:
   __device__ __forceinline__ void find_rows(const Attention &a, const Tiling &tiling) {
     kv_head = static_cast<uint32_t>(first_head) / a.group;
@@ -122,21 +139,6 @@ struct WorkTile : WorkItem {
     first_token = static_cast<uint32_t>(first_row) / pack;
     first_in_pack = first_row - first_token * pack;
     pack_inverse = uint32_t{INT32_MAX} / pack + 1;
-  }
-
-  __device__ __forceinline__ void find_scales(const Attention &a) {
-    const auto factor = [](const float *at, int64_t index = 0) { return at ? at[index] : 1.0f; };
-    const auto product = [&](const Scale(&scales)[3]) {
-      float all = 1;
-#pragma unroll
-      for (const Scale &scale : scales) all *= factor(scale.at, sequence * scale.strides[0] + kv_head * scale.strides[1]);
-      return all;
-    };
-    const float4 scales = {product(a.score_scales), product(a.value_scales), factor(a.scale_s), factor(a.scale_o)};
-    score_scale = a.scale * scales.x;
-    value_scale = scales.y * copysignf(1.0f, scales.z);
-    scale_s = fabsf(scales.z) * a.dropout.gain;
-    scale_o = scales.w;
   }
 
   template <int kBlockN>
@@ -189,7 +191,7 @@ struct KvSlot {
   static __device__ __forceinline__ KvSlot of(const Paging &paging, int64_t sequence, int start, int key, bool wanted) {
     if (!paging.table) return {sequence, wanted ? 0 : -1, start + key};
     const uint32_t entry = static_cast<uint32_t>(key) / paging.page_size;
-    return {0, wanted ? paging.table[sequence * paging.stride + entry] : -1,
+    return {0, wanted ? __ldcg(paging.table + sequence * paging.stride + entry) : -1,
             static_cast<int>(key - entry * paging.page_size)};
   }
 

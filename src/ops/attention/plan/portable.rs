@@ -44,7 +44,7 @@ pub fn decode(problem: &Problem, device: &Device) -> Verdict<Plan> {
     let block = block(DECODE_THREADS, q_bytes + warps * o_bytes, device)?;
     let tiling = problem.query_tiling(problem.group, DECODE_ROWS);
     let is_full = problem.tiles_at(problem.typical_queries(), &tiling) > device.multiprocessors;
-    let resident = device.multiprocessors * if is_full || problem.visible_keys > split::knob("X_LONG", LONG_CONTEXT) { split::knob("X_OCC", 2) } else { 1 };
+    let resident = device.multiprocessors * if is_full || problem.visible_keys > LONG_CONTEXT { 2 } else { 1 };
     plan(problem, device, Choice { kernel: Kernel::Decode, dim, block, tiling, resident, box_keys: 0 })
 }
 
