@@ -2,6 +2,7 @@
 #pragma once
 
 #include "params/attention.h"
+#include "ptx/global_if.cuh"
 #include "tile/kernel.cuh"
 
 namespace mxp {
@@ -11,16 +12,13 @@ constexpr float kInfinity = __builtin_huge_valf();
 __device__ __forceinline__ int clamp(int value, int low, int high) { return max(low, min(value, high)); }
 __device__ __forceinline__ int ceil_div(uint32_t value, uint32_t divisor) { return (value + divisor - 1) / divisor; }
 
-// Lengths and block tables are read past L1, which a kernel that guesses at them (scheduler.cuh) would leave stale.
+// Lengths are read past L1, which a kernel that guesses at them (scheduler.cuh) would leave stale.
 __device__ __forceinline__ Span span_of(const Lengths &axis, int64_t sequence) {
-  Span span = {0, axis.longest};
-  const int given = axis.lengths ? __ldcg(axis.lengths + sequence) : axis.longest;
-  if (axis.starts) {
-    span.start = clamp(__ldcg(axis.starts + sequence), 0, axis.total);
-    span.length = min(clamp(__ldcg(axis.starts + sequence + 1), span.start, axis.total) - span.start, axis.longest);
-  }
-  span.length = clamp(given, 0, span.length);
-  return span;
+  const int given = ptx::ld_global_cg_or(axis.lengths + sequence, axis.lengths, axis.longest);
+  const int start = clamp(ptx::ld_global_cg_or(axis.starts + sequence, axis.starts, 0), 0, axis.total);
+  const int end = ptx::ld_global_cg_or(axis.starts + sequence + 1, axis.starts, 0);
+  const int room = axis.starts ? min(clamp(end, start, axis.total) - start, axis.longest) : axis.longest;
+  return {start, clamp(given, 0, room)};
 }
 
 __device__ __forceinline__ uint8_t *address_of(const Tensor &tensor, int64_t outer, int head, int inner) {
@@ -76,7 +74,7 @@ struct TileCoord {
 
   // Where a sequence's tiles begin when those of packed (varlen) sequences are numbered together.
   static __device__ __forceinline__ int64_t first_tile(const Tiling &tiling, const Lengths &axis, int64_t sequence) {
-    int64_t rows = int64_t{clamp(__ldcg(axis.starts + sequence), 0, axis.total)} * tiling.pack;
+    int64_t rows = int64_t{clamp(axis.starts[sequence], 0, axis.total)} * tiling.pack;
     return divmod(rows, tiling.rows) + sequence;
   }
 

@@ -56,9 +56,10 @@ struct DecodeAttention {
   __device__ __forceinline__ int first_key(int n_block) const { return work.first_key + n_block * kBlockN; }
 
   // Each lane looks up one key of the n-block.
+  template <bool kPastL1 = false>
   __device__ __forceinline__ KvSlot look_up(int n_block) const {
     const int key = first_key(n_block) + lane % kBlockN;
-    return KvSlot::of(a.paging, work.sequence, work.keys.start, key, n_block < work.n_blocks && work.is_visible(key));
+    return KvSlot::of<kPastL1>(a.paging, work.sequence, work.keys.start, key, n_block < work.n_blocks && work.is_visible(key));
   }
 
   // For each of kHeads keys, whose address lane owner(i) has found, loads every kStride-th vector from `first` on. What is
@@ -88,8 +89,7 @@ struct DecodeAttention {
 
   // Brings the warp's first n-block into L2.
   __device__ __forceinline__ void prefetch() const {
-    if (p.schedule.entries) return;
-    const KvSlot slot = look_up(warp);
+    const KvSlot slot = look_up<true>(warp);
     if (!slot.exists(a.paging)) return;
 #pragma unroll
     for (int byte = 0; byte < kHeadDim * kElementBytes; byte += 64) {
@@ -259,22 +259,30 @@ __device__ __forceinline__ void decode(const AttentionParams &p, Tile tile) {
   static_assert(sizeof shared - sizeof shared.queries - sizeof shared.acc_o <= CONTROL_BYTES);
   const Attention &a = p.attention;
   WorkTile &work = shared.work;
+#ifndef X_G
+#define X_G 2
+#endif
+  const bool guesses = X_G && tile.pdl && !p.schedule.entries && !p.tiling.varlen;
   const auto prepare = [&] {
-    if (work_of_block<Kernel::kBlockN>(&work, p, tile.x).rows > 0) Kernel{p, shared}.prefetch();
+    if (work_of_block<Kernel::kBlockN>(&work, p, tile.x).rows > 0 && guesses && X_G == 2) Kernel{p, shared}.prefetch();
   };
   const auto holds = [&] {
     if (threadIdx.x / 32 == Kernel::kWarps - 1 && work.rows > 0) work.find_scales(a);
     return span_of(a.keys, work.sequence) == work.keys && span_of(a.queries, work.sequence) == work.queries;
   };
-  guess_then_sync(tile.pdl, tile.pdl && !p.schedule.entries && !p.tiling.varlen, prepare, holds);
+  guess_then_sync(tile.pdl, guesses, prepare, holds);
   if (work.rows > 0) Kernel{p, shared}.run();
 }
 
 #define MXP_DEFINE(T, dim)                                                                                           \
   MXP_KERNEL(decode_##dim##_##T, AttentionParams, DECODE_THREADS, 2) { decode<T, dim, uint4>(p, this_tile(first)); } \
   MXP_KERNEL(decode_fp8_##dim##_##T, AttentionParams, DECODE_THREADS, 2) { decode<T, dim, uint2>(p, this_tile(first)); }
+#ifdef X_ONE
+MXP_DEFINE(bf16, 128)
+#else
 MXP_FOR_HALVES(MXP_DEFINE, 64)
 MXP_FOR_HALVES(MXP_DEFINE, 128)
 MXP_FOR_HALVES(MXP_DEFINE, 256)
+#endif
 
 }  // namespace mxp

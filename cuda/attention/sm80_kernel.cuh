@@ -37,9 +37,10 @@ struct MmaAttention {
   const Attention &a = p.attention;
   const int lane = threadIdx.x % 32;
   const int first_row = threadIdx.x / 32 * 16 * kMTiles;
-  // A thread copies one 16-byte chunk of every kRowsPerCopy-th row.
-  const int copy_row = threadIdx.x / 8, col = threadIdx.x % 8 * 8;
   float scores[kMTiles][kBlockN / 2], acc_o[kMTiles][kValueDim / 2] = {};
+
+  // With two m-tiles of the widest accumulators, addresses that are hoisted out of the mainloop would spill.
+  static __device__ __forceinline__ uint32_t unhoisted(uint32_t value) { return kMTiles * kValueDim == 256 ? ptx::keep_in_register(value) : value; }
 
   template <int kDim>
   __device__ __forceinline__ void load_kv(int at, const Tensor &tensor, int dim, int first_key) const {
@@ -48,6 +49,9 @@ struct MmaAttention {
       gather_tile<T, MMA_THREADS, kBlockN, kPanels, true>(smem + at, tensor, a.kv_dtype, dim,
                       [&](int i) { return KvSlot::of(a, work, first_key + i).in(a, tensor, work.kv_head); });
     } else {
+      // A thread copies one 16-byte chunk of every kRowsPerCopy-th row.
+      const uint32_t thread = unhoisted(threadIdx.x);
+      const int copy_row = thread / 8, col = thread % 8 * 8;
       const uint8_t *from =
           address_of(tensor, work.sequence, work.kv_head, work.keys.start + first_key + copy_row) + 2 * col;
       const uint32_t to = smem + at + swizzle_128b(copy_row, col / 8);
@@ -71,7 +75,7 @@ struct MmaAttention {
   }
 
   __device__ __forceinline__ void gemm_qk() {
-    const uint32_t rows = smem + swizzle_128b(first_row + lane % 16, lane / 16);
+    const uint32_t rows = unhoisted(smem + swizzle_128b(first_row + lane % 16, lane / 16));
     const uint32_t keys = smem + kKOffset + swizzle_128b(lane / 16 * 8 + lane % 8, lane / 8 % 2);
     for_m_tiles([&](int s) { clear(scores[s]); });
 #pragma unroll
@@ -87,7 +91,7 @@ struct MmaAttention {
   }
 
   __device__ __forceinline__ void gemm_pv() {
-    const uint32_t values = smem + kVOffset + swizzle_128b(lane % 16, lane / 16);
+    const uint32_t values = unhoisted(smem + kVOffset + swizzle_128b(lane % 16, lane / 16));
 #pragma unroll
     for (int i = 0; i < kBlockN / 16; ++i) {
       uint32_t p_frag[kMTiles][4], v[4];
@@ -144,9 +148,9 @@ struct MmaAttention {
       // The softmax and O += P * V, while the next K loads.
       if (n_block + 1 < n_blocks) load_kv<kHeadDim>(kKOffset, a.k, a.head_dim, first_key(n_block + 1));
       if (!has_rows) continue;
+      for_m_tiles([&](int s) { softmax(s).mask.apply(scores[s], first_key(n_block)); });
       for_m_tiles([&](int s) {
         float correction[2];
-        softmax(s).mask.apply(scores[s], first_key(n_block));
         if (!has_pv) return void(softmax(s).template online_softmax<PolicyStrict>(scores[s], correction));
         if (strict) {
           softmax(s).normalized_p(scores[s]);

@@ -72,6 +72,8 @@ struct Mainloop {
     uint64_t k_barriers[2 * kMaxStages], v_barriers[2 * kMaxStages], raw_v_barriers[2 * kMaxStages];
     // Completes when a long work tile's loads are near their end.
     uint64_t claim_barrier;
+    // A raw stage that is marked so holds nothing, and is the last.
+    bool raw_v_ended[kMaxStages];
     WorkTile work_tiles[kMaxStages];
   };
   static_assert(sizeof(Control) <= CONTROL_BYTES && kKOffset % 1024 == 0 && kKOffset + 2 * kKBytes <= kControlOffset);
@@ -95,11 +97,12 @@ struct Mainloop {
   // A barrier for the block must follow.
   __device__ __forceinline__ void init() const {
     if (threadIdx.x == 0) ptx::mbarrier_init(ptx::smem_address(&control.claim_barrier), 1);
-    work_pipeline.init(32 * (kNumConsumerWarps + 3));
+    work_pipeline.init(32 * (kNumConsumerWarps + (kFp8 ? 1 : 3)));
     q_pipeline.init(kNumConsumerWarps);
     k_pipeline.init(kNumConsumerWarps, load_warps());
     v_pipeline.init(kNumConsumerWarps, kFp8 ? 2 : load_warps());
     if (kFp8) raw_v_pipeline.init(2);
+    if (static_cast<int>(threadIdx.x) < kRawVStages) control.raw_v_ended[threadIdx.x] = false;
     if (threadIdx.x - 32 < (gathers() ? 1 : 3)) ptx::prefetch_tensormap(&p.maps[threadIdx.x - 32]);
   }
 
@@ -109,13 +112,10 @@ struct Mainloop {
                                                         : p.promoted + blockIdx.x * kBlockM * kValueDim);
   }
 
-  // Calls visit(work) for each of the CTA's work tiles. Every warp but the scheduler's calls this.
+  // Calls visit(work) for each of the CTA's work tiles. Every warp calls this, but for the scheduler and those that transpose.
   template <class Visit>
   __device__ __forceinline__ void for_each_work_tile(Visit visit) {
-    for (uint32_t count = 0;; ++count) {
-      // One register holds both.
-      work_pipeline.stage = count % kMaxStages;
-      work_pipeline.phase = count / kMaxStages % 2;
+    for (;; work_pipeline.advance()) {
       work_pipeline.consumer_wait();
       const WorkTile &work = control.work_tiles[work_pipeline.stage];
       if (static_cast<int>(ptx::warp_uniform(work.rows)) <= 0) return;

@@ -43,12 +43,18 @@ struct Producer {
         if (mainloop.gathers()) load_kv(work, pipeline, false);
       });
     }
-    if (Loop::kFp8 && is_v) return mainloop.for_each_work_tile([&](const WorkTile &work) { transpose_values(work); });
+    if (Loop::kFp8 && is_v) return transpose_values();
     const bool loads_kv = mainloop.gathers() || warp == 2 || (warp == 3 && is_v);
     mainloop.for_each_work_tile([&](const WorkTile &work) {
       if (Loop::kFp8 || warp == 1) load_q(work);
       if (loads_kv) load_kv(work, pipeline, is_v);
     });
+    if constexpr (Loop::kFp8) {
+      const Pipeline &raw = mainloop.raw_v_pipeline;
+      raw.producer_acquire();
+      if (threadIdx.x % 32 == 0) mainloop.control.raw_v_ended[raw.stage] = true;
+      warp_arrive(raw.full_barrier());
+    }
   }
 
  private:
@@ -165,11 +171,11 @@ struct Producer {
   // FP8 `wgmma` needs V to be K-major, with its keys adjacent. `ldmatrix` transposes pairs of bytes, so that lane
   // (g, q) has columns 2g and 2g + 1 of keys 2q, 2q + 1, 2q + 8 and 2q + 9. That is the order of the keys in P's
   // fragments, so each column's four become a word. Half of the lanes store the odd column first, against bank conflicts.
-  __device__ __forceinline__ void transpose_values(const WorkTile &work) const {
+  __device__ __forceinline__ void transpose_values() const {
     constexpr int kChunks = Loop::kValueDim / 32, kGroups = kBlockN / 32, kSteps = kChunks * kGroups;
     Pipeline &from = mainloop.raw_v_pipeline, &to = mainloop.v_pipeline;
 #pragma unroll 1
-    for (int n_block = ptx::warp_uniform(work.n_blocks); n_block > 0; --n_block) {
+    for (;;) {
       // Hoisted out of the loop, these would spill.
       const uint32_t lane = ptx::keep_in_register(ptx::opaque(threadIdx.x) % 32), first = warp / 2 * kChunks;
       const int column = 16 * first + lane % 8 * 2 + (lane / 4 + lane / 8) % 2;
@@ -177,6 +183,7 @@ struct Producer {
       const uint32_t source = ptx::keep_in_register(from.buffer() + first / 8 * Loop::kKvPanelBytes + swizzle_128b(lane, first % 8));
       const uint32_t target = ptx::keep_in_register(to.buffer() + swizzle_128b(column, lane / 16));
       from.consumer_wait();
+      if (ptx::warp_uniform(mainloop.control.raw_v_ended[from.stage])) return;
 
       // A step is 16 columns of 32 keys, and two steps' loads are in flight.
       uint32_t pairs[2][4];

@@ -55,10 +55,14 @@ struct Softmax {
   __device__ __forceinline__ bool update_row_max(Scores &scores) {
     bool stale = false;
     Fragment::for_rows([&](int r) {
-      // Four chains, for instruction-level parallelism.
-      float chains[4] = {};
-      Fragment::for_each_in_row(scores, r, [&](float score, int, int i) { chains[i % 4] = i < 4 ? score : fmaxf(chains[i % 4], score); });
-      thread_max[r] = fmaxf(fmaxf(fmaxf(chains[0], thread_max[r]), chains[1]), fmaxf(chains[2], chains[3]));
+      // Several chains, for instruction-level parallelism.
+      constexpr int kChains = kBlockN < 128 ? 2 : 4;
+      float chains[kChains] = {thread_max[r]};
+      Fragment::for_each_in_row(scores, r, [&](float score, int, int i) {
+        chains[i % kChains] = i > 0 && i < kChains ? score : fmaxf(chains[i % kChains], score);
+      });
+      thread_max[r] = fmaxf(chains[0], chains[1]);
+      if constexpr (kChains == 4) thread_max[r] = fmaxf(thread_max[r], fmaxf(chains[2], chains[3]));
       stale |= (thread_max[r] - reference[r]) * scale_log2 > Policy::kThreshold | is_far(reference[r]);
     });
     return Policy::kExact || __builtin_expect(__any_sync(kFullMask, stale), false);

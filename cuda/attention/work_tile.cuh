@@ -188,11 +188,12 @@ struct KvSlot {
   int64_t sequence;
   int page, inner;
 
+  template <bool kPastL1 = false>
   static __device__ __forceinline__ KvSlot of(const Paging &paging, int64_t sequence, int start, int key, bool wanted) {
     if (!paging.table) return {sequence, wanted ? 0 : -1, start + key};
     const uint32_t entry = static_cast<uint32_t>(key) / paging.page_size;
-    return {0, wanted ? __ldcg(paging.table + sequence * paging.stride + entry) : -1,
-            static_cast<int>(key - entry * paging.page_size)};
+    const int *page = paging.table + sequence * paging.stride + entry;
+    return {0, !wanted ? -1 : kPastL1 ? __ldcg(page) : *page, static_cast<int>(key - entry * paging.page_size)};
   }
 
   static __device__ __forceinline__ KvSlot of(const Attention &a, const WorkTile &work, int key) {
