@@ -87,6 +87,13 @@ struct Finalizer {
   __device__ __forceinline__ void store(const WorkTile &work, Query query, int col, float4 values) {
     const Attention &a = p.attention;
     uint8_t *const head = work.row_in(a.out, query);
+    if (col < a.value_dim && !a.amax_o && log2_size(a.out_dtype) == 1 && is_vectorizable(a.out, a.out_dtype, a.value_dim)) {
+      const auto pair = [&](float x, float y) {
+        return a.out_dtype == DType::F16 ? pack<f16>(x * work.scale_o, y * work.scale_o) : pack<bf16>(x * work.scale_o, y * work.scale_o);
+      };
+      *reinterpret_cast<uint2 *>(head + 2 * col) = {pair(values.x, values.y), pair(values.z, values.w)};
+      return;
+    }
 #pragma unroll 1
     for (const int end = min(col + 4, a.value_dim); col < end; ++col) {
       amax_o_bits = max(amax_o_bits, __float_as_uint(fabsf(values.x)));

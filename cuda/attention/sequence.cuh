@@ -2,7 +2,6 @@
 #pragma once
 
 #include "params/attention.h"
-#include "ptx/global_if.cuh"
 #include "tile/kernel.cuh"
 
 namespace mxp {
@@ -12,13 +11,16 @@ constexpr float kInfinity = __builtin_huge_valf();
 __device__ __forceinline__ int clamp(int value, int low, int high) { return max(low, min(value, high)); }
 __device__ __forceinline__ int ceil_div(uint32_t value, uint32_t divisor) { return (value + divisor - 1) / divisor; }
 
-// Lengths are read past L1, which a kernel that guesses at them (scheduler.cuh) would leave stale.
+// Lengths are read past L1, where an early read (scheduler.cuh) would leave them stale.
 __device__ __forceinline__ Span span_of(const Lengths &axis, int64_t sequence) {
-  const int given = ptx::ld_global_cg_or(axis.lengths + sequence, axis.lengths, axis.longest);
-  const int start = clamp(ptx::ld_global_cg_or(axis.starts + sequence, axis.starts, 0), 0, axis.total);
-  const int end = ptx::ld_global_cg_or(axis.starts + sequence + 1, axis.starts, 0);
-  const int room = axis.starts ? min(clamp(end, start, axis.total) - start, axis.longest) : axis.longest;
-  return {start, clamp(given, 0, room)};
+  Span span = {0, axis.longest};
+  const int given = axis.lengths ? __ldcg(axis.lengths + sequence) : axis.longest;
+  if (axis.starts) {
+    span.start = clamp(__ldcg(axis.starts + sequence), 0, axis.total);
+    span.length = min(clamp(__ldcg(axis.starts + sequence + 1), span.start, axis.total) - span.start, axis.longest);
+  }
+  span.length = clamp(given, 0, span.length);
+  return span;
 }
 
 __device__ __forceinline__ uint8_t *address_of(const Tensor &tensor, int64_t outer, int head, int inner) {

@@ -13,7 +13,6 @@
 #include "attention/softmax.cuh"
 #include "ptx/cluster.cuh"
 #include "ptx/global.cuh"
-#include "ptx/global_if.cuh"
 #include "ptx/mma.cuh"
 #include "ptx/shared.cuh"
 
@@ -23,13 +22,11 @@ namespace mxp {
 template <class T, int kHeadDim, class Packed8>
 struct DecodeAttention {
   static constexpr int kWarps = DECODE_THREADS / 32;
-  static constexpr int kElementBytes = sizeof(Packed8) / 8;
+  static constexpr bool kFp8 = sizeof(Packed8) == 8;
   static constexpr int kBlockN = kHeadDim == 256 ? 16 : 32;
-  // The type of P * V's operands. FP8 widens to f16 in one instruction.
-  using PType = std::conditional_t<kElementBytes == 1, f16, T>;
 
   struct Shared {
-    // Padded against bank conflicts.
+    // Padded against bank conflicts. With FP8, a query's factor is in its padding.
     uint4 queries[DECODE_ROWS][kHeadDim / 8 + 4];
     // A row's statistics are in its padding.
     float4 acc_o[kWarps][DECODE_ROWS][kHeadDim / 4 + 1];
@@ -49,7 +46,7 @@ struct DecodeAttention {
   //            operand of           keys                                     vectors
   //   keys     B of Q * K^T         g in each 8                              q in each 4
   //   values   A of V^T * P^T       2q, 2q + 1, 2q + 8, 2q + 9 in each 16    g in each 8
-  Packed8 keys[kBlockN / 8][kHeadDim / 32] = {}, values[kBlockN / 4][kHeadDim / 64] = {};
+  Packed8 keys[kBlockN / 8][kHeadDim / 32], values[kBlockN / 4][kHeadDim / 64];
   // Columns 8g to 8g + 7 in each 64, by pairs, of queries 2q and 2q + 1.
   float acc_o[kHeadDim / 16][4] = {};
 
@@ -62,9 +59,8 @@ struct DecodeAttention {
     return KvSlot::of<kPastL1>(a.paging, work.sequence, work.keys.start, key, n_block < work.n_blocks && work.is_visible(key));
   }
 
-  // For each of kHeads keys, whose address lane owner(i) has found, loads every kStride-th vector from `first` on. What is
-  // not loaded stays as it was: zeros past a head's end, and for a masked key an earlier one's values. There must be no
-  // branch here, after which ptxas would copy the registers and so wait for the loads.
+  // For each of kHeads keys, whose address lane owner(i) has found, loads every kStride-th vector from `first` on. There must be
+  // no branch here, after which ptxas would copy the registers and so wait for the loads.
   template <int kStride, int kHeads, int kCount, class Owner>
   __device__ __forceinline__ void load(Packed8 (&vecs)[kHeads][kCount], const uint8_t *own, int64_t chunk_pitch, int dim,
                                        uint32_t first, Owner owner) const {
@@ -75,7 +71,7 @@ struct DecodeAttention {
       const uintptr_t head = __shfl_sync(kFullMask, reinterpret_cast<uintptr_t>(own), owner(i));
       const uint8_t *from = reinterpret_cast<const uint8_t *>(head) + offset;
 #pragma unroll
-      for (int j = 0; j < kCount; ++j, from += step) ptx::ld_global_no_allocate_if(vecs[i][j], from, head && 8 * (first + j * kStride) < dim);
+      for (int j = 0; j < kCount; ++j, from += step) ptx::ld_global_no_allocate(vecs[i][j], from, head && 8 * (first + j * kStride) < dim);
     }
   }
 
@@ -90,30 +86,55 @@ struct DecodeAttention {
   // Brings the warp's first n-block into L2.
   __device__ __forceinline__ void prefetch() const {
     const KvSlot slot = look_up<true>(warp);
-    if (!slot.exists(a.paging)) return;
+    const uint8_t *key = slot.in(a, a.k, work.kv_head), *value = slot.in(a, a.v, work.kv_head);
+    if (!key || a.k.chunk_pitch != 16) return;
+    ptx::prefetch_l2_sectors(key, key + a.head_dim / 8 * sizeof(Packed8));
+    ptx::prefetch_l2_sectors(value, value + a.value_dim / 8 * sizeof(Packed8));
+  }
+
+  // FP8 widens to f16 in one instruction, so bf16 queries become f16 too. A power of two brings each one's largest
+  // element to 2^14, which keeps it exact for all that are not below 2^-31 of that. Returns the inverse of that power.
+  static __device__ __forceinline__ float to_f16(uint4 &vec) {
+    uint32_t words[] = {vec.x, vec.y, vec.z, vec.w}, largest = 0;
 #pragma unroll
-    for (int byte = 0; byte < kHeadDim * kElementBytes; byte += 64) {
-      if (byte < a.head_dim * kElementBytes) ptx::prefetch_l2(slot.in(a, a.k, work.kv_head) + offset_in_head(a.k, byte));
-      if (byte < a.value_dim * kElementBytes) ptx::prefetch_l2(slot.in(a, a.v, work.kv_head) + byte);
+    for (uint32_t word : words) largest = max(largest, max(word << 16 & kInfinityBits, word & kInfinityBits));
+#pragma unroll
+    for (int offset = 1; offset < kHeadDim / 8; offset *= 2) largest = max(largest, __shfl_xor_sync(kFullMask, largest, offset));
+    const uint32_t inverse = clamp(largest >> 23, 15, 254) - 14 << 23;
+    const float power = __uint_as_float((254 << 23) - inverse);
+#pragma unroll
+    for (uint32_t &word : words) word = pack<f16>(unpack<bf16>(word).x * power, unpack<bf16>(word).y * power);
+    vec = {words[0], words[1], words[2], words[3]};
+    return __uint_as_float(inverse);
+  }
+
+  __device__ __forceinline__ void load_q() const {
+#pragma unroll 1
+    for (int i = threadIdx.x; i < DECODE_ROWS * kHeadDim / 8; i += DECODE_THREADS) {
+      const int row = i / (kHeadDim / 8), col = i % (kHeadDim / 8);
+      uint4 vec = load_eight<T>(a.q, a.q_dtype, work.row_in(a.q, work.query(row)), 8 * col, a.head_dim);
+      const float factor = kFp8 && a.q_dtype == DType::BF16 ? to_f16(vec) : 1.0f;
+      shared.queries[row][col] = vec;
+      if (kFp8 && col == 0) shared.queries[row][kHeadDim / 8].x = __float_as_uint(factor);
     }
   }
 
-  // Calls use(widen), where widen makes eight U of a Packed8.
-  template <class U, class Use>
+  // Calls use(widen), where widen makes eight T of a Packed8.
+  template <class Use>
   __device__ __forceinline__ void with_widening(Use use) const {
-    if constexpr (kElementBytes == 2) {
+    if constexpr (!kFp8) {
       use([](uint4 vec) { return vec; });
     } else if (a.kv_dtype == DType::E4M3) {
-      use([](uint2 vec) { return widen_fp8x8<U>(DType::E4M3, vec); });
+      use([](uint2 vec) { return widen_fp8x8<T>(DType::E4M3, vec); });
     } else {
-      use([](uint2 vec) { return widen_fp8x8<U>(DType::E5M2, vec); });
+      use([](uint2 vec) { return widen_fp8x8<T>(DType::E5M2, vec); });
     }
   }
 
   // The 8 queries are A's upper half, and its lower half is zeros.
   __device__ __forceinline__ void gemm_qk(float (&scores)[kBlockN / 4]) const {
     float acc_s[kBlockN / 8][4] = {};
-    with_widening<T>([&](auto widen) {
+    with_widening([&](auto widen) {
 #pragma unroll
       for (int j = 0; j < kHeadDim / 32; ++j) {
         const uint4 query = ptx::ld_shared_v4(ptx::smem_address(&shared.queries[g][4 * j + q]));
@@ -125,16 +146,17 @@ struct DecodeAttention {
         }
       }
     });
+    const float factor = kFp8 ? __uint_as_float(shared.queries[g][kHeadDim / 8].x) : 1.0f;
 #pragma unroll
-    for (int i = 0; i < kBlockN / 4; ++i) scores[i] = acc_s[i / 2][i % 2];
+    for (int i = 0; i < kBlockN / 4; ++i) scores[i] = acc_s[i / 2][i % 2] * factor;
   }
 
   __device__ __forceinline__ void gemm_pv(const float (&probs)[kBlockN / 4]) {
-    with_widening<PType>([&](auto widen) {
+    with_widening([&](auto widen) {
 #pragma unroll
       for (int i = 0; i < kBlockN / 4; i += 4) {
-        const uint32_t p_low = pack<PType>(probs[i], probs[i + 1]);
-        const uint32_t p_high = pack<PType>(probs[i + 2], probs[i + 3]);
+        const uint32_t p_low = pack<T>(probs[i], probs[i + 1]);
+        const uint32_t p_high = pack<T>(probs[i + 2], probs[i + 3]);
 #pragma unroll
         for (int j = 0; j < kHeadDim / 64; ++j) {
           struct Words {
@@ -148,7 +170,7 @@ struct DecodeAttention {
             const auto across = [&](int key, int halves) {
               return __byte_perm(v[key].at[w], v[key + 1].at[w], halves);
             };
-            ptx::mma<PType>(acc_o[4 * j + w],
+            ptx::mma<T>(acc_o[4 * j + w],
                             {across(0, 0x5410), across(0, 0x7632), across(2, 0x5410), across(2, 0x7632)}, p_low,
                             p_high);
           }
@@ -190,7 +212,7 @@ struct DecodeAttention {
 #pragma unroll 1
       for (int first = 0; 4 * first < a.value_dim; first += 32) {
         float4 sum = {};
-#pragma unroll 2
+#pragma unroll 4
         for (int cta = 0; cta < ctas; ++cta) {
           float4 parts[kWarps];
 #pragma unroll
@@ -207,28 +229,24 @@ struct DecodeAttention {
   __device__ __forceinline__ void run() {
     // Prologue: Q to shared memory, and the first K and V to registers.
     KvSlot slot = look_up(warp), next = look_up(warp + kWarps);
-#pragma unroll 1
-    for (int i = threadIdx.x; i < DECODE_ROWS * kHeadDim / 8; i += DECODE_THREADS) {
-      const int row = i / (kHeadDim / 8), vec = i % (kHeadDim / 8);
-      shared.queries[row][vec] = load_eight<T>(a.q, a.q_dtype, work.row_in(a.q, work.query(row)), 8 * vec, a.head_dim);
-    }
+    load_q();
+    __syncthreads();
     load_k(slot);
     load_v(slot);
-    __syncthreads();
 
     // Mainloop.
     Softmax<1, kBlockN, true, false> softmax(a, work, g);
 #pragma unroll 1
     for (int n_block = warp; n_block < work.n_blocks; n_block += kWarps) {
       const uint32_t present = __ballot_sync(kFullMask, slot.exists(a.paging));
+      const auto exists = [&](int key) -> bool { return present >> key & 1; };
       float scores[kBlockN / 4], correction[1];
       gemm_qk(scores);
       slot = next;
       next = look_up(n_block + 2 * kWarps);
       load_k(slot);
       softmax.mask.apply(scores, first_key(n_block));
-      if (present != kFullMask) 
- softmax.mask.keep(scores, 0, softmax.mask.template keys_where<kBlockN>([&](int key) -> bool { return present >> key & 1; }));
+      if (present != kFullMask) softmax.mask.keep(scores, 0, softmax.mask.template keys_where<kBlockN>(exists));
       if (softmax.template online_softmax<Policy16Bit>(scores, correction)) rescale_o(correction[0]);
       softmax.mask.apply_dropout(scores, first_key(n_block));
       gemm_pv(scores);
@@ -268,21 +286,19 @@ __device__ __forceinline__ void decode(const AttentionParams &p, Tile tile) {
   };
   const auto holds = [&] {
     if (threadIdx.x / 32 == Kernel::kWarps - 1 && work.rows > 0) work.find_scales(a);
-    return span_of(a.keys, work.sequence) == work.keys && span_of(a.queries, work.sequence) == work.queries;
+    return span_of(a.keys, work.sequence) == work.keys & span_of(a.queries, work.sequence) == work.queries;
   };
   guess_then_sync(tile.pdl, guesses, prepare, holds);
   if (work.rows > 0) Kernel{p, shared}.run();
 }
 
-#define MXP_DEFINE(T, dim)                                                                                           \
-  MXP_KERNEL(decode_##dim##_##T, AttentionParams, DECODE_THREADS, 2) { decode<T, dim, uint4>(p, this_tile(first)); } \
-  MXP_KERNEL(decode_fp8_##dim##_##T, AttentionParams, DECODE_THREADS, 2) { decode<T, dim, uint2>(p, this_tile(first)); }
-#ifdef X_ONE
-MXP_DEFINE(bf16, 128)
-#else
-MXP_FOR_HALVES(MXP_DEFINE, 64)
-MXP_FOR_HALVES(MXP_DEFINE, 128)
-MXP_FOR_HALVES(MXP_DEFINE, 256)
+#define MXP_DEFINE(T, name, dim, Packed8) \
+  MXP_KERNEL(name##_##dim##_##T, AttentionParams, DECODE_THREADS, 2) { decode<T, dim, Packed8>(p, this_tile(first)); }
+#define MXP_DEFINE_DIM(dim) MXP_FOR_HALVES(MXP_DEFINE, decode, dim, uint4) MXP_DEFINE(f16, decode_fp8, dim, uint2)
+MXP_DEFINE_DIM(128)
+#ifndef X_ONE
+MXP_DEFINE_DIM(64)
+MXP_DEFINE_DIM(256)
 #endif
 
 }  // namespace mxp

@@ -74,7 +74,7 @@ pub unsafe fn run(
         Kernel::Strict => hopper(sm90_strict::WGMMA.of(variant)?),
         Kernel::Fast => hopper(sm90_fast::WGMMA.of((variant.0, DType::E4M3))?),
         Kernel::Wide => hopper(sm90_wide::WGMMA.of(half)?),
-        Kernel::Decode if problem.kv_dtype.size() == 1 => portable(sm80_decode::DECODE_FP8.of(variant)?, 1),
+        Kernel::Decode if problem.kv_dtype.size() == 1 => portable(sm80_decode::DECODE_FP8.of((variant.0, DType::F16))?, 1),
         Kernel::Decode => portable(sm80_decode::DECODE.of(variant)?, 1),
         Kernel::MmaPlain => portable(sm80_plain::MMA.of(variant)?, 1),
         Kernel::MmaOptions => portable(sm80_options::MMA.of(variant)?, 1),
