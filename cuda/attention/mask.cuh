@@ -7,9 +7,6 @@
 #include "ptx/global.cuh"
 #include "ptx/registers.cuh"
 
-#ifndef X_PF
-#define X_PF ptx::prefetch_l2
-#endif
 namespace mxp {
 
 // Without kOptions there is no score modifier, tree or dropout. kMasksPages is for work tiles that have looked for
@@ -123,13 +120,7 @@ struct Mask {
     const SmallTanh small(ratio, work.score_scale);
     if (__all_sync(kFullMask, small.holds(largest) && !a.batch_invariant)) {
 #pragma unroll
-      for (float &score : scores) 
-#ifdef X_TANH
- { score *= ratio; asm("tanh.approx.f32 %0, %0;" : "+f"(score)); score *= a.softcap; }
-#else
- score = small(score);
-#endif
-
+      for (float &score : scores) score = small(score);
     } else if (__all_sync(kFullMask, fabsf(largest * ratio) < kNearTanh)) {
 #pragma unroll
       for (float &score : scores) score = near_tanh(score * ratio, a.softcap);
@@ -170,7 +161,7 @@ struct Mask {
                                        work.bias_vectors + BiasRow::offset_of(a.bias, query(kRows - 1))};
         const int next = end + (threadIdx.x % 4 * 128 >> shift);
         if (next < min(end + kBlockN, work.visible_end))
-          Fragment::for_rows([&](int r) { X_PF(rows[r] + (int64_t{next} << shift)); });
+          Fragment::for_rows([&](int r) { ptx::prefetch_l2(rows[r] + (int64_t{next} << shift)); });
         return shift == 2 ? add_f32_bias(scores, rows, first_key, scale) : add_narrow_bias(scores, rows, first_key, scale);
       }
     }

@@ -277,12 +277,11 @@ __device__ __forceinline__ void decode(const AttentionParams &p, Tile tile) {
   static_assert(sizeof shared - sizeof shared.queries - sizeof shared.acc_o <= CONTROL_BYTES);
   const Attention &a = p.attention;
   WorkTile &work = shared.work;
-#ifndef X_G
-#define X_G 2
-#endif
-  const bool guesses = X_G && tile.pdl && !p.schedule.entries && !p.tiling.varlen;
+  const bool guesses = tile.pdl && !p.schedule.entries && !p.tiling.varlen;
   const auto prepare = [&] {
-    if (work_of_block<Kernel::kBlockN>(&work, p, tile.x).rows > 0 && guesses && X_G == 2) Kernel{p, shared}.prefetch();
+    // Contexts that merge through global memory are too long to gain from a prefetch.
+    const bool prefetches = guesses && !p.partials.outputs;
+    if (work_of_block<Kernel::kBlockN>(&work, p, tile.x).rows > 0 && prefetches) Kernel{p, shared}.prefetch();
   };
   const auto holds = [&] {
     if (threadIdx.x / 32 == Kernel::kWarps - 1 && work.rows > 0) work.find_scales(a);
@@ -295,10 +294,8 @@ __device__ __forceinline__ void decode(const AttentionParams &p, Tile tile) {
 #define MXP_DEFINE(T, name, dim, Packed8) \
   MXP_KERNEL(name##_##dim##_##T, AttentionParams, DECODE_THREADS, 2) { decode<T, dim, Packed8>(p, this_tile(first)); }
 #define MXP_DEFINE_DIM(dim) MXP_FOR_HALVES(MXP_DEFINE, decode, dim, uint4) MXP_DEFINE(f16, decode_fp8, dim, uint2)
-MXP_DEFINE_DIM(128)
-#ifndef X_ONE
 MXP_DEFINE_DIM(64)
+MXP_DEFINE_DIM(128)
 MXP_DEFINE_DIM(256)
-#endif
 
 }  // namespace mxp

@@ -38,7 +38,8 @@ __device__ __forceinline__ Tile this_tile(Tile first) {
 
 // Waits for all earlier work on the stream, and with `pdl` lets the next kernel start its prologue.
 //
-// Every thread calls this before it exits, and before it reads or writes global memory; prefetches may come first.
+// Every thread calls this before it exits, and before it reads or writes global memory. Only prefetches may come first,
+// and reads that it checks again afterwards.
 // Global loads must not be `ld.global.nc` (`__ldg`, `__restrict__`), which the compiler may move above the wait.
 __device__ __forceinline__ void grid_dependency_sync(bool pdl) {
   ptx::griddepcontrol_wait();

@@ -110,10 +110,8 @@ pub fn least_workspace(problem: &Problem, device: &Device) -> i64 {
 /// A tile is one TMA box: whole tokens of some of a group's heads. This is the packing with the fewest tiles, and of
 /// those the fewest tokens in each, which wastes least under a causal mask.
 fn tiling(problem: &Problem, block_m: i64) -> Tiling {
-    let block_m = split::knob("X_ROWS", block_m);
     let packs = (2..=problem.group.min(block_m)).rev();
     let packs = packs.filter(|&pack| problem.group % pack == 0 && Tiling::can_pack(problem.queries, pack));
-    let packs = packs.filter(|_| split::knob("X_PACK", 1) == 1);
     let of = |pack| problem.query_tiling(pack, (block_m / pack * pack) as i32);
     packs.chain([1]).map(of).min_by_key(|tiling| tiling.all_tiles(problem.sequences)).unwrap_or(of(1))
 }

@@ -21,15 +21,17 @@ const MAX_CLUSTER_SPLITS: i64 = 8;
 const MAX_EXTRA_WAVES: i64 = 8;
 /// The part of L2 that keys and values can count on.
 const CACHED_BYTES: i64 = 16 << 20;
-
-pub fn knob(name: &str, default: i64) -> i64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
-}
+/// From here on, starting a causal mask's longest tiles first saves more than the schedule's kernel costs.
+const MIN_TRIANGULAR_WAVES: i64 = 8;
 
 impl Problem {
     /// A row's floats in the splits' results.
     pub fn partial_width(&self) -> i64 {
         ceil_div(self.value_dim, 8) * 8
+    }
+
+    fn is_uneven(&self) -> bool {
+        self.ragged && self.sequences > 1
     }
 
     /// A slot has its output and two statistics.
@@ -69,15 +71,15 @@ pub fn plan(problem: &Problem, device: &Device, mut choice: Choice, mut workspac
     let Choice { kernel, tiling, resident, .. } = choice;
     let tiles = problem.tiles_at(problem.typical_queries(), &tiling);
     let rows = (problem.typical_queries() * i64::from(tiling.pack)).min(tiling.rows.into());
-    let min_keys = MIN_KEYS_PER_SPLIT.max(knob("X_ROW", MIN_KEYS_PER_SPLIT_ROW) * rows);
+    let min_keys = MIN_KEYS_PER_SPLIT.max(MIN_KEYS_PER_SPLIT_ROW * rows);
     let worthwhile = problem.max_splits().min(problem.visible_keys / min_keys).max(1);
     let slots_in = |bytes: i64| (bytes / problem.slot_bytes()).min(problem.max_slots(device));
     let is_short = problem.visible_keys <= SHORT_CONTEXT;
 
     // The GPU schedules from lengths that differ, if the work is long or takes persistent CTAs several turns.
-    let uneven = problem.ragged && problem.sequences > 1 && (!is_short || (kernel.is_persistent() && tiles > resident));
-    let uneven = uneven || (problem.triangular && !is_short && kernel.is_persistent() && tiles > knob("X_WAVES", 8) * resident);
-    let uneven = match knob("X_SCHED", 0) { 0 => uneven, 1 => true, _ => false };
+    let exceeds = |waves: i64| kernel.is_persistent() && tiles > waves * resident;
+    let uneven = (problem.is_uneven() && (!is_short || exceeds(1)))
+        || (problem.triangular && !is_short && exceeds(MIN_TRIANGULAR_WAVES));
     let countable = problem.sequences <= MAX_SCHEDULED_SEQUENCES.into()
         && problem.tiles_at(problem.queries.longest, &tiling) < i64::from(i32::MAX / 2);
     if uneven && countable && spare >= problem.schedule_bytes() {
@@ -90,7 +92,7 @@ pub fn plan(problem: &Problem, device: &Device, mut choice: Choice, mut workspac
             min_keys_per_split: min_keys as i32,
             slots: slots as i32,
             extra_items: if slots > 0 { (MAX_EXTRA_WAVES * resident) as i32 } else { 0 },
-            cached_keys: (knob("X_CACHED", CACHED_BYTES) / key_bytes.max(1)) as i32,
+            cached_keys: (CACHED_BYTES / key_bytes.max(1)) as i32,
         };
         return Ok(Plan { choice, splits: 1, schedule: Some(limits), slots, workspace });
     }
@@ -100,7 +102,7 @@ pub fn plan(problem: &Problem, device: &Device, mut choice: Choice, mut workspac
     let slots_per_split = problem.queries.all * problem.heads();
     let splits = wanted.min(slots_in(spare) / slots_per_split.max(1)).max(1);
     let has_clusters = kernel == Kernel::Decode && device.hopper && device.pdl;
-    if has_clusters && (problem.visible_keys <= knob("X_CLUSTER", SHORT_CONTEXT) || splits < wanted.min(MAX_CLUSTER_SPLITS)) {
+    if has_clusters && (is_short || splits < wanted.min(MAX_CLUSTER_SPLITS)) {
         let splits = wanted.min(MAX_CLUSTER_SPLITS);
         choice.block.cluster = splits as u32;
         return Ok(Plan { choice, splits, schedule: None, slots: 0, workspace });
@@ -112,6 +114,6 @@ pub fn plan(problem: &Problem, device: &Device, mut choice: Choice, mut workspac
 
 /// What a schedule and split-KV can take, for this problem and any smaller one.
 pub fn most_workspace(problem: &Problem, device: &Device) -> i64 {
-    let schedule = if (problem.ragged && problem.sequences > 1) || problem.triangular || knob("X_SCHED", 0) == 1 { problem.schedule_bytes() } else { 0 };
+    let schedule = if problem.is_uneven() || problem.triangular { problem.schedule_bytes() } else { 0 };
     schedule + problem.max_slots(device) * problem.slot_bytes()
 }
