@@ -156,6 +156,8 @@ def attention_others() -> Cases:
             bias_strides=(0, 0, shape[2], 1),
             bias_dtype=raw.constant("dtype_bf16"),
         ),
+        "chunks of 1024": ours(shape, True, attention_chunk=1024),
+        "batch-invariant": ours(shape, True, batch_invariant=1),
         "dropout": ours(shape, True, dropout=0.1),
         "portable strict": ours(shape, True, "e4m3", "strict", solver=b"mma"),
         "f32": ours(shape, True, "f32"),

@@ -27,6 +27,7 @@ cases! {
     nan_stays_in_its_row,
     lengths_in_memory_are_clamped,
     keys_broadcast_over_the_batch,
+    queries_broadcast_over_the_heads,
     typed_calls_match_the_general_one,
     replays_follow_the_lengths: gpu,
     two_keys_2_31_elements_apart: heavy,
@@ -247,11 +248,12 @@ fn nan_stays_in_its_row(backend: &Backend) {
     }
 }
 
-/// Runs `call` with each solver, and checks it against `setup`.
-fn check_altered(backend: &Backend, setup: &Setup, alter: impl Fn(&mut mxp_attention_args), same_heads: bool) {
+/// Runs the altered call with each solver, and checks it against `setup`. The `broadcast` tensors have one head's values.
+fn check_altered(backend: &Backend, setup: &Setup, alter: impl Fn(&mut mxp_attention_args), broadcast: &[usize]) {
     let mut inputs = setup.normal_inputs(|_, _, value| value);
-    for tensor in inputs.0[1..].iter_mut().filter(|_| same_heads) {
-        *tensor = vec![vec![tensor[0][0].clone(); setup.heads[1]]; tensor.len()];
+    for &index in broadcast {
+        let tensor = &mut inputs.0[index];
+        *tensor = vec![vec![tensor[0][0].clone(); tensor[0].len()]; tensor.len()];
     }
     let (expected, mut call) = (Expected::of(setup, &inputs), Call::new(backend, setup, &inputs));
     alter(&mut call.args);
@@ -265,19 +267,28 @@ fn check_altered(backend: &Backend, setup: &Setup, alter: impl Fn(&mut mxp_atten
 
 fn lengths_in_memory_are_clamped(backend: &Backend) {
     let (setup, lengths) = (Setup::new(BF16, &[[60, 200], [60, 0]], [2, 1], 64), Buffer::of(backend, &[i32::MAX, -5]));
-    check_altered(backend, &setup, |args| args.kv_lengths = lengths.ptr(), false);
+    check_altered(backend, &setup, |args| args.kv_lengths = lengths.ptr(), &[]);
     let paged = Setup { paged: pages(BF16, 16, PageLayout::HeadsFirst), ..setup };
-    check_altered(backend, &paged, |args| args.kv_lengths = lengths.ptr(), false);
+    check_altered(backend, &paged, |args| args.kv_lengths = lengths.ptr(), &[]);
     // The first is cut to both bounds. The others lie past the tokens, or end before they start.
     let step = Setup::step(BF16, &[[70, 200], [0, 0], [0, 0], [0, 40]], [4, 1], 64);
     let starts = Buffer::of(backend, &[1, i32::MAX, 80, 5, i32::MIN]);
     let lengths = Buffer::of(backend, &[201, i32::MIN, 0, 40]);
-    check_altered(backend, &step, |args| (args.cu_seqlens_q, args.kv_lengths) = (starts.ptr(), lengths.ptr()), false);
+    check_altered(backend, &step, |args| (args.cu_seqlens_q, args.kv_lengths) = (starts.ptr(), lengths.ptr()), &[]);
 }
 
 fn keys_broadcast_over_the_batch(backend: &Backend) {
     let alter = |args: &mut mxp_attention_args| (args.k_strides, args.v_strides) = ([0, 0, 64], [0, 0, 64]);
-    check_altered(backend, &Setup::new(F16, &[[70, 150]; 3], [4, 2], 64), alter, true);
+    check_altered(backend, &Setup::new(F16, &[[70, 150]; 3], [4, 2], 64), alter, &[1, 2]);
+}
+
+fn queries_broadcast_over_the_heads(backend: &Backend) {
+    let alter = |args: &mut mxp_attention_args| args.q_strides[1] = 0;
+    for lengths in [[[70, 150]], [[1, 600]]] {
+        check_altered(backend, &Setup::new(F16, &lengths, [8, 2], 64), alter, &[0]);
+        check_altered(backend, &Setup::step(BF16, &lengths, [4, 1], 128), alter, &[0]);
+    }
+    check_altered(backend, &Setup::latent(BF16, &[[2, 130]], 16), alter, &[0]);
 }
 
 fn typed_calls_match_the_general_one(backend: &Backend) {

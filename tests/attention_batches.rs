@@ -33,7 +33,7 @@ fn mixed_steps_with_groups_of_any_size(backend: &Backend) {
 }
 
 fn mixed_steps_on_pages_of_any_size_and_layout(backend: &Backend) {
-    for (i, page_size) in [1, 5, 8, 16, 48, 64, 256].into_iter().enumerate() {
+    for (i, page_size) in [1, 5, 8, 16, 24, 64, 256].into_iter().enumerate() {
         for (j, layout) in [HeadsFirst, SlotsFirst, ChunkedKeys].into_iter().enumerate() {
             let (dtype, dim) = ([BF16, F16][(i + j) % 2], [128, 64, 128, 256][(i + j) % 4]);
             let step = Setup::step(dtype, &mixed_lengths((3 * i + j) as u64, 6, [70, 280]), [4, 2], dim);

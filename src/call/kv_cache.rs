@@ -1,7 +1,36 @@
 //! The rules of a paged KV cache, which hold for those who write it and those who read it.
 
-use crate::base::extent::check_counts;
+use super::buffer::Buffer;
+use crate::base::extent::{Axis, check_counts};
 use crate::base::{DType, Result};
+
+/// A cache's keys or its values.
+#[derive(Clone, Copy)]
+pub struct Side {
+    pub base: *mut u8,
+    /// Of the page, the head, the slot and the chunk. The last is 0 if a head's elements are all adjacent.
+    pub strides: [i64; 4],
+    pub heads: i64,
+    pub dim: i64,
+}
+
+impl Side {
+    /// The length of its runs of adjacent elements, and the axes of `strides`.
+    pub fn axes(&self, stride_name: &'static str, dtype: DType, pages: i64, page_size: i64) -> (i64, [Axis; 4]) {
+        let chunk = 16 / dtype.size();
+        let (run, chunks) = if self.strides[3] == 0 { (self.dim, 1) } else { (chunk, self.dim / chunk) };
+        let lengths = [pages, self.heads, page_size, chunks];
+        (run, std::array::from_fn(|i| Axis::new(stride_name, self.strides[i], lengths[i])))
+    }
+
+    /// The keys and the values, as a call's outputs.
+    pub fn written([k, v]: &[Self; 2], dtype: DType, pages: i64, page_size: i64) -> [Buffer; 2] {
+        [(k, "cache.k", "cache.k_strides"), (v, "cache.v", "cache.v_strides")].map(|(side, name, stride_name)| {
+            let (run, axes) = side.axes(stride_name, dtype, pages, page_size);
+            Buffer::new(name, side.base, dtype, run).over(axes).written()
+        })
+    }
+}
 
 /// `scales` are those of the keys and the values.
 pub fn check(

@@ -1,7 +1,7 @@
 //! The paged KV cache.
 //!
-//! `mxp_cache_write` fills a cache and `mxp_attention` reads it. Its strides give its layout; docs/decoder.md has those
-//! of the usual ones.
+//! `mxp_cache_write` fills a cache, `mxp_attention` reads it, and `mxp_cache_copy` moves its contents. Its strides give
+//! its layout; docs/decoder.md has those of the usual ones.
 
 use super::arguments::{Arguments, call};
 use super::boundary::guard;
@@ -13,7 +13,9 @@ use super::status::mxp_status;
 use super::typed::Of;
 use crate::base::Result;
 use crate::call::Call;
+use crate::call::kv_cache::Side;
 use crate::call::rows::params::Rows;
+use crate::ops::cache_copy::CacheCopy;
 use crate::ops::rotary::params::{Heads, Pages, SlotMapping};
 use crate::ops::rotary::{Cache, Rope, Rotary};
 use std::ffi::{c_char, c_void};
@@ -23,7 +25,7 @@ use std::ffi::{c_char, c_void};
 #[derive(Clone, Copy, Debug)]
 pub struct mxp_kv_cache {
     pub struct_size: usize,
-    /// The activations' type, or e4m3 or e5m2.
+    /// The activations' type, or e4m3 or e5m2. `mxp_cache_copy` takes any.
     pub dtype: mxp_dtype,
     /// Must be 0.
     pub reserved: i32,
@@ -47,6 +49,12 @@ pub struct mxp_kv_cache {
     pub value_dim: i64,
 }
 growing!(mxp_kv_cache, oldest_size = 136);
+
+impl mxp_kv_cache {
+    fn has_keys_alone(&self) -> bool {
+        self.v.is_null() || self.v == self.k
+    }
+}
 
 /// What a `value_dim` field means.
 pub(super) fn value_dim(given: i64, head_dim: i64) -> i64 {
@@ -74,10 +82,11 @@ pub struct mxp_cache_write_args {
     /// `[tokens, cache->heads, cache->head_dim]`, with the strides of the token and the head.
     pub k: *const c_void,
     pub k_strides: [i64; 2],
+    /// The same with the cache's `value_dim`. NULL writes the keys alone, to a cache whose v is its k, or NULL.
     pub v: *const c_void,
     pub v_strides: [i64; 2],
-    /// NULL, or a rotation of the same type, tokens and head size, with no `k`. Its x, the queries, is rotated in
-    /// place, and the keys on their way to the cache.
+    /// NULL, or a rotation of the same type, tokens and head size, with no `k`. Its x, the queries, is normalized and
+    /// rotated in place, and the keys on their way to the cache.
     pub rope: *const mxp_rope_args,
     /// NULL, or each token's `page * page_size + slot`. The next six fields are then not used.
     pub slots: *const i32,
@@ -120,8 +129,8 @@ fn pages(base: *mut c_void, [page, head, slot]: [i64; 3], chunk: i64, scale: *co
     Pages { base: base.cast(), strides: [page, head, slot, chunk], scale }
 }
 
-/// Stores new tokens' keys and values in a paged cache, converting them if it is FP8, and optionally applies RoPE on
-/// the way. Nothing that it writes may overlap another buffer.
+/// Stores new tokens' keys and values in a paged cache, converting them if it is FP8, and optionally applies QK-norm
+/// and RoPE on the way. Nothing that it writes may overlap another buffer.
 impl Arguments for mxp_cache_write_args {
     type Operation = Rotary;
 
@@ -148,11 +157,13 @@ impl Arguments for mxp_cache_write_args {
             },
         };
         let k = Heads::new(self.k, self.k_strides, stored.heads);
-        let v = Heads::new(self.v, self.v_strides, stored.heads);
+        let keys_alone = self.v.is_null() && stored.has_keys_alone();
+        let v = if keys_alone { Heads::NONE } else { Heads::new(self.v, self.v_strides, stored.heads) };
         let rotary = Rotary {
             dtype: DTYPES.parse("dtype", self.dtype)?,
             tokens: self.tokens,
             head_dim: stored.head_dim,
+            value_dim: value_dim(stored.value_dim, stored.head_dim),
             q,
             k,
             v,
@@ -218,4 +229,67 @@ pub(super) unsafe fn cache_write<const T: mxp_dtype, const C: mxp_dtype>(
         ..Growing::zeroed()
     };
     args.run(stream)
+}
+
+/// For `mxp_cache_copy`: each sequence's copies take place in order, so one may overwrite what an earlier one has read.
+/// No sequence may write what another reads or writes. A copy from or to a place that the cache lacks is skipped.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_cache_copy_args {
+    pub struct_size: usize,
+    /// Of any type. If its v is its k, or NULL, the keys alone are copied.
+    pub cache: *const mxp_kv_cache,
+    pub sequences: i64,
+    /// Each sequence's.
+    pub copies: i64,
+    /// Contiguous `[sequences, copies]`. Each is `page * page_size + slot`, or with `whole_pages` a page.
+    pub sources: *const i32,
+    pub destinations: *const i32,
+    /// Non-zero copies pages, and not slots.
+    pub whole_pages: i32,
+    /// Must be 0.
+    pub reserved: i32,
+    /// NULL for the best solver, or the name of one to force.
+    pub solver: *const c_char,
+}
+growing!(mxp_cache_copy_args, oldest_size = 64);
+
+/// Copies pages or slots within a paged cache, bit for bit.
+///
+/// # Defaults
+/// `copies` is 1.
+impl Arguments for mxp_cache_copy_args {
+    type Operation = CacheCopy;
+
+    fn defaults() -> Self {
+        Self { copies: 1, ..Self::zeroed() }
+    }
+
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
+        let cache = read("args.cache", self.cache)?;
+        reserved(self.reserved)?;
+        reserved(cache.reserved)?;
+        let side = |base: *mut c_void, [page, head, slot]: [i64; 3], chunk, heads, dim| Side {
+            base: base.cast(),
+            strides: [page, head, slot, chunk],
+            heads,
+            dim,
+        };
+        let value_heads = if cache.has_keys_alone() { 0 } else { cache.heads };
+        let copy = CacheCopy {
+            dtype: DTYPES.parse("cache.dtype", cache.dtype)?,
+            pages: cache.pages,
+            page_size: cache.page_size,
+            sides: [
+                side(cache.k, cache.k_strides, cache.k_chunk_stride, cache.heads, cache.head_dim),
+                side(cache.v, cache.v_strides, 0, value_heads, value_dim(cache.value_dim, cache.head_dim)),
+            ],
+            whole_pages: self.whole_pages != 0,
+            sequences: self.sequences,
+            copies: self.copies,
+            sources: self.sources,
+            destinations: self.destinations,
+        };
+        Ok((copy, call(stream, self.solver)))
+    }
 }

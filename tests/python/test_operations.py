@@ -172,6 +172,33 @@ def test_a_paged_cache():
     close(packed_q, turned_q)
     close(tokens_first(*caches[0][:3]), turned_k)
 
+    mixprec.cache_copy(caches[0], ints([0], [1]), ints([3], [4]), v_cache=caches[1], whole_pages=True)
+    assert all((cache[3:] == cache[:2]).all() for cache in caches)
+
+
+def test_latent_attention():
+    q, k, weight, cos, sin = normal(3, 4, 12), normal(3, 1, 12), normal(8), normal(3, 2), normal(3, 2)
+    cache, latent = normal(2, 1, 4, 12), k[..., :8] / np.sqrt((k[..., :8] ** 2).mean(-1, keepdims=True)) * weight
+    keys = np.concatenate([latent, rotated(k[..., 8:], cos, sin)], -1).swapaxes(0, 1)
+    queries = np.concatenate([q[..., :8], rotated(q[..., 8:], cos, sin)], -1).swapaxes(0, 1)
+    mixprec.rope_key_cache_write(
+        k, cache, cos, sin, ints(0, 1, 2), q=q, k_norm_weight=weight, offset=8, slots=ints(4, 5, 6)
+    )
+    tree = np.array([[0b001], [0b011], [0b101]], np.uint32)
+    out = mixprec.packed_paged_attention(q, cache, cache[..., :8], ints([1]), ints(3), ints(0, 3), tree_mask=tree)
+    bias = np.where(tree >> np.arange(3) & 1, 0, -np.inf)
+    close(out, tokens_first(attended(queries, keys, keys[..., :8], bias)))
+
+
+def test_merging_attention_states():
+    q, k, v, sums = normal(1, 4, 3, 8), normal(1, 2, 6, 8), normal(1, 2, 6, 5), normal(2, 1, 4, 3)
+    parts = [mixprec.attention(q, k[:, :, i::2], v[:, :, i::2], log_sum_exp=sums[i]) for i in range(2)]
+    expected = attended(q[0], k[0], v[0])
+    close(mixprec.attention_merge(np.stack(parts), sums), [expected])
+    first, second = (tokens_first(*part) for part in parts)
+    mixprec.packed_attention_merge(first, sums[0, 0], out=second, other=second, other_log_sum_exp=sums[1, 0])
+    close(second, tokens_first(expected))
+
 
 def test_the_causal_dot_product():
     q, k, v, grad = normal(2, 3, 5, 4), normal(2, 3, 5, 4), normal(2, 3, 5, 6), normal(2, 3, 5, 6)

@@ -1,9 +1,11 @@
-//! Rotary embedding and cache writes on the CPU.
+//! QK-norm, rotary embedding and cache writes on the CPU.
 
-use super::params::{Heads, Pages, RotaryParams, Rotation, SlotMapping};
+use super::MAX_NORM_DIM;
+use super::params::{HeadNorm, Heads, Pages, RotaryParams, Rotation, SlotMapping};
 use crate::base::{DType, Float};
-use crate::call::rows::{AT_ONCE, for_each_row};
+use crate::call::rows::{AT_ONCE, for_each_row, sum, write_each};
 use crate::runtime::cpu::Isa;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 /// A token's page, and its slot there.
@@ -32,14 +34,28 @@ unsafe fn find_slot(p: &SlotMapping, token: i64) -> Option<[i64; 2]> {
     (0..p.pages).contains(&page).then_some([page, position % p.page_size])
 }
 
+/// # Safety
+/// `head` and `weight` have `norm.width` values, in host memory.
+#[inline(always)]
+unsafe fn normalize<T: Float>(norm: &HeadNorm, weight: *const u8, head: *mut T) {
+    let width = norm.width as usize;
+    let x = |i| (*head.add(i)).widen();
+    let scale = (sum(width, |i| x(i) * x(i)) / width as f32 + norm.eps).sqrt().recip();
+    let weight = |i| if norm.f32_weights { *weight.cast::<f32>().add(i) } else { (*weight.cast::<T>().add(i)).widen() };
+    write_each(head, 0..width, |i| T::narrow(x(i) * scale * (weight(i) + norm.weight_offset)));
+}
+
 /// Gives `put` runs of a head's rotated values, each with its place. They are already rounded to `T`.
 ///
 /// # Safety
-/// The tables have `row`, and `head` has `r.width` values, all in host memory.
+/// The tables have `row`, and `head` has the rotated values, all in host memory.
 #[inline(always)]
 unsafe fn rotate<T: Float>(r: &Rotation, row: i64, head: *const T, put: impl Fn(usize, &mut [f32])) {
     const PAIRS: usize = AT_ONCE / 2;
     let half = r.width as usize / 2;
+    let offset = r.offset as usize;
+    let head = head.add(offset);
+    let sign = if r.inverse { -1.0 } else { 1.0 };
     let round = |value: f32| T::narrow(value).widen();
     for first in (0..half).step_by(PAIRS) {
         let count = PAIRS.min(half - first);
@@ -61,7 +77,7 @@ unsafe fn rotate<T: Float>(r: &Rotation, row: i64, head: *const T, put: impl Fn(
             T::DTYPE.read_all(head.cast(), first + half, &mut b[..count]);
         }
         for i in 0..count {
-            let (x, y, cos, sin) = (a[i], b[i], cos[i], sin[i]);
+            let (x, y, cos, sin) = (a[i], b[i], cos[i], sign * sin[i]);
             (a[i], b[i]) = match r.high_precision {
                 true => (round(x.mul_add(cos, -(y * sin))), round(y.mul_add(cos, x * sin))),
                 false => (round(round(x * cos) - round(y * sin)), round(round(y * cos) + round(x * sin))),
@@ -70,10 +86,10 @@ unsafe fn rotate<T: Float>(r: &Rotation, row: i64, head: *const T, put: impl Fn(
         if r.interleaved {
             let mut pairs = [[0.0; 2]; PAIRS];
             (0..count).for_each(|i| pairs[i] = [a[i], b[i]]);
-            put(2 * first, pairs[..count].as_flattened_mut());
+            put(offset + 2 * first, pairs[..count].as_flattened_mut());
         } else {
-            put(first, &mut a[..count]);
-            put(first + half, &mut b[..count]);
+            put(offset + first, &mut a[..count]);
+            put(offset + first + half, &mut b[..count]);
         }
     }
 }
@@ -135,53 +151,68 @@ impl Slot {
 /// # Safety
 /// As for [`run`], and `token` is one of the call's, which no other thread has.
 #[inline(always)]
-unsafe fn run_token<T: Float>(p: &RotaryParams, token: i64, rotates: bool, cache_size: Option<i64>) {
+unsafe fn run_token<T: Float>(p: &RotaryParams, token: i64) {
     let r = &p.rotation;
     let row = if r.positions.is_null() { token } else { (*r.positions.add(token as usize)).into() };
-    if rotates && !(0..r.table_rows).contains(&row) {
+    if p.rotates && !(0..r.table_rows).contains(&row) {
         return;
     }
     let each = |heads: Heads| {
         (0..heads.count)
             .map(move |h| heads.base.cast::<T>().add((token * heads.token_stride + h * heads.head_stride) as usize))
     };
-    for head in each(p.q).chain(each(p.k).filter(|_| cache_size.is_none())) {
+    let [q_weight, k_weight] = p.norm.weights;
+    for (heads, weight) in [(p.q, q_weight), (if p.caches { Heads::NONE } else { p.k }, k_weight)] {
+        for head in each(heads) {
+            if !weight.is_null() {
+                normalize(&p.norm, weight, head);
+            }
+            rotate(
+                r,
+                row,
+                head,
+                #[inline(always)]
+                |first, values| T::DTYPE.write_all(head.cast(), first, values),
+            );
+        }
+    }
+    let Some([page, slot]) = p.caches.then(|| find_slot(&p.slot_mapping, token)).flatten() else {
+        return;
+    };
+    let slot_in = |Pages { base, strides, scale }, head: i64| Slot {
+        base: base.add(((page * strides[0] + head * strides[1] + slot * strides[2]) * p.cache_dtype.size()) as usize),
+        dtype: p.cache_dtype,
+        chunk_stride: strides[3] as usize,
+        factor: scale.as_ref().map_or(1.0, |scale: &f32| scale.recip()),
+    };
+    let mut normalized = [MaybeUninit::<T>::uninit(); MAX_NORM_DIM as usize];
+    for (h, mut head) in (0..).zip(each(p.k)) {
+        if !k_weight.is_null() {
+            let copy = normalized.as_mut_ptr().cast::<T>();
+            copy.copy_from(head, p.head_dim as usize);
+            normalize(&p.norm, k_weight, copy);
+            head = copy;
+        }
+        let slot = slot_in(p.cache[0], h);
         rotate(
             r,
             row,
             head,
             #[inline(always)]
-            |first, values| T::DTYPE.write_all(head.cast(), first, values),
+            |first, values| slot.write(first, values),
         );
-    }
-    let Some((size, [page, slot])) = cache_size.and_then(|size| Some((size, find_slot(&p.slot_mapping, token)?)))
-    else {
-        return;
-    };
-    for (heads, Pages { base, strides, scale }, width) in [(p.k, p.cache[0], r.width), (p.v, p.cache[1], 0)] {
-        let factor = if p.cache_dtype == T::DTYPE { 1.0 } else { scale.as_ref().map_or(1.0, |scale| scale.recip()) };
-        for (h, head) in (0..).zip(each(heads)) {
-            let base = base.add(((page * strides[0] + h * strides[1] + slot * strides[2]) * size) as usize);
-            let slot = Slot { base, dtype: p.cache_dtype, chunk_stride: strides[3] as usize, factor };
-            rotate(
-                &Rotation { width, ..*r },
-                row,
-                head,
-                #[inline(always)]
-                |first, values| slot.write(first, values),
-            );
-            slot.copy(head, width as usize..p.head_dim as usize);
+        for places in [0..r.offset as usize, (r.offset + r.width) as usize..p.head_dim as usize] {
+            slot.copy(head, places);
         }
+    }
+    for (h, head) in (0..).zip(each(p.v)) {
+        slot_in(p.cache[1], h).copy(head, 0..p.value_dim as usize);
     }
 }
 
-/// `cache_size` is the size of a cache's elements, if there is one.
-///
 /// # Safety
 /// `params` is checked, its buffers are in host memory and cover their extents, and its elements are `T`.
-pub unsafe fn run<T: Float>(params: &RotaryParams, rotates: bool, cache_size: Option<i64>) {
+pub unsafe fn run<T: Float>(params: &RotaryParams) {
     let values = (params.q.count + params.k.count + params.v.count) * i64::from(params.head_dim);
-    for_each_row(params, [params.tokens, values], |p, token| {
-        with_isa!(Isa::best(), run_token::<T>(p, token, rotates, cache_size))
-    });
+    for_each_row(params, [params.tokens, values], |p, token| with_isa!(Isa::best(), run_token::<T>(p, token)));
 }

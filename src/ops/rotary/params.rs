@@ -5,8 +5,10 @@ use crate::base::params::DType;
 use crate::call::rows::params::Rows;
 
 pub const ROTARY_THREADS: i32 = 128;
-/// The heads of one token that a thread takes a part of.
+/// The heads of one token that a thread of the unrolled kernels takes a part of.
 pub const HEADS_PER_THREAD: i32 = 4;
+/// A block of the general kernel, which holds whole heads where they are normalized.
+pub const GENERAL_THREADS: i32 = 256;
 
 /// `[tokens, count, head_dim]`. Strides count elements.
 #[repr(C)]
@@ -26,10 +28,24 @@ pub struct Rotation {
     pub sin: Rows,
     pub positions: *const i32,
     pub table_rows: i64,
+    pub offset: i32,
     pub width: i32,
     pub f32_table: bool,
     pub interleaved: bool,
     pub high_precision: bool,
+    pub inverse: bool,
+}
+
+/// RMSNorm of a head's first `width` elements, which is 0 if there is none.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct HeadNorm {
+    /// Of q and of k. NULL leaves those heads as they are.
+    pub weights: [*const u8; 2],
+    pub width: i32,
+    pub eps: f32,
+    pub weight_offset: f32,
+    pub f32_weights: bool,
 }
 
 /// The keys or the values of a cache. A head's elements come in chunks of 16 bytes.
@@ -65,15 +81,18 @@ pub struct SlotMapping {
 pub struct RotaryParams {
     pub tokens: i64,
     pub head_dim: i32,
+    pub value_dim: i32,
     pub q: Heads,
     pub k: Heads,
     pub v: Heads,
+    pub norm: HeadNorm,
     pub rotation: Rotation,
+    pub rotates: bool,
+    pub caches: bool,
     pub cache: [Pages; 2],
     pub cache_dtype: DType,
     pub slot_mapping: SlotMapping,
-    /// A unit is two vectors of a head. These are a head's that are rotated, all its units, and a token's threads.
-    pub rotated_units: i32,
+    /// A unit is two vectors of a head. These are the threads on a head, one for each unit, and a token's threads.
     pub units: i32,
     pub threads: i64,
 }

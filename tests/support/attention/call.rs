@@ -3,7 +3,7 @@
 use super::{DROPOUT_KEY, Inputs, Layout, PageLayout, Paged, Setup};
 use crate::reference::attention::Type;
 use crate::support::memory::POISON;
-use crate::support::{Backend, Buffer, made, ok, solver_name};
+use crate::support::{Backend, Buffer, made, solver_name};
 use mixprec::*;
 use std::ffi::{c_char, c_void};
 use std::ptr::null;
@@ -72,16 +72,16 @@ fn filled(
 }
 
 /// Where q, k, v or out lies.
-struct Placing {
-    strides: [usize; 3],
+pub struct Placing {
+    pub strides: [usize; 3],
     /// Each sequence's first token, and the end.
-    starts: Vec<usize>,
-    length: usize,
+    pub starts: Vec<usize>,
+    pub length: usize,
     count: usize,
 }
 
 impl Placing {
-    fn of(setup: &Setup, tensor: usize) -> Self {
+    pub fn of(setup: &Setup, tensor: usize) -> Self {
         let (side, dim) = ([0, 1, 1, 0][tensor], setup.dim_of(tensor));
         let (heads, batch, longest) = (setup.heads[side], setup.lengths.len(), setup.longest()[side]);
         let token = heads * dim + 48;
@@ -105,7 +105,7 @@ impl Placing {
         Self { strides, starts, length, count }
     }
 
-    fn at(&self, [sequence, head, token]: [usize; 3]) -> usize {
+    pub fn at(&self, [sequence, head, token]: [usize; 3]) -> usize {
         sequence * self.strides[0] + head * self.strides[1] + (self.starts[sequence] + token) * self.strides[2]
     }
 }

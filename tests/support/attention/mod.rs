@@ -3,7 +3,7 @@
 mod call;
 mod expected;
 
-pub use call::{Call, Outcome};
+pub use call::{Call, Outcome, Placing};
 pub use expected::Expected;
 
 use super::{Backend, ran, solver_name};
@@ -184,7 +184,7 @@ impl Setup {
         if tensor < 2 { self.dim } else { self.value_dim }
     }
 
-    fn longest(&self) -> [usize; 2] {
+    pub fn longest(&self) -> [usize; 2] {
         [0, 1].map(|side| self.lengths.iter().map(|lengths| lengths[side]).fold(self.room.longest[side], usize::max))
     }
 
@@ -210,7 +210,7 @@ impl Setup {
         self.paged.is_some_and(|paged| paged.gaps && (sequence + key / paged.page_size) % 5 == 3)
     }
 
-    fn slope(&self, sequence: usize, head: usize) -> f32 {
+    pub fn slope(&self, sequence: usize, head: usize) -> f32 {
         if self.alibi { 0.25 / (1 + head + sequence % 5 * usize::from(self.by_sequence)) as f32 } else { 0.0 }
     }
 
@@ -220,12 +220,12 @@ impl Setup {
         self.scales[tensor] * if varies { 0.5 + ((3 * sequence + 5 * kv_head + tensor) % 7) as f32 / 6.0 } else { 1.0 }
     }
 
-    fn sink(&self, head: usize) -> f32 {
+    pub fn sink(&self, head: usize) -> f32 {
         self.sinks.map_or(f32::NEG_INFINITY, |first| first + head as f32)
     }
 
     /// At `[sequence, head, query, key]`. It is -infinity at about one place in seven.
-    fn bias_at(&self, place: [usize; 4]) -> f64 {
+    pub fn bias_at(&self, place: [usize; 4]) -> f64 {
         let Some((dtype, varies)) = self.bias else { return 0.0 };
         let mixed = place
             .iter()
