@@ -75,7 +75,7 @@ __device__ __forceinline__ void rope(const RotaryParams &p, Tile tile) {
 
 #define MXP_DEFINE(T, name, rotates, caches, blocks) \
   MXP_KERNEL(name##_##T, RotaryParams, ROTARY_THREADS, blocks) { rope<T, rotates, caches>(p, this_tile(first)); }
-MXP_FOR_FLOATS(MXP_DEFINE, rotate, true, false, 6)
+MXP_FOR_FLOATS(MXP_DEFINE, rotate, true, false, 5)
 MXP_FOR_FLOATS(MXP_DEFINE, copy, false, true, 7)
 MXP_FOR_FLOATS(MXP_DEFINE, both, true, true, 4)
 

@@ -305,6 +305,7 @@ def rotation(g: Draw, dtype: str, tokens: int, head_dim: int) -> Fields:
     a = {"dtype": dtype, "table_dtype": table_dtype, "tokens": tokens, "heads": heads, "head_dim": head_dim}
     a |= {name: g.array(table_dtype, tokens, head_dim) for name in ("cos", "sin")}
     a |= g.some(0.4, interleaved=1, high_precision=1, width=head_dim // 4 * 2, positions=g.indices(tokens, tokens))
+    a |= g.some(0.3, inverse=1, x_norm_weight=g.array(dtype, head_dim), k_norm_weight=g.array(dtype, head_dim))
     return a | {"table_stride": head_dim, "table_rows": tokens} | g.tensor("x", dtype, tokens, heads, head_dim)
 
 
@@ -328,6 +329,25 @@ def cache_write(g: Draw) -> Any:
         a["rope"] = g.passed("rope", "rope_args", rotation(g, dtype, tokens, dim))
     a |= g.tensor("k", dtype, tokens, heads, dim) | g.tensor("v", dtype, tokens, heads, dim)
     return g.passed("args", "cache_write_args", a, dtype=dtype, tokens=tokens)
+
+
+@operation
+def cache_copy(g: Draw) -> Any:
+    sequences = g.count(12, 1, 16, 256)
+    cache = paged_cache(g, g.pick(*FLOATS), g.count(3, 1, 8), g.width(128, 16, 64, 128), 2 * sequences, 1)["cache"]
+    a = {"sources": g.values(ctypes.c_int32, range(sequences)), "sequences": sequences, "copies": 1}
+    a["destinations"] = g.values(ctypes.c_int32, range(sequences, 2 * sequences))
+    return g.passed("args", "cache_copy_args", a, g.some(0.5, whole_pages=1), cache=cache)
+
+
+@operation
+def attention_merge(g: Draw) -> Any:
+    dtype, parts, dim = g.pick(*FLOATS), g.count(4, 2, 8), g.width(128, 16, 64, 128, 512)
+    heads, length = g.count(4, 8, 32), g.count(12, *TOKENS)
+    a = {"dtype": dtype, "parts": parts, "batch": 1, "heads": heads, "length": length, "value_dim": dim}
+    a |= g.tensor("x", dtype, parts, 1, heads, length, dim) | g.tensor("out", dtype, 1, heads, length, dim)
+    a |= g.tensor("x_log_sum_exp", "f32", parts, 1, heads, length, 1)
+    return g.passed("args", "attention_merge_args", a)
 
 
 def matrices(g: Draw, **dtypes: str) -> Fields:
