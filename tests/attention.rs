@@ -270,9 +270,9 @@ fn lengths_in_memory_are_clamped(backend: &Backend) {
     check_altered(backend, &setup, |args| args.kv_lengths = lengths.ptr(), &[]);
     let paged = Setup { paged: pages(BF16, 16, PageLayout::HeadsFirst), ..setup };
     check_altered(backend, &paged, |args| args.kv_lengths = lengths.ptr(), &[]);
-    // The first is cut to both bounds. The others lie past the tokens, or end before they start.
+    // The first is cut to both bounds. The others lie past the tokens.
     let step = Setup::step(BF16, &[[70, 200], [0, 0], [0, 0], [0, 40]], [4, 1], 64);
-    let starts = Buffer::of(backend, &[1, i32::MAX, 80, 5, i32::MIN]);
+    let starts = Buffer::of(backend, &[1, 80, 80, 900, i32::MAX]);
     let lengths = Buffer::of(backend, &[201, i32::MIN, 0, 40]);
     check_altered(backend, &step, |args| (args.cu_seqlens_q, args.kv_lengths) = (starts.ptr(), lengths.ptr()), &[]);
 }

@@ -15,7 +15,7 @@ pub use problem::{Mode, Problem, Tokens};
 pub use request::{
     Alibi, AttentionOp, Cache, Dropout, Fp8Scalars, Operand, Sequences, Statistics, Strided, TreeMask, Window,
 };
-pub use sequence::{Query, Sequence, Span};
+pub use sequence::{Sequence, Span};
 
 use crate::base::{DType, Result};
 #[cfg(feature = "cuda")]
