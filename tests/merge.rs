@@ -106,8 +106,9 @@ fn any_merge(backend: &Backend) {
         );
         ok(unsafe { mxp_attention_merge(&args, backend.stream) });
 
-        let of_row =
-            |row: usize| (0..states).map(|part: usize| part * rows + row).map(|i| (sums[i][0], &values[i])).collect::<Vec<_>>();
+        let of_row = |row: usize| {
+            (0..states).map(|part: usize| part * rows + row).map(|i| (sums[i][0], &values[i])).collect::<Vec<_>>()
+        };
         let (expected, totals): (Vec<_>, Vec<_>) = (0..rows).map(|row| merged(&of_row(row), dim)).unzip();
         assert_close(float, &out.0.read(), &expected.concat(), states, &format!("{args:?}"));
         for (actual, total) in out_sums.0.read().into_iter().zip(totals).filter(|_| has_sums) {

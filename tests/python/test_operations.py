@@ -188,10 +188,12 @@ def test_latent_attention():
     out = mixprec.packed_paged_attention(q, cache, cache[..., :8], ints([1]), ints(3), ints(0, 3), tree_mask=tree)
     bias = np.where(tree >> np.arange(3) & 1, 0, -np.inf)
     close(out, tokens_first(attended(queries, keys, keys[..., :8], bias)))
+    mixprec.key_cache_write(k, cache, slots=ints(0, 1, 2))
+    close(cache[0, 0, :3], k[:, 0])
 
 
 def test_merging_attention_states():
-    q, k, v, sums = normal(1, 4, 3, 8), normal(1, 2, 6, 8), normal(1, 2, 6, 5), normal(2, 1, 4, 3)
+    q, k, v, sums = normal(1, 4, 3, 8), normal(1, 2, 6, 8), normal(1, 2, 6, 5), np.empty((2, 1, 4, 3), np.float32)
     parts = [mixprec.attention(q, k[:, :, i::2], v[:, :, i::2], log_sum_exp=sums[i]) for i in range(2)]
     expected = attended(q[0], k[0], v[0])
     close(mixprec.attention_merge(np.stack(parts), sums), [expected])
