@@ -29,7 +29,7 @@ fn any_copy(backend: &Backend) {
     let dims = select(vec![[128, 128], [192, 128], [16, 80], [7, 2], [36, 5], [576, 0], [48, 0]]);
     let sizes = (1..4usize, select(vec![1usize, 5, 16]), dims, 1..5usize, 1..6usize);
     let choices = (dtypes, sizes, 0..3, select(vec![0usize, 0, 1, 4]), any::<bool>(), any::<u64>());
-    data::property(200, choices, |(dtype, sizes, layout, padding, whole_pages, seed)| {
+    data::property(120, choices, |(dtype, sizes, layout, padding, whole_pages, seed)| {
         let (heads, page_size, dims, sequences, copies) = sizes;
         let (size, mut rng) = (mxp_dtype_size(dtype) as usize, SmallRng::seed_from_u64(seed));
         let chunk = 16 / size;

@@ -53,7 +53,7 @@ struct Rotation {
 
 fn rotations() -> impl Strategy<Value = Rotation> {
     let from_the_start = [(2, 2), (16, 6), (48, 48), (80, 20), (128, 128), (256, 64), (38, 34), (1024, 1024)];
-    let later = [(192, 128, 64), (576, 512, 64), (37, 3, 18), (96, 96, 0)];
+    let later = [(192, 128, 64), (576, 512, 64), (37, 3, 18), (96, 96, 0), (72, 8, 48)];
     let dims = select([&from_the_start.map(|(dim, width)| (dim, 0, width))[..], &later].concat());
     let sides = select(vec![[false; 2], [false; 2], [true; 2], [true; 2], [true, false], [false, true]]);
     (select(Float::ALL.to_vec()), dims, sides, any::<[bool; 7]>(), select(Placement::ALL.to_vec())).prop_map(
@@ -71,8 +71,11 @@ fn rotations() -> impl Strategy<Value = Rotation> {
     )
 }
 
-fn plain_rotations() -> impl Strategy<Value = Rotation> {
-    rotations().prop_map(|r| Rotation { norm: None, ..r }).prop_filter("it rotates", |r| r.width > 0)
+/// Those that the GPU's kernels for many tokens take.
+fn aligned_rotations() -> impl Strategy<Value = Rotation> {
+    let aligned =
+        rotations().prop_map(|r| Rotation { place: Placement { padding: r.place.padding & 16, shift: 0 }, ..r });
+    aligned.prop_filter("it has whole vectors", |r| r.width > 0 && r.width % 16 == 0)
 }
 
 impl Rotation {
@@ -214,8 +217,8 @@ fn any_rotation(backend: &Backend) {
 }
 
 fn any_rotation_of_many_heads(backend: &Backend) {
-    data::property(20, (plain_rotations(), 0..6usize, any::<bool>()), |(r, k_heads, indexed)| {
-        let units = r.width.div_ceil(32 / r.float.size());
+    data::property(20, (aligned_rotations(), 0..6usize, any::<bool>()), |(r, k_heads, indexed)| {
+        let units = if r.norm.is_some() { r.head_dim } else { r.width }.div_ceil(32 / r.float.size());
         check_rotation(backend, r, 11, [MANY_THREADS / 11 / units + 1, k_heads], indexed);
     });
 }
@@ -313,7 +316,7 @@ fn any_cache_write(backend: &Backend) {
 }
 
 fn any_cache_write_of_many_heads(backend: &Backend) {
-    data::property(24, (plain_rotations(), writes()), |(r, write)| {
+    data::property(24, (aligned_rotations(), writes()), |(r, write)| {
         let tokens = if write.source == 1 { 4 } else { 16 };
         let tensors = 1 + usize::from(write.value_dim.is_some()) + usize::from(write.fused);
         let heads = MANY_THREADS / (tokens * tensors * r.head_dim.div_ceil(32 / r.float.size())) + 1;

@@ -1,7 +1,7 @@
 // Copies pages or slots within a paged KV cache.
 //
-// A thread moves the same piece, of up to 16 bytes, for each of one sequence's copies in turn. So a later copy sees an
-// earlier one with no barrier. The grid's y is the keys or the values.
+// A thread moves the same few pieces, of up to 16 bytes, for each of one sequence's copies in turn. So a later copy
+// sees an earlier one with no barrier. The grid's y is the keys or the values.
 //
 // Bound by memory bandwidth.
 
@@ -10,19 +10,30 @@
 
 namespace mxp {
 
+// Moves every `run_threads`-th piece of a run, from `first` on.
 template <class Piece>
-__device__ __forceinline__ void move(uint8_t *to, const uint8_t *from) {
-  *reinterpret_cast<Piece *>(to) = *reinterpret_cast<const Piece *>(from);
+__device__ __forceinline__ void move(const Region &region, int64_t first, uint8_t *to, const uint8_t *from) {
+  Piece pieces[PIECES_PER_THREAD] = {};
+  const auto for_each = [&](auto visit) {
+#pragma unroll
+    for (int i = 0; i < PIECES_PER_THREAD; ++i) {
+      const int64_t at = first + i * region.run_threads;
+      if (at < region.run_pieces) visit(pieces[i], at);
+    }
+  };
+  for_each([&](Piece &piece, int64_t at) { piece = reinterpret_cast<const Piece *>(from)[at]; });
+  for_each([&](Piece &piece, int64_t at) { reinterpret_cast<Piece *>(to)[at] = piece; });
 }
 
-MXP_KERNEL(copy, CopyParams, COPY_THREADS, 8) {
+MXP_KERNEL(copy, CopyParams, COPY_THREADS, 4) {
   const Tile tile = this_tile(first);
   const Region &region = p.regions[tile.y];
   int64_t rest = tile.x * COPY_THREADS + threadIdx.x;
   uint8_t *base = region.base;
-  if (region.pieces > 0) {
-    base += rest % region.run_pieces * region.piece_bytes;
-    rest /= region.run_pieces;
+  int64_t piece = 0;
+  if (region.threads > 0) {
+    piece = rest % region.run_threads;
+    rest /= region.run_threads;
 #pragma unroll
     for (int axis = 2; axis >= 0; --axis) {
       if (region.lengths[axis] == 1) continue;
@@ -32,7 +43,7 @@ MXP_KERNEL(copy, CopyParams, COPY_THREADS, 8) {
   }
   const int64_t sequence = rest;
   grid_dependency_sync(tile.pdl);
-  if (region.pieces == 0 || sequence >= p.sequences) return;
+  if (region.threads == 0 || sequence >= p.sequences) return;
 
   // Indices have 31 bits.
   const uint32_t per_page = min(p.per_page, int64_t{UINT32_MAX});
@@ -48,19 +59,19 @@ MXP_KERNEL(copy, CopyParams, COPY_THREADS, 8) {
     if (!from || !to) continue;
     switch (region.piece_bytes) {
       case 16:
-        move<uint4>(to, from);
+        move<uint4>(region, piece, to, from);
         break;
       case 8:
-        move<uint2>(to, from);
+        move<uint2>(region, piece, to, from);
         break;
       case 4:
-        move<uint32_t>(to, from);
+        move<uint32_t>(region, piece, to, from);
         break;
       case 2:
-        move<uint16_t>(to, from);
+        move<uint16_t>(region, piece, to, from);
         break;
       default:
-        move<uint8_t>(to, from);
+        move<uint8_t>(region, piece, to, from);
     }
   }
 }

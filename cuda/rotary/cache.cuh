@@ -2,6 +2,7 @@
 #pragma once
 
 #include "params/rotary.h"
+#include "rotary/access.cuh"
 #include "tile/dtypes.cuh"
 #include "tile/rows.cuh"
 
@@ -48,14 +49,14 @@ __device__ __forceinline__ Slot find_slot(const SlotMapping &p, int64_t token) {
 }
 
 // Stores a head's values from `first` on. They may lie in two of its chunks.
-template <class Stored, int N>
+template <bool kAligned, class Stored, int N>
 __device__ __forceinline__ void store_in_page(const Pages &pages, int64_t offset, int first, int count,
                                               const Vec<Stored, N> &vec) {
   constexpr int kChunk = kVecSize<Stored>;
-  const auto at = [&](int i) {
+  const auto at = [&](uint32_t i) {
     return reinterpret_cast<Stored *>(pages.base) + offset + i / kChunk * pages.strides[3] + i % kChunk;
   };
-  if (first % N == 0) return vec.store(at(first), count);
+  if (kAligned || first % N == 0) return store_vec<kAligned>(at(first), count, vec);
 #pragma unroll
   for (int i = 0; i < N; ++i) {
     if (i < count) *at(first + i) = vec[i];
@@ -69,17 +70,26 @@ __device__ __forceinline__ void convert_into_page(const Pages &pages, int64_t of
 #pragma unroll
   for (int at = 0; at < kVecSize<T>; at += 4) {
     const auto converted = Vec<Stored, 4>::generate([&](int i) { return vec.real(at + i); });
-    store_in_page(pages, offset, first + at, count - at, converted);
+    store_in_page<false>(pages, offset, first + at, count - at, converted);
   }
 }
 
-// The same in T, or in FP8 after multiplying by `factor`.
-template <class T>
-__device__ __forceinline__ void store_or_quantize(DType dtype, const Pages &pages, int64_t offset, int first, int count,
-                                                  const Vec<T> &vec, float factor) {
-  if (dtype != DType::E4M3 && dtype != DType::E5M2) return store_in_page(pages, offset, first, count, vec);
-  const auto codes = encode_fp8<kVecSize<T>>(dtype, [&](int i) { return vec.real(i) * factor; });
-  store_in_page(pages, offset, first, count, codes);
+// The same in the cache's type, which with kAligned is T or FP8. FP8 is first multiplied by `factor`.
+template <bool kAligned, class T>
+__device__ __forceinline__ void store_as(DType dtype, const Pages &pages, int64_t offset, int first, int count,
+                                         const Vec<T> &vec, float factor) {
+  if (dtype == DType::E4M3 || dtype == DType::E5M2) {
+    const auto codes = encode_fp8<kVecSize<T>>(dtype, [&](int i) { return vec.real(i) * factor; });
+    return store_in_page<kAligned>(pages, offset, first, count, codes);
+  }
+  const auto converts_to = [&](auto stored, DType tag) {
+    using Stored = decltype(stored);
+    if (kAligned || std::is_same_v<Stored, T> || dtype != tag) return false;
+    convert_into_page<Stored>(pages, offset, first, count, vec);
+    return true;
+  };
+  if (converts_to(f32{}, DType::F32) || converts_to(f16{}, DType::F16) || converts_to(bf16{}, DType::BF16)) return;
+  store_in_page<kAligned>(pages, offset, first, count, vec);
 }
 
 }  // namespace mxp

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "params/rotary.h"
+#include "rotary/access.cuh"
 #include "tile/rows.cuh"
 
 namespace mxp {
@@ -66,20 +67,61 @@ struct Factors {
 
   Vec<f32> quads[N / 4];
 
+  template <bool kAligned>
   __device__ __forceinline__ void load(const uint8_t *base, bool is_f32, int64_t first, int count) {
     if (sizeof(T) == 2 && !is_f32) {
-      quads[0].bits = Vec<T>::load(reinterpret_cast<const T *>(base) + first, count).bits;
+      quads[0].bits = load_vec<kAligned>(reinterpret_cast<const T *>(base) + first, count).bits;
       return;
     }
 #pragma unroll
     for (int i = 0; i < N / 4; ++i)
-      quads[i] = Vec<f32>::load(reinterpret_cast<const f32 *>(base) + first + 4 * i, count - 4 * i);
+      quads[i] = load_vec<kAligned>(reinterpret_cast<const f32 *>(base) + first + 4 * i, count - 4 * i);
   }
 
   __device__ __forceinline__ Vec<T> narrow() const { return {quads[0].bits}; }
 
   __device__ __forceinline__ float real(bool is_f32, int i) const {
     return is_f32 ? quads[i / 4][i % 4] : narrow().real(i);
+  }
+};
+
+// QK-norm's weights for a unit.
+template <class T, bool kAligned>
+struct NormWeights {
+  Factors<T> halves[2];
+  // The values that the norm takes of each vector. A head with no weight has none, and stays as it is.
+  int counts[2];
+
+  __device__ __forceinline__ void load(const HeadNorm &norm, const uint8_t *weight, const Unit<T> &unit) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      counts[half] = weight ? min(unit.counts[half], norm.width - unit.firsts[half]) : 0;
+      halves[half].template load<kAligned>(weight, norm.f32_weights, unit.firsts[half], counts[half]);
+    }
+  }
+
+  // The whole block calls this. A head has `units` threads.
+  template <bool kOnlyCall>
+  __device__ __forceinline__ void apply(const HeadNorm &norm, int units, Vec<T> (&vecs)[2]) const {
+    const auto takes = [&](int half, int i) { return (kAligned ? 0 : i) < counts[half]; };
+    float squares[2] = {};
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+#pragma unroll
+      for (int i = 0; i < kVecSize<T>; ++i) {
+        if (takes(half, i)) squares[half] = fmaf(vecs[half].real(i), vecs[half].real(i), squares[half]);
+      }
+    }
+    const float sum = row_reduce_sum<kOnlyCall>(__ffs(units) - 1, squares[0] + squares[1]);
+    const float scale = rsqrtf(fmaf(sum, norm.inverse_width, norm.eps));
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      if (counts[half] <= 0) continue;
+      vecs[half] = Vec<T>::generate([&](int i) {
+        const float x = vecs[half].real(i);
+        return takes(half, i) ? x * scale * (halves[half].real(norm.f32_weights, i) + norm.weight_offset) : x;
+      });
+    }
   }
 };
 
@@ -138,9 +180,10 @@ struct Angles {
 
   Factors<T> cos, sin;
 
+  template <bool kAligned>
   __device__ __forceinline__ void load(const Rotation &r, int64_t row, int unit) {
-    cos.load(r.cos.base, r.f32_table, row * r.cos.stride + N * unit, r.width / 2 - N * unit);
-    sin.load(r.sin.base, r.f32_table, row * r.sin.stride + N * unit, r.width / 2 - N * unit);
+    cos.template load<kAligned>(r.cos.base, r.f32_table, row * r.cos.stride + N * unit, r.width / 2 - N * unit);
+    sin.template load<kAligned>(r.sin.base, r.f32_table, row * r.sin.stride + N * unit, r.width / 2 - N * unit);
   }
 
   // Calls for_each(turn) once, where turn(vecs) rotates one head's unit.

@@ -34,13 +34,21 @@ pub struct CacheCopy {
 impl CacheCopy {
     fn region(&self, side: &Side) -> Region {
         let size = self.dtype.size();
-        let (run, all @ [page, head, slot, chunk]) = side.axes("", self.dtype, self.pages, self.page_size);
+        let (mut run, all @ [page, head, slot, chunk]) = side.axes("", self.dtype, self.pages, self.page_size);
         let piece_bytes = extent::alignment(side.base.addr() | (run * size) as usize, size, &all);
         // The stride of an axis with one place may be anything.
         let bytes = |axis: Axis| if axis.length > 1 { axis.stride.wrapping_mul(size) } else { 0 };
         let mut axes = [head, Axis { length: if self.whole_pages { slot.length } else { 1 }, ..slot }, chunk];
         axes.sort_unstable_by_key(|axis| Reverse(axis.stride));
-        let (lengths, run_pieces) = (axes.map(|axis| axis.length), run * size / piece_bytes);
+        // Runs that lie end to end become one.
+        for axis in axes.iter_mut().rev().filter(|axis| axis.length > 0) {
+            if axis.stride == run {
+                run *= std::mem::replace(&mut axis.length, 1);
+            }
+        }
+        let lengths = axes.map(|axis| axis.length);
+        let run_pieces = run * size / piece_bytes;
+        let run_threads = extent::ceil_div(run_pieces, PIECES_PER_THREAD.into());
         Region {
             base: side.base,
             page_stride: bytes(page),
@@ -49,7 +57,8 @@ impl CacheCopy {
             strides: axes.map(bytes),
             run_pieces,
             piece_bytes,
-            pieces: lengths.iter().fold(run_pieces, |pieces, &length| pieces.saturating_mul(length)),
+            run_threads,
+            threads: lengths.iter().fold(run_threads, |threads, &length| threads.saturating_mul(length)),
         }
     }
 
@@ -68,7 +77,7 @@ unsafe fn copy_on_cpu(p: &CopyParams, copy: i64) {
     if [source, destination].iter().any(|&index| index < 0 || index / p.per_page >= p.pages) {
         return;
     }
-    for region in p.regions.iter().filter(|region| region.pieces > 0) {
+    for region in p.regions.iter().filter(|region| region.threads > 0) {
         let start = |index: i64| index / p.per_page * region.page_stride + index % p.per_page * region.slot_stride;
         let [from, to] = [source, destination].map(|index| region.base.add(start(index) as usize));
         let offsets = |axis: usize| (0..region.lengths[axis]).map(move |at| at * region.strides[axis]);
@@ -102,16 +111,20 @@ impl Operation for CacheCopy {
 
     unsafe fn on_cpu(&self, _: CpuRun<Rowwise>) -> Result<()> {
         let params = self.params();
-        for_each_row(&params, [self.sequences, self.copies * params.regions[0].pieces], |p, sequence| {
-            (0..p.copies).for_each(|copy| copy_on_cpu(p, sequence * p.copies + copy));
-        });
+        for_each_row(
+            &params,
+            [self.sequences, self.copies * self.sides[0].heads * self.sides[0].dim],
+            |p, sequence| {
+                (0..p.copies).for_each(|copy| copy_on_cpu(p, sequence * p.copies + copy));
+            },
+        );
         Ok(())
     }
 
     #[cfg(feature = "cuda")]
     unsafe fn on_gpu(&self, GpuRun { queue, .. }: GpuRun<Rowwise>) -> Result<()> {
         let p = self.params();
-        let [k, v] = p.regions.map(|region| region.pieces);
+        let [k, v] = p.regions.map(|region| region.threads);
         let blocks = extent::ceil_div(p.sequences * k.max(v), COPY_THREADS.into());
         queue.launch(&kernels::pieces::COPY, Grid::new([blocks, 1 + v.min(1), 1], COPY_THREADS), &p)
     }

@@ -1,6 +1,8 @@
 //! The arguments of the kernel that copies within a paged cache. The build script writes the C++ copy.
 
 pub const COPY_THREADS: i32 = 256;
+/// The pieces of a run that a thread moves at once.
+pub const PIECES_PER_THREAD: i32 = 4;
 
 /// What one copy moves of the keys or of the values. Strides count bytes.
 #[repr(C)]
@@ -15,7 +17,9 @@ pub struct Region {
     /// A run is `run_pieces` aligned pieces of up to 16 bytes.
     pub run_pieces: i64,
     pub piece_bytes: i64,
-    pub pieces: i64,
+    /// The threads on a run, and on the whole region.
+    pub run_threads: i64,
+    pub threads: i64,
 }
 
 #[repr(C)]

@@ -40,7 +40,7 @@ unsafe fn find_slot(p: &SlotMapping, token: i64) -> Option<[i64; 2]> {
 unsafe fn normalize<T: Float>(norm: &HeadNorm, weight: *const u8, head: *mut T) {
     let width = norm.width as usize;
     let x = |i| (*head.add(i)).widen();
-    let scale = (sum(width, |i| x(i) * x(i)) / width as f32 + norm.eps).sqrt().recip();
+    let scale = (sum(width, |i| x(i) * x(i)) * norm.inverse_width + norm.eps).sqrt().recip();
     let weight = |i| if norm.f32_weights { *weight.cast::<f32>().add(i) } else { (*weight.cast::<T>().add(i)).widen() };
     write_each(head, 0..width, |i| T::narrow(x(i) * scale * (weight(i) + norm.weight_offset)));
 }

@@ -26,7 +26,7 @@ const MAX_DIM: i64 = 1 << 15;
 const MAX_HEADS: i64 = 1 << 16;
 /// A normalized head is in the registers of one block, or on a CPU thread's stack.
 const MAX_NORM_DIM: i64 = 1024;
-/// Up to this many threads a launch is bound by latency, and the general kernel, which does less in each, is faster.
+/// Up to this many threads a launch is bound by latency, and is faster with one head to a thread.
 #[cfg(feature = "cuda")]
 const LATENCY_BOUND_THREADS: i64 = 1 << 15;
 
@@ -215,8 +215,14 @@ impl Rotary {
                 inverse,
             };
             if let Some(QkNorm { weights, dtype, width, eps, weight_offset }) = rope.norm {
-                p.norm =
-                    HeadNorm { weights, width: width as i32, eps, weight_offset, f32_weights: dtype == DType::F32 };
+                p.norm = HeadNorm {
+                    weights,
+                    width: width as i32,
+                    inverse_width: 1.0 / width as f32,
+                    eps,
+                    weight_offset,
+                    f32_weights: dtype == DType::F32,
+                };
             }
         }
         if let Some(Cache { dtype, pages, slot_mapping }) = self.cache {
@@ -227,6 +233,25 @@ impl Rotary {
             p.cache.iter_mut().filter(|side| side.strides[3] == 0).for_each(|side| side.strides[3] = 16 / dtype.size());
         }
         p
+    }
+
+    /// Whether every vector that a thread loads or stores is aligned, whole or empty, and of the keys' type or FP8.
+    #[cfg(feature = "cuda")]
+    fn is_aligned(&self, p: &RotaryParams) -> bool {
+        let size = self.dtype.size();
+        let vector = 16 / size;
+        let fits = |base: *const u8, strides: &[i64], size: i64| {
+            let bits = strides.iter().fold(base.addr() as i64, |bits, stride| bits | stride.wrapping_mul(size));
+            bits % (vector * size).min(16) == 0
+        };
+        let Rotation { cos, sin, offset, width, f32_table, .. } = p.rotation;
+        let stored = p.cache_dtype.size();
+        let cache_fits = || p.cache.iter().all(|side| fits(side.base, &side.strides, stored));
+        [p.head_dim, p.value_dim, offset, width / 2, p.norm.width].iter().all(|&count| i64::from(count) % vector == 0)
+            && [p.q, p.k, p.v].iter().all(|heads| fits(heads.base, &[heads.token_stride, heads.head_stride], size))
+            && [cos, sin].iter().all(|table| fits(table.base, &[table.stride], if f32_table { 4 } else { size }))
+            && p.norm.weights.iter().all(|&weight| fits(weight, &[], size))
+            && (!p.caches || (p.cache_dtype == self.dtype || stored == 1) && cache_fits())
     }
 
     /// The threads on each head. cuda/rotary/unit.cuh has their layout.
@@ -284,21 +309,20 @@ impl Operation for Rotary {
 
     #[cfg(feature = "cuda")]
     unsafe fn on_gpu(&self, GpuRun { queue, .. }: GpuRun<Rowwise>) -> Result<()> {
-        use kernels::{general, unrolled};
+        use kernels::heads::*;
         let mut p = self.params();
         let units = self.units(&p);
         let heads = p.q.count + p.k.count + p.v.count;
-        let converts = p.caches && p.cache_dtype != self.dtype && p.cache_dtype.size() > 1;
-        let is_plain = !converts && p.norm.width == 0 && (p.v.count == 0 || p.value_dim == p.head_dim);
-        let unrolls = is_plain && p.tokens.saturating_mul(heads * units) > LATENCY_BOUND_THREADS;
-        let variants = match (unrolls, p.rotates, p.caches) {
-            (false, _, _) => &general::GENERAL,
-            (true, _, false) => &unrolled::ROTATE,
-            (true, false, true) => &unrolled::COPY,
-            (true, true, true) => &unrolled::BOTH,
+        let normalizes = p.norm.width > 0;
+        let is_aligned = self.is_aligned(&p) && !(normalizes && units > ROTARY_THREADS.into());
+        let is_few = p.tokens.saturating_mul(heads * units) <= LATENCY_BOUND_THREADS;
+        let (variants, heads_per_thread, threads) = match (p.rotates, p.caches || normalizes) {
+            _ if !is_aligned => (&GENERAL, 1, GENERAL_THREADS),
+            _ if is_few || (p.v.count > 0 && p.value_dim != p.head_dim) => (&FEW, 1, ROTARY_THREADS),
+            (true, true) => (&BOTH, HEADS_PER_THREAD, ROTARY_THREADS),
+            (true, false) => (&ROTATE, HEADS_PER_THREAD, ROTARY_THREADS),
+            (false, _) => (&COPY, HEADS_PER_THREAD, ROTARY_THREADS),
         };
-        let (heads_per_thread, threads) =
-            if unrolls { (HEADS_PER_THREAD, ROTARY_THREADS) } else { (1, GENERAL_THREADS) };
         p.units = units as i32;
         p.threads = units * ceil_div(heads, heads_per_thread.into());
         let grid = Grid::new([ceil_div(p.tokens * p.threads, threads.into()), 1, 1], threads);

@@ -5,9 +5,9 @@ use crate::base::params::DType;
 use crate::call::rows::params::Rows;
 
 pub const ROTARY_THREADS: i32 = 128;
-/// The heads of one token that a thread of the unrolled kernels takes a part of.
+/// The heads of one token that a thread takes a part of, when there are many tokens.
 pub const HEADS_PER_THREAD: i32 = 4;
-/// A block of the general kernel, which holds whole heads where they are normalized.
+/// The block of the kernel for any alignment, which holds the widest head that can be normalized.
 pub const GENERAL_THREADS: i32 = 256;
 
 /// `[tokens, count, head_dim]`. Strides count elements.
@@ -43,6 +43,7 @@ pub struct HeadNorm {
     /// Of q and of k. NULL leaves those heads as they are.
     pub weights: [*const u8; 2],
     pub width: i32,
+    pub inverse_width: f32,
     pub eps: f32,
     pub weight_offset: f32,
     pub f32_weights: bool,
