@@ -56,10 +56,13 @@ __device__ __forceinline__ void store_in_page(const Pages &pages, int64_t offset
   const auto at = [&](uint32_t i) {
     return reinterpret_cast<Stored *>(pages.base) + offset + i / kChunk * pages.strides[3] + i % kChunk;
   };
-  if (kAligned || first % N == 0) return store_vec<kAligned>(at(first), count, vec);
+  if (kAligned || first % N == 0) {
+    store_vec<kAligned>(at(first), count, vec);
+  } else {
 #pragma unroll
-  for (int i = 0; i < N; ++i) {
-    if (i < count) *at(first + i) = vec[i];
+    for (int i = 0; i < N; ++i) {
+      if (i < count) *at(first + i) = vec[i];
+    }
   }
 }
 
@@ -84,9 +87,9 @@ __device__ __forceinline__ void store_as(DType dtype, const Pages &pages, int64_
   }
   const auto converts_to = [&](auto stored, DType tag) {
     using Stored = decltype(stored);
-    if (kAligned || std::is_same_v<Stored, T> || dtype != tag) return false;
-    convert_into_page<Stored>(pages, offset, first, count, vec);
-    return true;
+    const bool converts = !kAligned && !std::is_same_v<Stored, T> && dtype == tag;
+    if (converts) convert_into_page<Stored>(pages, offset, first, count, vec);
+    return converts;
   };
   if (converts_to(f32{}, DType::F32) || converts_to(f16{}, DType::F16) || converts_to(bf16{}, DType::BF16)) return;
   store_in_page<kAligned>(pages, offset, first, count, vec);

@@ -195,7 +195,7 @@ impl Rotary {
         let mut p: RotaryParams = unsafe { std::mem::zeroed() };
         p.tokens = self.tokens;
         p.head_dim = self.head_dim as i32;
-        p.value_dim = self.value_dim as i32;
+        p.value_dim = if self.v.count > 0 { self.value_dim as i32 } else { 0 };
         p.q = self.q;
         p.k = self.k;
         p.v = self.v;
@@ -261,8 +261,7 @@ impl Rotary {
         let Rotation { offset, width, .. } = p.rotation;
         let normalizes = p.norm.width > 0;
         let around = if p.caches || normalizes { units(offset) + units(p.head_dim - offset - width) } else { 0 };
-        let of_values = if p.v.count > 0 { units(p.value_dim) } else { 0 };
-        let most = (units(width) + around).max(of_values).max(1);
+        let most = (units(width) + around).max(units(p.value_dim)).max(1);
         if normalizes { (most as u64).next_power_of_two() as i64 } else { most }
     }
 }
