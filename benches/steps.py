@@ -97,8 +97,8 @@ class Step:
 
         sizes = {"head_dim": self.dim, "value_dim": self.value_dim}
         stored, wide = raw.constant(f"dtype_{self.dtype}"), raw.constant("dtype_bf16")
-        fields = {"batch": self.batch, "q_heads": self.heads, "kv_heads": self.kv_heads, "causal": self.causal}
-        fields |= sizes | self.indices | tokens(q=q, out=out) | options
+        fields: dict[str, object] = {"batch": self.batch, "q_heads": self.heads, "kv_heads": self.kv_heads}
+        fields |= {"causal": self.causal} | sizes | self.indices | tokens(q=q, out=out) | options
         if self.page_size:
             pages = {"pages": len(k), "page_size": self.page_size, "heads": self.kv_heads, "k": k, "v": v}
             pages |= {"k_strides": k.transpose(1, 2).stride()[:3], "v_strides": v.transpose(1, 2).stride()[:3]}
