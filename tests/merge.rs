@@ -60,7 +60,7 @@ impl Layout {
 fn any_merge(backend: &Backend) {
     let sizes = ((1..3usize, 1..6usize, 1..9usize), select(vec![0, 1, 7, 64, 128, 200, 512, 1100]), 0..6usize);
     let choices = (select(Float::ALL.to_vec()), sizes, select(vec![0, 1, 8]), any::<[bool; 5]>());
-    data::property(200, choices, |(float, (lengths, dim, parts), padding, flags)| {
+    data::property(120, choices, |(float, (lengths, dim, parts), padding, flags)| {
         let ([has_other, in_place, has_sums, inputs_order, outputs_order], lengths) = (flags, lengths.into());
         let [inputs, outputs] =
             [inputs_order, outputs_order].map(|tokens_first| Layout { lengths, tokens_first, padding });

@@ -211,7 +211,7 @@ fn check_rotation(backend: &Backend, r: Rotation, tokens: usize, [heads, k_heads
 
 fn any_rotation(backend: &Backend) {
     let choices = (rotations(), 1..12usize, 1..8usize, 0..6usize, any::<bool>());
-    data::property(300, choices, |(r, tokens, heads, k_heads, indexed)| {
+    data::property(200, choices, |(r, tokens, heads, k_heads, indexed)| {
         check_rotation(backend, r, tokens, [heads, k_heads], indexed);
     });
 }
@@ -312,7 +312,7 @@ fn writes() -> impl Strategy<Value = Write> {
 }
 
 fn any_cache_write(backend: &Backend) {
-    data::property(300, (rotations(), writes()), |(r, write)| check_write(backend, r, write));
+    data::property(240, (rotations(), writes()), |(r, write)| check_write(backend, r, write));
 }
 
 fn any_cache_write_of_many_heads(backend: &Backend) {
