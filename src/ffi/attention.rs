@@ -194,7 +194,8 @@ unsafe fn use_cache(request: &mut AttentionOp, args: &mxp_attention_args) -> Res
 ///
 /// # Workspace
 /// Gives the workspace that serves this `mxp_attention` and any smaller one best. It lets long contexts be split across
-/// blocks (split-KV), and holds the copies that Hopper's solvers make of FP8 and paged inputs.
+/// blocks (split-KV), and holds the copies that Hopper's solvers make of some FP8 and unaligned inputs. A cache is
+/// never copied.
 impl Arguments for mxp_attention_args {
     type Operation = AttentionOp;
 
@@ -299,7 +300,7 @@ pub(super) unsafe fn attention<const T: mxp_dtype>(
 
 /// Softmax attention on contiguous e4m3 `[batch, heads, length, head_dim]` buffers, in strict mode if `strict` is not 0
 /// and otherwise in fast mode. `scales` is `{descale_q, descale_k, descale_v, descale_s, scale_s, scale_o}`, or NULL
-/// for ones, and `amax` is `{amax_s, amax_o}` or NULL. Both are in the stream's memory. Hopper's kernels need the
+/// for ones, and `amax` is `{amax_s, amax_o}` or NULL. Both are in the stream's memory. Hopper's kernels may need the
 /// workspace that `mxp_attention_workspace` states.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mxp_attention_e4m3(
