@@ -19,6 +19,8 @@ GPU_SECTIONS = {
     **dict.fromkeys(["attention", "attention_fp8", "decode", "attention_others"], "attention"),
     **dict.fromkeys(["delta", "conv1d", "normalized"], "delta"),
     "decoder": "decoder",
+    "serving": "serving",
+    "cache": "cache",
 }
 ERROR_SECTIONS = ["attention_errors", "delta_errors"]
 

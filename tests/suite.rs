@@ -19,6 +19,7 @@ mod attention_heads;
 mod attention_invariance;
 mod attention_masks;
 mod blockwise;
+mod cache_copy;
 mod causal;
 mod checking;
 mod checkpoint;
@@ -41,6 +42,7 @@ mod integer_encoders;
 mod limits;
 mod matmul;
 mod memory_caps;
+mod merge;
 mod norms;
 mod process;
 mod refusals;
@@ -105,6 +107,7 @@ fn main() -> ExitCode {
         attention_invariance::cases,
         attention_masks::cases,
         blockwise::cases,
+        cache_copy::cases,
         causal::cases,
         checking::cases,
         checkpoint::cases,
@@ -127,6 +130,7 @@ fn main() -> ExitCode {
         limits::cases,
         matmul::cases,
         memory_caps::cases,
+        merge::cases,
         norms::cases,
         process::cases,
         refusals::cases,

@@ -60,6 +60,8 @@ mod kv_cache;
 pub use kv_cache::*;
 mod attention;
 pub use attention::*;
+mod merge;
+pub use merge::*;
 mod causal;
 pub use causal::*;
 mod delta;

@@ -67,6 +67,9 @@ pub static ENTRIES: &[Entry] = entries! {
     c"gated_delta_rule": delta::rule, mxp_gated_delta_rule, mxp_gated_delta_rule_solver, mxp_gated_delta_rule_workspace;
     c"causal_conv1d": delta::conv, mxp_causal_conv1d, mxp_causal_conv1d_solver, mxp_causal_conv1d_workspace;
     c"attention": sequences::attention, mxp_attention, mxp_attention_solver, mxp_attention_workspace;
+    c"attention_merge": sequences::attention_merge,
+        mxp_attention_merge, mxp_attention_merge_solver, mxp_attention_merge_workspace;
+    c"cache_copy": sequences::cache_copy, mxp_cache_copy, mxp_cache_copy_solver, mxp_cache_copy_workspace;
     c"rope": sequences::rope, mxp_rope, mxp_rope_solver, mxp_rope_workspace;
     c"cache_write": sequences::cache_write, mxp_cache_write, mxp_cache_write_solver, mxp_cache_write_workspace;
     c"rms_norm": rows::rms_norm, mxp_rms_norm, mxp_rms_norm_solver, mxp_rms_norm_workspace;

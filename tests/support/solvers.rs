@@ -25,7 +25,7 @@ pub fn family_of(operation: &CStr) -> &'static str {
 /// Whether this machine and build can run a solver. It does not ask the library, whose answer is what is being tested.
 fn has_hardware_for(solver: &str) -> bool {
     match solver {
-        "chunked" | "decode" | "mma" | "mma_fused" | "stream" => compute_capability() >= (8, 0),
+        "chunked" | "decode" | "mma" | "mma_fused" | "mma_wide" | "stream" => compute_capability() >= (8, 0),
         _ if solver.contains("tma") || solver.contains("wgmma") => compute_capability() == (9, 0) && loads_sm_90a(),
         _ => true,
     }
