@@ -4,7 +4,7 @@ use crate::reference::attention::Type::{BF16, E4M3, E5M2, F16, F32};
 use crate::support::attention::PageLayout::{ChunkedKeys, HeadsFirst, SlotsFirst};
 use crate::support::attention::{Call, Expected, Layout, Paged, Room, Setup, mixed_lengths, pages};
 use crate::support::driver::Graph;
-use crate::support::{Alone, Backend, made, ok, ran, solver_name};
+use crate::support::{Alone, Backend, Buffer, made, ok, ran, solver_name};
 use mixprec::*;
 
 cases! {
@@ -20,6 +20,7 @@ cases! {
     a_thousand_sequences: heavy,
     a_few_long_sequences_beside_many_short: heavy,
     replays_follow_a_changing_batch: gpu,
+    lengths_may_come_from_the_kernel_just_before: gpu,
     the_workspace_does_not_grow_with_the_cache: gpu,
 }
 
@@ -156,6 +157,42 @@ fn replays_follow_a_changing_batch(backend: &Alone) {
                 graph.replay(backend.stream);
                 expected.check(setup, &call.outcome(), &format!("a replay of {}, {setup:?}", solver_name(solver)));
             }
+        }
+    }
+}
+
+/// Kernels read the lengths early, when they still hold the last step's.
+fn lengths_may_come_from_the_kernel_just_before(backend: &Alone) {
+    backend.use_primary_context();
+    for lengths in [[[1, 700], [1, 3]], [[1, 40], [1, 2500]]] {
+        let setup = Setup { layout: Layout::Heads, ..Setup::step(BF16, &lengths, [8, 2], 64) };
+        let inputs = setup.normal_inputs(|_, _, value| value);
+        let (mut call, expected) = (Call::new(backend, &setup, &inputs), Expected::of(&setup, &inputs));
+        let [table, indices, current] = [lengths.map(|both| both[1] as i32), [0, 1], [0; 2]].map(|v| Buffer::of(backend, &v));
+        call.args.kv_lengths = current.ptr();
+        let gather = args!(
+            mxp_gather_args,
+            mxp_gather_args_init {
+                dtype: MXP_DTYPE_F32,
+                rows: 2,
+                cols: 1,
+                table: table.ptr(),
+                table_stride: 1,
+                table_rows: 2,
+                indices: indices.ptr(),
+                out: current.ptr(),
+                out_stride: 1
+            }
+        );
+        ok(call.run());
+        let graph = Graph::capture(backend, || unsafe {
+            ok(mxp_gather(&gather, backend.stream));
+            ok(mxp_attention(&call.args, backend.stream))
+        });
+        for stale in [[0, 0], [9, 3], [40, 1]] {
+            current.write(0, &stale.map(i32::to_le_bytes).concat());
+            graph.replay(backend.stream);
+            expected.check(&setup, &call.outcome(), &format!("after lengths of {stale:?}, {setup:?}"));
         }
     }
 }
