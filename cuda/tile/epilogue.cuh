@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ptx/predicated.cuh"
+#include "tile/activation.cuh"
 #include "tile/groups.cuh"
 #include "tile/vec.cuh"
 
@@ -11,14 +12,6 @@ __device__ __forceinline__ float read_element(DType type, const uint8_t *base, i
   if (type == DType::F32) return reinterpret_cast<const f32 *>(base)[index];
   const uint32_t bits = reinterpret_cast<const uint16_t *>(base)[index];
   return type == DType::F16 ? unpack<f16>(bits).x : unpack<bf16>(bits).x;
-}
-
-// sigmoid(2u) is (1 + tanh(u)) / 2 without its cancellation.
-__device__ __forceinline__ float activate(Activation activation, float x) {
-  if (activation == Activation::Relu) return x < 0 ? 0.0f : x;
-  if (activation == Activation::Gelu) return 0.5f * x * erfcf(-x * 0.70710678f);
-  const float logit = activation == Activation::Silu ? x : 1.5957691f * x * fmaf(0.044715f * x, x, 1.0f);
-  return x * sigmoid(logit);
 }
 
 // Calls visit(y) with a buffer as a pointer to its type.
@@ -60,11 +53,11 @@ __device__ __forceinline__ void activate_all(Activation activation, float (&acc)
   if (activation == Activation::Relu) return apply(Activation::Relu);
   if (activation == Activation::Silu) return apply(Activation::Silu);
   if (activation == Activation::GeluTanh) return apply(Activation::GeluTanh);
-  // Exact GELU is long, so it takes only a quarter at a time.
+  // The rest are long or rare, so they take only a quarter at a time.
 #pragma unroll 1
   for (int pass = 0; pass < 4; ++pass) {
-    for_each_element(acc, [](float &value, int i, int) {
-      if (i < kRows / 4) value = activate(Activation::Gelu, value);
+    for_each_element(acc, [&](float &value, int i, int) {
+      if (i < kRows / 4) value = activate(activation, value);
     });
     rotate_rows<kRows / 4>(acc);
   }

@@ -1,5 +1,6 @@
 //! What all operations share: the one call sequence, buffers, solvers, and the parts that several families have.
 
+pub mod activation;
 mod buffer;
 pub mod epilogue;
 pub mod kv_cache;

@@ -3,17 +3,17 @@
 //! The linear-attention layer of hybrid models such as Qwen3-Next and Kimi Linear: a short causal convolution, and then
 //! the rule. Both keep each sequence's state in a pool. docs/delta.md has the solvers and the accuracy.
 
+use super::activation::{ACTIVATIONS, mxp_activation};
 use super::arguments::{Arguments, call};
 use super::boundary::guard;
 use super::device::mxp_stream;
 use super::dtype::{DTYPES, mxp_dtype};
-use super::epilogue::{ACTIVATIONS, mxp_activation};
 use super::marshal::{Growing, optional_value, read, reserved, write};
 use super::status::mxp_status;
 use super::tags::Tags;
 use crate::base::Result;
 use crate::call::Call;
-use crate::call::epilogue::params::Activation;
+use crate::call::activation::params::Activation;
 use crate::ops::delta::params::{Batch, ConvParams, Decay, DecayActivation, Pool, RuleParams, Strided};
 use crate::ops::delta::{Conv, Rule};
 use std::ffi::{c_char, c_void};

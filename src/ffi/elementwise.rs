@@ -1,4 +1,4 @@
-//! Gates, gathers and casts.
+//! Gathers and casts.
 //!
 //! The elementwise steps between a model's matrix multiplications. docs/decoder.md lists the types that each takes.
 
@@ -7,100 +7,13 @@ use super::device::mxp_stream;
 use super::dtype::{DTYPES, mxp_dtype};
 use super::epilogue::scalar;
 use super::marshal::{Growing, reserved};
-use super::tags::Tags;
 use super::typed::Of;
 use crate::base::{Result, extent};
 use crate::call::Call;
 use crate::call::rows::params::{Rows, Walk};
-use crate::ops::elementwise::params::{GateParams, GatherParams};
-use crate::ops::elementwise::{Cast, Gate, Gather};
+use crate::ops::elementwise::params::GatherParams;
+use crate::ops::elementwise::{Cast, Gather};
 use std::ffi::{c_char, c_void};
-
-/// Which gate: one of the `MXP_GATE_` constants.
-pub type mxp_gate_kind = i32;
-/// SwiGLU: `silu(gate) * up`.
-pub const MXP_GATE_SILU: mxp_gate_kind = 1;
-/// gpt-oss's: `g * sigmoid(1.702 * g) * (clamp(up, -7, 7) + 1)` with `g = min(gate, 7)`. A row of `gate` has each gate
-/// value and then its up value, and `up` is not used.
-pub const MXP_GATE_GPT_OSS: mxp_gate_kind = 2;
-
-/// Whether it is gpt-oss's.
-static GATES: Tags<bool> = Tags { prefix: "MXP_GATE_", values: &[(MXP_GATE_SILU, false), (MXP_GATE_GPT_OSS, true)] };
-
-/// For `mxp_gate`: each value of `out[rows, cols]` comes from one of `gate` and one of `up`, by the formula of `kind`.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct mxp_gate_args {
-    pub struct_size: usize,
-    pub dtype: mxp_dtype,
-    pub kind: mxp_gate_kind,
-    pub rows: i64,
-    /// The output's.
-    pub cols: i64,
-    pub gate: *const c_void,
-    pub gate_stride: i64,
-    pub up: *const c_void,
-    pub up_stride: i64,
-    pub out: *mut c_void,
-    pub out_stride: i64,
-    /// NULL for the best solver, or the name of one to force.
-    pub solver: *const c_char,
-}
-growing!(mxp_gate_args, oldest_size = 88);
-
-/// The gated activation of a feed-forward layer: SwiGLU's `silu(gate) * up`, or gpt-oss's clamped form. With SiLU,
-/// `out` may be `gate` or `up`; it may overlap nothing else.
-///
-/// # Defaults
-/// `kind` is `MXP_GATE_SILU`.
-impl Arguments for mxp_gate_args {
-    type Operation = Gate;
-
-    fn defaults() -> Self {
-        Self { kind: MXP_GATE_SILU, ..Self::zeroed() }
-    }
-
-    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
-        let params = GateParams {
-            walk: Walk::of(self.rows, self.cols),
-            gate: Rows::new(self.gate, self.gate_stride),
-            up: Rows::new(self.up, self.up_stride),
-            out: Rows::new(self.out, self.out_stride),
-            gpt_oss: GATES.parse("kind", self.kind)?,
-        };
-        Ok((Gate(DTYPES.parse("dtype", self.dtype)?, params), call(stream, self.solver)))
-    }
-}
-
-/// `out = silu(gate) * up`, on contiguous {T} rows.
-///
-/// # Exports
-/// `mxp_silu_gate_{T}` for T in gate
-///
-/// # Safety
-/// The header's rules.
-pub(super) unsafe fn silu_gate<const T: mxp_dtype>(
-    gate: *const Of<T>,
-    up: *const Of<T>,
-    out: *mut Of<T>,
-    rows: i64,
-    cols: i64,
-    stream: mxp_stream,
-) -> Result<()> {
-    let args = mxp_gate_args {
-        dtype: T,
-        rows,
-        cols,
-        gate,
-        gate_stride: cols,
-        up,
-        up_stride: cols,
-        out,
-        out_stride: cols,
-        ..Arguments::defaults()
-    };
-    args.run(stream)
-}
 
 /// For `mxp_gather`: row i of `out` is row `indices[i]` of `table`, or zeros if there is no such row.
 #[repr(C)]

@@ -3,10 +3,11 @@
 //! Dense matrix multiplication in f32, f16, bf16, FP8 and int8: one matrix, a strided batch, or groups whose sizes are in the
 //! stream's memory. docs/gemm.md has the solvers and the accuracy.
 
+use super::activation::{ACTIVATIONS, mxp_activation};
 use super::arguments::{Arguments, call, call_on};
 use super::device::mxp_stream;
 use super::dtype::{DTYPES, mxp_dtype};
-use super::epilogue::{ACTIVATIONS, element, mxp_activation, scalar};
+use super::epilogue::{element, scalar};
 use super::marshal::{Growing, read, reserved};
 use super::tags::Tags;
 use super::typed::{Of, dtype};

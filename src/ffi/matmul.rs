@@ -3,11 +3,12 @@
 //! A linear layer straight from quantized weights: `y[m, n] = x[m, k] * dequantize(w[n, k])^T`. One call can apply
 //! several weights to the same x, or a stack of experts to its rows. docs/matmul.md has the solvers and the accuracy.
 
+use super::activation::{ACTIVATIONS, mxp_activation};
 use super::arguments::{Arguments, call, call_on};
 use super::boundary::guard;
 use super::device::mxp_stream;
 use super::dtype::{DTYPES, mxp_dtype};
-use super::epilogue::{ACTIVATIONS, element, mxp_activation, scalar};
+use super::epilogue::{element, scalar};
 use super::marshal::{Growing, read_element, required, reserved, write};
 use super::status::mxp_status;
 use super::typed::{Of, Planes, dtype, flat_weight};

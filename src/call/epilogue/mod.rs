@@ -2,11 +2,12 @@
 
 pub mod params;
 
+use super::activation::params::Activation;
 use super::buffer::Buffer;
+use crate::base::DType;
 use crate::base::extent::Axis;
-use crate::base::{DType, Real};
 use crate::runtime::cpu::Isa;
-use params::{Activation, Epilogue, Groups, Output, Scalar};
+use params::{Epilogue, Groups, Output, Scalar};
 use std::ops::Range;
 
 /// What an operation's arguments call an output and its strides.
@@ -26,24 +27,6 @@ pub struct OutputShape {
     pub y_groups: Axis,
     pub c_groups: Axis,
     pub names: &'static OutputNames,
-}
-
-impl Activation {
-    #[inline(always)]
-    fn apply(self, values: &mut [f32]) {
-        #[inline(always)]
-        fn replace(values: &mut [f32], function: impl Fn(f32) -> f32) {
-            values.iter_mut().for_each(|x| *x = function(*x));
-        }
-        match self {
-            Self::Identity => {}
-            Self::Relu => replace(values, |x| if x < 0.0 { 0.0 } else { x }),
-            Self::Gelu => replace(values, |x| 0.5 * x * libm::erfcf(-x * std::f32::consts::FRAC_1_SQRT_2)),
-            // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u.
-            Self::GeluTanh => replace(values, |x| x.times_sigmoid(1.595_769_2 * x * (1.0 + 0.044715 * x * x))),
-            Self::Silu => replace(values, |x| x.times_sigmoid(x)),
-        }
-    }
 }
 
 impl Scalar {

@@ -1,16 +1,7 @@
 //! A matrix product's epilogue, as kernels see it. The build script writes the C++ copy.
 
 use crate::base::params::DType;
-
-#[repr(i32)]
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Activation {
-    Identity,
-    Relu,
-    Gelu,
-    GeluTanh,
-    Silu,
-}
+use crate::call::activation::params::Activation;
 
 /// A number that is read from `at` when the kernel runs, or if that is NULL was given at the call.
 #[repr(C)]

@@ -1,13 +1,13 @@
-//! The gates, row gathering and casts.
+//! Row gathering and casts.
 
 pub mod params;
 
-use crate::base::{DType, Number, Real, Result, extent};
+use crate::base::{DType, Result, extent};
 #[cfg(feature = "cuda")]
 use crate::call::GpuRun;
 use crate::call::epilogue::params::Scalar;
 use crate::call::rows::params::{Rows, Walk};
-use crate::call::rows::{AT_ONCE, Rowwise, dtypes, for_each_piece, write_each};
+use crate::call::rows::{AT_ONCE, Rowwise, dtypes, for_each_piece};
 use crate::call::{Buffer, CpuRun, Operation};
 use crate::runtime::cpu::Isa;
 use crate::runtime::memory::Workspace;
@@ -15,76 +15,6 @@ use params::*;
 
 #[cfg(feature = "cuda")]
 include_kernels!("elementwise");
-
-pub struct Gate(pub DType, pub GateParams);
-
-/// # Safety
-/// As for [`Operation::on_cpu`].
-unsafe fn gate_on_cpu<T: Number>(params: &GateParams) {
-    for_each_piece(params, params.walk.shape(), |p, row, cols| {
-        let gate = p.gate.at::<T>(row);
-        let up = p.up.at::<T>(row);
-        let out = p.out.at::<T>(row);
-        let limit = T::Real::from_f64(GPT_OSS_LIMIT);
-        let alpha = T::Real::from_f64(GPT_OSS_ALPHA);
-        let at_most = |x| if x > limit { limit } else { x };
-        with_isa!(
-            Isa::best(),
-            match p.gpt_oss {
-                true => write_each(
-                    out,
-                    cols,
-                    #[inline(always)]
-                    |i| {
-                        let pair = gate.add(i).add(i);
-                        let (g, u) = (at_most((*pair).to_real()), at_most((*pair.add(1)).to_real()));
-                        T::from_real(g.times_sigmoid(alpha * g) * (T::Real::ONE - at_most(-u)))
-                    }
-                ),
-                false => write_each(
-                    out,
-                    cols,
-                    #[inline(always)]
-                    |i| {
-                        let g = (*gate.add(i)).to_real();
-                        T::from_real(g.times_sigmoid(g) * (*up.add(i)).to_real())
-                    }
-                ),
-            }
-        )
-    });
-}
-
-impl Operation for Gate {
-    type Problem = Rowwise;
-
-    fn problem(&self, _: Workspace) -> Result<Rowwise> {
-        dtypes::GATE.check("gate", [self.0]).and(self.1.walk.check())?;
-        Ok(Rowwise)
-    }
-
-    fn buffers(&self, _: &Rowwise) -> impl IntoIterator<Item = Buffer> {
-        let Self(dtype, p @ GateParams { walk: Walk { rows, cols, .. }, .. }) = *self;
-        let [gate_cols, up_cols] = if p.gpt_oss { [2 * cols, 0] } else { [cols; 2] };
-        [
-            Buffer::of_rows(["gate", "gate_stride"], p.gate, dtype, [rows, gate_cols]),
-            Buffer::of_rows(["up", "up_stride"], p.up, dtype, [rows, up_cols]),
-            Buffer::of_rows(["out", "out_stride"], p.out, dtype, [rows, cols]).written().may_be(&["gate", "up"]),
-        ]
-    }
-
-    unsafe fn on_cpu(&self, _: CpuRun<Rowwise>) -> Result<()> {
-        with_number!(self.0, T => gate_on_cpu::<T>(&self.1));
-        Ok(())
-    }
-
-    #[cfg(feature = "cuda")]
-    unsafe fn on_gpu(&self, GpuRun { queue, .. }: GpuRun<Rowwise>) -> Result<()> {
-        let Self(dtype, mut p) = *self;
-        let variants = if p.gpt_oss { &kernels::gate::GPT_OSS } else { &kernels::gate::SILU };
-        queue.launch(variants.of(dtype)?, p.walk.plan(dtype.size(), false), &p)
-    }
-}
 
 pub struct Gather(pub DType, pub GatherParams);
 

@@ -2,17 +2,11 @@
 //
 // Threads walk `out` as in tile/rows.cuh. Bound by memory bandwidth.
 
-#include "params/elementwise.h"
+#include "params/gate.h"
+#include "tile/activation.cuh"
 #include "tile/rows.cuh"
 
 namespace mxp {
-
-// The approximation's error is far below a 16-bit output's last place.
-template <class T>
-__device__ __forceinline__ RealOf<T> sigmoid_for(RealOf<T> x) {
-  if constexpr (sizeof(T) == 2) return sigmoid(x);
-  return 1 / (1 + exp(-x));
-}
 
 template <class T>
 __device__ __forceinline__ void silu(const GateParams &p, Tile tile) {
@@ -20,15 +14,15 @@ __device__ __forceinline__ void silu(const GateParams &p, Tile tile) {
   grid_dependency_sync(tile.pdl);
   const auto gate = slice.template load<T>(row_of<T>(p.gate, slice.row));
   const auto up = slice.template load<T>(row_of<T>(p.up, slice.row));
-  slice.store(row_of<T>(p.out, slice.row),
-              [&](int i, int j) { return gate.at[i].real(j) * sigmoid_for<T>(gate.at[i].real(j)) * up.at[i].real(j); });
+  slice.store(row_of<T>(p.out, slice.row), [&](int i, int j) {
+    return activate<kNeedsExact<T>>(Activation::Silu, gate.at[i].real(j)) * up.at[i].real(j);
+  });
 }
 
 template <class T>
 __device__ __forceinline__ void gpt_oss(const GateParams &p, Tile tile) {
   using Real = RealOf<T>;
   constexpr int N = kVecSize<T>;
-  constexpr Real kLimit = GPT_OSS_LIMIT, kAlpha = GPT_OSS_ALPHA;
   const RowSlice<N> slice(p.walk, tile);
   grid_dependency_sync(tile.pdl);
   Vec<T> pairs[VECS_PER_THREAD][2];
@@ -39,10 +33,7 @@ __device__ __forceinline__ void gpt_oss(const GateParams &p, Tile tile) {
   slice.store(row_of<T>(p.out, slice.row), [&](int i, int j) {
     const Real gate = pairs[i][2 * j / N].real(2 * j % N);
     const Real up = pairs[i][2 * j / N].real(2 * j % N + 1);
-    // Not `fmin`, which would drop a NaN.
-    const Real g = gate > kLimit ? kLimit : gate;
-    const Real u = up > kLimit ? kLimit : up < -kLimit ? -kLimit : up;
-    return g * sigmoid_for<T>(kAlpha * g) * (u + 1);
+    return gate_factor<kNeedsExact<T>>(p.gating, Activation::Silu, gate) * up_factor(p.gating, up);
   });
 }
 
