@@ -3,8 +3,7 @@
 //! One list serves the epilogues, the gates, the gated norm and the elementwise operation.
 
 use super::tags::Tags;
-use crate::base::Result;
-use crate::call::activation::params::{Activation, Gating};
+use crate::call::activation::params::Activation;
 
 /// A function of one value: one of the `MXP_ACTIVATION_` constants, or 0 for nothing.
 pub type mxp_activation = i32;
@@ -33,22 +32,3 @@ pub(super) static ACTIVATIONS: Tags<Activation> = Tags {
         (MXP_ACTIVATION_RELU_SQUARED, Activation::ReluSquared),
     ],
 };
-
-/// A gate from the fields with these `names`, in each of which 0 means none.
-pub(super) fn gating(names: [&str; 4], activation: mxp_activation, [alpha, limit, offset]: [f32; 3]) -> Result<Gating> {
-    let [activation_name, alpha_name, limit_name, offset_name] = names;
-    let plain = Gating::plain(ACTIVATIONS.parse(activation_name, activation)?);
-    ensure!(
-        alpha == 0.0 || (alpha.is_finite() && plain.activation == Activation::Silu),
-        InvalidArgument,
-        "{alpha_name} is {alpha}; it must be finite, and 0 unless {activation_name} is MXP_ACTIVATION_SILU"
-    );
-    ensure!(limit >= 0.0, InvalidArgument, "{limit_name} is {limit}; it must be positive, or 0 for none");
-    ensure!(offset.is_finite(), InvalidArgument, "{offset_name} is {offset}; it must be finite");
-    Ok(Gating {
-        alpha: if alpha == 0.0 { plain.alpha } else { alpha.into() },
-        limit: if limit == 0.0 { plain.limit } else { limit },
-        offset: if offset == 0.0 { plain.offset } else { offset },
-        ..plain
-    })
-}

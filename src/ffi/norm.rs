@@ -1,27 +1,30 @@
 //! Normalization.
 //!
-//! RMSNorm, with or without a residual, and LayerNorm with its backward pass. Each works row by row in f32, or in f64
+//! RMSNorm and LayerNorm, with their backward passes. Each works row by row in f32, or in f64
 //! for f64. docs/decoder.md lists the types that each takes.
 
+use super::activation::{ACTIVATIONS, mxp_activation};
 use super::arguments::{Arguments, call, call_on};
 use super::device::mxp_stream;
 use super::dtype::{DTYPES, mxp_dtype};
 use super::marshal::{Growing, read, required, reserved};
 use super::typed::{Of, RealOf};
-use crate::base::Result;
+use crate::base::{Result, extent};
 use crate::call::Call;
+use crate::call::activation::params::Activation;
 use crate::call::rows::params::{Rows, Walk};
-use crate::ops::norm::params::{LayerParams, RmsParams};
-use crate::ops::norm::{LayerNorm, RmsNorm};
+use crate::ops::norm::params::{Gradients, LayerParams, Norm, Operand, RmsParams};
+use crate::ops::norm::{LayerNorm, RmsNorm, RmsNormBackward};
 use std::ffi::{c_char, c_void};
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 
-/// For `mxp_rms_norm`: `y = x * rsqrt(mean(x^2) + eps) * weight`, row by row. `y` may be `x`.
+/// For `mxp_rms_norm`: `y = x * rsqrt(mean(x^2) + eps) * (weight + weight_offset) * activation(gate)`, row
+/// by row or head by head.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct mxp_rms_norm_args {
     pub struct_size: usize,
-    /// Of every buffer.
+    /// Of every buffer that has no type of its own.
     pub dtype: mxp_dtype,
     /// Must be 0.
     pub reserved: i32,
@@ -39,25 +42,83 @@ pub struct mxp_rms_norm_args {
     pub eps: f64,
     /// NULL for the best solver, or the name of one to force.
     pub solver: *const c_char,
+    /// Of both weights: f32, or 0 for `dtype`.
+    pub weight_dtype: mxp_dtype,
+    /// Of `residual` and `sum`: f32, or 0 for `dtype`.
+    pub residual_dtype: mxp_dtype,
+    /// Added in f32 to each weight that is not NULL: 1 for Gemma's `1 + weight`.
+    pub weight_offset: f32,
+    /// SiLU, which 0 also means, or the sigmoid.
+    pub gate_activation: mxp_activation,
+    /// NULL, or values of y's shape whose activation multiplies it.
+    pub gate: *const c_void,
+    pub gate_stride: i64,
+    /// NULL, or where `x + residual` goes. `residual` is then only read.
+    pub sum: *mut c_void,
+    pub sum_stride: i64,
+    /// NULL, or the weight of a norm that x goes through before it is added to the residual, as in Gemma 3.
+    pub branch_weight: *const c_void,
+    /// Unless both are 0, a row is `heads` heads of `head_dim` values, each normalized alone with the same weight. `cols`
+    /// is then 0 or their product, and there is no residual.
+    pub heads: i64,
+    pub head_dim: i64,
+    pub x_head_stride: i64,
+    pub y_head_stride: i64,
+    pub gate_head_stride: i64,
 }
 growing!(mxp_rms_norm_args, oldest_size = 104);
 
-/// RMSNorm: divides each row by its root mean square and multiplies it by a weight, optionally after adding it to a
-/// residual. `y` may be `x`; an output may overlap nothing else.
+/// RMSNorm: divides each row or head by its root mean square and multiplies it by a weight, optionally after adding it to
+/// a residual, and optionally by a gate. `y` may be `x` or `gate`; an output may overlap nothing else.
 impl Arguments for mxp_rms_norm_args {
     type Operation = RmsNorm;
 
     unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         reserved(self.reserved)?;
+        let dtype = DTYPES.parse("dtype", self.dtype)?;
+        let weight_dtype = DTYPES.parse_optional("weight_dtype", self.weight_dtype)?.unwrap_or(dtype);
+        let residual_dtype = DTYPES.parse_optional("residual_dtype", self.residual_dtype)?.unwrap_or(dtype);
+        let activation = ACTIVATIONS.parse("gate_activation", self.gate_activation)?;
+        ensure!(
+            matches!(activation, Activation::Identity | Activation::Silu | Activation::Sigmoid),
+            Unsupported,
+            "gate_activation is {}; it may be MXP_ACTIVATION_SILU or MXP_ACTIVATION_SIGMOID",
+            self.gate_activation
+        );
+        let (heads, cols) = self.heads_and_length()?;
+        let x = Operand::new(self.x, dtype, [self.x_stride, self.x_head_stride]);
+        let weight = Operand::weight(self.weight, weight_dtype);
+        let residual = Operand::new(self.residual, residual_dtype, [self.residual_stride, 0]);
         let params = RmsParams {
-            walk: Walk::of(self.rows, self.cols),
-            x: Rows::new(self.x, self.x_stride),
-            residual: Rows::new(self.residual, self.residual_stride),
-            y: Rows::new(self.y, self.y_stride),
-            weight: self.weight.cast(),
-            eps: self.eps,
+            norm: Norm {
+                heads,
+                gate: Operand::new(self.gate, dtype, [self.gate_stride, self.gate_head_stride]),
+                silu: activation != Activation::Sigmoid,
+                ..Norm::plain([self.rows, cols], x, weight, self.weight_offset, self.eps)
+            },
+            residual,
+            sum: if self.sum.is_null() {
+                residual
+            } else {
+                Operand::new(self.sum, residual_dtype, [self.sum_stride, 0])
+            },
+            branch_weight: Operand::weight(self.branch_weight, weight_dtype),
+            y: Operand::new(self.y, dtype, [self.y_stride, self.y_head_stride]),
         };
-        Ok((RmsNorm(DTYPES.parse("dtype", self.dtype)?, params), call(stream, self.solver)))
+        Ok((RmsNorm(params), call(stream, self.solver)))
+    }
+}
+
+impl mxp_rms_norm_args {
+    fn heads_and_length(&self) -> Result<(i64, i64)> {
+        let Self { heads, head_dim, cols, .. } = *self;
+        if heads == 0 && head_dim == 0 {
+            return Ok((1, cols));
+        }
+        let all =
+            extent::product("heads x head_dim", extent::count("heads", heads)?, extent::count("head_dim", head_dim)?)?;
+        ensure!(cols == 0 || cols == all, InvalidArgument, "cols is {cols}; it must be 0, or heads x head_dim, {all}");
+        Ok((heads, head_dim))
     }
 }
 
@@ -127,6 +188,64 @@ pub(super) unsafe fn add_rms_norm<const T: mxp_dtype>(
         ..Growing::zeroed()
     };
     args.run(stream)
+}
+
+/// For `mxp_rms_norm_backward`. Each gradient has its buffer's type and shape, and all but `grad_y` may be NULL.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mxp_rms_norm_backward_args {
+    pub struct_size: usize,
+    /// As `mxp_rms_norm` ran with it, but with no `branch_weight`. What was normalized must still be there: `sum`, or
+    /// without that `residual`, or without that `x`. The others of these and `y` are not used.
+    pub forward: *const mxp_rms_norm_args,
+    pub grad_y: *const c_void,
+    pub grad_y_stride: i64,
+    pub grad_y_head_stride: i64,
+    /// The gradient that `x + residual` has from its later uses.
+    pub grad_sum: *const c_void,
+    pub grad_sum_stride: i64,
+    pub grad_x: *mut c_void,
+    pub grad_x_stride: i64,
+    pub grad_x_head_stride: i64,
+    /// The same values as `grad_x`, in the residual's type.
+    pub grad_residual: *mut c_void,
+    pub grad_residual_stride: i64,
+    pub grad_gate: *mut c_void,
+    pub grad_gate_stride: i64,
+    pub grad_gate_head_stride: i64,
+    pub grad_weight: *mut c_void,
+    /// For `grad_weight` it needs room for a row of f32, or of f64, and wants what `mxp_rms_norm_backward_workspace` says.
+    pub workspace: *mut c_void,
+    pub workspace_bytes: usize,
+}
+growing!(mxp_rms_norm_backward_args, oldest_size = 144);
+
+/// RMSNorm's gradients, from that of y and what was normalized. An output may be `grad_y`, `grad_sum` or `gate` if it has
+/// the same type; it may overlap nothing else.
+///
+/// # Workspace
+/// Gives the workspace for the partial sums of `grad_weight`, and 0 if that is NULL. With less the call is slower.
+impl Arguments for mxp_rms_norm_backward_args {
+    type Operation = RmsNormBackward;
+
+    unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
+        let args = read("args.forward", self.forward)?;
+        let forward @ RmsParams { norm, sum, y, .. } = args.parse(stream)?.0.0;
+        let gradients = Gradients {
+            norm: Norm { x: if sum.is_present() { sum } else { norm.x }, ..norm },
+            mean: null(),
+            rstd: null(),
+            grad_y: Operand::new(self.grad_y, y.dtype, [self.grad_y_stride, self.grad_y_head_stride]),
+            grad_sum: Operand::new(self.grad_sum, sum.dtype, [self.grad_sum_stride, 0]),
+            grad_x: Operand::new(self.grad_x, y.dtype, [self.grad_x_stride, self.grad_x_head_stride]),
+            grad_residual: Operand::new(self.grad_residual, sum.dtype, [self.grad_residual_stride, 0]),
+            grad_gate: Operand::new(self.grad_gate, y.dtype, [self.grad_gate_stride, self.grad_gate_head_stride]),
+            grad_weight: Operand::weight(self.grad_weight, norm.weight.dtype),
+            grad_bias: Operand::NONE,
+        };
+        let call = call(stream, args.solver).with_workspace(self.workspace, self.workspace_bytes);
+        Ok((RmsNormBackward { forward, gradients }, call))
+    }
 }
 
 /// For `mxp_layer_norm`: `y = (x - mean) * rstd * gamma + beta`, row by row, where `rstd = rsqrt(variance + eps)`. `y`

@@ -1,7 +1,9 @@
 //! Random calls to the norms, the elementwise operations, routing and the optimizer.
 
 use super::draw::{Draw, FLOATS, NUMBERS, times};
+use crate::reference::gates::ACTIVATIONS;
 use mixprec::*;
+use std::ffi::c_void;
 
 const F32: mxp_dtype = MXP_DTYPE_F32;
 const I32: mxp_dtype = MXP_DTYPE_I32;
@@ -15,14 +17,51 @@ fn any_stored_type(g: &mut Draw) -> mxp_dtype {
     g.tag(&[NUMBERS, &[MXP_DTYPE_E4M3, MXP_DTYPE_E5M2, MXP_DTYPE_E4M3_FNUZ, MXP_DTYPE_U8]].concat())
 }
 
-pub fn rms_norm(g: &mut Draw) -> *mut mxp_rms_norm_args {
+/// A buffer with the norm's shape, and the strides of its rows and heads.
+fn heads_of(g: &mut Draw, name: &'static str, dtype: mxp_dtype, a: &mxp_rms_norm_args) -> (*mut c_void, [i64; 2]) {
+    let (heads, length) = if a.heads == 0 && a.head_dim == 0 { (1, a.cols) } else { (a.heads, a.head_dim) };
+    g.tensor(name, dtype, length, [a.rows, heads])
+}
+
+/// What both directions read.
+fn rms_norm_inputs(g: &mut Draw) -> mxp_rms_norm_args {
     let ((rows, cols), dtype) = (shape(g), g.tag(NUMBERS));
     let mut a = mxp_rms_norm_args { dtype, rows, cols, eps: g.float(1e-5).into(), solver: g.solver(), ..g.blank() };
-    (a.x, a.x_stride) = g.rows("x", dtype, rows, cols);
-    (a.y, a.y_stride) = g.rows("y", dtype, rows, cols);
-    (a.residual, a.residual_stride) = g.maybe(|g| g.rows("residual", dtype, rows, cols));
-    a.weight = g.maybe(|g| g.array("weight", dtype, cols));
+    let wide = if dtype == MXP_DTYPE_F64 { dtype } else { F32 };
+    [a.weight_dtype, a.residual_dtype] = [(); 2].map(|()| g.pick(&[dtype, wide]));
+    let has_heads = g.chance(0.3);
+    if has_heads {
+        (a.cols, a.heads, a.head_dim) = (0, g.count(5), g.width(300, 8));
+    } else if g.chance(0.5) {
+        (a.residual, a.residual_stride) = g.rows("residual", a.residual_dtype, rows, cols);
+        (a.sum, a.sum_stride) = g.maybe(|g| g.rows("sum", a.residual_dtype, rows, cols));
+    }
+    (a.x, [a.x_stride, a.x_head_stride]) = heads_of(g, "x", dtype, &a);
+    (a.gate, [a.gate_stride, a.gate_head_stride]) = g.given(0.3, |g| heads_of(g, "gate", dtype, &a));
+    a.gate_activation = g.tag(&[0, MXP_ACTIVATION_SILU, MXP_ACTIVATION_SIGMOID]);
+    a.weight = g.maybe(|g| g.array("weight", a.weight_dtype, a.cols.max(a.head_dim)));
+    a.weight_offset = g.maybe(|g| g.float(1.0));
+    a
+}
+
+pub fn rms_norm(g: &mut Draw) -> *mut mxp_rms_norm_args {
+    let mut a = rms_norm_inputs(g);
+    (a.y, [a.y_stride, a.y_head_stride]) = heads_of(g, "y", a.dtype, &a);
+    a.branch_weight = g.given(!a.residual.is_null(), |g| g.maybe(|g| g.array("branch_weight", a.weight_dtype, a.cols)));
     g.host(a)
+}
+
+pub fn rms_norm_backward(g: &mut Draw) -> *mut mxp_rms_norm_backward_args {
+    let (a, mut b) = (rms_norm_inputs(g), g.blank::<mxp_rms_norm_backward_args>());
+    (b.grad_y, [b.grad_y_stride, b.grad_y_head_stride]) = heads_of(g, "grad_y", a.dtype, &a);
+    (b.grad_x, [b.grad_x_stride, b.grad_x_head_stride]) = heads_of(g, "grad_x", a.dtype, &a);
+    (b.grad_gate, [b.grad_gate_stride, b.grad_gate_head_stride]) =
+        g.given(!a.gate.is_null(), |g| g.maybe(|g| heads_of(g, "grad_gate", a.dtype, &a)));
+    [(b.grad_sum, b.grad_sum_stride), (b.grad_residual, b.grad_residual_stride)] = ["grad_sum", "grad_residual"]
+        .map(|name| g.given(!a.residual.is_null(), |g| g.maybe(|g| g.rows(name, a.residual_dtype, a.rows, a.cols))));
+    b.grad_weight = g.maybe(|g| g.array("grad_weight", a.weight_dtype, a.cols.max(a.head_dim)));
+    b.forward = g.host(a);
+    with_workspace!(g, b)
 }
 
 /// What both directions read. Each statistic is there with this chance.
@@ -53,13 +92,35 @@ pub fn layer_norm_backward(g: &mut Draw) -> *mut mxp_layer_norm_backward_args {
     g.host(b)
 }
 
-pub fn gate(g: &mut Draw) -> *mut mxp_gate_args {
-    let ((rows, cols), dtype, kind) = (shape(g), g.tag(NUMBERS), g.tag(&[MXP_GATE_SILU, MXP_GATE_GPT_OSS]));
+/// What both directions read, and the length of a row of `gate`.
+fn gate_inputs(g: &mut Draw) -> (mxp_gate_args, i64) {
+    let kind = g.tag(&[MXP_GATE_SILU, MXP_GATE_GPT_OSS, MXP_GATE_GENERAL, MXP_GATE_INTERLEAVED]);
+    let ((rows, cols), dtype) = (shape(g), g.tag(NUMBERS));
     let mut a = mxp_gate_args { dtype, kind, rows, cols, solver: g.solver(), ..g.blank() };
-    (a.gate, a.gate_stride) = g.rows("gate", dtype, rows, if kind == MXP_GATE_SILU { cols } else { times([2, cols]) });
-    (a.up, a.up_stride) = g.given(kind == MXP_GATE_SILU, |g| g.rows("up", dtype, rows, cols));
-    (a.out, a.out_stride) = g.rows("out", dtype, rows, cols);
+    let is_interleaved = kind == MXP_GATE_GPT_OSS || kind == MXP_GATE_INTERLEAVED;
+    let length = if is_interleaved { times([2, cols]) } else { cols };
+    (a.gate, a.gate_stride) = g.rows("gate", dtype, rows, length);
+    let has_up = !is_interleaved && (kind == MXP_GATE_SILU || g.chance(0.7));
+    (a.up, a.up_stride) = g.given(has_up, |g| g.rows("up", dtype, rows, cols));
+    a.activation = g.maybe(|g| g.tag(&ACTIVATIONS));
+    a.alpha = g.given(a.activation == MXP_ACTIVATION_SILU, |g| g.float(1.5));
+    [a.limit, a.offset] = [2.0, 1.0].map(|value| g.given(0.3, |g| g.float(value)));
+    (a, length)
+}
+
+pub fn gate(g: &mut Draw) -> *mut mxp_gate_args {
+    let (mut a, _) = gate_inputs(g);
+    (a.out, a.out_stride) = g.rows("out", a.dtype, a.rows, a.cols);
     g.host(a)
+}
+
+pub fn gate_backward(g: &mut Draw) -> *mut mxp_gate_backward_args {
+    let ((a, length), mut b) = (gate_inputs(g), g.blank::<mxp_gate_backward_args>());
+    (b.grad_out, b.grad_out_stride) = g.rows("grad_out", a.dtype, a.rows, a.cols);
+    (b.grad_gate, b.grad_gate_stride) = g.rows("grad_gate", a.dtype, a.rows, length);
+    (b.grad_up, b.grad_up_stride) = g.given(!a.up.is_null(), |g| g.rows("grad_up", a.dtype, a.rows, a.cols));
+    b.forward = g.host(a);
+    g.host(b)
 }
 
 pub fn gather(g: &mut Draw) -> *mut mxp_gather_args {

@@ -18,7 +18,7 @@ pub fn initialized<T>(init: unsafe extern "C" fn(*mut T, usize) -> mixprec::mxp_
 }
 
 /// Shapes on both sides of what a thread, a warp and a CTA each load at once.
-pub fn shapes() -> impl Iterator<Item = ([usize; 2], Placement)> {
+pub fn shapes() -> impl Iterator<Item = ([usize; 2], Placement)> + Clone {
     let shapes = [[1, 1], [300, 7], [70, 64], [5, 1000], [3, 4096], [2, 17_003]];
     shapes.into_iter().flat_map(|shape| Placement::ALL.map(|place| (shape, place)))
 }

@@ -4,7 +4,7 @@ pub mod params;
 
 use crate::base::Real;
 use params::{Activation, Gating};
-use std::f64::consts::FRAC_1_SQRT_2;
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 /// GELU by tanh is `x * sigmoid(TANH_SLOPE * x * (1 + TANH_CUBIC * x^2))`, which unlike `1 + tanh` does not cancel.
 const TANH_SLOPE: f64 = 1.595_769_121_605_730_8;
@@ -68,6 +68,35 @@ impl Activation {
         }
     }
 
+    /// The derivative of [`Self::steepened`].
+    #[inline(always)]
+    pub fn slope<R: Erfc>(self, x: R, alpha: R) -> R {
+        let real = R::from_f64;
+        let of_product =
+            |logit: R, logit_slope: R| (R::ONE + (x * logit_slope).times_sigmoid(-logit)).times_sigmoid(logit);
+        match self {
+            Self::Identity => R::ONE,
+            Self::Relu => {
+                if x > R::ZERO {
+                    R::ONE
+                } else {
+                    R::ZERO
+                }
+            }
+            Self::ReluSquared => real(2.0) * Self::Relu.of(x),
+            Self::Gelu => {
+                let density = real(0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2) * (real(-0.5) * x * x).exp_of_negative();
+                real(0.5) * (-x * real(FRAC_1_SQRT_2)).erfc() + x * density
+            }
+            Self::GeluTanh => {
+                let cubic = real(TANH_CUBIC) * x * x;
+                of_product(real(TANH_SLOPE) * x * (R::ONE + cubic), real(TANH_SLOPE) * (R::ONE + real(3.0) * cubic))
+            }
+            Self::Silu => of_product(alpha * x, alpha),
+            Self::Sigmoid => R::ONE.times_sigmoid(x).times_sigmoid(-x),
+        }
+    }
+
     #[inline(always)]
     pub fn apply(self, values: &mut [f32]) {
         with_activation!(self, KNOWN => values.iter_mut().for_each(|x| *x = KNOWN.of(*x)))
@@ -98,5 +127,16 @@ impl Gating {
     #[inline(always)]
     pub fn up_factor<R: Real>(&self, up: R) -> R {
         R::from_f64(self.offset.into()) - self.limited(-self.limited(up))
+    }
+
+    #[inline(always)]
+    pub fn gate_slope<R: Erfc>(&self, known: Activation, gate: R) -> R {
+        if gate > R::from_f64(self.limit.into()) { R::ZERO } else { known.slope(gate, R::from_f64(self.alpha)) }
+    }
+
+    #[inline(always)]
+    pub fn up_slope<R: Real>(&self, up: R) -> R {
+        let limit = R::from_f64(self.limit.into());
+        if up > limit || up < -limit { R::ZERO } else { R::ONE }
     }
 }

@@ -1,21 +1,108 @@
 //! The norm kernels' arguments. The build script writes the C++ copy.
 
+use crate::base::params::DType;
 use crate::call::rows::params::{Rows, Walk};
 
 /// A block of the kernel for gamma's and beta's gradients takes this many vectors of every row.
 pub const COLUMN_VECS: i32 = 4;
 pub const COLUMN_THREADS: i32 = 256;
 
-/// `residual` and `weight` may be NULL.
+/// In the kernels that work by [`RowGroups`]: a thread's vectors of one chunk, and the threads of a block of short rows.
+pub const GROUP_VECS: i32 = 2;
+pub const SHORT_ROW_THREADS: i32 = 128;
+/// A block of the kernel that adds up the partial sums takes this many columns.
+pub const TOTAL_COLS: i32 = 8;
+pub const TOTAL_THREADS: i32 = 512;
+
+/// Rows of heads of adjacent elements, or NULL. Strides count elements, and a weight's are 0.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Operand {
+    pub base: *mut u8,
+    pub stride: i64,
+    pub head_stride: i64,
+    pub dtype: DType,
+}
+
+/// What both directions know of a norm of `x[rows, heads, cols]`. `weight` and `gate` may be NULL.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Norm {
+    pub rows: i64,
+    pub heads: i64,
+    pub cols: i64,
+    pub x: Operand,
+    pub weight: Operand,
+    pub gate: Operand,
+    pub eps: f64,
+    /// -0 if there is none, which keeps a zero's sign.
+    pub weight_offset: f32,
+    /// Whether the gate's activation is SiLU, rather than the sigmoid.
+    pub silu: bool,
+}
+
+/// With a `residual`, `sum` gets that plus x, and takes x's place. `branch_weight` may be NULL even then.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct RmsParams {
+    pub norm: Norm,
+    pub residual: Operand,
+    pub sum: Operand,
+    pub branch_weight: Operand,
+    pub y: Operand,
+}
+
+/// `walk` has a row for each head.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct RmsWalkParams {
     pub walk: Walk,
-    pub x: Rows,
-    pub residual: Rows,
-    pub y: Rows,
-    pub weight: *const u8,
-    pub eps: f64,
+    pub rms: RmsParams,
+}
+
+/// A persistent grid of `count` groups of `lanes` threads. Each takes every `count`-th head, in `chunks` pieces.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct RowGroups {
+    pub count: i64,
+    pub chunks: i64,
+    /// A power of two up to 32, or the whole block.
+    pub lanes: i32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct RmsGroupParams {
+    pub groups: RowGroups,
+    pub rms: RmsParams,
+}
+
+/// `norm.x` is what was normalized. Only `grad_y` is always there, and the statistics for LayerNorm.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Gradients {
+    pub norm: Norm,
+    pub mean: *const u8,
+    pub rstd: *const u8,
+    pub grad_y: Operand,
+    pub grad_sum: Operand,
+    pub grad_x: Operand,
+    pub grad_residual: Operand,
+    pub grad_gate: Operand,
+    pub grad_weight: Operand,
+    pub grad_bias: Operand,
+}
+
+/// Each group leaves its sums for the weight's gradient in `partials`, unless that is NULL, and for LayerNorm then
+/// those for the bias's.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct BackwardParams {
+    pub groups: RowGroups,
+    pub gradients: Gradients,
+    pub partials: *mut u8,
+    /// The rows before it get no `grad_x`.
+    pub first_stored_row: i64,
 }
 
 /// Forward, `y` and the statistics are written. Backward they are read, `y` is its gradient, and `beta` is not used.

@@ -1,4 +1,4 @@
-// SwiGLU: out = silu(gate) * up, or gpt-oss's clamped variant on interleaved columns.
+// The commonest gates: out = silu(gate) * up, and on interleaved columns that with any alpha, limit and offset.
 //
 // Threads walk `out` as in tile/rows.cuh. Bound by memory bandwidth.
 
@@ -9,7 +9,7 @@
 namespace mxp {
 
 template <class T>
-__device__ __forceinline__ void silu(const GateParams &p, Tile tile) {
+__device__ __forceinline__ void apart(const GateParams &p, Tile tile) {
   const RowSlice<kVecSize<T>> slice(p.walk, tile);
   grid_dependency_sync(tile.pdl);
   const auto gate = slice.template load<T>(row_of<T>(p.gate, slice.row));
@@ -20,7 +20,7 @@ __device__ __forceinline__ void silu(const GateParams &p, Tile tile) {
 }
 
 template <class T>
-__device__ __forceinline__ void gpt_oss(const GateParams &p, Tile tile) {
+__device__ __forceinline__ void interleaved(const GateParams &p, Tile tile) {
   using Real = RealOf<T>;
   constexpr int N = kVecSize<T>;
   const RowSlice<N> slice(p.walk, tile);
@@ -39,9 +39,9 @@ __device__ __forceinline__ void gpt_oss(const GateParams &p, Tile tile) {
 
 #define MXP_DEFINE(T, name) \
   MXP_KERNEL(name##_##T, GateParams, ROW_THREADS, 1) { name<T>(p, this_tile(first)); }
-MXP_FOR_FLOATS(MXP_DEFINE, silu)
-MXP_FOR_FLOATS(MXP_DEFINE, gpt_oss)
-MXP_DEFINE(f64, silu)
-MXP_DEFINE(f64, gpt_oss)
+MXP_FOR_FLOATS(MXP_DEFINE, apart)
+MXP_FOR_FLOATS(MXP_DEFINE, interleaved)
+MXP_DEFINE(f64, apart)
+MXP_DEFINE(f64, interleaved)
 
 }  // namespace mxp

@@ -1,8 +1,9 @@
-//! The norms on the CPU.
+//! LayerNorm and its gradients on the CPU.
 
-use super::params::{LayerParams, RmsParams};
+use super::average;
 use crate::base::{Number, Real};
-use crate::call::rows::{for_each_row, sum, write_each};
+use crate::call::rows::{for_each_row, write_each};
+use crate::ops::norm::params::LayerParams;
 use crate::runtime::cpu::Isa;
 
 /// Element `index` of a buffer that may be NULL.
@@ -14,35 +15,8 @@ unsafe fn read_or<T: Number>(base: *const u8, index: usize, absent: T::Real) -> 
     if base.is_null() { absent } else { (*base.cast::<T>().add(index)).to_real() }
 }
 
-#[inline(always)]
-fn average<R: Real>(count: usize, term: impl Fn(usize) -> R) -> R {
-    sum(count, term) / R::from_f64(count as f64)
-}
-
 /// # Safety
-/// `params` is checked, its buffers are in host memory and cover their extents, and its elements are `T`.
-pub unsafe fn rms<T: Number>(params: &RmsParams) {
-    for_each_row(params, params.walk.shape(), |p, row| with_isa!(Isa::best(), rms_row::<T>(p, row)));
-}
-
-/// # Safety
-/// As for [`rms`], and `row` is one of the call's, which no other thread writes.
-#[inline(always)]
-unsafe fn rms_row<T: Number>(p: &RmsParams, row: i64) {
-    let cols = p.walk.cols as usize;
-    let mut x = p.x.at::<T>(row);
-    let residual = p.residual.at::<T>(row);
-    if !residual.is_null() {
-        write_each(residual, 0..cols, |i| T::from_real((*x.add(i)).to_real() + (*residual.add(i)).to_real()));
-        x = residual;
-    }
-    let x = |i| (*x.add(i)).to_real();
-    let scale = T::Real::ONE / (average(cols, |i| x(i) * x(i)) + Real::from_f64(p.eps)).sqrt();
-    write_each(p.y.at::<T>(row), 0..cols, |i| T::from_real(x(i) * scale * read_or::<T>(p.weight, i, Real::ONE)));
-}
-
-/// # Safety
-/// As for [`layer`], and `row` is one of the call's, which no other thread writes.
+/// As for [`run`], and `row` is one of the call's, which no other thread writes.
 #[inline(always)]
 unsafe fn forward<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, row: i64) {
     let cols = p.walk.cols as usize;
@@ -63,7 +37,7 @@ unsafe fn forward<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, row: i6
 /// By the column, a row's normalized values and y's gradient.
 ///
 /// # Safety
-/// As for [`layer`], and `row` is one of a backward call's. The closures take only its columns.
+/// As for [`run`], and `row` is one of a backward call's. The closures take only its columns.
 unsafe fn saved<X: Number, Y: Number>(
     p: &LayerParams,
     row: i64,
@@ -75,7 +49,7 @@ unsafe fn saved<X: Number, Y: Number>(
 }
 
 /// # Safety
-/// As for [`layer`], and `row` is one of the call's, which no other thread writes.
+/// As for [`run`], and `row` is one of the call's, which no other thread writes.
 unsafe fn backward<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, row: i64) {
     let cols = p.walk.cols as usize;
     let (normalized, grad) = saved::<X, Y>(p, row);
@@ -90,7 +64,7 @@ unsafe fn backward<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, row: i
 const STRIP: usize = 64;
 
 /// # Safety
-/// As for [`layer`], and no other thread has this strip.
+/// As for [`run`], and no other thread has this strip.
 unsafe fn columns<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, strip: i64) {
     let mut sums = [[X::Real::ZERO; STRIP]; 2];
     let cols = (strip as usize * STRIP..p.walk.cols as usize).take(STRIP);
@@ -108,7 +82,7 @@ unsafe fn columns<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, strip: 
 
 /// # Safety
 /// `p` is checked, its buffers are in host memory and cover their extents, and x is of `X` and y of `Y`.
-pub unsafe fn layer<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, gradients: bool) {
+pub unsafe fn run<X: Number, Y: Number<Real = X::Real>>(p: &LayerParams, gradients: bool) {
     if !gradients {
         return for_each_row(p, p.walk.shape(), |p, row| with_isa!(Isa::best(), forward::<X, Y>(p, row)));
     }
