@@ -1,7 +1,9 @@
 """The GPU cases for the decoder and optimizer operations."""
 
 import ctypes
+import importlib.util
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -71,24 +73,113 @@ def cache_write(dtype: str, size: int) -> Contender:
     return Contender(make, 2 * VALUES * (2 + size))
 
 
-def optimizing(operation: str, count: int, size: int) -> Contender:
+def general(operation: str, moved: float, make_args: Callable[[], Any], wants_workspace: bool = False) -> Contender:
     def make() -> Call:
-        types = dict.fromkeys(("grad_dtype", "param_dtype", "moment_dtype"), F32)
-        buffers = [
-            {name: torch.rand(size, device="cuda") for name in ("grad", "param", "m", "v")} for _ in range(count)
-        ]
-        tensors = [raw.struct("adam_tensor", count=size, **types, **fields) for fields in buffers]
-        listed = {
-            "tensors": (type(tensors[0]) * count)(*tensors),
-            "tensor_count": count,
-            "tensor_size": ctypes.sizeof(tensors[0]),
-        }
-        if operation == "adam":
-            return bound("adam", raw.struct("adam_args", weight_decay=0.01, **listed), tensors)
-        args = raw.struct("grad_norm_args", norm=randn(1, dtype="f32"), **listed)
-        return bound("grad_norm", with_workspace("grad_norm", args), tensors)
+        args = make_args()
+        return bound(operation, with_workspace(operation, args) if wants_workspace else args)
 
-    return Contender(make, (28 if operation == "adam" else 4) * count * size)
+    return Contender(make, moved)
+
+
+def operands(names: str, shape: tuple[int, ...], dtype: str = "bf16") -> dict[str, Any]:
+    """A contiguous `[rows, cols]` or `[rows, heads, head_dim]` for each name, and its strides."""
+    fields: dict[str, Any] = {}
+    for name in names.split():
+        fields[name] = randn(*shape, dtype=dtype)
+        fields |= dict(zip((f"{name}_stride", f"{name}_head_stride"), fields[name].stride()[:-1], strict=False))
+    return fields
+
+
+def rms_norm(shape: tuple[int, ...], names: str, residual: str = "") -> Any:
+    axes = ("rows", "cols") if len(shape) == 2 else ("rows", "heads", "head_dim")
+    fields = dict(zip(axes, shape, strict=True)) | operands(names, shape)
+    if residual:
+        fields |= operands("residual", shape, residual) | {"residual_dtype": raw.constant(f"dtype_{residual}")}
+    return raw.struct("rms_norm_args", dtype=BF16, eps=1e-6, weight=randn(shape[-1]), **fields)
+
+
+def gate(activation: str, names: str) -> Any:
+    tags = {"dtype": BF16, "kind": raw.constant("gate_general"), "activation": raw.constant(f"activation_{activation}")}
+    return raw.struct("gate_args", rows=ROWS, cols=COLS, **tags, **operands(names, (ROWS, COLS)))
+
+
+def norms_and_gates() -> Cases:
+    rows, heads = (ROWS, COLS), (ROWS, HEADS, DIM)
+    for case, size, *arguments in (
+        ("rms_norm f32 residual", 12, rows, "x y", "f32"),
+        ("rms_norm by head", 4, heads, "x y"),
+        ("rms_norm by head, gated", 6, heads, "x y gate"),
+    ):
+        yield case, against(general("rms_norm", size * VALUES, partial(rms_norm, *arguments)))
+
+    def rms_norm_backward(shape: tuple[int, ...], inputs: str, gradients: str, residual: str = "") -> Any:
+        fields = operands(f"grad_y grad_x {gradients}", shape) | {"grad_weight": randn(shape[-1])}
+        return raw.struct("rms_norm_backward_args", forward=rms_norm(shape, inputs, residual), **fields)
+
+    for case, size, *arguments in (
+        ("", 6, rows, "x", ""),
+        (" with residual", 8, rows, "x", "grad_sum", "bf16"),
+        (" by head, gated", 10, heads, "x gate", "grad_gate"),
+    ):
+        ours = general("rms_norm_backward", size * VALUES, partial(rms_norm_backward, *arguments), wants_workspace=True)
+        yield f"rms_norm_backward{case}", against(ours)
+
+    def gate_backward(activation: str) -> Any:
+        gradients = operands("grad_out grad_gate grad_up", rows)
+        return raw.struct("gate_backward_args", forward=gate(activation, "gate up"), **gradients)
+
+    for name in ("gelu_tanh", "gelu"):
+        yield f"gate {name}", against(general("gate", 6 * VALUES, partial(gate, name, "gate up out")))
+    for name in ("silu", "gelu_tanh", "gelu"):
+        yield f"gate_backward {name}", against(general("gate_backward", 10 * VALUES, partial(gate_backward, name)))
+
+
+def optimizing(
+    operation: str, count: int, size: int, moved: float, dtype: str = "f32", moments: str = "f32", **settings: object
+) -> Contender:
+    """`moved` is the bytes for each parameter."""
+
+    def tensor() -> Any:
+        fields = {name: randn(size, dtype=dtype) for name in ("grad", "param")}
+        if moments == "u8":
+            fields |= {name: torch.randint(256, (size,), device="cuda", dtype=torch.uint8) for name in "mv"}
+            fields |= {f"{name}_absmax": torch.rand(-(-size // 256), device="cuda") for name in "mv"}
+        else:
+            fields |= {name: randn(size, dtype=moments).abs_() for name in "mv"}
+        types = {"grad_dtype": dtype, "param_dtype": dtype, "moment_dtype": moments}
+        tags = {name: raw.constant(f"dtype_{kind}") for name, kind in types.items()}
+        return raw.struct("adam_tensor", count=size, **tags, **fields)
+
+    def make_args() -> Any:
+        tensors = [tensor() for _ in range(count)]
+        listed = {"tensors": (type(tensors[0]) * count)(*tensors), "tensor_size": ctypes.sizeof(tensors[0])}
+        own = {"norm": randn(1, dtype="f32")} if operation == "grad_norm" else {"weight_decay": 0.01, "step": 2}
+        args = raw.struct(f"{operation}_args", tensor_count=count, **listed, **own, **settings)
+        args.kept.append(tensors)
+        return args
+
+    return general(operation, moved * count * size, make_args, wants_workspace=operation in ("grad_norm", "lamb"))
+
+
+def bitsandbytes_adamw(count: int, size: int, moved: float, dtype: str) -> dict[str, Contender]:
+    """Its kernels alone, without its optimizer's synchronization. Nothing if it is not installed."""
+    if not importlib.util.find_spec("bitsandbytes"):
+        return {}
+    from bitsandbytes.functional import create_dynamic_map, optimizer_update_8bit_blockwise
+
+    tables = [create_dynamic_map(signed=signed).cuda() for signed in (True, False)]
+
+    def arguments() -> tuple[Any, ...]:
+        codes = [torch.randint(256, (size,), device="cuda", dtype=torch.uint8) for _ in range(2)]
+        absmax = [torch.rand(-(-size // 256), device="cuda") for _ in range(2)]
+        grad, param = (randn(size, dtype=dtype) for _ in range(2))
+        return "adam", grad, param, *codes, 0.9, 0.999, 0.0, 0.0, 1e-8, 2, 1e-3, *tables, *absmax, 0.01
+
+    def make() -> Call:
+        tensors = [arguments() for _ in range(count)]
+        return lambda: [optimizer_update_8bit_blockwise(*tensor) for tensor in tensors]
+
+    return {"bitsandbytes": Contender(make, moved * count * size)}
 
 
 def torch_adamw(count: int, size: int) -> Contender:
@@ -129,6 +220,7 @@ def decoder() -> Cases:
         6 * VALUES,
     )
     yield "layer_norm_backward", against(ours)
+    yield from norms_and_gates()
     for high in (0, 1):
 
         def angles(high: int = high) -> Any:
@@ -161,6 +253,21 @@ def decoder() -> Cases:
             )
         ),
     )
+    yield from optimizers()
+
+
+def optimizers() -> Cases:
     for count, size in ((64, 1 << 22), (2000, 4099)):
-        yield f"adamw {count} x {size}", against(optimizing("adam", count, size)) | {"torch": torch_adamw(count, size)}
-    yield "grad_norm 64 x 4194304", against(optimizing("grad_norm", 64, 1 << 22))
+        ours = optimizing("adam", count, size, 28)
+        yield f"adamw {count} x {size}", against(ours) | {"torch": torch_adamw(count, size)}
+    yield "grad_norm 64 x 4194304", against(optimizing("grad_norm", 64, 1 << 22, 4))
+    count, size = 8, 1 << 24
+    many = partial(optimizing, count=count, size=size)
+    yield "adamw bf16, stochastic", against(many("adam", moved=14, dtype="bf16", moments="bf16", stochastic_rounding=1))
+    for dtype, moved in (("f32", 16), ("bf16", 10)):
+        ours = many("adam", moved=moved, dtype=dtype, moments="u8")
+        yield f"adamw 8-bit {dtype}", against(ours) | bitsandbytes_adamw(count, size, moved, dtype)
+    for dtype, width in (("f32", 4), ("bf16", 2)):
+        yield f"sgd {dtype}", against(many("sgd", moved=3 * width, dtype=dtype))
+        yield f"sgd {dtype}, momentum", against(many("sgd", moved=5 * width, dtype=dtype, moments=dtype, momentum=0.9))
+    yield "lamb f32", against(many("lamb", moved=44))

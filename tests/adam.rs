@@ -3,9 +3,9 @@
 use crate::reference::Float;
 use crate::support::convert::Placement;
 use crate::support::driver::Graph;
-use crate::support::rows::{Rows, assert_close, integers, random};
-use crate::support::tensor::Tensor;
-use crate::support::{Alone, Backend, Buffer, data, made, ok, tag};
+use crate::support::optimizer::{Entry, entries};
+use crate::support::rows::{assert_close, integers};
+use crate::support::{Alone, Backend, Buffer, data, made, ok};
 use mixprec::*;
 use std::ptr::null_mut;
 
@@ -17,35 +17,9 @@ cases! {
     a_whole_step_clips_skips_and_counts,
 }
 
-/// The gradient, the parameter, both moments, and the copy.
-struct Entry {
-    floats: [Float; 5],
-    values: [Rows; 5],
-    tensors: [Tensor; 5],
-}
-
 impl Entry {
-    fn new(backend: &Backend, [grad, param, moments, copy]: [Float; 4], count: usize, shift: usize) -> Self {
-        let floats = [grad, param, moments, moments, copy];
-        let mut values: [Rows; 5] = std::array::from_fn(|i| random(floats[i], [1, count], (5 * count + i) as u64));
-        values[3][0].iter_mut().for_each(|v| *v = v.abs());
-        let tensors = std::array::from_fn(|i| Placement { padding: 0, shift }.input(backend, floats[i], &values[i]));
-        Self { floats, values, tensors }
-    }
-
-    fn describe(&self) -> mxp_adam_tensor {
-        let ([grad_dtype, param_dtype, moment_dtype, _, copy_dtype], [grad, param, m, v, copy]) =
-            (self.floats.map(tag), self.tensors.each_ref().map(Tensor::ptr));
-        let (count, copy) =
-            (self.values[0][0].len() as i64, if self.floats[4] == Float::F32 { null_mut() } else { copy });
-        args!(
-            mxp_adam_tensor,
-            mxp_adam_tensor_init { grad_dtype, param_dtype, moment_dtype, copy_dtype, count, grad, param, m, v, copy }
-        )
-    }
-
     #[track_caller]
-    fn check(&self, args: &mxp_adam_args, scale: f64) {
+    pub fn check(&self, args: &mxp_adam_args, scale: f64) {
         let [lr, beta1, beta2, eps, decay] =
             [args.lr, args.beta1, args.beta2, args.eps, args.weight_decay].map(f64::from);
         let (coupled, mut expected) = (f64::from(args.decay == MXP_DECAY_COUPLED), [vec![], vec![], vec![]]);
@@ -83,23 +57,6 @@ fn adam_args(list: &[mxp_adam_tensor]) -> mxp_adam_args {
             tensor_size: size_of::<mxp_adam_tensor>()
         }
     )
-}
-
-/// Every combination, and then the same backwards.
-fn entries(backend: &Backend, counts: &[usize]) -> Vec<Entry> {
-    let [f32, f16, bf16] = Float::ALL;
-    let of_half = |half| {
-        [
-            [f32, half, f32, f32],
-            [f32, half, half, f32],
-            [half, f32, f32, half],
-            [half, half, f32, f32],
-            [half, half, half, f32],
-        ]
-    };
-    let kinds = [&[[f32; 4]][..], &of_half(f16), &of_half(bf16)].concat();
-    let cycle = kinds.iter().chain(kinds.iter().rev()).cycle();
-    cycle.zip(counts).enumerate().map(|(i, (&kind, &count))| Entry::new(backend, kind, count, i % 3 / 2)).collect()
 }
 
 fn every_combination_in_one_list(backend: &Backend) {

@@ -25,7 +25,8 @@ __device__ __forceinline__ void gate(const GeneralGateParams &params, Tile tile)
   const RowSlice<N> slice(p.walk, tile);
   const int size = element_size<Real>(type), spread = is_interleaved ? 2 : 1;
 
-  // Where this thread's first values are. An interleaved row's take two adjacent vectors, in the place of gate's and up's.
+  // Where this thread's first values are. An interleaved row's take two adjacent vectors, in the place of gate's and
+  // up's.
   const auto start = [&](const Rows &rows, int spread) {
     return rows.base + (slice.row * rows.stride + slice.col * spread) * size;
   };
@@ -94,10 +95,9 @@ __device__ __forceinline__ void gate(const GeneralGateParams &params, Tile tile)
   }
 }
 
-#define MXP_DEFINE(Real, blocks)                                                                                     \
-  MXP_KERNEL(forward_##Real, GeneralGateParams, ROW_THREADS, blocks) { gate<Real, false>(p, this_tile(first)); } \
-  MXP_KERNEL(backward_##Real, GeneralGateParams, ROW_THREADS, blocks) { gate<Real, true>(p, this_tile(first)); }
-MXP_DEFINE(f32, 4)
-MXP_DEFINE(f64, 1)
+MXP_KERNEL(forward_f32, GeneralGateParams, ROW_THREADS, 4) { gate<f32, false>(p, this_tile(first)); }
+MXP_KERNEL(forward_f64, GeneralGateParams, ROW_THREADS, 1) { gate<f64, false>(p, this_tile(first)); }
+MXP_KERNEL(backward_f32, GeneralGateParams, ROW_THREADS, 3) { gate<f32, true>(p, this_tile(first)); }
+MXP_KERNEL(backward_f64, GeneralGateParams, ROW_THREADS, 1) { gate<f64, true>(p, this_tile(first)); }
 
 }  // namespace mxp

@@ -20,9 +20,9 @@ enum class Kind { Rms, GatedRms, Layer };
 template <class Real>
 constexpr DType kRealType = sizeof(Real) == 8 ? DType::F64 : DType::F32;
 
-template <class Real, Kind kKind>
+template <class Real, Kind kKind, class T = void>
 __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
-  using Group = RowGroup<Real>;
+  using Group = RowGroup<Real, T>;
   using Loaded = typename Group::Loaded;
   using Values = typename Group::Values;
   constexpr bool kLayer = kKind == Kind::Layer;
@@ -34,17 +34,18 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
   // The sums for the weight, and those for the bias, which lie after all groups' of the first kind.
   Values sums[1 + kLayer] = {};
   const auto flush_sums = [&](const typename Group::Chunk &chunk, bool is_first) {
-    const Operand partials{p.partials, 0, 0, kRealType<Real>};
 #pragma unroll
-    for (int which = 0; which < 1 + kLayer; ++which) {
-      const int64_t offset = (which * p.groups.count + group.index) * norm.cols;
-      if (!is_first) {
-        Values before;
-        group.widen(partials, chunk.load(partials, offset), before);
-        group.for_each([&](int i, int j) { sums[which][i][j] += before[i][j]; });
+    for (int at = 0; at < (1 + kLayer) * GROUP_VECS; ++at) {
+      const int which = at / GROUP_VECS, i = at % GROUP_VECS, count = chunk.count - i * chunk.step;
+      const int64_t offset = (which * p.groups.count + group.index) * norm.cols + chunk.col + i * chunk.step;
+      Real totals[Group::N];
+      Group::Any::load(kRealType<Real>, p.partials, offset, is_first ? 0 : count).widen(kRealType<Real>, totals);
+#pragma unroll
+      for (int j = 0; j < Group::N; ++j) {
+        totals[j] += sums[which][i][j];
+        sums[which][i][j] = 0;
       }
-      chunk.store(partials, group.narrow(partials, sums[which]), offset);
-      group.for_each([&](int i, int j) { sums[which][i][j] = 0; });
+      Group::Any::store(kRealType<Real>, p.partials, offset, count, totals);
     }
   };
   grid_dependency_sync(pdl);
@@ -60,11 +61,12 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
     // Of u * x, and of x^2 or for LayerNorm of u.
     Real means[2] = {};
 
-    for (int64_t turn = 1 - p.groups.chunks; turn < p.groups.chunks; ++turn) {
+    for (int64_t turn = 1 - group.chunks; turn < group.chunks; ++turn) {
       // Load. LayerNorm's x is normalized at once, and RMSNorm's only after the reduction.
       const auto chunk = group.chunk(head, exists, llabs(turn));
       const Loaded x_bits = chunk.load(norm.x), grad_bits = chunk.load(g.grad_y);
       const Loaded gate_bits = is_gated ? chunk.load(norm.gate) : Loaded{}, weights = chunk.load_weight(norm.weight);
+      const Loaded early_sum_bits = Group::kIsTyped && has_sum ? chunk.load(g.grad_sum) : Loaded{};
       Values x, grad, u, grad_gate;
       group.factors(norm.weight, weights, u);
       group.widen(norm.x, x_bits, x);
@@ -103,20 +105,19 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
         u[i][j] = scale * fma(-n, product, kLayer ? u[i][j] - shift : u[i][j]);
       });
       if (has_sum) {
-        group.widen(g.grad_sum, chunk.load(g.grad_sum), grad);
+        group.widen(g.grad_sum, Group::kIsTyped ? early_sum_bits : chunk.load(g.grad_sum), grad);
         group.for_each([&](int i, int j) { u[i][j] += grad[i][j]; });
       }
-      if (g.grad_x.base && index >= p.first_stored_row) chunk.store(g.grad_x, u);
+      if (g.grad_x.base && (!kLayer || index < p.stored_rows)) chunk.store(g.grad_x, u);
       if (!kLayer && g.grad_residual.base) chunk.store(g.grad_residual, u);
       if (is_gated && g.grad_gate.base) {
         group.for_each([&](int i, int j) { grad_gate[i][j] *= scale; });
         chunk.store(g.grad_gate, grad_gate);
       }
-      const bool is_last = exists && !group.exists(index + p.groups.count);
-      if (p.partials && (p.groups.chunks > 1 || is_last))
-        flush_sums(chunk, p.groups.chunks == 1 || index == group.index);
+      if (p.partials && group.chunks > 1) flush_sums(chunk, index == group.index);
     }
   });
+  if (p.partials && group.chunks == 1) flush_sums(group.chunk(Head(norm, 0), group.exists(group.index), 0), true);
 }
 
 // A block adds up TOTAL_COLS columns of the weight's partial sums, or along y of the bias's.
@@ -143,11 +144,16 @@ __device__ __forceinline__ void total(const BackwardParams &p, Tile tile) {
   AnyVec<Real>::store(out.dtype, out.base, col, 1, totals);
 }
 
-MXP_KERNEL(plain, BackwardParams, MAX_ROW_THREADS, 1) { backward<f32, Kind::Rms>(p, first.pdl); }
-MXP_KERNEL(gated, BackwardParams, MAX_ROW_THREADS, 1) { backward<f32, Kind::GatedRms>(p, first.pdl); }
-MXP_KERNEL(wide, BackwardParams, MAX_ROW_THREADS, 1) { backward<f64, Kind::GatedRms>(p, first.pdl); }
-MXP_KERNEL(layer_f32, BackwardParams, MAX_ROW_THREADS, 1) { backward<f32, Kind::Layer>(p, first.pdl); }
-MXP_KERNEL(layer_f64, BackwardParams, MAX_ROW_THREADS, 1) { backward<f64, Kind::Layer>(p, first.pdl); }
+// A kernel named for a 16-bit type is only for that, and one named for f32 takes any type but f64.
+#define MXP_DEFINE(T, name, kind)                                                               \
+  MXP_KERNEL(name##_##T, BackwardParams, MAX_ROW_THREADS, 1) {                                  \
+    backward<RealOf<T>, Kind::kind, std::conditional_t<sizeof(T) == 2, T, void>>(p, first.pdl); \
+  }
+MXP_FOR_FLOATS(MXP_DEFINE, plain, Rms)
+MXP_FOR_FLOATS(MXP_DEFINE, gated, GatedRms)
+MXP_FOR_FLOATS(MXP_DEFINE, layer, Layer)
+MXP_DEFINE(f64, gated, GatedRms)
+MXP_DEFINE(f64, layer, Layer)
 MXP_KERNEL(total_f32, BackwardParams, TOTAL_THREADS, 1) { total<f32>(p, this_tile(first)); }
 MXP_KERNEL(total_f64, BackwardParams, TOTAL_THREADS, 1) { total<f64>(p, this_tile(first)); }
 

@@ -1,5 +1,5 @@
-// LayerNorm, y = (x - mean) * rstd * gamma + beta, and the gradients of gamma and beta where backward.cu has no room for
-// its partial sums:
+// LayerNorm, y = (x - mean) * rstd * gamma + beta, and the gradients of gamma and beta where backward.cu has no room
+// for its partial sums:
 //
 //     dgamma = sum over rows of dy * (x - mean) * rstd        dbeta = sum over rows of dy
 //
@@ -194,10 +194,10 @@ __device__ __forceinline__ void columns(const LayerParams &p, Tile tile) {
   out[tile.x * kCols + mine] = total;
 }
 
-#define MXP_DEFINE(Y, X)                                                                                   \
-  MXP_KERNEL(forward_##X##_##Y, LayerParams, MAX_ROW_THREADS, sizeof(X) < 8 ? 2 : 1) {                     \
-    forward<X, Y>(p, this_tile(first));                                                                    \
-  }                                                                                                        \
+#define MXP_DEFINE(Y, X)                                                               \
+  MXP_KERNEL(forward_##X##_##Y, LayerParams, MAX_ROW_THREADS, sizeof(X) < 8 ? 2 : 1) { \
+    forward<X, Y>(p, this_tile(first));                                                \
+  }                                                                                    \
   MXP_KERNEL(columns_##X##_##Y, LayerParams, COLUMN_THREADS, 1) { columns<X, Y>(p, this_tile(first)); }
 MXP_FOR_FLOATS(MXP_DEFINE, f32)
 MXP_DEFINE(f16, f16)

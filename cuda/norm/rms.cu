@@ -1,5 +1,5 @@
-// RMSNorm in one type, y = x * rsqrt(mean(x^2) + eps) * (weight + offset). With a residual, first sum = residual + x,
-// and that takes x's place. Each head counts as a row.
+// RMSNorm in one type, y = x * rsqrt(mean(x^2) + eps) * (weight + offset). With a residual, first residual += x, and
+// that takes x's place.
 //
 // A row belongs to one block (tile/rows.cuh has the layout), whose threads keep its first chunk in registers and read
 // any others twice.
@@ -16,10 +16,10 @@ __device__ __forceinline__ void normalize(const Walk &walk, const RmsParams &p, 
   using Real = RealOf<T>;
   using Slice = RowSlice<kVecSize<T>>;
   const Slice first(walk, tile);
-  const Head head(p.norm, first.row);
-  const T *x = head.template of<T>(p.norm.x), *residual = head.template of<T>(p.residual);
+  const auto row_in = [&](const Operand &of) { return row_of<T>({of.base, of.stride}, first.row); };
+  const T *x = row_in(p.norm.x);
   const T *weight = reinterpret_cast<const T *>(p.norm.weight.base);
-  T *sum = head.template of<T>(p.sum), *y = head.template of<T>(p.y);
+  T *residual = row_in(p.residual), *y = row_in(p.y);
   prefetch_weight<Real>(p.norm, p.norm.weight);
   grid_dependency_sync(tile.pdl);
 
@@ -36,7 +36,7 @@ __device__ __forceinline__ void normalize(const Walk &walk, const RmsParams &p, 
 #pragma unroll
       for (int i = 0; i < VECS_PER_THREAD; ++i) {
         values.at[i] = Vec<T>::generate([&](int j) { return values.at[i].real(j) + added.at[i].real(j); });
-        chunk.store(sum, i, values.at[i]);
+        chunk.store(residual, i, values.at[i]);
       }
     }
     chunk.for_each([&](int i, int j) { squares = fma(values.at[i].real(j), values.at[i].real(j), squares); });
@@ -52,16 +52,19 @@ __device__ __forceinline__ void normalize(const Walk &walk, const RmsParams &p, 
 #pragma unroll
     for (int i = 0; i < VECS_PER_THREAD; ++i) {
       const Vec<T> weights = weight ? chunk.load(weight, i) : Vec<T>{};
-      chunk.store(y, i, Vec<T>::generate([&](int j) { return values.at[i].real(j) * scale * (weights.real(j) + offset); }));
+      chunk.store(y, i,
+                  Vec<T>::generate([&](int j) { return values.at[i].real(j) * scale * (weights.real(j) + offset); }));
     }
     chunk = chunk.next_chunk();
     if (chunk.col >= chunk.cols) return;
-    values = chunk.template load<T>(p.residual.base ? sum : x);
+    values = chunk.template load<T>(p.residual.base ? residual : x);
   }
 }
 
-#define MXP_DEFINE(T, name) \
-  MXP_KERNEL(name##_##T, RmsWalkParams, MAX_ROW_THREADS, sizeof(T) < 8 ? 2 : 1) { normalize<T>(p.walk, p.rms, this_tile(first)); }
+#define MXP_DEFINE(T, name)                                                       \
+  MXP_KERNEL(name##_##T, RmsWalkParams, MAX_ROW_THREADS, sizeof(T) < 8 ? 2 : 1) { \
+    normalize<T>(p.walk, p.rms, this_tile(first));                                \
+  }
 MXP_FOR_FLOATS(MXP_DEFINE, rms)
 MXP_DEFINE(f64, rms)
 

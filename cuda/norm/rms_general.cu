@@ -2,7 +2,8 @@
 //
 //     sum = residual + n(x) * (branch_weight + offset)        y = n(sum) * (weight + offset) * activation(gate)
 //
-// Without a branch weight x itself is added, and without a residual it is normalized. norm/row_group.cuh has the layout.
+// Without a branch weight x itself is added, and without a residual it is normalized. norm/row_group.cuh has the
+// layout.
 //
 // Bound by memory bandwidth.
 

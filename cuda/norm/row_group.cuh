@@ -1,8 +1,8 @@
-// How the norms' persistent kernels walk heads, with types that are only known at run time.
+// How the norms' persistent kernels walk heads.
 //
 // A group of threads takes every `groups.count`-th head, and prefetches its next one into L2. A head comes in chunks of
-// GROUP_VECS vectors for each thread, laid out as in tile/rows.cuh. The chunks are visited from the last to the first for
-// the head's sums, and then from the first, which is still in registers, to the last for its outputs.
+// GROUP_VECS vectors for each thread, laid out as in tile/rows.cuh. The chunks are visited from the last to the first
+// for the head's sums, and then from the first, which is still in registers, to the last for its outputs.
 #pragma once
 
 #include "norm/operand.cuh"
@@ -10,8 +10,11 @@
 
 namespace mxp {
 
-template <class Real>
+// Types are only known at run time, unless T is given. Every operand then has that 16-bit type, and a head is one chunk
+// of whole, aligned vectors.
+template <class Real, class T = void>
 struct RowGroup {
+  static constexpr bool kIsTyped = !std::is_void_v<T>;
   static constexpr int N = kAnyVecSize<Real>;
   using Any = AnyVec<Real>;
   using Values = Real[GROUP_VECS][N];
@@ -32,8 +35,14 @@ struct RowGroup {
     __device__ __forceinline__ Loaded load(const Operand &from, int64_t offset) const {
       Loaded loaded;
 #pragma unroll
-      for (int i = 0; i < GROUP_VECS; ++i)
-        loaded.at[i] = Any::load(from.dtype, from.base, offset + col + i * step, count - i * step);
+      for (int i = 0; i < GROUP_VECS; ++i) {
+        if constexpr (kIsTyped) {
+          const T *at = reinterpret_cast<const T *>(from.base) + offset + col + i * step;
+          loaded.at[i] = {i * step < count ? Vec<T>::load_aligned(at).bits : uint4{}};
+        } else {
+          loaded.at[i] = Any::load(from.dtype, from.base, offset + col + i * step, count - i * step);
+        }
+      }
       return loaded;
     }
 
@@ -44,8 +53,14 @@ struct RowGroup {
 
     __device__ __forceinline__ void store(const Operand &to, const Loaded &narrowed, int64_t offset) const {
 #pragma unroll
-      for (int i = 0; i < GROUP_VECS; ++i)
-        narrowed.at[i].store(to.dtype, to.base, offset + col + i * step, count - i * step);
+      for (int i = 0; i < GROUP_VECS; ++i) {
+        if constexpr (kIsTyped) {
+          T *at = reinterpret_cast<T *>(to.base) + offset + col + i * step;
+          if (i * step < count) Vec<T>{narrowed.at[i].parts[0]}.store_aligned(at);
+        } else {
+          narrowed.at[i].store(to.dtype, to.base, offset + col + i * step, count - i * step);
+        }
+      }
     }
 
     __device__ __forceinline__ void store(const Operand &to, const Values &values) const {
@@ -59,17 +74,23 @@ struct RowGroup {
   const int lane = is_block ? threadIdx.x : threadIdx.x & (groups.lanes - 1);
   // The first of the block's groups, and this one.
   const int first = blockIdx.x * (blockDim.x / groups.lanes), index = first + threadIdx.x / groups.lanes;
+  const int64_t chunks = kIsTyped ? 1 : groups.chunks;
+  const Real inverse_cols = 1 / static_cast<Real>(norm.cols);
   int reductions = 0;
+
+  static __device__ __forceinline__ DType type_of(const Operand &operand) {
+    return !kIsTyped ? operand.dtype : std::is_same_v<T, f16> ? DType::F16 : DType::BF16;
+  }
 
   static __device__ __forceinline__ void widen(const Operand &of, const Loaded &loaded, Values &to) {
 #pragma unroll
-    for (int i = 0; i < GROUP_VECS; ++i) loaded.at[i].widen(of.dtype, to[i]);
+    for (int i = 0; i < GROUP_VECS; ++i) loaded.at[i].widen(type_of(of), to[i]);
   }
 
   static __device__ __forceinline__ Loaded narrow(const Operand &to, const Values &values) {
     Loaded narrowed;
 #pragma unroll
-    for (int i = 0; i < GROUP_VECS; ++i) narrowed.at[i] = Any::narrow(to.dtype, values[i]);
+    for (int i = 0; i < GROUP_VECS; ++i) narrowed.at[i] = Any::narrow(type_of(to), values[i]);
     return narrowed;
   }
 
@@ -110,9 +131,11 @@ struct RowGroup {
     if (!exists(head + groups.count)) return;
     const Head next(norm, head + groups.count);
 #pragma unroll 1
-    for (int64_t col = lane * GROUP_VECS * N; col < norm.cols; col += groups.lanes * GROUP_VECS * N) {
+    for (int64_t number = 0; number < chunks; ++number) {
+      const int64_t col = (number * groups.lanes + lane) * (GROUP_VECS * N);
       const auto prefetch = [&](const Operand &of) {
-        if (of.base) ptx::prefetch_l2(of.base + (next.offset(of) + col) * element_size<Real>(of.dtype));
+        if (of.base && col < norm.cols)
+          ptx::prefetch_l2(of.base + (next.offset(of) + col) * element_size<Real>(type_of(of)));
       };
       (prefetch(operands), ...);
     }
@@ -148,7 +171,7 @@ struct RowGroup {
       add_lanes(groups.lanes);
     }
 #pragma unroll
-    for (Real &value : values) value /= static_cast<Real>(norm.cols);
+    for (Real &value : values) value *= inverse_cols;
   }
 
   __device__ __forceinline__ Real reciprocal_rms(Real mean_square) const {

@@ -339,11 +339,23 @@ def matrices(g: Draw, **dtypes: str) -> Fields:
     return a
 
 
-@operation
-def rms_norm(g: Draw) -> Any:
+def rms_norm_fields(g: Draw) -> Fields:
     dtype = g.pick(*NUMBERS)
     a = matrices(g, x=dtype, y=dtype, **g.some(0.5, residual=dtype))
-    return g.passed("args", "rms_norm_args", a, dtype=dtype, eps=1e-5, weight=g.maybe(0.7, g.array(dtype, a["cols"])))
+    return a | {"dtype": dtype, "eps": 1e-5, "weight": g.maybe(0.7, g.array(dtype, a["cols"]))}
+
+
+@operation
+def rms_norm(g: Draw) -> Any:
+    return g.passed("args", "rms_norm_args", rms_norm_fields(g))
+
+
+@operation
+def rms_norm_backward(g: Draw) -> Any:
+    a = rms_norm_fields(g)
+    b = g.rows("grad_y", a["dtype"], a["rows"], a["cols"]) | g.rows("grad_x", a["dtype"], a["rows"], a["cols"])
+    b |= g.some(0.6, grad_weight=g.array(a["dtype"], a["cols"]))
+    return g.passed("args", "rms_norm_backward_args", b, forward=g.passed("forward", "rms_norm_args", a))
 
 
 def layer_norm_fields(g: Draw, statistics: float) -> Fields:
@@ -378,6 +390,17 @@ def gate(g: Draw) -> Any:
     a = matrices(g, out=dtype)
     a |= g.rows("gate", dtype, a["rows"], 2 * a["cols"])
     return g.passed("args", "gate_args", a, dtype=dtype, kind="gate_gpt_oss")
+
+
+@operation
+def gate_backward(g: Draw) -> Any:
+    dtype = g.pick(*NUMBERS)
+    a = matrices(g, gate=dtype, up=dtype)
+    b: Fields = {}
+    for name in ("grad_out", "grad_gate", "grad_up"):
+        b |= g.rows(name, dtype, a["rows"], a["cols"])
+    forward = g.passed("forward", "gate_args", a, dtype=dtype, kind="gate_general", activation=g.pick(*range(7)))
+    return g.passed("args", "gate_backward_args", b, forward=forward)
 
 
 @operation
@@ -452,6 +475,16 @@ def adam(g: Draw) -> Any:
     a |= g.some(0.3, lr_in_stream=g.array("f32+", 1), grad_scale=g.array("f32+", 1), skip=g.indices(1, 2))
     a |= g.some(0.3, steps_taken=g.values(ctypes.c_int64, [3]))
     return g.passed("args", "adam_args", a, weight_decay=0.1, beta1=0.9, beta2=0.99, eps=1e-8, lr=0.01)
+
+
+@operation
+def sgd(g: Draw) -> Any:
+    return g.passed("args", "sgd_args", tensor_list(g), step=g.count(3), momentum=g.pick(0.0, 0.9), lr=0.01)
+
+
+@operation
+def lamb(g: Draw) -> Any:
+    return g.passed("args", "lamb_args", tensor_list(g), step=g.count(1000), weight_decay=g.pick(0.0, 0.1), lr=0.01)
 
 
 @operation

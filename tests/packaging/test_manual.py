@@ -16,10 +16,11 @@ CALLS = {
     "docs/causal.md": ["causal_dot_product"],
     "docs/checkpoints.md": ["checkpoint_open", "checkpoint_get"],
     "docs/cpu.md": ["matmul"],
-    "docs/decoder.md": ["add_rms_norm", "grad_norm", "adam"],
+    "docs/decoder.md": ["add_rms_norm"],
     "docs/delta.md": ["gated_delta_rule", "causal_conv1d"],
     "docs/gemm.md": ["gemm", "grouped_gemm"],
     "docs/matmul.md": ["matmul"],
+    "docs/optimizers.md": ["grad_norm", "adam"],
     "docs/weights.md": ["quantize", "dequantize"],
 }
 COMPILERS = {

@@ -1,6 +1,6 @@
 //! Random calls to the norms, the elementwise operations, routing and the optimizer.
 
-use super::draw::{Draw, FLOATS, NUMBERS, times};
+use super::draw::{Draw, FLOATS, NUMBERS, blocks, times};
 use crate::reference::gates::ACTIVATIONS;
 use mixprec::*;
 use std::ffi::c_void;
@@ -183,7 +183,7 @@ pub fn combine(g: &mut Draw) -> *mut mxp_combine_args {
 }
 
 /// A list, its length and its element's size. Without `whole` it has only gradients.
-fn tensors(g: &mut Draw, whole: bool) -> (*const mxp_adam_tensor, i64, usize) {
+fn tensors(g: &mut Draw, whole: bool, byte_moments: f64) -> (*const mxp_adam_tensor, i64, usize) {
     let (mut tensors, count) = ([g.blank::<mxp_adam_tensor>(); 9], g.pick(&[1, 1, 2, 3, 9]));
     for t in &mut tensors[..count] {
         (t.count, t.param_dtype) = (g.width(20_000, 8), g.tag(FLOATS));
@@ -191,6 +191,11 @@ fn tensors(g: &mut Draw, whole: bool) -> (*const mxp_adam_tensor, i64, usize) {
         t.grad = g.array("grad", t.grad_dtype, t.count);
         if whole {
             t.param = g.array("param", t.param_dtype, t.count);
+            if g.chance(byte_moments) {
+                t.moment_dtype = MXP_DTYPE_U8;
+                [t.m_absmax, t.v_absmax] =
+                    ["m_absmax", "v_absmax"].map(|name| g.array(name, F32, blocks(t.count, 256)));
+            }
             [t.m, t.v] = ["m", "v"].map(|name| g.array(name, t.moment_dtype, t.count));
             t.copy_dtype = g.tag(&FLOATS[1..]);
             t.copy = g.given(t.param_dtype == F32, |g| g.maybe(|g| g.array("copy", t.copy_dtype, t.count)));
@@ -200,21 +205,45 @@ fn tensors(g: &mut Draw, whole: bool) -> (*const mxp_adam_tensor, i64, usize) {
     (g.host(tensors).cast(), count, g.number(size_of::<mxp_adam_tensor>() as i64) as usize)
 }
 
+/// An optimizer's arguments, with the fields that all have.
+macro_rules! step_args {
+    ($g:ident, $name:ident, $byte_moments:expr) => {{
+        let mut a =
+            $name { decay: $g.tag(&[MXP_DECAY_COUPLED, MXP_DECAY_DECOUPLED]), step: $g.count(1000), ..$g.blank() };
+        (a.tensors, a.tensor_count, a.tensor_size) = tensors($g, true, $byte_moments);
+        [a.weight_decay, a.lr] = [0.1, 1e-2].map(|value| $g.float(value));
+        [a.lr_in_stream, a.grad_scale] = ["lr_in_stream", "grad_scale"].map(|name| $g.scalar(name, 1));
+        let taken = $g.number(3);
+        a.steps_taken = $g.maybe(|g| g.list("steps_taken", &[taken]));
+        a.skip = $g.given(0.3, |g| g.indices("skip", 1, 2));
+        (a.stochastic_rounding, a.seed, a.solver) = ($g.given(0.3, Draw::flag), $g.number(7) as u64, $g.solver());
+        a
+    }};
+}
+
 pub fn adam(g: &mut Draw) -> *mut mxp_adam_args {
-    let mut a =
-        mxp_adam_args { decay: g.tag(&[MXP_DECAY_COUPLED, MXP_DECAY_DECOUPLED]), step: g.count(1000), ..g.blank() };
-    (a.tensors, a.tensor_count, a.tensor_size) = tensors(g, true);
-    [a.weight_decay, a.beta1, a.beta2, a.eps, a.lr] = [0.1, 0.9, 0.99, 1e-8, 1e-2].map(|value| g.float(value));
-    [a.lr_in_stream, a.grad_scale] = ["lr_in_stream", "grad_scale"].map(|name| g.scalar(name, 1));
-    let taken = g.number(3);
-    (a.steps_taken, a.skip) = (g.maybe(|g| g.list("steps_taken", &[taken])), g.given(0.3, |g| g.indices("skip", 1, 2)));
-    a.solver = g.solver();
+    let mut a = step_args!(g, mxp_adam_args, 0.3);
+    [a.beta1, a.beta2, a.eps] = [0.9, 0.99, 1e-8].map(|value| g.float(value));
     g.host(a)
+}
+
+pub fn sgd(g: &mut Draw) -> *mut mxp_sgd_args {
+    let mut a = step_args!(g, mxp_sgd_args, 0.0);
+    [a.momentum, a.dampening] = [0.9, 0.1].map(|value| g.maybe(|g| g.float(value)));
+    a.nesterov = g.given(a.momentum > 0.0 && a.dampening == 0.0, Draw::flag);
+    g.host(a)
+}
+
+pub fn lamb(g: &mut Draw) -> *mut mxp_lamb_args {
+    let mut a = step_args!(g, mxp_lamb_args, 0.0);
+    [a.beta1, a.beta2, a.eps] = [0.9, 0.99, 1e-6].map(|value| g.float(value));
+    [a.bias_correction, a.grad_averaging, a.always_adapt] = [(); 3].map(|()| g.flag());
+    with_workspace!(g, a)
 }
 
 pub fn grad_norm(g: &mut Draw) -> *mut mxp_grad_norm_args {
     let mut a = mxp_grad_norm_args { solver: g.solver(), ..g.blank() };
-    (a.tensors, a.tensor_count, a.tensor_size) = tensors(g, false);
+    (a.tensors, a.tensor_count, a.tensor_size) = tensors(g, false, 0.0);
     (a.max_norm, a.loss_scale) = (g.scalar("max_norm", 0), g.scalar("loss_scale", 1));
     (a.norm, a.grad_scale) = (g.array("norm", F32, 1), g.maybe(|g| g.array("grad_scale", F32, 1)));
     a.skip = g.maybe(|g| g.array("skip", I32, 1));

@@ -3,7 +3,7 @@
 use super::params::*;
 use crate::base::extent::ceil_div;
 use crate::base::{DType, Result};
-use crate::call::rows::params::Walk;
+use crate::call::rows::params::{Rows, Walk};
 use crate::runtime::Grid;
 use crate::runtime::gpu::Queue;
 use crate::runtime::memory::Workspace;
@@ -21,15 +21,30 @@ impl RowGroups {
 /// # Safety
 /// `rms` is checked, and in the queue's memory.
 pub unsafe fn rms(queue: &Queue, rms: RmsParams) -> Result<()> {
-    let RmsParams { norm, sum, branch_weight, y, .. } = rms;
+    let RmsParams { norm, residual, sum, branch_weight, y } = rms;
     let has_one_type = [norm.weight, sum].iter().all(|other| !other.is_present() || other.dtype == y.dtype);
-    if has_one_type && !norm.gate.is_present() && !branch_weight.is_present() {
-        let mut walk = Walk::of(norm.rows * norm.heads, norm.cols);
+    let is_plain = norm.heads == 1 && (sum.base, sum.stride) == (residual.base, residual.stride);
+    if has_one_type && is_plain && !norm.gate.is_present() && !branch_weight.is_present() {
+        let mut walk = Walk::of(norm.rows, norm.cols);
         let grid = walk.plan(y.dtype.size(), true);
         return queue.launch(rms::RMS.of(y.dtype)?, grid, &RmsWalkParams { walk, rms });
     }
     let groups = RowGroups::plan(&norm, queue.device());
     queue.launch(rms_general::RMS.of(y.dtype.real())?, groups.grid(), &RmsGroupParams { groups, rms })
+}
+
+impl Gradients {
+    /// The type in the kernel's name: a 16-bit one if the kernel for that alone will do, and otherwise the arithmetic's.
+    fn kernel_type(&self, groups: &RowGroups) -> DType {
+        let Self { norm, grad_y, grad_sum, grad_x, grad_residual, grad_gate, .. } = *self;
+        let dtype = norm.x.dtype;
+        let suits = |of: &Operand| {
+            let is_aligned = of.base.addr() % 16 == 0 && (of.stride | of.head_stride | norm.cols) % 8 == 0;
+            !of.is_present() || (of.dtype == dtype && is_aligned)
+        };
+        let operands = [norm.x, norm.weight, norm.gate, grad_y, grad_sum, grad_x, grad_residual, grad_gate];
+        if groups.chunks == 1 && operands.iter().all(suits) { dtype } else { dtype.real() }
+    }
 }
 
 /// Adds up the groups' partial sums.
@@ -48,13 +63,10 @@ pub unsafe fn rms_backward(queue: &Queue, gradients: Gradients, partials: *mut u
     let Gradients { norm, grad_weight, .. } = gradients;
     let groups = RowGroups { count: parts, ..RowGroups::plan(&norm, queue.device()) };
     let partials = if grad_weight.is_present() { partials } else { null_mut() };
-    let p = BackwardParams { groups, gradients, partials, first_stored_row: 0 };
-    let kernel = match norm.x.dtype {
-        DType::F64 => &backward::WIDE,
-        _ if norm.gate.is_present() => &backward::GATED,
-        _ => &backward::PLAIN,
-    };
-    queue.launch(kernel, groups.grid(), &p)?;
+    let p = BackwardParams { groups, gradients, partials, stored_rows: norm.rows };
+    let variants =
+        if norm.gate.is_present() || norm.x.dtype == DType::F64 { &backward::GATED } else { &backward::PLAIN };
+    queue.launch(variants.of(gradients.kernel_type(&groups))?, groups.grid(), &p)?;
     if grad_weight.is_present() { total(queue, &p, 1) } else { Ok(()) }
 }
 
@@ -64,40 +76,53 @@ pub unsafe fn layer(queue: &Queue, [x, y]: [DType; 2], mut p: LayerParams) -> Re
     queue.launch(layer::FORWARD.of((x, y))?, p.walk.plan(x.size(), true), &p)
 }
 
+impl LayerParams {
+    /// Those of the rows from `first` on.
+    fn gradients(&self, [x, y]: [DType; 2], first: i64) -> Gradients {
+        let skipping = |rows: Rows, dtype: DType| {
+            let bytes = if rows.base.is_null() { 0 } else { first * rows.stride * dtype.size() };
+            Operand::of_rows(Rows { base: rows.base.wrapping_offset(bytes as isize), ..rows }, dtype)
+        };
+        let [mean, rstd] = [self.mean, self.rstd].map(|all| skipping(Rows::new(all, 1), x.real()).base.cast_const());
+        Gradients {
+            norm: Norm { rows: self.walk.rows - first, x: skipping(self.x, x), ..self.norm([x, y]) },
+            mean,
+            rstd,
+            grad_y: skipping(self.y, y),
+            grad_sum: Operand::NONE,
+            grad_x: skipping(self.grad_x, x),
+            grad_residual: Operand::NONE,
+            grad_gate: Operand::NONE,
+            grad_weight: Operand::weight(self.grad_gamma, y),
+            grad_bias: Operand::weight(self.grad_beta, y),
+        }
+    }
+}
+
 /// # Safety
 /// Likewise.
 pub unsafe fn layer_backward(queue: &Queue, [x, y]: [DType; 2], p: LayerParams) -> Result<()> {
-    let norm = p.norm([x, y]);
+    let mut gradients @ Gradients { norm, .. } = p.gradients([x, y], 0);
     let groups = RowGroups::plan(&norm, queue.device());
-    let gradients = Gradients {
-        norm,
-        mean: p.mean,
-        rstd: p.rstd,
-        grad_y: Operand::of_rows(p.y, y),
-        grad_sum: Operand::NONE,
-        grad_x: Operand::of_rows(p.grad_x, x),
-        grad_residual: Operand::NONE,
-        grad_gate: Operand::NONE,
-        grad_weight: Operand::weight(p.grad_gamma, y),
-        grad_bias: Operand::weight(p.grad_beta, y),
-    };
-    let kernel = backward::LAYER.of(x.real())?;
-    let mut rest = BackwardParams { groups, gradients, partials: null_mut(), first_stored_row: 0 };
+    let kernel = backward::LAYER.of(gradients.kernel_type(&groups))?;
     if gradients.grad_weight.is_present() || gradients.grad_bias.is_present() {
-        // The call has no workspace. So that one pass will do, the partial sums borrow the first rows of grad_x.
+        // The call has no workspace. So that one pass will do, the partial sums borrow the last rows of grad_x, which are
+        // then done again while their inputs are still in L2.
         let bytes = Workspace::asking_for(2 * groups.count * norm.part_bytes());
-        let borrowed_rows = ceil_div(bytes, norm.cols * x.size());
+        let stored_rows = norm.rows - ceil_div(bytes, norm.cols * x.size());
         let is_free = gradients.grad_x.is_present() && p.grad_x.base != p.y.base && p.grad_x.stride == norm.cols;
-        if is_free && (1..norm.rows).contains(&borrowed_rows) {
-            let partials = Workspace::new(p.grad_x.base, bytes as usize).aligned();
-            let all = BackwardParams { partials, first_stored_row: borrowed_rows, ..rest };
+        if is_free && stored_rows > 0 {
+            let rest = p.gradients([x, y], stored_rows);
+            let partials = Workspace::new(rest.grad_x.base, bytes as usize).aligned();
+            let all = BackwardParams { groups, gradients, partials, stored_rows };
             queue.launch(kernel, groups.grid(), &all)?;
             total(queue, &all, 2)?;
-            rest.gradients.norm.rows = borrowed_rows;
+            gradients = rest;
         } else {
             let strips = ceil_div(norm.cols * x.size(), 16 * i64::from(COLUMN_VECS));
             queue.launch(layer::COLUMNS.of((x, y))?, Grid::new([strips, 1, 1], COLUMN_THREADS), &p)?;
         }
     }
+    let rest = BackwardParams { groups, gradients, partials: null_mut(), stored_rows: gradients.norm.rows };
     if gradients.grad_x.is_present() { queue.launch(kernel, groups.grid(), &rest) } else { Ok(()) }
 }

@@ -52,7 +52,6 @@ pub struct RmsParams {
     pub y: Operand,
 }
 
-/// `walk` has a row for each head.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct RmsWalkParams {
@@ -101,8 +100,8 @@ pub struct BackwardParams {
     pub groups: RowGroups,
     pub gradients: Gradients,
     pub partials: *mut u8,
-    /// The rows before it get no `grad_x`.
-    pub first_stored_row: i64,
+    /// In LayerNorm, later rows get no `grad_x`.
+    pub stored_rows: i64,
 }
 
 /// Forward, `y` and the statistics are written. Backward they are read, `y` is its gradient, and `beta` is not used.

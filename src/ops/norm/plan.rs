@@ -7,7 +7,7 @@ use crate::call::rows::params::MAX_ROW_THREADS;
 use crate::runtime::{Device, Target};
 
 /// The threads that a multiprocessor has registers for.
-const RESIDENT_THREADS: i64 = 640;
+const RESIDENT_THREADS: i64 = 512;
 /// The partial sums on the CPU. A fixed number keeps the result the same for any number of threads.
 const CPU_PARTS: i64 = 64;
 
@@ -20,8 +20,7 @@ impl RowGroups {
         let lanes = ceil_div(wanted, chunks) as u32;
         let lanes = if lanes <= 32 { lanes.next_power_of_two() } else { lanes.next_multiple_of(32) } as i32;
         let one = Self { count: 1, chunks, lanes };
-        let resident = std::env::var("RESIDENT").map_or(RESIDENT_THREADS, |v| v.parse().unwrap());
-        let blocks = resident / i64::from(one.threads()) * device.multiprocessors;
+        let blocks = RESIDENT_THREADS / i64::from(one.threads()) * device.multiprocessors;
         Self { count: (blocks * one.in_a_block()).min(norm.rows * norm.heads), ..one }
     }
 

@@ -1,13 +1,13 @@
 //! Launches the optimizer kernels.
 
-use super::entry::{Entry, MAX_PIECE};
+use super::Rule;
+use super::entry::{Entry, MAX_PIECE, count_pieces, pieces, spans};
 use super::params::*;
 use crate::base::extent::ceil_div;
 use crate::base::{Result, heap};
-use crate::call::epilogue::params::Scalar;
 use crate::runtime::Grid;
 use crate::runtime::gpu::{Kernel, Queue};
-use kernels::lists::*;
+use kernels::{adam_8bit, grad_norm::*, step::*};
 
 include_kernels!("optimizer");
 
@@ -15,7 +15,7 @@ fn grid(blocks: i32) -> Grid {
     Grid::new([blocks.into(), 1, 1], OPTIMIZER_THREADS)
 }
 
-fn tensor(Entry { count, grad, param, m, v, copy }: Entry) -> Tensor {
+fn tensor(&Entry { count, grad, param, m, v, copy, .. }: &Entry) -> Tensor {
     Tensor {
         grad: grad.pointer,
         param: param.pointer,
@@ -30,60 +30,133 @@ fn tensor(Entry { count, grad, param, m, v, copy }: Entry) -> Tensor {
     }
 }
 
-/// A list's arrays, whose unused places repeat its last tensor.
-fn arrays<const N: usize>(tensors: &[Tensor]) -> ([i32; N], [Tensor; N]) {
-    let mut end = 0;
-    let ends = std::array::from_fn(|i| {
-        end += tensors.get(i).map_or(0, |tensor| ceil_div(tensor.count.into(), OPTIMIZER_TILE.into()) as i32);
-        end
-    });
-    (ends, std::array::from_fn(|i| tensors[i.min(tensors.len() - 1)]))
+/// An array whose unused places repeat the last item.
+fn padded<T, U, const N: usize>(items: &[T], convert: impl Fn(&T) -> U) -> [U; N] {
+    std::array::from_fn(|i| convert(&items[i.min(items.len() - 1)]))
 }
 
-/// Launches the short or the long kernel on each part of the list, with at most `most_blocks`. Returns their number.
-///
-/// # Safety
-/// As for [`step`].
-unsafe fn launch_all(
-    queue: &Queue,
-    (short, long): (&Kernel<ShortList>, &Kernel<LongList>),
-    entries: &[Entry],
-    settings: Settings,
-    most_blocks: i32,
-) -> Result<i64> {
-    let mut pieces = entries.iter().flat_map(|entry| entry.pieces(MAX_PIECE)).peekable();
-    let mut launched = 0;
-    let mut part = heap::with_capacity::<Tensor>(pieces.clone().take(LONG_LIST).count(), "pieces of tensors")?;
-    while pieces.peek().is_some() {
+/// Where each piece's tiles of `tile` values end.
+fn end_tiles<const N: usize>(part: &[Entry], tile: i32) -> [i32; N] {
+    let mut end = 0;
+    std::array::from_fn(|i| {
+        end += part.get(i).map_or(0, |piece| ceil_div(piece.count, tile.into()) as i32);
+        end
+    })
+}
+
+/// Calls `launch` with each `most` items in turn, and the number of their first. `part` has room for them.
+fn for_each_part<T>(
+    items: impl Iterator<Item = T>,
+    (part, most): (&mut Vec<T>, usize),
+    mut launch: impl FnMut(&[T], u32) -> Result<()>,
+) -> Result<()> {
+    let (mut items, mut first) = (items.peekable(), 0);
+    while items.peek().is_some() {
         part.clear();
-        part.extend(pieces.by_ref().take(LONG_LIST).map(tensor));
-        let count = part.len() as i32;
-        let settings = Settings { partials: settings.partials.wrapping_add(launched as usize), ..settings };
-        let blocks = if part.len() <= SHORT_LIST {
-            let (end_tiles, tensors) = arrays(&part);
-            let blocks = end_tiles[SHORT_LIST - 1].min(most_blocks);
-            queue.launch(short, grid(blocks), &ShortList { settings, count, end_tiles, tensors }).map(|()| blocks)
-        } else {
-            let (end_tiles, tensors) = arrays(&part);
-            let blocks = end_tiles[LONG_LIST - 1].min(most_blocks);
-            queue.launch(long, grid(blocks), &LongList { settings, count, end_tiles, tensors }).map(|()| blocks)
-        };
-        launched += i64::from(blocks?);
+        part.extend(items.by_ref().take(most));
+        launch(part, first)?;
+        first += part.len() as u32;
     }
-    Ok(launched)
+    Ok(())
+}
+
+struct Launcher<'a> {
+    queue: &'a Queue,
+    entries: &'a [Entry],
+    settings: Settings,
+    /// Allocated before anything is launched.
+    part: Vec<Entry>,
+}
+
+impl<'a> Launcher<'a> {
+    fn new(queue: &'a Queue, entries: &'a [Entry], settings: Settings) -> Result<Self> {
+        let room = (count_pieces(entries, MAX_PIECE) as usize).min(LONG_LIST);
+        Ok(Self { queue, entries, settings, part: heap::with_capacity(room, "pieces of tensors")? })
+    }
+
+    /// Launches the short or the long kernel on each part of the list, with a block for each `tile` values but at most
+    /// `most_blocks`. Returns their number.
+    ///
+    /// # Safety
+    /// As for [`step`].
+    unsafe fn launch(
+        &mut self,
+        (short, long): (&Kernel<ShortList>, &Kernel<LongList>),
+        tile: i32,
+        most_blocks: i32,
+    ) -> Result<i64> {
+        let mut first_block = 0;
+        for_each_part(pieces(self.entries, false), (&mut self.part, LONG_LIST), |part, first_piece| {
+            let (settings, count) = (Settings { first_piece, ..self.settings }, part.len() as i32);
+            let blocks =
+                part.iter().map(|piece| ceil_div(piece.count, tile.into()) as i32).sum::<i32>().min(most_blocks);
+            if part.len() <= SHORT_LIST {
+                let (end_tiles, tensors) = (end_tiles(part, tile), padded(part, tensor));
+                self.queue.launch(
+                    short,
+                    grid(blocks),
+                    &ShortList { settings, first_block, count, end_tiles, tensors },
+                )?;
+            } else {
+                let (end_tiles, tensors) = (end_tiles(part, tile), padded(part, tensor));
+                self.queue.launch(
+                    long,
+                    grid(blocks),
+                    &LongList { settings, first_block, count, end_tiles, tensors },
+                )?;
+            }
+            first_block += i64::from(blocks);
+            Ok(())
+        })?;
+        Ok(first_block)
+    }
+
+    /// # Safety
+    /// Likewise.
+    unsafe fn launch_8bit(&mut self) -> Result<()> {
+        for_each_part(pieces(self.entries, true), (&mut self.part, BYTE_LIST), |part, first| {
+            let first_piece = pieces(self.entries, false).count() as u32 + first;
+            let list = ByteList {
+                settings: Settings { first_piece, ..self.settings },
+                count: part.len() as i32,
+                end_tiles: end_tiles(part, OPTIMIZER_TILE),
+                tensors: padded(part, tensor),
+                absmax: padded(part, |piece| piece.absmax),
+            };
+            self.queue.launch(&adam_8bit::STEP, grid(list.end_tiles[BYTE_LIST - 1]), &list)
+        })
+    }
+
+    /// # Safety
+    /// Likewise.
+    unsafe fn find_ratios(&mut self) -> Result<()> {
+        let mut part = heap::with_capacity(self.part.capacity(), "pieces of tensors")?;
+        self.launch((&MEASURE_SHORT, &MEASURE_LONG), LAMB_TILE, i32::MAX)?;
+        for_each_part(spans(self.entries), (&mut part, LONG_LIST), |part, first| {
+            let (partials, ratios) = (self.settings.partials, self.settings.ratios.add(first as usize));
+            let list = RatioList { partials, ratios, spans: padded(part, |&span| span) };
+            self.queue.launch(&TRUST_RATIOS, grid(part.len() as i32), &list)
+        })
+    }
 }
 
 /// # Safety
 /// The list and the settings are checked, and in the queue's memory.
-pub unsafe fn step(queue: &Queue, entries: &[Entry], settings: Settings) -> Result<()> {
-    launch_all(queue, (&STEP_SHORT, &STEP_LONG), entries, settings, i32::MAX)?;
+pub unsafe fn step(queue: &Queue, rule: Rule, entries: &[Entry], settings: Settings) -> Result<()> {
+    let mut launcher = Launcher::new(queue, entries, settings)?;
+    if !settings.ratios.is_null() {
+        launcher.find_ratios()?;
+    }
+    let kernels = if rule == Rule::Sgd { (&SGD_SHORT, &SGD_LONG) } else { (&ADAM_SHORT, &ADAM_LONG) };
+    launcher.launch(kernels, OPTIMIZER_TILE, i32::MAX)?;
+    launcher.launch_8bit()?;
     if settings.steps_taken.is_null() { Ok(()) } else { queue.launch(&COUNT_STEP, Grid::new([1; 3], 1), &settings) }
 }
 
 /// # Safety
 /// Likewise, and `partials` has room for every launch's.
 pub unsafe fn norm(queue: &Queue, entries: &[Entry], params: NormParams, partials: *mut f64) -> Result<()> {
-    let settings = Settings { partials, ..Settings::new(Scalar::ONE, [0.0; 2], 0.0) };
-    let count = launch_all(queue, (&SQUARES_SHORT, &SQUARES_LONG), entries, settings, NORM_BLOCKS)?;
+    let mut launcher = Launcher::new(queue, entries, Settings { partials, ..Settings::new([0.0; 2], 0.0) })?;
+    let count = launcher.launch((&SQUARES_SHORT, &SQUARES_LONG), OPTIMIZER_TILE, NORM_BLOCKS)?;
     queue.launch(&FINISH_NORM, grid(1), &NormParams { partials, count, ..params })
 }

@@ -1,0 +1,95 @@
+// What the kernels of a step share: its scalars, Adam's formula, and stochastic rounding.
+#pragma once
+
+#include "optimizer/list.cuh"
+#include "tile/philox.cuh"
+
+namespace mxp {
+
+// The scalars, which may be in device memory.
+struct Step {
+  const Settings &s;
+  const bool is_skipped = s.skip && *s.skip != 0;
+  const float lr = value_of(s.lr), scale = value_of(s.grad_scale);
+  const uint64_t number = s.steps_taken ? max(*s.steps_taken, int64_t{0}) + uint64_t{1} : s.step;
+
+  // Unscales a gradient, and adds a coupled decay to it. Returns a decoupled one.
+  template <int N>
+  __device__ __forceinline__ void prepare(float (&g)[N], const float (&p)[N], float (&late_decay)[N]) const {
+    if (scale != 1) {
+#pragma unroll
+      for (float &value : g) value /= scale;
+    }
+#pragma unroll
+    for (int j = 0; j < N; ++j) {
+      const float decay = s.weight_decay == 0 ? 0.0f : s.weight_decay * p[j];
+      if (!s.decoupled) g[j] += decay;
+      late_decay[j] = s.decoupled ? decay : 0.0f;
+    }
+  }
+};
+
+// With g = grad / grad_scale, at step t:
+//
+//     m = beta1 * m + (1 - beta1) * g        v = beta2 * v + (1 - beta2) * g^2
+//     u = (m / (1 - beta1^t)) / (sqrt(v / (1 - beta2^t)) + eps)
+//
+// Adam first adds weight_decay * p to g, and AdamW adds it to u. Where v may have underflowed, the square root is
+// raised towards the corrected |m|, as far as what was lost could account for.
+struct AdamRule {
+  const Step &step;
+  const DType moment_dtype;
+  const Settings &s = step.s;
+  const float corrections[2] = {-1 / expm1f(step.number * s.log_betas[0]), -1 / expm1f(step.number * s.log_betas[1])};
+  const float lost_rms =
+      (moment_dtype == DType::F16 ? sqrtf(F16_UNDERFLOW) : sqrtf(BF16_UNDERFLOW)) * rsqrtf(1 - s.betas[1]);
+
+  // Updates the moments, and gives u.
+  template <int N>
+  __device__ __forceinline__ void update(float (&g)[N], const float (&p)[N], float (&m)[N], float (&v)[N],
+                                         float (&u)[N]) const {
+    step.prepare(g, p, u);
+#pragma unroll
+    for (int j = 0; j < N; ++j) {
+      m[j] = s.betas[0] * m[j] + s.gain * g[j];
+      v[j] = s.betas[1] * v[j] + (1 - s.betas[1]) * g[j] * g[j];
+      const float mean = m[j] * corrections[0];
+      float rms = sqrtf(v[j] * corrections[1]);
+      if (rms < lost_rms) rms = fmaxf(rms, fminf(fabsf(mean), lost_rms));
+      u[j] += mean / (rms + s.eps);
+    }
+  }
+};
+
+// The random bits of N values from `start` on: a word each, of which the parameter takes the low half, and the moments
+// the high.
+template <int N>
+struct Noise {
+  enum Half : int { kParam = 0, kMoments = 16 };
+  uint32_t words[N];
+
+  __device__ __forceinline__ Noise(const Step &step, int index, int start) {
+#pragma unroll
+    for (int i = 0; i < N; i += 4) {
+      const uint4 four = philox((start + i) / 4, step.number << 32 | (step.s.first_piece + index), step.s.seed);
+      memcpy(words + i, &four, sizeof four);
+    }
+  }
+
+  // Rounds to bf16, up with the chance of the part that is dropped.
+  __device__ __forceinline__ void round(float (&values)[N], Half half) const {
+#pragma unroll
+    for (int j = 0; j < N; ++j) {
+      const uint32_t bits = __float_as_uint(values[j]) + (words[j] >> half & 0xFFFF);
+      if (!isnan(values[j])) values[j] = __uint_as_float(bits & 0xFFFF0000);
+    }
+  }
+};
+
+template <int N>
+__device__ __forceinline__ void store_param(const Tensor &t, int start, const float (&p)[N]) {
+  AnyVec<f32, N>::store(DType{t.param_dtype}, t.param, start, t.count - start, p);
+  if (t.copy) AnyVec<f32, N>::store(DType{t.copy_dtype}, t.copy, start, t.count - start, p);
+}
+
+}  // namespace mxp
