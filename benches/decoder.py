@@ -1,7 +1,7 @@
 """The GPU cases for the decoder and optimizer operations."""
 
 import ctypes
-import importlib.util
+import statistics
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,10 +11,12 @@ from torch.nn import functional
 
 from mixprec import raw
 from operands import Cases, bound, randn, stream, with_operands, with_workspace
-from timing import Call, Contender, streaming
+from timing import ROUNDS, Call, Contender, streaming
 
 ROWS, COLS, HEADS, DIM, PAGE = 16384, 4096, 32, 128, 16
 VALUES = ROWS * COLS
+# The count and size of an optimizer's tensors.
+LARGE_LIST = 8, 1 << 24
 BF16, F32 = raw.constant("dtype_bf16"), raw.constant("dtype_f32")
 
 
@@ -161,10 +163,8 @@ def optimizing(
     return general(operation, moved * count * size, make_args, wants_workspace=operation in ("grad_norm", "lamb"))
 
 
-def bitsandbytes_adamw(count: int, size: int, moved: float, dtype: str) -> dict[str, Contender]:
-    """Its kernels alone, without its optimizer's synchronization. Nothing if it is not installed."""
-    if not importlib.util.find_spec("bitsandbytes"):
-        return {}
+def bitsandbytes_adamw(count: int, size: int, dtype: str) -> Call:
+    """Its kernels alone, without its optimizer's synchronization."""
     from bitsandbytes.functional import create_dynamic_map, optimizer_update_8bit_blockwise
 
     tables = [create_dynamic_map(signed=signed).cuda() for signed in (True, False)]
@@ -175,11 +175,29 @@ def bitsandbytes_adamw(count: int, size: int, moved: float, dtype: str) -> dict[
         grad, param = (randn(size, dtype=dtype) for _ in range(2))
         return "adam", grad, param, *codes, 0.9, 0.999, 0.0, 0.0, 1e-8, 2, 1e-3, *tables, *absmax, 0.01
 
-    def make() -> Call:
-        tensors = [arguments() for _ in range(count)]
-        return lambda: [optimizer_update_8bit_blockwise(*tensor) for tensor in tensors]
+    tensors = [arguments() for _ in range(count)]
+    return lambda: [optimizer_update_8bit_blockwise(*tensor) for tensor in tensors]
 
-    return {"bitsandbytes": Contender(make, moved * count * size)}
+
+def adam_8bit() -> None:
+    """bitsandbytes' optimizers launch on the default stream, which no graph captures. So this times eager calls."""
+
+    def microseconds(call: Call) -> float:
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        torch.cuda._sleep(4_000_000)  # cycles, to keep the card busy while the launches are made
+        start.record()
+        call()
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) * 1e3
+
+    print(f"# {torch.cuda.get_device_name()}, torch {torch.__version__}")
+    for dtype in ("f32", "bf16"):
+        calls = optimizing("adam", *LARGE_LIST, 0, dtype, "u8").make(), bitsandbytes_adamw(*LARGE_LIST, dtype)
+        rounds = [list(map(microseconds, calls)) for _ in range(ROUNDS + 2)][2:]
+        times = list(map(statistics.median, zip(*rounds, strict=True)))
+        for who, time in zip(("mixprec", "bitsandbytes"), times, strict=True):
+            print(f"adamw 8-bit {dtype}\t{who}\t{time:.2f}\t{time / times[0]:.3f}")
 
 
 def torch_adamw(count: int, size: int) -> Contender:
@@ -261,12 +279,11 @@ def optimizers() -> Cases:
         ours = optimizing("adam", count, size, 28)
         yield f"adamw {count} x {size}", against(ours) | {"torch": torch_adamw(count, size)}
     yield "grad_norm 64 x 4194304", against(optimizing("grad_norm", 64, 1 << 22, 4))
-    count, size = 8, 1 << 24
+    count, size = LARGE_LIST
     many = partial(optimizing, count=count, size=size)
     yield "adamw bf16, stochastic", against(many("adam", moved=14, dtype="bf16", moments="bf16", stochastic_rounding=1))
     for dtype, moved in (("f32", 16), ("bf16", 10)):
-        ours = many("adam", moved=moved, dtype=dtype, moments="u8")
-        yield f"adamw 8-bit {dtype}", against(ours) | bitsandbytes_adamw(count, size, moved, dtype)
+        yield f"adamw 8-bit {dtype}", against(many("adam", moved=moved, dtype=dtype, moments="u8"))
     for dtype, width in (("f32", 4), ("bf16", 2)):
         yield f"sgd {dtype}", against(many("sgd", moved=3 * width, dtype=dtype))
         yield f"sgd {dtype}, momentum", against(many("sgd", moved=5 * width, dtype=dtype, moments=dtype, momentum=0.9))

@@ -270,9 +270,9 @@ fn a_tiny_8_bit_second_moment_makes_no_huge_step(backend: &Backend) {
             ok(unsafe { mxp_adam(&args, backend.stream) });
             assert_eq!(moments.read(&tables())[1][0].0, 1.0);
         }
-        // Exact Adam gives -1.67e-3.
+        // Exact Adam gives -1.67e-3. Where even f32 loses v, each step is limited to lr.
         let after = entry.tensors[1].read();
-        assert!(after.iter().all(|p| (-1.7e-3..0.0).contains(p)), "{size}: {after:?}");
+        assert!(after.iter().all(|p| (-2.01e-3..0.0).contains(p)), "{size}: {after:?}");
     }
 }
 

@@ -14,6 +14,19 @@
 
 namespace mxp {
 
+// GELU and its derivative, in a third of the instructions that erfc takes. The normal distribution's tail beyond a is
+// exp(-a^2 / 2) times a polynomial in 1 / (1 + kRate * a), a minimax fit whose relative error is under 2e-7 up to 15.
+__device__ __forceinline__ float2 gelu_and_slope(float x) {
+  constexpr float kRate = 0.3f, kTerms[] = {0.0351817384f, -0.155154824f, 0.202837691f, -0.0504636168f,
+                                            0.126868814f,  0.100422367f,  0.120673232f, 0.119634502f};
+  const float t = ptx::rcp_approx(fmaf(fabsf(x), kRate, 1)), bell = ptx::ex2_approx(-0.5f * kLog2E * x * x);
+  float sum = kTerms[0];
+#pragma unroll
+  for (int i = 1; i < 8; ++i) sum = fmaf(sum, t, kTerms[i]);
+  const float tail = sum * t * bell, share = x < 0 ? tail : 1 - tail;
+  return {x * share, fmaf(x * float(kNormalPeak), bell, share)};
+}
+
 template <class Real, bool kBackward>
 __device__ __forceinline__ void gate(const GeneralGateParams &params, Tile tile) {
   constexpr int N = kAnyVecSize<Real>;
@@ -67,9 +80,11 @@ __device__ __forceinline__ void gate(const GeneralGateParams &params, Tile tile)
     with_activation(p.gating.activation, [&](Activation known) {
 #pragma unroll
       for (int j = 0; j < N; ++j) {
-        const Real slope = activation_slope<kExact>(known, limited(p.gating, gates[j]), Real(p.gating.alpha));
+        const Real x = limited(p.gating, gates[j]), alpha = p.gating.alpha;
+        const bool is_fitted = !kExact && known == Activation::Gelu;
+        const Real slope = is_fitted ? gelu_and_slope(x).y : activation_slope<kExact>(known, x, alpha);
         if (kBackward) slopes[j] = gates[j] > p.gating.limit ? 0 : slope;
-        gates[j] = gate_factor<kExact>(p.gating, known, gates[j]);
+        gates[j] = is_fitted ? gelu_and_slope(x).x : activate<kExact>(known, x, alpha);
       }
     });
     const auto other_factor = [&](int j) { return p.layout == Up::Absent ? 1 : up_factor(p.gating, ups[j]); };

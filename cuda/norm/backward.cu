@@ -20,9 +20,10 @@ enum class Kind { Rms, GatedRms, Layer };
 template <class Real>
 constexpr DType kRealType = sizeof(Real) == 8 ? DType::F64 : DType::F32;
 
-template <class Real, Kind kKind, class T = void>
+template <class T, Kind kKind>
 __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
-  using Group = RowGroup<Real, T>;
+  using Real = RealOf<T>;
+  using Group = RowGroup<T>;
   using Loaded = typename Group::Loaded;
   using Values = typename Group::Values;
   constexpr bool kLayer = kKind == Kind::Layer;
@@ -48,30 +49,54 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
       Group::Any::store(kRealType<Real>, p.partials, offset, count, totals);
     }
   };
+
+  // Where registers allow, a head's inputs are loaded while the one before is worked on.
+  constexpr bool kLoadsAhead = Group::kIsTyped && kKind != Kind::GatedRms;
+  struct Inputs {
+    Loaded x, grad;
+    Real mean, rstd;
+  } inputs;
+  const auto load_inputs = [&](int64_t index, int64_t number) {
+    const bool exists = group.exists(index);
+    const auto chunk = group.chunk(Head(norm, index), exists, number);
+    const auto statistic = [&](const uint8_t *all) {
+      return kLayer && exists ? reinterpret_cast<const Real *>(all)[index] : 0;
+    };
+    return Inputs{chunk.load(norm.x), chunk.load(g.grad_y), statistic(g.mean), statistic(g.rstd)};
+  };
   grid_dependency_sync(pdl);
+  if (kLoadsAhead) inputs = load_inputs(group.index, 0);
 
   group.for_each_head([&](int64_t index) {
     const Head head(norm, index);
     const bool exists = group.exists(index);
-    if constexpr (kKind == Kind::Layer) group.prefetch_after(index, norm.x, g.grad_y);
-    if constexpr (kKind == Kind::Rms) group.prefetch_after(index, norm.x, g.grad_y, g.grad_sum);
-    if constexpr (kKind == Kind::GatedRms) group.prefetch_after(index, norm.x, g.grad_y, g.grad_sum, norm.gate);
-    const Real mean = kLayer && exists ? reinterpret_cast<const Real *>(g.mean)[index] : 0;
-    Real scale = kLayer && exists ? reinterpret_cast<const Real *>(g.rstd)[index] : 0;
+    const int64_t loading = kLoadsAhead ? index + p.groups.count : index;
+    group.prefetch_after(loading, norm.x, g.grad_y);
+    if (has_sum) group.prefetch_after(index, g.grad_sum);
+    if (is_gated) group.prefetch_after(index, norm.gate);
+    Real scale = 0;
     // Of u * x, and of x^2 or for LayerNorm of u.
     Real means[2] = {};
 
     for (int64_t turn = 1 - group.chunks; turn < group.chunks; ++turn) {
       // Load. LayerNorm's x is normalized at once, and RMSNorm's only after the reduction.
       const auto chunk = group.chunk(head, exists, llabs(turn));
-      const Loaded x_bits = chunk.load(norm.x), grad_bits = chunk.load(g.grad_y);
+      if (!kLoadsAhead) inputs = load_inputs(index, llabs(turn));
       const Loaded gate_bits = is_gated ? chunk.load(norm.gate) : Loaded{}, weights = chunk.load_weight(norm.weight);
       const Loaded early_sum_bits = Group::kIsTyped && has_sum ? chunk.load(g.grad_sum) : Loaded{};
       Values x, grad, u, grad_gate;
       group.factors(norm.weight, weights, u);
-      group.widen(norm.x, x_bits, x);
-      group.widen(g.grad_y, grad_bits, grad);
-      if (kLayer) group.for_each([&](int i, int j) { x[i][j] = (x[i][j] - mean) * scale; });
+      group.widen(norm.x, inputs.x, x);
+      group.widen(g.grad_y, inputs.grad, grad);
+      if constexpr (kLayer) {
+        scale = inputs.rstd;
+        group.for_each([&](int i, int j) {
+          x[i][j] = (x[i][j] - inputs.mean) * scale;
+          if (turn < 0) return;
+          sums[0][i][j] = fma(grad[i][j], x[i][j], sums[0][i][j]);
+          sums[1][i][j] += grad[i][j];
+        });
+      }
       if (is_gated) {
         group.widen(norm.gate, gate_bits, grad_gate);
         group.for_each([&](int i, int j) {
@@ -81,6 +106,7 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
         });
       }
       group.for_each([&](int i, int j) { u[i][j] *= grad[i][j]; });
+      if (kLoadsAhead) inputs = load_inputs(loading, 0);
 
       // The head's sums.
       if (turn <= 0) {
@@ -96,12 +122,11 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
         if (!kLayer && exists) scale = group.reciprocal_rms(means[1]);
       }
 
-      // The columns' sums, and the gradients, which take u's place.
+      // RMSNorm's sums of columns, and the gradients, which take u's place.
       const Real shift = kLayer ? means[1] : 0, product = kLayer ? means[0] : means[0] * scale;
       group.for_each([&](int i, int j) {
         const Real n = kLayer ? x[i][j] : x[i][j] * scale;
-        sums[0][i][j] = fma(grad[i][j], n, sums[0][i][j]);
-        if constexpr (kLayer) sums[1][i][j] += grad[i][j];
+        if (!kLayer) sums[0][i][j] = fma(grad[i][j], n, sums[0][i][j]);
         u[i][j] = scale * fma(-n, product, kLayer ? u[i][j] - shift : u[i][j]);
       });
       if (has_sum) {
@@ -123,7 +148,7 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
 // A block adds up TOTAL_COLS columns of the weight's partial sums, or along y of the bias's.
 template <class Real>
 __device__ __forceinline__ void total(const BackwardParams &p, Tile tile) {
-  constexpr int kSlices = TOTAL_THREADS / TOTAL_COLS;
+  constexpr int kSlices = TOTAL_THREADS / TOTAL_COLS, kBatch = 16;
   __shared__ Real warp_sums[TOTAL_THREADS / 32][TOTAL_COLS];
   const Operand &out = tile.y == 0 ? p.gradients.grad_weight : p.gradients.grad_bias;
   const int64_t cols = p.gradients.norm.cols, col = tile.x * TOTAL_COLS + threadIdx.x % TOTAL_COLS;
@@ -131,8 +156,13 @@ __device__ __forceinline__ void total(const BackwardParams &p, Tile tile) {
   const int parts = col < cols ? p.groups.count : 0;
   grid_dependency_sync(tile.pdl);
   Real sum = 0;
-#pragma unroll 8
-  for (int part = threadIdx.x / TOTAL_COLS; part < parts; part += kSlices) sum += partials[part * cols];
+  for (int top = threadIdx.x / TOTAL_COLS; top < parts; top += kBatch * kSlices) {
+    Real batch[kBatch];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) batch[i] = top + i * kSlices < parts ? partials[(top + i * kSlices) * cols] : 0;
+#pragma unroll
+    for (const Real value : batch) sum += value;
+  }
 #pragma unroll
   for (int offset = TOTAL_COLS; offset < 32; offset *= 2) sum += shfl_xor(sum, offset);
   if (threadIdx.x % 32 < TOTAL_COLS) warp_sums[threadIdx.x / 32][threadIdx.x % 32] = sum;
@@ -144,11 +174,8 @@ __device__ __forceinline__ void total(const BackwardParams &p, Tile tile) {
   AnyVec<Real>::store(out.dtype, out.base, col, 1, totals);
 }
 
-// A kernel named for a 16-bit type is only for that, and one named for f32 takes any type but f64.
-#define MXP_DEFINE(T, name, kind)                                                               \
-  MXP_KERNEL(name##_##T, BackwardParams, MAX_ROW_THREADS, 1) {                                  \
-    backward<RealOf<T>, Kind::kind, std::conditional_t<sizeof(T) == 2, T, void>>(p, first.pdl); \
-  }
+#define MXP_DEFINE(T, name, kind) \
+  MXP_KERNEL(name##_##T, BackwardParams, MAX_ROW_THREADS, 1) { backward<T, Kind::kind>(p, first.pdl); }
 MXP_FOR_FLOATS(MXP_DEFINE, plain, Rms)
 MXP_FOR_FLOATS(MXP_DEFINE, gated, GatedRms)
 MXP_FOR_FLOATS(MXP_DEFINE, layer, Layer)

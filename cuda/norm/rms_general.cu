@@ -12,9 +12,10 @@
 
 namespace mxp {
 
-template <class Real>
+template <class T>
 __device__ __forceinline__ void normalize(const RowGroups &groups, const RmsParams &p, bool pdl) {
-  using Group = RowGroup<Real>;
+  using Real = RealOf<T>;
+  using Group = RowGroup<T>;
   using Loaded = typename Group::Loaded;
   const Norm &norm = p.norm;
   Group group{norm, groups};
@@ -38,15 +39,15 @@ __device__ __forceinline__ void normalize(const RowGroups &groups, const RmsPara
     };
 
     // A branch of one chunk is measured below, where it is loaded anyway.
-    if (p.branch_weight.base && groups.chunks > 1) {
-      for (int64_t number = 0; number < groups.chunks; ++number) {
+    if (p.branch_weight.base && group.chunks > 1) {
+      for (int64_t number = 0; number < group.chunks; ++number) {
         group.widen(norm.x, group.chunk(head, group.exists(index), number).load(norm.x), values);
         add_squares();
       }
       branch_scale = finish_squares();
     }
 
-    for (int64_t turn = 1 - groups.chunks; turn < groups.chunks; ++turn) {
+    for (int64_t turn = 1 - group.chunks; turn < group.chunks; ++turn) {
       const auto chunk = group.chunk(head, group.exists(index), llabs(turn));
       const bool adds = p.residual.base && turn <= 0;
       const Operand &source = p.residual.base && turn > 0 ? p.sum : norm.x;
@@ -58,7 +59,7 @@ __device__ __forceinline__ void normalize(const RowGroups &groups, const RmsPara
         group.widen(source, loaded, values);
         if (p.branch_weight.base) {
           const Loaded weights = chunk.load_weight(p.branch_weight);
-          if (groups.chunks == 1) {
+          if (group.chunks == 1) {
             add_squares();
             branch_scale = finish_squares();
           }
@@ -92,7 +93,9 @@ __device__ __forceinline__ void normalize(const RowGroups &groups, const RmsPara
   });
 }
 
-MXP_KERNEL(rms_f32, RmsGroupParams, 640, 1) { normalize<f32>(p.groups, p.rms, first.pdl); }
-MXP_KERNEL(rms_f64, RmsGroupParams, MAX_ROW_THREADS, 1) { normalize<f64>(p.groups, p.rms, first.pdl); }
+#define MXP_DEFINE(T, name) \
+  MXP_KERNEL(name##_##T, RmsGroupParams, MAX_ROW_THREADS, 1) { normalize<T>(p.groups, p.rms, first.pdl); }
+MXP_FOR_FLOATS(MXP_DEFINE, rms)
+MXP_DEFINE(f64, rms)
 
 }  // namespace mxp

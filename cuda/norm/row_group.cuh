@@ -10,11 +10,12 @@
 
 namespace mxp {
 
-// Types are only known at run time, unless T is given. Every operand then has that 16-bit type, and a head is one chunk
-// of whole, aligned vectors.
-template <class Real, class T = void>
+// With a 16-bit T, every operand has that type, and a head is one chunk of whole, aligned vectors. With f32 each
+// operand has any type but f64, which is only known at run time.
+template <class T>
 struct RowGroup {
-  static constexpr bool kIsTyped = !std::is_void_v<T>;
+  using Real = RealOf<T>;
+  static constexpr bool kIsTyped = sizeof(T) == 2;
   static constexpr int N = kAnyVecSize<Real>;
   using Any = AnyVec<Real>;
   using Values = Real[GROUP_VECS][N];
@@ -75,7 +76,6 @@ struct RowGroup {
   // The first of the block's groups, and this one.
   const int first = blockIdx.x * (blockDim.x / groups.lanes), index = first + threadIdx.x / groups.lanes;
   const int64_t chunks = kIsTyped ? 1 : groups.chunks;
-  const Real inverse_cols = 1 / static_cast<Real>(norm.cols);
   int reductions = 0;
 
   static __device__ __forceinline__ DType type_of(const Operand &operand) {
@@ -171,7 +171,7 @@ struct RowGroup {
       add_lanes(groups.lanes);
     }
 #pragma unroll
-    for (Real &value : values) value *= inverse_cols;
+    for (Real &value : values) value *= static_cast<Real>(groups.inverse_cols);
   }
 
   __device__ __forceinline__ Real reciprocal_rms(Real mean_square) const {

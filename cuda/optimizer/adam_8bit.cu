@@ -2,7 +2,7 @@
 // is table[code] * absmax, with an absmax for each block of 256. The parameter moves by the moments before they are
 // rounded.
 //
-// A CTA takes a tile, a warp a block, and a thread eight adjacent values.
+// A CTA takes a long tile. In each of its tiles a warp takes a block, and a thread eight adjacent values.
 //
 // Bound by memory bandwidth and by instruction issue about equally.
 
@@ -95,43 +95,44 @@ MXP_KERNEL(step, ByteList, OPTIMIZER_THREADS, 4) {
   const MomentTables &tables = *reinterpret_cast<const MomentTables *>(storage);
   const Place place(p, blockIdx.x);
   const Tensor &t = p.tensors[place.index];
-  const int start = place.tile * OPTIMIZER_TILE + kValues * threadIdx.x, count = t.count - start;
-  const int block = start / MOMENT_BLOCK;
-  const bool has_block = block * MOMENT_BLOCK < t.count;
-  float *m_absmax = p.absmax[place.index].m + block, *v_absmax = p.absmax[place.index].v + block;
   grid_dependency_sync(first.pdl);
-
-  // Load.
-  const Any grad = Any::load(DType{t.grad_dtype}, t.grad, start, count);
-  const Any param = Any::load(DType{t.param_dtype}, t.param, start, count);
-  const Codes m_codes = Codes::load(t.m + start, count), v_codes = Codes::load(t.v + start, count);
-  const float old_m_absmax = has_block ? *m_absmax : 0, old_v_absmax = has_block ? *v_absmax : 0;
   storage[threadIdx.x] = reinterpret_cast<const uint4 *>(&kMomentTables)[threadIdx.x];
   const Step step{p.settings};
-  const AdamRule rule{step, DType::U8};
+  const AdamRule<false> rule{step, DType::U8};
   __syncthreads();
-  if (step.is_skipped || !has_block) return;
+  if (step.is_skipped) return;
 
-  // Update. Past the tensor's end m must be 0, which its code 0 is not.
-  float g[kValues], w[kValues], m[kValues], v[kValues], u[kValues];
-  grad.widen(DType{t.grad_dtype}, g);
-  param.widen(DType{t.param_dtype}, w);
-  tables.m.decode(m_codes, old_m_absmax, m);
-  tables.v.decode(v_codes, old_v_absmax, v);
-  if (count < kValues) {
-#pragma unroll
-    for (int j = 0; j < kValues; ++j) m[j] = j < count ? m[j] : 0;
-  }
-  rule.update(g, w, m, v, u);
-#pragma unroll
-  for (int j = 0; j < kValues; ++j) w[j] -= step.lr * u[j];
+  for_each_tile(t, place, [&](Place tile) {
+    // Load.
+    const int start = tile.start<kValues>(0), count = t.count - start, block = start / MOMENT_BLOCK;
+    if (block * MOMENT_BLOCK >= t.count) return;
+    float *m_absmax = p.absmax[tile.index].m + block, *v_absmax = p.absmax[tile.index].v + block;
+    const Any grad = Any::load(DType{t.grad_dtype}, t.grad, start, count);
+    const Any param = Any::load(DType{t.param_dtype}, t.param, start, count);
+    const Codes m_codes = Codes::load(t.m + start, count), v_codes = Codes::load(t.v + start, count);
+    const float old_m_absmax = *m_absmax, old_v_absmax = *v_absmax;
 
-  // Round and store.
-  if (p.settings.stochastic && DType{t.param_dtype} == DType::BF16)
-    Noise<kValues>(step, place.index, start).round(w, Noise<kValues>::kParam);
-  store_param(t, start, w);
-  tables.m.store(m, t.m + start, count, m_absmax);
-  tables.v.store(v, t.v + start, count, v_absmax);
+    // Update. Past the tensor's end m must be 0, which its code 0 is not.
+    float g[kValues], w[kValues], m[kValues], v[kValues], u[kValues];
+    grad.widen(DType{t.grad_dtype}, g);
+    param.widen(DType{t.param_dtype}, w);
+    tables.m.decode(m_codes, old_m_absmax, m);
+    tables.v.decode(v_codes, old_v_absmax, v);
+    if (count < kValues) {
+#pragma unroll
+      for (int j = 0; j < kValues; ++j) m[j] = j < count ? m[j] : 0;
+    }
+    rule.update(g, w, m, v, u);
+#pragma unroll
+    for (int j = 0; j < kValues; ++j) w[j] -= step.lr * u[j];
+
+    // Round and store.
+    if (p.settings.stochastic && DType{t.param_dtype} == DType::BF16)
+      Noise<kValues>(step, tile.index, start).round(w, Noise<kValues>::kParam);
+    store_param(t, start, w);
+    tables.m.store(m, t.m + start, count, m_absmax);
+    tables.v.store(v, t.v + start, count, v_absmax);
+  });
 }
 
 }  // namespace mxp

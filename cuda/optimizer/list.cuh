@@ -29,11 +29,34 @@ struct Place {
     tile = list_tile - (index > 0 ? list.end_tiles[index - 1] : 0);
   }
 
-  // Where this thread's vector i starts.
+  // Where this thread's vector i of N values starts.
+  template <int N = 4>
   __device__ __forceinline__ int start(int i) const {
-    return tile * OPTIMIZER_TILE + 4 * (i * OPTIMIZER_THREADS + threadIdx.x);
+    return tile * OPTIMIZER_TILE + N * (i * OPTIMIZER_THREADS + threadIdx.x);
   }
 };
+
+// In a list of long tiles, calls visit(place) for each tile of this block's. Each is fetched into L2 during the one
+// before.
+template <class Visit>
+__device__ __forceinline__ void for_each_tile(const Tensor &t, Place place, Visit visit) {
+  constexpr int kTiles = LONG_TILE / OPTIMIZER_TILE;
+  const int end = min((place.tile + 1) * LONG_TILE, t.count);
+  const auto prefetch = [&](const uint8_t *base, uint8_t dtype, int first) {
+    const int64_t size = DType{dtype} == DType::U8 ? 1 : element_size<f32>(DType{dtype});
+    if (base) ptx::prefetch_l2_range(base + first * size, base + min(first + OPTIMIZER_TILE, end) * size);
+  };
+#pragma unroll 1
+  for (place.tile *= kTiles; place.tile * OPTIMIZER_TILE < end; ++place.tile) {
+    if (const int next = (place.tile + 1) * OPTIMIZER_TILE; threadIdx.x == 0 && next < end) {
+      prefetch(t.grad, t.grad_dtype, next);
+      prefetch(t.param, t.param_dtype, next);
+      prefetch(t.m, t.moment_dtype, next);
+      prefetch(t.v, t.moment_dtype, next);
+    }
+    visit(place);
+  }
+}
 
 __device__ __forceinline__ float value_of(const Scalar &scalar) { return scalar.at ? *scalar.at : scalar.value; }
 

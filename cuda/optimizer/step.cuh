@@ -36,6 +36,9 @@ struct Step {
 //
 // Adam first adds weight_decay * p to g, and AdamW adds it to u. Where v may have underflowed, the square root is
 // raised towards the corrected |m|, as far as what was lost could account for.
+//
+// The root and the quotient are the special-function unit's, good to a few ulps, unless kExact.
+template <bool kExact>
 struct AdamRule {
   const Step &step;
   const DType moment_dtype;
@@ -54,9 +57,9 @@ struct AdamRule {
       m[j] = s.betas[0] * m[j] + s.gain * g[j];
       v[j] = s.betas[1] * v[j] + (1 - s.betas[1]) * g[j] * g[j];
       const float mean = m[j] * corrections[0];
-      float rms = sqrtf(v[j] * corrections[1]);
+      float rms = kExact ? sqrtf(v[j] * corrections[1]) : ptx::rcp_approx(rsqrtf(v[j] * corrections[1]));
       if (rms < lost_rms) rms = fmaxf(rms, fminf(fabsf(mean), lost_rms));
-      u[j] += mean / (rms + s.eps);
+      u[j] += kExact ? mean / (rms + s.eps) : mean * ptx::rcp_approx(rms + s.eps);
     }
   }
 };

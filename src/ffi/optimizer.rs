@@ -325,7 +325,7 @@ growing!(mxp_lamb_args, oldest_size = 144);
 /// `bias_correction` and `grad_averaging` are set. `step` is 1.
 ///
 /// # Workspace
-/// Gives the workspace that `mxp_lamb` needs for its norms: about a byte for each thousand parameters.
+/// Gives the workspace that `mxp_lamb` needs for its norms: about a byte for each 500 parameters.
 impl Arguments for mxp_lamb_args {
     type Operation = Step;
 

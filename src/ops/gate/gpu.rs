@@ -19,7 +19,7 @@ unsafe fn launch_general(
 ) -> Result<()> {
     let mut grid = rows.forward.walk.plan(if dtype == DType::F64 { 8 } else { 2 }, false);
     // With few blocks latency counts, so a thread's vectors go to blocks of their own.
-    if grid.tiles[0] < 2 * queue.device().multiprocessors || std::env::var_os("SPLIT").is_some() {
+    if grid.tiles[0] < 2 * queue.device().multiprocessors {
         grid.tiles[1] = VECS_PER_THREAD.into();
     }
     queue.launch(variants.of(dtype.real())?, grid, &GeneralGateParams { rows, dtype })

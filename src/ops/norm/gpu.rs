@@ -16,6 +16,17 @@ impl RowGroups {
     fn grid(&self) -> Grid {
         Grid::new([ceil_div(self.count, self.in_a_block()), 1, 1], self.threads())
     }
+
+    /// The type in a kernel's name: a 16-bit one if the kernel for that alone will do, and otherwise the arithmetic's.
+    fn kernel_type(&self, norm: &Norm, others: &[Operand]) -> DType {
+        let dtype = norm.x.dtype;
+        let suits = |of: &Operand| {
+            let is_aligned = of.base.addr().is_multiple_of(16) && (of.stride | of.head_stride | norm.cols) % 8 == 0;
+            !of.is_present() || (of.dtype == dtype && is_aligned)
+        };
+        let all_suit = [norm.x, norm.weight, norm.gate].iter().chain(others).all(suits);
+        if self.chunks == 1 && all_suit { dtype } else { dtype.real() }
+    }
 }
 
 /// # Safety
@@ -30,20 +41,13 @@ pub unsafe fn rms(queue: &Queue, rms: RmsParams) -> Result<()> {
         return queue.launch(rms::RMS.of(y.dtype)?, grid, &RmsWalkParams { walk, rms });
     }
     let groups = RowGroups::plan(&norm, queue.device());
-    queue.launch(rms_general::RMS.of(y.dtype.real())?, groups.grid(), &RmsGroupParams { groups, rms })
+    let kernel = rms_general::RMS.of(groups.kernel_type(&norm, &[residual, sum, branch_weight, y]))?;
+    queue.launch(kernel, groups.grid(), &RmsGroupParams { groups, rms })
 }
 
 impl Gradients {
-    /// The type in the kernel's name: a 16-bit one if the kernel for that alone will do, and otherwise the arithmetic's.
     fn kernel_type(&self, groups: &RowGroups) -> DType {
-        let Self { norm, grad_y, grad_sum, grad_x, grad_residual, grad_gate, .. } = *self;
-        let dtype = norm.x.dtype;
-        let suits = |of: &Operand| {
-            let is_aligned = of.base.addr() % 16 == 0 && (of.stride | of.head_stride | norm.cols) % 8 == 0;
-            !of.is_present() || (of.dtype == dtype && is_aligned)
-        };
-        let operands = [norm.x, norm.weight, norm.gate, grad_y, grad_sum, grad_x, grad_residual, grad_gate];
-        if groups.chunks == 1 && operands.iter().all(suits) { dtype } else { dtype.real() }
+        groups.kernel_type(&self.norm, &[self.grad_y, self.grad_sum, self.grad_x, self.grad_residual, self.grad_gate])
     }
 }
 
@@ -123,6 +127,7 @@ pub unsafe fn layer_backward(queue: &Queue, [x, y]: [DType; 2], p: LayerParams) 
             queue.launch(layer::COLUMNS.of((x, y))?, Grid::new([strips, 1, 1], COLUMN_THREADS), &p)?;
         }
     }
+    let groups = RowGroups::plan(&gradients.norm, queue.device());
     let rest = BackwardParams { groups, gradients, partials: null_mut(), stored_rows: gradients.norm.rows };
     if gradients.grad_x.is_present() { queue.launch(kernel, groups.grid(), &rest) } else { Ok(()) }
 }

@@ -12,7 +12,7 @@ pub const GROUP_VECS: i32 = 2;
 pub const SHORT_ROW_THREADS: i32 = 128;
 /// A block of the kernel that adds up the partial sums takes this many columns.
 pub const TOTAL_COLS: i32 = 8;
-pub const TOTAL_THREADS: i32 = 512;
+pub const TOTAL_THREADS: i32 = 256;
 
 /// Rows of heads of adjacent elements, or NULL. Strides count elements, and a weight's are 0.
 #[repr(C)]
@@ -65,6 +65,7 @@ pub struct RmsWalkParams {
 pub struct RowGroups {
     pub count: i64,
     pub chunks: i64,
+    pub inverse_cols: f64,
     /// A power of two up to 32, or the whole block.
     pub lanes: i32,
 }

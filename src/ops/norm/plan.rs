@@ -12,16 +12,18 @@ const RESIDENT_THREADS: i64 = 512;
 const CPU_PARTS: i64 = 64;
 
 impl RowGroups {
-    /// As many groups as run at once, or as there are heads. A group's threads depend only on a head's length.
+    /// The fewest groups that finish in as few turns as those that run at once. A group's threads depend only on a head's length.
     pub fn plan(norm: &Norm, device: &Device) -> Self {
         let per_lane = i64::from(GROUP_VECS) * if norm.x.dtype == DType::F64 { 2 } else { 8 };
         let wanted = ceil_div(norm.cols, per_lane).max(1);
         let chunks = ceil_div(wanted, MAX_ROW_THREADS.into());
         let lanes = ceil_div(wanted, chunks) as u32;
         let lanes = if lanes <= 32 { lanes.next_power_of_two() } else { lanes.next_multiple_of(32) } as i32;
-        let one = Self { count: 1, chunks, lanes };
+        let one = Self { count: 1, chunks, inverse_cols: 1.0 / norm.cols as f64, lanes };
         let blocks = RESIDENT_THREADS / i64::from(one.threads()) * device.multiprocessors;
-        Self { count: (blocks * one.in_a_block()).min(norm.rows * norm.heads), ..one }
+        let heads = norm.rows * norm.heads;
+        let turns = ceil_div(heads, blocks * one.in_a_block()).max(1);
+        Self { count: ceil_div(heads, turns), ..one }
     }
 
     pub fn threads(&self) -> i32 {

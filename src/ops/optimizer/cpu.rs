@@ -146,7 +146,7 @@ impl Batch {
 /// # Safety
 /// As for [`step`].
 unsafe fn find_ratios(rule: Rule, entries: &[Entry], settings: &Settings) -> Result<()> {
-    let tiles = entries.iter().flat_map(|entry| entry.pieces(LAMB_TILE.into())).enumerate();
+    let tiles = entries.iter().flat_map(|entry| entry.pieces(LONG_TILE.into())).enumerate();
     for_each_task(tiles, settings, |(index, tile), s| {
         let mut sums = [0.0; 2];
         for batch in Batch::all(rule, tile, s) {

@@ -1,6 +1,6 @@
 //! One tensor of an optimizer's list.
 
-use super::params::{Absmax, LAMB_TILE, MOMENT_BLOCK, Span};
+use super::params::{Absmax, LONG_TILE, MOMENT_BLOCK, Span};
 use crate::base::extent::{self, ceil_div};
 use crate::base::{DType, Result};
 use crate::call::Buffer;
@@ -98,7 +98,7 @@ pub(super) fn spans(entries: &[Entry]) -> impl Iterator<Item = Span> {
     let mut end = 0;
     entries.iter().flat_map(move |entry| {
         let first = end;
-        end += ceil_div(entry.count, LAMB_TILE.into());
+        end += ceil_div(entry.count, LONG_TILE.into());
         std::iter::repeat_n(Span { first, end }, ceil_div(entry.count, MAX_PIECE) as usize)
     })
 }

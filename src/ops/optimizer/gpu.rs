@@ -119,7 +119,7 @@ impl<'a> Launcher<'a> {
             let list = ByteList {
                 settings: Settings { first_piece, ..self.settings },
                 count: part.len() as i32,
-                end_tiles: end_tiles(part, OPTIMIZER_TILE),
+                end_tiles: end_tiles(part, LONG_TILE),
                 tensors: padded(part, tensor),
                 absmax: padded(part, |piece| piece.absmax),
             };
@@ -131,7 +131,7 @@ impl<'a> Launcher<'a> {
     /// Likewise.
     unsafe fn find_ratios(&mut self) -> Result<()> {
         let mut part = heap::with_capacity(self.part.capacity(), "pieces of tensors")?;
-        self.launch((&MEASURE_SHORT, &MEASURE_LONG), LAMB_TILE, i32::MAX)?;
+        self.launch((&MEASURE_SHORT, &MEASURE_LONG), LONG_TILE, i32::MAX)?;
         for_each_part(spans(self.entries), (&mut part, LONG_LIST), |part, first| {
             let (partials, ratios) = (self.settings.partials, self.settings.ratios.add(first as usize));
             let list = RatioList { partials, ratios, spans: padded(part, |&span| span) };
@@ -147,8 +147,10 @@ pub unsafe fn step(queue: &Queue, rule: Rule, entries: &[Entry], settings: Setti
     if !settings.ratios.is_null() {
         launcher.find_ratios()?;
     }
-    let kernels = if rule == Rule::Sgd { (&SGD_SHORT, &SGD_LONG) } else { (&ADAM_SHORT, &ADAM_LONG) };
-    launcher.launch(kernels, OPTIMIZER_TILE, i32::MAX)?;
+    match rule {
+        Rule::Sgd => launcher.launch((&SGD_SHORT, &SGD_LONG), LONG_TILE, i32::MAX)?,
+        _ => launcher.launch((&ADAM_SHORT, &ADAM_LONG), OPTIMIZER_TILE, i32::MAX)?,
+    };
     launcher.launch_8bit()?;
     if settings.steps_taken.is_null() { Ok(()) } else { queue.launch(&COUNT_STEP, Grid::new([1; 3], 1), &settings) }
 }

@@ -94,7 +94,7 @@ impl Step {
 
     /// The bytes of LAMB's partial sums and of its ratios, which follow them in the workspace.
     fn lamb_bytes(&self) -> Option<[i64; 2]> {
-        let bytes = || [16 * count_pieces(&self.1, LAMB_TILE.into()), 4 * count_pieces(&self.1, MAX_PIECE)];
+        let bytes = || [16 * count_pieces(&self.1, LONG_TILE.into()), 4 * count_pieces(&self.1, MAX_PIECE)];
         (self.0 == Rule::Lamb { adapts: true }).then(bytes)
     }
 

@@ -13,8 +13,8 @@ pub const LONG_LIST: usize = 560;
 pub const BYTE_LIST: usize = 128;
 /// The 8-bit moments that share an absmax.
 pub const MOMENT_BLOCK: i32 = 256;
-/// The values behind one of LAMB's partial sums.
-pub const LAMB_TILE: i32 = 16384;
+/// A block's values where it takes several tiles in turn: for SGD, for 8-bit moments, and for a partial sum of LAMB's.
+pub const LONG_TILE: i32 = 8192;
 /// The most partial sums that a launch of the norm leaves.
 pub const NORM_BLOCKS: i32 = 1024;
 /// Half the smallest f16 above zero, and half the smallest bf16. What is less, added to a second moment, is lost.
