@@ -64,7 +64,7 @@ __device__ __forceinline__ void gate(const GeneralGateParams &params, Tile tile)
     const Any gate_vec = Any::load(type, gate, at * spread, gate_count);
     const Any up_vec = Any::load(type, up, at * spread, up_count);
     const Any grad_vec = kBackward ? Any::load(type, out, at, count) : Any{};
-    Real gates[N], ups[N], slopes[N];
+    Real gates[N], ups[N];
     const auto permute = [&](auto source) {
       Real both[2 * N];
 #pragma unroll
@@ -76,35 +76,41 @@ __device__ __forceinline__ void gate(const GeneralGateParams &params, Tile tile)
     up_vec.widen(type, ups);
     if (is_interleaved) permute([](int j) { return j % N * 2 + j / N; });
 
-    // Activate.
-    with_activation(p.gating.activation, [&](Activation known) {
+    // Clamp. The gradients start as the output's.
+    Real gate_grads[N], up_grads[N];
+    grad_vec.widen(type, gate_grads);
+#pragma unroll
+    for (int j = 0; j < N; ++j) up_grads[j] = gate_grads[j];
+    if (isfinite(p.gating.limit)) {
 #pragma unroll
       for (int j = 0; j < N; ++j) {
-        const Real x = limited(p.gating, gates[j]), alpha = p.gating.alpha;
-        const bool is_fitted = !kExact && known == Activation::Gelu;
+        if (gates[j] > p.gating.limit) gate_grads[j] = 0;
+        if (fabs(ups[j]) > p.gating.limit) up_grads[j] = 0;
+        gates[j] = limited(p.gating, gates[j]);
+        ups[j] = -limited(p.gating, -limited(p.gating, ups[j]));
+      }
+    }
+
+    // Activate and multiply. The results take their inputs' registers.
+    const Real alpha = p.gating.alpha, offset = p.layout == Up::Absent ? 1 : p.gating.offset;
+    with_activation(p.gating.activation, [&](Activation known) {
+      const bool is_fitted = !kExact && known == Activation::Gelu;
+#pragma unroll
+      for (int j = 0; j < N; ++j) {
+        const Real x = gates[j], factor = ups[j] + offset;
+        const Real value = is_fitted ? gelu_and_slope(x).x : activate<kExact>(known, x, alpha);
         const Real slope = is_fitted ? gelu_and_slope(x).y : activation_slope<kExact>(known, x, alpha);
-        if (kBackward) slopes[j] = gates[j] > p.gating.limit ? 0 : slope;
-        gates[j] = is_fitted ? gelu_and_slope(x).x : activate<kExact>(known, x, alpha);
+        gates[j] = kBackward ? gate_grads[j] * factor * slope : value * factor;
+        ups[j] = up_grads[j] * value;
       }
     });
-    const auto other_factor = [&](int j) { return p.layout == Up::Absent ? 1 : up_factor(p.gating, ups[j]); };
 
-    // Multiply and store. The results take their inputs' registers.
+    // Store.
     if constexpr (kBackward) {
-      Real grads[N];
-      grad_vec.widen(type, grads);
-#pragma unroll
-      for (int j = 0; j < N; ++j) {
-        const Real up_grad = fabs(ups[j]) > p.gating.limit ? 0 : grads[j] * gates[j];
-        gates[j] = grads[j] * other_factor(j) * slopes[j];
-        ups[j] = up_grad;
-      }
       if (is_interleaved) permute([](int j) { return j % 2 * N + j / 2; });
       Any::store(type, grad_gate, at * spread, gate_count, gates);
       Any::store(type, grad_up, at * spread, up_count, ups);
     } else {
-#pragma unroll
-      for (int j = 0; j < N; ++j) gates[j] *= other_factor(j);
       Any::store(type, out, at, count, gates);
     }
   }

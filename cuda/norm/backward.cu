@@ -56,24 +56,24 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
     Loaded x, grad;
     Real mean, rstd;
   } inputs;
-  const auto load_inputs = [&](int64_t index, int64_t number) {
+  const auto load_inputs = [&](int64_t index, Head head, int64_t number) {
     const bool exists = group.exists(index);
-    const auto chunk = group.chunk(Head(norm, index), exists, number);
+    const auto chunk = group.chunk(head, exists, number);
     const auto statistic = [&](const uint8_t *all) {
       return kLayer && exists ? reinterpret_cast<const Real *>(all)[index] : 0;
     };
     return Inputs{chunk.load(norm.x), chunk.load(g.grad_y), statistic(g.mean), statistic(g.rstd)};
   };
   grid_dependency_sync(pdl);
-  if (kLoadsAhead) inputs = load_inputs(group.index, 0);
+  if (kLoadsAhead) inputs = load_inputs(group.index, Head(norm, group.index), 0);
 
   group.for_each_head([&](int64_t index) {
     const Head head(norm, index);
     const bool exists = group.exists(index);
     const int64_t loading = kLoadsAhead ? index + p.groups.count : index;
-    group.prefetch_after(loading, norm.x, g.grad_y);
-    if (has_sum) group.prefetch_after(index, g.grad_sum);
-    if (is_gated) group.prefetch_after(index, norm.gate);
+    if constexpr (kKind == Kind::Layer) group.prefetch_after(loading, norm.x, g.grad_y);
+    if constexpr (kKind == Kind::Rms) group.prefetch_after(loading, norm.x, g.grad_y, g.grad_sum);
+    if constexpr (kKind == Kind::GatedRms) group.prefetch_after(loading, norm.x, g.grad_y, g.grad_sum, norm.gate);
     Real scale = 0;
     // Of u * x, and of x^2 or for LayerNorm of u.
     Real means[2] = {};
@@ -81,7 +81,7 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
     for (int64_t turn = 1 - group.chunks; turn < group.chunks; ++turn) {
       // Load. LayerNorm's x is normalized at once, and RMSNorm's only after the reduction.
       const auto chunk = group.chunk(head, exists, llabs(turn));
-      if (!kLoadsAhead) inputs = load_inputs(index, llabs(turn));
+      if (!kLoadsAhead) inputs = load_inputs(index, head, llabs(turn));
       const Loaded gate_bits = is_gated ? chunk.load(norm.gate) : Loaded{}, weights = chunk.load_weight(norm.weight);
       const Loaded early_sum_bits = Group::kIsTyped && has_sum ? chunk.load(g.grad_sum) : Loaded{};
       Values x, grad, u, grad_gate;
@@ -106,7 +106,7 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
         });
       }
       group.for_each([&](int i, int j) { u[i][j] *= grad[i][j]; });
-      if (kLoadsAhead) inputs = load_inputs(loading, 0);
+      if (kLoadsAhead) inputs = load_inputs(loading, Head(norm, loading), 0);
 
       // The head's sums.
       if (turn <= 0) {
@@ -145,29 +145,29 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
   if (p.partials && group.chunks == 1) flush_sums(group.chunk(Head(norm, 0), group.exists(group.index), 0), true);
 }
 
-// A block adds up TOTAL_COLS columns of the weight's partial sums, or along y of the bias's.
+// A block adds up a strip of columns of the weight's partial sums, or along y of the bias's.
 template <class Real>
-__device__ __forceinline__ void total(const BackwardParams &p, Tile tile) {
-  constexpr int kSlices = TOTAL_THREADS / TOTAL_COLS, kBatch = 16;
-  __shared__ Real warp_sums[TOTAL_THREADS / 32][TOTAL_COLS];
-  const Operand &out = tile.y == 0 ? p.gradients.grad_weight : p.gradients.grad_bias;
-  const int64_t cols = p.gradients.norm.cols, col = tile.x * TOTAL_COLS + threadIdx.x % TOTAL_COLS;
-  const Real *partials = reinterpret_cast<const Real *>(p.partials) + tile.y * p.groups.count * cols + col;
-  const int parts = col < cols ? p.groups.count : 0;
+__device__ __forceinline__ void total(const TotalParams &p, Tile tile) {
+  constexpr int kBatch = 18;
+  __shared__ Real warp_sums[TOTAL_THREADS / 32][32];
+  const Operand &out = p.outputs[tile.y];
+  const int slices = TOTAL_THREADS / p.strip;
+  const int64_t col = tile.x * p.strip + (threadIdx.x & (p.strip - 1));
+  const Real *partials = reinterpret_cast<const Real *>(p.partials) + tile.y * p.parts * p.cols + col;
+  const int parts = col < p.cols ? p.parts : 0;
   grid_dependency_sync(tile.pdl);
   Real sum = 0;
-  for (int top = threadIdx.x / TOTAL_COLS; top < parts; top += kBatch * kSlices) {
+  for (int top = threadIdx.x / p.strip; top < parts; top += kBatch * slices) {
     Real batch[kBatch];
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) batch[i] = top + i * kSlices < parts ? partials[(top + i * kSlices) * cols] : 0;
+    for (int i = 0; i < kBatch; ++i) batch[i] = top + i * slices < parts ? partials[(top + i * slices) * p.cols] : 0;
 #pragma unroll
     for (const Real value : batch) sum += value;
   }
-#pragma unroll
-  for (int offset = TOTAL_COLS; offset < 32; offset *= 2) sum += shfl_xor(sum, offset);
-  if (threadIdx.x % 32 < TOTAL_COLS) warp_sums[threadIdx.x / 32][threadIdx.x % 32] = sum;
+  for (int offset = p.strip; offset < 32; offset *= 2) sum += shfl_xor(sum, offset);
+  warp_sums[threadIdx.x / 32][threadIdx.x % 32] = sum;
   __syncthreads();
-  if (threadIdx.x >= TOTAL_COLS || col >= cols || !out.base) return;
+  if (threadIdx.x >= p.strip || col >= p.cols || !out.base) return;
   Real totals[kAnyVecSize<Real>] = {};
 #pragma unroll
   for (const auto &sums : warp_sums) totals[0] += sums[threadIdx.x];
@@ -181,7 +181,7 @@ MXP_FOR_FLOATS(MXP_DEFINE, gated, GatedRms)
 MXP_FOR_FLOATS(MXP_DEFINE, layer, Layer)
 MXP_DEFINE(f64, gated, GatedRms)
 MXP_DEFINE(f64, layer, Layer)
-MXP_KERNEL(total_f32, BackwardParams, TOTAL_THREADS, 1) { total<f32>(p, this_tile(first)); }
-MXP_KERNEL(total_f64, BackwardParams, TOTAL_THREADS, 1) { total<f64>(p, this_tile(first)); }
+MXP_KERNEL(total_f32, TotalParams, TOTAL_THREADS, 2) { total<f32>(p, this_tile(first)); }
+MXP_KERNEL(total_f64, TotalParams, TOTAL_THREADS, 1) { total<f64>(p, this_tile(first)); }
 
 }  // namespace mxp

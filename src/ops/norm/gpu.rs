@@ -56,9 +56,13 @@ impl Gradients {
 /// # Safety
 /// The backward kernel has been launched with `p`.
 unsafe fn total(queue: &Queue, p: &BackwardParams, sums: i64) -> Result<()> {
-    let norm = p.gradients.norm;
-    let grid = Grid::new([ceil_div(norm.cols, TOTAL_COLS.into()), sums, 1], TOTAL_THREADS);
-    queue.launch(backward::TOTAL.of(norm.x.dtype.real())?, grid, p)
+    let Gradients { norm: Norm { cols, x, .. }, grad_weight, grad_bias, .. } = p.gradients;
+    // Short heads leave many more partial sums, and narrow strips spread those over more blocks.
+    let strip = if cols > 1024 { 32 } else { 4 };
+    let params =
+        TotalParams { partials: p.partials, parts: p.groups.count, cols, outputs: [grad_weight, grad_bias], strip };
+    let grid = Grid::new([ceil_div(cols, strip.into()), sums, 1], TOTAL_THREADS);
+    queue.launch(backward::TOTAL.of(x.dtype.real())?, grid, &params)
 }
 
 /// # Safety

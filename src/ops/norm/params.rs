@@ -10,9 +10,8 @@ pub const COLUMN_THREADS: i32 = 256;
 /// In the kernels that work by [`RowGroups`]: a thread's vectors of one chunk, and the threads of a block of short rows.
 pub const GROUP_VECS: i32 = 2;
 pub const SHORT_ROW_THREADS: i32 = 128;
-/// A block of the kernel that adds up the partial sums takes this many columns.
-pub const TOTAL_COLS: i32 = 8;
-pub const TOTAL_THREADS: i32 = 256;
+/// Of the kernel that adds up the partial sums.
+pub const TOTAL_THREADS: i32 = 512;
 
 /// Rows of heads of adjacent elements, or NULL. Strides count elements, and a weight's are 0.
 #[repr(C)]
@@ -103,6 +102,17 @@ pub struct BackwardParams {
     pub partials: *mut u8,
     /// In LayerNorm, later rows get no `grad_x`.
     pub stored_rows: i64,
+}
+
+/// `partials` is `[outputs, parts, cols]`. A block takes `strip` columns, a power of two up to 32.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct TotalParams {
+    pub partials: *const u8,
+    pub parts: i64,
+    pub cols: i64,
+    pub outputs: [Operand; 2],
+    pub strip: i32,
 }
 
 /// Forward, `y` and the statistics are written. Backward they are read, `y` is its gradient, and `beta` is not used.
