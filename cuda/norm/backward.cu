@@ -6,7 +6,8 @@
 // activation'(z).
 //
 // norm/row_group.cuh has the layout. A thread always has the same columns, so it keeps their sums in registers, or in
-// its group's row of `partials` if a head has several chunks. A second kernel adds up those rows in a fixed order.
+// its group's row of `partials` if a head has several chunks, in which case LayerNorm asks for none. A second kernel
+// adds up those rows in a fixed order.
 //
 // Bound by memory bandwidth.
 
@@ -83,7 +84,7 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
       const auto chunk = group.chunk(head, exists, llabs(turn));
       if (!kLoadsAhead) inputs = load_inputs(index, head, llabs(turn));
       const Loaded gate_bits = is_gated ? chunk.load(norm.gate) : Loaded{}, weights = chunk.load_weight(norm.weight);
-      const Loaded early_sum_bits = Group::kIsTyped && has_sum ? chunk.load(g.grad_sum) : Loaded{};
+      const Loaded early_sum_bits = kLoadsAhead && has_sum ? chunk.load(g.grad_sum) : Loaded{};
       Values x, grad, u, grad_gate;
       group.factors(norm.weight, weights, u);
       group.widen(norm.x, inputs.x, x);
@@ -92,7 +93,6 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
         scale = inputs.rstd;
         group.for_each([&](int i, int j) {
           x[i][j] = (x[i][j] - inputs.mean) * scale;
-          if (turn < 0) return;
           sums[0][i][j] = fma(grad[i][j], x[i][j], sums[0][i][j]);
           sums[1][i][j] += grad[i][j];
         });
@@ -130,7 +130,7 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
         u[i][j] = scale * fma(-n, product, kLayer ? u[i][j] - shift : u[i][j]);
       });
       if (has_sum) {
-        group.widen(g.grad_sum, Group::kIsTyped ? early_sum_bits : chunk.load(g.grad_sum), grad);
+        group.widen(g.grad_sum, kLoadsAhead ? early_sum_bits : chunk.load(g.grad_sum), grad);
         group.for_each([&](int i, int j) { u[i][j] += grad[i][j]; });
       }
       if (g.grad_x.base && (!kLayer || index < p.stored_rows)) chunk.store(g.grad_x, u);
@@ -139,7 +139,7 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
         group.for_each([&](int i, int j) { grad_gate[i][j] *= scale; });
         chunk.store(g.grad_gate, grad_gate);
       }
-      if (p.partials && group.chunks > 1) flush_sums(chunk, index == group.index);
+      if (!kLayer && p.partials && group.chunks > 1) flush_sums(chunk, index == group.index);
     }
   });
   if (p.partials && group.chunks == 1) flush_sums(group.chunk(Head(norm, 0), group.exists(group.index), 0), true);

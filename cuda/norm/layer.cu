@@ -1,5 +1,5 @@
-// LayerNorm, y = (x - mean) * rstd * gamma + beta, and the gradients of gamma and beta where backward.cu has no room
-// for its partial sums:
+// LayerNorm, y = (x - mean) * rstd * gamma + beta, and the gradients of gamma and beta where backward.cu does not
+// take them:
 //
 //     dgamma = sum over rows of dy * (x - mean) * rstd        dbeta = sum over rows of dy
 //

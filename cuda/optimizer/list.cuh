@@ -37,18 +37,24 @@ struct Place {
 };
 
 // In a list of long tiles, calls visit(place) for each tile of this block's. Each is fetched into L2 during the one
-// before.
+// before, unless tiles are so large that L2 would not keep them, and that their own loads saturate memory.
 template <class Visit>
 __device__ __forceinline__ void for_each_tile(const Tensor &t, Place place, Visit visit) {
-  constexpr int kTiles = LONG_TILE / OPTIMIZER_TILE;
+  constexpr int kTiles = LONG_TILE / OPTIMIZER_TILE, kMostBytesPerValue = 10;
   const int end = min((place.tile + 1) * LONG_TILE, t.count);
+  const auto size_of = [](const uint8_t *base, uint8_t dtype) {
+    return !base ? 0 : DType{dtype} == DType::U8 ? 1 : element_size<f32>(DType{dtype});
+  };
+  const int bytes = size_of(t.grad, t.grad_dtype) + size_of(t.param, t.param_dtype) + size_of(t.m, t.moment_dtype) +
+                    size_of(t.v, t.moment_dtype);
+  const bool prefetches = threadIdx.x == 0 && bytes <= kMostBytesPerValue;
   const auto prefetch = [&](const uint8_t *base, uint8_t dtype, int first) {
-    const int64_t size = DType{dtype} == DType::U8 ? 1 : element_size<f32>(DType{dtype});
-    if (base) ptx::prefetch_l2_range(base + first * size, base + min(first + OPTIMIZER_TILE, end) * size);
+    const int64_t size = size_of(base, dtype);
+    ptx::prefetch_l2_range(base + first * size, base + min(first + OPTIMIZER_TILE, end) * size);
   };
 #pragma unroll 1
   for (place.tile *= kTiles; place.tile * OPTIMIZER_TILE < end; ++place.tile) {
-    if (const int next = (place.tile + 1) * OPTIMIZER_TILE; threadIdx.x == 0 && next < end) {
+    if (const int next = (place.tile + 1) * OPTIMIZER_TILE; prefetches && next < end) {
       prefetch(t.grad, t.grad_dtype, next);
       prefetch(t.param, t.param_dtype, next);
       prefetch(t.m, t.moment_dtype, next);

@@ -23,20 +23,24 @@ fn heads_of(g: &mut Draw, name: &'static str, dtype: mxp_dtype, a: &mxp_rms_norm
     g.tensor(name, dtype, length, [a.rows, heads])
 }
 
-/// What both directions read.
-fn rms_norm_inputs(g: &mut Draw) -> mxp_rms_norm_args {
+fn has_sum(a: &mxp_rms_norm_args) -> bool {
+    !a.residual.is_null() || !a.sum.is_null()
+}
+
+/// What both directions read. Of x, the residual and the sum, the backward pass has only the last.
+fn rms_norm_inputs(g: &mut Draw, is_forward: bool) -> mxp_rms_norm_args {
     let ((rows, cols), dtype) = (shape(g), g.tag(NUMBERS));
     let mut a = mxp_rms_norm_args { dtype, rows, cols, eps: g.float(1e-5).into(), solver: g.solver(), ..g.blank() };
     let wide = if dtype == MXP_DTYPE_F64 { dtype } else { F32 };
     [a.weight_dtype, a.residual_dtype] = [(); 2].map(|()| g.pick(&[dtype, wide]));
-    let has_heads = g.chance(0.3);
-    if has_heads {
+    if g.chance(0.3) {
         (a.cols, a.heads, a.head_dim) = (0, g.count(5), g.width(300, 8));
     } else if g.chance(0.5) {
-        (a.residual, a.residual_stride) = g.rows("residual", a.residual_dtype, rows, cols);
         (a.sum, a.sum_stride) = g.maybe(|g| g.rows("sum", a.residual_dtype, rows, cols));
+        (a.residual, a.residual_stride) =
+            g.given(is_forward || a.sum.is_null(), |g| g.rows("residual", a.residual_dtype, rows, cols));
     }
-    (a.x, [a.x_stride, a.x_head_stride]) = heads_of(g, "x", dtype, &a);
+    (a.x, [a.x_stride, a.x_head_stride]) = g.given(is_forward || !has_sum(&a), |g| heads_of(g, "x", dtype, &a));
     (a.gate, [a.gate_stride, a.gate_head_stride]) = g.given(0.3, |g| heads_of(g, "gate", dtype, &a));
     a.gate_activation = g.tag(&[0, MXP_ACTIVATION_SILU, MXP_ACTIVATION_SIGMOID]);
     a.weight = g.maybe(|g| g.array("weight", a.weight_dtype, a.cols.max(a.head_dim)));
@@ -45,20 +49,20 @@ fn rms_norm_inputs(g: &mut Draw) -> mxp_rms_norm_args {
 }
 
 pub fn rms_norm(g: &mut Draw) -> *mut mxp_rms_norm_args {
-    let mut a = rms_norm_inputs(g);
+    let mut a = rms_norm_inputs(g, true);
     (a.y, [a.y_stride, a.y_head_stride]) = heads_of(g, "y", a.dtype, &a);
     a.branch_weight = g.given(!a.residual.is_null(), |g| g.maybe(|g| g.array("branch_weight", a.weight_dtype, a.cols)));
     g.host(a)
 }
 
 pub fn rms_norm_backward(g: &mut Draw) -> *mut mxp_rms_norm_backward_args {
-    let (a, mut b) = (rms_norm_inputs(g), g.blank::<mxp_rms_norm_backward_args>());
+    let (a, mut b) = (rms_norm_inputs(g, false), g.blank::<mxp_rms_norm_backward_args>());
     (b.grad_y, [b.grad_y_stride, b.grad_y_head_stride]) = heads_of(g, "grad_y", a.dtype, &a);
     (b.grad_x, [b.grad_x_stride, b.grad_x_head_stride]) = heads_of(g, "grad_x", a.dtype, &a);
     (b.grad_gate, [b.grad_gate_stride, b.grad_gate_head_stride]) =
         g.given(!a.gate.is_null(), |g| g.maybe(|g| heads_of(g, "grad_gate", a.dtype, &a)));
     [(b.grad_sum, b.grad_sum_stride), (b.grad_residual, b.grad_residual_stride)] = ["grad_sum", "grad_residual"]
-        .map(|name| g.given(!a.residual.is_null(), |g| g.maybe(|g| g.rows(name, a.residual_dtype, a.rows, a.cols))));
+        .map(|name| g.given(has_sum(&a), |g| g.maybe(|g| g.rows(name, a.residual_dtype, a.rows, a.cols))));
     b.grad_weight = g.maybe(|g| g.array("grad_weight", a.weight_dtype, a.cols.max(a.head_dim)));
     b.forward = g.host(a);
     with_workspace!(g, b)
@@ -182,21 +186,22 @@ pub fn combine(g: &mut Draw) -> *mut mxp_combine_args {
     g.host(a)
 }
 
-/// A list, its length and its element's size. Without `whole` it has only gradients.
-fn tensors(g: &mut Draw, whole: bool, byte_moments: f64) -> (*const mxp_adam_tensor, i64, usize) {
+/// A list, its length and its element's size. It has this many `moments`, or with None only gradients.
+fn tensors(g: &mut Draw, moments: Option<usize>, byte_moments: f64) -> (*const mxp_adam_tensor, i64, usize) {
     let (mut tensors, count) = ([g.blank::<mxp_adam_tensor>(); 9], g.pick(&[1, 1, 2, 3, 9]));
     for t in &mut tensors[..count] {
         (t.count, t.param_dtype) = (g.width(20_000, 8), g.tag(FLOATS));
         [t.grad_dtype, t.moment_dtype] = [(); 2].map(|()| g.tag(&[t.param_dtype, F32]));
         t.grad = g.array("grad", t.grad_dtype, t.count);
-        if whole {
+        if let Some(moments) = moments {
             t.param = g.array("param", t.param_dtype, t.count);
             if g.chance(byte_moments) {
                 t.moment_dtype = MXP_DTYPE_U8;
                 [t.m_absmax, t.v_absmax] =
                     ["m_absmax", "v_absmax"].map(|name| g.array(name, F32, blocks(t.count, 256)));
             }
-            [t.m, t.v] = ["m", "v"].map(|name| g.array(name, t.moment_dtype, t.count));
+            [t.m, t.v] = [("m", 1), ("v", 2)]
+                .map(|(name, needs)| g.given(moments >= needs, |g| g.array(name, t.moment_dtype, t.count)));
             t.copy_dtype = g.tag(&FLOATS[1..]);
             t.copy = g.given(t.param_dtype == F32, |g| g.maybe(|g| g.array("copy", t.copy_dtype, t.count)));
         }
@@ -207,10 +212,10 @@ fn tensors(g: &mut Draw, whole: bool, byte_moments: f64) -> (*const mxp_adam_ten
 
 /// An optimizer's arguments, with the fields that all have.
 macro_rules! step_args {
-    ($g:ident, $name:ident, $byte_moments:expr) => {{
+    ($g:ident, $name:ident, $moments:expr, $byte_moments:expr) => {{
         let mut a =
             $name { decay: $g.tag(&[MXP_DECAY_COUPLED, MXP_DECAY_DECOUPLED]), step: $g.count(1000), ..$g.blank() };
-        (a.tensors, a.tensor_count, a.tensor_size) = tensors($g, true, $byte_moments);
+        (a.tensors, a.tensor_count, a.tensor_size) = tensors($g, Some($moments), $byte_moments);
         [a.weight_decay, a.lr] = [0.1, 1e-2].map(|value| $g.float(value));
         [a.lr_in_stream, a.grad_scale] = ["lr_in_stream", "grad_scale"].map(|name| $g.scalar(name, 1));
         let taken = $g.number(3);
@@ -222,20 +227,20 @@ macro_rules! step_args {
 }
 
 pub fn adam(g: &mut Draw) -> *mut mxp_adam_args {
-    let mut a = step_args!(g, mxp_adam_args, 0.3);
+    let mut a = step_args!(g, mxp_adam_args, 2, 0.3);
     [a.beta1, a.beta2, a.eps] = [0.9, 0.99, 1e-8].map(|value| g.float(value));
     g.host(a)
 }
 
 pub fn sgd(g: &mut Draw) -> *mut mxp_sgd_args {
-    let mut a = step_args!(g, mxp_sgd_args, 0.0);
-    [a.momentum, a.dampening] = [0.9, 0.1].map(|value| g.maybe(|g| g.float(value)));
+    let [momentum, dampening] = [0.9, 0.1].map(|value| g.maybe(|g| g.float(value)));
+    let mut a = mxp_sgd_args { momentum, dampening, ..step_args!(g, mxp_sgd_args, usize::from(momentum != 0.0), 0.0) };
     a.nesterov = g.given(a.momentum > 0.0 && a.dampening == 0.0, Draw::flag);
     g.host(a)
 }
 
 pub fn lamb(g: &mut Draw) -> *mut mxp_lamb_args {
-    let mut a = step_args!(g, mxp_lamb_args, 0.0);
+    let mut a = step_args!(g, mxp_lamb_args, 2, 0.0);
     [a.beta1, a.beta2, a.eps] = [0.9, 0.99, 1e-6].map(|value| g.float(value));
     [a.bias_correction, a.grad_averaging, a.always_adapt] = [(); 3].map(|()| g.flag());
     with_workspace!(g, a)
@@ -243,7 +248,7 @@ pub fn lamb(g: &mut Draw) -> *mut mxp_lamb_args {
 
 pub fn grad_norm(g: &mut Draw) -> *mut mxp_grad_norm_args {
     let mut a = mxp_grad_norm_args { solver: g.solver(), ..g.blank() };
-    (a.tensors, a.tensor_count, a.tensor_size) = tensors(g, false, 0.0);
+    (a.tensors, a.tensor_count, a.tensor_size) = tensors(g, None, 0.0);
     (a.max_norm, a.loss_scale) = (g.scalar("max_norm", 0), g.scalar("loss_scale", 1));
     (a.norm, a.grad_scale) = (g.array("norm", F32, 1), g.maybe(|g| g.array("grad_scale", F32, 1)));
     a.skip = g.maybe(|g| g.array("skip", I32, 1));

@@ -12,6 +12,9 @@ use std::ptr::null_mut;
 
 include_kernels!("norm");
 
+/// With fewer, LayerNorm's kernel that goes down the columns is done before a third launch would be.
+const FEWEST_ROWS_FOR_ONE_PASS: i64 = 1536;
+
 impl RowGroups {
     fn grid(&self) -> Grid {
         Grid::new([ceil_div(self.count, self.in_a_block()), 1, 1], self.threads())
@@ -114,12 +117,14 @@ pub unsafe fn layer_backward(queue: &Queue, [x, y]: [DType; 2], p: LayerParams) 
     let groups = RowGroups::plan(&norm, queue.device());
     let kernel = backward::LAYER.of(gradients.kernel_type(&groups))?;
     if gradients.grad_weight.is_present() || gradients.grad_bias.is_present() {
-        // The call has no workspace. So that one pass will do, the partial sums borrow the last rows of grad_x, which are
-        // then done again while their inputs are still in L2.
-        let bytes = Workspace::asking_for(2 * groups.count * norm.part_bytes());
-        let stored_rows = norm.rows - ceil_div(bytes, norm.cols * x.size());
+        // The call has no workspace. So that one pass will do, the partial sums borrow up to half of grad_x: its last
+        // rows, which are then done again while their inputs are still in L2.
         let is_free = gradients.grad_x.is_present() && p.grad_x.base != p.y.base && p.grad_x.stride == norm.cols;
-        if is_free && stored_rows > 0 {
+        if is_free && groups.chunks == 1 && norm.rows >= FEWEST_ROWS_FOR_ONE_PASS {
+            let rows_of_a_group = 2 * x.real().size() / x.size();
+            let groups = RowGroups { count: groups.count.min(norm.rows / 2 / rows_of_a_group), ..groups };
+            let bytes = Workspace::asking_for(2 * groups.count * norm.part_bytes());
+            let stored_rows = norm.rows - ceil_div(bytes, norm.cols * x.size());
             let rest = p.gradients([x, y], stored_rows);
             let partials = Workspace::new(rest.grad_x.base, bytes as usize).aligned();
             let all = BackwardParams { groups, gradients, partials, stored_rows };
