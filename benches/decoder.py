@@ -107,28 +107,29 @@ def gate(activation: str, names: str) -> Any:
 
 def norms_and_gates() -> Cases:
     rows, heads = (ROWS, COLS), (ROWS, HEADS, DIM)
-    for case, size, *arguments in (
+    for case, size, shape, names, residual in (
         ("rms_norm f32 residual", 12, rows, "x y", "f32"),
-        ("rms_norm by head", 4, heads, "x y"),
-        ("rms_norm by head, gated", 6, heads, "x y gate"),
+        ("rms_norm by head", 4, heads, "x y", ""),
+        ("rms_norm by head, gated", 6, heads, "x y gate", ""),
     ):
-        yield case, against(general("rms_norm", size * VALUES, partial(rms_norm, *arguments)))
+        yield case, against(general("rms_norm", size * VALUES, partial(rms_norm, shape, names, residual)))
 
-    def rms_norm_backward(shape: tuple[int, ...], inputs: str, gradients: str, residual: str = "") -> Any:
+    def rms_norm_backward(shape: tuple[int, ...], inputs: str, gradients: str, residual: str) -> Any:
         fields = operands(f"grad_y grad_x {gradients}", shape) | {"grad_weight": randn(shape[-1])}
         return raw.struct("rms_norm_backward_args", forward=rms_norm(shape, inputs, residual), **fields)
 
-    for case, size, *arguments in (
-        ("", 6, rows, "x", ""),
+    for case, size, shape, names, gradients, residual in (
+        ("", 6, rows, "x", "", ""),
         (" with residual", 8, rows, "x", "grad_sum", "bf16"),
-        (" by head, gated", 10, heads, "x gate", "grad_gate"),
+        (" by head, gated", 10, heads, "x gate", "grad_gate", ""),
     ):
-        ours = general("rms_norm_backward", size * VALUES, partial(rms_norm_backward, *arguments), wants_workspace=True)
+        make_args = partial(rms_norm_backward, shape, names, gradients, residual)
+        ours = general("rms_norm_backward", size * VALUES, make_args, wants_workspace=True)
         yield f"rms_norm_backward{case}", against(ours)
 
     def gate_backward(activation: str) -> Any:
-        gradients = operands("grad_out grad_gate grad_up", rows)
-        return raw.struct("gate_backward_args", forward=gate(activation, "gate up"), **gradients)
+        fields = operands("grad_out grad_gate grad_up", rows)
+        return raw.struct("gate_backward_args", forward=gate(activation, "gate up"), **fields)
 
     for name in ("gelu_tanh", "gelu"):
         yield f"gate {name}", against(general("gate", 6 * VALUES, partial(gate, name, "gate up out")))

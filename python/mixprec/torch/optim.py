@@ -32,7 +32,7 @@ def _in_memory_order(tensor: Tensor, param: Tensor) -> Tensor:
     return tensor.permute(sorted(range(param.dim()), key=param.stride, reverse=True))
 
 
-class _Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
+class _Optimizer(torch.optim.Optimizer):
     def __init__(self, params: ParamsT, **defaults: Any) -> None:
         for name in ("lr", "eps", "weight_decay", "momentum"):
             if not defaults.get(name, 0) >= 0:
@@ -48,7 +48,7 @@ class _Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
     def _run(self, group: _Dict, **arguments: Any) -> None:
         raise NotImplementedError
 
-    @torch.no_grad()  # type: ignore[untyped-decorator]
+    @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with torch.enable_grad():
             loss = None if closure is None else closure()
