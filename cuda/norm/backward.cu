@@ -1,0 +1,187 @@
+// The gradients of RMSNorm and LayerNorm in one pass. With n the normalized x, r its rsqrt, and u = dy * weight:
+//
+//     dx = r * (u - mean(u) - n * mean(u * n)) + dsum        dweight = sum over heads of dy * n        dbias = of dy
+//
+// RMSNorm has no mean(u), and finds r again. With a gate z, dy is dy * activation(z), and dz = dy * n * weight *
+// activation'(z).
+//
+// norm/row_group.cuh has the layout. A thread always has the same columns, so it keeps their sums in registers, or in
+// its group's row of `partials` if a head has several chunks, in which case LayerNorm asks for none. A second kernel
+// adds up those rows in a fixed order.
+//
+// Bound by memory bandwidth.
+
+#include "norm/row_group.cuh"
+#include "tile/activation.cuh"
+
+namespace mxp {
+
+enum class Kind { Rms, GatedRms, Layer };
+
+template <class Real>
+constexpr DType kRealType = sizeof(Real) == 8 ? DType::F64 : DType::F32;
+
+template <class T, Kind kKind>
+__device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
+  using Real = RealOf<T>;
+  using Group = RowGroup<T>;
+  using Loaded = typename Group::Loaded;
+  using Values = typename Group::Values;
+  constexpr bool kLayer = kKind == Kind::Layer;
+  const Gradients &g = p.gradients;
+  const Norm &norm = g.norm;
+  const bool is_gated = kKind == Kind::GatedRms && norm.gate.base, has_sum = !kLayer && g.grad_sum.base;
+  Group group{norm, p.groups};
+
+  // The sums for the weight, and those for the bias, which lie after all groups' of the first kind.
+  Values sums[1 + kLayer] = {};
+  const auto flush_sums = [&](const typename Group::Chunk &chunk, bool is_first) {
+#pragma unroll
+    for (int at = 0; at < (1 + kLayer) * GROUP_VECS; ++at) {
+      const int which = at / GROUP_VECS, i = at % GROUP_VECS, count = chunk.count - i * chunk.step;
+      const int64_t offset = (which * p.groups.count + group.index) * norm.cols + chunk.col + i * chunk.step;
+      Real totals[Group::N];
+      Group::Any::load(kRealType<Real>, p.partials, offset, is_first ? 0 : count).widen(kRealType<Real>, totals);
+#pragma unroll
+      for (int j = 0; j < Group::N; ++j) {
+        totals[j] += sums[which][i][j];
+        sums[which][i][j] = 0;
+      }
+      Group::Any::store(kRealType<Real>, p.partials, offset, count, totals);
+    }
+  };
+
+  // Where registers allow, a head's inputs are loaded while the one before is worked on.
+  constexpr bool kLoadsAhead = Group::kIsTyped && kKind != Kind::GatedRms;
+  struct Inputs {
+    Loaded x, grad;
+    Real mean, rstd;
+  } inputs;
+  const auto load_inputs = [&](int64_t index, Head head, int64_t number) {
+    const bool exists = group.exists(index);
+    const auto chunk = group.chunk(head, exists, number);
+    const auto statistic = [&](const uint8_t *all) {
+      return kLayer && exists ? reinterpret_cast<const Real *>(all)[index] : 0;
+    };
+    return Inputs{chunk.load(norm.x), chunk.load(g.grad_y), statistic(g.mean), statistic(g.rstd)};
+  };
+  grid_dependency_sync(pdl);
+  if (kLoadsAhead) inputs = load_inputs(group.index, Head(norm, group.index), 0);
+
+  group.for_each_head([&](int64_t index) {
+    const Head head(norm, index);
+    const bool exists = group.exists(index);
+    const int64_t loading = kLoadsAhead ? index + p.groups.count : index;
+    if constexpr (kKind == Kind::Layer) group.prefetch_after(loading, norm.x, g.grad_y);
+    if constexpr (kKind == Kind::Rms) group.prefetch_after(loading, norm.x, g.grad_y, g.grad_sum);
+    if constexpr (kKind == Kind::GatedRms) group.prefetch_after(loading, norm.x, g.grad_y, g.grad_sum, norm.gate);
+    Real scale = 0;
+    // Of u * x, and of x^2 or for LayerNorm of u.
+    Real means[2] = {};
+
+    for (int64_t turn = 1 - group.chunks; turn < group.chunks; ++turn) {
+      // Load. LayerNorm's x is normalized at once, and RMSNorm's only after the reduction.
+      const auto chunk = group.chunk(head, exists, llabs(turn));
+      if (!kLoadsAhead) inputs = load_inputs(index, head, llabs(turn));
+      const Loaded gate_bits = is_gated ? chunk.load(norm.gate) : Loaded{}, weights = chunk.load_weight(norm.weight);
+      const Loaded early_sum_bits = kLoadsAhead && has_sum ? chunk.load(g.grad_sum) : Loaded{};
+      Values x, grad, u, grad_gate;
+      group.factors(norm.weight, weights, u);
+      group.widen(norm.x, inputs.x, x);
+      group.widen(g.grad_y, inputs.grad, grad);
+      if constexpr (kLayer) {
+        scale = inputs.rstd;
+        group.for_each([&](int i, int j) {
+          x[i][j] = (x[i][j] - inputs.mean) * scale;
+          sums[0][i][j] = fma(grad[i][j], x[i][j], sums[0][i][j]);
+          sums[1][i][j] += grad[i][j];
+        });
+      }
+      if (is_gated) {
+        group.widen(norm.gate, gate_bits, grad_gate);
+        group.for_each([&](int i, int j) {
+          const Real z = grad_gate[i][j], s = logistic<sizeof(Real) == 8>(z);
+          grad_gate[i][j] = grad[i][j] * u[i][j] * x[i][j] * s * (norm.silu ? fma(z, 1 - s, Real{1}) : 1 - s);
+          grad[i][j] *= norm.silu ? z * s : s;
+        });
+      }
+      group.for_each([&](int i, int j) { u[i][j] *= grad[i][j]; });
+      if (kLoadsAhead) inputs = load_inputs(loading, Head(norm, loading), 0);
+
+      // The head's sums.
+      if (turn <= 0) {
+        group.for_each([&](int i, int j) {
+          means[0] = fma(u[i][j], x[i][j], means[0]);
+          means[1] = kLayer ? means[1] + u[i][j] : fma(x[i][j], x[i][j], means[1]);
+        });
+      }
+      if (turn < 0) continue;
+      if (turn == 0) {
+        group.average(means);
+        // A head that does not exist must add nothing to the columns' sums, even with no eps.
+        if (!kLayer && exists) scale = group.reciprocal_rms(means[1]);
+      }
+
+      // RMSNorm's sums of columns, and the gradients, which take u's place.
+      const Real shift = kLayer ? means[1] : 0, product = kLayer ? means[0] : means[0] * scale;
+      group.for_each([&](int i, int j) {
+        const Real n = kLayer ? x[i][j] : x[i][j] * scale;
+        if (!kLayer) sums[0][i][j] = fma(grad[i][j], n, sums[0][i][j]);
+        u[i][j] = scale * fma(-n, product, kLayer ? u[i][j] - shift : u[i][j]);
+      });
+      if (has_sum) {
+        group.widen(g.grad_sum, kLoadsAhead ? early_sum_bits : chunk.load(g.grad_sum), grad);
+        group.for_each([&](int i, int j) { u[i][j] += grad[i][j]; });
+      }
+      if (g.grad_x.base && (!kLayer || index < p.stored_rows)) chunk.store(g.grad_x, u);
+      if (!kLayer && g.grad_residual.base) chunk.store(g.grad_residual, u);
+      if (is_gated && g.grad_gate.base) {
+        group.for_each([&](int i, int j) { grad_gate[i][j] *= scale; });
+        chunk.store(g.grad_gate, grad_gate);
+      }
+      if (!kLayer && p.partials && group.chunks > 1) flush_sums(chunk, index == group.index);
+    }
+  });
+  if (p.partials && group.chunks == 1) flush_sums(group.chunk(Head(norm, 0), group.exists(group.index), 0), true);
+}
+
+// A block adds up a strip of columns of the weight's partial sums, or along y of the bias's.
+template <class Real>
+__device__ __forceinline__ void total(const TotalParams &p, Tile tile) {
+  constexpr int kBatch = 18;
+  __shared__ Real warp_sums[TOTAL_THREADS / 32][32];
+  const Operand &out = p.outputs[tile.y];
+  const int slices = TOTAL_THREADS / p.strip;
+  const int64_t col = tile.x * p.strip + (threadIdx.x & (p.strip - 1));
+  const Real *partials = reinterpret_cast<const Real *>(p.partials) + tile.y * p.parts * p.cols + col;
+  const int parts = col < p.cols ? p.parts : 0;
+  grid_dependency_sync(tile.pdl);
+  Real sum = 0;
+  for (int top = threadIdx.x / p.strip; top < parts; top += kBatch * slices) {
+    Real batch[kBatch];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) batch[i] = top + i * slices < parts ? partials[(top + i * slices) * p.cols] : 0;
+#pragma unroll
+    for (const Real value : batch) sum += value;
+  }
+  for (int offset = p.strip; offset < 32; offset *= 2) sum += shfl_xor(sum, offset);
+  warp_sums[threadIdx.x / 32][threadIdx.x % 32] = sum;
+  __syncthreads();
+  if (threadIdx.x >= p.strip || col >= p.cols || !out.base) return;
+  Real totals[kAnyVecSize<Real>] = {};
+#pragma unroll
+  for (const auto &sums : warp_sums) totals[0] += sums[threadIdx.x];
+  AnyVec<Real>::store(out.dtype, out.base, col, 1, totals);
+}
+
+#define MXP_DEFINE(T, name, kind) \
+  MXP_KERNEL(name##_##T, BackwardParams, MAX_ROW_THREADS, 1) { backward<T, Kind::kind>(p, first.pdl); }
+MXP_FOR_FLOATS(MXP_DEFINE, plain, Rms)
+MXP_FOR_FLOATS(MXP_DEFINE, gated, GatedRms)
+MXP_FOR_FLOATS(MXP_DEFINE, layer, Layer)
+MXP_DEFINE(f64, gated, GatedRms)
+MXP_DEFINE(f64, layer, Layer)
+MXP_KERNEL(total_f32, TotalParams, TOTAL_THREADS, 2) { total<f32>(p, this_tile(first)); }
+MXP_KERNEL(total_f64, TotalParams, TOTAL_THREADS, 1) { total<f64>(p, this_tile(first)); }
+
+}  // namespace mxp
