@@ -116,11 +116,11 @@ impl Struct {
     }
 }
 
-/// `mxp_gate_kind` as `GateKind`. An underscore between digits, or before a lone letter, stays: `Q4_0` and `Q4_K`.
+/// `mxp_gate_kind` as `GateKind`. An underscore between a digit and a lone digit or letter stays: `Q4_0` and `Q4_K`.
 pub fn camel_case(name: &str) -> String {
     let mut result = String::new();
     for word in name.trim_start_matches("mxp_").split('_') {
-        if word.len() == 1 && !result.is_empty() {
+        if word.len() == 1 && result.ends_with(|last: char| last.is_ascii_digit()) {
             result.push('_');
         }
         result += &(word[..1].to_uppercase() + &word[1..]);

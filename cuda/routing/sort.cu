@@ -14,7 +14,7 @@ MXP_KERNEL(sort, SortParams, SORT_THREADS, 1) {
   __shared__ uint32_t earlier[kWarps], own[kWarps];
   const uint32_t expert = this_tile(first).x;
   const uint32_t experts = p.experts;
-  const uint32_t pairs = p.pairs;
+  const uint32_t pairs = p.tokens * p.k;
   const uint32_t warp = threadIdx.x / 32;
   const uint32_t lane = threadIdx.x % 32;
   const uint32_t pairs_per_warp = (pairs + SORT_THREADS - 1) / SORT_THREADS * 32;

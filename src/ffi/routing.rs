@@ -1,7 +1,7 @@
 //! Argmax and expert routing.
 //!
 //! A mixture-of-experts layer is `mxp_route`, `mxp_expert_sort`, `mxp_gather`, a grouped GEMM or quantized matmul, and
-//! `mxp_combine`. The host reads nothing in between. docs/decoder.md lists the types that each takes.
+//! `mxp_combine`. The host reads nothing in between. docs/experts.md goes through it.
 
 use super::arguments::{Arguments, call};
 use super::boundary::guard;
@@ -14,8 +14,8 @@ use super::typed::Of;
 use crate::base::Result;
 use crate::call::Call;
 use crate::call::rows::params::{Rows, Walk};
-use crate::ops::routing::params::{CombineParams, Scoring, SortParams, TopParams};
-use crate::ops::routing::{Combine, Sort, Top};
+use crate::ops::routing::params::{ArgmaxParams, CombineParams, RouteParams, Scoring, SortParams};
+use crate::ops::routing::{Argmax, Combine, Route, Sort};
 use std::ffi::{c_char, c_void};
 
 /// For `mxp_argmax`: each row's largest value and its index. Ties go to the lowest, and NaN is never chosen over a
@@ -41,20 +41,17 @@ growing!(mxp_argmax_args, oldest_size = 72);
 
 /// Finds each row's largest value and its index, as for greedy decoding. No output may overlap anything.
 impl Arguments for mxp_argmax_args {
-    type Operation = Top;
+    type Operation = Argmax;
 
     unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         reserved(self.reserved)?;
-        let params = TopParams {
+        let params = ArgmaxParams {
             walk: Walk::of(self.rows, self.cols),
             x: Rows::new(self.x, self.x_stride),
-            k: 1,
             indices: self.indices,
             values: self.values.cast(),
-            scoring: Scoring::Raw,
-            renormalize: false,
         };
-        Ok((Top(DTYPES.parse("dtype", self.dtype)?, params), call(stream, self.solver)))
+        Ok((Argmax(DTYPES.parse("dtype", self.dtype)?, params), call(stream, self.solver)))
     }
 }
 
@@ -89,7 +86,8 @@ static SCORINGS: Tags<Scoring> = Tags {
     values: &[(MXP_SCORING_SOFTMAX, Scoring::Softmax), (MXP_SCORING_SIGMOID, Scoring::Sigmoid)],
 };
 
-/// For `mxp_route`: each token's k largest logits, largest first, chosen as `mxp_argmax` chooses.
+/// For `mxp_route`: each token's k best experts, best first. They rank by their logits, or with `selection_bias` by their
+/// scores plus that. Ties go to the lowest index, and NaN comes last.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct mxp_route_args {
@@ -111,15 +109,34 @@ pub struct mxp_route_args {
     pub weights: *mut f32,
     /// NULL for the best solver, or the name of one to force.
     pub solver: *const c_char,
+    /// NULL, or for each expert what is added to its score for the choice. It never enters the weights.
+    pub selection_bias: *const f32,
+    /// 0, or the number of equal runs that the experts form, at most 32.
+    pub groups: i64,
+    /// The number of groups, the best ones, from which a token chooses. It is 0 if `groups` is.
+    pub top_groups: i64,
+    /// A group ranks by the sum of this many of its best biased scores: 2 as in DeepSeek-V3, or 1. 0 means 2.
+    pub group_terms: i32,
+    /// Multiplies the weights, last. 0 means 1.
+    pub scale: f32,
+    /// NULL, or as `mxp_expert_sort` would write it from `choices`.
+    pub row_ends: *mut i32,
+    /// NULL, or as `mxp_expert_sort` would write it.
+    pub row_pairs: *mut i32,
+    /// NULL, or as `mxp_expert_sort` would write it.
+    pub row_tokens: *mut i32,
+    /// NULL, or as `mxp_expert_sort` would write it.
+    pub pair_rows: *mut i32,
 }
 growing!(mxp_route_args, oldest_size = 88);
 
-/// Chooses each token's top k experts from a router's logits, and gives their weights. No output may overlap anything.
+/// Chooses each token's top k experts from a router's logits, and gives their weights. It can also sort the
+/// choices by expert. No output may overlap anything.
 ///
 /// # Defaults
 /// `scoring` is `MXP_SCORING_SOFTMAX`.
 impl Arguments for mxp_route_args {
-    type Operation = Top;
+    type Operation = Route;
 
     fn defaults() -> Self {
         Self { scoring: MXP_SCORING_SOFTMAX, ..Self::zeroed() }
@@ -127,16 +144,21 @@ impl Arguments for mxp_route_args {
 
     unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         reserved(self.reserved)?;
-        let params = TopParams {
-            walk: Walk::of(self.tokens, self.experts),
-            x: Rows::new(self.logits, self.logits_stride),
-            k: self.k,
-            indices: self.choices,
-            values: self.weights.cast(),
+        let Self { tokens, experts, k, choices, row_ends, row_pairs, row_tokens, pair_rows, .. } = *self;
+        let params = RouteParams {
+            sort: SortParams { choices, tokens, k, experts, row_ends, row_pairs, row_tokens, pair_rows },
+            logits: Rows::new(self.logits, self.logits_stride),
+            selection_bias: self.selection_bias,
+            weights: self.weights,
+            groups: self.groups,
+            top_groups: self.top_groups,
+            group_terms: if self.group_terms == 0 { 2 } else { self.group_terms },
+            scale: if self.scale == 0.0 { 1.0 } else { self.scale },
+            dtype: DTYPES.parse("dtype", self.dtype)?,
             scoring: SCORINGS.parse("scoring", self.scoring)?,
             renormalize: self.renormalize != 0,
         };
-        Ok((Top(DTYPES.parse("dtype", self.dtype)?, params), call(stream, self.solver)))
+        Ok((Route(params), call(stream, self.solver)))
     }
 }
 
@@ -203,8 +225,8 @@ impl Arguments for mxp_expert_sort_args {
 
     unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         let Self { tokens, experts, k, choices, row_ends, row_pairs, row_tokens, pair_rows, .. } = *self;
-        let params = SortParams { choices, pairs: 0, k, experts, row_ends, row_pairs, row_tokens, pair_rows };
-        Ok((Sort { tokens, params }, call(stream, self.solver)))
+        let params = SortParams { choices: choices.cast_mut(), tokens, k, experts, row_ends, row_pairs, row_tokens, pair_rows };
+        Ok((Sort(params), call(stream, self.solver)))
     }
 }
 

@@ -1,71 +1,89 @@
 //! Choosing and routing on the CPU.
 
-use super::params::{CombineParams, SHIFT_SIGMOID_BELOW, Scoring, SortParams, TopParams};
-use crate::base::Float;
+use super::params::{ArgmaxParams, CombineParams, MAX_GROUPS, RouteParams, SHIFT_SIGMOID_BELOW, Scoring, SortParams};
+use crate::call::logits::{self, below, for_each_widened, index_of, rank};
+use crate::base::{Float, Result};
 use crate::call::rows::{for_each_piece, for_each_row, sum};
 use std::slice;
 
-/// Larger for the value, and then the index, that is to be chosen first.
-fn rank(value: f32, index: usize) -> u64 {
-    let bits = (value + 0.0).to_bits();
-    let order = if value.is_nan() {
-        0
-    } else if bits >> 31 == 1 {
-        !bits
-    } else {
-        bits | 1 << 31
-    };
-    u64::from(order) << 32 | u64::from(!(index as u32))
+/// # Safety
+/// `params` is checked, its buffers are in host memory and cover their extents, and its elements are `T`.
+pub unsafe fn argmax<T: Float>(params: &ArgmaxParams) {
+    for_each_row(params, params.walk.shape(), |p, row| {
+        let x = slice::from_raw_parts(p.x.at::<T>(row), p.walk.cols as usize);
+        let best = index_of(x.iter().enumerate().map(|(i, value)| rank(value.widen(), i)).fold(0, u64::max));
+        *p.indices.add(row as usize) = best as i32;
+        if !p.values.is_null() {
+            *p.values.cast::<T>().add(row as usize) = x[best];
+        }
+    });
 }
 
-/// e^(x - largest). Infinite logits that are equal share their weight.
-fn exp_relative(x: f32, largest: f32) -> f32 {
-    if x == largest { 1.0 } else { libm::expf(x - largest) }
+/// A logit's score, times a factor that keeps it from overflowing or underflowing if none is above `largest`.
+fn relative_score(scoring: Scoring, logit: f32, largest: f32) -> f32 {
+    let shift = if largest < SHIFT_SIGMOID_BELOW { largest } else { 0.0 };
+    match scoring {
+        Scoring::Softmax => libm::expf(below(logit, largest)),
+        Scoring::Sigmoid => 1.0 / (libm::expf(shift) + libm::expf(below(shift, logit))),
+    }
 }
 
-/// sigmoid(x) / e^shift.
-fn shifted_sigmoid(x: f32, shift: f32) -> f32 {
-    1.0 / (libm::expf(shift) + exp_relative(shift, x))
+/// A bit for each of the best groups.
+fn best_groups(p: &RouteParams, biased: &[f32]) -> u32 {
+    let mut ranks = [0; MAX_GROUPS as usize];
+    for (group, scores) in biased.chunks(biased.len() / p.groups as usize).enumerate() {
+        let (mut best, mut second) = (f32::NEG_INFINITY, f32::NEG_INFINITY);
+        for &score in scores.iter().filter(|score| !score.is_nan()) {
+            (best, second) = (best.max(score), second.max(best.min(score)));
+        }
+        ranks[group] = rank(if p.group_terms == 2 && scores.len() > 1 { best + second } else { best }, group);
+    }
+    ranks.sort_unstable();
+    ranks.iter().rev().take(p.top_groups as usize).fold(0, |bits, &rank| bits | 1 << index_of(rank))
+}
+
+/// `logits` and `biased` have room for a value for each expert.
+///
+/// # Safety
+/// As for [`route`].
+unsafe fn route_token(p: &RouteParams, token: usize, [logits, biased]: [&mut [f32]; 2]) {
+    let (k, experts) = (p.sort.k as usize, logits.len());
+    p.dtype.read_all(p.logits.base, token * p.logits.stride as usize, logits);
+    let is_softmax = p.scoring == Scoring::Softmax;
+    let largest = if is_softmax { logits::max(logits) } else { 0.0 };
+    let total = if is_softmax { sum(experts, |i| relative_score(p.scoring, logits[i], largest)) } else { 1.0 };
+    let (is_biased, is_grouped) = (!p.selection_bias.is_null(), p.top_groups < p.groups);
+    for expert in (0..experts).filter(|_| is_biased || is_grouped) {
+        let bias = if is_biased { *p.selection_bias.add(expert) } else { 0.0 };
+        biased[expert] = relative_score(p.scoring, logits[expert], largest) / total + bias;
+    }
+
+    let (allowed, group_size) = if is_grouped { (best_groups(p, biased), experts / p.groups as usize) } else { (1, experts) };
+    let keys = if is_biased { &*biased } else { &*logits };
+    let choices = slice::from_raw_parts_mut(p.sort.choices.add(token * k), k);
+    let mut last = u64::MAX;
+    for choice in choices.iter_mut() {
+        let groups = keys.chunks(group_size).enumerate().filter(|(group, _)| allowed >> group & 1 == 1);
+        let ranks = groups.flat_map(|(group, keys)| keys.iter().zip(group * group_size..).map(|(&key, i)| rank(key, i)));
+        last = ranks.filter(|&rank| rank < last).fold(0, u64::max);
+        *choice = index_of(last) as i32;
+    }
+
+    if p.weights.is_null() {
+        return;
+    }
+    let chosen = |choice: usize| logits[choices[choice] as usize];
+    let largest = if p.renormalize { (0..k).map(chosen).fold(f32::NEG_INFINITY, f32::max) } else { largest };
+    let score = |choice| relative_score(p.scoring, chosen(choice), largest);
+    let total = if p.renormalize { sum(k, score) } else { total };
+    (0..k).for_each(|choice| *p.weights.add(token * k + choice) = score(choice) / total * p.scale);
 }
 
 /// # Safety
-/// `params` is checked, its buffers are in host memory and cover their extents, and its elements are `T`.
-pub unsafe fn top<T: Float>(params: &TopParams) {
-    for_each_row(params, params.walk.shape(), |p, row| {
-        let x = slice::from_raw_parts(p.x.at::<T>(row), p.walk.cols as usize);
-        let k = p.k as usize;
-        let indices = slice::from_raw_parts_mut(p.indices.add(row as usize * k), k);
-        let mut last = u64::MAX;
-        for index in indices.iter_mut() {
-            last = x
-                .iter()
-                .enumerate()
-                .map(|(i, value)| rank(value.widen(), i))
-                .filter(|&rank| rank < last)
-                .fold(0, u64::max);
-            *index = !last as i32;
-        }
-        let chosen = |choice: usize| x[indices[choice] as usize];
-        let score = |value: T| {
-            let largest = chosen(0).widen();
-            let shift = if p.renormalize && largest < SHIFT_SIGMOID_BELOW { largest } else { 0.0 };
-            match p.scoring {
-                Scoring::Softmax => exp_relative(value.widen(), largest),
-                _ => shifted_sigmoid(value.widen(), shift),
-            }
-        };
-        let total = match p.scoring {
-            _ if p.values.is_null() => return,
-            Scoring::Raw => {
-                return (0..k).for_each(|choice| *p.values.cast::<T>().add(row as usize * k + choice) = chosen(choice));
-            }
-            _ if p.renormalize => sum(k, |choice| score(chosen(choice))),
-            Scoring::Softmax => sum(x.len(), |i| score(x[i])),
-            Scoring::Sigmoid => 1.0,
-        };
-        (0..k)
-            .for_each(|choice| *p.values.cast::<f32>().add(row as usize * k + choice) = score(chosen(choice)) / total);
-    });
+/// `params` is checked, and its buffers are in host memory and cover their extents.
+pub unsafe fn route(params: &RouteParams) -> Result<()> {
+    let SortParams { tokens, experts, k, .. } = params.sort;
+    for_each_widened(params, [if k > 0 { tokens } else { 0 }, experts], |p, token, scratch| route_token(p, token as usize, scratch))
 }
 
 /// Each task places a range of experts, which bounds its memory however many there are.
@@ -74,9 +92,9 @@ pub unsafe fn top<T: Float>(params: &TopParams) {
 /// `params` is checked, and its buffers are in host memory and cover their extents.
 pub unsafe fn sort(params: &SortParams) {
     const EXPERTS: usize = 256;
-    let pairs = params.pairs as usize;
+    let pairs = (params.tokens * params.k) as usize;
     let experts = params.experts as usize;
-    for_each_row(params, [(experts / EXPERTS + 1) as i64, params.pairs], |p, task| {
+    for_each_row(params, [(experts / EXPERTS + 1) as i64, pairs as i64], |p, task| {
         let first = task as usize * EXPERTS;
         let mut next = [0; EXPERTS];
         let mut row = 0;

@@ -1,0 +1,185 @@
+// Each token's k best experts and their weights, as docs/experts.md defines them, and for a few tokens their sort too.
+//
+// A warp takes a token, and a lane every 32nd expert. It keeps its first kHeld experts' keys in registers, and works out
+// any others anew for each choice.
+//
+// Bound by latency.
+
+#include "params/routing.h"
+#include "tile/logits.cuh"
+#include "tile/rows.cuh"
+
+namespace mxp {
+
+__device__ __forceinline__ uint32_t warp_max(uint32_t value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_max_sync(kFullMask, value);
+#else
+  for (int offset = 1; offset < 32; offset *= 2) value = max(value, shfl_xor(value, offset));
+  return value;
+#endif
+}
+
+// A logit's score, times a factor that keeps it from overflowing or underflowing if none is above `largest`, over
+// `total`.
+__device__ __noinline__ float relative_score(Scoring scoring, float logit, float largest, float total) {
+  const float shift = largest < SHIFT_SIGMOID_BELOW ? largest : 0.0f;
+  const float score =
+      scoring == Scoring::Softmax ? expf(below(logit, largest)) : 1 / (expf(shift) + expf(below(shift, logit)));
+  return score / total;
+}
+
+struct Router {
+  // Keys rank the experts. NaN's is 1, and an expert that cannot be chosen has 0.
+  static constexpr int kHeld = 16;
+
+  const RouteParams &p;
+  const int64_t token;
+  const uint32_t experts = p.sort.experts, k = p.sort.k, lane = threadIdx.x % 32;
+  float largest = 0, total = 1;
+
+  __device__ __forceinline__ float score(float logit) const { return relative_score(p.scoring, logit, largest, total); }
+
+  __device__ __forceinline__ float logit(uint32_t expert) const {
+    if (p.dtype == DType::F32) return row_of<f32>(p.logits, token)[expert];
+    const uint32_t bits = row_of<uint16_t>(p.logits, token)[expert];
+    return p.dtype == DType::F16 ? unpack<f16>(bits).x : unpack<bf16>(bits).x;
+  }
+
+  __device__ __forceinline__ float biased(uint32_t expert) const {
+    return score(logit(expert)) + (p.selection_bias ? p.selection_bias[expert] : 0.0f);
+  }
+
+  // Makes `score` add up to 1 over logit_of(0..count).
+  template <class Logit>
+  __device__ __forceinline__ void normalize(uint32_t count, Logit logit_of) {
+    float most = -INFINITY, sum = 0;
+#pragma unroll 1
+    for (uint32_t i = lane; i < count; i += 32) most = fmaxf(most, logit_of(i));
+    largest = value_of(warp_max(key_of(most)));
+#pragma unroll 1
+    for (uint32_t i = lane; i < count; i += 32) sum += relative_score(p.scoring, logit_of(i), largest, 1);
+    total = row_reduce_sum(5, sum);
+  }
+
+  // A bit for each of the best groups. Adjacent lanes share a group.
+  __device__ __forceinline__ uint32_t best_groups(uint32_t size) const {
+    const uint32_t groups = p.groups, lanes = 1 << (__clz(groups - 1) - 27), group = lane / lanes;
+    float best = -INFINITY, second = -INFINITY;
+    const auto add = [&](float value) {
+      second = fmaxf(second, fminf(best, value));
+      best = fmaxf(best, value);
+    };
+#pragma unroll 1
+    for (uint32_t i = lane % lanes; i < size && group < groups; i += lanes) add(fmaxf(biased(group * size + i), -INFINITY));
+    for (int offset = 1; offset < lanes; offset *= 2) {
+      const float2 other = shfl_xor(float2{best, second}, offset);
+      add(other.x);
+      add(other.y);
+    }
+    const uint64_t own = rank_of(p.group_terms == 2 && size > 1 ? best + second : best, group);
+    uint32_t ahead = 0;
+    for (uint32_t other = 0; other < groups; ++other) ahead += __shfl_sync(kFullMask, own, other * lanes) > own;
+    return __ballot_sync(kFullMask, __shfl_sync(kFullMask, ahead, lane * lanes) < p.top_groups && lane < groups);
+  }
+
+  // Stores the choices and their weights, and returns choice number `lane`.
+  __device__ __forceinline__ uint32_t run() {
+    const bool is_grouped = p.top_groups < p.groups;
+    uint32_t keys[kHeld];
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) keys[i] = lane + 32 * i < experts ? __float_as_uint(logit(lane + 32 * i)) : 0;
+    if (p.scoring == Scoring::Softmax && (p.selection_bias || is_grouped || !p.renormalize))
+      normalize(experts, [&](uint32_t expert) { return logit(expert); });
+
+    // The keys.
+    const uint32_t group_size = is_grouped ? experts / static_cast<uint32_t>(p.groups) : experts;
+    const uint32_t allowed = is_grouped ? best_groups(group_size) : 1;
+    const auto key_for = [&](uint32_t expert, float value) -> uint32_t {
+      if (expert >= experts || (is_grouped && !(allowed >> expert / group_size & 1))) return 0;
+      if (p.selection_bias) value = score(value) + p.selection_bias[expert];
+      return value == value ? key_of(value) : 1;
+    };
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) keys[i] = key_for(lane + 32 * i, __uint_as_float(keys[i]));
+
+    // The choices. The lane of each takes it out of its keys.
+    int32_t *choices = p.sort.choices + token * k;
+    uint32_t own = 0, last_key = UINT32_MAX, last = UINT32_MAX;
+#pragma unroll 1
+    for (uint32_t choice = 0; choice < k; ++choice) {
+      uint32_t best_key = 0, best = 0;
+      const auto consider = [&](uint32_t key, uint32_t expert) {
+        best = key > best_key ? expert : best;
+        best_key = max(best_key, key);
+      };
+#pragma unroll
+      for (int i = 0; i < kHeld; ++i) {
+        if (i % 4 == 0 && 32 * i >= experts) break;
+        keys[i] = lane + 32 * i == last ? 0 : keys[i];
+        consider(keys[i], lane + 32 * i);
+      }
+#pragma unroll 1
+      for (uint32_t expert = lane + 32 * kHeld; expert < experts; expert += 32) {
+        const uint32_t key = key_for(expert, logit(expert));
+        if (key < last_key || (key == last_key && expert > last)) consider(key, expert);
+      }
+      last_key = warp_max(best_key);
+      last = ~warp_max(best_key == last_key ? ~best : 0);
+      if (choice == lane) own = last;
+      if (choice % 32 == lane) choices[choice] = last;
+    }
+
+    // The weights.
+    if (!p.weights) return own;
+    const auto chosen = [&](uint32_t choice) { return logit(choice < 32 ? own : choices[choice]); };
+    if (p.renormalize) normalize(k, chosen);
+#pragma unroll 1
+    for (uint32_t choice = lane; choice < k; choice += 32) p.weights[token * k + choice] = score(chosen(choice)) * p.scale;
+    return own;
+  }
+};
+
+MXP_KERNEL(route, RouteParams, MAX_ROUTE_THREADS, 1) {
+  const int64_t token = this_tile(first).x * (blockDim.x / 32) + threadIdx.x / 32;
+  grid_dependency_sync(first.pdl);
+  if (token < p.sort.tokens) Router{p, token}.run();
+}
+
+// One block has a warp for each token and a thread for each expert. A token chooses an expert at most once, so a word
+// with a bit for each token says all about an expert's rows.
+MXP_KERNEL(route_and_sort, RouteParams, MAX_ROUTE_THREADS, 1) {
+  __shared__ uint32_t tokens_of[MAX_ROUTE_THREADS], first_row_of[MAX_ROUTE_THREADS], warp_rows[32];
+  const SortParams &s = p.sort;
+  const uint32_t warp = threadIdx.x / 32, lane = threadIdx.x % 32, k = warp < s.tokens ? s.k : 0;
+  tokens_of[threadIdx.x] = 0;
+  __syncthreads();
+  grid_dependency_sync(first.pdl);
+  const uint32_t own = k > 0 ? Router{p, warp}.run() : 0;
+  const auto for_each_pair = [&](auto visit) {
+#pragma unroll 1
+    for (uint32_t choice = lane; choice < k; choice += 32)
+      visit(warp * k + choice, choice < 32 ? own : s.choices[warp * k + choice]);
+  };
+  for_each_pair([&](uint32_t, uint32_t expert) { atomicOr(&tokens_of[expert], 1u << warp); });
+  __syncthreads();
+
+  // Scan the experts' counts.
+  const uint32_t count = __popc(tokens_of[threadIdx.x]);
+  uint32_t end = warp_inclusive_scan(count, [](uint32_t a, uint32_t b) { return a + b; });
+  if (lane == 31) warp_rows[warp] = end;
+  __syncthreads();
+  for (uint32_t earlier = 0; earlier < warp; ++earlier) end += warp_rows[earlier];
+  first_row_of[threadIdx.x] = end - count;
+  if (s.row_ends && threadIdx.x < s.experts) s.row_ends[threadIdx.x] = end;
+  __syncthreads();
+
+  for_each_pair([&](uint32_t pair, uint32_t expert) {
+    const uint32_t row = first_row_of[expert] + __popc(tokens_of[expert] & ((1u << warp) - 1));
+    if (s.row_pairs) s.row_pairs[row] = pair;
+    if (s.row_tokens) s.row_tokens[row] = warp;
+    if (s.pair_rows) s.pair_rows[pair] = row;
+  });
+}
+
+}  // namespace mxp
