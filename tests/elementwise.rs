@@ -1,7 +1,8 @@
-//! Row gathering and casts, and what every row operation refuses.
+//! Row copies, fills and casts, and what every row operation refuses.
 
 use crate::reference::attention::Type;
 use crate::reference::{Float, e4m3};
+use crate::support::memory::POISON;
 use crate::support::rows::{random, shapes};
 use crate::support::{Backend, Buffer, fails, made, ok, tag, text};
 use mixprec::*;
@@ -9,6 +10,8 @@ use std::ptr::{null, null_mut};
 
 cases! {
     gathered_rows_are_exact,
+    scattered_rows_are_exact,
+    fills_of_every_type,
     every_cast,
     the_far_end_of_more_than_2_31_values: heavy,
     every_other_combination_of_types_is_refused,
@@ -47,6 +50,64 @@ fn gathered_rows_are_exact(backend: &Backend) {
             indices.iter().flat_map(|&i| table.get(i as usize).cloned().unwrap_or(vec![0.0; cols])).collect();
         assert!(out.read() == expected, "{float:?} {rows} {cols} {place:?}");
     }
+}
+
+fn scattered_rows_are_exact(backend: &Backend) {
+    for ((shape @ [rows, cols], place), float) in
+        shapes().flat_map(|shape| [Float::E4M3, Float::BF16, Float::F32, Float::F64].map(|float| (shape, float)))
+    {
+        let (x, mut expected) = (random(float, shape, 1), random(float, [rows + 1, cols], 2));
+        let indices: Vec<i32> = (0..rows).map(|i| [(rows - i) as i32, -1, rows as i32 + 1, (rows - i) as i32][i % 4]).collect();
+        let ([from, table], at) = ([&x, &expected].map(|rows| place.input(backend, float, rows)), Buffer::of(backend, &indices));
+        let args = args!(
+            mxp_scatter_args,
+            mxp_scatter_args_init {
+                dtype: tag(float),
+                rows: rows as i64,
+                cols: cols as i64,
+                x: from.ptr(),
+                x_stride: place.stride(cols),
+                indices: at.ptr(),
+                table: table.ptr(),
+                table_stride: place.stride(cols),
+                table_rows: rows as i64 + 1
+            }
+        );
+        ok(unsafe { mxp_scatter(&args, backend.stream) });
+        for (row, index) in x.into_iter().zip(indices) {
+            if let Some(to) = expected.get_mut(index as usize) {
+                *to = row;
+            }
+        }
+        assert!(table.read() == expected.concat(), "{float:?} {shape:?} {place:?}");
+    }
+}
+
+fn fills_of_every_type(backend: &Backend) {
+    let cases: [(mxp_dtype, f64, &[u8]); 9] = [
+        (MXP_DTYPE_F64, 0.1, &0.1f64.to_le_bytes()),
+        (MXP_DTYPE_F32, -0.0, &[0, 0, 0, 0x80]),
+        (MXP_DTYPE_BF16, f64::NEG_INFINITY, &[0x80, 0xFF]),
+        (MXP_DTYPE_F16, 1.0005, &[0x01, 0x3C]),
+        (MXP_DTYPE_E4M3, 1000.0, &[0x7E]),
+        (MXP_DTYPE_BOOL, 1.0, &[1]),
+        (MXP_DTYPE_I16, -2.0, &[0xFE, 0xFF]),
+        (MXP_DTYPE_U32, 4e9, &4_000_000_000u32.to_le_bytes()),
+        (MXP_DTYPE_I64, i64::MIN as f64, &i64::MIN.to_le_bytes()),
+    ];
+    let blank = crate::support::rows::initialized(mxp_fill_args_init);
+    for (([rows, cols], place), (dtype, value, bytes)) in shapes().flat_map(|shape| cases.map(|case| (shape, case))) {
+        let expected = [bytes.repeat(cols), vec![POISON; place.padding * bytes.len()]].concat().repeat(rows);
+        let out = Buffer::poisoned(backend, expected.len(), place.shift * bytes.len());
+        let args = mxp_fill_args { dtype, rows: rows as i64, cols: cols as i64, out: out.ptr(), out_stride: place.stride(cols), value, ..blank };
+        ok(unsafe { mxp_fill(&args, backend.stream) });
+        assert!(out.read() == expected, "{value} in {rows} x {cols}, {place:?}");
+    }
+    let fill = |dtype, value| unsafe { mxp_fill(&mxp_fill_args { dtype, value, ..blank }, backend.stream) };
+    for (dtype, value) in [(MXP_DTYPE_I32, 0.5), (MXP_DTYPE_I8, 128.0), (MXP_DTYPE_U64, -1.0), (MXP_DTYPE_I64, f64::NAN)] {
+        fails(fill(dtype, value), MXP_INVALID_ARGUMENT, &["it must be a whole number"]);
+    }
+    fails(fill(MXP_DTYPE_E8M0, 1.0), MXP_UNSUPPORTED, &["fill is not implemented for 'e8m0'"]);
 }
 
 const CASTS: [mxp_dtype; 8] = [

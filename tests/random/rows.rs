@@ -88,17 +88,6 @@ pub fn argmax(g: &mut Draw) -> *mut mxp_argmax_args {
     g.host(a)
 }
 
-pub fn route(g: &mut Draw) -> *mut mxp_route_args {
-    let (tokens, experts, dtype) = (g.count(100), g.width(300, 8), g.tag(FLOATS));
-    let mut a = mxp_route_args { dtype, tokens, experts, k: g.count(experts.clamp(1, 8)), ..g.blank() };
-    (a.scoring, a.renormalize, a.solver) = (g.tag(&[MXP_SCORING_SOFTMAX, MXP_SCORING_SIGMOID]), g.flag(), g.solver());
-    (a.logits, a.logits_stride) = g.rows("logits", dtype, tokens, experts);
-    // Choosing takes k passes over a row.
-    let pairs = if times([tokens, experts, a.k]) > 1 << 24 { -1 } else { times([tokens, a.k]) };
-    (a.choices, a.weights) = (g.array("choices", I32, pairs), g.maybe(|g| g.array("weights", F32, pairs)));
-    g.host(a)
-}
-
 pub fn expert_sort(g: &mut Draw) -> *mut mxp_expert_sort_args {
     let (tokens, experts, k) = (g.count(500), g.count(300), g.count(8));
     let mut a = mxp_expert_sort_args { tokens, experts, k, solver: g.solver(), ..g.blank() };
