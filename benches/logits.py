@@ -43,7 +43,10 @@ def sampling() -> Cases:
             size = rows * VOCAB * DTYPES[dtype].itemsize
             # A single row's operands are rotated as if they were larger, which keeps their number small.
             ours = calling(mixprec.sample, partial(sampler, rows, dtype, settings), max(size, 1 << 24))
-            yield f"{name} {dtype} rows={rows}", {"mixprec": ours} | ({"streaming": streaming(size)} if rows > 1 else {})
+            yield (
+                f"{name} {dtype} rows={rows}",
+                {"mixprec": ours} | ({"streaming": streaming(size)} if rows > 1 else {}),
+            )
         logits, size = partial(lambda rows: (randn(rows, VOCAB),), rows), max(2 * rows * VOCAB, 1 << 24)
         finders = {"mixprec": partial(mixprec.top_k, k=20), "torch": partial(torch.topk, k=20)}
         yield f"top 20 bf16 rows={rows}", {who: with_operands(find, logits, size) for who, find in finders.items()}
@@ -63,7 +66,11 @@ def routing() -> Cases:
     deepseek = {"scoring": "sigmoid", "groups": 8, "top_groups": 4, "scale": 2.5}
     for model, experts, options in (("Qwen3-30B-A3B", 128, {}), ("DeepSeek-V3", 256, deepseek)):
         for tokens in (1, 32, 4096):
-            ways = {"with the sort": (mixprec.route, True), "two calls": (apart, False), "no sort": (mixprec.route, False)}
+            ways = {
+                "with the sort": (mixprec.route, True),
+                "two calls": (apart, False),
+                "no sort": (mixprec.route, False),
+            }
             yield (
                 f"route {model} tokens={tokens}",
                 {
@@ -94,7 +101,12 @@ def cross_entropy() -> Cases:
         return randn(rows, vocab, dtype=dtype), torch.randint(vocab, (rows,), device="cuda")
 
     shapes = [(8192, 32000, "bf16", 0), (4096, 50257, "bf16", 0), (2048, 128256, "bf16", 0), (2048, VOCAB, "bf16", 0)]
-    for rows, vocab, dtype, cap in [*shapes, (1024, 128256, "f32", 0), (1024, 262144, "bf16", 0), (1024, 256000, "bf16", 30)]:
+    for rows, vocab, dtype, cap in [
+        *shapes,
+        (1024, 128256, "f32", 0),
+        (1024, 262144, "bf16", 0),
+        (1024, 256000, "bf16", 30),
+    ]:
         made, moved = partial(operands, rows, vocab, dtype), 2 * rows * vocab * DTYPES[dtype].itemsize
         contenders = {"mixprec": with_operands(partial(ours, soft_cap=cap), made, moved), "streaming": streaming(moved)}
         peer = {} if cap else {"torch": with_operands(stock, made, moved)}
@@ -119,5 +131,7 @@ def softmax() -> Cases:
             ("causal backward", partial(backward, causal=True), ["y", "grad_y"], 2),
         ]
         for name, function, inputs, passes in kinds:
-            ours = calling(partial(function, scale=0.125), partial(scores, shape, inputs, name == "masked"), passes * size)
+            ours = calling(
+                partial(function, scale=0.125), partial(scores, shape, inputs, name == "masked"), passes * size
+            )
             yield f"{name} {' x '.join(map(str, shape))}", {"mixprec": ours, "streaming": streaming(ours.moved)}

@@ -18,8 +18,12 @@ fn every_type_and_broadcast(backend: &Backend) {
     for (i, (shape @ [rows, cols], place)) in shapes().flat_map(|shape| [shape; 7]).enumerate() {
         let [x, factor, addend] = [1, 3, 11].map(|period| {
             let (float, kind) = (Float::ALL[i / period % 3], (i / period + period) % 6);
-            let values = random(float, [[rows, cols], [1, cols], [rows, 1], [1, 1]][kind.saturating_sub(2)], period as u64);
-            let strides = [if values.len() == rows { place.stride(values[0].len()) } else { 0 }, (values[0].len() == cols).into()];
+            let values =
+                random(float, [[rows, cols], [1, cols], [rows, 1], [1, 1]][kind.saturating_sub(2)], period as u64);
+            let strides = [
+                if values.len() == rows { place.stride(values[0].len()) } else { 0 },
+                (values[0].len() == cols).into(),
+            ];
             (place.input(backend, float, &values), strides, float, values)
         });
         let (has_factor, has_addend, activation) = (i % 4 > 0, i % 7 > 1, activations[i % 5]);
@@ -51,8 +55,10 @@ fn every_type_and_broadcast(backend: &Backend) {
         ok(unsafe { mxp_elementwise(&args, backend.stream) });
         let element = |at: usize| {
             let [x, factor, addend] = [&x.3, &factor.3, &addend.3].map(|of| of[at / cols % of.len()][at % of[0].len()]);
-            let (factor, addend) = (if has_factor { -1.5 * factor } else { -1.5 }, if has_addend { addend } else { 0.0 });
-            let activated = if activation == MXP_ACTIVATION_SIGMOID { 1.0 / (1.0 + (-x).exp()) } else { activate(activation, x) };
+            let (factor, addend) =
+                (if has_factor { -1.5 * factor } else { -1.5 }, if has_addend { addend } else { 0.0 });
+            let activated =
+                if activation == MXP_ACTIVATION_SIGMOID { 1.0 / (1.0 + (-x).exp()) } else { activate(activation, x) };
             (activated * factor + addend, (activated.abs().max(x.abs()) * factor).abs() + addend.abs())
         };
         assert_close(float, &out.read(), &(0..rows * cols).map(element).collect::<Vec<_>>(), 1, &format!("{args:?}"));
@@ -61,7 +67,8 @@ fn every_type_and_broadcast(backend: &Backend) {
 
 fn zero_work_and_bad_arguments(backend: &Backend) {
     let (stream, buffer, dtype) = (backend.stream, Buffer::poisoned(backend, 256, 0), MXP_DTYPE_F16);
-    let empty = mxp_elementwise_args { x_dtype: dtype, out_dtype: dtype, cols: 8, ..initialized(mxp_elementwise_args_init) };
+    let empty =
+        mxp_elementwise_args { x_dtype: dtype, out_dtype: dtype, cols: 8, ..initialized(mxp_elementwise_args_init) };
     ok(unsafe { mxp_elementwise(&empty, stream) });
     let spoilers: &[Spoiler<mxp_elementwise_args>] = &[
         (|a| a.out_dtype = MXP_DTYPE_I32, MXP_UNSUPPORTED, "may be f32, f16, bf16"),

@@ -2,7 +2,6 @@
 
 use crate::reference::attention::Type;
 use crate::reference::{Float, e4m3};
-use crate::support::memory::POISON;
 use crate::support::rows::{random, shapes};
 use crate::support::{Backend, Buffer, fails, made, ok, tag, text};
 use mixprec::*;
@@ -57,8 +56,10 @@ fn scattered_rows_are_exact(backend: &Backend) {
         shapes().flat_map(|shape| [Float::E4M3, Float::BF16, Float::F32, Float::F64].map(|float| (shape, float)))
     {
         let (x, mut expected) = (random(float, shape, 1), random(float, [rows + 1, cols], 2));
-        let indices: Vec<i32> = (0..rows).map(|i| [(rows - i) as i32, -1, rows as i32 + 1, (rows - i) as i32][i % 4]).collect();
-        let ([from, table], at) = ([&x, &expected].map(|rows| place.input(backend, float, rows)), Buffer::of(backend, &indices));
+        let indices: Vec<i32> =
+            (0..rows).map(|i| [(rows - i) as i32, -1, rows as i32 + 1, (rows - i) as i32][i % 4]).collect();
+        let ([from, table], at) =
+            ([&x, &expected].map(|rows| place.input(backend, float, rows)), Buffer::of(backend, &indices));
         let args = args!(
             mxp_scatter_args,
             mxp_scatter_args_init {
@@ -97,14 +98,24 @@ fn fills_of_every_type(backend: &Backend) {
     ];
     let blank = crate::support::rows::initialized(mxp_fill_args_init);
     for (([rows, cols], place), (dtype, value, bytes)) in shapes().flat_map(|shape| cases.map(|case| (shape, case))) {
-        let expected = [bytes.repeat(cols), vec![POISON; place.padding * bytes.len()]].concat().repeat(rows);
+        let expected = [bytes.repeat(cols), vec![0xFF; place.padding * bytes.len()]].concat().repeat(rows);
         let out = Buffer::poisoned(backend, expected.len(), place.shift * bytes.len());
-        let args = mxp_fill_args { dtype, rows: rows as i64, cols: cols as i64, out: out.ptr(), out_stride: place.stride(cols), value, ..blank };
+        let args = mxp_fill_args {
+            dtype,
+            rows: rows as i64,
+            cols: cols as i64,
+            out: out.ptr(),
+            out_stride: place.stride(cols),
+            value,
+            ..blank
+        };
         ok(unsafe { mxp_fill(&args, backend.stream) });
         assert!(out.read() == expected, "{value} in {rows} x {cols}, {place:?}");
     }
     let fill = |dtype, value| unsafe { mxp_fill(&mxp_fill_args { dtype, value, ..blank }, backend.stream) };
-    for (dtype, value) in [(MXP_DTYPE_I32, 0.5), (MXP_DTYPE_I8, 128.0), (MXP_DTYPE_U64, -1.0), (MXP_DTYPE_I64, f64::NAN)] {
+    for (dtype, value) in
+        [(MXP_DTYPE_I32, 0.5), (MXP_DTYPE_I8, 128.0), (MXP_DTYPE_U64, -1.0), (MXP_DTYPE_I64, f64::NAN)]
+    {
         fails(fill(dtype, value), MXP_INVALID_ARGUMENT, &["it must be a whole number"]);
     }
     fails(fill(MXP_DTYPE_E8M0, 1.0), MXP_UNSUPPORTED, &["fill is not implemented for 'e8m0'"]);

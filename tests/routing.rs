@@ -155,15 +155,25 @@ fn in_best_groups(biased: &[f64], [groups, top_groups, terms]: [usize; 3]) -> Ve
 /// The first case is DeepSeek-V3's. The biases make the scores negative, so that 0 cannot stand for an excluded expert.
 fn biases_and_groups_steer_the_choice(backend: &Backend) {
     const TOKENS: usize = 21;
-    let cases = [(256, 8, [8, 4, 2]), (160, 6, [8, 3, 1]), (96, 8, [1, 1, 2]), (21, 7, [3, 1, 2]), (32, 3, [32, 5, 2]), (700, 40, [5, 2, 2]), (1500, 2, [0, 0, 2])];
-    for ((experts, k, grouping), option) in cases.into_iter().flat_map(|case| (0..8).map(move |option| (case, option))) {
+    let cases = [
+        (256, 8, [8, 4, 2]),
+        (160, 6, [8, 3, 1]),
+        (96, 8, [1, 1, 2]),
+        (21, 7, [3, 1, 2]),
+        (32, 3, [32, 5, 2]),
+        (700, 40, [5, 2, 2]),
+        (1500, 2, [0, 0, 2]),
+    ];
+    for ((experts, k, grouping), option) in cases.into_iter().flat_map(|case| (0..8).map(move |option| (case, option)))
+    {
         let [is_softmax, is_biased, renormalizes] = [1, 2, 4].map(|bit| option & bit != 0);
         let float = Float::ALL[option % 3];
         let logits = random(float, [TOKENS, experts], option as u64);
         let spread = if is_softmax { 1.0 / experts as f32 } else { 0.2 };
         let bias: Vec<f32> = data::values(Float::F32, experts, 11).iter().map(|x| (x - 8.0) * spread).collect();
         let (input, biases) = (Placement::TIGHT.input(backend, float, &logits), Buffer::floats(backend, &bias));
-        let (choices, weights) = (Buffer::poisoned(backend, 4 * TOKENS * k, 0), Placement::TIGHT.output(backend, Float::F32, [TOKENS, k]));
+        let (choices, weights) =
+            (Buffer::poisoned(backend, 4 * TOKENS * k, 0), Placement::TIGHT.output(backend, Float::F32, [TOKENS, k]));
         let args = args!(
             mxp_route_args,
             mxp_route_args_init {
@@ -188,8 +198,10 @@ fn biases_and_groups_steer_the_choice(backend: &Backend) {
         let (mut chosen, mut expected) = (Vec::new(), Vec::new());
         for row in &logits {
             let total: f64 = row.iter().map(|z| z.exp()).sum();
-            let scores: Vec<f64> = row.iter().map(|z| if is_softmax { z.exp() / total } else { 1.0 / (1.0 + (-z).exp()) }).collect();
-            let biased: Vec<f64> = scores.iter().zip(&bias).map(|(s, &b)| s + if is_biased { b.into() } else { 0.0 }).collect();
+            let scores: Vec<f64> =
+                row.iter().map(|z| if is_softmax { z.exp() / total } else { 1.0 / (1.0 + (-z).exp()) }).collect();
+            let biased: Vec<f64> =
+                scores.iter().zip(&bias).map(|(s, &b)| s + if is_biased { b.into() } else { 0.0 }).collect();
             let allowed = in_best_groups(&biased, grouping);
             let best: Vec<usize> = ranked(&biased).into_iter().filter(|&expert| allowed[expert]).take(k).collect();
             let total = if renormalizes { best.iter().map(|&expert| scores[expert]).sum() } else { 1.0 };
@@ -204,11 +216,15 @@ fn biases_and_groups_steer_the_choice(backend: &Backend) {
 
 /// Sizes on both sides of what one block does, with ties and NaN.
 fn routing_sorts_as_the_sort_does(backend: &Backend) {
-    for (tokens, k, experts) in [(0, 2, 3), (3, 0, 5), (1, 8, 128), (32, 8, 128), (33, 8, 128), (5, 40, 1024), (2, 3, 1025), (7, 1, 1)] {
+    for (tokens, k, experts) in
+        [(0, 2, 3), (3, 0, 5), (1, 8, 128), (32, 8, 128), (33, 8, 128), (5, 40, 1024), (2, 3, 1025), (7, 1, 1)]
+    {
         let mut logits = data::values(Float::F32, tokens * experts, 5);
         logits.iter_mut().enumerate().for_each(|(i, z)| *z = if i % 7 == 0 { f32::NAN } else { z.round() });
         let (input, choices) = (Buffer::floats(backend, &logits), Buffer::poisoned(backend, 4 * tokens * k, 0));
-        let [fused, apart] = [(); 2].map(|()| [experts, tokens * k, tokens * k, tokens * k].map(|count| Buffer::poisoned(backend, 4 * count, 4)));
+        let [fused, apart] = [(); 2].map(|()| {
+            [experts, tokens * k, tokens * k, tokens * k].map(|count| Buffer::poisoned(backend, 4 * count, 4))
+        });
         let args = args!(
             mxp_route_args,
             mxp_route_args_init {
@@ -250,7 +266,16 @@ fn bad_groups_are_refused(backend: &Backend) {
     let buffer = Buffer::poisoned(backend, 256, 0);
     let valid = args!(
         mxp_route_args,
-        mxp_route_args_init { dtype: MXP_DTYPE_F32, tokens: 1, experts: 64, k: 9, logits: buffer.ptr(), choices: buffer.ptr(), groups: 8, top_groups: 2 }
+        mxp_route_args_init {
+            dtype: MXP_DTYPE_F32,
+            tokens: 1,
+            experts: 64,
+            k: 9,
+            logits: buffer.ptr(),
+            choices: buffer.ptr(),
+            groups: 8,
+            top_groups: 2
+        }
     );
     let spoilers: &[Spoiler<mxp_route_args>] = &[
         (|a| a.groups = 7, MXP_INVALID_ARGUMENT, "must divide the 64 experts"),
@@ -306,23 +331,25 @@ fn the_sort_is_stable(backend: &Backend) {
 
 fn combining_weighs_each_tokens_rows(backend: &Backend) {
     for ((shape @ [tokens, cols], place), float) in shapes().flat_map(|shape| Float::ALL.map(|float| (shape, float))) {
+        let (k, addend) = ([3, 8, 11][cols % 3], random(float, shape, 3));
+        let has_addend = place.padding > 0;
         let (x, weighted) = (random(float, [6, cols], 1), place.padding != 16);
         let (rows, weights): (Vec<i32>, _) = (
-            (0..3 * tokens as i32).map(|pair| (pair * 5 + 2) % 8 - 1).collect(),
-            data::values(Float::F32, 3 * tokens, 2),
+            (0..(k * tokens) as i32).map(|pair| (pair * 5 + 2) % 8 - 1).collect(),
+            data::values(Float::F32, k * tokens, 2),
         );
         let (input, at, by, out) = (
             place.input(backend, float, &x),
             Buffer::of(backend, &rows),
             Buffer::floats(backend, &weights),
-            place.output(backend, float, shape),
+            if has_addend { place.input(backend, float, &addend) } else { place.output(backend, float, shape) },
         );
         let args = args!(
             mxp_combine_args,
             mxp_combine_args_init {
                 dtype: tag(float),
                 tokens: tokens as i64,
-                k: 3,
+                k: k as i64,
                 cols: cols as i64,
                 x: input.ptr(),
                 x_stride: place.stride(cols),
@@ -330,7 +357,9 @@ fn combining_weighs_each_tokens_rows(backend: &Backend) {
                 pair_rows: at.ptr(),
                 weights: if weighted { by.ptr() } else { null() },
                 out: out.ptr(),
-                out_stride: place.stride(cols)
+                out_stride: place.stride(cols),
+                addend: if has_addend { out.ptr() } else { null() },
+                addend_stride: place.stride(cols)
             }
         );
         ok(unsafe { mxp_combine(&args, backend.stream) });
@@ -338,16 +367,17 @@ fn combining_weighs_each_tokens_rows(backend: &Backend) {
             let term = |pair: usize| {
                 Some(x.get(rows[pair] as usize)?[i % cols] * if weighted { weights[pair].into() } else { 1.0 })
             };
-            (3 * (i / cols)..)
-                .take(3)
+            (k * (i / cols)..)
+                .take(k)
                 .filter_map(term)
+                .chain(has_addend.then(|| addend[i / cols][i % cols]))
                 .fold((0.0, 0.0), |(sum, size), term| (sum + term, size + term.abs()))
         };
         assert_close(
             float,
             &out.read(),
             &(0..tokens * cols).map(element).collect::<Vec<_>>(),
-            3,
+            k,
             &format!("{shape:?}"),
         );
     }

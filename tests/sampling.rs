@@ -52,7 +52,16 @@ struct Drawn {
 impl Batch {
     fn new(float: Float, logits: Rows, settings: Vec<Settings>) -> Self {
         let (drafts, draft_probs) = (Vec::new(), Vec::new());
-        Self { float, place: Placement::TIGHT, logits, settings, drafts, draft_probs, wants_probs: true, processed_logprobs: false }
+        Self {
+            float,
+            place: Placement::TIGHT,
+            logits,
+            settings,
+            drafts,
+            draft_probs,
+            wants_probs: true,
+            processed_logprobs: false,
+        }
     }
 
     fn run(&self, backend: &Backend) -> Drawn {
@@ -72,9 +81,11 @@ impl Batch {
             let words = bits.chunks(32).map(|bits| bits.iter().rev().fold(0, |word, &bit| word << 1 | u32::from(bit)));
             words.collect::<Vec<_>>().repeat(positions / rows)
         };
-        let (bias, counts) = (column!(s => padded(&s.bias, stride as usize, 0.0)), column!(s => padded(&s.counts, stride as usize, 0)));
+        let (bias, counts) =
+            (column!(s => padded(&s.bias, stride as usize, 0.0)), column!(s => padded(&s.counts, stride as usize, 0)));
         let (mask, penalties) = (column!(s => words(s)), [0, 1, 2].map(|i| column!(s => [s.penalties[i]])));
-        let [soft_cap, temperature, top_p, min_p] = [0, 1, 2, 3].map(|i| column!(s => [[s.soft_cap, s.temperature, s.top_p, s.min_p][i]]));
+        let [soft_cap, temperature, top_p, min_p] =
+            [0, 1, 2, 3].map(|i| column!(s => [[s.soft_cap, s.temperature, s.top_p, s.min_p][i]]));
         let (top_k, seeds, offsets) = (column!(s => [s.top_k]), column!(s => [s.seed]), column!(s => [s.offset]));
         let (drafts, draft_probs) = (Buffer::of(backend, &self.drafts), Buffer::floats(backend, &self.draft_probs));
         let logits = place.input(backend, self.float, &self.logits);
@@ -118,7 +129,12 @@ impl Batch {
             }
         );
         ok(unsafe { mxp_sample(&args, backend.stream) });
-        Drawn { tokens: integers(&tokens), accepted: integers(&accepted), logprobs: logprobs.read(), probs: probs.read() }
+        Drawn {
+            tokens: integers(&tokens),
+            accepted: integers(&accepted),
+            logprobs: logprobs.read(),
+            probs: probs.read(),
+        }
     }
 
     /// Holds a call with no drafts to the reference.
@@ -188,7 +204,8 @@ fn varied_settings(vocab: usize, with_tables: bool) -> Vec<Settings> {
 fn every_setting_matches_the_reference(backend: &Backend) {
     for (i, vocab) in [1, 7, 300, 4099, 20_000, 50_257, 151_936].into_iter().enumerate() {
         for with_tables in [false, true] {
-            let (float, settings) = (Float::ALL[(i + 2 + usize::from(with_tables)) % 3], varied_settings(vocab, with_tables));
+            let (float, settings) =
+                (Float::ALL[(i + 2 + usize::from(with_tables)) % 3], varied_settings(vocab, with_tables));
             let batch = Batch::new(float, model_logits(float, [settings.len(), vocab], i as u64), settings);
             let batch = Batch { place: Placement::ALL[i % 3], processed_logprobs: i % 2 == 1, ..batch };
             let drawn = batch.check(backend);
@@ -200,17 +217,24 @@ fn every_setting_matches_the_reference(backend: &Backend) {
 /// Min-p before top-p would keep two.
 fn the_filters_come_in_transformers_order(backend: &Backend) {
     let logits = [0.5f32, 0.3, 0.15, 0.05].map(|p| f64::from(p.ln())).to_vec();
-    let drawn = Batch::new(Float::F32, vec![logits], vec![Settings { top_p: 0.82, min_p: 0.2, ..PLAIN }]).check(backend);
+    let drawn =
+        Batch::new(Float::F32, vec![logits], vec![Settings { top_p: 0.82, min_p: 0.2, ..PLAIN }]).check(backend);
     assert_eq!(drawn.probs.iter().filter(|&&p| p > 0.0).count(), 3);
 }
 
 fn rows_with_nan_infinities_ties_or_nothing(backend: &Backend) {
     for vocab in [9, 40_001] {
         let row = |pattern: &[f64]| pattern.iter().copied().cycle().take(vocab).collect::<Vec<_>>();
-        let filters = [PLAIN, Settings { top_k: 2, ..PLAIN }, Settings { top_p: 0.3, ..PLAIN }, Settings { temperature: 0.0, ..PLAIN }];
+        let filters = [
+            PLAIN,
+            Settings { top_k: 2, ..PLAIN },
+            Settings { top_p: 0.3, ..PLAIN },
+            Settings { temperature: 0.0, ..PLAIN },
+        ];
         for filter in filters {
             let masked = Settings { allowed: vec![false; vocab], ..filter.clone() };
-            let logits = [&[1.0][..], &[f64::NAN], &[-INF], &[f64::NAN, -INF, 0.0, 1.0, -0.0], &[2.0], &[-3e38, 3e38, 1e38]];
+            let logits =
+                [&[1.0][..], &[f64::NAN], &[-INF], &[f64::NAN, -INF, 0.0, 1.0, -0.0], &[2.0], &[-3e38, 3e38, 1e38]];
             let logits = logits.map(|pattern| row(pattern).into_iter().map(|z| Float::F32.wide_round(z)).collect());
             let settings = [vec![masked], vec![filter.clone(); 5]].concat();
             let mut batch = Batch { processed_logprobs: true, ..Batch::new(Float::F32, logits.to_vec(), settings) };
@@ -234,7 +258,11 @@ fn a_draw_does_not_depend_on_the_batch(backend: &Backend) {
         let (logits, settings) = order.iter().map(|&i| (batch.logits[i].clone(), batch.settings[i].clone())).unzip();
         let drawn = Batch { logits, settings, ..batch.clone() }.run(backend);
         for (row, &i) in order.iter().enumerate() {
-            assert_eq!((drawn.tokens[row], drawn.logprobs[row]), (alone.tokens[i], alone.logprobs[i]), "{row} of {copies}");
+            assert_eq!(
+                (drawn.tokens[row], drawn.logprobs[row]),
+                (alone.tokens[i], alone.logprobs[i]),
+                "{row} of {copies}"
+            );
         }
     }
 }
@@ -246,7 +274,12 @@ fn assert_follows(tokens: impl Iterator<Item = i32>, probs: &[f64]) {
     tokens.for_each(|token| seen[token as usize] += 1.0);
     let draws: f64 = seen.iter().sum();
     assert!(draws >= 1000.0 && seen.iter().zip(probs).all(|(&seen, &p)| p > 0.0 || seen == 0.0), "{seen:?}");
-    let terms: Vec<f64> = seen.iter().zip(probs).filter(|(_, p)| **p > 0.0).map(|(seen, p)| (seen - draws * p).powi(2) / (draws * p)).collect();
+    let terms: Vec<f64> = seen
+        .iter()
+        .zip(probs)
+        .filter(|(_, p)| **p > 0.0)
+        .map(|(seen, p)| (seen - draws * p).powi(2) / (draws * p))
+        .collect();
     let (statistic, freedom) = (terms.iter().sum::<f64>(), terms.len() as f64 - 1.0);
     assert!(statistic < freedom + 5.0 * (2.0 * freedom).sqrt(), "{statistic} for {freedom} degrees of freedom");
 }
@@ -255,10 +288,16 @@ const DRAWS: u64 = 6000;
 
 fn draws_follow_their_distribution(backend: &Backend) {
     let logits = random(Float::F16, [1, 24], 3).remove(0);
-    for (base, varies_seed) in [(PLAIN, true), (Settings { temperature: 1.3, top_k: 16, top_p: 0.9, min_p: 0.1, ..PLAIN }, false)] {
-        let numbered = |i| if varies_seed { Settings { seed: i, ..base.clone() } } else { Settings { offset: i, ..base.clone() } };
+    for (base, varies_seed) in
+        [(PLAIN, true), (Settings { temperature: 1.3, top_k: 16, top_p: 0.9, min_p: 0.1, ..PLAIN }, false)]
+    {
+        let numbered =
+            |i| if varies_seed { Settings { seed: i, ..base.clone() } } else { Settings { offset: i, ..base.clone() } };
         let batch = Batch::new(Float::F16, vec![logits.clone(); DRAWS as usize], (0..DRAWS).map(numbered).collect());
-        assert_follows(Batch { wants_probs: false, ..batch }.run(backend).tokens.into_iter(), &base.distribution(&logits, |_| true));
+        assert_follows(
+            Batch { wants_probs: false, ..batch }.run(backend).tokens.into_iter(),
+            &base.distribution(&logits, |_| true),
+        );
     }
 }
 
@@ -270,7 +309,8 @@ fn verified_drafts_follow_the_targets_distribution(backend: &Backend) {
     let settings = (0..2 * DRAWS).map(|offset| Settings { seed: 2, offset, temperature: 2.0, ..PLAIN }).collect();
     let drafted = Batch::new(Float::F32, repeated(&drafter), settings).run(backend);
     let settings = (0..DRAWS).map(|i| Settings { offset: 3 * i, ..base.clone() }).collect();
-    let batch = Batch { drafts: drafted.tokens, wants_probs: false, ..Batch::new(Float::F32, repeated(&target), settings) };
+    let batch =
+        Batch { drafts: drafted.tokens, wants_probs: false, ..Batch::new(Float::F32, repeated(&target), settings) };
     let mut acceptances = Vec::new();
     for draft_probs in [drafted.probs.iter().map(|&q| q as f32).collect(), Vec::new()] {
         let drawn = Batch { draft_probs, ..batch.clone() }.run(backend);
@@ -284,7 +324,10 @@ fn verified_drafts_follow_the_targets_distribution(backend: &Backend) {
     let (p, q) = (base.distribution(&target[0], |_| true), &drafted.probs[..12]);
     let rate = |term: fn(f64, f64) -> f64| p.iter().zip(q).map(|(&p, &q)| term(p, q)).sum::<f64>();
     let expected = [rate(f64::min), rate(|p, q| p * q)];
-    assert!(acceptances.iter().zip(expected).all(|(&rate, expected)| is_near(rate, expected, 0.025)), "{acceptances:?} {expected:?}");
+    assert!(
+        acceptances.iter().zip(expected).all(|(&rate, expected)| is_near(rate, expected, 0.025)),
+        "{acceptances:?} {expected:?}"
+    );
 }
 
 fn drafts_are_cut_at_the_first_refusal(backend: &Backend) {
@@ -304,8 +347,10 @@ fn drafts_are_cut_at_the_first_refusal(backend: &Backend) {
             (greedy, [3, 3, 3], [3, 3, 5, -1]),
             (Settings { allowed: vec![false; vocab], ..PLAIN }, [3, 3, 3], [-1; 4]),
         ];
-        let batch = Batch::new(Float::BF16, vec![logits; 4 * cases.len()], cases.iter().map(|case| case.0.clone()).collect());
-        let drawn = Batch { drafts: cases.iter().flat_map(|case| case.1).collect(), wants_probs: false, ..batch }.run(backend);
+        let batch =
+            Batch::new(Float::BF16, vec![logits; 4 * cases.len()], cases.iter().map(|case| case.0.clone()).collect());
+        let drawn =
+            Batch { drafts: cases.iter().flat_map(|case| case.1).collect(), wants_probs: false, ..batch }.run(backend);
         assert_eq!(drawn.tokens, cases.iter().flat_map(|case| case.2).collect::<Vec<_>>());
         assert_eq!(drawn.accepted, [3, 1, 1, 0, 2, 3, 2, 0]);
         for (token, logprob) in drawn.tokens.iter().zip(drawn.logprobs) {
@@ -318,9 +363,12 @@ fn drafts_are_cut_at_the_first_refusal(backend: &Backend) {
 fn a_draft_is_tested_with_the_stated_number(backend: &Backend) {
     let settings = Settings { seed: u64::MAX, offset: u64::MAX, ..PLAIN };
     let rest = model_logits(Float::F32, [1, 3], 7).remove(0);
-    for (p, q, is_accepted) in [(0.2523f32, 1.0, true), (0.2521, 1.0, false), (0.127, 0.5, true), (0.125, 0.5, false), (0.9, 0.0, false)] {
+    for (p, q, is_accepted) in
+        [(0.2523f32, 1.0, true), (0.2521, 1.0, false), (0.127, 0.5, true), (0.125, 0.5, false), (0.9, 0.0, false)]
+    {
         let (probs, draft_probs) = ([p, 0.5 * (1.0 - p), 0.5 * (1.0 - p)], vec![q, 0.75 * (1.0 - q), 0.25 * (1.0 - q)]);
-        let batch = Batch::new(Float::F32, vec![probs.map(|p| p.ln().into()).to_vec(), rest.clone()], vec![settings.clone()]);
+        let batch =
+            Batch::new(Float::F32, vec![probs.map(|p| p.ln().into()).to_vec(), rest.clone()], vec![settings.clone()]);
         let residual: Vec<f64> = probs.iter().zip(&draft_probs).map(|(p, q)| (p - q).into()).collect();
         let next = Settings { offset: 0, ..settings.clone() }.draw(&PLAIN.distribution(&rest, |_| true));
         let drawn = Batch { drafts: vec![0], draft_probs, ..batch }.run(backend);
@@ -383,7 +431,10 @@ fn the_top_k_are_exact(backend: &Backend) {
         let (float, place, soft_cap) = (Float::ALL[(i + 2) % 3], Placement::ALL[i % 3], [0.0, 8.0][i % 2]);
         let mut x = model_logits(float, [4, cols], i as u64);
         x[1].iter_mut().for_each(|x| *x = (*x / 8.0).round());
-        x[2].iter_mut().enumerate().filter(|(i, _)| i % 9000 > 0).for_each(|(i, x)| *x = [f64::NAN, -INF][i % 20_000 / 19_999]);
+        x[2].iter_mut()
+            .enumerate()
+            .filter(|(i, _)| i % 9000 > 0)
+            .for_each(|(i, x)| *x = [f64::NAN, -INF][i % 20_000 / 19_999]);
         x[3].sort_by(f64::total_cmp);
         let (input, indices) = (place.input(backend, float, &x), Buffer::poisoned(backend, 16 * k, 0));
         let [values, logprobs] = [float, Float::F32].map(|float| place.output(backend, float, [1, 4 * k]));

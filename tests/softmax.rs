@@ -32,7 +32,15 @@ impl Loss {
     const IGNORED: i64 = 2;
 
     fn new(float: Float) -> Self {
-        Self { float, place: Placement::TIGHT, soft_cap: 0.0, smoothing: 0.0, mean: true, in_place: true, has_factors: false }
+        Self {
+            float,
+            place: Placement::TIGHT,
+            soft_cap: 0.0,
+            smoothing: 0.0,
+            mean: true,
+            in_place: true,
+            has_factors: false,
+        }
     }
 
     /// A row's loss and its gradient, each with the size of its terms.
@@ -57,7 +65,8 @@ impl Loss {
 
     fn check(&self, backend: &Backend, x: &Rows, labels: &[i64]) {
         let (Self { float, place, .. }, rows, vocab) = (*self, x.len(), x[0].len());
-        let factors: Vec<f32> = (0..rows).map(|row| if self.has_factors { 100.0 - 75.0 * row as f32 } else { 1.0 }).collect();
+        let factors: Vec<f32> =
+            (0..rows).map(|row| if self.has_factors { 100.0 - 75.0 * row as f32 } else { 1.0 }).collect();
         let (input, apart) = (place.input(backend, float, x), Placement::TIGHT.output(backend, float, [rows, vocab]));
         let narrow: Vec<i32> = labels.iter().map(|&label| label.clamp(-1, i32::MAX.into()) as i32).collect();
         let stored = if self.in_place { Buffer::of(backend, labels) } else { Buffer::of(backend, &narrow) };
@@ -94,7 +103,8 @@ impl Loss {
 
         let counted = labels.iter().filter(|&&label| label != Self::IGNORED && (0..vocab as i64).contains(&label));
         let count = if self.mean { counted.count().max(1) as f64 } else { 1.0 };
-        let (each, grads): (Vec<_>, Vec<_>) = (0..rows).map(|row| self.expected(&x[row], labels[row], f64::from(factors[row]) / count)).unzip();
+        let (each, grads): (Vec<_>, Vec<_>) =
+            (0..rows).map(|row| self.expected(&x[row], labels[row], f64::from(factors[row]) / count)).unzip();
         let total = each.iter().fold((0.0, 0.0), |sum, loss| (sum.0 + loss.0 / count, sum.1 + loss.1 / count));
         let what = format!("{rows} x {vocab}, {self:?}");
         assert_close(Float::F32, &losses.read(), &each, 16, &format!("the losses of {what}"));
@@ -106,10 +116,14 @@ impl Loss {
 
 fn cross_entropy_and_its_gradient(backend: &Backend) {
     let shapes = [[3, 1], [700, 5], [40, 19], [9, 1000], [8, 32_003], [8, 50_257], [3, 151_936], [1, 400_001]];
-    for (i, (shape @ [rows, vocab], float)) in shapes.into_iter().flat_map(|shape| Float::ALL.map(|float| (shape, float))).enumerate() {
-        let x = random(float, shape, i as u64).into_iter().map(|row| row.into_iter().map(|x| 2.0 * x).collect()).collect();
+    for (i, (shape @ [rows, vocab], float)) in
+        shapes.into_iter().flat_map(|shape| Float::ALL.map(|float| (shape, float))).enumerate()
+    {
+        let x =
+            random(float, shape, i as u64).into_iter().map(|row| row.into_iter().map(|x| 2.0 * x).collect()).collect();
         let last = vocab as i64 - 1;
-        let labels: Vec<i64> = (0..rows).map(|row| [last / 2, last, 0, -100, Loss::IGNORED, last + 1, 1 << 32, 1][row % 8]).collect();
+        let labels: Vec<i64> =
+            (0..rows).map(|row| [last / 2, last, 0, -100, Loss::IGNORED, last + 1, 1 << 32, 1][row % 8]).collect();
         let loss = Loss {
             place: Placement::ALL[i / 2 % 3],
             soft_cap: if i % 4 == 1 { 5.0 } else { 0.0 },
@@ -138,7 +152,10 @@ fn cross_entropy_of_extreme_logits(backend: &Backend) {
 fn a_mean_of_no_labels_is_zero(backend: &Backend) {
     Loss::new(Float::BF16).check(backend, &vec![vec![f64::NAN; 100]; 2], &[-100, Loss::IGNORED]);
     let loss = Placement::TIGHT.output(backend, Float::F32, [1, 1]);
-    let args = args!(mxp_cross_entropy_args, mxp_cross_entropy_args_init { dtype: MXP_DTYPE_F32, vocab: 9, mean: 1, loss: loss.ptr() });
+    let args = args!(
+        mxp_cross_entropy_args,
+        mxp_cross_entropy_args_init { dtype: MXP_DTYPE_F32, vocab: 9, mean: 1, loss: loss.ptr() }
+    );
     ok(unsafe { mxp_cross_entropy(&args, backend.stream) });
     assert_eq!(loss.read(), [0.0]);
 }
@@ -147,12 +164,15 @@ fn scaled_softmax_and_its_gradient(backend: &Backend) {
     const SCALE: f32 = 0.3;
     let shapes = [[1, 1, 1, 1], [2, 3, 9, 7], [2, 2, 40, 40], [2, 1, 5, 1000], [1, 2, 3, 4096], [1, 1, 3, 17_003]];
     let options = [(false, false), (true, false), (false, true), (true, true)];
-    for (i, ([batch, heads, queries, keys], (is_masked, is_causal))) in shapes.into_iter().flat_map(|shape| options.map(|option| (shape, option))).enumerate() {
+    for (i, ([batch, heads, queries, keys], (is_masked, is_causal))) in
+        shapes.into_iter().flat_map(|shape| options.map(|option| (shape, option))).enumerate()
+    {
         let (float, place, shape) = (Float::ALL[i % 3], Placement::ALL[i / 3 % 3], [batch * heads * queries, keys]);
         let what = format!("{batch} x {heads} x {queries} x {keys}, masked {is_masked}, causal {is_causal}, {place:?}");
         let visible = |row: usize| if is_causal { (row % queries + 1 + keys).saturating_sub(queries) } else { keys };
         // Only a byte of 1 masks. Each sequence's second query has all masked.
-        let mask_row = |row: usize| (0..keys).map(move |key| if row % queries == 1 { 1 } else { ((row + key) % 3) as u8 });
+        let mask_row =
+            |row: usize| (0..keys).map(move |key| if row % queries == 1 { 1 } else { ((row + key) % 3) as u8 });
         let mask: Vec<u8> = (0..batch * queries).flat_map(mask_row).collect();
         let [mut x, mut grad_y] = [1, 2].map(|seed| random(float, shape, seed));
         x.iter_mut().skip(2).take(1).for_each(|row| row.fill(f64::NEG_INFINITY));
@@ -161,7 +181,8 @@ fn scaled_softmax_and_its_gradient(backend: &Backend) {
             grad_y[row][visible(row)..].fill(f64::NAN);
         }
 
-        let (input, apart, bytes) = (place.input(backend, float, &x), place.output(backend, float, shape), Buffer::of(backend, &mask));
+        let (input, apart, bytes) =
+            (place.input(backend, float, &x), place.output(backend, float, shape), Buffer::of(backend, &mask));
         let (y, stride) = (if i % 5 < 2 { &input } else { &apart }, place.stride(keys));
         let forward = args!(
             mxp_scaled_softmax_args,
@@ -191,7 +212,9 @@ fn scaled_softmax_and_its_gradient(backend: &Backend) {
             };
             let scores: Vec<f64> = (0..keys).map(score).collect();
             let is_empty = largest(&scores) == f64::NEG_INFINITY;
-            log_softmax(&scores).into_iter().map(move |logprob| if is_empty { (0.0, 0.0) } else { (logprob.exp(), logprob.exp()) })
+            log_softmax(&scores)
+                .into_iter()
+                .map(move |logprob| if is_empty { (0.0, 0.0) } else { (logprob.exp(), logprob.exp()) })
         };
         let stored = y.read();
         assert_close(float, &stored, &(0..shape[0]).flat_map(probabilities).collect::<Vec<_>>(), 16, &what);
@@ -220,7 +243,8 @@ fn scaled_softmax_and_its_gradient(backend: &Backend) {
         let mut expected = Vec::new();
         for (row, (y, grad)) in stored.chunks(keys).zip(&grad_y).enumerate() {
             let terms = || y.iter().zip(grad).take(visible(row));
-            let (dot, size) = terms().fold((0.0, 0.0), |(dot, size), (y, grad)| (dot + y * grad, size + (y * grad).abs()));
+            let (dot, size) =
+                terms().fold((0.0, 0.0), |(dot, size), (y, grad)| (dot + y * grad, size + (y * grad).abs()));
             expected.extend(terms().map(|(y, grad)| (f64::from(SCALE) * y * (grad - dot), y * (grad.abs() + size))));
             expected.resize((row + 1) * keys, (0.0, 0.0));
         }
@@ -240,10 +264,17 @@ fn zero_work_and_bad_arguments(backend: &Backend) {
         (|a| a.mean = 1, MXP_INVALID_ARGUMENT, "loss is NULL"),
         (|a| a.grad_logits = a.losses.cast(), MXP_INVALID_ARGUMENT, "grad_logits_stride is 0"),
     ];
-    let valid = mxp_cross_entropy_args { rows: 2, logits: buffer.ptr(), labels: buffer.ptr(), losses: buffer.ptr(), ..empty };
+    let valid =
+        mxp_cross_entropy_args { rows: 2, logits: buffer.ptr(), labels: buffer.ptr(), losses: buffer.ptr(), ..empty };
     check_spoilers("mxp_cross_entropy", valid, spoilers, |args| unsafe { mxp_cross_entropy(args, stream) });
 
-    let empty = mxp_scaled_softmax_args { dtype, batch: 1, heads: 2, kv_length: 4, ..initialized(mxp_scaled_softmax_args_init) };
+    let empty = mxp_scaled_softmax_args {
+        dtype,
+        batch: 1,
+        heads: 2,
+        kv_length: 4,
+        ..initialized(mxp_scaled_softmax_args_init)
+    };
     ok(unsafe { mxp_scaled_softmax(&empty, stream) });
     let spoilers: &[Spoiler<mxp_scaled_softmax_args>] = &[
         (|a| a.dtype = MXP_DTYPE_F64, MXP_UNSUPPORTED, "x may be f32, f16, bf16"),

@@ -6,7 +6,7 @@
 
 #include "params/elementwise.h"
 #include "tile/activation.cuh"
-#include "tile/rows.cuh"
+#include "tile/flat.cuh"
 
 namespace mxp {
 
@@ -43,9 +43,7 @@ struct Loaded {
 };
 
 MXP_KERNEL(elementwise, ElementwiseParams, ELEMENTWISE_THREADS, 5) {
-  const uint64_t thread = this_tile(first).x * ELEMENTWISE_THREADS + threadIdx.x, row_threads = (p.cols + N - 1) / N;
-  const int64_t row = thread < row_threads ? 0 : thread / row_threads, col = (thread - row * row_threads) * N;
-  const int count = min(p.cols - col, int64_t{N});
+  const auto [row, col, count] = FlatSlice<N>(p.cols, this_tile(first));
   grid_dependency_sync(first.pdl);
   if (row >= p.rows) return;
   const Loaded x(p.x, row, col, count), factor(p.factor, row, col, count), addend(p.addend, row, col, count);

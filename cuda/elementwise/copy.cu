@@ -1,5 +1,5 @@
-// Gather, to[i] = from[indices[i]], or scatter, to[indices[i]] = from[i]: row by row, and bit for bit. Where the table has
-// no such row, a gather reads a filler and a scatter writes nothing.
+// Gather, to[i] = from[indices[i]], or scatter, to[indices[i]] = from[i]: row by row, and bit for bit. Where the table
+// has no such row, a gather reads a filler and a scatter writes nothing.
 //
 // Threads walk the rows i as in tile/rows.cuh. Bound by memory bandwidth.
 

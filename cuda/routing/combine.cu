@@ -1,31 +1,54 @@
-// The MoE combine: out[token] = the sum over its choices, in order and in f32, of weight * x[row]. A row that x lacks
-// is left out.
+// The MoE combine: out[token] = the sum over its choices, in order and in f32, of weight * x[row], plus the addend. A
+// row that x lacks is left out.
 //
-// Threads walk `out` as in tile/rows.cuh. Bound by memory bandwidth.
+// A thread takes one vector of `out`, and has the loads for kChoices choices in flight.
+//
+// Bound by memory bandwidth, or when decoding by latency.
 
 #include "params/routing.h"
-#include "tile/rows.cuh"
+#include "tile/flat.cuh"
 
 namespace mxp {
 
 template <class T>
 __device__ __forceinline__ void combine(const CombineParams &p, Tile tile) {
-  const RowSlice<kVecSize<T>> slice(p.walk, tile);
+  constexpr int N = kVecSize<T>, kChoices = 8;
+  const auto [token, col, count] = FlatSlice<N>(p.walk.cols, tile);
   grid_dependency_sync(tile.pdl);
-  if (slice.cols == 0) return;
-  float acc[VECS_PER_THREAD][kVecSize<T>] = {};
-  for (int64_t pair = slice.row * p.k; pair < (slice.row + 1) * p.k; ++pair) {
-    const int64_t row = p.pair_rows[pair];
-    const float weight = p.weights ? p.weights[pair] : 1.0f;
-    if (row < 0 || row >= p.x_rows) continue;
-    const auto x = slice.template load<T>(row_of<T>(p.x, row));
-    slice.for_each([&](int i, int j) { acc[i][j] = fmaf(weight, x.at[i].real(j), acc[i][j]); });
+  if (token >= p.walk.rows) return;
+  const Vec<T> addend = p.addend.base ? Vec<T>::load(row_of<T>(p.addend, token) + col, count) : Vec<T>{};
+  float sums[N] = {};
+#pragma unroll 1
+  for (int64_t pair = token * p.k, end = pair + p.k; pair < end; pair += kChoices) {
+    const int choices = min(end - pair, int64_t{kChoices});
+    int rows[kChoices];
+    float weights[kChoices];
+    Vec<T> x[kChoices];
+#pragma unroll
+    for (int i = 0; i < kChoices; ++i) {
+      rows[i] = i < choices ? p.pair_rows[pair + i] : -1;
+      weights[i] = i < choices && p.weights ? p.weights[pair + i] : 1.0f;
+    }
+#pragma unroll
+    for (int i = 0; i < kChoices; ++i) {
+      if (rows[i] >= 0 && rows[i] < p.x_rows) {
+        x[i] = Vec<T>::load(row_of<T>(p.x, rows[i]) + col, count);
+      } else {
+        weights[i] = 0;
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kChoices; ++i) {
+      if (i == choices) break;
+#pragma unroll
+      for (int j = 0; j < N; ++j) sums[j] = fmaf(weights[i], x[i].real(j), sums[j]);
+    }
   }
-  slice.store(row_of<T>(p.out, slice.row), [&](int i, int j) { return acc[i][j]; });
+  Vec<T>::generate([&](int j) { return sums[j] + addend.real(j); }).store(row_of<T>(p.out, token) + col, count);
 }
 
 #define MXP_DEFINE(T, name) \
-  MXP_KERNEL(name##_##T, CombineParams, ROW_THREADS, 3) { combine<T>(p, this_tile(first)); }
+  MXP_KERNEL(name##_##T, CombineParams, COMBINE_THREADS, 6) { combine<T>(p, this_tile(first)); }
 MXP_FOR_FLOATS(MXP_DEFINE, combine)
 
 }  // namespace mxp

@@ -1,7 +1,7 @@
 // Each token's k best experts and their weights, as docs/experts.md defines them, and for a few tokens their sort too.
 //
-// A warp takes a token, and a lane every 32nd expert. It keeps its first kHeld experts' keys in registers, and works out
-// any others anew for each choice.
+// A warp takes a token, and a lane every 32nd expert. It keeps its first kHeld experts' keys in registers, and works
+// out any others anew for each choice.
 //
 // Bound by latency.
 
@@ -71,7 +71,8 @@ struct Router {
       best = fmaxf(best, value);
     };
 #pragma unroll 1
-    for (uint32_t i = lane % lanes; i < size && group < groups; i += lanes) add(fmaxf(biased(group * size + i), -INFINITY));
+    for (uint32_t i = lane % lanes; i < size && group < groups; i += lanes)
+      add(fmaxf(biased(group * size + i), -INFINITY));
     for (int offset = 1; offset < lanes; offset *= 2) {
       const float2 other = shfl_xor(float2{best, second}, offset);
       add(other.x);
@@ -135,7 +136,8 @@ struct Router {
     const auto chosen = [&](uint32_t choice) { return logit(choice < 32 ? own : choices[choice]); };
     if (p.renormalize) normalize(k, chosen);
 #pragma unroll 1
-    for (uint32_t choice = lane; choice < k; choice += 32) p.weights[token * k + choice] = score(chosen(choice)) * p.scale;
+    for (uint32_t choice = lane; choice < k; choice += 32)
+      p.weights[token * k + choice] = score(chosen(choice)) * p.scale;
     return own;
   }
 };

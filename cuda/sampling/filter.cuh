@@ -28,7 +28,9 @@ struct Filter {
   }
 
   // Whose threads share the work of `for_each`.
-  __device__ __forceinline__ Cluster team(Window window) const { return is_listed(window) ? Cluster{1, 0} : row.cluster; }
+  __device__ __forceinline__ Cluster team(Window window) const {
+    return is_listed(window) ? Cluster{1, 0} : row.cluster;
+  }
 
   // Each of these calls visit(token, logit) for the window's tokens.
   template <class Visit>
@@ -101,7 +103,8 @@ struct Filter {
     if (threadIdx.x % 32 == 0) histogram.add(kLast, rest);
     const auto [bin, target] = histogram.find(row.cluster, goal.target, goal.share);
     goal.target = target;
-    return {bin == kLast ? window.low : max(window.low, key_of(edge(bin))), min(window.high, key_of(edge(bin - 1)) - 1)};
+    return {bin == kLast ? window.low : max(window.low, key_of(edge(bin))),
+            min(window.high, key_of(edge(bin - 1)) - 1)};
   }
 
   // Narrows the window by kBinBits of the key.

@@ -30,6 +30,16 @@ struct Group {
 // A token's entry in `counts` once it has been drawn.
 __device__ __forceinline__ int counted(int count) { return min(max(count, 0), INT32_MAX - 1) + 1; }
 
+// Calls visit(index, entry) for a group's entries in a table, of which `left` exist. The others are 0.
+template <class T, class Visit>
+__device__ __forceinline__ void for_each_entry(const T *entries, int left, int ahead, Visit visit) {
+  static_assert(GROUP_TOKENS == 2 * kVecSize<T>);
+  const Vec<T> halves[] = {Vec<T>::load(entries, left), Vec<T>::load(entries + 4, left - 4)};
+  if (ahead < left) ptx::prefetch_l2(entries + ahead);
+#pragma unroll
+  for (int i = 0; i < GROUP_TOKENS; ++i) visit(i, halves[i / 4][i % 4]);
+}
+
 // One position's, in shared memory. Each pointer is to its own row, or NULL.
 struct Processors {
   SoftCap soft_cap;
@@ -50,44 +60,36 @@ struct Processors {
   // For the group from token `first` on, of which the row has `left` more. `ahead` is the distance to prefetch at. Not
   // inlined, since every pass has a call.
   __device__ __noinline__ Group apply(Group group, uint32_t first, int left, int ahead) const {
-    using Floats = Vec<f32>;
-    using Counts = Vec<int32_t>;
-    static_assert(GROUP_TOKENS == 2 * kVecSize<f32>);
-    Floats biases[2];
-    Counts seen[2];
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      if (bias) biases[i] = Floats::load(bias + first + 4 * i, left - 4 * i);
-      if (counts) seen[i] = Counts::load(counts + first + 4 * i, left - 4 * i);
-    }
-    const uint32_t allowed = mask ? mask[first / 32] >> first % 32 : ~0u;
-    if (bias && ahead < left) ptx::prefetch_l2(bias + first + ahead);
-    if (counts && ahead < left) ptx::prefetch_l2(counts + first + ahead);
-
     if (soft_cap.is_on()) {
 #pragma unroll
       for (float &z : group.z) z = soft_cap(z);
     }
-    int count[GROUP_TOKENS], any = 0;
+    if (bias) for_each_entry(bias + first, left, ahead, [&](int i, float added) { group.z[i] += added; });
+    if (mask) {
+      const uint32_t allowed = mask[first / 32] >> first % 32;
 #pragma unroll
-    for (int i = 0; i < GROUP_TOKENS; ++i) {
-      group.z[i] = allowed >> i & 1 ? group.z[i] + biases[i / 4][i % 4] : -INFINITY;
-      count[i] = seen[i / 4][i % 4];
-      any |= count[i];
+      for (int i = 0; i < GROUP_TOKENS; ++i) group.z[i] = allowed >> i & 1 ? group.z[i] : -INFINITY;
+    }
+    if (!counts) return group;
+
+    // Few tokens have a penalty.
+    uint32_t seen = 0;
+    for_each_entry(counts + first, left, ahead, [&](int i, int count) { seen |= (count != 0) << i; });
+#pragma unroll 1
+    for (int draft = 0; draft < depth; ++draft) {
+      if (drafts[draft] - first < min(left, GROUP_TOKENS)) seen |= 1 << (drafts[draft] - first);
     }
 #pragma unroll 1
-    for (int draft = 0; draft < depth && counts; ++draft) {
-      const uint32_t index = drafts[draft] - first;
-      any |= index < GROUP_TOKENS;
+    for (; seen != 0; seen &= seen - 1) {
+      const int index = __ffs(seen) - 1;
+      int count = counts[first + index];
+#pragma unroll 1
+      for (int draft = 0; draft < depth; ++draft) count = drafts[draft] == first + index ? counted(count) : count;
+      float z = group.at(index);
+      z = z > 0 ? z / repetition : __fmul_rn(z, repetition);
+      if (count > 0) z -= fmaf(frequency, count, presence);
 #pragma unroll
-      for (int i = 0; i < GROUP_TOKENS; ++i) count[i] = index == i ? counted(count[i]) : count[i];
-    }
-    if (any == 0) return group;
-#pragma unroll
-    for (int i = 0; i < GROUP_TOKENS; ++i) {
-      float &z = group.z[i];
-      if (count[i] != 0) z = z > 0 ? z / repetition : __fmul_rn(z, repetition);
-      if (count[i] > 0) z -= fmaf(frequency, count[i], presence);
+      for (int i = 0; i < GROUP_TOKENS; ++i) group.z[i] = i == index ? z : group.z[i];
     }
     return group;
   }

@@ -44,8 +44,8 @@ struct Race {
     const Window window = {key_of(kept.floor), key_of(kept.max)};
     uint64_t best = 0;
     if (filter.is_listed(window)) {
-      filter.for_each_listed(window,
-                             [&](uint32_t token, float z) { best = max(best, enter(token, kept.log_weight(z), drafted)); });
+      filter.for_each_listed(
+          window, [&](uint32_t token, float z) { best = max(best, enter(token, kept.log_weight(z), drafted)); });
     } else {
       if (threadIdx.x == 0) leader = enter(argmax, 0, drafted) >> 32;
       __syncthreads();

@@ -23,7 +23,8 @@ __device__ __noinline__ Group load_ragged(const void *x, DType dtype, int left) 
 #pragma unroll
   for (int i = 0; i < GROUP_TOKENS; ++i) {
     const int at = min(i, left - 1);
-    const uint32_t bits = dtype == DType::F32 ? static_cast<const uint32_t *>(x)[at] : static_cast<const uint16_t *>(x)[at];
+    const uint32_t bits =
+        dtype == DType::F32 ? static_cast<const uint32_t *>(x)[at] : static_cast<const uint16_t *>(x)[at];
     const float narrow = dtype == DType::F16 ? unpack<f16>(bits).x : unpack<bf16>(bits).x;
     group.z[i] = i >= left ? NAN : dtype == DType::F32 ? __uint_as_float(bits) : narrow;
   }
@@ -52,7 +53,8 @@ struct Row {
 
   static __device__ __forceinline__ Row of(const Logits &logits, Cluster cluster, int64_t row) {
     const int size = logits.dtype == DType::F32 ? 4 : 2;
-    return {cluster, logits.rows.base + row * logits.rows.stride * size, static_cast<uint32_t>(logits.vocab), logits.dtype};
+    return {cluster, logits.rows.base + row * logits.rows.stride * size, static_cast<uint32_t>(logits.vocab),
+            logits.dtype};
   }
 
   __device__ __forceinline__ uint32_t step() const { return GROUP_TOKENS * SAMPLE_THREADS * cluster.blocks; }
@@ -160,7 +162,9 @@ struct Distribution {
 
   // For a z that is kept.
   __device__ __forceinline__ float log_weight(float z) const { return __fmul_rn(below(z, max), inverse_temperature); }
-  __device__ __forceinline__ uint64_t mass(float z) const { return __float2ull_rn(exp_approx(log_weight(z)) * unit_mass); }
+  __device__ __forceinline__ uint64_t mass(float z) const {
+    return __float2ull_rn(exp_approx(log_weight(z)) * unit_mass);
+  }
 
   __device__ __forceinline__ float weight(float z) const { return z >= floor ? exp_approx(log_weight(z)) : 0.0f; }
 

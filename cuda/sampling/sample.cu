@@ -79,8 +79,9 @@ __device__ __forceinline__ void store_probs(const Row &row, float *probs, Prob p
     const Group group = row.load(first);
 #pragma unroll
     for (int i = 0; i < GROUP_TOKENS; i += 4)
-      Vec<f32>::generate([&](int j) { return prob(first + i + j, group.z[i + j]); })
-          .store(probs + first + i, static_cast<int>(row.vocab - first) - i);
+      Vec<f32>::generate([&](int j) {
+        return prob(first + i + j, group.z[i + j]);
+      }).store(probs + first + i, static_cast<int>(row.vocab - first) - i);
   }
 }
 
@@ -103,7 +104,8 @@ MXP_KERNEL(sample, SampleParams, SAMPLE_THREADS, 2) {
     if (threadIdx.x == 0) settings.read(p, position, sequence, slot);
     __syncthreads();
     row.processors = settings.processors.if_any();
-    if (settings.temperature >= GREEDY_BELOW && settings.top_k > 0 && settings.top_k < row.vocab) top_k = settings.top_k;
+    if (settings.temperature >= GREEDY_BELOW && settings.top_k > 0 && settings.top_k < row.vocab)
+      top_k = settings.top_k;
     is_bounded = top_k > 0 && top_k <= min(SAMPLE_THREADS * cluster.blocks, List::kCapacity) * 3 / 4;
     survey = row.survey(is_bounded ? top_k : 0);
   }
@@ -121,7 +123,8 @@ MXP_KERNEL(sample, SampleParams, SAMPLE_THREADS, 2) {
     Filter filter = {row, list, histogram};
 #pragma unroll 1
     for (int is_top_p = top_k == 0; is_top_p <= (settings.top_p < 1); ++is_top_p)
-      kept.floor = filter.floor_for({is_top_p ? 0 : top_k, settings.top_p, is_top_p != 0}, kept, is_bounded && !is_top_p);
+      kept.floor =
+          filter.floor_for({is_top_p ? 0 : top_k, settings.top_p, is_top_p != 0}, kept, is_bounded && !is_top_p);
     if (settings.min_p > 0)
       kept.floor = fmaxf(kept.floor, kept.max + logf(fminf(settings.min_p, 1)) / kept.inverse_temperature);
 

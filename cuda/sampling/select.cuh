@@ -94,7 +94,9 @@ struct List {
     if (cluster.blocks == 1) return added;
     // Lane i stands for the i-th block from this one on, and the warps share the copying of the others' lists.
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
-    const auto peer = [&](int i) -> List & { return cluster.of_peer(*this, (cluster.rank + i) & (cluster.blocks - 1)); };
+    const auto peer = [&](int i) -> List & {
+      return cluster.of_peer(*this, (cluster.rank + i) & (cluster.blocks - 1));
+    };
     const uint32_t count = lane < cluster.blocks ? peer(lane).added : 0;
     const uint32_t end = warp_inclusive_scan(count, [](uint32_t a, uint32_t b) { return a + b; });
     const uint32_t total = __shfl_sync(kFullMask, end, 31);

@@ -57,8 +57,6 @@ __device__ __forceinline__ void cross_entropy(const CrossEntropyParams &p, Tile 
     for (uint32_t col = start; col < tail; col += step) Vec<T>{}.store(grad + col, N);
     return;
   }
-  const T target = x[label], on_edge = x[min(edge, vocab - 1)];
-  const float grad_loss = p.grad_loss.base ? *row_of<float>(p.grad_loss, row) : 1.0f, count = p.mean ? *p.loss : 1.0f;
 
   // First pass: the sums.
   RowSums sums;
@@ -86,8 +84,16 @@ __device__ __forceinline__ void cross_entropy(const CrossEntropyParams &p, Tile 
       add(z);
     }
   }
-  if (float z[] = {widen(on_edge)}; edge < vocab) add(z);
-  sums = cluster.reduce(sums, [](RowSums a, RowSums b) { return RowSums{a.softmax.merged(b.softmax), a.logits + b.logits}; });
+  if (edge < vocab) {
+    float z[] = {widen(x[edge])};
+    add(z);
+  }
+
+  // The reduction's barrier comes between this read of the label's logit and any store.
+  const T target = x[label];
+  const float grad_loss = p.grad_loss.base ? *row_of<float>(p.grad_loss, row) : 1.0f, count = p.mean ? *p.loss : 1.0f;
+  sums = cluster.reduce(sums,
+                        [](RowSums a, RowSums b) { return RowSums{a.softmax.merged(b.softmax), a.logits + b.logits}; });
 
   const OnlineSoftmax softmax = sums.softmax;
   const float smoothing = p.label_smoothing;
@@ -124,7 +130,8 @@ __device__ __forceinline__ void cross_entropy(const CrossEntropyParams &p, Tile 
     differentiate(z, col);
     Vec<T>{pack_vec<T>(z)}.store(grad + col, N);
   }
-  if (float z[] = {widen(on_edge)}; edge < vocab) {
+  if (edge < vocab) {
+    float z[] = {widen(x[edge])};
     differentiate(z, edge);
     grad[edge] = narrow<T>(z[0]);
   }

@@ -1,7 +1,7 @@
 // y = softmax(scale * x) under a padding or a causal mask, and grad_x = scale * y * (grad_y - sum(grad_y * y)).
 //
-// A row belongs to one block (tile/rows.cuh has the layout), whose threads keep its first chunk in registers and read any
-// others twice. They read no vector that the causal mask hides.
+// A row belongs to one block (tile/rows.cuh has the layout), whose threads keep its first chunk in registers and read
+// any others twice. They read no vector that the causal mask hides. A row has at most 2^30 columns.
 //
 // Bound by memory bandwidth.
 
@@ -11,45 +11,64 @@
 
 namespace mxp {
 
-// A thread's place in a row, of whose columns only the first are visible.
+// A vector's first `count` values, and then zeros.
+template <class T>
+__device__ __forceinline__ Vec<T> first_of(Vec<T> vec, int count) {
+  if (count >= kVecSize<T>) return vec;
+  const auto kept = [&](int word) {
+    return __funnelshift_lc(~0u, 0, max(8 * int{sizeof(T)} * max(count, 0) - 32 * word, 0));
+  };
+  return {{vec.bits.x & kept(0), vec.bits.y & kept(1), vec.bits.z & kept(2), vec.bits.w & kept(3)}};
+}
+
+// A thread's vectors in a chunk of a row, as in `RowSlice`, where only the row's first columns are visible.
 template <int N>
 struct MaskedSlice {
-  RowSlice<N> all;
-  int64_t visible;
+  int64_t row;
+  int col, step, cols, visible;
 
-  __device__ __forceinline__ MaskedSlice(const Scores &scores, Tile tile) : all(scores.walk, tile) {
-    visible = all.cols - (scores.causal ? scores.queries - 1 - all.row % scores.queries : 0);
+  __device__ __forceinline__ MaskedSlice(const Scores &scores, Tile tile) {
+    const RowSlice<N> slice(scores.walk, tile);
+    row = slice.row;
+    col = slice.col;
+    step = slice.step;
+    cols = slice.cols;
+    visible = max(slice.cols - (scores.causal ? scores.queries - 1 - row % scores.queries : 0), int64_t{0});
   }
 
-  __device__ __forceinline__ RowSlice<N> up_to(int64_t cols) const {
-    RowSlice<N> part = all;
-    part.cols = cols;
-    return part;
-  }
-
-  __device__ __forceinline__ bool sees(int i, int j) const { return j < up_to(visible).count(i); }
+  // The visible values from vector i's first on.
+  __device__ __forceinline__ int seen(int i) const { return visible - col - i * step; }
 
   // The vector that the diagonal crosses is loaded whole.
   template <class T>
-  __device__ __forceinline__ auto load(const T *from) const {
-    return up_to(min(all.cols, (visible + N - 1) & -N)).load(from);
+  __device__ __forceinline__ Vec<T, N> load(const T *from, int i) const {
+    return Vec<T, N>::load(from + col + i * step, seen(i) > 0 ? cols - col - i * step : 0);
+  }
+
+  // Stores value(vector, index in it) where it is visible, and elsewhere 0.
+  template <class T, class Value>
+  __device__ __forceinline__ void store(T *to, Value value) const {
+#pragma unroll
+    for (int i = 0; i < VECS_PER_THREAD; ++i) {
+      const Vec<T> vec = Vec<T>::generate([&](int j) { return value(i, j); });
+      first_of(vec, seen(i)).store(to + col + i * step, cols - col - i * step);
+    }
   }
 
   // Calls visit() at each visible chunk, from the last to the first, and at the first in any case.
   template <class Visit>
   __device__ __forceinline__ void for_each_backwards(Visit visit) {
-    const int64_t first = all.col, length = VECS_PER_THREAD * all.step;
-    while (all.col + length < visible) all.col += length;
-    for (;; all.col -= length) {
+    const int length = VECS_PER_THREAD * step;
+    for (col += max(visible - 1 - col, 0) & -length;; col -= length) {
       visit();
-      if (all.col == first) return;
+      if (col < length) return;
     }
   }
 
   // Moves to the next chunk, if there is one.
   __device__ __forceinline__ bool advance() {
-    all = all.next_chunk();
-    return all.col < all.cols;
+    col += VECS_PER_THREAD * step;
+    return col < cols;
   }
 };
 
@@ -57,25 +76,29 @@ template <class T>
 __device__ __forceinline__ void forward(const SoftmaxParams &p, Tile tile) {
   constexpr int N = kVecSize<T>;
   MaskedSlice<N> slice(p.scores, tile);
-  const int64_t row = slice.all.row;
   const uint8_t *mask = p.mask;
   if (p.mask) {
-    const int64_t matrix = row / p.scores.queries, sequence = matrix / p.scores.heads;
+    const int64_t matrix = slice.row / p.scores.queries, sequence = matrix / p.scores.heads;
     mask += sequence * p.mask_strides[0] + (matrix - sequence * p.scores.heads) * p.mask_strides[1] +
-            (row - matrix * p.scores.queries) * p.mask_strides[2];
+            (slice.row - matrix * p.scores.queries) * p.mask_strides[2];
   }
   float z[VECS_PER_THREAD * N];
   const auto load = [&] {
-    const auto x = slice.load(row_of<T>(p.x, row));
-    const auto bytes = p.mask ? slice.load(mask) : decltype(slice.load(mask)){};
+    Vec<T> x[VECS_PER_THREAD];
+    Vec<uint8_t, N> bytes[VECS_PER_THREAD];
+#pragma unroll
+    for (int i = 0; i < VECS_PER_THREAD; ++i) {
+      x[i] = slice.load(row_of<T>(p.x, slice.row), i);
+      if (p.mask) bytes[i] = slice.load(mask, i);
+    }
 #pragma unroll
     for (int i = 0; i < VECS_PER_THREAD; ++i) {
 #pragma unroll
       for (int j = 0; j < N; ++j)
-        z[i * N + j] = bytes.at[i][j] == 1 ? MASKED_SCORE : __fmul_rn(p.scores.scale, x.at[i].real(j));
-      if (slice.sees(i, N - 1)) continue;
+        z[i * N + j] = bytes[i][j] == 1 ? MASKED_SCORE : __fmul_rn(p.scores.scale, x[i].real(j));
+      if (slice.seen(i) >= N) continue;
 #pragma unroll
-      for (int j = 0; j < N; ++j) z[i * N + j] = slice.sees(i, j) ? z[i * N + j] : -INFINITY;
+      for (int j = 0; j < N; ++j) z[i * N + j] = j < slice.seen(i) ? z[i * N + j] : -INFINITY;
     }
   };
   grid_dependency_sync(tile.pdl);
@@ -90,8 +113,7 @@ __device__ __forceinline__ void forward(const SoftmaxParams &p, Tile tile) {
 
   const float factor = whole.sum == 0 ? 0.0f : whole.exp(own.max) / whole.sum;
   for (;;) {
-    // A NaN in the row does not reach the hidden keys.
-    slice.all.store(row_of<T>(p.y, row), [&](int i, int j) { return slice.sees(i, j) ? z[i * N + j] * factor : 0.0f; });
+    slice.store(row_of<T>(p.y, slice.row), [&](int i, int j) { return z[i * N + j] * factor; });
     if (!slice.advance()) return;
     load();
 #pragma unroll
@@ -101,30 +123,36 @@ __device__ __forceinline__ void forward(const SoftmaxParams &p, Tile tile) {
 
 template <class T>
 __device__ __forceinline__ void backward(const SoftmaxBackwardParams &p, Tile tile) {
-  MaskedSlice<kVecSize<T>> slice(p.scores, tile);
-  const int64_t row = slice.all.row;
-  typename RowSlice<kVecSize<T>>::template Vecs<T> y, grad_y;
+  constexpr int N = kVecSize<T>;
+  MaskedSlice<N> slice(p.scores, tile);
+  typename RowSlice<N>::template Vecs<T> y, grad_y;
   const auto load = [&] {
-    y = slice.load(row_of<T>(p.y, row));
-    grad_y = slice.load(row_of<T>(p.grad_y, row));
+#pragma unroll
+    for (int i = 0; i < VECS_PER_THREAD; ++i) {
+      y.at[i] = slice.load(row_of<T>(p.y, slice.row), i);
+      grad_y.at[i] = slice.load(row_of<T>(p.grad_y, slice.row), i);
+    }
   };
   grid_dependency_sync(tile.pdl);
 
   float dot = 0;
   slice.for_each_backwards([&] {
     load();
-    slice.all.for_each([&](int i, int j) {
-      if (slice.sees(i, j)) dot = fmaf(grad_y.at[i].real(j), y.at[i].real(j), dot);
-    });
+#pragma unroll
+    for (int i = 0; i < VECS_PER_THREAD; ++i) {
+      y.at[i] = first_of(y.at[i], slice.seen(i));
+      grad_y.at[i] = first_of(grad_y.at[i], slice.seen(i));
+#pragma unroll
+      for (int j = 0; j < N; ++j) dot = fmaf(grad_y.at[i].real(j), y.at[i].real(j), dot);
+    }
   });
   dot = row_reduce_sum<true>(p.scores.walk.lane_shift, dot);
 
   y.keep_narrow();
   grad_y.keep_narrow();
   for (;;) {
-    slice.all.store(row_of<T>(p.grad_x, row), [&](int i, int j) {
-      return slice.sees(i, j) ? p.scores.scale * y.at[i].real(j) * (grad_y.at[i].real(j) - dot) : 0.0f;
-    });
+    slice.store(row_of<T>(p.grad_x, slice.row),
+                [&](int i, int j) { return p.scores.scale * y.at[i].real(j) * (grad_y.at[i].real(j) - dot); });
     if (!slice.advance()) return;
     load();
   }

@@ -13,7 +13,9 @@ __device__ __forceinline__ uint32_t key_of(float value) {
   return bits >> 31 ? 0 - bits : bits | 1u << 31;
 }
 
-__device__ __forceinline__ float value_of(uint32_t key) { return __uint_as_float(key >> 31 ? key ^ 1u << 31 : 0 - key); }
+__device__ __forceinline__ float value_of(uint32_t key) {
+  return __uint_as_float(key >> 31 ? key ^ 1u << 31 : 0 - key);
+}
 
 // Larger for what is chosen first: the larger value, and then the lower index. NaN comes last, and no rank is 0.
 //

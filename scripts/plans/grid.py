@@ -403,6 +403,76 @@ def argmax(g: Draw) -> Any:
     return g.passed("args", "argmax_args", a, outputs, dtype=dtype)
 
 
+@operation
+def scatter(g: Draw) -> Any:
+    dtype, table_rows = g.pick(*STORED), g.count(20)
+    a = matrices(g, x=dtype)
+    a |= g.rows("table", dtype, table_rows, a["cols"]) | {"indices": g.indices(a["rows"], table_rows)}
+    return g.passed("args", "scatter_args", a, dtype=dtype, table_rows=table_rows)
+
+
+@operation
+def fill(g: Draw) -> Any:
+    dtype = g.pick(*STORED)
+    return g.passed("args", "fill_args", matrices(g, out=dtype), dtype=dtype, value=g.pick(0.0, 3.0, 0.1))
+
+
+@operation
+def elementwise(g: Draw) -> Any:
+    out = g.pick(*FLOATS)
+    a = matrices(g, out=out) | {"out_dtype": out, "activation": g.pick(*ACTIVATIONS)}
+    for name, dtype in {"x": g.pick(*FLOATS), **g.some(0.6, factor=g.pick(*FLOATS), addend=out)}.items():
+        strides = g.pick((a["cols"], 1), (a["cols"], 1), (0, 1), (1, 0))
+        a |= {name: g.array(dtype, a["rows"], a["cols"]), f"{name}_dtype": dtype, f"{name}_strides": strides}
+    return g.passed("args", "elementwise_args", a)
+
+
+@operation
+def sample(g: Draw) -> Any:
+    dtype = g.pick(*FLOATS)
+    a = matrices(g, logits=dtype)
+    rows, vocab = a["rows"], a.pop("cols")
+    a |= g.some(0.5, **{name: g.array("f32+", rows) for name in ("temperature", "top_p", "logprobs")})
+    a |= g.some(0.5, top_k=g.indices(rows, 100))
+    return g.passed("args", "sample_args", a, dtype=dtype, vocab=vocab, tokens=g.array("i32", rows))
+
+
+@operation
+def top_k(g: Draw) -> Any:
+    dtype = g.pick(*FLOATS)
+    a = matrices(g, x=dtype)
+    k = min(a["cols"], g.count(50))
+    a |= {"indices": g.array("i32", a["rows"], k), "logprobs": g.maybe(0.5, g.array("f32", a["rows"], k))}
+    return g.passed("args", "top_k_args", a, dtype=dtype, k=k)
+
+
+@operation
+def cross_entropy(g: Draw) -> Any:
+    dtype = g.pick(*FLOATS)
+    a = matrices(g, logits=dtype, **g.some(0.7, grad_logits=dtype))
+    rows, vocab = a["rows"], a.pop("cols")
+    a |= {"labels": g.indices(rows, vocab), "losses": g.array("f32", rows), "loss": g.array("f32", 1)}
+    a |= g.some(0.5, mean=1, label_smoothing=0.1, soft_cap=2.0)
+    return g.passed("args", "cross_entropy_args", a, dtype=dtype, label_dtype="i32", vocab=vocab)
+
+
+def score_matrices(g: Draw, *names: str) -> Fields:
+    dtype = g.pick(*FLOATS)
+    a = matrices(g, **dict.fromkeys(names, dtype))
+    shape = {"batch": 1, "heads": 1, "q_length": a.pop("rows"), "kv_length": a.pop("cols")}
+    return a | shape | {"dtype": dtype} | g.some(0.5, causal=1, scale=0.125)
+
+
+@operation
+def scaled_softmax(g: Draw) -> Any:
+    return g.passed("args", "scaled_softmax_args", score_matrices(g, "x", "y"))
+
+
+@operation
+def scaled_softmax_backward(g: Draw) -> Any:
+    return g.passed("args", "scaled_softmax_backward_args", score_matrices(g, "y", "grad_y", "grad_x"))
+
+
 def routing_shape(g: Draw) -> Fields:
     experts = g.width(320, 8, 8, 32, 128, 256, 1024)
     return {"tokens": g.count(100, *TOKENS), "experts": experts, "k": min(experts, g.count(8))}

@@ -225,7 +225,8 @@ impl Arguments for mxp_expert_sort_args {
 
     unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         let Self { tokens, experts, k, choices, row_ends, row_pairs, row_tokens, pair_rows, .. } = *self;
-        let params = SortParams { choices: choices.cast_mut(), tokens, k, experts, row_ends, row_pairs, row_tokens, pair_rows };
+        let params =
+            SortParams { choices: choices.cast_mut(), tokens, k, experts, row_ends, row_pairs, row_tokens, pair_rows };
         Ok((Sort(params), call(stream, self.solver)))
     }
 }
@@ -270,10 +271,14 @@ pub struct mxp_combine_args {
     pub out_stride: i64,
     /// NULL for the best solver, or the name of one to force.
     pub solver: *const c_char,
+    /// NULL, or a row for each token that is added to its sum before the rounding.
+    pub addend: *const c_void,
+    pub addend_stride: i64,
 }
 growing!(mxp_combine_args, oldest_size = 104);
 
-/// Adds up the rows that each token's experts gave, each times its routing weight. `out` may overlap nothing.
+/// Adds up the rows that each token's experts gave, each times its routing weight. `out` may be `addend`; it may overlap
+/// nothing else.
 impl Arguments for mxp_combine_args {
     type Operation = Combine;
 
@@ -286,6 +291,7 @@ impl Arguments for mxp_combine_args {
             k: self.k,
             pair_rows: self.pair_rows,
             weights: self.weights,
+            addend: Rows::new(self.addend, self.addend_stride),
             out: Rows::new(self.out, self.out_stride),
         };
         Ok((Combine(DTYPES.parse("dtype", self.dtype)?, params), call(stream, self.solver)))

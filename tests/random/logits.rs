@@ -52,11 +52,14 @@ pub fn sample(g: &mut Draw) -> *mut mxp_sample_args {
     let (bias, counts) = (table(g, "bias", F32, slots, vocab), table(g, "counts", I32, slots, vocab));
     (a.bias, a.bias_stride, a.counts, a.counts_stride) = (bias.0.cast(), bias.1, counts.0.cast(), counts.1);
     let setting = |g: &mut Draw, name| g.maybe(|g| g.array::<f32>(name, F32, slots).cast_const());
-    [a.soft_cap, a.temperature, a.top_p, a.min_p] = ["soft_cap", "temperature", "top_p", "min_p"].map(|name| setting(g, name));
-    [a.repetition_penalty, a.frequency_penalty, a.presence_penalty] = ["repetition_penalty", "frequency_penalty", "presence_penalty"]
-        .map(|name| if a.counts.is_null() { null() } else { setting(g, name) });
+    [a.soft_cap, a.temperature, a.top_p, a.min_p] =
+        ["soft_cap", "temperature", "top_p", "min_p"].map(|name| setting(g, name));
+    [a.repetition_penalty, a.frequency_penalty, a.presence_penalty] =
+        ["repetition_penalty", "frequency_penalty", "presence_penalty"]
+            .map(|name| if a.counts.is_null() { null() } else { setting(g, name) });
     a.top_k = g.maybe(|g| g.indices("top_k", slots, vocab));
-    (a.seeds, a.offsets) = (g.maybe(|g| g.array("seeds", MXP_DTYPE_U64, slots)), g.maybe(|g| g.array("offsets", MXP_DTYPE_U64, slots)));
+    (a.seeds, a.offsets) =
+        (g.maybe(|g| g.array("seeds", MXP_DTYPE_U64, slots)), g.maybe(|g| g.array("offsets", MXP_DTYPE_U64, slots)));
 
     a.draft_tokens = g.indices("draft_tokens", times([rows, drafts]), vocab);
     let draft_probs = table(g, "draft_probs", F32, times([rows, drafts]), vocab);
@@ -79,10 +82,12 @@ pub fn cross_entropy(g: &mut Draw) -> *mut mxp_cross_entropy_args {
     let ((rows, vocab), dtype, label_dtype) = (shape(g), g.tag(FLOATS), g.tag(&[I32, I32, MXP_DTYPE_I64]));
     let mut a = mxp_cross_entropy_args { dtype, label_dtype, rows, vocab, solver: g.solver(), ..g.blank() };
     (a.logits, a.logits_stride) = g.rows("logits", dtype, rows, vocab);
-    a.labels = if label_dtype == I32 { g.indices("labels", rows, vocab).cast() } else { g.array("labels", label_dtype, rows) };
+    a.labels =
+        if label_dtype == I32 { g.indices("labels", rows, vocab).cast() } else { g.array("labels", label_dtype, rows) };
     (a.ignore_index, a.mean) = (g.number(1), g.flag());
     [a.label_smoothing, a.soft_cap] = [0.1, 2.0].map(|value| g.maybe(|g| g.float(value)));
-    (a.losses, a.loss) = (g.array("losses", F32, rows), g.given(if a.mean == 0 { 0.5 } else { 1.0 }, |g| g.array("loss", F32, 1)));
+    (a.losses, a.loss) =
+        (g.array("losses", F32, rows), g.given(if a.mean == 0 { 0.5 } else { 1.0 }, |g| g.array("loss", F32, 1)));
     (a.grad_logits, a.grad_logits_stride) = g.given(0.7, |g| g.rows("grad_logits", dtype, rows, vocab));
     let (grad_loss, stride) = g.maybe(|g| g.rows("grad_loss", F32, rows, 1));
     (a.grad_loss, a.grad_loss_stride) = (grad_loss.cast(), stride);

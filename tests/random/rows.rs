@@ -106,6 +106,7 @@ pub fn combine(g: &mut Draw) -> *mut mxp_combine_args {
     (a.out, a.out_stride) = g.rows("out", dtype, tokens, cols);
     let pairs = if times([tokens, a.k, cols]) > 1 << 26 { -1 } else { times([tokens, a.k]) };
     (a.pair_rows, a.weights) = (g.indices("pair_rows", pairs, a.rows), g.maybe(|g| g.array("weights", F32, pairs)));
+    (a.addend, a.addend_stride) = g.maybe(|g| g.rows("addend", dtype, tokens, cols));
     a.solver = g.solver();
     g.host(a)
 }

@@ -1,8 +1,8 @@
 //! Conversions between types.
 
-use super::copy::Gather;
 #[cfg(feature = "cuda")]
 use super::compiled::CAST;
+use super::copy::Gather;
 use super::params::{CastParams, CopyParams};
 use crate::base::{DType, Result};
 #[cfg(feature = "cuda")]
@@ -32,7 +32,8 @@ impl Cast {
 
     /// A cast that changes nothing keeps every bit, those of a NaN too.
     fn as_copy(&self) -> Option<Gather> {
-        let params = CopyParams { walk: self.walk(), from: self.x, to: self.y, table_rows: self.walk.rows, ..CopyParams::NONE };
+        let params =
+            CopyParams { walk: self.walk(), from: self.x, to: self.y, table_rows: self.walk.rows, ..CopyParams::NONE };
         (self.dtypes[0] == self.dtypes[1] && self.scale.is_none()).then_some(Gather(self.dtypes[0], params))
     }
 

@@ -133,7 +133,9 @@ impl Fill {
         let Self { dtype, value, .. } = *self;
         let values = 1i128 << (8 * dtype.size());
         let range = match dtype {
-            DType::E8M0 => return Err(error!(Unsupported, "fill is not implemented for '{dtype}'; dtype may be any other")),
+            DType::E8M0 => {
+                return Err(error!(Unsupported, "fill is not implemented for '{dtype}'; dtype may be any other"));
+            }
             DType::Bool => 0..2,
             DType::U8 | DType::U16 | DType::U32 | DType::U64 => 0..values,
             DType::I8 | DType::I16 | DType::I32 | DType::I64 => -values / 2..values / 2,

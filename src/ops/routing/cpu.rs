@@ -1,8 +1,8 @@
 //! Choosing and routing on the CPU.
 
 use super::params::{ArgmaxParams, CombineParams, MAX_GROUPS, RouteParams, SHIFT_SIGMOID_BELOW, Scoring, SortParams};
-use crate::call::logits::{self, below, for_each_widened, index_of, rank};
 use crate::base::{Float, Result};
+use crate::call::logits::{self, below, for_each_widened, index_of, rank};
 use crate::call::rows::{for_each_piece, for_each_row, sum};
 use std::slice;
 
@@ -58,13 +58,15 @@ unsafe fn route_token(p: &RouteParams, token: usize, [logits, biased]: [&mut [f3
         biased[expert] = relative_score(p.scoring, logits[expert], largest) / total + bias;
     }
 
-    let (allowed, group_size) = if is_grouped { (best_groups(p, biased), experts / p.groups as usize) } else { (1, experts) };
+    let (allowed, group_size) =
+        if is_grouped { (best_groups(p, biased), experts / p.groups as usize) } else { (1, experts) };
     let keys = if is_biased { &*biased } else { &*logits };
     let choices = slice::from_raw_parts_mut(p.sort.choices.add(token * k), k);
     let mut last = u64::MAX;
     for choice in choices.iter_mut() {
         let groups = keys.chunks(group_size).enumerate().filter(|(group, _)| allowed >> group & 1 == 1);
-        let ranks = groups.flat_map(|(group, keys)| keys.iter().zip(group * group_size..).map(|(&key, i)| rank(key, i)));
+        let ranks =
+            groups.flat_map(|(group, keys)| keys.iter().zip(group * group_size..).map(|(&key, i)| rank(key, i)));
         last = ranks.filter(|&rank| rank < last).fold(0, u64::max);
         *choice = index_of(last) as i32;
     }
@@ -83,7 +85,9 @@ unsafe fn route_token(p: &RouteParams, token: usize, [logits, biased]: [&mut [f3
 /// `params` is checked, and its buffers are in host memory and cover their extents.
 pub unsafe fn route(params: &RouteParams) -> Result<()> {
     let SortParams { tokens, experts, k, .. } = params.sort;
-    for_each_widened(params, [if k > 0 { tokens } else { 0 }, experts], |p, token, scratch| route_token(p, token as usize, scratch))
+    for_each_widened(params, [if k > 0 { tokens } else { 0 }, experts], |p, token, scratch| {
+        route_token(p, token as usize, scratch)
+    })
 }
 
 /// Each task places a range of experts, which bounds its memory however many there are.
@@ -140,6 +144,10 @@ pub unsafe fn combine<T: Float>(params: &CombineParams) {
                     let x = p.x.at::<T>(row);
                     sums.iter_mut().zip(cols.clone()).for_each(|(sum, col)| *sum += weight * (*x.add(col)).widen());
                 }
+            }
+            if !p.addend.base.is_null() {
+                let addend = p.addend.at::<T>(token);
+                sums.iter_mut().zip(cols.clone()).for_each(|(sum, col)| *sum += (*addend.add(col)).widen());
             }
             sums.iter().zip(cols.clone()).for_each(|(sum, col)| *p.out.at::<T>(token).add(col) = T::narrow(*sum));
         }

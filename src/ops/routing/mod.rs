@@ -4,10 +4,10 @@ mod cpu;
 pub mod params;
 
 use crate::base::extent::{self, check_counts};
-use crate::call::logits::check_index;
 use crate::base::{DType, Result};
 #[cfg(feature = "cuda")]
 use crate::call::GpuRun;
+use crate::call::logits::check_index;
 use crate::call::rows::{Rowwise, dtypes};
 use crate::call::{Buffer, CpuRun, Operation};
 #[cfg(feature = "cuda")]
@@ -86,7 +86,11 @@ impl Route {
         let RouteParams { sort: SortParams { experts, k, .. }, groups, top_groups, group_terms, .. } = self.0;
         check_counts(&[("groups", groups), ("top_groups", top_groups)])?;
         ensure!(matches!(group_terms, 1 | 2), InvalidArgument, "group_terms is {group_terms}; it must be 0, 1 or 2");
-        ensure!(top_groups <= groups, InvalidArgument, "top_groups is {top_groups}; it must be at most groups, {groups}");
+        ensure!(
+            top_groups <= groups,
+            InvalidArgument,
+            "top_groups is {top_groups}; it must be at most groups, {groups}"
+        );
         if groups == 0 {
             return Ok(());
         }
@@ -192,7 +196,8 @@ impl Operation for Combine {
             Buffer::of_rows(["x", "x_stride"], p.x, dtype, [p.x_rows, p.walk.cols]),
             Buffer::new("pair_rows", p.pair_rows, DType::I32, pairs),
             Buffer::new("weights", p.weights, DType::F32, pairs).optional(),
-            Buffer::of_rows(["out", "out_stride"], p.out, dtype, p.walk.shape()).written(),
+            Buffer::of_rows(["addend", "addend_stride"], p.addend, dtype, p.walk.shape()).optional(),
+            Buffer::of_rows(["out", "out_stride"], p.out, dtype, p.walk.shape()).written().may_be(&["addend"]),
         ]
     }
 
@@ -203,7 +208,9 @@ impl Operation for Combine {
 
     #[cfg(feature = "cuda")]
     unsafe fn on_gpu(&self, GpuRun { queue, .. }: GpuRun<Rowwise>) -> Result<()> {
-        let Self(dtype, mut p) = *self;
-        queue.launch(kernels::combine::COMBINE.of(dtype)?, p.walk.plan(dtype.size(), false), &p)
+        let Self(dtype, p) = *self;
+        let vectors = p.walk.rows * extent::ceil_div(p.walk.cols, 16 / dtype.size());
+        let grid = Grid::new([extent::ceil_div(vectors, COMBINE_THREADS.into()), 1, 1], COMBINE_THREADS);
+        queue.launch(kernels::combine::COMBINE.of(dtype)?, grid, &p)
     }
 }

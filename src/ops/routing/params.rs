@@ -4,6 +4,7 @@ use crate::base::params::DType;
 use crate::call::rows::params::{Rows, Walk};
 
 pub const SORT_THREADS: i32 = 512;
+pub const COMBINE_THREADS: i32 = 128;
 /// A block that routes and sorts has a warp for each token and a thread for each expert.
 pub const MAX_ROUTE_THREADS: i32 = 1024;
 /// A group takes a lane of a warp.
@@ -62,7 +63,7 @@ pub struct RouteParams {
     pub renormalize: bool,
 }
 
-/// The walk is over `out`. `weights` may be NULL for ones.
+/// The walk has `out`'s shape. `weights` may be NULL for ones, and `addend` for zeros.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct CombineParams {
@@ -72,5 +73,6 @@ pub struct CombineParams {
     pub k: i64,
     pub pair_rows: *const i32,
     pub weights: *const f32,
+    pub addend: Rows,
     pub out: Rows,
 }

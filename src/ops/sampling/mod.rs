@@ -4,10 +4,10 @@ mod cpu;
 pub mod params;
 
 use crate::base::extent::{self, ceil_div, check_counts};
-use crate::call::logits::{check_index, check_soft_cap};
 use crate::base::{DType, Result};
 #[cfg(feature = "cuda")]
 use crate::call::GpuRun;
+use crate::call::logits::{check_index, check_soft_cap};
 use crate::call::rows::Rowwise;
 use crate::call::{Buffer, CpuRun, Operation};
 use crate::runtime::memory::Workspace;

@@ -1,9 +1,9 @@
 //! Cross-entropy and softmax on the CPU. Each row is first converted to f32 in its task's scratch memory.
 
 use super::params::{CrossEntropyParams, MASKED_SCORE, Scores, SoftmaxBackwardParams, SoftmaxParams};
-use crate::call::logits::{self, cap_all, for_each_widened, long_sum};
 use crate::base::number::exp_of_negative;
 use crate::base::{DType, Result};
+use crate::call::logits::{self, cap_all, for_each_widened, long_sum};
 use crate::runtime::cpu::Isa;
 use std::slice;
 

@@ -4,16 +4,16 @@ mod cpu;
 pub mod params;
 
 use crate::base::extent::{self, check_counts};
-use crate::call::logits::{check_index, check_soft_cap};
 use crate::base::{DType, Result};
 #[cfg(feature = "cuda")]
 use crate::call::GpuRun;
+use crate::call::logits::{check_index, check_soft_cap};
 use crate::call::rows::Rowwise;
+#[cfg(feature = "cuda")]
+use crate::call::rows::params::MAX_ROW_THREADS;
 use crate::call::rows::params::Walk;
 use crate::call::{Buffer, CpuRun, Operation};
 use crate::runtime::memory::Workspace;
-#[cfg(feature = "cuda")]
-use crate::call::rows::params::MAX_ROW_THREADS;
 #[cfg(feature = "cuda")]
 use crate::runtime::{Block, Device, Grid};
 use params::*;
@@ -51,7 +51,11 @@ impl Operation for CrossEntropy {
         dtype.among(DType::FLOATS, "cross_entropy", "logits")?;
         p.label_dtype.among(&[DType::I32, DType::I64], "cross_entropy", "labels")?;
         check_counts(&[("rows", p.rows), ("vocab", p.vocab)]).and(check_index("vocab", p.vocab))?;
-        ensure!((0.0..=1.0).contains(&smoothing), InvalidArgument, "label_smoothing is {smoothing}; it must be from 0 to 1");
+        ensure!(
+            (0.0..=1.0).contains(&smoothing),
+            InvalidArgument,
+            "label_smoothing is {smoothing}; it must be from 0 to 1"
+        );
         check_soft_cap(p.soft_cap)?;
         Ok(Rowwise)
     }
@@ -89,7 +93,9 @@ impl Operation for CrossEntropy {
 impl Scores {
     pub fn new([batch, heads, queries, keys]: [i64; 4], scale: f32, causal: bool) -> Result<Self> {
         check_counts(&[("batch", batch), ("heads", heads), ("q_length", queries), ("kv_length", keys)])?;
-        let rows = extent::product("batch x heads x q_length", extent::product("batch x heads", batch, heads)?, queries)?;
+        let rows =
+            extent::product("batch x heads x q_length", extent::product("batch x heads", batch, heads)?, queries)?;
+        ensure!(keys <= 1 << 30, Unsupported, "kv_length is {keys}; it may be at most 2^30");
         ensure!(scale.is_finite(), InvalidArgument, "scale is {scale}; it must be finite");
         Ok(Self { walk: Walk::of(rows, keys), batch, heads, queries, scale, causal })
     }

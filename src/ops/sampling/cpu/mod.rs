@@ -3,8 +3,8 @@
 mod row;
 
 use super::params::{ACCEPTED, GREEDY_BELOW, Logits, MAX_TEMPERATURE, SampleParams, TopKParams};
-use crate::call::logits::cap_all;
 use crate::base::{Result, philox};
+use crate::call::logits::cap_all;
 use crate::runtime::cpu::{Arena, Isa, Scratch, Shared};
 use row::{CHUNK, Distribution, Row, uniform};
 use std::slice;

@@ -1,8 +1,8 @@
 //! A row of logits in f32: its thresholds, its sums and its draw.
 
-use crate::call::logits::{self, below, index_of, long_sum, rank};
 use crate::base::number::exp_of_negative;
 use crate::base::philox;
+use crate::call::logits::{self, below, index_of, long_sum, rank};
 
 /// The row keeps a maximum for each chunk of this many logits, so that a pass can skip most of them.
 pub const CHUNK: usize = 64;
@@ -129,7 +129,12 @@ impl<'a> Row<'a> {
 
     /// The winner of the exponential race, if any token can win. `lowered(token, log-weight)` may lower a token's.
     #[inline(always)]
-    pub fn draw(&self, of: &Distribution, [seed, offset]: [u64; 2], lowered: &dyn Fn(usize, f32) -> f32) -> Option<usize> {
+    pub fn draw(
+        &self,
+        of: &Distribution,
+        [seed, offset]: [u64; 2],
+        lowered: &dyn Fn(usize, f32) -> f32,
+    ) -> Option<usize> {
         let mut leader = (f32::NEG_INFINITY, usize::MAX);
         for (first, chunk, max) in self.chunks(of.floor) {
             let mut words = [[0; 4]; CHUNK / 4];
