@@ -21,6 +21,7 @@ GPU_SECTIONS = {
     "decoder": "decoder",
     "serving": "serving",
     "cache": "cache",
+    **dict.fromkeys(["sampling", "routing", "elementwise", "cross_entropy", "softmax"], "logits"),
 }
 ERROR_SECTIONS = ["attention_errors", "delta_errors"]
 

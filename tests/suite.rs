@@ -12,6 +12,7 @@ mod random;
 mod reference;
 
 mod adam;
+mod arithmetic;
 mod attention;
 mod attention_batches;
 mod attention_fp8;
@@ -36,6 +37,7 @@ mod elementwise;
 mod encoder_edges;
 mod formats;
 mod fuzz;
+mod gates;
 mod gemm;
 mod grouped;
 mod integer_encoders;
@@ -50,6 +52,8 @@ mod registry;
 mod repacking;
 mod rotary;
 mod routing;
+mod sampling;
+mod softmax;
 mod solvers;
 mod strips;
 mod threads;
@@ -100,6 +104,7 @@ fn main() -> ExitCode {
     let has_gpu = has_gpu();
     let families = [
         adam::cases,
+        arithmetic::cases,
         attention::cases,
         attention_batches::cases,
         attention_fp8::cases,
@@ -124,6 +129,7 @@ fn main() -> ExitCode {
         encoder_edges::cases,
         formats::cases,
         fuzz::cases,
+        gates::cases,
         gemm::cases,
         grouped::cases,
         integer_encoders::cases,
@@ -138,6 +144,8 @@ fn main() -> ExitCode {
         repacking::cases,
         rotary::cases,
         routing::cases,
+        sampling::cases,
+        softmax::cases,
         solvers::cases,
         strips::cases,
         threads::cases,

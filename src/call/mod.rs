@@ -4,6 +4,7 @@ pub mod activation;
 mod buffer;
 pub mod epilogue;
 pub mod kv_cache;
+pub mod logits;
 mod operation;
 pub mod rows;
 mod solver;

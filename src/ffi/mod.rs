@@ -16,6 +16,7 @@ mod marshal;
 
 mod arguments;
 mod boundary;
+mod epilogue;
 mod tags;
 mod typed;
 
@@ -44,14 +45,16 @@ mod dequantize;
 pub use dequantize::*;
 mod quantize;
 pub use quantize::*;
-mod epilogue;
-pub use epilogue::*;
+mod activation;
+pub use activation::*;
 mod matmul;
 pub use matmul::*;
 mod gemm;
 pub use gemm::*;
 mod norm;
 pub use norm::*;
+mod gate;
+pub use gate::*;
 mod elementwise;
 pub use elementwise::*;
 mod rotary;
@@ -68,6 +71,10 @@ mod delta;
 pub use delta::*;
 mod routing;
 pub use routing::*;
+mod sampling;
+pub use sampling::*;
+mod softmax;
+pub use softmax::*;
 mod optimizer;
 pub use optimizer::*;
 

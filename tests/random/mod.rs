@@ -13,7 +13,9 @@ macro_rules! with_workspace {
 
 mod delta;
 mod draw;
+mod elementwise;
 mod formats;
+mod logits;
 mod matmul;
 mod memory;
 mod rows;
@@ -80,9 +82,20 @@ pub static ENTRIES: &[Entry] = entries! {
     c"gather": rows::gather, mxp_gather, mxp_gather_solver, mxp_gather_workspace;
     c"cast": rows::cast, mxp_cast, mxp_cast_solver, mxp_cast_workspace;
     c"argmax": rows::argmax, mxp_argmax, mxp_argmax_solver, mxp_argmax_workspace;
-    c"route": rows::route, mxp_route, mxp_route_solver, mxp_route_workspace;
+    c"route": logits::route, mxp_route, mxp_route_solver, mxp_route_workspace;
     c"expert_sort": rows::expert_sort, mxp_expert_sort, mxp_expert_sort_solver, mxp_expert_sort_workspace;
     c"combine": rows::combine, mxp_combine, mxp_combine_solver, mxp_combine_workspace;
+    c"scatter": elementwise::scatter, mxp_scatter, mxp_scatter_solver, mxp_scatter_workspace;
+    c"fill": elementwise::fill, mxp_fill, mxp_fill_solver, mxp_fill_workspace;
+    c"elementwise": elementwise::elementwise, mxp_elementwise, mxp_elementwise_solver, mxp_elementwise_workspace;
+    c"sample": logits::sample, mxp_sample, mxp_sample_solver, mxp_sample_workspace;
+    c"top_k": logits::top_k, mxp_top_k, mxp_top_k_solver, mxp_top_k_workspace;
+    c"cross_entropy": logits::cross_entropy,
+        mxp_cross_entropy, mxp_cross_entropy_solver, mxp_cross_entropy_workspace;
+    c"scaled_softmax": logits::scaled_softmax,
+        mxp_scaled_softmax, mxp_scaled_softmax_solver, mxp_scaled_softmax_workspace;
+    c"scaled_softmax_backward": logits::scaled_softmax_backward,
+        mxp_scaled_softmax_backward, mxp_scaled_softmax_backward_solver, mxp_scaled_softmax_backward_workspace;
     c"adam": rows::adam, mxp_adam, mxp_adam_solver, mxp_adam_workspace;
     c"grad_norm": rows::grad_norm, mxp_grad_norm, mxp_grad_norm_solver, mxp_grad_norm_workspace;
 };

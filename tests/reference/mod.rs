@@ -8,6 +8,7 @@ pub mod ggml;
 pub mod integer_encoders;
 pub mod integers;
 mod numbers;
+pub mod sampling;
 
 pub use encode::Options;
 pub use numbers::*;
