@@ -3,6 +3,7 @@
 
 #include "attention/fragment.cuh"
 #include "attention_backward/pass.cuh"
+#include "ptx/global.cuh"
 
 namespace mxp {
 
