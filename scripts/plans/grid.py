@@ -273,6 +273,24 @@ def paged_cache(g: Draw, dtype: str, heads: int, head_dim: int, sequences: int, 
 
 
 @operation
+def attention_backward(g: Draw) -> Any:
+    dtype, batch, kv_heads = g.pick(*MOSTLY_HALVES), g.count(2, 1, 4), g.count(2, 1, 8)
+    heads, queries, keys = kv_heads * g.count(3, 1, 4), g.count(200, *LENGTHS), g.count(200, *LENGTHS)
+    dim = g.width(128, 16, 64, 80, 128, 192, 256, 512)
+    value_dim = g.pick(dim, dim, min(dim, 128))
+    shapes = {"q": (heads, queries, dim), "k": (kv_heads, keys, dim), "v": (kv_heads, keys, value_dim)}
+    shapes["out"] = heads, queries, value_dim
+    a: Fields = {"dtype": dtype, "batch": batch, "q_heads": heads, "kv_heads": kv_heads, "causal": g.pick(0, 1)}
+    a |= {"q_length": queries, "kv_length": keys, "head_dim": dim, "value_dim": value_dim}
+    a |= g.some(0.2, cu_seqlens_q=g.indices(batch + 1, queries + 1, rising=True), kv_lengths=g.indices(batch, keys + 1))
+    a |= g.some(0.1, softcap=30.0, dropout=0.25, window_left=g.count(100, 4096))
+    tensors = (g.tensor(name, dtype, batch, *shape) for name, shape in shapes.items())
+    forward = g.passed("forward", "attention_args", a, *tensors, log_sum_exp=g.array("f32", batch, heads, queries))
+    gradients = (g.tensor(f"grad_{name}", dtype, batch, *shapes[name]) for name in ("out", *g.pick("qkv", "qkv", "kv")))
+    return g.passed("args", "attention_backward_args", *gradients, forward=forward)
+
+
+@operation
 def attention(g: Draw) -> Any:
     dtype = g.pick(*MOSTLY_HALVES, "f16", "bf16", "e4m3", "e4m3", "e5m2", "e4m3_fnuz")
     batch, kv_heads = g.count(2, 1, 1, 4, 64), g.count(2, 1, 2, 8, 32)
