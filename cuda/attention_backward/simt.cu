@@ -52,7 +52,8 @@ struct SimtPass {
   const PassTile<kPass> &tile = shared.tile;
   const int row = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4, q = threadIdx.x % 4;
 
-  // S of a block, or with kOfValues its dP.
+  // S of a block, or with kOfValues its dP. The sums go by fours and then by k-tiles, since P is not normalized again,
+  // and so keeps all of a score's error.
   template <bool kOfValues>
   __device__ __forceinline__ void multiply(Scores &scores, ColumnBlock block) const {
     const Side rows = tile.row_side(b), cols = tile.col_side(b, block);
@@ -69,7 +70,7 @@ struct SimtPass {
 #pragma unroll
         for (int i = 0; i < kBlockN / 2; ++i) {
           const float4 x = shared.rows.four(row + i / 2 % 2 * 8, k), y = shared.cols.four(i / 4 * 8 + 2 * q + i % 2, k);
-          part[i] = fmaf(x.x, y.x, fmaf(x.y, y.y, fmaf(x.z, y.z, fmaf(x.w, y.w, part[i]))));
+          part[i] += fmaf(x.x, y.x, fmaf(x.y, y.y, fmaf(x.z, y.z, x.w * y.w)));
         }
       }
 #pragma unroll

@@ -12,7 +12,7 @@ use crate::call::Call;
 use crate::ops::attention::{AttentionOp, Statistics, Strided};
 use crate::ops::attention_backward::AttentionBackward;
 use std::ffi::{c_char, c_void};
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 
 /// For `mxp_attention_backward`. Each gradient has its tensor's type and shape, and strides of its own: those of the
 /// batch, the head and the token. Those that are written may be NULL.
@@ -52,10 +52,11 @@ impl Arguments for mxp_attention_backward_args {
 
     unsafe fn parse(&self, stream: mxp_stream) -> Result<(Self::Operation, Call<'_>)> {
         let forward = read("args.forward", self.forward)?;
-        let forward = mxp_attention_args { solver: std::ptr::null(), ..forward }.parse(stream)?.0;
-        let statistics = Statistics { row_max: null_mut(), row_inverse_sum: null_mut(), ..forward.statistics };
+        let forward = mxp_attention_args { solver: null(), ..forward }.parse(stream)?.0;
+        let statistics = Statistics { log_sum_exp: null_mut(), row_max: null_mut(), row_inverse_sum: null_mut() };
         let backward = AttentionBackward {
             forward: AttentionOp { statistics, ..forward },
+            log_sum_exp: forward.statistics.log_sum_exp,
             grad_out: Strided::new(self.grad_out, self.grad_out_strides),
             grad_q: Strided::new(self.grad_q, self.grad_q_strides),
             grad_k: Strided::new(self.grad_k, self.grad_k_strides),

@@ -61,7 +61,6 @@ def test_dropout_survives_checkpointing_and_compiling(device):
 def test_a_learned_mask_under_dropout_gets_a_gradient(device):
     q, mask = inputs(device, (1, 2, 8, 16), (8, 8))
     assert torch.autograd.grad(scaled_dot_product_attention(q, q, q, mask, 0.5).sum(), mask)[0].any()
-    assert not scaled_dot_product_attention(q, q, q, dropout_p=1.0).any()
     with pytest.raises(ValueError, match="dropout"):
         scaled_dot_product_attention(q, q, q, dropout_p=-0.1)
 

@@ -6,6 +6,7 @@ mod gpu;
 pub mod params;
 mod plan;
 
+use super::attention::params::Attention;
 use super::attention::{AttentionOp, Operand, Strided};
 use crate::base::extent::Axis;
 use crate::base::{DType, Result};
@@ -17,7 +18,9 @@ use params::Backward;
 use plan::Problem;
 
 pub struct AttentionBackward {
+    /// Without its statistics, which are optional outputs there.
     pub forward: AttentionOp,
+    pub log_sum_exp: *mut f32,
     pub grad_out: Strided,
     /// Any of these four may be NULL.
     pub grad_q: Strided,
@@ -41,7 +44,7 @@ impl AttentionBackward {
         let gradients = self.gradients().params(&problem.forward);
         let lse = workspace.aligned().cast::<f32>();
         Backward {
-            attention: self.forward.params(&problem.forward),
+            attention: Attention { log_sum_exp: self.log_sum_exp, ..self.forward.params(&problem.forward) },
             grad_out: gradients.out,
             grad_q: gradients.q,
             grad_k: gradients.k,
@@ -84,7 +87,7 @@ impl Operation for AttentionBackward {
             gradient(["grad_v", "grad_v_strides"], v).written().optional(),
             Buffer::new("grad_sinks", self.grad_sinks, DType::F32, self.forward.q_heads).written().optional(),
             gradient(["grad_out", "grad_out_strides"], out),
-            Buffer::new("log_sum_exp", self.forward.statistics.log_sum_exp, DType::F32, problem.all_queries()),
+            Buffer::new("log_sum_exp", self.log_sum_exp, DType::F32, problem.all_queries()),
         ];
         own.into_iter().chain(self.forward.list_buffers(&problem.forward).map(|buffer| buffer.written_if(false)))
     }
