@@ -65,8 +65,8 @@ struct Consumer {
     uint32_t score_empty = 0, value_empty = 0;
     const auto release_summed = [&] {
       if (score_empty == 0) return;
-      warp_arrive(score_empty);
-      if (kSumsP) warp_arrive(value_empty);
+      Loads::release_cols(score_empty);
+      if (kSumsP) Loads::release_cols(value_empty);
     };
     ColumnBlock block = tile.first_block();
     loads.row_pipeline.consumer_wait();
@@ -97,14 +97,14 @@ struct Consumer {
       // The softmax. After the last block's S and dP, the next tile's rows can load.
       ptx::wgmma_wait_group<kSumsDs ? 1 : 0>();
       if constexpr (!Loads::kScoresFirst) {
-        warp_arrive(value_empty);
+        Loads::release_cols(value_empty);
         ptx::wgmma_wait_group<0>();
       }
       ptx::wgmma_fence_operand(s);
       softmax.apply(s, dp, block, loads.control.statistics[Loads::kRowsAreKeys ? score_stage.stage : 0], [&] {
         ptx::wgmma_wait_group<0>();
         if constexpr (kSumsDs) ptx::wgmma_fence_operand(dp);
-        if (Loads::kScoresFirst && !kSumsP) warp_arrive(value_empty);
+        if (Loads::kScoresFirst && !kSumsP) Loads::release_cols(value_empty);
         if (!more) warp_arrive(loads.row_pipeline.empty_barrier());
       });
       Fragments p, ds;

@@ -63,11 +63,16 @@ struct Producer : PassTraits<kPass> {
     if (threadIdx.x == 0) ptx::mbarrier_init(ptx::smem_address(&control.ragged_barrier), 1);
     work_pipeline.init(32 * kNumConsumerWarps);
     row_pipeline.init(kNumConsumerWarps);
-    col_pipeline.init(kNumConsumerWarps, kRowsAreKeys ? 1 + 32 : 1);
+    col_pipeline.init(kNumConsumerWarps * (kRowsAreKeys ? 32 : 1), kRowsAreKeys ? 1 + 32 : 1);
     if (threadIdx.x - 32 < 2) {
       ptx::prefetch_tensormap(&p.rows[threadIdx.x - 32]);
       ptx::prefetch_tensormap(&p.cols[threadIdx.x - 32]);
     }
+  }
+
+  // A consumer warp's release of a stage. Where lanes read statistics from the stages, each arrives for its own reads.
+  static __device__ __forceinline__ void release_cols(uint32_t empty_barrier) {
+    kRowsAreKeys ? ptx::mbarrier_arrive(empty_barrier) : warp_arrive(empty_barrier);
   }
 
   // Takes tiles until there are none. No result depends on which CTA takes which. A tile with no rows ends the kernel.
