@@ -63,8 +63,13 @@ def through_torch(backend: Any, case: Case, dropout: float = 0.0) -> Contender:
             out = torch.nn.functional.scaled_dot_product_attention(
                 *(it.requires_grad_() for it in inputs), dropout_p=dropout, is_causal=case.causal, enable_gqa=True
             )
-        # The node itself, since autograd's engine would move to the forward pass's stream.
-        return torch.no_grad()(lambda: out.grad_fn(grad_out))
+
+        def call() -> object:
+            # The node itself, since autograd's engine would move to the forward pass's stream.
+            with torch.no_grad():
+                return out.grad_fn(grad_out)
+
+        return call
 
     return Contender(make, case.moved())
 

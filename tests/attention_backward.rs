@@ -4,7 +4,7 @@ use crate::reference::attention::Type::{self, BF16, E4M3, F16, F32};
 use crate::support::attention::{Call, Layout, PageLayout, Room, Setup, Tree, pages};
 use crate::support::attention_backward::{Backward, check};
 use crate::support::driver::Graph;
-use crate::support::{Alone, Backend, fails, made, ok};
+use crate::support::{Alone, Backend, Buffer, fails, made, ok, ran};
 use mixprec::*;
 use std::ptr::{null, null_mut};
 
@@ -21,6 +21,7 @@ cases! {
     any_gradient_may_be_left_out,
     follows_the_forward_pass,
     more_tiles_than_ctas_give_the_same_bits: heavy,
+    two_tokens_2_31_elements_apart: heavy,
     replays_from_a_graph: gpu,
     refusals,
 }
@@ -181,6 +182,61 @@ fn more_tiles_than_ctas_give_the_same_bits(backend: &Backend) {
                 assert!(call.outputs().map(|output| output.read()) == first, "the bits changed; {setup:?}");
             }
         });
+    }
+}
+
+/// Queries and keys use different halves of a head, so every P is 1/2 and every gradient exact.
+fn two_tokens_2_31_elements_apart(backend: &Backend) {
+    let (far, strides) = (Buffer::raw(backend, (1 << 32) + 1024), [0, 0, 1 << 31]);
+    let [q, k, v, out, grad_out, grad_q, grad_k, grad_v] =
+        std::array::from_fn(|i| far.ptr::<u16>().wrapping_add(64 * i).cast());
+    let heads = |halves: &[[f64; 2]]| -> Vec<u8> {
+        halves.iter().flatten().flat_map(|&value| (BF16.bits(value) as u16).to_le_bytes().repeat(32)).collect()
+    };
+    let (lse, workspace) = (Buffer::floats(backend, &[std::f32::consts::LN_2; 2]), Buffer::raw(backend, 1024));
+    let forward = mxp_attention_args {
+        dtype: MXP_DTYPE_BF16,
+        batch: 1,
+        q_heads: 1,
+        kv_heads: 1,
+        q_length: 2,
+        kv_length: 2,
+        head_dim: 64,
+        q,
+        k,
+        v,
+        out,
+        q_strides: strides,
+        k_strides: strides,
+        v_strides: strides,
+        out_strides: strides,
+        log_sum_exp: lse.ptr(),
+        ..made(|args, size| unsafe { mxp_attention_args_init(args, size) })
+    };
+    for solver in backend.solvers(c"attention_backward") {
+        for (offset, key, value) in [(0, 1.0, 1.0), (1 << 32, 3.0, 5.0)] {
+            far.write(offset, &heads(&[[1.0, 0.0], [0.0, key], [value; 2], [3.0; 2], [key; 2]]));
+            far.write(offset + 640, &heads(&[[f64::NAN; 2]; 3]));
+        }
+        let args = mxp_attention_backward_args {
+            forward: &forward,
+            grad_out,
+            grad_q,
+            grad_k,
+            grad_v,
+            grad_out_strides: strides,
+            grad_q_strides: strides,
+            grad_k_strides: strides,
+            grad_v_strides: strides,
+            workspace: workspace.ptr(),
+            workspace_bytes: 1024,
+            solver,
+            ..made(|args, size| unsafe { mxp_attention_backward_args_init(args, size) })
+        };
+        if ran(c"attention_backward", unsafe { mxp_attention_backward(&args, backend.stream) }, solver) {
+            assert_eq!(far.read_part(640, 384), heads(&[[0.0, 16.0], [-32.0, 0.0], [2.0; 2]]));
+            assert_eq!(far.read_part((1 << 32) + 640, 384), heads(&[[0.0, 48.0], [32.0, 0.0], [2.0; 2]]));
+        }
     }
 }
 
