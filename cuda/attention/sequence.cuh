@@ -11,12 +11,13 @@ constexpr float kInfinity = __builtin_huge_valf();
 __device__ __forceinline__ int clamp(int value, int low, int high) { return max(low, min(value, high)); }
 __device__ __forceinline__ int ceil_div(uint32_t value, uint32_t divisor) { return (value + divisor - 1) / divisor; }
 
+// Lengths are read past L1, where an early read (scheduler.cuh) would leave them stale.
 __device__ __forceinline__ Span span_of(const Lengths &axis, int64_t sequence) {
   Span span = {0, axis.longest};
-  const int given = axis.lengths ? axis.lengths[sequence] : axis.longest;
+  const int given = axis.lengths ? __ldcg(axis.lengths + sequence) : axis.longest;
   if (axis.starts) {
-    span.start = clamp(axis.starts[sequence], 0, axis.total);
-    span.length = min(clamp(axis.starts[sequence + 1], span.start, axis.total) - span.start, axis.longest);
+    span.start = clamp(__ldcg(axis.starts + sequence), 0, axis.total);
+    span.length = min(clamp(__ldcg(axis.starts + sequence + 1), span.start, axis.total) - span.start, axis.longest);
   }
   span.length = clamp(given, 0, span.length);
   return span;

@@ -22,13 +22,11 @@ namespace mxp {
 template <class T, int kHeadDim, class Packed8>
 struct DecodeAttention {
   static constexpr int kWarps = DECODE_THREADS / 32;
-  static constexpr int kElementBytes = sizeof(Packed8) / 8;
+  static constexpr bool kFp8 = sizeof(Packed8) == 8;
   static constexpr int kBlockN = kHeadDim == 256 ? 16 : 32;
-  // The type of P * V's operands. FP8 widens to f16 in one instruction.
-  using PType = std::conditional_t<kElementBytes == 1, f16, T>;
 
   struct Shared {
-    // Padded against bank conflicts.
+    // Padded against bank conflicts. With FP8, a query's factor is in its padding.
     uint4 queries[DECODE_ROWS][kHeadDim / 8 + 4];
     // A row's statistics are in its padding.
     float4 acc_o[kWarps][DECODE_ROWS][kHeadDim / 4 + 1];
@@ -55,60 +53,88 @@ struct DecodeAttention {
   __device__ __forceinline__ int first_key(int n_block) const { return work.first_key + n_block * kBlockN; }
 
   // Each lane looks up one key of the n-block.
+  template <bool kPastL1 = false>
   __device__ __forceinline__ KvSlot look_up(int n_block) const {
     const int key = first_key(n_block) + lane % kBlockN;
-    return KvSlot::of(a.paging, work.sequence, work.keys.start, key, n_block < work.n_blocks && work.is_visible(key));
+    return KvSlot::of<kPastL1>(a.paging, work.sequence, work.keys.start, key, n_block < work.n_blocks && work.is_visible(key));
   }
 
-  // For each of kHeads keys, whose address lane owner(i) has found, loads every kStride-th vector from `first` on.
+  // For each of kHeads keys, whose address lane owner(i) has found, loads every kStride-th vector from `first` on. There must be
+  // no branch here, after which ptxas would copy the registers and so wait for the loads.
   template <int kStride, int kHeads, int kCount, class Owner>
-  __device__ __forceinline__ void load(Packed8 (&vecs)[kHeads][kCount], const Tensor &tensor, int dim, const KvSlot &slot,
-                                       int first, Owner owner) const {
-    const uintptr_t own = reinterpret_cast<uintptr_t>(slot.in(a, tensor, work.kv_head));
-    const auto for_vecs = [&](auto load_one) {
+  __device__ __forceinline__ void load(Packed8 (&vecs)[kHeads][kCount], const uint8_t *own, int64_t chunk_pitch, int dim,
+                                       uint32_t first, Owner owner) const {
+    const int64_t offset = first * sizeof(Packed8) / 16 * chunk_pitch + first * sizeof(Packed8) % 16;
+    const int64_t step = kStride * sizeof(Packed8) / 16 * chunk_pitch;
 #pragma unroll
-      for (int i = 0; i < kHeads; ++i) {
-        const uint8_t *head = reinterpret_cast<const uint8_t *>(__shfl_sync(kFullMask, own, owner(i)));
+    for (int i = 0; i < kHeads; ++i) {
+      const uintptr_t head = __shfl_sync(kFullMask, reinterpret_cast<uintptr_t>(own), owner(i));
+      const uint8_t *from = reinterpret_cast<const uint8_t *>(head) + offset;
 #pragma unroll
-        for (int j = 0; j < kCount; ++j) load_one(vecs[i][j], head, 8 * (first + j * kStride));
-      }
-    };
-    if (dim == kHeadDim && tensor.chunk_pitch == 16 && __all_sync(kFullMask, own != 0)) {
-      for_vecs([](Packed8 &vec, const uint8_t *head, int col) {
-        ptx::ld_global_no_allocate(vec, head + col * kElementBytes);
-      });
-    } else {
-      for_vecs([&](Packed8 &vec, const uint8_t *head, uint32_t col) {
-        ptx::ld_global_no_allocate(vec, head + col * kElementBytes / 16 * tensor.chunk_pitch + col * kElementBytes % 16,
-                                   head && col < dim);
-      });
+      for (int j = 0; j < kCount; ++j, from += step) ptx::ld_global_no_allocate(vecs[i][j], from, head && 8 * (first + j * kStride) < dim);
     }
   }
 
   __device__ __forceinline__ void load_k(const KvSlot &slot) {
-    load<4>(keys, a.k, a.head_dim, slot, q, [&](int i) { return 8 * i + g; });
+    load<4>(keys, slot.in(a, a.k, work.kv_head), a.k.chunk_pitch, a.head_dim, q, [&](int i) { return 8 * i + g; });
   }
 
   __device__ __forceinline__ void load_v(const KvSlot &slot) {
-    load<8>(values, a.v, a.value_dim, slot, g, [&](int i) { return i / 2 * 8 + 2 * q + i % 2; });
+    load<8>(values, slot.in(a, a.v, work.kv_head), 16, a.value_dim, g, [&](int i) { return i / 2 * 8 + 2 * q + i % 2; });
   }
 
-  // Calls use(widen), where widen makes eight U of a Packed8.
-  template <class U, class Use>
+  // Brings the warp's first n-block into L2.
+  __device__ __forceinline__ void prefetch() const {
+    const KvSlot slot = look_up<true>(warp);
+    const uint8_t *key = slot.in(a, a.k, work.kv_head), *value = slot.in(a, a.v, work.kv_head);
+    if (!key || a.k.chunk_pitch != 16) return;
+    ptx::prefetch_l2_sectors(key, key + a.head_dim / 8 * sizeof(Packed8));
+    ptx::prefetch_l2_sectors(value, value + a.value_dim / 8 * sizeof(Packed8));
+  }
+
+  // FP8 widens to f16 in one instruction, so bf16 queries become f16 too. A power of two brings each one's largest
+  // element to 2^14, which keeps it exact for all that are not below 2^-31 of that. Returns the inverse of that power.
+  static __device__ __forceinline__ float to_f16(uint4 &vec) {
+    uint32_t words[] = {vec.x, vec.y, vec.z, vec.w}, largest = 0;
+#pragma unroll
+    for (uint32_t word : words) largest = max(largest, max(word << 16 & kInfinityBits, word & kInfinityBits));
+#pragma unroll
+    for (int offset = 1; offset < kHeadDim / 8; offset *= 2) largest = max(largest, __shfl_xor_sync(kFullMask, largest, offset));
+    const uint32_t inverse = clamp(largest >> 23, 15, 254) - 14 << 23;
+    const float power = __uint_as_float((254 << 23) - inverse);
+#pragma unroll
+    for (uint32_t &word : words) word = pack<f16>(unpack<bf16>(word).x * power, unpack<bf16>(word).y * power);
+    vec = {words[0], words[1], words[2], words[3]};
+    return __uint_as_float(inverse);
+  }
+
+  __device__ __forceinline__ void load_q() const {
+#pragma unroll 1
+    for (int i = threadIdx.x; i < DECODE_ROWS * kHeadDim / 8; i += DECODE_THREADS) {
+      const int row = i / (kHeadDim / 8), col = i % (kHeadDim / 8);
+      uint4 vec = load_eight<T>(a.q, a.q_dtype, work.row_in(a.q, work.query(row)), 8 * col, a.head_dim);
+      const float factor = kFp8 && a.q_dtype == DType::BF16 ? to_f16(vec) : 1.0f;
+      shared.queries[row][col] = vec;
+      if (kFp8 && col == 0) shared.queries[row][kHeadDim / 8].x = __float_as_uint(factor);
+    }
+  }
+
+  // Calls use(widen), where widen makes eight T of a Packed8.
+  template <class Use>
   __device__ __forceinline__ void with_widening(Use use) const {
-    if constexpr (kElementBytes == 2) {
+    if constexpr (!kFp8) {
       use([](uint4 vec) { return vec; });
     } else if (a.kv_dtype == DType::E4M3) {
-      use([](uint2 vec) { return widen_fp8x8<U>(DType::E4M3, vec); });
+      use([](uint2 vec) { return widen_fp8x8<T>(DType::E4M3, vec); });
     } else {
-      use([](uint2 vec) { return widen_fp8x8<U>(DType::E5M2, vec); });
+      use([](uint2 vec) { return widen_fp8x8<T>(DType::E5M2, vec); });
     }
   }
 
   // The 8 queries are A's upper half, and its lower half is zeros.
   __device__ __forceinline__ void gemm_qk(float (&scores)[kBlockN / 4]) const {
     float acc_s[kBlockN / 8][4] = {};
-    with_widening<T>([&](auto widen) {
+    with_widening([&](auto widen) {
 #pragma unroll
       for (int j = 0; j < kHeadDim / 32; ++j) {
         const uint4 query = ptx::ld_shared_v4(ptx::smem_address(&shared.queries[g][4 * j + q]));
@@ -120,16 +146,17 @@ struct DecodeAttention {
         }
       }
     });
+    const float factor = kFp8 ? __uint_as_float(shared.queries[g][kHeadDim / 8].x) : 1.0f;
 #pragma unroll
-    for (int i = 0; i < kBlockN / 4; ++i) scores[i] = acc_s[i / 2][i % 2];
+    for (int i = 0; i < kBlockN / 4; ++i) scores[i] = acc_s[i / 2][i % 2] * factor;
   }
 
   __device__ __forceinline__ void gemm_pv(const float (&probs)[kBlockN / 4]) {
-    with_widening<PType>([&](auto widen) {
+    with_widening([&](auto widen) {
 #pragma unroll
       for (int i = 0; i < kBlockN / 4; i += 4) {
-        const uint32_t p_low = pack<PType>(probs[i], probs[i + 1]);
-        const uint32_t p_high = pack<PType>(probs[i + 2], probs[i + 3]);
+        const uint32_t p_low = pack<T>(probs[i], probs[i + 1]);
+        const uint32_t p_high = pack<T>(probs[i + 2], probs[i + 3]);
 #pragma unroll
         for (int j = 0; j < kHeadDim / 64; ++j) {
           struct Words {
@@ -143,7 +170,7 @@ struct DecodeAttention {
             const auto across = [&](int key, int halves) {
               return __byte_perm(v[key].at[w], v[key + 1].at[w], halves);
             };
-            ptx::mma<PType>(acc_o[4 * j + w],
+            ptx::mma<T>(acc_o[4 * j + w],
                             {across(0, 0x5410), across(0, 0x7632), across(2, 0x5410), across(2, 0x7632)}, p_low,
                             p_high);
           }
@@ -185,7 +212,7 @@ struct DecodeAttention {
 #pragma unroll 1
       for (int first = 0; 4 * first < a.value_dim; first += 32) {
         float4 sum = {};
-#pragma unroll 2
+#pragma unroll 4
         for (int cta = 0; cta < ctas; ++cta) {
           float4 parts[kWarps];
 #pragma unroll
@@ -202,32 +229,28 @@ struct DecodeAttention {
   __device__ __forceinline__ void run() {
     // Prologue: Q to shared memory, and the first K and V to registers.
     KvSlot slot = look_up(warp), next = look_up(warp + kWarps);
-#pragma unroll 1
-    for (int i = threadIdx.x; i < DECODE_ROWS * kHeadDim / 8; i += DECODE_THREADS) {
-      const int row = i / (kHeadDim / 8), vec = i % (kHeadDim / 8);
-      shared.queries[row][vec] = load_eight<T>(a.q, a.q_dtype, work.row_in(a.q, work.query(row)), 8 * vec, a.head_dim);
-    }
+    load_q();
+    __syncthreads();
     load_k(slot);
     load_v(slot);
-    __syncthreads();
 
     // Mainloop.
     Softmax<1, kBlockN, true, false> softmax(a, work, g);
 #pragma unroll 1
     for (int n_block = warp; n_block < work.n_blocks; n_block += kWarps) {
       const uint32_t present = __ballot_sync(kFullMask, slot.exists(a.paging));
+      const auto exists = [&](int key) -> bool { return present >> key & 1; };
       float scores[kBlockN / 4], correction[1];
       gemm_qk(scores);
       slot = next;
-      const bool more = n_block + kWarps < work.n_blocks;
       next = look_up(n_block + 2 * kWarps);
-      if (more) load_k(slot);
+      load_k(slot);
       softmax.mask.apply(scores, first_key(n_block));
-      if (present != kFullMask) softmax.mask.template mask_keys<kBlockN>(scores, [&](int key) -> bool { return present >> key & 1; });
+      if (present != kFullMask) softmax.mask.keep(scores, 0, softmax.mask.template keys_where<kBlockN>(exists));
       if (softmax.template online_softmax<Policy16Bit>(scores, correction)) rescale_o(correction[0]);
       softmax.mask.apply_dropout(scores, first_key(n_block));
       gemm_pv(scores);
-      if (more) load_v(slot);
+      load_v(slot);
     }
 
     // Epilogue.
@@ -246,33 +269,36 @@ struct DecodeAttention {
   }
 };
 
-// The length, the block table and K are dependent loads, so the first two are prefetched into L2.
-__device__ __forceinline__ void prefetch_first_reads(const AttentionParams &p, int64_t block) {
-  const Attention &a = p.attention;
-  if (p.tiling.varlen || p.schedule.entries || threadIdx.x < 32) return;
-  const int64_t sequence = divmod(block, p.partials.splits * p.tiling.tiles * p.tiling.head_groups);
-  const int entry = (threadIdx.x - 32) * 32;
-  if (a.keys.lengths && entry == 0) ptx::prefetch_l2(a.keys.lengths + sequence);
-  if (a.paging.table && int64_t{entry} * a.paging.page_size < a.keys.longest)
-    ptx::prefetch_l2(a.paging.table + sequence * a.paging.stride + entry);
-}
-
 template <class T, int kHeadDim, class Packed8>
 __device__ __forceinline__ void decode(const AttentionParams &p, Tile tile) {
   extern __shared__ __align__(16) uint8_t smem[];
   using Kernel = DecodeAttention<T, kHeadDim, Packed8>;
   auto &shared = *reinterpret_cast<typename Kernel::Shared *>(smem);
   static_assert(sizeof shared - sizeof shared.queries - sizeof shared.acc_o <= CONTROL_BYTES);
-  prefetch_first_reads(p, tile.x);
-  grid_dependency_sync(tile.pdl);
-  if (work_of_block<Kernel::kBlockN>(&shared.work, p, tile.x).rows > 0) Kernel{p, shared}.run();
+  const Attention &a = p.attention;
+  WorkTile &work = shared.work;
+#ifndef X_G
+#define X_G 2
+#endif
+  const bool guesses = X_G && tile.pdl && !p.schedule.entries && !p.tiling.varlen;
+  const auto prepare = [&] {
+    if (work_of_block<Kernel::kBlockN>(&work, p, tile.x).rows > 0 && guesses && X_G == 2) Kernel{p, shared}.prefetch();
+  };
+  const auto holds = [&] {
+    if (threadIdx.x / 32 == Kernel::kWarps - 1 && work.rows > 0) work.find_scales(a);
+    return span_of(a.keys, work.sequence) == work.keys & span_of(a.queries, work.sequence) == work.queries;
+  };
+  guess_then_sync(tile.pdl, guesses, prepare, holds);
+  if (work.rows > 0) Kernel{p, shared}.run();
 }
 
-#define MXP_DEFINE(T, dim)                                                                                           \
-  MXP_KERNEL(decode_##dim##_##T, AttentionParams, DECODE_THREADS, 2) { decode<T, dim, uint4>(p, this_tile(first)); } \
-  MXP_KERNEL(decode_fp8_##dim##_##T, AttentionParams, DECODE_THREADS, 2) { decode<T, dim, uint2>(p, this_tile(first)); }
-MXP_FOR_HALVES(MXP_DEFINE, 64)
-MXP_FOR_HALVES(MXP_DEFINE, 128)
-MXP_FOR_HALVES(MXP_DEFINE, 256)
+#define MXP_DEFINE(T, name, dim, Packed8) \
+  MXP_KERNEL(name##_##dim##_##T, AttentionParams, DECODE_THREADS, 2) { decode<T, dim, Packed8>(p, this_tile(first)); }
+#define MXP_DEFINE_DIM(dim) MXP_FOR_HALVES(MXP_DEFINE, decode, dim, uint4) MXP_DEFINE(f16, decode_fp8, dim, uint2)
+MXP_DEFINE_DIM(128)
+#ifndef X_ONE
+MXP_DEFINE_DIM(64)
+MXP_DEFINE_DIM(256)
+#endif
 
 }  // namespace mxp
