@@ -18,6 +18,7 @@ GPU_SECTIONS = {
     **dict.fromkeys(["causal", "causal_others"], "causal"),
     **dict.fromkeys(["attention", "attention_fp8", "decode", "attention_others"], "attention"),
     **dict.fromkeys(["delta", "conv1d", "normalized"], "delta"),
+    **dict.fromkeys(["attention_backward", "attention_backward_others"], "attention_backward"),
     "decoder": "decoder",
     "serving": "serving",
     "cache": "cache",

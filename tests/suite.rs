@@ -14,6 +14,7 @@ mod reference;
 mod adam;
 mod arithmetic;
 mod attention;
+mod attention_backward;
 mod attention_batches;
 mod attention_fp8;
 mod attention_heads;
@@ -106,6 +107,7 @@ fn main() -> ExitCode {
         adam::cases,
         arithmetic::cases,
         attention::cases,
+        attention_backward::cases,
         attention_batches::cases,
         attention_fp8::cases,
         attention_heads::cases,

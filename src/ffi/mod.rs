@@ -63,6 +63,8 @@ mod kv_cache;
 pub use kv_cache::*;
 mod attention;
 pub use attention::*;
+mod attention_backward;
+pub use attention_backward::*;
 mod merge;
 pub use merge::*;
 mod causal;

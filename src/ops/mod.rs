@@ -1,6 +1,7 @@
 //! The operations, a folder for each family. In each, a call flows one way: `problem`, `plan`, then `gpu` or `cpu`.
 
 pub mod attention;
+pub mod attention_backward;
 pub mod cache_copy;
 pub mod causal;
 pub mod delta;

@@ -11,6 +11,7 @@ macro_rules! with_workspace {
     }};
 }
 
+mod attention_backward;
 mod delta;
 mod draw;
 mod elementwise;
@@ -69,6 +70,8 @@ pub static ENTRIES: &[Entry] = entries! {
     c"gated_delta_rule": delta::rule, mxp_gated_delta_rule, mxp_gated_delta_rule_solver, mxp_gated_delta_rule_workspace;
     c"causal_conv1d": delta::conv, mxp_causal_conv1d, mxp_causal_conv1d_solver, mxp_causal_conv1d_workspace;
     c"attention": sequences::attention, mxp_attention, mxp_attention_solver, mxp_attention_workspace;
+    c"attention_backward": attention_backward::attention_backward, mxp_attention_backward,
+        mxp_attention_backward_solver, mxp_attention_backward_workspace;
     c"attention_merge": sequences::attention_merge,
         mxp_attention_merge, mxp_attention_merge_solver, mxp_attention_merge_workspace;
     c"cache_copy": sequences::cache_copy, mxp_cache_copy, mxp_cache_copy_solver, mxp_cache_copy_workspace;

@@ -1,6 +1,7 @@
 //! The formats and operations as their definitions state them, one value at a time. Shares nothing with the library.
 
 pub mod attention;
+pub mod attention_backward;
 pub mod causal;
 pub mod delta;
 mod encode;

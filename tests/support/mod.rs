@@ -1,6 +1,7 @@
 //! The harness: cases, back ends, guarded buffers, and calls that check what they wrote.
 
 pub mod attention;
+pub mod attention_backward;
 #[macro_use]
 mod case;
 pub mod causal;

@@ -10,6 +10,7 @@ use std::sync::Mutex;
 pub fn family_of(operation: &CStr) -> &'static str {
     match operation.to_str().unwrap() {
         "attention" => "attention",
+        "attention_backward" => "attention_backward",
         "causal_dot_product" | "causal_dot_product_backward" => "causal",
         "dequantize" | "quantize" => "blockwise",
         "gated_delta_rule" => "delta",
