@@ -40,7 +40,7 @@ cases! {
     the_typed_forms_agree_with_the_general_one,
 }
 
-fn operand(backend: &Backend, spec: Spec, window: Option<Window>, shift: usize) -> (Operand, Uploaded) {
+pub fn operand(backend: &Backend, spec: Spec, window: Option<Window>, shift: usize) -> (Operand, Uploaded) {
     let stored = data::weight(spec, spec.count() as u64);
     let (uploaded, window) = (Uploaded::new(backend, &stored, shift), window.unwrap_or(stored.whole()));
     (Operand { weight: uploaded.view(window), values: stored.values(window) }, uploaded)
@@ -318,7 +318,7 @@ fn weights_that_share_x(backend: &Backend) {
 }
 
 /// Columns `cols` of rows `rows` of each of `experts` dense matrices `[n, k]`, which `values` and `memory` both hold.
-fn dense_view(
+pub fn dense_view(
     float: Float,
     values: &[f32],
     memory: &Buffer,

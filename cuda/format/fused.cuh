@@ -70,6 +70,10 @@ struct ScaleSource {
 
   __device__ __forceinline__ const uint8_t *address(uint32_t block) const { return scales + (block << size_shift); }
 
+  __device__ __forceinline__ const uint8_t *second_address(uint32_t block) const {
+    return second + (p.zeros ? block << log2_size(p.zero_dtype) : (block >> nested_shift) * sizeof(float));
+  }
+
   // A scale that is an f32 or else a `Narrow`.
   template <class Narrow>
   __device__ __forceinline__ uint32_t read_f32_or(uint32_t block) const {
@@ -104,7 +108,7 @@ struct ScaleSource {
 
 // What turning a fetched scale into a number may need.
 struct ScaleContext {
-  const Tables &tables;
+  const float *nested_code;
   const WeightParams &p;
   float offset;
   DType dtype;
@@ -152,7 +156,7 @@ struct Nested : FourBit {
     return {s.read<uint8_t>(block), s.read_nested_scale(block)};
   }
   static __device__ __forceinline__ float value(Raw raw, int, const ScaleContext &context) {
-    return Matrix::unnest(context.tables.nested_code[raw.index], raw.scale, context.offset);
+    return Matrix::unnest(context.nested_code[raw.index], raw.scale, context.offset);
   }
 };
 

@@ -1,9 +1,10 @@
-// The Hopper GEMM's shared memory, pipelines and producer warps. The consumers are in sm90_wgmma.cu.
+// The Hopper GEMM's shared memory, pipelines and producer warps. The consumers are in sm90_consumer.cuh.
 //
 //   | stage 0: A, B | stage 1: A, B | ... | epilogue staging for each warp | Control | FP8 scales for each stage |
 #pragma once
 
 #include "gemm/tensor_core.cuh"
+#include "ptx/cluster.cuh"
 #include "ptx/cp_async.cuh"
 #include "ptx/mbarrier.cuh"
 #include "ptx/registers.cuh"
@@ -43,9 +44,10 @@ struct Mainloop {
   const bool pdl;
   Pipeline k_pipeline, work_pipeline;
 
-  static __device__ __forceinline__ Mainloop at(const HopperParams &p, uint8_t *smem, bool pdl) {
+  // A stage has a tile's columns of `weights` matrices B.
+  static __device__ __forceinline__ Mainloop at(const HopperParams &p, uint8_t *smem, bool pdl, int weights = 1) {
     const auto &[gemm, tiling, count, promotion_interval] = p.common;
-    const int stage_bytes = (tiling.rows + tiling.cols) * K_TILE_BYTES;
+    const int stage_bytes = (tiling.rows + weights * tiling.cols) * K_TILE_BYTES;
     Control &control = *reinterpret_cast<Control *>(smem + count * stage_bytes + kConsumerWarps * STAGING_BYTES);
     const uint32_t barriers = ptx::smem_address(control.barriers);
     return {p,
@@ -73,11 +75,16 @@ struct Mainloop {
     return ptx::smem_address(&control) + HOPPER_CONTROL_BYTES + k_pipeline.stage * HOPPER_SCALE_BYTES;
   }
 
-  // A barrier for the CTA, or for a 2-CTA cluster, must follow.
-  __device__ __forceinline__ void init() const {
-    // Empty: see `Consumer::release`. Full: the two load warps, and each lane of the scales' warp.
-    k_pipeline.init(kConsumerWarps * ((kFp8 ? 32 : 1) + is_2cta()), has_scales() ? 2 + 32 : 2);
+  // All threads call this. It ends with a barrier.
+  __device__ __forceinline__ void init(int load_warps = 2) const {
+    // Empty: see `Consumer::release`. Full: the load warps, and each lane of the scales' warp.
+    k_pipeline.init(kConsumerWarps * ((kFp8 ? 32 : 1) + is_2cta()), load_warps + (has_scales() ? 32 : 0));
     work_pipeline.init(32 * (kConsumerWarps + kSchedulerWarp));
+    if (is_2cta()) {
+      ptx::cluster_sync();
+    } else {
+      __syncthreads();
+    }
   }
 
   // Waits for the CTA's next work tile, and gives its number of k-tiles, or -1 after the last. Whole warps call this,
@@ -159,6 +166,50 @@ struct Mainloop {
     cp_async_wait_and_fence();
   }
 
+  // In a 2-CTA cluster, each CTA loads every other box of the operand that both need, and multicasts it. With
+  // `second`, the second box comes from that map's same rows.
+  __device__ __forceinline__ void load_by_tma(const WorkTile &work, int side, int num_k_tiles, const TensorMap *second = nullptr) {
+    const OperandTile &operand = side ? work.b : work.a;
+    const TensorMap *map =
+        reinterpret_cast<const TensorMap *>(__shfl_sync(kFullMask, reinterpret_cast<uintptr_t>(work.maps + side), 0));
+    const int first_row = ptx::warp_uniform(operand.first_row);
+    const int matrix = ptx::warp_uniform(operand.matrix);
+    const int extent = p.load_mn[side], box = p.box_mn[side];
+    const int multicast = side ? tiling.cluster_m_shift : tiling.cluster_n_shift;
+    const bool transposed = (side ? gemm.b : gemm.a).transposed;
+    const uint64_t cache_hint = side && p.b_read_once ? ptx::kEvictFirst : ptx::kEvictNormal;
+    const int late = ptx::warp_uniform(side == kMapA && work.beta != 0 && num_k_tiles >= kLateKTiles ? kLateKTiles : 0);
+    int k = ptx::warp_uniform(work.k_begin);
+    // A half-sized CTA may be waiting beside the previous kernel. Four that share an operand take turns to prefetch it.
+    if (kRows < GEMM_ROWS && p.prefetch_k_tiles == 0 && !transposed && !p.group_maps) {
+      const int turn = (side ? work.a : work.b).first_row / (side ? kRows : tiling.cols) % 4;
+      const int k_tile = 4 * (threadIdx.x % 32) + turn;
+      if (k_tile < num_k_tiles) ptx::tma_prefetch_3d(map, k + k_tile * block_k(), first_row, matrix);
+    }
+    grid_dependency_sync(pdl);
+    if (p.group_maps) ptx::tensormap_fence_acquire(map);
+    for (; num_k_tiles > 0; --num_k_tiles, k += block_k(), k_pipeline.advance()) {
+      k_pipeline.producer_acquire();
+      if (ptx::elect_one_sync()) {
+        ptx::mbarrier_arrive_expect_tx(k_pipeline.full_barrier(), extent * K_TILE_BYTES);
+#pragma unroll 1
+        for (int at = (blockIdx.x & multicast) * box; at < extent; at += box << multicast) {
+          const uint32_t to = k_pipeline.buffer() + side * b_offset() + at * K_TILE_BYTES;
+          const int x = transposed ? first_row + at : k;
+          const int y = transposed ? k : first_row + (second ? 0 : at);
+          const TensorMap *from = second && at > 0 ? second : map;
+          if (multicast) {
+            ptx::tma_load_3d_multicast(to, from, x, y, matrix, k_pipeline.full_barrier(), cache_hint);
+          } else {
+            ptx::tma_load_3d(to, from, x, y, matrix, k_pipeline.full_barrier(), cache_hint);
+          }
+        }
+      }
+      if (num_k_tiles <= late) prefetch_c_late(work, num_k_tiles);
+      __syncwarp();
+    }
+  }
+
  private:
   // Absent scales are never read.
   __device__ __forceinline__ void load_scales(const WorkTile &work, int num_k_tiles) {
@@ -211,48 +262,6 @@ struct Mainloop {
       ptx::tensormap_replace(maps + side, p.maps[side], &control.scratch, base, cols, rows, pitch);
     }
     if (threadIdx.x % 32 == 0) work.maps = maps;
-  }
-
-  // In a 2-CTA cluster, each CTA loads every other box of the operand that both need, and multicasts it.
-  __device__ __forceinline__ void load_by_tma(const WorkTile &work, int side, int num_k_tiles) {
-    const OperandTile &operand = side ? work.b : work.a;
-    const TensorMap *map =
-        reinterpret_cast<const TensorMap *>(__shfl_sync(kFullMask, reinterpret_cast<uintptr_t>(work.maps + side), 0));
-    const int first_row = ptx::warp_uniform(operand.first_row);
-    const int matrix = ptx::warp_uniform(operand.matrix);
-    const int extent = p.load_mn[side], box = p.box_mn[side];
-    const int multicast = side ? tiling.cluster_m_shift : tiling.cluster_n_shift;
-    const bool transposed = (side ? gemm.b : gemm.a).transposed;
-    const uint64_t cache_hint = side && p.b_read_once ? ptx::kEvictFirst : ptx::kEvictNormal;
-    const int late = ptx::warp_uniform(side == kMapA && work.beta != 0 && num_k_tiles >= kLateKTiles ? kLateKTiles : 0);
-    int k = ptx::warp_uniform(work.k_begin);
-    // A half-sized CTA may be waiting beside the previous kernel. Four that share an operand take turns to prefetch it.
-    if (kRows < GEMM_ROWS && p.prefetch_k_tiles == 0 && !transposed && !p.group_maps) {
-      const int turn = (side ? work.a : work.b).first_row / (side ? kRows : tiling.cols) % 4;
-      const int k_tile = 4 * (threadIdx.x % 32) + turn;
-      if (k_tile < num_k_tiles) ptx::tma_prefetch_3d(map, k + k_tile * block_k(), first_row, matrix);
-    }
-    grid_dependency_sync(pdl);
-    if (p.group_maps) ptx::tensormap_fence_acquire(map);
-    for (; num_k_tiles > 0; --num_k_tiles, k += block_k(), k_pipeline.advance()) {
-      k_pipeline.producer_acquire();
-      if (ptx::elect_one_sync()) {
-        ptx::mbarrier_arrive_expect_tx(k_pipeline.full_barrier(), extent * K_TILE_BYTES);
-#pragma unroll 1
-        for (int at = (blockIdx.x & multicast) * box; at < extent; at += box << multicast) {
-          const uint32_t to = k_pipeline.buffer() + side * b_offset() + at * K_TILE_BYTES;
-          const int x = transposed ? first_row + at : k;
-          const int y = transposed ? k : first_row + at;
-          if (multicast) {
-            ptx::tma_load_3d_multicast(to, map, x, y, matrix, k_pipeline.full_barrier(), cache_hint);
-          } else {
-            ptx::tma_load_3d(to, map, x, y, matrix, k_pipeline.full_barrier(), cache_hint);
-          }
-        }
-      }
-      if (num_k_tiles <= late) prefetch_c_late(work, num_k_tiles);
-      __syncwarp();
-    }
   }
 };
 

@@ -8,11 +8,12 @@ namespace mxp {
 
 // kCount chunks of eight values, each in its own row and all from column `col` on, decoded exactly. Past k they are
 // zeros. `fetch` starts the loads, so that other work can come before `decode`.
-template <class Format, int kCount>
+template <int kCount>
 struct WeightChunks {
   Chunk chunks[kCount];
 
-  __device__ __forceinline__ void fetch(const Product &product, const Matrix &matrix, const int64_t (&rows)[kCount],
+  template <class Format>
+  __device__ __forceinline__ void fetch(Format, const Product &product, const Matrix &matrix, const int64_t (&rows)[kCount],
                                         int64_t col, int64_t k) {
     if (!product.in_chunks || col >= k) return;
     Position at[kCount];
@@ -22,8 +23,8 @@ struct WeightChunks {
   }
 
   // Calls use(i, values) for each chunk.
-  template <class Use>
-  __device__ __forceinline__ void decode(const Product &product, const Matrix &matrix, const Codebook &codebook,
+  template <class Format, class Use>
+  __device__ __forceinline__ void decode(Format, const Product &product, const Matrix &matrix, const Codebook &codebook,
                                          const int64_t (&rows)[kCount], int64_t col, int64_t k, Use use) const {
     float values[8] = {};
     if (product.in_chunks && col < k) {

@@ -200,6 +200,7 @@ struct Decoder : Conversion<T, Format> {
     }
   };
 
+  const Tables &tables;
   const ScaleSource source;
   const int k;
   const int q = ptx::keep_in_register(threadIdx.x % 4);
@@ -207,9 +208,10 @@ struct Decoder : Conversion<T, Format> {
 
   __device__ __forceinline__ Decoder(const Matrix &matrix, int64_t first_row, int k, const Tables &tables,
                                      bool bytewise = false)
-      : source(matrix, first_row, Format::kBlocking, bytewise),
+      : tables(tables),
+        source(matrix, first_row, Format::kBlocking, bytewise),
         k(k),
-        context{tables, matrix.p, 0.0f, matrix.p.scale_dtype, Scaling::Plain} {}
+        context{tables.nested_code, matrix.p, 0.0f, matrix.p.scale_dtype, Scaling::Plain} {}
 
   __device__ __forceinline__ bool is_nested() const { return Format::kMayNest && context.dtype == kNestedScales; }
 
@@ -220,7 +222,7 @@ struct Decoder : Conversion<T, Format> {
 
   // Comes after the barrier that follows the tables' filling.
   __device__ __forceinline__ void use_tables() {
-    this->table = ptx::keep_in_register(ptx::smem_address(&context.tables.pairs[0][threadIdx.x % 32]));
+    this->table = ptx::keep_in_register(ptx::smem_address(&tables.pairs[0][threadIdx.x % 32]));
   }
 
   // Scales past k repeat the row's last. They only ever meet zeros of x.

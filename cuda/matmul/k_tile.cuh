@@ -1,4 +1,4 @@
-// A k-tile of the fused kernels: 256 codes of each row, or 128 of 8 bits, in pieces of 16 bytes.
+// A k-tile of the fused kernels: 256 codes of each row, or 128 bytes of wider ones, in pieces of 16 bytes.
 //
 // In shared memory its rows lie end to end. Rows of 128 bytes have the 128-byte swizzle, and the others none.
 #pragma once
@@ -7,7 +7,7 @@
 
 namespace mxp {
 
-__host__ __device__ constexpr int k_tile_values(int bits) { return bits == 8 ? 128 : 256; }
+__host__ __device__ constexpr int k_tile_values(int bits) { return bits >= 8 ? 1024 / bits : 256; }
 
 // What so many of a row's codes take in global memory. Only widths that fill whole bytes can end inside a k-tile.
 __device__ __forceinline__ int64_t code_bytes(int bits, int64_t values) {

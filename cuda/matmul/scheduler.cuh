@@ -59,6 +59,7 @@ struct Segment {
 
   // Prefetches into L2 what no pipeline loads: the scales, the bias and C. `threads` threads, in whole warps, share
   // that.
+  template <bool kScales = true>
   __device__ __forceinline__ void prefetch(const MatmulParams &p, const Schedule &schedule, int thread,
                                            int threads) const {
     if (tokens.group == kNoGroup) return;
@@ -66,7 +67,7 @@ struct Segment {
     const int first_col = first_k_tile * schedule.k_tile_values;
     const int last_col = min(end_k_tile * schedule.k_tile_values, static_cast<int>(p.k)) - 1;
 #pragma unroll 1
-    for (int row = thread; row < row_count; row += threads) {
+    for (int row = thread; kScales && row < row_count; row += threads) {
       ptx::prefetch_l2_sectors(source.address(source.block(schedule.blocking, row, first_col)),
                                source.address(source.block(schedule.blocking, row, last_col) + 1));
     }
@@ -97,7 +98,7 @@ struct Segment {
     if (col >= row_count) return;
     const EpilogueOp op = epilogue_op(p);
     if (!op.try_store_plain<T, kCols>(tokens, token_of, first_row + col, read))
-      op.store_blocks<kCols>(tokens, token_of, first_row + col, read);
+      op.store_blocks<kCols, false>(tokens, token_of, first_row + col, read);
   }
 };
 

@@ -25,13 +25,13 @@ __device__ __forceinline__ void gemv(const MatmulParams &p, Tile tile) {
   // Mainloop, with the weight loaded an iteration ahead.
   float acc[SIMT_FEW_TOKENS] = {};
   with_format(matrix.p, [&](auto format) {
-    WeightChunks<decltype(format), 1> next = {};
-    next.fetch(rows.product, matrix, row, 8 * lane, p.k);
+    WeightChunks<1> next = {};
+    next.fetch(format, rows.product, matrix, row, 8 * lane, p.k);
     for (int64_t col = 8 * lane; col < p.k; col += 8 * 32) {
       const auto current = next;
-      next.fetch(rows.product, matrix, row, col + 8 * 32, p.k);
+      next.fetch(format, rows.product, matrix, row, col + 8 * 32, p.k);
       float w[8];
-      current.decode(rows.product, matrix, codebook, row, col, p.k,
+      current.decode(format, rows.product, matrix, codebook, row, col, p.k,
                      [&](int, const float (&values)[8]) { memcpy(w, values, sizeof w); });
 #pragma unroll
       for (int t = 0; t < SIMT_FEW_TOKENS; ++t) {
@@ -46,15 +46,15 @@ __device__ __forceinline__ void gemv(const MatmulParams &p, Tile tile) {
   });
 
   // Reduce across the warp. Lane t stores token t.
-  float mine[1] = {};
+  float mine = 0;
 #pragma unroll
   for (int t = 0; t < SIMT_FEW_TOKENS; ++t) {
 #pragma unroll
     for (int offset = 16; offset > 0; offset /= 2) acc[t] += __shfl_xor_sync(kFullMask, acc[t], offset);
-    if (lane == t) mine[0] = acc[t];
+    if (lane == t) mine = acc[t];
   }
   EpilogueOp::of(p.epilogue, rows.product.output, tokens.group)
-      .store_scattered({tokens.first + lane}, row, tokens.first + tokens.count, mine);
+      .store_one(tokens.first + lane, row[0], tokens.first + tokens.count, mine);
 }
 
 #define MXP_DEFINE(T, name) \

@@ -12,10 +12,10 @@ namespace mxp {
 constexpr int kBlockK = 32;
 static_assert(SIMT_TILE * kBlockK == 8 * SIMT_THREADS && SIMT_TILE * SIMT_TILE == 16 * SIMT_THREADS);
 
-template <class T>
-__device__ __forceinline__ void matmul(const MatmulParams &p, Tile tile) {
+MXP_KERNEL(simt_many, MatmulParams, SIMT_THREADS, 2) {
   __shared__ Codebook codebook;
   __shared__ __align__(16) float x_tile[kBlockK][SIMT_TILE], w_tile[kBlockK][SIMT_TILE];
+  const Tile tile = this_tile(first);
   grid_dependency_sync(tile.pdl);
   const Rows rows = Rows::find(p, tile.x, SIMT_TILE);
   const RowTile tokens = find_row_tile<SIMT_TILE>(p.groups, tile.y);
@@ -30,26 +30,26 @@ __device__ __forceinline__ void matmul(const MatmulParams &p, Tile tile) {
   const int my_rows = threadIdx.x % 16 * 4, my_tokens = threadIdx.x / 16 * 4;
   const Matrix matrix{rows.product.weight, tokens.group};
   float acc[4][4] = {};
-  with_format(matrix.p, [&](auto format) {
-    float x[8];
-    WeightChunks<decltype(format), 1> weights = {};
-    const auto fetch = [&](int64_t col) {
-      weights.fetch(rows.product, matrix, row, col + k_offset, p.k);
-      read_x<T>(p, token, col + k_offset, x);
-    };
+  float x[8];
+  WeightChunks<1> weights = {};
 
-    // Mainloop, with both operands loaded a k-tile ahead.
-    fetch(0);
-    for (int64_t col = 0; col < p.k; col += kBlockK) {
-      weights.decode(rows.product, matrix, codebook, row, col + k_offset, p.k, [&](int, const float (&w)[8]) {
+  // Mainloop. An iteration stages the k-tile at `col`, loads the next, and multiplies. The first only loads.
+  for (int64_t col = -kBlockK; col < p.k; col += kBlockK) {
+    const int64_t next = col + kBlockK + k_offset;
+    with_format(matrix.p, [&](auto format) {
+      if (col >= 0) {
+        weights.decode(format, rows.product, matrix, codebook, row, col + k_offset, p.k, [&](int, const float (&w)[8]) {
 #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          w_tile[k_offset + i][load_row] = w[i];
-          x_tile[k_offset + i][load_row] = x[i];
-        }
-      });
-      __syncthreads();
-      fetch(col + kBlockK);
+          for (int i = 0; i < 8; ++i) w_tile[k_offset + i][load_row] = w[i];
+        });
+      }
+      weights.fetch(format, rows.product, matrix, row, next, p.k);
+    });
+#pragma unroll
+    for (int i = 0; i < 8 && col >= 0; ++i) x_tile[k_offset + i][load_row] = x[i];
+    with_type(p.x_dtype, p.x, [&](auto *typed) { read_x<std::remove_pointer_t<decltype(typed)>>(p, token, next, x); });
+    if (col < 0) continue;
+    __syncthreads();
       float partial[4][4] = {};
 #pragma unroll 8
       for (int i = 0; i < kBlockK; ++i) {
@@ -63,16 +63,11 @@ __device__ __forceinline__ void matmul(const MatmulParams &p, Tile tile) {
       for (int j = 0; j < 16; ++j) acc[j / 4][j % 4] += partial[j / 4][j % 4];
       __syncthreads();
     }
-  });
 
   // Epilogue.
   const auto read = [&](const int (&)[4], float (&out)[4][4]) { memcpy(out, acc, sizeof acc); };
   const RowTile mine{tokens.group, tokens.first + my_tokens, min(tokens.count - my_tokens, 4)};
   EpilogueOp::of(p.epilogue, rows.product.output, tokens.group).store_columns(mine, 0, 1, rows.first + my_rows, read);
 }
-
-#define MXP_DEFINE(T, name) \
-  MXP_KERNEL(name##_##T, MatmulParams, SIMT_THREADS, 2) { matmul<T>(p, this_tile(first)); }
-MXP_FOR_FLOATS(MXP_DEFINE, simt_many)
 
 }  // namespace mxp

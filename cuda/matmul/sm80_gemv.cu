@@ -20,6 +20,8 @@ class CpAsyncPipeline {
  public:
   static constexpr int kWarps = GEMV_SM80_WARPS;
   static constexpr bool kReleaseWaitsForLoads = false;
+  // Where it runs there is no PDL.
+  static constexpr bool kPrefetches = false;
 
   __device__ __forceinline__ CpAsyncPipeline(const GemvParams &p, const WarpSchedule &schedule, const Matrix &matrix,
                                              uint32_t buffers, uint32_t)
@@ -40,8 +42,7 @@ class CpAsyncPipeline {
     issue_load();
   }
 
-  // It has no bulk prefetch.
-  __device__ __forceinline__ void prefetch(const void *, const void *) const {}
+  __device__ __forceinline__ void prefetch(int) const {}
 
   // The lanes take the step's pieces in turn.
   __device__ __forceinline__ void issue_load() {
@@ -62,7 +63,7 @@ class CpAsyncPipeline {
 
 #define MXP_DEFINE(T, name, Format, tokens)                                       \
   MXP_KERNEL(gemv_##name##_##tokens##_##T, GemvParams, 32 * GEMV_SM80_WARPS, 1) { \
-    gemv<T, Format, tokens, CpAsyncPipeline>(p, this_tile(first));                \
+    gemv<T, QuantizedRows<T, Format>, tokens, CpAsyncPipeline>(p, this_tile(first));                \
   }
 MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 8)
 MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 16)

@@ -102,27 +102,28 @@ __device__ __forceinline__ void matmul(const MatmulParams &p, Tile tile) {
     my_rows[i] = rows.first + min(row + i * kRowsPerCopy, rows.count - 1);
 
   float acc[4][4][4] = {};
-  with_format(matrix.p, [&](auto format) {
-    WeightChunks<decltype(format), MMA_ROWS / kRowsPerCopy> weights = {};
-    weights.fetch(rows.product, matrix, my_rows, 8 * chunk, p.k);
+  WeightChunks<MMA_ROWS / kRowsPerCopy> weights = {};
 
-    // Mainloop. An iteration stages the k-tile at `col`, loads the weight's next, and runs the MMAs of the one before.
-    for (int64_t col = 0, stage = 0; col < p.k + MMA_BLOCK_K; col += MMA_BLOCK_K, stage ^= 1) {
-      if (col < p.k) {
-        Stage &loading = shared.stages[stage];
-        weights.decode(rows.product, matrix, shared.codebook, my_rows, col + 8 * chunk, p.k,
+  // Mainloop. An iteration stages the k-tile at `col`, loads the weight's next, and runs the MMAs of the one before. The
+  // first only loads.
+  for (int64_t col = -MMA_BLOCK_K, stage = 0; col < p.k + MMA_BLOCK_K; col += MMA_BLOCK_K, stage ^= 1) {
+    Stage &loading = shared.stages[stage];
+    const bool stages = col >= 0 && col < p.k;
+    if (stages) load_x<T>(p, tokens, col, loading);
+    with_format(matrix.p, [&](auto format) {
+      if (stages) {
+        weights.decode(format, rows.product, matrix, shared.codebook, my_rows, col + 8 * chunk, p.k,
                        [&](int i, const float (&values)[8]) {
                          chunk_of(loading.w, row + i * kRowsPerCopy, chunk) = pack_vec<T>(values);
                        });
-        load_x<T>(p, tokens, col, loading);
-        weights.fetch(rows.product, matrix, my_rows, col + MMA_BLOCK_K + 8 * chunk, p.k);
       }
-      if (col > 0 && first_token < tokens.count) warp_mma<T>(shared.stages[stage ^ 1], first_token, first_row, acc);
-      ptx::cp_async_commit_group();
-      ptx::cp_async_wait_group<0>();
-      __syncthreads();
-    }
-  });
+      weights.fetch(format, rows.product, matrix, my_rows, col + MMA_BLOCK_K + 8 * chunk, p.k);
+    });
+    if (col > 0 && first_token < tokens.count) warp_mma<T>(shared.stages[stage ^ 1], first_token, first_row, acc);
+    ptx::cp_async_commit_group();
+    ptx::cp_async_wait_group<0>();
+    __syncthreads();
+  }
 
   // Epilogue, staged over the pipeline's memory.
 #pragma unroll

@@ -1,81 +1,12 @@
-// The GEMV of gemv.cuh on Hopper: each step is one TMA load. A warp is its own producer, so needs no empty barriers.
+// The Hopper GEMV for quantized weights.
 
-#include "matmul/gemv.cuh"
-#include "matmul/weight_tma.cuh"
-#include "ptx/barrier.cuh"
-#include "ptx/mbarrier.cuh"
-#include "ptx/tma.cuh"
-#include "ptx/warp.cuh"
+#include "matmul/sm90_gemv.cuh"
 
 namespace mxp {
 
-template <class Layout>
-class TmaPipeline {
-  static constexpr int kStepBytes = GEMV_TILE_ROWS * Layout::kBytes;
-  const WarpSchedule &schedule_;
-  const TensorMap *const map_;
-  const uint64_t cache_hint_;
-  const int first_row_, matrix_;
-  const uint32_t buffers_, barriers_;
-  StepCursor ahead_ = schedule_.start;
-  int stage_ = 0;
-  uint32_t phase_ = 0;
-
- public:
-  static constexpr int kWarps = GEMV_SM90_WARPS;
-  // Its proxy fence does.
-  static constexpr bool kReleaseWaitsForLoads = true;
-
-  __device__ __forceinline__ TmaPipeline(const GemvTmaParams &p, const WarpSchedule &schedule, const Matrix &matrix,
-                                         uint32_t buffers, uint32_t barriers)
-      : schedule_(schedule),
-        map_(&p.maps.weights[schedule.rows.product_index]),
-        cache_hint_(weight_cache_hint(p.maps)),
-        first_row_(schedule.rows.first),
-        matrix_(tma_matrix_index(matrix)),
-        buffers_(buffers),
-        barriers_(barriers + 8 * schedule.warp * GEMV_STAGES) {
-    if (ptx::elect_one_sync()) ptx::prefetch_tensormap(map_);
-    if (threadIdx.x % 32 < GEMV_STAGES) ptx::mbarrier_init(barriers_ + threadIdx.x % 32 * 8, 1);
-    ptx::fence_proxy_async();
-    __syncwarp();
-  }
-
-  // Brings the first step, and the CTA's scales, to L2.
-  __device__ __forceinline__ void prefetch(const void *first_scale, const void *last_scale) const {
-    if (ahead_.steps_left > 0 && ptx::elect_one_sync())
-      ptx::tma_prefetch_3d(map_, ahead_.k_tile * Layout::kBytes, first_row_ + ahead_.row, matrix_);
-    if (threadIdx.x == 0) ptx::prefetch_l2_range(first_scale, last_scale);
-  }
-
-  __device__ __forceinline__ void issue_load() {
-    if (ahead_.steps_left > 0 && ptx::elect_one_sync()) {
-      const uint32_t barrier = barriers_ + 8 * stage_;
-      ptx::mbarrier_arrive_expect_tx(barrier, kStepBytes);
-      ptx::tma_load_3d(buffers_ + stage_ * kStepBytes, map_, ahead_.k_tile * Layout::kBytes, first_row_ + ahead_.row,
-                       matrix_, barrier, cache_hint_);
-    }
-    schedule_.advance(ahead_);
-    if (++stage_ == GEMV_STAGES) stage_ = 0;
-  }
-
-  __device__ __forceinline__ int wait() const {
-    ptx::mbarrier_wait(barriers_ + 8 * stage_, phase_);
-    return stage_ * kStepBytes;
-  }
-
-  // The lanes read the stage through the generic proxy, and TMA refills it through the async one.
-  __device__ __forceinline__ void release() {
-    __syncwarp();
-    ptx::fence_proxy_async();
-    issue_load();
-    phase_ ^= stage_ == 0;
-  }
-};
-
 #define MXP_DEFINE(T, name, Format, tokens)                                          \
   MXP_KERNEL(gemv_##name##_##tokens##_##T, GemvTmaParams, 32 * GEMV_SM90_WARPS, 1) { \
-    gemv<T, Format, tokens, TmaPipeline>(p, this_tile(first));                       \
+    gemv<T, QuantizedRows<T, Format>, tokens, TmaPipeline>(p, this_tile(first));     \
   }
 MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 8)
 MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 16)

@@ -48,7 +48,24 @@ __device__ __forceinline__ bool reduce_in_cluster(uint32_t smem, int splits, int
   return reduces;
 }
 
-template <class T, int kCount>
+// Which way a kernel goes through the weight: its mainloop, and which two columns of the tile that leaves a lane.
+// sm90_transposed.cu has the other way.
+template <class Decoders>
+struct Forward {
+  static constexpr bool kTransposed = false;
+  static __device__ __forceinline__ int first_col() { return threadIdx.x / 4 * 2; }
+  static __device__ __forceinline__ bool is_swapped() { return has_rows_swapped(); }
+
+  template <class T, int kTokens, bool kNarrow>
+  static __device__ __forceinline__ void mainloop(Cta &cta, const Segment &segment, const Tables &tables,
+                                                  float (&acc)[kTokens / 2]) {
+    Decoders::dispatch(cta.p.decoder, [&](auto format) MXP_INLINE {
+      WgmmaMainloop<T, decltype(format), kTokens, kNarrow>(cta, segment, tables).run(acc);
+    });
+  }
+};
+
+template <class T, class Way, int kCount>
 __device__ __forceinline__ void epilogue(const WgmmaParams &p, const Segment &segment, uint32_t smem,
                                          float (&acc)[kCount]) {
   const int tokens = ptx::warp_uniform(segment.tokens.count);
@@ -65,7 +82,7 @@ __device__ __forceinline__ void epilogue(const WgmmaParams &p, const Segment &se
   if (splits == 1 || reduce_in_cluster(smem, splits, tokens, acc)) {
     // A lane has tokens 2q and 2q + 1 of every eight.
     const int first_token = threadIdx.x % 4 * 2;
-    const bool swapped = has_rows_swapped();
+    const bool swapped = Way::is_swapped();
     const auto read = [&](int block, float (&out)[8][2]) {
       with_constant<kCount / 16>(block, [&](auto known) {
         for_each_element(out, [&](float &value, int i, int j) {
@@ -74,14 +91,14 @@ __device__ __forceinline__ void epilogue(const WgmmaParams &p, const Segment &se
         });
       });
     };
-    segment.store<T, 2>(p.matmul, [&](int i) { return first_token + i / 2 * 8 + i % 2; }, threadIdx.x / 4 * 2, read);
+    segment.store<T, 2>(p.matmul, [&](int i) { return first_token + i / 2 * 8 + i % 2; }, Way::first_col(), read);
   }
   // No CTA may exit while another still reads its shared memory.
   __syncwarp();
   if (splits > 1) ptx::cluster_sync_relaxed();
 }
 
-template <class T, int kTokens, bool kNarrow, class Decoders>
+template <class T, int kTokens, bool kNarrow, class Way>
 __device__ __forceinline__ void consume(Cta &cta, Tables &tables) {
   const WgmmaParams &p = cta.p;
   const WeightParams &first = p.matmul.products[0].weight;
@@ -95,14 +112,12 @@ __device__ __forceinline__ void consume(Cta &cta, Tables &tables) {
     grid_dependency_sync(cta.pdl);
     if (!segment->has_work(p.matmul)) continue;
     float acc[kTokens / 2] = {};
-    Decoders::dispatch(p.decoder, [&](auto format) MXP_INLINE {
-      WgmmaMainloop<T, decltype(format), kTokens, kNarrow>(cta, *segment, tables).run(acc);
-    });
-    epilogue<T>(p, *segment, ptx::smem_address(&tables), acc);
+    Way::template mainloop<T, kTokens, kNarrow>(cta, *segment, tables, acc);
+    epilogue<T, Way>(p, *segment, ptx::smem_address(&tables), acc);
   }
 }
 
-template <class T, int kTokens, bool kNarrow, class Decoders>
+template <class T, int kTokens, bool kNarrow, class Way>
 __device__ __forceinline__ void matmul(const WgmmaParams &p, bool pdl) {
   // The swizzled stages must start on 1024 bytes, as the tables' size keeps them.
   extern __shared__ __align__(1024) uint8_t smem[];
@@ -119,20 +134,20 @@ __device__ __forceinline__ void matmul(const WgmmaParams &p, bool pdl) {
   __syncthreads();
   if (warp >= kNumConsumerWarps) {
     ptx::setmaxnreg_dec<kNumTMARegisters<kNarrow>>();
-    if (warp == kSchedulerWarp) return cta.run_scheduler();
+    if (warp == kSchedulerWarp) return cta.run_scheduler<Way::kTransposed>();
     if (warp == kFixupWarp) return cta.run_fixup();
-    if (!kNarrow && !p.use_tma) return warp == kXWarp ? cta.load_without_tma<true>() : cta.load_without_tma<false>();
+    if (!kNarrow && !Way::kTransposed && !p.use_tma) return warp == kXWarp ? cta.load_without_tma<true>() : cta.load_without_tma<false>();
     if (warp == kXWarp) return cta.load_x();
-    cta.load_weights();
+    cta.load_weights<Way::kTransposed>();
   } else {
     ptx::setmaxnreg_inc<kNumMathRegisters<kNarrow>>();
-    consume<T, kTokens, kNarrow, Decoders>(cta, *reinterpret_cast<Tables *>(smem));
+    consume<T, kTokens, kNarrow, Way>(cta, *reinterpret_cast<Tables *>(smem));
   }
 }
 
 #define MXP_WGMMA_KERNEL(T, decoders, Decoders, name, tokens, narrow)                          \
   MXP_KERNEL(name##_##decoders##_##tokens##_##T, WgmmaParams, WGMMA_THREADS, narrow ? 2 : 1) { \
-    matmul<T, tokens, narrow, Decoders>(p, first.pdl);                                         \
+    matmul<T, tokens, narrow, Forward<Decoders>>(p, first.pdl);                                         \
   }
 
 }  // namespace mxp

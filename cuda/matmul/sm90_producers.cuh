@@ -16,8 +16,8 @@ namespace mxp {
 
 constexpr int kNumConsumerWarps = FUSED_THREADS / 32;
 enum ProducerWarp : int { kWeightWarp = kNumConsumerWarps, kXWarp, kFixupWarp, kSchedulerWarp };
-// Named barriers: among the consumers, and between them and the fix-up warp.
-enum NamedBarrier : int { kConsumerBarrier = 1, kStoredBarrier, kPeersBarrier };
+// Named barriers: among the consumers, between them and the fix-up warp, and within each of their warpgroups.
+enum NamedBarrier : int { kConsumerBarrier = 1, kStoredBarrier, kPeersBarrier, kWarpgroupBarriers };
 constexpr int kFixupThreads = FUSED_THREADS + 32;
 // The segments that the scheduler can be ahead by, the current one included.
 constexpr int kSchedulerStages = 2;
@@ -76,6 +76,7 @@ struct Cta {
   }
 
   // Without experts the prologue has found the first segment, which is prefetched while the previous kernel still runs.
+  template <bool kTransposed>
   __device__ __forceinline__ void run_scheduler() {
     if (p.matmul.groups.ends) grid_dependency_sync(pdl);
     const TileScheduler scheduler(p.matmul, p.schedule);
@@ -84,7 +85,7 @@ struct Cta {
       work.producer_acquire();
       if (step > 0 || p.matmul.groups.ends) scheduler.describe(step, segment);
       warp_arrive(work.full_barrier());
-      if (segment.exists) segment.prefetch(p.matmul, p.schedule, threadIdx.x % 32, 32);
+      if (segment.exists) segment.prefetch<!kTransposed>(p.matmul, p.schedule, threadIdx.x % 32, 32);
       grid_dependency_sync(pdl);
       if (!segment.exists) return;
       __syncwarp();
@@ -106,22 +107,24 @@ struct Cta {
     });
   }
 
+  template <bool kTransposed>
   __device__ __forceinline__ void load_weights() {
     bool is_first = true;
     for_each_segment([&](const Segment &segment) {
       if (threadIdx.x % 32 != 0) return grid_dependency_sync(pdl);
       const TensorMap *map = &p.maps.weights[segment.product_index];
-      const int bytes = weights.stage_bytes / WGMMA_ROWS;
-      const int row = segment.first_row;
+      const int first = segment.first_row;
+      const auto byte_of = [&](int k_tile) { return kTransposed ? first / 2 : weights.stage_bytes / WGMMA_ROWS * k_tile; };
+      const auto row_of = [&](int k_tile) { return kTransposed ? TRANSPOSED_BLOCK_K * k_tile : first; };
       const int expert = tma_matrix_index(segment.matrix(p.matmul));
       const int end = segment.end_k_tile;
       int ahead = segment.first_k_tile;
       for (; is_first && ahead < min(end, segment.first_k_tile + p.shape.prefetch_k_tiles); ++ahead)
-        ptx::tma_prefetch_3d(map, ahead * bytes, row, expert);
+        ptx::tma_prefetch_3d(map, byte_of(ahead), row_of(ahead), expert);
       is_first = false;
       grid_dependency_sync(pdl);
       for (int k_tile = segment.first_k_tile; k_tile < end; ++k_tile)
-        weights.tma_load<Proxy::Generic>(map, k_tile * bytes, row, expert, weight_cache_hint(p.maps));
+        weights.tma_load<Proxy::Generic>(map, byte_of(k_tile), row_of(k_tile), expert, weight_cache_hint(p.maps));
     });
   }
 

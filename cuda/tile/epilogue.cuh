@@ -90,50 +90,19 @@ struct EpilogueOp {
             output.c ? value_of(epilogue.beta, group) : 0.0f};
   }
 
-  // Stores accumulators from anywhere, leaving out those from row `end_row` on or past the last column.
-  template <int kCount>
-  __device__ __forceinline__ void store_scattered(const int64_t (&rows)[kCount], const int64_t (&cols)[kCount],
-                                                  int64_t end_row, float (&acc)[kCount]) const {
-    const auto each = [&](auto visit) {
-#pragma unroll
-      for (int i = 0; i < kCount; ++i) {
-        if (rows[i] < end_row && cols[i] < output.cols) visit(acc[i], rows[i], cols[i]);
-      }
-    };
-    each([&](float &value, int64_t, int64_t) { value = __fmul_rn(value, alpha); });
-    if (beta != 0) {
-      each([&](float &value, int64_t row, int64_t col) {
-        value = fmaf(beta, read_element(epilogue.c_dtype, output.c, row * output.c_row_stride + col), value);
-      });
-    }
-    if (output.bias) each([&](float &value, int64_t, int64_t col) { value += bias(col); });
-    if (epilogue.activation != Activation::Identity)
-      each([&](float &value, int64_t, int64_t) { value = activate(epilogue.activation, value); });
-    with_type(epilogue.y_dtype, output.y, [&](auto *y) {
-      each([&](float value, int64_t row, int64_t col) { y[row * output.y_row_stride + col] = value; });
-    });
-  }
-
-  // Stores the D fragment of a transposed MMA, as far as there are `rows` rows and `cols` columns from (row, col) on:
-  //
-  //              col     col + 8
-  //   row       acc[0]   acc[2]
-  //   row + 1   acc[1]   acc[3]
-  __device__ __forceinline__ void store_fragment(int64_t row, int rows, int64_t col, int cols, float (&acc)[4]) const {
-    if (!is_affine() || output.bias)
-      return store_scattered({row, row + 1, row, row + 1}, {col, col, col + 8, col + 8}, row + rows, acc);
-    const int64_t first = row * output.y_row_stride + col;
-    with_type(epilogue.y_dtype, output.y, [&](auto *y) {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        if (i % 2 < rows && i / 2 * 8 < cols) y[first + i % 2 * output.y_row_stride + i / 2 * 8] = acc[i] * alpha;
-      }
-    });
+  // Stores an accumulator from anywhere, unless it is from row `end_row` on or past the last column.
+  __device__ __forceinline__ void store_one(int64_t row, int64_t col, int64_t end_row, float value) const {
+    if (row >= end_row || col >= output.cols) return;
+    value = __fmul_rn(value, alpha);
+    if (beta != 0) value = with_c(value, row, col);
+    if (output.bias) value += bias(col);
+    write(activate(epilogue.activation, value), row, col);
   }
 
   // The vectorized path. Stores kCols columns, from `col` on, of a tile's rows row_of(0), row_of(1) and so on, which
-  // ascend, in blocks of 16 values. read(block, acc) gives a block's accumulators.
-  template <int kCols, class RowOf, class Read>
+  // ascend, in blocks of 16 values. read(block, acc) gives a block's accumulators. Each copy of that may be long, so
+  // without kHasAffineLoop there is only one.
+  template <int kCols, bool kHasAffineLoop, class RowOf, class Read>
   __device__ __forceinline__ void store_blocks(RowTile tile, RowOf row_of, int64_t col, Read read) const {
     constexpr int kRows = 16 / kCols;
     using Block = float[kRows][kCols];
@@ -148,29 +117,13 @@ struct EpilogueOp {
     const auto misaligned = [](DType type, const uint8_t *base, int64_t stride) {
       return (reinterpret_cast<uintptr_t>(base) | stride * size_of(type)) & (kCols * size_of(type) - 1);
     };
-
-    // Misaligned or at the edge: element by element.
-    if (misaligned(epilogue.y_dtype, output.y, output.y_row_stride) || col + kCols > output.cols ||
-        (beta != 0 && misaligned(epilogue.c_dtype, output.c, output.c_row_stride))) {
-      return for_each_block([&](int first, Block &acc) {
-      // Not unrolled, to keep one copy of this long path.
-#pragma unroll 1
-        for (int i = 0; i < kRows; ++i) {
-          int64_t rows[kCols], cols[kCols];
-#pragma unroll
-          for (int j = 0; j < kCols; ++j) {
-            rows[j] = tile.first + row_of(first + i);
-            cols[j] = col + j;
-          }
-          store_scattered(rows, cols, tile.first + tile.count, acc[0]);
-          rotate_rows<1>(acc);
-        }
-      });
-    }
+    const bool in_vectors = !misaligned(epilogue.y_dtype, output.y, output.y_row_stride) &&
+                            col + kCols <= output.cols &&
+                            (beta == 0 || !misaligned(epilogue.c_dtype, output.c, output.c_row_stride));
     // Adding -0 changes nothing, not even a zero's sign.
     float biases[kCols];
 #pragma unroll
-    for (int j = 0; j < kCols; ++j) biases[j] = output.bias ? bias(col + j) : -0.0f;
+    for (int j = 0; j < kCols; ++j) biases[j] = output.bias && col + j < output.cols ? bias(col + j) : -0.0f;
     // Calls visit(i, where it starts) for each of a block's rows that the tile has.
     const auto for_each_row = [&](auto *buffer, int64_t stride, int first, auto visit) {
       buffer += (tile.first + row_of(first)) * stride + col;
@@ -184,7 +137,7 @@ struct EpilogueOp {
     };
 
     // Only alpha and the bias.
-    if (is_affine()) {
+    if (kHasAffineLoop && in_vectors && is_affine()) {
       return with_type(epilogue.y_dtype, output.y, [&](auto *y) {
         for_each_block([&](int first, Block &acc) {
           for_each_element(acc, [&](float &value, int, int j) { value = __fmul_rn(value, alpha) + biases[j]; });
@@ -193,19 +146,33 @@ struct EpilogueOp {
       });
     }
 
-    // With C or an activation.
+    // Misaligned or at the edge, C and y go element by element. That is not unrolled, so the rows move up in turn.
+    const auto for_each_element_in = [&](int first, Block &block, auto visit) {
+#pragma unroll 1
+      for (int i = 0; i < kRows; ++i) {
+        const int row = row_of(first + i);
+#pragma unroll
+        for (int j = 0; j < kCols; ++j) {
+          if (row < tile.count && col + j < output.cols) visit(block[0][j], tile.first + row, col + j);
+        }
+        rotate_rows<1>(block);
+      }
+    };
     for_each_block([&](int first, Block &acc) {
       for_each_element(acc, [&](float &value, int, int) { value = __fmul_rn(value, alpha); });
-      if (beta != 0) {
+      if (beta != 0 && in_vectors) {
         Block c = {};
         with_type(epilogue.c_dtype, output.c, [&](const auto *buffer) {
           for_each_row(buffer, output.c_row_stride, first, [&](int i, const auto *from) { load_as_f32(from, c[i]); });
         });
         for_each_element(acc, [&](float &value, int i, int j) { value = fmaf(beta, c[i][j], value); });
+      } else if (beta != 0) {
+        for_each_element_in(first, acc, [&](float &value, int64_t row, int64_t col) { value = with_c(value, row, col); });
       }
       for_each_element(acc, [&](float &value, int, int j) { value += biases[j]; });
       activate_all(epilogue.activation, acc);
-      with_type(epilogue.y_dtype, output.y, [&](auto *y) { store(y, first, acc); });
+      if (in_vectors) return with_type(epilogue.y_dtype, output.y, [&](auto *y) { store(y, first, acc); });
+      for_each_element_in(first, acc, [&](float value, int64_t row, int64_t col) { write(value, row, col); });
     });
   }
 
@@ -245,13 +212,21 @@ struct EpilogueOp {
   template <class Read>
   __device__ __forceinline__ void store_columns(RowTile tile, int first, int step, int64_t col, Read read) const {
     const auto row_of = [&](int i) { return first + i * step; };
-    store_blocks<4>(tile, row_of, col, [&](int block, float (&acc)[4][4]) {
+    store_blocks<4, true>(tile, row_of, col, [&](int block, float (&acc)[4][4]) {
       const auto row = [&](int i) { return min(row_of(4 * block + i), tile.count - 1); };
       read({row_of(4 * block), row(1), row(2), row(3)}, acc);
     });
   }
 
   __device__ __forceinline__ bool is_affine() const { return beta == 0 && epilogue.activation == Activation::Identity; }
+
+  __device__ __forceinline__ float with_c(float value, int64_t row, int64_t col) const {
+    return fmaf(beta, read_element(epilogue.c_dtype, output.c, row * output.c_row_stride + col), value);
+  }
+
+  __device__ __forceinline__ void write(float value, int64_t row, int64_t col) const {
+    with_type(epilogue.y_dtype, output.y, [&](auto *y) { y[row * output.y_row_stride + col] = value; });
+  }
 
   __device__ __forceinline__ float bias(int64_t col) const {
     return read_element(epilogue.bias_dtype, output.bias, group * output.bias_group_stride + col);

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "params/epilogue.h"
+#include "ptx/global.cuh"
 #include "tile/shuffle.cuh"
 
 namespace mxp {
@@ -38,6 +39,12 @@ __device__ __forceinline__ Span read_spans(const Groups &groups, int64_t first, 
   return {lane == 0 ? last_end : before, end};
 }
 
+// Brings the first 1,024 ends to L1 at once, where reading them 32 at a time would wait for L2 each time.
+__device__ __forceinline__ void prefetch_ends(const Groups &groups) {
+  const int index = 32 * (threadIdx.x % 32);
+  if (index < groups.count) ptx::prefetch_l1(groups.ends + index);
+}
+
 // The group that has a tile: its rows, and the tile's number among its own.
 struct GroupOfTile {
   int64_t group, first, end, within;
@@ -46,6 +53,7 @@ struct GroupOfTile {
 // For tiles of at most `tile_rows`. Whole warps call this. It reads global memory only if there are group ends.
 __device__ __forceinline__ GroupOfTile find_group_of_tile(const Groups &groups, uint32_t tile_rows, int64_t index) {
   if (!groups.ends) return {0, 0, groups.rows, index};
+  prefetch_ends(groups);
   uint32_t last_end = 0;
   for (int64_t base = 0; base < groups.count; base += 32) {
     const auto [start, end] = read_spans(groups, base, last_end);

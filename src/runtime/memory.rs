@@ -73,6 +73,13 @@ impl Workspace {
         Ok(())
     }
 
+    /// Gives up its first aligned `bytes`, which are [padded](Self::padded) and usable.
+    pub fn take(&mut self, bytes: i64) -> *mut u8 {
+        let start = self.aligned();
+        *self = Self { pointer: self.pointer.wrapping_add(bytes as usize), bytes: self.bytes - bytes as usize };
+        start
+    }
+
     /// The first aligned address in it.
     pub fn aligned(&self) -> *mut u8 {
         self.pointer.map_addr(|address| address.wrapping_add(Self::ALIGNMENT - 1) & !(Self::ALIGNMENT - 1))

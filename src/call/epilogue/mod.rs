@@ -52,24 +52,42 @@ impl Epilogue {
         }
     }
 
-    /// The buffers of one output.
+    #[inline]
+    pub fn y(&self, output: &Output, &OutputShape { rows, y_groups, names, .. }: &OutputShape) -> Buffer {
+        let y = Buffer::new(names.y, output.y, self.y_dtype, output.cols);
+        y.along(names.y_row_stride, output.y_row_stride, rows).over([y_groups]).written().may_be(&["c"])
+    }
+
+    /// The buffers of one output, `y` first.
     #[inline]
     pub fn buffers(&self, output: &Output, shape: &OutputShape) -> [Buffer; 5] {
-        let OutputShape { rows, groups, y_groups, c_groups, names } = *shape;
+        let OutputShape { rows, groups, c_groups, names, .. } = *shape;
         let row = |name, base, dtype| Buffer::new(name, base, dtype, output.cols);
         let scalar = |name, stride_name, Scalar { at, group_stride, .. }| {
             Buffer::new(name, at, DType::F32, 1).along(stride_name, group_stride, groups).optional()
         };
-        let y = row(names.y, output.y.cast_const(), self.y_dtype).along(names.y_row_stride, output.y_row_stride, rows);
         let c = row("c", output.c, self.c_dtype).along(names.c_row_stride, output.c_row_stride, rows);
         let bias = row("bias", output.bias, self.bias_dtype);
         [
-            y.over([y_groups]).written().may_be(&["c"]),
+            self.y(output, shape),
             c.over([c_groups]).optional().untouched_if(self.beta.at.is_null() && self.beta.value == 0.0),
             bias.along(names.bias_group_stride, output.bias_group_stride, groups).optional(),
             scalar("alpha", "alpha_batch_stride", self.alpha),
             scalar("beta", "beta_batch_stride", self.beta),
         ]
+    }
+
+    /// An output's columns from `col` on.
+    pub fn advanced(&self, output: &Output, col: i64) -> Output {
+        let advanced =
+            |base: *const u8, dtype: DType| base.wrapping_add(if base.is_null() { 0 } else { col * dtype.size() } as usize);
+        Output {
+            y: advanced(output.y, self.y_dtype).cast_mut(),
+            c: advanced(output.c, self.c_dtype),
+            bias: advanced(output.bias, self.bias_dtype),
+            cols: output.cols - col,
+            ..*output
+        }
     }
 
     /// Applies the epilogue to adjacent accumulators of one row, on the CPU.

@@ -1,5 +1,6 @@
 //! Launches the GEMM kernels.
 
+use super::gated::GatedGemm;
 use super::params::*;
 use super::plan::{Kernel, Plan, uses_tma};
 use super::problem::Problem;
@@ -9,8 +10,8 @@ use crate::call::epilogue::params::{Epilogue, Output};
 use crate::runtime::Grid;
 use crate::runtime::gpu::{Queue, TmaTensor};
 use crate::runtime::tensor_map::{is_tma_compatible, params::TensorMap};
-use kernels::{reduce, simt, sm80_mma, sm90_wgmma};
-use std::ptr::null_mut;
+use kernels::{reduce, simt, sm80_mma, sm90_gated, sm90_wgmma};
+use std::ptr::{null, null_mut};
 
 include_kernels!("gemm");
 
@@ -56,6 +57,24 @@ unsafe fn multiply(queue: &Queue, problem: &Problem, plan: Plan, gemm: Gemm, wor
         }
         Kernel::Simt => queue.launch(simt::SIMT.of(problem.dtype)?, grid, &common),
     }
+}
+
+/// # Safety
+/// `gated` is `problem` in the queue's memory, and `plan` is its plan.
+pub unsafe fn run_gated(queue: &Queue, problem: &Problem, plan: Plan, gated: &GatedGemm) -> Result<()> {
+    let gemm = gated.op.gemm;
+    let tiling = Tiling { cols: WIDEST_COLS / 2, ..plan.tiling };
+    let common = GemmParams { gemm, tiling, stages: plan.stages, promotion_interval: i32::MAX };
+    let mut params = hopper_params(queue, problem, common, null_mut())?;
+    let (run, axes) = gemm.b.axes(problem.n, problem.k, problem.groups);
+    let map = |base| queue.encode_tensor_map(&TmaTensor::new(base, 2, run, axes, tiling.cols.into()));
+    params.maps[1] = map(gemm.b.base)?;
+    params.box_mn[1] = tiling.cols;
+    params.load_mn[1] = WIDEST_COLS;
+    let (a_rows, count) = gated.a_rows.unwrap_or((null(), 0));
+    let a_row_count = count.min(1 << 31) as u32;
+    let params = GatedParams { gemm: params, up: map(gated.up)?, gating: gated.gating, a_rows, a_row_count };
+    queue.launch(sm90_gated::GATED.of(problem.dtype)?, plan.grid, &params)
 }
 
 /// How TMA loads a stage of one operand, along MN.

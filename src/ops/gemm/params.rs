@@ -3,6 +3,7 @@
 //! An operand's MN axis is M for A and N for B. A batch's matrices count as groups.
 
 use crate::base::params::DType;
+use crate::call::activation::params::Gating;
 use crate::call::epilogue::params::{Epilogue, Groups, Output};
 use crate::runtime::tensor_map::params::TensorMap;
 
@@ -165,6 +166,18 @@ pub struct HopperParams {
     pub tma_store: bool,
     /// Whether one tile is likely to meet each value of B.
     pub b_read_once: bool,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct GatedParams {
+    pub gemm: HopperParams,
+    /// B's map for the up weight.
+    pub up: TensorMap,
+    pub gating: Gating,
+    /// NULL, or the row of A that each of the product's is. One that is not below `a_row_count` is zeros.
+    pub a_rows: *const i32,
+    pub a_row_count: u32,
 }
 
 /// The split-K reduction and its epilogue. The partials are `[groups, splits, m, pitch]`.

@@ -269,11 +269,6 @@ fn with_multicast(problem: &Problem, device: &Device, tiling: Tiling) -> Option<
 }
 
 fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
-    /// Short tiles are bound by memory bandwidth, which falls with more than this much of B in flight.
-    const MAX_B_BYTES_IN_FLIGHT: i32 = 80 << 10;
-    /// They still need this many stages to hide its latency.
-    const MIN_SHORT_TILE_STAGES: i32 = 4;
-
     check_tensor_cores(problem, device).and(device.check_hopper())?;
     let all_by_tma = problem.tma_compatible && matches!(problem.grouping, Grouping::Batch | Grouping::Rows);
     if problem.dtype == DType::F32 && (problem.transposed || !all_by_tma || problem.invariant) {
@@ -282,6 +277,33 @@ fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
         );
     }
     let tiling = hopper_tiling(problem, device).ok_or("no cluster fits on this GPU")?;
+    Ok(hopper_plan(problem, device, tiling))
+}
+
+/// For the gated kernel, whose tile counts both weights' columns. None if it cannot run, or if another tile and a pass
+/// for the gate would be faster.
+#[cfg(feature = "cuda")]
+pub fn gated(problem: &Problem, device: &Device, gathers: bool) -> Option<Plan> {
+    /// The cycles of that pass: its launch, and the outputs that it makes in each.
+    const GATE_LAUNCH: i64 = 4000;
+    const GATE_VALUES_PER_CYCLE: i64 = 400;
+
+    let fits = problem.dtype.size() == 2 && problem.tma_compatible && !problem.needs_promotion() && !problem.invariant;
+    check_tensor_cores(problem, device).and(device.check_hopper()).ok().filter(|()| fits)?;
+    let both = &Problem { n: i64::from(WIDEST_COLS) * ceil_div(2 * problem.n, WIDEST_COLS.into()), ..*problem };
+    let tiling = Tiling::new(both, GEMM_ROWS.into(), WIDEST_COLS.into(), 1, 1);
+    let pass = GATE_LAUNCH + problem.m * problem.n / GATE_VALUES_PER_CYCLE;
+    let apart = hopper_cycles(both, device, &hopper_tiling(both, device)?)? + pass;
+    let tiling = with_multicast(both, device, tiling).filter(|_| !gathers).unwrap_or(tiling);
+    (hopper_cycles(both, device, &tiling)? <= apart || std::env::var("FORCE_GATED").is_ok()).then(|| hopper_plan(both, device, tiling))
+}
+
+fn hopper_plan(problem: &Problem, device: &Device, tiling: Tiling) -> Plan {
+    /// Short tiles are bound by memory bandwidth, which falls with more than this much of B in flight.
+    const MAX_B_BYTES_IN_FLIGHT: i32 = 80 << 10;
+    /// They still need this many stages to hide its latency.
+    const MIN_SHORT_TILE_STAGES: i32 = 4;
+
     let is_half = tiling.takes_half_a_multiprocessor(problem, device);
     let (room, consumer_warps) =
         if is_half { (device.half_shared_bytes(), GEMM_WARPS / 2) } else { (device.shared_bytes, GEMM_WARPS) };
@@ -297,7 +319,7 @@ fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
     // multiprocessor while another stood idle.
     let shared_bytes = (fixed_bytes + stages * stage_bytes).max(device.half_shared_bytes() as i32 + 1024);
     let grid = tiling.grid(problem, tiling.resident_clusters(device), threads, shared_bytes);
-    Ok(Plan { kernel: Kernel::Wgmma, tiling, stages, grid })
+    Plan { kernel: Kernel::Wgmma, tiling, stages, grid }
 }
 
 /// For the kernels with one shape of tile.

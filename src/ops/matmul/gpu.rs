@@ -1,18 +1,21 @@
 //! Launches the matmul kernels.
 
 use super::params::*;
-use super::plan::{self, Kernel, SplitK, Tiling};
+use super::plan::{self, KTile, Kernel, SplitK, Tiling};
+use super::steps::Steps;
+use crate::call::activation::params::Gating;
 use crate::base::extent::ceil_div;
 use crate::base::{DType, Result};
 use crate::format::FusedDecoder;
+use crate::format::params::WeightParams;
 use crate::runtime::Grid;
 use crate::runtime::gpu::{Queue, TmaTensor};
 use crate::runtime::tensor_map::params::TensorMap;
 use kernels::{
-    reorder, simt_few, simt_many, sm80_fused, sm80_gemv, sm80_mma, sm90_gemv, sm90_lean, sm90_medium, sm90_wide, w8a8,
+    reorder, simt_few, simt_many, sm80_fused, sm80_gemv, sm80_mma, sm90_dense, sm90_gemv, sm90_lean, sm90_medium, sm90_transposed, sm90_wide, w8a8,
 };
 
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 
 include_kernels!("matmul");
 
@@ -23,26 +26,30 @@ pub unsafe fn launch(
     queue: &Queue,
     kernel: Kernel,
     grid: Grid,
-    dtype: DType,
     matmul: &MatmulParams,
+    steps: &Steps,
     workspace: *mut u8,
 ) -> Result<()> {
+    let dtype = matmul.x_dtype;
     match kernel {
-        Kernel::Gemv { decoder, tokens, shape, use_tma: false } => {
+        Kernel::Gemv { decoder: Some(decoder), tokens, shape, use_tma: false } => {
             let kernel = sm80_gemv::GEMV.of((decoder, tokens as i32, dtype))?;
-            queue.launch(kernel, grid, &GemvParams { matmul: *matmul, shape })
+            queue.launch(kernel, grid, &GemvParams { matmul: *matmul, shape, steps: gemv_steps(matmul, steps) })
         }
-        Kernel::Gemv { decoder, tokens, shape, use_tma: true } => {
-            let kernel = sm90_gemv::GEMV.of((decoder, tokens as i32, dtype))?;
-            let maps = weight_tensor_maps(queue, matmul, decoder, GEMV_TILE_ROWS, tokens)?;
-            queue.launch(kernel, grid, &GemvTmaParams { maps, matmul: *matmul, shape })
+        Kernel::Gemv { decoder, tokens, shape, .. } => {
+            let kernel = match decoder {
+                Some(decoder) => sm90_gemv::GEMV.of((decoder, tokens as i32, dtype))?,
+                None => sm90_dense::GEMV.of((tokens as i32, dtype))?,
+            };
+            let maps = weight_tensor_maps(queue, matmul, KTile::of(decoder), GEMV_TILE_ROWS, tokens)?;
+            queue.launch(kernel, grid, &GemvTmaParams { maps, matmul: *matmul, shape, steps: gemv_steps(matmul, steps) })
         }
         Kernel::Wgmma { decoder, tiling, shape, use_tma } => {
             let mut x_map = TensorMap::UNUSED;
             let mut maps = WeightMaps { weights: [TensorMap::UNUSED; MAX_PRODUCTS], read_once: false };
             if use_tma {
                 x_map = x_tensor_map(queue, matmul, shape.x_box_tokens.into())?;
-                maps = weight_tensor_maps(queue, matmul, decoder, WGMMA_ROWS, tiling.tokens)?;
+                maps = weight_tensor_maps(queue, matmul, KTile::of(Some(decoder)), WGMMA_ROWS, tiling.tokens)?;
             }
             let schedule = schedule(matmul, decoder, tiling, workspace);
             let params =
@@ -55,6 +62,19 @@ pub unsafe fn launch(
             };
             queue.launch(kernel?, grid, &params)
         }
+        Kernel::Transposed { decoder, tiling, shape } => {
+            let x_map = x_tensor_map(queue, matmul, shape.x_box_tokens.into())?;
+            let product = &matmul.products[0];
+            let extents = [matmul.k, product.output.cols];
+            let codes = codes_tensor(matmul, &product.weight, KTile::of(Some(decoder)), extents, TRANSPOSED_BLOCK_K);
+            let map = queue.encode_tensor_map_in_half_swizzle(&codes)?;
+            // Two tiles share each line of L2.
+            let maps = WeightMaps { weights: [map; MAX_PRODUCTS], read_once: false };
+            let schedule = schedule(matmul, decoder, tiling, workspace);
+            let params =
+                WgmmaParams { x_map, maps, schedule, shape, decoder: decoder as i32, use_tma: true, matmul: *matmul };
+            queue.launch(sm90_transposed::TRANSPOSED.of(tiling.kernel_tokens as i32)?, grid, &params)
+        }
         Kernel::MmaFused { decoder, tiling, shape } => {
             let schedule = schedule(matmul, decoder, tiling, workspace);
             let params = MmaFusedParams { schedule, shape, decoder: decoder as i32, matmul: *matmul };
@@ -66,7 +86,32 @@ pub unsafe fn launch(
         }
         Kernel::Mma => queue.launch(sm80_mma::MMA.of(dtype)?, grid, matmul),
         Kernel::SimtFew => queue.launch(simt_few::SIMT_FEW.of(dtype)?, grid, matmul),
-        Kernel::SimtMany => queue.launch(simt_many::SIMT_MANY.of(dtype)?, grid, matmul),
+        Kernel::SimtMany => queue.launch(&simt_many::SIMT_MANY, grid, matmul),
+    }
+}
+
+fn gemv_steps(matmul: &MatmulParams, &Steps { norm, gather, gate, next }: &Steps) -> GemvSteps {
+    let env = |name: &str, or: i64| std::env::var(name).map_or(or, |v| v.parse().unwrap());
+    let weights = next.iter().flatten().count().max(1) as i64;
+    let range = |i: usize| {
+        let Some((data, scales, values)) = next[i / 2] else { return Next { base: null(), pitch: 0, bytes: 0 } };
+        let (base, per) = if i % 2 == 0 { (data, 2) } else { (scales, 64) };
+        let bytes = (env("NEXT_KB", 32) * 2048 / weights).min(values / 128) / per / 16 / 16 * 16;
+        let pitch = if env("CONTIG", 0) == 1 { 16 * bytes } else { values / per / 128 };
+        Next { base, pitch: pitch as i32, bytes: bytes as i32 }
+    };
+    GemvSteps {
+        x_rows: gather.map_or(null(), |gather| gather.indices),
+        x_row_count: gather.map_or(0, |gather| gather.rows),
+        norm_weight: norm.map_or(null(), |norm| norm.weight),
+        norm_adds_one: norm.is_some_and(|norm| norm.offset != 0.0),
+        norm_eps: norm.map_or(0.0, |norm| norm.eps),
+        reciprocal_k: (matmul.k as f32).recip(),
+        up: gate.map_or(UpRows::Absent, |gate| if gate.is_interleaved { UpRows::Interleaved } else { UpRows::Apart }),
+        gating: gate.map_or(Gating::plain(matmul.epilogue.activation), |gate| gate.gating),
+        trace: env("TRACE", 0) as *mut u64,
+        debug: [env("DEPTH", 1), env("TABLE_FIRST", 0), if next[0].is_some() { env("WHEN", 1) } else { -1 }, 0].map(|v| v as i32),
+        next: std::array::from_fn(range),
     }
 }
 
@@ -132,10 +177,30 @@ fn x_tensor_map(queue: &Queue, matmul: &MatmulParams, box_rows: i64) -> Result<T
     queue.encode_tensor_map(&tiles)
 }
 
+/// The codes of a view of so many rows and columns.
+fn codes_tensor(
+    matmul: &MatmulParams,
+    weight: &WeightParams,
+    k_tile: KTile,
+    [rows, cols]: [i64; 2],
+    box_rows: i32,
+) -> TmaTensor {
+    // Only widths that fill whole bytes can end inside a k-tile.
+    let bits = 8 * k_tile.bytes / k_tile.values;
+    let unit = if bits % 4 == 0 { 1 } else { k_tile.values };
+    let bytes = |values| ceil_div(values, unit) * unit * bits / 8;
+    let row_pitch = bytes(weight.stored_cols);
+    let base = weight.data.wrapping_add((weight.row_offset * row_pitch + bytes(weight.col_offset)) as usize);
+    // Experts that share their codes are one matrix here, and the kernel asks for that one.
+    let matrices = if weight.data_pitch == 0 { 1 } else { matmul.groups.count };
+    let pitches = [row_pitch, if matrices > 1 { weight.data_pitch } else { row_pitch }];
+    TmaTensor { base, element_size: 1, run: bytes(cols), extents: [rows, matrices], pitches, box_rows: box_rows.into() }
+}
+
 fn weight_tensor_maps(
     queue: &Queue,
     matmul: &MatmulParams,
-    decoder: FusedDecoder,
+    k_tile: KTile,
     box_rows: i32,
     tokens: i64,
 ) -> Result<WeightMaps> {
@@ -145,18 +210,8 @@ fn weight_tensor_maps(
         if std::mem::replace(&mut start_tile, *end_tile) == *end_tile {
             break;
         }
-        // Only widths that fill whole bytes can end inside a k-tile.
-        let unit = if decoder.bits() % 4 == 0 { 1 } else { decoder.block_k() };
-        let bytes = |values| ceil_div(values, unit) * unit * decoder.bits() / 8;
-        let row_pitch = bytes(weight.stored_cols);
-        let base = weight.data.wrapping_add((weight.row_offset * row_pitch + bytes(weight.col_offset)) as usize);
-        // Experts that share their codes are one matrix here, and the kernel asks for that one.
-        let matrices = if weight.data_pitch == 0 { 1 } else { matmul.groups.count };
-        let extents = [output.cols, matrices];
-        let pitches = [row_pitch, if matrices > 1 { weight.data_pitch } else { row_pitch }];
-        let tensor =
-            TmaTensor { base, element_size: 1, run: bytes(matmul.k), extents, pitches, box_rows: box_rows.into() };
-        *map = queue.encode_tensor_map_in_boxes_of(decoder.k_tile_bytes(), &tensor)?;
+        let tensor = codes_tensor(matmul, weight, k_tile, [output.cols, matmul.k], box_rows);
+        *map = queue.encode_tensor_map_in_boxes_of(k_tile.bytes, &tensor)?;
     }
     Ok(WeightMaps { weights, read_once: matmul.groups.rows <= tokens.saturating_mul(matmul.groups.count) })
 }

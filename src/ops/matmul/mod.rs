@@ -5,9 +5,12 @@ mod dense;
 #[cfg(feature = "cuda")]
 mod gpu;
 pub mod params;
+mod passes;
 mod plan;
 mod problem;
 mod request;
+pub mod steps;
+mod transposed;
 mod w8a8;
 
 pub use request::{Matmul, Part};
@@ -16,11 +19,13 @@ use crate::base::extent::Axis;
 use crate::base::{DType, Result};
 #[cfg(feature = "cuda")]
 use crate::call::GpuRun;
+use crate::call::epilogue::params::Output;
 use crate::call::epilogue::{OutputNames, OutputShape};
 use crate::call::{Buffer, Call, CpuRun, Operation, Query};
 use crate::format::Layout;
 use crate::runtime::memory::Workspace;
 use problem::Problem;
+use steps::{Fused, Steps};
 
 const Y: OutputNames = OutputNames {
     y: "y",
@@ -36,6 +41,7 @@ impl Matmul<'_> {
             let rounding = self.rounding(&parts[0]);
             Matmul {
                 x_is_quantized: rounding.is_some() && rounding == self.rounding(&before[0]),
+                steps: Steps { gate: None, ..self.steps },
                 ..self.with_parts(parts)
             }
         })
@@ -55,16 +61,32 @@ impl Operation for Matmul<'_> {
         let groups = self.groups().count;
         let one_matrix = Axis::unnamed(0, 1);
         let shape = OutputShape { rows: self.m, groups, y_groups: one_matrix, c_groups: one_matrix, names: &Y };
-        let parts = self.parts.iter().flat_map(move |Part { weight, output }| {
-            Buffer::of_weight(weight).chain(self.epilogue.buffers(output, &shape))
+        let parts = self.parts.iter().enumerate().flat_map(move |(i, part @ Part { weight, output })| {
+            let mut buffers = self.epilogue.buffers(output, &shape);
+            if self.steps.gate.is_some() {
+                let cols = if i == 0 { self.y_cols(part) } else { 0 };
+                buffers[0] = self.epilogue.y(&Output { cols, ..*output }, &shape);
+            }
+            Buffer::of_weight(weight).chain(buffers)
         });
         let x = Buffer::new("x", self.x, self.dtype, problem.k).over([self.x_axis()]);
         let row_ends = Buffer::new("row_ends", self.row_ends, DType::I32, groups).optional_if(groups == 1);
-        [x, row_ends].into_iter().chain(parts)
+        let norm = self.steps.norm.map(|norm| Buffer::new("norm_weight", norm.weight, norm.dtype, problem.k).optional());
+        let x_rows = self.steps.gather.map(|gather| Buffer::new("x_rows", gather.indices, DType::I32, self.m));
+        [x, row_ends].into_iter().chain(norm).chain(x_rows).chain(parts)
     }
 
     fn min_workspace(&self, _: &Problem) -> (usize, &'static str) {
-        (Workspace::asking_for(self.w8a8_bytes()) as usize, "quantize_x")
+        let [normalized, gathered, ungated] = self.pass_bytes();
+        let needs = [
+            (normalized, "the norm"),
+            (gathered, "x_rows"),
+            (ungated, "the gate"),
+            (self.w8a8_bytes(), "quantize_x"),
+            (self.slab_bytes(), "transpose"),
+        ];
+        let bytes = Workspace::asking_for(needs.iter().map(|need| need.0).sum());
+        (bytes as usize, needs.into_iter().max().map_or("", |need| need.1))
     }
 
     unsafe fn plan_later_launches(&self, call: &Call) -> Result<()> {
@@ -78,6 +100,9 @@ impl Operation for Matmul<'_> {
     }
 
     unsafe fn on_cpu(&self, run: CpuRun<Problem>) -> Result<()> {
+        if self.steps.asked() != Fused::default() {
+            return self.run_in_passes(run.call, Fused::default());
+        }
         match run.problem.w8a8 {
             Some(rounding) => self.run_w8a8(
                 run.call,
@@ -92,8 +117,21 @@ impl Operation for Matmul<'_> {
 
     #[cfg(feature = "cuda")]
     unsafe fn on_gpu(&self, GpuRun { call, problem, plan, queue }: GpuRun<Problem>) -> Result<()> {
+        let gated = matches!(plan, plan::Plan::Gemm).then(|| self.as_gated_gemm()).flatten();
+        let gated = gated.and_then(|gemm| Some((gemm.plan(queue)?, gemm))).filter(|_| std::env::var("NO_GATED").is_err());
+        let fused = match (plan, &gated) {
+            (plan::Plan::Launch { kernel: plan::Kernel::Gemv { .. }, .. }, _) => problem.fusable,
+            (_, Some((_, gemm))) => Fused { norm: false, gather: gemm.a_rows.is_some(), gate: true },
+            _ => Fused::default(),
+        };
+        if self.steps.asked() != fused {
+            return self.run_in_passes(call, fused);
+        }
+        if let Some((plan, gemm)) = gated {
+            return gemm.run(queue, plan);
+        }
         match plan {
-            plan::Plan::Gemm => self.run_as_gemm(call)?,
+            plan::Plan::Gemm => self.run_by_gemm(call)?,
             plan::Plan::W8a8(rounding) => {
                 self.run_w8a8(call, rounding, |operands| gpu::prepare_w8a8(queue, self.dtype, operands))?
             }
@@ -104,7 +142,7 @@ impl Operation for Matmul<'_> {
                     gpu::reorder_x(queue, &mut params, workspace)?;
                     workspace = workspace.add(self.reordered_x_bytes() as usize);
                 }
-                gpu::launch(queue, kernel, grid, self.dtype, &params, workspace)?;
+                gpu::launch(queue, kernel, grid, &params, &self.steps, workspace)?;
             }
         }
         self.later_launches().try_for_each(|launch| call.run_part(&launch))
@@ -117,9 +155,10 @@ impl Operation for Matmul<'_> {
         if plan::wants_workspace(problem) && any(|layout| layout.fused_decoder().is_ok()) {
             for_stream_k = query.target()?.gpu().map_or(0, |device| plan::workspace_bytes(problem, device));
         }
-        let bytes = self
-            .gemm_workspace(query)?
-            .max(Workspace::asking_for(for_x.max(self.w8a8_bytes()) + for_stream_k) as usize);
+        let for_product = (self.gemm_workspace(query)? as i64 + self.slab_bytes())
+            .max(Workspace::asking_for(for_x.max(self.w8a8_bytes()) + for_stream_k));
+        let bytes = (for_product + self.pass_bytes().iter().sum::<i64>()) as usize;
+        let bytes = bytes.max(self.min_workspace(problem).0);
         query.check_forced_solver(self, bytes).map(|()| bytes)
     }
 }

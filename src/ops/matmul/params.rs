@@ -3,6 +3,7 @@
 //! A token is a row of x and of y, and a row is one of the weight's.
 
 use crate::base::params::DType;
+use crate::call::activation::params::Gating;
 use crate::call::epilogue::params::{Epilogue, Groups, Output};
 use crate::format::params::{Blocking, WeightParams};
 use crate::runtime::tensor_map::params::TensorMap;
@@ -20,10 +21,10 @@ pub const GEMV_TILE_ROWS: i32 = 16;
 /// which are needed sooner.
 pub const GEMV_STAGES: i32 = 2;
 /// ```text
-/// | decoding tables | mbarriers | each warp's stages | each warp's partial accumulators |
-/// 0                 TABLE_BYTES GEMV_PIPELINES_OFFSET
+/// | decoding tables | GemvControl | each warp's stages | each warp's partial accumulators |
+/// 0                 TABLE_BYTES   GEMV_PIPELINES_OFFSET
 /// ```
-pub const GEMV_PIPELINES_OFFSET: i32 = TABLE_BYTES + 1024;
+pub const GEMV_PIPELINES_OFFSET: i32 = TABLE_BYTES + 3072;
 
 /// The fused kernels for many tokens. A kernel for each decoder would repeat the large epilogue, and one for them all is
 /// slower to start.
@@ -47,6 +48,10 @@ pub const WGMMA_PASS_K: i32 = 2 * STAGE_K;
 pub const WGMMA_MAX_STAGES: i32 = 16;
 /// Room for the mbarriers and the segments.
 pub const WGMMA_CONTROL_BYTES: i32 = 768;
+
+/// The weight's rows in a k-tile of the transposed kernel, and room for two k-tiles' scales after the tables.
+pub const TRANSPOSED_BLOCK_K: i32 = 256;
+pub const TRANSPOSED_SCALE_BYTES: i32 = 2048;
 
 pub const MMA_FUSED_ROWS: i32 = 256;
 /// With 128 the registers spill.
@@ -93,6 +98,7 @@ pub struct MatmulParams {
     pub k: i64,
     /// Whether x's rows are aligned to 16 bytes.
     pub x_in_vectors: bool,
+    pub x_dtype: DType,
     pub groups: Groups,
     pub epilogue: Epilogue,
     pub products: [Product; MAX_PRODUCTS],
@@ -105,7 +111,9 @@ pub struct GemvShape {
     pub tiles: i32,
     /// Split-K among the CTAs of a cluster: 1 or 2.
     pub cluster_splits: i32,
-    /// The cluster has `1 << worker_shift` warps. K is `passes` k-tiles for each, and `tail_k_tiles` more.
+    /// The warps of a CTA that share their rows: all, or with a gate on two weights half.
+    pub peers: i32,
+    /// The cluster has `1 << worker_shift` such warps. K is `passes` k-tiles for each, and `tail_k_tiles` more.
     pub worker_shift: i32,
     pub passes: i32,
     pub tail_k_tiles: i32,
@@ -115,9 +123,49 @@ pub struct GemvShape {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
+pub struct Next {
+    pub base: *const u8,
+    pub pitch: i32,
+    pub bytes: i32,
+}
+
+/// Where a gate's up values come from.
+#[repr(i32)]
+#[derive(Clone, Copy)]
+pub enum UpRows {
+    Absent,
+    /// The second product.
+    Apart,
+    /// The odd rows.
+    Interleaved,
+}
+
+/// What the GEMV does around its product.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct GemvSteps {
+    /// NULL, or each token's row among x's `x_row_count`.
+    pub x_rows: *const i32,
+    pub x_row_count: i64,
+    /// NULL for no norm.
+    pub norm_weight: *const u8,
+    pub norm_adds_one: bool,
+    pub norm_eps: f32,
+    pub reciprocal_k: f32,
+    /// Without up values, the gate is just the epilogue's activation.
+    pub up: UpRows,
+    pub gating: Gating,
+    pub trace: *mut u64,
+    pub debug: [i32; 4],
+    pub next: [Next; 4],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
 pub struct GemvParams {
     pub matmul: MatmulParams,
     pub shape: GemvShape,
+    pub steps: GemvSteps,
 }
 
 /// What `cuda/matmul/scheduler.cuh` deals out.
@@ -196,6 +244,7 @@ pub struct GemvTmaParams {
     pub maps: WeightMaps,
     pub matmul: MatmulParams,
     pub shape: GemvShape,
+    pub steps: GemvSteps,
 }
 
 #[repr(C)]

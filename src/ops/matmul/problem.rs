@@ -1,6 +1,7 @@
 //! One launch's worth of a checked matmul: up to four weights that decode alike.
 
 use super::params::MAX_PRODUCTS;
+use super::steps::Fused;
 use crate::base::extent::ceil_div;
 use crate::base::{DType, Verdict};
 use crate::format::{FusedDecoder, Layout, Plane, Weight};
@@ -43,6 +44,11 @@ pub struct Problem {
     pub reorders: bool,
     /// Set if x is quantized for an 8-bit GEMM.
     pub w8a8: Option<Rounding>,
+    pub transposed: bool,
+    /// The steps that the GEMV would do itself. After a norm or a gather, the fields about x hold for their output too.
+    pub fusable: Fused,
+    /// Whether a gate would take the first weight's product and the second's.
+    pub gates_two: bool,
     /// The bytes of workspace that are left for stream-K.
     pub workspace: i64,
 }
@@ -54,8 +60,8 @@ impl Problem {
 
     pub fn check_gemm(&self) -> Verdict<()> {
         match self {
-            Self { dense: false, .. } => Err("the weight is not dense"),
-            Self { weight_in_elements: false, .. } => Err("weight.data is not aligned to its elements"),
+            Self { dense: false, transposed: false, .. } => Err("the weight is not dense"),
+            Self { dense: true, weight_in_elements: false, .. } => Err("weight.data is not aligned to its elements"),
             _ => Ok(()),
         }
     }

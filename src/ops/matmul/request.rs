@@ -2,6 +2,7 @@
 
 use super::params::{MAX_PRODUCTS, MatmulParams, Product, W8A8_BLOCK};
 use super::problem::{self, Problem, Rounding};
+use super::steps::{Fused, Norm, Steps};
 use crate::base::extent::{self, Axis};
 use crate::base::{DType, Result};
 use crate::call::epilogue::params::{Epilogue, Groups, Output};
@@ -31,6 +32,13 @@ pub struct Matmul<'a> {
     pub quantize_x: bool,
     /// Whether the launch before this one has left x in the workspace, rounded as this one needs it.
     pub x_is_quantized: bool,
+    /// Whether x multiplies the weights as they lie, so that k counts their rows.
+    pub transposed: bool,
+    pub steps: Steps,
+}
+
+fn matrix_bytes(rows: i64, cols: i64, dtype: DType) -> i64 {
+    Workspace::padded(rows.saturating_mul(cols).min(extent::MAX_ELEMENTS) * dtype.size())
 }
 
 impl Part {
@@ -46,15 +54,51 @@ impl Part {
         self.weight.pointer::<u8>(Plane::Data).wrapping_add((index * size) as usize)
     }
 
-    fn strides(&self) -> [i64; 5] {
+    /// For a dense weight.
+    fn has_rows_in_vectors(&self) -> bool {
+        let layout = &self.weight.layout;
+        let axes = [Axis::unnamed(layout.stored_cols, 2), self.weight.expert_axis(Plane::Data)];
+        extent::alignment(self.row(0).addr(), layout.element_size(Plane::Data), &axes) == 16
+    }
+
+    pub(super) fn strides(&self) -> [i64; 5] {
         let Output { y_row_stride, c_row_stride, bias_group_stride, .. } = self.output;
         [self.weight.layout.stored_cols, self.weight.pitch(Plane::Data), y_row_stride, c_row_stride, bias_group_stride]
     }
 }
 
+impl<'a> Matmul<'a> {
+    /// The products alone, of contiguous x, in its type.
+    pub fn plain(x: *const u8, dtype: DType, m: i64, parts: Cow<'a, [Part]>) -> Self {
+        Self {
+            x,
+            dtype,
+            m,
+            x_row_stride: parts[0].weight.layout.cols,
+            row_ends: std::ptr::null(),
+            epilogue: Epilogue::plain(dtype),
+            parts,
+            invariant: false,
+            quantize_x: false,
+            x_is_quantized: false,
+            transposed: false,
+            steps: Steps::default(),
+        }
+    }
+}
+
 impl Matmul<'_> {
     pub(super) fn k(&self) -> i64 {
-        self.parts[0].weight.layout.cols
+        self.k_of(&self.parts[0].weight)
+    }
+
+    fn k_of(&self, Weight { layout, .. }: &Weight) -> i64 {
+        if self.transposed { layout.rows } else { layout.cols }
+    }
+
+    /// The columns that a part's `y` has.
+    pub(super) fn y_cols(&self, part: &Part) -> i64 {
+        part.output.cols >> u32::from(self.steps.gate.is_some_and(|gate| gate.is_interleaved))
     }
 
     pub(super) fn groups(&self) -> Groups {
@@ -68,13 +112,13 @@ impl Matmul<'_> {
     }
 
     pub(super) fn x_axis(&self) -> Axis {
-        Axis::new("x_row_stride", self.x_row_stride, self.m)
+        Axis::new("x_row_stride", self.x_row_stride, self.steps.gather.map_or(self.m, |gather| gather.rows))
     }
 
     /// None if the part is not multiplied by an 8-bit GEMM.
     pub(super) fn rounding(&self, part: &Part) -> Option<Rounding> {
         let layout = &part.weight.layout;
-        let dtype = self.quantize_x.then(|| layout.scaled_bytes())??;
+        let dtype = (self.quantize_x && !self.transposed).then(|| layout.scaled_bytes())??;
         let k_fits = layout.cols > 0 && (dtype != DType::I8 || layout.cols <= MAX_I8_K);
         let by_rows = layout.scale_cols() == 1;
         let in_blocks = [layout.block_rows, layout.blocksize, layout.row_offset, layout.col_offset]
@@ -87,15 +131,21 @@ impl Matmul<'_> {
     pub(super) fn check(&self) -> Result<()> {
         self.dtype.among(DType::FLOATS, "matmul", "x_dtype")?;
         extent::count("m", self.m)?;
-        let k = self.k();
+        extent::count("x_row_count", self.x_axis().length)?;
+        if let Some(Norm { dtype, offset, eps, .. }) = self.steps.norm {
+            dtype.among(&[self.dtype, DType::F32], "matmul", "norm_dtype, given x_dtype,")?;
+            ensure!(eps >= 0.0, InvalidArgument, "norm_eps is {eps}; it must be 0 or more");
+            ensure!(offset.is_finite(), InvalidArgument, "norm_weight_offset is {offset}; it must be finite");
+        }
+        let (k, side) = (self.k(), if self.transposed { "rows" } else { "cols" });
         let groups = self.groups();
         for part @ Part { weight, .. } in self.parts.iter() {
-            let cols = weight.layout.cols;
+            let own = self.k_of(weight);
             let experts = weight.layout.matrices();
             if let Some(dtype) = weight.layout.dtype.filter(|_| part.is_dense()) {
                 dtype.among(&[self.dtype], "matmul", "a dense weight.dtype, given x_dtype,")?;
             }
-            ensure!(cols == k, InvalidArgument, "weight.cols is {cols}; it must be the first weight's, {k}");
+            ensure!(own == k, InvalidArgument, "weight.{side} is {own}; it must be the first weight's, {k}");
             ensure!(
                 experts == groups.count,
                 InvalidArgument,
@@ -128,19 +178,7 @@ impl Matmul<'_> {
 
     /// The same product with some of the weights.
     pub(super) fn with_parts<'a>(&self, parts: &'a [Part]) -> Matmul<'a> {
-        let Self { x, dtype, m, x_row_stride, row_ends, epilogue, invariant, quantize_x, .. } = *self;
-        Matmul {
-            x,
-            dtype,
-            m,
-            x_row_stride,
-            row_ends,
-            epilogue,
-            parts: parts.into(),
-            invariant,
-            quantize_x,
-            x_is_quantized: false,
-        }
+        Matmul { parts: parts.into(), x_is_quantized: false, ..*self }
     }
 
     /// Neighbours that decode alike, or dense ones that lie end to end, share a launch, unless their plans must not
@@ -150,10 +188,12 @@ impl Matmul<'_> {
             let decoder = |part: &Part| part.weight.fused_decoder(false);
             let has_own_order = a.weight.layout.is_reordered() || b.weight.layout.is_reordered();
             let joined = match a.is_dense() || b.is_dense() {
+                // The gate's pass joins them if it can.
+                true if self.steps.gate.is_some() => a.is_dense() && b.is_dense(),
                 true => self.lie_end_to_end(a, b),
                 false => decoder(a) == decoder(b) && !has_own_order && self.rounding(a).or(self.rounding(b)).is_none(),
             };
-            !self.invariant && a.output.cols > 0 && b.output.cols > 0 && joined
+            !self.invariant && !self.transposed && a.output.cols > 0 && b.output.cols > 0 && joined
         };
         self.parts.chunk_by(alike).filter(|parts| parts[0].output.cols > 0).flat_map(|parts| parts.chunks(MAX_PRODUCTS))
     }
@@ -165,16 +205,19 @@ impl Matmul<'_> {
     pub(super) fn launch_problem(&self, parts: &[Part], workspace: Workspace) -> Problem {
         let groups = self.groups();
         let reorders = parts[0].weight.layout.is_reordered();
-        let x_fits = reorders || self.m == 1 || (self.k()..MAX_STRIDE).contains(&self.x_row_stride);
+        let is_copied = reorders || self.steps.norm.is_some() || self.steps.gather.is_some();
+        let x_fits = is_copied || self.m == 1 || (self.k()..MAX_STRIDE).contains(&self.x_row_stride);
+        let workspace = workspace.usable_bytes() - self.pass_bytes().iter().sum::<i64>();
         let fits =
-            |Part { weight, .. }: &Part| weight.layout.rows < MAX_EXTENT && weight.pitch(Plane::Data) < MAX_STRIDE;
+            |Part { weight, .. }: &Part| weight.layout.rows < MAX_EXTENT && weight.pitch(Plane::Data).max(2 * weight.layout.stored_cols) < MAX_STRIDE;
         let decoder = match reorders {
             true if self.invariant => Err("the weight's columns are sorted, and batch_invariant is set"),
-            true if workspace.usable_bytes() < self.reordered_x_bytes() => {
+            true if workspace < self.reordered_x_bytes() => {
                 Err("the weight's columns are sorted, and the workspace has no room for x's")
             }
             _ => parts[0].weight.fused_decoder(self.invariant),
         };
+        let fusable = self.fusable(parts);
         Problem {
             dtype: self.dtype,
             m: self.m,
@@ -183,15 +226,21 @@ impl Matmul<'_> {
             experts: self.experts(),
             dense: parts[0].is_dense(),
             weight_in_elements: parts[0].weight.alignment(Plane::Data) >= self.dtype.size(),
-            x_in_vectors: reorders || self.x_in_vectors(),
+            x_in_vectors: if is_copied { self.k() * self.dtype.size() % 16 == 0 } else { self.x_in_vectors() },
             tma_compatible: x_fits && self.m.max(groups.count) < MAX_EXTENT && parts.iter().all(fits),
-            weight_in_vectors: parts[0].weight.fused_decoder(false) == decoder,
+            weight_in_vectors: match parts[0].is_dense() {
+                true => parts.iter().all(|part| part.has_rows_in_vectors()),
+                false => parts[0].weight.fused_decoder(false) == decoder,
+            },
             decoder,
             invariant: self.invariant,
             quantize_x: self.quantize_x,
             reorders,
             w8a8: self.rounding(&parts[0]),
-            workspace: (workspace.usable_bytes() - if reorders { self.reordered_x_bytes() } else { 0 }).max(0),
+            transposed: self.transposed,
+            fusable,
+            gates_two: fusable.gate && parts.len() == 2,
+            workspace: (workspace - if reorders { self.reordered_x_bytes() } else { 0 }).max(0),
         }
     }
 
@@ -199,9 +248,42 @@ impl Matmul<'_> {
         extent::alignment(self.x.addr(), self.dtype.size(), &[self.x_axis()]) == 16
     }
 
+    /// The steps that the GEMV can do itself, if it runs the launch of these parts.
+    fn fusable(&self, parts: &[Part]) -> Fused {
+        let Steps { norm, gather, gate, .. } = self.steps;
+        let [first, last] = [0, parts.len() - 1].map(|i| &parts[i].weight);
+        if parts.len() < self.parts.len() || first.layout.is_reordered() {
+            return Fused::default();
+        }
+        // x meets the norm's weight before it is scaled, which only bf16 has the range for.
+        let norm_fits = norm.is_some_and(|norm| {
+            let in_vectors = !norm.weight.is_null() && norm.weight.addr() % 16 == 0 && self.x_in_vectors();
+            in_vectors && [norm.dtype, self.dtype] == [DType::BF16; 2] && [0.0, 1.0].contains(&norm.offset)
+        });
+        let gathers = gather.is_some_and(|gather| gather.rows > 0) && self.x_in_vectors();
+        let table = |weight: &Weight| (weight.layout.format, weight.layout.source, weight.pointer::<u8>(Plane::Code));
+        Fused {
+            norm: norm_fits && gathers == gather.is_some(),
+            gather: gathers,
+            // The rows of no expert are zeroed, so that must be their gate.
+            gate: gate.is_some_and(|gate| gate.gating.activation.of(0.0) * gate.gating.offset == 0.0)
+                && table(first) == table(last),
+        }
+    }
+
+    /// The workspace for x normalized, for its gathered rows, and for the gate's input.
+    pub(super) fn pass_bytes(&self) -> [i64; 3] {
+        let Steps { norm, gather, gate, .. } = self.steps;
+        [
+            norm.map_or(0, |_| matrix_bytes(self.x_axis().length, self.k(), self.dtype)),
+            gather.map_or(0, |_| matrix_bytes(self.m, self.k(), self.dtype)),
+            gate.map_or(0, |_| matrix_bytes(self.m, 2 * self.y_cols(&self.parts[0]), self.epilogue.y_dtype)),
+        ]
+    }
+
     /// The workspace that the fused kernels need for a weight whose columns are sorted.
     pub(super) fn reordered_x_bytes(&self) -> i64 {
-        Workspace::padded(self.m.saturating_mul(self.k()).min(extent::MAX_ELEMENTS) * self.dtype.size())
+        matrix_bytes(self.m, self.k(), self.dtype)
     }
 
     /// Those of the first launch.
@@ -223,6 +305,7 @@ impl Matmul<'_> {
             x_row_stride,
             k: problem.k,
             x_in_vectors: self.x_in_vectors(),
+            x_dtype: self.dtype,
             groups: self.groups(),
             epilogue,
             products,
@@ -243,18 +326,7 @@ mod tests {
             let weight = Weight::placed(&layout.checked().unwrap(), without_provenance_mut(at), usize::MAX).unwrap();
             Part { weight, output: Output::plain(without_provenance_mut(y), rows, 100) }
         });
-        let request = Matmul {
-            x: null(),
-            dtype: DType::BF16,
-            m: 2,
-            x_row_stride: 64,
-            row_ends: null(),
-            epilogue: Epilogue::plain(DType::BF16),
-            parts: parts[..].into(),
-            invariant: false,
-            quantize_x: false,
-            x_is_quantized: false,
-        };
+        let request = Matmul::plain(null(), DType::BF16, 2, parts[..].into());
         request.launches().map(<[Part]>::len).collect()
     }
 

@@ -100,11 +100,11 @@ impl Matmul<'_> {
         rounding: Rounding,
         prepare: impl FnOnce(&W8a8Params) -> Result<()>,
     ) -> Result<()> {
-        let start = call.workspace.aligned();
-        let (operands, bytes) = self.w8a8_operands(&self.first_launch()[0], rounding, start);
+        let mut call = Call { solver: None, ..*call };
+        let (operands, bytes) = self.w8a8_operands(&self.first_launch()[0], rounding, call.workspace.aligned());
         prepare(&operands)?;
-        let rest = (call.workspace.usable_bytes() - bytes) as usize;
-        Call::on(call.stream).with_workspace(start.add(bytes as usize), rest).run_part(&self.w8a8_gemm(&operands))
+        call.workspace.take(bytes);
+        call.run_part(&self.w8a8_gemm(&operands))
     }
 }
 

@@ -11,7 +11,7 @@ use cudarc::driver::sys::CUtensorMapDataType::{
 use cudarc::driver::sys::CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
 use cudarc::driver::sys::CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE;
 use cudarc::driver::sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_NONE;
-use cudarc::driver::sys::CUtensorMapSwizzle::{CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_SWIZZLE_NONE};
+use cudarc::driver::sys::CUtensorMapSwizzle::{self, CU_TENSOR_MAP_SWIZZLE_64B, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_SWIZZLE_NONE};
 use std::mem::MaybeUninit;
 
 const SWIZZLE_BYTES: i64 = 128;
@@ -59,6 +59,20 @@ impl Queue {
         tensor: &TmaTensor<AXES>,
     ) -> Result<TensorMap> {
         let swizzle = if box_bytes == SWIZZLE_BYTES { CU_TENSOR_MAP_SWIZZLE_128B } else { CU_TENSOR_MAP_SWIZZLE_NONE };
+        self.encode(box_bytes, swizzle, tensor)
+    }
+
+    /// The same with boxes 64 bytes wide, in the 64-byte swizzle.
+    pub fn encode_tensor_map_in_half_swizzle(&self, tensor: &TmaTensor) -> Result<TensorMap> {
+        self.encode(SWIZZLE_BYTES / 2, CU_TENSOR_MAP_SWIZZLE_64B, tensor)
+    }
+
+    fn encode<const AXES: usize>(
+        &self,
+        box_bytes: i64,
+        swizzle: CUtensorMapSwizzle,
+        tensor: &TmaTensor<AXES>,
+    ) -> Result<TensorMap> {
         let dtype = match tensor.element_size {
             1 => CU_TENSOR_MAP_DATA_TYPE_UINT8,
             2 => CU_TENSOR_MAP_DATA_TYPE_UINT16,

@@ -11,6 +11,6 @@ pub enum Plan {
 
 /// The matmul's own kernels convert x once, and the GEMM does for each tile.
 pub const SOLVERS: &[CpuSolver<Problem>] =
-    &[CpuSolver { name: c"cpu_gemm", plan: |p| p.check_gemm().map(|()| Plan::Gemm), preferred: |_| false }];
+    &[CpuSolver { name: c"cpu_gemm", plan: |p| p.check_gemm().map(|()| Plan::Gemm), preferred: |p| p.transposed }];
 
 pub const PER_ISA: Plan = Plan::Decode;

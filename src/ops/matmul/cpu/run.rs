@@ -18,13 +18,13 @@ impl Matmul<'_> {
         if self.launches().nth(1).is_some() {
             // The thread keeps it, so no later launch runs out of memory after an earlier one has written.
             let (_, [task_bytes, x_bytes]) = batch::needs(self, options);
-            let for_gemm = self.launches().filter(|parts| parts[0].is_dense());
+            let for_gemm = self.launches().filter(|parts| parts[0].is_dense() || self.transposed);
             let for_gemm = for_gemm.map(|parts| self.with_parts(parts).as_gemm().scratch_bytes());
             Scratch::reserve(for_gemm.fold(task_bytes.saturating_add(x_bytes), usize::max))?;
         }
         match plan {
-            Plan::Gemm => self.run_as_gemm(call),
-            Plan::Decode => batch::run(self, options),
+            Plan::Decode if !self.transposed => batch::run(self, options),
+            _ => self.run_by_gemm(call),
         }
     }
 }

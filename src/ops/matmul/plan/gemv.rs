@@ -1,6 +1,6 @@
 //! The GEMV's tiles.
 
-use super::launch::{Kernel, Plan};
+use super::launch::{KTile, Kernel, Plan};
 use crate::base::Verdict;
 use crate::base::extent::ceil_div;
 use crate::format::FusedDecoder;
@@ -20,7 +20,7 @@ pub fn is_preferred(problem: &Problem, device: &Device) -> bool {
     const MAX_TOKENS_WITHOUT_SPLIT_K: i64 = 128;
 
     let tokens = problem.typical_tokens();
-    let Ok(decoder) = problem.decoder else { return false };
+    let Ok(decoder) = problem.decoder else { return tokens <= MAX_TOKENS && std::env::var("NO_DENSE").is_err() };
     let tiles = problem.row_tiles(GEMV_TILE_ROWS.into()).saturating_mul(problem.typical_token_tiles(MAX_TOKENS));
     let is_small = tiles.saturating_mul(problem.k_tiles(decoder)) <= MAX_STEPS * device.multiprocessors;
     let cannot_split = !device.hopper && problem.workspace == 0 && problem.experts.is_none();
@@ -47,7 +47,7 @@ fn cta_time(k_tiles: i64, row_tiles: i64, pairs: i64, splits: i64) -> i64 {
     mainloop + reduction + FIXED + PER_SPLIT * splits
 }
 
-pub fn plan(problem: &Problem, device: &Device, decoder: FusedDecoder, use_tma: bool) -> Verdict<Plan> {
+pub fn plan(problem: &Problem, device: &Device, decoder: Option<FusedDecoder>, use_tma: bool) -> Verdict<Plan> {
     /// The N of `mma.sync`.
     const N_TILE: i64 = 8;
     /// Bounds the search.
@@ -59,21 +59,25 @@ pub fn plan(problem: &Problem, device: &Device, decoder: FusedDecoder, use_tma: 
 
     let tokens = if problem.typical_tokens() <= N_TILE { N_TILE } else { MAX_TOKENS };
     let warps = if use_tma { GEMV_SM90_WARPS } else { GEMV_SM80_WARPS };
-    let max_splits = if use_tma { 2 } else { 1 };
+    let max_splits = if use_tma && !problem.fusable.norm { 2 } else { 1 };
+    // A CTA takes the same rows of a gate's two weights, which is as much work as one with twice the K.
+    let weights = 1 + i64::from(problem.gates_two);
+    let problem = &Problem { n: if problem.gates_two { [problem.n[0], 0, 0, 0] } else { problem.n }, ..*problem };
     let pairs = (ceil_div(problem.m.clamp(1, tokens), 2) as u64).next_power_of_two() as i64;
     let tile_rows = i64::from(GEMV_TILE_ROWS);
     let token_tiles = problem.typical_token_tiles(tokens);
-    let k_tiles = problem.k_tiles(decoder);
+    let k_tile = KTile::of(decoder);
+    let k_tiles = ceil_div(problem.k, k_tile.values);
     let shared_bytes = |tiles: i64| {
         let partials = i64::from(warps) * tiles * tile_rows * pairs * PAIR_BYTES;
         i64::from(GEMV_PIPELINES_OFFSET)
-            + i64::from(warps * GEMV_STAGES) * tile_rows * decoder.k_tile_bytes()
+            + i64::from(warps * GEMV_STAGES) * tile_rows * k_tile.bytes
             + partials
     };
     let time = |&(tiles, splits): &(i64, i64)| {
         let clusters = problem.row_tiles(tiles * tile_rows).saturating_mul(token_tiles).min(MAX_CLUSTERS);
         let waves = ceil_div(clusters * splits, device.multiprocessors);
-        waves * cta_time(k_tiles, tiles, pairs, splits)
+        waves * cta_time(weights * k_tiles, tiles, pairs, splits)
     };
     // Once a wave holds all the CTAs, more rows for each only take longer.
     let all_tiles = problem.row_tiles(tile_rows).saturating_mul(token_tiles);
@@ -84,13 +88,16 @@ pub fn plan(problem: &Problem, device: &Device, decoder: FusedDecoder, use_tma: 
     let (tiles, splits) = (1..=MAX_ROW_TILES)
         .take_while(|&tiles| shared_bytes(tiles) <= device.shared_bytes && (tiles == 1 || !is_one_wave(tiles - 1)))
         .flat_map(|tiles| (1..=max_splits).map(move |splits| (tiles, splits)))
+        .filter(|&(t, s)| std::env::var("TILES").map_or(true, |v| v == format!("{t}x{s}")))
         .min_by_key(time)
         .ok_or("its tables do not fit in shared memory")?;
 
-    let workers = i64::from(warps) * splits;
+    let peers = i64::from(warps) / weights;
+    let workers = peers * splits;
     let shape = GemvShape {
         tiles: tiles as i32,
         cluster_splits: splits as i32,
+        peers: peers as i32,
         worker_shift: workers.ilog2() as i32,
         passes: (k_tiles / workers) as i32,
         tail_k_tiles: (k_tiles % workers) as i32,

@@ -8,9 +8,9 @@ use crate::runtime::{Block, Grid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kernel {
-    /// `use_tma` loads the weight by TMA, and otherwise by `cp.async`.
+    /// `use_tma` loads the weight by TMA, and otherwise by `cp.async`. A dense weight has no decoder.
     Gemv {
-        decoder: FusedDecoder,
+        decoder: Option<FusedDecoder>,
         tokens: i64,
         shape: GemvShape,
         use_tma: bool,
@@ -20,6 +20,12 @@ pub enum Kernel {
         tiling: Tiling,
         shape: WgmmaShape,
         use_tma: bool,
+    },
+    /// `Wgmma` through a transposed weight.
+    Transposed {
+        decoder: FusedDecoder,
+        tiling: Tiling,
+        shape: WgmmaShape,
     },
     MmaFused {
         decoder: FusedDecoder,
@@ -34,6 +40,20 @@ pub enum Kernel {
 impl Kernel {
     pub fn is_fused(&self) -> bool {
         matches!(self, Self::Gemv { .. } | Self::Wgmma { .. } | Self::MmaFused { .. })
+    }
+}
+
+/// A row of a k-tile; see `cuda/matmul/k_tile.cuh`.
+#[derive(Clone, Copy)]
+pub struct KTile {
+    pub values: i64,
+    pub bytes: i64,
+}
+
+impl KTile {
+    pub fn of(decoder: Option<FusedDecoder>) -> Self {
+        const DENSE: KTile = KTile { values: 64, bytes: 128 };
+        decoder.map_or(DENSE, |decoder| Self { values: decoder.block_k(), bytes: decoder.k_tile_bytes() })
     }
 }
 

@@ -8,7 +8,7 @@ mod persistent;
 pub use launch::Kernel;
 pub use launch::Plan;
 #[cfg(feature = "cuda")]
-pub use launch::{SplitK, Tiling};
+pub use launch::{KTile, SplitK, Tiling};
 
 use super::cpu;
 use super::params::*;
@@ -30,13 +30,13 @@ impl Planner for Problem {
         gpu: &[
             GpuSolver {
                 name: c"stream_tma",
-                plan: |p, device| gemv::plan(p, device, hopper(p, device)?, true),
+                plan: stream_tma,
                 preferred: gemv::is_preferred,
             },
             GpuSolver { name: c"wgmma", plan: wgmma, preferred: always },
             GpuSolver {
                 name: c"stream",
-                plan: |p, device| gemv::plan(p, device, fused(p, device)?, false),
+                plan: |p, device| gemv::plan(p, device, Some(fused(p, device)?), false),
                 preferred: gemv::is_preferred,
             },
             GpuSolver {
@@ -57,6 +57,7 @@ impl Planner for Problem {
 fn check_quantized(problem: &Problem) -> Verdict<()> {
     match problem {
         Problem { dense: true, .. } => Err("the weight is dense"),
+        Problem { transposed: true, .. } => Err("the weight is transposed"),
         Problem { w8a8: Some(_), .. } => Err("it does not quantize x, and quantize_x is set"),
         _ => Ok(()),
     }
@@ -74,23 +75,64 @@ fn check_tensor_cores(problem: &Problem, device: &Device) -> Verdict<()> {
 /// What the kernels that decode in registers need.
 fn fused(problem: &Problem, device: &Device) -> Verdict<FusedDecoder> {
     let decoder = check_tensor_cores(problem, device).and(problem.decoder)?;
+    check_x_and_order(problem).map(|()| decoder)
+}
+
+fn check_x_and_order(problem: &Problem) -> Verdict<()> {
     match problem {
         Problem { invariant: true, .. } => Err("its order of accumulation varies with m, and batch_invariant is set"),
         Problem { x_in_vectors: false, .. } => Err("x or its row stride is not a multiple of 16 bytes"),
-        _ => Ok(decoder),
+        _ => Ok(()),
     }
 }
 
 /// What those that also use TMA need.
 fn hopper(problem: &Problem, device: &Device) -> Verdict<FusedDecoder> {
     let decoder = fused(problem, device)?;
+    check_tma(problem, device).map(|()| decoder)
+}
+
+fn check_tma(problem: &Problem, device: &Device) -> Verdict<()> {
     if !problem.tma_compatible {
         return Err("x's rows overlap, or a size is beyond TMA's limits");
     }
-    device.check_hopper().map(|()| decoder)
+    device.check_hopper()
+}
+
+fn stream_tma(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    /// The kernel counts K in 32 bits.
+    const MAX_DENSE_K: i64 = 1 << 28;
+
+    if !problem.dense || problem.transposed {
+        return gemv::plan(problem, device, Some(hopper(problem, device)?), true);
+    }
+    let in_chunks = problem.weight_in_vectors && problem.k % 32 == 0 && (1..MAX_DENSE_K).contains(&problem.k);
+    if problem.dtype == DType::F32 || !in_chunks {
+        return Err("the dense weight's rows are not aligned to 16 bytes and made of groups of 32 values of 16 bits");
+    }
+    check_x_and_order(problem).and(check_tma(problem, device))?;
+    gemv::plan(problem, device, None, true)
+}
+
+/// What the transposed kernel needs.
+fn transposed(problem: &Problem, device: &Device) -> Verdict<FusedDecoder> {
+    /// As for a stored row, which keeps the scheduler's counts within 32 bits.
+    const MAX_K: i64 = 1 << 21;
+
+    match problem.decoder {
+        Ok(FusedDecoder::Absmax | FusedDecoder::Nested) if problem.dtype == DType::BF16 => {
+            let fits = (1..=MAX_K).contains(&problem.k);
+            fits.then_some(()).ok_or("the weight is transposed, and has no rows or over 2^21")?;
+            hopper(&Problem { transposed: false, ..*problem }, device)
+        }
+        _ => Err("with transpose it needs bf16, and aligned NF4 or FP4 in whole blocks of 64 or more"),
+    }
 }
 
 fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
+    if problem.transposed {
+        return persistent::wgmma(problem, device, transposed(problem, device)?);
+    }
     let at_any_address = || check_tensor_cores(problem, device).and(device.check_hopper()).and(problem.decoder);
     persistent::wgmma(problem, device, if problem.invariant { at_any_address()? } else { hopper(problem, device)? })
 }
@@ -158,6 +200,9 @@ mod tests {
             quantize_x: false,
             reorders: false,
             w8a8: None,
+            transposed: false,
+            gates_two: false,
+            fusable: Default::default(),
             workspace: 32 << 20,
         }
     }

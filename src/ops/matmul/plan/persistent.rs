@@ -87,8 +87,12 @@ fn wgmma_shapes(problem: &Problem, decoder: FusedDecoder, use_tma: bool) -> impl
     /// With more, tiles that the decoding bounds never win.
     const MAX_NARROW_TILES: i64 = 8;
 
-    let widths: &[i64] = if decoder.is_lean() { &[32, 64, 128, 160, 192, 224, 256] } else { &[32, 64, 128, 192, 256] };
-    let has_narrow_kernels = decoder.is_lean() && use_tma;
+    let widths: &[i64] = match problem.transposed {
+        true => &[32, 64, 128, 256],
+        false if decoder.is_lean() => &[32, 64, 128, 160, 192, 224, 256],
+        false => &[32, 64, 128, 192, 256],
+    };
+    let has_narrow_kernels = decoder.is_lean() && use_tma && !problem.transposed;
     worthwhile(problem, widths)
         .filter({
             let tokens = problem.typical_tokens();
@@ -152,7 +156,7 @@ pub fn wgmma(problem: &Problem, device: &Device, decoder: FusedDecoder) -> Verdi
     let tiling = tiling.ok_or(TOO_MANY_TILES)?;
 
     let shared_bytes = if tiling.is_narrow { device.half_shared_bytes() } else { device.shared_bytes };
-    let table_bytes = table_bytes(decoder);
+    let table_bytes = table_bytes(decoder) + if problem.transposed { TRANSPOSED_SCALE_BYTES.into() } else { 0 };
     let room = shared_bytes - table_bytes - i64::from(WGMMA_CONTROL_BYTES);
     let weight_stage = tiling.rows * decoder.k_tile_bytes();
     let x_stage = tiling.kernel_tokens * X_ROW_BYTES;
@@ -178,7 +182,10 @@ pub fn wgmma(problem: &Problem, device: &Device, decoder: FusedDecoder) -> Verdi
         x_box_tokens: if problem.experts.is_some() { EXPERT_BOX_TOKENS } else { tiling.tokens } as i32,
         prefetch_k_tiles: PREFETCH_K_TILES,
     };
-    let kernel = Kernel::Wgmma { decoder, tiling, shape, use_tma };
+    let kernel = match problem.transposed {
+        true => Kernel::Transposed { decoder, tiling, shape },
+        false => Kernel::Wgmma { decoder, tiling, shape, use_tma },
+    };
     Ok(Plan::persistent(kernel, tiling, WGMMA_THREADS, control_offset + i64::from(WGMMA_CONTROL_BYTES)))
 }
 
