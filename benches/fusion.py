@@ -115,10 +115,11 @@ def expert_calls(x: Any, logits: Any, up: Any, down: Any, out: Any, top: int, fu
     def flat(name: str, *arguments: object) -> Call:
         return lambda: raw.call(name, *arguments, stream())
 
-    calls = [
-        flat("route_f32", logits, choices, shares, tokens, experts, top, 1),
-        flat("expert_sort_i32", choices, ends, row_tokens, pair_rows, tokens, experts, top),
-    ]
+    kinds = {"dtype": raw.constant("dtype_f32"), "scoring": raw.constant("scoring_softmax"), "renormalize": 1}
+    sizes = {"tokens": tokens, "experts": experts, "k": top, "logits_stride": experts}
+    routed = {"logits": logits, "choices": choices, "weights": shares}
+    in_order = {"row_ends": ends, "row_tokens": row_tokens, "pair_rows": pair_rows}
+    calls = [bound("route", raw.struct("route_args", **kinds, **sizes, **routed, **in_order))]
     if fused:
         calls += [linear(x, [up], hidden, row_ends=ends, x_rows=row_tokens, x_row_count=tokens, gate=SILU)]
     else:

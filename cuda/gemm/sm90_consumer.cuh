@@ -66,12 +66,16 @@ struct Consumer {
   }
 
   // One k-tile's MMAs stay in flight while the next one's are issued, so each stage is released an iteration late.
+  // `fences` is for stages that threads have written and not fenced.
   template <class T, bool kTransposedA, bool kTransposedB>
-  __device__ __forceinline__ void mma(AccumulatorOf<T> (&acc)[kCols / 2], int num_k_tiles) {
+  __device__ __forceinline__ void mma(AccumulatorOf<T> (&acc)[kCols / 2], int num_k_tiles, bool fences = false) {
     uint32_t in_flight = 0;
 #pragma unroll 1
     for (int k_tile = 0; k_tile < num_k_tiles; ++k_tile, k_pipeline.advance()) {
       k_pipeline.consumer_wait();
+#ifndef NOFENCE
+      if (fences) ptx::fence_proxy_async();
+#endif
       ptx::wgmma_fence();
 #pragma unroll
       for (int i = 0; i < 4; ++i)

@@ -15,7 +15,7 @@ namespace mxp {
 using GatedMainloop = Mainloop<GEMM_ROWS, false>;
 constexpr int kCols = WIDEST_COLS / 2;
 
-// A stage is handed over one k-tile late, so that two are in flight.
+// A proxy fence here would wait for the copies. So they arrive at the stage's barrier, and the consumers fence.
 __device__ __forceinline__ void gather_a(const GatedParams &p, GatedMainloop &mainloop, int num_k_tiles, int half) {
   constexpr int kRowsPerLane = GEMM_ROWS / 2 / 4;
   const WorkTile &work = mainloop.work();
@@ -27,7 +27,6 @@ __device__ __forceinline__ void gather_a(const GatedParams &p, GatedMainloop &ma
   for (int i = 0; i < kRowsPerLane; ++i)
     rows[i] = first + 4 * i < work.a.rows ? p.a_rows[work.a.first_row + first + 4 * i] : UINT32_MAX;
   const uint8_t *from = gemm.a.base + 16 * chunk;
-  uint32_t in_flight = 0;
 #pragma unroll 1
   for (int k_tile = 0; k_tile < num_k_tiles; ++k_tile, from += K_TILE_BYTES, pipeline.advance()) {
     // No index is below 0.
@@ -40,16 +39,8 @@ __device__ __forceinline__ void gather_a(const GatedParams &p, GatedMainloop &ma
       const uint32_t to = pipeline.buffer() + swizzle_128b(first + i % 2 * 4, chunk) + i / 2 * 8 * K_TILE_BYTES;
       ptx::cp_async_zfill(to, from + uint64_t{rows[i]} * pitch, rows[i] < limit);
     }
-    ptx::cp_async_commit_group();
-    if (k_tile > 0) {
-      ptx::cp_async_wait_group<1>();
-      ptx::fence_proxy_async();
-      warp_arrive(in_flight);
-    }
-    in_flight = pipeline.full_barrier();
+    ptx::cp_async_mbarrier_arrive(pipeline.full_barrier());
   }
-  cp_async_wait_and_fence();
-  warp_arrive(in_flight);
 }
 
 __device__ __forceinline__ void load_operands(const GatedParams &p, GatedMainloop &mainloop, int producer) {
@@ -64,6 +55,7 @@ __device__ __forceinline__ void load_operands(const GatedParams &p, GatedMainloo
       mainloop.load_by_tma(mainloop.work(), kMapA, num_k_tiles);
     }
   }
+  cp_async_wait_and_fence();
 }
 
 // A warp's 16 rows pass through its staging, as two swizzled boxes of 64 columns, to become vectors.
@@ -110,7 +102,7 @@ __device__ __forceinline__ void consume(const GatedParams &p, GatedMainloop &mai
       consumer.skip(num_k_tiles);
     } else {
       float acc[kCols] = {};
-      consumer.template mma<T, false, false>(acc, num_k_tiles);
+      consumer.template mma<T, false, false>(acc, num_k_tiles, p.a_rows);
       if (16 * warp < work.a.rows) store_gated<T>(p.gating, work, mainloop.staging(warp), 16 * warp, acc);
     }
     __syncwarp();
@@ -125,7 +117,7 @@ __device__ __forceinline__ void gated_gemm(const GatedParams &p, bool pdl) {
   GatedMainloop mainloop = GatedMainloop::at(p.gemm, smem, pdl, 2);
   const int warp = ptx::warp_uniform(threadIdx.x / 32);
   const int producer = warp - mainloop.kConsumerWarps;
-  mainloop.init(p.a_rows ? 3 : 2);
+  mainloop.init(p.a_rows ? 1 + 64 : 2);
   if (producer >= 0) {
     ptx::setmaxnreg_dec<kNumTMARegisters>();
     if (producer == kSchedulerWarp) return mainloop.run_scheduler();

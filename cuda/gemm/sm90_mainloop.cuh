@@ -76,9 +76,9 @@ struct Mainloop {
   }
 
   // All threads call this. It ends with a barrier.
-  __device__ __forceinline__ void init(int load_warps = 2) const {
+  __device__ __forceinline__ void init(int load_arrivals = 2) const {
     // Empty: see `Consumer::release`. Full: the load warps, and each lane of the scales' warp.
-    k_pipeline.init(kConsumerWarps * ((kFp8 ? 32 : 1) + is_2cta()), load_warps + (has_scales() ? 32 : 0));
+    k_pipeline.init(kConsumerWarps * ((kFp8 ? 32 : 1) + is_2cta()), load_arrivals + (has_scales() ? 32 : 0));
     work_pipeline.init(32 * (kConsumerWarps + kSchedulerWarp));
     if (is_2cta()) {
       ptx::cluster_sync();

@@ -56,9 +56,9 @@ struct SplitScale {
 
 // The block's first 256 threads each write a byte's 32 copies.
 __device__ __forceinline__ void set_table_entry(Tables &tables, uint32_t entry) {
+  const uint32_t first = ptx::smem_address(tables.pairs[threadIdx.x]) + threadIdx.x % 8 * 16;
 #pragma unroll
-  for (int i = 0; i < 8; ++i)
-    reinterpret_cast<uint4 *>(tables.pairs[threadIdx.x])[(i + threadIdx.x) % 8] = {entry, entry, entry, entry};
+  for (int i = 0; i < 8; ++i) ptx::st_shared_v4(first ^ 16 * i, {entry, entry, entry, entry});
 }
 
 // For codes that are nibbles. Reads no global memory.
@@ -120,6 +120,12 @@ constexpr bool kIsLean = Format::kBits == 4 && Format::kScales == 1;
 struct LeanDecoders : SeveralDecoders<LeanDecoders> {
   template <int, class Format>
   static constexpr bool kTakes = kIsLean<Format>;
+};
+
+// And MXFP4, in which experts are common.
+struct LeanAndMxDecoders : SeveralDecoders<LeanAndMxDecoders> {
+  template <int, class Format>
+  static constexpr bool kTakes = kIsLean<Format> || std::is_same_v<Format, fused::Mx>;
 };
 
 // For kernels that are short of registers, of which each further decoder would take some.

@@ -1,7 +1,7 @@
-// The GEMV's split-K reduction and epilogue, with a slot (gemv_schedule.cuh) for each thread.
+// The GEMV's split-K reduction and epilogue.
 //
-// It runs once, while the memory idles and from a cold instruction cache, so it is short and has few branches. It gives
-// the same bits as `EpilogueOp`.
+// It runs once, while the memory idles, so its latency counts. With few tokens a thread therefore takes one value of a
+// slot (gemv_schedule.cuh), and otherwise all four. It gives the same bits as `EpilogueOp`.
 #pragma once
 
 #include "matmul/gemv_operands.cuh"
@@ -9,150 +9,160 @@
 
 namespace mxp {
 
-template <int kWarps>
+template <int kWarps, int kValues>
 struct GemvEpilogue {
+  using Values = float[kValues];
   const MatmulParams &p;
   const GemvSteps &steps;
   const WarpSchedule &schedule;
-  const RowTile tokens;
+  const Tokens tokens;
+  const Output &output = p.products[schedule.output_index].output;
 
-  // Brings what `run` reads to L1: the bias as if it were one more token of C.
+  // One warp brings what `run` reads to L1: the bias as if it were one more token of C.
   __device__ __forceinline__ void prefetch() const {
-    const Output &output = schedule.rows.product.output;
     const int token = threadIdx.x % 32;
     const bool is_bias = token == tokens.count;
     const uint8_t *buffer = is_bias ? output.bias : output.c;
     if (!buffer || token > tokens.count) return;
-    const int64_t start = is_bias ? tokens.group * output.bias_group_stride : (tokens.first + token) * output.c_row_stride;
-    const int row = min(32 * schedule.peer, schedule.rows.count - 1);
-    ptx::prefetch_l1(buffer + (start + schedule.rows.first + row) * size_of(is_bias ? p.epilogue.bias_dtype : p.epilogue.c_dtype));
+    const int size = size_of(is_bias ? p.epilogue.bias_dtype : p.epilogue.c_dtype);
+    const int64_t start =
+        is_bias ? tokens.expert * output.bias_group_stride : (tokens.first + token) * output.c_row_stride;
+    buffer += (start + schedule.first_row) * size;
+#pragma unroll 1
+    for (int byte = 0; byte < schedule.row_count * size; byte += 32) ptx::prefetch_l1(buffer + byte);
   }
 
   // `factors` are what the accumulators of the CTA's first and last weight still lack.
-  __device__ __forceinline__ void run(const GemvControl &control, float4 *partials, float2 factors) const {
-    const int slots = schedule.first_slot(1, 0);
-    const int splits = schedule.shape.cluster_splits;
-    float4 *const halves[] = {partials, partials + kWarps / 2 * slots};
-    const auto sum_of_warps = [&](const float4 *slot) {
-      float4 sum = slot[0];
+  __device__ __forceinline__ void run(const GemvControl &control, float *partials, float2 factors) const {
+    const int count = 4 * schedule.slots();
+    const int in_cluster = schedule.shape.cluster_shift;
+    const float alpha = value_of(p.epilogue.alpha, tokens.expert);
+    const float beta = output.c ? value_of(p.epilogue.beta, tokens.expert) : 0;
+    // The sums of each half of the warps.
+    const auto sum_warps = [&](int index, Values (&sums)[2]) {
 #pragma unroll
-      for (int warp = 1; warp < kWarps / 2; ++warp) sum = add(sum, slot[warp * slots]);
-      return sum;
+      for (int warp = 0; warp < kWarps; ++warp) {
+        Values part;
+        load_as_f32(partials + warp * count + index, part);
+        Values &sum = sums[2 * warp / kWarps];
+        each([&](int j) { sum[j] = warp % (kWarps / 2) == 0 ? part[j] : sum[j] + part[j]; });
+      }
     };
-    const float alpha = value_of(p.epilogue.alpha, tokens.group);
     __syncthreads();
+    if (kValues * 32 * schedule.warp >= count && !in_cluster) return;
+    const float norm_scale = steps.norm_weight ? this->norm_scale(control) : 1.0f;
 
-    // In a 2-CTA cluster, each CTA finishes half of the slots through distributed shared memory.
-    if (splits > 1) {
+    // In a 2-CTA cluster, each CTA leaves the other's half of the sums in its first two warps' slots.
+    const int share = count >> in_cluster, end = (schedule.rank + 1) * share;
+    if (in_cluster) {
 #pragma unroll 1
-      for (int i = threadIdx.x; i < 2 * slots; i += 32 * kWarps) {
-        float4 *slot = i < slots ? halves[0] + i : halves[1] + i - slots;
-        *slot = sum_of_warps(slot);
+      for (int i = count - end + kValues * threadIdx.x; i < count - end + share; i += kValues * 32 * kWarps) {
+        Values sums[2];
+        sum_warps(i, sums);
+        store_from_f32(partials + i, sums[0]);
+        store_from_f32(partials + count + i, sums[1]);
       }
       ptx::cluster_sync();
     }
-    const int share = slots >> (splits - 1), end = (schedule.rank + 1) * share;
 #pragma unroll 1
-    for (int first = end - share + 32 * schedule.warp; first < end; first += 32 * kWarps) {
-      const int unclamped = first + threadIdx.x % 32, i = min(unclamped, end - 1);
-      float4 sums[2];
+    for (int first = end - share + kValues * 32 * schedule.warp; first < end; first += kValues * 32 * kWarps) {
+      const int unclamped = first + kValues * (threadIdx.x % 32), i = min(unclamped, end - kValues);
+      Values sums[2];
+      sum_warps(i, sums);
 #pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const float4 *slot = halves[half] + i;
-        sums[half] = splits == 1 ? sum_of_warps(slot)
-                                 : add(*slot, ptx::ld_shared_cluster(ptx::smem_address(slot), 1 - schedule.rank));
+      for (int half = 0; half < 2 && in_cluster; ++half) {
+        const float4 part =
+            ptx::ld_shared_cluster(ptx::smem_address(partials + half * count + (i & ~3)), 1 - schedule.rank);
+        each([&](int j) {
+          const int which = (i + j) % 4;
+          sums[half][j] += which < 2 ? (which == 0 ? part.x : part.y) : (which == 2 ? part.z : part.w);
+        });
       }
-      finish(control, i, unclamped < end, sums, {alpha * factors.x, alpha * factors.y});
+      finish(i, unclamped < end, sums[0], sums[1], norm_scale, {alpha * factors.x, alpha * factors.y}, beta);
     }
     // No CTA may exit while the other still reads its shared memory.
-    if (splits > 1) ptx::cluster_sync_relaxed();
+    if (in_cluster) ptx::cluster_sync_relaxed();
   }
 
  private:
-  static __device__ __forceinline__ float4 add(float4 a, float4 b) {
-    return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w};
+  template <class Visit>
+  static __device__ __forceinline__ void each(Visit visit) {
+#pragma unroll
+    for (int j = 0; j < kValues; ++j) visit(j);
   }
 
   static __device__ __forceinline__ float read(DType dtype, const uint8_t *base, int64_t index) {
     return float_of_bits(ptx::ld_global_word_or<uint16_t>(base + index * size_of(dtype), dtype == DType::F32), dtype);
   }
 
-  // The norm's scale for a token and the next.
-  __device__ __forceinline__ float2 norm_scales(const GemvControl &control, int token) const {
-    float2 sum = {};
+  // Lane t gets token t's.
+  __device__ __forceinline__ float norm_scale(const GemvControl &control) const {
+    float sum = 0;
 #pragma unroll
-    for (int warp = 0; warp < kWarps; ++warp) {
-      const float2 part = reinterpret_cast<const float2 &>(control.squares[warp][token]);
-      sum = {sum.x + part.x, sum.y + part.y};
-    }
-    return {rsqrtf(fmaf(sum.x, steps.reciprocal_k, steps.norm_eps)), rsqrtf(fmaf(sum.y, steps.reciprocal_k, steps.norm_eps))};
+    for (int warp = 0; warp < kWarps; warp += 2) sum += control.squares[warp + threadIdx.x / 16 % 2][threadIdx.x % 16];
+    return rsqrtf(fmaf(sum + __shfl_xor_sync(kFullMask, sum, 16), steps.reciprocal_k, steps.norm_eps));
   }
 
-  // Whole warps call this. Value j of a slot is that of token j % 2 in row j / 2 * 8. Those past the tile repeat its
-  // last, and are not stored.
-  __device__ __forceinline__ void finish(const GemvControl &control, int index, bool exists, const float4 (&sums)[2],
-                                         float2 alphas) const {
+  // Whole warps call this, with the place of their first value. Value j of a slot is that of token j % 2 in row
+  // j / 2 * 8. Those past the tile read what its last does, and are not stored.
+  __device__ __forceinline__ void finish(uint32_t index, bool exists, Values &values, Values &ups, float norm_scale,
+                                         float2 alphas, float beta) const {
     const int slot_shift = 3 + schedule.shape.pair_shift, n_tile_shift = schedule.n_tile_shift();
-    const int tile = index >> slot_shift, slot = index - (tile << slot_shift);
-    const int token = slot / 32 * 8 + 2 * (slot & ((1 << n_tile_shift) - 1));
-    const int row = tile * GEMV_TILE_ROWS + (slot >> n_tile_shift) % 8;
-    const int64_t token_at[] = {tokens.first + min(token, tokens.count - 1), tokens.first + min(token + 1, tokens.count - 1)};
-    const Rows &rows = schedule.rows;
-    const int64_t col_at[] = {rows.first + min(row, rows.count - 1), rows.first + min(row + 8, rows.count - 1)};
-    const Output &output = p.products[schedule.is_up ? 0 : rows.product_index].output;
+    const uint32_t tile = index / 4 >> slot_shift, slot = index / 4 - (tile << slot_shift);
+    const uint32_t within = kValues == 4 ? 0 : index % 4;
+    const int token = slot / 32 * 8 + 2 * (slot & ((1 << n_tile_shift) - 1)) + within % 2;
+    const int row = tile * GEMV_TILE_ROWS + (slot >> n_tile_shift) % 8 + within / 2 * 8;
+    const auto token_of = [&](int j) { return tokens.first + min(token + j % 2, tokens.count - 1); };
+    const auto col_of = [&](int j) { return schedule.first_row + min(row + j / 2 * 8, schedule.row_count - 1); };
     const Epilogue &epilogue = p.epilogue;
-    const auto each = [](auto visit) {
-#pragma unroll
-      for (int j = 0; j < 4; ++j) visit(j);
-    };
-
     const bool has_two = steps.up == UpRows::Apart, is_interleaved = steps.up == UpRows::Interleaved;
-    const float4 first = has_two ? sums[0] : add(sums[0], sums[1]);
-    float values[] = {first.x, first.y, first.z, first.w}, ups[] = {sums[1].x, sums[1].y, sums[1].z, sums[1].w};
-    const float2 scales = steps.norm_weight ? norm_scales(control, token) : float2{1, 1};
-    const bool is_zero[] = {x_row_of(steps, token_at[0]) < 0, x_row_of(steps, token_at[1]) < 0};
+
+    Values c;
+    if (beta != 0)
+      each([&](int j) { c[j] = read(epilogue.c_dtype, output.c, token_of(j) * output.c_row_stride + col_of(j)); });
     each([&](int j) {
-      const float scale = j % 2 ? scales.y : scales.x;
-      values[j] = __fmul_rn(is_zero[j % 2] ? 0 : values[j] * scale, alphas.x);
-      ups[j] = __fmul_rn(is_zero[j % 2] ? 0 : ups[j] * scale, alphas.y);
+      const float scale = __shfl_sync(kFullMask, norm_scale, token + j % 2);
+      values[j] = (has_two ? values[j] : values[j] + ups[j]) * scale;
+      ups[j] *= scale;
     });
-    const float beta = output.c ? value_of(epilogue.beta, tokens.group) : 0;
-    if (beta != 0) {
+    if (steps.x_rows) {
       each([&](int j) {
-        const float c = read(epilogue.c_dtype, output.c, token_at[j % 2] * output.c_row_stride + col_at[j / 2]);
-        values[j] = fmaf(beta, c, values[j]);
+        if (steps.x_rows[token_of(j)] >= steps.x_row_count) values[j] = ups[j] = 0;
       });
     }
-    const auto add_bias = [&](const uint8_t *bias, float (&to)[4]) {
-      const int64_t start = tokens.group * output.bias_group_stride;
-      const float biases[] = {read(epilogue.bias_dtype, bias, start + col_at[0]),
-                              read(epilogue.bias_dtype, bias, start + col_at[1])};
-      each([&](int j) { to[j] += biases[j / 2]; });
+    each([&](int j) {
+      values[j] = __fmul_rn(values[j], alphas.x);
+      ups[j] = __fmul_rn(ups[j], alphas.y);
+    });
+    if (beta != 0) each([&](int j) { values[j] = fmaf(beta, c[j], values[j]); });
+    const auto add_bias = [&](const uint8_t *bias, Values &to) {
+      const int64_t start = tokens.expert * output.bias_group_stride;
+      each([&](int j) { to[j] += read(epilogue.bias_dtype, bias, start + col_of(j)); });
     };
     if (output.bias) add_bias(output.bias, values);
     if (has_two && p.products[1].output.bias) add_bias(p.products[1].output.bias, ups);
-    if (is_interleaved) each([&](int j) { ups[j] = __shfl_down_sync(kFullMask, values[j], 1 << n_tile_shift); });
+    if (is_interleaved)
+      each([&](int j) { ups[j] = __shfl_down_sync(kFullMask, values[j], 4 / kValues << n_tile_shift); });
 
-    // An activation is a gate with no up values.
-    if (steps.up != UpRows::Absent || steps.gating.activation != Activation::Identity) {
+    // An activation is a gate with no up values. SiLU is the usual one, and the others share a loop.
+    const Gating &gating = steps.gating;
+    if (gating.activation == Activation::Silu) {
+      each([&](int j) { values[j] = gate_factor(gating, Activation::Silu, values[j]); });
+    } else if (steps.up != UpRows::Absent || gating.activation != Activation::Identity) {
 #pragma unroll 1
-      for (int pass = 0; pass < 2; ++pass) {
-#pragma unroll
-        for (int j = 0; j < 2; ++j) {
-          const float factor = gate_factor(steps.gating, steps.gating.activation, values[j]);
-          values[j] = values[j + 2];
-          values[j + 2] = factor;
-        }
+      for (int pass = 0; pass < kValues; ++pass) {
+        const float factor = gate_factor(gating, gating.activation, values[0]);
+        each([&](int j) { values[j] = j + 1 < kValues ? values[(j + 1) % kValues] : factor; });
       }
-      if (steps.up != UpRows::Absent) each([&](int j) { values[j] *= up_factor(steps.gating, ups[j]); });
     }
+    if (steps.up != UpRows::Absent) each([&](int j) { values[j] *= up_factor(gating, ups[j]); });
 
     if (!exists || (is_interleaved && row % 2)) return;
+    const int64_t first = token_of(0) * output.y_row_stride + (col_of(0) >> is_interleaved);
     with_type(epilogue.y_dtype, output.y, [&](auto *y) {
-      y += token_at[0] * output.y_row_stride + (col_at[0] >> is_interleaved);
       each([&](int j) {
-        if (token + j % 2 < tokens.count && row + j / 2 * 8 < rows.count)
-          y[j % 2 * output.y_row_stride + (j / 2 * 8 >> is_interleaved)] = values[j];
+        if (token + j % 2 < tokens.count && row + j / 2 * 8 < schedule.row_count)
+          y[first + j % 2 * output.y_row_stride + (j / 2 * 8 >> is_interleaved)] = values[j];
       });
     });
   }

@@ -9,16 +9,10 @@
 #include "ptx/global.cuh"
 #include "ptx/ldmatrix.cuh"
 #include "ptx/mma.cuh"
+#include "ptx/mma_k8.cuh"
 #include "ptx/shared.cuh"
 
 namespace mxp {
-
-// The row of x that a token is, or -1 for one of zeros.
-__device__ __forceinline__ int64_t x_row_of(const GemvSteps &steps, int64_t token) {
-  if (!steps.x_rows) return token;
-  const int row = steps.x_rows[token];
-  return row >= 0 && row < steps.x_row_count ? row : -1;
-}
 
 // A k-tile of x as B fragments: for each n-tile of 8 tokens, token g's values in this lane's quarter of each chunk.
 template <class T, int kBlockK, int kChunk, int kNTiles>
@@ -38,12 +32,12 @@ class XFragments {
  public:
   uint32_t words[kNTiles][kChunks][kWords];
 
-  // Tokens past the last repeat it, and a token of zeros reads row 0. The epilogue drops both.
-  __device__ __forceinline__ XFragments(const MatmulParams &p, const GemvSteps &steps, RowTile tokens) : k_(p.k) {
+  // Tokens past the last repeat it, and a token of zeros reads x's last row. The epilogue drops both.
+  __device__ __forceinline__ XFragments(const MatmulParams &p, const GemvSteps &steps, Tokens tokens) : k_(p.k) {
 #pragma unroll
     for (int n_tile = 0; n_tile < kNTiles; ++n_tile) {
-      const int64_t token = tokens.first + min(8 * n_tile + static_cast<int>(threadIdx.x % 32 / 4), tokens.count - 1);
-      const int64_t row = max(x_row_of(steps, token), int64_t{0});
+      uint32_t row = tokens.first + min(8 * n_tile + static_cast<int>(threadIdx.x % 32 / 4), tokens.count - 1);
+      if (steps.x_rows) row = min(steps.x_rows[row], steps.x_row_count - 1);
       rows_[n_tile] = ptx::keep_in_register(reinterpret_cast<const T *>(p.x) + row * p.x_row_stride + lane_offset());
     }
   }
@@ -54,55 +48,58 @@ class XFragments {
     prefetch(reinterpret_cast<const T *>(steps.norm_weight), k_tile);
   }
 
+  __device__ __forceinline__ void load(int k_tile) { load(rows_, k_tile, words); }
+
+  // Adds each token's squares to its place in `sums`. They are the diagonal of x * x^T. A is two of B's registers, so
+  // the first's product is in row g, and the second's in row g + 8.
+  __device__ __forceinline__ void add_squares(float *sums) const {
+    const int g = threadIdx.x % 32 / 4;
+#pragma unroll
+    for (int n_tile = 0; n_tile < kNTiles; ++n_tile) {
+      float products[2][4] = {};
+#pragma unroll
+      for (int i = 0; i < kChunks * kWords; ++i) {
+        const uint32_t *a = &words[n_tile][i / kWords][i % kWords / 2 * 2];
+        ptx::mma_k8_bf16(products[i % 2], a[0], a[1], a[i % 2]);
+      }
+      const float sum = g % 2 ? products[0][1] + products[1][3] : products[0][0] + products[1][2];
+      if (threadIdx.x % 4 == g / 2) sums[8 * n_tile + g] += sum;
+    }
+  }
+
+  // Multiplies by the norm's weight, or by one more than that, with one rounding.
+  __device__ __forceinline__ void weigh(const GemvSteps &steps, int k_tile) {
+    uint32_t factors[1][kChunks][kWords];
+    load({reinterpret_cast<const T *>(steps.norm_weight) + lane_offset()}, k_tile, factors);
+    const auto apply = [&](auto product) {
+#pragma unroll
+      for (int i = 0; i < kNTiles * kChunks * kWords; ++i) {
+        const int chunk = i / kWords % kChunks;
+        uint32_t &word = words[i / (kChunks * kWords)][chunk][i % kWords];
+        word = bit_cast<uint32_t>(product(bit_cast<PairOf<T>>(word), bit_cast<PairOf<T>>(factors[0][chunk][i % kWords])));
+      }
+    };
+    if (steps.norm_adds_one) return apply([](auto x, auto weight) { return __hfma2(x, weight, x); });
+    apply([](auto x, auto weight) { return __hmul2(x, weight); });
+  }
+
+ private:
   // Values past k are zeros.
-  __device__ __forceinline__ void load(int k_tile) {
+  template <int kRows>
+  __device__ __forceinline__ void load(const T *const (&rows)[kRows], int k_tile,
+                                       uint32_t (&to)[kRows][kChunks][kWords]) const {
     const int col = k_tile * kBlockK, left = k_ - col;
     const auto each = [&](auto inside) {
 #pragma unroll
-      for (int i = 0; i < kChunks * kNTiles; ++i) {
-        const int n_tile = i / kChunks, chunk = i % kChunks;
-        ptx::ld_global_or_zero(words[n_tile][chunk], rows_[n_tile] + col + chunk * kChunk, inside(chunk));
+      for (int i = 0; i < kChunks * kRows; ++i) {
+        const int row = i / kChunks, chunk = i % kChunks;
+        ptx::ld_global_or_zero(to[row][chunk], rows[row] + col + chunk * kChunk, inside(chunk));
       }
     };
     if (left >= kBlockK) {
       each([](int) { return true; });
     } else {
       each([&](int chunk) { return chunk * kChunk < left; });
-    }
-  }
-
-  // Adds each token's squares to its place in `sums`. They are the diagonal of x * x^T.
-  __device__ __forceinline__ void add_squares(float *sums) const {
-    const int g = threadIdx.x % 32 / 4;
-    // One n-tile has two chains of MMAs too.
-    float products[2][4] = {};
-#pragma unroll
-    for (int i = 0; i < kChunks * kWords / 2; ++i) {
-#pragma unroll
-      for (int n_tile = 0; n_tile < kNTiles; ++n_tile) {
-        const uint32_t *b = &words[n_tile][2 * i / kWords][2 * i % kWords];
-        ptx::mma<T>(products[kNTiles == 1 ? i % 2 : n_tile], {b[0], b[0], b[1], b[1]}, b[0], b[1]);
-      }
-    }
-    if (threadIdx.x % 4 != g / 2) return;
-#pragma unroll
-    for (int i = 0; i < 2; ++i) sums[i % kNTiles * 8 + g] += g % 2 ? products[i][1] : products[i][0];
-  }
-
-  // Multiplies by the norm's weight, or by one more than that, with one rounding.
-  __device__ __forceinline__ void weigh(const GemvSteps &steps, int k_tile) {
-    const T *weight = reinterpret_cast<const T *>(steps.norm_weight) + k_tile * kBlockK + lane_offset();
-    const uint32_t addend_mask = steps.norm_adds_one ? ~0u : 0;
-#pragma unroll
-    for (int chunk = 0; chunk < kChunks; ++chunk) {
-      uint32_t factors[kWords];
-      ptx::ld_global_or_zero(factors, weight + chunk * kChunk, k_tile * kBlockK + chunk * kChunk < k_);
-#pragma unroll
-      for (int i = 0; i < kNTiles * kWords; ++i) {
-        uint32_t &word = words[i / kWords][chunk][i % kWords];
-        word = bit_cast<uint32_t>(__hfma2(bit_cast<PairOf<T>>(word), bit_cast<PairOf<T>>(factors[i % kWords]),
-                                          bit_cast<PairOf<T>>(word & addend_mask)));
-      }
     }
   }
 };
@@ -118,27 +115,31 @@ class QuantizedRows {
   const int g_ = ptx::keep_in_register(threadIdx.x % 32 / 4);
   typename Decode::Fetched fetched_;
   typename Decode::Scales scales_;
+  float2 nested_code_;
+#ifdef POST
+  float factors_[2];
+#endif
 
  public:
   using Layout = typename Decode::Layout;
   static constexpr int kChunk = Decode::kChunk;
 
   __device__ __forceinline__ QuantizedRows(const WarpSchedule &schedule, const Matrix &matrix, int k, Tables &tables)
-      : schedule_(schedule), matrix_(matrix), tables_(tables), decoder_(matrix, schedule.rows.first, k, tables) {}
+      : schedule_(schedule), matrix_(matrix), tables_(tables), decoder_(matrix, schedule.first_row, k, tables) {}
 
   // Reads no global memory.
   __device__ __forceinline__ void fill_own_table() {
     if (Format::kCodes == fused::Codes::Nibbles) fill_nibble_table<T>(tables_, matrix_.p);
   }
 
-  // Brings all but the codes to L2.
-  __device__ __forceinline__ void prefetch() const {
-    if (schedule_.peer > 1) return;
+  // Brings all but the codes to L2, if the warp's `turn` is 0 or 1.
+  __device__ __forceinline__ void prefetch(int turn) const {
+    if (turn > 1) return;
     const ScaleSource &source = decoder_.source;
     const uint32_t first = source.block(Format::kBlocking, 0, 0);
-    const uint32_t last = source.block(Format::kBlocking, schedule_.rows.count - 1, decoder_.k - 1);
+    const uint32_t last = source.block(Format::kBlocking, schedule_.row_count - 1, decoder_.k - 1);
     const int lane = threadIdx.x % 32;
-    if (schedule_.peer == 0) {
+    if (turn == 0) {
       if (lane == 0) ptx::prefetch_l2_range(source.address(first), source.address(last));
       if (lane == 1 && matrix_.p.scalar) ptx::prefetch_l2(matrix_.p.scalar + matrix_.expert * matrix_.p.scalar_pitch);
     } else if (source.has_second) {
@@ -147,20 +148,22 @@ class QuantizedRows {
     }
   }
 
+  __device__ __forceinline__ void fetch_tables() {
+    decoder_.load_nested_offset(matrix_);
+    if (has_nested_code()) nested_code_ = {matrix_.p.nested_code[code_index()], matrix_.p.nested_code[code_index() + 1]};
+  }
+
   // Rows past the last repeat its scales, and are never stored.
   __device__ __forceinline__ void fetch_scales(StepCursor at) {
-    const int last = schedule_.rows.count - 1;
+    const int last = schedule_.row_count - 1;
     fetched_ = decoder_.fetch({min(at.row + g_, last), min(at.row + g_ + 8, last)}, at.k_tile);
   }
 
   // A barrier for the CTA must follow, and then `use_tables`.
-  __device__ __forceinline__ void load_tables(GemvControl &control) {
-    decoder_.load_nested_offset(matrix_);
+  __device__ __forceinline__ void store_tables(GemvControl &control) {
     fill_stored_tables(tables_, matrix_.p, Format::kCodes == fused::Codes::ByteIndices, false);
-    if (!decoder_.is_nested()) return;
     float *code = schedule_.is_up ? control.nested_code : tables_.nested_code;
-    const int i = 2 * (32 * schedule_.peer + threadIdx.x % 32);
-    if (i < 256) reinterpret_cast<float2 &>(code[i]) = {matrix_.p.nested_code[i], matrix_.p.nested_code[i + 1]};
+    if (has_nested_code()) reinterpret_cast<float2 &>(code[code_index()]) = nested_code_;
     decoder_.context.nested_code = code;
   }
 
@@ -171,10 +174,21 @@ class QuantizedRows {
     return Layout::offset(threadIdx.x % 16, threadIdx.x % 32 / 16 * 16);
   }
 
-  __device__ __forceinline__ void convert_scales() { scales_ = decoder_.scales(fetched_); }
+  __device__ __forceinline__ void convert_scales() {
+#ifdef POST
+    if constexpr (Format::kCodes == fused::Codes::Nibbles && Format::kScales == 1) {
+      for (int row = 0; row < 2; ++row) factors_[row] = Format::value(fetched_.raw[row], 0, decoder_.context);
+      return;
+    }
+#endif
+    scales_ = decoder_.scales(fetched_);
+  }
 
   template <class X, int kNTiles>
   __device__ __forceinline__ void mma(uint32_t step, const X &x, float (&acc)[kNTiles][4]) const {
+#ifdef POST
+    if constexpr (Format::kCodes == fused::Codes::Nibbles && Format::kScales == 1) return mma_then_scale(step, x, acc);
+#endif
     scales_.are_split() ? mma<Decode::kMaySplit>(step, x, acc) : mma<false>(step, x, acc);
   }
 
@@ -184,9 +198,40 @@ class QuantizedRows {
   }
 
  private:
+  // Four warps of each weight bring its nested code, two entries to a lane.
+  __device__ __forceinline__ bool has_nested_code() const { return decoder_.is_nested() && schedule_.peer < 4; }
+  static __device__ __forceinline__ int code_index() { return threadIdx.x % 128 * 2; }
+
   static __device__ __forceinline__ const uint8_t *min_address(const uint8_t *a, const uint8_t *b) {
     return a < b ? a : b;
   }
+
+#ifdef POST
+  // A block's sums are a quarter as many as its codes, so the scales go on those.
+  template <class X, int kNTiles>
+  __device__ __forceinline__ void mma_then_scale(uint32_t step, const X &x, float (&acc)[kNTiles][4]) const {
+#pragma unroll
+    for (int block = 0; block < 4; ++block) {
+      uint32_t words[4];
+      ptx::ldmatrix(words, Layout::further(step, 32 * block));
+      float sums[kNTiles][4] = {};
+#pragma unroll
+      for (int k_step = 0; k_step < 4; ++k_step) {
+        uint32_t a[4];
+#pragma unroll
+        for (int r = 0; r < 4; ++r)
+          a[r] = bit_cast<uint32_t>(decoder_.look_up(words[k_step / 2 * 2 + r % 2], Decode::pick(k_step % 2 * 2 + r / 2)));
+#pragma unroll
+        for (int n_tile = 0; n_tile < kNTiles; ++n_tile) {
+          const uint32_t *b = x.words[n_tile][2 * block + k_step / 2] + k_step % 2 * 2;
+          ptx::mma<T>(sums[n_tile], a, b[0], b[1]);
+        }
+      }
+      const float factors[] = {__shfl_sync(kFullMask, factors_[0], block, 4), __shfl_sync(kFullMask, factors_[1], block, 4)};
+      for_each_element(acc, [&](float &sum, int n_tile, int j) { sum = fmaf(sums[n_tile][j], factors[j / 2], sum); });
+    }
+  }
+#endif
 
   template <bool kSplit, class X, int kNTiles>
   __device__ __forceinline__ void mma(uint32_t step, const X &x, float (&acc)[kNTiles][4]) const {
@@ -228,9 +273,10 @@ struct DenseRows {
 
   __device__ __forceinline__ DenseRows(const WarpSchedule &, const Matrix &, int, Tables &) {}
   __device__ __forceinline__ void fill_own_table() {}
-  __device__ __forceinline__ void prefetch() const {}
+  __device__ __forceinline__ void prefetch(int) const {}
+  __device__ __forceinline__ void fetch_tables() {}
   __device__ __forceinline__ void fetch_scales(StepCursor) {}
-  __device__ __forceinline__ void load_tables(GemvControl &) {}
+  __device__ __forceinline__ void store_tables(GemvControl &) {}
   __device__ __forceinline__ void use_tables() {}
   __device__ __forceinline__ void convert_scales() {}
   static __device__ __forceinline__ float factor(const Matrix &) { return 1; }

@@ -1,4 +1,6 @@
 // Which steps each warp of the GEMV takes. A step is one k-tile (k_tile.cuh) of 16 rows.
+//
+// Every warp works this out while the memory idles, so it is in 32 bits, from what the planner has prepared.
 #pragma once
 
 #include "matmul/work.cuh"
@@ -19,50 +21,58 @@ struct StepCursor {
 //   row tile 1   0 1 2 3    0 1 2 3    1 3
 //
 // A gate on two weights gives each CTA's first half of warps the gate's rows, and the second half the same up rows.
+// A weight's last CTA takes all its steps too, on zeros.
 struct WarpSchedule {
   const GemvShape &shape;
   const int rank, warp;
   const bool is_up;
   // The warp's number among those of its CTA that have its rows.
   const int peer;
-  const Rows rows;
-  const int tiles = (rows.count + GEMV_TILE_ROWS - 1) / GEMV_TILE_ROWS;
+  const uint32_t cluster;
+  // That of the CTA's output, and that of the warp's weight.
+  const int output_index = (cluster >= shape.first_clusters[1]) + (cluster >= shape.first_clusters[2]) +
+                           (cluster >= shape.first_clusters[3]);
+  const int weight_index = output_index + is_up;
+  const uint32_t first_row = (cluster - shape.first_clusters[output_index]) * shape.rows;
+  const int row_count;
   StepCursor start, tail;
 
-  __device__ __forceinline__ WarpSchedule(const MatmulParams &p, const GemvShape &shape, int64_t cta)
+  __device__ __forceinline__ WarpSchedule(const MatmulParams &p, const GemvShape &shape, uint32_t cta)
       : shape(shape),
-        rank(cta & (shape.cluster_splits - 1)),
+        rank(cta & shape.cluster_shift),
         warp(ptx::warp_uniform(threadIdx.x / 32)),
         is_up(warp >= shape.peers),
         peer(warp & (shape.peers - 1)),
-        rows(Rows::find(p, (cta >> (shape.cluster_splits - 1)) + (is_up ? p.products[0].end_tile : 0),
-                        shape.tiles * GEMV_TILE_ROWS)) {
-    const uint32_t worker = rank * shape.peers + peer;
-    const uint32_t spare = shape.tail_k_tiles * tiles;
-    const uint32_t first = spare * worker >> shape.worker_shift;
-    const uint32_t end = spare * (worker + 1) >> shape.worker_shift;
-    // Exact for such small numbers, and quicker than dividing integers.
-    const int k_tile = ptx::warp_uniform(__fdividef(first + 0.5f, tiles));
-    tail = {(shape.passes << shape.worker_shift) + k_tile, static_cast<int>(first - k_tile * tiles) * GEMV_TILE_ROWS,
-            static_cast<int>(end - first)};
-    start = shape.passes == 0 ? tail : StepCursor{static_cast<int>(worker), 0, shape.passes * tiles + tail.steps_left};
+        cluster(cta >> shape.cluster_shift),
+        row_count(min(static_cast<int>(p.products[output_index].output.cols - first_row), shape.rows)) {
+    const int worker = rank * shape.peers + peer;
+    const uint32_t first = shape.tail_steps * worker >> shape.worker_shift;
+    const int count = (shape.tail_steps * (worker + 1) >> shape.worker_shift) - first;
+    const int k_tile = first * shape.reciprocal_tiles >> GEMV_RECIPROCAL_SHIFT;
+    tail = {shape.first_tail_k_tile + k_tile, static_cast<int>(first * GEMV_TILE_ROWS - k_tile * shape.rows), count};
+    start = shape.pass_steps == 0 ? tail : StepCursor{worker, 0, shape.pass_steps + count};
   }
 
-  __device__ __forceinline__ void advance(StepCursor &at) const {
+  __device__ __forceinline__ StepCursor after(StepCursor at) const {
     at.row += GEMV_TILE_ROWS;
-    if (at.row >= rows.count) {
+    if (at.row == shape.rows) {
       at.row = 0;
       at.k_tile += at.steps_left > tail.steps_left ? 1 << shape.worker_shift : 1;
     }
-    if (--at.steps_left == tail.steps_left) at = tail;
+    return --at.steps_left == tail.steps_left ? tail : at;
   }
 
   // A slot of partial accumulators is a D fragment: rows g and g + 8 of a tile by a pair of tokens. One warp's slots
-  // for a tile go by n-tile of 8 tokens, then g, then pair.
-  __device__ __forceinline__ int first_slot(int warp, int tile) const {
-    return (warp * tiles + tile) << (3 + shape.pair_shift);
-  }
+  // go by tile, then n-tile of 8 tokens, then g, then pair.
+  __device__ __forceinline__ int slots_before(uint32_t row) const { return row / 2 << shape.pair_shift; }
+  __device__ __forceinline__ int slots() const { return slots_before(shape.rows); }
   __device__ __forceinline__ int n_tile_shift() const { return min(shape.pair_shift, 2); }
+};
+
+// A CTA's tokens.
+struct Tokens {
+  uint32_t expert, first;
+  int count;
 };
 
 // The decoding tables are at the start of shared memory, and this follows them.

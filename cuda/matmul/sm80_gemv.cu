@@ -14,7 +14,6 @@ class CpAsyncPipeline {
   const int stride_, row_bytes_;
   const uint32_t buffers_;
   const uint32_t lane_ = ptx::keep_in_register(threadIdx.x % 32);
-  StepCursor ahead_ = schedule_.start;
   int stage_ = 0;
 
  public:
@@ -26,7 +25,7 @@ class CpAsyncPipeline {
   __device__ __forceinline__ CpAsyncPipeline(const GemvParams &p, const WarpSchedule &schedule, const Matrix &matrix,
                                              uint32_t buffers, uint32_t)
       : schedule_(schedule),
-        data_(ptx::keep_in_register(row_codes(Layout::kBits, matrix, schedule.rows.first))),
+        data_(ptx::keep_in_register(row_codes(Layout::kBits, matrix, schedule.first_row))),
         stride_(code_bytes(Layout::kBits, matrix.p.stored_cols)),
         row_bytes_(code_bytes(Layout::kBits, p.matmul.k)),
         buffers_(buffers) {}
@@ -37,27 +36,24 @@ class CpAsyncPipeline {
     return stage_;
   }
 
-  __device__ __forceinline__ void release() {
+  __device__ __forceinline__ void release(StepCursor next) {
     __syncwarp();
-    issue_load();
+    issue_load(next);
   }
 
-  __device__ __forceinline__ void prefetch(int) const {}
-
   // The lanes take the step's pieces in turn.
-  __device__ __forceinline__ void issue_load() {
-    const int rows_left = ahead_.steps_left > 0 ? schedule_.rows.count - ahead_.row : 0;
+  __device__ __forceinline__ void issue_load(StepCursor at) {
+    const int rows_left = at.steps_left > 0 ? schedule_.row_count - at.row : 0;
 #pragma unroll
     for (uint32_t first = 0; first < GEMV_TILE_ROWS * Layout::kPieces; first += 32) {
       const int row = first / Layout::kPieces + (first % Layout::kPieces + lane_) / Layout::kPieces;
       const int in_tile = (first % Layout::kPieces + lane_) % Layout::kPieces * 16;
-      const int byte = ahead_.k_tile * Layout::kBytes + in_tile;
-      const uint8_t *from = data_ + static_cast<uint32_t>((ahead_.row + row) * stride_ + byte);
+      const int byte = at.k_tile * Layout::kBytes + in_tile;
+      const uint8_t *from = data_ + static_cast<uint32_t>((at.row + row) * stride_ + byte);
       ptx::cp_async_zfill(buffers_ + stage_ + Layout::offset(row, in_tile), from, row < rows_left && byte < row_bytes_);
     }
     ptx::cp_async_commit_group();
-    schedule_.advance(ahead_);
-    stage_ = stage_ == (GEMV_STAGES - 1) * kStepBytes ? 0 : stage_ + kStepBytes;
+    stage_ ^= kStepBytes;
   }
 };
 

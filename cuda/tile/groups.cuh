@@ -8,7 +8,6 @@
 #pragma once
 
 #include "params/epilogue.h"
-#include "ptx/global.cuh"
 #include "tile/shuffle.cuh"
 
 namespace mxp {
@@ -39,12 +38,6 @@ __device__ __forceinline__ Span read_spans(const Groups &groups, int64_t first, 
   return {lane == 0 ? last_end : before, end};
 }
 
-// Brings the first 1,024 ends to L1 at once, where reading them 32 at a time would wait for L2 each time.
-__device__ __forceinline__ void prefetch_ends(const Groups &groups) {
-  const int index = 32 * (threadIdx.x % 32);
-  if (index < groups.count) ptx::prefetch_l1(groups.ends + index);
-}
-
 // The group that has a tile: its rows, and the tile's number among its own.
 struct GroupOfTile {
   int64_t group, first, end, within;
@@ -53,19 +46,47 @@ struct GroupOfTile {
 // For tiles of at most `tile_rows`. Whole warps call this. It reads global memory only if there are group ends.
 __device__ __forceinline__ GroupOfTile find_group_of_tile(const Groups &groups, uint32_t tile_rows, int64_t index) {
   if (!groups.ends) return {0, 0, groups.rows, index};
-  prefetch_ends(groups);
+  // The scans' latency dominates, so a lane takes several adjacent groups. Their ends are clamped as in `read_spans`.
+  constexpr int kPerLane = 4;
+  const int lane = threadIdx.x % 32;
+  const int limit = min(groups.rows, int64_t{INT32_MAX});
+  const auto larger = [](uint32_t a, uint32_t b) { return max(a, b); };
   uint32_t last_end = 0;
-  for (int64_t base = 0; base < groups.count; base += 32) {
-    const auto [start, end] = read_spans(groups, base, last_end);
-    const uint32_t tiles = (end - start + tile_rows - 1) / tile_rows;
-    const uint32_t end_tile = warp_inclusive_scan(tiles, [](uint32_t a, uint32_t b) { return a + b; });
+  for (int64_t base = 0; base < groups.count; base += 32 * kPerLane) {
+    const int left = min(groups.count - base, int64_t{32 * kPerLane}) - kPerLane * lane;
+    int given[kPerLane], most = last_end;
+#pragma unroll
+    for (int i = 0; i < kPerLane; ++i) {
+      given[i] = i < left ? min(groups.ends[base + kPerLane * lane + i], limit) : 0;
+      most = max(most, given[i]);
+    }
+    const uint32_t lane_end = warp_inclusive_scan(static_cast<uint32_t>(most), larger);
+    const uint32_t before = __shfl_up_sync(kFullMask, lane_end, 1);
+    // Group i has the rows from ends[i] and the lane's tiles from tiles[i], up to the next's.
+    uint32_t ends[kPerLane + 1] = {lane == 0 ? last_end : before}, tiles[kPerLane + 1] = {};
+#pragma unroll
+    for (int i = 0; i < kPerLane; ++i) {
+      ends[i + 1] = max(static_cast<int>(ends[i]), given[i]);
+      tiles[i + 1] = tiles[i] + (ends[i + 1] - ends[i] + tile_rows - 1) / tile_rows;
+    }
+    const uint32_t end_tile = warp_inclusive_scan(tiles[kPerLane], [](uint32_t a, uint32_t b) { return a + b; });
     const int owner = __ffs(__ballot_sync(kFullMask, index < end_tile)) - 1;
     if (owner >= 0) {
-      return {base + owner, __shfl_sync(kFullMask, start, owner), __shfl_sync(kFullMask, end, owner),
-              index - __shfl_sync(kFullMask, end_tile - tiles, owner)};
+      const uint32_t own = index - (end_tile - tiles[kPerLane]);
+      uint32_t which = 0, first = ends[0], end = ends[1], within = own;
+#pragma unroll
+      for (int i = 1; i < kPerLane; ++i) {
+        if (own < tiles[i]) continue;
+        which = i;
+        first = ends[i];
+        end = ends[i + 1];
+        within = own - tiles[i];
+      }
+      const auto owners = [&](uint32_t value) { return __shfl_sync(kFullMask, value, owner); };
+      return {base + kPerLane * owner + owners(which), owners(first), owners(end), owners(within)};
     }
     index -= __shfl_sync(kFullMask, end_tile, 31);
-    last_end = __shfl_sync(kFullMask, end, 31);
+    last_end = __shfl_sync(kFullMask, lane_end, 31);
   }
   return {kNoGroup, last_end, groups.rows, index};
 }

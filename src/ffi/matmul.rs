@@ -132,8 +132,6 @@ pub struct mxp_matmul_args {
     /// What the gate adds to the up values.
     pub gate_offset: f32,
     pub transpose: mxp_transpose,
-    pub next_weight: *const mxp_weight,
-    pub next_up_weight: *const mxp_weight,
 }
 growing!(mxp_matmul_args, oldest_size = 136);
 
@@ -215,7 +213,6 @@ fn read_steps(args: &mxp_matmul_args) -> Result<Steps> {
         norm,
         gather: (!indices.is_null() || rows != 0).then_some(Gather { indices, rows }),
         gate: gate.map(|(up, gating)| Gate { gating, is_interleaved: up == Up::Interleaved }),
-        next: [args.next_weight, args.next_up_weight].map(|w| unsafe { read_weight(w) }.ok().map(|w| w.params()).map(|p| (p.data, p.scales, p.stored_cols * unsafe { (*w).rows }))),
     })
 }
 

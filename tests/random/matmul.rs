@@ -4,6 +4,7 @@ use super::draw::{Draw, FLOATS, blocks};
 use super::formats::{any_format, columns, describe, fill};
 use super::weights::widen;
 use mixprec::*;
+use std::ffi::c_void;
 use std::ptr::null;
 
 const ACTIVATIONS: &[i32] =
@@ -15,19 +16,41 @@ pub fn matmul(g: &mut Draw) -> *mut mxp_matmul_args {
     let k = columns(g, format);
     (a.m, a.activation, a.batch_invariant, a.solver) = (g.count(most_rows), g.tag(ACTIVATIONS), g.flag(), g.solver());
     [a.x_dtype, a.y_dtype, a.c_dtype, a.bias_dtype] = [(); 4].map(|()| g.tag(FLOATS));
-    (a.x, a.x_row_stride) = g.rows("x", a.x_dtype, a.m, k);
+    let gathers = g.chance(0.2);
+    if gathers {
+        a.x_row_count = g.count(40);
+        a.x_rows = g.indices("x_rows", a.m, a.x_row_count);
+    }
+    (a.x, a.x_row_stride) = g.rows("x", a.x_dtype, if gathers { a.x_row_count } else { a.m }, k);
+    if g.chance(0.2) {
+        (a.norm_dtype, a.norm_eps) = (g.tag(&[a.x_dtype, MXP_DTYPE_F32]), g.float(1e-5));
+        a.norm_weight = g.given(0.8, |g| g.array::<c_void>("norm_weight", a.norm_dtype, k));
+        a.norm_weight_offset = g.pick(&[0.0, 1.0]);
+    }
+    let (is_gated, is_transposed) = g.pick(&[(false, false), (false, false), (false, false), (true, false), (false, true)]);
+    if is_gated {
+        (a.gate, a.gate_limit) = (g.pick(&[MXP_GATE_SILU, MXP_GATE_GPT_OSS, MXP_GATE_GENERAL]), g.float(3.0));
+    }
+    a.transpose = is_transposed.into();
     a.scalars_in_stream_memory = g.flag();
     [a.alpha, a.beta] = ["alpha", "beta"].map(|name| g.scalar(name, a.scalars_in_stream_memory));
     a.row_ends = g.given(experts != 0, |g| g.ends("row_ends", experts, a.m));
     let mut products = [g.blank::<mxp_matmul_product>(); 5];
-    let count = g.pick(&[1, 1, 1, 2, 5]);
+    let count = if is_gated { 1 } else { g.pick(&[1, 1, 1, 2, 5]) };
     for p in &mut products[..count] {
-        let (own_format, n) = (if g.chance(0.1) { MXP_FORMAT_NF4 } else { format }, g.count(200));
-        let whole = describe(g, own_format, [experts, n, k]);
-        let view = mxp_weight { dtype: g.tag(&[a.x_dtype]), ..widen(g, whole) };
-        p.weight = fill(g, view);
-        (p.y, p.y_row_stride) = g.rows("y", a.y_dtype, a.m, n);
-        (p.c, p.c_row_stride) = g.maybe(|g| g.rows("c", a.c_dtype, a.m, n));
+        let own_format = if g.chance(0.1) { MXP_FORMAT_NF4 } else { format };
+        let n = if is_transposed { columns(g, own_format) } else { g.count(200) };
+        let weight = |g: &mut Draw| {
+            let whole = describe(g, own_format, if is_transposed { [experts, k, n] } else { [experts, n, k] });
+            let view = mxp_weight { dtype: g.tag(&[a.x_dtype]), ..widen(g, whole) };
+            fill(g, view)
+        };
+        p.weight = weight(g);
+        if is_gated && a.gate != MXP_GATE_GPT_OSS && g.chance(0.5) {
+            p.up_weight = weight(g);
+        }
+        (p.y, p.y_row_stride) = g.rows("y", a.y_dtype, a.m, if is_gated && p.up_weight.is_null() && n > 0 { n / 2 } else { n });
+        (p.c, p.c_row_stride) = g.given(if is_gated { 0.0 } else { 0.5 }, |g| g.rows("c", a.c_dtype, a.m, n));
         (p.bias, p.bias_expert_stride) = g.maybe(|g| g.rows("bias", a.bias_dtype, experts.max(1), n));
     }
     a.product_count = if g.is_wild() { g.pick(&[0, -1, 65]) } else { count as i64 };

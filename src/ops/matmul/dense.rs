@@ -1,6 +1,7 @@
 //! Dense weights, which GEMM multiplies.
 
 use super::request::{Matmul, Part};
+use super::transposed::MAX_SLAB_BYTES;
 use crate::base::Result;
 use crate::call::epilogue::params::Output;
 use crate::call::{Call, Query};
@@ -64,7 +65,7 @@ impl Matmul<'_> {
     pub(super) fn gemm_workspace(&self, query: &Query) -> Result<usize> {
         let cols = |part: &Part| match part.is_dense() {
             true => part.output.cols,
-            false => i64::from(self.transposed) * self.slab_cols(part),
+            false => i64::from(self.transposed) * self.slab_cols(part, MAX_SLAB_BYTES),
         };
         let n: i64 = self.parts.iter().map(cols).sum();
         if n == 0 || self.invariant || self.experts().is_some() {

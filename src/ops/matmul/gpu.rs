@@ -90,28 +90,17 @@ pub unsafe fn launch(
     }
 }
 
-fn gemv_steps(matmul: &MatmulParams, &Steps { norm, gather, gate, next }: &Steps) -> GemvSteps {
-    let env = |name: &str, or: i64| std::env::var(name).map_or(or, |v| v.parse().unwrap());
-    let weights = next.iter().flatten().count().max(1) as i64;
-    let range = |i: usize| {
-        let Some((data, scales, values)) = next[i / 2] else { return Next { base: null(), pitch: 0, bytes: 0 } };
-        let (base, per) = if i % 2 == 0 { (data, 2) } else { (scales, 64) };
-        let bytes = (env("NEXT_KB", 32) * 2048 / weights).min(values / 128) / per / 16 / 16 * 16;
-        let pitch = if env("CONTIG", 0) == 1 { 16 * bytes } else { values / per / 128 };
-        Next { base, pitch: pitch as i32, bytes: bytes as i32 }
-    };
+fn gemv_steps(matmul: &MatmulParams, &Steps { norm, gather, gate }: &Steps) -> GemvSteps {
     GemvSteps {
-        x_rows: gather.map_or(null(), |gather| gather.indices),
-        x_row_count: gather.map_or(0, |gather| gather.rows),
+        x_rows: gather.map_or(null(), |gather| gather.indices.cast()),
+        x_row_count: gather.map_or(0, |gather| gather.rows.min(1 << 31) as u32),
         norm_weight: norm.map_or(null(), |norm| norm.weight),
         norm_adds_one: norm.is_some_and(|norm| norm.offset != 0.0),
         norm_eps: norm.map_or(0.0, |norm| norm.eps),
         reciprocal_k: (matmul.k as f32).recip(),
         up: gate.map_or(UpRows::Absent, |gate| if gate.is_interleaved { UpRows::Interleaved } else { UpRows::Apart }),
         gating: gate.map_or(Gating::plain(matmul.epilogue.activation), |gate| gate.gating),
-        trace: env("TRACE", 0) as *mut u64,
-        debug: [env("DEPTH", 1), env("TABLE_FIRST", 0), if next[0].is_some() { env("WHEN", 1) } else { -1 }, 0].map(|v| v as i32),
-        next: std::array::from_fn(range),
+        trace: std::env::var("TRACE").map_or(0, |v| v.parse::<usize>().unwrap()) as *mut u64,
     }
 }
 

@@ -83,7 +83,7 @@ impl Operation for Matmul<'_> {
             (gathered, "x_rows"),
             (ungated, "the gate"),
             (self.w8a8_bytes(), "quantize_x"),
-            (self.slab_bytes(), "transpose"),
+            (self.slab_bytes(0), "transpose"),
         ];
         let bytes = Workspace::asking_for(needs.iter().map(|need| need.0).sum());
         (bytes as usize, needs.into_iter().max().map_or("", |need| need.1))
@@ -155,7 +155,11 @@ impl Operation for Matmul<'_> {
         if plan::wants_workspace(problem) && any(|layout| layout.fused_decoder().is_ok()) {
             for_stream_k = query.target()?.gpu().map_or(0, |device| plan::workspace_bytes(problem, device));
         }
-        let for_product = (self.gemm_workspace(query)? as i64 + self.slab_bytes())
+        let mut for_slabs = self.slab_bytes(transposed::MAX_SLAB_BYTES);
+        if for_slabs > 0 && self.parts.len() == 1 && query.target()?.gpu().is_some_and(|device| plan::transposed(problem, device).is_ok()) {
+            for_slabs = 0;
+        }
+        let for_product = (self.gemm_workspace(query)? as i64 + Workspace::asking_for(for_slabs))
             .max(Workspace::asking_for(for_x.max(self.w8a8_bytes()) + for_stream_k));
         let bytes = (for_product + self.pass_bytes().iter().sum::<i64>()) as usize;
         let bytes = bytes.max(self.min_workspace(problem).0);

@@ -20,6 +20,8 @@ pub const GEMV_TILE_ROWS: i32 = 16;
 /// The stages of each warp's pipeline, each with one k-tile of one row tile. More would queue ahead of the scales and x,
 /// which are needed sooner.
 pub const GEMV_STAGES: i32 = 2;
+/// Enough to divide a tail's steps by a CTA's tiles exactly.
+pub const GEMV_RECIPROCAL_SHIFT: i32 = 20;
 /// ```text
 /// | decoding tables | GemvControl | each warp's stages | each warp's partial accumulators |
 /// 0                 TABLE_BYTES   GEMV_PIPELINES_OFFSET
@@ -107,26 +109,24 @@ pub struct MatmulParams {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct GemvShape {
-    /// The row tiles that a CTA takes.
-    pub tiles: i32,
-    /// Split-K among the CTAs of a cluster: 1 or 2.
-    pub cluster_splits: i32,
+    /// The rows that a CTA takes, in whole tiles.
+    pub rows: i32,
+    /// Where each product's clusters start. Those that have none start past all.
+    pub first_clusters: [u32; MAX_PRODUCTS],
+    /// 1 where a 2-CTA cluster splits K, and otherwise 0.
+    pub cluster_shift: i32,
     /// The warps of a CTA that share their rows: all, or with a gate on two weights half.
     pub peers: i32,
-    /// The cluster has `1 << worker_shift` such warps. K is `passes` k-tiles for each, and `tail_k_tiles` more.
+    /// The cluster has `1 << worker_shift` such warps.
     pub worker_shift: i32,
-    pub passes: i32,
-    pub tail_k_tiles: i32,
+    /// Each one's steps in full passes, and all their steps in the k-tiles from `first_tail_k_tile` on.
+    pub pass_steps: i32,
+    pub tail_steps: u32,
+    pub first_tail_k_tile: i32,
+    /// `1 << GEMV_RECIPROCAL_SHIFT` over the CTA's tiles, rounded up.
+    pub reciprocal_tiles: u32,
     /// The partial accumulators have room for `1 << pair_shift` pairs of tokens.
     pub pair_shift: i32,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct Next {
-    pub base: *const u8,
-    pub pitch: i32,
-    pub bytes: i32,
 }
 
 /// Where a gate's up values come from.
@@ -144,9 +144,9 @@ pub enum UpRows {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct GemvSteps {
-    /// NULL, or each token's row among x's `x_row_count`.
-    pub x_rows: *const i32,
-    pub x_row_count: i64,
+    /// NULL, or each token's row among x's `x_row_count`, which no negative index is below.
+    pub x_rows: *const u32,
+    pub x_row_count: u32,
     /// NULL for no norm.
     pub norm_weight: *const u8,
     pub norm_adds_one: bool,
@@ -156,8 +156,6 @@ pub struct GemvSteps {
     pub up: UpRows,
     pub gating: Gating,
     pub trace: *mut u64,
-    pub debug: [i32; 4],
-    pub next: [Next; 4],
 }
 
 #[repr(C)]

@@ -7,7 +7,7 @@ use crate::call::Call;
 use crate::call::epilogue::params::Output;
 use crate::call::rows::params::{Rows, Walk};
 use crate::ops::elementwise::Gather;
-use crate::ops::elementwise::params::GatherParams;
+use crate::ops::elementwise::params::CopyParams;
 use crate::ops::gate::Gate;
 use crate::ops::gate::params::{GateParams, Up};
 use crate::ops::norm::RmsNorm;
@@ -37,7 +37,7 @@ impl Matmul<'_> {
         if let Some(gather) = self.steps.gather.filter(|_| !fused.gather) {
             let out = Rows::new(buffer(gathered_bytes), k);
             let walk = Walk::of(self.m, k);
-            let params = GatherParams { walk, table: x, table_rows: gather.rows, indices: gather.indices, out };
+            let params = CopyParams { walk, from: x, to: out, table_rows: gather.rows, indices: gather.indices, ..CopyParams::NONE };
             pass.run_part(&Gather(self.dtype, params))?;
             x = out;
         }

@@ -31,7 +31,6 @@ pub struct Steps {
     pub norm: Option<Norm>,
     pub gather: Option<Gather>,
     pub gate: Option<Gate>,
-    pub next: [Option<(*const u8, *const u8, i64)>; 2],
 }
 
 /// Which steps a kernel does itself. The others are passes through the workspace.
@@ -52,7 +51,6 @@ impl Steps {
             norm: self.norm.filter(|_| fused.norm),
             gather: self.gather.filter(|_| fused.gather),
             gate: self.gate.filter(|_| fused.gate),
-            next: self.next,
         }
     }
 }

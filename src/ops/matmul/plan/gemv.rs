@@ -6,6 +6,7 @@ use crate::base::extent::ceil_div;
 use crate::format::FusedDecoder;
 use crate::ops::matmul::params::*;
 use crate::ops::matmul::problem::Problem;
+use crate::ops::matmul::steps::Fused;
 use crate::runtime::{Block, Device};
 
 /// Its widest tile, two n-tiles. Beyond it the GEMV reads the weight more than once.
@@ -18,9 +19,17 @@ pub fn is_preferred(problem: &Problem, device: &Device) -> bool {
     const MAX_STEPS: i64 = 36;
     /// Without split-K, too few of their tiles would be busy up to this.
     const MAX_TOKENS_WITHOUT_SPLIT_K: i64 = 128;
+    /// With a dense weight it starts sooner than GEMM, but beyond both of these falls behind.
+    const MAX_DENSE_VALUES: i64 = 1 << 25;
+    const MAX_DENSE_TOKENS: i64 = 2;
 
     let tokens = problem.typical_tokens();
-    let Ok(decoder) = problem.decoder else { return tokens <= MAX_TOKENS && std::env::var("NO_DENSE").is_err() };
+    let Ok(decoder) = problem.decoder else { 
+        let is_short = problem.n.iter().sum::<i64>().saturating_mul(problem.k) <= MAX_DENSE_VALUES;
+        let beats_gemm = problem.experts.is_none() && (is_short || tokens <= MAX_DENSE_TOKENS);
+        if let Ok(v) = std::env::var("DENSE") { return v == "1"; }
+        return tokens <= MAX_TOKENS && (beats_gemm || problem.fusable != Fused::default());
+    };
     let tiles = problem.row_tiles(GEMV_TILE_ROWS.into()).saturating_mul(problem.typical_token_tiles(MAX_TOKENS));
     let is_small = tiles.saturating_mul(problem.k_tiles(decoder)) <= MAX_STEPS * device.multiprocessors;
     let cannot_split = !device.hopper && problem.workspace == 0 && problem.experts.is_none();
@@ -55,8 +64,13 @@ pub fn plan(problem: &Problem, device: &Device, decoder: Option<FusedDecoder>, u
     /// Keeps the model's products within 64 bits.
     const MAX_CLUSTERS: i64 = 1 << 32;
     /// One row's f32 accumulators for a pair of tokens.
+    /// The kernel counts in 32 bits.
+    const MAX_SIZE: i64 = 1 << 30;
     const PAIR_BYTES: i64 = 8;
 
+    if problem.n.iter().chain([&problem.m, &problem.experts.unwrap_or(1)]).any(|&size| size >= MAX_SIZE) {
+        return Err("m, the experts or a weight's rows are 2^30 or more");
+    }
     let tokens = if problem.typical_tokens() <= N_TILE { N_TILE } else { MAX_TOKENS };
     let warps = if use_tma { GEMV_SM90_WARPS } else { GEMV_SM80_WARPS };
     let max_splits = if use_tma && !problem.fusable.norm { 2 } else { 1 };
@@ -94,13 +108,22 @@ pub fn plan(problem: &Problem, device: &Device, decoder: Option<FusedDecoder>, u
 
     let peers = i64::from(warps) / weights;
     let workers = peers * splits;
+    let mut clusters = 0;
+    let first_clusters = problem.n.map(|n| {
+        let first = if n > 0 { clusters as u32 } else { u32::MAX };
+        clusters += ceil_div(n, tiles * tile_rows);
+        first
+    });
     let shape = GemvShape {
-        tiles: tiles as i32,
-        cluster_splits: splits as i32,
+        rows: (tiles * tile_rows) as i32,
+        first_clusters,
+        cluster_shift: splits.ilog2() as i32,
         peers: peers as i32,
         worker_shift: workers.ilog2() as i32,
-        passes: (k_tiles / workers) as i32,
-        tail_k_tiles: (k_tiles % workers) as i32,
+        pass_steps: (k_tiles / workers * tiles) as i32,
+        tail_steps: (k_tiles % workers * tiles) as u32,
+        first_tail_k_tile: (k_tiles - k_tiles % workers) as i32,
+        reciprocal_tiles: ceil_div(1 << GEMV_RECIPROCAL_SHIFT, tiles) as u32,
         pair_shift: pairs.ilog2() as i32,
     };
     let block = Block { threads: 32 * warps as u32, shared_bytes: shared_bytes(tiles) as u32, cluster: splits as u32 };

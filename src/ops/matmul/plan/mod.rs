@@ -36,7 +36,7 @@ impl Planner for Problem {
             GpuSolver { name: c"wgmma", plan: wgmma, preferred: always },
             GpuSolver {
                 name: c"stream",
-                plan: |p, device| gemv::plan(p, device, Some(fused(p, device)?), false),
+                plan: |p, device| if std::env::var("NO_STREAM").is_ok() { Err("stale") } else { gemv::plan(p, device, Some(fused(p, device)?), false) },
                 preferred: gemv::is_preferred,
             },
             GpuSolver {
@@ -115,7 +115,7 @@ fn stream_tma(problem: &Problem, device: &Device) -> Verdict<Plan> {
 }
 
 /// What the transposed kernel needs.
-fn transposed(problem: &Problem, device: &Device) -> Verdict<FusedDecoder> {
+pub fn transposed(problem: &Problem, device: &Device) -> Verdict<FusedDecoder> {
     /// As for a stored row, which keeps the scheduler's counts within 32 bits.
     const MAX_K: i64 = 1 << 21;
 
