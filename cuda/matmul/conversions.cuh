@@ -110,16 +110,7 @@ struct Conversion {
     }
   }
 
- private:
-  __device__ __forceinline__ float meaning(uint32_t codes, int byte, const Scale &scale, int row) const {
-    if constexpr (kCodes == Codes::SignedBytes) {
-      return biased_byte(codes ^ kSignBits, byte) - biased_byte(scale.words[kZeros], 2 * row);
-    } else {
-      return __uint_as_float(
-          ptx::ld_shared_invariant(__dp4a(codes, uint32_t{sizeof(Tables::pairs[0])} << 8 * byte, table)));
-    }
-  }
-
+  // Unless kInF32, `pair` before it is scaled.
   template <class Word>
   __device__ __forceinline__ PairOf<T> meanings(Word word, int chunk, uint32_t pick, const Scale &scale,
                                                 int row) const {
@@ -135,6 +126,16 @@ struct Conversion {
         if (plane.exists()) biased = plane.merge(biased, word(plane.piece(chunk)), chunk, pick);
       }
       return __hsub2_rn(bit_cast<PairOf<T>>(biased), of_row<T>(scale.words[kZeros], row));
+    }
+  }
+
+ private:
+  __device__ __forceinline__ float meaning(uint32_t codes, int byte, const Scale &scale, int row) const {
+    if constexpr (kCodes == Codes::SignedBytes) {
+      return biased_byte(codes ^ kSignBits, byte) - biased_byte(scale.words[kZeros], 2 * row);
+    } else {
+      return __uint_as_float(
+          ptx::ld_shared_invariant(__dp4a(codes, uint32_t{sizeof(Tables::pairs[0])} << 8 * byte, table)));
     }
   }
 };

@@ -12,6 +12,7 @@ namespace mxp {
 template <int kWarps, int kValues>
 struct GemvEpilogue {
   using Values = float[kValues];
+  using Vector = std::conditional_t<kValues == 4, float4, float>;
   const MatmulParams &p;
   const GemvSteps &steps;
   const WarpSchedule &schedule;
@@ -42,8 +43,8 @@ struct GemvEpilogue {
     const auto sum_warps = [&](int index, Values (&sums)[2]) {
 #pragma unroll
       for (int warp = 0; warp < kWarps; ++warp) {
-        Values part;
-        load_as_f32(partials + warp * count + index, part);
+        const Vector vector = reinterpret_cast<const Vector &>(partials[warp * count + index]);
+        const float *part = reinterpret_cast<const float *>(&vector);
         Values &sum = sums[2 * warp / kWarps];
         each([&](int j) { sum[j] = warp % (kWarps / 2) == 0 ? part[j] : sum[j] + part[j]; });
       }
@@ -59,8 +60,10 @@ struct GemvEpilogue {
       for (int i = count - end + kValues * threadIdx.x; i < count - end + share; i += kValues * 32 * kWarps) {
         Values sums[2];
         sum_warps(i, sums);
-        store_from_f32(partials + i, sums[0]);
-        store_from_f32(partials + count + i, sums[1]);
+        each([&](int j) {
+          partials[i + j] = sums[0][j];
+          partials[count + i + j] = sums[1][j];
+        });
       }
       ptx::cluster_sync();
     }

@@ -108,6 +108,8 @@ class XFragments {
 template <class T, class Format>
 class QuantizedRows {
   using Decode = Decoder<T, Format>;
+  // A lane has a quarter as many sums of 64 values as pairs of codes, so a scale that covers so many goes on the sums.
+  static constexpr bool kScalesSums = kIsLean<Format>;
   const WarpSchedule &schedule_;
   const Matrix &matrix_;
   Tables &tables_;
@@ -116,9 +118,7 @@ class QuantizedRows {
   typename Decode::Fetched fetched_;
   typename Decode::Scales scales_;
   float2 nested_code_;
-#ifdef POST
   float factors_[2];
-#endif
 
  public:
   using Layout = typename Decode::Layout;
@@ -175,21 +175,24 @@ class QuantizedRows {
   }
 
   __device__ __forceinline__ void convert_scales() {
-#ifdef POST
-    if constexpr (Format::kCodes == fused::Codes::Nibbles && Format::kScales == 1) {
-      for (int row = 0; row < 2; ++row) factors_[row] = Format::value(fetched_.raw[row], 0, decoder_.context);
-      return;
+    if constexpr (kScalesSums) {
+      const Affine first{Format::value(fetched_.raw[0], 0, decoder_.context)};
+      const Affine second{Format::value(fetched_.raw[1], 0, decoder_.context)};
+      scales_.blocks[0] = Decode::prepare(first, second);
+      factors_[0] = first.scale;
+      factors_[1] = second.scale;
+    } else {
+      scales_ = decoder_.scales(fetched_);
     }
-#endif
-    scales_ = decoder_.scales(fetched_);
   }
 
   template <class X, int kNTiles>
   __device__ __forceinline__ void mma(uint32_t step, const X &x, float (&acc)[kNTiles][4]) const {
-#ifdef POST
-    if constexpr (Format::kCodes == fused::Codes::Nibbles && Format::kScales == 1) return mma_then_scale(step, x, acc);
-#endif
-    scales_.are_split() ? mma<Decode::kMaySplit>(step, x, acc) : mma<false>(step, x, acc);
+    if constexpr (kScalesSums) {
+      mma_then_scale(step, x, acc);
+    } else {
+      scales_.are_split() ? mma<Decode::kMaySplit>(step, x, acc) : mma<false>(step, x, acc);
+    }
   }
 
   // What a weight's accumulators still lack.
@@ -206,32 +209,34 @@ class QuantizedRows {
     return a < b ? a : b;
   }
 
-#ifdef POST
-  // A block's sums are a quarter as many as its codes, so the scales go on those.
+  // Lane q of a quad has the scales of span q, which is two chunks.
   template <class X, int kNTiles>
   __device__ __forceinline__ void mma_then_scale(uint32_t step, const X &x, float (&acc)[kNTiles][4]) const {
 #pragma unroll
-    for (int block = 0; block < 4; ++block) {
+    for (int span = 0; span < 4; ++span) {
+      const auto of_span = [&](auto value) { return __shfl_sync(kFullMask, value, span, 4); };
       uint32_t words[4];
-      ptx::ldmatrix(words, Layout::further(step, 32 * block));
+      ptx::ldmatrix(words, Layout::further(step, 32 * span));
+      typename Decode::Scale zeros = {};
+      if constexpr (Decode::kHasZero) zeros.words[Decode::kZeros] = of_span(scales_.blocks[0].words[Decode::kZeros]);
       float sums[kNTiles][4] = {};
 #pragma unroll
       for (int k_step = 0; k_step < 4; ++k_step) {
+        const int chunk = 2 * span + k_step / 2, part = k_step % 2;
         uint32_t a[4];
 #pragma unroll
-        for (int r = 0; r < 4; ++r)
-          a[r] = bit_cast<uint32_t>(decoder_.look_up(words[k_step / 2 * 2 + r % 2], Decode::pick(k_step % 2 * 2 + r / 2)));
-#pragma unroll
-        for (int n_tile = 0; n_tile < kNTiles; ++n_tile) {
-          const uint32_t *b = x.words[n_tile][2 * block + k_step / 2] + k_step % 2 * 2;
-          ptx::mma<T>(sums[n_tile], a, b[0], b[1]);
+        for (int r = 0; r < 4; ++r) {
+          const auto word = [&](int piece) { return words[piece % 2 * 2 + r % 2]; };
+          a[r] = bit_cast<uint32_t>(decoder_.meanings(word, chunk, Decode::pick(2 * part + r / 2), zeros, r % 2));
         }
+#pragma unroll
+        for (int n_tile = 0; n_tile < kNTiles; ++n_tile)
+          ptx::mma<T>(sums[n_tile], a, x.words[n_tile][chunk][2 * part], x.words[n_tile][chunk][2 * part + 1]);
       }
-      const float factors[] = {__shfl_sync(kFullMask, factors_[0], block, 4), __shfl_sync(kFullMask, factors_[1], block, 4)};
+      const float factors[] = {of_span(factors_[0]), of_span(factors_[1])};
       for_each_element(acc, [&](float &sum, int n_tile, int j) { sum = fmaf(sums[n_tile][j], factors[j / 2], sum); });
     }
   }
-#endif
 
   template <bool kSplit, class X, int kNTiles>
   __device__ __forceinline__ void mma(uint32_t step, const X &x, float (&acc)[kNTiles][4]) const {

@@ -30,7 +30,7 @@ struct Transposed {
                                                   float (&acc)[kTokens / 2]);
 };
 
-// A warpgroup's scales for a k-tile. Each thread fetches those of two rows a k-tile ahead, and shares them as a pair of T
+// A warpgroup's scales for a k-tile. Each thread fetches those of two rows a k-tile ahead, and shares them as T
 // through one of two buffers that follow the tables.
 template <class T>
 class SharedScales {
@@ -62,7 +62,7 @@ class SharedScales {
   __device__ __forceinline__ void fetch(int k_tile) {
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      const int row = min(k_tile * TRANSPOSED_BLOCK_K + static_cast<int>(threadIdx.x % 128 * 2) + i, k_ - 1);
+      const int row = min(k_tile * TRANSPOSED_BLOCK_K + static_cast<int>(threadIdx.x % 128) + 128 * i, k_ - 1);
       const int64_t block = matrix_.index(row, col_) >> matrix_.p.block_shift;
       const float *second = matrix_.nested_scales() + (block >> matrix_.p.nested_shift);
       fetched_[i] = {ptx::ld_global_word_or<uint8_t>(matrix_.scales() + (is_nested_ ? block : 4 * block), !is_nested_),
@@ -76,10 +76,12 @@ class SharedScales {
       return is_nested_ ? Matrix::unnest(tables_.nested_code[raw.index], raw.scale, offset_)
                         : __uint_as_float(raw.index);
     };
-    const uint32_t pair = threadIdx.x % 128;
+    const uint32_t pair = threadIdx.x % 128 / 2;
     buffer_ += step_;
     step_ = -step_;
-    buffer_[pair / 16 * 16 + pair % 4 * 4 + pair / 4 % 4] = pack<T>(value(fetched_[0]), value(fetched_[1]));
+    T *to = reinterpret_cast<T *>(buffer_ + pair / 16 * 16 + pair % 4 * 4 + pair / 4 % 4) + threadIdx.x % 2;
+#pragma unroll
+    for (int i = 0; i < 2; ++i) to[128 * i] = value(fetched_[i]);
     sync();
   }
 

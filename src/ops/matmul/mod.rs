@@ -156,8 +156,9 @@ impl Operation for Matmul<'_> {
             for_stream_k = query.target()?.gpu().map_or(0, |device| plan::workspace_bytes(problem, device));
         }
         let mut for_slabs = self.slab_bytes(transposed::MAX_SLAB_BYTES);
-        if for_slabs > 0 && self.parts.len() == 1 && query.target()?.gpu().is_some_and(|device| plan::transposed(problem, device).is_ok()) {
-            for_slabs = 0;
+        if for_slabs > 0 && self.parts.len() == 1 && !plan::prefers_slabs(&Problem { workspace: i64::MAX, ..*problem }) {
+            let is_fused = query.target()?.gpu().is_some_and(|device| plan::transposed(problem, device).is_ok());
+            for_slabs *= i64::from(!is_fused);
         }
         let for_product = (self.gemm_workspace(query)? as i64 + Workspace::asking_for(for_slabs))
             .max(Workspace::asking_for(for_x.max(self.w8a8_bytes()) + for_stream_k));

@@ -13,6 +13,7 @@ pub use launch::{KTile, SplitK, Tiling};
 use super::cpu;
 use super::params::*;
 use super::problem::Problem;
+use super::transposed::MAX_SLAB_BYTES;
 use crate::base::{DType, Verdict};
 use crate::call::{GpuSolver, Planner, Solvers, always};
 use crate::format::FusedDecoder;
@@ -33,7 +34,7 @@ impl Planner for Problem {
                 plan: stream_tma,
                 preferred: gemv::is_preferred,
             },
-            GpuSolver { name: c"wgmma", plan: wgmma, preferred: always },
+            GpuSolver { name: c"wgmma", plan: wgmma, preferred: |p, _| !prefers_slabs(p) },
             GpuSolver {
                 name: c"stream",
                 plan: |p, device| if std::env::var("NO_STREAM").is_ok() { Err("stale") } else { gemv::plan(p, device, Some(fused(p, device)?), false) },
@@ -112,6 +113,16 @@ fn stream_tma(problem: &Problem, device: &Device) -> Verdict<Plan> {
     }
     check_x_and_order(problem).and(check_tma(problem, device))?;
     gemv::plan(problem, device, None, true)
+}
+
+/// With many tokens, dequantizing a transposed weight once beats decoding it for each tile, if the slabs can be wide.
+pub fn prefers_slabs(problem: &Problem) -> bool {
+    const MIN_TOKENS: i64 = 1536;
+
+    let half_the_weight = [problem.k, problem.n[0], problem.experts.unwrap_or(1)].into_iter().fold(1, i64::saturating_mul);
+    let has_room = problem.workspace >= half_the_weight.min(MAX_SLAB_BYTES / 2);
+    if let Ok(v) = std::env::var("SLABS") { return v == "1"; }
+    problem.transposed && problem.typical_tokens() > MIN_TOKENS && has_room
 }
 
 /// What the transposed kernel needs.
@@ -233,8 +244,10 @@ mod tests {
     }
 
     #[test]
-    fn every_gpu_gives_a_dense_weight_to_gemm() {
-        for (m, dtype) in [(1, DType::BF16), (500, DType::F16), (9, DType::F32)] {
+    fn a_dense_weight_goes_to_gemm_but_for_a_few_tokens_on_hopper() {
+        let few = Problem { dense: true, decoder: Err("dense"), ..problem(16, 64, 64) };
+        assert_eq!([Device::A100, Device::H100].map(|device| chosen(few, device)), ["gemm", "stream_tma"]);
+        for (m, dtype) in [(17, DType::BF16), (500, DType::F16), (9, DType::F32)] {
             let dense = Problem { dtype, dense: true, decoder: Err("dense"), ..problem(m, 64, 64) };
             assert_eq!(Device::ALL.map(|device| chosen(dense, device)), ["gemm"; 5]);
         }
