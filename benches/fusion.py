@@ -26,7 +26,9 @@ def in_turn(*calls: Call) -> Call:
 def dense_weight(values: Any) -> Any:
     *experts, rows, cols = values.shape
     stack = {"experts": experts[0], "data_expert_stride": rows * cols} if experts else {}
-    return raw.struct("weight", format=raw.constant("format_dense"), dtype=BF16, rows=rows, cols=cols, data=values, **stack)
+    return raw.struct(
+        "weight", format=raw.constant("format_dense"), dtype=BF16, rows=rows, cols=cols, data=values, **stack
+    )
 
 
 def linear(x: Any, weights: list[Any], y: Any, product: dict[str, Any] | None = None, **fields: Any) -> Call:
@@ -54,7 +56,9 @@ def norm_call(x: Any, weight: Any, residual: Any = None) -> Call:
     rows, cols = x.shape
     strides = {"x_stride": cols, "y_stride": cols, "residual_stride": cols}
     buffers = {"x": x, "y": x, "weight": weight, "residual": residual}
-    return bound("rms_norm", raw.struct("rms_norm_args", dtype=BF16, rows=rows, cols=cols, eps=1e-5, **buffers, **strides))
+    return bound(
+        "rms_norm", raw.struct("rms_norm_args", dtype=BF16, rows=rows, cols=cols, eps=1e-5, **buffers, **strides)
+    )
 
 
 def layer_weights(kind: str, hidden: int, keys: int, inner: int) -> list[Any]:

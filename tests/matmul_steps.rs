@@ -59,15 +59,23 @@ struct Case {
 struct Within(f64, f64);
 
 /// Without a format the weight is dense.
-fn weight(backend: &Backend, spec: Option<Spec>, float: Float, shape: [usize; 3], seed: u64) -> (Operand, Box<dyn Any>) {
+fn weight(
+    backend: &Backend,
+    spec: Option<Spec>,
+    float: Float,
+    shape: [usize; 3],
+    seed: u64,
+) -> (Operand, Box<dyn Any>) {
     let [experts, rows, cols] = shape;
     if let Some(spec) = spec {
         // A view from row `seed` on, so that two weights differ.
         let window = Window { row: seed as usize, rows, col: 0, cols };
-        let (operand, memory) = operand(backend, Spec { experts, rows: window.row + rows, cols, ..spec }, Some(window), 0);
+        let (operand, memory) =
+            operand(backend, Spec { experts, rows: window.row + rows, cols, ..spec }, Some(window), 0);
         return (operand, Box::new(memory));
     }
-    let values: Vec<f32> = data::values(float, experts * rows * cols, seed).iter().map(|v| float.round(v / 16.0)).collect();
+    let values: Vec<f32> =
+        data::values(float, experts * rows * cols, seed).iter().map(|v| float.round(v / 16.0)).collect();
     let memory = Buffer::new(backend, &float.bytes(&values), 0);
     (dense_view(float, &values, &memory, shape, [0..rows, 0..cols]), Box::new(memory))
 }
@@ -114,7 +122,7 @@ impl Case {
             let Some(row) = x.chunks(k).nth(index as usize) else { return vec![0.0; k] };
             let Some((has_weight, offset)) = self.norm else { return row.to_vec() };
             let scale = (reference::dot(row, row).sum / k as f64 + f64::from(EPS)).sqrt().recip();
-            let factor = |weight: f32| f64::from(has_weight.map_or(1.0, |_| weight)) + f64::from(offset);
+            let factor = |weight: f32| has_weight.map_or(1.0, |_| f64::from(weight) + f64::from(offset));
             row.iter().zip(norm_weight).map(|(&x, &weight)| (f64::from(x) * scale * factor(weight)) as f32).collect()
         };
         self.x_rows().into_iter().map(token).collect()
@@ -134,13 +142,15 @@ impl Case {
         let limit = if limit == 0.0 { f64::INFINITY } else { limit };
         let gated = |gate: f64, up: f64| {
             let gate = gate.min(limit);
-            let factor = if alpha == 0.0 { activate(self.activation, gate) } else { gate / (1.0 + (-alpha * gate).exp()) };
+            let factor =
+                if alpha == 0.0 { activate(self.activation, gate) } else { gate / (1.0 + (-alpha * gate).exp()) };
             factor * (up.clamp(-limit, limit) + offset)
         };
         let value = gated(gate.0, up.0);
         let corners = [(1.0, 1.0), (1.0, -1.0), (-1.0, 1.0), (-1.0, -1.0)];
         let reach = corners.map(|(a, b)| (gated(gate.0 + a * gate.1, up.0 + b * up.1) - value).abs());
-        Within(value, reach.into_iter().fold(0.0, f64::max) + self.y.ulp(value) + 1e-6 * value.abs())
+        // The last term is for the reference's GELUs, which cancel far below zero.
+        Within(value, reach.into_iter().fold(0.0, f64::max) + self.y.ulp(value) + 1e-6 * value.abs() + 1e-13)
     }
 
     /// Checks every solver on `y[m, n]` and a K of `k`, and gives the names of those that ran when forced.
@@ -183,11 +193,13 @@ impl Case {
         let stride = [1, 41, 211].into_iter().find(|stride| m * n * k / stride < 1 << 23).unwrap_or(1009);
         let expected: Vec<_> = (0..m * n).step_by(stride).map(|i| (i, expected(i))).collect();
 
-        let grid = |float, shape, values| Grid::new(backend, float, shape, values, self.place.padding, self.place.shift);
+        let grid =
+            |float, shape, values| Grid::new(backend, float, shape, values, self.place.padding, self.place.shift);
         let (x, norm_weight) = (grid(self.x, [x_count, k], Some(&x)), grid(norm_float, [1, k], Some(&norm_weight)));
         let biases = [0, 1].map(|i| grid(self.y, [experts, lines], Some(&biases[i])));
         let bias = |i: usize| if self.bias && i < count { biases[i].buffer.ptr() } else { std::ptr::null_mut() };
-        let [x_rows, row_ends] = [self.x_rows(), self.row_ends.clone().unwrap_or_default()].map(|v| integers(backend, &v));
+        let [x_rows, row_ends] =
+            [self.x_rows(), self.row_ends.clone().unwrap_or_default()].map(|v| integers(backend, &v));
         let [gate_alpha, gate_limit, gate_offset] = self.gate_numbers();
         let mut names = Vec::new();
         for solver in backend.solvers(c"matmul") {
@@ -238,7 +250,8 @@ impl Case {
         let n = actual.len() / self.m;
         let error = |&(i, Within(value, _)): &(usize, Within)| (f64::from(actual[i]) - value).abs();
         let wrong: Vec<_> = expected.iter().filter(|element| error(element) > element.1.1).collect();
-        let shown = wrong.iter().step_by(wrong.len() / 6 + 1).map(|(i, right)| (i / n, i % n, actual[*i], right.0 as f32));
+        let shown =
+            wrong.iter().step_by(wrong.len() / 6 + 1).map(|(i, right)| (i / n, i % n, actual[*i], right.0 as f32));
         let shown: Vec<_> = shown.collect();
         let counts = [wrong.len(), expected.len()];
         assert!(wrong.is_empty(), "{what}: {counts:?} wrong; (token, col, actual, expected): {shown:?}; {self:?}");
@@ -257,7 +270,8 @@ const GATES: [Up; 3] = [Up::OwnWeight, Up::SecondHalf, Up::OddRows];
 
 fn the_steps_in_every_combination(backend: &Backend) {
     let float = select(vec![Float::BF16, Float::BF16, Float::BF16, Float::F16, Float::F32]);
-    let norm = prop::option::of((select(vec![Some(false), Some(false), Some(true), None]), select(vec![0.0, 1.0, 0.5])));
+    let norm =
+        prop::option::of((select(vec![Some(false), Some(false), Some(true), None]), select(vec![0.0, 1.0, 0.5])));
     let steps = (norm, prop::option::of(0..9usize), prop::option::of(select(GATES.to_vec())), 0..5);
     let shape = (select(vec![1, 2, 5, 8, 13, 16, 35]), 1..70usize, select(vec![32, 64, 320, 1088]), 0..4usize);
     let place = select(vec![Placement::TIGHT, Placement::TIGHT, Placement::ALL[1], Placement::ALL[2]]);
@@ -339,7 +353,8 @@ fn a_transposed_weight_of_any_format(backend: &Backend) {
 
 fn a_transposed_weight_in_every_tile(backend: &Backend) {
     let has_wgmma = Case::new(20, Float::BF16).check(backend, Some(NF4()), [64, 64]).contains(&"wgmma".into());
-    let shapes = [(1, 64, 8), (16, 1088, 4104), (60, 4160, 648), (120, 8256, 264), (250, 16960, 136), (900, 4096, 1152)];
+    let shapes =
+        [(1, 64, 8), (16, 1088, 4104), (60, 4160, 648), (120, 8256, 264), (250, 16960, 136), (900, 4096, 1152)];
     for (i, (m, n, k)) in shapes.into_iter().enumerate() {
         let spec = Spec { nested: i % 2 == 0, blocksize: 64 << (i % 3), ..NF4() };
         let solvers = Case { residual: i == 2, ..transposed(m, Float::BF16) }.check(backend, Some(spec), [n, k]);
@@ -352,7 +367,8 @@ fn a_row_of_no_token_is_zeros_beside_nan(backend: &Backend) {
     let (float, [n, k]) = (Float::BF16, [16, 256]);
     let (operand, _memory) = weight(backend, Some(NF4()), float, [1, n, k], 0);
     let (x, rows) = (Grid::new(backend, float, [1, k], None, 0, 0), integers(backend, &[-1, 1, i32::MAX, i32::MIN]));
-    let (norm_weight, workspace) = (Buffer::new(backend, &float.bytes(&[1.0; 256]), 0), Buffer::poisoned(backend, 8192, 0));
+    let (norm_weight, workspace) =
+        (Buffer::new(backend, &float.bytes(&[1.0; 256]), 0), Buffer::poisoned(backend, 8192, 0));
     for solver in backend.solvers(c"matmul") {
         let y = Grid::new(backend, float, [4, n], None, 0, 0);
         let products = [product_of(&operand.weight, &y)];

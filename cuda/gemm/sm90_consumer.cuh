@@ -73,9 +73,7 @@ struct Consumer {
 #pragma unroll 1
     for (int k_tile = 0; k_tile < num_k_tiles; ++k_tile, k_pipeline.advance()) {
       k_pipeline.consumer_wait();
-#ifndef NOFENCE
       if (fences) ptx::fence_proxy_async();
-#endif
       ptx::wgmma_fence();
 #pragma unroll
       for (int i = 0; i < 4; ++i)

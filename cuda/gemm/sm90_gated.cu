@@ -27,15 +27,6 @@ __device__ __forceinline__ void gather_a(const GatedParams &p, GatedMainloop &ma
   for (int i = 0; i < kRowsPerLane; ++i)
     rows[i] = first + 4 * i < work.a.rows ? p.a_rows[work.a.first_row + first + 4 * i] : UINT32_MAX;
   const uint8_t *from = gemm.a.base + 16 * chunk;
-#ifdef PREFETCH
-  if (const int row = GEMM_ROWS / 2 * half + threadIdx.x % 32 * 2; PREFETCH || work.b.first_row == 0) {
-    for (int i = 0; i < 2 && row + i < work.a.rows; ++i) {
-      const uint32_t index = p.a_rows[work.a.first_row + row + i];
-      const uint8_t *start = gemm.a.base + index * work.a.pitch;
-      if (index < p.a_row_count) ptx::prefetch_l2_range(start, start + 2 * gemm.k);
-    }
-  }
-#endif
 #pragma unroll 1
   for (int k_tile = 0; k_tile < num_k_tiles; ++k_tile, from += K_TILE_BYTES, pipeline.advance()) {
     // No index is below 0.

@@ -168,7 +168,8 @@ struct Mainloop {
 
   // In a 2-CTA cluster, each CTA loads every other box of the operand that both need, and multicasts it. With
   // `second`, the second box comes from that map's same rows.
-  __device__ __forceinline__ void load_by_tma(const WorkTile &work, int side, int num_k_tiles, const TensorMap *second = nullptr) {
+  __device__ __forceinline__ void load_by_tma(const WorkTile &work, int side, int num_k_tiles,
+                                              const TensorMap *second = nullptr) {
     const OperandTile &operand = side ? work.b : work.a;
     const TensorMap *map =
         reinterpret_cast<const TensorMap *>(__shfl_sync(kFullMask, reinterpret_cast<uintptr_t>(work.maps + side), 0));
@@ -180,7 +181,8 @@ struct Mainloop {
     const uint64_t cache_hint = side && p.b_read_once ? ptx::kEvictFirst : ptx::kEvictNormal;
     const int late = ptx::warp_uniform(side == kMapA && work.beta != 0 && num_k_tiles >= kLateKTiles ? kLateKTiles : 0);
     int k = ptx::warp_uniform(work.k_begin);
-    // A half-sized CTA may be waiting beside the previous kernel. Four that share an operand take turns to prefetch it.
+    // A CTA with half the registers may be waiting beside the previous kernel. Four that share an operand take turns to
+    // prefetch it.
     if (kRows < GEMM_ROWS && p.prefetch_k_tiles == 0 && !transposed && !p.group_maps) {
       const int turn = (side ? work.a : work.b).first_row / (side ? kRows : tiling.cols) % 4;
       const int k_tile = 4 * (threadIdx.x % 32) + turn;

@@ -13,8 +13,8 @@ struct WeightChunks {
   Chunk chunks[kCount];
 
   template <class Format>
-  __device__ __forceinline__ void fetch(Format, const Product &product, const Matrix &matrix, const int64_t (&rows)[kCount],
-                                        int64_t col, int64_t k) {
+  __device__ __forceinline__ void fetch(Format, const Product &product, const Matrix &matrix,
+                                        const int64_t (&rows)[kCount], int64_t col, int64_t k) {
     if (!product.in_chunks || col >= k) return;
     Position at[kCount];
 #pragma unroll

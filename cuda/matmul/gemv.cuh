@@ -1,9 +1,9 @@
 // The tensor-core GEMV, y = x * dequantize(w)^T for up to 8 or 16 tokens a block: the body of sm80_gemv.cu and
 // sm90_gemv.cu.
 //
-// Each warp loads its own steps (gemv_schedule.cuh) through its own pipeline, so the mainloop has no block-wide barrier.
-// x stays in registers while a warp takes that k-tile of each of the block's row tiles. The warps, and on Hopper the
-// CTAs of a cluster, split K, and reduce in a fixed order at the end.
+// Each warp loads its own steps (gemv_schedule.cuh) through its own pipeline, so the mainloop has no block-wide
+// barrier. x stays in registers while a warp takes that k-tile of each of the block's row tiles. The warps, and on
+// Hopper the CTAs of a cluster, split K, and reduce in a fixed order at the end.
 //
 //   | decoding tables | GemvControl | each warp's stages | each warp's partial accumulators |
 //
@@ -12,8 +12,8 @@
 // Bound by memory bandwidth for a few tokens; towards 16, by shared memory and every block's reading of x.
 //
 // The planner guarantees that k is a multiple of what one fetch of scales covers, that every row of x and the weight is
-// aligned to 16 bytes, and that the tokens, the rows and a block's values can be indexed with 32 bits. With a norm, x is bf16 and there is no
-// cluster. A gate's two weights have the same table of codes.
+// aligned to 16 bytes, and that the tokens, the rows and a block's values can be indexed with 32 bits. With a norm, x
+// is bf16 and there is no cluster. A gate's two weights have the same table of codes.
 #pragma once
 
 #include "matmul/gemv_epilogue.cuh"
@@ -52,7 +52,12 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
   Tables &tables = *reinterpret_cast<Tables *>(smem);
   GemvControl &control = *reinterpret_cast<GemvControl *>(&tables + 1);
   uint4 *partials = smem + (GEMV_PIPELINES_OFFSET + kWarps * kPipelineBytes) / sizeof(uint4);
-  //T0
+#ifdef WARM
+  constexpr int kLast = (sizeof(MatmulParams) + sizeof(GemvShape) + sizeof(GemvSteps)) / 4 - 1;
+  const uint32_t warmed = reinterpret_cast<const uint32_t *>(&p)[min(threadIdx.x / 32 * 32, kLast)];
+  const uint32_t warmed2 = WARM ? reinterpret_cast<const uint32_t *>(&p)[min(threadIdx.x / 32 * 32 + 16, kLast)] : 0;
+#endif
+  // T0
   const WarpSchedule schedule(p, shape, tile.x);
   const uint32_t first_token = kTokens * tile.y;
   Tokens tokens = {0, first_token, min(static_cast<int>(p.groups.rows - first_token), kTokens)};
@@ -77,9 +82,12 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
       ptx::prefetch_l2_range(steps.norm_weight, steps.norm_weight + sizeof(T) * static_cast<int>(p.k));
   }
   weight.fill_own_table();
-  //T1
+#ifdef WARM
+  if (warmed == 0x9E3779B9 && warmed2 == (WARM ? 0x7F4A7C15 : 0)) control.squares[0][0] = 0;
+#endif
+  // T1
   grid_dependency_sync(tile.pdl);
-  //T2
+  // T2
 
   // Prologue. Requests are served roughly in order, so only what the first step needs is asked for now.
   StepCursor at = schedule.start, next = schedule.after(at);
@@ -87,7 +95,10 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
   weight.fetch_scales(at);
   pipeline.issue_load(at);
   XFragments<T, Layout::kValues, WeightRows::kChunk, kNTiles> x(p, steps, tokens);
-  x.load(at.k_tile);
+#ifdef XLATE
+  if (kNTiles == 1)
+#endif
+    x.load(at.k_tile);
   if (has_norm) {
     x.prefetch_norm_weight(steps, at.k_tile);
     if (lane < 16) control.squares[schedule.warp][lane] = 0;
@@ -106,17 +117,15 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
   const uint32_t read_at = ptx::keep_in_register(buffers + WeightRows::offset());
   const auto factor_of = [&](int product) { return WeightRows::factor({p.products[product].weight, tokens.expert}); };
   const float2 factors = {factor_of(schedule.output_index), factor_of(steps.up == UpRows::Apart)};
-  const GemvEpilogue<kWarps, kNTiles == 1 ? 1 : 4> epilogue{p, steps, schedule, tokens};
+  const GemvEpilogue<kWarps, kNTiles == 1 ? 1 : KV> epilogue{p, steps, schedule, tokens};
   if (schedule.warp == kWarps - 1) epilogue.prefetch();
   weight.store_tables(control);
-#ifdef EARLY
-  pipeline.issue_load(next);
-#endif
   __syncthreads();
-  //T3
+  // T3
   weight.use_tables();
-#ifndef EARLY
   pipeline.issue_load(next);
+#ifdef XLATE
+  if (kNTiles > 1) x.load(at.k_tile);
 #endif
 
   // Mainloop.
@@ -153,10 +162,10 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
     pipeline.release(schedule.after(next));
     if (WarpPipeline::kReleaseWaitsForLoads && is_x_new) x.load(next.k_tile);
   }
-  //T4
+  // T4
 
   epilogue.run(control, reinterpret_cast<float *>(partials), factors);
-  //T5
+  // T5
 }
 
 }  // namespace mxp

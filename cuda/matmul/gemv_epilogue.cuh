@@ -12,7 +12,7 @@ namespace mxp {
 template <int kWarps, int kValues>
 struct GemvEpilogue {
   using Values = float[kValues];
-  using Vector = std::conditional_t<kValues == 4, float4, float>;
+  using Vector = std::conditional_t<kValues == 4, float4, std::conditional_t<kValues == 2, float2, float>>;
   const MatmulParams &p;
   const GemvSteps &steps;
   const WarpSchedule &schedule;
@@ -40,7 +40,7 @@ struct GemvEpilogue {
     const float alpha = value_of(p.epilogue.alpha, tokens.expert);
     const float beta = output.c ? value_of(p.epilogue.beta, tokens.expert) : 0;
     // The sums of each half of the warps.
-    const auto sum_warps = [&](int index, Values (&sums)[2]) {
+    const auto sum_warps = [&](int index, Values(&sums)[2]) {
 #pragma unroll
       for (int warp = 0; warp < kWarps; ++warp) {
         const Vector vector = reinterpret_cast<const Vector &>(partials[warp * count + index]);

@@ -13,6 +13,12 @@
 #include "ptx/shared.cuh"
 
 namespace mxp {
+#ifndef POST_TOKENS
+#define POST_TOKENS 8
+#endif
+#ifndef KV
+#define KV 4
+#endif
 
 // A k-tile of x as B fragments: for each n-tile of 8 tokens, token g's values in this lane's quarter of each chunk.
 template <class T, int kBlockK, int kChunk, int kNTiles>
@@ -76,7 +82,8 @@ class XFragments {
       for (int i = 0; i < kNTiles * kChunks * kWords; ++i) {
         const int chunk = i / kWords % kChunks;
         uint32_t &word = words[i / (kChunks * kWords)][chunk][i % kWords];
-        word = bit_cast<uint32_t>(product(bit_cast<PairOf<T>>(word), bit_cast<PairOf<T>>(factors[0][chunk][i % kWords])));
+        word =
+            bit_cast<uint32_t>(product(bit_cast<PairOf<T>>(word), bit_cast<PairOf<T>>(factors[0][chunk][i % kWords])));
       }
     };
     if (steps.norm_adds_one) return apply([](auto x, auto weight) { return __hfma2(x, weight, x); });
@@ -105,11 +112,11 @@ class XFragments {
 };
 
 // A warp's rows of a quantized weight. The methods stand in the order of their use.
-template <class T, class Format>
+template <class T, class Format, int kTokens>
 class QuantizedRows {
   using Decode = Decoder<T, Format>;
   // A lane has a quarter as many sums of 64 values as pairs of codes, so a scale that covers so many goes on the sums.
-  static constexpr bool kScalesSums = kIsLean<Format>;
+  static constexpr bool kScalesSums = kIsLean<Format> && kTokens <= POST_TOKENS;
   const WarpSchedule &schedule_;
   const Matrix &matrix_;
   Tables &tables_;
@@ -150,7 +157,8 @@ class QuantizedRows {
 
   __device__ __forceinline__ void fetch_tables() {
     decoder_.load_nested_offset(matrix_);
-    if (has_nested_code()) nested_code_ = {matrix_.p.nested_code[code_index()], matrix_.p.nested_code[code_index() + 1]};
+    if (has_nested_code())
+      nested_code_ = {matrix_.p.nested_code[code_index()], matrix_.p.nested_code[code_index() + 1]};
   }
 
   // Rows past the last repeat its scales, and are never stored.

@@ -46,8 +46,10 @@ struct WarpSchedule {
         cluster(cta >> shape.cluster_shift),
         row_count(min(static_cast<int>(p.products[output_index].output.cols - first_row), shape.rows)) {
     const int worker = rank * shape.peers + peer;
-    const uint32_t first = shape.tail_steps * worker >> shape.worker_shift;
-    const int count = (shape.tail_steps * (worker + 1) >> shape.worker_shift) - first;
+    // Neighbours in this order share a warp scheduler, so that each of the four gets as many of the tail's steps.
+    const int turn = rank * shape.peers + (peer & 3) * (shape.peers >> 2) + (peer >> 2);
+    const uint32_t first = shape.tail_steps * turn >> shape.worker_shift;
+    const int count = (shape.tail_steps * (turn + 1) >> shape.worker_shift) - first;
     const int k_tile = first * shape.reciprocal_tiles >> GEMV_RECIPROCAL_SHIFT;
     tail = {shape.first_tail_k_tile + k_tile, static_cast<int>(first * GEMV_TILE_ROWS - k_tile * shape.rows), count};
     start = shape.pass_steps == 0 ? tail : StepCursor{worker, 0, shape.pass_steps + count};

@@ -50,19 +50,19 @@ MXP_KERNEL(simt_many, MatmulParams, SIMT_THREADS, 2) {
     with_type(p.x_dtype, p.x, [&](auto *typed) { read_x<std::remove_pointer_t<decltype(typed)>>(p, token, next, x); });
     if (col < 0) continue;
     __syncthreads();
-      float partial[4][4] = {};
+    float partial[4][4] = {};
 #pragma unroll 8
-      for (int i = 0; i < kBlockK; ++i) {
-        float a[4], b[4];
-        unpack_vec<f32>(*reinterpret_cast<const uint4 *>(&x_tile[i][my_tokens]), a);
-        unpack_vec<f32>(*reinterpret_cast<const uint4 *>(&w_tile[i][my_rows]), b);
+    for (int i = 0; i < kBlockK; ++i) {
+      float a[4], b[4];
+      unpack_vec<f32>(*reinterpret_cast<const uint4 *>(&x_tile[i][my_tokens]), a);
+      unpack_vec<f32>(*reinterpret_cast<const uint4 *>(&w_tile[i][my_rows]), b);
 #pragma unroll
-        for (int j = 0; j < 16; ++j) partial[j / 4][j % 4] = fmaf(a[j / 4], b[j % 4], partial[j / 4][j % 4]);
-      }
-#pragma unroll
-      for (int j = 0; j < 16; ++j) acc[j / 4][j % 4] += partial[j / 4][j % 4];
-      __syncthreads();
+      for (int j = 0; j < 16; ++j) partial[j / 4][j % 4] = fmaf(a[j / 4], b[j % 4], partial[j / 4][j % 4]);
     }
+#pragma unroll
+    for (int j = 0; j < 16; ++j) acc[j / 4][j % 4] += partial[j / 4][j % 4];
+    __syncthreads();
+  }
 
   // Epilogue.
   const auto read = [&](const int (&)[4], float (&out)[4][4]) { memcpy(out, acc, sizeof acc); };

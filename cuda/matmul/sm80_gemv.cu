@@ -57,9 +57,9 @@ class CpAsyncPipeline {
   }
 };
 
-#define MXP_DEFINE(T, name, Format, tokens)                                       \
-  MXP_KERNEL(gemv_##name##_##tokens##_##T, GemvParams, 32 * GEMV_SM80_WARPS, 1) { \
-    gemv<T, QuantizedRows<T, Format>, tokens, CpAsyncPipeline>(p, this_tile(first));                \
+#define MXP_DEFINE(T, name, Format, tokens)                                                  \
+  MXP_KERNEL(gemv_##name##_##tokens##_##T, GemvParams, 32 * GEMV_SM80_WARPS, 1) {            \
+    gemv<T, QuantizedRows<T, Format, tokens>, tokens, CpAsyncPipeline>(p, this_tile(first)); \
   }
 MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 8)
 MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 16)

@@ -9,6 +9,7 @@
 #include "ptx/cp_async.cuh"
 #include "ptx/ldmatrix.cuh"
 #include "ptx/mma.cuh"
+#include "ptx/registers.cuh"
 #include "ptx/shared.cuh"
 
 namespace mxp {
@@ -96,20 +97,21 @@ __device__ __forceinline__ void matmul(const MatmulParams &p, Tile tile) {
   const int chunk = threadIdx.x % 8;
   const int first_token = warp / 2 * 64, first_row = warp % 2 * 32;
   const Matrix matrix{rows.product.weight, tokens.group};
-  int64_t my_rows[MMA_ROWS / kRowsPerCopy];
-#pragma unroll
-  for (int i = 0; i < MMA_ROWS / kRowsPerCopy; ++i)
-    my_rows[i] = rows.first + min(row + i * kRowsPerCopy, rows.count - 1);
 
   float acc[4][4][4] = {};
   WeightChunks<MMA_ROWS / kRowsPerCopy> weights = {};
 
-  // Mainloop. An iteration stages the k-tile at `col`, loads the weight's next, and runs the MMAs of the one before. The
-  // first only loads.
+  // Mainloop. An iteration stages the k-tile at `col`, loads the weight's next, and runs the MMAs of the one before.
+  // The first only loads.
   for (int64_t col = -MMA_BLOCK_K, stage = 0; col < p.k + MMA_BLOCK_K; col += MMA_BLOCK_K, stage ^= 1) {
     Stage &loading = shared.stages[stage];
     const bool stages = col >= 0 && col < p.k;
     if (stages) load_x<T>(p, tokens, col, loading);
+    // Or what every format derives from the rows would be kept through the loop.
+    int64_t my_rows[MMA_ROWS / kRowsPerCopy];
+#pragma unroll
+    for (int i = 0; i < MMA_ROWS / kRowsPerCopy; ++i)
+      my_rows[i] = rows.first + ptx::opaque(min(row + i * kRowsPerCopy, rows.count - 1));
     with_format(matrix.p, [&](auto format) {
       if (stages) {
         weights.decode(format, rows.product, matrix, shared.codebook, my_rows, col + 8 * chunk, p.k,

@@ -4,9 +4,9 @@
 
 namespace mxp {
 
-#define MXP_DEFINE(T, name, Format, tokens)                                          \
-  MXP_KERNEL(gemv_##name##_##tokens##_##T, GemvTmaParams, 32 * GEMV_SM90_WARPS, 1) { \
-    gemv<T, QuantizedRows<T, Format>, tokens, TmaPipeline>(p, this_tile(first));     \
+#define MXP_DEFINE(T, name, Format, tokens)                                              \
+  MXP_KERNEL(gemv_##name##_##tokens##_##T, GemvTmaParams, 32 * GEMV_SM90_WARPS, 1) {     \
+    gemv<T, QuantizedRows<T, Format, tokens>, tokens, TmaPipeline>(p, this_tile(first)); \
   }
 MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 8)
 MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 16)

@@ -41,7 +41,9 @@ class TmaPipeline {
 #pragma unroll
       for (int stage = 0; stage < GEMV_STAGES; ++stage) ptx::mbarrier_init(barriers_ + 8 * stage, 1);
     }
+#ifndef NOINITFENCE
     ptx::fence_proxy_async();
+#endif
     __syncwarp();
   }
 

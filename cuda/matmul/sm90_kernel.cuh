@@ -136,7 +136,8 @@ __device__ __forceinline__ void matmul(const WgmmaParams &p, bool pdl) {
     ptx::setmaxnreg_dec<kNumTMARegisters<kNarrow>>();
     if (warp == kSchedulerWarp) return cta.run_scheduler<Way::kTransposed>();
     if (warp == kFixupWarp) return cta.run_fixup();
-    if (!kNarrow && !Way::kTransposed && !p.use_tma) return warp == kXWarp ? cta.load_without_tma<true>() : cta.load_without_tma<false>();
+    if (!kNarrow && !Way::kTransposed && !p.use_tma)
+      return warp == kXWarp ? cta.load_without_tma<true>() : cta.load_without_tma<false>();
     if (warp == kXWarp) return cta.load_x();
     cta.load_weights<Way::kTransposed>();
   } else {
@@ -147,7 +148,7 @@ __device__ __forceinline__ void matmul(const WgmmaParams &p, bool pdl) {
 
 #define MXP_WGMMA_KERNEL(T, decoders, Decoders, name, tokens, narrow)                          \
   MXP_KERNEL(name##_##decoders##_##tokens##_##T, WgmmaParams, WGMMA_THREADS, narrow ? 2 : 1) { \
-    matmul<T, tokens, narrow, Forward<Decoders>>(p, first.pdl);                                         \
+    matmul<T, tokens, narrow, Forward<Decoders>>(p, first.pdl);                                \
   }
 
 }  // namespace mxp

@@ -114,7 +114,9 @@ struct Cta {
       if (threadIdx.x % 32 != 0) return grid_dependency_sync(pdl);
       const TensorMap *map = &p.maps.weights[segment.product_index];
       const int first = segment.first_row;
-      const auto byte_of = [&](int k_tile) { return kTransposed ? first / 2 : weights.stage_bytes / WGMMA_ROWS * k_tile; };
+      const auto byte_of = [&](int k_tile) {
+        return kTransposed ? first / 2 : weights.stage_bytes / WGMMA_ROWS * k_tile;
+      };
       const auto row_of = [&](int k_tile) { return kTransposed ? TRANSPOSED_BLOCK_K * k_tile : first; };
       const int expert = tma_matrix_index(segment.matrix(p.matmul));
       const int end = segment.end_k_tile;

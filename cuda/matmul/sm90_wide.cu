@@ -4,7 +4,6 @@
 
 namespace mxp {
 
-MXP_FOR_DECODER_SETS(MXP_WGMMA_KERNEL, wgmma, 192, false)
 MXP_FOR_DECODER_SETS(MXP_WGMMA_KERNEL, wgmma, 256, false)
 
 }  // namespace mxp

@@ -167,7 +167,8 @@ struct EpilogueOp {
         });
         for_each_element(acc, [&](float &value, int i, int j) { value = fmaf(beta, c[i][j], value); });
       } else if (beta != 0) {
-        for_each_element_in(first, acc, [&](float &value, int64_t row, int64_t col) { value = with_c(value, row, col); });
+        for_each_element_in(first, acc,
+                            [&](float &value, int64_t row, int64_t col) { value = with_c(value, row, col); });
       }
       for_each_element(acc, [&](float &value, int, int j) { value += biases[j]; });
       activate_all(epilogue.activation, acc);

@@ -113,7 +113,7 @@ pub struct mxp_matmul_args {
     pub x_rows: *const i32,
     /// The rows of x with `x_rows`, and otherwise 0.
     pub x_row_count: i64,
-    /// With `norm_dtype`, x first goes through RMSNorm with these k values. NULL means ones.
+    /// With `norm_dtype`, x first goes through RMSNorm with these k values. NULL means ones, whatever the offset.
     pub norm_weight: *const c_void,
     /// 0 for no norm, or the type of its weight: x's or f32.
     pub norm_dtype: mxp_dtype,

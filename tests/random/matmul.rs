@@ -27,7 +27,8 @@ pub fn matmul(g: &mut Draw) -> *mut mxp_matmul_args {
         a.norm_weight = g.given(0.8, |g| g.array::<c_void>("norm_weight", a.norm_dtype, k));
         a.norm_weight_offset = g.pick(&[0.0, 1.0]);
     }
-    let (is_gated, is_transposed) = g.pick(&[(false, false), (false, false), (false, false), (true, false), (false, true)]);
+    let (is_gated, is_transposed) =
+        g.pick(&[(false, false), (false, false), (false, false), (true, false), (false, true)]);
     if is_gated {
         (a.gate, a.gate_limit) = (g.pick(&[MXP_GATE_SILU, MXP_GATE_GPT_OSS, MXP_GATE_GENERAL]), g.float(3.0));
     }
@@ -49,7 +50,8 @@ pub fn matmul(g: &mut Draw) -> *mut mxp_matmul_args {
         if is_gated && a.gate != MXP_GATE_GPT_OSS && g.chance(0.5) {
             p.up_weight = weight(g);
         }
-        (p.y, p.y_row_stride) = g.rows("y", a.y_dtype, a.m, if is_gated && p.up_weight.is_null() && n > 0 { n / 2 } else { n });
+        (p.y, p.y_row_stride) =
+            g.rows("y", a.y_dtype, a.m, if is_gated && p.up_weight.is_null() && n > 0 { n / 2 } else { n });
         (p.c, p.c_row_stride) = g.given(if is_gated { 0.0 } else { 0.5 }, |g| g.rows("c", a.c_dtype, a.m, n));
         (p.bias, p.bias_expert_stride) = g.maybe(|g| g.rows("bias", a.bias_dtype, experts.max(1), n));
     }

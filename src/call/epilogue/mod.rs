@@ -79,8 +79,9 @@ impl Epilogue {
 
     /// An output's columns from `col` on.
     pub fn advanced(&self, output: &Output, col: i64) -> Output {
-        let advanced =
-            |base: *const u8, dtype: DType| base.wrapping_add(if base.is_null() { 0 } else { col * dtype.size() } as usize);
+        let advanced = |base: *const u8, dtype: DType| {
+            base.wrapping_add(if base.is_null() { 0 } else { col * dtype.size() } as usize)
+        };
         Output {
             y: advanced(output.y, self.y_dtype).cast_mut(),
             c: advanced(output.c, self.c_dtype),

@@ -29,7 +29,9 @@ impl GatedGemm {
         let is_only_a_gate = output.bias.is_null() && epilogue.alpha.at.is_null() && epilogue.alpha.value == 1.0;
         let rows = [Axis::unnamed(output.y_row_stride, problem.m)];
         let in_vectors = is_tma_compatible(output.y, 2, problem.n, &rows) && problem.n % 8 == 0;
-        let a_fits = self.a_rows.is_none() || (problem.k % 8 == 0 && a.stride % 8 == 0 && a.stride < 1 << 31);
+        let a_fits = self
+            .a_rows
+            .is_none_or(|(_, count)| count > 0 && problem.k % 8 == 0 && a.stride % 8 == 0 && a.stride < 1 << 31);
         let fits = [Activation::Silu, Activation::GeluTanh].contains(&self.gating.activation)
             && (is_only_a_gate && epilogue.y_dtype == *dtype)
             && (in_vectors && a_fits && self.up.addr() % 16 == 0);

@@ -127,7 +127,7 @@ impl Tiling {
 
     /// Whether the Hopper kernel with one consumer warpgroup runs. Its shorter pipeline loses on long products what its
     /// earlier start gains.
-    pub fn takes_half_a_multiprocessor(&self, problem: &Problem, device: &Device) -> bool {
+    pub fn takes_half_the_registers(&self, problem: &Problem, device: &Device) -> bool {
         const MAX_BYTES: i64 = 640 << 10;
         let k_bytes = self.k_per_split.min(problem.k) * problem.dtype.size();
         let is_short =
@@ -206,7 +206,7 @@ fn hopper_cycles(problem: &Problem, device: &Device, tiling: &Tiling) -> Option<
     let per_tile = k_tiles * tensor_cores.max(l2).max(memory) + EPILOGUE_PER_COL * cols;
 
     let mut cycles = tiling.waves(problem, device) * per_tile;
-    if !tiling.takes_half_a_multiprocessor(problem, device) {
+    if !tiling.takes_half_the_registers(problem, device) {
         cycles += EXPOSED_PROLOGUE;
     }
     if cluster_splits > 1 {
@@ -244,7 +244,7 @@ fn hopper_tiling(problem: &Problem, device: &Device) -> Option<Tiling> {
         choices.map(move |(in_cluster, in_workspace)| Tiling::new(problem, rows, cols, in_cluster, in_workspace))
     });
     let tilings = tilings
-        .filter(|tiling| is_short || tiling.rows == GEMM_ROWS || tiling.takes_half_a_multiprocessor(problem, device));
+        .filter(|tiling| is_short || tiling.rows == GEMM_ROWS || tiling.takes_half_the_registers(problem, device));
     let timed = tilings.filter_map(|tiling| Some((hopper_cycles(problem, device, &tiling)?, tiling)));
     let (_, tiling) = timed.min_by_key(|(cycles, _)| *cycles)?;
     Some(with_multicast(problem, device, tiling).unwrap_or(tiling))
@@ -295,7 +295,7 @@ pub fn gated(problem: &Problem, device: &Device, gathers: bool) -> Option<Plan> 
     let pass = GATE_LAUNCH + problem.m * problem.n / GATE_VALUES_PER_CYCLE;
     let apart = hopper_cycles(both, device, &hopper_tiling(both, device)?)? + pass;
     let tiling = with_multicast(both, device, tiling).filter(|_| !gathers).unwrap_or(tiling);
-    (hopper_cycles(both, device, &tiling)? <= apart || std::env::var("FORCE_GATED").is_ok()).then(|| hopper_plan(both, device, tiling))
+    (hopper_cycles(both, device, &tiling)? <= apart).then(|| hopper_plan(both, device, tiling))
 }
 
 fn hopper_plan(problem: &Problem, device: &Device, tiling: Tiling) -> Plan {
@@ -304,7 +304,7 @@ fn hopper_plan(problem: &Problem, device: &Device, tiling: Tiling) -> Plan {
     /// They still need this many stages to hide its latency.
     const MIN_SHORT_TILE_STAGES: i32 = 4;
 
-    let is_half = tiling.takes_half_a_multiprocessor(problem, device);
+    let is_half = tiling.takes_half_the_registers(problem, device);
     let (room, consumer_warps) =
         if is_half { (device.half_shared_bytes(), GEMM_WARPS / 2) } else { (device.shared_bytes, GEMM_WARPS) };
     let scale_bytes = if problem.dtype == DType::E4M3 { HOPPER_SCALE_BYTES } else { 0 };

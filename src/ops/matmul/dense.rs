@@ -46,7 +46,7 @@ impl Matmul<'_> {
         op.gemm.output.cols = self.y_cols(first);
         op.gemm.b.stride <<= u32::from(gate.is_interleaved);
         let up = last.row(gate.is_interleaved.into());
-        let a_rows = self.steps.gather.filter(|_| std::env::var("NO_GATHER").is_err()).map(|gather| (gather.indices, gather.rows));
+        let a_rows = self.steps.gather.map(|gather| (gather.indices, gather.rows));
         Some(GatedGemm { op, up, gating: gate.gating, a_rows })
     }
 

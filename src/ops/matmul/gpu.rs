@@ -3,16 +3,17 @@
 use super::params::*;
 use super::plan::{self, KTile, Kernel, SplitK, Tiling};
 use super::steps::Steps;
-use crate::call::activation::params::Gating;
 use crate::base::extent::ceil_div;
 use crate::base::{DType, Result};
+use crate::call::activation::params::Gating;
 use crate::format::FusedDecoder;
 use crate::format::params::WeightParams;
 use crate::runtime::Grid;
 use crate::runtime::gpu::{Queue, TmaTensor};
 use crate::runtime::tensor_map::params::TensorMap;
 use kernels::{
-    reorder, simt_few, simt_many, sm80_fused, sm80_gemv, sm80_mma, sm90_dense, sm90_gemv, sm90_lean, sm90_medium, sm90_transposed, sm90_wide, w8a8,
+    reorder, simt_few, simt_many, sm80_fused, sm80_gemv, sm80_mma, sm90_dense, sm90_gemv, sm90_lean, sm90_medium,
+    sm90_transposed, sm90_wide, w8a8,
 };
 
 use std::ptr::{null, null_mut};
@@ -42,7 +43,11 @@ pub unsafe fn launch(
                 None => sm90_dense::GEMV.of((tokens as i32, dtype))?,
             };
             let maps = weight_tensor_maps(queue, matmul, KTile::of(decoder), GEMV_TILE_ROWS, tokens)?;
-            queue.launch(kernel, grid, &GemvTmaParams { maps, matmul: *matmul, shape, steps: gemv_steps(matmul, steps) })
+            queue.launch(
+                kernel,
+                grid,
+                &GemvTmaParams { maps, matmul: *matmul, shape, steps: gemv_steps(matmul, steps) },
+            )
         }
         Kernel::Wgmma { decoder, tiling, shape, use_tma } => {
             let mut x_map = TensorMap::UNUSED;
@@ -56,7 +61,7 @@ pub unsafe fn launch(
                 WgmmaParams { x_map, maps, schedule, shape, decoder: decoder as i32, use_tma, matmul: *matmul };
             let kernel = match tiling.kernel_tokens as i32 {
                 tokens if tiling.is_narrow => sm90_lean::NARROW.of((decoder, tokens, dtype)),
-                tokens @ (160 | 224) => sm90_lean::WGMMA_LEAN.of((tokens, dtype)),
+                tokens @ (160 | 192 | 224) => sm90_lean::WGMMA_LEAN.of((tokens, dtype)),
                 tokens @ ..=128 => sm90_medium::WGMMA.of((set_of(decoder), tokens, dtype)),
                 tokens => sm90_wide::WGMMA.of((set_of(decoder), tokens, dtype)),
             };
@@ -100,7 +105,6 @@ fn gemv_steps(matmul: &MatmulParams, &Steps { norm, gather, gate }: &Steps) -> G
         reciprocal_k: (matmul.k as f32).recip(),
         up: gate.map_or(UpRows::Absent, |gate| if gate.is_interleaved { UpRows::Interleaved } else { UpRows::Apart }),
         gating: gate.map_or(Gating::plain(matmul.epilogue.activation), |gate| gate.gating),
-        trace: std::env::var("TRACE").map_or(0, |v| v.parse::<usize>().unwrap()) as *mut u64,
     }
 }
 
@@ -118,7 +122,7 @@ fn schedule(matmul: &MatmulParams, decoder: FusedDecoder, tiling: Tiling, worksp
         k_tiles: ceil_div(matmul.k, decoder.block_k()) as u32,
         k_tile_values: decoder.block_k() as i32,
         blocking: decoder.blocking(),
-        cluster_splits: if let SplitK::Cluster(splits) = tiling.split { splits as u32 } else { 1 },
+        cluster_splits: tiling.cluster(),
         flags: workspace.cast(),
         partials: if tiling.split == SplitK::StreamK { partials.cast() } else { null_mut() },
         partial_floats: tiling.partial_floats() as u32,

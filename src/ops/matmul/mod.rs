@@ -71,7 +71,8 @@ impl Operation for Matmul<'_> {
         });
         let x = Buffer::new("x", self.x, self.dtype, problem.k).over([self.x_axis()]);
         let row_ends = Buffer::new("row_ends", self.row_ends, DType::I32, groups).optional_if(groups == 1);
-        let norm = self.steps.norm.map(|norm| Buffer::new("norm_weight", norm.weight, norm.dtype, problem.k).optional());
+        let norm =
+            self.steps.norm.map(|norm| Buffer::new("norm_weight", norm.weight, norm.dtype, problem.k).optional());
         let x_rows = self.steps.gather.map(|gather| Buffer::new("x_rows", gather.indices, DType::I32, self.m));
         [x, row_ends].into_iter().chain(norm).chain(x_rows).chain(parts)
     }
@@ -104,11 +105,10 @@ impl Operation for Matmul<'_> {
             return self.run_in_passes(run.call, Fused::default());
         }
         match run.problem.w8a8 {
-            Some(rounding) => self.run_w8a8(
-                run.call,
-                rounding,
-                |operands| with_float!(self.dtype, T => w8a8::prepare_on_cpu::<T>(operands, run.isa)),
-            )?,
+            Some(rounding) => self.run_w8a8(run.call, rounding, |operands| {
+                with_float!(self.dtype, T => w8a8::prepare_on_cpu::<T>(operands, run.isa));
+                Ok(())
+            })?,
             None => self.run_first_launch_on_cpu(&run)?,
         }
         let call = run.call;
@@ -118,7 +118,7 @@ impl Operation for Matmul<'_> {
     #[cfg(feature = "cuda")]
     unsafe fn on_gpu(&self, GpuRun { call, problem, plan, queue }: GpuRun<Problem>) -> Result<()> {
         let gated = matches!(plan, plan::Plan::Gemm).then(|| self.as_gated_gemm()).flatten();
-        let gated = gated.and_then(|gemm| Some((gemm.plan(queue)?, gemm))).filter(|_| std::env::var("NO_GATED").is_err());
+        let gated = gated.and_then(|gemm| Some((gemm.plan(queue)?, gemm)));
         let fused = match (plan, &gated) {
             (plan::Plan::Launch { kernel: plan::Kernel::Gemv { .. }, .. }, _) => problem.fusable,
             (_, Some((_, gemm))) => Fused { norm: false, gather: gemm.a_rows.is_some(), gate: true },
@@ -156,7 +156,8 @@ impl Operation for Matmul<'_> {
             for_stream_k = query.target()?.gpu().map_or(0, |device| plan::workspace_bytes(problem, device));
         }
         let mut for_slabs = self.slab_bytes(transposed::MAX_SLAB_BYTES);
-        if for_slabs > 0 && self.parts.len() == 1 && !plan::prefers_slabs(&Problem { workspace: i64::MAX, ..*problem }) {
+        if for_slabs > 0 && self.parts.len() == 1 && !plan::prefers_slabs(&Problem { workspace: i64::MAX, ..*problem })
+        {
             let is_fused = query.target()?.gpu().is_some_and(|device| plan::transposed(problem, device).is_ok());
             for_slabs *= i64::from(!is_fused);
         }

@@ -155,7 +155,6 @@ pub struct GemvSteps {
     /// Without up values, the gate is just the epilogue's activation.
     pub up: UpRows,
     pub gating: Gating,
-    pub trace: *mut u64,
 }
 
 #[repr(C)]

@@ -37,7 +37,14 @@ impl Matmul<'_> {
         if let Some(gather) = self.steps.gather.filter(|_| !fused.gather) {
             let out = Rows::new(buffer(gathered_bytes), k);
             let walk = Walk::of(self.m, k);
-            let params = CopyParams { walk, from: x, to: out, table_rows: gather.rows, indices: gather.indices, ..CopyParams::NONE };
+            let params = CopyParams {
+                walk,
+                from: x,
+                to: out,
+                table_rows: gather.rows,
+                indices: gather.indices,
+                ..CopyParams::NONE
+            };
             pass.run_part(&Gather(self.dtype, params))?;
             x = out;
         }

@@ -44,6 +44,7 @@ pub struct Problem {
     pub reorders: bool,
     /// Set if x is quantized for an 8-bit GEMM.
     pub w8a8: Option<Rounding>,
+    /// Whether K runs down the weight's rows.
     pub transposed: bool,
     /// The steps that the GEMV would do itself. After a norm or a gather, the fields about x hold for their output too.
     pub fusable: Fused,

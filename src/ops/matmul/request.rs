@@ -208,8 +208,9 @@ impl Matmul<'_> {
         let is_copied = reorders || self.steps.norm.is_some() || self.steps.gather.is_some();
         let x_fits = is_copied || self.m == 1 || (self.k()..MAX_STRIDE).contains(&self.x_row_stride);
         let workspace = workspace.usable_bytes() - self.pass_bytes().iter().sum::<i64>();
-        let fits =
-            |Part { weight, .. }: &Part| weight.layout.rows < MAX_EXTENT && weight.pitch(Plane::Data).max(2 * weight.layout.stored_cols) < MAX_STRIDE;
+        let fits = |Part { weight, .. }: &Part| {
+            weight.layout.rows < MAX_EXTENT && weight.pitch(Plane::Data).max(2 * weight.layout.stored_cols) < MAX_STRIDE
+        };
         let decoder = match reorders {
             true if self.invariant => Err("the weight's columns are sorted, and batch_invariant is set"),
             true if workspace < self.reordered_x_bytes() => {

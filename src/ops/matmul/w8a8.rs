@@ -17,7 +17,7 @@ use crate::call::Call;
 use crate::format::Matrix;
 use crate::ops::gemm::GemmOp;
 use crate::ops::gemm::params::{Operand, Scales};
-use crate::runtime::cpu::{Isa, Scratch, Shared};
+use crate::runtime::cpu::{Isa, Shared, for_each_task};
 use crate::runtime::memory::Workspace;
 use std::slice;
 
@@ -128,9 +128,9 @@ fn encode<T: Float>(values: &[T], codes: &mut [u8], dtype: DType) -> f32 {
 
 /// # Safety
 /// The operands are a checked problem's in host memory, x is of `T`, and this CPU supports `isa`.
-pub unsafe fn prepare_on_cpu<T: Float>(p: &W8a8Params, isa: Isa) -> Result<()> {
+pub unsafe fn prepare_on_cpu<T: Float>(p: &W8a8Params, isa: Isa) {
     let shared = Shared::new(p);
-    Scratch::reserve(0)?.for_each_task(p.m, |token, _| {
+    for_each_task(p.m, |token| {
         let p = *shared.get();
         let k = p.k as usize;
         let values = slice::from_raw_parts(p.x.cast::<T>().add((token * p.x_row_stride) as usize), k);
@@ -151,5 +151,4 @@ pub unsafe fn prepare_on_cpu<T: Float>(p: &W8a8Params, isa: Isa) -> Result<()> {
         let matrix = Matrix::new(weight, index / p.k_blocks / p.row_blocks);
         p.weight_scales.add(index as usize).write(weight.factor * matrix.scale(tile as usize));
     }
-    Ok(())
 }

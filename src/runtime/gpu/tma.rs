@@ -11,7 +11,9 @@ use cudarc::driver::sys::CUtensorMapDataType::{
 use cudarc::driver::sys::CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
 use cudarc::driver::sys::CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE;
 use cudarc::driver::sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_NONE;
-use cudarc::driver::sys::CUtensorMapSwizzle::{self, CU_TENSOR_MAP_SWIZZLE_64B, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_SWIZZLE_NONE};
+use cudarc::driver::sys::CUtensorMapSwizzle::{
+    self, CU_TENSOR_MAP_SWIZZLE_64B, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_SWIZZLE_NONE,
+};
 use std::mem::MaybeUninit;
 
 const SWIZZLE_BYTES: i64 = 128;

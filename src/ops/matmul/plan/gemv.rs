@@ -24,10 +24,10 @@ pub fn is_preferred(problem: &Problem, device: &Device) -> bool {
     const MAX_DENSE_TOKENS: i64 = 2;
 
     let tokens = problem.typical_tokens();
-    let Ok(decoder) = problem.decoder else { 
-        let is_short = problem.n.iter().sum::<i64>().saturating_mul(problem.k) <= MAX_DENSE_VALUES;
-        let beats_gemm = problem.experts.is_none() && (is_short || tokens <= MAX_DENSE_TOKENS);
-        if let Ok(v) = std::env::var("DENSE") { return v == "1"; }
+    let Ok(decoder) = problem.decoder else {
+        let rows = problem.n.iter().sum::<i64>().saturating_mul(problem.busy_experts());
+        let is_short = rows.saturating_mul(problem.k) <= MAX_DENSE_VALUES;
+        let beats_gemm = is_short || problem.m <= MAX_DENSE_TOKENS;
         return tokens <= MAX_TOKENS && (beats_gemm || problem.fusable != Fused::default());
     };
     let tiles = problem.row_tiles(GEMV_TILE_ROWS.into()).saturating_mul(problem.typical_token_tiles(MAX_TOKENS));
@@ -84,9 +84,7 @@ pub fn plan(problem: &Problem, device: &Device, decoder: Option<FusedDecoder>, u
     let k_tiles = ceil_div(problem.k, k_tile.values);
     let shared_bytes = |tiles: i64| {
         let partials = i64::from(warps) * tiles * tile_rows * pairs * PAIR_BYTES;
-        i64::from(GEMV_PIPELINES_OFFSET)
-            + i64::from(warps * GEMV_STAGES) * tile_rows * k_tile.bytes
-            + partials
+        i64::from(GEMV_PIPELINES_OFFSET) + i64::from(warps * GEMV_STAGES) * tile_rows * k_tile.bytes + partials
     };
     let time = |&(tiles, splits): &(i64, i64)| {
         let clusters = problem.row_tiles(tiles * tile_rows).saturating_mul(token_tiles).min(MAX_CLUSTERS);
@@ -102,7 +100,6 @@ pub fn plan(problem: &Problem, device: &Device, decoder: Option<FusedDecoder>, u
     let (tiles, splits) = (1..=MAX_ROW_TILES)
         .take_while(|&tiles| shared_bytes(tiles) <= device.shared_bytes && (tiles == 1 || !is_one_wave(tiles - 1)))
         .flat_map(|tiles| (1..=max_splits).map(move |splits| (tiles, splits)))
-        .filter(|&(t, s)| std::env::var("TILES").map_or(true, |v| v == format!("{t}x{s}")))
         .min_by_key(time)
         .ok_or("its tables do not fit in shared memory")?;
 

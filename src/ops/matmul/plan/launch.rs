@@ -84,6 +84,11 @@ impl Tiling {
         self.rows * (self.tokens as u64).next_multiple_of(32) as i64
     }
 
+    /// The CTAs of a cluster.
+    pub fn cluster(&self) -> u32 {
+        if let SplitK::Cluster(splits) = self.split { splits as u32 } else { 1 }
+    }
+
     /// Stream-K's flags, which come first in its workspace.
     pub fn flag_bytes(ctas: i64) -> i64 {
         Workspace::padded(8 * ctas)
@@ -119,8 +124,7 @@ impl Plan {
     }
 
     pub fn persistent(kernel: Kernel, tiling: Tiling, threads: i32, shared_bytes: i64) -> Self {
-        let cluster = if let SplitK::Cluster(splits) = tiling.split { splits as u32 } else { 1 };
-        let block = Block { threads: threads as u32, shared_bytes: shared_bytes as u32, cluster };
+        let block = Block { threads: threads as u32, shared_bytes: shared_bytes as u32, cluster: tiling.cluster() };
         Self::Launch { kernel, tile_rows: tiling.rows, grid: Grid { tiles: [tiling.ctas, 1, 1], block } }
     }
 }

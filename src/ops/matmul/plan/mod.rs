@@ -29,15 +29,11 @@ impl Planner for Problem {
     type CpuPlan = cpu::plan::Plan;
     const SOLVERS: Solvers<Self> = Solvers {
         gpu: &[
-            GpuSolver {
-                name: c"stream_tma",
-                plan: stream_tma,
-                preferred: gemv::is_preferred,
-            },
+            GpuSolver { name: c"stream_tma", plan: stream_tma, preferred: gemv::is_preferred },
             GpuSolver { name: c"wgmma", plan: wgmma, preferred: |p, _| !prefers_slabs(p) },
             GpuSolver {
                 name: c"stream",
-                plan: |p, device| if std::env::var("NO_STREAM").is_ok() { Err("stale") } else { gemv::plan(p, device, Some(fused(p, device)?), false) },
+                plan: |p, device| gemv::plan(p, device, Some(fused(p, device)?), false),
                 preferred: gemv::is_preferred,
             },
             GpuSolver {
@@ -119,9 +115,9 @@ fn stream_tma(problem: &Problem, device: &Device) -> Verdict<Plan> {
 pub fn prefers_slabs(problem: &Problem) -> bool {
     const MIN_TOKENS: i64 = 1536;
 
-    let half_the_weight = [problem.k, problem.n[0], problem.experts.unwrap_or(1)].into_iter().fold(1, i64::saturating_mul);
+    let half_the_weight =
+        [problem.k, problem.n[0], problem.experts.unwrap_or(1)].into_iter().fold(1, i64::saturating_mul);
     let has_room = problem.workspace >= half_the_weight.min(MAX_SLAB_BYTES / 2);
-    if let Ok(v) = std::env::var("SLABS") { return v == "1"; }
     problem.transposed && problem.typical_tokens() > MIN_TOKENS && has_room
 }
 

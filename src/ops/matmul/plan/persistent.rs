@@ -88,9 +88,9 @@ fn wgmma_shapes(problem: &Problem, decoder: FusedDecoder, use_tma: bool) -> impl
     const MAX_NARROW_TILES: i64 = 8;
 
     let widths: &[i64] = match problem.transposed {
-        true => &[32, 64, 128, 256],
         false if decoder.is_lean() => &[32, 64, 128, 160, 192, 224, 256],
-        false => &[32, 64, 128, 192, 256],
+        false if decoder == FusedDecoder::Mx => &[32, 64, 128, 192, 256],
+        _ => &[32, 64, 128, 256],
     };
     let has_narrow_kernels = decoder.is_lean() && use_tma && !problem.transposed;
     worthwhile(problem, widths)
