@@ -127,7 +127,7 @@ impl Tiling {
 
     /// Whether the Hopper kernel with one consumer warpgroup runs. Its shorter pipeline loses on long products what its
     /// earlier start gains.
-    pub fn takes_half_a_multiprocessor(&self, problem: &Problem, device: &Device) -> bool {
+    pub fn takes_half_the_registers(&self, problem: &Problem, device: &Device) -> bool {
         const MAX_BYTES: i64 = 640 << 10;
         let k_bytes = self.k_per_split.min(problem.k) * problem.dtype.size();
         let is_short =
@@ -206,7 +206,7 @@ fn hopper_cycles(problem: &Problem, device: &Device, tiling: &Tiling) -> Option<
     let per_tile = k_tiles * tensor_cores.max(l2).max(memory) + EPILOGUE_PER_COL * cols;
 
     let mut cycles = tiling.waves(problem, device) * per_tile;
-    if !tiling.takes_half_a_multiprocessor(problem, device) {
+    if !tiling.takes_half_the_registers(problem, device) {
         cycles += EXPOSED_PROLOGUE;
     }
     if cluster_splits > 1 {
@@ -244,7 +244,7 @@ fn hopper_tiling(problem: &Problem, device: &Device) -> Option<Tiling> {
         choices.map(move |(in_cluster, in_workspace)| Tiling::new(problem, rows, cols, in_cluster, in_workspace))
     });
     let tilings = tilings
-        .filter(|tiling| is_short || tiling.rows == GEMM_ROWS || tiling.takes_half_a_multiprocessor(problem, device));
+        .filter(|tiling| is_short || tiling.rows == GEMM_ROWS || tiling.takes_half_the_registers(problem, device));
     let timed = tilings.filter_map(|tiling| Some((hopper_cycles(problem, device, &tiling)?, tiling)));
     let (_, tiling) = timed.min_by_key(|(cycles, _)| *cycles)?;
     Some(with_multicast(problem, device, tiling).unwrap_or(tiling))
@@ -269,11 +269,6 @@ fn with_multicast(problem: &Problem, device: &Device, tiling: Tiling) -> Option<
 }
 
 fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
-    /// Short tiles are bound by memory bandwidth, which falls with more than this much of B in flight.
-    const MAX_B_BYTES_IN_FLIGHT: i32 = 80 << 10;
-    /// They still need this many stages to hide its latency.
-    const MIN_SHORT_TILE_STAGES: i32 = 4;
-
     check_tensor_cores(problem, device).and(device.check_hopper())?;
     let all_by_tma = problem.tma_compatible && matches!(problem.grouping, Grouping::Batch | Grouping::Rows);
     if problem.dtype == DType::F32 && (problem.transposed || !all_by_tma || problem.invariant) {
@@ -282,7 +277,34 @@ fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
         );
     }
     let tiling = hopper_tiling(problem, device).ok_or("no cluster fits on this GPU")?;
-    let is_half = tiling.takes_half_a_multiprocessor(problem, device);
+    Ok(hopper_plan(problem, device, tiling))
+}
+
+/// For the gated kernel, whose tile counts both weights' columns. None if it cannot run, or if another tile and a pass
+/// for the gate would be faster.
+#[cfg(feature = "cuda")]
+pub fn gated(problem: &Problem, device: &Device, gathers: bool) -> Option<Plan> {
+    /// The cycles of that pass: its launch, and the outputs that it makes in each.
+    const GATE_LAUNCH: i64 = 4000;
+    const GATE_VALUES_PER_CYCLE: i64 = 400;
+
+    let fits = problem.dtype.size() == 2 && problem.tma_compatible && !problem.needs_promotion() && !problem.invariant;
+    check_tensor_cores(problem, device).and(device.check_hopper()).ok().filter(|()| fits)?;
+    let both = &Problem { n: i64::from(WIDEST_COLS) * ceil_div(2 * problem.n, WIDEST_COLS.into()), ..*problem };
+    let tiling = Tiling::new(both, GEMM_ROWS.into(), WIDEST_COLS.into(), 1, 1);
+    let pass = GATE_LAUNCH + problem.m * problem.n / GATE_VALUES_PER_CYCLE;
+    let apart = hopper_cycles(both, device, &hopper_tiling(both, device)?)? + pass;
+    let tiling = with_multicast(both, device, tiling).filter(|_| !gathers).unwrap_or(tiling);
+    (hopper_cycles(both, device, &tiling)? <= apart).then(|| hopper_plan(both, device, tiling))
+}
+
+fn hopper_plan(problem: &Problem, device: &Device, tiling: Tiling) -> Plan {
+    /// Short tiles are bound by memory bandwidth, which falls with more than this much of B in flight.
+    const MAX_B_BYTES_IN_FLIGHT: i32 = 80 << 10;
+    /// They still need this many stages to hide its latency.
+    const MIN_SHORT_TILE_STAGES: i32 = 4;
+
+    let is_half = tiling.takes_half_the_registers(problem, device);
     let (room, consumer_warps) =
         if is_half { (device.half_shared_bytes(), GEMM_WARPS / 2) } else { (device.shared_bytes, GEMM_WARPS) };
     let scale_bytes = if problem.dtype == DType::E4M3 { HOPPER_SCALE_BYTES } else { 0 };
@@ -297,7 +319,7 @@ fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
     // multiprocessor while another stood idle.
     let shared_bytes = (fixed_bytes + stages * stage_bytes).max(device.half_shared_bytes() as i32 + 1024);
     let grid = tiling.grid(problem, tiling.resident_clusters(device), threads, shared_bytes);
-    Ok(Plan { kernel: Kernel::Wgmma, tiling, stages, grid })
+    Plan { kernel: Kernel::Wgmma, tiling, stages, grid }
 }
 
 /// For the kernels with one shape of tile.

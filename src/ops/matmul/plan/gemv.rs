@@ -1,11 +1,12 @@
 //! The GEMV's tiles.
 
-use super::launch::{Kernel, Plan};
+use super::launch::{KTile, Kernel, Plan};
 use crate::base::Verdict;
 use crate::base::extent::ceil_div;
 use crate::format::FusedDecoder;
 use crate::ops::matmul::params::*;
 use crate::ops::matmul::problem::Problem;
+use crate::ops::matmul::steps::Fused;
 use crate::runtime::{Block, Device};
 
 /// Its widest tile, two n-tiles. Beyond it the GEMV reads the weight more than once.
@@ -18,9 +19,17 @@ pub fn is_preferred(problem: &Problem, device: &Device) -> bool {
     const MAX_STEPS: i64 = 36;
     /// Without split-K, too few of their tiles would be busy up to this.
     const MAX_TOKENS_WITHOUT_SPLIT_K: i64 = 128;
+    /// With a dense weight it starts sooner than GEMM, but beyond both of these falls behind.
+    const MAX_DENSE_VALUES: i64 = 1 << 25;
+    const MAX_DENSE_TOKENS: i64 = 2;
 
     let tokens = problem.typical_tokens();
-    let Ok(decoder) = problem.decoder else { return false };
+    let Ok(decoder) = problem.decoder else {
+        let rows = problem.n.iter().sum::<i64>().saturating_mul(problem.busy_experts());
+        let is_short = rows.saturating_mul(problem.k) <= MAX_DENSE_VALUES;
+        let beats_gemm = is_short || problem.m <= MAX_DENSE_TOKENS;
+        return tokens <= MAX_TOKENS && (beats_gemm || problem.fusable != Fused::default());
+    };
     let tiles = problem.row_tiles(GEMV_TILE_ROWS.into()).saturating_mul(problem.typical_token_tiles(MAX_TOKENS));
     let is_small = tiles.saturating_mul(problem.k_tiles(decoder)) <= MAX_STEPS * device.multiprocessors;
     let cannot_split = !device.hopper && problem.workspace == 0 && problem.experts.is_none();
@@ -47,7 +56,7 @@ fn cta_time(k_tiles: i64, row_tiles: i64, pairs: i64, splits: i64) -> i64 {
     mainloop + reduction + FIXED + PER_SPLIT * splits
 }
 
-pub fn plan(problem: &Problem, device: &Device, decoder: FusedDecoder, use_tma: bool) -> Verdict<Plan> {
+pub fn plan(problem: &Problem, device: &Device, decoder: Option<FusedDecoder>, use_tma: bool) -> Verdict<Plan> {
     /// The N of `mma.sync`.
     const N_TILE: i64 = 8;
     /// Bounds the search.
@@ -55,25 +64,32 @@ pub fn plan(problem: &Problem, device: &Device, decoder: FusedDecoder, use_tma: 
     /// Keeps the model's products within 64 bits.
     const MAX_CLUSTERS: i64 = 1 << 32;
     /// One row's f32 accumulators for a pair of tokens.
+    /// The kernel counts in 32 bits.
+    const MAX_SIZE: i64 = 1 << 30;
     const PAIR_BYTES: i64 = 8;
 
+    if problem.n.iter().chain([&problem.m, &problem.experts.unwrap_or(1)]).any(|&size| size >= MAX_SIZE) {
+        return Err("m, the experts or a weight's rows are 2^30 or more");
+    }
     let tokens = if problem.typical_tokens() <= N_TILE { N_TILE } else { MAX_TOKENS };
     let warps = if use_tma { GEMV_SM90_WARPS } else { GEMV_SM80_WARPS };
-    let max_splits = if use_tma { 2 } else { 1 };
+    let max_splits = if use_tma && !problem.fusable.norm { 2 } else { 1 };
+    // A CTA takes the same rows of a gate's two weights, which is as much work as one with twice the K.
+    let weights = 1 + i64::from(problem.gates_two);
+    let problem = &Problem { n: if problem.gates_two { [problem.n[0], 0, 0, 0] } else { problem.n }, ..*problem };
     let pairs = (ceil_div(problem.m.clamp(1, tokens), 2) as u64).next_power_of_two() as i64;
     let tile_rows = i64::from(GEMV_TILE_ROWS);
     let token_tiles = problem.typical_token_tiles(tokens);
-    let k_tiles = problem.k_tiles(decoder);
+    let k_tile = KTile::of(decoder);
+    let k_tiles = ceil_div(problem.k, k_tile.values);
     let shared_bytes = |tiles: i64| {
         let partials = i64::from(warps) * tiles * tile_rows * pairs * PAIR_BYTES;
-        i64::from(GEMV_PIPELINES_OFFSET)
-            + i64::from(warps * GEMV_STAGES) * tile_rows * decoder.k_tile_bytes()
-            + partials
+        i64::from(GEMV_PIPELINES_OFFSET) + i64::from(warps * GEMV_STAGES) * tile_rows * k_tile.bytes + partials
     };
     let time = |&(tiles, splits): &(i64, i64)| {
         let clusters = problem.row_tiles(tiles * tile_rows).saturating_mul(token_tiles).min(MAX_CLUSTERS);
         let waves = ceil_div(clusters * splits, device.multiprocessors);
-        waves * cta_time(k_tiles, tiles, pairs, splits)
+        waves * cta_time(weights * k_tiles, tiles, pairs, splits)
     };
     // Once a wave holds all the CTAs, more rows for each only take longer.
     let all_tiles = problem.row_tiles(tile_rows).saturating_mul(token_tiles);
@@ -87,13 +103,24 @@ pub fn plan(problem: &Problem, device: &Device, decoder: FusedDecoder, use_tma: 
         .min_by_key(time)
         .ok_or("its tables do not fit in shared memory")?;
 
-    let workers = i64::from(warps) * splits;
+    let peers = i64::from(warps) / weights;
+    let workers = peers * splits;
+    let mut clusters = 0;
+    let first_clusters = problem.n.map(|n| {
+        let first = if n > 0 { clusters as u32 } else { u32::MAX };
+        clusters += ceil_div(n, tiles * tile_rows);
+        first
+    });
     let shape = GemvShape {
-        tiles: tiles as i32,
-        cluster_splits: splits as i32,
+        rows: (tiles * tile_rows) as i32,
+        first_clusters,
+        cluster_shift: splits.ilog2() as i32,
+        peers: peers as i32,
         worker_shift: workers.ilog2() as i32,
-        passes: (k_tiles / workers) as i32,
-        tail_k_tiles: (k_tiles % workers) as i32,
+        pass_steps: (k_tiles / workers * tiles) as i32,
+        tail_steps: (k_tiles % workers * tiles) as u32,
+        first_tail_k_tile: (k_tiles - k_tiles % workers) as i32,
+        reciprocal_tiles: ceil_div(1 << GEMV_RECIPROCAL_SHIFT, tiles) as u32,
         pair_shift: pairs.ilog2() as i32,
     };
     let block = Block { threads: 32 * warps as u32, shared_bytes: shared_bytes(tiles) as u32, cluster: splits as u32 };

@@ -8,9 +8,9 @@ use crate::runtime::{Block, Grid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kernel {
-    /// `use_tma` loads the weight by TMA, and otherwise by `cp.async`.
+    /// `use_tma` loads the weight by TMA, and otherwise by `cp.async`. A dense weight has no decoder.
     Gemv {
-        decoder: FusedDecoder,
+        decoder: Option<FusedDecoder>,
         tokens: i64,
         shape: GemvShape,
         use_tma: bool,
@@ -20,6 +20,12 @@ pub enum Kernel {
         tiling: Tiling,
         shape: WgmmaShape,
         use_tma: bool,
+    },
+    /// `Wgmma` through a transposed weight.
+    Transposed {
+        decoder: FusedDecoder,
+        tiling: Tiling,
+        shape: WgmmaShape,
     },
     MmaFused {
         decoder: FusedDecoder,
@@ -34,6 +40,20 @@ pub enum Kernel {
 impl Kernel {
     pub fn is_fused(&self) -> bool {
         matches!(self, Self::Gemv { .. } | Self::Wgmma { .. } | Self::MmaFused { .. })
+    }
+}
+
+/// A row of a k-tile; see `cuda/matmul/k_tile.cuh`.
+#[derive(Clone, Copy)]
+pub struct KTile {
+    pub values: i64,
+    pub bytes: i64,
+}
+
+impl KTile {
+    pub fn of(decoder: Option<FusedDecoder>) -> Self {
+        const DENSE: KTile = KTile { values: 64, bytes: 128 };
+        decoder.map_or(DENSE, |decoder| Self { values: decoder.block_k(), bytes: decoder.k_tile_bytes() })
     }
 }
 
@@ -62,6 +82,11 @@ impl Tiling {
     /// A CTA's accumulators, which go by 32 tokens.
     pub fn partial_floats(&self) -> i64 {
         self.rows * (self.tokens as u64).next_multiple_of(32) as i64
+    }
+
+    /// The CTAs of a cluster.
+    pub fn cluster(&self) -> u32 {
+        if let SplitK::Cluster(splits) = self.split { splits as u32 } else { 1 }
     }
 
     /// Stream-K's flags, which come first in its workspace.
@@ -99,8 +124,7 @@ impl Plan {
     }
 
     pub fn persistent(kernel: Kernel, tiling: Tiling, threads: i32, shared_bytes: i64) -> Self {
-        let cluster = if let SplitK::Cluster(splits) = tiling.split { splits as u32 } else { 1 };
-        let block = Block { threads: threads as u32, shared_bytes: shared_bytes as u32, cluster };
+        let block = Block { threads: threads as u32, shared_bytes: shared_bytes as u32, cluster: tiling.cluster() };
         Self::Launch { kernel, tile_rows: tiling.rows, grid: Grid { tiles: [tiling.ctas, 1, 1], block } }
     }
 }
