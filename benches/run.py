@@ -22,6 +22,7 @@ GPU_SECTIONS = {
     "decoder": "decoder",
     "serving": "serving",
     "cache": "cache",
+    **dict.fromkeys(["layer", "experts", "transposed"], "fusion"),
     **dict.fromkeys(["sampling", "routing", "elementwise", "cross_entropy", "softmax"], "logits"),
 }
 ERROR_SECTIONS = ["attention_errors", "delta_errors"]

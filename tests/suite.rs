@@ -44,6 +44,7 @@ mod grouped;
 mod integer_encoders;
 mod limits;
 mod matmul;
+mod matmul_steps;
 mod memory_caps;
 mod merge;
 mod norms;
@@ -51,6 +52,7 @@ mod process;
 mod refusals;
 mod registry;
 mod repacking;
+mod rms_options;
 mod rotary;
 mod routing;
 mod sampling;
@@ -137,6 +139,7 @@ fn main() -> ExitCode {
         integer_encoders::cases,
         limits::cases,
         matmul::cases,
+        matmul_steps::cases,
         memory_caps::cases,
         merge::cases,
         norms::cases,
@@ -144,6 +147,7 @@ fn main() -> ExitCode {
         refusals::cases,
         registry::cases,
         repacking::cases,
+        rms_options::cases,
         rotary::cases,
         routing::cases,
         sampling::cases,

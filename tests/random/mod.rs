@@ -78,10 +78,13 @@ pub static ENTRIES: &[Entry] = entries! {
     c"rope": sequences::rope, mxp_rope, mxp_rope_solver, mxp_rope_workspace;
     c"cache_write": sequences::cache_write, mxp_cache_write, mxp_cache_write_solver, mxp_cache_write_workspace;
     c"rms_norm": rows::rms_norm, mxp_rms_norm, mxp_rms_norm_solver, mxp_rms_norm_workspace;
+    c"rms_norm_backward": rows::rms_norm_backward,
+        mxp_rms_norm_backward, mxp_rms_norm_backward_solver, mxp_rms_norm_backward_workspace;
     c"layer_norm": rows::layer_norm, mxp_layer_norm, mxp_layer_norm_solver, mxp_layer_norm_workspace;
     c"layer_norm_backward": rows::layer_norm_backward,
         mxp_layer_norm_backward, mxp_layer_norm_backward_solver, mxp_layer_norm_backward_workspace;
     c"gate": rows::gate, mxp_gate, mxp_gate_solver, mxp_gate_workspace;
+    c"gate_backward": rows::gate_backward, mxp_gate_backward, mxp_gate_backward_solver, mxp_gate_backward_workspace;
     c"gather": rows::gather, mxp_gather, mxp_gather_solver, mxp_gather_workspace;
     c"cast": rows::cast, mxp_cast, mxp_cast_solver, mxp_cast_workspace;
     c"argmax": rows::argmax, mxp_argmax, mxp_argmax_solver, mxp_argmax_workspace;

@@ -5,6 +5,7 @@ pub mod attention_backward;
 pub mod causal;
 pub mod delta;
 mod encode;
+pub mod gates;
 pub mod ggml;
 pub mod integer_encoders;
 pub mod integers;
