@@ -33,6 +33,8 @@ def main(section: str = "", wanted: str = "") -> None:
         importlib.import_module(section.removesuffix("_errors")).errors()
     elif section == "eager":
         importlib.import_module("eager").main(wanted)
+    elif section == "adam_8bit":
+        importlib.import_module("decoder").adam_8bit()
     elif section == "host":
         subprocess.run([products.built("benches/host_time", "target/c")], check=True)
     elif section in GPU_SECTIONS:
@@ -45,7 +47,7 @@ def main(section: str = "", wanted: str = "") -> None:
             if wanted in case:
                 timing.report(case, contenders)
     else:
-        sys.exit(f"{__doc__}\nsections: {', '.join([*GPU_SECTIONS, *ERROR_SECTIONS, 'eager', 'host'])}")
+        sys.exit(f"{__doc__}\nsections: {', '.join([*GPU_SECTIONS, *ERROR_SECTIONS, 'adam_8bit', 'eager', 'host'])}")
 
 
 if __name__ == "__main__":

@@ -48,6 +48,7 @@ mod matmul_steps;
 mod memory_caps;
 mod merge;
 mod norms;
+mod optimizers;
 mod process;
 mod refusals;
 mod registry;
@@ -143,6 +144,7 @@ fn main() -> ExitCode {
         memory_caps::cases,
         merge::cases,
         norms::cases,
+        optimizers::cases,
         process::cases,
         refusals::cases,
         registry::cases,

@@ -103,6 +103,8 @@ pub static ENTRIES: &[Entry] = entries! {
     c"scaled_softmax_backward": logits::scaled_softmax_backward,
         mxp_scaled_softmax_backward, mxp_scaled_softmax_backward_solver, mxp_scaled_softmax_backward_workspace;
     c"adam": rows::adam, mxp_adam, mxp_adam_solver, mxp_adam_workspace;
+    c"sgd": rows::sgd, mxp_sgd, mxp_sgd_solver, mxp_sgd_workspace;
+    c"lamb": rows::lamb, mxp_lamb, mxp_lamb_solver, mxp_lamb_workspace;
     c"grad_norm": rows::grad_norm, mxp_grad_norm, mxp_grad_norm_solver, mxp_grad_norm_workspace;
 };
 

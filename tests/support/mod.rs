@@ -15,6 +15,7 @@ pub mod gemm;
 pub mod gguf;
 pub mod matmul;
 mod memory;
+pub mod optimizer;
 pub mod pooled;
 #[macro_use]
 pub mod rows;

@@ -60,7 +60,8 @@ impl Queue {
         box_bytes: i64,
         tensor: &TmaTensor<AXES>,
     ) -> Result<TensorMap> {
-        self.encode(box_bytes, 1, tensor)
+        let swizzle = if box_bytes == SWIZZLE_BYTES { CU_TENSOR_MAP_SWIZZLE_128B } else { CU_TENSOR_MAP_SWIZZLE_NONE };
+        self.encode(box_bytes, 1, swizzle, tensor)
     }
 
     /// The same with boxes that take their rows from each of `box_matrices` matrices.
@@ -69,22 +70,18 @@ impl Queue {
         box_matrices: i64,
         tensor: &TmaTensor<AXES>,
     ) -> Result<TensorMap> {
-        self.encode(SWIZZLE_BYTES, box_matrices, tensor)
-    }
-
-    fn encode<const AXES: usize>(&self, box_bytes: i64, box_matrices: i64, tensor: &TmaTensor<AXES>) -> Result<TensorMap> {
-        let swizzle = if box_bytes == SWIZZLE_BYTES { CU_TENSOR_MAP_SWIZZLE_128B } else { CU_TENSOR_MAP_SWIZZLE_NONE };
-        self.encode(box_bytes, swizzle, tensor)
+        self.encode(SWIZZLE_BYTES, box_matrices, CU_TENSOR_MAP_SWIZZLE_128B, tensor)
     }
 
     /// The same with boxes 64 bytes wide, in the 64-byte swizzle.
     pub fn encode_tensor_map_in_half_swizzle(&self, tensor: &TmaTensor) -> Result<TensorMap> {
-        self.encode(SWIZZLE_BYTES / 2, CU_TENSOR_MAP_SWIZZLE_64B, tensor)
+        self.encode(SWIZZLE_BYTES / 2, 1, CU_TENSOR_MAP_SWIZZLE_64B, tensor)
     }
 
     fn encode<const AXES: usize>(
         &self,
         box_bytes: i64,
+        box_matrices: i64,
         swizzle: CUtensorMapSwizzle,
         tensor: &TmaTensor<AXES>,
     ) -> Result<TensorMap> {
