@@ -143,7 +143,7 @@ __device__ __forceinline__ void compute_output(WarpgroupState<kPanels> &strip, S
     if (panel == 0) {
       ptx::wgmma_wait_group<1>();
       ptx::wgmma_fence_operand(scores);
-      strip.mask(scores);
+      causal_mask(scores, strip.warp);
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         uint32_t words[3][4];

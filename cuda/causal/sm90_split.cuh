@@ -1,38 +1,35 @@
-// What the producers and the consumers of sm90_split.cu share: a block's work, shared memory, and splitting.
+// What the warpgroups of sm90_split.cu share: a block's work, and shared memory.
 #pragma once
 
-#include "causal/sm90_state.cuh"
+#include "causal/sm90_pieces.cuh"
+#include "causal/sm90_split_recipe.cuh"
+#include "tile/pipeline.cuh"
 
 namespace mxp {
 
-constexpr int kConsumerThreads = 128;
-constexpr int kProducerThreads = SPLIT_THREADS - kConsumerThreads;
-constexpr int kMaxRows = 128;
+constexpr int kGroupWarps = 4;
+constexpr int kMaxStages = 4;
+static_assert(SPLIT_THREADS == 4 * 32 * kGroupWarps);
 
-// How a series is stored, and what is done to it. It is one word, so that it takes one load and one register.
-struct alignas(4) Treatment {
-  bool is_f32, is_f16, is_feature;
-  // By the denominators. The output's gradient is exact as it is, so its division goes to another factor of the same
-  // token: from the query to the output, and between the key and the value.
-  bool is_divided;
-};
+// A thread loads and stores eight adjacent values, but a fragment gives it pairs that lie 8 apart. So shared memory and
+// the accumulators have each 32 columns in another order, the one that `stmatrix` makes of a quad's four vectors:
+//
+//   place     0 1  2 3   4  5   6  7    8 9  10 11  12 13  14 15  ...
+//   column    0 1  8 9  16 17  24 25    2 3  10 11  18 19  26 27  ...
+__device__ __forceinline__ int column_at(int place) { return (place & ~30) | (place & 6) << 2 | (place & 24) >> 2; }
 
 // The block's columns of a series.
 struct alignas(16) Columns {
   TokenView<uint8_t> view;
   int width;
-  Treatment treatment;
-  // What stands in for a word that it lacks: zeros, or what the feature map takes to zeros.
-  uint32_t filler;
+  // By the denominators. The output's gradient is exact as it is, so its division goes to another factor of the same
+  // token: from the query to the output, and between the key and the value.
+  bool is_divided;
   bool is_followed_by_one;
 
   static __device__ __forceinline__ Columns of(const Segment &segment, const Series &series, int first,
                                                bool is_divided) {
-    const Treatment treatment{series.dtype == DType::F32, series.dtype == DType::F16, series.form == Form::Feature,
-                              is_divided};
-    const uint32_t minus_infinity = treatment.is_f32 ? 0xFF800000 : treatment.is_f16 ? 0xFC00FC00 : 0xFF80FF80;
-    return {segment.bytes_of(series, first), series.width - first, treatment, treatment.is_feature ? minus_infinity : 0,
-            series.form == Form::WithOne};
+    return {segment.bytes_of(series, first), series.width - first, is_divided, series.form == Form::WithOne};
   }
 };
 
@@ -41,105 +38,96 @@ struct Work {
   Columns queries, keys, values, aux, out;
   StateView<float> state_in, state_out;
   TokenView<float> statistics;
-  Pieces pieces;
-  PassEpilogue epilogue;
-  int count, strip, product_parts;
-  // Offsets in shared memory: of the scores, and of the largest pieces in stage 0. With one stage, its step is 0.
-  int scores_at, values_at, keys_at, queries_at, stage_step;
+  Recipe recipe;
+  int count, strip, product_parts, stages, stage_bytes;
   float eps;
-  // With ones, the sums are the state's extra column.
-  bool has_output, has_ones, extra_row, reads_statistics;
+  bool has_output;
 
-  template <int kPanels>
-  static __device__ __forceinline__ Work of(const Segment &segment, int header_bytes) {
+  __device__ __forceinline__ void fill(const Segment &segment, int panels, int room) {
     const Pass &pass = segment.pass;
     const auto divides = [](const Series &series) { return series.form == Form::OverDenominator; };
     const int first_col = 64 * segment.strip;
-    Work work;
-    work.queries = Columns::of(segment, pass.query, 0, false);
-    work.keys = Columns::of(segment, pass.key, 0, divides(pass.value));
-    work.values = Columns::of(segment, pass.value, first_col, divides(pass.key));
-    work.aux = Columns::of(segment, pass.aux, first_col, false);
-    work.aux.filler = 0;
-    work.out = Columns::of(segment, pass.out, first_col, divides(pass.query));
-    work.state_in = segment.state_in<float>();
-    work.state_out = segment.state_out<float>();
-    work.statistics = segment.statistics<float>();
-    work.pieces = pass.pieces;
-    work.epilogue = pass.epilogue;
-    work.count = segment.count;
-    work.strip = segment.strip;
-    work.product_parts = segment.p.product_parts;
-    work.scores_at = header_bytes;
-    work.values_at = work.scores_at + pass.pieces.scores * kPanelBytes;
-    work.keys_at = work.values_at + pass.pieces.value * kPanelBytes;
-    work.queries_at = work.keys_at + pass.pieces.key * kPanels * kPanelBytes;
-    const int end = work.queries_at + pass.pieces.query * kPanels * kPanelBytes;
-    work.stage_step = 2 * end - work.values_at <= SPLIT_SHARED_BYTES ? end - work.values_at : 0;
-    work.eps = segment.p.eps;
-    work.has_output = pass.has_output;
-    work.has_ones = pass.epilogue == PassEpilogue::Normalize || pass.epilogue == PassEpilogue::Statistics;
-    work.extra_row = pass.extra_row;
-    work.reads_statistics = divides(pass.query) || divides(pass.key) || divides(pass.value);
-    return work;
+    queries = Columns::of(segment, pass.query, 0, false);
+    keys = Columns::of(segment, pass.key, 0, divides(pass.value));
+    values = Columns::of(segment, pass.value, first_col, divides(pass.key));
+    aux = Columns::of(segment, pass.aux, first_col, false);
+    out = Columns::of(segment, pass.out, first_col, divides(pass.query));
+    state_in = segment.state_in<float>();
+    state_out = segment.state_out<float>();
+    statistics = segment.statistics<float>();
+    recipe = Recipe::of(pass);
+    count = segment.count;
+    strip = segment.strip;
+    product_parts = segment.p.product_parts;
+    stage_bytes = (pass.pieces.value + (pass.pieces.key + pass.has_output * pass.pieces.query) * panels) * kPanelBytes;
+    stages = min(room / stage_bytes, kMaxStages);
+    eps = segment.p.eps;
+    has_output = pass.has_output;
   }
 };
 
-// What a chunk leaves for its scores and its epilogue.
-struct alignas(16) ChunkNotes {
-  // In a pass with an extra row, the values that follow each query and each key.
-  float query_extras[WGMMA_TOKENS], key_extras[WGMMA_TOKENS];
-  // The reciprocal denominators, or the two parts of the denominators: from earlier chunks, and from this one.
-  float reciprocals[WGMMA_TOKENS], earlier[WGMMA_TOKENS], recent[WGMMA_TOKENS];
-  // Before the chunk.
-  float sums[kMaxRows];
+// A chunk's Q * state for a panel of its rows, on its way from transposed accumulators to upright ones. It lies in
+// tiles of 8 by 8, whose rows are so ordered that neither side has bank conflicts.
+struct FromState {
+  float tiles[WGMMA_TOKENS / 8][64 / 8][8][8];
+
+  // Of the tile's token and place.
+  __device__ __forceinline__ float &at(int token_tile, int place_tile, int token, int place) {
+    return tiles[token_tile][place_tile][token ^ token / 4][place];
+  }
+};
+
+// 64 values as an MMA's B operand of eight columns. The first four rows have their pieces, and the rest anything.
+struct alignas(1024) PieceRows {
+  uint8_t bytes[8 * kSwizzleBytes];
+};
+
+// What the output's warps tell each other about a chunk. The sums are those before it.
+struct ChunkNotes {
+  // What each token counts for in the sums.
+  PieceRows weight_pieces;
+  PieceRows sum_pieces[2];
+  float weights[WGMMA_TOKENS], sums[64];
 };
 
 struct alignas(1024) Header {
-  // The pitch keeps the consumers' stores free of bank conflicts.
-  float outputs[2][WGMMA_TOKENS][64 + 4];
-  // Of the chunks in the epilogue, in the MMAs and being split, and the sums before the next.
-  ChunkNotes all_notes[4];
-  // What each producer warp's tokens add to the sums.
-  float partial_sums[kProducerThreads / 32][kMaxRows];
+  FromState from_state[2];
+  // Even and odd chunks take turns, so that a chunk needs only one barrier.
+  ChunkNotes notes[2];
+  uint64_t stage_barriers[kMaxStages][2], handover_barriers[2][2];
   Work work;
 
-  // Each takes a chunk's first position. The last gives the address that its operands' offsets count from.
-  __device__ __forceinline__ ChunkNotes &notes(uint32_t first) { return all_notes[first / WGMMA_TOKENS % 4]; }
-  __device__ __forceinline__ auto &output(uint32_t first) { return outputs[first / WGMMA_TOKENS % 2]; }
-  __device__ __forceinline__ uint32_t stage(uint32_t first) const {
-    return ptx::smem_address(this) + first / WGMMA_TOKENS % 2 * work.stage_step;
+  __device__ __forceinline__ Pipeline stages() const {
+    return {ptx::smem_address(this + 1), ptx::smem_address(stage_barriers),
+            static_cast<int>(ptx::warp_uniform(work.stages)), static_cast<int>(ptx::warp_uniform(work.stage_bytes))};
+  }
+
+  __device__ __forceinline__ Pipeline handover() const {
+    return {ptx::smem_address(from_state), ptx::smem_address(handover_barriers), 2, sizeof(FromState)};
   }
 };
-// Three pieces of the scores and of V, and of two panels each of K and Q.
-static_assert(sizeof(Header) + 3 * 6 * kPanelBytes <= SPLIT_SHARED_BYTES);
+// Three pieces of V, and of two panels each of K and Q.
+static_assert(sizeof(Header) + 3 * 5 * kPanelBytes <= SPLIT_SHARED_BYTES);
 
-// Calls keep(piece, i, words) for each piece of each run i of eight values, and leaves in their place what the pieces
-// add up to. Sums that are to cancel against a product must be of those.
-template <int kCount, class Keep>
-__device__ __forceinline__ void split(float (&values)[kCount], int pieces, Keep keep) {
-  const auto take = [&](int piece, int i, const float *from, float (&taken)[8]) {
-    const uint4 words = pack_vec<bf16>(from);
-    keep(piece, i, words);
-    unpack_vec<bf16>(words, taken);
-  };
-  const auto in_pieces = [&](int count) {
-#pragma unroll
-    for (int i = 0; i < kCount / 8; ++i) {
-      float *run = values + 8 * i;
-      float rest[8], high[8], middle[8] = {}, low[8];
-      take(0, i, run, high);
-#pragma unroll
-      for (int j = 0; j < 8; ++j) rest[j] = run[j] - high[j];
-      if (count > 1) take(1, i, rest, middle);
-#pragma unroll
-      for (int j = 0; j < 8; ++j) rest[j] -= middle[j];
-      if (count > 2) take(2, i, rest, low);
-#pragma unroll
-      for (int j = 0; j < 8; ++j) run[j] = count == 1 ? high[j] : count == 2 ? high[j] + middle[j] : run[j];
-    }
-  };
-  pieces == 1 ? in_pieces(1) : pieces == 2 ? in_pieces(2) : in_pieces(3);
-}
+// What every warpgroup sees of its block. The state has kPanels panels of 64 rows.
+template <int kPanels, class Known>
+struct Role {
+  Header &header;
+  const Work &work = header.work;
+  Pipeline stages = header.stages();
+
+  __device__ __forceinline__ Recipe recipe() const { return Known::or_else(work.recipe); }
+  static __device__ __forceinline__ int uniform(int value) { return Known::uniform(value); }
+
+  // Where their largest pieces lie in the current stage.
+  __device__ __forceinline__ uint32_t keys_at() const { return stages.buffer() + recipe().pieces.value * kPanelBytes; }
+  __device__ __forceinline__ uint32_t queries_at() const {
+    return keys_at() + recipe().pieces.key * kPanels * kPanelBytes;
+  }
+
+  __device__ __forceinline__ Operand<1> values() const { return {stages.buffer(), uniform(recipe().pieces.value)}; }
+  __device__ __forceinline__ Operand<kPanels> keys() const { return {keys_at(), uniform(recipe().pieces.key)}; }
+  __device__ __forceinline__ Operand<kPanels> queries() const { return {queries_at(), uniform(recipe().pieces.query)}; }
+};
 
 }  // namespace mxp

@@ -13,6 +13,13 @@ static_assert(WGMMA_TOKENS == 64 && WGMMA_BLOCK_THREADS == PRODUCER_THREADS + 12
 // The named barrier of the consumer warpgroup.
 constexpr int kConsumerBarrier = 1;
 
+// Zeroes a warpgroup's scores whose key (column) comes after their query (row).
+__device__ __forceinline__ void causal_mask(float (&scores)[32], int warp) {
+  const int lane = threadIdx.x % 32, beyond = 16 * warp + lane / 4 - lane % 4 * 2;
+#pragma unroll
+  for (int i = 0; i < 32; ++i) scores[i] = i / 4 * 8 + i % 2 - i / 2 % 2 * 8 > beyond ? 0.0f : scores[i];
+}
+
 // A warp has 16 of the columns. `ChunkLoader` has the layout of a stage.
 template <int kPanels>
 struct WarpgroupState {
@@ -34,13 +41,6 @@ struct WarpgroupState {
   // This lane's `stmatrix` address in the scores' panel, for the keys from `16 * i` on.
   __device__ __forceinline__ uint32_t score_offset(int i) const {
     return swizzle_128b(16 * warp + lane % 16, 2 * i + lane / 16);
-  }
-
-  // The causal mask: zeroes the scores whose key (column) comes after their query (row).
-  __device__ __forceinline__ void mask(float (&scores)[32]) const {
-    const int beyond = 16 * warp + lane / 4 - lane % 4 * 2;
-#pragma unroll
-    for (int i = 0; i < 32; ++i) scores[i] = i / 4 * 8 + i % 2 - i / 2 % 2 * 8 > beyond ? 0.0f : scores[i];
   }
 
   // Tensor cores truncate as they add, so each chunk's update is accumulated apart and added on CUDA cores.

@@ -109,7 +109,7 @@ struct Consumer {
     // Mask S, and write it to shared memory.
     ptx::wgmma_wait_group<1>();
     ptx::wgmma_fence_operand(scores);
-    strip.mask(scores);
+    causal_mask(scores, strip.warp);
     const F16Scale score_scale = F16Scale::of<T>(scores, 32);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {

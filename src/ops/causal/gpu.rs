@@ -22,7 +22,8 @@ pub unsafe fn run(queue: &Queue, problem: &Problem, plan: &Plan, launch: Launch)
             let kernel = match (plan.kernel, problem.normalized) {
                 (Kernel::Wgmma, _) if dtype == DType::F32 => sm90_bf16x6::BF16X6.of(rows)?,
                 (Kernel::Wgmma, _) => sm90_wgmma::WGMMA.of((rows, dtype))?,
-                (Kernel::Split, _) => sm90_split::SPLIT.of(rows)?,
+                (Kernel::Split, true) if problem.has_fixed_recipes() => sm90_split::FIXED.of((rows, dtype))?,
+                (Kernel::Split, _) => sm90_split::ANY.of(rows)?,
                 (Kernel::Chunked, false) => sm80_chunked::PLAIN.of(dtype)?,
                 (Kernel::Chunked, true) => sm80_chunked::NORMALIZED.of(dtype)?,
                 (_, false) => recurrent::PLAIN.of(dtype)?,

@@ -41,7 +41,7 @@ pub const PRODUCER_THREADS: i32 = 128;
 pub const MAX_STAGES: i32 = 5;
 
 /// The kernel that splits its operands has those chunks too, and all of a Hopper multiprocessor's shared memory.
-pub const SPLIT_THREADS: i32 = 384;
+pub const SPLIT_THREADS: i32 = 512;
 pub const SPLIT_SHARED_BYTES: i32 = 227 * 1024;
 
 pub const PREFIX_THREADS: i32 = 128;

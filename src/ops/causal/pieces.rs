@@ -41,3 +41,11 @@ impl Pieces {
         }
     }
 }
+
+impl Problem {
+    /// Whether its passes in the normalized form are those that the kernel's `FixedRecipe` describes.
+    #[cfg(feature = "cuda")]
+    pub fn has_fixed_recipes(&self) -> bool {
+        self.dtype.size() == 2 && !(self.keeps_state || self.reads_f32 || self.writes_f32)
+    }
+}
