@@ -3,6 +3,7 @@
 use crate::reference::Float;
 use crate::reference::delta::{convolve, sigmoid};
 use crate::refusals::{Spoiler, check_spoilers};
+use crate::support::convert::Placement;
 use crate::support::pooled::{Batch, Outcome, Pool, Rows, Uploaded, any_batch, random_rows};
 use crate::support::tensor::Tensor;
 use crate::support::{Backend, Buffer, data, made, ok, ran, solver_name, tag};
@@ -15,6 +16,7 @@ use std::ptr::null;
 cases! {
     any_shape_layout_and_option,
     many_ragged_sequences,
+    a_step_of_decoding,
     pieces_equal_the_whole,
     a_tokens_slot_may_be_the_first,
     a_nan_reaches_only_as_far_as_the_filter,
@@ -155,6 +157,16 @@ fn many_ragged_sequences(backend: &Backend) {
     conv.check_on(backend, &conv.inputs());
 }
 
+fn a_step_of_decoding(backend: &Backend) {
+    let cases = (select(Float::ALL.to_vec()), any_batch(), 1..140usize, any::<[bool; 2]>());
+    data::property(60, cases, |(float, mut batch, vectors, [has_bias, silu])| {
+        batch.lengths.iter_mut().for_each(|length| *length = 1.min(*length));
+        let batch = Batch { bounded: true, place: Placement::TIGHT, ..batch };
+        let conv = Conv { has_bias, silu, ..Conv::new(float, batch, 8 * vectors) };
+        conv.check_on(backend, &conv.inputs());
+    });
+}
+
 /// Pieces shorter than the state keep some of its older inputs.
 fn pieces_equal_the_whole(backend: &Backend) {
     for (float, solver) in
@@ -162,8 +174,9 @@ fn pieces_equal_the_whole(backend: &Backend) {
     {
         let conv = Conv::new(float, Batch::packed(&[100]), 40);
         let [whole, pieces] = [&[0, 100][..], &[0, 1, 3, 4, 4, 70, 99, 100]].map(|ends| {
-            let call = conv.prepare(backend, &conv.inputs(), solver);
+            let mut call = conv.prepare(backend, &conv.inputs(), solver);
             for piece in ends.windows(2) {
+                call.args.max_length = (piece[1] - piece[0]).into();
                 call.batch.starts.write(0, &[piece[0], piece[1]].map(i32::to_le_bytes).concat());
                 assert!(call.ran(backend));
             }

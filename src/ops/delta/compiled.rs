@@ -2,4 +2,4 @@
 
 include_kernels!("delta");
 
-pub use kernels::{conv, recurrent, sm80_prepare, sm80_scan, sm90_scan};
+pub use kernels::{conv, conv_step, recurrent, sm80_prepare, sm80_scan, sm90_scan};
