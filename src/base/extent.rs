@@ -12,6 +12,12 @@ pub fn count(name: &str, value: i64) -> Result<i64> {
     Ok(value)
 }
 
+/// Checks a count that kernels keep in 32 bits, with room to step past its end.
+pub fn count_32(name: &str, value: i64) -> Result<i64> {
+    ensure!(count(name, value)? <= (1 << 31) - 1024, Unsupported, "{name} is {value}; it may be at most 2^31 - 1024");
+    Ok(value)
+}
+
 /// Checks several counts, each with its name.
 pub fn check_counts(counts: &[(&str, i64)]) -> Result<()> {
     counts.iter().try_for_each(|&(name, value)| count(name, value).map(drop))

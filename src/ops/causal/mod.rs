@@ -20,9 +20,6 @@ use crate::runtime::cpu::Scratch;
 use crate::runtime::memory::Workspace;
 use problem::Problem;
 
-/// Kernels count a sequence's tokens in 32 bits.
-const MAX_LENGTH: i64 = (1 << 31) - 1024;
-
 impl Operation for Causal {
     type Problem = Problem;
 
@@ -34,8 +31,8 @@ impl Operation for Causal {
         let out_dtype = self.out.dtype.among(results, "causal_dot_product", "out_dtype")?;
         let written =
             self.gradients.map_or(Ok(out_dtype), |g| g.q.dtype.among(results, "causal_dot_product", "grad_dtype"))?;
-        extent::check_counts(&[("batch", batch), ("heads", heads), ("length", length), ("max_length", max_length)])?;
-        ensure!(length <= MAX_LENGTH, Unsupported, "length is {length}; it may be at most 2^31 - 1024");
+        extent::check_counts(&[("batch", batch), ("heads", heads), ("max_length", max_length)])?;
+        extent::count_32("length", length)?;
         ensure!(self.eps >= 0.0, InvalidArgument, "eps is {}; it must be 0 or more", self.eps);
         let key_dim = i64::from(self.k.width);
         let value_dim = i64::from(self.v.width);

@@ -6,16 +6,9 @@ use crate::base::{DType, Float, Result};
 use crate::call::Buffer;
 use std::ops::Range;
 
-/// Checks a count of sequences, heads or tokens, which kernels keep in 32 bits.
-pub fn check_count(name: &str, count: i64) -> Result<()> {
-    const MOST: i64 = (1 << 31) - 1024;
-    ensure!(extent::count(name, count)? <= MOST, Unsupported, "{name} is {count}; it may be at most 2^31 - 1024");
-    Ok(())
-}
-
 impl Batch {
     pub fn new(sequences: i64, tokens: i64, starts: *const i32, max_length: i64) -> Result<Self> {
-        check_count("batch", sequences).and(check_count("length", tokens))?;
+        extent::count_32("batch", sequences).and(extent::count_32("length", tokens))?;
         extent::count("max_length", max_length)?;
         extent::product("batch x length", sequences, tokens)?;
         let longest = if !starts.is_null() && max_length > 0 { max_length.min(tokens) } else { tokens };

@@ -1,7 +1,7 @@
 //! The causal convolution on the CPU. A task takes a strip of the channels through a sequence.
 
-use crate::base::Float;
 use crate::base::extent::ceil_div;
+use crate::base::{Float, Real};
 use crate::ops::delta::batch::Place;
 use crate::ops::delta::params::{ConvParams, MAX_CONV_WIDTH};
 use crate::ops::delta::pool::Start;
@@ -49,7 +49,7 @@ unsafe fn run_strip<T: Float>(p: &ConvParams, sequence: i64, first: usize) {
             sums.iter_mut().zip(weights).zip(inputs).for_each(|((sum, weight), input)| *sum += weight * input);
         }
         if p.silu {
-            sums[..channels].iter_mut().for_each(|sum| *sum /= 1.0 + libm::expf(-*sum));
+            sums[..channels].iter_mut().for_each(|sum| *sum = sum.times_sigmoid(*sum));
         }
         y.write(place, &sums[..channels]);
         window.copy_within(1..width, 0);

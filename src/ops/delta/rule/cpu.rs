@@ -1,7 +1,7 @@
 //! The gated delta rule on the CPU. A task takes a strip of one head's state through a sequence, a token at a time.
 
-use crate::base::Result;
 use crate::base::extent::ceil_div;
+use crate::base::{Real, Result};
 use crate::call::rows::sum;
 use crate::ops::delta::batch::Place;
 use crate::ops::delta::params::*;
@@ -11,10 +11,6 @@ use crate::runtime::cpu::{Arena, Isa, Scratch, Shared};
 /// A strip of 128 rows fits in L1, and a row of it in AVX2's registers.
 const COLS: usize = 64;
 type Row = [f32; COLS];
-
-fn sigmoid(x: f32) -> f32 {
-    1.0 / (1.0 + libm::expf(-x))
-}
 
 fn softplus(x: f32) -> f32 {
     x.max(0.0) + libm::log1pf(libm::expf(-x.abs()))
@@ -49,7 +45,7 @@ unsafe fn read_decays(p: &RuleParams, place: Place, decays: &mut [f32]) {
         let log = match p.decay_activation {
             DecayActivation::Identity => x,
             DecayActivation::Softplus => -rate * softplus(x),
-            DecayActivation::Sigmoid => p.decay_bound * sigmoid(rate * x),
+            DecayActivation::Sigmoid => p.decay_bound.times_sigmoid(rate * x),
         };
         *decay = libm::expf(log.clamp(MIN_LOG_DECAY, f32::INFINITY));
     }
@@ -112,7 +108,7 @@ unsafe fn run_strip(p: &RuleParams, sequence: i64, head: i64, first_col: i64, mu
         let beta = p.has_delta.then(|| {
             let mut beta = [0.0];
             p.beta.read(place, &mut beta);
-            if p.beta_sigmoid { sigmoid(beta[0]) } else { beta[0] }
+            if p.beta_sigmoid { 1f32.times_sigmoid(beta[0]) } else { beta[0] }
         });
         let mut value = [0.0; COLS];
         v.read(place, &mut value[..cols]);

@@ -5,7 +5,6 @@ mod cpu;
 mod gpu;
 mod plan;
 
-use super::batch::check_count;
 use super::params::{Decay, DecayActivation, MAX_KEY_DIM, RuleParams};
 use crate::base::{DType, Result, extent};
 #[cfg(feature = "cuda")]
@@ -26,7 +25,7 @@ impl Operation for Rule {
         for (name, tensor) in [("dtype", &p.q), ("g_dtype", &p.g), ("beta_dtype", &p.beta)] {
             tensor.dtype.among(DType::FLOATS, "gated_delta_rule", name)?;
         }
-        check_count("key_heads", key_heads).and(check_count("value_heads", value_heads))?;
+        extent::count_32("key_heads", key_heads).and(extent::count_32("value_heads", value_heads))?;
         extent::count("pool.slots", p.pool.slots)?;
         for (name, dim, most) in [("key_dim", key_dim, MAX_KEY_DIM.into()), ("value_dim", value_dim, MAX_VALUE_DIM)] {
             ensure!(extent::count(name, dim)? <= most, Unsupported, "{name} is {dim}; it may be at most {most}");
