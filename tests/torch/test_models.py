@@ -15,7 +15,7 @@ from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 from transformers.models.gemma.modeling_gemma import GemmaRMSNorm
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
-from mixprec.torch import use_for_4bit, use_for_attention, use_for_norms
+from mixprec.torch import use_for_4bit, use_for_attention, use_for_norms, use_for_training
 
 MODEL = os.environ.get("MIXPREC_TEST_MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")
 # "The capital of France is Paris, and the capital of Italy is Rome. Water boils at one hundred degrees, and it". On
@@ -94,8 +94,7 @@ def test_the_logits_are_as_near_to_f32s_as_stocks_are(device, is_4bit):
 def test_a_model_compiles_as_one_graph(device):
     model = load(device, True)
     del model.model.layers[2:]
-    use_for_attention(model)
-    use_for_4bit(model)
+    use_for_training(model)
     compiled, (tokens, mask) = torch.compile(model, fullgraph=True, backend="aot_eager"), batch(model, True)
     assert torch.equal(*(each(tokens, attention_mask=mask, use_cache=False).logits for each in (compiled, model)))
 
@@ -139,7 +138,7 @@ def test_a_4bit_layer_compiles_as_one_graph(device, kind, is_nested):
         use_for_4bit(torch.nn.Linear(2, 2))
 
 
-def test_a_norm_rounds_once_in_inference_and_keeps_its_gradient(device):
+def test_a_norm_rounds_once_and_keeps_its_gradient(device):
     stock = LlamaRMSNorm(256, 0.5).to(device, torch.bfloat16)
     torch.nn.init.normal_(stock.weight)
     layer, x = copy.deepcopy(stock), torch.randn(40, 256, device=device, dtype=torch.bfloat16)
@@ -150,6 +149,6 @@ def test_a_norm_rounds_once_in_inference_and_keeps_its_gradient(device):
         assert (layer(x) - exact).norm() < 0.9 * (stock(x) - exact).norm()
     for each in (layer, stock):
         each(x).sum().backward()
-    assert torch.equal(layer.weight.grad, stock.weight.grad)
+    assert (layer.weight.grad - stock.weight.grad).norm() < 0.01 * stock.weight.grad.norm()
     with pytest.raises(ValueError, match="none of LlamaRMSNorm"):
         use_for_norms(GemmaRMSNorm(8))

@@ -111,13 +111,13 @@ def test_the_causal_dot_product(device, dtype):
 
 
 @pytest.mark.parametrize(
-    "name", ["linear", "dequantize", "attention", "causal_dot_product", "causal_dot_product_backward"]
+    "name", ["linear", "linear_backward", "attention", "causal_dot_product", "causal_dot_product_backward"]
 )
 def test_opcheck(device, name):
     ours, (q, k, v, x) = layer(device), inputs(device, torch.float32, *[(2, 2, 8, 16)] * 3, (2, 3, 256))
     arguments = {
         "linear": (x, [ours.storage], ours.layout, ours.bias, False),
-        "dequantize": ([ours.storage], ours.layout, torch.bfloat16),
+        "linear_backward": (torch.randn(3, 128, device=device), [ours.storage], ours.layout),
         "attention": (q.detach().transpose(1, 2).contiguous().transpose(1, 2).requires_grad_(), k, v, None, True, None),
         "causal_dot_product": (q, k, v, False),
         "causal_dot_product_backward": (q.detach(), k.detach(), v.detach(), v.detach()),

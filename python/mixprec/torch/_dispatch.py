@@ -41,3 +41,15 @@ def is_plain(first: Tensor, *others: Tensor | None) -> bool:
 
 def with_adjacent_columns(tensor: Tensor) -> Tensor:
     return tensor if tensor.stride(-1) == 1 else tensor.contiguous()
+
+
+def in_rows(tensor: Tensor) -> Tensor:
+    """With adjacent columns, and rows that one stride describes. Half of a wider tensor's columns needs no copy."""
+    if tensor.is_contiguous():
+        return tensor
+    return with_adjacent_columns(tensor.reshape(-1, tensor.shape[-1])).view(tensor.shape)
+
+
+def empty_like(tensor: Tensor) -> Tensor:
+    """Contiguous, as the library's results are."""
+    return tensor.new_empty(tensor.shape)

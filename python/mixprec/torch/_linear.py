@@ -30,14 +30,10 @@ def _(x: Tensor, buffers: Sequence[Tensor], layout: str, bias: Tensor | None, qu
     return x.new_empty((*x.shape[:-1], rows))
 
 
-@torch.library.custom_op("mixprec::dequantize", mutates_args=())
-def dequantize(buffers: Sequence[Tensor], layout: str, dtype: torch.dtype) -> Tensor:
-    out: Tensor = _operations.dequantize(weight_of(buffers, layout), out=_empty_weight(buffers, layout, dtype))
-    return out
-
-
-def _empty_weight(buffers: Sequence[Tensor], layout: str, dtype: torch.dtype) -> Tensor:
-    return torch.empty(shape_of(layout), dtype=dtype, device=buffers[0].device)
+@torch.library.custom_op("mixprec::linear_backward", mutates_args=())
+def _transposed(grad_y: Tensor, buffers: Sequence[Tensor], layout: str) -> Tensor:
+    grad_x: Tensor = _operations.transposed_matmul(grad_y.contiguous(), weight_of(buffers, layout))
+    return grad_x
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -46,15 +42,15 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def _backward(ctx: Any, grad_y: Tensor) -> tuple[Any, ...]:
-    """The weight is frozen. It is decoded only for as long as its product takes."""
+    """The weight is frozen."""
     buffers = list(ctx.saved_tensors)
-    grad_x = grad_y @ dequantize(buffers, ctx.layout, grad_y.dtype) if ctx.needs_input_grad[0] else None
+    grad_x = _transposed(grad_y, buffers, ctx.layout) if ctx.needs_input_grad[0] else None
     wants_bias = ctx.has_bias and ctx.needs_input_grad[3]
     grad_bias = grad_y.reshape(-1, grad_y.shape[-1]).sum(0, dtype=torch.float32) if wants_bias else None
     return grad_x, [None] * len(buffers), None, grad_bias, None
 
 
-dequantize.register_fake(_empty_weight)
+_transposed.register_fake(lambda grad_y, _, layout: grad_y.new_empty((*grad_y.shape[:-1], shape_of(layout)[1])))
 linear.register_autograd(_backward, setup_context=_remember)
 register_autocast("linear")
 
