@@ -31,10 +31,10 @@ ERROR_SECTIONS = ["attention_errors", "delta_errors"]
 def main(section: str = "", wanted: str = "") -> None:
     if section in ERROR_SECTIONS:
         importlib.import_module(section.removesuffix("_errors")).errors()
-    elif section == "eager":
-        importlib.import_module("eager").main(wanted)
     elif section == "adam_8bit":
         importlib.import_module("decoder").adam_8bit()
+    elif section in ("eager", "training"):
+        importlib.import_module(section).main(wanted)
     elif section == "host":
         subprocess.run([products.built("benches/host_time", "target/c")], check=True)
     elif section in GPU_SECTIONS:
@@ -48,6 +48,7 @@ def main(section: str = "", wanted: str = "") -> None:
                 timing.report(case, contenders)
     else:
         sys.exit(f"{__doc__}\nsections: {', '.join([*GPU_SECTIONS, *ERROR_SECTIONS, 'adam_8bit', 'eager', 'host'])}")
+        sys.exit(f"{__doc__}\nsections: {', '.join([*GPU_SECTIONS, *ERROR_SECTIONS, 'eager', 'training', 'host'])}")
 
 
 if __name__ == "__main__":
