@@ -1,7 +1,7 @@
-"""Decoding speed of examples/llama, on random weights in Llama-3-8B's shape. Prints tab-separated rows.
+"""Decoding speed of examples/llama, on random weights in real models' shapes. Prints tab-separated rows.
 
-transformers is timed too where it is installed, with bitsandbytes for NF4. Both quantize the layers' matrices to nested
-NF4, and leave the embeddings and the head in bf16.
+transformers is timed too where it is installed, on Llama-3-8B's shape, with bitsandbytes for NF4. Both quantize the layers'
+matrices to nested NF4, and leave the embeddings and the head in bf16.
 """
 
 import argparse
@@ -15,39 +15,80 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import products
+from models import CONFIGS
 
-LLAMA_3_8B: dict[str, Any] = {
-    "model_type": "llama",
-    "vocab_size": 128256,
-    "hidden_size": 4096,
-    "intermediate_size": 14336,
-    "num_hidden_layers": 32,
-    "num_attention_heads": 32,
-    "num_key_value_heads": 8,
-    "max_position_embeddings": 8192,
-    "rms_norm_eps": 1e-5,
-    "rope_theta": 500000.0,
-    "dtype": "bfloat16",
-}
+LLAMA_3_8B = CONFIGS["Llama-3-8B"]
 FORMATS, BATCHES = ("bf16", "nf4"), (1, 16)
 ENGINE_STEPS, PEER_STEPS = 64, 12
+# The engine's options, and the bytes for a value in the other layers and in the experts. gpt-oss is published so.
+WEIGHTS = {
+    "bf16": ([], 2, 2),
+    "nf4": (["--quantize", "nf4"], 4.127 / 8, 4.127 / 8),
+    "mxfp4 experts": (["--quantize-experts", "mxfp4"], 2, 4.25 / 8),
+}
+# Bytes per second, from NVIDIA's data sheets.
+BANDWIDTHS = {"NVIDIA H100 80GB HBM3": 3.35e12, "NVIDIA H200": 4.8e12}
 Prompts = list[list[int]]
 
 
-def engine_speeds(folder: str, device: str, weights: str, prompts: Prompts) -> tuple[str, float, float]:
-    """The device's name, and tokens per second in prefill and in the median decoding step."""
-    command = [str(products.built("examples/llama/llama", "target/c")), folder, "--random-weights", "--report"]
-    command += ["--device", device, "--steps", str(ENGINE_STEPS), "--chunk", "2048"]
-    command += [] if weights == "bf16" else ["--quantize", weights]
+class Case(NamedTuple):
+    model: str
+    weights: str
+    batch: int
+
+
+class Speeds(NamedTuple):
+    """Tokens per second in prefill, and in the median decoding step."""
+
+    device: str
+    prefill: float
+    decode: float
+
+
+CASES = [
+    *(Case("Llama-3-8B", weights, batch) for batch in BATCHES for weights in FORMATS),
+    Case("Llama-3.2-1B", "nf4", 1),
+    Case("gpt-oss-20b", "mxfp4 experts", 1),
+    Case("Qwen3-30B-A3B", "nf4", 1),
+]
+
+
+def step_bytes(config: dict[str, Any], case: Case, context: int) -> float:
+    """What a step must read: each weight that it uses, and the cache. No two tokens are taken to share an expert."""
+    _, layer_bytes, expert_bytes = WEIGHTS[case.weights]
+    hidden, layers, heads = config["hidden_size"], config["num_hidden_layers"], config["num_attention_heads"]
+    head_dim, kv_heads = config.get("head_dim", hidden // heads), config["num_key_value_heads"]
+    attention = 2 * (heads + kv_heads) * head_dim * hidden * layer_bytes
+    if experts := config.get("num_local_experts"):
+        width = config.get("moe_intermediate_size") or config["intermediate_size"]
+        used = min(experts, case.batch * config["num_experts_per_tok"])
+        mlp = hidden * (3 * used * width * expert_bytes + 2 * experts)
+    else:
+        mlp = 3 * hidden * config["intermediate_size"] * layer_bytes
+    sliding = config.get("layer_types", []).count("sliding_attention")
+    keys = (layers - sliding) * context + sliding * min(context, config.get("sliding_window") or context)
+    cache = case.batch * keys * 2 * kv_heads * head_dim * 2
+    return float(layers * (attention + mlp) + 2 * hidden * config["vocab_size"] + cache)
+
+
+def draw_prompts(config: dict[str, Any], batch: int, context: int) -> Prompts:
+    generator = random.Random(0)
+    return [generator.choices(range(config["vocab_size"]), k=context) for _ in range(batch)]
+
+
+def engine_speeds(engine: Path, config: dict[str, Any], options: list[str], prompts: Prompts) -> Speeds:
     lines = "\n".join(" ".join(map(str, prompt)) for prompt in prompts)
-    result = subprocess.run(command, input=lines, capture_output=True, text=True)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "config.json").write_text(json.dumps(config))
+        command = [str(engine), folder, "--random-weights", "--report", "--steps", str(ENGINE_STEPS), "--chunk", "2048"]
+        result = subprocess.run(command + options, input=lines, capture_output=True, text=True)
     found = re.search(r"(.*): prefill (\S+) tokens/s, decode (\S+) tokens/s", result.stderr)
     if result.returncode != 0 or found is None:
-        sys.exit(f"{' '.join(command)} ended with {result.returncode}: {result.stderr}")
-    return found[1], float(found[2]), float(found[3])
+        sys.exit(f"{' '.join(result.args)} ended with {result.returncode}: {result.stderr}")
+    return Speeds(found[1], float(found[2]), float(found[3]))
 
 
 def peer_model(config: Any, device: str) -> Any:
@@ -91,44 +132,64 @@ def peer_speed(model: Any, device: str, prompts: Prompts) -> float:
     return len(prompts) / statistics.median(seconds[1:])
 
 
-def run_engine(folder: str, device: str, prompts: Prompts) -> None:
-    for batch in BATCHES:
-        speeds = {weights: engine_speeds(folder, device, weights, prompts[:batch]) for weights in FORMATS}
-        for weights, (name, prefill, decode) in speeds.items():
-            notes = f"{decode / speeds['bf16'][2]:.2f} x bf16\tprefill {prefill:.0f}\t{name}"
-            print(f"batch {batch}\tmixprec {weights}\t{decode:.1f}\t{notes}", flush=True)
+def run_engine(config: dict[str, Any], case: Case, options: argparse.Namespace) -> None:
+    run = (
+        config,
+        ["--device", options.device, *WEIGHTS[case.weights][0]],
+        draw_prompts(config, case.batch, options.context),
+    )
+    speeds = engine_speeds(products.built("examples/llama/llama", "target/c"), *run)
+    rate = step_bytes(config, case, options.context + ENGINE_STEPS // 2) * speeds.decode / case.batch
+    notes = [f"{rate / 1e9:.0f} GB/s", f"prefill {speeds.prefill:.0f}", speeds.device]
+    if speeds.device in BANDWIDTHS:
+        notes[0] += f", {rate / BANDWIDTHS[speeds.device]:.0%} of the bandwidth"
+    if options.baseline and config.get("model_type") == "llama":
+        baseline = engine_speeds(options.baseline, *run).decode
+        notes.insert(0, f"{speeds.decode / baseline:.2f} x the baseline's {baseline:.1f}")
+    print(
+        case.model,
+        f"batch {case.batch}",
+        f"mixprec {case.weights}",
+        f"{speeds.decode:.1f}",
+        *notes,
+        sep="\t",
+        flush=True,
+    )
 
 
-def run_peer(folder: str, device: str, prompts: Prompts) -> None:
+def run_peer(name: str, config: dict[str, Any], device: str, context: int) -> None:
     from transformers import AutoConfig
 
-    model = peer_model(AutoConfig.from_pretrained(folder), device)
+    model = peer_model(AutoConfig.for_model(**config), device)
     for weights in FORMATS if importlib.util.find_spec("bitsandbytes") else ["bf16"]:
         if weights == "nf4":
             quantize_peer(model)
         for batch in BATCHES:
             # The first run also makes cuDNN's attention plan for each length.
-            speed = max(peer_speed(model, device, prompts[:batch]) for _ in range(2))
-            print(f"batch {batch}\ttransformers {weights}\t{speed:.1f}", flush=True)
+            speed = max(peer_speed(model, device, draw_prompts(config, batch, context)) for _ in range(2))
+            print(f"{name}\tbatch {batch}\ttransformers {weights}\t{speed:.1f}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--config", type=Path, help="a config.json whose shape to use instead")
+    parser.add_argument("filter", nargs="?", default="", help="a regular expression for cases, such as '8B nf4 16'")
+    parser.add_argument("--config", type=Path, help="a config.json whose shape to use in place of Llama-3-8B's")
     parser.add_argument("--context", type=int, default=1024, help="each prompt's tokens")
     parser.add_argument("--device", choices=["gpu", "cpu"], default="gpu")
     parser.add_argument("--only", choices=["mixprec", "transformers"])
+    parser.add_argument("--baseline", type=Path, help="another build of the engine, to time on the Llamas too")
     options = parser.parse_args()
-    config = json.loads(options.config.read_text()) if options.config else LLAMA_3_8B
-    generator = random.Random(0)
-    prompts = [generator.choices(range(config["vocab_size"]), k=options.context) for _ in range(max(BATCHES))]
+    configs, cases = CONFIGS, CASES
+    if options.config:
+        configs = {str(options.config): json.loads(options.config.read_text())}
+        cases = [Case(str(options.config), weights, batch) for batch in BATCHES for weights in FORMATS]
     print(f"# tokens per second after prompts of {options.context}")
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "config.json").write_text(json.dumps(config))
-        if options.only != "transformers":
-            run_engine(folder, options.device, prompts)
-        if options.only != "mixprec" and importlib.util.find_spec("transformers"):
-            run_peer(folder, "cuda" if options.device == "gpu" else "cpu", prompts)
+    for case in cases:
+        if options.only != "transformers" and re.search(options.filter, " ".join(map(str, case))):
+            run_engine(configs[case.model], case, options)
+    if options.only != "mixprec" and importlib.util.find_spec("transformers"):
+        name = cases[0].model
+        run_peer(name, configs[name], "cuda" if options.device == "gpu" else "cpu", options.context)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
-"""The linear layers of real models, for sweeps that no kernel can be tuned to."""
+"""The shapes of real models: their linear layers, for sweeps that no kernel can be tuned to, and their configurations."""
 
 import math
 import random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Model(NamedTuple):
@@ -34,6 +34,49 @@ LARGE = {
     "Gemma-3-27B": Model(5376, 21504, 4096, 2048),
     "Qwen3-32B": Model(5120, 25600, 8192, 1024),
     "Llama-3-70B": Model(8192, 28672, 8192, 1024),
+}
+
+LLAMA_3: dict[str, Any] = {
+    "model_type": "llama",
+    "vocab_size": 128256,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "max_position_embeddings": 8192,
+    "rms_norm_eps": 1e-5,
+    "rope_theta": 500000.0,
+    "dtype": "bfloat16",
+}
+CONFIGS: dict[str, dict[str, Any]] = {
+    "Llama-3-8B": LLAMA_3 | {"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32},
+    "Llama-3.2-1B": LLAMA_3
+    | {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 16, "tie_word_embeddings": True},
+    "gpt-oss-20b": {
+        "model_type": "gpt_oss",
+        "vocab_size": 201088,
+        "hidden_size": 2880,
+        "intermediate_size": 2880,
+        "num_hidden_layers": 24,
+        "num_attention_heads": 64,
+        "num_key_value_heads": 8,
+        "head_dim": 64,
+        "num_local_experts": 32,
+        "num_experts_per_tok": 4,
+        "sliding_window": 128,
+        "layer_types": ["sliding_attention", "full_attention"] * 12,
+    },
+    "Qwen3-30B-A3B": {
+        "model_type": "qwen3_moe",
+        "vocab_size": 151936,
+        "hidden_size": 2048,
+        "moe_intermediate_size": 768,
+        "num_hidden_layers": 48,
+        "num_attention_heads": 32,
+        "num_key_value_heads": 4,
+        "head_dim": 128,
+        "num_local_experts": 128,
+        "num_experts_per_tok": 8,
+        "norm_topk_prob": True,
+    },
 }
 
 

@@ -16,7 +16,7 @@ TOOLS ?= .tools
 HERE := examples/llama
 ENGINE := target/c/$(HERE)/llama
 BUILD := target/llama
-OBJECTS := $(patsubst $(HERE)/%.cpp,$(BUILD)/%.o,$(wildcard $(HERE)/*.cpp))
+OBJECTS := $(patsubst $(HERE)/%.cpp,$(BUILD)/%.o,$(wildcard $(HERE)/*.cpp $(HERE)/*/*.cpp))
 
 FETCHED_JSON := $(TOOLS)/json/nlohmann_json/include
 JSON_INCLUDE ?= $(or $(patsubst %/nlohmann/json.hpp,%,$(firstword $(wildcard \
@@ -31,7 +31,7 @@ CUDA_FLAGS = -DLLAMA_CUDA -idirafter $(or $(TOOLKIT),$(error no CUDA toolkit; ru
 CUDA_LIBRARIES := -L$(TOOLKIT)/lib64 -L$(TOOLKIT)/lib -lcudart_static -ldl -lrt -pthread
 endif
 
-COMPILE = $(CXX) -std=c++17 -Wall -Wextra -pedantic $(CXXFLAGS) -Iinclude -idirafter $(JSON_INCLUDE) $(CUDA_FLAGS)
+COMPILE = $(CXX) -std=c++17 -Wall -Wextra -pedantic $(CXXFLAGS) -Iinclude -I$(HERE) -idirafter $(JSON_INCLUDE) $(CUDA_FLAGS)
 
 .PHONY: engine chat test compare references always
 
@@ -44,9 +44,10 @@ $(ENGINE): $(OBJECTS)
 	    -Wl,-rpath,'$$ORIGIN/../../../release:$$ORIGIN/../..'
 
 $(BUILD)/%.o: $(HERE)/%.cpp $(BUILD)/command
+	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c $< -o $@
 
-$(BUILD)/json_config.o $(BUILD)/gguf_config.o: | $(JSON_INCLUDE)/nlohmann/json.hpp
+$(BUILD)/loading/settings.o: | $(JSON_INCLUDE)/nlohmann/json.hpp
 
 # Rewritten only when the command changes, as it does with CUDA=0.
 $(BUILD)/command: always

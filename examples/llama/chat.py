@@ -1,4 +1,4 @@
-"""Chats with a Llama-style model, streaming its answers. Options that are not listed here go to the engine."""
+"""Chats with a language model, streaming its answers. Options that are not listed here go to the engine."""
 
 import argparse
 import subprocess

@@ -3,18 +3,22 @@
 
 #include <cerrno>
 #include <cstring>
-#include <iostream>
+#include <optional>
 #include <sstream>
 #include <stdexcept>
 
-#include "mixprec.hpp"
+// The parts, one after another.
+template <class... Parts>
+std::string text(const Parts &...parts) {
+  std::ostringstream all;
+  (all << ... << parts);
+  return all.str();
+}
 
 // Ends the run with a message made of the parts.
 template <class... Parts>
 [[noreturn]] void fail(const Parts &...parts) {
-  std::ostringstream message;
-  (message << ... << parts);
-  throw std::runtime_error(message.str());
+  throw std::runtime_error(text(parts...));
 }
 
 // Ends the run unless all that was written to the stream has reached the system.
@@ -22,5 +26,12 @@ inline void flush_or_fail(std::ostream &stream, const std::string &name) {
   if (!stream.flush()) fail(name, " cannot be written: ", std::strerror(errno));
 }
 
-// The longest name of a setting or a weight. std::regex recurses for each character that it matches.
+// If all of a setting's or a weight's name matches a regular expression, `form` with its groups in place of $1 and so
+// on.
+std::optional<std::string> rewrite(const std::string &name, const std::string &pattern, const std::string &form);
+inline bool matches(const std::string &name, const std::string &pattern) {
+  return rewrite(name, pattern, "").has_value();
+}
+
+// The longest such name. std::regex recurses for each character that it matches.
 constexpr size_t kLongestName = 512;

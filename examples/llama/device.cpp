@@ -1,5 +1,6 @@
 #include "device.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "common.h"
@@ -21,7 +22,13 @@ class Cpu final : public Device {
     return buffer;
   }
 
+  bool is_asynchronous() const override { return false; }
   void copy(void *to, const void *from, size_t bytes) override { std::memcpy(to, from, bytes); }
+
+  Download download(const int32_t *from, size_t count) override {
+    return [values = Tokens(from, from + count)] { return values; };
+  }
+
   Work record(Work work) override { return work; }
 };
 
@@ -30,12 +37,30 @@ class Cpu final : public Device {
 #define CUDA_CHECK(call) \
   if (const cudaError_t error = (call)) fail(#call, ": ", cudaGetErrorName(error), ": ", cudaGetErrorString(error))
 
+// Pinned memory for a download, and the event that follows it.
+struct Landing {
+  explicit Landing(size_t size) : count(size) {
+    CUDA_CHECK(cudaMallocHost(reinterpret_cast<void **>(&values), count * sizeof(int32_t)));
+    CUDA_CHECK(cudaEventCreateWithFlags(&done, cudaEventDisableTiming));
+  }
+  ~Landing() {
+    cudaEventSynchronize(done);
+    cudaEventDestroy(done);
+    cudaFreeHost(values);
+  }
+
+  const size_t count;
+  int32_t *values;
+  cudaEvent_t done;
+};
+
 // The stream, the memory and the graphs are the CUDA runtime's own. mixprec takes them as they are.
 class Gpu final : public Device {
  public:
   Gpu() { CUDA_CHECK(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking)); }
   ~Gpu() override {
     tensors_.clear();
+    landings_.clear();
     cudaStreamDestroy(stream_);
   }
 
@@ -59,9 +84,24 @@ class Gpu final : public Device {
     return {owned, bytes};
   }
 
+  bool is_asynchronous() const override { return true; }
+
+  // The runtime is done with pageable memory before it returns.
   void copy(void *to, const void *from, size_t bytes) override {
     CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_));
-    CUDA_CHECK(cudaStreamSynchronize(stream_));
+  }
+
+  Download download(const int32_t *from, size_t count) override {
+    const auto is_free = [&](const auto &landing) { return landing.use_count() == 1 && landing->count == count; };
+    auto found = std::find_if(landings_.begin(), landings_.end(), is_free);
+    if (found == landings_.end()) found = landings_.insert(found, std::make_shared<Landing>(count));
+    const std::shared_ptr<Landing> landing = *found;
+    CUDA_CHECK(cudaMemcpyAsync(landing->values, from, count * sizeof(int32_t), cudaMemcpyDeviceToHost, stream_));
+    CUDA_CHECK(cudaEventRecord(landing->done, stream_));
+    return [landing] {
+      CUDA_CHECK(cudaEventSynchronize(landing->done));
+      return Tokens(landing->values, landing->values + landing->count);
+    };
   }
 
   Work record(Work work) override {
@@ -78,18 +118,23 @@ class Gpu final : public Device {
 
  private:
   cudaStream_t stream_;
+  std::vector<std::shared_ptr<Landing>> landings_;
 };
 
 #endif
 
 }  // namespace
 
-mxp::Tensor Device::tensor(mxp::DType dtype, std::initializer_list<int64_t> shape) {
+size_t bytes_of(mxp::DType dtype, std::initializer_list<int64_t> shape) {
   size_t bytes = mxp::size_of(dtype);
   for (const int64_t size : shape) {
     if (__builtin_mul_overflow(bytes, size, &bytes)) fail("a buffer is too large");
   }
-  return {tensors_.emplace_back(allocate(bytes)).data(), dtype, shape};
+  return bytes;
+}
+
+mxp::Tensor Device::tensor(mxp::DType dtype, std::initializer_list<int64_t> shape) {
+  return {tensors_.emplace_back(allocate(bytes_of(dtype, shape))).data(), dtype, shape};
 }
 
 std::unique_ptr<Device> Device::open(const std::string &kind) {

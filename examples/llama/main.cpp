@@ -1,9 +1,10 @@
-// A small engine for Llama-style models, with mixprec for all its arithmetic. docs/engine.md is its manual.
+// A small engine for language models, with mixprec for all its arithmetic. docs/engine.md is its manual.
 
 #include <fcntl.h>
 #include <unistd.h>
 
 #include <chrono>
+#include <cmath>
 #include <csignal>
 #include <fstream>
 #include <iostream>
@@ -37,14 +38,16 @@ Limits limits_for(const Options &options, const Config &config, const std::vecto
   return {int64_t(prompts.size()), context, std::min(options.chunk, total), options.page_size};
 }
 
-Observer logits_writer(const std::string &path, int64_t vocabulary) {
+Observer logits_writer(const std::string &path, const Config &config) {
   if (path.empty()) return {};
   const auto file = std::make_shared<std::ofstream>(path, std::ios::binary);
   flush_or_fail(*file, path);
-  return [=](int32_t sequence, int32_t position, const float *logits) {
+  return [=, cap = config.logit_cap](int32_t sequence, int32_t position, std::vector<float> logits) {
+    // The sampler applies the cap as it reads them.
+    for (float &logit : logits) logit = cap ? *cap * std::tanh(logit / *cap) : logit;
     const int32_t place[] = {sequence, position};
     file->write(reinterpret_cast<const char *>(place), sizeof place);
-    file->write(reinterpret_cast<const char *>(logits), vocabulary * sizeof(float));
+    file->write(reinterpret_cast<const char *>(logits.data()), logits.size() * sizeof(float));
     flush_or_fail(*file, path);
   };
 }
@@ -68,21 +71,26 @@ void report(const Device &device, const std::vector<Tokens> &prefilled, double p
   flush_or_fail(std::cerr << "\n", "standard error");
 }
 
-void generate(const Options &options, const Device &device, Batch &batch, const std::vector<Tokens> &prompts) {
+void generate(const Options &options, const Device &device, Batch &batch, Sampler &sampler,
+              const std::vector<Tokens> &prompts) {
   std::vector<Tokens> prefilled;
   for (const Tokens &prompt : prompts) prefilled.emplace_back(prompt.begin(), prompt.end() - options.forced);
   Tokens next;
+  sampler.start(prompts);
   const double prefill_seconds = seconds_for([&] { next = batch.prefill(prefilled); });
   for (int64_t left = options.forced; left > 0; --left) {
     for (size_t i = 0; i < prompts.size(); ++i) next[i] = prompts[i].end()[-left];
     batch.feed(next);
-    next = batch.decode();
+    // The last draw was not used, so it must not count.
+    sampler.start(prompts);
+    next = batch.decode(false);
   }
   std::set<size_t> stopped;
   std::vector<double> step_seconds;
   print_step(next, options.stops, stopped);
   for (int64_t step = 1; step < options.steps && stopped.size() < prompts.size(); ++step) {
-    step_seconds.push_back(seconds_for([&] { print_step(batch.decode(), options.stops, stopped); }));
+    const bool has_next = step + 1 < options.steps;
+    step_seconds.push_back(seconds_for([&] { print_step(batch.decode(has_next), options.stops, stopped); }));
   }
   if (options.report) report(device, prefilled, prefill_seconds, step_seconds);
 }
@@ -96,19 +104,28 @@ void prepare_streams() {
   if (fcntl(STDOUT_FILENO, F_GETFD) < 0) fail("standard output cannot be written: it is closed");
 }
 
+Model load(Device &device, const Config &config, const Limits &limits, const Options &options) {
+  const auto source =
+      options.random_weights ? Source::random(device, config) : Source::checkpoint(options.model, config);
+  Loader loader(device, config, limits, options.quantizing, *source);
+  Model model(loader);
+  source->finish();
+  // The source may be closed once the copies from it are done.
+  mxp::Stream(device.stream()).synchronize().value();
+  return model;
+}
+
 void run(const Options &options) {
   Config config = Config::read(options.model);
   config.dtype = options.dtype.value_or(config.dtype);
-  config.quantize_x = options.quantize_x;
   const std::vector<Tokens> prompts = read_prompts(std::cin, config.vocabulary);
   const Limits limits = limits_for(options, config, prompts);
 
   const std::unique_ptr<Device> device = Device::open(options.device);
-  auto source = options.random_weights ? Source::random(*device, config) : Source::checkpoint(options.model, config);
-  const Weights weights = Weights::load(*device, config, *source, options.quantized);
-  source.reset();
-  Batch batch(*device, config, weights, limits, logits_writer(options.logits_path, config.vocabulary));
-  generate(options, *device, batch, prompts);
+  const Model model = load(*device, config, limits, options);
+  Sampler sampler(*device, config, limits.sequences, options.sampling);
+  Batch batch(*device, config, model, sampler, limits, logits_writer(options.logits_path, config));
+  generate(options, *device, batch, sampler, prompts);
 }
 
 }  // namespace

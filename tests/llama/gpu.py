@@ -60,6 +60,14 @@ def check(folder, case, *common, device="gpu"):
     return passed, "\n  ".join([f"{' '.join([str(folder), *common])}: {case}", *lines])
 
 
+def replays_one_graph(model: Path) -> bool:
+    """Whether steps after the first, with their sampling, make no call of the library."""
+    options = ["--temperature", 1, "--top-p", 0.9, "--presence-penalty", 0.5, "--steps"]
+    few, many = (runner.attempt(model, [[1, 2], [3]], *options, steps, device="gpu", log=True) for steps in (2, 9))
+    calls = [result.stderr.count("mxp_") for result in (few, many)]
+    return few.stderr.count("mxp_sample") == 2 and calls[0] == calls[1] and len(many.stdout.splitlines()) == 9
+
+
 def main(folders, device="gpu"):
     def attempt(job):
         try:

@@ -1,8 +1,12 @@
 """Runs the engine, and measures its logits. It needs only NumPy."""
 
+import atexit
+import functools
 import json
 import os
+import shutil
 import subprocess
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -10,6 +14,7 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 DATA = Path(__file__).resolve().parent / "data"
+ARCHIVE = DATA / "models.tar.xz"
 ENGINE = os.environ.get("MIXPREC_ENGINE", ROOT / "target/c/examples/llama/llama")
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # Each has transformers' results in DATA, under its name here.
@@ -33,14 +38,25 @@ def smollm2():
     return Path(snapshot_download(SMOLLM2, allow_patterns=["config.json", "model.safetensors", "tokenizer*.json"]))
 
 
+@functools.cache
+def models() -> Path:
+    """A folder with a tiny model of each architecture, and transformers' results for it in NAME.npz."""
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(folder, filter="data")
+    return Path(folder)
+
+
 def read_config(folder):
     return json.loads((Path(folder) / "config.json").read_text())
 
 
-def attempt(folder, prompts, *options, device="cpu"):
+def attempt(folder, prompts, *options, device="cpu", log=False):
     lines = "".join(" ".join(map(str, prompt)) + "\n" for prompt in prompts)
     command = [str(word) for word in (ENGINE, folder, "--device", device, *options)]
-    return subprocess.run(command, input=lines, capture_output=True, text=True, timeout=600)
+    environment = os.environ | {"MIXPREC_LOG": "1"} if log else None
+    return subprocess.run(command, env=environment, input=lines, capture_output=True, text=True, timeout=600)
 
 
 def generate(folder, prompts, *options, device="cpu"):
@@ -53,8 +69,8 @@ def generate(folder, prompts, *options, device="cpu"):
 
 
 def vocabulary(model: Path) -> int:
-    """For a GGUF file, it comes from the size of one position's record."""
-    if (Path(model) / "config.json").exists():
+    """Where no config.json has it at the top, it comes from the size of one position's record."""
+    if (Path(model) / "config.json").exists() and "vocab_size" in read_config(model):
         return read_config(model)["vocab_size"]
     with tempfile.NamedTemporaryFile() as file:
         generate(model, [[0]], "--steps", 1, "--logits", file.name)

@@ -3,11 +3,9 @@
 import os
 import subprocess
 import sys
-import tempfile
-import unittest
 from pathlib import Path
-from unittest import mock
 
+import case
 import convert
 import cut
 import gpu
@@ -22,12 +20,7 @@ def reference(name):
     return load_file(runner.DATA / f"{name}.safetensors")
 
 
-class Case(unittest.TestCase):
-    def scratch(self):
-        folder = tempfile.TemporaryDirectory()
-        self.addCleanup(folder.cleanup)
-        return Path(folder.name)
-
+class Case(case.Case):
     def variant(self, settings, tensors=None):
         """The tiny model with other settings, and other tensors. A tensor that is None is left out."""
         tensors = cut.read_tensors(TINY) | (tensors or {})
@@ -158,8 +151,7 @@ class Tiny(Case):
         self.assert_exact(self.exact_logits(TINY, "--quantize", "nf4"), reference("tiny_nf4")["logits"])
 
     def test_a_step_of_one_row_multiplies_four_times_a_layer(self):
-        with mock.patch.dict(os.environ, MIXPREC_LOG="1"):
-            log = runner.attempt(TINY, [[1]], "--steps", 1).stderr
+        log = runner.attempt(TINY, [[1]], "--steps", 1, log=True).stderr
         self.assertEqual(log.count("mxp_matmul"), 4 * runner.read_config(TINY)["num_hidden_layers"] + 1)
 
     def test_quantized_activations_stay_near(self):
@@ -218,15 +210,14 @@ class Refusals(Case):
         for name, value in [
             ("model_type", "gemma2"),
             ("architectures", ["LlamaForSequenceClassification"]),
-            ("hidden_act", "gelu"),
-            ("attention_bias", True),
-            ("mlp_bias", True),
+            ("hidden_act", "xielu"),
+            ("attention_bias", 1),
             ("sliding_window", 32),
             ("attn_logit_softcapping", 50.0),
             ("partial_rotary_factor", 0.5),
             ("rope_interleaved", True),
-            ("auto_map", {"AutoModel": "own.Model"}),
-            ("a_setting_not_yet_invented", 0),
+            ("auto_map.AutoModel", {"AutoModel": "own.Model"}),
+            ("a_norm_not_yet_invented", 0),
             ("dtype", "float64"),
             ("hidden_size", None),
             ("hidden_size", "64"),
@@ -236,8 +227,8 @@ class Refusals(Case):
             ("head_dim", 31),
             ("rms_norm_eps", -1),
             ("rope_scaling", "llama3"),
-            ("rope_scaling.type", {"type": "linear", "factor": 2.0}),
-            ("rope_parameters.rope_type", {"rope_type": "yarn"}),
+            ("rope_scaling.type", {"type": "dynamic", "factor": 2.0}),
+            ("rope_parameters.rope_type", {"rope_type": "longrope"}),
             ("rope_parameters.factor", llama3 | {"factor": None}),
             ("rope_parameters.high_freq_factor", llama3 | {"high_freq_factor": 1.0}),
             ("rope_parameters.attention_factor", llama3 | {"attention_factor": 2.0}),
@@ -251,14 +242,14 @@ class Refusals(Case):
 
     def test_a_gguf_setting_or_weight_is_refused_by_name(self) -> None:
         for name, value in [
-            ("general.architecture", "qwen2"),
+            ("general.architecture", "phi3"),
             ("llama.block_count", None),
             ("llama.attention.head_count", [4, 4]),
             ("llama.attention.head_count_kv", 3),
             ("llama.attention.value_length", 16),
             ("llama.attention.sliding_window", 32),
             ("llama.rope.dimension_count", 16),
-            ("llama.rope.scaling.type", "yarn"),
+            ("llama.rope.scaling.type", "longrope"),
             ("llama.expert_count", 8),
             ("blk.1.attn_q.bias", np.ones(128, np.float32)),
             ("rope_freqs.weight", np.ones(15, np.float32)),
@@ -273,12 +264,20 @@ class Refusals(Case):
             "partial_rotary_factor": 1.0,
             "_name_or_path": "x",
             "attention_dropout": 0.1,
+            "max_length": 4096,
+            "unsloth_fixed": True,
+            "task_specific_params": {"text-generation": {"do_sample": True}},
         }
+        self.assertEqual(runner.attempt(self.variant(harmless), [[1, 2]]).stderr, "")
+        unknown = runner.attempt(self.variant({"trained_by": "x"}), [[1, 2]])
+        self.assertEqual((unknown.returncode, unknown.stdout), (0, runner.attempt(TINY, [[1, 2]]).stdout))
+        self.assertIn("trained_by is unknown", unknown.stderr)
         self.assertEqual(runner.generate(self.variant(harmless), [[1, 2]]), runner.generate(TINY, [[1, 2]]))
 
     def test_a_weight_is_refused_by_name(self):
         bias, down = "model.layers.1.self_attn.q_proj.bias", "model.layers.1.mlp.down_proj.weight"
         self.assert_refused(bias, self.variant({}, {bias: np.ones(128, np.float32)}))
+        self.assert_refused("layers.0.self_attn.q_proj.bias", self.variant({"attention_bias": True}))
         self.assert_refused(down, self.variant({}, {down: None}))
         self.assert_refused(down, self.variant({}, {down: np.ones((128, 64), np.float32)}))
         self.assert_refused("lm_head.weight", self.variant({}, {"lm_head.weight": None}))
@@ -358,6 +357,13 @@ class Refusals(Case):
             ("--dtype", "f64"),
             ("--quantize", "q4"),
             ("--device", "x"),
+            ("--temperature", -1),
+            ("--temperature", "nan"),
+            ("--top-p", 1.5),
+            ("--min-p", "0.1x"),
+            ("--top-k", 0.5),
+            ("--repetition-penalty", 0),
+            ("--seed", -1),
         ]:
             self.assert_refused(f"{option} is {value}", TINY, option, value)
         self.assert_refused("--chunk needs a value", TINY, "--chunk")
@@ -367,9 +373,7 @@ class Refusals(Case):
 
 class Devices(Case):
     def test_the_gpu_agrees_with_the_cpu(self):
-        probe = runner.attempt(TINY, [[1]], "--steps", 1, device="gpu")
-        if "there is no GPU" in probe.stderr and os.environ.get("MIXPREC_REQUIRE_GPU") != "1":
-            self.skipTest(probe.stderr.strip())
+        self.require_gpu()
         quantized = [model for model in runner.TINY_MODELS.values() if model != TINY]
         self.assertEqual(gpu.main([*quantized, cut.cut(runner.smollm2(), self.scratch())]), 0)
 
