@@ -1,7 +1,7 @@
 """Decoding speed of examples/llama, on random weights in real models' shapes. Prints tab-separated rows.
 
-transformers is timed too where it is installed, on Llama-3-8B's shape, with bitsandbytes for NF4. Both quantize the layers'
-matrices to nested NF4, and leave the embeddings and the head in bf16.
+transformers is timed too where it is installed, on Llama-3-8B's shape, with bitsandbytes for NF4. Both quantize the
+layers' matrices to nested NF4, and leave the embeddings and the head in bf16.
 """
 
 import argparse

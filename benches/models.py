@@ -1,4 +1,4 @@
-"""The shapes of real models: their linear layers, for sweeps that no kernel can be tuned to, and their configurations."""
+"""Real models' configurations, and their linear layers for sweeps that no kernel can be tuned to."""
 
 import math
 import random

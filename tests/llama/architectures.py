@@ -1,4 +1,4 @@
-"""Holds the engine to transformers' logits for each architecture: `architectures.py DEVICE [NAME...]`. It needs only NumPy."""
+"""Holds each architecture to transformers' logits: `architectures.py DEVICE [NAME...]`. It needs only NumPy."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -34,10 +34,8 @@ def check(name: str, dtype: str, device: str) -> tuple[bool, str]:
     limit = np.full(2, runner.F32_ERROR * np.abs(exact).max()) if dtype == "f32" else runner.NOISE_MULTIPLE * noise
     prefill, decode = (np.max(runner.errors(actual[rows], exact[rows]) / limit) for rows in (~decoded, decoded))
     passed = bool(prefill <= 1 and decode <= 1)
-    return (
-        passed,
-        f"{name}, {dtype}: {'' if passed else 'FAILED: '}{prefill:.2g} of the limit in prefill, {decode:.2g} in decoding",
-    )
+    measured = f"{prefill:.2g} of the limit in prefill, {decode:.2g} in decoding"
+    return passed, f"{name}, {dtype}: {'' if passed else 'FAILED: '}{measured}"
 
 
 def main(device: str, *chosen: str) -> int:

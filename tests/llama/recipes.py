@@ -1,4 +1,7 @@
-"""The tiny models of data/models.tar.xz. No setting has its default, unless the hub's files leave it out or GGUF cannot hold it."""
+"""The tiny models of data/models.tar.xz.
+
+No setting has its default, unless the hub's files leave it out or GGUF cannot hold it.
+"""
 
 import math
 import re
@@ -25,7 +28,7 @@ class Recipe:
 
 
 def random_codes(shape: Sequence[int]) -> torch.Tensor:
-    """Normal whole numbers, with 127 or -127 in each run of 32. All are windows of one cycle, so the models compress well."""
+    """Normal whole numbers, with 127 or -127 in each run of 32. All are windows of one cycle, to compress well."""
     generator = torch.Generator().manual_seed(0)
     runs = (torch.randn(RUNS, 32, generator=generator) * 40).round().clamp(-127, 127)
     runs.scatter_(1, runs.abs().argmax(1, keepdim=True), 254.0 * torch.randint(2, (RUNS, 1), generator=generator) - 127)

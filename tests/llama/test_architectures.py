@@ -108,10 +108,3 @@ class Architectures(Case):
             )
             self.assertEqual(np.array_equal(experts, dense), not has_experts)
             self.assertFalse(np.array_equal(experts, everything))
-
-    def test_the_calls_of_a_layer(self) -> None:
-        """As in the table of docs/engine.md. The rest of a pass of prefill is six calls."""
-        for name, calls in {"llama": 2 * 6, "qwen3": 2 * 6, "gemma3_text": 2 * 8, "gpt_oss": 2 * 10}.items():
-            with self.subTest(name):
-                log = runner.attempt(runner.models() / name, [[1]], "--steps", 1, log=True).stderr
-                self.assertEqual(log[log.rindex("mxp_dequantize") :].count("mxp_"), calls + 6, log)

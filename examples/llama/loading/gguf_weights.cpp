@@ -56,6 +56,13 @@ std::string gguf_name(const std::string &name, const Config &config) {
   return within_layer(module);
 }
 
+std::optional<Half> gguf_half(const std::string &name) {
+  const bool is_first = matches(name, R"(.*(attn_qkv|ssm_beta)\.weight)");
+  auto whole = rewrite(name, R"((.*)attn_(qkv|gate)\.weight)", "$1attn_qkv_gate.weight");
+  if (!whole) whole = rewrite(name, R"((.*)ssm_(beta|alpha)\.weight)", "$1ssm_beta_alpha.weight");
+  return whole ? std::optional(Half{*whole, is_first}) : std::nullopt;
+}
+
 void undo_gguf_conversion(const std::string &name, const Config &config, std::vector<float> &values) {
   // A norm's weight has its offset added. DeltaNet's norm has none.
   if (matches(name, R"((?!.*linear_attn).*norm\.weight)")) {

@@ -54,7 +54,7 @@ class Stored final : public Source {
   bool has(const std::string &name) const override { return unused_.count(stored_name(name)); }
 
   mxp::Weight get(const std::string &name, const Shape &shape) override {
-    const mxp::Weight weight = take(name);
+    const mxp::Weight weight = take_rows(name, shape.rows);
     const bool transposed = shape.transposed && !is_gguf_ && weight.format() == mxp::Format::Dense;
     const int64_t rows = transposed ? shape.cols : shape.rows, cols = transposed ? shape.rows : shape.cols;
     const int64_t experts = std::max<int64_t>(weight.experts(), 1);
@@ -94,6 +94,15 @@ class Stored final : public Source {
     const std::string stored = stored_name(name);
     unused_.erase(stored);
     return *checkpoint_.get(stored);
+  }
+
+  // The same for a matrix, which a GGUF file may have stacked with another.
+  mxp::Weight take_rows(const std::string &name, int64_t rows) {
+    const std::optional<Half> half = is_gguf_ && !has(name) ? gguf_half(stored_name(name)) : std::nullopt;
+    if (!half || !checkpoint_.get(half->whole).ok()) return take(name);
+    unused_.erase(half->whole);
+    const mxp::Weight whole = *checkpoint_.get(half->whole);
+    return *whole.view(half->is_first ? 0 : whole.rows() - rows, rows, 0, whole.cols());
   }
 
   // auto-gptq stores one for every layer that has none.
