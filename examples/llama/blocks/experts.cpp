@@ -42,9 +42,9 @@ class Experts final : public Block {
     run(down.row_ends(routing.row_ends).quantize_x(router_.quantize_x));
 
     if (shared_) run_shared(run, pass, x, y);
-    const mxp::Tensor sum = y.adds || shared_ ? run.scratch({x.size(0), x.size(1)}) : y.values;
-    run(mxp::Combine(results, routing.pair_rows, sum).weights(routing.weights));
-    if (y.adds || shared_) run(mxp::Elementwise(sum, y.values).addend(y.values));
+    mxp::Combine combine(results, routing.pair_rows, y.values);
+    if (y.adds || shared_) combine.addend(y.values);
+    run(combine.weights(routing.weights));
   }
 
  private:
