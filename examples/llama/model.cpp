@@ -62,7 +62,7 @@ mxp::Tensor Model::forward(Runner &run, const Pass &pass) const {
       run(next.of(branch, branch).branch_weight(sublayer.branch_norm->weight).residual(residual));
       x = {branch};
     } else {
-      // The block's last call adds to the residual, and the next block's first one normalizes it.
+      // The block's last call adds to the residual, and the next block's matmuls normalize it.
       sublayer.block->forward(run, pass, x, {residual, true});
       x = {residual, &next};
     }

@@ -30,13 +30,12 @@ class Experts final : public Block {
       shared_gate_.emplace(loader, loader.matrix(name + "shared_expert_gate.weight", 1, hidden));
   }
 
-  void forward(Runner &run, const Pass &pass, const Input &input, const Output &y) const override {
-    const mxp::Tensor x = input.normalized(run);
+  void forward(Runner &run, const Pass &pass, const Input &x, const Output &y) const override {
     const Routing routing = route(run, x);
     const mxp::Tensor gated = run.scratch({routing.row_tokens.size(0), config_.mlp.width});
     gate_and_up(run, x, routing, gated);
 
-    const mxp::Tensor results = run.scratch({gated.size(0), x.size(1)});
+    const mxp::Tensor results = run.scratch({gated.size(0), y.values.size(1)});
     mxp::Matmul down(gated, down_.weight, results);
     if (down_.bias) down.bias(*down_.bias);
     run(down.row_ends(routing.row_ends).quantize_x(router_.quantize_x));
@@ -73,10 +72,10 @@ class Experts final : public Block {
   }
 
   // One call chooses the experts and sorts the pairs.
-  Routing route(Runner &run, const mxp::Tensor &x) const {
-    const int64_t tokens = x.size(0), k = config_.chosen;
+  Routing route(Runner &run, const Input &x) const {
+    const int64_t tokens = x.values.size(0), k = config_.chosen;
     const mxp::Tensor logits = run.scratch({tokens, config_.count}, mxp::DType::F32);
-    router_.into(run, {x}, {logits});
+    router_.into(run, x, {logits});
     const auto indices = [&](std::initializer_list<int64_t> shape) { return run.scratch(shape, mxp::DType::I32); };
     const Routing routing = {run.scratch({tokens, k}, mxp::DType::F32), indices({config_.count}), indices({tokens * k}),
                              indices({tokens, k})};
@@ -87,22 +86,25 @@ class Experts final : public Block {
     return routing;
   }
 
-  // One call gathers each row's token, multiplies it by both weights, and applies the gate.
-  void gate_and_up(Runner &run, const mxp::Tensor &x, const Routing &routing, const mxp::Tensor &gated) const {
+  // One call gathers each row's token, normalizes it, multiplies it by both weights, and applies the gate.
+  void gate_and_up(Runner &run, const Input &x, const Routing &routing, const mxp::Tensor &gated) const {
     const auto finish = [&](auto matmul) {
       if (gate_.bias) matmul.bias(*gate_.bias);
-      run(with_gating(matmul, config_.mlp.gating).row_ends(routing.row_ends).quantize_x(router_.quantize_x));
+      run(with_gating(x.normalized_by(matmul), config_.mlp.gating)
+              .row_ends(routing.row_ends)
+              .quantize_x(router_.quantize_x));
     };
-    if (!up_) return finish(mxp::GatheredInterleavedGatedMatmul(x, routing.row_tokens, gate_.weight, gated));
-    mxp::GatheredGatedMatmul matmul(x, routing.row_tokens, gate_.weight, up_->weight, gated);
+    if (!up_) return finish(mxp::GatheredInterleavedGatedMatmul(x.values, routing.row_tokens, gate_.weight, gated));
+    mxp::GatheredGatedMatmul matmul(x.values, routing.row_tokens, gate_.weight, up_->weight, gated);
     finish(up_->bias ? matmul.up_bias(*up_->bias) : matmul);
   }
 
-  void run_shared(Runner &run, const Pass &pass, const mxp::Tensor &x, const Output &y) const {
-    if (!shared_gate_) return shared_->forward(run, pass, {x}, y);
-    const mxp::Tensor gate = (*shared_gate_)(run, {x})[0], result = run.scratch({x.size(0), x.size(1)});
-    shared_->forward(run, pass, {x}, {result});
-    const mxp::Tensor repeated(gate.data(), gate.dtype(), {x.size(0), x.size(1)}, {1, 0});
+  void run_shared(Runner &run, const Pass &pass, const Input &x, const Output &y) const {
+    if (!shared_gate_) return shared_->forward(run, pass, x, y);
+    const int64_t rows = pass.rows(), hidden = y.values.size(1);
+    const mxp::Tensor gate = (*shared_gate_)(run, x)[0], result = run.scratch({rows, hidden});
+    shared_->forward(run, pass, x, {result});
+    const mxp::Tensor repeated(gate.data(), gate.dtype(), {rows, hidden}, {1, 0});
     mxp::Elementwise product(repeated, y.values);
     if (y.adds) product.addend(y.values);
     run(product.activation(mxp::Activation::Sigmoid).factor(result));
