@@ -61,7 +61,7 @@ def check(folder, case, *common, device="gpu"):
 
 
 def replays_one_graph(model: Path) -> bool:
-    """Whether only the first decoding step calls the library, so that the rest, with their sampling, replay its graph."""
+    """Whether only the first decoding step calls the library, so that the rest, sampling too, replay its graph."""
     options = ["--temperature", 1, "--top-p", 0.9, "--presence-penalty", 0.5, "--steps"]
     few, many = (runner.attempt(model, [[1, 2], [3]], *options, steps, device="gpu", log=True) for steps in (2, 9))
     calls = [result.stderr.count("mxp_") for result in (few, many)]
