@@ -26,6 +26,7 @@ GPU_SECTIONS = {
     **dict.fromkeys(["sampling", "routing", "elementwise", "cross_entropy", "softmax"], "logits"),
 }
 ERROR_SECTIONS = ["attention_errors", "delta_errors"]
+OTHER_SECTIONS = ["adam_8bit", "eager", "training", "host"]
 
 
 def main(section: str = "", wanted: str = "") -> None:
@@ -47,8 +48,7 @@ def main(section: str = "", wanted: str = "") -> None:
             if wanted in case:
                 timing.report(case, contenders)
     else:
-        sys.exit(f"{__doc__}\nsections: {', '.join([*GPU_SECTIONS, *ERROR_SECTIONS, 'adam_8bit', 'eager', 'host'])}")
-        sys.exit(f"{__doc__}\nsections: {', '.join([*GPU_SECTIONS, *ERROR_SECTIONS, 'eager', 'training', 'host'])}")
+        sys.exit(f"{__doc__}\nsections: {', '.join([*GPU_SECTIONS, *ERROR_SECTIONS, *OTHER_SECTIONS])}")
 
 
 if __name__ == "__main__":
