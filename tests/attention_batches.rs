@@ -168,7 +168,8 @@ fn lengths_may_come_from_the_kernel_just_before(backend: &Alone) {
         let setup = Setup { layout: Layout::Heads, ..Setup::step(BF16, &lengths, [8, 2], 64) };
         let inputs = setup.normal_inputs(|_, _, value| value);
         let (mut call, expected) = (Call::new(backend, &setup, &inputs), Expected::of(&setup, &inputs));
-        let [table, indices, current] = [lengths.map(|both| both[1] as i32), [0, 1], [0; 2]].map(|v| Buffer::of(backend, &v));
+        let [table, indices, current] =
+            [lengths.map(|both| both[1] as i32), [0, 1], [0; 2]].map(|v| Buffer::of(backend, &v));
         call.args.kv_lengths = current.ptr();
         let gather = args!(
             mxp_gather_args,

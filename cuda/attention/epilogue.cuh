@@ -8,7 +8,7 @@ namespace mxp {
 // `encode` makes a word of two values. The heads are whole, aligned vectors of eight.
 template <class Bits, int kCount, class Encode>
 __device__ __forceinline__ void store_vectorized(const Attention &a, const WorkTile &work, int row, int first_col,
- const float (&acc_o)[kCount], Encode encode) {
+                                                 const float (&acc_o)[kCount], Encode encode) {
 #pragma unroll
   for (int r = 0; r < 2; ++r) {
     const int col = first_col + threadIdx.x % 4 * 8;
@@ -30,7 +30,8 @@ __device__ __forceinline__ void store_vectorized(const Attention &a, const WorkT
 
 // For any type and alignment. The accumulators shift down as they are stored, which keeps this rare path's code short.
 template <int kCount>
-__device__ __forceinline__ void store_scalar(const Attention &a, const WorkTile &work, int row, int first_col, float (&acc_o)[kCount]) {
+__device__ __forceinline__ void store_scalar(const Attention &a, const WorkTile &work, int row, int first_col,
+                                             float (&acc_o)[kCount]) {
   uint8_t *const heads[] = {work.row_in(a.out, work.query(row)), work.row_in(a.out, work.query(row + 8))};
 #pragma unroll 1
   for (int first = first_col + threadIdx.x % 4 * 2; first < min(first_col + 2 * kCount, a.value_dim); first += 32) {
@@ -44,8 +45,8 @@ __device__ __forceinline__ void store_scalar(const Attention &a, const WorkTile 
   }
 }
 
-// Stores `acc_o` times `factors`, from `first_col` on. Unless kAnyType, the output is of type T and has no scale. With kAligned it is known
-// to be in aligned vectors of eight, and to be E4M3 if it is FP8.
+// Stores `acc_o` times `factors`, from `first_col` on. Unless kAnyType, the output is of type T and has no scale. With
+// kAligned it is known to be in aligned vectors of eight, and to be E4M3 if it is FP8.
 template <class T, bool kAnyType, bool kAligned, int kCount>
 __device__ __forceinline__ void store_output(Finalizer &finalizer, const WorkTile &work, int row,
                                              float (&acc_o)[kCount], const float (&factors)[2], int first_col = 0) {
@@ -95,14 +96,18 @@ __device__ __forceinline__ void store_output(Finalizer &finalizer, const WorkTil
   if constexpr (!kAligned) store_scalar(a, work, row, first_col, acc_o);
 }
 
-// Ends a one-pass softmax, and gives the factors that normalize O. Of warps that share their queries, one writes the statistics.
+// Ends a one-pass softmax, and gives the factors that normalize O. Of warps that share their queries, one writes the
+// statistics.
 template <class Policy, class OnlineSoftmax>
-__device__ __forceinline__ void finalize_rows(Finalizer &finalizer, const OnlineSoftmax &softmax, float (&factors)[2], bool warp_writes = true) {
+__device__ __forceinline__ void finalize_rows(Finalizer &finalizer, const OnlineSoftmax &softmax, float (&factors)[2],
+                                              bool warp_writes = true) {
   const WorkTile &work = softmax.work;
-  const SoftmaxStats found[] = {softmax.template stats<Policy>(0, factors[0]), softmax.template stats<Policy>(1, factors[1])};
+  const SoftmaxStats found[] = {softmax.template stats<Policy>(0, factors[0]),
+                                softmax.template stats<Policy>(1, factors[1])};
   if (finalizer.only_divides(work)) {
 #pragma unroll
-    for (int r = 0; r < 2; ++r) factors[r] *= (found[r].row_sum == 0 ? 0.0f : reciprocal(found[r].row_sum)) * work.scale_s * work.value_scale;
+    for (int r = 0; r < 2; ++r)
+      factors[r] *= (found[r].row_sum == 0 ? 0.0f : reciprocal(found[r].row_sum)) * work.scale_s * work.value_scale;
     return;
   }
 #pragma unroll

@@ -39,7 +39,9 @@ struct Finalizer {
   uint32_t amax_s_bits = 0, amax_o_bits = 0;
 
   // Whether the results are left for merge.cu.
-  __device__ __forceinline__ bool is_partial(const WorkTile &work) const { return work.splits > 1 && p.partials.outputs; }
+  __device__ __forceinline__ bool is_partial(const WorkTile &work) const {
+    return work.splits > 1 && p.partials.outputs;
+  }
 
   __device__ __forceinline__ float *partial_o(const WorkTile &work, Query query) const {
     return p.partials.outputs + work.slot_of(query) * p.partials.width;
@@ -87,9 +89,11 @@ struct Finalizer {
   __device__ __forceinline__ void store(const WorkTile &work, Query query, int col, float4 values) {
     const Attention &a = p.attention;
     uint8_t *const head = work.row_in(a.out, query);
-    if (col < a.value_dim && !a.amax_o && log2_size(a.out_dtype) == 1 && is_vectorizable(a.out, a.out_dtype, a.value_dim)) {
+    if (col < a.value_dim && !a.amax_o && log2_size(a.out_dtype) == 1 &&
+        is_vectorizable(a.out, a.out_dtype, a.value_dim)) {
       const auto pair = [&](float x, float y) {
-        return a.out_dtype == DType::F16 ? pack<f16>(x * work.scale_o, y * work.scale_o) : pack<bf16>(x * work.scale_o, y * work.scale_o);
+        return a.out_dtype == DType::F16 ? pack<f16>(x * work.scale_o, y * work.scale_o)
+                                         : pack<bf16>(x * work.scale_o, y * work.scale_o);
       };
       *reinterpret_cast<uint2 *>(head + 2 * col) = {pair(values.x, values.y), pair(values.z, values.w)};
       return;

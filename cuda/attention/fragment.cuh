@@ -100,7 +100,8 @@ __device__ __forceinline__ void assign(float (&to)[kCount], const float (&from)[
 template <int kCount>
 __device__ __forceinline__ void clear_columns_from(float (&acc_o)[kCount], int col) {
 #pragma unroll
-  for (int i = 0; i < kCount; ++i) acc_o[i] = i / 4 * 8 + i % 2 < col - static_cast<int>(threadIdx.x % 4 * 2) ? acc_o[i] : 0.0f;
+  for (int i = 0; i < kCount; ++i)
+    acc_o[i] = i / 4 * 8 + i % 2 < col - static_cast<int>(threadIdx.x % 4 * 2) ? acc_o[i] : 0.0f;
 }
 
 // Multiplies the accumulators of rows g and g + 8 by a factor each.

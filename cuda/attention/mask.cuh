@@ -58,7 +58,8 @@ struct Mask {
       Fragment::for_rows([&](int r) {
         const AlibiRow alibi(a, work.sequence, query(r));
         const float distance = key - positions[r];
-        Fragment::for_each_in_row(scores, r, [&](float &score, int at, int) { score = alibi.add(score, distance + at); });
+        Fragment::for_each_in_row(scores, r,
+                                  [&](float &score, int at, int) { score = alibi.add(score, distance + at); });
       });
     }
     if (!on_edge && !has_gaps) return;
@@ -66,7 +67,8 @@ struct Mask {
     uint32_t present = kFullMask;
     if (has_gaps) present = keys_where<1>([&](int at) { return KvSlot::of(a, work, first_key + at).exists(a.paging); });
     Fragment::for_rows([&](int r) {
-      const uint32_t seen = keys_before(clamp(windows[r].end, 0, work.keys.length) - key) & ~keys_before(max(windows[r].begin, 0) - key);
+      const uint32_t seen =
+          keys_before(clamp(windows[r].end, 0, work.keys.length) - key) & ~keys_before(max(windows[r].begin, 0) - key);
       keep(scores, r, in_tree ? present : present & seen);
     });
   }
@@ -82,7 +84,8 @@ struct Mask {
 
   // Masks a query's other keys. One instruction makes seven predicates of a set's bits, as FlashAttention-4 has it.
   static __device__ __forceinline__ void keep(Scores &scores, int r, uint32_t keys) {
-    Fragment::for_each_in_row(scores, r, [&](float &score, int, int i) { score = keys & 1u << i ? score : -kInfinity; });
+    Fragment::for_each_in_row(scores, r,
+                              [&](float &score, int, int i) { score = keys & 1u << i ? score : -kInfinity; });
   }
 
   __device__ __forceinline__ void apply_dropout(Scores &probs, int first_key) const {
@@ -162,7 +165,8 @@ struct Mask {
         const int next = end + (threadIdx.x % 4 * 128 >> shift);
         if (next < min(end + kBlockN, work.visible_end))
           Fragment::for_rows([&](int r) { ptx::prefetch_l2(rows[r] + (int64_t{next} << shift)); });
-        return shift == 2 ? add_f32_bias(scores, rows, first_key, scale) : add_narrow_bias(scores, rows, first_key, scale);
+        return shift == 2 ? add_f32_bias(scores, rows, first_key, scale)
+                          : add_narrow_bias(scores, rows, first_key, scale);
       }
     }
     const BiasRow rows[] = {{a.bias, work.sequence, query(0)}, {a.bias, work.sequence, query(kRows - 1)}};
@@ -170,15 +174,18 @@ struct Mask {
     Fragment::for_each_16_keys(scores, [&](typename Group::Scores &group, int first) {
       uint32_t bits[kRows][4];
       Group::for_rows([&](int r) {
-        Group::for_each_in_row(group, r, [&](float, int at, int i) { bits[r][i] = rows[r].load(min(key + first + at, last)); });
+        Group::for_each_in_row(group, r,
+                               [&](float, int at, int i) { bits[r][i] = rows[r].load(min(key + first + at, last)); });
       });
       Group::for_rows([&](int r) {
-        Group::for_each_in_row(group, r, [&](float &score, int, int i) { score = rows[r].add(score, bits[r][i], scale); });
+        Group::for_each_in_row(group, r,
+                               [&](float &score, int, int i) { score = rows[r].add(score, bits[r][i], scale); });
       });
     });
   }
 
-  __device__ __forceinline__ void add_f32_bias(Scores &scores, const uint8_t *const (&rows)[2], int first_key, float scale) const {
+  __device__ __forceinline__ void add_f32_bias(Scores &scores, const uint8_t *const (&rows)[2], int first_key,
+                                               float scale) const {
     Fragment::for_rows([&](int r) {
       const uint8_t *from = rows[r] + int64_t{Fragment::own_key(first_key)} * 4;
       uint2 pairs[kBlockN / 8];
@@ -191,19 +198,24 @@ struct Mask {
   }
 
   // A lane loads eight adjacent keys in each 32, a mask's widened to 16 bits, and its quad then deals them out.
-  __device__ __forceinline__ void add_narrow_bias(Scores &scores, const uint8_t *const (&rows)[2], int first_key, float scale) const {
+  __device__ __forceinline__ void add_narrow_bias(Scores &scores, const uint8_t *const (&rows)[2], int first_key,
+                                                  float scale) const {
     constexpr int kVectors = kBlockN / 32;
     const DType dtype = a.bias.dtype;
     const int64_t key = first_key + threadIdx.x % 4 * 8;
     uint4 pairs[kRows][kVectors];
     const auto for_vectors = [&](auto visit) {
 #pragma unroll
-      for (int i = 0; i < kRows * kVectors; ++i) visit(pairs[i / kVectors][i % kVectors], rows[i / kVectors], key + i % kVectors * 32);
+      for (int i = 0; i < kRows * kVectors; ++i)
+        visit(pairs[i / kVectors][i % kVectors], rows[i / kVectors], key + i % kVectors * 32);
     };
     if (dtype == DType::U8) {
-      for_vectors([](uint4 &to, const uint8_t *row, int64_t at) { ptx::ld_global_no_allocate(reinterpret_cast<uint2 &>(to), row + at); });
+      for_vectors([](uint4 &to, const uint8_t *row, int64_t at) {
+        ptx::ld_global_no_allocate(reinterpret_cast<uint2 &>(to), row + at);
+      });
       for_vectors([](uint4 &to, const uint8_t *, int64_t) {
-        to = {__byte_perm(to.x, 0, 0x4140), __byte_perm(to.x, 0, 0x4342), __byte_perm(to.y, 0, 0x4140), __byte_perm(to.y, 0, 0x4342)};
+        to = {__byte_perm(to.x, 0, 0x4140), __byte_perm(to.x, 0, 0x4342), __byte_perm(to.y, 0, 0x4140),
+              __byte_perm(to.y, 0, 0x4342)};
       });
     } else {
       for_vectors([](uint4 &to, const uint8_t *row, int64_t at) { ptx::ld_global_no_allocate(to, row + 2 * at); });
@@ -219,11 +231,17 @@ struct Mask {
       });
     };
     if (dtype == DType::U8) {
-      add([&](float score, uint32_t pair, int half) { return pair & 0xFFFFu << 16 * half ? score * scale : -kInfinity; });
+      add([&](float score, uint32_t pair, int half) {
+        return pair & 0xFFFFu << 16 * half ? score * scale : -kInfinity;
+      });
     } else if (dtype == DType::F16) {
-      add([&](float score, uint32_t pair, int half) { return fmaf(score, scale, half ? unpack<f16>(pair).y : unpack<f16>(pair).x); });
+      add([&](float score, uint32_t pair, int half) {
+        return fmaf(score, scale, half ? unpack<f16>(pair).y : unpack<f16>(pair).x);
+      });
     } else {
-      add([&](float score, uint32_t pair, int half) { return fmaf(score, scale, half ? unpack<bf16>(pair).y : unpack<bf16>(pair).x); });
+      add([&](float score, uint32_t pair, int half) {
+        return fmaf(score, scale, half ? unpack<bf16>(pair).y : unpack<bf16>(pair).x);
+      });
     }
   }
 };

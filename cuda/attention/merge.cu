@@ -1,8 +1,8 @@
 // The split-KV reduction, in a fixed order: O = sum over splits of exp(its row max - the row max) * its O / the row
 // sum.
 //
-// Blocks take the tiles of the queries that were split, and tile.y picks 128 of their columns. A warp takes one query at
-// a time, and loads kBatch splits at once.
+// Blocks take the tiles of the queries that were split, and tile.y picks 128 of their columns. A warp takes one query
+// at a time, and loads kBatch splits at once.
 //
 // Bound by latency.
 

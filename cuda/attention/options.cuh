@@ -35,14 +35,18 @@ struct SmallTanh {
   float limit, linear, cubic, quintic;
 
   __device__ __forceinline__ SmallTanh(float ratio, float scale)
-      : linear(scale), cubic(-0.333246074f * scale * ratio * ratio), quintic(0.128771143f * scale * (ratio * ratio) * (ratio * ratio)) {
+      : linear(scale),
+        cubic(-0.333246074f * scale * ratio * ratio),
+        quintic(0.128771143f * scale * (ratio * ratio) * (ratio * ratio)) {
     // Outside these bounds a coefficient or a power could leave f32's range.
     const auto is_moderate = [](float x) { return fabsf(x) > 1e-6f && fabsf(x) < 1e6f; };
     limit = is_moderate(ratio) && is_moderate(scale) ? 0.25f * ptx::rcp_approx(fabsf(ratio)) : 0.0f;
   }
 
   __device__ __forceinline__ bool holds(float magnitude) const { return magnitude < limit; }
-  __device__ __forceinline__ float operator()(float s) const { return s * fmaf(fmaf(quintic, s * s, cubic), s * s, linear); }
+  __device__ __forceinline__ float operator()(float s) const {
+    return s * fmaf(fmaf(quintic, s * s, cubic), s * s, linear);
+  }
 };
 
 // One query's ALiBi, which is nothing without slopes.
@@ -73,7 +77,9 @@ struct BiasRow {
         shift(shift_of(bias)),
         base(bias.base + (sequence * bias.strides[0] << shift) + offset_of(bias, query)) {}
 
-  static __device__ __forceinline__ int shift_of(const Bias &bias) { return bias.dtype == DType::F32 ? 2 : bias.dtype != DType::U8; }
+  static __device__ __forceinline__ int shift_of(const Bias &bias) {
+    return bias.dtype == DType::F32 ? 2 : bias.dtype != DType::U8;
+  }
 
   __device__ __forceinline__ const uint8_t *at(int key) const { return base + key * (bias.strides[3] << shift); }
   __device__ __forceinline__ uint32_t load(int key) const { return ptx::ld_global_sized(at(key), shift); }
@@ -96,8 +102,10 @@ struct BiasRow {
   __device__ __forceinline__ Real add(Real score, uint32_t bits, float scale = 1) const {
     const float number =
         ptx::selp(bias.dtype == DType::F16, unpack<f16>(bits).x, __uint_as_float(bits << (shift == 1 ? 16 : 0)));
-    if constexpr (sizeof(Real) == 8) return shift != 0 ? score * scale + number : bits & 0xFF ? score * scale : -kInfinity;
-    return ptx::selp(shift == 0 && (bits & 0xFF) == 0, -kInfinity, fmaf(score, scale, ptx::selp(shift == 0, 0.0f, number)));
+    if constexpr (sizeof(Real) == 8)
+      return shift != 0 ? score * scale + number : bits & 0xFF ? score * scale : -kInfinity;
+    return ptx::selp(shift == 0 && (bits & 0xFF) == 0, -kInfinity,
+                     fmaf(score, scale, ptx::selp(shift == 0, 0.0f, number)));
   }
 };
 

@@ -6,7 +6,8 @@
 //
 // Bound by latency.
 //
-// The planner guarantees at most MAX_SCHEDULED_SEQUENCES, a warp for each and one more, and item counts that fit an int.
+// The planner guarantees at most MAX_SCHEDULED_SEQUENCES, a warp for each and one more, and item counts that fit an
+// int.
 
 #include "attention/finalize.cuh"
 #include "attention/scheduler.cuh"
@@ -33,7 +34,9 @@ struct Load {
     return {ceil_div(queries * p.tiling.pack, p.tiling.rows) * p.tiling.head_groups, queries, keys, most};
   }
 
-  __device__ __forceinline__ int mean_keys(const Attention &a) const { return clamp(keys - (a.window_right == 0 ? queries / 2 : 0), 0, most_keys); }
+  __device__ __forceinline__ int mean_keys(const Attention &a) const {
+    return clamp(keys - (a.window_right == 0 ? queries / 2 : 0), 0, most_keys);
+  }
 
   __device__ __forceinline__ int splits(int bound) const { return max(ceil_div(most_keys, bound), 1); }
 };
@@ -86,7 +89,8 @@ __device__ __forceinline__ int choose_bound(const ScheduleParams &p, Shared &sha
 }
 
 // Fills in all but the spans, and returns the entry's place. The one after the last sequence's has all of them ahead.
-__device__ __forceinline__ int place_sequence(Scheduled &entry, const ScheduleParams &p, const Shared &shared, int sequence, int bound) {
+__device__ __forceinline__ int place_sequence(Scheduled &entry, const ScheduleParams &p, const Shared &shared,
+                                              int sequence, int bound) {
   const Attention &a = p.common.attention;
   const Tiling &tiling = p.common.tiling;
   const Load own = sequence < a.sequences ? shared.loads[sequence] : Load{};

@@ -26,8 +26,8 @@ __device__ __forceinline__ void assign_fixed(WorkItem &item, const AttentionPara
   item.splits = p.partials.splits;
 }
 
-// Item `index` of the schedule, or with kMerge one of the merge's tiles. Returns false, and gives an empty item, past the
-// last. A sequence's items are in this order, from the slowest axis to the fastest:
+// Item `index` of the schedule, or with kMerge one of the merge's tiles. Returns false, and gives an empty item, past
+// the last. A sequence's items are in this order, from the slowest axis to the fastest:
 //
 //   section of the heads, so that its keys stay in L2 | tile, from the last, which sees most | split | head group
 template <bool kMerge = false>
@@ -78,8 +78,8 @@ __device__ __forceinline__ const WorkTile &work_of_block(void *shared, const Att
 }
 
 // `grid_dependency_sync`, for a kernel that is bound by latency. The kernel just before seldom writes the lengths, so
-// prepare() runs first, on whatever they hold, and again afterwards only if holds() finds that they have changed. It may
-// write nothing but registers and shared memory. The whole block calls this.
+// prepare() runs first, on whatever they hold, and again afterwards only if holds() finds that they have changed. It
+// may write nothing but registers and shared memory. The whole block calls this.
 template <class Prepare, class Holds>
 __device__ __forceinline__ void guess_then_sync(bool pdl, bool guesses, Prepare prepare, Holds holds) {
   if (!guesses) grid_dependency_sync(pdl);

@@ -45,8 +45,8 @@ struct SimtAttention {
 
   // Loads column `col` of kCount heads, shared among the warps, and calls store(head's number, value).
   template <int kCount, class Store>
-  __device__ __forceinline__ void load_column(const uint8_t *const *heads, const Tensor &tensor, DType dtype, int col, int dim,
-                                              Store store) const {
+  __device__ __forceinline__ void load_column(const uint8_t *const *heads, const Tensor &tensor, DType dtype, int col,
+                                              int dim, Store store) const {
     const int shift = log2_size(dtype);
     const int64_t offset = offset_in_head(tensor, col << shift);
     uint32_t bits[kCount / kWarps];
@@ -105,7 +105,8 @@ struct SimtAttention {
       const Window window = work.window(a, position);
       const bool in_tree = key < work.tree_begin || work.tree_row(a, query.token).bits_from(key - work.tree_begin) & 1;
       Real &score = scores[r][i];
-      if (!shared.heads[SIMT_ROWS + lane + 32 * i] || key_position < window.begin || key_position >= window.end || !in_tree)
+      if (!shared.heads[SIMT_ROWS + lane + 32 * i] || key_position < window.begin || key_position >= window.end ||
+          !in_tree)
         return void(score = -kInfinity);
       if (!prescaled) return;
       score *= work.score_scale;

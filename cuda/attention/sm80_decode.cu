@@ -56,14 +56,15 @@ struct DecodeAttention {
   template <bool kPastL1 = false>
   __device__ __forceinline__ KvSlot look_up(int n_block) const {
     const int key = first_key(n_block) + lane % kBlockN;
-    return KvSlot::of<kPastL1>(a.paging, work.sequence, work.keys.start, key, n_block < work.n_blocks && work.is_visible(key));
+    return KvSlot::of<kPastL1>(a.paging, work.sequence, work.keys.start, key,
+                               n_block < work.n_blocks && work.is_visible(key));
   }
 
-  // For each of kHeads keys, whose address lane owner(i) has found, loads every kStride-th vector from `first` on. There must be
-  // no branch here, after which ptxas would copy the registers and so wait for the loads.
+  // For each of kHeads keys, whose address lane owner(i) has found, loads every kStride-th vector from `first` on.
+  // There must be no branch here, after which ptxas would copy the registers and so wait for the loads.
   template <int kStride, int kHeads, int kCount, class Owner>
-  __device__ __forceinline__ void load(Packed8 (&vecs)[kHeads][kCount], const uint8_t *own, int64_t chunk_pitch, int dim,
-                                       uint32_t first, Owner owner) const {
+  __device__ __forceinline__ void load(Packed8 (&vecs)[kHeads][kCount], const uint8_t *own, int64_t chunk_pitch,
+                                       int dim, uint32_t first, Owner owner) const {
     const int64_t offset = first * sizeof(Packed8) / 16 * chunk_pitch + first * sizeof(Packed8) % 16;
     const int64_t step = kStride * sizeof(Packed8) / 16 * chunk_pitch;
 #pragma unroll
@@ -71,7 +72,8 @@ struct DecodeAttention {
       const uintptr_t head = __shfl_sync(kFullMask, reinterpret_cast<uintptr_t>(own), owner(i));
       const uint8_t *from = reinterpret_cast<const uint8_t *>(head) + offset;
 #pragma unroll
-      for (int j = 0; j < kCount; ++j, from += step) ptx::ld_global_no_allocate(vecs[i][j], from, head && 8 * (first + j * kStride) < dim);
+      for (int j = 0; j < kCount; ++j, from += step)
+        ptx::ld_global_no_allocate(vecs[i][j], from, head && 8 * (first + j * kStride) < dim);
     }
   }
 
@@ -80,16 +82,20 @@ struct DecodeAttention {
   }
 
   __device__ __forceinline__ void load_v(const KvSlot &slot) {
-    load<8>(values, slot.in(a, a.v, work.kv_head), 16, a.value_dim, g, [&](int i) { return i / 2 * 8 + 2 * q + i % 2; });
+    load<8>(values, slot.in(a, a.v, work.kv_head), 16, a.value_dim, g,
+            [&](int i) { return i / 2 * 8 + 2 * q + i % 2; });
   }
 
-  // Brings the warp's first n-block into L2.
+  // Brings the warp's first two n-blocks into L2.
   __device__ __forceinline__ void prefetch() const {
-    const KvSlot slot = look_up<true>(warp);
-    const uint8_t *key = slot.in(a, a.k, work.kv_head), *value = slot.in(a, a.v, work.kv_head);
-    if (!key || a.k.chunk_pitch != 16) return;
-    ptx::prefetch_l2_sectors(key, key + a.head_dim / 8 * sizeof(Packed8));
-    ptx::prefetch_l2_sectors(value, value + a.value_dim / 8 * sizeof(Packed8));
+    const KvSlot slots[] = {look_up<true>(warp), look_up<true>(warp + kWarps)};
+#pragma unroll
+    for (const KvSlot &slot : slots) {
+      const uint8_t *key = slot.in(a, a.k, work.kv_head), *value = slot.in(a, a.v, work.kv_head);
+      if (!key || a.k.chunk_pitch != 16) return;
+      ptx::prefetch_l2_sectors(key, key + a.head_dim / 8 * sizeof(Packed8));
+      ptx::prefetch_l2_sectors(value, value + a.value_dim / 8 * sizeof(Packed8));
+    }
   }
 
   // FP8 widens to f16 in one instruction, so bf16 queries become f16 too. A power of two brings each one's largest
@@ -99,7 +105,8 @@ struct DecodeAttention {
 #pragma unroll
     for (uint32_t word : words) largest = max(largest, max(word << 16 & kInfinityBits, word & kInfinityBits));
 #pragma unroll
-    for (int offset = 1; offset < kHeadDim / 8; offset *= 2) largest = max(largest, __shfl_xor_sync(kFullMask, largest, offset));
+    for (int offset = 1; offset < kHeadDim / 8; offset *= 2)
+      largest = max(largest, __shfl_xor_sync(kFullMask, largest, offset));
     const uint32_t inverse = clamp(largest >> 23, 15, 254) - 14 << 23;
     const float power = __uint_as_float((254 << 23) - inverse);
 #pragma unroll
@@ -170,9 +177,8 @@ struct DecodeAttention {
             const auto across = [&](int key, int halves) {
               return __byte_perm(v[key].at[w], v[key + 1].at[w], halves);
             };
-            ptx::mma<T>(acc_o[4 * j + w],
-                            {across(0, 0x5410), across(0, 0x7632), across(2, 0x5410), across(2, 0x7632)}, p_low,
-                            p_high);
+            ptx::mma<T>(acc_o[4 * j + w], {across(0, 0x5410), across(0, 0x7632), across(2, 0x5410), across(2, 0x7632)},
+                        p_low, p_high);
           }
         }
       }
@@ -204,11 +210,13 @@ struct DecodeAttention {
     Finalizer finalizer = {p};
 #pragma unroll 1
     for (int row = warp * ctas + rank; row < work.rows; row += kWarps * ctas) {
-      const float4 found = lane < kWarps * ctas ? read(lane / kWarps, shared.acc_o[lane % kWarps][row][kHeadDim / 4]) : float4{-kInfinity};
+      const float4 found = lane < kWarps * ctas ? read(lane / kWarps, shared.acc_o[lane % kWarps][row][kHeadDim / 4])
+                                                : float4{-kInfinity};
       const float row_max = row_reduce(5, found.x, [](float x, float y) { return fmaxf(x, y); });
       const float correction = SoftmaxStats{found.x}.correction_to(row_max);
       const Query query = work.query(row);
-      const float factor = finalizer.finalize_or_defer(work, query, {row_max, row_reduce_sum(5, correction * found.y)}, lane == 0);
+      const float factor =
+          finalizer.finalize_or_defer(work, query, {row_max, row_reduce_sum(5, correction * found.y)}, lane == 0);
 #pragma unroll 1
       for (int first = 0; 4 * first < a.value_dim; first += 32) {
         float4 sum = {};
@@ -218,7 +226,8 @@ struct DecodeAttention {
 #pragma unroll
           for (int w = 0; w < kWarps; ++w) parts[w] = read(cta, shared.acc_o[w][row][(first + lane) % (kHeadDim / 4)]);
 #pragma unroll
-          for (int w = 0; w < kWarps; ++w) sum = scaled_sum(__shfl_sync(kFullMask, correction, kWarps * cta + w), parts[w], sum);
+          for (int w = 0; w < kWarps; ++w)
+            sum = scaled_sum(__shfl_sync(kFullMask, correction, kWarps * cta + w), parts[w], sum);
         }
         finalizer.store_or_defer(work, query, 4 * (first + lane), scaled_sum(factor, sum));
       }

@@ -40,14 +40,17 @@ struct MmaAttention {
   float scores[kMTiles][kBlockN / 2], acc_o[kMTiles][kValueDim / 2] = {};
 
   // With two m-tiles of the widest accumulators, addresses that are hoisted out of the mainloop would spill.
-  static __device__ __forceinline__ uint32_t unhoisted(uint32_t value) { return kMTiles * kValueDim == 256 ? ptx::keep_in_register(value) : value; }
+  static __device__ __forceinline__ uint32_t unhoisted(uint32_t value) {
+    return kMTiles * kValueDim == 256 ? ptx::keep_in_register(value) : value;
+  }
 
   template <int kDim>
   __device__ __forceinline__ void load_kv(int at, const Tensor &tensor, int dim, int first_key) const {
     constexpr int kPanels = kDim / 64;
     if constexpr (kOptions) {
-      gather_tile<T, MMA_THREADS, kBlockN, kPanels, true>(smem + at, tensor, a.kv_dtype, dim,
-                      [&](int i) { return KvSlot::of(a, work, first_key + i).in(a, tensor, work.kv_head); });
+      gather_tile<T, MMA_THREADS, kBlockN, kPanels, true>(smem + at, tensor, a.kv_dtype, dim, [&](int i) {
+        return KvSlot::of(a, work, first_key + i).in(a, tensor, work.kv_head);
+      });
     } else {
       // A thread copies one 16-byte chunk of every kRowsPerCopy-th row.
       const uint32_t thread = unhoisted(threadIdx.x);
@@ -125,7 +128,8 @@ struct MmaAttention {
 
     // Prologue: Q and the first K.
     if (n_blocks > 0) {
-      gather_tile<T, MMA_THREADS, kBlockM, kHeadDim / 64, kOptions>(smem, a.q, a.q_dtype, a.head_dim, [&](int row) { return work.row_in(a.q, work.query(row)); });
+      gather_tile<T, MMA_THREADS, kBlockM, kHeadDim / 64, kOptions>(
+          smem, a.q, a.q_dtype, a.head_dim, [&](int row) { return work.row_in(a.q, work.query(row)); });
       load_kv<kHeadDim>(kKOffset, a.k, a.head_dim, work.first_key);
     }
 

@@ -1,8 +1,8 @@
 // O = softmax(scale * Q * K^T) * V by `mma.sync`, for heads of up to 576 with values of up to 512, within 99 KB.
 //
-// A block takes 32 of the queries that share a KV head. Neither Q nor O of 16 queries fits one warp's registers, so four
-// warps share them along the head. Each multiplies a quarter of every panel, they add up S through shared memory, all do
-// the softmax, and each keeps a quarter of O's columns.
+// A block takes 32 of the queries that share a KV head. Neither Q nor O of 16 queries fits one warp's registers, so
+// four warps share them along the head. Each multiplies a quarter of every panel, they add up S through shared memory,
+// all do the softmax, and each keeps a quarter of O's columns.
 //
 //   | stage 0: 32 keys | stage 1 | each warp's share of S | work tile |
 //
@@ -67,7 +67,8 @@ struct WideAttention {
       mma_16x16<T>(scores + 8 * n_tile, q_frag[panel], k);
     }
 #pragma unroll
-    for (int i = 0; i < kBlock / 8; ++i) shared.scores[warp][i][lane] = {scores[4 * i], scores[4 * i + 1], scores[4 * i + 2], scores[4 * i + 3]};
+    for (int i = 0; i < kBlock / 8; ++i)
+      shared.scores[warp][i][lane] = {scores[4 * i], scores[4 * i + 1], scores[4 * i + 2], scores[4 * i + 3]};
   }
 
   // In the same order in all four warps, which must agree on P.
@@ -85,7 +86,8 @@ struct WideAttention {
   }
 
   __device__ __forceinline__ void gemm_pv(int from) {
-    const uint32_t values = stage(from) + quarter * kQuarterCols / 64 * kPanelBytes + swizzle_128b(lane % 16, lane / 16);
+    const uint32_t values =
+        stage(from) + quarter * kQuarterCols / 64 * kPanelBytes + swizzle_128b(lane % 16, lane / 16);
     uint32_t p_frag[kBlock / 16][4], v[4];
     pack_probs<T>(p_frag, scores);
 #pragma unroll
@@ -109,7 +111,8 @@ struct WideAttention {
     wait_loads();
 #pragma unroll
     for (int panel = 0; panel < kPanels; ++panel)
-      ptx::ldmatrix(q_frag[panel], stage(1) + panel * kPanelBytes + swizzle_128b(first_row + lane % 16, 2 * quarter + lane / 16));
+      ptx::ldmatrix(q_frag[panel],
+                    stage(1) + panel * kPanelBytes + swizzle_128b(first_row + lane % 16, 2 * quarter + lane / 16));
 
     // Mainloop.
 #pragma unroll 1

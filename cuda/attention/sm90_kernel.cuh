@@ -184,8 +184,8 @@ struct Consumer {
     }
   }
 
-  // For narrow heads and FP8, P * V is done by the time the row max is, and the conversion of P can then interleave with the
-  // exponentials.
+  // For narrow heads and FP8, P * V is done by the time the row max is, and the conversion of P can then interleave
+  // with the exponentials.
   __device__ __forceinline__ void mainloop_softmax_after_pv() {
 #pragma unroll 1
     for (int n_block = 0; n_block < n_blocks; ++n_block) {
@@ -297,7 +297,8 @@ __device__ __forceinline__ void attention(const HopperParams &p, Tile tile) {
     // The last warpgroup lets the first start, and the first absorbs the last signal.
     const PingPong<Loop::kNumWarpgroups> ping_pong = {warp / 4};
     if (ping_pong.group == Loop::kNumWarpgroups - 1) ping_pong.signal_next();
-    mainloop.for_each_work_tile([&](const WorkTile &work) { Consumer<T, kHeadDim, kForm>(mainloop, work, warp).run(); });
+    mainloop.for_each_work_tile(
+        [&](const WorkTile &work) { Consumer<T, kHeadDim, kForm>(mainloop, work, warp).run(); });
     if (ping_pong.group == 0) ping_pong.wait();
   });
 }

@@ -57,7 +57,8 @@ struct Mainloop {
   // A second stage lets the next tile's Q load early, but K and V need two each more than that.
   static constexpr int kControlOffset = HOPPER_SHARED_BYTES - CONTROL_BYTES;
   static constexpr int kMaxStages = 4;
-  static constexpr int kQStages = 2 * (kQBytes + kKBytes + kVBytes) + kRawVStages * kKBytes + kScratchBytes <= kControlOffset ? 2 : 1;
+  static constexpr int kQStages =
+      2 * (kQBytes + kKBytes + kVBytes) + kRawVStages * kKBytes + kScratchBytes <= kControlOffset ? 2 : 1;
   static constexpr int kScratchOffset = kQStages * kQBytes;
   static constexpr int kRawVOffset = kScratchOffset + kScratchBytes;
   static constexpr int kKOffset = kRawVOffset + kRawVStages * kKBytes;
@@ -86,7 +87,8 @@ struct Mainloop {
   Pipeline k_pipeline = {ptx::smem_address(smem + kKOffset), ptx::smem_address(control.k_barriers),
                          values_in_keys() ? 2 : kKStages, kKBytes};
   Pipeline v_pipeline = {ptx::smem_address(smem + kVOffset), ptx::smem_address(control.v_barriers), kVStages, kVBytes};
-  Pipeline raw_v_pipeline = {ptx::smem_address(smem + kRawVOffset), ptx::smem_address(control.raw_v_barriers), kRawVStages, kKBytes};
+  Pipeline raw_v_pipeline = {ptx::smem_address(smem + kRawVOffset), ptx::smem_address(control.raw_v_barriers),
+                             kRawVStages, kKBytes};
 
   // V then has no pipeline, and K takes its room.
   __device__ __forceinline__ bool values_in_keys() const { return kWide && p.common.values_in_keys; }
@@ -112,7 +114,8 @@ struct Mainloop {
                                                         : p.promoted + blockIdx.x * kBlockM * kValueDim);
   }
 
-  // Calls visit(work) for each of the CTA's work tiles. Every warp calls this, but for the scheduler and those that transpose.
+  // Calls visit(work) for each of the CTA's work tiles. Every warp calls this, but for the scheduler and those that
+  // transpose.
   template <class Visit>
   __device__ __forceinline__ void for_each_work_tile(Visit visit) {
     for (;; work_pipeline.advance()) {

@@ -8,12 +8,14 @@
 //
 // Q's tensor map has the axes (column, head, token, sequence), and a box of `pack` heads of several tokens.
 //
-// A lane loads one box of K or V, which lies in one page. A sequence or a page may be followed by NaN, which P = 0 would
-// not hide. So, after Triton's ragged descriptors, these maps have the axes (column, row in a box, low offset, high
-// offset). The last two reach any address, modulo 2^64. To read `count` keys, a load starts at row `box - count`, from an
-// offset that many rows before the first. The box's other rows are then out of bounds, and TMA fills them with zeros.
+// A lane loads one box of K or V, which lies in one page. A sequence or a page may be followed by NaN, which P = 0
+// would not hide. So, after Triton's ragged descriptors, these maps have the axes (column, row in a box, low offset,
+// high offset). The last two reach any address, modulo 2^64. To read `count` keys, a load starts at row `box - count`,
+// from an offset that many rows before the first. The box's other rows are then out of bounds, and TMA fills them with
+// zeros.
 //
-// FP8 caches under 16-bit queries, and pages that are not whole 8-row groups of the swizzle, are gathered by `cp.async`.
+// FP8 caches under 16-bit queries, and pages that are not whole 8-row groups of the swizzle, are gathered by
+// `cp.async`.
 #pragma once
 
 #include "attention/elements.cuh"
@@ -58,7 +60,9 @@ struct Producer {
   }
 
  private:
-  __device__ __forceinline__ uint32_t claim_barrier() const { return ptx::smem_address(&mainloop.control.claim_barrier); }
+  __device__ __forceinline__ uint32_t claim_barrier() const {
+    return ptx::smem_address(&mainloop.control.claim_barrier);
+  }
 
   // The host's order counts half units. Under a causal mask a unit is two tiles, one from each end of a sequence, so
   // that all units take equally long. Otherwise its second half is skipped.
@@ -111,7 +115,8 @@ struct Producer {
     if (work.n_blocks == 0) return;
     Pipeline &pipeline = mainloop.q_pipeline;
     const auto for_panels = [&](auto visit) {
-      int4 at = make_int4(0, work.first_head, work.queries.start + work.first_token, a.q.pitches[0] ? work.sequence : 0);
+      int4 at =
+          make_int4(0, work.first_head, work.queries.start + work.first_token, a.q.pitches[0] ? work.sequence : 0);
 #pragma unroll 1
       for (int panel = 0; panel < Loop::kKeyPanels; ++panel, at.x += Loop::kPanelCols) visit(at, panel);
     };
@@ -134,7 +139,8 @@ struct Producer {
 #pragma unroll 1
     for (int i = Loop::kStrict && !is_v ? -work.n_blocks : 0; i < work.n_blocks; ++i, pipeline.advance()) {
       const int key = work.first_key + (i < 0 ? i + work.n_blocks : i) * kBlockN;
-      if (warp == 2 && p.common.schedule.entries && i > 0 && i == work.n_blocks - kClaimLead) warp_arrive(claim_barrier());
+      if (warp == 2 && p.common.schedule.entries && i > 0 && i == work.n_blocks - kClaimLead)
+        warp_arrive(claim_barrier());
       if (mainloop.gathers()) {
         gather(work, pipeline, is_v, key);
       } else {
@@ -159,18 +165,21 @@ struct Producer {
     if (row < kBlockN) {
       const Tensor &tensor = is_v ? a.v : a.k;
       const int skipped = slot.exists(a.paging) ? max(key + box - work.visible_end, 0) : box;
-      const uint64_t offset = address_of(tensor, slot.sequence + slot.page, work.kv_head, slot.inner - skipped) - tensor.base;
+      const uint64_t offset =
+          address_of(tensor, slot.sequence + slot.page, work.kv_head, slot.inner - skipped) - tensor.base;
       int4 at = make_int4(0, skipped, offset % (uint64_t{1} << HIGH_OFFSET_BITS) / 16, offset >> HIGH_OFFSET_BITS);
 #pragma unroll 1
       for (int panel = 0; panel < pipeline.stage_bytes; panel += Loop::kKvPanelBytes, at.x += Loop::kPanelCols)
-        ptx::tma_load_4d(pipeline.buffer() + panel + row * kSwizzleBytes, &p.maps[kMapK + is_v], at, pipeline.full_barrier());
+        ptx::tma_load_4d(pipeline.buffer() + panel + row * kSwizzleBytes, &p.maps[kMapK + is_v], at,
+                         pipeline.full_barrier());
     }
     __syncwarp();
   }
 
   // FP8 `wgmma` needs V to be K-major, with its keys adjacent. `ldmatrix` transposes pairs of bytes, so that lane
   // (g, q) has columns 2g and 2g + 1 of keys 2q, 2q + 1, 2q + 8 and 2q + 9. That is the order of the keys in P's
-  // fragments, so each column's four become a word. Half of the lanes store the odd column first, against bank conflicts.
+  // fragments, so each column's four become a word. Half of the lanes store the odd column first, against bank
+  // conflicts.
   __device__ __forceinline__ void transpose_values() const {
     constexpr int kChunks = Loop::kValueDim / 32, kGroups = kBlockN / 32, kSteps = kChunks * kGroups;
     Pipeline &from = mainloop.raw_v_pipeline, &to = mainloop.v_pipeline;
@@ -180,7 +189,8 @@ struct Producer {
       const uint32_t lane = ptx::keep_in_register(ptx::opaque(threadIdx.x) % 32), first = warp / 2 * kChunks;
       const int column = 16 * first + lane % 8 * 2 + (lane / 4 + lane / 8) % 2;
       const uint32_t bytes = lane < 16 ? 0x6420u : 0x7531u;
-      const uint32_t source = ptx::keep_in_register(from.buffer() + first / 8 * Loop::kKvPanelBytes + swizzle_128b(lane, first % 8));
+      const uint32_t source =
+          ptx::keep_in_register(from.buffer() + first / 8 * Loop::kKvPanelBytes + swizzle_128b(lane, first % 8));
       const uint32_t target = ptx::keep_in_register(to.buffer() + swizzle_128b(column, lane / 16));
       from.consumer_wait();
       if (ptx::warp_uniform(mainloop.control.raw_v_ended[from.stage])) return;
@@ -197,7 +207,8 @@ struct Producer {
       for (int step = 0; step < kSteps; ++step) {
         uint32_t words[4];
 #pragma unroll
-        for (int i = 0; i < 4; ++i) words[i] = __byte_perm(pairs[step % 2][i & 2], pairs[step % 2][i | 1], bytes ^ i % 2 * 0x1111);
+        for (int i = 0; i < 4; ++i)
+          words[i] = __byte_perm(pairs[step % 2][i & 2], pairs[step % 2][i | 1], bytes ^ i % 2 * 0x1111);
         ptx::stmatrix((target ^ step % kGroups * 32) + step / kGroups * 16 * kSwizzleBytes, words);
         if (step + 2 < kSteps) load(step + 2);
       }
@@ -220,7 +231,8 @@ struct Producer {
     uintptr_t heads[(kBlockN + 63) / 64];
 #pragma unroll
     for (int i = 0; i < (kBlockN + 63) / 64; ++i)
-      heads[i] = reinterpret_cast<uintptr_t>(KvSlot::of(a, work, key + first_row + 32 * i + lane).in(a, tensor, work.kv_head));
+      heads[i] =
+          reinterpret_cast<uintptr_t>(KvSlot::of(a, work, key + first_row + 32 * i + lane).in(a, tensor, work.kv_head));
     pipeline.producer_acquire();
 
 #pragma unroll 1

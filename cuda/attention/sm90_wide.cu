@@ -1,7 +1,7 @@
 // O = softmax(scale * Q * K^T) * V by TMA and `wgmma`, for heads of up to 576 with values of up to 512.
 //
-// A work tile is 64 of the queries that share a KV head. Their O takes the registers of two warpgroups, with 256 columns
-// each. The first also computes S and the softmax, and hands P to the second, thread to thread, as A fragments.
+// A work tile is 64 of the queries that share a KV head. Their O takes the registers of two warpgroups, with 256
+// columns each. The first also computes S and the softmax, and hands P to the second, thread to thread, as A fragments.
 //
 // Where the values are in the keys, as in MLA, one tile in shared memory is both.
 //
@@ -92,7 +92,8 @@ struct WideConsumer {
     ptx::wgmma_fence_operand(acc_o);
     ptx::wgmma_fence();
 #pragma unroll
-    for (int i = 0; i < Mailbox::kPvSteps; ++i) ptx::wgmma<T, true>(acc_o, p_frag[i], v_desc + i * ptx::kGmmaStepMnMajor);
+    for (int i = 0; i < Mailbox::kPvSteps; ++i)
+      ptx::wgmma<T, true>(acc_o, p_frag[i], v_desc + i * ptx::kGmmaStepMnMajor);
     ptx::wgmma_commit_group();
     ptx::wgmma_wait_group<0>();
     ptx::wgmma_fence_operand(acc_o);

@@ -154,7 +154,8 @@ struct Softmax {
       far |= origin[r] != 0;
     });
     if (Policy::kExact || __any_sync(kFullMask, far))
-      Fragment::for_rows([&](int r) { Fragment::for_each_in_row(scores, r, [&](float &score, int, int) { score -= origin[r]; }); });
+      Fragment::for_rows(
+          [&](int r) { Fragment::for_each_in_row(scores, r, [&](float &score, int, int) { score -= origin[r]; }); });
   }
 
  private:

@@ -11,7 +11,8 @@ struct TreeRow {
   const int bits;
 
   __device__ __forceinline__ TreeRow(const Attention &a, int64_t sequence, Span queries, int token)
-      : words(a.tree.bits + ((a.queries.starts ? 0 : sequence * a.queries.total) + queries.start + token) * a.tree.words),
+      : words(a.tree.bits +
+              ((a.queries.starts ? 0 : sequence * a.queries.total) + queries.start + token) * a.tree.words),
         bits(queries.length) {}
 
   // The keys before the tree count as set, and those after it as clear.

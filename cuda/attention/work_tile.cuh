@@ -18,7 +18,9 @@ namespace mxp {
 template <int kHeadDim>
 constexpr int kSizeClass = kHeadDim / 64 - 1;
 template <int kHeadDim>
-constexpr int kValueDimOf = kHeadDim == MLA_KEY_DIM ? MLA_VALUE_DIM : kHeadDim == WIDE_KEY_DIM ? WIDE_VALUE_DIM : kHeadDim;
+constexpr int kValueDimOf = kHeadDim == MLA_KEY_DIM    ? MLA_VALUE_DIM
+                            : kHeadDim == WIDE_KEY_DIM ? WIDE_VALUE_DIM
+                                                       : kHeadDim;
 
 // The positions from `begin` up to `end`.
 struct Window {
@@ -66,7 +68,8 @@ struct WorkTile : WorkItem {
     }
     __syncwarp();
     if (rows > 0) find_scales(a);
-    if (kChecksPages && a.paging.table && rows > 0 && n_blocks > 0) check_pages(a.paging, first_key + n_blocks * kBlockN);
+    if (kChecksPages && a.paging.table && rows > 0 && n_blocks > 0)
+      check_pages(a.paging, first_key + n_blocks * kBlockN);
   }
 
   // A row past the tile's end repeats the last.
@@ -77,7 +80,9 @@ struct WorkTile : WorkItem {
   }
 
   __device__ __forceinline__ bool has_tree() const { return tree_begin != INT32_MAX; }
-  __device__ __forceinline__ TreeRow tree_row(const Attention &a, int token) const { return {a, sequence, queries, token}; }
+  __device__ __forceinline__ TreeRow tree_row(const Attention &a, int token) const {
+    return {a, sequence, queries, token};
+  }
 
   // The key that a query is aligned with: causal masks are aligned to the bottom right.
   template <bool kMayHaveTree = true>

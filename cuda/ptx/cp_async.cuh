@@ -44,7 +44,8 @@ __device__ __forceinline__ void cp_async_b32(uint32_t to, const void *from) {
 // `cp_async_zfill` of 8 bytes, which must go through L1.
 __device__ __forceinline__ void cp_async_b64_zfill(uint32_t to, const void *from, bool pred) {
   asm volatile(
-      "{\n.reg .pred ignore;\nsetp.eq.b32 ignore, %2, 0;\ncp.async.ca.shared.global [%0], [%1], 8, ignore;\n}" ::"r"(to),
+      "{\n.reg .pred ignore;\nsetp.eq.b32 ignore, %2, 0;\ncp.async.ca.shared.global [%0], [%1], 8, ignore;\n}" ::"r"(
+          to),
       "l"(from), "r"(int{pred})
       : "memory");
 }

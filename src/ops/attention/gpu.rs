@@ -74,7 +74,9 @@ pub unsafe fn run(
         Kernel::Strict => hopper(sm90_strict::WGMMA.of(variant)?),
         Kernel::Fast => hopper(sm90_fast::WGMMA.of((variant.0, DType::E4M3))?),
         Kernel::Wide => hopper(sm90_wide::WGMMA.of(half)?),
-        Kernel::Decode if problem.kv_dtype.size() == 1 => portable(sm80_decode::DECODE_FP8.of((variant.0, DType::F16))?, 1),
+        Kernel::Decode if problem.kv_dtype.size() == 1 => {
+            portable(sm80_decode::DECODE_FP8.of((variant.0, DType::F16))?, 1)
+        }
         Kernel::Decode => portable(sm80_decode::DECODE.of(variant)?, 1),
         Kernel::MmaPlain => portable(sm80_plain::MMA.of(variant)?, 1),
         Kernel::MmaOptions => portable(sm80_options::MMA.of(variant)?, 1),
@@ -102,7 +104,9 @@ unsafe fn prologue(
     match copies.iter().map(|copy| copy.blocks).fold(0, i64::max) {
         0 if plan.schedule.is_some() => Ok(()),
         0 => reset_amax(queue, &common.attention),
-        blocks => queue.launch(prepare::WIDEN.of(problem.half_type())?, Grid::new([blocks, 3, 1], COPY_THREADS), &params),
+        blocks => {
+            queue.launch(prepare::WIDEN.of(problem.half_type())?, Grid::new([blocks, 3, 1], COPY_THREADS), &params)
+        }
     }?;
     let Some(limits) = plan.schedule else { return Ok(()) };
     let params = ScheduleParams { common: *common, limits, merge_rows: merge_rows(queue, problem, plan) };
@@ -122,7 +126,8 @@ fn merge_rows(queue: &Queue, problem: &Problem, plan: &Plan) -> i32 {
 /// As for [`run`].
 unsafe fn merge_splits(queue: &Queue, problem: &Problem, plan: &Plan, params: AttentionParams) -> Result<()> {
     let tiling = problem.query_tiling(params.tiling.pack.into(), merge_rows(queue, problem, plan));
-    let most = if plan.schedule.is_some() { queue.device().multiprocessors * i64::from(MERGE_CTAS_PER_SM) } else { i64::MAX };
+    let most =
+        if plan.schedule.is_some() { queue.device().multiprocessors * i64::from(MERGE_CTAS_PER_SM) } else { i64::MAX };
     let blocks = tiling.all_tiles(problem.sequences).min(most);
     let grid = Grid::new([blocks, ceil_div(problem.value_dim, MERGE_COLS.into()), 1], MERGE_THREADS);
     queue.launch(&merge::MERGE, grid, &AttentionParams { tiling, blocks, ..params })
@@ -140,7 +145,8 @@ fn hopper_params(
     let maps = tma::maps(queue, problem, &plan.choice, &mut common.attention, copies)?;
     // A CTA must not get only long tiles, or only short ones.
     let last_rows = problem.queries.longest * i64::from(tiling.pack) - (tiling.tiles - 1) * i64::from(tiling.rows);
-    let tiles_differ = problem.triangular || (tiling.tiles == 2 && last_rows <= i64::from(tiling.rows - WARPGROUP_ROWS));
+    let tiles_differ =
+        problem.triangular || (tiling.tiles == 2 && last_rows <= i64::from(tiling.rows - WARPGROUP_ROWS));
     let paired = tiles_differ && !tiling.varlen && plan.schedule.is_none() && common.blocks > resident;
     let units = if paired { common.blocks / tiling.tiles * ceil_div(tiling.tiles, 2) } else { common.blocks };
     // Lengths that differ, with no schedule, are left to the GPU's own scheduler of CTAs.

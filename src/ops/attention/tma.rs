@@ -64,7 +64,8 @@ pub fn maps(
     }
 
     let keys = |Tensor { base, pitches: [.., token], .. }: Tensor, cols: i64| {
-        let (low, high) = (axis(16, 1 << (HIGH_OFFSET_BITS - 4)), axis(1 << HIGH_OFFSET_BITS, 1 << (64 - HIGH_OFFSET_BITS)));
+        let (low, high) =
+            (axis(16, 1 << (HIGH_OFFSET_BITS - 4)), axis(1 << HIGH_OFFSET_BITS, 1 << (64 - HIGH_OFFSET_BITS)));
         let mut boxes = TmaTensor::new(base, size, cols, [axis(token, box_keys), low, high], box_keys);
         // A lone token has a pitch of 0.
         (boxes.extents[0], boxes.pitches[0]) = (box_keys, token);

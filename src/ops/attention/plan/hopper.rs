@@ -70,7 +70,11 @@ fn form(problem: &Problem, device: &Device) -> Verdict<Form> {
         let dim = problem.padded_dim();
         let rows = device.multiprocessors * i64::from(WARPGROUP_ROWS * HOPPER_WARPGROUPS[size_class(dim)]);
         let promoted = if dim == MAX_NARROW_DIM { rows * dim * DType::F32.size() } else { 0 };
-        return Ok(Form { kernel: Kernel::Fast, gathers: false, workspace: WorkspaceBytes { promoted, ..Default::default() } });
+        return Ok(Form {
+            kernel: Kernel::Fast,
+            gathers: false,
+            workspace: WorkspaceBytes { promoted, ..Default::default() },
+        });
     }
     let gathers = !loads_in_place(problem) && !may_copy_keys(problem);
     let kernel = match problem.is_strict() {
@@ -78,7 +82,9 @@ fn form(problem: &Problem, device: &Device) -> Verdict<Form> {
             return Err("its strict mode takes no cache, bias, ALiBi, soft-capping, dropout, tree or batch_invariant");
         }
         _ if gathers && !(problem.k.in_vectors && problem.v.in_vectors) => {
-            return Err("it gathers these keys and values, and a size, address or stride is not a multiple of 8 elements");
+            return Err(
+                "it gathers these keys and values, and a size, address or stride is not a multiple of 8 elements",
+            );
         }
         _ if problem.batch_invariant && !is_loadable(problem.q, problem.dtype) => {
             return Err("batch_invariant rules out a copy of q, which is FP8 or unaligned");
@@ -88,8 +94,11 @@ fn form(problem: &Problem, device: &Device) -> Verdict<Form> {
         false if problem.is_plain() && !gathers => Kernel::Plain,
         false => Kernel::Options,
     };
-    let copy = |in_place: bool, heads: i64, dim: i64| if in_place { 0 } else { whole_lines(heads * Problem::widened_bytes(dim)) };
-    let kv = |access, dim| copy(gathers || is_loadable(access, problem.kv_dtype), problem.keys.all * problem.kv_heads, dim);
+    let copy = |in_place: bool, heads: i64, dim: i64| {
+        if in_place { 0 } else { whole_lines(heads * Problem::widened_bytes(dim)) }
+    };
+    let kv =
+        |access, dim| copy(gathers || is_loadable(access, problem.kv_dtype), problem.keys.all * problem.kv_heads, dim);
     let q = copy(is_loadable(problem.q, problem.dtype), problem.queries.all * problem.heads(), problem.head_dim);
     let copies = [q, kv(problem.k, problem.head_dim), kv(problem.v, problem.value_dim)];
     Ok(Form { kernel, gathers, workspace: WorkspaceBytes { copies, ..Default::default() } })

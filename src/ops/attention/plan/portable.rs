@@ -1,8 +1,6 @@
 //! The solvers that need no Hopper.
 
-use super::{
-    Choice, Kernel, Plan, WorkspaceBytes, check_narrow, check_one_pass, check_wide, size_class, split,
-};
+use super::{Choice, Kernel, Plan, WorkspaceBytes, check_narrow, check_one_pass, check_wide, size_class, split};
 use crate::base::extent::ceil_div;
 use crate::base::{DType, Verdict};
 use crate::ops::attention::params::*;
@@ -72,7 +70,11 @@ pub fn mma_wide(problem: &Problem, device: &Device) -> Verdict<Plan> {
     let scores = i64::from(MMA_WIDE_THREADS / 32 * 16 * MMA_WIDE_BLOCK) * DType::F32.size();
     let block = block(MMA_WIDE_THREADS, stages + scores, device)?;
     let (tiling, resident) = (problem.query_tiling(problem.group, MMA_WIDE_BLOCK), device.multiprocessors);
-    plan(problem, device, Choice { kernel: Kernel::MmaWide, dim: WIDE_KEY_DIM.into(), block, tiling, resident, box_keys: 0 })
+    plan(
+        problem,
+        device,
+        Choice { kernel: Kernel::MmaWide, dim: WIDE_KEY_DIM.into(), block, tiling, resident, box_keys: 0 },
+    )
 }
 
 pub fn simt(problem: &Problem, device: &Device) -> Verdict<Plan> {

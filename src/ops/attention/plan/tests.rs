@@ -98,11 +98,11 @@ fn the_workspace_serves_smaller_calls_and_plans_fit_their_gpus() {
     let shapes = [1, 7].into_iter().flat_map(|batch| [1, 5, 100, 3000].map(|queries| (batch, queries)));
     let shapes: Vec<_> =
         shapes.flat_map(|(batch, queries)| [1, 700, 50000].map(|keys| [batch, queries, keys])).collect();
-    for (device, dtype) in Device::ALL
-        .into_iter()
-        .flat_map(|device| [DType::F32, DType::BF16, DType::E4M3].map(|dtype| (device, dtype)))
+    for (device, dtype) in
+        Device::ALL.into_iter().flat_map(|device| [DType::F32, DType::BF16, DType::E4M3].map(|dtype| (device, dtype)))
     {
-        for (dim, is_paged) in [8, 64, 91, 128, 256, 512, 2048].into_iter().flat_map(|dim| [(dim, false), (dim, true)]) {
+        for (dim, is_paged) in [8, 64, 91, 128, 256, 512, 2048].into_iter().flat_map(|dim| [(dim, false), (dim, true)])
+        {
             let sized = |[batch, queries, keys]: [i64; 3]| {
                 let plain = problem(dtype, [batch, 2, 4, queries, keys, dim]);
                 if is_paged { paged(16, plain) } else { plain }
