@@ -193,9 +193,9 @@ unsafe fn use_cache(request: &mut AttentionOp, args: &mxp_attention_args) -> Res
 /// Softmax attention, forward. No output may overlap anything.
 ///
 /// # Workspace
-/// Gives the workspace that serves this `mxp_attention` and any smaller one best. It lets long contexts be split across
-/// blocks (split-KV), and holds the copies that Hopper's solvers make of some FP8 and unaligned inputs. A cache is
-/// never copied.
+/// Gives the workspace that serves this `mxp_attention` and any smaller one best. It holds the schedule of a ragged
+/// batch, lets long contexts be split across blocks (split-KV), and holds the copies that Hopper's solvers make of some
+/// FP8 and unaligned inputs. A cache is never copied.
 impl Arguments for mxp_attention_args {
     type Operation = AttentionOp;
 
