@@ -26,18 +26,23 @@
  *  10. Checkpoint metadata
  *  11. Dequantization
  *  12. Quantization
- *  13. Epilogues
+ *  13. Activations
  *  14. Quantized matmul
  *  15. GEMM and grouped GEMM
- *  16. Normalization
- *  17. Gates, gathers and casts
- *  18. Rotary position embedding
- *  19. The paged KV cache
- *  20. Softmax attention
- *  21. Causal linear attention
- *  22. The gated delta rule
- *  23. Argmax and expert routing
- *  24. The optimizer
+ *  16. Gates
+ *  17. Normalization
+ *  18. Elementwise operations
+ *  19. Rotary position embedding
+ *  20. The paged KV cache
+ *  21. Softmax attention
+ *  22. Softmax attention's gradients
+ *  23. Merging attention states
+ *  24. Causal linear attention
+ *  25. The gated delta rule
+ *  26. Argmax and expert routing
+ *  27. Sampling
+ *  28. Cross-entropy and softmax
+ *  29. The optimizers
  */
 
 #ifndef MIXPREC_H
@@ -1596,13 +1601,12 @@ mxp_status mxp_quantize_blockwise_bf16_nf4(const float *code, const void *input,
                                            int64_t blocksize, int64_t n, mxp_stream stream);
 
 /* ==================================================================================================================
- * 13. Epilogues
+ * 13. Activations
  *
- * The quantized matmul and GEMM end alike: they scale the accumulator by `alpha`, add `beta * c` and a bias, apply an
- * activation, and round once.
+ * One list serves the epilogues, the gates, the gated norm and the elementwise operation.
  * ================================================================================================================== */
 
-/** What is applied to each output last: one of the `MXP_ACTIVATION_` constants, or 0 for nothing. */
+/** A function of one value: one of the `MXP_ACTIVATION_` constants, or 0 for nothing. */
 typedef int32_t mxp_activation;
 
 /** ReLU: `max(x, 0)`. */
@@ -1617,12 +1621,24 @@ typedef int32_t mxp_activation;
 /** SiLU, or swish: `x * sigmoid(x)`. */
 #define MXP_ACTIVATION_SILU 4
 
+/** The logistic function: `1 / (1 + exp(-x))`. */
+#define MXP_ACTIVATION_SIGMOID 5
+
+/** The square of ReLU, as in Nemotron. */
+#define MXP_ACTIVATION_RELU_SQUARED 6
+
 /* ==================================================================================================================
  * 14. Quantized matmul
  *
  * A linear layer straight from quantized weights: `y[m, n] = x[m, k] * dequantize(w[n, k])^T`. One call can apply
  * several weights to the same x, or a stack of experts to its rows. docs/matmul.md has the solvers and the accuracy.
  * ================================================================================================================== */
+
+/** Which way a matmul goes through its weights: `MXP_TRANSPOSE_WEIGHT`, or 0 for a linear layer's forward pass. */
+typedef int32_t mxp_transpose;
+
+/** `y[m, cols] = x[m, rows] * dequantize(weight)`. With x the gradient of a layer's output, y is that of its input. */
+#define MXP_TRANSPOSE_WEIGHT 1
 
 /** One weight of an `mxp_matmul`, and its `[m, weight->rows]` output. Columns are adjacent in every buffer. */
 typedef struct mxp_matmul_product {
@@ -1637,6 +1653,10 @@ typedef struct mxp_matmul_product {
   /** NULL, or a value for each column of `y`. */
   const void *bias;
   int64_t bias_expert_stride;
+  /** With a gate: NULL, or the weight of the up values, of the same shape as `weight`. */
+  const struct mxp_weight *up_weight;
+  /** NULL, or the bias of `up_weight`, which `bias_expert_stride` serves too. */
+  const void *up_bias;
 } mxp_matmul_product;
 
 /** Sets an `mxp_matmul_product`'s `struct_size` to `size`, which is `sizeof *product`, and its other fields to 0. */
@@ -1692,6 +1712,34 @@ typedef struct mxp_matmul_args {
   int32_t quantize_x;
   /** Must be 0. */
   int32_t reserved2;
+  /**
+   * NULL, or m indices in the stream's memory: row i of the product is that of x's row `x_rows[i]`, or of zeros if x
+   * has no such row.
+   */
+  const int32_t *x_rows;
+  /** The rows of x with `x_rows`, and otherwise 0. */
+  int64_t x_row_count;
+  /** With `norm_dtype`, x first goes through RMSNorm with these k values. NULL means ones, whatever the offset. */
+  const void *norm_weight;
+  /** 0 for no norm, or the type of its weight: x's or f32. */
+  mxp_dtype norm_dtype;
+  /** What the norm adds to the mean square. */
+  float norm_eps;
+  /** What the norm adds to its weight: 1 for Gemma. */
+  float norm_weight_offset;
+  /**
+   * 0, or the gate that the one product then goes through, as in `mxp_gate`. It takes over `activation`, and there is
+   * no `c`. Without `up_weight` the up values come from the second half of the weight's rows, or if the gate is
+   * interleaved from its odd rows, and `y` has half as many columns.
+   */
+  mxp_gate_kind gate;
+  /** Makes the gate's SiLU `x * sigmoid(gate_alpha * x)`. 0 means 1. */
+  float gate_alpha;
+  /** The gate's limit, or 0 for none. */
+  float gate_limit;
+  /** What the gate adds to the up values. */
+  float gate_offset;
+  mxp_transpose transpose;
 } mxp_matmul_args;
 
 /**
@@ -1715,7 +1763,8 @@ mxp_status mxp_matmul_solver(const struct mxp_matmul_args *args, mxp_stream stre
 /**
  * Gives the workspace that the fastest solver of `mxp_matmul` wants. On a GPU it holds split-K's partial results. A
  * repacked weight with a group index wants room for a copy of x, and is far slower without. With `quantize_x`, an int8
- * or FP8 weight must have room for x's codes.
+ * or FP8 weight must have room for x's codes. A norm, `x_rows`, a gate and `transpose` must have it too, on the CPU as
+ * well.
  */
 mxp_status mxp_matmul_workspace(const struct mxp_matmul_args *args, mxp_stream stream, size_t *bytes);
 
@@ -2590,16 +2639,136 @@ mxp_status mxp_grouped_gemm_bf16(const void *a, const void *b, const int32_t *ro
                                  mxp_stream stream);
 
 /* ==================================================================================================================
- * 16. Normalization
+ * 16. Gates
  *
- * RMSNorm, with or without a residual, and LayerNorm with its backward pass. Each works row by row in f32, or in f64
- * for f64. docs/decoder.md lists the types that each takes.
+ * The gated activations of feed-forward layers, and their gradients. docs/decoder.md lists the types that they take.
  * ================================================================================================================== */
 
-/** For `mxp_rms_norm`: `y = x * rsqrt(mean(x^2) + eps) * weight`, row by row. `y` may be `x`. */
+/** Which gate: one of the `MXP_GATE_` constants. */
+typedef int32_t mxp_gate_kind;
+
+/** SwiGLU: `silu(gate) * up`. */
+#define MXP_GATE_SILU 1
+
+/**
+ * gpt-oss's: `g * sigmoid(1.702 * g) * (clamp(up, -7, 7) + 1)` with `g = min(gate, 7)`. A row of `gate` has each gate
+ * value and then its up value, and `up` is not used.
+ */
+#define MXP_GATE_GPT_OSS 2
+
+/** `gate * up` until the other fields say more, and with `up` NULL the gate's factor alone. */
+#define MXP_GATE_GENERAL 3
+
+/** `gate * up` until the other fields say more, on the layout of `MXP_GATE_GPT_OSS`. */
+#define MXP_GATE_INTERLEAVED 4
+
+/**
+ * For `mxp_gate`: each value of `out[rows, cols]` is
+ * `activation(min(gate, limit)) * (clamp(up, -limit, limit) + offset)`. `kind` gives the layout, and the value of each
+ * of those fields that is 0.
+ */
+typedef struct mxp_gate_args {
+  size_t struct_size;
+  mxp_dtype dtype;
+  mxp_gate_kind kind;
+  int64_t rows;
+  /** The output's. */
+  int64_t cols;
+  const void *gate;
+  int64_t gate_stride;
+  const void *up;
+  int64_t up_stride;
+  void *out;
+  int64_t out_stride;
+  /** NULL for the best solver, or the name of one to force. */
+  const char *solver;
+  /** Replaces the kind's activation. */
+  mxp_activation activation;
+  /** Makes SiLU `x * sigmoid(alpha * x)`. */
+  float alpha;
+  /** What the gate is capped at, and `up` clamped to on both sides. */
+  float limit;
+  /** What is added to `up`. */
+  float offset;
+} mxp_gate_args;
+
+/**
+ * Gives an `mxp_gate_args` its `struct_size` and its defaults. `kind` is `MXP_GATE_SILU`. The rest are 0. `size` is
+ * `sizeof *args`.
+ */
+mxp_status mxp_gate_args_init(struct mxp_gate_args *args, size_t size);
+
+/**
+ * The gated activation of a feed-forward layer: SwiGLU's `silu(gate) * up`, gpt-oss's clamped form, or one with any
+ * activation and limit. Unless they are interleaved, `out` may be `gate` or `up`; it may overlap nothing else.
+ */
+mxp_status mxp_gate(const struct mxp_gate_args *args, mxp_stream stream);
+
+/** Gives the name of the solver that `mxp_gate` would run. Data pointers may be NULL. */
+mxp_status mxp_gate_solver(const struct mxp_gate_args *args, mxp_stream stream, const char **name);
+
+/** Gives the workspace that `mxp_gate` wants, which is none. */
+mxp_status mxp_gate_workspace(const struct mxp_gate_args *args, mxp_stream stream, size_t *bytes);
+
+/** `out = silu(gate) * up`, on contiguous f32 rows. */
+mxp_status mxp_silu_gate_f32(const float *gate, const float *up, float *out, int64_t rows, int64_t cols,
+                             mxp_stream stream);
+
+/** `out = silu(gate) * up`, on contiguous f16 rows. */
+mxp_status mxp_silu_gate_f16(const void *gate, const void *up, void *out, int64_t rows, int64_t cols,
+                             mxp_stream stream);
+
+/** `out = silu(gate) * up`, on contiguous bf16 rows. */
+mxp_status mxp_silu_gate_bf16(const void *gate, const void *up, void *out, int64_t rows, int64_t cols,
+                              mxp_stream stream);
+
+/** `out = silu(gate) * up`, on contiguous f64 rows. */
+mxp_status mxp_silu_gate_f64(const double *gate, const double *up, double *out, int64_t rows, int64_t cols,
+                             mxp_stream stream);
+
+/** For `mxp_gate_backward`. Each gradient has its buffer's type and layout. */
+typedef struct mxp_gate_backward_args {
+  size_t struct_size;
+  /** As `mxp_gate` ran with it. Its `out` is not used. */
+  const struct mxp_gate_args *forward;
+  const void *grad_out;
+  int64_t grad_out_stride;
+  void *grad_gate;
+  int64_t grad_gate_stride;
+  /** Used only where `up` is. */
+  void *grad_up;
+  int64_t grad_up_stride;
+} mxp_gate_backward_args;
+
+/** Gives an `mxp_gate_backward_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
+mxp_status mxp_gate_backward_args_init(struct mxp_gate_backward_args *args, size_t size);
+
+/**
+ * A gate's gradients, from its inputs and the gradient of its output. Each is 0 where its input is beyond the limit.
+ * `grad_gate` and `grad_up` may each be any input of their shape; they may overlap nothing else.
+ */
+mxp_status mxp_gate_backward(const struct mxp_gate_backward_args *args, mxp_stream stream);
+
+/** Gives the name of the solver that `mxp_gate_backward` would run. Data pointers may be NULL. */
+mxp_status mxp_gate_backward_solver(const struct mxp_gate_backward_args *args, mxp_stream stream, const char **name);
+
+/** Gives the workspace that `mxp_gate_backward` wants, which is none. */
+mxp_status mxp_gate_backward_workspace(const struct mxp_gate_backward_args *args, mxp_stream stream, size_t *bytes);
+
+/* ==================================================================================================================
+ * 17. Normalization
+ *
+ * RMSNorm and LayerNorm, with their backward passes. Each works row by row in f32, or in f64 for f64. docs/decoder.md
+ * lists the types that each takes.
+ * ================================================================================================================== */
+
+/**
+ * For `mxp_rms_norm`: `y = x * rsqrt(mean(x^2) + eps) * (weight + weight_offset) * activation(gate)`, row by row or
+ * head by head.
+ */
 typedef struct mxp_rms_norm_args {
   size_t struct_size;
-  /** Of every buffer. */
+  /** Of every buffer that has no type of its own. */
   mxp_dtype dtype;
   /** Must be 0. */
   int32_t reserved;
@@ -2617,14 +2786,39 @@ typedef struct mxp_rms_norm_args {
   double eps;
   /** NULL for the best solver, or the name of one to force. */
   const char *solver;
+  /** Of both weights: f32, or 0 for `dtype`. */
+  mxp_dtype weight_dtype;
+  /** Of `residual` and `sum`: f32, or 0 for `dtype`. */
+  mxp_dtype residual_dtype;
+  /** Added in f32 to each weight that is not NULL: 1 for Gemma's `1 + weight`. */
+  float weight_offset;
+  /** SiLU, which 0 also means, or the sigmoid. */
+  mxp_activation gate_activation;
+  /** NULL, or values of y's shape whose activation multiplies it. */
+  const void *gate;
+  int64_t gate_stride;
+  /** NULL, or where `x + residual` goes. `residual` is then only read. */
+  void *sum;
+  int64_t sum_stride;
+  /** NULL, or the weight of a norm that x goes through before it is added to the residual, as in Gemma 3. */
+  const void *branch_weight;
+  /**
+   * Unless both are 0, a row is `heads` heads of `head_dim` values, each normalized alone with the same weight. `cols`
+   * is then 0 or their product, and there is no residual.
+   */
+  int64_t heads;
+  int64_t head_dim;
+  int64_t x_head_stride;
+  int64_t y_head_stride;
+  int64_t gate_head_stride;
 } mxp_rms_norm_args;
 
 /** Gives an `mxp_rms_norm_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
 mxp_status mxp_rms_norm_args_init(struct mxp_rms_norm_args *args, size_t size);
 
 /**
- * RMSNorm: divides each row by its root mean square and multiplies it by a weight, optionally after adding it to a
- * residual. `y` may be `x`; an output may overlap nothing else.
+ * RMSNorm: divides each row or head by its root mean square and multiplies it by a weight, optionally after adding it
+ * to a residual, and optionally by a gate. `y` may be `x` or `gate`; an output may overlap nothing else.
  */
 mxp_status mxp_rms_norm(const struct mxp_rms_norm_args *args, mxp_stream stream);
 
@@ -2665,6 +2859,56 @@ mxp_status mxp_add_rms_norm_bf16(const void *x, void *residual, const void *weig
 /** `residual += x`, and then `y` is the RMSNorm of the residual, on contiguous f64 rows. */
 mxp_status mxp_add_rms_norm_f64(const double *x, double *residual, const double *weight, double *y, int64_t rows,
                                 int64_t cols, float eps, mxp_stream stream);
+
+/** For `mxp_rms_norm_backward`. Each gradient has its buffer's type and shape, and all but `grad_y` may be NULL. */
+typedef struct mxp_rms_norm_backward_args {
+  size_t struct_size;
+  /**
+   * As `mxp_rms_norm` ran with it, but with no `branch_weight`. What was normalized must still be there: `sum`, or
+   * without that `residual`, or without that `x`. The others of these and `y` are not used.
+   */
+  const struct mxp_rms_norm_args *forward;
+  const void *grad_y;
+  int64_t grad_y_stride;
+  int64_t grad_y_head_stride;
+  /** The gradient that `x + residual` has from its later uses. */
+  const void *grad_sum;
+  int64_t grad_sum_stride;
+  void *grad_x;
+  int64_t grad_x_stride;
+  int64_t grad_x_head_stride;
+  /** The same values as `grad_x`, in the residual's type. */
+  void *grad_residual;
+  int64_t grad_residual_stride;
+  void *grad_gate;
+  int64_t grad_gate_stride;
+  int64_t grad_gate_head_stride;
+  void *grad_weight;
+  /**
+   * For `grad_weight` it needs room for a row of f32, or of f64, and wants what `mxp_rms_norm_backward_workspace` says.
+   */
+  void *workspace;
+  size_t workspace_bytes;
+} mxp_rms_norm_backward_args;
+
+/**
+ * Gives an `mxp_rms_norm_backward_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`.
+ */
+mxp_status mxp_rms_norm_backward_args_init(struct mxp_rms_norm_backward_args *args, size_t size);
+
+/**
+ * RMSNorm's gradients, from that of y and what was normalized. An output may be `grad_y`, `grad_sum` or `gate` if it
+ * has the same type; it may overlap nothing else.
+ */
+mxp_status mxp_rms_norm_backward(const struct mxp_rms_norm_backward_args *args, mxp_stream stream);
+
+/** Gives the name of the solver that `mxp_rms_norm_backward` would run. Data pointers may be NULL. */
+mxp_status mxp_rms_norm_backward_solver(const struct mxp_rms_norm_backward_args *args, mxp_stream stream,
+                                        const char **name);
+
+/** Gives the workspace for the partial sums of `grad_weight`, and 0 if that is NULL. With less the call is slower. */
+mxp_status mxp_rms_norm_backward_workspace(const struct mxp_rms_norm_backward_args *args, mxp_stream stream,
+                                           size_t *bytes);
 
 /**
  * For `mxp_layer_norm`: `y = (x - mean) * rstd * gamma + beta`, row by row, where `rstd = rsqrt(variance + eps)`. `y`
@@ -2810,76 +3054,10 @@ mxp_status mxp_layer_norm_backward_f64_f64(const double *x, const double *gamma,
                                            int64_t rows, int64_t cols, mxp_stream stream);
 
 /* ==================================================================================================================
- * 17. Gates, gathers and casts
+ * 18. Elementwise operations
  *
- * The elementwise steps between a model's matrix multiplications. docs/decoder.md lists the types that each takes.
+ * The small steps between a model's matrix multiplications. docs/elementwise.md has examples.
  * ================================================================================================================== */
-
-/** Which gate: one of the `MXP_GATE_` constants. */
-typedef int32_t mxp_gate_kind;
-
-/** SwiGLU: `silu(gate) * up`. */
-#define MXP_GATE_SILU 1
-
-/**
- * gpt-oss's: `g * sigmoid(1.702 * g) * (clamp(up, -7, 7) + 1)` with `g = min(gate, 7)`. A row of `gate` has each gate
- * value and then its up value, and `up` is not used.
- */
-#define MXP_GATE_GPT_OSS 2
-
-/**
- * For `mxp_gate`: each value of `out[rows, cols]` comes from one of `gate` and one of `up`, by the formula of `kind`.
- */
-typedef struct mxp_gate_args {
-  size_t struct_size;
-  mxp_dtype dtype;
-  mxp_gate_kind kind;
-  int64_t rows;
-  /** The output's. */
-  int64_t cols;
-  const void *gate;
-  int64_t gate_stride;
-  const void *up;
-  int64_t up_stride;
-  void *out;
-  int64_t out_stride;
-  /** NULL for the best solver, or the name of one to force. */
-  const char *solver;
-} mxp_gate_args;
-
-/**
- * Gives an `mxp_gate_args` its `struct_size` and its defaults. `kind` is `MXP_GATE_SILU`. The rest are 0. `size` is
- * `sizeof *args`.
- */
-mxp_status mxp_gate_args_init(struct mxp_gate_args *args, size_t size);
-
-/**
- * The gated activation of a feed-forward layer: SwiGLU's `silu(gate) * up`, or gpt-oss's clamped form. With SiLU, `out`
- * may be `gate` or `up`; it may overlap nothing else.
- */
-mxp_status mxp_gate(const struct mxp_gate_args *args, mxp_stream stream);
-
-/** Gives the name of the solver that `mxp_gate` would run. Data pointers may be NULL. */
-mxp_status mxp_gate_solver(const struct mxp_gate_args *args, mxp_stream stream, const char **name);
-
-/** Gives the workspace that `mxp_gate` wants, which is none. */
-mxp_status mxp_gate_workspace(const struct mxp_gate_args *args, mxp_stream stream, size_t *bytes);
-
-/** `out = silu(gate) * up`, on contiguous f32 rows. */
-mxp_status mxp_silu_gate_f32(const float *gate, const float *up, float *out, int64_t rows, int64_t cols,
-                             mxp_stream stream);
-
-/** `out = silu(gate) * up`, on contiguous f16 rows. */
-mxp_status mxp_silu_gate_f16(const void *gate, const void *up, void *out, int64_t rows, int64_t cols,
-                             mxp_stream stream);
-
-/** `out = silu(gate) * up`, on contiguous bf16 rows. */
-mxp_status mxp_silu_gate_bf16(const void *gate, const void *up, void *out, int64_t rows, int64_t cols,
-                              mxp_stream stream);
-
-/** `out = silu(gate) * up`, on contiguous f64 rows. */
-mxp_status mxp_silu_gate_f64(const double *gate, const double *up, double *out, int64_t rows, int64_t cols,
-                             mxp_stream stream);
 
 /** For `mxp_gather`: row i of `out` is row `indices[i]` of `table`, or zeros if there is no such row. */
 typedef struct mxp_gather_args {
@@ -2953,6 +3131,114 @@ mxp_status mxp_gather_i32(const int32_t *table, const int32_t *indices, int32_t 
 /** Copies row `indices[i]` of a contiguous i64 table to row i of `out`, or zeros if the table has no such row. */
 mxp_status mxp_gather_i64(const int64_t *table, const int32_t *indices, int64_t *out, int64_t table_rows, int64_t rows,
                           int64_t cols, mxp_stream stream);
+
+/** For `mxp_scatter`: row `indices[i]` of `table`, if there is such a row, becomes row i of `x`. */
+typedef struct mxp_scatter_args {
+  size_t struct_size;
+  mxp_dtype dtype;
+  /** Must be 0. */
+  int32_t reserved;
+  int64_t rows;
+  int64_t cols;
+  const void *x;
+  int64_t x_stride;
+  /** If two are equal, each element of their row comes from one of them, and on a GPU not always the same one. */
+  const int32_t *indices;
+  void *table;
+  int64_t table_stride;
+  int64_t table_rows;
+  /** NULL for the best solver, or the name of one to force. */
+  const char *solver;
+} mxp_scatter_args;
+
+/** Gives an `mxp_scatter_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
+mxp_status mxp_scatter_args_init(struct mxp_scatter_args *args, size_t size);
+
+/** Copies rows into a table by index. An index outside the table writes nothing. `table` may overlap nothing. */
+mxp_status mxp_scatter(const struct mxp_scatter_args *args, mxp_stream stream);
+
+/** Gives the name of the solver that `mxp_scatter` would run. Data pointers may be NULL. */
+mxp_status mxp_scatter_solver(const struct mxp_scatter_args *args, mxp_stream stream, const char **name);
+
+/** Gives the workspace that `mxp_scatter` wants, which is none. */
+mxp_status mxp_scatter_workspace(const struct mxp_scatter_args *args, mxp_stream stream, size_t *bytes);
+
+/** For `mxp_fill`. */
+typedef struct mxp_fill_args {
+  size_t struct_size;
+  /** Any but e8m0. */
+  mxp_dtype dtype;
+  /** Must be 0. */
+  int32_t reserved;
+  int64_t rows;
+  int64_t cols;
+  void *out;
+  int64_t out_stride;
+  /** A float type rounds it as `mxp_cast` does. Any other must hold it exactly. */
+  double value;
+  /** NULL for the best solver, or the name of one to force. */
+  const char *solver;
+} mxp_fill_args;
+
+/** Gives an `mxp_fill_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
+mxp_status mxp_fill_args_init(struct mxp_fill_args *args, size_t size);
+
+/** Sets every element of some rows to one value. */
+mxp_status mxp_fill(const struct mxp_fill_args *args, mxp_stream stream);
+
+/** Gives the name of the solver that `mxp_fill` would run. Data pointers may be NULL. */
+mxp_status mxp_fill_solver(const struct mxp_fill_args *args, mxp_stream stream, const char **name);
+
+/** Gives the workspace that `mxp_fill` wants, which is none. */
+mxp_status mxp_fill_workspace(const struct mxp_fill_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * For `mxp_elementwise`: `out = scale * activation(x) * factor + addend`, in f32, and rounded to out's type once.
+ *
+ * Each operand is f32, f16 or bf16. An input's strides are a row's and a column's. Either may be 0, which broadcasts it
+ * along that axis, and a column's is otherwise 1.
+ */
+typedef struct mxp_elementwise_args {
+  size_t struct_size;
+  mxp_dtype x_dtype;
+  mxp_dtype factor_dtype;
+  mxp_dtype addend_dtype;
+  mxp_dtype out_dtype;
+  int64_t rows;
+  int64_t cols;
+  const void *x;
+  int64_t x_strides[2];
+  /** May be NULL. */
+  const void *factor;
+  int64_t factor_strides[2];
+  /** May be NULL. */
+  const void *addend;
+  int64_t addend_strides[2];
+  void *out;
+  int64_t out_stride;
+  mxp_activation activation;
+  float scale;
+  /** NULL for the best solver, or the name of one to force. */
+  const char *solver;
+} mxp_elementwise_args;
+
+/**
+ * Gives an `mxp_elementwise_args` its `struct_size` and its defaults. `scale` is 1. The rest are 0. `size` is
+ * `sizeof *args`.
+ */
+mxp_status mxp_elementwise_args_init(struct mxp_elementwise_args *args, size_t size);
+
+/**
+ * Adds, multiplies, scales or activates, with broadcasting: `out = scale * activation(x) * factor + addend`. `out` may
+ * be an input that is not broadcast and whose elements have the same size; it may overlap nothing else.
+ */
+mxp_status mxp_elementwise(const struct mxp_elementwise_args *args, mxp_stream stream);
+
+/** Gives the name of the solver that `mxp_elementwise` would run. Data pointers may be NULL. */
+mxp_status mxp_elementwise_solver(const struct mxp_elementwise_args *args, mxp_stream stream, const char **name);
+
+/** Gives the workspace that `mxp_elementwise` wants, which is none. */
+mxp_status mxp_elementwise_workspace(const struct mxp_elementwise_args *args, mxp_stream stream, size_t *bytes);
 
 /**
  * For `mxp_cast`: `y = x * scale`, in f32, or in f64 if either is that, rounded to nearest even. The 8-bit types
@@ -3186,10 +3472,10 @@ mxp_status mxp_cast_u8_e4m3fnuz(const uint8_t *x, void *y, int64_t n, mxp_stream
 mxp_status mxp_cast_u8_u8(const uint8_t *x, uint8_t *y, int64_t n, mxp_stream stream);
 
 /* ==================================================================================================================
- * 18. Rotary position embedding
+ * 19. Rotary position embedding
  *
- * RoPE of queries and keys, in place, from cos and sin that the caller computes. `mxp_cache_write` can apply it on the
- * way to the cache instead.
+ * RoPE of queries and keys, in place, from cos and sin that the caller computes, optionally after a QK-norm.
+ * `mxp_cache_write` can apply both on the way to the cache instead.
  * ================================================================================================================== */
 
 /** For `mxp_rope`: turns each pair (a, b) of a head into `(a * cos - b * sin, b * cos + a * sin)`, in place. */
@@ -3207,7 +3493,7 @@ typedef struct mxp_rope_args {
   int32_t high_precision;
   int64_t tokens;
   int64_t head_dim;
-  /** How many of a head's first elements are rotated, or 0 for all. */
+  /** How many of a head's elements are rotated, from `offset` on, or 0 for all of those. */
   int64_t width;
   /** `[tokens, heads, head_dim]`, with the strides of the token and the head. */
   void *x;
@@ -3226,6 +3512,22 @@ typedef struct mxp_rope_args {
   const int32_t *positions;
   /** NULL for the best solver, or the name of one to force. */
   const char *solver;
+  /** The first element of a head that is rotated. */
+  int64_t offset;
+  /** NULL, or a weight with which each head of x is first normalized, as `mxp_rms_norm` does it, and rounded. */
+  const void *x_norm_weight;
+  /** NULL, or the same for the heads of k, or for the keys of a cache write. */
+  const void *k_norm_weight;
+  /** How many of a head's first elements are normalized, or 0 for all. It is the weights' length. */
+  int64_t norm_width;
+  /** Of the weights: f32, or 0 for x's. */
+  mxp_dtype norm_dtype;
+  /** Added to the mean of the squares. */
+  float norm_eps;
+  /** Added in f32 to the weights: 1 for Gemma's `1 + weight`. */
+  float norm_weight_offset;
+  /** Non-zero negates sin. On a gradient, that is the rotation's backward pass. */
+  int32_t inverse;
 } mxp_rope_args;
 
 /** Gives an `mxp_rope_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
@@ -3265,10 +3567,10 @@ mxp_status mxp_rope_bf16(void *x, const void *cos, const void *sin, int64_t toke
                          int32_t high_precision, mxp_stream stream);
 
 /* ==================================================================================================================
- * 19. The paged KV cache
+ * 20. The paged KV cache
  *
- * `mxp_cache_write` fills a cache and `mxp_attention` reads it. Its strides give its layout; docs/decoder.md has those
- * of the usual ones.
+ * `mxp_cache_write` fills a cache, `mxp_attention` reads it, and `mxp_cache_copy` moves its contents. Its strides give
+ * its layout; docs/decoder.md has those of the usual ones.
  * ================================================================================================================== */
 
 /**
@@ -3276,7 +3578,7 @@ mxp_status mxp_rope_bf16(void *x, const void *cos, const void *sin, int64_t toke
  */
 typedef struct mxp_kv_cache {
   size_t struct_size;
-  /** The activations' type, or e4m3 or e5m2. */
+  /** The activations' type, or e4m3 or e5m2. `mxp_cache_copy` takes any. */
   mxp_dtype dtype;
   /** Must be 0. */
   int32_t reserved;
@@ -3320,11 +3622,12 @@ typedef struct mxp_cache_write_args {
   /** `[tokens, cache->heads, cache->head_dim]`, with the strides of the token and the head. */
   const void *k;
   int64_t k_strides[2];
+  /** The same with the cache's `value_dim`. NULL writes the keys alone, to a cache whose v is its k, or NULL. */
   const void *v;
   int64_t v_strides[2];
   /**
-   * NULL, or a rotation of the same type, tokens and head size, with no `k`. Its x, the queries, is rotated in place,
-   * and the keys on their way to the cache.
+   * NULL, or a rotation of the same type, tokens and head size, with no `k`. Its x, the queries, is normalized and
+   * rotated in place, and the keys on their way to the cache.
    */
   const struct mxp_rope_args *rope;
   /** NULL, or each token's `page * page_size + slot`. The next six fields are then not used. */
@@ -3349,8 +3652,8 @@ typedef struct mxp_cache_write_args {
 mxp_status mxp_cache_write_args_init(struct mxp_cache_write_args *args, size_t size);
 
 /**
- * Stores new tokens' keys and values in a paged cache, converting them if it is FP8, and optionally applies RoPE on the
- * way. Nothing that it writes may overlap another buffer.
+ * Stores new tokens' keys and values in a paged cache, converting them if it is FP8, and optionally applies QK-norm and
+ * RoPE on the way. Nothing that it writes may overlap another buffer.
  */
 mxp_status mxp_cache_write(const struct mxp_cache_write_args *args, mxp_stream stream);
 
@@ -3481,8 +3784,45 @@ mxp_status mxp_cache_write_bf16_e5m2(const void *k, const void *v, const int32_t
                                      int64_t tokens, int64_t heads, int64_t head_dim, int64_t pages, int64_t page_size,
                                      mxp_stream stream);
 
+/**
+ * For `mxp_cache_copy`: each sequence's copies take place in order, so one may overwrite what an earlier one has read.
+ * No sequence may write what another reads or writes. A copy from or to a place that the cache lacks is skipped.
+ */
+typedef struct mxp_cache_copy_args {
+  size_t struct_size;
+  /** Of any type. If its v is its k, or NULL, the keys alone are copied. */
+  const struct mxp_kv_cache *cache;
+  int64_t sequences;
+  /** Each sequence's. */
+  int64_t copies;
+  /** Contiguous `[sequences, copies]`. Each is `page * page_size + slot`, or with `whole_pages` a page. */
+  const int32_t *sources;
+  const int32_t *destinations;
+  /** Non-zero copies pages, and not slots. */
+  int32_t whole_pages;
+  /** Must be 0. */
+  int32_t reserved;
+  /** NULL for the best solver, or the name of one to force. */
+  const char *solver;
+} mxp_cache_copy_args;
+
+/**
+ * Gives an `mxp_cache_copy_args` its `struct_size` and its defaults. `copies` is 1. The rest are 0. `size` is
+ * `sizeof *args`.
+ */
+mxp_status mxp_cache_copy_args_init(struct mxp_cache_copy_args *args, size_t size);
+
+/** Copies pages or slots within a paged cache, bit for bit. */
+mxp_status mxp_cache_copy(const struct mxp_cache_copy_args *args, mxp_stream stream);
+
+/** Gives the name of the solver that `mxp_cache_copy` would run. Data pointers may be NULL. */
+mxp_status mxp_cache_copy_solver(const struct mxp_cache_copy_args *args, mxp_stream stream, const char **name);
+
+/** Gives the workspace that `mxp_cache_copy` wants, which is none. */
+mxp_status mxp_cache_copy_workspace(const struct mxp_cache_copy_args *args, mxp_stream stream, size_t *bytes);
+
 /* ==================================================================================================================
- * 20. Softmax attention
+ * 21. Softmax attention
  *
  * The forward pass, for prefill and decoding: grouped-query heads, packed sequences or a paged cache, masks, biases and
  * FP8. docs/attention.md has the solvers and the accuracy.
@@ -3647,8 +3987,9 @@ mxp_status mxp_attention(const struct mxp_attention_args *args, mxp_stream strea
 mxp_status mxp_attention_solver(const struct mxp_attention_args *args, mxp_stream stream, const char **name);
 
 /**
- * Gives the workspace that serves this `mxp_attention` and any smaller one best. It lets long contexts be split across
- * blocks (split-KV), and holds the copies that Hopper's solvers make of FP8 and paged inputs.
+ * Gives the workspace that serves this `mxp_attention` and any smaller one best. It holds the schedule of a ragged
+ * batch, lets long contexts be split across blocks (split-KV), and holds the copies that Hopper's solvers make of some
+ * FP8 and unaligned inputs. A cache is never copied.
  */
 mxp_status mxp_attention_workspace(const struct mxp_attention_args *args, mxp_stream stream, size_t *bytes);
 
@@ -3670,8 +4011,8 @@ mxp_status mxp_attention_bf16(const void *q, const void *k, const void *v, void 
 /**
  * Softmax attention on contiguous e4m3 `[batch, heads, length, head_dim]` buffers, in strict mode if `strict` is not 0
  * and otherwise in fast mode. `scales` is `{descale_q, descale_k, descale_v, descale_s, scale_s, scale_o}`, or NULL for
- * ones, and `amax` is `{amax_s, amax_o}` or NULL. Both are in the stream's memory. Hopper's kernels need the workspace
- * that `mxp_attention_workspace` states.
+ * ones, and `amax` is `{amax_s, amax_o}` or NULL. Both are in the stream's memory. Hopper's kernels may need the
+ * workspace that `mxp_attention_workspace` states.
  */
 mxp_status mxp_attention_e4m3(const void *q, const void *k, const void *v, void *out, const float *scales, float *amax,
                               int64_t batch, int64_t q_heads, int64_t kv_heads, int64_t q_length, int64_t kv_length,
@@ -3679,7 +4020,126 @@ mxp_status mxp_attention_e4m3(const void *q, const void *k, const void *v, void 
                               size_t workspace_bytes, mxp_stream stream);
 
 /* ==================================================================================================================
- * 21. Causal linear attention
+ * 22. Softmax attention's gradients
+ *
+ * The backward pass of `mxp_attention`, which recomputes the probabilities from the log-sum-exp that the forward pass
+ * kept. docs/attention_backward.md has the solvers and the accuracy.
+ * ================================================================================================================== */
+
+/**
+ * For `mxp_attention_backward`. Each gradient has its tensor's type and shape, and strides of its own: those of the
+ * batch, the head and the token. Those that are written may be NULL.
+ */
+typedef struct mxp_attention_backward_args {
+  size_t struct_size;
+  /**
+   * As `mxp_attention` ran with it, `out` and `log_sum_exp` included: in f32, f16 or bf16, with no cache and no tree
+   * mask. Its `row_max`, `row_inverse_sum`, workspace and solver are not used.
+   */
+  const struct mxp_attention_args *forward;
+  const void *grad_out;
+  int64_t grad_out_strides[3];
+  /** A query that sees no key, a key that no query sees, and a token that no sequence uses get zeros. */
+  void *grad_q;
+  int64_t grad_q_strides[3];
+  void *grad_k;
+  int64_t grad_k_strides[3];
+  void *grad_v;
+  int64_t grad_v_strides[3];
+  /** A value for each query head. It must be NULL if there are no sinks. */
+  float *grad_sinks;
+  /** Required: scratch memory, which `mxp_attention_backward_workspace` sizes. */
+  void *workspace;
+  size_t workspace_bytes;
+  /** NULL for the best solver, or the name of one to force. */
+  const char *solver;
+} mxp_attention_backward_args;
+
+/**
+ * Gives an `mxp_attention_backward_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`.
+ */
+mxp_status mxp_attention_backward_args_init(struct mxp_attention_backward_args *args, size_t size);
+
+/**
+ * Attention's gradients for q, k, v and the sinks, from that of `out`. They have the same bits at every run. No output
+ * may overlap anything.
+ */
+mxp_status mxp_attention_backward(const struct mxp_attention_backward_args *args, mxp_stream stream);
+
+/** Gives the name of the solver that `mxp_attention_backward` would run. Data pointers may be NULL. */
+mxp_status mxp_attention_backward_solver(const struct mxp_attention_backward_args *args, mxp_stream stream,
+                                         const char **name);
+
+/**
+ * Gives the workspace that this `mxp_attention_backward` needs: 8 bytes for each query of each head, and a few more.
+ */
+mxp_status mxp_attention_backward_workspace(const struct mxp_attention_backward_args *args, mxp_stream stream,
+                                            size_t *bytes);
+
+/* ==================================================================================================================
+ * 23. Merging attention states
+ *
+ * A state is `mxp_attention`'s out and `log_sum_exp`. Those of the same queries over disjoint keys merge into the state
+ * over all of them, as a shared prefix or keys spread over several GPUs need.
+ * ================================================================================================================== */
+
+/**
+ * For `mxp_attention_merge`: `L = log(sum(exp(L_i)))` and `out = sum(exp(L_i - L) * x_i)`. A state whose log-sum-exp is
+ * infinite saw no key, and its values do not matter. If none saw any, the result is zeros and -infinity.
+ */
+typedef struct mxp_attention_merge_args {
+  size_t struct_size;
+  /** Of x, other and out: f32, f16 or bf16. */
+  mxp_dtype dtype;
+  /** Must be 0. */
+  int32_t reserved;
+  int64_t parts;
+  int64_t batch;
+  int64_t heads;
+  int64_t length;
+  int64_t value_dim;
+  /** `[parts, batch, heads, length, value_dim]`, with the strides of the first four axes. */
+  const void *x;
+  int64_t x_strides[4];
+  /** `[parts, batch, heads, length]`, in natural units. */
+  const float *x_log_sum_exp;
+  int64_t x_log_sum_exp_strides[4];
+  /** NULL, or one more state, which has no axis of parts. */
+  const void *other;
+  int64_t other_strides[3];
+  /** Required with `other`. */
+  const float *other_log_sum_exp;
+  int64_t other_log_sum_exp_strides[3];
+  void *out;
+  int64_t out_strides[3];
+  /** NULL, or the merged state's. */
+  float *log_sum_exp;
+  int64_t log_sum_exp_strides[3];
+  /** NULL for the best solver, or the name of one to force. */
+  const char *solver;
+} mxp_attention_merge_args;
+
+/**
+ * Gives an `mxp_attention_merge_args` its `struct_size` and its defaults. `parts` and `batch` are 1. The rest are 0.
+ * `size` is `sizeof *args`.
+ */
+mxp_status mxp_attention_merge_args_init(struct mxp_attention_merge_args *args, size_t size);
+
+/**
+ * Merges attention states over disjoint keys. `out` may be `other`, and `log_sum_exp` may be `other_log_sum_exp`; an
+ * output may overlap nothing else.
+ */
+mxp_status mxp_attention_merge(const struct mxp_attention_merge_args *args, mxp_stream stream);
+
+/** Gives the name of the solver that `mxp_attention_merge` would run. Data pointers may be NULL. */
+mxp_status mxp_attention_merge_solver(const struct mxp_attention_merge_args *args, mxp_stream stream,
+                                      const char **name);
+
+/** Gives the workspace that `mxp_attention_merge` wants, which is none. */
+mxp_status mxp_attention_merge_workspace(const struct mxp_attention_merge_args *args, mxp_stream stream, size_t *bytes);
+
+/* ==================================================================================================================
+ * 24. Causal linear attention
  *
  * The causal dot product of linear transformers, forward and backward, with a recurrent state that carries a sequence
  * from one call to the next. docs/causal.md has the solvers and the accuracy.
@@ -3880,7 +4340,7 @@ mxp_status mxp_causal_dot_product_backward_f64(const double *q, const double *k,
                                                mxp_stream stream);
 
 /* ==================================================================================================================
- * 22. The gated delta rule
+ * 25. The gated delta rule
  *
  * The linear-attention layer of hybrid models such as Qwen3-Next and Kimi Linear: a short causal convolution, and then
  * the rule. Both keep each sequence's state in a pool. docs/delta.md has the solvers and the accuracy.
@@ -4078,10 +4538,10 @@ mxp_status mxp_causal_conv1d_solver(const struct mxp_causal_conv1d_args *args, m
 mxp_status mxp_causal_conv1d_workspace(const struct mxp_causal_conv1d_args *args, mxp_stream stream, size_t *bytes);
 
 /* ==================================================================================================================
- * 23. Argmax and expert routing
+ * 26. Argmax and expert routing
  *
  * A mixture-of-experts layer is `mxp_route`, `mxp_expert_sort`, `mxp_gather`, a grouped GEMM or quantized matmul, and
- * `mxp_combine`. The host reads nothing in between. docs/decoder.md lists the types that each takes.
+ * `mxp_combine`. The host reads nothing in between. docs/experts.md goes through it.
  * ================================================================================================================== */
 
 /**
@@ -4136,7 +4596,10 @@ typedef int32_t mxp_scoring;
 /** The sigmoid of each logit by itself. */
 #define MXP_SCORING_SIGMOID 2
 
-/** For `mxp_route`: each token's k largest logits, largest first, chosen as `mxp_argmax` chooses. */
+/**
+ * For `mxp_route`: each token's k best experts, best first. They rank by their logits, or with `selection_bias` by
+ * their scores plus that. Ties go to the lowest index, and NaN comes last.
+ */
 typedef struct mxp_route_args {
   size_t struct_size;
   mxp_dtype dtype;
@@ -4156,6 +4619,24 @@ typedef struct mxp_route_args {
   float *weights;
   /** NULL for the best solver, or the name of one to force. */
   const char *solver;
+  /** NULL, or for each expert what is added to its score for the choice. It never enters the weights. */
+  const float *selection_bias;
+  /** 0, or the number of equal runs that the experts form, at most 32. */
+  int64_t groups;
+  /** The number of groups, the best ones, from which a token chooses. It is 0 if `groups` is. */
+  int64_t top_groups;
+  /** A group ranks by the sum of this many of its best biased scores: 2 as in DeepSeek-V3, or 1. 0 means 2. */
+  int32_t group_terms;
+  /** Multiplies the weights, last. 0 means 1. */
+  float scale;
+  /** NULL, or as `mxp_expert_sort` would write it from `choices`. */
+  int32_t *row_ends;
+  /** NULL, or as `mxp_expert_sort` would write it. */
+  int32_t *row_pairs;
+  /** NULL, or as `mxp_expert_sort` would write it. */
+  int32_t *row_tokens;
+  /** NULL, or as `mxp_expert_sort` would write it. */
+  int32_t *pair_rows;
 } mxp_route_args;
 
 /**
@@ -4165,7 +4646,8 @@ typedef struct mxp_route_args {
 mxp_status mxp_route_args_init(struct mxp_route_args *args, size_t size);
 
 /**
- * Chooses each token's top k experts from a router's logits, and gives their weights. No output may overlap anything.
+ * Chooses each token's top k experts from a router's logits, and gives their weights. It can also sort the choices by
+ * expert. No output may overlap anything.
  */
 mxp_status mxp_route(const struct mxp_route_args *args, mxp_stream stream);
 
@@ -4252,12 +4734,18 @@ typedef struct mxp_combine_args {
   int64_t out_stride;
   /** NULL for the best solver, or the name of one to force. */
   const char *solver;
+  /** NULL, or a row for each token that is added to its sum before the rounding. */
+  const void *addend;
+  int64_t addend_stride;
 } mxp_combine_args;
 
 /** Gives an `mxp_combine_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
 mxp_status mxp_combine_args_init(struct mxp_combine_args *args, size_t size);
 
-/** Adds up the rows that each token's experts gave, each times its routing weight. `out` may overlap nothing. */
+/**
+ * Adds up the rows that each token's experts gave, each times its routing weight. `out` may be `addend`; it may overlap
+ * nothing else.
+ */
 mxp_status mxp_combine(const struct mxp_combine_args *args, mxp_stream stream);
 
 /** Gives the name of the solver that `mxp_combine` would run. Data pointers may be NULL. */
@@ -4279,10 +4767,318 @@ mxp_status mxp_combine_bf16(const void *x, const int32_t *pair_rows, const float
                             int64_t k, int64_t cols, mxp_stream stream);
 
 /* ==================================================================================================================
- * 24. The optimizer
+ * 27. Sampling
  *
- * Adam and AdamW over a list of tensors, and the gradient norm that unscales, clips or skips a mixed-precision step.
- * docs/decoder.md lists the types, and shows how to capture a whole step in a graph.
+ * From a model's logits to its next token, with nothing read by the host. docs/sampling.md defines each step.
+ * ================================================================================================================== */
+
+/**
+ * For `mxp_sample`. A row is a sequence, and has `drafts + 1` positions: one, unless drafts are to be verified.
+ *
+ * The settings, from `soft_cap` to `offsets` but for `mask`, have an entry for each slot, and apply in the order in
+ * which they stand. All are in the stream's memory, and NULL turns one off.
+ */
+typedef struct mxp_sample_args {
+  size_t struct_size;
+  /** Of the logits: f32, f16 or bf16. */
+  mxp_dtype dtype;
+  /**
+   * Non-zero adds the number of a row's tokens to its entry in `offsets`, and counts them in `counts`, so that the next
+   * step is the same call. No two rows may then share a slot.
+   */
+  int32_t advance;
+  int64_t rows;
+  int64_t vocab;
+  /** `vocab` for each position. NaN counts as minus infinity. */
+  const void *logits;
+  int64_t logits_stride;
+  /** For each position: its token, or -1 if nothing could be drawn or an earlier draft was refused. */
+  int32_t *tokens;
+  /** NULL, or for each position its token's log-probability under the soft-capped logits. */
+  float *logprobs;
+  /** Non-zero takes `logprobs` from the distribution that was drawn from, after every setting. */
+  int32_t processed_logprobs;
+  /** Must be 0. */
+  int32_t reserved;
+  /**
+   * NULL, or `vocab` for each position: the distribution after every setting, as a drafter gives it to `draft_probs`.
+   */
+  float *probs;
+  int64_t probs_stride;
+  /** For each row: the slot that has its settings. One outside `slot_count` gives -1. NULL gives row i slot i. */
+  const int32_t *slots;
+  /** Without `slots`, 0 means `rows`. */
+  int64_t slot_count;
+  /** A logit z becomes `soft_cap * tanh(z / soft_cap)`. 0 is off. */
+  const float *soft_cap;
+  /** `vocab` for each slot, added to the logits. */
+  const float *bias;
+  int64_t bias_stride;
+  /** `ceil(vocab / 32)` words for each position. Token i is allowed if bit `i % 32` of word `i / 32` is set. */
+  const int32_t *mask;
+  int64_t mask_stride;
+  /**
+   * `vocab` for each slot: how often the output has the token, or -1 if only the prompt has it. The penalties need it.
+   */
+  int32_t *counts;
+  int64_t counts_stride;
+  /**
+   * Divides the positive logits of the tokens whose count is not 0, and multiplies their negative ones. 1 or 0 is off.
+   */
+  const float *repetition_penalty;
+  /** Is subtracted for each time that the output has the token. */
+  const float *frequency_penalty;
+  /** Is subtracted once if the output has the token. */
+  const float *presence_penalty;
+  /** Divides the logits. Below 1e-5 the row is greedy: it takes the first of its largest logits. */
+  const float *temperature;
+  /** Keeps the k largest logits, and all that equal the last. 0 or less is off. */
+  const int32_t *top_k;
+  /** Keeps a token if the likelier ones hold less than p of what top-k left. 1 or more is off. */
+  const float *top_p;
+  /** Keeps the tokens that have at least this share of the likeliest one's probability. 0 is off. */
+  const float *min_p;
+  /** Philox's key. NULL means 0. */
+  const uint64_t *seeds;
+  /**
+   * Half of Philox's counter. Each draw under one seed needs its own, and position j takes `offset + j`. NULL means 0.
+   */
+  uint64_t *offsets;
+  /** The number of draft tokens in each row. */
+  int64_t drafts;
+  /** `[rows, drafts]`. Pad a row that has fewer with -1. */
+  const int32_t *draft_tokens;
+  /**
+   * `vocab` for each draft: the distribution that it was drawn from, under another seed. NULL means that it was
+   * certain.
+   */
+  const float *draft_probs;
+  int64_t draft_probs_stride;
+  /** NULL, or for each row the number of its accepted drafts. It has one token more. */
+  int32_t *accepted;
+  /** NULL for the best solver, or the name of one to force. */
+  const char *solver;
+} mxp_sample_args;
+
+/** Gives an `mxp_sample_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
+mxp_status mxp_sample_args_init(struct mxp_sample_args *args, size_t size);
+
+/**
+ * Draws each row's next token from its logits, under its own penalties, temperature, top-k, top-p and min-p, or
+ * verifies its draft tokens. A row's result depends on no other row. No output may overlap anything.
+ */
+mxp_status mxp_sample(const struct mxp_sample_args *args, mxp_stream stream);
+
+/** Gives the name of the solver that `mxp_sample` would run. Data pointers may be NULL. */
+mxp_status mxp_sample_solver(const struct mxp_sample_args *args, mxp_stream stream, const char **name);
+
+/** Gives the workspace that `mxp_sample` wants, which is none. */
+mxp_status mxp_sample_workspace(const struct mxp_sample_args *args, mxp_stream stream, size_t *bytes);
+
+/** For `mxp_top_k`: exactly k of each row, largest first. Ties go to the lowest index, and NaN comes last. */
+typedef struct mxp_top_k_args {
+  size_t struct_size;
+  /** f32, f16 or bf16. */
+  mxp_dtype dtype;
+  /** Unless it is 0, `logprobs` are those of `soft_cap * tanh(x / soft_cap)`. */
+  float soft_cap;
+  int64_t rows;
+  int64_t cols;
+  int64_t k;
+  const void *x;
+  int64_t x_stride;
+  /** `[rows, k]`. */
+  int32_t *indices;
+  /** `[rows, k]` in x's type, or NULL. */
+  void *values;
+  /** `[rows, k]`, or NULL: the chosen entries of the row's log-softmax, in which NaN counts as minus infinity. */
+  float *logprobs;
+  /** NULL for the best solver, or the name of one to force. */
+  const char *solver;
+} mxp_top_k_args;
+
+/** Gives an `mxp_top_k_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
+mxp_status mxp_top_k_args_init(struct mxp_top_k_args *args, size_t size);
+
+/**
+ * Finds the k largest values of each row of a vocabulary's length, with their indices and log-probabilities. No output
+ * may overlap anything.
+ */
+mxp_status mxp_top_k(const struct mxp_top_k_args *args, mxp_stream stream);
+
+/** Gives the name of the solver that `mxp_top_k` would run. Data pointers may be NULL. */
+mxp_status mxp_top_k_solver(const struct mxp_top_k_args *args, mxp_stream stream, const char **name);
+
+/** Gives the workspace that `mxp_top_k` wants, which is none. */
+mxp_status mxp_top_k_workspace(const struct mxp_top_k_args *args, mxp_stream stream, size_t *bytes);
+
+/* ==================================================================================================================
+ * 28. Cross-entropy and softmax
+ *
+ * A language model's loss with its gradient, and the softmax of attention scores that are in memory. docs/softmax.md
+ * has the formulas.
+ * ================================================================================================================== */
+
+/**
+ * For `mxp_cross_entropy`. A row whose label is `ignore_index`, or outside the vocabulary, is ignored: its loss is 0
+ * and its gradient zeros.
+ */
+typedef struct mxp_cross_entropy_args {
+  size_t struct_size;
+  /** Of the logits and their gradient: f32, f16 or bf16. */
+  mxp_dtype dtype;
+  /** i32 or i64. */
+  mxp_dtype label_dtype;
+  int64_t rows;
+  int64_t vocab;
+  const void *logits;
+  int64_t logits_stride;
+  const void *labels;
+  int64_t ignore_index;
+  /** The share of the target that is spread over all classes, from 0 to 1. */
+  float label_smoothing;
+  /** Unless it is 0, a logit z first becomes `soft_cap * tanh(z / soft_cap)`. */
+  float soft_cap;
+  /** Each row's own. */
+  float *losses;
+  /** NULL, or one value: the sum of `losses`. */
+  float *loss;
+  /**
+   * Non-zero divides `loss`, which it needs, and the gradient by the number of rows that are not ignored, if there are
+   * any.
+   */
+  int32_t mean;
+  /** Must be 0. */
+  int32_t reserved;
+  /** NULL, or the gradient with respect to the logits, which it may replace. */
+  void *grad_logits;
+  int64_t grad_logits_stride;
+  /** NULL, or in the stream's memory a factor for each row's gradient, such as a loss scale. */
+  const float *grad_loss;
+  /** 0 gives all rows one factor. */
+  int64_t grad_loss_stride;
+  /** NULL for the best solver, or the name of one to force. */
+  const char *solver;
+} mxp_cross_entropy_args;
+
+/**
+ * Gives an `mxp_cross_entropy_args` its `struct_size` and its defaults. `label_dtype` is i64 and `ignore_index` -100,
+ * as in PyTorch. The rest are 0. `size` is `sizeof *args`.
+ */
+mxp_status mxp_cross_entropy_args_init(struct mxp_cross_entropy_args *args, size_t size);
+
+/**
+ * Computes the cross-entropy of logits against class labels, and in the same pass its gradient. `grad_logits` may be
+ * `logits`; no output may overlap anything else.
+ */
+mxp_status mxp_cross_entropy(const struct mxp_cross_entropy_args *args, mxp_stream stream);
+
+/** Gives the name of the solver that `mxp_cross_entropy` would run. Data pointers may be NULL. */
+mxp_status mxp_cross_entropy_solver(const struct mxp_cross_entropy_args *args, mxp_stream stream, const char **name);
+
+/** Gives the workspace that `mxp_cross_entropy` wants, which is none. */
+mxp_status mxp_cross_entropy_workspace(const struct mxp_cross_entropy_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * For `mxp_scaled_softmax`: `y = softmax(scale * x)` along the keys. x and y are `batch * heads * q_length` rows of
+ * `kv_length` scores. A row with no score above minus infinity gives zeros.
+ */
+typedef struct mxp_scaled_softmax_args {
+  size_t struct_size;
+  /** f32, f16 or bf16. */
+  mxp_dtype dtype;
+  /** Must be 0. */
+  int32_t reserved;
+  int64_t batch;
+  int64_t heads;
+  int64_t q_length;
+  int64_t kv_length;
+  const void *x;
+  int64_t x_stride;
+  void *y;
+  int64_t y_stride;
+  /** NULL, or a byte for each score. Where it is 1, -10000 takes the place of `scale * x`. */
+  const uint8_t *mask;
+  /** Of the batch, the heads and the queries. 0 broadcasts. */
+  int64_t mask_strides[3];
+  float scale;
+  /** Non-zero gives exactly 0 for the keys after a query's own. The last query lines up with the last key. */
+  int32_t causal;
+  /** NULL for the best solver, or the name of one to force. */
+  const char *solver;
+} mxp_scaled_softmax_args;
+
+/**
+ * Gives an `mxp_scaled_softmax_args` its `struct_size` and its defaults. `scale` is 1. The rest are 0. `size` is
+ * `sizeof *args`.
+ */
+mxp_status mxp_scaled_softmax_args_init(struct mxp_scaled_softmax_args *args, size_t size);
+
+/**
+ * Computes the softmax of scaled attention scores, under a padding mask or a causal one. `y` may be `x`; it may overlap
+ * nothing else.
+ */
+mxp_status mxp_scaled_softmax(const struct mxp_scaled_softmax_args *args, mxp_stream stream);
+
+/** Gives the name of the solver that `mxp_scaled_softmax` would run. Data pointers may be NULL. */
+mxp_status mxp_scaled_softmax_solver(const struct mxp_scaled_softmax_args *args, mxp_stream stream, const char **name);
+
+/** Gives the workspace that `mxp_scaled_softmax` wants, which is none. */
+mxp_status mxp_scaled_softmax_workspace(const struct mxp_scaled_softmax_args *args, mxp_stream stream, size_t *bytes);
+
+/**
+ * For `mxp_scaled_softmax_backward`: `grad_x = scale * y * (grad_y - sum(grad_y * y))`, on rows as in
+ * `mxp_scaled_softmax_args`. It needs no mask.
+ */
+typedef struct mxp_scaled_softmax_backward_args {
+  size_t struct_size;
+  /** f32, f16 or bf16. */
+  mxp_dtype dtype;
+  /** Must be 0. */
+  int32_t reserved;
+  int64_t batch;
+  int64_t heads;
+  int64_t q_length;
+  int64_t kv_length;
+  /** The forward pass's result. */
+  const void *y;
+  int64_t y_stride;
+  const void *grad_y;
+  int64_t grad_y_stride;
+  void *grad_x;
+  int64_t grad_x_stride;
+  float scale;
+  /** Non-zero gives exactly 0 for the keys after a query's own, whatever `y` and `grad_y` hold there. */
+  int32_t causal;
+  /** NULL for the best solver, or the name of one to force. */
+  const char *solver;
+} mxp_scaled_softmax_backward_args;
+
+/**
+ * Gives an `mxp_scaled_softmax_backward_args` its `struct_size` and its defaults. `scale` is 1. The rest are 0. `size`
+ * is `sizeof *args`.
+ */
+mxp_status mxp_scaled_softmax_backward_args_init(struct mxp_scaled_softmax_backward_args *args, size_t size);
+
+/**
+ * Computes the gradient of `mxp_scaled_softmax` with respect to x. `grad_x` may be `grad_y`; it may overlap nothing
+ * else.
+ */
+mxp_status mxp_scaled_softmax_backward(const struct mxp_scaled_softmax_backward_args *args, mxp_stream stream);
+
+/** Gives the name of the solver that `mxp_scaled_softmax_backward` would run. Data pointers may be NULL. */
+mxp_status mxp_scaled_softmax_backward_solver(const struct mxp_scaled_softmax_backward_args *args, mxp_stream stream,
+                                              const char **name);
+
+/** Gives the workspace that `mxp_scaled_softmax_backward` wants, which is none. */
+mxp_status mxp_scaled_softmax_backward_workspace(const struct mxp_scaled_softmax_backward_args *args, mxp_stream stream,
+                                                 size_t *bytes);
+
+/* ==================================================================================================================
+ * 29. The optimizers
+ *
+ * Adam, SGD and LAMB over a list of tensors, and the gradient norm that unscales, clips or skips a mixed-precision
+ * step. docs/optimizers.md lists the types, and shows how to capture a whole step in a graph.
  * ================================================================================================================== */
 
 /** A tensor of an optimizer's list. Each buffer has `count` adjacent values, and overlaps no other. */
@@ -4290,7 +5086,7 @@ typedef struct mxp_adam_tensor {
   size_t struct_size;
   mxp_dtype grad_dtype;
   mxp_dtype param_dtype;
-  /** f32, or the parameter's. */
+  /** f32, the parameter's, or for `mxp_adam` u8: the codes of bitsandbytes' 8-bit moments. */
   mxp_dtype moment_dtype;
   /** f16 or bf16. Needed only with `copy`. */
   mxp_dtype copy_dtype;
@@ -4301,6 +5097,9 @@ typedef struct mxp_adam_tensor {
   void *v;
   /** NULL, or where an f32 parameter's new values also go. */
   void *copy;
+  /** For moments of u8: a scale for each 256 of them, or fewer at the end. Codes and scales all start as 0. */
+  float *m_absmax;
+  float *v_absmax;
 } mxp_adam_tensor;
 
 /** Sets an `mxp_adam_tensor`'s `struct_size` to `size`, which is `sizeof *value`, and its other fields to 0. */
@@ -4340,6 +5139,12 @@ typedef struct mxp_adam_args {
   const int32_t *skip;
   /** NULL for the best solver, or the name of one to force. */
   const char *solver;
+  /** Non-zero to round bf16 parameters and moments up or down at random, without bias. f16 parameters are refused. */
+  int32_t stochastic_rounding;
+  /** Must be 0. */
+  int32_t reserved;
+  /** The random bits depend on this, the step's number, a tensor's place in the list and a value's in the tensor. */
+  uint64_t seed;
 } mxp_adam_args;
 
 /**
@@ -4401,6 +5206,113 @@ mxp_status mxp_adamw_bf16_f32(const void *grad, float *param, float *m, float *v
  */
 mxp_status mxp_adamw_bf16_bf16(const void *grad, void *param, float *m, float *v, int64_t n, float lr, float beta1,
                                float beta2, float eps, float weight_decay, int64_t step, mxp_stream stream);
+
+/** For `mxp_sgd`. A tensor's `m` is its momentum buffer, which is not used if `momentum` is 0. `v` is never used. */
+typedef struct mxp_sgd_args {
+  size_t struct_size;
+  /** `tensor_count` structs of `tensor_size` bytes each, in host memory. */
+  const struct mxp_adam_tensor *tensors;
+  int64_t tensor_count;
+  size_t tensor_size;
+  mxp_decay decay;
+  float weight_decay;
+  float lr;
+  float momentum;
+  /** The gradient enters `m` times 1 less this. */
+  float dampening;
+  /** Non-zero to step by `g + momentum * m` rather than by `m`. */
+  int32_t nesterov;
+  /** Non-zero to round as `mxp_adam_args` describes. */
+  int32_t stochastic_rounding;
+  /** Must be 0. */
+  int32_t reserved;
+  /** This step's number, from 1. */
+  int64_t step;
+  /** This and the next three are as in `mxp_adam_args`. */
+  const float *lr_in_stream;
+  int64_t *steps_taken;
+  const float *grad_scale;
+  const int32_t *skip;
+  /** Of the stochastic rounding. */
+  uint64_t seed;
+  /** NULL for the best solver, or the name of one to force. */
+  const char *solver;
+} mxp_sgd_args;
+
+/**
+ * Gives an `mxp_sgd_args` its `struct_size` and its defaults. As in torch, `lr` is 1e-3 and `decay` is
+ * `MXP_DECAY_COUPLED`. `step` is 1. The rest are 0. `size` is `sizeof *args`.
+ */
+mxp_status mxp_sgd_args_init(struct mxp_sgd_args *args, size_t size);
+
+/**
+ * One step of SGD for every tensor of a list, in place. At step 1 `m` becomes the gradient, whatever it held. Decoupled
+ * decay is added after the momentum. No buffers may overlap.
+ */
+mxp_status mxp_sgd(const struct mxp_sgd_args *args, mxp_stream stream);
+
+/** Gives the name of the solver that `mxp_sgd` would run. Data pointers may be NULL. */
+mxp_status mxp_sgd_solver(const struct mxp_sgd_args *args, mxp_stream stream, const char **name);
+
+/** Gives the workspace that `mxp_sgd` wants, which is none. */
+mxp_status mxp_sgd_workspace(const struct mxp_sgd_args *args, mxp_stream stream, size_t *bytes);
+
+/** For `mxp_lamb`. */
+typedef struct mxp_lamb_args {
+  size_t struct_size;
+  /** `tensor_count` structs of `tensor_size` bytes each, in host memory. */
+  const struct mxp_adam_tensor *tensors;
+  int64_t tensor_count;
+  size_t tensor_size;
+  mxp_decay decay;
+  float weight_decay;
+  float beta1;
+  float beta2;
+  float eps;
+  float lr;
+  /** Non-zero to divide the moments by `1 - beta^step`. */
+  int32_t bias_correction;
+  /** Non-zero for the gradient to enter `m` times `1 - beta1`, rather than times 1. */
+  int32_t grad_averaging;
+  /** Non-zero to use the trust ratio even if `weight_decay` is 0, as NVLAMB does. */
+  int32_t always_adapt;
+  /** Non-zero to round as `mxp_adam_args` describes. */
+  int32_t stochastic_rounding;
+  /** This step's number, from 1. */
+  int64_t step;
+  /** This and the next three are as in `mxp_adam_args`. */
+  const float *lr_in_stream;
+  int64_t *steps_taken;
+  const float *grad_scale;
+  const int32_t *skip;
+  /** Of the stochastic rounding. */
+  uint64_t seed;
+  /** It needs what `mxp_lamb_workspace` says. */
+  void *workspace;
+  size_t workspace_bytes;
+  /** NULL for the best solver, or the name of one to force. */
+  const char *solver;
+} mxp_lamb_args;
+
+/**
+ * Gives an `mxp_lamb_args` its `struct_size` and its defaults. As in apex, `lr` is 1e-3, the betas are 0.9 and 0.999,
+ * `eps` is 1e-6, `weight_decay` is 0.01 and decoupled, and `bias_correction` and `grad_averaging` are set. `step` is 1.
+ * The rest are 0. `size` is `sizeof *args`.
+ */
+mxp_status mxp_lamb_args_init(struct mxp_lamb_args *args, size_t size);
+
+/**
+ * One step of LAMB for every tensor of a list, in place: Adam's update u, times the tensor's trust ratio
+ * `|param| / |u|`. The ratio is 1 if either norm is 0. `mxp_grad_norm` gives the `grad_scale` that clips. No buffers
+ * may overlap.
+ */
+mxp_status mxp_lamb(const struct mxp_lamb_args *args, mxp_stream stream);
+
+/** Gives the name of the solver that `mxp_lamb` would run. Data pointers may be NULL. */
+mxp_status mxp_lamb_solver(const struct mxp_lamb_args *args, mxp_stream stream, const char **name);
+
+/** Gives the workspace that `mxp_lamb` needs for its norms: about a byte for each 500 parameters. */
+mxp_status mxp_lamb_workspace(const struct mxp_lamb_args *args, mxp_stream stream, size_t *bytes);
 
 /**
  * For `mxp_grad_norm`: the L2 norm of all a list's gradients, and what `mxp_adam` needs to unscale, clip or skip. Only

@@ -85,6 +85,15 @@ enum class Activation : mxp_activation {
   GeluTanh = MXP_ACTIVATION_GELU_TANH,
   // SiLU, or swish: `x * sigmoid(x)`.
   Silu = MXP_ACTIVATION_SILU,
+  // The logistic function: `1 / (1 + exp(-x))`.
+  Sigmoid = MXP_ACTIVATION_SIGMOID,
+  // The square of ReLU, as in Nemotron.
+  ReluSquared = MXP_ACTIVATION_RELU_SQUARED,
+};
+
+enum class Transpose : mxp_transpose {
+  // `y[m, cols] = x[m, rows] * dequantize(weight)`. With x the gradient of a layer's output, y is that of its input.
+  Weight = MXP_TRANSPOSE_WEIGHT,
 };
 
 enum class Layout : mxp_layout {
@@ -120,6 +129,10 @@ enum class GateKind : mxp_gate_kind {
   // gpt-oss's: `g * sigmoid(1.702 * g) * (clamp(up, -7, 7) + 1)` with `g = min(gate, 7)`. A row of `gate` has each gate
   // value and then its up value, and `up` is not used.
   GptOss = MXP_GATE_GPT_OSS,
+  // `gate * up` until the other fields say more, and with `up` NULL the gate's factor alone.
+  General = MXP_GATE_GENERAL,
+  // `gate * up` until the other fields say more, on the layout of `MXP_GATE_GPT_OSS`.
+  Interleaved = MXP_GATE_INTERLEAVED,
 };
 
 enum class Fp8Mode : mxp_fp8_mode {

@@ -11,8 +11,8 @@ namespace mxp {
 //
 // - `q`: `[batch, q_heads, q_length, head_dim]`.
 // - `k`: `[batch, kv_heads, kv_length, head_dim]`.
-// - `v`: `[batch, kv_heads, kv_length, head_dim]`.
-// - `out`: `[batch, q_heads, q_length, head_dim]`.
+// - `v`: `[batch, kv_heads, kv_length, value_dim]`.
+// - `out`: `[batch, q_heads, q_length, value_dim]`.
 class Attention : public Operation<Attention> {
  public:
   explicit Attention(const ConstTensor &q, const ConstTensor &k, const ConstTensor &v, const Tensor &out) : Operation("mxp::Attention") {
@@ -20,10 +20,10 @@ class Attention : public Operation<Attention> {
                  {{"batch", "args.q_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.q_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"q_length", "args.q_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
     binder_.bind(args_.k, k, "k", "dtype", "[batch, kv_heads, kv_length, head_dim]",
                  {{"batch", "args.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"kv_length", "args.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.v, v, "v", "dtype", "[batch, kv_heads, kv_length, head_dim]",
-                 {{"batch", "args.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"kv_length", "args.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.out, out, "out", "out_dtype", "[batch, q_heads, q_length, head_dim]",
-                 {{"batch", "args.out_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"q_length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.v, v, "v", "dtype", "[batch, kv_heads, kv_length, value_dim]",
+                 {{"batch", "args.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"kv_length", "args.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "out_dtype", "[batch, q_heads, q_length, value_dim]",
+                 {{"batch", "args.out_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"q_length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
   }
   // f32 `[batch, q_heads, q_length]`. In C: NULL, or each query's log-sum-exp in natural units: contiguous
   // `[batch, q_heads, q_length]`, or with packed queries `[q_heads, q_length]`.
@@ -58,11 +58,11 @@ class Attention : public Operation<Attention> {
                  {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
     return *this;
   }
-  // f32 `[q_heads]`. In C: NULL, or for each query head a slope: a score gains
+  // f32 `[batch?, q_heads]`. In C: NULL, or for each query head a slope: a score gains
   // `slope * (key's position - query's position)`.
   Attention &alibi_slopes(const ConstTensor &alibi_slopes) {
-    binder_.bind(args_.alibi_slopes, alibi_slopes, "alibi_slopes", "f32", "[q_heads]",
-                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.alibi_slopes, alibi_slopes, "alibi_slopes", "f32", "[batch?, q_heads]",
+                 {{"batch", "args.alibi_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
     return *this;
   }
   // f32 `[q_heads]`. In C: NULL, or for each query head a score that joins the softmax and has no value.
@@ -77,22 +77,23 @@ class Attention : public Operation<Attention> {
                  {{"", "", detail::Axis::Plain, 1, 1, 2}});
     return *this;
   }
-  // f32 `[...1]`. In C: In the stream's memory: one value each, unless the first three are given strides. NULL means 1.
+  // f32 `[batch?, kv_heads?]`. In C: In the stream's memory: one value each, unless the first three are given strides.
+  // NULL means 1.
   Attention &descale_q(const ConstTensor &descale_q) {
-    binder_.bind(args_.descale_q, descale_q, "descale_q", "f32", "[...1]",
-                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    binder_.bind(args_.descale_q, descale_q, "descale_q", "f32", "[batch?, kv_heads?]",
+                 {{"batch", "args.descale_q_strides[0]", detail::Axis::Optional, 1, 1, 0}, {"kv_heads", "args.descale_q_strides[1]", detail::Axis::Optional, 1, 1, 0}});
     return *this;
   }
-  // f32 `[...1]`.
+  // f32 `[batch?, kv_heads?]`.
   Attention &descale_k(const ConstTensor &descale_k) {
-    binder_.bind(args_.descale_k, descale_k, "descale_k", "f32", "[...1]",
-                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    binder_.bind(args_.descale_k, descale_k, "descale_k", "f32", "[batch?, kv_heads?]",
+                 {{"batch", "args.descale_k_strides[0]", detail::Axis::Optional, 1, 1, 0}, {"kv_heads", "args.descale_k_strides[1]", detail::Axis::Optional, 1, 1, 0}});
     return *this;
   }
-  // f32 `[...1]`.
+  // f32 `[batch?, kv_heads?]`.
   Attention &descale_v(const ConstTensor &descale_v) {
-    binder_.bind(args_.descale_v, descale_v, "descale_v", "f32", "[...1]",
-                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    binder_.bind(args_.descale_v, descale_v, "descale_v", "f32", "[batch?, kv_heads?]",
+                 {{"batch", "args.descale_v_strides[0]", detail::Axis::Optional, 1, 1, 0}, {"kv_heads", "args.descale_v_strides[1]", detail::Axis::Optional, 1, 1, 0}});
     return *this;
   }
   // f32 `[...1]`.
@@ -124,6 +125,16 @@ class Attention : public Operation<Attention> {
   Attention &amax_o(const Tensor &amax_o) {
     binder_.bind(args_.amax_o, amax_o, "amax_o", "f32", "[...1]",
                  {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // u32 `[batch, q_length, tree_words]`. In C: NULL, or `tree_words` words for each query: contiguous
+  // `[batch, q_length, tree_words]`, or with packed queries `[q_length, tree_words]`. With P = keys - queries, a query
+  // sees the keys below P, and key `P + j` if bit `j % 32` of its word `j / 32` is set. That replaces `causal` and
+  // `window_right`, and the position of query i and of key `P + i` becomes `P + max(the bits set for i, 1) - 1`. Bits
+  // past a sequence's queries are ignored, and so is the mask of a sequence of more than `32 * tree_words` queries.
+  Attention &tree_mask(const ConstTensor &tree_mask) {
+    binder_.bind(args_.tree_mask, tree_mask, "tree_mask", "u32", "[batch, q_length, tree_words]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"q_length", "", detail::Axis::Plain, 1, 1, 0}, {"tree_words", "", detail::Axis::Plain, 1, 1, 0}});
     return *this;
   }
   // In C: In host memory. NULL means `1 / sqrt(head_dim)`.
@@ -186,17 +197,6 @@ class Attention : public Operation<Attention> {
     args_.solver = value;
     return *this;
   }
-  // The size of a head of v and of out, at most 2048, or 0 for `head_dim`. Where the values are the first elements of
-  // the keys, give v the pointer and the strides of k.
-  Attention &value_dim(int64_t value) {
-    args_.value_dim = value;
-    return *this;
-  }
-  // The struct's `tree_words`.
-  Attention &tree_words(int64_t value) {
-    args_.tree_words = value;
-    return *this;
-  }
   // If not 0, a query at position p sees only keys at a position k with `k / attention_chunk == p / attention_chunk`,
   // and none if p is negative. The other masks still apply.
   Attention &attention_chunk(int64_t value) {
@@ -240,6 +240,7 @@ class Attention : public Operation<Attention> {
     binder_.store(args.v_strides[0], "args.v_strides[0]");
     binder_.store(args.v_strides[1], "args.v_strides[1]");
     binder_.store(args.v_strides[2], "args.v_strides[2]");
+    binder_.store(args.value_dim, "value_dim");
     binder_.store(args.out_strides[0], "args.out_strides[0]");
     binder_.store(args.out_strides[1], "args.out_strides[1]");
     binder_.store(args.out_strides[2], "args.out_strides[2]");
@@ -249,6 +250,14 @@ class Attention : public Operation<Attention> {
     binder_.store(args.bias_strides[2], "args.bias_strides[2]");
     binder_.store(args.bias_strides[3], "args.bias_strides[3]");
     binder_.store(args.bias_dtype, "bias_dtype");
+    binder_.store(args.alibi_batch_stride, "args.alibi_batch_stride");
+    binder_.store(args.descale_q_strides[0], "args.descale_q_strides[0]");
+    binder_.store(args.descale_q_strides[1], "args.descale_q_strides[1]");
+    binder_.store(args.descale_k_strides[0], "args.descale_k_strides[0]");
+    binder_.store(args.descale_k_strides[1], "args.descale_k_strides[1]");
+    binder_.store(args.descale_v_strides[0], "args.descale_v_strides[0]");
+    binder_.store(args.descale_v_strides[1], "args.descale_v_strides[1]");
+    binder_.store(args.tree_words, "tree_words");
     if (scale_) args.scale = &*scale_;
     args.workspace = workspace.data();
     args.workspace_bytes = workspace.size();
@@ -262,10 +271,10 @@ class Attention : public Operation<Attention> {
 //
 // - `q`: `[q_length, q_heads, head_dim]`.
 // - `k`: `[kv_length, kv_heads, head_dim]`.
-// - `v`: `[kv_length, kv_heads, head_dim]`.
+// - `v`: `[kv_length, kv_heads, value_dim]`.
 // - `cu_seqlens_q`: i32 `[batch+1]`.
 // - `cu_seqlens_kv`: i32 `[batch+1]`.
-// - `out`: `[q_length, q_heads, head_dim]`.
+// - `out`: `[q_length, q_heads, value_dim]`.
 class PackedAttention : public Operation<PackedAttention> {
  public:
   explicit PackedAttention(const ConstTensor &q, const ConstTensor &k, const ConstTensor &v, const ConstTensor &cu_seqlens_q, const ConstTensor &cu_seqlens_kv, const Tensor &out) : Operation("mxp::PackedAttention") {
@@ -273,14 +282,14 @@ class PackedAttention : public Operation<PackedAttention> {
                  {{"q_length", "args.q_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.q_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
     binder_.bind(args_.k, k, "k", "dtype", "[kv_length, kv_heads, head_dim]",
                  {{"kv_length", "args.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.v, v, "v", "dtype", "[kv_length, kv_heads, head_dim]",
-                 {{"kv_length", "args.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.v, v, "v", "dtype", "[kv_length, kv_heads, value_dim]",
+                 {{"kv_length", "args.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
     binder_.bind(args_.cu_seqlens_q, cu_seqlens_q, "cu_seqlens_q", "i32", "[batch+1]",
                  {{"batch", "", detail::Axis::Plain, 1, 1, 1}});
     binder_.bind(args_.cu_seqlens_kv, cu_seqlens_kv, "cu_seqlens_kv", "i32", "[batch+1]",
                  {{"batch", "", detail::Axis::Plain, 1, 1, 1}});
-    binder_.bind(args_.out, out, "out", "out_dtype", "[q_length, q_heads, head_dim]",
-                 {{"q_length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "out_dtype", "[q_length, q_heads, value_dim]",
+                 {{"q_length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
   }
   // f32 `[q_heads, q_length]`. In C: NULL, or each query's log-sum-exp in natural units: contiguous
   // `[batch, q_heads, q_length]`, or with packed queries `[q_heads, q_length]`.
@@ -308,11 +317,11 @@ class PackedAttention : public Operation<PackedAttention> {
                  {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
     return *this;
   }
-  // f32 `[q_heads]`. In C: NULL, or for each query head a slope: a score gains
+  // f32 `[batch?, q_heads]`. In C: NULL, or for each query head a slope: a score gains
   // `slope * (key's position - query's position)`.
   PackedAttention &alibi_slopes(const ConstTensor &alibi_slopes) {
-    binder_.bind(args_.alibi_slopes, alibi_slopes, "alibi_slopes", "f32", "[q_heads]",
-                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.alibi_slopes, alibi_slopes, "alibi_slopes", "f32", "[batch?, q_heads]",
+                 {{"batch", "args.alibi_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
     return *this;
   }
   // f32 `[q_heads]`. In C: NULL, or for each query head a score that joins the softmax and has no value.
@@ -327,22 +336,23 @@ class PackedAttention : public Operation<PackedAttention> {
                  {{"", "", detail::Axis::Plain, 1, 1, 2}});
     return *this;
   }
-  // f32 `[...1]`. In C: In the stream's memory: one value each, unless the first three are given strides. NULL means 1.
+  // f32 `[batch?, kv_heads?]`. In C: In the stream's memory: one value each, unless the first three are given strides.
+  // NULL means 1.
   PackedAttention &descale_q(const ConstTensor &descale_q) {
-    binder_.bind(args_.descale_q, descale_q, "descale_q", "f32", "[...1]",
-                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    binder_.bind(args_.descale_q, descale_q, "descale_q", "f32", "[batch?, kv_heads?]",
+                 {{"batch", "args.descale_q_strides[0]", detail::Axis::Optional, 1, 1, 0}, {"kv_heads", "args.descale_q_strides[1]", detail::Axis::Optional, 1, 1, 0}});
     return *this;
   }
-  // f32 `[...1]`.
+  // f32 `[batch?, kv_heads?]`.
   PackedAttention &descale_k(const ConstTensor &descale_k) {
-    binder_.bind(args_.descale_k, descale_k, "descale_k", "f32", "[...1]",
-                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    binder_.bind(args_.descale_k, descale_k, "descale_k", "f32", "[batch?, kv_heads?]",
+                 {{"batch", "args.descale_k_strides[0]", detail::Axis::Optional, 1, 1, 0}, {"kv_heads", "args.descale_k_strides[1]", detail::Axis::Optional, 1, 1, 0}});
     return *this;
   }
-  // f32 `[...1]`.
+  // f32 `[batch?, kv_heads?]`.
   PackedAttention &descale_v(const ConstTensor &descale_v) {
-    binder_.bind(args_.descale_v, descale_v, "descale_v", "f32", "[...1]",
-                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    binder_.bind(args_.descale_v, descale_v, "descale_v", "f32", "[batch?, kv_heads?]",
+                 {{"batch", "args.descale_v_strides[0]", detail::Axis::Optional, 1, 1, 0}, {"kv_heads", "args.descale_v_strides[1]", detail::Axis::Optional, 1, 1, 0}});
     return *this;
   }
   // f32 `[...1]`.
@@ -374,6 +384,16 @@ class PackedAttention : public Operation<PackedAttention> {
   PackedAttention &amax_o(const Tensor &amax_o) {
     binder_.bind(args_.amax_o, amax_o, "amax_o", "f32", "[...1]",
                  {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // u32 `[q_length, tree_words]`. In C: NULL, or `tree_words` words for each query: contiguous
+  // `[batch, q_length, tree_words]`, or with packed queries `[q_length, tree_words]`. With P = keys - queries, a query
+  // sees the keys below P, and key `P + j` if bit `j % 32` of its word `j / 32` is set. That replaces `causal` and
+  // `window_right`, and the position of query i and of key `P + i` becomes `P + max(the bits set for i, 1) - 1`. Bits
+  // past a sequence's queries are ignored, and so is the mask of a sequence of more than `32 * tree_words` queries.
+  PackedAttention &tree_mask(const ConstTensor &tree_mask) {
+    binder_.bind(args_.tree_mask, tree_mask, "tree_mask", "u32", "[q_length, tree_words]",
+                 {{"q_length", "", detail::Axis::Plain, 1, 1, 0}, {"tree_words", "", detail::Axis::Plain, 1, 1, 0}});
     return *this;
   }
   // In C: In host memory. NULL means `1 / sqrt(head_dim)`.
@@ -436,17 +456,6 @@ class PackedAttention : public Operation<PackedAttention> {
     args_.solver = value;
     return *this;
   }
-  // The size of a head of v and of out, at most 2048, or 0 for `head_dim`. Where the values are the first elements of
-  // the keys, give v the pointer and the strides of k.
-  PackedAttention &value_dim(int64_t value) {
-    args_.value_dim = value;
-    return *this;
-  }
-  // The struct's `tree_words`.
-  PackedAttention &tree_words(int64_t value) {
-    args_.tree_words = value;
-    return *this;
-  }
   // If not 0, a query at position p sees only keys at a position k with `k / attention_chunk == p / attention_chunk`,
   // and none if p is negative. The other masks still apply.
   PackedAttention &attention_chunk(int64_t value) {
@@ -486,10 +495,19 @@ class PackedAttention : public Operation<PackedAttention> {
     binder_.store(args.kv_heads, "kv_heads");
     binder_.store(args.v_strides[2], "args.v_strides[2]");
     binder_.store(args.v_strides[1], "args.v_strides[1]");
+    binder_.store(args.value_dim, "value_dim");
     binder_.store(args.batch, "batch");
     binder_.store(args.out_strides[2], "args.out_strides[2]");
     binder_.store(args.out_strides[1], "args.out_strides[1]");
     binder_.store(args.out_dtype, "out_dtype");
+    binder_.store(args.alibi_batch_stride, "args.alibi_batch_stride");
+    binder_.store(args.descale_q_strides[0], "args.descale_q_strides[0]");
+    binder_.store(args.descale_q_strides[1], "args.descale_q_strides[1]");
+    binder_.store(args.descale_k_strides[0], "args.descale_k_strides[0]");
+    binder_.store(args.descale_k_strides[1], "args.descale_k_strides[1]");
+    binder_.store(args.descale_v_strides[0], "args.descale_v_strides[0]");
+    binder_.store(args.descale_v_strides[1], "args.descale_v_strides[1]");
+    binder_.store(args.tree_words, "tree_words");
     if (scale_) args.scale = &*scale_;
     args.workspace = workspace.data();
     args.workspace_bytes = workspace.size();
@@ -503,10 +521,10 @@ class PackedAttention : public Operation<PackedAttention> {
 //
 // - `q`: `[batch, q_heads, q_length, head_dim]`.
 // - `k_cache`: `[pages, kv_heads, page_size, head_dim]`.
-// - `v_cache`: `[pages, kv_heads, page_size, head_dim]`.
+// - `v_cache`: `[pages, kv_heads, page_size, value_dim]`.
 // - `block_table`: i32 `[batch, table_pages]`.
 // - `kv_lengths`: i32 `[batch]`.
-// - `out`: `[batch, q_heads, q_length, head_dim]`.
+// - `out`: `[batch, q_heads, q_length, value_dim]`.
 class PagedAttention : public Operation<PagedAttention> {
  public:
   explicit PagedAttention(const ConstTensor &q, const ConstTensor &k_cache, const ConstTensor &v_cache, const ConstTensor &block_table, const ConstTensor &kv_lengths, const Tensor &out) : Operation("mxp::PagedAttention") {
@@ -514,14 +532,14 @@ class PagedAttention : public Operation<PagedAttention> {
                  {{"batch", "args.q_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.q_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"q_length", "args.q_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
     binder_.bind(cache_.k, k_cache, "k_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
                  {{"pages", "cache.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(cache_.v, v_cache, "v_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
-                 {{"pages", "cache.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(cache_.v, v_cache, "v_cache", "cache_dtype", "[pages, kv_heads, page_size, value_dim]",
+                 {{"pages", "cache.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
     binder_.bind(args_.block_table, block_table, "block_table", "i32", "[batch, table_pages]",
                  {{"batch", "args.block_table_stride", detail::Axis::Plain, 1, 1, 0}, {"table_pages", "", detail::Axis::Plain, 1, 1, 0}});
     binder_.bind(args_.kv_lengths, kv_lengths, "kv_lengths", "i32", "[batch]",
                  {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.out, out, "out", "out_dtype", "[batch, q_heads, q_length, head_dim]",
-                 {{"batch", "args.out_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"q_length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "out_dtype", "[batch, q_heads, q_length, value_dim]",
+                 {{"batch", "args.out_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"q_length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
   }
   // f32 `[batch, q_heads, q_length]`. In C: NULL, or each query's log-sum-exp in natural units: contiguous
   // `[batch, q_heads, q_length]`, or with packed queries `[q_heads, q_length]`.
@@ -555,11 +573,11 @@ class PagedAttention : public Operation<PagedAttention> {
                  {{"", "", detail::Axis::Merged, 1, 1, 1}});
     return *this;
   }
-  // f32 `[q_heads]`. In C: NULL, or for each query head a slope: a score gains
+  // f32 `[batch?, q_heads]`. In C: NULL, or for each query head a slope: a score gains
   // `slope * (key's position - query's position)`.
   PagedAttention &alibi_slopes(const ConstTensor &alibi_slopes) {
-    binder_.bind(args_.alibi_slopes, alibi_slopes, "alibi_slopes", "f32", "[q_heads]",
-                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.alibi_slopes, alibi_slopes, "alibi_slopes", "f32", "[batch?, q_heads]",
+                 {{"batch", "args.alibi_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
     return *this;
   }
   // f32 `[q_heads]`. In C: NULL, or for each query head a score that joins the softmax and has no value.
@@ -574,22 +592,23 @@ class PagedAttention : public Operation<PagedAttention> {
                  {{"", "", detail::Axis::Plain, 1, 1, 2}});
     return *this;
   }
-  // f32 `[...1]`. In C: In the stream's memory: one value each, unless the first three are given strides. NULL means 1.
+  // f32 `[batch?, kv_heads?]`. In C: In the stream's memory: one value each, unless the first three are given strides.
+  // NULL means 1.
   PagedAttention &descale_q(const ConstTensor &descale_q) {
-    binder_.bind(args_.descale_q, descale_q, "descale_q", "f32", "[...1]",
-                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    binder_.bind(args_.descale_q, descale_q, "descale_q", "f32", "[batch?, kv_heads?]",
+                 {{"batch", "args.descale_q_strides[0]", detail::Axis::Optional, 1, 1, 0}, {"kv_heads", "args.descale_q_strides[1]", detail::Axis::Optional, 1, 1, 0}});
     return *this;
   }
-  // f32 `[...1]`.
+  // f32 `[batch?, kv_heads?]`.
   PagedAttention &descale_k(const ConstTensor &descale_k) {
-    binder_.bind(args_.descale_k, descale_k, "descale_k", "f32", "[...1]",
-                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    binder_.bind(args_.descale_k, descale_k, "descale_k", "f32", "[batch?, kv_heads?]",
+                 {{"batch", "args.descale_k_strides[0]", detail::Axis::Optional, 1, 1, 0}, {"kv_heads", "args.descale_k_strides[1]", detail::Axis::Optional, 1, 1, 0}});
     return *this;
   }
-  // f32 `[...1]`.
+  // f32 `[batch?, kv_heads?]`.
   PagedAttention &descale_v(const ConstTensor &descale_v) {
-    binder_.bind(args_.descale_v, descale_v, "descale_v", "f32", "[...1]",
-                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    binder_.bind(args_.descale_v, descale_v, "descale_v", "f32", "[batch?, kv_heads?]",
+                 {{"batch", "args.descale_v_strides[0]", detail::Axis::Optional, 1, 1, 0}, {"kv_heads", "args.descale_v_strides[1]", detail::Axis::Optional, 1, 1, 0}});
     return *this;
   }
   // f32 `[...1]`.
@@ -621,6 +640,16 @@ class PagedAttention : public Operation<PagedAttention> {
   PagedAttention &amax_o(const Tensor &amax_o) {
     binder_.bind(args_.amax_o, amax_o, "amax_o", "f32", "[...1]",
                  {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // u32 `[batch, q_length, tree_words]`. In C: NULL, or `tree_words` words for each query: contiguous
+  // `[batch, q_length, tree_words]`, or with packed queries `[q_length, tree_words]`. With P = keys - queries, a query
+  // sees the keys below P, and key `P + j` if bit `j % 32` of its word `j / 32` is set. That replaces `causal` and
+  // `window_right`, and the position of query i and of key `P + i` becomes `P + max(the bits set for i, 1) - 1`. Bits
+  // past a sequence's queries are ignored, and so is the mask of a sequence of more than `32 * tree_words` queries.
+  PagedAttention &tree_mask(const ConstTensor &tree_mask) {
+    binder_.bind(args_.tree_mask, tree_mask, "tree_mask", "u32", "[batch, q_length, tree_words]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"q_length", "", detail::Axis::Plain, 1, 1, 0}, {"tree_words", "", detail::Axis::Plain, 1, 1, 0}});
     return *this;
   }
   // In C: In host memory. NULL means `1 / sqrt(head_dim)`.
@@ -683,17 +712,6 @@ class PagedAttention : public Operation<PagedAttention> {
     args_.solver = value;
     return *this;
   }
-  // The size of a head of v and of out, at most 2048, or 0 for `head_dim`. Where the values are the first elements of
-  // the keys, give v the pointer and the strides of k.
-  PagedAttention &value_dim(int64_t value) {
-    args_.value_dim = value;
-    return *this;
-  }
-  // The struct's `tree_words`.
-  PagedAttention &tree_words(int64_t value) {
-    args_.tree_words = value;
-    return *this;
-  }
   // If not 0, a query at position p sees only keys at a position k with `k / attention_chunk == p / attention_chunk`,
   // and none if p is negative. The other masks still apply.
   PagedAttention &attention_chunk(int64_t value) {
@@ -742,12 +760,22 @@ class PagedAttention : public Operation<PagedAttention> {
     binder_.store(cache.v_strides[0], "cache.v_strides[0]");
     binder_.store(cache.v_strides[1], "cache.v_strides[1]");
     binder_.store(cache.v_strides[2], "cache.v_strides[2]");
+    binder_.store(args.value_dim, "value_dim");
+    binder_.store(cache.value_dim, "value_dim");
     binder_.store(args.block_table_stride, "args.block_table_stride");
     binder_.store(args.table_pages, "table_pages");
     binder_.store(args.out_strides[0], "args.out_strides[0]");
     binder_.store(args.out_strides[1], "args.out_strides[1]");
     binder_.store(args.out_strides[2], "args.out_strides[2]");
     binder_.store(args.out_dtype, "out_dtype");
+    binder_.store(args.alibi_batch_stride, "args.alibi_batch_stride");
+    binder_.store(args.descale_q_strides[0], "args.descale_q_strides[0]");
+    binder_.store(args.descale_q_strides[1], "args.descale_q_strides[1]");
+    binder_.store(args.descale_k_strides[0], "args.descale_k_strides[0]");
+    binder_.store(args.descale_k_strides[1], "args.descale_k_strides[1]");
+    binder_.store(args.descale_v_strides[0], "args.descale_v_strides[0]");
+    binder_.store(args.descale_v_strides[1], "args.descale_v_strides[1]");
+    binder_.store(args.tree_words, "tree_words");
     if (scale_) args.scale = &*scale_;
     args.cache = &cache;
     args.workspace = workspace.data();
@@ -763,11 +791,11 @@ class PagedAttention : public Operation<PagedAttention> {
 //
 // - `q`: `[q_length, q_heads, head_dim]`.
 // - `k_cache`: `[pages, kv_heads, page_size, head_dim]`.
-// - `v_cache`: `[pages, kv_heads, page_size, head_dim]`.
+// - `v_cache`: `[pages, kv_heads, page_size, value_dim]`.
 // - `block_table`: i32 `[batch, table_pages]`.
 // - `kv_lengths`: i32 `[batch]`.
 // - `cu_seqlens_q`: i32 `[batch+1]`.
-// - `out`: `[q_length, q_heads, head_dim]`.
+// - `out`: `[q_length, q_heads, value_dim]`.
 class PackedPagedAttention : public Operation<PackedPagedAttention> {
  public:
   explicit PackedPagedAttention(const ConstTensor &q, const ConstTensor &k_cache, const ConstTensor &v_cache, const ConstTensor &block_table, const ConstTensor &kv_lengths, const ConstTensor &cu_seqlens_q, const Tensor &out) : Operation("mxp::PackedPagedAttention") {
@@ -775,16 +803,16 @@ class PackedPagedAttention : public Operation<PackedPagedAttention> {
                  {{"q_length", "args.q_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.q_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
     binder_.bind(cache_.k, k_cache, "k_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
                  {{"pages", "cache.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(cache_.v, v_cache, "v_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
-                 {{"pages", "cache.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(cache_.v, v_cache, "v_cache", "cache_dtype", "[pages, kv_heads, page_size, value_dim]",
+                 {{"pages", "cache.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
     binder_.bind(args_.block_table, block_table, "block_table", "i32", "[batch, table_pages]",
                  {{"batch", "args.block_table_stride", detail::Axis::Plain, 1, 1, 0}, {"table_pages", "", detail::Axis::Plain, 1, 1, 0}});
     binder_.bind(args_.kv_lengths, kv_lengths, "kv_lengths", "i32", "[batch]",
                  {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
     binder_.bind(args_.cu_seqlens_q, cu_seqlens_q, "cu_seqlens_q", "i32", "[batch+1]",
                  {{"batch", "", detail::Axis::Plain, 1, 1, 1}});
-    binder_.bind(args_.out, out, "out", "out_dtype", "[q_length, q_heads, head_dim]",
-                 {{"q_length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "out_dtype", "[q_length, q_heads, value_dim]",
+                 {{"q_length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
   }
   // f32 `[q_heads, q_length]`. In C: NULL, or each query's log-sum-exp in natural units: contiguous
   // `[batch, q_heads, q_length]`, or with packed queries `[q_heads, q_length]`.
@@ -818,11 +846,11 @@ class PackedPagedAttention : public Operation<PackedPagedAttention> {
                  {{"", "", detail::Axis::Merged, 1, 1, 1}});
     return *this;
   }
-  // f32 `[q_heads]`. In C: NULL, or for each query head a slope: a score gains
+  // f32 `[batch?, q_heads]`. In C: NULL, or for each query head a slope: a score gains
   // `slope * (key's position - query's position)`.
   PackedPagedAttention &alibi_slopes(const ConstTensor &alibi_slopes) {
-    binder_.bind(args_.alibi_slopes, alibi_slopes, "alibi_slopes", "f32", "[q_heads]",
-                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.alibi_slopes, alibi_slopes, "alibi_slopes", "f32", "[batch?, q_heads]",
+                 {{"batch", "args.alibi_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
     return *this;
   }
   // f32 `[q_heads]`. In C: NULL, or for each query head a score that joins the softmax and has no value.
@@ -837,22 +865,23 @@ class PackedPagedAttention : public Operation<PackedPagedAttention> {
                  {{"", "", detail::Axis::Plain, 1, 1, 2}});
     return *this;
   }
-  // f32 `[...1]`. In C: In the stream's memory: one value each, unless the first three are given strides. NULL means 1.
+  // f32 `[batch?, kv_heads?]`. In C: In the stream's memory: one value each, unless the first three are given strides.
+  // NULL means 1.
   PackedPagedAttention &descale_q(const ConstTensor &descale_q) {
-    binder_.bind(args_.descale_q, descale_q, "descale_q", "f32", "[...1]",
-                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    binder_.bind(args_.descale_q, descale_q, "descale_q", "f32", "[batch?, kv_heads?]",
+                 {{"batch", "args.descale_q_strides[0]", detail::Axis::Optional, 1, 1, 0}, {"kv_heads", "args.descale_q_strides[1]", detail::Axis::Optional, 1, 1, 0}});
     return *this;
   }
-  // f32 `[...1]`.
+  // f32 `[batch?, kv_heads?]`.
   PackedPagedAttention &descale_k(const ConstTensor &descale_k) {
-    binder_.bind(args_.descale_k, descale_k, "descale_k", "f32", "[...1]",
-                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    binder_.bind(args_.descale_k, descale_k, "descale_k", "f32", "[batch?, kv_heads?]",
+                 {{"batch", "args.descale_k_strides[0]", detail::Axis::Optional, 1, 1, 0}, {"kv_heads", "args.descale_k_strides[1]", detail::Axis::Optional, 1, 1, 0}});
     return *this;
   }
-  // f32 `[...1]`.
+  // f32 `[batch?, kv_heads?]`.
   PackedPagedAttention &descale_v(const ConstTensor &descale_v) {
-    binder_.bind(args_.descale_v, descale_v, "descale_v", "f32", "[...1]",
-                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    binder_.bind(args_.descale_v, descale_v, "descale_v", "f32", "[batch?, kv_heads?]",
+                 {{"batch", "args.descale_v_strides[0]", detail::Axis::Optional, 1, 1, 0}, {"kv_heads", "args.descale_v_strides[1]", detail::Axis::Optional, 1, 1, 0}});
     return *this;
   }
   // f32 `[...1]`.
@@ -884,6 +913,16 @@ class PackedPagedAttention : public Operation<PackedPagedAttention> {
   PackedPagedAttention &amax_o(const Tensor &amax_o) {
     binder_.bind(args_.amax_o, amax_o, "amax_o", "f32", "[...1]",
                  {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // u32 `[q_length, tree_words]`. In C: NULL, or `tree_words` words for each query: contiguous
+  // `[batch, q_length, tree_words]`, or with packed queries `[q_length, tree_words]`. With P = keys - queries, a query
+  // sees the keys below P, and key `P + j` if bit `j % 32` of its word `j / 32` is set. That replaces `causal` and
+  // `window_right`, and the position of query i and of key `P + i` becomes `P + max(the bits set for i, 1) - 1`. Bits
+  // past a sequence's queries are ignored, and so is the mask of a sequence of more than `32 * tree_words` queries.
+  PackedPagedAttention &tree_mask(const ConstTensor &tree_mask) {
+    binder_.bind(args_.tree_mask, tree_mask, "tree_mask", "u32", "[q_length, tree_words]",
+                 {{"q_length", "", detail::Axis::Plain, 1, 1, 0}, {"tree_words", "", detail::Axis::Plain, 1, 1, 0}});
     return *this;
   }
   // In C: In host memory. NULL means `1 / sqrt(head_dim)`.
@@ -946,17 +985,6 @@ class PackedPagedAttention : public Operation<PackedPagedAttention> {
     args_.solver = value;
     return *this;
   }
-  // The size of a head of v and of out, at most 2048, or 0 for `head_dim`. Where the values are the first elements of
-  // the keys, give v the pointer and the strides of k.
-  PackedPagedAttention &value_dim(int64_t value) {
-    args_.value_dim = value;
-    return *this;
-  }
-  // The struct's `tree_words`.
-  PackedPagedAttention &tree_words(int64_t value) {
-    args_.tree_words = value;
-    return *this;
-  }
   // If not 0, a query at position p sees only keys at a position k with `k / attention_chunk == p / attention_chunk`,
   // and none if p is negative. The other masks still apply.
   PackedPagedAttention &attention_chunk(int64_t value) {
@@ -1003,12 +1031,22 @@ class PackedPagedAttention : public Operation<PackedPagedAttention> {
     binder_.store(cache.v_strides[0], "cache.v_strides[0]");
     binder_.store(cache.v_strides[1], "cache.v_strides[1]");
     binder_.store(cache.v_strides[2], "cache.v_strides[2]");
+    binder_.store(args.value_dim, "value_dim");
+    binder_.store(cache.value_dim, "value_dim");
     binder_.store(args.block_table_stride, "args.block_table_stride");
     binder_.store(args.batch, "batch");
     binder_.store(args.table_pages, "table_pages");
     binder_.store(args.out_strides[2], "args.out_strides[2]");
     binder_.store(args.out_strides[1], "args.out_strides[1]");
     binder_.store(args.out_dtype, "out_dtype");
+    binder_.store(args.alibi_batch_stride, "args.alibi_batch_stride");
+    binder_.store(args.descale_q_strides[0], "args.descale_q_strides[0]");
+    binder_.store(args.descale_q_strides[1], "args.descale_q_strides[1]");
+    binder_.store(args.descale_k_strides[0], "args.descale_k_strides[0]");
+    binder_.store(args.descale_k_strides[1], "args.descale_k_strides[1]");
+    binder_.store(args.descale_v_strides[0], "args.descale_v_strides[0]");
+    binder_.store(args.descale_v_strides[1], "args.descale_v_strides[1]");
+    binder_.store(args.tree_words, "tree_words");
     if (scale_) args.scale = &*scale_;
     args.cache = &cache;
     args.workspace = workspace.data();
@@ -1017,6 +1055,429 @@ class PackedPagedAttention : public Operation<PackedPagedAttention> {
   }
   mxp_attention_args args_ = detail::defaults(mxp_attention_args_init);
   mxp_kv_cache cache_ = detail::defaults(mxp_kv_cache_init);
+  std::optional<float> scale_;
+};
+
+// Attention's gradients for q, k, v and the sinks, from that of `out`. They have the same bits at every run. No output
+// may overlap anything.
+//
+// - `q`: `[batch, q_heads, q_length, head_dim]`.
+// - `k`: `[batch, kv_heads, kv_length, head_dim]`.
+// - `v`: `[batch, kv_heads, kv_length, value_dim]`.
+// - `out`: `[batch, q_heads, q_length, value_dim]`.
+// - `log_sum_exp`: f32 `[batch, q_heads, q_length]`.
+// - `grad_out`: `[batch, q_heads, q_length, value_dim]`.
+class AttentionBackward : public Operation<AttentionBackward> {
+ public:
+  explicit AttentionBackward(const ConstTensor &q, const ConstTensor &k, const ConstTensor &v, const ConstTensor &out, const ConstTensor &log_sum_exp, const ConstTensor &grad_out) : Operation("mxp::AttentionBackward") {
+    binder_.bind(forward_.q, q, "q", "dtype", "[batch, q_heads, q_length, head_dim]",
+                 {{"batch", "forward.q_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "forward.q_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"q_length", "forward.q_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(forward_.k, k, "k", "dtype", "[batch, kv_heads, kv_length, head_dim]",
+                 {{"batch", "forward.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "forward.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"kv_length", "forward.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(forward_.v, v, "v", "dtype", "[batch, kv_heads, kv_length, value_dim]",
+                 {{"batch", "forward.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "forward.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"kv_length", "forward.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(forward_.out, out, "out", "dtype", "[batch, q_heads, q_length, value_dim]",
+                 {{"batch", "forward.out_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "forward.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"q_length", "forward.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(forward_.log_sum_exp, log_sum_exp, "log_sum_exp", "f32", "[batch, q_heads, q_length]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "", detail::Axis::Plain, 1, 1, 0}, {"q_length", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_out, grad_out, "grad_out", "dtype", "[batch, q_heads, q_length, value_dim]",
+                 {{"batch", "args.grad_out_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.grad_out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"q_length", "args.grad_out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[batch, q_heads, q_length, head_dim]`. In C: A query that sees no key, a key that no query sees, and a token that
+  // no sequence uses get zeros.
+  AttentionBackward &grad_q(const Tensor &grad_q) {
+    binder_.bind(args_.grad_q, grad_q, "grad_q", "dtype", "[batch, q_heads, q_length, head_dim]",
+                 {{"batch", "args.grad_q_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.grad_q_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"q_length", "args.grad_q_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch, kv_heads, kv_length, head_dim]`.
+  AttentionBackward &grad_k(const Tensor &grad_k) {
+    binder_.bind(args_.grad_k, grad_k, "grad_k", "dtype", "[batch, kv_heads, kv_length, head_dim]",
+                 {{"batch", "args.grad_k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "args.grad_k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"kv_length", "args.grad_k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch, kv_heads, kv_length, value_dim]`.
+  AttentionBackward &grad_v(const Tensor &grad_v) {
+    binder_.bind(args_.grad_v, grad_v, "grad_v", "dtype", "[batch, kv_heads, kv_length, value_dim]",
+                 {{"batch", "args.grad_v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "args.grad_v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"kv_length", "args.grad_v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[batch?, q_heads?, q_length?, kv_length?]`. In C: NULL, or `[batch, q_heads, queries, keys]` with these strides,
+  // where the last two are the most that a sequence can have.
+  AttentionBackward &bias(const ConstTensor &bias) {
+    binder_.bind(forward_.bias, bias, "bias", "bias_dtype", "[batch?, q_heads?, q_length?, kv_length?]",
+                 {{"batch", "forward.bias_strides[0]", detail::Axis::Optional, 1, 1, 0}, {"q_heads", "forward.bias_strides[1]", detail::Axis::Optional, 1, 1, 0}, {"q_length", "forward.bias_strides[2]", detail::Axis::Optional, 1, 1, 0}, {"kv_length", "forward.bias_strides[3]", detail::Axis::Optional, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[batch]`. In C: NULL, or how many of its keys each sequence has in use. Required with a cache.
+  AttentionBackward &kv_lengths(const ConstTensor &kv_lengths) {
+    binder_.bind(forward_.kv_lengths, kv_lengths, "kv_lengths", "i32", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[batch?, q_heads]`. In C: NULL, or for each query head a slope: a score gains
+  // `slope * (key's position - query's position)`.
+  AttentionBackward &alibi_slopes(const ConstTensor &alibi_slopes) {
+    binder_.bind(forward_.alibi_slopes, alibi_slopes, "alibi_slopes", "f32", "[batch?, q_heads]",
+                 {{"batch", "forward.alibi_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[q_heads]`. In C: NULL, or for each query head a score that joins the softmax and has no value.
+  AttentionBackward &sinks(const ConstTensor &sinks) {
+    binder_.bind(forward_.sinks, sinks, "sinks", "f32", "[q_heads]",
+                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // u64 `[2]`. In C: NULL, or a seed and an offset in the stream's memory, to use instead of those.
+  AttentionBackward &dropout_state(const ConstTensor &dropout_state) {
+    binder_.bind(forward_.dropout_state, dropout_state, "dropout_state", "u64", "[2]",
+                 {{"", "", detail::Axis::Plain, 1, 1, 2}});
+    return *this;
+  }
+  // f32 `[q_heads]`. In C: A value for each query head. It must be NULL if there are no sinks.
+  AttentionBackward &grad_sinks(const Tensor &grad_sinks) {
+    binder_.bind(args_.grad_sinks, grad_sinks, "grad_sinks", "f32", "[q_heads]",
+                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: In host memory. NULL means `1 / sqrt(head_dim)`.
+  AttentionBackward &scale(float value) {
+    scale_ = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  AttentionBackward &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+  // 0, or a bound on the lengths that the three arrays above give. It plans the launch, and longer ones are cut to it.
+  AttentionBackward &max_q_length(int64_t value) {
+    forward_.max_q_length = value;
+    return *this;
+  }
+  // The struct's `max_kv_length`.
+  AttentionBackward &max_kv_length(int64_t value) {
+    forward_.max_kv_length = value;
+    return *this;
+  }
+  // If not 0, a query sees no key after its position.
+  AttentionBackward &causal(bool value = true) {
+    forward_.causal = value;
+    return *this;
+  }
+  // If not 0, a scaled score s becomes `softcap * tanh(s / softcap)`, before the bias.
+  AttentionBackward &softcap(float value) {
+    forward_.softcap = value;
+    return *this;
+  }
+  // If not 0, how many keys a query sees up to its position, and from it on. Both count the position itself.
+  AttentionBackward &window_left(int64_t value) {
+    forward_.window_left = value;
+    return *this;
+  }
+  // The struct's `window_right`.
+  AttentionBackward &window_right(int64_t value) {
+    forward_.window_right = value;
+    return *this;
+  }
+  // The probability, below 1, that a key is dropped for a query.
+  AttentionBackward &dropout(float value) {
+    forward_.dropout = value;
+    return *this;
+  }
+  // The struct's `dropout_seed`.
+  AttentionBackward &dropout_seed(uint64_t value) {
+    forward_.dropout_seed = value;
+    return *this;
+  }
+  // The struct's `dropout_offset`.
+  AttentionBackward &dropout_offset(uint64_t value) {
+    forward_.dropout_offset = value;
+    return *this;
+  }
+  // Required for FP8. This and the next eight pointers are for FP8 alone.
+  AttentionBackward &fp8_mode(Fp8Mode value) {
+    forward_.fp8_mode = mxp_fp8_mode(value);
+    return *this;
+  }
+  // If not 0, a query at position p sees only keys at a position k with `k / attention_chunk == p / attention_chunk`,
+  // and none if p is negative. The other masks still apply.
+  AttentionBackward &attention_chunk(int64_t value) {
+    forward_.attention_chunk = value;
+    return *this;
+  }
+  // If not 0, a score gains `-slope * |key's position - query's position|` instead.
+  AttentionBackward &alibi_symmetric(bool value = true) {
+    forward_.alibi_symmetric = value;
+    return *this;
+  }
+  // If not 0, a token's output has the same bits in prefill, whole or in chunks, and in decoding: in any batch, paged
+  // or not, and with any workspace. The types, head sizes, options, alignment and device must be the same, and there
+  // can be no dropout.
+  AttentionBackward &batch_invariant(bool value = true) {
+    forward_.batch_invariant = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_attention_backward;
+  static constexpr auto kSolver = mxp_attention_backward_solver;
+  static constexpr auto kWorkspace = mxp_attention_backward_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto forward = forward_;
+    binder_.store(forward.q_strides[0], "forward.q_strides[0]");
+    binder_.store(forward.q_strides[1], "forward.q_strides[1]");
+    binder_.store(forward.q_strides[2], "forward.q_strides[2]");
+    binder_.store(forward.batch, "batch");
+    binder_.store(forward.q_heads, "q_heads");
+    binder_.store(forward.q_length, "q_length");
+    binder_.store(forward.head_dim, "head_dim");
+    binder_.store(forward.dtype, "dtype");
+    binder_.store(forward.k_strides[0], "forward.k_strides[0]");
+    binder_.store(forward.k_strides[1], "forward.k_strides[1]");
+    binder_.store(forward.k_strides[2], "forward.k_strides[2]");
+    binder_.store(forward.kv_heads, "kv_heads");
+    binder_.store(forward.kv_length, "kv_length");
+    binder_.store(forward.v_strides[0], "forward.v_strides[0]");
+    binder_.store(forward.v_strides[1], "forward.v_strides[1]");
+    binder_.store(forward.v_strides[2], "forward.v_strides[2]");
+    binder_.store(forward.value_dim, "value_dim");
+    binder_.store(forward.out_strides[0], "forward.out_strides[0]");
+    binder_.store(forward.out_strides[1], "forward.out_strides[1]");
+    binder_.store(forward.out_strides[2], "forward.out_strides[2]");
+    binder_.store(args.grad_out_strides[0], "args.grad_out_strides[0]");
+    binder_.store(args.grad_out_strides[1], "args.grad_out_strides[1]");
+    binder_.store(args.grad_out_strides[2], "args.grad_out_strides[2]");
+    binder_.store(args.grad_q_strides[0], "args.grad_q_strides[0]");
+    binder_.store(args.grad_q_strides[1], "args.grad_q_strides[1]");
+    binder_.store(args.grad_q_strides[2], "args.grad_q_strides[2]");
+    binder_.store(args.grad_k_strides[0], "args.grad_k_strides[0]");
+    binder_.store(args.grad_k_strides[1], "args.grad_k_strides[1]");
+    binder_.store(args.grad_k_strides[2], "args.grad_k_strides[2]");
+    binder_.store(args.grad_v_strides[0], "args.grad_v_strides[0]");
+    binder_.store(args.grad_v_strides[1], "args.grad_v_strides[1]");
+    binder_.store(args.grad_v_strides[2], "args.grad_v_strides[2]");
+    binder_.store(forward.bias_strides[0], "forward.bias_strides[0]");
+    binder_.store(forward.bias_strides[1], "forward.bias_strides[1]");
+    binder_.store(forward.bias_strides[2], "forward.bias_strides[2]");
+    binder_.store(forward.bias_strides[3], "forward.bias_strides[3]");
+    binder_.store(forward.bias_dtype, "bias_dtype");
+    binder_.store(forward.alibi_batch_stride, "forward.alibi_batch_stride");
+    if (scale_) forward.scale = &*scale_;
+    args.forward = &forward;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_attention_backward_args args_ = detail::defaults(mxp_attention_backward_args_init);
+  mxp_attention_args forward_ = detail::defaults(mxp_attention_args_init);
+  std::optional<float> scale_;
+};
+
+// Attention's gradients, for sequences that lie end to end.
+//
+// - `q`: `[q_length, q_heads, head_dim]`.
+// - `k`: `[kv_length, kv_heads, head_dim]`.
+// - `v`: `[kv_length, kv_heads, value_dim]`.
+// - `cu_seqlens_q`: i32 `[batch+1]`.
+// - `cu_seqlens_kv`: i32 `[batch+1]`.
+// - `out`: `[q_length, q_heads, value_dim]`.
+// - `log_sum_exp`: f32 `[q_heads, q_length]`.
+// - `grad_out`: `[q_length, q_heads, value_dim]`.
+class PackedAttentionBackward : public Operation<PackedAttentionBackward> {
+ public:
+  explicit PackedAttentionBackward(const ConstTensor &q, const ConstTensor &k, const ConstTensor &v, const ConstTensor &cu_seqlens_q, const ConstTensor &cu_seqlens_kv, const ConstTensor &out, const ConstTensor &log_sum_exp, const ConstTensor &grad_out) : Operation("mxp::PackedAttentionBackward") {
+    binder_.bind(forward_.q, q, "q", "dtype", "[q_length, q_heads, head_dim]",
+                 {{"q_length", "forward.q_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "forward.q_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(forward_.k, k, "k", "dtype", "[kv_length, kv_heads, head_dim]",
+                 {{"kv_length", "forward.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "forward.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(forward_.v, v, "v", "dtype", "[kv_length, kv_heads, value_dim]",
+                 {{"kv_length", "forward.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "forward.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(forward_.cu_seqlens_q, cu_seqlens_q, "cu_seqlens_q", "i32", "[batch+1]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 1}});
+    binder_.bind(forward_.cu_seqlens_kv, cu_seqlens_kv, "cu_seqlens_kv", "i32", "[batch+1]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 1}});
+    binder_.bind(forward_.out, out, "out", "dtype", "[q_length, q_heads, value_dim]",
+                 {{"q_length", "forward.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "forward.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(forward_.log_sum_exp, log_sum_exp, "log_sum_exp", "f32", "[q_heads, q_length]",
+                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}, {"q_length", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_out, grad_out, "grad_out", "dtype", "[q_length, q_heads, value_dim]",
+                 {{"q_length", "args.grad_out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.grad_out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[q_length, q_heads, head_dim]`. In C: A query that sees no key, a key that no query sees, and a token that no
+  // sequence uses get zeros.
+  PackedAttentionBackward &grad_q(const Tensor &grad_q) {
+    binder_.bind(args_.grad_q, grad_q, "grad_q", "dtype", "[q_length, q_heads, head_dim]",
+                 {{"q_length", "args.grad_q_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"q_heads", "args.grad_q_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[kv_length, kv_heads, head_dim]`.
+  PackedAttentionBackward &grad_k(const Tensor &grad_k) {
+    binder_.bind(args_.grad_k, grad_k, "grad_k", "dtype", "[kv_length, kv_heads, head_dim]",
+                 {{"kv_length", "args.grad_k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "args.grad_k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[kv_length, kv_heads, value_dim]`.
+  PackedAttentionBackward &grad_v(const Tensor &grad_v) {
+    binder_.bind(args_.grad_v, grad_v, "grad_v", "dtype", "[kv_length, kv_heads, value_dim]",
+                 {{"kv_length", "args.grad_v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "args.grad_v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[batch]`. In C: NULL, or how many of its keys each sequence has in use. Required with a cache.
+  PackedAttentionBackward &kv_lengths(const ConstTensor &kv_lengths) {
+    binder_.bind(forward_.kv_lengths, kv_lengths, "kv_lengths", "i32", "[batch]",
+                 {{"batch", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[batch?, q_heads]`. In C: NULL, or for each query head a slope: a score gains
+  // `slope * (key's position - query's position)`.
+  PackedAttentionBackward &alibi_slopes(const ConstTensor &alibi_slopes) {
+    binder_.bind(forward_.alibi_slopes, alibi_slopes, "alibi_slopes", "f32", "[batch?, q_heads]",
+                 {{"batch", "forward.alibi_batch_stride", detail::Axis::Optional, 1, 1, 0}, {"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[q_heads]`. In C: NULL, or for each query head a score that joins the softmax and has no value.
+  PackedAttentionBackward &sinks(const ConstTensor &sinks) {
+    binder_.bind(forward_.sinks, sinks, "sinks", "f32", "[q_heads]",
+                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // u64 `[2]`. In C: NULL, or a seed and an offset in the stream's memory, to use instead of those.
+  PackedAttentionBackward &dropout_state(const ConstTensor &dropout_state) {
+    binder_.bind(forward_.dropout_state, dropout_state, "dropout_state", "u64", "[2]",
+                 {{"", "", detail::Axis::Plain, 1, 1, 2}});
+    return *this;
+  }
+  // f32 `[q_heads]`. In C: A value for each query head. It must be NULL if there are no sinks.
+  PackedAttentionBackward &grad_sinks(const Tensor &grad_sinks) {
+    binder_.bind(args_.grad_sinks, grad_sinks, "grad_sinks", "f32", "[q_heads]",
+                 {{"q_heads", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: In host memory. NULL means `1 / sqrt(head_dim)`.
+  PackedAttentionBackward &scale(float value) {
+    scale_ = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  PackedAttentionBackward &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+  // 0, or a bound on the lengths that the three arrays above give. It plans the launch, and longer ones are cut to it.
+  PackedAttentionBackward &max_q_length(int64_t value) {
+    forward_.max_q_length = value;
+    return *this;
+  }
+  // The struct's `max_kv_length`.
+  PackedAttentionBackward &max_kv_length(int64_t value) {
+    forward_.max_kv_length = value;
+    return *this;
+  }
+  // If not 0, a query sees no key after its position.
+  PackedAttentionBackward &causal(bool value = true) {
+    forward_.causal = value;
+    return *this;
+  }
+  // If not 0, a scaled score s becomes `softcap * tanh(s / softcap)`, before the bias.
+  PackedAttentionBackward &softcap(float value) {
+    forward_.softcap = value;
+    return *this;
+  }
+  // If not 0, how many keys a query sees up to its position, and from it on. Both count the position itself.
+  PackedAttentionBackward &window_left(int64_t value) {
+    forward_.window_left = value;
+    return *this;
+  }
+  // The struct's `window_right`.
+  PackedAttentionBackward &window_right(int64_t value) {
+    forward_.window_right = value;
+    return *this;
+  }
+  // The probability, below 1, that a key is dropped for a query.
+  PackedAttentionBackward &dropout(float value) {
+    forward_.dropout = value;
+    return *this;
+  }
+  // The struct's `dropout_seed`.
+  PackedAttentionBackward &dropout_seed(uint64_t value) {
+    forward_.dropout_seed = value;
+    return *this;
+  }
+  // The struct's `dropout_offset`.
+  PackedAttentionBackward &dropout_offset(uint64_t value) {
+    forward_.dropout_offset = value;
+    return *this;
+  }
+  // Required for FP8. This and the next eight pointers are for FP8 alone.
+  PackedAttentionBackward &fp8_mode(Fp8Mode value) {
+    forward_.fp8_mode = mxp_fp8_mode(value);
+    return *this;
+  }
+  // If not 0, a query at position p sees only keys at a position k with `k / attention_chunk == p / attention_chunk`,
+  // and none if p is negative. The other masks still apply.
+  PackedAttentionBackward &attention_chunk(int64_t value) {
+    forward_.attention_chunk = value;
+    return *this;
+  }
+  // If not 0, a score gains `-slope * |key's position - query's position|` instead.
+  PackedAttentionBackward &alibi_symmetric(bool value = true) {
+    forward_.alibi_symmetric = value;
+    return *this;
+  }
+  // If not 0, a token's output has the same bits in prefill, whole or in chunks, and in decoding: in any batch, paged
+  // or not, and with any workspace. The types, head sizes, options, alignment and device must be the same, and there
+  // can be no dropout.
+  PackedAttentionBackward &batch_invariant(bool value = true) {
+    forward_.batch_invariant = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_attention_backward;
+  static constexpr auto kSolver = mxp_attention_backward_solver;
+  static constexpr auto kWorkspace = mxp_attention_backward_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto forward = forward_;
+    binder_.store(forward.q_strides[2], "forward.q_strides[2]");
+    binder_.store(forward.q_strides[1], "forward.q_strides[1]");
+    binder_.store(forward.q_length, "q_length");
+    binder_.store(forward.q_heads, "q_heads");
+    binder_.store(forward.head_dim, "head_dim");
+    binder_.store(forward.dtype, "dtype");
+    binder_.store(forward.k_strides[2], "forward.k_strides[2]");
+    binder_.store(forward.k_strides[1], "forward.k_strides[1]");
+    binder_.store(forward.kv_length, "kv_length");
+    binder_.store(forward.kv_heads, "kv_heads");
+    binder_.store(forward.v_strides[2], "forward.v_strides[2]");
+    binder_.store(forward.v_strides[1], "forward.v_strides[1]");
+    binder_.store(forward.value_dim, "value_dim");
+    binder_.store(forward.batch, "batch");
+    binder_.store(forward.out_strides[2], "forward.out_strides[2]");
+    binder_.store(forward.out_strides[1], "forward.out_strides[1]");
+    binder_.store(args.grad_out_strides[2], "args.grad_out_strides[2]");
+    binder_.store(args.grad_out_strides[1], "args.grad_out_strides[1]");
+    binder_.store(args.grad_q_strides[2], "args.grad_q_strides[2]");
+    binder_.store(args.grad_q_strides[1], "args.grad_q_strides[1]");
+    binder_.store(args.grad_k_strides[2], "args.grad_k_strides[2]");
+    binder_.store(args.grad_k_strides[1], "args.grad_k_strides[1]");
+    binder_.store(args.grad_v_strides[2], "args.grad_v_strides[2]");
+    binder_.store(args.grad_v_strides[1], "args.grad_v_strides[1]");
+    binder_.store(forward.alibi_batch_stride, "forward.alibi_batch_stride");
+    if (scale_) forward.scale = &*scale_;
+    args.forward = &forward;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_attention_backward_args args_ = detail::defaults(mxp_attention_backward_args_init);
+  mxp_attention_args forward_ = detail::defaults(mxp_attention_args_init);
   std::optional<float> scale_;
 };
 
@@ -2277,7 +2738,151 @@ class Cast : public Operation<Cast> {
   std::optional<float> scale_;
 };
 
-// SwiGLU: `out = silu(gate) * up`.
+// Copies rows into a table by index. An index outside the table writes nothing. `table` may overlap nothing.
+//
+// - `x`: `[...rows, cols]`.
+// - `indices`: i32 `[...rows]`.
+// - `table`: `[table_rows, cols]`.
+class Scatter : public Operation<Scatter> {
+ public:
+  explicit Scatter(const ConstTensor &x, const ConstTensor &indices, const Tensor &table) : Operation("mxp::Scatter") {
+    binder_.bind(args_.x, x, "x", "dtype", "[...rows, cols]",
+                 {{"rows", "args.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.indices, indices, "indices", "i32", "[...rows]",
+                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(args_.table, table, "table", "dtype", "[table_rows, cols]",
+                 {{"table_rows", "args.table_stride", detail::Axis::Plain, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // The name of a solver to force.
+  Scatter &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_scatter;
+  static constexpr auto kSolver = mxp_scatter_solver;
+  static constexpr auto kWorkspace = mxp_scatter_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_stride, "args.x_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.table_stride, "args.table_stride");
+    binder_.store(args.table_rows, "table_rows");
+    return call(&args);
+  }
+  mxp_scatter_args args_ = detail::defaults(mxp_scatter_args_init);
+};
+
+// Sets every element of some rows to one value.
+//
+// - `out`: `[...rows, cols]`.
+class Fill : public Operation<Fill> {
+ public:
+  explicit Fill(const Tensor &out) : Operation("mxp::Fill") {
+    binder_.bind(args_.out, out, "out", "dtype", "[...rows, cols]",
+                 {{"rows", "args.out_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // A float type rounds it as `mxp_cast` does. Any other must hold it exactly.
+  Fill &value(double value) {
+    args_.value = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  Fill &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_fill;
+  static constexpr auto kSolver = mxp_fill_solver;
+  static constexpr auto kWorkspace = mxp_fill_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.out_stride, "args.out_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.dtype, "dtype");
+    return call(&args);
+  }
+  mxp_fill_args args_ = detail::defaults(mxp_fill_args_init);
+};
+
+// Adds, multiplies, scales or activates, with broadcasting: `out = scale * activation(x) * factor + addend`. `out` may
+// be an input that is not broadcast and whose elements have the same size; it may overlap nothing else.
+//
+// - `x`: `[...rows, cols]`.
+// - `out`: `[...rows, cols]`.
+class Elementwise : public Operation<Elementwise> {
+ public:
+  explicit Elementwise(const ConstTensor &x, const Tensor &out) : Operation("mxp::Elementwise") {
+    binder_.bind(args_.x, x, "x", "x_dtype", "[...rows, cols]",
+                 {{"rows", "args.x_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"cols", "args.x_strides[1]", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "out_dtype", "[...rows, cols]",
+                 {{"rows", "args.out_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[rows?, cols?]`. In C: May be NULL.
+  Elementwise &factor(const ConstTensor &factor) {
+    binder_.bind(args_.factor, factor, "factor", "factor_dtype", "[rows?, cols?]",
+                 {{"rows", "args.factor_strides[0]", detail::Axis::Optional, 1, 1, 0}, {"cols", "args.factor_strides[1]", detail::Axis::Optional, 1, 1, 0}});
+    return *this;
+  }
+  // `[rows?, cols?]`. In C: May be NULL.
+  Elementwise &addend(const ConstTensor &addend) {
+    binder_.bind(args_.addend, addend, "addend", "addend_dtype", "[rows?, cols?]",
+                 {{"rows", "args.addend_strides[0]", detail::Axis::Optional, 1, 1, 0}, {"cols", "args.addend_strides[1]", detail::Axis::Optional, 1, 1, 0}});
+    return *this;
+  }
+  // The struct's `activation`.
+  Elementwise &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // The struct's `scale`.
+  Elementwise &scale(float value) {
+    args_.scale = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  Elementwise &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_elementwise;
+  static constexpr auto kSolver = mxp_elementwise_solver;
+  static constexpr auto kWorkspace = mxp_elementwise_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_strides[0], "args.x_strides[0]");
+    binder_.store(args.x_strides[1], "args.x_strides[1]");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.x_dtype, "x_dtype");
+    binder_.store(args.out_stride, "args.out_stride");
+    binder_.store(args.out_dtype, "out_dtype");
+    binder_.store(args.factor_strides[0], "args.factor_strides[0]");
+    binder_.store(args.factor_strides[1], "args.factor_strides[1]");
+    binder_.store(args.factor_dtype, "factor_dtype");
+    binder_.store(args.addend_strides[0], "args.addend_strides[0]");
+    binder_.store(args.addend_strides[1], "args.addend_strides[1]");
+    binder_.store(args.addend_dtype, "addend_dtype");
+    return call(&args);
+  }
+  mxp_elementwise_args args_ = detail::defaults(mxp_elementwise_args_init);
+};
+
+// SwiGLU, `out = silu(gate) * up`, or that with another activation or a limit.
 //
 // - `gate`: `[...rows, cols]`.
 // - `up`: `[...rows, cols]`.
@@ -2295,6 +2900,26 @@ class Gate : public Operation<Gate> {
   // The name of a solver to force.
   Gate &solver(const char *value) {
     args_.solver = value;
+    return *this;
+  }
+  // Replaces the kind's activation.
+  Gate &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Makes SiLU `x * sigmoid(alpha * x)`.
+  Gate &alpha(float value) {
+    args_.alpha = value;
+    return *this;
+  }
+  // What the gate is capped at, and `up` clamped to on both sides.
+  Gate &limit(float value) {
+    args_.limit = value;
+    return *this;
+  }
+  // What is added to `up`.
+  Gate &offset(float value) {
+    args_.offset = value;
     return *this;
   }
 
@@ -2335,6 +2960,26 @@ class GptOssGate : public Operation<GptOssGate> {
     args_.solver = value;
     return *this;
   }
+  // Replaces the kind's activation.
+  GptOssGate &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Makes SiLU `x * sigmoid(alpha * x)`.
+  GptOssGate &alpha(float value) {
+    args_.alpha = value;
+    return *this;
+  }
+  // What the gate is capped at, and `up` clamped to on both sides.
+  GptOssGate &limit(float value) {
+    args_.limit = value;
+    return *this;
+  }
+  // What is added to `up`.
+  GptOssGate &offset(float value) {
+    args_.offset = value;
+    return *this;
+  }
 
  private:
   friend Operation;
@@ -2353,6 +2998,405 @@ class GptOssGate : public Operation<GptOssGate> {
     return call(&args);
   }
   mxp_gate_args args_ = detail::defaults(mxp_gate_args_init);
+};
+
+// `out = activation(min(gate, limit)) * (clamp(up, -limit, limit) + offset)`, in which every part is optional.
+//
+// - `gate`: `[...rows, cols]`.
+// - `out`: `[...rows, cols]`.
+class GeneralGate : public Operation<GeneralGate> {
+ public:
+  explicit GeneralGate(const ConstTensor &gate, const Tensor &out) : Operation("mxp::GeneralGate") {
+    binder_.bind(args_.gate, gate, "gate", "dtype", "[...rows, cols]",
+                 {{"rows", "args.gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "dtype", "[...rows, cols]",
+                 {{"rows", "args.out_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[...rows, cols]`.
+  GeneralGate &up(const ConstTensor &up) {
+    binder_.bind(args_.up, up, "up", "dtype", "[...rows, cols]",
+                 {{"rows", "args.up_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The name of a solver to force.
+  GeneralGate &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+  // Replaces the kind's activation.
+  GeneralGate &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Makes SiLU `x * sigmoid(alpha * x)`.
+  GeneralGate &alpha(float value) {
+    args_.alpha = value;
+    return *this;
+  }
+  // What the gate is capped at, and `up` clamped to on both sides.
+  GeneralGate &limit(float value) {
+    args_.limit = value;
+    return *this;
+  }
+  // What is added to `up`.
+  GeneralGate &offset(float value) {
+    args_.offset = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gate;
+  static constexpr auto kSolver = mxp_gate_solver;
+  static constexpr auto kWorkspace = mxp_gate_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.gate_stride, "args.gate_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.out_stride, "args.out_stride");
+    binder_.store(args.up_stride, "args.up_stride");
+    args.kind = MXP_GATE_GENERAL;
+    return call(&args);
+  }
+  mxp_gate_args args_ = detail::defaults(mxp_gate_args_init);
+};
+
+// The general gate, on rows in which each gate value comes before its up value.
+//
+// - `gate`: `[...rows, cols*2]`.
+// - `out`: `[...rows, cols]`.
+class InterleavedGate : public Operation<InterleavedGate> {
+ public:
+  explicit InterleavedGate(const ConstTensor &gate, const Tensor &out) : Operation("mxp::InterleavedGate") {
+    binder_.bind(args_.gate, gate, "gate", "dtype", "[...rows, cols*2]",
+                 {{"rows", "args.gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 2, 1, 0}});
+    binder_.bind(args_.out, out, "out", "dtype", "[...rows, cols]",
+                 {{"rows", "args.out_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // The name of a solver to force.
+  InterleavedGate &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+  // Replaces the kind's activation.
+  InterleavedGate &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Makes SiLU `x * sigmoid(alpha * x)`.
+  InterleavedGate &alpha(float value) {
+    args_.alpha = value;
+    return *this;
+  }
+  // What the gate is capped at, and `up` clamped to on both sides.
+  InterleavedGate &limit(float value) {
+    args_.limit = value;
+    return *this;
+  }
+  // What is added to `up`.
+  InterleavedGate &offset(float value) {
+    args_.offset = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gate;
+  static constexpr auto kSolver = mxp_gate_solver;
+  static constexpr auto kWorkspace = mxp_gate_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.gate_stride, "args.gate_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.out_stride, "args.out_stride");
+    args.kind = MXP_GATE_INTERLEAVED;
+    return call(&args);
+  }
+  mxp_gate_args args_ = detail::defaults(mxp_gate_args_init);
+};
+
+// The gradients of `gate`.
+//
+// - `gate`: `[...rows, cols]`.
+// - `up`: `[...rows, cols]`.
+// - `grad_out`: `[...rows, cols]`.
+// - `grad_gate`: `[...rows, cols]`.
+// - `grad_up`: `[...rows, cols]`.
+class GateBackward : public Operation<GateBackward> {
+ public:
+  explicit GateBackward(const ConstTensor &gate, const ConstTensor &up, const ConstTensor &grad_out, const Tensor &grad_gate, const Tensor &grad_up) : Operation("mxp::GateBackward") {
+    binder_.bind(forward_.gate, gate, "gate", "dtype", "[...rows, cols]",
+                 {{"rows", "forward.gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(forward_.up, up, "up", "dtype", "[...rows, cols]",
+                 {{"rows", "forward.up_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_out, grad_out, "grad_out", "dtype", "[...rows, cols]",
+                 {{"rows", "args.grad_out_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_gate, grad_gate, "grad_gate", "dtype", "[...rows, cols]",
+                 {{"rows", "args.grad_gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_up, grad_up, "grad_up", "dtype", "[...rows, cols]",
+                 {{"rows", "args.grad_up_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // The name of a solver to force.
+  GateBackward &solver(const char *value) {
+    forward_.solver = value;
+    return *this;
+  }
+  // Replaces the kind's activation.
+  GateBackward &activation(Activation value) {
+    forward_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Makes SiLU `x * sigmoid(alpha * x)`.
+  GateBackward &alpha(float value) {
+    forward_.alpha = value;
+    return *this;
+  }
+  // What the gate is capped at, and `up` clamped to on both sides.
+  GateBackward &limit(float value) {
+    forward_.limit = value;
+    return *this;
+  }
+  // What is added to `up`.
+  GateBackward &offset(float value) {
+    forward_.offset = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gate_backward;
+  static constexpr auto kSolver = mxp_gate_backward_solver;
+  static constexpr auto kWorkspace = mxp_gate_backward_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    auto forward = forward_;
+    binder_.store(forward.gate_stride, "forward.gate_stride");
+    binder_.store(forward.rows, "rows");
+    binder_.store(forward.cols, "cols");
+    binder_.store(forward.dtype, "dtype");
+    binder_.store(forward.up_stride, "forward.up_stride");
+    binder_.store(args.grad_out_stride, "args.grad_out_stride");
+    binder_.store(args.grad_gate_stride, "args.grad_gate_stride");
+    binder_.store(args.grad_up_stride, "args.grad_up_stride");
+    forward.kind = MXP_GATE_SILU;
+    args.forward = &forward;
+    return call(&args);
+  }
+  mxp_gate_backward_args args_ = detail::defaults(mxp_gate_backward_args_init);
+  mxp_gate_args forward_ = detail::defaults(mxp_gate_args_init);
+};
+
+// The gradients of `gpt_oss_gate`.
+//
+// - `gate`: `[...rows, cols*2]`.
+// - `grad_out`: `[...rows, cols]`.
+// - `grad_gate`: `[...rows, cols*2]`.
+class GptOssGateBackward : public Operation<GptOssGateBackward> {
+ public:
+  explicit GptOssGateBackward(const ConstTensor &gate, const ConstTensor &grad_out, const Tensor &grad_gate) : Operation("mxp::GptOssGateBackward") {
+    binder_.bind(forward_.gate, gate, "gate", "dtype", "[...rows, cols*2]",
+                 {{"rows", "forward.gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 2, 1, 0}});
+    binder_.bind(args_.grad_out, grad_out, "grad_out", "dtype", "[...rows, cols]",
+                 {{"rows", "args.grad_out_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_gate, grad_gate, "grad_gate", "dtype", "[...rows, cols*2]",
+                 {{"rows", "args.grad_gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 2, 1, 0}});
+  }
+  // The name of a solver to force.
+  GptOssGateBackward &solver(const char *value) {
+    forward_.solver = value;
+    return *this;
+  }
+  // Replaces the kind's activation.
+  GptOssGateBackward &activation(Activation value) {
+    forward_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Makes SiLU `x * sigmoid(alpha * x)`.
+  GptOssGateBackward &alpha(float value) {
+    forward_.alpha = value;
+    return *this;
+  }
+  // What the gate is capped at, and `up` clamped to on both sides.
+  GptOssGateBackward &limit(float value) {
+    forward_.limit = value;
+    return *this;
+  }
+  // What is added to `up`.
+  GptOssGateBackward &offset(float value) {
+    forward_.offset = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gate_backward;
+  static constexpr auto kSolver = mxp_gate_backward_solver;
+  static constexpr auto kWorkspace = mxp_gate_backward_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    auto forward = forward_;
+    binder_.store(forward.gate_stride, "forward.gate_stride");
+    binder_.store(forward.rows, "rows");
+    binder_.store(forward.cols, "cols");
+    binder_.store(forward.dtype, "dtype");
+    binder_.store(args.grad_out_stride, "args.grad_out_stride");
+    binder_.store(args.grad_gate_stride, "args.grad_gate_stride");
+    forward.kind = MXP_GATE_GPT_OSS;
+    args.forward = &forward;
+    return call(&args);
+  }
+  mxp_gate_backward_args args_ = detail::defaults(mxp_gate_backward_args_init);
+  mxp_gate_args forward_ = detail::defaults(mxp_gate_args_init);
+};
+
+// The gradients of `general_gate`. With `up` it needs `grad_up`.
+//
+// - `gate`: `[...rows, cols]`.
+// - `grad_out`: `[...rows, cols]`.
+// - `grad_gate`: `[...rows, cols]`.
+class GeneralGateBackward : public Operation<GeneralGateBackward> {
+ public:
+  explicit GeneralGateBackward(const ConstTensor &gate, const ConstTensor &grad_out, const Tensor &grad_gate) : Operation("mxp::GeneralGateBackward") {
+    binder_.bind(forward_.gate, gate, "gate", "dtype", "[...rows, cols]",
+                 {{"rows", "forward.gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_out, grad_out, "grad_out", "dtype", "[...rows, cols]",
+                 {{"rows", "args.grad_out_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_gate, grad_gate, "grad_gate", "dtype", "[...rows, cols]",
+                 {{"rows", "args.grad_gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[...rows, cols]`.
+  GeneralGateBackward &up(const ConstTensor &up) {
+    binder_.bind(forward_.up, up, "up", "dtype", "[...rows, cols]",
+                 {{"rows", "forward.up_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[...rows, cols]`. In C: Used only where `up` is.
+  GeneralGateBackward &grad_up(const Tensor &grad_up) {
+    binder_.bind(args_.grad_up, grad_up, "grad_up", "dtype", "[...rows, cols]",
+                 {{"rows", "args.grad_up_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The name of a solver to force.
+  GeneralGateBackward &solver(const char *value) {
+    forward_.solver = value;
+    return *this;
+  }
+  // Replaces the kind's activation.
+  GeneralGateBackward &activation(Activation value) {
+    forward_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Makes SiLU `x * sigmoid(alpha * x)`.
+  GeneralGateBackward &alpha(float value) {
+    forward_.alpha = value;
+    return *this;
+  }
+  // What the gate is capped at, and `up` clamped to on both sides.
+  GeneralGateBackward &limit(float value) {
+    forward_.limit = value;
+    return *this;
+  }
+  // What is added to `up`.
+  GeneralGateBackward &offset(float value) {
+    forward_.offset = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gate_backward;
+  static constexpr auto kSolver = mxp_gate_backward_solver;
+  static constexpr auto kWorkspace = mxp_gate_backward_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    auto forward = forward_;
+    binder_.store(forward.gate_stride, "forward.gate_stride");
+    binder_.store(forward.rows, "rows");
+    binder_.store(forward.cols, "cols");
+    binder_.store(forward.dtype, "dtype");
+    binder_.store(args.grad_out_stride, "args.grad_out_stride");
+    binder_.store(args.grad_gate_stride, "args.grad_gate_stride");
+    binder_.store(forward.up_stride, "forward.up_stride");
+    binder_.store(args.grad_up_stride, "args.grad_up_stride");
+    forward.kind = MXP_GATE_GENERAL;
+    args.forward = &forward;
+    return call(&args);
+  }
+  mxp_gate_backward_args args_ = detail::defaults(mxp_gate_backward_args_init);
+  mxp_gate_args forward_ = detail::defaults(mxp_gate_args_init);
+};
+
+// The gradients of `interleaved_gate`.
+//
+// - `gate`: `[...rows, cols*2]`.
+// - `grad_out`: `[...rows, cols]`.
+// - `grad_gate`: `[...rows, cols*2]`.
+class InterleavedGateBackward : public Operation<InterleavedGateBackward> {
+ public:
+  explicit InterleavedGateBackward(const ConstTensor &gate, const ConstTensor &grad_out, const Tensor &grad_gate) : Operation("mxp::InterleavedGateBackward") {
+    binder_.bind(forward_.gate, gate, "gate", "dtype", "[...rows, cols*2]",
+                 {{"rows", "forward.gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 2, 1, 0}});
+    binder_.bind(args_.grad_out, grad_out, "grad_out", "dtype", "[...rows, cols]",
+                 {{"rows", "args.grad_out_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_gate, grad_gate, "grad_gate", "dtype", "[...rows, cols*2]",
+                 {{"rows", "args.grad_gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 2, 1, 0}});
+  }
+  // The name of a solver to force.
+  InterleavedGateBackward &solver(const char *value) {
+    forward_.solver = value;
+    return *this;
+  }
+  // Replaces the kind's activation.
+  InterleavedGateBackward &activation(Activation value) {
+    forward_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Makes SiLU `x * sigmoid(alpha * x)`.
+  InterleavedGateBackward &alpha(float value) {
+    forward_.alpha = value;
+    return *this;
+  }
+  // What the gate is capped at, and `up` clamped to on both sides.
+  InterleavedGateBackward &limit(float value) {
+    forward_.limit = value;
+    return *this;
+  }
+  // What is added to `up`.
+  InterleavedGateBackward &offset(float value) {
+    forward_.offset = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_gate_backward;
+  static constexpr auto kSolver = mxp_gate_backward_solver;
+  static constexpr auto kWorkspace = mxp_gate_backward_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    auto forward = forward_;
+    binder_.store(forward.gate_stride, "forward.gate_stride");
+    binder_.store(forward.rows, "rows");
+    binder_.store(forward.cols, "cols");
+    binder_.store(forward.dtype, "dtype");
+    binder_.store(args.grad_out_stride, "args.grad_out_stride");
+    binder_.store(args.grad_gate_stride, "args.grad_gate_stride");
+    forward.kind = MXP_GATE_INTERLEAVED;
+    args.forward = &forward;
+    return call(&args);
+  }
+  mxp_gate_backward_args args_ = detail::defaults(mxp_gate_backward_args_init);
+  mxp_gate_args forward_ = detail::defaults(mxp_gate_args_init);
 };
 
 // `d = activation(alpha * a * b + beta * c + bias)`, for a matrix or a batch. `a` and `b` may be transposed views.
@@ -3019,6 +4063,13 @@ class Matmul : public Operation<Matmul> {
                  {{"experts", "", detail::Axis::Plain, 1, 1, 0}});
     return *this;
   }
+  // `[k]`. In C: With `norm_dtype`, x first goes through RMSNorm with these k values. NULL means ones, whatever the
+  // offset.
+  Matmul &norm_weight(const ConstTensor &norm_weight) {
+    binder_.bind(args_.norm_weight, norm_weight, "norm_weight", "norm_dtype", "[k]",
+                 {{"k", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
   // In C: NULL means 1.
   Matmul &alpha(float value) {
     alpha_ = value;
@@ -3048,6 +4099,31 @@ class Matmul : public Operation<Matmul> {
   // docs/matmul.md lists those formats and the rounding.
   Matmul &quantize_x(bool value = true) {
     args_.quantize_x = value;
+    return *this;
+  }
+  // What the norm adds to the mean square.
+  Matmul &norm_eps(float value) {
+    args_.norm_eps = value;
+    return *this;
+  }
+  // What the norm adds to its weight: 1 for Gemma.
+  Matmul &norm_weight_offset(float value) {
+    args_.norm_weight_offset = value;
+    return *this;
+  }
+  // Makes the gate's SiLU `x * sigmoid(gate_alpha * x)`. 0 means 1.
+  Matmul &gate_alpha(float value) {
+    args_.gate_alpha = value;
+    return *this;
+  }
+  // The gate's limit, or 0 for none.
+  Matmul &gate_limit(float value) {
+    args_.gate_limit = value;
+    return *this;
+  }
+  // What the gate adds to the up values.
+  Matmul &gate_offset(float value) {
+    args_.gate_offset = value;
     return *this;
   }
   // Adds another of the `products`. The setters of such operands then apply to it.
@@ -3082,6 +4158,7 @@ class Matmul : public Operation<Matmul> {
     binder_.store(args.y_dtype, "y_dtype");
     binder_.store(args.bias_dtype, "bias_dtype");
     binder_.store(args.c_dtype, "c_dtype");
+    binder_.store(args.norm_dtype, "norm_dtype");
     if (alpha_) args.alpha = &*alpha_;
     if (beta_) args.beta = &*beta_;
     store_entry(products.back());
@@ -3098,8 +4175,1009 @@ class Matmul : public Operation<Matmul> {
   std::optional<float> beta_;
 };
 
-// RMSNorm: divides each row by its root mean square and multiplies it by a weight, optionally after adding it to a
-// residual. `y` may be `x`; an output may overlap nothing else.
+// Two linear layers and their gate: `y = activation(x * weight^T + bias) * (x * up_weight^T + up_bias)`.
+//
+// - `x`: `[...m, k]`.
+// - `weight`: `[experts, n, k]`.
+// - `up_weight`: `[experts, n, k]`.
+// - `y`: `[...m, n]`.
+class GatedMatmul : public Operation<GatedMatmul> {
+ public:
+  explicit GatedMatmul(const ConstTensor &x, const Weight &weight, const Weight &up_weight, const Tensor &y) : Operation("mxp::GatedMatmul") {
+    products_.push_back(detail::defaults(mxp_matmul_product_init));
+    binder_.bind(args_.x, x, "x", "x_dtype", "[...m, k]",
+                 {{"m", "args.x_row_stride", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().weight, weight, "weight", "[experts, n, k]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().up_weight, up_weight, "up_weight", "[experts, n, k]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().y, y, "y", "y_dtype", "[...m, n]",
+                 {{"m", "products.y_row_stride", detail::Axis::Merged, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[experts?, n]`. In C: NULL, or a value for each column of `y`.
+  GatedMatmul &bias(const ConstTensor &bias) {
+    binder_.bind(products_.back().bias, bias, "bias", "bias_dtype", "[experts?, n]",
+                 {{"experts", "products.bias_expert_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[experts?, n]`. In C: NULL, or the bias of `up_weight`, which `bias_expert_stride` serves too.
+  GatedMatmul &up_bias(const ConstTensor &up_bias) {
+    binder_.bind(products_.back().up_bias, up_bias, "up_bias", "bias_dtype", "[experts?, n]",
+                 {{"experts", "products.bias_expert_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[experts]`. In C: For stacked weights, one value per expert in the stream's memory: expert e takes x's rows
+  // from `row_ends[e - 1]` up to `row_ends[e]`. Each end is clamped between the one before and `m`. Rows after the last
+  // end become zeros.
+  GatedMatmul &row_ends(const ConstTensor &row_ends) {
+    binder_.bind(args_.row_ends, row_ends, "row_ends", "i32", "[experts]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[k]`. In C: With `norm_dtype`, x first goes through RMSNorm with these k values. NULL means ones, whatever the
+  // offset.
+  GatedMatmul &norm_weight(const ConstTensor &norm_weight) {
+    binder_.bind(args_.norm_weight, norm_weight, "norm_weight", "norm_dtype", "[k]",
+                 {{"k", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: NULL means 1.
+  GatedMatmul &alpha(float value) {
+    alpha_ = value;
+    return *this;
+  }
+  // The struct's `activation`.
+  GatedMatmul &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Non-zero gives a row of `y` the same bits whatever m, the other rows and the alignment are.
+  GatedMatmul &batch_invariant(bool value = true) {
+    args_.batch_invariant = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  GatedMatmul &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+  // Non-zero rounds x to 8 bits where the weight's format has an 8-bit product, which is faster and less exact.
+  // docs/matmul.md lists those formats and the rounding.
+  GatedMatmul &quantize_x(bool value = true) {
+    args_.quantize_x = value;
+    return *this;
+  }
+  // What the norm adds to the mean square.
+  GatedMatmul &norm_eps(float value) {
+    args_.norm_eps = value;
+    return *this;
+  }
+  // What the norm adds to its weight: 1 for Gemma.
+  GatedMatmul &norm_weight_offset(float value) {
+    args_.norm_weight_offset = value;
+    return *this;
+  }
+  // Makes the gate's SiLU `x * sigmoid(gate_alpha * x)`. 0 means 1.
+  GatedMatmul &gate_alpha(float value) {
+    args_.gate_alpha = value;
+    return *this;
+  }
+  // The gate's limit, or 0 for none.
+  GatedMatmul &gate_limit(float value) {
+    args_.gate_limit = value;
+    return *this;
+  }
+  // What the gate adds to the up values.
+  GatedMatmul &gate_offset(float value) {
+    args_.gate_offset = value;
+    return *this;
+  }
+  // Adds another of the `products`. The setters of such operands then apply to it.
+  GatedMatmul &also(const Weight &weight, const Weight &up_weight, const Tensor &y) {
+    store_entry(products_.back());
+    binder_.forget({"n", "products.bias_expert_stride", "products.y_row_stride"});
+    products_.push_back(detail::defaults(mxp_matmul_product_init));
+    binder_.bind(products_.back().weight, weight, "weight", "[experts, n, k]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().up_weight, up_weight, "up_weight", "[experts, n, k]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().y, y, "y", "y_dtype", "[...m, n]",
+                 {{"m", "products.y_row_stride", detail::Axis::Merged, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_matmul;
+  static constexpr auto kSolver = mxp_matmul_solver;
+  static constexpr auto kWorkspace = mxp_matmul_workspace;
+  void store_entry(mxp_matmul_product &entry) const {
+    binder_.store(entry.y_row_stride, "products.y_row_stride");
+    binder_.store(entry.bias_expert_stride, "products.bias_expert_stride");
+  }
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto products = products_;
+    binder_.store(args.x_row_stride, "args.x_row_stride");
+    binder_.store(args.m, "m");
+    binder_.store(args.x_dtype, "x_dtype");
+    binder_.store(args.y_dtype, "y_dtype");
+    binder_.store(args.bias_dtype, "bias_dtype");
+    binder_.store(args.norm_dtype, "norm_dtype");
+    args.gate = MXP_GATE_GENERAL;
+    if (alpha_) args.alpha = &*alpha_;
+    store_entry(products.back());
+    args.products = products.data();
+    args.product_count = int64_t(products.size());
+    args.product_size = sizeof products[0];
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_matmul_args args_ = detail::defaults(mxp_matmul_args_init);
+  std::vector<mxp_matmul_product> products_;
+  std::optional<float> alpha_;
+};
+
+// A linear layer and its gate, on a weight in which each gate row comes before its up row.
+//
+// - `x`: `[...m, k]`.
+// - `weight`: `[experts, n*2, k]`.
+// - `y`: `[...m, n]`.
+class InterleavedGatedMatmul : public Operation<InterleavedGatedMatmul> {
+ public:
+  explicit InterleavedGatedMatmul(const ConstTensor &x, const Weight &weight, const Tensor &y) : Operation("mxp::InterleavedGatedMatmul") {
+    products_.push_back(detail::defaults(mxp_matmul_product_init));
+    binder_.bind(args_.x, x, "x", "x_dtype", "[...m, k]",
+                 {{"m", "args.x_row_stride", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().weight, weight, "weight", "[experts, n*2, k]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 2, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().y, y, "y", "y_dtype", "[...m, n]",
+                 {{"m", "products.y_row_stride", detail::Axis::Merged, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[experts?, n*2]`. In C: NULL, or a value for each column of `y`.
+  InterleavedGatedMatmul &bias(const ConstTensor &bias) {
+    binder_.bind(products_.back().bias, bias, "bias", "bias_dtype", "[experts?, n*2]",
+                 {{"experts", "products.bias_expert_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 2, 1, 0}});
+    return *this;
+  }
+  // i32 `[experts]`. In C: For stacked weights, one value per expert in the stream's memory: expert e takes x's rows
+  // from `row_ends[e - 1]` up to `row_ends[e]`. Each end is clamped between the one before and `m`. Rows after the last
+  // end become zeros.
+  InterleavedGatedMatmul &row_ends(const ConstTensor &row_ends) {
+    binder_.bind(args_.row_ends, row_ends, "row_ends", "i32", "[experts]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[k]`. In C: With `norm_dtype`, x first goes through RMSNorm with these k values. NULL means ones, whatever the
+  // offset.
+  InterleavedGatedMatmul &norm_weight(const ConstTensor &norm_weight) {
+    binder_.bind(args_.norm_weight, norm_weight, "norm_weight", "norm_dtype", "[k]",
+                 {{"k", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: NULL means 1.
+  InterleavedGatedMatmul &alpha(float value) {
+    alpha_ = value;
+    return *this;
+  }
+  // The struct's `activation`.
+  InterleavedGatedMatmul &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Non-zero gives a row of `y` the same bits whatever m, the other rows and the alignment are.
+  InterleavedGatedMatmul &batch_invariant(bool value = true) {
+    args_.batch_invariant = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  InterleavedGatedMatmul &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+  // Non-zero rounds x to 8 bits where the weight's format has an 8-bit product, which is faster and less exact.
+  // docs/matmul.md lists those formats and the rounding.
+  InterleavedGatedMatmul &quantize_x(bool value = true) {
+    args_.quantize_x = value;
+    return *this;
+  }
+  // What the norm adds to the mean square.
+  InterleavedGatedMatmul &norm_eps(float value) {
+    args_.norm_eps = value;
+    return *this;
+  }
+  // What the norm adds to its weight: 1 for Gemma.
+  InterleavedGatedMatmul &norm_weight_offset(float value) {
+    args_.norm_weight_offset = value;
+    return *this;
+  }
+  // Makes the gate's SiLU `x * sigmoid(gate_alpha * x)`. 0 means 1.
+  InterleavedGatedMatmul &gate_alpha(float value) {
+    args_.gate_alpha = value;
+    return *this;
+  }
+  // The gate's limit, or 0 for none.
+  InterleavedGatedMatmul &gate_limit(float value) {
+    args_.gate_limit = value;
+    return *this;
+  }
+  // What the gate adds to the up values.
+  InterleavedGatedMatmul &gate_offset(float value) {
+    args_.gate_offset = value;
+    return *this;
+  }
+  // Adds another of the `products`. The setters of such operands then apply to it.
+  InterleavedGatedMatmul &also(const Weight &weight, const Tensor &y) {
+    store_entry(products_.back());
+    binder_.forget({"n", "products.bias_expert_stride", "products.y_row_stride"});
+    products_.push_back(detail::defaults(mxp_matmul_product_init));
+    binder_.bind(products_.back().weight, weight, "weight", "[experts, n*2, k]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 2, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().y, y, "y", "y_dtype", "[...m, n]",
+                 {{"m", "products.y_row_stride", detail::Axis::Merged, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_matmul;
+  static constexpr auto kSolver = mxp_matmul_solver;
+  static constexpr auto kWorkspace = mxp_matmul_workspace;
+  void store_entry(mxp_matmul_product &entry) const {
+    binder_.store(entry.y_row_stride, "products.y_row_stride");
+    binder_.store(entry.bias_expert_stride, "products.bias_expert_stride");
+  }
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto products = products_;
+    binder_.store(args.x_row_stride, "args.x_row_stride");
+    binder_.store(args.m, "m");
+    binder_.store(args.x_dtype, "x_dtype");
+    binder_.store(args.y_dtype, "y_dtype");
+    binder_.store(args.bias_dtype, "bias_dtype");
+    binder_.store(args.norm_dtype, "norm_dtype");
+    args.gate = MXP_GATE_INTERLEAVED;
+    if (alpha_) args.alpha = &*alpha_;
+    store_entry(products.back());
+    args.products = products.data();
+    args.product_count = int64_t(products.size());
+    args.product_size = sizeof products[0];
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_matmul_args args_ = detail::defaults(mxp_matmul_args_init);
+  std::vector<mxp_matmul_product> products_;
+  std::optional<float> alpha_;
+};
+
+// A linear layer on the rows of x that `x_rows` names, as for routed tokens.
+//
+// - `x`: `[...x_row_count, k]`.
+// - `x_rows`: i32 `[...m]`.
+// - `weight`: `[experts, n, k]`.
+// - `y`: `[...m, n]`.
+class GatheredMatmul : public Operation<GatheredMatmul> {
+ public:
+  explicit GatheredMatmul(const ConstTensor &x, const ConstTensor &x_rows, const Weight &weight, const Tensor &y) : Operation("mxp::GatheredMatmul") {
+    products_.push_back(detail::defaults(mxp_matmul_product_init));
+    binder_.bind(args_.x, x, "x", "x_dtype", "[...x_row_count, k]",
+                 {{"x_row_count", "args.x_row_stride", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.x_rows, x_rows, "x_rows", "i32", "[...m]",
+                 {{"m", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(products_.back().weight, weight, "weight", "[experts, n, k]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().y, y, "y", "y_dtype", "[...m, n]",
+                 {{"m", "products.y_row_stride", detail::Axis::Merged, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[experts?, n]`. In C: NULL, or a value for each column of `y`.
+  GatheredMatmul &bias(const ConstTensor &bias) {
+    binder_.bind(products_.back().bias, bias, "bias", "bias_dtype", "[experts?, n]",
+                 {{"experts", "products.bias_expert_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[...m, n]`. In C: NULL, or what `beta` multiplies. It may be `y` itself, with the same type and stride.
+  GatheredMatmul &c(const ConstTensor &c) {
+    binder_.bind(products_.back().c, c, "c", "c_dtype", "[...m, n]",
+                 {{"m", "products.c_row_stride", detail::Axis::Merged, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[experts]`. In C: For stacked weights, one value per expert in the stream's memory: expert e takes x's rows
+  // from `row_ends[e - 1]` up to `row_ends[e]`. Each end is clamped between the one before and `m`. Rows after the last
+  // end become zeros.
+  GatheredMatmul &row_ends(const ConstTensor &row_ends) {
+    binder_.bind(args_.row_ends, row_ends, "row_ends", "i32", "[experts]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[k]`. In C: With `norm_dtype`, x first goes through RMSNorm with these k values. NULL means ones, whatever the
+  // offset.
+  GatheredMatmul &norm_weight(const ConstTensor &norm_weight) {
+    binder_.bind(args_.norm_weight, norm_weight, "norm_weight", "norm_dtype", "[k]",
+                 {{"k", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: NULL means 1.
+  GatheredMatmul &alpha(float value) {
+    alpha_ = value;
+    return *this;
+  }
+  // In C: NULL means 1. `c` is not read when it is 0.
+  GatheredMatmul &beta(float value) {
+    beta_ = value;
+    return *this;
+  }
+  // The struct's `activation`.
+  GatheredMatmul &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Non-zero gives a row of `y` the same bits whatever m, the other rows and the alignment are.
+  GatheredMatmul &batch_invariant(bool value = true) {
+    args_.batch_invariant = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  GatheredMatmul &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+  // Non-zero rounds x to 8 bits where the weight's format has an 8-bit product, which is faster and less exact.
+  // docs/matmul.md lists those formats and the rounding.
+  GatheredMatmul &quantize_x(bool value = true) {
+    args_.quantize_x = value;
+    return *this;
+  }
+  // What the norm adds to the mean square.
+  GatheredMatmul &norm_eps(float value) {
+    args_.norm_eps = value;
+    return *this;
+  }
+  // What the norm adds to its weight: 1 for Gemma.
+  GatheredMatmul &norm_weight_offset(float value) {
+    args_.norm_weight_offset = value;
+    return *this;
+  }
+  // Makes the gate's SiLU `x * sigmoid(gate_alpha * x)`. 0 means 1.
+  GatheredMatmul &gate_alpha(float value) {
+    args_.gate_alpha = value;
+    return *this;
+  }
+  // The gate's limit, or 0 for none.
+  GatheredMatmul &gate_limit(float value) {
+    args_.gate_limit = value;
+    return *this;
+  }
+  // What the gate adds to the up values.
+  GatheredMatmul &gate_offset(float value) {
+    args_.gate_offset = value;
+    return *this;
+  }
+  // Adds another of the `products`. The setters of such operands then apply to it.
+  GatheredMatmul &also(const Weight &weight, const Tensor &y) {
+    store_entry(products_.back());
+    binder_.forget({"n", "products.bias_expert_stride", "products.c_row_stride", "products.y_row_stride"});
+    products_.push_back(detail::defaults(mxp_matmul_product_init));
+    binder_.bind(products_.back().weight, weight, "weight", "[experts, n, k]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().y, y, "y", "y_dtype", "[...m, n]",
+                 {{"m", "products.y_row_stride", detail::Axis::Merged, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_matmul;
+  static constexpr auto kSolver = mxp_matmul_solver;
+  static constexpr auto kWorkspace = mxp_matmul_workspace;
+  void store_entry(mxp_matmul_product &entry) const {
+    binder_.store(entry.y_row_stride, "products.y_row_stride");
+    binder_.store(entry.bias_expert_stride, "products.bias_expert_stride");
+    binder_.store(entry.c_row_stride, "products.c_row_stride");
+  }
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto products = products_;
+    binder_.store(args.x_row_stride, "args.x_row_stride");
+    binder_.store(args.x_row_count, "x_row_count");
+    binder_.store(args.x_dtype, "x_dtype");
+    binder_.store(args.m, "m");
+    binder_.store(args.y_dtype, "y_dtype");
+    binder_.store(args.bias_dtype, "bias_dtype");
+    binder_.store(args.c_dtype, "c_dtype");
+    binder_.store(args.norm_dtype, "norm_dtype");
+    if (alpha_) args.alpha = &*alpha_;
+    if (beta_) args.beta = &*beta_;
+    store_entry(products.back());
+    args.products = products.data();
+    args.product_count = int64_t(products.size());
+    args.product_size = sizeof products[0];
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_matmul_args args_ = detail::defaults(mxp_matmul_args_init);
+  std::vector<mxp_matmul_product> products_;
+  std::optional<float> alpha_;
+  std::optional<float> beta_;
+};
+
+// Two linear layers and their gate, on the rows of x that `x_rows` names.
+//
+// - `x`: `[...x_row_count, k]`.
+// - `x_rows`: i32 `[...m]`.
+// - `weight`: `[experts, n, k]`.
+// - `up_weight`: `[experts, n, k]`.
+// - `y`: `[...m, n]`.
+class GatheredGatedMatmul : public Operation<GatheredGatedMatmul> {
+ public:
+  explicit GatheredGatedMatmul(const ConstTensor &x, const ConstTensor &x_rows, const Weight &weight, const Weight &up_weight, const Tensor &y) : Operation("mxp::GatheredGatedMatmul") {
+    products_.push_back(detail::defaults(mxp_matmul_product_init));
+    binder_.bind(args_.x, x, "x", "x_dtype", "[...x_row_count, k]",
+                 {{"x_row_count", "args.x_row_stride", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.x_rows, x_rows, "x_rows", "i32", "[...m]",
+                 {{"m", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(products_.back().weight, weight, "weight", "[experts, n, k]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().up_weight, up_weight, "up_weight", "[experts, n, k]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().y, y, "y", "y_dtype", "[...m, n]",
+                 {{"m", "products.y_row_stride", detail::Axis::Merged, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[experts?, n]`. In C: NULL, or a value for each column of `y`.
+  GatheredGatedMatmul &bias(const ConstTensor &bias) {
+    binder_.bind(products_.back().bias, bias, "bias", "bias_dtype", "[experts?, n]",
+                 {{"experts", "products.bias_expert_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[experts?, n]`. In C: NULL, or the bias of `up_weight`, which `bias_expert_stride` serves too.
+  GatheredGatedMatmul &up_bias(const ConstTensor &up_bias) {
+    binder_.bind(products_.back().up_bias, up_bias, "up_bias", "bias_dtype", "[experts?, n]",
+                 {{"experts", "products.bias_expert_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[experts]`. In C: For stacked weights, one value per expert in the stream's memory: expert e takes x's rows
+  // from `row_ends[e - 1]` up to `row_ends[e]`. Each end is clamped between the one before and `m`. Rows after the last
+  // end become zeros.
+  GatheredGatedMatmul &row_ends(const ConstTensor &row_ends) {
+    binder_.bind(args_.row_ends, row_ends, "row_ends", "i32", "[experts]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[k]`. In C: With `norm_dtype`, x first goes through RMSNorm with these k values. NULL means ones, whatever the
+  // offset.
+  GatheredGatedMatmul &norm_weight(const ConstTensor &norm_weight) {
+    binder_.bind(args_.norm_weight, norm_weight, "norm_weight", "norm_dtype", "[k]",
+                 {{"k", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: NULL means 1.
+  GatheredGatedMatmul &alpha(float value) {
+    alpha_ = value;
+    return *this;
+  }
+  // The struct's `activation`.
+  GatheredGatedMatmul &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Non-zero gives a row of `y` the same bits whatever m, the other rows and the alignment are.
+  GatheredGatedMatmul &batch_invariant(bool value = true) {
+    args_.batch_invariant = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  GatheredGatedMatmul &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+  // Non-zero rounds x to 8 bits where the weight's format has an 8-bit product, which is faster and less exact.
+  // docs/matmul.md lists those formats and the rounding.
+  GatheredGatedMatmul &quantize_x(bool value = true) {
+    args_.quantize_x = value;
+    return *this;
+  }
+  // What the norm adds to the mean square.
+  GatheredGatedMatmul &norm_eps(float value) {
+    args_.norm_eps = value;
+    return *this;
+  }
+  // What the norm adds to its weight: 1 for Gemma.
+  GatheredGatedMatmul &norm_weight_offset(float value) {
+    args_.norm_weight_offset = value;
+    return *this;
+  }
+  // Makes the gate's SiLU `x * sigmoid(gate_alpha * x)`. 0 means 1.
+  GatheredGatedMatmul &gate_alpha(float value) {
+    args_.gate_alpha = value;
+    return *this;
+  }
+  // The gate's limit, or 0 for none.
+  GatheredGatedMatmul &gate_limit(float value) {
+    args_.gate_limit = value;
+    return *this;
+  }
+  // What the gate adds to the up values.
+  GatheredGatedMatmul &gate_offset(float value) {
+    args_.gate_offset = value;
+    return *this;
+  }
+  // Adds another of the `products`. The setters of such operands then apply to it.
+  GatheredGatedMatmul &also(const Weight &weight, const Weight &up_weight, const Tensor &y) {
+    store_entry(products_.back());
+    binder_.forget({"n", "products.bias_expert_stride", "products.y_row_stride"});
+    products_.push_back(detail::defaults(mxp_matmul_product_init));
+    binder_.bind(products_.back().weight, weight, "weight", "[experts, n, k]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().up_weight, up_weight, "up_weight", "[experts, n, k]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().y, y, "y", "y_dtype", "[...m, n]",
+                 {{"m", "products.y_row_stride", detail::Axis::Merged, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_matmul;
+  static constexpr auto kSolver = mxp_matmul_solver;
+  static constexpr auto kWorkspace = mxp_matmul_workspace;
+  void store_entry(mxp_matmul_product &entry) const {
+    binder_.store(entry.y_row_stride, "products.y_row_stride");
+    binder_.store(entry.bias_expert_stride, "products.bias_expert_stride");
+  }
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto products = products_;
+    binder_.store(args.x_row_stride, "args.x_row_stride");
+    binder_.store(args.x_row_count, "x_row_count");
+    binder_.store(args.x_dtype, "x_dtype");
+    binder_.store(args.m, "m");
+    binder_.store(args.y_dtype, "y_dtype");
+    binder_.store(args.bias_dtype, "bias_dtype");
+    binder_.store(args.norm_dtype, "norm_dtype");
+    args.gate = MXP_GATE_GENERAL;
+    if (alpha_) args.alpha = &*alpha_;
+    store_entry(products.back());
+    args.products = products.data();
+    args.product_count = int64_t(products.size());
+    args.product_size = sizeof products[0];
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_matmul_args args_ = detail::defaults(mxp_matmul_args_init);
+  std::vector<mxp_matmul_product> products_;
+  std::optional<float> alpha_;
+};
+
+// A linear layer and its interleaved gate, on the rows of x that `x_rows` names.
+//
+// - `x`: `[...x_row_count, k]`.
+// - `x_rows`: i32 `[...m]`.
+// - `weight`: `[experts, n*2, k]`.
+// - `y`: `[...m, n]`.
+class GatheredInterleavedGatedMatmul : public Operation<GatheredInterleavedGatedMatmul> {
+ public:
+  explicit GatheredInterleavedGatedMatmul(const ConstTensor &x, const ConstTensor &x_rows, const Weight &weight, const Tensor &y) : Operation("mxp::GatheredInterleavedGatedMatmul") {
+    products_.push_back(detail::defaults(mxp_matmul_product_init));
+    binder_.bind(args_.x, x, "x", "x_dtype", "[...x_row_count, k]",
+                 {{"x_row_count", "args.x_row_stride", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.x_rows, x_rows, "x_rows", "i32", "[...m]",
+                 {{"m", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(products_.back().weight, weight, "weight", "[experts, n*2, k]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 2, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().y, y, "y", "y_dtype", "[...m, n]",
+                 {{"m", "products.y_row_stride", detail::Axis::Merged, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[experts?, n*2]`. In C: NULL, or a value for each column of `y`.
+  GatheredInterleavedGatedMatmul &bias(const ConstTensor &bias) {
+    binder_.bind(products_.back().bias, bias, "bias", "bias_dtype", "[experts?, n*2]",
+                 {{"experts", "products.bias_expert_stride", detail::Axis::Optional, 1, 1, 0}, {"n", "", detail::Axis::Plain, 2, 1, 0}});
+    return *this;
+  }
+  // i32 `[experts]`. In C: For stacked weights, one value per expert in the stream's memory: expert e takes x's rows
+  // from `row_ends[e - 1]` up to `row_ends[e]`. Each end is clamped between the one before and `m`. Rows after the last
+  // end become zeros.
+  GatheredInterleavedGatedMatmul &row_ends(const ConstTensor &row_ends) {
+    binder_.bind(args_.row_ends, row_ends, "row_ends", "i32", "[experts]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[k]`. In C: With `norm_dtype`, x first goes through RMSNorm with these k values. NULL means ones, whatever the
+  // offset.
+  GatheredInterleavedGatedMatmul &norm_weight(const ConstTensor &norm_weight) {
+    binder_.bind(args_.norm_weight, norm_weight, "norm_weight", "norm_dtype", "[k]",
+                 {{"k", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: NULL means 1.
+  GatheredInterleavedGatedMatmul &alpha(float value) {
+    alpha_ = value;
+    return *this;
+  }
+  // The struct's `activation`.
+  GatheredInterleavedGatedMatmul &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Non-zero gives a row of `y` the same bits whatever m, the other rows and the alignment are.
+  GatheredInterleavedGatedMatmul &batch_invariant(bool value = true) {
+    args_.batch_invariant = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  GatheredInterleavedGatedMatmul &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+  // Non-zero rounds x to 8 bits where the weight's format has an 8-bit product, which is faster and less exact.
+  // docs/matmul.md lists those formats and the rounding.
+  GatheredInterleavedGatedMatmul &quantize_x(bool value = true) {
+    args_.quantize_x = value;
+    return *this;
+  }
+  // What the norm adds to the mean square.
+  GatheredInterleavedGatedMatmul &norm_eps(float value) {
+    args_.norm_eps = value;
+    return *this;
+  }
+  // What the norm adds to its weight: 1 for Gemma.
+  GatheredInterleavedGatedMatmul &norm_weight_offset(float value) {
+    args_.norm_weight_offset = value;
+    return *this;
+  }
+  // Makes the gate's SiLU `x * sigmoid(gate_alpha * x)`. 0 means 1.
+  GatheredInterleavedGatedMatmul &gate_alpha(float value) {
+    args_.gate_alpha = value;
+    return *this;
+  }
+  // The gate's limit, or 0 for none.
+  GatheredInterleavedGatedMatmul &gate_limit(float value) {
+    args_.gate_limit = value;
+    return *this;
+  }
+  // What the gate adds to the up values.
+  GatheredInterleavedGatedMatmul &gate_offset(float value) {
+    args_.gate_offset = value;
+    return *this;
+  }
+  // Adds another of the `products`. The setters of such operands then apply to it.
+  GatheredInterleavedGatedMatmul &also(const Weight &weight, const Tensor &y) {
+    store_entry(products_.back());
+    binder_.forget({"n", "products.bias_expert_stride", "products.y_row_stride"});
+    products_.push_back(detail::defaults(mxp_matmul_product_init));
+    binder_.bind(products_.back().weight, weight, "weight", "[experts, n*2, k]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 2, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().y, y, "y", "y_dtype", "[...m, n]",
+                 {{"m", "products.y_row_stride", detail::Axis::Merged, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_matmul;
+  static constexpr auto kSolver = mxp_matmul_solver;
+  static constexpr auto kWorkspace = mxp_matmul_workspace;
+  void store_entry(mxp_matmul_product &entry) const {
+    binder_.store(entry.y_row_stride, "products.y_row_stride");
+    binder_.store(entry.bias_expert_stride, "products.bias_expert_stride");
+  }
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto products = products_;
+    binder_.store(args.x_row_stride, "args.x_row_stride");
+    binder_.store(args.x_row_count, "x_row_count");
+    binder_.store(args.x_dtype, "x_dtype");
+    binder_.store(args.m, "m");
+    binder_.store(args.y_dtype, "y_dtype");
+    binder_.store(args.bias_dtype, "bias_dtype");
+    binder_.store(args.norm_dtype, "norm_dtype");
+    args.gate = MXP_GATE_INTERLEAVED;
+    if (alpha_) args.alpha = &*alpha_;
+    store_entry(products.back());
+    args.products = products.data();
+    args.product_count = int64_t(products.size());
+    args.product_size = sizeof products[0];
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_matmul_args args_ = detail::defaults(mxp_matmul_args_init);
+  std::vector<mxp_matmul_product> products_;
+  std::optional<float> alpha_;
+};
+
+// The gradient of a linear layer's input, from that of its output in x: `y = alpha * x * weight + beta * c`.
+//
+// - `x`: `[...m, n]`.
+// - `weight`: `[experts, n, k]`.
+// - `y`: `[...m, k]`.
+class TransposedMatmul : public Operation<TransposedMatmul> {
+ public:
+  explicit TransposedMatmul(const ConstTensor &x, const Weight &weight, const Tensor &y) : Operation("mxp::TransposedMatmul") {
+    products_.push_back(detail::defaults(mxp_matmul_product_init));
+    binder_.bind(args_.x, x, "x", "x_dtype", "[...m, n]",
+                 {{"m", "args.x_row_stride", detail::Axis::Merged, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().weight, weight, "weight", "[experts, n, k]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().y, y, "y", "y_dtype", "[...m, k]",
+                 {{"m", "products.y_row_stride", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[...m, k]`. In C: NULL, or what `beta` multiplies. It may be `y` itself, with the same type and stride.
+  TransposedMatmul &c(const ConstTensor &c) {
+    binder_.bind(products_.back().c, c, "c", "c_dtype", "[...m, k]",
+                 {{"m", "products.c_row_stride", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[experts]`. In C: For stacked weights, one value per expert in the stream's memory: expert e takes x's rows
+  // from `row_ends[e - 1]` up to `row_ends[e]`. Each end is clamped between the one before and `m`. Rows after the last
+  // end become zeros.
+  TransposedMatmul &row_ends(const ConstTensor &row_ends) {
+    binder_.bind(args_.row_ends, row_ends, "row_ends", "i32", "[experts]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // In C: NULL means 1.
+  TransposedMatmul &alpha(float value) {
+    alpha_ = value;
+    return *this;
+  }
+  // In C: NULL means 1. `c` is not read when it is 0.
+  TransposedMatmul &beta(float value) {
+    beta_ = value;
+    return *this;
+  }
+  // The struct's `activation`.
+  TransposedMatmul &activation(Activation value) {
+    args_.activation = mxp_activation(value);
+    return *this;
+  }
+  // Non-zero gives a row of `y` the same bits whatever m, the other rows and the alignment are.
+  TransposedMatmul &batch_invariant(bool value = true) {
+    args_.batch_invariant = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  TransposedMatmul &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+  // Non-zero rounds x to 8 bits where the weight's format has an 8-bit product, which is faster and less exact.
+  // docs/matmul.md lists those formats and the rounding.
+  TransposedMatmul &quantize_x(bool value = true) {
+    args_.quantize_x = value;
+    return *this;
+  }
+  // What the norm adds to the mean square.
+  TransposedMatmul &norm_eps(float value) {
+    args_.norm_eps = value;
+    return *this;
+  }
+  // What the norm adds to its weight: 1 for Gemma.
+  TransposedMatmul &norm_weight_offset(float value) {
+    args_.norm_weight_offset = value;
+    return *this;
+  }
+  // Makes the gate's SiLU `x * sigmoid(gate_alpha * x)`. 0 means 1.
+  TransposedMatmul &gate_alpha(float value) {
+    args_.gate_alpha = value;
+    return *this;
+  }
+  // The gate's limit, or 0 for none.
+  TransposedMatmul &gate_limit(float value) {
+    args_.gate_limit = value;
+    return *this;
+  }
+  // What the gate adds to the up values.
+  TransposedMatmul &gate_offset(float value) {
+    args_.gate_offset = value;
+    return *this;
+  }
+  // Adds another of the `products`. The setters of such operands then apply to it.
+  TransposedMatmul &also(const Weight &weight, const Tensor &y) {
+    store_entry(products_.back());
+    binder_.forget({"k", "products.c_row_stride", "products.y_row_stride"});
+    products_.push_back(detail::defaults(mxp_matmul_product_init));
+    binder_.bind(products_.back().weight, weight, "weight", "[experts, n, k]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}, {"n", "", detail::Axis::Plain, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(products_.back().y, y, "y", "y_dtype", "[...m, k]",
+                 {{"m", "products.y_row_stride", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_matmul;
+  static constexpr auto kSolver = mxp_matmul_solver;
+  static constexpr auto kWorkspace = mxp_matmul_workspace;
+  void store_entry(mxp_matmul_product &entry) const {
+    binder_.store(entry.y_row_stride, "products.y_row_stride");
+    binder_.store(entry.c_row_stride, "products.c_row_stride");
+  }
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto products = products_;
+    binder_.store(args.x_row_stride, "args.x_row_stride");
+    binder_.store(args.m, "m");
+    binder_.store(args.x_dtype, "x_dtype");
+    binder_.store(args.y_dtype, "y_dtype");
+    binder_.store(args.c_dtype, "c_dtype");
+    args.transpose = MXP_TRANSPOSE_WEIGHT;
+    if (alpha_) args.alpha = &*alpha_;
+    if (beta_) args.beta = &*beta_;
+    store_entry(products.back());
+    args.products = products.data();
+    args.product_count = int64_t(products.size());
+    args.product_size = sizeof products[0];
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_matmul_args args_ = detail::defaults(mxp_matmul_args_init);
+  std::vector<mxp_matmul_product> products_;
+  std::optional<float> alpha_;
+  std::optional<float> beta_;
+};
+
+// Merges attention states over disjoint keys. `out` may be `other`, and `log_sum_exp` may be `other_log_sum_exp`; an
+// output may overlap nothing else.
+//
+// - `x`: `[parts?, batch, heads, length, value_dim]`.
+// - `x_log_sum_exp`: f32 `[parts?, batch, heads, length]`.
+// - `out`: `[batch, heads, length, value_dim]`.
+class AttentionMerge : public Operation<AttentionMerge> {
+ public:
+  explicit AttentionMerge(const ConstTensor &x, const ConstTensor &x_log_sum_exp, const Tensor &out) : Operation("mxp::AttentionMerge") {
+    binder_.bind(args_.x, x, "x", "dtype", "[parts?, batch, heads, length, value_dim]",
+                 {{"parts", "args.x_strides[0]", detail::Axis::Optional, 1, 1, 0}, {"batch", "args.x_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.x_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.x_strides[3]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.x_log_sum_exp, x_log_sum_exp, "x_log_sum_exp", "f32", "[parts?, batch, heads, length]",
+                 {{"parts", "args.x_log_sum_exp_strides[0]", detail::Axis::Optional, 1, 1, 0}, {"batch", "args.x_log_sum_exp_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.x_log_sum_exp_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.x_log_sum_exp_strides[3]", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "dtype", "[batch, heads, length, value_dim]",
+                 {{"batch", "args.out_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[batch, heads, length, value_dim]`. In C: NULL, or one more state, which has no axis of parts.
+  AttentionMerge &other(const ConstTensor &other) {
+    binder_.bind(args_.other, other, "other", "dtype", "[batch, heads, length, value_dim]",
+                 {{"batch", "args.other_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.other_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.other_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[batch, heads, length]`. In C: Required with `other`.
+  AttentionMerge &other_log_sum_exp(const ConstTensor &other_log_sum_exp) {
+    binder_.bind(args_.other_log_sum_exp, other_log_sum_exp, "other_log_sum_exp", "f32", "[batch, heads, length]",
+                 {{"batch", "args.other_log_sum_exp_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.other_log_sum_exp_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.other_log_sum_exp_strides[2]", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[batch, heads, length]`. In C: NULL, or the merged state's.
+  AttentionMerge &log_sum_exp(const Tensor &log_sum_exp) {
+    binder_.bind(args_.log_sum_exp, log_sum_exp, "log_sum_exp", "f32", "[batch, heads, length]",
+                 {{"batch", "args.log_sum_exp_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.log_sum_exp_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.log_sum_exp_strides[2]", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The name of a solver to force.
+  AttentionMerge &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_attention_merge;
+  static constexpr auto kSolver = mxp_attention_merge_solver;
+  static constexpr auto kWorkspace = mxp_attention_merge_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_strides[0], "args.x_strides[0]");
+    binder_.store(args.x_strides[1], "args.x_strides[1]");
+    binder_.store(args.x_strides[2], "args.x_strides[2]");
+    binder_.store(args.x_strides[3], "args.x_strides[3]");
+    binder_.store(args.parts, "parts");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.heads, "heads");
+    binder_.store(args.length, "length");
+    binder_.store(args.value_dim, "value_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.x_log_sum_exp_strides[0], "args.x_log_sum_exp_strides[0]");
+    binder_.store(args.x_log_sum_exp_strides[1], "args.x_log_sum_exp_strides[1]");
+    binder_.store(args.x_log_sum_exp_strides[2], "args.x_log_sum_exp_strides[2]");
+    binder_.store(args.x_log_sum_exp_strides[3], "args.x_log_sum_exp_strides[3]");
+    binder_.store(args.out_strides[0], "args.out_strides[0]");
+    binder_.store(args.out_strides[1], "args.out_strides[1]");
+    binder_.store(args.out_strides[2], "args.out_strides[2]");
+    binder_.store(args.other_strides[0], "args.other_strides[0]");
+    binder_.store(args.other_strides[1], "args.other_strides[1]");
+    binder_.store(args.other_strides[2], "args.other_strides[2]");
+    binder_.store(args.other_log_sum_exp_strides[0], "args.other_log_sum_exp_strides[0]");
+    binder_.store(args.other_log_sum_exp_strides[1], "args.other_log_sum_exp_strides[1]");
+    binder_.store(args.other_log_sum_exp_strides[2], "args.other_log_sum_exp_strides[2]");
+    binder_.store(args.log_sum_exp_strides[0], "args.log_sum_exp_strides[0]");
+    binder_.store(args.log_sum_exp_strides[1], "args.log_sum_exp_strides[1]");
+    binder_.store(args.log_sum_exp_strides[2], "args.log_sum_exp_strides[2]");
+    return call(&args);
+  }
+  mxp_attention_merge_args args_ = detail::defaults(mxp_attention_merge_args_init);
+};
+
+// Merges attention states over disjoint keys, for queries that lie end to end.
+//
+// - `x`: `[parts?, length, heads, value_dim]`.
+// - `x_log_sum_exp`: f32 `[parts?, heads, length]`.
+// - `out`: `[length, heads, value_dim]`.
+class PackedAttentionMerge : public Operation<PackedAttentionMerge> {
+ public:
+  explicit PackedAttentionMerge(const ConstTensor &x, const ConstTensor &x_log_sum_exp, const Tensor &out) : Operation("mxp::PackedAttentionMerge") {
+    binder_.bind(args_.x, x, "x", "dtype", "[parts?, length, heads, value_dim]",
+                 {{"parts", "args.x_strides[0]", detail::Axis::Optional, 1, 1, 0}, {"length", "args.x_strides[3]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.x_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.x_log_sum_exp, x_log_sum_exp, "x_log_sum_exp", "f32", "[parts?, heads, length]",
+                 {{"parts", "args.x_log_sum_exp_strides[0]", detail::Axis::Optional, 1, 1, 0}, {"heads", "args.x_log_sum_exp_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.x_log_sum_exp_strides[3]", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.out, out, "out", "dtype", "[length, heads, value_dim]",
+                 {{"length", "args.out_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.out_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[length, heads, value_dim]`. In C: NULL, or one more state, which has no axis of parts.
+  PackedAttentionMerge &other(const ConstTensor &other) {
+    binder_.bind(args_.other, other, "other", "dtype", "[length, heads, value_dim]",
+                 {{"length", "args.other_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"heads", "args.other_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[heads, length]`. In C: Required with `other`.
+  PackedAttentionMerge &other_log_sum_exp(const ConstTensor &other_log_sum_exp) {
+    binder_.bind(args_.other_log_sum_exp, other_log_sum_exp, "other_log_sum_exp", "f32", "[heads, length]",
+                 {{"heads", "args.other_log_sum_exp_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.other_log_sum_exp_strides[2]", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[heads, length]`. In C: NULL, or the merged state's.
+  PackedAttentionMerge &log_sum_exp(const Tensor &log_sum_exp) {
+    binder_.bind(args_.log_sum_exp, log_sum_exp, "log_sum_exp", "f32", "[heads, length]",
+                 {{"heads", "args.log_sum_exp_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"length", "args.log_sum_exp_strides[2]", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The name of a solver to force.
+  PackedAttentionMerge &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_attention_merge;
+  static constexpr auto kSolver = mxp_attention_merge_solver;
+  static constexpr auto kWorkspace = mxp_attention_merge_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_strides[0], "args.x_strides[0]");
+    binder_.store(args.x_strides[3], "args.x_strides[3]");
+    binder_.store(args.x_strides[2], "args.x_strides[2]");
+    binder_.store(args.parts, "parts");
+    binder_.store(args.length, "length");
+    binder_.store(args.heads, "heads");
+    binder_.store(args.value_dim, "value_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.x_log_sum_exp_strides[0], "args.x_log_sum_exp_strides[0]");
+    binder_.store(args.x_log_sum_exp_strides[2], "args.x_log_sum_exp_strides[2]");
+    binder_.store(args.x_log_sum_exp_strides[3], "args.x_log_sum_exp_strides[3]");
+    binder_.store(args.out_strides[2], "args.out_strides[2]");
+    binder_.store(args.out_strides[1], "args.out_strides[1]");
+    binder_.store(args.other_strides[2], "args.other_strides[2]");
+    binder_.store(args.other_strides[1], "args.other_strides[1]");
+    binder_.store(args.other_log_sum_exp_strides[1], "args.other_log_sum_exp_strides[1]");
+    binder_.store(args.other_log_sum_exp_strides[2], "args.other_log_sum_exp_strides[2]");
+    binder_.store(args.log_sum_exp_strides[1], "args.log_sum_exp_strides[1]");
+    binder_.store(args.log_sum_exp_strides[2], "args.log_sum_exp_strides[2]");
+    return call(&args);
+  }
+  mxp_attention_merge_args args_ = detail::defaults(mxp_attention_merge_args_init);
+};
+
+// RMSNorm: divides each row or head by its root mean square and multiplies it by a weight, optionally after adding it
+// to a residual, and optionally by a gate. `y` may be `x` or `gate`; an output may overlap nothing else.
 //
 // - `x`: `[...rows, cols]`.
 // - `y`: `[...rows, cols]`.
@@ -3113,14 +5191,27 @@ class RmsNorm : public Operation<RmsNorm> {
   }
   // `[cols]`. In C: NULL means ones.
   RmsNorm &weight(const ConstTensor &weight) {
-    binder_.bind(args_.weight, weight, "weight", "dtype", "[cols]",
+    binder_.bind(args_.weight, weight, "weight", "weight_dtype", "[cols]",
                  {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
     return *this;
   }
   // `[...rows, cols]`. In C: NULL, or rows that first become `x + residual`, and are then normalized in x's place.
   RmsNorm &residual(const Tensor &residual) {
-    binder_.bind(args_.residual, residual, "residual", "dtype", "[...rows, cols]",
+    binder_.bind(args_.residual, residual, "residual", "residual_dtype", "[...rows, cols]",
                  {{"rows", "args.residual_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[...rows, cols]`. In C: NULL, or values of y's shape whose activation multiplies it.
+  RmsNorm &gate(const ConstTensor &gate) {
+    binder_.bind(args_.gate, gate, "gate", "dtype", "[...rows, cols]",
+                 {{"rows", "args.gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[cols]`. In C: NULL, or the weight of a norm that x goes through before it is added to the residual, as in Gemma
+  // 3.
+  RmsNorm &branch_weight(const ConstTensor &branch_weight) {
+    binder_.bind(args_.branch_weight, branch_weight, "branch_weight", "weight_dtype", "[cols]",
+                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
     return *this;
   }
   // The struct's `eps`.
@@ -3131,6 +5222,16 @@ class RmsNorm : public Operation<RmsNorm> {
   // The name of a solver to force.
   RmsNorm &solver(const char *value) {
     args_.solver = value;
+    return *this;
+  }
+  // Added in f32 to each weight that is not NULL: 1 for Gemma's `1 + weight`.
+  RmsNorm &weight_offset(float value) {
+    args_.weight_offset = value;
+    return *this;
+  }
+  // SiLU, which 0 also means, or the sigmoid.
+  RmsNorm &gate_activation(Activation value) {
+    args_.gate_activation = mxp_activation(value);
     return *this;
   }
 
@@ -3147,10 +5248,445 @@ class RmsNorm : public Operation<RmsNorm> {
     binder_.store(args.cols, "cols");
     binder_.store(args.dtype, "dtype");
     binder_.store(args.y_stride, "args.y_stride");
+    binder_.store(args.weight_dtype, "weight_dtype");
     binder_.store(args.residual_stride, "args.residual_stride");
+    binder_.store(args.residual_dtype, "residual_dtype");
+    binder_.store(args.gate_stride, "args.gate_stride");
     return call(&args);
   }
   mxp_rms_norm_args args_ = detail::defaults(mxp_rms_norm_args_init);
+};
+
+// `sum = x + residual`, and `y` is its RMSNorm. No input changes.
+//
+// - `x`: `[...rows, cols]`.
+// - `residual`: `[...rows, cols]`.
+// - `y`: `[...rows, cols]`.
+// - `sum`: `[...rows, cols]`.
+class AddRmsNorm : public Operation<AddRmsNorm> {
+ public:
+  explicit AddRmsNorm(const ConstTensor &x, const ConstTensor &residual, const Tensor &y, const Tensor &sum) : Operation("mxp::AddRmsNorm") {
+    binder_.bind(args_.x, x, "x", "dtype", "[...rows, cols]",
+                 {{"rows", "args.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.residual, residual, "residual", "residual_dtype", "[...rows, cols]",
+                 {{"rows", "args.residual_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.y, y, "y", "dtype", "[...rows, cols]",
+                 {{"rows", "args.y_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.sum, sum, "sum", "residual_dtype", "[...rows, cols]",
+                 {{"rows", "args.sum_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[cols]`. In C: NULL means ones.
+  AddRmsNorm &weight(const ConstTensor &weight) {
+    binder_.bind(args_.weight, weight, "weight", "weight_dtype", "[cols]",
+                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[...rows, cols]`. In C: NULL, or values of y's shape whose activation multiplies it.
+  AddRmsNorm &gate(const ConstTensor &gate) {
+    binder_.bind(args_.gate, gate, "gate", "dtype", "[...rows, cols]",
+                 {{"rows", "args.gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[cols]`. In C: NULL, or the weight of a norm that x goes through before it is added to the residual, as in Gemma
+  // 3.
+  AddRmsNorm &branch_weight(const ConstTensor &branch_weight) {
+    binder_.bind(args_.branch_weight, branch_weight, "branch_weight", "weight_dtype", "[cols]",
+                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The struct's `eps`.
+  AddRmsNorm &eps(double value) {
+    args_.eps = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  AddRmsNorm &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+  // Added in f32 to each weight that is not NULL: 1 for Gemma's `1 + weight`.
+  AddRmsNorm &weight_offset(float value) {
+    args_.weight_offset = value;
+    return *this;
+  }
+  // SiLU, which 0 also means, or the sigmoid.
+  AddRmsNorm &gate_activation(Activation value) {
+    args_.gate_activation = mxp_activation(value);
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_rms_norm;
+  static constexpr auto kSolver = mxp_rms_norm_solver;
+  static constexpr auto kWorkspace = mxp_rms_norm_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_stride, "args.x_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.residual_stride, "args.residual_stride");
+    binder_.store(args.residual_dtype, "residual_dtype");
+    binder_.store(args.y_stride, "args.y_stride");
+    binder_.store(args.sum_stride, "args.sum_stride");
+    binder_.store(args.weight_dtype, "weight_dtype");
+    binder_.store(args.gate_stride, "args.gate_stride");
+    return call(&args);
+  }
+  mxp_rms_norm_args args_ = detail::defaults(mxp_rms_norm_args_init);
+};
+
+// RMSNorm of each head, with one weight for all. `y` may be `x` or `gate`.
+//
+// - `x`: `[...rows, heads, head_dim]`.
+// - `y`: `[...rows, heads, head_dim]`.
+class HeadRmsNorm : public Operation<HeadRmsNorm> {
+ public:
+  explicit HeadRmsNorm(const ConstTensor &x, const Tensor &y) : Operation("mxp::HeadRmsNorm") {
+    binder_.bind(args_.x, x, "x", "dtype", "[...rows, heads, head_dim]",
+                 {{"rows", "args.x_stride", detail::Axis::Merged, 1, 1, 0}, {"heads", "args.x_head_stride", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.y, y, "y", "dtype", "[...rows, heads, head_dim]",
+                 {{"rows", "args.y_stride", detail::Axis::Merged, 1, 1, 0}, {"heads", "args.y_head_stride", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[head_dim]`. In C: NULL means ones.
+  HeadRmsNorm &weight(const ConstTensor &weight) {
+    binder_.bind(args_.weight, weight, "weight", "weight_dtype", "[head_dim]",
+                 {{"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[...rows, heads, head_dim]`. In C: NULL, or values of y's shape whose activation multiplies it.
+  HeadRmsNorm &gate(const ConstTensor &gate) {
+    binder_.bind(args_.gate, gate, "gate", "dtype", "[...rows, heads, head_dim]",
+                 {{"rows", "args.gate_stride", detail::Axis::Merged, 1, 1, 0}, {"heads", "args.gate_head_stride", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The struct's `eps`.
+  HeadRmsNorm &eps(double value) {
+    args_.eps = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  HeadRmsNorm &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+  // Added in f32 to each weight that is not NULL: 1 for Gemma's `1 + weight`.
+  HeadRmsNorm &weight_offset(float value) {
+    args_.weight_offset = value;
+    return *this;
+  }
+  // SiLU, which 0 also means, or the sigmoid.
+  HeadRmsNorm &gate_activation(Activation value) {
+    args_.gate_activation = mxp_activation(value);
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_rms_norm;
+  static constexpr auto kSolver = mxp_rms_norm_solver;
+  static constexpr auto kWorkspace = mxp_rms_norm_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_stride, "args.x_stride");
+    binder_.store(args.x_head_stride, "args.x_head_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.heads, "heads");
+    binder_.store(args.head_dim, "head_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.y_stride, "args.y_stride");
+    binder_.store(args.y_head_stride, "args.y_head_stride");
+    binder_.store(args.weight_dtype, "weight_dtype");
+    binder_.store(args.gate_stride, "args.gate_stride");
+    binder_.store(args.gate_head_stride, "args.gate_head_stride");
+    return call(&args);
+  }
+  mxp_rms_norm_args args_ = detail::defaults(mxp_rms_norm_args_init);
+};
+
+// The gradients of `rms_norm` with no residual.
+//
+// - `x`: `[...rows, cols]`.
+// - `grad_y`: `[...rows, cols]`.
+// - `grad_x`: `[...rows, cols]`.
+class RmsNormBackward : public Operation<RmsNormBackward> {
+ public:
+  explicit RmsNormBackward(const ConstTensor &x, const ConstTensor &grad_y, const Tensor &grad_x) : Operation("mxp::RmsNormBackward") {
+    binder_.bind(forward_.x, x, "x", "dtype", "[...rows, cols]",
+                 {{"rows", "forward.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_y, grad_y, "grad_y", "dtype", "[...rows, cols]",
+                 {{"rows", "args.grad_y_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_x, grad_x, "grad_x", "dtype", "[...rows, cols]",
+                 {{"rows", "args.grad_x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[cols]`. In C: NULL means ones.
+  RmsNormBackward &weight(const ConstTensor &weight) {
+    binder_.bind(forward_.weight, weight, "weight", "weight_dtype", "[cols]",
+                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[...rows, cols]`. In C: NULL, or values of y's shape whose activation multiplies it.
+  RmsNormBackward &gate(const ConstTensor &gate) {
+    binder_.bind(forward_.gate, gate, "gate", "dtype", "[...rows, cols]",
+                 {{"rows", "forward.gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[cols]`.
+  RmsNormBackward &grad_weight(const Tensor &grad_weight) {
+    binder_.bind(args_.grad_weight, grad_weight, "grad_weight", "weight_dtype", "[cols]",
+                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[...rows, cols]`.
+  RmsNormBackward &grad_gate(const Tensor &grad_gate) {
+    binder_.bind(args_.grad_gate, grad_gate, "grad_gate", "dtype", "[...rows, cols]",
+                 {{"rows", "args.grad_gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The struct's `eps`.
+  RmsNormBackward &eps(double value) {
+    forward_.eps = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  RmsNormBackward &solver(const char *value) {
+    forward_.solver = value;
+    return *this;
+  }
+  // Added in f32 to each weight that is not NULL: 1 for Gemma's `1 + weight`.
+  RmsNormBackward &weight_offset(float value) {
+    forward_.weight_offset = value;
+    return *this;
+  }
+  // SiLU, which 0 also means, or the sigmoid.
+  RmsNormBackward &gate_activation(Activation value) {
+    forward_.gate_activation = mxp_activation(value);
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_rms_norm_backward;
+  static constexpr auto kSolver = mxp_rms_norm_backward_solver;
+  static constexpr auto kWorkspace = mxp_rms_norm_backward_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto forward = forward_;
+    binder_.store(forward.x_stride, "forward.x_stride");
+    binder_.store(forward.rows, "rows");
+    binder_.store(forward.cols, "cols");
+    binder_.store(forward.dtype, "dtype");
+    binder_.store(args.grad_y_stride, "args.grad_y_stride");
+    binder_.store(args.grad_x_stride, "args.grad_x_stride");
+    binder_.store(forward.weight_dtype, "weight_dtype");
+    binder_.store(forward.gate_stride, "forward.gate_stride");
+    binder_.store(args.grad_gate_stride, "args.grad_gate_stride");
+    args.forward = &forward;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_rms_norm_backward_args args_ = detail::defaults(mxp_rms_norm_backward_args_init);
+  mxp_rms_norm_args forward_ = detail::defaults(mxp_rms_norm_args_init);
+};
+
+// The gradients of `add_rms_norm`, from its `sum`. `grad_x` is also the residual's, unless that has another type.
+//
+// - `sum`: `[...rows, cols]`.
+// - `grad_y`: `[...rows, cols]`.
+// - `grad_x`: `[...rows, cols]`.
+class AddRmsNormBackward : public Operation<AddRmsNormBackward> {
+ public:
+  explicit AddRmsNormBackward(const ConstTensor &sum, const ConstTensor &grad_y, const Tensor &grad_x) : Operation("mxp::AddRmsNormBackward") {
+    binder_.bind(forward_.sum, sum, "sum", "residual_dtype", "[...rows, cols]",
+                 {{"rows", "forward.sum_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_y, grad_y, "grad_y", "dtype", "[...rows, cols]",
+                 {{"rows", "args.grad_y_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_x, grad_x, "grad_x", "dtype", "[...rows, cols]",
+                 {{"rows", "args.grad_x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[...rows, cols]`. In C: The gradient that `x + residual` has from its later uses.
+  AddRmsNormBackward &grad_sum(const ConstTensor &grad_sum) {
+    binder_.bind(args_.grad_sum, grad_sum, "grad_sum", "residual_dtype", "[...rows, cols]",
+                 {{"rows", "args.grad_sum_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[cols]`. In C: NULL means ones.
+  AddRmsNormBackward &weight(const ConstTensor &weight) {
+    binder_.bind(forward_.weight, weight, "weight", "weight_dtype", "[cols]",
+                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[...rows, cols]`. In C: NULL, or values of y's shape whose activation multiplies it.
+  AddRmsNormBackward &gate(const ConstTensor &gate) {
+    binder_.bind(forward_.gate, gate, "gate", "dtype", "[...rows, cols]",
+                 {{"rows", "forward.gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[...rows, cols]`. In C: The same values as `grad_x`, in the residual's type.
+  AddRmsNormBackward &grad_residual(const Tensor &grad_residual) {
+    binder_.bind(args_.grad_residual, grad_residual, "grad_residual", "residual_dtype", "[...rows, cols]",
+                 {{"rows", "args.grad_residual_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[cols]`.
+  AddRmsNormBackward &grad_weight(const Tensor &grad_weight) {
+    binder_.bind(args_.grad_weight, grad_weight, "grad_weight", "weight_dtype", "[cols]",
+                 {{"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[...rows, cols]`.
+  AddRmsNormBackward &grad_gate(const Tensor &grad_gate) {
+    binder_.bind(args_.grad_gate, grad_gate, "grad_gate", "dtype", "[...rows, cols]",
+                 {{"rows", "args.grad_gate_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The struct's `eps`.
+  AddRmsNormBackward &eps(double value) {
+    forward_.eps = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  AddRmsNormBackward &solver(const char *value) {
+    forward_.solver = value;
+    return *this;
+  }
+  // Added in f32 to each weight that is not NULL: 1 for Gemma's `1 + weight`.
+  AddRmsNormBackward &weight_offset(float value) {
+    forward_.weight_offset = value;
+    return *this;
+  }
+  // SiLU, which 0 also means, or the sigmoid.
+  AddRmsNormBackward &gate_activation(Activation value) {
+    forward_.gate_activation = mxp_activation(value);
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_rms_norm_backward;
+  static constexpr auto kSolver = mxp_rms_norm_backward_solver;
+  static constexpr auto kWorkspace = mxp_rms_norm_backward_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto forward = forward_;
+    binder_.store(forward.sum_stride, "forward.sum_stride");
+    binder_.store(forward.rows, "rows");
+    binder_.store(forward.cols, "cols");
+    binder_.store(forward.residual_dtype, "residual_dtype");
+    binder_.store(args.grad_y_stride, "args.grad_y_stride");
+    binder_.store(forward.dtype, "dtype");
+    binder_.store(args.grad_x_stride, "args.grad_x_stride");
+    binder_.store(args.grad_sum_stride, "args.grad_sum_stride");
+    binder_.store(forward.weight_dtype, "weight_dtype");
+    binder_.store(forward.gate_stride, "forward.gate_stride");
+    binder_.store(args.grad_residual_stride, "args.grad_residual_stride");
+    binder_.store(args.grad_gate_stride, "args.grad_gate_stride");
+    args.forward = &forward;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_rms_norm_backward_args args_ = detail::defaults(mxp_rms_norm_backward_args_init);
+  mxp_rms_norm_args forward_ = detail::defaults(mxp_rms_norm_args_init);
+};
+
+// The gradients of `head_rms_norm`.
+//
+// - `x`: `[...rows, heads, head_dim]`.
+// - `grad_y`: `[...rows, heads, head_dim]`.
+// - `grad_x`: `[...rows, heads, head_dim]`.
+class HeadRmsNormBackward : public Operation<HeadRmsNormBackward> {
+ public:
+  explicit HeadRmsNormBackward(const ConstTensor &x, const ConstTensor &grad_y, const Tensor &grad_x) : Operation("mxp::HeadRmsNormBackward") {
+    binder_.bind(forward_.x, x, "x", "dtype", "[...rows, heads, head_dim]",
+                 {{"rows", "forward.x_stride", detail::Axis::Merged, 1, 1, 0}, {"heads", "forward.x_head_stride", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_y, grad_y, "grad_y", "dtype", "[...rows, heads, head_dim]",
+                 {{"rows", "args.grad_y_stride", detail::Axis::Merged, 1, 1, 0}, {"heads", "args.grad_y_head_stride", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_x, grad_x, "grad_x", "dtype", "[...rows, heads, head_dim]",
+                 {{"rows", "args.grad_x_stride", detail::Axis::Merged, 1, 1, 0}, {"heads", "args.grad_x_head_stride", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[head_dim]`. In C: NULL means ones.
+  HeadRmsNormBackward &weight(const ConstTensor &weight) {
+    binder_.bind(forward_.weight, weight, "weight", "weight_dtype", "[head_dim]",
+                 {{"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[...rows, heads, head_dim]`. In C: NULL, or values of y's shape whose activation multiplies it.
+  HeadRmsNormBackward &gate(const ConstTensor &gate) {
+    binder_.bind(forward_.gate, gate, "gate", "dtype", "[...rows, heads, head_dim]",
+                 {{"rows", "forward.gate_stride", detail::Axis::Merged, 1, 1, 0}, {"heads", "forward.gate_head_stride", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[head_dim]`.
+  HeadRmsNormBackward &grad_weight(const Tensor &grad_weight) {
+    binder_.bind(args_.grad_weight, grad_weight, "grad_weight", "weight_dtype", "[head_dim]",
+                 {{"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[...rows, heads, head_dim]`.
+  HeadRmsNormBackward &grad_gate(const Tensor &grad_gate) {
+    binder_.bind(args_.grad_gate, grad_gate, "grad_gate", "dtype", "[...rows, heads, head_dim]",
+                 {{"rows", "args.grad_gate_stride", detail::Axis::Merged, 1, 1, 0}, {"heads", "args.grad_gate_head_stride", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The struct's `eps`.
+  HeadRmsNormBackward &eps(double value) {
+    forward_.eps = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  HeadRmsNormBackward &solver(const char *value) {
+    forward_.solver = value;
+    return *this;
+  }
+  // Added in f32 to each weight that is not NULL: 1 for Gemma's `1 + weight`.
+  HeadRmsNormBackward &weight_offset(float value) {
+    forward_.weight_offset = value;
+    return *this;
+  }
+  // SiLU, which 0 also means, or the sigmoid.
+  HeadRmsNormBackward &gate_activation(Activation value) {
+    forward_.gate_activation = mxp_activation(value);
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_rms_norm_backward;
+  static constexpr auto kSolver = mxp_rms_norm_backward_solver;
+  static constexpr auto kWorkspace = mxp_rms_norm_backward_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto forward = forward_;
+    binder_.store(forward.x_stride, "forward.x_stride");
+    binder_.store(forward.x_head_stride, "forward.x_head_stride");
+    binder_.store(forward.rows, "rows");
+    binder_.store(forward.heads, "heads");
+    binder_.store(forward.head_dim, "head_dim");
+    binder_.store(forward.dtype, "dtype");
+    binder_.store(args.grad_y_stride, "args.grad_y_stride");
+    binder_.store(args.grad_y_head_stride, "args.grad_y_head_stride");
+    binder_.store(args.grad_x_stride, "args.grad_x_stride");
+    binder_.store(args.grad_x_head_stride, "args.grad_x_head_stride");
+    binder_.store(forward.weight_dtype, "weight_dtype");
+    binder_.store(forward.gate_stride, "forward.gate_stride");
+    binder_.store(forward.gate_head_stride, "forward.gate_head_stride");
+    binder_.store(args.grad_gate_stride, "args.grad_gate_stride");
+    binder_.store(args.grad_gate_head_stride, "args.grad_gate_head_stride");
+    args.forward = &forward;
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_rms_norm_backward_args args_ = detail::defaults(mxp_rms_norm_backward_args_init);
+  mxp_rms_norm_args forward_ = detail::defaults(mxp_rms_norm_args_init);
 };
 
 // LayerNorm: gives each row a mean of 0 and a variance of 1, and then scales and shifts it. It can keep each row's
@@ -3344,6 +5880,19 @@ class Adam : public Operation<Adam> {
                  {{"", "", detail::Axis::Merged, 1, 1, 1}});
     return *this;
   }
+  // f32 `[count/256]`. In C: For moments of u8: a scale for each 256 of them, or fewer at the end. Codes and scales all
+  // start as 0.
+  Adam &m_absmax(const Tensor &m_absmax) {
+    binder_.bind(tensors_.back().m_absmax, m_absmax, "m_absmax", "f32", "[count/256]",
+                 {{"count", "", detail::Axis::Plain, 1, 256, 0}});
+    return *this;
+  }
+  // f32 `[count/256]`.
+  Adam &v_absmax(const Tensor &v_absmax) {
+    binder_.bind(tensors_.back().v_absmax, v_absmax, "v_absmax", "f32", "[count/256]",
+                 {{"count", "", detail::Axis::Plain, 1, 256, 0}});
+    return *this;
+  }
   // The struct's `decay`.
   Adam &decay(Decay value) {
     args_.decay = mxp_decay(value);
@@ -3382,6 +5931,16 @@ class Adam : public Operation<Adam> {
   // The name of a solver to force.
   Adam &solver(const char *value) {
     args_.solver = value;
+    return *this;
+  }
+  // Non-zero to round bf16 parameters and moments up or down at random, without bias. f16 parameters are refused.
+  Adam &stochastic_rounding(bool value = true) {
+    args_.stochastic_rounding = value;
+    return *this;
+  }
+  // The random bits depend on this, the step's number, a tensor's place in the list and a value's in the tensor.
+  Adam &seed(uint64_t value) {
+    args_.seed = value;
     return *this;
   }
   // Adds another of the `tensors`. The setters of such operands then apply to it.
@@ -3423,6 +5982,304 @@ class Adam : public Operation<Adam> {
     return call(&args);
   }
   mxp_adam_args args_ = detail::defaults(mxp_adam_args_init);
+  std::vector<mxp_adam_tensor> tensors_;
+};
+
+// One step of LAMB for every tensor of a list, in place: Adam's update u, times the tensor's trust ratio
+// `|param| / |u|`. The ratio is 1 if either norm is 0. `mxp_grad_norm` gives the `grad_scale` that clips. No buffers
+// may overlap.
+//
+// - `grad`: `[...count]`.
+// - `param`: `[...count]`.
+// - `m`: `[...count]`.
+// - `v`: `[...count]`.
+class Lamb : public Operation<Lamb> {
+ public:
+  explicit Lamb(const ConstTensor &grad, const Tensor &param, const Tensor &m, const Tensor &v) : Operation("mxp::Lamb") {
+    tensors_.push_back(detail::defaults(mxp_adam_tensor_init));
+    binder_.bind(tensors_.back().grad, grad, "grad", "grad_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(tensors_.back().param, param, "param", "param_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(tensors_.back().m, m, "m", "moment_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(tensors_.back().v, v, "v", "moment_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+  }
+  // `[...count]`. In C: NULL, or where an f32 parameter's new values also go.
+  Lamb &copy(const Tensor &copy) {
+    binder_.bind(tensors_.back().copy, copy, "copy", "copy_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[...1]`. In C: This and the next three are as in `mxp_adam_args`.
+  Lamb &lr_in_stream(const ConstTensor &lr_in_stream) {
+    binder_.bind(args_.lr_in_stream, lr_in_stream, "lr_in_stream", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // i64 `[...1]`.
+  Lamb &steps_taken(const Tensor &steps_taken) {
+    binder_.bind(args_.steps_taken, steps_taken, "steps_taken", "i64", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  Lamb &grad_scale(const ConstTensor &grad_scale) {
+    binder_.bind(args_.grad_scale, grad_scale, "grad_scale", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // i32 `[...1]`.
+  Lamb &skip(const ConstTensor &skip) {
+    binder_.bind(args_.skip, skip, "skip", "i32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // The struct's `decay`.
+  Lamb &decay(Decay value) {
+    args_.decay = mxp_decay(value);
+    return *this;
+  }
+  // The struct's `weight_decay`.
+  Lamb &weight_decay(float value) {
+    args_.weight_decay = value;
+    return *this;
+  }
+  // The struct's `beta1`.
+  Lamb &beta1(float value) {
+    args_.beta1 = value;
+    return *this;
+  }
+  // The struct's `beta2`.
+  Lamb &beta2(float value) {
+    args_.beta2 = value;
+    return *this;
+  }
+  // The struct's `eps`.
+  Lamb &eps(float value) {
+    args_.eps = value;
+    return *this;
+  }
+  // The struct's `lr`.
+  Lamb &lr(float value) {
+    args_.lr = value;
+    return *this;
+  }
+  // Non-zero to divide the moments by `1 - beta^step`.
+  Lamb &bias_correction(bool value = true) {
+    args_.bias_correction = value;
+    return *this;
+  }
+  // Non-zero for the gradient to enter `m` times `1 - beta1`, rather than times 1.
+  Lamb &grad_averaging(bool value = true) {
+    args_.grad_averaging = value;
+    return *this;
+  }
+  // Non-zero to use the trust ratio even if `weight_decay` is 0, as NVLAMB does.
+  Lamb &always_adapt(bool value = true) {
+    args_.always_adapt = value;
+    return *this;
+  }
+  // Non-zero to round as `mxp_adam_args` describes.
+  Lamb &stochastic_rounding(bool value = true) {
+    args_.stochastic_rounding = value;
+    return *this;
+  }
+  // This step's number, from 1.
+  Lamb &step(int64_t value) {
+    args_.step = value;
+    return *this;
+  }
+  // Of the stochastic rounding.
+  Lamb &seed(uint64_t value) {
+    args_.seed = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  Lamb &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+  // Adds another of the `tensors`. The setters of such operands then apply to it.
+  Lamb &also(const ConstTensor &grad, const Tensor &param, const Tensor &m, const Tensor &v) {
+    store_entry(tensors_.back());
+    binder_.forget({"copy_dtype", "count", "grad_dtype", "moment_dtype", "param_dtype"});
+    tensors_.push_back(detail::defaults(mxp_adam_tensor_init));
+    binder_.bind(tensors_.back().grad, grad, "grad", "grad_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(tensors_.back().param, param, "param", "param_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(tensors_.back().m, m, "m", "moment_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(tensors_.back().v, v, "v", "moment_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_lamb;
+  static constexpr auto kSolver = mxp_lamb_solver;
+  static constexpr auto kWorkspace = mxp_lamb_workspace;
+  void store_entry(mxp_adam_tensor &entry) const {
+    binder_.store(entry.count, "count");
+    binder_.store(entry.grad_dtype, "grad_dtype");
+    binder_.store(entry.param_dtype, "param_dtype");
+    binder_.store(entry.moment_dtype, "moment_dtype");
+    binder_.store(entry.copy_dtype, "copy_dtype");
+  }
+  template <class Call>
+  mxp_status apply(const Buffer &workspace, Call call) const {
+    auto args = args_;
+    auto tensors = tensors_;
+    store_entry(tensors.back());
+    args.tensors = tensors.data();
+    args.tensor_count = int64_t(tensors.size());
+    args.tensor_size = sizeof tensors[0];
+    args.workspace = workspace.data();
+    args.workspace_bytes = workspace.size();
+    return call(&args);
+  }
+  mxp_lamb_args args_ = detail::defaults(mxp_lamb_args_init);
+  std::vector<mxp_adam_tensor> tensors_;
+};
+
+// One step of SGD for every tensor of a list, in place. At step 1 `m` becomes the gradient, whatever it held. Decoupled
+// decay is added after the momentum. No buffers may overlap.
+//
+// - `grad`: `[...count]`.
+// - `param`: `[...count]`.
+class Sgd : public Operation<Sgd> {
+ public:
+  explicit Sgd(const ConstTensor &grad, const Tensor &param) : Operation("mxp::Sgd") {
+    tensors_.push_back(detail::defaults(mxp_adam_tensor_init));
+    binder_.bind(tensors_.back().grad, grad, "grad", "grad_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(tensors_.back().param, param, "param", "param_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+  }
+  // `[...count]`.
+  Sgd &m(const Tensor &m) {
+    binder_.bind(tensors_.back().m, m, "m", "moment_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    return *this;
+  }
+  // `[...count]`. In C: NULL, or where an f32 parameter's new values also go.
+  Sgd &copy(const Tensor &copy) {
+    binder_.bind(tensors_.back().copy, copy, "copy", "copy_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[...1]`. In C: This and the next three are as in `mxp_adam_args`.
+  Sgd &lr_in_stream(const ConstTensor &lr_in_stream) {
+    binder_.bind(args_.lr_in_stream, lr_in_stream, "lr_in_stream", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // i64 `[...1]`.
+  Sgd &steps_taken(const Tensor &steps_taken) {
+    binder_.bind(args_.steps_taken, steps_taken, "steps_taken", "i64", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // f32 `[...1]`.
+  Sgd &grad_scale(const ConstTensor &grad_scale) {
+    binder_.bind(args_.grad_scale, grad_scale, "grad_scale", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // i32 `[...1]`.
+  Sgd &skip(const ConstTensor &skip) {
+    binder_.bind(args_.skip, skip, "skip", "i32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // The struct's `decay`.
+  Sgd &decay(Decay value) {
+    args_.decay = mxp_decay(value);
+    return *this;
+  }
+  // The struct's `weight_decay`.
+  Sgd &weight_decay(float value) {
+    args_.weight_decay = value;
+    return *this;
+  }
+  // The struct's `lr`.
+  Sgd &lr(float value) {
+    args_.lr = value;
+    return *this;
+  }
+  // The struct's `momentum`.
+  Sgd &momentum(float value) {
+    args_.momentum = value;
+    return *this;
+  }
+  // The gradient enters `m` times 1 less this.
+  Sgd &dampening(float value) {
+    args_.dampening = value;
+    return *this;
+  }
+  // Non-zero to step by `g + momentum * m` rather than by `m`.
+  Sgd &nesterov(bool value = true) {
+    args_.nesterov = value;
+    return *this;
+  }
+  // Non-zero to round as `mxp_adam_args` describes.
+  Sgd &stochastic_rounding(bool value = true) {
+    args_.stochastic_rounding = value;
+    return *this;
+  }
+  // This step's number, from 1.
+  Sgd &step(int64_t value) {
+    args_.step = value;
+    return *this;
+  }
+  // Of the stochastic rounding.
+  Sgd &seed(uint64_t value) {
+    args_.seed = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  Sgd &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+  // Adds another of the `tensors`. The setters of such operands then apply to it.
+  Sgd &also(const ConstTensor &grad, const Tensor &param) {
+    store_entry(tensors_.back());
+    binder_.forget({"copy_dtype", "count", "grad_dtype", "moment_dtype", "param_dtype"});
+    tensors_.push_back(detail::defaults(mxp_adam_tensor_init));
+    binder_.bind(tensors_.back().grad, grad, "grad", "grad_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(tensors_.back().param, param, "param", "param_dtype", "[...count]",
+                 {{"count", "", detail::Axis::Merged, 1, 1, 0}});
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_sgd;
+  static constexpr auto kSolver = mxp_sgd_solver;
+  static constexpr auto kWorkspace = mxp_sgd_workspace;
+  void store_entry(mxp_adam_tensor &entry) const {
+    binder_.store(entry.count, "count");
+    binder_.store(entry.grad_dtype, "grad_dtype");
+    binder_.store(entry.param_dtype, "param_dtype");
+    binder_.store(entry.moment_dtype, "moment_dtype");
+    binder_.store(entry.copy_dtype, "copy_dtype");
+  }
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    auto tensors = tensors_;
+    store_entry(tensors.back());
+    args.tensors = tensors.data();
+    args.tensor_count = int64_t(tensors.size());
+    args.tensor_size = sizeof tensors[0];
+    return call(&args);
+  }
+  mxp_sgd_args args_ = detail::defaults(mxp_sgd_args_init);
   std::vector<mxp_adam_tensor> tensors_;
 };
 
@@ -3530,6 +6387,19 @@ class Rope : public Operation<Rope> {
                  {{"tokens", "args.k_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"k_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
     return *this;
   }
+  // `[norm_width]`. In C: NULL, or a weight with which each head of x is first normalized, as `mxp_rms_norm` does it,
+  // and rounded.
+  Rope &x_norm_weight(const ConstTensor &x_norm_weight) {
+    binder_.bind(args_.x_norm_weight, x_norm_weight, "x_norm_weight", "norm_dtype", "[norm_width]",
+                 {{"norm_width", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[norm_width]`. In C: NULL, or the same for the heads of k, or for the keys of a cache write.
+  Rope &k_norm_weight(const ConstTensor &k_norm_weight) {
+    binder_.bind(args_.k_norm_weight, k_norm_weight, "k_norm_weight", "norm_dtype", "[norm_width]",
+                 {{"norm_width", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
   // Non-zero pairs elements 2i and 2i + 1. Otherwise i pairs with `i + width / 2`.
   Rope &interleaved(bool value = true) {
     args_.interleaved = value;
@@ -3544,6 +6414,26 @@ class Rope : public Operation<Rope> {
   // The name of a solver to force.
   Rope &solver(const char *value) {
     args_.solver = value;
+    return *this;
+  }
+  // The first element of a head that is rotated.
+  Rope &offset(int64_t value) {
+    args_.offset = value;
+    return *this;
+  }
+  // Added to the mean of the squares.
+  Rope &norm_eps(float value) {
+    args_.norm_eps = value;
+    return *this;
+  }
+  // Added in f32 to the weights: 1 for Gemma's `1 + weight`.
+  Rope &norm_weight_offset(float value) {
+    args_.norm_weight_offset = value;
+    return *this;
+  }
+  // Non-zero negates sin. On a gradient, that is the rotation's backward pass.
+  Rope &inverse(bool value = true) {
+    args_.inverse = value;
     return *this;
   }
 
@@ -3567,6 +6457,8 @@ class Rope : public Operation<Rope> {
     binder_.store(args.k_strides[0], "args.k_strides[0]");
     binder_.store(args.k_strides[1], "args.k_strides[1]");
     binder_.store(args.k_heads, "k_heads");
+    binder_.store(args.norm_width, "norm_width");
+    binder_.store(args.norm_dtype, "norm_dtype");
     return call(&args);
   }
   mxp_rope_args args_ = detail::defaults(mxp_rope_args_init);
@@ -3596,6 +6488,19 @@ class RopeAt : public Operation<RopeAt> {
                  {{"tokens", "args.k_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"k_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
     return *this;
   }
+  // `[norm_width]`. In C: NULL, or a weight with which each head of x is first normalized, as `mxp_rms_norm` does it,
+  // and rounded.
+  RopeAt &x_norm_weight(const ConstTensor &x_norm_weight) {
+    binder_.bind(args_.x_norm_weight, x_norm_weight, "x_norm_weight", "norm_dtype", "[norm_width]",
+                 {{"norm_width", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[norm_width]`. In C: NULL, or the same for the heads of k, or for the keys of a cache write.
+  RopeAt &k_norm_weight(const ConstTensor &k_norm_weight) {
+    binder_.bind(args_.k_norm_weight, k_norm_weight, "k_norm_weight", "norm_dtype", "[norm_width]",
+                 {{"norm_width", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
   // Non-zero pairs elements 2i and 2i + 1. Otherwise i pairs with `i + width / 2`.
   RopeAt &interleaved(bool value = true) {
     args_.interleaved = value;
@@ -3610,6 +6515,26 @@ class RopeAt : public Operation<RopeAt> {
   // The name of a solver to force.
   RopeAt &solver(const char *value) {
     args_.solver = value;
+    return *this;
+  }
+  // The first element of a head that is rotated.
+  RopeAt &offset(int64_t value) {
+    args_.offset = value;
+    return *this;
+  }
+  // Added to the mean of the squares.
+  RopeAt &norm_eps(float value) {
+    args_.norm_eps = value;
+    return *this;
+  }
+  // Added in f32 to the weights: 1 for Gemma's `1 + weight`.
+  RopeAt &norm_weight_offset(float value) {
+    args_.norm_weight_offset = value;
+    return *this;
+  }
+  // Non-zero negates sin. On a gradient, that is the rotation's backward pass.
+  RopeAt &inverse(bool value = true) {
+    args_.inverse = value;
     return *this;
   }
 
@@ -3634,6 +6559,8 @@ class RopeAt : public Operation<RopeAt> {
     binder_.store(args.k_strides[0], "args.k_strides[0]");
     binder_.store(args.k_strides[1], "args.k_strides[1]");
     binder_.store(args.k_heads, "k_heads");
+    binder_.store(args.norm_width, "norm_width");
+    binder_.store(args.norm_dtype, "norm_dtype");
     return call(&args);
   }
   mxp_rope_args args_ = detail::defaults(mxp_rope_args_init);
@@ -3642,20 +6569,20 @@ class RopeAt : public Operation<RopeAt> {
 // Stores new tokens' keys and values in a paged cache, at `slots` or where `block_table` and `lengths` say.
 //
 // - `k`: `[...tokens, kv_heads, head_dim]`.
-// - `v`: `[...tokens, kv_heads, head_dim]`.
+// - `v`: `[...tokens, kv_heads, value_dim]`.
 // - `k_cache`: `[pages, kv_heads, page_size, head_dim]`.
-// - `v_cache`: `[pages, kv_heads, page_size, head_dim]`.
+// - `v_cache`: `[pages, kv_heads, page_size, value_dim]`.
 class CacheWrite : public Operation<CacheWrite> {
  public:
   explicit CacheWrite(const ConstTensor &k, const ConstTensor &v, const Tensor &k_cache, const Tensor &v_cache) : Operation("mxp::CacheWrite") {
     binder_.bind(args_.k, k, "k", "dtype", "[...tokens, kv_heads, head_dim]",
                  {{"tokens", "args.k_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"kv_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.v, v, "v", "dtype", "[...tokens, kv_heads, head_dim]",
-                 {{"tokens", "args.v_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"kv_heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.v, v, "v", "dtype", "[...tokens, kv_heads, value_dim]",
+                 {{"tokens", "args.v_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"kv_heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
     binder_.bind(cache_.k, k_cache, "k_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
                  {{"pages", "cache.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(cache_.v, v_cache, "v_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
-                 {{"pages", "cache.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(cache_.v, v_cache, "v_cache", "cache_dtype", "[pages, kv_heads, page_size, value_dim]",
+                 {{"pages", "cache.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
   }
   // f32 `[...1]`. In C: For FP8: what a stored value is to be multiplied by. NULL means 1.
   CacheWrite &k_scale(const ConstTensor &k_scale) {
@@ -3701,12 +6628,6 @@ class CacheWrite : public Operation<CacheWrite> {
     args_.solver = value;
     return *this;
   }
-  // The size of a value's head, or 0 for `head_dim`. Where the values are the first elements of the keys, give v the
-  // pointer, the strides and the scale of k.
-  CacheWrite &value_dim(int64_t value) {
-    cache_.value_dim = value;
-    return *this;
-  }
 
  private:
   friend Operation;
@@ -3726,6 +6647,7 @@ class CacheWrite : public Operation<CacheWrite> {
     binder_.store(args.dtype, "dtype");
     binder_.store(args.v_strides[0], "args.v_strides[0]");
     binder_.store(args.v_strides[1], "args.v_strides[1]");
+    binder_.store(cache.value_dim, "value_dim");
     binder_.store(cache.k_strides[0], "cache.k_strides[0]");
     binder_.store(cache.k_strides[1], "cache.k_strides[1]");
     binder_.store(cache.k_strides[2], "cache.k_strides[2]");
@@ -3744,13 +6666,95 @@ class CacheWrite : public Operation<CacheWrite> {
   mxp_kv_cache cache_ = detail::defaults(mxp_kv_cache_init);
 };
 
-// A cache write that also applies RoPE: to `q` in place, and to the keys on their way.
+// A cache write of keys alone, for values that are their first elements.
+//
+// - `k`: `[...tokens, kv_heads, head_dim]`.
+// - `k_cache`: `[pages, kv_heads, page_size, head_dim]`.
+class KeyCacheWrite : public Operation<KeyCacheWrite> {
+ public:
+  explicit KeyCacheWrite(const ConstTensor &k, const Tensor &k_cache) : Operation("mxp::KeyCacheWrite") {
+    binder_.bind(args_.k, k, "k", "dtype", "[...tokens, kv_heads, head_dim]",
+                 {{"tokens", "args.k_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"kv_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(cache_.k, k_cache, "k_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
+                 {{"pages", "cache.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // f32 `[...1]`. In C: For FP8: what a stored value is to be multiplied by. NULL means 1.
+  KeyCacheWrite &k_scale(const ConstTensor &k_scale) {
+    binder_.bind(cache_.k_scale, k_scale, "k_scale", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // i32 `[...tokens]`. In C: NULL, or each token's `page * page_size + slot`. The next six fields are then not used.
+  KeyCacheWrite &slots(const ConstTensor &slots) {
+    binder_.bind(args_.slots, slots, "slots", "i32", "[...tokens]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[sequences, table_pages]`. In C: `[sequences, table_pages]`: position p of sequence s is in page
+  // `block_table[s][p / page_size]`.
+  KeyCacheWrite &block_table(const ConstTensor &block_table) {
+    binder_.bind(args_.block_table, block_table, "block_table", "i32", "[sequences, table_pages]",
+                 {{"sequences", "args.block_table_stride", detail::Axis::Plain, 1, 1, 0}, {"table_pages", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[sequences+1]`. In C: `sequences + 1` rising values, where each sequence's tokens start. NULL gives each
+  // sequence one token.
+  KeyCacheWrite &cu_seqlens(const ConstTensor &cu_seqlens) {
+    binder_.bind(args_.cu_seqlens, cu_seqlens, "cu_seqlens", "i32", "[sequences+1]",
+                 {{"sequences", "", detail::Axis::Plain, 1, 1, 1}});
+    return *this;
+  }
+  // i32 `[sequences]`. In C: Each sequence's length with these tokens, which are its last. With `cu_seqlens`, NULL
+  // means that they are all of it.
+  KeyCacheWrite &lengths(const ConstTensor &lengths) {
+    binder_.bind(args_.lengths, lengths, "lengths", "i32", "[sequences]",
+                 {{"sequences", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The name of a solver to force.
+  KeyCacheWrite &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_cache_write;
+  static constexpr auto kSolver = mxp_cache_write_solver;
+  static constexpr auto kWorkspace = mxp_cache_write_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    auto cache = cache_;
+    binder_.store(cache.dtype, "cache_dtype");
+    binder_.store(cache.heads, "kv_heads");
+    binder_.store(args.k_strides[0], "args.k_strides[0]");
+    binder_.store(args.k_strides[1], "args.k_strides[1]");
+    binder_.store(args.tokens, "tokens");
+    binder_.store(cache.head_dim, "head_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(cache.k_strides[0], "cache.k_strides[0]");
+    binder_.store(cache.k_strides[1], "cache.k_strides[1]");
+    binder_.store(cache.k_strides[2], "cache.k_strides[2]");
+    binder_.store(cache.pages, "pages");
+    binder_.store(cache.page_size, "page_size");
+    binder_.store(args.block_table_stride, "args.block_table_stride");
+    binder_.store(args.sequences, "sequences");
+    binder_.store(args.table_pages, "table_pages");
+    args.cache = &cache;
+    return call(&args);
+  }
+  mxp_cache_write_args args_ = detail::defaults(mxp_cache_write_args_init);
+  mxp_kv_cache cache_ = detail::defaults(mxp_kv_cache_init);
+};
+
+// A cache write that also applies RoPE, and before it any QK-norm: to `q` in place, and to the keys on their way.
 //
 // - `q`: `[...tokens, q_heads, head_dim]`.
 // - `k`: `[...tokens, kv_heads, head_dim]`.
-// - `v`: `[...tokens, kv_heads, head_dim]`.
+// - `v`: `[...tokens, kv_heads, value_dim]`.
 // - `k_cache`: `[pages, kv_heads, page_size, head_dim]`.
-// - `v_cache`: `[pages, kv_heads, page_size, head_dim]`.
+// - `v_cache`: `[pages, kv_heads, page_size, value_dim]`.
 // - `cos`: `[table_rows, width/2]`.
 // - `sin`: `[table_rows, width/2]`.
 // - `positions`: i32 `[...tokens]`.
@@ -3761,12 +6765,12 @@ class RopeCacheWrite : public Operation<RopeCacheWrite> {
                  {{"tokens", "rope.x_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"q_heads", "rope.x_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
     binder_.bind(args_.k, k, "k", "dtype", "[...tokens, kv_heads, head_dim]",
                  {{"tokens", "args.k_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"kv_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(args_.v, v, "v", "dtype", "[...tokens, kv_heads, head_dim]",
-                 {{"tokens", "args.v_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"kv_heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.v, v, "v", "dtype", "[...tokens, kv_heads, value_dim]",
+                 {{"tokens", "args.v_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"kv_heads", "args.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
     binder_.bind(cache_.k, k_cache, "k_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
                  {{"pages", "cache.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
-    binder_.bind(cache_.v, v_cache, "v_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
-                 {{"pages", "cache.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(cache_.v, v_cache, "v_cache", "cache_dtype", "[pages, kv_heads, page_size, value_dim]",
+                 {{"pages", "cache.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
     binder_.bind(rope_.cos, cos, "cos", "table_dtype", "[table_rows, width/2]",
                  {{"table_rows", "rope.table_stride", detail::Axis::Plain, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 2, 0}});
     binder_.bind(rope_.sin, sin, "sin", "table_dtype", "[table_rows, width/2]",
@@ -3813,6 +6817,19 @@ class RopeCacheWrite : public Operation<RopeCacheWrite> {
                  {{"sequences", "", detail::Axis::Plain, 1, 1, 0}});
     return *this;
   }
+  // `[norm_width]`. In C: NULL, or a weight with which each head of x is first normalized, as `mxp_rms_norm` does it,
+  // and rounded.
+  RopeCacheWrite &q_norm_weight(const ConstTensor &q_norm_weight) {
+    binder_.bind(rope_.x_norm_weight, q_norm_weight, "q_norm_weight", "norm_dtype", "[norm_width]",
+                 {{"norm_width", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[norm_width]`. In C: NULL, or the same for the heads of k, or for the keys of a cache write.
+  RopeCacheWrite &k_norm_weight(const ConstTensor &k_norm_weight) {
+    binder_.bind(rope_.k_norm_weight, k_norm_weight, "k_norm_weight", "norm_dtype", "[norm_width]",
+                 {{"norm_width", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
   // The name of a solver to force.
   RopeCacheWrite &solver(const char *value) {
     args_.solver = value;
@@ -3829,10 +6846,24 @@ class RopeCacheWrite : public Operation<RopeCacheWrite> {
     rope_.high_precision = value;
     return *this;
   }
-  // The size of a value's head, or 0 for `head_dim`. Where the values are the first elements of the keys, give v the
-  // pointer, the strides and the scale of k.
-  RopeCacheWrite &value_dim(int64_t value) {
-    cache_.value_dim = value;
+  // The first element of a head that is rotated.
+  RopeCacheWrite &offset(int64_t value) {
+    rope_.offset = value;
+    return *this;
+  }
+  // Added to the mean of the squares.
+  RopeCacheWrite &norm_eps(float value) {
+    rope_.norm_eps = value;
+    return *this;
+  }
+  // Added in f32 to the weights: 1 for Gemma's `1 + weight`.
+  RopeCacheWrite &norm_weight_offset(float value) {
+    rope_.norm_weight_offset = value;
+    return *this;
+  }
+  // Non-zero negates sin. On a gradient, that is the rotation's backward pass.
+  RopeCacheWrite &inverse(bool value = true) {
+    rope_.inverse = value;
     return *this;
   }
 
@@ -3861,6 +6892,7 @@ class RopeCacheWrite : public Operation<RopeCacheWrite> {
     binder_.store(args.k_strides[1], "args.k_strides[1]");
     binder_.store(args.v_strides[0], "args.v_strides[0]");
     binder_.store(args.v_strides[1], "args.v_strides[1]");
+    binder_.store(cache.value_dim, "value_dim");
     binder_.store(cache.k_strides[0], "cache.k_strides[0]");
     binder_.store(cache.k_strides[1], "cache.k_strides[1]");
     binder_.store(cache.k_strides[2], "cache.k_strides[2]");
@@ -3876,12 +6908,232 @@ class RopeCacheWrite : public Operation<RopeCacheWrite> {
     binder_.store(rope.table_rows, "table_rows");
     binder_.store(rope.width, "width");
     binder_.store(rope.table_dtype, "table_dtype");
+    binder_.store(rope.norm_width, "norm_width");
+    binder_.store(rope.norm_dtype, "norm_dtype");
     args.rope = &rope;
     args.cache = &cache;
     return call(&args);
   }
   mxp_cache_write_args args_ = detail::defaults(mxp_cache_write_args_init);
   mxp_rope_args rope_ = detail::defaults(mxp_rope_args_init);
+  mxp_kv_cache cache_ = detail::defaults(mxp_kv_cache_init);
+};
+
+// A cache write of keys alone that also applies RoPE, and before it any norm: to the keys, and to `q` in place.
+//
+// - `k`: `[...tokens, kv_heads, head_dim]`.
+// - `k_cache`: `[pages, kv_heads, page_size, head_dim]`.
+// - `cos`: `[table_rows, width/2]`.
+// - `sin`: `[table_rows, width/2]`.
+// - `positions`: i32 `[...tokens]`.
+class RopeKeyCacheWrite : public Operation<RopeKeyCacheWrite> {
+ public:
+  explicit RopeKeyCacheWrite(const ConstTensor &k, const Tensor &k_cache, const ConstTensor &cos, const ConstTensor &sin, const ConstTensor &positions) : Operation("mxp::RopeKeyCacheWrite") {
+    binder_.bind(args_.k, k, "k", "dtype", "[...tokens, kv_heads, head_dim]",
+                 {{"tokens", "args.k_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"kv_heads", "args.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(cache_.k, k_cache, "k_cache", "cache_dtype", "[pages, kv_heads, page_size, head_dim]",
+                 {{"pages", "cache.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"kv_heads", "cache.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(rope_.cos, cos, "cos", "table_dtype", "[table_rows, width/2]",
+                 {{"table_rows", "rope.table_stride", detail::Axis::Plain, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 2, 0}});
+    binder_.bind(rope_.sin, sin, "sin", "table_dtype", "[table_rows, width/2]",
+                 {{"table_rows", "rope.table_stride", detail::Axis::Plain, 1, 1, 0}, {"width", "", detail::Axis::Plain, 1, 2, 0}});
+    binder_.bind(rope_.positions, positions, "positions", "i32", "[...tokens]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}});
+  }
+  // f32 `[...1]`. In C: For FP8: what a stored value is to be multiplied by. NULL means 1.
+  RopeKeyCacheWrite &k_scale(const ConstTensor &k_scale) {
+    binder_.bind(cache_.k_scale, k_scale, "k_scale", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // i32 `[...tokens]`. In C: NULL, or each token's `page * page_size + slot`. The next six fields are then not used.
+  RopeKeyCacheWrite &slots(const ConstTensor &slots) {
+    binder_.bind(args_.slots, slots, "slots", "i32", "[...tokens]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[sequences, table_pages]`. In C: `[sequences, table_pages]`: position p of sequence s is in page
+  // `block_table[s][p / page_size]`.
+  RopeKeyCacheWrite &block_table(const ConstTensor &block_table) {
+    binder_.bind(args_.block_table, block_table, "block_table", "i32", "[sequences, table_pages]",
+                 {{"sequences", "args.block_table_stride", detail::Axis::Plain, 1, 1, 0}, {"table_pages", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[sequences+1]`. In C: `sequences + 1` rising values, where each sequence's tokens start. NULL gives each
+  // sequence one token.
+  RopeKeyCacheWrite &cu_seqlens(const ConstTensor &cu_seqlens) {
+    binder_.bind(args_.cu_seqlens, cu_seqlens, "cu_seqlens", "i32", "[sequences+1]",
+                 {{"sequences", "", detail::Axis::Plain, 1, 1, 1}});
+    return *this;
+  }
+  // i32 `[sequences]`. In C: Each sequence's length with these tokens, which are its last. With `cu_seqlens`, NULL
+  // means that they are all of it.
+  RopeKeyCacheWrite &lengths(const ConstTensor &lengths) {
+    binder_.bind(args_.lengths, lengths, "lengths", "i32", "[sequences]",
+                 {{"sequences", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[...tokens, q_heads, head_dim]`. In C: `[tokens, heads, head_dim]`, with the strides of the token and the head.
+  RopeKeyCacheWrite &q(const Tensor &q) {
+    binder_.bind(rope_.x, q, "q", "dtype", "[...tokens, q_heads, head_dim]",
+                 {{"tokens", "rope.x_strides[0]", detail::Axis::Merged, 1, 1, 0}, {"q_heads", "rope.x_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[norm_width]`. In C: NULL, or a weight with which each head of x is first normalized, as `mxp_rms_norm` does it,
+  // and rounded.
+  RopeKeyCacheWrite &q_norm_weight(const ConstTensor &q_norm_weight) {
+    binder_.bind(rope_.x_norm_weight, q_norm_weight, "q_norm_weight", "norm_dtype", "[norm_width]",
+                 {{"norm_width", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[norm_width]`. In C: NULL, or the same for the heads of k, or for the keys of a cache write.
+  RopeKeyCacheWrite &k_norm_weight(const ConstTensor &k_norm_weight) {
+    binder_.bind(rope_.k_norm_weight, k_norm_weight, "k_norm_weight", "norm_dtype", "[norm_width]",
+                 {{"norm_width", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The name of a solver to force.
+  RopeKeyCacheWrite &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+  // Non-zero pairs elements 2i and 2i + 1. Otherwise i pairs with `i + width / 2`.
+  RopeKeyCacheWrite &interleaved(bool value = true) {
+    rope_.interleaved = value;
+    return *this;
+  }
+  // Non-zero computes in f32 and rounds once. Otherwise each product and then the sum is rounded to x's type, as
+  // transformers does.
+  RopeKeyCacheWrite &high_precision(bool value = true) {
+    rope_.high_precision = value;
+    return *this;
+  }
+  // The first element of a head that is rotated.
+  RopeKeyCacheWrite &offset(int64_t value) {
+    rope_.offset = value;
+    return *this;
+  }
+  // Added to the mean of the squares.
+  RopeKeyCacheWrite &norm_eps(float value) {
+    rope_.norm_eps = value;
+    return *this;
+  }
+  // Added in f32 to the weights: 1 for Gemma's `1 + weight`.
+  RopeKeyCacheWrite &norm_weight_offset(float value) {
+    rope_.norm_weight_offset = value;
+    return *this;
+  }
+  // Non-zero negates sin. On a gradient, that is the rotation's backward pass.
+  RopeKeyCacheWrite &inverse(bool value = true) {
+    rope_.inverse = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_cache_write;
+  static constexpr auto kSolver = mxp_cache_write_solver;
+  static constexpr auto kWorkspace = mxp_cache_write_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    auto cache = cache_;
+    auto rope = rope_;
+    binder_.store(cache.dtype, "cache_dtype");
+    binder_.store(cache.heads, "kv_heads");
+    binder_.store(rope.heads, "q_heads");
+    binder_.store(args.k_strides[0], "args.k_strides[0]");
+    binder_.store(args.k_strides[1], "args.k_strides[1]");
+    binder_.store(args.tokens, "tokens");
+    binder_.store(rope.tokens, "tokens");
+    binder_.store(cache.head_dim, "head_dim");
+    binder_.store(rope.head_dim, "head_dim");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(rope.dtype, "dtype");
+    binder_.store(cache.k_strides[0], "cache.k_strides[0]");
+    binder_.store(cache.k_strides[1], "cache.k_strides[1]");
+    binder_.store(cache.k_strides[2], "cache.k_strides[2]");
+    binder_.store(cache.pages, "pages");
+    binder_.store(cache.page_size, "page_size");
+    binder_.store(args.block_table_stride, "args.block_table_stride");
+    binder_.store(args.sequences, "sequences");
+    binder_.store(args.table_pages, "table_pages");
+    binder_.store(rope.x_strides[0], "rope.x_strides[0]");
+    binder_.store(rope.x_strides[1], "rope.x_strides[1]");
+    binder_.store(rope.table_stride, "rope.table_stride");
+    binder_.store(rope.table_rows, "table_rows");
+    binder_.store(rope.width, "width");
+    binder_.store(rope.table_dtype, "table_dtype");
+    binder_.store(rope.norm_width, "norm_width");
+    binder_.store(rope.norm_dtype, "norm_dtype");
+    args.cache = &cache;
+    args.rope = &rope;
+    return call(&args);
+  }
+  mxp_cache_write_args args_ = detail::defaults(mxp_cache_write_args_init);
+  mxp_kv_cache cache_ = detail::defaults(mxp_kv_cache_init);
+  mxp_rope_args rope_ = detail::defaults(mxp_rope_args_init);
+};
+
+// Copies pages or slots within a paged cache, bit for bit.
+//
+// - `k_cache`: `[pages, heads, page_size, head_dim]`.
+// - `sources`: i32 `[...sequences, copies]`.
+// - `destinations`: i32 `[...sequences, copies]`.
+class CacheCopy : public Operation<CacheCopy> {
+ public:
+  explicit CacheCopy(const Tensor &k_cache, const ConstTensor &sources, const ConstTensor &destinations) : Operation("mxp::CacheCopy") {
+    binder_.bind(cache_.k, k_cache, "k_cache", "dtype", "[pages, heads, page_size, head_dim]",
+                 {{"pages", "cache.k_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "cache.k_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.k_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"head_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.sources, sources, "sources", "i32", "[...sequences, copies]",
+                 {{"sequences", "", detail::Axis::Merged, 1, 1, 0}, {"copies", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.destinations, destinations, "destinations", "i32", "[...sequences, copies]",
+                 {{"sequences", "", detail::Axis::Merged, 1, 1, 0}, {"copies", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // `[pages, heads, page_size, value_dim]`.
+  CacheCopy &v_cache(const Tensor &v_cache) {
+    binder_.bind(cache_.v, v_cache, "v_cache", "dtype", "[pages, heads, page_size, value_dim]",
+                 {{"pages", "cache.v_strides[0]", detail::Axis::Plain, 1, 1, 0}, {"heads", "cache.v_strides[1]", detail::Axis::Plain, 1, 1, 0}, {"page_size", "cache.v_strides[2]", detail::Axis::Plain, 1, 1, 0}, {"value_dim", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // Non-zero copies pages, and not slots.
+  CacheCopy &whole_pages(bool value = true) {
+    args_.whole_pages = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  CacheCopy &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_cache_copy;
+  static constexpr auto kSolver = mxp_cache_copy_solver;
+  static constexpr auto kWorkspace = mxp_cache_copy_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    auto cache = cache_;
+    binder_.store(cache.k_strides[0], "cache.k_strides[0]");
+    binder_.store(cache.k_strides[1], "cache.k_strides[1]");
+    binder_.store(cache.k_strides[2], "cache.k_strides[2]");
+    binder_.store(cache.pages, "pages");
+    binder_.store(cache.heads, "heads");
+    binder_.store(cache.page_size, "page_size");
+    binder_.store(cache.head_dim, "head_dim");
+    binder_.store(cache.dtype, "dtype");
+    binder_.store(args.sequences, "sequences");
+    binder_.store(args.copies, "copies");
+    binder_.store(cache.v_strides[0], "cache.v_strides[0]");
+    binder_.store(cache.v_strides[1], "cache.v_strides[1]");
+    binder_.store(cache.v_strides[2], "cache.v_strides[2]");
+    binder_.store(cache.value_dim, "value_dim");
+    args.cache = &cache;
+    return call(&args);
+  }
+  mxp_cache_copy_args args_ = detail::defaults(mxp_cache_copy_args_init);
   mxp_kv_cache cache_ = detail::defaults(mxp_kv_cache_init);
 };
 
@@ -3926,7 +7178,8 @@ class Argmax : public Operation<Argmax> {
   mxp_argmax_args args_ = detail::defaults(mxp_argmax_args_init);
 };
 
-// Chooses each token's top k experts from a router's logits, and gives their weights. No output may overlap anything.
+// Chooses each token's top k experts from a router's logits, and gives their weights. It can also sort the choices by
+// expert. No output may overlap anything.
 //
 // - `logits`: `[...tokens, experts]`.
 // - `choices`: i32 `[...tokens, k]`.
@@ -3941,6 +7194,37 @@ class Route : public Operation<Route> {
     binder_.bind(args_.weights, weights, "weights", "f32", "[...tokens, k]",
                  {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
   }
+  // f32 `[experts]`. In C: NULL, or for each expert what is added to its score for the choice. It never enters the
+  // weights.
+  Route &selection_bias(const ConstTensor &selection_bias) {
+    binder_.bind(args_.selection_bias, selection_bias, "selection_bias", "f32", "[experts]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[experts]`. In C: NULL, or as `mxp_expert_sort` would write it from `choices`.
+  Route &row_ends(const Tensor &row_ends) {
+    binder_.bind(args_.row_ends, row_ends, "row_ends", "i32", "[experts]",
+                 {{"experts", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[...tokens, k]`. In C: NULL, or as `mxp_expert_sort` would write it.
+  Route &row_pairs(const Tensor &row_pairs) {
+    binder_.bind(args_.row_pairs, row_pairs, "row_pairs", "i32", "[...tokens, k]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[...tokens, k]`. In C: NULL, or as `mxp_expert_sort` would write it.
+  Route &row_tokens(const Tensor &row_tokens) {
+    binder_.bind(args_.row_tokens, row_tokens, "row_tokens", "i32", "[...tokens, k]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[...tokens, k]`. In C: NULL, or as `mxp_expert_sort` would write it.
+  Route &pair_rows(const Tensor &pair_rows) {
+    binder_.bind(args_.pair_rows, pair_rows, "pair_rows", "i32", "[...tokens, k]",
+                 {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
   // The struct's `scoring`.
   Route &scoring(Scoring value) {
     args_.scoring = mxp_scoring(value);
@@ -3954,6 +7238,26 @@ class Route : public Operation<Route> {
   // The name of a solver to force.
   Route &solver(const char *value) {
     args_.solver = value;
+    return *this;
+  }
+  // 0, or the number of equal runs that the experts form, at most 32.
+  Route &groups(int64_t value) {
+    args_.groups = value;
+    return *this;
+  }
+  // The number of groups, the best ones, from which a token chooses. It is 0 if `groups` is.
+  Route &top_groups(int64_t value) {
+    args_.top_groups = value;
+    return *this;
+  }
+  // A group ranks by the sum of this many of its best biased scores: 2 as in DeepSeek-V3, or 1. 0 means 2.
+  Route &group_terms(int32_t value) {
+    args_.group_terms = value;
+    return *this;
+  }
+  // Multiplies the weights, last. 0 means 1.
+  Route &scale(float value) {
+    args_.scale = value;
     return *this;
   }
 
@@ -4022,7 +7326,8 @@ class ExpertSort : public Operation<ExpertSort> {
   mxp_expert_sort_args args_ = detail::defaults(mxp_expert_sort_args_init);
 };
 
-// Adds up the rows that each token's experts gave, each times its routing weight. `out` may overlap nothing.
+// Adds up the rows that each token's experts gave, each times its routing weight. `out` may be `addend`; it may overlap
+// nothing else.
 //
 // - `x`: `[...rows, cols]`.
 // - `pair_rows`: i32 `[...tokens, k]`.
@@ -4041,6 +7346,12 @@ class Combine : public Operation<Combine> {
   Combine &weights(const ConstTensor &weights) {
     binder_.bind(args_.weights, weights, "weights", "f32", "[...tokens, k]",
                  {{"tokens", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // `[...tokens, cols]`. In C: NULL, or a row for each token that is added to its sum before the rounding.
+  Combine &addend(const ConstTensor &addend) {
+    binder_.bind(args_.addend, addend, "addend", "dtype", "[...tokens, cols]",
+                 {{"tokens", "args.addend_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
     return *this;
   }
   // The name of a solver to force.
@@ -4064,9 +7375,572 @@ class Combine : public Operation<Combine> {
     binder_.store(args.tokens, "tokens");
     binder_.store(args.k, "k");
     binder_.store(args.out_stride, "args.out_stride");
+    binder_.store(args.addend_stride, "args.addend_stride");
     return call(&args);
   }
   mxp_combine_args args_ = detail::defaults(mxp_combine_args_init);
+};
+
+// Draws each row's next token from its logits, under its own penalties, temperature, top-k, top-p and min-p.
+//
+// - `logits`: `[rows, vocab]`.
+// - `tokens`: i32 `[rows]`.
+class Sample : public Operation<Sample> {
+ public:
+  explicit Sample(const ConstTensor &logits, const Tensor &tokens) : Operation("mxp::Sample") {
+    binder_.bind(args_.logits, logits, "logits", "dtype", "[rows, vocab]",
+                 {{"rows", "args.logits_stride", detail::Axis::Plain, 1, 1, 0}, {"vocab", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.tokens, tokens, "tokens", "i32", "[rows]",
+                 {{"rows", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // f32 `[rows]`. In C: NULL, or for each position its token's log-probability under the soft-capped logits.
+  Sample &logprobs(const Tensor &logprobs) {
+    binder_.bind(args_.logprobs, logprobs, "logprobs", "f32", "[rows]",
+                 {{"rows", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[rows, vocab]`. In C: NULL, or `vocab` for each position: the distribution after every setting, as a drafter
+  // gives it to `draft_probs`.
+  Sample &probs(const Tensor &probs) {
+    binder_.bind(args_.probs, probs, "probs", "f32", "[rows, vocab]",
+                 {{"rows", "args.probs_stride", detail::Axis::Plain, 1, 1, 0}, {"vocab", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[rows, vocab/32]`. In C: `ceil(vocab / 32)` words for each position. Token i is allowed if bit `i % 32` of
+  // word `i / 32` is set.
+  Sample &mask(const ConstTensor &mask) {
+    binder_.bind(args_.mask, mask, "mask", "i32", "[rows, vocab/32]",
+                 {{"rows", "args.mask_stride", detail::Axis::Plain, 1, 1, 0}, {"vocab", "", detail::Axis::Plain, 1, 32, 0}});
+    return *this;
+  }
+  // i32 `[rows]`. In C: For each row: the slot that has its settings. One outside `slot_count` gives -1. NULL gives row
+  // i slot i.
+  Sample &slots(const ConstTensor &slots) {
+    binder_.bind(args_.slots, slots, "slots", "i32", "[rows]",
+                 {{"rows", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[slot_count]`. In C: A logit z becomes `soft_cap * tanh(z / soft_cap)`. 0 is off.
+  Sample &soft_cap(const ConstTensor &soft_cap) {
+    binder_.bind(args_.soft_cap, soft_cap, "soft_cap", "f32", "[slot_count]",
+                 {{"slot_count", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[slot_count, vocab]`. In C: `vocab` for each slot, added to the logits.
+  Sample &bias(const ConstTensor &bias) {
+    binder_.bind(args_.bias, bias, "bias", "f32", "[slot_count, vocab]",
+                 {{"slot_count", "args.bias_stride", detail::Axis::Plain, 1, 1, 0}, {"vocab", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[slot_count, vocab]`. In C: `vocab` for each slot: how often the output has the token, or -1 if only the
+  // prompt has it. The penalties need it.
+  Sample &counts(const Tensor &counts) {
+    binder_.bind(args_.counts, counts, "counts", "i32", "[slot_count, vocab]",
+                 {{"slot_count", "args.counts_stride", detail::Axis::Plain, 1, 1, 0}, {"vocab", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[slot_count]`. In C: Divides the positive logits of the tokens whose count is not 0, and multiplies their
+  // negative ones. 1 or 0 is off.
+  Sample &repetition_penalty(const ConstTensor &repetition_penalty) {
+    binder_.bind(args_.repetition_penalty, repetition_penalty, "repetition_penalty", "f32", "[slot_count]",
+                 {{"slot_count", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[slot_count]`. In C: Is subtracted for each time that the output has the token.
+  Sample &frequency_penalty(const ConstTensor &frequency_penalty) {
+    binder_.bind(args_.frequency_penalty, frequency_penalty, "frequency_penalty", "f32", "[slot_count]",
+                 {{"slot_count", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[slot_count]`. In C: Is subtracted once if the output has the token.
+  Sample &presence_penalty(const ConstTensor &presence_penalty) {
+    binder_.bind(args_.presence_penalty, presence_penalty, "presence_penalty", "f32", "[slot_count]",
+                 {{"slot_count", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[slot_count]`. In C: Divides the logits. Below 1e-5 the row is greedy: it takes the first of its largest
+  // logits.
+  Sample &temperature(const ConstTensor &temperature) {
+    binder_.bind(args_.temperature, temperature, "temperature", "f32", "[slot_count]",
+                 {{"slot_count", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[slot_count]`. In C: Keeps the k largest logits, and all that equal the last. 0 or less is off.
+  Sample &top_k(const ConstTensor &top_k) {
+    binder_.bind(args_.top_k, top_k, "top_k", "i32", "[slot_count]",
+                 {{"slot_count", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[slot_count]`. In C: Keeps a token if the likelier ones hold less than p of what top-k left. 1 or more is off.
+  Sample &top_p(const ConstTensor &top_p) {
+    binder_.bind(args_.top_p, top_p, "top_p", "f32", "[slot_count]",
+                 {{"slot_count", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[slot_count]`. In C: Keeps the tokens that have at least this share of the likeliest one's probability. 0 is
+  // off.
+  Sample &min_p(const ConstTensor &min_p) {
+    binder_.bind(args_.min_p, min_p, "min_p", "f32", "[slot_count]",
+                 {{"slot_count", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // u64 `[slot_count]`. In C: Philox's key. NULL means 0.
+  Sample &seeds(const ConstTensor &seeds) {
+    binder_.bind(args_.seeds, seeds, "seeds", "u64", "[slot_count]",
+                 {{"slot_count", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // u64 `[slot_count]`. In C: Half of Philox's counter. Each draw under one seed needs its own, and position j takes
+  // `offset + j`. NULL means 0.
+  Sample &offsets(const Tensor &offsets) {
+    binder_.bind(args_.offsets, offsets, "offsets", "u64", "[slot_count]",
+                 {{"slot_count", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // Non-zero adds the number of a row's tokens to its entry in `offsets`, and counts them in `counts`, so that the next
+  // step is the same call. No two rows may then share a slot.
+  Sample &advance(bool value = true) {
+    args_.advance = value;
+    return *this;
+  }
+  // Non-zero takes `logprobs` from the distribution that was drawn from, after every setting.
+  Sample &processed_logprobs(bool value = true) {
+    args_.processed_logprobs = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  Sample &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_sample;
+  static constexpr auto kSolver = mxp_sample_solver;
+  static constexpr auto kWorkspace = mxp_sample_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.logits_stride, "args.logits_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.vocab, "vocab");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.probs_stride, "args.probs_stride");
+    binder_.store(args.mask_stride, "args.mask_stride");
+    binder_.store(args.slot_count, "slot_count");
+    binder_.store(args.bias_stride, "args.bias_stride");
+    binder_.store(args.counts_stride, "args.counts_stride");
+    return call(&args);
+  }
+  mxp_sample_args args_ = detail::defaults(mxp_sample_args_init);
+};
+
+// Accepts each row's first drafts and draws one token more, so that the tokens follow the distribution of the logits.
+//
+// - `logits`: `[rows, drafts+1, vocab]`.
+// - `draft_tokens`: i32 `[rows, drafts]`.
+// - `tokens`: i32 `[rows, drafts+1]`.
+// - `accepted`: i32 `[rows]`.
+class VerifyDrafts : public Operation<VerifyDrafts> {
+ public:
+  explicit VerifyDrafts(const ConstTensor &logits, const ConstTensor &draft_tokens, const Tensor &tokens, const Tensor &accepted) : Operation("mxp::VerifyDrafts") {
+    binder_.bind(args_.logits, logits, "logits", "dtype", "[rows, drafts+1, vocab]",
+                 {{"rows", "", detail::Axis::Plain, 1, 1, 0}, {"drafts", "", detail::Axis::Plain, 1, 1, 1}, {"vocab", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.draft_tokens, draft_tokens, "draft_tokens", "i32", "[rows, drafts]",
+                 {{"rows", "", detail::Axis::Plain, 1, 1, 0}, {"drafts", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.tokens, tokens, "tokens", "i32", "[rows, drafts+1]",
+                 {{"rows", "", detail::Axis::Plain, 1, 1, 0}, {"drafts", "", detail::Axis::Plain, 1, 1, 1}});
+    binder_.bind(args_.accepted, accepted, "accepted", "i32", "[rows]",
+                 {{"rows", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // f32 `[rows, drafts, vocab]`. In C: `vocab` for each draft: the distribution that it was drawn from, under another
+  // seed. NULL means that it was certain.
+  VerifyDrafts &draft_probs(const ConstTensor &draft_probs) {
+    binder_.bind(args_.draft_probs, draft_probs, "draft_probs", "f32", "[rows, drafts, vocab]",
+                 {{"rows", "", detail::Axis::Plain, 1, 1, 0}, {"drafts", "", detail::Axis::Plain, 1, 1, 0}, {"vocab", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[rows, drafts+1]`. In C: NULL, or for each position its token's log-probability under the soft-capped logits.
+  VerifyDrafts &logprobs(const Tensor &logprobs) {
+    binder_.bind(args_.logprobs, logprobs, "logprobs", "f32", "[rows, drafts+1]",
+                 {{"rows", "", detail::Axis::Plain, 1, 1, 0}, {"drafts", "", detail::Axis::Plain, 1, 1, 1}});
+    return *this;
+  }
+  // i32 `[rows, drafts+1, vocab/32]`. In C: `ceil(vocab / 32)` words for each position. Token i is allowed if bit
+  // `i % 32` of word `i / 32` is set.
+  VerifyDrafts &mask(const ConstTensor &mask) {
+    binder_.bind(args_.mask, mask, "mask", "i32", "[rows, drafts+1, vocab/32]",
+                 {{"rows", "", detail::Axis::Plain, 1, 1, 0}, {"drafts", "args.mask_stride", detail::Axis::Plain, 1, 1, 1}, {"vocab", "", detail::Axis::Plain, 1, 32, 0}});
+    return *this;
+  }
+  // i32 `[rows]`. In C: For each row: the slot that has its settings. One outside `slot_count` gives -1. NULL gives row
+  // i slot i.
+  VerifyDrafts &slots(const ConstTensor &slots) {
+    binder_.bind(args_.slots, slots, "slots", "i32", "[rows]",
+                 {{"rows", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[slot_count]`. In C: A logit z becomes `soft_cap * tanh(z / soft_cap)`. 0 is off.
+  VerifyDrafts &soft_cap(const ConstTensor &soft_cap) {
+    binder_.bind(args_.soft_cap, soft_cap, "soft_cap", "f32", "[slot_count]",
+                 {{"slot_count", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[slot_count, vocab]`. In C: `vocab` for each slot, added to the logits.
+  VerifyDrafts &bias(const ConstTensor &bias) {
+    binder_.bind(args_.bias, bias, "bias", "f32", "[slot_count, vocab]",
+                 {{"slot_count", "args.bias_stride", detail::Axis::Plain, 1, 1, 0}, {"vocab", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[slot_count, vocab]`. In C: `vocab` for each slot: how often the output has the token, or -1 if only the
+  // prompt has it. The penalties need it.
+  VerifyDrafts &counts(const Tensor &counts) {
+    binder_.bind(args_.counts, counts, "counts", "i32", "[slot_count, vocab]",
+                 {{"slot_count", "args.counts_stride", detail::Axis::Plain, 1, 1, 0}, {"vocab", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[slot_count]`. In C: Divides the positive logits of the tokens whose count is not 0, and multiplies their
+  // negative ones. 1 or 0 is off.
+  VerifyDrafts &repetition_penalty(const ConstTensor &repetition_penalty) {
+    binder_.bind(args_.repetition_penalty, repetition_penalty, "repetition_penalty", "f32", "[slot_count]",
+                 {{"slot_count", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[slot_count]`. In C: Is subtracted for each time that the output has the token.
+  VerifyDrafts &frequency_penalty(const ConstTensor &frequency_penalty) {
+    binder_.bind(args_.frequency_penalty, frequency_penalty, "frequency_penalty", "f32", "[slot_count]",
+                 {{"slot_count", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[slot_count]`. In C: Is subtracted once if the output has the token.
+  VerifyDrafts &presence_penalty(const ConstTensor &presence_penalty) {
+    binder_.bind(args_.presence_penalty, presence_penalty, "presence_penalty", "f32", "[slot_count]",
+                 {{"slot_count", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[slot_count]`. In C: Divides the logits. Below 1e-5 the row is greedy: it takes the first of its largest
+  // logits.
+  VerifyDrafts &temperature(const ConstTensor &temperature) {
+    binder_.bind(args_.temperature, temperature, "temperature", "f32", "[slot_count]",
+                 {{"slot_count", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // i32 `[slot_count]`. In C: Keeps the k largest logits, and all that equal the last. 0 or less is off.
+  VerifyDrafts &top_k(const ConstTensor &top_k) {
+    binder_.bind(args_.top_k, top_k, "top_k", "i32", "[slot_count]",
+                 {{"slot_count", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[slot_count]`. In C: Keeps a token if the likelier ones hold less than p of what top-k left. 1 or more is off.
+  VerifyDrafts &top_p(const ConstTensor &top_p) {
+    binder_.bind(args_.top_p, top_p, "top_p", "f32", "[slot_count]",
+                 {{"slot_count", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[slot_count]`. In C: Keeps the tokens that have at least this share of the likeliest one's probability. 0 is
+  // off.
+  VerifyDrafts &min_p(const ConstTensor &min_p) {
+    binder_.bind(args_.min_p, min_p, "min_p", "f32", "[slot_count]",
+                 {{"slot_count", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // u64 `[slot_count]`. In C: Philox's key. NULL means 0.
+  VerifyDrafts &seeds(const ConstTensor &seeds) {
+    binder_.bind(args_.seeds, seeds, "seeds", "u64", "[slot_count]",
+                 {{"slot_count", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // u64 `[slot_count]`. In C: Half of Philox's counter. Each draw under one seed needs its own, and position j takes
+  // `offset + j`. NULL means 0.
+  VerifyDrafts &offsets(const Tensor &offsets) {
+    binder_.bind(args_.offsets, offsets, "offsets", "u64", "[slot_count]",
+                 {{"slot_count", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // Non-zero adds the number of a row's tokens to its entry in `offsets`, and counts them in `counts`, so that the next
+  // step is the same call. No two rows may then share a slot.
+  VerifyDrafts &advance(bool value = true) {
+    args_.advance = value;
+    return *this;
+  }
+  // Non-zero takes `logprobs` from the distribution that was drawn from, after every setting.
+  VerifyDrafts &processed_logprobs(bool value = true) {
+    args_.processed_logprobs = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  VerifyDrafts &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_sample;
+  static constexpr auto kSolver = mxp_sample_solver;
+  static constexpr auto kWorkspace = mxp_sample_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.logits_stride, "vocab");
+    binder_.store(args.draft_probs_stride, "vocab");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.drafts, "drafts");
+    binder_.store(args.vocab, "vocab");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.mask_stride, "args.mask_stride");
+    binder_.store(args.slot_count, "slot_count");
+    binder_.store(args.bias_stride, "args.bias_stride");
+    binder_.store(args.counts_stride, "args.counts_stride");
+    return call(&args);
+  }
+  mxp_sample_args args_ = detail::defaults(mxp_sample_args_init);
+};
+
+// Finds the k largest values of each row of a vocabulary's length, with their indices and log-probabilities. No output
+// may overlap anything.
+//
+// - `x`: `[...rows, cols]`.
+// - `indices`: i32 `[...rows, k]`.
+// - `values`: `[...rows, k]`.
+class TopK : public Operation<TopK> {
+ public:
+  explicit TopK(const ConstTensor &x, const Tensor &indices, const Tensor &values) : Operation("mxp::TopK") {
+    binder_.bind(args_.x, x, "x", "dtype", "[...rows, cols]",
+                 {{"rows", "args.x_stride", detail::Axis::Merged, 1, 1, 0}, {"cols", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.indices, indices, "indices", "i32", "[...rows, k]",
+                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.values, values, "values", "dtype", "[...rows, k]",
+                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // f32 `[...rows, k]`. In C: `[rows, k]`, or NULL: the chosen entries of the row's log-softmax, in which NaN counts as
+  // minus infinity.
+  TopK &logprobs(const Tensor &logprobs) {
+    binder_.bind(args_.logprobs, logprobs, "logprobs", "f32", "[...rows, k]",
+                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}, {"k", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // Unless it is 0, `logprobs` are those of `soft_cap * tanh(x / soft_cap)`.
+  TopK &soft_cap(float value) {
+    args_.soft_cap = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  TopK &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_top_k;
+  static constexpr auto kSolver = mxp_top_k_solver;
+  static constexpr auto kWorkspace = mxp_top_k_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_stride, "args.x_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.cols, "cols");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.k, "k");
+    return call(&args);
+  }
+  mxp_top_k_args args_ = detail::defaults(mxp_top_k_args_init);
+};
+
+// Computes the cross-entropy of logits against class labels, and in the same pass its gradient. `grad_logits` may be
+// `logits`; no output may overlap anything else.
+//
+// - `logits`: `[...rows, vocab]`.
+// - `labels`: `[...rows]`.
+// - `losses`: f32 `[...rows]`.
+class CrossEntropy : public Operation<CrossEntropy> {
+ public:
+  explicit CrossEntropy(const ConstTensor &logits, const ConstTensor &labels, const Tensor &losses) : Operation("mxp::CrossEntropy") {
+    binder_.bind(args_.logits, logits, "logits", "dtype", "[...rows, vocab]",
+                 {{"rows", "args.logits_stride", detail::Axis::Merged, 1, 1, 0}, {"vocab", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.labels, labels, "labels", "label_dtype", "[...rows]",
+                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
+    binder_.bind(args_.losses, losses, "losses", "f32", "[...rows]",
+                 {{"rows", "", detail::Axis::Merged, 1, 1, 0}});
+  }
+  // f32 `[...1]`. In C: NULL, or one value: the sum of `losses`.
+  CrossEntropy &loss(const Tensor &loss) {
+    binder_.bind(args_.loss, loss, "loss", "f32", "[...1]",
+                 {{"", "", detail::Axis::Merged, 1, 1, 1}});
+    return *this;
+  }
+  // `[...rows, vocab]`. In C: NULL, or the gradient with respect to the logits, which it may replace.
+  CrossEntropy &grad_logits(const Tensor &grad_logits) {
+    binder_.bind(args_.grad_logits, grad_logits, "grad_logits", "dtype", "[...rows, vocab]",
+                 {{"rows", "args.grad_logits_stride", detail::Axis::Merged, 1, 1, 0}, {"vocab", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // f32 `[rows?]`. In C: NULL, or in the stream's memory a factor for each row's gradient, such as a loss scale.
+  CrossEntropy &grad_loss(const ConstTensor &grad_loss) {
+    binder_.bind(args_.grad_loss, grad_loss, "grad_loss", "f32", "[rows?]",
+                 {{"rows", "args.grad_loss_stride", detail::Axis::Optional, 1, 1, 0}});
+    return *this;
+  }
+  // The struct's `ignore_index`.
+  CrossEntropy &ignore_index(int64_t value) {
+    args_.ignore_index = value;
+    return *this;
+  }
+  // The share of the target that is spread over all classes, from 0 to 1.
+  CrossEntropy &label_smoothing(float value) {
+    args_.label_smoothing = value;
+    return *this;
+  }
+  // Unless it is 0, a logit z first becomes `soft_cap * tanh(z / soft_cap)`.
+  CrossEntropy &soft_cap(float value) {
+    args_.soft_cap = value;
+    return *this;
+  }
+  // Non-zero divides `loss`, which it needs, and the gradient by the number of rows that are not ignored, if there are
+  // any.
+  CrossEntropy &mean(bool value = true) {
+    args_.mean = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  CrossEntropy &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_cross_entropy;
+  static constexpr auto kSolver = mxp_cross_entropy_solver;
+  static constexpr auto kWorkspace = mxp_cross_entropy_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.logits_stride, "args.logits_stride");
+    binder_.store(args.rows, "rows");
+    binder_.store(args.vocab, "vocab");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.label_dtype, "label_dtype");
+    binder_.store(args.grad_logits_stride, "args.grad_logits_stride");
+    binder_.store(args.grad_loss_stride, "args.grad_loss_stride");
+    return call(&args);
+  }
+  mxp_cross_entropy_args args_ = detail::defaults(mxp_cross_entropy_args_init);
+};
+
+// Computes the softmax of scaled attention scores, under a padding mask or a causal one. `y` may be `x`; it may overlap
+// nothing else.
+//
+// - `x`: `[...batch, heads, q_length, kv_length]`.
+// - `y`: `[...batch, heads, q_length, kv_length]`.
+class ScaledSoftmax : public Operation<ScaledSoftmax> {
+ public:
+  explicit ScaledSoftmax(const ConstTensor &x, const Tensor &y) : Operation("mxp::ScaledSoftmax") {
+    binder_.bind(args_.x, x, "x", "dtype", "[...batch, heads, q_length, kv_length]",
+                 {{"batch", "", detail::Axis::Merged, 1, 1, 0}, {"heads", "", detail::Axis::Plain, 1, 1, 0}, {"q_length", "", detail::Axis::Plain, 1, 1, 0}, {"kv_length", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.y, y, "y", "dtype", "[...batch, heads, q_length, kv_length]",
+                 {{"batch", "", detail::Axis::Merged, 1, 1, 0}, {"heads", "", detail::Axis::Plain, 1, 1, 0}, {"q_length", "", detail::Axis::Plain, 1, 1, 0}, {"kv_length", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // u8 `[batch?, heads?, q_length?, kv_length]`. In C: NULL, or a byte for each score. Where it is 1, -10000 takes the
+  // place of `scale * x`.
+  ScaledSoftmax &mask(const ConstTensor &mask) {
+    binder_.bind(args_.mask, mask, "mask", "u8", "[batch?, heads?, q_length?, kv_length]",
+                 {{"batch", "args.mask_strides[0]", detail::Axis::Optional, 1, 1, 0}, {"heads", "args.mask_strides[1]", detail::Axis::Optional, 1, 1, 0}, {"q_length", "args.mask_strides[2]", detail::Axis::Optional, 1, 1, 0}, {"kv_length", "", detail::Axis::Plain, 1, 1, 0}});
+    return *this;
+  }
+  // The struct's `scale`.
+  ScaledSoftmax &scale(float value) {
+    args_.scale = value;
+    return *this;
+  }
+  // Non-zero gives exactly 0 for the keys after a query's own. The last query lines up with the last key.
+  ScaledSoftmax &causal(bool value = true) {
+    args_.causal = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  ScaledSoftmax &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_scaled_softmax;
+  static constexpr auto kSolver = mxp_scaled_softmax_solver;
+  static constexpr auto kWorkspace = mxp_scaled_softmax_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.x_stride, "kv_length");
+    binder_.store(args.y_stride, "kv_length");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.heads, "heads");
+    binder_.store(args.q_length, "q_length");
+    binder_.store(args.kv_length, "kv_length");
+    binder_.store(args.dtype, "dtype");
+    binder_.store(args.mask_strides[0], "args.mask_strides[0]");
+    binder_.store(args.mask_strides[1], "args.mask_strides[1]");
+    binder_.store(args.mask_strides[2], "args.mask_strides[2]");
+    return call(&args);
+  }
+  mxp_scaled_softmax_args args_ = detail::defaults(mxp_scaled_softmax_args_init);
+};
+
+// Computes the gradient of `mxp_scaled_softmax` with respect to x. `grad_x` may be `grad_y`; it may overlap nothing
+// else.
+//
+// - `y`: `[...batch, heads, q_length, kv_length]`.
+// - `grad_y`: `[...batch, heads, q_length, kv_length]`.
+// - `grad_x`: `[...batch, heads, q_length, kv_length]`.
+class ScaledSoftmaxBackward : public Operation<ScaledSoftmaxBackward> {
+ public:
+  explicit ScaledSoftmaxBackward(const ConstTensor &y, const ConstTensor &grad_y, const Tensor &grad_x) : Operation("mxp::ScaledSoftmaxBackward") {
+    binder_.bind(args_.y, y, "y", "dtype", "[...batch, heads, q_length, kv_length]",
+                 {{"batch", "", detail::Axis::Merged, 1, 1, 0}, {"heads", "", detail::Axis::Plain, 1, 1, 0}, {"q_length", "", detail::Axis::Plain, 1, 1, 0}, {"kv_length", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_y, grad_y, "grad_y", "dtype", "[...batch, heads, q_length, kv_length]",
+                 {{"batch", "", detail::Axis::Merged, 1, 1, 0}, {"heads", "", detail::Axis::Plain, 1, 1, 0}, {"q_length", "", detail::Axis::Plain, 1, 1, 0}, {"kv_length", "", detail::Axis::Plain, 1, 1, 0}});
+    binder_.bind(args_.grad_x, grad_x, "grad_x", "dtype", "[...batch, heads, q_length, kv_length]",
+                 {{"batch", "", detail::Axis::Merged, 1, 1, 0}, {"heads", "", detail::Axis::Plain, 1, 1, 0}, {"q_length", "", detail::Axis::Plain, 1, 1, 0}, {"kv_length", "", detail::Axis::Plain, 1, 1, 0}});
+  }
+  // The struct's `scale`.
+  ScaledSoftmaxBackward &scale(float value) {
+    args_.scale = value;
+    return *this;
+  }
+  // Non-zero gives exactly 0 for the keys after a query's own, whatever `y` and `grad_y` hold there.
+  ScaledSoftmaxBackward &causal(bool value = true) {
+    args_.causal = value;
+    return *this;
+  }
+  // The name of a solver to force.
+  ScaledSoftmaxBackward &solver(const char *value) {
+    args_.solver = value;
+    return *this;
+  }
+
+ private:
+  friend Operation;
+  static constexpr auto kRun = mxp_scaled_softmax_backward;
+  static constexpr auto kSolver = mxp_scaled_softmax_backward_solver;
+  static constexpr auto kWorkspace = mxp_scaled_softmax_backward_workspace;
+  template <class Call>
+  mxp_status apply(const Buffer &, Call call) const {
+    auto args = args_;
+    binder_.store(args.y_stride, "kv_length");
+    binder_.store(args.grad_y_stride, "kv_length");
+    binder_.store(args.grad_x_stride, "kv_length");
+    binder_.store(args.batch, "batch");
+    binder_.store(args.heads, "heads");
+    binder_.store(args.q_length, "q_length");
+    binder_.store(args.kv_length, "kv_length");
+    binder_.store(args.dtype, "dtype");
+    return call(&args);
+  }
+  mxp_scaled_softmax_backward_args args_ = detail::defaults(mxp_scaled_softmax_backward_args_init);
 };
 
 // Decodes a weight of any format, or chosen rows of it, in one launch; a dense f32, f16 or bf16 one is converted. `out`
