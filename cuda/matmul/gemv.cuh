@@ -52,12 +52,6 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
   Tables &tables = *reinterpret_cast<Tables *>(smem);
   GemvControl &control = *reinterpret_cast<GemvControl *>(&tables + 1);
   uint4 *partials = smem + (GEMV_PIPELINES_OFFSET + kWarps * kPipelineBytes) / sizeof(uint4);
-#ifdef WARM
-  constexpr int kLast = (sizeof(MatmulParams) + sizeof(GemvShape) + sizeof(GemvSteps)) / 4 - 1;
-  const uint32_t warmed = reinterpret_cast<const uint32_t *>(&p)[min(threadIdx.x / 32 * 32, kLast)];
-  const uint32_t warmed2 = WARM ? reinterpret_cast<const uint32_t *>(&p)[min(threadIdx.x / 32 * 32 + 16, kLast)] : 0;
-#endif
-  // T0
   const WarpSchedule schedule(p, shape, tile.x);
   const uint32_t first_token = kTokens * tile.y;
   Tokens tokens = {0, first_token, min(static_cast<int>(p.groups.rows - first_token), kTokens)};
@@ -82,12 +76,7 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
       ptx::prefetch_l2_range(steps.norm_weight, steps.norm_weight + sizeof(T) * static_cast<int>(p.k));
   }
   weight.fill_own_table();
-#ifdef WARM
-  if (warmed == 0x9E3779B9 && warmed2 == (WARM ? 0x7F4A7C15 : 0)) control.squares[0][0] = 0;
-#endif
-  // T1
   grid_dependency_sync(tile.pdl);
-  // T2
 
   // Prologue. Requests are served roughly in order, so only what the first step needs is asked for now.
   StepCursor at = schedule.start, next = schedule.after(at);
@@ -95,10 +84,7 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
   weight.fetch_scales(at);
   pipeline.issue_load(at);
   XFragments<T, Layout::kValues, WeightRows::kChunk, kNTiles> x(p, steps, tokens);
-#ifdef XLATE
-  if (kNTiles == 1)
-#endif
-    x.load(at.k_tile);
+  x.load(at.k_tile);
   if (has_norm) {
     x.prefetch_norm_weight(steps, at.k_tile);
     if (lane < 16) control.squares[schedule.warp][lane] = 0;
@@ -117,16 +103,12 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
   const uint32_t read_at = ptx::keep_in_register(buffers + WeightRows::offset());
   const auto factor_of = [&](int product) { return WeightRows::factor({p.products[product].weight, tokens.expert}); };
   const float2 factors = {factor_of(schedule.output_index), factor_of(steps.up == UpRows::Apart)};
-  const GemvEpilogue<kWarps, kNTiles == 1 ? 1 : KV> epilogue{p, steps, schedule, tokens};
+  const GemvEpilogue<kWarps, kNTiles == 1 ? 1 : 4> epilogue{p, steps, schedule, tokens};
   if (schedule.warp == kWarps - 1) epilogue.prefetch();
   weight.store_tables(control);
   __syncthreads();
-  // T3
   weight.use_tables();
   pipeline.issue_load(next);
-#ifdef XLATE
-  if (kNTiles > 1) x.load(at.k_tile);
-#endif
 
   // Mainloop.
   for (bool is_x_new = true; at.steps_left > 0; at = next, next = schedule.after(next)) {
@@ -162,10 +144,8 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
     pipeline.release(schedule.after(next));
     if (WarpPipeline::kReleaseWaitsForLoads && is_x_new) x.load(next.k_tile);
   }
-  // T4
 
   epilogue.run(control, reinterpret_cast<float *>(partials), factors);
-  // T5
 }
 
 }  // namespace mxp

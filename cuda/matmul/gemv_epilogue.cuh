@@ -12,7 +12,7 @@ namespace mxp {
 template <int kWarps, int kValues>
 struct GemvEpilogue {
   using Values = float[kValues];
-  using Vector = std::conditional_t<kValues == 4, float4, std::conditional_t<kValues == 2, float2, float>>;
+  using Vector = std::conditional_t<kValues == 4, float4, float>;
   const MatmulParams &p;
   const GemvSteps &steps;
   const WarpSchedule &schedule;
@@ -120,45 +120,49 @@ struct GemvEpilogue {
     const Epilogue &epilogue = p.epilogue;
     const bool has_two = steps.up == UpRows::Apart, is_interleaved = steps.up == UpRows::Interleaved;
 
-    Values c;
-    if (beta != 0)
-      each([&](int j) { c[j] = read(epilogue.c_dtype, output.c, token_of(j) * output.c_row_stride + col_of(j)); });
-    each([&](int j) {
-      const float scale = __shfl_sync(kFullMask, norm_scale, token + j % 2);
-      values[j] = (has_two ? values[j] : values[j] + ups[j]) * scale;
-      ups[j] *= scale;
-    });
-    if (steps.x_rows) {
+    if (steps.only_scales) {
+      each([&](int j) { values[j] = __fmul_rn(values[j] + ups[j], alphas.x); });
+    } else {
+      Values c;
+      if (beta != 0)
+        each([&](int j) { c[j] = read(epilogue.c_dtype, output.c, token_of(j) * output.c_row_stride + col_of(j)); });
       each([&](int j) {
-        if (steps.x_rows[token_of(j)] >= steps.x_row_count) values[j] = ups[j] = 0;
+        const float scale = __shfl_sync(kFullMask, norm_scale, token + j % 2);
+        values[j] = (has_two ? values[j] : values[j] + ups[j]) * scale;
+        ups[j] *= scale;
       });
-    }
-    each([&](int j) {
-      values[j] = __fmul_rn(values[j], alphas.x);
-      ups[j] = __fmul_rn(ups[j], alphas.y);
-    });
-    if (beta != 0) each([&](int j) { values[j] = fmaf(beta, c[j], values[j]); });
-    const auto add_bias = [&](const uint8_t *bias, Values &to) {
-      const int64_t start = tokens.expert * output.bias_group_stride;
-      each([&](int j) { to[j] += read(epilogue.bias_dtype, bias, start + col_of(j)); });
-    };
-    if (output.bias) add_bias(output.bias, values);
-    if (has_two && p.products[1].output.bias) add_bias(p.products[1].output.bias, ups);
-    if (is_interleaved)
-      each([&](int j) { ups[j] = __shfl_down_sync(kFullMask, values[j], 4 / kValues << n_tile_shift); });
-
-    // An activation is a gate with no up values. SiLU is the usual one, and the others share a loop.
-    const Gating &gating = steps.gating;
-    if (gating.activation == Activation::Silu) {
-      each([&](int j) { values[j] = gate_factor(gating, Activation::Silu, values[j]); });
-    } else if (steps.up != UpRows::Absent || gating.activation != Activation::Identity) {
-#pragma unroll 1
-      for (int pass = 0; pass < kValues; ++pass) {
-        const float factor = gate_factor(gating, gating.activation, values[0]);
-        each([&](int j) { values[j] = j + 1 < kValues ? values[(j + 1) % kValues] : factor; });
+      if (steps.x_rows) {
+        each([&](int j) {
+          if (steps.x_rows[token_of(j)] >= steps.x_row_count) values[j] = ups[j] = 0;
+        });
       }
+      each([&](int j) {
+        values[j] = __fmul_rn(values[j], alphas.x);
+        ups[j] = __fmul_rn(ups[j], alphas.y);
+      });
+      if (beta != 0) each([&](int j) { values[j] = fmaf(beta, c[j], values[j]); });
+      const auto add_bias = [&](const uint8_t *bias, Values &to) {
+        const int64_t start = tokens.expert * output.bias_group_stride;
+        each([&](int j) { to[j] += read(epilogue.bias_dtype, bias, start + col_of(j)); });
+      };
+      if (output.bias) add_bias(output.bias, values);
+      if (has_two && p.products[1].output.bias) add_bias(p.products[1].output.bias, ups);
+      if (is_interleaved)
+        each([&](int j) { ups[j] = __shfl_down_sync(kFullMask, values[j], 4 / kValues << n_tile_shift); });
+
+      // An activation is a gate with no up values. SiLU is the usual one, and the others share a loop.
+      const Gating &gating = steps.gating;
+      if (gating.activation == Activation::Silu) {
+        each([&](int j) { values[j] = gate_factor(gating, Activation::Silu, values[j]); });
+      } else if (steps.up != UpRows::Absent || gating.activation != Activation::Identity) {
+#pragma unroll 1
+        for (int pass = 0; pass < kValues; ++pass) {
+          const float factor = gate_factor(gating, gating.activation, values[0]);
+          each([&](int j) { values[j] = j + 1 < kValues ? values[(j + 1) % kValues] : factor; });
+        }
+      }
+      if (steps.up != UpRows::Absent) each([&](int j) { values[j] *= up_factor(gating, ups[j]); });
     }
-    if (steps.up != UpRows::Absent) each([&](int j) { values[j] *= up_factor(gating, ups[j]); });
 
     if (!exists || (is_interleaved && row % 2)) return;
     const int64_t first = token_of(0) * output.y_row_stride + (col_of(0) >> is_interleaved);

@@ -13,12 +13,6 @@
 #include "ptx/shared.cuh"
 
 namespace mxp {
-#ifndef POST_TOKENS
-#define POST_TOKENS 8
-#endif
-#ifndef KV
-#define KV 4
-#endif
 
 // A k-tile of x as B fragments: for each n-tile of 8 tokens, token g's values in this lane's quarter of each chunk.
 template <class T, int kBlockK, int kChunk, int kNTiles>
@@ -116,7 +110,8 @@ template <class T, class Format, int kTokens>
 class QuantizedRows {
   using Decode = Decoder<T, Format>;
   // A lane has a quarter as many sums of 64 values as pairs of codes, so a scale that covers so many goes on the sums.
-  static constexpr bool kScalesSums = kIsLean<Format> && kTokens <= POST_TOKENS;
+  // With more tokens the registers would spill.
+  static constexpr bool kScalesSums = kIsLean<Format> && kTokens <= 8;
   const WarpSchedule &schedule_;
   const Matrix &matrix_;
   Tables &tables_;

@@ -41,9 +41,7 @@ class TmaPipeline {
 #pragma unroll
       for (int stage = 0; stage < GEMV_STAGES; ++stage) ptx::mbarrier_init(barriers_ + 8 * stage, 1);
     }
-#ifndef NOINITFENCE
     ptx::fence_proxy_async();
-#endif
     __syncwarp();
   }
 
@@ -65,9 +63,7 @@ class TmaPipeline {
   // The lanes read the stage through the generic proxy, and TMA refills it through the async one.
   __device__ __forceinline__ void release(StepCursor next) {
     __syncwarp();
-#ifndef NOFENCE
     ptx::fence_proxy_async();
-#endif
     issue_load(next);
     phase_ ^= stage_ == 0;
   }

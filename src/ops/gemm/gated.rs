@@ -34,7 +34,7 @@ impl GatedGemm {
             .is_none_or(|(_, count)| count > 0 && problem.k % 8 == 0 && a.stride % 8 == 0 && a.stride < 1 << 31);
         let fits = [Activation::Silu, Activation::GeluTanh].contains(&self.gating.activation)
             && (is_only_a_gate && epilogue.y_dtype == *dtype)
-            && (in_vectors && a_fits && self.up.addr() % 16 == 0);
+            && (in_vectors && a_fits && self.up.addr().is_multiple_of(16));
         plan::gated(&problem, queue.device(), self.a_rows.is_some()).filter(|_| fits)
     }
 

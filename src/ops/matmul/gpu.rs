@@ -5,7 +5,7 @@ use super::plan::{self, KTile, Kernel, SplitK, Tiling};
 use super::steps::Steps;
 use crate::base::extent::ceil_div;
 use crate::base::{DType, Result};
-use crate::call::activation::params::Gating;
+use crate::call::activation::params::{Activation, Gating};
 use crate::format::FusedDecoder;
 use crate::format::params::WeightParams;
 use crate::runtime::Grid;
@@ -96,7 +96,11 @@ pub unsafe fn launch(
 }
 
 fn gemv_steps(matmul: &MatmulParams, &Steps { norm, gather, gate }: &Steps) -> GemvSteps {
+    let has_addend =
+        matmul.products.iter().any(|Product { output, .. }| !(output.c.is_null() && output.bias.is_null()));
+    let has_step = norm.is_some() || gather.is_some() || gate.is_some();
     GemvSteps {
+        only_scales: !has_addend && !has_step && matmul.epilogue.activation == Activation::Identity,
         x_rows: gather.map_or(null(), |gather| gather.indices.cast()),
         x_row_count: gather.map_or(0, |gather| gather.rows.min(1 << 31) as u32),
         norm_weight: norm.map_or(null(), |norm| norm.weight),

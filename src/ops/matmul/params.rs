@@ -155,6 +155,8 @@ pub struct GemvSteps {
     /// Without up values, the gate is just the epilogue's activation.
     pub up: UpRows,
     pub gating: Gating,
+    /// Whether the epilogue has nothing to apply but alpha.
+    pub only_scales: bool,
 }
 
 #[repr(C)]
