@@ -9,7 +9,8 @@
 //
 // RMSNorm costs no pass over x: its weight multiplies x's fragments, and its scale the finished sums.
 //
-// Bound by memory bandwidth for a few tokens; towards 16, by shared memory and every block's reading of x.
+// Bound by memory bandwidth, or with 4-bit codes as much by the decoding's instructions and lookups; towards 16 tokens,
+// also by every block's reading of x.
 //
 // The planner guarantees that k is a multiple of what one fetch of scales covers, that every row of x and the weight is
 // aligned to 16 bytes, and that the tokens, the rows and a block's values can be indexed with 32 bits. With a norm, x
