@@ -9,7 +9,6 @@
 #include "ptx/cp_async.cuh"
 #include "ptx/ldmatrix.cuh"
 #include "ptx/mma.cuh"
-#include "ptx/registers.cuh"
 #include "ptx/shared.cuh"
 
 namespace mxp {
@@ -97,35 +96,33 @@ __device__ __forceinline__ void matmul(const MatmulParams &p, Tile tile) {
   const int chunk = threadIdx.x % 8;
   const int first_token = warp / 2 * 64, first_row = warp % 2 * 32;
   const Matrix matrix{rows.product.weight, tokens.group};
+  int64_t my_rows[MMA_ROWS / kRowsPerCopy];
+#pragma unroll
+  for (int i = 0; i < MMA_ROWS / kRowsPerCopy; ++i)
+    my_rows[i] = rows.first + min(row + i * kRowsPerCopy, rows.count - 1);
 
   float acc[4][4][4] = {};
-  WeightChunks<MMA_ROWS / kRowsPerCopy> weights = {};
+  with_format(matrix.p, [&](auto format) {
+    WeightChunks<MMA_ROWS / kRowsPerCopy> weights = {};
+    weights.fetch(format, rows.product, matrix, my_rows, 8 * chunk, p.k);
 
-  // Mainloop. An iteration stages the k-tile at `col`, loads the weight's next, and runs the MMAs of the one before.
-  // The first only loads.
-  for (int64_t col = -MMA_BLOCK_K, stage = 0; col < p.k + MMA_BLOCK_K; col += MMA_BLOCK_K, stage ^= 1) {
-    Stage &loading = shared.stages[stage];
-    const bool stages = col >= 0 && col < p.k;
-    if (stages) load_x<T>(p, tokens, col, loading);
-    // Or what every format derives from the rows would be kept through the loop.
-    int64_t my_rows[MMA_ROWS / kRowsPerCopy];
-#pragma unroll
-    for (int i = 0; i < MMA_ROWS / kRowsPerCopy; ++i)
-      my_rows[i] = rows.first + ptx::opaque(min(row + i * kRowsPerCopy, rows.count - 1));
-    with_format(matrix.p, [&](auto format) {
-      if (stages) {
+    // Mainloop. An iteration stages the k-tile at `col`, loads the weight's next, and runs the MMAs of the one before.
+    for (int64_t col = 0, stage = 0; col < p.k + MMA_BLOCK_K; col += MMA_BLOCK_K, stage ^= 1) {
+      if (col < p.k) {
+        Stage &loading = shared.stages[stage];
         weights.decode(format, rows.product, matrix, shared.codebook, my_rows, col + 8 * chunk, p.k,
                        [&](int i, const float (&values)[8]) {
                          chunk_of(loading.w, row + i * kRowsPerCopy, chunk) = pack_vec<T>(values);
                        });
+        load_x<T>(p, tokens, col, loading);
+        weights.fetch(format, rows.product, matrix, my_rows, col + MMA_BLOCK_K + 8 * chunk, p.k);
       }
-      weights.fetch(format, rows.product, matrix, my_rows, col + MMA_BLOCK_K + 8 * chunk, p.k);
-    });
-    if (col > 0 && first_token < tokens.count) warp_mma<T>(shared.stages[stage ^ 1], first_token, first_row, acc);
-    ptx::cp_async_commit_group();
-    ptx::cp_async_wait_group<0>();
-    __syncthreads();
-  }
+      if (col > 0 && first_token < tokens.count) warp_mma<T>(shared.stages[stage ^ 1], first_token, first_row, acc);
+      ptx::cp_async_commit_group();
+      ptx::cp_async_wait_group<0>();
+      __syncthreads();
+    }
+  });
 
   // Epilogue, staged over the pipeline's memory.
 #pragma unroll
