@@ -6,7 +6,7 @@
 // activation'(z).
 //
 // norm/row_group.cuh has the layout. A thread always has the same columns, so it keeps their sums in registers, or in
-// its group's row of `partials` if a head has several chunks, in which case LayerNorm asks for none. A second kernel
+// its group's row of `partials` if a head has several chunks, which only RMSNorm's may. A second kernel
 // adds up those rows in a fixed order.
 //
 // Bound by memory bandwidth.
@@ -32,6 +32,7 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
   const Norm &norm = g.norm;
   const bool is_gated = kKind == Kind::GatedRms && norm.gate.base, has_sum = !kLayer && g.grad_sum.base;
   Group group{norm, p.groups};
+  const int64_t chunks = kLayer ? 1 : group.chunks;
 
   // The sums for the weight, and those for the bias, which lie after all groups' of the first kind.
   Values sums[1 + kLayer] = {};
@@ -79,7 +80,7 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
     // Of u * x, and of x^2 or for LayerNorm of u.
     Real means[2] = {};
 
-    for (int64_t turn = 1 - group.chunks; turn < group.chunks; ++turn) {
+    for (int64_t turn = 1 - chunks; turn < chunks; ++turn) {
       // Load. LayerNorm's x is normalized at once, and RMSNorm's only after the reduction.
       const auto chunk = group.chunk(head, exists, llabs(turn));
       if (!kLoadsAhead) inputs = load_inputs(index, head, llabs(turn));
@@ -139,16 +140,15 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
         group.for_each([&](int i, int j) { grad_gate[i][j] *= scale; });
         chunk.store(g.grad_gate, grad_gate);
       }
-      if (!kLayer && p.partials && group.chunks > 1) flush_sums(chunk, index == group.index);
+      if (p.partials && chunks > 1) flush_sums(chunk, index == group.index);
     }
   });
-  if (p.partials && group.chunks == 1) flush_sums(group.chunk(Head(norm, 0), group.exists(group.index), 0), true);
+  if (p.partials && chunks == 1) flush_sums(group.chunk(Head(norm, 0), group.exists(group.index), 0), true);
 }
 
 // A block adds up a strip of columns of the weight's partial sums, or along y of the bias's.
 template <class Real>
 __device__ __forceinline__ void total(const TotalParams &p, Tile tile) {
-  constexpr int kBatch = 18;
   __shared__ Real warp_sums[TOTAL_THREADS / 32][32];
   const Operand &out = p.outputs[tile.y];
   const int slices = TOTAL_THREADS / p.strip;
@@ -157,10 +157,11 @@ __device__ __forceinline__ void total(const TotalParams &p, Tile tile) {
   const int parts = col < p.cols ? p.parts : 0;
   grid_dependency_sync(tile.pdl);
   Real sum = 0;
-  for (int top = threadIdx.x / p.strip; top < parts; top += kBatch * slices) {
-    Real batch[kBatch];
+  for (int top = threadIdx.x / p.strip; top < parts; top += TOTAL_BATCH * slices) {
+    Real batch[TOTAL_BATCH];
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) batch[i] = top + i * slices < parts ? partials[(top + i * slices) * p.cols] : 0;
+    for (int i = 0; i < TOTAL_BATCH; ++i)
+      batch[i] = top + i * slices < parts ? partials[(top + i * slices) * p.cols] : 0;
 #pragma unroll
     for (const Real value : batch) sum += value;
   }
@@ -180,7 +181,6 @@ MXP_FOR_FLOATS(MXP_DEFINE, plain, Rms)
 MXP_FOR_FLOATS(MXP_DEFINE, gated, GatedRms)
 MXP_FOR_FLOATS(MXP_DEFINE, layer, Layer)
 MXP_DEFINE(f64, gated, GatedRms)
-MXP_DEFINE(f64, layer, Layer)
 MXP_KERNEL(total_f32, TotalParams, TOTAL_THREADS, 2) { total<f32>(p, this_tile(first)); }
 MXP_KERNEL(total_f64, TotalParams, TOTAL_THREADS, 1) { total<f64>(p, this_tile(first)); }
 

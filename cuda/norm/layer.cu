@@ -1,11 +1,11 @@
-// LayerNorm, y = (x - mean) * rstd * gamma + beta, and the gradients of gamma and beta where backward.cu does not
-// take them:
+// LayerNorm, y = (x - mean) * rstd * gamma + beta, and its gradients. With x^ = (x - mean) * rstd and g = dy * gamma:
 //
-//     dgamma = sum over rows of dy * (x - mean) * rstd        dbeta = sum over rows of dy
+//     dx = rstd * (g - mean(g) - x^ * mean(g * x^))        dgamma = sum over rows of dy * x^        dbeta = of dy
 //
 // A row belongs to one block (tile/rows.cuh has the layout), whose threads keep it in registers if it is aligned and
 // fits. The statistics are the corrected two-pass algorithm: deviations from a first mean give both the variance and a
-// correction to that mean, so a large mean does no harm. For the gradients a block goes down a few columns.
+// correction to that mean, so a large mean does no harm. dgamma and dbeta have a kernel of their own, in which a block
+// goes down a few columns. backward.cu has a faster kernel for rows that fit in its registers.
 //
 // Bound by memory bandwidth.
 
@@ -147,6 +147,53 @@ __device__ __forceinline__ void forward(const LayerParams &p, Tile tile) {
 }
 
 template <class X, class Y>
+__device__ __forceinline__ void backward(const LayerParams &p, Tile tile) {
+  using Real = RealOf<X>;
+  constexpr int N = kVecSize<X>;
+  const RowSlice<N> first(p.walk, tile);
+  grid_dependency_sync(tile.pdl);
+  const int64_t row = min(first.row, p.walk.rows - 1);
+  const Real mean = reinterpret_cast<const Real *>(p.mean)[row];
+  const Real rstd = reinterpret_cast<const Real *>(p.rstd)[row];
+  // Calls visit(chunk, vector, x^, g). Three inputs are too many for the registers, so the second pass reads them from
+  // the cache.
+  const auto for_each_vec = [&](auto visit) {
+    for (RowSlice<N> chunk = first; chunk.col < chunk.cols; chunk = chunk.next_chunk()) {
+#pragma unroll 1
+      for (int i = 0; i < VECS_PER_THREAD; ++i) {
+        const auto x = chunk.template load<X>(row_of<X>(p.x, row), i);
+        const auto grad = chunk.template load<Y>(row_of<Y>(p.y, row), i);
+        const auto gamma = p.gamma ? chunk.load(reinterpret_cast<const Y *>(p.gamma), i)
+                                   : Vec<Y, N>::generate([](int) { return 1.0f; });
+        visit(
+            chunk, i, [&](int j) { return (x.real(j) - mean) * rstd; },
+            [&](int j) { return grad.real(j) * gamma.real(j); });
+      }
+    }
+  };
+
+  // First pass: mean(g) and mean(g * x^).
+  Real sum = 0, dot = 0;
+  for_each_vec([&](const RowSlice<N> &chunk, int i, auto normalized, auto weighted) {
+#pragma unroll
+    for (int j = 0; j < N; ++j) {
+      if (j < chunk.count(i)) {
+        sum += weighted(j);
+        dot = fma(weighted(j), normalized(j), dot);
+      }
+    }
+  });
+  sum = row_reduce_sum(p.walk.lane_shift, sum) / static_cast<Real>(p.walk.cols);
+  dot = row_reduce_sum(p.walk.lane_shift, dot) / static_cast<Real>(p.walk.cols);
+
+  // Second pass: dx.
+  for_each_vec([&](const RowSlice<N> &chunk, int i, auto normalized, auto weighted) {
+    chunk.store(row_of<X>(p.grad_x, row), i,
+                Vec<X>::generate([&](int j) { return rstd * (weighted(j) - sum - normalized(j) * dot); }));
+  });
+}
+
+template <class X, class Y>
 __device__ __forceinline__ void columns(const LayerParams &p, Tile tile) {
   using Real = RealOf<X>;
   constexpr int N = kVecSize<X>;
@@ -194,10 +241,11 @@ __device__ __forceinline__ void columns(const LayerParams &p, Tile tile) {
   out[tile.x * kCols + mine] = total;
 }
 
-#define MXP_DEFINE(Y, X)                                                               \
-  MXP_KERNEL(forward_##X##_##Y, LayerParams, MAX_ROW_THREADS, sizeof(X) < 8 ? 2 : 1) { \
-    forward<X, Y>(p, this_tile(first));                                                \
-  }                                                                                    \
+#define MXP_DEFINE(Y, X)                                                                                   \
+  MXP_KERNEL(forward_##X##_##Y, LayerParams, MAX_ROW_THREADS, sizeof(X) < 8 ? 2 : 1) {                     \
+    forward<X, Y>(p, this_tile(first));                                                                    \
+  }                                                                                                        \
+  MXP_KERNEL(backward_##X##_##Y, LayerParams, MAX_ROW_THREADS, 1) { backward<X, Y>(p, this_tile(first)); } \
   MXP_KERNEL(columns_##X##_##Y, LayerParams, COLUMN_THREADS, 1) { columns<X, Y>(p, this_tile(first)); }
 MXP_FOR_FLOATS(MXP_DEFINE, f32)
 MXP_DEFINE(f16, f16)

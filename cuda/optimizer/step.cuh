@@ -21,10 +21,10 @@ struct Step {
       for (float &value : g) value /= scale;
     }
 #pragma unroll
-    for (int j = 0; j < N; ++j) {
-      const float decay = s.weight_decay == 0 ? 0.0f : s.weight_decay * p[j];
-      if (!s.decoupled) g[j] += decay;
-      late_decay[j] = s.decoupled ? decay : 0.0f;
+    for (int j = 0; j < N; ++j) late_decay[j] = s.decoupled && s.weight_decay != 0 ? s.weight_decay * p[j] : 0.0f;
+    if (!s.decoupled && s.weight_decay != 0) {
+#pragma unroll
+      for (int j = 0; j < N; ++j) g[j] += __fmul_rn(s.weight_decay, p[j]);
     }
   }
 };
@@ -37,13 +37,16 @@ struct Step {
 // Adam first adds weight_decay * p to g, and AdamW adds it to u. Where v may have underflowed, the square root is
 // raised towards the corrected |m|, as far as what was lost could account for.
 //
-// The root and the quotient are the special-function unit's, good to a few ulps, unless kExact.
+// The root and the quotient are the special-function unit's, good to a few ulps, unless kExact. Whole warps
+// construct this.
 template <bool kExact>
 struct AdamRule {
   const Step &step;
   const DType moment_dtype;
   const Settings &s = step.s;
-  const float corrections[2] = {-1 / expm1f(step.number * s.log_betas[0]), -1 / expm1f(step.number * s.log_betas[1])};
+  // Even lanes work out the first bias correction, and odd ones the second.
+  const float own_correction = -1 / expm1f(step.number * (threadIdx.x % 2 ? s.log_betas[1] : s.log_betas[0]));
+  const float corrections[2] = {__shfl_sync(kFullMask, own_correction, 0), __shfl_sync(kFullMask, own_correction, 1)};
   const float lost_rms =
       (moment_dtype == DType::F16 ? sqrtf(F16_UNDERFLOW) : sqrtf(BF16_UNDERFLOW)) * rsqrtf(1 - s.betas[1]);
 

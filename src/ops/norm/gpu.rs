@@ -13,7 +13,7 @@ use std::ptr::null_mut;
 include_kernels!("norm");
 
 /// With fewer, LayerNorm's kernel that goes down the columns is done before a third launch would be.
-const FEWEST_ROWS_FOR_ONE_PASS: i64 = 1536;
+const FEWEST_ROWS_FOR_ONE_PASS: i64 = 3072;
 
 impl RowGroups {
     fn grid(&self) -> Grid {
@@ -60,8 +60,9 @@ impl Gradients {
 /// The backward kernel has been launched with `p`.
 unsafe fn total(queue: &Queue, p: &BackwardParams, sums: i64) -> Result<()> {
     let Gradients { norm: Norm { cols, x, .. }, grad_weight, grad_bias, .. } = p.gradients;
-    // Short heads leave many more partial sums, and narrow strips spread those over more blocks.
-    let strip = if cols > 1024 { 32 } else { 4 };
+    // The widest strip at which a thread's partial sums are one batch of loads.
+    let widest = i64::from(TOTAL_THREADS * TOTAL_BATCH) / p.groups.count.max(1);
+    let strip: i32 = 1 << widest.clamp(4, 32).ilog2();
     let params =
         TotalParams { partials: p.partials, parts: p.groups.count, cols, outputs: [grad_weight, grad_bias], strip };
     let grid = Grid::new([ceil_div(cols, strip.into()), sums, 1], TOTAL_THREADS);
@@ -112,15 +113,17 @@ impl LayerParams {
 
 /// # Safety
 /// Likewise.
-pub unsafe fn layer_backward(queue: &Queue, [x, y]: [DType; 2], p: LayerParams) -> Result<()> {
+pub unsafe fn layer_backward(queue: &Queue, [x, y]: [DType; 2], mut p: LayerParams) -> Result<()> {
     let mut gradients @ Gradients { norm, .. } = p.gradients([x, y], 0);
     let groups = RowGroups::plan(&norm, queue.device());
-    let kernel = backward::LAYER.of(gradients.kernel_type(&groups))?;
+    let fits = groups.chunks == 1 && x != DType::F64 && gradients.kernel_type(&groups) == x;
+
+    // These come first, since the gradient of x may replace that of y.
     if gradients.grad_weight.is_present() || gradients.grad_bias.is_present() {
-        // The call has no workspace. So that one pass will do, the partial sums borrow up to half of grad_x: its last
-        // rows, which are then done again while their inputs are still in L2.
         let is_free = gradients.grad_x.is_present() && p.grad_x.base != p.y.base && p.grad_x.stride == norm.cols;
-        if is_free && groups.chunks == 1 && norm.rows >= FEWEST_ROWS_FOR_ONE_PASS {
+        if fits && is_free && norm.rows >= FEWEST_ROWS_FOR_ONE_PASS {
+            // The call has no workspace. So that one pass will do, the partial sums borrow up to half of grad_x: its
+            // last rows, which are then done again while their inputs are still in L2.
             let rows_of_a_group = 2 * x.real().size() / x.size();
             let groups = RowGroups { count: groups.count.min(norm.rows / 2 / rows_of_a_group), ..groups };
             let bytes = Workspace::asking_for(2 * groups.count * norm.part_bytes());
@@ -128,7 +131,7 @@ pub unsafe fn layer_backward(queue: &Queue, [x, y]: [DType; 2], p: LayerParams) 
             let rest = p.gradients([x, y], stored_rows);
             let partials = Workspace::new(rest.grad_x.base, bytes as usize).aligned();
             let all = BackwardParams { groups, gradients, partials, stored_rows };
-            queue.launch(kernel, groups.grid(), &all)?;
+            queue.launch(backward::LAYER.of(x)?, groups.grid(), &all)?;
             total(queue, &all, 2)?;
             gradients = rest;
         } else {
@@ -136,7 +139,13 @@ pub unsafe fn layer_backward(queue: &Queue, [x, y]: [DType; 2], p: LayerParams) 
             queue.launch(layer::COLUMNS.of((x, y))?, Grid::new([strips, 1, 1], COLUMN_THREADS), &p)?;
         }
     }
+    if !gradients.grad_x.is_present() {
+        return Ok(());
+    }
+    if !fits {
+        return queue.launch(layer::BACKWARD.of((x, y))?, p.walk.plan(x.size(), true), &p);
+    }
     let groups = RowGroups::plan(&gradients.norm, queue.device());
     let rest = BackwardParams { groups, gradients, partials: null_mut(), stored_rows: gradients.norm.rows };
-    if gradients.grad_x.is_present() { queue.launch(kernel, groups.grid(), &rest) } else { Ok(()) }
+    queue.launch(backward::LAYER.of(x)?, groups.grid(), &rest)
 }

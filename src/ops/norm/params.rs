@@ -10,8 +10,9 @@ pub const COLUMN_THREADS: i32 = 256;
 /// In the kernels that work by [`RowGroups`]: a thread's vectors of one chunk, and the threads of a block of short rows.
 pub const GROUP_VECS: i32 = 2;
 pub const SHORT_ROW_THREADS: i32 = 128;
-/// Of the kernel that adds up the partial sums.
+/// In the kernel that adds up the partial sums: a block's threads, and the loads that each has in flight.
 pub const TOTAL_THREADS: i32 = 512;
+pub const TOTAL_BATCH: i32 = 18;
 
 /// Rows of heads of adjacent elements, or NULL. Strides count elements, and a weight's are 0.
 #[repr(C)]
