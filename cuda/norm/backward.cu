@@ -6,8 +6,8 @@
 // activation'(z).
 //
 // norm/row_group.cuh has the layout. A thread always has the same columns, so it keeps their sums in registers, or in
-// its group's row of `partials` if a head has several chunks, which only RMSNorm's may. A second kernel
-// adds up those rows in a fixed order.
+// its group's row of `partials` if a head has several chunks, which only RMSNorm's may. A second kernel adds up those
+// rows in a fixed order.
 //
 // Bound by memory bandwidth.
 
@@ -15,6 +15,12 @@
 #include "tile/activation.cuh"
 
 namespace mxp {
+
+#if __CUDA_ARCH__ == 900
+constexpr bool kIsHopper = true;
+#else
+constexpr bool kIsHopper = false;
+#endif
 
 enum class Kind { Rms, GatedRms, Layer };
 
@@ -35,7 +41,14 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
   const int64_t chunks = kLayer ? 1 : group.chunks;
 
   // The sums for the weight, and those for the bias, which lie after all groups' of the first kind.
-  Values sums[1 + kLayer] = {};
+  // With a gate they are in shared memory, but for Hopper's typed kernels, which have just enough registers.
+  constexpr bool kSharedSums = kKind == Kind::GatedRms && !(Group::kIsTyped && kIsHopper);
+  __shared__ Real shared_sums[GROUP_VECS][Group::N][kSharedSums ? MAX_ROW_THREADS : 1];
+  Values own_sums[1 + kLayer] = {};
+  const auto sum = [&](int which, int i, int j) -> Real & {
+    return kSharedSums ? shared_sums[i][j][threadIdx.x] : own_sums[which][i][j];
+  };
+  group.for_each([&](int i, int j) { sum(0, i, j) = 0; });
   const auto flush_sums = [&](const typename Group::Chunk &chunk, bool is_first) {
 #pragma unroll
     for (int at = 0; at < (1 + kLayer) * GROUP_VECS; ++at) {
@@ -45,8 +58,8 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
       Group::Any::load(kRealType<Real>, p.partials, offset, is_first ? 0 : count).widen(kRealType<Real>, totals);
 #pragma unroll
       for (int j = 0; j < Group::N; ++j) {
-        totals[j] += sums[which][i][j];
-        sums[which][i][j] = 0;
+        totals[j] += sum(which, i, j);
+        sum(which, i, j) = 0;
       }
       Group::Any::store(kRealType<Real>, p.partials, offset, count, totals);
     }
@@ -94,8 +107,8 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
         scale = inputs.rstd;
         group.for_each([&](int i, int j) {
           x[i][j] = (x[i][j] - inputs.mean) * scale;
-          sums[0][i][j] = fma(grad[i][j], x[i][j], sums[0][i][j]);
-          sums[1][i][j] += grad[i][j];
+          sum(0, i, j) = fma(grad[i][j], x[i][j], sum(0, i, j));
+          sum(1, i, j) += grad[i][j];
         });
       }
       if (is_gated) {
@@ -127,7 +140,7 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
       const Real shift = kLayer ? means[1] : 0, product = kLayer ? means[0] : means[0] * scale;
       group.for_each([&](int i, int j) {
         const Real n = kLayer ? x[i][j] : x[i][j] * scale;
-        if (!kLayer) sums[0][i][j] = fma(grad[i][j], n, sums[0][i][j]);
+        if (!kLayer) sum(0, i, j) = fma(grad[i][j], n, sum(0, i, j));
         u[i][j] = scale * fma(-n, product, kLayer ? u[i][j] - shift : u[i][j]);
       });
       if (has_sum) {
