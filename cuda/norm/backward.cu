@@ -16,12 +16,6 @@
 
 namespace mxp {
 
-#if __CUDA_ARCH__ == 900
-constexpr bool kIsHopper = true;
-#else
-constexpr bool kIsHopper = false;
-#endif
-
 enum class Kind { Rms, GatedRms, Layer };
 
 template <class Real>
@@ -41,14 +35,7 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
   const int64_t chunks = kLayer ? 1 : group.chunks;
 
   // The sums for the weight, and those for the bias, which lie after all groups' of the first kind.
-  // With a gate they are in shared memory, but for Hopper's typed kernels, which have just enough registers.
-  constexpr bool kSharedSums = kKind == Kind::GatedRms && !(Group::kIsTyped && kIsHopper);
-  __shared__ Real shared_sums[GROUP_VECS][Group::N][kSharedSums ? MAX_ROW_THREADS : 1];
-  Values own_sums[1 + kLayer] = {};
-  const auto sum = [&](int which, int i, int j) -> Real & {
-    return kSharedSums ? shared_sums[i][j][threadIdx.x] : own_sums[which][i][j];
-  };
-  group.for_each([&](int i, int j) { sum(0, i, j) = 0; });
+  Values sums[1 + kLayer] = {};
   const auto flush_sums = [&](const typename Group::Chunk &chunk, bool is_first) {
 #pragma unroll
     for (int at = 0; at < (1 + kLayer) * GROUP_VECS; ++at) {
@@ -58,8 +45,8 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
       Group::Any::load(kRealType<Real>, p.partials, offset, is_first ? 0 : count).widen(kRealType<Real>, totals);
 #pragma unroll
       for (int j = 0; j < Group::N; ++j) {
-        totals[j] += sum(which, i, j);
-        sum(which, i, j) = 0;
+        totals[j] += sums[which][i][j];
+        sums[which][i][j] = 0;
       }
       Group::Any::store(kRealType<Real>, p.partials, offset, count, totals);
     }
@@ -107,8 +94,8 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
         scale = inputs.rstd;
         group.for_each([&](int i, int j) {
           x[i][j] = (x[i][j] - inputs.mean) * scale;
-          sum(0, i, j) = fma(grad[i][j], x[i][j], sum(0, i, j));
-          sum(1, i, j) += grad[i][j];
+          sums[0][i][j] = fma(grad[i][j], x[i][j], sums[0][i][j]);
+          sums[1][i][j] += grad[i][j];
         });
       }
       if (is_gated) {
@@ -140,7 +127,7 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
       const Real shift = kLayer ? means[1] : 0, product = kLayer ? means[0] : means[0] * scale;
       group.for_each([&](int i, int j) {
         const Real n = kLayer ? x[i][j] : x[i][j] * scale;
-        if (!kLayer) sum(0, i, j) = fma(grad[i][j], n, sum(0, i, j));
+        if (!kLayer) sums[0][i][j] = fma(grad[i][j], n, sums[0][i][j]);
         u[i][j] = scale * fma(-n, product, kLayer ? u[i][j] - shift : u[i][j]);
       });
       if (has_sum) {
@@ -188,12 +175,12 @@ __device__ __forceinline__ void total(const TotalParams &p, Tile tile) {
   AnyVec<Real>::store(out.dtype, out.base, col, 1, totals);
 }
 
-#define MXP_DEFINE(T, name, kind) \
-  MXP_KERNEL(name##_##T, BackwardParams, MAX_ROW_THREADS, 1) { backward<T, Kind::kind>(p, first.pdl); }
-MXP_FOR_FLOATS(MXP_DEFINE, plain, Rms)
-MXP_FOR_FLOATS(MXP_DEFINE, gated, GatedRms)
-MXP_FOR_FLOATS(MXP_DEFINE, layer, Layer)
-MXP_DEFINE(f64, gated, GatedRms)
+#define MXP_DEFINE(T, name, kind, threads) \
+  MXP_KERNEL(name##_##T, BackwardParams, threads, MAX_ROW_THREADS / threads) { backward<T, Kind::kind>(p, first.pdl); }
+MXP_FOR_FLOATS(MXP_DEFINE, plain, Rms, MAX_ROW_THREADS)
+MXP_FOR_FLOATS(MXP_DEFINE, gated, GatedRms, MAX_GATED_THREADS)
+MXP_FOR_FLOATS(MXP_DEFINE, layer, Layer, MAX_ROW_THREADS)
+MXP_DEFINE(f64, gated, GatedRms, MAX_ROW_THREADS)
 MXP_KERNEL(total_f32, TotalParams, TOTAL_THREADS, 2) { total<f32>(p, this_tile(first)); }
 MXP_KERNEL(total_f64, TotalParams, TOTAL_THREADS, 1) { total<f64>(p, this_tile(first)); }
 

@@ -73,7 +73,7 @@ unsafe fn total(queue: &Queue, p: &BackwardParams, sums: i64) -> Result<()> {
 /// `gradients` is checked, and in the queue's memory. With a weight's gradient, `partials` has room for `parts` sums.
 pub unsafe fn rms_backward(queue: &Queue, gradients: Gradients, partials: *mut u8, parts: i64) -> Result<()> {
     let Gradients { norm, grad_weight, .. } = gradients;
-    let groups = RowGroups { count: parts, ..RowGroups::plan(&norm, queue.device()) };
+    let groups = RowGroups { count: parts, ..RowGroups::plan_backward(&norm, queue.device()) };
     let partials = if grad_weight.is_present() { partials } else { null_mut() };
     let p = BackwardParams { groups, gradients, partials, stored_rows: norm.rows };
     let variants =

@@ -10,6 +10,8 @@ pub const COLUMN_THREADS: i32 = 256;
 /// In the kernels that work by [`RowGroups`]: a thread's vectors of one chunk, and the threads of a block of short rows.
 pub const GROUP_VECS: i32 = 2;
 pub const SHORT_ROW_THREADS: i32 = 128;
+/// The backward pass with a gate needs more registers, on some GPUs, than a larger block could have.
+pub const MAX_GATED_THREADS: i32 = 256;
 /// In the kernel that adds up the partial sums: a block's threads, and the loads that each has in flight.
 pub const TOTAL_THREADS: i32 = 512;
 pub const TOTAL_BATCH: i32 = 18;
