@@ -65,7 +65,7 @@ def routing() -> Cases:
 
     deepseek = {"scoring": "sigmoid", "groups": 8, "top_groups": 4, "scale": 2.5}
     for model, experts, options in (("Qwen3-30B-A3B", 128, {}), ("DeepSeek-V3", 256, deepseek)):
-        for tokens in (1, 32, 4096):
+        for tokens in (1, 16, 4096):
             ways = {
                 "with the sort": (mixprec.route, True),
                 "two calls": (apart, False),
@@ -83,7 +83,8 @@ def routing() -> Cases:
 def elementwise() -> Cases:
     shape = 16384, 4096
     moved = 6 * shape[0] * shape[1]
-    for name, other, activation in (("add", "addend", None), ("sigmoid times", "factor", "sigmoid")):
+    kinds: list[tuple[str, str, Any]] = [("add", "addend", None), ("sigmoid times", "factor", "sigmoid")]
+    for name, other, activation in kinds:
         operands = partial(lambda other: {"x": randn(*shape), other: randn(*shape)}, other)
         ours = calling(partial(mixprec.elementwise, activation=activation), operands, moved)
         yield name, {"mixprec": ours, "streaming": streaming(moved)}

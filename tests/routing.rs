@@ -217,7 +217,7 @@ fn biases_and_groups_steer_the_choice(backend: &Backend) {
 /// Sizes on both sides of what one block does, with ties and NaN.
 fn routing_sorts_as_the_sort_does(backend: &Backend) {
     for (tokens, k, experts) in
-        [(0, 2, 3), (3, 0, 5), (1, 8, 128), (32, 8, 128), (33, 8, 128), (5, 40, 1024), (2, 3, 1025), (7, 1, 1)]
+        [(0, 2, 3), (3, 0, 5), (1, 8, 128), (16, 8, 128), (17, 8, 128), (5, 40, 512), (2, 3, 513), (7, 1, 1)]
     {
         let mut logits = data::values(Float::F32, tokens * experts, 5);
         logits.iter_mut().enumerate().for_each(|(i, z)| *z = if i % 7 == 0 { f32::NAN } else { z.round() });

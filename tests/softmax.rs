@@ -4,7 +4,7 @@ use crate::reference::Float;
 use crate::reference::sampling::{largest, log_softmax, soft_capped};
 use crate::refusals::{Spoiler, check_spoilers};
 use crate::support::convert::Placement;
-use crate::support::rows::{Rows, assert_close, initialized, random};
+use crate::support::rows::{Rows, assert_close, initialized, integers, random};
 use crate::support::{Backend, Buffer, ok, tag};
 use mixprec::*;
 use std::ptr::{null, null_mut};
@@ -12,8 +12,10 @@ use std::ptr::{null, null_mut};
 cases! {
     cross_entropy_and_its_gradient,
     cross_entropy_of_extreme_logits,
+    cross_entropy_of_huge_logits,
     a_mean_of_no_labels_is_zero,
     scaled_softmax_and_its_gradient,
+    rows_2_31_elements_apart: heavy,
     zero_work_and_bad_arguments,
 }
 
@@ -149,6 +151,13 @@ fn cross_entropy_of_extreme_logits(backend: &Backend) {
     }
 }
 
+/// As where a model masks tokens with the type's least value.
+fn cross_entropy_of_huge_logits(backend: &Backend) {
+    let patterns = [[-3e38, -3e38], [-1e30, 0.5], [2e6, 2e6 - 1.0], [1e6, 1e6 - 1.0]];
+    let x = patterns.map(|pair| pair.map(|z| vec![Float::F32.wide_round(z); 9000]).concat());
+    Loss::new(Float::F32).check(backend, &x.to_vec(), &[5, 9000, 9001, 7]);
+}
+
 fn a_mean_of_no_labels_is_zero(backend: &Backend) {
     Loss::new(Float::BF16).check(backend, &vec![vec![f64::NAN; 100]; 2], &[-100, Loss::IGNORED]);
     let loss = Placement::TIGHT.output(backend, Float::F32, [1, 1]);
@@ -162,12 +171,22 @@ fn a_mean_of_no_labels_is_zero(backend: &Backend) {
 
 fn scaled_softmax_and_its_gradient(backend: &Backend) {
     const SCALE: f32 = 0.3;
-    let shapes = [[1, 1, 1, 1], [2, 3, 9, 7], [2, 2, 40, 40], [2, 1, 5, 1000], [1, 2, 3, 4096], [1, 1, 3, 17_003]];
+    let shapes = [
+        [1, 1, 1, 1],
+        [2, 3, 9, 7],
+        [2, 2, 40, 40],
+        [1, 3, 19, 16],
+        [1, 1, 9, 8192],
+        [2, 1, 5, 1000],
+        [1, 2, 3, 4096],
+        [1, 1, 3, 17_003],
+    ];
     let options = [(false, false), (true, false), (false, true), (true, true)];
     for (i, ([batch, heads, queries, keys], (is_masked, is_causal))) in
         shapes.into_iter().flat_map(|shape| options.map(|option| (shape, option))).enumerate()
     {
-        let (float, place, shape) = (Float::ALL[i % 3], Placement::ALL[i / 3 % 3], [batch * heads * queries, keys]);
+        let (float, place, shape) =
+            (Float::ALL[i % 3], Placement::ALL[[0, 1, 0, 1, 0, 1, 2][i % 7]], [batch * heads * queries, keys]);
         let what = format!("{batch} x {heads} x {queries} x {keys}, masked {is_masked}, causal {is_causal}, {place:?}");
         let visible = |row: usize| if is_causal { (row % queries + 1 + keys).saturating_sub(queries) } else { keys };
         // Only a byte of 1 masks. Each sequence's second query has all masked.
@@ -250,6 +269,72 @@ fn scaled_softmax_and_its_gradient(backend: &Backend) {
         }
         assert_close(float, &grad_x.read(), &expected, 1, &format!("the gradient of {what}"));
     }
+}
+
+/// Each call works in place on what the one before left.
+fn rows_2_31_elements_apart(backend: &Backend) {
+    const FAR: i64 = 1 << 31;
+    let (stream, dtype, far) = (backend.stream, MXP_DTYPE_F16, Buffer::raw(backend, 2 * FAR as usize + 16));
+    let (x, labels, out) = (far.ptr(), Buffer::of(backend, &[0i64, 7]), Buffer::poisoned(backend, 8, 0));
+    let second_row = || Float::F16.values(&far.read_part(2 * FAR as usize, 16));
+    let fill =
+        args!(mxp_fill_args, mxp_fill_args_init { dtype, rows: 2, cols: 8, out: x, out_stride: FAR, value: 3.0 });
+    let loss = args!(
+        mxp_cross_entropy_args,
+        mxp_cross_entropy_args_init {
+            dtype,
+            rows: 2,
+            vocab: 8,
+            logits: x,
+            logits_stride: FAR,
+            labels: labels.ptr(),
+            losses: out.ptr(),
+            grad_logits: x,
+            grad_logits_stride: FAR
+        }
+    );
+    let scale = args!(
+        mxp_elementwise_args,
+        mxp_elementwise_args_init {
+            x_dtype: dtype,
+            out_dtype: dtype,
+            rows: 2,
+            cols: 8,
+            x,
+            x_strides: [FAR, 1],
+            out: x,
+            out_stride: FAR,
+            scale: -64.0
+        }
+    );
+    let sample = args!(
+        mxp_sample_args,
+        mxp_sample_args_init { dtype, rows: 2, vocab: 8, logits: x, logits_stride: FAR, tokens: out.ptr() }
+    );
+    let softmax = args!(
+        mxp_scaled_softmax_args,
+        mxp_scaled_softmax_args_init {
+            dtype,
+            batch: 1,
+            heads: 1,
+            q_length: 2,
+            kv_length: 8,
+            x,
+            x_stride: FAR,
+            y: x,
+            y_stride: FAR
+        }
+    );
+    unsafe {
+        ok(mxp_fill(&fill, stream));
+        ok(mxp_cross_entropy(&loss, stream));
+        ok(mxp_elementwise(&scale, stream));
+        assert_eq!(second_row(), [-8.0, -8.0, -8.0, -8.0, -8.0, -8.0, -8.0, 56.0]);
+        ok(mxp_sample(&sample, stream));
+        assert_eq!(integers(&out), [0, 7]);
+        ok(mxp_scaled_softmax(&softmax, stream));
+    }
+    assert_eq!(second_row(), [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]);
 }
 
 fn zero_work_and_bad_arguments(backend: &Backend) {

@@ -50,10 +50,13 @@ MXP_KERNEL(elementwise, ElementwiseParams, ELEMENTWISE_THREADS, 5) {
 
   float values[N], others[N];
   x.widen(p.x, values);
-  if (p.activation != Activation::Identity) {
+  const auto activate_all = [&](Activation known) {
 #pragma unroll
-    for (float &value : values) value = activate<true>(p.activation, value);
-  }
+    for (float &value : values) value = activate<true>(known, value);
+  };
+  // The sigmoid gates whole activations in some models, so its loop holds no choice.
+  if (p.activation != Activation::Identity)
+    p.activation == Activation::Sigmoid ? activate_all(Activation::Sigmoid) : activate_all(p.activation);
 #pragma unroll
   for (float &value : values) value = __fmul_rn(p.scale, value);
   if (p.factor.rows.base) {

@@ -1,6 +1,6 @@
 // Each token's k best experts and their weights, as docs/experts.md defines them, and for a few tokens their sort too.
 //
-// A warp takes a token, and a lane every 32nd expert. It keeps its first kHeld experts' keys in registers, and works
+// A warp takes a token, and a lane every 32nd expert. It keeps its first experts' keys in registers, and works
 // out any others anew for each choice.
 //
 // Bound by latency.
@@ -20,34 +20,33 @@ __device__ __forceinline__ uint32_t warp_max(uint32_t value) {
 #endif
 }
 
-// A logit's score, times a factor that keeps it from overflowing or underflowing if none is above `largest`, over
-// `total`.
-__device__ __noinline__ float relative_score(Scoring scoring, float logit, float largest, float total) {
-  const float shift = largest < SHIFT_SIGMOID_BELOW ? largest : 0.0f;
-  const float score =
-      scoring == Scoring::Softmax ? expf(below(logit, largest)) : 1 / (expf(shift) + expf(below(shift, logit)));
-  return score / total;
-}
-
+// Keys rank the experts. NaN's is 1, and an expert that cannot be chosen has 0.
 struct Router {
-  // Keys rank the experts. NaN's is 1, and an expert that cannot be chosen has 0.
-  static constexpr int kHeld = 16;
+  static constexpr int kMostHeld = 16;
 
   const RouteParams &p;
   const int64_t token;
   const uint32_t experts = p.sort.experts, k = p.sort.k, lane = threadIdx.x % 32;
-  float largest = 0, total = 1;
+  // Scores are relative to this logit's, which keeps them from overflowing or all underflowing, and are then scaled.
+  float largest = 0, factor = 1;
 
-  __device__ __forceinline__ float score(float logit) const { return relative_score(p.scoring, logit, largest, total); }
-
-  __device__ __forceinline__ float logit(uint32_t expert) const {
-    if (p.dtype == DType::F32) return row_of<f32>(p.logits, token)[expert];
-    const uint32_t bits = row_of<uint16_t>(p.logits, token)[expert];
-    return p.dtype == DType::F16 ? unpack<f16>(bits).x : unpack<bf16>(bits).x;
+  __device__ __forceinline__ float score(float logit) const {
+    const float shift = largest < SHIFT_SIGMOID_BELOW ? largest : 0.0f;
+    const bool is_softmax = p.scoring == Scoring::Softmax;
+    const float power = expf(is_softmax ? below(logit, largest) : below(shift, logit));
+    return __fmul_rn(factor, ptx::selp(is_softmax, power, ptx::rcp_approx(expf(shift) + power)));
   }
 
-  __device__ __forceinline__ float biased(uint32_t expert) const {
-    return score(logit(expert)) + (p.selection_bias ? p.selection_bias[expert] : 0.0f);
+  // With no branch, so that a lane's loads are all in flight at once. An expert past the last stands for that.
+  __device__ __forceinline__ float logit(uint32_t expert) const {
+    const bool is_f32 = p.dtype == DType::F32;
+    const uint8_t *at = p.logits.base + (token * p.logits.stride + min(expert, experts - 1)) * (is_f32 ? 4 : 2);
+    const uint32_t bits = ptx::ld_global_word_or<uint16_t>(at, is_f32);
+    return ptx::selp(p.dtype == DType::F16, unpack<f16>(bits).x, __uint_as_float(is_f32 ? bits : bits << 16));
+  }
+
+  __device__ __forceinline__ float bias(uint32_t expert) const {
+    return p.selection_bias ? p.selection_bias[min(expert, experts - 1)] : 0.0f;
   }
 
   // Makes `score` add up to 1 over logit_of(0..count).
@@ -57,22 +56,29 @@ struct Router {
 #pragma unroll 1
     for (uint32_t i = lane; i < count; i += 32) most = fmaxf(most, logit_of(i));
     largest = value_of(warp_max(key_of(most)));
+    factor = 1;
 #pragma unroll 1
-    for (uint32_t i = lane; i < count; i += 32) sum += relative_score(p.scoring, logit_of(i), largest, 1);
-    total = row_reduce_sum(5, sum);
+    for (uint32_t i = lane; i < count; i += 32) sum += score(logit_of(i));
+    factor = ptx::rcp_approx(row_reduce_sum(5, sum));
   }
 
   // A bit for each of the best groups. Adjacent lanes share a group.
   __device__ __forceinline__ uint32_t best_groups(uint32_t size) const {
-    const uint32_t groups = p.groups, lanes = 1 << (__clz(groups - 1) - 27), group = lane / lanes;
+    const uint32_t groups = p.groups, shift = __clz(groups - 1) - 27, lanes = 1 << shift, group = lane >> shift;
     float best = -INFINITY, second = -INFINITY;
     const auto add = [&](float value) {
       second = fmaxf(second, fminf(best, value));
       best = fmaxf(best, value);
     };
 #pragma unroll 1
-    for (uint32_t i = lane % lanes; i < size && group < groups; i += lanes)
-      add(fmaxf(biased(group * size + i), -INFINITY));
+    for (uint32_t start = lane & (lanes - 1); start < size; start += 4 * lanes) {
+#pragma unroll
+      for (int step = 0; step < 4; ++step) {
+        const uint32_t i = start + step * lanes;
+        const float biased = score(logit(group * size + i)) + bias(group * size + i);
+        add(i < size && biased == biased ? biased : -INFINITY);
+      }
+    }
     for (int offset = 1; offset < lanes; offset *= 2) {
       const float2 other = shfl_xor(float2{best, second}, offset);
       add(other.x);
@@ -80,31 +86,33 @@ struct Router {
     }
     const uint64_t own = rank_of(p.group_terms == 2 && size > 1 ? best + second : best, group);
     uint32_t ahead = 0;
+#pragma unroll 4
     for (uint32_t other = 0; other < groups; ++other) ahead += __shfl_sync(kFullMask, own, other * lanes) > own;
     return __ballot_sync(kFullMask, __shfl_sync(kFullMask, ahead, lane * lanes) < p.top_groups && lane < groups);
   }
 
-  // Stores the choices and their weights, and returns choice number `lane`.
-  __device__ __forceinline__ uint32_t run() {
-    const bool is_grouped = p.top_groups < p.groups;
+  // Stores the choices, and returns number `lane`. Each bit of `allowed` is a group's.
+  template <int kHeld>
+  __device__ __forceinline__ uint32_t choose(uint32_t allowed, uint32_t group_size) const {
+    const auto key_for = [&](uint32_t expert, float value) -> uint32_t {
+      return expert >= experts ? 0 : value == value ? key_of(value) : 1;
+    };
+    const auto is_allowed = [&](uint32_t expert) { return allowed >> min(expert, experts - 1) / group_size & 1; };
+    float values[kHeld];
     uint32_t keys[kHeld];
 #pragma unroll
-    for (int i = 0; i < kHeld; ++i) keys[i] = lane + 32 * i < experts ? __float_as_uint(logit(lane + 32 * i)) : 0;
-    if (p.scoring == Scoring::Softmax && (p.selection_bias || is_grouped || !p.renormalize))
-      normalize(experts, [&](uint32_t expert) { return logit(expert); });
-
-    // The keys.
-    const uint32_t group_size = is_grouped ? experts / static_cast<uint32_t>(p.groups) : experts;
-    const uint32_t allowed = is_grouped ? best_groups(group_size) : 1;
-    const auto key_for = [&](uint32_t expert, float value) -> uint32_t {
-      if (expert >= experts || (is_grouped && !(allowed >> expert / group_size & 1))) return 0;
-      if (p.selection_bias) value = score(value) + p.selection_bias[expert];
-      return value == value ? key_of(value) : 1;
-    };
+    for (int i = 0; i < kHeld; ++i) values[i] = logit(lane + 32 * i);
+    if (p.selection_bias) {
 #pragma unroll
-    for (int i = 0; i < kHeld; ++i) keys[i] = key_for(lane + 32 * i, __uint_as_float(keys[i]));
+      for (int i = 0; i < kHeld; ++i) values[i] = score(values[i]) + bias(lane + 32 * i);
+    }
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) keys[i] = key_for(lane + 32 * i, values[i]);
+    if (group_size < experts) {
+#pragma unroll
+      for (int i = 0; i < kHeld; ++i) keys[i] = is_allowed(lane + 32 * i) ? keys[i] : 0;
+    }
 
-    // The choices. The lane of each takes it out of its keys.
     int32_t *choices = p.sort.choices + token * k;
     uint32_t own = 0, last_key = UINT32_MAX, last = UINT32_MAX;
 #pragma unroll 1
@@ -116,24 +124,36 @@ struct Router {
       };
 #pragma unroll
       for (int i = 0; i < kHeld; ++i) {
-        if (i % 4 == 0 && 32 * i >= experts) break;
         keys[i] = lane + 32 * i == last ? 0 : keys[i];
         consider(keys[i], lane + 32 * i);
       }
 #pragma unroll 1
-      for (uint32_t expert = lane + 32 * kHeld; expert < experts; expert += 32) {
-        const uint32_t key = key_for(expert, logit(expert));
-        if (key < last_key || (key == last_key && expert > last)) consider(key, expert);
+      for (uint32_t expert = lane + 32 * kHeld; kHeld == kMostHeld && expert < experts; expert += 32) {
+        const uint32_t key = key_for(expert, p.selection_bias ? score(logit(expert)) + bias(expert) : logit(expert));
+        if (is_allowed(expert) && (key < last_key || (key == last_key && expert > last))) consider(key, expert);
       }
       last_key = warp_max(best_key);
       last = ~warp_max(best_key == last_key ? ~best : 0);
       if (choice == lane) own = last;
       if (choice % 32 == lane) choices[choice] = last;
     }
+    return own;
+  }
+
+  // Stores the choices and their weights, and returns choice number `lane`.
+  __device__ __forceinline__ uint32_t run() {
+    const bool is_grouped = p.top_groups < p.groups;
+    if (p.scoring == Scoring::Softmax && (p.selection_bias || is_grouped || !p.renormalize))
+      normalize(experts, [&](uint32_t expert) { return logit(expert); });
+    const uint32_t group_size = is_grouped ? experts / static_cast<uint32_t>(p.groups) : experts;
+    const uint32_t allowed = is_grouped ? best_groups(group_size) : 1;
+    const uint32_t own = experts <= 32 * 4   ? choose<4>(allowed, group_size)
+                         : experts <= 32 * 8 ? choose<8>(allowed, group_size)
+                                             : choose<kMostHeld>(allowed, group_size);
 
     // The weights.
     if (!p.weights) return own;
-    const auto chosen = [&](uint32_t choice) { return logit(choice < 32 ? own : choices[choice]); };
+    const auto chosen = [&](uint32_t choice) { return logit(choice < 32 ? own : p.sort.choices[token * k + choice]); };
     if (p.renormalize) normalize(k, chosen);
 #pragma unroll 1
     for (uint32_t choice = lane; choice < k; choice += 32)
@@ -142,22 +162,13 @@ struct Router {
   }
 };
 
-MXP_KERNEL(route, RouteParams, MAX_ROUTE_THREADS, 1) {
-  const int64_t token = this_tile(first).x * (blockDim.x / 32) + threadIdx.x / 32;
-  grid_dependency_sync(first.pdl);
-  if (token < p.sort.tokens) Router{p, token}.run();
-}
-
-// One block has a warp for each token and a thread for each expert. A token chooses an expert at most once, so a word
-// with a bit for each token says all about an expert's rows.
-MXP_KERNEL(route_and_sort, RouteParams, MAX_ROUTE_THREADS, 1) {
+// The block has a warp for each token and a thread for each expert. A token chooses an expert at most once, so a word
+// with a bit for each token says all about an expert's rows. `own` is the token's choice number `lane`.
+__device__ __forceinline__ void sort(const SortParams &s, uint32_t own) {
   __shared__ uint32_t tokens_of[MAX_ROUTE_THREADS], first_row_of[MAX_ROUTE_THREADS], warp_rows[32];
-  const SortParams &s = p.sort;
   const uint32_t warp = threadIdx.x / 32, lane = threadIdx.x % 32, k = warp < s.tokens ? s.k : 0;
   tokens_of[threadIdx.x] = 0;
   __syncthreads();
-  grid_dependency_sync(first.pdl);
-  const uint32_t own = k > 0 ? Router{p, warp}.run() : 0;
   const auto for_each_pair = [&](auto visit) {
 #pragma unroll 1
     for (uint32_t choice = lane; choice < k; choice += 32)
@@ -171,6 +182,7 @@ MXP_KERNEL(route_and_sort, RouteParams, MAX_ROUTE_THREADS, 1) {
   uint32_t end = warp_inclusive_scan(count, [](uint32_t a, uint32_t b) { return a + b; });
   if (lane == 31) warp_rows[warp] = end;
   __syncthreads();
+#pragma unroll 4
   for (uint32_t earlier = 0; earlier < warp; ++earlier) end += warp_rows[earlier];
   first_row_of[threadIdx.x] = end - count;
   if (s.row_ends && threadIdx.x < s.experts) s.row_ends[threadIdx.x] = end;
@@ -182,6 +194,13 @@ MXP_KERNEL(route_and_sort, RouteParams, MAX_ROUTE_THREADS, 1) {
     if (s.row_tokens) s.row_tokens[row] = warp;
     if (s.pair_rows) s.pair_rows[pair] = row;
   });
+}
+
+MXP_KERNEL(route, RouteParams, MAX_ROUTE_THREADS, 1) {
+  const int64_t token = this_tile(first).x * (blockDim.x / 32) + threadIdx.x / 32;
+  grid_dependency_sync(first.pdl);
+  const uint32_t own = token < p.sort.tokens && p.sort.k > 0 ? Router{p, token}.run() : 0;
+  if (p.sorts) sort(p.sort, own);
 }
 
 }  // namespace mxp

@@ -5,7 +5,7 @@
 // Every block reads every pair, so it is bound by L2 bandwidth.
 
 #include "params/routing.h"
-#include "tile/kernel.cuh"
+#include "tile/rows.cuh"
 
 namespace mxp {
 
@@ -27,7 +27,7 @@ MXP_KERNEL(sort, SortParams, SORT_THREADS, 1) {
       for (int i = 0; i < kLoadsInFlight; ++i)
         chosen[i] = start + 32 * i + lane < end ? p.choices[start + 32 * i + lane] : 0;
 #pragma unroll
-      for (int i = 0; i < kLoadsInFlight; ++i)
+      for (int i = 0; i < kLoadsInFlight && start + 32 * i < end; ++i)
         visit(start + 32 * i + lane, start + 32 * i + lane < end ? min(chosen[i], experts) : experts + 1);
     }
   };
@@ -36,9 +36,11 @@ MXP_KERNEL(sort, SortParams, SORT_THREADS, 1) {
   // Count the warp's pairs of earlier experts, and of this one.
   uint32_t row = 0, count = 0;
   for_each([&](uint32_t, uint32_t chosen) {
-    row += __popc(__ballot_sync(kFullMask, chosen < expert));
-    count += __popc(__ballot_sync(kFullMask, chosen == expert));
+    row += chosen < expert;
+    count += chosen == expert;
   });
+  row = row_reduce_sum(5, row);
+  count = row_reduce_sum(5, count);
 
   // Scan over the warps, for the row at which this one's pairs start.
   if (lane == 0) {
@@ -46,8 +48,8 @@ MXP_KERNEL(sort, SortParams, SORT_THREADS, 1) {
     own[warp] = count;
   }
   __syncthreads();
-  row = 0;
-  for (int other = 0; other < kWarps; ++other) row += earlier[other] + (other < warp ? own[other] : 0);
+  static_assert(kWarps == 32);
+  row = row_reduce_sum(5, earlier[lane] + (lane < warp ? own[lane] : 0));
   const bool exists = expert < experts;
   if (threadIdx.x == SORT_THREADS - 1 && exists && p.row_ends) p.row_ends[expert] = row + count;
 
@@ -55,6 +57,7 @@ MXP_KERNEL(sort, SortParams, SORT_THREADS, 1) {
   if (count == 0) return;
   for_each([&](uint32_t pair, uint32_t chosen) {
     const uint32_t found = __ballot_sync(kFullMask, chosen == expert);
+    if (found == 0) return;
     const uint32_t mine = row + __popc(found & ((1u << lane) - 1));
     row += __popc(found);
     if (chosen != expert) return;

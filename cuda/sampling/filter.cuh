@@ -80,11 +80,13 @@ struct Filter {
   __device__ __forceinline__ Window bracket(Window window, Goal &goal, const Distribution &kept) {
     constexpr float kRounder = 0x1.8p23f;
     constexpr uint32_t kLast = Histogram::kBins - 1;
-    const float wanted = goal.sums_masses ? fmaxf(64 * kept.inverse_temperature, 1) : 32;
+    const float wanted = goal.sums_masses ? fmaxf(64 * ptx::keep_in_register(kept.inverse_temperature), 1) : 32;
     const float bins_per_unit = __uint_as_float(__float_as_uint(wanted) & kInfinityBits);
     if (fabsf(kept.max) * bins_per_unit > 0x1p21f) return window;
     const auto rounded_down = [&](float z) { return __fmaf_rd(z, bins_per_unit, kRounder); };
-    const float top = rounded_down(kept.max), width = 1 / bins_per_unit;
+    const float top = rounded_down(kept.max);
+    // Negating a power of two's exponent inverts it.
+    const float width = __uint_as_float(2 * __float_as_uint(1) - __float_as_uint(bins_per_unit));
     const auto edge = [&](int bin) { return (top - kRounder - bin) * width; };
 
     histogram.clear();
@@ -122,7 +124,8 @@ struct Filter {
 
   // The least logit that stays of those that are kept so far. `is_bounded` says that those may well fit the list.
   __device__ __forceinline__ float floor_for(Goal goal, const Distribution &kept, bool is_bounded) {
-    Window window = {key_of(kept.floor), key_of(kept.max)};
+    // What the compiler would otherwise derive from `kept` ahead of the caller's loop does not fit the registers.
+    Window window = {key_of(kept.floor), key_of(ptx::keep_in_register(kept.max))};
     if (!is_listed(window) && !is_bounded) window = bracket(window, goal, kept);
 #pragma unroll 1
     do {

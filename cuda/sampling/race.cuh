@@ -20,6 +20,8 @@ struct Race {
   const float *draft_probs;
   // The key of a score that some token has reached. It only saves work.
   uint32_t leader;
+  // The token with the largest weight, which the first thread keeps here.
+  uint32_t argmax;
 
   __device__ __forceinline__ float draft_prob(uint32_t token) const {
     return draft_probs ? draft_probs[token] : token == draft;
@@ -39,8 +41,8 @@ struct Race {
     return rank_of(log_weight - logf(-log1pf(-uniform(word))), token);
   }
 
-  // The winner, or -1 if no token has any weight. `argmax` has the largest.
-  __device__ __forceinline__ int run(const Filter &filter, const Distribution &kept, uint32_t argmax, float drafted) {
+  // The winner, or -1 if no token has any weight.
+  __device__ __forceinline__ int run(const Filter &filter, const Distribution &kept, float drafted) {
     const Window window = {key_of(kept.floor), key_of(kept.max)};
     uint64_t best = 0;
     if (filter.is_listed(window)) {

@@ -44,9 +44,12 @@ struct Settings {
   Processors processors, model;
   Race race;
   float temperature, top_p, min_p;
-  int top_k;
+  // 0 if it does nothing.
+  uint32_t top_k;
+  // Whether the first pass is to bound the k-th largest logit, as it can if it has more threads than that.
+  bool is_bounded;
 
-  __device__ __forceinline__ void read(const SampleParams &p, int64_t position, int64_t row, int64_t slot) {
+  __device__ __forceinline__ void read(const SampleParams &p, int64_t position, int64_t row, int64_t slot, int blocks) {
     const SampleSettings &s = p.settings;
     const int depth = position - row * (p.drafts + 1);
     const auto setting = [&](const auto *values, auto otherwise) { return values ? values[slot] : otherwise; };
@@ -67,7 +70,9 @@ struct Settings {
              setting(s.temperature, 1.0f),
              setting(s.top_p, 1.0f),
              setting(s.min_p, 0.0f),
-             setting(s.top_k, 0)};
+             static_cast<uint32_t>(setting(s.top_k, 0))};
+    if (!(temperature >= GREEDY_BELOW && top_k < p.logits.vocab)) top_k = 0;
+    is_bounded = top_k > 0 && top_k <= min(SAMPLE_THREADS * blocks, List::kCapacity) * 3 / 4;
   }
 };
 
@@ -98,33 +103,32 @@ MXP_KERNEL(sample, SampleParams, SAMPLE_THREADS, 2) {
 
   // Find the maximum. A row with no slot has nothing to draw.
   Survey survey = {rank_of(-INFINITY, 0)};
-  uint32_t top_k = 0;
-  bool is_bounded = false;
   if (const int64_t slot = slot_of(p, sequence); slot >= 0) {
-    if (threadIdx.x == 0) settings.read(p, position, sequence, slot);
+    if (threadIdx.x == 0) settings.read(p, position, sequence, slot, cluster.blocks);
     __syncthreads();
     row.processors = settings.processors.if_any();
-    if (settings.temperature >= GREEDY_BELOW && settings.top_k > 0 && settings.top_k < row.vocab)
-      top_k = settings.top_k;
-    is_bounded = top_k > 0 && top_k <= min(SAMPLE_THREADS * cluster.blocks, List::kCapacity) * 3 / 4;
-    survey = row.survey(is_bounded ? top_k : 0);
+    survey = row.survey(settings.is_bounded ? settings.top_k : 0);
   }
-  const uint32_t argmax = index_of(survey.best);
-  int token = survey.max() > -INFINITY ? static_cast<int>(argmax) : -1;
-  const bool is_greedy = !(fabsf(survey.max()) < INFINITY && settings.temperature >= GREEDY_BELOW);
-  bool is_accepted = is_greedy && token >= 0 && token == settings.race.draft;
-
-  Distribution kept = {};
+  Distribution kept = {kLowest, survey.max()};
+  const bool is_greedy = !(fabsf(kept.max) < INFINITY && settings.temperature >= GREEDY_BELOW);
   float total_weight = 1;
-  if (!is_greedy) {
+  // Or ACCEPTED for the draft.
+  int token = -1;
+  if (is_greedy && kept.max > -INFINITY) {
+    token = index_of(survey.best) == settings.race.draft ? ACCEPTED : static_cast<int>(index_of(survey.best));
+  } else if (!is_greedy) {
+    if (threadIdx.x == 0) settings.race.argmax = index_of(survey.best);
+
     // Top-k, top-p and min-p.
-    kept = Distribution::of(survey.max(), fminf(settings.temperature, MAX_TEMPERATURE), row.vocab);
+    kept = Distribution::of(kept.max, fminf(settings.temperature, MAX_TEMPERATURE), row.vocab);
     kept.floor = fmaxf(kLowest, value_of(survey.bound));
     Filter filter = {row, list, histogram};
 #pragma unroll 1
-    for (int is_top_p = top_k == 0; is_top_p <= (settings.top_p < 1); ++is_top_p)
-      kept.floor =
-          filter.floor_for({is_top_p ? 0 : top_k, settings.top_p, is_top_p != 0}, kept, is_bounded && !is_top_p);
+    for (bool is_top_p = settings.top_k == 0; !is_top_p || settings.top_p < 1; is_top_p = true) {
+      const Filter::Goal goal = {is_top_p ? 0 : settings.top_k, settings.top_p, is_top_p};
+      kept.floor = filter.floor_for(goal, kept, settings.is_bounded && !is_top_p);
+      if (is_top_p) break;
+    }
     if (settings.min_p > 0)
       kept.floor = fmaxf(kept.floor, kept.max + logf(fminf(settings.min_p, 1)) / kept.inverse_temperature);
 
@@ -132,38 +136,38 @@ MXP_KERNEL(sample, SampleParams, SAMPLE_THREADS, 2) {
     Race &race = settings.race;
     if (race.draft >= 0 || p.probs.base || (p.logprobs && p.processed_logprobs))
       total_weight = kept.total_weight(row, kept.floor);
-    is_accepted = race.draft >= 0 && race.accepts_draft(kept.weight(row.logit(race.draft)) / total_weight);
+    if (race.draft >= 0 && race.accepts_draft(kept.weight(row.logit(race.draft)) / total_weight)) token = ACCEPTED;
 
     // Draw from what a refused draft's distribution leaves, or else from the row's own.
-    token = is_accepted ? race.draft : -1;
 #pragma unroll 1
-    for (int is_residual = race.draft >= 0; is_residual >= 0 && token < 0; --is_residual)
-      token = race.run(filter, kept, argmax, is_residual ? total_weight : 0.0f);
+    for (int is_residual = race.draft >= 0; is_residual >= 0 && token == -1; --is_residual)
+      token = race.run(filter, kept, is_residual ? total_weight : 0.0f);
   }
 
+  const auto drawn = [&] { return token == ACCEPTED ? settings.race.draft : token; };
   if (p.probs.base) {
     const float scale = 1 / total_weight;
     store_probs(row, row_of<float>(p.probs, position),
-                [&](uint32_t other, float z) { return is_greedy ? other == token : kept.weight(z) * scale; });
+                [&](uint32_t other, float z) { return is_greedy ? other == drawn() : kept.weight(z) * scale; });
   }
 
   // The log-probability, for which the model's own logits may need their own maximum.
   float logprob = 0;
-  if (p.logprobs && token >= 0 && !(is_greedy && p.processed_logprobs)) {
+  if (p.logprobs && token != -1 && !(is_greedy && p.processed_logprobs)) {
     if (!p.processed_logprobs) {
       row.processors = settings.model.if_any();
-      kept = Distribution::of((settings.processors.alters() ? row.survey(0) : survey).max(), 1, row.vocab);
+      kept = Distribution::of(settings.processors.alters() ? row.survey(0).max() : kept.max, 1, row.vocab);
       total_weight = kept.total_weight(row, kLowest);
     }
-    logprob = kept.logprob(row.logit(token), total_weight);
+    logprob = kept.logprob(row.logit(drawn()), total_weight);
   }
 
   // `counts` changes only once no thread reads it.
   if (p.advance) cluster.sync();
   if (cluster.rank > 0 || threadIdx.x > 0) return;
-  p.tokens[position] = is_accepted ? ACCEPTED : token;
+  p.tokens[position] = token;
   if (p.logprobs) p.logprobs[position] = logprob;
-  if (p.drafts == 0) commit_row(p, sequence);
+  if (p.drafts == 0) commit_row(p, position);
 }
 
 MXP_KERNEL(commit, SampleParams, 32, 1) {

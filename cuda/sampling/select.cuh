@@ -45,7 +45,7 @@ struct Histogram {
     const auto plus = [](uint64_t a, uint64_t b) { return a + b; };
     cluster.sync();
     uint64_t first = 0, second = 0;
-#pragma unroll 4
+#pragma unroll 2
     for (int peer = 0; peer < cluster.blocks; ++peer) {
       const Histogram &theirs = cluster.of_peer(*this, peer);
       const uint2 lows = theirs.low[threadIdx.x], highs = theirs.high[threadIdx.x];

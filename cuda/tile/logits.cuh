@@ -9,8 +9,8 @@ namespace mxp {
 
 // The floats in their order, with no gap at zero, whose two signs share a key. It is not for NaN.
 __device__ __forceinline__ uint32_t key_of(float value) {
-  const uint32_t bits = __float_as_uint(value);
-  return bits >> 31 ? 0 - bits : bits | 1u << 31;
+  const uint32_t bits = __float_as_uint(value), signs = __float_as_int(value) >> 31;
+  return (bits ^ (signs | 1u << 31)) - signs;
 }
 
 __device__ __forceinline__ float value_of(uint32_t key) {

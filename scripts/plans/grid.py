@@ -420,7 +420,7 @@ def fill(g: Draw) -> Any:
 @operation
 def elementwise(g: Draw) -> Any:
     out = g.pick(*FLOATS)
-    a = matrices(g, out=out) | {"out_dtype": out, "activation": g.pick(*ACTIVATIONS)}
+    a: Fields = matrices(g, out=out) | {"out_dtype": out, "activation": g.pick(*ACTIVATIONS)}
     for name, dtype in {"x": g.pick(*FLOATS), **g.some(0.6, factor=g.pick(*FLOATS), addend=out)}.items():
         strides = g.pick((a["cols"], 1), (a["cols"], 1), (0, 1), (1, 0))
         a |= {name: g.array(dtype, a["rows"], a["cols"]), f"{name}_dtype": dtype, f"{name}_strides": strides}

@@ -157,6 +157,7 @@ impl Arguments for mxp_route_args {
             dtype: DTYPES.parse("dtype", self.dtype)?,
             scoring: SCORINGS.parse("scoring", self.scoring)?,
             renormalize: self.renormalize != 0,
+            sorts: false,
         };
         Ok((Route(params), call(stream, self.solver)))
     }

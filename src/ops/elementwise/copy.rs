@@ -49,6 +49,8 @@ impl CopyParams {
         }
     }
 
+    /// # Safety
+    /// The buffers are checked, in the queue's memory, and have elements of `dtype`.
     #[cfg(feature = "cuda")]
     unsafe fn launch(mut self, dtype: DType, GpuRun { queue, .. }: GpuRun<Rowwise>) -> Result<()> {
         let size = dtype.size();

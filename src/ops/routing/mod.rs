@@ -142,7 +142,8 @@ impl Operation for Route {
         let (p, sort) = (&self.0, self.0.sort);
         let warps = sort.tokens.max(extent::ceil_div(sort.experts, 32));
         if sort.has_outputs() && 32 * warps <= MAX_ROUTE_THREADS.into() {
-            return run.queue.launch(&kernels::route::ROUTE_AND_SORT, Grid::new([1; 3], 32 * warps as i32), p);
+            let grid = Grid::new([1; 3], 32 * warps as i32);
+            return run.queue.launch(&kernels::route::ROUTE, grid, &RouteParams { sorts: true, ..*p });
         }
         let blocks = extent::ceil_div(sort.tokens, TOKENS_PER_BLOCK.into());
         run.queue.launch(&kernels::route::ROUTE, Grid::new([blocks, 1, 1], 32 * TOKENS_PER_BLOCK), p)?;

@@ -3,10 +3,11 @@
 use crate::base::params::DType;
 use crate::call::rows::params::{Rows, Walk};
 
-pub const SORT_THREADS: i32 = 512;
+pub const SORT_THREADS: i32 = 1024;
 pub const COMBINE_THREADS: i32 = 128;
-/// A block that routes and sorts has a warp for each token and a thread for each expert.
-pub const MAX_ROUTE_THREADS: i32 = 1024;
+/// A block that routes and sorts has a warp for each token and a thread for each expert. Several blocks route
+/// more tokens sooner, even with a second kernel to sort them.
+pub const MAX_ROUTE_THREADS: i32 = 512;
 /// A group takes a lane of a warp.
 pub const MAX_GROUPS: i32 = 32;
 /// Below this largest logit, sigmoids that are to be renormalized are first divided by its exponential, since they could
@@ -61,6 +62,8 @@ pub struct RouteParams {
     pub dtype: DType,
     pub scoring: Scoring,
     pub renormalize: bool,
+    /// Whether the kernel is one block, which also sorts.
+    pub sorts: bool,
 }
 
 /// The walk has `out`'s shape. `weights` may be NULL for ones, and `addend` for zeros.

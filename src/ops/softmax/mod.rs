@@ -3,15 +3,17 @@
 mod cpu;
 pub mod params;
 
+#[cfg(feature = "cuda")]
+use crate::base::extent::Axis;
 use crate::base::extent::{self, check_counts};
 use crate::base::{DType, Result};
 #[cfg(feature = "cuda")]
 use crate::call::GpuRun;
 use crate::call::logits::{check_index, check_soft_cap};
 use crate::call::rows::Rowwise;
-#[cfg(feature = "cuda")]
-use crate::call::rows::params::MAX_ROW_THREADS;
 use crate::call::rows::params::Walk;
+#[cfg(feature = "cuda")]
+use crate::call::rows::params::{MAX_ROW_THREADS, ROW_THREADS, Rows, VECS_PER_THREAD};
 use crate::call::{Buffer, CpuRun, Operation};
 use crate::runtime::memory::Workspace;
 #[cfg(feature = "cuda")]
@@ -26,16 +28,18 @@ impl CrossEntropyParams {
     /// Shares a row among blocks so small that several fit a multiprocessor, and some load while others compute.
     fn plan(&mut self, size: i64, device: &Device) -> Grid {
         const BLOCK_BYTES: i64 = 40 << 10;
-        const THREAD_VECTORS: i64 = 10;
+        /// Five blocks that hold this much fit one of Hopper's multiprocessors.
+        const HELD_BYTES: i64 = 44 << 10;
+        /// With fewer, the reductions would be much of a thread's work.
+        const THREAD_VECTORS: i64 = 20;
         let vectors = extent::ceil_div(self.vocab * size, 16);
         let most_blocks = if device.hopper { 8 } else { 1 };
         let blocks = (extent::ceil_div(16 * vectors, BLOCK_BYTES).clamp(1, most_blocks) as u32).next_power_of_two();
         let share = extent::ceil_div(vectors, blocks.into());
-        let threads = extent::ceil_div(share, THREAD_VECTORS).clamp(64, MAX_ROW_THREADS.into());
+        let threads = extent::ceil_div(share, THREAD_VECTORS).clamp(32, ROW_THREADS.into());
         let threads = (threads as u32).next_power_of_two();
-        let room = if self.grad_logits.base.is_null() { 0 } else { device.shared_bytes / 3 - 2048 };
         self.blocks = blocks as i32;
-        self.held = extent::ceil_div(share, threads.into()).min(room / i64::from(16 * threads)) as i32;
+        self.held = extent::ceil_div(share, threads.into()).min(HELD_BYTES / i64::from(16 * threads)) as i32;
         let block = Block { threads, shared_bytes: 16 * threads * self.held as u32, cluster: blocks };
         Grid { tiles: [self.rows * i64::from(blocks), 1, 1], block }
     }
@@ -95,9 +99,17 @@ impl Scores {
         check_counts(&[("batch", batch), ("heads", heads), ("q_length", queries), ("kv_length", keys)])?;
         let rows =
             extent::product("batch x heads x q_length", extent::product("batch x heads", batch, heads)?, queries)?;
-        ensure!(keys <= 1 << 30, Unsupported, "kv_length is {keys}; it may be at most 2^30");
         ensure!(scale.is_finite(), InvalidArgument, "scale is {scale}; it must be finite");
         Ok(Self { walk: Walk::of(rows, keys), batch, heads, queries, scale, causal })
+    }
+
+    /// Whether the kernels that keep a row in registers apply. `mask_alignment` is in bytes, and so in elements.
+    #[cfg(feature = "cuda")]
+    fn fit_vectors(&self, size: i64, operands: &[Rows], mask_alignment: i64) -> bool {
+        let Walk { rows, cols, .. } = self.walk;
+        let is_aligned = |of: &Rows| extent::alignment(of.base.addr(), size, &[Axis::unnamed(of.stride, rows)]) == 16;
+        let is_one_chunk = cols * size % 16 == 0 && cols * size <= i64::from(16 * VECS_PER_THREAD * MAX_ROW_THREADS);
+        is_one_chunk && rows <= i32::MAX.into() && operands.iter().all(is_aligned) && mask_alignment >= 16 / size
     }
 }
 
@@ -130,7 +142,11 @@ impl Operation for Softmax {
     #[cfg(feature = "cuda")]
     unsafe fn on_gpu(&self, GpuRun { queue, .. }: GpuRun<Rowwise>) -> Result<()> {
         let Self(dtype, mut p) = *self;
-        queue.launch(kernels::scaled::FORWARD.of(dtype)?, p.scores.walk.plan(dtype.size(), true), &p)
+        let mask_axes = p.mask_strides.map(|stride| Axis::unnamed(stride, 2));
+        let mask_alignment = if p.mask.is_null() { 16 } else { extent::alignment(p.mask.addr(), 1, &mask_axes) };
+        let fits = p.scores.fit_vectors(dtype.size(), &[p.x, p.y], mask_alignment);
+        let variants = if fits { &kernels::vectors::FORWARD } else { &kernels::general::FORWARD };
+        queue.launch(variants.of(dtype)?, p.scores.walk.plan(dtype.size(), true), &p)
     }
 }
 
@@ -160,6 +176,8 @@ impl Operation for SoftmaxBackward {
     #[cfg(feature = "cuda")]
     unsafe fn on_gpu(&self, GpuRun { queue, .. }: GpuRun<Rowwise>) -> Result<()> {
         let Self(dtype, mut p) = *self;
-        queue.launch(kernels::scaled::BACKWARD.of(dtype)?, p.scores.walk.plan(dtype.size(), true), &p)
+        let fits = p.scores.fit_vectors(dtype.size(), &[p.y, p.grad_y, p.grad_x], 16);
+        let variants = if fits { &kernels::vectors::BACKWARD } else { &kernels::general::BACKWARD };
+        queue.launch(variants.of(dtype)?, p.scores.walk.plan(dtype.size(), true), &p)
     }
 }
