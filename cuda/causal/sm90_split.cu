@@ -15,8 +15,8 @@
 //
 //   | the header | stage 0 | stage 1 | ...        a stage:  | V's pieces | K's | Q's |
 //
-// Bound by the output warpgroup's instructions, and for a recipe
-// that is only known at run time by the instruction cache.
+// Bound by the output warpgroup's instructions, and for a recipe that is only known at run time by the instruction
+// cache.
 //
 // The planner guarantees widths that are multiples of 8, and tensors aligned to 16 bytes.
 
@@ -26,10 +26,6 @@
 #include "ptx/warp.cuh"
 
 namespace mxp {
-
-constexpr int kStateRegisters = 184;
-constexpr int kOutputRegisters = 168;
-constexpr int kProducerRegisters = 80;
 
 // Calls run(recipe) with what is known of the block's recipe. T is void if nothing is. Only the output's warpgroup can
 // tell `Store` from `Normalize`.
@@ -58,10 +54,13 @@ __device__ __forceinline__ void run(const CausalParams &p, Tile tile) {
   if (threadIdx.x == 0) header.work.fill(segment, kPanels, SPLIT_SHARED_BYTES - sizeof(Header));
   __syncthreads();
   header.stages().init(2 * kGroupWarps, 2 * kGroupWarps);
-  header.handover().init(kGroupWarps, kGroupWarps);
+  // Every thread arrives here, since racecheck does not follow a lane's accesses through its warp's arrival.
+  header.handover().init(32 * kGroupWarps, 32 * kGroupWarps);
   __syncthreads();
   const int warp = ptx::warp_uniform(threadIdx.x / 32);
   const Work &work = header.work;
+  constexpr int kProducerRegisters = 80, kStateRegisters = std::is_void_v<T> ? 184 : 192;
+  constexpr int kOutputRegisters = 512 - 2 * kProducerRegisters - kStateRegisters;
   if (warp < kGroupWarps) {
     ptx::setmaxnreg_inc<kStateRegisters>();
     with_state<kPanels>(work, warp, [&](WarpgroupState<kPanels> &strip) {

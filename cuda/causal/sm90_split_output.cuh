@@ -256,7 +256,7 @@ struct OutputWarpgroup {
         out[i] += pair.x;
         out[i + 1] += pair.y;
       }
-      warp_arrive(handover.empty_barrier());
+      ptx::mbarrier_arrive(handover.empty_barrier());
     }
     if (extra_row) {
 #pragma unroll

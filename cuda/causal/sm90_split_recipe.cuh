@@ -54,7 +54,7 @@ struct AnyRecipe {
 };
 
 // That of a pass of the normalized form, all in T and with no state kept. It has the pieces that the planner would ask
-// for, and compiles to half the instructions.
+// for, and compiles to far less code.
 template <class T, PassEpilogue kEpilogue>
 struct FixedRecipe {
   static __device__ __forceinline__ Recipe or_else(const Recipe &) {

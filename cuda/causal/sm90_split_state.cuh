@@ -55,7 +55,7 @@ struct StateWarpgroup {
     const uint32_t thread = ptx::opaque(threadIdx.x), warp = thread / 32, lane = thread % 32;
 #pragma unroll
     for (int i = 0; i < 32; ++i) to.at(i / 4, 2 * warp + i / 2 % 2, lane % 4 * 2 + i % 2, lane / 4) = product[i];
-    warp_arrive(handover.full_barrier());
+    ptx::mbarrier_arrive(handover.full_barrier());
     handover.advance();
   }
 
