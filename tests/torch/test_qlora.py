@@ -20,7 +20,9 @@ def losses_and_adapters(device, steps, *flags):
     if device == "cpu":
         del model.get_base_model().model.layers[2:]
     tokens = torch.tensor(list(map(int, TEXT.split()))) % model.config.vocab_size
-    shuffled = tokens[torch.randint(len(tokens), (5000,), generator=torch.Generator().manual_seed(0))]
+    # A few steps only show progress on a single batch, which fifty would learn by heart.
+    count = options.length if device == "cpu" else 5000
+    shuffled = tokens[torch.randint(len(tokens), (count,), generator=torch.Generator().manual_seed(0))]
     losses = [loss for _, loss in qlora.train(model, shuffled, options)]
     return losses, torch.cat([it.detach().flatten() for it in model.parameters() if it.requires_grad])
 
