@@ -43,7 +43,7 @@ ExpertsConfig read_grouped_experts(Settings &settings) {
   experts.top_groups = settings.size("topk_group", 4, experts.groups);
   experts.renormalize = settings.flag("norm_topk_prob", true);
   experts.scale = settings.number("routed_scaling_factor", 2.5);
-  if (const int64_t shared = settings.count("n_shared_experts", 1))
+  if (const int64_t shared = settings.count("n_shared_experts", 1, Settings::kMostSize))
     experts.shared = {"shared_experts", {shared * experts.mlp.width, experts.mlp.gating}, false};
   return experts;
 }

@@ -157,7 +157,9 @@ int64_t Settings::size(const std::string &key, std::optional<int64_t> fallback, 
   return integer(key, fallback, 1, most);
 }
 
-int64_t Settings::count(const std::string &key, int64_t fallback) { return integer(key, fallback, 0, INT32_MAX); }
+int64_t Settings::count(const std::string &key, int64_t fallback, int64_t most) {
+  return integer(key, fallback, 0, most);
+}
 
 std::string Settings::among(const std::string &key, const std::vector<std::string> &choices) {
   const json value = store_->take(prefix_ + key, choices[0]);

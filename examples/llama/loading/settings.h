@@ -31,7 +31,7 @@ class Settings {
   double number(const std::string &key, std::optional<double> fallback = {});
   int64_t size(const std::string &key, std::optional<int64_t> fallback = {}, int64_t most = kMostSize);
   // A size or 0.
-  int64_t count(const std::string &key, int64_t fallback = 0);
+  int64_t count(const std::string &key, int64_t fallback = 0, int64_t most = INT32_MAX);
   // The first choice is the fallback.
   std::string among(const std::string &key, const std::vector<std::string> &choices);
   // The first `length` items of a list.
