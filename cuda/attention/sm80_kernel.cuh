@@ -122,7 +122,7 @@ struct MmaAttention {
     const auto softmax = [&](int s) -> OnlineSoftmax & { return s == 0 ? upper : lower; };
     const bool strict = kMayBeStrict && a.strict;
     // Beside a decoding sequence's few rows, most warps only load.
-    const bool has_rows = !kOptions || first_row < work.rows;
+    const bool has_rows = !kOptions || ptx::warp_uniform(first_row < work.rows);
     const int n_blocks = ptx::warp_uniform(work.n_blocks);
     const int start = ptx::warp_uniform(work.first_key);
 
