@@ -27,9 +27,9 @@
  *  11. Dequantization
  *  12. Quantization
  *  13. Activations
- *  14. Quantized matmul
- *  15. GEMM and grouped GEMM
- *  16. Gates
+ *  14. Gates
+ *  15. Quantized matmul
+ *  16. GEMM and grouped GEMM
  *  17. Normalization
  *  18. Elementwise operations
  *  19. Rotary position embedding
@@ -1628,7 +1628,124 @@ typedef int32_t mxp_activation;
 #define MXP_ACTIVATION_RELU_SQUARED 6
 
 /* ==================================================================================================================
- * 14. Quantized matmul
+ * 14. Gates
+ *
+ * The gated activations of feed-forward layers, and their gradients. docs/decoder.md lists the types that they take.
+ * ================================================================================================================== */
+
+/** Which gate: one of the `MXP_GATE_` constants. */
+typedef int32_t mxp_gate_kind;
+
+/** SwiGLU: `silu(gate) * up`. */
+#define MXP_GATE_SILU 1
+
+/**
+ * gpt-oss's: `g * sigmoid(1.702 * g) * (clamp(up, -7, 7) + 1)` with `g = min(gate, 7)`. A row of `gate` has each gate
+ * value and then its up value, and `up` is not used.
+ */
+#define MXP_GATE_GPT_OSS 2
+
+/** `gate * up` until the other fields say more, and with `up` NULL the gate's factor alone. */
+#define MXP_GATE_GENERAL 3
+
+/** `gate * up` until the other fields say more, on the layout of `MXP_GATE_GPT_OSS`. */
+#define MXP_GATE_INTERLEAVED 4
+
+/**
+ * For `mxp_gate`: each value of `out[rows, cols]` is
+ * `activation(min(gate, limit)) * (clamp(up, -limit, limit) + offset)`. `kind` gives the layout, and the value of each
+ * of those fields that is 0.
+ */
+typedef struct mxp_gate_args {
+  size_t struct_size;
+  mxp_dtype dtype;
+  mxp_gate_kind kind;
+  int64_t rows;
+  /** The output's. */
+  int64_t cols;
+  const void *gate;
+  int64_t gate_stride;
+  const void *up;
+  int64_t up_stride;
+  void *out;
+  int64_t out_stride;
+  /** NULL for the best solver, or the name of one to force. */
+  const char *solver;
+  /** Replaces the kind's activation. */
+  mxp_activation activation;
+  /** Makes SiLU `x * sigmoid(alpha * x)`. */
+  float alpha;
+  /** What the gate is capped at, and `up` clamped to on both sides. */
+  float limit;
+  /** What is added to `up`. */
+  float offset;
+} mxp_gate_args;
+
+/**
+ * Gives an `mxp_gate_args` its `struct_size` and its defaults. `kind` is `MXP_GATE_SILU`. The rest are 0. `size` is
+ * `sizeof *args`.
+ */
+mxp_status mxp_gate_args_init(struct mxp_gate_args *args, size_t size);
+
+/**
+ * The gated activation of a feed-forward layer: SwiGLU's `silu(gate) * up`, gpt-oss's clamped form, or one with any
+ * activation and limit. Unless they are interleaved, `out` may be `gate` or `up`; it may overlap nothing else.
+ */
+mxp_status mxp_gate(const struct mxp_gate_args *args, mxp_stream stream);
+
+/** Gives the name of the solver that `mxp_gate` would run. Data pointers may be NULL. */
+mxp_status mxp_gate_solver(const struct mxp_gate_args *args, mxp_stream stream, const char **name);
+
+/** Gives the workspace that `mxp_gate` wants, which is none. */
+mxp_status mxp_gate_workspace(const struct mxp_gate_args *args, mxp_stream stream, size_t *bytes);
+
+/** `out = silu(gate) * up`, on contiguous f32 rows. */
+mxp_status mxp_silu_gate_f32(const float *gate, const float *up, float *out, int64_t rows, int64_t cols,
+                             mxp_stream stream);
+
+/** `out = silu(gate) * up`, on contiguous f16 rows. */
+mxp_status mxp_silu_gate_f16(const void *gate, const void *up, void *out, int64_t rows, int64_t cols,
+                             mxp_stream stream);
+
+/** `out = silu(gate) * up`, on contiguous bf16 rows. */
+mxp_status mxp_silu_gate_bf16(const void *gate, const void *up, void *out, int64_t rows, int64_t cols,
+                              mxp_stream stream);
+
+/** `out = silu(gate) * up`, on contiguous f64 rows. */
+mxp_status mxp_silu_gate_f64(const double *gate, const double *up, double *out, int64_t rows, int64_t cols,
+                             mxp_stream stream);
+
+/** For `mxp_gate_backward`. Each gradient has its buffer's type and layout. */
+typedef struct mxp_gate_backward_args {
+  size_t struct_size;
+  /** As `mxp_gate` ran with it. Its `out` is not used. */
+  const struct mxp_gate_args *forward;
+  const void *grad_out;
+  int64_t grad_out_stride;
+  void *grad_gate;
+  int64_t grad_gate_stride;
+  /** Used only where `up` is. */
+  void *grad_up;
+  int64_t grad_up_stride;
+} mxp_gate_backward_args;
+
+/** Gives an `mxp_gate_backward_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
+mxp_status mxp_gate_backward_args_init(struct mxp_gate_backward_args *args, size_t size);
+
+/**
+ * A gate's gradients, from its inputs and the gradient of its output. Each is 0 where its input is beyond the limit.
+ * `grad_gate` and `grad_up` may each be any input of their shape; they may overlap nothing else.
+ */
+mxp_status mxp_gate_backward(const struct mxp_gate_backward_args *args, mxp_stream stream);
+
+/** Gives the name of the solver that `mxp_gate_backward` would run. Data pointers may be NULL. */
+mxp_status mxp_gate_backward_solver(const struct mxp_gate_backward_args *args, mxp_stream stream, const char **name);
+
+/** Gives the workspace that `mxp_gate_backward` wants, which is none. */
+mxp_status mxp_gate_backward_workspace(const struct mxp_gate_backward_args *args, mxp_stream stream, size_t *bytes);
+
+/* ==================================================================================================================
+ * 15. Quantized matmul
  *
  * A linear layer straight from quantized weights: `y[m, n] = x[m, k] * dequantize(w[n, k])^T`. One call can apply
  * several weights to the same x, or a stack of experts to its rows. docs/matmul.md has the solvers and the accuracy.
@@ -2412,7 +2529,7 @@ mxp_status mxp_matmul_nested_bf16_nf4(const void *x, const uint8_t *packed, cons
                                       size_t workspace_bytes, mxp_stream stream);
 
 /* ==================================================================================================================
- * 15. GEMM and grouped GEMM
+ * 16. GEMM and grouped GEMM
  *
  * Dense matrix multiplication in f32, f16, bf16, FP8 and int8: one matrix, a strided batch, or groups whose sizes are
  * in the stream's memory. docs/gemm.md has the solvers and the accuracy.
@@ -2637,123 +2754,6 @@ mxp_status mxp_grouped_gemm_f16(const void *a, const void *b, const int32_t *row
 mxp_status mxp_grouped_gemm_bf16(const void *a, const void *b, const int32_t *row_ends, void *d, int64_t groups,
                                  int64_t rows, int64_t n, int64_t k, void *workspace, size_t workspace_bytes,
                                  mxp_stream stream);
-
-/* ==================================================================================================================
- * 16. Gates
- *
- * The gated activations of feed-forward layers, and their gradients. docs/decoder.md lists the types that they take.
- * ================================================================================================================== */
-
-/** Which gate: one of the `MXP_GATE_` constants. */
-typedef int32_t mxp_gate_kind;
-
-/** SwiGLU: `silu(gate) * up`. */
-#define MXP_GATE_SILU 1
-
-/**
- * gpt-oss's: `g * sigmoid(1.702 * g) * (clamp(up, -7, 7) + 1)` with `g = min(gate, 7)`. A row of `gate` has each gate
- * value and then its up value, and `up` is not used.
- */
-#define MXP_GATE_GPT_OSS 2
-
-/** `gate * up` until the other fields say more, and with `up` NULL the gate's factor alone. */
-#define MXP_GATE_GENERAL 3
-
-/** `gate * up` until the other fields say more, on the layout of `MXP_GATE_GPT_OSS`. */
-#define MXP_GATE_INTERLEAVED 4
-
-/**
- * For `mxp_gate`: each value of `out[rows, cols]` is
- * `activation(min(gate, limit)) * (clamp(up, -limit, limit) + offset)`. `kind` gives the layout, and the value of each
- * of those fields that is 0.
- */
-typedef struct mxp_gate_args {
-  size_t struct_size;
-  mxp_dtype dtype;
-  mxp_gate_kind kind;
-  int64_t rows;
-  /** The output's. */
-  int64_t cols;
-  const void *gate;
-  int64_t gate_stride;
-  const void *up;
-  int64_t up_stride;
-  void *out;
-  int64_t out_stride;
-  /** NULL for the best solver, or the name of one to force. */
-  const char *solver;
-  /** Replaces the kind's activation. */
-  mxp_activation activation;
-  /** Makes SiLU `x * sigmoid(alpha * x)`. */
-  float alpha;
-  /** What the gate is capped at, and `up` clamped to on both sides. */
-  float limit;
-  /** What is added to `up`. */
-  float offset;
-} mxp_gate_args;
-
-/**
- * Gives an `mxp_gate_args` its `struct_size` and its defaults. `kind` is `MXP_GATE_SILU`. The rest are 0. `size` is
- * `sizeof *args`.
- */
-mxp_status mxp_gate_args_init(struct mxp_gate_args *args, size_t size);
-
-/**
- * The gated activation of a feed-forward layer: SwiGLU's `silu(gate) * up`, gpt-oss's clamped form, or one with any
- * activation and limit. Unless they are interleaved, `out` may be `gate` or `up`; it may overlap nothing else.
- */
-mxp_status mxp_gate(const struct mxp_gate_args *args, mxp_stream stream);
-
-/** Gives the name of the solver that `mxp_gate` would run. Data pointers may be NULL. */
-mxp_status mxp_gate_solver(const struct mxp_gate_args *args, mxp_stream stream, const char **name);
-
-/** Gives the workspace that `mxp_gate` wants, which is none. */
-mxp_status mxp_gate_workspace(const struct mxp_gate_args *args, mxp_stream stream, size_t *bytes);
-
-/** `out = silu(gate) * up`, on contiguous f32 rows. */
-mxp_status mxp_silu_gate_f32(const float *gate, const float *up, float *out, int64_t rows, int64_t cols,
-                             mxp_stream stream);
-
-/** `out = silu(gate) * up`, on contiguous f16 rows. */
-mxp_status mxp_silu_gate_f16(const void *gate, const void *up, void *out, int64_t rows, int64_t cols,
-                             mxp_stream stream);
-
-/** `out = silu(gate) * up`, on contiguous bf16 rows. */
-mxp_status mxp_silu_gate_bf16(const void *gate, const void *up, void *out, int64_t rows, int64_t cols,
-                              mxp_stream stream);
-
-/** `out = silu(gate) * up`, on contiguous f64 rows. */
-mxp_status mxp_silu_gate_f64(const double *gate, const double *up, double *out, int64_t rows, int64_t cols,
-                             mxp_stream stream);
-
-/** For `mxp_gate_backward`. Each gradient has its buffer's type and layout. */
-typedef struct mxp_gate_backward_args {
-  size_t struct_size;
-  /** As `mxp_gate` ran with it. Its `out` is not used. */
-  const struct mxp_gate_args *forward;
-  const void *grad_out;
-  int64_t grad_out_stride;
-  void *grad_gate;
-  int64_t grad_gate_stride;
-  /** Used only where `up` is. */
-  void *grad_up;
-  int64_t grad_up_stride;
-} mxp_gate_backward_args;
-
-/** Gives an `mxp_gate_backward_args` its `struct_size`, and sets its other fields to 0. `size` is `sizeof *args`. */
-mxp_status mxp_gate_backward_args_init(struct mxp_gate_backward_args *args, size_t size);
-
-/**
- * A gate's gradients, from its inputs and the gradient of its output. Each is 0 where its input is beyond the limit.
- * `grad_gate` and `grad_up` may each be any input of their shape; they may overlap nothing else.
- */
-mxp_status mxp_gate_backward(const struct mxp_gate_backward_args *args, mxp_stream stream);
-
-/** Gives the name of the solver that `mxp_gate_backward` would run. Data pointers may be NULL. */
-mxp_status mxp_gate_backward_solver(const struct mxp_gate_backward_args *args, mxp_stream stream, const char **name);
-
-/** Gives the workspace that `mxp_gate_backward` wants, which is none. */
-mxp_status mxp_gate_backward_workspace(const struct mxp_gate_backward_args *args, mxp_stream stream, size_t *bytes);
 
 /* ==================================================================================================================
  * 17. Normalization

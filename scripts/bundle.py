@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-LIMIT_BYTES = 50_000_000
+LIMIT_BYTES = 60_000_000
 
 
 def main() -> None:

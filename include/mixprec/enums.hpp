@@ -91,6 +91,18 @@ enum class Activation : mxp_activation {
   ReluSquared = MXP_ACTIVATION_RELU_SQUARED,
 };
 
+enum class GateKind : mxp_gate_kind {
+  // SwiGLU: `silu(gate) * up`.
+  Silu = MXP_GATE_SILU,
+  // gpt-oss's: `g * sigmoid(1.702 * g) * (clamp(up, -7, 7) + 1)` with `g = min(gate, 7)`. A row of `gate` has each gate
+  // value and then its up value, and `up` is not used.
+  GptOss = MXP_GATE_GPT_OSS,
+  // `gate * up` until the other fields say more, and with `up` NULL the gate's factor alone.
+  General = MXP_GATE_GENERAL,
+  // `gate * up` until the other fields say more, on the layout of `MXP_GATE_GPT_OSS`.
+  Interleaved = MXP_GATE_INTERLEAVED,
+};
+
 enum class Transpose : mxp_transpose {
   // `y[m, cols] = x[m, rows] * dequantize(weight)`. With x the gradient of a layer's output, y is that of its input.
   Weight = MXP_TRANSPOSE_WEIGHT,
@@ -121,18 +133,6 @@ enum class Grouping : mxp_grouping {
   K = MXP_GROUPING_K,
   // Each group has its own sizes and buffers.
   List = MXP_GROUPING_LIST,
-};
-
-enum class GateKind : mxp_gate_kind {
-  // SwiGLU: `silu(gate) * up`.
-  Silu = MXP_GATE_SILU,
-  // gpt-oss's: `g * sigmoid(1.702 * g) * (clamp(up, -7, 7) + 1)` with `g = min(gate, 7)`. A row of `gate` has each gate
-  // value and then its up value, and `up` is not used.
-  GptOss = MXP_GATE_GPT_OSS,
-  // `gate * up` until the other fields say more, and with `up` NULL the gate's factor alone.
-  General = MXP_GATE_GENERAL,
-  // `gate * up` until the other fields say more, on the layout of `MXP_GATE_GPT_OSS`.
-  Interleaved = MXP_GATE_INTERLEAVED,
 };
 
 enum class Fp8Mode : mxp_fp8_mode {
