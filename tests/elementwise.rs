@@ -294,7 +294,7 @@ fn every_other_combination_of_types_is_refused(backend: &Backend) {
             check("grad_norm", float, mxp_grad_norm(&norm, stream));
         }
         check("adam", or_f32 || from_f32, adam(a, b, f32, 0));
-        check("adam", or_f32, adam(f32, a, b, 0));
+        check("adam", or_f32 || (float && b == MXP_DTYPE_U8), adam(f32, a, b, 0));
         check("adam", from_f32, adam(f32, a, f32, b));
     }
 }

@@ -99,7 +99,8 @@ struct Mainloop {
   // A barrier for the block must follow.
   __device__ __forceinline__ void init() const {
     if (threadIdx.x == 0) ptx::mbarrier_init(ptx::smem_address(&control.claim_barrier), 1);
-    work_pipeline.init(32 * (kNumConsumerWarps + (kFp8 ? 1 : 3)));
+    // Every lane arrives for its own accesses to a work tile, which race checkers can follow.
+    work_pipeline.init(32 * (kNumConsumerWarps + (kFp8 ? 1 : 3)), 32);
     q_pipeline.init(kNumConsumerWarps);
     k_pipeline.init(kNumConsumerWarps, load_warps());
     v_pipeline.init(kNumConsumerWarps, kFp8 ? 2 : load_warps());

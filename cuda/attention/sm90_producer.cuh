@@ -90,12 +90,13 @@ struct Producer {
       if (!exists) {
         __syncwarp();
         if (threadIdx.x % 32 == 0) work.rows = 0;
-        return warp_arrive(pipeline.full_barrier());
+        return ptx::mbarrier_arrive(pipeline.full_barrier());
       }
       if (!schedule.entries) assign_half_unit(work, turn);
       work.complete<kBlockN, Loop::kMayBePaged>(p.common);
       if (work.rows > 0) {
-        warp_arrive(pipeline.full_barrier());
+        __syncwarp();
+        ptx::mbarrier_arrive(pipeline.full_barrier());
         pipeline.advance();
         visit(work);
       }
@@ -193,7 +194,7 @@ struct Producer {
           ptx::keep_in_register(from.buffer() + first / 8 * Loop::kKvPanelBytes + swizzle_128b(lane, first % 8));
       const uint32_t target = ptx::keep_in_register(to.buffer() + swizzle_128b(column, lane / 16));
       from.consumer_wait();
-      if (ptx::warp_uniform(mainloop.control.raw_v_ended[from.stage])) return;
+      if (ptx::warp_uniform(threadIdx.x % 32 == 0 && mainloop.control.raw_v_ended[from.stage])) return;
 
       // A step is 16 columns of 32 keys, and two steps' loads are in flight.
       uint32_t pairs[2][4];
@@ -215,7 +216,8 @@ struct Producer {
       ptx::fence_proxy_async();
       warp_arrive(to.full_barrier());
       to.advance();
-      consumer_release(from);
+      warp_arrive(from.empty_barrier());
+      from.advance();
     }
   }
 

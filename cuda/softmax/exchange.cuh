@@ -21,7 +21,6 @@ struct Exchange {
     if (cluster.blocks == 1) return;
     if (threadIdx.x == 0) {
       ptx::mbarrier_init(ptx::smem_address(&barrier), 1);
-      ptx::mbarrier_arrive_expect_tx(ptx::smem_address(&barrier), sizeof(uint4) * cluster.blocks);
       ptx::fence_cluster_mbarrier_init();
     }
     ptx::cluster_arrive_relaxed();
@@ -39,6 +38,7 @@ struct Exchange {
     memcpy(&bits, &value, sizeof value);
     const uint32_t arrivals = ptx::smem_address(&barrier);
     ptx::cluster_wait();
+    if (threadIdx.x == 0) ptx::mbarrier_arrive_expect_tx(arrivals, sizeof(uint4) * cluster.blocks);
     if (threadIdx.x < cluster.blocks)
       ptx::st_async(ptx::smem_address(&values[cluster.rank]), bits, arrivals, threadIdx.x);
     ptx::mbarrier_wait(arrivals, 0);

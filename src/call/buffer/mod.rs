@@ -110,6 +110,11 @@ impl Buffer {
         Self { aliases, ..self }
     }
 
+    #[inline]
+    pub fn named(self, name: &'static str) -> Self {
+        Self { name, ..self }
+    }
+
     /// It may be NULL.
     #[inline]
     pub fn optional(self) -> Self {

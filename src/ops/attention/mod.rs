@@ -13,7 +13,9 @@ mod sequence;
 #[cfg(feature = "cuda")]
 mod tma;
 
-pub use problem::{Mode, Problem, Tokens};
+#[cfg(feature = "cuda")]
+pub use problem::Tokens;
+pub use problem::{Mode, Problem};
 pub use request::{
     Alibi, AttentionOp, Cache, Dropout, Fp8Scalars, Operand, Sequences, Statistics, Strided, TreeMask, Window,
 };

@@ -65,6 +65,14 @@ impl Operation for Matmul<'_> {
             let mut buffers = self.epilogue.buffers(output, &shape);
             if self.steps.gate.is_some() {
                 let cols = if i == 0 { self.y_cols(part) } else { 0 };
+                let [gate, up] = [0, self.parts.len() - 1].map(|i| &self.parts[i].output);
+                // One weight's halves have one bias.
+                let is_joined = self.epilogue.advanced(gate, gate.cols).bias == up.bias && self.parts.len() == 2;
+                if is_joined && i == 0 {
+                    buffers[2] = self.epilogue.buffers(&Output { cols: 2 * gate.cols, ..*gate }, &shape)[2];
+                } else if i == 1 {
+                    buffers[2] = buffers[2].named("up_bias");
+                }
                 buffers[0] = self.epilogue.y(&Output { cols, ..*output }, &shape);
             }
             Buffer::of_weight(weight).chain(buffers)
