@@ -84,7 +84,9 @@ def test_cuda_includes_go_down_only():
 
     for path in CUDA.rglob("*.cu*"):
         own = path.relative_to(CUDA).parts[0]
-        for folder in set(re.findall(r'#include "(\w+)/', path.read_text())) - {own, "params"}:
+        # A backward pass builds on its forward one.
+        allowed = {own, own.removesuffix("_backward"), "params"}
+        for folder in set(re.findall(r'#include "(\w+)/', path.read_text())) - allowed:
             assert height(folder) < height(own), f"{path} includes from {folder}/"
 
 
@@ -96,8 +98,8 @@ def test_only_the_ptx_folder_has_inline_assembly():
 def test_no_operation_names_a_quantized_format(name):
     families = [path for path in CUDA.rglob("*.cu*") if path.relative_to(CUDA).parts[0] not in CUDA_LAYERS]
     rust = [path for module, path in MODULES.items() if module[0] in ("base", "runtime", "call", "ops")]
-    # As in `fp8_block`, `FP8_BLOCK` and `Fp8Block`, but not as in `uint8_t` or `int8_t`.
-    pattern = re.compile(rf"(?<![a-z]){name.replace('_', '_?')}(?![a-z0-9]|_t\b)", re.I)
+    # As in `fp8_block`, `FP8_BLOCK` and `Fp8Block`, but not as in `uint8_t`, `int8_t` or a tile's `FP8_BLOCK_N`.
+    pattern = re.compile(rf"(?<![a-z]){name.replace('_', '_?')}(?![a-z0-9]|_[tn]\b)", re.I)
     # Repacking is what makes that format.
     makers = {"repack"} if name == "repacked" else set()
     assert [path for path in families + rust if path.stem not in makers and pattern.search(code(path))] == []

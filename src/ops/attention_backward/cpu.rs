@@ -77,7 +77,7 @@ fn statistics_index(a: &Attention, sequence: &Sequence, head: i64, token: i64) -
     ((outer * i64::from(a.heads) + head) * i64::from(a.queries.total) + sequence.queries.start + token) as usize
 }
 
-/// The methods have the contract of [`run`], and no other task has the tile that they are to sum.
+/// No other task has the tile that these methods are to sum.
 impl<'a> Task<'a> {
     fn bytes(a: &Attention) -> usize {
         let [dim, value_dim] = [a.head_dim, a.value_dim].map(|dim| dim as usize);
@@ -87,6 +87,8 @@ impl<'a> Task<'a> {
             + Multiplier::<f32>::scratch_bytes([TILE, widest, widest])
     }
 
+    /// # Safety
+    /// As for [`run`].
     unsafe fn new(b: &'a Backward, sequence: i64, isa: Isa, mut arena: Arena<'a>) -> Self {
         let a = &b.attention;
         let [dim, value_dim] = [a.head_dim, a.value_dim].map(|dim| dim as usize);
@@ -101,6 +103,8 @@ impl<'a> Task<'a> {
         Self { b, a, sequence, dim, value_dim, queries, keys, sums, probs, grads, multiplier }
     }
 
+    /// # Safety
+    /// As for [`run`].
     #[inline(always)]
     unsafe fn load(&mut self, tile: &Tile, of_keys: bool) {
         let (a, sequence) = (self.a, self.sequence);
@@ -116,6 +120,9 @@ impl<'a> Task<'a> {
     }
 
     /// D, for a tile of queries that is loaded.
+    ///
+    /// # Safety
+    /// As for [`run`].
     #[inline(always)]
     unsafe fn write_deltas(&mut self, queries: &Tile) {
         let (a, out) = (self.a, &mut *self.sums.value);
@@ -136,6 +143,9 @@ impl<'a> Task<'a> {
     }
 
     /// P after dropout and dS, without the gain and the scale, of two tiles that are loaded.
+    ///
+    /// # Safety
+    /// As for [`run`].
     #[inline(always)]
     unsafe fn softmax_gradient(&mut self, queries: &Tile, keys: &Tile) {
         let (a, rows, cols) = (self.a, queries.len(), keys.len());
@@ -185,6 +195,9 @@ impl<'a> Task<'a> {
     }
 
     /// Stores the first heads of `sums` times `factor`, unless the gradient is NULL.
+    ///
+    /// # Safety
+    /// As for [`run`].
     unsafe fn store(a: &Attention, gradient: &Tensor, first: [i64; 3], sums: &mut [f32], dim: usize, factor: f32) {
         if gradient.base.is_null() {
             return;
@@ -196,6 +209,9 @@ impl<'a> Task<'a> {
     }
 
     /// D and dQ.
+    ///
+    /// # Safety
+    /// As for [`run`].
     #[inline(always)]
     unsafe fn sum_over_keys(&mut self, queries: &Tile) {
         let (a, rows, dim) = (self.a, queries.len(), self.dim);
@@ -217,6 +233,9 @@ impl<'a> Task<'a> {
     }
 
     /// dK and dV.
+    ///
+    /// # Safety
+    /// As for [`run`].
     #[inline(always)]
     unsafe fn sum_over_queries(&mut self, keys: &Tile) {
         let (a, cols, length) = (self.a, keys.len(), self.sequence.queries.length);

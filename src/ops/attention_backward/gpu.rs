@@ -48,7 +48,6 @@ pub unsafe fn run(queue: &Queue, problem: &Problem, plan: Plan, backward: &Backw
     Ok(())
 }
 
-/// Its methods have the contract of [`run`].
 struct Launcher<'a> {
     queue: &'a Queue,
     problem: &'a Problem,
@@ -67,6 +66,9 @@ impl Launcher<'_> {
     }
 
     /// The statistics, the sinks' gradient, and zeros for the tokens that no pass writes.
+    ///
+    /// # Safety
+    /// As for [`run`].
     unsafe fn prepare(&self, lse_in_log2: bool) -> Result<()> {
         let Self { queue, problem, backward } = *self;
         let (a, forward) = (&backward.attention, &problem.forward);
@@ -105,6 +107,8 @@ impl Launcher<'_> {
         (PassParams { backward: *self.backward, tiling, head_groups, section }, head_groups * tiling.tiles)
     }
 
+    /// # Safety
+    /// As for [`run`].
     unsafe fn wgmma(&self, pass: Pass, dim: i32, tickets: *mut u64) -> Result<()> {
         let Self { queue, backward: Backward { attention: a, grad_out, .. }, .. } = *self;
         let forward = &self.problem.forward;
@@ -133,6 +137,8 @@ impl Launcher<'_> {
         queue.launch(kernel, grid, &BackwardHopperParams { rows, cols, pass, tickets })
     }
 
+    /// # Safety
+    /// As for [`run`].
     unsafe fn mma(&self, pass: Pass, dim: i32) -> Result<()> {
         let forward = &self.problem.forward;
         let variant = (dim, forward.dtype);
@@ -153,6 +159,8 @@ impl Launcher<'_> {
         self.queue.launch(kernel, Grid { tiles: [tiles, 1, 1], block }, &params)
     }
 
+    /// # Safety
+    /// As for [`run`].
     unsafe fn simt(&self, pass: Pass) -> Result<()> {
         let forward = &self.problem.forward;
         let (kernel, dim) = match pass {

@@ -1,11 +1,11 @@
 //! Launches the GEMM kernels.
 
-use super::gated::GatedGemm;
 use super::params::*;
 use super::plan::{Kernel, Plan, uses_tma};
 use super::problem::Problem;
 use crate::base::extent::{Axis, ceil_div};
 use crate::base::{DType, Result};
+use crate::call::activation::params::Gating;
 use crate::call::epilogue::params::{Epilogue, Output};
 use crate::runtime::Grid;
 use crate::runtime::gpu::{Queue, TmaTensor};
@@ -59,10 +59,19 @@ unsafe fn multiply(queue: &Queue, problem: &Problem, plan: Plan, gemm: Gemm, wor
     }
 }
 
+/// What the gated kernel takes beyond a GEMM.
+#[derive(Clone, Copy)]
+pub struct Gate {
+    /// Laid out as B is.
+    pub up: *const u8,
+    pub gating: Gating,
+    /// The row of A that each of the product's is, and how many A has.
+    pub a_rows: Option<(*const i32, i64)>,
+}
+
 /// # Safety
-/// `gated` is `problem` in the queue's memory, and `plan` is its plan.
-pub unsafe fn run_gated(queue: &Queue, problem: &Problem, plan: Plan, gated: &GatedGemm) -> Result<()> {
-    let gemm = gated.op.gemm;
+/// `gemm` and `gate` are `problem` in the queue's memory, and `plan` is its gated plan.
+pub unsafe fn run_gated(queue: &Queue, problem: &Problem, plan: Plan, gemm: Gemm, gate: Gate) -> Result<()> {
     let tiling = Tiling { cols: WIDEST_COLS / 2, ..plan.tiling };
     let common = GemmParams { gemm, tiling, stages: plan.stages, promotion_interval: i32::MAX };
     let mut params = hopper_params(queue, problem, common, null_mut())?;
@@ -71,9 +80,9 @@ pub unsafe fn run_gated(queue: &Queue, problem: &Problem, plan: Plan, gated: &Ga
     params.maps[1] = map(gemm.b.base)?;
     params.box_mn[1] = tiling.cols;
     params.load_mn[1] = WIDEST_COLS;
-    let (a_rows, count) = gated.a_rows.unwrap_or((null(), 0));
+    let (a_rows, count) = gate.a_rows.unwrap_or((null(), 0));
     let a_row_count = count.min(1 << 31) as u32;
-    let params = GatedParams { gemm: params, up: map(gated.up)?, gating: gated.gating, a_rows, a_row_count };
+    let params = GatedParams { gemm: params, up: map(gate.up)?, gating: gate.gating, a_rows, a_row_count };
     queue.launch(sm90_gated::GATED.of(problem.dtype)?, plan.grid, &params)
 }
 

@@ -3,16 +3,13 @@
 mod buffers;
 mod cpu;
 #[cfg(feature = "cuda")]
-mod gated;
+pub mod gated;
 #[cfg(feature = "cuda")]
 mod gpu;
 mod list;
 pub mod params;
 mod plan;
 mod problem;
-
-#[cfg(feature = "cuda")]
-pub use gated::GatedGemm;
 
 use crate::base::extent::{self, Axis};
 use crate::base::{DType, Result};

@@ -6,9 +6,9 @@ use crate::base::Result;
 use crate::call::epilogue::params::Output;
 use crate::call::{Call, Query};
 use crate::format::Plane;
-#[cfg(feature = "cuda")]
-use crate::ops::gemm::GatedGemm;
 use crate::ops::gemm::GemmOp;
+#[cfg(feature = "cuda")]
+use crate::ops::gemm::gated::{Gate, GatedGemm};
 use crate::ops::gemm::params::Grouping;
 use std::ptr::null;
 
@@ -47,7 +47,7 @@ impl Matmul<'_> {
         op.gemm.b.stride <<= u32::from(gate.is_interleaved);
         let up = last.row(gate.is_interleaved.into());
         let a_rows = self.steps.gather.map(|gather| (gather.indices, gather.rows));
-        Some(GatedGemm { op, up, gating: gate.gating, a_rows })
+        Some(GatedGemm { op, gate: Gate { up, gating: gate.gating, a_rows } })
     }
 
     /// Runs the first launch, whose weights are dense or transposed.

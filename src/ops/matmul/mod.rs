@@ -129,7 +129,7 @@ impl Operation for Matmul<'_> {
         let gated = gated.and_then(|gemm| Some((gemm.plan(queue)?, gemm)));
         let fused = match (plan, &gated) {
             (plan::Plan::Launch { kernel: plan::Kernel::Gemv { .. }, .. }, _) => problem.fusable,
-            (_, Some((_, gemm))) => Fused { norm: false, gather: gemm.a_rows.is_some(), gate: true },
+            (_, Some((_, gemm))) => Fused { norm: false, gather: gemm.gate.a_rows.is_some(), gate: true },
             _ => Fused::default(),
         };
         if self.steps.asked() != fused {

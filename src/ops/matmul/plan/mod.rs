@@ -132,7 +132,7 @@ pub fn transposed(problem: &Problem, device: &Device) -> Verdict<FusedDecoder> {
             fits.then_some(()).ok_or("the weight is transposed, and has no rows or over 2^21")?;
             hopper(&Problem { transposed: false, ..*problem }, device)
         }
-        _ => Err("with transpose it needs bf16, and aligned NF4 or FP4 in whole blocks of 64 or more"),
+        _ => Err("with transpose it needs bf16, and aligned 4-bit codes under an absmax for each 64 or more"),
     }
 }
 
