@@ -84,8 +84,10 @@ def test_an_operation_stands_together_with_its_typed_forms_after_it():
         general = [operation + suffix for suffix in ("_args", "_args_init", "", "_solver", "_workspace")]
         start = names.index(general[0])
         assert names[start : start + len(general)] == general
+        longer = tuple(other for other in OPERATIONS if other.startswith(f"{operation}_"))
         for name in DECLARED.functions:
-            if name.startswith(f"{operation}_") and name not in general and not name.endswith("_init"):
+            is_own = name.startswith(f"{operation}_") and not name.startswith(longer)
+            if is_own and name not in general and not name.endswith("_init"):
                 assert names.index(name) > start and section_of(name) == section_of(operation), name
 
 

@@ -12,6 +12,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 CALLS = {
     "README.md": ["matmul"],
     "docs/attention.md": ["attention"],
+    "docs/attention_backward.md": ["attention_backward"],
     "docs/calls.md": ["gemm"],
     "docs/causal.md": ["causal_dot_product"],
     "docs/checkpoints.md": ["checkpoint_open", "checkpoint_get"],
