@@ -152,3 +152,14 @@ def test_a_norm_rounds_once_and_keeps_its_gradient(device):
     assert (layer.weight.grad - stock.weight.grad).norm() < 0.01 * stock.weight.grad.norm()
     with pytest.raises(ValueError, match="none of LlamaRMSNorm"):
         use_for_norms(GemmaRMSNorm(8))
+
+
+@pytest.mark.parametrize("is_nested", [False, True], ids=["plain", "nested"])
+def test_a_layer_that_bitsandbytes_has_packed_for_its_cpu_kernel(is_nested):
+    """It does that at a layer's first use, on a CPU with AVX-512 BF16."""
+    layer = bitsandbytes.nn.Linear4bit(128, 64, False, torch.bfloat16, is_nested, "nf4").bfloat16().to("cpu")
+    weight, x = layer.weight, torch.randn(3, 128, dtype=torch.bfloat16)
+    exact = x.float() @ bitsandbytes.functional.dequantize_4bit(weight.data, weight.quant_state).float().T
+    weight.data, _ = bitsandbytes.functional._convert_weight_packed_for_cpu(weight.data, weight.quant_state)
+    use_for_4bit(layer)
+    assert (layer(x) - exact).norm() < 0.02 * exact.norm()

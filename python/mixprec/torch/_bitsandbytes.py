@@ -63,6 +63,17 @@ class Linear4bit(bitsandbytes.nn.Linear4bit):
         return y if y.dtype == given else y.to(given)
 
 
+def _unpack(layer: Any) -> None:
+    """Undoes the layout that the layer took on for its own CPU kernel, whose scales are transposed and never nested.
+
+    Saving restores the codes. It would also nest the scales again, in bf16, and so change the weight.
+    """
+    state = layer.weight.quant_state
+    absmax = state.absmax.T.flatten().float()
+    layer.state_dict()
+    state.absmax, state.nested, state.offset, state.state2 = absmax, False, None, None
+
+
 def adopt(model: nn.Module, quantize_x: bool) -> None:
     known = (bitsandbytes.nn.Linear4bit, bitsandbytes.nn.LinearNF4, bitsandbytes.nn.LinearFP4, Linear4bit)
     layers: list[Any] = [module for module in model.modules() if type(module) in known]
@@ -70,8 +81,7 @@ def adopt(model: nn.Module, quantize_x: bool) -> None:
         raise InvalidArgument("the model must have 4-bit layers, and they must be quantized already")
     for layer in layers:
         if getattr(layer.weight.quant_state, "packing_format_for_cpu", False):
-            # Saving undoes the layout that the layer took on for its own CPU kernel.
-            layer.state_dict()
+            _unpack(layer)
         layer.__class__, layer._last_layout = Linear4bit, _layout_of(layer.weight.quant_state)
         layer.quantize_x = quantize_x
         # accelerate's hooks keep the method that they wrap.
