@@ -75,6 +75,9 @@ def logits(model, is_padded):
 def test_the_logits_are_as_near_to_f32s_as_stocks_are(device, is_4bit):
     model = load(device, is_4bit)
     wide = widened(model)
+    for layer in model.modules():
+        # So that stock rounds its weights to bf16 on every CPU, as mixprec and its own GPU kernels do.
+        layer.support_avx512bf16_for_cpu = False
     exact, stock = ([logits(each, is_padded) for is_padded in (False, True)] for each in (wide, model))
     use_for_attention(model)
     use_for_norms(model)
