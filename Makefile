@@ -60,7 +60,7 @@ export MIXPREC_KERNEL_CACHE ?= $(CURDIR)/target/kernels
 # Gives the build script a way round Cargo to standard error, for a line per kernel file.
 PROGRESS := MIXPREC_PROGRESS_FD=9 9>&2
 
-.PHONY: library programs engine demo chat install portable dist wheel spills test test-clients test-torch lint format header freeze hashes plans bundle clean
+.PHONY: library programs engine demo chat install portable dist wheel spills test test-rust test-programs test-clients test-torch lint format header freeze hashes plans bundle clean
 
 library: $(TOOLCHAIN)
 	$(PROGRESS) $(CARGO) build --release --locked $(FEATURES) $(addprefix --features=,$(CARGO_FEATURES))
@@ -103,8 +103,17 @@ wheel: portable
 	rm -f "$(DIST)"/mixprec-*.whl
 	MIXPREC_WHEEL_LIBRARY=$(PORTABLE) PYTHONPATH="$(abspath $(PACKERS))" $(PYTHON) -m hatchling build -t wheel -d "$(DIST)"
 
-test: library programs test-clients test-torch
-	$(CARGO) test --release --locked $(FEATURES) $(if $(FEATURES),,--workspace)
+# The Rust tests and the rest each keep about one core busy, so they run side by side.
+test: library programs
+	$(MAKE) test-rust > target/test-rust.log 2>&1 & rust=$$!; \
+	$(MAKE) test-clients test-torch test-programs; rest=$$?; \
+	wait $$rust; rust=$$?; cat target/test-rust.log; exit $$((rust || rest))
+
+# In a folder of its own, since other tests use Cargo meanwhile.
+test-rust: $(TOOLCHAIN)
+	$(CARGO) test --release --locked --target-dir target/tests $(FEATURES) $(if $(FEATURES),,--workspace)
+
+test-programs: programs
 	set -e; for example in $(filter target/c/examples/%,$(PROGRAMS)); do $$example; done
 	$(MAKE) -f $(LLAMA) test
 
