@@ -392,7 +392,9 @@ mod tests {
         for (problem, device) in every_problem().flat_map(|problem| Device::ALL.map(|device| (problem, device))) {
             for plan in Problem::SOLVERS.gpu.iter().filter_map(|solver| (solver.plan)(&problem, &device).ok()) {
                 let chunked = plan.kernel != Kernel::Recurrent;
-                let (rows, cols, threads) = if chunked {
+                let (rows, cols, threads) = if plan.kernel == Kernel::Split {
+                    (WARP_TILE_ROWS, WARP_TILE_COLS, SPLIT_THREADS)
+                } else if chunked {
                     (WARP_TILE_ROWS, WARP_TILE_COLS, CHUNKED_THREADS)
                 } else {
                     (CELL_ROWS, CELL_COLS, RECURRENT_THREADS)
