@@ -68,7 +68,7 @@ static void cpu(void) {
 static void faults(void) {
   MOCK(int, kernel_result) = 700;
   expect(cast(GPU_0, GPU_0, STREAM), MXP_CUDA_ERROR,
-         "mxp_cast_f32_f32: its kernel \"gather_32\" failed: cuStreamSynchronize returned CUDA_ERROR_ILLEGAL_ADDRESS");
+         "mxp_cast_f32_f32: its kernel \"copy_32\" failed: cuStreamSynchronize returned CUDA_ERROR_ILLEGAL_ADDRESS");
   expect(cast(GPU_0, GPU_0, STREAM), MXP_CUDA_ERROR, "work from before this call failed");
   assert(MOCK(int, launches) == 1);
 }
