@@ -84,7 +84,8 @@ impl DType {
     /// As for that, with all the elements.
     #[inline(always)]
     pub unsafe fn read_all(self, base: *const u8, first: usize, to: &mut [f32]) {
-        if !Self::FLOATS.contains(&self) {
+        // An empty buffer may be NULL, which no slice may be.
+        if to.is_empty() || !Self::FLOATS.contains(&self) {
             return (first..).zip(to).for_each(|(index, to)| *to = self.read(base, index));
         }
         with_float!(self, T => {

@@ -3,7 +3,7 @@
 
 use super::params::Backward;
 use crate::base::number::exp_of_negative as exp;
-use crate::base::{DType, Result, heap};
+use crate::base::{Result, heap};
 use crate::call::rows::sum;
 use crate::ops::attention::params::{Attention, Lengths, Tensor};
 use crate::ops::attention::{Sequence, Span};
@@ -57,20 +57,6 @@ struct Task<'a> {
     multiplier: Multiplier<'a, f32>,
 }
 
-/// Widens a head.
-///
-/// # Safety
-/// `from` has `to.len()` elements of `dtype` in host memory.
-#[inline(always)]
-unsafe fn widen(dtype: DType, from: *const u8, to: &mut [f32]) {
-    // Each arm has its own loop, in which the type is a constant.
-    match dtype {
-        DType::F16 => to.iter_mut().enumerate().for_each(|(i, to)| *to = DType::F16.read(from, i)),
-        DType::BF16 => to.iter_mut().enumerate().for_each(|(i, to)| *to = DType::BF16.read(from, i)),
-        _ => to.iter_mut().enumerate().for_each(|(i, to)| *to = DType::F32.read(from, i)),
-    }
-}
-
 /// A query's place among the statistics.
 fn statistics_index(a: &Attention, sequence: &Sequence, head: i64, token: i64) -> usize {
     let outer = if a.queries.starts.is_null() { sequence.index } else { 0 };
@@ -114,8 +100,8 @@ impl<'a> Task<'a> {
         };
         for (i, token) in tile.tokens.clone().enumerate() {
             let place = [sequence.index, tile.head, span.start + token];
-            widen(a.q_dtype, score.at(place), &mut to.score[i * self.dim..][..self.dim]);
-            widen(a.q_dtype, value.at(place), &mut to.value[i * self.value_dim..][..self.value_dim]);
+            a.q_dtype.read_all(score.at(place), 0, &mut to.score[i * self.dim..][..self.dim]);
+            a.q_dtype.read_all(value.at(place), 0, &mut to.value[i * self.value_dim..][..self.value_dim]);
         }
     }
 
@@ -128,7 +114,7 @@ impl<'a> Task<'a> {
         let (a, out) = (self.a, &mut *self.sums.value);
         for (i, token) in queries.tokens.clone().enumerate() {
             let place = [self.sequence.index, queries.head, self.sequence.queries.start + token];
-            widen(a.q_dtype, a.out.at(place), &mut out[..self.value_dim]);
+            a.q_dtype.read_all(a.out.at(place), 0, &mut out[..self.value_dim]);
             let grad = &self.queries.value[i * self.value_dim..][..self.value_dim];
             let delta = sum(grad.len(), |j| grad[j] * out[j]);
             *self.b.delta.add(statistics_index(a, &self.sequence, queries.head, token)) = delta;

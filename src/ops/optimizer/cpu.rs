@@ -75,7 +75,7 @@ impl Batch {
             let read = |from: Typed| {
                 let mut values = [0.0; BATCH];
                 if !from.pointer.is_null() {
-                    (0..count).for_each(|i| values[i] = from.dtype.read(from.pointer, first + i));
+                    from.dtype.read_all(from.pointer, first, &mut values[..count]);
                 }
                 values
             };
