@@ -45,7 +45,8 @@ struct WideConsumer {
   float acc_o[kCols / 2] = {}, factors[2];
   uint32_t p_frag[Mailbox::kPvSteps][4];
 
-  // The first warpgroup's `factors`, and with kWithP its `p_frag`, become the second's too.
+  // The first warpgroup's `factors`, and with kWithP its `p_frag`, become the second's too. The second has less to do,
+  // so the first seldom waits.
   template <bool kWithP>
   __device__ __forceinline__ void send() const {
     ptx::named_barrier_sync<Mailbox::kThreads>(Mailbox::kEmpty);
@@ -53,11 +54,12 @@ struct WideConsumer {
     for (int i = 0; i < kWithP * Mailbox::kPvSteps; ++i)
       mailbox.p_frag[i][thread] = {p_frag[i][0], p_frag[i][1], p_frag[i][2], p_frag[i][3]};
     mailbox.factors[thread] = {factors[0], factors[1]};
-    ptx::named_barrier_arrive<Mailbox::kThreads>(Mailbox::kFull);
+    ptx::named_barrier_sync<Mailbox::kThreads>(Mailbox::kFull);
   }
 
   template <bool kWithP>
   __device__ __forceinline__ void receive() {
+    ptx::named_barrier_sync<Mailbox::kThreads>(Mailbox::kEmpty);
     ptx::named_barrier_sync<Mailbox::kThreads>(Mailbox::kFull);
 #pragma unroll
     for (int i = 0; i < kWithP * Mailbox::kPvSteps; ++i) {
@@ -69,7 +71,6 @@ struct WideConsumer {
     }
     factors[0] = mailbox.factors[thread].x;
     factors[1] = mailbox.factors[thread].y;
-    ptx::named_barrier_arrive<Mailbox::kThreads>(Mailbox::kEmpty);
   }
 
   __device__ __forceinline__ void gemm_qk(float (&scores)[kBlockN / 2]) const {
@@ -151,11 +152,7 @@ struct WideConsumer {
 template <class T>
 __device__ __forceinline__ void attention(const HopperParams &p, Tile tile) {
   specialize_warps<T, WideLoop>(p, tile, [](WideLoop &mainloop, int warp) {
-    // The mailbox starts empty, and the first warpgroup absorbs the last signal.
-    const int group = warp / 4;
-    if (group == 1) ptx::named_barrier_arrive<Mailbox::kThreads>(Mailbox::kEmpty);
-    mainloop.for_each_work_tile([&](const WorkTile &work) { WideConsumer<T>{mainloop, work, group}.run(); });
-    if (group == 0) ptx::named_barrier_sync<Mailbox::kThreads>(Mailbox::kEmpty);
+    mainloop.for_each_work_tile([&](const WorkTile &work) { WideConsumer<T>{mainloop, work, warp / 4}.run(); });
   });
 }
 
