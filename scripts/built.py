@@ -17,8 +17,8 @@ def output(*command: str | Path) -> str:
     return subprocess.check_output(command, cwd=ROOT, env=os.environ | {"LC_ALL": "C"}, text=True)
 
 
-def version() -> str:
-    return ".".join(re.findall(r"#define MXP_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)", HEADER.read_text()))
+def version(header: Path = HEADER) -> str:
+    return ".".join(re.findall(r"#define MXP_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)", header.read_text()))
 
 
 def soname() -> str:

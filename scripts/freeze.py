@@ -1,4 +1,7 @@
-"""Makes the current header and exports the frozen ones, unless that would break a promise of those frozen before."""
+"""Makes the current header and exports the frozen ones, unless that would break a promise of those frozen before.
+
+An earlier version's move to a folder of that name, and stay under test.
+"""
 
 import argparse
 import shutil
@@ -9,6 +12,19 @@ import built
 import interface
 
 FROZEN = built.ROOT / "tests/abi/frozen"
+
+
+def releases(frozen: Path) -> list[Path]:
+    """The folders of the latest release and of the earlier ones."""
+    return sorted(header.parent for header in frozen.rglob("mixprec.h"))
+
+
+def archive(frozen: Path) -> None:
+    earlier = frozen / built.version(frozen / "mixprec.h")
+    if earlier.name != built.version():
+        earlier.mkdir()
+        for name in ("mixprec.h", "symbols.txt"):
+            (frozen / name).rename(earlier / name)
 
 
 def breaks(frozen: Path) -> list[str]:
@@ -25,11 +41,14 @@ def main() -> None:
     symbols = built.symbols()
     if set(symbols) != set(interface.read(built.HEADER).functions):
         sys.exit("the library and the header list different functions; run `make header library`")
-    broken = breaks(options.folder) if (options.folder / "mixprec.h").exists() else []
+    is_frozen = (options.folder / "mixprec.h").exists()
+    broken = breaks(options.folder) if is_frozen else []
     for line in broken:
         print(line, file=sys.stderr)
     if broken and not options.force:
         sys.exit("programs built with the frozen header would break, so it stays; FORCE=1 replaces it all the same")
+    if is_frozen and not broken:
+        archive(options.folder)
     shutil.copyfile(built.HEADER, options.folder / "mixprec.h")
     (options.folder / "symbols.txt").write_text("".join(f"{symbol}\n" for symbol in symbols))
     print(f"froze the header and {len(symbols)} symbols in {options.folder}")

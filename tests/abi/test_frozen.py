@@ -1,5 +1,6 @@
 """The promises in `frozen/`, and `make freeze`, which guards them."""
 
+import re
 import shutil
 import sys
 
@@ -19,12 +20,10 @@ def breaks_of_an_edit(folder, old, new):
     return interface.breaks(interface.read(FROZEN / "mixprec.h"), interface.read(folder / "mixprec.h"))
 
 
-def test_every_frozen_symbol_constant_type_field_and_signature_holds():
-    assert freeze.breaks(FROZEN) == []
-
-
-def test_the_frozen_symbols_are_the_frozen_headers_functions():
-    assert (FROZEN / "symbols.txt").read_text().split() == sorted(interface.read(FROZEN / "mixprec.h").functions)
+@pytest.mark.parametrize("release", freeze.releases(FROZEN), ids=lambda folder: folder.name)
+def test_every_frozen_symbol_constant_type_field_and_signature_holds(release):
+    assert (release / "symbols.txt").read_text().split() == sorted(interface.read(release / "mixprec.h").functions)
+    assert freeze.breaks(release) == []
 
 
 @pytest.mark.parametrize(
@@ -80,3 +79,12 @@ def test_freezing_refuses_a_break_unless_forced(tmp_path, name, promise, complai
     assert (tmp_path / "mixprec.h").read_text() == HEADER.read_text()
     assert (tmp_path / "symbols.txt").read_text().split() == symbols()
     run(*command)
+
+
+def test_freezing_keeps_the_version_before(tmp_path):
+    before = re.sub(r"(#define MXP_VERSION_\w+) \d+", r"\1 0", HEADER.read_text())
+    (tmp_path / "mixprec.h").write_text(before)
+    shutil.copy(FROZEN / "symbols.txt", tmp_path)
+    run(sys.executable, freeze.__file__, tmp_path)
+    assert [(folder / "mixprec.h").read_text() for folder in freeze.releases(tmp_path)] == [HEADER.read_text(), before]
+    assert (tmp_path / "0.0.0/symbols.txt").read_text() == (FROZEN / "symbols.txt").read_text()

@@ -9,7 +9,7 @@ import pytest
 
 import interface
 from built import HEADER, LIBRARY
-from freeze import FROZEN
+from freeze import FROZEN, releases
 from support import CARGO_TARGET, CHECKPOINT, STRICT_C, cargo, packaged_crate, run
 
 HERE = Path(__file__).parent
@@ -21,6 +21,7 @@ class Version(NamedTuple):
 
 
 CURRENT = Version(HEADER.parent, LIBRARY.parent)
+for_each_release = pytest.mark.parametrize("release", releases(FROZEN), ids=lambda folder: folder.name)
 
 
 @pytest.fixture(scope="module")
@@ -76,13 +77,15 @@ def test_every_struct_has_grown_and_that_breaks_no_promise(grown):
     assert interface.breaks(current, later) == []
 
 
-def test_a_frozen_client_runs_on_this_library_and_a_grown_one(grown, tmp_path):
-    run_on = build("frozen_client.c", FROZEN, tmp_path)
+@for_each_release
+def test_a_frozen_client_runs_on_this_library_and_a_grown_one(release, grown, tmp_path):
+    run_on = build("frozen_client.c", release, tmp_path)
     assert run_on(CURRENT) == run_on(grown) == "done\n"
 
 
-def test_every_frozen_struct_gets_the_same_defaults_and_answers_from_both(grown, tmp_path):
-    run_on, _ = build_every_struct(FROZEN, tmp_path)
+@for_each_release
+def test_every_frozen_struct_gets_the_same_defaults_and_answers_from_both(release, grown, tmp_path):
+    run_on, _ = build_every_struct(release, tmp_path)
     printed = run_on(CURRENT)
     assert "struct_size" not in printed and "MXP_INTERNAL" not in printed
     assert run_on(grown) == printed
