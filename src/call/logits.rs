@@ -12,6 +12,11 @@ pub fn check_index(name: &str, count: i64) -> Result<()> {
     Ok(())
 }
 
+pub fn check_choice(name: &str, rows: i64, cols: i64, k: i64) -> Result<()> {
+    ensure!(k <= cols || rows == 0, InvalidArgument, "{name} is {cols}; it must be at least the {k} to be chosen");
+    check_index(name, cols)
+}
+
 pub fn check_soft_cap(cap: f32) -> Result<()> {
     let is_valid = cap == 0.0 || (cap > 0.0 && cap.is_normal());
     ensure!(is_valid, InvalidArgument, "soft_cap is {cap}; it must be a positive normal number, or 0 for none");

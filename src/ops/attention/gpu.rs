@@ -150,7 +150,7 @@ fn hopper_params(
     let paired = tiles_differ && !tiling.varlen && plan.schedule.is_none() && common.blocks > resident;
     let units = if paired { common.blocks / tiling.tiles * ceil_div(tiling.tiles, 2) } else { common.blocks };
     // Lengths that differ, with no schedule, are left to the GPU's own scheduler of CTAs.
-    let uneven = problem.ragged && problem.sequences > 1 && plan.schedule.is_none();
+    let uneven = problem.is_uneven() && plan.schedule.is_none();
     common.blocks = if uneven && promoted.is_null() { units } else { units.min(resident) };
     Ok(HopperParams { maps, common, units, paired, box_keys: box_keys as i32, promoted })
 }

@@ -7,7 +7,7 @@ use crate::base::extent::{self, check_counts};
 use crate::base::{DType, Result};
 #[cfg(feature = "cuda")]
 use crate::call::GpuRun;
-use crate::call::logits::check_index;
+use crate::call::logits::{check_choice, check_index};
 use crate::call::rows::{Rowwise, dtypes};
 use crate::call::{Buffer, CpuRun, Operation};
 #[cfg(feature = "cuda")]
@@ -17,11 +17,6 @@ use params::*;
 
 #[cfg(feature = "cuda")]
 include_kernels!("routing");
-
-fn check_choice(name: &str, rows: i64, cols: i64, k: i64) -> Result<()> {
-    ensure!(k <= cols || rows == 0, InvalidArgument, "{name} is {cols}; it must be at least the {k} to be chosen");
-    check_index(name, cols)
-}
 
 pub struct Argmax(pub DType, pub ArgmaxParams);
 

@@ -7,7 +7,7 @@ use crate::base::extent::{self, ceil_div, check_counts};
 use crate::base::{DType, Result};
 #[cfg(feature = "cuda")]
 use crate::call::GpuRun;
-use crate::call::logits::{check_index, check_soft_cap};
+use crate::call::logits::{check_choice, check_index, check_soft_cap};
 use crate::call::rows::Rowwise;
 use crate::call::{Buffer, CpuRun, Operation};
 use crate::runtime::memory::Workspace;
@@ -119,8 +119,7 @@ impl Operation for TopK {
     fn problem(&self, _: Workspace) -> Result<Rowwise> {
         let TopKParams { logits: Logits { vocab: cols, dtype, .. }, rows, k, soft_cap, .. } = self.0;
         dtype.among(DType::FLOATS, "top_k", "x")?;
-        check_counts(&[("rows", rows), ("cols", cols), ("k", k)]).and(check_index("cols", cols))?;
-        ensure!(k <= cols || rows == 0, InvalidArgument, "cols is {cols}; it must be at least the {k} to be chosen");
+        check_counts(&[("rows", rows), ("cols", cols), ("k", k)]).and(check_choice("cols", rows, cols, k))?;
         extent::product("rows x k", rows, k).and(check_soft_cap(soft_cap))?;
         Ok(Rowwise)
     }

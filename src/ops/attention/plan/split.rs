@@ -30,7 +30,7 @@ impl Problem {
         ceil_div(self.value_dim, 8) * 8
     }
 
-    fn is_uneven(&self) -> bool {
+    pub fn is_uneven(&self) -> bool {
         self.ragged && self.sequences > 1
     }
 
