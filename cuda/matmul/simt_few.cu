@@ -8,9 +8,9 @@
 
 namespace mxp {
 
-MXP_KERNEL(simt_few, MatmulParams, SIMT_THREADS, 2) {
+template <class T>
+__device__ __forceinline__ void gemv(const MatmulParams &p, Tile tile) {
   __shared__ Codebook codebook;
-  const Tile tile = this_tile(first);
   grid_dependency_sync(tile.pdl);
   const Rows rows = Rows::find(p, tile.x, SIMT_THREADS / 32);
   const RowTile tokens = find_row_tile<SIMT_FEW_TOKENS>(p.groups, tile.y);
@@ -22,31 +22,28 @@ MXP_KERNEL(simt_few, MatmulParams, SIMT_THREADS, 2) {
   const Matrix matrix{rows.product.weight, tokens.group};
   const int64_t row[] = {rows.first + warp};
 
-  // Mainloop. An iteration decodes the values at `col`, loads the next, and multiplies. The first only loads.
+  // Mainloop, with the weight loaded an iteration ahead.
   float acc[SIMT_FEW_TOKENS] = {};
-  WeightChunks<1> weights = {};
-  for (int64_t col = 8 * (lane - 32); col < p.k; col += 8 * 32) {
-    float w[8];
-    with_format(matrix.p, [&](auto format) {
-      const auto current = weights;
-      weights.fetch(format, rows.product, matrix, row, col + 8 * 32, p.k);
-      if (col < 0) return;
+  with_format(matrix.p, [&](auto format) {
+    WeightChunks<1> next = {};
+    next.fetch(format, rows.product, matrix, row, 8 * lane, p.k);
+    for (int64_t col = 8 * lane; col < p.k; col += 8 * 32) {
+      const auto current = next;
+      next.fetch(format, rows.product, matrix, row, col + 8 * 32, p.k);
+      float w[8];
       current.decode(format, rows.product, matrix, codebook, row, col, p.k,
                      [&](int, const float (&values)[8]) { memcpy(w, values, sizeof w); });
-    });
-    if (col < 0) continue;
-    with_type(p.x_dtype, p.x, [&](auto *typed) {
 #pragma unroll
       for (int t = 0; t < SIMT_FEW_TOKENS; ++t) {
         if (t >= tokens.count) break;
         float x[8], dot = 0;
-        read_x<std::remove_pointer_t<decltype(typed)>>(p, tokens.first + t, col, x);
+        read_x<T>(p, tokens.first + t, col, x);
 #pragma unroll
         for (int i = 0; i < 8; ++i) dot = fmaf(x[i], w[i], dot);
         acc[t] += dot;
       }
-    });
-  }
+    }
+  });
 
   // Reduce across the warp. Lane t stores token t.
   float mine = 0;
@@ -59,5 +56,9 @@ MXP_KERNEL(simt_few, MatmulParams, SIMT_THREADS, 2) {
   EpilogueOp::of(p.epilogue, rows.product.output, tokens.group)
       .store_one(tokens.first + lane, row[0], tokens.first + tokens.count, mine);
 }
+
+#define MXP_DEFINE(T, name) \
+  MXP_KERNEL(name##_##T, MatmulParams, SIMT_THREADS, 2) { gemv<T>(p, this_tile(first)); }
+MXP_FOR_FLOATS(MXP_DEFINE, simt_few)
 
 }  // namespace mxp

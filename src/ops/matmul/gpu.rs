@@ -90,7 +90,7 @@ pub unsafe fn launch(
             queue.launch(kernel?, grid, &params)
         }
         Kernel::Mma => queue.launch(sm80_mma::MMA.of(dtype)?, grid, matmul),
-        Kernel::SimtFew => queue.launch(&simt_few::SIMT_FEW, grid, matmul),
+        Kernel::SimtFew => queue.launch(simt_few::SIMT_FEW.of(dtype)?, grid, matmul),
         Kernel::SimtMany => queue.launch(&simt_many::SIMT_MANY, grid, matmul),
     }
 }
