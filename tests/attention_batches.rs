@@ -20,7 +20,7 @@ cases! {
     a_thousand_sequences: heavy,
     a_few_long_sequences_beside_many_short: heavy,
     replays_follow_a_changing_batch: gpu,
-    lengths_may_come_from_the_kernel_just_before: gpu,
+    indices_may_come_from_the_kernel_just_before: gpu,
     the_workspace_does_not_grow_with_the_cache: gpu,
 }
 
@@ -161,28 +161,31 @@ fn replays_follow_a_changing_batch(backend: &Alone) {
     }
 }
 
-/// Kernels read the lengths early, when they still hold the last step's.
-fn lengths_may_come_from_the_kernel_just_before(backend: &Alone) {
+/// Kernels read the lengths and the block table early, when they still hold the last step's.
+fn indices_may_come_from_the_kernel_just_before(backend: &Alone) {
     backend.use_primary_context();
-    for lengths in [[[1, 700], [1, 3]], [[1, 40], [1, 2500]]] {
+    let steps = [[[1, 700], [1, 3]], [[1, 1500], [1, 900]], [[1, 40], [1, 2500]]];
+    for (lengths, of_table) in steps.into_iter().flat_map(|lengths| [(lengths, false), (lengths, true)]) {
         let setup = Setup { layout: Layout::Heads, ..Setup::step(BF16, &lengths, [8, 2], 64) };
         let inputs = setup.normal_inputs(|_, _, value| value);
         let (mut call, expected) = (Call::new(backend, &setup, &inputs), Expected::of(&setup, &inputs));
-        let [table, indices, current] =
-            [lengths.map(|both| both[1] as i32), [0, 1], [0; 2]].map(|v| Buffer::of(backend, &v));
-        call.args.kv_lengths = current.ptr();
+        let (count, indices) = match of_table {
+            true => (2 * call.args.table_pages, &mut call.args.block_table),
+            false => (2, &mut call.args.kv_lengths),
+        };
+        let [first_row, current] = [1, count as usize].map(|count| Buffer::of(backend, &vec![0; count]));
         let gather = args!(
             mxp_gather_args,
             mxp_gather_args_init {
                 dtype: MXP_DTYPE_F32,
-                rows: 2,
-                cols: 1,
-                table: table.ptr(),
-                table_stride: 1,
-                table_rows: 2,
-                indices: indices.ptr(),
+                rows: 1,
+                cols: count,
+                table: std::mem::replace(indices, current.ptr()).cast(),
+                table_stride: count,
+                table_rows: 1,
+                indices: first_row.ptr(),
                 out: current.ptr(),
-                out_stride: 1
+                out_stride: count
             }
         );
         ok(call.run());
@@ -190,10 +193,10 @@ fn lengths_may_come_from_the_kernel_just_before(backend: &Alone) {
             ok(mxp_gather(&gather, backend.stream));
             ok(mxp_attention(&call.args, backend.stream))
         });
-        for stale in [[0, 0], [9, 3], [40, 1]] {
-            current.write(0, &stale.map(i32::to_le_bytes).concat());
+        for stale in [[0, 0], [9, 3], [40, -1]] {
+            current.write(0, &stale.map(i32::to_le_bytes).concat().repeat(count as usize / 2));
             graph.replay(backend.stream);
-            expected.check(&setup, &call.outcome(), &format!("after lengths of {stale:?}, {setup:?}"));
+            expected.check(&setup, &call.outcome(), &format!("after indices of {stale:?}, {setup:?}"));
         }
     }
 }

@@ -154,7 +154,7 @@ MXP_KERNEL(schedule, ScheduleParams, SCHEDULE_THREADS, 1) {
     }
     return same;
   };
-  guess_then_sync(first.pdl, first.pdl, prepare, holds);
+  guess_then_sync(first.pdl, first.pdl, prepare, [&](bool is_guess) { return !is_guess || holds(); });
 
   if (own <= a.sequences && threadIdx.x % 32 == 0) p.common.schedule.entries[place] = entry;
   if (blockIdx.x == 0 && threadIdx.x == 0) {

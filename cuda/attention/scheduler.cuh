@@ -78,17 +78,17 @@ __device__ __forceinline__ const WorkTile &work_of_block(void *shared, const Att
 }
 
 // `grid_dependency_sync`, for a kernel that is bound by latency. The kernel just before seldom writes the lengths, so
-// prepare() runs first, on whatever they hold, and again afterwards only if holds() finds that they have changed. It
-// may write nothing but registers and shared memory. The whole block calls this.
-template <class Prepare, class Holds>
-__device__ __forceinline__ void guess_then_sync(bool pdl, bool guesses, Prepare prepare, Holds holds) {
+// prepare() runs first, on whatever they hold. After the wait comes start(is_guess), and if that finds that a guess was
+// wrong, it returns false and both run again. They may write nothing but registers and shared memory. The whole block
+// calls this, and it ends in a barrier.
+template <class Prepare, class Start>
+__device__ __forceinline__ void guess_then_sync(bool pdl, bool guesses, Prepare prepare, Start start) {
   if (!guesses) grid_dependency_sync(pdl);
 #pragma unroll 1
   for (;; guesses = false) {
     prepare();
-    if (!guesses) return;
-    grid_dependency_sync(pdl);
-    if (__syncthreads_and(holds())) return;
+    if (guesses) grid_dependency_sync(pdl);
+    if (__syncthreads_and(start(guesses))) return;
   }
 }
 

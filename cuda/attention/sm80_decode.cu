@@ -1,17 +1,19 @@
 // Decode attention, for a few queries on many keys, paged or not, in 16 bits or FP8: O^T = V^T * softmax(Q * K^T)^T.
 //
-// A block takes 8 of the queries that share a KV head, and its four warps take n-blocks of 16 or 32 keys round-robin. K
-// and V go straight from global memory into MMA fragments: the order of the head's elements does not matter to a dot
+// A block takes 8 of the queries that share a KV head, and its warps take n-blocks of 16 or 32 keys round-robin. K and
+// V go straight from global memory into MMA fragments: the order of the head's elements does not matter to a dot
 // product, so each lane loads eight adjacent ones. K is loaded one n-block ahead, and the block table two. At the end
 // the warps merge through shared memory. On Hopper a short context's splits are a cluster, and merge in the same step.
 //
-// Bound by memory bandwidth.
+// Bound by memory bandwidth, or on short contexts by latency.
 //
-// The planner guarantees K and V in aligned vectors of eight, and no strict mode.
+// The planner guarantees K and V in aligned vectors of eight, at least two warps, and no strict mode.
 
+#include <algorithm>
+
+#include "attention/decode_merge.cuh"
 #include "attention/scheduler.cuh"
 #include "attention/softmax.cuh"
-#include "ptx/cluster.cuh"
 #include "ptx/global.cuh"
 #include "ptx/mma.cuh"
 #include "ptx/shared.cuh"
@@ -21,22 +23,22 @@ namespace mxp {
 // Packed8 holds eight stored values: uint4, or uint2 for FP8.
 template <class T, int kHeadDim, class Packed8>
 struct DecodeAttention {
-  static constexpr int kWarps = DECODE_THREADS / 32;
+  using Merge = DecodeMerge<kHeadDim>;
   static constexpr bool kFp8 = sizeof(Packed8) == 8;
   static constexpr int kBlockN = kHeadDim == 256 ? 16 : 32;
 
   struct Shared {
     // Padded against bank conflicts. With FP8, a query's factor is in its padding.
     uint4 queries[DECODE_ROWS][kHeadDim / 8 + 4];
-    // A row's statistics are in its padding.
-    float4 acc_o[kWarps][DECODE_ROWS][kHeadDim / 4 + 1];
     WorkTile work;
+    typename Merge::Shared merge;
   };
 
   const AttentionParams &p;
   Shared &shared;
   const Attention &a = p.attention;
   const WorkTile &work = shared.work;
+  const int warps = blockDim.x / 32;
   const int warp = threadIdx.x / 32;
   const int lane = threadIdx.x % 32;
   const int g = lane / 4;
@@ -57,7 +59,7 @@ struct DecodeAttention {
   __device__ __forceinline__ KvSlot look_up(int n_block) const {
     const int key = first_key(n_block) + lane % kBlockN;
     return KvSlot::of<kPastL1>(a.paging, work.sequence, work.keys.start, key,
-                               n_block < work.n_blocks && work.is_visible(key));
+                               work.rows > 0 && n_block < work.n_blocks && work.is_visible(key));
   }
 
   // For each of kHeads keys, whose address lane owner(i) has found, loads every kStride-th vector from `first` on.
@@ -87,8 +89,8 @@ struct DecodeAttention {
   }
 
   // Brings the warp's first two n-blocks into L2.
-  __device__ __forceinline__ void prefetch() const {
-    const KvSlot slots[] = {look_up<true>(warp), look_up<true>(warp + kWarps)};
+  __device__ __forceinline__ void prefetch(const KvSlot &first) const {
+    const KvSlot slots[] = {first, look_up<true>(warp + warps)};
 #pragma unroll
     for (const KvSlot &slot : slots) {
       const uint8_t *key = slot.in(a, a.k, work.kv_head), *value = slot.in(a, a.v, work.kv_head);
@@ -115,9 +117,10 @@ struct DecodeAttention {
     return __uint_as_float(inverse);
   }
 
+  // The last warps come first, as the first check the guess.
   __device__ __forceinline__ void load_q() const {
 #pragma unroll 1
-    for (int i = threadIdx.x; i < DECODE_ROWS * kHeadDim / 8; i += DECODE_THREADS) {
+    for (int i = blockDim.x - 1 - threadIdx.x; i < DECODE_ROWS * kHeadDim / 8; i += blockDim.x) {
       const int row = i / (kHeadDim / 8), col = i % (kHeadDim / 8);
       uint4 vec = load_eight<T>(a.q, a.q_dtype, work.row_in(a.q, work.query(row)), 8 * col, a.head_dim);
       const float factor = kFp8 && a.q_dtype == DType::BF16 ? to_f16(vec) : 1.0f;
@@ -194,65 +197,56 @@ struct DecodeAttention {
 
   __device__ __forceinline__ void share(SoftmaxStats own, float to_row_max) {
     rescale_o(to_row_max);
-    if (q == 0) shared.acc_o[warp][g][kHeadDim / 4] = {own.row_max, own.row_sum};
+    if (q == 0) shared.merge.of_warps[warp][g].stats = own;
 #pragma unroll
     for (int i = 0; i < kHeadDim / 8; ++i) {
-      float2 *const row = reinterpret_cast<float2 *>(shared.acc_o[warp][2 * q + i % 2]);
+      float2 *const row = reinterpret_cast<float2 *>(shared.merge.of_warps[warp][2 * q + i % 2].o);
       row[i / 8 * 32 + 4 * g + i / 2 % 4] = {acc_o[i / 2][i % 2], acc_o[i / 2][i % 2 + 2]};
     }
   }
 
-  // Merges what the warps of `ctas` CTAs have shared. A lane has one such warp's statistics.
-  __device__ __forceinline__ void merge(int ctas, int rank) {
-    const auto read = [&](int cta, const float4 &at) {
-      return ctas == 1 ? at : ptx::ld_shared_cluster(ptx::smem_address(&at), cta);
-    };
-    Finalizer finalizer = {p};
-#pragma unroll 1
-    for (int row = warp * ctas + rank; row < work.rows; row += kWarps * ctas) {
-      const float4 found = lane < kWarps * ctas ? read(lane / kWarps, shared.acc_o[lane % kWarps][row][kHeadDim / 4])
-                                                : float4{-kInfinity};
-      const float row_max = row_reduce(5, found.x, [](float x, float y) { return fmaxf(x, y); });
-      const float correction = SoftmaxStats{found.x}.correction_to(row_max);
-      const Query query = work.query(row);
-      const float factor =
-          finalizer.finalize_or_defer(work, query, {row_max, row_reduce_sum(5, correction * found.y)}, lane == 0);
-#pragma unroll 1
-      for (int first = 0; 4 * first < a.value_dim; first += 32) {
-        float4 sum = {};
-#pragma unroll 4
-        for (int cta = 0; cta < ctas; ++cta) {
-          float4 parts[kWarps];
-#pragma unroll
-          for (int w = 0; w < kWarps; ++w) parts[w] = read(cta, shared.acc_o[w][row][(first + lane) % (kHeadDim / 4)]);
-#pragma unroll
-          for (int w = 0; w < kWarps; ++w)
-            sum = scaled_sum(__shfl_sync(kFullMask, correction, kWarps * cta + w), parts[w], sum);
-        }
-        finalizer.store_or_defer(work, query, 4 * (first + lane), scaled_sum(factor, sum));
-      }
-    }
-    finalizer.reduce_amax();
+  // Whether the lengths and the warp's first pages are as they were guessed. This also reads the scales again.
+  __device__ __forceinline__ bool holds(const KvSlot &slot) const {
+    const int page = look_up<true>(warp).page;
+    if (warp == 1 && work.rows > 0) shared.work.find_scales(a);
+    if (warp > 0) return page == slot.page;
+    const Span keys = span_of(a.keys, work.sequence), queries = span_of(a.queries, work.sequence);
+    return page == slot.page & keys == work.keys & queries == work.queries;
   }
 
-  __device__ __forceinline__ void run() {
-    // Prologue: Q to shared memory, and the first K and V to registers.
-    KvSlot slot = look_up(warp), next = look_up(warp + kWarps);
-    load_q();
-    __syncthreads();
-    load_k(slot);
-    load_v(slot);
+  __device__ __forceinline__ void run(Tile tile) {
+    // Prologue: Q to shared memory, and the first K and V to registers. On a right guess that takes one round trip.
+    const Merge merge = {p, shared.merge};
+    merge.prepare();
+    const bool guesses = tile.pdl && !p.schedule.entries && !p.tiling.varlen;
+    KvSlot slot, next;
+    const auto prepare = [&] {
+      work_of_block<kBlockN>(&shared.work, p, tile.x);
+      slot = look_up<true>(warp);
+      // Contexts that merge through global memory are too long to gain from a prefetch.
+      if (guesses && !p.partials.outputs) prefetch(slot);
+      __syncwarp();
+    };
+    guess_then_sync(tile.pdl, guesses, prepare, [&](bool is_guess) {
+      load_k(slot);
+      load_v(slot);
+      next = look_up(warp + warps);
+      const bool is_right = !is_guess || holds(slot);
+      if (work.rows > 0) load_q();
+      return is_right;
+    });
+    if (work.rows <= 0) return;
 
     // Mainloop.
     Softmax<1, kBlockN, true, false> softmax(a, work, g);
 #pragma unroll 1
-    for (int n_block = warp; n_block < work.n_blocks; n_block += kWarps) {
+    for (int n_block = warp; n_block < work.n_blocks; n_block += warps) {
       const uint32_t present = __ballot_sync(kFullMask, slot.exists(a.paging));
       const auto exists = [&](int key) -> bool { return present >> key & 1; };
       float scores[kBlockN / 4], correction[1];
       gemm_qk(scores);
       slot = next;
-      next = look_up(n_block + 2 * kWarps);
+      next = look_up(n_block + 2 * warps);
       load_k(slot);
       softmax.mask.apply(scores, first_key(n_block));
       if (present != kFullMask) softmax.mask.keep(scores, 0, softmax.mask.template keys_where<kBlockN>(exists));
@@ -266,15 +260,7 @@ struct DecodeAttention {
     float to_row_max;
     const SoftmaxStats own = softmax.template stats<Policy16Bit>(0, to_row_max);
     share(own, to_row_max);
-    const bool in_cluster = work.splits > 1 && !p.partials.outputs;
-    if (in_cluster) {
-      ptx::cluster_sync();
-    } else {
-      __syncthreads();
-    }
-    merge(in_cluster ? work.splits : 1, in_cluster ? work.split : 0);
-    // No CTA may exit while another reads its shared memory.
-    if (in_cluster) ptx::cluster_sync_relaxed();
+    merge.run(work);
   }
 };
 
@@ -283,25 +269,19 @@ __device__ __forceinline__ void decode(const AttentionParams &p, Tile tile) {
   extern __shared__ __align__(16) uint8_t smem[];
   using Kernel = DecodeAttention<T, kHeadDim, Packed8>;
   auto &shared = *reinterpret_cast<typename Kernel::Shared *>(smem);
-  static_assert(sizeof shared - sizeof shared.queries - sizeof shared.acc_o <= CONTROL_BYTES);
-  const Attention &a = p.attention;
-  WorkTile &work = shared.work;
-  const bool guesses = tile.pdl && !p.schedule.entries && !p.tiling.varlen;
-  const auto prepare = [&] {
-    // Contexts that merge through global memory are too long to gain from a prefetch.
-    const bool prefetches = guesses && !p.partials.outputs;
-    if (work_of_block<Kernel::kBlockN>(&work, p, tile.x).rows > 0 && prefetches) Kernel{p, shared}.prefetch();
-  };
-  const auto holds = [&] {
-    if (threadIdx.x / 32 == Kernel::kWarps - 1 && work.rows > 0) work.find_scales(a);
-    return span_of(a.keys, work.sequence) == work.keys & span_of(a.queries, work.sequence) == work.queries;
-  };
-  guess_then_sync(tile.pdl, guesses, prepare, holds);
-  if (work.rows > 0) Kernel{p, shared}.run();
+  static_assert(sizeof shared - sizeof shared.queries - sizeof shared.merge.of_ctas <= CONTROL_BYTES);
+  Kernel{p, shared}.run(tile);
 }
 
-#define MXP_DEFINE(T, name, dim, Packed8) \
-  MXP_KERNEL(name##_##dim##_##T, AttentionParams, DECODE_THREADS, 2) { decode<T, dim, Packed8>(p, this_tile(first)); }
+// Widening FP8 takes time in which a warp loads nothing, so on Hopper its registers leave room for more warps.
+template <int kHeadDim, class Packed8>
+constexpr int kResidentWarps =
+    std::max(DECODE_MAX_WARPS, sizeof(Packed8) == 8 && kHeadDim <= 128 ? blocks_on_hopper(12) : 0);
+
+#define MXP_DEFINE(T, name, dim, Packed8)                                                   \
+  MXP_KERNEL(name##_##dim##_##T, AttentionParams, (32 * kResidentWarps<dim, Packed8>), 1) { \
+    decode<T, dim, Packed8>(p, this_tile(first));                                           \
+  }
 #define MXP_DEFINE_DIM(dim) MXP_FOR_HALVES(MXP_DEFINE, decode, dim, uint4) MXP_DEFINE(f16, decode_fp8, dim, uint2)
 MXP_DEFINE_DIM(64)
 MXP_DEFINE_DIM(128)

@@ -48,7 +48,9 @@ __device__ __forceinline__ void rope(const RotaryParams &p, Tile tile) {
       if (first < p.norm.width) ptx::prefetch_l2(weight + first * (p.norm.f32_weights ? 4 : sizeof(T)));
     }
   }
-  grid_dependency_sync(tile.pdl);
+  // This kernel is too short to hide the prologue of attention, which comes next, so that may start already.
+  if (tile.pdl) ptx::griddepcontrol_launch_dependents();
+  grid_dependency_sync(false);
 
   // Load.
   const int32_t position = rotates && has_token && r.positions ? r.positions[token] : 0;

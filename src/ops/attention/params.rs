@@ -16,7 +16,10 @@ pub const MERGE_THREADS: i32 = 256;
 pub const MERGE_COLS: i32 = 128;
 pub const MERGE_CTAS_PER_SM: i32 = 2;
 
-pub const DECODE_THREADS: i32 = 128;
+/// As many as a multiprocessor has registers for.
+pub const DECODE_MAX_WARPS: i32 = 8;
+/// The largest cluster that every Hopper GPU launches.
+pub const DECODE_MAX_CLUSTER: i32 = 8;
 pub const DECODE_ROWS: i32 = 8;
 pub const MMA_THREADS: i32 = 128;
 /// A tile's rows, for heads of up to 64, 128, 192 and 256, and with the rare options.

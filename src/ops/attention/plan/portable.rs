@@ -23,9 +23,11 @@ fn plan(problem: &Problem, device: &Device, choice: Choice) -> Verdict<Plan> {
 }
 
 pub fn decode(problem: &Problem, device: &Device) -> Verdict<Plan> {
-    /// A second CTA on each multiprocessor only repays the merge on contexts longer than this.
-    const LONG_CONTEXT: i64 = 4096;
-    /// The kernel pads the rows of Q and of each warp's O against bank conflicts.
+    /// Up to here, filling the GPU with more splits does not repay their merge.
+    const SHORT_CONTEXT: i64 = 4096;
+    /// What the narrow CTA's warps take at once.
+    const NARROW_KEYS: i64 = 128;
+    /// The kernel pads the rows of Q and of O against bank conflicts.
     const Q_PADDING_BYTES: i64 = 64;
     const O_PADDING_BYTES: i64 = 16;
 
@@ -36,14 +38,26 @@ pub fn decode(problem: &Problem, device: &Device) -> Verdict<Plan> {
     if !(problem.k.in_vectors && problem.v.in_vectors) {
         return Err("head_dim, value_dim, or the address or a stride of k or v, is not a multiple of 8 elements");
     }
-    let (dim, rows, warps) = (problem.padded_dim(), i64::from(DECODE_ROWS), i64::from(DECODE_THREADS / 32));
-    let q_bytes = rows * (DType::F16.size() * dim + Q_PADDING_BYTES);
-    let o_bytes = rows * (DType::F32.size() * dim + O_PADDING_BYTES);
-    let block = block(DECODE_THREADS, q_bytes + warps * o_bytes, device)?;
+    let (dim, rows) = (problem.padded_dim(), i64::from(DECODE_ROWS));
     let tiling = problem.query_tiling(problem.group, DECODE_ROWS);
-    let is_full = problem.tiles_at(problem.typical_queries(), &tiling) > device.multiprocessors;
-    let resident = device.multiprocessors * if is_full || problem.visible_keys > LONG_CONTEXT { 2 } else { 1 };
-    plan(problem, device, Choice { kernel: Kernel::Decode, dim, block, tiling, resident, box_keys: 0 })
+    let with = |warps: i32, occupancy: i64| {
+        let q_bytes = rows * (DType::F16.size() * dim + Q_PADDING_BYTES);
+        // O of each warp, and twice as many rows of it from the cluster.
+        let o_bytes = i64::from(warps + 2) * rows * (DType::F32.size() * dim + O_PADDING_BYTES);
+        let (block, resident) = (block(32 * warps, q_bytes + o_bytes, device)?, occupancy * device.multiprocessors);
+        plan(problem, device, Choice { kernel: Kernel::Decode, dim, block, tiling, resident, box_keys: 0 })
+    };
+
+    // A multiprocessor runs one wide CTA, or two narrow ones, which balance better and hide each other's start.
+    let tiles = problem.tiles_at(problem.typical_queries(), &tiling).max(1);
+    let idle = device.multiprocessors % tiles;
+    let is_balanced =
+        problem.visible_keys <= SHORT_CONTEXT || (!problem.is_uneven() && 16 * idle <= device.multiprocessors);
+    if tiles > device.multiprocessors || !is_balanced {
+        return with(DECODE_MAX_WARPS / 2, 2);
+    }
+    let narrow = with(DECODE_MAX_WARPS / 2, 1)?;
+    if problem.visible_keys <= narrow.splits * NARROW_KEYS { Ok(narrow) } else { with(DECODE_MAX_WARPS, 1) }
 }
 
 pub fn mma(problem: &Problem, device: &Device) -> Verdict<Plan> {

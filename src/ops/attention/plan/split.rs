@@ -15,10 +15,6 @@ const MIN_KEYS_PER_SPLIT: i64 = 128;
 const MIN_KEYS_PER_SPLIT_ROW: i64 = 4;
 /// Up to here a second kernel, to schedule or to merge, costs more than it evens out.
 const SHORT_CONTEXT: i64 = 2048;
-/// The largest cluster that every Hopper GPU launches.
-const MAX_CLUSTER_SPLITS: i64 = 8;
-/// A schedule's splits add at most this many waves of work items.
-const MAX_EXTRA_WAVES: i64 = 8;
 /// The part of L2 that keys and values can count on.
 const CACHED_BYTES: i64 = 16 << 20;
 /// From here on, starting a causal mask's longest tiles first saves more than the schedule's kernel costs.
@@ -60,6 +56,12 @@ impl Kernel {
     fn is_persistent(self) -> bool {
         matches!(self, Self::Plain | Self::Options | Self::Strict | Self::Fast | Self::Wide)
     }
+
+    /// The waves of work items that a schedule's splits may add. A kernel that is not persistent has a CTA for each
+    /// possible item, and even an empty one takes time.
+    fn max_extra_waves(self) -> i64 {
+        if self.is_persistent() { 8 } else { 2 }
+    }
 }
 
 /// Completes a plan. `workspace` has what the solver cannot do without.
@@ -91,7 +93,7 @@ pub fn plan(problem: &Problem, device: &Device, mut choice: Choice, mut workspac
             resident: resident as i32,
             min_keys_per_split: min_keys as i32,
             slots: slots as i32,
-            extra_items: if slots > 0 { (MAX_EXTRA_WAVES * resident) as i32 } else { 0 },
+            extra_items: if slots > 0 { (kernel.max_extra_waves() * resident) as i32 } else { 0 },
             cached_keys: (CACHED_BYTES / key_bytes.max(1)) as i32,
         };
         return Ok(Plan { choice, splits: 1, schedule: Some(limits), slots, workspace });
@@ -102,10 +104,10 @@ pub fn plan(problem: &Problem, device: &Device, mut choice: Choice, mut workspac
     let slots_per_split = problem.queries.all * problem.heads();
     let splits = wanted.min(slots_in(spare) / slots_per_split.max(1)).max(1);
     let has_clusters = kernel == Kernel::Decode && device.hopper && device.pdl;
-    if has_clusters && (is_short || splits < wanted.min(MAX_CLUSTER_SPLITS)) {
-        let splits = wanted.min(MAX_CLUSTER_SPLITS);
-        choice.block.cluster = splits as u32;
-        return Ok(Plan { choice, splits, schedule: None, slots: 0, workspace });
+    let in_cluster = wanted.min(DECODE_MAX_CLUSTER.into());
+    if has_clusters && (is_short || splits < in_cluster) {
+        choice.block.cluster = in_cluster as u32;
+        return Ok(Plan { choice, splits: in_cluster, schedule: None, slots: 0, workspace });
     }
     let slots = if splits > 1 { splits * slots_per_split } else { 0 };
     workspace.partials = slots * problem.slot_bytes();

@@ -58,7 +58,16 @@ fn each_kind_of_call_gets_its_kernel() {
     assert_eq!(kernels(Problem { mode: Some(Mode::Strict), workspace: 0, ..fp8 })[0], Kernel::MmaOptions);
     assert_eq!(kernels(problem(DType::F16, step)), [Kernel::Decode, Kernel::Decode, Kernel::Simt]);
     assert_eq!(kernels(problem(DType::F32, prefill)), [Kernel::Simt; 3]);
-    assert_eq!(chosen(&problem(DType::F16, step), Device::H100).splits, 33);
+}
+
+#[test]
+fn a_decode_gives_each_multiprocessor_eight_warps_if_it_has_keys_for_them() {
+    let warps_and_splits = |sequences, keys| {
+        let plan = chosen(&problem(DType::F16, [sequences, 8, 4, 1, keys, 128]), Device::H100);
+        (plan.choice.block.threads / 32, plan.splits)
+    };
+    assert_eq!([1024, 1100, 32768].map(|keys| warps_and_splits(1, keys)), [(4, 8), (8, 8), (8, 16)]);
+    assert_eq!([9, 16, 32].map(|sequences| warps_and_splits(sequences, 32768)), [(4, 3), (8, 1), (4, 1)]);
 }
 
 #[test]
