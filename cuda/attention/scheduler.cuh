@@ -60,7 +60,7 @@ __device__ __forceinline__ bool assign_scheduled(WorkItem &item, const Attention
 }
 
 // For non-persistent kernels, with a block for each work item. The whole block calls this.
-template <int kBlockN, bool kChecksPages = false>
+template <int kBlockN, bool kChecksPages = false, bool kFindsScales = true>
 __device__ __forceinline__ const WorkTile &work_of_block(void *shared, const AttentionParams &p, int64_t block) {
   WorkTile &work = *static_cast<WorkTile *>(shared);
   if (threadIdx.x < 32) {
@@ -71,7 +71,7 @@ __device__ __forceinline__ const WorkTile &work_of_block(void *shared, const Att
       const int64_t head_group = divmod(tile, p.tiling.tiles);
       assign_fixed(work, p, head_group, p.tiling.tiles - 1 - tile, block);
     }
-    work.complete<kBlockN, kChecksPages>(p);
+    work.complete<kBlockN, kChecksPages, kFindsScales>(p);
   }
   __syncthreads();
   return work;

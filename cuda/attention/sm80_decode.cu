@@ -16,6 +16,7 @@
 #include "attention/softmax.cuh"
 #include "ptx/global.cuh"
 #include "ptx/mma.cuh"
+#include "ptx/registers.cuh"
 #include "ptx/shared.cuh"
 
 namespace mxp {
@@ -39,7 +40,7 @@ struct DecodeAttention {
   const Attention &a = p.attention;
   const WorkTile &work = shared.work;
   const int warps = blockDim.x / 32;
-  const int warp = threadIdx.x / 32;
+  const int warp = ptx::warp_uniform(threadIdx.x / 32);
   const int lane = threadIdx.x % 32;
   const int g = lane / 4;
   const int q = lane % 4;
@@ -51,8 +52,14 @@ struct DecodeAttention {
   Packed8 keys[kBlockN / 8][kHeadDim / 32], values[kBlockN / 4][kHeadDim / 64];
   // Columns 8g to 8g + 7 in each 64, by pairs, of queries 2q and 2q + 1.
   float acc_o[kHeadDim / 16][4] = {};
+  // This lane's key in the n-block that is loading, and in the warp's next.
+  KvSlot slot, next;
 
   __device__ __forceinline__ int first_key(int n_block) const { return work.first_key + n_block * kBlockN; }
+
+  __device__ __forceinline__ bool exists(int n_block) const {
+    return ptx::warp_uniform(work.rows > 0 && n_block < work.n_blocks);
+  }
 
   // Each lane looks up one key of the n-block.
   template <bool kPastL1 = false>
@@ -79,25 +86,27 @@ struct DecodeAttention {
     }
   }
 
-  __device__ __forceinline__ void load_k(const KvSlot &slot) {
+  __device__ __forceinline__ void load_k() {
     load<4>(keys, slot.in(a, a.k, work.kv_head), a.k.chunk_pitch, a.head_dim, q, [&](int i) { return 8 * i + g; });
   }
 
-  __device__ __forceinline__ void load_v(const KvSlot &slot) {
+  __device__ __forceinline__ void load_v() {
     load<8>(values, slot.in(a, a.v, work.kv_head), 16, a.value_dim, g,
             [&](int i) { return i / 2 * 8 + 2 * q + i % 2; });
   }
 
   // Brings the warp's first two n-blocks into L2.
-  __device__ __forceinline__ void prefetch(const KvSlot &first) const {
-    const KvSlot slots[] = {first, look_up<true>(warp + warps)};
-#pragma unroll
-    for (const KvSlot &slot : slots) {
+  __device__ __forceinline__ void prefetch() const {
+    const auto prefetch_key = [&](const KvSlot &slot) {
       const uint8_t *key = slot.in(a, a.k, work.kv_head), *value = slot.in(a, a.v, work.kv_head);
       if (!key || a.k.chunk_pitch != 16) return;
       ptx::prefetch_l2_sectors(key, key + a.head_dim / 8 * sizeof(Packed8));
       ptx::prefetch_l2_sectors(value, value + a.value_dim / 8 * sizeof(Packed8));
-    }
+    };
+    if (!exists(warp + warps)) return prefetch_key(slot);
+    const KvSlot second = look_up<true>(warp + warps);
+    prefetch_key(slot);
+    prefetch_key(second);
   }
 
   // FP8 widens to f16 in one instruction, so bf16 queries become f16 too. A power of two brings each one's largest
@@ -117,7 +126,7 @@ struct DecodeAttention {
     return __uint_as_float(inverse);
   }
 
-  // The last warps come first, as the first check the guess.
+  // The last warps come first, as they are the least likely to have keys.
   __device__ __forceinline__ void load_q() const {
 #pragma unroll 1
     for (int i = blockDim.x - 1 - threadIdx.x; i < DECODE_ROWS * kHeadDim / 8; i += blockDim.x) {
@@ -205,11 +214,10 @@ struct DecodeAttention {
     }
   }
 
-  // Whether the lengths and the warp's first pages are as they were guessed. This also reads the scales again.
-  __device__ __forceinline__ bool holds(const KvSlot &slot) const {
+  // Whether the lengths and the warp's first pages are as they were guessed.
+  __device__ __forceinline__ bool holds() const {
     const int page = look_up<true>(warp).page;
-    if (warp == 1 && work.rows > 0) shared.work.find_scales(a);
-    if (warp > 0) return page == slot.page;
+    if (warp < warps - 1) return page == slot.page;
     const Span keys = span_of(a.keys, work.sequence), queries = span_of(a.queries, work.sequence);
     return page == slot.page & keys == work.keys & queries == work.queries;
   }
@@ -219,41 +227,48 @@ struct DecodeAttention {
     const Merge merge = {p, shared.merge};
     merge.prepare();
     const bool guesses = tile.pdl && !p.schedule.entries && !p.tiling.varlen;
-    KvSlot slot, next;
     const auto prepare = [&] {
-      work_of_block<kBlockN>(&shared.work, p, tile.x);
+      work_of_block<kBlockN, false, false>(&shared.work, p, tile.x);
       slot = look_up<true>(warp);
       // Contexts that merge through global memory are too long to gain from a prefetch.
-      if (guesses && !p.partials.outputs) prefetch(slot);
+      if (guesses && !p.partials.outputs) prefetch();
       __syncwarp();
     };
     guess_then_sync(tile.pdl, guesses, prepare, [&](bool is_guess) {
-      load_k(slot);
-      load_v(slot);
+      if (exists(warp)) {
+        load_k();
+        load_v();
+      }
       next = look_up(warp + warps);
-      const bool is_right = !is_guess || holds(slot);
+      const bool is_right = !is_guess || holds();
+      if (work.rows > 0 && warp == warps - 2) shared.work.find_scales(a);
       if (work.rows > 0) load_q();
       return is_right;
     });
     if (work.rows <= 0) return;
 
-    // Mainloop.
+    // Mainloop. On a short context, loads past the end would be a fifth of a warp's instructions. FP8 issues them all
+    // the same, since a branch would keep its loads from overlapping its arithmetic.
     Softmax<1, kBlockN, true, false> softmax(a, work, g);
 #pragma unroll 1
     for (int n_block = warp; n_block < work.n_blocks; n_block += warps) {
       const uint32_t present = __ballot_sync(kFullMask, slot.exists(a.paging));
-      const auto exists = [&](int key) -> bool { return present >> key & 1; };
+      const auto is_present = [&](int key) -> bool { return present >> key & 1; };
+      const bool loads_next = kFp8 || exists(n_block + warps);
       float scores[kBlockN / 4], correction[1];
       gemm_qk(scores);
-      slot = next;
-      next = look_up(n_block + 2 * warps);
-      load_k(slot);
+      if (loads_next) {
+        slot = next;
+        next = look_up(n_block + 2 * warps);
+        load_k();
+      }
       softmax.mask.apply(scores, first_key(n_block));
-      if (present != kFullMask) softmax.mask.keep(scores, 0, softmax.mask.template keys_where<kBlockN>(exists));
+      if (present != kFullMask) softmax.mask.keep(scores, 0, softmax.mask.template keys_where<kBlockN>(is_present));
       if (softmax.template online_softmax<Policy16Bit>(scores, correction)) rescale_o(correction[0]);
       softmax.mask.apply_dropout(scores, first_key(n_block));
       gemm_pv(scores);
-      load_v(slot);
+      if (!loads_next) break;
+      load_v();
     }
 
     // Epilogue.

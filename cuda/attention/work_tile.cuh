@@ -55,8 +55,8 @@ struct WorkTile : WorkItem {
   bool has_missing_pages;
 
   // Derives all else from the work item, in shared memory. A whole warp calls this. N-blocks start at multiples of
-  // kBlockN.
-  template <int kBlockN, bool kChecksPages>
+  // kBlockN. Without kFindsScales, that is left to the caller.
+  template <int kBlockN, bool kChecksPages, bool kFindsScales = true>
   __device__ __forceinline__ void complete(const AttentionParams &p) {
     const Attention &a = p.attention;
     if (threadIdx.x % 32 == 0) {
@@ -67,7 +67,7 @@ struct WorkTile : WorkItem {
       }
     }
     __syncwarp();
-    if (rows > 0) find_scales(a);
+    if (kFindsScales && rows > 0) find_scales(a);
     if (kChecksPages && a.paging.table && rows > 0 && n_blocks > 0)
       check_pages(a.paging, first_key + n_blocks * kBlockN);
   }
