@@ -104,14 +104,17 @@ wheel: portable
 	MIXPREC_WHEEL_LIBRARY=$(PORTABLE) PYTHONPATH="$(abspath $(PACKERS))" $(PYTHON) -m hatchling build -t wheel -d "$(DIST)"
 
 # The Rust tests and the rest each keep about one core busy, so they run side by side.
-test: library programs
+test: $(TOOLCHAIN)
 	$(MAKE) test-rust > target/test-rust.log 2>&1 & rust=$$!; \
-	$(MAKE) test-clients test-torch test-programs; rest=$$?; \
+	$(MAKE) programs test-clients test-torch test-programs; rest=$$?; \
 	wait $$rust; rust=$$?; cat target/test-rust.log; exit $$((rust || rest))
 
-# In a folder of its own, since other tests use Cargo meanwhile.
+# In a folder of its own, since other tests use Cargo meanwhile. Optimizing the unit tests would take longer than they do.
+CARGO_TEST = $(CARGO) test --release --locked --target-dir target/tests $(FEATURES) $(if $(FEATURES),,--workspace)
 test-rust: $(TOOLCHAIN)
-	$(CARGO) test --release --locked --target-dir target/tests $(FEATURES) $(if $(FEATURES),,--workspace)
+	$(CARGO_TEST) --test '*'
+	$(CARGO_TEST) --doc
+	$(CARGO_TEST) --lib --config profile.release.package.mixprec.opt-level=0
 
 test-programs: programs
 	set -e; for example in $(filter target/c/examples/%,$(PROGRAMS)); do $$example; done

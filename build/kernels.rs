@@ -23,6 +23,7 @@ pub fn compile(out: &Path) -> Result<()> {
     fs::write(out.join("toolkit.rs"), toolkit)?;
     let jobs =
         sources.iter().map(|source| nvcc.job(source, architectures.flags(source))).collect::<Result<Vec<_>>>()?;
+    let _lock = nvcc.lock_cache()?;
     compile_in_parallel(&nvcc, jobs.iter().filter(|job| !job.is_cached()).collect())?;
     listing::write(&jobs, out)
 }

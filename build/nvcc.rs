@@ -93,6 +93,13 @@ impl Nvcc {
         Ok(Job { source: source.to_owned(), targets, family, fatbin })
     }
 
+    /// Until the result is dropped, other builds that share the cache wait.
+    pub fn lock_cache(&self) -> Result<fs::File> {
+        let file = fs::File::create(self.cache.join("lock"))?;
+        file.lock()?;
+        Ok(file)
+    }
+
     pub fn compile(&self, job: &Job) -> Result<()> {
         let mut command = Command::new(&self.program);
         command.args(FLAGS).args(&job.targets).arg("-ccbin").arg(&self.host_compiler);
