@@ -169,18 +169,19 @@ fn simt(problem: &Problem, _: &Device) -> Verdict<Plan> {
     })
 }
 
-/// The grid that gathers `m` rows of x into a weight's order of columns.
+/// The grid that gathers `m` rows of x into a weight's order of columns. `in_vectors` says that x's rows and the
+/// order are aligned to 16 bytes.
 #[cfg(feature = "cuda")]
-pub fn reorder(m: i64, k: i64, device: &Device) -> Grid {
-    /// Enough to hide the latency.
-    const BLOCKS_PER_SM: i64 = 2;
+pub fn reorder(m: i64, k: i64, has_experts: bool, in_vectors: bool, device: &Device) -> Grid {
     /// With fewer, copying a row into each of its blocks' shared memory costs more than it saves.
     const MIN_STAGED_TOKENS: i64 = 32;
 
-    let per_token = ceil_div(BLOCKS_PER_SM * device.multiprocessors, m).min(ceil_div(k / 4, REORDER_THREADS.into()));
-    let row_bytes = 2 * k;
-    let shared_bytes = if m >= MIN_STAGED_TOKENS && row_bytes <= device.shared_bytes { row_bytes as u32 } else { 0 };
-    Grid { tiles: [per_token, m, 1], block: Block { threads: REORDER_THREADS as u32, shared_bytes, cluster: 1 } }
+    let word_bytes = 4 * k;
+    let stages = m >= MIN_STAGED_TOKENS && in_vectors && word_bytes <= device.shared_bytes;
+    let rows = if stages && !has_experts { ceil_div(m, 2) } else { m };
+    let per_row = ceil_div(device.multiprocessors, rows).min(ceil_div(k / 4, REORDER_THREADS.into()));
+    let shared_bytes = if stages { word_bytes as u32 } else { 0 };
+    Grid { tiles: [per_row, rows, 1], block: Block { threads: REORDER_THREADS as u32, shared_bytes, cluster: 1 } }
 }
 
 #[cfg(test)]
