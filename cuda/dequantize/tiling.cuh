@@ -1,10 +1,7 @@
 // Where a thread of a dequantize kernel works. The planner's `Tiling` shapes a block's tile to the row length.
 #pragma once
 
-#include "format/registry.cuh"
-#include "params/dequantize.h"
-#include "tile/kernel.cuh"
-#include "tile/vec.cuh"
+#include "dequantize/common.cuh"
 
 namespace mxp {
 

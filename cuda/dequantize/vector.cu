@@ -1,7 +1,8 @@
 // out[e, r, c] = T(meaning(code) * scale(block)), for quantized weights, 16 bytes of output at a time.
 //
 // A chunk is the 4 or 8 values of one store. A thread loads the codes and scales of four chunks before it decodes any,
-// and a warp's stores are contiguous. Bound by memory bandwidth, mostly the output's.
+// and a warp's stores are contiguous. Bound by memory bandwidth, mostly the output's. Formats with
+// kernels of their own come here only for a gather of rows or an unaligned view, and go a chunk at a time.
 //
 // The planner guarantees that every chunk is aligned in the data and the output, and lies in one block unless there is
 // a group index, and that the sides of tiles divide by shifting.
@@ -12,11 +13,15 @@
 namespace mxp {
 
 template <class Format>
-constexpr bool kIsInteger = std::is_base_of_v<format::IntegerCodes, Format>;
-
-template <class Format>
 __host__ __device__ constexpr bool is_packed() {
   if constexpr (kIsInteger<Format>) return Format::kIsPacked;
+  return false;
+}
+
+// Whether another kernel takes all but a few of the format's weights, so that this one need not be fast.
+template <class Format>
+__host__ __device__ constexpr bool has_own_kernel() {
+  if constexpr (kIsInteger<Format>) return Format::kHasRecords || Format::kIsTransposed;
   return false;
 }
 
@@ -64,8 +69,10 @@ __device__ __forceinline__ void decode_tile(const DequantizeParams &p, Tile tile
   constexpr int N = kVecSize<T>;
   const ThreadChunks<N> mine(p, tile);
   const bool is_indexed = is_packed<Format>() && p.weight.group_index;
-  if (!is_indexed && !p.indices && mine.has(DEQUANTIZE_UNROLL - 1, N))
-    return decode_chunks<T, Format, DEQUANTIZE_UNROLL>(mine, codebook, 0);
+  if constexpr (!has_own_kernel<Format>()) {
+    if (!is_indexed && !p.indices && mine.has(DEQUANTIZE_UNROLL - 1, N))
+      return decode_chunks<T, Format, DEQUANTIZE_UNROLL>(mine, codebook, 0);
+  }
 #pragma unroll 1
   for (int u = 0; u < DEQUANTIZE_UNROLL && mine.has(u, 1); ++u) {
     if (!mine.has(u, N) || mine.is_missing(u)) {
@@ -81,9 +88,10 @@ __device__ __forceinline__ void decode_tile(const DequantizeParams &p, Tile tile
 template <class T, class Format>
 __device__ __forceinline__ void dequantize(const DequantizeParams &p, Tile tile) {
   __shared__ Codebook codebook;
+  prefetch_ahead(p.ahead, tile);
   grid_dependency_sync(tile.pdl);
   if (p.weight_rows > 0 && (!kIsInteger<Format> || p.weight.has_table)) codebook.fill(p.weight);
-  if constexpr (is_packed<Format>()) {
+  if constexpr (is_packed<Format>() && !has_own_kernel<Format>()) {
     if (p.weight.bits == 4) return decode_tile<T, typename Format::FourBits>(p, tile, codebook);
   }
   decode_tile<T, Format>(p, tile, codebook);

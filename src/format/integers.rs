@@ -3,7 +3,7 @@
 use super::layout::Layout;
 use super::params::{SUPER_BLOCK, Scaling};
 use super::plane::Plane;
-use super::traits::{Packing, Repacking};
+use super::traits::{Blocks, Packing, Repacking};
 use super::{FusedDecoder, REPACKED};
 use crate::base::extent::{self, ceil_div};
 use crate::base::{DType, Result};
@@ -129,6 +129,11 @@ impl Layout {
 
     pub fn has_super_blocks(&self) -> bool {
         self.repacking().is_some_and(|repacking| !matches!(repacking.scaling, Scaling::Plain | Scaling::Minimum))
+    }
+
+    /// Whether its codes lie in super-blocks, or in repacked records of as many values.
+    pub fn has_records(&self) -> bool {
+        self.source.is_some() || self.format.blocks == Blocks::Fixed(SUPER_BLOCK.into())
     }
 
     /// Whether it is repacked with its columns sorted by group.

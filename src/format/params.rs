@@ -4,6 +4,8 @@ use crate::base::params::DType;
 
 /// The values in a super-block of ggml's K-quants, and in a record of repacked codes.
 pub const SUPER_BLOCK: i32 = 256;
+/// The lanes that dequantize one of those. Their vectors fill a line.
+pub const RECORD_LANES: i32 = 8;
 
 /// How a block's scale s, and perhaps its minimum m, make a value of an integer code q whose zero point is z.
 #[repr(i32)]

@@ -83,6 +83,8 @@ __device__ __forceinline__ uint2 join(uint2 low, uint2 high, int shift) {
 // A format gives `block_codes` and `block_scales`, of a BlockReader.
 template <class Format, int kValues, int kBytes, Scaling kScaling, bool kHasTable = false>
 struct Ggml : Integers<Format> {
+  static constexpr bool kHasRecords = kValues == SUPER_BLOCK;
+
   template <int N>
   static __device__ __forceinline__ BlockReader<N, kBytes> reader(const Matrix &matrix, Position at) {
     const uint64_t index = at.index;
@@ -101,6 +103,17 @@ struct Ggml : Integers<Format> {
   template <int N>
   static __device__ __forceinline__ StoredScales stored(const Matrix &matrix, Position at) {
     return Format::block_scales(reader<N>(matrix, at));
+  }
+
+  template <int N, int kCount>
+  static __device__ __forceinline__ void load_record(const Matrix &matrix, RecordPart<N> part,
+                                                     Chunk (&chunks)[kCount]) {
+    const uint8_t *block = reader<N>(matrix, {0, 0, part.row * matrix.p.stored_cols + part.col}).block;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const BlockReader<N, kBytes> own{block, part.offset(i)};
+      chunks[i] = Ggml::chunk_of(matrix.p, Format::block_codes(own), Format::block_scales(own));
+    }
   }
 
   template <int N>

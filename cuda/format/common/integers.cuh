@@ -56,15 +56,6 @@ __device__ __forceinline__ float float_of_bits(uint32_t bits, DType dtype) {
   return ptx::selp(dtype == DType::F16, unpack<f16>(bits).x, from_top);
 }
 
-__device__ __forceinline__ Affine evaluate(const StoredScales &stored, Scaling scaling, DType scale_dtype) {
-  if (scaling == Scaling::Plain) return {float_of_bits(stored.scale, scale_dtype), stored.zero};
-  if (scaling == Scaling::Minimum) return {unpack<f16>(stored.scale).x, 0, unpack<f16>(stored.minimum).x};
-  const auto [d, dmin] = unpack<f16>(stored.super);
-  if (scaling == Scaling::Super) return {d * static_cast<int8_t>(stored.scale), stored.zero};
-  if (scaling == Scaling::SuperNibbles) return {d * (stored.scale & 15), 0, -(dmin * (stored.scale >> 4 & 15))};
-  return {d * static_cast<uint8_t>(stored.scale), 0, -(dmin * static_cast<uint8_t>(stored.scale >> 8))};
-}
-
 // Flipping these adds 128 to signed bytes.
 constexpr uint32_t kSignBits = 0x80808080;
 
@@ -76,12 +67,57 @@ __device__ __forceinline__ float biased_byte(uint32_t word, int byte) {
   return __uint_as_float(__byte_perm(word, __float_as_uint(kByteBias), 0x7650 + byte));
 }
 
+// A byte of a word times an f16's value. The product is exact, and so is that of the bias, so it needs no conversion.
+__device__ __forceinline__ float times_byte(float half, uint32_t word, int byte) {
+  return fmaf(biased_byte(word, byte), half, -kByteBias * half);
+}
+
+__device__ __forceinline__ Affine evaluate(const StoredScales &stored, Scaling scaling, DType scale_dtype) {
+  if (scaling == Scaling::Plain) return {float_of_bits(stored.scale, scale_dtype), stored.zero};
+  if (scaling == Scaling::Minimum) return {unpack<f16>(stored.scale).x, 0, unpack<f16>(stored.minimum).x};
+  const auto [d, dmin] = unpack<f16>(stored.super);
+  if (scaling == Scaling::Super) return {d * static_cast<int8_t>(stored.scale), stored.zero};
+  if (scaling == Scaling::SuperNibbles) return {d * (stored.scale & 15), 0, -(dmin * (stored.scale >> 4 & 15))};
+  return {d * static_cast<uint8_t>(stored.scale), 0, -(dmin * static_cast<uint8_t>(stored.scale >> 8))};
+}
+
+// A lane's part of a super-block or a record. Adjacent lanes have adjacent chunks of N values:
+//
+//   lane    0 1 ... 7   0 1 ... 7   ...
+//   chunk       0           1       ...
+template <int N>
+struct RecordPart {
+  static constexpr int kStride = RECORD_LANES * N, kChunks = SUPER_BLOCK / kStride;
+  // Where the record starts in the stored matrix, and the view's values from there to the end of the row.
+  int64_t row, col;
+  uint32_t values_left;
+
+  static __device__ __forceinline__ uint32_t offset(int chunk) {
+    return chunk * kStride + threadIdx.x % RECORD_LANES * N;
+  }
+  __device__ __forceinline__ bool has(int chunk) const { return offset(chunk) < values_left; }
+};
+
 namespace format {
 
 // The four fields of `bits` bits at the bottom of a word, a byte for each.
 __device__ __forceinline__ uint32_t spread_fields(uint32_t fields, int bits) {
   const uint32_t pairs = __byte_perm(fields, fields >> 2 * bits, 0x5410);
   return __byte_perm(pairs, pairs >> bits, 0x6240) & ((1u << bits) - 1) * 0x01010101;
+}
+
+constexpr uint32_t kLowNibbles = 0x0F0F0F0F;
+
+// A word's eight nibbles, a byte for each.
+__device__ __forceinline__ uint2 spread_nibbles(uint32_t word) {
+  const uint32_t low = word & kLowNibbles, high = word >> 4 & kLowNibbles;
+  return {__byte_perm(low, high, 0x5140), __byte_perm(low, high, 0x7362)};
+}
+
+// The same where the even ones lie in the word's low half, and the odd ones in its high half.
+__device__ __forceinline__ uint2 spread_paired_nibbles(uint32_t word) {
+  const uint32_t low = word & kLowNibbles, high = word >> 4 & kLowNibbles;
+  return {__byte_perm(low, high, 0x6420), __byte_perm(low, high, 0x7531)};
 }
 
 // N fields from field `first` on, of a run of them that starts at the lowest bit of word(0). kWidth is `bits`, or 0.
@@ -94,10 +130,7 @@ __device__ __forceinline__ uint2 load_fields(Word word, int64_t first, int bits)
     const uint32_t fields = __funnelshift_r(word(first_bit / 32), next, shift);
     return N == 1 ? fields & (1u << bits) - 1 : spread_fields(fields, bits);
   };
-  if (N == 8 && kWidth == 4) {
-    const uint32_t fields = word(static_cast<uint64_t>(first) / 8);
-    return {spread_fields(fields, 4), spread_fields(fields >> 16, 4)};
-  }
+  if (N == 8 && kWidth == 4) return spread_nibbles(word(static_cast<uint64_t>(first) / 8));
   return {load(first), N == 8 ? load(first + 4) : 0};
 }
 
@@ -116,18 +149,30 @@ __device__ __forceinline__ int64_t tile_row_of(const WeightParams &p, int64_t ro
 
 struct IntegerCodes {
   template <int N>
-  static __device__ __forceinline__ void decode(const Chunk &chunk, const Codebook &, float *out) {
+  static __device__ __forceinline__ void decode(const Chunk &chunk, float *out) {
 #pragma unroll
     for (int i = 0; i < N; ++i)
       out[i] = fmaf(biased_byte(chunk.words[i / 4], i % 4) - chunk.zero, chunk.scale, chunk.offset);
   }
 
+  template <int N>
+  static __device__ __forceinline__ void decode(const Chunk &chunk, const Codebook &, float *out) {
+    decode<N>(chunk, out);
+  }
+
+  static __device__ __forceinline__ Chunk chunk_of(uint2 codes, Affine affine) {
+    return {{codes.x, codes.y}, affine.scale, __int_as_float(__float_as_int(kByteBias) + affine.zero), affine.offset};
+  }
+
   // For codes that index the format's table instead.
   template <int N>
   static __device__ __forceinline__ void look_up(const Chunk &chunk, const Codebook &codebook, float *out) {
+    const char *table = reinterpret_cast<const char *>(codebook.values);
 #pragma unroll
-    for (int i = 0; i < N; ++i)
-      out[i] = __fmul_rn(codebook.values[chunk.words[i / 4] >> 8 * (i % 4) & 15], chunk.scale);
+    for (int i = 0; i < N; ++i) {
+      const uint32_t offset = __byte_perm(chunk.words[i / 4] << 2 & 0x3C3C3C3C, 0, 0x4440 + i % 4);
+      out[i] = __fmul_rn(*reinterpret_cast<const float *>(table + offset), chunk.scale);
+    }
   }
 
   // A chunk's position, written so that the compiler sees what it has in common with the first chunk's.
@@ -135,7 +180,8 @@ struct IntegerCodes {
     return {at.row, first.col, at.index};
   }
 
-  static constexpr bool kIsPacked = false;
+  // Whether it is a `PackedIntegers`, has transposed planes, has a `load_record`, or may have its columns sorted.
+  static constexpr bool kIsPacked = false, kIsTransposed = false, kHasRecords = false, kMaySort = false;
   static __device__ __forceinline__ Scaling scaling(const WeightParams &) { return Scaling::Plain; }
   static __device__ __forceinline__ DType scale_dtype(const WeightParams &p) { return p.scale_dtype; }
 };
@@ -159,8 +205,7 @@ struct Integers : IntegerCodes {
 
  protected:
   static __device__ __forceinline__ Chunk chunk_of(const WeightParams &p, uint2 codes, const StoredScales &stored) {
-    const Affine affine = evaluate(stored, Format::scaling(p), Format::scale_dtype(p));
-    return {{codes.x, codes.y}, affine.scale, __int_as_float(__float_as_int(kByteBias) + affine.zero), affine.offset};
+    return IntegerCodes::chunk_of(codes, evaluate(stored, Format::scaling(p), Format::scale_dtype(p)));
   }
 };
 

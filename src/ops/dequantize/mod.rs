@@ -3,6 +3,7 @@
 mod cpu;
 #[cfg(feature = "cuda")]
 mod gpu;
+mod lookahead;
 pub mod params;
 mod plan;
 mod problem;
@@ -13,7 +14,7 @@ use crate::call::GpuRun;
 use crate::call::{Buffer, CpuRun, Operation, Values};
 use crate::format::{Layout, Weight};
 use crate::runtime::memory::Workspace;
-use params::{DequantizeParams, Tiling};
+use params::{DequantizeParams, Lookahead, Tiling};
 use problem::Problem;
 
 pub struct Dequantize {
@@ -30,7 +31,7 @@ pub struct Gather {
 }
 
 impl Dequantize {
-    fn params(&self, problem: &Problem, tiling: Tiling) -> DequantizeParams {
+    fn params(&self, problem: &Problem, tiling: Tiling, ahead: Lookahead) -> DequantizeParams {
         DequantizeParams {
             weight: self.weight.params(),
             out: self.out.pointer,
@@ -41,6 +42,7 @@ impl Dequantize {
             shape: problem.shape,
             tiling,
             out_dtype: problem.dtype,
+            ahead,
         }
     }
 }
@@ -61,12 +63,13 @@ impl Operation for Dequantize {
     }
 
     unsafe fn on_cpu(&self, CpuRun { problem, isa, .. }: CpuRun<Problem>) -> Result<()> {
-        cpu::run(problem, self.params(problem, Tiling::default()), isa);
+        cpu::run(problem, self.params(problem, Tiling::default(), Lookahead::NONE), isa);
         Ok(())
     }
 
     #[cfg(feature = "cuda")]
     unsafe fn on_gpu(&self, GpuRun { problem, plan, queue, .. }: GpuRun<Problem>) -> Result<()> {
-        gpu::launch(queue, problem, &plan, &self.params(problem, plan.tiling))
+        let params = self.params(problem, plan.tiling, Lookahead::of(&self.weight, &plan));
+        gpu::launch(queue, problem, &plan, &DequantizeParams { shape: plan.shape, ..params })
     }
 }

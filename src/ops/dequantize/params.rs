@@ -6,6 +6,15 @@ use crate::format::params::WeightParams;
 pub const DEQUANTIZE_THREADS: i32 = 256;
 /// The chunks that a thread loads before it uses any.
 pub const DEQUANTIZE_UNROLL: i32 = 4;
+/// The rows that a thread takes of a transposed weight, and the side of a CTA's square of such patches.
+pub const PATCH_ROWS: i32 = 8;
+pub const PATCHES_PER_SIDE: i32 = 16;
+/// With a group index: a patch's columns, whose scales must fit in registers, and the squares that a CTA takes.
+pub const INDEXED_COLS: i32 = 4;
+pub const INDEXED_TILES: i32 = 4;
+pub const SORTED_MAX_THREADS: i32 = 512;
+/// The codes, the scales, the zero points and the nested scales.
+pub const LOOKAHEAD_PLANES: usize = 4;
 
 /// What to decode. Contiguous rows are given as one long row.
 #[repr(C)]
@@ -27,6 +36,25 @@ pub struct Tiling {
     pub tile_cols: i32,
 }
 
+/// Bytes that the CTAs read in their order, about `tile_bytes` each.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct PlaneRange {
+    pub begin: *const u8,
+    pub bytes: i64,
+    pub tile_bytes: i64,
+}
+
+/// What CTAs prefetch for the one that starts `tiles` later.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Lookahead {
+    pub planes: [PlaneRange; LOOKAHEAD_PLANES],
+    pub tiles: i64,
+    /// The grid's.
+    pub tiles_y: i64,
+}
+
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct DequantizeParams {
@@ -40,4 +68,5 @@ pub struct DequantizeParams {
     pub shape: Shape,
     pub tiling: Tiling,
     pub out_dtype: DType,
+    pub ahead: Lookahead,
 }

@@ -11,6 +11,8 @@ pub struct Problem {
     pub gathers: bool,
     pub dtype: DType,
     pub data_alignment: i64,
+    /// That of all the planes.
+    pub weight_alignment: i64,
     pub out_alignment: i64,
 }
 
@@ -29,6 +31,8 @@ impl Problem {
             shape = Shape { rows: 1, cols: layout.rows * layout.cols, ..shape };
         }
         let out_alignment = out.alignment(shape.rows, &layout);
-        Ok(Self { layout, shape, gathers, dtype, data_alignment: weight.alignment(Plane::Data), out_alignment })
+        let data_alignment = weight.alignment(Plane::Data);
+        let weight_alignment = layout.planes().map(|plane| weight.alignment(plane)).fold(data_alignment, i64::min);
+        Ok(Self { layout, shape, gathers, dtype, data_alignment, weight_alignment, out_alignment })
     }
 }
