@@ -3,11 +3,13 @@
 //
 // A CTA takes 8192 adjacent values, and a thread two chunks of 16, which stay in registers between the
 // two steps. Bound by memory bandwidth, with instruction issue close behind. An encoder with a table is slow to
-// set up, so its CTAs take `spans_per_cta` such spans in turn.
+// set up, so its CTAs take `spans_per_cta` such spans in turn. One with a tensor scale takes aligned input as
+// second_pass.cuh says.
 
 #include "format/registry.cuh"
 #include "ptx/global.cuh"
 #include "quantize/interleaved.cuh"
+#include "quantize/second_pass.cuh"
 #include "quantize/source.cuh"
 
 namespace mxp {
@@ -70,6 +72,9 @@ __device__ __forceinline__ void prefetch_span(const Source &source, Tile tile) {
 template <class T, class Encoder>
 __device__ __forceinline__ void quantize(const BlocksParams &p, Tile tile) {
   static_assert(QUANTIZE_THREADS == format::kEncoderThreads);
+  if constexpr (Encoder::kHasTensorScale) {
+    if (p.source.vectors) return quantize_second_pass<T, Encoder>(p, tile);
+  }
   PackedChunk<T> chunks[QUANTIZE_UNROLL];
   if constexpr (Encoder::kInterleaved) {
     quantize_interleaved<T, Encoder>(p, tile);

@@ -23,7 +23,7 @@ struct AbsmaxScales {
 
 struct AbsmaxScaling {
   using Scale = uint32_t;
-  static constexpr bool kInterleaved = false;
+  static constexpr bool kInterleaved = false, kHasTensorScale = false;
 
   // A block of zeros becomes NaN, which every encoder takes as zero.
   template <int N>

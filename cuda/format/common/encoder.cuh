@@ -10,6 +10,7 @@
 //                                    thread is the block's leader, and divides the thread's values by it
 //   word(p, values)                  the codes of the divided values that fill a word; whole warps call it
 //
+// One with kHasTensorScale has blocks of 16, and also `encode<T>(p, block, slot)`, which does both steps for one.
 // One whose scales lie among its codes is a `GgmlEncoder` instead.
 //
 // A tile encoder has `scale(p, largest, slot)`, which returns the scale, and `code_pair(first, second)` for divided

@@ -16,7 +16,7 @@ struct EncodedBlock {
 // `Format` has kWords, kZeroCodes, `scale(values, extremes)` and `word(scaled values, index)`.
 template <class Format>
 struct GgmlEncoder {
-  static constexpr bool kInterleaved = true;
+  static constexpr bool kInterleaved = true, kHasTensorScale = false;
 
   static __device__ __forceinline__ auto encode(float (&values)[32], Extremes extremes) {
     const bool finite = extremes.largest() < kInfinityBits;

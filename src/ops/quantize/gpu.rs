@@ -17,7 +17,9 @@ include_kernels!("quantize");
 impl Steps for Queue {
     unsafe fn blocks(&self, format: &'static Format, dtype: DType, params: BlocksParams) -> Result<()> {
         let has_table = format.other_planes.contains(&Plane::Code);
-        let spans_per_cta = if has_table { plan::spans_per_cta(&params.source, dtype, self.device()) } else { 1 };
+        let is_second_pass = !params.tensor_scale.base.is_null() && params.source.vectors;
+        let spans_per_cta =
+            if has_table || is_second_pass { plan::spans_per_cta(&params.source, dtype, self.device()) } else { 1 };
         let grid = plan::flat_grid(&params.source, spans_per_cta);
         self.launch(blocks::QUANTIZE.of((format, dtype))?, grid, &BlocksParams { spans_per_cta, ..params })
     }

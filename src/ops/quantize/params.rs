@@ -50,7 +50,7 @@ pub struct BlocksParams {
     /// One f32 each, or NULL. Only nested scales have an offset, which is subtracted from every value.
     pub tensor_scale: PerExpert,
     pub offset: PerExpert,
-    /// More than 1 only for an encoder with a table.
+    /// More than 1 only for an encoder with a table or a tensor scale.
     pub spans_per_cta: i64,
     pub block_shift: i32,
     pub encoder: EncoderParams,

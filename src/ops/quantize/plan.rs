@@ -51,7 +51,7 @@ pub fn flat_grid(source: &Source, spans_per_cta: i64) -> Grid {
     Grid::new([ceil_div(spans(source), spans_per_cta), source.experts, 1], QUANTIZE_THREADS)
 }
 
-/// The spans for each CTA of an encoder that is slow to set up: one wave of CTAs covers a matrix.
+/// The spans for each CTA of an encoder whose CTAs are persistent: one wave of CTAs covers a matrix.
 pub fn spans_per_cta(source: &Source, dtype: DType, device: &Device) -> i64 {
     let per_sm = if dtype == DType::F32 { F32_CTAS_PER_SM } else { HALF_CTAS_PER_SM };
     let resident = i64::from(per_sm) * device.multiprocessors;
