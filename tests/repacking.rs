@@ -11,6 +11,7 @@ use std::ffi::c_void;
 
 cases! {
     a_repacked_weight_has_the_same_values_in_any_view,
+    aligned_windows_decode_in_every_type: gpu,
     the_cpu_repacks_from_any_address: cpu,
     the_cpu_decodes_what_a_gpu_repacked: gpu,
     every_tile_of_the_fused_kernels: gpu,
@@ -25,7 +26,7 @@ cases! {
 /// Whether a GPU with tensor cores has a fused kernel for it, once it is repacked.
 fn can_be_fused(kind: Kind) -> bool {
     let Kind::Integers(scheme) = kind else { return true };
-    matches!(scheme.bits, 4 | 8) && scheme.group != 96 && scheme.order != Order::Uneven
+    matches!(scheme.bits, 2 | 3 | 4 | 8) && scheme.group != 96 && scheme.order != Order::Uneven
 }
 
 fn fusable() -> impl Iterator<Item = Kind> {
@@ -71,6 +72,21 @@ fn a_repacked_weight_has_the_same_values_in_any_view(backend: &Backend) {
                 &whole.view(if keeps_its_columns { [3, 40, 0, cols] } else { [3, 40, 512, 768] }),
             );
             check_decoding(backend, &shard.weight, Float::F32, Placement::TIGHT, &shard.values);
+        }
+    }
+}
+
+/// These reach the kernels for transposed planes and for sorted columns, with tiles that they fill in part.
+fn aligned_windows_decode_in_every_type(backend: &Backend) {
+    for kind in Kind::integers() {
+        let stored = Sample::new(backend, kind, [2, 144, 1280], 0);
+        let repacked = Sample::repacked(backend, &stored.whole());
+        for (float, place) in Float::ALL.into_iter().zip([0, 1, 1].map(|i| Placement::ALL[i])) {
+            for window in [[8, 136, 0, 1280], [3, 5, 0, 1280], [16, 8, 136, 72]] {
+                for view in [stored.view(window), repacked.view(window)] {
+                    check_decoding(backend, &view.weight, float, place, &view.values);
+                }
+            }
         }
     }
 }
@@ -194,7 +210,7 @@ fn sorted_columns_need_no_workspace_to_be_right(backend: &Backend) {
 /// With many tokens, x is gathered in shared memory if a row fits.
 fn long_rows_of_sorted_columns(backend: &Backend) {
     let kind = with_sorted_columns().next().unwrap();
-    for (k, m) in [(28672, 3), (28672, 140), (131072, 33)] {
+    for (k, m) in [(28672, 3), (28672, 140), (131072, 33), (2304, 33)] {
         let operand = repacked(backend, kind, [1, 136, k]);
         assert_fused(&Setup::new(m, Float::BF16).check(backend, &[operand.whole()]), kind);
     }

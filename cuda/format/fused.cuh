@@ -269,6 +269,10 @@ struct Blocks : Defaults<kKind, kWidth> {
     use(Scaling::SuperMinimum);
   }
   static __device__ __forceinline__ Affine value(Raw raw, int i, const ScaleContext &context) {
+    if (context.scaling == Scaling::SuperMinimum) {
+      const auto [d, dmin] = unpack<f16>(raw.second);
+      return {times_byte(d, raw.scales, 2 * i), 0, times_byte(-dmin, raw.scales, 2 * i + 1)};
+    }
     const uint32_t own = raw.second >> 16 * i;
     const StoredScales stored = {raw.scales >> 16 * i, (1 << kWidth) / 2 + static_cast<int16_t>(own), own, raw.second};
     return evaluate(stored, context.scaling, context.dtype);
@@ -279,21 +283,33 @@ using Table4 = Blocks<Codes::Nibbles, 4>;
 using Block4 = Blocks<Codes::Integers, 4>;
 using Block5 = Blocks<Codes::Integers, 5>;
 
-// Four blocks of 16 with a byte each, which `value` is given in place of their number.
+// Four blocks of 16 with a byte each, which `value` is given in place of their number. Or else, with 2 or 3 bits,
+// what `Grouped` has: a zero point in `bytes`, and a scale in `super`.
 template <int kWidth, Scaling kScaling>
 struct SuperBlocks : Defaults<Codes::Integers, kWidth> {
   static constexpr int kScales = 4;
   static constexpr Blocking kBlocking = Blocking::Rows;
   static constexpr bool kHasMinimum = kScaling == Scaling::SuperNibbles;
+  using Group = Grouped<Codes::Integers, kWidth>;
+  static __device__ __forceinline__ bool is_grouped(const WeightParams &p) {
+    return kWidth < 4 && p.scaling == Scaling::Plain;
+  }
   struct Raw {
     uint32_t bytes, super;
   };
   static __device__ __forceinline__ Raw fetch(const ScaleSource &s, uint32_t block, uint32_t) {
+    if (is_grouped(s.p)) {
+      const auto [scale, zero] = Group::fetch(s, block, block);
+      return {zero, scale};
+    }
     return {s.read<uint32_t>(block / 4), reinterpret_cast<const uint32_t *>(s.second)[block / 16]};
   }
   template <class Use>
-  static __device__ __forceinline__ void with_scaling(const WeightParams &, Use use) {
-    use(kScaling);
+  static __device__ __forceinline__ void with_scaling(const WeightParams &p, Use use) {
+    is_grouped(p) ? use(Scaling::Plain) : use(kScaling);
+  }
+  static __device__ __forceinline__ Affine of_group(Raw raw, const ScaleContext &context) {
+    return Group::value({raw.super, raw.bytes}, 0, context);
   }
   static __device__ __forceinline__ Affine value(Raw raw, uint32_t byte) {
     return evaluate({byte, (1 << kWidth) / 2, 0, raw.super}, kScaling, DType::I8);

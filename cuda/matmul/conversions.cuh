@@ -3,7 +3,8 @@
 //   Nibbles    A byte becomes the pair by one lookup, in a table with a copy for each bank. One product scales it.
 //   E4M3       Likewise, by a conversion.
 //   Integers   Bit planes go into the mantissas of a large number, and the zero point's is subtracted, exactly.
-//   Others     Each 8-bit code is scaled in f32, and the two are rounded together.
+//   Bytes      In bf16, signed ones count as subnormal numbers, and an FMA subtracts the zero point, exactly. Indices
+//              are looked up singly. f16 lacks the range for their scales, so there each is scaled in f32.
 #pragma once
 
 #include "format/common/bit_planes.cuh"
@@ -35,10 +36,9 @@ __device__ __forceinline__ uint32_t widen_e4m3_pair(uint32_t codes, int which) {
 // has the sign of every other term, so rounding it and the scale to T loses nothing to cancellation.
 __device__ __forceinline__ Affine centered(Affine affine, int bits) {
   const float range = (1 << bits) - 1;
-  // Adding the bias rounds to an integer, in the low bits.
+  // Adding the bias rounds to an integer, in the low half, which is all that `prepare` takes of a zero point.
   const float steps = fmaf(__saturatef(-affine.offset * ptx::rcp_approx(range * affine.scale)), range, kByteBias);
-  const int whole_steps = __float_as_int(steps) - __float_as_int(kByteBias);
-  return {affine.scale, affine.zero + whole_steps, fmaf(affine.scale, steps - kByteBias, affine.offset)};
+  return {affine.scale, affine.zero + __float_as_int(steps), fmaf(affine.scale, steps - kByteBias, affine.offset)};
 }
 
 // A block's scales for a lane's two rows.
@@ -47,12 +47,19 @@ struct RowScales {
   uint32_t words[kWords];
 };
 
-template <class T, class Format>
+// kWholeWords says that a lane takes all the pairs of a word, each with a constant `pick`.
+template <class T, class Format, bool kWholeWords>
 struct Conversion {
   using Codes = fused::Codes;
   static constexpr Codes kCodes = Format::kCodes;
-  static constexpr bool kInF32 = kCodes == Codes::SignedBytes || kCodes == Codes::ByteIndices;
+  static constexpr bool kInF32 =
+      std::is_same_v<T, f16> && (kCodes == Codes::SignedBytes || kCodes == Codes::ByteIndices);
   static constexpr bool kHasZero = kCodes == Codes::Integers || kCodes == Codes::SignedBytes;
+  // As a bf16, a byte counts units of 2^-133, and so does either of its nibbles in place. bf16's largest power of two
+  // brings those to kUnit, which the scale makes up for.
+  static constexpr bool kAsSubnormals =
+      std::is_same_v<T, bf16> && kHasZero && (Format::kBits == 8 || (Format::kBits == 4 && kWholeWords));
+  static constexpr float kLargestPower = 0x1p127f, kUnit = kAsSubnormals ? 0x1p-6f : 1.0f;
   // The words of `Scale`. In f32 each row's factor takes one.
   static constexpr int kZeros = kInF32 ? 2 : 1, kOffsets = kZeros + kHasZero;
   using Scale = RowScales<kOffsets + Format::kHasMinimum>;
@@ -69,8 +76,11 @@ struct Conversion {
       scale.words[1] = __float_as_uint(second.scale);
     } else {
       scale.words[0] = pack<T>(first.scale, second.scale);
+      if constexpr (kAsSubnormals) scale.words[0] = times(scale.words[0], 1 / kUnit);
     }
-    if constexpr (kHasZero) {
+    if constexpr (kAsSubnormals) {
+      scale.words[kZeros] = times(__byte_perm(first.zero, second.zero, 0x5410), -kLargestPower);
+    } else if constexpr (kHasZero) {
       constexpr uint32_t kBias = kInF32 ? 0 : kIntegerBias;
       scale.words[kZeros] = __byte_perm(first.zero, second.zero, 0x5410) + kBias * 0x00010001;
     }
@@ -110,7 +120,7 @@ struct Conversion {
     }
   }
 
-  // Unless kInF32, `pair` before it is scaled.
+  // Unless kInF32, `pair` before it is scaled, in multiples of kUnit.
   template <class Word>
   __device__ __forceinline__ PairOf<T> meanings(Word word, int chunk, uint32_t pick, const Scale &scale,
                                                 int row) const {
@@ -118,6 +128,15 @@ struct Conversion {
       return look_up(word(chunk), pick);
     } else if constexpr (kCodes == Codes::E4M3) {
       return bit_cast<PairOf<T>>(widen_e4m3_pair<T>(word(chunk), pick));
+    } else if constexpr (kCodes == Codes::SignedBytes) {
+      return less_zero(__byte_perm(word(chunk) ^ kSignBits, 0, 0x4140 + 0x0202 * pick), kLargestPower, scale, row);
+    } else if constexpr (kCodes == Codes::ByteIndices) {
+      const auto entry = [&](int byte) { return __float_as_uint(meaning(word(chunk), byte, scale, row)); };
+      return bit_cast<PairOf<T>>(__byte_perm(entry(2 * pick), entry(2 * pick + 1), 0x7632));
+    } else if constexpr (kAsSubnormals) {
+      // An odd pair stays in the high nibbles, which spares a shift.
+      const uint32_t codes = word(chunk) >> pick / 2 * 8 & 0x000F000F << pick % 2 * 4;
+      return less_zero(codes, pick % 2 ? kLargestPower / 16 : kLargestPower, scale, row);
     } else {
       uint32_t biased = kIntegerBias * 0x00010001;
 #pragma unroll
@@ -130,6 +149,15 @@ struct Conversion {
   }
 
  private:
+  static __device__ __forceinline__ uint32_t times(uint32_t pair, float factor) {
+    return bit_cast<uint32_t>(__hmul2(bit_cast<PairOf<T>>(pair), __float2bfloat162_rn(factor)));
+  }
+
+  static __device__ __forceinline__ PairOf<T> less_zero(uint32_t subnormals, float factor, const Scale &scale,
+                                                        int row) {
+    return __hfma2(bit_cast<PairOf<T>>(subnormals), __float2bfloat162_rn(factor), of_row<T>(scale.words[kZeros], row));
+  }
+
   __device__ __forceinline__ float meaning(uint32_t codes, int byte, const Scale &scale, int row) const {
     if constexpr (kCodes == Codes::SignedBytes) {
       return biased_byte(codes ^ kSignBits, byte) - biased_byte(scale.words[kZeros], 2 * row);

@@ -70,11 +70,15 @@ __device__ __forceinline__ void fill_nibble_table(Tables &tables, const WeightPa
   set_table_entry(tables, p.high_nibble_first ? pack<T>(high, low) : pack<T>(low, high));
 }
 
-// The tables that are in global memory.
+// The tables that are in global memory. In bf16, an entry of the code is rounded, and so is its own upper half.
+template <class T>
 __device__ __forceinline__ void fill_stored_tables(Tables &tables, const WeightParams &p, bool has_code,
                                                    bool is_nested) {
   if (threadIdx.x >= 256) return;
-  if (has_code) set_table_entry(tables, __float_as_uint(p.code[threadIdx.x]));
+  if (has_code) {
+    const float entry = p.code[threadIdx.x];
+    set_table_entry(tables, std::is_same_v<T, bf16> ? pack<bf16>(0, entry) : __float_as_uint(entry));
+  }
   if (is_nested) tables.nested_code[threadIdx.x] = p.nested_code[threadIdx.x];
 }
 
@@ -84,7 +88,7 @@ __device__ __forceinline__ void fill_tables(Tables &tables, const WeightParams &
   sync();
   if (p.has_table) fill_nibble_table<T>(tables, p);
   grid_dependency_sync(pdl);
-  fill_stored_tables(tables, p, p.code, p.nested_code);
+  fill_stored_tables<T>(tables, p, p.code, p.nested_code);
   sync();
 }
 
@@ -146,9 +150,9 @@ struct OneDecoder {
   MXP_FOR_HALVES(DEFINE, 1, DecoderSet<1>, __VA_ARGS__) \
   MXP_FOR_HALVES(DEFINE, 2, DecoderSet<2>, __VA_ARGS__)
 
-template <class T, class Format>
-struct Decoder : Conversion<T, Format> {
-  using Convert = Conversion<T, Format>;
+template <class T, class Format, bool kWholeWords = false>
+struct Decoder : Conversion<T, Format, kWholeWords> {
+  using Convert = Conversion<T, Format, kWholeWords>;
   using Scale = typename Convert::Scale;
   using Layout = KTile<Format::kBits>;
   static constexpr int kBlockK = Layout::kValues;
@@ -292,7 +296,11 @@ struct Decoder : Conversion<T, Format> {
       for (int row = 0; row < 2; ++row) {
         Affine &value = values[i][row];
         if constexpr (Format::kScales == 4) {
-          value = Format::value(fetched.raw[row], bytes[i / 2] >> (i % 2 * 16 + row * 8));
+          if (scaling == Scaling::Plain) {
+            value = i % 2 ? values[i - 1][row] : of_span(fetched, row, q % 2 + i);
+          } else {
+            value = Format::value(fetched.raw[row], bytes[i / 2] >> (i % 2 * 16 + row * 8));
+          }
         } else {
           value = Affine{Format::value(fetched.raw[row], i, known)};
         }
@@ -300,6 +308,13 @@ struct Decoder : Conversion<T, Format> {
         if (Convert::kInF32) silence_past_k(value, fetched, i);
       }
     }
+  }
+
+  // Where a decoder with four scales has just one for each span.
+  __device__ __forceinline__ Affine of_span(const Fetched &fetched, int row, int span) const {
+    Affine own = Format::of_group(fetched.raw[row], context);
+    if (kMaySplit && fetched.values_left <= 0) own = {0.0f};
+    return {__shfl_sync(kFullMask, own.scale, span, 4), __shfl_sync(kFullMask, own.zero, span, 4)};
   }
 
   // Lanes q and q ^ 2 trade, so that lane q has half q / 2 of each chunk of the two spans that are as odd as q. Each

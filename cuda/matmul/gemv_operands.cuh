@@ -108,7 +108,7 @@ class XFragments {
 // A warp's rows of a quantized weight. The methods stand in the order of their use.
 template <class T, class Format, int kTokens>
 class QuantizedRows {
-  using Decode = Decoder<T, Format>;
+  using Decode = Decoder<T, Format, true>;
   // A lane has a quarter as many sums of 64 values as pairs of codes, so a scale that covers so many goes on the sums.
   // With more tokens the registers would spill.
   static constexpr bool kScalesSums = kIsLean<Format> && kTokens <= 8;
@@ -164,7 +164,7 @@ class QuantizedRows {
 
   // A barrier for the CTA must follow, and then `use_tables`.
   __device__ __forceinline__ void store_tables(GemvControl &control) {
-    fill_stored_tables(tables_, matrix_.p, Format::kCodes == fused::Codes::ByteIndices, false);
+    fill_stored_tables<T>(tables_, matrix_.p, Format::kCodes == fused::Codes::ByteIndices, false);
     float *code = schedule_.is_up ? control.nested_code : tables_.nested_code;
     if (has_nested_code()) reinterpret_cast<float2 &>(code[code_index()]) = nested_code_;
     decoder_.context.nested_code = code;
@@ -182,8 +182,8 @@ class QuantizedRows {
       const Affine first{Format::value(fetched_.raw[0], 0, decoder_.context)};
       const Affine second{Format::value(fetched_.raw[1], 0, decoder_.context)};
       scales_.blocks[0] = Decode::prepare(first, second);
-      factors_[0] = first.scale;
-      factors_[1] = second.scale;
+      factors_[0] = first.scale / Decode::kUnit;
+      factors_[1] = second.scale / Decode::kUnit;
     } else {
       scales_ = decoder_.scales(fetched_);
     }

@@ -26,7 +26,7 @@ pub enum FusedDecoder {
     /// Integers of 4 or 5 bits, and a scale and perhaps a zero point or a minimum for each 32.
     Block4,
     Block5,
-    /// Integers of 2, 3 or 6 bits, in super-blocks with a scale for each 16.
+    /// Integers of 2, 3 or 6 bits, in super-blocks with a scale for each 16. Or of 2 or 3 bits, in groups as for `Group4`.
     Super2,
     Super3,
     Super6,

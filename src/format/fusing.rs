@@ -69,14 +69,16 @@ impl Layout {
                 in_groups_of(32),
                 "the tile is under 32 wide, or a side is neither a power of two nor the whole matrix's",
             ),
-            Group4 => {
+            Super2 | Super3 | Super6 if self.has_super_blocks() => {
+                require(self.rows_in(SUPER_BLOCK.into()), "k is not a multiple of 256")
+            }
+            Group4 | Super2 | Super3 | Super6 => {
                 require(in_groups_of(64), "a group is under 64 wide, or neither a power of two nor the whole row")
             }
             Table4 | Block4 | Block5 => require(
                 self.rows_in(64) && self.blocksize == 32 && self.element_size(Plane::Scales) == 2,
                 "the rows are not made of pairs of blocks of 32 values, with scales of 16 bits",
             ),
-            Super2 | Super3 | Super6 => require(self.rows_in(SUPER_BLOCK.into()), "k is not a multiple of 256"),
         }
     }
 

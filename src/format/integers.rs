@@ -109,7 +109,7 @@ impl Layout {
             ..*self
         };
         let unit = if layout.has_super_blocks() { SUPER_BLOCK.into() } else { 32 };
-        let has_width = bits > 0 || matches!(layout.bits, 4 | 8);
+        let has_width = bits > 0 || matches!(layout.bits, 2 | 3 | 4 | 8);
         let divides_by_a_shift = layout.block_shift().is_some();
         (has_width && divides_by_a_shift && layout.scale_dtype.is_some() && cols % unit == 0).then_some(layout)
     }

@@ -33,7 +33,7 @@ const fn scheme(name: &'static str, bits: usize, group: usize, zeros: Zeros, ord
     Kind::Integers(Scheme { name, bits, group, zeros, order, scale })
 }
 
-const SCHEMES: [Kind; 20] = {
+const SCHEMES: [Kind; 21] = {
     use Float::{BF16, F16, F32};
     use Order::{Plain, Shuffled, Uneven};
     use Zeros::{Bytes, None, Packed};
@@ -43,6 +43,7 @@ const SCHEMES: [Kind; 20] = {
         scheme("gptq", 8, 0, Packed, Plain, F16),
         scheme("gptq", 3, 64, Packed, Plain, F16),
         scheme("gptq", 2, 16, Packed, Uneven, F16),
+        scheme("gptq_v2", 2, 128, Packed, Plain, BF16),
         scheme("gptq_v2", 4, 128, Packed, Shuffled, F16),
         scheme("gptq_v2", 8, 64, Packed, Shuffled, F16),
         scheme("gptq_v2", 4, 64, Packed, Uneven, F16),

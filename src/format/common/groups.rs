@@ -42,7 +42,13 @@ pub const fn traits<F: Integers>(packing: Packing) -> Traits {
             blocksize: 0,
             scaling: Scaling::Plain,
             scale_dtype: None,
-            fused: &[FusedDecoder::Group4, FusedDecoder::Block4, FusedDecoder::Signed8],
+            fused: &[
+                FusedDecoder::Super2,
+                FusedDecoder::Super3,
+                FusedDecoder::Group4,
+                FusedDecoder::Block4,
+                FusedDecoder::Signed8,
+            ],
         }),
         encoder: None,
     }
