@@ -3,7 +3,7 @@
 use super::layout::Layout;
 use super::params::{SUPER_BLOCK, Scaling};
 use super::plane::Plane;
-use super::traits::{Packing, Repacking};
+use super::traits::{Blocks, Packing, Repacking};
 use super::{FusedDecoder, REPACKED};
 use crate::base::extent::{self, ceil_div};
 use crate::base::{DType, Result};
@@ -109,7 +109,7 @@ impl Layout {
             ..*self
         };
         let unit = if layout.has_super_blocks() { SUPER_BLOCK.into() } else { 32 };
-        let has_width = bits > 0 || matches!(layout.bits, 4 | 8);
+        let has_width = bits > 0 || matches!(layout.bits, 2 | 3 | 4 | 8);
         let divides_by_a_shift = layout.block_shift().is_some();
         (has_width && divides_by_a_shift && layout.scale_dtype.is_some() && cols % unit == 0).then_some(layout)
     }
@@ -129,6 +129,11 @@ impl Layout {
 
     pub fn has_super_blocks(&self) -> bool {
         self.repacking().is_some_and(|repacking| !matches!(repacking.scaling, Scaling::Plain | Scaling::Minimum))
+    }
+
+    /// Whether its codes lie in super-blocks, or in repacked records of as many values.
+    pub fn has_records(&self) -> bool {
+        self.source.is_some() || self.format.blocks == Blocks::Fixed(SUPER_BLOCK.into())
     }
 
     /// Whether it is repacked with its columns sorted by group.
