@@ -2,6 +2,7 @@
 #pragma once
 
 #include "params/delta.h"
+#include "ptx/global.cuh"
 #include "tile/kernel.cuh"
 
 namespace mxp {
@@ -84,6 +85,15 @@ struct Slot {
     return {slot_at<T>(pool, slot), pool.given && !exists, exists && is_filled};
   }
 };
+
+// Brings a range of a sequence's state into L2, before `grid_dependency_sync`. Earlier kernels may still be changing
+// the pool's arrays, so it may pick the wrong slot. It reads them past L1, which would keep the stale values.
+template <class T>
+__device__ __forceinline__ void prefetch_state(const Pool &pool, int sequence, int64_t begin, int64_t end) {
+  const T *state = slot_at<T>(pool, pool.indices ? __ldcg(pool.indices + sequence) : sequence);
+  const bool is_filled = !pool.has_state || __ldcg(pool.has_state + sequence);
+  if (state && is_filled) ptx::prefetch_l2_range(state + begin, state + end);
+}
 
 // Where the state after a token goes, in a pool with `token_indices`. It may be NULL.
 template <class T>

@@ -45,7 +45,10 @@ __device__ __forceinline__ void step(const ConvParams &p, Tile tile) {
   const bool has = channel < p.channels;
   const T *filter = reinterpret_cast<const T *>(p.weight) + channel * kTaps;
   if (has) ptx::prefetch_l2(filter);
-  if (p.pool.indices) ptx::prefetch_l2(p.pool.indices + tile.y);
+  if (threadIdx.x == 0) {
+    const int64_t end = min(channel + CONV_THREADS * kChannels, p.channels);
+    prefetch_state<T>(p.pool, tile.y, channel * kKept, end * kKept);
+  }
   grid_dependency_sync(tile.pdl);
   const Sequence sequence = Sequence::of(p.batch, tile.y);
   if (sequence.length == 0) return;

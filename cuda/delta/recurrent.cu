@@ -3,13 +3,12 @@
 //
 //     delta = beta * (v - S'^T * k)        out = S'^T * q + delta * (k . q)        S = S' + k * delta^T
 //
-// so one reduction over the state's rows serves a token, and q's and k's norms too. A block keeps 32 of the state's
-// columns in registers. A warp has 32 rows of them, and each lane a cell of 8 rows by 4 columns:
+// so one reduction over the state's rows serves a token, and q's and k's norms too. A block keeps 64 of the state's
+// columns in registers. A warp has 32 rows of them, and each lane a cell of 16 rows by 4 columns:
 //
-//   columns       0-3   4-7  ...  28-31
-//   rows 0-7    lane 0    1         7          Thread t also loads channel t of q, k and g, so a row of cells has
-//   rows 8-15        8    9        15          just what it needs. Lane j of each warp finds column j of delta.
-//   ...
+//   columns        0-3   4-7  ...  60-63      Thread t also loads channel t of q, k and g, so a row of cells has
+//   rows 0-15    lane 0    1        15        just what it needs. Lane j of each warp finds columns 2j and 2j + 1
+//   rows 16-31       16   17        31        of delta.
 //
 // Bound by memory bandwidth when decoding, and by latency beyond.
 //
@@ -17,15 +16,18 @@
 
 #include "delta/batch.cuh"
 #include "delta/gates.cuh"
+#include "ptx/registers.cuh"
 #include "tile/shuffle.cuh"
 #include "tile/vec.cuh"
 
 namespace mxp {
 
-constexpr int kCellRows = 8;
+constexpr int kCellRows = 16;
 constexpr int kCellCols = 4;
 constexpr int kCellsAcross = RECURRENT_COLS / kCellCols;
-static_assert(kCellsAcross == kCellRows && RECURRENT_COLS == 32);
+static_assert(kCellsAcross == kCellRows);
+// The columns of delta that each lane finds.
+constexpr int kLaneCols = RECURRENT_COLS / 32;
 
 // A token's sums over a warp's rows of the state.
 struct alignas(16) Sums {
@@ -113,12 +115,13 @@ struct Cell {
     reinterpret_cast<uint4 *>(sums.by_query)[lane] = pack_vec<f32>(by_query);
   }
 
-  // Each lane brings its own channel of the key, and its own column of delta.
-  __device__ __forceinline__ void update(float key, float delta) {
+  // Each lane brings its own channel of the key, and its own columns of delta.
+  __device__ __forceinline__ void update(float key, const float (&delta)[kLaneCols]) {
     float deltas[kCellCols];
 #pragma unroll
     for (int j = 0; j < kCellCols; ++j)
-      deltas[j] = __shfl_sync(kFullMask, delta, threadIdx.x % kCellsAcross * kCellCols + j);
+      deltas[j] =
+          __shfl_sync(kFullMask, delta[j % kLaneCols], (threadIdx.x % kCellsAcross * kCellCols + j) / kLaneCols);
 #pragma unroll
     for (int i = 0; i < kCellRows; ++i) {
       const float k = of_row(key, i);
@@ -180,52 +183,68 @@ class Cursor {
 
 // What a thread loads of a token.
 struct TokenBits {
-  uint32_t q, k, v, g, beta;
+  uint32_t q, k, g, beta, v[kLaneCols];
 };
 
-MXP_KERNEL(recurrent, RuleParams, MAX_KEY_DIM, 3) {
+MXP_KERNEL(recurrent, RuleParams, MAX_KEY_DIM, 2) {
   // Even and odd tokens take turns, so that a token needs only one barrier.
   __shared__ Sums partials[2][MAX_KEY_DIM / 32];
   const Tile tile = this_tile(first);
   const int key_dim = p.key_dim, value_dim = p.value_dim;
   const int channel = threadIdx.x, warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-  const int first_col = tile.x * RECURRENT_COLS, col = first_col + lane;
+  const int first_col = tile.x * RECURRENT_COLS, col = first_col + lane * kLaneCols;
   const uint32_t head = tile.y, key_head = key_head_of(p, head);
+  const int64_t head_offset = int64_t{head} * (key_dim * value_dim);
+  // A head's blocks each prefetch a contiguous share of it.
+  if (threadIdx.x == 0)
+    prefetch_state<float>(p.pool, tile.z, head_offset + first_col * key_dim,
+                          head_offset + min(first_col + RECURRENT_COLS, value_dim) * key_dim);
   grid_dependency_sync(tile.pdl);
   const Sequence sequence = Sequence::of(p.batch, tile.z);
   const Slot<float> slot = Slot<float>::of(p.pool, tile.z);
 
-  // Load the state.
-  const int cell_row = channel / kCellRows * kCellRows, cell_col = first_col + lane % kCellsAcross * kCellCols;
-  Cell cell{int64_t{head} * (key_dim * value_dim) + (cell_row * value_dim + cell_col), value_dim, key_dim - cell_row,
-            value_dim - cell_col};
-  if (slot.has_state && sequence.length > 0) cell.load(slot.state);
   Cursor cursor(p, sequence, head, key_head);
-  const bool stores = warp == 0 && col < value_dim;
+  const auto store_output = [&](auto value) {
+    if (warp > 0) return;
+#pragma unroll
+    for (int j = 0; j < kLaneCols; ++j) cursor.store(p, col + j, col + j < value_dim, value(j));
+  };
   if (slot.is_padding || sequence.length == 0) {
 #pragma unroll 1
     for (int position = 0; position < sequence.length; ++position) {
       cursor.advance();
-      cursor.store(p, col, stores, 0);
+      store_output([](int) { return 0.0f; });
     }
     return;
   }
 
-  // Load the first token.
-  const auto load_token = [&]() -> TokenBits {
+  // Load the first token, and then the state, so that the gates are found while that arrives.
+  const auto load_token = [&] {
+    // There are no registers to keep their tests in.
+    const int channel = ptx::opaque(threadIdx.x), col = first_col + channel % 32u * kLaneCols;
     const int g_col = p.decay == Decay::PerChannel ? channel : 0;
-    return {cursor.load(p, Cursor::kQ, channel, channel < key_dim),
-            cursor.load(p, Cursor::kK, channel, channel < key_dim), cursor.load(p, Cursor::kV, col, col < value_dim),
-            cursor.load(p, Cursor::kG, g_col, g_col < key_dim && p.decay != Decay::None),
-            cursor.load(p, Cursor::kBeta, 0, p.has_delta)};
+    TokenBits bits{cursor.load(p, Cursor::kQ, channel, channel < key_dim),
+                   cursor.load(p, Cursor::kK, channel, channel < key_dim),
+                   cursor.load(p, Cursor::kG, g_col, g_col < key_dim && p.decay != Decay::None),
+                   cursor.load(p, Cursor::kBeta, 0, p.has_delta)};
+#pragma unroll
+    for (int j = 0; j < kLaneCols; ++j) bits.v[j] = cursor.load(p, Cursor::kV, col + j, col + j < value_dim);
+    return bits;
   };
   TokenBits bits = load_token();
+  const int cell_row = channel / kCellRows * kCellRows;
+  const int cell_col = first_col + lane % kCellsAcross * kCellCols;
+  Cell cell{head_offset + (cell_row * value_dim + cell_col), value_dim, key_dim - cell_row, value_dim - cell_col};
+  if (slot.has_state) cell.load(slot.state);
   const LogDecay log_decay(p, head, channel);
 
 #pragma unroll 1
   for (int position = 0; position < sequence.length; ++position) {
-    const float query = widen_bits(p.q, bits.q), key = widen_bits(p.k, bits.k), value = widen_bits(p.v, bits.v);
+    const float query = widen_bits(p.q, bits.q), key = widen_bits(p.k, bits.k);
     const float decay = ptx::ex2_approx(kLog2E * log_decay(bits.g)), beta = beta_of(p, bits.beta);
+    float values[kLaneCols];
+#pragma unroll
+    for (int j = 0; j < kLaneCols; ++j) values[j] = widen_bits(p.v, bits.v[j]);
     const bool is_last = position + 1 == sequence.length;
     cursor.advance();
     if (!is_last) bits = load_token();
@@ -235,12 +254,15 @@ MXP_KERNEL(recurrent, RuleParams, MAX_KEY_DIM, 3) {
     // Decay the state, and reduce over its rows.
     cell.decay_and_sum(query, key, decay, partials[position % 2][warp]);
     __syncthreads();
-    float by_key = 0, by_query = 0, kk = 0, qq = 0, kq = 0;
+    float by_key[kLaneCols] = {}, by_query[kLaneCols] = {}, kk = 0, qq = 0, kq = 0;
 #pragma unroll 1
     for (int i = 0; i < blockDim.x / 32; ++i) {
       const Sums &sums = partials[position % 2][i];
-      by_key += sums.by_key[lane];
-      by_query += sums.by_query[lane];
+#pragma unroll
+      for (int j = 0; j < kLaneCols; ++j) {
+        by_key[j] += sums.by_key[lane * kLaneCols + j];
+        by_query[j] += sums.by_query[lane * kLaneCols + j];
+      }
       kk += sums.kk;
       qq += sums.qq;
       kq += sums.kq;
@@ -248,10 +270,13 @@ MXP_KERNEL(recurrent, RuleParams, MAX_KEY_DIM, 3) {
 
     // Update the state, and store the output. The key's norm goes into delta.
     const float key_factor = norm_factor(p, kk);
-    const float delta = key_factor * (p.has_delta ? beta * (value - key_factor * by_key) : value);
+    float delta[kLaneCols];
+#pragma unroll
+    for (int j = 0; j < kLaneCols; ++j)
+      delta[j] = key_factor * (p.has_delta ? beta * (values[j] - key_factor * by_key[j]) : values[j]);
     cell.update(key, delta);
     if (destination) cell.store(destination);
-    cursor.store(p, col, stores, p.scale * norm_factor(p, qq) * (by_query + delta * kq));
+    store_output([&](int j) { return p.scale * norm_factor(p, qq) * (by_query[j] + delta[j] * kq); });
   }
 }
 

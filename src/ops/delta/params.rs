@@ -12,7 +12,7 @@ pub const MIN_LOG_DECAY: f32 = -30.0;
 
 /// The recurrent kernel has a thread for each of a key's channels, and a block for this many of the state's columns.
 pub const MAX_KEY_DIM: i32 = 256;
-pub const RECURRENT_COLS: i32 = 32;
+pub const RECURRENT_COLS: i32 = 64;
 
 /// The chunked kernels pad keys to this width. A block of the scan keeps this many of the state's columns.
 pub const CHUNKED_KEY_DIM: i32 = 128;
