@@ -112,19 +112,19 @@ def conv1d() -> Cases:
         )
 
 
-def fla_normalized(shape: causal.Shape, backward: bool) -> Contender:
+def fla_normalized(kernel: str, shape: causal.Shape, dtype: str, backward: bool) -> Contender:
     """It is given the features, which our time includes."""
-    operator = importlib.import_module("fla.ops.linear_attn").chunk_linear_attn
+    operator = getattr(importlib.import_module("fla.ops.linear_attn"), f"{kernel}_linear_attn")
 
     def run(q: Any, k: Any, v: Any, grad: Any) -> Any:
         out = operator(q, k, v, scale=1.0, normalize=True)[0]
         return torch.autograd.grad(out, (q, k, v), grad) if backward else out
 
     def operands() -> list[Any]:
-        q, k = (functional.elu(causal.tensor(shape)) + 1 for _ in range(2))
-        return [*(x.requires_grad_(backward) for x in (q, k, causal.tensor(shape))), causal.tensor(shape)]
+        q, k, v, grad = (causal.tensor(shape, dtype) for _ in range(4))
+        return [*(x.requires_grad_(backward) for x in (functional.elu(q) + 1, functional.elu(k) + 1, v)), grad]
 
-    return with_operands(run, operands, causal.moved(shape, "bf16", backward))
+    return with_operands(run, operands, causal.moved(shape, dtype, backward))
 
 
 def normalized() -> Cases:
@@ -133,8 +133,9 @@ def normalized() -> Cases:
             "mixprec": causal.ours(shape, dtype, backward, True),
             "plain": causal.ours(shape, dtype, backward),
         }
-        if dtype == "bf16" and importlib.util.find_spec("fla") is not None:
-            contenders["fla"] = fla_normalized(shape, backward)
+        if importlib.util.find_spec("fla") is not None:
+            kernels = ("chunk", "fused_chunk")
+            contenders |= {f"fla {kernel}": fla_normalized(kernel, shape, dtype, backward) for kernel in kernels}
         yield f"normalized {dtype} {causal.named(shape, backward)}", contenders
 
 
