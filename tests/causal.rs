@@ -17,6 +17,7 @@ cases! {
     any_shape_layout_and_option,
     the_widest_states,
     long_sequences_in_segments,
+    wide_keys_over_many_chunks,
     long_uniform_sequences_stay_accurate: heavy,
     fast_transformers_own_bounds: heavy,
     finite_differences_agree_in_f64,
@@ -118,6 +119,14 @@ fn long_sequences_in_segments(backend: &Backend) {
             ..long
         }
         .check(backend);
+    }
+}
+
+/// On Hopper two blocks share each token's statistics, and every warpgroup has at least three chunks.
+fn wide_keys_over_many_chunks(backend: &Backend) {
+    for (float, keeps_state) in [(Float::BF16, false), (Float::F16, false), (Float::F16, true)] {
+        let wide = Causal { normalized: true, keeps_state, workspace: false, ..Causal::new(float, 1, 600, [104, 72]) };
+        Causal { key_lengths: Some(vec![555]), ..wide }.check(backend);
     }
 }
 

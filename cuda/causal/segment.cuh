@@ -116,9 +116,9 @@ struct Segment {
   template <class Real>
   __device__ __forceinline__ TokenView<Real> statistics() const {
     const int64_t row = (p.sequences.starts ? 0 : sequence * p.sequences.heads) + head;
-    const int pitch = 1 + p.product_parts;
-    return {reinterpret_cast<Real *>(p.statistics) + pitch * (row * p.sequences.tokens + token),
-            pass.reversed ? -pitch : pitch, 0, count};
+    constexpr int kPitch = 2;
+    return {reinterpret_cast<Real *>(p.statistics) + kPitch * (row * p.sequences.tokens + token),
+            pass.reversed ? -kPitch : kPitch, 0, count};
   }
 
   template <class Real>

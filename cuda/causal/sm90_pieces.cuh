@@ -40,8 +40,8 @@ struct RegisterOperand {
   }
 };
 
-// The pieces of an operand in shared memory, each of kPanels panels.
-template <int kPanels>
+// The pieces of an operand in shared memory. Both strides are in bytes.
+template <int kPieceStride, int kPanelStride = 0>
 struct Operand {
   uint32_t address;
   int pieces;
@@ -53,37 +53,33 @@ struct Operand {
 
   // The GMMA descriptors of a k-step along the rows, and of one down a panel's columns.
   __device__ __forceinline__ uint64_t k_major(int piece, int step) const {
-    return ptx::gmma_desc_k_major(address) + (piece * kPanels + step / 4) * (kPanelBytes / 16) +
+    return ptx::gmma_desc_k_major(address) + (piece * kPieceStride + step / 4 * kPanelStride) / 16 +
            ptx::kGmmaStepKMajor * (step % 4);
   }
-  __device__ __forceinline__ uint64_t mn_major(int piece, int step, int panel = 0) const {
-    return ptx::gmma_desc_mn_major(address, kPanelBytes) + (piece * kPanels + panel) * (kPanelBytes / 16) +
+  __device__ __forceinline__ uint64_t mn_major(int piece, int step, int panel) const {
+    return ptx::gmma_desc_mn_major(address, kPanelBytes) + (piece * kPieceStride + panel * kPanelStride) / 16 +
            ptx::kGmmaStepMnMajor * step;
   }
 };
 
-// Calls mma(A's piece, B's piece, k-step, whether to accumulate) for a product of kSteps k-steps.
+// Calls mma(A's piece, B's piece, k-step, whether to accumulate) for a product of kSteps k-steps, and commits them. Two
+// pieces by two leave out the product of the smaller ones, unless `in_full`. The last MMA is unconditional, or ptxas
+// would serialize the group.
 template <int kSteps, class Mma>
-__device__ __forceinline__ void multiply(int a_pieces, int b_pieces, Mma mma) {
+__device__ __forceinline__ void issue(int a_pieces, int b_pieces, Mma mma, bool in_full = false) {
   constexpr int kPieceA[] = {2, 1, 0, 1, 0, 0};
   constexpr int kPieceB[] = {0, 1, 2, 0, 1, 0};
+  const int places = in_full ? 3 : max(a_pieces, b_pieces);
   bool has_begun = false;
 #pragma unroll
   for (int i = 0; i < 6; ++i) {
     const int a = kPieceA[i], b = kPieceB[i];
-    if (a + b > 0 && (a >= a_pieces || b >= b_pieces || a + b >= max(a_pieces, b_pieces))) continue;
+    if (a + b > 0 && (a >= a_pieces || b >= b_pieces || a + b >= places)) continue;
     ptx::wgmma_fence();
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) mma(a, b, step, has_begun || step > 0);
     has_begun = true;
   }
-}
-
-// The same as a group, or as the end of one. ptxas serializes a group whose last MMA is conditional.
-template <int kSteps, int kCount, class Mma>
-__device__ __forceinline__ void issue(float (&acc)[kCount], int a_pieces, int b_pieces, Mma mma) {
-  ptx::wgmma_fence_operand(acc);
-  multiply<kSteps>(a_pieces, b_pieces, mma);
   ptx::wgmma_commit_group();
 }
 

@@ -1,87 +1,60 @@
 // A pass of the causal product by `wgmma`, in any form and with any mix of types, in chunks of 64 tokens:
 //
-//     out = Q * state + mask(Q * K^T) * V        state^T += V^T * K
+//     out = Q * state + mask(Q * K^T) * V        state += K^T * V
 //
 // Each operand is split into one, two or three bf16 that add up to it, its pieces, as the planner asks. A product takes
 // those products of pieces that reach the last place of its finer operand, smallest first. So the normalized form's
 // gradients, which are small differences of large sums, get the bits that they need, and no more.
 //
-// Four warpgroups work on 64 of the state's columns, each at its own pace:
+// A block has 64 of the state's columns, in f32 in shared memory. Its warpgroups take the chunks in turn, and each does
+// all of a chunk's work, so that one's loads and conversions overlap the others' MMAs. They only wait for each other
+// to split their inputs, which staggers them, and to add to the state (+):
 //
-//   two producers --- stages ---+---> the state's ---- Q * state ----.
-//   load, map and split         |     keeps it in registers          v
-//                               '-----------------------------> the output's
-//                                                               scores, sums and epilogue
+//   warpgroup 0   | split 0 | K^T * V | + | Q * K^T | out | split 3 | K^T * V | + | Q * K^T | out | ...
+//   warpgroup 1             | split 1 | K^T * V | + | Q * K^T | out | split 4 | ...
+//   warpgroup 2                       | split 2 | K^T * V | + | Q * K^T | out | ...
 //
-//   | the header | stage 0 | stage 1 | ...        a stage:  | V's pieces | K's | Q's |
+// Bound by the bandwidth of shared memory and L1.
 //
-// Bound by the output warpgroup's instructions, and for a recipe that is only known at run time by the instruction
-// cache.
-//
-// The planner guarantees widths that are multiples of 8, and tensors aligned to 16 bytes.
+// The planner guarantees widths that are multiples of 8, and tensors aligned to 16 bytes. The two strips of a pass that
+// finds the statistics are a cluster.
 
-#include "causal/sm90_split_output.cuh"
-#include "causal/sm90_split_producer.cuh"
-#include "causal/sm90_split_state.cuh"
-#include "ptx/warp.cuh"
+#include "causal/sm90_split_mainloop.cuh"
 
 namespace mxp {
 
-// Calls run(recipe) with what is known of the block's recipe. T is void if nothing is. Only the output's warpgroup can
-// tell `Store` from `Normalize`.
-template <class T, bool kForOutput, class Run>
-__device__ __forceinline__ void with_recipe(const Work &work, Run run) {
-  if constexpr (std::is_void_v<T>) {
-    run(AnyRecipe{});
-  } else {
-    const auto epilogue = static_cast<PassEpilogue>(ptx::warp_uniform(static_cast<uint32_t>(work.recipe.epilogue)));
-    if (epilogue == PassEpilogue::TimesSlope) return run(FixedRecipe<T, PassEpilogue::TimesSlope>{});
-    if (epilogue == PassEpilogue::Statistics) return run(FixedRecipe<T, PassEpilogue::Statistics>{});
-    if constexpr (kForOutput) {
-      if (epilogue == PassEpilogue::Store) return run(FixedRecipe<T, PassEpilogue::Store>{});
-    }
-    run(FixedRecipe<T, PassEpilogue::Normalize>{});
-  }
-}
-
-template <int kPanels, class T>
+template <int kPanels, class Known, int kThreads>
 __device__ __forceinline__ void run(const CausalParams &p, Tile tile) {
+  using Block = SplitBlock<kPanels, Known, kThreads / kGroupThreads>;
   extern __shared__ __align__(1024) uint8_t smem[];
-  Header &header = *reinterpret_cast<Header *>(smem);
+  auto &shared = *reinterpret_cast<typename Block::Shared *>(smem);
+  if (threadIdx.x == 0) shared.init_barriers();
   grid_dependency_sync(tile.pdl);
   const Segment segment(p, tile);
   if (segment.strip >= segment.pass.geometry.strips) return;
-  if (threadIdx.x == 0) header.work.fill(segment, kPanels, SPLIT_SHARED_BYTES - sizeof(Header));
+  if (threadIdx.x == 0) shared.work.fill(segment);
   __syncthreads();
-  header.stages().init(2 * kGroupWarps, 2 * kGroupWarps);
-  // Every thread arrives here, since racecheck does not follow a lane's accesses through its warp's arrival.
-  header.handover().init(32 * kGroupWarps, 32 * kGroupWarps);
-  __syncthreads();
-  const int warp = ptx::warp_uniform(threadIdx.x / 32);
-  const Work &work = header.work;
-  constexpr int kProducerRegisters = 80, kStateRegisters = std::is_void_v<T> ? 184 : 192;
-  constexpr int kOutputRegisters = 512 - 2 * kProducerRegisters - kStateRegisters;
-  if (warp < kGroupWarps) {
-    ptx::setmaxnreg_inc<kStateRegisters>();
-    with_state<kPanels>(work, warp, [&](WarpgroupState<kPanels> &strip) {
-      with_recipe<T, false>(work, [&](auto known) { StateWarpgroup<kPanels, decltype(known)>{{header}, strip}.run(); });
-    });
-  } else if (warp < 2 * kGroupWarps) {
-    ptx::setmaxnreg_inc<kOutputRegisters>();
-    with_recipe<T, true>(
-        work, [&](auto known) { OutputWarpgroup<kPanels, decltype(known)>{{header}, warp - kGroupWarps}.run(); });
-  } else {
-    ptx::setmaxnreg_dec<kProducerRegisters>();
-    with_recipe<T, false>(
-        work, [&](auto known) { Producer<kPanels, decltype(known)>{{header}, warp - 2 * kGroupWarps}.run(); });
-  }
+  Mainloop<Block>{{shared}}.run();
 }
 
-MXP_KERNEL(any_64, CausalParams, SPLIT_THREADS, 1) { run<1, void>(p, this_tile(first)); }
-MXP_KERNEL(any_128, CausalParams, SPLIT_THREADS, 1) { run<2, void>(p, this_tile(first)); }
+MXP_KERNEL(any_64, CausalParams, SPLIT_THREADS, 1) { run<1, AnyRecipe, SPLIT_THREADS>(p, this_tile(first)); }
+MXP_KERNEL(any_128, CausalParams, HEAVY_SPLIT_THREADS, 1) {
+  run<2, AnyRecipe, HEAVY_SPLIT_THREADS>(p, this_tile(first));
+}
 
-#define MXP_DEFINE(T, rows) \
-  MXP_KERNEL(fixed_##rows##_##T, CausalParams, SPLIT_THREADS, 1) { run<rows / 64, T>(p, this_tile(first)); }
+template <class T, int kRows>
+constexpr int kFixedThreads = std::is_same_v<T, bf16> && kRows == 64 ? LIGHT_SPLIT_THREADS : SPLIT_THREADS;
+
+// The passes of the normalized form, by what they give.
+#define MXP_DEFINE_PASS(T, rows, name, epilogue)                                                         \
+  MXP_KERNEL(name##_##rows##_##T, CausalParams, (kFixedThreads<T, rows>), 1) {                           \
+    run<rows / 64, FixedRecipe<T, PassEpilogue::epilogue>, kFixedThreads<T, rows>>(p, this_tile(first)); \
+  }
+#define MXP_DEFINE(T, rows)                            \
+  MXP_DEFINE_PASS(T, rows, out, Normalize)             \
+  MXP_DEFINE_PASS(T, rows, grad_q, StatisticsAndSlope) \
+  MXP_DEFINE_PASS(T, rows, grad_k, TimesSlope)         \
+  MXP_DEFINE_PASS(T, rows, grad_v, Store)
 MXP_FOR_HALVES(MXP_DEFINE, 64)
 MXP_FOR_HALVES(MXP_DEFINE, 128)
 

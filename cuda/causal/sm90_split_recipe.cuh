@@ -28,25 +28,27 @@ struct Recipe {
 
   static __device__ __forceinline__ Recipe of(const Pass &pass) {
     const auto read = [](const Series &series) { return Treatment::of(series.dtype, series.form == Form::Feature); };
-    return {read(pass.query),
-            read(pass.key),
-            read(pass.value),
-            Treatment::of(pass.aux.dtype),
-            Treatment::of(pass.out.dtype),
-            pass.pieces,
-            pass.epilogue};
+    return {read(pass.query), read(pass.key), read(pass.value), read(pass.aux), Treatment::of(pass.out.dtype),
+            pass.pieces,      pass.epilogue};
   }
 
   // With ones the sums are the state's extra column. The gradients of q and k have them as an extra row instead.
-  __device__ __forceinline__ bool has_ones() const {
-    return epilogue == PassEpilogue::Normalize || epilogue == PassEpilogue::Statistics;
+  __device__ __forceinline__ bool has_ones() const { return epilogue == PassEpilogue::Normalize; }
+  __device__ __forceinline__ bool has_extra_row() const {
+    return epilogue == PassEpilogue::TimesSlope || epilogue == PassEpilogue::StatisticsAndSlope;
   }
-  __device__ __forceinline__ bool has_extra_row() const { return epilogue == PassEpilogue::TimesSlope; }
-  __device__ __forceinline__ bool has_aux() const { return epilogue == PassEpilogue::Statistics || has_extra_row(); }
+
+  // The normalized form's gradients of k and v do.
+  __device__ __forceinline__ bool reads_statistics() const {
+    return epilogue == PassEpilogue::TimesSlope || (epilogue == PassEpilogue::Store && keys.is_feature);
+  }
 };
 
 // A recipe that is only known at run time.
 struct AnyRecipe {
+  static constexpr Pieces kMostPieces = {3, 3, 3, 3, 3};
+  static constexpr bool kMayHaveOnes = true;
+
   static __device__ __forceinline__ Recipe or_else(const Recipe &stored) { return stored; }
 
   // For a part of it that MMAs depend on.
@@ -57,15 +59,19 @@ struct AnyRecipe {
 // for, and compiles to far less code.
 template <class T, PassEpilogue kEpilogue>
 struct FixedRecipe {
+  static constexpr bool kIsF16 = std::is_same_v<T, f16>;
+  static constexpr bool kMayHaveOnes = kEpilogue == PassEpilogue::Normalize;
+  static constexpr bool kHasExtraRow = !kMayHaveOnes && kEpilogue != PassEpilogue::Store;
+  static constexpr int kExact = kIsF16 ? 2 : 1;
+  static constexpr Pieces kMostPieces =
+      kHasExtraRow ? Pieces{kExact, kExact, 2, kEpilogue == PassEpilogue::TimesSlope ? 2 : 3, 2}
+                   : Pieces{kExact, kExact, kExact, kExact, kExact};
+
   static __device__ __forceinline__ Recipe or_else(const Recipe &) {
-    constexpr bool kIsF16 = std::is_same_v<T, f16>;
     constexpr Treatment kPlain{false, kIsF16, false}, kFeature{false, kIsF16, true};
-    constexpr int kExact = kIsF16 ? 2 : 1;
-    if (kEpilogue == PassEpilogue::TimesSlope)
-      return {kPlain, kPlain, kFeature, kPlain, kPlain, {kExact, kExact, 2, 3, 2}, kEpilogue};
-    if (kEpilogue == PassEpilogue::Statistics)
-      return {kFeature, kFeature, kPlain, kPlain, kPlain, {kExact, 2, kExact, 3, 2}, kEpilogue};
-    return {kFeature, kFeature, kPlain, kPlain, kPlain, {kExact, kExact, kExact, kExact, kExact}, kEpilogue};
+    constexpr Pieces kPieces = kMostPieces;
+    if (kHasExtraRow) return {kPlain, kPlain, kFeature, kFeature, kPlain, kPieces, kEpilogue};
+    return {kFeature, kFeature, kPlain, kPlain, kPlain, kPieces, kEpilogue};
   }
 
   static __device__ __forceinline__ int uniform(int value) { return value; }

@@ -1,99 +1,105 @@
-// The warpgroup of sm90_split.cu that keeps the state.
+// The state of sm90_split.cu, which its warpgroups take turns at. A thread only meets those in the same place of the
+// other warpgroups.
 #pragma once
 
 #include "causal/sm90_split.cuh"
 
 namespace mxp {
 
-template <int kPanels, class Known>
-struct StateWarpgroup {
-  Role<kPanels, Known> role;
-  WarpgroupState<kPanels> &strip;
-  Pipeline handover = role.header.handover();
+// Adds to a sum as in Kahan's summation. The state's errors average out over its rows, but those of the sums do not.
+__device__ __forceinline__ void add_compensated(float &sum, float &lost, float term) {
+  const float added = term + lost, total = sum + added;
+  lost = isfinite(total) ? added - (total - sum) : 0;
+  sum = total;
+}
 
-  // Issues what the chunk adds to a panel of the state's rows.
-  __device__ __forceinline__ void issue_update(float (&delta)[32], int panel) const {
-    const Operand<1> values = role.values();
-    const Operand<kPanels> keys = role.keys();
-    issue<4>(delta, values.pieces, keys.pieces, [&](int a, int b, int step, bool adds) {
-      ptx::wgmma<bf16, true, true>(delta, values.mn_major(a, step), keys.mn_major(b, step, panel), adds);
-    });
-  }
+template <class Block>
+struct SharedState {
+  static constexpr int kPanels = Block::kPanels, kGroups = Block::kGroups;
+  const Block &block;
 
-  // Tensor cores truncate as they add, so each product is accumulated apart and added on CUDA cores.
-  static __device__ __forceinline__ void add_when_done(float *sum, float (&part)[32]) {
-    wait_for<0>(part);
+  // Calls visit(the thread's part of a tile, at) for the warpgroup's share of the tiles. at(i) is a row and a column.
+  template <class Visit>
+  __device__ __forceinline__ void for_each_tile(Visit visit) const {
 #pragma unroll
-    for (int i = 0; i < 32; ++i) sum[i] += part[i];
-  }
-
-  __device__ __forceinline__ void update(int panel) {
-    float delta[32] = {};
-    issue_update(delta, panel);
-    add_when_done(strip.state + 32 * panel, delta);
-  }
-
-  // Hands over state^T * Q^T for a panel of the state's rows, and updates them. They are split while the update runs.
-  __device__ __forceinline__ void multiply_and_update(int panel) {
-    float delta[32] = {};
-    issue_update(delta, panel);
-    // Keeps the compiler from splitting both panels at once, for which there are no registers.
-    ptx::wgmma_fence_operand(strip.state);
-    const RegisterOperand state(strip.state + 32 * panel, role.uniform(role.recipe().pieces.state));
-    add_when_done(strip.state + 32 * panel, delta);
-    const Operand<kPanels> queries = role.queries();
-    float product[32] = {};
-    issue<4>(product, state.pieces, queries.pieces, [&](int a, int b, int step, bool adds) {
-      ptx::wgmma<bf16>(product, state.fragments[a][step], queries.k_major(b, 4 * panel + step), adds);
-    });
-    wait_for<0>(product);
-    if (panel == kPanels - 1) warp_arrive(role.stages.empty_barrier());
-
-    handover.producer_acquire();
-    FromState &to = role.header.from_state[handover.stage];
-    // There is no register to keep its addresses in from one chunk to the next.
-    const uint32_t thread = ptx::opaque(threadIdx.x), warp = thread / 32, lane = thread % 32;
-#pragma unroll
-    for (int i = 0; i < 32; ++i) to.at(i / 4, 2 * warp + i / 2 % 2, lane % 4 * 2 + i % 2, lane / 4) = product[i];
-    ptx::mbarrier_arrive(handover.full_barrier());
-    handover.advance();
-  }
-
-  __device__ __forceinline__ void run() {
-    const int count = ptx::warp_uniform(role.work.count);
-    const bool has_output = ptx::warp_uniform(role.work.has_output);
-#pragma unroll 1
-    for (int first = 0; first < count; first += WGMMA_TOKENS, role.stages.advance()) {
-      role.stages.consumer_wait();
-      ptx::fence_proxy_async();
-      if (has_output) {
-#pragma unroll
-        for (int panel = 0; panel < kPanels; ++panel) multiply_and_update(panel);
-      } else {
-#pragma unroll
-        for (int panel = 0; panel < kPanels; ++panel) update(panel);
-        warp_arrive(role.stages.empty_barrier());
-      }
+    for (int first = 0; first < 8 * kPanels; first += kGroups) {
+      const int tile = first + block.group;
+      if (first + kGroups > 8 * kPanels && tile >= 8 * kPanels) break;
+      visit(block.shared.state[tile / 8].tiles[tile % 8][block.thread], [&](int i) {
+        return int2{column_at(tile / 8 * 64 + block.row(i / 2)),
+                    column_at(64 * block.work.strip + tile % 8 * 8 + block.lane % 4 * 2 + i % 2)};
+      });
     }
   }
-};
 
-// Loads the block's strip of the state, calls run(strip), and stores it.
-template <int kPanels, class Run>
-__device__ __forceinline__ void with_state(const Work &work, int warp, Run run) {
-  WarpgroupState<kPanels> strip{warp};
-  const auto for_each = [&](auto visit) {
-    const int first_col = 64 * work.strip;
-    strip.for_each([&](float &value, int row, int col) { visit(value, column_at(row), first_col + column_at(col)); });
-  };
-  if (const StateView<float> from = work.state_in; from.matrix)
-    for_each([&](float &value, int row, int col) { value = from.read(row, col); });
-  run(strip);
-  if (const StateView<float> to = work.state_out; to.matrix) {
-    for_each([&](float value, int row, int col) {
-      if (float *at = to.at(row, col)) *at = value;
-    });
+  // The sums are the state's extra column, or its extra row. That goes with the last panel.
+  __device__ __forceinline__ float *stored_sum(const StateView<float> &view, int panel, int half) const {
+    const int index = column_at(block.row(half));
+    if (block.recipe().has_ones()) return view.sum_at(64 * panel + index);
+    return block.recipe().has_extra_row() && panel == kPanels - 1 ? view.sum_at(64 * block.work.strip + index)
+                                                                  : nullptr;
   }
-}
+
+  // A block-wide barrier must follow.
+  __device__ __forceinline__ void load() const {
+    const StateView<float> from = block.work.state_in;
+    if (from.matrix) {
+      for_each_tile([&](float4 &tile, auto at) {
+        const auto read = [&](int i) { return from.read(at(i).x, at(i).y); };
+        tile = {read(0), read(1), read(2), read(3)};
+      });
+    } else {
+      for_each_tile([](float4 &tile, auto) { tile = {}; });
+    }
+    if (const int panel = block.group; panel < kPanels) {
+      const auto read = [&](int half) { return read_or_zero(stored_sum(from, panel, half)); };
+      block.shared.state[panel].sums[block.thread] = {read(0), 0, read(1), 0};
+    }
+  }
+
+  // After a block-wide barrier.
+  __device__ __forceinline__ void store() const {
+    const auto write = [](float *to, float value) {
+      if (to) *to = value;
+    };
+    const StateView<float> to = block.work.state_out;
+    if (to.matrix) {
+      for_each_tile([&](float4 tile, auto at) {
+        const float values[] = {tile.x, tile.y, tile.z, tile.w};
+#pragma unroll
+        for (int i = 0; i < 4; ++i) write(to.at(at(i).x, at(i).y), values[i]);
+      });
+    }
+    const int panel = block.group;
+    if (panel >= kPanels || block.lane % 4 > 0 || (block.recipe().has_ones() && block.work.strip > 0)) return;
+    const float4 sums = block.shared.state[panel].sums[block.thread];
+    write(stored_sum(to, panel, 0), sums.x);
+    write(stored_sum(to, panel, 1), sums.z);
+  }
+
+  // Adds a chunk's update to a panel and to its sums, and replaces the update by what they were. Tensor cores truncate
+  // as they add, so this is done on CUDA cores.
+  __device__ __forceinline__ void fetch_add(int turn, int panel, float *update, float (&sums)[2], bool has_sums) const {
+    StatePanel &state = block.shared.state[panel];
+    block.shared.state_turns[panel].enter(block.group, turn);
+#pragma unroll
+    for (int tile = 0; tile < 8; ++tile, update += 4) {
+      float4 &stored = state.tiles[tile][block.thread];
+      const float4 before = stored;
+      stored = {before.x + update[0], before.y + update[1], before.z + update[2], before.w + update[3]};
+      memcpy(update, &before, sizeof before);
+    }
+    if (has_sums) {
+      const float4 before = state.sums[block.thread];
+      float4 after = before;
+      add_compensated(after.x, after.y, sums[0]);
+      add_compensated(after.z, after.w, sums[1]);
+      state.sums[block.thread] = after;
+      sums[0] = before.x;
+      sums[1] = before.z;
+    }
+    block.shared.state_turns[panel].leave(block.group);
+  }
+};
 
 }  // namespace mxp

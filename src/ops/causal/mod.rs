@@ -108,7 +108,7 @@ impl Operation for Causal {
     }
 
     fn min_workspace(&self, problem: &Problem) -> (usize, &'static str) {
-        (Workspace::asking_for(problem.statistics_bytes(1)) as usize, "the normalized form's backward pass")
+        (Workspace::asking_for(problem.statistics_bytes()) as usize, "the normalized form's backward pass")
     }
 
     unsafe fn on_cpu(&self, CpuRun { call, problem, plan, isa }: CpuRun<Problem>) -> Result<()> {

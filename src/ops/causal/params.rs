@@ -41,8 +41,12 @@ pub const PRODUCER_THREADS: i32 = 128;
 pub const MAX_STAGES: i32 = 5;
 
 /// The kernel that splits its operands has those chunks too, and all of a Hopper multiprocessor's shared memory.
-pub const SPLIT_THREADS: i32 = 512;
 pub const SPLIT_SHARED_BYTES: i32 = 227 * 1024;
+/// It has as many warpgroups as there are registers for: usually three, four for bf16's fixed recipes with 64 rows,
+/// and two for any recipe with 128.
+pub const SPLIT_THREADS: i32 = 384;
+pub const LIGHT_SPLIT_THREADS: i32 = 512;
+pub const HEAVY_SPLIT_THREADS: i32 = 256;
 
 pub const PREFIX_THREADS: i32 = 128;
 
@@ -97,6 +101,9 @@ pub enum PassEpilogue {
     Statistics,
     /// Times the slope of elu + 1 at `aux`.
     TimesSlope,
+    /// The gradient of q, which finds the statistics on its way and so needs no pass before it. Only the kernel that
+    /// splits its operands has this, and it lacks `Statistics`.
+    StatisticsAndSlope,
 }
 
 /// How a block's threads or warps lie on the state.
@@ -168,9 +175,8 @@ pub struct CausalParams {
     pub passes: [Pass; MAX_PASSES],
     pub pass_count: i32,
     pub sequences: Sequences,
-    /// For each token of each head, a real and then the parts of another: see `PassEpilogue::Statistics`.
+    /// For each token of each head, two reals: see `PassEpilogue::Statistics`.
     pub statistics: *mut u8,
-    pub product_parts: i32,
     pub eps: f64,
 }
 

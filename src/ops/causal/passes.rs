@@ -3,7 +3,7 @@
 //! `out = F(q, k, v)`, `grad_q = F(grad_out, v, k)`, `grad_k = F'(v, grad_out, q)` and `grad_v = F'(k, q, grad_out)`.
 
 use super::params::*;
-use super::plan::Plan;
+use super::plan::{Kernel, Plan};
 use super::problem::Problem;
 use super::request::{Causal, Gradients};
 use crate::base::Result;
@@ -63,7 +63,6 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
                 segment_tokens: plan.segment_tokens,
             },
             statistics: self.workspace,
-            product_parts: plan.product_parts as i32,
             eps: request.eps,
         };
         (self.run)(Launch::Passes(&params, segments))
@@ -74,8 +73,7 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
         let problem = self.problem;
         let rows = problem.all_heads() * self.plan.segments * problem.key_dim * problem.real().size();
         let before = i64::from(reversed) * rows * (problem.value_dim + i64::from(problem.normalized));
-        let matrices =
-            self.workspace.wrapping_add((problem.statistics_bytes(self.plan.product_parts) + before) as usize);
+        let matrices = self.workspace.wrapping_add((problem.statistics_bytes() + before) as usize);
         let sums =
             if problem.normalized { matrices.wrapping_add((rows * problem.value_dim) as usize) } else { null_mut() };
         State { matrices, sums, per_segment: true }
@@ -139,7 +137,14 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
         for_k.state_out = gradients.state_in;
         let mut for_v = self.pass([k, q, g], gradients.v, true, false);
         let goes_back = for_k.has_output || for_v.has_output || for_k.state_out.is_wanted();
-        if normalized {
+        // The split kernel is compiled for each of these passes, and finds the statistics in the first.
+        let one_by_one = normalized && self.plan.kernel == Kernel::Split;
+        if one_by_one {
+            let mut pass = Pass { epilogue: PassEpilogue::StatisticsAndSlope, has_output: true, ..for_q };
+            self.scan_segments(&mut [&mut pass])?;
+            self.launch(&[pass], self.plan.segments)?;
+            for_q.has_output = false;
+        } else if normalized {
             let mut statistics = Pass {
                 epilogue: PassEpilogue::Statistics,
                 out: Series::NONE,
@@ -150,8 +155,8 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
             };
             self.scan_segments(&mut [&mut statistics])?;
             for_q.state_in = statistics.state_in;
-            // One block adds up each part of a token's product.
-            statistics.geometry.strips_per_block = statistics.geometry.strips / self.plan.product_parts as i32;
+            // One block adds up a token's product.
+            statistics.geometry.strips_per_block = statistics.geometry.strips;
             self.launch(&[statistics], self.plan.segments)?;
         }
         match (for_q.has_output && !normalized, goes_back) {
@@ -167,7 +172,8 @@ impl<Run: FnMut(Launch) -> Result<()>> Launcher<'_, Run> {
             wanted[count] = pass;
             count += 1;
         }
-        self.launch(&wanted[..count], self.plan.segments)
+        let mut launches = wanted[..count].chunks(if one_by_one { 1 } else { MAX_PASSES });
+        launches.try_for_each(|passes| self.launch(passes, self.plan.segments))
     }
 }
 

@@ -19,11 +19,11 @@ impl Pieces {
     pub const ALL: Self = Self { query: ALL, key: ALL, value: ALL, state: ALL, scores: ALL };
 
     /// What is computed is rounded about as finely as the inputs were, with two exceptions. A state that the caller
-    /// keeps is as accurate as f32. And the normalized form's gradients of q and k cancel all but about
-    /// `1 / sqrt(length)` of the state, so they and the statistics take all of it, and two pieces of the scores and of
-    /// the features that go into the state.
+    /// keeps is as accurate as f32. And the normalized form's gradients of q and k cancel what the values have in
+    /// common, so they take two pieces of the scores, of the state and of the features that go into it. That of q
+    /// cancels all but about `1 / sqrt(length)` of the state, and takes all of it.
     pub fn of(pass: &Pass, problem: &Problem) -> Self {
-        let cancels = pass.extra_row || pass.epilogue == PassEpilogue::Statistics;
+        let cancels = pass.extra_row;
         let as_inputs =
             if problem.keeps_state && problem.backward && problem.normalized { ALL } else { exactly(problem.dtype) };
         let finer = if cancels { as_inputs.max(2) } else { as_inputs };
@@ -36,16 +36,15 @@ impl Pieces {
             query: of(&pass.query, as_inputs),
             key: of(&pass.key, into_state).max(least),
             value: of(&pass.value, into_state),
-            state: if cancels { ALL } else { as_inputs },
+            state: if pass.epilogue == PassEpilogue::StatisticsAndSlope { ALL } else { finer },
             scores: finer,
         }
     }
 }
 
 impl Problem {
-    /// Whether its passes in the normalized form are those that the kernel's `FixedRecipe` describes.
-    #[cfg(feature = "cuda")]
+    /// Whether its passes are those of the normalized form that the kernel's `FixedRecipe` describes.
     pub fn has_fixed_recipes(&self) -> bool {
-        self.dtype.size() == 2 && !(self.keeps_state || self.reads_f32 || self.writes_f32)
+        self.normalized && self.dtype.size() == 2 && !(self.keeps_state || self.reads_f32 || self.writes_f32)
     }
 }

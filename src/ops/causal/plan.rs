@@ -26,8 +26,6 @@ pub struct Plan {
     pub block: Block,
     pub segments: i64,
     pub segment_tokens: i64,
-    /// How many blocks share a token's product with its output's gradient, each with a part in the statistics.
-    pub product_parts: i64,
 }
 
 impl Planner for Problem {
@@ -77,8 +75,7 @@ pub fn workspace_bytes(problem: &Problem, target: &Target) -> i64 {
     let per_head = problem.segment_bytes() / problem.all_heads().max(1);
     let states = per_head.saturating_mul(problem.all_heads().saturating_mul(max_segments).min(one_wave));
     let room = problem.input_bytes() - Workspace::ALIGNMENT as i64;
-    let on_hopper = target.gpu().is_some_and(|device| device.hopper);
-    let statistics = problem.statistics_bytes(if on_hopper { wgmma_strips(problem.value_dim).clamp(1, 2) } else { 1 });
+    let statistics = problem.statistics_bytes();
     Workspace::asking_for(if max_segments < 2 {
         statistics
     } else {
@@ -119,30 +116,21 @@ fn plan(problem: &Problem, target: &Target, kernel: Kernel, stored: Footprint, t
         cluster: 1,
     };
     let per_pass = |geometry: Geometry| i64::from(geometry.strips / geometry.strips_per_block);
-    // The gradients of q and k are the transposed passes. The normalized form has up to three launches of one pass
-    // before them, which on tensor cores must fill the machine too.
+    // The gradients of q and k are the transposed passes. On tensor cores the normalized form launches its passes one
+    // by one, and each must fill the machine.
     let in_one_launch = problem.backward && !(problem.normalized && kernel == Kernel::Split);
     let per_head = per_pass(stored.geometry) + if in_one_launch { 2 * per_pass(transposed.geometry) } else { 0 };
     let blocks = problem.full_heads().saturating_mul(per_head);
     let occupancy = if kernel == Kernel::Chunked && block.threads <= SMALL_BLOCK_THREADS { MAX_OCCUPANCY } else { 1 };
 
     let wanted = if blocks <= blocks_wanted(target) / 2 { blocks_wanted(target) * occupancy / blocks } else { 1 };
-    let product_parts = if kernel == Kernel::Split { stored.geometry.strips.into() } else { 1 };
-    let with_room = (problem.workspace - problem.statistics_bytes(product_parts)) / problem.segment_bytes().max(1);
+    let with_room = (problem.workspace - problem.statistics_bytes()) / problem.segment_bytes().max(1);
     let segments = wanted.min(with_room).min(problem.longest / MIN_SEGMENT_TOKENS).max(1);
     // A segment is whole chunks of any kernel.
     let chunk = i64::from(WGMMA_TOKENS);
     let segment_tokens = chunk * ceil_div(problem.longest, chunk * segments).max(1);
     let segments = ceil_div(problem.longest, segment_tokens).max(1);
-    Plan {
-        kernel,
-        stored: stored.geometry,
-        transposed: transposed.geometry,
-        block,
-        segments,
-        segment_tokens,
-        product_parts,
-    }
+    Plan { kernel, stored: stored.geometry, transposed: transposed.geometry, block, segments, segment_tokens }
 }
 
 fn check_tensor_cores(problem: &Problem, device: &Device) -> Verdict<()> {
@@ -217,17 +205,17 @@ const SHARED_SUMS: &str = "sums_out is sums_in, and several blocks would share a
 
 fn wgmma_split(problem: &Problem, device: &Device) -> Verdict<Plan> {
     let down = wgmma_down(problem, device)?;
-    let strips = wgmma_strips(problem.value_dim);
-    if strips > 1 && problem.sums_in_place {
+    if wgmma_strips(problem.value_dim) > 1 && problem.sums_in_place {
         return Err(SHARED_SUMS);
     }
-    if strips > 1 && problem.workspace < problem.statistics_bytes(strips) {
-        return Err("with a value_dim over 64 it needs more than the least workspace");
-    }
-    // The kernel finds how many stages a pass's pieces leave room for.
+    let threads = match (problem.has_fixed_recipes(), down) {
+        (true, 1) if problem.dtype == DType::BF16 => LIGHT_SPLIT_THREADS,
+        (false, 2) => HEAVY_SPLIT_THREADS,
+        _ => SPLIT_THREADS,
+    };
     let footprint = Footprint {
         geometry: wgmma_geometry(down, 0),
-        threads: SPLIT_THREADS.into(),
+        threads: threads.into(),
         shared_bytes: SPLIT_SHARED_BYTES.into(),
     };
     Ok(wgmma_plan(problem, device, Kernel::Split, footprint))
@@ -393,7 +381,7 @@ mod tests {
             for plan in Problem::SOLVERS.gpu.iter().filter_map(|solver| (solver.plan)(&problem, &device).ok()) {
                 let chunked = plan.kernel != Kernel::Recurrent;
                 let (rows, cols, threads) = if plan.kernel == Kernel::Split {
-                    (WARP_TILE_ROWS, WARP_TILE_COLS, SPLIT_THREADS)
+                    (WARP_TILE_ROWS, WARP_TILE_COLS, LIGHT_SPLIT_THREADS)
                 } else if chunked {
                     (WARP_TILE_ROWS, WARP_TILE_COLS, CHUNKED_THREADS)
                 } else {
@@ -423,7 +411,7 @@ mod tests {
     fn the_workspace_is_no_larger_than_the_inputs_and_covers_smaller_sizes() {
         let wanted = |problem| workspace_bytes(&problem, &Target::Gpu(Device::H100));
         for p in every_problem() {
-            assert!(wanted(p) <= p.input_bytes().max(Workspace::asking_for(p.statistics_bytes(2))), "{p:?}");
+            assert!(wanted(p) <= p.input_bytes().max(Workspace::asking_for(p.statistics_bytes())), "{p:?}");
             let smaller =
                 [Problem { heads: p.heads / 2, ..p }, Problem { tokens: p.tokens / 2, longest: p.tokens / 2, ..p }];
             assert!(smaller.iter().all(|&smaller| wanted(smaller) <= wanted(p)), "{p:?}");

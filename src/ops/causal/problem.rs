@@ -44,12 +44,8 @@ impl Problem {
     }
 
     /// What the normalized form's gradients cannot do without: a denominator and a product for each token of each head.
-    pub fn statistics_bytes(&self, product_parts: i64) -> i64 {
-        if self.normalized && self.backward {
-            (1 + product_parts) * self.tokens * self.heads * self.real().size()
-        } else {
-            0
-        }
+    pub fn statistics_bytes(&self) -> i64 {
+        if self.normalized && self.backward { 2 * self.tokens * self.heads * self.real().size() } else { 0 }
     }
 
     /// The workspace for the states of one segment of every head: one going forward, and for the gradients one going
