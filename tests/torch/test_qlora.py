@@ -4,12 +4,14 @@ import runpy
 from pathlib import Path
 from types import SimpleNamespace
 
+import bitsandbytes
+import peft
 import pytest
 import torch
 from test_models import MODEL, TEXT, Operators
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from mixprec.torch import use_for_training
+from mixprec.torch import _lora, use_for_4bit, use_for_training
 
 qlora = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "examples/qlora.py")))
 
@@ -57,3 +59,54 @@ def test_each_family_keeps_its_loss_and_gradients(device, family):
     torch.testing.assert_close(ours, stock, rtol=1e-3, atol=1e-5)
     gates = ["gate"] * (family not in ("mixtral", "phi3", "qwen3_moe"))
     assert {f"mixprec::{name}" for name in ("rms_norm", "rope", "cross_entropy", *gates)} <= operators.seen
+
+
+def adapted_layer(device, **options):
+    layer = bitsandbytes.nn.Linear4bit(128, 192, True, torch.bfloat16, quant_type="nf4").bfloat16()
+    model = torch.nn.Sequential(layer).to(device)
+    model.is_loaded_in_4bit = True
+    config = peft.LoraConfig(r=4, lora_alpha=6, target_modules=["0"], init_lora_weights=False, **options)
+    model = peft.get_peft_model(model, config).train()
+    use_for_4bit(model)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("options", "autocast", "is_fused"),
+    [
+        ({}, True, True),
+        ({"lora_dropout": 0.5}, True, True),
+        ({}, False, False),
+        ({"use_dora": True}, True, False),
+        ({"lora_bias": True}, True, False),
+    ],
+)
+def test_a_layer_that_takes_in_its_adapter_keeps_pefts_results(device, options, autocast, is_fused):
+    model = adapted_layer(device, **options)
+    x, grad_y = (torch.randn(2, 9, size, device=device, dtype=torch.bfloat16) for size in (128, 192))
+    trained = [x.requires_grad_(), *(it for it in model.parameters() if it.requires_grad)]
+
+    def results():
+        torch.manual_seed(1)
+        with torch.autocast(device, torch.bfloat16, autocast):
+            y = model(x)
+        return y, *torch.autograd.grad(y, trained, grad_y)
+
+    stock = results()
+    _lora.adopt(model)
+    ours = results()
+    assert ("Adapted" in ours[0].grad_fn.name()) == is_fused
+    for mine, theirs in zip(ours, stock, strict=True):
+        assert mine.dtype == theirs.dtype and (mine - theirs).norm() <= 0.01 * theirs.norm()
+
+
+def test_a_layer_leaves_hooks_and_disabled_adapters_to_peft(device):
+    model, seen = adapted_layer(device), []
+    _lora.adopt(model)
+    layer, x = model.get_base_model()[0], torch.randn(3, 128, device=device, dtype=torch.bfloat16)
+    with torch.autocast(device, torch.bfloat16):
+        with model.disable_adapter():
+            assert torch.equal(layer(x), layer.base_layer(x))
+        layer.lora_A["default"].register_forward_hook(lambda *_: seen.append(True))
+        layer(x)
+    assert seen

@@ -57,9 +57,16 @@ def use_for_norms(model: nn.Module) -> None:
 
 
 def use_for_training(model: nn.Module) -> None:
-    """Runs a Llama-style model's attention, norms, gates, rotations, loss and any 4-bit layers on mixprec."""
+    """Runs a Llama-style model's attention, norms, gates, rotations, loss and any 4-bit layers on mixprec.
+
+    If peft came first, each 4-bit layer also takes in its LoRA adapter, which is faster.
+    """
     use_for_norms(model)
     use_for_attention(model)
     _layers.adopt_gates_rotations_and_loss(model)
     if any(type(parameter).__name__ == "Params4bit" for parameter in model.parameters()):
         use_for_4bit(model)
+        if any(hasattr(layer, "lora_A") for layer in model.modules()):
+            from ._lora import adopt
+
+            adopt(model)

@@ -37,29 +37,32 @@ class Linear4bit(bitsandbytes.nn.Linear4bit):
     # For `torch.compile`, which cannot make one.
     _last_layout: str
 
-    def forward(self, x: Tensor) -> Any:
-        given, weight, bias = x.dtype, self.weight, self.bias
+    def planes(self) -> tuple[list[Tensor], str]:
+        """The weight's buffers, and their layout."""
+        weight = self.weight
         if getattr(weight, "quant_state", None) is None:
             # FSDP replaces the parameter.
             bitsandbytes.nn.modules.fix_4bit_weight_quant_state_from_module(self)
             weight = self.weight
+        state = weight.quant_state
+        scales = (
+            [state.absmax, state.state2.absmax, state.state2.code, state.offset] if state.nested else [state.absmax]
+        )
+        return [weight, *scales], self._last_layout if is_compiling() else _layout_of(state)
+
+    def forward(self, x: Tensor) -> Any:
+        given, bias, (buffers, layout) = x.dtype, self.bias, self.planes()
         if not self.compute_type_is_set:
             self.set_compute_type(x)
             self.compute_type_is_set = True
         if self.compute_dtype not in (None, given):
             x = x.to(self.compute_dtype)
-        state = weight.quant_state
-        scales = (
-            [state.absmax, state.state2.absmax, state.state2.code, state.offset] if state.nested else [state.absmax]
-        )
         if is_plain(x, bias):
             # Each look at a Params4bit would otherwise go through Python.
             with torch._C.DisableTorchFunctionSubclass():
-                y = multiply(x, [weight, *scales], _layout_of(state), bias, self.quantize_x)
+                y = multiply(x, buffers, layout, bias, self.quantize_x)
         else:
-            y = linear(
-                x, [weight.data, *scales], self._last_layout if is_compiling() else _layout_of(state), bias, False
-            )
+            y = linear(x, [buffers[0].data, *buffers[1:]], layout, bias, False)
         return y if y.dtype == given else y.to(given)
 
 

@@ -30,11 +30,16 @@ def register_autocast(name: str) -> None:
     _AUTOCAST.impl(name, kernel("cuda"), "AutocastCUDA")
 
 
-def is_plain(first: Tensor, *others: Tensor | None) -> bool:
-    """Whether nothing needs to see the operator. A trip through the dispatcher takes longer than the launch itself."""
+def is_unobserved(first: Tensor) -> bool:
+    """Whether no compiler, tracer, dispatch mode or tensor subclass needs to see the operator."""
     if is_compiling() or type(first) is not Tensor or first.is_meta:
         return False
-    if torch._C._is_any_autocast_enabled() or torch._C._len_torch_dispatch_stack() or torch._C._is_tracing():
+    return not (torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
+
+
+def is_plain(first: Tensor, *others: Tensor | None) -> bool:
+    """Whether nothing needs to see the operator. A trip through the dispatcher takes longer than the launch itself."""
+    if not is_unobserved(first) or torch._C._is_any_autocast_enabled():
         return False
     return not torch.is_grad_enabled() or not any(it is not None and it.requires_grad for it in (first, *others))
 

@@ -25,7 +25,7 @@ def _layers(model: nn.Module, kind: str) -> list[Any]:
     return [module for module in model.modules() if type(module).__name__ in known]
 
 
-def _replace_forward(layer: nn.Module, forward: Callable[..., Any]) -> None:
+def replace_forward(layer: nn.Module, forward: Callable[..., Any]) -> None:
     # accelerate's hooks keep the method that they wrap.
     setattr(layer, "_old_forward" if hasattr(layer, "_old_forward") else "forward", partial(forward, layer))
 
@@ -83,14 +83,14 @@ def adopt_norms(model: nn.Module) -> None:
     if not layers:
         raise InvalidArgument(f"the model has none of {', '.join(f'{family}RMSNorm' for family in _FAMILIES)}")
     for layer in layers:
-        _replace_forward(layer, _norm)
+        replace_forward(layer, _norm)
 
 
 def adopt_gates_rotations_and_loss(model: nn.Module) -> None:
     for layer in _layers(model, "MLP"):
         if hasattr(layer, "gate_proj") and layer.config.hidden_act == "silu":
-            _replace_forward(layer, _feed_forward)
+            replace_forward(layer, _feed_forward)
     for layer in _layers(model, "Attention"):
-        _replace_forward(layer, _with_our_rotation(type(layer).forward))
+        replace_forward(layer, _with_our_rotation(type(layer).forward))
     for head in _layers(model, "ForCausalLM"):
         head.loss_function = _causal_loss
