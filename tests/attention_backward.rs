@@ -18,6 +18,7 @@ cases! {
     sinks,
     peaked_scores_and_any_scale,
     no_queries_or_no_keys_give_zeros,
+    empty_heads_give_the_sinks_zeros,
     any_gradient_may_be_left_out,
     follows_the_forward_pass,
     more_tiles_than_ctas_give_the_same_bits: heavy,
@@ -138,6 +139,21 @@ fn no_queries_or_no_keys_give_zeros(backend: &Backend) {
     let empty = mxp_attention_args { dtype: MXP_DTYPE_F16, ..blank };
     let args = made(|args, size| unsafe { mxp_attention_backward_args_init(args, size) });
     ok(unsafe { mxp_attention_backward(&mxp_attention_backward_args { forward: &empty, ..args }, backend.stream) });
+}
+
+fn empty_heads_give_the_sinks_zeros(backend: &Backend) {
+    let setup = Setup { sinks: Some(0.5), ..causal(BF16, &[[40, 70]], [2, 1], 16) };
+    let call = Backward::new(backend, &setup, &setup.normal_inputs(|_, _, value| value));
+    let forward = mxp_attention_args { head_dim: 0, value_dim: 0, ..call.forward.args };
+    for solver in backend.solvers(c"attention_backward") {
+        call.poison_outputs();
+        let args = mxp_attention_backward_args { forward: &forward, solver, ..call.args };
+        if ran(c"attention_backward", unsafe { mxp_attention_backward(&args, backend.stream) }, solver) {
+            let [q, k, v, sinks] = call.outputs();
+            assert!([q, k, v].iter().all(|gradient| gradient.is_untouched()));
+            assert!(sinks.read().chunks(4).all(|bytes| f32::from_le_bytes(bytes.try_into().unwrap()) == 0.0));
+        }
+    }
 }
 
 fn any_gradient_may_be_left_out(backend: &Backend) {

@@ -14,6 +14,8 @@ mod sequence;
 mod tma;
 
 #[cfg(feature = "cuda")]
+pub use plan::size_class;
+#[cfg(feature = "cuda")]
 pub use problem::Tokens;
 pub use problem::{Mode, Problem};
 pub use request::{

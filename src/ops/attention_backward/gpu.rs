@@ -4,7 +4,7 @@ use super::params::*;
 use super::plan::{Plan, Problem};
 use crate::base::Result;
 use crate::base::extent::{Axis, ceil_div};
-use crate::ops::attention::Tokens;
+use crate::ops::attention::{Tokens, size_class};
 use crate::ops::attention::params::{CONTROL_BYTES, HOPPER_SHARED_BYTES, Tensor, Tiling};
 use crate::runtime::gpu::{Queue, TmaTensor};
 use crate::runtime::{Block, Grid};
@@ -123,11 +123,11 @@ impl Launcher<'_> {
             };
             map(score, a.head_dim).and_then(|score| Ok([score, map(value, a.value_dim)?]))
         };
-        let (variant, size_class) = ((dim, forward.dtype), dim as usize / 64 - 1);
+        let variant = (dim, forward.dtype);
         let (kernel, cols) = match pass {
             _ if forward.has_options => (kernel_of!(sm90_options, pass, variant)?, BACKWARD_HOPPER_OPTIONS_COLS),
-            Pass::Dq => (kernel_of!(sm90_plain, pass, variant)?, BACKWARD_HOPPER_KEYS[size_class]),
-            _ => (kernel_of!(sm90_plain, pass, variant)?, BACKWARD_HOPPER_QUERIES[size_class]),
+            Pass::Dq => (kernel_of!(sm90_plain, pass, variant)?, BACKWARD_HOPPER_KEYS[size_class(dim.into())]),
+            _ => (kernel_of!(sm90_plain, pass, variant)?, BACKWARD_HOPPER_QUERIES[size_class(dim.into())]),
         };
         let (rows, cols) = (maps(pass != Pass::Dq, BACKWARD_HOPPER_ROWS)?, maps(pass == Pass::Dq, cols)?);
         let (pass, tiles) = self.tiled(pass, BACKWARD_HOPPER_ROWS, 1);

@@ -30,11 +30,12 @@ pub struct AttentionBackward {
 }
 
 impl AttentionBackward {
-    /// The forward call with each tensor's gradient in its place, since they have the same shapes.
+    /// The forward call with each tensor's gradient in its place, since they have the same shapes. Those of empty
+    /// heads are left out.
     fn gradients(&self) -> AttentionOp {
-        let given = |gradient: Strided| Strided {
-            strides: if gradient.base.is_null() { [0; 3] } else { gradient.strides },
-            ..gradient
+        let given = |gradient: Strided| match gradient.base.is_null() || self.forward.head_dim == 0 {
+            true => Strided::new(std::ptr::null::<u8>(), [0; 3]),
+            false => gradient,
         };
         let [q, k, v] = [self.grad_q, self.grad_k, self.grad_v].map(given);
         AttentionOp { q, k, v, out: self.grad_out, ..self.forward }

@@ -62,7 +62,7 @@ fn padded_dim(problem: &Problem, device: &Device) -> Verdict<i32> {
         _ if dtype == DType::F32 => Err("the inputs are f32, which tensor cores would narrow"),
         dim if dim > MAX_TENSOR_CORE_DIM => Err("head_dim or value_dim is over 256"),
         _ if !problem.in_vectors => Err("a head size, an address or a stride is not a multiple of 8 elements"),
-        dim => Ok((dim as u32).next_power_of_two().max(if has_options { 128 } else { 64 }) as i32),
+        _ => Ok(problem.forward.padded_dim().max(if has_options { 128 } else { 0 }) as i32),
     }
 }
 
@@ -77,8 +77,7 @@ fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
         return Err("q, k, v or grad_out is not TMA-compatible");
     }
     // MLA's prefill has kernels of its own.
-    let is_mla = !forward.has_options && forward.head_dim <= 192 && forward.value_dim <= 128;
-    Ok(Plan::Wgmma(if is_mla { dim.min(192) } else { dim }))
+    Ok(Plan::Wgmma(if forward.has_options { dim } else { forward.plain_dim() as i32 }))
 }
 
 fn mma(problem: &Problem, device: &Device) -> Verdict<Plan> {

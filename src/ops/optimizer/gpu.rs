@@ -114,10 +114,10 @@ impl<'a> Launcher<'a> {
     /// # Safety
     /// Likewise.
     unsafe fn launch_8bit(&mut self) -> Result<()> {
+        let others = pieces(self.entries, false).count() as u32;
         for_each_part(pieces(self.entries, true), (&mut self.part, BYTE_LIST), |part, first| {
-            let first_piece = pieces(self.entries, false).count() as u32 + first;
             let list = ByteList {
-                settings: Settings { first_piece, ..self.settings },
+                settings: Settings { first_piece: others + first, ..self.settings },
                 count: part.len() as i32,
                 end_tiles: end_tiles(part, LONG_TILE),
                 tensors: padded(part, tensor),

@@ -132,12 +132,12 @@ fn check_one_pass(problem: &Problem) -> Verdict<()> {
 
 impl Problem {
     /// The head size of the narrow tensor-core kernels that can take this one, if it is 64, 128 or 256.
-    fn padded_dim(&self) -> i64 {
+    pub fn padded_dim(&self) -> i64 {
         (self.head_dim.max(self.value_dim) as u64).next_power_of_two().max(64) as i64
     }
 
     /// The same for the plain kernels, which also come in DeepSeek's size.
-    fn plain_dim(&self) -> i64 {
+    pub fn plain_dim(&self) -> i64 {
         let fits = self.head_dim <= MLA_KEY_DIM.into() && self.value_dim <= MLA_VALUE_DIM.into();
         if fits { self.padded_dim().min(MLA_KEY_DIM.into()) } else { self.padded_dim() }
     }
@@ -149,7 +149,7 @@ impl Problem {
 }
 
 /// A compiled head size's place in the tables of `params`.
-fn size_class(dim: i64) -> usize {
+pub fn size_class(dim: i64) -> usize {
     dim as usize / 64 - 1
 }
 
