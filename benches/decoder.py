@@ -1,6 +1,7 @@
 """The GPU cases for the decoder and optimizer operations."""
 
 import ctypes
+import math
 import statistics
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +16,8 @@ from timing import ROUNDS, Call, Contender, streaming
 
 ROWS, COLS, HEADS, DIM, PAGE = 16384, 4096, 32, 128, 16
 VALUES = ROWS * COLS
+# Other models' widths, on which the norms' backward passes depend.
+OTHER_SHAPES = (8192, 3072), (8192, 5120), (8192, 8192), (4096, 16384)
 # The count and size of an optimizer's tensors.
 LARGE_LIST = 8, 1 << 24
 BF16, F32 = raw.constant("dtype_bf16"), raw.constant("dtype_f32")
@@ -122,9 +125,10 @@ def norms_and_gates() -> Cases:
         ("", 6, rows, "x", "", ""),
         (" with residual", 8, rows, "x", "grad_sum", "bf16"),
         (" by head, gated", 10, heads, "x gate", "grad_gate", ""),
+        *((f" {shape[0]} x {shape[1]}", 6, shape, "x", "", "") for shape in OTHER_SHAPES),
     ):
         make_args = partial(rms_norm_backward, shape, names, gradients, residual)
-        ours = general("rms_norm_backward", size * VALUES, make_args, wants_workspace=True)
+        ours = general("rms_norm_backward", size * math.prod(shape), make_args, wants_workspace=True)
         yield f"rms_norm_backward{case}", against(ours)
 
     def gate_backward(activation: str) -> Any:

@@ -69,7 +69,7 @@ fn layer_norm_and_its_gradients(backend: &Backend) {
     let same = [Float::F16, Float::BF16, Float::F64].map(|float| (float, float));
     let pairs: Vec<_> = Float::ALL.map(|y| (Float::F32, y)).into_iter().chain(same).collect();
     // With this many rows a GPU takes all the gradients in one pass.
-    let tall = [([3100, 264], &pairs[2]), ([3101, 72], &pairs[4]), ([3100, 8], &pairs[3])];
+    let tall = [([3100, 264], &pairs[2]), ([3101, 72], &pairs[4]), ([3100, 8], &pairs[3]), ([3080, 1032], &pairs[4])];
     let tall = tall.map(|(shape, pair)| ((shape, Placement::TIGHT), pair));
     let cases = shapes().flat_map(|shape| pairs.iter().map(move |pair| (shape, pair)));
     for ((shape @ [rows, cols], place), &(x_type, y_type)) in cases.chain(tall.into_iter().filter(|_| backend.is_gpu()))

@@ -219,6 +219,15 @@ fn more_heads_than_run_at_once(backend: &Backend) {
     let share = if backend.is_gpu() && !crate::support::under_sanitizer() { 1 } else { 20 };
     options(Float::BF16, [1500 / share, 520], Placement::TIGHT)[3].run(backend);
     options(Float::F16, [12_000 / share, 72], Placement::TIGHT)[7].run(backend);
+    // On a GPU: groups of a part of a warp, of some warps and of a whole block, which go round their stages.
+    for (float, [rows, cols], option) in [
+        (Float::BF16, [30_000, 40], 8),
+        (Float::F32, [1300, 600], 0),
+        (Float::F16, [1100, 2056], 1),
+        (Float::BF16, [280, 16_384], 1),
+    ] {
+        options(float, [rows / share, cols], Placement::TIGHT)[option].run(backend);
+    }
 }
 
 fn no_rows_give_a_weight_gradient_of_zero(backend: &Backend) {

@@ -9,28 +9,25 @@
 // its group's row of `partials` if a head has several chunks, which only RMSNorm's may. A second kernel adds up those
 // rows in a fixed order.
 //
-// Bound by memory bandwidth.
+// These kernels take any types, length and alignment. backward_staged.cu has faster ones for the usual cases.
 
 #include "norm/row_group.cuh"
 #include "tile/activation.cuh"
 
 namespace mxp {
 
-enum class Kind { Rms, GatedRms, Layer };
-
 template <class Real>
 constexpr DType kRealType = sizeof(Real) == 8 ? DType::F64 : DType::F32;
 
-template <class T, Kind kKind>
+template <class Real, NormKind kKind>
 __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
-  using Real = RealOf<T>;
-  using Group = RowGroup<T>;
+  using Group = RowGroup<Real>;
   using Loaded = typename Group::Loaded;
   using Values = typename Group::Values;
-  constexpr bool kLayer = kKind == Kind::Layer;
+  constexpr bool kLayer = kKind == NormKind::Layer;
   const Gradients &g = p.gradients;
   const Norm &norm = g.norm;
-  const bool is_gated = kKind == Kind::GatedRms && norm.gate.base, has_sum = !kLayer && g.grad_sum.base;
+  const bool is_gated = kKind == NormKind::GatedRms && norm.gate.base, has_sum = !kLayer && g.grad_sum.base;
   Group group{norm, p.groups};
   const int64_t chunks = kLayer ? 1 : group.chunks;
 
@@ -52,48 +49,34 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
     }
   };
 
-  // Where registers allow, a head's inputs are loaded while the one before is worked on.
-  constexpr bool kLoadsAhead = Group::kIsTyped && kKind != Kind::GatedRms;
-  struct Inputs {
-    Loaded x, grad;
-    Real mean, rstd;
-  } inputs;
-  const auto load_inputs = [&](int64_t index, Head head, int64_t number) {
-    const bool exists = group.exists(index);
-    const auto chunk = group.chunk(head, exists, number);
-    const auto statistic = [&](const uint8_t *all) {
-      return kLayer && exists ? reinterpret_cast<const Real *>(all)[index] : 0;
-    };
-    return Inputs{chunk.load(norm.x), chunk.load(g.grad_y), statistic(g.mean), statistic(g.rstd)};
-  };
   grid_dependency_sync(pdl);
-  if (kLoadsAhead) inputs = load_inputs(group.index, Head(norm, group.index), 0);
 
   group.for_each_head([&](int64_t index) {
     const Head head(norm, index);
     const bool exists = group.exists(index);
-    const int64_t loading = kLoadsAhead ? index + p.groups.count : index;
-    if constexpr (kKind == Kind::Layer) group.prefetch_after(loading, norm.x, g.grad_y);
-    if constexpr (kKind == Kind::Rms) group.prefetch_after(loading, norm.x, g.grad_y, g.grad_sum);
-    if constexpr (kKind == Kind::GatedRms) group.prefetch_after(loading, norm.x, g.grad_y, g.grad_sum, norm.gate);
-    Real scale = 0;
+    if constexpr (kKind == NormKind::Layer) group.prefetch_after(index, norm.x, g.grad_y);
+    if constexpr (kKind == NormKind::Rms) group.prefetch_after(index, norm.x, g.grad_y, g.grad_sum);
+    if constexpr (kKind == NormKind::GatedRms) group.prefetch_after(index, norm.x, g.grad_y, g.grad_sum, norm.gate);
+    const auto statistic = [&](const uint8_t *all) {
+      return kLayer && exists ? reinterpret_cast<const Real *>(all)[index] : 0;
+    };
+    const Real mean = statistic(g.mean);
+    Real scale = statistic(g.rstd);
     // Of u * x, and of x^2 or for LayerNorm of u.
     Real means[2] = {};
 
     for (int64_t turn = 1 - chunks; turn < chunks; ++turn) {
       // Load. LayerNorm's x is normalized at once, and RMSNorm's only after the reduction.
       const auto chunk = group.chunk(head, exists, llabs(turn));
-      if (!kLoadsAhead) inputs = load_inputs(index, head, llabs(turn));
       const Loaded gate_bits = is_gated ? chunk.load(norm.gate) : Loaded{}, weights = chunk.load_weight(norm.weight);
-      const Loaded early_sum_bits = kLoadsAhead && has_sum ? chunk.load(g.grad_sum) : Loaded{};
+      const Loaded x_bits = chunk.load(norm.x), grad_bits = chunk.load(g.grad_y);
       Values x, grad, u, grad_gate;
       group.factors(norm.weight, weights, u);
-      group.widen(norm.x, inputs.x, x);
-      group.widen(g.grad_y, inputs.grad, grad);
+      group.widen(norm.x, x_bits, x);
+      group.widen(g.grad_y, grad_bits, grad);
       if constexpr (kLayer) {
-        scale = inputs.rstd;
         group.for_each([&](int i, int j) {
-          x[i][j] = (x[i][j] - inputs.mean) * scale;
+          x[i][j] = (x[i][j] - mean) * scale;
           sums[0][i][j] = fma(grad[i][j], x[i][j], sums[0][i][j]);
           sums[1][i][j] += grad[i][j];
         });
@@ -107,7 +90,6 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
         });
       }
       group.for_each([&](int i, int j) { u[i][j] *= grad[i][j]; });
-      if (kLoadsAhead) inputs = load_inputs(loading, Head(norm, loading), 0);
 
       // The head's sums.
       if (turn <= 0) {
@@ -131,7 +113,7 @@ __device__ __forceinline__ void backward(const BackwardParams &p, bool pdl) {
         u[i][j] = scale * fma(-n, product, kLayer ? u[i][j] - shift : u[i][j]);
       });
       if (has_sum) {
-        group.widen(g.grad_sum, kLoadsAhead ? early_sum_bits : chunk.load(g.grad_sum), grad);
+        group.widen(g.grad_sum, chunk.load(g.grad_sum), grad);
         group.for_each([&](int i, int j) { u[i][j] += grad[i][j]; });
       }
       if (g.grad_x.base && (!kLayer || index < p.stored_rows)) chunk.store(g.grad_x, u);
@@ -175,13 +157,15 @@ __device__ __forceinline__ void total(const TotalParams &p, Tile tile) {
   AnyVec<Real>::store(out.dtype, out.base, col, 1, totals);
 }
 
-#define MXP_DEFINE(T, name, kind, threads) \
-  MXP_KERNEL(name##_##T, BackwardParams, threads, MAX_ROW_THREADS / threads) { backward<T, Kind::kind>(p, first.pdl); }
-MXP_FOR_FLOATS(MXP_DEFINE, plain, Rms, MAX_ROW_THREADS)
-MXP_FOR_FLOATS(MXP_DEFINE, gated, GatedRms, MAX_GATED_THREADS)
-MXP_FOR_FLOATS(MXP_DEFINE, layer, Layer, MAX_ROW_THREADS)
+#define MXP_DEFINE(T, name, kind, threads)                                     \
+  MXP_KERNEL(name##_##T, BackwardParams, threads, MAX_ROW_THREADS / threads) { \
+    backward<T, NormKind::kind>(p, first.pdl);                                 \
+  }
+MXP_DEFINE(f32, plain, Rms, MAX_ROW_THREADS)
+MXP_DEFINE(f32, gated, GatedRms, MAX_GATED_THREADS)
+MXP_DEFINE(f32, layer, Layer, MAX_ROW_THREADS)
 MXP_DEFINE(f64, gated, GatedRms, MAX_ROW_THREADS)
-MXP_KERNEL(total_f32, TotalParams, TOTAL_THREADS, 2) { total<f32>(p, this_tile(first)); }
+MXP_KERNEL(total_f32, TotalParams, TOTAL_THREADS, 6) { total<f32>(p, this_tile(first)); }
 MXP_KERNEL(total_f64, TotalParams, TOTAL_THREADS, 1) { total<f64>(p, this_tile(first)); }
 
 }  // namespace mxp

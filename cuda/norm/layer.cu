@@ -5,7 +5,7 @@
 // A row belongs to one block (tile/rows.cuh has the layout), whose threads keep it in registers if it is aligned and
 // fits. The statistics are the corrected two-pass algorithm: deviations from a first mean give both the variance and a
 // correction to that mean, so a large mean does no harm. dgamma and dbeta have a kernel of their own, in which a block
-// goes down a few columns. backward.cu has a faster kernel for rows that fit in its registers.
+// goes down a few columns. backward_staged.cu and backward.cu take them in one pass where they can.
 //
 // Bound by memory bandwidth.
 

@@ -6,6 +6,8 @@
 
 namespace mxp {
 
+enum class NormKind { Rms, GatedRms, Layer };
+
 struct Head {
   int64_t row, head;
 

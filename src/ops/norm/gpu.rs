@@ -4,10 +4,10 @@ use super::params::*;
 use crate::base::extent::ceil_div;
 use crate::base::{DType, Result};
 use crate::call::rows::params::{Rows, Walk};
-use crate::runtime::Grid;
 use crate::runtime::gpu::Queue;
 use crate::runtime::memory::Workspace;
-use kernels::{backward, layer, rms, rms_general};
+use crate::runtime::{Device, Grid};
+use kernels::{backward, backward_staged, layer, rms, rms_general};
 use std::ptr::null_mut;
 
 include_kernels!("norm");
@@ -19,16 +19,16 @@ impl RowGroups {
     fn grid(&self) -> Grid {
         Grid::new([ceil_div(self.count, self.in_a_block()), 1, 1], self.threads())
     }
+}
 
-    /// The type in a kernel's name: a 16-bit one if the kernel for that alone will do, and otherwise the arithmetic's.
-    fn kernel_type(&self, norm: &Norm, others: &[Operand]) -> DType {
-        let dtype = norm.x.dtype;
+impl Norm {
+    /// Whether x, the gate and these others have one type, and are made of aligned vectors of 8.
+    fn is_in_vectors(&self, others: &[Operand]) -> bool {
         let suits = |of: &Operand| {
-            let is_aligned = of.base.addr().is_multiple_of(16) && (of.stride | of.head_stride | norm.cols) % 8 == 0;
-            !of.is_present() || (of.dtype == dtype && is_aligned)
+            let is_aligned = of.base.addr().is_multiple_of(16) && (of.stride | of.head_stride | self.cols) % 8 == 0;
+            !of.is_present() || (of.dtype == self.x.dtype && is_aligned)
         };
-        let all_suit = [norm.x, norm.weight, norm.gate].iter().chain(others).all(suits);
-        if self.chunks == 1 && all_suit { dtype } else { dtype.real() }
+        [self.x, self.gate].iter().chain(others).all(suits)
     }
 }
 
@@ -44,42 +44,100 @@ pub unsafe fn rms(queue: &Queue, rms: RmsParams) -> Result<()> {
         return queue.launch(rms::RMS.of(y.dtype)?, grid, &RmsWalkParams { walk, rms });
     }
     let groups = RowGroups::plan(&norm, queue.device());
-    let kernel = rms_general::RMS.of(groups.kernel_type(&norm, &[residual, sum, branch_weight, y]))?;
+    let is_typed = groups.chunks == 1 && norm.is_in_vectors(&[norm.weight, residual, sum, branch_weight, y]);
+    let kernel = rms_general::RMS.of(if is_typed { norm.x.dtype } else { norm.x.dtype.real() })?;
     queue.launch(kernel, groups.grid(), &RmsGroupParams { groups, rms })
 }
 
-impl Gradients {
-    fn kernel_type(&self, groups: &RowGroups) -> DType {
-        groups.kernel_type(&self.norm, &[self.grad_y, self.grad_sum, self.grad_x, self.grad_residual, self.grad_gate])
-    }
+/// The kernel that makes all of a norm's gradients in one pass, but for adding up its partial sums.
+#[derive(Clone, Copy)]
+enum OnePass {
+    Staged(Staging, Grid),
+    General(RowGroups),
 }
 
-/// Adds up the groups' partial sums.
-///
-/// # Safety
-/// The backward kernel has been launched with `p`.
-unsafe fn total(queue: &Queue, p: &BackwardParams, sums: i64) -> Result<()> {
-    let Gradients { norm: Norm { cols, x, .. }, grad_weight, grad_bias, .. } = p.gradients;
-    // The widest strip at which a thread's partial sums are one batch of loads.
-    let widest = i64::from(TOTAL_THREADS * TOTAL_BATCH) / p.groups.count.max(1);
-    let strip: i32 = 1 << widest.clamp(4, 32).ilog2();
-    let params =
-        TotalParams { partials: p.partials, parts: p.groups.count, cols, outputs: [grad_weight, grad_bias], strip };
-    let grid = Grid::new([ceil_div(cols, strip.into()), sums, 1], TOTAL_THREADS);
-    queue.launch(backward::TOTAL.of(x.dtype.real())?, grid, &params)
+impl OnePass {
+    fn plan(g: &Gradients, device: &Device) -> Self {
+        let norm = &g.norm;
+        let others = [g.grad_y, g.grad_sum, g.grad_x, g.grad_residual, g.grad_gate];
+        let operands = 2 + i64::from(norm.gate.is_present()) + i64::from(g.grad_sum.is_present());
+        match Staging::plan(norm, operands, device) {
+            Some((staging, grid)) if norm.x.dtype != DType::F64 && norm.is_in_vectors(&others) => {
+                Self::Staged(staging, grid)
+            }
+            _ => Self::General(RowGroups::plan_backward(norm, device)),
+        }
+    }
+
+    /// The partial sums that it leaves.
+    fn parts(&self) -> i64 {
+        match self {
+            Self::Staged(_, grid) => grid.tiles[0],
+            Self::General(groups) => groups.count,
+        }
+    }
+
+    fn with_at_most(self, parts: i64) -> Self {
+        let count = self.parts().min(parts);
+        match self {
+            Self::Staged(staging, grid) => Self::Staged(staging, Grid { tiles: [count, 1, 1], ..grid }),
+            Self::General(groups) => Self::General(RowGroups { count, ..groups }),
+        }
+    }
+
+    /// The rest is as in [`BackwardParams`].
+    ///
+    /// # Safety
+    /// It was planned for `gradients`, which is checked and in the queue's memory. `partials` is NULL, or has room.
+    unsafe fn launch(self, queue: &Queue, gradients: Gradients, partials: *mut u8, stored_rows: i64) -> Result<()> {
+        let Gradients { norm: Norm { cols, x, gate, .. }, mean, grad_weight, grad_bias, .. } = gradients;
+        let is_layer = !mean.is_null();
+        match self {
+            Self::Staged(staging, grid) => {
+                use backward_staged::{GATED, LAYER, PLAIN};
+                let variants = if is_layer {
+                    &LAYER
+                } else if gate.is_present() {
+                    &GATED
+                } else {
+                    &PLAIN
+                };
+                let inverse_cols = (cols as f32).recip();
+                let params = StagedParams { staging, inverse_cols, gradients, partials, stored_rows };
+                queue.launch(variants.of(x.dtype)?, grid, &params)?;
+            }
+            Self::General(groups) => {
+                use backward::{GATED, LAYER, PLAIN};
+                let is_gated = gate.is_present() || x.dtype == DType::F64;
+                let variants = if is_layer {
+                    &LAYER
+                } else if is_gated {
+                    &GATED
+                } else {
+                    &PLAIN
+                };
+                let params = BackwardParams { groups, gradients, partials, stored_rows };
+                queue.launch(variants.of(x.dtype.real())?, groups.grid(), &params)?;
+            }
+        }
+        if partials.is_null() {
+            return Ok(());
+        }
+        // The widest strip at which a thread's partial sums are one batch of loads.
+        let widest = i64::from(TOTAL_THREADS * TOTAL_BATCH) / self.parts().max(1);
+        let strip: i32 = 1 << widest.clamp(4, 32).ilog2();
+        let params = TotalParams { partials, parts: self.parts(), cols, outputs: [grad_weight, grad_bias], strip };
+        let grid = Grid::new([ceil_div(cols, strip.into()), 1 + i64::from(is_layer), 1], TOTAL_THREADS);
+        queue.launch(backward::TOTAL.of(x.dtype.real())?, grid, &params)
+    }
 }
 
 /// # Safety
 /// `gradients` is checked, and in the queue's memory. With a weight's gradient, `partials` has room for `parts` sums.
 pub unsafe fn rms_backward(queue: &Queue, gradients: Gradients, partials: *mut u8, parts: i64) -> Result<()> {
-    let Gradients { norm, grad_weight, .. } = gradients;
-    let groups = RowGroups { count: parts, ..RowGroups::plan_backward(&norm, queue.device()) };
-    let partials = if grad_weight.is_present() { partials } else { null_mut() };
-    let p = BackwardParams { groups, gradients, partials, stored_rows: norm.rows };
-    let variants =
-        if norm.gate.is_present() || norm.x.dtype == DType::F64 { &backward::GATED } else { &backward::PLAIN };
-    queue.launch(variants.of(gradients.kernel_type(&groups))?, groups.grid(), &p)?;
-    if grad_weight.is_present() { total(queue, &p, 1) } else { Ok(()) }
+    let partials = if gradients.grad_weight.is_present() { partials } else { null_mut() };
+    let pass = OnePass::plan(&gradients, queue.device()).with_at_most(parts);
+    pass.launch(queue, gradients, partials, gradients.norm.rows)
 }
 
 /// # Safety
@@ -115,8 +173,8 @@ impl LayerParams {
 /// Likewise.
 pub unsafe fn layer_backward(queue: &Queue, [x, y]: [DType; 2], mut p: LayerParams) -> Result<()> {
     let mut gradients @ Gradients { norm, .. } = p.gradients([x, y], 0);
-    let groups = RowGroups::plan(&norm, queue.device());
-    let fits = groups.chunks == 1 && x != DType::F64 && gradients.kernel_type(&groups) == x;
+    let pass = OnePass::plan(&gradients, queue.device());
+    let fits = !matches!(pass, OnePass::General(groups) if groups.chunks > 1 || x != DType::F32);
 
     // These come first, since the gradient of x may replace that of y.
     if gradients.grad_weight.is_present() || gradients.grad_bias.is_present() {
@@ -124,15 +182,13 @@ pub unsafe fn layer_backward(queue: &Queue, [x, y]: [DType; 2], mut p: LayerPara
         if fits && is_free && norm.rows >= FEWEST_ROWS_FOR_ONE_PASS {
             // The call has no workspace. So that one pass will do, the partial sums borrow up to half of grad_x: its
             // last rows, which are then done again while their inputs are still in L2.
-            let rows_of_a_group = 2 * x.real().size() / x.size();
-            let groups = RowGroups { count: groups.count.min(norm.rows / 2 / rows_of_a_group), ..groups };
-            let bytes = Workspace::asking_for(2 * groups.count * norm.part_bytes());
+            let rows_of_a_part = 2 * x.real().size() / x.size();
+            let pass = pass.with_at_most(norm.rows / 2 / rows_of_a_part);
+            let bytes = Workspace::asking_for(2 * pass.parts() * norm.part_bytes());
             let stored_rows = norm.rows - ceil_div(bytes, norm.cols * x.size());
             let rest = p.gradients([x, y], stored_rows);
             let partials = Workspace::new(rest.grad_x.base, bytes as usize).aligned();
-            let all = BackwardParams { groups, gradients, partials, stored_rows };
-            queue.launch(backward::LAYER.of(x)?, groups.grid(), &all)?;
-            total(queue, &all, 2)?;
+            pass.launch(queue, gradients, partials, stored_rows)?;
             gradients = rest;
         } else {
             let strips = ceil_div(norm.cols * x.size(), 16 * i64::from(COLUMN_VECS));
@@ -145,7 +201,5 @@ pub unsafe fn layer_backward(queue: &Queue, [x, y]: [DType; 2], mut p: LayerPara
     if !fits {
         return queue.launch(layer::BACKWARD.of((x, y))?, p.walk.plan(x.size(), true), &p);
     }
-    let groups = RowGroups::plan(&gradients.norm, queue.device());
-    let rest = BackwardParams { groups, gradients, partials: null_mut(), stored_rows: gradients.norm.rows };
-    queue.launch(backward::LAYER.of(x)?, groups.grid(), &rest)
+    OnePass::plan(&gradients, queue.device()).launch(queue, gradients, null_mut(), gradients.norm.rows)
 }

@@ -12,8 +12,17 @@ pub const GROUP_VECS: i32 = 2;
 pub const SHORT_ROW_THREADS: i32 = 128;
 /// The backward pass with a gate needs more registers, on some GPUs, than a larger block could have.
 pub const MAX_GATED_THREADS: i32 = 256;
-/// In the kernel that adds up the partial sums: a block's threads, and the loads that each has in flight.
-pub const TOTAL_THREADS: i32 = 512;
+/// In the staged backward kernels: a thread's vectors of a head, and the most heads that it has in shared memory. With
+/// more in flight, memory is no faster.
+pub const STAGED_VECS: i32 = 4;
+pub const MAX_STAGES: i32 = 2;
+/// The most threads of a block that has several heads, or a gate, which needs more registers.
+pub const STAGED_THREADS: i32 = 384;
+/// Their shared memory before the stages.
+pub const WARP_SUM_BYTES: i32 = 256;
+/// In the kernel that adds up the partial sums: a block's threads, few enough to run beside a staged kernel's, and the
+/// loads that each has in flight.
+pub const TOTAL_THREADS: i32 = 256;
 pub const TOTAL_BATCH: i32 = 18;
 
 /// Rows of heads of adjacent elements, or NULL. Strides count elements, and a weight's are 0.
@@ -104,6 +113,26 @@ pub struct BackwardParams {
     pub gradients: Gradients,
     pub partials: *mut u8,
     /// In LayerNorm, later rows get no `grad_x`.
+    pub stored_rows: i64,
+}
+
+/// A block has `groups` groups of `lanes` threads: a power of two up to 32, or whole warps.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Staging {
+    pub lanes: i32,
+    pub groups: i32,
+    pub stages: i32,
+}
+
+/// As [`BackwardParams`], but each block leaves one partial sum.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct StagedParams {
+    pub staging: Staging,
+    pub inverse_cols: f32,
+    pub gradients: Gradients,
+    pub partials: *mut u8,
     pub stored_rows: i64,
 }
 
