@@ -13,6 +13,7 @@ cases! {
     cross_entropy_and_its_gradient,
     cross_entropy_of_extreme_logits,
     cross_entropy_of_huge_logits,
+    cross_entropy_under_any_cap,
     a_mean_of_no_labels_is_zero,
     scaled_softmax_and_its_gradient,
     rows_2_31_elements_apart: heavy,
@@ -156,6 +157,18 @@ fn cross_entropy_of_huge_logits(backend: &Backend) {
     let patterns = [[-3e38, -3e38], [-1e30, 0.5], [2e6, 2e6 - 1.0], [1e6, 1e6 - 1.0]];
     let x = patterns.map(|pair| pair.map(|z| vec![Float::F32.wide_round(z); 9000]).concat());
     Loss::new(Float::F32).check(backend, &x.to_vec(), &[5, 9000, 9001, 7]);
+}
+
+/// A GPU has a shorter tanh for moderate caps and logits, and with 16 bits and no smoothing computes it only once.
+fn cross_entropy_under_any_cap(backend: &Backend) {
+    let patterns = [[0.5, f64::NEG_INFINITY, 40.0], [-70.0, -80.0, -200.0], [1024.0, 512.0, -24.0]];
+    for (float, soft_cap) in Float::ALL.into_iter().flat_map(|float| [0.01, 30.0, 1000.0].map(|cap| (float, cap))) {
+        let mut x = patterns.map(|pattern| pattern.repeat(7000)).to_vec();
+        x.extend(random(float, [1, 21_000], 5).iter().map(|row| row.iter().map(|x| 8.0 * x).collect()));
+        for smoothing in [0.0, 0.1] {
+            Loss { soft_cap, smoothing, ..Loss::new(float) }.check(backend, &x, &[5, 1, 0, 20_999]);
+        }
+    }
 }
 
 fn a_mean_of_no_labels_is_zero(backend: &Backend) {

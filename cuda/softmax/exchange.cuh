@@ -1,5 +1,5 @@
-// One all-reduce over a cluster's blocks, in a fixed order. Each block sends its value to all, so unlike
-// `Cluster::reduce_blocks` it takes no fence, and no block waits for the others to read. All threads call each
+// One all-reduce over a cluster's threads, in a fixed order. Each warp sends its value to all blocks, so unlike
+// `Cluster::reduce` it takes one barrier and no fence, and no block waits for the others to read. All threads call each
 // function.
 #pragma once
 
@@ -12,7 +12,8 @@ namespace mxp {
 
 // In shared memory.
 struct Exchange {
-  uint4 values[kMaxClusterBlocks];
+  // One for each warp of the largest cluster.
+  uint4 values[kMaxClusterBlocks * ROW_THREADS / 32];
   uint64_t barrier;
 
   // The sooner it comes, the less `reduce` waits.
@@ -27,25 +28,42 @@ struct Exchange {
 #endif
   }
 
-  // For a value of up to 16 bytes that each block's threads agree on.
+  // For a value of up to 16 bytes, in blocks whose size is a power of two. `combine` must commute.
   template <class Value, class Combine>
-  __device__ __forceinline__ Value reduce([[maybe_unused]] Cluster cluster, Value value,
-                                          [[maybe_unused]] Combine combine) {
-#if __CUDA_ARCH__ >= 900
-    if (cluster.blocks == 1) return value;
+  __device__ __forceinline__ Value reduce(Cluster cluster, Value value, Combine combine) {
     static_assert(sizeof value <= sizeof(uint4));
+    const int lane = threadIdx.x % 32, warps = blockDim.x / 32, count = cluster.blocks * warps;
+    const auto combine_lanes = [&](int lanes) {
+#pragma unroll
+      for (int offset = 1; offset < 32; offset *= 2) {
+        if (offset < lanes) value = combine(value, shfl_xor(value, offset));
+      }
+    };
+    combine_lanes(32);
     uint4 bits = {};
     memcpy(&bits, &value, sizeof value);
-    const uint32_t arrivals = ptx::smem_address(&barrier);
-    ptx::cluster_wait();
-    if (threadIdx.x == 0) ptx::mbarrier_arrive_expect_tx(arrivals, sizeof(uint4) * cluster.blocks);
-    if (threadIdx.x < cluster.blocks)
-      ptx::st_async(ptx::smem_address(&values[cluster.rank]), bits, arrivals, threadIdx.x);
-    ptx::mbarrier_wait(arrivals, 0);
-    bits = values[threadIdx.x & (cluster.blocks - 1)];
-    memcpy(&value, &bits, sizeof value);
-    for (int offset = 1; offset < cluster.blocks; offset *= 2) value = combine(value, shfl_xor(value, offset));
+    uint4 &own = values[cluster.rank * warps + threadIdx.x / 32];
+    if (cluster.blocks == 1) {
+      if (lane == 0) own = bits;
+      __syncthreads();
+    } else {
+#if __CUDA_ARCH__ >= 900
+      const uint32_t arrivals = ptx::smem_address(&barrier);
+      ptx::cluster_wait();
+      if (threadIdx.x == 0) ptx::mbarrier_arrive_expect_tx(arrivals, sizeof(uint4) * count);
+      if (lane < cluster.blocks) ptx::st_async(ptx::smem_address(&own), bits, arrivals, lane);
+      ptx::mbarrier_wait(arrivals, 0);
 #endif
+    }
+    const auto read = [&](int index) {
+      const uint4 stored = values[index];
+      Value read;
+      memcpy(&read, &stored, sizeof read);
+      return read;
+    };
+    value = read(lane & (count - 1));
+    if (kMaxClusterBlocks > 1 && count > 32) value = combine(value, read(32 + lane));
+    combine_lanes(count);
     return value;
   }
 };

@@ -28,19 +28,21 @@ impl CrossEntropyParams {
     /// Shares a row among blocks so small that several fit a multiprocessor, and some load while others compute.
     fn plan(&mut self, size: i64, device: &Device) -> Grid {
         const BLOCK_BYTES: i64 = 40 << 10;
-        /// Five blocks that hold this much fit one of Hopper's multiprocessors.
-        const HELD_BYTES: i64 = 44 << 10;
-        /// With fewer, the reductions would be much of a thread's work.
-        const THREAD_VECTORS: i64 = 20;
+        /// With fewer, the reduction would be much of a thread's work, and registers would limit the blocks.
+        const THREAD_VECTORS: i64 = 26;
+        let thread_vectors = if self.soft_cap > 0.0 { KEPT_VECTORS.into() } else { THREAD_VECTORS };
         let vectors = extent::ceil_div(self.vocab * size, 16);
         let most_blocks = if device.hopper { 8 } else { 1 };
         let blocks = (extent::ceil_div(16 * vectors, BLOCK_BYTES).clamp(1, most_blocks) as u32).next_power_of_two();
         let share = extent::ceil_div(vectors, blocks.into());
-        let threads = extent::ceil_div(share, THREAD_VECTORS).clamp(32, ROW_THREADS.into());
+        let threads = extent::ceil_div(share, thread_vectors).clamp(32, ROW_THREADS.into());
         let threads = (threads as u32).next_power_of_two();
+        // Three blocks share a multiprocessor, which takes 1 KB for each.
+        let room = device.shared_bytes / 3 - 1024 - i64::from(EXCHANGE_BYTES);
         self.blocks = blocks as i32;
-        self.held = extent::ceil_div(share, threads.into()).min(HELD_BYTES / i64::from(16 * threads)) as i32;
-        let block = Block { threads, shared_bytes: 16 * threads * self.held as u32, cluster: blocks };
+        self.held = extent::ceil_div(share, threads.into()).min(room / i64::from(16 * threads)) as i32;
+        let shared_bytes = EXCHANGE_BYTES as u32 + 16 * threads * self.held as u32;
+        let block = Block { threads, shared_bytes, cluster: blocks };
         Grid { tiles: [self.rows * i64::from(blocks), 1, 1], block }
     }
 }

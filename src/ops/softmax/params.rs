@@ -6,6 +6,11 @@ use crate::call::rows::params::{Rows, Walk};
 /// What a masked score becomes, as in Megatron-LM and ColossalAI.
 pub const MASKED_SCORE: f32 = -10000.0;
 
+/// Under a soft-cap, the most vectors whose gradients a thread of cross-entropy has registers to keep.
+pub const KEPT_VECTORS: i32 = 16;
+/// Its shared memory before the vectors.
+pub const EXCHANGE_BYTES: i32 = 1152;
+
 /// As `mxp_cross_entropy_args`.
 #[repr(C)]
 #[derive(Clone, Copy)]
