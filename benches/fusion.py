@@ -165,5 +165,5 @@ def input_gradients(kind: str, m: int, n: int, k: int) -> dict[str, Contender]:
 
 
 def transposed() -> Cases:
-    for kind, (n, k), m in itertools.product(("nf4 nested", "fp8_block"), WEIGHTS[:3], (16, 128, 512, 4096)):
+    for kind, (n, k), m in itertools.product(("nf4 nested", "fp8_block"), WEIGHTS[:3], (16, 128, 512, 2048, 4096)):
         yield f"transposed {kind} M={m} N={n} K={k}", input_gradients(kind, m, n, k)

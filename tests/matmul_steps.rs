@@ -357,8 +357,11 @@ fn a_transposed_weight_in_every_tile(backend: &Backend) {
         [(1, 64, 8), (16, 1088, 4104), (60, 4160, 648), (120, 8256, 264), (250, 16960, 136), (900, 4096, 1152)];
     for (i, (m, n, k)) in shapes.into_iter().enumerate() {
         let spec = Spec { nested: i % 2 == 0, blocksize: 64 << (i % 3), ..NF4() };
-        let solvers = Case { residual: i == 2, ..transposed(m, Float::BF16) }.check(backend, Some(spec), [n, k]);
-        assert_eq!(solvers.contains(&"wgmma".into()), has_wgmma);
+        let other = Spec::new([Format::Fp8, Format::Nvfp4, Format::Fp8, Format::Mxfp4][i % 4], 0, 0);
+        for spec in [spec, other] {
+            let solvers = Case { residual: i == 2, ..transposed(m, Float::BF16) }.check(backend, Some(spec), [n, k]);
+            assert_eq!(solvers.contains(&"wgmma".into()), has_wgmma);
+        }
     }
 }
 

@@ -53,7 +53,7 @@ __device__ __forceinline__ bool reduce_in_cluster(uint32_t smem, int splits, int
 template <class Decoders>
 struct Forward {
   static constexpr bool kTransposed = false;
-  static __device__ __forceinline__ int first_col() { return threadIdx.x / 4 * 2; }
+  static __device__ __forceinline__ int first_col(const WgmmaShape &) { return threadIdx.x / 4 * 2; }
   static __device__ __forceinline__ bool is_swapped() { return has_rows_swapped(); }
 
   template <class T, int kTokens, bool kNarrow>
@@ -91,7 +91,8 @@ __device__ __forceinline__ void epilogue(const WgmmaParams &p, const Segment &se
         });
       });
     };
-    segment.store<T, 2>(p.matmul, [&](int i) { return first_token + i / 2 * 8 + i % 2; }, Way::first_col(), read);
+    segment.store<T, 2>(
+        p.matmul, [&](int i) { return first_token + i / 2 * 8 + i % 2; }, Way::first_col(p.shape), read);
   }
   // No CTA may exit while another still reads its shared memory.
   __syncwarp();

@@ -115,9 +115,9 @@ struct Cta {
       const TensorMap *map = &p.maps.weights[segment.product_index];
       const int first = segment.first_row;
       const auto byte_of = [&](int k_tile) {
-        return kTransposed ? first / 2 : weights.stage_bytes / WGMMA_ROWS * k_tile;
+        return kTransposed ? first / 8 * p.shape.bits : weights.stage_bytes / WGMMA_ROWS * k_tile;
       };
-      const auto row_of = [&](int k_tile) { return kTransposed ? TRANSPOSED_BLOCK_K * k_tile : first; };
+      const auto row_of = [&](int k_tile) { return kTransposed ? p.schedule.k_tile_values * k_tile : first; };
       const int expert = tma_matrix_index(segment.matrix(p.matmul));
       const int end = segment.end_k_tile;
       int ahead = segment.first_k_tile;

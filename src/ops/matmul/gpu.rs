@@ -71,8 +71,12 @@ pub unsafe fn launch(
             let x_map = x_tensor_map(queue, matmul, shape.x_box_tokens.into())?;
             let product = &matmul.products[0];
             let extents = [matmul.k, product.output.cols];
-            let codes = codes_tensor(matmul, &product.weight, KTile::of(Some(decoder)), extents, TRANSPOSED_BLOCK_K);
-            let map = queue.encode_tensor_map_in_half_swizzle(&codes)?;
+            let codes =
+                codes_tensor(matmul, &product.weight, KTile::of(Some(decoder)), extents, decoder.block_k() as i32);
+            let map = match decoder.bits() {
+                4 => queue.encode_tensor_map_in_half_swizzle(&codes)?,
+                _ => queue.encode_tensor_map(&codes)?,
+            };
             // Two tiles share each line of L2.
             let maps = WeightMaps { weights: [map; MAX_PRODUCTS], read_once: false };
             let schedule = schedule(matmul, decoder, tiling, workspace);

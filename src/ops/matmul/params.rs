@@ -51,8 +51,7 @@ pub const WGMMA_MAX_STAGES: i32 = 16;
 /// Room for the mbarriers and the segments.
 pub const WGMMA_CONTROL_BYTES: i32 = 768;
 
-/// The weight's rows in a k-tile of the transposed kernel, and room for two k-tiles' scales after the tables.
-pub const TRANSPOSED_BLOCK_K: i32 = 256;
+/// Room for two k-tiles' scales after the transposed kernel's tables, if its codes are bytes.
 pub const TRANSPOSED_SCALE_BYTES: i32 = 2048;
 
 pub const MMA_FUSED_ROWS: i32 = 256;

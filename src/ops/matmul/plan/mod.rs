@@ -112,27 +112,30 @@ fn stream_tma(problem: &Problem, device: &Device) -> Verdict<Plan> {
 }
 
 /// With many tokens, dequantizing a transposed weight once beats decoding it for each tile, if the slabs can be wide.
+/// FP8 needs no lookups, and never gains.
 pub fn prefers_slabs(problem: &Problem) -> bool {
     const MIN_TOKENS: i64 = 1536;
 
     let half_the_weight =
         [problem.k, problem.n[0], problem.experts.unwrap_or(1)].into_iter().fold(1, i64::saturating_mul);
     let has_room = problem.workspace >= half_the_weight.min(MAX_SLAB_BYTES / 2);
-    problem.transposed && problem.typical_tokens() > MIN_TOKENS && has_room
+    let is_fp8 = matches!(problem.decoder, Ok(FusedDecoder::Tiled));
+    problem.transposed && !is_fp8 && problem.typical_tokens() > MIN_TOKENS && has_room
 }
 
 /// What the transposed kernel needs.
 pub fn transposed(problem: &Problem, device: &Device) -> Verdict<FusedDecoder> {
+    use FusedDecoder::*;
     /// As for a stored row, which keeps the scheduler's counts within 32 bits.
     const MAX_K: i64 = 1 << 21;
 
     match problem.decoder {
-        Ok(FusedDecoder::Absmax | FusedDecoder::Nested) if problem.dtype == DType::BF16 => {
+        Ok(Absmax | Nested | Mx | Nv | Tiled) if problem.dtype == DType::BF16 => {
             let fits = (1..=MAX_K).contains(&problem.k);
             fits.then_some(()).ok_or("the weight is transposed, and has no rows or over 2^21")?;
             hopper(&Problem { transposed: false, ..*problem }, device)
         }
-        _ => Err("with transpose it needs bf16, and aligned 4-bit codes under an absmax for each 64 or more"),
+        _ => Err("with transpose it needs bf16, and aligned NF4, FP4, MXFP4, NVFP4 or FP8 codes"),
     }
 }
 

@@ -139,6 +139,11 @@ fn table_bytes(decoder: FusedDecoder) -> i64 {
     if decoder.has_tables() { TABLE_BYTES.into() } else { 0 }
 }
 
+/// A k-tile of nibbles has twice the rows of one of bytes, and up to twice the scales in each.
+fn transposed_scale_bytes(decoder: FusedDecoder) -> i64 {
+    i64::from(TRANSPOSED_SCALE_BYTES) * if decoder.bits() == 4 { 4 } else { 1 }
+}
+
 pub fn wgmma(problem: &Problem, device: &Device, decoder: FusedDecoder) -> Verdict<Plan> {
     /// A stage of the weight meets up to four of x. With this many for each, both pipelines reach about as far along K.
     const X_STAGES_PER_WEIGHT_STAGE: i64 = 3;
@@ -156,7 +161,7 @@ pub fn wgmma(problem: &Problem, device: &Device, decoder: FusedDecoder) -> Verdi
     let tiling = tiling.ok_or(TOO_MANY_TILES)?;
 
     let shared_bytes = if tiling.is_narrow { device.half_shared_bytes() } else { device.shared_bytes };
-    let table_bytes = table_bytes(decoder) + if problem.transposed { TRANSPOSED_SCALE_BYTES.into() } else { 0 };
+    let table_bytes = table_bytes(decoder) + if problem.transposed { transposed_scale_bytes(decoder) } else { 0 };
     let room = shared_bytes - table_bytes - i64::from(WGMMA_CONTROL_BYTES);
     let weight_stage = tiling.rows * decoder.k_tile_bytes();
     let x_stage = tiling.kernel_tokens * X_ROW_BYTES;
