@@ -14,27 +14,26 @@
 
 namespace mxp {
 
-// A CTA starts with 168 registers for each of 384 threads, or 128 for each of 256. The widest tile's consumers need 128
-// accumulators and, for FP8, 64 more. The producers keep what that leaves.
-template <int kRows>
-constexpr int kNumMathRegisters = kRows == GEMM_ROWS ? 224 : 200;
-constexpr int kNumTMARegisters = 56;
+// A CTA starts with 168 registers for each of 384 threads. The widest tile's consumers need 128 accumulators and, for
+// FP8, 64 more. The producers keep what that leaves.
+constexpr int kNumMathRegisters = 224, kNumTMARegisters = 56;
 
 // The named barrier among the consumers.
 constexpr int kConsumerBarrier = 1;
 
-template <int kRows, int kCols, bool kFp8>
+template <int kCols, bool kFp8>
 struct Consumer {
-  static constexpr int kThreads = 2 * kRows;
-  Mainloop<kRows, kFp8> &mainloop;
+  static constexpr int kThreads = 32 * GEMM_WARPS;
+  Mainloop<kCols, kFp8> &mainloop;
   Pipeline &k_pipeline;
-  const int warp, lane;
+  const int warp = ptx::warp_uniform(threadIdx.x / 32), lane = threadIdx.x % 32;
   // Consumer release: a stage is empty once the consumers of both CTAs of a 2-CTA cluster are done with it. Lane r of
   // each warp arrives at CTA r. Threads write FP8's scales, so there every lane arrives at its own CTA, which race
   // checkers can follow, and lane 0 also at the other.
   const bool arrives_remotely = kFp8 ? lane < mainloop.is_2cta() : lane <= mainloop.is_2cta();
-  const int remote_rank = ptx::keep_in_register(
-      kFp8 ? ~blockIdx.x & 1 : (mainloop.is_2cta() ? lane : blockIdx.x % mainloop.tiling.cluster_splits));
+  const int remote_rank =
+      kFp8 ? ptx::warp_uniform(~blockIdx.x & 1)
+           : ptx::keep_in_register(mainloop.is_2cta() ? lane : blockIdx.x % mainloop.tiling.cluster_splits);
   float acc[kCols / 2];
 
   __device__ __forceinline__ void release(uint32_t empty_barrier) const {
@@ -44,7 +43,7 @@ struct Consumer {
   }
 
   // A warpgroup that lies outside the output only releases the stages.
-  __device__ __forceinline__ bool is_idle(const WorkTile &work) const {
+  __device__ __forceinline__ bool is_idle(const TileOperands &work) const {
     return ptx::warp_uniform(warp / 4 * 64 >= work.a.rows || work.is_empty());
   }
 
@@ -66,14 +65,12 @@ struct Consumer {
   }
 
   // One k-tile's MMAs stay in flight while the next one's are issued, so each stage is released an iteration late.
-  // `fences` is for stages that threads have written and not fenced.
   template <class T, bool kTransposedA, bool kTransposedB>
-  __device__ __forceinline__ void mma(AccumulatorOf<T> (&acc)[kCols / 2], int num_k_tiles, bool fences = false) {
+  __device__ __forceinline__ void mma(AccumulatorOf<T> (&acc)[kCols / 2], int num_k_tiles) {
     uint32_t in_flight = 0;
 #pragma unroll 1
     for (int k_tile = 0; k_tile < num_k_tiles; ++k_tile, k_pipeline.advance()) {
       k_pipeline.consumer_wait();
-      if (fences) ptx::fence_proxy_async();
       ptx::wgmma_fence();
 #pragma unroll
       for (int i = 0; i < 4; ++i)
@@ -119,7 +116,15 @@ struct Consumer {
       }
     };
     if constexpr (kCols == WIDEST_COLS) {
-      mma_any_type(num_k_tiles);
+      // The second warpgroup holds its last k-tiles back until the first has finished. So each has the tensor cores
+      // to itself during the other's epilogue. The stages must hold them all.
+      const bool staggers = ptx::warp_uniform(mainloop.operands().a.rows > 64);
+      const int lag = warp >= 4 ? min(num_k_tiles, k_pipeline.stages - 1) : 0;
+#pragma unroll 1
+      for (int pass = 0; pass <= staggers; ++pass) {
+        if (pass == 1) ptx::named_barrier_sync<kConsumerBarrier, kThreads>();
+        mma_any_type(pass == 0 ? num_k_tiles - lag : lag);
+      }
     } else {
       float promoted[kCols / 2] = {};
       for (; num_k_tiles > 0; num_k_tiles -= mainloop.p.common.promotion_interval) {
@@ -145,35 +150,41 @@ struct Consumer {
   // FP8 MMAs accumulate in fewer bits than f32, so each k-tile's product is scaled and promoted on CUDA cores, as in
   // DeepGEMM. The other warpgroup's MMAs run meanwhile, and only just last that long. So all else is done while this
   // warpgroup's own run: the release of the last stage, the scales, and the next stage's barrier.
-  __device__ __forceinline__ void mainloop_fp8(const WorkTile &work, int num_k_tiles) {
+  __device__ __forceinline__ void mainloop_fp8(int num_k_tiles) {
     constexpr int kBlockCols = kCols < SCALE_BLOCK ? kCols : SCALE_BLOCK;
     constexpr int kBlocks = kCols / kBlockCols;
     // Narrower tiles are bound by their loads, and need each stage back at once.
     constexpr bool kWaitsAhead = kBlocks > 1;
     if (num_k_tiles == 0) return;
-    const bool has_a = mainloop.has_scales() && work.a.scales, has_b = mainloop.has_scales() && work.b.scales;
+    const uint32_t own_scales = ptx::keep_in_register(warp / 2 * 128 + lane / 4 * 16 + warp % 2 * 8);
+    // The low words of the GMMA descriptors, which the compiler would rather work out just before the MMAs.
+    const auto desc_low = [](uint32_t tile) { return ptx::opaque(ptx::gmma_desc_k_major(tile)); };
+    const auto desc = [](uint32_t low, int k_step) {
+      return ptx::gmma_desc_k_major(0) | (low + k_step * ptx::kGmmaStepKMajor);
+    };
+    uint32_t a = desc_low(a_tile()), b = desc_low(b_tile()), used = 0;
     float mma_acc[kBlockCols / 2] = {};
-    uint32_t used = 0;
     if (kWaitsAhead) k_pipeline.consumer_wait();
 #pragma unroll 1
     for (int k_tile = 0; k_tile < num_k_tiles; ++k_tile) {
       if (!kWaitsAhead) k_pipeline.consumer_wait();
+      const float2 a_scales = bit_cast<float2>(ptx::ld_shared_v2(mainloop.scales() + own_scales));
+      const float4 b_scales = bit_cast<float4>(ptx::ld_shared_v4(mainloop.scales() + 4 * GEMM_ROWS));
 #pragma unroll
       for (int block = 0; block < kBlocks; ++block) {
         ptx::wgmma_fence();
 #pragma unroll
         for (int i = 0; i < 4; ++i)
-          ptx::wgmma<e4m3>(mma_acc, gmma_desc<false>(a_tile(), i),
-                           gmma_desc<false>(b_tile() + block * kBlockCols * K_TILE_BYTES, i), i > 0);
+          ptx::wgmma<e4m3>(mma_acc, desc(a, i), desc(b + block * kBlockCols * K_TILE_BYTES / 16, i), i > 0);
         ptx::wgmma_commit_group();
         if (kWaitsAhead && block == 0 && k_tile > 0) release(used);
-        const uint32_t a_scale_address = mainloop.scales() + 4 * (16 * warp + lane / 4);
-        const float b = has_b ? ptx::ld_shared_f32(mainloop.scales() + 4 * (GEMM_ROWS + block)) : 1.0f;
-        const float scales[] = {has_a ? ptx::ld_shared_f32(a_scale_address) * b : b,
-                                has_a ? ptx::ld_shared_f32(a_scale_address + 32) * b : b};
+        const float b_scale = block == 0 ? b_scales.x : b_scales.z;
+        const float scales[] = {a_scales.x * b_scale, a_scales.y * b_scale};
         if (block == kBlocks - 1) {
           used = k_pipeline.empty_barrier();
           k_pipeline.advance();
+          a = desc_low(a_tile());
+          b = desc_low(b_tile());
           if (kWaitsAhead && k_tile + 1 < num_k_tiles) k_pipeline.consumer_wait();
         }
         ptx::wgmma_wait_group<0>();
@@ -204,14 +215,15 @@ struct Consumer {
 
   // Every CTA writes its accumulators over its stages, and then reduces and stores every `split`th row.
   __device__ __forceinline__ void epilogue_split_k(const WorkTile &work) {
-    constexpr int kPitch = 4 * (kCols + 8), kLanes = kCols / 4;
+    constexpr int kPitch = 4 * (kCols + PARTIAL_PADDING), kLanes = kCols / 4;
     const int split = mainloop.tiling.cluster_splits;
+    const float alpha = work.alpha;
     ptx::named_barrier_sync<kConsumerBarrier, kThreads>();
 #pragma unroll
     for (int i = 0; i < kCols / 4; ++i) {
       const int row = 16 * warp + i % 2 * 8 + lane / 4;
       if (row < work.a.rows)
-        ptx::st_shared_v2(k_pipeline.buffers + row * kPitch + i / 2 * 32 + lane % 4 * 8, acc[2 * i], acc[2 * i + 1]);
+        stage_pair(k_pipeline.buffers + row * kPitch + i / 2 * 32 + lane % 4 * 8, &acc[2 * i], alpha);
     }
     ptx::cluster_sync();
     const int col = threadIdx.x % kLanes * 4;
@@ -229,27 +241,26 @@ struct Consumer {
         }
       }
     };
-    work.epilogue_op(mainloop.gemm.epilogue)
-        .store_columns({0, 0, work.a.rows}, threadIdx.x / kLanes * split + blockIdx.x % split,
-                       kThreads / kLanes * split, col, read);
+    EpilogueOp{mainloop.gemm.epilogue, work.output, 0, 1.0f, work.beta}.store_columns(
+        {0, 0, work.a.rows}, threadIdx.x / kLanes * split + blockIdx.x % split, kThreads / kLanes * split, col, read);
   }
 
   __device__ __forceinline__ void run() {
     for (int num_k_tiles; (num_k_tiles = mainloop.next_work()) >= 0; mainloop.release_work()) {
-      const WorkTile &work = mainloop.work();
       grid_dependency_sync(mainloop.pdl);
 #pragma unroll
       for (float &sum : acc) sum = 0;
-      const bool idle = is_idle(work);
+      const bool idle = is_idle(mainloop.operands());
       if (idle) {
         skip(num_k_tiles);
       } else if constexpr (kFp8) {
-        mainloop_fp8(work, num_k_tiles);
+        mainloop_fp8(num_k_tiles);
       } else if (mainloop.gemm.dtype == DType::I8) {
         mainloop_i8(num_k_tiles);
       } else {
         mainloop_float(num_k_tiles);
       }
+      const WorkTile &work = mainloop.work();
       if (mainloop.gemm.outer_scales && !idle) apply_outer_scales<1, kCols>(work, acc, 16 * warp, 0);
       if (mainloop.tiling.cluster_splits > 1) {
         epilogue_split_k(work);

@@ -5,6 +5,7 @@
 #include "gemm/tensor_core.cuh"
 #include "ptx/barrier.cuh"
 #include "ptx/ldmatrix.cuh"
+#include "ptx/registers.cuh"
 #include "ptx/tma.cuh"
 
 namespace mxp {
@@ -22,17 +23,32 @@ struct TmaEpilogue {
   const uint32_t staging;
   // The warp's first, in the tile.
   const int row;
-  const int lane = threadIdx.x % 32;
+  // Or the addresses that follow from it would be kept through the mainloop.
+  const int lane = ptx::keep_in_register(threadIdx.x % 32);
   const bool is_f16 = epilogue.y_dtype == DType::F16;
 
-  __device__ __forceinline__ void run(const float (&acc)[kCols / 2]) const {
-    if (work.beta != 0 || work.output.bias || epilogue.activation != Activation::Identity) return run_fused(acc);
+  __device__ __forceinline__ void run(float (&acc)[kCols / 2]) const {
+    Box(&boxes)[kBoxes] = reinterpret_cast<Box(&)[kBoxes]>(acc);
     const float alpha = work.alpha;
+    if (alpha != 1) {
 #pragma unroll
+      for (float &value : acc) value = __fmul_rn(value, alpha);
+    }
+    if (work.beta != 0) add_c(boxes);
+    if (work.output.bias) add_bias(boxes);
+    if (epilogue.activation == Activation::Identity) {
+#pragma unroll
+      for (int box = 0; box < kBoxes; ++box) store(box, boxes[box]);
+      return;
+    }
+    // Not unrolled, to keep one copy of the activations.
+#pragma unroll 1
     for (int box = 0; box < kBoxes; ++box) {
       Box values;
-      for_each_element(values, [&](float &value, int i, int j) { value = acc[32 * box + 4 * i + j] * alpha; });
-      acquire_buffer();
+      with_constant<kBoxes>(box, [&](auto known) {
+        for_each_element(values, [&](float &value, int i, int j) { value = boxes[known.value][i][j]; });
+      });
+      activate_all(epilogue.activation, values);
       store(box, values);
     }
   }
@@ -45,11 +61,6 @@ struct TmaEpilogue {
     return buffer(box) + swizzle_128b(lane % 16, 2 * i + lane / 16);
   }
 
-  __device__ __forceinline__ void acquire_buffer() const {
-    if (lane == 0) ptx::tma_store_wait<(kBoxes > 1)>();
-    __syncwarp();
-  }
-
   __device__ __forceinline__ void store(int box, const Box &values) const {
     Packed packed;
     const auto pack_as = [&](auto type) {
@@ -58,6 +69,8 @@ struct TmaEpilogue {
         packed[i / 4][i % 4] = pack<decltype(type)>(values[i / 2][i % 2 * 2], values[i / 2][i % 2 * 2 + 1]);
     };
     is_f16 ? pack_as(f16{}) : pack_as(bf16{});
+    if (lane == 0) ptx::tma_store_wait<(kBoxes > 1)>();
+    __syncwarp();
 #pragma unroll
     for (int i = 0; i < 4; ++i) ptx::stmatrix(matrix_address(box, i), packed[i]);
     ptx::fence_proxy_async();
@@ -77,64 +90,57 @@ struct TmaEpilogue {
       ptx::ld_global_or_zero(c[i], from + 4 * i * stride, first + 4 * i < work.a.rows && col < work.b.rows);
   }
 
-  // Turns those rows into fragments through the box's buffer, and starts on the next box's.
-  __device__ __forceinline__ void add_c(int box, Packed &c, Box &values) const {
+  // All of C is asked for at once. Its rows become fragments through the boxes' buffers.
+  __device__ __forceinline__ void add_c(Box (&boxes)[kBoxes]) const {
+    Packed c[kBoxes];
 #pragma unroll
-    for (int i = 0; i < 4; ++i)
-      ptx::st_shared_v4(buffer(box) + swizzle_128b(4 * i + lane / 8, lane % 8), {c[i][0], c[i][1], c[i][2], c[i][3]});
-    load_c(box + 1, c);
-    __syncwarp();
-    const float beta = work.beta;
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      uint32_t pairs[4];
-      ptx::ldmatrix(pairs, matrix_address(box, i));
-#pragma unroll
-      for (int r = 0; r < 4; ++r) {
-        const float2 pair = is_f16 ? unpack<f16>(pairs[r]) : unpack<bf16>(pairs[r]);
-        float *sums = &values[2 * i + r / 2][r % 2 * 2];
-        sums[0] = fmaf(beta, pair.x, sums[0]);
-        sums[1] = fmaf(beta, pair.y, sums[1]);
-      }
-    }
-    __syncwarp();
+    for (int box = 0; box < kBoxes; ++box) load_c(box, c[box]);
+    is_f16 ? add_c_as<f16>(c, boxes) : add_c_as<bf16>(c, boxes);
   }
 
-  // With C, a bias or an activation. Not unrolled, to keep one copy of the activations.
-  __device__ __forceinline__ void run_fused(const float (&acc)[kCols / 2]) const {
-    const EpilogueOp op = work.epilogue_op(epilogue);
-    Packed c = {};
-    if (op.beta != 0) load_c(0, c);
-    // Of each box, columns 2 * lane and the next.
-    float biases[kBoxes][2] = {};
-    if (op.output.bias) {
-      with_type(epilogue.bias_dtype, op.output.bias, [&](const auto *bias) {
-        for_each_element(biases, [&](float &value, int box, int j) {
-          value = widen(bias[min(64 * box + 2 * lane + j, work.b.rows - 1)]);
-        });
-      });
-    }
-#pragma unroll 1
-    for (int box = 0; box < kBoxes; ++box) {
-      Box values;
-      with_constant<kBoxes>(box, [&](auto known) {
-        for_each_element(values, [&](float &value, int i, int j) {
-          value = __fmul_rn(acc[32 * known.value + 4 * i + j], op.alpha);
-        });
-      });
-      acquire_buffer();
-      if (op.beta != 0) add_c(box, c, values);
-      if (op.output.bias) {
+  template <class T>
+  __device__ __forceinline__ void add_c_as(const Packed (&c)[kBoxes], Box (&boxes)[kBoxes]) const {
+    const float beta = work.beta;
+    if (lane == 0) ptx::tma_store_wait<0>();
+    __syncwarp();
 #pragma unroll
-        for (int i = 0; i < 16; ++i) {
-          const float bias = __shfl_sync(kFullMask, biases[0][i % 2], i / 2 * 4 + lane % 4);
-          values[i / 2][i % 2] += bias;
-          values[i / 2][i % 2 + 2] += bias;
+    for (int box = 0; box < kBoxes; ++box) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i)
+        ptx::st_shared_v4(buffer(box) + swizzle_128b(4 * i + lane / 8, lane % 8),
+                          {c[box][i][0], c[box][i][1], c[box][i][2], c[box][i][3]});
+      __syncwarp();
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        uint32_t pairs[4];
+        ptx::ldmatrix(pairs, matrix_address(box, i));
+#pragma unroll
+        for (int r = 0; r < 4; ++r) {
+          const float2 pair = unpack<T>(pairs[r]);
+          float *sums = &boxes[box][2 * i + r / 2][r % 2 * 2];
+          sums[0] = fmaf(beta, pair.x, sums[0]);
+          sums[1] = fmaf(beta, pair.y, sums[1]);
         }
-        rotate_rows<1>(biases);
       }
-      activate_all(epilogue.activation, values);
-      store(box, values);
+    }
+  }
+
+  __device__ __forceinline__ void add_bias(Box (&boxes)[kBoxes]) const {
+    // Of each box, columns 2 * lane and the next.
+    float biases[kBoxes][2];
+    with_type(epilogue.bias_dtype, work.output.bias, [&](const auto *bias) {
+      for_each_element(biases, [&](float &value, int box, int j) {
+        value = widen(bias[min(64 * box + 2 * lane + j, work.b.rows - 1)]);
+      });
+    });
+#pragma unroll
+    for (int box = 0; box < kBoxes; ++box) {
+#pragma unroll
+      for (int i = 0; i < 16; ++i) {
+        const float bias = __shfl_sync(kFullMask, biases[box][i % 2], i / 2 * 4 + lane % 4);
+        boxes[box][i / 2][i % 2] += bias;
+        boxes[box][i / 2][i % 2 + 2] += bias;
+      }
     }
   }
 };

@@ -44,7 +44,7 @@ __device__ __forceinline__ void prefetch_c(const Epilogue &epilogue, const WorkT
 // Multiplies a warp's D fragments by the scales of their rows and columns. They are kSubtiles subtiles of 16 rows by
 // kCols columns, one below the other from (row, col) on.
 template <int kSubtiles, int kCols>
-__device__ __forceinline__ void apply_outer_scales(const WorkTile &work, float *acc, int row, int col) {
+__device__ __forceinline__ void apply_outer_scales(const TileOperands &work, float *acc, int row, int col) {
   const int lane = threadIdx.x % 32;
   float a[2 * kSubtiles], b[kCols / 32];
 #pragma unroll
@@ -57,6 +57,12 @@ __device__ __forceinline__ void apply_outer_scales(const WorkTile &work, float *
 #pragma unroll
     for (int i = 0; i < 2 * kSubtiles; ++i) acc[i / 2 * kCols / 2 + j / 2 * 4 + i % 2 * 2 + j % 2] *= a[i] * of_col;
   }
+}
+
+// Stores two accumulators times alpha. Stored as they are, they would have to be an aligned pair of registers, and so
+// lie in the same banks as the MMA's that FP8 adds to them, which slows its mainloop by a tenth.
+__device__ __forceinline__ void stage_pair(uint32_t to, const float *pair, float alpha) {
+  ptx::st_shared_v2(to, __fmul_rn(pair[0], alpha), __fmul_rn(pair[1], alpha));
 }
 
 // A warp's epilogue, for kSubtiles subtiles of 16 rows by kCols columns: the first at (row, col), and each next one
@@ -73,6 +79,7 @@ __device__ __forceinline__ void store_accumulators(const Epilogue &epilogue, con
   for (int subtile = 0; subtile < kSubtiles && row < work.a.rows && col < work.b.rows;
        ++subtile, row += row_step, col += col_step) {
     // Registers to shared memory. The unrolled search keeps the accumulators' indices constant.
+    const float alpha = work.alpha;
     __syncwarp();
 #pragma unroll
     for (int i = 0; i < kSubtiles; ++i) {
@@ -80,19 +87,32 @@ __device__ __forceinline__ void store_accumulators(const Epilogue &epilogue, con
 #pragma unroll
       for (int j = 0; j < kCols / 4; ++j) {
         const float *pair = acc + i * kCols / 2 + 2 * j;
-        ptx::st_shared_v2(at(lane / 4, j / 2 * 32 + lane % 4 * 8) + j % 2 * 8 * kCols * 4, pair[0], pair[1]);
+        stage_pair(at(lane / 4, j / 2 * 32 + lane % 4 * 8) + j % 2 * 8 * kCols * 4, pair, alpha);
       }
     }
     __syncwarp();
 
-    // Shared memory to the output.
+    // Shared memory to the output. Where its rows are not aligned, adjacent lanes store adjacent elements.
+    const Output output = work.output;
+    const EpilogueOp op{epilogue, output, 0, 1.0f, work.beta};
+    const int rows = min(work.a.rows - row, 16);
+    if (output.y_row_stride % 4 != 0 && op.is_affine()) {
+#pragma unroll 1
+      for (int c = lane; c < min(kCols, work.b.rows - col); c += 32) {
+        const float bias = output.bias ? op.bias(col + c) : -0.0f;
+        with_type(epilogue.y_dtype, output.y, [&](auto *y) {
+          y += row * output.y_row_stride + col + c;
+#pragma unroll 4
+          for (int r = 0; r < rows; ++r, y += output.y_row_stride) *y = ptx::ld_shared_f32(at(r, 4 * c)) + bias;
+        });
+      }
+      continue;
+    }
     const auto read = [&](const int (&rows)[4], float (&out)[4][4]) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) unpack_vec<f32>(ptx::ld_shared_v4(at(rows[i], lane % kLanes * 16)), out[i]);
     };
-    const Output output = work.output;
-    EpilogueOp{epilogue, output, 0, work.alpha, work.beta}.store_columns(
-        {0, row, min(work.a.rows - row, 16)}, lane / kLanes, 32 / kLanes, col + lane % kLanes * 4, read);
+    op.store_columns({0, row, rows}, lane / kLanes, 32 / kLanes, col + lane % kLanes * 4, read);
   }
 }
 

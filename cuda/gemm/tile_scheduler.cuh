@@ -3,6 +3,7 @@
 // B is seen as [N, K], so that a "row" of either operand runs along K. An operand that is `transposed` is MN-major.
 #pragma once
 
+#include "gemm/l2_swizzle.cuh"
 #include "params/gemm.h"
 #include "tile/epilogue.cuh"
 #include "tile/kernel.cuh"
@@ -21,6 +22,12 @@ struct OperandTile {
   // Its coordinates in the operand's TMA descriptor.
   int first_row, matrix;
 
+  __device__ __forceinline__ void take_scales(const Scales &all, int64_t offset) {
+    scales = all.at ? all.at + offset : nullptr;
+    scale_row_stride = all.mn_stride;
+    scale_k_stride = all.k_stride;
+  }
+
   // An absent scale is 1. `index` counts rows, or B's blocks of them.
   __device__ __forceinline__ float scale(int index, int64_t k_block) const {
     return scales ? scales[index * scale_row_stride + k_block * scale_k_stride] : 1.0f;
@@ -30,26 +37,35 @@ struct OperandTile {
   __device__ __forceinline__ float outer_scale(int row) const { return scale(min(row, rows - 1), 0); }
 };
 
+__device__ __forceinline__ int operand_size(DType type) {
+  return type == DType::E4M3 || type == DType::I8 ? 1 : size_of(type);
+}
+
 using i8 = int8_t;
 // Sums of int8 products are exact.
 template <class T>
 using AccumulatorOf = std::conditional_t<std::is_same_v<T, i8>, int, float>;
 
-struct WorkTile {
+// What the mainloop needs of a work tile.
+struct TileOperands {
   OperandTile a, b;
-  // From the tile's first element on.
-  Output output;
   // This CTA's part of K: where it starts, and its length.
   int64_t k_begin, k;
-  float alpha, beta;
-  int output_matrix;
-  // False once the block has no more tiles.
-  bool exists;
   // The TMA descriptors of A and B, or NULL.
   const TensorMap *maps;
+  // False once the block has no more tiles.
+  bool exists;
 
   __device__ __forceinline__ bool is_empty() const { return a.rows == 0 || b.rows == 0; }
   __device__ __forceinline__ int num_k_tiles(int block_k) const { return (k + block_k - 1) / block_k; }
+};
+
+struct WorkTile : TileOperands {
+  // From the tile's first element on.
+  Output output;
+  float alpha, beta;
+  int output_matrix;
+
   __device__ __forceinline__ EpilogueOp epilogue_op(const Epilogue &epilogue) const {
     return {epilogue, output, 0, alpha, beta};
   }
@@ -89,22 +105,9 @@ class TileScheduler {
     } else if (!find_group(index, within)) {
       return false;
     }
-    // L2 swizzle: kGroupM rows of tiles at a time, column by column, so that a wave shares rows of A and B. With 3:
-    //
-    //   0  3  6   9
-    //   1  4  7  10
-    //   2  5  8  11
-    //   12 14 16 18    the last group may be shorter
-    //   13 15 17 19
-    const int64_t rows = ceil_shift(group.m, row_shift());
-    const int64_t per_m_group = kGroupM * ceil_shift(group.n, col_shift());
-    const int64_t m_group = within / per_m_group;
-    const int64_t height = min(rows - m_group * kGroupM, int64_t{kGroupM});
-    within -= m_group * per_m_group;
-    const int64_t col_tile = within / height;
-    row = ((m_group * kGroupM + within - col_tile * height) << row_shift()) +
-          (rank & tiling.cluster_m_shift) * tiling.rows;
-    col = (col_tile << col_shift()) + (rank & tiling.cluster_n_shift) * tiling.cols;
+    const auto tile = l2_swizzle(within, ceil_shift(group.m, row_shift()), ceil_shift(group.n, col_shift()));
+    row = (tile.row << row_shift()) + (rank & tiling.cluster_m_shift) * tiling.rows;
+    col = (tile.col << col_shift()) + (rank & tiling.cluster_n_shift) * tiling.cols;
     return true;
   }
 
@@ -173,8 +176,6 @@ class TileScheduler {
   Group group;
 
  private:
-  static constexpr int kGroupM = 8;
-
   const Gemm &p;
   const Tiling &tiling;
   uint32_t wave = 0;
@@ -239,16 +240,14 @@ class TileScheduler {
       }
     }
     const int64_t offset = operand.transposed ? k_begin * operand.stride + mn : mn * operand.stride + k_begin;
-    tile.base = operand.base + (g * operand.group_stride + offset) * p.element_size;
-    tile.pitch = operand.stride * p.element_size;
+    tile.base = operand.base + (g * operand.group_stride + offset) * operand_size(p.dtype);
+    tile.pitch = operand.stride * operand_size(p.dtype);
     tile.first_row = mn;
     tile.matrix = operand.group_stride == 0 ? 0 : g;
-    if (p.element_size > 1) return;
-    tile.scales = !scales.at || group.k == 0 ? nullptr
-                                             : scales.at + g * scales.group_stride + scale_mn * scales.mn_stride +
-                                                   k_begin / SCALE_BLOCK * scales.k_stride;
-    tile.scale_row_stride = scales.mn_stride;
-    tile.scale_k_stride = scales.k_stride;
+    if (operand_size(p.dtype) > 1) return;
+    if (group.k == 0) scales.at = nullptr;
+    tile.take_scales(scales,
+                     g * scales.group_stride + scale_mn * scales.mn_stride + k_begin / SCALE_BLOCK * scales.k_stride);
   }
 };
 

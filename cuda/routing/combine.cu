@@ -14,6 +14,11 @@ template <class T>
 __device__ __forceinline__ void combine(const CombineParams &p, Tile tile) {
   constexpr int N = kVecSize<T>, kChoices = 8;
   const auto [token, col, count] = FlatSlice<N>(p.walk.cols, tile);
+  // The experts' weights have pushed the routing out of L2.
+  if (token < p.walk.rows && col == 0 && p.k > 0) {
+    ptx::prefetch_l2(p.pair_rows + token * p.k);
+    if (p.weights) ptx::prefetch_l2(p.weights + token * p.k);
+  }
   grid_dependency_sync(tile.pdl);
   if (token >= p.walk.rows) return;
   const Vec<T> addend = p.addend.base ? Vec<T>::load(row_of<T>(p.addend, token) + col, count) : Vec<T>{};

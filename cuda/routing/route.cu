@@ -37,10 +37,22 @@ struct Router {
     return __fmul_rn(factor, ptx::selp(is_softmax, power, ptx::rcp_approx(expf(shift) + power)));
   }
 
-  // With no branch, so that a lane's loads are all in flight at once. An expert past the last stands for that.
+  // An expert past the last stands for that.
+  __device__ __forceinline__ const uint8_t *logit_address(uint32_t expert) const {
+    return p.logits.base + (token * p.logits.stride + min(expert, experts - 1)) * (p.dtype == DType::F32 ? 4 : 2);
+  }
+
+  __device__ __forceinline__ void prefetch() const {
+    const uint32_t expert = kMostHeld * lane;
+    if (expert >= experts) return;
+    ptx::prefetch_l2(logit_address(expert));
+    if (p.selection_bias) ptx::prefetch_l2(p.selection_bias + expert);
+  }
+
+  // With no branch, so that a lane's loads are all in flight at once.
   __device__ __forceinline__ float logit(uint32_t expert) const {
     const bool is_f32 = p.dtype == DType::F32;
-    const uint8_t *at = p.logits.base + (token * p.logits.stride + min(expert, experts - 1)) * (is_f32 ? 4 : 2);
+    const uint8_t *at = logit_address(expert);
     const uint32_t bits = ptx::ld_global_word_or<uint16_t>(at, is_f32);
     return ptx::selp(p.dtype == DType::F16, unpack<f16>(bits).x, __uint_as_float(is_f32 ? bits : bits << 16));
   }
@@ -198,6 +210,7 @@ __device__ __forceinline__ void sort(const SortParams &s, uint32_t own) {
 
 MXP_KERNEL(route, RouteParams, MAX_ROUTE_THREADS, 1) {
   const int64_t token = this_tile(first).x * (blockDim.x / 32) + threadIdx.x / 32;
+  if (token < p.sort.tokens) Router{p, token}.prefetch();
   grid_dependency_sync(first.pdl);
   const uint32_t own = token < p.sort.tokens && p.sort.k > 0 ? Router{p, token}.run() : 0;
   if (p.sorts) sort(p.sort, own);

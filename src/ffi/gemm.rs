@@ -231,7 +231,6 @@ unsafe fn request<'a>(
         m: args.m,
         k: args.k,
         dtype,
-        element_size: dtype.size() as i32,
         outer_scales: scaling == Scaling::Row || dtype == DType::I8,
         grouping,
         groups: Groups { ends, count: args.batch, rows: if grouping == Grouping::K { args.k } else { args.m } },

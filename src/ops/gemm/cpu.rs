@@ -163,7 +163,7 @@ impl Product {
         if !output.c.is_null() {
             output.c = output.c.wrapping_offset((index * gemm.c_group_stride * gemm.epilogue.c_dtype.size()) as isize);
         }
-        let [a, b] = [a, b].map(|operand| operand.of_group(index, gemm.element_size.into()));
+        let [a, b] = [a, b].map(|operand| operand.of_group(index, gemm.dtype.size()));
         Self { index, a, b, output, rows, k_range }
     }
 

@@ -5,12 +5,12 @@ use super::plan::{Kernel, Plan, uses_tma};
 use super::problem::Problem;
 use crate::base::extent::{Axis, ceil_div};
 use crate::base::{DType, Result};
-use crate::call::activation::params::Gating;
-use crate::call::epilogue::params::{Epilogue, Output};
+use crate::call::activation::params::{Activation, Gating};
+use crate::call::epilogue::params::{Epilogue, Groups, Output};
 use crate::runtime::Grid;
 use crate::runtime::gpu::{Queue, TmaTensor};
 use crate::runtime::tensor_map::{is_tma_compatible, params::TensorMap};
-use kernels::{reduce, simt, sm80_mma, sm90_gated, sm90_wgmma};
+use kernels::{reduce, simt, sm80_mma, sm90_one_wave, sm90_swap_ab, sm90_wgmma};
 use std::ptr::{null, null_mut};
 
 include_kernels!("gemm");
@@ -47,10 +47,14 @@ unsafe fn multiply(queue: &Queue, problem: &Problem, plan: Plan, gemm: Gemm, wor
     match kernel {
         Kernel::Wgmma => {
             let variants = if problem.dtype == DType::E4M3 { &sm90_wgmma::WGMMA_FP8 } else { &sm90_wgmma::WGMMA };
-            let consumer_rows = (grid.block.threads as i32 - PRODUCER_THREADS) / 2;
             let params = hopper_params(queue, problem, common, workspace)?;
-            queue.launch(variants.of((consumer_rows, tiling.cols))?, grid, &params)
+            queue.launch(variants.of(tiling.cols)?, grid, &params)
         }
+        Kernel::OneWave(shape) => {
+            let params = one_wave_params(queue, problem, gemm, shape, tiling.cols)?;
+            queue.launch(sm90_one_wave::ONE_WAVE.of((tiling.cols, problem.dtype))?, grid, &params)
+        }
+        Kernel::SwapAb => run_swapped(queue, problem, plan, &gemm, None),
         Kernel::Mma => {
             let variants = if tiling.cols == WIDEST_COLS { &sm80_mma::WIDE } else { &sm80_mma::NARROW };
             queue.launch(variants.of(problem.dtype)?, grid, &common)
@@ -59,7 +63,36 @@ unsafe fn multiply(queue: &Queue, problem: &Problem, plan: Plan, gemm: Gemm, wor
     }
 }
 
-/// What the gated kernel takes beyond a GEMM.
+/// Whether each value of B is likely to meet only one tile of `rows`.
+fn reads_b_once(problem: &Problem, gemm: &Gemm, rows: i64) -> bool {
+    let is_shared = problem.groups > 1 && gemm.b.group_stride == 0 && problem.grouping != Grouping::List;
+    problem.typical_rows() <= rows && !is_shared
+}
+
+fn one_wave_params(
+    queue: &Queue,
+    problem: &Problem,
+    gemm: Gemm,
+    shape: OneWaveShape,
+    cols: i32,
+) -> Result<OneWaveParams> {
+    let box_rows = [problem.m.min(shape.rows.into()), problem.n.min(cols.into())];
+    let map = |operand: &Operand, mn, box_rows| {
+        let (run, axes) = operand.axes(mn, problem.k, problem.groups);
+        queue.encode_tensor_map(&TmaTensor::new(operand.base, problem.dtype.size(), run, axes, box_rows))
+    };
+    Ok(OneWaveParams {
+        shape,
+        load_bytes: (box_rows[0] + box_rows[1]) as i32 * K_TILE_BYTES,
+        reciprocal_splits: ceil_div(1 << 16, shape.splits.into()) as i32,
+        is_shared: [gemm.a.group_stride == 0, gemm.b.group_stride == 0],
+        b_read_once: reads_b_once(problem, &gemm, shape.rows.into()),
+        maps: [map(&gemm.a, problem.m, box_rows[0])?, map(&gemm.b, problem.n, box_rows[1])?],
+        gemm,
+    })
+}
+
+/// What a gated product takes beyond a GEMM.
 #[derive(Clone, Copy)]
 pub struct Gate {
     /// Laid out as B is.
@@ -70,20 +103,46 @@ pub struct Gate {
 }
 
 /// # Safety
-/// `gemm` and `gate` are `problem` in the queue's memory, and `plan` is its gated plan.
-pub unsafe fn run_gated(queue: &Queue, problem: &Problem, plan: Plan, gemm: Gemm, gate: Gate) -> Result<()> {
-    let tiling = Tiling { cols: WIDEST_COLS / 2, ..plan.tiling };
-    let common = GemmParams { gemm, tiling, stages: plan.stages, promotion_interval: i32::MAX };
-    let mut params = hopper_params(queue, problem, common, null_mut())?;
-    let (run, axes) = gemm.b.axes(problem.n, problem.k, problem.groups);
-    let map = |base| queue.encode_tensor_map(&TmaTensor::new(base, 2, run, axes, tiling.cols.into()));
-    params.maps[1] = map(gemm.b.base)?;
-    params.box_mn[1] = tiling.cols;
-    params.load_mn[1] = WIDEST_COLS;
-    let (a_rows, count) = gate.a_rows.unwrap_or((null(), 0));
-    let a_row_count = count.min(1 << 31) as u32;
-    let params = GatedParams { gemm: params, up: map(gate.up)?, gating: gate.gating, a_rows, a_row_count };
-    queue.launch(sm90_gated::GATED.of(problem.dtype)?, plan.grid, &params)
+/// `gemm` and `gate` are `problem` in the queue's memory, and `plan` is their plan, with swapped operands.
+pub unsafe fn run_swapped(queue: &Queue, problem: &Problem, plan: Plan, gemm: &Gemm, gate: Option<Gate>) -> Result<()> {
+    const NO_GATE: Gating = Gating { alpha: 1.0, limit: 0.0, offset: 0.0, activation: Activation::Identity };
+
+    let cluster_rows = plan.tiling.cluster_rows();
+    let map = |operand: &Operand, base, mn, box_rows: i32| {
+        let (run, axes) = operand.axes(mn, problem.k, problem.groups);
+        queue.encode_tensor_map(&TmaTensor::new(base, 2, run, axes, box_rows.into()))
+    };
+    let b_map = |base| map(&gemm.b, base, problem.n, SWAP_HALF_COLS);
+    let b = b_map(gemm.b.base)?;
+    // A tile loads whole boxes, so they are small unless all tiles are about full.
+    let is_full = problem.grouping == Grouping::Batch && problem.m > cluster_rows;
+    let box_rows = problem.m.min(if is_full { plan.tiling.rows } else { 2 * SWAP_ROW_STEP }.into()) as i32;
+    let (a_rows, a_row_count) = gate.and_then(|gate| gate.a_rows).unwrap_or((null(), 0));
+    let params = SwapParams {
+        a: map(&gemm.a, gemm.a.base, problem.m, box_rows)?,
+        b: [b, gate.map_or(Ok(b), |gate| b_map(gate.up))?],
+        groups: Groups {
+            ends: if problem.grouping == Grouping::Rows { gemm.groups.ends } else { null() },
+            ..gemm.groups
+        },
+        cluster_rows: cluster_rows as u32,
+        cluster_shift: plan.tiling.cluster_m_shift,
+        col_tiles: ceil_div(problem.n, i64::from(SWAP_HALF_COLS) << u32::from(gate.is_none())) as u32,
+        n: problem.n as i32,
+        k: problem.k as i32,
+        box_rows,
+        a_rows,
+        a_row_count: a_row_count.min(1 << 31) as u32,
+        a_pitch: (2 * gemm.a.stride) as u32,
+        a_base: gemm.a.base,
+        d: gemm.output.y,
+        d_stride: gemm.output.y_row_stride,
+        gating: gate.map_or(NO_GATE, |gate| gate.gating),
+        is_gated: gate.is_some(),
+        is_b_shared: gemm.b.group_stride == 0,
+        b_read_once: reads_b_once(problem, gemm, cluster_rows),
+    };
+    queue.launch(sm90_swap_ab::SWAP_AB.of(problem.dtype)?, plan.grid, &params)
 }
 
 /// How TMA loads a stage of one operand, along MN.
@@ -131,13 +190,15 @@ fn hopper_params(queue: &Queue, problem: &Problem, common: GemmParams, workspace
         output.as_ref().map_or(Ok(TensorMap::UNUSED), |tiles| queue.encode_tensor_map(tiles))?,
     ];
 
-    // The kernel prefetches before it has a work tile, so its part of B must follow from the CTA's index alone.
-    let one_row = problem.grouping == Grouping::Batch && problem.groups == 1 && problem.m <= tiling.rows.into();
-    let prefetches =
-        use_tma && one_row && tiling.workspace_splits == 1 && tiling.cluster_n_shift == 0 && !gemm.b.transposed;
-    let k_tiles = ceil_div(tiling.k_per_split.min(problem.k) * problem.dtype.size(), K_TILE_BYTES.into());
-    let prefetch_k_tiles = (PREFETCH_BYTES / (tiling.cols * K_TILE_BYTES)).min(k_tiles as i32);
+    let is_split = tiling.cluster_splits * tiling.workspace_splits > 1;
+    let is_single = use_tma && problem.grouping == Grouping::Batch && problem.groups == 1 && !is_split;
+    let count_tiles = |length, tile| if is_single { ceil_div(length, tile) as i32 } else { 0 };
+    let prefetches = problem.m <= tiling.rows.into() && !gemm.b.transposed;
+    let k_tiles = ceil_div(problem.k * problem.dtype.size(), K_TILE_BYTES.into());
+    let prefetch_k_tiles = k_tiles.min((PREFETCH_BYTES / (tiling.cols * K_TILE_BYTES)).into()) as i32;
     Ok(HopperParams {
+        row_tiles: count_tiles(problem.m, tiling.cluster_rows()),
+        col_tiles: count_tiles(problem.n, tiling.cluster_cols()),
         maps,
         common,
         group_maps: if use_tma && listed { workspace.cast() } else { null_mut() },
@@ -147,8 +208,7 @@ fn hopper_params(queue: &Queue, problem: &Problem, common: GemmParams, workspace
         block_k_shift: (i64::from(K_TILE_BYTES) / problem.dtype.size()).ilog2() as i32,
         tma_loads: use_tma && !listed,
         tma_store: output.is_some(),
-        b_read_once: problem.typical_rows() <= tiling.rows.into()
-            && (problem.groups == 1 || gemm.b.group_stride != 0 || listed),
+        b_read_once: reads_b_once(problem, gemm, tiling.rows.into()),
     })
 }
 

@@ -10,11 +10,13 @@ mod list;
 pub mod params;
 mod plan;
 mod problem;
+mod tiling;
 
 use crate::base::extent::{self, Axis};
 use crate::base::{DType, Result};
 #[cfg(feature = "cuda")]
 use crate::call::GpuRun;
+use crate::call::activation::params::Activation;
 use crate::call::epilogue::params::{Epilogue, Groups, Output};
 use crate::call::{Buffer, CpuRun, Operation, Query};
 use crate::runtime::Backend;
@@ -46,7 +48,6 @@ impl GemmOp {
             m,
             k,
             dtype,
-            element_size: dtype.size() as i32,
             outer_scales: dtype == DType::I8,
             grouping: Grouping::Batch,
             groups: Groups { ends: null(), count: 1, rows: m },
@@ -76,6 +77,15 @@ impl GemmOp {
     /// What each thread needs on the CPU.
     pub fn scratch_bytes(&self) -> usize {
         cpu::scratch_bytes(&self.gemm)
+    }
+
+    fn only_rounds(&self) -> bool {
+        let Gemm { m, dtype, epilogue, output, .. } = &self.gemm;
+        let is_unscaled = epilogue.alpha.at.is_null() && epilogue.alpha.value == 1.0;
+        let adds_nothing = output.c.is_null() && output.bias.is_null();
+        (is_unscaled && adds_nothing && epilogue.activation == Activation::Identity && epilogue.y_dtype == *dtype)
+            && output.cols % 8 == 0
+            && is_tma_compatible(output.y, 2, output.cols, &[Axis::unnamed(output.y_row_stride, *m)])
     }
 
     fn is_tma_compatible(&self, operand: &Operand, mn: i64) -> bool {
@@ -109,6 +119,7 @@ impl Operation for GemmOp {
             tma_compatible: k > 0 && groups.count > 0 && self.is_tma_compatible(a, m) && self.is_tma_compatible(b, n),
             block_scaled: self.block_scaled,
             f32_output: self.gemm.epilogue.y_dtype == DType::F32,
+            only_rounds: self.only_rounds(),
             allow_tf32: self.allow_tf32,
             invariant: self.invariant,
             workspace: workspace.usable_bytes(),

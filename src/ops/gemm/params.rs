@@ -25,17 +25,33 @@ pub const SCHEDULER_BYTES: i32 = 256;
 /// One is read while the others load.
 pub const MMA_MAX_STAGES: i32 = 3;
 
-pub const PRODUCER_THREADS: i32 = 128;
+/// The persistent Hopper kernels have two consumer warpgroups and one of producers.
+pub const HOPPER_THREADS: i32 = 384;
 pub const HOPPER_MAX_STAGES: i32 = 12;
 /// The work tiles that the tile scheduler can be ahead by, the current one included.
 pub const HOPPER_SCHEDULER_STAGES: i32 = 2;
-/// ```text
-/// | stages of A and B | each warp's staging | work tiles and mbarriers | FP8: each stage's scales |
-///                                           |<- HOPPER_CONTROL_BYTES ->|
-/// ```
-pub const HOPPER_CONTROL_BYTES: i32 = 896;
-/// A stage's scales: one for each row of A, and up to two for B.
-pub const HOPPER_SCALE_BYTES: i32 = 4 * (GEMM_ROWS + 2);
+/// The work tiles, the mbarriers and each stage's FP8 scales, which come before the staging and the stages.
+pub const HOPPER_CONTROL_BYTES: i32 = 3072;
+/// The same for FP8's narrower tiles, which have more stages.
+pub const HOPPER_LONG_CONTROL_BYTES: i32 = 8192;
+
+/// The mbarriers, which come before the stages.
+pub const ONE_WAVE_CONTROL_BYTES: i32 = 1024;
+/// A width that only the one-wave kernel has, and only for 16-bit operands.
+pub const ONE_WAVE_WIDEST_COLS: i32 = 160;
+/// Floats after each row of a cluster's partial sums, against bank conflicts.
+pub const PARTIAL_PADDING: i32 = 8;
+
+/// A tile of the kernel with swapped operands has two halves of B's columns.
+pub const SWAP_HALF_COLS: i32 = 128;
+/// A CTA's rows come in these steps, up to as many as leave room for four stages.
+pub const SWAP_ROW_STEP: i32 = 16;
+pub const SWAP_MAX_ROWS: i32 = 160;
+pub const SWAP_STAGES: i32 = 4;
+pub const SWAP_STAGE_BYTES: i32 = (2 * SWAP_HALF_COLS + SWAP_MAX_ROWS) * K_TILE_BYTES;
+/// A warpgroup's.
+pub const SWAP_STAGING_BYTES: i32 = 8192;
+pub const SWAP_CONTROL_BYTES: i32 = 256;
 
 pub const SIMT_COLS: i32 = 128;
 
@@ -106,7 +122,6 @@ pub struct Gemm {
     pub m: i64,
     pub k: i64,
     pub dtype: DType,
-    pub element_size: i32,
     /// Whether each row of A and each column of B has one scale, which multiplies its finished sums.
     pub outer_scales: bool,
     pub grouping: Grouping,
@@ -160,6 +175,9 @@ pub struct HopperParams {
     pub load_mn: [i32; 2],
     /// For one row of tiles over one B: the k-tiles that each CTA prefetches into L2 as soon as it starts.
     pub prefetch_k_tiles: i32,
+    /// For a single matrix without split-K: its clusters' tiles along each axis. Otherwise 0.
+    pub row_tiles: i32,
+    pub col_tiles: i32,
     /// A k-tile has `1 << block_k_shift` values.
     pub block_k_shift: i32,
     pub tma_loads: bool,
@@ -168,16 +186,71 @@ pub struct HopperParams {
     pub b_read_once: bool,
 }
 
+/// A CTA's share of a product that takes one wave, and its shared memory. Offsets count bytes.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OneWaveShape {
+    pub rows: i32,
+    pub splits: i32,
+    pub k_tiles: i32,
+    pub k_tiles_per_split: i32,
+    pub stages: i32,
+    /// A stage's part for A, which has only the rows that there are.
+    pub a_bytes: i32,
+    pub scales_offset: i32,
+    /// The floats from one row's scales to the next's.
+    pub scale_pitch: i32,
+    pub partials_offset: i32,
+    /// The most rows that a CTA reduces.
+    pub slots: i32,
+}
+
+/// What the first loads need lies together, since each line of arguments is a miss in the constant cache.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct GatedParams {
-    pub gemm: HopperParams,
-    /// B's map for the up weight.
-    pub up: TensorMap,
-    pub gating: Gating,
+pub struct OneWaveParams {
+    pub shape: OneWaveShape,
+    /// What TMA brings to a stage.
+    pub load_bytes: i32,
+    /// 2^16 / splits, rounded up.
+    pub reciprocal_splits: i32,
+    /// Whether the whole batch has the same A, and the same B.
+    pub is_shared: [bool; 2],
+    pub b_read_once: bool,
+    pub maps: [TensorMap; 2],
+    pub gemm: Gemm,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct SwapParams {
+    pub a: TensorMap,
+    /// That of each half of a tile: B's twice, or with a gate B's and the up weight's.
+    pub b: [TensorMap; 2],
+    pub groups: Groups,
+    /// The most rows that a cluster takes.
+    pub cluster_rows: u32,
+    /// 1 with 2-CTA clusters, and otherwise 0.
+    pub cluster_shift: i32,
+    pub col_tiles: u32,
+    pub n: i32,
+    pub k: i32,
+    /// Those of a TMA box of A.
+    pub box_rows: i32,
     /// NULL, or the row of A that each of the product's is. One that is not below `a_row_count` is zeros.
     pub a_rows: *const i32,
     pub a_row_count: u32,
+    /// In bytes.
+    pub a_pitch: u32,
+    pub a_base: *const u8,
+    pub d: *mut u8,
+    pub d_stride: i64,
+    pub gating: Gating,
+    pub is_gated: bool,
+    /// Whether all groups have the same B.
+    pub is_b_shared: bool,
+    /// Whether one cluster is likely to meet each value of B.
+    pub b_read_once: bool,
 }
 
 /// The split-K reduction and its epilogue. The partials are `[groups, splits, m, pitch]`.

@@ -11,7 +11,10 @@ use crate::runtime::{Block, Device, Grid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kernel {
+    /// These three are the `wgmma` solver's.
     Wgmma,
+    OneWave(OneWaveShape),
+    SwapAb,
     Mma,
     Simt,
 }
@@ -83,68 +86,6 @@ fn workspace_splits(problem: &Problem, device: &Device, tiles: i64) -> i64 {
     useful_splits(problem, device, tiles).min(room).max(1)
 }
 
-impl Tiling {
-    /// Splits start on whole blocks of scales, which may leave fewer than were asked for.
-    fn new(problem: &Problem, rows: i64, cols: i64, cluster_splits: i64, workspace_splits: i64) -> Self {
-        let block = i64::from(SCALE_BLOCK);
-        let k_per_split = block * ceil_div(problem.k, block * cluster_splits * workspace_splits).max(1);
-        Self {
-            rows: rows as i32,
-            cols: cols as i32,
-            cluster_m_shift: 0,
-            cluster_n_shift: 0,
-            cluster_splits: cluster_splits as i32,
-            workspace_splits: ceil_div(problem.k, k_per_split * cluster_splits).max(1) as i32,
-            k_per_split,
-        }
-    }
-
-    fn cluster_size(&self) -> i32 {
-        self.cluster_splits << (self.cluster_m_shift + self.cluster_n_shift)
-    }
-
-    fn cluster_rows(&self) -> i64 {
-        (self.rows << self.cluster_m_shift).into()
-    }
-
-    fn cluster_cols(&self) -> i64 {
-        (self.cols << self.cluster_n_shift).into()
-    }
-
-    /// The clusters that a Hopper GPU runs at once.
-    fn resident_clusters(&self, device: &Device) -> i64 {
-        device.clusters[self.cluster_size() as usize - 1]
-    }
-
-    /// The work tiles that there are likely to be, counting a cluster's as one.
-    fn typical_work_tiles(&self, problem: &Problem) -> i64 {
-        problem.typical_tiles(self.cluster_rows(), self.cluster_cols()) * i64::from(self.workspace_splits)
-    }
-
-    fn waves(&self, problem: &Problem, device: &Device) -> i64 {
-        ceil_div(self.typical_work_tiles(problem), self.resident_clusters(device))
-    }
-
-    /// Whether the Hopper kernel with one consumer warpgroup runs. Its shorter pipeline loses on long products what its
-    /// earlier start gains.
-    pub fn takes_half_the_registers(&self, problem: &Problem, device: &Device) -> bool {
-        const MAX_BYTES: i64 = 640 << 10;
-        let k_bytes = self.k_per_split.min(problem.k) * problem.dtype.size();
-        let is_short =
-            i64::from(self.rows + self.cols).saturating_mul(k_bytes) <= MAX_BYTES && self.waves(problem, device) == 1;
-        self.rows < GEMM_ROWS && self.cols < WIDEST_COLS && is_short && problem.grouping == Grouping::Batch
-    }
-
-    /// A persistent grid of at most `resident` clusters.
-    fn grid(&self, problem: &Problem, resident: i64, threads: i32, shared_bytes: i32) -> Grid {
-        let tiles = problem.max_tiles(self.cluster_rows(), self.cluster_cols());
-        let clusters = tiles.saturating_mul(self.workspace_splits.into()).min(resident);
-        let size = self.cluster_size();
-        let block = Block { threads: threads as u32, shared_bytes: shared_bytes as u32, cluster: size as u32 };
-        Grid { tiles: [clusters * i64::from(size), 1, 1], block }
-    }
-}
-
 fn check_tensor_cores(problem: &Problem, device: &Device) -> Verdict<()> {
     device.check_tensor_cores()?;
     match problem {
@@ -160,7 +101,7 @@ fn check_tensor_cores(problem: &Problem, device: &Device) -> Verdict<()> {
     }
 }
 
-/// A model of the Hopper kernel's cycles, fitted on an H200. None if the tiling cannot run.
+/// A model of the cycles of the persistent or the one-wave kernel, fitted on an H200. None if the tiling cannot run.
 fn hopper_cycles(problem: &Problem, device: &Device, tiling: &Tiling) -> Option<i64> {
     /// A warpgroup's MMAs on one k-tile. FP8's overhead includes the promotion.
     const MMA_PER_COL: i64 = 2;
@@ -168,15 +109,14 @@ fn hopper_cycles(problem: &Problem, device: &Device, tiling: &Tiling) -> Option<
     const FP8_MMA_OVERHEAD: i64 = 100;
     /// Loading one k-tile of a row of A or a column of B from L2, and the least that a stage takes.
     const L2_PER_ROW: i64 = 2;
-    const MIN_LOAD: i64 = 300;
+    const MIN_LOAD: i64 = 330;
     /// Memory bandwidth: the k-tiles of columns of B that the whole GPU reads in a cycle.
     const MEMORY_COLS_PER_CYCLE: i64 = 18;
-    /// What a CTA that takes all the registers cannot do until the previous kernel's have ended.
-    const EXPOSED_PROLOGUE: i64 = 2500;
-    const EPILOGUE_PER_COL: i64 = 8;
-    /// The reduction within a cluster: its barriers, and its rate.
-    const CLUSTER_SYNC: i64 = 2500;
-    const CLUSTER_VALUES_PER_CYCLE: i64 = 3;
+    /// What the persistent kernel's prologue takes beyond the one-wave kernel's.
+    const LONG_PROLOGUE: i64 = 1500;
+    /// The epilogue for each column; and the reduction within a cluster: its barriers, and its values in each cycle.
+    const PERSISTENT_ENDING: (i64, i64, i64) = (8, 2500, 3);
+    const ONE_WAVE_ENDING: (i64, i64, i64) = (20, 500, 5);
     /// The reduction through the workspace: a second kernel, its rate, and its loop over the splits.
     const REDUCE_LAUNCH: i64 = 6000;
     const REDUCE_VALUES_PER_CYCLE: i64 = 4;
@@ -192,25 +132,29 @@ fn hopper_cycles(problem: &Problem, device: &Device, tiling: &Tiling) -> Option<
     if resident == 0 || (cluster_splits > 1 && tiles > resident) {
         return None;
     }
+    let is_one_wave = tiling.as_one_wave(problem, device).is_some();
+    let (epilogue_per_col, cluster_sync, cluster_rate) = if is_one_wave { ONE_WAVE_ENDING } else { PERSISTENT_ENDING };
     let k = if cluster_splits * workspace_splits > 1 { tiling.k_per_split } else { problem.typical_k() };
     let k_tiles = ceil_div(k * problem.dtype.size(), K_TILE_BYTES.into());
     let used_rows = problem.typical_rows().min(rows);
 
     // A k-tile is bound by the tensor cores, by L2, or by memory, which the running CTAs share.
     let overhead = if problem.dtype == DType::E4M3 { FP8_MMA_OVERHEAD } else { MMA_OVERHEAD };
-    let tensor_cores = ceil_div(used_rows, WARPGROUP_ROWS) * (MMA_PER_COL * cols + overhead);
+    let warpgroup = MMA_PER_COL * cols + overhead;
+    // A warpgroup that is alone leaves gaps.
+    let tensor_cores = if used_rows > WARPGROUP_ROWS { 2 * warpgroup } else { warpgroup + warpgroup / 2 };
     let l2 = (L2_PER_ROW * (used_rows + cols)).max(MIN_LOAD);
     let running = (tiles * cluster_splits).min(device.multiprocessors);
     let reuses_of_b = ceil_div(problem.typical_rows(), rows);
     let memory = running * cols / MEMORY_COLS_PER_CYCLE / reuses_of_b;
-    let per_tile = k_tiles * tensor_cores.max(l2).max(memory) + EPILOGUE_PER_COL * cols;
+    let per_tile = k_tiles * tensor_cores.max(l2).max(memory) + epilogue_per_col * cols;
 
     let mut cycles = tiling.waves(problem, device) * per_tile;
-    if !tiling.takes_half_the_registers(problem, device) {
-        cycles += EXPOSED_PROLOGUE;
+    if !is_one_wave {
+        cycles += LONG_PROLOGUE;
     }
     if cluster_splits > 1 {
-        cycles += CLUSTER_SYNC + used_rows * cols / CLUSTER_VALUES_PER_CYCLE;
+        cycles += cluster_sync + used_rows * cols / cluster_rate;
     }
     if workspace_splits > 1 {
         cycles += REDUCE_LAUNCH + used_rows * cols / REDUCE_VALUES_PER_CYCLE + REDUCE_PER_SPLIT * workspace_splits;
@@ -225,8 +169,9 @@ fn hopper_tiling(problem: &Problem, device: &Device) -> Option<Tiling> {
     // Groups' row counts vary, and one that overflows its tile reads B twice, so allow half as many again.
     let margin = if problem.grouping == Grouping::Rows { ceil_div(problem.typical_rows(), 2) } else { 0 };
     let is_short = problem.typical_rows() + margin <= WARPGROUP_ROWS;
-    let shapes =
-        [WARPGROUP_ROWS, GEMM_ROWS.into()].into_iter().flat_map(|rows| [256, 128, 64].map(|cols| (rows, cols)));
+    let shapes = [WARPGROUP_ROWS, GEMM_ROWS.into()]
+        .into_iter()
+        .flat_map(|rows| [256, ONE_WAVE_WIDEST_COLS.into(), 128, 64].map(|cols| (rows, cols)));
     // The widest tile has no registers to promote into.
     let shapes =
         shapes.filter(|&(_, cols)| cols < 256 || !problem.needs_promotion()).filter(|&(rows, cols)| match rows {
@@ -243,11 +188,14 @@ fn hopper_tiling(problem: &Problem, device: &Device) -> Option<Tiling> {
         let choices = (1..=max_cluster).map(|splits| (splits, 1)).chain(through_workspace);
         choices.map(move |(in_cluster, in_workspace)| Tiling::new(problem, rows, cols, in_cluster, in_workspace))
     });
-    let tilings = tilings
-        .filter(|tiling| is_short || tiling.rows == GEMM_ROWS || tiling.takes_half_the_registers(problem, device));
+    let tilings = tilings.filter(|tiling| {
+        let suits_persistent = (is_short || tiling.rows == GEMM_ROWS) && tiling.cols != ONE_WAVE_WIDEST_COLS;
+        suits_persistent || tiling.as_one_wave(problem, device).is_some()
+    });
     let timed = tilings.filter_map(|tiling| Some((hopper_cycles(problem, device, &tiling)?, tiling)));
     let (_, tiling) = timed.min_by_key(|(cycles, _)| *cycles)?;
-    Some(with_multicast(problem, device, tiling).unwrap_or(tiling))
+    let multicast = with_multicast(problem, device, tiling).filter(|_| tiling.as_one_wave(problem, device).is_none());
+    Some(multicast.unwrap_or(tiling))
 }
 
 /// 2-CTA clusters spare L2 bandwidth and power. They are taken where they need no more waves than single CTAs.
@@ -276,26 +224,66 @@ fn wgmma(problem: &Problem, device: &Device) -> Verdict<Plan> {
             "with TF32 it needs a row-major A and a column-major B that are aligned to 16 bytes, no list or groups along K, and no batch_invariant",
         );
     }
+    if let Some(plan) = swapped(problem, device).filter(|plan| suits_groups(problem, device, plan)) {
+        return Ok(plan);
+    }
     let tiling = hopper_tiling(problem, device).ok_or("no cluster fits on this GPU")?;
     Ok(hopper_plan(problem, device, tiling))
 }
 
-/// For the gated kernel, whose tile counts both weights' columns. None if it cannot run, or if another tile and a pass
-/// for the gate would be faster.
+/// For the kernel with swapped operands. None if it cannot run.
+fn swapped(problem: &Problem, device: &Device) -> Option<Plan> {
+    /// Its scheduler searches the groups from the first for every tile.
+    const MAX_GROUPS: i64 = 1024;
+
+    let types_fit = problem.dtype.size() == 2 && problem.only_rounds && !problem.needs_promotion();
+    let groups_fit = match problem.grouping {
+        Grouping::Rows => problem.groups <= MAX_GROUPS,
+        grouping => grouping == Grouping::Batch && problem.groups == 1,
+    };
+    let operands_fit = problem.tma_compatible && !problem.transposed && !problem.invariant;
+    let is_countable = problem.max_tiles(GEMM_ROWS.into(), WIDEST_COLS.into()) < 1 << 30;
+    if !(types_fit && groups_fit && operands_fit && is_countable) || device.clusters[1] == 0 {
+        return None;
+    }
+
+    // Single CTAs keep more of B in flight, and serve while most groups fit in one. Their row counts vary.
+    let margin = if problem.grouping == Grouping::Rows { SWAP_ROW_STEP } else { 0 };
+    let cluster_m_shift = (problem.typical_rows() + i64::from(margin) > SWAP_MAX_ROWS.into()).into();
+    let with_rows =
+        |rows: i32| Tiling { cluster_m_shift, ..Tiling::new(problem, rows.into(), WIDEST_COLS.into(), 1, 1) };
+    // Where the rows are known, shorter tiles may fill the last wave better.
+    let fewest_rows = if problem.grouping == Grouping::Rows { SWAP_MAX_ROWS } else { GEMM_ROWS };
+    let tilings = (fewest_rows..=SWAP_MAX_ROWS).step_by(2 * SWAP_ROW_STEP as usize).map(with_rows);
+    let tiling = tilings.min_by_key(|tiling| {
+        let row_tiles = ceil_div(problem.m, tiling.cluster_rows()).max(1);
+        tiling.waves(problem, device) * ceil_div(problem.m, row_tiles)
+    })?;
+    let shared_bytes = SWAP_STAGES * SWAP_STAGE_BYTES + 2 * SWAP_STAGING_BYTES + SWAP_CONTROL_BYTES;
+    let grid = tiling.grid(problem, tiling.resident_clusters(device), HOPPER_THREADS, shared_bytes);
+    Some(Plan { kernel: Kernel::SwapAb, tiling, stages: SWAP_STAGES, grid })
+}
+
+/// Whether these are groups of rows that such a plan's wide tiles can fill most of the GPU with.
+fn suits_groups(problem: &Problem, device: &Device, Plan { tiling, .. }: &Plan) -> bool {
+    problem.grouping == Grouping::Rows && 4 * tiling.typical_work_tiles(problem) >= 3 * tiling.resident_clusters(device)
+}
+
+/// For a gate on two products, whose tile counts both weights' columns. None if one kernel cannot do it, or if another
+/// tile and a pass for the gate would be faster.
 #[cfg(feature = "cuda")]
-pub fn gated(problem: &Problem, device: &Device, gathers: bool) -> Option<Plan> {
+pub fn gated(problem: &Problem, device: &Device) -> Option<Plan> {
     /// The cycles of that pass: its launch, and the outputs that it makes in each.
     const GATE_LAUNCH: i64 = 4000;
     const GATE_VALUES_PER_CYCLE: i64 = 400;
 
-    let fits = problem.dtype.size() == 2 && problem.tma_compatible && !problem.needs_promotion() && !problem.invariant;
-    check_tensor_cores(problem, device).and(device.check_hopper()).ok().filter(|()| fits)?;
+    check_tensor_cores(problem, device).and(device.check_hopper()).ok()?;
     let both = &Problem { n: i64::from(WIDEST_COLS) * ceil_div(2 * problem.n, WIDEST_COLS.into()), ..*problem };
+    let plan = swapped(both, device)?;
     let tiling = Tiling::new(both, GEMM_ROWS.into(), WIDEST_COLS.into(), 1, 1);
     let pass = GATE_LAUNCH + problem.m * problem.n / GATE_VALUES_PER_CYCLE;
     let apart = hopper_cycles(both, device, &hopper_tiling(both, device)?)? + pass;
-    let tiling = with_multicast(both, device, tiling).filter(|_| !gathers).unwrap_or(tiling);
-    (hopper_cycles(both, device, &tiling)? <= apart).then(|| hopper_plan(both, device, tiling))
+    (suits_groups(both, device, &plan) || hopper_cycles(both, device, &tiling)? <= apart).then_some(plan)
 }
 
 fn hopper_plan(problem: &Problem, device: &Device, tiling: Tiling) -> Plan {
@@ -304,21 +292,26 @@ fn hopper_plan(problem: &Problem, device: &Device, tiling: Tiling) -> Plan {
     /// They still need this many stages to hide its latency.
     const MIN_SHORT_TILE_STAGES: i32 = 4;
 
-    let is_half = tiling.takes_half_the_registers(problem, device);
-    let (room, consumer_warps) =
-        if is_half { (device.half_shared_bytes(), GEMM_WARPS / 2) } else { (device.shared_bytes, GEMM_WARPS) };
-    let scale_bytes = if problem.dtype == DType::E4M3 { HOPPER_SCALE_BYTES } else { 0 };
-    let stage_bytes = (tiling.rows + tiling.cols) * K_TILE_BYTES + scale_bytes;
-    let fixed_bytes = consumer_warps * STAGING_BYTES + HOPPER_CONTROL_BYTES;
-    let mut stages = ((room as i32 - fixed_bytes) / stage_bytes).min(HOPPER_MAX_STAGES);
+    // No room for two CTAs. Under PDL they start wherever earlier kernels first make room, so two would share a
+    // multiprocessor while another stood idle.
+    let alone = |shared_bytes: i32| shared_bytes.max(device.half_shared_bytes() as i32 + 1024);
+    if let Some((shape, shared_bytes)) = tiling.as_one_wave(problem, device) {
+        let col_tiles = ceil_div(problem.n, tiling.cols.into());
+        let tiles = [col_tiles * i64::from(shape.splits), ceil_div(problem.m, tiling.rows.into()), problem.groups];
+        let threads = 2 * tiling.rows as u32 + 32;
+        let block = Block { threads, shared_bytes: alone(shared_bytes) as u32, cluster: shape.splits as u32 };
+        return Plan { kernel: Kernel::OneWave(shape), tiling, stages: shape.stages, grid: Grid { tiles, block } };
+    }
+    let has_more_scales = problem.dtype == DType::E4M3 && tiling.cols < WIDEST_COLS;
+    let control_bytes = if has_more_scales { HOPPER_LONG_CONTROL_BYTES } else { HOPPER_CONTROL_BYTES };
+    let fixed_bytes = control_bytes + GEMM_WARPS * STAGING_BYTES;
+    let stage_bytes = (if tiling.cols == WIDEST_COLS { GEMM_ROWS } else { tiling.rows } + tiling.cols) * K_TILE_BYTES;
+    let mut stages = ((device.shared_bytes as i32 - fixed_bytes) / stage_bytes).min(HOPPER_MAX_STAGES);
     if tiling.rows < GEMM_ROWS {
         stages = stages.min((MAX_B_BYTES_IN_FLIGHT / (tiling.cols * K_TILE_BYTES)).max(MIN_SHORT_TILE_STAGES));
     }
-    let threads = 32 * consumer_warps + PRODUCER_THREADS;
-    // No room for two CTAs. Under PDL they start wherever earlier kernels first make room, so two would share a
-    // multiprocessor while another stood idle.
-    let shared_bytes = (fixed_bytes + stages * stage_bytes).max(device.half_shared_bytes() as i32 + 1024);
-    let grid = tiling.grid(problem, tiling.resident_clusters(device), threads, shared_bytes);
+    let shared_bytes = alone(fixed_bytes + stages * stage_bytes);
+    let grid = tiling.grid(problem, tiling.resident_clusters(device), HOPPER_THREADS, shared_bytes);
     Plan { kernel: Kernel::Wgmma, tiling, stages, grid }
 }
 
@@ -367,6 +360,7 @@ mod tests {
             tma_compatible: true,
             block_scaled: false,
             f32_output: false,
+            only_rounds: true,
             allow_tf32: false,
             invariant: false,
             workspace: 64 << 20,
@@ -395,7 +389,7 @@ mod tests {
 
     #[test]
     fn each_gpu_gets_its_best_kernel() {
-        let base = problem(512, 512, 512);
+        let base = problem(4096, 4096, 512);
         let kernels = |problem| Device::ALL.map(|device| launch(problem, device).kernel);
         assert_eq!(kernels(base), [Kernel::Simt, Kernel::Mma, Kernel::Mma, Kernel::Wgmma, Kernel::Mma]);
         assert_eq!(kernels(Problem { dtype: DType::F32, ..base }), [Kernel::Simt; 5]);
@@ -408,6 +402,20 @@ mod tests {
     }
 
     #[test]
+    fn hopper_has_kernels_for_small_products_and_for_experts() {
+        let plan = |problem| launch(problem, Device::H100);
+        for (m, n, k) in [(1, 4096, 4096), (128, 4096, 4096), (1024, 1024, 1024), (1536, 1536, 1536)] {
+            assert!(matches!(plan(problem(m, n, k)).kernel, Kernel::OneWave(_)), "{m} {n} {k}");
+            assert_eq!(plan(Problem { transposed: true, ..problem(m, n, k) }).kernel, Kernel::Wgmma);
+        }
+        for (m, cluster) in [(512, 1), (32768, 2)] {
+            let experts = Problem { groups: 128, grouping: Grouping::Rows, ..problem(m, 2048, 768) };
+            assert_eq!((plan(experts).kernel, plan(experts).grid.block.cluster), (Kernel::SwapAb, cluster));
+            assert_eq!(plan(Problem { only_rounds: false, ..experts }).kernel, Kernel::Wgmma);
+        }
+    }
+
+    #[test]
     fn every_plan_fits_its_gpu_and_its_workspace_and_covers_k() {
         for (problem, device) in every_problem().flat_map(|problem| Device::ALL.map(|device| (problem, device))) {
             let wanted = workspace_bytes(&problem, &device);
@@ -416,14 +424,22 @@ mod tests {
                 let split = i64::from(tiling.cluster_splits);
                 let parts = i64::from(tiling.workspace_splits);
                 assert!(i64::from(grid.block.shared_bytes) <= device.shared_bytes, "{launch:?}");
-                assert!((1..=device.multiprocessors).contains(&grid.tiles[0]), "{launch:?}");
+                let blocks: i64 = grid.tiles.iter().product();
+                assert!((1..=device.multiprocessors).contains(&blocks), "{launch:?}");
                 assert!(kernel == Kernel::Simt || stages >= 2, "{launch:?}");
                 assert!(tiling.k_per_split * split * parts >= problem.k, "{launch:?}");
                 assert!(parts == 1 || parts * problem.partial_bytes() <= wanted, "{problem:?} {launch:?}");
                 if split > 1 {
                     let tiles = problem.max_tiles(tiling.rows.into(), tiling.cols.into());
-                    assert_eq!(grid.tiles[0], tiles * split * parts, "{launch:?}");
-                    assert!(4 * tiling.rows * (tiling.cols + 8) <= stages * (tiling.rows + tiling.cols) * K_TILE_BYTES);
+                    assert_eq!(blocks, tiles * split * parts, "{launch:?}");
+                }
+                // The sums are staged over the stages.
+                let pitch = 4 * (tiling.cols + PARTIAL_PADDING);
+                let stages_bytes = |a_bytes| stages * (a_bytes + tiling.cols * K_TILE_BYTES);
+                if let Kernel::OneWave(shape) = kernel {
+                    assert!(shape.splits * shape.slots * pitch <= stages_bytes(shape.a_bytes), "{launch:?}");
+                } else if split > 1 {
+                    assert!(tiling.rows * pitch <= stages_bytes(tiling.rows * K_TILE_BYTES), "{launch:?}");
                 }
             }
         }
@@ -452,7 +468,7 @@ mod tests {
     fn thin_products_fill_the_card() {
         for device in [Device::A100, Device::H100] {
             for (m, n, k) in [(1, 4096, 4096), (128, 4096, 4096), (16, 1024, 14336), (64, 64, 1 << 20)] {
-                let blocks = launch(problem(m, n, k), device).grid.tiles[0];
+                let blocks = launch(problem(m, n, k), device).grid.tiles.iter().product::<i64>();
                 assert!(2 * blocks >= device.multiprocessors - 4, "{m} {n} {k}: {blocks}");
             }
         }

@@ -19,6 +19,8 @@ pub struct Problem {
     pub tma_compatible: bool,
     pub block_scaled: bool,
     pub f32_output: bool,
+    /// Whether the epilogue only rounds to the operands' type, into rows of aligned vectors.
+    pub only_rounds: bool,
     pub allow_tf32: bool,
     pub invariant: bool,
     /// The bytes of workspace from its first aligned address on.

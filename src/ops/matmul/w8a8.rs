@@ -75,7 +75,6 @@ impl Matmul<'_> {
         op.block_scaled = by_blocks;
         let gemm = &mut op.gemm;
         gemm.dtype = dtype;
-        gemm.element_size = 1;
         gemm.outer_scales = !by_blocks;
         gemm.a = Operand {
             base: operands.codes,

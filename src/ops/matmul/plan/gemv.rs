@@ -22,13 +22,16 @@ pub fn is_preferred(problem: &Problem, device: &Device) -> bool {
     /// With a dense weight it starts sooner than GEMM, but beyond both of these falls behind.
     const MAX_DENSE_VALUES: i64 = 1 << 25;
     const MAX_DENSE_TOKENS: i64 = 2;
+    /// From this many tokens for each dense expert on, GEMM wins even against fused steps. It has its own gate and gather.
+    const MIN_GEMM_EXPERT_TOKENS: i64 = 4;
 
     let tokens = problem.typical_tokens();
     let Ok(decoder) = problem.decoder else {
         let rows = problem.n.iter().sum::<i64>().saturating_mul(problem.busy_experts());
         let is_short = rows.saturating_mul(problem.k) <= MAX_DENSE_VALUES;
         let beats_gemm = is_short || problem.m <= MAX_DENSE_TOKENS;
-        return tokens <= MAX_TOKENS && (beats_gemm || problem.fusable != Fused::default());
+        let has_busy_experts = problem.experts.is_some() && tokens >= MIN_GEMM_EXPERT_TOKENS;
+        return tokens <= MAX_TOKENS && (beats_gemm || (problem.fusable != Fused::default() && !has_busy_experts));
     };
     let tiles = problem.row_tiles(GEMV_TILE_ROWS.into()).saturating_mul(problem.typical_token_tiles(MAX_TOKENS));
     let is_small = tiles.saturating_mul(problem.k_tiles(decoder)) <= MAX_STEPS * device.multiprocessors;
