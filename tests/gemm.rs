@@ -16,6 +16,7 @@ cases! {
     gemms_that_fill_the_gpu: gpu heavy,
     two_cta_clusters_with_several_work_tiles_each: gpu,
     fused_epilogues_in_every_tile: gpu,
+    one_wave_in_every_tile: gpu,
     skinny_gemms_use_split_k,
     accumulators_are_f32_whatever_the_types,
     long_sums_of_one_sign_stay_accurate: heavy,
@@ -107,6 +108,8 @@ fn gemms_that_fill_the_gpu(backend: &Backend) {
     Gemm::new(Float::E4M3, [2300, 3800, 656]).check(backend);
     Gemm::new(Float::E4M3, [40, 30000, 400]).check(backend);
     Gemm::new(Float::F16, [120, 32000, 400]).check(backend);
+    // Rows of the output that are not aligned.
+    Gemm { bias: Some(Float::F32), ..Gemm::new(Float::BF16, [512, 4097, 264]) }.check(backend);
     let residual =
         Gemm { c: Some(Float::F16), c_is_d: true, bias: Some(Float::F32), ..Gemm::new(Float::F16, [2000, 4000, 136]) };
     Gemm { activation: MXP_ACTIVATION_GELU, ..residual }.check(backend);
@@ -137,6 +140,21 @@ fn fused_epilogues_in_every_tile(backend: &Backend) {
             };
             let scaling = if input == Float::E4M3 { MXP_SCALING_ROW } else { 0 };
             Gemm { groups: Groups::Batch(batch), c_is_d: batch % 2 == 0, scaling, ..fused }.check(backend);
+        }
+    }
+}
+
+/// Hopper's kernel for small products, with and without split-K.
+fn one_wave_in_every_tile(backend: &Backend) {
+    let shapes =
+        [[50, 200, 144], [5, 136, 2064], [120, 2100, 1040], [20, 9000, 272], [600, 1300, 80], [50, 20000, 144]];
+    for (i, shape) in shapes.into_iter().enumerate() {
+        for input in [[Float::BF16, Float::F16][i % 2], Float::E4M3] {
+            let plain = Gemm::new(input, shape);
+            let scaling = if input == Float::E4M3 { MXP_SCALING_ROW } else { 0 };
+            let fused = Gemm { c: Some(plain.d), bias: Some(Float::F32), scalars: Some([0.5, -0.75]), ..plain.clone() };
+            plain.check(backend);
+            Gemm { scaling, activation: MXP_ACTIVATION_SILU, ..fused }.check(backend);
         }
     }
 }

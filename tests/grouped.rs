@@ -15,6 +15,7 @@ cases! {
     any_groups_of_k,
     any_list,
     experts_that_fill_the_gpu: gpu heavy,
+    experts_of_every_row_count: gpu,
     more_groups_than_a_warp_has_lanes,
     bad_ends_and_sizes_are_clamped,
     an_empty_groups_weight_gradient_is_zero,
@@ -65,6 +66,17 @@ fn experts_that_fill_the_gpu(backend: &Backend) {
         Gemm { groups: Groups::List(sizes), ..Gemm::new(input, [400, 1024, 272]) }.check(backend);
     }
     Gemm { groups: Groups::K(ends), transposed: [true; 2], ..Gemm::new(Float::F16, [504, 760, 4300]) }.check(backend);
+}
+
+/// Hopper swaps these operands, and has an MMA for each multiple of 16 rows. The longer groups take 2-CTA clusters.
+fn experts_of_every_row_count(backend: &Backend) {
+    for (input, step) in [(Float::BF16, 8), (Float::F16, 17)] {
+        let ends: Vec<i32> = (0..22).map(|g| step * g * (g + 1) / 2).collect();
+        let shape = [ends[21] as usize + 40, 1032, 72];
+        Gemm { groups: Groups::Rows(ends), ..Gemm::new(input, shape) }.check(backend);
+    }
+    let bad_ends = (0..140).map(|g| [-5, 3 * g, 2 * g, i32::MIN][g as usize % 4]).chain([i32::MAX]).collect();
+    Gemm { groups: Groups::Rows(bad_ends), ..Gemm::new(Float::BF16, [500, 40, 328]) }.check(backend);
 }
 
 fn more_groups_than_a_warp_has_lanes(backend: &Backend) {

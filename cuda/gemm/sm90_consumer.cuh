@@ -117,8 +117,9 @@ struct Consumer {
     };
     if constexpr (kCols == WIDEST_COLS) {
       // The second warpgroup holds its last k-tiles back until the first has finished. So each has the tensor cores
-      // to itself during the other's epilogue. The stages must hold them all.
-      const bool staggers = ptx::warp_uniform(mainloop.operands().a.rows > 64);
+      // to itself during the other's epilogue. The stages must hold them all. A group of K ends in a slow load, which
+      // both would then wait for in turn.
+      const bool staggers = ptx::warp_uniform(mainloop.operands().a.rows > 64 && mainloop.gemm.grouping != Grouping::K);
       const int lag = warp >= 4 ? min(num_k_tiles, k_pipeline.stages - 1) : 0;
 #pragma unroll 1
       for (int pass = 0; pass <= staggers; ++pass) {

@@ -110,6 +110,8 @@ fn hopper_cycles(problem: &Problem, device: &Device, tiling: &Tiling) -> Option<
     /// Loading one k-tile of a row of A or a column of B from L2, and the least that a stage takes.
     const L2_PER_ROW: i64 = 2;
     const MIN_LOAD: i64 = 330;
+    /// From a stage's release until it is full again.
+    const LOAD_LATENCY: i64 = 2100;
     /// Memory bandwidth: the k-tiles of columns of B that the whole GPU reads in a cycle.
     const MEMORY_COLS_PER_CYCLE: i64 = 18;
     /// What the persistent kernel's prologue takes beyond the one-wave kernel's.
@@ -132,7 +134,8 @@ fn hopper_cycles(problem: &Problem, device: &Device, tiling: &Tiling) -> Option<
     if resident == 0 || (cluster_splits > 1 && tiles > resident) {
         return None;
     }
-    let is_one_wave = tiling.as_one_wave(problem, device).is_some();
+    let one_wave = tiling.as_one_wave(problem, device);
+    let is_one_wave = one_wave.is_some();
     let (epilogue_per_col, cluster_sync, cluster_rate) = if is_one_wave { ONE_WAVE_ENDING } else { PERSISTENT_ENDING };
     let k = if cluster_splits * workspace_splits > 1 { tiling.k_per_split } else { problem.typical_k() };
     let k_tiles = ceil_div(k * problem.dtype.size(), K_TILE_BYTES.into());
@@ -147,7 +150,9 @@ fn hopper_cycles(problem: &Problem, device: &Device, tiling: &Tiling) -> Option<
     let running = (tiles * cluster_splits).min(device.multiprocessors);
     let reuses_of_b = ceil_div(problem.typical_rows(), rows);
     let memory = running * cols / MEMORY_COLS_PER_CYCLE / reuses_of_b;
-    let per_tile = k_tiles * tensor_cores.max(l2).max(memory) + epilogue_per_col * cols;
+    // Partial sums may leave the one-wave kernel room for only a few stages.
+    let latency = one_wave.map_or(0, |(shape, _)| LOAD_LATENCY / i64::from(shape.stages - 1));
+    let per_tile = k_tiles * tensor_cores.max(l2).max(memory).max(latency) + epilogue_per_col * cols;
 
     let mut cycles = tiling.waves(problem, device) * per_tile;
     if !is_one_wave {
@@ -413,6 +418,12 @@ mod tests {
             assert_eq!((plan(experts).kernel, plan(experts).grid.block.cluster), (Kernel::SwapAb, cluster));
             assert_eq!(plan(Problem { only_rounds: false, ..experts }).kernel, Kernel::Wgmma);
         }
+    }
+
+    #[test]
+    fn a_part_of_a_gpu_without_large_clusters_has_plans() {
+        let device = Device { multiprocessors: 8, clusters: [8, 4, 0, 0, 0, 0, 0, 0], ..Device::H100 };
+        assert!(every_problem().all(|problem| launch(problem, device).grid.block.cluster <= 2));
     }
 
     #[test]

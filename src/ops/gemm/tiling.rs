@@ -52,14 +52,14 @@ impl Tiling {
     pub fn as_one_wave(&self, problem: &Problem, device: &Device) -> Option<(OneWaveShape, i32)> {
         /// With fewer, the loads' latency would show.
         const MIN_STAGES: i64 = 4;
-        /// Memory bandwidth falls with more than this much of B in flight.
+        /// Memory bandwidth falls with more than this much of B in flight, for each CTA that shares it.
         const MAX_B_BYTES_IN_FLIGHT: i64 = 96 << 10;
 
         let operands_fit = matches!(problem.dtype, DType::F16 | DType::BF16 | DType::E4M3)
             && (problem.tma_compatible && !problem.transposed && problem.grouping == Grouping::Batch);
         let is_narrow = self.cols <= if problem.dtype == DType::E4M3 { SCALE_BLOCK } else { ONE_WAVE_WIDEST_COLS };
         let is_one_wave = self.workspace_splits == 1 && self.cluster_size() == self.cluster_splits;
-        let is_one_wave = is_one_wave && self.waves(problem, device) == 1;
+        let is_one_wave = is_one_wave && self.typical_work_tiles(problem) <= self.resident_clusters(device);
         let is_promoted = Problem { k: self.k_per_split.min(problem.k), ..*problem }.needs_promotion();
         // The persistent kernel's TMA stores make up for its prologue on so many outputs.
         let is_large = (self.rows, self.cols, self.cluster_splits) == (GEMM_ROWS, WIDEST_COLS / 2, 1);
@@ -79,7 +79,7 @@ impl Tiling {
         let partial_bytes = if splits > 1 { 4 * splits * slots * (cols + i64::from(PARTIAL_PADDING)) } else { 0 };
         let start = i64::from(ONE_WAVE_CONTROL_BYTES);
         let room = device.shared_bytes - start - scale_bytes - partial_bytes;
-        let stages = (room / (a_bytes + b_bytes)).min(MAX_B_BYTES_IN_FLIGHT / b_bytes);
+        let stages = (room / (a_bytes + b_bytes)).min(MAX_B_BYTES_IN_FLIGHT * ceil_div(problem.m, tile_rows) / b_bytes);
         let scales_offset = start + stages * (a_bytes + b_bytes);
         let shape = OneWaveShape {
             rows: self.rows,
