@@ -1,7 +1,4 @@
-"""Draws each contender's time against rows: `run.py rows | chart.py docs/matmul.svg`. Needs matplotlib.
-
-Any lines in that section's form will do, such as those of the serving engines' kernels.
-"""
+"""Draws each contender's time against rows: `run.py rows | chart.py docs/matmul.svg`. Needs matplotlib."""
 
 import re
 import sys
@@ -21,7 +18,6 @@ def main(path: str) -> None:
             points[row[3]].append((int(row[1]), float(row[4])))
     plt.rcParams["svg.fonttype"] = "none"
     figure, axes = plt.subplots(figsize=(7, 4), layout="constrained")
-    points.pop("streaming", None)
     for who, times in points.items():
         axes.loglog(*zip(*times, strict=True), marker="o", markersize=4, label=who)
     rows, ticks = [m for m, _ in next(iter(points.values()))], [10, 20, 50, 100, 200, 500, 1000]

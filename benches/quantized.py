@@ -135,13 +135,6 @@ def matmul() -> Cases:
         yield f"matmul fp8_block M=1 N={n} K={k}", {"mixprec": fp8, "streaming": streaming(fp8.moved)}
 
 
-def rows() -> Cases:
-    """The chart's cases."""
-    n, k = WEIGHTS[1]
-    for m in (1 << power for power in range(12)):
-        yield f"rows M={m} N={n} K={k}", nf4_and_peers(m, n, k)
-
-
 def f16() -> Cases:
     """f16 activations, whose scales the kernels check for range, beside bf16."""
     n, k = WEIGHTS[1]

@@ -11,9 +11,10 @@ import products
 
 # Each GPU section, and the module that has it.
 GPU_SECTIONS = {
-    **dict.fromkeys(["convert", "matmul", "rows", "others", "f16", "pdl"], "quantized"),
+    **dict.fromkeys(["convert", "matmul", "others", "f16", "pdl"], "quantized"),
     **dict.fromkeys(["formats", "layouts"], "formats"),
     **dict.fromkeys(["sweep", "small_sweep"], "sweeps"),
+    **dict.fromkeys(["w4a16", "rows"], "w4a16"),
     **dict.fromkeys(["gemm", "grouped", "gemm_others", "w8a8"], "gemm"),
     **dict.fromkeys(["causal", "causal_others"], "causal"),
     **dict.fromkeys(["attention", "attention_fp8", "decode", "attention_others"], "attention"),
