@@ -143,6 +143,12 @@ fn every_way_to_divide_a_product(backend: &Backend) {
             Setup { workspace, bias: workspace.then_some(float), ..Setup::new(m, float) }.check(backend, &operand);
         }
     }
+    // K ends inside a stage, a team's share and an unrolled k-tile, with y stored in vectors and not.
+    for (m, rows, cols) in [(30, 132, 32), (60, 1030, 1184), (120, 516, 2400), (190, 4500, 416)] {
+        for (float, workspace) in [(Float::BF16, true), (Float::F16, false)] {
+            check(backend, &Setup { workspace, ..Setup::new(m, float) }, Spec::new(Format::Nf4, rows, cols));
+        }
+    }
     // A CTA goes from expert to expert, and from one product's tables to another's.
     let specs =
         [Format::Nf4, Format::Fp4].map(|format| Spec { experts: 5, nested: true, ..Spec::new(format, 2100, 576) });

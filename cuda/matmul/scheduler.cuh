@@ -16,8 +16,17 @@
 
 #include "format/fused.cuh"
 #include "matmul/work.cuh"
+#include "ptx/predicated.cuh"
 
 namespace mxp {
+
+__device__ __forceinline__ uint32_t operator/(uint32_t number, const FastDivisor &divisor) {
+  return __umulhi(2 * number, divisor.magic) >> divisor.shift;
+}
+
+__device__ __forceinline__ uint32_t operator%(uint32_t number, const FastDivisor &divisor) {
+  return number - number / divisor * divisor.value;
+}
 
 // A tile, or a range of its K.
 struct Segment {
@@ -42,12 +51,14 @@ struct Segment {
     return {p.products[ptx::warp_uniform(product_index)].weight, tokens.group};
   }
 
+  __device__ __forceinline__ int end_col(int k_tile_values, int k) const { return min(end_k_tile * k_tile_values, k); }
+
   // Its range of K in passes of the Hopper mainloop.
   __device__ __forceinline__ int first_pass(int k_tile_values) const {
     return first_k_tile * k_tile_values / WGMMA_PASS_K;
   }
   __device__ __forceinline__ int end_pass(int k_tile_values, int k) const {
-    return (min(end_k_tile * k_tile_values, k) + WGMMA_PASS_K - 1) / WGMMA_PASS_K;
+    return (end_col(k_tile_values, k) + WGMMA_PASS_K - 1) / WGMMA_PASS_K;
   }
 
   // If its tokens belong to no expert, the FUSED_THREADS threads that would have accumulators zero their outputs.
@@ -65,7 +76,7 @@ struct Segment {
     if (tokens.group == kNoGroup) return;
     const ScaleSource source(matrix(p), first_row, schedule.blocking, false);
     const int first_col = first_k_tile * schedule.k_tile_values;
-    const int last_col = min(end_k_tile * schedule.k_tile_values, static_cast<int>(p.k)) - 1;
+    const int last_col = end_col(schedule.k_tile_values, p.k) - 1;
 #pragma unroll 1
     for (int row = thread; kScales && row < row_count; row += threads) {
       ptx::prefetch_l2_sectors(source.address(source.block(schedule.blocking, row, first_col)),
@@ -92,17 +103,45 @@ struct Segment {
     return EpilogueOp::of(p.epilogue, product(p).output, tokens.group, factor);
   }
 
-  // Stores the accumulators; see `EpilogueOp::store_blocks`. `col` counts from the tile's first.
-  template <class T, int kCols, class TokenOf, class Read>
-  __device__ __forceinline__ void store(const MatmulParams &p, TokenOf token_of, int col, Read read) const {
+  // Stores a thread's kCount accumulators; see `EpilogueOp::store_blocks`. `col` counts from the tile's first.
+  template <class T, int kCols, int kCount, class TokenOf, class Read>
+  __device__ __forceinline__ void store(const MatmulParams &p, Stores stores, TokenOf token_of, int col,
+                                        Read read) const {
     if (col >= row_count) return;
-    const EpilogueOp op = epilogue_op(p);
-    if (!op.try_store_plain<T, kCols>(tokens, token_of, first_row + col, read))
-      op.store_blocks<kCols, false>(tokens, token_of, first_row + col, read);
+    if (stores == Stores::General)
+      return epilogue_op(p).store_blocks<kCols, false>(tokens, token_of, first_row + col, read);
+    const Output &output = product(p).output;
+    // Adding -0 changes nothing, not even a zero's sign.
+    float alpha = 1.0f, biases[kCols];
+#pragma unroll
+    for (float &bias : biases) bias = -0.0f;
+    if (stores == Stores::Affine) {
+      const EpilogueOp op = epilogue_op(p);
+      alpha = op.alpha;
+#pragma unroll
+      for (int j = 0; j < kCols; ++j) biases[j] = output.bias ? op.bias(first_row + col + j) : -0.0f;
+    }
+    const uint32_t pitch = output.y_row_stride * sizeof(T);
+    const int left = tokens.count - token_of(0);
+    uint8_t *to = output.y + (tokens.first + token_of(0)) * pitch + (first_row + col) * sizeof(T);
+    constexpr int kTokens = 16 / kCols;
+#pragma unroll
+    for (int block = 0; block < kCount / 16; ++block) {
+      if (token_of(block * kTokens) >= tokens.count) return;
+      float acc[kTokens][kCols];
+      read(block, acc);
+#pragma unroll
+      for (int i = 0; i < kTokens; ++i) {
+        const int token = token_of(block * kTokens + i) - token_of(0);
+        const auto values = Vec<T, kCols>::generate([&](int j) { return fmaf(acc[i][j], alpha, biases[j]); });
+        ptx::st_global_if(to + uint64_t{pitch} * static_cast<uint32_t>(token), values.bits, token < left);
+      }
+    }
   }
 };
 
-// One whole warp runs this. With experts it reads global memory.
+// One whole warp runs this. With experts it reads global memory. All else waits for a CTA's first segment, so the
+// common paths do without the hardware's slow division.
 class TileScheduler {
  public:
   __device__ __forceinline__ TileScheduler(const MatmulParams &p, const Schedule &schedule)
@@ -115,43 +154,47 @@ class TileScheduler {
 
   // Describes the CTA's segment number `step`. Lane 0 writes it.
   __device__ __forceinline__ void describe(uint32_t step, Segment &segment) const {
-    const uint32_t k_tiles = schedule.k_tiles;
-    const uint32_t ctas = gridDim.x;
-    const uint32_t tiles = token_tiles * schedule.row_tiles;
+    const uint32_t k_tiles = schedule.k_tiles.value;
+    const uint32_t ctas = schedule.ctas.value;
+    const uint32_t tiles = token_tiles * schedule.row_tiles.value;
+    const bool in_cluster = schedule.cluster_splits.value > 1;
     uint32_t tile, first_k_tile = 0, end_k_tile = k_tiles, first_peer = blockIdx.x;
-    if (schedule.cluster_splits > 1) {
+    if (in_cluster) {
       const uint32_t rank = blockIdx.x % schedule.cluster_splits;
       tile = step == 0 ? blockIdx.x / schedule.cluster_splits : kNoTile;
       first_k_tile = k_tiles * rank / schedule.cluster_splits;
       end_k_tile = k_tiles * (rank + 1) / schedule.cluster_splits;
     } else {
       // Each CTA has `share` of the stream-K tiles' k-tiles, and the first `longer` have one more.
-      const uint32_t spare = tiles % ctas;
+      const uint32_t spare = tiles % schedule.ctas;
       const uint32_t stream_tiles = schedule.partials && spare > 0 ? min(tiles, spare + ctas) : 0;
-      const uint32_t share = stream_tiles * k_tiles / ctas;
+      const uint32_t share = stream_tiles * k_tiles / schedule.ctas;
       const uint32_t longer = stream_tiles * k_tiles - share * ctas;
       const uint32_t begin = blockIdx.x * share + min(blockIdx.x, longer);
       const uint32_t end = begin + share + (blockIdx.x < longer);
-      const uint32_t end_tile = (end + k_tiles - 1) / k_tiles;
-      const uint32_t stream_steps = begin < end ? end_tile - begin / k_tiles : 0;
+      const uint32_t end_tile = (end + k_tiles - 1) / schedule.k_tiles;
+      const uint32_t stream_steps = begin < end ? end_tile - begin / schedule.k_tiles : 0;
       tile = stream_tiles + (step - stream_steps) * ctas + blockIdx.x;
       if (step < stream_steps) {
         tile = end_tile - 1 - step;
         const uint32_t start = tile * k_tiles;
         first_k_tile = max(begin, start) - start;
         end_k_tile = min(end - start, k_tiles);
-        if (end_k_tile == k_tiles)
-          first_peer = start < longer * (share + 1) ? start / (share + 1) : (start - longer) / share;
+        const bool in_longer = start < longer * (share + 1);
+        if (end_k_tile == k_tiles && first_k_tile > 0)
+          first_peer = (in_longer ? start : start - longer) / (share + in_longer);
       }
     }
 
     // L2 swizzle: kGroup tiles of tokens at a time, so that a wave shares both x and the weight. Tokens of no expert
     // come last.
-    const uint32_t first_in_group = tile / (kGroup * schedule.row_tiles) * kGroup;
-    const uint32_t within = tile - first_in_group * schedule.row_tiles;
+    const uint32_t unswizzled = tile / schedule.row_tiles;
+    const uint32_t first_in_group = tile < tiles ? unswizzled / kGroup * kGroup : unswizzled;
+    const uint32_t within = tile - first_in_group * schedule.row_tiles.value;
     const uint32_t height = tile < tiles ? min(token_tiles - first_in_group, kGroup) : 1;
-    const uint32_t row_tile = tile < tiles ? within / height : tile % schedule.row_tiles;
-    const RowTile tokens = find_tokens(tile < tiles ? first_in_group + within % height : tile / schedule.row_tiles);
+    static_assert(kGroup == 4);
+    const uint32_t row_tile = height == 3 ? within / 3 : within >> height / 2;
+    const RowTile tokens = find_tokens(first_in_group + within - row_tile * height);
     if (threadIdx.x % 32 != 0) return;
     const Rows rows = Rows::find(p, row_tile, schedule.tile_rows);
     const bool has_expert = tokens.group != kNoGroup;
@@ -162,7 +205,7 @@ class TileScheduler {
                has_expert ? static_cast<int>(first_k_tile) : 0,
                has_expert ? static_cast<int>(end_k_tile) : 0,
                first_peer,
-               schedule.cluster_splits == 1 && end_k_tile < k_tiles,
+               !in_cluster && end_k_tile < k_tiles,
                tokens.count > 0 && tile != kNoTile};
   }
 

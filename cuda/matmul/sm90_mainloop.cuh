@@ -24,20 +24,22 @@ namespace mxp {
 //   row g + 8  1  3  4  6  8   10  13  15
 __device__ __forceinline__ bool has_rows_swapped() { return (threadIdx.x / 8 ^ threadIdx.x / 16) % 2; }
 
-// kTokens is the MMAs' N, and kNarrow says that the kernel takes half a multiprocessor.
-template <class T, class Format, int kTokens, bool kNarrow>
+// kTokens is the MMAs' N.
+template <class T, class Format, int kTokens>
 class WgmmaMainloop {
   using Decode = Decoder<T, Format>;
   using Layout = typename Decode::Layout;
   static constexpr bool kLooksUp = Format::kCodes == fused::Codes::Nibbles;
-  // A batch is a stage of x, or half of one where registers are short: in the narrow kernels and the widest tiles.
-  static constexpr int kBatchSteps =
-      (kNarrow ? !kLooksUp && kTokens == 32 : kTokens <= (kIsLean<Format> ? 160 : 64)) ? 4 : 2;
+  // A batch is a panel of x, or half of one where registers are short.
+  static constexpr int kBatchSteps = kTokens <= (kIsLean<Format> ? 160 : 64) ? 4 : 2;
   static constexpr int kBatchK = 16 * kBatchSteps;
   static constexpr int kStepsPerScale = Decode::kValuesPerScale / 16;
-  // A pass of the loop is a k-tile, or half of one. Unrolling more only makes the code longer.
-  static constexpr uint32_t kPassesPerKTile = Decode::kBlockK / WGMMA_PASS_K;
-  static constexpr int kBatches = WGMMA_PASS_K / kBatchK, kCodesAhead = kLooksUp ? 2 : 1;
+  static constexpr int kStageK = kTokens <= WGMMA_TWO_PANEL_TOKENS ? 2 * STAGE_K : STAGE_K;
+  // A pass of the loop is a k-tile, or half of one. Where the decoding bounds a lean decoder, a whole k-tile spares a
+  // quarter of the instructions. Elsewhere that would gain too little for its length.
+  static constexpr int kPassK = kIsLean<Format> && kStageK > STAGE_K ? Decode::kBlockK : WGMMA_PASS_K;
+  static constexpr uint32_t kPassesPerKTile = Decode::kBlockK / kPassK;
+  static constexpr int kBatches = kPassK / kBatchK, kCodesAhead = kLooksUp ? 2 : 1;
   using Fragments = uint32_t[kBatchSteps][4];
 
  public:
@@ -50,8 +52,8 @@ class WgmmaMainloop {
 
   __device__ __forceinline__ void run(float (&acc)[kTokens / 2]) {
     Pipeline &x = cta_.x;
-    const uint32_t end = ptx::warp_uniform(segment_.end_pass(Decode::kBlockK, cta_.p.matmul.k));
-    uint32_t pass = ptx::warp_uniform(segment_.first_pass(Decode::kBlockK));
+    const uint32_t end = ptx::warp_uniform((segment_.end_col(Decode::kBlockK, cta_.p.matmul.k) + kPassK - 1) / kPassK);
+    uint32_t pass = ptx::warp_uniform(segment_.first_k_tile * kPassesPerKTile);
     fetch_scales(pass / kPassesPerKTile);
     decoder_.load_nested_offset(matrix());
     decoder_.use_tables();
@@ -68,9 +70,9 @@ class WgmmaMainloop {
     for (; pass < end; ++pass) {
 #pragma unroll
       for (int batch = 0; batch < kBatches; ++batch) {
-        // Shared memory answers in order, so this wait must not queue behind the lookups.
         const int col = batch * kBatchK;
-        if (col % STAGE_K == 0) x.consumer_wait();
+        // Shared memory answers in order, so this wait must not queue behind the lookups.
+        if (col % kStageK == 0) x.consumer_wait();
         finish(pass, batch, a[batch % 2]);
 
         // After the last pass these go over it again.
@@ -79,18 +81,19 @@ class WgmmaMainloop {
         if (batch + kCodesAhead == kBatches && pass + 1 < end) next_codes(pass + 1);
         load_codes((batch + kCodesAhead) % kBatches);
 
+        const uint64_t panel =
+            ptx::gmma_desc_k_major(x.buffer()) + col % kStageK / STAGE_K * kTokens * kSwizzleBytes / 16;
         ptx::wgmma_fence();
 #pragma unroll
         for (int k_step = 0; k_step < kBatchSteps; ++k_step)
-          ptx::wgmma<T>(acc, a[batch % 2][k_step],
-                        ptx::gmma_desc_k_major(x.buffer()) + ptx::kGmmaStepKMajor * (col % STAGE_K / 16 + k_step));
+          ptx::wgmma<T>(acc, a[batch % 2][k_step], panel + ptx::kGmmaStepKMajor * (col % STAGE_K / 16 + k_step));
         ptx::wgmma_commit_group();
         ptx::wgmma_wait_group<1>();
-        if (col % STAGE_K == 0) {
+        if (col % kStageK == 0) {
           if (is_first_lane_ && (batch > 0 || x_in_flight)) ptx::mbarrier_arrive(x_in_flight);
           x_in_flight = x.empty_barrier();
         }
-        if ((col + kBatchK) % STAGE_K == 0) x.advance();
+        if ((col + kBatchK) % kStageK == 0) x.advance();
       }
     }
     release_weights();

@@ -8,6 +8,7 @@
 #include "matmul/scheduler.cuh"
 #include "matmul/weight_tma.cuh"
 #include "ptx/barrier.cuh"
+#include "ptx/st_async.cuh"
 #include "ptx/warp.cuh"
 #include "tile/pipeline.cuh"
 #include "tile/swizzle.cuh"
@@ -24,6 +25,8 @@ constexpr int kSchedulerStages = 2;
 
 struct Control {
   uint64_t weight_barriers[2 * WGMMA_MAX_STAGES], x_barriers[2 * WGMMA_MAX_STAGES], work_barriers[2 * kSchedulerStages];
+  // Counts the bytes that the cluster's other CTAs send.
+  uint64_t reduction_barrier;
   Segment segments[kSchedulerStages];
 };
 static_assert(sizeof(Control) <= WGMMA_CONTROL_BYTES);
@@ -48,11 +51,28 @@ struct Cta {
             {0, ptx::smem_address(control.work_barriers), kSchedulerStages, 0}};
   }
 
-  // A barrier for the CTA must follow.
-  __device__ __forceinline__ void init() const {
-    weights.init(p.use_tma ? kNumConsumerWarps : FUSED_THREADS, p.use_tma ? 1 : 32);
-    x.init(kNumConsumerWarps, p.use_tma ? 1 : 32);
-    work.init(32 * kSchedulerWarp);
+  // A warp sets up mbarriers one at a time, so each producer takes its own. A barrier for the CTA must follow.
+  __device__ __forceinline__ void init(int warp) const {
+    if (warp < kNumConsumerWarps || warp == kSchedulerWarp || !ptx::elect_one_sync()) return;
+    const auto init_stages = [](const Pipeline &pipeline, int consumers, int producers) {
+#pragma unroll 1
+      for (Pipeline stage = pipeline; stage.phase == 0; stage.advance()) {
+        ptx::mbarrier_init(stage.full_barrier(), producers);
+        ptx::mbarrier_init(stage.empty_barrier(), consumers);
+      }
+    };
+    if (warp == kWeightWarp) {
+      if (p.use_tma) ptx::prefetch_tensormap(&p.maps.weights[0]);
+      init_stages(weights, p.use_tma ? kNumConsumerWarps : FUSED_THREADS, p.use_tma ? 1 : 32);
+    } else if (warp == kXWarp) {
+      if (p.use_tma) ptx::prefetch_tensormap(&p.x_map);
+      init_stages(x, kNumConsumerWarps, p.use_tma ? 1 : 32);
+    } else {
+      init_stages(work, 32 * kSchedulerWarp, 1);
+      ptx::mbarrier_init(ptx::smem_address(&control.reduction_barrier), 1);
+      ptx::fence_cluster_mbarrier_init();
+    }
+    ptx::fence_proxy_async();
   }
 
   // Waits for the CTA's next segment, or gives NULL. Whole warps call this, and then `release_segment`.
@@ -120,33 +140,47 @@ struct Cta {
       const auto row_of = [&](int k_tile) { return kTransposed ? TRANSPOSED_BLOCK_K * k_tile : first; };
       const int expert = tma_matrix_index(segment.matrix(p.matmul));
       const int end = segment.end_k_tile;
-      int ahead = segment.first_k_tile;
-      for (; is_first && ahead < min(end, segment.first_k_tile + p.shape.prefetch_k_tiles); ++ahead)
-        ptx::tma_prefetch_3d(map, byte_of(ahead), row_of(ahead), expert);
-      is_first = false;
-      grid_dependency_sync(pdl);
-      for (int k_tile = segment.first_k_tile; k_tile < end; ++k_tile)
-        weights.tma_load<Proxy::Generic>(map, byte_of(k_tile), row_of(k_tile), expert, weight_cache_hint(p.maps));
+      const uint64_t hint = weight_cache_hint(p.maps);
+      int k_tile = segment.first_k_tile;
+      if (is_first) {
+        const int opening_end = min(end, k_tile + p.shape.prefetch_k_tiles);
+#pragma unroll 1
+        for (int ahead = k_tile; ahead < opening_end; ++ahead)
+          ptx::tma_prefetch_3d(map, byte_of(ahead), row_of(ahead), expert);
+        grid_dependency_sync(pdl);
+#pragma unroll 1
+        for (; k_tile < opening_end; ++k_tile)
+          weights.tma_load<Proxy::Async>(map, byte_of(k_tile), row_of(k_tile), expert, hint);
+        // Memory does not answer in order. Were all CTAs to fill their stages now, some would get their first one last.
+        if (k_tile < end) ptx::mbarrier_wait(weights.barriers, 0);
+        is_first = false;
+      }
+#pragma unroll 1
+      for (; k_tile < end; ++k_tile)
+        weights.tma_load<Proxy::Generic>(map, byte_of(k_tile), row_of(k_tile), expert, hint);
     });
   }
 
-  // With experts a box has only some of a tile's tokens, and a stage takes as many as it needs.
+  // With experts a box has only some of a tile's tokens, a power of two, and a panel takes as many as it needs.
   __device__ __forceinline__ void load_x() {
-    if (ptx::elect_one_sync()) ptx::prefetch_tensormap(&p.x_map);
-    grid_dependency_sync(pdl);
     for_each_segment([&](const Segment &segment) {
-      if (threadIdx.x % 32 != 0) return;
-      const int box = p.shape.x_box_tokens;
+      if (threadIdx.x % 32 != 0) return grid_dependency_sync(pdl);
+      const int box = p.shape.x_box_tokens, panels = x.stage_bytes > p.shape.x_panel_bytes ? 2 : 1;
       const int first = segment.tokens.first;
-      const int tokens = (segment.tokens.count + box - 1) / box * box;
-      const int end = end_x_stage(segment);
-      for (int stage = first_x_stage(segment); stage < end; ++stage, x.advance()) {
-        x.producer_acquire();
-        ptx::mbarrier_arrive_expect_tx(x.full_barrier(), tokens * kSwizzleBytes);
+      const int tokens = p.matmul.groups.ends ? (segment.tokens.count + box - 1) & -box : box;
+      const int end = end_col(segment);
+      grid_dependency_sync(pdl);
 #pragma unroll 1
-        for (int at = 0; at < tokens; at += box) {
-          ptx::tma_load_3d(x.buffer() + at * kSwizzleBytes, &p.x_map, stage * STAGE_K, first + at, 0, x.full_barrier(),
-                           ptx::kEvictNormal);
+      for (int col = first_col(segment); col < end; x.advance()) {
+        x.producer_acquire();
+        ptx::mbarrier_arrive_expect_tx(x.full_barrier(), panels * tokens * kSwizzleBytes);
+#pragma unroll 1
+        for (int panel = 0; panel < x.stage_bytes; panel += p.shape.x_panel_bytes, col += STAGE_K) {
+#pragma unroll 1
+          for (int at = 0; at < tokens; at += box) {
+            ptx::tma_load_3d(x.buffer() + panel + at * kSwizzleBytes, &p.x_map, col, first + at, 0, x.full_barrier(),
+                             ptx::kEvictNormal);
+          }
         }
       }
     });
@@ -158,18 +192,22 @@ struct Cta {
     grid_dependency_sync(pdl);
     Pipeline &pipeline = kForX ? x : weights;
     const int row_bytes = kForX ? kSwizzleBytes : weights.stage_bytes / WGMMA_ROWS;
+    const int panel_bytes = kForX ? p.shape.x_panel_bytes : weights.stage_bytes;
     for_each_segment([&](const Segment &segment) {
-      const int end = ptx::warp_uniform(kForX ? end_x_stage(segment) : segment.end_k_tile);
-      for (int i = ptx::warp_uniform(kForX ? first_x_stage(segment) : segment.first_k_tile); i < end;
-           ++i, pipeline.advance()) {
+      const int end = ptx::warp_uniform(kForX ? end_col(segment) / STAGE_K : segment.end_k_tile);
+      for (int i = ptx::warp_uniform(kForX ? first_col(segment) / STAGE_K : segment.first_k_tile); i < end;
+           pipeline.advance()) {
         pipeline.producer_acquire();
 #pragma unroll 1
-        for (int thread = threadIdx.x % 32; thread < 64; thread += 32) {
-          const GlobalTile source = (kForX ? x_tile(segment) : weight_tile(segment)).from(0, i * row_bytes);
-          if (row_bytes == kSwizzleBytes) {
-            load_swizzled(pipeline.buffer(), source, source.rows, thread, 64);
-          } else {
-            load_records(pipeline.buffer(), source, row_bytes, 4 * thread);
+        for (int panel = 0; panel < pipeline.stage_bytes; panel += panel_bytes, ++i) {
+#pragma unroll 1
+          for (int thread = threadIdx.x % 32; thread < 64; thread += 32) {
+            const GlobalTile source = (kForX ? x_tile(segment) : weight_tile(segment)).from(0, i * row_bytes);
+            if (row_bytes == kSwizzleBytes) {
+              load_swizzled(pipeline.buffer() + panel, source, source.rows, thread, 64);
+            } else {
+              load_records(pipeline.buffer(), source, row_bytes, 4 * thread);
+            }
           }
         }
         cp_async_wait_and_fence();
@@ -191,12 +229,13 @@ struct Cta {
             code_bytes(bits, p.matmul.k)};
   }
 
-  __device__ __forceinline__ int first_x_stage(const Segment &segment) const {
-    return segment.first_pass(p.schedule.k_tile_values) * (WGMMA_PASS_K / STAGE_K);
+  __device__ __forceinline__ int first_col(const Segment &segment) const {
+    return segment.first_k_tile * p.schedule.k_tile_values;
   }
 
-  __device__ __forceinline__ int end_x_stage(const Segment &segment) const {
-    return segment.end_pass(p.schedule.k_tile_values, p.matmul.k) * (WGMMA_PASS_K / STAGE_K);
+  // The mainloop takes whole passes.
+  __device__ __forceinline__ int end_col(const Segment &segment) const {
+    return (segment.end_col(p.schedule.k_tile_values, p.matmul.k) + p.shape.x_stage_k - 1) & -p.shape.x_stage_k;
   }
 
   // Repacked codes are aligned to words, and their rows are whole records. This copies one word of each.

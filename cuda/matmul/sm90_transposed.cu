@@ -25,7 +25,7 @@ struct Transposed {
   }
   static __device__ __forceinline__ bool is_swapped() { return false; }
 
-  template <class T, int kTokens, bool>
+  template <class T, int kTokens>
   static __device__ __forceinline__ void mainloop(Cta &cta, const Segment &segment, Tables &tables,
                                                   float (&acc)[kTokens / 2]);
 };
@@ -92,7 +92,7 @@ class SharedScales {
 };
 
 // A batch of MMAs is a stage of x. The next is decoded while it runs.
-template <class T, int kTokens, bool>
+template <class T, int kTokens>
 __device__ __forceinline__ void Transposed::mainloop(Cta &cta, const Segment &segment, Tables &tables,
                                                      float (&acc)[kTokens / 2]) {
   using Convert = Conversion<T, fused::Absmax>;
@@ -159,10 +159,8 @@ __device__ __forceinline__ void Transposed::mainloop(Cta &cta, const Segment &se
   warp_arrive(x_in_flight);
 }
 
-#define MXP_DEFINE(tokens)                                         \
-  MXP_KERNEL(transposed_##tokens, WgmmaParams, WGMMA_THREADS, 1) { \
-    matmul<bf16, tokens, false, Transposed>(p, first.pdl);         \
-  }
+#define MXP_DEFINE(tokens) \
+  MXP_KERNEL(transposed_##tokens, WgmmaParams, WGMMA_THREADS, 1) { matmul<bf16, tokens, Transposed>(p, first.pdl); }
 MXP_DEFINE(32)
 MXP_DEFINE(64)
 MXP_DEFINE(128)

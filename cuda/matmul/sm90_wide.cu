@@ -4,6 +4,6 @@
 
 namespace mxp {
 
-MXP_FOR_DECODER_SETS(MXP_WGMMA_KERNEL, wgmma, 256, false)
+MXP_FOR_DECODER_SETS(MXP_WGMMA_KERNEL, wgmma, 256)
 
 }  // namespace mxp

@@ -6,6 +6,7 @@ use super::steps::Steps;
 use crate::base::extent::ceil_div;
 use crate::base::{DType, Result};
 use crate::call::activation::params::{Activation, Gating};
+use crate::call::epilogue::params::Output;
 use crate::format::FusedDecoder;
 use crate::format::params::WeightParams;
 use crate::runtime::Grid;
@@ -56,11 +57,10 @@ pub unsafe fn launch(
                 x_map = x_tensor_map(queue, matmul, shape.x_box_tokens.into())?;
                 maps = weight_tensor_maps(queue, matmul, KTile::of(Some(decoder)), WGMMA_ROWS, tiling.tokens)?;
             }
-            let schedule = schedule(matmul, decoder, tiling, workspace);
+            let schedule = schedule(matmul, decoder, tiling, grid, workspace);
             let params =
                 WgmmaParams { x_map, maps, schedule, shape, decoder: decoder as i32, use_tma, matmul: *matmul };
             let kernel = match tiling.kernel_tokens as i32 {
-                tokens if tiling.is_narrow => sm90_lean::NARROW.of((decoder, tokens, dtype)),
                 tokens @ (160 | 192 | 224) => sm90_lean::WGMMA_LEAN.of((tokens, dtype)),
                 tokens @ ..=128 => sm90_medium::WGMMA.of((set_of(decoder), tokens, dtype)),
                 tokens => sm90_wide::WGMMA.of((set_of(decoder), tokens, dtype)),
@@ -75,16 +75,16 @@ pub unsafe fn launch(
             let map = queue.encode_tensor_map_in_half_swizzle(&codes)?;
             // Two tiles share each line of L2.
             let maps = WeightMaps { weights: [map; MAX_PRODUCTS], read_once: false };
-            let schedule = schedule(matmul, decoder, tiling, workspace);
+            let schedule = schedule(matmul, decoder, tiling, grid, workspace);
             let params =
                 WgmmaParams { x_map, maps, schedule, shape, decoder: decoder as i32, use_tma: true, matmul: *matmul };
             queue.launch(sm90_transposed::TRANSPOSED.of(tiling.kernel_tokens as i32)?, grid, &params)
         }
         Kernel::MmaFused { decoder, tiling, shape } => {
-            let schedule = schedule(matmul, decoder, tiling, workspace);
+            let schedule = schedule(matmul, decoder, tiling, grid, workspace);
             let params = MmaFusedParams { schedule, shape, decoder: decoder as i32, matmul: *matmul };
             let kernel = match tiling.kernel_tokens as i32 {
-                MMA_FUSED_WIDEST_TOKENS => sm80_fused::LEAN.of((decoder, MMA_FUSED_WIDEST_TOKENS, dtype)),
+                65.. => sm80_fused::LEAN.of((decoder, 96, dtype)),
                 tokens => sm80_fused::FUSED.of((set_of(decoder), tokens, dtype)),
             };
             queue.launch(kernel?, grid, &params)
@@ -116,20 +116,49 @@ fn set_of(decoder: FusedDecoder) -> i32 {
     decoder as i32 / DECODERS_PER_KERNEL
 }
 
-fn schedule(matmul: &MatmulParams, decoder: FusedDecoder, tiling: Tiling, workspace: *mut u8) -> Schedule {
+fn fast_divisor(value: i64) -> FastDivisor {
+    let shift = (value as u64).next_power_of_two().ilog2();
+    FastDivisor { value: value as u32, magic: ceil_div(1 << (31 + shift), value.max(1)) as u32, shift }
+}
+
+fn stores(matmul: &MatmulParams) -> Stores {
+    /// A thread stores up to so many adjacent values.
+    const VECTOR: i64 = 4;
+
+    let MatmulParams { epilogue, x_dtype, .. } = matmul;
+    let outputs = || matmul.products.iter().map(|product| &product.output).filter(|output| output.cols > 0);
+    let in_vectors = outputs().all(|&Output { y, y_row_stride, cols, .. }| {
+        y.addr() as i64 % (2 * VECTOR) == 0 && (y_row_stride | cols) % VECTOR == 0 && y_row_stride >> 31 == 0
+    });
+    let is_affine = epilogue.activation == Activation::Identity && outputs().all(|output| output.c.is_null());
+    let has_tensor_scale = matmul.products.iter().any(|product| product.weight.scale_dtype == DType::E4M3);
+    let has_factor = has_tensor_scale || !epilogue.alpha.at.is_null() || epilogue.alpha.value != 1.0;
+    let has_bias = outputs().any(|output| !output.bias.is_null());
+    match (has_factor, has_bias) {
+        _ if !in_vectors || !is_affine || epilogue.y_dtype != *x_dtype => Stores::General,
+        (false, false) => Stores::Plain,
+        // One FMA would round these once, where the other epilogues round twice.
+        (true, true) => Stores::General,
+        _ => Stores::Affine,
+    }
+}
+
+fn schedule(matmul: &MatmulParams, decoder: FusedDecoder, tiling: Tiling, grid: Grid, workspace: *mut u8) -> Schedule {
     let partials = workspace.wrapping_add(Tiling::flag_bytes(tiling.ctas) as usize);
     Schedule {
         tile_rows: tiling.rows as i32,
         tile_tokens: tiling.tokens as u32,
-        row_tiles: matmul.products[MAX_PRODUCTS - 1].end_tile as u32,
+        row_tiles: fast_divisor(matmul.products[MAX_PRODUCTS - 1].end_tile),
         token_tiles: ceil_div(matmul.groups.rows, tiling.tokens) as u32,
-        k_tiles: ceil_div(matmul.k, decoder.block_k()) as u32,
+        k_tiles: fast_divisor(ceil_div(matmul.k, decoder.block_k())),
+        ctas: fast_divisor(tiling.ctas),
         k_tile_values: decoder.block_k() as i32,
         blocking: decoder.blocking(),
-        cluster_splits: tiling.cluster(),
+        cluster_splits: fast_divisor(grid.block.cluster.into()),
         flags: workspace.cast(),
         partials: if tiling.split == SplitK::StreamK { partials.cast() } else { null_mut() },
         partial_floats: tiling.partial_floats() as u32,
+        stores: stores(matmul),
     }
 }
 
@@ -211,4 +240,20 @@ fn weight_tensor_maps(
         *map = queue.encode_tensor_map_in_boxes_of(k_tile.bytes, &tensor)?;
     }
     Ok(WeightMaps { weights, read_once: matmul.groups.rows <= tokens.saturating_mul(matmul.groups.count) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fast_divisor_is_exact_below_two_to_the_31() {
+        let most = i64::from(i32::MAX);
+        for value in (1..300).chain([8191, 16385, (1 << 29) + 1, (1 << 30) - 1]) {
+            let FastDivisor { magic, shift, .. } = fast_divisor(value);
+            for number in [0, value - 1, value, most / value * value - 1, most / value * value, most] {
+                assert_eq!((number * i64::from(magic)) >> (31 + shift), number / value, "{number} / {value}");
+            }
+        }
+    }
 }

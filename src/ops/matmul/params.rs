@@ -33,7 +33,7 @@ pub const GEMV_PIPELINES_OFFSET: i32 = TABLE_BYTES + 3072;
 pub const DECODERS_PER_KERNEL: i32 = 5;
 /// Their threads that have accumulators.
 pub const FUSED_THREADS: i32 = 256;
-/// The values of K in a stage of x.
+/// The values of K in a panel of x, whose rows are as long as the swizzle.
 pub const STAGE_K: i32 = 64;
 /// Room for a tile scheduler's answer.
 pub const SEGMENT_BYTES: i32 = 128;
@@ -44,10 +44,13 @@ pub const WGMMA_ROWS: i32 = 128;
 pub const WGMMA_NARROW_TOKENS: i32 = 64;
 /// That of the others.
 pub const WGMMA_WIDE_TOKENS: i32 = 256;
+/// Up to this width a stage of x has two panels, which halves the waits of a mainloop that latency bounds.
+pub const WGMMA_TWO_PANEL_TOKENS: i32 = 128;
 /// The values of K in a pass of the mainloop.
 #[allow(dead_code, reason = "only kernels use it")]
 pub const WGMMA_PASS_K: i32 = 2 * STAGE_K;
-pub const WGMMA_MAX_STAGES: i32 = 16;
+/// Setting up their mbarriers delays the start.
+pub const WGMMA_MAX_STAGES: i32 = 8;
 /// Room for the mbarriers and the segments.
 pub const WGMMA_CONTROL_BYTES: i32 = 768;
 
@@ -55,10 +58,11 @@ pub const WGMMA_CONTROL_BYTES: i32 = 768;
 pub const TRANSPOSED_BLOCK_K: i32 = 256;
 pub const TRANSPOSED_SCALE_BYTES: i32 = 2048;
 
-pub const MMA_FUSED_ROWS: i32 = 256;
-/// With 128 the registers spill.
-pub const MMA_FUSED_WIDEST_TOKENS: i32 = 96;
-pub const MMA_FUSED_MAX_STAGES: i32 = 5;
+/// The values of K in a stage.
+pub const MMA_FUSED_STAGE_K: i32 = 128;
+/// The widest tile has a warp for each 32 of its rows. The others have half the rows, and split K between two warps.
+pub const MMA_FUSED_WIDEST_TOKENS: i32 = 128;
+pub const MMA_FUSED_MAX_STAGES: i32 = 3;
 
 pub const MMA_THREADS: i32 = 128;
 pub const MMA_TOKENS: i32 = 128;
@@ -167,6 +171,27 @@ pub struct GemvParams {
     pub steps: GemvSteps,
 }
 
+/// Divides a number under 2^31 by one product (Granlund and Montgomery, 1994).
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct FastDivisor {
+    pub value: u32,
+    /// `2^(31 + shift) / value`, rounded up.
+    pub magic: u32,
+    pub shift: u32,
+}
+
+/// How the fused kernels for many tokens store y.
+#[repr(i32)]
+#[derive(Clone, Copy)]
+pub enum Stores {
+    /// The accumulators as they are, rounded to x's type, in aligned vectors.
+    Plain,
+    /// The same with a factor or a bias.
+    Affine,
+    General,
+}
+
 /// What `cuda/matmul/scheduler.cuh` deals out.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -174,18 +199,20 @@ pub struct Schedule {
     pub tile_rows: i32,
     /// The most in a tile.
     pub tile_tokens: u32,
-    pub row_tiles: u32,
+    pub row_tiles: FastDivisor,
     /// With experts, the kernel counts them.
     pub token_tiles: u32,
-    pub k_tiles: u32,
+    pub k_tiles: FastDivisor,
+    pub ctas: FastDivisor,
     pub k_tile_values: i32,
     pub blocking: Blocking,
     /// Split-K among the CTAs of a cluster.
-    pub cluster_splits: u32,
+    pub cluster_splits: FastDivisor,
     /// Stream-K's workspace, or NULL: a flag and `partial_floats` for each CTA.
     pub flags: *mut u64,
     pub partials: *mut f32,
     pub partial_floats: u32,
+    pub stores: Stores,
 }
 
 /// ```text
@@ -203,17 +230,18 @@ pub struct WgmmaShape {
     pub x_offset: i32,
     pub x_stages: i32,
     pub x_stage_bytes: i32,
+    /// Each of a stage's panels has `STAGE_K` values of every token.
+    pub x_panel_bytes: i32,
+    pub x_stage_k: i32,
     pub control_offset: i32,
     pub x_box_tokens: i32,
-    /// The k-tiles that a CTA prefetches into L2 while the previous kernel runs.
+    /// The k-tiles that a CTA prefetches into L2 while the previous kernel runs, and loads before any has landed.
     pub prefetch_k_tiles: i32,
 }
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MmaFusedShape {
-    /// The width of a code.
-    pub bits: i32,
     pub table_bytes: i32,
     pub stages: i32,
     pub stage_bytes: u32,

@@ -2,24 +2,29 @@
 
 use super::launch::{SplitK, Tiling};
 use crate::base::extent::ceil_div;
-use crate::ops::matmul::params::*;
 
 const TERMS: usize = 12;
 
-/// Picoseconds for each of [`Work::terms`], on an H100.
-const WGMMA_WIDE: [i64; TERMS] =
-    [2_550_516, 50_414, 277, 222, 14_531, 55, 0, 3_259, 1_333_960, 7_033, 1_322_647, 6_661];
-const WGMMA_NARROW: [i64; TERMS] = [1_905_823, 95_868, 631, 0, 2_635, 0, 0, 0, 2_326_398, 10_653, 2_201_988, 9_688];
-const MMA_FUSED: [i64; TERMS] = [1_613_045, 110_005, 1_635, 0, 17_838, 0, 750_848, 10_111, 2_421_338, 11_030, 0, 0];
+/// Picoseconds for each of [`Work::terms`], on an H200.
+const WGMMA: [i64; TERMS] = [2_022_493, 41_255, 346, 119, 8_051, 52, 0, 5_055, 1_315_300, 6_628, 652_240, 3_281];
+const MMA_FUSED: [i64; TERMS] = [3_225_788, 77_767, 2_060, 0, 11_878, 37, 783_192, 10_306, 1_209_316, 7_704, 0, 0];
+
+/// The kernels that share a table of costs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Wgmma,
+    MmaFused,
+}
 
 /// A tiling of one problem.
 #[derive(Clone, Copy)]
 pub struct Work {
+    pub family: Family,
     pub tiling: Tiling,
     /// As many as there are likely to be.
     pub tiles: i64,
     pub k_tiles: i64,
-    /// The MMAs along a k-tile.
+    /// The MMAs that a warp does along a k-tile, for each of its accumulators.
     pub steps_per_k_tile: i64,
     pub multiprocessors: i64,
     /// The clusters that run at once, if it has any.
@@ -28,10 +33,9 @@ pub struct Work {
 
 impl Work {
     fn kernel(&self) -> (&'static str, &'static [i64; TERMS]) {
-        match self.tiling {
-            Tiling { rows, .. } if rows == i64::from(MMA_FUSED_ROWS) => ("MMA_FUSED", &MMA_FUSED),
-            Tiling { is_narrow: true, .. } => ("WGMMA_NARROW", &WGMMA_NARROW),
-            _ => ("WGMMA_WIDE", &WGMMA_WIDE),
+        match self.family {
+            Family::Wgmma => ("WGMMA", &WGMMA),
+            Family::MmaFused => ("MMA_FUSED", &MMA_FUSED),
         }
     }
 
@@ -59,8 +63,8 @@ impl Work {
         let Tiling { kernel_tokens: width, ctas, split, .. } = self.tiling;
         let (k_tiles, segments, partials) = self.busiest();
         let steps = k_tiles * self.steps_per_k_tile;
-        // CTAs share the memory and the power limit, and two may share a multiprocessor.
-        let steps_by_load = steps * ctas.min(2 * self.multiprocessors) / self.multiprocessors;
+        // CTAs share the memory and the power limit.
+        let steps_by_load = steps * ctas.min(self.multiprocessors) / self.multiprocessors;
         let stream_k = i64::from(split == SplitK::StreamK);
         let in_cluster = i64::from(matches!(split, SplitK::Cluster(_)));
         [

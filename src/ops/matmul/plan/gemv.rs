@@ -17,6 +17,8 @@ pub const MAX_TOKENS: i64 = 16;
 pub fn is_preferred(problem: &Problem, device: &Device) -> bool {
     /// The steps of a row tile and a k-tile that a multiprocessor does in about the time that they lose.
     const MAX_STEPS: i64 = 36;
+    /// `wgmma` loses less, unless it needs passes for steps that the GEMV would fuse.
+    const MAX_STEPS_ON_HOPPER: i64 = 16;
     /// Without split-K, too few of their tiles would be busy up to this.
     const MAX_TOKENS_WITHOUT_SPLIT_K: i64 = 128;
     /// With a dense weight it starts sooner than GEMM, but beyond both of these falls behind.
@@ -31,13 +33,14 @@ pub fn is_preferred(problem: &Problem, device: &Device) -> bool {
         return tokens <= MAX_TOKENS && (beats_gemm || problem.fusable != Fused::default());
     };
     let tiles = problem.row_tiles(GEMV_TILE_ROWS.into()).saturating_mul(problem.typical_token_tiles(MAX_TOKENS));
-    let is_small = tiles.saturating_mul(problem.k_tiles(decoder)) <= MAX_STEPS * device.multiprocessors;
+    let max_steps = if device.hopper && problem.fusable == Fused::default() { MAX_STEPS_ON_HOPPER } else { MAX_STEPS };
+    let is_small = tiles.saturating_mul(problem.k_tiles(decoder)) <= max_steps * device.multiprocessors;
     let cannot_split = !device.hopper && problem.workspace == 0 && problem.experts.is_none();
     tokens <= MAX_TOKENS
         || is_small
         || (cannot_split
             && tokens <= MAX_TOKENS_WITHOUT_SPLIT_K
-            && 2 * problem.row_tiles(MMA_FUSED_ROWS.into()) * ceil_div(tokens, 32) < device.multiprocessors)
+            && 2 * problem.row_tiles(i64::from(FUSED_THREADS) / 2) * ceil_div(tokens, 32) < device.multiprocessors)
 }
 
 /// A GEMV CTA's time, in eighths of a step. `pairs` are the pairs of tokens that its accumulators have room for.

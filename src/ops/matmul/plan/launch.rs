@@ -72,8 +72,6 @@ pub struct Tiling {
     /// The most that the compiled kernel takes, and the most in a tile.
     pub kernel_tokens: i64,
     pub tokens: i64,
-    /// Whether the kernel takes half a multiprocessor.
-    pub is_narrow: bool,
     pub split: SplitK,
     pub ctas: i64,
 }
@@ -82,11 +80,6 @@ impl Tiling {
     /// A CTA's accumulators, which go by 32 tokens.
     pub fn partial_floats(&self) -> i64 {
         self.rows * (self.tokens as u64).next_multiple_of(32) as i64
-    }
-
-    /// The CTAs of a cluster.
-    pub fn cluster(&self) -> u32 {
-        if let SplitK::Cluster(splits) = self.split { splits as u32 } else { 1 }
     }
 
     /// Stream-K's flags, which come first in its workspace.
@@ -124,7 +117,8 @@ impl Plan {
     }
 
     pub fn persistent(kernel: Kernel, tiling: Tiling, threads: i32, shared_bytes: i64) -> Self {
-        let block = Block { threads: threads as u32, shared_bytes: shared_bytes as u32, cluster: tiling.cluster() };
+        let cluster = if let SplitK::Cluster(splits) = tiling.split { splits as u32 } else { 1 };
+        let block = Block { threads: threads as u32, shared_bytes: shared_bytes as u32, cluster };
         Self::Launch { kernel, tile_rows: tiling.rows, grid: Grid { tiles: [tiling.ctas, 1, 1], block } }
     }
 }

@@ -332,16 +332,6 @@ mod tests {
     }
 
     #[test]
-    fn one_wave_of_ctas_cannot_crowd_onto_fewer_multiprocessors() {
-        let device = Device::H100;
-        for (m, n, k) in [(20, 896, 896), (32, 4096, 14336), (64, 2048, 2048), (64, 14336, 4096)] {
-            let Ok(Plan::Launch { grid, .. }) = wgmma(&problem(m, n, k), &device) else { panic!() };
-            let has_room_for_two = i64::from(grid.block.shared_bytes) <= device.half_shared_bytes();
-            assert_eq!(has_room_for_two, grid.tiles[0] > device.multiprocessors, "{grid:?}");
-        }
-    }
-
-    #[test]
     fn the_grid_has_room_for_any_division_of_tokens() {
         let m = 23;
         let tokens = 8;

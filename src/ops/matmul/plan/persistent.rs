@@ -1,6 +1,6 @@
 //! The tiles and stages of the fused kernels for many tokens.
 
-use super::cost::{Work, fastest};
+use super::cost::{Family, Work, fastest};
 use super::launch::{Kernel, Plan, SplitK, Tiling};
 use crate::base::Verdict;
 use crate::base::extent::ceil_div;
@@ -12,23 +12,25 @@ use crate::runtime::Device;
 /// The scheduler counts tiles in 32 bits.
 const MAX_TILES: i64 = 1 << 30;
 const TOO_MANY_TILES: &str = "it has 2^30 tiles or more";
-/// A token's values in a stage of x.
+/// A token's values in a panel of x.
 const X_ROW_BYTES: i64 = 2 * STAGE_K as i64;
 const MIN_STAGES: i64 = 2;
 
 /// The workspace that serves any plan for `m` tokens or fewer.
 pub fn workspace_bytes(m: i64, device: &Device) -> i64 {
-    // Two narrow CTAs, or one of `mma_fused`, have twice the rows of a wide one.
+    // The widest tile of `mma_fused` has twice the rows of the others.
     let tokens = (2 * (m as u64).next_multiple_of(32) as i64).min(WGMMA_WIDE_TOKENS.into());
-    Tiling::flag_bytes(2 * device.multiprocessors) + 4 * device.multiprocessors * i64::from(WGMMA_ROWS) * tokens
+    Tiling::flag_bytes(device.multiprocessors) + 4 * device.multiprocessors * i64::from(WGMMA_ROWS) * tokens
 }
 
 /// A compiled kernel.
 #[derive(Clone, Copy)]
 struct Shape {
+    family: Family,
     rows: i64,
     kernel_tokens: i64,
-    is_narrow: bool,
+    /// The warps that split K within a CTA.
+    k_warps: i64,
 }
 
 /// The ways to split K for tiles of one shape.
@@ -38,8 +40,7 @@ fn tilings(
     decoder: FusedDecoder,
     shape: Shape,
 ) -> impl Iterator<Item = Work> + use<> {
-    let Shape { rows, kernel_tokens, is_narrow } = shape;
-    let ctas_per_sm = 1 + i64::from(is_narrow);
+    let Shape { family, rows, kernel_tokens, k_warps } = shape;
     // A query plans an empty product too.
     let k_tiles = problem.k_tiles(decoder).max(1);
     let typical = problem.typical_tokens();
@@ -48,7 +49,7 @@ fn tilings(
     let row_tiles = problem.row_tiles(rows);
     let max_tiles = row_tiles.saturating_mul(problem.token_tiles(tile_tokens)).max(1);
     let tiles = row_tiles.saturating_mul(per_expert * problem.busy_experts()).clamp(1, max_tiles.min(MAX_TILES));
-    let resident = device.multiprocessors * ctas_per_sm;
+    let resident = device.multiprocessors;
 
     // Splits of about equal length that fill the GPU, and half as many.
     let even = |splits: i64| ceil_div(k_tiles, ceil_div(k_tiles, splits.max(1)));
@@ -56,7 +57,7 @@ fn tilings(
     let half = even(most / 2);
     let Device { multiprocessors, clusters, .. } = *device;
     let workspace = problem.workspace;
-    let clusters = move |splits: i64| clusters[splits as usize - 1] * ctas_per_sm;
+    let clusters = move |splits: i64| clusters[splits as usize - 1];
     let fits = |&splits: &i64| clusters(splits) >= tiles;
     let in_cluster = even((2..=most.min(device.clusters.len() as i64)).rev().find(fits).unwrap_or(1));
     let choices = [
@@ -69,21 +70,18 @@ fn tilings(
         (in_cluster > 2).then_some((SplitK::Cluster(2), 2 * max_tiles.min(MAX_TILES))),
     ];
     let work = choices.into_iter().flatten().map(move |(split, ctas)| Work {
-        tiling: Tiling { rows, kernel_tokens, tokens: tile_tokens, is_narrow, split, ctas },
+        family,
+        tiling: Tiling { rows, kernel_tokens, tokens: tile_tokens, split, ctas },
         tiles,
         k_tiles,
-        steps_per_k_tile: decoder.block_k() / 16,
+        steps_per_k_tile: decoder.block_k() / 16 / k_warps,
         multiprocessors,
         resident_clusters: if let SplitK::Cluster(splits) = split { clusters(splits) } else { 0 },
     });
-    // A single wave must not be narrow. Under PDL its CTAs start wherever earlier kernels first make room, so two would
-    // share a multiprocessor while another stood idle.
-    work.filter(move |Work { tiling, .. }| {
-        max_tiles < MAX_TILES && tiling.workspace_bytes() <= workspace && (!is_narrow || tiling.ctas > multiprocessors)
-    })
+    work.filter(move |work| max_tiles < MAX_TILES && work.tiling.workspace_bytes() <= workspace)
 }
 
-fn wgmma_shapes(problem: &Problem, decoder: FusedDecoder, use_tma: bool) -> impl Iterator<Item = Shape> + use<> {
+fn wgmma_shapes(problem: &Problem, decoder: FusedDecoder) -> impl Iterator<Item = Shape> + use<> {
     /// With more, tiles that the decoding bounds never win.
     const MAX_NARROW_TILES: i64 = 8;
 
@@ -92,17 +90,10 @@ fn wgmma_shapes(problem: &Problem, decoder: FusedDecoder, use_tma: bool) -> impl
         false if decoder == FusedDecoder::Mx => &[32, 64, 128, 192, 256],
         _ => &[32, 64, 128, 256],
     };
-    let has_narrow_kernels = decoder.is_lean() && use_tma && !problem.transposed;
+    let tokens = problem.typical_tokens();
     worthwhile(problem, widths)
-        .filter({
-            let tokens = problem.typical_tokens();
-            move |&width| width > 128 || tokens <= MAX_NARROW_TILES * width
-        })
-        .flat_map(move |kernel_tokens| {
-            let may_be_narrow = has_narrow_kernels && kernel_tokens <= WGMMA_NARROW_TOKENS.into();
-            let kinds = [false, true].into_iter().take(1 + usize::from(may_be_narrow));
-            kinds.map(move |is_narrow| Shape { rows: WGMMA_ROWS.into(), kernel_tokens, is_narrow })
-        })
+        .filter(move |&width| width > 128 || tokens <= MAX_NARROW_TILES * width)
+        .map(|kernel_tokens| Shape { family: Family::Wgmma, rows: WGMMA_ROWS.into(), kernel_tokens, k_warps: 1 })
 }
 
 /// Leaves out each width that needs as many tiles as the one before.
@@ -117,9 +108,8 @@ fn invariant_tiling(problem: &Problem, device: &Device, decoder: FusedDecoder) -
     const FEW_TOKENS: i64 = 16;
 
     let few = Problem { m: FEW_TOKENS * problem.experts.unwrap_or(1), workspace: 0, ..*problem };
-    let split =
-        fastest(wgmma_shapes(&few, decoder, false).flat_map(|shape| tilings(&few, device, decoder, shape)))?.split;
-    let shapes = wgmma_shapes(problem, decoder, false);
+    let split = fastest(wgmma_shapes(&few, decoder).flat_map(|shape| tilings(&few, device, decoder, shape)))?.split;
+    let shapes = wgmma_shapes(problem, decoder);
     let unsplit = shapes
         .flat_map(|shape| tilings(problem, device, decoder, shape).take(1))
         .filter(|work| work.tiling.split == SplitK::None);
@@ -140,33 +130,37 @@ fn table_bytes(decoder: FusedDecoder) -> i64 {
 }
 
 pub fn wgmma(problem: &Problem, device: &Device, decoder: FusedDecoder) -> Verdict<Plan> {
-    /// A stage of the weight meets up to four of x. With this many for each, both pipelines reach about as far along K.
-    const X_STAGES_PER_WEIGHT_STAGE: i64 = 3;
+    /// A stage of the weight meets up to four panels of x. With this many, both pipelines reach about as far along K.
+    const PANELS_PER_WEIGHT_STAGE: i64 = 3;
+    /// More would queue in memory ahead of the scales and x, which are needed sooner.
+    const MAX_WEIGHT_STAGES: i64 = 3;
+    /// Of a cluster's reduction: a warp's accumulators for 32 tokens.
+    const BLOCK_BYTES: i64 = 2048;
     /// With experts, x comes in boxes of this many tokens.
     const EXPERT_BOX_TOKENS: i64 = 32;
-    const PREFETCH_K_TILES: i32 = 4;
+    const PREFETCH_K_TILES: i32 = MIN_STAGES as i32;
 
     let use_tma = problem.tma_compatible && problem.x_in_vectors && problem.weight_in_vectors;
     let tiling = match problem.invariant {
         true => invariant_tiling(problem, device, decoder),
-        false => {
-            fastest(wgmma_shapes(problem, decoder, use_tma).flat_map(|shape| tilings(problem, device, decoder, shape)))
-        }
+        false => fastest(wgmma_shapes(problem, decoder).flat_map(|shape| tilings(problem, device, decoder, shape))),
     };
     let tiling = tiling.ok_or(TOO_MANY_TILES)?;
 
-    let shared_bytes = if tiling.is_narrow { device.half_shared_bytes() } else { device.shared_bytes };
     let table_bytes = table_bytes(decoder) + if problem.transposed { TRANSPOSED_SCALE_BYTES.into() } else { 0 };
-    let room = shared_bytes - table_bytes - i64::from(WGMMA_CONTROL_BYTES);
+    let room = device.shared_bytes - table_bytes - i64::from(WGMMA_CONTROL_BYTES);
     let weight_stage = tiling.rows * decoder.k_tile_bytes();
-    let x_stage = tiling.kernel_tokens * X_ROW_BYTES;
-    let weight_stages = room / (weight_stage + X_STAGES_PER_WEIGHT_STAGE * x_stage);
-    let weight_stages = weight_stages.clamp(MIN_STAGES, WGMMA_MAX_STAGES.into());
+    let x_panel = tiling.kernel_tokens * X_ROW_BYTES;
+    let panels = 1 + i64::from(!problem.transposed && tiling.kernel_tokens <= WGMMA_TWO_PANEL_TOKENS.into());
+    let x_stage = panels * x_panel;
+    let weight_stages = room / (weight_stage + PANELS_PER_WEIGHT_STAGE * x_panel);
+    let weight_stages = weight_stages.clamp(MIN_STAGES, MAX_WEIGHT_STAGES);
     let x_offset = table_bytes + weight_stages * weight_stage;
     let x_stages = ((room - weight_stages * weight_stage) / x_stage).min(WGMMA_MAX_STAGES.into());
     // A cluster's reduction goes over the tables and the stages.
     let control_offset = x_offset + x_stages * x_stage;
-    if x_stages < MIN_STAGES || control_offset < 4 * tiling.partial_floats() {
+    let reduction_bytes = 4 * tiling.partial_floats() + device.clusters.len() as i64 * BLOCK_BYTES;
+    if x_stages < MIN_STAGES || control_offset < reduction_bytes {
         return Err("its stages do not fit in shared memory");
     }
 
@@ -178,6 +172,8 @@ pub fn wgmma(problem: &Problem, device: &Device, decoder: FusedDecoder) -> Verdi
         x_offset: x_offset as i32,
         x_stages: x_stages as i32,
         x_stage_bytes: x_stage as i32,
+        x_panel_bytes: x_panel as i32,
+        x_stage_k: if panels > 1 && decoder.is_lean() { decoder.block_k() as i32 } else { 2 * STAGE_K },
         control_offset: control_offset as i32,
         x_box_tokens: if problem.experts.is_some() { EXPERT_BOX_TOKENS } else { tiling.tokens } as i32,
         prefetch_k_tiles: PREFETCH_K_TILES,
@@ -191,22 +187,22 @@ pub fn wgmma(problem: &Problem, device: &Device, decoder: FusedDecoder) -> Verdi
 
 pub fn mma_fused(problem: &Problem, device: &Device, decoder: FusedDecoder) -> Verdict<Plan> {
     let device = &Device { clusters: Default::default(), ..*device };
+    let k_warps = |tokens: i64| if tokens > 64 { 1 } else { 2 };
     let widths =
-        worthwhile(problem, if decoder.is_lean() { &[32, 64, MMA_FUSED_WIDEST_TOKENS as i64] } else { &[32, 64] });
-    let shapes = widths.map(|kernel_tokens| Shape { rows: MMA_FUSED_ROWS.into(), kernel_tokens, is_narrow: false });
+        worthwhile(problem, if decoder.is_lean() { &[32, 64, 96] } else { &[32, 64] });
+    let shapes = widths.map(|kernel_tokens| {
+        let k_warps = k_warps(kernel_tokens);
+        Shape { family: Family::MmaFused, rows: i64::from(FUSED_THREADS) / k_warps, kernel_tokens, k_warps }
+    });
     let tiling = fastest(shapes.flat_map(|shape| tilings(problem, device, decoder, shape))).ok_or(TOO_MANY_TILES)?;
 
-    // The 1-bit plane has a whole piece in each stage.
-    let pieces = ceil_div(decoder.bits(), 2);
-    let weight_bytes = 16 * pieces * tiling.rows;
-    let stage_bytes = tiling.kernel_tokens * X_ROW_BYTES + weight_bytes;
+    let stage_bytes = k_warps(tiling.kernel_tokens) * tiling.kernel_tokens * 2 * i64::from(MMA_FUSED_STAGE_K);
     let fixed_bytes = i64::from(SEGMENT_BYTES) + table_bytes(decoder);
     let stages = ((device.shared_bytes - fixed_bytes) / stage_bytes).min(MMA_FUSED_MAX_STAGES.into());
     if stages < MIN_STAGES {
         return Err("its stages do not fit in shared memory");
     }
     let shape = MmaFusedShape {
-        bits: decoder.bits() as i32,
         table_bytes: table_bytes(decoder) as i32,
         stages: stages as i32,
         stage_bytes: stage_bytes as u32,
