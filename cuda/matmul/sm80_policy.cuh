@@ -21,7 +21,7 @@ namespace mxp {
 
 // The teams of warps that split a segment's K. With two a tile has half the rows, so stream-K adds a quarter as much.
 template <int kTokens>
-constexpr int kTeams = kTokens > 64 ? 1 : 2;
+constexpr int kTeams = kTokens == MMA_FUSED_WIDEST_TOKENS ? 1 : 2;
 
 // Where a tile's codes are.
 struct CodeSource {

@@ -148,6 +148,7 @@ struct Cta {
         for (int ahead = k_tile; ahead < opening_end; ++ahead)
           ptx::tma_prefetch_3d(map, byte_of(ahead), row_of(ahead), expert);
         grid_dependency_sync(pdl);
+        // Nothing has read these stages, so they need no proxy fence.
 #pragma unroll 1
         for (; k_tile < opening_end; ++k_tile)
           weights.tma_load<Proxy::Async>(map, byte_of(k_tile), row_of(k_tile), expert, hint);
@@ -235,7 +236,7 @@ struct Cta {
 
   // The mainloop takes whole passes.
   __device__ __forceinline__ int end_col(const Segment &segment) const {
-    return (segment.end_col(p.schedule.k_tile_values, p.matmul.k) + p.shape.x_stage_k - 1) & -p.shape.x_stage_k;
+    return (segment.end_col(p.schedule.k_tile_values, p.matmul.k) + p.shape.pass_k - 1) & -p.shape.pass_k;
   }
 
   // Repacked codes are aligned to words, and their rows are whole records. This copies one word of each.

@@ -84,7 +84,7 @@ pub unsafe fn launch(
             let schedule = schedule(matmul, decoder, tiling, grid, workspace);
             let params = MmaFusedParams { schedule, shape, decoder: decoder as i32, matmul: *matmul };
             let kernel = match tiling.kernel_tokens as i32 {
-                65.. => sm80_fused::LEAN.of((decoder, 96, dtype)),
+                MMA_FUSED_WIDEST_TOKENS => sm80_fused::LEAN.of((decoder, MMA_FUSED_WIDEST_TOKENS, dtype)),
                 tokens => sm80_fused::FUSED.of((set_of(decoder), tokens, dtype)),
             };
             queue.launch(kernel?, grid, &params)

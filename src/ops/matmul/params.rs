@@ -40,14 +40,11 @@ pub const SEGMENT_BYTES: i32 = 128;
 
 pub const WGMMA_THREADS: i32 = FUSED_THREADS + 128;
 pub const WGMMA_ROWS: i32 = 128;
-/// The widest tile of the kernels that take half a multiprocessor.
-pub const WGMMA_NARROW_TOKENS: i32 = 64;
-/// That of the others.
+/// The widest tile.
 pub const WGMMA_WIDE_TOKENS: i32 = 256;
 /// Up to this width a stage of x has two panels, which halves the waits of a mainloop that latency bounds.
 pub const WGMMA_TWO_PANEL_TOKENS: i32 = 128;
-/// The values of K in a pass of the mainloop.
-#[allow(dead_code, reason = "only kernels use it")]
+/// The values of K in a pass of the mainloop, unless that is a whole k-tile.
 pub const WGMMA_PASS_K: i32 = 2 * STAGE_K;
 /// Setting up their mbarriers delays the start.
 pub const WGMMA_MAX_STAGES: i32 = 8;
@@ -60,8 +57,8 @@ pub const TRANSPOSED_SCALE_BYTES: i32 = 2048;
 
 /// The values of K in a stage.
 pub const MMA_FUSED_STAGE_K: i32 = 128;
-/// The widest tile has a warp for each 32 of its rows. The others have half the rows, and split K between two warps.
-pub const MMA_FUSED_WIDEST_TOKENS: i32 = 128;
+/// With 128 the registers spill. It has a warp for each 32 rows; the other tiles have two, which split K.
+pub const MMA_FUSED_WIDEST_TOKENS: i32 = 96;
 pub const MMA_FUSED_MAX_STAGES: i32 = 3;
 
 pub const MMA_THREADS: i32 = 128;
@@ -232,7 +229,8 @@ pub struct WgmmaShape {
     pub x_stage_bytes: i32,
     /// Each of a stage's panels has `STAGE_K` values of every token.
     pub x_panel_bytes: i32,
-    pub x_stage_k: i32,
+    /// The values of K in a pass of the mainloop, a power of two.
+    pub pass_k: i32,
     pub control_offset: i32,
     pub x_box_tokens: i32,
     /// The k-tiles that a CTA prefetches into L2 while the previous kernel runs, and loads before any has landed.

@@ -173,7 +173,7 @@ pub fn wgmma(problem: &Problem, device: &Device, decoder: FusedDecoder) -> Verdi
         x_stages: x_stages as i32,
         x_stage_bytes: x_stage as i32,
         x_panel_bytes: x_panel as i32,
-        x_stage_k: if panels > 1 && decoder.is_lean() { decoder.block_k() as i32 } else { 2 * STAGE_K },
+        pass_k: if panels > 1 && decoder.is_lean() { decoder.block_k() as i32 } else { WGMMA_PASS_K },
         control_offset: control_offset as i32,
         x_box_tokens: if problem.experts.is_some() { EXPERT_BOX_TOKENS } else { tiling.tokens } as i32,
         prefetch_k_tiles: PREFETCH_K_TILES,
@@ -187,9 +187,9 @@ pub fn wgmma(problem: &Problem, device: &Device, decoder: FusedDecoder) -> Verdi
 
 pub fn mma_fused(problem: &Problem, device: &Device, decoder: FusedDecoder) -> Verdict<Plan> {
     let device = &Device { clusters: Default::default(), ..*device };
-    let k_warps = |tokens: i64| if tokens > 64 { 1 } else { 2 };
+    let k_warps = |tokens: i64| if tokens == i64::from(MMA_FUSED_WIDEST_TOKENS) { 1 } else { 2 };
     let widths =
-        worthwhile(problem, if decoder.is_lean() { &[32, 64, 96] } else { &[32, 64] });
+        worthwhile(problem, if decoder.is_lean() { &[32, 64, MMA_FUSED_WIDEST_TOKENS as i64] } else { &[32, 64] });
     let shapes = widths.map(|kernel_tokens| {
         let k_warps = k_warps(kernel_tokens);
         Shape { family: Family::MmaFused, rows: i64::from(FUSED_THREADS) / k_warps, kernel_tokens, k_warps }
