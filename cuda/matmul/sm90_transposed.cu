@@ -299,7 +299,7 @@ struct Transposed {
   }
   static __device__ __forceinline__ bool is_swapped() { return false; }
 
-  template <class T, int kTokens, bool>
+  template <class T, int kTokens>
   static __device__ __forceinline__ void mainloop(Cta &cta, const Segment &segment, Tables &tables,
                                                   float (&acc)[kTokens / 2]) {
     if (cta.p.shape.bits == 8) return multiply<T, Fp8Tiles<T>>(cta, segment, tables, acc);
@@ -309,7 +309,7 @@ struct Transposed {
 
 #define MXP_DEFINE(tokens)                                         \
   MXP_KERNEL(transposed_##tokens, WgmmaParams, WGMMA_THREADS, 1) { \
-    matmul<bf16, tokens, false, Transposed>(p, first.pdl);         \
+    matmul<bf16, tokens, Transposed>(p, first.pdl);         \
   }
 MXP_DEFINE(32)
 MXP_DEFINE(64)

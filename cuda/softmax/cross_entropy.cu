@@ -237,7 +237,7 @@ __device__ __forceinline__ void cross_entropy(const CrossEntropyParams &p, Tile 
   const bool is_aligned = !p.grad_logits.base || Vec<T>::is_aligned(grad + head, N);
   bool all_lean = true, is_kept = false;
   KeptGradients<T> kept;
-  for (;; chunk -= p.held, load_chunk()) {
+  for (;; load_chunk()) {
 #pragma unroll 1
     for (int i = max(chunk - p.held, 0); i < chunk; ++i) ptx::prefetch_l2(x + start + i * step);
     wait_for_staged();
@@ -267,6 +267,7 @@ __device__ __forceinline__ void cross_entropy(const CrossEntropyParams &p, Tile 
     }
     all_lean &= is_lean;
     if (chunk == 0) break;
+    chunk -= p.held;
   }
   if (edge < vocab) {
     float z[] = {widen(on_edge)};
