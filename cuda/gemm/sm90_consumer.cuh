@@ -36,9 +36,9 @@ struct Consumer {
            : ptx::keep_in_register(mainloop.is_2cta() ? lane : blockIdx.x % mainloop.tiling.cluster_splits);
   float acc[kCols / 2];
 
-  __device__ __forceinline__ void release(uint32_t empty_barrier) const {
+  __device__ __forceinline__ void release(uint32_t empty_barrier, bool has_scales = false) const {
     __syncwarp();
-    if (kFp8) ptx::mbarrier_arrive(empty_barrier);
+    if (kFp8 && (has_scales || lane == 0)) ptx::mbarrier_arrive(empty_barrier);
     if (arrives_remotely) ptx::mbarrier_arrive_cluster(empty_barrier, remote_rank);
   }
 
@@ -51,7 +51,7 @@ struct Consumer {
 #pragma unroll 1
     for (int k_tile = 0; k_tile < num_k_tiles; ++k_tile, k_pipeline.advance()) {
       k_pipeline.consumer_wait();
-      release(k_pipeline.empty_barrier());
+      release(k_pipeline.empty_barrier(), mainloop.has_scales());
     }
   }
 
@@ -117,9 +117,8 @@ struct Consumer {
     };
     if constexpr (kCols == WIDEST_COLS) {
       // The second warpgroup holds its last k-tiles back until the first has finished. So each has the tensor cores
-      // to itself during the other's epilogue. The stages must hold them all. A group of K ends in a slow load, which
-      // both would then wait for in turn.
-      const bool staggers = ptx::warp_uniform(mainloop.operands().a.rows > 64 && mainloop.gemm.grouping != Grouping::K);
+      // to itself during the other's epilogue. The stages must hold them all.
+      const bool staggers = ptx::warp_uniform(mainloop.operands().a.rows > 64);
       const int lag = warp >= 4 ? min(num_k_tiles, k_pipeline.stages - 1) : 0;
 #pragma unroll 1
       for (int pass = 0; pass <= staggers; ++pass) {
@@ -151,6 +150,7 @@ struct Consumer {
   // FP8 MMAs accumulate in fewer bits than f32, so each k-tile's product is scaled and promoted on CUDA cores, as in
   // DeepGEMM. The other warpgroup's MMAs run meanwhile, and only just last that long. So all else is done while this
   // warpgroup's own run: the release of the last stage, the scales, and the next stage's barrier.
+  template <bool kScaled>
   __device__ __forceinline__ void mainloop_fp8(int num_k_tiles) {
     constexpr int kBlockCols = kCols < SCALE_BLOCK ? kCols : SCALE_BLOCK;
     constexpr int kBlocks = kCols / kBlockCols;
@@ -169,8 +169,10 @@ struct Consumer {
 #pragma unroll 1
     for (int k_tile = 0; k_tile < num_k_tiles; ++k_tile) {
       if (!kWaitsAhead) k_pipeline.consumer_wait();
-      const float2 a_scales = bit_cast<float2>(ptx::ld_shared_v2(mainloop.scales() + own_scales));
-      const float4 b_scales = bit_cast<float4>(ptx::ld_shared_v4(mainloop.scales() + 4 * GEMM_ROWS));
+      const float2 a_scales =
+          !kScaled ? float2{1, 1} : bit_cast<float2>(ptx::ld_shared_v2(mainloop.scales() + own_scales));
+      const float4 b_scales =
+          !kScaled ? float4{1, 1, 1, 1} : bit_cast<float4>(ptx::ld_shared_v4(mainloop.scales() + 4 * GEMM_ROWS));
 #pragma unroll
       for (int block = 0; block < kBlocks; ++block) {
         ptx::wgmma_fence();
@@ -178,7 +180,7 @@ struct Consumer {
         for (int i = 0; i < 4; ++i)
           ptx::wgmma<e4m3>(mma_acc, desc(a, i), desc(b + block * kBlockCols * K_TILE_BYTES / 16, i), i > 0);
         ptx::wgmma_commit_group();
-        if (kWaitsAhead && block == 0 && k_tile > 0) release(used);
+        if (kWaitsAhead && block == 0 && k_tile > 0) release(used, kScaled);
         const float b_scale = block == 0 ? b_scales.x : b_scales.z;
         const float scales[] = {a_scales.x * b_scale, a_scales.y * b_scale};
         if (block == kBlocks - 1) {
@@ -190,7 +192,7 @@ struct Consumer {
         }
         ptx::wgmma_wait_group<0>();
         ptx::wgmma_fence_operand(mma_acc);
-        if (!kWaitsAhead) release(used);
+        if (!kWaitsAhead) release(used, kScaled);
 
         // Promote.
 #pragma unroll
@@ -200,7 +202,7 @@ struct Consumer {
         }
       }
     }
-    if (kWaitsAhead) release(used);
+    if (kWaitsAhead) release(used, kScaled);
   }
 
   __device__ __forceinline__ void run_epilogue(const WorkTile &work) {
@@ -255,7 +257,7 @@ struct Consumer {
       if (idle) {
         skip(num_k_tiles);
       } else if constexpr (kFp8) {
-        mainloop_fp8(num_k_tiles);
+        mainloop.has_scales() ? mainloop_fp8<true>(num_k_tiles) : mainloop_fp8<false>(num_k_tiles);
       } else if (mainloop.gemm.dtype == DType::I8) {
         mainloop_i8(num_k_tiles);
       } else {

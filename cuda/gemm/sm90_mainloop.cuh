@@ -82,6 +82,9 @@ struct Mainloop {
     return k_pipeline.buffers - kStagesOffset + kStagingOffset + warp * STAGING_BYTES;
   }
 
+  // Whether the stages carry scales.
+  __device__ __forceinline__ bool has_scales() const { return kFp8 && !gemm.outer_scales; }
+
   // The current stage's. A lane of the scales' warp writes rows g, g + 8, g + 16 and g + 24 as one vector:
   //
   //   | rows 0 8 16 24 | 1 9 17 25 | ... | 7 15 23 31 | 32 40 48 56 | ... | B's blocks |
@@ -94,7 +97,8 @@ struct Mainloop {
     const int warp = ptx::warp_uniform(threadIdx.x / 32);
     if (warp < GEMM_WARPS) {
       // Empty: see `Consumer::release`. Full: the load warps, and each lane of the scales' warp.
-      init_by_warps(k_pipeline, warp, GEMM_WARPS, GEMM_WARPS * ((kFp8 ? 32 : 1) + is_2cta()), kFp8 ? 2 + 32 : 2);
+      init_by_warps(k_pipeline, warp, GEMM_WARPS, GEMM_WARPS * ((has_scales() ? 32 : 1) + is_2cta()),
+                    has_scales() ? 2 + 32 : 2);
     } else if (warp == GEMM_WARPS + kSchedulerWarp) {
       if (is_sketched && ptx::elect_one_sync()) sketch_first_tile();
     } else if (warp == GEMM_WARPS + kScalesWarp) {
@@ -183,7 +187,7 @@ struct Mainloop {
     const int lane = threadIdx.x % 32;
     for (int num_k_tiles; (num_k_tiles = next_work()) >= 0; release_work()) {
       const bool is_first = is_sketched;
-      if (kFp8) {
+      if (has_scales()) {
         grid_dependency_sync(pdl);
         load_scales(operands(), num_k_tiles);
       }
@@ -237,7 +241,7 @@ struct Mainloop {
     const auto load = [&](int k_tile) {
       // Or the compiler would keep what it derives from g, in more registers than there are.
       const int g = ptx::keep_in_register(threadIdx.x % 32 / 4);
-      const bool exists = k_tile < num_k_tiles && !gemm.outer_scales;
+      const bool exists = k_tile < num_k_tiles;
       const int rows = exists && work.a.scales ? work.a.rows - g : 0;
       const int64_t step = 8 * work.a.scale_row_stride;
       const float *a = work.a.scales + g * work.a.scale_row_stride + k_tile * work.a.scale_k_stride;

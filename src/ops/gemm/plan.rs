@@ -180,7 +180,7 @@ fn hopper_tiling(problem: &Problem, device: &Device) -> Option<Tiling> {
     // The widest tile has no registers to promote into.
     let shapes =
         shapes.filter(|&(_, cols)| cols < 256 || !problem.needs_promotion()).filter(|&(rows, cols)| match rows {
-            WARPGROUP_ROWS => is_short || (cols < 256 && problem.typical_tiles(rows, cols) <= device.multiprocessors),
+            WARPGROUP_ROWS => is_short || (cols <= 128 && problem.typical_tiles(rows, cols) <= device.multiprocessors),
             _ => !is_short,
         });
     let tilings = shapes.flat_map(|(rows, cols)| {
