@@ -307,10 +307,8 @@ struct Transposed {
   }
 };
 
-#define MXP_DEFINE(tokens)                                         \
-  MXP_KERNEL(transposed_##tokens, WgmmaParams, WGMMA_THREADS, 1) { \
-    matmul<bf16, tokens, Transposed>(p, first.pdl);         \
-  }
+#define MXP_DEFINE(tokens) \
+  MXP_KERNEL(transposed_##tokens, WgmmaParams, WGMMA_THREADS, 1) { matmul<bf16, tokens, Transposed>(p, first.pdl); }
 MXP_DEFINE(32)
 MXP_DEFINE(64)
 MXP_DEFINE(128)
