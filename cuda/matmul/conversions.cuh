@@ -48,7 +48,7 @@ struct RowScales {
 };
 
 // kWholeWords says that a lane takes all the pairs of a word, each with a constant `pick`.
-template <class T, class Format, bool kWholeWords>
+template <class T, class Format, bool kWholeWords = false>
 struct Conversion {
   using Codes = fused::Codes;
   static constexpr Codes kCodes = Format::kCodes;

@@ -95,7 +95,7 @@ class SharedScales {
 template <class T, int kTokens, bool>
 __device__ __forceinline__ void Transposed::mainloop(Cta &cta, const Segment &segment, Tables &tables,
                                                      float (&acc)[kTokens / 2]) {
-  using Convert = Conversion<T, fused::Absmax, false>;
+  using Convert = Conversion<T, fused::Absmax>;
   constexpr int kRowBytes = WGMMA_ROWS / 2, kPasses = TRANSPOSED_BLOCK_K / WGMMA_PASS_K;
   Pipeline &weights = cta.weights, &x = cta.x;
   const uint32_t end = ptx::warp_uniform(segment.end_pass(TRANSPOSED_BLOCK_K, cta.p.matmul.k));

@@ -142,7 +142,7 @@ pub unsafe fn reorder_x(queue: &Queue, matmul: &mut MatmulParams, workspace: *mu
     let weight = &matmul.products[0].weight;
     let columns = weight.group_index.wrapping_add(k as usize * size_of::<i32>());
     let columns_pitch = weight.group_index_pitch;
-    let in_vectors = matmul.x_in_vectors && (columns.addr() | columns_pitch as usize) % 16 == 0;
+    let in_vectors = matmul.x_in_vectors && (columns.addr() | columns_pitch as usize).is_multiple_of(16);
     let grid = plan::reorder(groups.rows, k, !groups.ends.is_null(), in_vectors, queue.device());
     let params = ReorderParams {
         x: x.cast(),
