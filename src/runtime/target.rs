@@ -86,9 +86,11 @@ impl Device {
         Self { shared_bytes, pdl: false, hopper: false, clusters: [0; MAX_CLUSTER], ..self }
     }
 
-    /// What each of two blocks on a multiprocessor can be given. The driver keeps 1 KB for the second too.
-    pub fn half_shared_bytes(&self) -> i64 {
-        (self.shared_bytes - 1024) / 2
+    /// At least `shared_bytes`, and too much for two blocks to share a multiprocessor. Under PDL blocks start wherever
+    /// earlier kernels first make room, so two would share one while another stood idle.
+    pub fn for_a_lone_block(&self, shared_bytes: i64) -> u32 {
+        // The driver keeps 1 KB for each block.
+        shared_bytes.max((self.shared_bytes + 1024) / 2) as u32
     }
 
     pub fn check_tensor_cores(&self) -> Verdict<()> {

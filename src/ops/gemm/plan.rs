@@ -297,14 +297,12 @@ fn hopper_plan(problem: &Problem, device: &Device, tiling: Tiling) -> Plan {
     /// They still need this many stages to hide its latency.
     const MIN_SHORT_TILE_STAGES: i32 = 4;
 
-    // No room for two CTAs. Under PDL they start wherever earlier kernels first make room, so two would share a
-    // multiprocessor while another stood idle.
-    let alone = |shared_bytes: i32| shared_bytes.max(device.half_shared_bytes() as i32 + 1024);
     if let Some((shape, shared_bytes)) = tiling.as_one_wave(problem, device) {
         let col_tiles = ceil_div(problem.n, tiling.cols.into());
         let tiles = [col_tiles * i64::from(shape.splits), ceil_div(problem.m, tiling.rows.into()), problem.groups];
         let threads = 2 * tiling.rows as u32 + 32;
-        let block = Block { threads, shared_bytes: alone(shared_bytes) as u32, cluster: shape.splits as u32 };
+        let block =
+            Block { threads, shared_bytes: device.for_a_lone_block(shared_bytes.into()), cluster: shape.splits as u32 };
         return Plan { kernel: Kernel::OneWave(shape), tiling, stages: shape.stages, grid: Grid { tiles, block } };
     }
     let has_more_scales = problem.dtype == DType::E4M3 && tiling.cols < WIDEST_COLS;
@@ -315,7 +313,7 @@ fn hopper_plan(problem: &Problem, device: &Device, tiling: Tiling) -> Plan {
     if tiling.rows < GEMM_ROWS {
         stages = stages.min((MAX_B_BYTES_IN_FLIGHT / (tiling.cols * K_TILE_BYTES)).max(MIN_SHORT_TILE_STAGES));
     }
-    let shared_bytes = alone(fixed_bytes + stages * stage_bytes);
+    let shared_bytes = device.for_a_lone_block((fixed_bytes + stages * stage_bytes).into()) as i32;
     let grid = tiling.grid(problem, tiling.resident_clusters(device), HOPPER_THREADS, shared_bytes);
     Plan { kernel: Kernel::Wgmma, tiling, stages, grid }
 }

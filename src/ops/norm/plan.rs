@@ -69,9 +69,8 @@ impl Staging {
         let groups = ceil_div(FEWEST_THREADS, lanes).min(i64::from(STAGED_THREADS) / lanes).max(1);
         let stage_bytes = groups * lanes * i64::from(STAGED_VECS) * 16 * operands;
         let stages = ((device.shared_bytes - i64::from(WARP_SUM_BYTES)) / stage_bytes).min(MAX_STAGES.into());
-        // Under PDL blocks start wherever there first is room. Each takes over half, so that no two share a multiprocessor.
-        let shared_bytes = (i64::from(WARP_SUM_BYTES) + stages * stage_bytes).max(device.half_shared_bytes() + 1024);
-        let block = Block { threads: (groups * lanes) as u32, shared_bytes: shared_bytes as u32, cluster: 1 };
+        let shared_bytes = device.for_a_lone_block(i64::from(WARP_SUM_BYTES) + stages * stage_bytes);
+        let block = Block { threads: (groups * lanes) as u32, shared_bytes, cluster: 1 };
         let tiles = ceil_div(heads, groups);
         let blocks = ceil_div(tiles, ceil_div(tiles, device.multiprocessors));
         let staging = Self { lanes: lanes as i32, groups: groups as i32, stages: stages as i32 };
