@@ -88,10 +88,17 @@ impl OnePass {
     /// The rest is as in [`BackwardParams`].
     ///
     /// # Safety
-    /// It was planned for `gradients`, which is checked and in the queue's memory. `partials` is NULL, or has room.
-    unsafe fn launch(self, queue: &Queue, gradients: Gradients, partials: *mut u8, stored_rows: i64) -> Result<()> {
+    /// It was planned for `gradients`, which is checked and in the queue's memory. `partials` has room, if it is given.
+    unsafe fn launch(
+        self,
+        queue: &Queue,
+        gradients: Gradients,
+        partials: Option<*mut u8>,
+        stored_rows: i64,
+    ) -> Result<()> {
         let Gradients { norm: Norm { cols, x, gate, .. }, mean, grad_weight, grad_bias, .. } = gradients;
         let is_layer = !mean.is_null();
+        let (has_sums, partials) = (partials.is_some(), partials.unwrap_or(null_mut()));
         match self {
             Self::Staged(staging, grid) => {
                 use backward_staged::{GATED, LAYER, PLAIN};
@@ -120,7 +127,7 @@ impl OnePass {
                 queue.launch(variants.of(x.dtype.real())?, groups.grid(), &params)?;
             }
         }
-        if partials.is_null() {
+        if !has_sums {
             return Ok(());
         }
         // The widest strip at which a thread's partial sums are one batch of loads.
@@ -135,7 +142,7 @@ impl OnePass {
 /// # Safety
 /// `gradients` is checked, and in the queue's memory. With a weight's gradient, `partials` has room for `parts` sums.
 pub unsafe fn rms_backward(queue: &Queue, gradients: Gradients, partials: *mut u8, parts: i64) -> Result<()> {
-    let partials = if gradients.grad_weight.is_present() { partials } else { null_mut() };
+    let partials = gradients.grad_weight.is_present().then_some(partials);
     let pass = OnePass::plan(&gradients, queue.device()).with_at_most(parts);
     pass.launch(queue, gradients, partials, gradients.norm.rows)
 }
@@ -188,7 +195,7 @@ pub unsafe fn layer_backward(queue: &Queue, [x, y]: [DType; 2], mut p: LayerPara
             let stored_rows = norm.rows - ceil_div(bytes, norm.cols * x.size());
             let rest = p.gradients([x, y], stored_rows);
             let partials = Workspace::new(rest.grad_x.base, bytes as usize).aligned();
-            pass.launch(queue, gradients, partials, stored_rows)?;
+            pass.launch(queue, gradients, Some(partials), stored_rows)?;
             gradients = rest;
         } else {
             let strips = ceil_div(norm.cols * x.size(), 16 * i64::from(COLUMN_VECS));
@@ -201,5 +208,5 @@ pub unsafe fn layer_backward(queue: &Queue, [x, y]: [DType; 2], mut p: LayerPara
     if !fits {
         return queue.launch(layer::BACKWARD.of((x, y))?, p.walk.plan(x.size(), true), &p);
     }
-    OnePass::plan(&gradients, queue.device()).launch(queue, gradients, null_mut(), gradients.norm.rows)
+    OnePass::plan(&gradients, queue.device()).launch(queue, gradients, None, gradients.norm.rows)
 }
