@@ -3,7 +3,7 @@
 use super::params::*;
 use super::plan::{self, KTile, Kernel, SplitK, Tiling};
 use super::steps::Steps;
-use crate::base::extent::ceil_div;
+use crate::base::extent::{Axis, ceil_div};
 use crate::base::{DType, Result};
 use crate::call::activation::params::{Activation, Gating};
 use crate::call::epilogue::params::Output;
@@ -201,11 +201,8 @@ pub unsafe fn prepare_w8a8(queue: &Queue, dtype: DType, operands: &W8a8Params) -
 }
 
 fn x_tensor_map(queue: &Queue, matmul: &MatmulParams, box_rows: i64) -> Result<TensorMap> {
-    let m = matmul.groups.rows;
-    let k = matmul.k;
-    let pitch = 2 * if m > 1 { matmul.x_row_stride } else { k };
-    let tiles = TmaTensor { base: matmul.x, element_size: 2, run: k, extents: [m, 1], pitches: [pitch; 2], box_rows };
-    queue.encode_tensor_map(&tiles)
+    let axes = [Axis::unnamed(matmul.x_row_stride, matmul.groups.rows), Axis::unnamed(0, 1)];
+    queue.encode_tensor_map(&TmaTensor::new(matmul.x, 2, matmul.k, axes, box_rows))
 }
 
 /// The codes of a view of so many rows and columns.
