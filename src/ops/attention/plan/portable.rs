@@ -53,7 +53,8 @@ pub fn decode(problem: &Problem, device: &Device) -> Verdict<Plan> {
     let idle = device.multiprocessors % tiles;
     let is_balanced =
         problem.visible_keys <= SHORT_CONTEXT || (!problem.is_uneven() && 16 * idle <= device.multiprocessors);
-    if tiles > device.multiprocessors || !is_balanced {
+    // The warps decide the order of accumulation.
+    if tiles > device.multiprocessors || !is_balanced || problem.batch_invariant {
         return with(DECODE_MAX_WARPS / 2, 2);
     }
     let narrow = with(DECODE_MAX_WARPS / 2, 1)?;
