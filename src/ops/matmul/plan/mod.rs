@@ -135,7 +135,7 @@ pub fn transposed(problem: &Problem, device: &Device) -> Verdict<FusedDecoder> {
             fits.then_some(()).ok_or("the weight is transposed, and has no rows or over 2^21")?;
             hopper(&Problem { transposed: false, ..*problem }, device)
         }
-        _ => Err("with transpose it needs bf16, and aligned NF4, FP4, MXFP4, NVFP4 or FP8 codes"),
+        _ => Err("with transpose it needs bf16, and aligned codes of a 4-bit table or of FP8"),
     }
 }
 
