@@ -52,7 +52,8 @@ class FusedPolicy {
   // A lane's pieces of a row in a stage: one of each bit plane, or two of bytes.
   static constexpr int kPieces = kBits == 2 || kBits == 4 ? 1 : 2;
   // Whether there are registers to load the codes a whole stage ahead. Otherwise they replace those just decoded.
-  static constexpr bool kLoadsAhead = kTokens * kPieces <= 64;
+  // Codes of 2 bits have four scales with offsets, which take as many.
+  static constexpr bool kLoadsAhead = kTokens * kPieces <= (kBits == 2 ? 32 : 64);
   // Whether its scale changes after two octets.
   static constexpr bool kHasTwoScales = kBits == 8 || Format::kScales == 4;
 
