@@ -110,6 +110,7 @@ def gate(activation: str, names: str) -> Any:
 
 def norms_and_gates() -> Cases:
     rows, heads = (ROWS, COLS), (ROWS, HEADS, DIM)
+    shape: tuple[int, ...]
     for case, size, shape, names, residual in (
         ("rms_norm f32 residual", 12, rows, "x y", "f32"),
         ("rms_norm by head", 4, heads, "x y", ""),
