@@ -20,15 +20,6 @@ __device__ __forceinline__ void cp_async_zfill(uint32_t to, const void *from, bo
       : "memory");
 }
 
-// The same, and prefetches the rest of their 128 into L2.
-__device__ __forceinline__ void cp_async_zfill_and_prefetch(uint32_t to, const void *from, bool pred) {
-  asm volatile(
-      "{\n.reg .pred ignore;\nsetp.eq.b32 ignore, %2, 0;\ncp.async.cg.shared.global.L2::128B [%0], [%1], 16, "
-      "ignore;\n}" ::"r"(to),
-      "l"(from), "r"(int{pred})
-      : "memory");
-}
-
 // Copies 16 bytes if `pred`, with no branch, and prefetches the rest of their 128 into L2.
 __device__ __forceinline__ void cp_async_if(uint32_t to, const void *from, bool pred) {
   asm volatile(
