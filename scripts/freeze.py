@@ -1,6 +1,6 @@
 """Makes the current header and exports the frozen ones, unless that would break a promise of those frozen before.
 
-An earlier version's move to a folder of that name, and stay under test.
+Those of an earlier version move to a folder named for it, and stay under test.
 """
 
 import argparse
