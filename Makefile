@@ -105,6 +105,7 @@ wheel: portable
 
 # The Rust tests and the rest each keep about one core busy, so they run side by side.
 test: $(TOOLCHAIN)
+	@mkdir -p target
 	$(MAKE) test-rust > target/test-rust.log 2>&1 & rust=$$!; \
 	$(MAKE) programs test-clients test-torch test-programs; rest=$$?; \
 	wait $$rust; rust=$$?; cat target/test-rust.log; exit $$((rust || rest))
