@@ -1,6 +1,8 @@
 """examples/qlora.py against stock transformers, peft and bitsandbytes. The CPU runs a few steps of a few layers."""
 
+import copy
 import runpy
+from itertools import combinations
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -59,6 +61,36 @@ def test_each_family_keeps_its_loss_and_gradients(device, family):
     torch.testing.assert_close(ours, stock, rtol=1e-3, atol=1e-5)
     gates = ["gate"] * (family not in ("mixtral", "phi3", "qwen3_moe"))
     assert {f"mixprec::{name}" for name in ("rms_norm", "rope", "cross_entropy", *gates)} <= operators.seen
+
+
+def test_a_deep_models_gradients_in_bf16_err_no_more_than_stocks(device):
+    """Random layers amplify each rounding, so two bf16 runs lie far apart. Each is held against f32."""
+    sizes = {"vocab_size": 256, "hidden_size": 128, "intermediate_size": 448, "num_hidden_layers": 32}
+    # The gain of Llama-3-8B's shape with weights of 0.02.
+    sizes |= {"num_attention_heads": 2, "num_key_value_heads": 1, "initializer_range": 0.02 * (4096 / 128) ** 0.5}
+    torch.manual_seed(0)
+    stock = AutoModelForCausalLM.from_config(AutoConfig.for_model("llama", **sizes), dtype=torch.bfloat16)
+    for name, dense in list(stock.model.layers.named_modules()):
+        if isinstance(dense, torch.nn.Linear):
+            layer = bitsandbytes.nn.Linear4bit(dense.in_features, dense.out_features, False, quant_type="nf4")
+            layer.weight = bitsandbytes.nn.Params4bit(dense.weight.data, False, quant_type="nf4", module=layer)
+            stock.model.layers.set_submodule(name, layer)
+    stock.to(device).is_loaded_in_4bit = True
+    stock = peft.get_peft_model(stock, peft.LoraConfig(r=16, lora_alpha=32, target_modules="all-linear")).train()
+    ours, wide = copy.deepcopy(stock), copy.deepcopy(stock).float()
+    use_for_training(ours)
+    tokens = torch.randint(256, (2, 32), device=device)
+
+    def gradients(model):
+        with torch.autocast(device, torch.bfloat16, enabled=model is not wide):
+            loss = model(tokens, labels=tokens, use_cache=False).loss
+        trained = [it for it in model.parameters() if it.requires_grad]
+        return torch.cat([it.flatten() for it in torch.autograd.grad(loss, trained)])
+
+    exact, mine, theirs = map(gradients, (wide, ours, stock))
+    apart, my_error, their_error = ((a - b).norm() / exact.norm() for a, b in combinations((mine, theirs, exact), 2))
+    print(f"the gradients lie {apart:.1%} apart; ours err by {my_error:.1%}, and stock's by {their_error:.1%}")
+    assert my_error <= 1.25 * their_error < 0.5
 
 
 def adapted_layer(device, **options):
