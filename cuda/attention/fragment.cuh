@@ -6,7 +6,7 @@
 //   row + 8     2     3       6      7
 #pragma once
 
-#include "tile/numbers.cuh"
+#include "tile/shuffle.cuh"
 
 namespace mxp {
 
@@ -50,16 +50,6 @@ struct ScoreFragment {
   static __device__ __forceinline__ int distance_of(int i) { return i / 2 * 8 + i % 2; }
   static __device__ __forceinline__ int own_key(int first_key) { return first_key + threadIdx.x % 4 * 2; }
 };
-
-template <class Combine>
-__device__ __forceinline__ float quad_reduce(float value, Combine combine) {
-  value = combine(value, __shfl_xor_sync(kFullMask, value, 1));
-  return combine(value, __shfl_xor_sync(kFullMask, value, 2));
-}
-
-__device__ __forceinline__ float quad_max(float value) {
-  return quad_reduce(value, [](float a, float b) { return fmaxf(a, b); });
-}
 
 // A 4x4 transpose of words within a quad, between that layout and eight adjacent columns in each lane:
 //

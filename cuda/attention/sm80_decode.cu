@@ -115,9 +115,7 @@ struct DecodeAttention {
     uint32_t words[] = {vec.x, vec.y, vec.z, vec.w}, largest = 0;
 #pragma unroll
     for (uint32_t word : words) largest = max(largest, max(word << 16 & kInfinityBits, word & kInfinityBits));
-#pragma unroll
-    for (int offset = 1; offset < kHeadDim / 8; offset *= 2)
-      largest = max(largest, __shfl_xor_sync(kFullMask, largest, offset));
+    largest = warp_max(largest, kHeadDim / 8);
     const uint32_t inverse = clamp(largest >> 23, 15, 254) - 14 << 23;
     const float power = __uint_as_float((254 << 23) - inverse);
 #pragma unroll

@@ -107,7 +107,7 @@ struct Softmax {
   template <class Policy>
   __device__ __forceinline__ SoftmaxStats stats(int r, float &to_row_max) const {
     const float row_max = quad_max(thread_max[r]);
-    const float row_sum = quad_reduce(thread_sum[r], [](float a, float b) { return a + b; });
+    const float row_sum = quad_sum(thread_sum[r]);
     to_row_max =
         ptx::ex2_approx((row_max == reference[r] ? 0.0f : (reference[r] - row_max) * scale_log2) - Policy::kOffset);
     return {row_max * mask.deferred_scale(), row_sum * to_row_max};

@@ -5,6 +5,7 @@
 
 #include "attention/elements.cuh"
 #include "attention_backward/pass.cuh"
+#include "tile/shuffle.cuh"
 
 namespace mxp {
 
@@ -30,8 +31,7 @@ __device__ __forceinline__ void statistics(const BackwardPrepareParams &p, Tile 
 #pragma unroll
     for (int i = 0; i < kVecSize<T>; ++i) sum = fmaf(x.real(i), y.real(i), sum);
   }
-#pragma unroll
-  for (int offset = 1; offset < kLanes; offset *= 2) sum += __shfl_xor_sync(kFullMask, sum, offset);
+  sum = warp_sum(sum, kLanes);
   if (index >= p.queries || threadIdx.x % kLanes != 0) return;
   const float lse = a.log_sum_exp[index];
   b.lse[index] = lse == -kInfinity ? kInfinity : lse * p.lse_factor;

@@ -18,11 +18,6 @@ constexpr int kGroupThreads = 128;
 //   column    0 1  8 9  16 17  24 25    2 3  10 11  18 19  26 27  ...
 __device__ __forceinline__ int column_at(int place) { return (place & ~30) | (place & 6) << 2 | (place & 24) >> 2; }
 
-__device__ __forceinline__ float quad_sum(float value) {
-  value += shfl_xor(value, 1);
-  return value + shfl_xor(value, 2);
-}
-
 // The block's columns of a series.
 struct alignas(16) Columns {
   TokenView<uint8_t> view;

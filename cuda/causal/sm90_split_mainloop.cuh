@@ -6,8 +6,7 @@
 #include "causal/sm90_split_state.cuh"
 #include "ptx/cluster.cuh"
 #include "ptx/ldmatrix.cuh"
-#include "ptx/wgmma_n72.cuh"
-#include "ptx/wgmma_n8.cuh"
+#include "ptx/wgmma.cuh"
 
 namespace mxp {
 

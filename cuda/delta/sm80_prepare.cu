@@ -116,10 +116,6 @@ struct Preparation {
         qk += q[i] * k[i];
       }
     }
-    const auto quad_sum = [](float value) {
-      value += shfl_xor(value, 1);
-      return value + shfl_xor(value, 2);
-    };
     kk = quad_sum(kk);
     qq = quad_sum(qq);
     if (!kFactored) qk = quad_sum(qk);

@@ -26,7 +26,7 @@
 #include "ptx/ldmatrix.cuh"
 #include "ptx/registers.cuh"
 #include "ptx/warp.cuh"
-#include "ptx/wgmma_n16.cuh"
+#include "ptx/wgmma.cuh"
 #include "tile/epilogue.cuh"
 #include "tile/kernel.cuh"
 #include "tile/pipeline.cuh"

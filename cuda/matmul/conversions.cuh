@@ -14,9 +14,6 @@
 
 namespace mxp {
 
-template <class T>
-using PairOf = std::conditional_t<std::is_same_v<T, f16>, __half2, __nv_bfloat162>;
-
 // A lane has two rows. What it keeps of each is a pair of T, with the first row's in the low half.
 template <class T>
 __device__ __forceinline__ PairOf<T> of_row(uint32_t both_rows, int row) {

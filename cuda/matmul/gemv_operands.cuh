@@ -9,7 +9,6 @@
 #include "ptx/global.cuh"
 #include "ptx/ldmatrix.cuh"
 #include "ptx/mma.cuh"
-#include "ptx/mma_k8.cuh"
 #include "ptx/shared.cuh"
 
 namespace mxp {

@@ -26,10 +26,7 @@ static_assert(sizeof(WarpSums) == WARP_SUM_BYTES);
 // Replaces each value by its sum over the group, in a fixed order. The whole block calls this.
 __device__ __forceinline__ void sum_over_group(float2 &values, int lanes, int group, float2 *warp_sums) {
   const auto add_lanes = [&](int count) {
-#pragma unroll
-    for (int offset = 1; offset < 32; offset *= 2) {
-      if (offset < count) values = {values.x + shfl_xor(values.x, offset), values.y + shfl_xor(values.y, offset)};
-    }
+    warp_reduce(values, count, [](float2 a, float2 b) { return float2{a.x + b.x, a.y + b.y}; });
   };
   if (lanes <= 32) return add_lanes(lanes);
   add_lanes(32);

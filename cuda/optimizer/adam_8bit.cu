@@ -61,8 +61,7 @@ struct DynamicTable {
     float absmax = 0;
 #pragma unroll
     for (const float value : values) absmax = fmaxf(absmax, fabsf(value));
-#pragma unroll
-    for (int offset = 1; offset < 32; offset *= 2) absmax = fmaxf(absmax, shfl_xor(absmax, offset));
+    absmax = warp_max(absmax);
     if (threadIdx.x % 32 == 0) *block_absmax = absmax;
 
     // The boost keeps the reciprocal in f32's normal range. A NaN, as from an absmax of 0, saturates to 0.

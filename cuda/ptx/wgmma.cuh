@@ -55,11 +55,13 @@ constexpr int kGmmaStepKMajor = 32 / 16;
 constexpr int kGmmaStepMnMajor = 16 * 128 / 16;
 
 // An instruction names every register, so these spell out the lists.
-#define MXP_ACC_8 "%0, %1, %2, %3, %4, %5, %6, %7"
+#define MXP_ACC_4 "%0, %1, %2, %3"
+#define MXP_ACC_8 MXP_ACC_4 ", %4, %5, %6, %7"
 #define MXP_ACC_16 MXP_ACC_8 ", %8, %9, %10, %11, %12, %13, %14, %15"
 #define MXP_ACC_24 MXP_ACC_16 ", %16, %17, %18, %19, %20, %21, %22, %23"
 #define MXP_ACC_32 MXP_ACC_24 ", %24, %25, %26, %27, %28, %29, %30, %31"
-#define MXP_ACC_40 MXP_ACC_32 ", %32, %33, %34, %35, %36, %37, %38, %39"
+#define MXP_ACC_36 MXP_ACC_32 ", %32, %33, %34, %35"
+#define MXP_ACC_40 MXP_ACC_36 ", %36, %37, %38, %39"
 #define MXP_ACC_48 MXP_ACC_40 ", %40, %41, %42, %43, %44, %45, %46, %47"
 #define MXP_ACC_56 MXP_ACC_48 ", %48, %49, %50, %51, %52, %53, %54, %55"
 #define MXP_ACC_64 MXP_ACC_56 ", %56, %57, %58, %59, %60, %61, %62, %63"
@@ -71,12 +73,14 @@ constexpr int kGmmaStepMnMajor = 16 * 128 / 16;
 #define MXP_ACC_112 MXP_ACC_104 ", %104, %105, %106, %107, %108, %109, %110, %111"
 #define MXP_ACC_120 MXP_ACC_112 ", %112, %113, %114, %115, %116, %117, %118, %119"
 #define MXP_ACC_128 MXP_ACC_120 ", %120, %121, %122, %123, %124, %125, %126, %127"
-#define MXP_BIND_FROM(as, i) \
-  as(d[i]), as(d[i + 1]), as(d[i + 2]), as(d[i + 3]), as(d[i + 4]), as(d[i + 5]), as(d[i + 6]), as(d[i + 7])
+#define MXP_BIND_TILE(as, i) as(d[i]), as(d[i + 1]), as(d[i + 2]), as(d[i + 3])
+#define MXP_BIND_FROM(as, i) MXP_BIND_TILE(as, i), MXP_BIND_TILE(as, i + 4)
+#define MXP_BIND_4(as) MXP_BIND_TILE(as, 0)
 #define MXP_BIND_8(as) MXP_BIND_FROM(as, 0)
 #define MXP_BIND_16(as) MXP_BIND_8(as), MXP_BIND_FROM(as, 8)
 #define MXP_BIND_24(as) MXP_BIND_16(as), MXP_BIND_FROM(as, 16)
 #define MXP_BIND_32(as) MXP_BIND_24(as), MXP_BIND_FROM(as, 24)
+#define MXP_BIND_36(as) MXP_BIND_32(as), MXP_BIND_TILE(as, 32)
 #define MXP_BIND_40(as) MXP_BIND_32(as), MXP_BIND_FROM(as, 32)
 #define MXP_BIND_48(as) MXP_BIND_40(as), MXP_BIND_FROM(as, 40)
 #define MXP_BIND_56(as) MXP_BIND_48(as), MXP_BIND_FROM(as, 48)
@@ -131,10 +135,17 @@ constexpr int kGmmaStepMnMajor = 16 * 128 / 16;
     MXP_WGMMA_BY_TYPE(n, regs, "%" #i0 ", %" #i1, "%" #i2, ", %" #i3 ", %" #i4, "l"(a), "l"(b), "r"(int{accumulate}), \
                       "n"(int{kTransposedA}), "n"(int{kTransposedB}))                                                 \
   }
+MXP_WGMMA(8, 4, 4, 5, 6, 7, 8, 9, 10)
+MXP_WGMMA(16, 8, 8, 9, 10, 11, 12, 13, 14)
 MXP_WGMMA(32, 16, 16, 17, 18, 19, 20, 21, 22)
+MXP_WGMMA(48, 24, 24, 25, 26, 27, 28, 29, 30)
 MXP_WGMMA(64, 32, 32, 33, 34, 35, 36, 37, 38)
+MXP_WGMMA(72, 36, 36, 37, 38, 39, 40, 41, 42)
 MXP_WGMMA(80, 40, 40, 41, 42, 43, 44, 45, 46)
+MXP_WGMMA(96, 48, 48, 49, 50, 51, 52, 53, 54)
+MXP_WGMMA(112, 56, 56, 57, 58, 59, 60, 61, 62)
 MXP_WGMMA(128, 64, 64, 65, 66, 67, 68, 69, 70)
+MXP_WGMMA(144, 72, 72, 73, 74, 75, 76, 77, 78)
 MXP_WGMMA(160, 80, 80, 81, 82, 83, 84, 85, 86)
 MXP_WGMMA(192, 96, 96, 97, 98, 99, 100, 101, 102)
 MXP_WGMMA(224, 112, 112, 113, 114, 115, 116, 117, 118)

@@ -159,7 +159,7 @@ template <class T>
 __device__ __forceinline__ void rotate_narrow(Vec<T> (&vecs)[2], const Vec<T> &cos, const Vec<T> &sin) {
   if constexpr (sizeof(T) == 2) {
     struct Pairs {
-      std::conditional_t<std::is_same_v<T, f16>, __half2, __nv_bfloat162> at[4];
+      PairOf<T> at[4];
     };
     const auto pair = [](const Vec<T> &vec, int i) { return bit_cast<Pairs>(vec.bits).at[i]; };
     Pairs a, b;

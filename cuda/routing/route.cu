@@ -11,12 +11,12 @@
 
 namespace mxp {
 
-__device__ __forceinline__ uint32_t warp_max(uint32_t value) {
+// `warp_max`, in one instruction where there is `redux.sync`.
+__device__ __forceinline__ uint32_t redux_max(uint32_t value) {
 #if __CUDA_ARCH__ >= 800
   return __reduce_max_sync(kFullMask, value);
 #else
-  for (int offset = 1; offset < 32; offset *= 2) value = max(value, shfl_xor(value, offset));
-  return value;
+  return warp_max(value);
 #endif
 }
 
@@ -67,7 +67,7 @@ struct Router {
     float most = -INFINITY, sum = 0;
 #pragma unroll 1
     for (uint32_t i = lane; i < count; i += 32) most = fmaxf(most, logit_of(i));
-    largest = value_of(warp_max(key_of(most)));
+    largest = value_of(redux_max(key_of(most)));
     factor = 1;
 #pragma unroll 1
     for (uint32_t i = lane; i < count; i += 32) sum += score(logit_of(i));
@@ -144,8 +144,8 @@ struct Router {
         const uint32_t key = key_for(expert, p.selection_bias ? score(logit(expert)) + bias(expert) : logit(expert));
         if (is_allowed(expert) && (key < last_key || (key == last_key && expert > last))) consider(key, expert);
       }
-      last_key = warp_max(best_key);
-      last = ~warp_max(best_key == last_key ? ~best : 0);
+      last_key = redux_max(best_key);
+      last = ~redux_max(best_key == last_key ? ~best : 0);
       if (choice == lane) own = last;
       if (choice % 32 == lane) choices[choice] = last;
     }

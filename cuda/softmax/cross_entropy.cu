@@ -96,8 +96,7 @@ struct Held {
 
   // The largest logit, found two at a time if they have 16 bits.
   __device__ __forceinline__ float max() const {
-    using Word =
-        std::conditional_t<sizeof(T) == 4, float, std::conditional_t<std::is_same_v<T, f16>, __half2, __nv_bfloat162>>;
+    using Word = std::conditional_t<sizeof(T) == 4, float, PairOf<T>>;
     const auto larger = [](uint32_t a, uint32_t b) {
       if constexpr (sizeof(T) == 4) {
         return bit_cast<uint32_t>(fmaxf(bit_cast<Word>(a), bit_cast<Word>(b)));

@@ -33,13 +33,7 @@ struct Exchange {
   __device__ __forceinline__ Value reduce(Cluster cluster, Value value, Combine combine) {
     static_assert(sizeof value <= sizeof(uint4));
     const int lane = threadIdx.x % 32, warps = blockDim.x / 32, count = cluster.blocks * warps;
-    const auto combine_lanes = [&](int lanes) {
-#pragma unroll
-      for (int offset = 1; offset < 32; offset *= 2) {
-        if (offset < lanes) value = combine(value, shfl_xor(value, offset));
-      }
-    };
-    combine_lanes(32);
+    warp_reduce(value, 32, combine);
     uint4 bits = {};
     memcpy(&bits, &value, sizeof value);
     uint4 &own = values[cluster.rank * warps + threadIdx.x / 32];
@@ -63,7 +57,7 @@ struct Exchange {
     };
     value = read(lane & (count - 1));
     if (kMaxClusterBlocks > 1 && count > 32) value = combine(value, read(32 + lane));
-    combine_lanes(count);
+    warp_reduce(value, count, combine);
     return value;
   }
 };

@@ -18,6 +18,9 @@ using bf16 = __nv_bfloat16;
 using f64 = double;
 using e4m3 = __nv_fp8_e4m3;
 
+template <class T>
+using PairOf = std::conditional_t<std::is_same_v<T, f16>, __half2, __nv_bfloat162>;
+
 constexpr unsigned kFullMask = 0xFFFFFFFF;
 constexpr uint32_t kInfinityBits = 0x7F800000;
 constexpr uint32_t kNanBits = 0x7FFFFFFF;

@@ -119,20 +119,14 @@ struct RowSlice {
 template <bool kOnlyCall = false, class Value, class Combine>
 __device__ __forceinline__ Value row_reduce(int lane_shift, Value value, Combine combine) {
   __shared__ Value warp_partials[MAX_ROW_THREADS / 32];
-  const auto warp_reduce = [&](int lanes) {
-#pragma unroll
-    for (int offset = 1; offset < 32; offset *= 2) {
-      if (offset < lanes) value = combine(value, shfl_xor(value, offset));
-    }
-  };
-  warp_reduce(1 << lane_shift);
+  warp_reduce(value, 1 << lane_shift, combine);
   if (lane_shift <= 5) return value;
   const int warps = 1 << (lane_shift - 5), warp = threadIdx.x / 32;
   if (!kOnlyCall) __syncthreads();
   if (threadIdx.x % 32 == 0) warp_partials[warp] = value;
   __syncthreads();
   value = warp_partials[(warp & -warps) + (threadIdx.x & (warps - 1))];
-  warp_reduce(warps);
+  warp_reduce(value, warps, combine);
   return value;
 }
 

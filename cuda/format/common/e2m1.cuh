@@ -52,7 +52,6 @@ struct E2M1Encoder {
 // are finite.
 template <class T>
 class E2M1Thresholds {
-  using Pair = std::conditional_t<std::is_same_v<T, f16>, __half2, __nv_bfloat162>;
   // The largest magnitude of each code, in both halves.
   uint32_t largest_[7];
 
@@ -78,7 +77,7 @@ class E2M1Thresholds {
 
   // In the FMA pipe, which an AND would not be.
   static __device__ __forceinline__ uint32_t magnitudes(uint32_t pair) {
-    return bit_cast<uint32_t>(__habs2(bit_cast<Pair>(pair)));
+    return bit_cast<uint32_t>(__habs2(bit_cast<PairOf<T>>(pair)));
   }
 
   // The codes of eight values.
@@ -91,13 +90,13 @@ class E2M1Thresholds {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const auto is_above = [&](uint32_t largest) {
-        return __hgt2_mask(bit_cast<Pair>(magnitudes(pairs[i])), bit_cast<Pair>(largest));
+        return __hgt2_mask(bit_cast<PairOf<T>>(magnitudes(pairs[i])), bit_cast<PairOf<T>>(largest));
       };
       const uint32_t fours = is_above(largest_[3]);
       const uint32_t twos = is_above(select(fours, largest_[5], largest_[1]));
       const uint32_t ones =
           is_above(select(twos, select(fours, largest_[6], largest_[2]), select(fours, largest_[4], largest_[0])));
-      const uint32_t signs = __hlt2_mask(bit_cast<Pair>(pairs[i]), bit_cast<Pair>(0u));
+      const uint32_t signs = __hlt2_mask(bit_cast<PairOf<T>>(pairs[i]), bit_cast<PairOf<T>>(0u));
       const uint32_t unit = kMaskToOnes << 8 * (i % 2);
       codes[i / 2] += ones * unit + twos * (2 * unit) + fours * (4 * unit) + signs * (8 * unit);
     }
