@@ -69,9 +69,9 @@ pub fn plan(problem: &Problem, device: &Device, decoder: Option<FusedDecoder>, u
     const MAX_ROW_TILES: i64 = 16;
     /// Keeps the model's products within 64 bits.
     const MAX_CLUSTERS: i64 = 1 << 32;
-    /// One row's f32 accumulators for a pair of tokens.
     /// The kernel counts in 32 bits.
     const MAX_SIZE: i64 = 1 << 30;
+    /// One row's f32 accumulators for a pair of tokens.
     const PAIR_BYTES: i64 = 8;
 
     if problem.n.iter().chain([&problem.m, &problem.experts.unwrap_or(1)]).any(|&size| size >= MAX_SIZE) {
@@ -129,6 +129,10 @@ pub fn plan(problem: &Problem, device: &Device, decoder: Option<FusedDecoder>, u
         reciprocal_tiles: ceil_div(1 << GEMV_RECIPROCAL_SHIFT, tiles) as u32,
         pair_shift: pairs.ilog2() as i32,
     };
-    let block = Block { threads: 32 * warps as u32, shared_bytes: shared_bytes(tiles) as u32, cluster: splits as u32 };
+    // Decoders that need few registers, and dense weights, would leave room for a second CTA.
+    let stands_alone = device.pdl && clusters * splits * problem.token_tiles(tokens) <= device.multiprocessors;
+    let shared_bytes =
+        if stands_alone { device.for_a_lone_block(shared_bytes(tiles)) } else { shared_bytes(tiles) as u32 };
+    let block = Block { threads: 32 * warps as u32, shared_bytes, cluster: splits as u32 };
     Ok(Plan::tiled_by(problem, Kernel::Gemv { decoder, tokens, shape, use_tma }, tiles * tile_rows, tokens, block))
 }

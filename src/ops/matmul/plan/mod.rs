@@ -253,6 +253,26 @@ mod tests {
         }
     }
 
+    /// `wgmma`'s kernels take all of a multiprocessor's registers, so need no such care.
+    #[test]
+    fn one_wave_of_the_gemv_leaves_no_room_for_two_ctas_on_a_multiprocessor() {
+        /// What a multiprocessor has, and what the driver takes of it for each CTA.
+        const SHARED_BYTES: u32 = 228 << 10;
+        const RESERVED_BYTES: u32 = 1 << 10;
+
+        let shapes = [(6144, 4096), (4096, 4096), (4096, 14336), (2048, 2048), (896, 4864)];
+        let decoders = FusedDecoder::ALL.map(Ok).into_iter().chain([Err("dense")]);
+        for (decoder, m) in decoders.flat_map(|decoder| [1, 2, 16].map(|m| (decoder, m))) {
+            for (n, k) in shapes {
+                let problem = Problem { dense: decoder.is_err(), decoder, ..problem(m, n, k) };
+                let plan = stream_tma(&problem, &Device::H100).unwrap();
+                let Plan::Launch { grid: Grid { tiles, block }, .. } = plan else { panic!("{plan:?}") };
+                assert!(tiles[0] * tiles[1] <= Device::H100.multiprocessors, "{plan:?}");
+                assert!(2 * (block.shared_bytes + RESERVED_BYTES) > SHARED_BYTES, "{plan:?}");
+            }
+        }
+    }
+
     #[test]
     fn every_plan_fits_its_gpu_and_covers_its_problem() {
         let sizes = [1, 9, 100, 4096, 1 << 29];
