@@ -84,6 +84,8 @@ class Draw:
         """Everything that the caller passes."""
         self.arguments: list[Any] = []
         """Those of the cells that are the C function's arguments, but for the stream."""
+        self.stream_at: int | None = None
+        """The stream's place among them, if it is not last."""
         self.answer: Any = None
         """A struct or a number that the call writes."""
         self._buffers: list[tuple[int, bytes, bool]] = []
@@ -177,6 +179,10 @@ class Draw:
     def argument(self, name: str, cell: Any) -> None:
         self.cells[name] = cell
         self.arguments.append(cell)
+
+    def with_stream(self, stream: Any) -> list[Any]:
+        at = self.stream_at or len(self.arguments)
+        return [*self.arguments[:at], stream, *self.arguments[at:]]
 
     def fill(self) -> None:
         for offset, contents, _ in self._buffers:

@@ -15,7 +15,10 @@ FLOATS = ("f32", "f16", "bf16")
 MOSTLY_HALVES = (*FLOATS, "f16", "bf16")
 NUMBERS = (*FLOATS, "f64")
 STORED = (*NUMBERS, "e4m3", "e5m2", "e4m3_fnuz", "u8")
-QUANTIZED = ("int8", "fp4", "nf4", "fp8_block", "mxfp4", "nvfp4")
+# A block's values and bytes, for each width of code.
+GGUF = {"q2_k": (256, 84), "q3_k": (256, 110), "q4_0": (32, 18), "q4_k": (256, 144), "q5_0": (32, 22)}
+GGUF |= {"q6_k": (256, 210), "q8_0": (32, 34)}
+QUANTIZED = ("int8", "fp4", "nf4", "fp8_block", "mxfp4", "nvfp4", *GGUF)
 ACTIVATIONS = (0, 0, 0, 0, "activation_relu", "activation_gelu", "activation_gelu_tanh", "activation_silu")
 TOKENS = (1, 1, 2, 4, 8, 9, 16, 17, 32, 48, 64, 100, 128, 129, 256, 384, 512, 1000, 4096, 16384, 70000)
 FEATURES = (64, 128, 512, 768, 1024, 2048, 2880, 4096, 4096, 7168, 8192, 11008, 14336, 28672, 128256)
@@ -48,6 +51,9 @@ def weight(g: Draw, name: str, dtype: str, experts: int, rows: int, cols: int, v
     values = rows * cols
     if name == "dense":
         plane("data", dtype, values)
+    elif name in GGUF:
+        block_values, block_bytes = GGUF[name]
+        plane("data", "e4m3+", ceil_div(values, block_values) * block_bytes)
     elif name == "fp8_block":
         w["block_rows"], w["blocksize"] = g.pick((128, 128), (128, 128), (1, 128), (1, cols), (rows, cols), (24, 40))
         w["scale_dtype"] = g.pick("f32", "f32", "f16", "bf16", "e8m0")
@@ -604,7 +610,7 @@ def grad_norm(g: Draw) -> Any:
 
 def flat_forms() -> list[str]:
     """The typed forms, whose names end in a dtype or a format, and the calls on weights."""
-    typed = r"_(b?f\d\d|e\dm\d\w*|[iu]\d+|int8|\w*fp?4|fp8_block)$"
+    typed = r"_(b?f\d\d(_\w+)?|e\dm\d\w*|[iu]\d+|int8|\w*fp?4|fp8_block)$"
     return [name for name in PROTOTYPES if re.search(rf"{typed}|^mxp_weight_(?!init)", name)]
 
 
@@ -613,19 +619,21 @@ def flat_argument(g: Draw, symbol: str, kind: str, name: str) -> Any:
     if "mxp_weight" in kind or kind == "size_t *":
         if kind.startswith("const"):
             views = symbol != "mxp_weight_place"
-            return ctypes.c_void_p(ctypes.addressof(any_weight(g, "dense", *QUANTIZED, views=views)))
+            drawn = any_weight(g, "dense", *QUANTIZED, views=views)
+            return ctypes.c_void_p(g.struct_list(name, [drawn] * 2) if name == "weights" else ctypes.addressof(drawn))
         g.answer = g.struct("weight") if "mxp_weight" in kind else ctypes.c_size_t()
         return ctypes.c_void_p(ctypes.addressof(g.answer))
     if kind == "size_t":
-        return ctypes.c_size_t(
-            ctypes.sizeof(g.answer) if name == "size" else 1 << 40 if g.scale == "model" else 1 << 21
-        )
+        room = 1 << 40 if g.scale == "model" else 1 << 21
+        return ctypes.c_size_t(ctypes.sizeof(g.struct("weight")) if name == "size" else room)
     if kind == "float":
         return ctypes.c_float(0.5)
     if "*" not in kind:
         is_width = re.fullmatch(r"n|cols|\w+_dim|block\w+" + ("|k" if "tokens" not in PROTOTYPES[symbol] else ""), name)
         value = g.pick(32, 64) if is_width else g.pick(2, 4)
-        if symbol.startswith("mxp_weight"):
+        if symbol.startswith("mxp_weight_stack"):
+            value = g.pick(1, 2)
+        elif symbol.startswith("mxp_weight"):
             value = g.pick(0, 0, 1, 128) if name in ("row", "col", "first") else g.pick(1, 2, 32, 128)
         elif kind == "int32_t":
             value = g.pick(0, 1)
@@ -649,5 +657,7 @@ def draw_call(symbol: str, g: Draw) -> None:
         g.argument("&args", ctypes.c_void_p(ctypes.addressof(OPERATIONS[symbol.removeprefix("mxp_")](g))))
         return
     for kind, name in re.findall(r"\s*([^,]*?) ?(\w+)(?:,|$)", " ".join(PROTOTYPES[symbol].split())):
-        if kind != "mxp_stream":
+        if kind == "mxp_stream":
+            g.stream_at = len(g.arguments)
+        else:
             g.argument(name, flat_argument(g, symbol, kind, name))

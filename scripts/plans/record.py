@@ -89,6 +89,7 @@ class Call:
     def __init__(self, symbol: str, scale: Scale, seed: int) -> None:
         self.symbol, self.draw = symbol, Draw(f"{symbol} {scale} {seed}", scale)
         draw_call(symbol, self.draw)
+        self.as_drawn = {name: cell.value for name, cell in self.draw.cells.items()}
         self.function = getattr(LIBRARY, symbol)
         self.is_general = f"{symbol}_solver" in PROTOTYPES
         self.queries = [getattr(LIBRARY, f"{symbol}_{query}") for query in ("workspace", "solver") if self.is_general]
@@ -109,7 +110,7 @@ class Call:
             return "-"
         if on_cpu:
             self.draw.fill()
-        result = [str(self.function(*self.draw.arguments, STREAMS[target]))]
+        result = [str(self.function(*self.draw.with_stream(STREAMS[target])))]
         if self.draw.answer is not None and result == ["0"]:
             answer = self.draw.answer
             result.append(describe(cells(answer)) if isinstance(answer, ctypes.Structure) else show(answer))
@@ -149,7 +150,8 @@ class Call:
             if stream is not None:
                 ctypes.memset(SCRATCH, 0, 1024)
                 text = "".join([str(query(*arguments, stream, answer)) for query in self.queries])
-                text += str(self.function(*arguments, stream)) if fits_memory or target != "cpu" else "-"
+                is_safe = fits_memory or target != "cpu"
+                text += str(self.function(*self.draw.with_stream(stream))) if is_safe else "-"
                 results.append(text + "+" * bool(take_log()))
         return "/".join(results)
 
@@ -174,7 +176,7 @@ class Call:
     def spoil(self, name: str, value: Any) -> bool:
         """Sets a field, and returns whether the buffers still cover the call, if the library accepts it."""
         cell = self.draw.cells[name]
-        grows = isinstance(cell, ctypes.c_int64) and cell.value < value < IMPOSSIBLE
+        grows = isinstance(cell, ctypes.c_int64) and self.as_drawn[name] < value < IMPOSSIBLE
         cell.value = value
         return not grows
 
