@@ -63,12 +63,11 @@ def test_each_family_keeps_its_loss_and_gradients(device, family):
     assert {f"mixprec::{name}" for name in ("rms_norm", "rope", "cross_entropy", *gates)} <= operators.seen
 
 
-def test_a_deep_models_gradients_in_bf16_err_no_more_than_stocks(device):
+def test_a_deep_models_gradients_in_bf16_err_about_as_much_as_stocks(device):
     """Random layers amplify each rounding, so two bf16 runs lie far apart. Each is held against f32."""
     sizes = {"vocab_size": 256, "hidden_size": 128, "intermediate_size": 448, "num_hidden_layers": 32}
     # The gain of Llama-3-8B's shape with weights of 0.02.
     sizes |= {"num_attention_heads": 2, "num_key_value_heads": 1, "initializer_range": 0.02 * (4096 / 128) ** 0.5}
-    torch.manual_seed(0)
     stock = AutoModelForCausalLM.from_config(AutoConfig.for_model("llama", **sizes), dtype=torch.bfloat16)
     for name, dense in list(stock.model.layers.named_modules()):
         if isinstance(dense, torch.nn.Linear):

@@ -27,7 +27,7 @@ impl GatedGemm {
         let fits = [Activation::Silu, Activation::GeluTanh].contains(&gating.activation)
             && a_fits
             && up.addr().is_multiple_of(16);
-        plan::gated(&problem, queue.device()).filter(|_| fits)
+        if fits { plan::gated(&problem, queue.device()) } else { None }
     }
 
     /// # Safety

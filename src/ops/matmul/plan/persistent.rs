@@ -49,21 +49,20 @@ fn tilings(
     let row_tiles = problem.row_tiles(rows);
     let max_tiles = row_tiles.saturating_mul(problem.token_tiles(tile_tokens)).max(1);
     let tiles = row_tiles.saturating_mul(per_expert * problem.busy_experts()).clamp(1, max_tiles.min(MAX_TILES));
-    let resident = device.multiprocessors;
+    let Device { multiprocessors, clusters, .. } = *device;
 
     // Splits of about equal length that fill the GPU, and half as many.
     let even = |splits: i64| ceil_div(k_tiles, ceil_div(k_tiles, splits.max(1)));
-    let most = even(resident / tiles);
+    let most = even(multiprocessors / tiles);
     let half = even(most / 2);
-    let Device { multiprocessors, clusters, .. } = *device;
     let workspace = problem.workspace;
     let clusters = move |splits: i64| clusters[splits as usize - 1];
     let fits = |&splits: &i64| clusters(splits) >= tiles;
     let in_cluster = even((2..=most.min(device.clusters.len() as i64)).rev().find(fits).unwrap_or(1));
     let choices = [
-        Some((SplitK::None, resident.min(max_tiles))),
-        (tiles % resident != 0 && tiles * k_tiles > resident && most * tiles != resident)
-            .then_some((SplitK::StreamK, resident)),
+        Some((SplitK::None, multiprocessors.min(max_tiles))),
+        (tiles % multiprocessors != 0 && tiles * k_tiles > multiprocessors && most * tiles != multiprocessors)
+            .then_some((SplitK::StreamK, multiprocessors)),
         (most > 1).then_some((SplitK::StreamK, most * tiles)),
         (half > 1).then_some((SplitK::StreamK, half * tiles)),
         (in_cluster > 1).then_some((SplitK::Cluster(in_cluster), in_cluster * max_tiles.min(MAX_TILES))),
