@@ -165,7 +165,8 @@ struct Mainloop {
       // A TMA box must start on 16 bytes, and must not reach into the next group's K.
       const int starts = (gemm.a.transposed ? work.a.first_row : work.k_begin) | (gemm.b.transposed ? 0 : work.k_begin);
       int tma_k_tiles = work.maps && starts * operand_size(gemm.dtype) % 16 == 0 ? num_k_tiles : 0;
-      if (gemm.grouping == Grouping::K) tma_k_tiles = min(tma_k_tiles, static_cast<int>(work.k >> p.block_k_shift));
+      if (gemm.grouping == Grouping::K && !p.ragged_k)
+        tma_k_tiles = min(tma_k_tiles, static_cast<int>(work.k >> p.block_k_shift));
       tma_k_tiles = ptx::warp_uniform(tma_k_tiles);
       if (tma_k_tiles > 0) load_by_tma(work, side, tma_k_tiles);
       grid_dependency_sync(pdl);
@@ -270,6 +271,9 @@ struct Mainloop {
   }
 
   // In a 2-CTA cluster, each CTA loads every other box of the operand that both need, and multicasts it.
+  //
+  // With `ragged_k` a map's axes are (MN, row in a box, first row). A group's last box starts at a negative row, so TMA
+  // fills it with zeros up to the rows that are left, and reads none of the next group's.
   __device__ __forceinline__ void load_by_tma(const TileOperands &work, int side, int num_k_tiles) {
     const OperandTile &operand = side ? work.b : work.a;
     const TensorMap *map =
@@ -284,6 +288,7 @@ struct Mainloop {
     const bool has_c = side == kMapA && !is_sketched && whole.beta != 0;
     const int late = ptx::warp_uniform(has_c && num_k_tiles >= kLateKTiles ? kLateKTiles : 0);
     int k = ptx::warp_uniform(work.k_begin);
+    const int k_end = ptx::warp_uniform(work.k_begin + work.k);
     // Until the previous kernel has ended, memory may be idle.
     if (is_sketched && side == kMapB && threadIdx.x % 32 < p.prefetch_k_tiles)
       ptx::tma_prefetch_3d(map, threadIdx.x % 32 * block_k(), first_row, 0);
@@ -297,11 +302,12 @@ struct Mainloop {
         for (int at = (blockIdx.x & multicast) * box; at < extent; at += box << multicast) {
           const uint32_t to = k_pipeline.buffer() + side * b_offset() + at * K_TILE_BYTES;
           const int x = transposed ? first_row + at : k;
-          const int y = transposed ? k : first_row + at;
+          const int y = p.ragged_k ? min(k_end - k - kPanelRows, 0) : transposed ? k : first_row + at;
+          const int z = p.ragged_k ? k : matrix;
           if (multicast) {
-            ptx::tma_load_3d_multicast(to, map, x, y, matrix, k_pipeline.full_barrier(), cache_hint);
+            ptx::tma_load_3d_multicast(to, map, x, y, z, k_pipeline.full_barrier(), cache_hint);
           } else {
-            ptx::tma_load_3d(to, map, x, y, matrix, k_pipeline.full_barrier(), cache_hint);
+            ptx::tma_load_3d(to, map, x, y, z, k_pipeline.full_barrier(), cache_hint);
           }
         }
       }

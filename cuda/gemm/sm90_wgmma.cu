@@ -5,8 +5,8 @@
 // sm90_mainloop.cuh has the shared memory and the producers, and sm90_consumer.cuh the consumers.
 //
 //   a consumer warpgroup for each 64 rows   MMAs and the epilogue
-//   two warps                               TMA loads of A and B; or plain loads, for unaligned operands and the end of
-//                                           a group's K
+//   two warps                               TMA loads of A and B; or plain loads, for unaligned operands and, if one is
+//                                           K-major, the end of a group's K
 //   a warp                                  FP8's scales, and prefetching for the epilogue
 //   a warp                                  the tile scheduler
 //

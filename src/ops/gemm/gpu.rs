@@ -173,11 +173,15 @@ fn hopper_params(queue: &Queue, problem: &Problem, common: GemmParams, workspace
     let listed = problem.grouping == Grouping::List;
     let a = Boxes::new(&gemm.a, problem.m, tiling.rows, tiling.cluster_n_shift == 1);
     let b = Boxes::new(&gemm.b, problem.n, tiling.cols, tiling.cluster_m_shift == 1);
+    let ragged_k = problem.grouping == Grouping::K && gemm.a.transposed && gemm.b.transposed;
     let operand_map = |operand: &Operand, mn, box_mn: i32| {
         if !use_tma {
             return Ok(TensorMap::UNUSED);
         }
-        let (contiguous, axes) = operand.axes(mn, problem.k, problem.groups);
+        let (contiguous, mut axes) = operand.axes(mn, problem.k, problem.groups);
+        if ragged_k {
+            axes = [problem.k.min(box_mn.into()), problem.k].map(|length| Axis::unnamed(operand.stride, length));
+        }
         queue.encode_tensor_map(&match listed {
             true => TmaTensor::template(workspace, problem.dtype.size(), box_mn.into()),
             false => TmaTensor::new(operand.base, problem.dtype.size(), contiguous, axes, box_mn.into()),
@@ -207,6 +211,7 @@ fn hopper_params(queue: &Queue, problem: &Problem, common: GemmParams, workspace
         prefetch_k_tiles: if prefetches { prefetch_k_tiles } else { 0 },
         block_k_shift: (i64::from(K_TILE_BYTES) / problem.dtype.size()).ilog2() as i32,
         tma_loads: use_tma && !listed,
+        ragged_k,
         tma_store: output.is_some(),
         b_read_once: reads_b_once(problem, gemm, tiling.rows.into()),
     })

@@ -181,6 +181,8 @@ pub struct HopperParams {
     /// A k-tile has `1 << block_k_shift` values.
     pub block_k_shift: i32,
     pub tma_loads: bool,
+    /// Whether the maps of A and B can end a box at the end of a group's K; see `load_by_tma`.
+    pub ragged_k: bool,
     pub tma_store: bool,
     /// Whether one tile is likely to meet each value of B.
     pub b_read_once: bool,
