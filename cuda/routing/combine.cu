@@ -10,9 +10,9 @@
 
 namespace mxp {
 
-template <class T>
+template <class T, int kChoices>
 __device__ __forceinline__ void combine(const CombineParams &p, Tile tile) {
-  constexpr int N = kVecSize<T>, kChoices = 8;
+  constexpr int N = kVecSize<T>;
   const auto [token, col, count] = FlatSlice<N>(p.walk.cols, tile);
   // The experts' weights have pushed the routing out of L2.
   if (token < p.walk.rows && col == 0 && p.k > 0) {
@@ -52,8 +52,12 @@ __device__ __forceinline__ void combine(const CombineParams &p, Tile tile) {
   Vec<T>::generate([&](int j) { return sums[j] + addend.real(j); }).store(row_of<T>(p.out, token) + col, count);
 }
 
-#define MXP_DEFINE(T, name) \
-  MXP_KERNEL(name##_##T, CombineParams, COMBINE_THREADS, 6) { combine<T>(p, this_tile(first)); }
-MXP_FOR_FLOATS(MXP_DEFINE, combine)
+// Fewer choices leave registers for more blocks, and so for as many bytes in flight.
+#define MXP_DEFINE(T, choices, blocks)                                          \
+  MXP_KERNEL(combine_##choices##_##T, CombineParams, COMBINE_THREADS, blocks) { \
+    combine<T, choices>(p, this_tile(first));                                   \
+  }
+MXP_FOR_FLOATS(MXP_DEFINE, 4, 8)
+MXP_FOR_FLOATS(MXP_DEFINE, 8, 6)
 
 }  // namespace mxp

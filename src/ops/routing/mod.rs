@@ -207,6 +207,7 @@ impl Operation for Combine {
         let Self(dtype, p) = *self;
         let vectors = p.walk.rows * extent::ceil_div(p.walk.cols, 16 / dtype.size());
         let grid = Grid::new([extent::ceil_div(vectors, COMBINE_THREADS.into()), 1, 1], COMBINE_THREADS);
-        queue.launch(kernels::combine::COMBINE.of(dtype)?, grid, &p)
+        let choices = if p.k <= 4 { 4 } else { 8 };
+        queue.launch(kernels::combine::COMBINE.of((choices, dtype))?, grid, &p)
     }
 }
