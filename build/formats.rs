@@ -83,10 +83,26 @@ pub fn write_header(out: &Path) -> Result<()> {
     fs::write(out.join("params/registry.h"), code)?;
 
     // Apart, so that a new format does not recompile the fused kernels.
-    let entry = |decoder| format!(" MXP_FOR_HALVES(DEFINE, {}, fused::{decoder:?}, __VA_ARGS__)", fused_name(decoder));
-    let numbered = |decoder: FusedDecoder| format!(" DEFINE({}, fused::{decoder:?})", decoder as i32);
+    Ok(fs::write(out.join("params/fused.h"), decoder_lists()?)?)
+}
+
+/// An X-macro for each list of the fused decoders.
+fn decoder_lists() -> Result<String> {
+    type Filter = fn(FusedDecoder) -> bool;
+    let lists: [(&str, Filter); 4] = [
+        ("FUSED", |_| true),
+        ("LEAN", FusedDecoder::is_lean),
+        ("UNROLLED", FusedDecoder::is_unrolled),
+        ("ONE_TOKEN", FusedDecoder::has_one_token_kernel),
+    ];
     let mut code = String::from("#pragma once\n");
-    writeln!(code, "#define MXP_FOR_FUSED_DECODERS(DEFINE, ...){}", FusedDecoder::ALL.map(entry).concat())?;
+    for (list, filter) in lists {
+        let entry =
+            |decoder| format!(" MXP_FOR_HALVES(DEFINE, {}, fused::{decoder:?}, __VA_ARGS__)", fused_name(decoder));
+        let entries: String = FusedDecoder::ALL.into_iter().filter(|&decoder| filter(decoder)).map(entry).collect();
+        writeln!(code, "#define MXP_FOR_{list}_DECODERS(DEFINE, ...){entries}")?;
+    }
+    let numbered = |decoder: FusedDecoder| format!(" DEFINE({}, fused::{decoder:?})", decoder as i32);
     writeln!(code, "#define MXP_FOR_NUMBERED_DECODERS(DEFINE){}", FusedDecoder::ALL.map(numbered).concat())?;
-    Ok(fs::write(out.join("params/fused.h"), code)?)
+    Ok(code)
 }

@@ -434,7 +434,10 @@ fn a_dense_weight_of_another_type_is_refused(backend: &Backend) {
 
 fn experts_take_their_own_rows(backend: &Backend) {
     let many: Vec<i32> = (0..70).map(|expert| expert / 3 * 2).collect();
-    let shares = [(2, vec![1, 1, 2]), (4, vec![0, 0, 0]), (150, vec![3, 3, 140, 149]), (9, vec![4]), (50, many)];
+    // So few tokens take a tile each, though two share an expert and the last has none.
+    let sparse: Vec<i32> = (0..32).map(|expert| [0, 2, 2, 3][expert / 8]).collect();
+    let shares =
+        [(2, vec![1, 1, 2]), (4, vec![0, 0, 0]), (150, vec![3, 3, 140, 149]), (9, vec![4]), (50, many), (4, sparse)];
     for (spec, (m, ends)) in
         Spec::every_kind(131, 320).into_iter().flat_map(|spec| shares.iter().map(move |share| (spec, share)))
     {

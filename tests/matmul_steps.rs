@@ -304,7 +304,7 @@ fn gated(m: usize, float: Float, up: Up) -> Case {
 
 fn every_format_takes_all_the_steps(backend: &Backend) {
     for (i, spec) in Spec::every_kind(1, 64).into_iter().enumerate() {
-        for (j, m) in [3, 12].into_iter().enumerate() {
+        for (j, m) in [3, 12, 1].into_iter().enumerate() {
             let norm = Some((Some(Float::BF16), 0.0));
             let case = Case { norm, gathered_from: Some(5), ..gated(m, Float::BF16, GATES[(i + j) % 3]) };
             case.check(backend, Some(spec), [40, 576]);

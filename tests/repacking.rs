@@ -18,6 +18,7 @@ cases! {
     views_experts_and_weights_that_share_x: gpu,
     f16_takes_weights_near_both_ends_of_its_range: gpu,
     an_invariant_token_has_the_same_bits_in_any_company: gpu,
+    one_token_loses_nothing_to_a_minimum: gpu,
     sorted_columns_need_no_workspace_to_be_right: gpu,
     long_rows_of_sorted_columns: gpu,
     weights_that_fill_the_gpu: gpu heavy,
@@ -158,7 +159,7 @@ fn f16_takes_weights_near_both_ends_of_its_range(backend: &Backend) {
     for (kind, size) in fusable().flat_map(|kind| [(kind, 2e-3), (kind, 16000.0)]) {
         let stored = Sample::of_size(backend, kind, [1, 136, kind.round_up(960)], 0, size);
         let sample = Sample::repacked(backend, &stored.whole());
-        for m in [2, 40] {
+        for m in [1, 2, 40] {
             assert_fused(&Setup { y: Float::F32, ..Setup::new(m, Float::F16) }.check(backend, &[sample.whole()]), kind);
         }
     }
@@ -192,6 +193,21 @@ fn an_invariant_token_has_the_same_bits_in_any_company(backend: &Backend) {
         for (m, place) in [(1, 2), (12, 1), (70, 2), (70, 0)] {
             let (together, _) = product(backend, &sample.weight, &x[..m * k], Placement::ALL[place], 1);
             assert_same(Float::F32, &together[..n], &alone, &format!("{kind:?} {m} {place}"));
+        }
+    }
+}
+
+/// A one-hot x picks a column. Its values lie near zero too, where the minimum cancels nearly all of the scaled code.
+fn one_token_loses_nothing_to_a_minimum(backend: &Backend) {
+    for kind in fusable() {
+        let sample = repacked(backend, kind, [1, 512, 1024]);
+        for col in [0, 37, 511, 990] {
+            let x: Vec<f32> = (0..1024).map(|at| if at == col { -3.0 } else { 0.0 }).collect();
+            let (y, solver) = product(backend, &sample.weight, &x, Placement::TIGHT, 0);
+            for (y, weight) in y.into_iter().zip(sample.view([0, 512, col, 1]).values) {
+                let bound = 3.0 * Float::BF16.roundoff() * f64::from(3.0 * weight).abs();
+                assert!(f64::from(y + 3.0 * weight).abs() <= bound, "{solver} {kind:?}: {y} for {weight}");
+            }
         }
     }
 }

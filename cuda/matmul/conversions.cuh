@@ -3,6 +3,7 @@
 //   Nibbles    A byte becomes the pair by one lookup, in a table with a copy for each bank. One product scales it.
 //   E4M3       Likewise, by a conversion.
 //   Integers   Bit planes go into the mantissas of a large number, and the zero point's is subtracted, exactly.
+//              Where a lane takes whole words in bf16, they are added up as bytes are, which spares most shifts.
 //   Bytes      In bf16, signed ones count as subnormal numbers, and an FMA subtracts the zero point, exactly. Indices
 //              are looked up singly. f16 lacks the range for their scales, so there each is scaled in f32.
 #pragma once
@@ -52,11 +53,14 @@ struct Conversion {
   static constexpr bool kInF32 =
       std::is_same_v<T, f16> && (kCodes == Codes::SignedBytes || kCodes == Codes::ByteIndices);
   static constexpr bool kHasZero = kCodes == Codes::Integers || kCodes == Codes::SignedBytes;
-  // As a bf16, a byte counts units of 2^-133, and so does either of its nibbles in place. bf16's largest power of two
-  // brings those to kUnit, which the scale makes up for.
-  static constexpr bool kAsSubnormals =
-      std::is_same_v<T, bf16> && kHasZero && (Format::kBits == 8 || (Format::kBits == 4 && kWholeWords));
-  static constexpr float kLargestPower = 0x1p127f, kUnit = kAsSubnormals ? 0x1p-6f : 1.0f;
+  // As a bf16, a byte counts units of 2^-133, and so do any of its bits in place. bf16's largest power of two must
+  // bring the lowest to the worth of the highest plane's, so codes count multiples of kUnit, which the scale makes up
+  // for.
+  static constexpr bool kAsSubnormals = std::is_same_v<T, bf16> && kHasZero && (Format::kBits == 8 || kWholeWords);
+  static constexpr int kBitsBelowHighestPlane = Format::kBits & Format::kBits - 1;
+  static constexpr int kHighestPlaneWorth = 1 << kBitsBelowHighestPlane;
+  static constexpr float kPerBit = 0x1p127f / kHighestPlaneWorth;
+  static constexpr float kUnit = kAsSubnormals ? 0x1p-6f / kHighestPlaneWorth : 1.0f;
   // The words of `Scale`. In f32 each row's factor takes one.
   static constexpr int kZeros = kInF32 ? 2 : 1, kOffsets = kZeros + kHasZero;
   using Scale = RowScales<kOffsets + Format::kHasMinimum>;
@@ -76,7 +80,7 @@ struct Conversion {
       if constexpr (kAsSubnormals) scale.words[0] = times(scale.words[0], 1 / kUnit);
     }
     if constexpr (kAsSubnormals) {
-      scale.words[kZeros] = times(__byte_perm(first.zero, second.zero, 0x5410), -kLargestPower);
+      scale.words[kZeros] = times(__byte_perm(first.zero, second.zero, 0x5410), -kPerBit);
     } else if constexpr (kHasZero) {
       constexpr uint32_t kBias = kInF32 ? 0 : kIntegerBias;
       scale.words[kZeros] = __byte_perm(first.zero, second.zero, 0x5410) + kBias * 0x00010001;
@@ -126,14 +130,23 @@ struct Conversion {
     } else if constexpr (kCodes == Codes::E4M3) {
       return bit_cast<PairOf<T>>(widen_e4m3_pair<T>(word(chunk), pick));
     } else if constexpr (kCodes == Codes::SignedBytes) {
-      return less_zero(__byte_perm(word(chunk) ^ kSignBits, 0, 0x4140 + 0x0202 * pick), kLargestPower, scale, row);
+      const uint32_t bytes = __byte_perm(word(chunk) ^ kSignBits, 0, 0x4140 + 0x0202 * pick);
+      return add_bits(of_row<T>(scale.words[kZeros], row), bytes, kPerBit);
     } else if constexpr (kCodes == Codes::ByteIndices) {
       const auto entry = [&](int byte) { return __float_as_uint(meaning(word(chunk), byte, scale, row)); };
       return bit_cast<PairOf<T>>(__byte_perm(entry(2 * pick), entry(2 * pick + 1), 0x7632));
     } else if constexpr (kAsSubnormals) {
-      // An odd pair stays in the high nibbles, which spares a shift.
-      const uint32_t codes = word(chunk) >> pick / 2 * 8 & 0x000F000F << pick % 2 * 4;
-      return less_zero(codes, pick % 2 ? kLargestPower / 16 : kLargestPower, scale, row);
+      // Each plane's bits stay where they lie in their byte, so a word is shifted once for all its pairs.
+      PairOf<T> sum = of_row<T>(scale.words[kZeros], row);
+#pragma unroll
+      for (int width = 4; width > 0; width /= 2) {
+        const BitPlane plane{Format::kBits, width};
+        if (!plane.exists()) continue;
+        const int shift = plane.shift(chunk, pick), within = shift % 8;
+        const uint32_t bits = word(plane.piece(chunk)) >> shift - within & plane.mask() << within;
+        sum = add_bits(sum, bits, kPerBit / (1 << within) * (1 << plane.bits_below()));
+      }
+      return sum;
     } else {
       uint32_t biased = kIntegerBias * 0x00010001;
 #pragma unroll
@@ -150,9 +163,8 @@ struct Conversion {
     return bit_cast<uint32_t>(__hmul2(bit_cast<PairOf<T>>(pair), __float2bfloat162_rn(factor)));
   }
 
-  static __device__ __forceinline__ PairOf<T> less_zero(uint32_t subnormals, float factor, const Scale &scale,
-                                                        int row) {
-    return __hfma2(bit_cast<PairOf<T>>(subnormals), __float2bfloat162_rn(factor), of_row<T>(scale.words[kZeros], row));
+  static __device__ __forceinline__ PairOf<T> add_bits(PairOf<T> sum, uint32_t subnormals, float factor) {
+    return __hfma2(bit_cast<PairOf<T>>(subnormals), __float2bfloat162_rn(factor), sum);
   }
 
   __device__ __forceinline__ float meaning(uint32_t codes, int byte, const Scale &scale, int row) const {

@@ -117,9 +117,13 @@ struct DecoderSet : SeveralDecoders<DecoderSet<kSet>> {
   static constexpr bool kTakes = kIndex / DECODERS_PER_KERNEL == kSet;
 };
 
-// See `FusedDecoder::is_lean`.
+// See `FusedDecoder::is_lean` and `is_unrolled`.
+#define MXP_OR_IS(T, name, Listed, Format) || std::is_same_v<Format, Listed>
 template <class Format>
-constexpr bool kIsLean = Format::kBits == 4 && Format::kScales == 1;
+constexpr bool kIsLean = false MXP_FOR_LEAN_DECODERS(MXP_OR_IS, Format);
+template <class Format>
+constexpr bool kIsUnrolled = false MXP_FOR_UNROLLED_DECODERS(MXP_OR_IS, Format);
+#undef MXP_OR_IS
 
 struct LeanDecoders : SeveralDecoders<LeanDecoders> {
   template <int, class Format>
@@ -141,10 +145,6 @@ struct OneDecoder {
   }
 };
 
-#define MXP_FOR_LEAN_DECODERS(DEFINE, ...)                               \
-  MXP_FOR_HALVES(DEFINE, absmax, OneDecoder<fused::Absmax>, __VA_ARGS__) \
-  MXP_FOR_HALVES(DEFINE, nested, OneDecoder<fused::Nested>, __VA_ARGS__) \
-  MXP_FOR_HALVES(DEFINE, group4, OneDecoder<fused::Group4>, __VA_ARGS__)
 #define MXP_FOR_DECODER_SETS(DEFINE, ...)               \
   MXP_FOR_HALVES(DEFINE, 0, DecoderSet<0>, __VA_ARGS__) \
   MXP_FOR_HALVES(DEFINE, 1, DecoderSet<1>, __VA_ARGS__) \
@@ -269,6 +269,17 @@ struct Decoder : Conversion<T, Format, kWholeWords> {
       if (scales.are_split()) split(values, fetched, scales);
     }
     return scales;
+  }
+
+  // The same unrounded, for scales that go on the sums.
+  __device__ __forceinline__ void evaluate_exactly(const Fetched &fetched, Affine (&values)[Format::kScales][2]) const {
+    Format::with_scaling(context.p, [&](Scaling scaling) {
+      ScaleContext known = context;
+      known.scaling = scaling;
+#pragma unroll
+      for (int i = 0; i < 2 * Format::kScales; ++i)
+        values[i / 2][i % 2] = Affine{Format::value(fetched.raw[i % 2], i / 2, known)};
+    });
   }
 
   // The second factor of split scales.

@@ -1,4 +1,4 @@
-// The tensor-core GEMV, y = x * dequantize(w)^T for up to 8 or 16 tokens a block: the body of sm80_gemv.cu and
+// The tensor-core GEMV, y = x * dequantize(w)^T for up to 1, 8 or 16 tokens a block: the body of sm80_gemv.cu and
 // sm90_gemv.cu.
 //
 // Each warp loads its own steps (gemv_schedule.cuh) through its own pipeline, so the mainloop has no block-wide
@@ -18,6 +18,8 @@
 #pragma once
 
 #include "matmul/gemv_epilogue.cuh"
+#include "matmul/gemv_weight.cuh"
+#include "matmul/gemv_x.cuh"
 
 namespace mxp {
 
@@ -38,12 +40,13 @@ __device__ __forceinline__ Tokens find_routed_tokens(const MatmulParams &p, cons
 
 // A WarpPipeline loads one warp's steps: `issue_load` starts one into the next stage, `wait` gives the oldest's offset,
 // and `release` comes once all lanes have used it, with the step to take its place. A step lands as k_tile.cuh says,
-// with zeros for what lies outside the weight. WeightRows is one of gemv_operands.cuh.
+// with zeros for what lies outside the weight. WeightRows is one of gemv_weight.cuh.
 template <class T, class WeightRows, int kTokens, template <class> class PipelineOf, class Params>
 __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
   using Layout = typename WeightRows::Layout;
   using WarpPipeline = PipelineOf<Layout>;
-  constexpr int kWarps = WarpPipeline::kWarps, kNTiles = kTokens / 8;
+  constexpr int kWarps = WarpPipeline::kWarps, kNTiles = (kTokens + 7) / 8;
+  using X = std::conditional_t<kTokens == 1, XDiagonal<T>, XFragments<T, Layout::kValues, WeightRows::kChunk, kNTiles>>;
   constexpr int kPipelineBytes = GEMV_STAGES * GEMV_TILE_ROWS * Layout::kBytes;
   static_assert(GEMV_STAGES == 2);
   const MatmulParams &p = params.matmul;
@@ -84,10 +87,9 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
   weight.fetch_tables();
   weight.fetch_scales(at);
   pipeline.issue_load(at);
-  XFragments<T, Layout::kValues, WeightRows::kChunk, kNTiles> x(p, steps, tokens);
-  x.load(at.k_tile);
+  X x(p, steps, tokens, at.k_tile);
   if (has_norm) {
-    x.prefetch_norm_weight(steps, at.k_tile);
+    x.fetch_norm_weight(steps, at.k_tile);
     if (lane < 16) control.squares[schedule.warp][lane] = 0;
   }
   const bool has_slots = kNTiles > 1 || ptx::keep_in_register(int{lane % 4 < 1 << shape.pair_shift});
@@ -118,14 +120,14 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
       if (at.row == 0 && !schedule.is_up) x.add_squares(control.squares[schedule.warp]);
       x.weigh(steps, at.k_tile);
     }
+    if (is_x_new) x.arrange();
     // Loads into registers are waited for all together, so the next scales are fetched only after these are used.
     weight.convert_scales();
     weight.fetch_scales(next);
     is_x_new = next.k_tile != at.k_tile && next.steps_left > 0;
     if (is_x_new) {
-      // With more tokens, x would not stay in L1.
-      if (kNTiles == 1) x.prefetch(next.k_tile);
-      if (has_norm) x.prefetch_norm_weight(steps, next.k_tile);
+      x.fetch(next.k_tile);
+      if (has_norm) x.fetch_norm_weight(steps, next.k_tile);
     }
     const uint32_t step = read_at + pipeline.wait();
     const uint32_t slot = slots + sizeof(uint4) * schedule.slots_before(at.row);

@@ -4,8 +4,10 @@
 // slot (gemv_schedule.cuh), and otherwise all four. It gives the same bits as `EpilogueOp`.
 #pragma once
 
-#include "matmul/gemv_operands.cuh"
+#include "format/common/integers.cuh"
+#include "matmul/gemv_schedule.cuh"
 #include "ptx/cluster.cuh"
+#include "ptx/shared.cuh"
 
 namespace mxp {
 

@@ -79,8 +79,10 @@ struct Segment {
     const int last_col = end_col(schedule.k_tile_values, p.k) - 1;
 #pragma unroll 1
     for (int row = thread; kScales && row < row_count; row += threads) {
-      ptx::prefetch_l2_sectors(source.address(source.block(schedule.blocking, row, first_col)),
-                               source.address(source.block(schedule.blocking, row, last_col) + 1));
+      const uint32_t first = source.block(schedule.blocking, row, first_col);
+      const uint32_t last = source.block(schedule.blocking, row, last_col);
+      ptx::prefetch_l2_sectors(source.address(first), source.address(last + 1));
+      if (source.has_second) ptx::prefetch_l2_sectors(source.second_address(first), source.second_address(last) + 1);
     }
     if (is_partial) return;
     const Output &output = product(p).output;

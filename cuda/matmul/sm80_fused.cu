@@ -120,6 +120,7 @@ __device__ __forceinline__ void matmul(const MmaFusedParams &p, bool pdl) {
   }
 MXP_FOR_DECODER_SETS(MXP_DEFINE, fused, 32)
 MXP_FOR_DECODER_SETS(MXP_DEFINE, fused, 64)
-MXP_FOR_LEAN_DECODERS(MXP_DEFINE, lean, 96)
+#define MXP_DEFINE_ONE(T, decoder, Format, ...) MXP_DEFINE(T, decoder, OneDecoder<Format>, __VA_ARGS__)
+MXP_FOR_LEAN_DECODERS(MXP_DEFINE_ONE, lean, 96)
 
 }  // namespace mxp

@@ -61,6 +61,7 @@ class CpAsyncPipeline {
   MXP_KERNEL(gemv_##name##_##tokens##_##T, GemvParams, 32 * GEMV_SM80_WARPS, 1) {            \
     gemv<T, QuantizedRows<T, Format, tokens>, tokens, CpAsyncPipeline>(p, this_tile(first)); \
   }
+MXP_FOR_ONE_TOKEN_DECODERS(MXP_DEFINE, 1)
 MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 8)
 MXP_FOR_FUSED_DECODERS(MXP_DEFINE, 16)
 

@@ -35,9 +35,8 @@ class WgmmaMainloop {
   static constexpr int kBatchK = 16 * kBatchSteps;
   static constexpr int kStepsPerScale = Decode::kValuesPerScale / 16;
   static constexpr int kStageK = kTokens <= WGMMA_TWO_PANEL_TOKENS ? 2 * STAGE_K : STAGE_K;
-  // A pass of the loop is a k-tile, or half of one. Where the decoding bounds a lean decoder, a whole k-tile spares a
-  // quarter of the instructions. Elsewhere that would gain too little for its length.
-  static constexpr int kPassK = kIsLean<Format> && kStageK > STAGE_K ? Decode::kBlockK : WGMMA_PASS_K;
+  // A pass of the loop is a k-tile, or half of one.
+  static constexpr int kPassK = kIsUnrolled<Format> && kStageK > STAGE_K ? Decode::kBlockK : WGMMA_PASS_K;
   static constexpr uint32_t kPassesPerKTile = Decode::kBlockK / kPassK;
   static constexpr int kBatches = kPassK / kBatchK, kCodesAhead = kLooksUp ? 2 : 1;
   using Fragments = uint32_t[kBatchSteps][4];

@@ -143,7 +143,7 @@ struct Cta {
       const uint64_t hint = weight_cache_hint(p.maps);
       int k_tile = segment.first_k_tile;
       if (is_first) {
-        const int opening_end = min(end, k_tile + p.shape.prefetch_k_tiles);
+        const int opening_end = min(end, k_tile + FUSED_MIN_STAGES);
 #pragma unroll 1
         for (int ahead = k_tile; ahead < opening_end; ++ahead)
           ptx::tma_prefetch_3d(map, byte_of(ahead), row_of(ahead), expert);

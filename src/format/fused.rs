@@ -52,6 +52,24 @@ impl FusedDecoder {
         }
     }
 
+    /// Whether it has 4-bit codes and one scale for 64 of them, and so needs few registers. These alone have the
+    /// kernels that are shortest of them.
+    pub fn is_lean(self) -> bool {
+        matches!(self, Self::Absmax | Self::Nested | Self::Group4)
+    }
+
+    /// Whether `wgmma`'s mainloop is unrolled over a whole k-tile where the decoding bounds it. That spares up to a
+    /// quarter of the instructions, and doubles the code, so only the common 4-bit formats get it.
+    pub fn is_unrolled(self) -> bool {
+        self.is_lean() || matches!(self, Self::Mx | Self::Table4 | Self::Block4)
+    }
+
+    /// Whether a k-tile has 256 codes, and no scale covers fewer than 32. See `XDiagonal` in `cuda/matmul/gemv_x.cuh`.
+    pub fn has_one_token_kernel(self) -> bool {
+        use FusedDecoder::*;
+        matches!(self, Absmax | Nested | Per32 | Mx | Table4 | Group4 | Block4 | Block5)
+    }
+
     /// The values of a row in a k-tile.
     #[allow(dead_code, reason = "the build script does not ask")]
     pub fn block_k(self) -> i64 {

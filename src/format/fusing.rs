@@ -23,12 +23,6 @@ impl FusedDecoder {
         }
     }
 
-    /// Whether it has 4-bit codes and one scale for 64 of them, and so needs few registers. These alone have the
-    /// kernels that are shortest of them.
-    pub fn is_lean(self) -> bool {
-        matches!(self, Absmax | Nested | Group4)
-    }
-
     /// Whether it looks codes up in shared memory.
     pub fn has_tables(self) -> bool {
         matches!(self, Absmax | Nested | Per32 | Mx | Nv | Table8 | Table4)

@@ -86,11 +86,11 @@ impl Device {
         Self { shared_bytes, pdl: false, hopper: false, clusters: [0; MAX_CLUSTER], ..self }
     }
 
-    /// At least `shared_bytes`, and too much for two blocks to share a multiprocessor. Under PDL blocks start wherever
-    /// earlier kernels first make room, so two would share one while another stood idle.
-    pub fn for_a_lone_block(&self, shared_bytes: i64) -> u32 {
+    /// At least `shared_bytes`, and too much for more than `blocks` to share a multiprocessor. Under PDL blocks start
+    /// wherever earlier kernels first make room, so they would crowd on one while another stood idle.
+    pub fn shared_bytes_limiting_to(&self, blocks: i64, shared_bytes: i64) -> u32 {
         // The driver keeps 1 KB for each block.
-        shared_bytes.max((self.shared_bytes + 1024) / 2) as u32
+        shared_bytes.max((self.shared_bytes + 1024) / (blocks + 1)) as u32
     }
 
     pub fn check_tensor_cores(&self) -> Verdict<()> {

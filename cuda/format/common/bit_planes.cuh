@@ -21,10 +21,12 @@ struct BitPlane {
   // Where pair `pair` of a chunk's eight codes is in each half of its word.
   __device__ constexpr int shift(int chunk, int pair) const { return (chunk % chunks_per_piece() * 4 + pair) * width; }
 
+  // A pair's bits, at the bottom of each half.
+  __device__ constexpr uint32_t mask() const { return ((1u << width) - 1) * 0x00010001; }
+
   // `others` with this plane's bits of that pair, in their places in the two halves.
   __device__ __forceinline__ uint32_t merge(uint32_t others, uint32_t word, int chunk, int pair) const {
-    const uint32_t mask = ((1u << width) - 1) * 0x00010001 << bits_below();
-    return ptx::and_or(__funnelshift_r(word, word, shift(chunk, pair) - bits_below()), mask, others);
+    return ptx::and_or(__funnelshift_r(word, word, shift(chunk, pair) - bits_below()), mask() << bits_below(), others);
   }
 };
 

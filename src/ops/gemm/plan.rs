@@ -301,8 +301,11 @@ fn hopper_plan(problem: &Problem, device: &Device, tiling: Tiling) -> Plan {
         let col_tiles = ceil_div(problem.n, tiling.cols.into());
         let tiles = [col_tiles * i64::from(shape.splits), ceil_div(problem.m, tiling.rows.into()), problem.groups];
         let threads = 2 * tiling.rows as u32 + 32;
-        let block =
-            Block { threads, shared_bytes: device.for_a_lone_block(shared_bytes.into()), cluster: shape.splits as u32 };
+        let block = Block {
+            threads,
+            shared_bytes: device.shared_bytes_limiting_to(1, shared_bytes.into()),
+            cluster: shape.splits as u32,
+        };
         return Plan { kernel: Kernel::OneWave(shape), tiling, stages: shape.stages, grid: Grid { tiles, block } };
     }
     let has_more_scales = problem.dtype == DType::E4M3 && tiling.cols < WIDEST_COLS;
@@ -313,7 +316,7 @@ fn hopper_plan(problem: &Problem, device: &Device, tiling: Tiling) -> Plan {
     if tiling.rows < GEMM_ROWS {
         stages = stages.min((MAX_B_BYTES_IN_FLIGHT / (tiling.cols * K_TILE_BYTES)).max(MIN_SHORT_TILE_STAGES));
     }
-    let shared_bytes = device.for_a_lone_block((fixed_bytes + stages * stage_bytes).into()) as i32;
+    let shared_bytes = device.shared_bytes_limiting_to(1, (fixed_bytes + stages * stage_bytes).into()) as i32;
     let grid = tiling.grid(problem, tiling.resident_clusters(device), HOPPER_THREADS, shared_bytes);
     Plan { kernel: Kernel::Wgmma, tiling, stages, grid }
 }

@@ -37,6 +37,8 @@ pub const FUSED_THREADS: i32 = 256;
 pub const STAGE_K: i32 = 64;
 /// Room for a tile scheduler's answer.
 pub const SEGMENT_BYTES: i32 = 128;
+/// On Hopper, so many k-tiles are also prefetched into L2 while the previous kernel runs.
+pub const FUSED_MIN_STAGES: i32 = 2;
 
 pub const WGMMA_THREADS: i32 = FUSED_THREADS + 128;
 pub const WGMMA_ROWS: i32 = 128;
@@ -232,8 +234,6 @@ pub struct WgmmaShape {
     pub pass_k: i32,
     pub control_offset: i32,
     pub x_box_tokens: i32,
-    /// The k-tiles that a CTA prefetches into L2 while the previous kernel runs, and loads before any has landed.
-    pub prefetch_k_tiles: i32,
 }
 
 #[repr(C)]

@@ -69,7 +69,7 @@ impl Staging {
         let groups = ceil_div(FEWEST_THREADS, lanes).min(i64::from(STAGED_THREADS) / lanes).max(1);
         let stage_bytes = groups * lanes * i64::from(STAGED_VECS) * 16 * operands;
         let stages = ((device.shared_bytes - i64::from(WARP_SUM_BYTES)) / stage_bytes).min(MAX_STAGES.into());
-        let shared_bytes = device.for_a_lone_block(i64::from(WARP_SUM_BYTES) + stages * stage_bytes);
+        let shared_bytes = device.shared_bytes_limiting_to(1, i64::from(WARP_SUM_BYTES) + stages * stage_bytes);
         let block = Block { threads: (groups * lanes) as u32, shared_bytes, cluster: 1 };
         let tiles = ceil_div(heads, groups);
         let blocks = ceil_div(tiles, ceil_div(tiles, device.multiprocessors));

@@ -65,6 +65,8 @@ fn cta_time(k_tiles: i64, row_tiles: i64, pairs: i64, splits: i64) -> i64 {
 pub fn plan(problem: &Problem, device: &Device, decoder: Option<FusedDecoder>, use_tma: bool) -> Verdict<Plan> {
     /// The N of `mma.sync`.
     const N_TILE: i64 = 8;
+    /// With so many experts for each token, few tokens share one, and tiles of one token seldom read a weight twice.
+    const EXPERTS_PER_TOKEN: i64 = 8;
     /// Bounds the search.
     const MAX_ROW_TILES: i64 = 16;
     /// Keeps the model's products within 64 bits.
@@ -77,7 +79,12 @@ pub fn plan(problem: &Problem, device: &Device, decoder: Option<FusedDecoder>, u
     if problem.n.iter().chain([&problem.m, &problem.experts.unwrap_or(1)]).any(|&size| size >= MAX_SIZE) {
         return Err("m, the experts or a weight's rows are 2^30 or more");
     }
-    let tokens = if problem.typical_tokens() <= N_TILE { N_TILE } else { MAX_TOKENS };
+    let is_lone = problem.m == 1 || problem.experts.is_some_and(|experts| problem.m <= experts / EXPERTS_PER_TOKEN);
+    let tokens = match problem.typical_tokens() {
+        _ if is_lone && decoder.is_some_and(FusedDecoder::has_one_token_kernel) => 1,
+        ..=N_TILE => N_TILE,
+        _ => MAX_TOKENS,
+    };
     let warps = if use_tma { GEMV_SM90_WARPS } else { GEMV_SM80_WARPS };
     let max_splits = if use_tma && !problem.fusable.norm { 2 } else { 1 };
     // A CTA takes the same rows of a gate's two weights, which is as much work as one with twice the K.
@@ -132,7 +139,7 @@ pub fn plan(problem: &Problem, device: &Device, decoder: Option<FusedDecoder>, u
     // Decoders that need few registers, and dense weights, would leave room for a second CTA.
     let stands_alone = device.pdl && clusters * splits * problem.token_tiles(tokens) <= device.multiprocessors;
     let shared_bytes =
-        if stands_alone { device.for_a_lone_block(shared_bytes(tiles)) } else { shared_bytes(tiles) as u32 };
+        if stands_alone { device.shared_bytes_limiting_to(1, shared_bytes(tiles)) } else { shared_bytes(tiles) as u32 };
     let block = Block { threads: 32 * warps as u32, shared_bytes, cluster: splits as u32 };
     Ok(Plan::tiled_by(problem, Kernel::Gemv { decoder, tokens, shape, use_tma }, tiles * tile_rows, tokens, block))
 }

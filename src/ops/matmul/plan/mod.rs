@@ -253,6 +253,21 @@ mod tests {
         }
     }
 
+    #[test]
+    fn tokens_that_seldom_share_a_weight_take_tiles_of_one() {
+        let tokens = |m, experts, decoder| {
+            let problem = Problem { experts, decoder: Ok(decoder), ..problem(m, 4096, 4096) };
+            let Ok(Plan::Launch { kernel: Kernel::Gemv { tokens, .. }, .. }) = stream_tma(&problem, &Device::H100)
+            else {
+                panic!("{m} {experts:?} {decoder:?}")
+            };
+            tokens
+        };
+        assert_eq!([1, 2, 9].map(|m| tokens(m, None, FusedDecoder::Block5)), [1, 8, 16]);
+        assert_eq!([4, 5].map(|m| tokens(m, Some(32), FusedDecoder::Mx)), [1, 8]);
+        assert_eq!(tokens(1, None, FusedDecoder::Super6), 8);
+    }
+
     /// `wgmma`'s kernels take all of a multiprocessor's registers, so need no such care.
     #[test]
     fn one_wave_of_the_gemv_leaves_no_room_for_two_ctas_on_a_multiprocessor() {

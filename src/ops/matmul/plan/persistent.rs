@@ -14,7 +14,7 @@ const MAX_TILES: i64 = 1 << 30;
 const TOO_MANY_TILES: &str = "it has 2^30 tiles or more";
 /// A token's values in a panel of x.
 const X_ROW_BYTES: i64 = 2 * STAGE_K as i64;
-const MIN_STAGES: i64 = 2;
+const MIN_STAGES: i64 = FUSED_MIN_STAGES as i64;
 
 /// The workspace that serves any plan for `m` tokens or fewer.
 pub fn workspace_bytes(m: i64, device: &Device) -> i64 {
@@ -142,7 +142,6 @@ pub fn wgmma(problem: &Problem, device: &Device, decoder: FusedDecoder) -> Verdi
     const BLOCK_BYTES: i64 = 2048;
     /// With experts, x comes in boxes of this many tokens.
     const EXPERT_BOX_TOKENS: i64 = 32;
-    const PREFETCH_K_TILES: i32 = MIN_STAGES as i32;
 
     let use_tma = problem.tma_compatible && problem.x_in_vectors && problem.weight_in_vectors;
     let tiling = match problem.invariant {
@@ -177,10 +176,9 @@ pub fn wgmma(problem: &Problem, device: &Device, decoder: FusedDecoder) -> Verdi
         x_stages: x_stages as i32,
         x_stage_bytes: x_stage as i32,
         x_panel_bytes: x_panel as i32,
-        pass_k: if panels > 1 && decoder.is_lean() { decoder.block_k() as i32 } else { WGMMA_PASS_K },
+        pass_k: if panels > 1 && decoder.is_unrolled() { decoder.block_k() as i32 } else { WGMMA_PASS_K },
         control_offset: control_offset as i32,
         x_box_tokens: if problem.experts.is_some() { EXPERT_BOX_TOKENS } else { tiling.tokens } as i32,
-        prefetch_k_tiles: PREFETCH_K_TILES,
     };
     let kernel = match problem.transposed {
         true => Kernel::Transposed { decoder, tiling, shape },
