@@ -149,6 +149,7 @@ fn pages_of_any_size_layout_and_type(backend: &Backend) {
         (7, ChunkedKeys, 80),
         (256, HeadsFirst, 256),
         (16, ChunkedKeys, 128),
+        (16, SlotsFirst, 72),
     ];
     for (i, (page_size, layout, dim)) in caches.into_iter().enumerate() {
         for (dtype, stored) in [

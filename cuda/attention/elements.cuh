@@ -2,6 +2,7 @@
 #pragma once
 
 #include "attention/sequence.cuh"
+#include "ptx/math.cuh"
 #include "tile/dtypes.cuh"
 #include "tile/rows.cuh"
 
@@ -11,11 +12,11 @@ __device__ __forceinline__ int log2_size(DType dtype) {
   return dtype == DType::F32 ? 2 : dtype == DType::F16 || dtype == DType::BF16 ? 1 : 0;
 }
 
-// The two FP8 codes in a word's low half, as T, which holds them exactly.
+// One of a word's two pairs of FP8 codes, as T, which holds them exactly.
 template <class T, DType kDType>
-__device__ __forceinline__ uint32_t widen_fp8x2(uint32_t codes) {
-  uint32_t halves = __byte_perm(codes, 0, 0x1404);
-  if constexpr (kDType == DType::E4M3) halves = e4m3_pair_to_f16(codes);
+__device__ __forceinline__ uint32_t widen_fp8x2(uint32_t codes, int which) {
+  uint32_t halves = __byte_perm(codes, 0, which ? 0x3424 : 0x1404);
+  if constexpr (kDType == DType::E4M3) halves = e4m3_pair_to_f16(ptx::extract_b16(codes, which));
   if constexpr (kDType == DType::E4M3Fnuz) {
     // On f16's fields a code is its value times 2^-7. The code of -0 is NaN.
     const uint32_t small = (halves >> 1 & 0x3F803F80) | (halves & 0x80008000);
@@ -29,10 +30,10 @@ __device__ __forceinline__ uint32_t widen_fp8x2(uint32_t codes) {
 
 template <class T>
 __device__ __forceinline__ uint4 widen_fp8x8(DType dtype, uint2 codes) {
-#define MXP_WIDEN(E)                                                                          \
-  uint4 {                                                                                     \
-    widen_fp8x2<T, E>(codes.x), widen_fp8x2<T, E>(codes.x >> 16), widen_fp8x2<T, E>(codes.y), \
-        widen_fp8x2<T, E>(codes.y >> 16)                                                      \
+#define MXP_WIDEN(E)                                                                             \
+  uint4 {                                                                                        \
+    widen_fp8x2<T, E>(codes.x, 0), widen_fp8x2<T, E>(codes.x, 1), widen_fp8x2<T, E>(codes.y, 0), \
+        widen_fp8x2<T, E>(codes.y, 1)                                                            \
   }
   // FNUZ is only ever multiplied as f16.
   if (std::is_same_v<T, f16> && dtype == DType::E4M3Fnuz) return MXP_WIDEN(DType::E4M3Fnuz);

@@ -286,10 +286,9 @@ __device__ __forceinline__ void decode(const AttentionParams &p, Tile tile) {
   Kernel{p, shared}.run(tile);
 }
 
-// Widening FP8 takes time in which a warp loads nothing, so on Hopper its registers leave room for more warps.
 template <int kHeadDim, class Packed8>
 constexpr int kResidentWarps =
-    std::max(DECODE_MAX_WARPS, sizeof(Packed8) == 8 && kHeadDim <= 128 ? blocks_on_hopper(12) : 0);
+    std::max(DECODE_MAX_WARPS, sizeof(Packed8) == 8 && kHeadDim <= 128 ? blocks_on_hopper(DECODE_FP8_WARPS) : 0);
 
 #define MXP_DEFINE(T, name, dim, Packed8)                                                   \
   MXP_KERNEL(name##_##dim##_##T, AttentionParams, (32 * kResidentWarps<dim, Packed8>), 1) { \

@@ -63,8 +63,11 @@ struct Mainloop {
   static constexpr int kRawVOffset = kScratchOffset + kScratchBytes;
   static constexpr int kKOffset = kRawVOffset + kRawVStages * kKBytes;
   static constexpr int capped(int stages) { return stages < kMaxStages ? stages : kMaxStages; }
-  static constexpr int kVStages = capped((kControlOffset - kKOffset) / (kKBytes + kVBytes));
-  static constexpr int kKStages = capped((kControlOffset - kKOffset - kVStages * kVBytes) / kKBytes);
+  // An odd stage goes to K, unless they may be gathered. V's is then needed as early as K's, and released later.
+  static constexpr int kRoom = kControlOffset - kKOffset, kPairedStages = capped(kRoom / (kKBytes + kVBytes));
+  static constexpr int kVStages =
+      kForm == Form::Options ? capped((kRoom - kPairedStages * kKBytes) / kVBytes) : kPairedStages;
+  static constexpr int kKStages = capped((kRoom - kVStages * kVBytes) / kKBytes);
   static constexpr int kVOffset = kKOffset + kKStages * kKBytes;
 
   struct Control {
@@ -94,7 +97,7 @@ struct Mainloop {
   __device__ __forceinline__ bool values_in_keys() const { return kWide && p.common.values_in_keys; }
   __device__ __forceinline__ bool gathers() const { return kOptions && p.box_keys == 0; }
   // The producer warps that fill one stage of K or V.
-  __device__ __forceinline__ int load_warps() const { return !gathers() ? 1 : values_in_keys() ? 4 : 2; }
+  __device__ __forceinline__ int load_warps() const { return gathers() ? 4 : 1; }
 
   // A barrier for the block must follow.
   __device__ __forceinline__ void init() const {

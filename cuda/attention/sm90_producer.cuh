@@ -1,10 +1,10 @@
 // Hopper attention's producer warpgroup, which finds the work tiles and loads Q, K and V in place.
 //
-//   warp   by TMA      when gathering             in FP8
-//   0      schedules   schedules, and half of K   schedules
-//   1      Q           Q, and half of V           transposes half of V
-//   2      K           half of K                  Q, K and V
-//   3      V           half of V                  transposes half of V
+//   warp   by TMA      when gathering           in FP8
+//   0      schedules   schedules, and gathers   schedules
+//   1      Q           Q, and gathers           transposes half of V
+//   2      K           gathers                  Q, K and V
+//   3      V           gathers                  transposes half of V
 //
 // Q's tensor map has the axes (column, head, token, sequence), and a box of `pack` heads of several tokens.
 //
@@ -14,13 +14,11 @@
 // from an offset that many rows before the first. The box's other rows are then out of bounds, and TMA fills them with
 // zeros.
 //
-// FP8 caches under 16-bit queries, and pages that are not whole 8-row groups of the swizzle, are gathered by
-// `cp.async`.
+// sm90_gather.cuh loads what TMA cannot.
 #pragma once
 
-#include "attention/elements.cuh"
 #include "attention/scheduler.cuh"
-#include "attention/sm90_mainloop.cuh"
+#include "attention/sm90_gather.cuh"
 #include "ptx/ldmatrix.cuh"
 
 namespace mxp {
@@ -42,13 +40,14 @@ struct Producer {
     Pipeline pipeline = is_v ? mainloop.v_pipeline : mainloop.k_pipeline;
     if (warp == 0) {
       return run_scheduler(block, [&](const WorkTile &work) {
-        if (mainloop.gathers()) load_kv(work, pipeline, false);
+        if (mainloop.gathers()) gather_kv(work);
       });
     }
     if (Loop::kFp8 && is_v) return transpose_values();
-    const bool loads_kv = mainloop.gathers() || warp == 2 || (warp == 3 && is_v);
+    const bool loads_kv = warp == 2 || (warp == 3 && is_v);
     mainloop.for_each_work_tile([&](const WorkTile &work) {
       if (Loop::kFp8 || warp == 1) load_q(work);
+      if (mainloop.gathers()) return gather_kv(work);
       if (loads_kv) load_kv(work, pipeline, is_v);
     });
     if constexpr (Loop::kFp8) {
@@ -135,18 +134,29 @@ struct Producer {
     pipeline.advance();
   }
 
+  __device__ __forceinline__ void let_claim(const WorkTile &work, int n_block) const {
+    if (warp == 2 && p.common.schedule.entries && n_block > 0 && n_block == work.n_blocks - kClaimLead)
+      warp_arrive(claim_barrier());
+  }
+
+  __device__ __forceinline__ void gather_kv(const WorkTile &work) const {
+    if constexpr (Loop::kOptions) {
+      Gather<T, Loop> gather(mainloop, work, warp);
+#pragma unroll 1
+      for (int n_block = 0; n_block < work.n_blocks; ++n_block) {
+        let_claim(work, n_block);
+        gather.load(n_block);
+      }
+    }
+  }
+
   // Strict mode's first pass, with i < 0, loads only K.
   __device__ __forceinline__ void load_kv(const WorkTile &work, Pipeline &pipeline, bool is_v) const {
 #pragma unroll 1
     for (int i = Loop::kStrict && !is_v ? -work.n_blocks : 0; i < work.n_blocks; ++i, pipeline.advance()) {
       const int key = work.first_key + (i < 0 ? i + work.n_blocks : i) * kBlockN;
-      if (warp == 2 && p.common.schedule.entries && i > 0 && i == work.n_blocks - kClaimLead)
-        warp_arrive(claim_barrier());
-      if (mainloop.gathers()) {
-        gather(work, pipeline, is_v, key);
-      } else {
-        load_boxes(work, pipeline, is_v, key);
-      }
+      let_claim(work, i);
+      load_boxes(work, pipeline, is_v, key);
       if constexpr (Loop::kFp8) {
         load_boxes(work, mainloop.raw_v_pipeline, true, key);
         mainloop.raw_v_pipeline.advance();
@@ -219,61 +229,6 @@ struct Producer {
       warp_arrive(from.empty_barrier());
       from.advance();
     }
-  }
-
-  // A lane finds one of the warp's keys in each 32, and eight lanes copy a panel's row. FP8 lands in the first half of
-  // its 16-byte chunk, where the same lane widens it.
-  __device__ __forceinline__ void gather(const WorkTile &work, const Pipeline &pipeline, bool is_v, int key) const {
-    const Tensor &tensor = is_v ? a.v : a.k;
-    const int lane = threadIdx.x % 32;
-    const int rows = mainloop.values_in_keys() ? kBlockN / 4 : kBlockN / 2;
-    const int first_row = (mainloop.values_in_keys() ? warp : warp / 2) * rows;
-    const int shift = log2_size(a.kv_dtype);
-    const uint32_t end = pipeline.buffer() + pipeline.stage_bytes;
-    uintptr_t heads[(kBlockN + 63) / 64];
-#pragma unroll
-    for (int i = 0; i < (kBlockN + 63) / 64; ++i)
-      heads[i] =
-          reinterpret_cast<uintptr_t>(KvSlot::of(a, work, key + first_row + 32 * i + lane).in(a, tensor, work.kv_head));
-    pipeline.producer_acquire();
-
-#pragma unroll 1
-    for (uint32_t panel = pipeline.buffer(), col = lane % 8 * 8; panel < end; panel += Loop::kKvPanelBytes, col += 64) {
-      const int64_t offset = offset_in_head(tensor, col << shift);
-      const bool inside = col < (is_v ? a.value_dim : a.head_dim);
-#pragma unroll 2
-      for (int row = lane / 8; row < rows; row += 4) {
-        const uintptr_t head = __shfl_sync(kFullMask, row < 32 ? heads[0] : heads[(kBlockN - 1) / 64], row);
-        const uint32_t to = panel + swizzle_128b(first_row + row, lane % 8);
-        const void *from = reinterpret_cast<const void *>(head + offset);
-        if (shift == 1) ptx::cp_async_zfill(to, from, inside && head);
-        if (shift == 0) ptx::cp_async_b64_zfill(to, from, inside && head);
-      }
-    }
-    ptx::cp_async_commit_group();
-    ptx::cp_async_wait_group<0>();
-
-    const auto widen = [&](DType dtype) {
-#pragma unroll 1
-      for (uint32_t panel = pipeline.buffer(); panel < end; panel += Loop::kKvPanelBytes) {
-#pragma unroll 1
-        for (int row = first_row + lane / 8; row < first_row + rows; row += 16) {
-          uint2 codes[4];
-#pragma unroll
-          for (int i = 0; i < 4; ++i) codes[i] = ptx::ld_shared_v2(panel + swizzle_128b(row + 4 * i, lane % 8));
-#pragma unroll
-          for (int i = 0; i < 4; ++i)
-            ptx::st_shared_v4(panel + swizzle_128b(row + 4 * i, lane % 8), widen_fp8x8<T>(dtype, codes[i]));
-        }
-      }
-    };
-    if (a.kv_dtype == DType::E4M3) {
-      widen(DType::E4M3);
-    } else if (shift == 0) {
-      widen(a.kv_dtype);
-    }
-    ptx::fence_proxy_async();
-    warp_arrive(pipeline.full_barrier());
   }
 };
 

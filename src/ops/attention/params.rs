@@ -18,6 +18,8 @@ pub const MERGE_CTAS_PER_SM: i32 = 2;
 
 /// As many as a multiprocessor has registers for.
 pub const DECODE_MAX_WARPS: i32 = 8;
+/// Widening FP8 takes time in which a warp loads nothing. So with heads of up to 128, Hopper keeps this many resident.
+pub const DECODE_FP8_WARPS: i32 = 12;
 /// The largest cluster that every Hopper GPU launches.
 pub const DECODE_MAX_CLUSTER: i32 = 8;
 pub const DECODE_ROWS: i32 = 8;

@@ -48,14 +48,21 @@ pub fn decode(problem: &Problem, device: &Device) -> Verdict<Plan> {
         plan(problem, device, Choice { kernel: Kernel::Decode, dim, block, tiling, resident, box_keys: 0 })
     };
 
-    // A multiprocessor runs one wide CTA, or two narrow ones, which balance better and hide each other's start.
+    // A multiprocessor runs one wide CTA, or several narrow ones, which balance better and hide each other's start.
     let tiles = problem.tiles_at(problem.typical_queries(), &tiling).max(1);
     let idle = device.multiprocessors % tiles;
     let is_balanced =
         problem.visible_keys <= SHORT_CONTEXT || (!problem.is_uneven() && 16 * idle <= device.multiprocessors);
     // The warps decide the order of accumulation.
     if tiles > device.multiprocessors || !is_balanced || problem.batch_invariant {
-        return with(DECODE_MAX_WARPS / 2, 2);
+        let has_more = device.hopper && problem.kv_dtype.size() == 1 && dim <= 128;
+        let warps = if has_more { DECODE_FP8_WARPS } else { DECODE_MAX_WARPS };
+        let mut plan = with(DECODE_MAX_WARPS / 2, (warps / (DECODE_MAX_WARPS / 2)).into())?;
+        if has_more && plan.schedule.is_none() && tiles * plan.splits <= 2 * device.multiprocessors {
+            let block = &mut plan.choice.block;
+            block.shared_bytes = device.shared_bytes_limiting_to(2, block.shared_bytes.into());
+        }
+        return Ok(plan);
     }
     let narrow = with(DECODE_MAX_WARPS / 2, 1)?;
     if problem.visible_keys <= narrow.splits * NARROW_KEYS { Ok(narrow) } else { with(DECODE_MAX_WARPS, 1) }

@@ -71,6 +71,19 @@ fn a_decode_gives_each_multiprocessor_eight_warps_if_it_has_keys_for_them() {
 }
 
 #[test]
+fn an_fp8_decode_fills_three_ctas_on_each_multiprocessor_or_leaves_no_room_for_the_third() {
+    let plan = |sequences, keys, device| {
+        chosen(&Problem { kv_dtype: DType::E4M3, ..problem(DType::BF16, [sequences, 8, 4, 1, keys, 128]) }, device)
+    };
+    let fit = |plan: Plan| (228 << 10) / (plan.choice.block.shared_bytes + 1024);
+    let split = plan(20, 8192, Device::H100);
+    assert_eq!((split.choice.resident, split.splits), (3 * Device::H100.multiprocessors, 2));
+    assert!(fit(split) >= 3);
+    assert_eq!(fit(plan(32, 1024, Device::H100)), 2);
+    assert_eq!(plan(32, 8192, Device::A100).choice.resident, 2 * Device::A100.multiprocessors);
+}
+
+#[test]
 fn a_mixed_step_is_scheduled_and_copies_no_page() {
     let step = |keys| {
         let queries = Tokens { all: 2048 + 63, longest: 2048, packed: true };
