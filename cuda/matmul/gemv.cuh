@@ -123,6 +123,7 @@ __device__ __forceinline__ void gemv(const Params &params, Tile tile) {
     if (is_x_new) x.arrange();
     // Loads into registers are waited for all together, so the next scales are fetched only after these are used.
     weight.convert_scales();
+    if (!WarpPipeline::kReleaseWaitsForLoads) weight.await_scales();
     weight.fetch_scales(next);
     is_x_new = next.k_tile != at.k_tile && next.steps_left > 0;
     if (is_x_new) {

@@ -95,11 +95,16 @@ class QuantizedRows {
       for (int i = 0; i < Format::kScales; ++i) scales_.blocks[i] = Decode::prepare(exact_[i][0], exact_[i][1]);
 #pragma unroll
       for (int i = 0; i < 2 * Format::kScales; ++i) exact_[i / 2][i % 2].scale /= Decode::kUnit;
-      // An f32 scale needs no conversion, so nothing else would wait for its load here.
-      exact_[0][0].scale = ptx::keep_in_register(exact_[0][0].scale);
-      __syncwarp();
     } else {
       scales_ = decoder_.scales(fetched_);
+    }
+  }
+
+  // An f32 scale needs no conversion, so nothing else would wait for its load before the next is issued.
+  __device__ __forceinline__ void await_scales() {
+    if constexpr (kScalesSums) {
+      exact_[0][0].scale = ptx::keep_in_register(exact_[0][0].scale);
+      __syncwarp();
     }
   }
 
@@ -238,6 +243,7 @@ struct DenseRows {
   __device__ __forceinline__ void store_tables(GemvControl &) {}
   __device__ __forceinline__ void use_tables() {}
   __device__ __forceinline__ void convert_scales() {}
+  __device__ __forceinline__ void await_scales() {}
   static __device__ __forceinline__ float factor(const Matrix &) { return 1; }
 
   static __device__ __forceinline__ uint32_t offset() {
