@@ -322,6 +322,15 @@ fn a_decoders_layer(backend: &Backend) {
         gated(m, Float::BF16, GATES[m % 3]).check(backend, spec, [200, 8448]);
         Case { residual: true, ..Case::new(m, Float::BF16) }.check(backend, spec, [600, 8448]);
     }
+    // Most warps get one more k-tile after the full passes, and the rest none.
+    for m in [7, 16] {
+        Case { norm: Some((Some(Float::BF16), 0.0)), ..Case::new(m, Float::BF16) }.check(
+            backend,
+            Some(NF4()),
+            [2500 / scale, 7168],
+        );
+        Case::new(m, Float::BF16).check(backend, Some(NF4()), [2500 / scale, 14080]);
+    }
 }
 
 /// Hopper's GEMM gates these, and gathers their rows.

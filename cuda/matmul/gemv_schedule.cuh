@@ -14,7 +14,8 @@ struct StepCursor {
 };
 
 // Split-K among the warps of a cluster. In each full pass a warp takes one k-tile of every row tile. The k-tiles left
-// over are dealt out evenly by steps, as each warp's tail. The warp of each step, with 4 warps and 10 k-tiles:
+// over are dealt out evenly, as each warp's tail, in lots of a step or a k-tile. The warp of each step, with 4 warps,
+// 10 k-tiles and lots of a step:
 //
 //                pass 0     pass 1     tail
 //   row tile 0   0 1 2 3    0 1 2 3    0 2
@@ -48,8 +49,9 @@ struct WarpSchedule {
     const int worker = rank * shape.peers + peer;
     // Neighbours in this order share a warp scheduler, so that each of the four gets as many of the tail's steps.
     const int turn = rank * shape.peers + (peer & 3) * (shape.peers >> 2) + (peer >> 2);
-    const uint32_t first = shape.tail_steps * turn >> shape.worker_shift;
-    const int count = (shape.tail_steps * (turn + 1) >> shape.worker_shift) - first;
+    const auto first_of = [&](int turn) { return (shape.tail_lots * turn >> shape.worker_shift) * shape.lot_steps; };
+    const uint32_t first = first_of(turn);
+    const int count = first_of(turn + 1) - first;
     const int k_tile = first * shape.reciprocal_tiles >> GEMV_RECIPROCAL_SHIFT;
     tail = {shape.first_tail_k_tile + k_tile, static_cast<int>(first * GEMV_TILE_ROWS - k_tile * shape.rows), count};
     start = shape.pass_steps == 0 ? tail : StepCursor{worker, 0, shape.pass_steps + count};

@@ -121,9 +121,11 @@ pub struct GemvShape {
     pub peers: i32,
     /// The cluster has `1 << worker_shift` such warps.
     pub worker_shift: i32,
-    /// Each one's steps in full passes, and all their steps in the k-tiles from `first_tail_k_tile` on.
+    /// Each one's steps in full passes.
     pub pass_steps: i32,
-    pub tail_steps: u32,
+    /// The steps from `first_tail_k_tile` on are dealt out in so many lots, of so many steps each.
+    pub tail_lots: u32,
+    pub lot_steps: u32,
     pub first_tail_k_tile: i32,
     /// `1 << GEMV_RECIPROCAL_SHIFT` over the CTA's tiles, rounded up.
     pub reciprocal_tiles: u32,

@@ -118,6 +118,10 @@ pub fn plan(problem: &Problem, device: &Device, decoder: Option<FusedDecoder>, u
 
     let peers = i64::from(warps) / weights;
     let workers = peers * splits;
+    // A warp loads x for each k-tile that it meets. With many tokens that costs more than to leave a few warps idle.
+    let tail_k_tiles = k_tiles % workers;
+    let is_x_costly = use_tma && decoder.is_some() && problem.typical_tokens() > N_TILE / 2;
+    let lot_steps = if is_x_costly && 2 * tail_k_tiles > workers { tiles } else { 1 };
     let mut clusters = 0;
     let first_clusters = problem.n.map(|n| {
         let first = if n > 0 { clusters as u32 } else { u32::MAX };
@@ -131,8 +135,9 @@ pub fn plan(problem: &Problem, device: &Device, decoder: Option<FusedDecoder>, u
         peers: peers as i32,
         worker_shift: workers.ilog2() as i32,
         pass_steps: (k_tiles / workers * tiles) as i32,
-        tail_steps: (k_tiles % workers * tiles) as u32,
-        first_tail_k_tile: (k_tiles - k_tiles % workers) as i32,
+        tail_lots: (tail_k_tiles * tiles / lot_steps) as u32,
+        lot_steps: lot_steps as u32,
+        first_tail_k_tile: (k_tiles - tail_k_tiles) as i32,
         reciprocal_tiles: ceil_div(1 << GEMV_RECIPROCAL_SHIFT, tiles) as u32,
         pair_shift: pairs.ilog2() as i32,
     };
