@@ -122,7 +122,7 @@ const char *mxp_status_string(mxp_status status);
 #define MXP_VERSION_MAJOR 0
 
 /** This header's minor version. */
-#define MXP_VERSION_MINOR 1
+#define MXP_VERSION_MINOR 2
 
 /** This header's patch version. */
 #define MXP_VERSION_PATCH 0

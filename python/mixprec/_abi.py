@@ -50,7 +50,7 @@ CONSTANTS: dict[str, int] = {
     "MXP_INTERNAL": 7,
     "MXP_NOT_FOUND": 8,
     "MXP_VERSION_MAJOR": 0,
-    "MXP_VERSION_MINOR": 1,
+    "MXP_VERSION_MINOR": 2,
     "MXP_VERSION_PATCH": 0,
     "MXP_DTYPE_F32": 1,
     "MXP_DTYPE_F16": 2,

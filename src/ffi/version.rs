@@ -8,7 +8,7 @@ use std::ffi::c_char;
 /// This header's major version.
 pub const MXP_VERSION_MAJOR: i32 = 0;
 /// This header's minor version.
-pub const MXP_VERSION_MINOR: i32 = 1;
+pub const MXP_VERSION_MINOR: i32 = 2;
 /// This header's patch version.
 pub const MXP_VERSION_PATCH: i32 = 0;
 
