@@ -8,7 +8,7 @@
 # make test     every test; those that need a GPU, or a tool that is missing, are skipped
 # make lint     formatters, linters and the type checker
 # make header   regenerate include/mixprec.h, and the generated parts of the C++ and Python layers
-# make freeze   make that header and the exports the frozen ABI, unless that breaks the one before and FORCE is not 1
+# make freeze   freeze that header, the exports and the solver names, unless that breaks a release and FORCE is not 1
 # make hashes   a hash of each kernel's machine code; with SINCE=an earlier output, only those that changed
 # make plans    plans, statuses and the CPU's bits for a grid of calls; takes SINCE too, and LIBRARY=another build
 # make bundle   target/bundle: the library, tests and benchmarks, for a GPU machine with no Rust and no network

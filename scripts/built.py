@@ -1,5 +1,7 @@
 """What the built library and its header say of themselves."""
 
+import ctypes
+import itertools
 import os
 import re
 import subprocess
@@ -27,6 +29,17 @@ def soname() -> str:
 
 def symbols() -> list[str]:
     return sorted(line.split()[-1] for line in output("nm", "--dynamic", "--defined-only", LIBRARY).splitlines())
+
+
+def solvers() -> list[str]:
+    """Each operation's solvers, as in "gemm mma"."""
+    name_of = ctypes.CDLL(str(LIBRARY)).mxp_solver_name
+    name_of.restype = ctypes.c_char_p
+    found = []
+    for operation in re.findall(r"typedef struct mxp_(\w+)_args ", HEADER.read_text()):
+        names = (name_of(operation.encode(), index) for index in itertools.count())
+        found += [f"{operation} {name.decode()}" for name in itertools.takewhile(bool, names)]
+    return sorted(found)
 
 
 def version_key(name: str) -> list[int]:

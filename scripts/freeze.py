@@ -1,4 +1,4 @@
-"""Makes the current header and exports the frozen ones, unless that would break a promise of those frozen before.
+"""Freezes the current header, exports and solver names, unless that would break a promise of those frozen before.
 
 Those of an earlier version move to a folder named for it, and stay under test.
 """
@@ -12,6 +12,8 @@ import built
 import interface
 
 FROZEN = built.ROOT / "tests/abi/frozen"
+# The files beside a frozen header, each with a line for everything that the library must go on having.
+LISTS = {"symbols.txt": built.symbols, "solvers.txt": built.solvers}
 
 
 def releases(frozen: Path) -> list[Path]:
@@ -23,14 +25,14 @@ def archive(frozen: Path) -> None:
     earlier = frozen / built.version(frozen / "mixprec.h")
     if earlier.name != built.version():
         earlier.mkdir()
-        for name in ("mixprec.h", "symbols.txt"):
+        for name in ("mixprec.h", *LISTS):
             (frozen / name).rename(earlier / name)
 
 
 def breaks(frozen: Path) -> list[str]:
-    lost = set((frozen / "symbols.txt").read_text().split()) - set(built.symbols())
+    lost = [set((frozen / name).read_text().splitlines()) - set(current()) for name, current in LISTS.items()]
     changed = interface.breaks(interface.read(frozen / "mixprec.h"), interface.read(built.HEADER))
-    return [f"{symbol} is no longer exported" for symbol in sorted(lost)] + changed
+    return [f"{line} is no longer in the library" for lines in lost for line in sorted(lines)] + changed
 
 
 def main() -> None:
@@ -50,7 +52,8 @@ def main() -> None:
     if is_frozen and not broken:
         archive(options.folder)
     shutil.copyfile(built.HEADER, options.folder / "mixprec.h")
-    (options.folder / "symbols.txt").write_text("".join(f"{symbol}\n" for symbol in symbols))
+    for name, current in LISTS.items():
+        (options.folder / name).write_text("".join(f"{line}\n" for line in current()))
     print(f"froze the header and {len(symbols)} symbols in {options.folder}")
 
 

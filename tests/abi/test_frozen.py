@@ -21,7 +21,7 @@ def breaks_of_an_edit(folder, old, new):
 
 
 @pytest.mark.parametrize("release", freeze.releases(FROZEN), ids=lambda folder: folder.name)
-def test_every_frozen_symbol_constant_type_field_and_signature_holds(release):
+def test_every_frozen_symbol_constant_type_field_signature_and_solver_holds(release):
     assert (release / "symbols.txt").read_text().split() == sorted(interface.read(release / "mixprec.h").functions)
     assert freeze.breaks(release) == []
 
@@ -66,7 +66,11 @@ def test_an_addition_is_allowed(tmp_path, old, new):
 
 @pytest.mark.parametrize(
     ("name", "promise", "complaint"),
-    [("mixprec.h", "#define MXP_OLD 1\n", "MXP_OLD is gone"), ("symbols.txt", "mxp_old\n", "mxp_old is no longer")],
+    [
+        ("mixprec.h", "#define MXP_OLD 1\n", "MXP_OLD is gone"),
+        ("symbols.txt", "mxp_old\n", "mxp_old is no longer"),
+        ("solvers.txt", "gemm old\n", "gemm old is no longer"),
+    ],
 )
 def test_freezing_refuses_a_break_unless_forced(tmp_path, name, promise, complaint):
     shutil.copytree(FROZEN, tmp_path, dirs_exist_ok=True)
@@ -84,7 +88,8 @@ def test_freezing_refuses_a_break_unless_forced(tmp_path, name, promise, complai
 def test_freezing_keeps_the_version_before(tmp_path):
     before = re.sub(r"(#define MXP_VERSION_\w+) \d+", r"\1 0", HEADER.read_text())
     (tmp_path / "mixprec.h").write_text(before)
-    shutil.copy(FROZEN / "symbols.txt", tmp_path)
+    for name in freeze.LISTS:
+        shutil.copy(FROZEN / name, tmp_path)
     run(sys.executable, freeze.__file__, tmp_path)
     assert [(folder / "mixprec.h").read_text() for folder in freeze.releases(tmp_path)] == [HEADER.read_text(), before]
     assert (tmp_path / "0.0.0/symbols.txt").read_text() == (FROZEN / "symbols.txt").read_text()
