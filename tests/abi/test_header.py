@@ -1,12 +1,11 @@
 """The header can be read from the top: it has sections, and each symbol has a description of its own."""
 
-import ctypes
 import re
 from collections import Counter
 from typing import NamedTuple
 
 import interface
-from built import HEADER, LIBRARY
+from built import HEADER, solvers
 
 TEXT = HEADER.read_text()
 HEADING = re.compile(r"^/\* =+\n \* (\d+\. [^\n]+)\n \*\n(.+?) \* =+ \*/$", flags=re.MULTILINE | re.DOTALL)
@@ -103,6 +102,5 @@ def test_every_struct_that_a_caller_fills_has_an_initializer():
 
 
 def test_every_operation_lists_its_solvers():
-    solver_name = ctypes.CDLL(str(LIBRARY)).mxp_solver_name
-    solver_name.restype = ctypes.c_char_p
-    assert [name for name in OPERATIONS if solver_name(name.removeprefix("mxp_").encode(), 0) is None] == []
+    listed = {line.split()[0] for line in solvers()}
+    assert [name for name in OPERATIONS if name.removeprefix("mxp_") not in listed] == []
